@@ -1,0 +1,1 @@
+"""Oddsmith: Naive Bayes and logistic regression as a service."""

@@ -1,0 +1,1 @@
+"""The mathematics. It knows arrays, and nothing of files, columns or HTTP."""

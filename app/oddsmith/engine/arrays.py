@@ -1,0 +1,57 @@
+"""Array types, and the few operations that the whole engine leans on.
+
+Dense data is laid out (columns, rows) and scores are (classes, rows). Rows are the long axis, so
+sums over columns or classes run along whole contiguous rows of memory.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+CACHE_CELLS = 1 << 16
+
+
+def divide_or_zero(numerator: Floats, denominator: Floats) -> Floats:
+    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
+    quotient: Floats = np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
+    return quotient
+
+
+def log_or_minus_infinity(values: Floats) -> Floats:
+    logs: Floats = np.log(values, out=np.full(np.shape(values), -np.inf), where=values > 0)
+    return logs
+
+
+def log_normalise(scores: Floats) -> Floats:
+    """Log-probabilities from (classes, rows) scores. Each row needs one finite score."""
+    shifted = scores - scores.max(axis=0)
+    # log1p of the rivals alone keeps a winner's log-probability of -1e-40 apart from 0.
+    rivals = np.exp(shifted) - (shifted == 0)
+    ties = (shifted == 0).sum(axis=0) - 1
+    normalised: Floats = shifted - np.log1p(sum_in_order(rivals) + ties)
+    return normalised
+
+
+def sum_in_order(terms: Floats) -> Floats:
+    """The sum over the first axis, added first to last whatever the other axes' lengths.
+
+    BLAS and numpy's pairwise sum both choose their order by shape and position, which gives equal
+    rows different last bits, and so breaks the ties of a ROC curve.
+    """
+    if len(terms) and terms.size == len(terms):
+        alone: Floats = np.add.accumulate(terms)[-1]
+        return alone
+    total: Floats = np.add.reduce(np.ascontiguousarray(terms))
+    return total
+
+
+def tiles(rows: int, cells_per_row: int) -> Iterator[slice]:
+    """Runs of rows whose working arrays fit the processor's cache."""
+    step = max(CACHE_CELLS // max(cells_per_row, 1), 16)
+    return (slice(start, start + step) for start in range(0, rows, step))
