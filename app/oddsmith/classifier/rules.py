@@ -1,0 +1,166 @@
+"""The decision rules that a request can name, and their fitting to a model's classes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, Self, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from oddsmith.engine import decisions
+from oddsmith.engine.decisions import Rule
+from oddsmith.errors import InvalidInputError, listed, quoted
+
+# Far above any real cost, and low enough that sums of squared costs stay finite.
+MAX_COST = 1e100
+MAX_EXTRA_ACTIONS = 100
+
+Number: TypeAlias = Annotated[float, Field(strict=True)]
+Cost: TypeAlias = Annotated[float, Field(strict=True, ge=-MAX_COST, le=MAX_COST)]
+Action: TypeAlias = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00]*$")
+]
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+class _Decision(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class MaxPosteriorRule(_Decision):
+    """The most probable class. Ties go to the first."""
+
+    rule: Literal["max_posterior"] = "max_posterior"
+
+
+class MaxLikelihoodRule(_Decision):
+    """Naive Bayes: the class under which the row is likeliest, whatever the priors."""
+
+    rule: Literal["max_likelihood"] = "max_likelihood"
+
+
+class ThresholdRule(_Decision):
+    """Two classes: the positive one when its posterior, or its log-odds, is at least this."""
+
+    rule: Literal["threshold"] = "threshold"
+    threshold: Number | None = Field(default=None, exclude_if=_is_none)
+    log_odds: Number | None = Field(default=None, exclude_if=_is_none)
+
+    @model_validator(mode="after")
+    def _has_one_cut(self) -> Self:
+        if (self.threshold is None) == (self.log_odds is None):
+            raise ValueError('a threshold rule takes either "threshold" or "log_odds", and not both')
+        return self
+
+
+class MinLossRule(_Decision):
+    """The action of least expected loss."""
+
+    rule: Literal["min_loss"] = "min_loss"
+    loss: dict[str, dict[str, Cost]] = Field(description="Actual class to action to cost.")
+    default_loss: Cost | None = Field(
+        default=None, exclude_if=_is_none, description="The cost of each wrong action that `loss` leaves out."
+    )
+    actions: list[Action] = Field(
+        default=[],
+        max_length=MAX_EXTRA_ACTIONS,
+        exclude_if=lambda actions: not actions,
+        description="Actions beside the classes, such as sending the case to review.",
+    )
+
+
+Decision: TypeAlias = Annotated[
+    MaxPosteriorRule | MaxLikelihoodRule | ThresholdRule | MinLossRule, Field(discriminator="rule")
+]
+
+
+def action_names(decision: Decision | None, classes: Sequence[str]) -> list[str]:
+    return [*classes, *decision.actions] if isinstance(decision, MinLossRule) else list(classes)
+
+
+def bind(
+    decision: Decision | None, classes: Sequence[str], positive: int | None, has_likelihood: bool
+) -> Rule:
+    """The rule for a model with these classes, or a refusal that says why it does not fit."""
+    match decision:
+        case None | MaxPosteriorRule():
+            return decisions.MaxPosterior(len(classes))
+        case MaxLikelihoodRule():
+            if not has_likelihood:
+                raise invalid_decision(
+                    'The rule "max_likelihood" needs the likelihoods of a Naive Bayes model. '
+                    'Use another rule, or train with the algorithm "naive_bayes".'
+                )
+            return decisions.MaxLikelihood(len(classes))
+        case ThresholdRule():
+            rule = bind_threshold(decision, classes, positive)
+            if not rule.on_log_odds and not 0 <= rule.cut <= 1:
+                raise invalid_decision(
+                    f'"threshold" is {rule.cut}, but it is a posterior and must lie from 0 to 1. '
+                    'For a cut on the log-odds, send "log_odds".'
+                )
+            return rule
+        case MinLossRule():
+            return _bind_loss(decision, classes)
+
+
+def bind_threshold(
+    decision: ThresholdRule, classes: Sequence[str], positive: int | None
+) -> decisions.Threshold:
+    """A cut on any scale."""
+    if positive is None:
+        raise invalid_decision(
+            f'The rule "threshold" needs two classes, and there are {len(classes)}: {listed(classes)}. '
+            'Use "max_posterior" or "min_loss".'
+        )
+    cut = decision.log_odds if decision.threshold is None else decision.threshold
+    assert cut is not None
+    return decisions.Threshold(len(classes), positive, cut, on_log_odds=decision.threshold is None)
+
+
+def invalid_decision(detail: str) -> InvalidInputError:
+    return InvalidInputError("invalid_decision", detail)
+
+
+def _bind_loss(decision: MinLossRule, classes: Sequence[str]) -> Rule:
+    actions = action_names(decision, classes)
+    for index, action in enumerate(decision.actions, len(classes)):
+        if _find(action, actions[:index]) is not None:
+            raise invalid_decision(
+                f'"actions" has {quoted(action)}, which is already a class or an action. List only new ones.'
+            )
+    loss = np.full(
+        (len(classes), len(actions)), np.nan if decision.default_loss is None else decision.default_loss
+    )
+    np.fill_diagonal(loss, 0)
+    rows = _positions(decision.loss, classes, '"loss"', "classes")
+    for row, (actual, costs) in zip(rows, decision.loss.items(), strict=True):
+        where = f'"loss" for the class {quoted(actual)}'
+        loss[row, _positions(costs, actions, where, 'classes and "actions"')] = list(costs.values())
+    if np.isnan(loss).any():
+        row, column = np.argwhere(np.isnan(loss))[0]
+        raise invalid_decision(
+            f'"loss" gives no cost for the action {quoted(actions[column])} when the class is '
+            f'{quoted(classes[row])}. Add it, or set "default_loss".'
+        )
+    return decisions.MinLoss(len(actions), loss=loss, default_loss=decision.default_loss)
+
+
+def _positions(keys: Iterable[str], names: Sequence[str], where: str, what: str) -> list[int]:
+    found: dict[int, str] = {}
+    for key in keys:
+        position = _find(key, names)
+        if position is None:
+            raise invalid_decision(f"{where} names {quoted(key)}. Use only the {what}: {listed(names)}.")
+        if position in found:
+            raise invalid_decision(
+                f"{where} names both {quoted(found[position])} and {quoted(key)}, which are the same. Keep one."
+            )
+        found[position] = key
+    return list(found)
+
+
+def _find(name: str, names: Sequence[str]) -> int | None:
+    return names.index(name) if name in names else None

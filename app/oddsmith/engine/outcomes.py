@@ -1,0 +1,50 @@
+"""What an evaluation keeps of its predictions: enough to work out any metric under any rule."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats, Ints
+
+
+def _one_split() -> Ints:
+    return np.zeros(1, np.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcomes:
+    """The predictions made, in any order. A row appears once for each time it was tested.
+
+    One entry a prediction:
+      rows            its row in the dataset
+      actual          its class; indices past the model's classes are labels that the model never saw
+      split           its index into the arrays of splits; None if there is only one
+      groups          its group's code, if rows come in groups
+      log_posteriors  (classes, predictions), from a model of ours; -inf for a class it did not train on
+      score           from another system: higher means positive, on any scale
+      predicted       from another system: the index of its action
+
+    One entry a split (under leave-one-out, each row is a split):
+      repeat, fold, train_rows
+      log_priors      (classes, splits), where the model has likelihoods
+    """
+
+    rows: Ints
+    actual: Ints
+    split: Ints | None = None
+    groups: Ints | None = None
+    log_posteriors: Floats | None = None
+    score: Floats | None = None
+    predicted: Ints | None = None
+
+    repeat: Ints = field(default_factory=_one_split)
+    fold: Ints = field(default_factory=_one_split)
+    train_rows: Ints = field(default_factory=_one_split)
+    log_priors: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    @property
+    def split_count(self) -> int:
+        return len(self.fold)
