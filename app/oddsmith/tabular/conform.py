@@ -1,0 +1,109 @@
+"""Reads a stored column by the rules of a model's column.
+
+A test file is typed on its own, so its column may have settled on another type, or have lost
+something that the model's column kept. What can be restored is restored; the rest is refused.
+`first_row` is the chunk's place in its dataset, from 0. Messages count rows from 1.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.tabular.arrays import map_distinct, spelled, to_numbers
+from oddsmith.tabular.cells import is_marker, read_level, read_number, read_text, respell
+from oddsmith.tabular.schema import Column
+
+_VALUES = ("number", "date")
+
+
+def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> NDArray[np.float64]:
+    """NaN where missing. The result may be a read-only view of `array`."""
+    _refuse_losses(stored, wanted)
+    if stored.type == "number" and wanted.type != "date":
+        numbers = to_numbers(array, wanted, first_row) if wanted.missing_markers else array
+    else:
+        cells = spelled(array) if stored.type == "date" else array
+        numbers = map_distinct(cells, partial(read_number, wanted), pa.float64(), stored.name, first_row)
+    values: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
+    return values
+
+
+def as_levels(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.DictionaryArray:
+    """Levels, null where missing. Two with the same `level_key` are one level."""
+    if stored.type == "category" and _reads_alike(stored, wanted):
+        return array
+    return _as_strings(read_level, array, stored, wanted, first_row).dictionary_encode()
+
+
+def as_text(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.StringArray:
+    """Free text, null where missing."""
+    if stored.type == "text" and _reads_alike(stored, wanted):
+        return array
+    return _as_strings(read_text, array, stored, wanted, first_row)
+
+
+def _reads_alike(stored: Column, wanted: Column) -> bool:
+    return (
+        stored.type == wanted.type
+        and stored.case_sensitive == wanted.case_sensitive
+        and set(wanted.missing_markers) <= set(stored.missing_markers)
+    )
+
+
+def _as_strings(
+    read: Callable[[Column, object], str | None],
+    array: pa.Array,
+    stored: Column,
+    wanted: Column,
+    first_row: int,
+) -> pa.Array:
+    _refuse_losses(stored, wanted)
+
+    def read_date_label(label: str) -> str | None:
+        return read(wanted, respell(wanted, label))
+
+    if stored.type == "date":
+        strings = map_distinct(spelled(array), read_date_label, pa.string(), stored.name, first_row)
+    else:
+        strings = map_distinct(array, partial(read, wanted), pa.string(), stored.name, first_row)
+    if array.null_count and (level := _level_read_as_missing(stored, wanted)):
+        return pc.if_else(array.is_null(), level, strings)
+    return strings
+
+
+def _level_read_as_missing(stored: Column, wanted: Column) -> str | None:
+    """A spelling such as "NA" is missing among numbers, but a level in the model's category."""
+    if wanted.type in _VALUES:
+        return None
+    levels = [blank for blank in stored.blanks if blank and not is_marker(wanted, blank)]
+    if levels and len(stored.blanks) > 1:
+        cause = f"was read as {stored.type}s, so {listed(levels)} became missing, which the model does not do"
+        _refuse(stored, cause, "types=" + quoted(f"{stored.name}:{wanted.type}"))
+    return levels[0] if levels else None
+
+
+def _refuse_losses(stored: Column, wanted: Column) -> None:
+    if stored.merged and wanted.case_sensitive and wanted.type == "category":
+        _refuse(stored, "had its letter case merged, but the model tells case apart", "case_sensitive=true")
+    if stored.type != wanted.type or stored.type not in _VALUES:
+        return
+    if stored.unit and wanted.unit and stored.unit != wanted.unit:
+        cause = f"is in {quoted(stored.unit)}, but the model's is in {quoted(wanted.unit)}"
+        _refuse(stored, cause, "its numbers converted")
+    if stored.guessed and stored.type == "number" and stored.decimal != wanted.decimal:
+        cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the model's"
+        _refuse(stored, cause, "decimal=, or decimal=. to say which it has")
+    if stored.guessed and stored.type == "date" and stored.day_first != wanted.day_first:
+        cause = "was guessed to have day and month in another order than the model's"
+        _refuse(stored, cause, "date_order=dmy or date_order=mdy to say which it has")
+
+
+def _refuse(stored: Column, cause: str, remedy: str) -> NoReturn:
+    detail = f"Column {quoted(stored.name)} of this dataset {cause}. Upload it again with {remedy}."
+    raise InvalidInputError("column_read_differently", detail)

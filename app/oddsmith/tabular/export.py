@@ -1,0 +1,81 @@
+"""Stored chunks as JSON rows, CSV or Parquet."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from oddsmith.tabular.arrays import ARROW_TYPES, spelled
+from oddsmith.tabular.numbers import LARGEST_EXACT
+from oddsmith.tabular.schema import Column
+
+Cell = str | int | float | None
+
+_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
+_SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
+# Spreadsheets in some languages split at semicolons and tabs, which would start a new, unescaped cell.
+_NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
+
+
+def to_rows(batch: pa.RecordBatch) -> list[dict[str, Cell]]:
+    """Rows ready for JSON: whole numbers as ints, dates in ISO form."""
+    names = batch.schema.names
+    return [dict(zip(names, row, strict=True)) for row in zip(*map(_json_cells, batch.columns), strict=True)]
+
+
+def _json_cells(array: pa.Array) -> list[Cell]:
+    if not pa.types.is_floating(array.type):
+        return list(spelled(array).to_pylist())
+    return [
+        int(value) if value is not None and value.is_integer() and abs(value) <= LARGEST_EXACT else value
+        for value in array.to_pylist()
+    ]
+
+
+def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    """UTF-8 CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    names = _csv_cells(pa.array([column.name for column in columns], pa.string()))
+    yield (",".join(names.to_pylist()) + "\r\n").encode()
+    # A row of one missing cell must not look like a blank line.
+    missing = '""' if len(columns) == 1 else ""
+    for batch in batches:
+        cells = [_csv_cells(array).fill_null(missing) for array in batch.columns]
+        lines = pc.binary_join_element_wise(*cells, ",").cast(pa.binary()).to_pylist()
+        yield b"\r\n".join([*lines, b""])
+
+
+def _csv_cells(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return _csv_cells(array.dictionary).take(array.indices)
+    if pa.types.is_floating(array.type):
+        # Arrow would write the id 12345678901 as 1.2345678901e+10.
+        whole = pc.and_(pc.equal(pc.trunc(array), array), pc.less_equal(pc.abs(array), float(LARGEST_EXACT)))
+        digits = pc.if_else(whole, array, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
+        return pc.if_else(whole, digits, array.cast(pa.string()))
+    text = spelled(array)
+    runs = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
+    )
+    text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), in_quotes, text)
+
+
+def parquet_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    """Parquet, with a row group for each chunk."""
+    schema = pa.schema([(column.name, ARROW_TYPES[column.type]) for column in columns])
+    written = io.BytesIO()
+
+    def drain() -> bytes:
+        piece = written.getvalue()
+        written.seek(0)
+        written.truncate()
+        return piece
+
+    with pq.ParquetWriter(written, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            yield drain()
+    yield drain()

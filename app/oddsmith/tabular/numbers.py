@@ -1,0 +1,115 @@
+"""Numbers as people write them."""
+
+import math
+import re
+from typing import NamedTuple
+
+from oddsmith.tabular.schema import DecimalMark
+
+LONGEST_NUMBER = 400
+LARGEST_EXACT = 2**53
+
+ERROR_CELLS = frozenset(
+    {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#error"}
+    | {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
+)
+# Folded spellings that mean "unknown" among numbers or dates, and stand for themselves anywhere else.
+BLANKS = ERROR_CELLS | frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none"}
+    | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+)
+
+# Not NFKC, which would turn 10² into 102.
+ASCII_FORMS = (
+    {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+    | {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0, 0x966) for digit in range(10)}
+    | dict.fromkeys(map(ord, "\u2212\u2012\u2013\u2010\u2011"), ord("-"))
+    | dict.fromkeys(map(ord, "\xa0\u2007\u2009\u202f\u3000"), ord(" "))
+    | {0x2019: ord("'"), 0xFFE5: ord("¥"), 0xFFE1: ord("£")}
+)
+
+CURRENCY = r"(?:US|[ACRS]|HK|NZ)?\$|[€£¥₹₩₽₺₪₫₱฿¢]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN"
+MEASURE = r"[mkµ]?g|lbs?|oz|[mck]?m|mi|ft|in|m[lL]|[lL]|m?s|sec|min|h|km/h|mph|kWh?|m²|mmHg|bpm|kr|zł|Kč"
+PERCENT_OR_CURRENCY = re.compile(f"%|{CURRENCY}")
+_WRITTEN = re.compile(
+    rf"(?P<before>[(+-]?) ?(?P<currency>{CURRENCY})? ?(?P<sign>[(+-]?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][+-]?[0-9]+)?"
+    rf"(?: ?(?P<symbol>[%‰]|°[CF]?|{CURRENCY})| (?P<measure>{MEASURE}))?(?P<after>[)-]?)"
+)
+_SIGNS = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}
+_CODE = re.compile(r"0[0-9]|\+[0-9]{10,}$")
+
+
+def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    western = rf"[1-9][0-9]{{0,2}}(?P<gap>[{thousands}' ])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
+    indian = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
+    whole = f"[0-9]*|{western}" + (f"|{indian}" if decimal == "." else "")
+    return re.compile(rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>[0-9]*))?")
+
+
+_WITH_POINT = _digits_pattern(".", ",")
+_WITH_COMMA = _digits_pattern(",", ".")
+_NO_GAPS = str.maketrans("", "", ".,' ")
+
+
+class WrittenNumber(NamedTuple):
+    """What a cell is worth with a decimal point and with a decimal comma; None where it makes no sense."""
+
+    point: float | None
+    comma: float | None
+    unit: str | None
+    digits: str
+
+    def value(self, decimal: DecimalMark) -> float | None:
+        return self.point if decimal == "." else self.comma
+
+    def preferring(self, decimal: DecimalMark) -> float:
+        """Its value under this mark if it has one, else under the other."""
+        values = (self.point, self.comma) if decimal == "." else (self.comma, self.point)
+        return next(value for value in values if value is not None)
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.point is not None and self.comma is not None and self.point != self.comma
+
+
+def parse_number(text: str) -> WrittenNumber | None:
+    """Reads a trimmed cell such as "-1.5e3", "1.234,50 €", "($12)" or "45%", which is 45."""
+    if len(text) > LONGEST_NUMBER:
+        return None
+    match = _WRITTEN.fullmatch(text if text.isascii() else text.translate(ASCII_FORMS))
+    if match is None:
+        return None
+    before, currency, sign, digits, exponent, symbol, measure, after = match.groups("")
+    factor = _SIGNS.get(before + sign + after)
+    if factor is None or (currency and (symbol or measure)):
+        return None
+    point, comma = (_value(pattern, digits, exponent, factor) for pattern in (_WITH_POINT, _WITH_COMMA))
+    if point is None and comma is None:
+        return None
+    return WrittenNumber(point, comma, currency or symbol or measure or None, digits)
+
+
+def _value(pattern: re.Pattern[str], digits: str, exponent: str, factor: float) -> float | None:
+    match = pattern.fullmatch(digits)
+    if match is None or (exponent and match["gap"]):
+        return None
+    value = factor * float(f"{match['whole'].translate(_NO_GAPS)}.{match['fraction'] or ''}{exponent}")
+    return value if math.isfinite(value) else None
+
+
+def is_code(text: str) -> bool:
+    """Whether a number is better kept as written: it has leading zeros, or is a telephone number."""
+    return _CODE.match(text if text.isascii() else text.translate(ASCII_FORMS)) is not None
+
+
+def is_too_long(text: str) -> bool:
+    """Whether this is a whole number with more digits than a float keeps."""
+    digits = text.lstrip("+-")
+    return 16 <= len(digits) <= LONGEST_NUMBER and digits.isdecimal() and int(digits) > LARGEST_EXACT
+
+
+def number_label(value: float) -> str:
+    """A number as a level: the shortest spelling that reads back to it, whole numbers with no point."""
+    whole = abs(value) <= LARGEST_EXACT and value == int(value)
+    return str(int(value)) if whole else repr(float(value))

@@ -1,0 +1,113 @@
+"""What the user may say about a file, and the limits that every file must keep."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.tabular.schema import PADDING, ColumnType, DecimalMark, find_name
+
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "arff", "libsvm"]
+DateOrder = Literal["dmy", "mdy"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Overrides of what is detected, as the user gave them."""
+
+    format: Format | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    sheet: str | None = None
+    skip_rows: int | None = None
+    header: bool | None = None
+    columns: str | None = None
+    types: str | None = None
+    missing: str | None = None
+    case_sensitive: bool = False
+
+    def __post_init__(self) -> None:
+        _require_choice("format", self.format, get_args(Format))
+        _require_choice("decimal", self.decimal, get_args(DecimalMark))
+        _require_choice("date_order", self.date_order, get_args(DateOrder))
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise invalid_option("skip_rows", "must be 0 or more")
+
+    @property
+    def names(self) -> list[str]:
+        return _items("columns", self.columns)
+
+    @property
+    def missing_markers(self) -> tuple[str, ...]:
+        return tuple(filter(None, _items("missing", self.missing)))
+
+    def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
+        """The types that were asked for, under the table's own spelling of each name."""
+        chosen: dict[str, ColumnType] = {}
+        kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
+        for item in filter(None, _items("types", self.types)):
+            wanted, colon, kind = (part.strip(PADDING) for part in item.rpartition(":"))
+            if not colon or kind not in kinds:
+                raise invalid_option(
+                    "types", f"has {quoted(item)}. Write name:type, with one of {listed(kinds)}"
+                )
+            name = find_name(wanted, names)
+            if name is None:
+                raise invalid_option("types", f"names {quoted(wanted)}, but the columns are {listed(names)}")
+            chosen[name] = kinds[kind]
+        return chosen
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 4 * 2**30
+    """Of the file, before and after unpacking."""
+    max_cells: int = 2_000_000_000
+    max_columns: int = 50_000
+    max_cell_bytes: int = 16 * 2**20
+    max_row_bytes: int = 64 * 2**20
+    max_sheet_cells: int = 20_000_000
+    """Lower than `max_cells`, because a workbook's sheet is held in memory."""
+    max_json_depth: int = 32
+
+    def check_bytes(self, count: int, what: str = "The file") -> None:
+        if count > self.max_bytes:
+            detail = f"{what} is larger than the limit of {self.max_bytes:,} bytes. Upload a part of it."
+            raise TooLargeError("file_too_large", detail)
+
+    def check_shape(self, rows: int, columns: int) -> None:
+        if columns > self.max_columns:
+            detail = f"The table has {columns:,} columns; the limit is {self.max_columns:,}. Leave some out."
+            raise TooLargeError("too_many_columns", detail)
+        if rows * columns > self.max_cells:
+            detail = f"The table has more than the limit of {self.max_cells:,} cells. Upload a part of it."
+            raise TooLargeError("too_many_cells", detail)
+
+    def check_row(self, size: int, line: int) -> None:
+        if size > self.max_row_bytes:
+            detail = (
+                f"The row at line {line} is longer than the limit of {self.max_row_bytes:,} bytes. "
+                "Shorten it, or look there for a quote that is never closed."
+            )
+            raise TooLargeError("row_too_large", detail)
+
+
+def invalid_option(option: str, complaint: str) -> InvalidInputError:
+    return InvalidInputError("invalid_option", f"The option `{option}` {complaint}.")
+
+
+def _require_choice(option: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise invalid_option(option, f"is {quoted(value)}. Use one of {listed(choices)}")
+
+
+def _items(option: str, text: str | None) -> list[str]:
+    """A list with commas between its items, and double quotes around any item that holds a comma."""
+    try:
+        items = next(csv.reader([text], skipinitialspace=True)) if text else []
+    except csv.Error:
+        raise invalid_option(option, "must be one line, with commas between its items") from None
+    return [item.strip(PADDING) for item in items]

@@ -1,0 +1,200 @@
+"""Summarises typed chunks in bounded memory."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from oddsmith.tabular.cells import canonical_label
+from oddsmith.tabular.dates import date_label
+from oddsmith.tabular.schema import Column, LevelCount, Profile
+
+_TOP_LEVELS = 10
+_COUNTED_LEVELS = 1000
+_ID_WORDS = frozenset({"id", "uid", "uuid", "guid", "key", "index", "idx", "identifier", "serial", "rowid"})
+_ID_ENDINGS = frozenset({"no", "nr", "num", "number", "code", "#"})
+_MEASURE_WORDS = frozenset(
+    {"age", "year", "time", "timestamp", "epoch", "income", "price", "amount", "score"}
+)
+_EPOCH_SECONDS = (1e9, 2.2e9)
+
+
+class Profiler:
+    """Hears a table's chunks, and then gives its columns with their profiles."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        capacity = min(max(2**20 // max(len(columns), 1), 2**10), 2**16)
+        self._summaries = [_SUMMARIES[column.type](column, capacity) for column in columns]
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        for summary, array in zip(self._summaries, batch.columns, strict=True):
+            summary.missing += array.null_count
+            if array.null_count < len(array):
+                summary.add(array.drop_null() if array.null_count else array)
+                summary.count += len(array) - array.null_count
+
+    def columns(self) -> list[Column]:
+        return [replace(summary.column, profile=summary.profile()) for summary in self._summaries]
+
+
+class _Distinct:
+    """Counts by keeping the smallest hashes: exactly until they fill up, then from how densely they lie."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
+        self.repeats = False
+
+    def add_hashes(self, hashes: NDArray[np.uint64]) -> None:
+        if len(self._smallest) == self._capacity:
+            hashes = hashes[hashes <= self._smallest[-1]]
+        merged = np.sort(np.concatenate([self._smallest, hashes]))
+        first = np.append(True, merged[1:] != merged[:-1])
+        self.repeats |= not first.all()
+        self._smallest = merged[first][: self._capacity].copy()
+
+    def add_bits(self, bits: NDArray[np.uint64]) -> None:
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
+        self.add_hashes(bits)
+
+    def add_strings(self, strings: pa.Array) -> None:
+        digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
+        self.add_hashes(np.frombuffer(b"".join(digests), np.uint64))
+
+    def estimate(self, cells: int) -> int:
+        if not self.repeats:
+            return cells
+        if len(self._smallest) < self._capacity:
+            return len(self._smallest)
+        return min(round((self._capacity - 1) * 2**64 / int(self._smallest[-1])), cells - 1)
+
+
+class _Summary:
+    """What every type has, which is all that text has."""
+
+    def __init__(self, column: Column, capacity: int) -> None:
+        self.column = column
+        self.count = self.missing = 0
+        self.distinct = _Distinct(capacity)
+
+    def add(self, array: pa.Array) -> None:
+        """Hears cells of which none is missing, before `count` includes them."""
+        self.distinct.add_strings(array)
+
+    def profile(self) -> Profile:
+        return Profile(self.missing, self.distinct.estimate(self.count))
+
+
+class _Numbers(_Summary):
+    minimum, maximum = math.inf, -math.inf
+    mean = squares = 0.0
+    whole = True
+
+    def add(self, array: pa.Array) -> None:
+        values = array.to_numpy() + 0.0  # Makes -0.0 into 0.0.
+        self.distinct.add_bits(values.view(np.uint64))
+        self.minimum = min(self.minimum, float(values.min()))
+        self.maximum = max(self.maximum, float(values.max()))
+        self.whole = self.whole and bool((values == np.trunc(values)).all())
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = float(values.mean())
+            squares = float(np.square(values - mean).sum())
+        share, gap = len(values) / (self.count + len(values)), mean - self.mean
+        self.squares += squares + gap * self.count * share * gap
+        self.mean += gap * share
+
+    def profile(self) -> Profile:
+        if not self.count:
+            return replace(super().profile(), binary=False)
+        constant = self.minimum == self.maximum
+        return replace(
+            super().profile(),
+            minimum=self.minimum,
+            maximum=self.maximum,
+            mean=self.minimum if constant else _finite(self.mean),
+            std=0.0 if constant else _finite(math.sqrt(self.squares / (self.count - 1))),
+            binary=self.whole and self.minimum >= 0 and self.maximum <= 1,
+            identifier=self.whole and not constant and not self.distinct.repeats and self._numbers_the_rows(),
+        )
+
+    def _numbers_the_rows(self) -> bool:
+        if _is_id_name(self.column.name):
+            return True
+        timestamps = _EPOCH_SECONDS[0] < self.minimum < _EPOCH_SECONDS[1]
+        measured = self.column.unit or timestamps or _MEASURE_WORDS.intersection(_words(self.column.name))
+        return not measured and self.minimum >= 0 and self.maximum - self.minimum < 1.5 * self.count
+
+
+class _Levels(_Summary):
+    def __init__(self, column: Column, capacity: int) -> None:
+        super().__init__(column, capacity)
+        self._common: Counter[str] = Counter()
+
+    def add(self, array: pa.Array) -> None:
+        counts = np.bincount(array.indices.to_numpy())
+        used = np.flatnonzero(counts)
+        self.distinct.add_strings(array.dictionary.take(used))
+        self.distinct.repeats |= len(used) < len(array)
+        top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
+        self._common.update(
+            dict(zip(array.dictionary.take(top).to_pylist(), counts[top].tolist(), strict=True))
+        )
+        self._common = Counter(dict(self._common.most_common(_COUNTED_LEVELS)))
+
+    def profile(self) -> Profile:
+        base = super().profile()
+        top = [LevelCount(level[:200], count) for level, count in self._common.most_common(_TOP_LEVELS)]
+        all_distinct = self.count > 1 and base.distinct >= 0.98 * self.count
+        return replace(base, top_levels=tuple(top), identifier=all_distinct and not self._is_measurement())
+
+    def _is_measurement(self) -> bool:
+        """Numbers that a stray word turned into a category are not codes."""
+        values = sum(canonical_label(level, ".", True) is not None for level in self._common)
+        spoiled = 0.8 * len(self._common) <= values < len(self._common)
+        return spoiled and not _is_id_name(self.column.name)
+
+
+class _Dates(_Summary):
+    earliest, latest = datetime.max, datetime.min
+
+    def add(self, array: pa.Array) -> None:
+        self.distinct.add_bits(array.to_numpy().view(np.uint64))
+        self.earliest = min(self.earliest, pc.min(array).as_py())
+        self.latest = max(self.latest, pc.max(array).as_py())
+
+    def profile(self) -> Profile:
+        if not self.count:
+            return super().profile()
+        return replace(super().profile(), earliest=date_label(self.earliest), latest=date_label(self.latest))
+
+
+_SUMMARIES: dict[str, type[_Summary]] = {
+    "number": _Numbers,
+    "category": _Levels,
+    "text": _Summary,
+    "date": _Dates,
+}
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)]
+
+
+def _is_id_name(name: str) -> bool:
+    words = _words(name) or [""]
+    joined = re.fullmatch(r"(user|customer|client|patient|order|record|emp|member)id", words[-1])
+    # "price_index" is a measurement, so only "id" may share the name with other words.
+    return "id" in words or words[-1] in _ID_ENDINGS or set(words) <= _ID_WORDS or joined is not None

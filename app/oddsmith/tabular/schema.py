@@ -1,0 +1,85 @@
+"""What is known of a column: its type, how its cells were read, and a summary of them."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+ColumnType = Literal["number", "category", "text", "date"]
+DecimalMark = Literal[".", ","]
+
+# Unicode's white space, and the invisible characters that exports and web pages leave around a value.
+PADDING = (
+    " \t\n\r\v\f\0\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
+
+
+@dataclass(frozen=True)
+class LevelCount:
+    level: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A summary of a column's cells. What does not apply to its type is None."""
+
+    missing: int
+    distinct: int
+    """Exact into the thousands; beyond that an estimate."""
+    identifier: bool = False
+    """The column looks like a row id."""
+    minimum: float | None = None
+    maximum: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    binary: bool | None = None
+    """The only numbers are 0 and 1."""
+    top_levels: tuple[LevelCount, ...] | None = None
+    earliest: str | None = None
+    latest: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column, with all that is needed to read another cell as its own were read."""
+
+    name: str
+    type: ColumnType
+    decimal: DecimalMark = "."
+    grouped: bool = False
+    """Some of its numbers had thousands separators."""
+    unit: str | None = None
+    """The percent sign, currency or unit that stood beside its numbers."""
+    day_first: bool = False
+    missing_markers: tuple[str, ...] = ()
+    """The user's own spellings of a missing cell."""
+    case_sensitive: bool = False
+    numerals: tuple[str, ...] = ()
+    """Levels such as "1.0", whose spelling is lost in a file where the column reads as numbers or dates."""
+    guessed: bool = False
+    """Nothing in the file settled `decimal` or `day_first`, and some cells depend on it."""
+    merged: bool = False
+    """Levels that differ in letter case were made one."""
+    blanks: tuple[str, ...] = ()
+    """The spellings, such as "" and "NA", that were read as missing among numbers or dates."""
+    profile: Profile | None = None
+
+
+def fold(text: str, *, keep_case: bool = False) -> str:
+    """Text without its outer spaces and the differences of Unicode form and letter case."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+    text = text.strip(PADDING)
+    return text if keep_case else text.casefold()
+
+
+def find_name(wanted: str, names: Iterable[str]) -> str | None:
+    """The name that is `wanted` exactly, else the only one that is but for case, spaces and Unicode form."""
+    names = list(names)
+    if wanted in names:
+        return wanted
+    key = fold(wanted)
+    alike = [name for name in names if fold(name) == key]
+    return alike[0] if len(alike) == 1 else None
