@@ -158,8 +158,8 @@ def _leave_one_group_out(labels: Ints, groups: Ints) -> list[Round]:
 
 def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, codes: Ints) -> list[Round]:
     name = f"The fold column {quoted(column)}"
-    rows = np.flatnonzero(labels >= 0)
-    codes = codes[rows]
+    rows = np.flatnonzero(labels >= 0) + 1  # as messages count them
+    codes = codes[labels >= 0]
     if codes.min() < 0:
         raise _refusal(f"{name} is empty in row {rows[np.argmax(codes < 0)]}. Give every row a fold.")
     numbers = np.cumsum(np.bincount(codes) > 0) - 1
@@ -167,7 +167,7 @@ def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, co
         raise _refusal(f"{name} has only one value. It needs one for each of at least two folds.")
     _limit_splits(int(numbers[-1]) + 1, f"{name} should have a few distinct values.")
 
-    folds = splitting.number_groups(labels[rows], codes) if ordered else numbers[codes]
+    folds = splitting.number_groups(labels[labels >= 0], codes) if ordered else numbers[codes]
     if ordered and (returns := np.flatnonzero(np.diff(folds) < 0)).size:
         raise _refusal(
             f"{name} returns to an earlier fold in row {rows[returns[0] + 1]}. "

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 from oddsmith.engine import decisions
 from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.tabular.cells import canonical_label
+from oddsmith.tabular.schema import find_name
 
 # Far above any real cost, and low enough that sums of squared costs stay finite.
 MAX_COST = 1e100
@@ -127,7 +129,7 @@ def invalid_decision(detail: str) -> InvalidInputError:
 def _bind_loss(decision: MinLossRule, classes: Sequence[str]) -> Rule:
     actions = action_names(decision, classes)
     for index, action in enumerate(decision.actions, len(classes)):
-        if _find(action, actions[:index]) is not None:
+        if find_label(action, actions[:index]) is not None:
             raise invalid_decision(
                 f'"actions" has {quoted(action)}, which is already a class or an action. List only new ones.'
             )
@@ -151,16 +153,20 @@ def _bind_loss(decision: MinLossRule, classes: Sequence[str]) -> Rule:
 def _positions(keys: Iterable[str], names: Sequence[str], where: str, what: str) -> list[int]:
     found: dict[int, str] = {}
     for key in keys:
-        position = _find(key, names)
+        position = find_label(key, names)
         if position is None:
             raise invalid_decision(f"{where} names {quoted(key)}. Use only the {what}: {listed(names)}.")
         if position in found:
             raise invalid_decision(
-                f"{where} names both {quoted(found[position])} and {quoted(key)}, which are the same. Keep one."
+                f"{where} has one label twice: {listed([found[position], key])}. Drop either."
             )
         found[position] = key
     return list(found)
 
 
-def _find(name: str, names: Sequence[str]) -> int | None:
-    return names.index(name) if name in names else None
+def find_label(wanted: str, labels: Sequence[str]) -> int | None:
+    """Where `wanted` is among the labels, allowing for case, spaces, and 1.0 for 1."""
+    found = find_name(wanted, labels)
+    if found is None and (numeral := canonical_label(wanted, ".", day_first=False)):
+        found = find_name(numeral, labels)
+    return None if found is None else labels.index(found)

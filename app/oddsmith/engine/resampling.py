@@ -215,7 +215,8 @@ def _place_singly(contents: Floats, totals: Ints, shares: Floats) -> tuple[Ints,
 def _pour(sizes: Ints, room: Floats) -> Ints:
     """Groups of these sizes, in turn, into cells in proportion to their room."""
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    return np.searchsorted(np.cumsum(room)[:-1] / room.sum(), middles)
+    cells: Ints = np.searchsorted(np.cumsum(room)[:-1] / room.sum(), middles)
+    return cells
 
 
 def _in_order(labels: Ints, groups: Ints | None, cuts: Ints) -> list[Round]:

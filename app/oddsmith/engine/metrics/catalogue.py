@@ -1,0 +1,171 @@
+"""Every metric, declared once: what it means, which way is better, its range and when it is undefined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.metrics.confusion import Ratio, Tally, cohen, matthews, mean_recall
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    name: str
+    meaning: str
+    undefined: str
+    higher_is_better: bool = True
+    bounds: tuple[float, float] = (0, 1)
+    per_class: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelMetric(Metric):
+    """A metric of the confusion matrix. One that is `per_class` has a ratio for each label."""
+
+    ratio: Callable[[Tally], Ratio]
+    is_proportion: bool = False
+    zero_in_average: bool = False
+
+    def value(self, tally: Tally, of: int | None) -> Floats:
+        """For the class `of`; without one, the average over the labels that are present."""
+        values = self.ratio(tally).value()
+        if not self.per_class:
+            return values
+        if of is not None:
+            own: Floats = values[of]
+            return own
+        present = tally.support > 0
+        terms = np.where(present, np.nan_to_num(values) if self.zero_in_average else values, 0)
+        return Ratio(terms.sum(axis=0), present.sum(axis=0)).value()
+
+
+NO_CLASS_GIVEN = "No row was given a class."
+ONE_CLASS_ONLY = "It needs rows both of the class and not of it."
+
+ACCURACY = LabelMetric(
+    name="accuracy",
+    meaning="The share of rows given the right class.",
+    undefined=NO_CLASS_GIVEN,
+    ratio=lambda tally: Ratio(tally.correct, tally.decided),
+    is_proportion=True,
+)
+ERROR = LabelMetric(
+    name="error",
+    meaning="The share of rows given a wrong class.",
+    undefined=NO_CLASS_GIVEN,
+    higher_is_better=False,
+    ratio=lambda tally: Ratio(tally.decided - tally.correct, tally.decided),
+    is_proportion=True,
+)
+BALANCED_ACCURACY = LabelMetric(
+    name="balanced_accuracy",
+    meaning="The mean of the classes' sensitivities.",
+    undefined="It needs rows of at least two classes.",
+    ratio=mean_recall,
+)
+SENSITIVITY = LabelMetric(
+    name="sensitivity",
+    meaning="Of the rows of the class, the share that were found: recall.",
+    undefined="No row is of the class.",
+    per_class=True,
+    ratio=lambda tally: Ratio(tally.tp, tally.support),
+    is_proportion=True,
+)
+SPECIFICITY = LabelMetric(
+    name="specificity",
+    meaning="Of the other rows, the share that were not given the class.",
+    undefined="Every row is of the class.",
+    per_class=True,
+    ratio=lambda tally: Ratio(tally.tn, tally.decided - tally.support),
+    is_proportion=True,
+)
+PPV = LabelMetric(
+    name="ppv",
+    meaning="Of the rows given the class, the share that are of it: precision.",
+    undefined="No row was given the class.",
+    per_class=True,
+    ratio=lambda tally: Ratio(tally.tp, tally.called),
+    is_proportion=True,
+    zero_in_average=True,
+)
+NPV = LabelMetric(
+    name="npv",
+    meaning="Of the rows not given the class, the share that are not of it.",
+    undefined="Every row was given the class.",
+    per_class=True,
+    ratio=lambda tally: Ratio(tally.tn, tally.decided - tally.called),
+    is_proportion=True,
+    zero_in_average=True,
+)
+F1 = LabelMetric(
+    name="f1",
+    meaning="The harmonic mean of precision and recall.",
+    undefined="No row is of the class, and none was given it.",
+    per_class=True,
+    ratio=lambda tally: Ratio(2 * tally.tp, tally.support + tally.called),
+)
+MCC = LabelMetric(
+    name="mcc",
+    meaning="Matthews's correlation between the actual and the predicted class.",
+    undefined="All the rows are of one class, or were given one class.",
+    bounds=(-1, 1),
+    ratio=matthews,
+)
+KAPPA = LabelMetric(
+    name="kappa",
+    meaning="Cohen's kappa: agreement beyond what chance would give.",
+    undefined="All the rows are of one class and were given it.",
+    bounds=(-1, 1),
+    ratio=cohen,
+)
+AUC = Metric(
+    name="auc",
+    meaning="The chance that a row of the class scores above one that is not. Ties count half.",
+    undefined=ONE_CLASS_ONLY,
+    per_class=True,
+)
+AVERAGE_PRECISION = Metric(
+    name="average_precision",
+    meaning="The precision at each row of the class, averaged.",
+    undefined=ONE_CLASS_ONLY,
+)
+LOG_LOSS = Metric(
+    name="log_loss",
+    meaning="Minus the mean natural logarithm of the actual class's posterior.",
+    undefined="It is infinite: the actual class of some row was given no probability at all.",
+    higher_is_better=False,
+    bounds=(0, np.inf),
+)
+BRIER = Metric(
+    name="brier",
+    meaning="The mean squared error of the posteriors.",
+    undefined="It needs posteriors.",
+    higher_is_better=False,
+    bounds=(0, 2),
+)
+MEAN_LOSS = LabelMetric(
+    name="mean_loss",
+    meaning="The mean cost of a row, under the rule's loss matrix or else zero-one.",
+    undefined='The loss matrix has no cost for a label that the model never saw. Set "default_loss".',
+    higher_is_better=False,
+    bounds=(-np.inf, np.inf),
+    ratio=lambda tally: Ratio(tally.loss, tally.rows),
+)
+COVERAGE = LabelMetric(
+    name="coverage",
+    meaning="The share of rows given a class, and not an extra action.",
+    undefined="There are no rows.",
+    ratio=lambda tally: Ratio(tally.decided, tally.rows),
+    is_proportion=True,
+)
+
+METRICS: tuple[Metric, ...] = (
+    *(ACCURACY, ERROR, BALANCED_ACCURACY, SENSITIVITY, SPECIFICITY, PPV, NPV, F1, MCC, KAPPA),
+    *(AUC, AVERAGE_PRECISION, LOG_LOSS, BRIER, MEAN_LOSS, COVERAGE),
+)
+LABEL_METRICS = tuple(metric for metric in METRICS if isinstance(metric, LabelMetric))
+SCORE_METRICS = tuple(metric for metric in METRICS if not isinstance(metric, LabelMetric))
+THRESHOLD_GOALS = {
+    metric.name: metric for metric in LABEL_METRICS if metric.higher_is_better and metric is not COVERAGE
+}

@@ -1,0 +1,96 @@
+"""Predictions together with how they were made, which settles what may be said about them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.decisions import MaxLikelihood, Rule, Threshold, log_odds
+from oddsmith.engine.outcomes import Outcomes
+
+
+class Design(StrEnum):
+    EXCHANGEABLE = "exchangeable"  # one test set, or splits that are alike
+    FORWARD = "forward"  # each split trains on more rows than the last, and tests on another period
+    LEAVE_ONE_OUT = "leave_one_out"  # splits too small to be ranked apart
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`labels` counts the classes and then the labels that the model never saw."""
+
+    outcomes: Outcomes
+    classes: int
+    labels: int
+    positive: int | None
+    design: Design = Design.EXCHANGEABLE
+
+    @property
+    def has_scores(self) -> bool:
+        return self.outcomes.log_posteriors is not None or self.outcomes.score is not None
+
+    @property
+    def has_independent_rows(self) -> bool:
+        return self.outcomes.groups is None and self.design is not Design.FORWARD
+
+    @property
+    def is_one_test_set(self) -> bool:
+        return self.outcomes.split_count == 1 and self.has_independent_rows
+
+    @property
+    def splits_are_rows(self) -> bool:
+        return self.design is Design.LEAVE_ONE_OUT and self.outcomes.groups is None
+
+    @property
+    def curve_classes(self) -> list[int]:
+        """The positive class, or each class against the rest."""
+        return list(range(self.classes)) if self.positive is None else [self.positive]
+
+    @cached_property
+    def parts(self) -> list[Ints]:
+        """Each split's predictions; none if there is only one split, or one for every row."""
+        split, count = self.outcomes.split, self.outcomes.split_count
+        if split is None or count == 1 or self.splits_are_rows:
+            return []
+        # numpy sorts narrow integers in linear time.
+        order = np.argsort(split.astype(np.min_scalar_type(count)), kind="stable")
+        return np.split(order, np.cumsum(np.bincount(split, minlength=count))[:-1])
+
+    @property
+    def test_to_train(self) -> float:
+        return len(self.outcomes) / float(self.outcomes.train_rows.sum())
+
+    def row_shares(self) -> Floats | None:
+        """Weights that sum to 1 over each row's predictions; None if no row was tested twice."""
+        if not self.outcomes.repeat.any():
+            return None
+        shares: Floats = 1 / np.bincount(self.outcomes.rows)[self.outcomes.rows]
+        return shares
+
+    def scores(self, of: int) -> Floats:
+        """What ranks the rows for one class: log-odds, or another system's own scale."""
+        if self.outcomes.log_posteriors is not None:
+            return log_odds(self.outcomes.log_posteriors, of)
+        assert self.outcomes.score is not None
+        return self.outcomes.score if of == self.positive else -self.outcomes.score
+
+    def actions(self, rule: Rule) -> Ints | None:
+        """Each prediction's action. Another system's labels stand, unless a threshold cuts its score."""
+        outcomes = self.outcomes
+        if outcomes.log_posteriors is not None:
+            priors = outcomes.log_priors
+            if priors is not None and outcomes.split is not None and isinstance(rule, MaxLikelihood):
+                priors = priors[:, outcomes.split]
+            return rule.choose(outcomes.log_posteriors, priors)
+        if isinstance(rule, Threshold):
+            return rule.choose_by_score(self.scores(rule.positive))
+        return outcomes.predicted
+
+    def costs(self, rule: Rule) -> Floats:
+        """(labels, actions): the rule's loss matrix, else zero-one. NaN where no cost is known."""
+        if rule.loss is None:
+            return 1 - np.eye(self.labels, rule.actions)
+        unknown = np.nan if rule.default_loss is None else rule.default_loss
+        return np.pad(rule.loss, ((0, self.labels - self.classes), (0, 0)), constant_values=unknown)

@@ -1,0 +1,98 @@
+"""Estimates, and their 95% intervals."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.metrics.catalogue import Metric
+from oddsmith.engine.metrics.experiment import Design, Experiment
+
+UPPER_TAIL = 0.975
+Z = float(special.ndtri(UPPER_TAIL))
+# Values that differ by less than this share of their size differ only by rounding.
+ROUNDING = 1e-12
+
+IntervalMethod = Literal["wilson", "delong", "corrected_t"]
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    method: IntervalMethod
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric's value, or the reason that it has none. `by_split` is empty unless there are several."""
+
+    value: float | None
+    interval: Interval | None = None
+    undefined: str | None = None
+    by_split: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def mean(self) -> float | None:
+        values = finite(self.by_split)
+        return float(values.mean()) if len(values) else None
+
+    @property
+    def std(self) -> float | None:
+        values = finite(self.by_split)
+        return math.sqrt(sample_variance(values)) if len(values) > 1 else None
+
+
+def estimate(metric: Metric, value: float, by_split: Floats, interval: Interval | None) -> Estimate:
+    """The interval is cut to the metric's range, and always holds the value."""
+    if not math.isfinite(value):
+        return Estimate(None, undefined=metric.undefined, by_split=by_split)
+    if interval is not None:
+        low, high = max(interval.low, metric.bounds[0]), min(interval.high, metric.bounds[1])
+        interval = Interval(min(low, value), max(high, value), interval.method)
+    return Estimate(value, interval, by_split=by_split)
+
+
+def wilson(share: float, rows: float) -> Interval | None:
+    if not rows:
+        return None
+    middle = (share * rows + Z**2 / 2) / (rows + Z**2)
+    reach = Z * math.sqrt(rows * share * (1 - share) + Z**2 / 4) / (rows + Z**2)
+    return Interval(middle - reach, middle + reach, "wilson")
+
+
+def delong(auc: float, variance: float) -> Interval | None:
+    if not variance > 0:
+        return None
+    reach = Z * math.sqrt(variance)
+    return Interval(auc - reach, auc + reach, "delong")
+
+
+def corrected_t(value: float, by_split: Floats, experiment: Experiment) -> Interval | None:
+    values = finite(by_split)
+    if experiment.design is Design.FORWARD or len(values) < 2 or not sample_variance(values) > 0:
+        return None
+    reach = t_quantile(len(values) - 1) * math.sqrt(corrected_variance(values, experiment.test_to_train))
+    return Interval(value - reach, value + reach, "corrected_t") if math.isfinite(reach) else None
+
+
+def corrected_variance(by_split: Floats, test_to_train: float) -> float:
+    """Nadeau and Bengio's variance of a mean over splits, which allows for their shared training rows."""
+    return (1 / len(by_split) + test_to_train) * sample_variance(by_split)
+
+
+def sample_variance(values: Floats) -> float:
+    if len(values) < 2:
+        return math.nan
+    with np.errstate(over="ignore"):
+        return float(values.var(ddof=1)) if np.ptp(values) > ROUNDING * abs(values[0]) else 0.0
+
+
+def t_quantile(degrees: int) -> float:
+    return float(special.stdtrit(degrees, UPPER_TAIL))
+
+
+def finite(values: Floats) -> Floats:
+    return values[np.isfinite(values)]

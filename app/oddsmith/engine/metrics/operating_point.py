@@ -1,0 +1,70 @@
+"""The best threshold under constraints, for two classes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats, tiles
+from oddsmith.engine.decisions import Threshold
+from oddsmith.engine.metrics.catalogue import LabelMetric
+from oddsmith.engine.metrics.confusion import Tally
+from oddsmith.engine.metrics.experiment import Experiment
+from oddsmith.engine.metrics.intervals import ROUNDING
+from oddsmith.engine.metrics.ranking import count_at_least, run_starts, sorted_where
+
+
+def best_threshold(
+    experiment: Experiment, goal: LabelMetric, floors: Mapping[LabelMetric, float]
+) -> Threshold | None:
+    """The rule with the highest `goal` of those that meet every floor, if any does.
+
+    Of equals, the one with the highest sensitivity plus specificity wins, and then the strictest.
+    """
+    positive, actual = experiment.positive, experiment.outcomes.actual
+    assert positive is not None
+    scores = experiment.scores(positive)
+    by_label = [sorted_where(scores, actual == label) for label in range(experiment.labels)]
+    cuts = _candidate_cuts(by_label)
+
+    best: tuple[float, float, float] | None = None
+    for tile in tiles(len(cuts), 2 * len(by_label)):
+        tally = _tally_at(cuts[tile], by_label, positive)
+        values = goal.value(tally, positive)
+        for metric, floor in floors.items():
+            values[~(metric.value(tally, positive) >= floor - ROUNDING)] = np.nan
+        if not np.isnan(values).all():
+            leaders = np.flatnonzero(values == np.nanmax(values))
+            others = tally.decided - tally.support[positive]
+            youden = (tally.tp[positive] * others + tally.tn[positive] * tally.support[positive])[leaders]
+            winner = leaders[youden == youden.max()][-1]
+            found = (float(values[winner]), float(youden.max()), float(cuts[tile][winner]))
+            best = found if best is None else max(best, found)
+    return None if best is None else _as_rule(best[-1], scores, experiment, positive)
+
+
+def _candidate_cuts(by_label: list[Floats]) -> Floats:
+    """Each distinct score, ascending, and then one that no row reaches."""
+    merged = np.sort(np.concatenate(by_label))
+    distinct = merged[run_starts(merged)]
+    beyond = np.nextafter(distinct[-1], np.inf)
+    return np.append(distinct, beyond) if np.isfinite(beyond) else distinct
+
+
+def _tally_at(cuts: Floats, by_label: list[Floats], positive: int) -> Tally:
+    counts = np.empty((len(by_label), 2, len(cuts)))
+    for label, scores in enumerate(by_label):
+        counts[label, positive] = count_at_least(scores, cuts)
+        counts[label, 1 - positive] = len(scores) - counts[label, positive]
+    return Tally.of(counts, 2, 1 - np.eye(len(by_label), 2))
+
+
+def _as_rule(cut: float, scores: Floats, experiment: Experiment, positive: int) -> Threshold:
+    """A cut on the posterior where that picks the very same rows, and otherwise on the log-odds."""
+    log_posteriors = experiment.outcomes.log_posteriors
+    if log_posteriors is None:
+        return Threshold(2, positive, cut)
+    posteriors, reached = np.exp(log_posteriors[positive]), scores >= cut
+    threshold = float(posteriors.min(where=reached, initial=1))
+    if np.array_equal(posteriors >= threshold, reached):
+        return Threshold(2, positive, threshold)
+    return Threshold(2, positive, min(cut, float(np.finfo(float).max)), on_log_odds=True)
