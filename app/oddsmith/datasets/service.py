@@ -1,0 +1,56 @@
+"""What can be done with datasets."""
+
+from collections.abc import Iterator
+
+import orjson
+
+from oddsmith.datasets.schemas import Dataset, DatasetList, UploadOptions
+from oddsmith.datasets.storage import DatasetWriter, StoredDataset
+from oddsmith.db.catalog import DATASETS
+from oddsmith.db.database import Database
+from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.tabular.export import to_rows
+from oddsmith.tabular.reading import Limits, ReadOptions, read_table
+
+CELLS_AT_A_TIME = 50_000
+"""Turning cells into Python objects holds up the process's other requests, so it goes by slices."""
+
+
+def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
+    options = ReadOptions(**upload.model_dump(exclude={"name"}))
+    limits = Limits(max_bytes=attempt.settings.max_upload_bytes)
+    writer = DatasetWriter(attempt)
+    with attempt.open_file() as file:
+        table = read_table(file, options, limits, writer.write, attempt.progress)
+    writer.finish(table, upload.name)
+
+
+UPLOAD = JobKind("upload", UploadOptions, _read_upload)
+
+
+def describe_dataset(database: Database, ref: str) -> Dataset:
+    with database.read() as connection:
+        return Dataset.model_validate(DATASETS.find(connection, ref).fields())
+
+
+def list_datasets(database: Database, limit: int, offset: int, name: str | None) -> DatasetList:
+    with database.read() as connection:
+        entries, total = DATASETS.page(connection, limit, offset, name)
+    return DatasetList(items=[Dataset.model_validate(entry.fields()) for entry in entries], total=total)
+
+
+def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
+    with database.write() as connection:
+        DATASETS.delete(connection, ref, all_versions=all_versions)
+
+
+def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:
+    """A `RowList`, which even at one page may be too large to build whole."""
+    step = max(1, CELLS_AT_A_TIME // len(dataset.columns))
+    yield b'{"items":['
+    separator = b""
+    for batch in dataset.batches(offset, offset + limit):
+        for start in range(0, batch.num_rows, step):
+            yield separator + orjson.dumps(to_rows(batch.slice(start, step)))[1:-1]
+            separator = b","
+    yield b'],"total":%d}' % dataset.row_count

@@ -1,0 +1,110 @@
+"""How a dataset lies in the store: chunks of rows, each cut into stripes of consecutive columns.
+
+A stripe is one section of the dataset's content, in Arrow's uncompressed IPC format. So reading a few
+columns fetches little else, and what is fetched is used as it comes, with no decoding.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from oddsmith.db.catalog import DATASETS
+from oddsmith.db.contents import read_sections
+from oddsmith.db.database import Database
+from oddsmith.jobs.attempt import Attempt
+from oddsmith.tabular.reading import TableSummary
+from oddsmith.tabular.schema import Column
+
+MOST_STRIPES = 64
+
+_COLUMNS = TypeAdapter(tuple[Column, ...])
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """A handle that any thread may use, and that can be pickled for another process or machine."""
+
+    database: Database
+    id: str
+    columns: tuple[Column, ...]
+    chunk_sizes: tuple[int, ...]
+    stripe_width: int
+
+    @property
+    def row_count(self) -> int:
+        return sum(self.chunk_sizes)
+
+    def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
+        """These columns of one chunk, in this order. Their names must be exact."""
+        if not names:  # a batch of no columns still has a number of rows
+            return pa.record_batch({"": pa.nulls(self.chunk_sizes[chunk])}).select([])
+        places = [self._places[name] for name in names]
+        wanted = list({stripe for stripe, _ in places})
+        stored = read_sections(self.database, self.id, [_section(chunk, stripe) for stripe in wanted])
+        stripes = dict(zip(wanted, map(_decode, stored), strict=True))
+        arrays = [stripes[stripe].column(index) for stripe, index in places]
+        return pa.RecordBatch.from_arrays(arrays, names=list(names))
+
+    def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
+        """Every column of the rows from `start` up to `stop`, a chunk at a time."""
+        stop = self.row_count if stop is None else stop
+        first = 0
+        for chunk, size in enumerate(self.chunk_sizes):
+            low, high = max(start - first, 0), min(stop - first, size)
+            if low < high:
+                yield self.load(chunk, list(self._places)).slice(low, high - low)
+            first += size
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, int]]:
+        return {column.name: divmod(index, self.stripe_width) for index, column in enumerate(self.columns)}
+
+
+def open_dataset(database: Database, ref: str) -> StoredDataset:
+    with database.read() as connection:
+        entry = DATASETS.find(connection, ref)
+    summary = entry.summary
+    columns = _COLUMNS.validate_python(summary["columns"])
+    return StoredDataset(database, entry.id, columns, tuple(summary["chunk_sizes"]), summary["stripe_width"])
+
+
+class DatasetWriter:
+    """Makes a dataset as a job's result: `write` its chunks in order, then `finish`."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._content = attempt.draft(DATASETS.new_id())
+        self._chunk_sizes: list[int] = []
+        self._stripe_width = 1
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._stripe_width = width = math.ceil(batch.num_columns / MOST_STRIPES)
+        for stripe, first in enumerate(range(0, batch.num_columns, width)):
+            columns = batch.select(range(first, min(first + width, batch.num_columns)))
+            self._content.append(_section(len(self._chunk_sizes), stripe), _encode(columns))
+        self._chunk_sizes.append(batch.num_rows)
+
+    def finish(self, table: TableSummary, name: str | None) -> None:
+        """Makes the dataset visible and ends the job."""
+        summary = vars(table) | {"chunk_sizes": self._chunk_sizes, "stripe_width": self._stripe_width}
+        with self._attempt.finishing(DATASETS.path(self._content.owner)) as connection:
+            DATASETS.add(connection, self._content, summary, name=name)
+
+
+def _section(chunk: int, stripe: int) -> str:
+    return f"{chunk}/{stripe}"
+
+
+def _encode(batch: pa.RecordBatch) -> memoryview:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return memoryview(sink.getvalue())
+
+
+def _decode(stripe: bytes) -> pa.RecordBatch:
+    return pa.ipc.open_stream(stripe).read_next_batch()

@@ -1,0 +1,1 @@
+"""The store. Everything lives in one SQLite file or Postgres database."""

@@ -1,0 +1,239 @@
+"""What datasets, models and evaluations share: ids, names, versions, lists and the rules of DELETE."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db import contents, tables
+from oddsmith.db.contents import Draft
+from oddsmith.db.database import lock
+from oddsmith.db.references import Reference, is_name, new_id, parse_reference
+from oddsmith.db.tables import names
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, quoted
+
+Query = sa.Select[*tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored resource. Its content's owner is its `id`."""
+
+    id: str
+    created_at: datetime
+    summary: dict[str, Any]
+    name: str | None = None
+    version: int | None = None
+    live: bool = False
+    base_id: str | None = None
+
+    def fields(self) -> dict[str, Any]:
+        """The summary together with what the catalog knows, for a reply to pick from."""
+        known = {"id": self.id, "name": self.name, "version": self.version, "live": self.live}
+        return self.summary | known | {"created_at": self.created_at}
+
+
+def newest_first(
+    connection: Connection, table: sa.Table, query: Query, limit: int, offset: int
+) -> tuple[Sequence[sa.RowMapping], int]:
+    """One page of a query's rows, and how many rows it has in all."""
+    total = connection.execute(query.with_only_columns(sa.func.count(table.c.serial))).scalar_one()
+    page = query.order_by(table.c.serial.desc()).limit(limit).offset(offset)
+    return connection.execute(page).mappings().all(), total
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Resources of one kind, known by id alone."""
+
+    noun: str
+    prefix: str
+    table: sa.Table
+
+    def new_id(self) -> str:
+        return new_id(self.prefix)
+
+    def path(self, resource_id: str) -> str:
+        return f"/{self.table.name}/{resource_id}"
+
+    def add(self, connection: Connection, content: Draft, summary: Mapping[str, Any]) -> None:
+        """Makes the resource whose id is the content's owner. `summary` is anything that orjson writes."""
+        self._insert(connection, content, summary=summary)
+
+    def find(self, connection: Connection, ref: str) -> Entry:
+        return Entry(**self._find(connection, self._entries, ref)._mapping)
+
+    def resolve(self, connection: Connection, ref: str) -> str:
+        """The id that a reference stands for now, without reading the summary."""
+        return str(self._find(connection, self._entries.with_only_columns(self.table.c.id), ref).id)
+
+    def page(
+        self, connection: Connection, limit: int, offset: int, name: str | None = None
+    ) -> tuple[list[Entry], int]:
+        query = self._entries
+        if name is not None:
+            query = query.where(self.table.c.name == name if is_name(name) else sa.false())
+        rows, total = newest_first(connection, self.table, query, limit, offset)
+        return [Entry(**row) for row in rows], total
+
+    def delete(self, connection: Connection, ref: str) -> None:
+        self._remove(connection, self.table.c.id == self.resolve(connection, ref))
+
+    @cached_property
+    def _entries(self) -> Query:
+        return sa.select(*self._columns())
+
+    def _columns(self) -> list[sa.ColumnElement[Any]]:
+        return [column for column in self.table.c if column.name != "serial"]
+
+    def _narrow(self, query: Query, reference: Reference) -> Query:
+        return query.where(self.table.c.id == reference.id)
+
+    def _find(self, connection: Connection, query: Query, ref: str) -> sa.Row[*tuple[Any, ...]]:
+        row = connection.execute(self._narrow(query, parse_reference(ref))).first()
+        if row is None:
+            raise NotFoundError(
+                "not_found", f"There is no {self.noun} {quoted(ref)}. GET /{self.table.name} lists them."
+            )
+        return row
+
+    def _insert(self, connection: Connection, content: Draft, **values: Any) -> None:
+        content.keep(connection)
+        connection.execute(self.table.insert(), {"id": content.owner, **values})
+
+    def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
+        contents.discard(connection, tables.contents.c.owner.in_(sa.select(self.table.c.id).where(which)))
+        connection.execute(self.table.delete().where(which))
+
+
+@dataclass(frozen=True)
+class NamedCatalog(Catalog):
+    """Resources that may also have a name and a version. A bare name means its newest version."""
+
+    def add(
+        self, connection: Connection, content: Draft, summary: Mapping[str, Any], *, name: str | None = None
+    ) -> None:
+        version = self._next_version(connection, name)
+        self._insert(connection, content, summary=summary, name=name, version=version)
+
+    def was_ever_named(self, connection: Connection, name: str) -> bool:
+        return connection.scalar(sa.select(names.c.name).where(self._is_named(name))) is not None
+
+    def delete(self, connection: Connection, ref: str, *, all_versions: bool = False) -> None:
+        self._lock(connection)
+        entry = self.find(connection, ref)
+        is_bare_name = entry.name == ref
+        if is_bare_name and not all_versions:
+            raise InvalidInputError(
+                "ambiguous_reference",
+                f"Say which version to delete, such as {ref}@{entry.version}, "
+                "or add ?all_versions=true to delete them all.",
+            )
+        if all_versions and not is_bare_name:
+            raise InvalidInputError(
+                "ambiguous_reference",
+                f"all_versions goes with a bare name, but {quoted(ref)} is one {self.noun}. "
+                "Give the name, or leave all_versions out.",
+            )
+        if all_versions:
+            self._remove(connection, self.table.c.name == ref)
+        else:
+            self._check_removable(connection, entry)
+            self._remove(connection, self.table.c.id == entry.id)
+
+    def _check_removable(self, connection: Connection, entry: Entry) -> None:
+        """Any one version may go."""
+
+    def _narrow(self, query: Query, reference: Reference) -> Query:
+        if reference.name is None:
+            return super()._narrow(query, reference)
+        query = query.where(self.table.c.name == reference.name)
+        if reference.version is None:
+            return self._current(query)
+        return query.where(self.table.c.version == reference.version)
+
+    def _current(self, versions: Query) -> Query:
+        return versions.order_by(self.table.c.version.desc()).limit(1)
+
+    def _is_named(self, name: str) -> sa.ColumnElement[bool]:
+        return (names.c.kind == self.noun) & (names.c.name == name)
+
+    def _lock(self, connection: Connection) -> None:
+        lock(connection, self.table.name)
+
+    def _next_version(self, connection: Connection, name: str | None) -> int | None:
+        if name is None:
+            return None
+        self._lock(connection)
+        count = names.update().where(self._is_named(name)).values(last_version=names.c.last_version + 1)
+        version: int | None = connection.scalar(count.returning(names.c.last_version))
+        if version is None:
+            connection.execute(names.insert(), {"kind": self.noun, "name": name, "last_version": 1})
+        return version or 1
+
+
+@dataclass(frozen=True)
+class LiveCatalog(NamedCatalog):
+    """Named resources of which a bare name means the live version, and which may share content."""
+
+    def add(
+        self,
+        connection: Connection,
+        content: Draft,
+        summary: Mapping[str, Any],
+        *,
+        name: str | None = None,
+        promote: bool = True,
+        base_id: str | None = None,
+    ) -> None:
+        """`base_id` owns content that must last as long as this does. That content has no base itself."""
+        self._lock(connection)
+        if base_id is not None:
+            contents.require(connection, base_id)
+        version = self._next_version(connection, name)
+        self._insert(connection, content, summary=summary, name=name, version=version, base_id=base_id)
+        if name is not None:
+            pointing = names.update().where(self._is_named(name)).values(live_id=content.owner)
+            connection.execute(pointing if promote else pointing.where(names.c.live_id.is_(None)))
+
+    def promote(self, connection: Connection, name: str, version: int) -> Entry:
+        self._lock(connection)
+        chosen = self.resolve(connection, f"{name}@{version}")
+        connection.execute(names.update().where(self._is_named(name)).values(live_id=chosen))
+        return self.find(connection, chosen)
+
+    def _columns(self) -> list[sa.ColumnElement[Any]]:
+        return [*super()._columns(), self._is_live.label("live")]
+
+    @cached_property
+    def _is_live(self) -> sa.Exists:
+        return sa.exists().where(names.c.live_id == self.table.c.id)
+
+    def _current(self, versions: Query) -> Query:
+        return versions.where(self._is_live)
+
+    def _check_removable(self, connection: Connection, entry: Entry) -> None:
+        others = sa.exists().where(self.table.c.name == entry.name, self.table.c.id != entry.id)
+        if entry.live and connection.scalar(sa.select(others)):
+            raise ConflictError(
+                "live_version",
+                f"{entry.name}@{entry.version} is live, and its name has other versions. Promote one of "
+                f"them first, or delete {entry.name} with ?all_versions=true.",
+            )
+
+    def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
+        table, owner = self.table, tables.contents.c.owner
+        ids, bases = (sa.select(column).where(which) for column in (table.c.id, table.c.base_id))
+        needed = sa.exists().where(which.is_not(True), (table.c.id == owner) | (table.c.base_id == owner))
+        contents.discard(connection, (owner.in_(ids) | owner.in_(bases)) & ~needed)
+        connection.execute(names.update().where(names.c.live_id.in_(ids)).values(live_id=None))
+        connection.execute(table.delete().where(which))
+
+
+DATASETS = NamedCatalog("dataset", "ds_", tables.datasets)
+MODELS = LiveCatalog("model", "mod_", tables.models)
+EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations)

@@ -1,0 +1,204 @@
+"""Binary content of any size: an owner has named sections, each stored in parts of bounded size.
+
+Content is written as a draft, a short transaction at a time, and kept by the transaction that makes its
+owner visible. It is removed the same way round: discarded at once, then swept a few parts at a time.
+"""
+
+import io
+import threading
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db.database import Database
+from oddsmith.db.tables import content_parts as parts
+from oddsmith.db.tables import contents
+from oddsmith.db.types import Now
+from oddsmith.errors import ConflictError, NotFoundError
+
+PART_BYTES = 2**20
+TRANSACTION_BYTES = 8 * PART_BYTES
+IDLE_DRAFT_SECONDS = 3600
+DISCARDED = 0.0
+"""The `expires_at` of content that no one wants."""
+
+
+class Draft:
+    """Content being written, by one thread at a time. Left alone, it is swept."""
+
+    def __init__(
+        self,
+        owner: str,
+        transaction: Callable[[], AbstractContextManager[Connection]],
+        job_id: str | None = None,
+    ) -> None:
+        self.owner = owner
+        self._transaction = transaction
+        self._job_id = job_id
+        self._sizes: Counter[str] = Counter()
+        self._pending: list[dict[str, Any]] = []
+        self._pending_bytes = 0
+        self._stored = False
+
+    def append(self, section: str, data: bytes | memoryview) -> None:
+        """Adds to the end of a section. `data` is not copied, so it must not change afterwards."""
+        view = memoryview(data).cast("B") if len(data) else memoryview(b"")
+        if not view and section in self._sizes:
+            return
+        for start in range(0, len(view) or 1, PART_BYTES):
+            part = view[start : start + PART_BYTES]
+            self._pending.append({"section": section, "start": self._sizes[section], "data": part})
+            self._sizes[section] += len(part)
+            self._pending_bytes += len(part)
+            if self._pending_bytes >= TRANSACTION_BYTES:
+                with self._transaction() as connection:
+                    expiry = None if self._job_id else Now() + IDLE_DRAFT_SECONDS
+                    self._store(connection, self._job_id, expiry)
+
+    def keep(self, connection: Connection, *, for_job: str | None = None) -> None:
+        """Writes the rest. The content then lasts until it is discarded, or until that job ends."""
+        self._store(connection, for_job, None)
+
+    def abandon(self) -> None:
+        """Frees at once what would otherwise wait to expire. Kept content is not touched."""
+        if self._stored:
+            with self._transaction() as connection:
+                discard(connection, (contents.c.owner == self.owner) & contents.c.expires_at.is_not(None))
+
+    def _store(self, connection: Connection, job_id: str | None, expiry: Any) -> None:
+        lifetime = {"job_id": job_id, "expires_at": expiry}
+        if not self._stored:
+            connection.execute(contents.insert().values(owner=self.owner, **lifetime))
+            self._stored = True
+        elif not connection.execute(contents.update().where(_intact(self.owner)).values(lifetime)).rowcount:
+            raise ConflictError("expired", "The data stopped arriving for too long. Send it again.")
+        if self._pending:
+            connection.execute(parts.insert(), [{"owner": self.owner, **part} for part in self._pending])
+        self._pending, self._pending_bytes = [], 0
+
+
+def _intact(owner: str | sa.BindParameter[str]) -> sa.ColumnElement[bool]:
+    return (contents.c.owner == owner) & contents.c.expires_at.is_distinct_from(DISCARDED)
+
+
+def _select_parts(*columns: Any) -> sa.Select[*tuple[Any, ...]]:
+    """Parts of the `owner` and `sections` given on execution: all of them, or none if a sweep has begun."""
+    wanted = parts.c.section.in_(sa.bindparam("sections", expanding=True))
+    query = sa.select(*columns).join_from(parts, contents).where(_intact(sa.bindparam("owner")), wanted)
+    return query.execution_options(binary_results=True)
+
+
+_WHOLE = _select_parts(parts.c.section, parts.c.start, parts.c.data)
+_EXTENTS = _select_parts(parts.c.start, sa.func.length(parts.c.data))
+_ONE = _select_parts(parts.c.data).where(parts.c.start == sa.bindparam("start"))
+
+
+def _gone(owner: str) -> NotFoundError:
+    return NotFoundError("not_found", f"{owner} has been deleted.")
+
+
+def read_sections(database: Database, owner: str, sections: Sequence[str]) -> list[bytes]:
+    """Each of these sections whole, in the order asked, by one query."""
+    with database.read() as connection:
+        rows = connection.execute(_WHOLE, {"owner": owner, "sections": list(sections)}).all()
+    found: dict[str, list[bytes]] = {section: [] for section in sections}
+    for section, _, data in sorted(rows, key=lambda row: row.start):
+        found[section].append(data)
+    if not all(found.values()):
+        raise _gone(owner)
+    return [b"".join(found[section]) for section in sections]
+
+
+def open_section(database: Database, owner: str, section: str) -> io.BufferedReader:
+    """A section as a seekable file, which holds one part in memory at a time."""
+    return io.BufferedReader(_SectionFile(database, owner, section))
+
+
+class _SectionFile(io.RawIOBase):
+    def __init__(self, database: Database, owner: str, section: str) -> None:
+        self._database = database
+        self._owner = owner
+        self._section = section
+        extents = sorted(self._fetch(_EXTENTS))
+        self._starts = [start for start, _ in extents]
+        self._size = sum(extents[-1])
+        self._position = 0
+        self._part_start = 0
+        self._part = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        if origin + offset < 0:
+            raise OSError("Cannot seek before the start of the file.")
+        self._position = origin + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        if not 0 <= self._position - self._part_start < len(self._part):
+            self._part_start = self._starts[bisect_right(self._starts, self._position) - 1]
+            self._part = memoryview(self._fetch(_ONE, start=self._part_start)[0].data)
+        piece = self._part[self._position - self._part_start :][: len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+    def _fetch(self, query: sa.Executable, **values: int) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+        with self._database.read() as connection:
+            rows = connection.execute(query, {"owner": self._owner, "sections": [self._section], **values})
+            if found := rows.all():
+                return found
+        raise _gone(self._owner)
+
+
+def require(connection: Connection, owner: str) -> None:
+    """Refuses to build on content that has been discarded."""
+    if connection.scalar(sa.select(contents.c.owner).where(_intact(owner))) is None:
+        raise _gone(owner)
+
+
+def discard(connection: Connection, which: sa.ColumnElement[bool]) -> None:
+    connection.execute(contents.update().where(which).values(job_id=None, expires_at=DISCARDED))
+
+
+def sweep(database: Database, stop: threading.Event) -> None:
+    """Removes discarded and expired content, pausing so that other writers get their turn."""
+    expired = contents.c.expires_at <= Now()
+    with database.read() as connection:
+        owners = connection.scalars(sa.select(contents.c.owner).where(expired)).all()
+    for owner in owners:
+        while not stop.wait(0.01):
+            with database.write(quiet=True) as connection:
+                discard(connection, expired & (contents.c.owner == owner))
+                if not _remove_some(connection, owner):
+                    break
+
+
+def _remove_some(connection: Connection, owner: str) -> bool:
+    """Removes a transaction's worth of discarded content, and says whether any may be left."""
+    discarded = (contents.c.owner == owner) & (contents.c.expires_at == DISCARDED)
+    key = parts.c.owner, parts.c.section, parts.c.start
+    candidates = sa.select(*key, sa.func.length(parts.c.data)).join(contents).where(discarded).limit(256)
+    doomed: list[tuple[str, str, int]] = []
+    size = 0
+    for _, section, start, length in connection.execute(candidates).all():
+        if size < TRANSACTION_BYTES:
+            doomed.append((owner, section, start))
+            size += length
+    if doomed:
+        connection.execute(parts.delete().where(parts.c.owner == owner, sa.tuple_(*key).in_(doomed)))
+    else:
+        connection.execute(contents.delete().where(discarded))
+    return bool(doomed)

@@ -1,0 +1,172 @@
+"""Connections and transactions that behave alike on SQLite and on Postgres."""
+
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db.changes import Changes
+from oddsmith.errors import InvalidInputError
+
+PATIENCE_SECONDS = 60
+"""How long to wait for a lock or a connection."""
+
+UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+"""What is raised when the database is down, full or busy, as against misused."""
+
+
+class Database:
+    """A pool of connections. It pickles as its URL, so that another process opens its own."""
+
+    def __init__(self, url: str, engine: sa.Engine) -> None:
+        self.url = url
+        self.engine = engine
+        self.changes = Changes()
+
+    def __reduce__(self) -> tuple[Callable[[str], "Database"], tuple[str]]:
+        return connect, (self.url,)
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A connection on which each statement sees what has been committed by then."""
+        raise NotImplementedError
+
+    @contextmanager
+    def write(self, *, quiet: bool = False) -> Iterator[Connection]:
+        """A transaction. Keep it short: on SQLite every other writer waits for it.
+
+        A `quiet` one is a step that no client hears of, such as a heartbeat or a part of a draft.
+        It need not wake anyone, nor reach the disk before the next ordinary write does.
+        """
+        with self._transaction(quiet) as connection:
+            yield connection
+        if not quiet:
+            self.changes.announce()
+
+    def watch(self, stop: threading.Event) -> None:
+        """Announces other processes' writes to `changes`, until told to stop."""
+        raise NotImplementedError
+
+    def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]:
+        raise NotImplementedError
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path) -> None:
+        url = sa.URL.create("sqlite", database=str(path))
+        engine = sa.create_engine(url, creator=self._open, max_overflow=-1, hide_parameters=True)
+        super().__init__(url.render_as_string(), engine)
+        self._path = path
+        # SQLite's own wait for the write lock is a series of sleeps; threads can queue instead.
+        self._writing = threading.Lock()
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return self.engine.connect()
+
+    def watch(self, stop: threading.Event) -> None:
+        with self.read() as connection:
+            seen = None
+            while not stop.wait(0.01):
+                version = connection.exec_driver_sql("PRAGMA data_version").scalar()
+                if version != seen:
+                    seen = version
+                    self.changes.announce()
+
+    @contextmanager
+    def _transaction(self, quiet: bool) -> Iterator[Connection]:
+        with self._writing, self.engine.begin() as connection:
+            connection.exec_driver_sql(f"PRAGMA synchronous = {'NORMAL' if quiet else 'FULL'}")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def _open(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.execute("PRAGMA page_size = 32768")  # blobs move twice as fast as on 4 KB pages
+        _use_write_ahead_log(connection)
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+        return connection
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    # Processes that race to switch a new file are refused at once, whatever the busy timeout.
+    for _ in range(100):
+        with suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        time.sleep(0.02)
+    connection.execute("PRAGMA journal_mode = WAL")
+
+
+class Postgres(Database):
+    def __init__(self, url: sa.URL) -> None:
+        engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": url.query.get("connect_timeout", 10)},
+            pool_pre_ping=True,
+            pool_timeout=PATIENCE_SECONDS,
+            hide_parameters=True,
+        )
+        super().__init__(url.render_as_string(hide_password=False), engine)
+        self._reader = engine.execution_options(isolation_level="AUTOCOMMIT")
+        sa.event.listen(engine, "before_cursor_execute", _choose_format)
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return self._reader.connect()
+
+    def watch(self, stop: threading.Event) -> None:
+        import psycopg
+
+        with self.read() as connection:
+            connection.exec_driver_sql("LISTEN oddsmith")
+            driver: Any = connection.connection.driver_connection
+            self.changes.announce()  # whatever happened while no one listened
+            with suppress(psycopg.OperationalError):
+                while not stop.is_set():
+                    for _ in driver.notifies(timeout=0.25):
+                        self.changes.announce()
+            connection.invalidate()
+
+    @contextmanager
+    def _transaction(self, quiet: bool) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            yield connection
+            if not quiet:
+                connection.exec_driver_sql("NOTIFY oddsmith")
+
+
+def _choose_format(_: Connection, cursor: Any, _sql: str, _values: Any, context: Any, _many: bool) -> None:
+    # In Postgres's text format a blob travels as hexadecimal, several times slower.
+    if context is not None and context.execution_options.get("binary_results"):
+        cursor.format = 1
+
+
+@cache
+def connect(url: str) -> Database:
+    """This process's one pool for a `sqlite:///` or `postgresql://` URL."""
+    with suppress(sa.exc.ArgumentError, ValueError):
+        parsed = sa.make_url(url)
+        if parsed.get_backend_name() in ("postgresql", "postgres"):
+            return Postgres(parsed)
+        if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+            return Sqlite(Path(parsed.database).absolute())
+    raise InvalidInputError(
+        "invalid_database_url",
+        "ODDSMITH_DATABASE_URL must look like sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
+    )
+
+
+def lock(connection: Connection, subject: str) -> None:
+    """Makes other transactions that lock this subject wait for the end of this one."""
+    if connection.dialect.name == "postgresql":  # SQLite has one writer at a time anyway
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(subject.encode()))))

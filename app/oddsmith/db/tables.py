@@ -1,0 +1,89 @@
+"""The tables as the newest migration leaves them."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from oddsmith.db.types import Json, Moment
+
+metadata = sa.MetaData()
+
+# SQLite counts by itself only in a column declared INTEGER, which holds 64 bits there.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _listed(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
+    """A table whose rows have public ids, and are listed in the order of their making."""
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("serial", Serial, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("created_at", Moment, nullable=False, default=lambda: datetime.now(UTC)),
+        *rest,
+    )
+
+
+def _resources(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
+    return _listed(name, sa.Column("summary", Json, nullable=False), *rest)
+
+
+def _named_resources(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
+    naming = sa.Column("name", sa.Text), sa.Column("version", sa.Integer)
+    return _resources(name, *naming, sa.UniqueConstraint("name", "version"), *rest)
+
+
+datasets = _named_resources("datasets")
+
+models = _named_resources(
+    "models",
+    # The owner of other content that this model needs, which is kept for as long as it does.
+    sa.Column("base_id", sa.Text, sa.ForeignKey("contents.owner"), index=True),
+)
+
+evaluations = _resources("evaluations")
+
+# A row outlives its name's versions, so that their numbers are never reused.
+names = sa.Table(
+    "names",
+    metadata,
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("last_version", sa.Integer, nullable=False),
+    sa.Column("live_id", sa.Text, index=True),
+)
+
+# Content with a `job_id` lasts until that job ends, and with `expires_at` until then.
+# With neither, it belongs to a resource.
+contents = sa.Table(
+    "contents",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("job_id", sa.Text, index=True),
+    sa.Column("expires_at", sa.Double, index=True),
+)
+
+content_parts = sa.Table(
+    "content_parts",
+    metadata,
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True),
+    sa.Column("section", sa.Text, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+jobs = _listed(
+    "jobs",
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("progress", sa.Double, nullable=False, default=0),
+    sa.Column("attempt", sa.Integer, nullable=False, default=0),
+    sa.Column("crashes", sa.Integer, nullable=False, default=0),
+    sa.Column("lease_ends_at", sa.Double),
+    sa.Column("queue_key", sa.Text),
+    sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Column("fingerprint", sa.Text),
+    sa.Column("result", sa.Text),
+    sa.Column("error", Json),
+    sa.Column("ended_at", Moment),
+)

@@ -1,0 +1,50 @@
+"""The example that `serve --demo` adds, by the same jobs that a client would start."""
+
+import logging
+import time
+
+from oddsmith.datasets.schemas import UploadOptions
+from oddsmith.datasets.service import UPLOAD
+from oddsmith.db.catalog import DATASETS
+from oddsmith.db.contents import Draft
+from oddsmith.db.database import Database
+from oddsmith.jobs import queue
+from oddsmith.jobs.attempt import FILE, JobKind, Payload
+from oddsmith.jobs.queue import Idempotency
+from oddsmith.jobs.schemas import UNFINISHED
+from oddsmith.shipped import shipped
+
+log = logging.getLogger(__name__)
+
+DATASET = "messages"
+MODEL = "spam-demo"
+PATIENCE_SECONDS = 30
+
+
+def add_demo(database: Database, *, wait: bool) -> None:
+    """Adds it only once, so that it stays deleted, and never over a user's dataset of that name."""
+    with database.read() as connection:
+        if DATASETS.was_ever_named(connection, DATASET):
+            return
+    upload = queue.new_order(database)
+    upload.append(FILE, (shipped("examples") / "messages.csv").read_bytes())
+    steps = [
+        _submit(database, UPLOAD, UploadOptions(name=DATASET), upload),
+    ]
+    if wait:
+        for job_id in steps:
+            _wait_for(database, job_id)
+
+
+def _submit(database: Database, kind: JobKind[Payload], payload: Payload, order: Draft | None = None) -> str:
+    # Replicas that start together all get here. No client can send this key, which is not ASCII.
+    once = Idempotency(f"demo \N{MIDDLE DOT} {kind.name}", fingerprint="")
+    return kind.submit(database, payload, order=order, queue_key="the demo", idempotency=once)
+
+
+def _wait_for(database: Database, job_id: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (job := queue.find(database, job_id)).status in UNFINISHED and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if job.error:
+        log.warning("The demo could not be added: %s", job.error.detail)

@@ -1,0 +1,1 @@
+"""Long work as rows of a table, run by supervised worker processes."""

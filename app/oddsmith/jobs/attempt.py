@@ -1,0 +1,113 @@
+"""What a resource writes to have work done: a kind of job, whose handler is given an attempt."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any, Generic, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import Connection
+
+from oddsmith.db.contents import Draft, open_section, read_sections
+from oddsmith.db.database import UNAVAILABLE, Database
+from oddsmith.errors import OddsmithError
+from oddsmith.jobs import queue
+from oddsmith.jobs.queue import Idempotency, Lease
+from oddsmith.settings import Settings
+from oddsmith.web.problems import INTERNAL_ERROR, Problem
+
+log = logging.getLogger(__name__)
+
+Payload = TypeVar("Payload", bound=BaseModel)
+
+# The sections of a job's own content, which is discarded when the job ends.
+PAYLOAD = "payload"
+FILE = "file"
+
+OUT_OF_MEMORY = Problem.of(
+    413, "out_of_memory", "The job ran out of memory. Give the workers more, or use fewer rows or columns."
+)
+
+
+class LeaseLostError(Exception):
+    """The job was cancelled or given to another worker, so this attempt may write nothing more."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A handler's view of its job. The job may be tried again, so all its writes go through here."""
+
+    database: Database
+    settings: Settings
+    lease: Lease
+    progress: Callable[[float], None]
+    """Hears what share of the work is done. It is cheap, and any thread may call it."""
+
+    def open_file(self) -> IO[bytes]:
+        """The file that was submitted with the job."""
+        return open_section(self.database, self.lease.job_id, FILE)
+
+    def draft(self, owner: str) -> Draft:
+        """Content for a new resource, which is swept unless `finishing` keeps it."""
+        return Draft(owner, self._fenced, self.lease.job_id)
+
+    @contextmanager
+    def finishing(self, result: str) -> Iterator[Connection]:
+        """The one transaction that makes the resource at this path and marks the job as done."""
+        with self.database.write() as connection:
+            self._check_lease(connection)
+            yield connection
+            queue.succeed(connection, self.lease, result)
+
+    @contextmanager
+    def _fenced(self) -> Iterator[Connection]:
+        with self.database.write(quiet=True) as connection:
+            self._check_lease(connection)
+            yield connection
+
+    def _check_lease(self, connection: Connection) -> None:
+        if not queue.holds(connection, self.lease):
+            raise LeaseLostError
+
+
+@dataclass(frozen=True)
+class JobKind(Generic[Payload]):
+    """A handler ends in `attempt.finishing`, or raises: an OddsmithError becomes the job's error."""
+
+    name: str
+    payload: type[Payload]
+    handler: Callable[[Payload, Attempt], None]
+
+    def submit(
+        self,
+        database: Database,
+        payload: Payload,
+        *,
+        order: Draft | None = None,
+        queue_key: str | None = None,
+        idempotency: Idempotency | None = None,
+    ) -> str:
+        """Queues a job and gives its id. An `order`, from `queue.new_order`, may hold a FILE."""
+        order = order or queue.new_order(database)
+        # Fields that were left out stay so, since a handler may tell them from an explicit null.
+        order.append(PAYLOAD, payload.model_dump_json(exclude_unset=True, by_alias=True).encode())
+        return queue.submit(database, self.name, order, queue_key=queue_key, idempotency=idempotency)
+
+
+def run(kind: JobKind[Any], attempt: Attempt) -> None:
+    """Takes a job to its end. Only a lost lease or an unavailable database leaves it unfinished."""
+    try:
+        (encoded,) = read_sections(attempt.database, attempt.lease.job_id, [PAYLOAD])
+        kind.handler(kind.payload.model_validate_json(encoded), attempt)
+    except LeaseLostError:
+        log.info("%s is no longer this worker's.", attempt.lease.job_id)
+    except UNAVAILABLE:
+        raise
+    except OddsmithError as error:
+        queue.fail(attempt.database, attempt.lease, Problem.of_error(error))
+    except MemoryError:
+        queue.fail(attempt.database, attempt.lease, OUT_OF_MEMORY)
+    except Exception:
+        log.exception("%s failed.", attempt.lease.job_id)
+        queue.fail(attempt.database, attempt.lease, INTERNAL_ERROR)

@@ -1,0 +1,104 @@
+"""A warm worker process, which runs one job at a time and can be killed at any moment."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from ctypes import c_double
+from multiprocessing.connection import Connection
+from typing import Any
+
+from oddsmith.db.database import UNAVAILABLE, Database
+from oddsmith.jobs.attempt import Attempt, JobKind, run
+from oddsmith.jobs.queue import Lease
+from oddsmith.settings import Settings
+
+log = logging.getLogger(__name__)
+
+NICENESS = 10
+"""Predictions come before fits when both want the same core."""
+
+
+class WorkerDiedError(Exception):
+    """The process has ended."""
+
+
+class Worker:
+    """The supervisor's end of a worker process."""
+
+    def __init__(self, database: Database, settings: Settings, kinds: Sequence[JobKind[Any]]) -> None:
+        # A fork would copy the server's threads' locks and its open connections.
+        context = multiprocessing.get_context("spawn")
+        self._progress = context.RawValue(c_double)
+        self._pipe, far_end = context.Pipe()
+        # Unpickling the kinds imports their handlers, so that the first job finds them loaded.
+        arguments = far_end, self._progress, database, settings, kinds
+        self._process = context.Process(target=_serve, args=arguments, name="oddsmith-job-worker")
+        self._process.start()
+        far_end.close()
+        self._is_idle = False
+
+    @property
+    def progress(self) -> float:
+        return self._progress.value
+
+    def start(self, lease: Lease) -> None:
+        self._progress.value = 0
+        self._is_idle = False
+        with suppress(OSError):  # a death is reported by `becomes_idle`
+            self._pipe.send(lease)
+
+    def becomes_idle(self, seconds: float) -> bool:
+        """Waits that long for the process to be ready for a job."""
+        try:
+            if self._pipe.poll(0 if self._is_idle else seconds):
+                self._is_idle = self._pipe.recv()
+        except (EOFError, OSError):
+            raise WorkerDiedError from None
+        return self._is_idle
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+
+def _serve(
+    pipe: Connection,
+    progress: c_double,
+    database: Database,
+    settings: Settings,
+    kinds: Sequence[JobKind[Any]],
+) -> None:
+    _follow_the_parent()
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+    by_name = {kind.name: kind for kind in kinds}
+
+    def report(share: float) -> None:
+        progress.value = min(1.0, max(progress.value, share))
+
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(True)
+            lease = pipe.recv()
+            try:
+                run(by_name[lease.kind], Attempt(database, settings, lease, report))
+            except UNAVAILABLE as error:
+                log.warning("%s will be tried again when its lease ends: %s", lease.job_id, error)
+
+
+def _follow_the_parent() -> None:
+    """Leaves it to the parent to act on signals sent to the whole group, and dies when it does."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()

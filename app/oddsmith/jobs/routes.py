@@ -1,0 +1,29 @@
+"""/jobs"""
+
+from oddsmith.jobs import queue
+from oddsmith.jobs.schemas import Job, JobList
+from oddsmith.web.dependencies import Paging, Store
+from oddsmith.web.routing import make_router
+
+router = make_router("/jobs", "jobs")
+
+
+@router.get("")
+def list_jobs(database: Store, window: Paging) -> JobList:
+    """List jobs, newest first."""
+    return queue.page(database, window.limit, window.offset)
+
+
+@router.get("/{job_id}")
+def get_job(job_id: str, database: Store) -> Job:
+    """See how far a job has come, and what it made."""
+    return queue.find(database, job_id)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, database: Store) -> Job:
+    """Stop a job.
+
+    It leaves nothing behind. A job that has already ended stays as it is.
+    """
+    return queue.cancel(database, job_id)

@@ -1,0 +1,106 @@
+"""Wires together the side that answers requests."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from oddsmith.datasets import routes as datasets
+from oddsmith.db.background import repeating
+from oddsmith.db.database import connect
+from oddsmith.db.migrate import migrate
+from oddsmith.demo import add_demo
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.jobs import routes as jobs
+from oddsmith.jobs.supervisor import Supervisor
+from oddsmith.settings import Settings
+from oddsmith.web import health
+from oddsmith.web.docs import add_docs
+from oddsmith.web.errors import handle_errors
+from oddsmith.web.guard import SameSiteGuard, is_loopback
+from oddsmith.worker import JOB_KINDS
+
+ROUTERS = [
+    datasets.router,
+    jobs.router,
+    health.router,
+]
+
+SHUTDOWN_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    port: int
+    workers: int
+    job_workers: int
+    demo: bool
+    no_auth: bool
+
+
+def create_app(settings: Settings, *, local_only: bool) -> FastAPI:
+    database = connect(settings.database_url)
+
+    @asynccontextmanager
+    async def watching_the_store(_: FastAPI) -> AsyncIterator[None]:
+        with repeating(database.watch):
+            yield
+
+    app = FastAPI(
+        title="Oddsmith",
+        summary="From a raw file to a served, honestly evaluated classifier.",
+        description="The examples work on a server started with `--demo`.",
+        version=version("oddsmith"),
+        lifespan=watching_the_store,
+        docs_url=None,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+    )
+    # One flat list, since an included router matches each request twice over.
+    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app.state.database = database
+    app.state.settings = settings
+    app.add_middleware(SameSiteGuard, local_only=local_only)
+    handle_errors(app)
+    add_docs(app)
+    return app
+
+
+def serve(settings: Settings, options: Options) -> None:
+    """Serves, and runs jobs, until a signal ends the process."""
+    if not (is_loopback(options.host) or options.no_auth):
+        raise InvalidInputError(
+            "open_to_the_network",
+            f"Anyone who can reach {quoted(options.host)} could read and delete everything. "
+            "Add --no-auth if something else keeps them out.",
+        )
+    database = connect(settings.database_url)
+    migrate(database)
+    with Supervisor(database, settings, JOB_KINDS).running(options.job_workers):
+        if options.demo:
+            add_demo(database, wait=options.job_workers > 0)
+        config = _configure(settings, options)
+        if options.workers == 1:
+            uvicorn.Server(config).run()
+        else:
+            with repeating(database.watch):  # the app, which would do so, is in other processes
+                Multiprocess(config, [config.bind_socket()]).run()
+
+
+def _configure(settings: Settings, options: Options) -> uvicorn.Config:
+    return uvicorn.Config(
+        partial(create_app, settings, local_only=is_loopback(options.host)),
+        factory=True,
+        host=options.host,
+        port=options.port,
+        workers=options.workers,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )

@@ -1,0 +1,1 @@
+"""What every route shares: strict requests, problem replies, lists and the docs."""

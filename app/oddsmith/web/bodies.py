@@ -1,0 +1,69 @@
+"""Request bodies: bounded in size, and strict JSON whatever the Content-Type says."""
+
+import codecs
+from collections.abc import AsyncIterator
+from typing import Any
+
+import orjson
+from starlette.requests import Request
+
+from oddsmith.errors import InvalidInputError, TooLargeError
+
+MAX_BODY_BYTES = 32 * 2**20
+MAX_DEPTH = 254
+"""Where orjson stops writing, and well short of where Python stops recursing."""
+
+
+def too_large(limit: int, advice: str) -> TooLargeError:
+    return TooLargeError("too_large", f"The body is over the limit of {limit:,} bytes. {advice}")
+
+
+async def stream_body(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
+    """The body as it arrives, refused as soon as it is known to pass the limit."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large(limit, advice)
+    size = 0
+    async for piece in request.stream():
+        size += len(piece)
+        if size > limit:
+            raise too_large(limit, advice)
+        yield piece
+
+
+async def in_blocks(pieces: AsyncIterator[bytes], size: int) -> AsyncIterator[bytes]:
+    """The same bytes in blocks of at least this size, and then the rest, even if that is nothing."""
+    gathered: list[bytes] = []
+    count = 0
+    async for piece in pieces:
+        gathered.append(piece)
+        count += len(piece)
+        if count >= size:
+            yield b"".join(gathered)
+            gathered, count = [], 0
+    yield b"".join(gathered)
+
+
+async def read_body(request: Request) -> bytes:
+    advice = "Send fewer rows at a time, or upload them as a dataset."
+    return b"".join([piece async for piece in stream_body(request, MAX_BODY_BYTES, advice)])
+
+
+def parse_json(body: bytes) -> Any:
+    """Refuses NaN, infinities, half characters, bytes that are not UTF-8, and deep nesting."""
+    if not body:
+        raise InvalidInputError("invalid_json", "The body is empty. Send a JSON object.")
+    try:
+        value = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
+        if len(body) > 2 * MAX_DEPTH and body.count(b"[") + body.count(b"{") > MAX_DEPTH:
+            orjson.dumps(value)  # by far the quickest way to measure the depth
+    except orjson.JSONDecodeError as error:
+        raise InvalidInputError(
+            "invalid_json",
+            f"The body is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
+            "Send UTF-8, with double quotes, and null for what is not a finite number.",
+        ) from None
+    except orjson.JSONEncodeError:
+        raise InvalidInputError(
+            "invalid_json", f"The body is nested more than {MAX_DEPTH} levels deep. Flatten it."
+        ) from None
+    return value

@@ -1,0 +1,36 @@
+"""Errors as HTTP tells them: RFC 9457 problem details."""
+
+from http import HTTPStatus
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from oddsmith.errors import ConflictError, NotFoundError, OddsmithError, TooLargeError
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413}
+# Python renamed these in 3.13, and a title should not depend on the interpreter.
+_TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
+
+
+class Problem(BaseModel):
+    """Why a request or a job failed."""
+
+    status: int
+    title: str
+    code: str = Field(description="Stable, for programs to test.")
+    detail: str = Field(description="Where the fault is, and what to do about it.")
+
+    @classmethod
+    def of(cls, status: int, code: str, detail: str) -> Self:
+        title = _TITLES.get(status) or HTTPStatus(status).phrase
+        return cls(status=status, title=title, code=code, detail=detail)
+
+    @classmethod
+    def of_error(cls, error: OddsmithError) -> Self:
+        status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
+        return cls.of(status, error.code, error.detail)
+
+
+INTERNAL_ERROR = Problem.of(500, "internal_error", "Oddsmith has a fault. Its log says where.")

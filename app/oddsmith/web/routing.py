@@ -1,0 +1,93 @@
+"""Routers whose routes read JSON strictly, refuse unknown options and document their errors."""
+
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from functools import cached_property
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import ParamTypes
+from fastapi.routing import APIRoute
+from starlette.datastructures import Headers, QueryParams
+
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.web.bodies import parse_json, read_body
+from oddsmith.web.problems import MEDIA_TYPE
+
+_MEANINGS = {
+    403: "The request comes from another site's page.",
+    404: "A reference names nothing.",
+    409: "What is stored forbids it.",
+    413: "The request is past a size limit.",
+    422: "The request cannot be used as it is.",
+    503: "The database is unavailable.",
+}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, for errors beyond the 403, 422 and 503 that any route may give."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+
+
+def make_router(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=Route, responses=problems(403, 422, 503))
+
+
+class Route(APIRoute):
+    """Its operation id is its function's name, and its summary the first line of the docstring."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, endpoint, **options)
+        self.operation_id = self.unique_id = self.name
+        headline, _, rest = self.description.partition("\n")
+        self.summary, self.description = headline.removesuffix("."), rest.strip()
+        if self.param_convertors:
+            self.responses = problems(404) | self.responses
+        if self.body_field or "requestBody" in (self.openapi_extra or {}):
+            self.responses = problems(413) | self.responses
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            if request.scope["query_string"]:
+                self._check_options(request.query_params)
+            if self.body_field:
+                request = _JsonRequest(request, await read_body(request))
+            return await handle(request)
+
+        return handle_strictly
+
+    @cached_property
+    def _options(self) -> list[str]:
+        # The fields of a model of query options say nothing of where they are sent.
+        return [
+            field.alias
+            for field in get_flat_params(self.dependant)
+            if getattr(field.field_info, "in_", ParamTypes.query) is ParamTypes.query
+        ]
+
+    def _check_options(self, query: QueryParams) -> None:
+        for option, count in Counter(name for name, _ in query.multi_items()).items():
+            if option not in self._options:
+                known = listed(self._options, most=20) or "none"
+                raise InvalidInputError(
+                    "unknown_option", f"There is no query option {quoted(option)}. This route takes {known}."
+                )
+            if count > 1:
+                raise InvalidInputError(
+                    "invalid_request", f"The query option {quoted(option)} is repeated. Give it once."
+                )
+
+
+class _JsonRequest(Request):
+    """A request that FastAPI finds already parsed, and labelled as JSON."""
+
+    def __init__(self, request: Request, body: bytes) -> None:
+        super().__init__(request.scope, request.receive)
+        self._body = body
+        self._json = parse_json(body)
+        others = [header for header in request.headers.raw if header[0] != b"content-type"]
+        self._headers = Headers(raw=[*others, (b"content-type", b"application/json")])

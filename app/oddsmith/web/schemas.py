@@ -1,0 +1,66 @@
+"""The shapes that requests and replies of every resource are built from."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from oddsmith.db.references import ID_PREFIXES, LONGEST_NAME, is_name
+from oddsmith.errors import listed, quoted
+
+Item = TypeVar("Item")
+
+
+class Request(BaseModel):
+    """A body or a part of one: a misspelt field is refused, and so is a number that is not finite."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True)
+
+
+class Reply(BaseModel):
+    """A reply or a part of one. It takes its fields from a dict or an object, and ignores the rest."""
+
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+def omitted_if_none(**options: Any) -> Any:
+    """The default of a reply's optional field, which is left out and not written as null."""
+    return Field(default=None, exclude_if=lambda value: value is None, **options)
+
+
+def _checked_name(name: str) -> str:
+    if not is_name(name):
+        raise ValueError(
+            f"{quoted(name)} cannot be a name. Use up to {LONGEST_NAME} letters, digits and . _ -, starting "
+            f'with a letter or digit. "import" and the prefixes {listed(ID_PREFIXES)} are reserved'
+        )
+    return name
+
+
+Name = Annotated[str, AfterValidator(_checked_name)]
+
+
+class Notice(Reply):
+    """A warning: the work was done, and this is worth knowing about it."""
+
+    code: str
+    message: str
+    column: str | None = omitted_if_none()
+
+
+class Resource(Reply):
+    id: str
+    created_at: datetime
+
+
+class NamedResource(Resource):
+    name: str | None
+    version: int | None
+
+
+class Page(Reply, Generic[Item]):
+    """Subclass it for each kind of item, so that the schema has a readable name."""
+
+    items: list[Item]
+    total: int
+    """How many there are on all the pages together."""

@@ -1,0 +1,29 @@
+"""Wires together the side that runs jobs."""
+
+import logging
+import time
+from typing import Any
+
+from oddsmith.datasets.service import UPLOAD
+from oddsmith.db.background import repeating
+from oddsmith.db.database import connect
+from oddsmith.db.migrate import migrate
+from oddsmith.jobs.attempt import JobKind
+from oddsmith.jobs.supervisor import Supervisor
+from oddsmith.settings import Settings
+
+log = logging.getLogger(__name__)
+
+JOB_KINDS: list[JobKind[Any]] = [
+    UPLOAD,
+]
+
+
+def work(settings: Settings, job_workers: int) -> None:
+    """Runs jobs until a signal ends the process."""
+    database = connect(settings.database_url)
+    migrate(database)
+    with repeating(database.watch), Supervisor(database, settings, JOB_KINDS).running(job_workers):
+        log.info("Waiting for jobs.")
+        while True:
+            time.sleep(3600)

@@ -1,0 +1,64 @@
+"""Tests that use a store run on SQLite, and on Postgres too when TEST_POSTGRES_URL names a server."""
+
+import os
+import secrets
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from hypothesis import settings
+from sqlalchemy import make_url
+
+from oddsmith.db.database import connect
+from oddsmith.db.migrate import migrate
+
+pytest.register_assert_rewrite("tests.service")
+
+from tests.service import serve  # noqa: E402
+
+POSTGRES_URL = os.environ.get("TEST_POSTGRES_URL")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@contextmanager
+def empty_store(backend, folder):
+    if backend == "sqlite":
+        yield f"sqlite:///{folder / 'oddsmith.db'}"
+        return
+    name = f"oddsmith_test_{secrets.token_hex(6)}"
+    with psycopg.connect(POSTGRES_URL, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+        try:
+            yield make_url(POSTGRES_URL).set(database=name).render_as_string(hide_password=False)
+        finally:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"] if POSTGRES_URL else ["sqlite"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def api(backend, tmp_path_factory):
+    """One running service with the demo, shared by all tests: give what you name a name of its own."""
+    with empty_store(backend, tmp_path_factory.mktemp("store")) as url, serve(url, "--demo") as service:
+        yield service
+
+
+@pytest.fixture
+def database_url(backend, tmp_path):
+    """An empty store of this test's own, to `serve`."""
+    with empty_store(backend, tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+def database(database_url):
+    """That store, migrated and open in this process."""
+    database = connect(database_url)
+    migrate(database)
+    yield database
+    database.engine.dispose()
