@@ -27,13 +27,13 @@ HAM = (
     "birthday, have a lovely day|the parcel came, I put it by the door|I'm cooking {day} if you want to come|"
     "just got home, so tired|could you send me the photos?|the doctor can see me {day} {time}|{name} won a "
     "prize at school|I need to go to the bank {day}|my phone is nearly dead|that film was really good",
-    "||||See you soon.|Love you.|Let me know.|No rush.|Talk later.|Say hi to {name}.|x|Bring the {thing}.",
+    "|||See you soon.|Love you.|Let me know.|No rush.|Talk later.|Say hi to {name}.|x|Bring the {thing}.",
 )
 
 SPAM = (
     "|||URGENT!|Congratulations!|WINNER!|Final notice:|Dear customer,|FREE MSG:|Hi,|Alert:",
     "you have won {prize}|your number was selected for {prize} worth {sum}|your {account} is suspended|"
-    "we tried to deliver your parcel but a fee is due|you are owed a refund of {sum}|get a loan of {sum} with "
+    "your parcel is held until a fee is paid|you are owed a refund of {sum}|get a loan of {sum} with "
     "no credit check|earn {sum} a week from home|claim {prize} before midnight|free entry to our weekly draw "
     "for {sum}|unusual activity was found on your {account}|exclusive offer, 80% off {day} only|your free "
     "ringtones are waiting|double your money with crypto, guaranteed|you have 1 new voicemail",

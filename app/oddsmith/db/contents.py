@@ -7,7 +7,6 @@ owner visible. It is removed the same way round: discarded at once, then swept a
 import io
 import threading
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -40,18 +39,17 @@ class Draft:
         self.owner = owner
         self._transaction = transaction
         self._job_id = job_id
-        self._sizes: Counter[str] = Counter()
+        self._sizes: dict[str, int] = {}
         self._pending: list[dict[str, Any]] = []
         self._pending_bytes = 0
         self._stored = False
 
     def append(self, section: str, data: bytes | memoryview) -> None:
         """Adds to the end of a section. `data` is not copied, so it must not change afterwards."""
-        view = memoryview(data).cast("B") if len(data) else memoryview(b"")
-        if not view and section in self._sizes:
-            return
-        for start in range(0, len(view) or 1, PART_BYTES):
-            part = view[start : start + PART_BYTES]
+        self._sizes.setdefault(section, 0)
+        view = memoryview(data)
+        for start in range(0, view.nbytes, PART_BYTES):
+            part = view.cast("B")[start : start + PART_BYTES]
             self._pending.append({"section": section, "start": self._sizes[section], "data": part})
             self._sizes[section] += len(part)
             self._pending_bytes += len(part)
@@ -62,6 +60,8 @@ class Draft:
 
     def keep(self, connection: Connection, *, for_job: str | None = None) -> None:
         """Writes the rest. The content then lasts until it is discarded, or until that job ends."""
+        empty = [section for section, size in self._sizes.items() if not size]
+        self._pending += [{"section": section, "start": 0, "data": b""} for section in empty]
         self._store(connection, for_job, None)
 
     def abandon(self) -> None:

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from oddsmith.errors import InvalidInputError, TooLargeError
 
 MAX_BODY_BYTES = 32 * 2**20
-MAX_DEPTH = 254
-"""Where orjson stops writing, and well short of where Python stops recursing."""
+MAX_DEPTH = 32
+_ORJSON_WRITES_TO_DEPTH = 254
 
 
 def too_large(limit: int, advice: str) -> TooLargeError:
@@ -54,16 +54,25 @@ def parse_json(body: bytes) -> Any:
         raise InvalidInputError("invalid_json", "The body is empty. Send a JSON object.")
     try:
         value = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
-        if len(body) > 2 * MAX_DEPTH and body.count(b"[") + body.count(b"{") > MAX_DEPTH:
-            orjson.dumps(value)  # by far the quickest way to measure the depth
     except orjson.JSONDecodeError as error:
         raise InvalidInputError(
             "invalid_json",
             f"The body is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
             "Send UTF-8, with double quotes, and null for what is not a finite number.",
         ) from None
-    except orjson.JSONEncodeError:
+    if body.count(b"[") + body.count(b"{") > MAX_DEPTH and _is_too_deep(value):
         raise InvalidInputError(
-            "invalid_json", f"The body is nested more than {MAX_DEPTH} levels deep. Flatten it."
-        ) from None
+            "invalid_json", f"The body is nested over {MAX_DEPTH} levels deep. Flatten it."
+        )
     return value
+
+
+def _is_too_deep(value: object) -> bool:
+    # Having orjson write it, and give up at its own limit, is many times quicker than a walk in Python.
+    for _ in range(_ORJSON_WRITES_TO_DEPTH - MAX_DEPTH):
+        value = [value]
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return True
+    return False

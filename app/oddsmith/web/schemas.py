@@ -1,9 +1,9 @@
 """The shapes that requests and replies of every resource are built from."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, model_validator
 
 from oddsmith.db.references import ID_PREFIXES, LONGEST_NAME, is_name
 from oddsmith.errors import listed, quoted
@@ -15,6 +15,25 @@ class Request(BaseModel):
     """A body or a part of one: a misspelt field is refused, and so is a number that is not finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_booleans_from_numbers(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        request = validate(given)
+        if (field := _boolean_read_as_number(given, vars(request))) is not None:
+            raise ValueError(f"{quoted(field)} must be a number, not true or false")
+        return request
+
+
+def _boolean_read_as_number(given: object, read: object) -> str | None:
+    """The key of a value that pydantic has quietly turned from `true` into 1."""
+    if isinstance(given, dict) and isinstance(read, dict):
+        for key, value in given.items():
+            if isinstance(value, bool) and type(read.get(key)) in (int, float):
+                return str(key)
+            if (inner := _boolean_read_as_number(value, read.get(key))) is not None:
+                return f"{key}.{inner}"
+    return None
 
 
 class Reply(BaseModel):

@@ -32,6 +32,10 @@ def _sentence(fault: Mapping[str, Any], body: object) -> str:
         return f"{subject} is not known here. Check its spelling against /docs."
     if fault["type"] in _NOT_AN_OBJECT:
         return f"{subject} must be a JSON object."
+    if fault["type"] == "union_tag_invalid":
+        context = fault["ctx"]
+        choice = f"{context['discriminator']} is {quoted(context['tag'])}"
+        return f"{subject}: {choice}, but must be one of {context['expected_tags']}."
     message = str(fault["msg"]).removeprefix("Value error, ").removesuffix(".")
     return f"{subject}: {message[:400]}."
 

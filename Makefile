@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# `make run` installs only what serving needs; the other targets add the tools.
+RUNTIME := $(VENV)/.runtime-installed
+TOOLS := $(VENV)/.tools-installed
+
+.PHONY: run test lint format requirements
+
+run: $(RUNTIME)
+	$(BIN)/oddsmith serve --demo $(ARGS)
+
+test: $(TOOLS)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: $(TOOLS)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# Keeps the pins that still fit pyproject.toml. `make requirements ARGS=--upgrade` moves them all.
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
+requirements: $(BIN)/uv
+	$(PIN) pyproject.toml -o requirements.txt
+	$(PIN) --group dev --constraint requirements.txt -o requirements-dev.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Oddsmith needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+$(RUNTIME): pyproject.toml requirements.txt | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --no-compile -r requirements.txt -e .
+	touch $@
+
+$(TOOLS): $(RUNTIME) requirements-dev.txt
+	$(BIN)/pip install --disable-pip-version-check --no-compile -r requirements-dev.txt
+	touch $@

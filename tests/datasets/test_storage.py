@@ -1,0 +1,50 @@
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from oddsmith.datasets import storage
+from oddsmith.datasets.schemas import UploadOptions
+from oddsmith.datasets.service import UPLOAD
+from oddsmith.datasets.storage import DatasetWriter, open_dataset
+from oddsmith.jobs import queue
+from oddsmith.jobs.attempt import Attempt
+from oddsmith.settings import Settings
+from oddsmith.tabular.reading import TableSummary
+from oddsmith.tabular.schema import Column
+
+NUMBERS = {f"x{index}": np.arange(10.0) + index for index in range(199)}
+TABLE = pa.record_batch(NUMBERS | {"y": pa.array([*"abcabcabc", None]).dictionary_encode()})
+COLUMNS = (*(Column(name, "number") for name in NUMBERS), Column("y", "category", missing_markers=("?",)))
+
+
+@pytest.fixture
+def dataset(database):
+    UPLOAD.submit(database, UploadOptions())
+    writer = DatasetWriter(Attempt(database, Settings(), queue.claim(database, [UPLOAD.name], 60), print))
+    for start in (0, 4, 8):
+        writer.write(TABLE.slice(start, 4))
+    writer.finish(TableSummary(list(COLUMNS), 10, {}, []), "wide")
+    return open_dataset(database, "wide")
+
+
+def test_any_columns_come_back_in_the_order_asked(dataset):
+    copy = pickle.loads(pickle.dumps(dataset))
+    assert (copy.columns, copy.chunk_sizes) == (COLUMNS, (4, 4, 2))
+    for names in (["y", "x7", "x198", "x6"], TABLE.schema.names, []):
+        assert copy.load(2, names).equals(TABLE.slice(8).select(names))
+
+
+def test_one_column_is_read_without_the_rest(dataset, monkeypatch):
+    fetched = []
+    decode = storage._decode
+    monkeypatch.setattr(storage, "_decode", lambda stripe: fetched.append(decode(stripe)) or fetched[-1])
+    dataset.load(0, ["y"])
+    assert [stripe.num_columns for stripe in fetched] == [4]
+
+
+def test_a_range_of_rows_may_cross_chunks(dataset):
+    for start, stop in [(0, 10), (3, 9), (4, 8), (5, 5), (9, 99), (50, 60)]:
+        rows = [row for batch in dataset.batches(start, stop) for row in batch.to_pylist()]
+        assert rows == TABLE.to_pylist()[start:stop]

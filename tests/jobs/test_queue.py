@@ -1,0 +1,107 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from oddsmith.db.catalog import EVALUATIONS
+from oddsmith.db.contents import TRANSACTION_BYTES, read_sections
+from oddsmith.errors import NotFoundError
+from oddsmith.jobs import queue
+from oddsmith.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
+from oddsmith.jobs.queue import Idempotency
+from oddsmith.settings import Settings
+from tests.jobs.errands import ERRAND, Errand
+
+
+def submit(database, do="finish", **options):
+    return ERRAND.submit(database, Errand(do=do), **options)
+
+
+def claim(database, seconds=60):
+    lease = queue.claim(database, [ERRAND.name], seconds)
+    return lease and Attempt(database, Settings(), lease, progress=print)
+
+
+def results(database):
+    with database.read() as connection:
+        return [entry.summary for entry in EVALUATIONS.page(connection, 10, 0)[0]]
+
+
+def test_each_job_goes_to_one_worker(database):
+    submitted = [submit(database) for _ in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        attempts = list(pool.map(lambda _: claim(database), range(24)))
+    assert sorted(attempt.lease.job_id for attempt in attempts if attempt) == sorted(submitted)
+
+
+def test_a_job_of_an_unknown_kind_is_left_for_a_newer_release(database):
+    submit(database)
+    assert queue.claim(database, ["other"], 60) is None
+
+
+def test_jobs_with_one_key_run_one_at_a_time_in_order(database):
+    first, second, other = (submit(database, queue_key=key) for key in "aab")
+    running = claim(database)
+    assert [running.lease.job_id, claim(database).lease.job_id, claim(database)] == [first, other, None]
+    run(ERRAND, running)
+    assert claim(database).lease.job_id == second
+
+
+def test_a_silent_worker_loses_its_job_and_can_write_nothing(database):
+    job_id = submit(database)
+    stale = claim(database, seconds=-1)
+    queue.recover_abandoned(database)
+    fresh = claim(database)
+    queue.recover_abandoned(database)
+    with pytest.raises(LeaseLostError):
+        stale.draft("late").append("data", bytes(TRANSACTION_BYTES))
+    assert not queue.renew(database, stale.lease, 60, 0.5)
+    for attempt in (stale, fresh, stale):
+        run(ERRAND, attempt)
+    assert (queue.find(database, job_id).status, results(database)) == ("succeeded", [{"attempt": 2}])
+
+
+def test_three_crashes_fail_a_job_and_shutdowns_do_not_count(database):
+    job_id = submit(database)
+    statuses = []
+    for _ in range(3):
+        queue.release(database, claim(database).lease)
+        queue.record_crash(database, claim(database).lease.is_held)
+        statuses.append(queue.find(database, job_id).status)
+    assert statuses == ["queued", "queued", "failed"]
+    assert queue.find(database, job_id).error.code == "worker_crashed"
+
+
+def test_a_cancelled_job_leaves_nothing(database):
+    job_id = submit(database)
+    attempt = claim(database)
+    attempt.draft("half").append("data", bytes(TRANSACTION_BYTES))
+    assert queue.cancel(database, job_id).status == "cancelled"
+    run(ERRAND, attempt)
+    assert (queue.find(database, job_id).status, results(database)) == ("cancelled", [])
+    with pytest.raises(NotFoundError):
+        read_sections(database, "half", ["data"])
+
+
+@pytest.mark.parametrize(
+    ("do", "error"),
+    [
+        ("finish", None),
+        ("refuse", (422, "no_good")),
+        ("exhaust", (413, "out_of_memory")),
+        ("bug", (500, "internal_error")),
+    ],
+)
+def test_a_job_ends_once_and_its_payload_goes(database, do, error):
+    job_id = submit(database, do)
+    run(ERRAND, claim(database))
+    job = queue.cancel(database, job_id)
+    assert job.status == ("failed" if error else "succeeded")
+    assert (job.error and (job.error.status, job.error.code)) == error
+    with pytest.raises(NotFoundError):
+        read_sections(database, job_id, [PAYLOAD])
+
+
+def test_retries_that_race_make_one_job(database):
+    with ThreadPoolExecutor(8) as pool:
+        ids = set(pool.map(lambda _: submit(database, idempotency=Idempotency("key", "same")), range(8)))
+    assert len(ids) == queue.page(database, 10, 0).total == 1

@@ -1,0 +1,38 @@
+from tests.service import problem
+
+FILE = b"x,y\n1,a\n2,b\n"
+
+
+def test_a_quick_job_gives_its_resource(api):
+    reply = api.http.post("/datasets", content=FILE)
+    assert reply.status_code == 201
+    assert api.get(reply.headers["location"]) == reply.json()
+
+
+def test_no_wait_always_gives_the_job(api):
+    for file, status in [(FILE, "succeeded"), (b"", "failed")]:
+        reply = api.http.post("/datasets?wait=0", content=file)
+        assert (reply.status_code, reply.headers["location"]) == (202, f"/jobs/{reply.json()['id']}")
+        job = api.ended(reply.json()["id"])
+        assert (job["kind"], job["status"]) == ("upload", status)
+        assert api.get("/jobs", limit=1)["items"] == [job]
+
+
+def test_a_failed_job_gives_its_own_error(api):
+    reply = api.http.post("/datasets", content=b"")
+    assert problem(reply) == api.get(reply.headers["location"])["error"]
+
+
+def test_a_repeated_key_gives_the_first_result_or_is_refused(api):
+    def send(query, file=FILE):
+        return api.http.post(f"/datasets?{query}", content=file, headers={"Idempotency-Key": "retried"})
+
+    assert api.finish(send("name=retried&wait=0")) == api.finish(send("wait=30&name=retried"))
+    assert api.get("/datasets", name="retried")["total"] == 1
+    for different in (send("name=other"), send("name=retried", FILE + b"3,c\n")):
+        assert problem(different)["code"] == "idempotency_key_reused"
+
+
+def test_an_unknown_job_is_not_found(api):
+    problem(api.http.get("/jobs/job_0"), 404)
+    problem(api.http.post("/jobs/%00/cancel"), 404)
