@@ -24,6 +24,9 @@ BLAS_THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# Read by glibc in the processes that we start. By default it hands each chunk's memory back to the
+# system and faults it in again for the next, which takes longer than reading the chunk.
+ALLOCATOR_DEFAULTS = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 DEFAULT_JOB_WORKERS = 2
 JOB_WORKERS_HELP = "How many jobs may run at once, each in a process of its own."
 
@@ -82,6 +85,8 @@ def main() -> None:
     # The cores are used through partitions. BLAS's own threads would only fight them, and would make
     # the last bits of a result depend on the machine.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    for variable, value in ALLOCATOR_DEFAULTS.items():
+        os.environ.setdefault(variable, value)
     logging.basicConfig(format="%(levelname)s:  %(message)s")
     logging.getLogger("oddsmith").setLevel(logging.INFO)
     # Unwind as on Ctrl-C, so that running jobs are handed back to the queue.

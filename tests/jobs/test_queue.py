@@ -39,7 +39,7 @@ def test_a_job_of_an_unknown_kind_is_left_for_a_newer_release(database):
 
 
 def test_jobs_with_one_key_run_one_at_a_time_in_order(database):
-    first, second, other = (submit(database, queue_key=key) for key in "aab")
+    first, second, other = (submit(database, queue_key=key) for key in "\0\0b")
     running = claim(database)
     assert [running.lease.job_id, claim(database).lease.job_id, claim(database)] == [first, other, None]
     run(ERRAND, running)

@@ -66,7 +66,7 @@ class DatasetColumn(Reply):
     @model_validator(mode="before")
     @classmethod
     def _lift_profile(cls, column: dict[str, Any]) -> dict[str, Any]:
-        return column | column.get("profile", {})
+        return {**column, **column.get("profile", {})}
 
 
 class Dataset(NamedResource):

@@ -4,8 +4,9 @@ import sqlite3
 import threading
 import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,13 @@ from oddsmith.errors import InvalidInputError
 PATIENCE_SECONDS = 60
 """How long to wait for a lock or a connection."""
 
+_BINARY_FORMAT = 1
+
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 """What is raised when the database is down, full or busy, as against misused."""
 
 
-class Database:
+class Database(ABC):
     """A pool of connections. It pickles as its URL, so that another process opens its own."""
 
     def __init__(self, url: str, engine: sa.Engine) -> None:
@@ -34,9 +37,9 @@ class Database:
     def __reduce__(self) -> tuple[Callable[[str], "Database"], tuple[str]]:
         return connect, (self.url,)
 
+    @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement sees what has been committed by then."""
-        raise NotImplementedError
 
     @contextmanager
     def write(self, *, quiet: bool = False) -> Iterator[Connection]:
@@ -50,12 +53,12 @@ class Database:
         if not quiet:
             self.changes.announce()
 
+    @abstractmethod
     def watch(self, stop: threading.Event) -> None:
         """Announces other processes' writes to `changes`, until told to stop."""
-        raise NotImplementedError
 
-    def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]:
-        raise NotImplementedError
+    @abstractmethod
+    def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
 
 
 class Sqlite(Database):
@@ -71,10 +74,10 @@ class Sqlite(Database):
         return self.engine.connect()
 
     def watch(self, stop: threading.Event) -> None:
-        with self.read() as connection:
+        with closing(self._open()) as connection:
             seen = None
             while not stop.wait(0.01):
-                version = connection.exec_driver_sql("PRAGMA data_version").scalar()
+                version = connection.execute("PRAGMA data_version").fetchone()
                 if version != seen:
                     seen = version
                     self.changes.announce()
@@ -90,7 +93,7 @@ class Sqlite(Database):
         connection = sqlite3.connect(
             self._path, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
-        connection.execute("PRAGMA page_size = 32768")  # blobs move twice as fast as on 4 KB pages
+        connection.execute("PRAGMA page_size = 32768")  # content is large, and moves faster in large pages
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
@@ -113,6 +116,7 @@ class Postgres(Database):
         engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
             connect_args={"connect_timeout": url.query.get("connect_timeout", 10)},
+            client_encoding="utf8",
             pool_pre_ping=True,
             pool_timeout=PATIENCE_SECONDS,
             hide_parameters=True,
@@ -125,13 +129,11 @@ class Postgres(Database):
         return self._reader.connect()
 
     def watch(self, stop: threading.Event) -> None:
-        import psycopg
-
         with self.read() as connection:
             connection.exec_driver_sql("LISTEN oddsmith")
             driver: Any = connection.connection.driver_connection
             self.changes.announce()  # whatever happened while no one listened
-            with suppress(psycopg.OperationalError):
+            with suppress(self.engine.dialect.loaded_dbapi.OperationalError):
                 while not stop.is_set():
                     for _ in driver.notifies(timeout=0.25):
                         self.changes.announce()
@@ -148,7 +150,7 @@ class Postgres(Database):
 def _choose_format(_: Connection, cursor: Any, _sql: str, _values: Any, context: Any, _many: bool) -> None:
     # In Postgres's text format a blob travels as hexadecimal, several times slower.
     if context is not None and context.execution_options.get("binary_results"):
-        cursor.format = 1
+        cursor.format = _BINARY_FORMAT
 
 
 @cache

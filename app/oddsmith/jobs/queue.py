@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
@@ -63,7 +64,7 @@ def submit(
     idempotency: Idempotency | None = None,
 ) -> str:
     """Queues a job and gives its id. Jobs with one `queue_key` run one at a time, in order."""
-    row = {"id": order.owner, "kind": kind, "status": JobStatus.QUEUED, "queue_key": queue_key}
+    row = {"id": order.owner, "kind": kind, "status": JobStatus.QUEUED}
     with database.write() as connection:
         if idempotency is not None:
             if first := _first_submitted(connection, idempotency):
@@ -73,6 +74,7 @@ def submit(
         order.keep(connection, for_job=order.owner)
         if queue_key is not None:
             lock(connection, queue_key)  # so that they commit in the order of their serials
+            row["queue_key"] = sha256(queue_key.encode()).hexdigest()  # it may be any text of a user's
         connection.execute(jobs.insert(), row)
     return order.owner
 

@@ -121,6 +121,7 @@ class Submitter:
         if job.status in UNFINISHED or not self.wait:
             return _located(job, 202, job_path)
         if job.status == JobStatus.SUCCEEDED and job.result:
+            self.database.changes.announce()  # no cache may lag behind what this client is told
             return _located(describe(self.database, job.result.rpartition("/")[2]), 201, job.result)
         cancelled = Problem.of(409, "cancelled", f"The job {job.id} was cancelled before it ended.")
         return problem_response(job.error or cancelled, {"Location": job_path})
