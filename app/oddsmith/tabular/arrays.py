@@ -45,6 +45,10 @@ def null_where(mask: pa.Array, cells: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, cells.type), cells) if mask.true_count else cells
 
 
+def nan_as_null(numbers: pa.Array) -> pa.Array:
+    return null_where(pc.is_nan(numbers), numbers)
+
+
 def trimmed(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(cells, PADDING)
 
@@ -71,7 +75,7 @@ def to_numbers(cells: pa.Array, column: Column, first_row: int) -> pa.Array:
             easy = pc.replace_substring(easy, ",", ".")
         read = partial(read_number, column)
         rest = map_distinct(null_where(plain, cells), read, pa.float64(), column.name, first_row)
-        cells = pc.coalesce(easy.cast(pa.float64()), null_where(pc.is_nan(rest), rest))
+        cells = pc.coalesce(easy.cast(pa.float64()), nan_as_null(rest))
     if markers := marker_numbers(column.missing_markers, column.decimal):
         # Not pc.is_in, which tells 0.0 from -0.0.
         cells = null_where(pa.array(np.isin(cells.to_numpy(zero_copy_only=False), list(markers))), cells)

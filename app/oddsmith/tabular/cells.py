@@ -46,6 +46,8 @@ def read_number(column: Column, cell: object) -> float:
     if column.type == "date":
         moment = read_date(column, cell)
         return math.nan if moment is None else (moment - _EPOCH).total_seconds()
+    if isinstance(cell, bool):
+        raise CellError(f"{str(cell).lower()} is not a number. Send a number, or null if it is unknown.")
     if isinstance(cell, (float, int)) and -_LARGEST <= cell <= _LARGEST:
         value = float(cell)
     elif isinstance(cell, str):
@@ -193,7 +195,8 @@ def _written_number(column: Column, text: str) -> float:
     ):
         known = f"is in {quoted(column.unit)}" if column.unit else "has none"
         raise CellError(
-            f"{quoted(text)} has the unit {quoted(written.unit)}, but the column {known}. Send a plain number."
+            f"{quoted(text)} has the unit {quoted(written.unit)}, but the column {known}. "
+            "Send a plain number."
         )
     if written.ambiguous and column.decimal == "," and "." in text and not column.grouped:
         raise CellError(

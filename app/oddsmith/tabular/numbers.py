@@ -33,9 +33,10 @@ MEASURE = r"[mkµ]?g|lbs?|oz|[mck]?m|mi|ft|in|m[lL]|[lL]|m?s|sec|min|h|km/h|mph|
 PERCENT_OR_CURRENCY = re.compile(f"%|{CURRENCY}")
 _WRITTEN = re.compile(
     rf"(?P<before>[(+-]?) ?(?P<currency>{CURRENCY})? ?(?P<sign>[(+-]?)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][+-]?[0-9]+)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?"
     rf"(?: ?(?P<symbol>[%‰]|°[CF]?|{CURRENCY})| (?P<measure>{MEASURE}))?(?P<after>[)-]?)"
 )
+PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 _SIGNS = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}
 _CODE = re.compile(r"0[0-9]|\+[0-9]{10,}$")
 

@@ -65,7 +65,7 @@ class ReadOptions:
 class Limits:
     max_bytes: int = 4 * 2**30
     """Of the file, before and after unpacking."""
-    max_cells: int = 2_000_000_000
+    max_cells: int = 500_000_000
     max_columns: int = 50_000
     max_cell_bytes: int = 16 * 2**20
     max_row_bytes: int = 64 * 2**20

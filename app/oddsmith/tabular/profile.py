@@ -195,6 +195,8 @@ def _words(name: str) -> list[str]:
 
 def _is_id_name(name: str) -> bool:
     words = _words(name) or [""]
-    joined = re.fullmatch(r"(user|customer|client|patient|order|record|emp|member)id", words[-1])
+    joined = re.fullmatch(
+        r"(user|customer|client|patient|order|record|member)id|__index_level_\d+__", name.lower()
+    )
     # "price_index" is a measurement, so only "id" may share the name with other words.
     return "id" in words or words[-1] in _ID_ENDINGS or set(words) <= _ID_WORDS or joined is not None

@@ -1,0 +1,51 @@
+"""Cuts a table into the chunks that every later fit takes as its partitions.
+
+The cuts depend on the table alone, so the same rows give the same results from any format.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_CHUNK_BYTES = 8_000_000
+_USUAL_ROWS = 20_000
+_MOST_ROWS = 250_000
+_FEWEST_WIDE_ROWS = 500
+_USUAL_CHUNKS = 50
+_MOST_STRING_BYTES = 32_000_000
+
+
+def chunk_count(rows: int, columns: int, text_characters: int) -> int:
+    """Text counts double, for the work that tokenising it takes."""
+    rows_in_chunk = min(max(rows // _USUAL_CHUNKS, _USUAL_ROWS), _MOST_ROWS)
+    rows_in_chunk = min(rows_in_chunk, max(_CHUNK_BYTES // (8 * columns), _FEWEST_WIDE_ROWS))
+    return min(max(-(-rows // rows_in_chunk), -(-2 * text_characters // _CHUNK_BYTES)), rows)
+
+
+def rechunk(batches: Iterable[pa.RecordBatch], rows: int, count: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in `count` equal chunks, cut further only where long strings crowd together."""
+    ends = (rows * number // count for number in range(1, count + 1))
+    end, done, room = next(ends), 0, _MOST_STRING_BYTES
+    pieces = []
+    for batch in batches:
+        sizes = _string_bytes(batch)
+        start = 0
+        while start < len(batch):
+            running = np.cumsum(sizes[start : start + end - done])
+            taken = min(int(np.searchsorted(running, room)) + 1, len(running))
+            pieces.append(batch.slice(start, taken))
+            start, done, room = start + taken, done + taken, room - int(running[taken - 1])
+            if done == end or room <= 0:
+                yield pa.concat_batches(pieces)
+                pieces, room = [], _MOST_STRING_BYTES
+                end = next(ends, rows) if done == end else end
+
+
+def _string_bytes(batch: pa.RecordBatch) -> np.typing.NDArray[np.int64]:
+    sizes = np.zeros(len(batch), np.int64)
+    for position, kind in enumerate(batch.schema.types):
+        if pa.types.is_string(kind):
+            sizes += pc.binary_length(batch.column(position)).fill_null(0).to_numpy()
+    return sizes

@@ -1,0 +1,111 @@
+"""The rows of a prediction request that is sent as CSV.
+
+The model knows its columns' names, so the header is looked up and not guessed, and no row is taken
+for units or totals: each row sent gets its prediction.
+"""
+
+import io
+from collections.abc import Sequence
+from itertools import islice
+
+from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.tabular.formats.delimited import skip_opening, wrong_width
+from oddsmith.tabular.formats.detect import open_upload
+from oddsmith.tabular.formats.dialect import CANDIDATES, find_dialect
+from oddsmith.tabular.formats.grid import extent
+from oddsmith.tabular.formats.records import ONE_COLUMN, Dialect, Record, split_records, trial_records
+from oddsmith.tabular.names import unique_names
+from oddsmith.tabular.numbers import parse_number
+from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import PADDING, Column, find_name, fold
+
+Rows = list[dict[str, str | None]]
+
+_OPTIONS = ReadOptions(format="csv")
+_HEADER_LINES = 20
+_LIMITS = Limits(max_bytes=2**28)
+
+
+def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> Rows:
+    """The rows of a CSV body, their cells left as text for the model's `columns` to read."""
+    with open_upload(io.BytesIO(body), _OPTIONS, _LIMITS) as upload:
+        upload.file.seek(upload.start)
+        start, line, delimiter = skip_opening(upload.file, _OPTIONS, _LIMITS)
+        upload.file.seek(start)
+        text = upload.file.read().decode().rstrip("\r\n") + "\n"
+    dialect, header = _find_header(text, line, delimiter, columns)
+    records = split_records(text[header.end :], dialect, header.next_line, last=True)
+    if len(header.cells) > 1:
+        records = (record for record in records if len(record.cells) > 1 or extent(record.cells))
+    found = list(islice(records, max_rows + 1))
+    if len(found) > max_rows:
+        detail = (
+            f"The body has more than {max_rows:,} rows. Send fewer at a time, or upload them and use /score."
+        )
+        raise TooLargeError("too_many_rows", detail)
+    if not found:
+        detail = (
+            "The CSV has no rows below its header. With curl, use --data-binary: -d takes out the line ends."
+        )
+        raise InvalidInputError("no_rows", detail)
+    rows = _named(found, header, dialect)
+    _refuse_other_decimal_marks(rows, columns, dialect)
+    return rows
+
+
+def _find_header(
+    text: str, line: int, delimiter: str | None, columns: Sequence[Column]
+) -> tuple[Dialect, Record]:
+    """The dialect and the first line that name the most of the model's columns."""
+    keys = {fold(column.name) for column in columns}
+    signs = [delimiter] if delimiter else [ONE_COLUMN, *(sign for sign in CANDIDATES if sign in text)]
+    best: tuple[int, Dialect, Record] | None = None
+    for sign in signs:
+        dialect = find_dialect(text, sign, last=True)
+        for record in trial_records(text, dialect, line, _HEADER_LINES, last=True):
+            named = len(keys.intersection(map(fold, record.cells)))
+            if named and (best is None or (named, -record.line) > (best[0], -best[2].line)):
+                best = named, dialect, record
+    if best is None:
+        detail = (
+            f"The CSV has no header that names the model's columns: {listed(column.name for column in columns)}. "
+            "Start with a line of names; with curl, use --data-binary, as -d takes out the line ends."
+        )
+        raise InvalidInputError("no_header", detail)
+    return best[1], best[2]
+
+
+def _named(records: list[Record], header: Record, dialect: Dialect) -> Rows:
+    width = len(header.cells)
+    _LIMITS.check_shape(len(records), width)
+    for record in records:
+        if extent(record.cells) > width or len(record.cells) < extent(header.cells):
+            raise wrong_width(record, width, dialect)
+    used = [
+        at
+        for at, name in enumerate(header.cells)
+        if name.strip(PADDING) or any(extent(record.cells[at : at + 1]) for record in records)
+    ]
+    names, _ = unique_names(header.cells, used)
+    padding = [""] * width
+    return [
+        {name: cells[position] or None for position, name in names.items()}
+        for cells in (record.cells + padding[len(record.cells) :] for record in records)
+    ]
+
+
+def _refuse_other_decimal_marks(rows: Rows, columns: Sequence[Column], dialect: Dialect) -> None:
+    """1,234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
+    for column in columns:
+        name = find_name(column.name, rows[0]) if column.type == "number" else None
+        other = "," if column.decimal == "." else "."
+        cells = [cell for row in rows if name and other in (cell := row[name] or "")]
+        numbers = {cell: number for cell in cells if (number := parse_number(cell.strip(PADDING)))}
+        doubtful = next((cell for cell, number in numbers.items() if number.ambiguous), None)
+        foreign = other == "," and dialect.delimiter == ";"
+        if doubtful and (foreign or any(number.value(column.decimal) is None for number in numbers.values())):
+            detail = (
+                f"Column {quoted(name)}: {quoted(doubtful)} is ambiguous, because the model's decimal mark is "
+                f"{quoted(column.decimal)} and this CSV seems to use the other. Write it with the model's."
+            )
+            raise InvalidInputError("invalid_cell", detail)

@@ -1,0 +1,179 @@
+"""Unpacks and decodes an upload, and tells its format from its bytes."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.tabular.formats import encoding as encodings
+from oddsmith.tabular.formats.arff import read_arff
+from oddsmith.tabular.formats.delimited import read_delimited
+from oddsmith.tabular.formats.json_rows import read_json
+from oddsmith.tabular.formats.libsvm import looks_like_libsvm, read_libsvm
+from oddsmith.tabular.formats.parquet import read_parquet
+from oddsmith.tabular.formats.source import ReadAs, Source
+from oddsmith.tabular.formats.xlsx import read_xlsx
+from oddsmith.tabular.options import Format, Limits, ReadOptions, invalid_option
+from oddsmith.tabular.staging import scratch_file
+
+Reader = Callable[[IO[bytes], ReadOptions, Limits], Source]
+
+_LAYOUT = ("skip_rows", "header", "columns")
+_READERS: dict[Format, tuple[Reader, tuple[str, ...]]] = {
+    "csv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
+    "tsv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
+    "json": (read_json, ("encoding",)),
+    "jsonl": (read_json, ("encoding",)),
+    "parquet": (read_parquet, ()),
+    "xlsx": (read_xlsx, ("sheet", *_LAYOUT)),
+    "arff": (read_arff, ("encoding",)),
+    "libsvm": (read_libsvm, ("encoding",)),
+}
+"""Each format's reader, and which of the options that only some formats have apply to it."""
+
+_HEAD_BYTES = 2**16
+_FORMATS = "Upload CSV, JSON, JSON Lines, Parquet, xlsx, ARFF or LIBSVM, plain or gzipped."
+_OTHER_FILES = {
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+    b"BZh91AY": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"SQLite format 3": "a SQLite database",
+    b"ARROW1\0": "an Arrow file",
+}
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
+_JSON = re.compile(rb'\s*(?:(?://|```)[^\r\n]*[\r\n]\s*)*+(?:\{\s*["\'}]|\[\s*(?:[\[\]{"]|[-\d.,\s]*\]\s*$))')
+_ARFF = re.compile(rb"\s*(?:%[^\r\n]*[\r\n]\s*)*+@relation\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that is unpacked, in UTF-8 if it is text, and can be read any number of times."""
+
+    file: IO[bytes]
+    start: int
+    size: int
+    reader: Callable[[IO[bytes]], Source]
+    read_as: ReadAs
+    warnings: list[Notice]
+
+    def read(self) -> Source:
+        self.file.seek(self.start)
+        source = self.reader(self.file)
+        source.read_as.update(self.read_as)
+        source.warnings[:0] = self.warnings
+        return source
+
+    def share_read(self) -> float:
+        return min(self.file.tell() / self.size, 1.0)
+
+
+@contextmanager
+def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterator[Upload]:
+    limits.check_bytes(file.seek(0, io.SEEK_END))
+    read_as: ReadAs = {}
+    warnings: list[Notice] = []
+    with ExitStack() as stack:
+
+        def rewritten(pieces: Iterable[bytes]) -> IO[bytes]:
+            copy = stack.enter_context(scratch_file())
+            for piece in pieces:
+                copy.write(piece)
+            return copy
+
+        if _head(file).startswith(b"\x1f\x8b"):
+            file = rewritten(_gunzipped(file, limits))
+            read_as["compression"] = "gzip"
+        kind = options.format or _binary_format(file)
+        if kind not in ("parquet", "xlsx"):
+            encoding, guess = text_encoding(file, options.encoding)
+            read_as["encoding"] = encoding
+            warnings += [guess] if guess else []
+            if encoding != "utf-8" or guess or (options.encoding and not encodings.is_utf8(file)):
+                file = rewritten(encodings.as_utf8(file, encoding, guessed=guess is not None))
+        head, size = _head(file), file.seek(0, io.SEEK_END)
+        start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        if size <= _HEAD_BYTES and not head[start:].strip():
+            raise InvalidInputError(
+                "empty_file", "The file is empty. Send it as the body: curl --data-binary @FILE."
+            )
+        reader = _reader(kind or _text_format(head[start:], options), options)
+        yield Upload(file, start, size, lambda opened: reader(opened, options, limits), read_as, warnings)
+
+
+def text_encoding(file: IO[bytes], named: str | None) -> tuple[str, Notice | None]:
+    """The encoding, with a warning if it is a guess."""
+    head = _head(file)
+    if encoding := encodings.named_encoding(named) if named else encodings.wide_encoding(head):
+        return encoding, None
+    if (
+        len(_CONTROL.findall(head)) > max(len(head) / 50, 2)
+        or head.count(0) > len(head) / 2
+        or head[257:262] == b"ustar"
+    ):
+        raise _unknown_format("neither text nor in a format that can be read")
+    return ("utf-8", None) if encodings.is_utf8(file) else encodings.guess_encoding(file)
+
+
+def _head(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read(_HEAD_BYTES)
+
+
+def _gunzipped(file: IO[bytes], limits: Limits) -> Iterator[bytes]:
+    file.seek(0)
+    try:
+        with gzip.GzipFile(fileobj=file, mode="rb") as packed:
+            while piece := packed.read(2**20):
+                limits.check_bytes(packed.tell(), "Unpacked, the file")
+                yield piece
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        detail = "The gzip data is cut off or damaged. Pack it again, and send it with curl --data-binary."
+        raise InvalidInputError("malformed_file", detail) from None
+
+
+def _binary_format(file: IO[bytes]) -> Format | None:
+    head = _head(file)
+    if head.startswith(b"PAR1") and not head[4:5].isalnum() and head[4:5] not in b",;\t|\r\n _":
+        return "parquet"
+    if head.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    for magic, kind in _OTHER_FILES.items():
+        if head.startswith(magic):
+            raise _unknown_format(f"{kind}, a format that cannot be read")
+    return None
+
+
+def _text_format(head: bytes, options: ReadOptions) -> Format:
+    if options.delimiter:
+        return "csv"
+    if _JSON.match(head):
+        return "json"
+    if _ARFF.match(head):
+        return "arff"
+    if _MARKUP.match(head):
+        raise _unknown_format("a web page or XML, a format that cannot be read")
+    return "libsvm" if looks_like_libsvm(head) else "csv"
+
+
+def _reader(kind: Format, options: ReadOptions) -> Reader:
+    reader, applying = _READERS[kind]
+    for option in ("encoding", "delimiter", "sheet", *_LAYOUT):
+        if option not in applying and getattr(options, option) is not None:
+            raise invalid_option(option, f"does not apply to a file in the format {kind}. Leave it out")
+    return reader
+
+
+def _unknown_format(what: str) -> InvalidInputError:
+    return InvalidInputError("unknown_format", f"The file is {what}. {_FORMATS}")

@@ -1,0 +1,277 @@
+"""JSON and JSON Lines, read one row at a time however long the file is."""
+
+import codecs
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import IO, Any, NoReturn
+
+import pyarrow as pa
+
+from oddsmith.errors import InvalidInputError, TooLargeError, quoted
+from oddsmith.tabular.arrays import nan_as_null
+from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows, malformed
+from oddsmith.tabular.numbers import LARGEST_EXACT, number_label
+from oddsmith.tabular.options import Limits, ReadOptions
+
+_ROW_KEYS = ("rows", "data", "records", "items", "results")
+_SHAPES = 'Send a list of objects, {"rows": [...]} or one object a line; in pandas, to_json(orient="records")'
+_GAP = re.compile(r"(?:[ \t\r\n]++|(?://|```)[^\r\n]*+)*+")
+_NEAR_THE_END = 4096
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise _RepeatedKeyError(key)
+            seen.add(key)
+    return found
+
+
+class _Scanner:
+    """Walks through JSON text, holding only a window of it."""
+
+    def __init__(self, file: IO[bytes], limits: Limits) -> None:
+        self._file = file
+        self._limits = limits
+        self._decode = codecs.getincrementaldecoder("utf-8")().decode
+        self._parse = json.JSONDecoder(object_pairs_hook=_object, strict=False).raw_decode
+        self._text = ""
+        self._at = self._dropped = 0
+        self._first_line = 1
+        self._ended = False
+
+    @property
+    def characters_read(self) -> int:
+        return self._dropped + self._at
+
+    def line(self, at: int | None = None) -> int:
+        before = self._text[: self._at if at is None else at]
+        return self._first_line + (before.count("\n") or before.count("\r"))
+
+    def fail(self, complaint: str, at: int | None = None) -> NoReturn:
+        raise malformed("JSON", self.line(at), complaint)
+
+    def _read_more(self) -> bool:
+        if self._ended:
+            return False
+        self._first_line = self.line()
+        self._dropped += self._at
+        self._text, self._at = self._text[self._at :], 0
+        self._limits.check_row(len(self._text), self._first_line)
+        data = self._file.read(max(2**20, min(len(self._text), self._limits.max_row_bytes // 4)))
+        self._text += self._decode(data)
+        self._ended = not data
+        return True
+
+    def peek(self) -> str:
+        """The next character that means something, or "" at the end."""
+        while True:
+            gap = _GAP.match(self._text, self._at)
+            assert gap is not None
+            if gap.end() + 3 < len(self._text) or not self._read_more():
+                self._at = gap.end()
+                return self._text[self._at : self._at + 1]
+
+    def take(self, sign: str) -> bool:
+        found = self.peek() == sign
+        self._at += found
+        return found
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = self._parse(self._text, self._at)
+            except json.JSONDecodeError as error:
+                may_go_on = (
+                    error.msg.startswith("Unterminated") or error.pos > len(self._text) - _NEAR_THE_END
+                )
+                if not (may_go_on and self._read_more()):
+                    self.fail(
+                        f"{error.msg.removesuffix(' starting at').removesuffix(' at').lower()}. Correct it there",
+                        error.pos,
+                    )
+            except _RepeatedKeyError as error:
+                self.fail(f"an object has the key {quoted(error.args[0])} twice. Keep one of them")
+            except RecursionError:
+                raise self.too_deep() from None
+            except ValueError:
+                self.fail("a number has thousands of digits. Send it as a string")
+            else:
+                if end < len(self._text) or not self._read_more():
+                    self._at = end
+                    return value
+
+    def too_deep(self) -> TooLargeError:
+        detail = f"The JSON at line {self.line()} is nested more than {self._limits.max_json_depth} deep. Flatten it."
+        return TooLargeError("json_too_deep", detail)
+
+
+def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    start = file.tell()
+    scanner = _Scanner(file, limits)
+    source = Source([], {"format": "json"})
+    if scanner.take("["):
+        rows = _list_items(scanner)
+    elif options.format != "jsonl" and _enter_rows(scanner, source):
+        rows = _wrapped_items(scanner, source)
+    else:
+        file.seek(start)
+        scanner = _Scanner(file, limits)
+        source = Source([], {"format": "jsonl"})
+        rows = _line_items(scanner)
+    source.blocks = _Table(scanner, source, limits).blocks(rows)
+    return source
+
+
+def _list_items(scanner: _Scanner) -> Iterator[Any]:
+    while not scanner.take("]"):
+        yield scanner.value()
+        if not scanner.take(",") and scanner.peek() != "]":
+            scanner.fail('a comma or "]" is missing. Check that the file is whole')
+
+
+def _enter_rows(scanner: _Scanner, source: Source) -> bool:
+    """Moves into the list of an object such as {"rows": [...]}, if that is what the file starts with."""
+    more = scanner.take("{")
+    while more and scanner.peek() == '"':
+        key = scanner.value()
+        if not scanner.take(":"):
+            return False
+        if key in _ROW_KEYS and scanner.take("["):
+            return scanner.peek() in ("{", "]")
+        scanner.value()
+        _ignore(key, source)
+        more = scanner.take(",")
+    return False
+
+
+def _wrapped_items(scanner: _Scanner, source: Source) -> Iterator[Any]:
+    yield from _list_items(scanner)
+    while scanner.take(",") and scanner.peek() == '"':
+        _ignore(scanner.value(), source)
+        if not scanner.take(":"):
+            scanner.fail("a colon is missing")
+        scanner.value()
+    if not scanner.take("}"):
+        scanner.fail('a "}" is missing. Check that the file is whole')
+
+
+def _ignore(key: str, source: Source) -> None:
+    source.warn_once(
+        "keys_ignored", f"Only the list of rows was read, not the keys beside it, such as {quoted(key)}."
+    )
+
+
+def _line_items(scanner: _Scanner) -> Iterator[Any]:
+    first = scanner.value()
+    is_whole_table = isinstance(first, dict) and all(
+        isinstance(cell, (list, dict)) for cell in first.values()
+    )
+    if is_whole_table and not scanner.peek():
+        raise InvalidInputError("malformed_file", f"The JSON is one object, not a list of rows. {_SHAPES}.")
+    yield first
+    scanner.take(",")
+    while scanner.peek():
+        yield scanner.value()
+        scanner.take(",")
+
+
+class _Table:
+    """Gathers rows into blocks, with a column for each key in order of first appearance."""
+
+    def __init__(self, scanner: _Scanner, source: Source, limits: Limits) -> None:
+        self._scanner = scanner
+        self._source = source
+        self._limits = limits
+        self._keys: dict[str, None] = {}
+
+    def blocks(self, items: Iterator[Any]) -> Iterator[Block]:
+        rows: list[dict[str, Any]] = []
+        block_start = 0
+        for number, item in enumerate(items, 1):
+            if not isinstance(item, dict):
+                self._scanner.fail(f"row {number} is not an object. {_SHAPES}")
+            row = item if _SCALARS.issuperset(map(type, item.values())) else self._flattened(item)
+            if not row.keys() <= self._keys.keys():
+                self._keys.update(dict.fromkeys(row))
+                self._limits.check_shape(number, len(self._keys))
+            rows.append(row)
+            read = self._scanner.characters_read
+            if self._keys and (
+                len(rows) >= block_rows(len(self._keys)) or read - block_start > 4 * BLOCK_BYTES
+            ):
+                yield self._block(rows)
+                rows, block_start = [], read
+            elif not self._keys and number > block_rows(1):
+                self._scanner.fail(f"the rows are empty objects. {_SHAPES}")
+        if self._scanner.peek():
+            self._scanner.fail("more follows the list of rows. Send one list, or upload with format=jsonl")
+        if rows and self._keys:
+            yield self._block(rows)
+
+    def _flattened(self, item: dict[str, Any]) -> dict[str, Any]:
+        self._check_depth(item)
+        row: dict[str, Any] = {}
+        for key, cell in _leaves(item, ""):
+            if key in row:
+                self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
+            row[key] = cell
+        message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
+        self._source.warn_once("nested_json", message)
+        return row
+
+    def _check_depth(self, item: dict[str, Any]) -> None:
+        level: list[Any] = [item]
+        for _ in range(self._limits.max_json_depth):
+            inside = (part.values() if isinstance(part, dict) else part for part in level)
+            level = [cell for cells in inside for cell in cells if isinstance(cell, (dict, list))]
+            if not level:
+                return
+        raise self._scanner.too_deep()
+
+    def _block(self, rows: list[dict[str, Any]]) -> Block:
+        self._source.names = list(self._keys)
+        try:
+            "".join(self._keys).encode()
+            return [self._array([row.get(key) for row in rows], at) for at, key in enumerate(self._keys)]
+        except UnicodeEncodeError:
+            self._scanner.fail(
+                "here or above, a \\u escape is only half of a character. Complete or remove it"
+            )
+
+    def _array(self, cells: list[Any], position: int) -> pa.Array:
+        kinds = set(map(type, cells)) - {type(None)}
+        if kinds <= {str}:
+            return pa.array(cells, pa.string())
+        if kinds <= {int, float} and all(
+            type(cell) is not int or abs(cell) <= LARGEST_EXACT for cell in cells
+        ):
+            return nan_as_null(pa.array(cells, pa.float64()))
+        if float in kinds:
+            self._source.true_numbers.add(position)
+        return pa.array(map(_spelled, cells), pa.string())
+
+
+def _leaves(item: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, cell in item.items():
+        if isinstance(cell, dict):
+            yield from _leaves(cell, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell
+
+
+def _spelled(cell: str | float | bool | None) -> str | None:
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else number_label(cell)
+    return str(cell).lower() if isinstance(cell, int) else cell

@@ -1,0 +1,88 @@
+"""LIBSVM: a label and then index:value pairs, where a pair left out means 0."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from oddsmith.errors import quoted
+from oddsmith.tabular.formats.lines import each_line
+from oddsmith.tabular.formats.source import Block, Source, block_rows, malformed
+from oddsmith.tabular.numbers import PLAIN_NUMBER
+from oddsmith.tabular.options import Limits, ReadOptions
+
+_PAIR = rf"\d{{1,12}}:(?:{PLAIN_NUMBER.pattern}|(?i:nan))".encode()
+_ROW = re.compile(rb"([^\s:,;|]++)(?:\s++qid:(\d++))?((?:\s++%s)*+)" % _PAIR)
+_INDEX = re.compile(rb"\s(\d{1,12}):")
+
+
+class _Row(NamedTuple):
+    label: str
+    query: str | None
+    indices: NDArray[np.intp]
+    values: NDArray[np.float64]
+
+
+def looks_like_libsvm(head: bytes) -> bool:
+    lines = list(islice(filter(None, map(_content, head.splitlines())), 10))
+    first = _ROW.match(lines[0]) if lines else None
+    if first is None or not PLAIN_NUMBER.fullmatch(first[1].decode(errors="replace")):
+        return False
+    # The last line of `head` may be cut short, so only its start is judged.
+    return any(re.match(rb"[^\s:,;|]+\s+(qid:\d+\s+)?%s(\s|$)" % _PAIR, line) for line in lines)
+
+
+def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    start = file.tell()
+    lowest, highest, rows, has_queries = 1, 0, 0, False
+    for _, line in _lines(file, limits):
+        indices = list(map(int, _INDEX.findall(line)))
+        lowest, highest, rows = min([lowest, *indices]), max([highest, *indices]), rows + 1
+        has_queries |= b"qid:" in line
+        limits.check_shape(rows, highest - lowest + 2)
+    file.seek(start)
+    features = range(lowest, highest + 1)
+    source = Source(["label", *map(str, features), *(["qid"] if has_queries else [])], {"format": "libsvm"})
+    source.true_numbers.add(0)
+    parsed = (_row(line, number) for number, line in _lines(file, limits))
+    batches = iter(lambda: list(islice(parsed, block_rows(len(features)))), [])
+    source.blocks = (_block(batch, features, has_queries) for batch in batches)
+    return source
+
+
+def _content(line: bytes) -> bytes:
+    return line.partition(b"#")[0].strip()
+
+
+def _lines(file: IO[bytes], limits: Limits) -> Iterator[tuple[int, bytes]]:
+    return ((number, content) for number, line in each_line(file, limits) if (content := _content(line)))
+
+
+def _row(line: bytes, number: int) -> _Row:
+    match = _ROW.match(line)
+    if match is None or match.end() < len(line):
+        rest = line[match.end() if match else 0 :].decode(errors="replace").strip()
+        complaint = f"{quoted(rest)} is out of place. Write one label, then pairs like 3:0.5; with curl, use --data-binary"
+        raise malformed("LIBSVM file", number, complaint)
+    numbers = np.array(match[3].replace(b":", b" ").split(), np.float64)
+    indices = numbers[0::2].astype(np.intp)
+    if len(set(indices.tolist())) < len(indices):
+        raise malformed(
+            "LIBSVM file",
+            number,
+            "an index is repeated. Give each once in a line; with curl, use --data-binary",
+        )
+    return _Row(match[1].decode(), match[2] and match[2].decode(), indices, numbers[1::2])
+
+
+def _block(rows: list[_Row], features: range, has_queries: bool) -> Block:
+    dense = np.zeros((len(features), len(rows)))
+    for place, row in enumerate(rows):
+        dense[row.indices - features.start, place] = row.values
+    labels = pa.array([row.label for row in rows], pa.string())
+    queries = [pa.array([row.query for row in rows], pa.string())] if has_queries else []
+    return [labels, *(pa.array(values, from_pandas=True) for values in dense), *queries]

@@ -1,0 +1,68 @@
+"""What every format's reader gives."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.tabular.schema import ColumnType
+
+Block = list[pa.Array]
+"""Some rows, as one array of strings or of floats for each column. Never empty."""
+
+ReadAs = dict[str, str | int | bool | None]
+
+BLOCK_BYTES = 4 * 2**20
+_BLOCK_CELLS = 200_000
+_FEWEST_ROWS = 250
+
+
+@dataclass
+class Source:
+    """A table being read. Every field may still grow until `blocks` is exhausted."""
+
+    names: list[str]
+    """As written; "" for a column with no name."""
+    read_as: ReadAs
+    blocks: Iterator[Block] = field(default_factory=lambda: iter(()))
+    warnings: list[Notice] = field(default_factory=list)
+    declared: dict[int, ColumnType | Literal["string"]] = field(default_factory=dict)
+    """The types that the format states, by column. A "string" is a category or text."""
+    true_numbers: set[int] = field(default_factory=set)
+    """Columns in which the reader spelled out numbers itself, and so with a decimal point."""
+    is_grid: bool = False
+    """People lay the file out by hand, so it may end in totals and notes."""
+
+    def warn_once(self, code: str, message: str) -> None:
+        if all(warning.code != code for warning in self.warnings):
+            self.warnings.append(Notice(code, message))
+
+
+def block_rows(width: int) -> int:
+    """Each block costs some Python for each column, so wide tables need more cells in one."""
+    return max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS)
+
+
+def to_block(rows: Sequence[Sequence[str | None]]) -> Block:
+    return [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+
+
+def in_blocks(rows: Iterable[Sequence[str | None]], width: int) -> Iterator[Block]:
+    held: list[Sequence[str | None]] = []
+    size, most = 0, block_rows(width)
+    for row in rows:
+        held.append(row)
+        size += sum(map(len, filter(None, row)))
+        if len(held) == most or size > 4 * BLOCK_BYTES:
+            yield to_block(held)
+            held, size = [], 0
+    if held:
+        yield to_block(held)
+
+
+def malformed(format_name: str, line: int, complaint: str) -> InvalidInputError:
+    return InvalidInputError(
+        "malformed_file", f"The {format_name} cannot be read at line {line}: {complaint}."
+    )

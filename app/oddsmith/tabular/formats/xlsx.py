@@ -1,0 +1,107 @@
+"""Excel workbooks."""
+
+import datetime as dt
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.dates import date_label
+from oddsmith.tabular.formats.grid import data_rows, open_grid, rename
+from oddsmith.tabular.formats.layout import SAMPLE_ROWS
+from oddsmith.tabular.formats.source import Source, in_blocks
+from oddsmith.tabular.formats.xlsx_parts import SheetFacts, damaged_workbook, inspect_sheets
+from oddsmith.tabular.numbers import number_label
+from oddsmith.tabular.options import Limits, ReadOptions, invalid_option
+from oddsmith.tabular.schema import find_name
+
+
+def read_xlsx(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    sheets = inspect_sheets(file, limits)
+    file.seek(0)
+    try:
+        with CalamineWorkbook.from_filelike(file) as workbook:
+            hidden = {
+                sheet.name for sheet in workbook.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible
+            }
+            name = _named_sheet(options.sheet, list(sheets)) if options.sheet else _data_sheet(sheets, hidden)
+            sheets[name].check(name, limits)
+            sheet = workbook.get_sheet_by_name(name)
+    except CalamineError as error:
+        raise damaged_workbook(error) from None
+    true_numbers: set[int] = set()
+    skipped = options.skip_rows or 0
+    rows = islice(_rows(sheet, true_numbers), skipped, None)
+    head = list(islice(rows, SAMPLE_ROWS + max((sheet.start or (0, 0))[0] - skipped, 0)))
+    lines = range(skipped + 1, skipped + len(head) + 1)
+    source, first = open_grid(head, lines, options, {"format": "xlsx", "sheet": name})
+    source.true_numbers = true_numbers
+    source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
+    header = list(source.names)
+    rename(source, head[first:], options)
+    data = ([cell or None for cell in row] for row in chain(head[first:], rows))
+    source.blocks = data_rows(in_blocks(data, len(header)), header, source)
+    return source
+
+
+def _named_sheet(wanted: str, names: list[str]) -> str:
+    if name := find_name(wanted, names):
+        return name
+    if wanted in map(str, range(1, len(names) + 1)):
+        return names[int(wanted) - 1]
+    raise invalid_option(
+        "sheet", f"is {quoted(wanted)}. Give a number from 1, or one of the names {listed(names)}"
+    )
+
+
+def _data_sheet(sheets: dict[str, SheetFacts], hidden: set[str]) -> str:
+    """The first sheet that holds a table, passing over covers and notes that are small beside it."""
+    filled = [name for name, facts in sheets.items() if facts.cells]
+    if not filled:
+        raise InvalidInputError("no_rows", "The workbook is empty: no sheet has any cells.")
+    shown = [name for name in filled if name not in hidden] or filled
+    tables = [name for name in shown if sheets[name].rows > 1 and sheets[name].columns > 1] or shown
+    largest = max(sheets[name].cells for name in tables)
+    return next(name for name in tables if 2 * sheets[name].cells > largest)
+
+
+def _notices(name: str, sheets: dict[str, SheetFacts], *, chosen: bool) -> list[Notice]:
+    notices = []
+    others = [other for other, facts in sheets.items() if facts.cells and other != name]
+    if others and not chosen:
+        message = f"The sheet {quoted(name)} was read, and not {listed(others)}. To read another, upload with sheet=NAME."
+        notices.append(Notice("other_sheets", message))
+    if errors := sheets[name].errors:
+        message = f"Cells with an error such as #DIV/0! or #N/A were read as missing, {errors:,} in all."
+        notices.append(Notice("error_cells", message))
+    if formulas := sheets[name].uncalculated:
+        message = (
+            f"Formulas with no stored result were read as missing, {formulas:,} in all. "
+            "Open the workbook in a spreadsheet and save it again."
+        )
+        notices.append(Notice("uncalculated_formulas", message))
+    return notices
+
+
+def _rows(sheet: CalamineSheet, true_numbers: set[int]) -> Iterator[list[str]]:
+    """The cells as text, from the sheet's first row and its first used column."""
+    if sheet.start is None:
+        return
+    for row in sheet.iter_rows():
+        cells = []
+        for position, cell in enumerate(row):
+            if isinstance(cell, float):
+                cells.append(number_label(cell))
+                if not cell.is_integer():
+                    true_numbers.add(position)
+            else:
+                cells.append(cell if isinstance(cell, str) else _spelled(cell))
+        yield cells
+
+
+def _spelled(cell: int | dt.date | dt.time | dt.timedelta) -> str:
+    if isinstance(cell, dt.datetime):
+        return date_label(cell)
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -1,0 +1,147 @@
+"""Measures a workbook from its XML, before calamine holds a whole sheet in memory.
+
+The size that a sheet declares may be wrong, and two cells at its far corners make billions between them.
+"""
+
+import posixpath
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import IO
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.errors import InvalidInputError, TooLargeError, quoted
+from oddsmith.tabular.options import Limits
+
+_MOST_HELD_BYTES = 2**30
+_MOST_INDEX_BYTES = 2**24
+_TAG = rb"<(?:\w+:)?"
+_CELL = re.compile(_TAG + rb"""c(?:\s[^<>]*?\br\s*=\s*["']([A-Za-z]+)(\d{1,10}))?(?:[\s"'][^<>]*)?(?<!/)>""")
+_ROW = re.compile(_TAG + rb"""row\b(?:[^<>]*?\sr\s*=\s*["'](\d{1,10}))?""")
+_SHARED = re.compile(rb"""t=["']s["'][^<>]*><(?:\w+:)?v>(\d{1,9})<""")
+_ERROR = re.compile(rb"""\st=["']e["']""")
+_UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_EMPTY_TEXT_RESULT = re.compile(rb'"str"[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)</c>')
+_STRING = re.compile(_TAG + rb"si[\s>/]")
+
+
+@dataclass
+class SheetFacts:
+    cells: int = 0
+    rows: int = 0
+    columns: int = 0
+    held_bytes: int = 0
+    """Its XML, and each shared string as often as it is used."""
+    errors: int = 0
+    uncalculated: int = 0
+
+    def check(self, name: str, limits: Limits) -> None:
+        limits.check_shape(self.rows, self.columns)
+        limits.check_bytes(self.held_bytes, "Unpacked, the sheet")
+        if self.rows * self.columns > limits.max_sheet_cells or self.held_bytes > _MOST_HELD_BYTES:
+            detail = (
+                f"The sheet {quoted(name)} spans {self.rows:,} rows and {self.columns:,} columns. The limits are "
+                f"{limits.max_sheet_cells:,} cells and {_MOST_HELD_BYTES:,} bytes unpacked. "
+                "Clear any stray cell far from the table, or save it as CSV."
+            )
+            raise TooLargeError("too_many_cells", detail)
+
+
+def damaged_workbook(cause: Exception) -> InvalidInputError:
+    detail = (
+        f"The xlsx workbook is cut off or damaged ({quoted(cause, 120)}). Send it with curl --data-binary."
+    )
+    return InvalidInputError("malformed_file", detail)
+
+
+def inspect_sheets(file: IO[bytes], limits: Limits) -> dict[str, SheetFacts]:
+    try:
+        with ZipFile(file) as archive:
+            if "xl/workbook.xml" not in archive.namelist():
+                detail = "The file is a zip archive, but not in the xlsx format. Unpack it, or save it as xlsx or CSV."
+                raise InvalidInputError("unknown_format", detail)
+            limits.check_bytes(sum(part.file_size for part in archive.infolist()), "Unpacked, the file")
+            for part in archive.infolist():
+                Limits(max_bytes=_MOST_HELD_BYTES).check_bytes(
+                    part.file_size, "Unpacked, a part of the workbook"
+                )
+            sizes = _shared_string_sizes(archive, limits)
+            return {
+                name: _inspect(archive, path, sizes, limits) for name, path in _sheet_paths(archive).items()
+            }
+    except (
+        BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        ElementTree.ParseError,
+        RuntimeError,
+        UnicodeError,
+    ) as error:
+        raise damaged_workbook(error) from None
+
+
+def _sheet_paths(archive: ZipFile) -> dict[str, str]:
+    def parse(path: str) -> ElementTree.Element:
+        with archive.open(path) as part:
+            return ElementTree.fromstring(part.read(_MOST_INDEX_BYTES))
+
+    targets = {link.get("Id"): link.get("Target", "") for link in parse("xl/_rels/workbook.xml.rels")}
+    paths = {}
+    for sheet in parse("xl/workbook.xml").iterfind(".//{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        target = targets[link]
+        inside = target.lstrip("/") if target.startswith(("/", "xl/")) else f"xl/{target}"
+        paths[sheet.get("name", "")] = posixpath.normpath(inside)
+    return paths
+
+
+def _pieces(archive: ZipFile, path: str, closing: bytes, limits: Limits) -> Iterator[bytes]:
+    """A part of the archive, cut only after the tags that end in `closing`."""
+    with archive.open(path) as part:
+        rest = b""
+        while data := part.read(max(2**20, len(rest))):
+            whole, found, rest = (rest + data).rpartition(closing)
+            Limits(max_bytes=limits.max_row_bytes).check_bytes(len(rest), "A row of the workbook")
+            yield whole + found
+        yield rest
+
+
+def _shared_string_sizes(archive: ZipFile, limits: Limits) -> NDArray[np.int64]:
+    sizes = [np.empty(0, np.int64)]
+    for path in archive.namelist():
+        if path.lower() == "xl/sharedstrings.xml":
+            for piece in _pieces(archive, path, b"si>", limits):
+                sizes.append(np.array([len(text) for text in _STRING.split(piece)[1:]], np.int64))
+    return np.append(np.concatenate(sizes), 0)
+
+
+def _inspect(archive: ZipFile, path: str, string_sizes: NDArray[np.int64], limits: Limits) -> SheetFacts:
+    facts = SheetFacts(held_bytes=archive.getinfo(path).file_size)
+    row = 0
+    for piece in _pieces(archive, path, b"/row>", limits):
+        cells = _CELL.findall(piece)
+        facts.cells += len(cells)
+        letters, numbers = map(set, zip(*cells, strict=True)) if cells else (set(), set())
+        for number in _ROW.findall(piece):
+            row = int(number or row + 1)
+        facts.rows = max([facts.rows, *(int(number or row) for number in numbers)])
+        facts.columns = max([facts.columns, *map(_column_number, letters)])
+        if b"" in letters:
+            facts.columns = max(facts.columns, *(len(_CELL.findall(part)) for part in piece.split(b"/row>")))
+        used = np.array(_SHARED.findall(piece), np.int64)
+        facts.held_bytes += int(string_sizes.take(used, mode="clip").sum())
+        facts.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
+        if b"</f>" in piece:
+            facts.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
+    return facts
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters[:8].upper(), 0)
