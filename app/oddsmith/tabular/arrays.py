@@ -54,7 +54,7 @@ def trimmed(cells: pa.Array) -> pa.Array:
 
 
 def is_blank(cells: pa.Array) -> pa.Array:
-    return pc.equal(pc.binary_length(trimmed(cells)), pa.scalar(0, pa.int32())).fill_null(True)
+    return pc.or_kleene(cells.is_null(), pc.invert(pc.binary_length(trimmed(cells)).cast(pa.bool_())))
 
 
 def spelled(cells: pa.Array) -> pa.Array:

@@ -7,18 +7,17 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from oddsmith.errors import Notice, quoted
-from oddsmith.tabular.dates import parse_date
+from oddsmith.tabular.formats.sample import is_note, is_word
 from oddsmith.tabular.formats.source import Block
 from oddsmith.tabular.levels import mean_words
-from oddsmith.tabular.numbers import BLANKS, parse_number
+from oddsmith.tabular.numbers import parse_number
 from oddsmith.tabular.schema import PADDING, fold
 from oddsmith.tabular.survey import Survey
 
 _MOST_ROWS = 10
 _TOTAL = re.compile(
-    r"(grand |sub-?)?(totals?|sum|totale|totaal|totaux|summe|gesamt\w*|suma|итого|всего|合计|合計|总计)\b.{0,20}"
+    r"(grand |sub-?)?(totals?|sum|totale|totaal|totaux|summe|gesamt\w*|suma|итог\w*|合计|合計|总计)\b.{0,20}"
 )
-_NOTE = re.compile(r"```|[#*] |\(\d+ rows?\b|(sources?|notes?) ?:|(generated|exported) (on|at|by|from)\b|©")
 
 
 class Footer:
@@ -81,7 +80,7 @@ def _judge_row(row: dict[int, str], surveys: Sequence[Survey]) -> Notice | None:
         )
         return Notice("possible_totals_row", message)
     position, cell = next(iter(row.items()))
-    if _is_note(cell, position, surveys):
+    if _is_footnote(cell, position, surveys):
         return Notice("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
     return None
 
@@ -96,12 +95,12 @@ def _is_sum(cell: str, survey: Survey) -> bool:
     )
 
 
-def _is_note(cell: str, position: int, surveys: Sequence[Survey]) -> bool:
+def _is_footnote(cell: str, position: int, surveys: Sequence[Survey]) -> bool:
     used = [place for place, survey in enumerate(surveys) if survey.filled]
-    if len(used) < 2 or position > used[0] or fold(cell) in BLANKS or parse_number(cell) or parse_date(cell):
+    if len(used) < 2 or position > used[0] or not is_word(cell):
         return False
     survey = surveys[position]
     if survey.numbers.readable + survey.dates.readable == survey.values:
         return True
     words = mean_words(survey.tally)
-    return bool(_NOTE.match(fold(cell))) or (words < 1.5 and len(cell.split(maxsplit=4)) > 3)
+    return is_note(cell) or (words < 1.5 and len(cell.split(maxsplit=4)) > 3)

@@ -38,7 +38,7 @@ def merge_levels(column: Column, tally: Tally) -> tuple[dict[str, str], list[Not
     for spelling in tally.counts:
         groups.setdefault(level_key(column, spelling), []).append(spelling)
     merged = [group for group in groups.values() if len(group) > 1]
-    replacements = {}
+    replacements: dict[str, str] = {}
     for group in merged:
         counts = dict.fromkeys((spelling.strip(PADDING) for spelling in group), 0)
         for spelling in group:

@@ -31,7 +31,7 @@ class Profiler:
     """Hears a table's chunks, and then gives its columns with their profiles."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        capacity = min(max(2**20 // max(len(columns), 1), 2**10), 2**16)
+        capacity = min(max(2**19 // max(len(columns), 1), 2**10), 2**16)
         self._summaries = [_SUMMARIES[column.type](column, capacity) for column in columns]
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -51,27 +51,38 @@ class _Distinct:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
-        self.repeats = False
+        self._waiting: list[NDArray[np.uint64]] = []
+        self._repeats = False
 
-    def add_hashes(self, hashes: NDArray[np.uint64]) -> None:
+    def add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
+        self._repeats |= len(hashes) < cells
         if len(self._smallest) == self._capacity:
             hashes = hashes[hashes <= self._smallest[-1]]
-        merged = np.sort(np.concatenate([self._smallest, hashes]))
-        first = np.append(True, merged[1:] != merged[:-1])
-        self.repeats |= not first.all()
-        self._smallest = merged[first][: self._capacity].copy()
+        self._waiting.append(hashes)
+        if sum(map(len, self._waiting)) > self._capacity:
+            self._merge()
+
+    def _merge(self) -> None:
+        merged = np.concatenate([self._smallest, *self._waiting])
+        merged.sort()
+        first = np.ones(len(merged), bool)
+        first[1:] = merged[1:] != merged[:-1]
+        self._repeats |= not first.all()
+        self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
 
     def add_bits(self, bits: NDArray[np.uint64]) -> None:
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
-        self.add_hashes(bits)
+        self.add_hashes(bits, len(bits))
 
-    def add_strings(self, strings: pa.Array) -> None:
+    def add_strings(self, strings: pa.Array, cells: int) -> None:
         digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
-        self.add_hashes(np.frombuffer(b"".join(digests), np.uint64))
+        self.add_hashes(np.frombuffer(b"".join(digests), np.uint64), cells)
 
     def estimate(self, cells: int) -> int:
-        if not self.repeats:
+        """Equal to `cells` only if no two were seen to be the same."""
+        self._merge()
+        if not self._repeats:
             return cells
         if len(self._smallest) < self._capacity:
             return len(self._smallest)
@@ -88,7 +99,7 @@ class _Summary:
 
     def add(self, array: pa.Array) -> None:
         """Hears cells of which none is missing, before `count` includes them."""
-        self.distinct.add_strings(array)
+        self.distinct.add_strings(array, len(array))
 
     def profile(self) -> Profile:
         return Profile(self.missing, self.distinct.estimate(self.count))
@@ -113,17 +124,18 @@ class _Numbers(_Summary):
         self.mean += gap * share
 
     def profile(self) -> Profile:
+        base = super().profile()
         if not self.count:
-            return replace(super().profile(), binary=False)
+            return replace(base, binary=False)
         constant = self.minimum == self.maximum
         return replace(
-            super().profile(),
+            base,
             minimum=self.minimum,
             maximum=self.maximum,
             mean=self.minimum if constant else _finite(self.mean),
             std=0.0 if constant else _finite(math.sqrt(self.squares / (self.count - 1))),
             binary=self.whole and self.minimum >= 0 and self.maximum <= 1,
-            identifier=self.whole and not constant and not self.distinct.repeats and self._numbers_the_rows(),
+            identifier=self.whole and base.distinct == self.count > 1 and self._numbers_the_rows(),
         )
 
     def _numbers_the_rows(self) -> bool:
@@ -142,8 +154,7 @@ class _Levels(_Summary):
     def add(self, array: pa.Array) -> None:
         counts = np.bincount(array.indices.to_numpy())
         used = np.flatnonzero(counts)
-        self.distinct.add_strings(array.dictionary.take(used))
-        self.distinct.repeats |= len(used) < len(array)
+        self.distinct.add_strings(array.dictionary.take(used), len(array))
         top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
         self._common.update(
             dict(zip(array.dictionary.take(top).to_pylist(), counts[top].tolist(), strict=True))

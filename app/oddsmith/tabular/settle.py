@@ -47,14 +47,15 @@ class Habits:
 def find_habits(surveys: Sequence[Survey], source: Source, options: ReadOptions) -> Habits:
     marks = {_proven(survey.numbers, survey) for survey in surveys} - {None}
     orders = {_proven(survey.dates, survey) for survey in surveys} - {None}
-    continental = source.read_as.get("delimiter") == ";"
+    delimiter = source.read_as.get("delimiter")
+    continental = delimiter == ";"
     commas = marks == {","} or (continental and marks != {"."})
     day_first = orders == {True} or (orders != {False} and (commas or continental))
     if options.date_order:
         day_first = options.date_order == "dmy"
     return Habits(
         decimal=options.decimal or ("," if commas else "."),
-        decimal_known=len(marks) == 1 or options.decimal is not None,
+        decimal_known=marks == {"."} or (marks == {","} and delimiter != ",") or options.decimal is not None,
         day_first=day_first,
         order_known=len(orders) == 1 or options.date_order is not None,
     )
@@ -139,8 +140,12 @@ def _number_column(column: Column, survey: Survey, habits: Habits) -> tuple[Colu
             f"the mark in {quoted(example)} was taken for {role}. If it is not, upload with decimal={other}"
         )
         warnings.append(_notice("ambiguous_numbers", column, complaint))
-    elif column.decimal == "," != habits.decimal and _has_fractions(survey):
-        complaint = "commas were read as decimal marks, unlike in other columns. "
+    elif (
+        column.decimal == ","
+        and _has_fractions(survey)
+        and not (habits.decimal_known and habits.decimal == ",")
+    ):
+        complaint = "commas were read as decimal marks. "
         warnings.append(_notice("ambiguous_numbers", column, complaint + _retype(column, "category")))
     if unit:
         complaint = (

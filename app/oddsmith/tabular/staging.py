@@ -1,5 +1,6 @@
 """How blocks get from one step of reading to the next."""
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,6 +13,8 @@ from oddsmith.tabular.formats.source import Block
 
 Item = TypeVar("Item")
 
+_ITEMS_AHEAD = 2
+
 
 def scratch_file() -> IO[bytes]:
     """In memory while it is small, and on disk after that."""
@@ -19,14 +22,17 @@ def scratch_file() -> IO[bytes]:
 
 
 def ahead(items: Iterator[Item]) -> "closing[Generator[Item, None, None]]":
-    """The same items, each made in a second thread while the one before is being used."""
+    """The same items, the next few made in a second thread while one is being used."""
 
     def made_ahead() -> Generator[Item, None, None]:
-        with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(next, items, None)
-            while (item := coming.result()) is not None:
-                coming = thread.submit(next, items, None)
+        thread = ThreadPoolExecutor(1)
+        try:
+            coming = deque(thread.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
+            while (item := coming.popleft().result()) is not None:
                 yield item
+                coming.append(thread.submit(next, items, None))
+        finally:
+            thread.shutdown(cancel_futures=True)
 
     return closing(made_ahead())
 

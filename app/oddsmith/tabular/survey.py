@@ -1,4 +1,4 @@
-"""The first pass over a column: gathers what its cells could be, so that its type is settled on all of them."""
+"""The first pass over a column: gathers what its cells could be, so that all of them settle its type."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ from oddsmith.tabular.arrays import ISO_DATE, iso_dates, null_where, spelled, tr
 from oddsmith.tabular.cells import is_marker
 from oddsmith.tabular.dates import parse_date
 from oddsmith.tabular.numbers import BLANKS, WrittenNumber, is_code, is_too_long, parse_number
-from oddsmith.tabular.plain import PlainNumbers, read_plain
+from oddsmith.tabular.plain import PlainNumbers, plain_floats, read_plain
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, fold
 
 Convention = TypeVar("Convention")
@@ -119,8 +119,8 @@ class Survey:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.string())
         if pa.types.is_floating(cells.type):
-            if not self._as_written and not pc.is_finite(cells).false_count:
-                return self._add_plain(PlainNumbers(cells, cells, None, {}), first_row)
+            if not self._as_written and (plain := plain_floats(cells)):
+                return self._add_plain(plain, first_row)
             cells = spelled(cells)
         if self._rules.missing_markers:
             cells = null_where(pc.is_in(trimmed(cells), pa.array(self._rules.missing_markers)), cells)
@@ -128,7 +128,7 @@ class Survey:
             if plain := read_plain(cells):
                 return self._add_plain(plain, first_row)
             if re.match(ISO_DATE, cells[0].as_py() or "1970-01-01") and iso_dates(cells) is not None:
-                self._add_iso_dates(cells, first_row)
+                self._add_iso_dates(cells)
                 return cells
         self._add_distinct(cells, first_row)
         return cells
@@ -138,34 +138,29 @@ class Survey:
         self.took_shortcut = True
         self.filled += count + sum(plain.blanks.values())
         self.blanks.update(plain.blanks)
-        total = pc.sum(plain.values).as_py() or 0.0
-        self.sums = {mark: before + total for mark, before in self.sums.items()}
+        self.sums = {mark: before + plain.total for mark, before in self.sums.items()}
         if plain.mark is None:
             self.numbers.note_either(count)
             return plain.values
         self.marks_assumed.add(plain.mark)
         # Once the mark is known, looking for more cells that prove it would only cost time.
-        proving = plain.values.is_valid() if self.numbers.verdict == plain.mark else plain.proving_mark()
-        self.numbers.note_either(count - proving.true_count)
-        if proving.true_count:
-            self.numbers.note(
-                [plain.mark], proving.true_count, partial(_first, plain.cells, proving, first_row)
-            )
-        elif not self.numbers.ambiguous:
-            self.numbers.ambiguous = _first(plain.cells, pc.match_substring(plain.cells, plain.mark), 0).text
+        row, proven = (0, True) if self.numbers.verdict == plain.mark else plain.first_with_mark()
+        if proven:
+            self.numbers.note([plain.mark], count, partial(_example, plain.cells, row, first_row))
+        else:
+            self.numbers.note_either(count)
+            self.numbers.ambiguous = self.numbers.ambiguous or plain.cells[row].as_py()
         return plain.values
 
-    def _add_iso_dates(self, cells: pa.Array, first_row: int) -> None:
+    def _add_iso_dates(self, cells: pa.Array) -> None:
         count = len(cells) - cells.null_count
         self.took_shortcut = True
         self.filled += count
         self.dates.note_either(count)
-        if count:
-            self.numbers.note([], count, partial(_first, cells, cells.is_valid(), first_row))
 
     def _add_distinct(self, cells: pa.Array, first_row: int) -> None:
         def locate(spelling: str) -> Example:
-            return Example(first_row + pc.index(cells, spelling).as_py() + 1, spelling.strip(PADDING))
+            return _example(cells, pc.index(cells, pa.scalar(spelling, pa.string())).as_py(), first_row)
 
         counted = pc.value_counts(cells.drop_null())
         filled = [
@@ -224,6 +219,5 @@ class Survey:
             self.too_long = example()
 
 
-def _first(cells: pa.Array, mask: pa.Array, first_row: int) -> Example:
-    row = pc.index(mask, True).as_py()
-    return Example(first_row + row + 1, cells[row].as_py())
+def _example(cells: pa.Array, row: int, first_row: int) -> Example:
+    return Example(first_row + row + 1, cells[row].as_py().strip(PADDING))

@@ -12,8 +12,8 @@ from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.delimited import skip_opening, wrong_width
 from oddsmith.tabular.formats.detect import open_upload
 from oddsmith.tabular.formats.dialect import CANDIDATES, find_dialect
-from oddsmith.tabular.formats.grid import extent
 from oddsmith.tabular.formats.records import ONE_COLUMN, Dialect, Record, split_records, trial_records
+from oddsmith.tabular.formats.sample import extent
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.numbers import parse_number
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -68,8 +68,8 @@ def _find_header(
                 best = named, dialect, record
     if best is None:
         detail = (
-            f"The CSV has no header that names the model's columns: {listed(column.name for column in columns)}. "
-            "Start with a line of names; with curl, use --data-binary, as -d takes out the line ends."
+            f"No line of the CSV names the model's columns: {listed(column.name for column in columns)}. "
+            "Start with a line of names."
         )
         raise InvalidInputError("no_header", detail)
     return best[1], best[2]
@@ -105,7 +105,7 @@ def _refuse_other_decimal_marks(rows: Rows, columns: Sequence[Column], dialect: 
         foreign = other == "," and dialect.delimiter == ";"
         if doubtful and (foreign or any(number.value(column.decimal) is None for number in numbers.values())):
             detail = (
-                f"Column {quoted(name)}: {quoted(doubtful)} is ambiguous, because the model's decimal mark is "
-                f"{quoted(column.decimal)} and this CSV seems to use the other. Write it with the model's."
+                f"Column {quoted(name)}: {quoted(doubtful)} is ambiguous: the model's decimal mark is "
+                f"{quoted(column.decimal)} and this CSV seems to use the other. Use the model's."
             )
             raise InvalidInputError("invalid_cell", detail)

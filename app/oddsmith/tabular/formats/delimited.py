@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.dialect import find_dialect, named_delimiter
-from oddsmith.tabular.formats.grid import data_rows, extent, open_grid, rename, usual_width
-from oddsmith.tabular.formats.layout import SAMPLE_ROWS, is_comment
+from oddsmith.tabular.formats.grid import data_rows, open_grid, rename, usual_width
 from oddsmith.tabular.formats.lines import count_lines, each_line, lines_at
 from oddsmith.tabular.formats.records import ONE_COLUMN, SPACES, Dialect, Record, split_records
 from oddsmith.tabular.formats.regular import parse_regular, regular_end
+from oddsmith.tabular.formats.sample import SAMPLE_ROWS, extent, is_comment, is_note, is_value
 from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows, malformed, to_block
 from oddsmith.tabular.options import Limits, ReadOptions
 
@@ -37,6 +37,8 @@ class _Head:
 def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     head = _read_head(file, options, limits)
     rows, dialect = [record.cells for record in head.records], head.dialect
+    if dialect.delimiter == SPACES:
+        rows = _without_comment_marks(rows)
     if head.is_whole_file and sum(map(bool, map(extent, rows))) == 1 and options.header is not False:
         detail = (
             "The file has only one line, so no rows below a header. "
@@ -47,8 +49,6 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
     read_as = {"format": "csv", "delimiter": delimiter, "quote": dialect.quote}
     source, first = open_grid(rows, [record.line for record in head.records], options, dict(read_as))
     header = list(source.names)
-    if dialect.delimiter == SPACES and not header[0] and source.read_as["header"]:
-        del source.names[0]
     _name_row_labels(source, rows[first:], head)
     rename(source, rows[first:], options)
     limits.check_shape(0, len(source.names))
@@ -112,6 +112,18 @@ def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[R
     return records
 
 
+def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
+    """Between spaces, "#" is a cell of its own. Makes each comment one cell, and numpy's header names."""
+    marked = next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    tidied = [[" ".join(row)] for row in rows[:marked]] + rows[marked:]
+    if marked:
+        last, first_data = rows[marked - 1], rows[marked]
+        names = last[1:] if last[0] == "#" else last
+        if len(names) == len(first_data) and any(map(is_value, first_data)):
+            tidied[marked - 1] = names
+    return tidied
+
+
 def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None:
     """R writes a label before each row, and no name for them in the header."""
     rows = [row for row in rows if extent(row)]
@@ -121,9 +133,7 @@ def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None
         return
     if all(extent(row) == width for row in rows) and len({row[0] for row in rows}) == len(rows):
         source.names.insert(0, "")
-        message = (
-            "The header is one name short, so the first cell of each row was read as its label, column_1."
-        )
+        message = "The header is one name short, so each row's first cell was read as its label, column_1."
         source.warn_once("row_labels", message)
 
 
@@ -185,19 +195,23 @@ class _Body:
     def _fitted(self, record: Record, width: int) -> list[str | None] | None:
         cells, line = record.cells, record.line
         if record.mended:
-            message = f"A quoted cell at line {line} has quotes inside that are not doubled. They were kept as text."
+            message = f"Quotes inside a quoted cell at line {line} are not doubled, and were kept as text."
             self.source.warn_once("stray_quotes", message)
-        if len(cells) != width and is_comment(cells):
+        if (
+            (is_comment(cells)
+            and len(cells) != width)
+            or (self.dialect.delimiter == SPACES and cells[0] == "#")
+        ):
             self.source.warn_once(
                 "comments_skipped", f"Comment lines were left out, the first at line {line}."
             )
             return None
         if len(cells) > width and extent(cells) > width:
             raise wrong_width(record, width, self.dialect)
-        if len(cells) < (extent(self.source.names) or width) and extent(cells):
+        if len(cells) < (extent(self.source.names) or width) and extent(cells) and not is_note(cells[0]):
             message = (
-                f"Some rows have too few cells, the first at line {line} ({len(cells)} of {width}). Their last "
-                "columns were read as missing. Check that the file is whole, and that no cell was left out."
+                f"Some rows have too few cells, the first at line {line} ({len(cells)} of {width}). Their "
+                "last columns were read as missing. Check that the file is whole and no cell was left out."
             )
             self.source.warn_once("short_rows", message)
         return [cell or None for cell in cells[:width]] + [None] * (width - len(cells))

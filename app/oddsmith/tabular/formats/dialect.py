@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 
 from oddsmith.errors import quoted
-from oddsmith.tabular.formats.layout import is_comment
 from oddsmith.tabular.formats.records import ONE_COLUMN, SPACES, Dialect, trial_records
+from oddsmith.tabular.formats.sample import is_comment
 from oddsmith.tabular.numbers import parse_number
 from oddsmith.tabular.options import invalid_option
 
@@ -76,7 +76,7 @@ def _trial_rows(text: str, dialect: Dialect, last: bool) -> list[list[str]]:
         for record in trial_records(text, dialect, 1, _TRIAL_ROWS, last=last)
         if any(record.cells)
     ]
-    return [row for row in rows if not is_comment(row)] or rows
+    return [row for row in rows if not is_comment([dialect.delimiter.join(row[:2])])] or rows
 
 
 def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | None:
@@ -90,11 +90,9 @@ def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | Non
     cells = [cell.strip() for row in table[:20] for cell in row[:20]]
     if dialect.delimiter == SPACES:
         has_numbers = any(parse_number(cell) for cell in cells)
-        fits = (
-            count >= 0.9 * len(table)
-            and count >= len(rows) / 2
-            and (has_numbers or len(rows[0]) == width > 2)
-        )
+        # R leaves the header one name short.
+        even = len(table) - count <= max(0.1 * len(table), len(table[0]) == width - 1 and count > 1)
+        fits = even and 2 * count >= len(rows) and (has_numbers or len(rows[0]) == width > 2)
         fits = fits and not _is_one_column(rows, " ")
     else:
         titled = len(rows[0]) == 1
@@ -102,7 +100,7 @@ def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | Non
             count >= 0.6 * len(table) and count > 1 and not _is_one_column(rows, dialect.delimiter)
         )
     whole = sum(not _MISSPLIT.search(cell) or parse_number(cell) is not None for cell in cells)
-    # A file that is cut short by an error in its quotes has few rows, which prove little.
+    # The half favours the dialect that gets further before a fault in its quotes.
     return (count / (len(rows) + 0.5), whole / len(cells)) if fits else None
 
 

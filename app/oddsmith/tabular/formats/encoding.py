@@ -18,11 +18,9 @@ _BOMS = (
 )
 _NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"})
 _OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "cp950"]
-_OTHER_LATIN = ["cp1250", "mac_roman", "cp850"]
+_LATIN = ("cp1252", "cp1250", "mac_roman", "cp850")
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]+")
-_SIGN_IN_WORD = re.compile(
-    r"(?<=[a-z])[^\x00-\x7f\xdf-\xf6\xf8-\xffšžœ\u2019\u2013\u2014\u2026\xa0\xb4](?=[a-z])"
-)
+_IN_WORD = re.compile(r"[\x80-\x9f]|(?<=[A-Za-z])[^\x00-\x7f\u2019\u2013\u2014\u2026\xb4](?=[a-z])")
 _STRAY_BYTES = "oddsmith-windows-1252"
 
 
@@ -78,12 +76,16 @@ def guess_encoding(file: IO[bytes]) -> tuple[str, Notice]:
     sample = _foreign_words(file)
     encoding = _likeliest(sample)
     if encoding == "utf-8":
-        odd = next((word for word in sample.split() if "\ufffd" in word.decode(errors="replace")), sample)
-        found = f"The file mixes UTF-8 with other bytes, which were read as windows-1252, as in {_shown(odd, encoding)}."
+        odd = next((word for word in sample.split() if not _decodes(word)), sample)
+        found = f"Bytes that are not UTF-8 were read as windows-1252, which gives {_shown(odd, encoding)}."
     else:
         found = f"The file is not UTF-8, and was read as {encoding}, which gives {_shown(sample, encoding)}."
     remedy = "If that looks wrong, upload with encoding= and the right name, or save the file as UTF-8."
     return encoding, Notice("encoding_guessed", f"{found} {remedy}")
+
+
+def _decodes(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
 
 
 def _shown(sample: bytes, encoding: str) -> str:
@@ -105,21 +107,22 @@ def _foreign_words(file: IO[bytes]) -> bytes:
 
 def _likeliest(sample: bytes) -> str:
     runs = _BEYOND_ASCII.findall(sample)
-    if 2 * sum("\ufffd" not in run.decode(errors="replace") for run in runs) >= len(runs):
+    if 2 * sum(map(_decodes, runs)) >= len(runs):
         return "utf-8"
     # Accents stand among ASCII letters, whereas other scripts fill whole words.
     if sum(map(len, runs)) > 0.6 * len(sample.replace(b" ", b"")) and max(map(len, runs)) > 2:
-        return _best_of(_OTHER_SCRIPTS, sample) or "cp1252"
-    if len(_SIGN_IN_WORD.findall(sample.decode("cp1252", _STRAY_BYTES))) > len(runs) / 10:
-        return _best_of(_OTHER_LATIN, sample) or "cp1252"
-    return "cp1252"
+        import charset_normalizer  # Slow to import, and seldom needed.
+
+        if best := charset_normalizer.from_bytes(sample, cp_isolation=_OTHER_SCRIPTS).best():
+            return best.encoding
+    garbled = {page: _garbled(sample.decode(page, _STRAY_BYTES)) for page in _LATIN}
+    cleanest = min(garbled, key=garbled.__getitem__)
+    return cleanest if 10 * garbled[cleanest] < garbled["cp1252"] > len(runs) / 20 else "cp1252"
 
 
-def _best_of(encodings: list[str], sample: bytes) -> str | None:
-    import charset_normalizer  # Slow to import, and seldom needed.
-
-    best = charset_normalizer.from_bytes(sample, cp_isolation=encodings).best()
-    return best.encoding if best else None
+def _garbled(text: str) -> int:
+    """Counts what a wrong Latin code page leaves inside words: signs, capitals, letters that end words."""
+    return sum(not (sign.isalpha() and sign.islower()) or sign in "ìºªµ" for sign in _IN_WORD.findall(text))
 
 
 def as_utf8(file: IO[bytes], encoding: str, *, guessed: bool) -> Iterator[bytes]:

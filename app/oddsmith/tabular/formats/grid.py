@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.arrays import is_blank
-from oddsmith.tabular.formats.layout import Row, find_layout, is_comment
+from oddsmith.tabular.formats.layout import find_layout
+from oddsmith.tabular.formats.sample import Row, extent
 from oddsmith.tabular.formats.source import Block, ReadAs, Source
 from oddsmith.tabular.options import ReadOptions, invalid_option
-from oddsmith.tabular.schema import PADDING
 
 
 def open_grid(
@@ -41,12 +41,10 @@ def open_grid(
             source.warnings.append(Notice("no_header", message))
     else:
         source.names = list(rows[top])
-        if is_comment(source.names):
-            source.names[0] = source.names[0].lstrip("# ")
         for place in filter(lambda place: extent(rows[place]), range(top + 1, layout.data)):
             message = (
-                f"Line {lines[place]} ({quoted(_shown(rows[place]))}) looks like units or a second header, and "
-                f"was left out. If it is data, upload with header=true and skip_rows={lines[top] - 1}."
+                f"Line {lines[place]} ({quoted(_shown(rows[place]))}) looks like units or a second header, "
+                f"and was left out. If it is data, upload with header=true and skip_rows={lines[top] - 1}."
             )
             source.warnings.append(Notice("rows_skipped", message))
     return source, layout.data
@@ -65,11 +63,6 @@ def rename(source: Source, rows: Sequence[Row], options: ReadOptions) -> None:
         )
         source.warnings.append(Notice("header_replaced", message))
     source.names = names + [""] * (len(source.names) - len(names))
-
-
-def extent(row: Row) -> int:
-    """The number of cells up to the last filled one."""
-    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip(PADDING)), 0)
 
 
 def usual_width(rows: Sequence[Row]) -> int:

@@ -97,10 +97,8 @@ class _Scanner:
                     error.msg.startswith("Unterminated") or error.pos > len(self._text) - _NEAR_THE_END
                 )
                 if not (may_go_on and self._read_more()):
-                    self.fail(
-                        f"{error.msg.removesuffix(' starting at').removesuffix(' at').lower()}. Correct it there",
-                        error.pos,
-                    )
+                    fault = re.sub(r"( starting)? at$", "", error.msg).lower()
+                    self.fail(f"{fault}. Correct it there", error.pos)
             except _RepeatedKeyError as error:
                 self.fail(f"an object has the key {quoted(error.args[0])} twice. Keep one of them")
             except RecursionError:
@@ -113,7 +111,8 @@ class _Scanner:
                     return value
 
     def too_deep(self) -> TooLargeError:
-        detail = f"The JSON at line {self.line()} is nested more than {self._limits.max_json_depth} deep. Flatten it."
+        limit = self._limits.max_json_depth
+        detail = f"The JSON at line {self.line()} is nested more than {limit} deep. Flatten it."
         return TooLargeError("json_too_deep", detail)
 
 

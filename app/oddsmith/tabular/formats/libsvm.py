@@ -17,6 +17,7 @@ from oddsmith.tabular.options import Limits, ReadOptions
 
 _PAIR = rf"\d{{1,12}}:(?:{PLAIN_NUMBER.pattern}|(?i:nan))".encode()
 _ROW = re.compile(rb"([^\s:,;|]++)(?:\s++qid:(\d++))?((?:\s++%s)*+)" % _PAIR)
+_CURL = "; with curl, use --data-binary"
 _INDEX = re.compile(rb"\s(\d{1,12}):")
 
 
@@ -66,7 +67,7 @@ def _row(line: bytes, number: int) -> _Row:
     match = _ROW.match(line)
     if match is None or match.end() < len(line):
         rest = line[match.end() if match else 0 :].decode(errors="replace").strip()
-        complaint = f"{quoted(rest)} is out of place. Write one label, then pairs like 3:0.5; with curl, use --data-binary"
+        complaint = f"{quoted(rest)} is out of place. Write a label, then pairs like 3:0.5{_CURL}"
         raise malformed("LIBSVM file", number, complaint)
     numbers = np.array(match[3].replace(b":", b" ").split(), np.float64)
     indices = numbers[0::2].astype(np.intp)
@@ -74,9 +75,9 @@ def _row(line: bytes, number: int) -> _Row:
         raise malformed(
             "LIBSVM file",
             number,
-            "an index is repeated. Give each once in a line; with curl, use --data-binary",
+            f"an index is repeated. Give each once in a line{_CURL}",
         )
-    return _Row(match[1].decode(), match[2] and match[2].decode(), indices, numbers[1::2])
+    return _Row(match[1].decode(), match[2].decode() if match[2] else None, indices, numbers[1::2])
 
 
 def _block(rows: list[_Row], features: range, has_queries: bool) -> Block:

@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.dates import date_label
 from oddsmith.tabular.formats.grid import data_rows, open_grid, rename
-from oddsmith.tabular.formats.layout import SAMPLE_ROWS
+from oddsmith.tabular.formats.sample import SAMPLE_ROWS
 from oddsmith.tabular.formats.source import Source, in_blocks
 from oddsmith.tabular.formats.xlsx_parts import SheetFacts, damaged_workbook, inspect_sheets
 from oddsmith.tabular.numbers import number_label
@@ -71,7 +71,7 @@ def _notices(name: str, sheets: dict[str, SheetFacts], *, chosen: bool) -> list[
     notices = []
     others = [other for other, facts in sheets.items() if facts.cells and other != name]
     if others and not chosen:
-        message = f"The sheet {quoted(name)} was read, and not {listed(others)}. To read another, upload with sheet=NAME."
+        message = f"The sheet {quoted(name)} was read, not {listed(others)}. Choose another with sheet=NAME."
         notices.append(Notice("other_sheets", message))
     if errors := sheets[name].errors:
         message = f"Cells with an error such as #DIV/0! or #N/A were read as missing, {errors:,} in all."

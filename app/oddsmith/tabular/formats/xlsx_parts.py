@@ -46,8 +46,8 @@ class SheetFacts:
         limits.check_bytes(self.held_bytes, "Unpacked, the sheet")
         if self.rows * self.columns > limits.max_sheet_cells or self.held_bytes > _MOST_HELD_BYTES:
             detail = (
-                f"The sheet {quoted(name)} spans {self.rows:,} rows and {self.columns:,} columns. The limits are "
-                f"{limits.max_sheet_cells:,} cells and {_MOST_HELD_BYTES:,} bytes unpacked. "
+                f"The sheet {quoted(name)} spans {self.rows:,} rows and {self.columns:,} columns. The limits "
+                f"are {limits.max_sheet_cells:,} cells and {_MOST_HELD_BYTES:,} bytes unpacked. "
                 "Clear any stray cell far from the table, or save it as CSV."
             )
             raise TooLargeError("too_many_cells", detail)
@@ -64,7 +64,9 @@ def inspect_sheets(file: IO[bytes], limits: Limits) -> dict[str, SheetFacts]:
     try:
         with ZipFile(file) as archive:
             if "xl/workbook.xml" not in archive.namelist():
-                detail = "The file is a zip archive, but not in the xlsx format. Unpack it, or save it as xlsx or CSV."
+                detail = (
+                    "The file is a zip archive in another format than xlsx. Unpack it, or save it as CSV."
+                )
                 raise InvalidInputError("unknown_format", detail)
             limits.check_bytes(sum(part.file_size for part in archive.infolist()), "Unpacked, the file")
             for part in archive.infolist():
