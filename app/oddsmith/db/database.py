@@ -20,6 +20,8 @@ from oddsmith.errors import InvalidInputError
 PATIENCE_SECONDS = 60
 """How long to wait for a lock or a connection."""
 
+_PAGE_BYTES = 2**14  # content reads at half the speed from smaller pages, and larger ones slow each commit
+_LOG_BYTES = 48 * 2**20
 _BINARY_FORMAT = 1
 
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
@@ -93,11 +95,12 @@ class Sqlite(Database):
         connection = sqlite3.connect(
             self._path, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
-        connection.execute("PRAGMA page_size = 32768")  # content is large, and moves faster in large pages
+        connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+        connection.execute(f"PRAGMA journal_size_limit = {2 * _LOG_BYTES}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // _PAGE_BYTES}")
         return connection
 
 

@@ -158,9 +158,12 @@ def renew(database: Database, lease: Lease, seconds: float, progress: float) -> 
         return bool(connection.execute(renewal).rowcount)
 
 
+_HOLD = _BY_ID.with_only_columns(jobs.c.attempt, jobs.c.status).with_for_update()
+
+
 def holds(connection: Connection, lease: Lease) -> bool:
     """Whether the lease is held. If so, it stays held until the transaction ends."""
-    return connection.scalar(sa.select(jobs.c.id).where(lease.is_held).with_for_update()) is not None
+    return connection.execute(_HOLD, {"id": lease.job_id}).first() == (lease.attempt, JobStatus.RUNNING)
 
 
 def succeed(connection: Connection, lease: Lease, result: str) -> None:
