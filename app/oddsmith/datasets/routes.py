@@ -1,5 +1,6 @@
 """/datasets"""
 
+from itertools import chain
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
@@ -68,7 +69,8 @@ def get_dataset_rows(
     dataset = open_dataset(database, ref)
     if format is None:
         page = service.json_stream(dataset, window.limit, window.offset)
-        return StreamingResponse(page, media_type="application/json")
+        # Read ahead, so that a failure is still in time to be an error reply and not a broken one.
+        return StreamingResponse(chain([next(page)], page), media_type="application/json")
     if {"limit", "offset"} & request.query_params.keys():
         raise InvalidInputError("invalid_request", "A download has every row. Leave out limit and offset.")
     media_type, stream = EXPORTS[format]

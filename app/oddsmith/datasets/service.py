@@ -47,10 +47,9 @@ def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
 def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:
     """A `RowList`, which even at one page may be too large to build whole."""
     step = max(1, CELLS_AT_A_TIME // len(dataset.columns))
-    yield b'{"items":['
-    separator = b""
+    opening, separator = b'{"items":[', b""
     for batch in dataset.batches(offset, offset + limit):
         for start in range(0, batch.num_rows, step):
-            yield separator + orjson.dumps(to_rows(batch.slice(start, step)))[1:-1]
-            separator = b","
-    yield b'],"total":%d}' % dataset.row_count
+            yield opening + separator + orjson.dumps(to_rows(batch.slice(start, step)))[1:-1]
+            opening, separator = b"", b","
+    yield opening + b'],"total":%d}' % dataset.row_count
