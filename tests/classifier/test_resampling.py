@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 
-from oddsmith.classifier.resampling import FoldColumn, Forward, Holdout, KFold, LeaveOneOut, Subsampling, plan
+from oddsmith.classifier.resampling import (
+    FoldColumn,
+    Forward,
+    Holdout,
+    KFold,
+    LeaveOneOut,
+    Subsampling,
+    plan,
+    unused_rows,
+)
 from oddsmith.engine.resampling import Split
 from oddsmith.errors import InvalidInputError
 
@@ -20,6 +29,12 @@ def test_ordered_rows_go_forward_by_default():
 
 def test_an_ordered_holdout_tests_the_last_rows():
     assert planned(Holdout(), ordered=True)[0].cells.tolist() == [0, 0, -1, 0, 0, 1, 1]
+
+
+def test_rows_lost_to_groups_that_span_periods_are_counted():
+    (warning,) = unused_rows(planned(Holdout(), groups=[0, 1, 0, 0, 1, 0, 1], ordered=True), LABELS)
+    assert "3 rows" in warning.message
+    assert unused_rows(planned(Holdout(), groups=[0, 0, 0, 0, 1, 1, 1], ordered=True), LABELS) == []
 
 
 def test_leave_one_out_leaves_out_whole_groups():

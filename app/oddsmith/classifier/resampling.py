@@ -3,12 +3,13 @@
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from oddsmith.classifier.options import Options
 from oddsmith.engine import resampling as splitting
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.resampling import Round
-from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.errors import InvalidInputError, Notice, quoted
 
 MAX_SPLITS = 1000
 
@@ -17,13 +18,8 @@ Repeats: TypeAlias = Annotated[int, Field(ge=1, le=MAX_SPLITS)]
 TestFraction: TypeAlias = Annotated[float, Field(gt=0, lt=1, description="The share of rows to test on.")]
 
 
-class _Method(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class _RandomMethod(Options):
     method: str
-
-
-class _RandomMethod(_Method):
     seed: int = Field(default=0, ge=0, lt=2**63)
     stratify: bool = Field(default=True, description="Keep the classes' shares alike in every part.")
 
@@ -51,20 +47,20 @@ class Subsampling(_RandomMethod):
     test_fraction: TestFraction = 0.3
 
 
-class LeaveOneOut(_Method):
+class LeaveOneOut(Options):
     """Test each row, or each group, after training on all the others."""
 
     method: Literal["leave_one_out"] = "leave_one_out"
 
 
-class FoldColumn(_Method):
+class FoldColumn(Options):
     """Take each row's fold from a column."""
 
     method: Literal["column"] = "column"
     column: str
 
 
-class Forward(_Method):
+class Forward(Options):
     """Test blocks of later rows, each after training on the rows before it."""
 
     method: Literal["forward"] = "forward"
@@ -116,6 +112,16 @@ def plan(
         case FoldColumn(column=column):
             assert fold_codes is not None
             return _by_column(column, labels, groups, ordered, fold_codes)
+
+
+def unused_rows(rounds: list[Round], labels: Ints) -> list[Notice]:
+    """Where groups interleave in time, keeping to both costs some rows."""
+    unused = np.count_nonzero((rounds[0].cells < 0) & (labels >= 0))
+    message = (
+        f"Some groups span several periods. Each keeps the rows of one period, so {unused:,} rows were "
+        "neither trained nor tested on."
+    )
+    return [Notice("unused_rows", message)] if unused else []
 
 
 def _refusal(detail: str) -> InvalidInputError:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
+from oddsmith.classifier.options import Options, optional
 from oddsmith.engine import decisions
 from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, listed, quoted
@@ -23,32 +24,24 @@ Action: TypeAlias = Annotated[
 ]
 
 
-def _is_none(value: object) -> bool:
-    return value is None
-
-
-class _Decision(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class MaxPosteriorRule(_Decision):
+class MaxPosteriorRule(Options):
     """The most probable class. Ties go to the first."""
 
     rule: Literal["max_posterior"] = "max_posterior"
 
 
-class MaxLikelihoodRule(_Decision):
+class MaxLikelihoodRule(Options):
     """Naive Bayes: the class under which the row is likeliest, whatever the priors."""
 
     rule: Literal["max_likelihood"] = "max_likelihood"
 
 
-class ThresholdRule(_Decision):
+class ThresholdRule(Options):
     """Two classes: the positive one when its posterior, or its log-odds, is at least this."""
 
     rule: Literal["threshold"] = "threshold"
-    threshold: Number | None = Field(default=None, exclude_if=_is_none)
-    log_odds: Number | None = Field(default=None, exclude_if=_is_none)
+    threshold: Number | None = optional("A posterior, or a value of another system's score.")
+    log_odds: Number | None = optional("In place of `threshold`, since posteriors round to 1.")
 
     @model_validator(mode="after")
     def _has_one_cut(self) -> Self:
@@ -57,14 +50,12 @@ class ThresholdRule(_Decision):
         return self
 
 
-class MinLossRule(_Decision):
+class MinLossRule(Options):
     """The action of least expected loss."""
 
     rule: Literal["min_loss"] = "min_loss"
     loss: dict[str, dict[str, Cost]] = Field(description="Actual class to action to cost.")
-    default_loss: Cost | None = Field(
-        default=None, exclude_if=_is_none, description="The cost of each wrong action that `loss` leaves out."
-    )
+    default_loss: Cost | None = optional("The cost of each wrong action that `loss` leaves out.")
     actions: list[Action] = Field(
         default=[],
         max_length=MAX_EXTRA_ACTIONS,

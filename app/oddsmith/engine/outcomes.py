@@ -1,10 +1,13 @@
 """What an evaluation keeps of its predictions: enough to work out any metric under any rule."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from oddsmith.engine.arrays import Floats, Ints
+
+_BY_PREDICTION = ("rows", "actual", "split", "groups", "log_posteriors", "score", "predicted")
 
 
 def _one_split() -> Ints:
@@ -48,3 +51,10 @@ class Outcomes:
     @property
     def split_count(self) -> int:
         return len(self.fold)
+
+    def take(self, places: Ints) -> Self:
+        """These predictions, in this order."""
+        arrays = {name: getattr(self, name) for name in _BY_PREDICTION}
+        return replace(
+            self, **{name: each.take(places, axis=-1) for name, each in arrays.items() if each is not None}
+        )

@@ -1,0 +1,54 @@
+"""Whether two datasets, or two evaluations, are of the same rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.rules import find_label
+from oddsmith.datasets.storage import StoredDataset, open_dataset
+from oddsmith.db.database import Database
+from oddsmith.errors import InvalidInputError, NotFoundError
+from oddsmith.evaluations.record import Record
+
+
+def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
+    """One dataset, or two of which one holds every column of the other, such as a file uploaded twice."""
+    if first_id == second_id:
+        return True
+    try:
+        pair = (open_dataset(database, dataset_id) for dataset_id in (first_id, second_id))
+        narrow, wide = sorted(pair, key=lambda dataset: len(dataset.columns))
+        names = [column.name for column in narrow.columns]
+        return (
+            narrow.row_count == wide.row_count
+            and set(names) <= {column.name for column in wide.columns}
+            and all(_cells(narrow, name).equals(_cells(wide, name)) for name in names)
+        )
+    except NotFoundError:
+        return False
+
+
+def require_paired(first: Record, second: Record) -> None:
+    """Two records of the same rows must also have tested the same ones, in the same splits."""
+    ours, theirs = first.outcomes, second.outcomes
+    if not (
+        np.array_equal(ours.rows, theirs.rows)
+        and ours.split_count == theirs.split_count
+        and (ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split))
+    ):
+        raise not_comparable(
+            'test other rows or splits. Give both the same "target", "resampling" and "group_column"'
+        )
+    places = [find_label(label, second.terms.labels) for label in first.terms.labels]
+    if not np.array_equal(np.array([-1 if at is None else at for at in places])[ours.actual], theirs.actual):
+        raise not_comparable('disagree on the actual classes. Give both the same "target"')
+
+
+def not_comparable(fault: str) -> InvalidInputError:
+    return InvalidInputError("not_comparable", f"These two evaluations {fault}.")
+
+
+def _cells(dataset: StoredDataset, name: str) -> pa.ChunkedArray:
+    chunks = (dataset.load(chunk, [name]).column(0) for chunk in range(len(dataset.chunk_sizes)))
+    return pa.chunked_array(
+        [chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks]
+    )

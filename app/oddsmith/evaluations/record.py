@@ -1,0 +1,96 @@
+"""An evaluation's predictions, together with the names and the rule that give them meaning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from oddsmith.classifier import rules
+from oddsmith.classifier.rules import Decision, ThresholdRule, invalid_decision
+from oddsmith.engine.decisions import Rule
+from oddsmith.engine.metrics.experiment import Design, Experiment
+from oddsmith.engine.outcomes import Outcomes
+from oddsmith.errors import InvalidInputError, quoted
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All of a record but its arrays."""
+
+    target: str
+    classes: tuple[str, ...]
+    positive: int | None
+    decision: Decision | None
+    unseen_labels: tuple[str, ...] = ()
+    design: Design = Design.EXCHANGEABLE
+
+    @property
+    def labels(self) -> list[str]:
+        return [*self.classes, *self.unseen_labels]
+
+    @property
+    def actions(self) -> list[str]:
+        return rules.action_names(self.decision, self.classes)
+
+
+@dataclass(frozen=True)
+class Record:
+    terms: Terms
+    outcomes: Outcomes
+
+    @cached_property
+    def experiment(self) -> Experiment:
+        terms = self.terms
+        return Experiment(self.outcomes, len(terms.classes), len(terms.labels), terms.positive, terms.design)
+
+    @cached_property
+    def rule(self) -> Rule:
+        decision, classes, positive = self.terms.decision, self.terms.classes, self.terms.positive
+        if self.outcomes.log_posteriors is not None or not isinstance(decision, ThresholdRule):
+            return rules.bind(decision, classes, positive, self.outcomes.log_priors is not None)
+        if self.outcomes.score is None:
+            raise invalid_decision('The rule "threshold" cuts a score. Evaluate with a "score" column.')
+        if decision.threshold is None:
+            raise invalid_decision(
+                'Another system\'s score has no "log_odds". Give "threshold", on its scale.'
+            )
+        return rules.bind_threshold(decision, classes, positive)
+
+    def under(self, decision: Decision) -> Self:
+        """The same predictions under another rule."""
+        terms, predicted = replace(self.terms, decision=decision), self.outcomes.predicted
+        if predicted is None or isinstance(decision, ThresholdRule):
+            return replace(self, terms=terms)
+        # Another system's labels stand, so the extra actions that it took must be among the new rule's.
+        taken = np.bincount(predicted, minlength=len(self.terms.actions)) > 0
+        places = [
+            _place(action, terms.actions) if is_taken else 0
+            for action, is_taken in zip(self.terms.actions, taken, strict=True)
+        ]
+        return replace(
+            self, terms=terms, outcomes=replace(self.outcomes, predicted=np.array(places)[predicted])
+        )
+
+    def require_scores(self, wanted: str) -> None:
+        if not self.experiment.has_scores:
+            raise InvalidInputError(
+                "no_scores",
+                f'This evaluation has only labels, and {wanted} needs scores. Evaluate a "score" column.',
+            )
+
+
+def no_labels(wanted: str) -> InvalidInputError:
+    return InvalidInputError(
+        "no_labels", f'A score alone gives no labels, which {wanted} needs. Give a "threshold" on its scale.'
+    )
+
+
+def _place(action: str, actions: Sequence[str]) -> int:
+    place = rules.find_label(action, actions)
+    if place is None:
+        raise invalid_decision(
+            f'Some rows were given {quoted(action)}. Send a "min_loss" rule that has it in "actions".'
+        )
+    return place

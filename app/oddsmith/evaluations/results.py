@@ -1,0 +1,81 @@
+"""The engine's estimates, under the names and in the shapes of a reply."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from oddsmith.engine.metrics.assessment import Assessment, LabelAssessment, assess_labels
+from oddsmith.engine.metrics.catalogue import METRICS
+from oddsmith.engine.metrics.intervals import Estimate
+from oddsmith.evaluations.record import Record, Terms
+from oddsmith.evaluations.schemas import ClassMetrics, ConfusionMatrix, Decided, Metric, SplitResult
+
+
+def finite_or_none(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def metrics(estimates: Mapping[str, Estimate]) -> dict[str, Metric]:
+    """In the catalogue's order."""
+    return {metric.name: _metric(estimates[metric.name]) for metric in METRICS if metric.name in estimates}
+
+
+def per_class(record: Record, labels: Assessment, scores: Assessment) -> dict[str, ClassMetrics]:
+    classes = record.terms.classes
+    supports = np.bincount(record.outcomes.actual, minlength=len(classes))
+    return {
+        name: ClassMetrics(support=supports[of], **metrics(labels.per_class[of] | scores.per_class[of]))
+        for of, name in enumerate(classes)
+    }
+
+
+def confusion_matrix(terms: Terms, labels: LabelAssessment) -> ConfusionMatrix | None:
+    if labels.counts is None or labels.tally is None:
+        return None
+    cells = () if terms.positive is None else ("tp", "fp", "tn", "fn")
+    return ConfusionMatrix(
+        actual=terms.labels,
+        predicted=terms.actions,
+        counts=labels.counts.astype(int).tolist(),
+        **{cell: int(getattr(labels.tally, cell)[terms.positive]) for cell in cells},
+    )
+
+
+def splits(record: Record, estimates: Mapping[str, Estimate]) -> list[SplitResult]:
+    outcomes = record.outcomes
+    sizes = [len(part) for part in record.experiment.parts] or [len(outcomes)]
+    return [
+        SplitResult(
+            repeat=outcomes.repeat[split],
+            fold=outcomes.fold[split],
+            train_rows=outcomes.train_rows[split],
+            test_rows=size,
+            metrics={metric.name: _in_split(estimates[metric.name], split) for metric in METRICS},
+        )
+        for split, size in enumerate(sizes)
+    ]
+
+
+def decided(record: Record, stored: Mapping[str, Metric]) -> Decided:
+    """The results under the record's rule. Metrics of the scores owe it nothing, and stay as stored."""
+    labels = assess_labels(record.experiment, record.rule)
+    return Decided(
+        confusion_matrix=confusion_matrix(record.terms, labels), metrics={**stored, **metrics(labels.metrics)}
+    )
+
+
+def _metric(estimate: Estimate) -> Metric:
+    interval = estimate.interval
+    return Metric(
+        value=estimate.value,
+        interval=None if interval is None else [interval.low, interval.high],
+        method=None if interval is None else interval.method,
+        mean=estimate.mean,
+        std=estimate.std,
+        undefined=estimate.undefined,
+    )
+
+
+def _in_split(estimate: Estimate, split: int) -> float | None:
+    return finite_or_none(estimate.by_split[split]) if len(estimate.by_split) else estimate.value

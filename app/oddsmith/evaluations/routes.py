@@ -1,0 +1,155 @@
+"""/evaluations"""
+
+from typing import Annotated
+
+from fastapi import Path, Query, Response
+
+from oddsmith.evaluations import jobs as kinds
+from oddsmith.evaluations import service
+from oddsmith.evaluations.requests import (
+    CrossValidationRequest,
+    Cut,
+    DecideRequest,
+    OperatingGoal,
+    OutsidePredictionsRequest,
+    PredictionOrder,
+    TestSetRequest,
+)
+from oddsmith.evaluations.schemas import (
+    CalibrationCurves,
+    Comparison,
+    Decided,
+    EvaluatedRowList,
+    Evaluation,
+    EvaluationList,
+    MatrixWithMetrics,
+    OperatingPoint,
+    PrecisionRecallCurves,
+    RocCurves,
+)
+from oddsmith.jobs.submitting import Jobs, made_by_job
+from oddsmith.web.dependencies import Paging, Store
+from oddsmith.web.routing import example, make_router
+
+router = make_router("/evaluations", "evaluations")
+
+Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` lists them.")]
+MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
+DEFAULT_POINTS = 1000
+
+
+@router.post("/cross-validation", **made_by_job(Evaluation))
+async def cross_validate(
+    request: Annotated[
+        CrossValidationRequest, example(dataset="messages", target="label", algorithm="naive_bayes")
+    ],
+    jobs: Jobs,
+) -> Response:
+    """Cross-validate a recipe.
+
+    Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
+    """
+    return await jobs.run(kinds.CROSS_VALIDATE, request, service.describe_evaluation)
+
+
+@router.post("/test", **made_by_job(Evaluation))
+async def evaluate_model(
+    request: Annotated[TestSetRequest, example(model="spam-demo", dataset="messages")], jobs: Jobs
+) -> Response:
+    """Evaluate a model on a test set."""
+    return await jobs.run(kinds.TEST, request, service.describe_evaluation)
+
+
+@router.post("/predictions", **made_by_job(Evaluation))
+async def evaluate_predictions(
+    request: Annotated[
+        OutsidePredictionsRequest, example(dataset="messages", target="label", predicted="label")
+    ],
+    jobs: Jobs,
+) -> Response:
+    """Evaluate another system's labels or scores.
+
+    What they cannot give is null: a score alone has no confusion matrix until it has a threshold.
+    """
+    return await jobs.run(kinds.JUDGE, request, service.describe_evaluation)
+
+
+@router.get("")
+def list_evaluations(database: Store, window: Paging) -> EvaluationList:
+    """List evaluations, newest first."""
+    return service.list_evaluations(database, window.limit, window.offset)
+
+
+@router.get("/{id}")
+def get_evaluation(id: Id, database: Store) -> Evaluation:
+    """See an evaluation's metrics, overall, by class and by split."""
+    return service.describe_evaluation(database, id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_evaluation(id: Id, database: Store) -> None:
+    """Delete an evaluation and its stored predictions."""
+    service.delete_evaluation(database, id)
+
+
+@router.get("/{id}/confusion-matrix")
+def get_confusion_matrix(id: Id, cut: Annotated[Cut, Query()], database: Store) -> MatrixWithMetrics:
+    """Get the confusion matrix and the metrics, under the evaluation's rule or at a threshold."""
+    return service.confusion_matrix(database, id, cut)
+
+
+@router.get("/{id}/roc")
+def get_roc(id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS) -> RocCurves:
+    """Get the ROC curve of the positive class, or of each class against the rest."""
+    return service.roc(database, id, max_points)
+
+
+@router.get("/{id}/precision-recall")
+def get_precision_recall(
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS
+) -> PrecisionRecallCurves:
+    """Get the precision-recall curve of the positive class, or of each class against the rest."""
+    return service.precision_recall(database, id, max_points)
+
+
+@router.get("/{id}/calibration")
+def get_calibration(id: Id, database: Store) -> CalibrationCurves:
+    """See whether the posteriors come true as often as they say, in ten bins."""
+    return service.calibration(database, id)
+
+
+@router.get("/{id}/operating-point")
+def get_operating_point(id: Id, goal: Annotated[OperatingGoal, Query()], database: Store) -> OperatingPoint:
+    """Find the best threshold that meets every `min_` constraint.
+
+    Its `decision` is ready to send with a prediction or a training request.
+    """
+    return service.operating_point(database, id, goal)
+
+
+@router.get("/{id}/predictions")
+def list_evaluated_rows(
+    id: Id,
+    database: Store,
+    window: Paging,
+    wrong: Annotated[bool | None, Query(description="Only the mistakes, or only the rest.")] = None,
+    order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row",
+) -> EvaluatedRowList:
+    """List the predictions that were evaluated."""
+    return service.list_predictions(database, id, window.limit, window.offset, wrong, order)
+
+
+@router.get("/{id}/compare/{other}")
+def compare_evaluations(id: Id, other: Id, database: Store) -> Comparison:
+    """Test whether two evaluations of the same rows and splits really differ."""
+    return service.compare(database, id, other)
+
+
+@router.post("/{id}/decide")
+def decide(
+    id: Id,
+    request: Annotated[DecideRequest, example(decision={"rule": "threshold", "threshold": 0.9})],
+    database: Store,
+) -> Decided:
+    """Price the stored predictions under another decision rule, with no refit."""
+    return service.decide(database, id, request.decision)

@@ -1,0 +1,212 @@
+"""Evaluations on the wire."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from oddsmith.classifier.recipe import Recipe
+from oddsmith.classifier.resampling import Resampling
+from oddsmith.classifier.rules import Decision, ThresholdRule
+from oddsmith.engine.metrics.catalogue import METRICS
+from oddsmith.engine.metrics.comparison import TestMethod
+from oddsmith.engine.metrics.intervals import IntervalMethod
+from oddsmith.web.schemas import Notice, Page, Reply, Resource, omitted_if_none
+
+Kind = Literal["cross-validation", "test", "predictions"]
+Bounds = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+class Metric(Reply):
+    """A value and its 95% interval."""
+
+    value: float | None
+    interval: Bounds | None = None
+    method: IntervalMethod | None = None
+    mean: float | None = omitted_if_none()
+    """Over the splits in which the metric exists."""
+    std: float | None = omitted_if_none()
+    undefined: str | None = omitted_if_none()
+    """Why there is no value."""
+
+
+Metrics = Annotated[
+    dict[str, Metric], Field(description="\n".join(f"- `{each.name}`: {each.meaning}" for each in METRICS))
+]
+
+
+class ClassMetrics(Reply):
+    """One class against the rest."""
+
+    support: int
+    sensitivity: Metric
+    specificity: Metric
+    ppv: Metric
+    npv: Metric
+    f1: Metric
+    auc: Metric
+
+
+class ConfusionMatrix(Reply):
+    """`counts` has a row for each of `actual`. `tp`, `fp`, `tn` and `fn` need two classes."""
+
+    actual: list[str]
+    predicted: list[str]
+    counts: list[list[int]]
+    tp: int | None = omitted_if_none()
+    fp: int | None = omitted_if_none()
+    tn: int | None = omitted_if_none()
+    fn: int | None = omitted_if_none()
+
+
+class MatrixWithMetrics(ConfusionMatrix):
+    metrics: Metrics
+
+
+class SplitResult(Reply):
+    repeat: int
+    fold: int
+    train_rows: int
+    test_rows: int
+    metrics: dict[str, float | None]
+
+
+class LearningCurvePoint(Reply):
+    train_rows: int
+    metrics: Metrics
+
+
+class EvaluationSummary(Reply):
+    """What is stored of the reply."""
+
+    kind: Kind
+    dataset: str
+    model: str | None = omitted_if_none()
+    recipe: Recipe | None = omitted_if_none()
+    resampling: Resampling | None = omitted_if_none()
+    decision: Decision | None = omitted_if_none()
+    target: str
+    classes: list[str]
+    positive_class: str | None
+    row_count: int
+    """The predictions made: a row counts each time it was tested."""
+    metrics: Metrics
+    per_class: dict[str, ClassMetrics]
+    confusion_matrix: ConfusionMatrix | None
+    splits: list[SplitResult] | None = omitted_if_none()
+    learning_curve: list[LearningCurvePoint] | None = omitted_if_none()
+    warnings: list[Notice]
+
+
+class Evaluation(EvaluationSummary, Resource):
+    """How well a recipe, a model or another system predicts. It never changes once made."""
+
+
+class EvaluationList(Page[Evaluation]):
+    """Evaluations, newest first."""
+
+
+class Decided(Reply):
+    """An evaluation's results under one rule."""
+
+    confusion_matrix: ConfusionMatrix | None
+    metrics: Metrics
+
+
+class OperatingPoint(Decided):
+    decision: ThresholdRule
+    warnings: list[Notice]
+
+
+class CurvePoint(Reply):
+    threshold: float | None
+    log_odds: float | None
+    """The same cut, exact where posteriors round to 1. Null for another system's score."""
+
+
+class RocPoint(CurvePoint):
+    fpr: float
+    tpr: float
+    tp: int
+    fp: int
+    tn: int
+    fn: int
+
+
+class PrecisionRecallPoint(CurvePoint):
+    precision: float
+    recall: float
+
+
+class CalibrationBin(Reply):
+    row_count: int
+    predicted: float | None
+    """The mean posterior."""
+    observed: float | None
+    """The share of the rows that are of the class."""
+
+
+class Curve(Reply, validate_by_name=True, serialize_by_alias=True):
+    class_: str = Field(alias="class")
+
+
+class RocCurve(Curve):
+    auc: Metric
+    pooled_auc: float | None
+    """The area under the curve of all the predictions together, before any thinning."""
+    points: list[RocPoint]
+
+
+class PrecisionRecallCurve(Curve):
+    average_precision: float | None
+    """Of all the predictions together, before any thinning."""
+    points: list[PrecisionRecallPoint]
+
+
+class CalibrationCurve(Curve):
+    ece: float
+    """The mean gap between `predicted` and `observed`, weighted by rows."""
+    bins: list[CalibrationBin]
+
+
+class RocCurves(Reply):
+    curves: list[RocCurve]
+
+
+class PrecisionRecallCurves(Reply):
+    curves: list[PrecisionRecallCurve]
+
+
+class CalibrationCurves(Reply):
+    curves: list[CalibrationCurve]
+
+
+class EvaluatedRow(Reply):
+    """One prediction. `row`, `repeat` and `fold` count from 0."""
+
+    row: int
+    repeat: int
+    fold: int
+    actual: str
+    label: str | None
+    posteriors: dict[str, float] | None
+    score: float | None = omitted_if_none()
+    """Another system's."""
+
+
+class EvaluatedRowList(Page[EvaluatedRow]):
+    """An evaluation's predictions."""
+
+
+class Difference(Reply):
+    """This evaluation's value minus the other's. The rest is null where no test is sound."""
+
+    value: float
+    interval: Bounds | None
+    statistic: float | None
+    p_value: float | None
+    method: TestMethod | None
+
+
+class Comparison(Reply):
+    differences: dict[str, Difference]
+    warnings: list[Notice]

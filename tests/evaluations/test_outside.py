@@ -1,0 +1,98 @@
+import pytest
+from pytest import approx
+
+from tests.evaluations.asking import ask, decide, judge, predictions, refusal, values
+from tests.service import codes
+
+SCORED = {"y": [0, 0, 1, 1], "s": [-3, 250, 40, 9e9], "p": [0, 0, 0, 1]}
+REVIEW = {"rule": "min_loss", "loss": {"a": {"review": 0.5}, "b": {"review": 0.5}}, "default_loss": 2}
+
+
+def test_a_score_alone_has_no_labels_until_a_threshold(api):
+    evaluation = judge(api, SCORED, score="s")
+    assert evaluation["confusion_matrix"] is None
+    assert (values(evaluation)["auc"], values(evaluation)["accuracy"]) == (0.75, None)
+    assert ask(api, evaluation, "confusion-matrix", threshold=40)["counts"] == [[1, 1], [0, 2]]
+    assert decide(api, evaluation, rule="min_loss", loss={}, default_loss=1)["confusion_matrix"] is None
+    assert refusal(api, evaluation, "confusion-matrix")["code"] == "no_labels"
+    assert refusal(api, evaluation, "predictions", wrong=True)["code"] == "no_labels"
+    assert refusal(api, evaluation, "confusion-matrix", log_odds=0)["code"] == "invalid_decision"
+    assert refusal(api, evaluation, "calibration")["code"] == "no_posteriors"
+
+
+def test_labels_alone_have_no_curves(api):
+    evaluation = judge(api, SCORED, predicted="p")
+    assert (values(evaluation)["auc"], values(evaluation)["accuracy"]) == (None, 0.75)
+    assert {refusal(api, evaluation, route)["code"] for route in ("roc", "operating-point")} == {"no_scores"}
+
+
+def test_given_labels_stand_until_a_threshold_cuts_the_score(api):
+    evaluation = judge(api, SCORED, score="s", predicted="p")
+    assert evaluation["confusion_matrix"]["counts"] == [[2, 0], [1, 1]]
+    assert decide(api, evaluation, rule="threshold", threshold=0)["confusion_matrix"]["counts"] == [
+        [1, 1],
+        [0, 2],
+    ]
+
+
+def test_higher_means_the_positive_class(api):
+    assert values(judge(api, SCORED, score="s", positive_class="0"))["auc"] == 0.25
+
+
+def test_incomplete_rows_are_left_out_with_a_word(api):
+    evaluation = judge(api, {"y": [0, None, 1, 1, 0], "s": [1, 2, None, 4, 3]}, score="s")
+    assert [(item["row"], item["score"]) for item in predictions(api, evaluation)] == [(0, 1), (3, 4), (4, 3)]
+    assert codes(evaluation) == {"missing_target", "missing_prediction"}
+
+
+def test_predicted_labels_are_matched_by_meaning_and_strangers_are_errors(api):
+    evaluation = judge(api, {"y": ["Yes", "no", "no"], "p": ["yes", "NO", "maybe"]}, predicted="p")
+    assert (set(evaluation["classes"]), values(evaluation)["accuracy"]) == (
+        {"Yes", "maybe", "no"},
+        approx(2 / 3),
+    )
+    assert codes(evaluation) == {"unknown_prediction"}
+
+
+def test_a_number_is_its_class_however_it_is_written(api):
+    evaluation = judge(api, {"y": [0, 1, 1], "p": ["0.0", "1.0", "unsure"]}, predicted="p")
+    assert evaluation["confusion_matrix"]["counts"] == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+
+
+def test_another_systems_abstentions_are_priced(api):
+    table = {"y": list("aabb"), "p": ["review", "a", "a", "Review"]}
+    evaluation = judge(api, table, predicted="p", decision=REVIEW | {"actions": ["review"]})
+    assert evaluation["confusion_matrix"]["counts"] == [[1, 0, 1], [1, 0, 1]]
+    assert (values(evaluation)["coverage"], values(evaluation)["mean_loss"]) == (0.5, 0.75)
+    again = decide(api, evaluation, **REVIEW, actions=["call", "review"])
+    assert again["confusion_matrix"]["counts"] == [[1, 0, 0, 1], [1, 0, 0, 1]]
+    assert "review" in api.refused(
+        f"/evaluations/{evaluation['id']}/decide", decision={"rule": "max_posterior"}
+    )
+
+
+def test_a_file_of_negatives_can_name_the_positive_class(api):
+    evaluation = judge(api, {"y": [0, 0], "s": [1, 2]}, score="s", positive_class="1")
+    assert evaluation["metrics"]["auc"]["undefined"]
+    assert ask(api, evaluation, "roc")["curves"][0]["points"] == []
+    assert values(ask(api, evaluation, "confusion-matrix", threshold=2))["specificity"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        (SCORED, {}, '"predicted"'),
+        (SCORED, {"score": "nowhere"}, "nowhere"),
+        (SCORED, {"score": "s", "positive_class": "2"}, '"2"'),
+        (SCORED, {"predicted": "p", "decision": {"rule": "threshold", "threshold": 0.5}}, '"score"'),
+        (SCORED, {"predicted": "p", "decision": {"rule": "max_likelihood"}}, "max_likelihood"),
+        (SCORED | {"s": list("abcd")}, {"score": "s"}, "numbers"),
+        (SCORED | {"y": [0, 1, 2, 2]}, {"score": "s"}, "two classes"),
+        (SCORED | {"y": [1] * 4}, {"score": "s"}, "two classes"),
+        ({"y": [0, 1, None], "s": [None, None, 1]}, {"score": "s"}, "No row"),
+    ],
+)
+def test_what_cannot_be_evaluated_is_named(api, table, options, words):
+    assert words in api.refused(
+        "/evaluations/predictions", dataset=api.upload(table)["id"], target="y", **options
+    )

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from oddsmith.classifier.rules import MinLossRule
+from oddsmith.db.contents import Draft
+from oddsmith.engine.outcomes import Outcomes
+from oddsmith.evaluations.record import Record, Terms
+from oddsmith.evaluations.storage import read_record, write_record
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2], [0, 128, 2], [0, 2**15, 2**31]])
+def test_a_record_comes_back_exactly(database, rows):
+    outcomes = Outcomes(
+        rows=np.array(rows),
+        actual=np.array([1, 0, 2]),
+        groups=np.array([-1, 127, 0]),
+        log_posteriors=np.array([[0, -np.inf], [-1e-300, -700], [-0.1, -2.3]]).T,
+    )
+    terms = Terms("y", ("a", "b\0"), 1, MinLossRule(loss={"a": {"ask": 1}}, actions=["ask"]), ("c",))
+    content = Draft("ev_1", database.write)
+    write_record(content, Record(terms, outcomes))
+    with database.write() as connection:
+        content.keep(connection)
+    found = read_record(database, "ev_1")
+    assert found.terms == terms
+    np.testing.assert_equal(vars(found.outcomes), vars(outcomes))
