@@ -10,3 +10,6 @@ class Settings(BaseSettings):
     database_url: str = Field("sqlite:///oddsmith.db", repr=False)
     max_upload_bytes: int = Field(4 * 2**30, gt=0)
     job_lease_seconds: float = Field(30, ge=1, allow_inf_nan=False)
+    job_memory_bytes: int = Field(2 * 2**30, ge=0)
+    job_threads: int | None = Field(None, ge=1, le=256)
+    model_cache_bytes: int = Field(2**30, ge=0)

@@ -23,6 +23,12 @@ def divide_or_zero(numerator: Floats, denominator: Floats) -> Floats:
     return quotient
 
 
+def smoothed_share(count: Floats, total: Floats, alpha: float, outcomes: Floats | int) -> Floats:
+    """(count + alpha) / (total + alpha x outcomes). With nothing to go on, its limit: equal shares."""
+    smoothing = np.where(total > 0, alpha, 1)
+    return divide_or_zero(count + smoothing, total + smoothing * outcomes)
+
+
 def log_or_minus_infinity(values: Floats) -> Floats:
     logs: Floats = np.log(values, out=np.full(np.shape(values), -np.inf), where=values > 0)
     return logs

@@ -1,0 +1,58 @@
+"""A stored dataset as a table whose partitions are computed side by side."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import pyarrow as pa
+
+from oddsmith.classifier.partitions import Table
+from oddsmith.compute.shelf import Memory
+from oddsmith.compute.threads import Machine, ThreadedPartitions
+from oddsmith.engine.partitions import Partitions
+from oddsmith.settings import Settings
+from oddsmith.tabular.schema import Column
+
+
+class Chunks(Protocol):
+    @property
+    def columns(self) -> Sequence[Column]: ...
+
+    @property
+    def chunk_sizes(self) -> Sequence[int]: ...
+
+    def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch: ...
+
+
+@dataclass(frozen=True)
+class LocalTable:
+    chunks: Chunks
+    machine: Machine
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.chunks.columns
+
+    @property
+    def partition_sizes(self) -> Sequence[int]:
+        return self.chunks.chunk_sizes
+
+    def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        return ThreadedPartitions(
+            self.machine, len(self.partition_sizes), partial(self.chunks.load, names=names)
+        )
+
+
+@contextmanager
+def open_table(chunks: Chunks, settings: Settings) -> Iterator[Table]:
+    threads = settings.job_threads or _cores()
+    with ThreadPoolExecutor(threads, thread_name_prefix="partition") as pool:
+        yield LocalTable(chunks, Machine(pool, threads, Memory(settings.job_memory_bytes)))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

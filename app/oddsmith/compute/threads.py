@@ -1,0 +1,65 @@
+"""Partitions computed on this machine's cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from oddsmith.compute.shelf import Memory, Shelf
+from oddsmith.engine.partitions import Partitions, Result
+
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Machine:
+    pool: Executor
+    threads: int
+    memory: Memory
+
+
+@dataclass(frozen=True)
+class ThreadedPartitions(Generic[Part]):
+    machine: Machine
+    count: int
+    compute: Callable[[int], Part]
+
+    def map(
+        self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]
+    ) -> "ThreadedPartitions[Result]":
+        sources = [self.compute, *map(_by_position, beside)]
+        return ThreadedPartitions(self.machine, self.count, lambda at: step(*(each(at) for each in sources)))
+
+    def keep(self, *, resident: bool = False) -> "ThreadedPartitions[Part]":
+        shelf = Shelf[Part](self.machine.memory, resident=resident)
+        for part in self:
+            shelf.append(part)
+        return replace(self, compute=shelf.get)
+
+    def select(self, positions: Sequence[int]) -> "ThreadedPartitions[Part]":
+        return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))
+
+    def __iter__(self) -> Iterator[Part]:
+        if self.count == 1:
+            yield self.compute(0)
+            return
+        # Only a few run ahead of the reader, or a slow one would have the whole table waiting in memory.
+        running: deque[Future[Part]] = deque()
+        try:
+            for position in range(self.count):
+                running.append(self.machine.pool.submit(self.compute, position))
+                if len(running) > self.machine.threads + 1:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
+
+
+def _by_position(others: Partitions[Any] | list[Any]) -> Callable[[int], Any]:
+    if isinstance(others, list):
+        return others.__getitem__
+    assert isinstance(others, ThreadedPartitions)
+    return others.compute

@@ -1,0 +1,1 @@
+"""One file a family: how it encodes, summarises, estimates, scores and samples its columns."""

@@ -1,0 +1,29 @@
+"""How the engine reaches its rows: map over partitions, then merge in partition order.
+
+Since the partitions are fixed when a dataset is stored, no result depends on how many threads or
+machines did the work.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+Part_co = TypeVar("Part_co", covariant=True)
+Result = TypeVar("Result")
+
+
+class Partitions(Protocol[Part_co]):
+    """One value for each partition of a table, computed only when iterated."""
+
+    def map(
+        self, step: Callable[..., Result], *beside: "Partitions[Any] | list[Any]"
+    ) -> "Partitions[Result]":
+        """`step(part, *others)` of each partition, with that partition's item of each of `beside`."""
+
+    def keep(self, *, resident: bool = False) -> "Partitions[Part_co]":
+        """The same values, computed once. `resident` ones are read often, and deserve memory."""
+
+    def select(self, positions: Sequence[int]) -> "Partitions[Part_co]":
+        """Only these partitions."""
+
+    def __iter__(self) -> Iterator[Part_co]:
+        """Computes the values side by side, and yields them in order."""

@@ -1,0 +1,23 @@
+"""How long work tells whoever waits for it how far it has come."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+
+class Progress(Protocol):
+    def __call__(self, share: float, /) -> None:
+        """Hears what share of the work, from 0 to 1, is done."""
+
+
+def unheard(share: float) -> None:
+    """The progress of work that nobody is watching."""
+
+
+def stage(progress: Progress, start: float, end: float) -> Progress:
+    """The progress of a step that takes the whole from `start` to `end`."""
+    return lambda share: progress(start + share * (end - start))
+
+
+def stages(progress: Progress, count: int) -> Iterator[Progress]:
+    """The progress of each of so many equal steps."""
+    return (stage(progress, step / count, (step + 1) / count) for step in range(count))

@@ -1,0 +1,183 @@
+"""The mean and spread of number columns."""
+
+from dataclasses import dataclass, fields
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from oddsmith.engine.arrays import CACHE_CELLS, Bools, Floats, Ints, divide_or_zero
+from oddsmith.engine.statistics.base import ArrayReader, Arrays, NeverLearnedError, less
+from oddsmith.engine.statistics.grouping import Grouping
+
+_EMPTY = {"count": 0, "missing": 0, "mean": 0, "deviation": 0, "low": np.inf, "high": -np.inf}
+
+# A difference of squares keeps half the digits, so a deviation this far below its source is noise.
+_LOST_IN_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The weights of present and missing cells, their mean, deviation (over n) and range.
+
+    Each is (columns, groups). Deviations are kept in place of sums of squares, which cancel to
+    nothing on timestamps and overflow or vanish on extreme units.
+    """
+
+    count: Floats
+    missing: Floats
+    mean: Floats
+    deviation: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, numbers: Floats, grouping: Grouping) -> Self:
+        found = [np.full((len(numbers), grouping.count), float(empty)) for empty in _EMPTY.values()]
+        occupied = np.flatnonzero(grouping.sizes)
+        step = max(CACHE_CELLS // max(len(grouping.order), 1), 1)
+        for start in range(0, len(numbers) if len(occupied) else 0, step):
+            values = numbers[start : start + step].take(grouping.order, axis=1, mode="clip")
+            for whole, part in zip(found, _of_sorted(values, grouping, occupied), strict=True):
+                whole[start : start + step, occupied] = part
+        return cls(*found)
+
+    @property
+    def varies(self) -> Bools:
+        return self.low < self.high
+
+    def merge(self, other: Self) -> Self:
+        count = self.count + other.count
+        own, share = divide_or_zero(self.count, count), divide_or_zero(other.count, count)
+        gap = other.mean - self.mean
+        within = np.hypot(self.deviation * np.sqrt(own), other.deviation * np.sqrt(share))
+        return type(self)(
+            count,
+            self.missing + other.missing,
+            self.mean + gap * share,
+            np.hypot(within, gap * np.sqrt(own * share)),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    def remove(self, other: Self) -> Self:
+        """Undoes `merge`. The range cannot be undone, and stays unless no spread is left."""
+        rest, variance_share = self._subtract(other)
+        slack = _LOST_IN_ROUNDING * self.deviation + 4 * np.spacing(np.abs(self.mean))
+        emptied = rest.count == 0
+        impossible = (
+            (np.minimum(rest.count, rest.missing) < 0)
+            | (other.low < self.low - slack)
+            | (other.high > self.high + slack)
+            | (variance_share < -_LOST_IN_ROUNDING)
+            | np.where(emptied, np.abs(other.mean - self.mean) > slack, False)
+            | ~emptied & ((rest.mean < self.low - slack) | (rest.mean > self.high + slack))
+        )
+        if impossible.any():
+            raise NeverLearnedError(int(np.argmax(impossible.any(axis=1))))
+        return rest._snapped((rest.deviation <= slack) & (other.count > 0), slack)
+
+    def remove_loosely(self, other: Self) -> Self:
+        """Like `remove`, for rows that need not match any learned row, as long as there are enough."""
+        rest = self._subtract(other)[0]
+        if (np.minimum(rest.count, rest.missing) < 0).any():
+            raise NeverLearnedError(-1)
+        return rest
+
+    def without_each(self, numbers: Floats, labels: Ints, weights: Floats) -> Self:
+        """(columns, classes, rows) moments, in which each row is missing from its own class."""
+        own = (np.arange(self.count.shape[1])[:, None] == labels) * weights
+        absent = np.isnan(numbers)[:, None]
+        values = np.where(absent, 0, numbers[:, None])
+        row = type(self)(own * ~absent, own * absent, values, np.zeros(1), values, values)
+        return self.for_rows()._subtract(row)[0]
+
+    def for_rows(self) -> Self:
+        """With a last axis of length 1, to broadcast over rows."""
+        return type(self)(*(array[:, :, None] for array in self.arrays().values()))
+
+    def pooled(self) -> Self:
+        """All the groups as one."""
+        parts = self.arrays().values()
+        groups = (type(self)(*(array[:, [group]] for array in parts)) for group in range(self.count.shape[1]))
+        return reduce(type(self).merge, groups)
+
+    def take(self, groups: Ints) -> Self:
+        return type(self)(
+            *(np.where(groups < 0, _EMPTY[name], array[:, groups]) for name, array in self.arrays().items())
+        )
+
+    def arrays(self) -> Arrays:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def read(cls, read: ArrayReader, columns: int, groups: int) -> Self:
+        shape = columns, groups
+        return cls(
+            read("count", shape, "count"),
+            read("missing", shape, "count"),
+            read("mean", shape, "real"),
+            read("deviation", shape, "count"),
+            read("low", shape, "any"),
+            read("high", shape, "any"),
+        )
+
+    def _subtract(self, other: Self) -> tuple[Self, Floats]:
+        """The rest, and its variance as a share of this variance."""
+        count, missing = less(self.count, other.count), less(self.missing, other.missing)
+        ratio, gap = divide_or_zero(other.count, count), np.where(other.count > 0, self.mean - other.mean, 0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            spread, offset = (
+                divide_or_zero(other.deviation, self.deviation),
+                divide_or_zero(gap, self.deviation),
+            )
+            share = np.where(count > 0, 1 + ratio * (1 - spread**2 - offset**2 * (1 + ratio)), 0)
+        rest = type(self)(
+            count,
+            missing,
+            np.where(count > 0, self.mean + gap * ratio, 0),
+            self.deviation * np.sqrt(np.maximum(share, 0)),
+            np.where(count > 0, self.low, np.inf),
+            np.where(count > 0, self.high, -np.inf),
+        )
+        return rest, share
+
+    def _snapped(self, constant: Bools, slack: Floats) -> Self:
+        """Makes these entries exactly constant, at an end of some group's range if they are next to one."""
+        value = self.mean
+        for group in range(self.count.shape[1]):
+            for end in (self.low[:, [group]], self.high[:, [group]]):
+                value = np.where(constant & (np.abs(self.mean - end) <= slack), end, value)
+        constant = constant & (self.count > 0)
+        low, high = np.where(constant, value, self.low), np.where(constant, value, self.high)
+        return type(self)(self.count, self.missing, value, np.where(constant, 0, self.deviation), low, high)
+
+
+def _of_sorted(values: Floats, grouping: Grouping, occupied: Ints) -> tuple[Floats, ...]:
+    """The moments of a few columns whose rows are in group order. It overwrites `values`."""
+    starts, sizes = grouping.bounds[occupied], grouping.sizes[occupied]
+    weights = grouping.weights if grouping.weights is None else grouping.ordered_weights
+    low, high = np.minimum.reduceat(values, starts, axis=1), np.maximum.reduceat(values, starts, axis=1)
+    count, missing = np.add.reduceat(grouping.ordered_weights, starts) * np.ones_like(low), np.zeros_like(low)
+    if np.isnan(low).any():
+        absent = np.isnan(values)
+        low = np.minimum.reduceat(np.where(absent, np.inf, values), starts, axis=1)
+        high = np.maximum.reduceat(np.where(absent, -np.inf, values), starts, axis=1)
+        values[absent] = 0
+        weights = ~absent * grouping.ordered_weights
+        count = np.add.reduceat(weights, starts, axis=1)
+        missing = np.add.reduceat(absent * grouping.ordered_weights, starts, axis=1)
+
+    def average(terms: Floats) -> Floats:
+        return divide_or_zero(
+            np.add.reduceat(terms if weights is None else terms * weights, starts, axis=1), count
+        )
+
+    # A power of two near the largest value scales exactly, and keeps the squares in range.
+    largest = np.where(count > 0, np.maximum(-low, high), 0).max(axis=1, keepdims=True)
+    unit = np.ldexp(1.0, np.clip(np.frexp(largest)[1], -1000, 1000))
+    values *= 1 / unit
+    mean = np.where(count > 0, np.clip(average(values) * unit, low, high), 0)
+    values -= np.repeat(mean / unit, sizes, axis=1)
+    values *= values
+    return count, missing, mean, np.sqrt(average(values)) * unit, low, high

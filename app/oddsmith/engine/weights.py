@@ -1,0 +1,129 @@
+"""Scores that are a weighted sum of terms: all of logistic regression, and most of Naive Bayes.
+
+None of these products goes through BLAS, so that equal rows get equal scores wherever they stand.
+A weight may be minus infinity, which rules its class out only where its term is present.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats, Ints, sum_in_order, tiles
+from oddsmith.engine.data import Bag
+
+Encoded_contra = TypeVar("Encoded_contra", contravariant=True)
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Scores as `offset + terms @ weights`, in the data's own units, for a row with nothing missing.
+
+    `weights` is (terms, classes). `if_missing` is (columns, classes): what a missing number scores
+    beyond the training mean, which stands in for it.
+    """
+
+    weights: Floats
+    offset: Floats
+    if_missing: Floats | None = None
+
+
+class Scorer(Protocol[Encoded_contra]):
+    """One family's share of a model."""
+
+    def score(self, data: Encoded_contra) -> Floats:
+        """(classes, rows)"""
+
+    def contributions(self, row: Encoded_contra) -> tuple[Ints, Floats]:
+        """The terms of a single row, and their (terms, classes) scores. Numbers count from their mean."""
+
+    def coefficients(self) -> Coefficients | None:
+        """None if the scores are not linear in the data."""
+
+
+@dataclass(frozen=True)
+class SlotWeights:
+    """A (slots, classes) table, in which a row has one slot for each column."""
+
+    table: Floats
+
+    def score(self, data: Ints) -> Floats:
+        scores = np.empty((self.table.shape[1], data.shape[1]))
+        for tile in tiles(data.shape[1], len(data) * len(scores)):
+            scores[:, tile] = sum_in_order(self.table.take(data[:, tile], axis=0)).T
+        return scores
+
+    def contributions(self, row: Ints) -> tuple[Ints, Floats]:
+        return row[:, 0], self.table[row[:, 0]]
+
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.table, np.zeros(self.table.shape[1]))
+
+
+@dataclass(frozen=True)
+class WordWeights:
+    """A (words, classes) table."""
+
+    table: Floats
+
+    def score(self, data: Bag) -> Floats:
+        scores: Floats = (data.counts @ self.table).T
+        return scores
+
+    def contributions(self, row: Bag) -> tuple[Ints, Floats]:
+        return row.counts.indices, row.counts.data[:, None] * self.table[row.counts.indices]
+
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.table, np.zeros(self.table.shape[1]))
+
+
+# Far beyond any real value, and small enough that its products with weights stay finite.
+_FARTHEST = 1e150
+
+
+def standardise(numbers: Floats, centre: Floats, scale: Floats) -> Floats:
+    """NaN where missing. `centre` and `scale` are (columns, 1)."""
+    with np.errstate(over="ignore"):
+        standard = numbers - centre
+        standard /= scale
+    np.minimum(standard, _FARTHEST, out=standard)
+    np.maximum(standard, -_FARTHEST, out=standard)
+    return standard
+
+
+@dataclass(frozen=True)
+class NumberWeights:
+    """(columns, classes) slopes on standardised numbers, and scores for missing ones."""
+
+    centre: Floats
+    scale: Floats
+    slopes: Floats
+    if_missing: Floats
+
+    def score(self, data: Floats) -> Floats:
+        scores = np.empty((self.slopes.shape[1], data.shape[1]))
+        for tile in tiles(data.shape[1], self.slopes.size):
+            scores[:, tile] = sum_in_order(self._terms(data[:, tile]))
+        return scores
+
+    def contributions(self, row: Floats) -> tuple[Ints, Floats]:
+        return np.arange(len(row)), self._terms(row)[:, :, 0]
+
+    def coefficients(self) -> Coefficients:
+        weights = self.slopes / self.scale
+        offset = -(weights * self.centre).sum(axis=0)
+        return Coefficients(weights, offset, self.if_missing)
+
+    @cached_property
+    def _by_row(self) -> tuple[Floats, Floats]:
+        return self.slopes[:, :, None], self.if_missing[:, :, None]
+
+    def _terms(self, numbers: Floats) -> Floats:
+        slopes, if_missing = self._by_row
+        standard = standardise(numbers, self.centre, self.scale)[:, None]
+        terms = slopes * standard
+        absent = np.isnan(standard)
+        if np.count_nonzero(absent):
+            np.copyto(terms, if_missing, where=absent)
+        return terms
