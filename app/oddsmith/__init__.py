@@ -1,1 +1,20 @@
-"""Oddsmith: Naive Bayes and logistic regression as a service."""
+"""Oddsmith: Naive Bayes and logistic regression as a service.
+
+`load` is the whole public Python interface. Every submodule is private, and may change in any release.
+"""
+
+import os as _os
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from oddsmith.classifier.local import Model as _Model
+
+__all__ = ["load"]
+
+
+def load(path: str | _os.PathLike[str]) -> "_Model":
+    """Opens an exported model, whose `predict(rows)` needs no server. A damaged file is a ValueError."""
+    # Not at the top, because the command line must limit BLAS's threads before numpy loads.
+    from oddsmith.classifier.local import Model
+
+    return Model(path)

@@ -1,38 +1,15 @@
-"""How a classifier reaches its rows: map over partitions, then merge in partition order.
+"""What a classifier needs of a stored dataset."""
 
-Since the partitions are fixed when a dataset is stored, no result depends on how many threads or
-machines did the work.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Protocol
 
 import pyarrow as pa
 
+from oddsmith.engine.partitions import Partitions
 from oddsmith.tabular.schema import Column
-
-Part_co = TypeVar("Part_co", covariant=True)
-Result = TypeVar("Result")
-
-
-class Partitions(Protocol[Part_co]):
-    """One value for each partition of a table, computed only when iterated."""
-
-    def map(
-        self, step: Callable[..., Result], *beside: "Partitions[Any] | list[Any]"
-    ) -> "Partitions[Result]":
-        """`step(part, *others)` of each partition, with that partition's item of each of `beside`."""
-
-    def keep(self, *, resident: bool = False) -> "Partitions[Part_co]":
-        """The same values, computed once. `resident` ones are read often, and deserve memory."""
-
-    def __iter__(self) -> Iterator[Part_co]:
-        """Computes the values side by side, and yields them in order."""
 
 
 class Table(Protocol):
-    """A stored dataset."""
-
     @property
     def columns(self) -> Sequence[Column]: ...
 
@@ -41,8 +18,3 @@ class Table(Protocol):
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         """These columns, in this order."""
-
-
-class Progress(Protocol):
-    def __call__(self, share: float, /) -> None:
-        """Hears what share of the work, from 0 to 1, is done."""

@@ -1,0 +1,68 @@
+"""Why a row got its prediction: its log-odds, term by term."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from oddsmith.classifier.readers.words import WordReader
+from oddsmith.classifier.trained import Classifier
+from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.families.categorical import SlotFamily
+from oddsmith.engine.families.words import WordFamily
+
+
+def explain_row(
+    classifier: Classifier, row: dict[str, Any], inputs: Inputs, at: int, chosen: int, most: int
+) -> dict[str, Any]:
+    """The `most` largest terms of row `at`, before calibration. What is infinite is null."""
+    estimator, own = classifier.estimator, take_rows(inputs, np.array([at]))
+    scores = (estimator.model.score(own, 1) + estimator.posterior.prior_shift)[:, 0]
+    favoured = classifier.positive
+    if favoured is None:
+        favoured = chosen if chosen < len(scores) else int(scores.argmax())
+    rival = max((label for label in range(len(scores)) if label != favoured), key=lambda label: scores[label])
+
+    terms: dict[tuple[str, str | None], float] = {}
+    with np.errstate(invalid="ignore"):
+        for term, by_class in _terms(classifier, own):
+            terms[term] = terms.get(term, 0) + float(by_class[favoured] - by_class[rival])
+        log_odds = float(scores[favoured] - scores[rival])
+    ranked = sorted(terms.items(), key=lambda item: -abs(item[1]))
+    explanation = {
+        "for": classifier.classes[favoured],
+        "against": classifier.classes[rival],
+        "log_odds": _finite(log_odds),
+        "baseline": _finite(log_odds - sum(terms.values())),
+        "contributions": [
+            {"feature": name, "value": row.get(name) if word is None else word, "log_odds": _finite(size)}
+            for (name, word), size in ranked[:most]
+        ],
+        "rest": _finite(sum((size for _, size in ranked[most:]), 0.0)),
+    }
+    if classifier.is_naive_bayes:
+        explanation["log_evidence"] = _finite(float(special.logsumexp(scores)))
+    return explanation
+
+
+def _terms(classifier: Classifier, row: Inputs) -> Iterator[tuple[tuple[str, str | None], Any]]:
+    """Each column or word that gave evidence, with its score for every class."""
+    model, layout = classifier.estimator.model, classifier.learned.layout
+    for block, family, scorer, data in zip(layout.feeds, model.families, model.scorers, row, strict=True):
+        reader = layout.readers[block]
+        terms, scores = scorer.contributions(family.encode(data))
+        telling = scores.any(axis=1)
+        terms, scores = terms[telling], scores[telling]
+        if isinstance(family, WordFamily):
+            assert isinstance(reader, WordReader)
+            names = [(reader.columns[0].name, word) for word in reader.vocabulary.take(terms).to_pylist()]
+        else:
+            columns = family.slots.columns[terms] if isinstance(family, SlotFamily) else terms
+            names = [(reader.columns[column].name, None) for column in columns]
+        yield from zip(names, scores, strict=True)
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

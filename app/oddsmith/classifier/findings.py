@@ -1,0 +1,73 @@
+"""What a fit found out about its data, put in words and numbers for the user."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oddsmith.classifier.blocks import Layout
+from oddsmith.classifier.fitting import Estimator
+from oddsmith.classifier.recipe import Recipe
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.examples import Summary
+from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.logistic.fitting import Fit
+from oddsmith.engine.logistic.wald import wald_errors
+from oddsmith.errors import Notice, quoted
+
+_MOST_COLUMNS_NAMED = 20
+
+_SEPARATION = Notice(
+    "separation",
+    'Some rows can be told apart perfectly, so without a penalty their weights have no finite best value. Set "l2" above 0.',
+)
+_COLLINEAR = Notice(
+    "collinear",
+    "Some features are exact combinations of others, so their weights are one choice among many that fit "
+    'equally well. Remove the redundant features, or set "l2" above 0.',
+)
+_NOT_CONVERGED = Notice(
+    "not_converged",
+    'The fit stopped short of its optimum. Raise "l2", or remove features that nearly repeat others.',
+)
+
+
+def fit_warnings(layout: Layout, estimator: Estimator) -> list[Notice]:
+    warnings = constant_warnings(layout, Summary(estimator.model.families, estimator.model.statistics))
+    if estimator.regression is not None:
+        diagnosis = estimator.regression.diagnosis
+        warnings += [_SEPARATION] * diagnosis.separated + [_COLLINEAR] * diagnosis.collinear
+        warnings += [_NOT_CONVERGED] * (not diagnosis.converged and not diagnosis.separated)
+    return warnings
+
+
+def constant_warnings(layout: Layout, summary: Summary) -> list[Notice]:
+    names = [name for name, _ in constant_columns(layout, summary)]
+    warnings = [
+        Notice(
+            "constant_column",
+            f"Column {quoted(name)} never varies in training, so its values are left out.",
+            name,
+        )
+        for name in names[:_MOST_COLUMNS_NAMED]
+    ]
+    if len(names) > _MOST_COLUMNS_NAMED:
+        rest = len(names) - _MOST_COLUMNS_NAMED
+        warnings.append(Notice("constant_column", f"{rest:,} more columns never vary, and are left out too."))
+    return warnings
+
+
+def constant_columns(layout: Layout, summary: Summary) -> Iterator[tuple[str, bool]]:
+    """Each constant Gaussian column, and whether it has both missing and present cells."""
+    for block, family, statistics in zip(layout.feeds, summary.families, summary.statistics, strict=True):
+        if isinstance(family, Gaussian):
+            overall = statistics.pooled()
+            has_gaps = (overall.missing > 0) & (overall.count > 0)
+            for column in np.flatnonzero(~overall.varies):
+                yield layout.readers[block].columns[column].name, bool(has_gaps[column, 0])
+
+
+def standard_errors(regression: Fit | None, recipe: Recipe) -> Floats | None:
+    """Wald's theory needs independent rows and the plain likelihood, which groups and costs both rule out."""
+    if regression is None or recipe.fit_to_loss or recipe.group_column is not None:
+        return None
+    return wald_errors(regression)

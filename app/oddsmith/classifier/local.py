@@ -1,0 +1,33 @@
+"""An exported model in the user's own process."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oddsmith.classifier.predicting import Predictor
+from oddsmith.classifier.serialising import read_export
+
+
+class Model:
+    """What `oddsmith.load` gives. Any number of threads may use one."""
+
+    __slots__ = ("_predictor",)
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self._predictor = Predictor(read_export(Path(path).read_bytes()))
+
+    def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """The `predictions` that the service gives for these rows. A row that it would refuse is a ValueError."""
+        if isinstance(rows, Mapping):
+            raise ValueError("predict takes a list of rows. For one row, pass [row].")
+        return self._predictor.predict([_plain(row) for row in rows])[0]
+
+
+def _plain(row: Any) -> Any:
+    """Numbers out of numpy and pandas, as the Python values that JSON would have carried."""
+    if not isinstance(row, Mapping):
+        return row
+    return {name: cell.item() if isinstance(cell, np.generic) else cell for name, cell in row.items()}

@@ -1,0 +1,99 @@
+"""Matching the keys of rows, and the columns of other datasets, to a classifier's own columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from oddsmith.classifier.blocks import Layout
+from oddsmith.classifier.partitions import Table
+from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.trained import Classifier
+from oddsmith.engine.data import Inputs
+from oddsmith.engine.partitions import Partitions
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.schema import Column, fold
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Match:
+    """Which of some keys stands for each name, and the keys that stand for none."""
+
+    keys: dict[str, str]
+    unused: list[str]
+
+
+def match_keys(keys: Iterable[str], names: Mapping[str, object], where: str) -> Match:
+    """Exactly, or else but for case, outer spaces and Unicode form."""
+    keys = list(keys)
+    found = {key: key for key in keys if key in names}
+    others = [key for key in keys if key not in names]
+    spare: dict[str, list[str]] = {}
+    for name in names if others else ():
+        if name not in found:
+            spare.setdefault(fold(name), []).append(name)
+    unused = []
+    for key in others:
+        alike = spare.get(fold(key), []) if isinstance(key, str) else []
+        if len(alike) != 1:
+            unused.append(key)
+        elif alike[0] in found:
+            raise InvalidInputError(
+                "ambiguous_column",
+                f"{where} has both {quoted(found[alike[0]])} and {quoted(key)} for {quoted(alike[0])}. Keep one.",
+            )
+        else:
+            found[alike[0]] = key
+    return Match(found, unused)
+
+
+def absent_features(classifier: Classifier, match: Match, where: str) -> list[Notice]:
+    """A warning for each feature with no key. Having none of them is a mistake, and not a gap."""
+    absent = [feature.name for feature in classifier.features if feature.name not in match.keys]
+    if absent and not any(name in match.keys for name in classifier.columns):
+        found = f" It has {listed(match.unused)}." if match.unused else ""
+        raise InvalidInputError(
+            "no_features", f"{where} has none of the model's features: {listed(absent)}.{found}"
+        )
+    return column_warnings("missing_feature", absent, "absent, and taken as missing")
+
+
+def column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
+    """One for each of the first few columns, and one for all the rest."""
+    warnings = [
+        Notice(code, f"Column {quoted(name)} is {fault}.", _printable(name)) for name in names[:_MOST_NAMED]
+    ]
+    if len(names) > _MOST_NAMED:
+        warnings.append(Notice(code, f"{len(names) - _MOST_NAMED:,} more columns are {fault}."))
+    return warnings
+
+
+def _printable(name: object) -> str:
+    return str(name)[:200].encode(errors="backslashreplace").decode()
+
+
+def read_table(classifier: Classifier, table: Table) -> tuple[Partitions[Inputs], list[Notice]]:
+    """Any dataset's rows as the classifier's inputs, read by its own schema."""
+    stored = {column.name: column for column in table.columns}
+    match = match_keys(stored, classifier.columns, "The dataset")
+    warnings = absent_features(classifier, match, "The dataset")
+    sources = {name: stored[key] for name, key in match.keys.items()}
+    wanted = list(sources.values()) or [table.columns[0]]
+    return read_partitions(table, wanted, partial(_read, classifier.learned.layout, sources)), warnings
+
+
+def _read(layout: Layout, sources: dict[str, Column], arrays: Sequence[pa.Array], first_row: int) -> Inputs:
+    found: dict[str, Any] = dict(zip(sources, zip(sources.values(), arrays, strict=False), strict=False))
+    nothing = pa.nulls(len(arrays[0]), pa.float64())
+    data = []
+    for reader in layout.readers:
+        pairs = (
+            found.get(column.name) or (Column(column.name, "number"), nothing) for column in reader.columns
+        )
+        stored, own = zip(*pairs, strict=True)
+        data.append(reader.from_arrays(stored, own, first_row))
+    return layout.spread(data)

@@ -1,0 +1,97 @@
+"""What a reader is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, Self, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from oddsmith.classifier.partitions import Table
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.partitions import Partitions
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.cells import CellError
+from oddsmith.tabular.schema import Column
+
+Value = TypeVar("Value")
+
+# Rows whose keys are the model's own column names.
+Rows: TypeAlias = Sequence[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Reader(ABC):
+    """Reads some columns. A column of levels or words has a lexicon, which gives each its code."""
+
+    columns: tuple[Column, ...]
+
+    @abstractmethod
+    def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Any:
+        """From one partition of a dataset, whose own columns are `stored`."""
+
+    @abstractmethod
+    def from_rows(self, rows: Rows) -> Any: ...
+
+    @abstractmethod
+    def to_cells(self, data: Any) -> list[list[Any]]:
+        """For each column, cells that would be read as this data."""
+
+    def learn(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        """The reader with the lexicons of this table, and what it reads there."""
+        data = read_partitions(table, self.columns, partial(self.from_arrays, self.columns))
+        return self, data.keep(resident=True) if resident else data
+
+    @property
+    def width(self) -> int:
+        """The number of columns, levels or words that it tells apart."""
+        return len(self.columns)
+
+    @property
+    def lexicons(self) -> list[list[str]]:
+        return []
+
+    def with_lexicons(self, lexicons: Sequence[Sequence[str]]) -> Self:
+        return self
+
+    def narrowed(self, codes: Sequence[Ints]) -> Self:
+        """With only these entries of each lexicon."""
+        return self
+
+    def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
+        """With these rows' new levels or words; and each entry's old code, or -1."""
+        return self, []
+
+
+def read_partitions(
+    table: Table, columns: Sequence[Column], read: Callable[[Sequence[pa.Array], int], Value]
+) -> Partitions[Value]:
+    """`read(arrays, first_row)` of each partition."""
+    first_rows = [0, *accumulate(table.partition_sizes)][:-1]
+    return table.read([column.name for column in columns]).map(partial(_on_arrays, read), first_rows)
+
+
+def _on_arrays(
+    read: Callable[[Sequence[pa.Array], int], Value], batch: pa.RecordBatch, first_row: int
+) -> Value:
+    return read(batch.columns, first_row)
+
+
+def read_cells(read: Callable[[Column, object], Value], columns: Sequence[Column], rows: Rows) -> list[Value]:
+    """Every cell of the first column, then of the second, and so on."""
+    values: list[Value] = []
+    try:
+        for column in columns:
+            name = column.name
+            for row in rows:
+                values.append(read(column, row.get(name)))
+    except CellError as error:
+        column_index, row_index = divmod(len(values), len(rows))
+        raise cell_error(row_index, columns[column_index], str(error)) from None
+    return values
+
+
+def cell_error(row: int, column: Column, reason: str) -> InvalidInputError:
+    return InvalidInputError("invalid_cell", f"Row {row + 1}, column {quoted(column.name)}: {reason}")

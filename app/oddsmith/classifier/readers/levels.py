@@ -1,0 +1,117 @@
+"""Category columns as one (columns, rows) array of codes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.partitions import Table
+from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.data import MISSING, UNSEEN
+from oddsmith.engine.partitions import Partitions
+from oddsmith.errors import TooLargeError, quoted
+from oddsmith.tabular.cells import level_key, read_level, sorted_levels
+from oddsmith.tabular.conform import as_levels
+from oddsmith.tabular.schema import Column
+
+MAX_LEVELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class LevelReader(Reader):
+    levels: tuple[tuple[str, ...], ...] = ()
+
+    def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Ints:
+        codes = np.empty((len(arrays), len(arrays[0])), np.int32)
+        for position, levels in enumerate(self._as_levels(stored, arrays, first_row)):
+            own = [self._code(position, level) for level in levels.dictionary.to_pylist()]
+            np.array([*own, MISSING], np.int32).take(
+                levels.indices.fill_null(len(own)).to_numpy(), out=codes[position]
+            )
+        return codes
+
+    def from_rows(self, rows: Rows) -> Ints:
+        levels, count = read_cells(read_level, self.columns, rows), len(rows)
+        codes = [self._code(at // count, level) for at, level in enumerate(levels)]
+        return np.array(codes, np.int32).reshape(len(self.columns), -1)
+
+    def to_cells(self, data: Ints) -> list[list[Any]]:
+        pairs = zip(self.levels, data.tolist(), strict=True)
+        return [[levels[code] if code >= 0 else None for code in codes] for levels, codes in pairs]
+
+    def learn(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        return super(LevelReader, self._including(self._levels_in(table))).learn(table, resident=resident)
+
+    def _levels_in(self, table: Table) -> list[list[str]]:
+        found: list[dict[str, None]] = [{} for _ in self.columns]
+        for partition in read_partitions(table, self.columns, self._distinct):
+            for column, own, levels in zip(self.columns, found, partition, strict=True):
+                own.update(dict.fromkeys(levels))
+                if len(own) > MAX_LEVELS:
+                    raise TooLargeError(
+                        "too_many_levels",
+                        f"Column {quoted(column.name)} has more than {MAX_LEVELS:,} distinct values, too many to "
+                        "treat as categories. Leave it out, or use a column with fewer.",
+                    )
+        return [list(own) for own in found]
+
+    def _including(self, more: Iterable[Iterable[str]]) -> Self:
+        """With these levels too, in sorted order. A level keeps the spelling that it had first."""
+        known = self.levels or ((),) * len(self.columns)
+        merged = []
+        for column, old, new in zip(self.columns, known, more, strict=True):
+            by_key = {level_key(column, level): level for level in reversed([*old, *new])}
+            merged.append(sorted_levels(by_key.values()))
+        return self.with_lexicons(merged)
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.levels))
+
+    @property
+    def lexicons(self) -> list[list[str]]:
+        return [list(levels) for levels in self.levels]
+
+    def with_lexicons(self, lexicons: Sequence[Sequence[str]]) -> Self:
+        return replace(self, levels=tuple(map(tuple, lexicons)))
+
+    def narrowed(self, codes: Sequence[Ints]) -> Self:
+        pairs = zip(self.levels, codes, strict=True)
+        return self.with_lexicons([[levels[code] for code in own] for levels, own in pairs])
+
+    def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
+        reader = self._including(
+            filter(None, read_cells(read_level, [column], rows)) for column in self.columns
+        )
+        old_codes = [
+            np.array([max(self._code(position, level), -1) for level in levels], np.intp)
+            for position, levels in enumerate(reader.levels)
+        ]
+        return reader, old_codes
+
+    @cached_property
+    def _codes(self) -> list[dict[str | None, int]]:
+        """By exact spelling as well as by key, since most cells are spelt as in training."""
+        return [
+            {level_key(column, level): code for code, level in enumerate(levels)}
+            | {level: code for code, level in enumerate(levels)}
+            | {None: MISSING}
+            for column, levels in zip(self.columns, self.levels, strict=True)
+        ]
+
+    def _code(self, position: int, level: str | None) -> int:
+        codes = self._codes[position]
+        code = codes.get(level)
+        return codes.get(level_key(self.columns[position], level or ""), UNSEEN) if code is None else code
+
+    def _as_levels(
+        self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int
+    ) -> list[pa.DictionaryArray]:
+        return [as_levels(*triple, first_row) for triple in zip(arrays, stored, self.columns, strict=True)]
+
+    def _distinct(self, arrays: Sequence[pa.Array], first_row: int) -> list[list[str]]:
+        return [levels.dictionary.to_pylist() for levels in self._as_levels(self.columns, arrays, first_row)]

@@ -1,0 +1,52 @@
+"""Number columns as one (columns, rows) array."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.readers.base import Reader, Rows, cell_error, read_cells
+from oddsmith.engine.arrays import Floats
+from oddsmith.tabular.cells import number_label, read_number
+from oddsmith.tabular.conform import as_numbers
+from oddsmith.tabular.schema import Column
+
+Domain: TypeAlias = Literal["any", "amounts", "counts"]
+
+_WANTED = {"amounts": "a number that is not negative", "counts": "a whole number that is not negative"}
+
+
+@dataclass(frozen=True)
+class NumberReader(Reader):
+    domain: Domain = "any"
+
+    def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Floats:
+        triples = zip(arrays, stored, self.columns, strict=True)
+        numbers = np.concatenate([as_numbers(*triple, first_row) for triple in triples])
+        return self._checked(numbers.reshape(len(arrays), -1), first_row)
+
+    def from_rows(self, rows: Rows) -> Floats:
+        numbers = np.array(read_cells(read_number, self.columns, rows))
+        return self._checked(numbers.reshape(len(self.columns), -1), 0)
+
+    def to_cells(self, data: Floats) -> list[list[Any]]:
+        return [[_cell(value) for value in column] for column in data.tolist()]
+
+    def _checked(self, numbers: Floats, first_row: int) -> Floats:
+        if self.domain == "any":
+            return numbers
+        unfit = (numbers < 0) | (self.domain == "counts" and np.floor(numbers) < numbers)
+        if unfit.any():
+            row, column = np.argwhere(unfit.T)[0]
+            reason = f"{number_label(float(numbers[column, row]))} cannot be used here. Send {_WANTED[self.domain]}."
+            raise cell_error(first_row + int(row), self.columns[column], reason)
+        return numbers
+
+
+def _cell(value: float) -> float | None:
+    if not math.isfinite(value):
+        return None
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value

@@ -1,0 +1,137 @@
+"""Cutting texts into words or characters, and those into n-grams, many texts at a time."""
+
+import re
+import string
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.data import Bag
+
+Unit: TypeAlias = Literal["words", "characters"]
+
+_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
+# Lower-cases ASCII and blanks its punctuation. Other bytes are parts of wider characters, and pass.
+_PLAIN = bytes(byte if byte > 127 or byte in _WORD_BYTES else 32 for byte in range(256)).lower()
+_SPACES = re.compile(r"\s\s+")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The distinct `terms` of some texts, and for each occurrence its term and its text's row."""
+
+    terms: pa.StringArray
+    ids: Ints
+    rows: Ints
+    lengths: Floats
+
+    def counted(self, codes: Ints, width: int) -> Bag:
+        """`codes` has each term's place in a vocabulary of `width` words, or -1 to ignore it."""
+        texts, stride = len(self.lengths), width + 1
+        # One sort of (row, word) keys groups the occurrences, and narrow keys sort fastest.
+        kind = np.uint32 if (texts + 1) * stride < 2**32 else np.uint64
+        keys = self.rows.astype(kind) * kind(stride)
+        keys += np.where(codes < 0, width, codes).astype(kind).take(self.ids)
+        keys.sort()
+        edges = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [len(keys) > 0]]))
+        keys, counts = keys[edges[:-1]], np.diff(edges)
+        words = keys - keys // kind(stride) * kind(stride)
+        if codes.min(initial=0) < 0:
+            known = words < width
+            keys, words, counts = keys[known], words[known], counts[known]
+        bounds = keys.searchsorted(np.arange(texts + 1, dtype=kind) * kind(stride))
+        parts = counts.astype(np.float64), words.astype(np.int32), bounds.astype(np.int32)
+        return Bag(sparse.csr_array(parts, (texts, width)), self.lengths)
+
+
+def tokenise(texts: pa.StringArray, unit: Unit, ngrams: tuple[int, int]) -> Tokens:
+    present = texts.fill_null("") if texts.null_count else texts
+    units, ids, sizes = _words(present) if unit == "words" else _characters(present)
+    rows = np.repeat(np.arange(len(texts), dtype=np.int32), sizes)
+    lengths = sizes.astype(np.float64)
+    if texts.null_count:
+        lengths[texts.is_null().to_numpy(zero_copy_only=False)] = np.nan
+    single = Tokens(units, ids, rows, lengths)
+    return single if ngrams == (1, 1) else _ngrams(single, ngrams, " " if unit == "words" else "")
+
+
+def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
+    """The distinct words, every occurrence in order, and the number in each text."""
+    _, offsets, content = texts.buffers()
+    plain = pa.py_buffer(content.to_pybytes().translate(_PLAIN))
+    split = pc.ascii_split_whitespace(
+        pa.Array.from_buffers(texts.type, len(texts), [None, offsets, plain], 0, texts.offset)
+    )
+    pieces = split.values.dictionary_encode()
+    words, words_by_piece = _words_in_pieces(pieces.dictionary)
+    found = words_by_piece.take(pieces.indices)
+    return words, found.values.to_numpy(), np.diff(found.offsets.to_numpy()[split.offsets.to_numpy()])
+
+
+def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArray]:
+    """An ASCII piece is a word already. The full rule runs on the others, and only once for each."""
+    is_ascii = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False)
+    is_word = is_ascii & (pc.binary_length(pieces).to_numpy() > 1)
+    words, sizes = pieces.filter(is_word), is_word.astype(np.int32)
+    ids = np.arange(len(words), dtype=np.int32)
+    if not is_ascii.all():
+        found = [_word_pattern().findall(_lowered(piece)) for piece in pieces.filter(~is_ascii).to_pylist()]
+        sizes[~is_ascii] = [len(each) for each in found]
+        others = pa.array([word for each in found for word in each], words.type)
+        encoded = pa.concat_arrays([words, others]).dictionary_encode()
+        ids = np.empty(len(encoded), np.int32)
+        ids[np.argsort(np.repeat(~is_ascii, sizes), kind="stable")] = encoded.indices.to_numpy()
+        words = encoded.dictionary
+    return words, pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32), ids)
+
+
+@cache
+def _word_pattern() -> re.Pattern[str]:
+    # Python's \w leaves out combining marks, and so would cut Hindi or Thai words at every vowel.
+    variation_selectors = range(0xFE00, 0xFE10)
+    marks = "".join(
+        chr(point)
+        for point in range(0x300, 0x1F000)
+        if unicodedata.category(chr(point)) in ("Mn", "Mc") and point not in variation_selectors
+    )
+    return re.compile(rf"\w[\w{marks}]+")
+
+
+def _lowered(text: str) -> str:
+    return unicodedata.normalize("NFC", text).lower()
+
+
+def _characters(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
+    plain = [_SPACES.sub(" ", _lowered(text)) for text in texts.to_pylist()]
+    encoded = pa.array(np.frombuffer("".join(plain).encode("utf-32-le"), np.uint32)).dictionary_encode()
+    characters = pa.array([chr(point) for point in encoded.dictionary.to_pylist()], pa.string())
+    return characters, encoded.indices.to_numpy(), np.array([len(text) for text in plain], np.intp)
+
+
+def _ngrams(single: Tokens, ngrams: tuple[int, int], joint: str) -> Tokens:
+    """Each n-gram is numbered as a pair of an (n-1)-gram and a unit, so only distinct ones are spelt out."""
+    shortest, longest = ngrams
+    terms, ids, starts = single.terms, single.ids, np.arange(len(single.ids))
+    found = [(terms, ids, single.rows)]
+    for reach in range(1, longest):
+        fits = starts + reach < len(single.ids)
+        fits[fits] = single.rows[starts[fits] + reach] == single.rows[starts[fits]]
+        starts = starts[fits]
+        pairs = pa.array(ids[fits].astype(np.int64) << 32 | single.ids[starts + reach]).dictionary_encode()
+        distinct = pairs.dictionary.to_numpy()
+        terms = pc.binary_join_element_wise(
+            terms.take(distinct >> 32), single.terms.take(distinct & 0xFFFFFFFF), joint
+        )
+        ids = pairs.indices.to_numpy()
+        found.append((terms, ids, single.rows[starts]))
+    all_terms, all_ids, all_rows = zip(*found[shortest - 1 :], strict=True)
+    firsts = np.cumsum([0, *map(len, all_terms)], dtype=np.int32)
+    ids = np.concatenate([own + first for own, first in zip(all_ids, firsts, strict=False)])
+    return Tokens(pa.concat_arrays(all_terms), ids, np.concatenate(all_rows), single.lengths)

@@ -1,0 +1,102 @@
+"""A text column as a bag of words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.classifier.partitions import Table
+from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
+from oddsmith.classifier.readers.tokens import Tokens, Unit, tokenise
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.data import Bag
+from oddsmith.engine.partitions import Partitions
+from oddsmith.errors import TooLargeError, quoted
+from oddsmith.tabular.cells import read_text
+from oddsmith.tabular.conform import as_text
+from oddsmith.tabular.schema import Column
+
+MAX_VOCABULARY = 10_000_000
+
+
+@dataclass(frozen=True)
+class WordReader(Reader):
+    unit: Unit
+    ngrams: tuple[int, int]
+    vocabulary: pa.StringArray = field(default_factory=lambda: pa.array([], pa.string()), compare=False)
+
+    def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Bag:
+        return self._count(self._tokenise(stored, arrays, first_row))
+
+    def from_rows(self, rows: Rows) -> Bag:
+        tokens = self._tokenise_rows(rows)
+        # Arrow would hash the whole vocabulary anew for every request.
+        codes = np.array([self._codes.get(term, -1) for term in tokens.terms.to_pylist()], np.int32)
+        return tokens.counted(codes, len(self.vocabulary))
+
+    def to_cells(self, data: Bag) -> list[list[Any]]:
+        times = data.counts.data.astype(np.intp)
+        words = self.vocabulary.take(np.repeat(data.counts.indices, times))
+        bounds = np.concatenate([[0], np.cumsum(times)])[data.counts.indptr].astype(np.int32)
+        texts = pc.binary_join(pa.ListArray.from_arrays(bounds, words), " " if self.unit == "words" else "")
+        return [[text or None for text in texts.to_pylist()]]
+
+    def learn(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        tokens = read_partitions(table, self.columns, partial(self._tokenise, self.columns)).keep()
+        reader = self
+        for terms in tokens.map(attrgetter("terms")):
+            reader = reader._including(terms)
+        return reader, tokens.map(reader._count).keep(resident=resident)
+
+    @property
+    def width(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def lexicons(self) -> list[list[str]]:
+        return [self.vocabulary.to_pylist()]
+
+    def with_lexicons(self, lexicons: Sequence[Sequence[str]]) -> Self:
+        (words,) = lexicons
+        return replace(self, vocabulary=pa.array(words, pa.string()))
+
+    def narrowed(self, codes: Sequence[Ints]) -> Self:
+        return replace(self, vocabulary=self.vocabulary.take(codes[0]))
+
+    def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
+        reader = self._including(self._tokenise_rows(rows).terms)
+        old_codes = np.arange(len(reader.vocabulary))
+        old_codes[len(self.vocabulary) :] = -1
+        return reader, [old_codes]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {word: code for code, word in enumerate(self.vocabulary.to_pylist())}
+
+    def _including(self, terms: pa.StringArray) -> Self:
+        """New words go last, so that every known word keeps its code."""
+        vocabulary = pa.concat_arrays([self.vocabulary, terms]).unique()
+        if len(vocabulary) > MAX_VOCABULARY:
+            raise TooLargeError(
+                "vocabulary_too_large",
+                f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct terms. "
+                'Use shorter "ngrams", or fewer rows.',
+            )
+        return replace(self, vocabulary=vocabulary)
+
+    def _tokenise(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Tokens:
+        return tokenise(as_text(arrays[0], stored[0], self.columns[0], first_row), self.unit, self.ngrams)
+
+    def _tokenise_rows(self, rows: Rows) -> Tokens:
+        return tokenise(
+            pa.array(read_cells(read_text, self.columns, rows), pa.string()), self.unit, self.ngrams
+        )
+
+    def _count(self, tokens: Tokens) -> Bag:
+        codes = pc.index_in(tokens.terms, self.vocabulary).fill_null(-1).to_numpy()
+        return tokens.counted(codes, len(self.vocabulary))

@@ -1,0 +1,33 @@
+"""What a trained model says of its own training."""
+
+from dataclasses import dataclass
+
+from oddsmith.classifier.families import FamilyName
+from oddsmith.classifier.recipe import Algorithm, CalibrationName
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    family: FamilyName
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """Sums over the training rows, of log p(class | row) and of log p(row, class)."""
+
+    conditional_log_likelihood: float | None
+    log_likelihood: float | None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One recipe that tuning tried, with its cross-validated log loss."""
+
+    algorithm: Algorithm
+    features: str
+    alpha: float | None
+    l2: float | None
+    calibration: CalibrationName
+    log_loss: float | None
+    chosen: bool = False

@@ -1,0 +1,166 @@
+"""A dataset made ready to learn from: its labels, weights and groups, and its features read at most once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.classifier.blocks import Layout, blocks, lay_out
+from oddsmith.classifier.families import Families
+from oddsmith.classifier.partitions import Table
+from oddsmith.classifier.readers.base import Reader, cell_error
+from oddsmith.classifier.readers.numbers import NumberReader
+from oddsmith.classifier.recipe import Recipe
+from oddsmith.classifier.roles import assign_roles
+from oddsmith.classifier.rules import bind
+from oddsmith.classifier.targets import choose_positive, find_class, find_column, read_labels
+from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.data import Inputs
+from oddsmith.engine.examples import Examples
+from oddsmith.engine.partitions import Partitions
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.tabular.schema import Column
+
+# Beyond this, differences between a column's values overflow.
+LARGEST_NUMBER = 1e300
+MAX_WEIGHT = 1e15
+MAX_PARAMETERS = 250_000_000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A task as one recipe sees it."""
+
+    layout: Layout
+    families: Families
+    examples: Examples
+
+
+@dataclass(frozen=True)
+class Task:
+    """`recipe` has its column roles and positive class settled. `labels` is -1 for rows that are left out."""
+
+    table: Table
+    recipe: Recipe
+    target: Column
+    classes: list[str]
+    features: tuple[Column, ...]
+    labels: Ints
+    weights: Floats | None
+    groups: Ints | None
+    warnings: list[Notice]
+    readings: dict[Reader, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
+
+    def only(self, rows: Bools) -> Self:
+        """The same task, as if no other row had a label."""
+        return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
+
+    def prepare(self, recipe: Recipe) -> Prepared:
+        """`recipe` has every choice made."""
+        ready, data = [], []
+        for options, blank in blocks(recipe, self.features):
+            if blank not in self.readings:
+                resident = self.recipe.is_tuned or self.recipe.is_calibrated
+                self.readings[blank] = blank.learn(self.table, resident=resident)
+            ready.append((options, self.readings[blank][0]))
+            data.append(self.readings[blank][1])
+        layout, families = lay_out(recipe, ready)
+        limit_parameters(layout, len(self.classes))
+        first, *others = data or [self.table.read([self.target.name])]
+        inputs = first.map(partial(_spread, layout.feeds), *others)
+        examples = Examples(inputs, self.table.partition_sizes, self.labels, self.weights, len(self.classes))
+        return Prepared(layout, families, examples)
+
+
+def open_task(
+    table: Table, recipe: Recipe, fold_column: str | None = None, inherited_positive: str | None = None
+) -> Task:
+    roles = assign_roles(table, recipe, fold_column)
+    recipe, labels = roles.recipe, read_labels(table, roles.recipe.target)
+    _require_moderate(roles.features)
+    weights = (
+        None if recipe.weight_column is None else _read_weights(table, recipe.weight_column, labels.codes)
+    )
+    groups = None if recipe.group_column is None else read_labels(table, recipe.group_column, most=None).codes
+    counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
+    require_two_classes(
+        labels.column, [label for label, count in zip(labels.classes, counts, strict=True) if count]
+    )
+
+    warnings = [*missing_target(labels.column, labels.codes), *roles.warnings]
+    wanted = recipe.positive_class
+    if wanted is None and inherited_positive is not None and len(labels.classes) == 2:
+        is_needed = recipe.decision is not None and recipe.decision.rule == "threshold"
+        if is_needed or find_class(inherited_positive, labels.classes, labels.column) is not None:
+            wanted = inherited_positive
+    positive = choose_positive(labels.classes, counts, wanted, labels.column)
+    bind(recipe.decision, labels.classes, positive, has_likelihood=recipe.algorithm != "logistic_regression")
+    recipe = recipe.changed(positive_class=None if positive is None else labels.classes[positive])
+    return Task(
+        table, recipe, labels.column, labels.classes, roles.features, labels.codes, weights, groups, warnings
+    )
+
+
+def missing_target(target: Column, labels: Ints) -> list[Notice]:
+    absent = labels < 0
+    if not absent.any():
+        return []
+    message = (
+        f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(labels):,}, "
+        f"the first being row {absent.argmax() + 1}."
+    )
+    return [Notice("missing_target", message, target.name)]
+
+
+def _spread(feeds: Sequence[int], *data: Any) -> Inputs:
+    return tuple(data[reader] for reader in feeds)
+
+
+def _read_weights(table: Table, name: str, labels: Ints) -> Floats:
+    column = find_column(table, name, "weight_column")
+    _, parts = NumberReader((replace(column, profile=None),)).learn(table, resident=False)
+    weights: Floats = np.where(labels < 0, 0, np.concatenate(list(parts), axis=1)[0])
+    require_weights(weights, column)
+    return weights
+
+
+def require_weights(weights: Floats, column: Column) -> None:
+    unusable = ~((weights >= 0) & (weights <= MAX_WEIGHT))
+    if unusable.any():
+        row = int(unusable.argmax())
+        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        raise cell_error(
+            row, column, f"The weight {found}. Give every row a weight from 0 to {MAX_WEIGHT:g}."
+        )
+
+
+def require_two_classes(target: Column, present: Sequence[str]) -> None:
+    if len(present) < 2:
+        found = f"only the class {listed(present)}" if present else "no class"
+        raise InvalidInputError(
+            "too_few_classes",
+            f"The target {quoted(target.name)} has {found} among the rows that count. "
+            "A classifier needs rows of at least two classes.",
+        )
+
+
+def _require_moderate(features: Sequence[Column]) -> None:
+    for column in features:
+        profile = column.profile
+        if profile and max(abs(profile.minimum or 0), abs(profile.maximum or 0)) > LARGEST_NUMBER:
+            raise InvalidInputError(
+                "number_too_large",
+                f"Column {quoted(column.name)} has numbers beyond {LARGEST_NUMBER:g}. Rescale it, or leave it out.",
+            )
+
+
+def limit_parameters(layout: Layout, classes: int) -> None:
+    terms = sum(reader.width for reader in layout.readers)
+    if terms * classes > MAX_PARAMETERS:
+        raise TooLargeError(
+            "model_too_large",
+            f"{terms:,} columns, levels and words for each of {classes:,} classes are more than the "
+            f'{MAX_PARAMETERS:,} parameters that a model may have. Use fewer features, or shorter "ngrams".',
+        )

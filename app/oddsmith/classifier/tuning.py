@@ -1,0 +1,213 @@
+"""`auto`: choosing what a recipe leaves open, by cross-validated log loss on the training rows.
+
+The search is greedy. For each algorithm it settles the text, then the numbers, and for each way
+of presenting them it walks the smoothing or penalty downhill from the best value so far.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.classifier import representations
+from oddsmith.classifier.fitting import Fitter, costs_of_missing, given_priors
+from oddsmith.classifier.inner_folds import OutOfFold, inner_rounds
+from oddsmith.classifier.recipe import Algorithm, CalibrationName, Recipe
+from oddsmith.classifier.reports import Candidate
+from oddsmith.classifier.representations import Representation
+from oddsmith.classifier.roles import completed
+from oddsmith.classifier.task import Task
+from oddsmith.engine.examples import narrowed, whole
+from oddsmith.engine.progress import Progress
+from oddsmith.engine.resampling import Round, thinned
+from oddsmith.errors import Notice
+
+MOST_ROWS = 100_000
+
+_STEP = math.sqrt(10)
+_MOST_STEPS = 12
+# Candidates need only be told apart. The one that is chosen is then fitted to the full tolerance.
+_SEARCH_TOLERANCE = 1e-4
+# A presentation that starts this much worse than the best is not worth a walk.
+_HOPELESS = 1.25
+# Rows times classes. Beyond this a few folds already rank candidates well, and all five cost too much.
+_MOST_SCORES = 100_000
+_FEW_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class _Tried:
+    recipe: Recipe
+    presented: tuple[Representation, ...]
+    log_loss: float
+
+    def candidate(self, *, chosen: bool) -> Candidate:
+        recipe, is_naive_bayes = self.recipe, self.recipe.algorithm == "naive_bayes"
+        return Candidate(
+            "naive_bayes" if is_naive_bayes else "logistic_regression",
+            ", ".join(each.name for each in self.presented) or "as given",
+            recipe.strength if is_naive_bayes else None,
+            None if is_naive_bayes else recipe.strength,
+            recipe.calibration or "none",
+            self.log_loss if math.isfinite(self.log_loss) else None,
+            chosen,
+        )
+
+
+def allowed_algorithms(recipe: Recipe) -> list[Algorithm]:
+    if recipe.algorithm != "auto":
+        return [recipe.algorithm]
+    if recipe.decision is not None and recipe.decision.rule == "max_likelihood":
+        return ["naive_bayes"]
+    return ["logistic_regression", "naive_bayes"]
+
+
+def tune(task: Task, progress: Progress) -> tuple[Recipe, list[Candidate], list[Notice]]:
+    """The best recipe, with every choice made; all that were tried, best first; and any warnings."""
+    given_priors(task.recipe, task.classes, task.target)
+    costs_of_missing(task.recipe, task.classes)
+    algorithms, search = allowed_algorithms(task.recipe), _Search(_sampled(task), progress)
+    if not search.can_judge:
+        recipe = completed(task.recipe, task.features, algorithms[-1])
+        message = "There are too few rows or groups to compare candidates, so the defaults were used."
+        given = _given_strength(recipe, algorithms[-1])
+        return _with_strength(recipe, 1.0 if given is None else given), [], [Notice("not_tuned", message)]
+    for algorithm in algorithms:
+        search.explore(algorithm)
+    best, *others = sorted(search.tried, key=lambda tried: tried.log_loss)
+    candidates = [best.candidate(chosen=True), *(other.candidate(chosen=False) for other in others)]
+    return best.recipe, candidates, _unused_fields(task.recipe, best.recipe)
+
+
+class _Search:
+    def __init__(self, task: Task, progress: Progress) -> None:
+        self.task, self.progress = task, progress
+        self.rounds = _affordable_rounds(task)
+        self.tried: list[_Tried] = []
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether at least two rows are tested by a fit that knows their class."""
+        return bool(self.rounds) and _testable_rows(self.task, self.rounds[0]) >= 2
+
+    def explore(self, algorithm: Algorithm) -> None:
+        ways = (
+            (representations.for_text, representations.for_numbers)
+            if self.task.recipe.algorithm == "auto"
+            else ()
+        )
+        choices = [options for way in ways if (options := list(way(self.task, algorithm)))]
+        best = self._walk(algorithm, tuple(options[0] for options in choices), None)
+        for position, options in enumerate(choices):
+            for option in options[1:]:
+                presented = (*best.presented[:position], option, *best.presented[position + 1 :])
+                best = min(best, self._walk(algorithm, presented, best), key=lambda tried: tried.log_loss)
+
+    def _walk(
+        self, algorithm: Algorithm, presented: tuple[Representation, ...], leader: _Tried | None
+    ) -> _Tried:
+        """The best strength for one presentation. Each step starts from the fit before it."""
+        families = {name: family for each in presented for name, family in each.families.items()}
+        recipe = completed(self.task.recipe, self.task.features, algorithm, families)
+        fitters = [Fitter(self.task, recipe.changed(priors=None), plan) for plan in self.rounds]
+        if (given := _given_strength(self.task.recipe, algorithm)) is not None:
+            return self._judge(fitters, _with_strength(recipe, given), presented)
+        start = _usual_strength(presented)
+        if leader is not None:
+            start *= leader.recipe.strength / _usual_strength(leader.presented)
+
+        def attempt(steps: int) -> _Tried:
+            return self._judge(
+                fitters, _with_strength(recipe, float(f"{start * _STEP**steps:.3g}")), presented
+            )
+
+        best = attempt(0)
+        if leader is not None and best.log_loss > _HOPELESS * leader.log_loss:
+            return best
+        for direction in (1, -1):
+            origin = best
+            for steps in range(1, _MOST_STEPS):
+                tried = attempt(steps * direction)
+                gain, best = best.log_loss - tried.log_loss, min(best, tried, key=lambda each: each.log_loss)
+                if not gain > 1e-3 * best.log_loss:
+                    break
+            if best is not origin:
+                break
+        return best
+
+    def _judge(self, fitters: list[Fitter], recipe: Recipe, presented: tuple[Representation, ...]) -> _Tried:
+        repeats = [
+            OutOfFold.of(
+                fitter.prepared.examples,
+                plan,
+                fitter.fit(recipe.strength, tolerance=_SEARCH_TOLERANCE, again=True),
+            )
+            for fitter, plan in zip(fitters, self.rounds, strict=True)
+        ]
+        losses = {
+            method: float(
+                np.mean([scores.log_loss(None if method == "none" else method) for scores in repeats])
+            )
+            for method in self._calibrations(recipe)
+        }
+        method = min(losses, key=losses.__getitem__)
+        self.tried.append(_Tried(recipe.changed(calibration=method), presented, losses[method]))
+        # The number of candidates is not known beforehand, but is seldom far above this.
+        self.progress(1 - math.exp(-len(self.tried) / 15))
+        return self.tried[-1]
+
+    def _calibrations(self, recipe: Recipe) -> Iterable[CalibrationName]:
+        given = self.task.recipe
+        if given.calibration is not None or given.algorithm != "auto":
+            return [given.calibration or "none"]
+        if recipe.algorithm == "naive_bayes":
+            return ["sigmoid" if len(self.task.classes) == 2 else "temperature"]
+        return ["none", "temperature"]
+
+
+def _sampled(task: Task) -> Task:
+    if np.count_nonzero(task.labels >= 0) <= MOST_ROWS:
+        return task
+    everything = replace(whole(task.labels), ordered=task.recipe.ordered)
+    return task.only(thinned(everything, everything.splits[0], task.labels, MOST_ROWS, seed=0).cells == 0)
+
+
+def _affordable_rounds(task: Task) -> list[Round]:
+    rows = int(np.count_nonzero(task.labels >= 0))
+    has_text = any(column.type == "text" for column in task.features)
+    rounds = inner_rounds(
+        task, repeats=2 if rows < _FEW_ROWS and not has_text and len(task.features) < 100 else 1
+    )
+    folds = max(round(5 * _MOST_SCORES / (rows * len(task.classes))), 1)
+    return [narrowed(plan, plan.splits[-folds:]) for plan in rounds]
+
+
+def _testable_rows(task: Task, plan: Round) -> int:
+    counts = np.zeros((plan.cell_count + 1, len(task.classes)), np.intp)
+    np.add.at(counts, (plan.cells, task.labels), 1)
+    return sum(int(counts[split.test] @ counts[list(split.train)].any(axis=0)) for split in plan.splits)
+
+
+def _given_strength(recipe: Recipe, algorithm: Algorithm) -> float | None:
+    given = recipe.alpha if algorithm == "naive_bayes" else recipe.l2
+    return given if isinstance(given, float) else None
+
+
+def _usual_strength(presented: Iterable[Representation]) -> float:
+    return next((each.strength for each in presented if each.strength is not None), 1.0)
+
+
+def _with_strength(recipe: Recipe, strength: float) -> Recipe:
+    return recipe.changed(**{"alpha" if recipe.algorithm == "naive_bayes" else "l2": strength})
+
+
+def _unused_fields(asked: Recipe, chosen: Recipe) -> list[Notice]:
+    return [
+        Notice(
+            "option_not_used",
+            f'"{chosen.algorithm}" did best, and does not use "{name}". To keep it, name the other "algorithm".',
+        )
+        for name in ("priors", "fit_to_loss")
+        if getattr(asked, name) and not getattr(chosen, name)
+    ]
