@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from oddsmith.errors import listed, quoted
-from oddsmith.tabular.dates import date_label, parse_date
+from oddsmith.tabular.dates import date_label, parse_date, serial_date
 from oddsmith.tabular.numbers import (
     BLANKS,
     PERCENT_OR_CURRENCY,
@@ -64,10 +64,12 @@ def read_date(column: Column, cell: object) -> datetime | None:
     text = _spelling(column, cell)
     if text is None or fold(text) in BLANKS:
         return None
-    written = parse_date(text.strip(PADDING))
-    if written is None:
-        raise CellError(f"{quoted(text)} is not a date. Send one like 2024-01-31, or null if it is unknown.")
-    return written.preferring(column.day_first)
+    text = text.strip(PADDING)
+    if written := parse_date(text):
+        return written.preferring(column.day_first)
+    if (number := parse_number(text)) and (moment := serial_date(number.preferring(column.decimal))):
+        return moment
+    raise CellError(f"{quoted(text)} is not a date. Send one like 2024-01-31, or null if it is unknown.")
 
 
 def read_level(column: Column, cell: object) -> str | None:

@@ -118,6 +118,13 @@ def _offset(parts: dict[str, str]) -> timedelta:
     return -size if written.startswith("-") else size
 
 
+def serial_date(days: float) -> datetime | None:
+    """A spreadsheet's count of days as a date, if it falls in the years that data is usually from."""
+    if not 10_000 <= days <= 80_000:
+        return None
+    return datetime(1899, 12, 30) + timedelta(seconds=round(days * 86_400))
+
+
 def date_label(moment: datetime) -> str:
     """ISO 8601, with no time when it is midnight."""
     return moment.isoformat().removesuffix("T00:00:00")

@@ -16,8 +16,8 @@ from oddsmith.tabular.arrays import ARROW_TYPES, is_blank, map_distinct, null_wh
 from oddsmith.tabular.cells import read_text
 from oddsmith.tabular.chunks import chunk_count, rechunk
 from oddsmith.tabular.first_pass import Findings, FirstPass
-from oddsmith.tabular.formats.csv_body import read_rows
 from oddsmith.tabular.formats.detect import Upload, open_upload
+from oddsmith.tabular.formats.request_rows import read_rows
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profile import Profiler

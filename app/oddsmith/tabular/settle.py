@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from oddsmith.errors import Notice, listed, quoted
+from oddsmith.tabular.dates import serial_date
 from oddsmith.tabular.formats.source import Source
 from oddsmith.tabular.levels import is_text, merge_levels, numerals
 from oddsmith.tabular.numbers import ERROR_CELLS
@@ -13,6 +14,9 @@ from oddsmith.tabular.schema import Column, ColumnType, DecimalMark, fold
 from oddsmith.tabular.survey import Convention, Evidence, Example, Survey
 
 _FEW = 0.2
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(date|datum|fecha|dob|born|joined|created|updated)(?![a-z]))|[a-z]Date$|_(at|on)$"
+)
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,9 @@ def _number_column(column: Column, survey: Survey, habits: Habits) -> tuple[Colu
     ):
         complaint = "commas were read as decimal marks. "
         warnings.append(_notice("ambiguous_numbers", column, complaint + _retype(column, "category")))
+    if _DATE_NAME.search(column.name) and serial_date(survey.sums[column.decimal] / max(survey.values, 1)):
+        complaint = "the numbers look like a spreadsheet's dates. " + _retype(column, "date")
+        warnings.append(_notice("serial_dates", column, complaint))
     if unit:
         complaint = (
             f"cells such as {quoted(survey.units[unit])} were read as the number without {quoted(unit)}. "

@@ -79,7 +79,7 @@ def data_rows(blocks: Iterator[Block], header: Row, source: Source) -> Iterator[
     for block in blocks:
         drop = _all_columns(block, [None] * len(block))
         if drop is not None:
-            source.read_as["blank_rows"] = int(source.read_as.get("blank_rows") or 0) + drop.true_count
+            count_blank_rows(source, drop.true_count)
             block = [cells.filter(pc.invert(drop)) for cells in block]
         if sum(map(bool, header)) > 1 and (drop := _all_columns(block, header)) is not None:
             message = (
@@ -89,6 +89,10 @@ def data_rows(blocks: Iterator[Block], header: Row, source: Source) -> Iterator[
             block = [cells.filter(pc.invert(drop)) for cells in block]
         if len(block[0]):
             yield block
+
+
+def count_blank_rows(source: Source, more: int) -> None:
+    source.read_as["blank_rows"] = int(source.read_as.get("blank_rows") or 0) + more
 
 
 def _all_columns(block: Block, wanted: Sequence[str | None]) -> pa.Array | None:

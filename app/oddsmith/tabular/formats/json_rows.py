@@ -18,6 +18,8 @@ from oddsmith.tabular.options import Limits, ReadOptions
 _ROW_KEYS = ("rows", "data", "records", "items", "results")
 _SHAPES = 'Send a list of objects, {"rows": [...]} or one object a line; in pandas, to_json(orient="records")'
 _GAP = re.compile(r"(?:[ \t\r\n]++|(?://|```)[^\r\n]*+)*+")
+_TWO_LINES = re.compile(rb"\s*+\{[^\r\n]*+(?<=\})\s++\{")
+_WINDOW_BYTES = 2**20
 _NEAR_THE_END = 4096
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -68,7 +70,7 @@ class _Scanner:
         self._dropped += self._at
         self._text, self._at = self._text[self._at :], 0
         self._limits.check_row(len(self._text), self._first_line)
-        data = self._file.read(max(2**20, min(len(self._text), self._limits.max_row_bytes // 4)))
+        data = self._file.read(max(_WINDOW_BYTES, min(len(self._text), self._limits.max_row_bytes // 4)))
         self._text += self._decode(data)
         self._ended = not data
         return True
@@ -98,6 +100,8 @@ class _Scanner:
                 )
                 if not (may_go_on and self._read_more()):
                     fault = re.sub(r"( starting)? at$", "", error.msg).lower()
+                    if self._text[: error.pos + 1].replace(" ", "").replace("\n", "").endswith((",}", ",]")):
+                        fault = "a comma follows the last item"
                     self.fail(f"{fault}. Correct it there", error.pos)
             except _RepeatedKeyError as error:
                 self.fail(f"an object has the key {quoted(error.args[0])} twice. Keep one of them")
@@ -118,11 +122,13 @@ class _Scanner:
 
 def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     start = file.tell()
+    one_a_line = options.format == "jsonl" or _TWO_LINES.match(file.read(2**20))
+    file.seek(start)
     scanner = _Scanner(file, limits)
     source = Source([], {"format": "json"})
     if scanner.take("["):
         rows = _list_items(scanner)
-    elif options.format != "jsonl" and _enter_rows(scanner, source):
+    elif not one_a_line and _enter_rows(scanner, source):
         rows = _wrapped_items(scanner, source)
     else:
         file.seek(start)

@@ -16,6 +16,8 @@ SPACES = " "
 ONE_COLUMN = "\n"
 """As a delimiter: there is none."""
 
+# Far past any table's width. A line is split no further, so that it cannot fill the memory.
+_MOST_CELLS = 500_000
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -88,8 +90,8 @@ def trial_records(text: str, dialect: Dialect, line: int, most: int, *, last: bo
 
 def _split_plain(written: str, dialect: Dialect) -> list[str]:
     if dialect.delimiter == SPACES:
-        return re.split(r"[ \t]+", written.strip(" \t"))
-    cells = written.split(dialect.delimiter)
+        return re.split(r"[ \t]+", written.strip(" \t"), maxsplit=_MOST_CELLS)
+    cells = written.split(dialect.delimiter, _MOST_CELLS)
     return [cell.strip(" ") for cell in cells] if dialect.padded else cells
 
 
@@ -120,6 +122,8 @@ def _quoted_record(text: str, at: int, first_line: int, dialect: Dialect, last: 
                 )
                 raise malformed("CSV", line, complaint)
         cells.append(cell)
+        if len(cells) > _MOST_CELLS:
+            raise malformed("CSV", first_line, f"it has more than {_MOST_CELLS:,} cells. Check its line ends")
         if not (gap := patterns.gap.match(text, match.end())):
             line_end = _LINE_END.search(text, match.end())
             assert line_end is not None

@@ -8,6 +8,7 @@ from pyarrow import csv
 from oddsmith.tabular.formats.records import ONE_COLUMN, SPACES, Dialect
 from oddsmith.tabular.formats.source import Block
 
+_SPARE_CELLS = 2**20
 _UNIT_SEPARATOR = "\x1f"
 
 
@@ -31,13 +32,15 @@ def regular_end(data: bytes, dialect: Dialect) -> int | None:
     return int(outside[-1]) + 1 if len(outside) else 0
 
 
-def parse_regular(data: bytes, dialect: Dialect, width: int) -> Block | None:
+def parse_regular(data: bytes, dialect: Dialect, width: int, lines: int) -> Block | None:
     """None if some row has another width."""
     delimiter = dialect.delimiter
     if delimiter == SPACES:
         if b"\v" in data or b"\f" in data:
             return None
         data = b"".join(b" ".join(line.split()) + b"\n" for line in data.splitlines())
+    # Each empty line becomes a row of cells, so they are only kept, to be counted, while they are few.
+    mostly_empty = lines * width > len(data) + _SPARE_CELLS
     names = [str(position) for position in range(width)]
     try:
         table = csv.read_csv(
@@ -47,7 +50,7 @@ def parse_regular(data: bytes, dialect: Dialect, width: int) -> Block | None:
             csv.ParseOptions(
                 delimiter=_UNIT_SEPARATOR if delimiter == ONE_COLUMN else delimiter,
                 quote_char=dialect.quote or False,
-                ignore_empty_lines=False,
+                ignore_empty_lines=mostly_empty,
             ),
             csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),

@@ -39,6 +39,9 @@ def read_xlsx(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     source, first = open_grid(head, lines, options, {"format": "xlsx", "sheet": name})
     source.true_numbers = true_numbers
     source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
+    if sheets[name].last_merged_row > skipped + first:
+        message = "Cells merged across rows hold a value in their first row only. Unmerge and fill them."
+        source.warn_once("merged_cells", message)
     header = list(source.names)
     rename(source, head[first:], options)
     data = ([cell or None for cell in row] for row in chain(head[first:], rows))

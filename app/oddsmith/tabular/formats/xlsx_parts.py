@@ -28,6 +28,7 @@ _SHARED = re.compile(rb"""t=["']s["'][^<>]*><(?:\w+:)?v>(\d{1,9})<""")
 _ERROR = re.compile(rb"""\st=["']e["']""")
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _EMPTY_TEXT_RESULT = re.compile(rb'"str"[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)</c>')
+_MERGED = re.compile(rb'mergeCell ref="[A-Z]+(\d{1,9}):[A-Z]+(?!\1")(\d{1,9})"')
 _STRING = re.compile(_TAG + rb"si[\s>/]")
 
 
@@ -40,6 +41,8 @@ class SheetFacts:
     """Its XML, and each shared string as often as it is used."""
     errors: int = 0
     uncalculated: int = 0
+    last_merged_row: int = 0
+    """The lowest row that a cell merged across rows reaches."""
 
     def check(self, name: str, limits: Limits) -> None:
         limits.check_shape(self.rows, self.columns)
@@ -140,6 +143,7 @@ def _inspect(archive: ZipFile, path: str, string_sizes: NDArray[np.int64], limit
         used = np.array(_SHARED.findall(piece), np.int64)
         facts.held_bytes += int(string_sizes.take(used, mode="clip").sum())
         facts.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
+        facts.last_merged_row = max([facts.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
         if b"</f>" in piece:
             facts.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
     return facts

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from itertools import islice
 
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.tabular.formats.delimited import skip_opening, wrong_width
+from oddsmith.tabular.formats.delimited import skip_opening
+from oddsmith.tabular.formats.delimited_body import wrong_width
 from oddsmith.tabular.formats.detect import open_upload
 from oddsmith.tabular.formats.dialect import CANDIDATES, find_dialect
 from oddsmith.tabular.formats.records import ONE_COLUMN, Dialect, Record, split_records, trial_records

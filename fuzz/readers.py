@@ -1,0 +1,136 @@
+"""Fuzzes the file readers: any input must be read or refused, never crash or hang.
+
+    pip install atheris
+    python fuzz/readers.py csv -max_total_time=180
+
+Arguments after the target's name go to libFuzzer.
+"""
+
+import io
+import sys
+import tempfile
+import zipfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import atheris
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+with atheris.instrument_imports(include=["oddsmith"]):
+    from oddsmith.errors import OddsmithError
+    from oddsmith.tabular.cells import CellError, read_level, read_number
+    from oddsmith.tabular.export import csv_stream, to_rows
+    from oddsmith.tabular.formats.lines import count_lines
+    from oddsmith.tabular.formats.records import Dialect, split_records
+    from oddsmith.tabular.formats.regular import parse_regular, regular_end
+    from oddsmith.tabular.plain import read_plain
+    from oddsmith.tabular.reading import Limits, ReadOptions, read_rows, read_table
+    from oddsmith.tabular.schema import Column
+
+
+LIMITS = Limits(max_bytes=10**6, max_cells=10**5, max_columns=200)
+COLUMNS = [Column("x", "number"), Column("y", "category"), Column("z", "date")]
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+def table(options: ReadOptions, data: bytes) -> None:
+    chunks: list[pa.RecordBatch] = []
+    with suppress(OddsmithError):
+        summary = read_table(io.BytesIO(data), options, LIMITS, chunks.append, lambda share: None)
+        assert sum(len(to_rows(chunk)) for chunk in chunks) == summary.row_count > 0
+        b"".join(csv_stream(summary.columns, chunks)).decode()
+        for warning in summary.warnings:
+            warning.message.encode()
+
+
+def request(data: bytes) -> None:
+    with suppress(OddsmithError):
+        assert 0 < len(read_rows(data, COLUMNS, 50)) <= 50
+
+
+def cell(data: bytes) -> None:
+    """The fast path for numbers agrees with the rules for one cell."""
+    text = data.decode(errors="ignore")
+    for column in COLUMNS:
+        with suppress(CellError):
+            read_level(column, text)
+    if plain := read_plain(pa.array([text])):
+        assert plain.values[0].as_py() == read_number(Column("x", "number", plain.mark or "."), text)
+
+
+def tokenizers(data: bytes) -> None:
+    """Arrow splits what we hand it just as our own tokenizer does."""
+    text = data.decode("ascii", "ignore") + "\n"
+    lines, dialect = text.encode(), Dialect(",")
+    if regular_end(lines, dialect) == len(lines) and (
+        block := parse_regular(lines, dialect, 2, count_lines(lines))
+    ):
+        theirs = [
+            [cell or "" for cell in row] for row in zip(*(cells.to_pylist() for cells in block), strict=True)
+        ]
+        ours = [record.cells for record in split_records(text, dialect, 1, last=True)]
+        assert list(filter(any, theirs)) == list(filter(any, ours))
+
+
+def workbook_parts() -> dict[str, bytes]:
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in (["x", "y"], [1.5, "a"], ["=1", True], ["#N/A", "b"]):
+        book.active.append(row)
+    book.save(file)
+    with zipfile.ZipFile(file) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def sheet(parts: dict[str, bytes], data: bytes) -> None:
+    """Changes the sheet's XML, since a changed archive would seldom get past its checksums."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in (parts | {SHEET: data}).items():
+            archive.writestr(name, content)
+    table(ReadOptions(), file.getvalue())
+
+
+def parquet_seed() -> bytes:
+    file = io.BytesIO()
+    columns = {
+        "x": [1.5, None],
+        "y": ["a", "b"],
+        "z": pa.array([1, 2], pa.timestamp("ms")),
+        "s": [{"i": 1}] * 2,
+    }
+    pq.write_table(pa.table(columns), file, compression="none", store_schema=False)
+    return file.getvalue()
+
+
+CSV = [
+    b'Title\n\nx,y,z\n,kg,\n1.5,"a ""b""\r\nc",31/01/2024\nNA,A,1 Feb 2024\nTotal,2,\n',
+    b"sep=;\nx;y\n1.200,5;\xe9\n(3) \x80;007\n",
+    b'# x y\n1  "a b"\n2\tc\n',
+]
+JSON = [b'{"n": 1, "rows": [{"x": 1, "y": {"a": [true]}}, {"x": "2"}]}', b'{"x": NaN}\n{"x": 1e3, "y": null}']
+ARFF = [
+    b"@relation r\n@attribute x real\n@attribute y {a,'b c'}\n@attribute z date yyyy\n@data\n1,a,2024\n{1 a},{2}"
+]
+PARTS = workbook_parts()
+TARGETS = {
+    "csv": (partial(table, ReadOptions()), CSV),
+    "json": (partial(table, ReadOptions(format="json")), JSON),
+    "arff": (partial(table, ReadOptions(format="arff")), ARFF),
+    "libsvm": (partial(table, ReadOptions(format="libsvm")), [b"+1 qid:2 1:0.5 3:-1e3 # note\n-1 0:1\n"]),
+    "xlsx": (partial(sheet, PARTS), [PARTS[SHEET]]),
+    "parquet": (partial(table, ReadOptions()), [parquet_seed()]),
+    "request": (request, CSV),
+    "cell": (cell, [b"($1,200.5)", b"-1.5e3", b"Wed, 31 Jan 2024 10:00:00.5 pm +01:00", b"1.2.2024"]),
+    "tokenizers": (tokenizers, [b'a,"b ""c""\r\n"\r\n\n"",d']),
+}
+
+if __name__ == "__main__":
+    target, seeds = TARGETS[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(seeds):
+            Path(corpus, str(number)).write_bytes(seed)
+        atheris.Setup([sys.argv[0], "-timeout=10", *sys.argv[2:], corpus], lambda data: target(data))
+        atheris.Fuzz()

@@ -1,0 +1,10 @@
+import pytest
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes a small file cross many block boundaries, as a large one does."""
+    monkeypatch.setattr("oddsmith.tabular.formats.delimited.BLOCK_BYTES", 40)
+    monkeypatch.setattr("oddsmith.tabular.formats.source._BLOCK_CELLS", 1)
+    monkeypatch.setattr("oddsmith.tabular.formats.source._FEWEST_ROWS", 3)
+    monkeypatch.setattr("oddsmith.tabular.formats.json_rows._WINDOW_BYTES", 7)

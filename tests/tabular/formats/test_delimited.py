@@ -1,0 +1,155 @@
+import gzip
+
+import pytest
+
+from tests.tabular.tables import read, refusal
+
+ROWS = [{"name": "a", "w": 1.5, "h": 2}, {"name": "b", "w": 3, "h": 4}]
+BODY = "a,1.5,2\nb,3,4\n"
+CLEAN = "name,w,h\n" + BODY
+
+
+@pytest.mark.parametrize(
+    ("file", "codes"),
+    [
+        (CLEAN, []),
+        (CLEAN.replace(",", " | "), []),
+        (CLEAN.replace(",", ", "), []),
+        ('name   w\th\n  a  1.5  2\n"b"  3  4 \n', []),
+        ("# name w h\na 1.5 2\nb 3 4\n", []),
+        ("'name','w','h'\n'a',1.5,2\n'b',3,4\n", []),
+        ("sep=;\nname;w;h\na;1,5;2\nb;3;4\n", []),
+        ("name,w,h\na,1.5,2,\nb,3,4,\n", []),
+        (",name,w,h,\n,a,1.5,2,\n \n,,,,\n,b,3,4,\n", []),
+        ("Report, 2024\n\n" + CLEAN, ["rows_skipped"]),
+        ("Exported,2024-01-31\nBy,me\n" + CLEAN, ["rows_skipped"]),
+        ("# made today\n# by me\n" + CLEAN, ["rows_skipped"]),
+        ("Item,Size,\n" + CLEAN, ["rows_skipped"]),
+        ("Q1,Q2,Q3\n" + CLEAN, ["rows_skipped"]),
+        ("name,w,h\n,kg,cm\n" + BODY, ["rows_skipped"]),
+        ("name,w,h\nWhat is it?,How wide?,How high?\n" + BODY, ["rows_skipped"]),
+        ("```csv\n" + CLEAN + "```\n", ["rows_skipped", "comments_skipped"]),
+        (CLEAN + "Total,4.5,6\n\nSource: me\n", ["totals_row", "footer_skipped"]),
+        ("name,w,h\na,1.5,2\nname,w,h\nb,3,4\n", ["repeated_header"]),
+    ],
+)
+def test_the_same_table_however_laid_out(file, codes):
+    table = read(file)
+    assert (table.rows, table.codes) == (ROWS, codes)
+
+
+@pytest.mark.parametrize(
+    ("file", "names", "rows"),
+    [
+        ("1,2\n3,4\n", ["column_1", "column_2"], 2),
+        ("sunny,no\nrain,yes\nsunny,yes\nrain,no\n", ["column_1", "column_2"], 4),
+        ("sky,play\nrain,yes\nsunny,yes\nrain,no\n", ["sky", "play"], 3),
+        ("text,spam\nwin a big prize now,spam\nsee you at noon,ham\n", ["text", "spam"], 2),
+        ("0,1,2\n0.5,1.5,2\n", ["0", "1", "2"], 1),
+        ("land,2019,2020\nFR,1,2\nDE,3,5\n", ["land", "2019", "2020"], 2),
+        (",a\n0,x\n1,y\n", ["column_1", "a"], 2),
+        ('"x" "y"\n"1" 2 "a"\n"2" 3 "b"\n', ["column_1", "x", "y"], 2),
+        ("# of rooms,y\n1,a\n2,b\n", ["# of rooms", "y"], 2),
+        ('a,a," b\nc ",a_2\n1,2,3,4\n', ["a", "a_3", "b c", "a_2"], 1),
+        ("age,y\ntwelve,a\n1,a\n2,b\n3,b\n", ["age", "y"], 4),
+        ("a,b,c\n1,,\n,,x\n3,4,y\n5,,\n", ["a", "b", "c"], 4),
+        ("price\n1,5\n2,5\n", ["price"], 2),
+        ("text\nhello, you\ngood day\nso long\n", ["text"], 3),
+    ],
+)
+def test_headers(file, names, rows):
+    table = read(file)
+    assert (table.names, table.summary.row_count) == (names, rows)
+
+
+def test_options_override_the_layout():
+    assert read(BODY, columns="name,w,h").rows == ROWS
+    assert read(CLEAN, header=False).summary.row_count == 3
+    assert read("x,y,z\n1,2,3\n" + CLEAN, skip_rows=2).rows == ROWS
+    assert read("name,w,h\n,kg,cm\n" + BODY, header=True, skip_rows=0).summary.row_count == 3
+    assert read(CLEAN.replace(",", "~"), delimiter="~").rows == ROWS
+
+
+def test_a_total_that_is_no_sum_is_kept():
+    table = read(CLEAN + "Total,7,8\n")
+    assert (table.summary.row_count, table.codes) == (3, ["possible_totals_row"])
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [
+        ('"a ""b"",\r\nc"', 'a "b",\r\nc'),
+        ('5" disk', '5" disk'),
+        ('"Hi" she said', '"Hi" she said'),
+        ('"say "hi", then go"', None),
+        ('"say "hi" and go"', 'say "hi" and go'),
+        ('"say \\"hi\\""', 'say "hi"'),
+        ('"' + "a, b\n" * 500_000 + '"', "a, b\n" * 500_000),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_quotes(written, cell):
+    file = f"x,y\n{written},1\nplain,2\n"
+    if cell is None:
+        assert "line 2" in refusal(file)
+    else:
+        assert read(file, types="x:text").cells("x") == [cell, "plain"]
+
+
+def test_quotes_between_tabs_may_be_mere_text():
+    table = read('y\ttext\na\t"I said\nb\tnothing\na\tat all"\n')
+    assert table.cells("text") == ['"I said', "nothing", 'at all"']
+
+
+def test_rows_between_two_stray_quotes_are_pointed_out():
+    assert read('x,y\n"stray,1\nlost,2\n5",3\nfine,4\n').codes == ["rows_inside_a_cell"]
+
+
+def test_a_short_row_is_pointed_out():
+    assert "line 3" in read("x,y\n1,a\n2\n3,b\n").warning("short_rows")
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("fault", ["3,a,surplus", '"never closed,b'])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_fault_far_down_names_its_line(fault, line_end):
+    file = "Title\n\nx,y\n" + '1,"two\nlines"\n' * 300 + fault + "\n4,b\n"
+    assert "line 604" in refusal(file.replace("\n", line_end))
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        (["Zürich", "Málaga"], "cp1252"),
+        (["Zürich", "Málaga"], "mac_roman"),
+        (["Zürich", "Málaga"], "utf-16-be"),
+        (["Zürich", "Málaga"], "utf-32"),
+        (["Wrocław", "Białystok"], "cp1250"),
+        (["Москва", "Казань", "Самара"], "cp1251"),
+        (["東京", "おおさか"], "cp932"),
+    ],
+)
+def test_encodings(words, encoding):
+    table = read(("city,n\n" + "".join(f"{word},1\n" for word in words)).encode(encoding))
+    assert table.cells("city") == words
+    assert ("encoding_guessed" in table.codes) == (not encoding.startswith("utf"))
+
+
+def test_one_foreign_byte_does_not_spoil_utf8():
+    assert read("x,n\né,1\nü,2\n".encode() + b"\xe0,3\n").cells("x") == ["é", "ü", "à"]
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "named"),
+    [
+        (b" \n", {}, "empty"),
+        (b"x,y1,a2,b", {}, "--data-binary"),
+        (b"%PDF-1.7\n", {}, "PDF"),
+        (b"<!DOCTYPE html>\n<p>\n", {}, "web page"),
+        (bytes(range(256)), {}, "format"),
+        (gzip.compress(CLEAN.encode())[:-12], {}, "gzip"),
+        (b"x,y\n\xe9,1\n", {"encoding": "utf-8"}, "line 2"),
+    ],
+)
+def test_unusable_files(file, options, named):
+    assert named in refusal(file, **options)

@@ -1,0 +1,69 @@
+"""A test file is typed on its own, and must still be read as the training file was."""
+
+import numpy as np
+import pytest
+
+from oddsmith.errors import InvalidInputError
+from oddsmith.tabular.conform import as_levels, as_numbers, as_text
+from tests.tabular.tables import read_column
+
+
+def conformed(convert, trained, tested, first_row=0, **training_options):
+    table = read_column(tested)
+    wanted = read_column(trained, **training_options).column("x")
+    return convert(table.chunks[0]["x"], table.column("x"), wanted, first_row)
+
+
+def test_numbers_are_not_copied():
+    table = read_column(["1", "2"])
+    array, column = table.chunks[0]["x"], table.column("x")
+    assert np.shares_memory(as_numbers(array, column, column, 0), array.to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("tested", "values"),
+    [
+        (["", ""], [np.nan] * 2),
+        (["NA", "?"], [np.nan] * 2),
+        (["007", "8"], [7, 8]),
+        (["-200", "1"], [np.nan, 1]),
+    ],
+)
+def test_as_numbers(tested, values):
+    np.testing.assert_array_equal(conformed(as_numbers, ["1"], tested, missing="-200"), values)
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested", "levels"),
+    [
+        (["1", "2"], ["1.0", "2"], ["1", "2"]),
+        (["1", "2"], ["01", "NA"], ["1", None]),
+        (["1.0", "$2", "many"], ["1.0", "1.0"], ["1.0", "1.0"]),
+        (["1", "?", "many"], ["1", "?"], ["1", "?"]),
+        (["31 Jan 2024", "never", "soon"], ["31 Jan 2024"], ["31 Jan 2024"]),
+        (["2024-01-31"], ["31 Jan 2024"], ["2024-01-31"]),
+        (["very good"] * 3, [" very good", "not at all"], ["very good", "not at all"]),
+    ],
+)
+def test_as_levels(trained, tested, levels):
+    assert conformed(as_levels, trained, tested).to_pylist() == levels
+
+
+def test_as_text():
+    assert conformed(as_text, ["some free text"], ["ok", "12", ""]).to_pylist() == ["ok", "12", None]
+
+
+@pytest.mark.parametrize(
+    ("convert", "trained", "tested", "options", "named"),
+    [
+        (as_numbers, ["1"], ["1", "twelve"], {}, 'Row 102, column "x"'),
+        (as_numbers, ["$1"], ["€1"], {}, "€"),
+        (as_numbers, ["1,5"], ["1,500"], {}, "decimal="),
+        (as_levels, ["13/01/2024"], ["01/02/2024"], {}, "date_order"),
+        (as_levels, ["1", "?", "many"], ["1", "?", ""], {}, "x:category"),
+        (as_levels, ["a", "A"], ["a", "A"], {"case_sensitive": True}, "case_sensitive"),
+    ],
+)
+def test_what_cannot_be_restored_is_refused(convert, trained, tested, options, named):
+    with pytest.raises(InvalidInputError, match=named):
+        conformed(convert, trained, tested, 100, **options)

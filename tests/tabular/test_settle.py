@@ -1,0 +1,106 @@
+"""Types and reading rules, settled on whole columns."""
+
+import pytest
+
+from tests.tabular.tables import read, read_column, refusal
+
+SENTENCES = ["the cat sat down", "a dog ran off", "birds sing at dawn"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values", "codes"),
+    [
+        (["1", "NA", "2.5", ""], "number", [1, None, 2.5, None], []),
+        (["NA", "FR", "None"], "category", ["NA", "FR", "None"], []),
+        (["NA", "NA"], "category", ["NA", "NA"], []),
+        (["02134", "10001"], "category", ["02134", "10001"], []),
+        (["+4917012345678", "+4917012345679"], "category", ["+4917012345678", "+4917012345679"], []),
+        (["9007199254740993", "1"], "category", ["9007199254740993", "1"], ["long_numbers"]),
+        (["TRUE", "FALSE"], "category", ["TRUE", "FALSE"], []),
+        (["1", "#DIV/0!", "inf"], "number", [1, None, None], ["error_cells"]),
+        (["$1,200.50", "$3"], "number", [1200.5, 3], ["unit_dropped"]),
+        (["12 kg", "7.5 kg"], "number", [12, 7.5], ["unit_dropped"]),
+        (["$1", "€2"], "category", ["$1", "€2"], ["mostly_numbers"]),
+        (["1.5", "2,5"], "category", ["1.5", "2,5"], ["mostly_numbers"]),
+        (["1,200", "3,400"], "number", [1200, 3400], ["ambiguous_numbers"]),
+        (["1,200", "3,400,000"], "number", [1200, 3400000], []),
+        (["1.200", "3.400"], "number", [1.2, 3.4], []),
+        (["1,2", "3,4"], "number", [1.2, 3.4], ["ambiguous_numbers"]),
+        (["13/01/2024", "01/02/2024", "NA"], "date", ["2024-01-13", "2024-02-01", None], []),
+        (["01/02/2024"], "date", ["2024-01-02"], ["ambiguous_dates"]),
+        (["01.02.2024"], "date", ["2024-02-01"], []),
+        (["2024-01-01T01:00+01:00"], "date", ["2024-01-01"], ["converted_to_utc"]),
+        (["13/01/2024", "01/13/2024"], "category", ["13/01/2024", "01/13/2024"], ["mostly_dates"]),
+        (["Spam ", "spam", "spam"], "category", ["spam"] * 3, ["levels_merged"]),
+        ([">50K", ">50K."], "category", [">50K", ">50K."], ["similar_levels"]),
+        (["A", "A-", "A+", "C#", "C"], "category", ["A", "A-", "A+", "C#", "C"], []),
+        (SENTENCES, "text", SENTENCES, []),
+        (SENTENCES * 3, "category", SENTENCES * 3, []),
+        (["今天天气很好啊", "我们一起去公园"], "text", ["今天天气很好啊", "我们一起去公园"], []),
+    ],
+)
+def test_columns(cells, kind, values, codes):
+    table = read_column(cells)
+    assert (table.column("x").type, table.cells("x"), table.codes) == (kind, values, codes)
+
+
+def test_other_columns_settle_a_doubtful_one():
+    table = read("a;b;c;d\n1.200;1,5;13/01/2024;01/02/2024\n2.300;2;14/01/2024;01/03/2024\n")
+    assert table.rows[0] == {"a": 1200, "b": 1.5, "c": "2024-01-13", "d": "2024-02-01"}
+    assert table.codes == []
+
+
+def test_a_list_of_answers_does_not_turn_points_into_thousands():
+    assert read('a,b\n1.200,"1,2"\n2.300,"2,3"\n').cells("a") == [1.2, 2.3]
+
+
+def test_options_settle_doubts():
+    assert read_column(["1,200"], decimal=",").cells("x") == [1.2]
+    assert read_column(["01/02/2024"], date_order="dmy").cells("x") == ["2024-02-01"]
+    assert read_column(["1.50", "2"], types="X:category").cells("x") == ["1.50", "2"]
+    assert read_column(["007"], types="x:number").cells("x") == [7]
+    assert read_column(["-200.0", "?", "3"], missing="-200,?").cells("x") == [None, None, 3]
+    assert read_column(["?", "a"], missing="?").cells("x") == [None, "a"]
+    assert read_column(["a", "A"], case_sensitive=True).cells("x") == ["a", "A"]
+
+
+def test_a_spreadsheets_day_counts_are_pointed_out():
+    file = "order_date,y\n45322,a\n45323,b\n"
+    assert "order_date:date" in read(file).warning("serial_dates")
+    assert read(file, types="order_date:date").cells("order_date") == ["2024-01-31", "2024-02-01"]
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"types": "x"}, "name:type"),
+        ({"types": "x:float"}, "name:type"),
+        ({"types": "z:text"}, '"z"'),
+        ({"types": "y:number"}, 'Row 1, column "y"'),
+        ({"sheet": "1"}, "`sheet`"),
+        ({"columns": "a,b,c"}, "`columns`"),
+        ({"delimiter": "ab"}, "`delimiter`"),
+        ({"encoding": "rot13"}, "`encoding`"),
+        ({"decimal": ";"}, "`decimal`"),
+        ({"skip_rows": 9}, "skip_rows"),
+    ],
+)
+def test_bad_options_are_named(options, named):
+    assert named in refusal("x,y\n1,a\n2,b\n", **options)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+class TestALateCell:
+    def test_keeps_the_spelling_of_earlier_numbers(self):
+        table = read_column(["1.50"] * 60 + ["twelve"])
+        assert table.cells("x") == ["1.50"] * 60 + ["twelve"]
+        assert '"twelve" in row 61' in table.warning("mostly_numbers")
+
+    def test_decides_what_earlier_points_meant(self):
+        assert read_column(["1.200"] * 60 + ["2,5"], ";").cells("x") == [1200] * 60 + [2.5]
+
+    def test_decides_the_order_of_earlier_dates(self):
+        assert read_column(["01/02/2024"] * 60 + ["13/02/2024"]).cells("x")[0] == "2024-02-01"
+
+    def test_decides_the_commonest_spelling(self):
+        assert set(read_column(["ham"] * 30 + ["Ham"] * 31).cells("x")) == {"Ham"}
