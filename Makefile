@@ -37,9 +37,9 @@ $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 $(RUNTIME): pyproject.toml requirements.txt | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check --no-compile -r requirements.txt -e .
+	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e .
 	touch $@
 
 $(TOOLS): $(RUNTIME) requirements-dev.txt
-	$(BIN)/pip install --disable-pip-version-check --no-compile -r requirements-dev.txt
+	$(BIN)/pip install --disable-pip-version-check -r requirements-dev.txt
 	touch $@

@@ -47,13 +47,13 @@ def test_an_operation_has_a_summary_and_typed_replies(name):
             assert all(content["schema"] for content in response["content"].values())
 
 
-def newest_id(api, path):
-    """For the ids that no example can know: one made by the examples of the same collection."""
+def first_id(api, path):
+    """For the ids that no example can know: what the first example of the same collection made."""
     collection = "/" + path.split("/")[1]
     for name, (method, other, _) in OPERATIONS.items():
         if method == "post" and other.startswith(collection) and not api.get(collection, limit=0)["total"]:
             try_out(api, name)
-    return api.get(collection, limit=1)["items"][0]["id"]
+    return api.get(collection)["items"][-1]["id"]
 
 
 def try_out(api, name):
@@ -62,7 +62,7 @@ def try_out(api, name):
     for parameter in operation.get("parameters", []):
         given = examples(parameter)
         if parameter["in"] == "path":
-            path = path.replace(f"{{{parameter['name']}}}", given[0] if given else newest_id(api, path))
+            path = path.replace(f"{{{parameter['name']}}}", given[0] if given else first_id(api, path))
         elif parameter["in"] == "query" and given:
             query[parameter["name"]] = given[0]
     bodies = [
