@@ -35,8 +35,11 @@ def _margins(record: Record) -> Floats:
         return -log_losses(outcomes.log_posteriors, outcomes.actual)
     if outcomes.score is None:
         return np.zeros(len(outcomes))
-    cut = record.rule.cut if isinstance(record.rule, Threshold) else np.median(outcomes.score)
-    return np.where(outcomes.actual == record.terms.positive, outcomes.score - cut, cut - outcomes.score)
+    with np.errstate(over="ignore"):
+        above = outcomes.score - (
+            record.rule.cut if isinstance(record.rule, Threshold) else np.median(outcomes.score)
+        )
+    return np.where(outcomes.actual == record.terms.positive, above, -above)
 
 
 def _lowest_first(values: Floats, count: int) -> Ints:

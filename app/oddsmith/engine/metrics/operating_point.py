@@ -1,5 +1,6 @@
 """The best threshold under constraints, for two classes."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -46,7 +47,7 @@ def _candidate_cuts(by_label: list[Floats]) -> Floats:
     """Each distinct score, ascending, and then one that no row reaches."""
     merged = np.sort(np.concatenate(by_label))
     distinct = merged[run_starts(merged)]
-    beyond = np.nextafter(distinct[-1], np.inf)
+    beyond = math.nextafter(distinct[-1], math.inf)
     return np.append(distinct, beyond) if np.isfinite(beyond) else distinct
 
 
