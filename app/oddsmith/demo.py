@@ -5,13 +5,15 @@ import time
 
 from oddsmith.datasets.schemas import UploadOptions
 from oddsmith.datasets.service import UPLOAD
-from oddsmith.db.catalog import DATASETS
+from oddsmith.db.catalog import DATASETS, MODELS
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database
 from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import FILE, JobKind, Payload
 from oddsmith.jobs.queue import Idempotency
 from oddsmith.jobs.schemas import UNFINISHED
+from oddsmith.models.jobs import TRAIN
+from oddsmith.models.schemas import TrainRequest
 from oddsmith.shipped import shipped
 
 log = logging.getLogger(__name__)
@@ -22,14 +24,19 @@ PATIENCE_SECONDS = 30
 
 
 def add_demo(database: Database, *, wait: bool) -> None:
-    """Adds it only once, so that it stays deleted, and never over a user's dataset of that name."""
+    """Adds it only once, so that it stays deleted, and never over a user's own of the same name."""
     with database.read() as connection:
-        if DATASETS.was_ever_named(connection, DATASET):
+        if DATASETS.was_ever_named(connection, DATASET) or MODELS.was_ever_named(connection, MODEL):
             return
     upload = queue.new_order(database)
     upload.append(FILE, (shipped("examples") / "messages.csv").read_bytes())
     steps = [
         _submit(database, UPLOAD, UploadOptions(name=DATASET), upload),
+        _submit(
+            database,
+            TRAIN,
+            TrainRequest(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
+        ),
     ]
     if wait:
         for job_id in steps:

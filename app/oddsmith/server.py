@@ -16,8 +16,13 @@ from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
 from oddsmith.demo import add_demo
 from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.evaluations import routes as evaluations
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
+from oddsmith.models import routes as models
+from oddsmith.models.cache import ModelCache
+from oddsmith.predictions import routes as predictions
+from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
 from oddsmith.web import health
 from oddsmith.web.docs import add_docs
@@ -25,11 +30,17 @@ from oddsmith.web.errors import handle_errors
 from oddsmith.web.guard import SameSiteGuard, is_loopback
 from oddsmith.worker import JOB_KINDS
 
+# Routes are matched in order, and predictions are the ones in a hurry.
 ROUTERS = [
+    predictions.router,
     datasets.router,
+    models.router,
+    evaluations.router,
     jobs.router,
     health.router,
 ]
+
+TAGS = ("datasets", "models", "predictions", "evaluations", "jobs")
 
 SHUTDOWN_SECONDS = 5
 
@@ -60,15 +71,17 @@ def create_app(settings: Settings, *, local_only: bool) -> FastAPI:
         lifespan=watching_the_store,
         docs_url=None,
         redoc_url=None,
+        openapi_tags=[{"name": tag} for tag in TAGS],
         separate_input_output_schemas=False,
     )
     # One flat list, since an included router matches each request twice over.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     app.state.database = database
     app.state.settings = settings
+    app.state.models = ModelCache(database, settings.model_cache_bytes)
     app.add_middleware(SameSiteGuard, local_only=local_only)
     handle_errors(app)
-    add_docs(app)
+    add_docs(app, read_by_hand=[PredictRequest])
     return app
 
 

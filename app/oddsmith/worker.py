@@ -8,14 +8,24 @@ from oddsmith.datasets.service import UPLOAD
 from oddsmith.db.background import repeating
 from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
+from oddsmith.evaluations.jobs import CROSS_VALIDATE, JUDGE, TEST
 from oddsmith.jobs.attempt import JobKind
 from oddsmith.jobs.supervisor import Supervisor
+from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
+from oddsmith.predictions.scoring import SCORE
 from oddsmith.settings import Settings
 
 log = logging.getLogger(__name__)
 
 JOB_KINDS: list[JobKind[Any]] = [
     UPLOAD,
+    TRAIN,
+    UPDATE,
+    IMPORT,
+    SCORE,
+    CROSS_VALIDATE,
+    TEST,
+    JUDGE,
 ]
 
 

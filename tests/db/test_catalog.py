@@ -79,13 +79,9 @@ def test_all_versions_goes_with_a_bare_name_and_nothing_else(database):
             delete(database, DATASETS, ref, all_versions=all_versions)
 
 
-def test_a_base_lasts_as_long_as_what_is_built_on_it(database):
-    base = add(database, MODELS, name="m")
-    named, unnamed = add(database, MODELS, name="m", base_id=base), add(database, MODELS, base_id=base)
-    delete(database, MODELS, "m", all_versions=True)
-    assert [has_content(database, owner) for owner in (base, named, unnamed)] == [True, False, True]
-    delete(database, MODELS, unnamed)
-    assert not has_content(database, base)
+def test_nothing_is_built_on_a_deleted_base(database):
+    base = add(database, MODELS)
+    delete(database, MODELS, base)
     with pytest.raises(NotFoundError):
         add(database, MODELS, base_id=base)
 

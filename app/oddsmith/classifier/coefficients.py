@@ -50,7 +50,7 @@ class CoefficientTable:
 
 
 def coefficients(classifier: Classifier) -> CoefficientTable:
-    """Before calibration: the log-odds of the positive class, or else weights that sum to 0 over the classes."""
+    """Before calibration: the log-odds of the positive class, or weights that sum to 0 over the classes."""
     learned, estimator = classifier.learned, classifier.estimator
     terms, weights = _in_own_units(classifier, estimator.model)
     weights[0] += estimator.posterior.prior_shift[:, 0]

@@ -1,7 +1,7 @@
 """Why a row got its prediction: its log-odds, term by term."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from oddsmith.engine.families.words import WordFamily
 
 
 def explain_row(
-    classifier: Classifier, row: dict[str, Any], inputs: Inputs, at: int, chosen: int, most: int
+    classifier: Classifier, row: Mapping[str, Any], inputs: Inputs, at: int, chosen: int, most: int
 ) -> dict[str, Any]:
     """The `most` largest terms of row `at`, before calibration. What is infinite is null."""
     estimator, own = classifier.estimator, take_rows(inputs, np.array([at]))

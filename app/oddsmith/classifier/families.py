@@ -41,7 +41,8 @@ class _FamilyOptions(Options):
         if not is_numeric(column):
             raise _unsuitable(
                 column,
-                f"is of type {column.type}, and the family {quoted(self.family)} needs numbers. Choose another "
+                f"is of type {column.type}, and the family {quoted(self.family)} needs numbers. "
+                "Choose another "
                 f"family, or upload the dataset with types={quoted(column.name + ':number')}.",
             )
         return self
@@ -50,7 +51,7 @@ class _FamilyOptions(Options):
         return NumberReader(columns)
 
     @abstractmethod
-    def engine(self, reader: Any, gaps: Gaps) -> Families:
+    def engine(self, reader: Reader, gaps: Gaps) -> Families:
         """The families that model what the reader reads."""
 
 
@@ -93,7 +94,8 @@ class CategoricalFamily(_FamilyOptions):
     def reader(self, columns: tuple[Column, ...], gaps: Gaps) -> Reader:
         return LevelReader(columns)
 
-    def engine(self, reader: LevelReader, gaps: Gaps) -> Families:
+    def engine(self, reader: Reader, gaps: Gaps) -> Families:
+        assert isinstance(reader, LevelReader)
         return (Categorical(gaps != "skip", tuple(map(len, reader.levels))),)
 
 

@@ -18,7 +18,8 @@ _MOST_COLUMNS_NAMED = 20
 
 _SEPARATION = Notice(
     "separation",
-    'Some rows can be told apart perfectly, so without a penalty their weights have no finite best value. Set "l2" above 0.',
+    "Some rows can be told apart perfectly, so without a penalty their weights have no finite "
+    'best value. Set "l2" above 0.',
 )
 _COLLINEAR = Notice(
     "collinear",

@@ -7,13 +7,12 @@ from functools import partial
 import numpy as np
 
 from oddsmith.classifier.recipe import Recipe
-from oddsmith.classifier.rules import MinLossRule, bind
-from oddsmith.classifier.targets import find_class
+from oddsmith.classifier.rules import MinLossRule, bind, find_label
 from oddsmith.classifier.task import Prepared, Task
 from oddsmith.engine import naive_bayes
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs, fingerprints, take_rows
-from oddsmith.engine.examples import Examples, summarise
+from oddsmith.engine.examples import Examples, summarise, tested_cells
 from oddsmith.engine.logistic.fitting import Fit, Regression
 from oddsmith.engine.logistic.solver import TOLERANCE
 from oddsmith.engine.model import Model
@@ -21,7 +20,6 @@ from oddsmith.engine.posterior import Posterior
 from oddsmith.engine.progress import Progress, unheard
 from oddsmith.engine.resampling import Round
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import Column
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Fitter:
 
     def __init__(self, task: Task, recipe: Recipe, plan: Round) -> None:
         self.prepared: Prepared = task.prepare(recipe)
-        self._priors = given_priors(recipe, task.classes, task.target)
+        self._priors = given_priors(recipe, task.classes)
         examples, families = self.prepared.examples, self.prepared.families
         self._class_weights = examples.class_weights(plan)
         if not self._class_weights.any(axis=1).all():
@@ -89,7 +87,7 @@ def score_test_rows(
     examples: Examples, plan: Round, estimators: Sequence[Estimator], *, fingerprint: bool = False
 ) -> Tested:
     split_of_cell = np.full(plan.cell_count + 1, -1, np.int16)
-    split_of_cell[[split.test for split in plan.splits]] = range(len(plan.splits))
+    split_of_cell[tested_cells(plan)] = range(len(plan.splits))
     splits = split_of_cell[plan.cells]
     # The solver's findings would only weigh down the journey to a cluster.
     step = partial(_score_partition, [replace(each, regression=None) for each in estimators], fingerprint)
@@ -110,7 +108,7 @@ def _score_partition(
     return scores.compress(splits >= 0, axis=1), prints
 
 
-def given_priors(recipe: Recipe, classes: Sequence[str], target: Column) -> Floats | None:
+def given_priors(recipe: Recipe, classes: Sequence[str]) -> Floats | None:
     """(classes, 1), or None for the class frequencies."""
     if recipe.priors is None:
         return None
@@ -118,7 +116,7 @@ def given_priors(recipe: Recipe, classes: Sequence[str], target: Column) -> Floa
         return np.ones((len(classes), 1))
     priors = np.zeros((len(classes), 1))
     for label, probability in recipe.priors.items():
-        found = find_class(label, classes, target)
+        found = find_label(label, classes)
         if found is None or priors[found]:
             raise _invalid_priors(f"names {quoted(label)}, which is not a class or is named twice", classes)
         priors[found] = probability
@@ -138,7 +136,7 @@ def costs_of_missing(recipe: Recipe, classes: Sequence[str]) -> Floats | None:
     if len(classes) != 2 or not isinstance(recipe.decision, MinLossRule) or recipe.decision.actions:
         raise InvalidInputError(
             "invalid_recipe",
-            '"fit_to_loss" needs two classes, and a "decision" with the rule "min_loss" and no extra "actions".',
+            '"fit_to_loss" needs two classes, and a "min_loss" rule as "decision", with no extra "actions".',
         )
     loss = bind(recipe.decision, classes, 1, has_likelihood=False).loss
     assert loss is not None
@@ -149,4 +147,4 @@ def costs_of_missing(recipe: Recipe, classes: Sequence[str]) -> Floats | None:
             f'"fit_to_loss" needs a "loss" in which missing the class {quoted(classes[int(costs.argmin())])} '
             "costs more than finding it.",
         )
-    return costs / costs.max()
+    return costs / float(costs.max())

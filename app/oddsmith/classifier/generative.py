@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.classifier.readers.base import Reader
-from oddsmith.classifier.targets import find_class
+from oddsmith.classifier.rules import find_label
 from oddsmith.classifier.terms import term_names
 from oddsmith.classifier.trained import Classifier
 from oddsmith.engine.arrays import Floats, Ints, log_or_minus_infinity
@@ -14,6 +14,7 @@ from oddsmith.engine.families.absence import Absence
 from oddsmith.engine.families.numbers import NumberDistribution
 from oddsmith.engine.families.presence import WordChances
 from oddsmith.engine.families.words import WordFamily
+from oddsmith.engine.model import Model
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 
 MAX_SAMPLED_VALUES = 5_000_000
@@ -29,8 +30,8 @@ def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
     found: dict[str, list[Parameters]] = {
         name: [{} for _ in classifier.classes] for name in classifier.columns
     }
-    for block, *parts in zip(layout.feeds, model.families, model.statistics, model.scorers, strict=True):
-        for name, label, parameters in _parameters(layout.readers[block], *parts, model.class_weights, words):
+    for position, block in enumerate(layout.feeds):
+        for name, label, parameters in _parameters(layout.readers[block], model, position, words):
             found[name][label] |= parameters
     priors = np.exp(classifier.estimator.posterior.log_priors[:, 0]).tolist()
     return {
@@ -43,9 +44,11 @@ def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
 
 
 def _parameters(
-    reader: Reader, family: Any, statistics: Any, distribution: Any, class_weights: Floats, words: int
+    reader: Reader, model: Model, position: int, words: int
 ) -> Iterator[tuple[str, int, Parameters]]:
-    places, terms = term_names(reader, family, statistics)
+    family, class_weights = model.families[position], model.class_weights
+    distribution: Any = model.scorers[position]
+    places, terms = term_names(reader, family, model.statistics[position])
     for label in range(len(class_weights)):
         if isinstance(distribution, NumberDistribution):
             named = {
@@ -69,7 +72,10 @@ def _parameters(
             by_column: dict[str, Parameters] = {column.name: {"levels": {}} for column in reader.columns}
             for term, share in zip(terms, np.exp(distribution.table[places, label]).tolist(), strict=True):
                 own = by_column[term.feature or ""]
-                own.update(missing=share) if term.missing else own["levels"].update({term.level: share})
+                if term.missing:
+                    own["missing"] = share
+                else:
+                    own["levels"][term.level] = share
             for name, own in by_column.items():
                 yield name, label, own | {"levels": _likeliest(own["levels"])}
 
@@ -107,7 +113,7 @@ def sample(classifier: Classifier, count: int, label: str | None, seed: int | No
     random, classes = np.random.default_rng(seed), classifier.classes
     if label is None:
         labels = random.choice(len(classes), count, p=np.exp(classifier.estimator.posterior.log_priors[:, 0]))
-    elif (chosen := find_class(label, classes, classifier.target)) is None:
+    elif (chosen := find_label(label, classes)) is None:
         raise InvalidInputError("unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classes)}.')
     else:
         labels = np.full(count, chosen)

@@ -103,7 +103,8 @@ def leave_each_out(task: Task, progress: Progress) -> HeldOut:
     if len(unsettled) > MAX_REFITS:
         raise InvalidInputError(
             "invalid_resampling",
-            f'With this recipe "leave_one_out" needs {len(unsettled):,} refits, and the limit is {MAX_REFITS:,}. '
+            f'With this recipe "leave_one_out" needs {len(unsettled):,} refits, and the limit is '
+            f"{MAX_REFITS:,}. "
             'Use "kfold".',
         )
     starts = range(0, len(unsettled), _MOST_SPLITS_AT_ONCE)
@@ -127,7 +128,7 @@ def _closed_form(task: Task, prepared: Prepared) -> tuple[Floats, Floats]:
     likelihoods, weights = naive_bayes.leave_one_out(
         prepared.examples, summary, class_weights, task.recipe.strength
     )
-    posterior = Posterior(weights, given_priors(task.recipe, task.classes, task.target))
+    posterior = Posterior(weights, given_priors(task.recipe, task.classes))
     log_posteriors, _ = posterior.of(likelihoods + posterior.log_frequencies)
     return np.where(np.isnan(likelihoods).any(axis=0), np.nan, log_posteriors), posterior.log_priors
 

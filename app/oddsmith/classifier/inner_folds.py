@@ -60,7 +60,7 @@ class OutOfFold:
         return METHODS[method].fit(self.log_posteriors, self.labels, self.weights)
 
     def log_loss(self, method: Method | None = None) -> float:
-        """With a method, each half of the rows is calibrated by the other half, so that none flatters itself."""
+        """With a method, each half of the rows is calibrated by the other, so that none flatters itself."""
         scores = self.log_posteriors
         if method is not None:
             scores = scores.copy()

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from oddsmith.classifier.task import Task
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.examples import membership
+from oddsmith.engine.examples import membership, tested_cells
 from oddsmith.engine.resampling import Round
 from oddsmith.errors import Notice, quoted
 
@@ -93,14 +93,15 @@ def duplicates_across_splits(fingerprints: Ints, plan: Round | None, labels: Int
     if plan is not None:
         suspects = np.isin(prints, repeated)
         kinds, cells = repeated.searchsorted(prints[suspects]), cells[suspects]
-        crossing, tested = 0, int(plan.cell_sizes()[[split.test for split in plan.splits]].sum())
+        crossing, tested = 0, int(plan.cell_sizes()[tested_cells(plan)].sum())
         for split, trains in zip(plan.splits, membership(plan), strict=True):
             is_trained_on = np.bincount(kinds[trains[cells]], minlength=len(repeated)) > 0
             crossing += int(np.count_nonzero(is_trained_on[kinds[cells == split.test]]))
     if crossing < max(0.02 * tested, 1):
         return []
     message = (
-        f"{crossing:,} of {tested:,} test rows have a duplicate, with the same features and label, among their "
+        f"{crossing:,} of {tested:,} test rows have a duplicate, with the same features and "
+        "label, among their "
         'training rows. If these are copies, the results are too good: remove them, or set "group_column".'
     )
     return [Notice("duplicate_rows", message)]

@@ -20,7 +20,7 @@ class Model:
         self._predictor = Predictor(read_export(Path(path).read_bytes()))
 
     def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """The `predictions` that the service gives for these rows. A row that it would refuse is a ValueError."""
+        """The service's `predictions` for these rows. A row that it would refuse is a ValueError."""
         if isinstance(rows, Mapping):
             raise ValueError("predict takes a list of rows. For one row, pass [row].")
         return self._predictor.predict([_plain(row) for row in rows])[0]

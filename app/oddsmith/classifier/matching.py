@@ -44,7 +44,8 @@ def match_keys(keys: Iterable[str], names: Mapping[str, object], where: str) -> 
         elif alike[0] in found:
             raise InvalidInputError(
                 "ambiguous_column",
-                f"{where} has both {quoted(found[alike[0]])} and {quoted(key)} for {quoted(alike[0])}. Keep one.",
+                f"{where} has both {quoted(found[alike[0]])} and {quoted(key)} for "
+                f"{quoted(alike[0])}. Keep one.",
             )
         else:
             found[alike[0]] = key

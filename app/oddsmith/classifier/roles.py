@@ -105,7 +105,7 @@ def _require_usable(offered: list[Column], families: Iterable[str], taken: dict[
             )
         if name not in names:
             raise _invalid(
-                f'"families" names {quoted(name)}, which is not a feature. Add it to "features", or remove it.'
+                f'"families" names {quoted(name)}, which is not a feature. Make it one, or remove it.'
             )
     if not offered:
         raise _invalid(

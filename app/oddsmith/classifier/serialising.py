@@ -23,7 +23,7 @@ from oddsmith.errors import InvalidInputError, quoted
 
 FORMAT = "oddsmith-model"
 
-_TYPES = {"float64": np.dtype("<f8"), "int32": np.dtype("<i4")}
+_TYPES: dict[str, np.dtype[Any]] = {"float64": np.dtype("<f8"), "int32": np.dtype("<i4")}
 
 
 class ExportedArray(BaseModel):

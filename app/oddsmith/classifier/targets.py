@@ -1,7 +1,6 @@
 """Finding a dataset's columns by name, and reading one as class labels."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,9 +9,10 @@ import pyarrow as pa
 
 from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.rules import find_label
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.cells import CellError, canonical_label, level_key, read_level, sorted_levels
+from oddsmith.tabular.cells import level_key, sorted_levels
 from oddsmith.tabular.conform import as_levels
 from oddsmith.tabular.schema import Column, find_name
 
@@ -49,7 +49,7 @@ def read_labels(
     read_as: Column | None = None,
     most: int | None = MAX_CLASSES,
 ) -> Labels:
-    """`known` classes come first, and any others follow in sorted order. `read_as` is a model's own target."""
+    """`known` classes come first, and the others follow, sorted. `read_as` is a model's own target."""
     stored = find_column(table, name, "target")
     column = read_as or stored
     numbers = {level_key(column, label): number for number, label in enumerate(known)}
@@ -63,7 +63,8 @@ def read_labels(
         if most is not None and len(classes) > most:
             raise InvalidInputError(
                 "too_many_classes",
-                f"Column {quoted(stored.name)} has more than {most:,} distinct values, too many to be classes. "
+                f"Column {quoted(stored.name)} has more than {most:,} distinct values, too many "
+                "to be classes. "
                 "Name a column of class labels.",
             )
         parts.append(np.array([*own, -1], _narrowest(len(classes)))[indices])
@@ -82,25 +83,13 @@ def _levels_and_indices(
     return levels.dictionary.to_pylist(), levels.indices.fill_null(len(levels.dictionary)).to_numpy()
 
 
-def _narrowest(count: int) -> np.dtype[np.signedinteger]:  # type: ignore[type-arg]
+def _narrowest(count: int) -> np.dtype[np.signedinteger]:
     return np.min_scalar_type(-count - 2)
 
 
-def find_class(wanted: str, classes: Sequence[str], column: Column) -> int | None:
-    """The class that a user means by this spelling."""
-    spellings = [wanted, canonical_label(wanted, ".", column.day_first)]
-    with suppress(CellError):
-        spellings.append(read_level(column, wanted))
-    keys = [level_key(column, label) for label in classes]
-    found = (level_key(column, spelling) for spelling in spellings if spelling)
-    return next((keys.index(key) for key in found if key in keys), None)
-
-
-def choose_positive(
-    classes: Sequence[str], counts: Floats | Ints, wanted: str | None, column: Column
-) -> int | None:
+def choose_positive(classes: Sequence[str], counts: Floats | Ints, wanted: str | None) -> int | None:
     if wanted is not None:
-        found = find_class(wanted, classes, column)
+        found = find_label(wanted, classes)
         if len(classes) != 2:
             detail = f"is for two classes, and there are {len(classes)}: {listed(classes)}. Remove it."
         elif found is None:

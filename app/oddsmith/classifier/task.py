@@ -14,8 +14,8 @@ from oddsmith.classifier.readers.base import Reader, cell_error
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.roles import assign_roles
-from oddsmith.classifier.rules import bind
-from oddsmith.classifier.targets import choose_positive, find_class, find_column, read_labels
+from oddsmith.classifier.rules import bind, find_label
+from oddsmith.classifier.targets import choose_positive, find_column, read_labels
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.examples import Examples
@@ -93,9 +93,9 @@ def open_task(
     wanted = recipe.positive_class
     if wanted is None and inherited_positive is not None and len(labels.classes) == 2:
         is_needed = recipe.decision is not None and recipe.decision.rule == "threshold"
-        if is_needed or find_class(inherited_positive, labels.classes, labels.column) is not None:
+        if is_needed or find_label(inherited_positive, labels.classes) is not None:
             wanted = inherited_positive
-    positive = choose_positive(labels.classes, counts, wanted, labels.column)
+    positive = choose_positive(labels.classes, counts, wanted)
     bind(recipe.decision, labels.classes, positive, has_likelihood=recipe.algorithm != "logistic_regression")
     recipe = recipe.changed(positive_class=None if positive is None else labels.classes[positive])
     return Task(
@@ -152,7 +152,8 @@ def _require_moderate(features: Sequence[Column]) -> None:
         if profile and max(abs(profile.minimum or 0), abs(profile.maximum or 0)) > LARGEST_NUMBER:
             raise InvalidInputError(
                 "number_too_large",
-                f"Column {quoted(column.name)} has numbers beyond {LARGEST_NUMBER:g}. Rescale it, or leave it out.",
+                f"Column {quoted(column.name)} has numbers beyond {LARGEST_NUMBER:g}. Rescale it, "
+                "or leave it out.",
             )
 
 

@@ -23,7 +23,7 @@ from oddsmith.tabular.schema import Column
 
 @dataclass(frozen=True)
 class Learned:
-    """All that came from the data. Naive Bayes's parameters follow from its statistics, so it has no weights."""
+    """All that came from the data. Naive Bayes has no weights, since its statistics say it all."""
 
     layout: Layout
     summary: Summary
@@ -86,7 +86,7 @@ class Classifier:
             model = assemble(
                 learned.summary, terms_of(learned.summary), learned.weights, learned.class_weights
             )
-        priors = given_priors(self.recipe, self.classes, self.target)
+        priors = given_priors(self.recipe, self.classes)
         return Estimator(model, Posterior(learned.class_weights[:, None], priors, learned.calibration))
 
     def rule(self, decision: Decision | None) -> Rule:

@@ -65,7 +65,7 @@ def allowed_algorithms(recipe: Recipe) -> list[Algorithm]:
 
 def tune(task: Task, progress: Progress) -> tuple[Recipe, list[Candidate], list[Notice]]:
     """The best recipe, with every choice made; all that were tried, best first; and any warnings."""
-    given_priors(task.recipe, task.classes, task.target)
+    given_priors(task.recipe, task.classes)
     costs_of_missing(task.recipe, task.classes)
     algorithms, search = allowed_algorithms(task.recipe), _Search(_sampled(task), progress)
     if not search.can_judge:
@@ -206,7 +206,7 @@ def _unused_fields(asked: Recipe, chosen: Recipe) -> list[Notice]:
     return [
         Notice(
             "option_not_used",
-            f'"{chosen.algorithm}" did best, and does not use "{name}". To keep it, name the other "algorithm".',
+            f'"{chosen.algorithm}" did best, and does not use "{name}". To keep it, set "algorithm".',
         )
         for name in ("priors", "fit_to_loss")
         if getattr(asked, name) and not getattr(chosen, name)

@@ -44,7 +44,7 @@ class _Lesson:
 
 def with_decision(classifier: Classifier, decision: Decision | None) -> Classifier:
     if classifier.recipe.fit_to_loss and decision != classifier.recipe.decision:
-        # The weights stay as they were fitted, but the recipe can no longer name the costs they were fitted to.
+        # The weights stay, but the recipe can no longer name the costs that they were fitted to.
         classifier = replace(classifier, recipe=classifier.recipe.changed(fit_to_loss=False))
     changed = replace(classifier, recipe=classifier.recipe.changed(decision=decision))
     changed.rule(decision)
@@ -59,7 +59,8 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     if not classifier.is_naive_bayes:
         raise InvalidInputError(
             "not_updatable",
-            "Only Naive Bayes can learn and forget rows. Retrain this logistic regression on a dataset that has them.",
+            "Only Naive Bayes can learn and forget rows. Retrain this logistic regression on a "
+            "dataset that has them.",
         )
     lessons = [
         _lesson(classifier, field, rows) for field, rows in (("learn", learn), ("forget", forget)) if rows
@@ -209,7 +210,7 @@ def _for_other_classes(
     """What was chosen or fitted for the old classes lapses."""
     recipe, warnings = classifier.recipe, []
     wanted = recipe.positive_class if len(classes) == 2 and recipe.positive_class in classes else None
-    positive = choose_positive(classes, learned.class_weights, wanted, classifier.target)
+    positive = choose_positive(classes, learned.class_weights, wanted)
     recipe = recipe.changed(positive_class=None if positive is None else classes[positive])
     if recipe.calibration in ("sigmoid", "isotonic"):
         recipe, learned = recipe.changed(calibration="none"), replace(learned, calibration=None)
@@ -219,6 +220,6 @@ def _for_other_classes(
         warnings.append(Notice("calibration_lapsed", message))
     if isinstance(recipe.priors, dict):
         recipe = recipe.changed(priors=None)
-        message = 'The classes changed, so the class frequencies replace the given "priors". Retrain to set new ones.'
+        message = 'The classes changed, so their frequencies replace "priors". Retrain to set new ones.'
         warnings.append(Notice("priors_lapsed", message))
     return recipe, learned, warnings

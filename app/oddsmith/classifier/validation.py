@@ -10,12 +10,20 @@ from oddsmith.classifier.leaks import duplicates_across_splits, leaking_columns
 from oddsmith.classifier.matching import read_table
 from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.recipe import Recipe
-from oddsmith.classifier.resampling import FoldColumn, LeaveOneOut, Resampling, default_resampling, plan
+from oddsmith.classifier.resampling import (
+    FoldColumn,
+    LeaveOneOut,
+    Resampling,
+    default_resampling,
+    plan,
+    unused_rows,
+)
 from oddsmith.classifier.roles import completed
 from oddsmith.classifier.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.task import Task, missing_target, open_task
 from oddsmith.classifier.trained import Classifier
 from oddsmith.classifier.tuning import allowed_algorithms
+from oddsmith.engine.examples import tested_cells
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, stages, unheard
 from oddsmith.engine.resampling import Round, thinned
@@ -61,16 +69,18 @@ def cross_validate(
     fold_codes = None if fold_column is None else read_labels(table, fold_column, most=None).codes
     rounds = plan(resampling, task.labels, task.groups, recipe.ordered, fold_codes)
     warnings = [*task.warnings, *leaking_columns(task)]
+    warnings += [_POOLED_RANKING] * isinstance(resampling, LeaveOneOut)
     curve = []
     if rounds is None:
         found = [leave_each_out(task, progress)]
-        warnings += [_POOLED_RANKING, *duplicates_across_splits(found[0].fingerprints, None, task.labels)]
+        warnings += duplicates_across_splits(found[0].fingerprints, None, task.labels)
     else:
         _limit_scores(rounds, len(task.classes))
         sizes = _checked_sizes(train_sizes or (), rounds)
         steps = stages(progress, (len(sizes) + 1) * len(rounds))
         found = [hold_out(task, each, next(steps), fingerprint=each is rounds[0]) for each in rounds]
         warnings += duplicates_across_splits(found[0].fingerprints, rounds[0], task.labels)
+        warnings += unused_rows(rounds, task.labels)
         seed = getattr(resampling, "seed", 0)
         for size in sizes:
             curve.append(
@@ -96,7 +106,8 @@ def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress =
     if find_name(classifier.target.name, names) is None:
         raise InvalidInputError(
             "unknown_column",
-            f"The dataset has no column {quoted(classifier.target.name)}, the model's target, to test against. "
+            f"The dataset has no column {quoted(classifier.target.name)}, the model's target, to "
+            "test against. "
             f"Its columns are {listed(names, 20)}.",
         )
     labels = read_labels(table, classifier.target.name, classifier.classes, classifier.target, most=None)
@@ -140,7 +151,8 @@ def _require_testable(target: str, rows: int, unseen: Sequence[str]) -> None:
     if len(unseen) > MAX_CLASSES:
         raise InvalidInputError(
             "too_many_classes",
-            f"Column {quoted(target)} has {len(unseen):,} labels that the model never saw. Is this the right dataset?",
+            f"Column {quoted(target)} has {len(unseen):,} labels that the model never saw. Is "
+            "this the right dataset?",
         )
 
 
@@ -154,11 +166,12 @@ def _refuse_refinements(recipe: Recipe, train_sizes: Sequence[int] | None) -> No
 
 
 def _limit_scores(rounds: Sequence[Round], classes: int) -> None:
-    tested = sum(int(each.cell_sizes()[[split.test for split in each.splits]].sum()) for each in rounds)
+    tested = sum(int(each.cell_sizes()[tested_cells(each)].sum()) for each in rounds)
     if tested * classes > MAX_STORED_SCORES:
         raise TooLargeError(
             "evaluation_too_large",
-            f"{tested:,} predictions of {classes} classes are more than the {MAX_STORED_SCORES:,} scores that an "
+            f"{tested:,} predictions of {classes} classes are more than the {MAX_STORED_SCORES:,} "
+            "scores that an "
             'evaluation may keep. Lower "repeats", or use "holdout".',
         )
 
@@ -170,7 +183,7 @@ def _checked_sizes(sizes: Sequence[int], rounds: Sequence[Round]) -> list[int]:
     if max(sizes) > most:
         raise InvalidInputError(
             "invalid_train_sizes",
-            f'"train_sizes" has {max(sizes):,}, but a split has only {most:,} training rows. Use sizes up to that.',
+            f'"train_sizes" has {max(sizes):,}, but a split has only {most:,} training rows. Lower it.',
         )
     return sorted(set(sizes))
 

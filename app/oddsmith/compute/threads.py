@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from oddsmith.compute.shelf import Memory, Shelf
 from oddsmith.engine.partitions import Partitions, Result
@@ -20,24 +20,22 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class ThreadedPartitions(Generic[Part]):
+class ThreadedPartitions(Partitions[Part]):
     machine: Machine
     count: int
     compute: Callable[[int], Part]
 
-    def map(
-        self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]
-    ) -> "ThreadedPartitions[Result]":
+    def map(self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Partitions[Result]:
         sources = [self.compute, *map(_by_position, beside)]
         return ThreadedPartitions(self.machine, self.count, lambda at: step(*(each(at) for each in sources)))
 
-    def keep(self, *, resident: bool = False) -> "ThreadedPartitions[Part]":
+    def keep(self, *, resident: bool = False) -> Partitions[Part]:
         shelf = Shelf[Part](self.machine.memory, resident=resident)
         for part in self:
             shelf.append(part)
         return replace(self, compute=shelf.get)
 
-    def select(self, positions: Sequence[int]) -> "ThreadedPartitions[Part]":
+    def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))
 
     def __iter__(self) -> Iterator[Part]:

@@ -125,6 +125,10 @@ class NamedCatalog(Catalog):
 
     def delete(self, connection: Connection, ref: str, *, all_versions: bool = False) -> None:
         self._lock(connection)
+        entry = self.check_deletion(connection, ref, all_versions=all_versions)
+        self._remove(connection, self.table.c.name == ref if all_versions else self.table.c.id == entry.id)
+
+    def check_deletion(self, connection: Connection, ref: str, *, all_versions: bool) -> Entry:
         entry = self.find(connection, ref)
         is_bare_name = entry.name == ref
         if is_bare_name and not all_versions:
@@ -139,11 +143,9 @@ class NamedCatalog(Catalog):
                 f"all_versions goes with a bare name, but {quoted(ref)} is one {self.noun}. "
                 "Give the name, or leave all_versions out.",
             )
-        if all_versions:
-            self._remove(connection, self.table.c.name == ref)
-        else:
+        if not all_versions:
             self._check_removable(connection, entry)
-            self._remove(connection, self.table.c.id == entry.id)
+        return entry
 
     def _check_removable(self, connection: Connection, entry: Entry) -> None:
         """Any one version may go."""
@@ -190,7 +192,7 @@ class LiveCatalog(NamedCatalog):
         promote: bool = True,
         base_id: str | None = None,
     ) -> None:
-        """`base_id` owns content that must last as long as this does. That content has no base itself."""
+        """`base_id` is the resource whose content this one's is a difference from. It has no base itself."""
         self._lock(connection)
         if base_id is not None:
             contents.require(connection, base_id)
@@ -199,6 +201,32 @@ class LiveCatalog(NamedCatalog):
         if name is not None:
             pointing = names.update().where(self._is_named(name)).values(live_id=content.owner)
             connection.execute(pointing if promote else pointing.where(names.c.live_id.is_(None)))
+
+    def hold(self, connection: Connection, ref: str) -> Entry:
+        """The entry, which no other transaction can then promote, demote or delete before this one ends."""
+        self._lock(connection)
+        return self.find(connection, ref)
+
+    def dependants(self, connection: Connection, base_id: str) -> list[str]:
+        """The ids of those that have this base, oldest first."""
+        table = self.table
+        return list(
+            connection.scalars(
+                sa.select(table.c.id).where(table.c.base_id == base_id).order_by(table.c.serial)
+            )
+        )
+
+    def rebase(
+        self, connection: Connection, base_id: str, rewritten: Mapping[str, tuple[str | None, str, bytes]]
+    ) -> bool:
+        """Gives each dependant a new base and one section of content, unless there are others by now."""
+        self._lock(connection)
+        if set(self.dependants(connection, base_id)) != rewritten.keys():
+            return False
+        for owner, (new_base, section, content) in rewritten.items():
+            contents.rewrite(connection, owner, section, content)
+            connection.execute(self.table.update().where(self.table.c.id == owner).values(base_id=new_base))
+        return True
 
     def promote(self, connection: Connection, name: str, version: int) -> Entry:
         self._lock(connection)
@@ -226,12 +254,9 @@ class LiveCatalog(NamedCatalog):
             )
 
     def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
-        table, owner = self.table, tables.contents.c.owner
-        ids, bases = (sa.select(column).where(which) for column in (table.c.id, table.c.base_id))
-        needed = sa.exists().where(which.is_not(True), (table.c.id == owner) | (table.c.base_id == owner))
-        contents.discard(connection, (owner.in_(ids) | owner.in_(bases)) & ~needed)
+        ids = sa.select(self.table.c.id).where(which)
         connection.execute(names.update().where(names.c.live_id.in_(ids)).values(live_id=None))
-        connection.execute(table.delete().where(which))
+        super()._remove(connection, which)
 
 
 DATASETS = NamedCatalog("dataset", "ds_", tables.datasets)

@@ -169,6 +169,19 @@ def require(connection: Connection, owner: str) -> None:
         raise _gone(owner)
 
 
+def rewrite(connection: Connection, owner: str, section: str, content: bytes) -> None:
+    """Makes this section all of an owner's content, within the caller's transaction."""
+    connection.execute(parts.delete().where(parts.c.owner == owner))
+    for start in range(0, len(content), PART_BYTES):
+        part = {
+            "owner": owner,
+            "section": section,
+            "start": start,
+            "data": content[start : start + PART_BYTES],
+        }
+        connection.execute(parts.insert(), part)
+
+
 def discard(connection: Connection, which: sa.ColumnElement[bool]) -> None:
     connection.execute(contents.update().where(which).values(job_id=None, expires_at=DISCARDED))
 

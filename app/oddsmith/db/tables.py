@@ -37,7 +37,7 @@ datasets = _named_resources("datasets")
 
 models = _named_resources(
     "models",
-    # The owner of other content that this model needs, which is kept for as long as it does.
+    # The model that this one is stored as a difference from.
     sa.Column("base_id", sa.Text, sa.ForeignKey("contents.owner"), index=True),
 )
 

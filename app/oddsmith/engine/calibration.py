@@ -26,7 +26,7 @@ class Temperature:
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
         scores = np.maximum(log_posteriors, -_FARTHEST)
-        # A sliver of each target goes to the row's best rival, or faultless folds would send the factor to infinity.
+        # Each row's best rival gets a sliver of its target, or faultless folds would give an endless factor.
         own = np.arange(len(scores))[:, None] == labels
         sliver = 1 / (weights.sum() + 2)
         target = (1 - sliver) * scores[labels, np.arange(len(labels))]
@@ -68,7 +68,8 @@ class Sigmoid:
 
     def apply(self, log_posteriors: Floats) -> Floats:
         odds = _curve_inputs(log_posteriors) * self.slope + self.shift
-        return -np.logaddexp(0, np.concatenate([odds, -odds]) if len(odds) == 1 else -odds)
+        logs: Floats = -np.logaddexp(0, np.concatenate([odds, -odds]) if len(odds) == 1 else -odds)
+        return logs
 
     def save(self) -> Arrays:
         return {"slope": self.slope, "shift": self.shift}
@@ -94,7 +95,6 @@ class Isotonic:
     def apply(self, log_posteriors: Floats) -> Floats:
         pairs = zip(_curve_inputs(log_posteriors), self.knots, strict=True)
         chances = np.array([np.interp(odds, *knots) for odds, knots in pairs])
-        chances = np.clip(chances, ISOTONIC_MARGIN**2, 1)
         if len(chances) == 1:
             chances = np.concatenate([1 - chances, chances])
         shares = np.exp(log_normalise(np.log(np.maximum(chances, ISOTONIC_MARGIN**2))))
@@ -123,7 +123,8 @@ def _curves(classes: int) -> range:
 
 def _curve_inputs(log_posteriors: Floats) -> Floats:
     odds = np.array([log_odds(log_posteriors, label) for label in _curves(len(log_posteriors))])
-    return np.clip(odds, -_FARTHEST, _FARTHEST)
+    bounded: Floats = np.clip(odds, -_FARTHEST, _FARTHEST)
+    return bounded
 
 
 def _against_rest(log_posteriors: Floats, labels: Ints, weights: Floats) -> list[tuple[Floats, Floats]]:

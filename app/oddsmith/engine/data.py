@@ -61,7 +61,8 @@ def fingerprints(inputs: Inputs, labels: Ints) -> Ints:
             ):
                 hashes += (column ^ (column >> 32)) * (multiplier | 1)
         hashes = _scramble(hashes)
-    return hashes.view(np.int64)
+    signed: Ints = hashes.view(np.int64)
+    return signed
 
 
 def _scramble(values: Any) -> Any:

@@ -60,6 +60,10 @@ def membership(plan: Round) -> Bools:
     return trains
 
 
+def tested_cells(plan: Round) -> list[int]:
+    return [split.test for split in plan.splits if split.test is not None]
+
+
 def narrowed(plan: Round, splits: Sequence[Split]) -> Round:
     """Some of a round's splits, with the cells that they cannot tell apart made one."""
     if len(splits) == len(plan.splits):

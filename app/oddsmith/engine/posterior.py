@@ -35,7 +35,7 @@ class Posterior:
         return self.log_priors - np.where(self.class_weights > 0, self.log_frequencies, 0)
 
     def of(self, scores: Floats) -> tuple[Floats, Bools]:
-        """The (classes, rows) log-posteriors, and the rows that no class can produce, which get the priors."""
+        """The (classes, rows) log-posteriors, and the rows that no class can produce: they get the priors."""
         impossible = ~np.isfinite(np.maximum.reduce(scores))
         any_impossible = np.count_nonzero(impossible)
         if any_impossible:

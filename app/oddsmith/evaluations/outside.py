@@ -39,7 +39,7 @@ def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[
         score=None if score is None else score[kept],
     )
     counts = np.bincount(outcomes.actual, minlength=len(classes))
-    positive = choose_positive(classes, counts, request.positive_class, truth.column)
+    positive = choose_positive(classes, counts, request.positive_class)
 
     warnings = [_left_out(name, gap, truth.column) for name, gap in gaps.items() if gap.any()]
     if said is not None and strangers:

@@ -1,14 +1,32 @@
 """Swagger UI, served from a package's files so that it needs no internet."""
 
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
 from fastapi import FastAPI, Request
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
 
 ASSETS = "/docs/assets"
 
 
-def add_docs(app: FastAPI) -> None:
+def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
+    """`read_by_hand` are the bodies that routes parse themselves, and which FastAPI so never meets."""
+    generate = app.openapi
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        modes = [(model, "validation") for model in read_by_hand]
+        _, found = models_json_schema(modes, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
+        document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
     page = get_swagger_ui_html(
         openapi_url="/openapi.json",
         title=f"{app.title} API",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from functools import cached_property
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Body, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import ParamTypes
 from fastapi.routing import APIRoute
@@ -29,6 +29,11 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for errors beyond the 403, 422 and 503 that any route may give."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+
+
+def example(**body: object) -> Any:
+    """Annotates a body with an example that works against the demo."""
+    return Body(openapi_examples={"demo": {"value": body}})
 
 
 def make_router(prefix: str, tag: str) -> APIRouter:

@@ -54,7 +54,8 @@ class LevelReader(Reader):
                 if len(own) > MAX_LEVELS:
                     raise TooLargeError(
                         "too_many_levels",
-                        f"Column {quoted(column.name)} has more than {MAX_LEVELS:,} distinct values, too many to "
+                        f"Column {quoted(column.name)} has more than {MAX_LEVELS:,} distinct "
+                        "values, too many to "
                         "treat as categories. Leave it out, or use a column with fewer.",
                     )
         return [list(own) for own in found]

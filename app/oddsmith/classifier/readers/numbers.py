@@ -41,7 +41,8 @@ class NumberReader(Reader):
         unfit = (numbers < 0) | (self.domain == "counts" and np.floor(numbers) < numbers)
         if unfit.any():
             row, column = np.argwhere(unfit.T)[0]
-            reason = f"{number_label(float(numbers[column, row]))} cannot be used here. Send {_WANTED[self.domain]}."
+            value = number_label(float(numbers[column, row]))
+            reason = f"{value} cannot be used here. Send {_WANTED[self.domain]}."
             raise cell_error(first_row + int(row), self.columns[column], reason)
         return numbers
 

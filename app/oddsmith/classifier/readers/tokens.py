@@ -5,7 +5,7 @@ import string
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,7 @@ class Tokens:
         """`codes` has each term's place in a vocabulary of `width` words, or -1 to ignore it."""
         texts, stride = len(self.lengths), width + 1
         # One sort of (row, word) keys groups the occurrences, and narrow keys sort fastest.
-        kind = np.uint32 if (texts + 1) * stride < 2**32 else np.uint64
+        kind: Any = np.uint32 if (texts + 1) * stride < 2**32 else np.uint64
         keys = self.rows.astype(kind) * kind(stride)
         keys += np.where(codes < 0, width, codes).astype(kind).take(self.ids)
         keys.sort()

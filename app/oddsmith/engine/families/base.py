@@ -59,7 +59,7 @@ class Family(ABC, Generic[Encoded, Statistics]):
     def left_out(
         self, statistics: Statistics, alpha: float, encoded: Encoded, labels: Ints, weights: Floats
     ) -> Floats:
-        """Each training row's log-likelihoods, had it not been trained on. NaN where only a refit can tell."""
+        """Each training row's log-likelihoods, had it been left out. NaN where only a refit can tell."""
 
     def usual_range(self, statistics: Statistics) -> tuple[Floats, Floats] | None:
         """Each column's least and greatest training value, where a value far beyond them matters."""

@@ -115,7 +115,7 @@ class SlotFamily(Family[Ints, Tally]):
         return seen & (self.slots.codes >= (MISSING if self.missing_is_level else 0))
 
     def _counted(self, statistics: Tally) -> tuple[Floats, Floats, Floats, Bools]:
-        """For each slot: its counts by class, its column's totals and number of levels, and if it was seen."""
+        """For each slot: its counts by class, its column's totals and levels, and whether it was seen."""
         slots, seen = self.slots, self._seen(statistics)
         counts = statistics.dense() * seen[:, None]
         totals = np.add.reduceat(counts, slots.starts)[slots.columns]
@@ -144,7 +144,7 @@ class Categorical(SlotFamily):
 
     def relabelled(self, statistics: Tally, sources: Sequence[Ints]) -> tuple[Self, Tally]:
         old_slots = [
-            np.concatenate([origin + [UNSEEN, MISSING], np.where(codes < 0, -1, origin + codes)])
+            np.concatenate([origin + np.array([UNSEEN, MISSING]), np.where(codes < 0, -1, origin + codes)])
             for origin, codes in zip(self.slots.origins, sources, strict=True)
         ]
         family = replace(self, level_counts=tuple(map(len, sources)))

@@ -37,7 +37,7 @@ class Normal(NumberDistribution):
 
 @dataclass(frozen=True)
 class Gaussian(NumberFamily):
-    """`variance_floor` is a share of each column's own variance, so that no column's units touch another's."""
+    """`variance_floor` is a share of each column's own variance, so that units do not matter."""
 
     variance_floor: float
 

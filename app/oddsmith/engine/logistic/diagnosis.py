@@ -40,7 +40,7 @@ def diagnose(objective: Objective, solution: Solution) -> list[Diagnosis]:
         verdicts = zip(
             solution.converged, at_end < _FLAT * at_origin, used.sum(axis=1) > objective.rows, strict=True
         )
-        return [Diagnosis(*map(bool, verdict)) for verdict in verdicts]
+        return [Diagnosis(bool(converged), bool(flat), bool(wide)) for converged, flat, wide in verdicts]
     pairs = zip(objective.loss_hessian(origin), objective.loss_hessian(solution.weights), strict=True)
     return [
         _from_hessians(*pair, origin.shape[2], int((~own).sum()), bool(converged))

@@ -80,7 +80,7 @@ class Factored:
 
 
 def equilibrated(loss_hessian: Floats, l2: float, outputs: int) -> tuple[Floats, Floats]:
-    """The penalised Hessian with a unit diagonal, so that units do not decide its rank, and the scales used."""
+    """The penalised Hessian with a unit diagonal, so that units do not decide its rank, and the scales."""
     matrix = loss_hessian.copy()
     terms = len(matrix) // outputs
     diagonal = np.einsum("ii->i", matrix)
@@ -114,7 +114,8 @@ class ConjugateGradients:
         size, decrement = inner(residual, direction), np.zeros(len(fits))
         for turn in range(1, _MOST_PRODUCTS + 1):
             bent = times(direction)
-            length = divide_or_zero(size, inner(direction, bent))
+            # Without a penalty, rounding can leave a direction with no curvature, and the solve ends there.
+            length = divide_or_zero(size, np.maximum(inner(direction, bent), 0))
             step += length[:, None, None] * direction
             bent *= length[:, None, None]
             residual -= bent

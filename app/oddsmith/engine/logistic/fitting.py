@@ -56,7 +56,7 @@ class Regression:
         self._examples, self._plan = examples, plan
         self._costs = np.ones(examples.class_count) if costs is None else costs
         may_share = len(plan.splits) > 1 and not any(family.adapts for family in families)
-        # The shared columns come from all the rows, test rows too. Each split's basis then takes them back out.
+        # The shared columns come from all the rows, test rows too. Each split's basis takes them back out.
         everything = (Split(tuple(range(plan.cell_count)), None),) if may_share else ()
         members = _members(examples, families, replace(plan, splits=plan.splits + everything))
         self._whole = members.pop() if may_share else None
@@ -82,7 +82,8 @@ class Regression:
         )
 
     def _partnerships(self, l2: float) -> Iterator[tuple[_Member, tuple[int, ...]]]:
-        whole, sharing = self._whole, ()
+        whole = self._whole
+        sharing: tuple[int, ...] = ()
         if whole is not None and can_factor(_width(whole) * _outputs(whole), l2):
             sharing = tuple(split for split, member in enumerate(self._members) if _can_share(whole, member))
             if sharing:

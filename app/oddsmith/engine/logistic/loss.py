@@ -106,7 +106,7 @@ def _summed(residuals: Floats, design: Design) -> Floats:
 
 def _row_weights(shares: Floats, design: Design) -> Floats:
     """(fits, rows)"""
-    counts = shares.reshape(len(shares), -1).take(
+    counts: Floats = shares.reshape(len(shares), -1).take(
         design.cells.astype(np.intp) * shares.shape[2] + design.labels, axis=1
     )
     return counts if design.weights is None else counts * design.weights

@@ -37,7 +37,11 @@ class Objective:
     def evaluate(self, weights: Floats) -> tuple[Floats, Floats]:
         """Each fit's value and gradient."""
         step = partial(loss.loss_and_gradient, self.on_design(weights), self.shares)
-        values, gradient = reduce(lambda a, b: (a[0] + b[0], iadd(a[1], b[1])), self.design.map(step))
+        parts = iter(self.design.map(step))
+        values, gradient = next(parts)
+        for more_values, more_gradient in parts:
+            values += more_values
+            gradient += more_gradient
         return values + self.penalty(weights), self._with_penalty(gradient, weights)
 
     def penalty(self, weights: Floats) -> Floats:

@@ -19,7 +19,7 @@ _ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Solution:
-    """Each fit's weights and loss, with its last step and the last Hessian of its loss, where one was made."""
+    """Each fit's weights and loss, with its last step and the last Hessian of its loss, if one was made."""
 
     weights: Floats
     losses: Floats

@@ -1,0 +1,1 @@
+"""Models: training, versions, and what can be asked of one."""

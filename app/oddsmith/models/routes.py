@@ -1,0 +1,162 @@
+"""/models"""
+
+from typing import Annotated
+
+import orjson
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.openapi.models import Example
+
+from oddsmith.classifier import generative
+from oddsmith.classifier.serialising import ExportedModel, export
+from oddsmith.classifier.trained import Classifier
+from oddsmith.jobs.submitting import Jobs, made_by_job
+from oddsmith.models import service, store
+from oddsmith.models.cache import Loaded
+from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
+from oddsmith.models.schemas import (
+    CoefficientList,
+    Distributions,
+    ImportOptions,
+    Model,
+    ModelList,
+    Sample,
+    SampleRequest,
+    TrainRequest,
+    UpdateOrder,
+    UpdateRequest,
+    VersionChoice,
+    limit_rows,
+)
+from oddsmith.shipped import shipped
+from oddsmith.web.dependencies import AllVersions, Configured, NameFilter, Paging, Store
+from oddsmith.web.routing import example, make_router, problems
+from oddsmith.web.uploads import stream_file
+
+router = make_router("/models", "models")
+
+DEMO: dict[str, Example] = {"demo": {"value": "spam-demo"}}
+REF = "An id, `name@2`, or a name for its live version."
+Ref = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
+
+REF_PARAMETER = {
+    "name": "ref",
+    "in": "path",
+    "required": True,
+    "description": REF,
+    "schema": {"type": "string"},
+    "examples": DEMO,
+}
+
+EXPORTED = {
+    "application/json": {
+        "schema": {"$ref": f"#/components/schemas/{ExportedModel.__name__}"},
+        "example": orjson.loads((shipped("examples") / "exported-model.json").read_bytes()),
+    }
+}
+
+
+async def _classifier(ref: Ref, models: Loaded) -> Classifier:
+    return (await models.get(ref)).predictor.classifier
+
+
+Named = Annotated[Classifier, Depends(_classifier)]
+
+
+@router.post("", **made_by_job(Model))
+async def train_model(
+    request: Annotated[TrainRequest, example(name="spam", dataset="messages", target="label")], jobs: Jobs
+) -> Response:
+    """Train a model.
+
+    A name's next version inherits `decision` and `positive_class` from the live one, unless they are given.
+    """
+    return await jobs.run(TRAIN, request, service.describe_model)
+
+
+@router.get("")
+def list_models(database: Store, window: Paging, name: NameFilter = None) -> ModelList:
+    """List models, newest first."""
+    return service.list_models(database, window.limit, window.offset, name)
+
+
+@router.post(
+    "/import", **made_by_job(Model), openapi_extra={"requestBody": {"required": True, "content": EXPORTED}}
+)
+async def import_model(
+    request: Request, options: Annotated[ImportOptions, Query()], jobs: Jobs, settings: Configured
+) -> Response:
+    """Import a model.
+
+    The body is what `GET /models/{ref}/export` gave, on this server or another.
+    """
+    file = stream_file(request, settings.max_upload_bytes)
+    return await jobs.run(IMPORT, options, service.describe_model, file=file)
+
+
+@router.get("/{ref}")
+def get_model(ref: Ref, database: Store) -> Model:
+    """See a model and its recipe."""
+    return service.describe_model(database, ref)
+
+
+@router.delete("/{ref}", status_code=204, responses=problems(409))
+def delete_model(ref: str, database: Store, all_versions: AllVersions = False) -> None:
+    """Delete a model, by its id or as `name@2`.
+
+    Its evaluations, and the versions made from it, keep working.
+    """
+    store.delete_model(database, ref, all_versions=all_versions)
+
+
+@router.put("/{name}/live")
+def promote_model(
+    name: Annotated[str, Path(openapi_examples=DEMO)],
+    choice: Annotated[VersionChoice, example(version=1)],
+    database: Store,
+) -> Model:
+    """Make one version the model that this name serves."""
+    return service.promote(database, name, choice.version)
+
+
+@router.post("/{ref}/update", **made_by_job(Model))
+async def update_model(
+    ref: Ref,
+    request: Annotated[UpdateRequest, example(learn=[{"label": "spam", "text": "Claim your free voucher"}])],
+    jobs: Jobs,
+) -> Response:
+    """Make a model's next version, by learning or forgetting rows, or with another decision rule."""
+    limit_rows(request.learn + request.forget, "Send them in several updates.")
+    queue_key = await run_in_threadpool(service.update_queue, jobs.database, ref)
+    return await jobs.run(
+        UPDATE, UpdateOrder(ref=ref, request=request), service.describe_model, queue_key=queue_key
+    )
+
+
+@router.get("/{ref}/coefficients")
+def list_coefficients(classifier: Named, window: Paging) -> CoefficientList:
+    """See a linear model's weights, in the data's own units."""
+    return service.list_coefficients(classifier, window.limit, window.offset)
+
+
+@router.get("/{ref}/distributions")
+def get_distributions(
+    classifier: Named,
+    words: Annotated[
+        int, Query(ge=0, le=1000, description="How many telling words to give for each class.")
+    ] = 20,
+) -> Distributions:
+    """See what Naive Bayes learned of each feature in each class."""
+    return Distributions.model_validate(generative.distributions(classifier, words))
+
+
+@router.post("/{ref}/sample")
+def sample_model(classifier: Named, request: Annotated[SampleRequest, example(count=5, seed=1)]) -> Sample:
+    """Draw rows from a Naive Bayes model."""
+    return Sample(rows=generative.sample(classifier, request.count, request.label, request.seed))
+
+
+@router.get("/{ref}/export", response_model=ExportedModel)
+def export_model(classifier: Named) -> Response:
+    """Download a model as one JSON document, for `POST /models/import` or `oddsmith.load`."""
+    return Response(export(classifier), media_type="application/json")

@@ -1,0 +1,158 @@
+"""Models on the wire."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SkipValidation, model_validator
+
+from oddsmith.classifier.families import FamilyName
+from oddsmith.classifier.recipe import Algorithm, Label, Recipe
+from oddsmith.classifier.reports import Candidate, Feature, FitReport
+from oddsmith.classifier.rules import Decision
+from oddsmith.errors import TooLargeError
+from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, Request, omitted_if_none
+
+MAX_ROWS = 10_000
+
+Cell = str | float | bool | None
+# A cell is read by the model's own schema, which knows better than pydantic what to say of a bad one.
+Row = dict[str, Annotated[Cell, SkipValidation]]
+
+
+class TrainRequest(Recipe):
+    """A dataset and a recipe."""
+
+    dataset: str
+    name: Name | None = Field(default=None, description="Using a name again makes its next version.")
+    promote: bool = Field(default=True, description="Make it the version that its name serves.")
+
+
+class UpdateRequest(Request):
+    """Rows to learn, rows to forget, or another decision rule."""
+
+    learn: list[Row] = Field(default_factory=list)
+    forget: list[Row] = Field(default_factory=list)
+    decision: Decision | None = None
+    """`null` restores the default rule. Left out, the rule stays."""
+    promote: bool | None = None
+    """By default the new version goes live if its parent is."""
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not (self.learn or self.forget or "decision" in self.model_fields_set):
+            raise ValueError('give rows to "learn" or "forget", or a "decision"')
+        return self
+
+
+class UpdateOrder(Request):
+    ref: str
+    request: UpdateRequest
+
+
+class ImportOptions(Request):
+    name: Name | None = None
+    """Using a name again makes its next version."""
+    promote: bool = True
+    """Make it the version that its name serves."""
+
+
+class VersionChoice(Request):
+    version: int = Field(ge=1, lt=10**9)
+
+
+class SampleRequest(Request):
+    count: int = Field(ge=1, le=MAX_ROWS)
+    label: Label | None = Field(default=None, alias="class")
+    """Draw only from this class."""
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+
+
+class ModelSummary(Reply):
+    """What is stored of a model beside its content."""
+
+    dataset: str | None
+    """What it was trained on. An imported model has none."""
+    target: str
+    algorithm: Algorithm
+    classes: list[str]
+    positive_class: str | None
+    row_count: int
+    parent: str | None
+    """The version that this one is an update of."""
+    updatable: bool
+    features: list[Feature]
+    recipe: Recipe
+    """Every choice made. Without a `parent`, posting it with the same `dataset` gives the same model."""
+    fit: FitReport
+    candidates: list[Candidate] | None = omitted_if_none()
+    warnings: list[Notice]
+
+
+class Model(ModelSummary, NamedResource):
+    """A trained classifier, which never changes once made."""
+
+    live: bool
+    """Whether its bare name means this version."""
+
+
+class ModelList(Page[Model]):
+    """Models, newest first."""
+
+
+class Coefficient(Reply):
+    label: str = Field(alias="class")
+    feature: str | None
+    """Null for the intercept."""
+    level: str | None
+    """The level, bin or word."""
+    missing: bool = Field(default=False, exclude_if=lambda missing: not missing)
+    """The term stands for a missing cell."""
+    weight: float | None
+    """Null if it is infinite."""
+    standard_error: float | None = omitted_if_none()
+    p_value: float | None = omitted_if_none()
+
+
+class CoefficientList(Page[Coefficient]):
+    """Class by class: the intercept, then each feature's terms."""
+
+
+class TellingWord(Reply):
+    word: str
+    probability: float
+    log_ratio: float | None
+    """The log of how much likelier it is in this class than in the others. Null if they never have it."""
+
+
+class ClassParameters(Reply):
+    """Those of the feature's family."""
+
+    mean: float | None = omitted_if_none()
+    std: float | None = omitted_if_none()
+    rate: float | None = omitted_if_none()
+    probability: float | None = omitted_if_none()
+    levels: dict[str, float] | None = omitted_if_none()
+    words: list[TellingWord] | None = omitted_if_none()
+    missing: float | None = omitted_if_none()
+    """The probability of a missing cell, where that counts as evidence."""
+
+
+class FeatureDistribution(Reply):
+    name: str
+    family: FamilyName
+    classes: dict[str, ClassParameters]
+
+
+class Distributions(Reply):
+    priors: dict[str, float]
+    features: list[FeatureDistribution]
+
+
+class Sample(Reply):
+    rows: list[dict[str, str | int | float | None]]
+
+
+def limit_rows(rows: list[Any], advice: str) -> None:
+    if len(rows) > MAX_ROWS:
+        raise TooLargeError(
+            "too_many_rows", f"The request has {len(rows):,} rows, and the limit is {MAX_ROWS:,}. {advice}"
+        )

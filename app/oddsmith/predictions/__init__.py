@@ -1,0 +1,1 @@
+"""Predictions: for rows in a request, and for a whole stored dataset."""

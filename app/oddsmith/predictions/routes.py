@@ -1,0 +1,63 @@
+"""/models/{ref}/predict and /score"""
+
+from typing import Annotated
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from oddsmith.datasets.schemas import Dataset
+from oddsmith.datasets.service import describe_dataset
+from oddsmith.jobs.submitting import Jobs, made_by_job
+from oddsmith.models.cache import ModelCache
+from oddsmith.models.routes import REF_PARAMETER, Ref
+from oddsmith.predictions import service
+from oddsmith.predictions.schemas import Predictions, PredictRequest, ScoreOrder, ScoreRequest
+from oddsmith.predictions.scoring import SCORE
+from oddsmith.web.bodies import read_body
+from oddsmith.web.routing import example, make_router
+
+router = make_router("/models", "predictions")
+
+# Up to this size the work costs less than handing it to a thread.
+INLINE_BYTES = 8192
+
+BODY = {
+    "application/json": {
+        "schema": {"$ref": f"#/components/schemas/{PredictRequest.__name__}"},
+        "example": {"rows": [{"text": "You have won a free prize, call now"}]},
+    },
+    "text/csv": {"schema": {"type": "string"}, "example": "text\nYou have won a prize\nSee you at lunch\n"},
+}
+
+
+@router.post(
+    "/{ref}/predict",
+    response_model=Predictions,
+    openapi_extra={"parameters": [REF_PARAMETER], "requestBody": {"required": True, "content": BODY}},
+)
+async def predict(request: Request) -> Response:
+    """Predict the classes of up to 10,000 rows.
+
+    Cells are read by the model's stored schema, so a row means the same as JSON or as CSV.
+    """
+    # It declares no parameters, since FastAPI would take longer to fill them than the model to answer.
+    models: ModelCache = request.app.state.models
+    ref, body = request.path_params["ref"], await read_body(request)
+    model = models.current(ref) or await models.get(ref)
+    is_csv = request.headers.get("content-type", "").lower().startswith("text/csv")
+    if len(body) <= INLINE_BYTES:
+        reply = service.predict(model, body, is_csv=is_csv)
+    else:
+        reply = await run_in_threadpool(service.predict, model, body, is_csv=is_csv)
+    return Response(reply, media_type="application/json")
+
+
+@router.post("/{ref}/score", **made_by_job(Dataset))
+async def score_dataset(
+    ref: Ref, request: Annotated[ScoreRequest, example(dataset="messages")], jobs: Jobs
+) -> Response:
+    """Score a stored dataset of any size.
+
+    The result is a new dataset: the rows, with `predicted_label` and one `p_CLASS` for each class.
+    """
+    return await jobs.run(SCORE, ScoreOrder(ref=ref, request=request), describe_dataset)

@@ -1,0 +1,87 @@
+"""The job that scores a stored dataset into a new one, a partition at a time."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.fitting import Estimator
+from oddsmith.classifier.matching import read_table
+from oddsmith.classifier.rules import action_names
+from oddsmith.compute.tables import open_table
+from oddsmith.datasets.storage import DatasetWriter, open_dataset
+from oddsmith.db.catalog import MODELS
+from oddsmith.engine.data import Inputs
+from oddsmith.engine.decisions import Rule
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.models.store import load_classifier
+from oddsmith.predictions.schemas import ScoreOrder
+from oddsmith.tabular.profile import Profiler
+from oddsmith.tabular.reading import TableSummary
+from oddsmith.tabular.schema import Column
+
+LABEL = "predicted_label"
+
+
+def _score(order: ScoreOrder, attempt: Attempt) -> None:
+    with attempt.database.read() as connection:
+        model_id = MODELS.resolve(connection, order.ref)
+    classifier = load_classifier(attempt.database, model_id)
+    dataset = open_dataset(attempt.database, order.request.dataset)
+    decision = order.request.decision or classifier.recipe.decision
+    added = [
+        Column(LABEL, "category", case_sensitive=classifier.target.case_sensitive),
+        *(Column(f"p_{label}", "number") for label in classifier.classes),
+    ]
+    _require_free(added, dataset.columns)
+    names = [column.name for column in added]
+    step = partial(
+        _scores,
+        classifier.estimator,
+        classifier.rule(decision),
+        action_names(decision, classifier.classes),
+        names,
+    )
+
+    writer, profiler = DatasetWriter(attempt), Profiler(added)
+    with open_table(dataset, attempt.settings) as table:
+        inputs, warnings = read_table(classifier, table)
+        # Only the scores come back from where they were computed. The rows are copied from the store.
+        scored = zip(dataset.batches(), inputs.map(step, list(table.partition_sizes)), strict=True)
+        for done, (rows, scores) in enumerate(scored, 1):
+            profiler.add(scores)
+            writer.write(
+                pa.RecordBatch.from_arrays([*rows.columns, *scores.columns], [*rows.schema.names, *names])
+            )
+            attempt.progress(done / len(table.partition_sizes))
+    origin = {"format": "scored", "dataset": dataset.id, "model": model_id}
+    writer.finish(
+        TableSummary([*dataset.columns, *profiler.columns()], dataset.row_count, {**origin}, warnings),
+        order.request.name,
+    )
+
+
+SCORE = JobKind("score", ScoreOrder, _score)
+
+
+def _scores(
+    estimator: Estimator, rule: Rule, actions: list[str], names: list[str], inputs: Inputs, rows: int
+) -> pa.RecordBatch:
+    log_posteriors = estimator.log_posteriors(inputs, rows)
+    labels = pa.array(actions).take(rule.choose(log_posteriors, estimator.posterior.log_priors))
+    return pa.RecordBatch.from_arrays(
+        [labels.dictionary_encode(), *map(pa.array, np.exp(log_posteriors))], names
+    )
+
+
+def _require_free(added: Sequence[Column], existing: Sequence[Column]) -> None:
+    taken = {column.name for column in existing}
+    for column in added:
+        if column.name in taken:
+            raise InvalidInputError(
+                "column_exists",
+                f"The dataset already has a column {quoted(column.name)}, which scoring would add. "
+                "Score the original dataset, or rename the column.",
+            )

@@ -1,0 +1,104 @@
+"""Tables held in memory, in partitions of any size, and short ways to train on them."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from oddsmith.classifier import training, validation
+from oddsmith.classifier.predicting import Predictor
+from oddsmith.classifier.recipe import Recipe
+from oddsmith.classifier.resampling import Resampling
+from oddsmith.compute.shelf import Memory
+from oddsmith.compute.tables import LocalTable
+from oddsmith.compute.threads import Machine
+from oddsmith.tabular.reading import Limits, ReadOptions, read_table
+
+NB, LR = "naive_bayes", "logistic_regression"
+POOLS = {threads: ThreadPoolExecutor(threads) for threads in (1, 3)}
+
+
+@dataclass
+class Chunks:
+    columns: list
+    batches: list
+
+    @property
+    def chunk_sizes(self):
+        return [len(batch) for batch in self.batches]
+
+    def load(self, chunk, names):
+        return self.batches[chunk].select(names)
+
+
+def table(frame, *, rows_each=10**9, threads=1, memory=2**30):
+    """A column named "text" is text, however short its cells."""
+    frame, batches = pd.DataFrame(frame), []
+    types = "text:text" if "text" in frame else None
+    content = io.BytesIO(frame.to_csv(index=False).encode())
+    summary = read_table(
+        content, ReadOptions(header=True, types=types), Limits(), batches.append, lambda _: None
+    )
+    parts = pa.Table.from_batches(batches).to_batches(rows_each)
+    return LocalTable(Chunks(summary.columns, parts), Machine(POOLS[threads], threads, Memory(memory)))
+
+
+def as_table(source):
+    return source if isinstance(source, LocalTable) else table(source)
+
+
+def train(source, algorithm, **recipe):
+    return training.train(as_table(source), Recipe(**{"target": "y", "algorithm": algorithm} | recipe))
+
+
+def cross_validate(source, algorithm, resampling=None, train_sizes=None, **recipe):
+    method = resampling and TypeAdapter(Resampling).validate_python(resampling)
+    recipe = Recipe(**{"target": "y", "algorithm": algorithm} | recipe)
+    return validation.cross_validate(as_table(source), recipe, method, train_sizes)
+
+
+def held_out(trial):
+    """(rows, classes) posteriors, in row order."""
+    return np.exp(trial.outcomes.log_posteriors.T[np.argsort(trial.outcomes.rows)])
+
+
+def records(frame):
+    frame = pd.DataFrame(frame)
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def predict(classifier, *rows, **options):
+    return Predictor(classifier).predict(rows, **options)[0]
+
+
+def posteriors(classifier, frame):
+    return np.array([list(each["posteriors"].values()) for each in predict(classifier, *records(frame))])
+
+
+def codes(warnings):
+    return {warning["code"] if isinstance(warning, dict) else warning.code for warning in warnings}
+
+
+def mixed(seed=0, rows=60, classes=3, gaps=0.1):
+    """A column of every kind, each leaning a little towards the class."""
+    random = np.random.default_rng(seed)
+    label = random.permutation(np.arange(rows) % classes)
+    frame = pd.DataFrame(
+        {
+            "size": (random.normal(label, 1.5) * 10).round(3),
+            "weight": random.lognormal(label / 3).round(3),
+            "visits": random.poisson(1 + label),
+            "clicks": random.poisson(3 - label / 2),
+            "flag": (random.random(rows) < 0.3 + label / 5).astype(int),
+            "kind": [f"k{min(random.geometric(0.5) + each, 7)}" for each in label],
+            "text": [
+                " ".join(f"w{word + each}" for word in random.zipf(1.5, random.integers(1, 9)))
+                for each in label
+            ],
+        }
+    )
+    return frame.mask(random.random(frame.shape) < gaps).assign(y=[f"c{each}" for each in label])

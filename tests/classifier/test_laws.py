@@ -1,0 +1,216 @@
+"""Laws that hold for every family, under both algorithms. A new family is one line here."""
+
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from oddsmith.classifier import serialising
+from oddsmith.classifier.families import FamilyName
+from oddsmith.classifier.generative import sample
+from oddsmith.classifier.updating import update
+from tests.classifier.tables import (
+    LR,
+    NB,
+    cross_validate,
+    held_out,
+    mixed,
+    posteriors,
+    predict,
+    records,
+    table,
+    train,
+)
+
+FAMILIES = {
+    "gaussian": {"size": "gaussian", "weight": "gaussian"},
+    "poisson": {"visits": "poisson", "clicks": "poisson"},
+    "bernoulli": {"flag": "bernoulli", "size": {"family": "bernoulli", "threshold": 8}},
+    "categorical": {"kind": "categorical", "visits": "categorical"},
+    "binned": {"size": {"family": "binned", "bins": 4}, "visits": "binned"},
+    "multinomial": {"visits": "multinomial", "clicks": "multinomial"},
+    "words": {"text": "multinomial"},
+    "frequent words": {"text": {"family": "multinomial", "min_count": 3, "ngrams": [1, 2]}},
+    "binary words": {"text": {"family": "multinomial", "weighting": "binary", "min_count": 2}},
+    "tfidf": {"text": {"family": "multinomial", "weighting": "tfidf", "min_count": 2}},
+    "characters": {"text": {"family": "multinomial", "tokens": "characters", "ngrams": [2, 3]}},
+    "presence": {"text": "bernoulli"},
+    "mixed": {
+        "size": "gaussian",
+        "visits": "poisson",
+        "flag": "bernoulli",
+        "kind": "categorical",
+        "text": "multinomial",
+    },
+}
+FITTED_ENCODINGS = ("binned", "tfidf")
+SETTINGS = {
+    "naive bayes": {"algorithm": NB, "alpha": 0.5},
+    "gaps count": {"algorithm": NB, "missing": "level"},
+    "unsmoothed": {"algorithm": NB, "alpha": 0},
+    "regression": {"algorithm": LR},
+}
+
+every_family = pytest.mark.parametrize("family", FAMILIES)
+every_setting = pytest.mark.parametrize("setting", SETTINGS)
+naive_bayes_settings = pytest.mark.parametrize("setting", [name for name in SETTINGS if name != "regression"])
+seeds = st.integers(0, 10**6)
+few = settings(max_examples=2)
+
+
+def recipe(family, setting, **more):
+    return {"features": list(FAMILIES[family]), "families": FAMILIES[family], **SETTINGS[setting], **more}
+
+
+def close(expected):
+    return approx(expected, abs=1e-6)
+
+
+def test_every_family_is_listed():
+    assert set(get_args(FamilyName)) <= FAMILIES.keys()
+
+
+@every_family
+@every_setting
+@few
+@given(seed=seeds, rows_each=st.integers(7, 40))
+def test_any_partitioning_gives_the_same_model(family, setting, seed, rows_each):
+    frame = mixed(seed)
+    in_one = posteriors(train(frame, **recipe(family, setting)), frame)
+    in_parts = posteriors(train(table(frame, rows_each=rows_each), **recipe(family, setting)), frame)
+    assert in_parts == close(in_one)
+    assert in_one.sum(axis=1) == approx(1)
+
+
+@every_setting
+def test_threads_and_memory_change_no_bit(setting):
+    tables = (table(mixed(), rows_each=11, **machine) for machine in ({}, {"threads": 3}, {"memory": 0}))
+    first, *others = (held_out(cross_validate(each, **recipe("mixed", setting))) for each in tables)
+    assert all(np.array_equal(first, other) for other in others)
+
+
+@every_family
+@every_setting
+def test_a_row_scores_the_same_alone_or_anywhere_in_a_batch(family, setting):
+    frame = mixed(1)
+    model = train(frame, **recipe(family, setting))
+    together = posteriors(model, pd.concat([frame[:13]] * 5))
+    alone = [posteriors(model, frame[row : row + 1])[0] for row in range(13)]
+    assert np.array_equal(together, np.tile(alone, (5, 1)))
+
+
+@every_family
+@every_setting
+@few
+@given(seed=seeds, classes=st.integers(2, 3))
+def test_each_fold_equals_training_afresh(family, setting, seed, classes):
+    frame = mixed(seed, classes=classes).assign(fold=np.arange(60) % 3)
+    trial = cross_validate(
+        frame, resampling={"method": "column", "column": "fold"}, **recipe(family, setting)
+    )
+    afresh = train(frame[frame.fold != 1], **recipe(family, setting))
+    assert held_out(trial)[1::3] == close(posteriors(afresh, frame[1::3]))
+
+
+@every_family
+@every_setting
+def test_leave_one_out_equals_a_fold_for_each_row(family, setting):
+    frame = mixed(2, rows=21).assign(fold=range(21), w=np.arange(21) % 4 / 2)
+    methods = {"method": "leave_one_out"}, {"method": "column", "column": "fold"}
+    found, refitted = (
+        cross_validate(frame, resampling=each, **recipe(family, setting, weight_column="w"))
+        for each in methods
+    )
+    assert held_out(found) == close(held_out(refitted))
+
+
+@every_family
+@every_setting
+def test_a_weight_counts_like_that_many_rows(family, setting):
+    frame = mixed(3).assign(w=np.arange(60) % 4)
+    weighted = train(frame, **recipe(family, setting, weight_column="w"))
+    repeated = train(frame.loc[frame.index.repeat(frame.w)], **recipe(family, setting))
+    assert posteriors(weighted, frame) == close(posteriors(repeated, frame))
+    assert vars(weighted.fit) == approx(vars(repeated.fit))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binned"])
+@every_setting
+@pytest.mark.parametrize(("factor", "offset"), [(1e-200, 0), (1e200, 0), (1, 1.7e9)])
+def test_units_do_not_matter(family, setting, factor, offset):
+    frame = mixed(4)
+    changed = frame.assign(size=frame["size"] * factor + offset)
+    expected = posteriors(train(frame, **recipe(family, setting)), frame)
+    assert posteriors(train(changed, **recipe(family, setting)), changed) == close(expected)
+
+
+@every_family
+@every_setting
+def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
+    model = train(mixed(5), **recipe(family, setting))
+    rows = [
+        dict.fromkeys(model.columns),
+        {name: "never seen" if name in ("kind", "text") else 1.7e308 for name in model.columns},
+        {name: "" if name in ("kind", "text") else 0 for name in model.columns},
+    ]
+    assert posteriors(model, rows).sum(axis=1) == approx(1)
+
+
+@every_family
+@every_setting
+def test_a_saved_model_predicts_the_same(family, setting):
+    frame = mixed(6)
+    model = train(frame, **recipe(family, setting, calibration="isotonic"))
+    for copy in (
+        serialising.unpack(serialising.pack(model)),
+        serialising.read_export(serialising.export(model)),
+    ):
+        assert predict(copy, *records(frame), explain=2) == predict(model, *records(frame), explain=2)
+
+
+@every_family
+@pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression"])
+def test_an_explanation_adds_up_to_the_log_odds(family, setting):
+    frame = mixed(7)
+    for prediction in predict(train(frame, **recipe(family, setting)), *records(frame[:9]), explain=1):
+        why, chances = prediction["explanation"], prediction["posteriors"]
+        total = why["baseline"] + why["rest"] + sum(term["log_odds"] for term in why["contributions"])
+        assert total == close(np.log(chances[why["for"]] / chances[why["against"]]))
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in FITTED_ENCODINGS])
+@naive_bayes_settings
+@few
+@given(seed=seeds)
+def test_learning_and_forgetting_equal_retraining(family, setting, seed):
+    frame = mixed(seed)
+    frame.loc[57:, "y"] = "a new class"
+    updated = update(train(frame[:30], **recipe(family, setting)), records(frame[30:]), records(frame[:24]))
+    retrained = train(frame[24:], **recipe(family, setting))
+    assert (updated.classes, updated.row_count) == (retrained.classes, retrained.row_count)
+    assert posteriors(updated, frame) == close(posteriors(retrained, frame))
+
+
+@pytest.mark.parametrize("family", FITTED_ENCODINGS)
+def test_forgetting_undoes_learning_under_a_fitted_encoding(family):
+    frame, more = mixed(8), records(mixed(9))
+    model = train(frame, **recipe(family, "naive bayes"))
+    learned = update(model, more, [])
+    assert posteriors(learned, frame) != close(posteriors(model, frame))
+    assert posteriors(update(learned, [], more), frame) == close(posteriors(model, frame))
+
+
+@pytest.mark.parametrize(
+    "family",
+    [name for name in FAMILIES if name not in ("frequent words", "characters", "tfidf", "binary words")],
+)
+@pytest.mark.parametrize("setting", ["naive bayes", "gaps count"])
+def test_training_on_samples_recovers_the_model(family, setting):
+    frame = mixed(10)
+    model = train(frame, **recipe(family, setting))
+    recovered = train(sample(model, 6000, None, seed=0), **recipe(family, setting))
+    assert np.abs(posteriors(recovered, frame) - posteriors(model, frame)).mean() < 0.05

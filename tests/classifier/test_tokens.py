@@ -1,0 +1,33 @@
+"""The tokeniser against scikit-learn's, which states the same rule as one regular expression."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
+
+from oddsmith.classifier.readers.tokens import tokenise
+
+TEXTS = st.lists(st.none() | st.text("aB_7 \n\x00.-éÉßЖ中’—\xa0😀", max_size=25), min_size=1, max_size=6)  # noqa: RUF001
+
+
+def counted(texts, unit="words", ngrams=(1, 1)):
+    tokens = tokenise(pa.array(["skipped", *texts], pa.string())[1:], unit, ngrams)
+    terms = tokens.terms.to_pylist()
+    assert len(set(terms)) == len(terms)
+    counts = tokens.counted(np.arange(len(terms)), len(terms)).counts.toarray()
+    return [{term: count for term, count in zip(terms, row, strict=True) if count} for row in counts]
+
+
+@pytest.mark.parametrize(("unit", "analyzer"), [("words", "word"), ("characters", "char")])
+@given(texts=TEXTS, ngrams=st.sampled_from([(1, 1), (1, 2), (2, 4)]))
+def test_it_finds_what_scikit_learn_finds(unit, analyzer, texts, ngrams):
+    analyse = CountVectorizer(analyzer=analyzer, ngram_range=ngrams).build_analyzer()
+    assert counted(texts, unit, ngrams) == [Counter(analyse(text or "")) for text in texts]
+
+
+def test_combining_marks_stay_in_their_words():
+    assert counted(["हिन्दी भाषा", "Cafe\u0301 café"]) == [{"हिन्दी": 1, "भाषा": 1}, {"café": 2}]
