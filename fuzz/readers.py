@@ -112,7 +112,7 @@ CSV = [
 ]
 JSON = [b'{"n": 1, "rows": [{"x": 1, "y": {"a": [true]}}, {"x": "2"}]}', b'{"x": NaN}\n{"x": 1e3, "y": null}']
 ARFF = [
-    b"@relation r\n@attribute x real\n@attribute y {a,'b c'}\n@attribute z date yyyy\n@data\n1,a,2024\n{1 a},{2}"
+    b"@relation\n@attribute x real\n@attribute y {a,'b c'}\n@attribute z date yy\n@data\n1,a,24\n{1 a},{2}"
 ]
 PARTS = workbook_parts()
 TARGETS = {

@@ -80,7 +80,7 @@ class Limits:
 
     def check_shape(self, rows: int, columns: int) -> None:
         if columns > self.max_columns:
-            detail = f"The table has {columns:,} columns; the limit is {self.max_columns:,}. Leave some out."
+            detail = f"The table has more than the limit of {self.max_columns:,} columns. Leave some out."
             raise TooLargeError("too_many_columns", detail)
         if rows * columns > self.max_cells:
             detail = f"The table has more than the limit of {self.max_cells:,} cells. Upload a part of it."

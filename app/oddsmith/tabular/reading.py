@@ -57,7 +57,7 @@ def read_table(
                 stored += len(chunk)
                 progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / findings.row_count)
     columns = profiler.columns()
-    read_as = findings.read_as | _conventions(columns)
+    read_as = findings.read_as | _conventions(findings.columns)
     return TableSummary(columns, findings.row_count, read_as, _abridged(findings.warnings))
 
 
@@ -126,10 +126,15 @@ def _typed(cells: pa.Array, settled: Settled, first_row: int) -> pa.Array:
     return map_distinct(cells, read, pa.string(), column.name, first_row)
 
 
-def _conventions(columns: list[Column]) -> ReadAs:
-    """The decimal mark and date order that most columns were read with."""
-    marks = Counter(column.decimal for column in columns if column.type == "number")
-    orders = Counter("dmy" if column.day_first else "mdy" for column in columns if column.type == "date")
+def _conventions(columns: list[Settled]) -> ReadAs:
+    """The decimal mark that most columns were read with, and the date order if it mattered."""
+    marks = Counter(each.column.decimal for each in columns if each.column.type == "number")
+    orders = Counter(
+        "dmy" if each.column.day_first else "mdy"
+        for each in columns
+        if each.column.type == "date"
+        and (each.survey.dates.ambiguous or each.survey.dates.verdict is not None)
+    )
     found: ReadAs = {"decimal": marks.most_common(1)[0][0]} if marks else {}
     if orders:
         found["date_order"] = orders.most_common(1)[0][0]

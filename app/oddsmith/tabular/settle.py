@@ -149,7 +149,7 @@ def _number_column(column: Column, survey: Survey, habits: Habits) -> tuple[Colu
         and _has_fractions(survey)
         and not (habits.decimal_known and habits.decimal == ",")
     ):
-        complaint = "commas were read as decimal marks. "
+        complaint = "a comma was read as a decimal mark, and a point as a thousands separator. "
         warnings.append(_notice("ambiguous_numbers", column, complaint + _retype(column, "category")))
     if _DATE_NAME.search(column.name) and serial_date(survey.sums[column.decimal] / max(survey.values, 1)):
         complaint = "the numbers look like a spreadsheet's dates. " + _retype(column, "date")

@@ -54,6 +54,8 @@ def test_the_same_table_however_laid_out(file, codes):
         ("age,y\ntwelve,a\n1,a\n2,b\n3,b\n", ["age", "y"], 4),
         ("a,b,c\n1,,\n,,x\n3,4,y\n5,,\n", ["a", "b", "c"], 4),
         ("price\n1,5\n2,5\n", ["price"], 2),
+        ("y,1,2\n" + "a,5,7\nb,3,1\n" * 2, ["y", "1", "2"], 4),
+        ("missing,y\n" + "5,a\n3,b\n" * 2, ["missing", "y"], 4),
         ("text\nhello, you\ngood day\nso long\n", ["text"], 3),
     ],
 )

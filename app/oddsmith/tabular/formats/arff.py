@@ -53,9 +53,14 @@ class _Attribute:
 
 
 def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
-    stripped = ((number, line.decode().strip()) for number, line in each_line(file, limits))
-    lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
+    start = file.tell()
+    lines = _lines(file, limits)
     attributes = _attributes(lines, limits)
+    # A few sparse lines can stand for very many cells, so they are counted before any is made.
+    limits.check_shape(sum(1 for _ in lines), len(attributes))
+    file.seek(start)
+    lines = _lines(file, limits)
+    _attributes(lines, limits)
     source = Source([attribute.name for attribute in attributes], {"format": "arff"})
     for position, attribute in enumerate(attributes):
         source.declared[position] = attribute.type or "string"
@@ -63,6 +68,11 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
             source.true_numbers.add(position)
     source.blocks = in_blocks(_rows(lines, attributes, source), len(attributes))
     return source
+
+
+def _lines(file: IO[bytes], limits: Limits) -> Lines:
+    stripped = ((number, line.decode().strip()) for number, line in each_line(file, limits))
+    return ((number, line) for number, line in stripped if line and not line.startswith("%"))
 
 
 def _attributes(lines: Lines, limits: Limits) -> list[_Attribute]:

@@ -95,9 +95,9 @@ def _read_head(file: IO[bytes], options: ReadOptions, limits: Limits) -> _Head:
 
 def _check_width(data: bytes, limits: Limits) -> None:
     """Refuses a first line of millions of cells before they are made."""
-    first = re.split(rb"[\r\n]", data, maxsplit=1)[0]
-    if b'"' not in first:
-        limits.check_shape(0, max(first.count(sign) for sign in b",;\t|") + 1)
+    first = re.split(rb"[\r\n]", data[:BLOCK_BYTES], maxsplit=1)[0]
+    unquoted = b"".join(first.split(b'"')[::2])
+    limits.check_shape(0, max(unquoted.count(sign) for sign in b",;\t|") + 1)
 
 
 def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[Record]:

@@ -54,8 +54,8 @@ def _refined(text: str, dialect: Dialect) -> Dialect:
     if dialect.delimiter in (SPACES, ONE_COLUMN):
         return dialect
     # Commas in sentences are followed by spaces too, so only those between cells count.
-    outside_quotes = re.sub(r'"[^"]*"', "q", text[:8192])
-    followed = len(re.findall(rf"{re.escape(dialect.delimiter)}(?= )", outside_quotes))
+    outside_quotes = "q".join(text[:8192].split('"')[::2])
+    followed = outside_quotes.count(f"{dialect.delimiter} ")
     return replace(dialect, padded=followed > 0.6 * outside_quotes.count(dialect.delimiter))
 
 

@@ -15,27 +15,33 @@ def is_header(sample: Sample, at: int, *, likely: bool) -> bool:
     row, below = sample.rows[at], sample.rows[at + 1 :]
     if not below:
         return likely and not all(map(is_value, filter(None, row)))
-    if sample.typed:
-        return _has_odd_names(sample, at)
     # A header that joined files repeat must not pass for a level.
-    others = [other for other in below if other != row] or below
-    votes = sum(_vote(cell, cells) for cell, cells in zip(row, zip(*others, strict=True), strict=True))
+    columns = enumerate(zip(*([other for other in below if other != row] or below), strict=True))
+    votes = sum(_vote(row[place], cells) for place, cells in columns if place not in sample.typed)
+    if sample.typed:
+        return _has_odd_names(sample, at, words_agree=votes > 0)
     return votes > 0 or (likely and votes == 0)
 
 
-def _has_odd_names(sample: Sample, at: int) -> bool:
+def _has_odd_names(sample: Sample, at: int, *, words_agree: bool) -> bool:
     """Above numbers: names such as 0, 1, 2 or 2019, 2020, or none above the index of pandas."""
     cells = sample.typed_cells(at)
-    values = list(filter(is_value, cells))
+    values, words = list(filter(is_value, cells)), list(filter(is_word, cells))
     if len(set(values)) < len(values):
         return False
-    if any(map(is_word, cells)):
-        return sum(map(is_word, cells)) > 1 or not sample.recurs(at)
-    if not cells:
-        return sample.typed == [0] and sample.rows[at + 1][0] in ("0", "1") and not sample.recurs(at)
-    below = [sample.typed_cells(other) for other in range(at + 1, min(at + 20, len(sample.rows)))]
-    if not _counts_up(values) or sample.recurs(at):
+    if len(words) > 1:
+        return True
+    if sample.recurs(at):
         return False
+    if words or (words_agree and (not values or _counts_up(values))):
+        return True
+    if not cells:
+        return sample.typed == [0] and sample.rows[at + 1][0] in ("0", "1")
+    below = [sample.typed_cells(other) for other in range(at + 1, min(at + 20, len(sample.rows)))]
+    return _counts_up(values) and _is_unlike(values, below)
+
+
+def _is_unlike(values: list[str], below: list[list[str]]) -> bool:
     if all(map(_YEAR.fullmatch, values)):
         return not all(map(_YEAR.fullmatch, below[0]))
     fractions = any("." in cell for cell in below[0])

@@ -1,130 +1,32 @@
 """JSON and JSON Lines, read one row at a time however long the file is."""
 
-import codecs
 import json
 import math
 import re
 from collections.abc import Iterator
-from typing import IO, Any, NoReturn
+from typing import IO, Any
 
 import pyarrow as pa
 
-from oddsmith.errors import InvalidInputError, TooLargeError, quoted
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.arrays import nan_as_null
-from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows, malformed
+from oddsmith.tabular.formats.json_scanner import Scanner
+from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows
 from oddsmith.tabular.numbers import LARGEST_EXACT, number_label
 from oddsmith.tabular.options import Limits, ReadOptions
 
 _ROW_KEYS = ("rows", "data", "records", "items", "results")
 _SHAPES = 'Send a list of objects, {"rows": [...]} or one object a line; in pandas, to_json(orient="records")'
-_GAP = re.compile(r"(?:[ \t\r\n]++|(?://|```)[^\r\n]*+)*+")
 _TWO_LINES = re.compile(rb"\s*+\{[^\r\n]*+(?<=\})\s++\{")
-_WINDOW_BYTES = 2**20
-_NEAR_THE_END = 4096
+_ROWS_TO_SHARE_KEYS = 1000
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-
-
-class _RepeatedKeyError(Exception):
-    pass
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _RepeatedKeyError(key)
-            seen.add(key)
-    return found
-
-
-class _Scanner:
-    """Walks through JSON text, holding only a window of it."""
-
-    def __init__(self, file: IO[bytes], limits: Limits) -> None:
-        self._file = file
-        self._limits = limits
-        self._decode = codecs.getincrementaldecoder("utf-8")().decode
-        self._parse = json.JSONDecoder(object_pairs_hook=_object, strict=False).raw_decode
-        self._text = ""
-        self._at = self._dropped = 0
-        self._first_line = 1
-        self._ended = False
-
-    @property
-    def characters_read(self) -> int:
-        return self._dropped + self._at
-
-    def line(self, at: int | None = None) -> int:
-        before = self._text[: self._at if at is None else at]
-        return self._first_line + (before.count("\n") or before.count("\r"))
-
-    def fail(self, complaint: str, at: int | None = None) -> NoReturn:
-        raise malformed("JSON", self.line(at), complaint)
-
-    def _read_more(self) -> bool:
-        if self._ended:
-            return False
-        self._first_line = self.line()
-        self._dropped += self._at
-        self._text, self._at = self._text[self._at :], 0
-        self._limits.check_row(len(self._text), self._first_line)
-        data = self._file.read(max(_WINDOW_BYTES, min(len(self._text), self._limits.max_row_bytes // 4)))
-        self._text += self._decode(data)
-        self._ended = not data
-        return True
-
-    def peek(self) -> str:
-        """The next character that means something, or "" at the end."""
-        while True:
-            gap = _GAP.match(self._text, self._at)
-            assert gap is not None
-            if gap.end() + 3 < len(self._text) or not self._read_more():
-                self._at = gap.end()
-                return self._text[self._at : self._at + 1]
-
-    def take(self, sign: str) -> bool:
-        found = self.peek() == sign
-        self._at += found
-        return found
-
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = self._parse(self._text, self._at)
-            except json.JSONDecodeError as error:
-                may_go_on = (
-                    error.msg.startswith("Unterminated") or error.pos > len(self._text) - _NEAR_THE_END
-                )
-                if not (may_go_on and self._read_more()):
-                    fault = re.sub(r"( starting)? at$", "", error.msg).lower()
-                    if self._text[: error.pos + 1].replace(" ", "").replace("\n", "").endswith((",}", ",]")):
-                        fault = "a comma follows the last item"
-                    self.fail(f"{fault}. Correct it there", error.pos)
-            except _RepeatedKeyError as error:
-                self.fail(f"an object has the key {quoted(error.args[0])} twice. Keep one of them")
-            except RecursionError:
-                raise self.too_deep() from None
-            except ValueError:
-                self.fail("a number has thousands of digits. Send it as a string")
-            else:
-                if end < len(self._text) or not self._read_more():
-                    self._at = end
-                    return value
-
-    def too_deep(self) -> TooLargeError:
-        limit = self._limits.max_json_depth
-        detail = f"The JSON at line {self.line()} is nested more than {limit} deep. Flatten it."
-        return TooLargeError("json_too_deep", detail)
 
 
 def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     start = file.tell()
     one_a_line = options.format == "jsonl" or _TWO_LINES.match(file.read(2**20))
     file.seek(start)
-    scanner = _Scanner(file, limits)
+    scanner = Scanner(file, limits)
     source = Source([], {"format": "json"})
     if scanner.take("["):
         rows = _list_items(scanner)
@@ -132,21 +34,21 @@ def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
         rows = _wrapped_items(scanner, source)
     else:
         file.seek(start)
-        scanner = _Scanner(file, limits)
+        scanner = Scanner(file, limits)
         source = Source([], {"format": "jsonl"})
         rows = _line_items(scanner)
     source.blocks = _Table(scanner, source, limits).blocks(rows)
     return source
 
 
-def _list_items(scanner: _Scanner) -> Iterator[Any]:
+def _list_items(scanner: Scanner) -> Iterator[Any]:
     while not scanner.take("]"):
         yield scanner.value()
         if not scanner.take(",") and scanner.peek() != "]":
             scanner.fail('a comma or "]" is missing. Check that the file is whole')
 
 
-def _enter_rows(scanner: _Scanner, source: Source) -> bool:
+def _enter_rows(scanner: Scanner, source: Source) -> bool:
     """Moves into the list of an object such as {"rows": [...]}, if that is what the file starts with."""
     more = scanner.take("{")
     while more and scanner.peek() == '"':
@@ -161,7 +63,7 @@ def _enter_rows(scanner: _Scanner, source: Source) -> bool:
     return False
 
 
-def _wrapped_items(scanner: _Scanner, source: Source) -> Iterator[Any]:
+def _wrapped_items(scanner: Scanner, source: Source) -> Iterator[Any]:
     yield from _list_items(scanner)
     while scanner.take(",") and scanner.peek() == '"':
         _ignore(scanner.value(), source)
@@ -178,7 +80,7 @@ def _ignore(key: str, source: Source) -> None:
     )
 
 
-def _line_items(scanner: _Scanner) -> Iterator[Any]:
+def _line_items(scanner: Scanner) -> Iterator[Any]:
     first = scanner.value()
     is_whole_table = isinstance(first, dict) and all(
         isinstance(cell, (list, dict)) for cell in first.values()
@@ -195,11 +97,12 @@ def _line_items(scanner: _Scanner) -> Iterator[Any]:
 class _Table:
     """Gathers rows into blocks, with a column for each key in order of first appearance."""
 
-    def __init__(self, scanner: _Scanner, source: Source, limits: Limits) -> None:
+    def __init__(self, scanner: Scanner, source: Source, limits: Limits) -> None:
         self._scanner = scanner
         self._source = source
         self._limits = limits
         self._keys: dict[str, None] = {}
+        self._cells = 0
 
     def blocks(self, items: Iterator[Any]) -> Iterator[Block]:
         rows: list[dict[str, Any]] = []
@@ -208,22 +111,27 @@ class _Table:
             if not isinstance(item, dict):
                 self._scanner.fail(f"row {number} is not an object. {_SHAPES}")
             row = item if _SCALARS.issuperset(map(type, item.values())) else self._flattened(item)
-            if not row.keys() <= self._keys.keys():
-                self._keys.update(dict.fromkeys(row))
-                self._limits.check_shape(number, len(self._keys))
+            self._note_keys(row, number)
             rows.append(row)
             read = self._scanner.characters_read
-            if self._keys and (
-                len(rows) >= block_rows(len(self._keys)) or read - block_start > 4 * BLOCK_BYTES
-            ):
+            full = len(rows) >= block_rows(len(self._keys)) or read - block_start > BLOCK_BYTES + 1000 * len(
+                self._keys
+            )
+            if full and self._keys:
                 yield self._block(rows)
                 rows, block_start = [], read
-            elif not self._keys and number > block_rows(1):
-                self._scanner.fail(f"the rows are empty objects. {_SHAPES}")
         if self._scanner.peek():
             self._scanner.fail("more follows the list of rows. Send one list, or upload with format=jsonl")
         if rows and self._keys:
             yield self._block(rows)
+
+    def _note_keys(self, row: dict[str, Any], number: int) -> None:
+        self._cells += len(row)
+        if not row.keys() <= self._keys.keys():
+            self._keys.update(dict.fromkeys(row))
+            self._limits.check_shape(number, len(self._keys))
+        if number == _ROWS_TO_SHARE_KEYS and self._cells == len(self._keys):
+            self._scanner.fail(f"no two of the first {number:,} rows share a key. {_SHAPES}")
 
     def _flattened(self, item: dict[str, Any]) -> dict[str, Any]:
         self._check_depth(item)

@@ -17,7 +17,7 @@ ONE_COLUMN = "\n"
 """As a delimiter: there is none."""
 
 # Far past any table's width. A line is split no further, so that it cannot fill the memory.
-_MOST_CELLS = 500_000
+_MOST_CELLS = 200_000
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
