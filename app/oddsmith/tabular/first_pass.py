@@ -11,7 +11,6 @@ from oddsmith.tabular.footer import Footer
 from oddsmith.tabular.formats.source import Block, ReadAs, Source
 from oddsmith.tabular.names import tidy_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.schema import Column
 from oddsmith.tabular.settle import Settled, settle
 from oddsmith.tabular.staging import Spill, ahead
 from oddsmith.tabular.survey import Survey
@@ -63,13 +62,11 @@ class FirstPass:
         self._rows += len(block[0])
 
     def _new_survey(self, position: int, width: int) -> Survey:
-        options = self._options
-        rules = Column(
-            "", "category", missing_markers=options.missing_markers, case_sensitive=options.case_sensitive
-        )
         declared_words = self._source.declared.get(position) in ("string", "category", "text")
         capacity = min(max(2_000_000 // width, 1000), 100_000)
-        return Survey(rules, as_written=declared_words or position in self._as_written, capacity=capacity)
+        return Survey(
+            self._options.rules, as_written=declared_words or position in self._as_written, capacity=capacity
+        )
 
     def _check_cell_sizes(self, cells: pa.Array, position: int) -> None:
         limit = self._limits.max_cell_bytes

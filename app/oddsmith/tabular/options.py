@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.tabular.schema import PADDING, ColumnType, DecimalMark, find_name
+from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
@@ -41,8 +41,10 @@ class ReadOptions:
         return _items("columns", self.columns)
 
     @property
-    def missing_markers(self) -> tuple[str, ...]:
-        return tuple(filter(None, _items("missing", self.missing)))
+    def rules(self) -> Column:
+        """What these options say of every column."""
+        markers = tuple(filter(None, _items("missing", self.missing)))
+        return Column("", "category", missing_markers=markers, case_sensitive=self.case_sensitive)
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
         """The types that were asked for, under the table's own spelling of each name."""

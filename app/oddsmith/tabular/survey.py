@@ -104,7 +104,7 @@ class Survey:
         self.separators: set[str] = set()
         self.units: dict[str, str] = {}
         self.code: Example | None = None
-        self.too_long: Example | None = None
+        self._too_long: Example | None = None
         self.zoned = False
         self.tally = Tally(capacity)
         self._words = 0
@@ -113,6 +113,16 @@ class Survey:
     def values(self) -> int:
         """The cells that would have to be numbers, or dates, for the column to be so."""
         return self.filled - self.blanks.total()
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether any of its numbers has a point or a comma."""
+        return bool(self.separators or self.marks_assumed)
+
+    @property
+    def long_id(self) -> Example | None:
+        """Among whole numbers, one that a float would round."""
+        return None if self.has_marks else self._too_long
 
     def add(self, cells: pa.Array, first_row: int) -> pa.Array:
         """Takes in strings or floats, and returns what to keep of them for the second pass."""
@@ -182,7 +192,7 @@ class Survey:
             else:
                 self._add_value(text, count, partial(locate, spelling))
         only_values = self._words == words_before and (self.numbers.readable or self.dates.readable)
-        if only_values and not (self._as_written or self._words or self.code or self.too_long):
+        if only_values and not (self._as_written or self._words or self.code or self._too_long):
             self.took_shortcut = True
             return
         for spelling, count in filled:
@@ -215,8 +225,8 @@ class Survey:
             self.units.setdefault(number.unit, text)
         if not self.code and is_code(text):
             self.code = example()
-        if not self.too_long and is_too_long(text):
-            self.too_long = example()
+        if not self._too_long and is_too_long(text):
+            self._too_long = example()
 
 
 def _example(cells: pa.Array, row: int, first_row: int) -> Example:

@@ -1,5 +1,7 @@
 """Hands Arrow's fast parser the CSV that it is sure to read rightly: quoted by the book, even in width."""
 
+from codecs import BOM_UTF8
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,6 +37,8 @@ def regular_end(data: bytes, dialect: Dialect) -> int | None:
 def parse_regular(data: bytes, dialect: Dialect, width: int, lines: int) -> Block | None:
     """None if some row has another width."""
     delimiter = dialect.delimiter
+    if data.startswith(BOM_UTF8):  # Arrow would drop it, though here it is part of a cell.
+        return None
     if delimiter == SPACES:
         if b"\v" in data or b"\f" in data:
             return None
