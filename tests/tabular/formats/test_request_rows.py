@@ -4,7 +4,7 @@ from oddsmith.errors import InvalidInputError, TooLargeError
 from oddsmith.tabular.reading import read_rows
 from oddsmith.tabular.schema import Column
 
-COLUMNS = [Column("x", "number"), Column("note", "text")]
+COLUMNS = [Column("x", "number"), Column("y", "number"), Column("note", "text")]
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ COLUMNS = [Column("x", "number"), Column("note", "text")]
     [
         (b"x,note\n1,hi", [{"x": "1", "note": "hi"}]),
         (b"Title\r\n\r\nX;other\r\n1,5;\r\n", [{"X": "1,5", "other": None}]),
-        (b"x,note,\n,,\n\n2,Total,\n", [{"x": None, "note": None}, {"x": "2", "note": "Total"}]),
+        (b"x,note,\n,,\n\n2,Total,\n,,\n```\n", [{"x": None, "note": None}, {"x": "2", "note": "Total"}]),
         (b"note\nhello, you\n\n5\n", [{"note": "hello, you"}, {"note": None}, {"note": "5"}]),
         ('x\tnote\n1\t"é\nb"\n'.encode("utf-16"), [{"x": "1", "note": "é\nb"}]),
     ],
@@ -30,6 +30,7 @@ def test_each_row_sent_is_a_row(body, rows):
         (b"x,note\n1,a\n2,b,c\n", "line 3"),
         (b"x,note\n1,a\n2\n", "line 3"),
         (b"x;note\n1,234;a\n", "ambiguous"),
+        (b"x;y\n1.234;2,5\n", "ambiguous"),
     ],
 )
 def test_unusable_bodies(body, named):

@@ -14,11 +14,11 @@ from oddsmith.tabular.formats.delimited_body import wrong_width
 from oddsmith.tabular.formats.detect import open_upload
 from oddsmith.tabular.formats.dialect import CANDIDATES, find_dialect
 from oddsmith.tabular.formats.records import ONE_COLUMN, Dialect, Record, split_records, trial_records
-from oddsmith.tabular.formats.sample import extent
+from oddsmith.tabular.formats.sample import extent, is_comment
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.numbers import parse_number
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.schema import PADDING, Column, find_name, fold
+from oddsmith.tabular.schema import PADDING, Column, fold
 
 Rows = list[dict[str, str | None]]
 
@@ -37,13 +37,16 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> Rows:
     dialect, header = _find_header(text, line, delimiter, columns)
     records = split_records(text[header.end :], dialect, header.next_line, last=True)
     if len(header.cells) > 1:
-        records = (record for record in records if len(record.cells) > 1 or extent(record.cells))
+        records = (record for record in records if not _is_aside(record.cells))
     found = list(islice(records, max_rows + 1))
     if len(found) > max_rows:
         detail = (
             f"The body has more than {max_rows:,} rows. Send fewer at a time, or upload them and use /score."
         )
         raise TooLargeError("too_many_rows", detail)
+    # Spreadsheets leave rows of bare delimiters below a table. Higher up, one is a row of missing cells.
+    while len(found) > 1 and not extent(found[-1].cells):
+        found.pop()
     if not found:
         detail = (
             "The CSV has no rows below its header. With curl, use --data-binary: -d takes out the line ends."
@@ -52,6 +55,11 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> Rows:
     rows = _named(found, header, dialect)
     _refuse_other_decimal_marks(rows, columns, dialect)
     return rows
+
+
+def _is_aside(cells: list[str]) -> bool:
+    """An empty line or a comment, in a table of several columns."""
+    return len(cells) == 1 and (not extent(cells) or is_comment(cells))
 
 
 def _find_header(
@@ -96,17 +104,29 @@ def _named(records: list[Record], header: Record, dialect: Dialect) -> Rows:
 
 
 def _refuse_other_decimal_marks(rows: Rows, columns: Sequence[Column], dialect: Dialect) -> None:
-    """1,234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
-    for column in columns:
-        name = find_name(column.name, rows[0]) if column.type == "number" else None
-        other = "," if column.decimal == "." else "."
-        cells = [cell for row in rows if name and other in (cell := row[name] or "")]
-        numbers = {cell: number for cell in cells if (number := parse_number(cell.strip(PADDING)))}
-        doubtful = next((cell for cell, number in numbers.items() if number.ambiguous), None)
-        foreign = other == "," and dialect.delimiter == ";"
-        if doubtful and (foreign or any(number.value(column.decimal) is None for number in numbers.values())):
+    """1.234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
+    sent = {fold(name): name for name in rows[0]} | {name: name for name in rows[0]}
+    cells = [
+        (column, cell.strip(PADDING))
+        for column in columns
+        if column.type == "number" and (name := sent.get(column.name) or sent.get(fold(column.name)))
+        for row in rows
+        if (cell := row[name])
+    ]
+    if not any(_has_other_mark(column, cell, dialect) for column, cell in cells):
+        return
+    for column, cell in cells:
+        if (number := parse_number(cell)) and number.ambiguous:
             detail = (
-                f"Column {quoted(name)}: {quoted(doubtful)} is ambiguous: the model's decimal mark is "
-                f"{quoted(column.decimal)} and this CSV seems to use the other. Use the model's."
+                f"Column {quoted(column.name)}: {quoted(cell)} is ambiguous, as the model's decimal mark is "
+                f"{quoted(column.decimal)} and this CSV seems to use the other. Use the model's throughout."
             )
             raise InvalidInputError("invalid_cell", detail)
+
+
+def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
+    other = "," if column.decimal == "." else "."
+    if other not in cell or not (number := parse_number(cell)):
+        return False
+    continental = other == "," and dialect.delimiter == ";"
+    return number.value(column.decimal) is None or (number.ambiguous and continental)
