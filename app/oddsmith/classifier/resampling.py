@@ -167,7 +167,7 @@ def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, co
     rows = np.flatnonzero(labels >= 0) + 1  # as messages count them
     codes = codes[labels >= 0]
     if codes.min() < 0:
-        raise _refusal(f"{name} is empty in row {rows[np.argmax(codes < 0)]}. Give every row a fold.")
+        raise _refusal(f"{name} is empty in row {rows[np.argmax(codes < 0)] + 1}. Give every row a fold.")
     numbers = np.cumsum(np.bincount(codes) > 0) - 1
     if numbers[-1] == 0:
         raise _refusal(f"{name} has only one value. It needs one for each of at least two folds.")
@@ -176,7 +176,7 @@ def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, co
     folds = splitting.number_groups(labels[labels >= 0], codes) if ordered else numbers[codes]
     if ordered and (returns := np.flatnonzero(np.diff(folds) < 0)).size:
         raise _refusal(
-            f"{name} returns to an earlier fold in row {rows[returns[0] + 1]}. "
+            f"{name} returns to an earlier fold in row {rows[returns[0] + 1] + 1}. "
             'With "ordered", each fold must be a run of consecutive rows.'
         )
     if groups is not None:
@@ -184,7 +184,7 @@ def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, co
         first_rows = np.unique(members, return_index=True)[1][members]
         if (strays := np.flatnonzero(folds != folds[first_rows])).size:
             raise _refusal(
-                f"{name} parts rows {rows[first_rows[strays[0]]]} and {rows[strays[0]]}, which are of one "
-                'group. Give each group one fold, or drop "group_column".'
+                f"{name} parts rows {rows[first_rows[strays[0]]] + 1} and {rows[strays[0]] + 1}, which are "
+                'of one group. Give each group one fold, or drop "group_column".'
             )
     return splitting.given_folds(labels, folds, ordered=ordered)

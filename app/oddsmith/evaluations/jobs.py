@@ -66,7 +66,8 @@ def _test(request: TestSetRequest, attempt: Attempt) -> None:
             classifier, table, stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
         )
     record = Record(_terms(trial, request.decision or classifier.recipe.decision), trial.outcomes)
-    is_flattered = have_same_rows(attempt.database, model.summary["dataset"], dataset.id)
+    trained_on = model.summary["dataset"]
+    is_flattered = trained_on is not None and have_same_rows(attempt.database, trained_on, dataset.id)
     warnings = [TRAINED_ON_THIS_DATA, *trial.warnings] if is_flattered else trial.warnings
     _finish(attempt, "test", record, dataset=dataset.id, model=model.id, warnings=warnings)
 

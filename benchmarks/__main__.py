@@ -1,0 +1,49 @@
+"""Measures Oddsmith beside its peers, in one run, and prints the table of docs/performance.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import fitting
+from benchmarks.harness import Bench
+from tests.service import serve
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        fitting.naive_bayes_on_numbers,
+        fitting.naive_bayes_on_text,
+        fitting.logistic_on_numbers,
+        fitting.logistic_on_census,
+        fitting.softmax_on_text,
+        fitting.leave_one_out,
+        fitting.outside_scores,
+        fitting.upload,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the table of numbers")
+    parser.add_argument("--repeats", type=int, default=3, help="the least time of so many runs counts")
+    parser.add_argument("--census", metavar="CSV:TARGET", help="a real table of numbers and categories")
+    parser.add_argument("--articles", metavar="CSV:TARGET", help="a real table with a column named text")
+    options = parser.parse_args()
+    if unknown := set(options.names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {', '.join(unknown)}")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve(f"sqlite:///{folder}/bench.db", "--job-workers", "1") as api,
+    ):
+        files = {"census": options.census, "articles": options.articles}
+        bench = Bench(api, Path(folder), options.rows, options.repeats, files)
+        print("| Work | Oddsmith | Against | Ratio | Goal |\n|---|---|---|---|---|")
+        for name in options.names or BENCHMARKS:
+            for result in BENCHMARKS[name](bench):
+                print(result, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+"""Fitting and evaluating: ours over HTTP, against scikit-learn in this process at its best settings."""
+
+import base64
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pandas as pd
+import pyarrow.csv
+from sklearn import metrics
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from benchmarks.data import FOLD, TARGET
+from benchmarks.harness import Bench, Result, at_most, require_agreement, speed_up
+
+NB, LR = "naive_bayes", "logistic_regression"
+BY_FOLD = {"method": "column", "column": FOLD}
+# The peer may stop as soon as its objective is this close to ours, which is far sooner than we do.
+SAME_OBJECTIVE = 1e-6
+
+
+def naive_bayes_on_numbers(bench: Bench) -> Iterator[Result]:
+    yield _ten_folds(
+        bench, "Naive Bayes, 10-fold, numbers", "numbers", NB, GaussianNB(var_smoothing=0), "", 5
+    )
+
+
+def naive_bayes_on_text(bench: Bench) -> Iterator[Result]:
+    peer = make_pipeline(make_column_transformer((CountVectorizer(), "text")), MultinomialNB())
+    yield _ten_folds(bench, "Naive Bayes, 10-fold, from raw text", "articles", NB, peer, "", 12)
+
+
+def logistic_on_numbers(bench: Bench) -> Iterator[Result]:
+    solvers = ["lbfgs", "newton-cholesky", "newton-cg"]
+    ours, peer, best = _one_fit(bench, "numbers", {}, StandardScaler, solvers)
+    yield speed_up("Logistic regression, one fit, numbers", ours, peer, best[-1].solver, 3)
+    yield _ten_folds(bench, "Logistic regression, 10-fold, numbers", "numbers", LR, best, best[-1].solver, 6)
+
+
+def logistic_on_census(bench: Bench) -> Iterator[Result]:
+    _, _, best = _one_fit(bench, "census", {}, scaled_and_one_hot, ["lbfgs", "newton-cholesky", "newton-cg"])
+    yield _ten_folds(bench, "Logistic regression, 10-fold, census", "census", LR, best, best[-1].solver, 3)
+
+
+def softmax_on_text(bench: Bench) -> Iterator[Result]:
+    def tfidf() -> Any:
+        return make_column_transformer((TfidfVectorizer(sublinear_tf=True), "text"))
+
+    families = {"text": {"family": "multinomial", "weighting": "tfidf"}}
+    ours, peer, best = _one_fit(
+        bench, "articles", {"families": families}, tfidf, ["newton-cg", "lbfgs", "sag"]
+    )
+    yield speed_up("Softmax on tf-idf, from raw text", ours, peer, best[-1].solver, 2)
+
+
+def leave_one_out(bench: Bench) -> Iterator[Result]:
+    bench.table("census")
+    run = partial(
+        bench.post,
+        "/evaluations/cross-validation",
+        dataset="census",
+        target=TARGET,
+        algorithm=NB,
+        exclude=[FOLD],
+    )
+    each_row, _ = bench.timed(partial(run, resampling={"method": "leave_one_out"}))
+    yield at_most("Naive Bayes, leave-one-out, census", each_row, bench.timed(run)[0], "our 10-fold", 3)
+
+
+def outside_scores(bench: Bench) -> Iterator[Result]:
+    path = bench.table("scores")
+
+    def peer() -> float:
+        frame = pd.read_parquet(path)
+        metrics.roc_curve(frame[TARGET], frame.score)
+        return metrics.roc_auc_score(frame[TARGET], frame.score)
+
+    def ours() -> float:
+        evaluation = bench.post("/evaluations/predictions", dataset="scores", target=TARGET, score="score")
+        return bench.api.get(f"/evaluations/{evaluation['id']}/roc")["curves"][0]["auc"]["value"]
+
+    (our_time, our_auc), (peer_time, peer_auc) = bench.timed(ours), bench.timed(peer)
+    require_agreement("the AUC", our_auc, peer_auc, 1e-12)
+    yield speed_up(
+        "Outside scores, with ROC and DeLong", our_time, peer_time, "`roc_curve`, `roc_auc_score`", 3
+    )
+
+
+def upload(bench: Bench) -> Iterator[Result]:
+    path = bench.folder / "numbers.csv"
+    write_csv(bench.frame("numbers"), path)
+    ours, dataset = bench.timed(partial(bench.upload, path))
+    peer, frame = bench.timed(partial(pd.read_csv, path))
+    require_agreement("a column's mean", dataset["columns"][7]["mean"], frame.iloc[:, 7].mean(), 1e-9)
+    yield at_most("Uploading the numbers as CSV", ours, peer, "`pandas.read_csv`", 1.5)
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    pyarrow.csv.write_csv(pyarrow.table(frame), path)
+
+
+def scaled_and_one_hot() -> Any:
+    return make_column_transformer(
+        (StandardScaler(), make_column_selector(dtype_include="number")),
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
+    )
+
+
+def _read(path: Path) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    frame = pd.read_parquet(path)
+    labels, folds = frame.pop(TARGET), frame.pop(FOLD)
+    return frame, pd.factorize(labels, sort=True)[0], folds.to_numpy()
+
+
+def _ten_folds(
+    bench: Bench, work: str, name: str, algorithm: str, peer: Any, solver: str, goal: float
+) -> Result:
+    path = bench.table(name)
+
+    def theirs(jobs: int) -> tuple[np.ndarray, np.ndarray]:
+        frame, labels, folds = _read(path)
+        return labels, cross_val_predict(
+            peer, frame, labels, cv=PredefinedSplit(folds), n_jobs=jobs, method="predict_proba"
+        )
+
+    body = {"dataset": name, "target": TARGET, "algorithm": algorithm, "resampling": BY_FOLD}
+    ours, evaluation = bench.timed(partial(bench.post, "/evaluations/cross-validation", **body))
+    runs = {jobs: bench.timed(partial(theirs, jobs), repeats=min(bench.repeats, 2)) for jobs in (1, 2)}
+    jobs = min(runs, key=lambda each: runs[each][0])
+    seconds, (labels, posteriors) = runs[jobs]
+    brier = metrics.brier_score_loss(labels, posteriors)
+    require_agreement(f"the Brier score of {work}", evaluation["metrics"]["brier"]["value"], brier, 1e-4)
+    return speed_up(work, ours, seconds, ", ".join(filter(None, [solver, f"n_jobs={jobs}"])), goal)
+
+
+def _one_fit(
+    bench: Bench, name: str, recipe: dict[str, Any], encoder: Callable[[], Any], solvers: list[str]
+) -> tuple[float, float, Pipeline]:
+    """Our time, and the time and pipeline of the peer's quickest way to the same objective value."""
+    path = bench.table(name)
+    body = {"dataset": name, "target": TARGET, "algorithm": LR, "exclude": [FOLD], **recipe}
+    ours, model = bench.timed(partial(bench.post, "/models", **body))
+    optimum = -model["fit"]["conditional_log_likelihood"] + _our_penalty(bench, model)
+    frame, labels, _ = _read(path)
+    design, timings = encoder().fit_transform(frame), []
+    for solver in solvers:
+        for tolerance in 10.0 ** -np.arange(3, 11):
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                fitted = LogisticRegression(solver=solver, tol=tolerance, max_iter=1000).fit(design, labels)
+            reached = (
+                metrics.log_loss(labels, fitted.predict_proba(design), normalize=False)
+                + (fitted.coef_**2).sum() / 2
+            )
+            if reached <= optimum * (1 + SAME_OBJECTIVE):
+                require_agreement("the objective", optimum, reached, SAME_OBJECTIVE)
+                pipeline = make_pipeline(encoder(), fitted)
+                timings.append(
+                    (
+                        bench.timed(lambda own=pipeline: own.fit(*_read(path)[:2]), min(bench.repeats, 2))[0],
+                        pipeline,
+                    )
+                )
+                break
+    return ours, *min(timings, key=lambda timing: timing[0])
+
+
+def _our_penalty(bench: Bench, model: dict[str, Any]) -> float:
+    exported = orjson.loads(bench.api.http.get(f"/models/{model['id']}/export").content)["arrays"]["weights"]
+    weights = np.frombuffer(base64.b64decode(exported["base64"])).reshape(exported["shape"])
+    return float((weights[1:] ** 2).sum() / 2)

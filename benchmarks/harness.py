@@ -1,0 +1,102 @@
+"""What every benchmark uses: a running service, tables stored on both sides, and a stopwatch."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmarks import data
+from tests.service import Api
+
+
+@dataclass(frozen=True)
+class Result:
+    work: str
+    ours: str
+    peer: str
+    ratio: str
+    goal: str
+    is_met: bool
+
+    def __str__(self) -> str:
+        return f"| {self.work} | {self.ours} | {self.peer} | {self.ratio} | {self.goal}{'' if self.is_met else ' (missed)'} |"
+
+
+def speed_up(work: str, ours: float, peer: float, how: str, goal: float) -> Result:
+    return Result(
+        work,
+        f"{ours:.2f} s",
+        f"{peer:.2f} s ({how})",
+        f"{peer / ours:.1f}x faster",
+        f"{goal:g}x",
+        peer / ours >= goal,
+    )
+
+
+def at_most(work: str, ours: float, other: float, how: str, goal: float, unit: str = "s") -> Result:
+    shown = (f"{value:.3g} {unit}" for value in (ours, other))
+    return Result(
+        work,
+        next(shown),
+        f"{next(shown)} ({how})",
+        f"{ours / other:.2f}x",
+        f"at most {goal:g}x",
+        ours / other <= goal,
+    )
+
+
+def require_agreement(what: str, ours: float, peer: float, tolerance: float) -> None:
+    if not abs(ours - peer) <= tolerance * abs(peer):
+        raise SystemExit(f"The two sides disagree on {what}: {ours!r} against {peer!r}.")
+
+
+@dataclass
+class Bench:
+    api: Api
+    folder: Path
+    rows: int
+    repeats: int
+    files: dict[str, str | None]
+    _stored: dict[str, Path] = field(default_factory=dict)
+
+    def table(self, name: str) -> Path:
+        """The Parquet file of a table, which the service then has under the same name."""
+        if name not in self._stored:
+            path = self._stored[name] = self.folder / f"{name}.parquet"
+            frame = self.frame(name)
+            (frame if name == "scores" else data.with_folds(frame)).to_parquet(path, row_group_size=100_000)
+            self.upload(path, name=name)
+        return self._stored[name]
+
+    def frame(self, name: str) -> pd.DataFrame:
+        if file := self.files.get(name):
+            return data.from_file(file)
+        makers = {
+            "numbers": lambda: data.numbers(self.rows),
+            "scores": lambda: data.scores(10 * self.rows),
+            "articles": data.articles,
+            "census": data.census,
+        }
+        return makers[name]()
+
+    def upload(self, path: Path, **query: str) -> Any:
+        with path.open("rb") as file:
+            pieces = iter(lambda: file.read(2**20), b"")
+            return self.api.finish(
+                self.api.http.post("/datasets", params={"wait": 100, **query}, content=pieces)
+            )
+
+    def post(self, path: str, **body: Any) -> Any:
+        return self.api.finish(self.api.http.post(path, params={"wait": 100}, json=body))
+
+    def timed(self, work: Callable[[], Any], repeats: int | None = None) -> tuple[float, Any]:
+        """The least time of a few runs, and the result. Neither side keeps results between runs."""
+        times = []
+        for _ in range(repeats or self.repeats):
+            start = time.perf_counter()
+            result = work()
+            times.append(time.perf_counter() - start)
+        return min(times), result

@@ -1,0 +1,57 @@
+"""Versions stored as differences: small, one step from a whole model, and free of what was deleted."""
+
+import threading
+
+import numpy as np
+import sqlalchemy as sa
+
+from oddsmith.classifier.serialising import pack
+from oddsmith.classifier.updating import update
+from oddsmith.db import contents, tables
+from oddsmith.db.catalog import MODELS
+from oddsmith.models.store import delete_model, read_packed, write_model
+from tests.classifier.tables import NB, train
+
+RANDOM = np.random.default_rng(0)
+
+
+def message(label):
+    return {"text": " ".join(f"w{word}" for word in RANDOM.integers(20_000, size=12)), "y": label}
+
+
+def add(database, classifier, parent=None):
+    content = contents.Draft(MODELS.new_id(), database.write)
+    placement = write_model(database, content, classifier, parent)
+    with database.write() as connection:
+        MODELS.add(connection, content, {"drift": placement.drift}, name="m", base_id=placement.base_id)
+        return MODELS.find(connection, content.owner)
+
+
+def stored(database):
+    contents.sweep(database, threading.Event())
+    with database.read() as connection:
+        return b"".join(connection.scalars(sa.select(tables.content_parts.c.data)))
+
+
+def test_sixty_corrections_take_a_few_copies(database):
+    classifier = train([message(label) for label in "ab" * 1000], NB)
+    entry = add(database, classifier)
+    for _ in range(60):
+        classifier = update(classifier, [message("a")], [])
+        entry = add(database, classifier, entry)
+    assert read_packed(database, "m") == pack(classifier)
+    assert len(stored(database)) < 4 * len(pack(classifier))
+
+
+def test_deleting_a_base_leaves_its_successors_and_nothing_else(database):
+    secret = {"text": "hunter2secret", "y": "a"}
+    first = train([secret, *(message(label) for label in "ab" * 50)], NB)
+    second = update(first, [], [secret])
+    third = update(second, [message("b")], [])
+    entries = [add(database, first)]
+    for classifier in (second, third):
+        entries.append(add(database, classifier, entries[-1]))
+    assert {entry.base_id for entry in entries[1:]} == {entries[0].id}
+    delete_model(database, "m@1", all_versions=False)
+    assert [read_packed(database, ref) for ref in ("m@2", "m@3")] == [pack(second), pack(third)]
+    assert b"hunter2secret" not in stored(database)
