@@ -63,3 +63,9 @@ SPREAD = [str(1000 + 37 * row * row) for row in range(60)]
 def test_identifiers(name, cells, identifier):
     table = read(f"{name},y\n" + "".join(f"{cell},a\n" for cell in cells))
     assert table.column(name).profile.identifier is identifier
+
+
+def test_a_column_that_a_stray_word_kept_from_being_numbers_is_marked():
+    table = read("x,y\n" + "".join(f"{row}.5,a\n" for row in range(60)) + "oops,b\n")
+    assert [column.profile.mostly_numbers for column in table.summary.columns] == [True, False]
+    assert not table.column("x").profile.identifier

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from hashlib import blake2b
@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.tabular.cells import canonical_label
 from oddsmith.tabular.dates import date_label
 from oddsmith.tabular.schema import Column, LevelCount, Profile
 
@@ -41,8 +40,17 @@ class Profiler:
                 summary.add(array.drop_null() if array.null_count else array)
                 summary.count += len(array) - array.null_count
 
-    def columns(self) -> list[Column]:
-        return [replace(summary.column, profile=summary.profile()) for summary in self._summaries]
+    def columns(self, mostly_numbers: Collection[str] = ()) -> list[Column]:
+        """`mostly_numbers` names the columns that a few cells kept from being numbers."""
+        columns = []
+        for summary in self._summaries:
+            name, profile = summary.column.name, summary.profile()
+            if name in mostly_numbers:
+                # Measurements seldom repeat either, but they are not codes.
+                identifier = profile.identifier and _is_id_name(name)
+                profile = replace(profile, mostly_numbers=True, identifier=identifier)
+            columns.append(replace(summary.column, profile=profile))
+        return columns
 
 
 class _Distinct:
@@ -165,13 +173,7 @@ class _Levels(_Summary):
         base = super().profile()
         top = [LevelCount(level[:200], count) for level, count in self._common.most_common(_TOP_LEVELS)]
         all_distinct = self.count > 1 and base.distinct >= 0.98 * self.count
-        return replace(base, top_levels=tuple(top), identifier=all_distinct and not self._is_measurement())
-
-    def _is_measurement(self) -> bool:
-        """Numbers that a stray word turned into a category are not codes."""
-        values = sum(canonical_label(level, ".", True) is not None for level in self._common)
-        spoiled = 0.8 * len(self._common) <= values < len(self._common)
-        return spoiled and not _is_id_name(self.column.name)
+        return replace(base, top_levels=tuple(top), identifier=all_distinct)
 
 
 class _Dates(_Summary):

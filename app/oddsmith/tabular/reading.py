@@ -56,7 +56,13 @@ def read_table(
                 store(chunk)
                 stored += len(chunk)
                 progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / findings.row_count)
-    columns = profiler.columns()
+    columns = profiler.columns(
+        {
+            warning.column
+            for warning in findings.warnings
+            if warning.column and warning.code == "mostly_numbers"
+        }
+    )
     read_as = findings.read_as | _conventions(findings.columns)
     return TableSummary(columns, findings.row_count, read_as, _abridged(findings.warnings))
 

@@ -39,6 +39,8 @@ class Profile:
     top_levels: tuple[LevelCount, ...] | None = None
     earliest: str | None = None
     latest: str | None = None
+    mostly_numbers: bool = False
+    """A few cells kept the column from being numbers, as its dataset's warning of this name says."""
 
 
 @dataclass(frozen=True)
