@@ -4,13 +4,14 @@ BIN := $(VENV)/bin
 # `make run` installs only what serving needs; the other targets add the tools.
 RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
+CLIENTS := $(VENV)/clients/.installed
 
 .PHONY: run test lint format requirements
 
 run: $(RUNTIME)
 	$(BIN)/oddsmith serve --demo $(ARGS)
 
-test: $(TOOLS)
+test: $(TOOLS) $(CLIENTS)
 	$(BIN)/pytest $(ARGS)
 
 lint: $(TOOLS)
@@ -28,6 +29,7 @@ PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-head
 requirements: $(BIN)/uv
 	$(PIN) pyproject.toml -o requirements.txt
 	$(PIN) --group dev --constraint requirements.txt -o requirements-dev.txt
+	$(PIN) --group clients -o requirements-clients.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Oddsmith needs Python 3.11 or newer: make PYTHON=python3.11")'
@@ -42,4 +44,9 @@ $(RUNTIME): pyproject.toml requirements.txt | $(BIN)/pip
 
 $(TOOLS): $(RUNTIME) requirements-dev.txt
 	$(BIN)/pip install --disable-pip-version-check -r requirements-dev.txt
+	touch $@
+
+$(CLIENTS): requirements-clients.txt | $(BIN)/pip
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --disable-pip-version-check --no-compile -r requirements-clients.txt
 	touch $@

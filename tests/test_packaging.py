@@ -1,0 +1,37 @@
+"""What is installed from a wheel, as the image is, has all that it needs."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests import service
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+def link_the_images_context(folder):
+    """Only what .dockerignore lets through, so that a file it leaves out fails here too."""
+    folder.mkdir()
+    for line in (CHECKOUT / ".dockerignore").read_text().splitlines():
+        if line.startswith("!"):
+            (folder / line[1:]).parent.mkdir(exist_ok=True)
+            (folder / line[1:]).symlink_to(CHECKOUT / line[1:])
+    return folder
+
+
+def test_the_wheel_serves_the_demo_away_from_the_checkout(tmp_path, monkeypatch):
+    source, installed = link_the_images_context(tmp_path / "source"), tmp_path / "installed"
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True)
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(installed)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(installed))
+    found = subprocess.check_output([sys.executable, "-c", "import oddsmith; print(oddsmith.__file__)"])
+    assert Path(found.decode().strip()).is_relative_to(installed)
+
+    with service.serve("sqlite:///oddsmith.db", "--demo", "--job-workers", "1") as api:
+        texts = ["You have won a prize", "Claim your prize", "Congratulations, you won!", "See you at lunch"]
+        reply = api.post("/models/spam-demo/predict", rows=[{"text": text} for text in texts])
+        assert [prediction["label"] for prediction in reply["predictions"]] == ["spam", "spam", "spam", "ham"]
+        assert api.http.get("/docs").is_success
