@@ -63,7 +63,7 @@ FAULTY = {
     "null": (b"null", "The body"),
     "misspelt": (b'{"taget": "y"}', 'Field "taget" is not known here'),
     "huge-key": (b'{"%s": 1}' % (b"k" * 10**6), "kkk..."),
-    "in-a-union": (b'{"target": "y", "splits": [{"method": "kfold", "folds": 1}]}', '"splits[0].folds":'),
+    "in-a-union": (b'{"target": "y", "splits": [{"method": "kfold", "folds": 1}]}', '"splits[0].folds" must'),
     "absent": (b'{"target": "y", "splits": [{"method": "kfold"}]}', '"splits[0].folds" is required'),
     "huge-tag": (b'{"target": "y", "splits": [{"method": "%s"}]}' % (b"k" * 10**6), "kfold"),
     "many": (b'{"target": "y", "splits": [%s1]}' % (b"1," * 5000), "further faults"),

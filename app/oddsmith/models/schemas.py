@@ -1,8 +1,10 @@
 """Models on the wire."""
 
+from collections.abc import Sized
 from typing import Annotated, Any, Self
 
-from pydantic import Field, SkipValidation, model_validator
+from pydantic import Field, TypeAdapter, WithJsonSchema, model_validator
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.families import FamilyName
 from oddsmith.classifier.recipe import Algorithm, Label, Recipe
@@ -15,7 +17,7 @@ MAX_ROWS = 10_000
 
 Cell = str | float | bool | None
 # A cell is read by the model's own schema, which knows better than pydantic what to say of a bad one.
-Row = dict[str, Annotated[Cell, SkipValidation]]
+Row = TypeAliasType("Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell).json_schema())]])
 
 
 class TrainRequest(Recipe):
@@ -151,7 +153,7 @@ class Sample(Reply):
     rows: list[dict[str, str | int | float | None]]
 
 
-def limit_rows(rows: list[Any], advice: str) -> None:
+def limit_rows(rows: Sized, advice: str) -> None:
     if len(rows) > MAX_ROWS:
         raise TooLargeError(
             "too_many_rows", f"The request has {len(rows):,} rows, and the limit is {MAX_ROWS:,}. {advice}"

@@ -1,17 +1,18 @@
 """From a request's body to its reply's. It builds no pydantic objects for a plain list of rows."""
 
+import codecs
 from typing import Any
 
 import orjson
-from pydantic import ValidationError
 
 from oddsmith.classifier.predicting import as_json
+from oddsmith.errors import InvalidInputError
 from oddsmith.models.cache import Served
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.tabular.reading import read_rows
 from oddsmith.web.bodies import parse_json
-from oddsmith.web.validation import invalid_request
+from oddsmith.web.validation import validated
 
 
 def predict(model: Served, body: bytes, *, is_csv: bool) -> bytes:
@@ -19,13 +20,13 @@ def predict(model: Served, body: bytes, *, is_csv: bool) -> bytes:
     sent = (
         {"rows": read_rows(body, list(predictor.classifier.columns.values()), MAX_ROWS)}
         if is_csv
-        else parse_json(body)
+        else _parsed(body)
     )
     rows = sent.get("rows") if isinstance(sent, dict) else None
     if isinstance(rows, list) and len(sent) == 1:
         decision = explain = None
     else:
-        options = _validated(sent | {"rows": []} if isinstance(rows, list) else sent)
+        options = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
         decision, explain = options.decision, options.explain
     assert rows is not None
     limit_rows(rows, "Send fewer at a time, or upload them and use /score.")
@@ -35,10 +36,11 @@ def predict(model: Served, body: bytes, *, is_csv: bool) -> bytes:
     )
 
 
-def _validated(sent: Any) -> PredictRequest:
+def _parsed(body: bytes) -> Any:
     try:
-        return PredictRequest.model_validate(sent)
-    except ValidationError as error:
-        raise invalid_request(
-            [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()], sent
-        ) from None
+        return parse_json(body)
+    except InvalidInputError as error:
+        if body.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"", b"{", b"["):
+            raise
+        advice = 'If it is CSV, send it with the header "Content-Type: text/csv".'
+        raise InvalidInputError(error.code, f"{error.detail} {advice}") from None

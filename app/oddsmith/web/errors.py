@@ -35,7 +35,10 @@ async def _refused(_: Request, error: OddsmithError) -> Response:
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
-    return await _refused(request, invalid_request(error.errors(), error.body))
+    body = request.scope["route"].body_field
+    return await _refused(
+        request, invalid_request(error.errors(), error.body, body and body.field_info.annotation)
+    )
 
 
 async def _unrouted(request: Request, error: HTTPException) -> Response:

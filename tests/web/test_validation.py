@@ -1,0 +1,53 @@
+import warnings
+
+import pytest
+
+from oddsmith.errors import InvalidInputError
+from oddsmith.evaluations.requests import CrossValidationRequest
+from oddsmith.models.schemas import UpdateOrder
+from oddsmith.web.validation import validated
+from tests.service import problem
+
+RECIPE = {"dataset": "messages", "target": "label"}
+
+
+@pytest.mark.parametrize(
+    ("options", "sentence"),
+    [
+        ({"resampling": {"folds": 5}}, 'Field "resampling" has no "method". Give one of "kfold", "holdout",'),
+        ({"decision": {"rule": "best"}}, 'has the "rule" "best". Give one of "max_posterior",'),
+        ({"resampling": {"method": "kfold", "folds": 1e30}}, '"resampling.folds" is out of range'),
+        ({"resampling": {"method": "kfold", "folds": "five"}}, '"resampling.folds" must be a whole number.'),
+        ({"resampling": {"method": "kfold", "folds": 1}}, '"resampling.folds" must be at least 2.'),
+        ({"decision": {"rule": "min_loss", "loss": {"a": {"b": 1e200}}}}, "must be at most 1e+100."),
+        ({"algoritm": "auto"}, 'Field "algoritm" is not known here. Did you mean "algorithm"?'),
+        ({"resampling": {"method": "kfold", "Fold": 5}}, 'Did you mean "folds"?'),
+        ({"resampling": {"method": "holdout", "folds": 5}}, 'The fields are "'),
+        ({"families": {"text": {"family": "multinomial", "ngram": [1, 2]}}}, 'Did you mean "ngrams"?'),
+    ],
+)
+def test_a_fault_says_what_would_do(options, sentence):
+    with pytest.raises(InvalidInputError) as raised:
+        validated(CrossValidationRequest, RECIPE | options)
+    assert sentence in raised.value.detail
+
+
+def test_routes_suggest_fields_whoever_parses_the_body(api):
+    assert 'Did you mean "promote"?' in api.refused("/models", **RECIPE, promot=False)
+    assert 'Did you mean "explain"?' in api.refused("/models/spam-demo/predict", rows=[], explian=1)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_hinted"), [("text\nhello\n", True), ('"text"\n"hi"\n', True), ('{"rows": [', False)]
+)
+def test_unlabelled_csv_gets_a_hint(api, body, is_hinted):
+    detail = problem(api.http.post("/models/spam-demo/predict", content=body))["detail"]
+    assert ("Content-Type: text/csv" in detail) == is_hinted
+
+
+def test_cells_pass_through_a_jobs_payload_exactly_and_quietly():
+    row = {"whole": 3, "long": 2**63 + 1, "real": 3.0, "text": "3", "yes": True, "gap": None, "list": [1]}
+    order = validated(UpdateOrder, {"ref": "m", "request": {"learn": [row]}})
+    with warnings.catch_warnings(action="error"):
+        stored = order.model_dump_json(exclude_unset=True)
+    assert repr(UpdateOrder.model_validate_json(stored).request.learn) == repr([row])
