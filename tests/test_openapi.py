@@ -37,12 +37,13 @@ def test_operation_ids_are_the_functions_names_and_differ():
 
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_has_a_summary_and_typed_replies(name):
-    _, _, operation = OPERATIONS[name]
+    _, path, operation = OPERATIONS[name]
+    media_type, title = ("json", "InferenceError") if path.startswith("/v2") else ("problem+json", "Problem")
     assert operation["summary"]
     assert {"422", "503"} < operation["responses"].keys()
     for status, response in operation["responses"].items():
         if status >= "400":
-            assert resolved(response["content"]["application/problem+json"]["schema"])["title"] == "Problem"
+            assert resolved(response["content"][f"application/{media_type}"]["schema"])["title"] == title
         elif status != "204":
             assert all(content["schema"] for content in response["content"].values())
 

@@ -17,6 +17,9 @@ from oddsmith.db.migrate import migrate
 from oddsmith.demo import add_demo
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.evaluations import routes as evaluations
+from oddsmith.inference_protocol import routes as inference_protocol
+from oddsmith.inference_protocol.errors import retell_errors
+from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
 from oddsmith.models import routes as models
@@ -33,6 +36,7 @@ from oddsmith.worker import JOB_KINDS
 # Routes are matched in order, and predictions are the ones in a hurry.
 ROUTERS = [
     predictions.router,
+    inference_protocol.router,
     datasets.router,
     models.router,
     evaluations.router,
@@ -81,7 +85,8 @@ def create_app(settings: Settings, *, local_only: bool) -> FastAPI:
     app.state.models = ModelCache(database, settings.model_cache_bytes)
     app.add_middleware(SameSiteGuard, local_only=local_only)
     handle_errors(app)
-    add_docs(app, read_by_hand=[PredictRequest])
+    retell_errors(app)
+    add_docs(app, read_by_hand=[PredictRequest, InferenceRequest])
     return app
 
 

@@ -1,0 +1,97 @@
+"""From an inference request to its reply, by way of the predictor that /predict uses."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+from fastapi import Response
+
+from oddsmith.classifier.predicting import Json, as_json
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.inference_protocol.framing import frame, unframe
+from oddsmith.inference_protocol.metadata import model_parameters, output_tensors
+from oddsmith.inference_protocol.rows import to_rows
+from oddsmith.inference_protocol.schemas import InferenceRequest
+from oddsmith.inference_protocol.tensors import to_bytes
+from oddsmith.models.cache import Served
+from oddsmith.web.validation import validated
+
+MOST_WARNINGS = 100
+# Triton's extensions that change what a client takes the reply to mean.
+_UNSUPPORTED = ("classification", "shared_memory_region")
+
+
+def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> Response:
+    sent, binary = unframe(body, headers)
+    request = validated(InferenceRequest, sent)
+    notices = _check_parameters(request)
+    predictions, warnings = model.predictor.predict(
+        to_rows(model.predictor.classifier, request.inputs, binary)
+    )
+    outputs, tensors = _outputs(model, request, predictions)
+    parameters = model_parameters(model)
+    if found := _gathered([*notices, *warnings], predictions):
+        parameters["warnings"] = orjson.dumps(found).decode()
+    message = {
+        "model_name": model.name or model.id,
+        "model_version": model.version and str(model.version),
+        "id": request.id,
+        "parameters": parameters,
+        "outputs": outputs,
+    }
+    return frame({key: value for key, value in message.items() if value is not None}, tensors, headers)
+
+
+def _check_parameters(request: InferenceRequest) -> list[Notice]:
+    groups = [
+        request.parameters,
+        *(tensor.parameters for tensor in request.inputs),
+        *(output.parameters for output in request.outputs or ()),
+    ]
+    unknown = dict.fromkeys(name for group in groups if group for name in group.model_extra or ())
+    for name in _UNSUPPORTED:
+        if name in unknown:
+            raise InvalidInputError(
+                "unknown_option", f"The parameter {quoted(name)} is not supported. Leave it out."
+            )
+    return (
+        [Notice("unused_parameter", f"These parameters are not used: {listed(unknown)}.")] if unknown else []
+    )
+
+
+def _outputs(
+    model: Served, request: InferenceRequest, predictions: list[Json]
+) -> tuple[list[Json], list[bytes]]:
+    """The outputs that were asked for, and the bytes of the binary ones."""
+    described = {tensor.name: tensor for tensor in output_tensors(model, len(predictions))}
+    by_default = request.parameters is not None and request.parameters.binary_data_output
+    choices: dict[str, bool | None] = {
+        each.name: each.parameters.binary_data if each.parameters else None for each in request.outputs or ()
+    }
+    outputs, tensors = [], []
+    for name, choice in (choices or dict.fromkeys(described)).items():
+        output, elements = described[name].model_dump(), _elements(name, predictions)
+        if by_default if choice is None else choice:
+            tensors.append(to_bytes(described[name].datatype, elements))
+            outputs.append(output | {"parameters": {"binary_data_size": len(tensors[-1])}})
+        else:
+            outputs.append(output | {"data": elements})
+    return outputs, tensors
+
+
+def _elements(output: str, predictions: list[Json]) -> list[Any]:
+    if output == "predict":
+        return [prediction["label"] for prediction in predictions]
+    return [posterior for prediction in predictions for posterior in prediction["posteriors"].values()]
+
+
+def _gathered(notices: Sequence[Notice], predictions: list[Json]) -> list[Json]:
+    """The request's warnings, then the rows': each once, with the rows that have it."""
+    rows: dict[tuple[tuple[str, str], ...], list[int]] = {}
+    for at, prediction in enumerate(predictions):
+        for warning in prediction.get("warnings", ()):
+            rows.setdefault(tuple(warning.items()), []).append(at)
+    found = [*map(as_json, notices), *({**dict(warning), "rows": own} for warning, own in rows.items())]
+    if (more := len(found) - MOST_WARNINGS) > 0:
+        found[MOST_WARNINGS:] = [as_json(Notice("more_warnings", f"{more:,} more warnings are left out."))]
+    return found

@@ -1,0 +1,111 @@
+"""/v2"""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from oddsmith.inference_protocol import inference, metadata
+from oddsmith.inference_protocol.errors import PREFIX, errors
+from oddsmith.inference_protocol.schemas import (
+    InferenceRequest,
+    InferenceResponse,
+    Liveness,
+    ModelMetadata,
+    ModelReadiness,
+    Readiness,
+    ServerMetadata,
+)
+from oddsmith.models.cache import Loaded, Served
+from oddsmith.models.routes import DEMO, REF
+from oddsmith.predictions.routes import INLINE_BYTES
+from oddsmith.web.bodies import read_body
+from oddsmith.web.dependencies import Store
+from oddsmith.web.health import check_health
+from oddsmith.web.routing import Route
+
+router = APIRouter(
+    prefix=PREFIX, tags=["inference protocol"], route_class=Route, responses=errors(403, 422, 503)
+)
+
+Name = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
+Version = Annotated[str, Path(openapi_examples={"demo": {"value": "1"}})]
+
+TEXTS = ["You have won a prize", "See you at lunch"]
+BODY = {
+    "schema": {"$ref": f"#/components/schemas/{InferenceRequest.__name__}"},
+    "example": {"inputs": [{"name": "text", "shape": [2], "datatype": "BYTES", "data": TEXTS}]},
+}
+INFERENCE: dict[str, Any] = {
+    "response_model": InferenceResponse,
+    "responses": errors(404, 413),
+    "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": BODY}}},
+}
+
+
+@router.post("/models/{name}/infer", **INFERENCE)
+async def infer(name: Name, request: Request, models: Loaded) -> Response:
+    """Predict the classes of up to 10,000 rows, sent as tensors.
+
+    Binary tensors and gzip or deflate compression work both ways.
+    """
+    return await _answer(await models.get(name), request)
+
+
+@router.post("/models/{name}/versions/{version}/infer", **INFERENCE)
+async def infer_with_version(name: Name, version: Version, request: Request, models: Loaded) -> Response:
+    """Predict with one version of a model."""
+    return await _answer(await models.get(f"{name}@{version}"), request)
+
+
+async def _answer(model: Served, request: Request) -> Response:
+    body = await read_body(request)
+    if len(body) <= INLINE_BYTES and "content-encoding" not in request.headers:
+        return inference.answer(model, body, request.headers)
+    return await run_in_threadpool(inference.answer, model, body, request.headers)
+
+
+@router.get("/models/{name}", responses=errors(404))
+async def get_model_metadata(name: Name, models: Loaded, database: Store) -> ModelMetadata:
+    """See a model's tensors, classes and versions."""
+    return await run_in_threadpool(metadata.describe, database, await models.get(name))
+
+
+@router.get("/models/{name}/versions/{version}", responses=errors(404))
+async def get_version_metadata(
+    name: Name, version: Version, models: Loaded, database: Store
+) -> ModelMetadata:
+    """See one version's tensors and classes."""
+    return await get_model_metadata(f"{name}@{version}", models, database)
+
+
+@router.get("/models/{name}/ready", responses=errors(404))
+async def check_model_ready(name: Name, models: Loaded) -> ModelReadiness:
+    """Load a model, so that it is ready to answer."""
+    model = await models.get(name)
+    return ModelReadiness(name=model.name or model.id, ready=True)
+
+
+@router.get("/models/{name}/versions/{version}/ready", responses=errors(404))
+async def check_version_ready(name: Name, version: Version, models: Loaded) -> ModelReadiness:
+    """Load one version of a model, so that it is ready to answer."""
+    return await check_model_ready(f"{name}@{version}", models)
+
+
+@router.get("")
+async def get_server_metadata(request: Request) -> ServerMetadata:
+    """See the server's version, and the protocol's extensions that it has."""
+    return ServerMetadata(name="oddsmith", version=request.app.version, extensions=["binary_tensor_data"])
+
+
+@router.get("/health/live")
+async def check_server_live() -> Liveness:
+    """Check that the process answers, whether or not its database does."""
+    return Liveness(live=True)
+
+
+@router.get("/health/ready")
+def check_server_ready(database: Store) -> Readiness:
+    """Check that the database answers."""
+    check_health(database)
+    return Readiness(ready=True)

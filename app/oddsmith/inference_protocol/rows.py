@@ -1,0 +1,106 @@
+"""From a request's tensors to the rows that a predictor takes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.classifier.trained import Classifier
+from oddsmith.errors import TooLargeError, listed, quoted
+from oddsmith.inference_protocol.schemas import InputTensor
+from oddsmith.inference_protocol.tensors import invalid_tensor, read_tensors
+from oddsmith.models.schemas import limit_rows
+from oddsmith.tabular.schema import find_name
+
+# About what the largest JSON body can hold. As bytes, or compressed, many more would fit.
+MAX_CELLS = 5_000_000
+_ADVICE = "Send fewer at a time, or upload them and use /score."
+
+
+def to_rows(
+    classifier: Classifier, tensors: Sequence[InputTensor], binary: memoryview
+) -> list[dict[str, Any]]:
+    _check_sizes(tensors)
+    names = _column_names(classifier, tensors)
+    columns = read_tensors(tensors, binary)
+    datatypes = [tensor.datatype for tensor in tensors]
+    if len(names) > len(tensors):
+        columns = [columns[0][at :: len(names)] for at in range(len(names))]
+        datatypes *= len(names)
+    for at, (name, datatype) in enumerate(zip(names, datatypes, strict=True)):
+        if datatype == "FP32" and _needs_exact_numbers(classifier, name):
+            columns[at] = [_as_written(number) for number in columns[at]]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _check_sizes(tensors: Sequence[InputTensor]) -> None:
+    first = tensors[0]
+    for tensor in tensors:
+        if tensor.shape[0] != first.shape[0]:
+            raise invalid_tensor(
+                tensor,
+                f"has the shape {tensor.shape}, but {quoted(first.name)} has {first.shape}. "
+                "Give every input the same number of rows.",
+            )
+    limit_rows(range(first.shape[0]), _ADVICE)
+    if (cells := sum(math.prod(tensor.shape) for tensor in tensors)) > MAX_CELLS:
+        raise TooLargeError(
+            "too_large", f"The request has {cells:,} cells, and the limit is {MAX_CELLS:,}. {_ADVICE}"
+        )
+
+
+def _column_names(classifier: Classifier, tensors: Sequence[InputTensor]) -> list[str]:
+    if len(tensors) == 1 and _is_matrix(classifier, tensors[0]):
+        return _matrix_names(classifier, tensors[0])
+    names: dict[str, None] = {}
+    for tensor in tensors:
+        if tensor.name in names:
+            raise invalid_tensor(tensor, "is given twice. Keep one.")
+        if _width(tensor) != 1:
+            raise invalid_tensor(
+                tensor, f"has the shape {tensor.shape}. Among several inputs, each is [rows] or [rows, 1]."
+            )
+        names[tensor.name] = None
+    return list(names)
+
+
+def _width(tensor: InputTensor) -> int:
+    return math.prod(tensor.shape[1:])
+
+
+def _is_matrix(classifier: Classifier, tensor: InputTensor) -> bool:
+    is_unnamed = find_name(tensor.name, classifier.columns) is None
+    return _width(tensor) != 1 or (is_unnamed and tensor.datatype != "BYTES")
+
+
+def _matrix_names(classifier: Classifier, tensor: InputTensor) -> list[str]:
+    """The model's features, with or without the constant columns that it was also given."""
+    features = [feature.name for feature in classifier.features]
+    names = list(classifier.columns) if _width(tensor) == len(classifier.columns) else features
+    advice = f"one input for each feature, named {listed(features)}"
+    if any(classifier.columns[name].type != "number" for name in names):
+        raise invalid_tensor(
+            tensor, f"cannot stand for all the features, as they are not all numbers. Send {advice}."
+        )
+    if not names or _width(tensor) != len(names):
+        raise invalid_tensor(
+            tensor, f"has the shape {tensor.shape}. Send [rows, {len(features)}], or else {advice}."
+        )
+    return names
+
+
+def _needs_exact_numbers(classifier: Classifier, sent_name: str) -> bool:
+    """Whether the column's numbers are matched to levels, the edges of bins, or missing markers."""
+    if (name := find_name(sent_name, classifier.columns)) is None:
+        return False
+    family = (classifier.recipe.families or {})[name].family
+    return family in ("categorical", "binned") or bool(classifier.columns[name].missing_markers)
+
+
+def _as_written(number: float | None) -> float | None:
+    """The 0.1 that FP32 has turned into 0.10000000149. Its whole numbers are exact already."""
+    if number is None or not math.isfinite(number) or number % 1 == 0:
+        return number
+    single = np.float32(number)
+    return float(str(single)) if float(single) == number else number
