@@ -3,12 +3,18 @@
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypeAliasType
 
-from oddsmith.tabular.options import DateOrder, Format
-from oddsmith.tabular.schema import ColumnType, DecimalMark
+from oddsmith.tabular import options, schema
 from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, omitted_if_none
 
-ExportFormat = Literal["csv", "parquet"]
+# Named, so that generated clients have these names too.
+ExportFormat = TypeAliasType("ExportFormat", Literal["csv", "parquet"])
+FileFormat = TypeAliasType("FileFormat", options.Format)
+DateOrder = TypeAliasType("DateOrder", options.DateOrder)
+DecimalMark = TypeAliasType("DecimalMark", schema.DecimalMark)
+ColumnType = TypeAliasType("ColumnType", schema.ColumnType)
+DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | None])
 
 
 class UploadOptions(BaseModel):
@@ -18,7 +24,7 @@ class UploadOptions(BaseModel):
 
     name: Name | None = None
     """Using a name again makes its next version."""
-    format: Format | None = None
+    format: FileFormat | None = None
     delimiter: str | None = None
     """The character between a row's cells."""
     encoding: str | None = None
@@ -83,5 +89,5 @@ class DatasetList(Page[Dataset]):
     """Datasets, newest first."""
 
 
-class RowList(Page[dict[str, str | float | None]]):
+class RowList(Page[DatasetRow]):
     """Rows, in the file's order."""

@@ -3,16 +3,18 @@
 from typing import Annotated, Literal
 
 from pydantic import Field
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.resampling import Resampling
 from oddsmith.classifier.rules import Decision, ThresholdRule
+from oddsmith.engine.metrics import comparison, intervals
 from oddsmith.engine.metrics.catalogue import METRICS
-from oddsmith.engine.metrics.comparison import TestMethod
-from oddsmith.engine.metrics.intervals import IntervalMethod
-from oddsmith.web.schemas import Notice, Page, Reply, Resource, omitted_if_none
+from oddsmith.web.schemas import Notice, Page, Posteriors, Reply, Resource, omitted_if_none
 
 Kind = Literal["cross-validation", "test", "predictions"]
+IntervalMethod = TypeAliasType("IntervalMethod", intervals.IntervalMethod)
+TestMethod = TypeAliasType("TestMethod", comparison.TestMethod)
 Bounds = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
@@ -29,9 +31,13 @@ class Metric(Reply):
     """Why there is no value."""
 
 
-Metrics = Annotated[
-    dict[str, Metric], Field(description="\n".join(f"- `{each.name}`: {each.meaning}" for each in METRICS))
-]
+Metrics = TypeAliasType(
+    "Metrics",
+    Annotated[
+        dict[str, Metric],
+        Field(description="\n".join(f"- `{each.name}`: {each.meaning}" for each in METRICS)),
+    ],
+)
 
 
 class ClassMetrics(Reply):
@@ -188,7 +194,7 @@ class EvaluatedRow(Reply):
     fold: int
     actual: str
     label: str | None
-    posteriors: dict[str, float] | None
+    posteriors: Posteriors | None
     score: float | None = omitted_if_none()
     """Another system's."""
 

@@ -14,6 +14,7 @@ Datatype = TypeAliasType(
         "FP16", "BF16", "FP32", "FP64", "BYTES",
     ],
 )  # fmt: skip
+ContentType = TypeAliasType("ContentType", Literal["np", "pd", "str", "datetime"])
 Size = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 
 
@@ -22,7 +23,7 @@ class Parameters(Request):
 
     model_config = ConfigDict(extra="allow")
 
-    content_type: Literal["np", "pd", "str", "datetime"] | None = None
+    content_type: ContentType | None = None
     """MLServer's hint. These four change nothing, as cells are read by the model's schema."""
 
 

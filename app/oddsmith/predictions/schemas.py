@@ -1,10 +1,13 @@
 """Predictions on the wire."""
 
 from pydantic import Field
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.rules import Decision
 from oddsmith.models.schemas import Cell, Row
-from oddsmith.web.schemas import Name, Notice, Reply, Request, omitted_if_none
+from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, Request, omitted_if_none
+
+ExpectedLoss = TypeAliasType("ExpectedLoss", dict[str, float])
 
 
 class PredictRequest(Request):
@@ -51,8 +54,8 @@ class Explanation(Reply):
 
 class Prediction(Reply):
     label: str
-    posteriors: dict[str, float]
-    expected_loss: dict[str, float] | None = omitted_if_none()
+    posteriors: Posteriors
+    expected_loss: ExpectedLoss | None = omitted_if_none()
     explanation: Explanation | None = omitted_if_none()
     warnings: list[Notice] | None = omitted_if_none()
 

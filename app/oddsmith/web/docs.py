@@ -24,6 +24,7 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
         modes = [(model, "validation") for model in read_by_hand]
         _, found = models_json_schema(modes, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
+        _list_constants(document["components"])
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
@@ -41,3 +42,14 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
 
     app.add_route("/docs", docs, include_in_schema=False)
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+def _list_constants(node: object) -> None:
+    """Given `number or const "auto"`, openapi-python-client refuses the number. An enum of one is safe."""
+    if isinstance(node, dict):
+        for choice in node.get("anyOf", ()):
+            if "const" in choice:
+                choice["enum"] = [choice.pop("const")]
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        _list_constants(child)

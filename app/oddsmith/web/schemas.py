@@ -4,11 +4,13 @@ from datetime import datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, model_validator
+from typing_extensions import TypeAliasType
 
 from oddsmith.db.references import ID_PREFIXES, LONGEST_NAME, is_name
 from oddsmith.errors import listed, quoted
 
 Item = TypeVar("Item")
+Posteriors = TypeAliasType("Posteriors", dict[str, float])
 
 
 class Request(BaseModel):
