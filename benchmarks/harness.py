@@ -22,7 +22,8 @@ class Result:
     is_met: bool
 
     def __str__(self) -> str:
-        return f"| {self.work} | {self.ours} | {self.peer} | {self.ratio} | {self.goal}{'' if self.is_met else ' (missed)'} |"
+        goal = self.goal if self.is_met else f"{self.goal} (missed)"
+        return f"| {self.work} | {self.ours} | {self.peer} | {self.ratio} | {goal} |"
 
 
 def speed_up(work: str, ours: float, peer: float, how: str, goal: float) -> Result:

@@ -115,3 +115,8 @@ def test_a_constant_column_is_left_out_but_may_still_be_sent():
     assert "constant_column" in codes(model.warnings)
     (prediction,) = predict(model, {"x": 3, "same": 9})
     assert prediction == {"label": "a", "posteriors": approx({"a": special.expit(4), "b": special.expit(-4)})}
+
+
+def test_a_prior_of_zero_rules_its_class_out():
+    model = train({"f": list("uuvw"), "y": list("aabc")}, NB, alpha=0, priors={"a": 0, "b": 0.5, "c": 0.5})
+    assert posteriors(model, {"f": ["u", "v"]}) == approx(np.array([[0, 0.5, 0.5], [0, 1, 0]]))

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from oddsmith.classifier.validation import apply_to_test_set, shares_rows
 from oddsmith.errors import InvalidInputError
-from tests.classifier.tables import NB, codes, cross_validate, mixed, posteriors, train
+from tests.classifier.tables import NB, codes, cross_validate, mixed, posteriors, table, train
 
 FRAME = mixed(gaps=0, rows=90)[["size", "kind", "y"]]
 
@@ -68,3 +69,46 @@ def test_copies_across_folds_are_reported_unless_they_are_grouped():
     assert "duplicate_rows" in codes(cross_validate(twice, NB, exclude=["person"]).warnings)
     assert not codes(cross_validate(twice, NB, group_column="person").warnings)
     assert not codes(cross_validate(FRAME, NB).warnings)
+
+
+def test_rows_alike_by_chance_are_not_copies_and_copies_are_not_a_leak():
+    random = np.random.default_rng(0)
+    assert not cross_validate(
+        {"age": random.integers(18, 80, 200), "y": random.integers(2, size=200)}, NB
+    ).warnings
+    copied = pd.concat([mixed(classes=2, rows=100, gaps=0)[["size", "y"]]] * 12)
+    assert codes(cross_validate(copied, NB).warnings) == {"duplicate_rows"}
+
+
+@pytest.mark.parametrize(
+    ("frame", "recipe", "code"),
+    [
+        (FRAME.assign(y=np.arange(90) / 7), {}, "many_classes"),
+        (FRAME.assign(w=(FRAME.y != "c2") * 1), {"weight_column": "w"}, "weightless_class"),
+        (FRAME.assign(empty=None), {}, "constant_column"),
+        (FRAME.assign(kind=list("pqrst") * 18), {"families": {"kind": "multinomial"}}, "no_words"),
+        (FRAME.assign(size=["twelve", *np.arange(89) % 30 / 2]), {}, "mostly_numbers"),
+    ],
+)
+def test_a_doubtful_column_is_pointed_out(frame, recipe, code):
+    assert codes(train(frame, NB, **recipe).warnings) == {code}
+
+
+def test_a_class_too_rare_for_every_split_is_pointed_out():
+    assert "absent_class" in codes(cross_validate(FRAME.assign(y=["rare", *FRAME.y[1:]]), NB).warnings)
+
+
+def test_a_test_set_is_warned_about_as_its_rows_would_be():
+    model = train(FRAME, NB)
+    found = apply_to_test_set(model, table(FRAME.assign(size=1e6, kind=["new", *FRAME.kind[1:]]))).warnings
+    assert [(each.code, each.message[:16]) for each in found] == [
+        ("out_of_range", "In 90 of 90 rows"),
+        ("unseen_level", "In 1 of 90 rows,"),
+    ]
+
+
+def test_training_rows_are_recognised_in_another_order_or_in_part():
+    model, trained_on = train(FRAME[:60], NB), table(FRAME[:60])
+    assert shares_rows(model, trained_on, table(FRAME[::-1]))
+    assert shares_rows(model, trained_on, table(FRAME[:20]))
+    assert not shares_rows(model, trained_on, table(FRAME[60:]))

@@ -1,4 +1,4 @@
-"""Each calibration undoes a known overconfidence, and agrees with scikit-learn where that has the same method."""
+"""Each calibration undoes a known overconfidence, and agrees with scikit-learn where it can."""
 
 import numpy as np
 import pytest

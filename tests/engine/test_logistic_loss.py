@@ -12,7 +12,7 @@ from oddsmith.engine.logistic.design import Design
 @pytest.mark.parametrize(("classes", "outputs"), [(2, 1), (3, 3)])
 def test_the_derivatives_are_those_of_the_loss(classes, outputs):
     random = np.random.default_rng(0)
-    scattered = sparse.random_array((30, 3), density=0.4, format="csr", rng=random)
+    scattered = sparse.csr_array(random.random((30, 6)).round() * [0, 0, 0, 1, 2, 3])
     design = Design(
         random.normal(size=(2, 30)),
         scattered,
@@ -32,4 +32,6 @@ def test_the_derivatives_are_those_of_the_loss(classes, outputs):
     assert loss.loss_and_gradient(weights, shares, design)[1].ravel() == approx(slope_of(0), abs=1e-5)
     assert hessian == approx(slope_of(1), abs=1e-5)
     assert loss.hessian_times(weights, design, bend).ravel() == approx(hessian @ weights.ravel(), abs=1e-5)
-    assert loss.hessian_diagonal(design, bend).ravel() == approx(np.diag(hessian), abs=1e-5)
+    assert loss.hessian_diagonal(design, bend).ravel() == approx(
+        np.diag(hessian).reshape(6, -1).mean(axis=1), abs=1e-5
+    )

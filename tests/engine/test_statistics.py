@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from oddsmith.engine.statistics.base import NeverLearnedError
+from oddsmith.engine.statistics.base import DrownedError, NeverLearnedError
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.histogram import MOST_CELLS, Histogram
 from oddsmith.engine.statistics.moments import Moments
@@ -50,3 +50,19 @@ def test_coarsened_histograms_merge_exactly(offset):
     assert whole.high[np.searchsorted(whole.weight.cumsum(), 27_000)] == approx(
         np.quantile(values, 0.9), abs=0.02
     )
+
+
+def test_an_outlier_is_removed_exactly_or_not_at_all():
+    rest = moments([1, 2, 3, 9999]).remove(moments([9999]))
+    assert (rest.mean.item(), rest.deviation.item()) == approx((2, np.std([1, 2, 3])))
+    with pytest.raises(DrownedError):
+        moments([1, 2, 3, 99_999_999]).remove(moments([99_999_999]))
+
+
+@given(st.lists(st.integers(-99, 99), min_size=2, max_size=9), st.sampled_from([0, 1.7e9]))
+def test_rows_can_be_removed_down_to_the_last(values, offset):
+    values = np.divide(values, 4) + offset
+    rest = moments(values)
+    for value in values[:-1]:
+        rest = rest.remove(moments([value]))
+    assert rest.mean.item() - offset == approx(values[-1] - offset, abs=1e-4)

@@ -65,7 +65,7 @@ def coefficients(classifier: Classifier) -> CoefficientTable:
     positive = classifier.positive
     with np.errstate(invalid="ignore"):
         if positive is None:
-            present = learned.class_weights > 0
+            present = np.isfinite(estimator.posterior.log_priors[:, 0])
             centred = weights - weights[:, present].mean(axis=1, keepdims=True)
             return CoefficientTable(list(classifier.classes), terms, centred, errors)
         log_odds = weights[:, [positive]] - weights[:, [1 - positive]]
@@ -96,7 +96,7 @@ def _in_own_units(classifier: Classifier, model: Model) -> tuple[list[Term], Flo
         terms += names
         weights.append(found.weights[places])
         if found.if_missing is not None:
-            gappy = np.flatnonzero(statistics.missing)
+            gappy = np.flatnonzero(statistics.missing * statistics.count)
             terms += [Term.absence(reader.columns[column].name) for column in gappy]
             weights.append(found.if_missing[gappy])
     order = {name: place for place, name in enumerate(classifier.columns) if name in counted}

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -25,7 +24,7 @@ from oddsmith.classifier.trained import Classifier, Learned
 from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.examples import Summary
 from oddsmith.engine.logistic.fitting import terms_of
-from oddsmith.engine.statistics.base import Arrays
+from oddsmith.engine.statistics.base import RANGES, Arrays, Kind
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.schema import Column
 
@@ -129,8 +128,8 @@ def _learned(header: _Header, arrays: Arrays) -> Learned:
     if recipe.algorithm == "naive_bayes":
         return Learned(layout, summary, class_weights, calibration)
     shape = 1 + sum(terms.width for terms in terms_of(summary)), classes
-    errors = read("standard_errors", shape, "count") if "standard_errors" in arrays else None
-    return Learned(layout, summary, class_weights, calibration, read("weights", shape, "real"), errors)
+    errors = read("standard_errors", shape, "spread") if "standard_errors" in arrays else None
+    return Learned(layout, summary, class_weights, calibration, read("weights", shape, "weight"), errors)
 
 
 def _layout(header: _Header) -> tuple[Layout, Families]:
@@ -161,7 +160,7 @@ def _layout(header: _Header) -> tuple[Layout, Families]:
 
 
 def _read(
-    arrays: Mapping[str, NDArray[Any]], prefix: str, name: str, shape: tuple[int | None, ...], kind: str
+    arrays: Mapping[str, NDArray[Any]], prefix: str, name: str, shape: tuple[int | None, ...], kind: Kind
 ) -> NDArray[Any]:
     array = arrays.get(prefix + name)
     if array is None:
@@ -172,11 +171,6 @@ def _read(
     )
     if not fits or (array.dtype.kind == "i") != (kind == "index"):
         raise ValueError(f"the array {quoted(prefix + name)} has the wrong shape or type")
-    low, high = array.min(initial=0), array.max(initial=0)
-    if (
-        np.isnan(low)
-        or (kind != "any" and np.isinf([low, high]).any())
-        or (kind in ("count", "index") and low < 0)
-    ):
+    if not RANGES[kind][0] <= array.min(initial=0) <= array.max(initial=0) <= RANGES[kind][1]:
         raise ValueError(f"the array {quoted(prefix + name)} has impossible values")
     return array

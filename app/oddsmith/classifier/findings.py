@@ -10,8 +10,10 @@ from oddsmith.classifier.recipe import Recipe
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.examples import Summary
 from oddsmith.engine.families.gaussian import Gaussian
+from oddsmith.engine.families.words import WordFamily
 from oddsmith.engine.logistic.fitting import Fit
 from oddsmith.engine.logistic.wald import wald_errors
+from oddsmith.engine.model import Model
 from oddsmith.errors import Notice, quoted
 
 _MOST_COLUMNS_NAMED = 20
@@ -34,11 +36,20 @@ _NOT_CONVERGED = Notice(
 
 def fit_warnings(layout: Layout, estimator: Estimator) -> list[Notice]:
     warnings = constant_warnings(layout, Summary(estimator.model.families, estimator.model.statistics))
+    warnings += _wordless(layout, estimator.model)
     if estimator.regression is not None:
         diagnosis = estimator.regression.diagnosis
         warnings += [_SEPARATION] * diagnosis.separated + [_COLLINEAR] * diagnosis.collinear
         warnings += [_NOT_CONVERGED] * (not diagnosis.converged and not diagnosis.separated)
     return warnings
+
+
+def _wordless(layout: Layout, model: Model) -> Iterator[Notice]:
+    for block, family, statistics in zip(layout.feeds, model.families, model.statistics, strict=True):
+        if isinstance(family, WordFamily) and not family.known(statistics).any():
+            name = layout.readers[block].columns[0].name
+            message = f'Column {quoted(name)} has no words to learn from. Try "tokens": "characters".'
+            yield Notice("no_words", message, name)
 
 
 def constant_warnings(layout: Layout, summary: Summary) -> list[Notice]:

@@ -91,20 +91,20 @@ def score_test_rows(
     splits = split_of_cell[plan.cells]
     # The solver's findings would only weigh down the journey to a cluster.
     step = partial(_score_partition, [replace(each, regression=None) for each in estimators], fingerprint)
-    scores, prints = zip(*examples.map(step, splits, examples.labels), strict=True)
+    scores, prints = zip(*examples.map(step, splits), strict=True)
     rows = np.flatnonzero(splits >= 0)
     return Tested(rows, splits[rows], np.concatenate(scores, axis=1), np.concatenate(prints))
 
 
 def _score_partition(
-    estimators: Sequence[Estimator], fingerprint: bool, inputs: Inputs, splits: Ints, labels: Ints
+    estimators: Sequence[Estimator], fingerprint: bool, inputs: Inputs, splits: Ints
 ) -> tuple[Floats, Ints]:
     """The test rows' log-posteriors and, while the data is at hand, every row's fingerprint."""
     scores = np.empty((len(estimators[0].model.intercept), len(splits)))
     for split, estimator in enumerate(estimators):
         if len(rows := np.flatnonzero(splits == split)):
             scores[:, rows] = estimator.log_posteriors(take_rows(inputs, rows), len(rows))
-    prints = fingerprints(inputs, labels) if fingerprint else np.empty(0, np.int64)
+    prints = fingerprints(inputs, len(splits)) if fingerprint else np.empty(0, np.int64)
     return scores.compress(splits >= 0, axis=1), prints
 
 
@@ -114,14 +114,16 @@ def given_priors(recipe: Recipe, classes: Sequence[str]) -> Floats | None:
         return None
     if isinstance(recipe.priors, str):
         return np.ones((len(classes), 1))
-    priors = np.zeros((len(classes), 1))
+    priors = np.full((len(classes), 1), np.nan)
     for label, probability in recipe.priors.items():
         found = find_label(label, classes)
-        if found is None or priors[found]:
+        if found is None or priors[found] >= 0:
             raise _invalid_priors(f"names {quoted(label)}, which is not a class or is named twice", classes)
         priors[found] = probability
-    if not priors.all():
-        raise _invalid_priors(f"leaves out the class {quoted(classes[int(priors.argmin())])}", classes)
+    if np.isnan(priors).any():
+        raise _invalid_priors(
+            f"leaves out the class {quoted(classes[int(np.isnan(priors).argmax())])}", classes
+        )
     return priors
 
 

@@ -17,7 +17,7 @@ from oddsmith.engine.examples import membership, narrowed, summarise, whole
 from oddsmith.engine.posterior import Posterior
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.engine.resampling import Round, Split
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import InvalidInputError, Notice, listed
 
 MAX_REFITS = 50_000
 
@@ -66,6 +66,7 @@ def hold_out(task: Task, plan: Round, progress: Progress, *, fingerprint: bool =
         tested = score_test_rows(prepared.examples, some, estimators, fingerprint=fingerprint and not parts)
         log_priors = np.concatenate([each.posterior.log_priors for each in estimators], axis=1)
         found = tested.rows, tested.splits, tested.log_posteriors, train_rows(some), log_priors
+        warnings += _absent_classes(task, estimators)
         parts.append(HeldOut(*found, tested.fingerprints, warnings))
     return HeldOut.joined(parts)
 
@@ -92,6 +93,13 @@ def _fit(
         step(1)
 
 
+def _absent_classes(task: Task, estimators: list[Estimator]) -> Iterator[Notice]:
+    absent = np.flatnonzero(np.any([each.model.class_weights == 0 for each in estimators], axis=0))
+    if len(absent):
+        names = listed(task.classes[label] for label in absent)
+        yield Notice("absent_class", f"A split had no training row of {names}, and could never predict that.")
+
+
 def leave_each_out(task: Task, progress: Progress) -> HeldOut:
     """In closed form for the rows where Naive Bayes has one, and by refitting for the rest."""
     rows, prepared = np.flatnonzero(task.labels >= 0), task.prepare(task.recipe)
@@ -113,7 +121,9 @@ def leave_each_out(task: Task, progress: Progress) -> HeldOut:
         found = hold_out(task, _each_alone(task.labels, rows[some]), step)
         log_posteriors[:, some[found.splits]], log_priors[:, some] = found.log_posteriors, found.log_priors
         warnings = list(dict.fromkeys(warnings + found.warnings))
-    prints = np.concatenate(list(prepared.examples.map(fingerprints, task.labels)))
+    prints = np.concatenate(
+        list(prepared.examples.inputs.map(fingerprints, list(task.table.partition_sizes)))
+    )
     splits = np.arange(len(rows))
     return HeldOut(
         rows, splits, log_posteriors, np.full(len(rows), len(rows) - 1), log_priors, prints, warnings

@@ -1,5 +1,6 @@
 """Scores out of fold, within the training rows: what tuning and calibration learn from."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,14 +11,22 @@ from oddsmith.classifier.task import Task
 from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
 from oddsmith.engine.calibration import METHODS, Calibration, Method
-from oddsmith.engine.examples import Examples
+from oddsmith.engine.examples import Examples, narrowed
 from oddsmith.engine.resampling import Round
 
 INNER_FOLDS = 5
+# Rows times classes. So many out-of-fold scores rank candidates and fit a calibration; more only cost time.
+_ENOUGH_SCORES = 40_000
 
 
 def inner_rounds(task: Task, repeats: int = 1) -> list[Round]:
     """Splits that obey the task's groups and order. There are none if the rows are too few."""
+    scores = int(np.count_nonzero(task.labels >= 0)) * len(task.classes)
+    needed = math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores)
+    return [narrowed(plan, plan.splits[-needed:]) for plan in _all_folds(task, repeats)]
+
+
+def _all_folds(task: Task, repeats: int) -> list[Round]:
     labels = task.labels if task.weights is None else np.where(task.weights > 0, task.labels, -1)
     if task.groups is None:
         units = int(np.count_nonzero(labels >= 0))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from oddsmith.classifier.targets import MAX_CLASSES
 from oddsmith.classifier.task import Task
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.examples import membership, tested_cells
@@ -14,6 +15,7 @@ from oddsmith.errors import Notice, quoted
 _FEWEST_ROWS = 20
 _SAMPLE_ROWS = 2000
 _MOST_LEAKS_NAMED = 10
+_LABEL_BITS = MAX_CLASSES.bit_length()
 # A column leaks if it leaves at most this share of the errors that guessing the commonest class makes.
 _LEAKING_ERRORS = 0.03
 
@@ -22,7 +24,7 @@ def leaking_columns(task: Task) -> list[Notice]:
     """The features that alone all but determine the target, judged on a sample."""
     columns = [column.name for column in task.features if column.type != "text"]
     rows = _sample(task)
-    if len(rows) < _FEWEST_ROWS or not columns:
+    if len(rows) < max(_FEWEST_ROWS, 5 * len(task.classes)) or not columns:
         return []
     starts = np.cumsum([0, *task.table.partition_sizes])
     owners = np.searchsorted(starts, rows, side="right") - 1
@@ -76,19 +78,27 @@ def _errors_alone(column: pa.ChunkedArray, labels: Ints) -> float:
         # A level met once says nothing, and codes have no order to lean on.
         alone = np.r_[True, steps] & np.r_[steps, True]
         return float((changes & ~steps).sum() + alone.sum()) / 2
-    return float((changes & ~steps).sum() + max((changes & steps).sum() - len(np.unique(labels)) + 1, 0)) / 2
+    # Among many values, a change of label puts a whole value's rows in doubt, however often they were copied.
+    distinct = 1 + steps.sum()
+    rows_each = len(labels) / distinct if distinct > _FEWEST_ROWS else 1
+    extra_changes = max((changes & steps).sum() - len(np.unique(labels)) + 1, 0)
+    return float((changes & ~steps).sum() + extra_changes * rows_each) / 2
 
 
 def duplicates_across_splits(fingerprints: Ints, plan: Round | None, labels: Ints) -> list[Notice]:
     """With no plan, each row is tested against all the others."""
     cells = labels if plan is None else plan.cells
-    prints, cells = fingerprints[cells >= 0], cells[cells >= 0]
+    used = cells >= 0
+    # The label goes in the lowest bits, so that one sort brings equal features together, label by label.
+    prints, cells = (fingerprints << _LABEL_BITS | labels)[used], cells[used]
     ordered = np.sort(prints)
-    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
-    # With only a few possible rows, repeats are the nature of the data and not copies.
-    if not 0 < len(repeats) < 0.9 * len(prints):
-        return []
+    changes = ordered[1:] ^ ordered[:-1]
+    repeats = ordered[1:][changes == 0]
     repeated = np.unique(repeats)
+    # Rows that are alike by chance often differ in label, or are of only a few kinds. Copies are neither.
+    conflicts = np.count_nonzero(changes >> _LABEL_BITS == 0) - len(repeats)
+    if 10 * conflicts >= len(repeated) or len(prints) - len(repeats) < _FEWEST_ROWS:
+        return []
     crossing, tested = len(repeats) + len(repeated), len(prints)
     if plan is not None:
         suspects = np.isin(prints, repeated)

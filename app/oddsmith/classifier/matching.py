@@ -1,20 +1,11 @@
-"""Matching the keys of rows, and the columns of other datasets, to a classifier's own columns."""
+"""Matching the keys of rows, or the columns of another dataset, to a classifier's own columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
-import pyarrow as pa
-
-from oddsmith.classifier.blocks import Layout
-from oddsmith.classifier.partitions import Table
-from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.trained import Classifier
-from oddsmith.engine.data import Inputs
-from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.schema import Column, fold
+from oddsmith.tabular.schema import fold
 
 _MOST_NAMED = 10
 
@@ -75,26 +66,3 @@ def column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]
 
 def _printable(name: object) -> str:
     return str(name)[:200].encode(errors="backslashreplace").decode()
-
-
-def read_table(classifier: Classifier, table: Table) -> tuple[Partitions[Inputs], list[Notice]]:
-    """Any dataset's rows as the classifier's inputs, read by its own schema."""
-    stored = {column.name: column for column in table.columns}
-    match = match_keys(stored, classifier.columns, "The dataset")
-    warnings = absent_features(classifier, match, "The dataset")
-    sources = {name: stored[key] for name, key in match.keys.items()}
-    wanted = list(sources.values()) or [table.columns[0]]
-    return read_partitions(table, wanted, partial(_read, classifier.learned.layout, sources)), warnings
-
-
-def _read(layout: Layout, sources: dict[str, Column], arrays: Sequence[pa.Array], first_row: int) -> Inputs:
-    found: dict[str, Any] = dict(zip(sources, zip(sources.values(), arrays, strict=False), strict=False))
-    nothing = pa.nulls(len(arrays[0]), pa.float64())
-    data = []
-    for reader in layout.readers:
-        pairs = (
-            found.get(column.name) or (Column(column.name, "number"), nothing) for column in reader.columns
-        )
-        stored, own = zip(*pairs, strict=True)
-        data.append(reader.from_arrays(stored, own, first_row))
-    return layout.spread(data)

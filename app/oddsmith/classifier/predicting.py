@@ -1,28 +1,22 @@
 """Predictions for rows given as objects. This is the path of every request, so it does little else."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from oddsmith.classifier.doubts import ZERO_LIKELIHOOD, checks
 from oddsmith.classifier.explaining import explain_row
 from oddsmith.classifier.matching import absent_features, column_warnings, match_keys
-from oddsmith.classifier.readers.base import Reader, Rows
-from oddsmith.classifier.readers.levels import LevelReader
+from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.rules import Decision, action_names
 from oddsmith.classifier.trained import Classifier
-from oddsmith.engine.arrays import Bools, Floats
-from oddsmith.engine.data import UNSEEN, Bag, Inputs
-from oddsmith.engine.families.words import WordFamily
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.data import Inputs
+from oddsmith.errors import InvalidInputError, Notice
 
 Json: TypeAlias = dict[str, Any]
-
-_MOST_WARNINGS_A_ROW = 30
-_ZERO_LIKELIHOOD = Notice(
-    "zero_likelihood", "No class can produce this row, so its posteriors are the priors."
-)
 
 
 @dataclass(frozen=True)
@@ -42,17 +36,11 @@ class Predictor:
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
         self._estimator = classifier.estimator
-        self._layout = layout = classifier.learned.layout
+        self._layout = classifier.learned.layout
         self._names = classifier.columns.keys()
         self._own_rule = classifier.rule(classifier.recipe.decision)
         self._own_actions = action_names(classifier.recipe.decision, classifier.classes)
-        summary = classifier.learned.summary
-        self._checks = [
-            _Check.of(reader, summary.families[first], summary.statistics[first])
-            for first, reader in zip(
-                map(layout.feeds.index, range(len(layout.readers))), layout.readers, strict=True
-            )
-        ]
+        self._checks = checks(classifier)
         self.score([dict.fromkeys(self._names)])
 
     def predict(
@@ -90,13 +78,12 @@ class Predictor:
         log_posteriors, impossible = self._estimator.posterior.of(
             self._estimator.model.score(inputs, len(rows))
         )
-        for check, own in zip(self._checks, data, strict=True):
-            doubtful = check.doubtful(own)
-            if doubtful is not None and np.count_nonzero(doubtful):
+        for check in self._checks:
+            if np.count_nonzero(doubtful := check.doubtful(inputs)):
                 for at, notice in check.notices(doubtful, named):
                     row_warnings.setdefault(at, []).append(notice)
         for at in impossible.nonzero()[0].tolist():
-            row_warnings.setdefault(at, []).append(_ZERO_LIKELIHOOD)
+            row_warnings.setdefault(at, []).append(ZERO_LIKELIHOOD)
         return Scored(named, inputs, log_posteriors, row_warnings, warnings)
 
     def _under_own_names(
@@ -123,55 +110,6 @@ class Predictor:
         return named, column_warnings(
             "unused_column", list(unused), "not used by the model"
         ) if unused else []
-
-
-@dataclass(frozen=True)
-class _Check:
-    """What deserves a warning in one reader's cells: values beyond `limits`, or no `known` word."""
-
-    reader: Reader
-    limits: tuple[Floats, Floats] | None = None
-    known: Floats | None = None
-
-    @classmethod
-    def of(cls, reader: Reader, family: Any, statistics: Any) -> "_Check":
-        if isinstance(family, WordFamily):
-            return cls(reader, known=family.known(statistics).astype(np.float64))
-        if (usual := family.usual_range(statistics)) is None:
-            return cls(reader)
-        # Far is more than the whole training range beyond either end of it.
-        low, high = usual
-        reach = np.where(low < high, high - low, np.nan)
-        return cls(reader, limits=((low - reach)[:, None], (high + reach)[:, None]))
-
-    def doubtful(self, data: Any) -> Bools | None:
-        """(columns, rows)"""
-        found: Bools | None = None
-        if self.limits is not None:
-            found = (data < self.limits[0]) | (data > self.limits[1])
-        elif isinstance(data, Bag):
-            found = ((data.counts @ self.known == 0) & ~np.isnan(data.lengths))[None]
-        elif isinstance(self.reader, LevelReader):
-            found = data == UNSEEN
-        return found
-
-    def notices(self, doubtful: Bools, rows: Rows) -> Iterator[tuple[int, Notice]]:
-        doubtful &= doubtful.cumsum(axis=0) <= _MOST_WARNINGS_A_ROW
-        for at, column in np.argwhere(doubtful.T).tolist():
-            name = self.reader.columns[column].name
-            cell = f"{quoted(rows[at][name])} in column {quoted(name)}"
-            if self.limits is not None:
-                yield at, Notice("out_of_range", f"{cell} is far outside the training values.", name)
-            elif self.known is not None:
-                yield (
-                    at,
-                    Notice("no_known_words", f"No word in column {quoted(name)} was seen in training.", name),
-                )
-            else:
-                yield (
-                    at,
-                    Notice("unseen_level", f"{cell} was not seen in training, and gives no evidence.", name),
-                )
 
 
 def as_json(notice: Notice) -> Json:

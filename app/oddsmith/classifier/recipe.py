@@ -35,10 +35,8 @@ def _strength(value: Any) -> float | str:
 def _priors(value: Any) -> dict[str, float] | str:
     if value == "uniform":
         return "uniform"
-    if not isinstance(value, dict) or not all(_is_number(each) and 0 < each <= 1 for each in value.values()):
-        raise ValueError(
-            'give each class a probability above 0, as in {"ham": 0.9, "spam": 0.1}, or "uniform"'
-        )
+    if not isinstance(value, dict) or not all(_is_number(each) and 0 <= each <= 1 for each in value.values()):
+        raise ValueError('give each class a probability, as in {"ham": 0.9, "spam": 0.1}, or "uniform"')
     if not math.isclose(sum(value.values()), 1, abs_tol=0.0101):
         raise ValueError(f"the probabilities must add up to 1, and these add up to {sum(value.values()):g}")
     return {label: float(each) for label, each in value.items()}

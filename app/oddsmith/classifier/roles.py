@@ -1,7 +1,8 @@
 """Which column plays which part in a recipe, settled once against the dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from oddsmith.classifier.families import FamilyOptions, default_family
 from oddsmith.classifier.partitions import Table
@@ -12,6 +13,7 @@ from oddsmith.tabular.schema import Column
 
 # In fewer rows, any column may be all distinct by chance.
 FEWEST_ROWS_FOR_IDENTIFIERS = 50
+_MOST_DOUBTS = 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     ]
     dropped = {notice.column for notice in warnings}
     features = tuple(column for column in offered if column.name not in dropped)
+    warnings += islice(filter(None, (_why_doubtful(column, families) for column in features)), _MOST_DOUBTS)
     if recipe.number_family is not None:
         families = {
             column.name: recipe.number_family for column in features if column.type == "number"
@@ -108,9 +111,7 @@ def _require_usable(offered: list[Column], families: Iterable[str], taken: dict[
                 f'"families" names {quoted(name)}, which is not a feature. Make it one, or remove it.'
             )
     if not offered:
-        raise _invalid(
-            'There is no column to learn from. Give "features" at least one column besides the target.'
-        )
+        raise _invalid('There is no column to learn from. Put one in "features", and not in "exclude".')
 
 
 def _why_left_out(column: Column, rows: int) -> Notice | None:
@@ -121,6 +122,21 @@ def _why_left_out(column: Column, rows: int) -> Notice | None:
         return Notice(
             "identifier_column", f"Column {quoted(column.name)} looks like a row id, {advice}", column.name
         )
+    return None
+
+
+def _why_doubtful(column: Column, families: Container[str]) -> Notice | None:
+    name = quoted(column.name)
+    if column.profile and not column.profile.distinct:
+        return Notice(
+            "constant_column", f"Column {name} is empty, so there is nothing to learn from it.", column.name
+        )
+    if column.profile and column.profile.mostly_numbers and column.name not in families:
+        message = (
+            f"Column {name} is mostly numbers, but a few other cells made it a {column.type}. "
+            'Upload it again with those cells named in "missing".'
+        )
+        return Notice("mostly_numbers", message, column.name)
     return None
 
 

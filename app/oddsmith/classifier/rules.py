@@ -46,7 +46,7 @@ class ThresholdRule(Options):
     @model_validator(mode="after")
     def _has_one_cut(self) -> Self:
         if (self.threshold is None) == (self.log_odds is None):
-            raise ValueError('a threshold rule takes either "threshold" or "log_odds", and not both')
+            raise ValueError('a threshold rule takes exactly one of "threshold" and "log_odds"')
         return self
 
 

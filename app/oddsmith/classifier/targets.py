@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow as pa
 from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.rules import find_label
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.cells import level_key, sorted_levels
 from oddsmith.tabular.conform import as_levels
@@ -28,6 +29,13 @@ class Labels:
     column: Column
     classes: list[str]
     codes: Ints
+
+    def only(self, classes: Bools) -> "Labels":
+        """As if the other classes' cells were missing."""
+        if classes.all():
+            return self
+        renumbering = np.append(np.where(classes, classes.cumsum() - 1, -1), -1).astype(self.codes.dtype)
+        return Labels(self.column, list(compress(self.classes, classes)), renumbering[self.codes])
 
 
 def find_column(table: Table, name: str, field: str) -> Column:

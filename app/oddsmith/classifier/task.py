@@ -1,6 +1,6 @@
 """A dataset made ready to learn from: its labels, weights and groups, and its features read at most once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -15,7 +15,7 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.roles import assign_roles
 from oddsmith.classifier.rules import bind, find_label
-from oddsmith.classifier.targets import choose_positive, find_column, read_labels
+from oddsmith.classifier.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.examples import Examples
@@ -89,7 +89,8 @@ def open_task(
         labels.column, [label for label, count in zip(labels.classes, counts, strict=True) if count]
     )
 
-    warnings = [*missing_target(labels.column, labels.codes), *roles.warnings]
+    warnings = [*missing_target(labels.column, labels.codes), *roles.warnings, *_doubts_about(labels, counts)]
+    labels, counts = labels.only(counts > 0), counts[counts > 0]
     wanted = recipe.positive_class
     if wanted is None and inherited_positive is not None and len(labels.classes) == 2:
         is_needed = recipe.decision is not None and recipe.decision.rule == "threshold"
@@ -114,12 +115,30 @@ def missing_target(target: Column, labels: Ints) -> list[Notice]:
     return [Notice("missing_target", message, target.name)]
 
 
+def _doubts_about(labels: Labels, counts: Floats | Ints) -> Iterator[Notice]:
+    name, classes = labels.column.name, len(labels.classes)
+    if weightless := [label for label, count in zip(labels.classes, counts, strict=True) if not count]:
+        yield Notice(
+            "weightless_class",
+            f"Every row of {listed(weightless)} has weight 0, so they were left out.",
+            name,
+        )
+    if classes > 20 and 2 * classes > np.count_nonzero(labels.codes >= 0):
+        message = (
+            f"Column {quoted(name)} has {classes} classes, most of one row. Is it a measurement or an id?"
+        )
+        yield Notice("many_classes", message, name)
+
+
 def _spread(feeds: Sequence[int], *data: Any) -> Inputs:
     return tuple(data[reader] for reader in feeds)
 
 
 def _read_weights(table: Table, name: str, labels: Ints) -> Floats:
     column = find_column(table, name, "weight_column")
+    if column.type != "number":
+        detail = f'"weight_column" names {quoted(name)}, a {column.type} column. Name one of numbers.'
+        raise InvalidInputError("invalid_recipe", detail)
     _, parts = NumberReader((replace(column, profile=None),)).learn(table, resident=False)
     weights: Floats = np.where(labels < 0, 0, np.concatenate(list(parts), axis=1)[0])
     require_weights(weights, column)
@@ -141,7 +160,7 @@ def require_two_classes(target: Column, present: Sequence[str]) -> None:
         found = f"only the class {listed(present)}" if present else "no class"
         raise InvalidInputError(
             "too_few_classes",
-            f"The target {quoted(target.name)} has {found} among the rows that count. "
+            f"The target {quoted(target.name)} has {found} left to train on. "
             "A classifier needs rows of at least two classes.",
         )
 

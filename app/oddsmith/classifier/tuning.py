@@ -7,6 +7,7 @@ of presenting them it walks the smoothing or penalty downhill from the best valu
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -18,22 +19,24 @@ from oddsmith.classifier.reports import Candidate
 from oddsmith.classifier.representations import Representation
 from oddsmith.classifier.roles import completed
 from oddsmith.classifier.task import Task
-from oddsmith.engine.examples import narrowed, whole
+from oddsmith.engine.examples import whole
 from oddsmith.engine.progress import Progress
 from oddsmith.engine.resampling import Round, thinned
 from oddsmith.errors import Notice
 
 MOST_ROWS = 100_000
 
-_STEP = math.sqrt(10)
-_MOST_STEPS = 12
+# Each pair is for a cheap search and for a costly one.
+_STEPS_DOWN = 8, 4
+_WORTH_A_STEP = 0.001, 0.01
+_STEPS_UP = 12
 # Candidates need only be told apart. The one that is chosen is then fitted to the full tolerance.
 _SEARCH_TOLERANCE = 1e-4
-# A presentation that starts this much worse than the best is not worth a walk.
+# A presentation that starts this much behind the best is not worth a walk.
+# Where walks are costly, none that starts behind is.
 _HOPELESS = 1.25
-# Rows times classes. Beyond this a few folds already rank candidates well, and all five cost too much.
-_MOST_SCORES = 100_000
 _FEW_ROWS = 1000
+_CHEAP_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,10 @@ def tune(task: Task, progress: Progress) -> tuple[Recipe, list[Candidate], list[
 class _Search:
     def __init__(self, task: Task, progress: Progress) -> None:
         self.task, self.progress = task, progress
-        self.rounds = _affordable_rounds(task)
+        self.has_text = any(column.type == "text" for column in task.features)
+        rows = int(np.count_nonzero(task.labels >= 0))
+        self.is_costly = self.has_text or rows * len(task.features) * (len(task.classes) - 1) > _CHEAP_CELLS
+        self.rounds = inner_rounds(task, repeats=2 if rows < _FEW_ROWS and not self.is_costly else 1)
         self.tried: list[_Tried] = []
 
     @property
@@ -113,26 +119,28 @@ class _Search:
         fitters = [Fitter(self.task, recipe.changed(priors=None), plan) for plan in self.rounds]
         if (given := _given_strength(self.task.recipe, algorithm)) is not None:
             return self._judge(fitters, _with_strength(recipe, given), presented)
-        start = _usual_strength(presented)
-        if leader is not None:
-            start *= leader.recipe.strength / _usual_strength(leader.presented)
+        usual = _usual_step(presented)
+        start = (
+            usual
+            if leader is None
+            else usual + _step_of(leader.recipe.strength) - _usual_step(leader.presented)
+        )
+        reach = range(usual - _STEPS_DOWN[self.is_costly], usual + _STEPS_UP + 1)
 
-        def attempt(steps: int) -> _Tried:
-            return self._judge(
-                fitters, _with_strength(recipe, float(f"{start * _STEP**steps:.3g}")), presented
-            )
+        def attempt(step: int) -> _Tried:
+            return self._judge(fitters, _with_strength(recipe, _strength_at(step)), presented)
 
-        best = attempt(0)
-        if leader is not None and best.log_loss > _HOPELESS * leader.log_loss:
+        best = first = attempt(start)
+        if leader is not None and best.log_loss > (1 if self.is_costly else _HOPELESS) * leader.log_loss:
             return best
-        for direction in (1, -1):
-            origin = best
-            for steps in range(1, _MOST_STEPS):
-                tried = attempt(steps * direction)
+        # Text nearly always wants less smoothing than it starts with, and numbers more.
+        for direction in (-1, 1) if self.has_text else (1, -1):
+            for step in takewhile(reach.__contains__, count(start + direction, direction)):
+                tried = attempt(step)
                 gain, best = best.log_loss - tried.log_loss, min(best, tried, key=lambda each: each.log_loss)
-                if not gain > 1e-3 * best.log_loss:
+                if not gain > _WORTH_A_STEP[self.is_costly] * best.log_loss:
                     break
-            if best is not origin:
+            if best is not first:
                 break
         return best
 
@@ -173,16 +181,6 @@ def _sampled(task: Task) -> Task:
     return task.only(thinned(everything, everything.splits[0], task.labels, MOST_ROWS, seed=0).cells == 0)
 
 
-def _affordable_rounds(task: Task) -> list[Round]:
-    rows = int(np.count_nonzero(task.labels >= 0))
-    has_text = any(column.type == "text" for column in task.features)
-    rounds = inner_rounds(
-        task, repeats=2 if rows < _FEW_ROWS and not has_text and len(task.features) < 100 else 1
-    )
-    folds = max(round(5 * _MOST_SCORES / (rows * len(task.classes))), 1)
-    return [narrowed(plan, plan.splits[-folds:]) for plan in rounds]
-
-
 def _testable_rows(task: Task, plan: Round) -> int:
     counts = np.zeros((plan.cell_count + 1, len(task.classes)), np.intp)
     np.add.at(counts, (plan.cells, task.labels), 1)
@@ -194,8 +192,17 @@ def _given_strength(recipe: Recipe, algorithm: Algorithm) -> float | None:
     return given if isinstance(given, float) else None
 
 
-def _usual_strength(presented: Iterable[Representation]) -> float:
-    return next((each.strength for each in presented if each.strength is not None), 1.0)
+def _strength_at(step: int) -> float:
+    """The ladder 0.1, 0.3, 1, 3, 10 and so on, with 1 at step 0."""
+    return float(f"{3 if step % 2 else 1}e{step // 2}")
+
+
+def _step_of(strength: float) -> int:
+    return round(2 * math.log10(strength))
+
+
+def _usual_step(presented: Iterable[Representation]) -> int:
+    return next((_step_of(each.strength) for each in presented if each.strength is not None), 0)
 
 
 def _with_strength(recipe: Recipe, strength: float) -> Recipe:

@@ -24,7 +24,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.examples import Summary
 from oddsmith.engine.families.categorical import SlotFamily
 from oddsmith.engine.families.words import WordFamily
-from oddsmith.engine.statistics.base import NeverLearnedError, less
+from oddsmith.engine.statistics.base import DrownedError, NeverLearnedError, less
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import InvalidInputError, Notice, OddsmithError, quoted
 from oddsmith.tabular.cells import read_level
@@ -185,10 +185,18 @@ def _moderate(reader: Reader, data: Any) -> Any:
 
 
 def _without(layout: Layout, position: int, family: Any, whole: Any, part: Any) -> Any:
+    reader = layout.readers[layout.feeds[position]]
     try:
         return whole.remove(part)
+    except DrownedError as error:
+        column = reader.columns[error.term]
+        raise InvalidInputError(
+            "too_extreme_to_forget",
+            f"These values of column {quoted(column.name)} are so far from the rest that rounding has hidden "
+            "the spread of the rest. Roll back to a version from before them, or retrain without them.",
+        ) from None
     except NeverLearnedError as error:
-        reader, term = layout.readers[layout.feeds[position]], error.term
+        term = error.term
     if isinstance(reader, WordReader):
         is_word = isinstance(family, WordFamily) and term >= 0
         what = f"the word {quoted(reader.vocabulary[term].as_py())}" if is_word else "such texts"

@@ -7,7 +7,6 @@ import numpy as np
 
 from oddsmith.classifier.held_out import HeldOut, hold_out, leave_each_out, train_rows
 from oddsmith.classifier.leaks import duplicates_across_splits, leaking_columns
-from oddsmith.classifier.matching import read_table
 from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.resampling import (
@@ -19,6 +18,7 @@ from oddsmith.classifier.resampling import (
     unused_rows,
 )
 from oddsmith.classifier.roles import completed
+from oddsmith.classifier.scoring import Scoring
 from oddsmith.classifier.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.task import Task, missing_target, open_task
 from oddsmith.classifier.trained import Classifier
@@ -31,6 +31,7 @@ from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, qu
 from oddsmith.tabular.schema import find_name
 
 MAX_STORED_SCORES = 1_000_000_000
+MOST_ROWS_MATCHED = 200_000
 
 _POOLED_RANKING = Notice(
     "pooled_ranking",
@@ -113,22 +114,19 @@ def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress =
     labels = read_labels(table, classifier.target.name, classifier.classes, classifier.target, most=None)
     rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
     _require_testable(labels.column.name, len(rows), unseen)
-    inputs, warnings = read_table(classifier, table)
-    warnings += missing_target(labels.column, labels.codes)
+    scoring = Scoring(classifier, table, progress)
+    log_posteriors = np.concatenate(list(scoring), axis=1)
+    warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
         message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
         warnings.append(Notice("unseen_label", message, labels.column.name))
 
-    parts = []
-    for part in inputs.map(classifier.estimator.log_posteriors, list(table.partition_sizes)):
-        parts.append(part)
-        progress(len(parts) / len(table.partition_sizes))
     group_column = find_name(classifier.recipe.group_column or "", names)
     outcomes = Outcomes(
         rows=rows,
         actual=labels.codes[rows],
         groups=None if group_column is None else read_labels(table, group_column, most=None).codes[rows],
-        log_posteriors=np.concatenate(parts, axis=1).take(rows, axis=1),
+        log_posteriors=log_posteriors.take(rows, axis=1),
         train_rows=np.array([classifier.row_count]),
         log_priors=classifier.estimator.posterior.log_priors if classifier.is_naive_bayes else None,
     )
@@ -141,6 +139,16 @@ def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress =
         classifier.recipe,
         warnings=warnings,
     )
+
+
+def shares_rows(classifier: Classifier, trained_on: Table, tested_on: Table) -> bool:
+    """Whether most rows of one table are in the other. Among rows that often repeat, that is no sign."""
+    if max(sum(table.partition_sizes) for table in (trained_on, tested_on)) > MOST_ROWS_MATCHED:
+        return False
+    training, test = (Scoring(classifier, table).labelled_fingerprints() for table in (trained_on, tested_on))
+    distinct = np.unique(training)
+    shared = len(np.intersect1d(distinct, test))
+    return len(distinct) >= 0.8 * len(training) and shared >= max(min(len(training), len(test)) / 2, 5)
 
 
 def _require_testable(target: str, rows: int, unseen: Sequence[str]) -> None:
@@ -183,7 +191,7 @@ def _checked_sizes(sizes: Sequence[int], rounds: Sequence[Round]) -> list[int]:
     if max(sizes) > most:
         raise InvalidInputError(
             "invalid_train_sizes",
-            f'"train_sizes" has {max(sizes):,}, but a split has only {most:,} training rows. Lower it.',
+            f'"train_sizes" has {max(sizes):,}, but the most that every split can give is {most:,}.',
         )
     return sorted(set(sizes))
 

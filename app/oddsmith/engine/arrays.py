@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import blas
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
@@ -54,6 +55,12 @@ def sum_in_order(terms: Floats) -> Floats:
         alone: Floats = np.add.accumulate(terms)[-1]
         return alone
     total: Floats = np.add.reduce(np.ascontiguousarray(terms))
+    return total
+
+
+def add_multiple(total: Floats, factor: float, other: Floats) -> Floats:
+    """Adds `factor * other` to a contiguous array, in place, without the temporary that numpy would make."""
+    blas.get_blas_funcs("axpy", (total,))(other.ravel(), total.ravel(), a=factor)
     return total
 
 

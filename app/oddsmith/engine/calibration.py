@@ -77,7 +77,7 @@ class Sigmoid:
     @classmethod
     def load(cls, read: ArrayReader, classes: int) -> Self:
         shape = len(_curves(classes)), 1
-        return cls(read("slope", shape, "real"), read("shift", shape, "real"))
+        return cls(read("slope", shape, "weight"), read("shift", shape, "weight"))
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ class Isotonic:
 
     @classmethod
     def load(cls, read: ArrayReader, classes: int) -> Self:
-        return cls(tuple(read(f"knots_{curve}", (2, None), "real") for curve in range(len(_curves(classes)))))
+        return cls(
+            tuple(read(f"knots_{curve}", (2, None), "weight") for curve in range(len(_curves(classes))))
+        )
 
 
 Calibration: TypeAlias = Sigmoid | Isotonic | Temperature
@@ -139,7 +141,7 @@ def _against_rest(log_posteriors: Floats, labels: Ints, weights: Floats) -> list
 
 def _fit_line(odds: Floats, targets: Floats, weights: Floats) -> Floats:
     """The slope and shift of least log loss, by Newton's method from a flat line."""
-    centre, scale = np.median(odds), odds.std() or 1
+    centre, scale = np.median(odds), max(odds.std(), 1e-6)
     design = np.array([(odds - centre) / scale, np.ones(len(odds))])
 
     def loss(line: Floats) -> float:

@@ -43,9 +43,9 @@ def take_rows(inputs: Inputs, rows: Ints) -> Inputs:
     )
 
 
-def fingerprints(inputs: Inputs, labels: Ints) -> Ints:
-    """A 64-bit hash of each row and its label."""
-    hashes = _scramble(labels.astype(np.uint64))
+def fingerprints(inputs: Inputs, rows: int) -> Ints:
+    """A 64-bit hash of each row."""
+    hashes = np.zeros(rows, np.uint64)
     for data in inputs:
         if isinstance(data, Bag):
             words = _scramble(
@@ -67,4 +67,5 @@ def fingerprints(inputs: Inputs, labels: Ints) -> Ints:
 
 def _scramble(values: Any) -> Any:
     mixed = (values + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    return (mixed ^ (mixed >> 29)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> 29)) * np.uint64(0xBF58476D1CE4E5B9)
+    return mixed ^ (mixed >> 32)

@@ -27,7 +27,8 @@ class Posterior:
         """A class that had no training rows has no likelihood, and so gets no prior."""
         if self.priors is None:
             return self.log_frequencies
-        return log_frequencies(self.priors * (self.class_weights > 0))
+        possible = self.priors * (self.class_weights > 0)
+        return log_frequencies(np.where(possible.any(axis=0), possible, self.class_weights))
 
     @cached_property
     def prior_shift(self) -> Floats:
@@ -36,14 +37,13 @@ class Posterior:
 
     def of(self, scores: Floats) -> tuple[Floats, Bools]:
         """The (classes, rows) log-posteriors, and the rows that no class can produce: they get the priors."""
-        impossible = ~np.isfinite(np.maximum.reduce(scores))
-        any_impossible = np.count_nonzero(impossible)
-        if any_impossible:
-            scores = np.where(impossible, self.log_frequencies, scores)
         if self.calibration is not None:
-            scores = self.calibration.apply(log_normalise(scores)) + self.prior_shift
+            usable = np.isfinite(scores.max(axis=0))
+            calibrated = self.calibration.apply(log_normalise(np.where(usable, scores, self.log_frequencies)))
+            scores = np.where(usable, calibrated + self.prior_shift, -np.inf)
         elif self.priors is not None:
             scores = scores + self.prior_shift
-        if any_impossible:
+        impossible = ~np.isfinite(np.maximum.reduce(scores))
+        if np.count_nonzero(impossible):
             scores = np.where(impossible, self.log_priors, scores)
         return log_normalise(scores), impossible

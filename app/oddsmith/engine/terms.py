@@ -55,12 +55,11 @@ class NumberTerms:
 
     def expand(self, data: Floats) -> Floats:
         standard = standardise(data, self.centre, self.scale)
-        gappy = np.flatnonzero(self.has_gaps)
-        if not len(gappy):
-            return standard
         absent = np.isnan(standard)
+        if not absent.any() and not self.has_gaps.any():
+            return standard
         standard[absent] = 0
-        return np.concatenate([standard, absent[gappy]])
+        return np.concatenate([standard, absent[self.has_gaps.ravel()]])
 
     def basis(self, own: Self, *, with_reference: bool) -> sparse.csr_array | None:
         shift, varies = own.centre - self.centre, own.deviation > 0
@@ -107,7 +106,8 @@ class SlotTerms:
     def used(self, *, with_reference: bool) -> Bools:
         used = self.seen.copy()
         if with_reference:
-            levels = np.flatnonzero(self.seen & self.is_level)
+            # The gap comes last, so that it is the reference only in a column that has nothing else.
+            levels = np.r_[np.flatnonzero(self.seen & self.is_level), np.flatnonzero(self.seen)]
             used[levels[np.unique(self.columns[levels], return_index=True)[1]]] = False
         return used
 

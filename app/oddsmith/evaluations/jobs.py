@@ -1,6 +1,7 @@
 """The three jobs that make an evaluation."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,16 @@ import numpy as np
 from oddsmith.classifier import validation
 from oddsmith.classifier.resampling import Forward, LeaveOneOut
 from oddsmith.classifier.rules import Decision
+from oddsmith.classifier.trained import Classifier
 from oddsmith.classifier.validation import Trial
 from oddsmith.compute.tables import open_table
-from oddsmith.datasets.storage import open_dataset
+from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.db.catalog import EVALUATIONS, MODELS
 from oddsmith.engine.metrics.assessment import assess_labels, assess_scores
 from oddsmith.engine.metrics.experiment import Design
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import stage
-from oddsmith.errors import Notice
+from oddsmith.errors import NotFoundError, Notice
 from oddsmith.evaluations import results
 from oddsmith.evaluations.outside import read_predictions
 from oddsmith.evaluations.pairing import have_same_rows
@@ -31,7 +33,8 @@ SHARE_SPENT_PREDICTING = 0.9
 
 TRAINED_ON_THIS_DATA = Notice(
     "trained_on_this_data",
-    "The model was trained on these rows, so the results flatter it. Test on others, or cross-validate.",
+    "The model was trained on these rows, or on many of them, so the results flatter it. "
+    "Test on others, or cross-validate.",
 )
 
 
@@ -66,10 +69,25 @@ def _test(request: TestSetRequest, attempt: Attempt) -> None:
             classifier, table, stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
         )
     record = Record(_terms(trial, request.decision or classifier.recipe.decision), trial.outcomes)
-    trained_on = model.summary["dataset"]
-    is_flattered = trained_on is not None and have_same_rows(attempt.database, trained_on, dataset.id)
+    is_flattered = _was_trained_on(attempt, classifier, model.summary["dataset"], dataset)
     warnings = [TRAINED_ON_THIS_DATA, *trial.warnings] if is_flattered else trial.warnings
     _finish(attempt, "test", record, dataset=dataset.id, model=model.id, warnings=warnings)
+
+
+def _was_trained_on(
+    attempt: Attempt, classifier: Classifier, own_id: str | None, dataset: StoredDataset
+) -> bool:
+    if own_id is None:
+        return False
+    if have_same_rows(attempt.database, own_id, dataset.id):
+        return True
+    with (
+        suppress(NotFoundError),
+        open_table(open_dataset(attempt.database, own_id), attempt.settings) as trained_on,
+        open_table(dataset, attempt.settings) as tested_on,
+    ):
+        return validation.shares_rows(classifier, trained_on, tested_on)
+    return False
 
 
 def _judge(request: OutsidePredictionsRequest, attempt: Attempt) -> None:

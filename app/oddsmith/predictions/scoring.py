@@ -1,19 +1,15 @@
 """The job that scores a stored dataset into a new one, a partition at a time."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.fitting import Estimator
-from oddsmith.classifier.matching import read_table
 from oddsmith.classifier.rules import action_names
+from oddsmith.classifier.scoring import Scoring
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import DatasetWriter, open_dataset
 from oddsmith.db.catalog import MODELS
-from oddsmith.engine.data import Inputs
-from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.store import load_classifier
@@ -36,44 +32,28 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
         *(Column(f"p_{label}", "number") for label in classifier.classes),
     ]
     _require_free(added, dataset.columns)
-    names = [column.name for column in added]
-    step = partial(
-        _scores,
-        classifier.estimator,
-        classifier.rule(decision),
-        action_names(decision, classifier.classes),
-        names,
-    )
+    names = [column.name for column in (*dataset.columns, *added)]
+    rule, actions = classifier.rule(decision), pa.array(action_names(decision, classifier.classes))
 
     writer, profiler = DatasetWriter(attempt), Profiler(added)
     with open_table(dataset, attempt.settings) as table:
-        inputs, warnings = read_table(classifier, table)
-        # Only the scores come back from where they were computed. The rows are copied from the store.
-        scored = zip(dataset.batches(), inputs.map(step, list(table.partition_sizes)), strict=True)
-        for done, (rows, scores) in enumerate(scored, 1):
-            profiler.add(scores)
-            writer.write(
-                pa.RecordBatch.from_arrays([*rows.columns, *scores.columns], [*rows.schema.names, *names])
-            )
-            attempt.progress(done / len(table.partition_sizes))
+        scoring = Scoring(classifier, table, attempt.progress)
+        for rows, log_posteriors in zip(dataset.batches(), scoring, strict=True):
+            labels = actions.take(rule.choose(log_posteriors, classifier.estimator.posterior.log_priors))
+            scores = [labels.dictionary_encode(), *map(pa.array, np.exp(log_posteriors))]
+            batch = pa.RecordBatch.from_arrays([*rows.columns, *scores], names)
+            profiler.add(batch.select(names[-len(added) :]))
+            writer.write(batch)
     origin = {"format": "scored", "dataset": dataset.id, "model": model_id}
     writer.finish(
-        TableSummary([*dataset.columns, *profiler.columns()], dataset.row_count, {**origin}, warnings),
+        TableSummary(
+            [*dataset.columns, *profiler.columns()], dataset.row_count, {**origin}, scoring.warnings
+        ),
         order.request.name,
     )
 
 
 SCORE = JobKind("score", ScoreOrder, _score)
-
-
-def _scores(
-    estimator: Estimator, rule: Rule, actions: list[str], names: list[str], inputs: Inputs, rows: int
-) -> pa.RecordBatch:
-    log_posteriors = estimator.log_posteriors(inputs, rows)
-    labels = pa.array(actions).take(rule.choose(log_posteriors, estimator.posterior.log_priors))
-    return pa.RecordBatch.from_arrays(
-        [labels.dictionary_encode(), *map(pa.array, np.exp(log_posteriors))], names
-    )
 
 
 def _require_free(added: Sequence[Column], existing: Sequence[Column]) -> None:

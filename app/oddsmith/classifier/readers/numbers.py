@@ -42,7 +42,7 @@ class NumberReader(Reader):
         if unfit.any():
             row, column = np.argwhere(unfit.T)[0]
             value = number_label(float(numbers[column, row]))
-            reason = f"{value} cannot be used here. Send {_WANTED[self.domain]}."
+            reason = f"{value} does not suit the family of this column. Send {_WANTED[self.domain]}."
             raise cell_error(first_row + int(row), self.columns[column], reason)
         return numbers
 

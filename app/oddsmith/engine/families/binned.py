@@ -94,8 +94,10 @@ class Binned(SlotFamily):
             raise ValueError("a column has no bins")
 
         def by_column(name: str, lengths: Ints) -> list[Floats]:
-            return np.split(read(name, (int(lengths.sum()),), "real"), np.cumsum(lengths)[:-1])
+            return np.split(read(name, (int(lengths.sum()),), "value"), np.cumsum(lengths)[:-1])
 
         parts = by_column("bin_low", counts), by_column("bin_high", counts), by_column("bin_cuts", counts - 1)
         family = replace(self, bins=tuple(map(Bins, *parts)))
+        if any((bins.low > bins.high).any() for bins in family.bins):
+            raise ValueError("a bin ends before it starts")
         return family, Tally.read(read, "levels", groups, len(family.slots.columns))

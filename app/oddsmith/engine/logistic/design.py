@@ -1,11 +1,12 @@
 """The design matrix, a partition at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
@@ -17,49 +18,68 @@ from oddsmith.engine.terms import NumberTerms, Terms
 class Design:
     """One partition's training rows. Its terms are the intercept, the dense ones, and the sparse ones.
 
-    `dense` is (terms, rows), without the intercept; `sparse` is (rows, terms). `labels` count only
-    the classes being fitted.
+    `dense` is (terms, rows), without the intercept. `sparse` is (rows, terms), with empty columns in
+    the others' places, so that its products need no copying into place. `labels` count only the
+    classes being fitted.
     """
 
     dense: Floats
-    sparse: sparse.csr_array
+    sparse: csr_array
     labels: Ints
     cells: Ints
     weights: Floats | None
 
-    @property
-    def width(self) -> int:
-        return int(1 + len(self.dense) + self.sparse.shape[1])
-
     def times(self, weights: Floats) -> Floats:
         """(terms, outputs) weights to (outputs, rows) scores."""
-        edge = 1 + len(self.dense)
-        scores = weights[1:edge].T @ self.dense + weights[0, :, None]
-        if self.sparse.shape[1]:
-            scores += (self.sparse @ weights[edge:]).T
+        scores = weights[1 : 1 + len(self.dense)].T @ self.dense
+        scores += weights[0, :, None]
+        if self.sparse.nnz:
+            scores += (self.sparse @ weights).T
         return scores
 
     def transposed_times(self, residuals: Floats) -> Floats:
-        """(outputs, rows) residuals to their (terms, outputs) sums."""
-        parts = [residuals.sum(axis=1)[None], self.dense @ residuals.T]
-        if self.sparse.shape[1]:
-            parts.append(self.sparse.T @ residuals.T)
-        return np.concatenate(parts)
+        """(outputs, rows) residuals to their (terms, outputs) sums, in the precision of the sparse terms."""
+        if self.sparse.nnz:
+            sums: Floats = self.sparse.T @ np.ascontiguousarray(residuals.T, self.sparse.dtype)
+        else:
+            sums = np.zeros((self.sparse.shape[1], len(residuals)), self.sparse.dtype)
+        sums[0] = residuals.sum(axis=1)
+        sums[1 : 1 + len(self.dense)] = self.dense @ residuals.T
+        return sums
+
+    def gram(self, weights: Floats) -> Floats:
+        """(terms, terms): the sum of each row's outer product with itself. No weight is negative."""
+        roots, edge = np.sqrt(weights), 1 + len(self.dense)
+        dense = np.empty((edge, len(roots)))
+        dense[0] = roots
+        np.multiply(self.dense, roots, out=dense[1:])
+        total = np.zeros((self.sparse.shape[1],) * 2)
+        if self.sparse.nnz:
+            scaled = self.with_values(self.sparse.data * np.repeat(roots, np.diff(self.sparse.indptr))).sparse
+            by_term = scaled.T.tocsr()
+            total += (by_term @ scaled).toarray()
+            total[:, :edge] = by_term @ dense.T
+            total[:edge] = total[:, :edge].T
+        # A matrix times its own transpose takes BLAS half the work of any other product.
+        total[:edge, :edge] = dense @ dense.T
+        return total
+
+    def with_values(self, values: NDArray[Any]) -> Self:
+        """With other values in the sparse terms' places."""
+        return replace(
+            self, sparse=csr_array((values, self.sparse.indices, self.sparse.indptr), self.sparse.shape)
+        )
 
     def squared(self) -> Self:
-        squares = sparse.csr_array(
-            (self.sparse.data**2, self.sparse.indices, self.sparse.indptr), self.sparse.shape
-        )
-        return type(self)(self.dense**2, squares, self.labels, self.cells, self.weights)
+        return replace(self.with_values(self.sparse.data**2), dense=self.dense**2)
 
-    def rows(self, which: slice) -> Self:
-        weights = None if self.weights is None else self.weights[which]
-        dense = np.ascontiguousarray(self.dense[:, which])
-        return type(self)(dense, self.sparse[which], self.labels[which], self.cells[which], weights)
-
-    def filled(self) -> Floats:
-        """Every term, as a dense (terms, rows) array."""
-        return np.concatenate([np.ones((1, len(self.labels))), self.dense, self.sparse.T.toarray()])
+    def sampled(self, stride: int) -> Self:
+        """Every `stride`th row."""
+        if stride == 1:
+            return self
+        weights = None if self.weights is None else self.weights[::stride]
+        dense = np.ascontiguousarray(self.dense[:, ::stride])
+        return type(self)(dense, self.sparse[::stride], self.labels[::stride], self.cells[::stride], weights)
 
 
 def term_order(terms: Sequence[Terms]) -> list[int]:
@@ -86,12 +106,12 @@ def build_design(
         own.expand(family.encode(data)) for family, own, data in zip(families, terms, inputs, strict=True)
     ]
     dense = [part for part in parts if isinstance(part, np.ndarray)] or [np.empty((0, len(rows)))]
-    scattered = [part for part in parts if not isinstance(part, np.ndarray)] or [
-        sparse.csr_array((len(rows), 0))
-    ]
+    places_of_dense = csr_array((len(rows), 1 + sum(map(len, dense))))
     return Design(
         dense[0] if len(dense) == 1 else np.concatenate(dense),
-        scattered[0] if len(scattered) == 1 else sparse.hstack(scattered, format="csr"),
+        hstack(
+            [places_of_dense, *(part for part in parts if not isinstance(part, np.ndarray))], format="csr"
+        ),
         np.maximum(outcome_of_class[labels[rows]], 0),
         cells[rows],
         None if weights is None else weights[rows],

@@ -1,5 +1,6 @@
 """Two ways to solve Newton's equation H d = -g: by factoring H if it is small, else by products with it."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Protocol, TypeAlias
@@ -7,7 +8,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy import linalg
 
-from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
+from oddsmith.engine.arrays import Floats, Ints, add_multiple, divide_or_zero
 from oddsmith.engine.logistic.objective import Objective
 
 MOST_FACTORED_WEIGHTS = 600
@@ -17,6 +18,7 @@ RANK_TOLERANCE = 1e-12
 
 _SAMPLE_ROWS = 50_000
 _MOST_PRODUCTS = 500
+_DIAGONAL_SHARE = 0.05
 
 Solve: TypeAlias = Callable[[Floats], Floats]
 
@@ -75,7 +77,9 @@ class Factored:
                 raise linalg.LinAlgError
             solve: Solve = partial(linalg.cho_solve, factor, check_finite=False)
         except linalg.LinAlgError:
-            solve = partial(np.matmul, linalg.pinvh(matrix, rtol=RANK_TOLERANCE, check_finite=False))
+            sizes, axes = np.linalg.eigh(matrix)
+            real = sizes > RANK_TOLERANCE * sizes[-1]
+            solve = partial(np.matmul, axes[:, real] / sizes[real] @ axes[:, real].T)
         return lambda gradient: scale * solve(scale * gradient)
 
 
@@ -106,30 +110,39 @@ class ConjugateGradients:
         self.tolerance = tolerance
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
+        """Problems this large are fitted one at a time."""
+        (value,), l2 = values, self.objective.l2
         times, diagonal = self.objective.only(fits).hessian_operator(weights)
+        # A step needs two digits, since the gradient that corrects it has all sixteen. Single precision
+        # halves the memory that a product moves, and has those two to spare if the penalty is not faint.
+        kind = np.float32 if 1e-20 < l2 < 1e20 and diagonal.max() < 1e6 * l2 else np.float64
+        # Terms that occur together make the diagonal overstate the curvature, so it counts only in part.
         # One scale for all of a term's classes keeps the steps summing to 0 over them, as the optimum does.
-        scale = divide_or_zero(np.ones(1), diagonal.mean(axis=2, keepdims=True))
-        step, residual = np.zeros_like(gradient), -gradient
+        diagonal *= _DIAGONAL_SHARE
+        diagonal[:, 1:] += l2
+        scale = np.repeat(divide_or_zero(np.ones(1), diagonal).astype(kind), gradient.shape[2], axis=2)
+        step, residual = np.zeros(gradient.shape, kind), np.negative(gradient, dtype=kind)
         direction = scale * residual
-        size, decrement = inner(residual, direction), np.zeros(len(fits))
+        size, decrement = float(np.vdot(residual, direction)), 0.0
         for turn in range(1, _MOST_PRODUCTS + 1):
             bent = times(direction)
-            # Without a penalty, rounding can leave a direction with no curvature, and the solve ends there.
-            length = divide_or_zero(size, np.maximum(inner(direction, bent), 0))
-            step += length[:, None, None] * direction
-            bent *= length[:, None, None]
-            residual -= bent
-            # Nash's test: stop when a product adds little to the decrease that the step promises.
+            if (curvature := float(np.vdot(direction, bent))) <= 0:
+                break
+            length = size / curvature
+            add_multiple(step, length, direction)
+            add_multiple(residual, -length, bent)
             decrement += length * size
-            nearness = np.sqrt(divide_or_zero(decrement, values))
-            enough = np.where(nearness**2 < self.tolerance, 0.5, np.clip(nearness, 0.01, 0.3))
-            if (turn * length * size <= enough * decrement).all():
+            # Nash's test: stop when a product adds little to the decrease that the step promises.
+            if turn * length * size <= self._patience(decrement / max(value, 1)) * decrement:
                 break
             scaled = np.multiply(scale, residual, out=bent)
-            previous, size = size, inner(residual, scaled)
-            direction *= divide_or_zero(size, previous)[:, None, None]
-            direction += scaled
-        return step
+            previous, size = size, float(np.vdot(residual, scaled))
+            direction = add_multiple(scaled, size / previous, direction)
+        return step.astype(np.float64)
+
+    def _patience(self, distance: float) -> float:
+        """Ever finer nearer the optimum, but no finer than it takes to arrive."""
+        return min(max(math.sqrt(distance), self.tolerance / (distance or 1), 0.001), 0.5)
 
 
 def inner(left: Floats, right: Floats) -> Floats:

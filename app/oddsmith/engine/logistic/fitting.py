@@ -22,6 +22,10 @@ from oddsmith.engine.resampling import Round, Split
 from oddsmith.engine.terms import Terms
 
 
+_EASING = 1, 0.1, 0.01, 0.001
+_ROUGHLY = 0.03
+
+
 @dataclass(frozen=True)
 class Fit:
     """`weights` are (terms, classes): the intercept, then each family's terms in `term_order`."""
@@ -132,7 +136,12 @@ class _Team:
         if self.last is not None:
             return self.last.weights, self.last.hessians
         if len(self.members) == 1:
-            return self._frequencies(shape), None
+            weights = self._frequencies(shape)
+            # Under a faint penalty, Newton's first steps on many words overshoot wildly. Easing it in is quicker.
+            for l2 in () if can_factor(weights.size, objective.l2) else _EASING:
+                if l2 > 2 * objective.l2:
+                    weights = minimise(replace(objective, l2=l2), weights, None, _ROUGHLY).weights
+            return weights, None
         whole = self._objective([self.base], objective.l2)
         weights = minimise(whole, self._frequencies(shape), None, np.sqrt(tolerance)).weights
         shares = (

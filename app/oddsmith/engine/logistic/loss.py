@@ -6,23 +6,27 @@ classes): how much a row of that cell and class counts in that fit, which is 0 i
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.logistic.design import Design
 
-_HESSIAN_TILE_CELLS = 1 << 19
-
 
 def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[Floats, Floats]:
     logits, counts = _logits(weights, design), _row_weights(shares, design)
     if weights.shape[2] == 1:
         signs = 1.0 - 2 * design.labels
-        against = logits[:, 0] * signs
+        against = logits[:, 0]
+        against *= signs
         odds = np.exp(-np.abs(against))
-        losses = np.log1p(odds) + np.maximum(against, 0)
-        residuals = (np.where(against > 0, 1, odds) / (1 + odds) * signs * counts)[:, None]
+        totals = odds + 1
+        losses = np.log(totals)
+        losses += np.maximum(against, 0)
+        # The chance of the wrong class is odds / totals, or 1 / totals where that class is ahead.
+        residuals = np.maximum(odds, against > 0, out=odds)[:, None]
+        residuals[:, 0] *= counts * signs / totals
     else:
         rows = np.arange(len(design.labels))
         logits -= logits.max(axis=1, keepdims=True)
@@ -31,7 +35,7 @@ def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[
         losses = np.log(totals) - logits[:, design.labels, rows]
         residuals *= (counts / totals)[:, None]
         residuals[:, design.labels, rows] -= counts
-    return np.einsum("fr,fr->f", losses, counts), _summed(residuals, design)
+    return np.vecdot(losses, counts), _summed(residuals, design)
 
 
 @dataclass(frozen=True)
@@ -58,27 +62,24 @@ def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
 def hessian(weights: Floats, shares: Floats, stride: int, design: Design) -> Floats:
     """(fits, terms x outputs, terms x outputs), estimated from every `stride`th row."""
     fits, terms, outputs = weights.shape
-    total = np.zeros((fits, terms, outputs, terms, outputs))
-    step = max(_HESSIAN_TILE_CELLS // (terms * outputs), 256) * stride
-    for start in range(0, len(design.labels), step):
-        tile = design.rows(slice(start, start + step, stride))
-        rows, bend = tile.filled(), curvature(weights, shares, tile)
-        for own, chances, counts, variances in zip(
-            total, bend.probabilities, bend.counts, bend.variances(), strict=True
-        ):
-            # A matrix times its own transpose takes BLAS half the work of any other product.
-            if outputs > 1:
-                spread = (rows[:, None] * (chances * np.sqrt(counts))).reshape(terms * outputs, -1)
-                across = (spread @ spread.T).reshape(own.shape)
-                across[:, range(outputs), :, range(outputs)] = 0
-                own -= across
-            for output in range(outputs):
-                scaled = rows * np.sqrt(variances[output])
-                own[:, output, :, output] += scaled @ scaled.T
+    sample, total = design.sampled(stride), np.zeros((fits, terms, outputs, terms, outputs))
+    bend = curvature(weights, shares, sample)
+    for own, chances, counts, variances in zip(
+        total, bend.probabilities, bend.counts, bend.variances(), strict=True
+    ):
+        if outputs == 1:
+            own[:, 0, :, 0] = sample.gram(variances[0])
+        # Each p(1 - p) is the sum of p x q over the other classes, so their pairs make the whole matrix.
+        for first, second in combinations(range(outputs), 2):
+            block = sample.gram(chances[first] * chances[second] * counts)
+            own[:, first, :, second] = own[:, second, :, first] = -block
+            own[:, first, :, first] += block
+            own[:, second, :, second] += block
     return total.reshape(fits, terms * outputs, -1) * stride
 
 
 def hessian_times(direction: Floats, design: Design, bend: Curvature) -> Floats:
+    design = design.with_values(design.sparse.data.astype(direction.dtype, copy=False))
     change = _logits(direction, design)
     if direction.shape[2] == 1:
         return _summed(change * bend.variances(), design)
@@ -89,7 +90,8 @@ def hessian_times(direction: Floats, design: Design, bend: Curvature) -> Floats:
 
 
 def hessian_diagonal(design: Design, bend: Curvature) -> Floats:
-    return _summed(bend.variances(), design.squared())
+    """(fits, terms, 1): its mean over the outputs."""
+    return _summed(bend.variances().mean(axis=1, keepdims=True), design.squared())
 
 
 def _logits(weights: Floats, design: Design) -> Floats:

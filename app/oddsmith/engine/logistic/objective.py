@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
 from oddsmith.engine.logistic import loss
 from oddsmith.engine.logistic.design import Design
 from oddsmith.engine.partitions import Partitions
@@ -58,19 +58,20 @@ class Objective:
         return total
 
     def hessian_operator(self, weights: Floats) -> tuple[Callable[[Floats], Floats], Floats]:
-        """Products with the Hessian, and its diagonal, for when there are too many weights to hold it."""
+        """Products with the Hessian, for when it is too large to hold, and the loss's part of its diagonal.
+
+        A product has the precision of the direction that it is given.
+        """
         bends = self.design.map(partial(loss.curvature, self.on_design(weights), self.shares)).keep(
             resident=True
         )
 
         def times(direction: Floats) -> Floats:
-            product = _sum(self.design.map(partial(loss.hessian_times, self.on_design(direction)), bends))
-            return self._with_penalty(product, direction)
+            step = partial(loss.hessian_times, self.on_design(direction).astype(direction.dtype, copy=False))
+            return self._with_penalty(_sum(self.design.map(step, bends)), direction)
 
         squared = [None if basis is None else basis.power(2) for basis in self._transposed]
-        diagonal = self._mapped(_sum(self.design.map(loss.hessian_diagonal, bends)), squared)
-        diagonal[:, 1:] += self.l2
-        return times, diagonal
+        return times, self._mapped(_sum(self.design.map(loss.hessian_diagonal, bends)), squared)
 
     def used(self, terms: int) -> Bools:
         """(fits, terms): the columns that each fit really has."""
@@ -84,7 +85,9 @@ class Objective:
 
     def _with_penalty(self, on_design: Floats, weights: Floats) -> Floats:
         own = self._mapped(on_design, self._transposed)
-        own[:, 1:] += self.l2 * weights[:, 1:]
+        intercepts = own[:, 0].copy()
+        own = add_multiple(own.astype(weights.dtype, order="C", copy=False), self.l2, weights)
+        own[:, 0] = intercepts
         return own
 
     @staticmethod

@@ -1,10 +1,11 @@
 """Newton's method with a line search. Several fits advance in step, so that one pass serves them all."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
 from oddsmith.engine.logistic.directions import ConjugateGradients, Directions, Factored, can_factor, inner
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, unheard
@@ -28,6 +29,19 @@ class Solution:
     hessians: Floats | None
 
 
+class _Point(NamedTuple):
+    """Where the fits that are still under way stand."""
+
+    fits: Ints
+    weights: Floats
+    values: Floats
+    gradient: Floats
+
+    def only(self, which: Bools) -> "_Point":
+        """A copy."""
+        return _Point(self.fits[which], self.weights[which], self.values[which], self.gradient[which])
+
+
 def minimise(
     objective: Objective,
     start: Floats,
@@ -36,46 +50,61 @@ def minimise(
     progress: Progress = unheard,
 ) -> Solution:
     """`start` and `hessians` from a nearby problem save passes, and do not move the optimum."""
-    weights, last_steps = start.copy(), np.zeros_like(start)
     factored = (
         Factored(objective, hessians, start.shape[2]) if can_factor(start[0].size, objective.l2) else None
     )
     directions: Directions = factored or ConjugateGradients(objective, tolerance)
-    values, gradient = objective.evaluate(weights)
-    converged, active = np.zeros(len(start), bool), np.arange(len(start))
-    for _ in range(MOST_STEPS):
-        steps = last_steps[active] = directions(active, weights[active], gradient[active], values[active])
-        decrements = -inner(steps, gradient[active])
-        done = _is_optimal(decrements, gradient[active], values[active], tolerance)
-        progress(_share_done(decrements, values[active], tolerance))
-        # This close, a Newton step is sure to help, and needs no pass to check it.
-        weights[active[done]] += steps[done]
-        values[active[done]] -= decrements[done] / 2
-        converged[active[done]] = True
-
-        pending, steps, decrements = active[~done], steps[~done], decrements[~done]
-        active = pending
-        for halvings in range(_MOST_HALVINGS):
-            if not len(pending):
+    found, last_steps = np.empty_like(start), np.zeros_like(start)
+    losses, converged = np.empty(len(start)), np.zeros(len(start), bool)
+    point = _Point(np.arange(len(start)), start, *objective.evaluate(start))
+    for steps_left in reversed(range(MOST_STEPS)):
+        steps = directions(point.fits, point.weights, point.gradient, point.values)
+        decrements = -inner(steps, point.gradient)
+        progress(_share_done(decrements, point.values, tolerance))
+        done = _is_optimal(decrements, point.gradient, point.values, tolerance)
+        point, stuck = _line_search(objective, point, steps, decrements, ~done)
+        if (leaving := done | stuck | (steps_left == 0)).any():
+            fits = point.fits[leaving]
+            # This close, a Newton step is sure to help, and needs no pass to check it.
+            found[fits] = point.weights[leaving] + steps[leaving] * done[leaving, None, None]
+            losses[fits] = (point.values - done * decrements / 2)[leaving]
+            converged[fits], last_steps[fits] = done[leaving], steps[leaving]
+            if leaving.all():
                 break
-            trial = weights[pending] + steps / 2**halvings
-            found, slopes = objective.only(pending).evaluate(trial)
-            better = found <= values[pending] * (1 + _ROUNDING) - 1e-4 * decrements / 2**halvings
-            moved = pending[better]
-            weights[moved], values[moved], gradient[moved] = trial[better], found[better], slopes[better]
-            pending, steps, decrements = pending[~better], steps[~better], decrements[~better]
-        active = np.setdiff1d(active, pending)
-        if not len(active):
-            break
+            point = point.only(~leaving)
     kept = None if factored is None else np.array(factored.hessians)
-    return Solution(weights, values - objective.penalty(weights), converged, last_steps, kept)
+    return Solution(found, losses - objective.penalty(found), converged, last_steps, kept)
+
+
+def _line_search(
+    objective: Objective, point: _Point, steps: Floats, decrements: Floats, moving: Bools
+) -> tuple[_Point, Bools]:
+    """Halves each moving fit's step until it delivers some of its promise. Also gives those that never do."""
+    for halvings in range(_MOST_HALVINGS):
+        if not moving.any():
+            break
+        which = slice(None) if moving.all() else moving
+        length, fits = 0.5**halvings, point.fits[which]
+        weights = add_multiple(point.weights[which].copy(), length, steps[which])
+        trial = _Point(fits, weights, *objective.only(fits).evaluate(weights))
+        better = trial.values <= (point.values * (1 + _ROUNDING) - 1e-4 * length * decrements)[which]
+        if len(fits) == len(moving) and better.all():
+            return trial, ~better
+        accepted = np.flatnonzero(moving)[better]
+        point, moving = point.only(np.ones_like(moving)), moving.copy()
+        for own, new in zip(point, trial, strict=True):
+            own[accepted] = new[better]
+        moving[accepted] = False
+    return point, moving
 
 
 def _is_optimal(decrements: Floats, gradient: Floats, values: Floats, tolerance: float) -> Bools:
     # The floor lets separable data stop, and the cap keeps rare levels exact among millions of rows.
     scale = np.clip(values, 1, 1e4)
     # A decrement from a stale or truncated solve can be too small; the gradient cannot.
-    is_flat = np.abs(gradient).max(axis=(1, 2)) <= 100 * np.sqrt(tolerance) * np.maximum(values, 1)
+    is_flat = np.maximum(gradient.max(axis=(1, 2)), -gradient.min(axis=(1, 2))) <= 100 * np.sqrt(
+        tolerance
+    ) * np.maximum(values, 1)
     optimal: Bools = (decrements <= tolerance * scale) & is_flat
     return optimal
 

@@ -12,13 +12,32 @@ RESIDUE = 1e-9
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
+Kind: TypeAlias = Literal["index", "count", "weight", "value", "spread", "bound"]
+# Wide enough for any real model, and narrow enough that sums and products of them stay finite.
+RANGES: dict[Kind, tuple[float, float]] = {
+    "index": (0, 2**31),
+    "count": (0, 1e50),
+    "weight": (-1e100, 1e100),
+    "value": (-1e305, 1e305),
+    "spread": (0, 1e305),
+    "bound": (-np.inf, np.inf),
+}
 
-class NeverLearnedError(ValueError):
-    """Rows were to be taken out of statistics that do not hold them. `term` is the column or word."""
+
+class RemovalError(ValueError):
+    """Rows could not be taken out of statistics. `term` is the column or word at fault."""
 
     def __init__(self, term: int) -> None:
         super().__init__(term)
         self.term = term
+
+
+class NeverLearnedError(RemovalError):
+    """The statistics do not hold those rows."""
+
+
+class DrownedError(RemovalError):
+    """The rows were so extreme that the others' share of the statistics was lost in rounding."""
 
 
 class Statistic(Protocol):
@@ -29,10 +48,8 @@ class Statistic(Protocol):
 
 
 class ArrayReader(Protocol):
-    def __call__(
-        self, name: str, shape: tuple[int | None, ...], kind: Literal["real", "count", "index", "any"]
-    ) -> NDArray[Any]:
-        """A saved array, checked: reals are finite, counts and indices not negative. None is any length."""
+    def __call__(self, name: str, shape: tuple[int | None, ...], kind: Kind) -> NDArray[Any]:
+        """A saved array, checked against its shape, in which None is any length, and its kind's range."""
 
 
 Mergeable = TypeVar("Mergeable", bound=Statistic)

@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from oddsmith.engine.arrays import CACHE_CELLS, Bools, Floats, Ints, divide_or_zero
-from oddsmith.engine.statistics.base import ArrayReader, Arrays, NeverLearnedError, less
+from oddsmith.engine.statistics.base import ArrayReader, Arrays, DrownedError, NeverLearnedError, less
 from oddsmith.engine.statistics.grouping import Grouping
 
 _EMPTY = {"count": 0, "missing": 0, "mean": 0, "deviation": 0, "low": np.inf, "high": -np.inf}
 
-# A difference of squares keeps half the digits, so a deviation this far below its source is noise.
-_LOST_IN_ROUNDING = 1e-6
+# A difference of squares keeps half the digits: below this share of the deviation, too few are left.
+_TOO_FAINT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,29 @@ class Moments:
     def remove(self, other: Self) -> Self:
         """Undoes `merge`. The range cannot be undone, and stays unless no spread is left."""
         rest, variance_share = self._subtract(other)
-        slack = _LOST_IN_ROUNDING * self.deviation + 4 * np.spacing(np.abs(self.mean))
-        emptied = rest.count == 0
+        growth = np.maximum(divide_or_zero(self.count, rest.count), 1)
+        mean_noise = growth * (1e-13 * self.deviation + 8 * np.spacing(np.abs(self.mean)))
+        share_noise = growth * 4 * mean_noise / np.maximum(self.deviation, mean_noise)
+        slack = 1e-6 * self.deviation + mean_noise
+        mean_is_off = (rest.mean < self.low - slack) | (rest.mean > self.high + slack)
         impossible = (
             (np.minimum(rest.count, rest.missing) < 0)
             | (other.low < self.low - slack)
             | (other.high > self.high + slack)
-            | (variance_share < -_LOST_IN_ROUNDING)
-            | np.where(emptied, np.abs(other.mean - self.mean) > slack, False)
-            | ~emptied & ((rest.mean < self.low - slack) | (rest.mean > self.high + slack))
+            | (variance_share < -1e-6 - share_noise)
+            | np.where(rest.count == 0, np.abs(other.mean - self.mean) > slack, mean_is_off)
         )
         if impossible.any():
             raise NeverLearnedError(int(np.argmax(impossible.any(axis=1))))
-        return rest._snapped((rest.deviation <= slack) & (other.count > 0), slack)
+        rest = rest._snapped((variance_share <= share_noise) & (other.count > 0), mean_noise)
+        overall, source = rest.pooled(), (self.deviation * (other.count > 0) * (rest.count > 0)).max(axis=1)
+        faint = _TOO_FAINT * source[:, None]
+        # A constant is believed if it is a value that was seen, or if it stands well clear of the noise.
+        is_end = ((overall.mean == self.low) | (overall.mean == self.high)).any(axis=1, keepdims=True)
+        is_constant = ~overall.varies & (is_end | (np.abs(overall.mean) > faint) | (overall.count <= 1))
+        if (drowned := (overall.deviation < faint) & ~is_constant).any():
+            raise DrownedError(int(drowned.argmax()))
+        return rest
 
     def remove_loosely(self, other: Self) -> Self:
         """Like `remove`, for rows that need not match any learned row, as long as there are enough."""
@@ -116,10 +126,10 @@ class Moments:
         return cls(
             read("count", shape, "count"),
             read("missing", shape, "count"),
-            read("mean", shape, "real"),
-            read("deviation", shape, "count"),
-            read("low", shape, "any"),
-            read("high", shape, "any"),
+            read("mean", shape, "value"),
+            read("deviation", shape, "spread"),
+            read("low", shape, "bound"),
+            read("high", shape, "bound"),
         )
 
     def _subtract(self, other: Self) -> tuple[Self, Floats]:

@@ -1,0 +1,91 @@
+"""Applying a classifier to a stored dataset, which is read by the classifier's own schema."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.blocks import Layout
+from oddsmith.classifier.doubts import FAULTS, ZERO_LIKELIHOOD, Check, checks
+from oddsmith.classifier.fitting import Estimator
+from oddsmith.classifier.matching import absent_features, match_keys
+from oddsmith.classifier.partitions import Table
+from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.targets import read_labels
+from oddsmith.classifier.trained import Classifier
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.data import Inputs, fingerprints
+from oddsmith.engine.progress import Progress, unheard
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.schema import Column
+
+# A warning's code and column, to the number of rows that deserve it.
+Doubts: TypeAlias = Counter[tuple[str, str | None]]
+
+_MOST_WARNINGS = 30
+
+
+class Scoring:
+    """Iterating gives each partition's (classes, rows) log-posteriors. After that, `warnings` is complete."""
+
+    def __init__(self, classifier: Classifier, table: Table, progress: Progress = unheard) -> None:
+        self._classifier, self._table, self._progress = classifier, table, progress
+        stored = {column.name: column for column in table.columns}
+        match = match_keys(stored, classifier.columns, "The dataset")
+        self._absent = absent_features(classifier, match, "The dataset")
+        self._doubts: Doubts = Counter()
+        sources = {name: stored[key] for name, key in match.keys.items()}
+        read = partial(_read, classifier.learned.layout, sources)
+        self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
+
+    def __iter__(self) -> Iterator[Floats]:
+        step, sizes = (
+            partial(_score, self._classifier.estimator, checks(self._classifier)),
+            self._table.partition_sizes,
+        )
+        for done, (log_posteriors, doubts) in enumerate(self._inputs.map(step, list(sizes)), 1):
+            self._doubts.update(doubts)
+            self._progress(done / len(sizes))
+            yield log_posteriors
+
+    @property
+    def warnings(self) -> list[Notice]:
+        total, warnings = sum(self._table.partition_sizes), list(self._absent)
+        for (code, name), count in (+self._doubts).most_common(_MOST_WARNINGS):
+            fault = (
+                "no class can produce the row" if name is None else f"column {quoted(name)} {FAULTS[code]}"
+            )
+            warnings.append(Notice(code, f"In {count:,} of {total:,} rows, {fault}.", name))
+        return warnings
+
+    def labelled_fingerprints(self) -> Ints:
+        """A hash of each row's features and label."""
+        classifier = self._classifier
+        labels = read_labels(self._table, classifier.target.name, classifier.classes, classifier.target, None)
+        prints: Ints = np.concatenate(list(self._inputs.map(fingerprints, list(self._table.partition_sizes))))
+        return prints + labels.codes
+
+
+def _read(layout: Layout, sources: dict[str, Column], arrays: Sequence[pa.Array], first_row: int) -> Inputs:
+    found: dict[str, Any] = dict(zip(sources, zip(sources.values(), arrays, strict=False), strict=False))
+    nothing = pa.nulls(len(arrays[0]), pa.float64())
+    data = []
+    for reader in layout.readers:
+        pairs = (
+            found.get(column.name) or (Column(column.name, "number"), nothing) for column in reader.columns
+        )
+        stored, own = zip(*pairs, strict=True)
+        data.append(reader.from_arrays(stored, own, first_row))
+    return layout.spread(data)
+
+
+def _score(estimator: Estimator, tests: Sequence[Check], inputs: Inputs, rows: int) -> tuple[Floats, Doubts]:
+    log_posteriors, impossible = estimator.posterior.of(estimator.model.score(inputs, rows))
+    doubts: Doubts = Counter({(ZERO_LIKELIHOOD.code, None): int(impossible.sum())})
+    for check in tests:
+        counts = np.count_nonzero(check.doubtful(inputs), axis=1).tolist()
+        doubts.update({(check.code, name): count for name, count in zip(check.names, counts, strict=True)})
+    return log_posteriors, doubts
