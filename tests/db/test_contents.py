@@ -84,3 +84,9 @@ def test_only_an_idle_draft_is_swept(database, monkeypatch):
     assert owners_after_sweeping(database) == {"active"}
     with pytest.raises(ConflictError):
         keep(database, idle)
+
+
+def test_content_outlasts_a_checkpoint(database):
+    keep(database, draft(database, data=DATA))
+    database.checkpoint()
+    assert read_sections(database, "mine", ["data"]) == [DATA]

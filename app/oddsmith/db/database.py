@@ -21,7 +21,7 @@ PATIENCE_SECONDS = 60
 """How long to wait for a lock or a connection."""
 
 _PAGE_BYTES = 2**14  # content reads at half the speed from smaller pages, and larger ones slow each commit
-_LOG_BYTES = 48 * 2**20
+_LOG_BYTES = 256 * 2**20  # past this a writer stops to checkpoint, which is otherwise done in the background
 _BINARY_FORMAT = 1
 
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
@@ -60,6 +60,10 @@ class Database(ABC):
         """Announces other processes' writes to `changes`, until told to stop."""
 
     @abstractmethod
+    def checkpoint(self) -> None:
+        """Moves what has been committed from the log to its place, while readers and writers go on."""
+
+    @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
 
 
@@ -83,6 +87,10 @@ class Sqlite(Database):
                 if version != seen:
                     seen = version
                     self.changes.announce()
+
+    def checkpoint(self) -> None:
+        with self.read() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:
@@ -141,6 +149,9 @@ class Postgres(Database):
                     for _ in driver.notifies(timeout=0.25):
                         self.changes.announce()
             connection.invalidate()
+
+    def checkpoint(self) -> None:
+        """Postgres has a process of its own for that."""
 
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:

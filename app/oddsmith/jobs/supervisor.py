@@ -35,6 +35,7 @@ class Supervisor:
         with ExitStack() as threads:
             threads.enter_context(repeating(lambda _: queue.recover_abandoned(self.database)))
             threads.enter_context(repeating(partial(contents.sweep, self.database)))
+            threads.enter_context(repeating(lambda _: self.database.checkpoint()))
             for _ in range(workers):
                 threads.enter_context(repeating(self._employ))
             yield
