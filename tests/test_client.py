@@ -57,7 +57,7 @@ def test_it_uploads_trains_predicts_and_cross_validates(service, package):
     messages = shipped("examples") / "messages.csv"
     made = run_script("generated.py", service, messages, PYTHONPATH=str(package.parent))
     assert made["dataset"]["row_count"] == 400
-    assert made["model"]["classes"] == ["ham", "spam"]
+    assert made["model"]["classes"] == made["copy"]["classes"] == ["ham", "spam"]
     expected = service.post(f"/models/{made['model']['id']}/predict", rows=[{"text": "You have won a prize"}])
     assert made["from_rows"] == expected
     assert made["from_tensor"]["outputs"][0]["data"] == ["spam"]

@@ -8,7 +8,7 @@ from oddsmith_client import Client
 from oddsmith_client.api.datasets import upload_dataset
 from oddsmith_client.api.evaluations import cross_validate, get_roc
 from oddsmith_client.api.inference_protocol import infer
-from oddsmith_client.api.models import get_model, train_model
+from oddsmith_client.api.models import export_model, get_model, import_model, train_model
 from oddsmith_client.api.predictions import predict
 from oddsmith_client.models import (
     CrossValidationRequest,
@@ -37,6 +37,7 @@ def work(client, file):
     return {
         "dataset": dataset,
         "model": model,
+        "copy": import_model.sync(client=client, body=export_model.sync(model.id, client=client)),
         "from_rows": predict.sync(model.id, client=client, body=PredictRequest(rows=rows)),
         "from_tensor": infer.sync(model.id, client=client, body=InferenceRequest(inputs=[tensor])),
         "evaluation": evaluation,

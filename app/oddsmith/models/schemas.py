@@ -3,7 +3,7 @@
 from collections.abc import Sized
 from typing import Annotated, Any, Self
 
-from pydantic import Field, TypeAdapter, WithJsonSchema, model_validator
+from pydantic import ConfigDict, Field, TypeAdapter, WithJsonSchema, model_validator
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.families import FamilyName
@@ -51,6 +51,9 @@ class UpdateOrder(Request):
 
 
 class ImportOptions(Request):
+    # The query also holds `wait`, and the route itself refuses what is not known.
+    model_config = ConfigDict(extra="ignore")
+
     name: Name | None = None
     """Using a name again makes its next version."""
     promote: bool = True

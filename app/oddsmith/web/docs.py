@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
@@ -25,6 +26,7 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
         _, found = models_json_schema(modes, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
         _list_constants(document["components"])
+        _restore_examples(app, document["paths"])
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
@@ -42,6 +44,14 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
 
     app.add_route("/docs", docs, include_in_schema=False)
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+def _restore_examples(app: FastAPI, paths: dict[str, Any]) -> None:
+    """FastAPI drops every null, even from an example, and an exported model's checksum covers them."""
+    for route in app.routes:
+        if isinstance(route, APIRoute) and (body := (route.openapi_extra or {}).get("requestBody")):
+            for method in route.methods or ():
+                paths[route.path_format][method.lower()]["requestBody"] = body
 
 
 def _list_constants(node: object) -> None:
