@@ -15,8 +15,8 @@ JSON_LENGTH = "Inference-Header-Content-Length"
 LEAST_COMPRESSED_BYTES = 500
 
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
-# All up to the next NaN that is outside a string. It never backtracks, even if a string is left open.
-_UP_TO_NAN = re.compile(rb'((?:[^"N]++|"(?:[^"\\]++|\\.)*+"?|N(?!aN))*+)(NaN)?', re.DOTALL)
+# All up to the next NaN outside a string, and from there to the next string. It never backtracks.
+_UP_TO_NAN = re.compile(rb'((?:[^"N]++|"(?:[^"\\]++|\\.)*+"?|N(?!aN))*+)((?:NaN[^"]*+)?)', re.DOTALL)
 _REFUSED = re.compile(r"q=0(\.0*)?")
 
 
@@ -50,7 +50,7 @@ def _with_null_for_nan(text: bytes) -> bytes:
     """Triton's client writes a bare NaN, which is not JSON."""
     if b"NaN" not in text:
         return text
-    return _UP_TO_NAN.sub(lambda found: found[1] + b"null" if found[2] else found[1], text)
+    return _UP_TO_NAN.sub(lambda found: found[1] + found[2].replace(b"NaN", b"null"), text)
 
 
 def _decompressed(body: bytes, coding: str) -> bytes:
