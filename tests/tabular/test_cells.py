@@ -164,3 +164,30 @@ def test_a_cell_means_the_same_alone_as_in_its_file(cells, delimiter, missing):
         return level and level_key(column, level)
 
     assert list(map(meaning, cells)) == list(map(meaning, table.cells("x")))
+
+
+def test_booleans_stand_for_numbers_only_where_all_were_0_or_1():
+    flag, count = read_column([0, 1, 1]).column("x"), read_column([0, 1, 2]).column("x")
+    assert [read_number(flag, cell) for cell in (True, False, "TRUE", " false")] == [1, 0, 1, 0]
+    assert read_level(flag, True) == "1"
+    with pytest.raises(CellError, match="not a number"):
+        read_number(count, True)
+
+
+def test_an_infinity_is_missing_only_where_the_upload_warned_so():
+    assert math.isnan(read_number(read_column([1, 2, "-Inf"]).column("x"), "inf"))
+    with pytest.raises(CellError, match="not finite"):
+        read_number(NUMBER, "inf")
+
+
+@pytest.mark.parametrize(
+    ("written", "moment"),
+    [
+        ("2024/01/31 5:30:12 PM GMT+1", "2024-01-31T16:30:12"),
+        ("Wed Jan 31 2024 10:00:00 GMT+0530 (India Standard Time)", "2024-01-31T04:30:00"),
+        ("31JAN2024:10:00:00", "2024-01-31T10:00:00"),
+        ("1/31/2024 5 pm MST", "2024-02-01"),
+    ],
+)
+def test_times_as_forms_browsers_and_sas_write_them(written, moment):
+    assert read_level(DATE, written) == moment

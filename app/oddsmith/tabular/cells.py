@@ -10,6 +10,7 @@ from oddsmith.errors import listed, quoted
 from oddsmith.tabular.dates import date_label, parse_date, serial_date
 from oddsmith.tabular.numbers import (
     BLANKS,
+    INFINITIES,
     PERCENT_OR_CURRENCY,
     is_code,
     is_too_long,
@@ -34,6 +35,7 @@ __all__ = [
 ]
 
 _EPOCH = datetime(1970, 1, 1)
+_BOOLEANS = {"false": 0.0, "true": 1.0}
 _LARGEST = sys.float_info.max
 
 
@@ -47,8 +49,8 @@ def read_number(column: Column, cell: object) -> float:
         moment = read_date(column, cell)
         return math.nan if moment is None else (moment - _EPOCH).total_seconds()
     if isinstance(cell, bool):
-        raise CellError(f"{str(cell).lower()} is not a number. Send a number, or null if it is unknown.")
-    if isinstance(cell, (float, int)) and -_LARGEST <= cell <= _LARGEST:
+        value = _written_number(column, str(cell).lower())
+    elif isinstance(cell, (float, int)) and -_LARGEST <= cell <= _LARGEST:
         value = float(cell)
     elif isinstance(cell, str):
         value = _written_number(column, cell.strip(PADDING))
@@ -187,8 +189,14 @@ def _written_number(column: Column, text: str) -> float:
         and text.removeprefix("-").replace(".", "", 1).isdigit()
     ):
         return float(text)
-    if fold(text) in BLANKS:
+    key = fold(text)
+    # An upload warns that it took infinities for missing. A row to predict has had no such warning.
+    if key in INFINITIES and INFINITIES.isdisjoint(map(fold, column.blanks)):
+        raise CellError(f"{quoted(text)} is not finite. Send a finite number, or null if it is unknown.")
+    if key in BLANKS:
         return math.nan
+    if column.takes_booleans and key in _BOOLEANS:
+        return _BOOLEANS[key]
     written = parse_number(text)
     if written is None:
         raise CellError(f"{quoted(text)} is not a number. Send a number, or null if it is unknown.")

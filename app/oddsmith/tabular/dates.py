@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from oddsmith.tabular.numbers import ASCII_FORMS
 
-LONGEST_DATE = 64
+LONGEST_DATE = 80
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch.
 _MONTH_NAMES = (
@@ -25,17 +25,30 @@ _MONTH_NAMES = (
     "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
 )
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
+_ZONES = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "bst": 1,
+    "cet": 1,
+    "cest": 2,
+    "eet": 2,
+    "eest": 3,
+    "jst": 9,
+    "aest": 10,
+} | {"aedt": 11, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _NAME = r"(?P<month>[^\W\d_]{3,10})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _CLOCK = (
-    r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
-    rf" ?(?P<half>[ap]\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)})?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
+    r"(?P<hour>\d\d?)"
+    r"(?:[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?|(?= ?[ap]\.?m))"
+    rf" ?(?P<half>[ap]\.?m\.?)? ?(?P<zone>{'|'.join(_ZONES)})?"
+    r"(?:(?P<east>[+-]\d\d?)(?::?(?P<east_minutes>\d\d))?(?: \([\w ]+\))?)?"
 )
-_TIME = rf"(?:(?:t|,? +(?:at )?){_CLOCK})?"
+_TIME = rf"(?:(?:[t:]|,? +(?:at )?){_CLOCK})?"
 _SPELLINGS = [
     re.compile(_WEEKDAY + spelling)
     for spelling in (
@@ -88,7 +101,7 @@ def parse_date(text: str) -> WrittenDate | None:
         day_first = month_first = _moment(parts, parts["day"], parts["month"])
     if day_first is None and month_first is None:
         return None
-    return WrittenDate(day_first, month_first, zoned=bool(parts["zone"] or parts["offset"]))
+    return WrittenDate(day_first, month_first, zoned=bool(parts["zone"] or parts["east"]))
 
 
 def _moment(parts: dict[str, str], day: str, month: str) -> datetime | None:
@@ -106,16 +119,15 @@ def _clock(parts: dict[str, str]) -> time:
     if parts["half"] and hour <= 12:
         hour = hour % 12 + (12 if parts["half"].startswith("p") else 0)
     return time(
-        hour, int(parts["minute"]), int(parts["second"] or 0), int(parts["fraction"][:6].ljust(6, "0"))
+        hour, int(parts["minute"] or 0), int(parts["second"] or 0), int(parts["fraction"][:6].ljust(6, "0"))
     )
 
 
 def _offset(parts: dict[str, str]) -> timedelta:
-    written = parts["offset"].replace(":", "")
-    if not written:
+    if not parts["east"]:
         return timedelta(hours=_ZONES.get(parts["zone"], 0))
-    size = timedelta(hours=int(written[1:3]), minutes=int(written[3:] or 0))
-    return -size if written.startswith("-") else size
+    size = timedelta(hours=int(parts["east"][1:]), minutes=int(parts["east_minutes"] or 0))
+    return -size if parts["east"].startswith("-") else size
 
 
 def serial_date(days: float) -> datetime | None:

@@ -5,11 +5,12 @@ import re
 from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.dates import serial_date
 from oddsmith.tabular.habits import Habits, Mark
-from oddsmith.tabular.numbers import ERROR_CELLS
+from oddsmith.tabular.numbers import ERROR_CELLS, INFINITIES
 from oddsmith.tabular.schema import Column, ColumnType, fold
 from oddsmith.tabular.survey import Convention, Evidence, Example, Survey
 
 _FEW = 0.2
+_ERRORS = ERROR_CELLS | INFINITIES
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datum|fecha|dob|born|joined|created|updated)(?![a-z]))|[a-z]Date$|_(at|on)$"
 )
@@ -23,7 +24,7 @@ def about_numbers(column: Column, survey: Survey, habits: Habits) -> list[Notice
         role = "the decimal mark" if column.decimal in example else "a thousands separator"
         complaint = f"the mark in {quoted(example)} was read as {role}. If not, upload with decimal={other}"
         warnings.append(_notice("ambiguous_numbers", column, complaint))
-    elif column.decimal == "," and survey.has_marks and habits.decimal != Mark(","):
+    elif column.decimal == "," and survey.has_marks and habits.decimal != Mark(",") and not column.unit:
         complaint = "a comma was read as a decimal mark, and a point as a thousands separator. "
         warnings.append(_notice("ambiguous_numbers", column, complaint + _retype(column, "category")))
     if _DATE_NAME.search(column.name) and serial_date(survey.sums[column.decimal] / max(survey.values, 1)):
@@ -53,11 +54,22 @@ def about_dates(column: Column, survey: Survey) -> list[Notice]:
 
 
 def _error_cells(column: Column, survey: Survey) -> list[Notice]:
-    errors = {text: count for text, count in survey.blanks.items() if fold(text) in ERROR_CELLS}
+    errors = {text: count for text, count in survey.blanks.items() if fold(text) in _ERRORS}
     if not errors:
         return []
     complaint = (
         f"errors or infinities ({listed(errors)}) were read as missing, {sum(errors.values()):,} in all"
+    )
+    return [_notice("error_cells", column, complaint)]
+
+
+def errors_among_words(column: Column, survey: Survey) -> list[Notice]:
+    errors = [text for text in survey.blanks if fold(text) in ERROR_CELLS or fold(text) == "#n/a"]
+    if not errors:
+        return []
+    complaint = (
+        f"a spreadsheet's errors ({listed(errors)}) were kept as written. "
+        f"If they mean unknown, upload with missing={quoted(errors[0])}"
     )
     return [_notice("error_cells", column, complaint)]
 

@@ -44,9 +44,7 @@ class FirstPass:
             for block in blocks:
                 self._add(block)
                 after_block()
-        last_rows, below = footer.judge(self._surveys)
-        if last_rows:
-            self._add(last_rows)
+        below = footer.judge(self._surveys, self._add)
         return self._findings(source.warnings + below)
 
     def _add(self, block: Block) -> None:

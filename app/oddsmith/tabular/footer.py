@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -14,90 +15,162 @@ from oddsmith.tabular.numbers import parse_number
 from oddsmith.tabular.schema import PADDING, fold
 from oddsmith.tabular.survey import Survey
 
+Row = dict[int, str]
+"""The filled cells, by column."""
+
 _MOST_ROWS = 10
+_FEWEST_SUMMED = 3
+_LONGEST_LABEL = 40
 _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|sum|totale|totaal|totaux|summe|gesamt\w*|suma|итог\w*|合计|合計|总计)\b.{0,20}"
 )
+_STATISTIC = re.compile(
+    r"(average|avg|mean|median|count|min(imum)?|max(imum)?|std ?(dev)?|mittelwert|moyenne|promedio)[.:]?"
+)
+_SUBTOTAL = re.compile(r"(?:(?P<group>.+) |sub-?)?total:?", re.IGNORECASE)
 
 
 class Footer:
     """Holds back the last rows that look like a footer, until the rows above can tell if they are."""
 
     def __init__(self) -> None:
-        self._held: Block = []
+        self._held: list[Block] = []
 
     def above(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        last: deque[Block] = deque()
         for block in blocks:
-            if self._held and len(self._held[0]):
-                block = [pa.concat_arrays(pair) for pair in zip(self._held, block, strict=True)]
-            end = length = len(block[0])
-            while end > max(length - _MOST_ROWS, 0) and _looks_apart(_row(block, end - 1)):
-                end -= 1
-            self._held = [cells.slice(end) for cells in block] if end < length else []
-            if end:
-                yield [cells.slice(0, end) for cells in block] if end < length else block
+            last.append(block)
+            while sum(len(each[0]) for each in last) - len(last[0][0]) > _MOST_ROWS:
+                yield last.popleft()
+        if not last:
+            return
+        block = last[0] if len(last) == 1 else [pa.concat_arrays(parts) for parts in zip(*last, strict=True)]
+        end = _footer_start(block)
+        self._held = [[cells.slice(at, 1) for cells in block] for at in range(end, len(block[0]))]
+        if end:
+            yield [cells.slice(0, end) for cells in block]
 
-    def judge(self, surveys: Sequence[Survey]) -> tuple[Block | None, list[Notice]]:
-        """The held rows that are data after all, and a warning for each that is not or may not be."""
-        warnings = []
-        kept = []
-        for index in range(len(self._held[0]) if self._held else 0):
-            row = _row(self._held, index)
-            notice = _judge_row(row, surveys) if surveys else None
+    def judge(self, surveys: Sequence[Survey], keep: Callable[[Block], None]) -> list[Notice]:
+        """Has `keep` survey each held row that is data after all. Warns of each that is not or may not be."""
+        warnings = _totals_among_rows(surveys)
+        for held in self._held:
+            below_totals = any(warning.code == "totals_row" for warning in warnings)
+            notice = _judge_row(_row(held, 0), surveys, below_totals) if surveys else None
             if notice is None or notice.code == "possible_totals_row":
-                kept.append(index)
+                keep(held)
             if notice:
                 warnings.append(notice)
-        return [cells.take(kept) for cells in self._held] if kept else None, warnings
+        return warnings
 
 
-def _row(block: Block, index: int) -> dict[int, str]:
-    """The filled cells, by column."""
+def _row(block: Block, index: int) -> Row:
     cells = ((cells[index].as_py() or "").strip(PADDING) for cells in block)
     return {position: cell for position, cell in enumerate(cells) if cell}
 
 
-def _looks_apart(row: dict[int, str]) -> bool:
-    return len(row) == 1 or _totals_label(row) is not None
+def _footer_start(block: Block) -> int:
+    end = length = len(block[0])
+    while end > max(length - _MOST_ROWS, 0) and _looks_apart(_row(block, end - 1)):
+        end -= 1
+    return end - (end > 1 and _may_be_sums(_row(block, end - 1), _row(block, end - 2)))
 
 
-def _totals_label(row: dict[int, str]) -> int | None:
-    labels = (position for position, cell in row.items() if len(cell) < 40 and _TOTAL.fullmatch(fold(cell)))
-    return next(labels, None)
+def _looks_apart(row: Row) -> bool:
+    return len(row) == 1 or _label(row, _TOTAL) is not None or _label(row, _STATISTIC) is not None
 
 
-def _judge_row(row: dict[int, str], surveys: Sequence[Survey]) -> Notice | None:
-    position = _totals_label(row)
-    if position is not None and len(row) > 1:
-        label = row[position]
-        if label in surveys[position].tally.counts:
-            return None
-        if any(_is_sum(cell, surveys[place]) for place, cell in row.items()):
-            return Notice("totals_row", f"The row {quoted(label)} sums the rows above it, and was left out.")
-        message = (
-            f"The row {quoted(label)} near the end looks like a totals row, but does not sum the rows above, "
-            "so it was kept. If it is not data, remove it from the file."
-        )
-        return Notice("possible_totals_row", message)
-    position, cell = next(iter(row.items()))
-    if _is_footnote(cell, position, surveys):
-        return Notice("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
-    return None
-
-
-def _is_sum(cell: str, survey: Survey) -> bool:
-    number = parse_number(cell)
-    if number is None or survey.numbers.readable < 2:
+def _may_be_sums(row: Row, above: Row) -> bool:
+    """Bare numbers that leave a gap, or of which each outgrows the one above."""
+    if not all(map(parse_number, row.values())):
         return False
-    return any(
-        total and math.isclose(number.preferring(mark), total, rel_tol=2e-3)
-        for mark, total in survey.sums.items()
+    return any(place not in row for place in above) or all(
+        _size(cell) > _size(above.get(place, "")) for place, cell in row.items()
     )
+
+
+def _size(cell: str) -> float:
+    number = parse_number(cell)
+    return abs(number.preferring(".")) if number else 0.0
+
+
+def _label(row: Row, words: re.Pattern[str]) -> int | None:
+    short = ((place, cell) for place, cell in row.items() if len(cell) < _LONGEST_LABEL)
+    return next((place for place, cell in short if words.fullmatch(fold(cell))), None)
+
+
+def _judge_row(row: Row, surveys: Sequence[Survey], below_totals: bool) -> Notice | None:
+    if not any(map(is_word, row.values())):
+        return _judge_bare_numbers(row, surveys)
+    if len(row) == 1:
+        ((place, cell),) = row.items()
+        note = Notice("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
+        return note if _is_footnote(cell, place, surveys) else None
+    total = _label(row, _TOTAL)
+    labelled = _label(row, _STATISTIC) if total is None else total
+    if labelled is None or row[labelled] in surveys[labelled].tally.counts:
+        return None
+    name = f"The row {quoted(row[labelled])}"
+    if total is None:
+        is_mean = fold(row[labelled]).startswith(("av", "mean")) and _matches(row, surveys, as_means=True)
+        return _left_out(name) if below_totals or is_mean else None
+    if _matches(row, surveys):
+        return _left_out(name)
+    return _kept(f"{name} near the end looks like a totals row, but does not sum the rows above")
+
+
+def _judge_bare_numbers(row: Row, surveys: Sequence[Survey]) -> Notice | None:
+    """With no label to go by, a row is left out only if it also lacks a cell that all the others have."""
+    sums = [place for place in _matches(row, surveys) if _size(row[place]) > 1]
+    rows = max(survey.filled for survey in surveys)
+    if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:
+        return None
+    has_gap = any(survey.filled == rows and place not in row for place, survey in enumerate(surveys))
+    name = f"The row with {quoted(row[sums[0]])} near the end"
+    if has_gap and len(sums) > 1:
+        return _left_out(name)
+    return _kept(f"{name} sums the rows above, but is not labelled as their total") if rows > 4 else None
+
+
+def _totals_among_rows(surveys: Sequence[Survey]) -> list[Notice]:
+    """A pivot table has "North Total" below its rows for "North", and a report may begin with its total."""
+    if not any(survey.values == survey.numbers.readable > 0 for survey in surveys):
+        return []
+    for survey in surveys:
+        counts = survey.tally.counts
+        for level, count in counts.items():
+            match = len(level) < _LONGEST_LABEL and _SUBTOTAL.fullmatch(level)
+            if match and (match["group"] in counts if match["group"] else 2 * count < survey.filled):
+                return [_kept(f"A row labelled {quoted(level)} stands among the others, and may sum some")]
+    return []
+
+
+def _left_out(name: str) -> Notice:
+    return Notice("totals_row", f"{name} sums up the rows above it, and was left out.")
+
+
+def _kept(doubt: str) -> Notice:
+    return Notice("possible_totals_row", f"{doubt}. It was kept. If it is not data, remove it from the file.")
+
+
+def _matches(row: Row, surveys: Sequence[Survey], *, as_means: bool = False) -> list[int]:
+    """The columns in which the row has the sum, or the mean, of the cells above."""
+
+    def fits(cell: str, survey: Survey) -> bool:
+        number, count = parse_number(cell), survey.numbers.readable
+        if number is None or count < 2:
+            return False
+        factor = count if as_means else 1
+        return any(
+            total and math.isclose(number.preferring(mark) * factor, total, rel_tol=2e-3)
+            for mark, total in survey.sums.items()
+        )
+
+    return [place for place, cell in row.items() if fits(cell, surveys[place])]
 
 
 def _is_footnote(cell: str, position: int, surveys: Sequence[Survey]) -> bool:
     used = [place for place, survey in enumerate(surveys) if survey.filled]
-    if len(used) < 2 or position > used[0] or not is_word(cell):
+    if len(used) < 2 or position > used[0]:
         return False
     survey = surveys[position]
     if survey.numbers.readable + survey.dates.readable == survey.values:

@@ -9,14 +9,39 @@ from oddsmith.tabular.schema import DecimalMark
 LONGEST_NUMBER = 400
 LARGEST_EXACT = 2**53
 
+INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+# As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
 ERROR_CELLS = frozenset(
     {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#error"}
-    | {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
+    | {"#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!"}
+    | {"#¡ref!", "#¡num!", "#¿nombre?", "#n/d", "#valore!", "#rif!", "#nome?", "#valor!", "#núm!"}
+    | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
+    | {"#" * width for width in range(3, 21)}
 )
 # Folded spellings that mean "unknown" among numbers or dates, and stand for themselves anywhere else.
-BLANKS = ERROR_CELLS | frozenset(
-    {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none"}
-    | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+BLANKS = (
+    ERROR_CELLS
+    | INFINITIES
+    | frozenset(
+        {
+            "",
+            "na",
+            "n/a",
+            "n.a.",
+            "n.a",
+            "#n/a",
+            "#na",
+            "<na>",
+            "nan",
+            "-nan",
+            "nat",
+            "null",
+            "(null)",
+            "none",
+        }
+        | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+        | {"0000-00-00", "0000-00-00 00:00:00"}
+    )
 )
 
 # Not NFKC, which would turn 10² into 102.
@@ -32,10 +57,12 @@ CURRENCY = r"(?:US|[ACRS]|HK|NZ)?\$|[€£¥₹₩₽₺₪₫₱฿¢]|USD|EUR|
 MEASURE = r"[mkµ]?g|lbs?|oz|[mck]?m|mi|ft|in|m[lL]|[lL]|m?s|sec|min|h|km/h|mph|kWh?|m²|mmHg|bpm|kr|zł|Kč"
 PERCENT_OR_CURRENCY = re.compile(f"%|{CURRENCY}")
 _WRITTEN = re.compile(
-    rf"(?P<before>[(+-]?) ?(?P<currency>{CURRENCY})? ?(?P<sign>[(+-]?)"
+    rf"(?P<before>[(+-]?) ?(?P<currency>{CURRENCY})? *+(?P<sign>[(+-]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?"
     rf"(?: ?(?P<symbol>[%‰]|°[CF]?|{CURRENCY})| (?P<measure>{MEASURE}))?(?P<after>[)-]?)"
 )
+# A spreadsheet's accounting format shows zero as a dash.
+_NO_MONEY = re.compile(rf"({CURRENCY}) *-|- +({CURRENCY})")
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 _SIGNS = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}
 _CODE = re.compile(r"0[0-9]|\+[0-9]{10,}$")
@@ -78,9 +105,11 @@ def parse_number(text: str) -> WrittenNumber | None:
     """Reads a trimmed cell such as "-1.5e3", "1.234,50 €", "($12)" or "45%", which is 45."""
     if len(text) > LONGEST_NUMBER:
         return None
-    match = _WRITTEN.fullmatch(text if text.isascii() else text.translate(ASCII_FORMS))
+    text = text if text.isascii() else text.translate(ASCII_FORMS)
+    match = _WRITTEN.fullmatch(text)
     if match is None:
-        return None
+        zero = _NO_MONEY.fullmatch(text)
+        return WrittenNumber(0.0, 0.0, zero[1] or zero[2], "0") if zero else None
     before, currency, sign, digits, exponent, symbol, measure, after = match.groups("")
     factor = _SIGNS.get(before + sign + after)
     if factor is None or (currency and (symbol or measure)):

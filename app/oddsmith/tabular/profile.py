@@ -49,7 +49,7 @@ class Profiler:
                 # Measurements seldom repeat either, but they are not codes.
                 identifier = profile.identifier and _is_id_name(name)
                 profile = replace(profile, mostly_numbers=True, identifier=identifier)
-            columns.append(replace(summary.column, profile=profile))
+            columns.append(replace(summary.column, profile=profile, takes_booleans=bool(profile.binary)))
         return columns
 
 

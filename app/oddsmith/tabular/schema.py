@@ -10,7 +10,7 @@ DecimalMark = Literal[".", ","]
 
 # Unicode's white space, and the invisible characters that exports and web pages leave around a value.
 PADDING = (
-    " \t\n\r\v\f\0\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    " \t\n\r\v\f\0\x1a\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
 
@@ -67,6 +67,8 @@ class Column:
     blanks: tuple[str, ...] = ()
     """The spellings, such as "" and "NA", that were read as missing among numbers or dates."""
     profile: Profile | None = None
+    takes_booleans: bool = False
+    """Its only numbers were 0 and 1, so false and true may stand for them."""
 
 
 def fold(text: str, *, keep_case: bool = False) -> str:

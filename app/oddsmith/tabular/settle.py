@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from oddsmith.errors import Notice
-from oddsmith.tabular.doubts import about_dates, about_numbers, why_not_values
+from oddsmith.tabular.doubts import about_dates, about_numbers, errors_among_words, why_not_values
 from oddsmith.tabular.formats.source import Source
 from oddsmith.tabular.habits import Habits, Mark, find_habits
 from oddsmith.tabular.levels import is_text, merge_levels, numerals
+from oddsmith.tabular.numbers import INFINITIES
 from oddsmith.tabular.options import ReadOptions
-from oddsmith.tabular.schema import Column, ColumnType
+from oddsmith.tabular.schema import Column, ColumnType, fold
 from oddsmith.tabular.survey import Survey
 
 _MOST_BLANKS = 20
@@ -49,12 +50,13 @@ def settle(
         kind = _word_type(survey) if declared == "string" else declared or _type(column, survey)
         column = replace(column, type=kind)
         if kind in ("number", "date"):
-            blanks = sorted(survey.blanks)[:_MOST_BLANKS] + ([""] if survey.filled < row_count else [])
+            blanks = sorted(survey.blanks, key=lambda blank: (fold(blank) not in INFINITIES, blank))
+            blanks = blanks[:_MOST_BLANKS] + ([""] if survey.filled < row_count else [])
             guessed = decimal.guessed if kind == "number" else order.guessed
             column = replace(column, blanks=tuple(blanks), guessed=guessed)
             settled.append(_value_column(position, column, survey, habits))
         else:
-            doubts = [] if declared else why_not_values(column, survey)
+            doubts = [] if declared else why_not_values(column, survey) + errors_among_words(column, survey)
             settled.append(_word_column(position, column, survey, doubts))
     return settled
 

@@ -155,3 +155,63 @@ def test_one_foreign_byte_does_not_spoil_utf8():
 )
 def test_unusable_files(file, options, named):
     assert named in refusal(file, **options)
+
+
+@pytest.mark.parametrize("blocks", ["one", "tiny"])
+@pytest.mark.parametrize(
+    ("footer", "row_count", "codes"),
+    [
+        (",15,150\n", 5, ["totals_row"]),
+        ("Total,15,150\nAverage,3,30\nMax,5,50\n", 5, ["totals_row"] * 3),
+        ("Mean,3,30\n", 5, ["totals_row"]),
+        (",6,60\nTotal,21,210\n", 6, ["totals_row"]),
+        (",15,\n", 6, ["possible_totals_row"]),
+        ("a Total,15,150\nb,1,1\n", 7, ["possible_totals_row"]),
+        (",15,7\n", 6, []),
+        ("Max,5,50\n", 6, []),
+    ],
+)
+def test_rows_that_sum_up_the_others(request, blocks, footer, row_count, codes):
+    if blocks == "tiny":
+        request.getfixturevalue("tiny_blocks")
+    table = read("name,w,h\n" + "".join(f"a,{row},{row}0\n" for row in range(1, 6)) + footer)
+    assert (table.summary.row_count, table.codes) == (row_count, codes)
+
+
+def test_the_last_row_of_a_truth_table_is_no_total():
+    table = read("p,q,y\n0,0,no\n0,0,no\n0,0,no\n0,1,no\n1,0,no\n1,1,\n")
+    assert (table.summary.row_count, table.codes) == (6, [])
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        " name | w | h\n------+---+--\n a | 1.5 | 2\n b | 3 | 4\n(2 rows)\n",
+        "+---+---+---+\n| name | w | h |\n+---+---+---+\n| a | 1.5 | 2 |\n| b | 3 | 4 |\n+---+---+---+\n",
+        ",w,h\n,mean,mean\nname,,\n" + BODY,
+        "name,Sizes,\n,w,h\n" + BODY,
+        "name,w,\n,Open-Ended Response,h\n" + BODY,
+        "\ufeffname,w,h\na,1.5,2\n\ufeffname,w,h\nb,3,4\n",
+        CLEAN + "\x1a",
+    ],
+)
+def test_what_programs_write_around_a_table(file):
+    assert read(file).rows == ROWS
+
+
+def test_weka_quotes_only_some_cells():
+    table = read("n,said\n1,'well, it\\'s me'\n2,no\n3,yes\n")
+    assert table.cells("said") == ["well, it's me", "no", "yes"]
+
+
+@pytest.mark.parametrize(
+    ("file", "codes"),
+    [
+        ("a~b\n1~x\n2~y\n", ["one_column"]),
+        ('"a,b"\n"1,x"\n"2,y"\n', ["one_column"]),
+        ("name      age\nAnn Lee    23\nBo Di Cy   45\n", ["one_column"]),
+        ("time\n10:30\n11:45\n", []),
+    ],
+)
+def test_one_column_that_looks_like_several_is_pointed_out(file, codes):
+    assert read(file).codes == codes

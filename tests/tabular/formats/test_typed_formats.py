@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -43,6 +43,7 @@ def test_nested_json_is_flattened():
         ('[{"a": 1},\n{"a": 2}', "line 2"),
         ('{"a": 1}\n{"a": 2,}', "comma"),
         ('[{"a": 1, "a": 2}]', "twice"),
+        ('{"a": 1}\n{"b": {"a": 1, "a": 2}}', "twice"),
         ('[{"a": "\\ud800"}]', "half of a character"),
         ('{"a": [1, 2]}', "records"),
         ("[1, 2]", "not an object"),
@@ -179,3 +180,22 @@ def test_libsvm_as_scikit_learn_writes_it(zero_based):
 @pytest.mark.parametrize("row", ["1 1:x", "1 2:1 2:3", "1,2 1:1"])
 def test_a_bad_libsvm_row_names_its_line(row):
     assert "line 2" in refusal(f"1 1:1\n{row}\n")
+
+
+def test_numbers_shown_with_leading_zeros_are_codes():
+    def pad(sheet):
+        for row in (2, 3):
+            sheet.cell(row, 2).number_format = "00000"
+            sheet.cell(row, 3).number_format = r"000\-00\-0000"
+            sheet.cell(row, 4).number_format = "0.00"
+
+    rows = [[None, "zip", "ssn", "n"], [None, 501, 12345678, 5], [None, 10001, 1234567890, 6]]
+    assert read(workbook(pad, data=rows)).rows == [
+        {"zip": "00501", "ssn": "012-34-5678", "n": 5},
+        {"zip": "10001", "ssn": "1234-56-7890", "n": 6},
+    ]
+
+
+def test_a_duration_counts_hours_as_its_sheet_does():
+    rows = [["n", "took"], [1, timedelta(hours=30, seconds=5)], [2, timedelta(minutes=3)]]
+    assert read(workbook(data=rows)).cells("took") == ["30:00:05", "0:03:00"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO
 
-from oddsmith.errors import InvalidInputError
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.delimited_body import Body
 from oddsmith.tabular.formats.dialect import find_dialect, named_delimiter
 from oddsmith.tabular.formats.grid import data_rows, open_grid, rename, usual_width
@@ -19,6 +19,7 @@ _SAMPLE_BYTES = 2**16
 _SAMPLE_CELLS = 200_000
 _ENOUGH_ROWS = 30
 _MOST_BLANK_ROWS = 10_000
+_SEPARATOR = re.compile(r"[,;|\t~^:\x01\x1f]|  +")
 _SEP_LINE = re.compile(rb'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t ]*[\r\n]+', re.IGNORECASE)
 
 
@@ -48,6 +49,8 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
     read_as = {"format": "csv", "delimiter": delimiter, "quote": dialect.quote}
     source, first = open_grid(rows, [record.line for record in head.records], options, dict(read_as))
     header = list(source.names)
+    if len(header) == 1:
+        _doubt_one_column(source, rows)
     _name_row_labels(source, rows[first:], head)
     rename(source, rows[first:], options)
     limits.check_shape(0, len(source.names))
@@ -121,6 +124,22 @@ def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
         if len(names) == len(first_data) and any(map(is_value, first_data)):
             tidied[marked - 1] = names
     return tidied
+
+
+def _doubt_one_column(source: Source, rows: list[list[str]]) -> None:
+    """Rows that all hold some sign equally often were probably meant to be split at it."""
+    cells = [row[0].strip() for row in rows if extent(row)]
+    found = _SEPARATOR.search(cells[0])
+    if not found or is_value(cells[0]):
+        return
+    if found[0].startswith(" "):
+        is_table = all("  " in cell for cell in cells)
+        remedy = "If they are columns lined up with spaces, save the file with commas or tabs"
+    else:
+        is_table = len({cell.count(found[0]) for cell in cells}) == 1
+        remedy = f"To split them, upload with delimiter={quoted(found[0])} and no quotes around whole lines"
+    if is_table:
+        source.warn_once("one_column", f"Lines such as {quoted(cells[0])} were read as one cell. {remedy}.")
 
 
 def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None:

@@ -23,7 +23,8 @@ _NAMED = {
 }
 _TRIAL_ROWS = 100
 _MISSPLIT = re.compile(r"""[\t;|,]|^ ?"|" ?$|^\d+ +-?\d+$|\d\.? {2,}-?\d""")
-_SINGLE_QUOTED = re.compile(r"(?:^|[,;\t|]) ?'[^'\r\n]*'(?=[,;\t|\r\n])", re.MULTILINE)
+_SINGLE_QUOTED = re.compile(r"(?:^|[,;\t|]) ?'((?:[^'\\\r\n]|\\.|'')*+)'(?=[,;\t|\r\n])", re.MULTILINE)
+_SINGLE_OPENING = re.compile(r"(?:^|,)'", re.MULTILINE)
 
 
 def named_delimiter(name: str) -> str:
@@ -45,7 +46,12 @@ def find_dialect(text: str, delimiter: str | None, *, last: bool) -> Dialect:
 
 def _uses_single_quotes(text: str) -> bool:
     head = text[:4096]
-    return '"' not in head and len(_SINGLE_QUOTED.findall(head)) >= 0.8 * max(len(head.splitlines()), 2)
+    cells = [] if '"' in head else _SINGLE_QUOTED.findall(head)
+    if len(cells) >= 0.8 * max(len(head.splitlines()), 2):
+        return True
+    # Weka quotes only the cells that need it.
+    between_commas = set(head).isdisjoint(";\t|") and len(_SINGLE_OPENING.findall(head)) == len(cells)
+    return between_commas and any("," in cell for cell in cells)
 
 
 def _refined(text: str, dialect: Dialect) -> Dialect:

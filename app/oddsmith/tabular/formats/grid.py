@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.arrays import is_blank
+from oddsmith.tabular.arrays import is_blank, trimmed
 from oddsmith.tabular.formats.layout import find_layout
-from oddsmith.tabular.formats.sample import Row, extent
+from oddsmith.tabular.formats.sample import Row, extent, is_word
 from oddsmith.tabular.formats.source import Block, ReadAs, Source
 from oddsmith.tabular.options import ReadOptions, invalid_option
+from oddsmith.tabular.schema import PADDING
 
 
 def open_grid(
@@ -40,7 +41,7 @@ def open_grid(
             )
             source.warnings.append(Notice("no_header", message))
     else:
-        source.names = list(rows[top])
+        source.names = _names(rows, top, layout.data)
         for place in filter(lambda place: extent(rows[place]), range(top + 1, layout.data)):
             message = (
                 f"Line {lines[place]} ({quoted(_shown(rows[place]))}) looks like units or a second header, "
@@ -48,6 +49,17 @@ def open_grid(
             )
             source.warnings.append(Notice("rows_skipped", message))
     return source, layout.data
+
+
+def _names(rows: Sequence[Row], header: int, data: int) -> list[str]:
+    """A header of several rows may name a column in only one of them."""
+    names = list(rows[header])
+    above = [row for row in rows[max(header - 1, 0) : header] if sum(map(bool, row)) > 1]
+    for row in (*rows[header + 1 : data], *above):
+        for place, cell in enumerate(row[: len(names)]):
+            if not names[place].strip(PADDING) and is_word(cell.strip(PADDING)):
+                names[place] = cell
+    return names
 
 
 def rename(source: Source, rows: Sequence[Row], options: ReadOptions) -> None:
@@ -99,7 +111,8 @@ def _all_columns(block: Block, wanted: Sequence[str | None]) -> pa.Array | None:
     """The rows in which each cell is the wanted one, or blank where none is; None if there are none."""
     rows = None
     for cells, cell in zip(block, wanted, strict=False):
-        matching = pc.equal(cells, cell).fill_null(False) if cell else is_blank(cells)
+        # Trimmed, because each of the joined files may begin with a byte order mark.
+        matching = pc.equal(trimmed(cells), cell.strip(PADDING)).fill_null(False) if cell else is_blank(cells)
         rows = matching if rows is None else pc.and_(rows, matching)
         if not rows.true_count:
             return None

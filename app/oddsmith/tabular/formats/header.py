@@ -29,7 +29,7 @@ def _has_odd_names(sample: Sample, at: int, *, words_agree: bool) -> bool:
     values, words = list(filter(is_value, cells)), list(filter(is_word, cells))
     if len(set(values)) < len(values):
         return False
-    if len(words) > 1:
+    if len(words) > 1 or _is_above_an_index(sample, at):
         return True
     if sample.recurs(at):
         return False
@@ -39,6 +39,12 @@ def _has_odd_names(sample: Sample, at: int, *, words_agree: bool) -> bool:
         return sample.typed == [0] and sample.rows[at + 1][0] in ("0", "1")
     below = [sample.typed_cells(other) for other in range(at + 1, min(at + 20, len(sample.rows)))]
     return _counts_up(values) and _is_unlike(values, below)
+
+
+def _is_above_an_index(sample: Sample, at: int) -> bool:
+    first, *others = sample.rows[at]
+    index = [row[0] for row in sample.rows[at + 1 :]]
+    return not first and all(map(is_word, others)) and index[0] in ("0", "1") and _counts_up(index)
 
 
 def _is_unlike(values: list[str], below: list[list[str]]) -> bool:

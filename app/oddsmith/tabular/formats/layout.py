@@ -41,7 +41,8 @@ def _find(sample: Sample, options: ReadOptions) -> Layout:
     if sample.typed and not sample.is_data(top):
         data = next(filter(sample.is_data, range(top + 1, last + 1)), top + 1)
         header = top if placed else _best_header(sample, top, data)
-        return Layout(header, _below_header(sample, header, data))
+        below = _below_header(sample, header, data)
+        return Layout(header, below + (below > top + 1 and _names_the_index(sample, header, below)))
     if options.header or is_header(sample, top, likely=options.columns is None):
         return Layout(top, top + 1)
     return Layout(None, top)
@@ -71,14 +72,18 @@ def _groups_names(sample: Sample, at: int) -> bool:
 def _best_header(sample: Sample, top: int, data: int) -> int:
     """The fullest of the rows above the data. Of equals the first, unless it has only groups or codes."""
 
-    def merit(at: int) -> tuple[int, bool]:
+    def merit(at: int) -> tuple[int, int, bool]:
         cells = list(filter(None, sample.rows[at]))
         codes = sum(_CODE_NAME.fullmatch(cell) is not None for cell in cells) > 0.8 * len(cells)
         # With one column of numbers, a second row of names could as well be data with one bad cell.
         makeshift = len(sample.typed) > 1 and (codes or len(set(cells)) < len(cells))
-        return sample.filled[at], not makeshift
+        return len(sample.typed_cells(at)), sample.filled[at], not makeshift
 
-    return max([top, *filter(sample.is_names, range(top + 1, data))], key=merit)
+    def is_names(at: int) -> bool:
+        below_groups = _names_gaps(sample, top, at) and not (sample.is_units(at) or sample.recurs(at))
+        return below_groups or sample.is_names(at)
+
+    return max([top, *filter(is_names, range(top + 1, data))], key=merit)
 
 
 def _below_header(sample: Sample, header: int, data: int) -> int:
@@ -86,6 +91,20 @@ def _below_header(sample: Sample, header: int, data: int) -> int:
     end = min(data, header + 1 + _MOST_ROWS_BETWEEN)
     for at in range(header + 1, end):
         words = sum(map(is_word, sample.typed_cells(at)))
-        if not (sample.is_units(at) or (words > 1 and not sample.recurs(at))):
+        second_names = (words > 1 and not sample.recurs(at)) or (words and _names_gaps(sample, header, at))
+        if not (sample.is_units(at) or second_names):
             return at
     return end
+
+
+def _names_gaps(sample: Sample, header: int, at: int) -> bool:
+    """A group's name, or a survey's question, stands over its first column only. The row below has all."""
+    pairs = list(zip(sample.rows[header], sample.rows[at], strict=True))
+    under_gaps = [cell for name, cell in pairs[1 : extent(sample.rows[at])] if not name]
+    return bool(under_gaps) and all(map(is_word, under_gaps))
+
+
+def _names_the_index(sample: Sample, header: int, at: int) -> bool:
+    """Below several rows of names, pandas gives the name of the index a row of its own."""
+    lone = at + 1 < len(sample.rows) and sample.filled[at] == 1 < sample.usual
+    return lone and not sample.rows[header][0] and is_word(sample.rows[at][0])

@@ -17,6 +17,7 @@ _JUDGED_ROWS = 20
 _NOTE = re.compile(
     r"```|[#*] |\(\d+ rows?\b|(sources?|notes?) ?:|(generated|exported) (on|at|by|from)\b|©", re.IGNORECASE
 )
+_RULE = re.compile(r"#|\+?[-=]{3,}[-=+]*")
 _UNIT = re.compile(
     r"-+|[\[(].*[\])]|[%‰]|°[CF]?|\w{1,4}/\w{1,4}[²³]?|years?|yrs?|days?|hours?|units?"
     rf"|{CURRENCY}|{MEASURE}",
@@ -33,8 +34,10 @@ def extent(row: Row) -> int:
 
 
 def is_comment(row: Row) -> bool:
+    """A comment, or a rule such as database shells draw."""
     first = row[0].lstrip()
-    return (first == "#" and len(row) == 1) or first.startswith(("```", "// ", "# ", "##"))
+    is_rule = len(row) == 1 and _RULE.fullmatch(first) is not None
+    return is_rule or first.startswith(("```", "// ", "# ", "##"))
 
 
 def is_note(cell: str) -> bool:
@@ -100,9 +103,8 @@ class Sample:
         cells = self.typed_cells(at)
         if not cells or any(map(is_value, cells)) or not all(map(_UNIT.fullmatch, others)):
             return False
-        return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in cells) >= len(cells) and not self.recurs(
-            at
-        )
+        units = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
+        return 2 * units >= len(cells) and not self.recurs(at)
 
     def _names_follow(self, at: int) -> bool:
         later = range(at + 1, min(at + _JUDGED_ROWS, len(self.rows)))

@@ -12,6 +12,7 @@ from oddsmith.tabular.dates import date_label
 from oddsmith.tabular.formats.grid import data_rows, open_grid, rename
 from oddsmith.tabular.formats.sample import SAMPLE_ROWS
 from oddsmith.tabular.formats.source import Source, in_blocks
+from oddsmith.tabular.formats.xlsx_codes import as_shown
 from oddsmith.tabular.formats.xlsx_parts import SheetFacts, damaged_workbook, inspect_sheets
 from oddsmith.tabular.numbers import number_label
 from oddsmith.tabular.options import Limits, ReadOptions, invalid_option
@@ -33,7 +34,7 @@ def read_xlsx(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
         raise damaged_workbook(error) from None
     true_numbers: set[int] = set()
     skipped = options.skip_rows or 0
-    rows = islice(_rows(sheet, true_numbers), skipped, None)
+    rows = islice(_rows(sheet, sheets[name].codes, true_numbers), skipped, None)
     head = list(islice(rows, SAMPLE_ROWS + max((sheet.start or (0, 0))[0] - skipped, 0)))
     lines = range(skipped + 1, skipped + len(head) + 1)
     source, first = open_grid(head, lines, options, {"format": "xlsx", "sheet": name})
@@ -88,23 +89,29 @@ def _notices(name: str, sheets: dict[str, SheetFacts], *, chosen: bool) -> list[
     return notices
 
 
-def _rows(sheet: CalamineSheet, true_numbers: set[int]) -> Iterator[list[str]]:
+def _rows(sheet: CalamineSheet, codes: dict[int, str], true_numbers: set[int]) -> Iterator[list[str]]:
     """The cells as text, from the sheet's first row and its first used column."""
     if sheet.start is None:
         return
+    patterns = {column - sheet.start[1]: pattern for column, pattern in codes.items()}
     for row in sheet.iter_rows():
         cells = []
         for position, cell in enumerate(row):
-            if isinstance(cell, float):
+            if not isinstance(cell, float):
+                cells.append(cell if isinstance(cell, str) else _spelled(cell))
+            elif position in patterns and cell.is_integer() and cell >= 0:
+                cells.append(as_shown(int(cell), patterns[position]))
+            else:
                 cells.append(number_label(cell))
                 if not cell.is_integer():
                     true_numbers.add(position)
-            else:
-                cells.append(cell if isinstance(cell, str) else _spelled(cell))
         yield cells
 
 
 def _spelled(cell: int | dt.date | dt.time | dt.timedelta) -> str:
     if isinstance(cell, dt.datetime):
         return date_label(cell)
+    if isinstance(cell, dt.timedelta):
+        hours, rest = divmod(abs(cell), dt.timedelta(hours=1))
+        return f"{'-' if cell.days < 0 else ''}{hours}{str(rest).removeprefix('0')}"
     return str(cell).lower() if isinstance(cell, bool) else str(cell)

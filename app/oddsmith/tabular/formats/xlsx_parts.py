@@ -7,7 +7,7 @@ import posixpath
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import IO
 from xml.etree import ElementTree
@@ -17,10 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, TooLargeError, quoted
+from oddsmith.tabular.formats.xlsx_codes import padded_columns, padded_styles
 from oddsmith.tabular.options import Limits
 
 _MOST_HELD_BYTES = 2**30
 _MOST_INDEX_BYTES = 2**24
+_STYLES = "xl/styles.xml"
 _TAG = rb"<(?:\w+:)?"
 _CELL = re.compile(_TAG + rb"""c(?:\s[^<>]*?\br\s*=\s*["']([A-Za-z]+)(\d{1,10}))?(?:[\s"'][^<>]*)?(?<!/)>""")
 _ROW = re.compile(_TAG + rb"""row\b(?:[^<>]*?\sr\s*=\s*["'](\d{1,10}))?""")
@@ -43,6 +45,8 @@ class SheetFacts:
     uncalculated: int = 0
     last_merged_row: int = 0
     """The lowest row that a cell merged across rows reaches."""
+    codes: dict[int, str] = field(default_factory=dict)
+    """The number formats that show leading zeros, by column from 0."""
 
     def check(self, name: str, limits: Limits) -> None:
         limits.check_shape(self.rows, self.columns)
@@ -77,8 +81,10 @@ def inspect_sheets(file: IO[bytes], limits: Limits) -> dict[str, SheetFacts]:
                     part.file_size, "Unpacked, a part of the workbook"
                 )
             sizes = _shared_string_sizes(archive, limits)
+            styles = _padded_styles(archive)
             return {
-                name: _inspect(archive, path, sizes, limits) for name, path in _sheet_paths(archive).items()
+                name: _inspect(archive, path, sizes, styles, limits)
+                for name, path in _sheet_paths(archive).items()
             }
     except (
         BadZipFile,
@@ -92,14 +98,21 @@ def inspect_sheets(file: IO[bytes], limits: Limits) -> dict[str, SheetFacts]:
         raise damaged_workbook(error) from None
 
 
-def _sheet_paths(archive: ZipFile) -> dict[str, str]:
-    def parse(path: str) -> ElementTree.Element:
-        with archive.open(path) as part:
-            return ElementTree.fromstring(part.read(_MOST_INDEX_BYTES))
+def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
+    with archive.open(path) as part:
+        return ElementTree.fromstring(part.read(_MOST_INDEX_BYTES))
 
-    targets = {link.get("Id"): link.get("Target", "") for link in parse("xl/_rels/workbook.xml.rels")}
+
+def _padded_styles(archive: ZipFile) -> dict[int, str]:
+    readable = _STYLES in archive.namelist() and archive.getinfo(_STYLES).file_size <= _MOST_INDEX_BYTES
+    return padded_styles(_parse(archive, _STYLES)) if readable else {}
+
+
+def _sheet_paths(archive: ZipFile) -> dict[str, str]:
+    links = _parse(archive, "xl/_rels/workbook.xml.rels")
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
     paths = {}
-    for sheet in parse("xl/workbook.xml").iterfind(".//{*}sheet"):
+    for sheet in _parse(archive, "xl/workbook.xml").iterfind(".//{*}sheet"):
         link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
         target = targets[link]
         inside = target.lstrip("/") if target.startswith(("/", "xl/")) else f"xl/{target}"
@@ -127,7 +140,9 @@ def _shared_string_sizes(archive: ZipFile, limits: Limits) -> NDArray[np.int64]:
     return np.append(np.concatenate(sizes), 0)
 
 
-def _inspect(archive: ZipFile, path: str, string_sizes: NDArray[np.int64], limits: Limits) -> SheetFacts:
+def _inspect(
+    archive: ZipFile, path: str, string_sizes: NDArray[np.int64], styles: dict[int, str], limits: Limits
+) -> SheetFacts:
     facts = SheetFacts(held_bytes=archive.getinfo(path).file_size)
     row = 0
     for piece in _pieces(archive, path, b"/row>", limits):
@@ -144,6 +159,7 @@ def _inspect(archive: ZipFile, path: str, string_sizes: NDArray[np.int64], limit
         facts.held_bytes += int(string_sizes.take(used, mode="clip").sum())
         facts.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
         facts.last_merged_row = max([facts.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
+        facts.codes |= {_column_number(at) - 1: shown for at, shown in padded_columns(piece, styles).items()}
         if b"</f>" in piece:
             facts.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
     return facts
