@@ -189,7 +189,6 @@ def test_the_last_row_of_a_truth_table_is_no_total():
         " name | w | h\n------+---+--\n a | 1.5 | 2\n b | 3 | 4\n(2 rows)\n",
         "+---+---+---+\n| name | w | h |\n+---+---+---+\n| a | 1.5 | 2 |\n| b | 3 | 4 |\n+---+---+---+\n",
         ",w,h\n,mean,mean\nname,,\n" + BODY,
-        "name,Sizes,\n,w,h\n" + BODY,
         "name,w,\n,Open-Ended Response,h\n" + BODY,
         "\ufeffname,w,h\na,1.5,2\n\ufeffname,w,h\nb,3,4\n",
         CLEAN + "\x1a",
@@ -197,6 +196,10 @@ def test_the_last_row_of_a_truth_table_is_no_total():
 )
 def test_what_programs_write_around_a_table(file):
     assert read(file).rows == ROWS
+
+
+def test_names_come_from_below_their_groups_and_from_beside_them():
+    assert read("name,Sizes,\n,width,height\n" + BODY).names == ["name", "width", "height"]
 
 
 def test_weka_quotes_only_some_cells():
