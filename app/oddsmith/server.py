@@ -30,7 +30,8 @@ from oddsmith.settings import Settings
 from oddsmith.web import health
 from oddsmith.web.docs import add_docs
 from oddsmith.web.errors import handle_errors
-from oddsmith.web.guard import SameSiteGuard, is_loopback
+from oddsmith.web.gate import Gate
+from oddsmith.web.guard import Guard, is_loopback
 from oddsmith.worker import JOB_KINDS
 
 # Routes are matched in order, and predictions are the ones in a hurry.
@@ -83,20 +84,20 @@ def create_app(settings: Settings, *, local_only: bool) -> FastAPI:
     app.state.database = database
     app.state.settings = settings
     app.state.models = ModelCache(database, settings.model_cache_bytes)
-    app.add_middleware(SameSiteGuard, local_only=local_only)
+    app.add_middleware(Gate, Guard(settings, local_only=local_only))
     handle_errors(app)
     retell_errors(app)
-    add_docs(app, read_by_hand=[PredictRequest, InferenceRequest])
+    add_docs(app, read_by_hand=[PredictRequest, InferenceRequest], has_keys=settings.has_keys)
     return app
 
 
 def serve(settings: Settings, options: Options) -> None:
     """Serves, and runs jobs, until a signal ends the process."""
-    if not (is_loopback(options.host) or options.no_auth):
+    if not (is_loopback(options.host) or settings.has_keys or options.no_auth):
         raise InvalidInputError(
             "open_to_the_network",
             f"Anyone who can reach {quoted(options.host)} could read and delete everything. "
-            "Add --no-auth if something else keeps them out.",
+            "Set ODDSMITH_API_KEYS, or add --no-auth if something else keeps them out.",
         )
     database = connect(settings.database_url)
     migrate(database)

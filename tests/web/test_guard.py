@@ -1,5 +1,7 @@
 import pytest
 
+from oddsmith.settings import Settings
+from oddsmith.web.guard import Guard
 from tests.service import problem
 
 
@@ -25,3 +27,21 @@ def test_a_foreign_page_cannot_write(api, origin):
 
 def test_our_own_pages_can_write(api):
     problem(api.http.delete("/datasets/no", headers={"origin": str(api.http.base_url).rstrip("/")}), 404)
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "site", "is_ours"),
+    [
+        (b"models.example", b"https://models.example", b"", True),
+        (b"models.example:443", b"https://Models.example", b"", True),
+        (b"127.0.0.1:8000", b"https://models.example", b"same-origin", True),
+        (b"127.0.0.1:8000", b"https://models.example", b"", False),
+        (b"models.example:8000", b"https://models.example", b"", False),
+        (b"models.example", b"http://models.example", b"cross-site", False),
+        (b"models.example", b"https://other.models.example", b"same-site", False),
+        (b"", b"null", b"", False),
+    ],
+)
+def test_our_pages_are_known_behind_a_proxy(host, origin, site, is_ours):
+    headers = {b"host": host, b"origin": origin, b"sec-fetch-site": site}
+    assert (Guard(Settings(), local_only=False).objection("POST", "/datasets", headers) is None) == is_ours

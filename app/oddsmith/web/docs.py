@@ -12,10 +12,16 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from oddsmith.web.keys import OPEN_PATHS
+
 ASSETS = "/docs/assets"
+SECURITY_SCHEMES = {
+    "bearer": {"type": "http", "scheme": "bearer", "description": "A key, if the server has any."},
+    "basic": {"type": "http", "scheme": "basic", "description": "Any user name, and a key as password."},
+}
 
 
-def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
+def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]], has_keys: bool) -> None:
     """`read_by_hand` are the bodies that routes parse themselves, and which FastAPI so never meets."""
     generate = app.openapi
 
@@ -27,6 +33,7 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
         document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
         _list_constants(document["components"])
         _restore_examples(app, document["paths"])
+        _describe_access(document, has_keys=has_keys)
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
@@ -44,6 +51,20 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]]) -> None:
 
     app.add_route("/docs", docs, include_in_schema=False)
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
+    """Keys are checked before routing, so FastAPI knows nothing of them."""
+    document["components"]["securitySchemes"] = SECURITY_SCHEMES
+    document["security"] = [{name: []} for name in SECURITY_SCHEMES] + ([] if has_keys else [{}])
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            responses = operation["responses"]
+            if OPEN_PATHS.fullmatch(path):
+                operation["security"] = []
+            else:
+                responses["401"] = responses["403"] | {"description": "The key is missing or unknown."}
+            operation["responses"] = dict(sorted(responses.items()))
 
 
 def _restore_examples(app: FastAPI, paths: dict[str, Any]) -> None:

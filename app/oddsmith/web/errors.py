@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from oddsmith.db.database import UNAVAILABLE
 from oddsmith.errors import OddsmithError, quoted
+from oddsmith.web.keys import CHALLENGES
 from oddsmith.web.problems import INTERNAL_ERROR, MEDIA_TYPE, Problem
 from oddsmith.web.validation import invalid_request
 
@@ -17,7 +18,10 @@ log = logging.getLogger(__name__)
 
 
 def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+    response = Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+    for challenge in CHALLENGES if problem.status == 401 else ():
+        response.headers.append("WWW-Authenticate", challenge)
+    return response
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -1,17 +1,44 @@
-"""Keeps other sites' pages out. Since plain `curl -d` is accepted, a browser's form would be too."""
+"""Decides who comes in: holders of keys, and never another site's page.
 
+Since plain `curl -d` is accepted a browser's form would be too, with any key that the browser remembers.
+"""
+
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.types import ASGIApp, Receive, Scope, Send
-
 from oddsmith.errors import quoted
-from oddsmith.web.errors import problem_response
+from oddsmith.settings import Settings
+from oddsmith.web.keys import Keys
 from oddsmith.web.problems import Problem
 
 READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+_DEFAULT_PORTS = {b"http": b":80", b"https": b":443"}
+
+
+class Guard:
+    """A server that is `local_only` and has no keys also refuses a foreign Host.
+
+    That stops a site which points its own name at 127.0.0.1, and so is its own origin. Keys stop it too,
+    and leave a reverse proxy free to pass on the public name.
+    """
+
+    def __init__(self, settings: Settings, *, local_only: bool) -> None:
+        self._keys = Keys.of(settings) if settings.has_keys else None
+        self._checks_host = local_only and not settings.has_keys
+
+    def objection(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Problem | None:
+        if self._checks_host and not _names_this_machine(host := headers.get(b"host", b"localhost")):
+            shown = quoted(host.decode("latin-1"))
+            advice = "Use localhost, or set ODDSMITH_API_KEYS to serve under other names."
+            return Problem.of(403, "foreign_host", f"The Host {shown} is not this machine. {advice}")
+        if b"origin" in headers and method not in READING_METHODS and not _is_from_our_page(headers):
+            shown = quoted(headers[b"origin"].decode("latin-1"))
+            advice = "Call from a server, or have your proxy pass on the Host header."
+            return Problem.of(403, "foreign_origin", f"A page from {shown} may not write here. {advice}")
+        return None if self._keys is None else self._keys.objection(path, headers.get(b"authorization"))
 
 
 def is_loopback(host: str) -> bool:
@@ -27,31 +54,11 @@ def _names_this_machine(host: bytes) -> bool:
     return False
 
 
-class SameSiteGuard:
-    """Refuses a write with a foreign Origin and, if `local_only`, any request with a foreign Host.
-
-    The second stops a site that points its own name at 127.0.0.1, and so is its own origin.
-    """
-
-    def __init__(self, app: ASGIApp, *, local_only: bool) -> None:
-        self._app = app
-        self._local_only = local_only
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        problem = self._objection(scope) if scope["type"] == "http" else None
-        await (self._app if problem is None else problem_response(problem))(scope, receive, send)
-
-    def _objection(self, scope: Scope) -> Problem | None:
-        headers = dict(scope["headers"])
-        host, origin = headers.get(b"host"), headers.get(b"origin")
-        if self._local_only and host is not None and not _names_this_machine(host):
-            shown = quoted(host.decode("latin-1"))
-            return Problem.of(403, "foreign_host", f"The Host {shown} is not this machine. Use localhost.")
-        if origin is None or scope["method"] in READING_METHODS:
-            return None
-        if host and origin.lower().partition(b"://")[2] == host.lower():
-            return None
-        shown = quoted(origin.decode("latin-1"))
-        return Problem.of(
-            403, "foreign_origin", f"A page from the Origin {shown} may not write here. Call from a server."
-        )
+def _is_from_our_page(headers: Mapping[bytes, bytes]) -> bool:
+    # A browser's own word, which no page can set, holds even where a proxy has rewritten the Host.
+    if site := headers.get(b"sec-fetch-site"):
+        return site == b"same-origin"
+    # The scheme is not compared, since a proxy may have taken https off.
+    scheme, _, authority = headers[b"origin"].lower().partition(b"://")
+    host = headers.get(b"host", b"").lower()
+    return scheme in _DEFAULT_PORTS and host in (authority, authority + _DEFAULT_PORTS[scheme])

@@ -16,7 +16,7 @@ from oddsmith.web.bodies import parse_json, read_body
 from oddsmith.web.problems import MEDIA_TYPE
 
 _MEANINGS = {
-    403: "The request comes from another site's page.",
+    403: "The key may not do this, or the request comes from another site's page.",
     404: "A reference names nothing.",
     409: "What is stored forbids it.",
     413: "The request is past a size limit.",
