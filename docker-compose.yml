@@ -1,13 +1,15 @@
 services:
   oddsmith:
     build: .
-    # No keys are asked for, so the port is published to this machine alone.
-    command: [serve, --host, 0.0.0.0, --no-auth, --demo]
+    command: [serve, --host, 0.0.0.0, --demo]
+    # Keys travel in the clear, so other machines should come through a proxy that speaks https.
     ports:
       - 127.0.0.1:8000:8000
     environment:
       ODDSMITH_DATABASE_URL: postgresql://oddsmith@postgres/oddsmith
-      PGPASSWORD: &password ${POSTGRES_PASSWORD:-oddsmith}
+      PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it to a secret, such as the output of openssl rand -hex 24}
+      ODDSMITH_API_KEYS: ${ODDSMITH_API_KEYS:?set it to a secret, such as the output of openssl rand -hex 24}
+      ODDSMITH_PREDICT_KEYS: ${ODDSMITH_PREDICT_KEYS:-}
     depends_on:
       postgres:
         condition: service_healthy
