@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from oddsmith.tabular.arrays import ARROW_TYPES, spelled
+from oddsmith.tabular.formats.source import block_rows
 from oddsmith.tabular.numbers import LARGEST_EXACT
 from oddsmith.tabular.schema import Column
 
@@ -40,14 +41,17 @@ def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> 
     yield (",".join(names.to_pylist()) + "\r\n").encode()
     # A row of one missing cell must not look like a blank line.
     missing = '""' if len(columns) == 1 else ""
+    # Spelled out, a chunk takes several times its size, so it goes by slices.
+    step = block_rows(len(columns))
     for batch in batches:
-        cells = [_csv_cells(array).fill_null(missing) for array in batch.columns]
-        lines = pc.binary_join_element_wise(*cells, ",").cast(pa.binary()).to_pylist()
-        yield b"\r\n".join([*lines, b""])
+        for start in range(0, len(batch), step):
+            cells = [_csv_cells(array).fill_null(missing) for array in batch.slice(start, step).columns]
+            lines = pc.binary_join_element_wise(*cells, ",").cast(pa.binary()).to_pylist()
+            yield b"\r\n".join([*lines, b""])
 
 
 def _csv_cells(array: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(array.type):
+    if pa.types.is_dictionary(array.type) and len(array.dictionary) <= len(array):
         return _csv_cells(array.dictionary).take(array.indices)
     if pa.types.is_floating(array.type):
         # Arrow would write the id 12345678901 as 1.2345678901e+10.

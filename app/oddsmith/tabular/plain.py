@@ -23,6 +23,8 @@ _PROBED_CELLS = 4
 class PlainNumbers(NamedTuple):
     values: pa.Array
     total: float
+    largest: float
+    """In size, whatever its sign."""
     cells: pa.Array
     mark: DecimalMark | None
     """None if no cell has one."""
@@ -36,14 +38,15 @@ class PlainNumbers(NamedTuple):
                 return row, True
         marked = pc.match_substring(self.cells, self.mark)
         proving = pc.and_not(marked, pc.match_substring_regex(self.cells, _MAYBE_GROUPED))
-        return pc.indices_nonzero(proving if proving.true_count else marked)[
-            0
-        ].as_py(), proving.true_count > 0
+        proven = proving.true_count > 0
+        return pc.index(proving if proven else marked, True).as_py(), proven
 
 
 def plain_floats(values: pa.Array) -> PlainNumbers | None:
-    total = _total(values)
-    return PlainNumbers(values, total, values, None, {}) if math.isfinite(total) else None
+    present = (values.drop_null() if values.null_count else values).to_numpy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        total, largest = float(present.sum()), float(np.abs(present).max(initial=0))
+    return PlainNumbers(values, total, largest, values, None, {}) if math.isfinite(total) else None
 
 
 def read_plain(cells: pa.Array) -> PlainNumbers | None:
@@ -79,19 +82,9 @@ def _cast(cells: pa.Array) -> PlainNumbers | None:
     plain = plain_floats(values)
     if plain is None or _has_leading_zero(cells):
         return None
-    may_be_long = np.abs(_present(values)).max(initial=0) >= 1e9
-    if may_be_long and pc.match_substring_regex(cells, _LONG_CODE).true_count:
+    if plain.largest >= 1e9 and pc.match_substring_regex(cells, _LONG_CODE).true_count:
         return None
     return plain._replace(cells=cells)
-
-
-def _present(values: pa.Array) -> NDArray[np.float64]:
-    return np.asarray((values.drop_null() if values.null_count else values).to_numpy())
-
-
-def _total(values: pa.Array) -> float:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(_present(values).sum())
 
 
 def _bytes(cells: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
@@ -108,7 +101,9 @@ def _any_holds(cells: pa.Array, mark: str) -> bool:
 
 
 def _has_leading_zero(cells: pa.Array) -> bool:
+    """Of strings that are numbers, and so not empty."""
     starts, data = _bytes(cells)
-    longer = starts[:-1][starts[1:] - starts[:-1] > 1]
-    second = data.take(longer[data.take(longer) == ord("0")] + 1)
+    zeros = np.flatnonzero(data.take(starts[:-1]) == ord("0"))
+    first = starts[zeros]
+    second = data.take(first[starts[zeros + 1] - first > 1] + 1)
     return bool(((second >= ord("0")) & (second <= ord("9"))).any())

@@ -65,7 +65,7 @@ class _Distinct:
     def add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
         self._repeats |= len(hashes) < cells
         if len(self._smallest) == self._capacity:
-            hashes = hashes[hashes <= self._smallest[-1]]
+            hashes = hashes.compress(hashes <= self._smallest[-1])
         self._waiting.append(hashes)
         if sum(map(len, self._waiting)) > self._capacity:
             self._merge()
@@ -79,9 +79,11 @@ class _Distinct:
         self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
 
     def add_bits(self, bits: NDArray[np.uint64]) -> None:
+        hashes, high = bits.copy(), np.empty_like(bits)
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(factor)
-        self.add_hashes(bits, len(bits))
+            hashes ^= np.right_shift(hashes, np.uint64(32), out=high)
+            hashes *= np.uint64(factor)
+        self.add_hashes(hashes, len(hashes))
 
     def add_strings(self, strings: pa.Array, cells: int) -> None:
         digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
@@ -123,10 +125,11 @@ class _Numbers(_Summary):
         self.distinct.add_bits(values.view(np.uint64))
         self.minimum = min(self.minimum, float(values.min()))
         self.maximum = max(self.maximum, float(values.max()))
-        self.whole = self.whole and bool((values == np.trunc(values)).all())
+        self.whole = self.whole and np.array_equal(values, np.trunc(values))
         with np.errstate(over="ignore", invalid="ignore"):
             mean = float(values.mean())
-            squares = float(np.square(values - mean).sum())
+            values -= mean
+            squares = float(np.square(values, out=values).sum())
         share, gap = len(values) / (self.count + len(values)), mean - self.mean
         self.squares += squares + gap * self.count * share * gap
         self.mean += gap * share
