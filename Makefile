@@ -6,13 +6,16 @@ RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 CLIENTS := $(VENV)/clients/.installed
 
-.PHONY: run test lint format requirements
+.PHONY: run test bench lint format requirements
 
 run: $(RUNTIME)
 	$(BIN)/oddsmith serve --demo $(ARGS)
 
 test: $(TOOLS) $(CLIENTS)
 	$(BIN)/pytest $(ARGS)
+
+bench: $(TOOLS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

@@ -4,9 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import fitting
+from benchmarks import fitting, growth, serving
 from benchmarks.harness import Bench
-from tests.service import serve
 
 BENCHMARKS = {
     each.__name__: each
@@ -19,6 +18,10 @@ BENCHMARKS = {
         fitting.leave_one_out,
         fitting.outside_scores,
         fitting.upload,
+        serving.predictions,
+        serving.small_job,
+        growth.growth,
+        growth.beyond_memory,
     )
 }
 
@@ -33,12 +36,11 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")
+    files = {"census": options.census, "articles": options.articles}
     with (
         tempfile.TemporaryDirectory() as folder,
-        serve(f"sqlite:///{folder}/bench.db", "--job-workers", "1") as api,
+        Bench(Path(folder), options.rows, options.repeats, files) as bench,
     ):
-        files = {"census": options.census, "articles": options.articles}
-        bench = Bench(api, Path(folder), options.rows, options.repeats, files)
         print("| Work | Oddsmith | Against | Ratio | Goal |\n|---|---|---|---|---|")
         for name in options.names or BENCHMARKS:
             for result in BENCHMARKS[name](bench):

@@ -59,4 +59,4 @@ def scores(rows: int) -> pd.DataFrame:
 def from_file(path: str) -> pd.DataFrame:
     """`FILE:TARGET`, where the file is a CSV."""
     file, _, target = path.rpartition(":")
-    return pd.read_csv(file, keep_default_na=False).rename(columns={target: TARGET})
+    return pd.read_csv(file, keep_default_na=False, na_values=[""]).rename(columns={target: TARGET})

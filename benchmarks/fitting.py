@@ -117,7 +117,7 @@ def scaled_and_one_hot() -> Any:
     )
 
 
-def _read(path: Path) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+def read(path: Path | str) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     frame = pd.read_parquet(path)
     labels, folds = frame.pop(TARGET), frame.pop(FOLD)
     return frame, pd.factorize(labels, sort=True)[0], folds.to_numpy()
@@ -129,7 +129,7 @@ def _ten_folds(
     path = bench.table(name)
 
     def theirs(jobs: int) -> tuple[np.ndarray, np.ndarray]:
-        frame, labels, folds = _read(path)
+        frame, labels, folds = read(path)
         return labels, cross_val_predict(
             peer, frame, labels, cv=PredefinedSplit(folds), n_jobs=jobs, method="predict_proba"
         )
@@ -152,7 +152,7 @@ def _one_fit(
     body = {"dataset": name, "target": TARGET, "algorithm": LR, "exclude": [FOLD], **recipe}
     ours, model = bench.timed(partial(bench.post, "/models", **body))
     optimum = -model["fit"]["conditional_log_likelihood"] + _our_penalty(bench, model)
-    frame, labels, _ = _read(path)
+    frame, labels, _ = read(path)
     design, timings = encoder().fit_transform(frame), []
     for solver in solvers:
         for tolerance in 10.0 ** -np.arange(3, 11):
@@ -167,7 +167,7 @@ def _one_fit(
                 pipeline = make_pipeline(encoder(), fitted)
                 timings.append(
                     (
-                        bench.timed(lambda own=pipeline: own.fit(*_read(path)[:2]), min(bench.repeats, 2))[0],
+                        bench.timed(lambda own=pipeline: own.fit(*read(path)[:2]), min(bench.repeats, 2))[0],
                         pipeline,
                     )
                 )

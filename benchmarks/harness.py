@@ -1,15 +1,17 @@
 """What every benchmark uses: a running service, tables stored on both sides, and a stopwatch."""
 
+import io
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from benchmarks import data
-from tests.service import Api
+from tests.service import serve
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,20 @@ def require_agreement(what: str, ours: float, peer: float, tolerance: float) -> 
         raise SystemExit(f"The two sides disagree on {what}: {ours!r} against {peer!r}.")
 
 
-@dataclass
-class Bench:
-    api: Api
-    folder: Path
-    rows: int
-    repeats: int
-    files: dict[str, str | None]
-    _stored: dict[str, Path] = field(default_factory=dict)
+class Bench(ExitStack):
+    def __init__(self, folder: Path, rows: int, repeats: int, files: dict[str, str | None]) -> None:
+        super().__init__()
+        self.folder, self.rows, self.repeats, self.files = folder, rows, repeats, files
+        self._stored: dict[str, Path] = {}
+        self.restart()
+
+    def restart(self, **settings: int) -> None:
+        """New processes on the same store, whose peak memory no earlier work has raised."""
+        with redirect_stdout(io.StringIO()):
+            self.close()
+        self.api = self.enter_context(
+            serve(f"sqlite:///{self.folder}/bench.db", "--job-workers", "1", **settings)
+        )
 
     def table(self, name: str) -> Path:
         """The Parquet file of a table, which the service then has under the same name."""
@@ -77,6 +85,7 @@ class Bench:
             return data.from_file(file)
         makers = {
             "numbers": lambda: data.numbers(self.rows),
+            "fewer": lambda: data.numbers(self.rows // 10),
             "scores": lambda: data.scores(10 * self.rows),
             "articles": data.articles,
             "census": data.census,

@@ -71,7 +71,7 @@ def close(expected):
 
 
 def test_every_family_is_listed():
-    assert set(get_args(FamilyName)) <= FAMILIES.keys()
+    assert set(get_args(FamilyName.__value__)) <= FAMILIES.keys()
 
 
 @every_family

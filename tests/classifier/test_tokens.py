@@ -14,8 +14,9 @@ from oddsmith.classifier.readers.tokens import tokenise
 TEXTS = st.lists(st.none() | st.text("aB_7 \n\x00.-éÉßЖ中’—\xa0😀", max_size=25), min_size=1, max_size=6)  # noqa: RUF001
 
 
-def counted(texts, unit="words", ngrams=(1, 1)):
-    tokens = tokenise(pa.array(["skipped", *texts], pa.string())[1:], unit, ngrams)
+def counted(texts, unit="words", ngrams=(1, 1), before=""):
+    """Much text `before` them makes them part of a large array."""
+    tokens = tokenise(pa.array([before, *texts], pa.string())[1:], unit, ngrams)
     terms = tokens.terms.to_pylist()
     assert len(set(terms)) == len(terms)
     counts = tokens.counted(np.arange(len(terms)), len(terms)).counts.toarray()
@@ -23,10 +24,10 @@ def counted(texts, unit="words", ngrams=(1, 1)):
 
 
 @pytest.mark.parametrize(("unit", "analyzer"), [("words", "word"), ("characters", "char")])
-@given(texts=TEXTS, ngrams=st.sampled_from([(1, 1), (1, 2), (2, 4)]))
-def test_it_finds_what_scikit_learn_finds(unit, analyzer, texts, ngrams):
+@given(texts=TEXTS, ngrams=st.sampled_from([(1, 1), (1, 2), (2, 4)]), before=st.sampled_from(["x", "x" * 5000]))
+def test_it_finds_what_scikit_learn_finds(unit, analyzer, texts, ngrams, before):
     analyse = CountVectorizer(analyzer=analyzer, ngram_range=ngrams).build_analyzer()
-    assert counted(texts, unit, ngrams) == [Counter(analyse(text or "")) for text in texts]
+    assert counted(texts, unit, ngrams, before) == [Counter(analyse(text or "")) for text in texts]
 
 
 def test_combining_marks_stay_in_their_words():

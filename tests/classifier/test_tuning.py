@@ -15,8 +15,9 @@ FRAME = mixed(rows=120, classes=2)[["size", "visits", "kind", "y"]]
 
 def test_it_bins_a_number_whose_effect_is_not_a_line():
     x = np.random.default_rng(0).uniform(0, 4, 1200)
-    model = train({"x": x, "y": x.astype(int) % 2}, "auto")
+    model = train({"x": x, "noise": x[::-1], "y": x.astype(int) % 2}, "auto")
     assert model.features[0].family == "binned"
+    assert "1 of 2 numbers in 10 bins" in {each.features for each in model.candidates}
     assert posteriors(model, {"x": [0.5, 1.5, 2.5, 3.5]})[:, 1] == approx([0, 1, 0, 1], abs=0.05)
 
 
@@ -37,7 +38,9 @@ def test_the_chosen_candidate_has_the_least_loss_and_what_is_given_binds():
     model = train(FRAME, "auto", l2=7, families={"size": "gaussian"}, calibration="none")
     best, *others = model.candidates
     assert best.chosen
-    assert best.log_loss == min(each.log_loss for each in model.candidates)
+    assert best.log_loss + best.standard_error == min(
+        each.log_loss + each.standard_error for each in model.candidates
+    )
     assert {each.l2 for each in model.candidates} == {7, None}
     assert len({each.alpha for each in others}) > 2
     assert model.features[0].family == "gaussian"

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, field_validator
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.options import Options, optional
 from oddsmith.classifier.readers.base import Reader
@@ -28,6 +29,9 @@ from oddsmith.tabular.schema import Column
 Families: TypeAlias = tuple[Family[Any, Any], ...]
 # How a model weighs a missing cell: Naive Bayes skips it or counts it; a regression has an indicator.
 Gaps: TypeAlias = Literal["skip", "level", "indicator"]
+
+TokenUnit = TypeAliasType("TokenUnit", Unit)
+WordWeighting = TypeAliasType("WordWeighting", Weighting)
 
 LONGEST_NGRAM = 8
 _TEXT_OPTIONS = ("tokens", "ngrams", "weighting", "min_count")
@@ -115,11 +119,11 @@ class _BagOptions(_FamilyOptions):
 
     on_text: ClassVar[type[WordFamily]]
 
-    tokens: Unit | None = optional('Text: "words" (the default) or "characters".')
+    tokens: TokenUnit | None = optional('Text: "words" (the default) or "characters".')
     ngrams: tuple[StrictInt, StrictInt] | None = optional(
         "Text: the shortest and longest run of tokens. Default [1, 1]."
     )
-    weighting: Weighting | None = optional('Text: "counts" (the default), "binary" or "tfidf".')
+    weighting: WordWeighting | None = optional('Text: "counts" (the default), "binary" or "tfidf".')
     min_count: StrictInt | None = optional(
         "Text: the fewest rows that a word must be in. Default 1.", ge=1, le=2**31
     )
@@ -209,7 +213,9 @@ class MultinomialFamily(_BagOptions):
         return _with_absence(Counts(len(reader.columns)), reader, gaps)
 
 
-FamilyName: TypeAlias = Literal["gaussian", "poisson", "bernoulli", "categorical", "binned", "multinomial"]
+FamilyName = TypeAliasType(
+    "FamilyName", Literal["gaussian", "poisson", "bernoulli", "categorical", "binned", "multinomial"]
+)
 FamilyOptions: TypeAlias = Annotated[
     GaussianFamily | PoissonFamily | BernoulliFamily | CategoricalFamily | BinnedFamily | MultinomialFamily,
     Field(discriminator="family"),

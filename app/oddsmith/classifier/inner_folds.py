@@ -44,6 +44,7 @@ def _all_folds(task: Task, repeats: int) -> list[Round]:
 class OutOfFold:
     """(classes, rows) log-posteriors, and each row's label and weight."""
 
+    rows: Ints
     log_posteriors: Floats
     labels: Ints
     weights: Floats
@@ -55,21 +56,19 @@ class OutOfFold:
         labels = examples.labels[tested.rows]
         weights = np.ones(len(labels)) if examples.weights is None else examples.weights[tested.rows]
         trained = np.array([estimator.model.class_weights > 0 for estimator in estimators])
-        return cls(tested.log_posteriors, labels, weights).where(trained[tested.splits, labels])
+        return cls(tested.rows, tested.log_posteriors, labels, weights).where(
+            trained[tested.splits, labels] & (weights > 0)
+        )
 
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        fields = zip(*((part.log_posteriors, part.labels, part.weights) for part in parts), strict=True)
-        return cls(*(np.concatenate(each, axis=-1) for each in fields))
-
-    def where(self, rows: Bools) -> Self:
-        return type(self)(self.log_posteriors.compress(rows, axis=1), self.labels[rows], self.weights[rows])
+    def where(self, kept: Bools) -> Self:
+        scores = self.log_posteriors.compress(kept, axis=1)
+        return type(self)(self.rows[kept], scores, self.labels[kept], self.weights[kept])
 
     def calibration(self, method: Method) -> Calibration:
         return METHODS[method].fit(self.log_posteriors, self.labels, self.weights)
 
-    def log_loss(self, method: Method | None = None) -> float:
-        """With a method, each half of the rows is calibrated by the other, so that none flatters itself."""
+    def losses(self, method: Method | None = None) -> Floats:
+        """Each row's log loss. With a method, each half of the rows is calibrated by the other."""
         scores = self.log_posteriors
         if method is not None:
             scores = scores.copy()
@@ -77,4 +76,4 @@ class OutOfFold:
             is_odd[np.argsort(self.labels, kind="stable")] = np.arange(len(is_odd)) % 2
             for half in (is_odd, ~is_odd):
                 scores[:, half] = log_normalise(self.where(~half).calibration(method).apply(scores[:, half]))
-        return float(-np.average(scores[self.labels, np.arange(len(self.labels))], weights=self.weights))
+        return -scores[self.labels, np.arange(len(self.labels))]

@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.families import FamilyChoice, Gaps
 from oddsmith.classifier.options import Options, optional
@@ -11,7 +12,11 @@ from oddsmith.classifier.rules import Decision
 from oddsmith.tabular.cells import number_label
 
 Algorithm: TypeAlias = Literal["naive_bayes", "logistic_regression"]
-CalibrationName: TypeAlias = Literal["none", "sigmoid", "isotonic", "temperature"]
+# Named, so that generated clients have these names too.
+CalibrationName = TypeAliasType("CalibrationName", Literal["none", "sigmoid", "isotonic", "temperature"])
+MissingCells = TypeAliasType("MissingCells", Literal["skip", "level"])
+AlgorithmChoice = TypeAliasType("AlgorithmChoice", Literal["auto", "naive_bayes", "logistic_regression"])
+ColumnFamilies = TypeAliasType("ColumnFamilies", dict[str, FamilyChoice])
 
 MAX_STRENGTH = 1e100
 OWN_FIELDS: dict[Algorithm, tuple[str, ...]] = {
@@ -63,21 +68,19 @@ class Recipe(Options):
     """How to train. Only `target` is needed."""
 
     target: str = Field(description="The column to predict.")
-    algorithm: Literal["auto", "naive_bayes", "logistic_regression"] = Field(
+    algorithm: AlgorithmChoice = Field(
         default="auto", description="`auto` cross-validates candidates, and keeps the best by log loss."
     )
     features: list[str] | None = optional("Default: every column but the target, dates and identifiers.")
     exclude: list[str] | None = optional("Columns to leave out.")
-    families: dict[str, FamilyChoice] | None = optional(
-        "Column to family: its name, or an object with options."
-    )
+    families: ColumnFamilies | None = optional("Column to family: its name, or an object with options.")
     number_family: FamilyChoice | None = optional("The family of each number column not named in `families`.")
     positive_class: Label | None = Field(
         default=None, description="Two classes only. Default: the rarer one."
     )
     alpha: Strength | None = optional("Naive Bayes: added to every count. Default 1.")
     priors: Priors | None = optional("Naive Bayes: class to probability. Default: the class frequencies.")
-    missing: Literal["skip", "level"] | None = optional(
+    missing: MissingCells | None = optional(
         "Naive Bayes: skip a missing cell (the default), or count its absence as evidence."
     )
     l2: Strength | None = optional("Logistic regression: the penalty on the squared weights. Default 1.")

@@ -22,7 +22,10 @@ class FitReport:
 
 @dataclass(frozen=True)
 class Candidate:
-    """One recipe that tuning tried, with its cross-validated log loss."""
+    """One recipe that tuning tried, with its cross-validated log loss.
+
+    `standard_error` is that of its difference from the plainest candidate. The least sum of the two wins.
+    """
 
     algorithm: Algorithm
     features: str
@@ -30,4 +33,5 @@ class Candidate:
     l2: float | None
     calibration: CalibrationName
     log_loss: float | None
+    standard_error: float
     chosen: bool = False

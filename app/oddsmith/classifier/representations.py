@@ -1,7 +1,9 @@
 """The ways of presenting the features that tuning tries, judged from the training rows alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +17,22 @@ from oddsmith.classifier.families import (
     MultinomialFamily,
     default_family,
 )
+from oddsmith.classifier.inner_folds import OutOfFold
 from oddsmith.classifier.recipe import Algorithm
 from oddsmith.classifier.roles import completed
 from oddsmith.classifier.task import Task
 from oddsmith.engine.arrays import Bools
-from oddsmith.engine.examples import summarise, whole
-from oddsmith.engine.families.binned import Binned, Bins
+from oddsmith.engine.examples import Examples, summarise, whole
+from oddsmith.engine.families.binned import Binned
+from oddsmith.engine.residuals import bends
 from oddsmith.tabular.schema import Column
 
+# Gives the scores of the best candidate so far.
+Leader: TypeAlias = Callable[[], OutOfFold]
+
 FEW_VALUES = 10
+_BIN_COUNTS = {5: range(4000), 10: range(300, 20_000), 25: range(2500, 10**12), 60: range(15_000, 10**12)}
+_MOST_BIN_WEIGHTS = 50_000
 # Characters times classes, which is what a fit on their n-grams costs.
 _MOST_CHARACTER_WORK = 12_000_000
 _MOST_BIGRAM_WORK = 60_000_000
@@ -38,39 +47,41 @@ class Representation:
     strength: float | None = None
 
 
-def for_numbers(task: Task, algorithm: Algorithm) -> Iterator[Representation]:
+def for_numbers(task: Task, algorithm: Algorithm, leader: Leader) -> Iterator[Representation]:
     """The plainest first."""
     columns = [column for column in _free(task) if default_family(column) == GaussianFamily()]
     if not columns:
         return
     yield Representation("numbers as they are", {})
-    rows = int(np.count_nonzero(task.labels >= 0))
-    bins = dict(zip((column.name for column in columns), _survey(task, columns), strict=True))
+    straight, names = leader(), [column.name for column in columns]
+    examples, binned = _survey(task, columns)
     few = [
-        name for name, own in bins.items() if 1 < len(own.low) <= FEW_VALUES and (own.low == own.high).all()
+        name
+        for name, bins in zip(names, binned.bins, strict=True)
+        if len(bins.low) > 2 and (bins.low == bins.high).all()
     ]
-    if any(len(bins[name].low) > 2 for name in few):
+    if few:
         yield Representation("few-valued numbers as categories", dict.fromkeys(few, CategoricalFamily()))
-    spans = np.array([own.high[-1] - own.low[0] for own in bins.values()])
-    are_alike = (
-        len(spans) >= 16
-        and min(own.low[0] for own in bins.values()) >= 0
-        and 0 < spans.max() < 4 * np.median(spans)
-    )
-    if algorithm == "logistic_regression" and are_alike and 1e-6 < spans.max() < 1e6:
-        # Pixels and counts share a unit, and standardising them would inflate the ones that are nearly blank.
-        yield Representation(
-            "numbers unscaled", dict.fromkeys(bins, MultinomialFamily()), float(spans.max() ** 2 / 4)
-        )
-    for count, fewest_rows in ((4, 0), (10, 400), (25, 4000), (60, 20_000)):
-        is_affordable = len(columns) * count * _outputs(task) <= (
-            20_000 if algorithm == "logistic_regression" else 10**6
-        )
-        if rows >= fewest_rows and is_affordable and not (count == 4 and rows >= 4000):
-            yield Representation(f"numbers in {count} bins", dict.fromkeys(bins, BinnedFamily(bins=count)))
+    if algorithm == "logistic_regression":
+        yield from _unscaled(names, binned)
+        # Bins are the remedy for a bend, and only noise for a column that has none.
+        names = list(compress(names, bends(examples, binned, straight.rows, np.exp(straight.log_posteriors))))
+    rows = int(np.count_nonzero(task.labels >= 0))
+    for count, suited_rows in _BIN_COUNTS.items():
+        if rows in suited_rows and 0 < len(names) * count * _outputs(task) <= _MOST_BIN_WEIGHTS:
+            name = f"{len(names)} of {len(columns)} numbers in {count} bins"
+            yield Representation(name, dict.fromkeys(names, BinnedFamily(bins=count)))
 
 
-def for_text(task: Task, algorithm: Algorithm) -> Iterator[Representation]:
+def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
+    """Pixels and counts share a unit, and standardising them would inflate the ones that are nearly blank."""
+    low, high = np.array([(bins.low[0], bins.high[-1]) for bins in binned.bins]).T
+    widest = float((high - low).max())
+    if len(names) >= 16 and low.min() >= 0 and 1e-6 < widest < min(4 * np.median(high - low), 1e6):
+        yield Representation("numbers unscaled", dict.fromkeys(names, MultinomialFamily()), widest**2 / 4)
+
+
+def for_text(task: Task, algorithm: Algorithm, leader: Leader) -> Iterator[Representation]:
     """The plainest first."""
     names = [column.name for column in _free(task) if column.type == "text"]
     if not names:
@@ -99,7 +110,7 @@ def _outputs(task: Task) -> int:
     return len(task.classes) if len(task.classes) > 2 else 1
 
 
-def _survey(task: Task, columns: list[Column]) -> tuple[Bins, ...]:
+def _survey(task: Task, columns: list[Column]) -> tuple[Examples, Binned]:
     only = replace(task, features=tuple(columns))
     examples = only.prepare(completed(task.recipe, columns, "naive_bayes").changed(missing="skip")).examples
     (summary,) = summarise(
@@ -107,7 +118,7 @@ def _survey(task: Task, columns: list[Column]) -> tuple[Bins, ...]:
     )
     (binned,) = summary.families
     assert isinstance(binned, Binned)
-    return binned.bins
+    return examples, binned
 
 
 def _characters(task: Task, names: list[str]) -> int:

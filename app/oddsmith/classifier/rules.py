@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, StringConstraints, model_validator
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.options import Options, optional
 from oddsmith.engine import decisions
@@ -19,6 +20,8 @@ MAX_EXTRA_ACTIONS = 100
 
 Number: TypeAlias = Annotated[float, Field(strict=True)]
 Cost: TypeAlias = Annotated[float, Field(strict=True, ge=-MAX_COST, le=MAX_COST)]
+Costs = TypeAliasType("Costs", dict[str, Cost])
+LossMatrix = TypeAliasType("LossMatrix", dict[str, Costs])
 Action: TypeAlias = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00]*$")
 ]
@@ -54,7 +57,7 @@ class MinLossRule(Options):
     """The action of least expected loss."""
 
     rule: Literal["min_loss"] = "min_loss"
-    loss: dict[str, dict[str, Cost]] = Field(description="Actual class to action to cost.")
+    loss: LossMatrix = Field(description="Actual class to action to cost.")
     default_loss: Cost | None = optional("The cost of each wrong action that `loss` leaves out.")
     actions: list[Action] = Field(
         default=[],

@@ -19,6 +19,7 @@ from oddsmith.classifier.reports import Candidate
 from oddsmith.classifier.representations import Representation
 from oddsmith.classifier.roles import completed
 from oddsmith.classifier.task import Task
+from oddsmith.engine.arrays import Floats
 from oddsmith.engine.examples import whole
 from oddsmith.engine.progress import Progress
 from oddsmith.engine.resampling import Round, thinned
@@ -41,9 +42,17 @@ _CHEAP_CELLS = 100_000
 
 @dataclass(frozen=True)
 class _Tried:
+    """`doubt` is the standard error of its difference from the first and plainest candidate."""
+
     recipe: Recipe
     presented: tuple[Representation, ...]
     log_loss: float
+    doubt: float
+
+    @property
+    def rank(self) -> float:
+        """Among dozens of candidates some lead by luck, so a lead counts only beyond its doubt."""
+        return self.log_loss + self.doubt
 
     def candidate(self, *, chosen: bool) -> Candidate:
         recipe, is_naive_bayes = self.recipe, self.recipe.algorithm == "naive_bayes"
@@ -54,6 +63,7 @@ class _Tried:
             None if is_naive_bayes else recipe.strength,
             recipe.calibration or "none",
             self.log_loss if math.isfinite(self.log_loss) else None,
+            self.doubt,
             chosen,
         )
 
@@ -78,7 +88,7 @@ def tune(task: Task, progress: Progress) -> tuple[Recipe, list[Candidate], list[
         return _with_strength(recipe, 1.0 if given is None else given), [], [Notice("not_tuned", message)]
     for algorithm in algorithms:
         search.explore(algorithm)
-    best, *others = sorted(search.tried, key=lambda tried: tried.log_loss)
+    best, *others = sorted(search.tried, key=_by_rank)
     candidates = [best.candidate(chosen=True), *(other.candidate(chosen=False) for other in others)]
     return best.recipe, candidates, _unused_fields(task.recipe, best.recipe)
 
@@ -91,6 +101,8 @@ class _Search:
         self.is_costly = self.has_text or rows * len(task.features) * (len(task.classes) - 1) > _CHEAP_CELLS
         self.rounds = inner_rounds(task, repeats=2 if rows < _FEW_ROWS and not self.is_costly else 1)
         self.tried: list[_Tried] = []
+        self._plainest: list[Floats] = []
+        self._leading: tuple[_Tried, OutOfFold] | None = None
 
     @property
     def can_judge(self) -> bool:
@@ -103,12 +115,17 @@ class _Search:
             if self.task.recipe.algorithm == "auto"
             else ()
         )
-        choices = [options for way in ways if (options := list(way(self.task, algorithm)))]
-        best = self._walk(algorithm, tuple(options[0] for options in choices), None)
-        for position, options in enumerate(choices):
-            for option in options[1:]:
-                presented = (*best.presented[:position], option, *best.presented[position + 1 :])
-                best = min(best, self._walk(algorithm, presented, best), key=lambda tried: tried.log_loss)
+        offers = (way(self.task, algorithm, self._leading_scores) for way in ways)
+        choices = [(plainest, others) for others in offers if (plainest := next(others, None))]
+        best = self._walk(algorithm, tuple(plainest for plainest, _ in choices), None)
+        for position, (_, others) in enumerate(choices):
+            for other in others:
+                presented = (*best.presented[:position], other, *best.presented[position + 1 :])
+                best = min(best, self._walk(algorithm, presented, best), key=_by_rank)
+
+    def _leading_scores(self) -> OutOfFold:
+        assert self._leading is not None
+        return self._leading[1]
 
     def _walk(
         self, algorithm: Algorithm, presented: tuple[Representation, ...], leader: _Tried | None
@@ -137,7 +154,7 @@ class _Search:
         for direction in (-1, 1) if self.has_text else (1, -1):
             for step in takewhile(reach.__contains__, count(start + direction, direction)):
                 tried = attempt(step)
-                gain, best = best.log_loss - tried.log_loss, min(best, tried, key=lambda each: each.log_loss)
+                gain, best = best.rank - tried.rank, min(best, tried, key=_by_rank)
                 if not gain > _WORTH_A_STEP[self.is_costly] * best.log_loss:
                     break
             if best is not first:
@@ -153,17 +170,38 @@ class _Search:
             )
             for fitter, plan in zip(fitters, self.rounds, strict=True)
         ]
-        losses = {
-            method: float(
-                np.mean([scores.log_loss(None if method == "none" else method) for scores in repeats])
-            )
-            for method in self._calibrations(recipe)
-        }
-        method = min(losses, key=losses.__getitem__)
-        self.tried.append(_Tried(recipe.changed(calibration=method), presented, losses[method]))
+        tried = [
+            self._measure(recipe.changed(calibration=each), presented, repeats)
+            for each in self._calibrations(recipe)
+        ]
+        self.tried.append(best := min(tried, key=_by_rank))
+        if self._leading is None or best.rank < self._leading[0].rank:
+            self._leading = best, repeats[0]
         # The number of candidates is not known beforehand, but is seldom far above this.
         self.progress(1 - math.exp(-len(self.tried) / 15))
-        return self.tried[-1]
+        return best
+
+    def _measure(
+        self, recipe: Recipe, presented: tuple[Representation, ...], repeats: list[OutOfFold]
+    ) -> _Tried:
+        losses = [
+            each.losses(None if recipe.calibration == "none" else recipe.calibration) for each in repeats
+        ]
+        mean = float(
+            np.mean(
+                [np.average(own, weights=each.weights) for own, each in zip(losses, repeats, strict=True)]
+            )
+        )
+        if not math.isfinite(mean):
+            return _Tried(recipe, presented, math.inf, 0)
+        self._plainest = self._plainest or losses
+        gaps = zip(losses, self._plainest, repeats, strict=True)
+        return _Tried(
+            recipe,
+            presented,
+            mean,
+            float(np.mean([_standard_error(own - plain, each.weights) for own, plain, each in gaps])),
+        )
 
     def _calibrations(self, recipe: Recipe) -> Iterable[CalibrationName]:
         given = self.task.recipe
@@ -171,7 +209,17 @@ class _Search:
             return [given.calibration or "none"]
         if recipe.algorithm == "naive_bayes":
             return ["sigmoid" if len(self.task.classes) == 2 else "temperature"]
-        return ["none", "temperature"]
+        # A regression is calibrated by its penalty. On text that must be faint, and leaves it too sure.
+        return ["none", "temperature"] if self.has_text else ["none"]
+
+
+def _by_rank(tried: _Tried) -> float:
+    return tried.rank
+
+
+def _standard_error(values: Floats, weights: Floats) -> float:
+    shares = weights / weights.sum()
+    return float(np.linalg.norm(shares * (values - shares @ values)))
 
 
 def _sampled(task: Task) -> Task:

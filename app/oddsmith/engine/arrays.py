@@ -37,12 +37,10 @@ def log_or_minus_infinity(values: Floats) -> Floats:
 
 def log_normalise(scores: Floats) -> Floats:
     """Log-probabilities from (classes, rows) scores. Each row needs one finite score."""
-    shifted = scores - scores.max(axis=0)
-    # log1p of the rivals alone keeps a winner's log-probability of -1e-40 apart from 0.
-    rivals = np.exp(shifted) - (shifted == 0)
-    ties = (shifted == 0).sum(axis=0) - 1
-    normalised: Floats = shifted - np.log1p(sum_in_order(rivals) + ties)
-    return normalised
+    # Shifted first, so that a winner's log-probability of -1e-40 is not lost beside a score of -1000.
+    shifted: Floats = scores - np.maximum.reduce(scores)
+    shifted -= np.logaddexp.reduce(shifted)
+    return shifted
 
 
 def sum_in_order(terms: Floats) -> Floats:

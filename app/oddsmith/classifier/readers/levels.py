@@ -35,8 +35,11 @@ class LevelReader(Reader):
         return codes
 
     def from_rows(self, rows: Rows) -> Ints:
-        levels, count = read_cells(read_level, self.columns, rows), len(rows)
-        codes = [self._code(at // count, level) for at, level in enumerate(levels)]
+        try:
+            codes = [known[row[name]] for name, known in self._as_trained for row in rows]
+        except (KeyError, TypeError):
+            levels, count = read_cells(read_level, self.columns, rows), len(rows)
+            codes = [self._code(at // count, level) for at, level in enumerate(levels)]
         return np.array(codes, np.int32).reshape(len(self.columns), -1)
 
     def to_cells(self, data: Ints) -> list[list[Any]]:
@@ -95,19 +98,30 @@ class LevelReader(Reader):
         return reader, old_codes
 
     @cached_property
-    def _codes(self) -> list[dict[str | None, int]]:
-        """By exact spelling as well as by key, since most cells are spelt as in training."""
+    def _as_trained(self) -> list[tuple[str, dict[str | None, int]]]:
+        """The cells that need no reading, because they are spelt exactly as a category's own levels."""
         return [
-            {level_key(column, level): code for code, level in enumerate(levels)}
-            | {level: code for code, level in enumerate(levels)}
-            | {None: MISSING}
+            (
+                column.name,
+                {
+                    None: MISSING,
+                    **{level: code for code, level in enumerate(levels) if column.type == "category"},
+                },
+            )
             for column, levels in zip(self.columns, self.levels, strict=True)
         ]
 
+    @cached_property
+    def _by_key(self) -> list[dict[str, int]]:
+        pairs = zip(self.columns, self.levels, strict=True)
+        return [
+            {level_key(column, level): code for code, level in enumerate(levels)} for column, levels in pairs
+        ]
+
     def _code(self, position: int, level: str | None) -> int:
-        codes = self._codes[position]
-        code = codes.get(level)
-        return codes.get(level_key(self.columns[position], level or ""), UNSEEN) if code is None else code
+        if level is None:
+            return MISSING
+        return self._by_key[position].get(level_key(self.columns[position], level), UNSEEN)
 
     def _as_levels(
         self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int

@@ -20,6 +20,9 @@ Unit: TypeAlias = Literal["words", "characters"]
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 # Lower-cases ASCII and blanks its punctuation. Other bytes are parts of wider characters, and pass.
 _PLAIN = bytes(byte if byte > 127 or byte in _WORD_BYTES else 32 for byte in range(256)).lower()
+# Below this, sparing the rule some pieces saves less than the calls to Arrow cost.
+_FEW_BYTES = 4096
+_ASCII_WORD = re.compile(r"\w\w+")
 _SPACES = re.compile(r"\s\s+")
 
 
@@ -65,6 +68,8 @@ def tokenise(texts: pa.StringArray, unit: Unit, ngrams: tuple[int, int]) -> Toke
 def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
     """The distinct words, every occurrence in order, and the number in each text."""
     _, offsets, content = texts.buffers()
+    if content.size < _FEW_BYTES:
+        return _by_the_rule(texts.to_pylist())
     plain = pa.py_buffer(content.to_pybytes().translate(_PLAIN))
     split = pc.ascii_split_whitespace(
         pa.Array.from_buffers(texts.type, len(texts), [None, offsets, plain], 0, texts.offset)
@@ -82,14 +87,24 @@ def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArr
     words, sizes = pieces.filter(is_word), is_word.astype(np.int32)
     ids = np.arange(len(words), dtype=np.int32)
     if not is_ascii.all():
-        found = [_word_pattern().findall(_lowered(piece)) for piece in pieces.filter(~is_ascii).to_pylist()]
-        sizes[~is_ascii] = [len(each) for each in found]
-        others = pa.array([word for each in found for word in each], words.type)
+        others, other_ids, sizes[~is_ascii] = _by_the_rule(pieces.filter(~is_ascii).to_pylist())
         encoded = pa.concat_arrays([words, others]).dictionary_encode()
-        ids = np.empty(len(encoded), np.int32)
-        ids[np.argsort(np.repeat(~is_ascii, sizes), kind="stable")] = encoded.indices.to_numpy()
+        in_two_runs = encoded.indices.to_numpy()[np.concatenate([ids, other_ids + len(words)])]
+        ids = np.empty_like(in_two_runs)
+        ids[np.argsort(np.repeat(~is_ascii, sizes), kind="stable")] = in_two_runs
         words = encoded.dictionary
     return words, pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32), ids)
+
+
+def _by_the_rule(texts: list[str]) -> tuple[pa.StringArray, Ints, Ints]:
+    found = [(_ASCII_WORD if text.isascii() else _word_pattern()).findall(_lowered(text)) for text in texts]
+    numbers: dict[str, int] = {}
+    ids = [numbers.setdefault(word, len(numbers)) for words in found for word in words]
+    return (
+        pa.array(list(numbers), pa.string()),
+        np.array(ids, np.int32),
+        np.array([*map(len, found)], np.intp),
+    )
 
 
 @cache

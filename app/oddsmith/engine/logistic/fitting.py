@@ -21,7 +21,6 @@ from oddsmith.engine.progress import Progress, stages, unheard
 from oddsmith.engine.resampling import Round, Split
 from oddsmith.engine.terms import Terms
 
-
 _EASING = 1, 0.1, 0.01, 0.001
 _ROUGHLY = 0.03
 
@@ -137,7 +136,7 @@ class _Team:
             return self.last.weights, self.last.hessians
         if len(self.members) == 1:
             weights = self._frequencies(shape)
-            # Under a faint penalty, Newton's first steps on many words overshoot wildly. Easing it in is quicker.
+            # Under a faint penalty, Newton's first steps on many words overshoot, so it is eased in.
             for l2 in () if can_factor(weights.size, objective.l2) else _EASING:
                 if l2 > 2 * objective.l2:
                     weights = minimise(replace(objective, l2=l2), weights, None, _ROUGHLY).weights

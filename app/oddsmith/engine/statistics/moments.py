@@ -35,7 +35,7 @@ class Moments:
     def of(cls, numbers: Floats, grouping: Grouping) -> Self:
         found = [np.full((len(numbers), grouping.count), float(empty)) for empty in _EMPTY.values()]
         occupied = np.flatnonzero(grouping.sizes)
-        step = max(CACHE_CELLS // max(len(grouping.order), 1), 1)
+        step = max(4 * CACHE_CELLS // max(len(grouping.order), 1), 1)
         for start in range(0, len(numbers) if len(occupied) else 0, step):
             values = numbers[start : start + step].take(grouping.order, axis=1, mode="clip")
             for whole, part in zip(found, _of_sorted(values, grouping, occupied), strict=True):

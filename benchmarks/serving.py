@@ -1,0 +1,120 @@
+"""One-row predictions under load from wrk, and the time that a small job takes."""
+
+import http.client
+import json
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+from sklearn import datasets
+
+from benchmarks.data import FOLD, TARGET
+from benchmarks.fitting import LR, NB, read
+from benchmarks.harness import Bench, Result, at_most, require_agreement
+from tests.service import eventually
+
+SECONDS = 4
+
+
+def predictions(bench: Bench) -> Iterator[Result]:
+    table = bench.table("census")
+    bench.table("articles")
+    bench.post("/models", name="served", dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
+    body = {"rows": read(table)[0][:1].to_dict("records")}
+    script = bench.folder / "post.lua"
+    script.write_text(
+        f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{json.dumps(body)}]==]\n'
+    )
+    url = str(bench.api.http.base_url.join("/models/served/predict"))
+    with _peers(table) as peer:
+        (ours,) = bench.api.post("/models/served/predict", **body)["predictions"]
+        (theirs,) = httpx.post(f"{peer}/pipeline", json=body, trust_env=False).json()["posteriors"]
+        require_agreement("a posterior", min(ours["posteriors"].values()), min(theirs), 0.01)
+        rounds = [[_rate(each, script) for each in (url, f"{peer}/empty")] for _ in range(bench.repeats)]
+        (idle, empty), pipeline = map(max, zip(*rounds, strict=True)), _rate(f"{peer}/pipeline", script)
+    yield _rates("One-row predict, census", idle, empty, "an empty route", 0.7)
+    yield _rates("One-row predict, census", idle, pipeline, "a pipeline behind FastAPI", 25)
+
+    endless = {
+        "dataset": "articles",
+        "target": TARGET,
+        "algorithm": LR,
+        "resampling": {"method": "kfold", "repeats": 50},
+    }
+    job = f"/jobs/{bench.api.http.post('/evaluations/cross-validation?wait=2', json=endless).json()['id']}"
+    busy = _rate(url, script)
+    if bench.api.get(job)["status"] != "running":
+        raise SystemExit("The long fit was not running.")
+    bench.api.post(f"{job}/cancel")
+    yield _rates("The same while a long fit runs", busy, idle, "idle", 0.5)
+
+
+def small_job(bench: Bench) -> Iterator[Result]:
+    iris = datasets.load_iris(as_frame=True)
+    recipe = {"name": "iris", "dataset": bench.api.upload(iris.frame)["id"], "target": "target"}
+    address = bench.api.http.base_url
+    # The standard library's client, since a heavier one would pad the predictions and flatter the ratio.
+    with closing(http.client.HTTPConnection(address.host, address.port)) as connection:
+
+        def milliseconds(path: str, body: object) -> float:
+            start = time.perf_counter()
+            connection.request("POST", path, json.dumps(body).encode())
+            reply = connection.getresponse()
+            if reply.status > 201 or not reply.read():
+                raise SystemExit(f"{path} gave {reply.status}.")
+            return 1000 * (time.perf_counter() - start)
+
+        for algorithm, name in ((NB, "Naive Bayes"), (LR, "logistic regression")):
+            training = statistics.median(
+                milliseconds("/models", recipe | {"algorithm": algorithm}) for _ in range(30)
+            )
+            rows = {"rows": iris.data[:1].to_dict("records")}
+            predicting = statistics.median(milliseconds("/models/iris/predict", rows) for _ in range(1000))
+            yield at_most(f"Training {name} on iris", training, predicting, "one predict", 100, "ms")
+
+
+def _rates(work: str, ours: float, other: float, how: str, goal: float) -> Result:
+    return Result(
+        work,
+        f"{ours:,.0f}/s",
+        f"{other:,.0f}/s ({how})",
+        f"{ours / other:.2f}x",
+        f"{goal:g}x",
+        ours / other >= goal,
+    )
+
+
+def _rate(url: str, script: Path) -> float:
+    if shutil.which("wrk") is None:
+        raise SystemExit("Serving is measured with wrk. Install it, as with `apt-get install wrk`.")
+    command = ["wrk", "--threads=1", "--connections=16", f"--duration={SECONDS}s", f"--script={script}", url]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise SystemExit(f"Some requests failed:\n{report}")
+    return float(re.search(r"Requests/sec:\s*([\d.]+)", report)[1])
+
+
+@contextmanager
+def _peers(table: Path) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def is_listening() -> bool:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+        return False
+
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.peers", table, str(port)]) as process:
+        try:
+            eventually(is_listening)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
