@@ -1,0 +1,125 @@
+"""Labelled curves as SVG. A chart needs no stylesheet, and in a page it takes the colour of the text."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+from typing import Self
+
+from markupsafe import Markup
+
+from oddsmith.evaluations.reports.markup import TEMPLATES
+
+Point = tuple[float, float]
+
+WIDTH = 360
+LEFT, RIGHT, TOP, BOTTOM = 54, 346, 12, 272
+# Mid-tones that show on light and on dark. The dashes tell them apart in grey and to the colour-blind.
+PENS = (
+    ("#2f7ed8", "none"),
+    ("#d9730d", "7 3"),
+    ("#1a9a74", "2 2.5"),
+    ("#c2579a", "9 3 2 3"),
+    ("#8a6fdf", "4 4"),
+    ("#9a8a1e", "12 3"),
+)
+LEGEND_COLUMNS = 44
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    ticks: Sequence[float] = (0, 0.2, 0.4, 0.6, 0.8, 1)
+
+    @classmethod
+    def covering(cls, title: str, values: Sequence[float]) -> Self:
+        """With a few round ticks that take in all the values."""
+        low, high = min(values), max(values)
+        rough = max(high - low, abs(high) / 100) / 4 or 0.25
+        unit = 10.0 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
+        if first == last:
+            first, last = (first - 1, last) if first > 0 else (first, last + 1)
+        return cls(title, [step * count for count in range(first, last + 1)])
+
+    def place(self, value: float, start: int, end: int) -> float:
+        low, high = self.ticks[0], self.ticks[-1]
+        return round(start + (value - low) / (high - low) * (end - start), 1)
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    points: Sequence[Point]
+    note: str = ""
+    """Stands beside the label in the legend."""
+    dotted: bool = False
+    """Whether each point gets a dot."""
+    spans: Sequence[tuple[float, float, float]] = ()
+    """Error bars, each an x with its low and high y."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The first series get a pen each and a line in the legend. Any beyond the pens are drawn in grey."""
+
+    title: str
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+    diagonal: bool = False
+    rest: str = "others"
+    """What the legend calls the series in grey."""
+    marker: bool = False
+    """Whether to leave a `.marker` for a script to move, by its `cx` and `cy` in the axes' own units."""
+
+    def across(self, x: float) -> float:
+        return self.x.place(x, LEFT, RIGHT)
+
+    def up(self, y: float) -> float:
+        return self.y.place(y, BOTTOM, TOP)
+
+    def path(self, points: Iterable[Point]) -> str:
+        places = groupby((self.across(x), self.up(y)) for x, y in points)
+        return " ".join(f"{x:g},{y:g}" for (x, y), _ in places)
+
+
+def draw(chart: Chart, *, standalone: bool = False) -> Markup:
+    """A standalone chart brings its own paper and heading, as a file must."""
+    drawn = TEMPLATES.get_template("chart.svg").render(
+        chart=chart,
+        standalone=standalone,
+        named=list(zip(chart.series, PENS, strict=False)),
+        grey=chart.series[len(PENS) :],
+        width=WIDTH,
+        left=LEFT,
+        right=RIGHT,
+        top=TOP,
+        bottom=BOTTOM,
+        tick=_tick,
+        legend_label=_legend_label,
+    )
+    return Markup(drawn)
+
+
+def _tick(value: float) -> str:
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e9:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value:.4g}"
+
+
+def _legend_label(series: Series) -> str:
+    """SVG does not wrap text, so a label is cut to the room that its note leaves."""
+    room = LEGEND_COLUMNS - len(series.note)
+    widths = accumulate(_columns(letter) for letter in series.label)
+    fitting = sum(width <= room for width in widths)
+    return series.label if fitting == len(series.label) else series.label[: fitting - 1] + "…"
+
+
+def _columns(letter: str) -> float:
+    if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw":
+        return 2
+    return 1.4 if letter.isupper() else 1
