@@ -10,7 +10,7 @@ from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database
 from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import FILE, JobKind, Payload
-from oddsmith.jobs.queue import Idempotency
+from oddsmith.jobs.queue import Admission, Idempotency
 from oddsmith.jobs.schemas import UNFINISHED
 from oddsmith.models.jobs import TRAIN
 from oddsmith.models.schemas import TrainRequest
@@ -46,7 +46,7 @@ def add_demo(database: Database, *, wait: bool) -> None:
 def _submit(database: Database, kind: JobKind[Payload], payload: Payload, order: Draft | None = None) -> str:
     # Replicas that start together all get here. No client can send this key, which is not ASCII.
     once = Idempotency(f"demo \N{MIDDLE DOT} {kind.name}", fingerprint="")
-    return kind.submit(database, payload, order=order, queue_key="the demo", idempotency=once)
+    return kind.submit(database, payload, Admission("the demo", once), order).id
 
 
 def _wait_for(database: Database, job_id: str) -> None:

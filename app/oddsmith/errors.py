@@ -34,6 +34,10 @@ class ConflictError(OddsmithError):
     """The request is sound, but what is stored forbids it."""
 
 
+class BusyError(OddsmithError):
+    """The request is sound, but there is no room for it just now."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """A warning: the work was done, and the user should know this about it."""

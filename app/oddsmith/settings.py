@@ -1,7 +1,7 @@
 """What the environment may set: each field is the variable `ODDSMITH_` + its name in capitals."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -28,7 +28,9 @@ class Settings(BaseSettings):
     database_url: str = Field("sqlite:///oddsmith.db", repr=False)
     api_keys: KeyList = ()
     predict_keys: KeyList = ()
+    log_level: Annotated[Literal["info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     max_upload_bytes: int = Field(4 * 2**30, gt=0)
+    max_queued_jobs: int = Field(1000, gt=0)
     job_lease_seconds: float = Field(30, ge=1, allow_inf_nan=False)
     job_memory_bytes: int = Field(2 * 2**30, ge=0)
     job_threads: int | None = Field(None, ge=1, le=256)

@@ -57,11 +57,13 @@ def _create_jobs() -> None:
         sa.Column("crashes", sa.Integer, nullable=False),
         sa.Column("lease_ends_at", sa.Double),
         sa.Column("queue_key", sa.Text),
+        sa.Column("is_small", sa.Boolean, nullable=False),
         sa.Column("idempotency_key", sa.Text, unique=True),
         sa.Column("fingerprint", sa.Text),
         sa.Column("result", sa.Text),
         sa.Column("error", sa.Text),
-        sa.Column("ended_at", sa.DateTime(timezone=True)),
+        sa.Column("sources", sa.Text),
+        sa.Column("ended_at", sa.DateTime(timezone=True), index=True),
     )
 
 

@@ -8,8 +8,9 @@ from oddsmith.datasets import storage
 from oddsmith.datasets.schemas import UploadOptions
 from oddsmith.datasets.service import UPLOAD
 from oddsmith.datasets.storage import DatasetWriter, open_dataset
-from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import Attempt
+from oddsmith.jobs.leases import Remit, claim
+from oddsmith.jobs.queue import Admission
 from oddsmith.settings import Settings
 from oddsmith.tabular.reading import TableSummary
 from oddsmith.tabular.schema import Column
@@ -21,8 +22,8 @@ COLUMNS = (*(Column(name, "number") for name in NUMBERS), Column("y", "category"
 
 @pytest.fixture
 def dataset(database):
-    UPLOAD.submit(database, UploadOptions())
-    writer = DatasetWriter(Attempt(database, Settings(), queue.claim(database, [UPLOAD.name], 60), print))
+    UPLOAD.submit(database, UploadOptions(), Admission())
+    writer = DatasetWriter(Attempt(database, Settings(), claim(database, Remit([UPLOAD.name]), 60), print))
     for start in (0, 4, 8):
         writer.write(TABLE.slice(start, 4))
     writer.finish(TableSummary(list(COLUMNS), 10, {}, []), "wide")

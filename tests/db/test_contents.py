@@ -1,6 +1,5 @@
 import io
 import random
-import threading
 
 import numpy as np
 import pytest
@@ -8,6 +7,7 @@ import sqlalchemy as sa
 
 from oddsmith.db import contents, tables
 from oddsmith.db.contents import Draft, open_section, read_sections
+from oddsmith.db.sweeping import sweep
 from oddsmith.errors import ConflictError, NotFoundError
 
 DATA = random.Random(0).randbytes(1000)
@@ -32,7 +32,7 @@ def keep(database, content):
 
 
 def owners_after_sweeping(database):
-    contents.sweep(database, threading.Event())
+    sweep(database)
     with database.read() as connection:
         owners = set(connection.scalars(sa.select(tables.contents.c.owner)))
         assert owners == set(connection.scalars(sa.select(tables.content_parts.c.owner)))

@@ -1,28 +1,46 @@
 """A kind of job that does as it is told. Worker processes import it, so it is a module of its own."""
 
+import errno
 import os
+import signal
 import time
-from typing import Literal
 
+import sqlalchemy as sa
 from pydantic import BaseModel
 
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.errors import InvalidInputError
 from oddsmith.jobs.attempt import JobKind
+from oddsmith.jobs.queue import Admission
 
-FAULTS = {"refuse": InvalidInputError("no_good", "No."), "exhaust": MemoryError(), "bug": KeyError("secret")}
+FAULTS = {
+    "refuse": InvalidInputError("no_good", "No."),
+    "exhaust": MemoryError(),
+    "fill": OSError(errno.ENOSPC, "No space left on device"),
+    "bug": KeyError("secret"),
+    "lose_database": sa.exc.OperationalError(None, None, Exception("gone")),
+}
 
 
 class Errand(BaseModel):
-    do: Literal["finish", "hang", "crash_once", "refuse", "exhaust", "bug"] = "finish"
+    do: str = "finish"
+    attempts: int = 99
+    """In later attempts it simply finishes."""
+
+
+def submit(database, do="finish", attempts=99, **terms):
+    return ERRAND.submit(database, Errand(do=do, attempts=attempts), Admission(**terms)).id
 
 
 def run_errand(errand, attempt):
-    if errand.do in FAULTS:
-        raise FAULTS[errand.do]
-    if errand.do == "crash_once" and attempt.lease.attempt == 1:
+    do = errand.do if attempt.lease.attempt <= errand.attempts else "finish"
+    if do in FAULTS:
+        raise FAULTS[do]
+    if do == "crash":
         os._exit(1)
-    if errand.do == "hang":
+    if do == "be_killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if do == "hang":
         attempt.progress(0.5)
         time.sleep(120)
     content = attempt.draft(EVALUATIONS.new_id())

@@ -1,23 +1,23 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.contents import TRANSACTION_BYTES, read_sections
-from oddsmith.errors import NotFoundError
-from oddsmith.jobs import queue
+from oddsmith.db.tables import jobs
+from oddsmith.errors import BusyError, NotFoundError
+from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
+from oddsmith.jobs.leases import Remit
 from oddsmith.jobs.queue import Idempotency
 from oddsmith.settings import Settings
-from tests.jobs.errands import ERRAND, Errand
+from tests.jobs.errands import ERRAND, submit
 
 
-def submit(database, do="finish", **options):
-    return ERRAND.submit(database, Errand(do=do), **options)
-
-
-def claim(database, seconds=60):
-    lease = queue.claim(database, [ERRAND.name], seconds)
+def claim(database, seconds=60, *, small_only=False):
+    lease = leases.claim(database, Remit([ERRAND.name], small_only), seconds)
     return lease and Attempt(database, Settings(), lease, progress=print)
 
 
@@ -35,7 +35,7 @@ def test_each_job_goes_to_one_worker(database):
 
 def test_a_job_of_an_unknown_kind_is_left_for_a_newer_release(database):
     submit(database)
-    assert queue.claim(database, ["other"], 60) is None
+    assert leases.claim(database, Remit(["other"]), 60) is None
 
 
 def test_jobs_with_one_key_run_one_at_a_time_in_order(database):
@@ -49,12 +49,12 @@ def test_jobs_with_one_key_run_one_at_a_time_in_order(database):
 def test_a_silent_worker_loses_its_job_and_can_write_nothing(database):
     job_id = submit(database)
     stale = claim(database, seconds=-1)
-    queue.recover_abandoned(database)
+    leases.recover_abandoned(database)
     fresh = claim(database)
-    queue.recover_abandoned(database)
+    leases.recover_abandoned(database)
     with pytest.raises(LeaseLostError):
         stale.draft("late").append("data", bytes(TRANSACTION_BYTES))
-    assert not queue.renew(database, stale.lease, 60, 0.5)
+    assert not leases.renew(database, stale.lease, 60, 0.5)
     for attempt in (stale, fresh, stale):
         run(ERRAND, attempt)
     assert (queue.find(database, job_id).status, results(database)) == ("succeeded", [{"attempt": 2}])
@@ -64,8 +64,8 @@ def test_three_crashes_fail_a_job_and_shutdowns_do_not_count(database):
     job_id = submit(database)
     statuses = []
     for _ in range(3):
-        queue.release(database, claim(database).lease)
-        queue.record_crash(database, claim(database).lease.is_held)
+        leases.release(database, claim(database).lease)
+        leases.record_crash(database, claim(database).lease, failures.of_death(1))
         statuses.append(queue.find(database, job_id).status)
     assert statuses == ["queued", "queued", "failed"]
     assert queue.find(database, job_id).error.code == "worker_crashed"
@@ -88,6 +88,7 @@ def test_a_cancelled_job_leaves_nothing(database):
         ("finish", None),
         ("refuse", (422, "no_good")),
         ("exhaust", (413, "out_of_memory")),
+        ("fill", (507, "disk_full")),
         ("bug", (500, "internal_error")),
     ],
 )
@@ -105,3 +106,52 @@ def test_retries_that_race_make_one_job(database):
     with ThreadPoolExecutor(8) as pool:
         ids = set(pool.map(lambda _: submit(database, idempotency=Idempotency("key", "same")), range(8)))
     assert len(ids) == queue.page(database, 10, 0).total == 1
+
+
+def test_the_queue_is_bounded_exactly_and_a_retry_needs_no_room(database):
+    retried = Idempotency("key", "same")
+    first = submit(database, idempotency=retried)
+
+    def try_to_join(_):
+        with suppress(BusyError):
+            return submit(database, most_queued=3)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(try_to_join, range(8))) - {None}) == 2
+    with pytest.raises(BusyError):
+        queue.check_room(database, 3, "new")
+    queue.check_room(database, 3, retried.key)
+    assert submit(database, idempotency=retried, most_queued=3) == first
+    claim(database)
+    assert try_to_join(None)
+
+
+def test_a_small_job_passes_large_ones_but_not_its_own_line(database):
+    submit(database, queue_key="line")
+    submit(database, queue_key="line", is_small=True)
+    free = submit(database, is_small=True)
+    assert claim(database, small_only=True).lease.job_id == free
+    assert claim(database, small_only=True) is None
+
+
+def test_a_job_starts_again_without_its_half_made_content(database):
+    job_id = submit(database)
+    attempt = claim(database)
+    attempt.draft("half").append("data", bytes(TRANSACTION_BYTES))
+    leases.release(database, attempt.lease)
+    with pytest.raises(NotFoundError):
+        read_sections(database, "half", ["data"])
+    assert read_sections(database, job_id, [PAYLOAD])
+
+
+def test_a_job_is_forgotten_a_week_after_its_end_and_its_key_with_it(database):
+    old = submit(database, idempotency=Idempotency("key", "first"))
+    recent, unfinished = submit(database), submit(database)
+    for job_id, days in [(old, 7.1), (recent, 6.9)]:
+        queue.cancel(database, job_id)
+        with database.write() as connection:
+            ended_at = datetime.now(UTC) - timedelta(days)
+            connection.execute(jobs.update().where(jobs.c.id == job_id).values(ended_at=ended_at))
+    queue.forget_old(database)
+    assert [job.id for job in queue.page(database, 10, 0).items] == [unfinished, recent]
+    assert submit(database, idempotency=Idempotency("key", "second")) != old

@@ -1,7 +1,7 @@
-from oddsmith.jobs import queue
+from oddsmith.jobs import failures, queue, supervisor
 from oddsmith.jobs.supervisor import Supervisor
 from oddsmith.settings import Settings
-from tests.jobs.errands import ERRAND, Errand
+from tests.jobs.errands import ERRAND, submit
 from tests.service import eventually
 
 
@@ -10,15 +10,32 @@ def one_worker(database):
 
 
 def hanging(database):
-    job_id = ERRAND.submit(database, Errand(do="hang"))
+    job_id = submit(database, "hang")
     eventually(lambda: queue.find(database, job_id).progress == 0.5)
     return job_id
 
 
-def test_a_crash_costs_only_time(database):
+def ended(database, job_id):
+    eventually(lambda: queue.find(database, job_id).ended_at)
+    return queue.find(database, job_id)
+
+
+def test_a_crash_or_a_lost_database_costs_only_time_and_not_the_lease(database):
     with one_worker(database):
-        job_id = ERRAND.submit(database, Errand(do="crash_once"))
-        assert eventually(lambda: queue.find(database, job_id).result).startswith("/evaluations/")
+        for mishap in ("crash", "lose_database"):
+            assert ended(database, submit(database, mishap, attempts=1)).result.startswith("/evaluations/")
+        assert "lost the database" in ended(database, submit(database, "lose_database")).error.detail
+
+
+def test_a_job_that_the_system_keeps_killing_is_told_why(database, monkeypatch):
+    monkeypatch.setattr("oddsmith.jobs.leases.MOST_CRASHES", 1)
+    with one_worker(database):
+        assert ended(database, submit(database, "be_killed")).error.code == "out_of_memory"
+
+
+def test_another_death_is_named():
+    assert "signal 11" in failures.of_death(-11).detail
+    assert "exit code 3" in failures.of_death(3).detail
 
 
 def test_cancelling_frees_the_worker_and_a_shutdown_hands_its_job_back(database):
@@ -26,3 +43,11 @@ def test_cancelling_frees_the_worker_and_a_shutdown_hands_its_job_back(database)
         cancelled = queue.cancel(database, hanging(database)).id
         interrupted = hanging(database)
     assert [queue.find(database, job).status for job in (cancelled, interrupted)] == ["cancelled", "queued"]
+
+
+def test_a_small_job_does_not_wait_for_a_long_one(database, monkeypatch):
+    monkeypatch.setattr(supervisor, "LONG_SECONDS", 0)
+    with one_worker(database):
+        long, large = hanging(database), submit(database)
+        assert ended(database, submit(database, is_small=True)).status == "succeeded"
+        assert [queue.find(database, job).status for job in (long, large)] == ["running", "queued"]

@@ -1,7 +1,5 @@
 """Versions stored as differences: small, one step from a whole model, and free of what was deleted."""
 
-import threading
-
 import numpy as np
 import sqlalchemy as sa
 
@@ -9,6 +7,7 @@ from oddsmith.classifier.serialising import pack
 from oddsmith.classifier.updating import update
 from oddsmith.db import contents, tables
 from oddsmith.db.catalog import MODELS
+from oddsmith.db.sweeping import sweep
 from oddsmith.models.store import delete_model, read_packed, write_model
 from tests.classifier.tables import NB, train
 
@@ -28,7 +27,7 @@ def add(database, classifier, parent=None):
 
 
 def stored(database):
-    contents.sweep(database, threading.Event())
+    sweep(database)
     with database.read() as connection:
         return b"".join(connection.scalars(sa.select(tables.content_parts.c.data)))
 

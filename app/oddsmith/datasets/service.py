@@ -8,6 +8,7 @@ from oddsmith.datasets.schemas import Dataset, DatasetList, UploadOptions
 from oddsmith.datasets.storage import DatasetWriter, StoredDataset
 from oddsmith.db.catalog import DATASETS
 from oddsmith.db.database import Database
+from oddsmith.db.sweeping import erasing
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.reading import Limits, ReadOptions, read_table
@@ -25,7 +26,7 @@ def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
     writer.finish(table, upload.name)
 
 
-UPLOAD = JobKind("upload", UploadOptions, _read_upload)
+UPLOAD = JobKind("upload", UploadOptions, _read_upload, is_self_contained=True)
 
 
 def describe_dataset(database: Database, ref: str) -> Dataset:
@@ -40,7 +41,7 @@ def list_datasets(database: Database, limit: int, offset: int, name: str | None)
 
 
 def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
-    with database.write() as connection:
+    with erasing(database) as connection:
         DATASETS.delete(connection, ref, all_versions=all_versions)
 
 

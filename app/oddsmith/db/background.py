@@ -13,8 +13,8 @@ PAUSE_SECONDS = 1
 
 
 @contextmanager
-def repeating(task: Callable[[threading.Event], None]) -> Iterator[None]:
-    """Calls `task(stop)` on a thread, and again a second after each end, until the block is left."""
+def repeating(task: Callable[[threading.Event], None], pause: float = PAUSE_SECONDS) -> Iterator[None]:
+    """Calls `task(stop)` on a thread, and again a pause after each end, until the block is left."""
     stop = threading.Event()
 
     def repeat() -> None:
@@ -25,7 +25,7 @@ def repeating(task: Callable[[threading.Event], None]) -> Iterator[None]:
                 log.warning("The database is unavailable: %s", error)
             except Exception:
                 log.exception("A background task failed, and will be tried again.")
-            stop.wait(PAUSE_SECONDS)
+            stop.wait(pause)
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

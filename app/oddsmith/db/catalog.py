@@ -1,6 +1,6 @@
 """What datasets, models and evaluations share: ids, names, versions, lists and the rules of DELETE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db import contents, tables
+from oddsmith.db import contents, sources, tables
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import lock
 from oddsmith.db.references import Reference, is_name, new_id, parse_reference
@@ -17,6 +17,12 @@ from oddsmith.db.tables import names
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, quoted
 
 Query = sa.Select[*tuple[Any, ...]]
+Rewritten = Mapping[str, tuple[str | None, str, bytes]]
+"""By id: a new base, and the name and bytes of a new section of content."""
+
+
+class OvertakenError(Exception):
+    """Another writer has changed what this write was prepared from. Prepare it again."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,7 @@ class Catalog:
             raise NotFoundError(
                 "not_found", f"There is no {self.noun} {quoted(ref)}. GET /{self.table.name} lists them."
             )
+        sources.note(row.id)
         return row
 
     def _insert(self, connection: Connection, content: Draft, **values: Any) -> None:
@@ -106,7 +113,9 @@ class Catalog:
         connection.execute(self.table.insert(), {"id": content.owner, **values})
 
     def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
-        contents.discard(connection, tables.contents.c.owner.in_(sa.select(self.table.c.id).where(which)))
+        ids = sa.select(self.table.c.id).where(which)
+        contents.discard(connection, tables.contents.c.owner.in_(ids))
+        sources.withdraw_errors(connection, ids)
         connection.execute(self.table.delete().where(which))
 
 
@@ -194,8 +203,10 @@ class LiveCatalog(NamedCatalog):
     ) -> None:
         """`base_id` is the resource whose content this one's is a difference from. It has no base itself."""
         self._lock(connection)
-        if base_id is not None:
-            contents.require(connection, base_id)
+        if base_id is not None and not connection.scalar(
+            sa.exists().where(self.table.c.id == base_id).select()
+        ):
+            raise OvertakenError
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version, base_id=base_id)
         if name is not None:
@@ -216,17 +227,20 @@ class LiveCatalog(NamedCatalog):
             )
         )
 
-    def rebase(
-        self, connection: Connection, base_id: str, rewritten: Mapping[str, tuple[str | None, str, bytes]]
-    ) -> bool:
-        """Gives each dependant a new base and one section of content, unless there are others by now."""
+    def rebase(self, connection: Connection, base_id: str, rewritten: Rewritten) -> None:
+        """Gives each dependant a new base and one section of content."""
         self._lock(connection)
         if set(self.dependants(connection, base_id)) != rewritten.keys():
-            return False
+            raise OvertakenError
         for owner, (new_base, section, content) in rewritten.items():
             contents.rewrite(connection, owner, section, content)
             connection.execute(self.table.update().where(self.table.c.id == owner).values(base_id=new_base))
-        return True
+
+    def liveness(self, connection: Connection, ids: Collection[str]) -> dict[str, bool]:
+        """Whether each of these is live. Those that have been deleted are left out."""
+        # Written into the statement, since they may be more than a database takes as parameters.
+        is_wanted = self.table.c.id.in_(sa.bindparam("ids", list(ids), literal_execute=True))
+        return dict(connection.execute(sa.select(self.table.c.id, self._is_live).where(is_wanted)).all())
 
     def promote(self, connection: Connection, name: str, version: int) -> Entry:
         self._lock(connection)

@@ -13,6 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
+from sqlalchemy.engine import ExceptionContext
 
 from oddsmith.db.changes import Changes
 from oddsmith.errors import InvalidInputError
@@ -23,6 +24,14 @@ PATIENCE_SECONDS = 60
 _PAGE_BYTES = 2**14  # content reads at half the speed from smaller pages, and larger ones slow each commit
 _LOG_BYTES = 256 * 2**20  # past this a writer stops to checkpoint, which is otherwise done in the background
 _BINARY_FORMAT = 1
+_POOL_SIZE = 15
+# Unless told otherwise, a connection to a machine that has vanished hangs for many minutes.
+_NETWORK_LIMITS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
 
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 """What is raised when the database is down, full or busy, as against misused."""
@@ -64,13 +73,19 @@ class Database(ABC):
         """Moves what has been committed from the log to its place, while readers and writers go on."""
 
     @abstractmethod
+    def clear_log(self) -> None:
+        """Rids the log of its copies of deleted content, unless a long read holds on to them."""
+
+    @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
 
 
 class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         url = sa.URL.create("sqlite", database=str(path))
-        engine = sa.create_engine(url, creator=self._open, max_overflow=-1, hide_parameters=True)
+        engine = sa.create_engine(
+            url, creator=self._open, pool_size=_POOL_SIZE, max_overflow=-1, hide_parameters=True
+        )
         super().__init__(url.render_as_string(), engine)
         self._path = path
         # SQLite's own wait for the write lock is a series of sleeps; threads can queue instead.
@@ -91,6 +106,19 @@ class Sqlite(Database):
     def checkpoint(self) -> None:
         with self.read() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+
+    def clear_log(self) -> None:
+        with self.read() as connection:
+            connection.detach()  # its setting must not return to the pool
+            # Writers stand still while this waits for readers, so it waits briefly and tries again.
+            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+            for _ in range(10):
+                self.checkpoint()
+                with self._writing:
+                    is_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+                if not is_blocked:
+                    return
+                time.sleep(0.1)
 
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:
@@ -126,7 +154,9 @@ class Postgres(Database):
     def __init__(self, url: sa.URL) -> None:
         engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": url.query.get("connect_timeout", 10)},
+            connect_args={name: value for name, value in _NETWORK_LIMITS.items() if name not in url.query},
+            pool_size=_POOL_SIZE,
+            max_overflow=0,
             client_encoding="utf8",
             pool_pre_ping=True,
             pool_timeout=PATIENCE_SECONDS,
@@ -134,6 +164,8 @@ class Postgres(Database):
         )
         super().__init__(url.render_as_string(hide_password=False), engine)
         self._reader = engine.execution_options(isolation_level="AUTOCOMMIT")
+        sa.event.listen(engine, "connect", _limit_idle_transactions)
+        sa.event.listen(engine, "handle_error", _name_disconnection)
         sa.event.listen(engine, "before_cursor_execute", _choose_format)
 
     def read(self) -> AbstractContextManager[Connection]:
@@ -153,12 +185,32 @@ class Postgres(Database):
     def checkpoint(self) -> None:
         """Postgres has a process of its own for that."""
 
+    def clear_log(self) -> None:
+        """What Postgres keeps in its log is for its administrator to say."""
+
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:
         with self.engine.begin() as connection:
             yield connection
             if not quiet:
                 connection.exec_driver_sql("NOTIFY oddsmith")
+
+
+def _limit_idle_transactions(driver: Any, _: object) -> None:
+    # A replica that froze or vanished in mid-transaction would keep its locks from all the others.
+    driver.execute(f"SET idle_in_transaction_session_timeout = '{PATIENCE_SECONDS}s'")
+    driver.commit()
+
+
+def _name_disconnection(context: ExceptionContext) -> Exception | None:
+    """Makes every loss of the connection one of UNAVAILABLE, whatever Postgres gave as its reason."""
+    if (
+        context.is_disconnect
+        and not context.is_pre_ping
+        and isinstance(context.original_exception, Exception)
+    ):
+        return sa.exc.OperationalError(None, None, context.original_exception)
+    return None
 
 
 def _choose_format(_: Connection, cursor: Any, _sql: str, _values: Any, context: Any, _many: bool) -> None:
@@ -180,6 +232,13 @@ def connect(url: str) -> Database:
         "invalid_database_url",
         "ODDSMITH_DATABASE_URL must look like sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
     )
+
+
+def is_full(error: Exception) -> bool:
+    """Whether this is the database saying that its disk is full."""
+    cause = getattr(error, "orig", None)
+    is_sqlites = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    return is_sqlites or getattr(cause, "sqlstate", None) == "53100"
 
 
 def lock(connection: Connection, subject: str) -> None:

@@ -81,9 +81,11 @@ jobs = _listed(
     sa.Column("crashes", sa.Integer, nullable=False, default=0),
     sa.Column("lease_ends_at", sa.Double),
     sa.Column("queue_key", sa.Text),
+    sa.Column("is_small", sa.Boolean, nullable=False),
     sa.Column("idempotency_key", sa.Text, unique=True),
     sa.Column("fingerprint", sa.Text),
     sa.Column("result", sa.Text),
     sa.Column("error", Json),
-    sa.Column("ended_at", Moment),
+    sa.Column("sources", sa.Text),  # the ids that the error may quote from, with spaces between
+    sa.Column("ended_at", Moment, index=True),
 )

@@ -5,6 +5,7 @@ import numpy as np
 from oddsmith.classifier.rules import Decision, ThresholdRule
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.database import Database
+from oddsmith.db.sweeping import erasing
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics import comparison
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, THRESHOLD_GOALS
@@ -51,7 +52,7 @@ def list_evaluations(database: Database, limit: int, offset: int) -> EvaluationL
 
 
 def delete_evaluation(database: Database, evaluation_id: str) -> None:
-    with database.write() as connection:
+    with erasing(database) as connection:
         EVALUATIONS.delete(connection, evaluation_id)
 
 

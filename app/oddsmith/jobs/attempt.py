@@ -2,20 +2,24 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, Generic, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from oddsmith.db import sources
+from oddsmith.db.catalog import OvertakenError
 from oddsmith.db.contents import Draft, open_section, read_sections
 from oddsmith.db.database import UNAVAILABLE, Database
-from oddsmith.errors import OddsmithError
-from oddsmith.jobs import queue
-from oddsmith.jobs.queue import Idempotency, Lease
+from oddsmith.jobs import failures, leases, queue
+from oddsmith.jobs.leases import Lease
+from oddsmith.jobs.queue import Admission
+from oddsmith.jobs.schemas import Job, JobStatus
+from oddsmith.logs import fields
 from oddsmith.settings import Settings
-from oddsmith.web.problems import INTERNAL_ERROR, Problem
+from oddsmith.web.problems import INTERNAL_ERROR
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +28,6 @@ Payload = TypeVar("Payload", bound=BaseModel)
 # The sections of a job's own content, which is discarded when the job ends.
 PAYLOAD = "payload"
 FILE = "file"
-
-OUT_OF_MEMORY = Problem.of(
-    413, "out_of_memory", "The job ran out of memory. Give the workers more, or use fewer rows or columns."
-)
 
 
 class LeaseLostError(Exception):
@@ -58,7 +58,7 @@ class Attempt:
         with self.database.write() as connection:
             self._check_lease(connection)
             yield connection
-            queue.succeed(connection, self.lease, result)
+            queue.end(connection, self.lease.job_id, JobStatus.SUCCEEDED, progress=1, result=result)
 
     @contextmanager
     def _fenced(self) -> Iterator[Connection]:
@@ -67,7 +67,7 @@ class Attempt:
             yield connection
 
     def _check_lease(self, connection: Connection) -> None:
-        if not queue.holds(connection, self.lease):
+        if not leases.holds(connection, self.lease):
             raise LeaseLostError
 
 
@@ -78,36 +78,38 @@ class JobKind(Generic[Payload]):
     name: str
     payload: type[Payload]
     handler: Callable[[Payload, Attempt], None]
+    is_self_contained: bool = False
+    """It reads no dataset, so that a small request makes a short job."""
 
     def submit(
-        self,
-        database: Database,
-        payload: Payload,
-        *,
-        order: Draft | None = None,
-        queue_key: str | None = None,
-        idempotency: Idempotency | None = None,
-    ) -> str:
-        """Queues a job and gives its id. An `order`, from `queue.new_order`, may hold a FILE."""
+        self, database: Database, payload: Payload, admission: Admission, order: Draft | None = None
+    ) -> Job:
+        """Queues a job. An `order`, from `queue.new_order`, may hold a FILE."""
         order = order or queue.new_order(database)
         # Fields that were left out stay so, since a handler may tell them from an explicit null.
         order.append(PAYLOAD, payload.model_dump_json(exclude_unset=True, by_alias=True).encode())
-        return queue.submit(database, self.name, order, queue_key=queue_key, idempotency=idempotency)
+        return queue.submit(database, self.name, order, admission)
 
 
 def run(kind: JobKind[Any], attempt: Attempt) -> None:
     """Takes a job to its end. Only a lost lease or an unavailable database leaves it unfinished."""
-    try:
-        (encoded,) = read_sections(attempt.database, attempt.lease.job_id, [PAYLOAD])
-        kind.handler(kind.payload.model_validate_json(encoded), attempt)
-    except LeaseLostError:
-        log.info("%s is no longer this worker's.", attempt.lease.job_id)
-    except UNAVAILABLE:
-        raise
-    except OddsmithError as error:
-        queue.fail(attempt.database, attempt.lease, Problem.of_error(error))
-    except MemoryError:
-        queue.fail(attempt.database, attempt.lease, OUT_OF_MEMORY)
-    except Exception:
-        log.exception("%s failed.", attempt.lease.job_id)
-        queue.fail(attempt.database, attempt.lease, INTERNAL_ERROR)
+    log.info("Started a job.", extra=fields(kind=kind.name, attempt=attempt.lease.attempt))
+    with sources.noting() as found:
+        try:
+            return _handle(kind, attempt)
+        except LeaseLostError:
+            return log.info("%s is no longer this worker's.", attempt.lease.job_id)
+        except Exception as error:
+            if (problem := failures.of_error(error)) is None:
+                if isinstance(error, UNAVAILABLE):
+                    raise
+                log.exception("%s failed.", attempt.lease.job_id)
+    # Out here the traceback has let go of the job's memory and temporary files.
+    return leases.fail(attempt.database, attempt.lease, problem or INTERNAL_ERROR, found)
+
+
+def _handle(kind: JobKind[Any], attempt: Attempt) -> None:
+    (encoded,) = read_sections(attempt.database, attempt.lease.job_id, [PAYLOAD])
+    while True:
+        with suppress(OvertakenError):
+            return kind.handler(kind.payload.model_validate_json(encoded), attempt)

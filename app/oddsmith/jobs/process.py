@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import c_double
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs.attempt import Attempt, JobKind, run
-from oddsmith.jobs.queue import Lease
+from oddsmith.jobs.leases import Lease
+from oddsmith.logs import JOB_ID, configure_logs
 from oddsmith.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,9 @@ NICENESS = 10
 
 class WorkerDiedError(Exception):
     """The process has ended."""
+
+    def __init__(self, exit_code: int | None) -> None:
+        self.exit_code = exit_code
 
 
 class Worker:
@@ -40,6 +45,8 @@ class Worker:
         self._process.start()
         far_end.close()
         self._is_idle = False
+        self.was_cut_off = False
+        """Whether its last job was left unfinished for want of the database."""
 
     @property
     def progress(self) -> float:
@@ -55,9 +62,10 @@ class Worker:
         """Waits that long for the process to be ready for a job."""
         try:
             if self._pipe.poll(0 if self._is_idle else seconds):
-                self._is_idle = self._pipe.recv()
+                self.was_cut_off, self._is_idle = self._pipe.recv(), True
         except (EOFError, OSError):
-            raise WorkerDiedError from None
+            self._process.join(1)
+            raise WorkerDiedError(self._process.exitcode) from None
         return self._is_idle
 
     def kill(self) -> None:
@@ -73,22 +81,34 @@ def _serve(
     settings: Settings,
     kinds: Sequence[JobKind[Any]],
 ) -> None:
+    """Whenever it is ready for a job, it says so by sending whether the last one was cut off."""
     _follow_the_parent()
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)
+    configure_logs(settings.log_level)
+    _yield_to_the_server()
     by_name = {kind.name: kind for kind in kinds}
 
     def report(share: float) -> None:
         progress.value = min(1.0, max(progress.value, share))
 
     with suppress(EOFError, ConnectionError):
+        pipe.send(False)
         while True:
-            pipe.send(True)
             lease = pipe.recv()
+            JOB_ID.set(lease.job_id)
             try:
                 run(by_name[lease.kind], Attempt(database, settings, lease, report))
             except UNAVAILABLE as error:
-                log.warning("%s will be tried again when its lease ends: %s", lease.job_id, error)
+                log.warning("%s lost the database: %s", lease.job_id, error)
+                pipe.send(True)
+            else:
+                pipe.send(False)
+
+
+def _yield_to_the_server() -> None:
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+    with suppress(OSError):  # when memory runs out, Linux then kills a worker rather than the server
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _follow_the_parent() -> None:

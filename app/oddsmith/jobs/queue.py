@@ -1,8 +1,8 @@
-"""The life of a job's row: queued, leased to one attempt at a time, ended once."""
+"""A job's row as its client deals with it: submitted, followed, cancelled, and at last forgotten."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -16,17 +16,11 @@ from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database, lock
 from oddsmith.db.references import new_id, parse_reference
 from oddsmith.db.tables import jobs
-from oddsmith.db.types import Now
-from oddsmith.errors import InvalidInputError, NotFoundError, quoted
+from oddsmith.errors import BusyError, InvalidInputError, NotFoundError, quoted
 from oddsmith.jobs.schemas import UNFINISHED, Job, JobList, JobStatus
-from oddsmith.web.problems import Problem
 
-MOST_CRASHES = 3
-CRASHED = Problem.of(
-    500,
-    "worker_crashed",
-    f"The job lost its worker {MOST_CRASHES} times. Give the workers more memory, or send less data.",
-)
+REMEMBERED_FOR = timedelta(days=7)
+FORGOTTEN_AT_A_TIME = 1000
 
 
 @dataclass(frozen=True)
@@ -37,17 +31,15 @@ class Idempotency:
 
 
 @dataclass(frozen=True)
-class Lease:
-    """One attempt's right to a job. Every write on its behalf is conditional on `is_held`."""
+class Admission:
+    """The terms on which a job joins the queue."""
 
-    job_id: str
-    kind: str
-    attempt: int
-
-    @property
-    def is_held(self) -> sa.ColumnElement[bool]:
-        is_this_attempt = (jobs.c.id == self.job_id) & (jobs.c.attempt == self.attempt)
-        return is_this_attempt & (jobs.c.status == JobStatus.RUNNING)
+    queue_key: str | None = None
+    """Jobs with one key run one at a time, in order."""
+    idempotency: Idempotency | None = None
+    is_small: bool = False
+    """It need not wait for long jobs to end."""
+    most_queued: int | None = None
 
 
 def new_order(database: Database) -> Draft:
@@ -55,43 +47,57 @@ def new_order(database: Database) -> Draft:
     return Draft(new_id("job_"), partial(database.write, quiet=True))
 
 
-def submit(
-    database: Database,
-    kind: str,
-    order: Draft,
-    *,
-    queue_key: str | None = None,
-    idempotency: Idempotency | None = None,
-) -> str:
-    """Queues a job and gives its id. Jobs with one `queue_key` run one at a time, in order."""
-    row = {"id": order.owner, "kind": kind, "status": JobStatus.QUEUED}
+# Statements on the path of every job are built once, since that takes longer than running them.
+_INSERT = jobs.insert().returning(jobs)
+_BY_ID = sa.select(jobs).where(jobs.c.id == sa.bindparam("id"))
+_BY_KEY = sa.select(jobs).where(jobs.c.idempotency_key == sa.bindparam("key"))
+_ENDED = sa.select(jobs).where(jobs.c.id.in_(sa.bindparam("ids")), jobs.c.ended_at.is_not(None))
+_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == JobStatus.QUEUED)
+_END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.is_(None))
+
+
+def submit(database: Database, kind: str, order: Draft, admission: Admission) -> Job:
+    """Queues a job, unless this is a retry of one."""
+    row = {"id": order.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": admission.is_small}
+    if admission.queue_key is not None:
+        row["queue_key"] = sha256(admission.queue_key.encode()).hexdigest()  # it may be any text of a user's
     with database.write() as connection:
-        if idempotency is not None:
+        order.keep(connection, for_job=order.owner)
+        lock(connection, jobs.name)  # so that jobs are counted exactly, and commit in the order of serials
+        if (idempotency := admission.idempotency) is not None:
             if first := _first_submitted(connection, idempotency):
                 contents.discard(connection, tables.contents.c.owner == order.owner)
                 return first
             row |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
-        order.keep(connection, for_job=order.owner)
-        if queue_key is not None:
-            lock(connection, queue_key)  # so that they commit in the order of their serials
-            row["queue_key"] = sha256(queue_key.encode()).hexdigest()  # it may be any text of a user's
-        connection.execute(jobs.insert(), row)
-    return order.owner
+        if admission.most_queued is not None:
+            _require_room(connection, admission.most_queued)
+        return Job.model_validate(connection.execute(_INSERT, row).one())
 
 
-def _first_submitted(connection: Connection, idempotency: Idempotency) -> str | None:
-    lock(connection, idempotency.key)
-    first = connection.execute(sa.select(jobs).where(jobs.c.idempotency_key == idempotency.key)).first()
+def check_room(database: Database, most_queued: int, idempotency_key: str | None) -> None:
+    """Refuses now what `submit` would refuse later. A retry needs no room."""
+    with database.read() as connection:
+        if idempotency_key is None or not connection.execute(_BY_KEY, {"key": idempotency_key}).first():
+            _require_room(connection, most_queued)
+
+
+def _require_room(connection: Connection, most_queued: int) -> None:
+    if connection.execute(_COUNT_QUEUED).scalar_one() >= most_queued:
+        raise BusyError(
+            "queue_full",
+            f"The queue is at its limit of {most_queued:,} waiting jobs. Try again soon, or add workers.",
+        )
+
+
+def _first_submitted(connection: Connection, idempotency: Idempotency) -> Job | None:
+    first = connection.execute(_BY_KEY, {"key": idempotency.key}).first()
     if first is not None and first.fingerprint != idempotency.fingerprint:
         raise InvalidInputError(
             "idempotency_key_reused",
             f"The Idempotency-Key {quoted(idempotency.key)} came with a different request before. "
             "Use a new key for a new request.",
         )
-    return None if first is None else str(first.id)
-
-
-_BY_ID = sa.select(jobs).where(jobs.c.id == sa.bindparam("id"))
+    return None if first is None else Job.model_validate(first)
 
 
 def find(database: Database, job_id: str) -> Job:
@@ -102,6 +108,11 @@ def find(database: Database, job_id: str) -> Job:
     return Job.model_validate(row)
 
 
+def ended_among(database: Database, job_ids: Collection[str]) -> list[Job]:
+    with database.read() as connection:
+        return [Job.model_validate(row) for row in connection.execute(_ENDED, {"ids": list(job_ids)})]
+
+
 def page(database: Database, limit: int, offset: int) -> JobList:
     with database.read() as connection:
         rows, total = newest_first(connection, jobs, sa.select(jobs), limit, offset)
@@ -110,98 +121,23 @@ def page(database: Database, limit: int, offset: int) -> JobList:
 
 def cancel(database: Database, job_id: str) -> Job:
     """Ends the job unless it has ended. Its worker learns of this at its next heartbeat."""
-    is_unfinished = (jobs.c.id == find(database, job_id).id) & jobs.c.status.in_(UNFINISHED)
-    with database.write() as connection:
-        _end(connection, is_unfinished, status=JobStatus.CANCELLED)
+    if (job := find(database, job_id)).status in UNFINISHED:
+        with database.write() as connection:
+            end(connection, job.id, JobStatus.CANCELLED)
     return find(database, job_id)
 
 
-def _next_in_line() -> sa.Select[int]:
-    job, earlier = jobs.alias("job"), jobs.alias("earlier")
-    must_wait = sa.exists().where(
-        earlier.c.queue_key == job.c.queue_key,
-        earlier.c.serial < job.c.serial,
-        earlier.c.status.in_(UNFINISHED),
-    )
-    is_known = job.c.kind.in_(sa.bindparam("kinds", expanding=True))
-    ready = sa.select(job.c.serial).where(job.c.status == JobStatus.QUEUED, is_known, ~must_wait)
-    return ready.order_by(job.c.serial).limit(1)
+def end(connection: Connection, job_id: str, status: JobStatus, **outcome: Any) -> None:
+    """Ends a job unless it has ended, and discards its payload, its upload and its drafts."""
+    connection.execute(_END, {"job_id": job_id, "status": status, "ended_at": datetime.now(UTC), **outcome})
+    contents.discard(connection, tables.contents.c.job_id == job_id)
 
 
-_NEXT = _next_in_line()
-_CLAIM = (
-    jobs.update()
-    .where(jobs.c.serial == _NEXT.with_for_update(skip_locked=True).scalar_subquery())
-    .values(
-        status=JobStatus.RUNNING,
-        attempt=jobs.c.attempt + 1,
-        lease_ends_at=Now() + sa.bindparam("seconds", type_=sa.Double),
-    )
-    .returning(jobs.c.id, jobs.c.kind, jobs.c.attempt)
-)
-
-
-def claim(database: Database, kinds: Collection[str], seconds: float) -> Lease | None:
-    """Leases the oldest job that is free to run and of a kind that this release knows."""
-    with database.read() as connection:  # an idle worker must not take SQLite's write lock
-        if connection.scalar(_NEXT, {"kinds": list(kinds)}) is None:
-            return None
-    with database.write(quiet=True) as connection:
-        row = connection.execute(_CLAIM, {"kinds": list(kinds), "seconds": seconds}).first()
-    return None if row is None else Lease(*row)
-
-
-def renew(database: Database, lease: Lease, seconds: float, progress: float) -> bool:
-    """Extends the lease, and says whether it was still held."""
-    renewal = jobs.update().where(lease.is_held).values(lease_ends_at=Now() + seconds, progress=progress)
-    with database.write(quiet=True) as connection:
-        return bool(connection.execute(renewal).rowcount)
-
-
-_HOLD = _BY_ID.with_only_columns(jobs.c.attempt, jobs.c.status).with_for_update()
-
-
-def holds(connection: Connection, lease: Lease) -> bool:
-    """Whether the lease is held. If so, it stays held until the transaction ends."""
-    return connection.execute(_HOLD, {"id": lease.job_id}).first() == (lease.attempt, JobStatus.RUNNING)
-
-
-def succeed(connection: Connection, lease: Lease, result: str) -> None:
-    _end(connection, lease.is_held, status=JobStatus.SUCCEEDED, progress=1, result=result)
-
-
-def fail(database: Database, lease: Lease, problem: Problem) -> None:
-    with database.write() as connection:
-        _end(connection, lease.is_held, status=JobStatus.FAILED, error=problem.model_dump())
-
-
-def release(database: Database, lease: Lease) -> None:
-    """Hands back a job whose worker is being shut down, through no fault of the job's."""
-    with database.write() as connection:
-        connection.execute(jobs.update().where(lease.is_held).values(status=JobStatus.QUEUED, progress=0))
-
-
-def record_crash(database: Database, which: sa.ColumnElement[bool]) -> None:
-    """Queues these jobs again, or fails those that have crashed too often."""
-    again = {"status": JobStatus.QUEUED, "progress": 0, "crashes": jobs.c.crashes + 1}
-    is_last_chance = jobs.c.crashes >= MOST_CRASHES - 1
-    with database.write() as connection:
-        _end(connection, which & is_last_chance, status=JobStatus.FAILED, error=CRASHED.model_dump())
-        connection.execute(jobs.update().where(which & ~is_last_chance).values(again))
-
-
-def recover_abandoned(database: Database) -> None:
-    """Takes jobs back from workers that have been silent for a whole lease."""
-    abandoned = (jobs.c.status == JobStatus.RUNNING) & (jobs.c.lease_ends_at < Now())
+def forget_old(database: Database) -> None:
+    """Removes some of the jobs that ended long ago, and with them their idempotency keys."""
+    old = sa.select(jobs.c.serial).where(jobs.c.ended_at < datetime.now(UTC) - REMEMBERED_FOR)
     with database.read() as connection:
-        any_abandoned = connection.scalar(sa.select(sa.exists().where(abandoned)))
-    if any_abandoned:
-        record_crash(database, abandoned)
-
-
-def _end(connection: Connection, which: sa.ColumnElement[bool], **outcome: Any) -> None:
-    """Ends these jobs, if there are any, and discards their payloads, uploads and drafts."""
-    ending = jobs.update().where(which).values(ended_at=datetime.now(UTC), **outcome)
-    ended = connection.scalars(ending.returning(jobs.c.id)).all()
-    if ended:
-        contents.discard(connection, tables.contents.c.job_id.in_(ended))
+        serials = connection.scalars(old.limit(FORGOTTEN_AT_A_TIME)).all()
+    if serials:
+        with database.write(quiet=True) as connection:
+            connection.execute(jobs.delete().where(jobs.c.serial.in_(old.where(jobs.c.serial.in_(serials)))))

@@ -1,11 +1,10 @@
 """The HTTP side of long work: submit a job, wait a while, and answer with its result or with the job."""
 
-import asyncio
 import hashlib
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any
 
 import orjson
@@ -14,23 +13,26 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
 from oddsmith.db.contents import TRANSACTION_BYTES, Draft
-from oddsmith.db.database import Database
+from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import FILE, JobKind, Payload
-from oddsmith.jobs.queue import Idempotency
+from oddsmith.jobs.queue import Admission, Idempotency
 from oddsmith.jobs.schemas import UNFINISHED, Job, JobStatus
+from oddsmith.jobs.waiting import WaitingRoom
+from oddsmith.logs import fields
 from oddsmith.web.bodies import in_blocks
-from oddsmith.web.dependencies import Store
+from oddsmith.web.dependencies import Configured, Store
 from oddsmith.web.errors import problem_response
 from oddsmith.web.problems import Problem
 from oddsmith.web.routing import problems
+
+log = logging.getLogger(__name__)
 
 Describe = Callable[[Database, str], BaseModel]
 """Gives the reply for the resource with this id."""
 
 LONGEST_WAIT_SECONDS = 3600
-LOOK_AGAIN_SECONDS = 1
-"""How long to trust that no word of a change means no change."""
+SMALL_BYTES = 8 * 2**20
 
 
 def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
@@ -40,12 +42,18 @@ def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
         201: {"description": "The job ended within the wait, and made this.", **located},
         202: {"description": "The job goes on. Follow it at its Location.", "model": Job, **located},
     }
-    return {"status_code": 201, "response_model": resource, "responses": responses | problems(404, 409)}
+    return {
+        "status_code": 201,
+        "response_model": resource,
+        "responses": responses | problems(404, 409, 429, 507),
+    }
 
 
 @dataclass(frozen=True)
 class Submitter:
     database: Database
+    room: WaitingRoom
+    most_queued: int
     request: Request
     wait: float
     idempotency_key: str | None
@@ -65,34 +73,43 @@ class Submitter:
         given as `file`, which is stored before the job is queued.
         """
         order = queue.new_order(self.database)
-        body = await (self.request.json() if file is None else self._receive(file, order))
-        job_id = await run_in_threadpool(
-            kind.submit,
-            self.database,
-            payload,
-            order=order,
-            queue_key=queue_key,
-            idempotency=self._idempotency(body),
-        )
-        job = await self._follow(job_id)
-        return await run_in_threadpool(self._answer, job, describe)
+        try:
+            body, size = await (self._read_json() if file is None else self._receive(file, order))
+            is_small = kind.is_self_contained and size <= SMALL_BYTES
+            admission = Admission(queue_key, self._idempotency(body), is_small, self.most_queued)
+            job = await run_in_threadpool(kind.submit, self.database, payload, admission, order)
+        except Exception:
+            with suppress(*UNAVAILABLE):  # it will expire instead
+                await run_in_threadpool(order.abandon)
+            raise
+        log.info("Submitted a job.", extra=fields(job_id=job.id, kind=kind.name))
+        if not self.wait:
+            return _accepted(job)
+        ended = await self.room.ended(job.id, self.wait)
+        try:
+            return await run_in_threadpool(self._answer, ended, job.id, describe)
+        except UNAVAILABLE:
+            # The job is safely stored. A 503 would have the client send it a second time.
+            return _accepted(ended or job)
 
-    async def _receive(self, file: AsyncIterator[bytes], order: Draft) -> str:
-        """Stores the file, and gives its digest if a retry will need telling from another file."""
-        digest = hashlib.sha256()
+    async def _read_json(self) -> tuple[object, int]:
+        return await self.request.json(), len(await self.request.body())
 
-        def store(block: bytes) -> None:
+    async def _receive(self, file: AsyncIterator[bytes], order: Draft) -> tuple[object, int]:
+        """Stores the file. Gives its digest, if a retry will need telling from another file, and its size."""
+        digest, size = hashlib.sha256(), 0
+
+        def store(block: bytes, is_first: bool) -> None:
+            if is_first and len(block) >= TRANSACTION_BYTES:  # spare the client sending the rest in vain
+                queue.check_room(self.database, self.most_queued, self.idempotency_key)
             order.append(FILE, block)
             if self.idempotency_key is not None:
                 digest.update(block)
 
-        try:
-            async for block in in_blocks(file, TRANSACTION_BYTES):
-                await run_in_threadpool(store, block)
-        except Exception:
-            await run_in_threadpool(order.abandon)
-            raise
-        return digest.hexdigest()
+        async for block in in_blocks(file, TRANSACTION_BYTES):
+            await run_in_threadpool(store, block, is_first=not size)
+            size += len(block)
+        return digest.hexdigest(), size
 
     def _idempotency(self, body: object) -> Idempotency | None:
         """It goes by the request as sent, since what a name stands for may change before a retry."""
@@ -102,29 +119,19 @@ class Submitter:
         described = orjson.dumps([self.request.scope["path"], options, body], option=orjson.OPT_SORT_KEYS)
         return Idempotency(self.idempotency_key, hashlib.sha256(described).hexdigest())
 
-    async def _follow(self, job_id: str) -> Job:
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + self.wait
-        changed = asyncio.Event()
-        with self.database.changes.calling(partial(loop.call_soon_threadsafe, changed.set)):
-            while True:
-                changed.clear()
-                job = await run_in_threadpool(queue.find, self.database, job_id)
-                if job.status not in UNFINISHED or loop.time() >= deadline:
-                    return job
-                with suppress(TimeoutError):
-                    async with asyncio.timeout_at(min(deadline, loop.time() + LOOK_AGAIN_SECONDS)):
-                        await changed.wait()
-
-    def _answer(self, job: Job, describe: Describe) -> Response:
-        job_path = f"/jobs/{job.id}"
-        if job.status in UNFINISHED or not self.wait:
-            return _located(job, 202, job_path)
+    def _answer(self, ended: Job | None, job_id: str, describe: Describe) -> Response:
+        job = ended or queue.find(self.database, job_id)
+        if job.status in UNFINISHED:
+            return _accepted(job)
         if job.status == JobStatus.SUCCEEDED and job.result:
             self.database.changes.announce()  # no cache may lag behind what this client is told
             return _located(describe(self.database, job.result.rpartition("/")[2]), 201, job.result)
         cancelled = Problem.of(409, "cancelled", f"The job {job.id} was cancelled before it ended.")
-        return problem_response(job.error or cancelled, {"Location": job_path})
+        return problem_response(job.error or cancelled, {"Location": f"/jobs/{job.id}"})
+
+
+def _accepted(job: Job) -> Response:
+    return _located(job, 202, f"/jobs/{job.id}")
 
 
 def _located(reply: BaseModel, status: int, path: str) -> Response:
@@ -134,6 +141,7 @@ def _located(reply: BaseModel, status: int, path: str) -> Response:
 async def _submitter(
     request: Request,
     database: Store,
+    settings: Configured,
     wait: Annotated[
         float,
         Query(ge=0, le=LONGEST_WAIT_SECONDS, description="Seconds to wait for the job before giving 202."),
@@ -147,7 +155,8 @@ async def _submitter(
         ),
     ] = None,
 ) -> Submitter:
-    return Submitter(database, request, wait, idempotency_key)
+    room = request.app.state.waiting_room
+    return Submitter(database, room, settings.max_queued_jobs, request, wait, idempotency_key)
 
 
 Jobs = Annotated[Submitter, Depends(_submitter)]

@@ -2,25 +2,29 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from time import monotonic
 from typing import Any
 
-from oddsmith.db import contents
-from oddsmith.db.background import repeating
-from oddsmith.db.database import Database
-from oddsmith.jobs import queue
+from oddsmith.db import sweeping
+from oddsmith.db.background import PAUSE_SECONDS, repeating
+from oddsmith.db.database import UNAVAILABLE, Database
+from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.attempt import JobKind
+from oddsmith.jobs.leases import Lease, Remit
 from oddsmith.jobs.process import Worker, WorkerDiedError
-from oddsmith.jobs.queue import Lease
 from oddsmith.settings import Settings
+from oddsmith.web.problems import Problem
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.2
 """How often progress is stored, and so how soon a cancelling or a shutdown is noticed."""
+LONG_SECONDS = 2
+"""When every worker has been at its job this long, small jobs get a spare one."""
 
 
 @dataclass(frozen=True)
@@ -28,56 +32,92 @@ class Supervisor:
     database: Database
     settings: Settings
     kinds: Sequence[JobKind[Any]]
+    _begun: dict[Lease, float] = field(default_factory=dict, init=False)
 
     @contextmanager
     def running(self, workers: int) -> Iterator[None]:
         """Runs jobs, and tidies the store, until the block is left. Unfinished jobs are queued again."""
+        database = self.database
         with ExitStack() as threads:
-            threads.enter_context(repeating(lambda _: queue.recover_abandoned(self.database)))
-            threads.enter_context(repeating(partial(contents.sweep, self.database)))
-            threads.enter_context(repeating(lambda _: self.database.checkpoint()))
+            threads.enter_context(repeating(lambda _: leases.recover_abandoned(database)))
+            threads.enter_context(repeating(lambda _: queue.forget_old(database)))
+            threads.enter_context(sweeping.in_background(database))
+            if workers:
+                threads.enter_context(repeating(partial(self._employ_spare, workers)))
             for _ in range(workers):
-                threads.enter_context(repeating(self._employ))
+                threads.enter_context(repeating(partial(self._employ, self._remit(), lambda: True)))
             yield
 
-    def _employ(self, stop: threading.Event) -> None:
+    def _remit(self, *, small_only: bool = False) -> Remit:
+        return Remit([kind.name for kind in self.kinds], small_only)
+
+    def _employ_spare(self, workers: int, stop: threading.Event) -> None:
+        def all_are_held_up() -> bool:
+            return sum(monotonic() - begun > LONG_SECONDS for begun in self._begun.copy().values()) >= workers
+
+        remit = self._remit(small_only=True)
+        if all_are_held_up() and leases.is_any_ready(self.database, remit):
+            self._employ(remit, all_are_held_up, stop)
+
+    def _employ(self, remit: Remit, is_needed: Callable[[], bool], stop: threading.Event) -> None:
         """One process from its start to its end."""
         worker = Worker(self.database, self.settings, self.kinds)
+        changed = threading.Event()
         try:
-            while lease := self._next_job(worker, stop):
-                if not self._oversee(worker, lease, stop):
-                    return
-        except WorkerDiedError:
-            log.warning("A job worker died, and will be replaced.")
+            with self.database.changes.calling(changed.set):
+                while is_needed() and not stop.is_set():
+                    if not worker.becomes_idle(HEARTBEAT_SECONDS):
+                        continue
+                    changed.clear()
+                    if (lease := self._claim(remit, stop)) is None:
+                        changed.wait(HEARTBEAT_SECONDS)
+                    elif not self._oversee(worker, lease, stop):
+                        return
+        except WorkerDiedError as death:
+            log.warning("A job worker died with exit code %s, and will be replaced.", death.exit_code)
         finally:
             worker.kill()
 
-    def _next_job(self, worker: Worker, stop: threading.Event) -> Lease | None:
-        kinds = [kind.name for kind in self.kinds]
-        changed = threading.Event()
-        changed.set()
-        with self.database.changes.calling(changed.set):
-            while not stop.is_set():
-                if worker.becomes_idle(HEARTBEAT_SECONDS):
-                    changed.wait(HEARTBEAT_SECONDS)
-                    changed.clear()
-                    if lease := queue.claim(self.database, kinds, self.settings.job_lease_seconds):
-                        return lease
-        return None
+    def _claim(self, remit: Remit, stop: threading.Event) -> Lease | None:
+        try:
+            return leases.claim(self.database, remit, self.settings.job_lease_seconds)
+        except UNAVAILABLE:  # the worker stays warm for the database's return
+            stop.wait(PAUSE_SECONDS)
+            return None
 
     def _oversee(self, worker: Worker, lease: Lease, stop: threading.Event) -> bool:
         """Sees one job through, and says whether the process is fit for another."""
         worker.start(lease)
+        self._begun[lease] = monotonic()
         try:
             while not worker.becomes_idle(HEARTBEAT_SECONDS):
                 if stop.is_set():
-                    queue.release(self.database, lease)
+                    worker.kill()
+                    leases.release(self.database, lease)
                     return False
-                if not queue.renew(self.database, lease, self.settings.job_lease_seconds, worker.progress):
+                if not self._renew(lease, worker.progress):
                     # Either the job was taken away, or the worker has just ended it and is about to say so.
                     return worker.becomes_idle(HEARTBEAT_SECONDS)
-        except WorkerDiedError:
-            queue.record_crash(self.database, lease.is_held)
+        except WorkerDiedError as death:
+            self._record_crash(lease, failures.of_death(death.exit_code), stop)
             raise
+        finally:
+            del self._begun[lease]
+        if worker.was_cut_off:
+            self._record_crash(lease, failures.CUT_OFF, stop)
         self.database.changes.announce()  # sooner than word of it could come through the database
         return True
+
+    def _renew(self, lease: Lease, progress: float) -> bool:
+        # A fit goes on through an outage. Should it lose its lease meanwhile, its writes are fenced off.
+        with suppress(*UNAVAILABLE):
+            return leases.renew(self.database, lease, self.settings.job_lease_seconds, progress)
+        return True
+
+    def _record_crash(self, lease: Lease, problem: Problem, stop: threading.Event) -> None:
+        """As soon as the database allows, which spares the job the rest of its lease."""
+        while True:
+            with suppress(*UNAVAILABLE):
+                return leases.record_crash(self.database, lease, problem)
+            if stop.wait(HEARTBEAT_SECONDS):
+                return None

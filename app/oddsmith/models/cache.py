@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Annotated, Any, TypeVar
@@ -14,6 +15,7 @@ from oddsmith.classifier.predicting import Predictor
 from oddsmith.classifier.serialising import unpack
 from oddsmith.db.catalog import MODELS
 from oddsmith.db.database import UNAVAILABLE, Database
+from oddsmith.db.references import is_name
 from oddsmith.errors import NotFoundError
 from oddsmith.models.store import read_packed
 
@@ -23,6 +25,8 @@ Result = TypeVar("Result")
 TRUSTED_SECONDS = 0.5
 # A loaded model does not wait longer than this for a database that is slow or down.
 PATIENCE_SECONDS = 0.25
+# Or than this, when word of a change shows that the database is only busy and the model may be outdated.
+PATIENCE_AFTER_CHANGE_SECONDS = 3
 MOST_REFERENCES = 10_000
 
 
@@ -53,7 +57,17 @@ class ModelCache:
         self._lookups: dict[str, tuple[asyncio.Task[Any], float]] = {}
         self._loads: dict[str, tuple[asyncio.Task[Any], float]] = {}
         # Threads of its own, so that slow requests of other kinds can never hold up a prediction.
-        self._threads = ThreadPoolExecutor(4, thread_name_prefix="model-cache")
+        self._asking = ThreadPoolExecutor(4, thread_name_prefix="model-lookup")
+        self._loading = ThreadPoolExecutor(4, thread_name_prefix="model-load")
+
+    @contextmanager
+    def kept_current(self) -> Iterator[None]:
+        """Lets go of deleted models and outdated names unasked, lest an outage bring them back to use."""
+        task = asyncio.create_task(self._prune_after_changes())
+        try:
+            yield
+        finally:
+            task.cancel()
 
     def current(self, ref: str) -> Served | None:
         """The model, if that takes no query."""
@@ -90,9 +104,11 @@ class ModelCache:
         while True:
             known = self._meanings.get(ref)
             fallback = known.model_id if known is not None and known.model_id in self._models else None
+            is_outdated = known is not None and known.changes != wanted
+            seconds = PATIENCE_AFTER_CHANGE_SECONDS if is_outdated else PATIENCE_SECONDS
             lookup, began = _shared(self._lookups, ref, self._look_up)
             try:
-                patience = None if fallback is None else began + PATIENCE_SECONDS - monotonic()
+                patience = None if fallback is None else began + seconds - monotonic()
                 meaning: _Meaning = await asyncio.wait_for(asyncio.shield(lookup), patience)
             except (TimeoutError, *UNAVAILABLE):
                 if fallback is None:
@@ -104,7 +120,7 @@ class ModelCache:
     async def _look_up(self, ref: str) -> _Meaning:
         changes, until = self._database.changes.count, monotonic() + TRUSTED_SECONDS
         try:
-            meaning = _Meaning(await self._in_thread(self._query, ref), changes, until)
+            meaning = _Meaning(await _run(self._asking, self._query, ref), changes, until)
         except NotFoundError:
             if (former := self._meanings.pop(ref, None)) is not None:
                 self._models.pop(former.model_id, None)
@@ -119,13 +135,32 @@ class ModelCache:
         return meaning
 
     async def _load(self, model_id: str) -> Served:
-        served = self._models[model_id] = await self._in_thread(self._read, model_id)
+        served = self._models[model_id] = await _run(self._loading, self._read, model_id)
         while len(self._models) > 1 and sum(each.size for each in self._models.values()) > self._budget:
             self._models.popitem(last=False)
         return served
 
-    def _in_thread(self, call: Callable[[str], Result], key: str) -> asyncio.Future[Result]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, call, key)
+    async def _prune_after_changes(self) -> None:
+        pruned_at = 0
+        while True:
+            await asyncio.sleep(TRUSTED_SECONDS)
+            if (changes := self._database.changes.count) != pruned_at:
+                with suppress(*UNAVAILABLE):
+                    await self._prune()
+                    pruned_at = changes
+
+    async def _prune(self) -> None:
+        loaded, meanings = list(self._models), self._meanings.copy()
+        is_live = await _run(self._asking, self._liveness, loaded) if loaded else {}
+        for model_id in set(loaded) - is_live.keys():
+            self._models.pop(model_id, None)
+        for ref, meaning in meanings.items():
+            if self._meanings.get(ref) is meaning and is_name(ref) and not is_live.get(meaning.model_id):
+                del self._meanings[ref]
+
+    def _liveness(self, model_ids: list[str]) -> dict[str, bool]:
+        with self._database.read() as connection:
+            return MODELS.liveness(connection, model_ids)
 
     def _query(self, ref: str) -> str:
         with self._database.read() as connection:
@@ -140,6 +175,10 @@ class ModelCache:
         # Its bytes; a table of scores; a Python string and dictionary entry for each term; and its objects.
         size = len(packed) + terms * (16 * len(classifier.classes) + 200) + 2**17
         return Served(entry.id, entry.name, entry.version, Predictor(classifier), size)
+
+
+def _run(threads: Executor, call: Callable[..., Result], argument: object) -> asyncio.Future[Result]:
+    return asyncio.get_running_loop().run_in_executor(threads, call, argument)
 
 
 def _shared(

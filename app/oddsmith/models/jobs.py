@@ -55,8 +55,8 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
 
 
 TRAIN = JobKind("train", TrainRequest, _train)
-UPDATE = JobKind("update", UpdateOrder, _update)
-IMPORT = JobKind("import", ImportOptions, _import)
+UPDATE = JobKind("update", UpdateOrder, _update, is_self_contained=True)
+IMPORT = JobKind("import", ImportOptions, _import, is_self_contained=True)
 
 
 def _live_recipe(database: Database, name: str | None) -> Recipe | None:

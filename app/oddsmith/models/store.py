@@ -4,6 +4,7 @@ Differences are always from a whole model and never from another difference, so 
 one step however many updates there have been.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import zstandard
@@ -11,9 +12,10 @@ import zstandard
 from oddsmith.classifier.serialising import pack, unpack
 from oddsmith.classifier.trained import Classifier
 from oddsmith.db import contents
-from oddsmith.db.catalog import MODELS, Entry
+from oddsmith.db.catalog import MODELS, Entry, OvertakenError, Rewritten
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database
+from oddsmith.db.sweeping import erasing
 from oddsmith.errors import NotFoundError
 
 WHOLE = "whole"
@@ -36,7 +38,10 @@ def write_model(
     packed = pack(classifier)
     if parent is not None:
         base_id = parent.base_id or parent.id
-        difference = _difference(packed, _read(database, base_id, WHOLE))
+        try:
+            difference = _difference(packed, _read(database, base_id, WHOLE))
+        except NotFoundError:
+            raise OvertakenError from None
         # Differences grow as a model drifts. Once they add up to a whole copy, a new one is the cheaper.
         drift = len(difference) + (parent.summary["drift"] if parent.base_id else 0)
         if drift < len(packed):
@@ -66,29 +71,40 @@ def read_packed(database: Database, ref: str) -> bytes:
 
 def delete_model(database: Database, ref: str, *, all_versions: bool) -> None:
     """The versions that differ from it are first rewritten without it, so that none of its content stays."""
+    rewritten: Rewritten = {}
     while True:
         with database.read() as connection:
-            entry = MODELS.find(connection, ref)
+            entry = MODELS.check_deletion(connection, ref, all_versions=all_versions)
             dependants = [] if all_versions else MODELS.dependants(connection, entry.id)
-            if dependants:
-                MODELS.check_deletion(connection, ref, all_versions=all_versions)
-        rewritten = _rebased(database, dependants)
-        with database.write() as connection:
-            if MODELS.rebase(connection, entry.id, rewritten) or all_versions:
+        with suppress(OvertakenError):
+            rewritten = _rebased(database, dependants, rewritten)
+            with erasing(database) as connection:
+                if not all_versions:
+                    MODELS.rebase(connection, entry.id, rewritten)
                 MODELS.delete(connection, ref, all_versions=all_versions)
-                return
+            return
 
 
-def _rebased(database: Database, models: list[str]) -> dict[str, tuple[str | None, str, bytes]]:
-    """Each one's new base, section and content. The newest, the last to be deleted, is made whole."""
+def _rebased(database: Database, models: list[str], earlier: Rewritten) -> Rewritten:
+    """The newest, likely the last to be deleted, is made whole and the base of the others.
+
+    What was worked out `earlier` is kept if its base is still there, or a stream of updates could
+    overtake every try.
+    """
     if not models:
         return {}
-    *older, newest = models
-    base = read_packed(database, newest)
-    differences = {
-        each: (newest, DIFFERENCE, _difference(read_packed(database, each), base)) for each in older
-    }
-    return {newest: (None, WHOLE, base), **differences}
+    kept = {each: earlier[each] for each in models if each in earlier}
+    try:
+        base_id = next((each for each, (_, section, _) in kept.items() if section == WHOLE), None)
+        if base_id is None:
+            base_id = models[-1]
+            kept = {base_id: (None, WHOLE, read_packed(database, base_id))}
+        _, _, base = kept[base_id]
+        for each in set(models) - kept.keys():
+            kept[each] = base_id, DIFFERENCE, _difference(read_packed(database, each), base)
+    except NotFoundError:
+        raise OvertakenError from None
+    return kept
 
 
 def _find(database: Database, ref: str) -> Entry:

@@ -11,13 +11,15 @@ from starlette.requests import ClientDisconnect
 from oddsmith.db.database import UNAVAILABLE
 from oddsmith.errors import OddsmithError, quoted
 from oddsmith.web.keys import CHALLENGES
-from oddsmith.web.problems import INTERNAL_ERROR, MEDIA_TYPE, Problem
+from oddsmith.web.problems import MEDIA_TYPE, WORTH_RETRYING, Problem
 from oddsmith.web.validation import invalid_request
 
 log = logging.getLogger(__name__)
 
 
 def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    if problem.status in WORTH_RETRYING:
+        headers = {"Retry-After": "2", **(headers or {})}
     response = Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
     for challenge in CHALLENGES if problem.status == 401 else ():
         response.headers.append("WWW-Authenticate", challenge)
@@ -31,7 +33,6 @@ def handle_errors(app: FastAPI) -> None:
     app.exception_handler(ClientDisconnect)(_cut_off)
     for kind in UNAVAILABLE:
         app.exception_handler(kind)(_unavailable)
-    app.exception_handler(Exception)(_unexpected)
 
 
 async def _refused(_: Request, error: OddsmithError) -> Response:
@@ -58,8 +59,4 @@ async def _cut_off(_: Request, __: ClientDisconnect) -> Response:
 async def _unavailable(_: Request, error: Exception) -> Response:
     log.warning("The database is unavailable: %s", error)
     problem = Problem.of(503, "database_unavailable", "The database is down, full or busy. Try again.")
-    return problem_response(problem, {"Retry-After": "2"})
-
-
-async def _unexpected(_: Request, __: Exception) -> Response:
-    return problem_response(INTERNAL_ERROR)
+    return problem_response(problem)

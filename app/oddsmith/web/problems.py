@@ -5,11 +5,12 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from oddsmith.errors import ConflictError, NotFoundError, OddsmithError, TooLargeError
+from oddsmith.errors import BusyError, ConflictError, NotFoundError, OddsmithError, TooLargeError
 
 MEDIA_TYPE = "application/problem+json"
+WORTH_RETRYING = (429, 503)
 
-_STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413}
+_STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413, BusyError: 429}
 # Python renamed these in 3.13, and a title should not depend on the interpreter.
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 

@@ -13,7 +13,7 @@ from starlette.datastructures import Headers, QueryParams
 
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.web.bodies import parse_json, read_body
-from oddsmith.web.problems import MEDIA_TYPE
+from oddsmith.web.problems import MEDIA_TYPE, WORTH_RETRYING
 
 _MEANINGS = {
     403: "The key may not do this, or the request comes from another site's page.",
@@ -21,14 +21,21 @@ _MEANINGS = {
     409: "What is stored forbids it.",
     413: "The request is past a size limit.",
     422: "The request cannot be used as it is.",
+    429: "The queue of jobs is full.",
     503: "The database is unavailable.",
+    507: "The job filled a disk.",
 }
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for errors beyond the 403, 422 and 503 that any route may give."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+    retry = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
+    return {
+        status: {"description": _MEANINGS[status], "content": content}
+        | ({"headers": retry} if status in WORTH_RETRYING else {})
+        for status in statuses
+    }
 
 
 def example(**body: object) -> Any:

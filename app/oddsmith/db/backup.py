@@ -1,0 +1,57 @@
+"""A consistent copy of an SQLite store, made while it is in use."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from oddsmith.db.database import Database, Sqlite
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, quoted
+
+
+def back_up(database: Database, target: Path) -> None:
+    """The copy takes its name only once it is whole and on the disk."""
+    _check_source(database)
+    try:
+        if target.exists():
+            raise ConflictError("backup_exists", f"{_shown(target)} exists already. Name a new file.")
+        with tempfile.TemporaryDirectory(prefix=".oddsmith-backup-", dir=target.parent) as folder:
+            copy = Path(folder).absolute() / "copy.db"
+            _copy(database, copy)
+            copy.rename(target)
+        _flush(target.parent)
+    except (OSError, sa.exc.OperationalError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error.orig
+        raise InvalidInputError("backup_failed", f"Cannot back up to {_shown(target)}: {reason}.") from None
+
+
+def _check_source(database: Database) -> None:
+    if not isinstance(database, Sqlite):
+        raise InvalidInputError("not_sqlite", "This command copies SQLite stores. For Postgres, use pg_dump.")
+    # Connecting would make an empty store, and a backup of that is worse than none.
+    if not (source := Path(str(database.engine.url.database))).is_file():
+        raise NotFoundError(
+            "no_store", f"There is no store at {_shown(source)}. Set ODDSMITH_DATABASE_URL as for serve."
+        )
+
+
+def _copy(database: Database, copy: Path) -> None:
+    copy.touch(mode=0o600)
+    with database.read() as connection:
+        # One snapshot, which holds up no writer and takes none of the free pages along.
+        connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
+    _flush(copy)
+
+
+def _flush(path: Path) -> None:
+    if os.name == "posix":  # elsewhere a folder cannot be opened
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _shown(path: Path) -> str:
+    return quoted(path, longest=500)

@@ -1,0 +1,40 @@
+"""A failed job's error may quote the resources that the job read, so it must go when they do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db.tables import jobs
+
+WITHDRAWN = "The details were removed when a dataset or model that the job read was deleted."
+
+_found: ContextVar[set[str] | None] = ContextVar("found", default=None)
+
+
+@contextmanager
+def noting() -> Iterator[set[str]]:
+    """Gathers the ids of the resources that this thread looks up within the block."""
+    found: set[str] = set()
+    token = _found.set(found)
+    try:
+        yield found
+    finally:
+        _found.reset(token)
+
+
+def note(resource_id: str) -> None:
+    if (found := _found.get()) is not None:
+        found.add(resource_id)
+
+
+def withdraw_errors(connection: Connection, ids: sa.Select[str]) -> None:
+    """Leaves only the status and the code of each error that may quote one of these resources."""
+    doomed = ids.subquery()
+    quotes_one = sa.exists().where(jobs.c.sources.contains(doomed.c.id))
+    failed = sa.select(jobs.c.id, jobs.c.error).where(jobs.c.status == "failed", quotes_one)
+    for job_id, error in connection.execute(failed.order_by(jobs.c.serial)).all():
+        withdrawn = error | {"detail": WITHDRAWN}
+        connection.execute(jobs.update().where(jobs.c.id == job_id).values(error=withdrawn, sources=None))

@@ -1,0 +1,79 @@
+"""Takes discarded and expired content out of the tables, and then out of the database's log."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic, sleep
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db.background import repeating
+from oddsmith.db.contents import DISCARDED, TRANSACTION_BYTES, discard
+from oddsmith.db.database import UNAVAILABLE, Database, lock
+from oddsmith.db.tables import content_parts as parts
+from oddsmith.db.tables import contents
+from oddsmith.db.types import Now
+
+ROWS_AT_A_TIME = 256
+OTHERS_TURN_SECONDS = 0.01
+ERASING_SECONDS = 10
+"""How long a request to delete waits for the bytes to go, before it leaves the rest to the background."""
+CLEAR_LOG_EVERY_SECONDS = 60
+
+_IS_EXPIRED = contents.c.expires_at <= Now()
+_IS_DISCARDED = contents.c.expires_at == DISCARDED
+
+
+@contextmanager
+def in_background(database: Database) -> Iterator[None]:
+    with (
+        repeating(lambda stop: sweep(database, stop.is_set)),
+        repeating(lambda _: database.checkpoint()),
+        repeating(lambda _: database.clear_log(), pause=CLEAR_LOG_EVERY_SECONDS),
+    ):
+        yield
+
+
+@contextmanager
+def erasing(database: Database) -> Iterator[Connection]:
+    """A transaction that deletes resources. When the block is left, their bytes are gone too."""
+    with database.write() as connection:
+        yield connection
+    deadline = monotonic() + ERASING_SECONDS
+    with suppress(*UNAVAILABLE):  # the deletion stands, and the background will finish it
+        sweep(database, lambda: monotonic() > deadline)
+        database.clear_log()
+
+
+def sweep(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
+    """Works in short transactions, and pauses between them for other writers."""
+    with database.read() as connection:
+        if not connection.scalar(sa.select(sa.exists().where(_IS_EXPIRED))):
+            return
+    while not must_stop():
+        with database.write(quiet=True) as connection:
+            if not _remove_some(connection):
+                return
+        sleep(OTHERS_TURN_SECONDS)
+
+
+def _remove_some(connection: Connection) -> bool:
+    """Removes a transaction's worth, and says whether any may be left."""
+    lock(connection, "sweeping")
+    discard(connection, _IS_EXPIRED & ~_IS_DISCARDED)
+    owners = connection.scalars(sa.select(contents.c.owner).where(_IS_DISCARDED).limit(ROWS_AT_A_TIME)).all()
+    key = parts.c.owner, parts.c.section, parts.c.start
+    is_theirs = parts.c.owner.in_(owners)
+    found = connection.execute(
+        sa.select(*key, sa.func.length(parts.c.data)).where(is_theirs).limit(ROWS_AT_A_TIME)
+    ).all()
+    doomed: list[tuple[str, str, int]] = []
+    size = 0
+    for owner, section, start, length in found:
+        if size < TRANSACTION_BYTES:
+            doomed.append((owner, section, start))
+            size += length
+    connection.execute(parts.delete().where(is_theirs, sa.tuple_(*key).in_(doomed)))
+    is_empty = ~sa.exists().where(parts.c.owner == contents.c.owner)
+    emptied = connection.execute(contents.delete().where(contents.c.owner.in_(owners), is_empty)).rowcount
+    return emptied < len(owners) or emptied == ROWS_AT_A_TIME

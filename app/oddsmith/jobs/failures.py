@@ -1,0 +1,54 @@
+"""What a job's client is told when the job cannot be done."""
+
+import errno
+import signal
+
+from oddsmith.db.database import is_full
+from oddsmith.errors import OddsmithError
+from oddsmith.web.problems import Problem
+
+MOST_CRASHES = 3
+
+_MORE_MEMORY = "Give the workers more memory, or use fewer rows or columns."
+
+OUT_OF_MEMORY = Problem.of(413, "out_of_memory", f"The job ran out of memory. {_MORE_MEMORY}")
+KILLED = Problem.of(
+    413,
+    "out_of_memory",
+    f"The job was started {MOST_CRASHES} times. The last time its worker was killed, which is what the "
+    f"system does when memory runs out. {_MORE_MEMORY}",
+)
+DISK_FULL = Problem.of(
+    507,
+    "disk_full",
+    "The job filled the disk of the database, or of its worker's temporary files. "
+    "Make room, then send it as a new request.",
+)
+
+
+def _crashed(how: str) -> Problem:
+    detail = f"The job was started {MOST_CRASHES} times. The last time {how}. See the log, then send it anew."
+    return Problem.of(500, "worker_crashed", detail)
+
+
+ABANDONED = _crashed("its worker fell silent, as when a server is killed")
+CUT_OFF = _crashed("its worker lost the database")
+
+
+def of_death(exit_code: int | None) -> Problem:
+    if exit_code is None or exit_code >= 0:
+        return _crashed(f"its worker ended with exit code {exit_code}")
+    if -exit_code == signal.SIGKILL:
+        return KILLED
+    return _crashed(f"its worker ended on signal {-exit_code} ({signal.strsignal(-exit_code)})")
+
+
+def of_error(error: Exception) -> Problem | None:
+    """The problem, if this is an error that trying again would only repeat."""
+    if isinstance(error, OddsmithError):
+        return Problem.of_error(error)
+    if isinstance(error, MemoryError):
+        return OUT_OF_MEMORY
+    if is_full(error) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+        return DISK_FULL
+    return None

@@ -1,0 +1,144 @@
+"""A job's row as workers deal with it: leased to one attempt at a time, and ended once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db import contents, tables
+from oddsmith.db.database import Database
+from oddsmith.db.tables import jobs
+from oddsmith.db.types import Now
+from oddsmith.jobs import queue
+from oddsmith.jobs.failures import ABANDONED, MOST_CRASHES
+from oddsmith.jobs.schemas import UNFINISHED, JobStatus
+from oddsmith.web.problems import Problem
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One attempt's right to a job. Every write on its behalf first makes sure that it still holds."""
+
+    job_id: str
+    kind: str
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Remit:
+    """The jobs that a worker takes. Those of other kinds are left for a newer release."""
+
+    kinds: Collection[str]
+    small_only: bool = False
+
+    def parameters(self) -> dict[str, object]:
+        return {"kinds": list(self.kinds), "any_size": not self.small_only}
+
+
+def _next_in_line() -> sa.Select[int]:
+    job, earlier = jobs.alias("job"), jobs.alias("earlier")
+    must_wait = sa.exists().where(
+        earlier.c.queue_key == job.c.queue_key,
+        earlier.c.serial < job.c.serial,
+        earlier.c.status.in_(UNFINISHED),
+    )
+    ready = sa.select(job.c.serial).where(
+        job.c.status == JobStatus.QUEUED,
+        job.c.kind.in_(sa.bindparam("kinds")),
+        job.c.is_small | sa.bindparam("any_size", type_=sa.Boolean),
+        job.c.queue_key.is_(None) | ~must_wait,
+    )
+    return ready.order_by(job.c.serial).limit(1)
+
+
+_NEXT = _next_in_line()
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.serial == _NEXT.with_for_update(skip_locked=True).scalar_subquery())
+    .values(
+        status=JobStatus.RUNNING,
+        attempt=jobs.c.attempt + 1,
+        lease_ends_at=Now() + sa.bindparam("seconds", type_=sa.Double),
+    )
+    .returning(jobs.c.id, jobs.c.kind, jobs.c.attempt)
+)
+_HOLD = sa.select(jobs.c.attempt, jobs.c.status).where(jobs.c.id == sa.bindparam("id")).with_for_update()
+
+
+def is_any_ready(database: Database, remit: Remit) -> bool:
+    with database.read() as connection:
+        return connection.scalar(_NEXT, remit.parameters()) is not None
+
+
+def claim(database: Database, remit: Remit, seconds: float) -> Lease | None:
+    """Leases the oldest job that is free to run."""
+    if not is_any_ready(database, remit):  # an idle worker must not take SQLite's write lock
+        return None
+    with database.write(quiet=True) as connection:
+        row = connection.execute(_CLAIM, remit.parameters() | {"seconds": seconds}).first()
+    return None if row is None else Lease(*row)
+
+
+def holds(connection: Connection, lease: Lease) -> bool:
+    """Whether the lease is held. If so, it stays held until the transaction ends."""
+    return connection.execute(_HOLD, {"id": lease.job_id}).first() == (lease.attempt, JobStatus.RUNNING)
+
+
+def renew(database: Database, lease: Lease, seconds: float, progress: float) -> bool:
+    """Extends the lease, and says whether it was still held."""
+    with database.write(quiet=True) as connection:
+        if is_held := holds(connection, lease):
+            connection.execute(_update(lease.job_id).values(lease_ends_at=Now() + seconds, progress=progress))
+    return is_held
+
+
+def fail(database: Database, lease: Lease, problem: Problem, sources: Collection[str]) -> None:
+    """`sources` are the ids of the resources that the problem may quote."""
+    with database.write() as connection:
+        if holds(connection, lease):
+            outcome = {"error": problem.model_dump(), "sources": " ".join(sources) or None}
+            queue.end(connection, lease.job_id, JobStatus.FAILED, **outcome)
+
+
+def release(database: Database, lease: Lease) -> None:
+    """Hands back a job whose worker is being shut down, through no fault of the job's."""
+    with database.write() as connection:
+        if holds(connection, lease):
+            _queue_again(connection, lease.job_id)
+
+
+def record_crash(database: Database, lease: Lease, problem: Problem) -> None:
+    """Queues the job again, or fails it with this problem if it has crashed too often."""
+    with database.write() as connection:
+        if holds(connection, lease):
+            _count_crash(connection, lease.job_id, problem)
+
+
+def recover_abandoned(database: Database) -> None:
+    """Takes jobs back from workers that have been silent for a whole lease."""
+    abandoned = sa.select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, jobs.c.lease_ends_at < Now())
+    with database.read() as connection:
+        if connection.scalar(abandoned) is None:
+            return
+    with database.write() as connection:
+        for job_id in connection.scalars(abandoned.with_for_update(skip_locked=True)).all():
+            _count_crash(connection, job_id, ABANDONED)
+
+
+def _count_crash(connection: Connection, job_id: str, problem: Problem) -> None:
+    counting = _update(job_id).values(crashes=jobs.c.crashes + 1).returning(jobs.c.crashes)
+    if connection.execute(counting).scalar_one() < MOST_CRASHES:
+        _queue_again(connection, job_id)
+    else:
+        queue.end(connection, job_id, JobStatus.FAILED, error=problem.model_dump())
+
+
+def _queue_again(connection: Connection, job_id: str) -> None:
+    connection.execute(_update(job_id).values(status=JobStatus.QUEUED, progress=0))
+    is_half_made = (tables.contents.c.job_id == job_id) & (tables.contents.c.owner != job_id)
+    contents.discard(connection, is_half_made)
+
+
+def _update(job_id: str) -> sa.Update:
+    return jobs.update().where(jobs.c.id == job_id)
