@@ -213,4 +213,4 @@ def _written_number(column: Column, text: str) -> float:
             f"{quoted(text)} is ambiguous in a column with decimal commas. "
             "Write it with a decimal comma and no thousands point, or send a JSON number."
         )
-    return written.preferring(column.decimal)
+    return written.preferring(column.decimal) / (100 if column.fractions and written.unit == "%" else 1)

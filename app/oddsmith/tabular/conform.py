@@ -24,7 +24,7 @@ _VALUES = ("number", "date")
 
 def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> NDArray[np.float64]:
     """NaN where missing. The result may be a read-only view of `array`."""
-    _refuse_losses(stored, wanted)
+    array = _comparable(array, stored, wanted)
     if stored.type == "number" and wanted.type != "date":
         numbers = to_numbers(array, wanted, first_row) if wanted.missing_markers else array
     else:
@@ -63,7 +63,7 @@ def _as_strings(
     wanted: Column,
     first_row: int,
 ) -> pa.Array:
-    _refuse_losses(stored, wanted)
+    array = _comparable(array, stored, wanted)
 
     def read_date_label(label: str) -> str | None:
         return read(wanted, respell(wanted, label))
@@ -86,6 +86,16 @@ def _level_read_as_missing(stored: Column, wanted: Column) -> str | None:
         cause = f"was read as {stored.type}s, so {listed(levels)} became missing, which the model does not do"
         _refuse(stored, cause, "types=" + quoted(f"{stored.name}:{wanted.type}"))
     return levels[0] if levels else None
+
+
+def _comparable(array: pa.Array, stored: Column, wanted: Column) -> pa.Array:
+    """45% is 0.45 in a workbook, and 45 in the CSV that is saved from it."""
+    _refuse_losses(stored, wanted)
+    if stored.unit == "%" and wanted.fractions:
+        return pc.divide(array, 100.0)
+    if stored.fractions and wanted.unit == "%":
+        return pc.round(pc.multiply(array, 100.0), 12)  # 0.07 x 100 is not quite 7.
+    return array
 
 
 def _refuse_losses(stored: Column, wanted: Column) -> None:

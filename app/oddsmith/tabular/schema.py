@@ -67,6 +67,8 @@ class Column:
     blanks: tuple[str, ...] = ()
     """The spellings, such as "" and "NA", that were read as missing among numbers or dates."""
     profile: Profile | None = None
+    fractions: bool = False
+    """A spreadsheet showed its numbers as percentages, so 45% is 0.45."""
     takes_booleans: bool = False
     """Its only numbers were 0 and 1, so false and true may stand for them."""
 

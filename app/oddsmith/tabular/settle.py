@@ -53,7 +53,8 @@ def settle(
             blanks = sorted(survey.blanks, key=lambda blank: (fold(blank) not in INFINITIES, blank))
             blanks = blanks[:_MOST_BLANKS] + ([""] if survey.filled < row_count else [])
             guessed = decimal.guessed if kind == "number" else order.guessed
-            column = replace(column, blanks=tuple(blanks), guessed=guessed)
+            fractions = kind == "number" and position in source.fractions
+            column = replace(column, blanks=tuple(blanks), guessed=guessed, fractions=fractions)
             settled.append(_value_column(position, column, survey, habits))
         else:
             doubts = [] if declared else why_not_values(column, survey) + errors_among_words(column, survey)
@@ -75,7 +76,8 @@ def _value_column(position: int, column: Column, survey: Survey, habits: Habits)
     if column.type == "date":
         return Settled(position, column, survey, about_dates(column, survey))
     grouped = bool(survey.separators - {column.decimal})
-    column = replace(column, unit=next(iter(survey.units), None), grouped=grouped)
+    unit = None if column.fractions else next(iter(survey.units), None)
+    column = replace(column, unit=unit, grouped=grouped)
     return Settled(position, column, survey, about_numbers(column, survey, habits))
 
 

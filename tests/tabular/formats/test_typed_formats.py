@@ -13,7 +13,9 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from oddsmith.errors import TooLargeError
-from tests.tabular.tables import read, refusal
+from oddsmith.tabular.cells import read_number
+from oddsmith.tabular.conform import as_numbers
+from tests.tabular.tables import read, read_column, refusal
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -194,6 +196,21 @@ def test_numbers_shown_with_leading_zeros_are_codes():
         {"zip": "00501", "ssn": "012-34-5678", "n": 5},
         {"zip": "10001", "ssn": "1234-56-7890", "n": 6},
     ]
+
+
+def test_a_percentage_means_the_same_in_a_sheet_and_in_the_csv_saved_from_it():
+    def as_percent(sheet):
+        sheet["A2"].number_format = sheet["A3"].number_format = "0%"
+
+    tables = (
+        read(workbook(as_percent, data=[["x", "y"], [0.07, "a"], [0.45, "b"]])),
+        read_column(["7%", "45%"]),
+    )
+    for model, values in zip(tables, ([0.07, 0.45], [7, 45]), strict=True):
+        wanted = model.column("x")
+        assert [read_number(wanted, cell) for cell in ("7%", "45%")] == values
+        for test in tables:
+            assert as_numbers(test.chunks[0]["x"], test.column("x"), wanted, 0).tolist() == values
 
 
 def test_a_duration_counts_hours_as_its_sheet_does():

@@ -32,6 +32,8 @@ class Source:
     """The types that the format states, by column. A "string" is a category or text."""
     true_numbers: set[int] = field(default_factory=set)
     """Columns in which the reader spelled out numbers itself, and so with a decimal point."""
+    fractions: set[int] = field(default_factory=set)
+    """Columns that a spreadsheet shows as percentages."""
     is_grid: bool = False
     """People lay the file out by hand, so it may end in totals and notes."""
 

@@ -12,33 +12,26 @@ from oddsmith.tabular.dates import date_label
 from oddsmith.tabular.formats.grid import data_rows, open_grid, rename
 from oddsmith.tabular.formats.sample import SAMPLE_ROWS
 from oddsmith.tabular.formats.source import Source, in_blocks
-from oddsmith.tabular.formats.xlsx_codes import as_shown
 from oddsmith.tabular.formats.xlsx_parts import SheetFacts, damaged_workbook, inspect_sheets
+from oddsmith.tabular.formats.xlsx_styles import PERCENT, padded
 from oddsmith.tabular.numbers import number_label
 from oddsmith.tabular.options import Limits, ReadOptions, invalid_option
 from oddsmith.tabular.schema import find_name
 
 
 def read_xlsx(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
-    sheets = inspect_sheets(file, limits)
-    file.seek(0)
-    try:
-        with CalamineWorkbook.from_filelike(file) as workbook:
-            hidden = {
-                sheet.name for sheet in workbook.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible
-            }
-            name = _named_sheet(options.sheet, list(sheets)) if options.sheet else _data_sheet(sheets, hidden)
-            sheets[name].check(name, limits)
-            sheet = workbook.get_sheet_by_name(name)
-    except CalamineError as error:
-        raise damaged_workbook(error) from None
+    sheet, sheets = _open_sheet(file, options, limits)
+    name = sheet.name
     true_numbers: set[int] = set()
     skipped = options.skip_rows or 0
-    rows = islice(_rows(sheet, sheets[name].codes, true_numbers), skipped, None)
-    head = list(islice(rows, SAMPLE_ROWS + max((sheet.start or (0, 0))[0] - skipped, 0)))
+    first_row, first_column = sheet.start or (0, 0)
+    patterns = {column - first_column: pattern for column, pattern in sheets[name].patterns.items()}
+    codes = {position: pattern for position, pattern in patterns.items() if pattern != PERCENT}
+    rows = islice(_rows(sheet, codes, true_numbers), skipped, None)
+    head = list(islice(rows, SAMPLE_ROWS + max(first_row - skipped, 0)))
     lines = range(skipped + 1, skipped + len(head) + 1)
     source, first = open_grid(head, lines, options, {"format": "xlsx", "sheet": name})
-    source.true_numbers = true_numbers
+    source.true_numbers, source.fractions = true_numbers, patterns.keys() - codes.keys()
     source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
     if sheets[name].last_merged_row > skipped + first:
         message = "Cells merged across rows hold a value in their first row only. Unmerge and fill them."
@@ -48,6 +41,24 @@ def read_xlsx(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     data = ([cell or None for cell in row] for row in chain(head[first:], rows))
     source.blocks = data_rows(in_blocks(data, len(header)), header, source)
     return source
+
+
+def _open_sheet(
+    file: IO[bytes], options: ReadOptions, limits: Limits
+) -> tuple[CalamineSheet, dict[str, SheetFacts]]:
+    """The sheet to read, and what is known of them all."""
+    sheets = inspect_sheets(file, limits)
+    file.seek(0)
+    try:
+        with CalamineWorkbook.from_filelike(file) as workbook:
+            hidden = {
+                sheet.name for sheet in workbook.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible
+            }
+            name = _named_sheet(options.sheet, list(sheets)) if options.sheet else _data_sheet(sheets, hidden)
+            sheets[name].check(name, limits)
+            return workbook.get_sheet_by_name(name), sheets
+    except CalamineError as error:
+        raise damaged_workbook(error) from None
 
 
 def _named_sheet(wanted: str, names: list[str]) -> str:
@@ -93,14 +104,13 @@ def _rows(sheet: CalamineSheet, codes: dict[int, str], true_numbers: set[int]) -
     """The cells as text, from the sheet's first row and its first used column."""
     if sheet.start is None:
         return
-    patterns = {column - sheet.start[1]: pattern for column, pattern in codes.items()}
     for row in sheet.iter_rows():
         cells = []
         for position, cell in enumerate(row):
             if not isinstance(cell, float):
                 cells.append(cell if isinstance(cell, str) else _spelled(cell))
-            elif position in patterns and cell.is_integer() and cell >= 0:
-                cells.append(as_shown(int(cell), patterns[position]))
+            elif position in codes and cell.is_integer() and cell >= 0:
+                cells.append(padded(int(cell), codes[position]))
             else:
                 cells.append(number_label(cell))
                 if not cell.is_integer():

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, TooLargeError, quoted
-from oddsmith.tabular.formats.xlsx_codes import padded_columns, padded_styles
+from oddsmith.tabular.formats.xlsx_styles import styled_columns, telling_styles
 from oddsmith.tabular.options import Limits
 
 _MOST_HELD_BYTES = 2**30
@@ -45,8 +45,8 @@ class SheetFacts:
     uncalculated: int = 0
     last_merged_row: int = 0
     """The lowest row that a cell merged across rows reaches."""
-    codes: dict[int, str] = field(default_factory=dict)
-    """The number formats that show leading zeros, by column from 0."""
+    patterns: dict[int, str] = field(default_factory=dict)
+    """The number formats that tell what a number means, by column from 0."""
 
     def check(self, name: str, limits: Limits) -> None:
         limits.check_shape(self.rows, self.columns)
@@ -81,7 +81,7 @@ def inspect_sheets(file: IO[bytes], limits: Limits) -> dict[str, SheetFacts]:
                     part.file_size, "Unpacked, a part of the workbook"
                 )
             sizes = _shared_string_sizes(archive, limits)
-            styles = _padded_styles(archive)
+            styles = _styles(archive)
             return {
                 name: _inspect(archive, path, sizes, styles, limits)
                 for name, path in _sheet_paths(archive).items()
@@ -103,9 +103,9 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
         return ElementTree.fromstring(part.read(_MOST_INDEX_BYTES))
 
 
-def _padded_styles(archive: ZipFile) -> dict[int, str]:
+def _styles(archive: ZipFile) -> dict[int, str]:
     readable = _STYLES in archive.namelist() and archive.getinfo(_STYLES).file_size <= _MOST_INDEX_BYTES
-    return padded_styles(_parse(archive, _STYLES)) if readable else {}
+    return telling_styles(_parse(archive, _STYLES)) if readable else {}
 
 
 def _sheet_paths(archive: ZipFile) -> dict[str, str]:
@@ -159,7 +159,9 @@ def _inspect(
         facts.held_bytes += int(string_sizes.take(used, mode="clip").sum())
         facts.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
         facts.last_merged_row = max([facts.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
-        facts.codes |= {_column_number(at) - 1: shown for at, shown in padded_columns(piece, styles).items()}
+        facts.patterns |= {
+            _column_number(at) - 1: shown for at, shown in styled_columns(piece, styles).items()
+        }
         if b"</f>" in piece:
             facts.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
     return facts
