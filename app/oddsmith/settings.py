@@ -1,9 +1,10 @@
 """What the environment may set: each field is the variable `ODDSMITH_` + its name in capitals."""
 
 import re
+from importlib.util import find_spec
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr
+from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -35,6 +36,26 @@ class Settings(BaseSettings):
     job_memory_bytes: int = Field(2 * 2**30, ge=0)
     job_threads: int | None = Field(None, ge=1, le=256)
     model_cache_bytes: int = Field(2**30, ge=0)
+    dask_scheduler: str | None = None
+    dask_min_rows: int = Field(1_000_000, ge=1)
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _is_usable(cls, address: str | None, known: ValidationInfo) -> str | None:
+        if address is None:
+            return None
+        if not (parts := re.fullmatch(r"(?:tcp://|tls://)?([^\s/]+):[0-9]{1,5}", address)):
+            raise ValueError("give an address such as tcp://HOST:8786 or tls://HOST:8786")
+        if not all(map(find_spec, ("distributed", "tblib", "threadpoolctl"))):
+            raise ValueError(
+                'Dask is missing; install Oddsmith with its extra, as in pip install ".[cluster]"'
+            )
+        is_here = parts[1] in ("localhost", "127.0.0.1", "[::1]")
+        if known.data.get("database_url", "").startswith("sqlite") and not is_here:
+            raise ValueError(
+                "other machines cannot read an SQLite file; set ODDSMITH_DATABASE_URL to Postgres"
+            )
+        return address
 
     @property
     def has_keys(self) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -47,8 +47,40 @@ class LocalTable:
         )
 
 
+@dataclass(frozen=True)
+class ClusterTable:
+    chunks: Chunks
+    positions: Partitions[int]
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.chunks.columns
+
+    @property
+    def partition_sizes(self) -> Sequence[int]:
+        return self.chunks.chunk_sizes
+
+    def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        return self.positions.map(partial(self.chunks.load, names=names))
+
+
+def open_table(chunks: Chunks, settings: Settings) -> AbstractContextManager[Table]:
+    if settings.dask_scheduler and sum(chunks.chunk_sizes) >= settings.dask_min_rows:
+        return _on_cluster(chunks, settings.dask_scheduler)
+    return _on_this_machine(chunks, settings)
+
+
 @contextmanager
-def open_table(chunks: Chunks, settings: Settings) -> Iterator[Table]:
+def _on_cluster(chunks: Chunks, address: str) -> Iterator[Table]:
+    # Dask is an extra, and takes a second to load.
+    from oddsmith.compute.cluster import positions_on_cluster
+
+    with positions_on_cluster(address, len(chunks.chunk_sizes)) as positions:
+        yield ClusterTable(chunks, positions)
+
+
+@contextmanager
+def _on_this_machine(chunks: Chunks, settings: Settings) -> Iterator[Table]:
     threads = settings.job_threads or _cores()
     with ThreadPoolExecutor(threads, thread_name_prefix="partition") as pool:
         yield LocalTable(chunks, Machine(pool, threads, Memory(settings.job_memory_bytes)))

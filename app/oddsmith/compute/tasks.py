@@ -1,0 +1,142 @@
+"""What travels to a cluster's workers, what they do with it, and what comes back.
+
+Values cross as plain pickles, which Dask does not look into. Its own format would leave arrays wherever
+they lay in a message, and numpy adds up a misaligned array in another order.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any, Generic, Self, TypeAlias, TypeVar
+
+from tblib import pickling_support
+from threadpoolctl import threadpool_limits
+
+from oddsmith.errors import BusyError
+
+Content = TypeVar("Content")
+
+Leaves: TypeAlias = tuple[Any, ...]
+"""All that is one partition's own: its chunk's number, its labels, where its kept values are."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What all partitions share: a step, applied to other formulas' values. `None` takes the next leaf."""
+
+    step: Callable[..., Any]
+    operands: "tuple[Formula | None, ...]"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A leaf that stands for one value of an earlier task."""
+
+    task: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Parcel(Generic[Content]):
+    """It is opened once where it arrives, however many tasks use it."""
+
+    packed: bytes
+
+    @classmethod
+    def of(cls, content: Content) -> Self:
+        return cls(pickle.dumps(content, protocol=5))
+
+    @cached_property
+    def content(self) -> Content:
+        content: Content = pickle.loads(self.packed)
+        return content
+
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        return type(self), (self.packed,)
+
+    def __sizeof__(self) -> int:
+        return len(self.packed)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A task's values, up to its first error. Were that raised, Dask would log the cells that it quotes."""
+
+    values: list[Any]
+    error: Exception | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.values
+        if self.error is not None:
+            raise self.error
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Outcome"], tuple[bytes]]:
+        return _unpack_outcome, (pickle.dumps((self.values, self.error), protocol=5),)
+
+    def __sizeof__(self) -> int:
+        """By this Dask decides what to move, and when to spill to disk."""
+        buffers: list[pickle.PickleBuffer] = []
+        skeleton = pickle.dumps(self.values, protocol=5, buffer_callback=buffers.append)
+        return len(skeleton) + sum(buffer.raw().nbytes for buffer in buffers)
+
+
+def _unpack_outcome(packed: bytes) -> Outcome:
+    return Outcome(*pickle.loads(packed))
+
+
+def compute(
+    releases: str,
+    formula: Parcel[Formula | None],
+    partitions: Parcel[Sequence[Leaves]],
+    earlier: Mapping[str, Outcome],
+) -> Outcome:
+    values = []
+    try:
+        _prepare_worker(releases)
+        for leaves in partitions.content:
+            values.append(_evaluate(formula.content, (_look_up(leaf, earlier) for leaf in leaves)))
+    except Exception as error:
+        pickling_support.install(error)  # with its traceback, for the job's log
+        return Outcome(values, error)
+    return Outcome(values)
+
+
+def without_values(outcome: Outcome) -> Outcome:
+    return Outcome([], outcome.error)
+
+
+def _evaluate(formula: Formula | None, leaves: Iterator[Any]) -> Any:
+    if formula is None:
+        return next(leaves)
+    return formula.step(*[_evaluate(operand, leaves) for operand in formula.operands])
+
+
+def _look_up(leaf: Any, earlier: Mapping[str, Outcome]) -> Any:
+    # A value that was lost with its worker is computed again, and may fail the second time.
+    return list(earlier[leaf.task])[leaf.index] if isinstance(leaf, Kept) else leaf
+
+
+@cache
+def installed_releases() -> str:
+    """Of all that can change a result."""
+    packages = [f"{name} {version(name)}" for name in ("oddsmith", "numpy", "scipy", "pyarrow")]
+    return ", ".join([f"Python {sys.version_info.major}.{sys.version_info.minor}", *packages])
+
+
+@cache
+def _prepare_worker(releases: str) -> None:
+    if releases != installed_releases():
+        raise unavailable(f"A worker has {installed_releases()}, but the service has {releases}")
+    import_module("scipy.linalg")  # it brings a BLAS of its own, and only loaded ones can be limited
+    threadpool_limits(1)
+
+
+def unavailable(fault: str) -> BusyError:
+    return BusyError(
+        "cluster_unavailable",
+        f"{fault}. Mend the Dask cluster, or unset ODDSMITH_DASK_SCHEDULER; then send a new request.",
+    )
