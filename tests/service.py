@@ -47,9 +47,10 @@ def codes(resource):
 class Api:
     """`get`, `post` and `upload` must succeed, and give the reply's JSON; `http` is the bare client."""
 
-    def __init__(self, http, process):
+    def __init__(self, http, process, database_url):
         self.http = http
         self.process = process
+        self.database_url = database_url
 
     def get(self, path, /, **query):
         return self.finish(self.http.get(path, params=query))
@@ -93,7 +94,7 @@ def environment(database_url, **settings):
 
 @contextmanager
 def running(*arguments, env):
-    """An `oddsmith` command, whose output is shown if the block fails."""
+    """An `oddsmith` command, whose output is printed at the end: for `capsys`, or if the block fails."""
     with tempfile.TemporaryFile("a+") as log:
         process = subprocess.Popen([COMMAND, *arguments], env=env, stdout=log, stderr=log)
         try:
@@ -118,7 +119,7 @@ def serve(database_url, *flags, **settings):
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
     ):
         eventually(lambda: _is_healthy(http, process))
-        yield Api(http, process)
+        yield Api(http, process, database_url)
 
 
 def _is_healthy(http, process):

@@ -4,18 +4,20 @@ Each command imports what it runs only when it is called, so that `--help` is qu
 after `main` has set its threads.
 """
 
-import logging
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from oddsmith.errors import OddsmithError
+from oddsmith.logs import configure_logs
 from oddsmith.settings import Settings
 
 BLAS_THREAD_VARIABLES = (
@@ -52,7 +54,7 @@ def serve(
 
     with _explaining_failures():
         options = server.Options(host, port, workers, job_workers, demo=demo, no_auth=no_auth)
-        server.serve(Settings(), options)
+        server.serve(_load_settings(), options)
 
 
 @app.command()
@@ -63,22 +65,45 @@ def worker(
     from oddsmith.worker import work
 
     with _explaining_failures():
-        work(Settings(), job_workers)
+        work(_load_settings(), job_workers)
+
+
+@app.command()
+def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy: a new file.")]) -> None:
+    """Write a consistent copy of an SQLite store, which may be in use."""
+    from oddsmith.db.backup import back_up
+    from oddsmith.db.database import connect
+
+    with _explaining_failures():
+        back_up(connect(_load_settings().database_url), file)
+    typer.echo(f"Wrote {file.stat().st_size:,} bytes to {typer.format_filename(file)}.")
+
+
+def _load_settings() -> Settings:
+    settings = Settings()
+    configure_logs(settings.log_level)
+    return settings
 
 
 @contextmanager
 def _explaining_failures() -> Iterator[None]:
     """What the operator can mend gets a sentence, not a traceback."""
+    from sqlalchemy.exc import DBAPIError
+
     from oddsmith.db.database import UNAVAILABLE
 
     try:
         yield
     except ValidationError as error:
-        sys.exit("\n".join(f"ODDSMITH_{str(f['loc'][0]).upper()}: {f['msg']}." for f in error.errors()))
+        sys.exit("\n".join(map(_setting_fault, error.errors())))
     except OddsmithError as error:
         sys.exit(error.detail)
-    except UNAVAILABLE as error:
+    except (DBAPIError, *UNAVAILABLE) as error:
         sys.exit(f"Cannot use the database at ODDSMITH_DATABASE_URL: {error.__cause__ or error}")
+
+
+def _setting_fault(fault: ErrorDetails) -> str:
+    return f"ODDSMITH_{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}."
 
 
 def main() -> None:
@@ -87,8 +112,6 @@ def main() -> None:
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
     for variable, value in ALLOCATOR_DEFAULTS.items():
         os.environ.setdefault(variable, value)
-    logging.basicConfig(format="%(levelname)s:  %(message)s")
-    logging.getLogger("oddsmith").setLevel(logging.INFO)
     # Unwind as on Ctrl-C, so that running jobs are handed back to the queue.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     app()

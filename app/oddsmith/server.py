@@ -1,10 +1,12 @@
 """Wires together the side that answers requests."""
 
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
@@ -22,8 +24,12 @@ from oddsmith.inference_protocol.errors import retell_errors
 from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
+from oddsmith.jobs.waiting import WaitingRoom
+from oddsmith.logs import configure_logs
 from oddsmith.models import routes as models
 from oddsmith.models.cache import ModelCache
+from oddsmith.monitoring import routes as monitoring
+from oddsmith.monitoring.meter import Meter
 from oddsmith.predictions import routes as predictions
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
@@ -43,7 +49,18 @@ ROUTERS = [
     evaluations.router,
     jobs.router,
     health.router,
+    monitoring.router,
 ]
+# These are called so often that a line for each success would drown the log, and slow them.
+QUIET_ROUTES = (
+    "/models/{ref}/predict",
+    "/v2/models/{name}/infer",
+    "/v2/models/{name}/versions/{version}/infer",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/health",
+    "/metrics",
+)
 
 TAGS = ("datasets", "models", "predictions", "evaluations", "jobs")
 
@@ -60,12 +77,12 @@ class Options:
     no_auth: bool
 
 
-def create_app(settings: Settings, *, local_only: bool) -> FastAPI:
+def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | None = None) -> FastAPI:
     database = connect(settings.database_url)
 
     @asynccontextmanager
-    async def watching_the_store(_: FastAPI) -> AsyncIterator[None]:
-        with repeating(database.watch):
+    async def watching_the_store(app: FastAPI) -> AsyncIterator[None]:
+        with repeating(database.watch), app.state.waiting_room.open(), app.state.models.kept_current():
             yield
 
     app = FastAPI(
@@ -78,13 +95,17 @@ def create_app(settings: Settings, *, local_only: bool) -> FastAPI:
         redoc_url=None,
         openapi_tags=[{"name": tag} for tag in TAGS],
         separate_input_output_schemas=False,
+        # It would look for OpenTelemetry on every request, and hand it the messages of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     # One flat list, since an included router matches each request twice over.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     app.state.database = database
     app.state.settings = settings
+    app.state.waiting_room = WaitingRoom(database)
     app.state.models = ModelCache(database, settings.model_cache_bytes)
-    app.add_middleware(Gate, Guard(settings, local_only=local_only))
+    app.state.meter = meter = Meter(metrics_folder)
+    app.add_middleware(Gate, Guard(settings, local_only=local_only), meter.count_request, QUIET_ROUTES)
     handle_errors(app)
     retell_errors(app)
     add_docs(app, read_by_hand=[PredictRequest, InferenceRequest], has_keys=settings.has_keys)
@@ -104,21 +125,28 @@ def serve(settings: Settings, options: Options) -> None:
     with Supervisor(database, settings, JOB_KINDS).running(options.job_workers):
         if options.demo:
             add_demo(database, wait=options.job_workers > 0)
-        config = _configure(settings, options)
         if options.workers == 1:
-            uvicorn.Server(config).run()
-        else:
-            with repeating(database.watch):  # the app, which would do so, is in other processes
-                Multiprocess(config, [config.bind_socket()]).run()
+            uvicorn.Server(_configure(settings, options, None)).run()
+            return
+        # The app, which would watch the store, is in other processes.
+        with repeating(database.watch), tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
+            config = _configure(settings, options, Path(folder))
+            Multiprocess(config, [config.bind_socket()]).run()
 
 
-def _configure(settings: Settings, options: Options) -> uvicorn.Config:
+def _start_process(settings: Settings, options: Options, metrics_folder: Path | None) -> FastAPI:
+    configure_logs(settings.log_level)
+    return create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
+
+
+def _configure(settings: Settings, options: Options, metrics_folder: Path | None) -> uvicorn.Config:
     return uvicorn.Config(
-        partial(create_app, settings, local_only=is_loopback(options.host)),
+        partial(_start_process, settings, options, metrics_folder),
         factory=True,
         host=options.host,
         port=options.port,
         workers=options.workers,
+        log_config=None,
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,

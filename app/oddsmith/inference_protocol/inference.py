@@ -14,6 +14,7 @@ from oddsmith.inference_protocol.rows import to_rows
 from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.inference_protocol.tensors import to_bytes
 from oddsmith.models.cache import Served
+from oddsmith.monitoring.meter import Meter
 from oddsmith.web.validation import validated
 
 MOST_WARNINGS = 100
@@ -21,7 +22,7 @@ MOST_WARNINGS = 100
 _UNSUPPORTED = ("classification", "shared_memory_region")
 
 
-def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> Response:
+def answer(model: Served, body: bytes, headers: Mapping[str, str], meter: Meter) -> Response:
     sent, binary = unframe(body, headers)
     request = validated(InferenceRequest, sent)
     notices = _check_parameters(request)
@@ -29,6 +30,7 @@ def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> Response:
         to_rows(model.predictor.classifier, request.inputs, binary)
     )
     outputs, tensors = _outputs(model, request, predictions)
+    meter.count_predictions(model.name or model.id, predictions)
     parameters = model_parameters(model)
     if found := _gathered([*notices, *warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()

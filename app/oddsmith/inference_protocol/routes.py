@@ -59,10 +59,10 @@ async def infer_with_version(name: Name, version: Version, request: Request, mod
 
 
 async def _answer(model: Served, request: Request) -> Response:
-    body = await read_body(request)
+    body, meter = await read_body(request), request.app.state.meter
     if len(body) <= INLINE_BYTES and "content-encoding" not in request.headers:
-        return inference.answer(model, body, request.headers)
-    return await run_in_threadpool(inference.answer, model, body, request.headers)
+        return inference.answer(model, body, request.headers, meter)
+    return await run_in_threadpool(inference.answer, model, body, request.headers, meter)
 
 
 @router.get("/models/{name}", responses=errors(404))

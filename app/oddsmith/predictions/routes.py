@@ -45,10 +45,11 @@ async def predict(request: Request) -> Response:
     ref, body = request.path_params["ref"], await read_body(request)
     model = models.current(ref) or await models.get(ref)
     is_csv = request.headers.get("content-type", "").lower().startswith("text/csv")
+    meter = request.app.state.meter
     if len(body) <= INLINE_BYTES:
-        reply = service.predict(model, body, is_csv=is_csv)
+        reply = service.predict(model, body, meter, is_csv=is_csv)
     else:
-        reply = await run_in_threadpool(service.predict, model, body, is_csv=is_csv)
+        reply = await run_in_threadpool(service.predict, model, body, meter, is_csv=is_csv)
     return Response(reply, media_type="application/json")
 
 

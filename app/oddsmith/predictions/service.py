@@ -9,13 +9,14 @@ from oddsmith.classifier.predicting import as_json
 from oddsmith.errors import InvalidInputError
 from oddsmith.models.cache import Served
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
+from oddsmith.monitoring.meter import Meter
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.tabular.reading import read_rows
 from oddsmith.web.bodies import parse_json
 from oddsmith.web.validation import validated
 
 
-def predict(model: Served, body: bytes, *, is_csv: bool) -> bytes:
+def predict(model: Served, body: bytes, meter: Meter, *, is_csv: bool) -> bytes:
     predictor = model.predictor
     sent = (
         {"rows": read_rows(body, list(predictor.classifier.columns.values()), MAX_ROWS)}
@@ -31,6 +32,8 @@ def predict(model: Served, body: bytes, *, is_csv: bool) -> bytes:
     assert rows is not None
     limit_rows(rows, "Send fewer at a time, or upload them and use /score.")
     predictions, warnings = predictor.predict(rows, decision, explain)
+    known = None if decision is None else predictor.classifier.classes
+    meter.count_predictions(model.name or model.id, predictions, only=known)
     return orjson.dumps(
         {"model": model.id, "predictions": predictions, "warnings": [*map(as_json, warnings)]}
     )

@@ -1,0 +1,99 @@
+"""The log: one JSON object a line on standard error, or plain lines if that is a terminal.
+
+An exception's message often quotes the value that caused it, so only its type and frames are written.
+"""
+
+import logging
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+log = logging.getLogger(__name__)
+
+REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
+JOB_ID: ContextVar[str | None] = ContextVar("job_id", default=None)
+
+
+def fields(**values: object) -> dict[str, object]:
+    """The `extra` of a logging call, whose values become fields of the line."""
+    return {"fields": values}
+
+
+def configure_logs(level: str) -> None:
+    """Each process calls this as it starts."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter() if sys.stderr.isatty() else JsonFormatter())
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
+    for name in ("oddsmith", "uvicorn"):
+        logging.getLogger(name).setLevel(_number(level))
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes the bytes that it refuses
+    # Python would print these itself, messages and all.
+    sys.excepthook = lambda _, error, __: _log_uncaught(error)
+    sys.unraisablehook = threading.excepthook = lambda event: _log_uncaught(event.exc_value)
+    warnings.showwarning = _log_warning
+
+
+def _number(level: str) -> int:
+    return logging.getLevelNamesMapping()[level.upper()]
+
+
+def _log_uncaught(error: BaseException | None) -> None:
+    if not isinstance(error, SystemExit):
+        log.error("An exception was not caught.", exc_info=error)
+
+
+def _log_warning(
+    message: object, category: type[Warning], filename: str, lineno: int, file: Any = None, line: Any = None
+) -> None:
+    log.warning("%s at %s:%d.", category.__name__, filename, lineno)
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return orjson.dumps(_entry(record), default=str).decode()
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = _entry(record)
+        del entry["logger"], entry["process"]
+        lead = f"{entry.pop('time')} {entry.pop('level'):7} {entry.pop('message')}"
+        frames = entry.pop("traceback", [])
+        rest = (f"{name}={orjson.dumps(value, default=str).decode()}" for name, value in entry.items())
+        return "\n  ".join([" ".join([lead, *rest]), *frames])
+
+
+def _entry(record: logging.LogRecord) -> dict[str, Any]:
+    error = record.exc_info[1] if record.exc_info else None
+    entry = {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname.lower(),
+        # asyncio, uvicorn and Dask go on, below the first line, to quote arguments and exceptions.
+        "message": record.getMessage().partition("\n")[0].encode(errors="backslashreplace").decode(),
+        "logger": record.name,
+        "process": record.process,
+        "request_id": REQUEST_ID.get(),
+        "job_id": JOB_ID.get(),
+        **getattr(record, "fields", {}),
+        "traceback": None if error is None else list(_traceback(error, set())),
+    }
+    return {name: value for name, value in entry.items() if value is not None}
+
+
+def _traceback(error: BaseException, seen: set[int]) -> Iterator[str]:
+    """In Python's order: causes first, and each exception's frames before its type."""
+    seen.add(id(error))
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    for cause in (error.__cause__ or error.__context__, *members):
+        if cause is not None and id(cause) not in seen:
+            yield from _traceback(cause, seen)
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        yield f"{frame.f_globals.get('__name__')}:{line} in {frame.f_code.co_name}"
+    yield f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")

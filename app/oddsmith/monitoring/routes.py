@@ -1,0 +1,18 @@
+"""/metrics"""
+
+from fastapi import Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from oddsmith.monitoring.store import StoreGauges
+from oddsmith.web.dependencies import Store
+from oddsmith.web.routing import make_router
+
+router = make_router("/metrics", "service")
+
+
+@router.get("", response_class=PlainTextResponse)
+def get_metrics(request: Request, database: Store) -> PlainTextResponse:
+    """See requests, latency, predictions and the job queue, as Prometheus text."""
+    text = generate_latest(request.app.state.meter) + generate_latest(StoreGauges(database))
+    return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
