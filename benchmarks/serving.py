@@ -30,9 +30,8 @@ def predictions(bench: Bench) -> Iterator[Result]:
     bench.post("/models", name="served", dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
     body = {"rows": read(table)[0][:1].to_dict("records")}
     script = bench.folder / "post.lua"
-    script.write_text(
-        f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{json.dumps(body)}]==]\n'
-    )
+    lines = 'wrk.method = "POST"', 'wrk.headers["Content-Type"] = "application/json"'
+    script.write_text("\n".join([*lines, f"wrk.body = [==[{json.dumps(body)}]==]"]))
     url = str(bench.api.http.base_url.join("/models/served/predict"))
     with _peers(table) as peer:
         (ours,) = bench.api.post("/models/served/predict", **body)["predictions"]
