@@ -205,10 +205,11 @@ def _can_share(whole: _Member, member: _Member) -> bool:
 
 
 def _basis(base: _Member, member: _Member, *, with_reference: bool) -> sparse.csr_array | None:
+    """None where the member's columns are the base's own."""
+    if member is base and not with_reference:
+        return None
     blocks = [
         base.terms[family].basis(member.terms[family], with_reference=with_reference)
         for family in term_order(base.terms)
     ]
-    basis = sparse.block_diag([sparse.eye_array(1), *blocks], format="csr")
-    basis.eliminate_zeros()
-    return None if basis.nnz == basis.shape[0] and (basis.diagonal() == 1).all() else basis
+    return sparse.block_diag([sparse.eye_array(1), *blocks], format="csr")
