@@ -24,7 +24,9 @@ def counted(texts, unit="words", ngrams=(1, 1), before=""):
 
 
 @pytest.mark.parametrize(("unit", "analyzer"), [("words", "word"), ("characters", "char")])
-@given(texts=TEXTS, ngrams=st.sampled_from([(1, 1), (1, 2), (2, 4)]), before=st.sampled_from(["x", "x" * 5000]))
+@given(
+    texts=TEXTS, ngrams=st.sampled_from([(1, 1), (1, 2), (2, 4)]), before=st.sampled_from(["x", "x" * 5000])
+)
 def test_it_finds_what_scikit_learn_finds(unit, analyzer, texts, ngrams, before):
     analyse = CountVectorizer(analyzer=analyzer, ngram_range=ngrams).build_analyzer()
     assert counted(texts, unit, ngrams, before) == [Counter(analyse(text or "")) for text in texts]
