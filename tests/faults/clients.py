@@ -1,0 +1,140 @@
+"""Clients that keep the service busy, write down what they were told, and hold it to that afterwards."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+
+import httpx
+import orjson
+import sqlalchemy as sa
+
+from oddsmith.db import tables
+from oddsmith.db.contents import TRANSACTION_BYTES
+from oddsmith.db.database import connect
+from oddsmith.db.sweeping import sweep
+
+ROWS = 60
+LARGE_ROWS = TRANSACTION_BYTES // 1000 + 500
+"""Such a file and its table each take more than one transaction."""
+ROW = {"rows": [{"x": 1}]}
+RECIPE = {"dataset": "base", "target": "y", "algorithm": "naive_bayes", "features": ["x"]}
+
+
+@cache
+def table(rows=ROWS):
+    padding = "z" * (1000 if rows > ROWS else 0)
+    lines = (f"{row % 7},{'ab'[row % 2]},{row}{padding}\n" for row in range(rows))
+    return "".join(["x,y,note\n", *lines]).encode()
+
+
+@dataclass
+class Order:
+    kind: str
+    key: str
+    wait: int
+    rows: int = ROWS
+    reply: httpx.Response | None = None
+    made: dict | None = None
+
+    @property
+    def is_acknowledged(self):
+        return self.reply is not None and self.reply.is_success
+
+    def send(self, http):
+        path, body = {
+            "upload": ("/datasets", None),
+            "train": ("/models", RECIPE | {"name": self.key}),
+            "update": ("/models/tally/update", {"learn": [{"x": 1, "y": "a"}]}),
+            "evaluate": ("/evaluations/cross-validation", RECIPE),
+        }[self.kind]
+        query = {"wait": self.wait} | ({} if body else {"name": self.key})
+        content = orjson.dumps(body) if body else table(self.rows)
+        self.reply = http.post(path, params=query, content=content, headers={"Idempotency-Key": self.key})
+        return self.reply
+
+
+class Ledger:
+    def __init__(self, api):
+        """Makes the dataset `base`, and the model `tally`, which every update adds one row to."""
+        self.first = {
+            api.upload(table(), name="base")["id"],
+            api.post("/models", name="tally", **RECIPE)["id"],
+        }
+        self.orders = []
+        self.numbers = count()
+
+    def order(self, chance, *, large_share=0.0, waits=(0, 60)):
+        kind = chance.choice(["upload", "train", "update", "evaluate"])
+        rows = LARGE_ROWS if kind == "upload" and chance.random() < large_share else ROWS
+        self.orders.append(order := Order(kind, f"n{next(self.numbers)}", chance.choice(waits), rows))
+        return order
+
+    def settle(self, api):
+        """Sees every order to its end. Only those that were never acknowledged are sent again."""
+        for order in self.orders:
+            if order.made is None:
+                order.made = api.finish(order.reply if order.is_acknowledged else order.send(api.http))
+
+    def made(self, kind):
+        return {order.made["id"]: order for order in self.orders if order.kind == kind}
+
+    def audit(self, api, deleted=frozenset()):
+        """All that was made is there once and whole, and nothing else is."""
+        uploads, trained, updates = self.made("upload"), self.made("train"), self.made("update")
+        expected = ({order.made["id"] for order in self.orders} | self.first) - deleted
+        assert _listed(api, "datasets") | _listed(api, "models") | _listed(api, "evaluations") == expected
+        assert len(expected | deleted) == len(self.orders) + len(self.first)
+        for dataset, order in uploads.items():
+            last = api.get(f"/datasets/{dataset}/rows", offset=order.rows - 1)
+            assert (last["total"], last["items"][0]["x"]) == (order.rows, (order.rows - 1) % 7)
+        for model in (trained.keys() | updates.keys()) - deleted:
+            api.post(f"/models/{model}/predict", **ROW)
+        for evaluation in self.made("evaluate"):
+            assert api.get(f"/evaluations/{evaluation}/predictions", limit=1)["total"] == ROWS
+        row_counts = sorted(order.made["row_count"] for order in updates.values())
+        assert row_counts == list(range(ROWS + 1, ROWS + 1 + len(updates)))
+        assert api.get("/models/tally")["row_count"] == ROWS + len(updates)
+        return expected
+
+
+def _listed(api, kind):
+    return {item["id"] for item in api.get(f"/{kind}", limit=10_000)["items"]}
+
+
+def lasting_content(database_url):
+    """The owners of the content that is not on its way out."""
+    database = connect(database_url)
+    sweep(database)
+    with database.read() as connection:
+        owners = sa.select(tables.contents.c.owner).where(tables.contents.c.expires_at.is_(None))
+        found = set(connection.scalars(owners))
+    database.engine.dispose()
+    return found
+
+
+@contextmanager
+def clients(apis, how_many, act, seed):
+    """Each calls `act(http, chance)` over and over, until the block is left or its server is gone."""
+    stop = threading.Event()
+
+    def keep_acting(number):
+        chance = random.Random(f"{seed} {number}")
+        url = apis[number % len(apis)].http.base_url
+        with httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False) as http:
+            while not stop.is_set():
+                act(http, chance)
+
+    with ThreadPoolExecutor(how_many) as pool:
+        running = [pool.submit(keep_acting, number) for number in range(how_many)]
+        try:
+            yield
+        finally:
+            stop.set()
+    for number, client in enumerate(running):
+        is_gone = apis[number % len(apis)].process.poll() is not None
+        if not (is_gone and isinstance(client.exception(), httpx.TransportError)):
+            client.result()
