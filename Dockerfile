@@ -2,8 +2,9 @@ FROM python:3.13-slim AS build
 RUN python -m venv /opt/oddsmith
 ENV PATH=/opt/oddsmith/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
-COPY requirements.txt .
-RUN pip install -r requirements.txt
+# With Dask, so that one image gives the service and its cluster the very same releases.
+COPY requirements-cluster.txt .
+RUN pip install -r requirements-cluster.txt
 COPY . .
 RUN pip install --no-deps . && pip uninstall --yes pip
 

@@ -31,7 +31,8 @@ format: $(TOOLS)
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 requirements: $(BIN)/uv
 	$(PIN) pyproject.toml -o requirements.txt
-	$(PIN) --group dev --constraint requirements.txt -o requirements-dev.txt
+	$(PIN) pyproject.toml --extra cluster --constraint requirements.txt -o requirements-cluster.txt
+	$(PIN) --group dev --constraint requirements-cluster.txt -o requirements-dev.txt
 	$(PIN) --group clients -o requirements-clients.txt
 
 $(BIN)/pip:
@@ -45,8 +46,8 @@ $(RUNTIME): pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e .
 	touch $@
 
-$(TOOLS): $(RUNTIME) requirements-dev.txt
-	$(BIN)/pip install --disable-pip-version-check -r requirements-dev.txt
+$(TOOLS): $(RUNTIME) requirements-cluster.txt requirements-dev.txt
+	$(BIN)/pip install --disable-pip-version-check -r requirements-cluster.txt -r requirements-dev.txt
 	touch $@
 
 $(CLIENTS): requirements-clients.txt | $(BIN)/pip

@@ -36,7 +36,8 @@ def configure_logs(level: str) -> None:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes the bytes that it refuses
     # Python would print these itself, messages and all.
     sys.excepthook = lambda _, error, __: _log_uncaught(error)
-    sys.unraisablehook = threading.excepthook = lambda event: _log_uncaught(event.exc_value)
+    sys.unraisablehook = lambda event: _log_uncaught(event.exc_value)
+    threading.excepthook = lambda event: _log_uncaught(event.exc_value)
     warnings.showwarning = _log_warning
 
 
