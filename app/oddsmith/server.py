@@ -65,6 +65,8 @@ QUIET_ROUTES = (
 TAGS = ("datasets", "models", "predictions", "evaluations", "jobs")
 
 SHUTDOWN_SECONDS = 5
+# uvicorn's own five are too few for a busy machine to import in, and it would restart processes for ever.
+UNRESPONSIVE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -150,4 +152,5 @@ def _configure(settings: Settings, options: Options, metrics_folder: Path | None
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_worker_healthcheck=UNRESPONSIVE_SECONDS,
     )
