@@ -1,6 +1,9 @@
-"""ROC, precision-recall and reliability curves, for the positive class or each class against the rest."""
+"""ROC, precision-recall and reliability curves, for the positive class or each class against the rest.
 
-from collections.abc import Iterator
+`only` picks some of those classes, by index.
+"""
+
+from collections.abc import Iterator, Sequence
 
 from oddsmith.engine.metrics.curves import Sweep, reliability, sweep
 from oddsmith.errors import InvalidInputError
@@ -25,7 +28,7 @@ Cut = tuple[float | None, float | None, int, int]
 """A threshold, its log-odds, and the true and false positives."""
 
 
-def roc(evaluation: Evaluation, record: Record, max_points: int) -> RocCurves:
+def roc(evaluation: Evaluation, record: Record, max_points: int, only: Sequence[int] = ()) -> RocCurves:
     record.require_scores("a ROC curve")
     curves = [
         RocCurve(
@@ -34,12 +37,12 @@ def roc(evaluation: Evaluation, record: Record, max_points: int) -> RocCurves:
             pooled_auc=finite_or_none(swept.ranking.auc),
             points=[_roc_point(cut, swept) for cut in [(None, None, 0, 0), *cuts]] if cuts else [],
         )
-        for name, swept, cuts in _sweeps(record, max_points - 1)
+        for name, swept, cuts in _sweeps(record, max_points - 1, only)
     ]
     return RocCurves(curves=curves)
 
 
-def precision_recall(record: Record, max_points: int) -> PrecisionRecallCurves:
+def precision_recall(record: Record, max_points: int, only: Sequence[int] = ()) -> PrecisionRecallCurves:
     record.require_scores("a precision-recall curve")
     curves = [
         PrecisionRecallCurve(
@@ -47,12 +50,12 @@ def precision_recall(record: Record, max_points: int) -> PrecisionRecallCurves:
             average_precision=finite_or_none(swept.ranking.average_precision()),
             points=[_precision_recall_point(cut, swept) for cut in cuts],
         )
-        for name, swept, cuts in _sweeps(record, max_points)
+        for name, swept, cuts in _sweeps(record, max_points, only)
     ]
     return PrecisionRecallCurves(curves=curves)
 
 
-def calibration(record: Record) -> CalibrationCurves:
+def calibration(record: Record, only: Sequence[int] = ()) -> CalibrationCurves:
     log_posteriors = record.outcomes.log_posteriors
     if log_posteriors is None:
         raise InvalidInputError(
@@ -61,7 +64,7 @@ def calibration(record: Record) -> CalibrationCurves:
             "Ask it of a cross-validation or a test.",
         )
     curves = []
-    for of in record.experiment.curve_classes:
+    for of in only or record.experiment.curve_classes:
         found = reliability(log_posteriors, record.outcomes.actual, of)
         bins = [
             CalibrationBin(row_count=rows, predicted=finite_or_none(said), observed=finite_or_none(seen))
@@ -71,9 +74,9 @@ def calibration(record: Record) -> CalibrationCurves:
     return CalibrationCurves(curves=curves)
 
 
-def _sweeps(record: Record, most: int) -> Iterator[tuple[str, Sweep, list[Cut]]]:
+def _sweeps(record: Record, most: int, only: Sequence[int]) -> Iterator[tuple[str, Sweep, list[Cut]]]:
     points = 0
-    for of in record.experiment.curve_classes:
+    for of in only or record.experiment.curve_classes:
         swept = sweep(record.experiment, of, min(most, 2 * MAX_POINTS_IN_REPLY))
         points += len(swept.cuts)
         if points > MAX_POINTS_IN_REPLY:

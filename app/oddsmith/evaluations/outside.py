@@ -45,7 +45,15 @@ def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[
     if said is not None and strangers:
         message = f"No row's actual class is {listed(strangers)}, so each such prediction counts as an error."
         warnings.append(Notice("unknown_prediction", message, said.column.name))
-    return Record(Terms(truth.column.name, tuple(classes), positive, request.decision), outcomes), warnings
+    terms = Terms(
+        truth.column.name,
+        tuple(classes),
+        positive,
+        request.decision,
+        predicted_column=request.predicted,
+        score_column=request.score,
+    )
+    return Record(terms, outcomes), warnings
 
 
 def _read_scores(table: Table, column: Column) -> Floats:

@@ -25,6 +25,8 @@ class Terms:
     decision: Decision | None
     unseen_labels: tuple[str, ...] = ()
     design: Design = Design.EXCHANGEABLE
+    predicted_column: str | None = None
+    score_column: str | None = None
 
     @property
     def labels(self) -> list[str]:

@@ -1,11 +1,15 @@
 """/evaluations"""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from fastapi import Path, Query, Response
+from fastapi import Path, Query, Request, Response
+from fastapi.responses import HTMLResponse
 
 from oddsmith.evaluations import jobs as kinds
 from oddsmith.evaluations import service
+from oddsmith.evaluations.reports import figures
+from oddsmith.evaluations.reports.replies import SVG, chart_reply, report_reply
+from oddsmith.evaluations.reports.report import gather
 from oddsmith.evaluations.requests import (
     CrossValidationRequest,
     Cut,
@@ -35,7 +39,9 @@ router = make_router("/evaluations", "evaluations")
 
 Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` lists them.")]
 MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
+Format = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
 DEFAULT_POINTS = 1000
+OR_SVG: dict[int | str, dict[str, Any]] = {200: {"content": {SVG: {"schema": {"type": "string"}}}}}
 
 
 @router.post("/cross-validation", **made_by_job(Evaluation))
@@ -98,24 +104,38 @@ def get_confusion_matrix(id: Id, cut: Annotated[Cut, Query()], database: Store) 
     return service.confusion_matrix(database, id, cut)
 
 
-@router.get("/{id}/roc")
-def get_roc(id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS) -> RocCurves:
+@router.get("/{id}/report", response_class=HTMLResponse)
+def get_report(id: Id, request: Request, database: Store) -> Response:
+    """Get the whole evaluation as one page of HTML, to read, print or forward.
+
+    It needs no network. With two classes, it has a slider for the threshold.
+    """
+    return report_reply(gather(database, id, str(request.base_url)))
+
+
+@router.get("/{id}/roc", response_model=RocCurves, responses=OR_SVG)
+def get_roc(
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
+) -> RocCurves | Response:
     """Get the ROC curve of the positive class, or of each class against the rest."""
-    return service.roc(database, id, max_points)
+    found = service.roc(database, id, max_points)
+    return chart_reply(figures.roc(figures.by_class(found.curves))) if format else found
 
 
-@router.get("/{id}/precision-recall")
+@router.get("/{id}/precision-recall", response_model=PrecisionRecallCurves, responses=OR_SVG)
 def get_precision_recall(
-    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS
-) -> PrecisionRecallCurves:
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
+) -> PrecisionRecallCurves | Response:
     """Get the precision-recall curve of the positive class, or of each class against the rest."""
-    return service.precision_recall(database, id, max_points)
+    found = service.precision_recall(database, id, max_points)
+    return chart_reply(figures.precision_recall(figures.by_class(found.curves))) if format else found
 
 
-@router.get("/{id}/calibration")
-def get_calibration(id: Id, database: Store) -> CalibrationCurves:
+@router.get("/{id}/calibration", response_model=CalibrationCurves, responses=OR_SVG)
+def get_calibration(id: Id, database: Store, format: Format = None) -> CalibrationCurves | Response:
     """See whether the posteriors come true as often as they say, in ten bins."""
-    return service.calibration(database, id)
+    found = service.calibration(database, id)
+    return chart_reply(figures.calibration(figures.by_class(found.curves))) if format else found
 
 
 @router.get("/{id}/operating-point")

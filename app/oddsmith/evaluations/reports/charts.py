@@ -1,15 +1,15 @@
 """Labelled curves as SVG. A chart needs no stylesheet, and in a page it takes the colour of the text."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Self
 
 from markupsafe import Markup
 
 from oddsmith.evaluations.reports.markup import TEMPLATES
+from oddsmith.evaluations.reports.wording import shortened
 
 Point = tuple[float, float]
 
@@ -59,6 +59,11 @@ class Series:
     """Whether each point gets a dot."""
     spans: Sequence[tuple[float, float, float]] = ()
     """Error bars, each an x with its low and high y."""
+    weights: Sequence[float] = ()
+    """One for each dot, if they are to differ in size."""
+
+    def radius(self, dot: int) -> float:
+        return round(1 + 4.5 * math.sqrt(self.weights[dot] / max(self.weights)), 1) if self.weights else 2.5
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ class Chart:
     rest: str = "others"
     """What the legend calls the series in grey."""
     marker: bool = False
-    """Whether to leave a `.marker` for a script to move, by its `cx` and `cy` in the axes' own units."""
+    """Whether to leave a `.marker` for a script to move, by its `cx` and `cy` as percentages of the plot."""
 
     def across(self, x: float) -> float:
         return self.x.place(x, LEFT, RIGHT)
@@ -113,13 +118,4 @@ def _tick(value: float) -> str:
 
 def _legend_label(series: Series) -> str:
     """SVG does not wrap text, so a label is cut to the room that its note leaves."""
-    room = LEGEND_COLUMNS - len(series.note)
-    widths = accumulate(_columns(letter) for letter in series.label)
-    fitting = sum(width <= room for width in widths)
-    return series.label if fitting == len(series.label) else series.label[: fitting - 1] + "…"
-
-
-def _columns(letter: str) -> float:
-    if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw":
-        return 2
-    return 1.4 if letter.isupper() else 1
+    return shortened(series.label, LEGEND_COLUMNS - len(series.note))

@@ -1,16 +1,30 @@
 """The chart of each kind of curve. Curves come under their labels, so any of them can share a chart."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from oddsmith.evaluations.reports.charts import PENS, Axis, Chart, Point, Series
-from oddsmith.evaluations.schemas import CalibrationCurve, PrecisionRecallCurve, RocCurve
+from oddsmith.evaluations.reports.wording import TITLES, number
+from oddsmith.evaluations.schemas import (
+    CalibrationCurve,
+    Curve,
+    LearningCurvePoint,
+    PrecisionRecallCurve,
+    RocCurve,
+)
+
+AnyCurve = TypeVar("AnyCurve", bound=Curve)
+
+
+def by_class(curves: Iterable[AnyCurve]) -> dict[str, AnyCurve]:
+    return {curve.class_: curve for curve in curves}
 
 
 def roc(curves: Mapping[str, RocCurve]) -> Chart:
     scored = [
         (
             curve.pooled_auc,
-            Series(label, [(p.fpr, p.tpr) for p in curve.points], f"AUC {curve.pooled_auc:.3f}"),
+            Series(label, [(p.fpr, p.tpr) for p in curve.points], f"AUC {number(curve.pooled_auc)}"),
         )
         for label, curve in curves.items()
         if curve.pooled_auc is not None
@@ -21,7 +35,7 @@ def roc(curves: Mapping[str, RocCurve]) -> Chart:
 
 def precision_recall(curves: Mapping[str, PrecisionRecallCurve]) -> Chart:
     scored = [
-        (area, Series(label, list(_steps(curve)), f"AP {area:.3f}"))
+        (area, Series(label, list(_steps(curve)), f"AP {number(area)}"))
         for label, curve in curves.items()
         if (area := curve.average_precision) is not None and curve.points
     ]
@@ -30,12 +44,22 @@ def precision_recall(curves: Mapping[str, PrecisionRecallCurve]) -> Chart:
 
 
 def calibration(curves: Mapping[str, CalibrationCurve]) -> Chart:
-    scored = [
-        (-curve.ece, Series(label, _bins(curve), f"mean gap {curve.ece:.3f}", dotted=True))
-        for label, curve in curves.items()
-    ]
+    scored = [(-curve.ece, _bins(label, curve)) for label, curve in curves.items()]
     x, y = Axis("Probability given"), Axis("Share that came true")
     return Chart("Reliability", x, y, _worst_first(scored), diagonal=True, rest="with a smaller gap")
+
+
+def learning(curve: Sequence[LearningCurvePoint], metric: str) -> Chart | None:
+    """None if the metric exists at no size."""
+    found = [(point.train_rows, point.metrics[metric]) for point in curve]
+    points = [(rows, each.value) for rows, each in found if each.value is not None]
+    if not points:
+        return None
+    spans = [(rows, each.interval[0], each.interval[1]) for rows, each in found if each.interval]
+    heights = [value for _, value in points] + [end for _, *ends in spans for end in ends]
+    x = Axis.covering("Training rows", [0, *(rows for rows, _ in found)])
+    series = Series(TITLES[metric], points, f"{number(points[-1][1])} at {points[-1][0]:,} rows", True, spans)
+    return Chart("Learning curve", x, Axis.covering(TITLES[metric], heights), [series])
 
 
 def _worst_first(scored: Sequence[tuple[float, Series]]) -> list[Series]:
@@ -54,7 +78,9 @@ def _steps(curve: PrecisionRecallCurve) -> Iterator[Point]:
         yield recall, point.precision
 
 
-def _bins(curve: CalibrationCurve) -> list[Point]:
-    return [
+def _bins(label: str, curve: CalibrationCurve) -> Series:
+    points = [
         (b.predicted, b.observed) for b in curve.bins if b.predicted is not None and b.observed is not None
     ]
+    rows = [b.row_count for b in curve.bins if b.row_count]
+    return Series(label, points, f"mean gap {curve.ece:.3f}", dotted=True, weights=rows)

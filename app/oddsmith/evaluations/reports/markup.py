@@ -8,6 +8,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from oddsmith.evaluations.reports import wording
+
 # XML refuses most of these, and the directional ones would reverse the words that follow a label.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
@@ -43,3 +45,8 @@ def _printable(value: object) -> object:
 
 
 TEMPLATES = environment(__package__)
+TEMPLATES.globals["titles"] = wording.TITLES
+TEMPLATES.filters.update(
+    number=wording.number, percent=wording.percent, counted=wording.count, shortened=wording.shortened
+)
+TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -1,0 +1,82 @@
+"""A confusion matrix laid out to be read: shaded, and no larger than a page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from oddsmith.engine.arrays import Ints
+from oddsmith.evaluations.reports.wording import count
+
+MOST_NAMED = 24
+MOST_ROOMY_COLUMNS = 6
+SHADES = 8
+
+
+class Line(NamedTuple):
+    """A row or a column. The one with no name sums all that are not named."""
+
+    name: str | None
+    places: Sequence[int]
+
+
+class Cell(NamedTuple):
+    rows: int
+    text: str
+    shade: int
+    verdict: Literal["right", "wrong", "neither"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first `classes` of the actual labels and of the predicted actions are the same."""
+
+    classes: int
+    actual: Sequence[Line]
+    predicted: Sequence[Line]
+
+    @classmethod
+    def fitting(cls, classes: int, actual: Sequence[str], predicted: Sequence[str], counts: Ints) -> Self:
+        """Where not all can be named, the ones to look at are in the most mistakes."""
+        off_diagonal = counts.copy()
+        off_diagonal[range(classes), range(classes)] = 0
+        by_row, by_column = off_diagonal.sum(axis=1), off_diagonal.sum(axis=0)
+        by_row[:classes] = by_column[:classes] = by_row[:classes] + by_column[:classes]
+        return cls(classes, _lines(actual, by_row), _lines(predicted, by_column))
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self.predicted) > MOST_ROOMY_COLUMNS
+
+    @property
+    def named_classes(self) -> list[int]:
+        return [places[0] for name, places in self.actual if name is not None and places[0] < self.classes]
+
+    def cells(self, counts: Ints) -> list[list[Cell]]:
+        return [self._row(line, counts[line.places].sum(axis=0)) for line in self.actual]
+
+    def _row(self, actual: Line, counts: Ints) -> list[Cell]:
+        cells, total = [], max(int(counts.sum()), 1)
+        for predicted in self.predicted:
+            rows = int(counts[predicted.places].sum())
+            # The root keeps a few mistakes visible beside many right answers.
+            shade = int(np.ceil(SHADES * np.sqrt(rows / total)))
+            cells.append(
+                Cell(rows, count(rows, narrow=self.is_dense), shade, self._verdict(actual, predicted))
+            )
+        return cells
+
+    def _verdict(self, actual: Line, predicted: Line) -> Literal["right", "wrong", "neither"]:
+        if predicted.places[-1] >= self.classes:
+            return "neither"
+        if set(actual.places).isdisjoint(predicted.places):
+            return "wrong"
+        return "neither" if None in (actual.name, predicted.name) else "right"
+
+
+def _lines(names: Sequence[str], mistakes: Ints) -> list[Line]:
+    order = np.argsort(-mistakes, kind="stable").tolist()
+    kept = len(names) if len(names) <= MOST_NAMED + 1 else MOST_NAMED
+    named = [Line(names[place], [place]) for place in sorted(order[:kept])]
+    return [*named, Line(None, sorted(order[kept:]))] if order[kept:] else named

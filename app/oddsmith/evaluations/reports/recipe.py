@@ -1,0 +1,42 @@
+"""The command that makes an evaluation again."""
+
+import json
+import shlex
+from typing import Any
+
+from oddsmith.evaluations.record import Terms
+from oddsmith.evaluations.schemas import Evaluation
+
+
+def command(evaluation: Evaluation, terms: Terms, server: str) -> str:
+    given = {name: value for name, value in _body(evaluation, terms).items() if value is not None}
+    body = "{\n" + ",\n".join(f'  "{name}": {_json(value)}' for name, value in given.items()) + "\n}"
+    return shlex.join(["curl", f"{server}evaluations/{evaluation.kind}", "-d", body])
+
+
+def _body(evaluation: Evaluation, terms: Terms) -> dict[str, Any]:
+    stored = evaluation.model_dump(
+        mode="json", include={"dataset", "model", "recipe", "resampling", "decision"}
+    )
+    if evaluation.kind == "test":
+        return stored
+    if evaluation.kind == "predictions":
+        return stored | {
+            "target": evaluation.target,
+            "predicted": terms.predicted_column,
+            "score": terms.score_column,
+            "positive_class": evaluation.positive_class,
+        }
+    sizes = [point.train_rows for point in evaluation.learning_curve or ()]
+    return {
+        "dataset": evaluation.dataset,
+        **stored["recipe"],
+        "resampling": stored["resampling"],
+        "train_sizes": sizes or None,
+    }
+
+
+def _json(value: object) -> str:
+    """What a page could not show, or a reader could not copy, is escaped."""
+    written = json.dumps(value, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in written)

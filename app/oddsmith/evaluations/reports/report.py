@@ -1,0 +1,135 @@
+"""Gathers what a report shows. Its size depends on neither the rows nor, past a page of them, the classes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.db.catalog import DATASETS, MODELS, Catalog
+from oddsmith.db.database import Database
+from oddsmith.errors import NotFoundError
+from oddsmith.evaluations import curves, listing, service
+from oddsmith.evaluations.record import Record, Terms
+from oddsmith.evaluations.reports import figures, recipe
+from oddsmith.evaluations.reports.charts import Axis, Chart
+from oddsmith.evaluations.reports.figures import by_class
+from oddsmith.evaluations.reports.matrix import Cell, Grid
+from oddsmith.evaluations.reports.slider import Slider, slider
+from oddsmith.evaluations.schemas import ConfusionMatrix, EvaluatedRow, Evaluation
+from oddsmith.evaluations.storage import read_record
+
+POINTS_ON_A_CURVE = 300
+POINTS_ON_A_CHART = 2400
+MISTAKES_SHOWN = 10
+# Under repeats, one row may be the worst many times over.
+MISTAKES_SEARCHED = 500
+SPREAD_METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "auc", "log_loss")
+LEARNING_METRICS = ("accuracy", "auc", "log_loss")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    grid: Grid
+    cells: list[list[Cell]]
+    right: int
+    set_aside: int
+    """Given an extra action."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One metric in the splits that have it."""
+
+    values: list[float]
+    axis: Axis
+
+
+@dataclass(frozen=True)
+class Report:
+    evaluation: Evaluation
+    terms: Terms
+    server: str
+    dataset: str
+    model: str | None
+    classes: list[str]
+    """Those that there is room to show."""
+    matrix: Matrix | None
+    slider: Slider | None
+    charts: dict[str, Chart]
+    spreads: dict[str, Spread]
+    learning: list[Chart]
+    mistakes: list[EvaluatedRow]
+    command: str
+
+
+def gather(database: Database, evaluation_id: str, server: str) -> Report:
+    """`server` is the address, ending in a slash, that the commands shown will call."""
+    evaluation = service.describe_evaluation(database, evaluation_id)
+    record = read_record(database, evaluation_id)
+    terms, stored = record.terms, evaluation.confusion_matrix
+    matrix = None if stored is None else _matrix(stored, len(terms.classes))
+    shown = list(range(len(terms.classes))) if matrix is None else matrix.grid.named_classes
+    sliding = slider(record, POINTS_ON_A_CURVE)
+    priced = () if record.rule.loss is None else ("mean_loss",)
+    learning = [figures.learning(evaluation.learning_curve or (), name) for name in LEARNING_METRICS + priced]
+    return Report(
+        evaluation=evaluation,
+        terms=terms,
+        server=server,
+        dataset=_name(database, DATASETS, evaluation.dataset),
+        model=evaluation.model and _name(database, MODELS, evaluation.model),
+        classes=[terms.classes[of] for of in shown],
+        matrix=matrix,
+        slider=sliding,
+        charts=_charts(evaluation, record, shown, has_slider=sliding is not None),
+        spreads=_spreads(evaluation, SPREAD_METRICS + priced),
+        learning=[chart for chart in learning if chart is not None],
+        mistakes=_mistakes(record, has_labels=matrix is not None),
+        command=recipe.command(evaluation, terms, server),
+    )
+
+
+def _name(database: Database, catalog: Catalog, resource_id: str) -> str:
+    with suppress(NotFoundError), database.read() as connection:
+        entry = catalog.find(connection, resource_id)
+        if entry.name is not None:
+            return f"{entry.name}@{entry.version}"
+    return resource_id
+
+
+def _matrix(stored: ConfusionMatrix, classes: int) -> Matrix:
+    counts = np.array(stored.counts)
+    grid = Grid.fitting(classes, stored.actual, stored.predicted, counts)
+    return Matrix(grid, grid.cells(counts), int(counts[:, :classes].trace()), int(counts[:, classes:].sum()))
+
+
+def _charts(
+    evaluation: Evaluation, record: Record, shown: list[int], *, has_slider: bool
+) -> dict[str, Chart]:
+    if not record.experiment.has_scores:
+        return {}
+    only = shown if record.terms.positive is None else [record.terms.positive]
+    points = min(POINTS_ON_A_CURVE, POINTS_ON_A_CHART // len(only))
+    roc = figures.roc(by_class(curves.roc(evaluation, record, points + 1, only).curves))
+    precision = figures.precision_recall(by_class(curves.precision_recall(record, points, only).curves))
+    charts = {"roc": replace(roc, marker=has_slider), "precision": replace(precision, marker=has_slider)}
+    if record.outcomes.log_posteriors is not None:
+        charts["reliability"] = figures.calibration(by_class(curves.calibration(record, only).curves))
+    return charts
+
+
+def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, Spread]:
+    found = {
+        name: [value for split in evaluation.splits or () if (value := split.metrics[name]) is not None]
+        for name in names
+    }
+    return {name: Spread(values, Axis.covering(name, values)) for name, values in found.items() if values[1:]}
+
+
+def _mistakes(record: Record, *, has_labels: bool) -> list[EvaluatedRow]:
+    searched = MISTAKES_SEARCHED if record.outcomes.repeat.any() else MISTAKES_SHOWN
+    worst: dict[int, EvaluatedRow] = {}
+    for each in listing.page(record, searched, 0, has_labels or None, "worst").items:
+        worst.setdefault(each.row, each)
+    return list(worst.values())[:MISTAKES_SHOWN]

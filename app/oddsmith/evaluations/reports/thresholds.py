@@ -1,0 +1,98 @@
+"""Cuts along a two-class curve, each as a rule that picks exactly the rows counted for it."""
+
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context, Decimal
+
+import numpy as np
+
+from oddsmith.classifier.rules import ThresholdRule
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.metrics.curves import sweep
+from oddsmith.evaluations.record import Record
+
+# Nearer than this to 0 or 1, a posterior is harder to read than its log-odds, and at last it rounds.
+NEAR_CERTAIN = 1e-4
+
+Gap = tuple[float, float]
+"""The highest value left out, and the lowest let in."""
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """From the lowest. `counts` is (rules, labels, classes), and `start` is nearest the evaluation's rule."""
+
+    rules: list[ThresholdRule]
+    counts: Ints
+    start: int
+
+
+def thresholds(record: Record, most: int) -> Thresholds | None:
+    """None unless there are two classes, and a curve."""
+    experiment, positive = record.experiment, record.terms.positive
+    if positive is None or not experiment.has_scores:
+        return None
+    cuts = sweep(experiment, positive, most).cuts
+    if not len(cuts):
+        return None
+    scores = experiment.scores(positive)
+    own = _own_cut(record, scores)
+    cuts = np.union1d(cuts, own)
+    # Rule i gives the positive class to bands i and up. The last band is empty.
+    bands, size = np.searchsorted(cuts, scores, side="right") - 1, len(cuts) + 1
+    in_band = np.bincount(
+        bands * experiment.labels + record.outcomes.actual, minlength=size * experiment.labels
+    )
+    let_in = in_band.reshape(size, -1)[::-1].cumsum(axis=0)[::-1]
+    sides = [let_in[0] - let_in, let_in]
+    counts = np.stack(sides if positive else sides[::-1], axis=-1)
+    rules = list(_rules(record, scores, bands, size))
+    start = int(np.searchsorted(cuts, own[0])) if len(own) else len(rules) - 1
+    return Thresholds(rules, counts[: len(rules)], start)
+
+
+def _own_cut(record: Record, scores: Floats) -> Floats:
+    """The score, if any, that lets in as many rows as the rule does, or else as many as are positive."""
+    chosen = record.experiment.actions(record.rule)
+    called = np.count_nonzero((record.outcomes.actual if chosen is None else chosen) == record.terms.positive)
+    return np.partition(scores, -called)[[-called]] if called else np.empty(0)
+
+
+def _rules(record: Record, scores: Floats, bands: Ints, size: int) -> Iterator[ThresholdRule]:
+    decision, log_posteriors = record.terms.decision, record.outcomes.log_posteriors
+    own = decision if isinstance(decision, ThresholdRule) else ThresholdRule(threshold=0.5)
+    gaps = _gaps(scores, bands, size)
+    if gaps[-1][0] >= sys.float_info.max:
+        gaps.pop()  # No rule can leave out an infinite score.
+    if log_posteriors is None:
+        yield from (ThresholdRule(threshold=_round_within(gap, own.threshold)) for gap in gaps)
+        return
+    yield ThresholdRule(threshold=0.0)
+    posterior_gaps = _gaps(np.exp(log_posteriors[record.terms.positive]), bands, size)
+    for gap, (low, high) in zip(gaps[1:], posterior_gaps[1:], strict=False):
+        high = min(high, 1 - NEAR_CERTAIN)
+        if low < high and high >= NEAR_CERTAIN:
+            yield ThresholdRule(threshold=_round_within((low, high), own.threshold))
+        else:
+            yield ThresholdRule(log_odds=_round_within(gap, own.log_odds))
+
+
+def _gaps(values: Floats, bands: Ints, size: int) -> list[Gap]:
+    highest, lowest = np.full(size, -np.inf), np.full(size, np.inf)
+    np.maximum.at(highest, bands + 1, values)
+    np.minimum.at(lowest, bands, values)
+    left_out, let_in = np.maximum.accumulate(highest), np.minimum.accumulate(lowest[::-1])[::-1]
+    return list(zip(left_out.tolist(), let_in.tolist(), strict=True))
+
+
+def _round_within(gap: Gap, preferred: float | None) -> float:
+    """The number of fewest digits that is above one end of the gap, and at most the other."""
+    low, high = gap
+    if high == math.inf:
+        high = min(low + (abs(low) or 1), sys.float_info.max)
+    if preferred is not None and low < preferred <= high and low > -math.inf:
+        return preferred
+    floors = (Context(digits, ROUND_FLOOR).create_decimal(Decimal(repr(high))) for digits in range(1, 18))
+    return next(cut for cut in map(float, floors) if cut > low)
