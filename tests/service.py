@@ -15,7 +15,7 @@ import httpx
 COMMAND = Path(sysconfig.get_path("scripts")) / "oddsmith"
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=120):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -6,6 +6,7 @@ import pytest
 
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.contents import TRANSACTION_BYTES, read_sections
+from oddsmith.db.sources import WITHDRAWN
 from oddsmith.db.tables import jobs
 from oddsmith.errors import BusyError, NotFoundError
 from oddsmith.jobs import failures, leases, queue
@@ -13,6 +14,7 @@ from oddsmith.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
 from oddsmith.jobs.leases import Remit
 from oddsmith.jobs.queue import Idempotency
 from oddsmith.settings import Settings
+from oddsmith.web.problems import Problem
 from tests.jobs.errands import ERRAND, submit
 
 
@@ -100,6 +102,19 @@ def test_a_job_ends_once_and_its_payload_goes(database, do, error):
     assert (job.error and (job.error.status, job.error.code)) == error
     with pytest.raises(NotFoundError):
         read_sections(database, job_id, [PAYLOAD])
+
+
+def test_an_error_does_not_quote_what_was_deleted_before_or_after_the_failure(database):
+    source, *failing = (submit(database) for _ in range(3))
+    run(ERRAND, claim(database))
+    source_id = queue.find(database, source).result.rpartition("/")[2]
+    quoting = Problem.of(422, "no_good", "Row 1 holds a secret.")
+    leases.fail(database, claim(database).lease, quoting, [source_id])
+    assert queue.find(database, failing[0]).error == quoting
+    with database.write() as connection:
+        EVALUATIONS.delete(connection, source_id)
+    leases.fail(database, claim(database).lease, quoting, [source_id])
+    assert [queue.find(database, job).error.detail for job in failing] == [WITHDRAWN, WITHDRAWN]
 
 
 def test_retries_that_race_make_one_job(database):

@@ -1,12 +1,15 @@
 """Versions stored as differences: small, one step from a whole model, and free of what was deleted."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import pytest
 import sqlalchemy as sa
 
 from oddsmith.classifier.serialising import pack
 from oddsmith.classifier.updating import update
 from oddsmith.db import contents, tables
-from oddsmith.db.catalog import MODELS
+from oddsmith.db.catalog import MODELS, OvertakenError
 from oddsmith.db.sweeping import sweep
 from oddsmith.models.store import delete_model, read_packed, write_model
 from tests.classifier.tables import NB, train
@@ -54,3 +57,32 @@ def test_deleting_a_base_leaves_its_successors_and_nothing_else(database):
     delete_model(database, "m@1", all_versions=False)
     assert [read_packed(database, ref) for ref in ("m@2", "m@3")] == [pack(second), pack(third)]
     assert b"hunter2secret" not in stored(database)
+
+
+def test_versions_may_be_deleted_side_by_side_while_others_are_read(database):
+    classifiers = [train([message(label) for label in "ab" * 200], NB)]
+    entries = [add(database, classifiers[0])]
+    for _ in range(11):
+        classifiers.append(update(classifiers[-1], [message("a")], []))
+        entries.append(add(database, classifiers[-1], entries[-1]))
+    spared = {entries[at].id: pack(classifiers[at]) for at in (3, 6, 11)}
+    doomed = [entry.id for entry in entries if entry.id not in spared]
+    with ThreadPoolExecutor(len(doomed)) as pool:
+        deletions = [pool.submit(delete_model, database, each, all_versions=False) for each in doomed]
+        is_done = False
+        while not is_done:
+            is_done = all(deletion.done() for deletion in deletions)
+            assert {each: read_packed(database, each) for each in spared} == spared
+    assert [deletion.exception() for deletion in deletions] == [None] * len(doomed)
+
+
+def test_a_version_is_not_stored_against_a_base_that_has_just_gone(database):
+    classifier = train([message(label) for label in "ab" * 50], NB)
+    parent = add(database, classifier, add(database, classifier))
+    content = contents.Draft(MODELS.new_id(), database.write)
+    placement = write_model(database, content, classifier, parent)
+    delete_model(database, "m@1", all_versions=False)
+    with pytest.raises(OvertakenError), database.write() as connection:
+        MODELS.add(connection, content, {}, base_id=placement.base_id)
+    with pytest.raises(OvertakenError):
+        write_model(database, content, classifier, parent)

@@ -5,7 +5,6 @@ owner visible. It is removed the same way round: discarded at once, then swept a
 """
 
 import io
-import threading
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -184,34 +183,3 @@ def rewrite(connection: Connection, owner: str, section: str, content: bytes) ->
 
 def discard(connection: Connection, which: sa.ColumnElement[bool]) -> None:
     connection.execute(contents.update().where(which).values(job_id=None, expires_at=DISCARDED))
-
-
-def sweep(database: Database, stop: threading.Event) -> None:
-    """Removes discarded and expired content, pausing so that other writers get their turn."""
-    expired = contents.c.expires_at <= Now()
-    with database.read() as connection:
-        owners = connection.scalars(sa.select(contents.c.owner).where(expired)).all()
-    for owner in owners:
-        while not stop.wait(0.01):
-            with database.write(quiet=True) as connection:
-                discard(connection, expired & (contents.c.owner == owner))
-                if not _remove_some(connection, owner):
-                    break
-
-
-def _remove_some(connection: Connection, owner: str) -> bool:
-    """Removes a transaction's worth of discarded content, and says whether any may be left."""
-    discarded = (contents.c.owner == owner) & (contents.c.expires_at == DISCARDED)
-    key = parts.c.owner, parts.c.section, parts.c.start
-    candidates = sa.select(*key, sa.func.length(parts.c.data)).join(contents).where(discarded).limit(256)
-    doomed: list[tuple[str, str, int]] = []
-    size = 0
-    for _, section, start, length in connection.execute(candidates).all():
-        if size < TRANSACTION_BYTES:
-            doomed.append((owner, section, start))
-            size += length
-    if doomed:
-        connection.execute(parts.delete().where(parts.c.owner == owner, sa.tuple_(*key).in_(doomed)))
-    else:
-        connection.execute(contents.delete().where(discarded))
-    return bool(doomed)

@@ -1,13 +1,13 @@
 """A failed job's error may quote the resources that the job read, so it must go when they do."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db.tables import jobs
+from oddsmith.db.tables import contents, jobs
 
 WITHDRAWN = "The details were removed when a dataset or model that the job read was deleted."
 
@@ -28,6 +28,12 @@ def noting() -> Iterator[set[str]]:
 def note(resource_id: str) -> None:
     if (found := _found.get()) is not None:
         found.add(resource_id)
+
+
+def hold(connection: Connection, ids: Collection[str]) -> bool:
+    """Whether none of these has been deleted. If so, none is until the transaction ends."""
+    kept = sa.select(contents.c.owner).where(contents.c.owner.in_(ids), contents.c.expires_at.is_(None))
+    return len(connection.execute(kept.with_for_update(read=True)).all()) == len(ids)
 
 
 def withdraw_errors(connection: Connection, ids: sa.Select[str]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db import contents, tables
+from oddsmith.db import contents, sources, tables
 from oddsmith.db.database import Database
 from oddsmith.db.tables import jobs
 from oddsmith.db.types import Now
@@ -93,12 +93,14 @@ def renew(database: Database, lease: Lease, seconds: float, progress: float) -> 
     return is_held
 
 
-def fail(database: Database, lease: Lease, problem: Problem, sources: Collection[str]) -> None:
-    """`sources` are the ids of the resources that the problem may quote."""
+def fail(database: Database, lease: Lease, problem: Problem, read: Collection[str]) -> None:
+    """`read` holds the ids of the resources that the problem may quote."""
+    error = problem.model_dump()
     with database.write() as connection:
         if holds(connection, lease):
-            outcome = {"error": problem.model_dump(), "sources": " ".join(sources) or None}
-            queue.end(connection, lease.job_id, JobStatus.FAILED, **outcome)
+            if problem.code != "not_found" and not sources.hold(connection, read):
+                error["detail"] = sources.WITHDRAWN
+            queue.end(connection, lease.job_id, JobStatus.FAILED, error=error, sources=" ".join(read) or None)
 
 
 def release(database: Database, lease: Lease) -> None:
