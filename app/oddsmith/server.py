@@ -30,6 +30,7 @@ from oddsmith.models import routes as models
 from oddsmith.models.cache import ModelCache
 from oddsmith.monitoring import routes as monitoring
 from oddsmith.monitoring.meter import Meter
+from oddsmith.pages import routes as pages
 from oddsmith.predictions import routes as predictions
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
@@ -101,7 +102,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     # One flat list, since an included router matches each request twice over.
-    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app.router.routes[:0] = [route for router in (*ROUTERS, pages.router) for route in router.routes]
     app.state.database = database
     app.state.settings = settings
     app.state.waiting_room = WaitingRoom(database)

@@ -1,0 +1,64 @@
+"""What the forms offer: columns that could be a target, and a row to try."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from oddsmith.classifier.readers.levels import LevelReader
+from oddsmith.classifier.targets import MAX_CLASSES
+from oddsmith.classifier.trained import Classifier
+from oddsmith.datasets.schemas import DatasetColumn
+from oddsmith.datasets.storage import open_dataset
+from oddsmith.db.database import Database
+from oddsmith.errors import NotFoundError
+from oddsmith.tabular.export import to_rows
+
+USUAL_TARGETS = frozenset({"label", "class", "target", "outcome", "y"})
+FEW_CLASSES = 20
+MOST_LEVELS_OFFERED = 100
+
+
+def possible_targets(columns: Sequence[DatasetColumn]) -> list[DatasetColumn]:
+    return [column for column in columns if 2 <= column.distinct <= MAX_CLASSES]
+
+
+def likely_target(targets: Sequence[DatasetColumn]) -> DatasetColumn | None:
+    """One with a target's usual name, else the last or the first if it has few values."""
+    named = [column for column in targets if column.name.casefold() in USUAL_TARGETS]
+    outer = [column for column in (*targets[-1:], *targets[:1]) if column.distinct <= FEW_CLASSES]
+    return next(iter(named + outer), None)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A row to start from. Without the model's dataset, its cells are all missing."""
+
+    cells: dict[str, Any]
+    index: int | None = None
+    actual: object = None
+    another: int | None = None
+
+
+def trial(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> Trial:
+    names = [feature.name for feature in classifier.features] or list(classifier.columns)
+    if dataset_id is not None:
+        with suppress(NotFoundError):
+            dataset = open_dataset(database, dataset_id)
+            index %= dataset.row_count
+            (row,) = to_rows(next(dataset.batches(index, index + 1)))
+            cells = {name: row[name] for name in names}
+            return Trial(cells, index, row[classifier.target.name], random.randrange(dataset.row_count))
+    return Trial(dict.fromkeys(names))
+
+
+def offered_levels(classifier: Classifier) -> dict[str, list[str]]:
+    """For each category with few enough levels to choose among."""
+    return {
+        column.name: levels
+        for reader in classifier.learned.layout.readers
+        if isinstance(reader, LevelReader)
+        for column, levels in zip(reader.columns, reader.lexicons, strict=True)
+        if column.type == "category" and len(levels) <= MOST_LEVELS_OFFERED
+    }

@@ -1,0 +1,98 @@
+"""The console's lists. They take stored summaries as they are, since a wide one is slow to validate."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db import tables
+from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, Catalog, Entry, NamedCatalog, newest_first
+from oddsmith.db.references import is_name
+from oddsmith.jobs.schemas import UNFINISHED, Job
+
+Item = TypeVar("Item")
+Condition = sa.ColumnElement[bool]
+
+
+@dataclass(frozen=True)
+class Sheet(Generic[Item]):
+    """One page of a list, numbered from 1."""
+
+    items: Sequence[Item]
+    total: int
+    number: int
+    size: int
+
+    @property
+    def last(self) -> int:
+        return max(1, math.ceil(self.total / self.size))
+
+
+def sheet_of(items: Sequence[Item], number: int, size: int) -> Sheet[Item]:
+    return Sheet(items[(number - 1) * size : number * size], len(items), number, size)
+
+
+def current(
+    connection: Connection, catalog: NamedCatalog, number: int, size: int, find: str = ""
+) -> Sheet[Entry]:
+    """What each name means now, and all that has no name. So a thousand versions are one line."""
+    table = catalog.table
+    if catalog is MODELS:
+        meant = table.c.id.in_(sa.select(tables.names.c.live_id))
+    else:
+        meant = table.c.serial.in_(sa.select(sa.func.max(table.c.serial)).group_by(table.c.name))
+    wanted = meant | table.c.name.is_(None)
+    if find:
+        # What no name could hold never reaches the database, which may refuse some characters.
+        wanted &= table.c.name.icontains(find, autoescape=True) if is_name(f"a{find}") else sa.false()
+    return _entries(connection, catalog, wanted, number, size)
+
+
+def versions(
+    connection: Connection, catalog: NamedCatalog, name: str, number: int, size: int
+) -> Sheet[Entry]:
+    return Sheet(*catalog.page(connection, size, (number - 1) * size, name), number, size)
+
+
+def evaluations(connection: Connection, number: int, size: int, of: str | None = None) -> Sheet[Entry]:
+    """`of` is the id of a dataset or a model."""
+    summary = sa.type_coerce(EVALUATIONS.table.c.summary, sa.Text)
+    wanted = sa.true() if of is None else summary.contains(f'"{of}"', autoescape=True)
+    return _entries(connection, EVALUATIONS, wanted, number, size)
+
+
+def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> Sheet[Job]:
+    query = sa.select(tables.jobs).where(tables.jobs.c.status.in_(UNFINISHED) if unfinished else sa.true())
+    rows, total = newest_first(connection, tables.jobs, query, size, (number - 1) * size)
+    return Sheet([Job.model_validate(dict(row)) for row in rows], total, number, size)
+
+
+def references(connection: Connection, made: Iterable[dict[str, Any]]) -> dict[str, str]:
+    """By id, how to call the datasets and models that these summaries came from. The deleted are left out."""
+    ids = {summary.get(source) for summary in made for source in ("dataset", "model", "parent")} - {None}
+    return {
+        row.id: f"{row.name}@{row.version}" if row.name else row.id
+        for table in (DATASETS.table, MODELS.table)
+        for row in connection.execute(
+            sa.select(table.c.id, table.c.name, table.c.version).where(table.c.id.in_(ids))
+        )
+    }
+
+
+def dataset_names(connection: Connection, most: int) -> list[str]:
+    """The most lately used first."""
+    table = DATASETS.table
+    names = sa.select(table.c.name).where(table.c.name.is_not(None)).group_by(table.c.name)
+    return list(connection.scalars(names.order_by(sa.func.max(table.c.serial).desc()).limit(most)))
+
+
+def _entries(
+    connection: Connection, catalog: Catalog, wanted: Condition, number: int, size: int
+) -> Sheet[Entry]:
+    table = catalog.table
+    query = sa.select(*(column for column in table.c if column.name != "serial")).where(wanted)
+    rows, total = newest_first(connection, table, query, size, (number - 1) * size)
+    return Sheet([Entry(**row) for row in rows], total, number, size)

@@ -1,0 +1,208 @@
+"""/ and /ui"""
+
+import math
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from oddsmith.datasets.service import describe_dataset
+from oddsmith.datasets.storage import open_dataset
+from oddsmith.db.catalog import DATASETS, MODELS
+from oddsmith.errors import InvalidInputError, NotFoundError, quoted
+from oddsmith.evaluations import service as evaluating
+from oddsmith.jobs import queue
+from oddsmith.models.cache import Loaded, Served
+from oddsmith.models.service import describe_model
+from oddsmith.pages import forms, listing, overlays, strengths
+from oddsmith.pages.rendering import PageRoute, render
+from oddsmith.tabular.export import to_rows
+from oddsmith.tabular.schema import fold
+from oddsmith.web.dependencies import Store
+
+router = APIRouter(route_class=PageRoute, include_in_schema=False)
+
+Number = Annotated[int, Query(ge=1, lt=10**9)]
+
+GLIMPSE = 8
+"""The length of a list that shares its page with others."""
+LINES = 25
+CHOICES = 50
+FIRST_ROWS = 5
+WORDS = 10
+
+
+@router.get("/")
+def home(request: Request, database: Store) -> Response:
+    with database.read() as connection:
+        models = listing.current(connection, MODELS, 1, GLIMPSE)
+        evaluations = listing.evaluations(connection, 1, GLIMPSE)
+        made = [entry.summary for entry in (*models.items, *evaluations.items)]
+        return render(
+            request,
+            "home.html",
+            jobs=listing.jobs(connection, 1, GLIMPSE, unfinished=True),
+            datasets=listing.current(connection, DATASETS, 1, GLIMPSE),
+            models=models,
+            evaluations=evaluations,
+            references=listing.references(connection, made),
+        )
+
+
+@router.get("/ui/datasets")
+def datasets(request: Request, database: Store, page: Number = 1, find: str = "") -> Response:
+    with database.read() as connection:
+        sheet = listing.current(connection, DATASETS, page, LINES, find.strip())
+    return render(request, "list.html", kind="datasets", sheet=sheet, find=find)
+
+
+@router.get("/ui/models")
+def models(request: Request, database: Store, page: Number = 1, find: str = "") -> Response:
+    with database.read() as connection:
+        sheet = listing.current(connection, MODELS, page, LINES, find.strip())
+        references = listing.references(connection, (entry.summary for entry in sheet.items))
+    return render(request, "list.html", kind="models", sheet=sheet, find=find, references=references)
+
+
+@router.get("/ui/evaluations")
+def evaluations(request: Request, database: Store, page: Number = 1) -> Response:
+    with database.read() as connection:
+        sheet = listing.evaluations(connection, page, LINES)
+        references = listing.references(connection, (entry.summary for entry in sheet.items))
+    return render(request, "list.html", kind="evaluations", sheet=sheet, references=references)
+
+
+@router.get("/ui/jobs")
+def jobs(request: Request, database: Store, page: Number = 1) -> Response:
+    with database.read() as connection:
+        return render(request, "list.html", kind="jobs", sheet=listing.jobs(connection, page, LINES))
+
+
+@router.get("/ui/datasets/{ref}")
+def dataset(
+    ref: str,
+    request: Request,
+    database: Store,
+    find: str = "",
+    columns: Number = 1,
+    versions: Number = 1,
+    evaluations: Number = 1,
+) -> Response:
+    found = describe_dataset(database, ref)
+    shown = listing.sheet_of([c for c in found.columns if fold(find) in fold(c.name)], columns, LINES)
+    first_chunk = open_dataset(database, found.id).load(0, [column.name for column in shown.items])
+    targets = forms.possible_targets(found.columns)
+    with database.read() as connection:
+        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, of=found.id)
+        return render(
+            request,
+            "dataset.html",
+            dataset=found,
+            find=find,
+            columns=shown,
+            rows=to_rows(first_chunk.slice(0, FIRST_ROWS)),
+            targets=targets,
+            likely_target=forms.likely_target(targets),
+            versions=found.name and listing.versions(connection, DATASETS, found.name, versions, GLIMPSE),
+            evaluations=evaluated,
+            references=listing.references(connection, (entry.summary for entry in evaluated.items)),
+        )
+
+
+async def _served(ref: str, models: Loaded) -> Served:
+    return await models.get(ref)
+
+
+@router.get("/ui/models/{ref}")
+def model(
+    served: Annotated[Served, Depends(_served)],
+    request: Request,
+    database: Store,
+    row: Number = 1,
+    features: Number = 1,
+    versions: Number = 1,
+    evaluations: Number = 1,
+) -> Response:
+    found, classifier = describe_model(database, served.id), served.predictor.classifier
+    ranked = strengths.strongest_features(classifier)
+    shown = listing.sheet_of(ranked, features, GLIMPSE)
+    words = strengths.telling_words(classifier, WORDS)
+    trial = forms.trial(database, classifier, found.dataset, row - 1)
+    with database.read() as connection:
+        history = listing.versions(connection, MODELS, found.name, versions, GLIMPSE) if found.name else None
+        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, of=found.id)
+        made = [entry.summary for entry in (*evaluated.items, *(history.items if history else ()))]
+        return render(
+            request,
+            "model.html",
+            model=found,
+            columns=classifier.columns,
+            levels=forms.offered_levels(classifier),
+            trial=trial,
+            strengths=shown,
+            strongest=max((each.size for each in ranked if math.isfinite(each.size)), default=1),
+            words=[(each.feature, words[each.feature]) for each in shown.items if each.feature in words],
+            versions=history,
+            evaluations=evaluated,
+            dataset_names=listing.dataset_names(connection, CHOICES),
+            references=listing.references(connection, [vars(found), *made]),
+        )
+
+
+@router.get("/ui/evaluations/{id}")
+def evaluation(id: str, request: Request, database: Store) -> Response:
+    found = evaluating.describe_evaluation(database, id)
+    charts = overlays.by_class(database, id)
+    with database.read() as connection:
+        nearby = listing.evaluations(connection, 1, CHOICES, of=found.dataset).items
+        newest = listing.evaluations(connection, 1, LINES).items
+        others = list({entry.id: entry for entry in (*nearby, *newest) if entry.id != id}.values())
+        references = listing.references(connection, [vars(found), *(entry.summary for entry in others)])
+    return render(
+        request, "evaluation.html", evaluation=found, charts=charts, others=others, references=references
+    )
+
+
+@router.get("/ui/evaluations/{id}/compare")
+def comparison(
+    id: str,
+    other: str,
+    request: Request,
+    database: Store,
+    label: Annotated[int, Query(alias="class", ge=0)] = 0,
+) -> Response:
+    """The class goes by its place, since a form would change some characters of its name."""
+    first, second = (evaluating.describe_evaluation(database, each) for each in (id, other))
+    try:
+        compared, refusal = evaluating.compare(database, id, other), None
+    except InvalidInputError as error:
+        compared, refusal = None, error.detail
+    classes = overlays.shared_classes(first, second)
+    chosen = classes[min(label, len(classes) - 1)] if classes else None
+    with database.read() as connection:
+        references = listing.references(connection, [vars(first), vars(second)])
+    return render(
+        request,
+        "comparison.html",
+        first=first,
+        second=second,
+        compared=compared,
+        refusal=refusal,
+        classes=classes,
+        chosen=chosen,
+        charts={} if chosen is None else overlays.overlaid(database, {"A": id, "B": other}, chosen),
+        references=references,
+    )
+
+
+@router.get("/ui/jobs/{id}")
+def job(id: str, request: Request, database: Store) -> Response:
+    return render(request, "job.html", job=queue.find(database, id))
+
+
+@router.get("/ui")
+@router.get("/ui/{rest:path}")
+def elsewhere(request: Request) -> Response:
+    if request.path_params.get("rest"):
+        raise NotFoundError("not_found", f"There is no page {quoted(request.scope['path'])}.")
+    return RedirectResponse("/")

@@ -1,0 +1,167 @@
+// Each action makes a request from its form. One with a .job goes on to what the job made.
+
+const EXPLAINED_TERMS = 8;
+
+const ACTIONS = {
+  upload: {
+    request(form) {
+      const options = [...new FormData(form)].filter(([name, value]) => name !== "file" && value !== "");
+      const query = options.length ? `?${new URLSearchParams(options)}` : "";
+      return { method: "POST", path: `/datasets${query}`, file: filled(form.elements.file).files[0] };
+    },
+  },
+  train: {
+    request(form) {
+      const { name, promote } = form.elements;
+      const naming = name.value ? { name: name.value, promote: promote.checked && undefined } : {};
+      return { method: "POST", path: "/models", json: { ...naming, ...recipe(form) } };
+    },
+  },
+  crossValidate: {
+    request(form) {
+      const folds = form.elements.folds.valueAsNumber;
+      const json = recipe(form);
+      if (folds) json.resampling ??= { method: json.ordered ? "forward" : "kfold", folds };
+      return { method: "POST", path: "/evaluations/cross-validation", json };
+    },
+  },
+  test: {
+    request(form) {
+      const json = { model: form.dataset.model, dataset: form.elements.rows.value.trim() };
+      return { method: "POST", path: "/evaluations/test", json };
+    },
+  },
+  predict: {
+    request(form) {
+      const cells = [...form.querySelectorAll("[data-column]")].map((field) => [JSON.parse(field.dataset.column), cell(field)]);
+      const row = form.elements.row ? jsonObject(form.elements.row, "The row") : Object.fromEntries(cells);
+      return { method: "POST", path: `/models/${form.dataset.model}/predict`, json: { rows: [row], explain: EXPLAINED_TERMS } };
+    },
+    done: showPrediction,
+    failed: () => (document.querySelector("#prediction").hidden = true),
+  },
+  promote: {
+    request(form) {
+      const json = { version: filled(form.elements.version).valueAsNumber };
+      return { method: "PUT", path: `/models/${form.dataset.name}/live`, json };
+    },
+    done: (model) => location.assign(`/ui/models/${model.id}`),
+  },
+};
+
+function filled(field) {
+  if (!field.value) throw new Error(field.validationMessage);
+  return field;
+}
+
+function jsonObject(field, what) {
+  let parsed;
+  try {
+    parsed = JSON.parse(field.value.trim() || "{}");
+  } catch (error) {
+    throw new Error(`${what} is not JSON: ${error.message}`);
+  }
+  if (!parsed || typeof parsed !== "object" || Array.isArray(parsed)) throw new Error(`${what} must be a JSON object.`);
+  return parsed;
+}
+
+// Names and levels come as JSON, since HTML would change some of their characters.
+function recipe(form) {
+  const { target, algorithm, more } = form.elements;
+  const given = jsonObject(more, "The rest of the recipe");
+  const ticked = new FormData(form).getAll("exclude").map((name) => JSON.parse(name));
+  return {
+    dataset: form.dataset.dataset,
+    target: JSON.parse(filled(target).value),
+    algorithm: algorithm.value,
+    ...given,
+    ...(ticked.length && { exclude: ticked.concat(given.exclude ?? []) }),
+  };
+}
+
+function cell(field) {
+  if (field.tagName === "SELECT") return JSON.parse(field.value);
+  if (field.value === "") return null;
+  if (field.type === "number") return field.valueAsNumber;
+  return field.value === field.defaultValue ? JSON.parse(field.dataset.cell) : field.value;
+}
+
+function wire(box) {
+  const { request, done, failed } = ACTIONS[box.dataset.action];
+  const form = box.closest("form");
+  const [button, job, alert] = ["button", ".job", ".error"].map((part) => box.querySelector(part));
+
+  function preview() {
+    try {
+      showCurl(box.querySelector(".curl"), request(form));
+    } catch {
+      showCurl(box.querySelector(".curl"), null); // until the form is filled in
+    }
+  }
+
+  async function act() {
+    alert.hidden = true;
+    button.ariaDisabled = "true";
+    try {
+      if (job) location.assign(`/ui${await runJob(job, request(form))}`);
+      else done(await send(request(form)));
+    } catch (error) {
+      failed?.();
+      alert.hidden = false;
+      alert.textContent = error.message;
+      if (job) button.focus();
+    } finally {
+      button.ariaDisabled = null;
+    }
+  }
+
+  form.addEventListener("input", preview);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (event.submitter === button && !button.ariaDisabled) act();
+  });
+  // Enter would press the form's first button, which may be another action's.
+  box.closest("section, form").addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches("section input")) return;
+    event.preventDefault();
+    form.requestSubmit(button);
+  });
+  button.disabled = false;
+  preview();
+}
+
+function wireDrop(form) {
+  const { file, name } = form.elements;
+  const zone = form.querySelector(".drop");
+  const invitation = zone.querySelector("strong").textContent;
+  let suggested = "";
+
+  file.addEventListener("input", () => {
+    const [chosen] = file.files;
+    zone.querySelector("strong").replaceChildren(chosen ? isolated(chosen.name) : invitation);
+    form.querySelector("#chosen").hidden = !chosen;
+    if (!chosen) return;
+    if (name.value === suggested) name.value = suggested = nameFor(chosen.name);
+    form.querySelector(".action button").focus();
+  });
+  // The whole page takes the drop, or a near miss would have the browser open the file.
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      zone.classList.toggle("over", type === "dragover");
+      if (type !== "drop") return;
+      file.files = event.dataTransfer.files;
+      file.dispatchEvent(new Event("input", { bubbles: true }));
+    });
+  }
+}
+
+function nameFor(fileName) {
+  const stem = fileName.replace(/(\.\w+)?(\.gz)?$/i, "").normalize("NFKD").replace(/\p{M}/gu, "");
+  const name = stem.replace(/[^\w.-]+/g, "-").replace(/^[._-]+|-+$/g, "").slice(0, 60);
+  return /^(import$|(ds|mod|ev|job)_)/.test(name) ? `data-${name}` : name;
+}
+
+document.querySelectorAll("[data-action]").forEach(wire);
+document.querySelectorAll("#upload").forEach(wireDrop);

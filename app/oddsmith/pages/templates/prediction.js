@@ -1,0 +1,77 @@
+// Shows one prediction and its explanation.
+
+const MOST_CLASSES = 8;
+const MOST_WARNINGS = 5;
+
+function element(tag, text) {
+  return Object.assign(document.createElement(tag), { textContent: text });
+}
+
+// Set apart, so that right-to-left text cannot reorder its neighbours.
+function isolated(value) {
+  const letters = [...String(value).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd")];
+  return element("bdi", letters.length > 60 ? `${letters.slice(0, 59).join("")}…` : letters.join(""));
+}
+
+function percent(share) {
+  if (share > 0.999) return "> 99.9%";
+  return share > 0 && share < 0.001 ? "< 0.1%" : `${(100 * share).toFixed(1)}%`;
+}
+
+function signed(logOdds) {
+  if (logOdds === null) return "infinite";
+  const size = Math.abs(logOdds);
+  return (logOdds < 0 ? "−" : "+") + (size < 1e4 ? size.toFixed(2) : size.toPrecision(3));
+}
+
+// Each line is {name: what to append, figure, from, to}; its bar spans those shares of the width.
+function fillBars(table, lines) {
+  const template = document.querySelector("#prediction template");
+  const rows = lines.map(({ name, figure, from = 0, to = from }) => {
+    const row = template.content.firstElementChild.cloneNode(true);
+    const bar = row.querySelector("rect");
+    row.cells[0].append(...name);
+    row.cells[2].textContent = figure;
+    bar.setAttribute("x", `${100 * Math.min(from, to)}%`);
+    bar.setAttribute("width", `${100 * Math.abs(to - from)}%`);
+    bar.classList.toggle("against", to < from);
+    return row;
+  });
+  table.replaceChildren(...rows);
+}
+
+function reasons({ contributions, baseline, rest, log_odds }) {
+  const terms = contributions.map((term) => [
+    [isolated(term.feature), ": ", term.value === null ? element("i", "missing") : isolated(term.value)],
+    term.log_odds,
+  ]);
+  if (rest !== 0) terms.push([[element("i", "All the rest")], rest]);
+  terms.push([[element("i", "Baseline")], baseline], [[element("strong", "Total")], log_odds]);
+  const largest = Math.max(...terms.map(([, size]) => Math.abs(size))) || 1;
+  return terms.map(([name, size]) => ({ name, figure: signed(size), from: 0.5, to: 0.5 + size / largest / 2 }));
+}
+
+function showPrediction(reply) {
+  const [{ label, posteriors, expected_loss = {}, explanation, warnings = [] }] = reply.predictions;
+  const box = document.querySelector("#prediction");
+  const ranked = (figures, order) => Object.entries(figures).sort(([, a], [, b]) => order * (a - b)).slice(0, MOST_CLASSES);
+
+  const notices = [...reply.warnings, ...warnings].map((notice) => notice.message);
+  const unshown = notices.splice(MOST_WARNINGS).length;
+  if (unshown) notices.push(`And ${unshown} more.`);
+  box.querySelector(".warnings").replaceChildren(...notices.map((notice) => element("li", notice)));
+
+  const likeliest = ranked(posteriors, -1).map(([name, p]) => ({ name: [isolated(name)], figure: percent(p), to: p }));
+  fillBars(box.querySelector("#posteriors"), likeliest);
+  const cheapest = ranked(expected_loss, 1).map(([name, loss]) => ({ name: [isolated(name)], figure: loss.toPrecision(3) }));
+  fillBars(box.querySelector("#losses"), cheapest);
+  box.querySelector("#losses").previousElementSibling.hidden = !cheapest.length;
+  fillBars(box.querySelector("#reasons"), reasons(explanation));
+  box.querySelector(".note").replaceChildren(
+    "Log-odds before calibration. Plus speaks for ", isolated(explanation.for),
+    ", and minus for ", isolated(explanation.against), ".",
+  );
+  box.hidden = false;
+  box.querySelector(".verdict").replaceChildren(isolated(label));
+  box.scrollIntoView({ block: "nearest" });
+}

@@ -1,0 +1,71 @@
+// A request is {method, path, json?, file?}. The same object is sent, and shown as a curl command.
+
+// Linux takes no argument above 128 KiB, and a character may be four bytes.
+const LONGEST_ARGUMENT = 30_000;
+
+function quote(word) {
+  return /^[\w@./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+// What is invisible, or would reorder a line or steer a terminal, is written as an escape.
+function visibleJson(value) {
+  const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value).replace(/(?! )[\p{C}\p{Z}]/gu, (sign) => sign.split("").map(escape).join(""));
+}
+
+function curl({ method, path, json, file }) {
+  const isImplied = method === (json || file ? "POST" : "GET");
+  const lines = [`curl ${isImplied ? "" : `-X ${method} `}${quote(location.origin + path)}`];
+  if ("keys" in document.documentElement.dataset) lines.push('-H "Authorization: Bearer $ODDSMITH_KEY"');
+  if (file) lines.push(`--data-binary ${quote(`@${file.name === "-" ? "./-" : file.name}`)}`);
+  if (json) {
+    const body = visibleJson(json);
+    lines.push(body.length > LONGEST_ARGUMENT ? `-d @- <<'END'\n${body}\nEND` : `-d ${quote(body)}`);
+  }
+  return lines.join(" \\\n  ");
+}
+
+function showCurl(box, request) {
+  if (!box) return;
+  box.hidden = !request;
+  box.querySelector("pre").textContent = request ? curl(request) : "";
+}
+
+async function copyCurl(box) {
+  const button = box.querySelector("button");
+  const command = box.querySelector("pre");
+  try {
+    await navigator.clipboard.writeText(command.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // Only https and localhost have a clipboard.
+    getSelection().selectAllChildren(command);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+// XMLHttpRequest, since fetch cannot tell how much of a file has gone.
+function send({ method, path, json, file }, { signal, onSent } = {}) {
+  return new Promise((resolve, reject) => {
+    const fail = (message, status = 0) => reject(Object.assign(new Error(message), { status }));
+    const call = new XMLHttpRequest();
+    call.open(method, location.origin + path);
+    call.responseType = "json";
+    call.onload = () => {
+      if (call.status < 300 && call.response) resolve(call.response);
+      else fail(call.response?.detail ?? `The server answered with status ${call.status}.`, call.status);
+    };
+    call.onerror = () => fail("The server could not be reached. See that it runs, and try again.");
+    call.onabort = () => resolve(null);
+    if (onSent) call.upload.onprogress = (sent) => onSent(sent.loaded / (sent.total || 1));
+    signal?.addEventListener("abort", () => call.abort());
+    if (json) call.setRequestHeader("Content-Type", "application/json");
+    call.send(json ? JSON.stringify(json) : file);
+  });
+}
+
+for (const box of document.querySelectorAll(".curl")) {
+  box.querySelector("button").addEventListener("click", () => copyCurl(box));
+  if (box.dataset.get) showCurl(box, { method: "GET", path: box.dataset.get });
+}
