@@ -38,11 +38,11 @@ class Grid:
 
     @classmethod
     def fitting(cls, classes: int, actual: Sequence[str], predicted: Sequence[str], counts: Ints) -> Self:
-        """Where not all can be named, the ones to look at are in the most mistakes."""
+        """Where not all can be named, classes come first, and then whatever is in the most mistakes."""
         off_diagonal = counts.copy()
         off_diagonal[range(classes), range(classes)] = 0
         by_row, by_column = off_diagonal.sum(axis=1), off_diagonal.sum(axis=0)
-        by_row[:classes] = by_column[:classes] = by_row[:classes] + by_column[:classes]
+        by_row[:classes] = by_column[:classes] = counts.sum() + 1 + by_row[:classes] + by_column[:classes]
         return cls(classes, _lines(actual, by_row), _lines(predicted, by_column))
 
     @property

@@ -12,7 +12,7 @@ from oddsmith.errors import NotFoundError
 from oddsmith.evaluations import curves, listing, service
 from oddsmith.evaluations.record import Record, Terms
 from oddsmith.evaluations.reports import figures, recipe
-from oddsmith.evaluations.reports.charts import Axis, Chart
+from oddsmith.evaluations.reports.charts import Chart
 from oddsmith.evaluations.reports.figures import by_class
 from oddsmith.evaluations.reports.matrix import Cell, Grid
 from oddsmith.evaluations.reports.slider import Slider, slider
@@ -24,8 +24,6 @@ POINTS_ON_A_CHART = 2400
 MISTAKES_SHOWN = 10
 # Under repeats, one row may be the worst many times over.
 MISTAKES_SEARCHED = 500
-SPREAD_METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "auc", "log_loss")
-LEARNING_METRICS = ("accuracy", "auc", "log_loss")
 
 
 @dataclass(frozen=True)
@@ -35,14 +33,6 @@ class Matrix:
     right: int
     set_aside: int
     """Given an extra action."""
-
-
-@dataclass(frozen=True)
-class Spread:
-    """One metric in the splits that have it."""
-
-    values: list[float]
-    axis: Axis
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,8 @@ class Report:
     matrix: Matrix | None
     slider: Slider | None
     charts: dict[str, Chart]
-    spreads: dict[str, Spread]
+    spreads: dict[str, list[float]]
+    """By metric, its value in each split that has one."""
     learning: list[Chart]
     mistakes: list[EvaluatedRow]
     command: str
@@ -71,8 +62,9 @@ def gather(database: Database, evaluation_id: str, server: str) -> Report:
     matrix = None if stored is None else _matrix(stored, len(terms.classes))
     shown = list(range(len(terms.classes))) if matrix is None else matrix.grid.named_classes
     sliding = slider(record, POINTS_ON_A_CURVE)
-    priced = () if record.rule.loss is None else ("mean_loss",)
-    learning = [figures.learning(evaluation.learning_curve or (), name) for name in LEARNING_METRICS + priced]
+    overall = ("accuracy" if record.rule.loss is None else "mean_loss", "auc", "log_loss")
+    by_side = ("f1",) if terms.positive is None else ("sensitivity", "specificity")
+    learning = [figures.learning(evaluation.learning_curve or (), name) for name in overall]
     return Report(
         evaluation=evaluation,
         terms=terms,
@@ -83,7 +75,7 @@ def gather(database: Database, evaluation_id: str, server: str) -> Report:
         matrix=matrix,
         slider=sliding,
         charts=_charts(evaluation, record, shown, has_slider=sliding is not None),
-        spreads=_spreads(evaluation, SPREAD_METRICS + priced),
+        spreads=_spreads(evaluation, [overall[0], "balanced_accuracy", *by_side, *overall[1:]]),
         learning=[chart for chart in learning if chart is not None],
         mistakes=_mistakes(record, has_labels=matrix is not None),
         command=recipe.command(evaluation, terms, server),
@@ -119,12 +111,12 @@ def _charts(
     return charts
 
 
-def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, Spread]:
+def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, list[float]]:
     found = {
         name: [value for split in evaluation.splits or () if (value := split.metrics[name]) is not None]
         for name in names
     }
-    return {name: Spread(values, Axis.covering(name, values)) for name, values in found.items() if values[1:]}
+    return {name: values for name, values in found.items() if len(values) > 1}
 
 
 def _mistakes(record: Record, *, has_labels: bool) -> list[EvaluatedRow]:

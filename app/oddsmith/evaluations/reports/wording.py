@@ -42,7 +42,8 @@ def percent(share: float) -> str:
     if share in (0, 1):
         return f"{share:.0%}"
     if 1e-4 <= share <= 1 - 1e-4:
-        return f"{share:.1%}" if 1e-3 <= share <= 1 - 1e-3 else f"{share:.2%}"
+        # Rounded before it is scaled, so that it agrees with `number`.
+        return f"{round(share, 3):.1%}" if 1e-3 <= share <= 1 - 1e-3 else f"{share:.2%}"
     return "<0.01%" if share < 0.5 else ">99.99%"
 
 
