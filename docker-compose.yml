@@ -10,6 +10,8 @@ services:
       PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it to a secret, such as the output of openssl rand -hex 24}
       ODDSMITH_API_KEYS: ${ODDSMITH_API_KEYS:?set it to a secret, such as the output of openssl rand -hex 24}
       ODDSMITH_PREDICT_KEYS: ${ODDSMITH_PREDICT_KEYS:-}
+      # With the cluster profile, set it to tcp://dask-scheduler:8786.
+      ODDSMITH_DASK_SCHEDULER: ${ODDSMITH_DASK_SCHEDULER:-}
     depends_on:
       postgres:
         condition: service_healthy
@@ -29,6 +31,27 @@ services:
       interval: 2s
       retries: 30
     restart: unless-stopped
+
+  # Whoever reaches Dask can run any code on it, so none of its ports is published.
+  dask-scheduler: &dask
+    profiles: [cluster]
+    build: .
+    entrypoint: [dask]
+    command: [scheduler, --host, dask-scheduler, --port, "8786", --no-dashboard]
+    healthcheck:
+      disable: true # the image's own asks for the API
+    init: true
+    restart: unless-stopped
+
+  dask-worker:
+    <<: *dask
+    command: [worker, "tcp://dask-scheduler:8786", --nthreads, "1", --no-dashboard]
+    environment:
+      PGPASSWORD: *password
+    depends_on: [dask-scheduler]
+    # Dask reads this limit, and spills to disk before it reaches it.
+    mem_limit: 4g
+    scale: 2
 
 volumes:
   postgres:
