@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from oddsmith.classifier.coefficients import coefficients
-from oddsmith.engine.logistic import directions
+from oddsmith.engine.logistic import directions, starts
 from tests.classifier.tables import LR, codes, cross_validate, held_out, mixed, posteriors, table, train
 
 COSTS = {"rule": "min_loss", "loss": {"c0": {"c1": 1}, "c1": {"c0": 5}}}
@@ -65,8 +65,9 @@ def test_numbers_levels_words_and_gaps_in_one_design(solver, classes):
     assert posteriors(model, frame) == approx(peer(design, frame.y).predict_proba(design), abs=1e-6)
 
 
-def test_a_sampled_hessian_does_not_move_the_optimum(monkeypatch):
-    monkeypatch.setattr(directions, "_SAMPLE_ROWS", 100)
+def test_starting_from_a_sample_does_not_move_the_optimum(monkeypatch):
+    monkeypatch.setattr(starts, "_SAMPLE_ROWS", 100)
+    monkeypatch.setattr(starts, "_ROWS_A_WEIGHT", 10)
     frame = mixed(rows=4000, classes=2, gaps=0)[["size", "kind", "y"]]
     frame.loc[1:5:2, "kind"] = "rare"
     design = np.column_stack([StandardScaler().fit_transform(frame[["size"]]), pd.get_dummies(frame.kind)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddsmith.compute.shelf import Memory, Shelf
+from oddsmith.compute.shelf import Memory, Relay, Shelf
 
 
 def test_what_does_not_fit_goes_to_a_file_and_the_budget_is_freed_with_the_shelf():
@@ -14,3 +14,17 @@ def test_what_does_not_fit_goes_to_a_file_and_the_budget_is_freed_with_the_shelf
     assert all(np.array_equal(shelf.get(at)[0], parts[at]) for at in (4, 0, 2, 3, 1))
     del shelf
     assert memory.used == 0
+
+
+def test_a_relay_holds_what_fits_and_only_until_the_second_reading():
+    memory, computed = Memory(2000), []
+
+    def compute(position):
+        computed.append(position)
+        return np.full(100, float(position))
+
+    relay = Relay(memory, compute)
+    for used in (1600, 0, 0):
+        assert [relay.get(position)[0] for position in range(3)] == [0, 1, 2]
+        assert memory.used == used
+    assert computed == [0, 1, 2, 2, 0, 1, 2]

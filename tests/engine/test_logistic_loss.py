@@ -28,7 +28,7 @@ def test_the_derivatives_are_those_of_the_loss(classes, outputs):
 
         return optimize.approx_fprime(weights.ravel(), value)
 
-    hessian, bend = loss.hessian(weights, shares, 1, design)[0], loss.curvature(weights, shares, design)
+    hessian, bend = loss.hessian(weights, shares, design)[0], loss.curvature(weights, shares, design)
     assert loss.loss_and_gradient(weights, shares, design)[1].ravel() == approx(slope_of(0), abs=1e-5)
     assert hessian == approx(slope_of(1), abs=1e-5)
     assert loss.hessian_times(weights, design, bend).ravel() == approx(hessian @ weights.ravel(), abs=1e-5)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from oddsmith.engine.model import Model
 from oddsmith.engine.posterior import Posterior
 from oddsmith.engine.progress import Progress, unheard
 from oddsmith.engine.resampling import Round
+from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import InvalidInputError, listed, quoted
 
 
@@ -101,9 +103,13 @@ def _score_partition(
 ) -> tuple[Floats, Ints]:
     """The test rows' log-posteriors and, while the data is at hand, every row's fingerprint."""
     scores = np.empty((len(estimators[0].model.intercept), len(splits)))
-    for split, estimator in enumerate(estimators):
-        if len(rows := np.flatnonzero(splits == split)):
-            scores[:, rows] = estimator.log_posteriors(take_rows(inputs, rows), len(rows))
+    # Sorted once, since picking out each split's rows would sweep the whole partition every time.
+    by_split = Grouping.of(splits, len(estimators))
+    ordered = take_rows(inputs, by_split.order)
+    for estimator, (start, stop) in zip(estimators, pairwise(by_split.bounds), strict=True):
+        if stop > start:
+            own = take_rows(ordered, slice(start, stop))
+            scores[:, by_split.order[start:stop]] = estimator.log_posteriors(own, stop - start)
     prints = fingerprints(inputs, len(splits)) if fingerprint else np.empty(0, np.int64)
     return scores.compress(splits >= 0, axis=1), prints
 

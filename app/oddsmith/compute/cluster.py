@@ -61,6 +61,10 @@ class ClusterPartitions(Partitions[Part]):
         places = [(Kept(key, index),) for key in kept for index in range(self.run_length)]
         return replace(self, formula=None, leaves=places[: len(self.leaves)], kept=kept)
 
+    def for_two_readings(self) -> Partitions[Part]:
+        """Workers have no way to let go of one value at a time, so they compute it again."""
+        return self
+
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, leaves=[self.leaves[position] for position in positions])
 

@@ -4,7 +4,8 @@ import pickle
 import tempfile
 import threading
 import weakref
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import IO, Generic, TypeVar
 
 import numpy as np
@@ -21,9 +22,18 @@ class Memory:
 
     budget: int
     used: int = 0
+    # Reentrant, since the garbage collector may release at any moment.
+    _counting: threading.RLock = field(default_factory=threading.RLock)
+
+    def reserve(self, size: int, limit: int) -> bool:
+        with self._counting:
+            fits = self.used + size <= limit
+            self.used += size * fits
+        return fits
 
     def release(self, size: int) -> None:
-        self.used -= size
+        with self._counting:
+            self.used -= size
 
 
 @dataclass(frozen=True)
@@ -46,11 +56,9 @@ class Shelf(Generic[Part]):
         self._reading = threading.Lock()
 
     def append(self, part: Part) -> None:
-        buffers: list[pickle.PickleBuffer] = []
-        skeleton = pickle.dumps(part, protocol=5, buffer_callback=buffers.append)
-        sizes = tuple(buffer.raw().nbytes for buffer in buffers)
-        if self._memory.used + sum(sizes) <= self._limit:
-            self._memory.used += sum(sizes)
+        skeleton, buffers = _taken_apart(part)
+        sizes = tuple(buffer.nbytes for buffer in buffers)
+        if self._memory.reserve(sum(sizes), self._limit):
             weakref.finalize(self, self._memory.release, sum(sizes))
             self._parts.append(part)
             return
@@ -58,7 +66,7 @@ class Shelf(Generic[Part]):
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it is closed with the shelf
             weakref.finalize(self, self._file.close)
         self._parts.append(_Spilled(skeleton, self._file.tell(), sizes))
-        self._file.writelines(buffer.raw() for buffer in buffers)
+        self._file.writelines(buffers)
 
     def get(self, position: int) -> Part:
         part = self._parts[position]
@@ -72,3 +80,33 @@ class Shelf(Generic[Part]):
                 self._file.readinto(buffer)  # type: ignore[attr-defined]
         restored: Part = pickle.loads(part.skeleton, buffers=buffers)
         return restored
+
+
+class Relay(Generic[Part]):
+    """Holds each value from its first reading to its second, so that what is made of it can take its room."""
+
+    def __init__(self, memory: Memory, compute: Callable[[int], Part]) -> None:
+        self._memory = memory
+        self._compute = compute
+        self._seen: set[int] = set()
+        self._held: dict[int, tuple[Part, Callable[[], object]]] = {}
+
+    def get(self, position: int) -> Part:
+        if position in self._held:
+            part, release = self._held.pop(position)
+            release()
+            return part
+        part = self._compute(position)
+        if position not in self._seen:
+            self._seen.add(position)
+            size = sum(buffer.nbytes for buffer in _taken_apart(part)[1])
+            if self._memory.reserve(size, self._memory.budget):
+                self._held[position] = part, weakref.finalize(self, self._memory.release, size)
+        return part
+
+
+def _taken_apart(part: object) -> tuple[bytes, list[memoryview]]:
+    """A pickle that lacks the arrays' bytes, and views of those."""
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(part, protocol=5, buffer_callback=buffers.append)
+    return skeleton, [buffer.raw() for buffer in buffers]

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from oddsmith.compute.shelf import Memory, Shelf
+from oddsmith.compute.shelf import Memory, Relay, Shelf
 from oddsmith.engine.partitions import Partitions, Result
 
 Part = TypeVar("Part")
@@ -34,6 +34,9 @@ class ThreadedPartitions(Partitions[Part]):
         for part in self:
             shelf.append(part)
         return replace(self, compute=shelf.get)
+
+    def for_two_readings(self) -> Partitions[Part]:
+        return replace(self, compute=Relay(self.machine.memory, self.compute).get)
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))

@@ -36,11 +36,13 @@ Data: TypeAlias = Floats | Ints | Bag
 Inputs: TypeAlias = tuple[Any, ...]
 
 
-def take_rows(inputs: Inputs, rows: Ints) -> Inputs:
-    return tuple(
-        Bag(data.counts[rows], data.lengths[rows]) if isinstance(data, Bag) else data.take(rows, axis=1)
-        for data in inputs
-    )
+def take_rows(inputs: Inputs, rows: Ints | slice) -> Inputs:
+    def take(data: Data) -> Data:
+        if isinstance(data, Bag):
+            return Bag(data.counts[rows], data.lengths[rows])
+        return data[:, rows] if isinstance(rows, slice) else data.take(rows, axis=1, mode="clip")
+
+    return tuple(map(take, inputs))
 
 
 def fingerprints(inputs: Inputs, rows: int) -> Ints:

@@ -22,6 +22,9 @@ class Partitions(Protocol[Part_co]):
     def keep(self, *, resident: bool = False) -> "Partitions[Part_co]":
         """The same values, computed once. `resident` ones are read often, and deserve memory."""
 
+    def for_two_readings(self) -> "Partitions[Part_co]":
+        """The same values, which may be held from their first reading until their second."""
+
     def select(self, positions: Sequence[int]) -> "Partitions[Part_co]":
         """Only these partitions."""
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
 from oddsmith.engine.data import Bag
-from oddsmith.engine.weights import NumberWeights, Scorer, SlotWeights, WordWeights, standardise
+from oddsmith.engine.weights import NumberWeights, Scorer, SlotWeights, WordWeights
 
 # Beyond this many of its own deviations from the shared centre, a split would lose digits.
 _NEAR = 10
@@ -48,16 +48,18 @@ class NumberTerms:
     scale: Floats
     deviation: Floats
     has_gaps: Bools
+    is_complete: bool
 
     @property
     def width(self) -> int:
         return len(self.centre) + int(self.has_gaps.sum())
 
     def expand(self, data: Floats) -> Floats:
-        standard = standardise(data, self.centre, self.scale)
-        absent = np.isnan(standard)
-        if not absent.any() and not self.has_gaps.any():
+        standard = data - self.centre
+        standard /= self.scale
+        if self.is_complete:
             return standard
+        absent = np.isnan(standard)
         standard[absent] = 0
         return np.concatenate([standard, absent[self.has_gaps.ravel()]])
 

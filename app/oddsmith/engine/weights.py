@@ -82,7 +82,7 @@ class WordWeights:
 _FARTHEST = 1e150
 
 
-def standardise(numbers: Floats, centre: Floats, scale: Floats) -> Floats:
+def _standardise(numbers: Floats, centre: Floats, scale: Floats) -> Floats:
     """NaN where missing. `centre` and `scale` are (columns, 1)."""
     with np.errstate(over="ignore"):
         standard = numbers - centre
@@ -121,7 +121,7 @@ class NumberWeights:
 
     def _terms(self, numbers: Floats) -> Floats:
         slopes, if_missing = self._by_row
-        standard = standardise(numbers, self.centre, self.scale)[:, None]
+        standard = _standardise(numbers, self.centre, self.scale)[:, None]
         terms = slopes * standard
         absent = np.isnan(standard)
         if np.count_nonzero(absent):

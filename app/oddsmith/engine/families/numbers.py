@@ -89,9 +89,8 @@ class NumberFamily(Family[Floats, Moments]):
     def terms(self, statistics: Moments) -> NumberTerms:
         deviation = np.where(statistics.varies, statistics.deviation, 0)
         scale = np.where(self.is_standardised & (deviation > 0), deviation, 1)
-        return NumberTerms(
-            statistics.mean, scale, deviation, (statistics.missing > 0) & (statistics.count > 0)
-        )
+        has_gaps = (statistics.missing > 0) & (statistics.count > 0)
+        return NumberTerms(statistics.mean, scale, deviation, has_gaps, not statistics.missing.any())
 
     def left_out(
         self, statistics: Moments, alpha: float, encoded: Floats, labels: Ints, weights: Floats

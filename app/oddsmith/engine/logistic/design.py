@@ -75,8 +75,6 @@ class Design:
 
     def sampled(self, stride: int) -> Self:
         """Every `stride`th row."""
-        if stride == 1:
-            return self
         weights = None if self.weights is None else self.weights[::stride]
         dense = np.ascontiguousarray(self.dense[:, ::stride])
         return type(self)(dense, self.sparse[::stride], self.labels[::stride], self.cells[::stride], weights)

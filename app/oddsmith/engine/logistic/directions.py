@@ -16,7 +16,8 @@ MOST_FACTORED_WEIGHTS = 600
 MOST_FACTORED_WEIGHTS_UNPENALISED = 2500
 RANK_TOLERANCE = 1e-12
 
-_SAMPLE_ROWS = 50_000
+# A Hessian is stale once a step leaves more than this share of the Newton decrement.
+_SLOW_PROGRESS = 0.02
 _MOST_PRODUCTS = 500
 _DIAGONAL_SHARE = 0.05
 
@@ -33,11 +34,7 @@ def can_factor(weight_count: int, l2: float) -> bool:
 
 
 class Factored:
-    """A Hessian costs many gradients, so one is kept for as long as its steps close in quickly.
-
-    Far from the optimum it comes from a sample of the rows. Gradients always come from all of
-    them, so the optimum itself is exact.
-    """
+    """A Hessian costs many gradients, so one is kept for as long as its steps close in quickly."""
 
     def __init__(self, objective: Objective, hessians: Floats | None, outputs: int) -> None:
         fits = len(objective.bases)
@@ -49,15 +46,12 @@ class Factored:
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
         steps, decrements = self._steps(fits, gradient)
-        stale = ~(decrements < 0.01 * self.decrements[fits]) | (self.objective.l2 == 0)
-        may_sample = (self.objective.l2 > 0) & ~(decrements < 1e-4 * values)
-        stride = max(self.objective.rows // max(_SAMPLE_ROWS, 100 * gradient[0].size), 1)
-        for chosen, every in ((stale & may_sample, stride), (stale & ~may_sample, 1)):
-            if chosen.any():
-                fresh = self.objective.only(fits[chosen]).loss_hessian(weights[chosen], every)
-                for fit, hessian in zip(fits[chosen], fresh, strict=True):
-                    self.hessians[fit], self.solvers[fit] = hessian, self._factor(hessian)
-                steps[chosen], decrements[chosen] = self._steps(fits[chosen], gradient[chosen])
+        stale = ~(decrements < _SLOW_PROGRESS * self.decrements[fits]) | (self.objective.l2 == 0)
+        if stale.any():
+            fresh = self.objective.only(fits[stale]).loss_hessian(weights[stale])
+            for fit, hessian in zip(fits[stale], fresh, strict=True):
+                self.hessians[fit], self.solvers[fit] = hessian, self._factor(hessian)
+            steps[stale], decrements[stale] = self._steps(fits[stale], gradient[stale])
         self.decrements[fits] = decrements
         return steps
 

@@ -16,13 +16,11 @@ from oddsmith.engine.logistic.diagnosis import Diagnosis, diagnose
 from oddsmith.engine.logistic.directions import can_factor
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.solver import TOLERANCE, Solution, minimise
+from oddsmith.engine.logistic.starts import CLOSELY, head_start
 from oddsmith.engine.model import Model
 from oddsmith.engine.progress import Progress, stages, unheard
 from oddsmith.engine.resampling import Round, Split
 from oddsmith.engine.terms import Terms
-
-_EASING = 1, 0.1, 0.01, 0.001
-_ROUGHLY = 0.03
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,8 @@ class Regression:
         costs: Floats | None = None,
     ) -> None:
         """`costs` weight each class by the cost of missing it. The posteriors are then corrected back."""
+        # The rows are read for their statistics, and again for the design matrix.
+        examples = replace(examples, inputs=examples.inputs.for_two_readings())
         self._examples, self._plan = examples, plan
         self._costs = np.ones(examples.class_count) if costs is None else costs
         may_share = len(plan.splits) > 1 and not any(family.adapts for family in families)
@@ -113,7 +113,7 @@ class _Team:
             nothing = np.zeros((_width(self.base), len(self.present)))
             return [self._result(member, nothing, 0, Diagnosis(True)) for member in self.members]
         objective = self._objective(self.members, l2)
-        solution = self.last = minimise(objective, *self._start(objective, tolerance), tolerance, progress)
+        solution = self.last = minimise(objective, *self._start(objective), tolerance, progress)
         results = objective.on_design(solution.weights), solution.losses, diagnose(objective, solution)
         return [self._result(*each) for each in zip(self.members, *results, strict=True)]
 
@@ -127,7 +127,7 @@ class _Team:
         bases = tuple(_basis(self.base, member, with_reference=l2 == 0) for member in members)
         return Objective(self.design, self.rows, np.array(shares), bases, l2)
 
-    def _start(self, objective: Objective, tolerance: float) -> tuple[Floats, Floats | None]:
+    def _start(self, objective: Objective) -> tuple[Floats, Floats | None]:
         """Without a penalty there may be no one optimum, and a warm start could carry test rows into it."""
         shape = len(self.members), _width(self.base), _outputs(self.base)
         if objective.l2 == 0:
@@ -135,14 +135,9 @@ class _Team:
         if self.last is not None:
             return self.last.weights, self.last.hessians
         if len(self.members) == 1:
-            weights = self._frequencies(shape)
-            # Under a faint penalty, Newton's first steps on many words overshoot, so it is eased in.
-            for l2 in () if can_factor(weights.size, objective.l2) else _EASING:
-                if l2 > 2 * objective.l2:
-                    weights = minimise(replace(objective, l2=l2), weights, None, _ROUGHLY).weights
-            return weights, None
+            return head_start(objective, self._frequencies(shape))
         whole = self._objective([self.base], objective.l2)
-        weights = minimise(whole, self._frequencies(shape), None, np.sqrt(tolerance)).weights
+        weights = minimise(whole, *head_start(whole, self._frequencies(shape)), CLOSELY).weights
         shares = (
             np.array([member.class_weights.sum() for member in self.members]) / self.base.class_weights.sum()
         )

@@ -59,23 +59,23 @@ def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
     return Curvature(odds / odds.sum(axis=1, keepdims=True), _row_weights(shares, design))
 
 
-def hessian(weights: Floats, shares: Floats, stride: int, design: Design) -> Floats:
-    """(fits, terms x outputs, terms x outputs), estimated from every `stride`th row."""
+def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
+    """(fits, terms x outputs, terms x outputs)"""
     fits, terms, outputs = weights.shape
-    sample, total = design.sampled(stride), np.zeros((fits, terms, outputs, terms, outputs))
-    bend = curvature(weights, shares, sample)
+    total = np.zeros((fits, terms, outputs, terms, outputs))
+    bend = curvature(weights, shares, design)
     for own, chances, counts, variances in zip(
         total, bend.probabilities, bend.counts, bend.variances(), strict=True
     ):
         if outputs == 1:
-            own[:, 0, :, 0] = sample.gram(variances[0])
+            own[:, 0, :, 0] = design.gram(variances[0])
         # Each p(1 - p) is the sum of p x q over the other classes, so their pairs make the whole matrix.
         for first, second in combinations(range(outputs), 2):
-            block = sample.gram(chances[first] * chances[second] * counts)
+            block = design.gram(chances[first] * chances[second] * counts)
             own[:, first, :, second] = own[:, second, :, first] = -block
             own[:, first, :, first] += block
             own[:, second, :, second] += block
-    return total.reshape(fits, terms * outputs, -1) * stride
+    return total.reshape(fits, terms * outputs, -1)
 
 
 def hessian_times(direction: Floats, design: Design, bend: Curvature) -> Floats:

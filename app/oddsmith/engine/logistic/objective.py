@@ -31,6 +31,11 @@ class Objective:
     def only(self, fits: Ints) -> Self:
         return replace(self, shares=self.shares[fits], bases=tuple(self.bases[fit] for fit in fits))
 
+    def sampled(self, stride: int) -> Self:
+        """An estimate of this objective, from every `stride`th row."""
+        design = self.design.map(partial(Design.sampled, stride=stride)).keep(resident=True)
+        return replace(self, design=design, rows=self.rows // stride, shares=self.shares * stride)
+
     def on_design(self, weights: Floats) -> Floats:
         return self._mapped(weights, self.bases)
 
@@ -48,9 +53,9 @@ class Objective:
         squares: Floats = np.einsum("fto,fto->f", weights[:, 1:], weights[:, 1:])
         return self.l2 / 2 * squares
 
-    def loss_hessian(self, weights: Floats, stride: int = 1) -> Floats:
+    def loss_hessian(self, weights: Floats) -> Floats:
         """Without the penalty, so that it can serve again under another."""
-        total = _sum(self.design.map(partial(loss.hessian, self.on_design(weights), self.shares, stride)))
+        total = _sum(self.design.map(partial(loss.hessian, self.on_design(weights), self.shares)))
         for fit, basis in enumerate(self.bases):
             if basis is not None:
                 each_output = sparse.kron(basis.T, sparse.eye_array(weights.shape[2]), format="csr")
