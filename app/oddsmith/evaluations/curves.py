@@ -28,31 +28,21 @@ Cut = tuple[float | None, float | None, int, int]
 """A threshold, its log-odds, and the true and false positives."""
 
 
-def roc(evaluation: Evaluation, record: Record, max_points: int, only: Sequence[int] = ()) -> RocCurves:
+def roc(evaluation: Evaluation, record: Record, max_points: int) -> RocCurves:
     record.require_scores("a ROC curve")
-    curves = [
-        RocCurve(
-            class_=name,
-            auc=evaluation.per_class[name].auc,
-            pooled_auc=finite_or_none(swept.ranking.auc),
-            points=[_roc_point(cut, swept) for cut in [(None, None, 0, 0), *cuts]] if cuts else [],
-        )
-        for name, swept, cuts in _sweeps(record, max_points - 1, only)
-    ]
-    return RocCurves(curves=curves)
+    return RocCurves(curves=[_roc(evaluation, *each) for each in _sweeps(record, max_points - 1)])
 
 
-def precision_recall(record: Record, max_points: int, only: Sequence[int] = ()) -> PrecisionRecallCurves:
+def precision_recall(record: Record, max_points: int) -> PrecisionRecallCurves:
     record.require_scores("a precision-recall curve")
-    curves = [
-        PrecisionRecallCurve(
-            class_=name,
-            average_precision=finite_or_none(swept.ranking.average_precision()),
-            points=[_precision_recall_point(cut, swept) for cut in cuts],
-        )
-        for name, swept, cuts in _sweeps(record, max_points, only)
-    ]
-    return PrecisionRecallCurves(curves=curves)
+    return PrecisionRecallCurves(curves=[_precision_recall(*each) for each in _sweeps(record, max_points)])
+
+
+def roc_and_precision_recall(
+    evaluation: Evaluation, record: Record, most_cuts: int, only: Sequence[int]
+) -> list[tuple[RocCurve, PrecisionRecallCurve]]:
+    """Both from one ranking of the rows, which is nearly all the work."""
+    return [(_roc(evaluation, *each), _precision_recall(*each)) for each in _sweeps(record, most_cuts, only)]
 
 
 def calibration(record: Record, only: Sequence[int] = ()) -> CalibrationCurves:
@@ -74,7 +64,7 @@ def calibration(record: Record, only: Sequence[int] = ()) -> CalibrationCurves:
     return CalibrationCurves(curves=curves)
 
 
-def _sweeps(record: Record, most: int, only: Sequence[int]) -> Iterator[tuple[str, Sweep, list[Cut]]]:
+def _sweeps(record: Record, most: int, only: Sequence[int] = ()) -> Iterator[tuple[str, Sweep, list[Cut]]]:
     points = 0
     for of in only or record.experiment.curve_classes:
         swept = sweep(record.experiment, of, min(most, 2 * MAX_POINTS_IN_REPLY))
@@ -88,6 +78,23 @@ def _sweeps(record: Record, most: int, only: Sequence[int]) -> Iterator[tuple[st
         log_odds = [finite_or_none(cut) if has_odds else None for cut in swept.cuts.tolist()]
         cuts = zip(swept.thresholds.tolist(), log_odds, swept.tp.tolist(), swept.fp.tolist(), strict=True)
         yield record.terms.classes[of], swept, list(cuts)
+
+
+def _roc(evaluation: Evaluation, name: str, swept: Sweep, cuts: list[Cut]) -> RocCurve:
+    return RocCurve(
+        class_=name,
+        auc=evaluation.per_class[name].auc,
+        pooled_auc=finite_or_none(swept.ranking.auc),
+        points=[_roc_point(cut, swept) for cut in [(None, None, 0, 0), *cuts]] if cuts else [],
+    )
+
+
+def _precision_recall(name: str, swept: Sweep, cuts: list[Cut]) -> PrecisionRecallCurve:
+    return PrecisionRecallCurve(
+        class_=name,
+        average_precision=finite_or_none(swept.ranking.average_precision()),
+        points=[_precision_recall_point(cut, swept) for cut in cuts],
+    )
 
 
 def _roc_point(cut: Cut, swept: Sweep) -> RocPoint:

@@ -83,4 +83,4 @@ def _bins(label: str, curve: CalibrationCurve) -> Series:
         (b.predicted, b.observed) for b in curve.bins if b.predicted is not None and b.observed is not None
     ]
     rows = [b.row_count for b in curve.bins if b.row_count]
-    return Series(label, points, f"mean gap {curve.ece:.3f}", dotted=True, weights=rows)
+    return Series(label, points, f"mean gap {number(curve.ece)}", dotted=True, weights=rows)

@@ -103,8 +103,8 @@ def _charts(
         return {}
     only = shown if record.terms.positive is None else [record.terms.positive]
     points = min(POINTS_ON_A_CURVE, POINTS_ON_A_CHART // len(only))
-    roc = figures.roc(by_class(curves.roc(evaluation, record, points + 1, only).curves))
-    precision = figures.precision_recall(by_class(curves.precision_recall(record, points, only).curves))
+    rocs, precisions = zip(*curves.roc_and_precision_recall(evaluation, record, points, only), strict=True)
+    roc, precision = figures.roc(by_class(rocs)), figures.precision_recall(by_class(precisions))
     charts = {"roc": replace(roc, marker=has_slider), "precision": replace(precision, marker=has_slider)}
     if record.outcomes.log_posteriors is not None:
         charts["reliability"] = figures.calibration(by_class(curves.calibration(record, only).curves))
