@@ -1,5 +1,8 @@
 import asyncio
 import json
+import os
+import pty
+import re
 import subprocess
 import sys
 
@@ -58,6 +61,16 @@ def test_no_kind_of_fault_brings_its_message_into_the_log():
     for fault in faults:
         assert fault["traceback"][:3] == ["__main__:7 in fail", "ValueError", "KeyError"]
         assert fault["traceback"][-2:] == ["__main__:10 in fail", "ExceptionGroup"]
+
+
+def test_a_terminal_gets_plain_lines_that_are_as_discreet():
+    screen, terminal = pty.openpty()
+    with os.fdopen(screen, "rb", buffering=0) as reading, os.fdopen(terminal, "wb") as writing:
+        subprocess.run([sys.executable, "-c", FAULTS, SECRET], stderr=writing)
+        log = reading.read(2**16).decode()
+    assert re.match(r"\d\d:\d\d:\d\d warning UserWarning at ", log)
+    assert "\n  __main__:7 in fail" in log
+    assert SECRET not in log
 
 
 def test_a_request_can_be_followed_to_its_job_and_leaves_no_key_or_row(tmp_path, capsys):

@@ -64,8 +64,8 @@ class JsonFormatter(logging.Formatter):
 class _PlainFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = _entry(record)
-        del entry["logger"], entry["process"]
-        lead = f"{entry.pop('time')} {entry.pop('level'):7} {entry.pop('message')}"
+        del entry["time"], entry["logger"], entry["process"]
+        lead = f"{self.formatTime(record, '%H:%M:%S')} {entry.pop('level'):7} {entry.pop('message')}"
         frames = entry.pop("traceback", [])
         rest = (f"{name}={orjson.dumps(value, default=str).decode()}" for name, value in entry.items())
         return "\n  ".join([" ".join([lead, *rest]), *frames])
