@@ -36,9 +36,12 @@ BODY = {
     "schema": {"$ref": f"#/components/schemas/{InferenceRequest.__name__}"},
     "example": {"inputs": [{"name": "text", "shape": [2], "datatype": "BYTES", "data": TEXTS}]},
 }
+BINARY = {
+    "schema": {"type": "string", "format": "binary", "description": "The JSON, then the binary tensors."}
+}
 INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
-    "responses": errors(404, 413),
+    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 413)},
     "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": BODY}}},
 }
 

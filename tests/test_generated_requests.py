@@ -1,0 +1,157 @@
+"""schemathesis makes requests from the API's description: none gets a 5xx, or a reply off its schema.
+
+FUZZ_EXAMPLES sets how many requests each operation gets.
+"""
+
+import os
+import time
+
+import numpy as np
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from oddsmith.server import create_app
+from oddsmith.settings import Settings
+from tests.conftest import POSTGRES_URL, empty_store
+from tests.service import serve
+
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
+JOB_SECONDS = 2
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_headers_conformance,
+    checks.response_schema_conformance,
+]
+SCHEMA = schemathesis.openapi.from_dict(create_app(Settings(), local_only=True).openapi())
+OPERATIONS = {each.ok().definition.raw["operationId"]: each.ok() for each in SCHEMA.get_all_operations()}
+MOSTLY = st.sampled_from([True, True, True, True, True, False])
+
+
+def table(count=40):
+    random = np.random.default_rng(0)
+    return [
+        {
+            "size": None if row == 7 else round(random.normal(row % 2), 2),
+            "count": int(random.poisson(2)),
+            "colour": str(random.choice(["red", "green", "blue"])),
+            "text": " ".join(random.choice(["free", "prize", "lunch", "soon", "call", "home"], 6)),
+            "guess": round(random.random(), 2),
+            "y": ["no", "yes"][row % 2],
+        }
+        for row in range(count)
+    ]
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    """On Postgres if there is one, since it is the fussier about text and numbers."""
+    store = empty_store("postgres" if POSTGRES_URL else "sqlite", tmp_path_factory.mktemp("store"))
+    with store as url, serve(url, "--job-workers", "1") as api:
+        yield api
+
+
+@pytest.fixture(scope="module")
+def real(service):
+    """For each field that names something, values that exist. Random ones would all end in a 404."""
+    rows = table()
+    dataset = service.upload(rows, types="text:text")["id"]
+    recipes = [
+        {"dataset": dataset, "target": target, "algorithm": algorithm}
+        for target in ("y", "colour")
+        for algorithm in ("naive_bayes", "logistic_regression")
+    ]
+    models = [service.post("/models", name="served", promote=False, **recipe)["id"] for recipe in recipes]
+    evaluations = [service.post("/evaluations/cross-validation", **recipe)["id"] for recipe in recipes[:3]]
+    evaluations.append(service.post("/evaluations/test", model=models[0], dataset=dataset)["id"])
+    return {
+        "dataset": [dataset],
+        "model": models,
+        "evaluation": evaluations,
+        "job_id": [job["id"] for job in service.get("/jobs")["items"]],
+        "target": ["y", "colour", "count"],
+        "class": ["yes", "no", "red"],
+        "column": ["count", *rows[0]],
+        "rows": [rows[:1], rows],
+        # Whole bodies, where chance would seldom make one that works.
+        "import_model": [service.get(f"/models/{model}/export") for model in models],
+        "upload_dataset": [b"x,y\n1,a\n2.5,b\n"],
+        "evaluate_predictions": [{"dataset": dataset, "target": "y", "score": "guess"}],
+    }
+
+
+def candidates(name, service, real):
+    """Real values for one operation: for fields of its path, and for fields of its body."""
+    collection = OPERATIONS[name].path.split("/")[1].removesuffix("s")
+    refs = real.get(collection, [])
+    if name.startswith("delete"):
+        recipe = {"dataset": real["dataset"][0], "target": "y", "algorithm": "naive_bayes"}
+        spare = {
+            "dataset": lambda: service.upload(table(2)),
+            "model": lambda: service.post("/models", **recipe),
+            "evaluation": lambda: service.post("/evaluations/cross-validation", **recipe),
+        }
+        refs = [spare[collection]()["id"]]
+    in_path = dict.fromkeys(("ref", "id", "other"), refs)
+    in_path |= {"name": ["served"], "version": ["1", "2", "3"], "job_id": real["job_id"]}
+    columns, classes = real["column"], real["class"]
+    in_body = {field: real[field] for field in ("dataset", "model", "target", "class", "column", "rows")}
+    in_body |= dict.fromkeys(("weight_column", "group_column"), columns)
+    in_body |= {field: [columns[:1], columns[1:4]] for field in ("features", "exclude")}
+    in_body |= dict.fromkeys(("learn", "forget"), real["rows"] + real["dataset"])
+    in_body |= {"positive_class": classes, "score": ["guess", "size"], "predicted": ["y"], "version": [1, 2]}
+    in_body |= {"inputs": [[{"name": "size", "shape": [1], "datatype": "FP64", "data": [0.5]}]]}
+    return in_path, in_body, {"families": columns, "priors": classes, "loss": classes, "rows": columns}
+
+
+def grounded(value, draw, values, keys, field=None):
+    """The generated value, with most of its names swapped for real ones."""
+    if field in values and draw(MOSTLY):
+        return draw(st.sampled_from(values[field]))
+    if isinstance(value, list):
+        return [grounded(item, draw, {}, keys, field) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if field in keys:
+        return {
+            draw(st.sampled_from(keys[field])): grounded(item, draw, {}, keys, field == "loss" and field)
+            for item in value.values()
+        }
+    return {key: grounded(item, draw, values, keys, key) for key, item in value.items()}
+
+
+def settle(service, job):
+    """A generated job may be very long, and must not keep the worker from the next."""
+    deadline = time.monotonic() + JOB_SECONDS
+    while job["status"] in ("queued", "running") and time.monotonic() < deadline:
+        time.sleep(0.01)
+        job = service.get(f"/jobs/{job['id']}")
+    error = service.post(f"/jobs/{job['id']}/cancel")["error"]
+    assert error is None or error["status"] < 500
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_no_request_gets_a_server_error_or_an_undescribed_reply(service, real, name):
+    operation, statuses = OPERATIONS[name], set()
+    in_path, in_body, keys = candidates(name, service, real)
+    cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode])
+
+    @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @given(cases, st.data())
+    def send(case, data):
+        case.path_parameters = grounded(case.path_parameters, data.draw, in_path, {})
+        case.body = grounded(case.body, data.draw, in_body, keys)
+        case.body = data.draw(st.one_of(*map(st.just, real.get(name, [])), st.just(case.body)))
+        reply = case.call_and_validate(base_url=str(service.http.base_url), checks=CHECKS, timeout=120)
+        statuses.add(reply.status_code)
+        if reply.status_code == 202:
+            settle(service, reply.json())
+
+    send()
+    assert min(statuses) < 300, "no request got past the refusals"
