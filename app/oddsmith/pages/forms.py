@@ -21,19 +21,22 @@ MOST_LEVELS_OFFERED = 100
 
 
 def possible_targets(columns: Sequence[DatasetColumn]) -> list[DatasetColumn]:
-    return [column for column in columns if 2 <= column.distinct <= MAX_CLASSES]
+    """Those with few values come first."""
+    possible = [column for column in columns if 2 <= column.distinct <= MAX_CLASSES]
+    return sorted(possible, key=lambda column: column.distinct > FEW_CLASSES)
 
 
-def likely_target(targets: Sequence[DatasetColumn]) -> DatasetColumn | None:
-    """One with a target's usual name, else the last or the first if it has few values."""
+def likely_target(targets: Sequence[DatasetColumn], last_used: str | None) -> DatasetColumn | None:
+    """The last one used, one with a target's usual name, or the only one with few values."""
+    used = [column for column in targets if column.name == last_used]
     named = [column for column in targets if column.name.casefold() in USUAL_TARGETS]
-    outer = [column for column in (*targets[-1:], *targets[:1]) if column.distinct <= FEW_CLASSES]
-    return next(iter(named + outer), None)
+    few = [column for column in targets if column.distinct <= FEW_CLASSES]
+    return next((found[0] for found in (used, named, few) if len(found) == 1), None)
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A row to start from. Without the model's dataset, its cells are all missing."""
+    """A row to start from, text first. Without the model's dataset, its cells are all missing."""
 
     cells: dict[str, Any]
     index: int | None = None
@@ -43,6 +46,7 @@ class Trial:
 
 def trial(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> Trial:
     names = [feature.name for feature in classifier.features] or list(classifier.columns)
+    names.sort(key=lambda name: classifier.columns[name].type != "text")
     if dataset_id is not None:
         with suppress(NotFoundError):
             dataset = open_dataset(database, dataset_id)

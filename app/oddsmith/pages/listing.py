@@ -57,11 +57,12 @@ def versions(
     return Sheet(*catalog.page(connection, size, (number - 1) * size, name), number, size)
 
 
-def evaluations(connection: Connection, number: int, size: int, of: str | None = None) -> Sheet[Entry]:
-    """`of` is the id of a dataset or a model."""
+def evaluations(connection: Connection, number: int, size: int, **sources: str) -> Sheet[Entry]:
+    """All of them, or those of the `dataset` or `model` with this id."""
     summary = sa.type_coerce(EVALUATIONS.table.c.summary, sa.Text)
-    wanted = sa.true() if of is None else summary.contains(f'"{of}"', autoescape=True)
-    return _entries(connection, EVALUATIONS, wanted, number, size)
+    # Matched as text, since Postgres cannot read JSON that holds an escaped NUL.
+    mentions = (summary.contains(f'"{source}":"{id}"', autoescape=True) for source, id in sources.items())
+    return _entries(connection, EVALUATIONS, sa.and_(sa.true(), *mentions), number, size)
 
 
 def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> Sheet[Job]:

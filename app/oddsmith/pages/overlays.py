@@ -1,4 +1,4 @@
-"""The curves of one evaluation, or of two on the same axes."""
+"""Evaluations side by side: their curves on the same axes, and where their recipes part."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +12,7 @@ from oddsmith.evaluations import service
 from oddsmith.evaluations.reports import figures
 from oddsmith.evaluations.reports.charts import Chart, draw
 from oddsmith.evaluations.schemas import Curve, Evaluation
+from oddsmith.pages.wording import title
 
 POINTS = 300
 
@@ -29,13 +30,31 @@ def shared_classes(first: Evaluation, second: Evaluation) -> list[str]:
     return [label for label in ours if label in theirs]
 
 
+def contrast(first: Evaluation, second: Evaluation) -> dict[str, tuple[object, object]]:
+    """Each field in which two recipes differ, with both its values."""
+    if first.recipe is None or second.recipe is None:
+        return {}
+    ours, theirs = (
+        recipe.model_dump(mode="json", exclude_none=True) for recipe in (first.recipe, second.recipe)
+    )
+    return {
+        name: (ours.get(name), theirs.get(name))
+        for name in ours | theirs
+        if ours.get(name) != theirs.get(name)
+    }
+
+
 def by_class(database: Database, evaluation_id: str) -> dict[str, Markup]:
     """Each chart under its title."""
     return _drawn(lambda fetch: {curve.class_: curve for curve in _curves(database, fetch, evaluation_id)})
 
 
-def overlaid(database: Database, ids: Mapping[str, str], label: str) -> dict[str, Markup]:
-    """One class's curves from several evaluations, each under its key in `ids`."""
+def overlaid(database: Database, first: Evaluation, second: Evaluation, label: str) -> dict[str, Markup]:
+    """One class's curves from both, as A and B."""
+    ids = {
+        f"{letter}: {title(each.recipe.algorithm)}" if each.recipe else letter: each.id
+        for letter, each in (("A", first), ("B", second))
+    }
     return _drawn(
         lambda fetch: {
             key: curve

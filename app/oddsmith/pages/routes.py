@@ -29,7 +29,7 @@ GLIMPSE = 8
 LINES = 25
 CHOICES = 50
 FIRST_ROWS = 5
-WORDS = 10
+FEATURES = 12
 
 
 @router.get("/")
@@ -93,7 +93,8 @@ def dataset(
     first_chunk = open_dataset(database, found.id).load(0, [column.name for column in shown.items])
     targets = forms.possible_targets(found.columns)
     with database.read() as connection:
-        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, of=found.id)
+        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, dataset=found.id)
+        last_target = next((entry.summary["target"] for entry in evaluated.items), None)
         return render(
             request,
             "dataset.html",
@@ -102,7 +103,7 @@ def dataset(
             columns=shown,
             rows=to_rows(first_chunk.slice(0, FIRST_ROWS)),
             targets=targets,
-            likely_target=forms.likely_target(targets),
+            likely_target=forms.likely_target(targets, last_target),
             versions=found.name and listing.versions(connection, DATASETS, found.name, versions, GLIMPSE),
             evaluations=evaluated,
             references=listing.references(connection, (entry.summary for entry in evaluated.items)),
@@ -124,13 +125,12 @@ def model(
     evaluations: Number = 1,
 ) -> Response:
     found, classifier = describe_model(database, served.id), served.predictor.classifier
-    ranked = strengths.strongest_features(classifier)
-    shown = listing.sheet_of(ranked, features, GLIMPSE)
-    words = strengths.telling_words(classifier, WORDS)
+    ranked, words = strengths.profile(served.predictor)
+    shown = listing.sheet_of(ranked, features, FEATURES)
     trial = forms.trial(database, classifier, found.dataset, row - 1)
     with database.read() as connection:
         history = listing.versions(connection, MODELS, found.name, versions, GLIMPSE) if found.name else None
-        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, of=found.id)
+        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, model=found.id)
         made = [entry.summary for entry in (*evaluated.items, *(history.items if history else ()))]
         return render(
             request,
@@ -154,7 +154,7 @@ def evaluation(id: str, request: Request, database: Store) -> Response:
     found = evaluating.describe_evaluation(database, id)
     charts = overlays.by_class(database, id)
     with database.read() as connection:
-        nearby = listing.evaluations(connection, 1, CHOICES, of=found.dataset).items
+        nearby = listing.evaluations(connection, 1, CHOICES, dataset=found.dataset).items
         newest = listing.evaluations(connection, 1, LINES).items
         others = list({entry.id: entry for entry in (*nearby, *newest) if entry.id != id}.values())
         references = listing.references(connection, [vars(found), *(entry.summary for entry in others)])
@@ -188,9 +188,10 @@ def comparison(
         second=second,
         compared=compared,
         refusal=refusal,
+        contrast=overlays.contrast(first, second),
         classes=classes,
         chosen=chosen,
-        charts={} if chosen is None else overlays.overlaid(database, {"A": id, "B": other}, chosen),
+        charts={} if chosen is None else overlays.overlaid(database, first, second, chosen),
         references=references,
     )
 

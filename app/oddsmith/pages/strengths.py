@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from oddsmith.classifier.coefficients import CoefficientTable, coefficients
 from oddsmith.classifier.generative import distributions
+from oddsmith.classifier.predicting import Predictor
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.classifier.terms import Term, term_names
@@ -25,6 +27,8 @@ from oddsmith.engine.families.categorical import SlotFamily
 from oddsmith.engine.families.gaussian import Normal
 from oddsmith.engine.families.words import WordFamily
 from oddsmith.engine.statistics.moments import Moments
+
+WORDS = 10
 
 # Gauss-Hermite points and weights: exact for the variance of a quadratic in a normal variable.
 _QUADRATURE = ((-math.sqrt(3), 1 / 6), (0.0, 2 / 3), (math.sqrt(3), 1 / 6))
@@ -43,7 +47,22 @@ class Strength:
     favours: str
 
 
-def strongest_features(classifier: Classifier) -> list[Strength]:
+Profile = tuple[list[Strength], dict[str, dict[str, Words]]]
+# A large vocabulary takes seconds, so a profile is kept for as long as its model stays loaded.
+_PROFILES: WeakKeyDictionary[Predictor, Profile] = WeakKeyDictionary()
+
+
+def profile(predictor: Predictor) -> Profile:
+    """The strongest features, and the most telling words."""
+    if predictor not in _PROFILES:
+        _PROFILES[predictor] = (
+            _strongest_features(predictor.classifier),
+            _telling_words(predictor.classifier, WORDS),
+        )
+    return _PROFILES[predictor]
+
+
+def _strongest_features(classifier: Classifier) -> list[Strength]:
     model, layout = classifier.estimator.model, classifier.learned.layout
     parts: dict[str | None, list[tuple[float, Term, int]]] = defaultdict(list)
     with np.errstate(all="ignore"):
@@ -106,7 +125,7 @@ def _gaussian_variances(normal: Normal, by_class: Moments) -> Floats:
     return np.maximum(squares - _variances(mean, np.ones(len(mean))), 0)
 
 
-def telling_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
+def _telling_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
     """By text feature and class: the log-ratios of `/distributions`, or the weights of `/coefficients`."""
     readers = classifier.learned.layout.readers
     texts = {reader.columns[0].name for reader in readers if isinstance(reader, WordReader)}

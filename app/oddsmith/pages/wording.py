@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-_TITLES = {
-    "auc": "AUC",
+from oddsmith.evaluations.reports.wording import TITLES, number, shortened
+
+_TITLES = TITLES | {
     "naive_bayes": "Naive Bayes",
     "test": "Test set",
     "predictions": "Outside predictions",
@@ -25,15 +26,8 @@ def title(code: str) -> str:
     return _TITLES.get(code) or code.replace("_", " ").capitalize()
 
 
-def count(number: int, noun: str = "", plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or (noun and noun + 's')}".rstrip()
-
-
-def figure(value: float | None) -> str:
-    """A metric, to three decimals."""
-    if value is None:
-        return "\N{EN DASH}"
-    return _with_minus(f"{value:.3f}" if abs(value) < 1000 else f"{value:.4g}")
+def count(amount: int, noun: str = "") -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}" if noun else f"{amount:,}"
 
 
 def weight(value: float) -> str:
@@ -45,22 +39,23 @@ def quantity(value: float) -> str:
     """A number of any size, to about four digits."""
     if math.isinf(value):
         return "\N{INFINITY}"
-    return _with_minus(f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}")
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def short(text: object, longest: int = 60) -> str:
+def short(text: object, columns: int = 70) -> str:
     whole = str(text)
-    return whole if len(whole) <= longest else whole[: longest - 1] + "…"
+    return whole if 2 * len(whole) <= columns else shortened(whole, columns)
 
 
 def exact(value: object) -> str:
-    """As JSON in ASCII, for an attribute: HTML would change some characters of the text itself."""
-    return json.dumps(value)
+    """As JSON, for the script to read back: HTML would change some characters of the text itself."""
+    readable = json.dumps(value, ensure_ascii=False)
+    return readable if readable.isprintable() else json.dumps(value)
 
 
-def indented(value: object) -> str:
-    plain = value.model_dump(mode="json", exclude_none=True) if isinstance(value, BaseModel) else value
-    return json.dumps(plain, indent=2, ensure_ascii=False)
+def indented(recipe: BaseModel, longest: int = 20_000) -> str:
+    whole = recipe.model_dump_json(indent=2, exclude_none=True)
+    return whole if len(whole) <= longest else f"{whole[:longest]}\n… The API's reply has the rest."
 
 
 def setting(value: object) -> str:
@@ -73,14 +68,10 @@ def setting(value: object) -> str:
     return "none" if value is None else marks.get(str(value)) or short(value)
 
 
-def _with_minus(number: str) -> str:
-    return number.replace("-", "\N{MINUS SIGN}")
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     "titled": title,
     "counted": count,
-    "figure": figure,
+    "figure": number,
     "weight": weight,
     "quantity": quantity,
     "short": short,

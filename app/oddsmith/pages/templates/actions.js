@@ -27,7 +27,7 @@ const ACTIONS = {
   },
   test: {
     request(form) {
-      const json = { model: form.dataset.model, dataset: form.elements.rows.value.trim() };
+      const json = { model: form.dataset.model, dataset: filled(form.elements.rows).value.trim() };
       return { method: "POST", path: "/evaluations/test", json };
     },
   },
@@ -89,13 +89,13 @@ function cell(field) {
 function wire(box) {
   const { request, done, failed } = ACTIONS[box.dataset.action];
   const form = box.closest("form");
-  const [button, job, alert] = ["button", ".job", ".error"].map((part) => box.querySelector(part));
+  const [button, job, alert, command] = ["button", ".job", ".error", ".curl"].map((part) => box.querySelector(`:scope > ${part}`));
 
   function preview() {
     try {
-      showCurl(box.querySelector(".curl"), request(form));
+      showCurl(command, request(form));
     } catch {
-      showCurl(box.querySelector(".curl"), null); // until the form is filled in
+      showCurl(command, null); // until the form is filled in
     }
   }
 

@@ -68,6 +68,7 @@ async function watch(box) {
   if (job.result) outcome.href = `/ui${job.result}`;
   outcome.textContent = job.result ? "Done: open it" : (job.error?.detail ?? "Cancelled");
   box.querySelector(".progress").replaceChildren(outcome);
+  showCurl(box.querySelector(".curl"), null);
 }
 
 document.querySelectorAll("[data-job]").forEach(watch);

@@ -15,7 +15,7 @@ function isolated(value) {
 
 function percent(share) {
   if (share > 0.999) return "> 99.9%";
-  return share > 0 && share < 0.001 ? "< 0.1%" : `${(100 * share).toFixed(1)}%`;
+  return share < 0.001 ? "< 0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
 function signed(logOdds) {
@@ -46,9 +46,10 @@ function reasons({ contributions, baseline, rest, log_odds }) {
     term.log_odds,
   ]);
   if (rest !== 0) terms.push([[element("i", "All the rest")], rest]);
-  terms.push([[element("i", "Baseline")], baseline], [[element("strong", "Total")], log_odds]);
+  terms.push([[element("i", "Baseline")], baseline]);
   const largest = Math.max(...terms.map(([, size]) => Math.abs(size))) || 1;
-  return terms.map(([name, size]) => ({ name, figure: signed(size), from: 0.5, to: 0.5 + size / largest / 2 }));
+  const lines = terms.map(([name, size]) => ({ name, figure: signed(size), from: 0.5, to: 0.5 + size / largest / 2 }));
+  return [...lines, { name: [element("strong", "Total")], figure: signed(log_odds) }];
 }
 
 function showPrediction(reply) {

@@ -10,7 +10,8 @@ function quote(word) {
 // What is invisible, or would reorder a line or steer a terminal, is written as an escape.
 function visibleJson(value) {
   const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value).replace(/(?! )[\p{C}\p{Z}]/gu, (sign) => sign.split("").map(escape).join(""));
+  const spaced = JSON.stringify(value, null, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
+  return spaced.replace(/(?! )[\p{C}\p{Z}]/gu, (sign) => sign.split("").map(escape).join(""));
 }
 
 function curl({ method, path, json, file }) {

@@ -1,0 +1,216 @@
+"""The console over HTTP: what its pages say, and where they lead."""
+
+import random
+from urllib.parse import urldefrag, urljoin
+
+import pytest
+
+from tests.pages import hostile
+from tests.pages.reading import Page, visit
+from tests.service import serve
+
+LOANS = {"risk": ["bad", "good", "good"] * 10, "debt": [row % 7 + 4 * (row % 3 == 0) for row in range(30)]}
+RECIPE = {"target": "risk", "algorithm": "naive_bayes"}
+
+
+def test_every_link_leads_somewhere_and_an_empty_store_says_how_to_begin(database_url):
+    with serve(database_url, "--job-workers", "1") as api:
+        assert "No datasets yet. Upload a table to begin." in visit(api, "/").text
+        for kind in ("datasets", "models", "evaluations", "jobs"):
+            assert f"No {kind}" in visit(api, f"/ui/{kind}").text
+
+        dataset = api.upload(LOANS, name="loans")
+        made = [
+            dataset,
+            api.post("/models", name="risk", dataset="loans", **RECIPE),
+            api.post("/models", dataset="loans", **RECIPE),
+            api.post("/evaluations/cross-validation", dataset="loans", **RECIPE),
+            api.post("/evaluations/test", dataset="loans", model="risk"),
+        ]
+        seen, waiting = set(), {"/"}
+        while waiting:
+            seen.add(path := waiting.pop())
+            reply = api.http.get(path)
+            assert reply.is_success, path
+            if path == "/" or path.startswith("/ui/"):
+                links = (urldefrag(urljoin(path, link)).url for link in Page(reply).links)
+                waiting |= {link for link in links if "row=" not in link} - seen
+        assert all(path.startswith("/") and not path.startswith("//") for path in seen)
+        assert {each["id"] for each in made + api.get("/jobs")["items"]} <= {
+            p.rpartition("/")[2] for p in seen
+        }
+
+
+def test_the_first_page_lists_only_the_jobs_that_go_on(database_url):
+    with serve(database_url, "--job-workers", "0") as api:
+        waiting, cancelled = (api.http.post("/datasets?wait=0", content="a\n1\n").json()["id"] for _ in "12")
+        api.post(f"/jobs/{cancelled}/cancel")
+        assert [link for link in visit(api, "/").links if "job_" in link] == [f"/ui/jobs/{waiting}"]
+        assert visit(api, "/ui/jobs").column("Jobs", 1) == ["Cancelled", "Queued"]
+        assert "It was cancelled" in visit(api, f"/ui/jobs/{cancelled}").text
+
+
+def test_a_failed_job_says_why(api):
+    refused = api.http.post("/models", json={"dataset": "messages", "target": "nothing"})
+    assert refused.json()["detail"] in visit(api, f"/ui{refused.headers['location']}").text
+
+
+def test_a_dataset_shows_how_it_was_read(api):
+    dataset = api.upload(b"price;colour\n1,5;Red\n2,5;red\n;blue\n4,0;red\n")
+    page = visit(api, f"/ui/datasets/{dataset['id']}")
+    assert "Delimitersemicolon" in page.text
+    assert "Decimalcomma" in page.text
+    assert page.column("Columns", 1) == ["number", "category"]
+    assert page.column("First rows") == ["1.5", "2.5", "missing", "4"]
+    assert dataset["warnings"][0]["message"] in page.text
+
+
+def test_a_name_is_one_line_and_its_versions_come_by_pages(api):
+    api.upload(LOANS, name="paged_loans")
+    api.upload(LOANS, name="paged_loans")
+    api.post("/models", name="paged", dataset="paged_loans", **RECIPE)
+    for _ in range(9):
+        api.post("/models/paged/update", decision=None, promote=False)
+    assert visit(api, "/ui/datasets", find="PAGED_").column("Datasets") == ["paged_loans@2"]
+    assert visit(api, "/ui/models", find="paged").column("Models") == ["paged@1"]
+    assert "No name holds" in visit(api, "/ui/models", find="%\0").text
+
+    newest, oldest = (visit(api, "/ui/models/paged@5", versions=number) for number in (1, 2))
+    assert newest.column("Models") == [f"paged@{version}" for version in range(10, 2, -1)]
+    assert "?versions=2#versions" in newest.links
+    assert oldest.column("Models") == ["paged@2", "paged@1 live"]
+
+
+def test_what_was_made_from_the_deleted_keeps_its_page(api):
+    dataset = api.upload(LOANS)["id"]
+    parent = api.post("/models", dataset=dataset, **RECIPE)["id"]
+    kept = api.post("/models", dataset=dataset, target="risk", algorithm="logistic_regression")["id"]
+    child = api.post(f"/models/{parent}/update", decision=None)["id"]
+    first, second = (api.post("/evaluations/test", dataset=dataset, model=m)["id"] for m in (parent, kept))
+    for path in (f"/datasets/{dataset}", f"/models/{parent}"):
+        assert api.http.delete(path).is_success
+        assert "may have been deleted" in visit(api, f"/ui{path}", 404).text
+
+    assert "an update of a deleted model" in visit(api, f"/ui/models/{child}").text
+    assert visit(api, f"/ui/models/{kept}").column("Strongest features") == ["debt"]
+    assert visit(api, f"/ui/models/{kept}").column("Evaluations") == [f"Test of {kept}"]
+    for path in ("/", f"/ui/evaluations/{first}", f"/ui/evaluations/{first}/compare?other={second}"):
+        page = visit(api, path)
+        assert "Test of a deleted model" in page.text
+        assert "a deleted dataset" in page.text
+        assert not [link for link in page.links if dataset in link or parent in link]
+
+
+def test_an_imported_model_has_a_page(api):
+    imported = api.finish(api.http.post("/models/import", json=api.get("/models/spam-demo/export")))
+    assert "Made froman import" in visit(api, f"/ui/models/{imported['id']}").text
+
+
+def test_ten_thousand_columns_and_twenty_classes_come_a_few_at_a_time(api):
+    draw = random.Random(0)
+    columns = {f"gene_{place}": draw.choices(range(9), k=40) for place in range(10_000)}
+    dataset = api.upload(columns | {"kind": [f"kind {row % 20}" for row in range(40)]})["id"]
+    model = api.post("/models", dataset=dataset, target="kind", algorithm="naive_bayes")["id"]
+    page = visit(api, f"/ui/datasets/{dataset}", find="Gene_999", columns=1)
+    assert page.column("Columns") == ["gene_999", *(f"gene_{place}" for place in range(9990, 10_000))]
+    page = visit(api, f"/ui/models/{model}")
+    assert "Page 1 of 834" in page.text
+    assert len(page.elements) < 500
+    for path in (f"/datasets/{dataset}", f"/models/{model}"):
+        api.http.delete(path)
+
+
+def series_of(page):
+    return sum(attributes.get("class") == "series" for _, attributes in page.elements)
+
+
+def test_a_comparison_gives_the_tests_of_the_api_and_overlays_the_curves(api):
+    plain, smoothed = (
+        api.post("/evaluations/cross-validation", dataset="messages", target="label", **recipe)["id"]
+        for recipe in ({"algorithm": "naive_bayes"}, {"algorithm": "naive_bayes", "alpha": 500})
+    )
+    difference = api.get(f"/evaluations/{plain}/compare/{smoothed}")["differences"]["log_loss"]
+    assert difference["value"] < 0
+    assert difference["p_value"] < 0.05
+    for first, second, sign, better in ((plain, smoothed, 1, "A"), (smoothed, plain, -1, "B")):
+        page = visit(api, f"/ui/evaluations/{first}/compare", other=second)
+        assert float(page.column("Metrics", 3)[2]) == pytest.approx(sign * difference["value"], abs=1e-3)
+        assert page.column("Metrics", 7)[2] == better
+        assert "alpha500" in page.text
+        assert series_of(page) == 3 * 2
+
+
+def test_what_cannot_be_tested_is_still_shown_side_by_side(api):
+    dataset = api.upload(LOANS | {"said": LOANS["risk"][::-1]})["id"]
+    folds = api.post("/evaluations/cross-validation", dataset=dataset, **RECIPE)["id"]
+    scores, labels = (
+        api.post("/evaluations/predictions", dataset=dataset, target="risk", **output)["id"]
+        for output in ({"score": "debt"}, {"predicted": "said"})
+    )
+    page = visit(api, f"/ui/evaluations/{folds}/compare", other=scores)
+    assert api.http.get(f"/evaluations/{folds}/compare/{scores}").json()["detail"] in page.text
+    assert series_of(page) == 2 + 2 + 1  # a score has no reliability
+    assert series_of(visit(api, f"/ui/evaluations/{labels}")) == 0
+    assert "no curves to draw" in visit(api, f"/ui/evaluations/{labels}/compare", other=labels).text
+
+
+def test_with_many_classes_one_is_compared_at_a_time(api):
+    dataset = api.upload({"risk": [f"grade {row % 20:02}" for row in range(200)], "debt": range(200)})["id"]
+    made = api.post("/evaluations/cross-validation", dataset=dataset, **RECIPE)["id"]
+    page = visit(api, f"/ui/evaluations/{made}/compare", other=made, **{"class": 17})
+    assert "Curves of the class grade 17" in page.text
+    assert series_of(page) == 3 * 2
+
+
+def test_users_text_adds_nothing_to_any_page(api):
+    dataset = api.upload(hostile.ROWS)["id"]
+    recipe = {"dataset": dataset, "target": hostile.TARGET, "algorithm": "naive_bayes"}
+    model = api.post("/models", **recipe)["id"]
+    made = api.post("/evaluations/cross-validation", **recipe)["id"]
+    pages = [
+        visit(api, "/"),
+        visit(api, f"/ui/datasets/{dataset}"),
+        visit(api, f"/ui/datasets/{dataset}", find=f'">{hostile.MARKUP}'),
+        visit(api, f"/ui/models/{model}", anything=f'">{hostile.MARKUP}'),
+        visit(api, f"/ui/evaluations/{made}"),
+        visit(api, f"/ui/evaluations/{made}/compare", other=made),
+        visit(api, f"/ui/{hostile.TARGET.replace(chr(34), '')}", 404),
+    ]
+    for page in pages:
+        tags = [tag for tag, _ in page.elements]
+        assert "<img src=x>" in page.text
+        assert (tags.count("script"), tags.count("img")) == (1, 0)
+        assert not [name for _, attributes in page.elements for name in attributes if name.startswith("on")]
+        assert "\u202e" not in page.text
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [
+        ("/ui/nothing/at/all", 404, "There is no page"),
+        ("/ui/models/nothing", 404, 'There is no model "nothing"'),
+        ("/ui/jobs/%00", 404, "There is no job"),
+        ("/ui/datasets?page=0", 422, 'The option "page"'),
+        ("/ui/evaluations/any/compare", 422, 'The option "other"'),
+        ("/ui/models?page=999999999", 200, "Page 999,999,999 of"),
+        ("/ui/datasets/messages?columns=9", 200, "No such column"),
+        ("/ui/models/spam-demo?row=401", 200, "This is row 1 of"),
+    ],
+)
+def test_a_wrong_address_gets_a_page_that_says_so(api, path, status, words):
+    assert words in visit(api, path, status).text
+
+
+@pytest.mark.parametrize("path", ["/", "/ui/nothing"])
+def test_the_policy_allows_only_our_own_script_and_no_framing(api, path):
+    directives = api.http.get(path).headers["content-security-policy"].split("; ")
+    policy = dict(directive.split(" ", 1) for directive in directives)
+    assert policy["default-src"] == policy["frame-ancestors"] == policy["base-uri"] == "'none'"
+    assert policy["connect-src"] == policy["form-action"] == "'self'"
+    for inline in ("script-src", "style-src"):
+        assert all(source.startswith("'sha256-") for source in policy[inline].split())
+
+
+def test_pages_are_no_part_of_the_api(api):
+    assert not [path for path in api.get("/openapi.json")["paths"] if path == "/" or path.startswith("/ui")]
+    assert api.http.get("/ui/").headers["location"] == "/"
