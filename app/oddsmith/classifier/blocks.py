@@ -46,9 +46,8 @@ def lay_out(recipe: Recipe, ready: Sequence[tuple[FamilyOptions, Reader]]) -> tu
     """From blocks whose readers have their lexicons."""
     engines = [options.engine(reader, recipe.gaps) for options, reader in ready]
     feeds = tuple(block for block, families in enumerate(engines) for _ in families)
-    return Layout(tuple(reader for _, reader in ready), feeds), tuple(
-        family for each in engines for family in each
-    )
+    families = tuple(family for each in engines for family in each)
+    return Layout(tuple(reader for _, reader in ready), feeds), families
 
 
 def relabelled(

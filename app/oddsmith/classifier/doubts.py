@@ -44,12 +44,8 @@ class Check:
         shown = doubtful & (doubtful.cumsum(axis=0) <= _MOST_WARNINGS_A_ROW)
         for at, column in np.argwhere(shown.T).tolist():
             name = self.names[column]
-            yield (
-                at,
-                Notice(
-                    self.code, f"{quoted(rows[at][name])} in column {quoted(name)} {FAULTS[self.code]}.", name
-                ),
-            )
+            message = f"{quoted(rows[at][name])} in column {quoted(name)} {FAULTS[self.code]}."
+            yield at, Notice(self.code, message, name)
 
 
 def checks(classifier: Classifier) -> list[Check]:

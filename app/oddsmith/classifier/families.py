@@ -46,8 +46,7 @@ class _FamilyOptions(Options):
             raise _unsuitable(
                 column,
                 f"is of type {column.type}, and the family {quoted(self.family)} needs numbers. "
-                "Choose another "
-                f"family, or upload the dataset with types={quoted(column.name + ':number')}.",
+                f"Choose another family, or upload the dataset with types={quoted(column.name + ':number')}.",
             )
         return self
 

@@ -111,9 +111,8 @@ def leave_each_out(task: Task, progress: Progress) -> HeldOut:
     if len(unsettled) > MAX_REFITS:
         raise InvalidInputError(
             "invalid_resampling",
-            f'With this recipe "leave_one_out" needs {len(unsettled):,} refits, and the limit is '
-            f"{MAX_REFITS:,}. "
-            'Use "kfold".',
+            f'With this recipe "leave_one_out" needs {len(unsettled):,} refits, '
+            f'and the limit is {MAX_REFITS:,}. Use "kfold".',
         )
     starts = range(0, len(unsettled), _MOST_SPLITS_AT_ONCE)
     for start, step in zip(starts, stages(progress, len(starts)), strict=True):

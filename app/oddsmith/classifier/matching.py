@@ -51,10 +51,14 @@ def absent_features(classifier: Classifier, match: Match, where: str) -> list[No
         raise InvalidInputError(
             "no_features", f"{where} has none of the model's features: {listed(absent)}.{found}"
         )
-    return column_warnings("missing_feature", absent, "absent, and taken as missing")
+    return _column_warnings("missing_feature", absent, "absent, and taken as missing")
 
 
-def column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
+def unused_columns(keys: Sequence[str]) -> list[Notice]:
+    return _column_warnings("unused_column", keys, "not used by the model")
+
+
+def _column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
     """One for each of the first few columns, and one for all the rest."""
     warnings = [
         Notice(code, f"Column {quoted(name)} is {fault}.", _printable(name)) for name in names[:_MOST_NAMED]

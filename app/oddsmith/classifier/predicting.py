@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.classifier.doubts import ZERO_LIKELIHOOD, checks
 from oddsmith.classifier.explaining import explain_row
-from oddsmith.classifier.matching import absent_features, column_warnings, match_keys
+from oddsmith.classifier.matching import absent_features, match_keys, unused_columns
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.rules import Decision, action_names
 from oddsmith.classifier.trained import Classifier
@@ -107,9 +107,7 @@ class Predictor:
             named.append({name: row[key] for name, key in match.keys.items()})
             if absent:
                 row_warnings[at] = list(absent)
-        return named, column_warnings(
-            "unused_column", list(unused), "not used by the model"
-        ) if unused else []
+        return named, unused_columns(list(unused)) if unused else []
 
 
 def as_json(notice: Notice) -> Json:

@@ -42,10 +42,8 @@ class Scoring:
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
     def __iter__(self) -> Iterator[Floats]:
-        step, sizes = (
-            partial(_score, self._classifier.estimator, checks(self._classifier)),
-            self._table.partition_sizes,
-        )
+        step = partial(_score, self._classifier.estimator, checks(self._classifier))
+        sizes = self._table.partition_sizes
         for done, (log_posteriors, doubts) in enumerate(self._inputs.map(step, list(sizes)), 1):
             self._doubts.update(doubts)
             self._progress(done / len(sizes))

@@ -72,8 +72,7 @@ def read_labels(
             raise InvalidInputError(
                 "too_many_classes",
                 f"Column {quoted(stored.name)} has more than {most:,} distinct values, too many "
-                "to be classes. "
-                "Name a column of class labels.",
+                "to be classes. Name a column of class labels.",
             )
         parts.append(np.array([*own, -1], _narrowest(len(classes)))[indices])
     ordered = [*known, *sorted_levels(classes[len(known) :])]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
+from statistics import fmean
 
 import numpy as np
 
@@ -137,11 +138,9 @@ class _Search:
         if (given := _given_strength(self.task.recipe, algorithm)) is not None:
             return self._judge(fitters, _with_strength(recipe, given), presented)
         usual = _usual_step(presented)
-        start = (
-            usual
-            if leader is None
-            else usual + _step_of(leader.recipe.strength) - _usual_step(leader.presented)
-        )
+        start = usual
+        if leader is not None:
+            start += _step_of(leader.recipe.strength) - _usual_step(leader.presented)
         reach = range(usual - _STEPS_DOWN[self.is_costly], usual + _STEPS_UP + 1)
 
         def attempt(step: int) -> _Tried:
@@ -184,24 +183,14 @@ class _Search:
     def _measure(
         self, recipe: Recipe, presented: tuple[Representation, ...], repeats: list[OutOfFold]
     ) -> _Tried:
-        losses = [
-            each.losses(None if recipe.calibration == "none" else recipe.calibration) for each in repeats
-        ]
-        mean = float(
-            np.mean(
-                [np.average(own, weights=each.weights) for own, each in zip(losses, repeats, strict=True)]
-            )
-        )
+        method = None if recipe.calibration == "none" else recipe.calibration
+        losses, weights = [each.losses(method) for each in repeats], [each.weights for each in repeats]
+        mean = fmean(np.average(own, weights=each) for own, each in zip(losses, weights, strict=True))
         if not math.isfinite(mean):
             return _Tried(recipe, presented, math.inf, 0)
         self._plainest = self._plainest or losses
-        gaps = zip(losses, self._plainest, repeats, strict=True)
-        return _Tried(
-            recipe,
-            presented,
-            mean,
-            float(np.mean([_standard_error(own - plain, each.weights) for own, plain, each in gaps])),
-        )
+        gaps = [own - plain for own, plain in zip(losses, self._plainest, strict=True)]
+        return _Tried(recipe, presented, mean, fmean(map(_standard_error, gaps, weights)))
 
     def _calibrations(self, recipe: Recipe) -> Iterable[CalibrationName]:
         given = self.task.recipe

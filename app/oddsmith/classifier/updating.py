@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.classifier.blocks import Layout, compacted, relabelled
 from oddsmith.classifier.findings import constant_warnings
-from oddsmith.classifier.matching import absent_features, column_warnings, match_keys
+from oddsmith.classifier.matching import absent_features, match_keys, unused_columns
 from oddsmith.classifier.readers.base import Reader, cell_error, read_cells
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.readers.numbers import NumberReader
@@ -31,6 +31,8 @@ from oddsmith.tabular.cells import read_level
 from oddsmith.tabular.schema import Column
 
 Row = dict[str, Any]
+
+_MOST_WARNINGS = 20
 
 
 @dataclass(frozen=True)
@@ -114,11 +116,7 @@ def _lesson(classifier: Classifier, field: str, rows: Sequence[Row]) -> _Lesson:
             )
         if None in (labels := read_cells(read_level, [target], named)):
             raise cell_error(labels.index(None), target, "The target is missing. Give every row its class.")
-    return _Lesson(
-        field,
-        named,
-        [*list(warnings)[:20], *column_warnings("unused_column", list(unused), "not used by the model")],
-    )
+    return _Lesson(field, named, [*list(warnings)[:_MOST_WARNINGS], *unused_columns(list(unused))])
 
 
 def _widened(labels: LevelReader, learned: Learned, rows: list[Row]) -> tuple[LevelReader, Learned]:
@@ -152,10 +150,8 @@ def _taught(recipe: Recipe, labels: LevelReader, learned: Learned, lesson: _Less
     ]
     pairs = list(zip(learned.summary.statistics, added, strict=True))
     if lesson.field == "learn":
-        class_weights, statistics = (
-            learned.class_weights + grouping.totals(),
-            [old.merge(new) for old, new in pairs],
-        )
+        class_weights = learned.class_weights + grouping.totals()
+        statistics = [old.merge(new) for old, new in pairs]
     else:
         class_weights = less(learned.class_weights, grouping.totals())
         if class_weights.min() < 0:

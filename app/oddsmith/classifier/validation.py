@@ -108,8 +108,7 @@ def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress =
         raise InvalidInputError(
             "unknown_column",
             f"The dataset has no column {quoted(classifier.target.name)}, the model's target, to "
-            "test against. "
-            f"Its columns are {listed(names, 20)}.",
+            f"test against. Its columns are {listed(names, 20)}.",
         )
     labels = read_labels(table, classifier.target.name, classifier.classes, classifier.target, most=None)
     rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
@@ -179,8 +178,7 @@ def _limit_scores(rounds: Sequence[Round], classes: int) -> None:
         raise TooLargeError(
             "evaluation_too_large",
             f"{tested:,} predictions of {classes} classes are more than the {MAX_STORED_SCORES:,} "
-            "scores that an "
-            'evaluation may keep. Lower "repeats", or use "holdout".',
+            'scores that an evaluation may keep. Lower "repeats", or use "holdout".',
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from oddsmith.classifier.predicting import as_json
+from oddsmith.classifier.trained import Classifier
 from oddsmith.errors import InvalidInputError
 from oddsmith.models.cache import Served
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
@@ -18,11 +19,7 @@ from oddsmith.web.validation import validated
 
 def predict(model: Served, body: bytes, meter: Meter, *, is_csv: bool) -> bytes:
     predictor = model.predictor
-    sent = (
-        {"rows": read_rows(body, list(predictor.classifier.columns.values()), MAX_ROWS)}
-        if is_csv
-        else _parsed(body)
-    )
+    sent = _parsed_csv(body, predictor.classifier) if is_csv else _parsed_json(body)
     rows = sent.get("rows") if isinstance(sent, dict) else None
     if isinstance(rows, list) and len(sent) == 1:
         decision = explain = None
@@ -39,7 +36,11 @@ def predict(model: Served, body: bytes, meter: Meter, *, is_csv: bool) -> bytes:
     )
 
 
-def _parsed(body: bytes) -> Any:
+def _parsed_csv(body: bytes, classifier: Classifier) -> Any:
+    return {"rows": read_rows(body, list(classifier.columns.values()), MAX_ROWS)}
+
+
+def _parsed_json(body: bytes) -> Any:
     try:
         return parse_json(body)
     except InvalidInputError as error:

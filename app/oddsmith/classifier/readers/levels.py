@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -38,8 +39,8 @@ class LevelReader(Reader):
         try:
             codes = [known[row[name]] for name, known in self._as_trained for row in rows]
         except (KeyError, TypeError):
-            levels, count = read_cells(read_level, self.columns, rows), len(rows)
-            codes = [self._code(at // count, level) for at, level in enumerate(levels)]
+            levels = read_cells(read_level, self.columns, rows)
+            codes = [self._code(at // len(rows), level) for at, level in enumerate(levels)]
         return np.array(codes, np.int32).reshape(len(self.columns), -1)
 
     def to_cells(self, data: Ints) -> list[list[Any]]:
@@ -58,8 +59,7 @@ class LevelReader(Reader):
                     raise TooLargeError(
                         "too_many_levels",
                         f"Column {quoted(column.name)} has more than {MAX_LEVELS:,} distinct "
-                        "values, too many to "
-                        "treat as categories. Leave it out, or use a column with fewer.",
+                        "values, too many to treat as categories. Leave it out, or use a column with fewer.",
                     )
         return [list(own) for own in found]
 
@@ -100,16 +100,11 @@ class LevelReader(Reader):
     @cached_property
     def _as_trained(self) -> list[tuple[str, dict[str | None, int]]]:
         """The cells that need no reading, because they are spelt exactly as a category's own levels."""
-        return [
-            (
-                column.name,
-                {
-                    None: MISSING,
-                    **{level: code for code, level in enumerate(levels) if column.type == "category"},
-                },
-            )
-            for column, levels in zip(self.columns, self.levels, strict=True)
-        ]
+        found = []
+        for column, levels in zip(self.columns, self.levels, strict=True):
+            spellings = levels if column.type == "category" else ()
+            found.append((column.name, {None: MISSING} | dict(zip(spellings, count()))))
+        return found
 
     @cached_property
     def _by_key(self) -> list[dict[str, int]]:

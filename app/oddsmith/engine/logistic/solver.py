@@ -102,9 +102,8 @@ def _is_optimal(decrements: Floats, gradient: Floats, values: Floats, tolerance:
     # The floor lets separable data stop, and the cap keeps rare levels exact among millions of rows.
     scale = np.clip(values, 1, 1e4)
     # A decrement from a stale or truncated solve can be too small; the gradient cannot.
-    is_flat = np.maximum(gradient.max(axis=(1, 2)), -gradient.min(axis=(1, 2))) <= 100 * np.sqrt(
-        tolerance
-    ) * np.maximum(values, 1)
+    steepest = np.maximum(gradient.max(axis=(1, 2)), -gradient.min(axis=(1, 2)))
+    is_flat = steepest <= 100 * np.sqrt(tolerance) * np.maximum(values, 1)
     optimal: Bools = (decrements <= tolerance * scale) & is_flat
     return optimal
 
