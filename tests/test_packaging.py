@@ -35,3 +35,4 @@ def test_the_wheel_serves_the_demo_away_from_the_checkout(tmp_path, monkeypatch)
         reply = api.post("/models/spam-demo/predict", rows=[{"text": text} for text in texts])
         assert [prediction["label"] for prediction in reply["predictions"]] == ["spam", "spam", "spam", "ham"]
         assert api.http.get("/docs").is_success
+        assert "spam-demo" in api.http.get("/").text

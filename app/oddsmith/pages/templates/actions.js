@@ -109,7 +109,7 @@ function wire(box) {
       failed?.();
       alert.hidden = false;
       alert.textContent = error.message;
-      if (job) button.focus();
+      if (job?.contains(document.activeElement)) button.focus(); // its Cancel button is gone
     } finally {
       button.ariaDisabled = null;
     }

@@ -36,10 +36,9 @@ async function follow(box, id, isCancelled = false) {
 // Gives the path of what the job made.
 async function runJob(box, request) {
   const sending = new AbortController();
-  const button = box.querySelector(".progress button");
   let isCancelled = false;
   let sent = request.file ? 0 : 1;
-  button.onclick = () => {
+  box.querySelector(".progress button").onclick = () => {
     isCancelled = true;
     // Once the whole request has gone there may be a job, which only its id can stop.
     if (sent < 1) sending.abort();
@@ -47,7 +46,6 @@ async function runJob(box, request) {
   showCurl(box.querySelector(".curl"), null);
   showProgress(box, "Sending");
   box.hidden = false;
-  button.focus();
   try {
     const path = `${request.path}${request.path.includes("?") ? "&" : "?"}wait=0`;
     const onSent = (share) => showProgress(box, "Sending", (sent = share));
