@@ -46,7 +46,7 @@ def check_that_changes_spread(here, there):
 
 
 @needs_linux
-def test_32_clients_get_no_error_and_lose_no_update(replicas, database_url):
+def test_32_clients_get_no_error_and_lose_no_update_in_bounded_memory(replicas, database_url):
     ledger, statuses, deleted, latest, sightings = Ledger(replicas[0]), Counter(), set(), {}, []
 
     def expect(reply, *allowed):
@@ -76,4 +76,5 @@ def test_32_clients_get_no_error_and_lose_no_update(replicas, database_url):
     versions = {model: order.made["version"] for model, order in ledger.made("update").items()}
     assert all(versions[served] >= own for own, served in sightings), "a client was served an outdated model"
     after = [peak_megabytes(api.process) for api in replicas]
+    assert max(after) < max(before) + 200
     print(f"replies: {dict(statuses)}; the servers' peak megabytes went from {before} to {after}")
