@@ -65,10 +65,10 @@ def test_an_ordered_fold_column_trains_only_on_earlier_folds():
         (KFold(folds=2), {"ordered": True}, '"kfold" would train on later rows'),
         (Subsampling(), {"ordered": True}, '"subsampling"'),
         (LeaveOneOut(), {"ordered": True}, '"leave_one_out"'),
-        (COLUMN, {"folds": [0, 1, 0, -1, 0, 1, 0]}, '"k" is empty in row 5'),
+        (COLUMN, {"folds": [0, 1, 0, -1, 0, 1, 0]}, '"k" is empty in row 4'),
         (COLUMN, {"folds": [1, 1, 0, 1, 1, 1, 1]}, "only one value"),
-        (COLUMN, {"folds": [0, 0, 0, 1, 0, 1, 1], "ordered": True}, "earlier fold in row 6"),
-        (COLUMN, {"folds": [0, 0, 0, 1, 1, 1, 1], "groups": [0, 1, 2, 3, 1, 3, 3]}, "rows 3 and 6"),
+        (COLUMN, {"folds": [0, 0, 0, 1, 0, 1, 1], "ordered": True}, "earlier fold in row 5"),
+        (COLUMN, {"folds": [0, 0, 0, 1, 1, 1, 1], "groups": [0, 1, 2, 3, 1, 3, 3]}, "rows 2 and 5"),
     ],
 )
 def test_what_cannot_be_done_is_refused(resampling, options, words):

@@ -96,3 +96,13 @@ def test_what_cannot_be_evaluated_is_named(api, table, options, words):
     assert words in api.refused(
         "/evaluations/predictions", dataset=api.upload(table)["id"], target="y", **options
     )
+
+
+@pytest.mark.parametrize(
+    ("actual", "said"),
+    [("0 1 1", "False True False"), ("false true true", "0 1 0"), ("1.0 2.0 x", "1 2 1")],
+)
+def test_labels_may_be_spelt_otherwise_than_the_target(api, actual, said):
+    evaluation = judge(api, {"y": actual.split(), "p": said.split()}, predicted="p")
+    assert evaluation["classes"] == sorted(set(actual.split()))
+    assert values(evaluation)["accuracy"] == approx(2 / 3)

@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy import special
@@ -223,3 +224,45 @@ def test_an_export_predicts_the_same_imported_or_loaded(api, train, algorithm, t
 def test_a_damaged_export_is_refused(api, train, change, named):
     text = api.http.get(f"/models/{train('line')['id']}/export").text
     assert named in problem(api.http.post("/models/import", content=change(text)))["detail"]
+
+
+def test_a_threshold_is_not_handed_on_to_another_positive_class(api, train):
+    model = train("line", positive_class="b", decision={"rule": "threshold", "threshold": 0.1})
+    change = {"learn": [{"x": 5, "y": "c"}] * 3, "forget": [{"x": 5, "y": "b"}, {"x": 7, "y": "b"}]}
+    assert '"decision"' in api.refused(f"/models/{model['id']}/update", **change)
+    assert api.post(f"/models/{model['id']}/update", **change, decision=None)["classes"] == ["a", "c"]
+
+
+def test_an_update_reads_weights_as_training_did(api):
+    dataset = api.upload(b"x;w;y\n1;1,5;a\n3;0,5;a\n5;1;b\n7;1;b\n")["id"]
+    model = api.post("/models", dataset=dataset, target="y", algorithm=NB, weight_column="w")
+    taught = api.post(f"/models/{model['id']}/update", learn=[{"x": 2, "w": "1,500", "y": "a"}])
+    assert api.get(f"/models/{taught['id']}/distributions")["priors"]["a"] == approx(3.5 / 5.5)
+
+
+def test_cells_that_training_left_ambiguous_are_refused_and_samples_are_not(api):
+    table = {"day": [f"2024-01-0{day}" for day in "1278"], "share": [0.1, 0.2, 0.7, 0.9], "y": list("aabb")}
+    recipe = {"target": "y", "algorithm": NB, "features": ["day", "share"]}
+    path = f"/models/{api.post('/models', dataset=api.upload(table)['id'], **recipe)['id']}"
+    assert "month first" in api.refused(f"{path}/predict", rows=[{"day": "08/01/2024"}])
+    assert "percentage" in api.refused(f"{path}/predict", rows=[{"share": "1%"}])
+    rows = [*api.post(f"{path}/sample", count=3, seed=0)["rows"], {"day": "25/01/2024"}]
+    assert len(api.post(f"{path}/predict", rows=rows)["predictions"]) == 4
+
+
+def test_a_loaded_model_takes_the_cells_of_a_data_frame(api, tmp_path):
+    table = {"day": [f"2024-01-0{day}" for day in "1278"], "x": [1, 3, 5, 7], "y": list("aabb")}
+    model = api.post(
+        "/models", dataset=api.upload(table)["id"], target="y", algorithm=NB, features=["day", "x"]
+    )
+    (tmp_path / "model.json").write_bytes(api.http.get(f"/models/{model['id']}/export").content)
+    predict = oddsmith.load(tmp_path / "model.json").predict
+    typed = [
+        (pd.Timestamp("2024-01-04"), pd.NA),
+        (pd.NaT, np.int8(4)),
+        (np.datetime64("2024-01-05", "ns"), 2),
+    ]
+    plain = [("2024-01-04", None), (None, 4), ("2024-01-05", 2)]
+    assert predict({"day": day, "x": x} for day, x in typed) == predict(
+        {"day": day, "x": x} for day, x in plain
+    )

@@ -42,6 +42,7 @@ class _Header(BaseModel):
 
     recipe: Recipe
     target: Column
+    weight: Column | None
     classes: list[str] = Field(min_length=2, max_length=MAX_CLASSES)
     columns: list[Column]
     lexicons: list[list[list[str]]]
@@ -56,6 +57,7 @@ def to_document(classifier: Classifier) -> Document:
     header = _Header.model_construct(
         recipe=classifier.recipe,
         target=classifier.target,
+        weight=classifier.weight,
         classes=list(classifier.classes),
         columns=[replace(column, profile=None) for column in classifier.columns.values()],
         lexicons=[reader.lexicons for reader in learned.layout.readers],
@@ -88,6 +90,7 @@ def from_document(document: Document) -> Classifier:
             header.fit,
             header.candidates,
             header.warnings,
+            header.weight,
         )
         classifier.rule(header.recipe.decision)
     except ValidationError as error:
@@ -142,6 +145,8 @@ def _layout(header: _Header) -> tuple[Layout, Families]:
         raise ValueError("its recipe leaves choices open")
     if names != (recipe.features or []) or len(set(names)) < len(names):
         raise ValueError("its columns are not its recipe's features")
+    if recipe.weight_column != (header.weight and header.weight.name):
+        raise ValueError("its column of weights is not its recipe's")
     is_binary = len(header.classes) == 2
     if len(set(header.classes)) < len(header.classes) or recipe.positive_class not in (
         header.classes if is_binary else [None]

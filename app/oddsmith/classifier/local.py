@@ -1,6 +1,7 @@
 """An exported model in the user's own process."""
 
 from collections.abc import Iterable, Mapping
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,13 @@ class Model:
 
 
 def _plain(row: Any) -> Any:
-    """Numbers out of numpy and pandas, as the Python values that JSON would have carried."""
-    if not isinstance(row, Mapping):
-        return row
-    return {name: cell.item() if isinstance(cell, np.generic) else cell for name, cell in row.items()}
+    return {name: _as_json(cell) for name, cell in row.items()} if isinstance(row, Mapping) else row
+
+
+def _as_json(cell: Any) -> Any:
+    """Values out of numpy and pandas, as JSON would have carried them."""
+    if isinstance(cell, np.generic):
+        cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
+    if type(cell).__name__ in ("NAType", "NaTType"):  # by name, since pandas need not be installed
+        return None
+    return cell.isoformat() if isinstance(cell, date) else cell

@@ -76,7 +76,7 @@ class Recipe(Options):
     families: ColumnFamilies | None = optional("Column to family: its name, or an object with options.")
     number_family: FamilyChoice | None = optional("The family of each number column not named in `families`.")
     positive_class: Label | None = Field(
-        default=None, description="Two classes only. Default: the rarer one."
+        default=None, description="Two classes only. Default: `1`, `true` or `yes`, else the rarer one."
     )
     alpha: Strength | None = optional("Naive Bayes: added to every count. Default 1.")
     priors: Priors | None = optional("Naive Bayes: class to probability. Default: the class frequencies.")

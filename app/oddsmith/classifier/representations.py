@@ -91,14 +91,20 @@ def for_text(task: Task, algorithm: Algorithm, leader: Leader) -> Iterator[Repre
         return Representation(name, dict.fromkeys(names, MultinomialFamily.model_validate(options)), 0.03)
 
     yield each("tf-idf of words", weighting="tfidf")
+    # Rare terms only slow a regression. Naive Bayes keeps them, since an update may make them common.
+    fewest = 1 if algorithm == "naive_bayes" else 2
     work = _characters(task, names) * _outputs(task)
     if algorithm == "naive_bayes":
         yield each("words present", weighting="binary")
     if work <= _MOST_BIGRAM_WORK:
-        yield each("tf-idf of words and pairs", weighting="tfidf", ngrams=(1, 2), min_count=2)
+        yield each("tf-idf of words and pairs", weighting="tfidf", ngrams=(1, 2), min_count=fewest)
     if work <= _MOST_CHARACTER_WORK:
         yield each(
-            "tf-idf of 1 to 5 characters", weighting="tfidf", tokens="characters", ngrams=(1, 5), min_count=2
+            "tf-idf of 1 to 5 characters",
+            weighting="tfidf",
+            tokens="characters",
+            ngrams=(1, 5),
+            min_count=fewest,
         )
 
 

@@ -164,7 +164,7 @@ def _leave_one_group_out(labels: Ints, groups: Ints) -> list[Round]:
 
 def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, codes: Ints) -> list[Round]:
     name = f"The fold column {quoted(column)}"
-    rows = np.flatnonzero(labels >= 0) + 1  # as messages count them
+    rows = np.flatnonzero(labels >= 0)
     codes = codes[labels >= 0]
     if codes.min() < 0:
         raise _refusal(f"{name} is empty in row {rows[np.argmax(codes < 0)] + 1}. Give every row a fold.")

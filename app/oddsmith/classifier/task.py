@@ -80,9 +80,8 @@ def open_task(
     roles = assign_roles(table, recipe, fold_column)
     recipe, labels = roles.recipe, read_labels(table, roles.recipe.target)
     _require_moderate(roles.features)
-    weights = (
-        None if recipe.weight_column is None else _read_weights(table, recipe.weight_column, labels.codes)
-    )
+    weight = weight_column(table, recipe)
+    weights = None if weight is None else _read_weights(table, weight, labels.codes)
     groups = None if recipe.group_column is None else read_labels(table, recipe.group_column, most=None).codes
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(
@@ -134,12 +133,18 @@ def _spread(feeds: Sequence[int], *data: Any) -> Inputs:
     return tuple(data[reader] for reader in feeds)
 
 
-def _read_weights(table: Table, name: str, labels: Ints) -> Floats:
-    column = find_column(table, name, "weight_column")
+def weight_column(table: Table, recipe: Recipe) -> Column | None:
+    if recipe.weight_column is None:
+        return None
+    column = find_column(table, recipe.weight_column, "weight_column")
     if column.type != "number":
-        detail = f'"weight_column" names {quoted(name)}, a {column.type} column. Name one of numbers.'
+        detail = f'"weight_column" names {quoted(column.name)}, a {column.type} column. Name one of numbers.'
         raise InvalidInputError("invalid_recipe", detail)
-    _, parts = NumberReader((replace(column, profile=None),)).learn(table, resident=False)
+    return replace(column, profile=None)
+
+
+def _read_weights(table: Table, column: Column, labels: Ints) -> Floats:
+    _, parts = NumberReader((column,)).learn(table, resident=False)
     weights: Floats = np.where(labels < 0, 0, np.concatenate(list(parts), axis=1)[0])
     require_weights(weights, column)
     return weights

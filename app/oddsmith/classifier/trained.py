@@ -45,6 +45,7 @@ class Classifier:
     fit: FitReport
     candidates: Sequence[Candidate] | None
     warnings: Sequence[Notice]
+    weight: Column | None
 
     @property
     def algorithm(self) -> Algorithm:

@@ -15,7 +15,7 @@ from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.reports import Candidate, FitReport
 from oddsmith.classifier.roles import completed
-from oddsmith.classifier.task import Prepared, Task, open_task
+from oddsmith.classifier.task import Prepared, Task, open_task, weight_column
 from oddsmith.classifier.trained import Classifier, Learned
 from oddsmith.classifier.tuning import tune
 from oddsmith.engine.arrays import Floats, Ints
@@ -64,6 +64,7 @@ def train(
         fit=_report(trained),
         candidates=trained.candidates,
         warnings=[*task.warnings, *trained.warnings, *leaking_columns(task)],
+        weight=weight_column(table, trained.recipe),
     )
 
 

@@ -16,7 +16,7 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.reports import FitReport
-from oddsmith.classifier.rules import Decision
+from oddsmith.classifier.rules import Decision, ThresholdRule, invalid_decision
 from oddsmith.classifier.targets import MAX_CLASSES, choose_positive
 from oddsmith.classifier.task import LARGEST_NUMBER, limit_parameters, require_two_classes, require_weights
 from oddsmith.classifier.trained import Classifier, Learned
@@ -53,6 +53,17 @@ def with_decision(classifier: Classifier, decision: Decision | None) -> Classifi
     return changed
 
 
+def inherited_decision(parent: Classifier, child: Classifier) -> Decision | None:
+    """The parent's rule, unless it would come to mean something else."""
+    decision = parent.recipe.decision
+    if isinstance(decision, ThresholdRule) and child.positive_class not in (None, parent.positive_class):
+        raise invalid_decision(
+            f"The threshold is for the class {quoted(parent.positive_class)}, which has no rows left. "
+            f'Give a "decision" for the new positive class, {quoted(child.positive_class)}, or null.'
+        )
+    return decision
+
+
 def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) -> Classifier:
     """Equals retraining, except that bins, tf-idf weights and calibration stay as they were fitted.
 
@@ -72,7 +83,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     for lesson in lessons:
         with _within(lesson.field):
             labels, learned = _widened(labels, learned, lesson.rows)
-            learned = _taught(classifier.recipe, labels, learned, lesson)
+            learned = _taught(classifier.weight, labels, learned, lesson)
 
     present = np.flatnonzero(learned.class_weights > 0)
     classes = tuple(labels.levels[0][label] for label in present)
@@ -86,8 +97,15 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
         warnings += lapses
     warnings = [*dict.fromkeys(warnings), *constant_warnings(layout, summary)]
     row_count = max(classifier.row_count + len(learn) - len(forget), 0)
-    return Classifier(
-        recipe, classifier.target, classes, learned, row_count, FitReport(None, None), None, warnings
+    return replace(
+        classifier,
+        recipe=recipe,
+        classes=classes,
+        learned=learned,
+        row_count=row_count,
+        fit=FitReport(None, None),
+        candidates=None,
+        warnings=warnings,
     )
 
 
@@ -141,9 +159,9 @@ def _with_classes(learned: Learned, old_classes: Ints) -> Learned:
     )
 
 
-def _taught(recipe: Recipe, labels: LevelReader, learned: Learned, lesson: _Lesson) -> Learned:
+def _taught(weight: Column | None, labels: LevelReader, learned: Learned, lesson: _Lesson) -> Learned:
     layout, families = learned.layout, learned.summary.families
-    grouping = Grouping.of(labels.from_rows(lesson.rows)[0], labels.width, _weights(recipe, lesson.rows))
+    grouping = Grouping.of(labels.from_rows(lesson.rows)[0], labels.width, _weights(weight, lesson.rows))
     inputs = layout.spread([_moderate(reader, reader.from_rows(lesson.rows)) for reader in layout.readers])
     added = [
         family.summarise(family.encode(data), grouping) for family, data in zip(families, inputs, strict=True)
@@ -162,10 +180,9 @@ def _taught(recipe: Recipe, labels: LevelReader, learned: Learned, lesson: _Less
     return replace(learned, summary=Summary(families, tuple(statistics)), class_weights=class_weights)
 
 
-def _weights(recipe: Recipe, rows: list[Row]) -> Floats | None:
-    if recipe.weight_column is None:
+def _weights(column: Column | None, rows: list[Row]) -> Floats | None:
+    if column is None:
         return None
-    column = Column(recipe.weight_column, "number")
     weights: Floats = NumberReader((column,)).from_rows(rows)[0]
     require_weights(weights, column)
     return weights

@@ -80,7 +80,7 @@ class Dataset(NamedResource):
 
     row_count: int
     columns: list[DatasetColumn]
-    read_as: dict[str, str | int | bool | list[str] | None]
+    read_as: dict[str, str | int | bool | None]
     """What was detected about the file."""
     warnings: list[Notice]
 

@@ -30,6 +30,8 @@ class Outcomes:
     One entry a split (under leave-one-out, each row is a split):
       repeat, fold, train_rows
       log_priors      (classes, splits), where the model has likelihoods
+
+    Evaluations store each array under its name here.
     """
 
     rows: Ints

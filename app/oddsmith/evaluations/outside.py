@@ -13,8 +13,10 @@ from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.evaluations.record import Record, Terms
 from oddsmith.evaluations.requests import OutsidePredictionsRequest
-from oddsmith.tabular.cells import sorted_levels
+from oddsmith.tabular.cells import canonical_label, sorted_levels
 from oddsmith.tabular.schema import Column
+
+_BOOLEANS = {"false": "0", "true": "1"}
 
 
 def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[Record, list[Notice]]:
@@ -23,6 +25,7 @@ def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[
     said = score = None
     if request.predicted is not None:
         said = read_labels(table, find_column(table, request.predicted, "predicted").name, truth.classes)
+        said = _in_the_targets_spelling(said, truth)
         gaps[said.column.name] = said.codes < 0
     if request.score is not None:
         column = find_column(table, request.score, "score")
@@ -66,6 +69,22 @@ def _read_scores(table: Table, column: Column) -> Floats:
     return np.concatenate(
         [batch.column(0).to_numpy(zero_copy_only=False) for batch in table.read([column.name])]
     )
+
+
+def _in_the_targets_spelling(said: Labels, truth: Labels) -> Labels:
+    """A system may answer True for 1, or 1 for true or for 1.0."""
+    spellings = {_meaning(label): code for code, label in enumerate(truth.classes)}
+    known = len(truth.classes)
+    if len(spellings) < known:
+        return said
+    new = [label for label in said.classes[known:] if _meaning(label) not in spellings]
+    places = spellings | {_meaning(label): code for code, label in enumerate(new, known)}
+    codes = np.array([*(places[_meaning(label)] for label in said.classes), -1], said.codes.dtype)
+    return Labels(said.column, [*truth.classes, *new], codes[said.codes])
+
+
+def _meaning(label: str) -> str:
+    return _BOOLEANS.get(label.casefold()) or canonical_label(label, ".", day_first=False) or label
 
 
 def _strangers(truth: Labels, said: Labels | None, extra_actions: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pydantic import with_config
 
 from oddsmith.classifier import rules
 from oddsmith.classifier.rules import Decision, ThresholdRule, invalid_decision
@@ -15,9 +16,10 @@ from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, quoted
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class Terms:
-    """All of a record but its arrays."""
+    """All of a record but its arrays. It is stored under these names, so none may be renamed or removed."""
 
     target: str
     classes: tuple[str, ...]

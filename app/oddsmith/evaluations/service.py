@@ -112,7 +112,8 @@ def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison
     (own, first), (other, second) = _open(database, evaluation_id), _open(database, other_id)
     if not pairing.have_same_rows(database, own.dataset, other.dataset):
         raise pairing.not_comparable(
-            f"are of different rows, {own.dataset} and {other.dataset}. Use one dataset"
+            f"are of two datasets, {own.dataset} and {other.dataset}, whose rows differ or have been "
+            "deleted. Use one dataset"
         )
     pairing.require_paired(first, second)
     found = comparison.compare(

@@ -7,7 +7,7 @@ import orjson
 
 from oddsmith.classifier.predicting import as_json
 from oddsmith.classifier.trained import Classifier
-from oddsmith.errors import InvalidInputError
+from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.models.cache import Served
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.monitoring.meter import Meter
@@ -19,7 +19,7 @@ from oddsmith.web.validation import validated
 
 def predict(model: Served, body: bytes, meter: Meter, *, is_csv: bool) -> bytes:
     predictor = model.predictor
-    sent = _parsed_csv(body, predictor.classifier) if is_csv else _parsed_json(body)
+    sent, reading_warnings = _parsed_csv(body, predictor.classifier) if is_csv else (_parsed_json(body), [])
     rows = sent.get("rows") if isinstance(sent, dict) else None
     if isinstance(rows, list) and len(sent) == 1:
         decision = explain = None
@@ -32,12 +32,17 @@ def predict(model: Served, body: bytes, meter: Meter, *, is_csv: bool) -> bytes:
     known = None if decision is None else predictor.classifier.classes
     meter.count_predictions(model.name or model.id, predictions, only=known)
     return orjson.dumps(
-        {"model": model.id, "predictions": predictions, "warnings": [*map(as_json, warnings)]}
+        {
+            "model": model.id,
+            "predictions": predictions,
+            "warnings": [*map(as_json, reading_warnings + warnings)],
+        }
     )
 
 
-def _parsed_csv(body: bytes, classifier: Classifier) -> Any:
-    return {"rows": read_rows(body, list(classifier.columns.values()), MAX_ROWS)}
+def _parsed_csv(body: bytes, classifier: Classifier) -> tuple[Any, list[Notice]]:
+    rows, warnings = read_rows(body, list(classifier.columns.values()), MAX_ROWS)
+    return {"rows": rows}, warnings
 
 
 def _parsed_json(body: bytes) -> Any:

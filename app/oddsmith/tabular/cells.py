@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from oddsmith.errors import listed, quoted
@@ -22,6 +22,7 @@ from oddsmith.tabular.schema import PADDING, Column, DecimalMark, fold
 __all__ = [
     "CellError",
     "canonical_label",
+    "date_at",
     "is_marker",
     "level_key",
     "marker_numbers",
@@ -62,12 +63,20 @@ def read_number(column: Column, cell: object) -> float:
     return value
 
 
+def date_at(seconds: float) -> str:
+    """The date that counts about so many seconds since 1970, or the nearest that can be written."""
+    first, last = ((datetime(year, 1, 1) - _EPOCH).total_seconds() for year in (1000, 9999))
+    return date_label(_EPOCH + timedelta(seconds=round(min(max(seconds, first), last))))
+
+
 def read_date(column: Column, cell: object) -> datetime | None:
     text = _spelling(column, cell)
     if text is None or fold(text) in BLANKS:
         return None
     text = text.strip(PADDING)
     if written := parse_date(text):
+        if written.ambiguous and column.order_unknown:
+            raise CellError(f"{quoted(text)} may have the day or the month first. Send it like 2024-01-31.")
         return written.preferring(column.day_first)
     if (number := parse_number(text)) and (moment := serial_date(number.preferring(column.decimal))):
         return moment
@@ -207,6 +216,11 @@ def _written_number(column: Column, text: str) -> float:
         raise CellError(
             f"{quoted(text)} has the unit {quoted(written.unit)}, but the column {known}. "
             "Send a plain number."
+        )
+    if written.unit == "%" and column.proportions:
+        raise CellError(
+            f"{quoted(text)} is a percentage, but the column held plain numbers up to 1. "
+            "Send a plain number on their scale."
         )
     if written.ambiguous and column.decimal == "," and "." in text and not column.grouped:
         raise CellError(

@@ -106,6 +106,8 @@ def _refuse_losses(stored: Column, wanted: Column) -> None:
     if stored.unit and wanted.unit and stored.unit != wanted.unit:
         cause = f"is in {quoted(stored.unit)}, but the model's is in {quoted(wanted.unit)}"
         _refuse(stored, cause, "its numbers converted")
+    if stored.unit == "%" and wanted.proportions:
+        _refuse(stored, "is in percent, but the model's held plain numbers up to 1", "its numbers converted")
     if stored.guessed and stored.type == "number" and stored.decimal != wanted.decimal:
         cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the model's"
         _refuse(stored, cause, "decimal=, or decimal=. to say which it has")

@@ -49,7 +49,8 @@ class Profiler:
                 # Measurements seldom repeat either, but they are not codes.
                 identifier = profile.identifier and _is_id_name(name)
                 profile = replace(profile, mostly_numbers=True, identifier=identifier)
-            columns.append(replace(summary.column, profile=profile, takes_booleans=bool(profile.binary)))
+            column = replace(summary.column, profile=profile, takes_booleans=bool(profile.binary))
+            columns.append(replace(column, proportions=_holds_proportions(column, profile)))
         return columns
 
 
@@ -199,6 +200,12 @@ _SUMMARIES: dict[str, type[_Summary]] = {
     "text": _Summary,
     "date": _Dates,
 }
+
+
+def _holds_proportions(column: Column, profile: Profile) -> bool:
+    if profile.minimum is None or profile.maximum is None or column.unit or column.fractions:
+        return False
+    return profile.minimum >= -1 and profile.maximum <= 1
 
 
 def _finite(value: float) -> float | None:

@@ -1,9 +1,15 @@
-"""What is known of a column: its type, how its cells were read, and a summary of them."""
+"""What is known of a column: its type, how its cells were read, and a summary of them.
+
+Datasets and models store these under their fields' names. A field may be added with a default, but
+never renamed or removed.
+"""
 
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+from pydantic import with_config
 
 ColumnType = Literal["number", "category", "text", "date"]
 DecimalMark = Literal[".", ","]
@@ -21,6 +27,7 @@ class LevelCount:
     count: int
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class Profile:
     """A summary of a column's cells. What does not apply to its type is None."""
@@ -43,6 +50,7 @@ class Profile:
     """A few cells kept the column from being numbers, as its dataset's warning of this name says."""
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
 class Column:
     """A column, with all that is needed to read another cell as its own were read."""
@@ -71,6 +79,10 @@ class Column:
     """A spreadsheet showed its numbers as percentages, so 45% is 0.45."""
     takes_booleans: bool = False
     """Its only numbers were 0 and 1, so false and true may stand for them."""
+    proportions: bool = False
+    """Its numbers were plain and at most 1 in size, so 45% might stand for 0.45 as well as for 45."""
+    order_unknown: bool = False
+    """None of its dates showed or needed an order of day and month, so `day_first` means nothing."""
 
 
 def fold(text: str, *, keep_case: bool = False) -> str:

@@ -74,6 +74,8 @@ def _word_type(survey: Survey) -> ColumnType:
 
 def _value_column(position: int, column: Column, survey: Survey, habits: Habits) -> Settled:
     if column.type == "date":
+        is_known = habits.options.date_order or survey.dates.ambiguous or survey.dates.verdict is not None
+        column = replace(column, order_unknown=not is_known)
         return Settled(position, column, survey, about_dates(column, survey))
     grouped = bool(survey.separators - {column.decimal})
     unit = None if column.fractions else next(iter(survey.units), None)

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from oddsmith.errors import InvalidInputError, TooLargeError
@@ -18,13 +20,14 @@ COLUMNS = [Column("x", "number"), Column("y", "number"), Column("note", "text")]
     ],
 )
 def test_each_row_sent_is_a_row(body, rows):
-    assert read_rows(body, COLUMNS, 10) == rows
+    assert read_rows(body, COLUMNS, 10)[0] == rows
 
 
 @pytest.mark.parametrize(
     ("body", "named"),
     [
         (b"", "empty"),
+        (gzip.compress(b"x\n1\n", mtime=0), "gzipped"),
         (b"1,hi\n", "model's columns"),
         (b"x,note\n", "no rows"),
         (b"x,note\n1,a\n2,b,c\n", "line 3"),
@@ -36,6 +39,11 @@ def test_each_row_sent_is_a_row(body, rows):
 def test_unusable_bodies(body, named):
     with pytest.raises(InvalidInputError, match=named):
         read_rows(body, COLUMNS, 10)
+
+
+def test_a_guessed_encoding_is_told():
+    _, warnings = read_rows("note\nŁódź\n".encode("cp1250"), COLUMNS, 10)
+    assert [warning.code for warning in warnings] == ["encoding_guessed"]
 
 
 def test_too_many_rows():

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from oddsmith.classifier.readers.base import Reader, Rows, cell_error, read_cells
 from oddsmith.engine.arrays import Floats
-from oddsmith.tabular.cells import number_label, read_number
+from oddsmith.tabular.cells import date_at, number_label, read_number
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
 
@@ -33,7 +33,8 @@ class NumberReader(Reader):
         return self._checked(numbers.reshape(len(self.columns), -1), 0)
 
     def to_cells(self, data: Floats) -> list[list[Any]]:
-        return [[_cell(value) for value in column] for column in data.tolist()]
+        pairs = zip(self.columns, data.tolist(), strict=True)
+        return [[_cell(column, value) for value in values] for column, values in pairs]
 
     def _checked(self, numbers: Floats, first_row: int) -> Floats:
         if self.domain == "any":
@@ -47,7 +48,9 @@ class NumberReader(Reader):
         return numbers
 
 
-def _cell(value: float) -> float | None:
+def _cell(column: Column, value: float) -> float | str | None:
     if not math.isfinite(value):
         return None
+    if column.type == "date":
+        return date_at(value)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value

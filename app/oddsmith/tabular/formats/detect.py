@@ -38,6 +38,7 @@ _READERS: dict[Format, tuple[Reader, tuple[str, ...]]] = {
 """Each format's reader, and which of the options that only some formats have apply to it."""
 
 _HEAD_BYTES = 2**16
+GZIP_MARK = b"\x1f\x8b"
 _FORMATS = "Upload CSV, JSON, JSON Lines, Parquet, xlsx, ARFF or LIBSVM, plain or gzipped."
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
@@ -92,7 +93,7 @@ def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterat
                 copy.write(piece)
             return copy
 
-        if _head(file).startswith(b"\x1f\x8b"):
+        if _head(file).startswith(GZIP_MARK):
             file = rewritten(_gunzipped(file, limits))
             read_as["compression"] = "gzip"
         kind = options.format or _binary_format(file)

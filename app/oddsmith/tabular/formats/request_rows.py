@@ -8,10 +8,10 @@ import io
 from collections.abc import Sequence
 from itertools import islice
 
-from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.delimited import skip_opening
 from oddsmith.tabular.formats.delimited_body import wrong_width
-from oddsmith.tabular.formats.detect import open_upload
+from oddsmith.tabular.formats.detect import GZIP_MARK, open_upload
 from oddsmith.tabular.formats.dialect import CANDIDATES, find_dialect
 from oddsmith.tabular.formats.records import ONE_COLUMN, Dialect, Record, split_records, trial_records
 from oddsmith.tabular.formats.sample import extent, is_comment
@@ -27,8 +27,11 @@ _HEADER_LINES = 20
 _LIMITS = Limits(max_bytes=2**28)
 
 
-def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> Rows:
-    """The rows of a CSV body, their cells left as text for the model's `columns` to read."""
+def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Rows, list[Notice]]:
+    """The rows of a CSV body, as text for the model's `columns` to read, and any warnings."""
+    if body.startswith(GZIP_MARK):
+        # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
+        raise InvalidInputError("compressed_body", "The CSV is gzipped. Send it unpacked, or use /score.")
     with open_upload(io.BytesIO(body), _OPTIONS, _LIMITS) as upload:
         upload.file.seek(upload.start)
         start, line, delimiter = skip_opening(upload.file, _OPTIONS, _LIMITS)
@@ -54,7 +57,7 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> Rows:
         raise InvalidInputError("no_rows", detail)
     rows = _named(found, header, dialect)
     _refuse_other_decimal_marks(rows, columns, dialect)
-    return rows
+    return rows, upload.warnings
 
 
 def _is_aside(cells: list[str]) -> bool:
