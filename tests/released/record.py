@@ -1,0 +1,104 @@
+"""Records what this release stores, for later ones to open: python -m tests.released.record FOLDER
+
+Run it once for each new format or schema, into a new folder. Never change a folder that was released.
+"""
+
+import gzip
+import json
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from tests.classifier.tables import LR, NB, mixed, records
+from tests.service import serve
+
+FRAME = mixed(rows=45).assign(
+    day=[f"2024-01-{1 + row % 28:02}" for row in range(45)], pair=lambda f: f.y == "c0"
+)
+COSTS = {"rule": "min_loss", "loss": {"c0": {"review": 0.2}}, "default_loss": 1, "actions": ["review"]}
+# Between them, they hold every family, weighting and calibration.
+RECIPES = {
+    "bayes": {
+        "algorithm": NB,
+        "families": {
+            "weight": "binned",
+            "visits": "poisson",
+            "clicks": "multinomial",
+            "text": {"family": "multinomial", "min_count": 2},
+        },
+        "missing": "level",
+        "priors": "uniform",
+        "calibration": "isotonic",
+        "decision": COSTS,
+    },
+    "presence": {"algorithm": NB, "families": {"text": "bernoulli"}, "calibration": "temperature"},
+    "softmax": {
+        "algorithm": LR,
+        "families": {
+            "size": "binned",
+            "text": {"family": "multinomial", "weighting": "tfidf", "tokens": "characters", "ngrams": [1, 2]},
+        },
+        "calibration": "sigmoid",
+    },
+    "logit": {"algorithm": LR, "target": "pair", "features": ["size", "day"], "l2": 0},
+    "chosen": {"features": ["size", "kind"]},
+}
+# Its columns need every rule for reading cells that a model can keep.
+AWKWARD = """price;rate;share;day;kind;paid;w;shop;y
+1.200,5;10%;0,1;31.01.2024;a;0;1,5;1;no
+-200;20%;0,2;01.02.2024;A;1;1;1;yes
+900;NA;0,4;02.02.2024;1.0;0;1;2;no
+2.100;45%;0,9;03.02.2024;b;1;2;2;yes
+"""
+AWKWARD_ROW = {"price": "1.500", "rate": "30%", "share": "0,5", "day": "05.02.2024", "kind": 1, "paid": True}
+
+
+def fill(api):
+    """Gives the rows to ask each model about, and the evaluations."""
+    api.upload(FRAME, name="rows", types="text:text")
+    api.upload(AWKWARD.encode(), name="awkward", missing="-200", case_sensitive=True)
+    for name, recipe in RECIPES.items():
+        api.post("/models", **{"name": name, "dataset": "rows", "target": "y", "exclude": ["pair"]} | recipe)
+    rows = dict.fromkeys(RECIPES, records(FRAME[:5]))
+    api.post("/models/bayes/update", learn=rows["bayes"])
+    awkward = {"dataset": "awkward", "target": "y", "algorithm": NB, "group_column": "shop"}
+    api.post("/models", name="awkward", features=list(AWKWARD_ROW), weight_column="w", **awkward)
+    evaluations = [
+        api.post("/evaluations/cross-validation", dataset="rows", target="y", algorithm=NB, decision=COSTS),
+        api.post("/evaluations/cross-validation", resampling={"method": "leave_one_out"}, **awkward),
+        api.post("/evaluations/test", model="logit", dataset="rows"),
+        api.post("/evaluations/predictions", dataset="rows", target="pair", score="size", predicted="flag"),
+    ]
+    return rows | {"awkward": [AWKWARD_ROW]}, [each["id"] for each in evaluations]
+
+
+def answers(api, rows, evaluations):
+    paths = ["/datasets", "/datasets/rows/rows", "/models", "/models/logit/coefficients", "/evaluations"]
+    views = "roc", "predictions", "confusion-matrix"
+    paths += [f"/evaluations/{each}/{view}" for each in evaluations for view in views]
+    return {
+        "rows": rows,
+        "predictions": {
+            name: api.post(f"/models/{name}/predict", rows=rows[name])["predictions"] for name in rows
+        },
+        "replies": {path: api.get(path) for path in paths},
+    }
+
+
+def record(folder):
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        with serve(f"sqlite:///{scratch}/store.db") as api:
+            rows, evaluations = fill(api)
+            (folder / "expected.json").write_text(json.dumps(answers(api, rows, evaluations)))
+            for name in rows:
+                (folder / f"{name}.model.json").write_bytes(api.http.get(f"/models/{name}/export").content)
+        with closing(sqlite3.connect(f"{scratch}/store.db")) as store:
+            store.execute(f"VACUUM INTO '{scratch}/copy.db'")
+        (folder / "store.db.gz").write_bytes(gzip.compress(Path(scratch, "copy.db").read_bytes()))
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))

@@ -1,0 +1,58 @@
+"""What any release stored opens whole, and gives the answers that it gave then."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+import oddsmith
+from oddsmith.classifier.document import FORMAT_VERSION
+from tests.service import serve
+
+FORMATS = [Path(__file__).with_name(f"format-{number}") for number in range(1, FORMAT_VERSION + 1)]
+every_release = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+
+
+def assert_kept(now, then, where=""):
+    """A later release may add fields, reword a message, and round differently."""
+    if isinstance(then, dict):
+        for key in then.keys() - {"message"}:
+            assert_kept(now[key], then[key], f"{where}.{key}")
+    elif isinstance(then, list):
+        for at, pair in enumerate(zip(now, then, strict=True)):
+            assert_kept(*pair, f"{where}[{at}]")
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
+
+
+@every_release
+def test_its_exported_models_load(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    for name, predictions in expected["predictions"].items():
+        assert_kept(
+            oddsmith.load(folder / f"{name}.model.json").predict(expected["rows"][name]), predictions, name
+        )
+
+
+@every_release
+def test_its_database_is_served_and_can_be_built_on(folder, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    (tmp_path / "store.db").write_bytes(gzip.decompress((folder / "store.db.gz").read_bytes()))
+    with serve(f"sqlite:///{tmp_path}/store.db") as api:
+        for path, reply in expected["replies"].items():
+            assert_kept(api.get(path), reply, path)
+        for name, predictions in expected["predictions"].items():
+            assert_kept(
+                api.post(f"/models/{name}/predict", rows=expected["rows"][name])["predictions"],
+                predictions,
+                name,
+            )
+        assert api.post("/models/bayes/update", forget=expected["rows"]["bayes"])["version"] == 3
+        assert api.post("/models", dataset="rows", target="y", algorithm="naive_bayes")["row_count"] == 45
+
+
+def test_load_is_the_whole_public_interface():
+    model = oddsmith.load(FORMATS[0] / "logit.model.json")
+    assert oddsmith.__all__ == ["load"]
+    assert [name for name in dir(model) if not name.startswith("_")] == ["predict"]
