@@ -29,9 +29,8 @@ class Chunks(Protocol):
 
 
 @dataclass(frozen=True)
-class LocalTable:
+class _ChunkedTable:
     chunks: Chunks
-    machine: Machine
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -40,6 +39,11 @@ class LocalTable:
     @property
     def partition_sizes(self) -> Sequence[int]:
         return self.chunks.chunk_sizes
+
+
+@dataclass(frozen=True)
+class LocalTable(_ChunkedTable):
+    machine: Machine
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         return ThreadedPartitions(
@@ -48,17 +52,8 @@ class LocalTable:
 
 
 @dataclass(frozen=True)
-class ClusterTable:
-    chunks: Chunks
+class ClusterTable(_ChunkedTable):
     positions: Partitions[int]
-
-    @property
-    def columns(self) -> Sequence[Column]:
-        return self.chunks.columns
-
-    @property
-    def partition_sizes(self) -> Sequence[int]:
-        return self.chunks.chunk_sizes
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         return self.positions.map(partial(self.chunks.load, names=names))

@@ -15,7 +15,7 @@ from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.db.catalog import EVALUATIONS, MODELS
 from oddsmith.engine.metrics.assessment import assess_labels, assess_scores
-from oddsmith.engine.metrics.experiment import Design
+from oddsmith.engine.metrics.experiment import SplitDesign
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import stage
 from oddsmith.errors import NotFoundError, Notice
@@ -103,17 +103,17 @@ TEST = JobKind("test", TestSetRequest, _test)
 JUDGE = JobKind("predictions", OutsidePredictionsRequest, _judge)
 
 
-def _terms(trial: Trial, decision: Decision | None, design: Design = Design.EXCHANGEABLE) -> Terms:
+def _terms(trial: Trial, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE) -> Terms:
     positive = None if trial.positive_class is None else trial.classes.index(trial.positive_class)
     return Terms(trial.target, tuple(trial.classes), positive, decision, tuple(trial.unseen_labels), design)
 
 
-def _design(trial: Trial) -> Design:
+def _design(trial: Trial) -> SplitDesign:
     if isinstance(trial.resampling, LeaveOneOut):
-        return Design.LEAVE_ONE_OUT
+        return SplitDesign.LEAVE_ONE_OUT
     if isinstance(trial.resampling, Forward) or (trial.recipe.ordered and trial.outcomes.split_count > 1):
-        return Design.FORWARD
-    return Design.EXCHANGEABLE
+        return SplitDesign.FORWARD
+    return SplitDesign.EXCHANGEABLE
 
 
 def _learning_point(size: int, record: Record) -> LearningCurvePoint:
@@ -139,7 +139,7 @@ def _finish(attempt: Attempt, kind: Kind, record: Record, **described: Any) -> N
         labels, scores = assess_labels(experiment, rule), assess_scores(experiment)
         writing.result()
     estimates = labels.metrics | scores.metrics
-    has_splits = kind == "cross-validation" and terms.design is not Design.LEAVE_ONE_OUT
+    has_splits = kind == "cross-validation" and terms.design is not SplitDesign.LEAVE_ONE_OUT
     summary = EvaluationSummary(
         kind=kind,
         decision=terms.decision,

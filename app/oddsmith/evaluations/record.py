@@ -11,7 +11,7 @@ from pydantic import with_config
 from oddsmith.classifier import rules
 from oddsmith.classifier.rules import Decision, ThresholdRule, invalid_decision
 from oddsmith.engine.decisions import Rule
-from oddsmith.engine.metrics.experiment import Design, Experiment
+from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, quoted
 
@@ -26,7 +26,7 @@ class Terms:
     positive: int | None
     decision: Decision | None
     unseen_labels: tuple[str, ...] = ()
-    design: Design = Design.EXCHANGEABLE
+    design: SplitDesign = SplitDesign.EXCHANGEABLE
     predicted_column: str | None = None
     score_column: str | None = None
 

@@ -31,14 +31,14 @@ def per_class(record: Record, labels: Assessment, scores: Assessment) -> dict[st
 
 
 def confusion_matrix(terms: Terms, labels: LabelAssessment) -> ConfusionMatrix | None:
-    if labels.counts is None or labels.tally is None:
+    if labels.counts is None or labels.margins is None:
         return None
     cells = () if terms.positive is None else ("tp", "fp", "tn", "fn")
     return ConfusionMatrix(
         actual=terms.labels,
         predicted=terms.actions,
         counts=labels.counts.astype(int).tolist(),
-        **{cell: int(getattr(labels.tally, cell)[terms.positive]) for cell in cells},
+        **{cell: int(getattr(labels.margins, cell)[terms.positive]) for cell in cells},
     )
 
 

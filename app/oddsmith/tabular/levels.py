@@ -6,7 +6,7 @@ from itertools import islice
 from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.cells import canonical_label, level_key
 from oddsmith.tabular.schema import PADDING, Column
-from oddsmith.tabular.survey import Tally
+from oddsmith.tabular.survey import Spellings
 
 _MOST_NUMERALS = 2000
 # Thai, Japanese and Chinese put no spaces between words, so two characters count as one.
@@ -18,13 +18,13 @@ _IDLE_PUNCTUATION = re.compile(
 )
 
 
-def mean_words(tally: Tally) -> float:
+def mean_words(tally: Spellings) -> float:
     sample = list(islice(tally.counts.items(), 500))
     words = sum(len(_WORD.findall(spelling[:100])) * count for spelling, count in sample)
     return words / max(sum(count for _, count in sample), 1)
 
 
-def is_text(tally: Tally) -> bool:
+def is_text(tally: Spellings) -> bool:
     """Mostly distinct cells of several words, or a great many different sentences."""
     distinct = len(tally.counts)
     if tally.full or 2 * distinct > sum(tally.counts.values()):
@@ -32,7 +32,7 @@ def is_text(tally: Tally) -> bool:
     return distinct >= 1000 and mean_words(tally) >= 5
 
 
-def merge_levels(column: Column, tally: Tally) -> tuple[dict[str, str], list[Notice]]:
+def merge_levels(column: Column, tally: Spellings) -> tuple[dict[str, str], list[Notice]]:
     """Each trimmed spelling that gives way to a more common one, and what the user should know."""
     groups: dict[str, list[str]] = {}
     for spelling in tally.counts:
@@ -73,7 +73,7 @@ def _similar_notice(column: Column, groups: dict[str, list[str]]) -> list[Notice
     return []
 
 
-def numerals(column: Column, tally: Tally, replacements: dict[str, str]) -> tuple[str, ...]:
+def numerals(column: Column, tally: Spellings, replacements: dict[str, str]) -> tuple[str, ...]:
     """The levels that share a number or date with another spelling than its own. See `Column.numerals`."""
     spellings: dict[str, set[str]] = {}
     for spelling in islice(tally.counts, _MOST_NUMERALS):

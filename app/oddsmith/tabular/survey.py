@@ -62,7 +62,7 @@ class Evidence(Generic[Convention]):
         return first if self.fits[first] > self.fits[second] else second
 
 
-class Tally:
+class Spellings:
     """Counts spellings in order of first appearance, and takes no new ones once it is full."""
 
     def __init__(self, capacity: int) -> None:
@@ -106,7 +106,7 @@ class Survey:
         self.code: Example | None = None
         self._too_long: Example | None = None
         self.zoned = False
-        self.tally = Tally(capacity)
+        self.tally = Spellings(capacity)
         self._words = 0
 
     @property

@@ -5,7 +5,7 @@ import numpy as np
 from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.decisions import MaxPosterior
 from oddsmith.engine.metrics.assessment import assess_labels, assess_scores
-from oddsmith.engine.metrics.experiment import Design, Experiment
+from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.outcomes import Outcomes
 
 
@@ -21,7 +21,7 @@ def labels(rows, classes, seed=100):
     return np.random.default_rng(seed).choice(classes, rows, p=shares / shares.sum())
 
 
-def experiment(actual, classes=2, *, positive=1, design=Design.EXCHANGEABLE, **outcomes):
+def experiment(actual, classes=2, *, positive=1, design=SplitDesign.EXCHANGEABLE, **outcomes):
     actual = np.asarray(actual)
     arrays = {name: np.asarray(values) for name, values in outcomes.items()}
     made = Outcomes(actual=actual, **{"rows": np.arange(len(actual))} | arrays)

@@ -9,7 +9,7 @@ from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.decisions import MaxPosterior, MinLoss, Threshold
 from oddsmith.engine.metrics.assessment import assess_labels, assess_scores
 from oddsmith.engine.metrics.catalogue import METRICS
-from oddsmith.engine.metrics.experiment import Design
+from oddsmith.engine.metrics.experiment import SplitDesign
 from tests.engine.metrics.made import estimates, experiment, folded, labels, noisy_posteriors, values
 
 
@@ -177,7 +177,7 @@ def test_groups_and_time_rule_out_intervals_that_need_independent_rows():
     assert methods() == {"wilson", "delong"}
     assert methods(**folded(200, 5)) == {"wilson", "corrected_t"}
     assert methods(groups=groups, **folded(200, 5)) == {"corrected_t"}
-    assert methods(groups=groups) == methods(design=Design.FORWARD, **folded(200, 5)) == set()
+    assert methods(groups=groups) == methods(design=SplitDesign.FORWARD, **folded(200, 5)) == set()
 
 
 def test_no_spread_gives_no_interval():
@@ -189,7 +189,9 @@ def test_no_spread_gives_no_interval():
 def test_leave_one_out_pools_its_ranking():
     actual = labels(60, 2)
     logs = noisy_posteriors(actual, 2)
-    found = estimates(experiment(actual, log_posteriors=logs, design=Design.LEAVE_ONE_OUT, **folded(60, 60)))
+    found = estimates(
+        experiment(actual, log_posteriors=logs, design=SplitDesign.LEAVE_ONE_OUT, **folded(60, 60))
+    )
     assert (found["auc"].value, found["auc"].interval) == (
         approx(metrics.roc_auc_score(actual, logs[1])),
         None,

@@ -6,7 +6,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 from oddsmith.engine.decisions import MaxPosterior, MinLoss
 from oddsmith.engine.metrics.comparison import Contender, compare, mcnemar_test
-from oddsmith.engine.metrics.experiment import Design
+from oddsmith.engine.metrics.experiment import SplitDesign
 from tests.engine.metrics.made import delong_placements, experiment, folded, labels, noisy_posteriors
 
 ACTUAL = labels(200, 2)
@@ -52,7 +52,9 @@ def test_the_paired_t_agrees_with_scipy():
     assert found.interval == approx(tuple(expected.confidence_interval()))
 
 
-@pytest.mark.parametrize(("folds", "design"), [(8, Design.EXCHANGEABLE), (200, Design.LEAVE_ONE_OUT)])
+@pytest.mark.parametrize(
+    ("folds", "design"), [(8, SplitDesign.EXCHANGEABLE), (200, SplitDesign.LEAVE_ONE_OUT)]
+)
 def test_the_corrected_t(folds, design):
     gaps = np.subtract(*LOSSES).reshape(-1, folds).mean(axis=0)
     statistic = gaps.mean() / np.sqrt((1 / folds + 1 / (folds - 1)) * gaps.var(ddof=1))
@@ -67,7 +69,7 @@ def test_a_model_does_not_differ_from_itself(fields):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"groups": np.arange(200) // 4}, {"design": Design.FORWARD, **folded(200, 5)}],
+    [{"groups": np.arange(200) // 4}, {"design": SplitDesign.FORWARD, **folded(200, 5)}],
     ids=["groups", "forward"],
 )
 def test_only_the_gap_is_given_where_no_test_is_sound(fields):

@@ -26,8 +26,8 @@ from oddsmith.engine.metrics.catalogue import (
     LabelMetric,
     Metric,
 )
-from oddsmith.engine.metrics.confusion import Ratio, Tally, confusion_matrix
-from oddsmith.engine.metrics.experiment import Design, Experiment
+from oddsmith.engine.metrics.confusion import Margins, Ratio, confusion_matrix
+from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, estimate
 from oddsmith.engine.metrics.losses import log_losses, squared_errors
 from oddsmith.engine.metrics.ranking import Ranking, auc_influences, influence_variance
@@ -49,10 +49,10 @@ class Assessment:
 
 @dataclass(frozen=True)
 class LabelAssessment(Assessment):
-    """`counts` is the (labels, actions) confusion matrix, and `tally` its margins."""
+    """`counts` is the (labels, actions) confusion matrix."""
 
     counts: Floats | None = None
-    tally: Tally | None = None
+    margins: Margins | None = None
 
 
 def assess_labels(experiment: Experiment, rule: Rule) -> LabelAssessment:
@@ -62,19 +62,19 @@ def assess_labels(experiment: Experiment, rule: Rule) -> LabelAssessment:
         return LabelAssessment(missing.metrics, missing.per_class)
     costs = experiment.costs(rule)
     counts = confusion_matrix(experiment.outcomes.actual, chosen, costs.shape)
-    tallies = _tallies(experiment, chosen, costs, counts)
+    all_margins = _tallies(experiment, chosen, costs, counts)
 
-    metrics = {metric.name: tallies.estimate(metric, experiment.positive) for metric in LABEL_METRICS}
+    metrics = {metric.name: all_margins.estimate(metric, experiment.positive) for metric in LABEL_METRICS}
     priced = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
     if experiment.splits_are_rows:
         metrics[priced.name] = _mean_of_rows(priced, costs[experiment.outcomes.actual, chosen], experiment)
     else:
-        metrics[priced.name] = tallies.estimate(priced, None)
+        metrics[priced.name] = all_margins.estimate(priced, None)
     per_class = [
-        {metric.name: tallies.estimate(metric, of) for metric in LABEL_METRICS if metric.per_class}
+        {metric.name: all_margins.estimate(metric, of) for metric in LABEL_METRICS if metric.per_class}
         for of in range(experiment.classes)
     ]
-    return LabelAssessment(metrics, per_class, counts, tallies.pooled)
+    return LabelAssessment(metrics, per_class, counts, all_margins.pooled)
 
 
 def assess_scores(experiment: Experiment) -> Assessment:
@@ -111,13 +111,13 @@ def _all_undefined(metrics: tuple[Metric, ...], reason: str, experiment: Experim
 
 
 @dataclass(frozen=True)
-class _Tallies:
+class _AllMargins:
     """`distinct` counts a row once, however often it was tested."""
 
     experiment: Experiment
-    pooled: Tally
-    distinct: Tally
-    by_split: Tally | None
+    pooled: Margins
+    distinct: Margins
+    by_split: Margins | None
 
     def estimate(self, metric: LabelMetric, of: int | None) -> Estimate:
         value = float(metric.value(self.pooled, of))
@@ -133,12 +133,14 @@ class _Tallies:
         return estimate(metric, value, by_split, interval if math.isfinite(value) else None)
 
 
-def _tallies(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _Tallies:
+def _tallies(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _AllMargins:
     actual, shares = experiment.outcomes.actual, experiment.row_shares()
-    tally = partial(Tally.of, classes=experiment.classes, costs=costs)
+    margins = partial(Margins.of, classes=experiment.classes, costs=costs)
     distinct = counts if shares is None else confusion_matrix(actual, chosen, costs.shape, shares)
-    splits = [tally(confusion_matrix(actual[part], chosen[part], costs.shape)) for part in experiment.parts]
-    return _Tallies(experiment, tally(counts), tally(distinct), Tally.stack(splits) if splits else None)
+    splits = [margins(confusion_matrix(actual[part], chosen[part], costs.shape)) for part in experiment.parts]
+    return _AllMargins(
+        experiment, margins(counts), margins(distinct), Margins.stack(splits) if splits else None
+    )
 
 
 def _assess_posteriors(experiment: Experiment) -> dict[str, Estimate]:
@@ -180,7 +182,7 @@ def _rank_every_class(experiment: Experiment) -> list[_Ranks]:
 
 def _rank(experiment: Experiment, of: int) -> _Ranks:
     scores, is_positive = experiment.scores(of), experiment.outcomes.actual == of
-    if experiment.parts and experiment.design is not Design.LEAVE_ONE_OUT:
+    if experiment.parts and experiment.design is not SplitDesign.LEAVE_ONE_OUT:
         rankings = [Ranking.of(scores[part], is_positive[part]) for part in experiment.parts]
     else:
         rankings = [Ranking.of(scores, is_positive)]

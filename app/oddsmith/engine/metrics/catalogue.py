@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.metrics.confusion import Ratio, Tally, cohen, matthews, mean_recall
+from oddsmith.engine.metrics.confusion import Margins, Ratio, cohen, matthews, mean_recall
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,19 +23,19 @@ class Metric:
 class LabelMetric(Metric):
     """A metric of the confusion matrix. One that is `per_class` has a ratio for each label."""
 
-    ratio: Callable[[Tally], Ratio]
+    ratio: Callable[[Margins], Ratio]
     is_proportion: bool = False
     zero_in_average: bool = False
 
-    def value(self, tally: Tally, of: int | None) -> Floats:
+    def value(self, margins: Margins, of: int | None) -> Floats:
         """For the class `of`; without one, the average over the labels that are present."""
-        values = self.ratio(tally).value()
+        values = self.ratio(margins).value()
         if not self.per_class:
             return values
         if of is not None:
             own: Floats = values[of]
             return own
-        present = tally.support > 0
+        present = margins.support > 0
         terms = np.where(present, np.nan_to_num(values) if self.zero_in_average else values, 0)
         return Ratio(terms.sum(axis=0), present.sum(axis=0)).value()
 
@@ -47,7 +47,7 @@ ACCURACY = LabelMetric(
     name="accuracy",
     meaning="The share of rows given the right class.",
     undefined=NO_CLASS_GIVEN,
-    ratio=lambda tally: Ratio(tally.correct, tally.decided),
+    ratio=lambda margins: Ratio(margins.correct, margins.decided),
     is_proportion=True,
 )
 ERROR = LabelMetric(
@@ -55,7 +55,7 @@ ERROR = LabelMetric(
     meaning="The share of rows given a wrong class.",
     undefined=NO_CLASS_GIVEN,
     higher_is_better=False,
-    ratio=lambda tally: Ratio(tally.decided - tally.correct, tally.decided),
+    ratio=lambda margins: Ratio(margins.decided - margins.correct, margins.decided),
     is_proportion=True,
 )
 BALANCED_ACCURACY = LabelMetric(
@@ -69,7 +69,7 @@ SENSITIVITY = LabelMetric(
     meaning="Of the rows of the class, the share that were found: recall.",
     undefined="No row is of the class.",
     per_class=True,
-    ratio=lambda tally: Ratio(tally.tp, tally.support),
+    ratio=lambda margins: Ratio(margins.tp, margins.support),
     is_proportion=True,
 )
 SPECIFICITY = LabelMetric(
@@ -77,7 +77,7 @@ SPECIFICITY = LabelMetric(
     meaning="Of the other rows, the share that were not given the class.",
     undefined="Every row is of the class.",
     per_class=True,
-    ratio=lambda tally: Ratio(tally.tn, tally.decided - tally.support),
+    ratio=lambda margins: Ratio(margins.tn, margins.decided - margins.support),
     is_proportion=True,
 )
 PPV = LabelMetric(
@@ -85,7 +85,7 @@ PPV = LabelMetric(
     meaning="Of the rows given the class, the share that are of it: precision.",
     undefined="No row was given the class.",
     per_class=True,
-    ratio=lambda tally: Ratio(tally.tp, tally.called),
+    ratio=lambda margins: Ratio(margins.tp, margins.called),
     is_proportion=True,
     zero_in_average=True,
 )
@@ -94,7 +94,7 @@ NPV = LabelMetric(
     meaning="Of the rows not given the class, the share that are not of it.",
     undefined="Every row was given the class.",
     per_class=True,
-    ratio=lambda tally: Ratio(tally.tn, tally.decided - tally.called),
+    ratio=lambda margins: Ratio(margins.tn, margins.decided - margins.called),
     is_proportion=True,
     zero_in_average=True,
 )
@@ -103,7 +103,7 @@ F1 = LabelMetric(
     meaning="The harmonic mean of precision and recall.",
     undefined="No row is of the class, and none was given it.",
     per_class=True,
-    ratio=lambda tally: Ratio(2 * tally.tp, tally.support + tally.called),
+    ratio=lambda margins: Ratio(2 * margins.tp, margins.support + margins.called),
 )
 MCC = LabelMetric(
     name="mcc",
@@ -150,13 +150,13 @@ MEAN_LOSS = LabelMetric(
     undefined='The loss matrix has no cost for a label that the model never saw. Set "default_loss".',
     higher_is_better=False,
     bounds=(-np.inf, np.inf),
-    ratio=lambda tally: Ratio(tally.loss, tally.rows),
+    ratio=lambda margins: Ratio(margins.loss, margins.rows),
 )
 COVERAGE = LabelMetric(
     name="coverage",
     meaning="The share of rows given a class, and not an extra action.",
     undefined="There are no rows.",
-    ratio=lambda tally: Ratio(tally.decided, tally.rows),
+    ratio=lambda margins: Ratio(margins.decided, margins.rows),
     is_proportion=True,
 )
 

@@ -11,7 +11,7 @@ from oddsmith.engine.arrays import Floats
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.assessment import assess_labels, assess_scores, auc_influences_of
 from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, Metric
-from oddsmith.engine.metrics.experiment import Design, Experiment
+from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, Z, corrected_variance, finite, t_quantile
 from oddsmith.engine.metrics.losses import log_losses
 from oddsmith.engine.metrics.ranking import influence_variance
@@ -81,7 +81,7 @@ def _test(
         return mcnemar_test(gaps) if metric is ACCURACY else t_test(gaps, 0, "paired_t")
     if first.splits_are_rows and metric is not AUC:
         by_split = (pair[0].row_terms(metric), pair[1].row_terms(metric))
-    if Design.FORWARD in (first.design, second.design) or len(by_split[0]) != len(by_split[1]):
+    if SplitDesign.FORWARD in (first.design, second.design) or len(by_split[0]) != len(by_split[1]):
         return Difference(value)
     gaps = finite(by_split[0] - by_split[1])
     return t_test(gaps, first.test_to_train, "corrected_t") if len(gaps) else Difference(value)

@@ -32,7 +32,7 @@ def confusion_matrix(
 
 
 @dataclass(frozen=True)
-class Tally:
+class Margins:
     """The margins of a confusion matrix, or of many along a last axis: splits, or thresholds.
 
     `tp`, `support` and `called` have an entry for each label, taken against all the others, and count
@@ -57,9 +57,9 @@ class Tally:
         return cls(tp, support, called, counts.sum(axis=(0, 1)), loss)
 
     @classmethod
-    def stack(cls, tallies: Sequence[Self]) -> Self:
+    def stack(cls, all_margins: Sequence[Self]) -> Self:
         fields = zip(
-            *((each.tp, each.support, each.called, each.rows, each.loss) for each in tallies), strict=True
+            *((each.tp, each.support, each.called, each.rows, each.loss) for each in all_margins), strict=True
         )
         return cls(*(np.stack(field, axis=-1) for field in fields))
 
@@ -84,26 +84,26 @@ class Tally:
         return self.decided - self.support - self.fp
 
 
-def mean_recall(tally: Tally) -> Ratio:
-    present = _over_labels(np.sign(tally.support))
-    recalls = _over_labels(np.nan_to_num(Ratio(tally.tp, tally.support).value()))
+def mean_recall(margins: Margins) -> Ratio:
+    present = _over_labels(np.sign(margins.support))
+    recalls = _over_labels(np.nan_to_num(Ratio(margins.tp, margins.support).value()))
     return Ratio(recalls, np.where(present > 1, present, 0))
 
 
-def matthews(tally: Tally) -> Ratio:
-    actual = _over_labels(tally.support * (tally.decided - tally.support))
-    predicted = _over_labels(tally.called * (tally.decided - tally.called))
-    return Ratio(_agreement_beyond_chance(tally), np.sqrt(actual * predicted))
+def matthews(margins: Margins) -> Ratio:
+    actual = _over_labels(margins.support * (margins.decided - margins.support))
+    predicted = _over_labels(margins.called * (margins.decided - margins.called))
+    return Ratio(_agreement_beyond_chance(margins), np.sqrt(actual * predicted))
 
 
-def cohen(tally: Tally) -> Ratio:
+def cohen(margins: Margins) -> Ratio:
     return Ratio(
-        _agreement_beyond_chance(tally), _over_labels(tally.support * (tally.decided - tally.called))
+        _agreement_beyond_chance(margins), _over_labels(margins.support * (margins.decided - margins.called))
     )
 
 
-def _agreement_beyond_chance(tally: Tally) -> Floats:
-    return tally.correct * tally.decided - _over_labels(tally.support * tally.called)
+def _agreement_beyond_chance(margins: Margins) -> Floats:
+    return margins.correct * margins.decided - _over_labels(margins.support * margins.called)
 
 
 def _over_labels(values: Floats) -> Floats:

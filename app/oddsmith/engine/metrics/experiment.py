@@ -11,7 +11,7 @@ from oddsmith.engine.decisions import MaxLikelihood, Rule, Threshold, log_odds
 from oddsmith.engine.outcomes import Outcomes
 
 
-class Design(StrEnum):
+class SplitDesign(StrEnum):
     EXCHANGEABLE = "exchangeable"  # one test set, or splits that are alike
     FORWARD = "forward"  # each split trains on more rows than the last, and tests on another period
     LEAVE_ONE_OUT = "leave_one_out"  # splits too small to be ranked apart
@@ -25,7 +25,7 @@ class Experiment:
     classes: int
     labels: int
     positive: int | None
-    design: Design = Design.EXCHANGEABLE
+    design: SplitDesign = SplitDesign.EXCHANGEABLE
 
     @property
     def has_scores(self) -> bool:
@@ -33,7 +33,7 @@ class Experiment:
 
     @property
     def has_independent_rows(self) -> bool:
-        return self.outcomes.groups is None and self.design is not Design.FORWARD
+        return self.outcomes.groups is None and self.design is not SplitDesign.FORWARD
 
     @property
     def is_one_test_set(self) -> bool:
@@ -41,7 +41,7 @@ class Experiment:
 
     @property
     def splits_are_rows(self) -> bool:
-        return self.design is Design.LEAVE_ONE_OUT and self.outcomes.groups is None
+        return self.design is SplitDesign.LEAVE_ONE_OUT and self.outcomes.groups is None
 
     @property
     def curve_classes(self) -> list[int]:

@@ -9,7 +9,7 @@ from scipy import special
 
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics.catalogue import Metric
-from oddsmith.engine.metrics.experiment import Design, Experiment
+from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 
 UPPER_TAIL = 0.975
 Z = float(special.ndtri(UPPER_TAIL))
@@ -72,7 +72,7 @@ def delong(auc: float, variance: float) -> Interval | None:
 
 def corrected_t(value: float, by_split: Floats, experiment: Experiment) -> Interval | None:
     values = finite(by_split)
-    if experiment.design is Design.FORWARD or len(values) < 2 or not sample_variance(values) > 0:
+    if experiment.design is SplitDesign.FORWARD or len(values) < 2 or not sample_variance(values) > 0:
         return None
     reach = t_quantile(len(values) - 1) * math.sqrt(corrected_variance(values, experiment.test_to_train))
     return Interval(value - reach, value + reach, "corrected_t") if math.isfinite(reach) else None

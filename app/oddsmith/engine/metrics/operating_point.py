@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.engine.arrays import Floats, tiles
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.catalogue import LabelMetric
-from oddsmith.engine.metrics.confusion import Tally
+from oddsmith.engine.metrics.confusion import Margins
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.intervals import ROUNDING
 from oddsmith.engine.metrics.ranking import count_at_least, run_starts, sorted_where
@@ -29,14 +29,16 @@ def best_threshold(
 
     best: tuple[float, float, float] | None = None
     for tile in tiles(len(cuts), 2 * len(by_label)):
-        tally = _tally_at(cuts[tile], by_label, positive)
-        values = goal.value(tally, positive)
+        margins = _tally_at(cuts[tile], by_label, positive)
+        values = goal.value(margins, positive)
         for metric, floor in floors.items():
-            values[~(metric.value(tally, positive) >= floor - ROUNDING)] = np.nan
+            values[~(metric.value(margins, positive) >= floor - ROUNDING)] = np.nan
         if not np.isnan(values).all():
             leaders = np.flatnonzero(values == np.nanmax(values))
-            others = tally.decided - tally.support[positive]
-            youden = (tally.tp[positive] * others + tally.tn[positive] * tally.support[positive])[leaders]
+            others = margins.decided - margins.support[positive]
+            youden = (margins.tp[positive] * others + margins.tn[positive] * margins.support[positive])[
+                leaders
+            ]
             winner = leaders[youden == youden.max()][-1]
             found = (float(values[winner]), float(youden.max()), float(cuts[tile][winner]))
             best = found if best is None else max(best, found)
@@ -51,12 +53,12 @@ def _candidate_cuts(by_label: list[Floats]) -> Floats:
     return np.append(distinct, beyond) if np.isfinite(beyond) else distinct
 
 
-def _tally_at(cuts: Floats, by_label: list[Floats], positive: int) -> Tally:
+def _tally_at(cuts: Floats, by_label: list[Floats], positive: int) -> Margins:
     counts = np.empty((len(by_label), 2, len(cuts)))
     for label, scores in enumerate(by_label):
         counts[label, positive] = count_at_least(scores, cuts)
         counts[label, 1 - positive] = len(scores) - counts[label, positive]
-    return Tally.of(counts, 2, 1 - np.eye(len(by_label), 2))
+    return Margins.of(counts, 2, 1 - np.eye(len(by_label), 2))
 
 
 def _as_rule(cut: float, scores: Floats, experiment: Experiment, positive: int) -> Threshold:

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.classifier.rules import ThresholdRule
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, NPV, PPV, SENSITIVITY, SPECIFICITY
-from oddsmith.engine.metrics.confusion import Tally
+from oddsmith.engine.metrics.confusion import Margins
 from oddsmith.evaluations.record import Record
 from oddsmith.evaluations.reports.matrix import Cell, Grid
 from oddsmith.evaluations.reports.thresholds import thresholds
@@ -41,8 +41,8 @@ def slider(record: Record, most: int) -> Slider | None:
     if found is None:
         return None
     terms, costs = record.terms, record.experiment.costs(record.rule)
-    tally = Tally.of(np.moveaxis(found.counts, 0, -1).astype(float), 2, costs[:, :2])
-    readings = zip(*(metric.value(tally, terms.positive).tolist() for metric in READINGS), strict=True)
+    margins = Margins.of(np.moveaxis(found.counts, 0, -1).astype(float), 2, costs[:, :2])
+    readings = zip(*(metric.value(margins, terms.positive).tolist() for metric in READINGS), strict=True)
     grid = Grid.fitting(2, terms.labels, terms.classes, found.counts[found.start])
     cells = [grid.cells(counts) for counts in found.counts]
     scale = "score" if record.outcomes.log_posteriors is None else "probability"
