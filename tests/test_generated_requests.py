@@ -22,6 +22,7 @@ from tests.service import serve
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
 JOB_SECONDS = 2
+ALGORITHMS = ("naive_bayes", "logistic_regression")
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -65,7 +66,7 @@ def real(service):
     recipes = [
         {"dataset": dataset, "target": target, "algorithm": algorithm}
         for target in ("y", "colour")
-        for algorithm in ("naive_bayes", "logistic_regression")
+        for algorithm in ALGORITHMS
     ]
     models = [service.post("/models", name="served", promote=False, **recipe)["id"] for recipe in recipes]
     evaluations = [service.post("/evaluations/cross-validation", **recipe)["id"] for recipe in recipes[:3]]
@@ -126,8 +127,16 @@ def grounded(value, draw, values, keys, field=None):
     return {key: grounded(item, draw, values, keys, key) for key, item in value.items()}
 
 
+def hasten(case, draw):
+    """A generated job may be very long, and `auto` is so even on a few rows."""
+    if "202" in case.operation.definition.raw["responses"]:
+        case.query = (case.query or {}) | {"wait": draw(st.sampled_from([JOB_SECONDS, 0]))}
+    if case.path in ("/models", "/evaluations/cross-validation") and isinstance(case.body, dict):
+        case.body = {"algorithm": draw(st.sampled_from(ALGORITHMS))} | case.body
+
+
 def settle(service, job):
-    """A generated job may be very long, and must not keep the worker from the next."""
+    """Ends the job, so that it does not keep the worker from the next."""
     deadline = time.monotonic() + JOB_SECONDS
     while job["status"] in ("queued", "running") and time.monotonic() < deadline:
         time.sleep(0.01)
@@ -148,6 +157,7 @@ def test_no_request_gets_a_server_error_or_an_undescribed_reply(service, real, n
         case.path_parameters = grounded(case.path_parameters, data.draw, in_path, {})
         case.body = grounded(case.body, data.draw, in_body, keys)
         case.body = data.draw(st.one_of(*map(st.just, real.get(name, [])), st.just(case.body)))
+        hasten(case, data.draw)
         reply = case.call_and_validate(base_url=str(service.http.base_url), checks=CHECKS, timeout=120)
         statuses.add(reply.status_code)
         if reply.status_code == 202:
