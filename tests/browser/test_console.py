@@ -53,7 +53,11 @@ def run_curl(page, action, folder, **variables):
     variables |= {"PATH": os.environ["PATH"]}
     ran = subprocess.run(["sh"], input=command.encode(), cwd=folder, env=variables, capture_output=True)
     assert ran.returncode == 0, ran.stderr
-    return json.loads(ran.stdout)
+    reply = json.loads(ran.stdout)
+    if "progress" in reply:  # a job that outlasted the wait
+        made = eventually(lambda: page.request.get(f"/jobs/{reply['id']}").json()["result"])
+        return page.request.get(made).json()
+    return reply
 
 
 def predict(page):
