@@ -24,9 +24,9 @@ COLUMNS = (*(Column(name, "number") for name in NUMBERS), Column("y", "category"
 def dataset(database):
     UPLOAD.submit(database, UploadOptions(), Admission())
     writer = DatasetWriter(Attempt(database, Settings(), claim(database, Remit([UPLOAD.name]), 60), print))
-    for start in (0, 4, 8):
-        writer.write(TABLE.slice(start, 4))
-    writer.finish(TableSummary(list(COLUMNS), 10, {}, []), "wide")
+    for chunk in (2, 0, 1, 0):  # as a cluster might, whose worker died
+        pickle.loads(pickle.dumps(writer.chunks)).store(chunk, TABLE.slice(4 * chunk, 4))
+    writer.finish(TableSummary(list(COLUMNS), 10, {}, []), [4, 4, 2], "wide")
     return open_dataset(database, "wide")
 
 

@@ -1,7 +1,7 @@
 """Applying a classifier to a stored dataset, which is read by the classifier's own schema."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -16,8 +16,9 @@ from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.targets import read_labels
 from oddsmith.classifier.trained import Classifier
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Inputs, fingerprints
+from oddsmith.engine.partitions import Partitions, Result
 from oddsmith.engine.progress import Progress, unheard
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.schema import Column
@@ -29,7 +30,7 @@ _MOST_WARNINGS = 30
 
 
 class Scoring:
-    """Iterating gives each partition's (classes, rows) log-posteriors. After that, `warnings` is complete."""
+    """After `apply` has been iterated, `warnings` is complete."""
 
     def __init__(self, classifier: Classifier, table: Table, progress: Progress = unheard) -> None:
         self._classifier, self._table, self._progress = classifier, table, progress
@@ -41,13 +42,14 @@ class Scoring:
         read = partial(_read, classifier.learned.layout, sources)
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
-    def __iter__(self) -> Iterator[Floats]:
-        step = partial(_score, self._classifier.estimator, checks(self._classifier))
+    def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
+        """`use(log_posteriors, *beside)` of each partition, run where its (classes, rows) scores are made."""
+        step = partial(_score, self._classifier.estimator, checks(self._classifier), use)
         sizes = self._table.partition_sizes
-        for done, (log_posteriors, doubts) in enumerate(self._inputs.map(step, list(sizes)), 1):
+        for done, (result, doubts) in enumerate(self._inputs.map(step, list(sizes), *beside), 1):
             self._doubts.update(doubts)
             self._progress(done / len(sizes))
-            yield log_posteriors
+            yield result
 
     @property
     def warnings(self) -> list[Notice]:
@@ -80,10 +82,17 @@ def _read(layout: Layout, sources: dict[str, Column], arrays: Sequence[pa.Array]
     return layout.spread(data)
 
 
-def _score(estimator: Estimator, tests: Sequence[Check], inputs: Inputs, rows: int) -> tuple[Floats, Doubts]:
+def _score(
+    estimator: Estimator,
+    tests: Sequence[Check],
+    use: Callable[..., Result],
+    inputs: Inputs,
+    rows: int,
+    *beside: Any,
+) -> tuple[Result, Doubts]:
     log_posteriors, impossible = estimator.posterior.of(estimator.model.score(inputs, rows))
     doubts: Doubts = Counter({(ZERO_LIKELIHOOD.code, None): int(impossible.sum())})
     for check in tests:
         counts = np.count_nonzero(check.doubtful(inputs), axis=1).tolist()
         doubts.update({(check.code, name): count for name, count in zip(check.names, counts, strict=True)})
-    return log_posteriors, doubts
+    return use(log_posteriors, *beside), doubts

@@ -114,7 +114,7 @@ def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress =
     rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
     _require_testable(labels.column.name, len(rows), unseen)
     scoring = Scoring(classifier, table, progress)
-    log_posteriors = np.concatenate(list(scoring), axis=1)
+    log_posteriors = np.concatenate(list(scoring.apply(np.asarray)), axis=1)
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
         message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import orjson
+import pyarrow as pa
 
 from oddsmith.datasets.schemas import Dataset, DatasetList, UploadOptions
 from oddsmith.datasets.storage import DatasetWriter, StoredDataset
@@ -20,10 +21,15 @@ CELLS_AT_A_TIME = 50_000
 def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
     options = ReadOptions(**upload.model_dump(exclude={"name"}))
     limits = Limits(max_bytes=attempt.settings.max_upload_bytes)
-    writer = DatasetWriter(attempt)
+    writer, chunk_sizes = DatasetWriter(attempt), list[int]()
+
+    def store(chunk: pa.RecordBatch) -> None:
+        writer.chunks.store(len(chunk_sizes), chunk)
+        chunk_sizes.append(len(chunk))
+
     with attempt.open_file() as file:
-        table = read_table(file, options, limits, writer.write, attempt.progress)
-    writer.finish(table, upload.name)
+        table = read_table(file, options, limits, store, attempt.progress)
+    writer.finish(table, chunk_sizes, upload.name)
 
 
 UPLOAD = JobKind("upload", UploadOptions, _read_upload, is_self_contained=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from oddsmith.db.catalog import DATASETS
-from oddsmith.db.contents import read_sections
+from oddsmith.db.contents import add_sections, read_sections
 from oddsmith.db.database import Database
 from oddsmith.jobs.attempt import Attempt
 from oddsmith.tabular.reading import TableSummary
@@ -72,27 +72,44 @@ def open_dataset(database: Database, ref: str) -> StoredDataset:
     return StoredDataset(database, entry.id, columns, tuple(summary["chunk_sizes"]), summary["stripe_width"])
 
 
+@dataclass(frozen=True)
+class DraftChunks:
+    """Where a new dataset's chunks go: in any order, and from any thread, process or machine.
+
+    A job's drafts are discarded when it is cancelled or loses its lease, and then take no more.
+    """
+
+    database: Database
+    id: str
+
+    def store(self, chunk: int, batch: pa.RecordBatch) -> None:
+        columns, width = range(batch.num_columns), _stripe_width(batch.num_columns)
+        stripes = {
+            _section(chunk, stripe): _encode(batch.select(columns[first : first + width]))
+            for stripe, first in enumerate(columns[::width])
+        }
+        with self.database.write(quiet=True) as connection:
+            add_sections(connection, self.id, stripes)
+
+
 class DatasetWriter:
-    """Makes a dataset as a job's result: `write` its chunks in order, then `finish`."""
+    """Makes a dataset as a job's result: store its `chunks`, then `finish`."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._content = attempt.draft(DATASETS.new_id())
-        self._chunk_sizes: list[int] = []
-        self._stripe_width = 1
+        self._content.begin()
+        self.chunks = DraftChunks(attempt.database, self._content.owner)
 
-    def write(self, batch: pa.RecordBatch) -> None:
-        self._stripe_width = width = math.ceil(batch.num_columns / MOST_STRIPES)
-        for stripe, first in enumerate(range(0, batch.num_columns, width)):
-            columns = batch.select(range(first, min(first + width, batch.num_columns)))
-            self._content.append(_section(len(self._chunk_sizes), stripe), _encode(columns))
-        self._chunk_sizes.append(batch.num_rows)
-
-    def finish(self, table: TableSummary, name: str | None) -> None:
+    def finish(self, table: TableSummary, chunk_sizes: Sequence[int], name: str | None) -> None:
         """Makes the dataset visible and ends the job."""
-        summary = vars(table) | {"chunk_sizes": self._chunk_sizes, "stripe_width": self._stripe_width}
+        layout = {"chunk_sizes": chunk_sizes, "stripe_width": _stripe_width(len(table.columns))}
         with self._attempt.finishing(DATASETS.path(self._content.owner)) as connection:
-            DATASETS.add(connection, self._content, summary, name=name)
+            DATASETS.add(connection, self._content, vars(table) | layout, name=name)
+
+
+def _stripe_width(columns: int) -> int:
+    return math.ceil(columns / MOST_STRIPES)
 
 
 def _section(chunk: int, stripe: int) -> str:

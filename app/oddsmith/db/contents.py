@@ -6,12 +6,13 @@ owner visible. It is removed the same way round: discarded at once, then swept a
 
 import io
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
+from sqlalchemy.dialects import postgresql, sqlite
 
 from oddsmith.db.database import Database
 from oddsmith.db.tables import content_parts as parts
@@ -53,9 +54,11 @@ class Draft:
             self._sizes[section] += len(part)
             self._pending_bytes += len(part)
             if self._pending_bytes >= TRANSACTION_BYTES:
-                with self._transaction() as connection:
-                    expiry = None if self._job_id else Now() + IDLE_DRAFT_SECONDS
-                    self._store(connection, self._job_id, expiry)
+                self._flush()
+
+    def begin(self) -> None:
+        """Makes its place in the store at once, so that others may `add_sections`."""
+        self._flush()
 
     def keep(self, connection: Connection, *, for_job: str | None = None) -> None:
         """Writes the rest. The content then lasts until it is discarded, or until that job ends."""
@@ -68,6 +71,10 @@ class Draft:
         if self._stored:
             with self._transaction() as connection:
                 discard(connection, (contents.c.owner == self.owner) & contents.c.expires_at.is_not(None))
+
+    def _flush(self) -> None:
+        with self._transaction() as connection:
+            self._store(connection, self._job_id, None if self._job_id else Now() + IDLE_DRAFT_SECONDS)
 
     def _store(self, connection: Connection, job_id: str | None, expiry: Any) -> None:
         lifetime = {"job_id": job_id, "expires_at": expiry}
@@ -168,17 +175,23 @@ def require(connection: Connection, owner: str) -> None:
         raise _gone(owner)
 
 
+def add_sections(connection: Connection, owner: str, sections: Mapping[str, bytes | memoryview]) -> None:
+    """Adds whole sections, unless the content has been discarded. Adding the same twice does no harm."""
+    require(connection, owner)
+    views = {section: memoryview(content).cast("B") for section, content in sections.items()}
+    rows = [
+        {"owner": owner, "section": section, "start": start, "data": view[start : start + PART_BYTES]}
+        for section, view in views.items()
+        for start in range(0, len(view), PART_BYTES)
+    ]
+    insert = postgresql.insert(parts) if connection.dialect.name == "postgresql" else sqlite.insert(parts)
+    connection.execute(insert.on_conflict_do_nothing(), rows)
+
+
 def rewrite(connection: Connection, owner: str, section: str, content: bytes) -> None:
     """Makes this section all of an owner's content, within the caller's transaction."""
     connection.execute(parts.delete().where(parts.c.owner == owner))
-    for start in range(0, len(content), PART_BYTES):
-        part = {
-            "owner": owner,
-            "section": section,
-            "start": start,
-            "data": content[start : start + PART_BYTES],
-        }
-        connection.execute(parts.insert(), part)
+    add_sections(connection, owner, {section: content})
 
 
 def discard(connection: Connection, which: sa.ColumnElement[bool]) -> None:

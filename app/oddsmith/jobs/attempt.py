@@ -96,7 +96,8 @@ def run(kind: JobKind[Any], attempt: Attempt) -> None:
     log.info("Started a job.", extra=fields(kind=kind.name, attempt=attempt.lease.attempt))
     with sources.noting() as found:
         try:
-            return _handle(kind, attempt)
+            _handle(kind, attempt)
+            return log.info("Finished a job.")
         except LeaseLostError:
             return log.info("%s is no longer this worker's.", attempt.lease.job_id)
         except Exception as error:

@@ -1,6 +1,7 @@
 """The job that scores a stored dataset into a new one, a partition at a time."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -8,17 +9,42 @@ import pyarrow as pa
 from oddsmith.classifier.rules import action_names
 from oddsmith.classifier.scoring import Scoring
 from oddsmith.compute.tables import open_table
-from oddsmith.datasets.storage import DatasetWriter, open_dataset
+from oddsmith.datasets.storage import DatasetWriter, DraftChunks, open_dataset
 from oddsmith.db.catalog import MODELS
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.store import load_classifier
 from oddsmith.predictions.schemas import ScoreOrder
+from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.profile import Profiler
 from oddsmith.tabular.reading import TableSummary
 from oddsmith.tabular.schema import Column
 
 LABEL = "predicted_label"
+
+
+@dataclass(frozen=True)
+class _Annotator:
+    """It runs where each partition is scored, so that the rows never pass through the job's own process."""
+
+    chunks: DraftChunks
+    rule: Rule
+    actions: list[str]
+    log_priors: Floats
+
+    def store(self, log_posteriors: Floats, chunk: int, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Stores the rows with their label and posteriors, and gives those columns alone."""
+        labels = pa.array(self.actions).take(self.rule.choose(log_posteriors, self.log_priors))
+        scores = [labels.dictionary_encode(), *map(pa.array, np.exp(log_posteriors))]
+        self.chunks.store(chunk, _unnamed([*rows.columns, *scores]))
+        return _unnamed(scores)
+
+
+def _unnamed(arrays: list[pa.Array]) -> pa.RecordBatch:
+    """A dataset's names are in its summary, not in its chunks."""
+    return pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
 
 
 def _score(order: ScoreOrder, attempt: Attempt) -> None:
@@ -32,25 +58,22 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
         *(Column(f"p_{label}", "number") for label in classifier.classes),
     ]
     _require_free(added, dataset.columns)
-    names = [column.name for column in (*dataset.columns, *added)]
-    rule, actions = classifier.rule(decision), pa.array(action_names(decision, classifier.classes))
-
     writer, profiler = DatasetWriter(attempt), Profiler(added)
+    annotator = _Annotator(
+        writer.chunks,
+        classifier.rule(decision),
+        action_names(decision, classifier.classes),
+        classifier.estimator.posterior.log_priors,
+    )
     with open_table(dataset, attempt.settings) as table:
         scoring = Scoring(classifier, table, attempt.progress)
-        for rows, log_posteriors in zip(dataset.batches(), scoring, strict=True):
-            labels = actions.take(rule.choose(log_posteriors, classifier.estimator.posterior.log_priors))
-            scores = [labels.dictionary_encode(), *map(pa.array, np.exp(log_posteriors))]
-            batch = pa.RecordBatch.from_arrays([*rows.columns, *scores], names)
-            profiler.add(batch.select(names[-len(added) :]))
-            writer.write(batch)
-    origin = {"format": "scored", "dataset": dataset.id, "model": model_id}
-    writer.finish(
-        TableSummary(
-            [*dataset.columns, *profiler.columns()], dataset.row_count, {**origin}, scoring.warnings
-        ),
-        order.request.name,
-    )
+        rows = table.read([column.name for column in dataset.columns])
+        for scores in scoring.apply(annotator.store, list(range(len(dataset.chunk_sizes))), rows):
+            profiler.add(scores)
+    origin: ReadAs = {"format": "scored", "dataset": dataset.id, "model": model_id}
+    columns = [*dataset.columns, *profiler.columns()]
+    summary = TableSummary(columns, dataset.row_count, origin, scoring.warnings)
+    writer.finish(summary, dataset.chunk_sizes, order.request.name)
 
 
 SCORE = JobKind("score", ScoreOrder, _score)

@@ -62,7 +62,7 @@ def assess_labels(experiment: Experiment, rule: Rule) -> LabelAssessment:
         return LabelAssessment(missing.metrics, missing.per_class)
     costs = experiment.costs(rule)
     counts = confusion_matrix(experiment.outcomes.actual, chosen, costs.shape)
-    all_margins = _tallies(experiment, chosen, costs, counts)
+    all_margins = _all_margins(experiment, chosen, costs, counts)
 
     metrics = {metric.name: all_margins.estimate(metric, experiment.positive) for metric in LABEL_METRICS}
     priced = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
@@ -133,7 +133,7 @@ class _AllMargins:
         return estimate(metric, value, by_split, interval if math.isfinite(value) else None)
 
 
-def _tallies(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _AllMargins:
+def _all_margins(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _AllMargins:
     actual, shares = experiment.outcomes.actual, experiment.row_shares()
     margins = partial(Margins.of, classes=experiment.classes, costs=costs)
     distinct = counts if shares is None else confusion_matrix(actual, chosen, costs.shape, shares)

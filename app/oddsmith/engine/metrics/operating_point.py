@@ -29,7 +29,7 @@ def best_threshold(
 
     best: tuple[float, float, float] | None = None
     for tile in tiles(len(cuts), 2 * len(by_label)):
-        margins = _tally_at(cuts[tile], by_label, positive)
+        margins = _margins_at(cuts[tile], by_label, positive)
         values = goal.value(margins, positive)
         for metric, floor in floors.items():
             values[~(metric.value(margins, positive) >= floor - ROUNDING)] = np.nan
@@ -53,7 +53,7 @@ def _candidate_cuts(by_label: list[Floats]) -> Floats:
     return np.append(distinct, beyond) if np.isfinite(beyond) else distinct
 
 
-def _tally_at(cuts: Floats, by_label: list[Floats], positive: int) -> Margins:
+def _margins_at(cuts: Floats, by_label: list[Floats], positive: int) -> Margins:
     counts = np.empty((len(by_label), 2, len(cuts)))
     for label, scores in enumerate(by_label):
         counts[label, positive] = count_at_least(scores, cuts)
