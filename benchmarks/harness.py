@@ -1,9 +1,10 @@
 """What every benchmark uses: a running service, tables stored on both sides, and a stopwatch."""
 
 import io
+import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from benchmarks import data
-from tests.service import serve
+from tests.service import eventually, serve
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Bench(ExitStack):
         with redirect_stdout(io.StringIO()):
             self.close()
         self.api = self.enter_context(
-            serve(f"sqlite:///{self.folder}/bench.db", "--job-workers", "1", **settings)
+            serve(f"sqlite:///{self.folder}/bench.db", "--job-workers", "1", log_level="warning", **settings)
         )
 
     def table(self, name: str) -> Path:
@@ -78,6 +79,7 @@ class Bench(ExitStack):
             frame = self.frame(name)
             (frame if name == "scores" else data.with_folds(frame)).to_parquet(path, row_group_size=100_000)
             self.upload(path, name=name)
+            self.settle()
         return self._stored[name]
 
     def frame(self, name: str) -> pd.DataFrame:
@@ -99,6 +101,13 @@ class Bench(ExitStack):
                 self.api.http.post("/datasets", params={"wait": 100, **query}, content=pieces)
             )
 
+    def settle(self) -> None:
+        """Waits until the store has erased the files that were uploaded, which would slow either side."""
+        with closing(sqlite3.connect(self.folder / "bench.db")) as store:
+            leftovers = "SELECT count(*) FROM contents WHERE expires_at IS NOT NULL"
+            eventually(lambda: store.execute(leftovers).fetchone() == (0,))
+            store.execute("PRAGMA wal_checkpoint(FULL)")
+
     def post(self, path: str, **body: Any) -> Any:
         return self.api.finish(self.api.http.post(path, params={"wait": 100}, json=body))
 
@@ -109,4 +118,5 @@ class Bench(ExitStack):
             start = time.perf_counter()
             result = work()
             times.append(time.perf_counter() - start)
+            self.settle()
         return min(times), result

@@ -94,7 +94,15 @@ def _rates(work: str, ours: float, other: float, how: str, goal: float) -> Resul
 def _rate(url: str, script: Path) -> float:
     if shutil.which("wrk") is None:
         raise SystemExit("Serving is measured with wrk. Install it, as with `apt-get install wrk`.")
-    command = ["wrk", "--threads=1", "--connections=16", f"--duration={SECONDS}s", f"--script={script}", url]
+    command = [
+        "wrk",
+        "--threads=1",
+        "--connections=16",
+        f"--duration={SECONDS}s",
+        "--timeout=30s",
+        f"--script={script}",
+        url,
+    ]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     if "Non-2xx" in report or "Socket errors" in report:
         raise SystemExit(f"Some requests failed:\n{report}")

@@ -19,7 +19,7 @@ from oddsmith.jobs.attempt import Attempt
 from oddsmith.tabular.reading import TableSummary
 from oddsmith.tabular.schema import Column
 
-MOST_STRIPES = 64
+MOST_STRIPES = 16
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
 
@@ -45,8 +45,8 @@ class StoredDataset:
         places = [self._places[name] for name in names]
         wanted = list({stripe for stripe, _ in places})
         stored = read_sections(self.database, self.id, [_section(chunk, stripe) for stripe in wanted])
-        stripes = dict(zip(wanted, map(_decode, stored), strict=True))
-        arrays = [stripes[stripe].column(index) for stripe, index in places]
+        stripes = {stripe: _decode(content).columns for stripe, content in zip(wanted, stored, strict=True)}
+        arrays = [stripes[stripe][index] for stripe, index in places]
         return pa.RecordBatch.from_arrays(arrays, names=list(names))
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
@@ -124,4 +124,4 @@ def _encode(batch: pa.RecordBatch) -> memoryview:
 
 
 def _decode(stripe: bytes) -> pa.RecordBatch:
-    return pa.ipc.open_stream(stripe).read_next_batch()
+    return pa.ipc.open_stream(pa.py_buffer(stripe)).read_next_batch()

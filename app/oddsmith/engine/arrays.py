@@ -15,7 +15,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
-CACHE_CELLS = 1 << 16
+CACHE_CELLS = 1 << 17
+_SHORT_RUN = 256
 
 
 def divide_or_zero(numerator: Floats, denominator: Floats) -> Floats:
@@ -60,6 +61,14 @@ def add_multiple(total: Floats, factor: float, other: Floats) -> Floats:
     """Adds `factor * other` to a contiguous array, in place, without the temporary that numpy would make."""
     blas.get_blas_funcs("axpy", (total,))(other.ravel(), total.ravel(), a=factor)
     return total
+
+
+def broadcast_in_place() -> None:
+    """Stops numpy copying a tile's short rows into a buffer, which takes as long as the arithmetic.
+
+    It holds until the enclosing `np.errstate` ends.
+    """
+    np.setbufsize(_SHORT_RUN)
 
 
 def tiles(rows: int, cells_per_row: int) -> Iterator[slice]:

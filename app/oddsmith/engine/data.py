@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Floats, Ints, tiles
 
 # Numbers are (columns, rows) floats, NaN where missing. Codes are (columns, rows) integers that
 # count a column's levels from 0, or else are one of these.
@@ -58,10 +58,11 @@ def fingerprints(inputs: Inputs, rows: int) -> Ints:
         else:
             # Small whole numbers differ only in their top bits, which a product would push out.
             cells = data.astype(np.float64, copy=False).view(np.uint64)
-            for multiplier, column in zip(
-                _scramble(np.arange(len(cells), dtype=np.uint64)), cells, strict=True
-            ):
-                hashes += (column ^ (column >> 32)) * (multiplier | 1)
+            multipliers = _scramble(np.arange(len(cells), dtype=np.uint64)) | 1
+            for tile in tiles(rows, len(cells)):
+                folded = cells[:, tile] >> 32
+                folded ^= cells[:, tile]
+                hashes[tile] += np.einsum("c,cr->r", multipliers, folded)
         hashes = _scramble(hashes)
     signed: Ints = hashes.view(np.int64)
     return signed

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints, sum_in_order, tiles
+from oddsmith.engine.arrays import Floats, Ints, broadcast_in_place, sum_in_order, tiles
 from oddsmith.engine.data import Bag
 
 Encoded_contra = TypeVar("Encoded_contra", contravariant=True)
@@ -82,16 +82,6 @@ class WordWeights:
 _FARTHEST = 1e150
 
 
-def _standardise(numbers: Floats, centre: Floats, scale: Floats) -> Floats:
-    """NaN where missing. `centre` and `scale` are (columns, 1)."""
-    with np.errstate(over="ignore"):
-        standard = numbers - centre
-        standard /= scale
-    np.minimum(standard, _FARTHEST, out=standard)
-    np.maximum(standard, -_FARTHEST, out=standard)
-    return standard
-
-
 @dataclass(frozen=True)
 class NumberWeights:
     """(columns, classes) slopes on standardised numbers, and scores for missing ones."""
@@ -102,13 +92,15 @@ class NumberWeights:
     if_missing: Floats
 
     def score(self, data: Floats) -> Floats:
-        scores = np.empty((self.slopes.shape[1], data.shape[1]))
-        for tile in tiles(data.shape[1], self.slopes.size):
-            scores[:, tile] = sum_in_order(self._terms(data[:, tile]))
+        scores = np.zeros((self.slopes.shape[1], data.shape[1]))
+        for tile in tiles(data.shape[1], self._by_row[0].size):
+            scores[self._scored, tile] = sum_in_order(self._terms(data[:, tile]))
         return scores
 
     def contributions(self, row: Floats) -> tuple[Ints, Floats]:
-        return np.arange(len(row)), self._terms(row)[:, :, 0]
+        terms = np.zeros_like(self.slopes)
+        terms[:, self._scored] = self._terms(row)[:, :, 0]
+        return np.arange(len(row)), terms
 
     def coefficients(self) -> Coefficients:
         weights = self.slopes / self.scale
@@ -116,14 +108,22 @@ class NumberWeights:
         return Coefficients(weights, offset, self.if_missing)
 
     @cached_property
-    def _by_row(self) -> tuple[Floats, Floats]:
-        return self.slopes[:, :, None], self.if_missing[:, :, None]
+    def _scored(self) -> slice:
+        """The classes worth the work. Of two, the first is the reference, and its weights are all 0."""
+        return slice(0 if self.slopes[:, 0].any() or self.if_missing[:, 0].any() else 1, None)
 
+    @cached_property
+    def _by_row(self) -> tuple[Floats, Floats]:
+        return self.slopes[:, self._scored, None], self.if_missing[:, self._scored, None]
+
+    @np.errstate(over="ignore", invalid="ignore")
     def _terms(self, numbers: Floats) -> Floats:
         slopes, if_missing = self._by_row
-        standard = _standardise(numbers, self.centre, self.scale)[:, None]
-        terms = slopes * standard
-        absent = np.isnan(standard)
-        if np.count_nonzero(absent):
-            np.copyto(terms, if_missing, where=absent)
-        return terms
+        broadcast_in_place()
+        standard = numbers - self.centre
+        standard /= self.scale
+        # One product finds out whether any number is missing or absurd.
+        if np.vdot(standard, standard) < _FARTHEST**2:
+            return slopes * standard[:, None]
+        standard = standard.clip(-_FARTHEST, _FARTHEST)[:, None]
+        return np.where(np.isnan(standard), if_missing, slopes * standard)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.arrays import map_distinct, spelled, to_numbers
+from oddsmith.tabular.arrays import LEVELS, map_distinct, spelled, to_numbers
 from oddsmith.tabular.cells import is_marker, read_level, read_number, read_text, respell
 from oddsmith.tabular.schema import Column
 
@@ -38,14 +38,14 @@ def as_levels(array: pa.Array, stored: Column, wanted: Column, first_row: int) -
     """Levels, null where missing. Two with the same `level_key` are one level."""
     if stored.type == "category" and _reads_alike(stored, wanted):
         return array
-    return _as_strings(read_level, array, stored, wanted, first_row).dictionary_encode()
+    return _as_strings(read_level, LEVELS, array, stored, wanted, first_row)
 
 
 def as_text(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.StringArray:
     """Free text, null where missing."""
     if stored.type == "text" and _reads_alike(stored, wanted):
         return array
-    return _as_strings(read_text, array, stored, wanted, first_row)
+    return _as_strings(read_text, pa.string(), array, stored, wanted, first_row)
 
 
 def _reads_alike(stored: Column, wanted: Column) -> bool:
@@ -58,6 +58,7 @@ def _reads_alike(stored: Column, wanted: Column) -> bool:
 
 def _as_strings(
     read: Callable[[Column, object], str | None],
+    kind: pa.DataType,
     array: pa.Array,
     stored: Column,
     wanted: Column,
@@ -69,11 +70,11 @@ def _as_strings(
         return read(wanted, respell(wanted, label))
 
     if stored.type == "date":
-        strings = map_distinct(spelled(array), read_date_label, pa.string(), stored.name, first_row)
+        strings = map_distinct(spelled(array), read_date_label, kind, stored.name, first_row)
     else:
-        strings = map_distinct(array, partial(read, wanted), pa.string(), stored.name, first_row)
+        strings = map_distinct(array, partial(read, wanted), kind, stored.name, first_row)
     if array.null_count and (level := _level_read_as_missing(stored, wanted)):
-        return pc.if_else(array.is_null(), level, strings)
+        return pc.if_else(array.is_null(), level, strings.cast(pa.string())).cast(kind)
     return strings
 
 

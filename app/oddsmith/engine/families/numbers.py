@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints, sum_in_order, tiles
+from oddsmith.engine.arrays import Floats, Ints, broadcast_in_place, sum_in_order, tiles
 from oddsmith.engine.families.base import Family
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
@@ -41,18 +41,19 @@ class NumberDistribution(ABC):
     def score(self, data: Floats) -> Floats:
         columns, classes, _ = next(iter(self.parameters().values())).shape
         scores = np.empty((classes, data.shape[1]))
-        for tile in tiles(data.shape[1], columns * classes):
-            scores[:, tile] = self.score_at_once(data[:, tile])
+        with np.errstate(all="ignore"):
+            broadcast_in_place()
+            for tile in tiles(data.shape[1], columns * classes):
+                scores[:, tile] = self.score_at_once(data[:, tile])
         return scores
 
     def score_at_once(self, data: Floats) -> Floats:
         numbers = data[:, None]
-        with np.errstate(all="ignore"):
-            terms = self.log_densities(numbers)
-            absent = np.isnan(numbers)
-            if np.count_nonzero(absent):
-                np.copyto(terms, 0, where=absent)
-            return sum_in_order(terms)
+        terms = self.log_densities(numbers)
+        absent = np.isnan(numbers)
+        if np.count_nonzero(absent):
+            np.copyto(terms, 0, where=absent)
+        return sum_in_order(terms)
 
     def contributions(self, row: Floats) -> tuple[Ints, Floats]:
         present = np.flatnonzero(~np.isnan(row))
@@ -101,7 +102,9 @@ class NumberFamily(Family[Floats, Moments]):
             numbers = encoded[:, tile]
             by_class = statistics.without_each(numbers, labels[tile], weights[tile])
             overall = pooled.without_each(numbers, np.zeros_like(labels[tile]), weights[tile])
-            scores[:, tile] = self.distribution(by_class, overall, alpha).score_at_once(numbers)
+            distribution = self.distribution(by_class, overall, alpha)
+            with np.errstate(all="ignore"):
+                scores[:, tile] = distribution.score_at_once(numbers)
             # A row that held nearly all the spread leaves mostly rounding error behind.
             for before, after in ((statistics, by_class), (pooled, overall)):
                 collapsed = after.deviation < 1e-3 * before.deviation[:, :, None]

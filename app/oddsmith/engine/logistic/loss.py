@@ -13,6 +13,8 @@ import numpy as np
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.logistic.design import Design
 
+_CERTAIN = 700
+
 
 def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[Floats, Floats]:
     logits, counts = _logits(weights, design), _row_weights(shares, design)
@@ -20,13 +22,16 @@ def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[
         signs = 1.0 - 2 * design.labels
         against = logits[:, 0]
         against *= signs
-        odds = np.exp(-np.abs(against))
+        # Beyond the cap the loss rises in a straight line, and the odds would overflow.
+        odds = np.minimum(against, _CERTAIN)
+        against -= odds
+        np.exp(odds, out=odds)
         totals = odds + 1
-        losses = np.log(totals)
-        losses += np.maximum(against, 0)
-        # The chance of the wrong class is odds / totals, or 1 / totals where that class is ahead.
-        residuals = np.maximum(odds, against > 0, out=odds)[:, None]
-        residuals[:, 0] *= counts * signs / totals
+        odds /= totals
+        odds *= signs
+        odds *= counts
+        residuals, losses = odds[:, None], np.log(totals, out=totals)
+        losses += against
     else:
         rows = np.arange(len(design.labels))
         logits -= logits.max(axis=1, keepdims=True)

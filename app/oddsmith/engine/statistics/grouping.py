@@ -42,6 +42,12 @@ class Grouping:
         """Where each group starts in `order`, and where the last one ends."""
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
+    def sorted(self, values: Floats) -> Floats:
+        """A copy of (columns, rows) values, with the rows in `order`."""
+        if self.sizes.max() == len(self.index):
+            return values.copy()
+        return values.take(self.order, axis=1, mode="clip")
+
     def totals(self) -> Floats:
         return np.bincount(self.index + 1, self.weights, self.count + 1)[1:].astype(np.float64)
 

@@ -37,7 +37,7 @@ class Moments:
         occupied = np.flatnonzero(grouping.sizes)
         step = max(4 * CACHE_CELLS // max(len(grouping.order), 1), 1)
         for start in range(0, len(numbers) if len(occupied) else 0, step):
-            values = numbers[start : start + step].take(grouping.order, axis=1, mode="clip")
+            values = grouping.sorted(numbers[start : start + step])
             for whole, part in zip(found, _of_sorted(values, grouping, occupied), strict=True):
                 whole[start : start + step, occupied] = part
         return cls(*found)
@@ -167,27 +167,35 @@ def _of_sorted(values: Floats, grouping: Grouping, occupied: Ints) -> tuple[Floa
     """The moments of a few columns whose rows are in group order. It overwrites `values`."""
     starts, sizes = grouping.bounds[occupied], grouping.sizes[occupied]
     weights = grouping.weights if grouping.weights is None else grouping.ordered_weights
-    low, high = np.minimum.reduceat(values, starts, axis=1), np.maximum.reduceat(values, starts, axis=1)
+
+    def by_group(combine: np.ufunc, terms: Floats) -> Floats:
+        # `reduceat` holds up other threads while it runs, which `reduce` does not.
+        found: Floats = (
+            combine.reduceat(terms, starts, axis=1)
+            if len(starts) > 1
+            else combine.reduce(terms, 1, keepdims=True)
+        )
+        return found
+
+    low, high = by_group(np.minimum, values), by_group(np.maximum, values)
     count, missing = np.add.reduceat(grouping.ordered_weights, starts) * np.ones_like(low), np.zeros_like(low)
     if np.isnan(low).any():
         absent = np.isnan(values)
-        low = np.minimum.reduceat(np.where(absent, np.inf, values), starts, axis=1)
-        high = np.maximum.reduceat(np.where(absent, -np.inf, values), starts, axis=1)
+        low = by_group(np.minimum, np.where(absent, np.inf, values))
+        high = by_group(np.maximum, np.where(absent, -np.inf, values))
         values[absent] = 0
         weights = ~absent * grouping.ordered_weights
-        count = np.add.reduceat(weights, starts, axis=1)
-        missing = np.add.reduceat(absent * grouping.ordered_weights, starts, axis=1)
+        count = by_group(np.add, weights)
+        missing = by_group(np.add, absent * grouping.ordered_weights)
 
     def average(terms: Floats) -> Floats:
-        return divide_or_zero(
-            np.add.reduceat(terms if weights is None else terms * weights, starts, axis=1), count
-        )
+        return divide_or_zero(by_group(np.add, terms if weights is None else terms * weights), count)
 
     # A power of two near the largest value scales exactly, and keeps the squares in range.
     largest = np.where(count > 0, np.maximum(-low, high), 0).max(axis=1, keepdims=True)
     unit = np.ldexp(1.0, np.clip(np.frexp(largest)[1], -1000, 1000))
     values *= 1 / unit
     mean = np.where(count > 0, np.clip(average(values) * unit, low, high), 0)
-    values -= np.repeat(mean / unit, sizes, axis=1)
+    values -= np.repeat(mean / unit, sizes, axis=1) if len(sizes) > 1 else mean / unit
     values *= values
     return count, missing, mean, np.sqrt(average(values)) * unit, low, high
