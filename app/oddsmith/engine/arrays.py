@@ -4,7 +4,7 @@ Dense data is laid out (columns, rows) and scores are (classes, rows). Rows are 
 sums over columns or classes run along whole contiguous rows of memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 CACHE_CELLS = 1 << 17
+_FEWEST_ROWS = 16
 _SHORT_RUN = 256
 
 
@@ -63,15 +64,17 @@ def add_multiple(total: Floats, factor: float, other: Floats) -> Floats:
     return total
 
 
-def broadcast_in_place() -> None:
-    """Stops numpy copying a tile's short rows into a buffer, which takes as long as the arithmetic.
-
-    It holds until the enclosing `np.errstate` ends.
-    """
-    np.setbufsize(_SHORT_RUN)
+def by_tiles(score: Callable[[NDArray[Any]], Floats], data: NDArray[Any], classes: int) -> Floats:
+    """The (classes, rows) `score` of (columns, rows) data, worked out a tile at a time."""
+    if data.shape[1] <= _FEWEST_ROWS:
+        return score(data)
+    with np.errstate():  # which puts the size of the buffer back
+        # numpy would copy a tile's short rows into its buffer, and that takes as long as the arithmetic.
+        np.setbufsize(_SHORT_RUN)
+        return np.concatenate([score(data[:, tile]) for tile in tiles(data.shape[1], len(data) * classes)], 1)
 
 
 def tiles(rows: int, cells_per_row: int) -> Iterator[slice]:
     """Runs of rows whose working arrays fit the processor's cache."""
-    step = max(CACHE_CELLS // max(cells_per_row, 1), 16)
+    step = max(CACHE_CELLS // max(cells_per_row, 1), _FEWEST_ROWS)
     return (slice(start, start + step) for start in range(0, rows, step))

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.families.base import Family
@@ -26,8 +24,7 @@ class Model:
 
     def score(self, inputs: Inputs, rows: int) -> Floats:
         """(classes, rows): log-posteriors, up to a constant for each row."""
-        scores = np.empty((len(self.intercept), rows))
-        scores[:] = self.intercept[:, None]
+        scores = self.intercept.repeat(rows).reshape(len(self.intercept), rows)
         for family, scorer, data in zip(self.families, self.scorers, inputs, strict=True):
             scores += scorer.score(family.encode(data))
         return scores

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints, broadcast_in_place, sum_in_order, tiles
+from oddsmith.engine.arrays import Floats, Ints, by_tiles, sum_in_order
 from oddsmith.engine.data import Bag
 
 Encoded_contra = TypeVar("Encoded_contra", contravariant=True)
@@ -49,10 +49,10 @@ class SlotWeights:
     table: Floats
 
     def score(self, data: Ints) -> Floats:
-        scores = np.empty((self.table.shape[1], data.shape[1]))
-        for tile in tiles(data.shape[1], len(data) * len(scores)):
-            scores[:, tile] = sum_in_order(self.table.take(data[:, tile], axis=0)).T
-        return scores
+        return by_tiles(self._score_at_once, data, self.table.shape[1])
+
+    def _score_at_once(self, data: Ints) -> Floats:
+        return sum_in_order(self.table.take(data, axis=0)).T
 
     def contributions(self, row: Ints) -> tuple[Ints, Floats]:
         return row[:, 0], self.table[row[:, 0]]
@@ -92,9 +92,11 @@ class NumberWeights:
     if_missing: Floats
 
     def score(self, data: Floats) -> Floats:
+        return by_tiles(self._score_at_once, data, self._by_row[0].shape[1])
+
+    def _score_at_once(self, data: Floats) -> Floats:
         scores = np.zeros((self.slopes.shape[1], data.shape[1]))
-        for tile in tiles(data.shape[1], self._by_row[0].size):
-            scores[self._scored, tile] = sum_in_order(self._terms(data[:, tile]))
+        scores[self._scored] = sum_in_order(self._terms(data))
         return scores
 
     def contributions(self, row: Floats) -> tuple[Ints, Floats]:
@@ -119,7 +121,6 @@ class NumberWeights:
     @np.errstate(over="ignore", invalid="ignore")
     def _terms(self, numbers: Floats) -> Floats:
         slopes, if_missing = self._by_row
-        broadcast_in_place()
         standard = numbers - self.centre
         standard /= self.scale
         # One product finds out whether any number is missing or absurd.

@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import cached_property
-from typing import Any
+from inspect import iscoroutinefunction
+from typing import Any, get_type_hints
 
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import ParamTypes
 from fastapi.routing import APIRoute
-from starlette.datastructures import Headers, QueryParams
+from starlette.datastructures import Headers
+from starlette.types import Receive, Scope, Send
 
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.web.bodies import parse_json, read_body
@@ -59,13 +61,23 @@ class Route(APIRoute):
             self.responses = problems(404) | self.responses
         if self.body_field or "requestBody" in (self.openapi_extra or {}):
             self.responses = problems(413) | self.responses
+        if get_type_hints(endpoint) == {"request": Request, "return": Response} and iscoroutinefunction(
+            endpoint
+        ):
+            self.app = self._call_directly
+
+    async def _call_directly(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """FastAPI takes as long as a prediction to find that an endpoint wants nothing filled in."""
+        request = Request(scope, receive)
+        self._check_options(request)
+        response = await self.endpoint(request)
+        await response(scope, receive, send)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_strictly(request: Request) -> Response:
-            if request.scope["query_string"]:
-                self._check_options(request.query_params)
+            self._check_options(request)
             if self.body_field:
                 request = _JsonRequest(request, await read_body(request))
             return await handle(request)
@@ -81,8 +93,10 @@ class Route(APIRoute):
             if getattr(field.field_info, "in_", ParamTypes.query) is ParamTypes.query
         ]
 
-    def _check_options(self, query: QueryParams) -> None:
-        for option, count in Counter(name for name, _ in query.multi_items()).items():
+    def _check_options(self, request: Request) -> None:
+        if not request.scope["query_string"]:
+            return
+        for option, count in Counter(name for name, _ in request.query_params.multi_items()).items():
             if option not in self._options:
                 known = listed(self._options, most=20) or "none"
                 raise InvalidInputError(

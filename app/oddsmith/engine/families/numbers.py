@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints, broadcast_in_place, sum_in_order, tiles
+from oddsmith.engine.arrays import Floats, Ints, by_tiles, sum_in_order, tiles
 from oddsmith.engine.families.base import Family
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
@@ -39,14 +39,9 @@ class NumberDistribution(ABC):
         return None
 
     def score(self, data: Floats) -> Floats:
-        columns, classes, _ = next(iter(self.parameters().values())).shape
-        scores = np.empty((classes, data.shape[1]))
-        with np.errstate(all="ignore"):
-            broadcast_in_place()
-            for tile in tiles(data.shape[1], columns * classes):
-                scores[:, tile] = self.score_at_once(data[:, tile])
-        return scores
+        return by_tiles(self.score_at_once, data, next(iter(self.parameters().values())).shape[1])
 
+    @np.errstate(all="ignore")
     def score_at_once(self, data: Floats) -> Floats:
         numbers = data[:, None]
         terms = self.log_densities(numbers)
@@ -102,9 +97,7 @@ class NumberFamily(Family[Floats, Moments]):
             numbers = encoded[:, tile]
             by_class = statistics.without_each(numbers, labels[tile], weights[tile])
             overall = pooled.without_each(numbers, np.zeros_like(labels[tile]), weights[tile])
-            distribution = self.distribution(by_class, overall, alpha)
-            with np.errstate(all="ignore"):
-                scores[:, tile] = distribution.score_at_once(numbers)
+            scores[:, tile] = self.distribution(by_class, overall, alpha).score_at_once(numbers)
             # A row that held nearly all the spread leaves mostly rounding error behind.
             for before, after in ((statistics, by_class), (pooled, overall)):
                 collapsed = after.deviation < 1e-3 * before.deviation[:, :, None]
