@@ -72,7 +72,7 @@ def test_starting_from_a_sample_does_not_move_the_optimum(monkeypatch):
     frame.loc[1:5:2, "kind"] = "rare"
     design = np.column_stack([StandardScaler().fit_transform(frame[["size"]]), pd.get_dummies(frame.kind)])
     expected = peer(design, frame.y, 0.01).predict_proba(design)
-    assert posteriors(train(table(frame, rows_each=1000), LR, l2=0.01), frame) == approx(expected, abs=1e-6)
+    assert posteriors(train(table(frame, rows_each=100), LR, l2=0.01), frame) == approx(expected, abs=1e-6)
 
 
 def test_coefficients_and_their_errors_agree_with_statsmodels():

@@ -73,12 +73,6 @@ class Design:
     def squared(self) -> Self:
         return replace(self.with_values(self.sparse.data**2), dense=self.dense**2)
 
-    def sampled(self, stride: int) -> Self:
-        """Every `stride`th row."""
-        weights = None if self.weights is None else self.weights[::stride]
-        dense = np.ascontiguousarray(self.dense[:, ::stride])
-        return type(self)(dense, self.sparse[::stride], self.labels[::stride], self.cells[::stride], weights)
-
 
 def term_order(terms: Sequence[Terms]) -> list[int]:
     """The families in the order that their terms stand in a design: dense ones first."""

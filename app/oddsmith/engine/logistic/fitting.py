@@ -105,7 +105,8 @@ class _Team:
         outcomes = np.cumsum(base.class_weights > 0) - 1
         step = partial(build_design, base.summary.families, base.terms, base.cells, outcomes)
         self.design = examples.map(step, plan.cells, examples.labels, examples.weights).keep(resident=True)
-        self.rows = int(plan.cell_sizes()[base.cells[:-1]].sum())
+        starts = np.cumsum([0, *examples.sizes])[:-1]
+        self.sizes = np.add.reduceat(base.cells[plan.cells], starts, dtype=np.intp)
         self.last: Solution | None = None
 
     def fit(self, l2: float, tolerance: float, progress: Progress) -> list[Fit]:
@@ -125,7 +126,7 @@ class _Team:
             for member in members
         ]
         bases = tuple(_basis(self.base, member, with_reference=l2 == 0) for member in members)
-        return Objective(self.design, self.rows, np.array(shares), bases, l2)
+        return Objective(self.design, self.sizes, np.array(shares), bases, l2)
 
     def _start(self, objective: Objective) -> tuple[Floats, Floats | None]:
         """Without a penalty there may be no one optimum, and a warm start could carry test rows into it."""

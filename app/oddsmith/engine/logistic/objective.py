@@ -20,10 +20,11 @@ class Objective:
     """Weights are (fits, terms, outputs), each fit's on its own columns. The intercept is not penalised.
 
     Each fit's basis maps its weights to the shared design's, and is None if they are the same.
+    `sizes` counts each partition's rows.
     """
 
     design: Partitions[Design]
-    rows: int
+    sizes: Ints
     shares: Floats
     bases: tuple[sparse.csr_array | None, ...]
     l2: float
@@ -31,10 +32,17 @@ class Objective:
     def only(self, fits: Ints) -> Self:
         return replace(self, shares=self.shares[fits], bases=tuple(self.bases[fit] for fit in fits))
 
+    @property
+    def rows(self) -> int:
+        return int(self.sizes.sum())
+
     def sampled(self, stride: int) -> Self:
-        """An estimate of this objective, from every `stride`th row."""
-        design = self.design.map(partial(Design.sampled, stride=stride)).keep(resident=True)
-        return replace(self, design=design, rows=self.rows // stride, shares=self.shares * stride)
+        """An estimate of this objective, from every `stride`th partition that has rows."""
+        filled = np.flatnonzero(self.sizes)
+        chosen = filled[min(stride, len(filled)) // 2 :: stride]
+        sizes = self.sizes[chosen]
+        shares = self.shares * self.rows / sizes.sum()
+        return replace(self, design=self.design.select(chosen.tolist()), sizes=sizes, shares=shares)
 
     def on_design(self, weights: Floats) -> Floats:
         return self._mapped(weights, self.bases)
