@@ -1,5 +1,8 @@
 """Swagger UI, served from a package's files so that it needs no internet."""
 
+import base64
+import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -46,11 +49,23 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]], has_keys:
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     ).body
 
+    headers = {"Content-Security-Policy": _policy(bytes(page))}
+
     async def docs(_: Request) -> HTMLResponse:
-        return HTMLResponse(page)
+        return HTMLResponse(page, headers=headers)
 
     app.add_route("/docs", docs, include_in_schema=False)
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+def _policy(page: bytes) -> str:
+    """Swagger UI shows replies, and so users' text. It may run no script but its own."""
+    (start,) = re.findall(rb"<script>(.*?)</script>", page, re.DOTALL)
+    digest = base64.b64encode(hashlib.sha256(start).digest()).decode()
+    return (
+        f"default-src 'self'; script-src 'self' 'sha256-{digest}'; style-src 'self' 'unsafe-inline'; "
+        "img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+    )
 
 
 def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
