@@ -32,7 +32,8 @@ def examples(described):
 
 
 def test_operation_ids_are_the_functions_names_and_differ():
-    assert sorted(OPERATIONS) == sorted(route.endpoint.__name__ for r in ROUTERS for route in r.routes)
+    routes = [route for router in ROUTERS for route in router.routes if route.include_in_schema]
+    assert sorted(OPERATIONS) == sorted(route.endpoint.__name__ for route in routes)
 
 
 @pytest.mark.parametrize("name", OPERATIONS)

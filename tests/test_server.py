@@ -52,3 +52,7 @@ def test_numpy_loads_after_its_threads_are_set_and_importing_changes_nothing():
         "sys.exit('numpy' in sys.modules or dict(os.environ) != before)"
     )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_uptime_checks_may_use_head(api):
+    assert api.http.head("/health").status_code == 200

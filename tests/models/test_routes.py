@@ -154,7 +154,7 @@ def test_a_regression_can_change_its_rule_but_not_learn(api, train):
 def test_a_new_class_ends_what_was_fitted_to_the_old_ones(api, train):
     model = train("line", calibration="sigmoid", priors={"a": 0.9, "b": 0.1})
     updated = api.post(f"/models/{model['id']}/update", learn=[{"x": 9, "y": "c"}])
-    assert codes(updated) == {"calibration_lapsed", "priors_lapsed"}
+    assert codes(updated) == {"new_class", "calibration_lapsed", "priors_lapsed"}
     assert (updated["classes"], updated["positive_class"]) == (["a", "b", "c"], None)
 
 
@@ -266,3 +266,27 @@ def test_a_loaded_model_takes_the_cells_of_a_data_frame(api, tmp_path):
     assert predict({"day": day, "x": x} for day, x in typed) == predict(
         {"day": day, "x": x} for day, x in plain
     )
+
+
+def test_changes_that_callers_would_not_expect_are_told(api, train):
+    train("line", name="surprising")
+    stray = [{"x": 4, "y": "bb"}]
+    assert codes(api.post("/models/surprising/update", learn=stray)) == {"new_class"}
+    assert codes(api.post("/models/surprising/update", forget=stray)) == {"positive_class_changed"}
+    assert "target_changed" in codes(train(name="surprising", target="kind"))
+
+
+def test_nested_rows_mean_what_they_did_in_the_upload(api):
+    rows = [{"user": {"age": x}, "y": y} for x, y in zip(*LINE.values(), strict=True)]
+    path = f"/models/{api.post('/models', dataset=api.upload(rows)['id'], target='y', algorithm=NB)['id']}"
+    reply = api.post(f"{path}/predict", rows=[{"user": {"age": 5}}, {"user.age": 5}])
+    assert [each["posteriors"]["b"] for each in reply["predictions"]] == approx([special.expit(4)] * 2)
+    assert codes(reply) == codes(api.post(f"{path}/update", learn=rows)) == set()
+
+
+def test_thousands_points_are_not_taken_for_decimals_among_whole_numbers(api, train):
+    model, body = train("line")["id"], b"x;y\n1.000;a\n5.900;b\n"
+    sent = api.http.post(f"/models/{model}/predict", content=body, headers={"Content-Type": "text/csv"})
+    assert "ambiguous" in problem(sent)["detail"]
+    assert "thousands" in api.refused("/evaluations/test", model=model, dataset=api.upload(body)["id"])
+    assert api.post("/evaluations/test", model=model, dataset=api.upload(body, decimal=".")["id"])

@@ -1,7 +1,8 @@
 """Matching the keys of rows, or the columns of another dataset, to a classifier's own columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from oddsmith.classifier.trained import Classifier
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
@@ -41,6 +42,18 @@ def match_keys(keys: Iterable[str], names: Mapping[str, object], where: str) -> 
         else:
             found[alike[0]] = key
     return Match(found, unused)
+
+
+def flattened(row: Mapping[str, Any], names: Container[str], prefix: str = "") -> dict[str, Any]:
+    """Nested objects as keys like `outer.inner`, as an upload reads them. One in a column's place stays."""
+    flat: dict[str, Any] = {}
+    for key, cell in row.items():
+        name = f"{prefix}{key}" if prefix else key
+        if isinstance(cell, dict) and cell and name not in names:
+            flat = flattened(cell, names, f"{name}.") | flat
+        else:
+            flat[name] = cell
+    return flat
 
 
 def absent_features(classifier: Classifier, match: Match, where: str) -> list[Notice]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.classifier.doubts import ZERO_LIKELIHOOD, checks
 from oddsmith.classifier.explaining import explain_row
-from oddsmith.classifier.matching import absent_features, match_keys, unused_columns
+from oddsmith.classifier.matching import absent_features, flattened, match_keys, unused_columns
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.rules import Decision, action_names
 from oddsmith.classifier.trained import Classifier
@@ -98,6 +98,8 @@ class Predictor:
             if row.keys() == self._names:
                 named.append(row)
                 continue
+            if dict in map(type, row.values()):
+                row = flattened(row, self._names)
             # Rows of one request nearly always have the same keys.
             if row.keys() != keys:
                 keys = row.keys()

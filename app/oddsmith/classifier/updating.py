@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.classifier.blocks import Layout, compacted, relabelled
 from oddsmith.classifier.findings import constant_warnings
-from oddsmith.classifier.matching import absent_features, match_keys, unused_columns
+from oddsmith.classifier.matching import absent_features, flattened, match_keys, unused_columns
 from oddsmith.classifier.readers.base import Reader, cell_error, read_cells
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.readers.numbers import NumberReader
@@ -26,7 +26,7 @@ from oddsmith.engine.families.categorical import SlotFamily
 from oddsmith.engine.families.words import WordFamily
 from oddsmith.engine.statistics.base import DrownedError, NeverLearnedError, less
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.errors import InvalidInputError, Notice, OddsmithError, quoted
+from oddsmith.errors import InvalidInputError, Notice, OddsmithError, listed, quoted
 from oddsmith.tabular.cells import read_level
 from oddsmith.tabular.schema import Column
 
@@ -125,7 +125,7 @@ def _lesson(classifier: Classifier, field: str, rows: Sequence[Row]) -> _Lesson:
     }
     named, warnings, unused = [], dict[Notice, None](), dict[str, None]()
     with _within(field):
-        for at, row in enumerate(rows):
+        for at, row in enumerate(flattened(row, names) for row in rows):
             match = match_keys(row, names, f"Row {at + 1}")
             warnings.update(dict.fromkeys(absent_features(classifier, match, f"Row {at + 1}")))
             unused.update(dict.fromkeys(match.unused))
@@ -230,9 +230,15 @@ def _for_other_classes(
 ) -> tuple[Recipe, Learned, list[Notice]]:
     """What was chosen or fitted for the old classes lapses."""
     recipe, warnings = classifier.recipe, []
+    if new := [label for label in classes if label not in classifier.classes]:
+        message = f"The model now also predicts {listed(new)}. If that is a misspelt label, roll back."
+        warnings.append(Notice("new_class", message, classifier.target.name))
     wanted = recipe.positive_class if len(classes) == 2 and recipe.positive_class in classes else None
     positive = choose_positive(classes, learned.class_weights, wanted)
     recipe = recipe.changed(positive_class=None if positive is None else classes[positive])
+    if positive is not None and wanted is None:
+        message = f"The classes changed, and the positive one is now {quoted(classes[positive])}."
+        warnings.append(Notice("positive_class_changed", message))
     if recipe.calibration in ("sigmoid", "isotonic"):
         recipe, learned = recipe.changed(calibration="none"), replace(learned, calibration=None)
         message = (

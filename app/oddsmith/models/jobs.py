@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,17 +16,18 @@ from oddsmith.classifier.trained import Classifier
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import MODELS, Entry, OvertakenError
-from oddsmith.errors import InvalidInputError, NotFoundError
+from oddsmith.errors import InvalidInputError, NotFoundError, Notice, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.schemas import ImportOptions, ModelSummary, TrainRequest, UpdateOrder
 from oddsmith.models.store import load_classifier, write_model
 
 
 class _Legacy(NamedTuple):
-    """What a request leaves for its name's live version to say."""
+    """What a request leaves for its name's live version to say, and what that version predicts."""
 
     decision: Decision | None = None
     positive_class: str | None = None
+    target: str | None = None
 
 
 def _train(request: TrainRequest, attempt: Attempt) -> None:
@@ -42,6 +44,12 @@ def _train(request: TrainRequest, attempt: Attempt) -> None:
             raise
         advice = 'This is from the live version: give "decision" and "positive_class" anew, or as null.'
         raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
+    if legacy.target not in (None, classifier.target.name):
+        message = (
+            f"Until now this name predicted {quoted(legacy.target)}, and this version predicts "
+            f"{quoted(classifier.target.name)}. If its callers do not expect that, roll back."
+        )
+        classifier = replace(classifier, warnings=[*classifier.warnings, Notice("target_changed", message)])
     with _adding(attempt, classifier, dataset.id) as (connection, add):
         # Asked again, under the lock, so as not to undo a change of rule made meanwhile.
         if _legacy(request, partial(MODELS.hold, connection)).decision != legacy.decision:
@@ -81,8 +89,8 @@ def _legacy(request: TrainRequest, find: Callable[[str], Entry]) -> _Legacy:
     if request.name is not None:
         with suppress(NotFoundError):
             live = Recipe.model_validate(find(request.name).summary["recipe"])
-            left_out = set(_Legacy._fields) - request.model_fields_set
-            return _Legacy(**{field: getattr(live, field) for field in left_out})
+            left_out = {"decision", "positive_class"} - request.model_fields_set
+            return _Legacy(target=live.target, **{field: getattr(live, field) for field in left_out})
     return _Legacy()
 
 

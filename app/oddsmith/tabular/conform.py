@@ -112,6 +112,9 @@ def _refuse_losses(stored: Column, wanted: Column) -> None:
     if stored.guessed and stored.type == "number" and stored.decimal != wanted.decimal:
         cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the model's"
         _refuse(stored, cause, "decimal=, or decimal=. to say which it has")
+    if stored.guessed and wanted.whole and not stored.whole:
+        cause = "was guessed to have decimals, but the model's had whole numbers, so they may be thousands"
+        _refuse(stored, cause, "decimal=, or decimal=. to say which mark it has")
     if stored.guessed and stored.type == "date" and stored.day_first != wanted.day_first:
         cause = "was guessed to have day and month in another order than the model's"
         _refuse(stored, cause, "date_order=dmy or date_order=mdy to say which it has")

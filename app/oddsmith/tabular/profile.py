@@ -50,7 +50,8 @@ class Profiler:
                 identifier = profile.identifier and _is_id_name(name)
                 profile = replace(profile, mostly_numbers=True, identifier=identifier)
             column = replace(summary.column, profile=profile, takes_booleans=bool(profile.binary))
-            columns.append(replace(column, proportions=_holds_proportions(column, profile)))
+            whole = isinstance(summary, _Numbers) and summary.count > 0 and summary.whole
+            columns.append(replace(column, proportions=_holds_proportions(column, profile), whole=whole))
         return columns
 
 

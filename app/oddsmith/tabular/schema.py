@@ -81,6 +81,8 @@ class Column:
     """Its only numbers were 0 and 1, so false and true may stand for them."""
     proportions: bool = False
     """Its numbers were plain and at most 1 in size, so 45% might stand for 0.45 as well as for 45."""
+    whole: bool = False
+    """All its numbers were whole, so 51.900 more likely has a thousands point than decimals."""
     order_unknown: bool = False
     """None of its dates showed or needed an order of day and month, so `day_first` means nothing."""
 

@@ -129,7 +129,8 @@ def _refuse_other_decimal_marks(rows: Rows, columns: Sequence[Column], dialect: 
 
 def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
     other = "," if column.decimal == "." else "."
-    if other not in cell or not (number := parse_number(cell)):
+    # Between semicolons, 1,234 suggests a decimal comma. So does 1.234 where there were only whole numbers.
+    continental = other == "," and dialect.delimiter == ";" and ("," in cell or column.whole)
+    if not (other in cell or (continental and "." in cell)) or not (number := parse_number(cell)):
         return False
-    continental = other == "," and dialect.delimiter == ";"
     return number.value(column.decimal) is None or (number.ambiguous and continental)
