@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain, cycle, islice
+from itertools import chain, groupby, islice
 from typing import Any, TypeVar
 
 from distributed import Future
@@ -31,7 +31,8 @@ SMALL_FORMULA_BYTES = 2**16
 @dataclass(frozen=True)
 class ClusterPartitions(Partitions[Part]):
     scheduler: Scheduler
-    run_length: int
+    runs: Sequence[int]
+    """The run that each partition has always been in. Neighbours in one run share a task."""
     formula: Formula | None
     leaves: Sequence[Leaves]
     kept: Mapping[str, Future[Outcome]] = field(default_factory=dict)
@@ -41,7 +42,7 @@ class ClusterPartitions(Partitions[Part]):
         sources = [self, *map(self._as_partitions, beside)]
         return ClusterPartitions(
             self.scheduler,
-            self.run_length,
+            self.runs,
             Formula(step, tuple(source.formula for source in sources)),
             [tuple(chain(*own)) for own in zip(*(source.leaves for source in sources), strict=True)],
             {key: task for source in sources for key, task in source.kept.items()},
@@ -58,15 +59,18 @@ class ClusterPartitions(Partitions[Part]):
 
         seats = self.scheduler.seats()
         deque(self._gather(checks(), len(seats)), maxlen=0)
-        places = [(Kept(key, index),) for key in kept for index in range(self.run_length)]
-        return replace(self, formula=None, leaves=places[: len(self.leaves)], kept=kept)
+        tasks_and_runs = zip(kept, self._by_run(), strict=True)
+        places = [(Kept(key, index),) for key, (_, run) in tasks_and_runs for index in range(len(run))]
+        return replace(self, formula=None, leaves=places, kept=kept)
 
     def for_two_readings(self) -> Partitions[Part]:
         """Workers have no way to let go of one value at a time, so they compute it again."""
         return self
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
-        return replace(self, leaves=[self.leaves[position] for position in positions])
+        return replace(
+            self, runs=[self.runs[at] for at in positions], leaves=[self.leaves[at] for at in positions]
+        )
 
     def __iter__(self) -> Iterator[Part]:
         seats = self.scheduler.seats()
@@ -77,11 +81,15 @@ class ClusterPartitions(Partitions[Part]):
         parcel = Parcel.of(self.formula)
         is_small = len(parcel.packed) <= SMALL_FORMULA_BYTES
         formula = parcel if is_small else self.scheduler.submit(seats[0], Parcel, parcel.packed)
-        for start, seat in zip(range(0, len(self.leaves), self.run_length), cycle(seats)):
-            run = self.leaves[start : start + self.run_length]
+        for number, run in self._by_run():
+            seat = seats[number % len(seats)]
             earlier = {leaf.task: self.kept[leaf.task] for leaf in chain(*run) if isinstance(leaf, Kept)}
             arguments = tasks.installed_releases(), formula, Parcel.of(run), earlier
             yield seat, self.scheduler.submit(seat, tasks.compute, *arguments)
+
+    def _by_run(self) -> Iterator[tuple[int, list[Leaves]]]:
+        for number, positions in groupby(range(len(self.leaves)), self.runs.__getitem__):
+            yield number, [self.leaves[at] for at in positions]
 
     def _gather(self, submitting: Iterator[Future[Outcome]], threads: int) -> Iterator[Any]:
         # Only a few run ahead of the reader, and their values wait on the workers until it wants them.
@@ -93,7 +101,7 @@ class ClusterPartitions(Partitions[Part]):
 
     def _as_partitions(self, others: Partitions[Any] | list[Any]) -> "ClusterPartitions[Any]":
         if isinstance(others, list):
-            return ClusterPartitions(self.scheduler, self.run_length, None, [(item,) for item in others])
+            return ClusterPartitions(self.scheduler, self.runs, None, [(item,) for item in others])
         assert isinstance(others, ClusterPartitions)
         return others
 
@@ -104,4 +112,5 @@ def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
     with connect(address) as scheduler:
         even_share = math.ceil(count / (TASKS_AHEAD_A_THREAD * len(scheduler.seats())))
         run_length = min(even_share, MOST_PARTITIONS_A_TASK)
-        yield ClusterPartitions(scheduler, run_length, None, [(position,) for position in range(count)])
+        runs = [position // run_length for position in range(count)]
+        yield ClusterPartitions(scheduler, runs, None, [(position,) for position in range(count)])
