@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -21,6 +21,7 @@ from tests.conftest import POSTGRES_URL, empty_store
 from tests.service import serve
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
+MOST_SEEDS = 30
 JOB_SECONDS = 2
 ALGORITHMS = ("naive_bayes", "logistic_regression")
 CHECKS = [
@@ -82,6 +83,7 @@ def real(service):
         "rows": [rows[:1], rows],
         # Whole bodies, where chance would seldom make one that works.
         "import_model": [service.get(f"/models/{model}/export") for model in models],
+        "update_model": [{"decision": {"rule": "max_posterior"}}],
         "upload_dataset": [b"x,y\n1,a\n2.5,b\n"],
         "evaluate_predictions": [{"dataset": dataset, "target": "y", "score": "guess"}],
     }
@@ -163,5 +165,9 @@ def test_no_request_gets_a_server_error_or_an_undescribed_reply(service, real, n
         if reply.status_code == 202:
             settle(service, reply.json())
 
-    send()
+    # Hypothesis also draws on the constants in our source, so one seed may come to meet only refusals.
+    for number in range(MOST_SEEDS):
+        seed(number)(send)()
+        if min(statuses) < 300:
+            break
     assert min(statuses) < 300, "no request got past the refusals"
