@@ -22,14 +22,16 @@ import xlwt
 
 with atheris.instrument_imports(include=["oddsmith"]):
     from oddsmith.errors import OddsmithError
-    from oddsmith.tabular.cells import CellError, read_level, read_number
     from oddsmith.tabular.export import csv_stream, to_rows
+    from oddsmith.tabular.formats.delimited.arrow_parser import parse_regular, regular_end
+    from oddsmith.tabular.formats.delimited.tokenizer import Dialect, split_records
     from oddsmith.tabular.formats.lines import count_lines
-    from oddsmith.tabular.formats.records import Dialect, split_records
-    from oddsmith.tabular.formats.regular import parse_regular, regular_end
-    from oddsmith.tabular.plain import read_plain
-    from oddsmith.tabular.reading import Limits, ReadOptions, read_rows, read_table
+    from oddsmith.tabular.ingest.request_rows import read_rows
+    from oddsmith.tabular.ingest.table import read_table
+    from oddsmith.tabular.options import Limits, ReadOptions
     from oddsmith.tabular.schema import Column
+    from oddsmith.tabular.values.cells import CellError, read_level, read_number
+    from oddsmith.tabular.values.plain_numbers import read_plain
 
 
 LIMITS = Limits(max_bytes=10**6, max_cells=10**5, max_columns=200)

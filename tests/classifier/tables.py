@@ -17,7 +17,8 @@ from oddsmith.classifier.resampling import Resampling
 from oddsmith.compute.shelf import Memory
 from oddsmith.compute.tables import LocalTable
 from oddsmith.compute.threads import Machine
-from oddsmith.tabular.reading import Limits, ReadOptions, read_table
+from oddsmith.tabular.ingest.table import read_table
+from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read
 
 NB, LR = "naive_bayes", "logistic_regression"

@@ -12,7 +12,7 @@ from oddsmith.jobs.attempt import Attempt
 from oddsmith.jobs.leases import Remit, claim
 from oddsmith.jobs.queue import Admission
 from oddsmith.settings import Settings
-from oddsmith.tabular.reading import TableSummary
+from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.schema import Column
 
 NUMBERS = {f"x{index}": np.arange(10.0) + index for index in range(199)}

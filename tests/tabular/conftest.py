@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes a small file cross many block boundaries, as a large one does."""
-    monkeypatch.setattr("oddsmith.tabular.formats.delimited.BLOCK_BYTES", 40)
+    monkeypatch.setattr("oddsmith.tabular.formats.delimited.reader.BLOCK_BYTES", 40)
     monkeypatch.setattr("oddsmith.tabular.formats.source._BLOCK_CELLS", 1)
     monkeypatch.setattr("oddsmith.tabular.formats.source._FEWEST_ROWS", 3)
-    monkeypatch.setattr("oddsmith.tabular.formats.json_scanner._WINDOW_BYTES", 7)
+    monkeypatch.setattr("oddsmith.tabular.formats.json_tables.scanner._WINDOW_BYTES", 7)

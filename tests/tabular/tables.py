@@ -7,7 +7,8 @@ import pytest
 
 from oddsmith.errors import InvalidInputError
 from oddsmith.tabular.export import to_rows
-from oddsmith.tabular.reading import Limits, ReadOptions, TableSummary, read_table
+from oddsmith.tabular.ingest.table import TableSummary, read_table
+from oddsmith.tabular.options import Limits, ReadOptions
 
 USUAL_LIMITS = Limits()
 

@@ -15,7 +15,7 @@ from oddsmith.engine.families.base import Family
 from oddsmith.engine.families.categorical import Categorical
 from oddsmith.engine.families.words import WordFamily
 from oddsmith.errors import Notice, quoted
-from oddsmith.tabular.nested import as_cell
+from oddsmith.tabular.values.nested import as_cell
 
 ZERO_LIKELIHOOD = Notice(
     "zero_likelihood", "No class can produce this row, so its posteriors are the priors."

@@ -11,7 +11,7 @@ from oddsmith.classifier.trained import Classifier
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.families.categorical import SlotFamily
 from oddsmith.engine.families.words import WordFamily
-from oddsmith.tabular.nested import as_cell
+from oddsmith.tabular.values.nested import as_cell
 
 
 def explain_row(

@@ -11,7 +11,7 @@ from oddsmith.classifier.split_sample import SplitSample
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.dependence import are_rarer, crossing
 from oddsmith.errors import Notice, quoted
-from oddsmith.tabular.name_hints import is_id_name, is_measure, names_a_subject
+from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
 
 _FEWEST_GROUPS = 10
@@ -51,7 +51,7 @@ def possible_group(sample: SplitSample, candidates: Iterable[Column], recipe: Re
 
 
 def _is_named(column: Column, recipe: Recipe) -> bool:
-    return column.name == recipe.group_column or names_a_subject(column.name)
+    return column.name == recipe.group_column or is_subject_name(column.name)
 
 
 def _holds_codes(column: Column) -> bool:
@@ -60,7 +60,7 @@ def _holds_codes(column: Column) -> bool:
         return False
     if profile.top_levels:
         return all(any(map(str.isdigit, each.level)) for each in profile.top_levels)
-    return column.whole and not is_measure(column) and (profile.minimum or 0) >= 0
+    return column.whole and not is_measurement(column) and (profile.minimum or 0) >= 0
 
 
 def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> bool:
@@ -69,7 +69,7 @@ def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> b
     _, kinds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     # A few values under "device" or "student" are a category. Under "patient_id" they are still ids.
     is_certain = column.name == recipe.group_column or (
-        names_a_subject(column.name) and is_id_name(column.name)
+        is_subject_name(column.name) and is_id_name(column.name)
     )
     if len(sizes) < _FEWEST_GROUPS and not is_certain:
         return False

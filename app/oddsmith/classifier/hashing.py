@@ -16,11 +16,11 @@ from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.readers.base import Rows, read_cells, read_partitions
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import fingerprints
-from oddsmith.tabular.cells import level_key, read_number, read_text
 from oddsmith.tabular.conform import as_levels, as_numbers, as_text
-from oddsmith.tabular.level_index import one_spelling
-from oddsmith.tabular.nested import as_cell
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import level_key, read_number, read_text
+from oddsmith.tabular.values.level_index import canonical_key
+from oddsmith.tabular.values.nested import as_cell
 
 
 def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:
@@ -60,7 +60,7 @@ def _string_key(column: Column, cell: str | None) -> float:
 
 def _checksum(column: Column, cell: str) -> int:
     """Equal for the spellings that a model takes for one, such as 01234 and 1234, or true and 1."""
-    return zlib.crc32(one_spelling(level_key(column, cell)).encode())
+    return zlib.crc32(canonical_key(level_key(column, cell)).encode())
 
 
 def _hash_partition(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 
 from oddsmith.classifier.partitions import Table
-from oddsmith.tabular.name_hints import is_measure
+from oddsmith.tabular.profiling.name_hints import is_measurement
 from oddsmith.tabular.schema import Column
 
 # In fewer rows, any column may be all distinct by chance.
@@ -58,7 +58,7 @@ def _is_index(
     is_unnamed = _PLACEHOLDERS.get(name, name) not in names
     if is_unnamed or _INDEX_NAME.fullmatch(name) or (is_outermost and name in _RESET_INDEX):
         return profile.distinct >= max(rows / _MOST_REPEATS, _FEWEST_VALUES)
-    if is_measure(column):
+    if is_measurement(column):
         return False
     if profile.declared_index or name in levels or LIKELY_INDEX_NAME.fullmatch(name):
         return profile.distinct >= max(_NEARLY_ALL * rows, FEWEST_ROWS_FOR_IDENTIFIERS)

@@ -7,7 +7,7 @@ from typing import Any
 
 from oddsmith.classifier.trained import Classifier
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.schema import fold
+from oddsmith.tabular.schema import normalise
 
 _MOST_NAMED = 10
 
@@ -28,10 +28,10 @@ def match_keys(keys: Iterable[str], names: Mapping[str, object], where: str) -> 
     spare: dict[str, list[str]] = {}
     for name in names if others else ():
         if name not in found:
-            spare.setdefault(fold(name), []).append(name)
+            spare.setdefault(normalise(name), []).append(name)
     unused = []
     for key in others:
-        alike = spare.get(fold(key), []) if isinstance(key, str) else []
+        alike = spare.get(normalise(key), []) if isinstance(key, str) else []
         if len(alike) != 1:
             unused.append(key)
         elif alike[0] in found:

@@ -23,8 +23,8 @@ from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.examples import whole
 from oddsmith.engine.resampling import Round, Split
 from oddsmith.errors import Notice
-from oddsmith.tabular.cells import read_level
-from oddsmith.tabular.schema import Column, fold
+from oddsmith.tabular.schema import Column, normalise
+from oddsmith.tabular.values.cells import read_level
 
 TRAINED_ON_THIS_DATA = Notice(
     "trained_on_this_data",
@@ -82,8 +82,8 @@ def overlap_warnings(
         trained_on, [column for column in trained_on.columns if column.name in classifier.columns]
     )
     # Of a column that is no feature, a test set may well have several spellings, or none.
-    spellings = Counter(fold(column.name) for column in test.table.columns)
-    shared = [each for each in trained_on.columns if spellings[fold(each.name)] == 1]
+    spellings = Counter(normalise(column.name) for column in test.table.columns)
+    shared = [each for each in trained_on.columns if spellings[normalise(each.name)] == 1]
     candidates = group_candidates(shared, classifier.recipe, texts)
     columns = {column.name: column for column in candidates} | classifier.columns
     samples = [

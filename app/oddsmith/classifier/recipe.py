@@ -10,7 +10,7 @@ from oddsmith.classifier.families import FamilyChoice, Gaps
 from oddsmith.classifier.options import Options, optional
 from oddsmith.classifier.rules import Decision
 from oddsmith.engine.calibration import Method
-from oddsmith.tabular.cells import number_label
+from oddsmith.tabular.values.numbers import number_label
 
 Algorithm: TypeAlias = Literal["naive_bayes", "logistic_regression"]
 # Named, so that generated clients have these names too.

@@ -12,9 +12,9 @@ from oddsmith.classifier.options import Options, optional
 from oddsmith.engine import decisions
 from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.cells import canonical_label
-from oddsmith.tabular.level_index import LevelIndex
 from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.values.cells import canonical_label
+from oddsmith.tabular.values.level_index import LevelIndex
 
 # Far above any real cost, and low enough that sums of squared costs stay finite.
 MAX_COST = 1e100

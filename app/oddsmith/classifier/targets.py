@@ -13,10 +13,10 @@ from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.rules import find_label
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.cells import level_key, sorted_levels
 from oddsmith.tabular.conform import as_levels
-from oddsmith.tabular.level_index import LevelIndex
 from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.values.cells import level_key, sorted_levels
+from oddsmith.tabular.values.level_index import LevelIndex
 
 MAX_CLASSES = 1000
 

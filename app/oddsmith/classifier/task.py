@@ -23,7 +23,7 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
-from oddsmith.tabular.placeholders import placeholders_learned
+from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
 from oddsmith.tabular.schema import Column
 
 # Beyond this, differences between a column's values overflow.
@@ -128,7 +128,7 @@ def open_task(
 
     warnings = [*missing_target(labels.column, labels.codes), *roles.warnings, *_doubts_about(labels, counts)]
     warnings += not_in_time_order(table, labels.codes) if recipe.ordered else []
-    warnings += placeholders_learned(find_column(table, recipe.target, "target"), roles.features)
+    warnings += training_placeholder_warnings(find_column(table, recipe.target, "target"), roles.features)
     labels, counts = labels.only(counts > 0), counts[counts > 0]
     wanted = recipe.positive_class
     if wanted is None and inherited_positive is not None and len(labels.classes) == 2:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.samples import cells_in_rows, sample_rows
-from oddsmith.tabular.levels import UNSPACED
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.words import UNSPACED
 
 _SAMPLE_ROWS = 5000
 _SAMPLE_CELLS = 200

@@ -7,7 +7,7 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import Notice, quoted
-from oddsmith.tabular.name_hints import names_a_time
+from oddsmith.tabular.profiling.name_hints import is_time_name
 from oddsmith.tabular.schema import Column
 
 _SAMPLE_ROWS = 10_000
@@ -40,7 +40,7 @@ def not_in_time_order(table: Table, labels: Ints) -> list[Notice]:
 def _holds_times(column: Column) -> bool:
     if column.profile is None or column.profile.distinct <= 1:
         return False
-    return column.type == "date" or (names_a_time(column.name) and (column.profile.minimum or 0) >= _EARLIEST)
+    return column.type == "date" or (is_time_name(column.name) and (column.profile.minimum or 0) >= _EARLIEST)
 
 
 def _take(seconds: Floats, rows: Ints) -> Floats:

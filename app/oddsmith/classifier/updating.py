@@ -28,8 +28,8 @@ from oddsmith.engine.statistics.base import DrownedError, NeverLearnedError, les
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import InvalidInputError, Notice, OddsmithError, listed, quoted
 from oddsmith.float32 import in_each_form
-from oddsmith.tabular.cells import read_level
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import read_level
 
 Row = dict[str, Any]
 

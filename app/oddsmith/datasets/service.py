@@ -12,7 +12,8 @@ from oddsmith.db.database import Database
 from oddsmith.db.sweeping import erasing
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.tabular.export import to_rows
-from oddsmith.tabular.reading import Limits, ReadOptions, read_table
+from oddsmith.tabular.ingest.table import read_table
+from oddsmith.tabular.options import Limits, ReadOptions
 
 CELLS_AT_A_TIME = 50_000
 """Turning cells into Python objects holds up the process's other requests, so it goes by slices."""

@@ -16,7 +16,7 @@ from oddsmith.db.catalog import DATASETS
 from oddsmith.db.contents import add_sections, read_sections
 from oddsmith.db.database import Database
 from oddsmith.jobs.attempt import Attempt
-from oddsmith.tabular.reading import TableSummary
+from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.schema import Column
 
 MOST_STRIPES = 16

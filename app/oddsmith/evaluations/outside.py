@@ -15,8 +15,8 @@ from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.evaluations.record import Record, Terms
 from oddsmith.evaluations.requests import OutsidePredictionsRequest
-from oddsmith.tabular.cells import canonical_label, sorted_levels
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import canonical_label, sorted_levels
 
 _BOOLEANS = {"false": "0", "true": "1"}
 _ONE_IN_A_HUNDRED = 2.326

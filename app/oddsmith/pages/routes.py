@@ -17,7 +17,7 @@ from oddsmith.models.service import describe_model
 from oddsmith.pages import forms, listing, overlays, strengths
 from oddsmith.pages.rendering import PageRoute, Visit, render
 from oddsmith.tabular.export import to_rows
-from oddsmith.tabular.schema import fold
+from oddsmith.tabular.schema import normalise
 from oddsmith.web.dependencies import Store
 from oddsmith.web.offloading import heavy_read
 
@@ -95,7 +95,9 @@ def dataset(
     evaluations: Number = 1,
 ) -> Response:
     found = describe_dataset(database, ref)
-    shown = listing.sheet_of([c for c in found.columns if fold(find) in fold(c.name)], columns, LINES)
+    shown = listing.sheet_of(
+        [c for c in found.columns if normalise(find) in normalise(c.name)], columns, LINES
+    )
     first_chunk = open_dataset(database, found.id).load(0, [column.name for column in shown.items])
     targets = forms.possible_targets(found.columns)
     with database.read() as connection:

@@ -18,8 +18,8 @@ from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.store import load_classifier
 from oddsmith.predictions.schemas import ScoreOrder
 from oddsmith.tabular.formats.source import ReadAs
-from oddsmith.tabular.profile import Profiler
-from oddsmith.tabular.reading import TableSummary
+from oddsmith.tabular.ingest.table import TableSummary
+from oddsmith.tabular.profiling.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
 LABEL = "predicted_label"

@@ -13,7 +13,7 @@ from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.models.served import Served
 from oddsmith.monitoring.meter import Answers
 from oddsmith.predictions.schemas import PredictRequest
-from oddsmith.tabular.reading import read_rows
+from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.web.bodies import parse_json
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from oddsmith.web.validation import validated

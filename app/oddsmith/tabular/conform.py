@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.arrays import LEVELS, map_distinct, spelled, to_numbers
-from oddsmith.tabular.cells import is_marker, read_level, read_number, read_text, respell
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import LEVELS, map_distinct, spelled, to_numbers
+from oddsmith.tabular.values.cells import is_marker, read_level, read_number, read_text, respell
 
 _VALUES = ("number", "date")
 

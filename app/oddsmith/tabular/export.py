@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from oddsmith.tabular.arrays import ARROW_TYPES, spelled
 from oddsmith.tabular.formats.source import block_rows
-from oddsmith.tabular.numbers import LARGEST_EXACT
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import ARROW_TYPES, spelled
+from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 Cell = str | int | float | None
 

@@ -22,7 +22,7 @@ PADDING = (
 
 
 @dataclass(frozen=True)
-class LevelCount:
+class TopLevel:
     level: str
     count: int
 
@@ -43,7 +43,7 @@ class Profile:
     std: float | None = None
     binary: bool | None = None
     """The only numbers are 0 and 1."""
-    top_levels: tuple[LevelCount, ...] | None = None
+    top_levels: tuple[TopLevel, ...] | None = None
     earliest: str | None = None
     latest: str | None = None
     mostly_numbers: bool = False
@@ -108,7 +108,7 @@ class Column:
     """Its file leaves zeros out, so a numbered column that the file lacks is all zeros."""
 
 
-def fold(text: str, *, keep_case: bool = False) -> str:
+def normalise(text: str, *, keep_case: bool = False) -> str:
     """Text without its outer spaces and the differences of Unicode form and letter case."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
@@ -121,6 +121,6 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
     names = list(names)
     if wanted in names:
         return wanted
-    key = fold(wanted)
-    alike = [name for name in names if fold(name) == key]
+    key = normalise(wanted)
+    alike = [name for name in names if normalise(name) == key]
     return alike[0] if len(alike) == 1 else None

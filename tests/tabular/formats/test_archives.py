@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from oddsmith.errors import InvalidInputError, TooLargeError
-from oddsmith.tabular.reading import Limits, read_rows
+from oddsmith.tabular.ingest.request_rows import read_rows
+from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column
 from tests.tabular.tables import read, refusal
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from oddsmith.errors import TooLargeError
-from oddsmith.tabular.reading import Limits
+from oddsmith.tabular.options import Limits
 from tests.tabular.tables import read, refusal
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from oddsmith.errors import TooLargeError
-from oddsmith.tabular.reading import Limits
+from oddsmith.tabular.options import Limits
 from tests.tabular.tables import read, refusal
 
 ROWS = [{"x": 1.5, "y": "a"}, {"x": None, "y": "b"}, {"x": 5, "y": "a"}, {"x": 7, "y": None}]

@@ -12,8 +12,8 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from oddsmith.errors import TooLargeError
-from oddsmith.tabular.cells import read_number
 from oddsmith.tabular.conform import as_numbers
+from oddsmith.tabular.values.cells import read_number
 from tests.tabular.tables import read, read_column, refusal
 
 

@@ -9,7 +9,7 @@ import pytest
 import xlwt
 
 from oddsmith.errors import TooLargeError
-from oddsmith.tabular.reading import Limits
+from oddsmith.tabular.options import Limits
 from tests.tabular.tables import read, refusal
 
 FRAME = pd.DataFrame(

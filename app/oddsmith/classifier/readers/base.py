@@ -13,8 +13,8 @@ from oddsmith.classifier.partitions import Table
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.cells import CellError
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import CellError
 
 Value = TypeVar("Value")
 

@@ -15,11 +15,11 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import MISSING, UNSEEN
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
-from oddsmith.tabular.cells import level_key, read_level, sorted_levels
 from oddsmith.tabular.conform import as_levels
-from oddsmith.tabular.level_index import LevelIndex
-from oddsmith.tabular.nested import as_cell
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import level_key, read_level, sorted_levels
+from oddsmith.tabular.values.level_index import LevelIndex
+from oddsmith.tabular.values.nested import as_cell
 
 MAX_LEVELS = 1_000_000
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from oddsmith.classifier.readers.base import Reader, Rows, cell_error, read_cells
 from oddsmith.engine.arrays import Floats
-from oddsmith.tabular.cells import date_at, number_label, read_number
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import date_at, read_number
+from oddsmith.tabular.values.numbers import number_label
 
 Domain: TypeAlias = Literal["any", "amounts", "counts"]
 

@@ -18,9 +18,9 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Bag
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
-from oddsmith.tabular.cells import read_text
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import read_text
 
 MAX_VOCABULARY = 10_000_000
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from oddsmith.errors import quoted
 from oddsmith.tabular.formats.lines import each_line
 from oddsmith.tabular.formats.source import Block, Source, block_rows, malformed
-from oddsmith.tabular.numbers import PLAIN_NUMBER
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 
 _PAIR = rf"\d{{1,12}}:(?:{PLAIN_NUMBER.pattern}|(?i:nan))".encode()
 _ROW = re.compile(rb"([^\s:,;|]++)(?:\s++qid:(\d++))?((?:\s++%s)*+)" % _PAIR)

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.arrays import nan_as_null
 from oddsmith.tabular.formats.archives import UNPACKED
 from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows
-from oddsmith.tabular.numbers import LARGEST_EXACT
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.values.arrays import nan_as_null
+from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 # In these a few bytes can stand for a long string, any number of times.

@@ -1,0 +1,216 @@
+"""Weka's ARFF, dense and sparse."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO
+
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.formats.arff.java_dates import DatePattern
+from oddsmith.tabular.formats.lines import each_line
+from oddsmith.tabular.formats.source import Source, in_blocks, malformed
+from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import ColumnType, normalise
+from oddsmith.tabular.values.dates import date_label, parse_date
+from oddsmith.tabular.values.numbers import BLANKS, PLAIN_NUMBER
+
+_QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE | re.DOTALL)
+_VALUE = re.compile(
+    rf"""[ \t]*+({_QUOTED}|(?!['"])(?:[^,\t% ]++|(?<=[^\s,])%| ++(?![%,\t]))*+) *+(,|\t|%.*|$)""", re.DOTALL
+)
+_PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\s}}]++)\s*+(,|\}})", re.DOTALL)
+_WEIGHT = re.compile(r"\{\s*[\d.]+\s*\}")
+_ESCAPE = re.compile(r"\\(u[0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|.)", re.DOTALL)
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
+_TYPES: dict[str, ColumnType] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
+_PATTERN = re.compile(rf"{_QUOTED}|[^%]+", re.DOTALL)
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    name: str
+    type: ColumnType | None
+    """None for a string."""
+    levels: dict[str, None]
+    pattern: str | None = None
+    """Of a date."""
+
+    @property
+    def default(self) -> str | None:
+        """What a sparse row means by leaving it out."""
+        return "0" if self.type == "number" else next(iter(self.levels), None)
+
+    @cached_property
+    def date_pattern(self) -> DatePattern | None:
+        return DatePattern.of(self.pattern) if self.pattern else None
+
+    @property
+    def tells_case_apart(self) -> bool:
+        return len({normalise(level, keep_case=True) for level in self.levels}) > len(
+            set(map(normalise, self.levels))
+        )
+
+
+def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    start = file.tell()
+    lines = _lines(file, limits)
+    attributes = _attributes(lines, limits)
+    # A few sparse lines can stand for very many cells, so they are counted before any is made.
+    limits.check_shape(sum(1 for _ in lines), len(attributes))
+    file.seek(start)
+    lines = _lines(file, limits)
+    _attributes(lines, limits)
+    source = Source([attribute.name for attribute in attributes], {"format": "arff"})
+    for position, attribute in enumerate(attributes):
+        source.declared[position] = attribute.type or "string"
+        if attribute.type == "number":
+            source.true_numbers.add(position)
+        if order := re.match(r"[^yY]*?(?:(d).*M|M.*d)", attribute.pattern or ""):
+            source.day_first[position] = bool(order[1])
+        if attribute.tells_case_apart:
+            source.case_sensitive.add(position)
+    source.blocks = in_blocks(_rows(lines, attributes, source), len(attributes))
+    return source
+
+
+def _lines(file: IO[bytes], limits: Limits) -> Lines:
+    stripped = ((number, line.decode().strip()) for number, line in each_line(file, limits))
+    return ((number, line) for number, line in stripped if line and not line.startswith("%"))
+
+
+def _attributes(lines: Lines, limits: Limits) -> list[_Attribute]:
+    attributes: list[_Attribute] = []
+    for number, line in lines:
+        keyword = line[:9].lower()
+        if keyword.startswith("@data") and attributes:
+            return attributes
+        if match := _ATTRIBUTE.fullmatch(line):
+            attributes.append(_attribute(_unquoted(match[1]), match[2], number))
+            limits.check_shape(0, len(attributes))
+        elif keyword != "@relation":
+            raise malformed("ARFF", number, f"{quoted(line)} is not an attribute. Write @attribute NAME TYPE")
+    detail = (
+        "The ARFF file has no @data line. With curl, send it with --data-binary: -d takes out the line ends."
+    )
+    raise InvalidInputError("malformed_file", detail)
+
+
+def _attribute(name: str, declaration: str, line: int) -> _Attribute:
+    if declaration.startswith("{") and "}" in declaration:
+        levels = _values(declaration[1 : declaration.rindex("}")], line)
+        return _Attribute(name, "category", dict.fromkeys(map(_unquoted, levels)))
+    word, *rest = declaration.split(maxsplit=1)
+    if word.lower() == "string":
+        return _Attribute(name, None, {})
+    if word.lower() not in _TYPES:
+        complaint = f"the type {quoted(word)} cannot be read. Use numeric, string, date or a list of levels"
+        raise malformed("ARFF", line, complaint)
+    pattern = _PATTERN.match(rest[0]) if word.lower() == "date" and rest else None
+    return _Attribute(name, _TYPES[word.lower()], {}, pattern and _unquoted(pattern[0].rstrip()))
+
+
+def _unquoted(value: str) -> str:
+    if not value.startswith(("'", '"')):
+        return value
+
+    def unescaped(escape: re.Match[str]) -> str:
+        return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPED.get(escape[1], escape[1])
+
+    return _ESCAPE.sub(unescaped, value[1:-1])
+
+
+def _values(text: str, line: int) -> list[str]:
+    """The values as written, quotes and all."""
+    values, at = [], 0
+    while match := _VALUE.match(text, at):
+        values.append(match[1].rstrip())
+        if match[2] not in (",", "\t"):
+            return values
+        at = match.end()
+    raise malformed(
+        "ARFF", line, "a quote is never closed, or text follows it. Write a quote inside a value as \\'"
+    )
+
+
+def _rows(lines: Lines, attributes: list[_Attribute], source: Source) -> Iterator[list[str | None]]:
+    defaults = [attribute.default for attribute in attributes]
+    for number, line in lines:
+        if line.startswith("{"):
+            row = defaults.copy()
+            pairs, rest = _pairs(line, number, len(attributes))
+            for position, value in pairs.items():
+                row[position] = _cell(value, attributes[position], number)
+        else:
+            values = _values(line, number)
+            if len(values) == 1 < len(attributes):
+                values = re.findall(rf"{_QUOTED}|\S+", line)
+            if len(values) < len(attributes):
+                raise malformed(
+                    "ARFF", number, f"it has {len(values)} values for {len(attributes)} attributes"
+                )
+            row = [
+                _cell(value, attribute, number) for value, attribute in zip(values, attributes, strict=False)
+            ]
+            rest = ",".join(values[len(attributes) :])
+        if _WEIGHT.fullmatch(rest := rest.partition("%")[0].strip(", \t")):
+            source.warn_once(
+                "weights_ignored", "The rows' weights were left out. To use them, make them an attribute."
+            )
+        elif rest:
+            raise malformed(
+                "ARFF", number, f"{quoted(rest)} follows the last of the {len(attributes)} attributes"
+            )
+        yield row
+
+
+def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:
+    """The values of a sparse row by position, and what follows it."""
+    pairs: dict[int, str] = {}
+    at = 1
+    while match := _PAIR.match(line, at):
+        position, at = int(match[1]), match.end()
+        if position >= width or position in pairs:
+            raise malformed(
+                "ARFF", number, f"the index {position} is repeated, or is past the last attribute"
+            )
+        pairs[position] = match[2]
+        if match[3] == "}":
+            return pairs, line[at:]
+    if not line[at:].lstrip().startswith("}"):
+        raise malformed("ARFF", number, "a sparse row is written like {0 1.5, 3 yes}")
+    return pairs, line[at:].lstrip()[1:]
+
+
+def _cell(written: str, attribute: _Attribute, line: int) -> str | None:
+    if written in ("?", ""):
+        return None
+    value = _unquoted(written)
+    if (
+        attribute.type == "number"
+        and not PLAIN_NUMBER.fullmatch(value)
+        and value.lower() not in ("nan", "infinity", "-infinity")
+    ):
+        raise malformed("ARFF", line, f"{quoted(value)} is not a number, as {quoted(attribute.name)} must be")
+    if attribute.type == "category" and value not in attribute.levels:
+        raise malformed(
+            "ARFF", line, f"{quoted(value)} is not among the levels declared for {quoted(attribute.name)}"
+        )
+    return _date(value, attribute, line) if attribute.pattern and normalise(value) not in BLANKS else value
+
+
+def _date(value: str, attribute: _Attribute, line: int) -> str:
+    """A date that does not fit its pattern is still read if it shows its own order, as 2024-01-31 does."""
+    date = (attribute.date_pattern and attribute.date_pattern.parse(value)) or parse_date(value)
+    if date is None or date.day_first != date.month_first:
+        complaint = (
+            f"{quoted(value)} is not a date in the pattern {quoted(attribute.pattern)} of "
+            f"{quoted(attribute.name)}. Correct it, or write dates like 2024-01-31"
+        )
+        raise malformed("ARFF", line, complaint)
+    # The "Z" lets the survey see, and tell, that a zone was converted.
+    moment = date.preferring(day_first=True)
+    return f"{moment.isoformat()}Z" if date.zoned else date_label(moment)

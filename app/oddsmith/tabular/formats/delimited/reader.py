@@ -1,0 +1,155 @@
+"""CSV and its relatives."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO
+
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.formats.delimited.body import Body
+from oddsmith.tabular.formats.delimited.sniffer import find_dialect, named_delimiter
+from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Dialect, Record, split_records
+from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename, usual_width
+from oddsmith.tabular.formats.layout.preview import SAMPLE_ROWS, extent, is_value
+from oddsmith.tabular.formats.lines import each_line, lines_at
+from oddsmith.tabular.formats.source import BLOCK_BYTES, Source, block_rows
+from oddsmith.tabular.options import Limits, ReadOptions
+
+_SAMPLE_BYTES = 2**16
+_SAMPLE_CELLS = 200_000
+_ENOUGH_ROWS = 30
+_MOST_BLANK_ROWS = 10_000
+_SEPARATOR = re.compile(r"[,;|\t~^:\x01\x1f]|  +")
+_SEP_LINE = re.compile(rb'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t ]*[\r\n]+', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The first records of a file, and how it is written."""
+
+    start: int
+    text: str
+    dialect: Dialect
+    records: list[Record]
+    is_whole_file: bool
+
+
+def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    head = _read_head(file, options, limits)
+    rows, dialect = [record.cells for record in head.records], head.dialect
+    if dialect.delimiter == SPACES:
+        rows = _without_comment_marks(rows)
+    if head.is_whole_file and sum(map(bool, map(extent, rows))) == 1 and options.header is not False:
+        detail = (
+            "The file has only one line, so no rows below a header. "
+            "With curl, send it with --data-binary @FILE: -d takes out the line ends."
+        )
+        raise InvalidInputError("no_rows", detail)
+    delimiter = None if dialect.delimiter == ONE_COLUMN else dialect.delimiter
+    read_as = {"format": "csv", "delimiter": delimiter, "quote": dialect.quote}
+    source, first = open_grid(rows, [record.line for record in head.records], options, dict(read_as))
+    header = list(source.names)
+    if len(header) == 1:
+        _doubt_one_column(source, rows)
+    _name_row_labels(source, rows[first:], head)
+    rename(source, rows[first:], options)
+    limits.check_shape(0, len(source.names))
+    start, line = head.start, head.records[0].line
+    if first:
+        before = head.records[first - 1]
+        start, line = start + len(head.text[: before.end].encode()), before.next_line
+    row_bytes = head.records[-1].end // len(rows)
+    size = min(max(BLOCK_BYTES, block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
+    body = Body(dialect, source, max(usual_width(rows[first:]), len(source.names)), limits)
+    source.blocks = data_rows(body.blocks(file, start, line, size), header, source)
+    return source
+
+
+def skip_opening(file: IO[bytes], options: ReadOptions, limits: Limits) -> tuple[int, int, str | None]:
+    """The place and line number after skipped and blank lines, and the delimiter if anything states it."""
+    delimiter = named_delimiter(options.delimiter) if options.delimiter else None
+    delimiter = delimiter or ("\t" if options.format == "tsv" else None)
+    start, line = file.tell(), 1
+    for number, written in each_line(file, limits):
+        if number == 1 and (hint := _SEP_LINE.fullmatch(written)) and hint[1] != b'"':
+            delimiter = delimiter or hint[1].decode()
+        elif number > (options.skip_rows or 0) and written.strip():
+            break
+        start, line = start + len(written), number + 1
+    return start, line, delimiter
+
+
+def _read_head(file: IO[bytes], options: ReadOptions, limits: Limits) -> _Head:
+    start, line, delimiter = skip_opening(file, options, limits)
+    size = _SAMPLE_BYTES
+    while True:
+        data, last = lines_at(file, start, size, line, limits)
+        _check_width(data, limits)
+        text = data.decode()
+        dialect = find_dialect(text, delimiter, last=last)
+        records = _first_records(text, dialect, line, last)
+        if last or len(records) >= _ENOUGH_ROWS or (len(records) >= 3 and size >= BLOCK_BYTES):
+            return _Head(start, text, dialect, records, last and len(records) < _ENOUGH_ROWS)
+        if size > limits.max_row_bytes:
+            limits.check_row(0 if records else size, line)
+            return _Head(start, text, dialect, records, is_whole_file=False)
+        size = min(max(4 * size, 2 * len(data)), limits.max_row_bytes + 1)
+
+
+def _check_width(data: bytes, limits: Limits) -> None:
+    """Refuses a first line of millions of cells before they are made."""
+    first = re.split(rb"[\r\n]", data[:BLOCK_BYTES], maxsplit=1)[0]
+    unquoted = b"".join(first.split(b'"')[::2])
+    limits.check_shape(0, max(unquoted.count(sign) for sign in b",;\t|") + 1)
+
+
+def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[Record]:
+    records: list[Record] = []
+    filled = cells = 0
+    for record in islice(split_records(text, dialect, line, last=last), _MOST_BLANK_ROWS + SAMPLE_ROWS):
+        records.append(record)
+        filled, cells = filled + any(record.cells), cells + len(record.cells)
+        if filled == SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(records) >= _ENOUGH_ROWS):
+            break
+    return records
+
+
+def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
+    """Between spaces, "#" is a cell of its own. Joins each comment, and unmarks numpy's header."""
+    marked = next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    tidied = [[" ".join(row)] for row in rows[:marked]] + rows[marked:]
+    if marked:
+        last, first_data = rows[marked - 1], rows[marked]
+        names = last[1:] if last[0] == "#" else last
+        if len(names) == len(first_data) and any(map(is_value, first_data)):
+            tidied[marked - 1] = names
+    return tidied
+
+
+def _doubt_one_column(source: Source, rows: list[list[str]]) -> None:
+    """Rows that all hold some sign equally often were probably meant to be split at it."""
+    cells = [row[0].strip() for row in rows if extent(row)]
+    found = _SEPARATOR.search(cells[0])
+    if not found or is_value(cells[0]):
+        return
+    if found[0].startswith(" "):
+        is_table = all("  " in cell for cell in cells)
+        remedy = "If they are columns lined up with spaces, save the file with commas or tabs"
+    else:
+        is_table = len({cell.count(found[0]) for cell in cells}) == 1
+        remedy = f"To split them, upload with delimiter={quoted(found[0])} and no quotes around whole lines"
+    if is_table:
+        source.warn_once("one_column", f"Lines such as {quoted(cells[0])} were read as one cell. {remedy}.")
+
+
+def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None:
+    """R writes a label before each row, and no name for them in the header."""
+    rows = [row for row in rows if extent(row)]
+    width = len(source.names) + 1
+    like_r = head.dialect.delimiter in (SPACES, "\t") or head.text.startswith('"')
+    if not (source.read_as["header"] and like_r and len(rows) > 1):
+        return
+    if all(extent(row) == width for row in rows) and len({row[0] for row in rows}) == len(rows):
+        source.names.insert(0, "")
+        message = "The header is one name short, so each row's first cell became the column column_1."
+        source.warn_once("row_labels", message)

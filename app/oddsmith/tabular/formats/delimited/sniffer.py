@@ -1,0 +1,119 @@
+"""Tells how a delimited file is written from its first lines."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from oddsmith.errors import quoted
+from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Dialect, trial_records
+from oddsmith.tabular.formats.layout.preview import is_comment
+from oddsmith.tabular.options import invalid_option
+from oddsmith.tabular.values.numbers import parse_number
+
+# In order of preference: a comma may be a decimal mark or part of a sentence, a tab seldom is.
+CANDIDATES = ("\t", ";", "|", ",", SPACES)
+_NAMED = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+    "space": SPACES,
+    "spaces": SPACES,
+}
+_TRIAL_ROWS = 100
+_MISSPLIT = re.compile(r"""[\t;|,]|^ ?"|" ?$|^\d+ +-?\d+$|\d\.? {2,}-?\d""")
+_SINGLE_QUOTED = re.compile(r"(?:^|[,;\t|]) ?'((?:[^'\\\r\n]|\\.|'')*+)'(?=[,;\t|\r\n])", re.MULTILINE)
+_SINGLE_OPENING = re.compile(r"(?:^|,)'", re.MULTILINE)
+
+
+def named_delimiter(name: str) -> str:
+    delimiter = _NAMED.get(name.lower(), name)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0' or delimiter.isalnum():
+        complaint = f"is {quoted(name)}. Give one ASCII sign, or one of tab, comma, semicolon, pipe and space"
+        raise invalid_option("delimiter", complaint)
+    return delimiter
+
+
+def find_dialect(text: str, delimiter: str | None, *, last: bool) -> Dialect:
+    quote = "'" if delimiter != "'" and _uses_single_quotes(text) else '"'
+    if delimiter is not None:
+        return _refined(text, Dialect(delimiter, quote))
+    trials = [_refined(text, Dialect(sign, quote)) for sign in CANDIDATES if sign in text]
+    scored = [(score, dialect) for dialect in trials if (score := _score(text, dialect, last))]
+    return max(scored, key=lambda pair: pair[0])[1] if scored else Dialect(ONE_COLUMN, quote)
+
+
+def _uses_single_quotes(text: str) -> bool:
+    head = text[:4096]
+    cells = [] if '"' in head else _SINGLE_QUOTED.findall(head)
+    if len(cells) >= 0.8 * max(len(head.splitlines()), 2):
+        return True
+    # Weka quotes only the cells that need it.
+    between_commas = set(head).isdisjoint(";\t|") and len(_SINGLE_OPENING.findall(head)) == len(cells)
+    return between_commas and any("," in cell for cell in cells)
+
+
+def _refined(text: str, dialect: Dialect) -> Dialect:
+    if dialect.delimiter == "\t":
+        return replace(dialect, quote=None) if _quotes_are_text(text) else dialect
+    if dialect.delimiter in (SPACES, ONE_COLUMN):
+        return dialect
+    # Commas in sentences are followed by spaces too, so only those between cells count.
+    outside_quotes = "q".join(text[:8192].split('"')[::2])
+    followed = outside_quotes.count(f"{dialect.delimiter} ")
+    return replace(dialect, padded=followed > 0.6 * outside_quotes.count(dialect.delimiter))
+
+
+def _quotes_are_text(text: str) -> bool:
+    """Many programs write tabs between cells and quote nothing, so that a quote is just a character."""
+    lines = [line for line in re.split(r"[\r\n]+", text[: 2**20])[:-1] if line]
+    opening = sum(line.startswith('"') or '\t"' in line for line in lines)
+    if not opening or len({line.count("\t") for line in lines[1:]}) > 1:
+        return False
+    cells = (cell for line in lines for cell in line.split("\t") if cell.startswith('"'))
+    proper = Counter(re.fullmatch(r'"(?:[^"\\]|\\.?|"")*+"', cell) is not None for cell in cells)
+    return 4 * proper[False] > proper[True]
+
+
+def _trial_rows(text: str, dialect: Dialect, last: bool) -> list[list[str]]:
+    rows = [
+        record.cells
+        for record in trial_records(text, dialect, 1, _TRIAL_ROWS, last=last)
+        if any(record.cells)
+    ]
+    return [row for row in rows if not is_comment([dialect.delimiter.join(row[:2])])] or rows
+
+
+def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | None:
+    """The share of rows with the usual width, then of cells that look whole. None if it splits nothing."""
+    rows = _trial_rows(text, dialect, last)
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return None
+    width, count = widths.most_common(1)[0]
+    table = rows[next(index for index, row in enumerate(rows) if len(row) > 1) :]
+    cells = [cell.strip() for row in table[:20] for cell in row[:20]]
+    if dialect.delimiter == SPACES:
+        has_numbers = any(parse_number(cell) for cell in cells)
+        # R leaves the header one name short.
+        even = len(table) - count <= max(0.1 * len(table), len(table[0]) == width - 1 and count > 1)
+        fits = even and 2 * count >= len(rows) and (has_numbers or len(rows[0]) == width > 2)
+        fits = fits and not _is_one_column(rows, " ")
+    else:
+        titled = len(rows[0]) == 1
+        fits = not titled or (
+            count >= 0.6 * len(table) and count > 1 and not _is_one_column(rows, dialect.delimiter)
+        )
+    whole = sum(not _MISSPLIT.search(cell) or parse_number(cell) is not None for cell in cells)
+    # The half favours the dialect that gets further before a fault in its quotes.
+    return (count / (len(rows) + 0.5), whole / len(cells)) if fits else None
+
+
+def _is_one_column(rows: list[list[str]], delimiter: str) -> bool:
+    """One name above cells that hold the delimiter: decimal commas, or values of several words."""
+    if len(rows[0]) > 1 or len(rows) < 2 or len(rows[0][0].split()) > 1:
+        return False
+    if delimiter == ",":
+        return all(parse_number(",".join(row)) for row in rows[1:])
+    return delimiter == " " and len(rows[1]) <= 3

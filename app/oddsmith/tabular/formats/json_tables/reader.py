@@ -1,0 +1,118 @@
+"""JSON and JSON Lines, read one row at a time however long the file is."""
+
+import math
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from oddsmith.errors import quoted
+from oddsmith.tabular.formats.json_tables.scanner import Scanner
+from oddsmith.tabular.formats.json_tables.shapes import SHAPES, Row, Shapes
+from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows
+from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.values.arrays import nan_as_null
+from oddsmith.tabular.values.nested import as_cell, leaves
+from oddsmith.tabular.values.numbers import LARGEST_EXACT, number_label
+
+_ROWS_TO_SHARE_KEYS = 1000
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    source = Source([], {"format": "json"})
+    shapes = Shapes(file, source, options, limits)
+    rows = shapes.rows()
+    source.blocks = _Table(shapes.scanner, source, shapes.declared_strings, limits).blocks(rows)
+    return source
+
+
+class _Table:
+    """Gathers rows into blocks, with a column for each key in order of first appearance."""
+
+    def __init__(self, scanner: Scanner, source: Source, strings: set[str], limits: Limits) -> None:
+        self._scanner = scanner
+        self._source = source
+        self._strings = strings
+        self._limits = limits
+        self._keys: dict[str | int, None] = {}
+        self._cells = 0
+
+    def blocks(self, items: Iterator[Any]) -> Iterator[Block]:
+        rows: list[Row] = []
+        block_start = 0
+        for number, item in enumerate(items, 1):
+            if not isinstance(item, dict):
+                self._scanner.fail(f"row {number} is not an object. {SHAPES}")
+            row = item if _SCALARS.issuperset(map(type, item.values())) else self._flattened(item)
+            self._note_keys(row, number)
+            rows.append(row)
+            read = self._scanner.characters_read
+            full = len(rows) >= block_rows(len(self._keys)) or read - block_start > BLOCK_BYTES + 1000 * len(
+                self._keys
+            )
+            if full and self._keys:
+                yield self._block(rows)
+                rows, block_start = [], read
+        if self._scanner.peek():
+            self._scanner.fail("more follows the list of rows. Send one list, or upload with format=jsonl")
+        if rows and self._keys:
+            yield self._block(rows)
+
+    def _note_keys(self, row: Row, number: int) -> None:
+        self._cells += len(row)
+        if not row.keys() <= self._keys.keys():
+            self._keys.update(dict.fromkeys(row))
+            self._limits.check_shape(number, len(self._keys))
+        if number == _ROWS_TO_SHARE_KEYS and self._cells == len(self._keys):
+            self._scanner.fail(f"no two of the first {number:,} rows share a key. {SHAPES}")
+
+    def _flattened(self, item: Row) -> Row:
+        self._check_depth(item)
+        row: Row = {}
+        for key, cell in leaves(item):
+            if key in row:
+                self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
+            row[key] = as_cell(cell)
+        message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
+        self._source.warn_once("nested_json", message)
+        return row
+
+    def _check_depth(self, item: Row) -> None:
+        level: list[Any] = [item]
+        for _ in range(self._limits.max_json_depth):
+            inside = (part.values() if isinstance(part, dict) else part for part in level)
+            level = [cell for cells in inside for cell in cells if isinstance(cell, (dict, list))]
+            if not level:
+                return
+        raise self._scanner.too_deep()
+
+    def _block(self, rows: list[Row]) -> Block:
+        self._source.names = [key if isinstance(key, str) else "" for key in self._keys]
+        try:
+            "".join(self._source.names).encode()
+            return [self._array([row.get(key) for row in rows], at) for at, key in enumerate(self._keys)]
+        except UnicodeEncodeError:
+            self._scanner.fail(
+                "here or above, a \\u escape is only half of a character. Complete or remove it"
+            )
+
+    def _array(self, cells: list[Any], position: int) -> pa.Array:
+        kinds = set(map(type, cells)) - {type(None)}
+        if kinds <= {str}:
+            if kinds and self._source.names[position] in self._strings:
+                self._source.declared[position] = "string"
+            return pa.array(cells, pa.string())
+        if kinds <= {int, float} and all(
+            type(cell) is not int or abs(cell) <= LARGEST_EXACT for cell in cells
+        ):
+            return nan_as_null(pa.array(cells, pa.float64()))
+        if float in kinds:
+            self._source.true_numbers.add(position)
+        return pa.array(map(_spelled, cells), pa.string())
+
+
+def _spelled(cell: str | float | bool | None) -> str | None:
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else number_label(cell)
+    return str(cell).lower() if isinstance(cell, int) else cell

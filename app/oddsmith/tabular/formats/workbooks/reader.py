@@ -1,0 +1,115 @@
+"""Workbooks of any kind: chooses a sheet, and reads it as a grid."""
+
+import datetime as dt
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO
+
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename
+from oddsmith.tabular.formats.layout.preview import SAMPLE_ROWS
+from oddsmith.tabular.formats.source import Source, in_blocks
+from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, padded
+from oddsmith.tabular.formats.workbooks.ods import open_ods
+from oddsmith.tabular.formats.workbooks.sheets import Sheet, SheetFacts
+from oddsmith.tabular.formats.workbooks.xls import open_xls
+from oddsmith.tabular.formats.workbooks.xlsx import open_xlsx
+from oddsmith.tabular.options import Limits, ReadOptions, invalid_option
+from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.values.dates import date_label
+from oddsmith.tabular.values.numbers import number_label
+
+WORKBOOKS = {"xlsx": open_xlsx, "xls": open_xls, "ods": open_ods}
+
+
+def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+    with WORKBOOKS[kind](file, limits) as book:
+        sheets = book.sheets
+        name = (
+            _named_sheet(options.sheet, list(sheets)) if options.sheet else _data_sheet(sheets, book.hidden)
+        )
+        sheets[name].check(name, limits)
+        sheet = book.load(name)
+    true_numbers: set[int] = set()
+    skipped = options.skip_rows or 0
+    patterns = {column - sheet.first_column: pattern for column, pattern in sheets[name].patterns.items()}
+    codes = {position: pattern for position, pattern in patterns.items() if pattern != PERCENT}
+    rows = islice(_rows(sheet, codes, true_numbers), skipped, None)
+    head = list(islice(rows, SAMPLE_ROWS + max(sheet.first_row - skipped, 0)))
+    lines = range(skipped + 1, skipped + len(head) + 1)
+    source, first = open_grid(head, lines, options, {"format": kind, "sheet": name})
+    source.true_numbers, source.fractions = true_numbers, patterns.keys() - codes.keys()
+    source.margin = sheet.first_column
+    source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
+    if sheets[name].last_merged_row > skipped + first:
+        message = "Cells merged across rows hold a value in their first row only. Unmerge and fill them."
+        source.warn_once("merged_cells", message)
+    header = list(source.names)
+    rename(source, head[first:], options)
+    data = ([cell or None for cell in row] for row in chain(head[first:], rows))
+    source.blocks = data_rows(in_blocks(data, len(header)), header, source)
+    return source
+
+
+def _named_sheet(wanted: str, names: list[str]) -> str:
+    if name := find_name(wanted, names):
+        return name
+    if wanted in map(str, range(1, len(names) + 1)):
+        return names[int(wanted) - 1]
+    raise invalid_option(
+        "sheet", f"is {quoted(wanted)}. Give a number from 1, or one of the names {listed(names)}"
+    )
+
+
+def _data_sheet(sheets: dict[str, SheetFacts], hidden: set[str]) -> str:
+    """The first sheet that holds a table, passing over covers and notes that are small beside it."""
+    filled = [name for name, facts in sheets.items() if facts.cells]
+    if not filled:
+        raise InvalidInputError("no_rows", "The workbook is empty: no sheet has any cells.")
+    shown = [name for name in filled if name not in hidden] or filled
+    tables = [name for name in shown if sheets[name].rows > 1 and sheets[name].columns > 1] or shown
+    largest = max(sheets[name].cells for name in tables)
+    return next(name for name in tables if 2 * sheets[name].cells > largest)
+
+
+def _notices(name: str, sheets: dict[str, SheetFacts], *, chosen: bool) -> list[Notice]:
+    notices = []
+    others = [other for other, facts in sheets.items() if facts.cells and other != name]
+    if others and not chosen:
+        message = f"The sheet {quoted(name)} was read, not {listed(others)}. Choose another with sheet=NAME."
+        notices.append(Notice("other_sheets", message))
+    if errors := sheets[name].errors:
+        message = f"Cells with an error such as #DIV/0! or #N/A were read as missing, {errors:,} in all."
+        notices.append(Notice("error_cells", message))
+    if formulas := sheets[name].uncalculated:
+        message = (
+            f"Formulas with no stored result were read as missing, {formulas:,} in all. "
+            "Open the workbook in a spreadsheet and save it again."
+        )
+        notices.append(Notice("uncalculated_formulas", message))
+    return notices
+
+
+def _rows(sheet: Sheet, codes: dict[int, str], true_numbers: set[int]) -> Iterator[list[str]]:
+    """The cells as text."""
+    for row in sheet.rows:
+        cells = []
+        for position, cell in enumerate(row):
+            if not isinstance(cell, float):
+                cells.append(cell if isinstance(cell, str) else _spelled(cell))
+            elif position in codes and cell.is_integer() and cell >= 0:
+                cells.append(padded(int(cell), codes[position]))
+            else:
+                cells.append(number_label(cell))
+                if not cell.is_integer():
+                    true_numbers.add(position)
+        yield cells
+
+
+def _spelled(cell: int | dt.date | dt.time | dt.timedelta) -> str:
+    if isinstance(cell, dt.datetime):
+        return date_label(cell)
+    if isinstance(cell, dt.timedelta):
+        hours, rest = divmod(abs(cell), dt.timedelta(hours=1))
+        return f"{'-' if cell.days < 0 else ''}{hours}{str(rest).removeprefix('0')}"
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -1,0 +1,128 @@
+"""Excel workbooks, measured from their XML before calamine holds a whole sheet in memory.
+
+The size that a sheet declares may be wrong, and two cells at its far corners make billions between them.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import reduce
+from typing import IO
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.tabular.formats.archives import UNPACKED, open_zip
+from oddsmith.tabular.formats.workbooks.sheets import (
+    SheetFacts,
+    Workbook,
+    damaged_workbook,
+    open_with_calamine,
+)
+from oddsmith.tabular.formats.workbooks.xlsx_styles import styled_columns, telling_styles
+from oddsmith.tabular.options import Limits
+
+_MOST_INDEX_BYTES = 2**24
+_STYLES = "xl/styles.xml"
+_TAG = rb"<(?:\w+:)?"
+_CELL = re.compile(_TAG + rb"""c(?:\s[^<>]*?\br\s*=\s*["']([A-Za-z]+)(\d{1,10}))?(?:[\s"'][^<>]*)?(?<!/)>""")
+_ROW = re.compile(_TAG + rb"""row\b(?:[^<>]*?\sr\s*=\s*["'](\d{1,10}))?""")
+_SHARED = re.compile(rb"""t=["']s["'][^<>]*><(?:\w+:)?v>(\d{1,9})<""")
+_ERROR = re.compile(rb"""\st=["']e["']""")
+_UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_EMPTY_TEXT_RESULT = re.compile(rb'"str"[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)</c>')
+_MERGED = re.compile(rb'mergeCell ref="[A-Z]+(\d{1,9}):[A-Z]+(?!\1")(\d{1,9})"')
+_STRING = re.compile(_TAG + rb"si[\s>/]")
+
+
+def open_xlsx(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workbook]:
+    try:
+        with open_zip(file) as archive:
+            limits.check_bytes(sum(part.file_size for part in archive.infolist()), UNPACKED)
+            largest = max((part.file_size for part in archive.infolist()), default=0)
+            Limits(max_bytes=limits.max_held_bytes).check_bytes(largest, "Unpacked, a part of the workbook")
+            sizes = _shared_string_sizes(archive, limits)
+            styles = _styles(archive)
+            sheets = {
+                name: _inspect(archive, path, sizes, styles, limits)
+                for name, path in _sheet_paths(archive).items()
+            }
+    except (KeyError, ElementTree.ParseError, RuntimeError) as error:
+        raise damaged_workbook("xlsx", error) from None
+    return open_with_calamine("xlsx", file, sheets)
+
+
+def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
+    with archive.open(path) as part:
+        return ElementTree.fromstring(part.read(_MOST_INDEX_BYTES))
+
+
+def _styles(archive: ZipFile) -> dict[int, str]:
+    readable = _STYLES in archive.namelist() and archive.getinfo(_STYLES).file_size <= _MOST_INDEX_BYTES
+    return telling_styles(_parse(archive, _STYLES)) if readable else {}
+
+
+def _sheet_paths(archive: ZipFile) -> dict[str, str]:
+    links = _parse(archive, "xl/_rels/workbook.xml.rels")
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    paths = {}
+    for sheet in _parse(archive, "xl/workbook.xml").iterfind(".//{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        target = targets[link]
+        inside = target.lstrip("/") if target.startswith(("/", "xl/")) else f"xl/{target}"
+        paths[sheet.get("name", "")] = posixpath.normpath(inside)
+    return paths
+
+
+def _pieces(archive: ZipFile, path: str, closing: bytes, limits: Limits) -> Iterator[bytes]:
+    """A part of the archive, cut only after the tags that end in `closing`."""
+    with archive.open(path) as part:
+        rest = b""
+        while data := part.read(max(2**20, len(rest))):
+            whole, found, rest = (rest + data).rpartition(closing)
+            Limits(max_bytes=limits.max_row_bytes).check_bytes(len(rest), "A row of the workbook")
+            yield whole + found
+        yield rest
+
+
+def _shared_string_sizes(archive: ZipFile, limits: Limits) -> NDArray[np.int64]:
+    sizes = [np.empty(0, np.int64)]
+    for path in archive.namelist():
+        if path.lower() == "xl/sharedstrings.xml":
+            for piece in _pieces(archive, path, b"si>", limits):
+                sizes.append(np.array([len(text) for text in _STRING.split(piece)[1:]], np.int64))
+    return np.append(np.concatenate(sizes), 0)
+
+
+def _inspect(
+    archive: ZipFile, path: str, string_sizes: NDArray[np.int64], styles: dict[int, str], limits: Limits
+) -> SheetFacts:
+    facts = SheetFacts(held_bytes=archive.getinfo(path).file_size)
+    row = 0
+    for piece in _pieces(archive, path, b"/row>", limits):
+        cells = _CELL.findall(piece)
+        facts.cells += len(cells)
+        letters, numbers = map(set, zip(*cells, strict=True)) if cells else (set(), set())
+        for number in _ROW.findall(piece):
+            row = int(number or row + 1)
+        facts.rows = max([facts.rows, *(int(number or row) for number in numbers)])
+        facts.columns = max([facts.columns, *map(_column_number, letters)])
+        if b"" in letters:
+            facts.columns = max(facts.columns, *(len(_CELL.findall(part)) for part in piece.split(b"/row>")))
+        used = np.array(_SHARED.findall(piece), np.int64)
+        facts.held_bytes += int(string_sizes.take(used, mode="clip").sum())
+        facts.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
+        facts.last_merged_row = max([facts.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
+        facts.patterns |= {
+            _column_number(at) - 1: shown for at, shown in styled_columns(piece, styles).items()
+        }
+        if b"</f>" in piece:
+            facts.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
+    return facts
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters[:8].upper(), 0)

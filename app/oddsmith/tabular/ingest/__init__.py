@@ -1,0 +1,1 @@
+"""The passes over an upload, from its bytes to typed chunks."""

@@ -1,0 +1,181 @@
+"""Totals and notes below a table."""
+
+import math
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+import pyarrow as pa
+
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.formats.layout.preview import is_note, is_word
+from oddsmith.tabular.formats.source import Block
+from oddsmith.tabular.schema import PADDING, normalise
+from oddsmith.tabular.type_inference.column_stats import Survey
+from oddsmith.tabular.type_inference.levels import mean_words
+from oddsmith.tabular.values.numbers import parse_number
+
+Row = dict[int, str]
+"""The filled cells, by column."""
+
+_MOST_ROWS = 10
+_FEWEST_SUMMED = 3
+_LONGEST_LABEL = 40
+_TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|sum|totale|totaal|totaux|summe|gesamt\w*|suma|итог\w*|合计|合計|总计)\b.{0,20}"
+)
+_STATISTIC = re.compile(
+    r"(average|avg|mean|median|count|min(imum)?|max(imum)?|std ?(dev)?|mittelwert|moyenne|promedio)[.:]?"
+)
+_SUBTOTAL = re.compile(r"(?:(?P<group>.+) |sub-?)?total:?", re.IGNORECASE)
+
+
+class Footer:
+    """Holds back the last rows that look like a footer, until the rows above can tell if they are."""
+
+    def __init__(self) -> None:
+        self._held: list[Block] = []
+
+    def above(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        last: deque[Block] = deque()
+        for block in blocks:
+            last.append(block)
+            while sum(len(each[0]) for each in last) - len(last[0][0]) > _MOST_ROWS:
+                yield last.popleft()
+        if not last:
+            return
+        block = last[0] if len(last) == 1 else [pa.concat_arrays(parts) for parts in zip(*last, strict=True)]
+        end = _footer_start(block)
+        self._held = [[cells.slice(at, 1) for cells in block] for at in range(end, len(block[0]))]
+        if end:
+            yield [cells.slice(0, end) for cells in block]
+
+    def judge(self, surveys: Sequence[Survey], keep: Callable[[Block], None]) -> list[Notice]:
+        """Has `keep` survey each held row that is data after all. Warns of each that is not or may not be."""
+        warnings = _totals_among_rows(surveys)
+        for held in self._held:
+            below_totals = any(warning.code == "totals_row" for warning in warnings)
+            notice = _judge_row(_row(held, 0), surveys, below_totals) if surveys else None
+            if notice is None or notice.code == "possible_totals_row":
+                keep(held)
+            if notice:
+                warnings.append(notice)
+        return warnings
+
+
+def _row(block: Block, index: int) -> Row:
+    cells = ((cells[index].as_py() or "").strip(PADDING) for cells in block)
+    return {position: cell for position, cell in enumerate(cells) if cell}
+
+
+def _footer_start(block: Block) -> int:
+    end = length = len(block[0])
+    while end > max(length - _MOST_ROWS, 0) and _looks_apart(_row(block, end - 1)):
+        end -= 1
+    return end - (end > 1 and _may_be_sums(_row(block, end - 1), _row(block, end - 2)))
+
+
+def _looks_apart(row: Row) -> bool:
+    return len(row) == 1 or _label(row, _TOTAL) is not None or _label(row, _STATISTIC) is not None
+
+
+def _may_be_sums(row: Row, above: Row) -> bool:
+    """Bare numbers that leave a gap, or of which each outgrows the one above."""
+    if not all(map(parse_number, row.values())):
+        return False
+    return any(place not in row for place in above) or all(
+        _size(cell) > _size(above.get(place, "")) for place, cell in row.items()
+    )
+
+
+def _size(cell: str) -> float:
+    number = parse_number(cell)
+    return abs(number.preferring(".")) if number else 0.0
+
+
+def _label(row: Row, words: re.Pattern[str]) -> int | None:
+    short = ((place, cell) for place, cell in row.items() if len(cell) < _LONGEST_LABEL)
+    return next((place for place, cell in short if words.fullmatch(normalise(cell))), None)
+
+
+def _judge_row(row: Row, surveys: Sequence[Survey], below_totals: bool) -> Notice | None:
+    if not any(map(is_word, row.values())):
+        return _judge_bare_numbers(row, surveys)
+    if len(row) == 1:
+        ((place, cell),) = row.items()
+        note = Notice("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
+        return note if _is_footnote(cell, place, surveys) else None
+    total = _label(row, _TOTAL)
+    labelled = _label(row, _STATISTIC) if total is None else total
+    if labelled is None or row[labelled] in surveys[labelled].tally.counts:
+        return None
+    name = f"The row {quoted(row[labelled])}"
+    if total is None:
+        is_mean = normalise(row[labelled]).startswith(("av", "mean")) and _matches(
+            row, surveys, as_means=True
+        )
+        return _left_out(name) if below_totals or is_mean else None
+    if _matches(row, surveys):
+        return _left_out(name)
+    return _kept(f"{name} near the end looks like a totals row, but does not sum the rows above")
+
+
+def _judge_bare_numbers(row: Row, surveys: Sequence[Survey]) -> Notice | None:
+    """With no label to go by, a row is left out only if it also lacks a cell that all the others have."""
+    sums = [place for place in _matches(row, surveys) if _size(row[place]) > 1]
+    rows = max(survey.filled for survey in surveys)
+    if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:
+        return None
+    has_gap = any(survey.filled == rows and place not in row for place, survey in enumerate(surveys))
+    name = f"The row with {quoted(row[sums[0]])} near the end"
+    if has_gap and len(sums) > 1:
+        return _left_out(name)
+    return _kept(f"{name} sums the rows above, but is not labelled as their total") if rows > 4 else None
+
+
+def _totals_among_rows(surveys: Sequence[Survey]) -> list[Notice]:
+    """A pivot table has "North Total" below its rows for "North", and a report may begin with its total."""
+    if not any(survey.values == survey.numbers.readable > 0 for survey in surveys):
+        return []
+    for survey in surveys:
+        counts = survey.tally.counts
+        for level, count in counts.items():
+            match = len(level) < _LONGEST_LABEL and _SUBTOTAL.fullmatch(level)
+            if match and (match["group"] in counts if match["group"] else 2 * count < survey.filled):
+                return [_kept(f"A row labelled {quoted(level)} stands among the others, and may sum some")]
+    return []
+
+
+def _left_out(name: str) -> Notice:
+    return Notice("totals_row", f"{name} sums up the rows above it, and was left out.")
+
+
+def _kept(doubt: str) -> Notice:
+    return Notice("possible_totals_row", f"{doubt}. It was kept. If it is not data, remove it from the file.")
+
+
+def _matches(row: Row, surveys: Sequence[Survey], *, as_means: bool = False) -> list[int]:
+    """The columns in which the row has the sum, or the mean, of the cells above."""
+
+    def fits(cell: str, survey: Survey) -> bool:
+        number, count = parse_number(cell), survey.numbers.readable
+        if number is None or count < 2:
+            return False
+        factor = count if as_means else 1
+        return any(
+            total and math.isclose(number.preferring(mark) * factor, total, rel_tol=2e-3)
+            for mark, total in survey.sums.items()
+        )
+
+    return [place for place, cell in row.items() if fits(cell, surveys[place])]
+
+
+def _is_footnote(cell: str, position: int, surveys: Sequence[Survey]) -> bool:
+    used = [place for place, survey in enumerate(surveys) if survey.filled]
+    if len(used) < 2 or position > used[0]:
+        return False
+    survey = surveys[position]
+    if survey.numbers.readable + survey.dates.readable == survey.values:
+        return True
+    words = mean_words(survey.tally)
+    return is_note(cell) or (words < 1.5 and len(cell.split(maxsplit=4)) > 3)

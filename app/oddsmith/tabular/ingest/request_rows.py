@@ -1,0 +1,148 @@
+"""The rows of a prediction request that is sent as CSV.
+
+The model knows its columns' names, so the header is looked up and not guessed, and no row is taken
+for units or totals: each row sent gets its prediction.
+"""
+
+import io
+from collections.abc import Sequence
+from itertools import islice
+
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.tabular.formats.archives import GZIP_MARK, ZIP_MARKS
+from oddsmith.tabular.formats.delimited.body import wrong_width
+from oddsmith.tabular.formats.delimited.reader import skip_opening
+from oddsmith.tabular.formats.delimited.sniffer import CANDIDATES, find_dialect
+from oddsmith.tabular.formats.delimited.tokenizer import (
+    ONE_COLUMN,
+    Dialect,
+    Record,
+    split_records,
+    trial_records,
+)
+from oddsmith.tabular.formats.layout.preview import extent, is_comment
+from oddsmith.tabular.ingest.upload import open_upload
+from oddsmith.tabular.names import unique_names
+from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import PADDING, Column, normalise
+from oddsmith.tabular.values.numbers import parse_number
+
+Rows = list[dict[str, str | None]]
+
+_OPTIONS = ReadOptions(format="csv")
+_HEADER_LINES = 20
+_LIMITS = Limits(max_bytes=2**28)
+
+
+def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Rows, list[Notice]]:
+    """The rows of a CSV body, as text for the model's `columns` to read, and any warnings."""
+    if body.startswith((GZIP_MARK, *ZIP_MARKS)):
+        # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
+        raise InvalidInputError(
+            "compressed_body", "The CSV is gzipped or zipped. Send it unpacked, or use /score."
+        )
+    with open_upload(io.BytesIO(body), _OPTIONS, _LIMITS) as upload:
+        upload.file.seek(upload.start)
+        start, line, delimiter = skip_opening(upload.file, _OPTIONS, _LIMITS)
+        upload.file.seek(start)
+        text = upload.file.read().decode().rstrip("\r\n") + "\n"
+    dialect, header = _find_header(text, line, delimiter, columns)
+    records = split_records(text[header.end :], dialect, header.next_line, last=True)
+    if len(header.cells) > 1:
+        records = (record for record in records if not _is_aside(record.cells))
+    found = list(islice(records, max_rows + 1))
+    if len(found) > max_rows:
+        detail = (
+            f"The body has more than {max_rows:,} rows. Send fewer at a time, or upload them and use /score."
+        )
+        raise TooLargeError("too_many_rows", detail)
+    # Spreadsheets leave rows of bare delimiters below a table. Higher up, one is a row of missing cells.
+    while len(found) > 1 and not extent(found[-1].cells):
+        found.pop()
+    if not found:
+        detail = (
+            "The CSV has no rows below its header. With curl, use --data-binary: -d takes out the line ends."
+        )
+        raise InvalidInputError("no_rows", detail)
+    rows = _named(found, header, dialect, columns)
+    _refuse_other_decimal_marks(rows, columns, dialect)
+    return rows, upload.warnings
+
+
+def _is_aside(cells: list[str]) -> bool:
+    """An empty line or a comment, in a table of several columns."""
+    return len(cells) == 1 and (not extent(cells) or is_comment(cells))
+
+
+def _find_header(
+    text: str, line: int, delimiter: str | None, columns: Sequence[Column]
+) -> tuple[Dialect, Record]:
+    """The dialect and the first line that name the most of the model's columns."""
+    keys = {normalise(column.name) for column in columns}
+    signs = [delimiter] if delimiter else [ONE_COLUMN, *(sign for sign in CANDIDATES if sign in text)]
+    best: tuple[int, Dialect, Record] | None = None
+    for sign in signs:
+        dialect = find_dialect(text, sign, last=True)
+        for record in trial_records(text, dialect, line, _HEADER_LINES, last=True):
+            named = len(keys.intersection(map(normalise, record.cells)))
+            if named and (best is None or (named, -record.line) > (best[0], -best[2].line)):
+                best = named, dialect, record
+    if best is None:
+        detail = (
+            f"No line of the CSV names the model's columns: {listed(column.name for column in columns)}. "
+            "Start with a line of names."
+        )
+        raise InvalidInputError("no_header", detail)
+    return best[1], best[2]
+
+
+def _named(records: list[Record], header: Record, dialect: Dialect, columns: Sequence[Column]) -> Rows:
+    width = len(header.cells)
+    _LIMITS.check_shape(len(records), width)
+    for record in records:
+        if extent(record.cells) > width or len(record.cells) < extent(header.cells):
+            raise wrong_width(record, width, dialect)
+    used = [
+        at
+        for at, name in enumerate(header.cells)
+        if name.strip(PADDING) or any(extent(record.cells[at : at + 1]) for record in records)
+    ]
+    names, _ = unique_names(header.cells, used)
+    # An empty text stays one, and so draws the warning that it does in JSON.
+    texts = {normalise(column.name) for column in columns if column.type == "text"}
+    empty = {name: "" if normalise(name) in texts else None for name in names.values()}
+    padding = [""] * width
+    return [
+        {name: cells[position] or empty[name] for position, name in names.items()}
+        for cells in (record.cells + padding[len(record.cells) :] for record in records)
+    ]
+
+
+def _refuse_other_decimal_marks(rows: Rows, columns: Sequence[Column], dialect: Dialect) -> None:
+    """1.234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
+    sent = {normalise(name): name for name in rows[0]} | {name: name for name in rows[0]}
+    cells = [
+        (column, cell.strip(PADDING))
+        for column in columns
+        if column.type == "number" and (name := sent.get(column.name) or sent.get(normalise(column.name)))
+        for row in rows
+        if (cell := row[name])
+    ]
+    if not any(_has_other_mark(column, cell, dialect) for column, cell in cells):
+        return
+    for column, cell in cells:
+        if (number := parse_number(cell)) and number.ambiguous:
+            detail = (
+                f"Column {quoted(column.name)}: {quoted(cell)} is ambiguous, as the model's decimal mark is "
+                f"{quoted(column.decimal)} and this CSV seems to use the other. Use the model's throughout."
+            )
+            raise InvalidInputError("invalid_cell", detail)
+
+
+def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
+    other = "," if column.decimal == "." else "."
+    # Between semicolons, 1,234 suggests a decimal comma. So does 1.234 where there were only whole numbers.
+    continental = other == "," and dialect.delimiter == ";" and ("," in cell or column.whole)
+    if not (other in cell or (continental and "." in cell)) or not (number := parse_number(cell)):
+        return False
+    return number.value(column.decimal) is None or (number.ambiguous and continental)

@@ -1,0 +1,67 @@
+"""What a column's name suggests that it holds: an id, a person, a time or a measurement."""
+
+import re
+
+from oddsmith.tabular.schema import Column
+
+
+def _word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_ID_WORDS = _word_set("id uid uuid guid identifier rowid")
+# These end the names of ids and of measurements alike: "order number", "Reynolds number".
+_ID_ENDINGS = _word_set("no nr num number code # key serial")
+_SUBJECTS = _word_set(
+    "user username customer cust client patient member subject person participant student employee "
+    "respondent household account speaker author donor visitor device owner"
+)
+_RECORDS = _SUBJECTS | _word_set(
+    "order record row invoice ticket case claim policy loan transaction serial receipt booking reference "
+    "ref sample item product card phone primary"
+)
+_QUANTITIES = _word_set(
+    "of total copy cell platelet particle colony egg read repeat reynolds mach rayleigh atomic mass wave "
+    "octane follower followers view views word words"
+)
+_MEASURE_WORDS = _word_set("age year time timestamp epoch income price amount score")
+_TIME_WORDS = _word_set("date datetime day month time timestamp ts epoch created")
+
+
+def is_time_name(name: str) -> bool:
+    return not _TIME_WORDS.isdisjoint(_words(name))
+
+
+def is_measurement(column: Column) -> bool:
+    """Whether its unit or its name says that it measures something."""
+    return bool(column.unit or _MEASURE_WORDS.intersection(_words(column.name)))
+
+
+def is_id_name(name: str) -> bool:
+    """Whether the name can only be an id's."""
+    *others, last = words = _words(name)
+    if last in _ID_WORDS or name.lower() in ("index", "idx") or name.startswith("__index_level_"):
+        return True
+    if words[0] in _ID_WORDS:
+        return not _MEASURE_WORDS.intersection(words)
+    return last in _ID_ENDINGS and bool(others) and others[-1] in _RECORDS
+
+
+def is_subject_name(name: str) -> bool:
+    """Like "patient" or "CustomerNo", and unlike "customer_age" or "visits_per_patient"."""
+    words = _words(name)
+    if words[-1] in _ID_WORDS | _ID_ENDINGS | {"name"}:
+        return len(words) > 1 and words[-2] in _SUBJECTS
+    return len(words) == 1 and words[0] in _SUBJECTS
+
+
+def may_be_id_name(name: str) -> bool:
+    words = _words(name)
+    return (words[-1] in _ID_ENDINGS and _QUANTITIES.isdisjoint(words)) or not _ID_WORDS.isdisjoint(words)
+
+
+def _words(name: str) -> list[str]:
+    """At least one. "userid" is two."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)] or [""]
+    stem = words[-1].removesuffix("id")
+    return [*words[:-1], stem, "id"] if stem != words[-1] and stem in _RECORDS else words

@@ -1,0 +1,139 @@
+"""Cells that look like blanks but were not read as missing: NA among levels, and -999 among numbers."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.schema import Column, normalise
+from oddsmith.tabular.type_inference.column_stats import Survey
+from oddsmith.tabular.values.numbers import number_label
+
+Reread = Callable[[list[int]], Iterable[pa.RecordBatch]]
+"""Gives the typed blocks of the columns at some positions."""
+
+_NINES = [10.0**digits - 1 for digits in range(2, 10)]
+_HIGH = frozenset({*_NINES, *(nines - 1 for nines in _NINES[1:]), 999.9, 9999.9, 999.99, 9999.99})
+_LOW = frozenset(
+    {-9.0, -99.9, -99.99, -999.25, -88.0, -888.0, -8888.0, -777.0, -7777.0, -200.0, -32768.0}
+    | {-high for high in _HIGH}
+)
+_NEVER_USUAL = [number for number in _LOW | _HIGH if abs(number) > 200]
+# "None", "-" and "missing" are left out, since they are as often answers.
+_BLANK_LEVELS = frozenset(
+    {"na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n", "undefined", "?", "."}
+)
+_NEGATIVE_LEVELS = ("-999", "-9999", "-99999", "-999.0", "-9999.0")
+_MOST_WARNINGS = 20
+# How far a sentinel lies from the other numbers, in their ranges. One that many cells hold may be nearer.
+_FAR, _NEAR = 2, 0.2
+_SPIKE_SHARE, _SPIKE_CELLS = 0.02, 5
+
+
+@dataclass
+class _Suspect:
+    """A column's least or greatest number, and the range of the others that have been seen so far."""
+
+    position: int
+    number: float
+    count: int = 0
+    cells: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+
+    def add(self, cells: pa.Array) -> None:
+        numbers = cells.drop_null().to_numpy()
+        self.cells += len(numbers)
+        self.count += int(np.count_nonzero(numbers == self.number))
+        # A survey may have several, such as 998 for a refusal and 999 for no answer.
+        others = numbers[(numbers != self.number) & ~np.isin(numbers, _NEVER_USUAL)]
+        self.low, self.high = float(others.min(initial=self.low)), float(others.max(initial=self.high))
+
+    def stands_apart(self, ranges: float) -> bool:
+        """By its sign, or by more than so many times the others' range."""
+        gap = self.low - self.number if self.number < 0 else self.number - self.high
+        return self.number < 0 <= self.low or gap > ranges * (self.high - self.low)
+
+    @property
+    def is_sentinel(self) -> bool:
+        is_a_price = self.number > 0 and self.low % 10 == self.high % 10 == 9
+        is_a_spike = abs(self.number) >= 999 and self.count >= max(_SPIKE_SHARE * self.cells, _SPIKE_CELLS)
+        if is_a_price or not self.stands_apart(_NEAR if is_a_spike else _FAR):
+            return False
+        # One 99 or -9 may be an outlier like any other, and 0 and 99 alone may be two answers.
+        return self.low <= self.high if self.number <= -999 else self.count > 1 and self.low < self.high
+
+
+def with_placeholders(columns: Sequence[Column], surveys: Sequence[Survey], read: Reread) -> list[Column]:
+    """The columns, whose profiles now name their placeholders."""
+    sentinels = _sentinels(columns, read)
+    found = []
+    for position, (column, survey) in enumerate(zip(columns, surveys, strict=True)):
+        placeholder = _blank_level(survey) if column.type in ("category", "text") else sentinels.get(position)
+        if placeholder and column.profile:
+            column = replace(column, profile=replace(column.profile, placeholder=placeholder))
+        found.append(column)
+    return found
+
+
+def _sentinels(columns: Sequence[Column], read: Reread) -> dict[int, str]:
+    """Only columns with a suspect are read again, and only until the other numbers come near it."""
+    suspects = [
+        _Suspect(position, number)
+        for position, column in enumerate(columns)
+        if column.profile
+        for number, usual in ((column.profile.maximum, _HIGH), (column.profile.minimum, _LOW))
+        if number in usual
+    ]
+    positions = sorted({suspect.position for suspect in suspects})
+    for block in read(positions) if suspects else ():
+        cells = dict(zip(positions, block.columns, strict=True))
+        for suspect in suspects:
+            suspect.add(cells[suspect.position])
+        if not (suspects := [suspect for suspect in suspects if suspect.stands_apart(_NEAR)]):
+            break
+    return {suspect.position: number_label(suspect.number) for suspect in suspects if suspect.is_sentinel}
+
+
+def _blank_level(survey: Survey) -> str | None:
+    return next(
+        chain(filter(_is_blank, survey.blanks), filter(survey.tally.counts.get, _NEGATIVE_LEVELS)), None
+    )
+
+
+def _is_blank(level: str) -> bool:
+    return normalise(level) in _BLANK_LEVELS and level not in ("Na", "Nan", "Nat")  # sodium, and two names
+
+
+def about_placeholders(columns: Iterable[Column]) -> Iterator[Notice]:
+    for column in columns:
+        if placeholder := _placeholder(column):
+            role = "a number" if column.type == "number" else "it is written"
+            yield _notice(column, placeholder, f"was read as {role}")
+
+
+def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[Notice]:
+    """The warnings of a model that takes such cells for a class, or for evidence."""
+    if placeholder := _placeholder(target):
+        yield _notice(target, placeholder, "is one of the classes")
+    yield from islice(about_placeholders(features), _MOST_WARNINGS)
+
+
+def _placeholder(column: Column) -> str | None:
+    if not (profile := column.profile):
+        return None
+    # A dataset stored before profiles had one still has its commonest levels.
+    levels = (each.level for each in profile.top_levels or ())
+    return profile.placeholder or next(filter(_is_blank, levels), None)
+
+
+def _notice(column: Column, placeholder: str, fate: str) -> Notice:
+    message = (
+        f"In column {quoted(column.name)}, {quoted(placeholder)} looks like a blank, but {fate}. "
+        f"If it means unknown, upload with missing={quoted(placeholder)}."
+    )
+    return Notice("possible_missing", message, column.name)

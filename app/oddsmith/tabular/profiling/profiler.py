@@ -1,0 +1,221 @@
+"""Summarises typed chunks in bounded memory."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, may_be_id_name
+from oddsmith.tabular.schema import Column, Profile, TopLevel
+from oddsmith.tabular.values.dates import date_label
+
+_TOP_LEVELS = 10
+_COUNTED_LEVELS = 1000
+_EPOCH_SECONDS = (1e9, 2.2e9)
+
+
+class Profiler:
+    """Hears a table's chunks, and then gives its columns with their profiles."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        capacity = min(max(2**19 // max(len(columns), 1), 2**10), 2**16)
+        self._summaries = [_SUMMARIES[column.type](column, capacity) for column in columns]
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        for summary, array in zip(self._summaries, batch.columns, strict=True):
+            summary.missing += array.null_count
+            if array.null_count < len(array):
+                summary.add(array.drop_null() if array.null_count else array)
+                summary.count += len(array) - array.null_count
+
+    def columns(self, mostly_numbers: Collection[str] = (), indexes: Collection[str] = ()) -> list[Column]:
+        """`mostly_numbers` names the columns that a few cells kept from being numbers.
+
+        `indexes` names those that the file declares to be a data frame's index.
+        """
+        columns = []
+        for summary in self._summaries:
+            name, profile = summary.column.name, summary.profile()
+            profile = replace(profile, declared_index=name in indexes)
+            if name in mostly_numbers:
+                # Measurements seldom repeat either, but they are not codes.
+                identifier = profile.identifier and (is_id_name(name) or may_be_id_name(name))
+                profile = replace(profile, mostly_numbers=True, identifier=identifier)
+            column = replace(summary.column, profile=profile, takes_booleans=bool(profile.binary))
+            whole = isinstance(summary, _Numbers) and summary.count > 0 and summary.whole
+            columns.append(replace(column, proportions=_holds_proportions(column, profile), whole=whole))
+        return columns
+
+
+class _Distinct:
+    """Counts by keeping the smallest hashes: exactly until they fill up, then from how densely they lie."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
+        self._waiting: list[NDArray[np.uint64]] = []
+        self._repeats = False
+
+    def add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
+        self._repeats |= len(hashes) < cells
+        if len(self._smallest) == self._capacity:
+            hashes = hashes.compress(hashes <= self._smallest[-1])
+        self._waiting.append(hashes)
+        if sum(map(len, self._waiting)) > self._capacity:
+            self._merge()
+
+    def _merge(self) -> None:
+        merged = np.concatenate([self._smallest, *self._waiting])
+        merged.sort()
+        first = np.ones(len(merged), bool)
+        first[1:] = merged[1:] != merged[:-1]
+        self._repeats |= not first.all()
+        self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
+
+    def add_bits(self, bits: NDArray[np.uint64]) -> None:
+        hashes, high = bits.copy(), np.empty_like(bits)
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            hashes ^= np.right_shift(hashes, np.uint64(32), out=high)
+            hashes *= np.uint64(factor)
+        self.add_hashes(hashes, len(hashes))
+
+    def add_strings(self, strings: pa.Array, cells: int) -> None:
+        digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
+        self.add_hashes(np.frombuffer(b"".join(digests), np.uint64), cells)
+
+    def estimate(self, cells: int) -> int:
+        """Equal to `cells` only if no two were seen to be the same."""
+        self._merge()
+        if not self._repeats:
+            return cells
+        if len(self._smallest) < self._capacity:
+            return len(self._smallest)
+        return min(round((self._capacity - 1) * 2**64 / int(self._smallest[-1])), cells - 1)
+
+
+class _Summary:
+    """What every type has, which is all that text has."""
+
+    def __init__(self, column: Column, capacity: int) -> None:
+        self.column = column
+        self.count = self.missing = 0
+        self.distinct = _Distinct(capacity)
+
+    def add(self, array: pa.Array) -> None:
+        """Hears cells of which none is missing, before `count` includes them."""
+        self.distinct.add_strings(array, len(array))
+
+    def profile(self) -> Profile:
+        return Profile(self.missing, self.distinct.estimate(self.count))
+
+
+class _Numbers(_Summary):
+    minimum, maximum = math.inf, -math.inf
+    mean = squares = 0.0
+    whole = rises = True
+
+    def add(self, array: pa.Array) -> None:
+        values = array.to_numpy() + 0.0  # Makes -0.0 into 0.0.
+        self.distinct.add_bits(values.view(np.uint64))
+        self.rises = self.rises and values[0] > self.maximum and bool((values[1:] > values[:-1]).all())
+        self.minimum = min(self.minimum, float(values.min()))
+        self.maximum = max(self.maximum, float(values.max()))
+        self.whole = self.whole and np.array_equal(values, np.trunc(values))
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = float(values.mean())
+            values -= mean
+            squares = float(np.square(values, out=values).sum())
+        share, gap = len(values) / (self.count + len(values)), mean - self.mean
+        self.squares += squares + gap * self.count * share * gap
+        self.mean += gap * share
+
+    def profile(self) -> Profile:
+        base = super().profile()
+        if not self.count:
+            return replace(base, binary=False)
+        constant = self.minimum == self.maximum
+        return replace(
+            base,
+            minimum=self.minimum,
+            maximum=self.maximum,
+            mean=self.minimum if constant else _finite(self.mean),
+            std=0.0 if constant else _finite(math.sqrt(self.squares / (self.count - 1))),
+            binary=self.whole and self.minimum >= 0 and self.maximum <= 1,
+            identifier=self.whole and base.distinct == self.count > 1 and self._numbers_the_rows(),
+        )
+
+    def _numbers_the_rows(self) -> bool:
+        if is_id_name(self.column.name):
+            return True
+        if may_be_id_name(self.column.name) and not is_measurement(self.column) and self._look_issued():
+            return True
+        timestamps = _EPOCH_SECONDS[0] < self.minimum < _EPOCH_SECONDS[1]
+        measured = timestamps or is_measurement(self.column)
+        return not measured and self.minimum >= 0 and self.maximum - self.minimum < 1.5 * self.count
+
+    def _look_issued(self) -> bool:
+        """Ids come in order or with a fixed number of digits, and are spread evenly. Measurements bunch."""
+        evenness = math.sqrt(12 * self.squares / self.count) / (self.maximum - self.minimum)
+        is_fixed_width = len(f"{self.minimum:.0f}") == len(f"{self.maximum:.0f}")
+        return (self.rises or is_fixed_width) and 0.85 < evenness < 1.15
+
+
+class _Levels(_Summary):
+    def __init__(self, column: Column, capacity: int) -> None:
+        super().__init__(column, capacity)
+        self._common: Counter[str] = Counter()
+
+    def add(self, array: pa.Array) -> None:
+        counts = np.bincount(array.indices.to_numpy())
+        used = np.flatnonzero(counts)
+        self.distinct.add_strings(array.dictionary.take(used), len(array))
+        top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
+        self._common.update(
+            dict(zip(array.dictionary.take(top).to_pylist(), counts[top].tolist(), strict=True))
+        )
+        self._common = Counter(dict(self._common.most_common(_COUNTED_LEVELS)))
+
+    def profile(self) -> Profile:
+        base = super().profile()
+        top = [TopLevel(level[:200], count) for level, count in self._common.most_common(_TOP_LEVELS)]
+        all_distinct = self.count > 1 and base.distinct >= 0.98 * self.count
+        return replace(base, top_levels=tuple(top), identifier=all_distinct)
+
+
+class _Dates(_Summary):
+    earliest, latest = datetime.max, datetime.min
+
+    def add(self, array: pa.Array) -> None:
+        self.distinct.add_bits(array.to_numpy().view(np.uint64))
+        self.earliest = min(self.earliest, pc.min(array).as_py())
+        self.latest = max(self.latest, pc.max(array).as_py())
+
+    def profile(self) -> Profile:
+        if not self.count:
+            return super().profile()
+        return replace(super().profile(), earliest=date_label(self.earliest), latest=date_label(self.latest))
+
+
+_SUMMARIES: dict[str, type[_Summary]] = {
+    "number": _Numbers,
+    "category": _Levels,
+    "text": _Summary,
+    "date": _Dates,
+}
+
+
+def _holds_proportions(column: Column, profile: Profile) -> bool:
+    if profile.minimum is None or profile.maximum is None or column.unit or column.fractions:
+        return False
+    return profile.minimum >= -1 and profile.maximum <= 1
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""Infers each column's type, decimal mark and date order from all of its cells."""

@@ -1,0 +1,1 @@
+"""One cell's number, date or level, and the same rules over whole arrays."""

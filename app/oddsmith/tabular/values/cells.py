@@ -1,0 +1,220 @@
+"""What one cell means under a column's rules. Files and prediction rows are both read by these."""
+
+import math
+import sys
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from oddsmith.errors import listed, quoted
+from oddsmith.float32 import float32_forms
+from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
+from oddsmith.tabular.values.dates import date_label, parse_date, serial_date
+from oddsmith.tabular.values.nested import as_cell
+from oddsmith.tabular.values.numbers import (
+    BLANKS,
+    INFINITIES,
+    PERCENT_OR_CURRENCY,
+    is_code,
+    is_too_long,
+    number_label,
+    parse_number,
+)
+
+_EPOCH = datetime(1970, 1, 1)
+_BOOLEANS = {"false": 0.0, "true": 1.0}
+_LARGEST = sys.float_info.max
+
+
+class CellError(ValueError):
+    """A cell cannot be read. The caller knows its row and column, and adds them."""
+
+
+def read_number(column: Column, cell: object) -> float:
+    """The cell's number, or NaN if it is missing. A date counts its seconds since 1970."""
+    if column.type == "date":
+        moment = read_date(column, cell)
+        return math.nan if moment is None else (moment - _EPOCH).total_seconds()
+    if isinstance(cell, bool):
+        value = _written_number(column, str(cell).lower())
+    elif isinstance(cell, (float, int)) and -_LARGEST <= cell <= _LARGEST:
+        value = float(cell)
+    elif isinstance(cell, str):
+        value = _written_number(column, cell.strip(PADDING))
+    else:
+        _require_missing(cell)
+        return math.nan
+    if column.missing_markers and value in marker_numbers(column.missing_markers, column.decimal):
+        return math.nan
+    return value
+
+
+def date_at(seconds: float) -> str:
+    """The date that counts about so many seconds since 1970, or the nearest that can be written."""
+    first, last = ((datetime(year, 1, 1) - _EPOCH).total_seconds() for year in (1000, 9999))
+    return date_label(_EPOCH + timedelta(seconds=round(min(max(seconds, first), last))))
+
+
+def read_date(column: Column, cell: object) -> datetime | None:
+    text = _spelling(column, cell)
+    if text is None or normalise(text) in BLANKS:
+        return None
+    text = text.strip(PADDING)
+    if written := parse_date(text):
+        if written.ambiguous and column.order_unknown:
+            raise CellError(f"{quoted(text)} may have the day or the month first. Send it like 2024-01-31.")
+        return written.preferring(column.day_first)
+    if (number := parse_number(text)) and (moment := serial_date(number.preferring(column.decimal))):
+        return moment
+    raise CellError(f"{quoted(text)} is not a date. Send one like 2024-01-31, or null if it is unknown.")
+
+
+def read_level(column: Column, cell: object) -> str | None:
+    """The cell as a level or class label, or None if it is missing."""
+    if column.type == "number":
+        value = read_number(column, cell)
+        return None if math.isnan(value) else number_label(value)
+    if column.type == "date":
+        moment = read_date(column, cell)
+        return None if moment is None else date_label(moment)
+    text = _spelling(column, cell)
+    if text is None:
+        return None
+    return text.strip(PADDING) if isinstance(cell, str) else respell(column, text)
+
+
+def read_text(column: Column, cell: object) -> str | None:
+    """The cell as free text, or None if it is missing."""
+    if isinstance(cell, list):
+        cell = as_cell(cell)
+    return _spelling(column, cell) if column.type == "text" else read_level(column, cell)
+
+
+def level_key(column: Column, level: str) -> str:
+    """Levels with equal keys are one level."""
+    return normalise(level, keep_case=column.case_sensitive)
+
+
+def sorted_levels(levels: Iterable[str]) -> list[str]:
+    """In order of value if all are numbers, else of spelling."""
+    ordered = sorted(levels)
+    values = {}
+    for level in ordered:
+        written = parse_number(level)
+        if written is None or written.point is None:
+            return ordered
+        values[level] = written.point
+    return sorted(ordered, key=values.__getitem__)
+
+
+def respell(column: Column, label: str) -> str:
+    """The label of a number or date, as the category `column` spells it."""
+    if not column.numerals:
+        return label
+    spellings = _numerals_by_label(column.numerals, column.decimal, column.day_first).get(label, [label])
+    if len(spellings) > 1:
+        raise CellError(f"{label} could be any of the levels {listed(spellings)}. Send it as text.")
+    return spellings[0]
+
+
+def canonical_label(level: str, decimal: DecimalMark, day_first: bool) -> str | None:
+    """The label that a level would get in a column of numbers or dates, if it could stand in one."""
+    if number := parse_number(level):
+        return None if is_code(level) or is_too_long(level) else number_label(number.preferring(decimal))
+    date = parse_date(level)
+    return None if date is None else date_label(date.preferring(day_first))
+
+
+@lru_cache(maxsize=256)
+def _numerals_by_label(
+    numerals: tuple[str, ...], decimal: DecimalMark, day_first: bool
+) -> dict[str | None, list[str]]:
+    found: dict[str | None, list[str]] = {}
+    for level in numerals:
+        found.setdefault(canonical_label(level, decimal, day_first), []).append(level)
+    return found
+
+
+@lru_cache(maxsize=256)
+def marker_numbers(markers: tuple[str, ...], decimal: DecimalMark) -> frozenset[float]:
+    """The numbers among the user's missing markers, so that -200 also covers -200.0."""
+    numbers = (number.preferring(decimal) for number in map(parse_number, markers) if number)
+    return frozenset().union(*map(float32_forms, numbers))
+
+
+@lru_cache(maxsize=256)
+def _marker_keys(markers: tuple[str, ...], keep_case: bool) -> frozenset[str]:
+    return frozenset(normalise(marker, keep_case=keep_case) for marker in markers)
+
+
+def is_marker(column: Column, text: str) -> bool:
+    """Whether the user named this spelling as missing."""
+    markers = column.missing_markers
+    return bool(markers) and level_key(column, text) in _marker_keys(markers, column.case_sensitive)
+
+
+def _spelling(column: Column, cell: object) -> str | None:
+    if isinstance(cell, str):
+        text = cell
+    elif isinstance(cell, bool):
+        text = "true" if cell else "false"
+    elif isinstance(cell, int):
+        text = str(cell)
+    elif isinstance(cell, float) and math.isfinite(cell):
+        text = number_label(cell)
+    else:
+        _require_missing(cell)
+        return None
+    return text if text.strip(PADDING) and not is_marker(column, text) else None
+
+
+def _require_missing(cell: object) -> None:
+    # An empty object has no cells in an upload, and is how R's jsonlite writes NULL.
+    if cell is None or cell == {} or (isinstance(cell, float) and math.isnan(cell)):
+        return
+    if isinstance(cell, (float, int)):
+        raise CellError("The number is too large. Send a finite number, or null if it is unknown.")
+    raise CellError("A cell holds one value. Send text, a number, true, false or null, not a list or object.")
+
+
+def _written_number(column: Column, text: str) -> float:
+    if column.missing_markers and is_marker(column, text):
+        return math.nan
+    # float() alone would also take "1_000" and "infinity".
+    if (
+        column.decimal == "."
+        and len(text) < 30
+        and text.isascii()
+        and text.removeprefix("-").replace(".", "", 1).isdigit()
+    ):
+        return float(text)
+    key = normalise(text)
+    # An upload warns that it took infinities for missing. A row to predict has had no such warning.
+    if key in INFINITIES and INFINITIES.isdisjoint(map(normalise, column.blanks)):
+        raise CellError(f"{quoted(text)} is not finite. Send a finite number, or null if it is unknown.")
+    if key in BLANKS:
+        return math.nan
+    if column.takes_booleans and key in _BOOLEANS:
+        return _BOOLEANS[key]
+    written = parse_number(text)
+    if written is None:
+        raise CellError(f"{quoted(text)} is not a number. Send a number, or null if it is unknown.")
+    if written.unit not in (None, column.unit) and (
+        column.unit or not PERCENT_OR_CURRENCY.fullmatch(written.unit)
+    ):
+        known = f"is in {quoted(column.unit)}" if column.unit else "has none"
+        raise CellError(
+            f"{quoted(text)} has the unit {quoted(written.unit)}, but the column {known}. "
+            "Send a plain number."
+        )
+    if written.unit == "%" and column.proportions:
+        raise CellError(
+            f"{quoted(text)} is a percentage, but the column held plain numbers up to 1. "
+            "Send a plain number on their scale."
+        )
+    if written.ambiguous and column.decimal == "," and "." in text and not column.grouped:
+        raise CellError(
+            f"{quoted(text)} is ambiguous in a column with decimal commas. "
+            "Write it with a decimal comma and no thousands point, or send a JSON number."
+        )
+    return written.preferring(column.decimal) / (100 if column.fractions and written.unit == "%" else 1)

@@ -1,0 +1,51 @@
+import gzip
+
+import pytest
+
+from oddsmith.errors import InvalidInputError, TooLargeError
+from oddsmith.tabular.ingest.request_rows import read_rows
+from oddsmith.tabular.schema import Column
+
+COLUMNS = [Column("x", "number"), Column("y", "number"), Column("note", "text")]
+
+
+@pytest.mark.parametrize(
+    ("body", "rows"),
+    [
+        (b"x,note\n1,hi", [{"x": "1", "note": "hi"}]),
+        (b"Title\r\n\r\nX;other\r\n1,5;\r\n", [{"X": "1,5", "other": None}]),
+        (b"x,note,\n,,\n\n2,Total,\n,,\n```\n", [{"x": None, "note": ""}, {"x": "2", "note": "Total"}]),
+        (b"note\nhello, you\n\n5\n", [{"note": "hello, you"}, {"note": ""}, {"note": "5"}]),
+        ('x\tnote\n1\t"é\nb"\n'.encode("utf-16"), [{"x": "1", "note": "é\nb"}]),
+    ],
+)
+def test_each_row_sent_is_a_row(body, rows):
+    assert read_rows(body, COLUMNS, 10)[0] == rows
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        (b"", "empty"),
+        (gzip.compress(b"x\n1\n", mtime=0), "gzipped"),
+        (b"1,hi\n", "model's columns"),
+        (b"x,note\n", "no rows"),
+        (b"x,note\n1,a\n2,b,c\n", "line 3"),
+        (b"x,note\n1,a\n2\n", "line 3"),
+        (b"x;note\n1,234;a\n", "ambiguous"),
+        (b"x;y\n1.234;2,5\n", "ambiguous"),
+    ],
+)
+def test_unusable_bodies(body, named):
+    with pytest.raises(InvalidInputError, match=named):
+        read_rows(body, COLUMNS, 10)
+
+
+def test_a_guessed_encoding_is_told():
+    _, warnings = read_rows("note\nŁódź\n".encode("cp1250"), COLUMNS, 10)
+    assert [warning.code for warning in warnings] == ["encoding_guessed"]
+
+
+def test_too_many_rows():
+    with pytest.raises(TooLargeError):
+        read_rows(b"x\n1\n2\n3\n", COLUMNS, 2)

@@ -1,0 +1,95 @@
+"""Chunks, progress and limits."""
+
+import gzip
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from oddsmith.errors import TooLargeError
+from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
+from oddsmith.tabular.ingest.table import read_table
+from oddsmith.tabular.options import Limits, ReadOptions
+from tests.tabular.tables import read
+
+LARGE = "x,y\n" + "".join(f"{row},{'ab'[row // 25_000]}\n" for row in range(45_000))
+
+
+def parquet(**columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file)
+    return file.getvalue()
+
+
+def test_chunks_are_equal_and_the_same_from_any_format():
+    table = read(LARGE)
+    assert [chunk["y"].dictionary.to_pylist() for chunk in table.chunks] == [["a"], ["a", "b"], ["b"]]
+    assert [len(chunk) for chunk in table.chunks] == [15_000] * 3
+    assert read(json.dumps(table.rows)).chunks == table.chunks
+    assert read(parquet(x=table.cells("x"), y=table.cells("y"))).chunks == table.chunks
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "text", "count"),
+    [
+        (150, 5, 0, 1),
+        (10**6, 50, 0, 50),
+        (10**8, 2, 0, 400),
+        (2000, 10_000, 0, 4),
+        (10_000, 2, 18 * 10**6, 5),
+    ],
+)
+def test_chunk_counts(rows, columns, text, count):
+    assert chunk_count(rows, columns, text) == count
+
+
+def test_long_strings_that_crowd_together_cut_a_chunk(monkeypatch):
+    monkeypatch.setattr("oddsmith.tabular.ingest.chunks._MOST_STRING_BYTES", 10)
+    batch = pa.record_batch({"text": ["x" * 6] * 4 + ["y"] * 8})
+    for batches in ([batch], [batch[:1], batch[1:7], batch[7:]]):
+        assert [len(chunk) for chunk in rechunk(batches, 12, 2)] == [2, 2, 2, 6]
+
+
+def test_progress_rises_to_one_and_can_cancel():
+    shares = []
+    read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), lambda chunk: None, shares.append)
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+
+    def cancel(share):
+        raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), lambda chunk: None, cancel)
+
+
+def test_a_wide_table():
+    rows = [[f"c{column}" for column in range(10_000)], ["1.5"] * 10_000, ["2"] * 10_000]
+    assert read("".join(",".join(row) + "\n" for row in rows)).types == ["number"] * 10_000
+
+
+@pytest.mark.parametrize(
+    ("file", "limits", "code"),
+    [
+        (LARGE, Limits(max_bytes=1000), "file_too_large"),
+        (gzip.compress(b"x\n" * 10**6), Limits(max_bytes=10**4), "file_too_large"),
+        (parquet(x=["long" * 1000] * 1000), Limits(max_bytes=10**5), "file_too_large"),
+        (LARGE, Limits(max_cells=1000), "too_many_cells"),
+        (parquet(x=[0] * 2000), Limits(max_cells=1000), "too_many_cells"),
+        ("a,b,c\n1,2,3\n", Limits(max_columns=2), "too_many_columns"),
+        ('[{"a": 1}, {"b": 1}, {"c": 1}]', Limits(max_columns=2), "too_many_columns"),
+        ("1 999999999:1\n", Limits(), "too_many_columns"),
+        ("x,y\n1," + "a" * 2000 + "\n", Limits(max_cell_bytes=1000), "cell_too_large"),
+        ('x,y\n1,"' + ("a" * 999 + "\n") * 5000, Limits(max_row_bytes=10**5), "row_too_large"),
+        ('[{"x": "' + "a" * 2**21, Limits(max_row_bytes=10**5), "row_too_large"),
+        ('{"a":' * 40 + "1" + "}" * 39 + ',"b":1}', Limits(), "json_too_deep"),
+        ("[" * 10**5, Limits(), "json_too_deep"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 17 else "",
+)
+def test_limits(file, limits, code):
+    with pytest.raises(TooLargeError) as caught:
+        read(file, limits)
+    assert caught.value.code == code
