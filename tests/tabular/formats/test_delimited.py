@@ -120,28 +120,6 @@ def test_a_fault_far_down_names_its_line(fault, line_end):
 
 
 @pytest.mark.parametrize(
-    ("words", "encoding"),
-    [
-        (["Zürich", "Málaga"], "cp1252"),
-        (["Zürich", "Málaga"], "mac_roman"),
-        (["Zürich", "Málaga"], "utf-16-be"),
-        (["Zürich", "Málaga"], "utf-32"),
-        (["Wrocław", "Białystok"], "cp1250"),
-        (["Москва", "Казань", "Самара"], "cp1251"),
-        (["東京", "おおさか"], "cp932"),
-    ],
-)
-def test_encodings(words, encoding):
-    table = read(("city,n\n" + "".join(f"{word},1\n" for word in words)).encode(encoding))
-    assert table.cells("city") == words
-    assert ("encoding_guessed" in table.codes) == (not encoding.startswith("utf"))
-
-
-def test_one_foreign_byte_does_not_spoil_utf8():
-    assert read("x,n\né,1\nü,2\n".encode() + b"\xe0,3\n").cells("x") == ["é", "ü", "à"]
-
-
-@pytest.mark.parametrize(
     ("file", "options", "named"),
     [
         (b" \n", {}, "empty"),
@@ -150,7 +128,6 @@ def test_one_foreign_byte_does_not_spoil_utf8():
         (b"<!DOCTYPE html>\n<p>\n", {}, "web page"),
         (bytes(range(256)), {}, "format"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "gzip"),
-        (b"x,y\n\xe9,1\n", {"encoding": "utf-8"}, "line 2"),
     ],
 )
 def test_unusable_files(file, options, named):

@@ -1,4 +1,4 @@
-"""Tells binary files by their first bytes, and names those that cannot be read."""
+"""Detects a format from a file's first bytes, and names those that cannot be read."""
 
 import re
 from typing import IO
@@ -28,6 +28,10 @@ _UNREADABLE = {
     rb"ARROW1\x00": "an Arrow file",
 }
 _ODS_TYPE = b"application/vnd.oasis.opendocument.spreadsheet"
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
+_MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
+_JSON = re.compile(rb'\s*(?:(?://|```)[^\r\n]*[\r\n]\s*)*+(?:\{\s*["\'}]|\[\s*(?:[\[\]{"]|[-\d.,\s]*\]\s*$))')
+_ARFF = re.compile(rb"\s*(?:%[^\r\n]*[\r\n]\s*)*+@relation\b", re.IGNORECASE)
 
 
 def binary_format(file: IO[bytes], head: bytes) -> Format | None:
@@ -62,5 +66,31 @@ def workbook_format(file: IO[bytes], head: bytes) -> Format | None:
     return None
 
 
+def has_binary_bytes(head: bytes) -> bool:
+    """Whether these bytes are no table in UTF-8, valid though they may be: a tar archive, say, or UTF-16."""
+    has_controls = len(_CONTROL.findall(head)) > max(len(head) / 50, 2)
+    is_tar = head[257:262] == b"ustar"
+    return has_controls or is_tar or head.count(0) > len(head) / 4
+
+
+def text_format(head: bytes) -> Format | None:
+    """The format of UTF-8 text, if the way it opens shows one."""
+    if _JSON.match(head):
+        return "json"
+    if _ARFF.match(head):
+        return "arff"
+    if _MARKUP.match(head):
+        raise unknown_format("a web page or XML, a format that cannot be read")
+    return None
+
+
 def unknown_format(what: str) -> InvalidInputError:
     return InvalidInputError("unknown_format", f"The file is {what}. {_FORMATS}")
+
+
+def not_text() -> InvalidInputError:
+    detail = (
+        f"The file is neither text nor in a format that can be read. {_FORMATS} "
+        "If it is text, upload with encoding= and its name."
+    )
+    return InvalidInputError("unknown_format", detail)
