@@ -18,6 +18,7 @@ from pydantic_core import ErrorDetails
 
 from oddsmith.errors import OddsmithError
 from oddsmith.logs import configure_logs
+from oddsmith.monitoring.multiprocess import ignore_inherited_folder
 from oddsmith.settings import Settings
 
 BLAS_THREAD_VARIABLES = (
@@ -53,7 +54,7 @@ def serve(
     from oddsmith import server
 
     with _explaining_failures():
-        options = server.Options(host, port, workers, job_workers, demo=demo, no_auth=no_auth)
+        options = server.ServeOptions(host, port, workers, job_workers, demo=demo, no_auth=no_auth)
         server.serve(_load_settings(), options)
 
 
@@ -112,6 +113,7 @@ def main() -> None:
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
     for variable, value in ALLOCATOR_DEFAULTS.items():
         os.environ.setdefault(variable, value)
+    ignore_inherited_folder()
     # Unwind as on Ctrl-C, so that running jobs are handed back to the queue.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     app()

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from oddsmith.demo import add_demo
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.evaluations import routes as evaluations
 from oddsmith.inference_protocol import routes as inference_protocol
-from oddsmith.inference_protocol.errors import retell_errors
+from oddsmith.inference_protocol.errors import ProtocolErrorMiddleware
 from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
@@ -32,17 +31,18 @@ from oddsmith.logs import configure_logs
 from oddsmith.models import routes as models
 from oddsmith.models.cache import ModelCache
 from oddsmith.monitoring import routes as monitoring
-from oddsmith.monitoring.meter import Meter
+from oddsmith.monitoring.metrics import ServiceMetrics
+from oddsmith.monitoring.multiprocess import multiprocess_mode
 from oddsmith.pages import routes as pages
 from oddsmith.predictions import routes as predictions
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
 from oddsmith.web import health
+from oddsmith.web.access_policy import AccessPolicy, is_loopback
 from oddsmith.web.docs import add_docs
-from oddsmith.web.errors import handle_errors
-from oddsmith.web.gate import Gate
-from oddsmith.web.guard import Guard, is_loopback
+from oddsmith.web.errors import add_exception_handlers
 from oddsmith.web.http_protocol import HttpProtocol
+from oddsmith.web.middleware import RequestMiddleware
 from oddsmith.web.offloading import WORKERS, Offloader
 from oddsmith.web.worker_pool import WorkerPool
 from oddsmith.worker import JOB_KINDS
@@ -79,7 +79,7 @@ SWITCH_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
-class Options:
+class ServeOptions:
     host: str
     port: int
     workers: int
@@ -116,21 +116,23 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     # One flat list, since an included router matches each request twice over.
-    app.router.routes[:0] = [route for router in (*ROUTERS, pages.router) for route in router.routes]
+    for router in (*ROUTERS, pages.router):
+        app.router.routes.extend(router.routes)
     app.state.database = database
     app.state.settings = settings
     app.state.waiting_room = WaitingRoom(database)
     app.state.models = ModelCache(database, settings.model_cache_bytes, workers)
     app.state.offloader = Offloader(workers)
-    app.state.meter = meter = Meter(metrics_folder)
-    app.add_middleware(Gate, Guard(settings, local_only=local_only), meter.count_request, QUIET_ROUTES)
-    handle_errors(app)
-    retell_errors(app)
+    app.state.metrics = metrics = ServiceMetrics(metrics_folder)
+    access_policy = AccessPolicy(settings, local_only=local_only)
+    app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
+    app.add_middleware(ProtocolErrorMiddleware)  # last, and so outermost: it also sees a 401, 403 or 500
+    add_exception_handlers(app)
     add_docs(app, read_by_hand=[PredictRequest, InferenceRequest], has_keys=settings.has_keys)
     return app
 
 
-def serve(settings: Settings, options: Options) -> None:
+def serve(settings: Settings, options: ServeOptions) -> None:
     """Serves, and runs jobs, until a signal ends the process."""
     if not (is_loopback(options.host) or settings.has_keys or options.no_auth):
         raise InvalidInputError(
@@ -148,14 +150,14 @@ def serve(settings: Settings, options: Options) -> None:
             uvicorn.Server(_configure(settings, options, None)).run()
             return
         # The app, which would watch the store, is in other processes.
-        with repeating(database.watch), tempfile.TemporaryDirectory(prefix="oddsmith-metrics-") as folder:
-            config = _configure(settings, options, Path(folder))
+        with repeating(database.watch), multiprocess_mode() as metrics_folder:
+            config = _configure(settings, options, metrics_folder)
             processes = Multiprocess(config, [config.bind_socket()])
             on_signal_to_stop(exit_by_the_deadline)
             processes.run()
 
 
-def _start_process(settings: Settings, options: Options, metrics_folder: Path | None) -> FastAPI:
+def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> FastAPI:
     configure_logs(settings.log_level)
     app = create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
     sys.setswitchinterval(SWITCH_SECONDS)
@@ -163,7 +165,7 @@ def _start_process(settings: Settings, options: Options, metrics_folder: Path | 
     return app
 
 
-def _configure(settings: Settings, options: Options, metrics_folder: Path | None) -> uvicorn.Config:
+def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:
     return uvicorn.Config(
         partial(_start_process, settings, options, metrics_folder),
         factory=True,

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from oddsmith.server import create_app
 from oddsmith.settings import Settings
-from oddsmith.web.guard import Guard
+from oddsmith.web.access_policy import AccessPolicy
 from tests.service import problem, serve
 
 FULL, SPARE, LIMITED = "full-key", "spare:key", "limited-key"
@@ -105,8 +105,8 @@ def test_the_docs_offer_to_authorize(locked):
 
 
 def test_predict_keys_alone_close_the_rest():
-    guard = Guard(Settings(predict_keys=LIMITED), local_only=True)
-    assert guard.objection("GET", "/datasets", {}).status == 401
+    policy = AccessPolicy(Settings(predict_keys=LIMITED), local_only=True)
+    assert policy.refusal("GET", "/datasets", {}).status == 401
 
 
 @pytest.mark.parametrize("keys", [",", " ", "secret one", "secr\u00e9t"])

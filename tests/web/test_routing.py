@@ -8,7 +8,7 @@ from pydantic import Field
 
 from oddsmith.errors import InvalidInputError
 from oddsmith.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, parse_json
-from oddsmith.web.errors import handle_errors
+from oddsmith.web.errors import add_exception_handlers
 from oddsmith.web.offloading import Offloader
 from oddsmith.web.routing import make_router
 from oddsmith.web.schemas import Name, Request
@@ -42,7 +42,7 @@ def send():
 
     app = FastAPI(routes=router.routes)
     app.state.offloader = Offloader(WorkerPool(1, "oddsmith", "info"))
-    handle_errors(app)
+    add_exception_handlers(app)
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
     return lambda method, path, **options: asyncio.run(client.request(method, path, **options))
 

@@ -1,8 +1,7 @@
-"""Under /v2, every problem reply is retold as the protocol's `{"error": ...}`."""
+"""Under /v2, every problem reply is rewritten as the protocol's `{"error": ...}`."""
 
 from typing import Any
 
-from fastapi import FastAPI
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -21,32 +20,26 @@ def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def retell_errors(app: FastAPI) -> None:
-    # `add_middleware` would leave it inside the layer that answers 500, and inside any guard added later.
-    build = app.build_middleware_stack
-    app.build_middleware_stack = lambda: _Retelling(build())  # type: ignore[method-assign]
-
-
-class _Retelling:
+class ProtocolErrorMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_ours = scope["type"] == "http" and f"{scope['path']}/".startswith(f"{PREFIX}/")
-        await self._app(scope, receive, _retelling(send) if is_ours else send)
+        is_protocol_path = scope["type"] == "http" and f"{scope['path']}/".startswith(f"{PREFIX}/")
+        await self._app(scope, receive, _rewriting_problems(send) if is_protocol_path else send)
 
 
-def _retelling(send: Send) -> Send:
-    held: Message | None = None
+def _rewriting_problems(send: Send) -> Send:
+    held: Message | None = None  # a problem's start, which waits for the length of its new body
 
-    async def retell(message: Message) -> None:
+    async def rewrite(message: Message) -> None:
         nonlocal held
         if held is not None:
             detail = Problem.model_validate_json(message["body"]).detail
             body = InferenceError(error=detail).model_dump_json().encode()
-            MutableHeaders(scope=held).update(
-                {"content-type": "application/json", "content-length": str(len(body))}
-            )
+            headers = MutableHeaders(scope=held)
+            headers["content-type"] = "application/json"
+            headers["content-length"] = str(len(body))
             await send(held)
             await send({**message, "body": body})
         elif message.get("status", 0) >= 400 and Headers(scope=message).get("content-type") == MEDIA_TYPE:
@@ -54,4 +47,4 @@ def _retelling(send: Send) -> Send:
         else:
             await send(message)
 
-    return retell
+    return rewrite

@@ -15,7 +15,7 @@ from oddsmith.inference_protocol.rows import to_rows
 from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.inference_protocol.tensors import to_bytes
 from oddsmith.models.served import Served
-from oddsmith.monitoring.meter import Answers
+from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.web.offloading import THREAD_SECONDS
 from oddsmith.web.validation import validated
 
@@ -33,7 +33,7 @@ def estimate(model: Served, body: bytes) -> float:
     return model.plain_cost.seconds(len(body), max(map(int, _ROW_COUNT.findall(body)), default=len(body)))
 
 
-def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Response, Answers]:
+def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Response, PredictionCounts]:
     sent, binary = unframe(body, headers)
     request = validated(InferenceRequest, sent)
     notices = _check_parameters(request)
@@ -52,7 +52,7 @@ def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Resp
         "outputs": outputs,
     }
     message = {key: value for key, value in message.items() if value is not None}
-    return frame(message, tensors, headers), Answers.of(predictions)
+    return frame(message, tensors, headers), PredictionCounts.of(predictions)
 
 
 def _check_parameters(request: InferenceRequest) -> list[Notice]:

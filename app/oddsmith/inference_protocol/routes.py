@@ -23,10 +23,10 @@ from oddsmith.web.bodies import read_body
 from oddsmith.web.dependencies import Store
 from oddsmith.web.health import check_health
 from oddsmith.web.offloading import offloader
-from oddsmith.web.routing import Route
+from oddsmith.web.routing import StrictRoute
 
 router = APIRouter(
-    prefix=PREFIX, tags=["inference protocol"], route_class=Route, responses=errors(403, 422, 503)
+    prefix=PREFIX, tags=["inference protocol"], route_class=StrictRoute, responses=errors(403, 422, 503)
 )
 
 Name = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
@@ -64,10 +64,10 @@ async def infer_with_version(name: Name, version: Version, request: Request, mod
 
 async def _answer(model: Served, request: Request) -> Response:
     body = await read_body(request)
-    response, answers = await offloader(request).run(
+    response, counts = await offloader(request).run(
         inference.estimate(model, body), inference.answer, model, body, request.headers, client=request
     )
-    request.app.state.meter.count_predictions(model.name or model.id, answers)
+    request.app.state.metrics.count_predictions(model.name or model.id, counts)
     return response
 
 

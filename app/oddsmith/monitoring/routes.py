@@ -14,5 +14,5 @@ router = make_router("/metrics", "service")
 @router.get("", response_class=PlainTextResponse)
 def get_metrics(request: Request, database: Store) -> PlainTextResponse:
     """See requests, latency, predictions and the job queue, as Prometheus text."""
-    text = generate_latest(request.app.state.meter) + generate_latest(StoreGauges(database))
+    text = generate_latest(request.app.state.metrics) + generate_latest(StoreGauges(database))
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

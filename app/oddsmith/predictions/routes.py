@@ -14,7 +14,7 @@ from oddsmith.predictions.schemas import Predictions, PredictRequest, ScoreOrder
 from oddsmith.predictions.scoring import SCORE
 from oddsmith.web.bodies import read_body
 from oddsmith.web.offloading import offloader
-from oddsmith.web.routing import example, make_router
+from oddsmith.web.routing import direct, example, make_router
 
 router = make_router("/models", "predictions")
 
@@ -32,21 +32,21 @@ BODY = {
     response_model=Predictions,
     openapi_extra={"parameters": [REF_PARAMETER], "requestBody": {"required": True, "content": BODY}},
 )
+@direct
 async def predict(request: Request) -> Response:
     """Predict the classes of up to 10,000 rows.
 
     Cells are read by the model's stored schema, so a row means the same as JSON or as CSV.
     """
-    # It declares no parameters, since FastAPI would take longer to fill them than the model to answer.
     models: ModelCache = request.app.state.models
     ref, body = request.path_params["ref"], await read_body(request)
     model = models.current(ref) or await models.get(ref)
     is_csv = request.headers.get("content-type", "").lower().startswith("text/csv")
     seconds = service.estimate(model, body, is_csv)
-    reply, answers = await offloader(request).run(
+    reply, counts = await offloader(request).run(
         seconds, service.predict, model, body, is_csv, client=request
     )
-    request.app.state.meter.count_predictions(model.name or model.id, answers)
+    request.app.state.metrics.count_predictions(model.name or model.id, counts)
     return Response(reply, media_type="application/json")
 
 

@@ -11,7 +11,7 @@ from oddsmith.classifier.trained import Classifier
 from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.models.served import Served
-from oddsmith.monitoring.meter import Answers
+from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.web.bodies import parse_json
@@ -36,7 +36,7 @@ def estimate(model: Served, body: bytes, is_csv: bool) -> float:
     return model.plain_cost.seconds(size, rows)
 
 
-def predict(model: Served, body: bytes, is_csv: bool) -> tuple[bytes, Answers]:
+def predict(model: Served, body: bytes, is_csv: bool) -> tuple[bytes, PredictionCounts]:
     predictor = model.predictor
     sent, reading_warnings = _parsed_csv(body, predictor.classifier) if is_csv else (_parsed_json(body), [])
     rows = sent.get("rows") if isinstance(sent, dict) else None
@@ -54,7 +54,7 @@ def predict(model: Served, body: bytes, is_csv: bool) -> tuple[bytes, Answers]:
         "predictions": predictions,
         "warnings": [*map(as_json, reading_warnings + warnings)],
     }
-    return orjson.dumps(reply), Answers.of(predictions, only=known)
+    return orjson.dumps(reply), PredictionCounts.of(predictions, only=known)
 
 
 def _parsed_csv(body: bytes, classifier: Classifier) -> tuple[Any, list[Notice]]:

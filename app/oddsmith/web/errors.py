@@ -27,7 +27,7 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
     return response
 
 
-def handle_errors(app: FastAPI) -> None:
+def add_exception_handlers(app: FastAPI) -> None:
     app.exception_handler(OddsmithError)(_refused)
     app.exception_handler(RequestValidationError)(_invalid)
     app.exception_handler(HTTPException)(_unrouted)

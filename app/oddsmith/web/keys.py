@@ -37,7 +37,7 @@ class Keys:
             predict_only=tuple(key.get_secret_value().encode() for key in settings.predict_keys),
         )
 
-    def objection(self, path: str, authorization: bytes | None) -> Problem | None:
+    def refusal(self, path: str, authorization: bytes | None) -> Problem | None:
         key = _key_in(authorization or b"")
         if _is_among(key, self.full):
             return None

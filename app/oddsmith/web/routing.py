@@ -1,17 +1,16 @@
 """Routers whose routes read JSON strictly, refuse unknown options and document their errors."""
 
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property
-from inspect import iscoroutinefunction
-from typing import Any, get_type_hints
+from typing import Any, TypeAlias
 
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import ParamTypes
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.datastructures import Headers
+from starlette.datastructures import MutableHeaders
 from starlette.types import Receive, Scope, Send
 
 from oddsmith.errors import InvalidInputError, listed, quoted
@@ -19,6 +18,10 @@ from oddsmith.web.bodies import parse_json, read_body
 from oddsmith.web.offloading import JSON_SECONDS_A_BYTE, offloader
 from oddsmith.web.problems import MEDIA_TYPE, WORTH_RETRYING
 from oddsmith.web.validation import validated
+
+DirectEndpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
+
+_direct_endpoints: set[DirectEndpoint] = set()
 
 _MEANINGS = {
     403: "The key may not do this, or the request comes from another site's page.",
@@ -48,11 +51,21 @@ def example(**body: object) -> Any:
     return Body(openapi_examples={"demo": {"value": body}})
 
 
+def direct(endpoint: DirectEndpoint) -> DirectEndpoint:
+    """Has the route call this endpoint with the bare request, and skip FastAPI's dependency injection.
+
+    That takes as long as a prediction, even with nothing to inject. Put this below the router's decorator,
+    and describe the parameters and the body in `openapi_extra`.
+    """
+    _direct_endpoints.add(endpoint)
+    return endpoint
+
+
 def make_router(prefix: str, tag: str) -> APIRouter:
-    return APIRouter(prefix=prefix, tags=[tag], route_class=Route, responses=problems(403, 422, 503))
+    return APIRouter(prefix=prefix, tags=[tag], route_class=StrictRoute, responses=problems(403, 422, 503))
 
 
-class Route(APIRoute):
+class StrictRoute(APIRoute):
     """Its operation id is its function's name, and its summary the first line of the docstring."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
@@ -64,13 +77,10 @@ class Route(APIRoute):
             self.responses = problems(404) | self.responses
         if self.body_field or "requestBody" in (self.openapi_extra or {}):
             self.responses = problems(413) | self.responses
-        if get_type_hints(endpoint) == {"request": Request, "return": Response} and iscoroutinefunction(
-            endpoint
-        ):
+        if endpoint in _direct_endpoints:
             self.app = self._call_directly
 
     async def _call_directly(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """FastAPI takes as long as a prediction to find that an endpoint wants nothing filled in."""
         request = Request(scope, receive)
         self._check_options(request)
         response = await self.endpoint(request)
@@ -82,9 +92,10 @@ class Route(APIRoute):
         async def handle_strictly(request: Request) -> Response:
             self._check_options(request)
             if self.body_field:
-                body, kind = await read_body(request), self.body_field.field_info.annotation
-                parsed = await offloader(request).run(JSON_SECONDS_A_BYTE * len(body), _parsed, kind, body)
-                request = _JsonRequest(request, body, parsed)
+                model = self.body_field.field_info.annotation
+                body = await read_body(request)
+                parsed = await offloader(request).run(JSON_SECONDS_A_BYTE * len(body), _parsed, model, body)
+                request = _ParsedRequest(request, body, parsed)
             return await handle(request)
 
         return handle_strictly
@@ -113,16 +124,22 @@ class Route(APIRoute):
                 )
 
 
-def _parsed(kind: type[BaseModel], body: bytes) -> BaseModel:
-    return validated(kind, parse_json(body))
+def _parsed(model: type[BaseModel], body: bytes) -> BaseModel:
+    return validated(model, parse_json(body))
 
 
-class _JsonRequest(Request):
+class _ParsedRequest(Request):
     """A request that FastAPI finds already validated, and labelled as JSON."""
 
     def __init__(self, request: Request, body: bytes, parsed: BaseModel) -> None:
-        super().__init__(request.scope, request.receive)
-        self._body = body
-        self._json = parsed
-        others = [header for header in request.headers.raw if header[0] != b"content-type"]
-        self._headers = Headers(raw=[*others, (b"content-type", b"application/json")])
+        scope = dict(request.scope)
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        super().__init__(scope, request.receive)
+        self._received = body
+        self._parsed = parsed
+
+    async def body(self) -> bytes:
+        return self._received
+
+    async def json(self) -> BaseModel:
+        return self._parsed

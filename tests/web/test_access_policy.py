@@ -1,7 +1,7 @@
 import pytest
 
 from oddsmith.settings import Settings
-from oddsmith.web.guard import Guard
+from oddsmith.web.access_policy import AccessPolicy
 from tests.service import problem
 
 
@@ -44,4 +44,6 @@ def test_our_own_pages_can_write(api):
 )
 def test_our_pages_are_known_behind_a_proxy(host, origin, site, is_ours):
     headers = {b"host": host, b"origin": origin, b"sec-fetch-site": site}
-    assert (Guard(Settings(), local_only=False).objection("POST", "/datasets", headers) is None) == is_ours
+    assert (
+        AccessPolicy(Settings(), local_only=False).refusal("POST", "/datasets", headers) is None
+    ) == is_ours

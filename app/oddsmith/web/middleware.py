@@ -1,4 +1,4 @@
-"""The one middleware: it names each request, asks the guard, and counts and logs the reply.
+"""The middleware that gives each request an id, applies the access policy, and counts and logs the reply.
 
 Every prediction passes here, so a microsecond counts.
 """
@@ -14,29 +14,29 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oddsmith.logs import REQUEST_ID, fields
+from oddsmith.web.access_policy import AccessPolicy
 from oddsmith.web.errors import problem_response
-from oddsmith.web.guard import Guard
 from oddsmith.web.head import without_body
 from oddsmith.web.problems import INTERNAL_ERROR, SHUTTING_DOWN
 
 log = logging.getLogger(__name__)
 
 CountRequest = Callable[[str, str, int, float], None]
-"""Hears the method, the route's template, the status and the seconds."""
+"""Takes the method, the route's template, the status and the seconds."""
 
 UNROUTED = "(none)"
 ID_HEADER = b"x-request-id"
-_SOUND_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
+_VALID_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
 
 
-class Gate:
+class RequestMiddleware:
     """Successes on the `quiet_routes` are counted but not logged."""
 
     def __init__(
-        self, app: ASGIApp, guard: Guard, count: CountRequest, quiet_routes: Collection[str]
+        self, app: ASGIApp, policy: AccessPolicy, count: CountRequest, quiet_routes: Collection[str]
     ) -> None:
         self._app = app
-        self._guard = guard
+        self._policy = policy
         self._count = count
         self._quiet_routes = frozenset(quiet_routes)
         # Counting on from a random start is several times quicker than drawing each id.
@@ -50,7 +50,7 @@ class Gate:
             scope, send = {**scope, "method": "GET"}, without_body(send)
         headers = dict(scope["headers"])
         request_id = headers.get(ID_HEADER)
-        if request_id is None or not _SOUND_ID.fullmatch(request_id):
+        if request_id is None or not _VALID_ID.fullmatch(request_id):
             request_id = next(self._ids)
         REQUEST_ID.set(request_id.decode())
         has_answered = False
@@ -64,10 +64,11 @@ class Gate:
                 self._record(method, scope, message["status"], perf_counter() - began)
             return send(message)
 
-        problem = self._guard.objection(method, scope["path"], headers)
+        problem = self._policy.refusal(method, scope["path"], headers)
+        app = self._app if problem is None else problem_response(problem)
         try:
-            await (self._app if problem is None else problem_response(problem))(scope, receive, answer)
-        except CancelledError:  # uvicorn's patience with a shutdown has run out
+            await app(scope, receive, answer)
+        except CancelledError:  # uvicorn's graceful shutdown has timed out
             if has_answered:
                 raise
             await problem_response(SHUTTING_DOWN)(scope, receive, answer)
