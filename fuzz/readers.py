@@ -23,7 +23,7 @@ import xlwt
 with atheris.instrument_imports(include=["oddsmith"]):
     from oddsmith.errors import OddsmithError
     from oddsmith.tabular.export import csv_stream, to_rows
-    from oddsmith.tabular.formats.delimited.arrow_parser import parse_regular, regular_end
+    from oddsmith.tabular.formats.delimited.arrow_parser import parse_with_arrow, well_quoted_end
     from oddsmith.tabular.formats.delimited.tokenizer import Dialect, split_records
     from oddsmith.tabular.formats.lines import count_lines
     from oddsmith.tabular.ingest.request_rows import read_rows
@@ -31,6 +31,7 @@ with atheris.instrument_imports(include=["oddsmith"]):
     from oddsmith.tabular.options import Limits, ReadOptions
     from oddsmith.tabular.schema import Column
     from oddsmith.tabular.values.cells import CellError, read_level, read_number
+    from oddsmith.tabular.values.numbers import parse_number, parse_plain
     from oddsmith.tabular.values.plain_numbers import read_plain
 
 
@@ -56,21 +57,24 @@ def request(data: bytes) -> None:
 
 
 def cell(data: bytes) -> None:
-    """The fast path for numbers agrees with the rules for one cell."""
+    """The fast paths for numbers agree with the rules for one cell."""
     text = data.decode(errors="ignore")
     for column in COLUMNS:
         with suppress(CellError):
             read_level(column, text)
     if plain := read_plain(pa.array([text])):
         assert plain.values[0].as_py() == read_number(Column("x", "number", plain.mark or "."), text)
+    for mark in ".,":
+        if (value := parse_plain(text, mark)) is not None:
+            assert value == parse_number(text).value(mark)
 
 
 def tokenizers(data: bytes) -> None:
     """Arrow splits what we hand it just as our own tokenizer does."""
     text = data.decode("ascii", "ignore") + "\n"
     lines, dialect = text.encode(), Dialect(",")
-    if regular_end(lines, dialect) == len(lines) and (
-        block := parse_regular(lines, dialect, 2, count_lines(lines))
+    if well_quoted_end(lines, dialect) == len(lines) and (
+        block := parse_with_arrow(lines, dialect, 2, count_lines(lines))
     ):
         theirs = [
             [cell or "" for cell in row] for row in zip(*(cells.to_pylist() for cells in block), strict=True)

@@ -1,8 +1,8 @@
 """Reads a stored column by the rules of a model's column.
 
-A test file is typed on its own, so its column may have settled on another type, or have lost
+A test file is typed on its own, so its column may have been given another type, or have lost
 something that the model's column kept. What can be restored is restored; the rest is refused.
-`first_row` is the chunk's place in its dataset, from 0. Messages count rows from 1.
+`first_row` is the chunk's offset in its dataset, from 0. Messages count rows from 1.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import LEVELS, map_distinct, spelled, to_numbers
+from oddsmith.tabular.values.arrays import LEVELS, map_distinct, to_numbers, to_strings
 from oddsmith.tabular.values.cells import is_marker, read_level, read_number, read_text, respell
 
 _VALUES = ("number", "date")
@@ -28,7 +28,7 @@ def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) 
     if stored.type == "number" and wanted.type != "date":
         numbers = to_numbers(array, wanted, first_row) if wanted.missing_markers else array
     else:
-        cells = spelled(array) if stored.type == "date" else array
+        cells = to_strings(array) if stored.type == "date" else array
         numbers = map_distinct(cells, partial(read_number, wanted), pa.float64(), stored.name, first_row)
     values: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
     return values
@@ -70,7 +70,7 @@ def _as_strings(
         return read(wanted, respell(wanted, label))
 
     if stored.type == "date":
-        strings = map_distinct(spelled(array), read_date_label, kind, stored.name, first_row)
+        strings = map_distinct(to_strings(array), read_date_label, kind, stored.name, first_row)
     else:
         strings = map_distinct(array, partial(read, wanted), kind, stored.name, first_row)
     if array.null_count and (level := _level_read_as_missing(stored, wanted)):

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 
 from oddsmith.tabular.formats.source import block_rows
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import ARROW_TYPES, spelled
+from oddsmith.tabular.values.arrays import ARROW_TYPES, to_strings
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-Cell = str | int | float | None
+JsonCell = str | int | float | None
 
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
 _SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
@@ -20,15 +20,15 @@ _SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 
 
-def to_rows(batch: pa.RecordBatch) -> list[dict[str, Cell]]:
+def to_rows(batch: pa.RecordBatch) -> list[dict[str, JsonCell]]:
     """Rows ready for JSON: whole numbers as ints, dates in ISO form."""
     names = batch.schema.names
     return [dict(zip(names, row, strict=True)) for row in zip(*map(_json_cells, batch.columns), strict=True)]
 
 
-def _json_cells(array: pa.Array) -> list[Cell]:
+def _json_cells(array: pa.Array) -> list[JsonCell]:
     if not pa.types.is_floating(array.type):
-        return list(spelled(array).to_pylist())
+        return list(to_strings(array).to_pylist())
     return [
         int(value) if value is not None and value.is_integer() and abs(value) <= LARGEST_EXACT else value
         for value in array.to_pylist()
@@ -58,7 +58,7 @@ def _csv_cells(array: pa.Array) -> pa.Array:
         whole = pc.and_(pc.equal(pc.trunc(array), array), pc.less_equal(pc.abs(array), float(LARGEST_EXACT)))
         digits = pc.if_else(whole, array, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, digits, array.cast(pa.string()))
-    text = spelled(array)
+    text = to_strings(array)
     runs = pc.and_not(
         pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
     )

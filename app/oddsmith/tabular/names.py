@@ -10,7 +10,7 @@ _LONGEST_NAME = 1000
 _BREAKS = re.compile(r"\s*[\x00-\x1f\x7f]\s*")
 
 
-def tidy_name(name: str) -> str:
+def clean_name(name: str) -> str:
     """Trimmed, and on one line."""
     if len(name) > _LONGEST_NAME:
         detail = (
@@ -22,12 +22,12 @@ def tidy_name(name: str) -> str:
 
 
 def unique_names(written: Sequence[str], keep: Sequence[int]) -> tuple[dict[int, str], list[Notice]]:
-    """The names of the columns at the places `keep`. A repeated "a" becomes "a_2", a blank "column_3"."""
-    tidied = [tidy_name(written[position]) for position in keep]
-    taken = set(tidied)
+    """The names of the columns at the positions `keep`. A repeated "a" becomes "a_2", a blank "column_3"."""
+    cleaned = [clean_name(written[position]) for position in keep]
+    taken = set(cleaned)
     copies: dict[str, int] = {}
     names, renamed = {}, []
-    for number, (position, given) in enumerate(zip(keep, tidied, strict=True), 1):
+    for number, (position, given) in enumerate(zip(keep, cleaned, strict=True), 1):
         name = base = given or f"column_{number}"
         if base in copies or (not given and base in taken):
             while name in taken:

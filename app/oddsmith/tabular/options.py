@@ -44,8 +44,8 @@ class ReadOptions:
         return _items("columns", self.columns)
 
     @property
-    def rules(self) -> Column:
-        """What these options say of every column."""
+    def column_template(self) -> Column:
+        """A column with what these options say of every column."""
         markers = tuple(filter(None, _items("missing", self.missing)))
         return Column("", "category", missing_markers=markers, case_sensitive=self.case_sensitive)
 

@@ -86,7 +86,7 @@ class Column:
     numerals: tuple[str, ...] = ()
     """Levels such as "1.0", whose spelling is lost in a file where the column reads as numbers or dates."""
     guessed: bool = False
-    """Nothing in the file settled `decimal` or `day_first`, and some cells depend on it."""
+    """Nothing in the file showed `decimal` or `day_first`, and some cells depend on it."""
     merged: bool = False
     """Levels that differ in letter case were made one."""
     blanks: tuple[str, ...] = ()

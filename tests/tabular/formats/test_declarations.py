@@ -68,7 +68,7 @@ def test_declared_levels_that_differ_in_case_are_kept_apart():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "written", "moment"),
+    ("pattern", "written", "timestamp"),
     [
         ("d/M/yyyy", "1/2/2024", "2024-02-01"),
         ("M.d.yy", "01.02.24", "2024-01-02"),
@@ -88,9 +88,9 @@ def test_declared_levels_that_differ_in_case_are_kept_apart():
         ("dd/MM/yyyy", "2024-02-01", "2024-02-01"),
     ],
 )
-def test_a_declared_date_pattern(pattern, written, moment):
+def test_a_declared_date_pattern(pattern, written, timestamp):
     table = read(arff(f'date "{pattern}" % as exported', written))
-    assert table.cells("x") == [moment]
+    assert table.cells("x") == [timestamp]
     assert table.codes == ["converted_to_utc"] * pattern.endswith(("z", "X"))
 
 

@@ -44,7 +44,7 @@ def test_the_strings_that_a_table_schema_declares_are_not_numbers():
     assert (table.types, table.codes) == (["number", "category", "category"], [])
 
 
-def test_numbered_rows_and_columns_are_a_guess_that_an_option_settles():
+def test_numbered_rows_and_columns_are_a_guess_that_an_option_overrides():
     file = pd.DataFrame([[1, 2], [3, 4], [5, 6]]).to_json()
     assert read(file).cells("1") == [2, 4, 6]
     assert "orient=index" in read(file).warning("ambiguous_orient")

@@ -1,4 +1,4 @@
-"""Types and reading rules, settled on whole columns."""
+"""Types and reading rules, inferred from whole columns."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_columns(cells, kind, values, codes):
     assert (table.column("x").type, table.cells("x"), table.codes) == (kind, values, codes)
 
 
-def test_other_columns_settle_a_doubtful_one():
+def test_other_columns_decide_an_ambiguous_one():
     table = read("a;b;c;d\n1.200;1,5;13/01/2024;01/02/2024\n2.300;2;14/01/2024;01/03/2024\n")
     assert table.rows[0] == {"a": 1200, "b": 1.5, "c": "2024-01-13", "d": "2024-02-01"}
     assert table.codes == []
@@ -58,7 +58,7 @@ def test_a_list_of_answers_does_not_turn_points_into_thousands():
     assert read('a,b\n1.200,"1,2"\n2.300,"2,3"\n').cells("a") == [1.2, 2.3]
 
 
-def test_options_settle_doubts():
+def test_options_override_a_guess():
     assert read_column(["1,200"], decimal=",").cells("x") == [1.2]
     assert read_column(["01/02/2024"], date_order="dmy").cells("x") == ["2024-02-01"]
     assert read_column(["1.50", "2"], types="X:category").cells("x") == ["1.50", "2"]

@@ -77,7 +77,7 @@ def test_what_is_not_a_number(cell):
         read_number(NUMBER, cell)
 
 
-def test_another_unit_or_a_doubtful_point_is_refused():
+def test_another_unit_or_an_ambiguous_point_is_refused():
     with pytest.raises(CellError, match="unit"):
         read_number(replace(NUMBER, unit="$"), "€5")
     with pytest.raises(CellError, match="ambiguous"):
@@ -195,7 +195,7 @@ def test_an_infinity_is_missing_only_where_the_upload_warned_so():
 
 
 @pytest.mark.parametrize(
-    ("written", "moment"),
+    ("written", "timestamp"),
     [
         ("2024/01/31 5:30:12 PM GMT+1", "2024-01-31T16:30:12"),
         ("Wed Jan 31 2024 10:00:00 GMT+0530 (India Standard Time)", "2024-01-31T04:30:00"),
@@ -203,5 +203,5 @@ def test_an_infinity_is_missing_only_where_the_upload_warned_so():
         ("1/31/2024 5 pm MST", "2024-02-01"),
     ],
 )
-def test_times_as_forms_browsers_and_sas_write_them(written, moment):
-    assert read_level(DATE, written) == moment
+def test_times_as_forms_browsers_and_sas_write_them(written, timestamp):
+    assert read_level(DATE, written) == timestamp

@@ -12,8 +12,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.options import Limits
 
-GZIP_MARK = b"\x1f\x8b"
-ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
+GZIP_MAGIC = b"\x1f\x8b"
+ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 
 UNPACKED = "Unpacked, the file"
 

@@ -21,7 +21,7 @@ _CURL = "; with curl, use --data-binary"
 _INDEX = re.compile(rb"\s(\d{1,12}):")
 
 
-class _Row(NamedTuple):
+class _SparseRow(NamedTuple):
     label: str
     query: str | None
     indices: NDArray[np.intp]
@@ -39,16 +39,18 @@ def looks_like_libsvm(head: bytes) -> bool:
 
 def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     start = file.tell()
-    lowest, highest, rows, has_queries = 1, 0, 0, False
-    for _, line in _lines(file, limits):
+    lowest, highest, has_queries = 1, 0, False
+    for rows, (_, line) in enumerate(_lines(file, limits), 1):
         indices = list(map(int, _INDEX.findall(line)))
-        lowest, highest, rows = min([lowest, *indices]), max([highest, *indices]), rows + 1
+        lowest, highest = min([lowest, *indices]), max([highest, *indices])
         has_queries |= b"qid:" in line
         limits.check_shape(rows, highest - lowest + 2)
     file.seek(start)
     features = range(lowest, highest + 1)
-    source = Source(["label", *map(str, features), *(["qid"] if has_queries else [])], {"format": "libsvm"})
-    source.true_numbers.add(0)
+    source = Source(["label", *map(str, features)], {"format": "libsvm"})
+    if has_queries:
+        source.names.append("qid")
+    source.decimal_point_columns.add(0)
     source.is_sparse = True
     parsed = (_row(line, number) for number, line in _lines(file, limits))
     batches = iter(lambda: list(islice(parsed, block_rows(len(features)))), [])
@@ -64,7 +66,7 @@ def _lines(file: IO[bytes], limits: Limits) -> Iterator[tuple[int, bytes]]:
     return ((number, content) for number, line in each_line(file, limits) if (content := _content(line)))
 
 
-def _row(line: bytes, number: int) -> _Row:
+def _row(line: bytes, number: int) -> _SparseRow:
     match = _ROW.match(line)
     if match is None or match.end() < len(line):
         rest = line[match.end() if match else 0 :].decode(errors="replace").strip()
@@ -78,13 +80,13 @@ def _row(line: bytes, number: int) -> _Row:
             number,
             f"an index is repeated. Give each once in a line{_CURL}",
         )
-    return _Row(match[1].decode(), match[2].decode() if match[2] else None, indices, numbers[1::2])
+    return _SparseRow(match[1].decode(), match[2].decode() if match[2] else None, indices, numbers[1::2])
 
 
-def _block(rows: list[_Row], features: range, has_queries: bool) -> Block:
+def _block(rows: list[_SparseRow], features: range, has_queries: bool) -> Block:
     dense = np.zeros((len(features), len(rows)))
-    for place, row in enumerate(rows):
-        dense[row.indices - features.start, place] = row.values
+    for position, row in enumerate(rows):
+        dense[row.indices - features.start, position] = row.values
     labels = pa.array([row.label for row in rows], pa.string())
     queries = [pa.array([row.query for row in rows], pa.string())] if has_queries else []
     return [labels, *(pa.array(values, from_pandas=True) for values in dense), *queries]

@@ -36,23 +36,14 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sourc
         rows, size = sum(group.num_rows for group in groups), sum(group.total_byte_size for group in groups)
         limits.check_shape(rows, metadata.num_columns)
         limits.check_bytes(max(size, rows * metadata.num_columns), UNPACKED)
-        fields = list(_leaves(schema, ""))
-        source = Source(
-            [name for name, kind in fields if not pa.types.is_nested(kind)], {"format": "parquet"}
-        )
-        source.indexes = _pandas_indexes(schema)
-        if nested := [name for name, kind in fields if pa.types.is_nested(kind)]:
-            source.warnings.append(
-                Notice("columns_left_out", f"Columns of lists were left out: {listed(nested)}.")
-            )
-        for position, kind in enumerate(kind for _, kind in fields if not pa.types.is_nested(kind)):
-            _declare(source, position, kind)
+        source = _describe(schema)
         leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
         flat = [index for index, leaf in enumerate(leaves) if not leaf.max_repetition_level]
         strings = [index for index in flat if leaves[index].physical_type == "BYTE_ARRAY"]
         dictionaries, safe_rows = _plan_strings(groups, strings, limits)
         reader = _open(file, metadata=metadata, read_dictionary=dictionaries)
-    batch_rows = max(min(block_rows(len(flat)), 4 * BLOCK_BYTES * rows // max(size, 1)), 1)
+    rows_by_size = 4 * BLOCK_BYTES * rows // max(size, 1)
+    batch_rows = max(min(block_rows(len(flat)), rows_by_size), 1)
     if source.names:
         batches = reader.reader.iter_batches(
             min(batch_rows, safe_rows or batch_rows),
@@ -61,6 +52,19 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sourc
             use_threads=False,
         )
         source.blocks = _blocks(_joined(batches, batch_rows) if safe_rows else batches, source, limits)
+    return source
+
+
+def _describe(schema: pa.Schema) -> Source:
+    """The names and declared types of the columns that can be read."""
+    fields = list(_leaves(schema, ""))
+    flat = [(name, kind) for name, kind in fields if not pa.types.is_nested(kind)]
+    source = Source([name for name, _ in flat], {"format": "parquet"}, indexes=_pandas_indexes(schema))
+    for position, (_, kind) in enumerate(flat):
+        _declare(source, position, kind)
+    if nested := [name for name, kind in fields if pa.types.is_nested(kind)]:
+        message = f"Columns of lists were left out: {listed(nested)}."
+        source.warnings.append(Notice("columns_left_out", message))
     return source
 
 
@@ -137,8 +141,8 @@ def _leaves(fields: pa.Schema | pa.StructType, prefix: str) -> Iterator[tuple[st
 
 def _declare(source: Source, position: int, kind: pa.DataType) -> None:
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_integer(kind):
-        # Left to the survey, which keeps whole numbers too long for a float as codes.
-        source.true_numbers.add(position)
+        # Left to type inference, which keeps whole numbers too long for a float as codes.
+        source.decimal_point_columns.add(position)
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         source.declared[position] = "date"
     elif not pa.types.is_duration(kind):
@@ -176,7 +180,8 @@ def _column(array: pa.Array, position: int, source: Source) -> pa.Array:
         return _cells(array)
     if position not in source.left_out:
         with suppress(pa.ArrowInvalid):
-            controls = pc.match_substring_regex(cells := _cells(array), _CONTROL)
+            cells = _cells(array)
+            controls = pc.match_substring_regex(cells, _CONTROL)
             if controls.true_count <= controls.false_count:
                 return cells
     source.left_out.add(position)
@@ -205,7 +210,8 @@ def _cells(array: pa.Array) -> pa.Array:
     kind = array.type
     if pa.types.is_floating(kind):
         # By way of its shortest spelling, a float32 0.1 stays 0.1 and not 0.10000000149.
-        return nan_as_null((array if kind == pa.float64() else array.cast(pa.string())).cast(pa.float64()))
+        doubles = array if kind == pa.float64() else array.cast(pa.string()).cast(pa.float64())
+        return nan_as_null(doubles)
     if pa.types.is_duration(kind):
         per_second = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
         return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)

@@ -4,12 +4,12 @@ import re
 from typing import IO
 
 from oddsmith.errors import InvalidInputError
-from oddsmith.tabular.formats.archives import ZIP_MARKS, open_zip
+from oddsmith.tabular.formats.archives import ZIP_MAGICS, open_zip
 from oddsmith.tabular.options import Format
 
 _FORMATS = "Upload CSV, JSON, JSON Lines, Parquet, xlsx, xls, ods, ARFF or LIBSVM: plain, gzipped or zipped."
 _PARQUET = re.compile(rb"PAR1(?![A-Za-z0-9,;\t|\r\n _])")
-_XLS_MARK = b"\xd0\xcf\x11\xe0"
+_XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 _UNREADABLE = {
     rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01.(?=.{0,5}\x00)": "a Stata file (.dta)",
     rb"\$FL[23]@\(#\)": "an SPSS file (.sav)",
@@ -47,9 +47,9 @@ def binary_format(file: IO[bytes], head: bytes) -> Format | None:
 
 def workbook_format(file: IO[bytes], head: bytes) -> Format | None:
     """Which kind of workbook the file is. An xlsx or ods is a zip archive of certain parts."""
-    if head.startswith(_XLS_MARK):
+    if head.startswith(_XLS_MAGIC):
         return "xls"
-    if not head.startswith(ZIP_MARKS):
+    if not head.startswith(ZIP_MAGICS):
         return None
     with open_zip(file) as archive:
         parts = set(archive.namelist())

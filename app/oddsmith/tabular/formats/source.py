@@ -14,6 +14,9 @@ Block = list[pa.Array]
 
 ReadAs = dict[str, str | int | bool | None]
 
+DeclaredType = ColumnType | Literal["string"]
+"""A "string" is a category or text."""
+
 BLOCK_BYTES = 4 * 2**20
 _BLOCK_CELLS = 200_000
 _FEWEST_ROWS = 250
@@ -28,10 +31,10 @@ class Source:
     read_as: ReadAs
     blocks: Iterator[Block] = field(default_factory=lambda: iter(()))
     warnings: list[Notice] = field(default_factory=list)
-    declared: dict[int, ColumnType | Literal["string"]] = field(default_factory=dict)
-    """The types that the format states, by column. A "string" is a category or text."""
-    true_numbers: set[int] = field(default_factory=set)
-    """Columns in which the reader spelled out numbers itself, and so with a decimal point."""
+    declared: dict[int, DeclaredType] = field(default_factory=dict)
+    """The types that the format states, by column."""
+    decimal_point_columns: set[int] = field(default_factory=set)
+    """Columns in which the reader wrote numbers as strings itself, and so with a decimal point."""
     fractions: set[int] = field(default_factory=set)
     """Columns that a spreadsheet shows as percentages."""
     is_grid: bool = False

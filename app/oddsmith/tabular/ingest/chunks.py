@@ -3,6 +3,7 @@
 The cuts depend on the table alone, so the same rows give the same results from any format.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -21,7 +22,9 @@ def chunk_count(rows: int, columns: int, text_characters: int) -> int:
     """Text counts double, for the work that tokenising it takes."""
     rows_in_chunk = min(max(rows // _USUAL_CHUNKS, _USUAL_ROWS), _MOST_ROWS)
     rows_in_chunk = min(rows_in_chunk, max(_CHUNK_BYTES // (8 * columns), _FEWEST_WIDE_ROWS))
-    return min(max(-(-rows // rows_in_chunk), -(-2 * text_characters // _CHUNK_BYTES)), rows)
+    for_rows = math.ceil(rows / rows_in_chunk)
+    for_text = math.ceil(2 * text_characters / _CHUNK_BYTES)
+    return min(max(for_rows, for_text), rows)
 
 
 def rechunk(batches: Iterable[pa.RecordBatch], rows: int, count: int) -> Iterator[pa.RecordBatch]:
@@ -36,11 +39,14 @@ def rechunk(batches: Iterable[pa.RecordBatch], rows: int, count: int) -> Iterato
             running = np.cumsum(sizes[start : start + end - done])
             taken = min(int(np.searchsorted(running, room)) + 1, len(running))
             pieces.append(batch.slice(start, taken))
-            start, done, room = start + taken, done + taken, room - int(running[taken - 1])
+            start += taken
+            done += taken
+            room -= int(running[taken - 1])
             if done == end or room <= 0:
                 yield pa.concat_batches(pieces)
                 pieces, room = [], _MOST_STRING_BYTES
-                end = next(ends, rows) if done == end else end
+            if done == end:
+                end = next(ends, rows)
 
 
 def _string_bytes(batch: pa.RecordBatch) -> np.typing.NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""Reads a file through once: surveys its columns, sets its blocks aside, and settles their types."""
+"""Reads a file through once: gathers its columns' statistics, spills its blocks, and infers the types."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, quoted
 from oddsmith.tabular.formats.source import Block, ReadAs, Source
 from oddsmith.tabular.ingest.footer import Footer
-from oddsmith.tabular.ingest.staging import Spill, ahead
-from oddsmith.tabular.names import tidy_name, unique_names
+from oddsmith.tabular.ingest.staging import Spill, prefetch
+from oddsmith.tabular.names import clean_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.type_inference.column_stats import Survey
-from oddsmith.tabular.type_inference.infer import Settled, settle
+from oddsmith.tabular.type_inference.column_stats import ColumnStats
+from oddsmith.tabular.type_inference.infer import InferredColumn, infer_columns
 
 
 @dataclass(frozen=True)
-class Findings:
-    columns: list[Settled]
+class FirstPassResult:
+    columns: list[InferredColumn]
     row_count: int
     read_as: ReadAs
     warnings: list[Notice]
@@ -26,46 +26,43 @@ class Findings:
 
 
 class FirstPass:
-    """`as_written` holds the places of columns that an earlier pass wrongly took for numbers or dates."""
+    """`as_strings` holds the positions of columns that an earlier pass mistook for numbers or dates."""
 
     def __init__(
-        self, source: Source, spill: Spill, options: ReadOptions, limits: Limits, as_written: Collection[int]
+        self, source: Source, spill: Spill, options: ReadOptions, limits: Limits, as_strings: Collection[int]
     ) -> None:
         self._source = source
         self._spill = spill
         self._options = options
         self._limits = limits
-        self._as_written = as_written
-        self._surveys: list[Survey] = []
+        self._as_strings = as_strings
+        self._all_stats: list[ColumnStats] = []
         self._rows = 0
 
-    def run(self, after_block: Callable[[], None]) -> Findings:
+    def run(self, after_block: Callable[[], None]) -> FirstPassResult:
         source, footer = self._source, Footer()
-        with ahead(footer.above(source.blocks) if source.is_grid else source.blocks) as blocks:
+        with prefetch(footer.above(source.blocks) if source.is_grid else source.blocks) as blocks:
             for block in blocks:
                 self._add(block)
                 after_block()
-        below = footer.judge(self._surveys, self._add)
-        return self._findings(source.warnings + below)
+        below = footer.resolve(self._all_stats, self._add)
+        return self._result(source.warnings + below)
 
     def _add(self, block: Block) -> None:
         self._limits.check_shape(self._rows + len(block[0]), len(block))
-        self._surveys.extend(
-            self._new_survey(place, len(block)) for place in range(len(self._surveys), len(block))
-        )
+        for position in range(len(self._all_stats), len(block)):
+            self._all_stats.append(self._new_stats(position, len(block)))
         for position, cells in enumerate(block):
             self._check_cell_sizes(cells, position)
-        self._spill.add(
-            [survey.add(cells, self._rows) for survey, cells in zip(self._surveys, block, strict=True)]
-        )
+        kept = [stats.add(cells, self._rows) for stats, cells in zip(self._all_stats, block, strict=True)]
+        self._spill.add(kept)
         self._rows += len(block[0])
 
-    def _new_survey(self, position: int, width: int) -> Survey:
-        declared_words = self._source.declared.get(position) in ("string", "category", "text")
+    def _new_stats(self, position: int, width: int) -> ColumnStats:
+        declared_strings = self._source.declared.get(position) in ("string", "category", "text")
         capacity = min(max(2_000_000 // width, 1000), 100_000)
-        return Survey(
-            self._options.rules, as_written=declared_words or position in self._as_written, capacity=capacity
-        )
+        as_strings = declared_strings or position in self._as_strings
+        return ColumnStats(self._options.column_template, as_strings=as_strings, capacity=capacity)
 
     def _check_cell_sizes(self, cells: pa.Array, position: int) -> None:
         limit = self._limits.max_cell_bytes
@@ -79,21 +76,23 @@ class FirstPass:
                 )
                 raise TooLargeError("cell_too_large", detail)
 
-    def _findings(self, warnings: list[Notice]) -> Findings:
+    def _result(self, warnings: list[Notice]) -> FirstPassResult:
         source = self._source
         keep = [
-            place
-            for place, survey in enumerate(self._surveys)
-            if (survey.filled or tidy_name(source.names[place])) and place not in source.left_out
+            position
+            for position, stats in enumerate(self._all_stats)
+            if (stats.filled or clean_name(source.names[position])) and position not in source.left_out
         ]
         if not keep:
             raise InvalidInputError(
                 "no_rows", "The table is empty: it has no rows of data. Upload at least one."
             )
         names, renamed = unique_names(source.names, keep)
-        columns = settle(names, self._surveys, self._rows, source, self._options)
+        columns = infer_columns(names, self._all_stats, self._rows, source, self._options)
         read_as = dict(source.read_as)
-        if empty := len(self._surveys) - len(keep) - len(source.left_out):
+        if empty := len(self._all_stats) - len(keep) - len(source.left_out):
             read_as["empty_columns"] = empty
-        about_columns = [warning for column in columns for warning in column.warnings]
-        return Findings(columns, self._rows, read_as, warnings + renamed + about_columns, source.indexes)
+        column_warnings = [warning for column in columns for warning in column.warnings]
+        return FirstPassResult(
+            columns, self._rows, read_as, warnings + renamed + column_warnings, source.indexes
+        )

@@ -11,11 +11,11 @@ from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.formats.layout.preview import is_note, is_word
 from oddsmith.tabular.formats.source import Block
 from oddsmith.tabular.schema import PADDING, normalise
-from oddsmith.tabular.type_inference.column_stats import Survey
+from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.levels import mean_words
 from oddsmith.tabular.values.numbers import parse_number
 
-Row = dict[int, str]
+FilledCells = dict[int, str]
 """The filled cells, by column."""
 
 _MOST_ROWS = 10
@@ -50,12 +50,12 @@ class Footer:
         if end:
             yield [cells.slice(0, end) for cells in block]
 
-    def judge(self, surveys: Sequence[Survey], keep: Callable[[Block], None]) -> list[Notice]:
-        """Has `keep` survey each held row that is data after all. Warns of each that is not or may not be."""
-        warnings = _totals_among_rows(surveys)
+    def resolve(self, all_stats: Sequence[ColumnStats], keep: Callable[[Block], None]) -> list[Notice]:
+        """Hands `keep` each held row that is data after all. Warns of each that is not or may not be."""
+        warnings = _totals_among_rows(all_stats)
         for held in self._held:
             below_totals = any(warning.code == "totals_row" for warning in warnings)
-            notice = _judge_row(_row(held, 0), surveys, below_totals) if surveys else None
+            notice = _classify_row(_row(held, 0), all_stats, below_totals) if all_stats else None
             if notice is None or notice.code == "possible_totals_row":
                 keep(held)
             if notice:
@@ -63,7 +63,7 @@ class Footer:
         return warnings
 
 
-def _row(block: Block, index: int) -> Row:
+def _row(block: Block, index: int) -> FilledCells:
     cells = ((cells[index].as_py() or "").strip(PADDING) for cells in block)
     return {position: cell for position, cell in enumerate(cells) if cell}
 
@@ -72,20 +72,21 @@ def _footer_start(block: Block) -> int:
     end = length = len(block[0])
     while end > max(length - _MOST_ROWS, 0) and _looks_apart(_row(block, end - 1)):
         end -= 1
-    return end - (end > 1 and _may_be_sums(_row(block, end - 1), _row(block, end - 2)))
+    if end > 1 and _may_be_sums(_row(block, end - 1), _row(block, end - 2)):
+        return end - 1
+    return end
 
 
-def _looks_apart(row: Row) -> bool:
+def _looks_apart(row: FilledCells) -> bool:
     return len(row) == 1 or _label(row, _TOTAL) is not None or _label(row, _STATISTIC) is not None
 
 
-def _may_be_sums(row: Row, above: Row) -> bool:
+def _may_be_sums(row: FilledCells, above: FilledCells) -> bool:
     """Bare numbers that leave a gap, or of which each outgrows the one above."""
     if not all(map(parse_number, row.values())):
         return False
-    return any(place not in row for place in above) or all(
-        _size(cell) > _size(above.get(place, "")) for place, cell in row.items()
-    )
+    leaves_a_gap = any(position not in row for position in above)
+    return leaves_a_gap or all(_size(cell) > _size(above.get(position, "")) for position, cell in row.items())
 
 
 def _size(cell: str) -> float:
@@ -93,55 +94,59 @@ def _size(cell: str) -> float:
     return abs(number.preferring(".")) if number else 0.0
 
 
-def _label(row: Row, words: re.Pattern[str]) -> int | None:
-    short = ((place, cell) for place, cell in row.items() if len(cell) < _LONGEST_LABEL)
-    return next((place for place, cell in short if words.fullmatch(normalise(cell))), None)
+def _label(row: FilledCells, words: re.Pattern[str]) -> int | None:
+    short = ((position, cell) for position, cell in row.items() if len(cell) < _LONGEST_LABEL)
+    return next((position for position, cell in short if words.fullmatch(normalise(cell))), None)
 
 
-def _judge_row(row: Row, surveys: Sequence[Survey], below_totals: bool) -> Notice | None:
+def _classify_row(row: FilledCells, all_stats: Sequence[ColumnStats], below_totals: bool) -> Notice | None:
     if not any(map(is_word, row.values())):
-        return _judge_bare_numbers(row, surveys)
+        return _classify_bare_numbers(row, all_stats)
     if len(row) == 1:
-        ((place, cell),) = row.items()
+        ((position, cell),) = row.items()
         note = Notice("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
-        return note if _is_footnote(cell, place, surveys) else None
+        return note if _is_footnote(cell, position, all_stats) else None
     total = _label(row, _TOTAL)
     labelled = _label(row, _STATISTIC) if total is None else total
-    if labelled is None or row[labelled] in surveys[labelled].tally.counts:
+    if labelled is None or row[labelled] in all_stats[labelled].value_counts.counts:
         return None
     name = f"The row {quoted(row[labelled])}"
     if total is None:
         is_mean = normalise(row[labelled]).startswith(("av", "mean")) and _matches(
-            row, surveys, as_means=True
+            row, all_stats, as_means=True
         )
         return _left_out(name) if below_totals or is_mean else None
-    if _matches(row, surveys):
+    if _matches(row, all_stats):
         return _left_out(name)
     return _kept(f"{name} near the end looks like a totals row, but does not sum the rows above")
 
 
-def _judge_bare_numbers(row: Row, surveys: Sequence[Survey]) -> Notice | None:
+def _classify_bare_numbers(row: FilledCells, all_stats: Sequence[ColumnStats]) -> Notice | None:
     """With no label to go by, a row is left out only if it also lacks a cell that all the others have."""
-    sums = [place for place in _matches(row, surveys) if _size(row[place]) > 1]
-    rows = max(survey.filled for survey in surveys)
+    sums = [position for position in _matches(row, all_stats) if _size(row[position]) > 1]
+    rows = max(stats.filled for stats in all_stats)
     if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:
         return None
-    has_gap = any(survey.filled == rows and place not in row for place, survey in enumerate(surveys))
+    has_gap = any(stats.filled == rows and position not in row for position, stats in enumerate(all_stats))
     name = f"The row with {quoted(row[sums[0]])} near the end"
     if has_gap and len(sums) > 1:
         return _left_out(name)
     return _kept(f"{name} sums the rows above, but is not labelled as their total") if rows > 4 else None
 
 
-def _totals_among_rows(surveys: Sequence[Survey]) -> list[Notice]:
+def _totals_among_rows(all_stats: Sequence[ColumnStats]) -> list[Notice]:
     """A pivot table has "North Total" below its rows for "North", and a report may begin with its total."""
-    if not any(survey.values == survey.numbers.readable > 0 for survey in surveys):
+    if not any(stats.values == stats.numbers.parsed > 0 for stats in all_stats):
         return []
-    for survey in surveys:
-        counts = survey.tally.counts
+    for stats in all_stats:
+        counts = stats.value_counts.counts
         for level, count in counts.items():
             match = len(level) < _LONGEST_LABEL and _SUBTOTAL.fullmatch(level)
-            if match and (match["group"] in counts if match["group"] else 2 * count < survey.filled):
+            if not match:
+                continue
+            group = match["group"]
+            is_subtotal = group in counts if group else 2 * count < stats.filled
+            if is_subtotal:
                 return [_kept(f"A row labelled {quoted(level)} stands among the others, and may sum some")]
     return []
 
@@ -150,32 +155,34 @@ def _left_out(name: str) -> Notice:
     return Notice("totals_row", f"{name} sums up the rows above it, and was left out.")
 
 
-def _kept(doubt: str) -> Notice:
-    return Notice("possible_totals_row", f"{doubt}. It was kept. If it is not data, remove it from the file.")
+def _kept(suspicion: str) -> Notice:
+    return Notice(
+        "possible_totals_row", f"{suspicion}. It was kept. If it is not data, remove it from the file."
+    )
 
 
-def _matches(row: Row, surveys: Sequence[Survey], *, as_means: bool = False) -> list[int]:
+def _matches(row: FilledCells, all_stats: Sequence[ColumnStats], *, as_means: bool = False) -> list[int]:
     """The columns in which the row has the sum, or the mean, of the cells above."""
 
-    def fits(cell: str, survey: Survey) -> bool:
-        number, count = parse_number(cell), survey.numbers.readable
+    def matches(cell: str, stats: ColumnStats) -> bool:
+        number, count = parse_number(cell), stats.numbers.parsed
         if number is None or count < 2:
             return False
         factor = count if as_means else 1
         return any(
             total and math.isclose(number.preferring(mark) * factor, total, rel_tol=2e-3)
-            for mark, total in survey.sums.items()
+            for mark, total in stats.sums.items()
         )
 
-    return [place for place, cell in row.items() if fits(cell, surveys[place])]
+    return [position for position, cell in row.items() if matches(cell, all_stats[position])]
 
 
-def _is_footnote(cell: str, position: int, surveys: Sequence[Survey]) -> bool:
-    used = [place for place, survey in enumerate(surveys) if survey.filled]
+def _is_footnote(cell: str, position: int, all_stats: Sequence[ColumnStats]) -> bool:
+    used = [at for at, stats in enumerate(all_stats) if stats.filled]
     if len(used) < 2 or position > used[0]:
         return False
-    survey = surveys[position]
-    if survey.numbers.readable + survey.dates.readable == survey.values:
+    stats = all_stats[position]
+    if stats.numbers.parsed + stats.dates.parsed == stats.values:
         return True
-    words = mean_words(survey.tally)
+    words = mean_words(stats.value_counts)
     return is_note(cell) or (words < 1.5 and len(cell.split(maxsplit=4)) > 3)

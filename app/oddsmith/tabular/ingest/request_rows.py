@@ -9,18 +9,18 @@ from collections.abc import Sequence
 from itertools import islice
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
-from oddsmith.tabular.formats.archives import GZIP_MARK, ZIP_MARKS
+from oddsmith.tabular.formats.archives import GZIP_MAGIC, ZIP_MAGICS
 from oddsmith.tabular.formats.delimited.body import wrong_width
 from oddsmith.tabular.formats.delimited.reader import skip_opening
-from oddsmith.tabular.formats.delimited.sniffer import CANDIDATES, find_dialect
+from oddsmith.tabular.formats.delimited.sniffer import DELIMITERS, sniff_dialect
 from oddsmith.tabular.formats.delimited.tokenizer import (
     ONE_COLUMN,
+    CsvRecord,
     Dialect,
-    Record,
     split_records,
     trial_records,
 )
-from oddsmith.tabular.formats.layout.preview import extent, is_comment
+from oddsmith.tabular.formats.layout.preview import filled_width, is_comment
 from oddsmith.tabular.ingest.upload import open_upload
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -36,7 +36,7 @@ _LIMITS = Limits(max_bytes=2**28)
 
 def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Rows, list[Notice]]:
     """The rows of a CSV body, as text for the model's `columns` to read, and any warnings."""
-    if body.startswith((GZIP_MARK, *ZIP_MARKS)):
+    if body.startswith((GZIP_MAGIC, *ZIP_MAGICS)):
         # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
         raise InvalidInputError(
             "compressed_body", "The CSV is gzipped or zipped. Send it unpacked, or use /score."
@@ -49,7 +49,7 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Ro
     dialect, header = _find_header(text, line, delimiter, columns)
     records = split_records(text[header.end :], dialect, header.next_line, last=True)
     if len(header.cells) > 1:
-        records = (record for record in records if not _is_aside(record.cells))
+        records = (record for record in records if not _is_blank_or_comment(record.cells))
     found = list(islice(records, max_rows + 1))
     if len(found) > max_rows:
         detail = (
@@ -57,7 +57,7 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Ro
         )
         raise TooLargeError("too_many_rows", detail)
     # Spreadsheets leave rows of bare delimiters below a table. Higher up, one is a row of missing cells.
-    while len(found) > 1 and not extent(found[-1].cells):
+    while len(found) > 1 and not filled_width(found[-1].cells):
         found.pop()
     if not found:
         detail = (
@@ -69,43 +69,45 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Ro
     return rows, upload.warnings
 
 
-def _is_aside(cells: list[str]) -> bool:
+def _is_blank_or_comment(cells: list[str]) -> bool:
     """An empty line or a comment, in a table of several columns."""
-    return len(cells) == 1 and (not extent(cells) or is_comment(cells))
+    return len(cells) == 1 and (not filled_width(cells) or is_comment(cells))
 
 
 def _find_header(
     text: str, line: int, delimiter: str | None, columns: Sequence[Column]
-) -> tuple[Dialect, Record]:
+) -> tuple[Dialect, CsvRecord]:
     """The dialect and the first line that name the most of the model's columns."""
     keys = {normalise(column.name) for column in columns}
-    signs = [delimiter] if delimiter else [ONE_COLUMN, *(sign for sign in CANDIDATES if sign in text)]
-    best: tuple[int, Dialect, Record] | None = None
+    signs = [delimiter] if delimiter else [ONE_COLUMN, *(sign for sign in DELIMITERS if sign in text)]
+    best: tuple[Dialect, CsvRecord] | None = None
+    best_rank = (0, 0)
     for sign in signs:
-        dialect = find_dialect(text, sign, last=True)
+        dialect = sniff_dialect(text, sign, last=True)
         for record in trial_records(text, dialect, line, _HEADER_LINES, last=True):
             named = len(keys.intersection(map(normalise, record.cells)))
-            if named and (best is None or (named, -record.line) > (best[0], -best[2].line)):
-                best = named, dialect, record
+            rank = (named, -record.line)
+            if named and rank > best_rank:
+                best, best_rank = (dialect, record), rank
     if best is None:
         detail = (
             f"No line of the CSV names the model's columns: {listed(column.name for column in columns)}. "
             "Start with a line of names."
         )
         raise InvalidInputError("no_header", detail)
-    return best[1], best[2]
+    return best
 
 
-def _named(records: list[Record], header: Record, dialect: Dialect, columns: Sequence[Column]) -> Rows:
+def _named(records: list[CsvRecord], header: CsvRecord, dialect: Dialect, columns: Sequence[Column]) -> Rows:
     width = len(header.cells)
     _LIMITS.check_shape(len(records), width)
     for record in records:
-        if extent(record.cells) > width or len(record.cells) < extent(header.cells):
+        if filled_width(record.cells) > width or len(record.cells) < filled_width(header.cells):
             raise wrong_width(record, width, dialect)
     used = [
         at
         for at, name in enumerate(header.cells)
-        if name.strip(PADDING) or any(extent(record.cells[at : at + 1]) for record in records)
+        if name.strip(PADDING) or any(filled_width(record.cells[at : at + 1]) for record in records)
     ]
     names, _ = unique_names(header.cells, used)
     # An empty text stays one, and so draws the warning that it does in JSON.
@@ -143,6 +145,8 @@ def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
     other = "," if column.decimal == "." else "."
     # Between semicolons, 1,234 suggests a decimal comma. So does 1.234 where there were only whole numbers.
     continental = other == "," and dialect.delimiter == ";" and ("," in cell or column.whole)
-    if not (other in cell or (continental and "." in cell)) or not (number := parse_number(cell)):
+    is_suspect = other in cell or (continental and "." in cell)
+    number = parse_number(cell) if is_suspect else None
+    if number is None:
         return False
     return number.value(column.decimal) is None or (number.ambiguous and continental)

@@ -21,10 +21,10 @@ def scratch_file() -> IO[bytes]:
     return SpooledTemporaryFile(4 * 2**20)
 
 
-def ahead(items: Iterator[Item]) -> "closing[Generator[Item, None, None]]":
+def prefetch(items: Iterator[Item]) -> "closing[Generator[Item, None, None]]":
     """The same items, the next few made in a second thread while one is being used."""
 
-    def made_ahead() -> Generator[Item, None, None]:
+    def prefetched() -> Generator[Item, None, None]:
         thread = ThreadPoolExecutor(1)
         try:
             coming = deque(thread.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
@@ -34,11 +34,11 @@ def ahead(items: Iterator[Item]) -> "closing[Generator[Item, None, None]]":
         finally:
             thread.shutdown(cancel_futures=True)
 
-    return closing(made_ahead())
+    return closing(prefetched())
 
 
 class Spill:
-    """Parsed blocks that wait for their columns' types to be settled."""
+    """Parsed blocks that wait for their columns' types to be inferred."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

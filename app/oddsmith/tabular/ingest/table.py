@@ -1,7 +1,7 @@
 """Reads a file into typed chunks, in two passes and bounded memory.
 
-The first pass parses the file, surveys every cell and sets the parsed blocks aside. The second gives
-those blocks the types that were settled on whole columns.
+The first pass parses the file, gathers each column's statistics and spills the parsed blocks. The second
+gives those blocks the types that were inferred from whole columns.
 """
 
 from collections import Counter
@@ -14,15 +14,15 @@ import pyarrow as pa
 from oddsmith.errors import Notice
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
-from oddsmith.tabular.ingest.first_pass import Findings, FirstPass
-from oddsmith.tabular.ingest.staging import Spill, ahead, scratch_file
+from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult
+from oddsmith.tabular.ingest.staging import Spill, prefetch, scratch_file
 from oddsmith.tabular.ingest.upload import Upload, open_upload
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.profiling.placeholders import about_placeholders, with_placeholders
+from oddsmith.tabular.profiling.placeholders import placeholder_warnings, with_placeholders
 from oddsmith.tabular.profiling.profiler import Profiler
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.column_warnings import about_codes
-from oddsmith.tabular.type_inference.infer import Settled
+from oddsmith.tabular.type_inference.column_warnings import code_warnings
+from oddsmith.tabular.type_inference.infer import InferredColumn
 from oddsmith.tabular.values.arrays import (
     ARROW_TYPES,
     is_blank,
@@ -46,40 +46,41 @@ class TableSummary:
 
 
 def read_table(
-    source: IO[bytes],
+    file: IO[bytes],
     options: ReadOptions,
     limits: Limits,
     store: Callable[[pa.RecordBatch], None],
     progress: Callable[[float], None],
 ) -> TableSummary:
     """Hands `store` the table's chunks in order. Both callbacks run in the caller's thread."""
-    with open_upload(source, options, limits) as upload, scratch_file() as scratch:
-        findings, spill = _survey(upload, scratch, options, limits, progress)
-        profiler = Profiler([settled.column for settled in findings.columns])
+    with open_upload(file, options, limits) as upload, scratch_file() as scratch:
+        first_pass, spill = _run_first_pass(upload, scratch, options, limits, progress)
+        profiler = Profiler([inferred.column for inferred in first_pass.columns])
         stored = 0
-        with ahead(_chunks(spill, findings, profiler)) as chunks:
+        with prefetch(_chunks(spill, first_pass, profiler)) as chunks:
             for chunk in chunks:
                 store(chunk)
                 stored += len(chunk)
-                progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / findings.row_count)
-        mostly_numbers = {each.column for each in findings.warnings if each.code == "mostly_numbers"}
+                progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / first_pass.row_count)
+        mostly_numbers = {each.column for each in first_pass.warnings if each.code == "mostly_numbers"}
         columns = with_placeholders(
-            profiler.columns(set(filter(None, mostly_numbers)), findings.indexes),
-            [settled.survey for settled in findings.columns],
-            lambda positions: _typed_blocks(spill, [findings.columns[position] for position in positions]),
+            profiler.columns(set(filter(None, mostly_numbers)), first_pass.indexes),
+            [inferred.stats for inferred in first_pass.columns],
+            lambda positions: _typed_blocks(spill, [first_pass.columns[position] for position in positions]),
         )
-    warnings = [*findings.warnings, *about_placeholders(columns), *about_codes(columns, options)]
-    read_as = findings.read_as | _conventions(findings.columns)
-    return TableSummary(columns, findings.row_count, read_as, _abridged(warnings))
+    warnings = [*first_pass.warnings, *placeholder_warnings(columns), *code_warnings(columns, options)]
+    read_as = first_pass.read_as | _conventions(first_pass.columns)
+    return TableSummary(columns, first_pass.row_count, read_as, _capped(warnings))
 
 
-def _survey(
+def _run_first_pass(
     upload: Upload,
     scratch: IO[bytes],
     options: ReadOptions,
     limits: Limits,
     progress: Callable[[float], None],
-) -> tuple[Findings, Spill]:
+) -> tuple[FirstPassResult, Spill]:
+    """Runs it again while the fast path has taken some column for what it is not."""
     furthest = 0.0
 
     def report() -> None:
@@ -87,22 +88,22 @@ def _survey(
         furthest = max(furthest, upload.share_read())
         progress(_FIRST_PASS_SHARE * furthest)
 
-    as_written: set[int] = set()
+    as_strings: set[int] = set()
     while True:
         spill = Spill(scratch)
-        findings = FirstPass(upload.read(), spill, options, limits, as_written).run(report)
-        misread = {settled.position for settled in findings.columns if settled.must_be_read_again}
+        first_pass = FirstPass(upload.read(), spill, options, limits, as_strings).run(report)
+        misread = {inferred.position for inferred in first_pass.columns if inferred.must_be_read_again}
         if not misread:
-            return findings, spill
-        as_written |= misread
+            return first_pass, spill
+        as_strings |= misread
 
 
-def _chunks(spill: Spill, findings: Findings, profiler: Profiler) -> Iterator[pa.RecordBatch]:
-    columns = [settled.column for settled in findings.columns]
+def _chunks(spill: Spill, first_pass: FirstPassResult, profiler: Profiler) -> Iterator[pa.RecordBatch]:
+    columns = [inferred.column for inferred in first_pass.columns]
     schema = pa.schema([(column.name, ARROW_TYPES[column.type]) for column in columns])
-    text = sum(settled.survey.characters for settled in findings.columns if settled.column.type == "text")
-    count = chunk_count(findings.row_count, len(columns), text)
-    for batch in rechunk(_typed_blocks(spill, findings.columns), findings.row_count, count):
+    text = sum(inferred.stats.characters for inferred in first_pass.columns if inferred.column.type == "text")
+    count = chunk_count(first_pass.row_count, len(columns), text)
+    for batch in rechunk(_typed_blocks(spill, first_pass.columns), first_pass.row_count, count):
         arrays = [
             array.dictionary_encode() if column.type == "category" else array
             for column, array in zip(columns, batch.columns, strict=True)
@@ -112,18 +113,19 @@ def _chunks(spill: Spill, findings: Findings, profiler: Profiler) -> Iterator[pa
         yield chunk
 
 
-def _typed_blocks(spill: Spill, columns: list[Settled]) -> Iterator[pa.RecordBatch]:
+def _typed_blocks(spill: Spill, columns: list[InferredColumn]) -> Iterator[pa.RecordBatch]:
     first_row = 0
     for block in spill:
         # A JSON key that first appears late is absent from the early blocks.
-        block += [pa.nulls(len(block[0]), pa.string())] * (columns[-1].position + 1 - len(block))
-        arrays = [_typed(block[settled.position], settled, first_row) for settled in columns]
+        absent = columns[-1].position + 1 - len(block)
+        block += [pa.nulls(len(block[0]), pa.string())] * absent
+        arrays = [_typed(block[inferred.position], inferred, first_row) for inferred in columns]
         yield pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
         first_row += len(block[0])
 
 
-def _typed(cells: pa.Array, settled: Settled, first_row: int) -> pa.Array:
-    column = settled.column
+def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Array:
+    column = inferred.column
     if column.type == "number":
         return to_numbers(cells, column, first_row)
     if column.type == "date":
@@ -133,19 +135,18 @@ def _typed(cells: pa.Array, settled: Settled, first_row: int) -> pa.Array:
 
     def read(cell: str) -> str | None:
         level = read_text(column, cell)
-        return settled.replacements.get(level, level) if level else None
+        return inferred.replacements.get(level, level) if level else None
 
     return map_distinct(cells, read, pa.string(), column.name, first_row)
 
 
-def _conventions(columns: list[Settled]) -> ReadAs:
+def _conventions(columns: list[InferredColumn]) -> ReadAs:
     """The decimal mark that most columns were read with, and the date order if it mattered."""
     marks = Counter(each.column.decimal for each in columns if each.column.type == "number")
     orders = Counter(
         "dmy" if each.column.day_first else "mdy"
         for each in columns
-        if each.column.type == "date"
-        and (each.survey.dates.ambiguous or each.survey.dates.verdict is not None)
+        if each.column.type == "date" and each.stats.dates.convention_matters
     )
     found: ReadAs = {"decimal": marks.most_common(1)[0][0]} if marks else {}
     if orders:
@@ -153,7 +154,7 @@ def _conventions(columns: list[Settled]) -> ReadAs:
     return found
 
 
-def _abridged(warnings: list[Notice]) -> list[Notice]:
+def _capped(warnings: list[Notice]) -> list[Notice]:
     """A wide table can have the same fault in thousands of columns."""
     seen: Counter[str] = Counter()
     kept = []

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from typing import IO
 
 from oddsmith.errors import InvalidInputError, Notice
-from oddsmith.tabular.formats.archives import GZIP_MARK, ZIP_MARKS, gunzipped, only_table, open_zip, unzipped
+from oddsmith.tabular.formats.archives import (
+    GZIP_MAGIC,
+    ZIP_MAGICS,
+    gunzipped,
+    only_table,
+    open_zip,
+    unzipped,
+)
 from oddsmith.tabular.formats.encoding import as_utf8, detect_encoding, guess_warning, is_utf8, named_encoding
 from oddsmith.tabular.formats.readers import detect_text_format, reader_for
 from oddsmith.tabular.formats.signatures import binary_format, has_binary_bytes, not_text, workbook_format
@@ -88,10 +95,10 @@ class _Content:
     def unpack(self) -> None:
         """Takes off one layer of gzip or zip, if there is one."""
         head = self.head()
-        if head.startswith(GZIP_MARK):
+        if head.startswith(GZIP_MAGIC):
             self._replace(gunzipped(self.file, self._limits))
             self.read_as.setdefault("compression", "gzip")
-        elif head.startswith(ZIP_MARKS) and not workbook_format(self.file, head):
+        elif head.startswith(ZIP_MAGICS) and not workbook_format(self.file, head):
             with open_zip(self.file) as archive:
                 member, warnings = only_table(archive)
                 self._replace(unzipped(archive, member, self._limits))

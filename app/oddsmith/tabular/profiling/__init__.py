@@ -1,1 +1,1 @@
-"""What is reported of a typed column: its summary, and whether it looks like an id or hides blanks."""
+"""What is reported of a typed column: its summary, and whether it looks like an id or hides NA values."""

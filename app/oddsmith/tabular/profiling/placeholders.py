@@ -1,4 +1,4 @@
-"""Cells that look like blanks but were not read as missing: NA among levels, and -999 among numbers."""
+"""Cells that look like NA values but were not read as missing: NA among levels, and -999 among numbers."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.schema import Column, normalise
-from oddsmith.tabular.type_inference.column_stats import Survey
+from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.values.numbers import number_label
 
 Reread = Callable[[list[int]], Iterable[pa.RecordBatch]]
@@ -24,7 +24,7 @@ _LOW = frozenset(
 )
 _NEVER_USUAL = [number for number in _LOW | _HIGH if abs(number) > 200]
 # "None", "-" and "missing" are left out, since they are as often answers.
-_BLANK_LEVELS = frozenset(
+_NA_LEVELS = frozenset(
     {"na", "n/a", "n.a.", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n", "undefined", "?", "."}
 )
 _NEGATIVE_LEVELS = ("-999", "-9999", "-99999", "-999.0", "-9999.0")
@@ -35,7 +35,7 @@ _SPIKE_SHARE, _SPIKE_CELLS = 0.02, 5
 
 
 @dataclass
-class _Suspect:
+class _SentinelCandidate:
     """A column's least or greatest number, and the range of the others that have been seen so far."""
 
     position: int
@@ -49,7 +49,7 @@ class _Suspect:
         numbers = cells.drop_null().to_numpy()
         self.cells += len(numbers)
         self.count += int(np.count_nonzero(numbers == self.number))
-        # A survey may have several, such as 998 for a refusal and 999 for no answer.
+        # A questionnaire may have several, such as 998 for a refusal and 999 for no answer.
         others = numbers[(numbers != self.number) & ~np.isin(numbers, _NEVER_USUAL)]
         self.low, self.high = float(others.min(initial=self.low)), float(others.max(initial=self.high))
 
@@ -64,16 +64,20 @@ class _Suspect:
         is_a_spike = abs(self.number) >= 999 and self.count >= max(_SPIKE_SHARE * self.cells, _SPIKE_CELLS)
         if is_a_price or not self.stands_apart(_NEAR if is_a_spike else _FAR):
             return False
+        if self.number <= -999:
+            return self.low <= self.high
         # One 99 or -9 may be an outlier like any other, and 0 and 99 alone may be two answers.
-        return self.low <= self.high if self.number <= -999 else self.count > 1 and self.low < self.high
+        return self.count > 1 and self.low < self.high
 
 
-def with_placeholders(columns: Sequence[Column], surveys: Sequence[Survey], read: Reread) -> list[Column]:
+def with_placeholders(
+    columns: Sequence[Column], all_stats: Sequence[ColumnStats], read: Reread
+) -> list[Column]:
     """The columns, whose profiles now name their placeholders."""
     sentinels = _sentinels(columns, read)
     found = []
-    for position, (column, survey) in enumerate(zip(columns, surveys, strict=True)):
-        placeholder = _blank_level(survey) if column.type in ("category", "text") else sentinels.get(position)
+    for position, (column, stats) in enumerate(zip(columns, all_stats, strict=True)):
+        placeholder = _na_level(stats) if column.type in ("category", "text") else sentinels.get(position)
         if placeholder and column.profile:
             column = replace(column, profile=replace(column.profile, placeholder=placeholder))
         found.append(column)
@@ -82,34 +86,41 @@ def with_placeholders(columns: Sequence[Column], surveys: Sequence[Survey], read
 
 def _sentinels(columns: Sequence[Column], read: Reread) -> dict[int, str]:
     """Only columns with a suspect are read again, and only until the other numbers come near it."""
-    suspects = [
-        _Suspect(position, number)
+    candidates = [
+        _SentinelCandidate(position, number)
         for position, column in enumerate(columns)
         if column.profile
         for number, usual in ((column.profile.maximum, _HIGH), (column.profile.minimum, _LOW))
         if number in usual
     ]
-    positions = sorted({suspect.position for suspect in suspects})
-    for block in read(positions) if suspects else ():
+    if not candidates:
+        return {}
+    positions = sorted({candidate.position for candidate in candidates})
+    for block in read(positions):
         cells = dict(zip(positions, block.columns, strict=True))
-        for suspect in suspects:
-            suspect.add(cells[suspect.position])
-        if not (suspects := [suspect for suspect in suspects if suspect.stands_apart(_NEAR)]):
+        for candidate in candidates:
+            candidate.add(cells[candidate.position])
+        candidates = [candidate for candidate in candidates if candidate.stands_apart(_NEAR)]
+        if not candidates:
             break
-    return {suspect.position: number_label(suspect.number) for suspect in suspects if suspect.is_sentinel}
+    return {
+        candidate.position: number_label(candidate.number)
+        for candidate in candidates
+        if candidate.is_sentinel
+    }
 
 
-def _blank_level(survey: Survey) -> str | None:
-    return next(
-        chain(filter(_is_blank, survey.blanks), filter(survey.tally.counts.get, _NEGATIVE_LEVELS)), None
-    )
+def _na_level(stats: ColumnStats) -> str | None:
+    na_levels = filter(_is_na, stats.na_counts)
+    sentinel_levels = (level for level in _NEGATIVE_LEVELS if level in stats.value_counts.counts)
+    return next(chain(na_levels, sentinel_levels), None)
 
 
-def _is_blank(level: str) -> bool:
-    return normalise(level) in _BLANK_LEVELS and level not in ("Na", "Nan", "Nat")  # sodium, and two names
+def _is_na(level: str) -> bool:
+    return normalise(level) in _NA_LEVELS and level not in ("Na", "Nan", "Nat")  # sodium, and two names
 
 
-def about_placeholders(columns: Iterable[Column]) -> Iterator[Notice]:
+def placeholder_warnings(columns: Iterable[Column]) -> Iterator[Notice]:
     for column in columns:
         if placeholder := _placeholder(column):
             role = "a number" if column.type == "number" else "it is written"
@@ -120,7 +131,7 @@ def training_placeholder_warnings(target: Column, features: Iterable[Column]) ->
     """The warnings of a model that takes such cells for a class, or for evidence."""
     if placeholder := _placeholder(target):
         yield _notice(target, placeholder, "is one of the classes")
-    yield from islice(about_placeholders(features), _MOST_WARNINGS)
+    yield from islice(placeholder_warnings(features), _MOST_WARNINGS)
 
 
 def _placeholder(column: Column) -> str | None:
@@ -128,12 +139,12 @@ def _placeholder(column: Column) -> str | None:
         return None
     # A dataset stored before profiles had one still has its commonest levels.
     levels = (each.level for each in profile.top_levels or ())
-    return profile.placeholder or next(filter(_is_blank, levels), None)
+    return profile.placeholder or next(filter(_is_na, levels), None)
 
 
-def _notice(column: Column, placeholder: str, fate: str) -> Notice:
+def _notice(column: Column, placeholder: str, outcome: str) -> Notice:
     message = (
-        f"In column {quoted(column.name)}, {quoted(placeholder)} looks like a blank, but {fate}. "
+        f"In column {quoted(column.name)}, {quoted(placeholder)} looks like a blank, but {outcome}. "
         f"If it means unknown, upload with missing={quoted(placeholder)}."
     )
     return Notice("possible_missing", message, column.name)

@@ -22,7 +22,7 @@ _EPOCH_SECONDS = (1e9, 2.2e9)
 
 
 class Profiler:
-    """Hears a table's chunks, and then gives its columns with their profiles."""
+    """Takes a table's chunks, and then gives its columns with their profiles."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         capacity = min(max(2**19 // max(len(columns), 1), 2**10), 2**16)
@@ -49,13 +49,17 @@ class Profiler:
                 identifier = profile.identifier and (is_id_name(name) or may_be_id_name(name))
                 profile = replace(profile, mostly_numbers=True, identifier=identifier)
             column = replace(summary.column, profile=profile, takes_booleans=bool(profile.binary))
-            whole = isinstance(summary, _Numbers) and summary.count > 0 and summary.whole
-            columns.append(replace(column, proportions=_holds_proportions(column, profile), whole=whole))
+            proportions = _holds_proportions(column, profile)
+            columns.append(replace(column, proportions=proportions, whole=summary.holds_whole_numbers))
         return columns
 
 
-class _Distinct:
-    """Counts by keeping the smallest hashes: exactly until they fill up, then from how densely they lie."""
+class _DistinctSketch:
+    """Counts distinct values by keeping their k smallest hashes (the KMV sketch).
+
+    The count is exact below k. Past it, with the k-th smallest hash at the share u of the hashes' range,
+    the estimate is (k - 1) / u.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -97,26 +101,31 @@ class _Distinct:
             return cells
         if len(self._smallest) < self._capacity:
             return len(self._smallest)
-        return min(round((self._capacity - 1) * 2**64 / int(self._smallest[-1])), cells - 1)
+        estimate = (self._capacity - 1) * 2**64 / int(self._smallest[-1])
+        return min(round(estimate), cells - 1)
 
 
-class _Summary:
+class _ColumnSummary:
     """What every type has, which is all that text has."""
 
     def __init__(self, column: Column, capacity: int) -> None:
         self.column = column
         self.count = self.missing = 0
-        self.distinct = _Distinct(capacity)
+        self.distinct = _DistinctSketch(capacity)
 
     def add(self, array: pa.Array) -> None:
-        """Hears cells of which none is missing, before `count` includes them."""
+        """Takes cells of which none is missing, before `count` includes them."""
         self.distinct.add_strings(array, len(array))
 
     def profile(self) -> Profile:
         return Profile(self.missing, self.distinct.estimate(self.count))
 
+    @property
+    def holds_whole_numbers(self) -> bool:
+        return False
 
-class _Numbers(_Summary):
+
+class _NumberSummary(_ColumnSummary):
     minimum, maximum = math.inf, -math.inf
     mean = squares = 0.0
     whole = rises = True
@@ -132,6 +141,7 @@ class _Numbers(_Summary):
             mean = float(values.mean())
             values -= mean
             squares = float(np.square(values, out=values).sum())
+        # Merges two groups' means and sums of squared deviations.
         share, gap = len(values) / (self.count + len(values)), mean - self.mean
         self.squares += squares + gap * self.count * share * gap
         self.mean += gap * share
@@ -148,26 +158,35 @@ class _Numbers(_Summary):
             mean=self.minimum if constant else _finite(self.mean),
             std=0.0 if constant else _finite(math.sqrt(self.squares / (self.count - 1))),
             binary=self.whole and self.minimum >= 0 and self.maximum <= 1,
-            identifier=self.whole and base.distinct == self.count > 1 and self._numbers_the_rows(),
+            identifier=self.whole and base.distinct == self.count > 1 and self._is_row_id(),
         )
 
-    def _numbers_the_rows(self) -> bool:
+    @property
+    def holds_whole_numbers(self) -> bool:
+        return self.count > 0 and self.whole
+
+    def _is_row_id(self) -> bool:
         if is_id_name(self.column.name):
             return True
-        if may_be_id_name(self.column.name) and not is_measurement(self.column) and self._look_issued():
+        if (
+            may_be_id_name(self.column.name)
+            and not is_measurement(self.column)
+            and self._looks_like_serials()
+        ):
             return True
         timestamps = _EPOCH_SECONDS[0] < self.minimum < _EPOCH_SECONDS[1]
         measured = timestamps or is_measurement(self.column)
         return not measured and self.minimum >= 0 and self.maximum - self.minimum < 1.5 * self.count
 
-    def _look_issued(self) -> bool:
+    def _looks_like_serials(self) -> bool:
         """Ids come in order or with a fixed number of digits, and are spread evenly. Measurements bunch."""
+        # A uniform distribution has the standard deviation range / sqrt(12), which makes this 1.
         evenness = math.sqrt(12 * self.squares / self.count) / (self.maximum - self.minimum)
         is_fixed_width = len(f"{self.minimum:.0f}") == len(f"{self.maximum:.0f}")
         return (self.rises or is_fixed_width) and 0.85 < evenness < 1.15
 
 
-class _Levels(_Summary):
+class _CategorySummary(_ColumnSummary):
     def __init__(self, column: Column, capacity: int) -> None:
         super().__init__(column, capacity)
         self._common: Counter[str] = Counter()
@@ -177,9 +196,8 @@ class _Levels(_Summary):
         used = np.flatnonzero(counts)
         self.distinct.add_strings(array.dictionary.take(used), len(array))
         top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
-        self._common.update(
-            dict(zip(array.dictionary.take(top).to_pylist(), counts[top].tolist(), strict=True))
-        )
+        levels = array.dictionary.take(top).to_pylist()
+        self._common.update(dict(zip(levels, counts[top].tolist(), strict=True)))
         self._common = Counter(dict(self._common.most_common(_COUNTED_LEVELS)))
 
     def profile(self) -> Profile:
@@ -189,7 +207,7 @@ class _Levels(_Summary):
         return replace(base, top_levels=tuple(top), identifier=all_distinct)
 
 
-class _Dates(_Summary):
+class _DateSummary(_ColumnSummary):
     earliest, latest = datetime.max, datetime.min
 
     def add(self, array: pa.Array) -> None:
@@ -203,11 +221,11 @@ class _Dates(_Summary):
         return replace(super().profile(), earliest=date_label(self.earliest), latest=date_label(self.latest))
 
 
-_SUMMARIES: dict[str, type[_Summary]] = {
-    "number": _Numbers,
-    "category": _Levels,
-    "text": _Summary,
-    "date": _Dates,
+_SUMMARIES: dict[str, type[_ColumnSummary]] = {
+    "number": _NumberSummary,
+    "category": _CategorySummary,
+    "text": _ColumnSummary,
+    "date": _DateSummary,
 }
 
 

@@ -1,4 +1,4 @@
-"""The first pass over a column: gathers what its cells could be, so that all of them settle its type."""
+"""The statistics that the first pass gathers of a column, from which its type is inferred."""
 
 import re
 from collections import Counter
@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
-from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, null_where, spelled, trimmed
+from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, null_where, to_strings, trimmed
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.dates import parse_date
-from oddsmith.tabular.values.numbers import BLANKS, WrittenNumber, is_code, is_too_long, parse_number
-from oddsmith.tabular.values.plain_numbers import PlainNumbers, plain_floats, read_plain
+from oddsmith.tabular.values.numbers import NA_VALUES, ParsedNumber, is_code, is_too_long, parse_number
+from oddsmith.tabular.values.plain_numbers import PlainBlock, plain_floats, read_plain
 
 Convention = TypeVar("Convention")
 
-_LONGEST_BLANK = max(map(len, BLANKS))
+_LONGEST_NA_VALUE = max(map(len, NA_VALUES))
 _ENOUGH_WORDS = 1000
-_TALLY_CHARACTERS = 4 * 2**20
+_MOST_COUNTED_CHARACTERS = 4 * 2**20
 
 
 class Example(NamedTuple):
@@ -31,38 +31,46 @@ class Example(NamedTuple):
 
 
 @dataclass
-class Evidence(Generic[Convention]):
-    """How a column's cells read under two rival conventions, such as a decimal point and a decimal comma."""
+class ParseCounts(Generic[Convention]):
+    """How many cells parse under each of two conventions, such as a decimal point and a decimal comma."""
 
-    rivals: tuple[Convention, Convention]
-    readable: int = 0
-    fits: Counter[Convention] = field(default_factory=Counter)
-    first_misfit: dict[Convention, Example] = field(default_factory=dict)
+    conventions: tuple[Convention, Convention]
+    parsed: int = 0
+    """Under either."""
+    parsed_under: Counter[Convention] = field(default_factory=Counter)
+    first_failure: dict[Convention, Example] = field(default_factory=dict)
     ambiguous: str | None = None
-    """The first cell that fits both, with different meanings."""
+    """The first cell that parses under both, with different meanings."""
 
-    def note(self, fitting: list[Convention], count: int, example: Callable[[], Example]) -> None:
-        self.readable += count if fitting else 0
-        for rival in self.rivals:
-            if rival in fitting:
-                self.fits[rival] += count
-            elif rival not in self.first_misfit:
-                self.first_misfit[rival] = example()
+    def add(self, valid: list[Convention], count: int, example: Callable[[], Example]) -> None:
+        """Counts cells that parse under the `valid` conventions. `example` is lazy, since it searches."""
+        self.parsed += count if valid else 0
+        for convention in self.conventions:
+            if convention in valid:
+                self.parsed_under[convention] += count
+            elif convention not in self.first_failure:
+                self.first_failure[convention] = example()
 
-    def note_either(self, count: int) -> None:
-        self.readable += count
-        for rival in self.rivals:
-            self.fits[rival] += count
+    def add_to_both(self, count: int) -> None:
+        self.parsed += count
+        for convention in self.conventions:
+            self.parsed_under[convention] += count
 
     @property
-    def verdict(self) -> Convention | None:
-        first, second = self.rivals
-        if self.fits[first] == self.fits[second]:
+    def majority(self) -> Convention | None:
+        """The convention under which more cells parse, or None for a tie."""
+        first, second = self.conventions
+        if self.parsed_under[first] == self.parsed_under[second]:
             return None
-        return first if self.fits[first] > self.fits[second] else second
+        return first if self.parsed_under[first] > self.parsed_under[second] else second
+
+    @property
+    def convention_matters(self) -> bool:
+        """Whether some cell parses under one convention only, or differently under the two."""
+        return self.ambiguous is not None or self.majority is not None
 
 
-class Spellings:
+class ValueCounts:
     """Counts spellings in order of first appearance, and takes no new ones once it is full."""
 
     def __init__(self, capacity: int) -> None:
@@ -74,45 +82,50 @@ class Spellings:
     def add(self, spelling: str, count: int) -> None:
         if spelling in self.counts:
             self.counts[spelling] += count
-        elif len(self.counts) < self._capacity and self._characters < _TALLY_CHARACTERS:
+        elif len(self.counts) < self._capacity and self._characters < _MOST_COUNTED_CHARACTERS:
             self.counts[spelling] = count
             self._characters += len(spelling)
         else:
             self.full = True
 
 
-class Survey:
+class ColumnStats:
     """All that has been seen of one column.
 
-    Unless `as_written`, a block of nothing but numbers or dates is taken at its word: it is not
-    tallied, and plain numbers become floats at once. `took_shortcut` tells whether that happened,
+    Unless `as_strings`, a block of nothing but numbers or dates takes a fast path: its values are not
+    counted, and plain numbers become floats at once. `used_fast_path` tells whether that happened,
     so that the column can be read again if it turns out to be something else.
     """
 
-    def __init__(self, rules: Column, *, as_written: bool, capacity: int) -> None:
-        self._rules = rules
-        self._as_written = as_written
-        self.took_shortcut = False
+    def __init__(self, template: Column, *, as_strings: bool, capacity: int) -> None:
+        self._template = template
+        self._as_strings = as_strings
+        self.used_fast_path = False
         self.marks_assumed: set[DecimalMark] = set()
+        """The decimal marks by which the fast path has made floats."""
         self.filled = 0
         """Cells that are neither empty nor one of the user's missing markers."""
         self.characters = 0
-        self.blanks: Counter[str] = Counter()
-        self.numbers: Evidence[DecimalMark] = Evidence((".", ","))
-        self.dates: Evidence[bool] = Evidence((False, True))
+        self.na_counts: Counter[str] = Counter()
+        self.numbers: ParseCounts[DecimalMark] = ParseCounts((".", ","))
+        self.dates: ParseCounts[bool] = ParseCounts((False, True))
+        """By whether the day comes first."""
         self.sums: dict[DecimalMark, float] = {".": 0.0, ",": 0.0}
+        """Of its numbers, under each decimal mark. A totals row is recognised by them."""
         self.separators: set[str] = set()
         self.units: dict[str, str] = {}
+        """The first cell with each unit."""
         self.code: Example | None = None
         self._too_long: Example | None = None
         self.zoned = False
-        self.tally = Spellings(capacity)
+        self.value_counts = ValueCounts(capacity)
         self._words = 0
+        """Cells that are no number, date or NA value."""
 
     @property
     def values(self) -> int:
         """The cells that would have to be numbers, or dates, for the column to be so."""
-        return self.filled - self.blanks.total()
+        return self.filled - self.na_counts.total()
 
     @property
     def has_marks(self) -> bool:
@@ -129,12 +142,12 @@ class Survey:
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.string())
         if pa.types.is_floating(cells.type):
-            if not self._as_written and (plain := plain_floats(cells)):
+            if not self._as_strings and (plain := plain_floats(cells)):
                 return self._add_plain(plain, first_row)
-            cells = spelled(cells)
-        if self._rules.missing_markers:
-            cells = null_where(pc.is_in(trimmed(cells), pa.array(self._rules.missing_markers)), cells)
-        if not self._as_written:
+            cells = to_strings(cells)
+        if self._template.missing_markers:
+            cells = null_where(pc.is_in(trimmed(cells), pa.array(self._template.missing_markers)), cells)
+        if not self._as_strings:
             if plain := read_plain(cells):
                 return self._add_plain(plain, first_row)
             if re.match(ISO_DATE, cells[0].as_py() or "1970-01-01") and iso_dates(cells) is not None:
@@ -143,67 +156,68 @@ class Survey:
         self._add_distinct(cells, first_row)
         return cells
 
-    def _add_plain(self, plain: PlainNumbers, first_row: int) -> pa.Array:
+    def _add_plain(self, plain: PlainBlock, first_row: int) -> pa.Array:
         count = len(plain.values) - plain.values.null_count
-        self.took_shortcut = True
-        self.filled += count + sum(plain.blanks.values())
-        self.blanks.update(plain.blanks)
+        self.used_fast_path = True
+        self.filled += count + sum(plain.na_counts.values())
+        self.na_counts.update(plain.na_counts)
         self.sums = {mark: before + plain.total for mark, before in self.sums.items()}
         if plain.mark is None:
-            self.numbers.note_either(count)
+            self.numbers.add_to_both(count)
             return plain.values
         self.marks_assumed.add(plain.mark)
         # Once the mark is known, looking for more cells that prove it would only cost time.
-        row, proven = (0, True) if self.numbers.verdict == plain.mark else plain.first_with_mark()
+        row, proven = (0, True) if self.numbers.majority == plain.mark else plain.first_with_mark()
         if proven:
-            self.numbers.note([plain.mark], count, partial(_example, plain.cells, row, first_row))
+            self.numbers.add([plain.mark], count, partial(_example, plain.cells, row, first_row))
         else:
-            self.numbers.note_either(count)
+            self.numbers.add_to_both(count)
             self.numbers.ambiguous = self.numbers.ambiguous or plain.cells[row].as_py()
         return plain.values
 
     def _add_iso_dates(self, cells: pa.Array) -> None:
         count = len(cells) - cells.null_count
-        self.took_shortcut = True
+        self.used_fast_path = True
         self.filled += count
-        self.dates.note_either(count)
+        self.dates.add_to_both(count)
 
     def _add_distinct(self, cells: pa.Array, first_row: int) -> None:
         def locate(spelling: str) -> Example:
-            return _example(cells, pc.index(cells, pa.scalar(spelling, pa.string())).as_py(), first_row)
+            row = pc.index(cells, pa.scalar(spelling, pa.string())).as_py()
+            return _example(cells, row, first_row)
 
         counted = pc.value_counts(cells.drop_null())
+        spellings, counts = counted.field("values").to_pylist(), counted.field("counts").to_pylist()
         filled = [
             (spelling, count)
-            for spelling, count in zip(
-                counted.field(0).to_pylist(), counted.field(1).to_pylist(), strict=True
-            )
-            if spelling.strip(PADDING) and not is_marker(self._rules, spelling)
+            for spelling, count in zip(spellings, counts, strict=True)
+            if spelling.strip(PADDING) and not is_marker(self._template, spelling)
         ]
-        words_before = self._words
         for spelling, count in filled:
             self.filled += count
             self.characters += len(spelling) * count
             text = spelling.strip(PADDING)
-            if len(text) <= _LONGEST_BLANK and normalise(text) in BLANKS:
-                self.blanks[text] += count
-            elif self._words > _ENOUGH_WORDS + self.numbers.readable + self.dates.readable:
+            if len(text) <= _LONGEST_NA_VALUE and normalise(text) in NA_VALUES:
+                self.na_counts[text] += count
+            elif self._words > _ENOUGH_WORDS + self.numbers.parsed + self.dates.parsed:
+                # By now the column can be neither numbers nor dates, so parsing would only cost time.
                 self._words += count
             else:
                 self._add_value(text, count, partial(locate, spelling))
-        only_values = self._words == words_before and (self.numbers.readable or self.dates.readable)
-        if only_values and not (self._as_written or self._words or self.code or self._too_long):
-            self.took_shortcut = True
+        only_values = not self._words and (self.numbers.parsed or self.dates.parsed)
+        if only_values and not (self._as_strings or self.code or self._too_long):
+            self.used_fast_path = True
             return
         for spelling, count in filled:
-            self.tally.add(spelling, count)
+            self.value_counts.add(spelling, count)
 
     def _add_value(self, text: str, count: int, example: Callable[[], Example]) -> None:
         number = parse_number(text)
         date = None if number else parse_date(text)
-        marks = [mark for mark in self.numbers.rivals if number and number.value(mark) is not None]
-        self.numbers.note(marks, count, example)
-        self.dates.note([order for order in self.dates.rivals if date and date.value(order)], count, example)
+        marks = [mark for mark in self.numbers.conventions if number and number.value(mark) is not None]
+        orders = [order for order in self.dates.conventions if date and date.value(order)]
+        self.numbers.add(marks, count, example)
+        self.dates.add(orders, count, example)
         if number:
             self._add_number(number, text, count, example)
         elif date:
@@ -214,7 +228,7 @@ class Survey:
             self._words += count
 
     def _add_number(
-        self, number: WrittenNumber, text: str, count: int, example: Callable[[], Example]
+        self, number: ParsedNumber, text: str, count: int, example: Callable[[], Example]
     ) -> None:
         for mark in self.sums:
             self.sums[mark] += number.preferring(mark) * count

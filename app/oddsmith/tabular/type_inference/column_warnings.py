@@ -1,4 +1,4 @@
-"""The warnings about a column: what was in doubt or changed, and the option that settles it."""
+"""The warnings about a column: what was ambiguous or changed, and the option that decides it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnType, normalise
-from oddsmith.tabular.type_inference.column_stats import Convention, Evidence, Example, Survey
-from oddsmith.tabular.type_inference.file_locale import Habits, Mark
+from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, Example, ParseCounts
+from oddsmith.tabular.type_inference.file_locale import DecimalChoice, FileLocale
 from oddsmith.tabular.values.dates import serial_date
 from oddsmith.tabular.values.numbers import ERROR_CELLS, INFINITIES
 
@@ -24,61 +24,63 @@ _CODE_NAME = re.compile(
 )
 
 
-def about_numbers(column: Column, survey: Survey, habits: Habits) -> list[Notice]:
+def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[Notice]:
     warnings = []
-    example = survey.numbers.ambiguous or ""
-    if column.guessed and not ("." in example and habits.decimal.sign == "."):
+    example = stats.numbers.ambiguous or ""
+    is_usual_point = "." in example and locale.decimal.mark == "."
+    if column.guessed and not is_usual_point:
         other = "," if column.decimal == "." else "."
         role = "the decimal mark" if column.decimal in example else "a thousands separator"
         complaint = f"the mark in {quoted(example)} was read as {role}. If not, upload with decimal={other}"
         warnings.append(_notice("ambiguous_numbers", column, complaint))
-    elif column.decimal == "," and survey.has_marks and habits.decimal != Mark(",") and not column.unit:
+    elif (
+        column.decimal == "," and stats.has_marks and locale.decimal != DecimalChoice(",") and not column.unit
+    ):
         complaint = "a comma was read as a decimal mark, and a point as a thousands separator. "
         warnings.append(_notice("ambiguous_numbers", column, complaint + _retype(column, "category")))
-    if _DATE_NAME.search(column.name) and serial_date(survey.sums[column.decimal] / max(survey.values, 1)):
+    mean = stats.sums[column.decimal] / max(stats.values, 1)
+    if _DATE_NAME.search(column.name) and serial_date(mean):
         complaint = "the numbers look like a spreadsheet's dates. " + _retype(column, "date")
         warnings.append(_notice("serial_dates", column, complaint))
     if column.unit:
         complaint = (
-            f"cells such as {quoted(survey.units[column.unit])} were read without {quoted(column.unit)}. "
+            f"cells such as {quoted(stats.units[column.unit])} were read without {quoted(column.unit)}. "
         )
         warnings.append(_notice("unit_dropped", column, complaint + _retype(column, "category")))
-    return warnings + _error_cells(column, survey)
+    return warnings + _error_cells(column, stats)
 
 
-def about_codes(columns: Sequence[Column], options: ReadOptions) -> Iterator[Notice]:
+def code_warnings(columns: Sequence[Column], options: ReadOptions) -> Iterator[Notice]:
     """Whole numbers under a name such as "zip" or "area_code". Two values are the same either way."""
     asked = options.types_of([column.name for column in columns])
     for column in columns:
         is_plain = column.whole and not (column.unit or column.grouped) and column.name not in asked
         if is_plain and column.profile and column.profile.distinct > 2 and _is_code_name(column.name):
-            complaint = "the numbers look like codes, whose size means nothing. " + _retype(
-                column, "category"
-            )
-            yield _notice("possible_code", column, complaint)
+            complaint = "the numbers look like codes, whose size means nothing. "
+            yield _notice("possible_code", column, complaint + _retype(column, "category"))
 
 
 def _is_code_name(name: str) -> bool:
     return _CODE_NAME.fullmatch(_WORD_BREAK.sub(" ", name).strip().lower()) is not None
 
 
-def about_dates(column: Column, survey: Survey) -> list[Notice]:
+def date_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
     warnings = []
     if column.guessed:
         first, other = ("day", "mdy") if column.day_first else ("month", "dmy")
         complaint = (
-            f"dates such as {quoted(survey.dates.ambiguous)} were read with the {first} first. "
+            f"dates such as {quoted(stats.dates.ambiguous)} were read with the {first} first. "
             f"If that is wrong, upload with date_order={other}"
         )
         warnings.append(_notice("ambiguous_dates", column, complaint))
-    if survey.zoned:
+    if stats.zoned:
         complaint = "times with a time zone were converted to UTC. " + _retype(column, "category")
         warnings.append(_notice("converted_to_utc", column, complaint))
-    return warnings + _error_cells(column, survey)
+    return warnings + _error_cells(column, stats)
 
 
-def _error_cells(column: Column, survey: Survey) -> list[Notice]:
-    errors = {text: count for text, count in survey.blanks.items() if normalise(text) in _ERRORS}
+def _error_cells(column: Column, stats: ColumnStats) -> list[Notice]:
+    errors = {text: count for text, count in stats.na_counts.items() if normalise(text) in _ERRORS}
     if not errors:
         return []
     complaint = (
@@ -87,8 +89,8 @@ def _error_cells(column: Column, survey: Survey) -> list[Notice]:
     return [_notice("error_cells", column, complaint)]
 
 
-def errors_among_words(column: Column, survey: Survey) -> list[Notice]:
-    errors = [text for text in survey.blanks if normalise(text) in ERROR_CELLS or normalise(text) == "#n/a"]
+def error_cell_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
+    errors = [text for text in stats.na_counts if normalise(text) in ERROR_CELLS or normalise(text) == "#n/a"]
     if not errors:
         return []
     complaint = (
@@ -98,24 +100,24 @@ def errors_among_words(column: Column, survey: Survey) -> list[Notice]:
     return [_notice("error_cells", column, complaint)]
 
 
-def why_not_values(column: Column, survey: Survey) -> list[Notice]:
+def mixed_type_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
     """Why a column that is nearly numbers or dates is neither."""
     kept = f"so the column was read as {column.type}."
-    if _nearly_all(survey.dates, survey) and (stray := survey.dates.first_misfit.get(column.day_first)):
-        complaint = f"{_cell(stray)} is not a date like the others, {kept} {_mend(stray)}"
+    if _nearly_all(stats.dates, stats) and (failure := stats.dates.first_failure.get(column.day_first)):
+        complaint = f"{_cell(failure)} is not a date like the others, {kept} {_correction(failure)}"
         return [_notice("mostly_dates", column, complaint)]
-    if not _nearly_all(survey.numbers, survey) or (survey.code and not survey.has_marks):
+    if not _nearly_all(stats.numbers, stats) or (stats.code and not stats.has_marks):
         return []
-    if stray := survey.numbers.first_misfit.get(column.decimal):
-        complaint = f"{_cell(stray)} is not a number like the others, {kept} {_mend(stray)}"
+    if failure := stats.numbers.first_failure.get(column.decimal):
+        complaint = f"{_cell(failure)} is not a number like the others, {kept} {_correction(failure)}"
         return [_notice("mostly_numbers", column, complaint)]
-    if len(survey.units) > 1:
-        complaint = f"the units differ ({listed(survey.units.values(), 3)}), {kept} Convert them to one"
+    if len(stats.units) > 1:
+        complaint = f"the units differ ({listed(stats.units.values(), 3)}), {kept} Convert them to one"
         return [_notice("mostly_numbers", column, complaint)]
-    if survey.code:
-        complaint = f"{_cell(survey.code)} is written like a code, {kept} {_retype(column, 'number')}"
+    if stats.code:
+        complaint = f"{_cell(stats.code)} is written like a code, {kept} {_retype(column, 'number')}"
         return [_notice("mostly_numbers", column, complaint)]
-    if long_id := survey.long_id:
+    if long_id := stats.long_id:
         complaint = (
             f"{_cell(long_id)} has more digits than a number keeps, {kept} {_retype(column, 'number')}"
         )
@@ -123,16 +125,17 @@ def why_not_values(column: Column, survey: Survey) -> list[Notice]:
     return []
 
 
-def _nearly_all(evidence: Evidence[Convention], survey: Survey) -> bool:
-    return evidence.readable >= 2 and survey.values - evidence.readable <= max(1, _FEW * survey.values)
+def _nearly_all(counts: ParseCounts[Convention], stats: ColumnStats) -> bool:
+    failures = stats.values - counts.parsed
+    return counts.parsed >= 2 and failures <= max(1, _FEW * stats.values)
 
 
 def _cell(example: Example) -> str:
     return f"{quoted(example.text)} in row {example.row}"
 
 
-def _mend(stray: Example) -> str:
-    return f"Correct the cell, or upload with missing={quoted(stray.text)} if it means unknown"
+def _correction(failure: Example) -> str:
+    return f"Correct the cell, or upload with missing={quoted(failure.text)} if it means unknown"
 
 
 def _retype(column: Column, kind: ColumnType) -> str:

@@ -1,4 +1,4 @@
-"""Which decimal mark and date order a column has: by the options, its own cells, or the file's habits."""
+"""Which decimal mark and date order a column has: by the options, its own cells, or the file's locale."""
 
 import re
 from collections.abc import Sequence
@@ -7,69 +7,70 @@ from typing import NamedTuple
 
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import DecimalMark
-from oddsmith.tabular.type_inference.column_stats import Convention, Evidence, Survey
+from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
 
 _DOTTED_DATE = re.compile(r"\d\d?\.")
 
 
-class Mark(NamedTuple):
-    sign: DecimalMark
+class DecimalChoice(NamedTuple):
+    mark: DecimalMark
     guessed: bool = False
 
 
-class Order(NamedTuple):
+class DateOrderChoice(NamedTuple):
     day_first: bool
     guessed: bool = False
 
 
 @dataclass(frozen=True)
-class Habits:
+class FileLocale:
     """The file's way of writing numbers and dates, for the columns whose own cells leave it open."""
 
     options: ReadOptions
-    decimal: Mark
-    order: Order
+    decimal: DecimalChoice
+    order: DateOrderChoice
 
-    def decimal_of(self, survey: Survey) -> Mark:
-        if mark := self.options.decimal or survey.numbers.verdict:
-            return Mark(mark)
+    def decimal_of(self, stats: ColumnStats) -> DecimalChoice:
+        if mark := self.options.decimal or stats.numbers.majority:
+            return DecimalChoice(mark)
         if not self.decimal.guessed:
             return self.decimal
         # With nothing to go by, 1.234 is what it most often is, even between semicolons.
-        example = survey.numbers.ambiguous or ""
-        return Mark(self.decimal.sign if "," in example else ".", guessed=bool(example))
+        example = stats.numbers.ambiguous or ""
+        return DecimalChoice(self.decimal.mark if "," in example else ".", guessed=bool(example))
 
-    def order_of(self, survey: Survey) -> Order:
+    def order_of(self, stats: ColumnStats) -> DateOrderChoice:
         if self.options.date_order:
             return self.order
-        if survey.dates.verdict is not None:
-            return Order(survey.dates.verdict)
-        example = survey.dates.ambiguous or ""
+        if stats.dates.majority is not None:
+            return DateOrderChoice(stats.dates.majority)
+        example = stats.dates.ambiguous or ""
         if _DOTTED_DATE.match(example):
-            return Order(day_first=True)
-        return Order(self.order.day_first, guessed=self.order.guessed and bool(example))
+            return DateOrderChoice(day_first=True)
+        return DateOrderChoice(self.order.day_first, guessed=self.order.guessed and bool(example))
 
 
-def find_habits(surveys: Sequence[Survey], delimiter: object, options: ReadOptions) -> Habits:
-    marks = {_proven(survey.numbers, survey) for survey in surveys} - {None}
-    orders = {_proven(survey.dates, survey) for survey in surveys} - {None}
+def infer_locale(all_stats: Sequence[ColumnStats], delimiter: object, options: ReadOptions) -> FileLocale:
+    marks = {_proven(stats.numbers, stats) for stats in all_stats} - {None}
+    orders = {_proven(stats.dates, stats) for stats in all_stats} - {None}
     if options.decimal:
-        decimal = Mark(options.decimal)
+        decimal = DecimalChoice(options.decimal)
     elif marks == {"."}:
-        decimal = Mark(".")
+        decimal = DecimalChoice(".")
     elif marks == {","}:
         # Between commas, "1,2" may as well be a list of answers.
-        decimal = Mark(",", guessed=delimiter == ",")
+        decimal = DecimalChoice(",", guessed=delimiter == ",")
     else:
-        decimal = Mark("," if delimiter == ";" else ".", guessed=True)
+        decimal = DecimalChoice("," if delimiter == ";" else ".", guessed=True)
     if options.date_order:
-        order = Order(options.date_order == "dmy")
+        order = DateOrderChoice(options.date_order == "dmy")
     elif len(orders) == 1:
-        order = Order(orders == {True})
+        order = DateOrderChoice(orders == {True})
     else:
-        order = Order(decimal.sign == "," or delimiter == ";", guessed=True)
-    return Habits(options, decimal, order)
+        order = DateOrderChoice(decimal.mark == "," or delimiter == ";", guessed=True)
+    return FileLocale(options, decimal, order)
 
 
-def _proven(evidence: Evidence[Convention], survey: Survey) -> Convention | None:
-    return evidence.verdict if evidence.readable == survey.values else None
+def _proven(counts: ParseCounts[Convention], stats: ColumnStats) -> Convention | None:
+    """Only a column in which every cell parses says anything of the file."""
+    return counts.majority if counts.parsed == stats.values else None

@@ -1,111 +1,132 @@
-"""Settles each column's type and reading rules from its survey."""
+"""Infers each column's type and reading rules from its statistics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from oddsmith.errors import Notice
-from oddsmith.tabular.formats.source import Source
+from oddsmith.tabular.formats.source import DeclaredType, Source
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnType, Place, normalise
-from oddsmith.tabular.type_inference.column_stats import Survey
+from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.column_warnings import (
-    about_dates,
-    about_numbers,
-    errors_among_words,
-    why_not_values,
+    date_warnings,
+    error_cell_warnings,
+    mixed_type_warnings,
+    number_warnings,
 )
-from oddsmith.tabular.type_inference.file_locale import Habits, Mark, find_habits
+from oddsmith.tabular.type_inference.file_locale import DecimalChoice, FileLocale, infer_locale
 from oddsmith.tabular.type_inference.levels import is_text, merge_levels, numerals
 from oddsmith.tabular.values.numbers import INFINITIES
 
-_MOST_BLANKS = 20
+_MOST_NA_SPELLINGS = 20
 
 
 @dataclass(frozen=True)
-class Settled:
+class InferredColumn:
     position: int
-    """The column's place in the file."""
+    """The column's position in the file, from 0."""
     column: Column
-    survey: Survey
+    stats: ColumnStats
     warnings: list[Notice]
     replacements: dict[str, str] = field(default_factory=dict)
+    """The spellings of a level that give way to its most common one."""
 
     @property
     def must_be_read_again(self) -> bool:
-        """Whether the survey took the column for something that it is not."""
+        """Whether the fast path took the column for something that it is not."""
         if self.column.type == "number":
-            return bool(self.survey.marks_assumed - {self.column.decimal})
+            return bool(self.stats.marks_assumed - {self.column.decimal})
         if self.column.type == "date":
-            return self.survey.took_shortcut and self.survey.numbers.readable > 0
-        return self.survey.took_shortcut
+            return self.stats.used_fast_path and self.stats.numbers.parsed > 0
+        return self.stats.used_fast_path
 
 
-def settle(
-    names: dict[int, str], surveys: Sequence[Survey], row_count: int, source: Source, options: ReadOptions
-) -> list[Settled]:
-    """`names` holds the columns to keep, by their place in the file."""
-    habits = find_habits(surveys, source.read_as.get("delimiter"), options)
+def infer_columns(
+    names: dict[int, str],
+    all_stats: Sequence[ColumnStats],
+    row_count: int,
+    source: Source,
+    options: ReadOptions,
+) -> list[InferredColumn]:
+    """`names` holds the columns to keep, by their position in the file."""
+    locale = infer_locale(all_stats, source.read_as.get("delimiter"), options)
     asked = options.types_of(list(names.values()))
     is_headerless = not any(source.names)
-    settled = []
+    inferred = []
     for position, name in names.items():
-        survey, declared = surveys[position], asked.get(name) or source.declared.get(position)
-        decimal = Mark(".") if position in source.true_numbers else habits.decimal_of(survey)
-        order = habits.order_of(survey)
-        place = Place(source.margin + position + 1, source.margin + len(surveys), len(names))
+        place = Place(source.margin + position + 1, source.margin + len(all_stats), len(names))
         column = replace(
-            options.rules,
+            options.column_template,
             name=name,
-            decimal=decimal.sign,
-            day_first=source.day_first.get(position, order.day_first),
             case_sensitive=options.case_sensitive or position in source.case_sensitive,
             place=place if is_headerless else None,
             sparse=source.is_sparse,
         )
-        kind = _word_type(survey) if declared == "string" else declared or _type(column, survey)
-        column = replace(column, type=kind)
-        if kind in ("number", "date"):
-            blanks = sorted(survey.blanks, key=lambda blank: (normalise(blank) not in INFINITIES, blank))
-            blanks = blanks[:_MOST_BLANKS] + ([""] if survey.filled < row_count else [])
-            guessed = decimal.guessed if kind == "number" else order.guessed
-            fractions = kind == "number" and position in source.fractions
-            column = replace(column, blanks=tuple(blanks), guessed=guessed, fractions=fractions)
-            settled.append(_value_column(position, column, survey, habits, source))
-        else:
-            doubts = [] if declared else why_not_values(column, survey) + errors_among_words(column, survey)
-            settled.append(_word_column(position, column, survey, doubts))
-    return settled
+        declared = asked.get(name) or source.declared.get(position)
+        inferred.append(_infer(position, column, declared, all_stats[position], row_count, source, locale))
+    return inferred
 
 
-def _type(column: Column, survey: Survey) -> ColumnType:
-    if survey.numbers.fits[column.decimal] == survey.values > 0:
-        return _word_type(survey) if survey.code or survey.long_id or len(survey.units) > 1 else "number"
-    return "date" if survey.dates.fits[column.day_first] == survey.values > 0 else _word_type(survey)
-
-
-def _word_type(survey: Survey) -> ColumnType:
-    return "text" if is_text(survey.tally) else "category"
-
-
-def _value_column(position: int, column: Column, survey: Survey, habits: Habits, source: Source) -> Settled:
+def _infer(
+    position: int,
+    column: Column,
+    declared: DeclaredType | None,
+    stats: ColumnStats,
+    row_count: int,
+    source: Source,
+    locale: FileLocale,
+) -> InferredColumn:
+    decimal = DecimalChoice(".") if position in source.decimal_point_columns else locale.decimal_of(stats)
+    order = locale.order_of(stats)
+    column = replace(column, decimal=decimal.mark, day_first=source.day_first.get(position, order.day_first))
+    column = replace(column, type=_column_type(column, stats, declared))
+    if column.type == "number":
+        fractions = position in source.fractions
+        column = replace(
+            column,
+            blanks=_na_spellings(stats, row_count),
+            guessed=decimal.guessed,
+            fractions=fractions,
+            unit=None if fractions else next(iter(stats.units), None),
+            grouped=bool(stats.separators - {column.decimal}),
+        )
+        return InferredColumn(position, column, stats, number_warnings(column, stats, locale))
     if column.type == "date":
-        is_given = habits.options.date_order or position in source.day_first
-        is_known = is_given or survey.dates.ambiguous or survey.dates.verdict is not None
-        column = replace(column, order_unknown=not is_known)
-        return Settled(position, column, survey, about_dates(column, survey))
-    grouped = bool(survey.separators - {column.decimal})
-    unit = None if column.fractions else next(iter(survey.units), None)
-    column = replace(column, unit=unit, grouped=grouped)
-    return Settled(position, column, survey, about_numbers(column, survey, habits))
-
-
-def _word_column(position: int, column: Column, survey: Survey, doubts: list[Notice]) -> Settled:
+        is_given = locale.options.date_order or position in source.day_first
+        column = replace(
+            column,
+            blanks=_na_spellings(stats, row_count),
+            guessed=order.guessed,
+            order_unknown=not (is_given or stats.dates.convention_matters),
+        )
+        return InferredColumn(position, column, stats, date_warnings(column, stats))
+    warnings = [] if declared else mixed_type_warnings(column, stats) + error_cell_warnings(column, stats)
     if column.type == "text":
-        return Settled(position, column, survey, doubts)
-    replacements, warnings = merge_levels(column, survey.tally)
+        return InferredColumn(position, column, stats, warnings)
+    replacements, level_warnings = merge_levels(column, stats.value_counts)
     column = replace(
         column,
         merged=bool(replacements) and not column.case_sensitive,
-        numerals=numerals(column, survey.tally, replacements),
+        numerals=numerals(column, stats.value_counts, replacements),
     )
-    return Settled(position, column, survey, doubts + warnings, replacements)
+    return InferredColumn(position, column, stats, warnings + level_warnings, replacements)
+
+
+def _column_type(column: Column, stats: ColumnStats, declared: DeclaredType | None) -> ColumnType:
+    if declared and declared != "string":
+        return declared
+    if not declared and stats.values > 0:
+        if stats.numbers.parsed_under[column.decimal] == stats.values:
+            would_lose_something = stats.code or stats.long_id or len(stats.units) > 1
+            if not would_lose_something:
+                return "number"
+        elif stats.dates.parsed_under[column.day_first] == stats.values:
+            return "date"
+    return "text" if is_text(stats.value_counts) else "category"
+
+
+def _na_spellings(stats: ColumnStats, row_count: int) -> tuple[str, ...]:
+    """For `Column.blanks`. Infinities come first, since a prediction may have one only if they are listed."""
+    spellings = sorted(stats.na_counts, key=lambda text: (normalise(text) not in INFINITIES, text))
+    empty = [""] if stats.filled < row_count else []
+    return (*spellings[:_MOST_NA_SPELLINGS], *empty)

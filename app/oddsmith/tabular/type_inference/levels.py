@@ -1,59 +1,59 @@
 """What a column's spellings say about it: whether it is text, and which levels are one."""
 
 import re
-from itertools import islice
+from itertools import chain, islice
 
 from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.schema import PADDING, Column
-from oddsmith.tabular.type_inference.column_stats import Spellings
+from oddsmith.tabular.type_inference.column_stats import ValueCounts
 from oddsmith.tabular.values.cells import canonical_label, level_key
 from oddsmith.tabular.values.words import count_words
 
 _MOST_NUMERALS = 2000
-_TRUTHS = dict.fromkeys(("true", "1", "1.0"), "true") | dict.fromkeys(("false", "0", "0.0"), "false")
+_BOOLEANS = dict.fromkeys(("true", "1", "1.0"), "true") | dict.fromkeys(("false", "0", "0.0"), "false")
 # Punctuation beside a digit, and the minus of a grade such as "A-", carry meaning.
 _IDLE_PUNCTUATION = re.compile(
     r"""[\s'"\u2018\u2019\u201c\u201d]|[.,;:!]+$|(?<!\d)[.,;:_/\u2013\u2014-](?!\d|$)"""
 )
 
 
-def mean_words(tally: Spellings) -> float:
-    sample = list(islice(tally.counts.items(), 500))
+def mean_words(value_counts: ValueCounts) -> float:
+    sample = list(islice(value_counts.counts.items(), 500))
     words = sum(count_words(spelling[:100]) * count for spelling, count in sample)
     return words / max(sum(count for _, count in sample), 1)
 
 
-def is_text(tally: Spellings) -> bool:
+def is_text(value_counts: ValueCounts) -> bool:
     """Mostly distinct cells of several words, or a great many different sentences."""
-    distinct = len(tally.counts)
-    if tally.full or 2 * distinct > sum(tally.counts.values()):
-        return mean_words(tally) >= 2
-    return distinct >= 1000 and mean_words(tally) >= 5
+    distinct = len(value_counts.counts)
+    if value_counts.full or 2 * distinct > sum(value_counts.counts.values()):
+        return mean_words(value_counts) >= 2
+    return distinct >= 1000 and mean_words(value_counts) >= 5
 
 
-def merge_levels(column: Column, tally: Spellings) -> tuple[dict[str, str], list[Notice]]:
+def merge_levels(column: Column, value_counts: ValueCounts) -> tuple[dict[str, str], list[Notice]]:
     """Each trimmed spelling that gives way to a more common one, and what the user should know."""
     groups: dict[str, list[str]] = {}
-    for spelling in tally.counts:
+    for spelling in value_counts.counts:
         groups.setdefault(level_key(column, spelling), []).append(spelling)
-    if groups.keys() <= _TRUTHS.keys() and not column.case_sensitive:
-        groups = _by_truth(groups)
+    if groups.keys() <= _BOOLEANS.keys() and not column.case_sensitive:
+        groups = _by_boolean(groups)
     merged = [group for group in groups.values() if len(group) > 1]
     replacements: dict[str, str] = {}
     for group in merged:
         counts = dict.fromkeys((spelling.strip(PADDING) for spelling in group), 0)
         for spelling in group:
-            counts[spelling.strip(PADDING)] += tally.counts[spelling]
+            counts[spelling.strip(PADDING)] += value_counts.counts[spelling]
         commonest = max(counts, key=counts.__getitem__)
         replacements |= {level: commonest for level in counts if level != commonest}
     return replacements, _merged_notice(column, merged) + _similar_notice(column, groups)
 
 
-def _by_truth(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+def _by_boolean(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     """A column of flags that several programs wrote may have both 1 and true."""
     joined: dict[str, list[str]] = {}
     for key, group in groups.items():
-        joined.setdefault(_TRUTHS[key], []).extend(group)
+        joined.setdefault(_BOOLEANS[key], []).extend(group)
     return joined
 
 
@@ -83,13 +83,12 @@ def _similar_notice(column: Column, groups: dict[str, list[str]]) -> list[Notice
     return []
 
 
-def numerals(column: Column, tally: Spellings, replacements: dict[str, str]) -> tuple[str, ...]:
+def numerals(column: Column, value_counts: ValueCounts, replacements: dict[str, str]) -> tuple[str, ...]:
     """The levels that share a number or date with another spelling than its own. See `Column.numerals`."""
     spellings: dict[str, set[str]] = {}
-    for spelling in islice(tally.counts, _MOST_NUMERALS):
+    for spelling in islice(value_counts.counts, _MOST_NUMERALS):
         level = spelling.strip(PADDING)
         if label := canonical_label(level, column.decimal, column.day_first):
             spellings.setdefault(label, set()).add(replacements.get(level, level))
-    return tuple(
-        sorted(level for label, levels in spellings.items() if levels != {label} for level in levels)
-    )
+    respelled = (levels for label, levels in spellings.items() if levels != {label})
+    return tuple(sorted(chain.from_iterable(respelled)))

@@ -10,17 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.schema import PADDING, Column
+from oddsmith.tabular.schema import PADDING, Column, DecimalMark
 from oddsmith.tabular.values.cells import CellError, marker_numbers, read_date, read_number
 from oddsmith.tabular.values.dates import date_label
-from oddsmith.tabular.values.numbers import number_label
+from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBERS, number_label
 
 LEVELS = pa.dictionary(pa.int32(), pa.string())
-MOMENTS = pa.timestamp("us")
-ARROW_TYPES = {"number": pa.float64(), "category": LEVELS, "text": pa.string(), "date": MOMENTS}
+TIMESTAMPS = pa.timestamp("us")
+ARROW_TYPES = {"number": pa.float64(), "category": LEVELS, "text": pa.string(), "date": TIMESTAMPS}
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
-_PLAIN_NUMBER = {mark: rf"^-?\d{{1,30}}([{mark}]\d{{1,30}})?([eE][+-]?\d\d?)?$" for mark in ".,"}
 
 
 def map_distinct(
@@ -54,10 +53,11 @@ def trimmed(cells: pa.Array) -> pa.Array:
 
 
 def is_blank(cells: pa.Array) -> pa.Array:
-    return pc.or_kleene(cells.is_null(), pc.invert(pc.binary_length(trimmed(cells)).cast(pa.bool_())))
+    has_text = pc.binary_length(trimmed(cells)).cast(pa.bool_())
+    return pc.or_kleene(cells.is_null(), pc.invert(has_text))
 
 
-def spelled(cells: pa.Array) -> pa.Array:
+def to_strings(cells: pa.Array) -> pa.Array:
     """Any stored array as strings, numbers and dates in their one canonical spelling."""
     if pa.types.is_floating(cells.type):
         return map_distinct(cells, number_label, pa.string(), "", 0)
@@ -69,29 +69,38 @@ def spelled(cells: pa.Array) -> pa.Array:
 def to_numbers(cells: pa.Array, column: Column, first_row: int) -> pa.Array:
     """Strings or floats as float64, null where missing."""
     if not pa.types.is_floating(cells.type):
-        plain = pc.match_substring_regex(cells, _PLAIN_NUMBER[column.decimal])
-        easy = null_where(pc.invert(plain), cells)
-        if column.decimal == ",":
-            easy = pc.replace_substring(easy, ",", ".")
-        read = partial(read_number, column)
-        rest = map_distinct(null_where(plain, cells), read, pa.float64(), column.name, first_row)
-        cells = pc.coalesce(easy.cast(pa.float64()), nan_as_null(rest))
+        plain = _cast_plain(cells, column.decimal)
+        others = null_where(plain.is_valid(), cells)
+        parsed = map_distinct(others, partial(read_number, column), pa.float64(), column.name, first_row)
+        cells = pc.coalesce(plain, nan_as_null(parsed))
     if markers := marker_numbers(column.missing_markers, column.decimal):
         # Not pc.is_in, which tells 0.0 from -0.0.
-        cells = null_where(pa.array(np.isin(cells.to_numpy(zero_copy_only=False), list(markers))), cells)
+        is_marker = np.isin(cells.to_numpy(zero_copy_only=False), list(markers))
+        cells = null_where(pa.array(is_marker), cells)
     return cells
+
+
+def _cast_plain(cells: pa.Array, decimal: DecimalMark) -> pa.Array:
+    """`parse_plain` of every string."""
+    is_plain = pc.match_substring_regex(cells, f"^{PLAIN_NUMBERS[decimal].pattern}$")
+    is_short = pc.less_equal(pc.binary_length(cells), LONGEST_NUMBER)
+    plain = null_where(pc.invert(pc.and_(is_plain, is_short)), cells)
+    if decimal == ",":
+        plain = pc.replace_substring(plain, ",", ".")
+    numbers = plain.cast(pa.float64())
+    return null_where(pc.is_inf(numbers), numbers)
 
 
 def to_dates(cells: pa.Array, column: Column, first_row: int) -> pa.Array:
     """Strings as timestamps, null where missing."""
-    if not column.missing_markers and (moments := iso_dates(cells)) is not None:
-        return moments
-    return map_distinct(cells, partial(read_date, column), MOMENTS, column.name, first_row)
+    if not column.missing_markers and (timestamps := iso_dates(cells)) is not None:
+        return timestamps
+    return map_distinct(cells, partial(read_date, column), TIMESTAMPS, column.name, first_row)
 
 
 def iso_dates(cells: pa.Array) -> pa.Array | None:
     """The strings as timestamps, if all are in ISO form with no offset."""
     if not pc.match_substring_regex(cells, ISO_DATE).false_count:
         with suppress(pa.ArrowInvalid):
-            return cells.cast(MOMENTS)
+            return cells.cast(TIMESTAMPS)
     return None

@@ -12,13 +12,15 @@ from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.dates import date_label, parse_date, serial_date
 from oddsmith.tabular.values.nested import as_cell
 from oddsmith.tabular.values.numbers import (
-    BLANKS,
     INFINITIES,
+    NA_VALUES,
     PERCENT_OR_CURRENCY,
+    ParsedNumber,
     is_code,
     is_too_long,
     number_label,
     parse_number,
+    parse_plain,
 )
 
 _EPOCH = datetime(1970, 1, 1)
@@ -33,14 +35,14 @@ class CellError(ValueError):
 def read_number(column: Column, cell: object) -> float:
     """The cell's number, or NaN if it is missing. A date counts its seconds since 1970."""
     if column.type == "date":
-        moment = read_date(column, cell)
-        return math.nan if moment is None else (moment - _EPOCH).total_seconds()
+        timestamp = read_date(column, cell)
+        return math.nan if timestamp is None else (timestamp - _EPOCH).total_seconds()
     if isinstance(cell, bool):
-        value = _written_number(column, str(cell).lower())
+        value = _number_from_text(column, str(cell).lower())
     elif isinstance(cell, (float, int)) and -_LARGEST <= cell <= _LARGEST:
         value = float(cell)
     elif isinstance(cell, str):
-        value = _written_number(column, cell.strip(PADDING))
+        value = _number_from_text(column, cell.strip(PADDING))
     else:
         _require_missing(cell)
         return math.nan
@@ -52,20 +54,21 @@ def read_number(column: Column, cell: object) -> float:
 def date_at(seconds: float) -> str:
     """The date that counts about so many seconds since 1970, or the nearest that can be written."""
     first, last = ((datetime(year, 1, 1) - _EPOCH).total_seconds() for year in (1000, 9999))
-    return date_label(_EPOCH + timedelta(seconds=round(min(max(seconds, first), last))))
+    clamped = min(max(seconds, first), last)
+    return date_label(_EPOCH + timedelta(seconds=round(clamped)))
 
 
 def read_date(column: Column, cell: object) -> datetime | None:
-    text = _spelling(column, cell)
-    if text is None or normalise(text) in BLANKS:
+    text = _as_string(column, cell)
+    if text is None or normalise(text) in NA_VALUES:
         return None
     text = text.strip(PADDING)
-    if written := parse_date(text):
-        if written.ambiguous and column.order_unknown:
+    if parsed := parse_date(text):
+        if parsed.ambiguous and column.order_unknown:
             raise CellError(f"{quoted(text)} may have the day or the month first. Send it like 2024-01-31.")
-        return written.preferring(column.day_first)
-    if (number := parse_number(text)) and (moment := serial_date(number.preferring(column.decimal))):
-        return moment
+        return parsed.preferring(column.day_first)
+    if (number := parse_number(text)) and (timestamp := serial_date(number.preferring(column.decimal))):
+        return timestamp
     raise CellError(f"{quoted(text)} is not a date. Send one like 2024-01-31, or null if it is unknown.")
 
 
@@ -75,9 +78,9 @@ def read_level(column: Column, cell: object) -> str | None:
         value = read_number(column, cell)
         return None if math.isnan(value) else number_label(value)
     if column.type == "date":
-        moment = read_date(column, cell)
-        return None if moment is None else date_label(moment)
-    text = _spelling(column, cell)
+        timestamp = read_date(column, cell)
+        return None if timestamp is None else date_label(timestamp)
+    text = _as_string(column, cell)
     if text is None:
         return None
     return text.strip(PADDING) if isinstance(cell, str) else respell(column, text)
@@ -87,7 +90,7 @@ def read_text(column: Column, cell: object) -> str | None:
     """The cell as free text, or None if it is missing."""
     if isinstance(cell, list):
         cell = as_cell(cell)
-    return _spelling(column, cell) if column.type == "text" else read_level(column, cell)
+    return _as_string(column, cell) if column.type == "text" else read_level(column, cell)
 
 
 def level_key(column: Column, level: str) -> str:
@@ -100,10 +103,10 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
     ordered = sorted(levels)
     values = {}
     for level in ordered:
-        written = parse_number(level)
-        if written is None or written.point is None:
+        parsed = parse_number(level)
+        if parsed is None or parsed.point is None:
             return ordered
-        values[level] = written.point
+        values[level] = parsed.point
     return sorted(ordered, key=values.__getitem__)
 
 
@@ -153,7 +156,7 @@ def is_marker(column: Column, text: str) -> bool:
     return bool(markers) and level_key(column, text) in _marker_keys(markers, column.case_sensitive)
 
 
-def _spelling(column: Column, cell: object) -> str | None:
+def _as_string(column: Column, cell: object) -> str | None:
     if isinstance(cell, str):
         text = cell
     elif isinstance(cell, bool):
@@ -177,44 +180,45 @@ def _require_missing(cell: object) -> None:
     raise CellError("A cell holds one value. Send text, a number, true, false or null, not a list or object.")
 
 
-def _written_number(column: Column, text: str) -> float:
+def _number_from_text(column: Column, text: str) -> float:
     if column.missing_markers and is_marker(column, text):
         return math.nan
-    # float() alone would also take "1_000" and "infinity".
-    if (
-        column.decimal == "."
-        and len(text) < 30
-        and text.isascii()
-        and text.removeprefix("-").replace(".", "", 1).isdigit()
-    ):
-        return float(text)
+    if (plain := parse_plain(text, column.decimal)) is not None:
+        return plain
     key = normalise(text)
     # An upload warns that it took infinities for missing. A row to predict has had no such warning.
     if key in INFINITIES and INFINITIES.isdisjoint(map(normalise, column.blanks)):
         raise CellError(f"{quoted(text)} is not finite. Send a finite number, or null if it is unknown.")
-    if key in BLANKS:
+    if key in NA_VALUES:
         return math.nan
     if column.takes_booleans and key in _BOOLEANS:
         return _BOOLEANS[key]
-    written = parse_number(text)
-    if written is None:
+    parsed = parse_number(text)
+    if parsed is None:
         raise CellError(f"{quoted(text)} is not a number. Send a number, or null if it is unknown.")
-    if written.unit not in (None, column.unit) and (
-        column.unit or not PERCENT_OR_CURRENCY.fullmatch(written.unit)
-    ):
-        known = f"is in {quoted(column.unit)}" if column.unit else "has none"
-        raise CellError(
-            f"{quoted(text)} has the unit {quoted(written.unit)}, but the column {known}. "
-            "Send a plain number."
-        )
-    if written.unit == "%" and column.proportions:
-        raise CellError(
-            f"{quoted(text)} is a percentage, but the column held plain numbers up to 1. "
-            "Send a plain number on their scale."
-        )
-    if written.ambiguous and column.decimal == "," and "." in text and not column.grouped:
+    _check_unit(column, parsed, text)
+    if parsed.ambiguous and column.decimal == "," and "." in text and not column.grouped:
         raise CellError(
             f"{quoted(text)} is ambiguous in a column with decimal commas. "
             "Write it with a decimal comma and no thousands point, or send a JSON number."
         )
-    return written.preferring(column.decimal) / (100 if column.fractions and written.unit == "%" else 1)
+    value = parsed.preferring(column.decimal)
+    return value / 100 if column.fractions and parsed.unit == "%" else value
+
+
+def _check_unit(column: Column, number: ParsedNumber, text: str) -> None:
+    """A number may have its column's unit, or a percent sign or currency if the column has none."""
+    unit = number.unit
+    if unit is None:
+        return
+    is_allowed = unit == column.unit if column.unit else PERCENT_OR_CURRENCY.fullmatch(unit)
+    if not is_allowed:
+        known = f"is in {quoted(column.unit)}" if column.unit else "has none"
+        raise CellError(
+            f"{quoted(text)} has the unit {quoted(unit)}, but the column {known}. Send a plain number."
+        )
+    if unit == "%" and column.proportions:
+        raise CellError(
+            f"{quoted(text)} is a percentage, but the column held plain numbers up to 1. "
+            "Send a plain number on their scale."
+        )

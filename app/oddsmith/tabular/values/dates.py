@@ -25,18 +25,11 @@ _MONTH_NAMES = (
     "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
 )
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_ZONES = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "bst": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-    "eest": 3,
-    "jst": 9,
-    "aest": 10,
-} | {"aedt": 11, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES = (
+    {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+    | {"aest": 10, "aedt": 11}
+    | {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+)
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _NAME = r"(?P<month>[^\W\d_]{3,10})\.?"
@@ -52,9 +45,9 @@ _CLOCK = (
     rf" ?(?P<half>[ap]\.?m\.?)? ?{ZONE}"
 )
 _TIME = rf"(?:(?:[t:]|,? +(?:at )?){_CLOCK})?"
-_SPELLINGS = [
-    re.compile(_WEEKDAY + spelling)
-    for spelling in (
+_PATTERNS = [
+    re.compile(_WEEKDAY + pattern)
+    for pattern in (
         rf"(?P<year>\d{{4}})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?){_TIME}",
         rf"(?P<first>\d\d?)(?P<gap>[-/]|\. ?)(?P<then>\d\d?)(?P=gap)(?P<year>\d{{4}}){_TIME}",
         rf"(?P<first>\d\d?)(?P<gap>/)(?P<then>\d\d?)/(?P<year>\d\d){_TIME}",
@@ -69,7 +62,7 @@ _SPELLINGS = [
 ]
 
 
-class WrittenDate(NamedTuple):
+class ParsedDate(NamedTuple):
     """What a cell means with the day first and with the month first; None where it makes no sense."""
 
     day_first: datetime | None
@@ -88,26 +81,27 @@ class WrittenDate(NamedTuple):
         return None not in (self.day_first, self.month_first) and self.day_first != self.month_first
 
 
-def parse_date(text: str) -> WrittenDate | None:
+def parse_date(text: str) -> ParsedDate | None:
     """Reads a trimmed cell such as "2024-01-31T10:00Z", "31.01.2024" or "Jan 31st, 2024 5:30 pm"."""
     if not 6 <= len(text) <= LONGEST_DATE:
         return None
     text = (text if text.isascii() else text.translate(ASCII_FORMS)).lower()
-    match = next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)
     if match is None:
         return None
     parts = match.groupdict("")
     if "first" in parts:
-        day_first = moment_of(parts, parts["first"], parts["then"])
-        month_first = moment_of(parts, parts["then"], parts["first"])
+        day_first = timestamp_of(parts, parts["first"], parts["then"])
+        month_first = timestamp_of(parts, parts["then"], parts["first"])
     else:
-        day_first = month_first = moment_of(parts, parts["day"], parts["month"])
+        day_first = month_first = timestamp_of(parts, parts["day"], parts["month"])
     if day_first is None and month_first is None:
         return None
-    return WrittenDate(day_first, month_first, zoned=bool(parts["zone"] or parts["east"]))
+    return ParsedDate(day_first, month_first, zoned=bool(parts["zone"] or parts["east"]))
 
 
-def moment_of(parts: dict[str, str], day: str, month: str) -> datetime | None:
+def timestamp_of(parts: dict[str, str], day: str, month: str) -> datetime | None:
+    """From the groups of a date's pattern. None if there is no such day or time."""
     year = int(parts["year"])
     if len(parts["year"]) == 2:
         year += 2000 if year < 69 else 1900
@@ -121,9 +115,8 @@ def _clock(parts: dict[str, str]) -> time:
     hour = int(parts["hour"])
     if parts["half"] and hour <= 12:
         hour = hour % 12 + (12 if parts["half"].startswith("p") else 0)
-    return time(
-        hour, int(parts["minute"] or 0), int(parts["second"] or 0), int(parts["fraction"][:6].ljust(6, "0"))
-    )
+    microsecond = int(parts["fraction"][:6].ljust(6, "0"))
+    return time(hour, int(parts["minute"] or 0), int(parts["second"] or 0), microsecond)
 
 
 def _offset(parts: dict[str, str]) -> timedelta:
@@ -140,6 +133,6 @@ def serial_date(days: float) -> datetime | None:
     return datetime(1899, 12, 30) + timedelta(seconds=round(days * 86_400))
 
 
-def date_label(moment: datetime) -> str:
+def date_label(timestamp: datetime) -> str:
     """ISO 8601, with no time when it is midnight."""
-    return moment.isoformat().removesuffix("T00:00:00")
+    return timestamp.isoformat().removesuffix("T00:00:00")

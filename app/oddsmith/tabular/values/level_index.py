@@ -15,7 +15,7 @@ _WHOLE = re.compile(r"([+-]?[0-9]+)(?:\.0*)?")
 _PADDED = re.compile(r"0[0-9]+")
 # As a program writes a number. Whoever writes 1.10 means that spelling, and not the value.
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
-_OTHER_TRUTH: dict[_Value, _Value] = {"true": 1, 1: "true", "false": 0, 0: "false"}
+_OTHER_BOOLEAN: dict[_Value, _Value] = {"true": 1, 1: "true", "false": 0, 0: "false"}
 
 
 class LevelIndex:
@@ -44,14 +44,14 @@ class LevelIndex:
     @cached_property
     def holds_json(self) -> bool:
         """Whether any level is the text of a list or an object."""
-        return any(isinstance(value, str) and value not in _OTHER_TRUTH for value in self._by_value)
+        return any(isinstance(value, str) and value not in _OTHER_BOOLEAN for value in self._by_value)
 
     def _values_meant(self, key: str) -> Iterable[_Value]:
         value = _value(key)
         if value is None or not (isinstance(value, str) or _PRINTED.fullmatch(key)):
             return ()
-        if value in _OTHER_TRUTH and self._is_binary:
-            return value, _OTHER_TRUTH[value]
+        if value in _OTHER_BOOLEAN and self._is_binary:
+            return value, _OTHER_BOOLEAN[value]
         return float32_forms(value) if isinstance(value, float) else [value]
 
     @cached_property
@@ -70,12 +70,14 @@ class LevelIndex:
 def canonical_key(key: str) -> str:
     """The same for all the level keys that have one value."""
     value = _value(key)
-    return key if value is None else str(_OTHER_TRUTH[value] if value in ("true", "false") else value)
+    if value is None:
+        return key
+    return str(_OTHER_BOOLEAN[value] if value in ("true", "false") else value)
 
 
 def _value(key: str) -> _Value | None:
     """A number, with all its digits if it is whole; else "true", "false", or the text of a list or object."""
     if len(key) <= LONGEST_NUMBER and PLAIN_NUMBER.fullmatch(key):
         return int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else float(key)
-    is_truth = len(key) <= len("false") and key.lower() in _OTHER_TRUTH
-    return key.lower() if is_truth else canonical_json(key)
+    is_boolean = len(key) <= len("false") and key.lower() in _OTHER_BOOLEAN
+    return key.lower() if is_boolean else canonical_json(key)

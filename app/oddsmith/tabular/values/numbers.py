@@ -2,12 +2,22 @@
 
 import math
 import re
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from oddsmith.tabular.schema import DecimalMark
 
 LONGEST_NUMBER = 400
 LARGEST_EXACT = 2**53
+
+PLAIN_NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
+    mark: re.compile(rf"[+-]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
+    for mark in get_args(DecimalMark)
+}
+"""A plain number, by its decimal mark: digits, with a sign and an exponent if any, but no grouping or unit.
+
+Every fast path takes these and nothing else. Arrow runs the patterns too, so they keep to RE2's syntax.
+"""
+PLAIN_NUMBER = PLAIN_NUMBERS["."]
 
 INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 # As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
@@ -18,30 +28,13 @@ ERROR_CELLS = frozenset(
     | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
     | {"#" * width for width in range(3, 21)}
 )
-# Folded spellings that mean "unknown" among numbers or dates, and stand for themselves anywhere else.
-BLANKS = (
+# Normalised spellings that mean "unknown" among numbers or dates, and stand for themselves anywhere else.
+NA_VALUES = (
     ERROR_CELLS
     | INFINITIES
-    | frozenset(
-        {
-            "",
-            "na",
-            "n/a",
-            "n.a.",
-            "n.a",
-            "#n/a",
-            "#na",
-            "<na>",
-            "nan",
-            "-nan",
-            "nat",
-            "null",
-            "(null)",
-            "none",
-        }
-        | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
-        | {"0000-00-00", "0000-00-00 00:00:00"}
-    )
+    | {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none"}
+    | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+    | {"0000-00-00", "0000-00-00 00:00:00"}
 )
 
 # Not NFKC, which would turn 10² into 102.
@@ -63,7 +56,6 @@ _WRITTEN = re.compile(
 )
 # A spreadsheet's accounting format shows zero as a dash.
 _NO_MONEY = re.compile(rf"({CURRENCY}) *-|- +({CURRENCY})")
-PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 _SIGNS = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}
 _CODE = re.compile(r"0[0-9]|\+[0-9]{10,}$")
 
@@ -80,7 +72,7 @@ _WITH_COMMA = _digits_pattern(",", ".")
 _NO_GAPS = str.maketrans("", "", ".,' ")
 
 
-class WrittenNumber(NamedTuple):
+class ParsedNumber(NamedTuple):
     """What a cell is worth with a decimal point and with a decimal comma; None where it makes no sense."""
 
     point: float | None
@@ -101,7 +93,15 @@ class WrittenNumber(NamedTuple):
         return self.point is not None and self.comma is not None and self.point != self.comma
 
 
-def parse_number(text: str) -> WrittenNumber | None:
+def parse_plain(text: str, decimal: DecimalMark) -> float | None:
+    """The value of a plain number, as `parse_number` would give it but faster. None for any other text."""
+    if len(text) > LONGEST_NUMBER or not PLAIN_NUMBERS[decimal].fullmatch(text):
+        return None
+    value = float(text if decimal == "." else text.replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def parse_number(text: str) -> ParsedNumber | None:
     """Reads a trimmed cell such as "-1.5e3", "1.234,50 €", "($12)" or "45%", which is 45."""
     if len(text) > LONGEST_NUMBER:
         return None
@@ -109,7 +109,7 @@ def parse_number(text: str) -> WrittenNumber | None:
     match = _WRITTEN.fullmatch(text)
     if match is None:
         zero = _NO_MONEY.fullmatch(text)
-        return WrittenNumber(0.0, 0.0, zero[1] or zero[2], "0") if zero else None
+        return ParsedNumber(0.0, 0.0, zero[1] or zero[2], "0") if zero else None
     before, currency, sign, digits, exponent, symbol, measure, after = match.groups("")
     factor = _SIGNS.get(before + sign + after)
     if factor is None or (currency and (symbol or measure)):
@@ -117,14 +117,15 @@ def parse_number(text: str) -> WrittenNumber | None:
     point, comma = (_value(pattern, digits, exponent, factor) for pattern in (_WITH_POINT, _WITH_COMMA))
     if point is None and comma is None:
         return None
-    return WrittenNumber(point, comma, currency or symbol or measure or None, digits)
+    return ParsedNumber(point, comma, currency or symbol or measure or None, digits)
 
 
 def _value(pattern: re.Pattern[str], digits: str, exponent: str, factor: float) -> float | None:
     match = pattern.fullmatch(digits)
     if match is None or (exponent and match["gap"]):
         return None
-    value = factor * float(f"{match['whole'].translate(_NO_GAPS)}.{match['fraction'] or ''}{exponent}")
+    whole, fraction = match["whole"].translate(_NO_GAPS), match["fraction"] or ""
+    value = factor * float(f"{whole}.{fraction}{exponent}")
     return value if math.isfinite(value) else None
 
 

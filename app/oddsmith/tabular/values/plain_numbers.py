@@ -1,4 +1,4 @@
-"""Reads a block of plainly written numbers without looking at each of them in Python."""
+"""Reads a block of plain numbers without looking at each of them in Python."""
 
 import math
 import re
@@ -11,24 +11,23 @@ from numpy.typing import NDArray
 
 from oddsmith.tabular.schema import DecimalMark
 from oddsmith.tabular.values.arrays import null_where, trimmed
+from oddsmith.tabular.values.numbers import PLAIN_NUMBER, PLAIN_NUMBERS
 
-_COMMON_BLANKS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "?", ".", "\\N", "")
-_BARE = re.compile(r"[0-9.eE+-]+")
-_NEARLY_BARE = re.compile(r"\s*[0-9.,eE+-]+\s*")
+_COMMON_NA_VALUES = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "?", ".", "\\N", "")
 _MAYBE_GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _LONG_CODE = r"^\+\d{10,}$|^[+-]?\d{16,}$"
 _PROBED_CELLS = 4
 
 
-class PlainNumbers(NamedTuple):
+class PlainBlock(NamedTuple):
     values: pa.Array
     total: float
     largest: float
-    """In size, whatever its sign."""
+    """The largest absolute value."""
     cells: pa.Array
     mark: DecimalMark | None
     """None if no cell has one."""
-    blanks: dict[str, int]
+    na_counts: dict[str, int]
 
     def first_with_mark(self) -> tuple[int, bool]:
         """The first cell whose mark cannot be a thousands separator, and True; else the first with a mark."""
@@ -42,39 +41,49 @@ class PlainNumbers(NamedTuple):
         return pc.index(proving if proven else marked, True).as_py(), proven
 
 
-def plain_floats(values: pa.Array) -> PlainNumbers | None:
+def plain_floats(values: pa.Array) -> PlainBlock | None:
     present = (values.drop_null() if values.null_count else values).to_numpy()
     with np.errstate(over="ignore", invalid="ignore"):
         total, largest = float(present.sum()), float(np.abs(present).max(initial=0))
-    return PlainNumbers(values, total, largest, values, None, {}) if math.isfinite(total) else None
+    return PlainBlock(values, total, largest, values, None, {}) if math.isfinite(total) else None
 
 
-def read_plain(cells: pa.Array) -> PlainNumbers | None:
-    """None unless every cell is a common blank or a finite number with no grouping, unit or leading zero."""
+def read_plain(cells: pa.Array) -> PlainBlock | None:
+    """None unless every cell is a common NA value, or a finite plain number with no leading zero."""
     # A cast that fails is slow, so a few cells are tried first.
     probe = [cell for cell in cells.slice(0, _PROBED_CELLS).to_pylist() if cell]
-    if all(map(_BARE.fullmatch, probe)) and (plain := _cast(cells)):
+    if all(map(PLAIN_NUMBER.fullmatch, probe)) and (plain := _cast(cells)):
         has_point = any("." in cell for cell in probe) or _any_holds(cells, ".")
         return plain._replace(mark=".") if has_point else plain
-    if all(cell.strip() in _COMMON_BLANKS or _NEARLY_BARE.fullmatch(cell) for cell in probe):
-        return _read_tidied(trimmed(cells))
+    if all(_is_plain_or_na(cell.strip()) for cell in probe):
+        return _read_trimmed(trimmed(cells))
     return None
 
 
-def _read_tidied(cells: pa.Array) -> PlainNumbers | None:
-    blank = pc.is_in(cells, pa.array(_COMMON_BLANKS, pa.string()))
-    counted = pc.value_counts(cells.filter(blank)).to_pylist()
-    cells = null_where(blank, cells)
+def _is_plain_or_na(text: str) -> bool:
+    return text in _COMMON_NA_VALUES or any(pattern.fullmatch(text) for pattern in PLAIN_NUMBERS.values())
+
+
+def _read_trimmed(cells: pa.Array) -> PlainBlock | None:
+    """For trimmed cells that may have NA values among them, or decimal commas."""
+    is_na = pc.is_in(cells, pa.array(_COMMON_NA_VALUES, pa.string()))
+    counted = pc.value_counts(cells.filter(is_na)).to_pylist()
+    cells = null_where(is_na, cells)
     has_point, has_comma = _any_holds(cells, "."), _any_holds(cells, ",")
     if cells.null_count == len(cells) or (has_point and has_comma):
         return None
     plain = _cast(pc.replace_substring(cells, ",", ".") if has_comma else cells)
-    blanks = {item["values"]: item["counts"] for item in counted if item["values"]}
-    mark: DecimalMark | None = "," if has_comma else "." if has_point else None
-    return plain and plain._replace(cells=cells, mark=mark, blanks=blanks)
+    if plain is None:
+        return None
+    na_counts = {item["values"]: item["counts"] for item in counted if item["values"]}
+    plain = plain._replace(cells=cells, na_counts=na_counts)
+    if has_comma:
+        return plain._replace(mark=",")
+    return plain._replace(mark=".") if has_point else plain
 
 
-def _cast(cells: pa.Array) -> PlainNumbers | None:
+def _cast(cells: pa.Array) -> PlainBlock | None:
+    # The strings that Arrow casts to a finite float are those of `PLAIN_NUMBER`, so that need not be run.
     try:
         values = cells.cast(pa.float64())
     except pa.ArrowInvalid:
@@ -103,7 +112,7 @@ def _any_holds(cells: pa.Array, mark: str) -> bool:
 def _has_leading_zero(cells: pa.Array) -> bool:
     """Of strings that are numbers, and so not empty."""
     starts, data = _bytes(cells)
-    zeros = np.flatnonzero(data.take(starts[:-1]) == ord("0"))
-    first = starts[zeros]
-    second = data.take(first[starts[zeros + 1] - first > 1] + 1)
-    return bool(((second >= ord("0")) & (second <= ord("9"))).any())
+    with_zero_first = np.flatnonzero(data.take(starts[:-1]) == ord("0"))
+    begins, ends = starts[with_zero_first], starts[with_zero_first + 1]
+    second_bytes = data.take(begins[ends - begins > 1] + 1)
+    return bool(((second_bytes >= ord("0")) & (second_bytes <= ord("9"))).any())

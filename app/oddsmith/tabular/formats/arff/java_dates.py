@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 
-from oddsmith.tabular.values.dates import ZONE, WrittenDate, moment_of
+from oddsmith.tabular.values.dates import ZONE, ParsedDate, timestamp_of
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|([A-Za-z])\1*|.", re.DOTALL)
 _NUMBERS = {"y": "year", "Y": "year", "M": "month", "L": "month", "d": "day", "D": "day_of_year"}
@@ -29,7 +29,7 @@ class DatePattern:
         except (KeyError, re.error):
             return None
 
-    def parse(self, text: str) -> WrittenDate | None:
+    def parse(self, text: str) -> ParsedDate | None:
         if not (match := self.regex.fullmatch(text.lower())):
             return None
         parts = defaultdict(str, _DEFAULTS | match.groupdict(""))
@@ -37,22 +37,33 @@ class DatePattern:
             parts["fraction"] = parts["fraction"].zfill(3)
         if parts["hour"] == "24":
             parts["hour"] = "0"
-        moment = moment_of(parts, parts["day"], parts["month"])
-        if moment and parts["day_of_year"]:
+        timestamp = timestamp_of(parts, parts["day"], parts["month"])
+        if timestamp and parts["day_of_year"]:
             days = timedelta(int(parts["day_of_year"]) - 1)
-            moment = moment + days if days <= moment.replace(month=12, day=31) - moment else None
-        return WrittenDate(moment, moment, zoned=bool(parts["zone"] or parts["east"])) if moment else None
+            timestamp = timestamp + days if days <= timestamp.replace(month=12, day=31) - timestamp else None
+        return (
+            ParsedDate(timestamp, timestamp, zoned=bool(parts["zone"] or parts["east"]))
+            if timestamp
+            else None
+        )
 
 
 def _regex(token: str, following: str) -> str:
     letter = token[0]
     if not (letter.isascii() and letter.isalpha()):
-        literal = token[1:-1].replace("''", "'") or "'" if letter == "'" else token
-        return re.escape(literal.lower())
+        return re.escape(_literal(token).lower())
     if letter in "ML" and len(token) > 2:
         return _MONTH_NAME
     if letter in _WORDS:
         return _WORDS[letter]
     # As in Java, the number of letters is the number of digits only where another number follows.
     is_packed = following[0] in _NUMBERS and not following.startswith(("MMM", "LLL"))
-    return rf"(?P<{_NUMBERS[letter]}>[0-9]{{{len(token) if is_packed else '1,9'}}}+)"
+    digits = len(token) if is_packed else "1,9"
+    return rf"(?P<{_NUMBERS[letter]}>[0-9]{{{digits}}}+)"
+
+
+def _literal(token: str) -> str:
+    """Text stands between single quotes, and two of them stand for one."""
+    if not token.startswith("'"):
+        return token
+    return token[1:-1].replace("''", "'") or "'"

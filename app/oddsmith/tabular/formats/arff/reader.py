@@ -13,7 +13,7 @@ from oddsmith.tabular.formats.source import Source, in_blocks, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import ColumnType, normalise
 from oddsmith.tabular.values.dates import date_label, parse_date
-from oddsmith.tabular.values.numbers import BLANKS, PLAIN_NUMBER
+from oddsmith.tabular.values.numbers import NA_VALUES, PLAIN_NUMBER
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE | re.DOTALL)
@@ -26,8 +26,9 @@ _ESCAPE = re.compile(r"\\(u[0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _TYPES: dict[str, ColumnType] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
 _PATTERN = re.compile(rf"{_QUOTED}|[^%]+", re.DOTALL)
+_ORDER_BEFORE_YEAR = re.compile(r"[^yY]*?(?:(?P<day_first>d).*M|M.*d)")
 
-Lines = Iterator[tuple[int, str]]
+_NumberedLines = Iterator[tuple[int, str]]
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,8 @@ class _Attribute:
 
     @property
     def tells_case_apart(self) -> bool:
-        return len({normalise(level, keep_case=True) for level in self.levels}) > len(
-            set(map(normalise, self.levels))
-        )
+        with_case = {normalise(level, keep_case=True) for level in self.levels}
+        return len(with_case) > len(set(map(normalise, self.levels)))
 
 
 def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
@@ -68,21 +68,21 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     for position, attribute in enumerate(attributes):
         source.declared[position] = attribute.type or "string"
         if attribute.type == "number":
-            source.true_numbers.add(position)
-        if order := re.match(r"[^yY]*?(?:(d).*M|M.*d)", attribute.pattern or ""):
-            source.day_first[position] = bool(order[1])
+            source.decimal_point_columns.add(position)
+        if order := _ORDER_BEFORE_YEAR.match(attribute.pattern or ""):
+            source.day_first[position] = bool(order["day_first"])
         if attribute.tells_case_apart:
             source.case_sensitive.add(position)
     source.blocks = in_blocks(_rows(lines, attributes, source), len(attributes))
     return source
 
 
-def _lines(file: IO[bytes], limits: Limits) -> Lines:
+def _lines(file: IO[bytes], limits: Limits) -> _NumberedLines:
     stripped = ((number, line.decode().strip()) for number, line in each_line(file, limits))
     return ((number, line) for number, line in stripped if line and not line.startswith("%"))
 
 
-def _attributes(lines: Lines, limits: Limits) -> list[_Attribute]:
+def _attributes(lines: _NumberedLines, limits: Limits) -> list[_Attribute]:
     attributes: list[_Attribute] = []
     for number, line in lines:
         keyword = line[:9].lower()
@@ -136,7 +136,7 @@ def _values(text: str, line: int) -> list[str]:
     )
 
 
-def _rows(lines: Lines, attributes: list[_Attribute], source: Source) -> Iterator[list[str | None]]:
+def _rows(lines: _NumberedLines, attributes: list[_Attribute], source: Source) -> Iterator[list[str | None]]:
     defaults = [attribute.default for attribute in attributes]
     for number, line in lines:
         if line.startswith("{"):
@@ -156,7 +156,8 @@ def _rows(lines: Lines, attributes: list[_Attribute], source: Source) -> Iterato
                 _cell(value, attribute, number) for value, attribute in zip(values, attributes, strict=False)
             ]
             rest = ",".join(values[len(attributes) :])
-        if _WEIGHT.fullmatch(rest := rest.partition("%")[0].strip(", \t")):
+        rest = rest.partition("%")[0].strip(", \t")
+        if _WEIGHT.fullmatch(rest):
             source.warn_once(
                 "weights_ignored", "The rows' weights were left out. To use them, make them an attribute."
             )
@@ -199,7 +200,7 @@ def _cell(written: str, attribute: _Attribute, line: int) -> str | None:
         raise malformed(
             "ARFF", line, f"{quoted(value)} is not among the levels declared for {quoted(attribute.name)}"
         )
-    return _date(value, attribute, line) if attribute.pattern and normalise(value) not in BLANKS else value
+    return _date(value, attribute, line) if attribute.pattern and normalise(value) not in NA_VALUES else value
 
 
 def _date(value: str, attribute: _Attribute, line: int) -> str:
@@ -211,6 +212,6 @@ def _date(value: str, attribute: _Attribute, line: int) -> str:
             f"{quoted(attribute.name)}. Correct it, or write dates like 2024-01-31"
         )
         raise malformed("ARFF", line, complaint)
-    # The "Z" lets the survey see, and tell, that a zone was converted.
-    moment = date.preferring(day_first=True)
-    return f"{moment.isoformat()}Z" if date.zoned else date_label(moment)
+    # The "Z" lets type inference see, and tell, that a zone was converted.
+    timestamp = date.preferring(day_first=True)
+    return f"{timestamp.isoformat()}Z" if date.zoned else date_label(timestamp)

@@ -1,4 +1,4 @@
-"""Hands Arrow's fast parser the CSV that it is sure to read rightly: quoted by the book, even in width."""
+"""Hands Arrow's fast parser the CSV that it is sure to read rightly: properly quoted, and even in width."""
 
 from codecs import BOM_UTF8
 
@@ -14,7 +14,7 @@ _SPARE_CELLS = 2**20
 _UNIT_SEPARATOR = "\x1f"
 
 
-def regular_end(data: bytes, dialect: Dialect) -> int | None:
+def well_quoted_end(data: bytes, dialect: Dialect) -> int | None:
     """Where the last whole record of these lines ends, or None if some quote is out of place."""
     if dialect.quote is None or dialect.quote.encode() not in data:
         return len(data)
@@ -25,7 +25,8 @@ def regular_end(data: bytes, dialect: Dialect) -> int | None:
     may_touch = np.zeros(256, bool)
     may_touch[list(f"\r\n{dialect.delimiter}{dialect.quote}".encode())] = True
     # Before a quote at the very start, the index wraps round to the last line end.
-    if not (may_touch[codes[quotes[0::2] - 1]].all() and may_touch[codes[quotes[1::2] + 1]].all()):
+    before_opening, after_closing = codes[quotes[0::2] - 1], codes[quotes[1::2] + 1]
+    if not (may_touch[before_opening].all() and may_touch[after_closing].all()):
         return None
     if len(quotes) % 2 == 0:
         return len(data)
@@ -34,7 +35,7 @@ def regular_end(data: bytes, dialect: Dialect) -> int | None:
     return int(outside[-1]) + 1 if len(outside) else 0
 
 
-def parse_regular(data: bytes, dialect: Dialect, width: int, lines: int) -> Block | None:
+def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> Block | None:
     """None if some row has another width."""
     delimiter = dialect.delimiter
     if data.startswith(BOM_UTF8):  # Arrow would drop it, though here it is part of a cell.

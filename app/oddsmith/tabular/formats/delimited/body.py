@@ -8,16 +8,16 @@ from typing import IO
 import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.formats.delimited.arrow_parser import parse_regular, regular_end
-from oddsmith.tabular.formats.delimited.tokenizer import SPACES, Dialect, Record, split_records
+from oddsmith.tabular.formats.delimited.arrow_parser import parse_with_arrow, well_quoted_end
+from oddsmith.tabular.formats.delimited.tokenizer import SPACES, CsvRecord, Dialect, split_records
 from oddsmith.tabular.formats.layout.grid import count_blank_rows
-from oddsmith.tabular.formats.layout.preview import extent, is_comment, is_note
+from oddsmith.tabular.formats.layout.preview import filled_width, is_comment, is_note
 from oddsmith.tabular.formats.lines import count_lines, lines_at
 from oddsmith.tabular.formats.source import Block, Source, block_rows, malformed, to_block
 from oddsmith.tabular.options import Limits
 
 
-def wrong_width(record: Record, width: int, dialect: Dialect) -> InvalidInputError:
+def wrong_width(record: CsvRecord, width: int, dialect: Dialect) -> InvalidInputError:
     complaint = (
         f"the table has {width} columns, but this row has {len(record.cells)}. Give it one cell for each "
         f"column, with quotes around any that holds {quoted(dialect.delimiter)}"
@@ -26,7 +26,7 @@ def wrong_width(record: Record, width: int, dialect: Dialect) -> InvalidInputErr
 
 
 @dataclass(frozen=True)
-class Body:
+class BodyReader:
     dialect: Dialect
     source: Source
     written_width: int
@@ -39,13 +39,15 @@ class Body:
 
     @cached_property
     def _named_width(self) -> int:
-        return extent(self.source.names) or self._width
+        return filled_width(self.source.names) or self._width
 
     def blocks(self, file: IO[bytes], start: int, line: int, block_size: int) -> Iterator[Block]:
         size = block_size
         while True:
             data, last = lines_at(file, start, size, line, self.limits)
-            block, used, lines = self._parse_regular(data, last) or self._parse_any(data, line, last)
+            block, used, lines = self._parse_with_arrow(data, last) or self._parse_with_tokenizer(
+                data, line, last
+            )
             if block and len(block[0]):
                 if lines > len(block[0]):
                     self._look_for_swallowed_rows(block)
@@ -57,21 +59,21 @@ class Body:
             start, line = start + used, line + lines
             size = block_size if used else min(2 * size, self.limits.max_row_bytes + 1)
 
-    def _parse_regular(self, data: bytes, last: bool) -> tuple[Block, int, int] | None:
+    def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[Block, int, int] | None:
         """The whole records among these lines, with the bytes and lines they take. None if any is odd."""
-        end = regular_end(data, self.dialect)
+        end = well_quoted_end(data, self.dialect)
         if end is None or (last and end < len(data)):
             return None
         if not end:
             return [], 0, 0
         whole = data[:end]
         lines = count_lines(whole)
-        block = parse_regular(whole, self.dialect, self.written_width, lines)
+        block = parse_with_arrow(whole, self.dialect, self.written_width, lines)
         if block is None or any(cells.null_count < len(cells) for cells in block[self._width :]):
             return None
         return block[: self._width], end, lines
 
-    def _parse_any(self, data: bytes, line: int, last: bool) -> tuple[Block, int, int]:
+    def _parse_with_tokenizer(self, data: bytes, line: int, last: bool) -> tuple[Block, int, int]:
         text = data.decode()
         # Short rows are padded, so a few bytes can stand for very many cells.
         most_rows = 4 * block_rows(self._width)
@@ -79,29 +81,29 @@ class Body:
         for record in split_records(text, self.dialect, line, last=last):
             end, next_line = record.end, record.next_line
             if self._is_row(record):
-                rows.append(self._fitted(record))
+                rows.append(self._padded_cells(record))
             if len(rows) == most_rows:
                 break
         return to_block(rows), len(text[:end].encode()), next_line - line
 
-    def _is_row(self, record: Record) -> bool:
+    def _is_row(self, record: CsvRecord) -> bool:
         cells = record.cells
-        if not extent(cells):
+        if not filled_width(cells):
             count_blank_rows(self.source, 1)
             return False
-        if len(cells) != self._width and is_comment(
-            [" ".join(cells[:2])] if self.dialect.delimiter == SPACES else cells
-        ):
+        # Between spaces, the mark that opens a comment is a cell of its own.
+        opening = [" ".join(cells[:2])] if self.dialect.delimiter == SPACES else cells
+        if len(cells) != self._width and is_comment(opening):
             message = f"Comment lines were left out, the first at line {record.line}."
             self.source.warn_once("comments_skipped", message)
             return False
         return True
 
-    def _fitted(self, record: Record) -> list[str | None]:
+    def _padded_cells(self, record: CsvRecord) -> list[str | None]:
         cells, line, width = record.cells, record.line, self._width
-        if extent(cells) > width:
+        if filled_width(cells) > width:
             raise wrong_width(record, width, self.dialect)
-        if record.mended:
+        if record.has_stray_quotes:
             message = f"Quotes inside a quoted cell at line {line} are not doubled, and were kept as text."
             self.source.warn_once("stray_quotes", message)
         if len(cells) < self._named_width and not is_note(cells[0]):

@@ -6,11 +6,11 @@ from itertools import islice
 from typing import IO
 
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.formats.delimited.body import Body
-from oddsmith.tabular.formats.delimited.sniffer import find_dialect, named_delimiter
-from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Dialect, Record, split_records
+from oddsmith.tabular.formats.delimited.body import BodyReader
+from oddsmith.tabular.formats.delimited.sniffer import named_delimiter, sniff_dialect
+from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, CsvRecord, Dialect, split_records
 from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename, usual_width
-from oddsmith.tabular.formats.layout.preview import SAMPLE_ROWS, extent, is_value
+from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS, filled_width, is_number_or_date
 from oddsmith.tabular.formats.lines import each_line, lines_at
 from oddsmith.tabular.formats.source import BLOCK_BYTES, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -30,7 +30,7 @@ class _Head:
     start: int
     text: str
     dialect: Dialect
-    records: list[Record]
+    records: list[CsvRecord]
     is_whole_file: bool
 
 
@@ -39,7 +39,8 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
     rows, dialect = [record.cells for record in head.records], head.dialect
     if dialect.delimiter == SPACES:
         rows = _without_comment_marks(rows)
-    if head.is_whole_file and sum(map(bool, map(extent, rows))) == 1 and options.header is not False:
+    filled_rows = sum(filled_width(row) > 0 for row in rows)
+    if head.is_whole_file and filled_rows == 1 and options.header is not False:
         detail = (
             "The file has only one line, so no rows below a header. "
             "With curl, send it with --data-binary @FILE: -d takes out the line ends."
@@ -50,7 +51,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
     source, first = open_grid(rows, [record.line for record in head.records], options, dict(read_as))
     header = list(source.names)
     if len(header) == 1:
-        _doubt_one_column(source, rows)
+        _warn_of_one_column(source, rows)
     _name_row_labels(source, rows[first:], head)
     rename(source, rows[first:], options)
     limits.check_shape(0, len(source.names))
@@ -60,13 +61,14 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
         start, line = start + len(head.text[: before.end].encode()), before.next_line
     row_bytes = head.records[-1].end // len(rows)
     size = min(max(BLOCK_BYTES, block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
-    body = Body(dialect, source, max(usual_width(rows[first:]), len(source.names)), limits)
+    written_width = max(usual_width(rows[first:]), len(source.names))
+    body = BodyReader(dialect, source, written_width, limits)
     source.blocks = data_rows(body.blocks(file, start, line, size), header, source)
     return source
 
 
 def skip_opening(file: IO[bytes], options: ReadOptions, limits: Limits) -> tuple[int, int, str | None]:
-    """The place and line number after skipped and blank lines, and the delimiter if anything states it."""
+    """The offset and line number after skipped and blank lines, and the delimiter if anything states it."""
     delimiter = named_delimiter(options.delimiter) if options.delimiter else None
     delimiter = delimiter or ("\t" if options.format == "tsv" else None)
     start, line = file.tell(), 1
@@ -86,7 +88,7 @@ def _read_head(file: IO[bytes], options: ReadOptions, limits: Limits) -> _Head:
         data, last = lines_at(file, start, size, line, limits)
         _check_width(data, limits)
         text = data.decode()
-        dialect = find_dialect(text, delimiter, last=last)
+        dialect = sniff_dialect(text, delimiter, last=last)
         records = _first_records(text, dialect, line, last)
         if last or len(records) >= _ENOUGH_ROWS or (len(records) >= 3 and size >= BLOCK_BYTES):
             return _Head(start, text, dialect, records, last and len(records) < _ENOUGH_ROWS)
@@ -103,13 +105,14 @@ def _check_width(data: bytes, limits: Limits) -> None:
     limits.check_shape(0, max(unquoted.count(sign) for sign in b",;\t|") + 1)
 
 
-def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[Record]:
-    records: list[Record] = []
+def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[CsvRecord]:
+    records: list[CsvRecord] = []
     filled = cells = 0
-    for record in islice(split_records(text, dialect, line, last=last), _MOST_BLANK_ROWS + SAMPLE_ROWS):
+    for record in islice(split_records(text, dialect, line, last=last), _MOST_BLANK_ROWS + PREVIEW_ROWS):
         records.append(record)
-        filled, cells = filled + any(record.cells), cells + len(record.cells)
-        if filled == SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(records) >= _ENOUGH_ROWS):
+        filled += any(record.cells)
+        cells += len(record.cells)
+        if filled == PREVIEW_ROWS or (cells > _SAMPLE_CELLS and len(records) >= _ENOUGH_ROWS):
             break
     return records
 
@@ -117,20 +120,20 @@ def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[R
 def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
     """Between spaces, "#" is a cell of its own. Joins each comment, and unmarks numpy's header."""
     marked = next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
-    tidied = [[" ".join(row)] for row in rows[:marked]] + rows[marked:]
+    cleaned = [[" ".join(row)] for row in rows[:marked]] + rows[marked:]
     if marked:
         last, first_data = rows[marked - 1], rows[marked]
         names = last[1:] if last[0] == "#" else last
-        if len(names) == len(first_data) and any(map(is_value, first_data)):
-            tidied[marked - 1] = names
-    return tidied
+        if len(names) == len(first_data) and any(map(is_number_or_date, first_data)):
+            cleaned[marked - 1] = names
+    return cleaned
 
 
-def _doubt_one_column(source: Source, rows: list[list[str]]) -> None:
+def _warn_of_one_column(source: Source, rows: list[list[str]]) -> None:
     """Rows that all hold some sign equally often were probably meant to be split at it."""
-    cells = [row[0].strip() for row in rows if extent(row)]
+    cells = [row[0].strip() for row in rows if filled_width(row)]
     found = _SEPARATOR.search(cells[0])
-    if not found or is_value(cells[0]):
+    if not found or is_number_or_date(cells[0]):
         return
     if found[0].startswith(" "):
         is_table = all("  " in cell for cell in cells)
@@ -144,12 +147,12 @@ def _doubt_one_column(source: Source, rows: list[list[str]]) -> None:
 
 def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None:
     """R writes a label before each row, and no name for them in the header."""
-    rows = [row for row in rows if extent(row)]
+    rows = [row for row in rows if filled_width(row)]
     width = len(source.names) + 1
     like_r = head.dialect.delimiter in (SPACES, "\t") or head.text.startswith('"')
     if not (source.read_as["header"] and like_r and len(rows) > 1):
         return
-    if all(extent(row) == width for row in rows) and len({row[0] for row in rows}) == len(rows):
+    if all(filled_width(row) == width for row in rows) and len({row[0] for row in rows}) == len(rows):
         source.names.insert(0, "")
         message = "The header is one name short, so each row's first cell became the column column_1."
         source.warn_once("row_labels", message)

@@ -1,8 +1,9 @@
-"""Tells how a delimited file is written from its first lines."""
+"""Detects a delimited file's dialect from its first lines."""
 
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import dropwhile
 
 from oddsmith.errors import quoted
 from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Dialect, trial_records
@@ -11,7 +12,7 @@ from oddsmith.tabular.options import invalid_option
 from oddsmith.tabular.values.numbers import parse_number
 
 # In order of preference: a comma may be a decimal mark or part of a sentence, a tab seldom is.
-CANDIDATES = ("\t", ";", "|", ",", SPACES)
+DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _NAMED = {
     "tab": "\t",
     "\\t": "\t",
@@ -35,11 +36,11 @@ def named_delimiter(name: str) -> str:
     return delimiter
 
 
-def find_dialect(text: str, delimiter: str | None, *, last: bool) -> Dialect:
+def sniff_dialect(text: str, delimiter: str | None, *, last: bool) -> Dialect:
     quote = "'" if delimiter != "'" and _uses_single_quotes(text) else '"'
     if delimiter is not None:
         return _refined(text, Dialect(delimiter, quote))
-    trials = [_refined(text, Dialect(sign, quote)) for sign in CANDIDATES if sign in text]
+    trials = [_refined(text, Dialect(sign, quote)) for sign in DELIMITERS if sign in text]
     scored = [(score, dialect) for dialect in trials if (score := _score(text, dialect, last))]
     return max(scored, key=lambda pair: pair[0])[1] if scored else Dialect(ONE_COLUMN, quote)
 
@@ -92,22 +93,23 @@ def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | Non
     if not widths:
         return None
     width, count = widths.most_common(1)[0]
-    table = rows[next(index for index, row in enumerate(rows) if len(row) > 1) :]
+    table = list(dropwhile(lambda row: len(row) <= 1, rows))
     cells = [cell.strip() for row in table[:20] for cell in row[:20]]
     if dialect.delimiter == SPACES:
-        has_numbers = any(parse_number(cell) for cell in cells)
         # R leaves the header one name short.
-        even = len(table) - count <= max(0.1 * len(table), len(table[0]) == width - 1 and count > 1)
-        fits = even and 2 * count >= len(rows) and (has_numbers or len(rows[0]) == width > 2)
-        fits = fits and not _is_one_column(rows, " ")
+        has_short_header = len(table[0]) == width - 1 and count > 1
+        is_even = len(table) - count <= max(0.1 * len(table), int(has_short_header))
+        is_no_prose = any(map(parse_number, cells)) or len(rows[0]) == width > 2
+        is_table = is_even and 2 * count >= len(rows) and is_no_prose
+    elif len(rows[0]) == 1:  # A title, or the name of the only column.
+        is_table = count >= 0.6 * len(table) and count > 1
     else:
-        titled = len(rows[0]) == 1
-        fits = not titled or (
-            count >= 0.6 * len(table) and count > 1 and not _is_one_column(rows, dialect.delimiter)
-        )
+        is_table = True
+    if not is_table or _is_one_column(rows, dialect.delimiter):
+        return None
     whole = sum(not _MISSPLIT.search(cell) or parse_number(cell) is not None for cell in cells)
     # The half favours the dialect that gets further before a fault in its quotes.
-    return (count / (len(rows) + 0.5), whole / len(cells)) if fits else None
+    return count / (len(rows) + 0.5), whole / len(cells)
 
 
 def _is_one_column(rows: list[list[str]], delimiter: str) -> bool:

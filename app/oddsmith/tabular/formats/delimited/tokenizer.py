@@ -29,13 +29,13 @@ class Dialect:
     """Spaces around the delimiters belong to no cell."""
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     cells: list[str]
     end: int
     """Where the next record starts in the text."""
     next_line: int
-    mended: bool = False
+    has_stray_quotes: bool = False
     """A quoted cell had quotes in it that were not doubled."""
 
 
@@ -66,7 +66,7 @@ def _patterns(delimiter: str, quote: str) -> _Patterns:
     )
 
 
-def split_records(text: str, dialect: Dialect, line: int, *, last: bool) -> Iterator[Record]:
+def split_records(text: str, dialect: Dialect, line: int, *, last: bool) -> Iterator[CsvRecord]:
     """The records of `text`, which ends with a line end. Unless it is `last`, one may be left unfinished."""
     start = 0
     while line_end := _LINE_END.search(text, start):
@@ -77,12 +77,12 @@ def split_records(text: str, dialect: Dialect, line: int, *, last: bool) -> Iter
             if record is None:
                 return
         else:
-            record = Record(line, _split_plain(written, dialect), line_end.end(), line + 1)
+            record = CsvRecord(line, _split_plain(written, dialect), line_end.end(), line + 1)
         yield record
         start, line = record.end, record.next_line
 
 
-def trial_records(text: str, dialect: Dialect, line: int, most: int, *, last: bool) -> Iterator[Record]:
+def trial_records(text: str, dialect: Dialect, line: int, most: int, *, last: bool) -> Iterator[CsvRecord]:
     """The first records under a dialect that may be the wrong one, up to any fault."""
     with suppress(InvalidInputError):
         yield from islice(split_records(text, dialect, line, last=last), most)
@@ -95,11 +95,11 @@ def _split_plain(written: str, dialect: Dialect) -> list[str]:
     return [cell.strip(" ") for cell in cells] if dialect.padded else cells
 
 
-def _quoted_record(text: str, at: int, first_line: int, dialect: Dialect, last: bool) -> Record | None:
+def _quoted_record(text: str, at: int, first_line: int, dialect: Dialect, last: bool) -> CsvRecord | None:
     quote = dialect.quote or '"'
     patterns = _patterns(dialect.delimiter, quote)
     cells: list[str] = []
-    line, mended = first_line, False
+    line, has_stray_quotes = first_line, False
     while True:
         opening = patterns.opening.match(text, at)
         inside = opening.end() if opening else at
@@ -111,7 +111,7 @@ def _quoted_record(text: str, at: int, first_line: int, dialect: Dialect, last: 
         elif opening and (match := patterns.backslashed.match(text, inside)):
             cell = match[1].replace("\\" + quote, quote)
         elif opening and (match := patterns.careless.match(text, inside)):
-            cell, mended = match[1], True
+            cell, has_stray_quotes = match[1], True
         else:
             match = patterns.bare.match(text, at)
             assert match is not None
@@ -127,5 +127,5 @@ def _quoted_record(text: str, at: int, first_line: int, dialect: Dialect, last: 
         if not (gap := patterns.gap.match(text, match.end())):
             line_end = _LINE_END.search(text, match.end())
             assert line_end is not None
-            return Record(first_line, cells, line_end.end(), line + 1, mended)
+            return CsvRecord(first_line, cells, line_end.end(), line + 1, has_stray_quotes)
         at = gap.end()

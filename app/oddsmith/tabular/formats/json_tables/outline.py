@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from oddsmith.errors import quoted
-from oddsmith.tabular.formats.json_tables.scanner import Scanner
+from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.options import Limits, Orient
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 ROW_KEYS = ("rows", "data", "records", "items", "results")
 
@@ -35,7 +35,7 @@ class Outline:
     keys: list[str] = field(default_factory=list)
     lists: dict[str, ListOutline] = field(default_factory=dict)
     objects: dict[str, ObjectOutline] = field(default_factory=dict)
-    row_lists: list[Path] = field(default_factory=list)
+    row_lists: list[KeyPath] = field(default_factory=list)
     """The lists of objects, at any depth. A list under one of `ROW_KEYS` is the only one."""
     declared_strings: set[str] | None = None
     """The columns that a Table Schema, as pandas writes it, declares to hold strings; None without one."""
@@ -82,7 +82,7 @@ class Outline:
         return "index" if len(members) > longest else "columns", True
 
 
-def outline_of(scanner: Scanner, limits: Limits) -> Outline:
+def outline_of(scanner: JsonScanner, limits: Limits) -> Outline:
     """Reads no further than it must, so that {"rows": [...]} is parsed only once."""
     outline, seen = Outline(), set[str]()
     for key in scanner.object_keys():
@@ -94,10 +94,10 @@ def outline_of(scanner: Scanner, limits: Limits) -> Outline:
         if opening == "[{" and key in ROW_KEYS:
             return replace(outline, keys=[key], lists={}, objects={}, row_lists=[(key,)])
         if opening in ("[{", "[["):
-            outline.lists[key] = ListOutline(
-                sum(1 for _ in scanner.list_items()), dict if "{" in opening else list
-            )
-            outline.row_lists += [(key,)] * (opening == "[{")
+            length = sum(1 for _ in scanner.list_items())
+            outline.lists[key] = ListOutline(length, dict if opening == "[{" else list)
+            if opening == "[{":
+                outline.row_lists.append((key,))
         elif isinstance(value := scanner.value(), list):
             outline.lists[key] = ListOutline(len(value), None)
         elif isinstance(value, dict):
@@ -106,14 +106,15 @@ def outline_of(scanner: Scanner, limits: Limits) -> Outline:
             outline.row_lists += islice(_row_lists(value, (key,), limits.max_json_depth), _SAMPLED)
             if key == "schema" and isinstance(value.get("fields"), list):
                 outline.declared_strings = _declared_strings(value["fields"])
-                outline.primary_key = key_of if isinstance(key_of := value.get("primaryKey"), list) else []
+                primary_key = value.get("primaryKey")
+                outline.primary_key = primary_key if isinstance(primary_key, list) else []
         if len(outline.keys) > limits.max_columns:
             return outline
     outline.is_alone = not scanner.peek()
     return outline
 
 
-def _row_lists(value: dict[str, Any], path: Path, depth: int) -> Iterator[Path]:
+def _row_lists(value: dict[str, Any], path: KeyPath, depth: int) -> Iterator[KeyPath]:
     for key, inner in value.items():
         if isinstance(inner, dict) and depth > 1:
             yield from _row_lists(inner, (*path, key), depth - 1)
@@ -127,7 +128,9 @@ def _declared_strings(fields: list[Any]) -> set[str]:
 
 
 def _type(cell: object) -> type | None:
-    return None if cell is None else float if type(cell) is int else type(cell)
+    if cell is None:
+        return None
+    return float if type(cell) is int else type(cell)
 
 
 def _are_integers(keys: Iterable[str]) -> bool:

@@ -7,8 +7,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from oddsmith.errors import quoted
-from oddsmith.tabular.formats.json_tables.scanner import Scanner
-from oddsmith.tabular.formats.json_tables.shapes import SHAPES, Row, Shapes
+from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
+from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
 from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
@@ -21,16 +21,16 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     source = Source([], {"format": "json"})
-    shapes = Shapes(file, source, options, limits)
+    shapes = ShapeReader(file, source, options, limits)
     rows = shapes.rows()
-    source.blocks = _Table(shapes.scanner, source, shapes.declared_strings, limits).blocks(rows)
+    source.blocks = _BlockBuilder(shapes.scanner, source, shapes.declared_strings, limits).blocks(rows)
     return source
 
 
-class _Table:
+class _BlockBuilder:
     """Gathers rows into blocks, with a column for each key in order of first appearance."""
 
-    def __init__(self, scanner: Scanner, source: Source, strings: set[str], limits: Limits) -> None:
+    def __init__(self, scanner: JsonScanner, source: Source, strings: set[str], limits: Limits) -> None:
         self._scanner = scanner
         self._source = source
         self._strings = strings
@@ -39,19 +39,18 @@ class _Table:
         self._cells = 0
 
     def blocks(self, items: Iterator[Any]) -> Iterator[Block]:
-        rows: list[Row] = []
+        rows: list[JsonRow] = []
         block_start = 0
         for number, item in enumerate(items, 1):
             if not isinstance(item, dict):
                 self._scanner.fail(f"row {number} is not an object. {SHAPES}")
             row = item if _SCALARS.issuperset(map(type, item.values())) else self._flattened(item)
-            self._note_keys(row, number)
+            self._add_keys(row, number)
             rows.append(row)
             read = self._scanner.characters_read
-            full = len(rows) >= block_rows(len(self._keys)) or read - block_start > BLOCK_BYTES + 1000 * len(
-                self._keys
-            )
-            if full and self._keys:
+            width = len(self._keys)
+            is_full = len(rows) >= block_rows(width) or read - block_start > BLOCK_BYTES + 1000 * width
+            if is_full and width:
                 yield self._block(rows)
                 rows, block_start = [], read
         if self._scanner.peek():
@@ -59,7 +58,7 @@ class _Table:
         if rows and self._keys:
             yield self._block(rows)
 
-    def _note_keys(self, row: Row, number: int) -> None:
+    def _add_keys(self, row: JsonRow, number: int) -> None:
         self._cells += len(row)
         if not row.keys() <= self._keys.keys():
             self._keys.update(dict.fromkeys(row))
@@ -67,9 +66,9 @@ class _Table:
         if number == _ROWS_TO_SHARE_KEYS and self._cells == len(self._keys):
             self._scanner.fail(f"no two of the first {number:,} rows share a key. {SHAPES}")
 
-    def _flattened(self, item: Row) -> Row:
+    def _flattened(self, item: JsonRow) -> JsonRow:
         self._check_depth(item)
-        row: Row = {}
+        row: JsonRow = {}
         for key, cell in leaves(item):
             if key in row:
                 self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
@@ -78,7 +77,7 @@ class _Table:
         self._source.warn_once("nested_json", message)
         return row
 
-    def _check_depth(self, item: Row) -> None:
+    def _check_depth(self, item: JsonRow) -> None:
         level: list[Any] = [item]
         for _ in range(self._limits.max_json_depth):
             inside = (part.values() if isinstance(part, dict) else part for part in level)
@@ -87,7 +86,7 @@ class _Table:
                 return
         raise self._scanner.too_deep()
 
-    def _block(self, rows: list[Row]) -> Block:
+    def _block(self, rows: list[JsonRow]) -> Block:
         self._source.names = [key if isinstance(key, str) else "" for key in self._keys]
         try:
             "".join(self._source.names).encode()
@@ -108,11 +107,11 @@ class _Table:
         ):
             return nan_as_null(pa.array(cells, pa.float64()))
         if float in kinds:
-            self._source.true_numbers.add(position)
-        return pa.array(map(_spelled, cells), pa.string())
+            self._source.decimal_point_columns.add(position)
+        return pa.array(map(_to_string, cells), pa.string())
 
 
-def _spelled(cell: str | float | bool | None) -> str | None:
+def _to_string(cell: str | float | bool | None) -> str | None:
     if isinstance(cell, float):
         return None if math.isnan(cell) else number_label(cell)
     return str(cell).lower() if isinstance(cell, int) else cell

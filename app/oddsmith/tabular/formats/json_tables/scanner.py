@@ -33,7 +33,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-class Scanner:
+class JsonScanner:
     def __init__(self, file: IO[bytes], limits: Limits) -> None:
         self._file = file
         self._limits = limits
@@ -80,7 +80,8 @@ class Scanner:
 
     def take(self, sign: str) -> bool:
         found = self.peek() == sign
-        self._at += found
+        if found:
+            self._at += 1
         return found
 
     def opening(self) -> str:

@@ -6,15 +6,15 @@ from itertools import chain, islice, repeat
 from typing import IO, Any
 
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.tabular.formats.json_tables.outline import ROW_KEYS, Outline, Path, outline_of
-from oddsmith.tabular.formats.json_tables.scanner import Scanner
-from oddsmith.tabular.formats.layout.preview import SAMPLE_ROWS, Sample
+from oddsmith.tabular.formats.json_tables.outline import ROW_KEYS, KeyPath, Outline, outline_of
+from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
+from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS, Preview
 from oddsmith.tabular.formats.source import Source
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, Orient, ReadOptions, invalid_option
 
-Row = dict[str | int, Any]
-"""A column with no name has its place for a key."""
+JsonRow = dict[str | int, Any]
+"""A column with no name has its position for a key."""
 
 SHAPES = 'Send a list of objects, {"rows": [...]} or one object a line; in pandas, to_json(orient="records")'
 
@@ -22,16 +22,16 @@ _TWO_LINES = re.compile(rb"\s*+(?:\{[^\r\n]*+(?<=\})\s++\{|\[[^\r\n]*+(?<=\])\s+
 _LABEL = 0
 
 
-class Shapes:
+class ShapeReader:
     """Tells a file's shape and gives its rows, which come from `scanner`."""
 
     def __init__(self, file: IO[bytes], source: Source, options: ReadOptions, limits: Limits) -> None:
         self._file, self._start = file, file.tell()
         self._source, self._options, self._limits = source, options, limits
         self.declared_strings: set[str] = set()
-        self.scanner = Scanner(file, limits)
+        self.scanner = JsonScanner(file, limits)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[JsonRow]:
         one_a_line = self._options.format == "jsonl" or _TWO_LINES.match(self._file.read(2**20))
         opening = self._rewind().opening()
         if opening.startswith("[") and (opening == "[{" or not one_a_line):
@@ -42,14 +42,15 @@ class Shapes:
             rows = self._lines()
         if self._options.orient and self._source.read_as.get("orient") != self._options.orient:
             raise invalid_option("orient", "applies only to an object of objects. Leave it out")
-        for option in ("header", "columns") if self._source.read_as.get("orient") != "values" else ():
-            if getattr(self._options, option) is not None:
+        names_its_columns = self._source.read_as.get("orient") != "values"
+        for option in ("header", "columns"):
+            if names_its_columns and getattr(self._options, option) is not None:
                 raise invalid_option(option, "does not apply to JSON that names its columns. Leave it out")
         return rows
 
-    def _rewind(self) -> Scanner:
+    def _rewind(self) -> JsonScanner:
         self._file.seek(self._start)
-        self.scanner = Scanner(self._file, self._limits)
+        self.scanner = JsonScanner(self._file, self._limits)
         return self.scanner
 
     def _outline(self) -> Outline:
@@ -61,7 +62,7 @@ class Shapes:
             detail = f"The JSON at line {self.scanner.line()} has too large a value. {SHAPES}."
             raise TooLargeError(error.code, detail) from None
 
-    def _of_one_object(self, outline: Outline) -> Iterator[Row]:
+    def _of_one_object(self, outline: Outline) -> Iterator[JsonRow]:
         self._rewind()
         self.declared_strings = outline.declared_strings or set()
         self._source.indexes = set(map(str, outline.primary_key))
@@ -115,8 +116,8 @@ class Shapes:
         self._source.read_as["orient"] = orient
         return orient
 
-    def _lines(self) -> Iterator[Row]:
-        def values(scanner: Scanner) -> Iterator[Any]:
+    def _lines(self) -> Iterator[JsonRow]:
+        def values(scanner: JsonScanner) -> Iterator[Any]:
             while scanner.peek():
                 yield scanner.value()
                 scanner.take(",")
@@ -124,7 +125,7 @@ class Shapes:
         self._source.read_as["format"] = "jsonl"
         return self._listed(values(self._rewind()))
 
-    def _under(self, path: Path, read: Container[str] = ()) -> Iterator[Any]:
+    def _under(self, path: KeyPath, read: Container[str] = ()) -> Iterator[Any]:
         """The items of the list at `path`. `read` are the keys beside it that were of use."""
         for key in self.scanner.object_keys():
             if key == path[0] and self.scanner.peek() == ("{" if path[1:] else "["):
@@ -138,13 +139,13 @@ class Shapes:
                 )
                 self._source.warn_once("keys_ignored", message)
 
-    def _listed(self, items: Iterator[Any]) -> Iterator[Row]:
+    def _listed(self, items: Iterator[Any]) -> Iterator[JsonRow]:
         """Rows that are all objects, or all lists."""
         first = list(islice(items, 1))
         if not (first and isinstance(first[0], list)):
             return chain(first, items)
         self._source.read_as["orient"] = "values"
-        head = [*first, *islice(items, SAMPLE_ROWS)]
+        head = [*first, *islice(items, PREVIEW_ROWS)]
         options, width = self._options, len(head[0])
         has_header = _starts_with_names(head) if options.header is None else options.header
         self._source.read_as["header"] = has_header
@@ -159,9 +160,9 @@ class Shapes:
             )
             self._source.warn_once("no_header", message)
         names = options.names or (head[0] if has_header else [""] * width)
-        return self._named(names, chain(head[has_header:], items))
+        return self._named(names, chain(head[1:] if has_header else head, items))
 
-    def _named(self, names: Sequence[Any], rows: Iterable[Any]) -> Iterator[Row]:
+    def _named(self, names: Sequence[Any], rows: Iterable[Any]) -> Iterator[JsonRow]:
         self._limits.check_shape(0, len(names))
         written = list(map(_name, names))
         unique, renamed = unique_names(written, [at for at, name in enumerate(written) if name])
@@ -172,7 +173,7 @@ class Shapes:
                 self.scanner.fail(f"row {number} is not a list of {len(keys):,} cells, one for each column")
             yield dict(zip(keys, cells, strict=True))
 
-    def _labelled(self, rows: Iterable[tuple[Any, Any]]) -> Iterator[Row]:
+    def _labelled(self, rows: Iterable[tuple[Any, Any]]) -> Iterator[JsonRow]:
         """A frame's index is an unnamed first column, as in its CSV, unless it only counts the rows."""
         only_counts = True
         for number, (label, row) in enumerate(rows):
@@ -181,10 +182,10 @@ class Shapes:
         if only_counts:
             self._source.left_out.add(0)
 
-    def _by_index(self) -> Iterator[Row]:
+    def _by_index(self) -> Iterator[JsonRow]:
         return self._labelled((label, self.scanner.value()) for label in self.scanner.object_keys())
 
-    def _split(self, table: str, count: int) -> Iterator[Row]:
+    def _split(self, table: str, count: int) -> Iterator[JsonRow]:
         self._source.read_as["orient"] = "split"
         beside: dict[str, Any] = {}
         for key in self.scanner.object_keys():
@@ -199,7 +200,7 @@ class Shapes:
         rows = self._named(beside["columns"], self._under((table,), read=beside))
         return self._labelled(zip(index, rows, strict=True))
 
-    def _by_lists(self) -> Iterator[Row]:
+    def _by_lists(self) -> Iterator[JsonRow]:
         self._source.read_as["orient"] = "list"
         names, columns = [], list[list[Any]]()
         for name in self.scanner.object_keys():
@@ -208,7 +209,7 @@ class Shapes:
             self._check_held(len(columns[0]), len(columns))
         return self._named(names, zip(*columns, strict=False))
 
-    def _by_columns(self) -> Iterator[Row]:
+    def _by_columns(self) -> Iterator[JsonRow]:
         names, columns, labels = [], list[list[Any]](), dict[str, None]()
         for name in self.scanner.object_keys():
             if not isinstance(cells := self.scanner.value(), dict):
@@ -242,5 +243,5 @@ def _starts_with_names(rows: list[Any]) -> bool:
     """Whether the first row has only words, above columns of numbers or dates."""
     if not (rows[0] and all(isinstance(cell, str) for cell in rows[0])):
         return False
-    sample = Sample([list(map(_name, row)) for row in rows if isinstance(row, list) and row])
-    return bool(sample.typed) and not sample.is_data(0)
+    preview = Preview([list(map(_name, row)) for row in rows if isinstance(row, list) and row])
+    return bool(preview.typed_columns) and not preview.is_data(0)

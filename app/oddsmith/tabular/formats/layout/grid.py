@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.formats.layout.preview import Row, extent, is_word
-from oddsmith.tabular.formats.layout.table_start import find_layout
+from oddsmith.tabular.formats.layout.preview import Row, filled_width, is_word
+from oddsmith.tabular.formats.layout.table_start import find_table_start
 from oddsmith.tabular.formats.source import Block, ReadAs, Source
 from oddsmith.tabular.options import ReadOptions, invalid_option
 from oddsmith.tabular.schema import PADDING
@@ -18,21 +18,21 @@ from oddsmith.tabular.values.arrays import is_blank, trimmed
 def open_grid(
     rows: Sequence[Row], lines: Sequence[int], options: ReadOptions, read_as: ReadAs
 ) -> tuple[Source, int]:
-    """A source with its names, and the place of the first of `rows` that is data. `lines` number them."""
-    if not any(map(extent, rows)):
+    """A source with its names, and the index of the first of `rows` that is data. `lines` number them."""
+    if not any(map(filled_width, rows)):
         skipped = " below the rows that skip_rows leaves out" if options.skip_rows else ""
         raise InvalidInputError("no_rows", f"The table is empty: it has no rows of data{skipped}.")
-    layout = find_layout(rows, options)
-    top = layout.data if layout.header is None else layout.header
-    read_as = read_as | {"header": layout.header is not None, "skip_rows": lines[top] - 1}
+    start = find_table_start(rows, options)
+    top = start.data if start.header is None else start.header
+    read_as = read_as | {"header": start.header is not None, "skip_rows": lines[top] - 1}
     source = Source([], read_as, is_grid=True)
-    if above := [row for row in rows[:top] if extent(row)]:
+    if above := [row for row in rows[:top] if filled_width(row)]:
         message = (
             f"The table starts at line {lines[top]}; what is above it was left out, beginning with "
             f"{quoted(_shown(above[0]))}. To start elsewhere, upload with skip_rows."
         )
         source.warnings.append(Notice("rows_skipped", message))
-    if layout.header is None:
+    if start.header is None:
         source.names = [""] * usual_width(rows[top:])
         if options.header is None and options.columns is None:
             message = (
@@ -41,14 +41,17 @@ def open_grid(
             )
             source.warnings.append(Notice("no_header", message))
     else:
-        source.names = _names(rows, top, layout.data)
-        for place in filter(lambda place: extent(rows[place]), range(top + 1, layout.data)):
+        source.names = _names(rows, top, start.data)
+        for position in range(top + 1, start.data):
+            if not filled_width(rows[position]):
+                continue
+            shown = quoted(_shown(rows[position]))
             message = (
-                f"Line {lines[place]} ({quoted(_shown(rows[place]))}) looks like units or a second header, "
+                f"Line {lines[position]} ({shown}) looks like units or a second header, "
                 f"and was left out. If it is data, upload with header=true and skip_rows={lines[top] - 1}."
             )
             source.warnings.append(Notice("rows_skipped", message))
-    return source, layout.data
+    return source, start.data
 
 
 def _names(rows: Sequence[Row], header: int, data: int) -> list[str]:
@@ -56,9 +59,9 @@ def _names(rows: Sequence[Row], header: int, data: int) -> list[str]:
     names = list(rows[header])
     above = [row for row in rows[max(header - 1, 0) : header] if sum(map(bool, row)) > 1]
     for row in (*rows[header + 1 : data], *above):
-        for place, cell in enumerate(row[: len(names)]):
-            if not names[place].strip(PADDING) and is_word(cell.strip(PADDING)):
-                names[place] = cell
+        for position, cell in enumerate(row[: len(names)]):
+            if not names[position].strip(PADDING) and is_word(cell.strip(PADDING)):
+                names[position] = cell
     return names
 
 
@@ -66,7 +69,8 @@ def rename(source: Source, rows: Sequence[Row], options: ReadOptions) -> None:
     """Gives the columns the user's names, if there are any."""
     if not (names := options.names):
         return
-    needed = max(extent(source.names), min(max(map(extent, rows), default=0), len(source.names)))
+    widest_row = max(map(filled_width, rows), default=0)
+    needed = max(filled_width(source.names), min(widest_row, len(source.names)))
     if not needed <= len(names) <= len(source.names):
         raise invalid_option("columns", f"has {len(names)} names, but the file has {needed} columns")
     if source.read_as["header"] and options.header is None:
@@ -78,7 +82,7 @@ def rename(source: Source, rows: Sequence[Row], options: ReadOptions) -> None:
 
 
 def usual_width(rows: Sequence[Row]) -> int:
-    widths = Counter(len(row) for row in rows if extent(row))
+    widths = Counter(len(row) for row in rows if filled_width(row))
     return widths.most_common(1)[0][0] if widths else 0
 
 

@@ -7,13 +7,13 @@ from statistics import median_high
 
 from oddsmith.tabular.schema import PADDING, normalise
 from oddsmith.tabular.values.dates import parse_date
-from oddsmith.tabular.values.numbers import BLANKS, CURRENCY, MEASURE, parse_number
+from oddsmith.tabular.values.numbers import CURRENCY, MEASURE, NA_VALUES, parse_number
 
 Row = Sequence[str]
 
-SAMPLE_ROWS = 200
-_JUDGED_COLUMNS = 60
-_JUDGED_ROWS = 20
+PREVIEW_ROWS = 200
+_MOST_COLUMNS = 60
+_MOST_ROWS = 20
 _NOTE = re.compile(
     r"```|[#*] |\(\d+ rows?\b|(sources?|notes?) ?:|(generated|exported) (on|at|by|from)\b|©", re.IGNORECASE
 )
@@ -25,7 +25,7 @@ _UNIT = re.compile(
 )
 
 
-def extent(row: Row) -> int:
+def filled_width(row: Row) -> int:
     """The number of cells up to the last filled one."""
     end = len(row)
     while end and not row[end - 1].strip(PADDING):
@@ -45,28 +45,33 @@ def is_note(cell: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def is_value(cell: str) -> bool:
+def is_number_or_date(cell: str) -> bool:
     return parse_number(cell) is not None or parse_date(cell) is not None
 
 
 def is_word(cell: str) -> bool:
-    return not is_value(cell) and normalise(cell) not in BLANKS
+    """Whether it is no number, date or NA value."""
+    return not is_number_or_date(cell) and normalise(cell) not in NA_VALUES
 
 
-class Sample:
+class Preview:
     """Rows that are not blank. Of a wide table, only the first and last columns are looked at."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        width, half = max(map(len, rows)), _JUDGED_COLUMNS // 2
-        judged = range(width) if width <= _JUDGED_COLUMNS else [*range(half), *range(width - half, width)]
-        self.rows = [[row[at][:200].strip(PADDING) if at < len(row) else "" for at in judged] for row in rows]
+        width, half = max(map(len, rows)), _MOST_COLUMNS // 2
+        positions = range(width) if width <= _MOST_COLUMNS else [*range(half), *range(width - half, width)]
+        self.rows = [
+            [row[at][:200].strip(PADDING) if at < len(row) else "" for at in positions] for row in rows
+        ]
         self.filled = [sum(map(bool, map(str.strip, row))) for row in rows]
         self.comments = [is_comment(row) for row in rows]
         body = self._body()
-        self.usual = median_high(self.filled[at] for at in body)
+        self.usual_filled = median_high(self.filled[at] for at in body)
         """How many cells a row of data fills."""
-        self.typed = [
-            place for place in range(len(judged)) if _holds_values([self.rows[at][place] for at in body])
+        self.typed_columns = [
+            position
+            for position in range(len(positions))
+            if _holds_values([self.rows[at][position] for at in body])
         ]
         """The columns of numbers or dates."""
 
@@ -75,42 +80,43 @@ class Sample:
         lower = [at for at in range(len(self.rows) // 2, len(self.rows)) if not self.comments[at]]
         # Lone cells among full rows are notes, and say nothing of the table.
         full = [at for at in lower if self.filled[at] > 1]
-        return (full if 3 * len(full) >= len(lower) else lower)[:_JUDGED_ROWS] or [len(self.rows) - 1]
+        body = full if 3 * len(full) >= len(lower) else lower
+        return body[:_MOST_ROWS] or [len(self.rows) - 1]
 
     def typed_cells(self, at: int) -> list[str]:
-        return [cell for place in self.typed if (cell := self.rows[at][place])]
+        return [cell for position in self.typed_columns if (cell := self.rows[at][position])]
 
     def recurs(self, at: int) -> bool:
         """Whether some word of the row stands again further down its column, as data does."""
-        words = [(place, cell) for place, cell in enumerate(self.rows[at]) if is_word(cell)]
-        return any(below[place] == cell for below in self.rows[at + 1 :] for place, cell in words)
+        words = [(position, cell) for position, cell in enumerate(self.rows[at]) if is_word(cell)]
+        return any(below[position] == cell for below in self.rows[at + 1 :] for position, cell in words)
 
     def is_data(self, at: int) -> bool:
         cells = self.typed_cells(at)
-        if any(map(is_value, cells)):
+        if any(map(is_number_or_date, cells)):
             # "Exported, 2024-01-31" above the header is no row of the table.
-            return self.filled[at] >= self.usual or not self._names_follow(at)
+            return self.filled[at] >= self.usual_filled or not self._names_follow(at)
         return not (any(map(is_word, cells)) or self.is_units(at) or self._names_follow(at))
 
     def is_names(self, at: int) -> bool:
         cells = self.typed_cells(at)
         words = bool(cells) and all(map(is_word, cells)) and not self.is_units(at)
-        return words and self.filled[at] >= self.usual and not self.recurs(at)
+        return words and self.filled[at] >= self.usual_filled and not self.recurs(at)
 
     def is_units(self, at: int) -> bool:
         row = self.rows[at]
-        others = [cell for place, cell in enumerate(row) if cell and place not in self.typed]
+        others = [cell for position, cell in enumerate(row) if cell and position not in self.typed_columns]
         cells = self.typed_cells(at)
-        if not cells or any(map(is_value, cells)) or not all(map(_UNIT.fullmatch, others)):
+        if not cells or any(map(is_number_or_date, cells)) or not all(map(_UNIT.fullmatch, others)):
             return False
         units = sum(_UNIT.fullmatch(cell) is not None for cell in cells)
         return 2 * units >= len(cells) and not self.recurs(at)
 
     def _names_follow(self, at: int) -> bool:
-        later = range(at + 1, min(at + _JUDGED_ROWS, len(self.rows)))
+        later = range(at + 1, min(at + _MOST_ROWS, len(self.rows)))
         return any(self.filled[below] > self.filled[at] and self.is_names(below) for below in later)
 
 
 def _holds_values(cells: list[str]) -> bool:
-    values = sum(map(is_value, cells))
+    values = sum(map(is_number_or_date, cells))
     return values > 0 and values >= 2 * sum(map(is_word, cells))

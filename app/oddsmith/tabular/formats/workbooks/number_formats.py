@@ -9,7 +9,7 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].')
 _ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.IGNORECASE)
 
 
-def telling_pattern(code: str) -> str | None:
+def significant_format(code: str) -> str | None:
     """PERCENT, or a pattern such as 00000 or 000-00-0000, if Excel's format `code` is either."""
     if PERCENT in _LITERAL.sub("", code):
         return PERCENT
@@ -17,9 +17,11 @@ def telling_pattern(code: str) -> str | None:
     return bare if _PADDED.fullmatch(bare) else None
 
 
-def pattern_shown(shown: str) -> str | None:
+def format_from_display(shown: str) -> str | None:
     """The pattern of a number that is shown with leading zeros."""
-    return telling_pattern(re.sub("[0-9]", "0", shown)) if shown[:1] == "0" and PERCENT not in shown else None
+    return (
+        significant_format(re.sub("[0-9]", "0", shown)) if shown[:1] == "0" and PERCENT not in shown else None
+    )
 
 
 def is_duration(code: str) -> bool:

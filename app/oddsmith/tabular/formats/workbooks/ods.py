@@ -10,9 +10,9 @@ from xml.parsers import expat
 
 from oddsmith.errors import TooLargeError
 from oddsmith.tabular.formats.archives import UNPACKED, open_zip
-from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, pattern_shown
+from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, format_from_display
 from oddsmith.tabular.formats.workbooks.sheets import (
-    SheetFacts,
+    SheetStats,
     Workbook,
     damaged_workbook,
     locked_workbook,
@@ -27,10 +27,10 @@ _MANIFEST_BYTES = 2**20
 
 
 def open_ods(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workbook]:
-    meter, parser = _Meter(limits), expat.ParserCreate("utf-8")
+    scanner, parser = _SheetScanner(limits), expat.ParserCreate("utf-8")
     parser.buffer_text = True
-    parser.StartElementHandler, parser.EndElementHandler = meter.start, meter.end
-    parser.CharacterDataHandler = meter.text
+    parser.StartElementHandler, parser.EndElementHandler = scanner.start, scanner.end
+    parser.CharacterDataHandler = scanner.text
     try:
         with open_zip(file) as archive:
             size = sum(part.file_size for part in archive.infolist())
@@ -45,16 +45,16 @@ def open_ods(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workbook
                 parser.Parse(b"", True)
     except (KeyError, expat.ExpatError) as error:
         raise damaged_workbook("ods", error) from None
-    return open_with_calamine("ods", file, meter.sheets)
+    return open_with_calamine("ods", file, scanner.sheets)
 
 
-class _Meter:
-    """Hears the XML's elements, and refuses the workbook as soon as it is past a limit."""
+class _SheetScanner:
+    """Handles the XML's elements, and refuses the workbook as soon as it is past a limit."""
 
     def __init__(self, limits: Limits) -> None:
-        self.sheets: dict[str, SheetFacts] = {}
+        self.sheets: dict[str, SheetStats] = {}
         self._limits = limits
-        self._name, self._facts = "", SheetFacts()
+        self._name, self._stats = "", SheetStats()
         self._earlier_cells = self._earlier_bytes = 0
         self._row = self._column = 0
         self._height = self._width = 1
@@ -70,10 +70,10 @@ class _Meter:
         elif tag == "table:table-row":
             self._column, self._height = 0, _count(attributes, "table:number-rows-repeated")
         elif tag == "table:table":
-            self._earlier_cells += self._facts.rows * self._facts.columns
-            self._earlier_bytes += self._facts.held_bytes
-            self._name, self._facts, self._row = attributes.get("table:name", ""), SheetFacts(), 0
-            self.sheets[self._name] = self._facts
+            self._earlier_cells += self._stats.rows * self._stats.columns
+            self._earlier_bytes += self._stats.held_bytes
+            self._name, self._stats, self._row = attributes.get("table:name", ""), SheetStats(), 0
+            self.sheets[self._name] = self._stats
 
     def text(self, text: str) -> None:
         self._hold(len(text))
@@ -90,37 +90,37 @@ class _Meter:
             self._height = 1
 
     def _end_cell(self, cell: dict[str, str]) -> None:
-        facts, copies = self._facts, self._height * self._width
+        stats, copies = self._stats, self._height * self._width
         if (span := _count(cell, "table:number-rows-spanned")) > 1:
-            facts.last_merged_row = max(facts.last_merged_row, self._row + span)
+            stats.last_merged_row = max(stats.last_merged_row, self._row + span)
         has_value = "office:value-type" in cell or any(map(_VALUE.fullmatch, cell))
         if not (has_value or "table:formula" in cell):
             return
-        facts.cells += copies
-        facts.rows, facts.columns = self._row + self._height, max(facts.columns, self._column + self._width)
+        stats.cells += copies
+        stats.rows, stats.columns = self._row + self._height, max(stats.columns, self._column + self._width)
         self._hold(len(cell.get("office:string-value", "")) + len(cell.get("table:formula", "")))
         if not has_value:
-            facts.uncalculated += copies
+            stats.uncalculated += copies
         elif cell.get("calcext:value-type") == "error":
-            facts.errors += copies
+            stats.errors += copies
         elif pattern := self._pattern(cell):
             self._check()
-            facts.patterns |= dict.fromkeys(range(self._column, self._column + self._width), pattern)
+            stats.patterns |= dict.fromkeys(range(self._column, self._column + self._width), pattern)
 
     def _pattern(self, cell: dict[str, str]) -> str | None:
         if cell.get("office:value-type") == "percentage":
             return PERCENT
-        return pattern_shown(self._shown) if "office:value" in cell else None
+        return format_from_display(self._shown) if "office:value" in cell else None
 
     def _hold(self, size: int) -> None:
-        self._facts.held_bytes += size * self._height * self._width
+        self._stats.held_bytes += size * self._height * self._width
 
     def _check(self) -> None:
-        facts, limits = self._facts, self._limits
-        facts.check(self._name, limits)
+        stats, limits = self._stats, self._limits
+        stats.check(self._name, limits)
         if (
-            self._earlier_cells + facts.rows * facts.columns > limits.max_sheet_cells
-            or self._earlier_bytes + facts.held_bytes > limits.max_held_bytes
+            self._earlier_cells + stats.rows * stats.columns > limits.max_sheet_cells
+            or self._earlier_bytes + stats.held_bytes > limits.max_held_bytes
         ):
             detail = (
                 f"The sheets of an ods workbook are read together, and may have {limits.max_sheet_cells:,} "

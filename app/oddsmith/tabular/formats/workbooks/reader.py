@@ -7,11 +7,11 @@ from typing import IO
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename
-from oddsmith.tabular.formats.layout.preview import SAMPLE_ROWS
+from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS
 from oddsmith.tabular.formats.source import Source, in_blocks
 from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, padded
 from oddsmith.tabular.formats.workbooks.ods import open_ods
-from oddsmith.tabular.formats.workbooks.sheets import Sheet, SheetFacts
+from oddsmith.tabular.formats.workbooks.sheets import SheetCells, SheetStats
 from oddsmith.tabular.formats.workbooks.xls import open_xls
 from oddsmith.tabular.formats.workbooks.xlsx import open_xlsx
 from oddsmith.tabular.options import Limits, ReadOptions, invalid_option
@@ -30,15 +30,15 @@ def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limi
         )
         sheets[name].check(name, limits)
         sheet = book.load(name)
-    true_numbers: set[int] = set()
+    decimal_point_columns: set[int] = set()
     skipped = options.skip_rows or 0
     patterns = {column - sheet.first_column: pattern for column, pattern in sheets[name].patterns.items()}
     codes = {position: pattern for position, pattern in patterns.items() if pattern != PERCENT}
-    rows = islice(_rows(sheet, codes, true_numbers), skipped, None)
-    head = list(islice(rows, SAMPLE_ROWS + max(sheet.first_row - skipped, 0)))
+    rows = islice(_rows(sheet, codes, decimal_point_columns), skipped, None)
+    head = list(islice(rows, PREVIEW_ROWS + max(sheet.first_row - skipped, 0)))
     lines = range(skipped + 1, skipped + len(head) + 1)
     source, first = open_grid(head, lines, options, {"format": kind, "sheet": name})
-    source.true_numbers, source.fractions = true_numbers, patterns.keys() - codes.keys()
+    source.decimal_point_columns, source.fractions = decimal_point_columns, patterns.keys() - codes.keys()
     source.margin = sheet.first_column
     source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
     if sheets[name].last_merged_row > skipped + first:
@@ -61,9 +61,9 @@ def _named_sheet(wanted: str, names: list[str]) -> str:
     )
 
 
-def _data_sheet(sheets: dict[str, SheetFacts], hidden: set[str]) -> str:
+def _data_sheet(sheets: dict[str, SheetStats], hidden: set[str]) -> str:
     """The first sheet that holds a table, passing over covers and notes that are small beside it."""
-    filled = [name for name, facts in sheets.items() if facts.cells]
+    filled = [name for name, stats in sheets.items() if stats.cells]
     if not filled:
         raise InvalidInputError("no_rows", "The workbook is empty: no sheet has any cells.")
     shown = [name for name in filled if name not in hidden] or filled
@@ -72,9 +72,9 @@ def _data_sheet(sheets: dict[str, SheetFacts], hidden: set[str]) -> str:
     return next(name for name in tables if 2 * sheets[name].cells > largest)
 
 
-def _notices(name: str, sheets: dict[str, SheetFacts], *, chosen: bool) -> list[Notice]:
+def _notices(name: str, sheets: dict[str, SheetStats], *, chosen: bool) -> list[Notice]:
     notices = []
-    others = [other for other, facts in sheets.items() if facts.cells and other != name]
+    others = [other for other, stats in sheets.items() if stats.cells and other != name]
     if others and not chosen:
         message = f"The sheet {quoted(name)} was read, not {listed(others)}. Choose another with sheet=NAME."
         notices.append(Notice("other_sheets", message))
@@ -90,26 +90,27 @@ def _notices(name: str, sheets: dict[str, SheetFacts], *, chosen: bool) -> list[
     return notices
 
 
-def _rows(sheet: Sheet, codes: dict[int, str], true_numbers: set[int]) -> Iterator[list[str]]:
+def _rows(sheet: SheetCells, codes: dict[int, str], decimal_point_columns: set[int]) -> Iterator[list[str]]:
     """The cells as text."""
     for row in sheet.rows:
         cells = []
         for position, cell in enumerate(row):
             if not isinstance(cell, float):
-                cells.append(cell if isinstance(cell, str) else _spelled(cell))
+                cells.append(cell if isinstance(cell, str) else _to_string(cell))
             elif position in codes and cell.is_integer() and cell >= 0:
                 cells.append(padded(int(cell), codes[position]))
             else:
                 cells.append(number_label(cell))
                 if not cell.is_integer():
-                    true_numbers.add(position)
+                    decimal_point_columns.add(position)
         yield cells
 
 
-def _spelled(cell: int | dt.date | dt.time | dt.timedelta) -> str:
+def _to_string(cell: int | dt.date | dt.time | dt.timedelta) -> str:
     if isinstance(cell, dt.datetime):
         return date_label(cell)
     if isinstance(cell, dt.timedelta):
         hours, rest = divmod(abs(cell), dt.timedelta(hours=1))
-        return f"{'-' if cell.days < 0 else ''}{hours}{str(rest).removeprefix('0')}"
+        sign = "-" if cell.days < 0 else ""
+        return f"{sign}{hours}{str(rest).removeprefix('0')}"
     return str(cell).lower() if isinstance(cell, bool) else str(cell)

@@ -1,4 +1,4 @@
-"""What every kind of workbook gives: the measures of its sheets, and then the cells of one."""
+"""What every kind of workbook gives: the statistics of its sheets, and then the cells of one."""
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,11 +11,11 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from oddsmith.errors import InvalidInputError, TooLargeError, quoted
 from oddsmith.tabular.options import Limits
 
-Cell = str | float | dt.date | dt.time | dt.timedelta
+SheetCell = str | float | dt.date | dt.time | dt.timedelta
 
 
 @dataclass
-class SheetFacts:
+class SheetStats:
     cells: int = 0
     rows: int = 0
     columns: int = 0
@@ -41,19 +41,19 @@ class SheetFacts:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SheetCells:
     first_row: int
     first_column: int
     """Of those that are used, from 0."""
-    rows: Iterable[Sequence[Cell]]
+    rows: Iterable[Sequence[SheetCell]]
     """From the sheet's top, and its first used column. An empty cell is ""."""
 
 
 @dataclass(frozen=True)
 class Workbook:
-    sheets: dict[str, SheetFacts]
+    sheets: dict[str, SheetStats]
     hidden: set[str]
-    load: Callable[[str], Sheet]
+    load: Callable[[str], SheetCells]
 
 
 def damaged_workbook(kind: str, cause: BaseException) -> InvalidInputError:
@@ -68,10 +68,10 @@ def locked_workbook() -> InvalidInputError:
 
 
 @contextmanager
-def open_with_calamine(kind: str, file: IO[bytes], sheets: dict[str, SheetFacts]) -> Iterator[Workbook]:
-    def load(name: str) -> Sheet:
+def open_with_calamine(kind: str, file: IO[bytes], sheets: dict[str, SheetStats]) -> Iterator[Workbook]:
+    def load(name: str) -> SheetCells:
         sheet = book.get_sheet_by_name(name)
-        return Sheet(0, 0, ()) if sheet.start is None else Sheet(*sheet.start, sheet.iter_rows())
+        return SheetCells(0, 0, ()) if sheet.start is None else SheetCells(*sheet.start, sheet.iter_rows())
 
     file.seek(0)
     try:

@@ -16,11 +16,11 @@ from xlrd.compdoc import SIGNATURE, CompDoc, CompDocError
 
 from oddsmith.errors import OddsmithError
 from oddsmith.tabular.formats.signatures import unknown_format
-from oddsmith.tabular.formats.workbooks.number_formats import is_duration, telling_pattern
+from oddsmith.tabular.formats.workbooks.number_formats import is_duration, significant_format
 from oddsmith.tabular.formats.workbooks.sheets import (
-    Cell,
-    Sheet,
-    SheetFacts,
+    SheetCell,
+    SheetCells,
+    SheetStats,
     Workbook,
     damaged_workbook,
     locked_workbook,
@@ -89,26 +89,26 @@ def _refusing_damage() -> Iterator[None]:
         raise (locked_workbook() if "encrypted" in str(error) else damaged_workbook("xls", error)) from None
 
 
-def _measure(sheet: xlrd.sheet.Sheet, codes: list[str]) -> SheetFacts:
-    patterns = {style: pattern for style, code in enumerate(codes) if (pattern := telling_pattern(code))}
+def _measure(sheet: xlrd.sheet.Sheet, codes: list[str]) -> SheetStats:
+    patterns = {style: pattern for style, code in enumerate(codes) if (pattern := significant_format(code))}
     merged = (end for start, end, _, _ in sheet.merged_cells if end - start > 1)
-    facts = SheetFacts(last_merged_row=max(merged, default=0))
+    stats = SheetStats(last_merged_row=max(merged, default=0))
     for row in range(sheet.nrows):
         for column, kind in enumerate(sheet.row_types(row)):
             if kind in _EMPTY:
                 continue
-            facts.cells += 1
-            facts.rows, facts.columns = row + 1, max(facts.columns, column + 1)
+            stats.cells += 1
+            stats.rows, stats.columns = row + 1, max(stats.columns, column + 1)
             if kind == xlrd.XL_CELL_TEXT:
-                facts.held_bytes += len(sheet.cell_value(row, column))
+                stats.held_bytes += len(sheet.cell_value(row, column))
             elif kind == xlrd.XL_CELL_ERROR:
-                facts.errors += 1
+                stats.errors += 1
             elif kind == xlrd.XL_CELL_NUMBER and (pattern := patterns.get(sheet.cell_xf_index(row, column))):
-                facts.patterns[column] = pattern
-    return facts
+                stats.patterns[column] = pattern
+    return stats
 
 
-def _load(book: xlrd.Book, codes: list[str], name: str) -> Sheet:
+def _load(book: xlrd.Book, codes: list[str], name: str) -> SheetCells:
     sheet = book.sheet_by_name(name)
     used = {
         row: (filled[0], filled[-1])
@@ -116,18 +116,18 @@ def _load(book: xlrd.Book, codes: list[str], name: str) -> Sheet:
         if (filled := [column for column, kind in enumerate(sheet.row_types(row)) if kind not in _EMPTY])
     }
     if not used:
-        return Sheet(0, 0, ())
+        return SheetCells(0, 0, ())
     first, last = min(first for first, _ in used.values()), max(last for _, last in used.values())
 
-    def cells(row: int) -> list[Cell]:
+    def cells(row: int) -> list[SheetCell]:
         found = [_value(cell, codes, book.datemode) for cell in sheet.row_slice(row, first, last + 1)]
         return found + [""] * (last + 1 - first - len(found))
 
-    return Sheet(min(used), first, map(cells, range(max(used) + 1)))
+    return SheetCells(min(used), first, map(cells, range(max(used) + 1)))
 
 
-def _value(cell: xlrd.sheet.Cell, codes: list[str], datemode: int) -> Cell:
-    value: Cell = cell.value
+def _value(cell: xlrd.sheet.Cell, codes: list[str], datemode: int) -> SheetCell:
+    value: SheetCell = cell.value
     if cell.ctype == xlrd.XL_CELL_ERROR:
         return ""
     if cell.ctype == xlrd.XL_CELL_BOOLEAN:
@@ -137,7 +137,7 @@ def _value(cell: xlrd.sheet.Cell, codes: list[str], datemode: int) -> Cell:
     try:
         if is_duration(codes[cell.xf_index]):
             return dt.timedelta(milliseconds=round(cell.value * 86_400_000))
-        moment: dt.datetime = xlrd.xldate_as_datetime(value, datemode)
+        timestamp: dt.datetime = xlrd.xldate_as_datetime(value, datemode)
     except (OverflowError, ValueError):
         return value
-    return moment.time() if 0 <= cell.value < 1 else moment
+    return timestamp.time() if 0 <= cell.value < 1 else timestamp

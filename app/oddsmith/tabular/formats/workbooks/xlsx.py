@@ -7,7 +7,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import reduce
 from typing import IO
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -17,12 +16,12 @@ from numpy.typing import NDArray
 
 from oddsmith.tabular.formats.archives import UNPACKED, open_zip
 from oddsmith.tabular.formats.workbooks.sheets import (
-    SheetFacts,
+    SheetStats,
     Workbook,
     damaged_workbook,
     open_with_calamine,
 )
-from oddsmith.tabular.formats.workbooks.xlsx_styles import styled_columns, telling_styles
+from oddsmith.tabular.formats.workbooks.xlsx_styles import significant_styles, styled_columns
 from oddsmith.tabular.options import Limits
 
 _MOST_INDEX_BYTES = 2**24
@@ -62,7 +61,7 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
 
 def _styles(archive: ZipFile) -> dict[int, str]:
     readable = _STYLES in archive.namelist() and archive.getinfo(_STYLES).file_size <= _MOST_INDEX_BYTES
-    return telling_styles(_parse(archive, _STYLES)) if readable else {}
+    return significant_styles(_parse(archive, _STYLES)) if readable else {}
 
 
 def _sheet_paths(archive: ZipFile) -> dict[str, str]:
@@ -99,30 +98,34 @@ def _shared_string_sizes(archive: ZipFile, limits: Limits) -> NDArray[np.int64]:
 
 def _inspect(
     archive: ZipFile, path: str, string_sizes: NDArray[np.int64], styles: dict[int, str], limits: Limits
-) -> SheetFacts:
-    facts = SheetFacts(held_bytes=archive.getinfo(path).file_size)
+) -> SheetStats:
+    stats = SheetStats(held_bytes=archive.getinfo(path).file_size)
     row = 0
     for piece in _pieces(archive, path, b"/row>", limits):
         cells = _CELL.findall(piece)
-        facts.cells += len(cells)
+        stats.cells += len(cells)
         letters, numbers = map(set, zip(*cells, strict=True)) if cells else (set(), set())
         for number in _ROW.findall(piece):
             row = int(number or row + 1)
-        facts.rows = max([facts.rows, *(int(number or row) for number in numbers)])
-        facts.columns = max([facts.columns, *map(_column_number, letters)])
+        stats.rows = max([stats.rows, *(int(number or row) for number in numbers)])
+        stats.columns = max([stats.columns, *map(_column_number, letters)])
         if b"" in letters:
-            facts.columns = max(facts.columns, *(len(_CELL.findall(part)) for part in piece.split(b"/row>")))
+            stats.columns = max(stats.columns, *(len(_CELL.findall(part)) for part in piece.split(b"/row>")))
         used = np.array(_SHARED.findall(piece), np.int64)
-        facts.held_bytes += int(string_sizes.take(used, mode="clip").sum())
-        facts.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
-        facts.last_merged_row = max([facts.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
-        facts.patterns |= {
+        stats.held_bytes += int(string_sizes.take(used, mode="clip").sum())
+        stats.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
+        stats.last_merged_row = max([stats.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
+        stats.patterns |= {
             _column_number(at) - 1: shown for at, shown in styled_columns(piece, styles).items()
         }
         if b"</f>" in piece:
-            facts.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
-    return facts
+            stats.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
+    return stats
 
 
 def _column_number(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters[:8].upper(), 0)
+    """A is 1, and AA is 27."""
+    number = 0
+    for letter in letters[:8].upper():
+        number = 26 * number + letter - ord("A") + 1
+    return number

@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from oddsmith.tabular.formats.workbooks.number_formats import telling_pattern
+from oddsmith.tabular.formats.workbooks.number_formats import significant_format
 
 _BUILT_IN: dict[str | None, str] = {"9": "0%", "10": "0.00%"}
 _STYLED_CELL = re.compile(
@@ -11,13 +11,13 @@ _STYLED_CELL = re.compile(
 )
 
 
-def telling_styles(styles: ElementTree.Element) -> dict[int, str]:
+def significant_styles(styles: ElementTree.Element) -> dict[int, str]:
     """PERCENT, or a pattern such as 00000 or 000-00-0000, by the index of each style that has either."""
     codes = _BUILT_IN | {
         each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")
     }
     used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {index: pattern for index, code in enumerate(used) if (pattern := telling_pattern(code))}
+    return {index: pattern for index, code in enumerate(used) if (pattern := significant_format(code))}
 
 
 def styled_columns(xml: bytes, styles: dict[int, str]) -> dict[bytes, str]:
