@@ -10,7 +10,7 @@ from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database
 from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import FILE, JobKind, Payload
-from oddsmith.jobs.queue import Admission, Idempotency
+from oddsmith.jobs.queue import Idempotency, QueueOptions
 from oddsmith.jobs.schemas import UNFINISHED
 from oddsmith.models.jobs import TRAIN
 from oddsmith.models.schemas import TrainRequest
@@ -28,7 +28,7 @@ def add_demo(database: Database, *, wait: bool) -> None:
     with database.read() as connection:
         if DATASETS.was_ever_named(connection, DATASET) or MODELS.was_ever_named(connection, MODEL):
             return
-    upload = queue.new_order(database)
+    upload = queue.new_input(database)
     upload.append(FILE, (shipped("examples") / "messages.csv").read_bytes())
     steps = [
         _submit(database, UPLOAD, UploadOptions(name=DATASET), upload),
@@ -43,10 +43,12 @@ def add_demo(database: Database, *, wait: bool) -> None:
             _wait_for(database, job_id)
 
 
-def _submit(database: Database, kind: JobKind[Payload], payload: Payload, order: Draft | None = None) -> str:
+def _submit(
+    database: Database, kind: JobKind[Payload], payload: Payload, job_input: Draft | None = None
+) -> str:
     # Replicas that start together all get here. No client can send this key, which is not ASCII.
     once = Idempotency(f"demo \N{MIDDLE DOT} {kind.name}", fingerprint="")
-    return kind.submit(database, payload, Admission("the demo", once), order).id
+    return kind.submit(database, payload, QueueOptions("the demo", once), job_input).id
 
 
 def _wait_for(database: Database, job_id: str) -> None:

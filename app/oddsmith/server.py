@@ -25,7 +25,7 @@ from oddsmith.inference_protocol.errors import ProtocolErrorMiddleware
 from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
-from oddsmith.jobs.waiting import WaitingRoom
+from oddsmith.jobs.waiting import JobWaiter
 from oddsmith.lifetime import exit_by_the_deadline, on_signal_to_stop
 from oddsmith.logs import configure_logs
 from oddsmith.models import routes as models
@@ -97,7 +97,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         on_signal_to_stop(exit_by_the_deadline)
         with (
             repeating(database.watch),
-            app.state.waiting_room.open(),
+            app.state.job_waiter.running(),
             app.state.models.kept_current(),
             workers.running(),
         ):
@@ -120,7 +120,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         app.router.routes.extend(router.routes)
     app.state.database = database
     app.state.settings = settings
-    app.state.waiting_room = WaitingRoom(database)
+    app.state.job_waiter = JobWaiter(database)
     app.state.models = ModelCache(database, settings.model_cache_bytes, workers)
     app.state.offloader = Offloader(workers)
     app.state.metrics = metrics = ServiceMetrics(metrics_folder)
@@ -128,7 +128,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
     app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
     app.add_middleware(ProtocolErrorMiddleware)  # last, and so outermost: it also sees a 401, 403 or 500
     add_exception_handlers(app)
-    add_docs(app, read_by_hand=[PredictRequest, InferenceRequest], has_keys=settings.has_keys)
+    add_docs(app, extra_schemas=[PredictRequest, InferenceRequest], has_keys=settings.has_keys)
     return app
 
 

@@ -14,7 +14,7 @@ from oddsmith.classifier import training, validation
 from oddsmith.classifier.predicting import Predictor
 from oddsmith.classifier.recipe import Recipe
 from oddsmith.classifier.resampling import Resampling
-from oddsmith.compute.shelf import Memory
+from oddsmith.compute.spill_cache import MemoryBudget
 from oddsmith.compute.tables import LocalTable
 from oddsmith.compute.threads import Machine
 from oddsmith.tabular.ingest.table import read_table
@@ -47,12 +47,12 @@ def table(frame, *, rows_each=10**9, threads=1, memory=2**30):
         content, ReadOptions(header=True, types=types), Limits(), batches.append, lambda _: None
     )
     parts = pa.Table.from_batches(batches).to_batches(rows_each)
-    return LocalTable(Chunks(summary.columns, parts), Machine(POOLS[threads], threads, Memory(memory)))
+    return LocalTable(Chunks(summary.columns, parts), Machine(POOLS[threads], threads, MemoryBudget(memory)))
 
 
 def uploaded(file, **options):
     found = read(file if isinstance(file, (str, bytes)) else json.dumps(file), **options)
-    return LocalTable(Chunks(found.summary.columns, found.chunks), Machine(POOLS[1], 1, Memory(2**30)))
+    return LocalTable(Chunks(found.summary.columns, found.chunks), Machine(POOLS[1], 1, MemoryBudget(2**30)))
 
 
 def as_table(source):

@@ -151,7 +151,7 @@ def test_only_a_few_tasks_run_ahead_of_a_slow_reader(cluster, tmp_path):
         reading = iter(each.map(partial(steps.leave_mark, tmp_path)))
         assert next(reading) == 0
         time.sleep(0.3)
-        most = (2 * on_cluster.TASKS_AHEAD_A_THREAD + 1) * on_cluster.MOST_PARTITIONS_A_TASK
+        most = (2 * on_cluster.TASKS_AHEAD_PER_THREAD + 1) * on_cluster.MAX_PARTITIONS_PER_TASK
         assert len(list(tmp_path.iterdir())) <= most
 
 

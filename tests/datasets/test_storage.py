@@ -9,8 +9,8 @@ from oddsmith.datasets.schemas import UploadOptions
 from oddsmith.datasets.service import UPLOAD
 from oddsmith.datasets.storage import DatasetWriter, open_dataset
 from oddsmith.jobs.attempt import Attempt
-from oddsmith.jobs.leases import Remit, claim
-from oddsmith.jobs.queue import Admission
+from oddsmith.jobs.leases import JobFilter, claim
+from oddsmith.jobs.queue import QueueOptions
 from oddsmith.settings import Settings
 from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.schema import Column
@@ -22,8 +22,10 @@ COLUMNS = (*(Column(name, "number") for name in NUMBERS), Column("y", "category"
 
 @pytest.fixture
 def dataset(database):
-    UPLOAD.submit(database, UploadOptions(), Admission())
-    writer = DatasetWriter(Attempt(database, Settings(), claim(database, Remit([UPLOAD.name]), 60), print))
+    UPLOAD.submit(database, UploadOptions(), QueueOptions())
+    writer = DatasetWriter(
+        Attempt(database, Settings(), claim(database, JobFilter([UPLOAD.name]), 60), print)
+    )
     for chunk in (2, 0, 1, 0):  # as a cluster might, whose worker died
         pickle.loads(pickle.dumps(writer.chunks)).store(chunk, TABLE.slice(4 * chunk, 4))
     writer.finish(TableSummary(list(COLUMNS), 10, {}, []), [4, 4, 2], "wide")

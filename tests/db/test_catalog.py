@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, OvertakenError
+from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, WriteConflictError
 from oddsmith.db.contents import Draft, read_sections
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError
 
@@ -82,7 +82,7 @@ def test_all_versions_goes_with_a_bare_name_and_nothing_else(database):
 def test_nothing_is_built_on_a_deleted_base(database):
     base = add(database, MODELS)
     delete(database, MODELS, base)
-    with pytest.raises(OvertakenError):
+    with pytest.raises(WriteConflictError):
         add(database, MODELS, base_id=base)
 
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from oddsmith.db import contents, tables
 from oddsmith.db.contents import Draft, open_section, read_sections
-from oddsmith.db.sweeping import sweep
+from oddsmith.db.garbage_collection import collect_garbage
 from oddsmith.errors import ConflictError, NotFoundError
 
 DATA = random.Random(0).randbytes(1000)
@@ -31,8 +31,8 @@ def keep(database, content):
         content.keep(connection)
 
 
-def owners_after_sweeping(database):
-    sweep(database)
+def owners_after_collection(database):
+    collect_garbage(database)
     with database.read() as connection:
         owners = set(connection.scalars(sa.select(tables.contents.c.owner)))
         assert owners == set(connection.scalars(sa.select(tables.content_parts.c.owner)))
@@ -67,21 +67,21 @@ def test_a_section_reads_like_a_file(database):
         assert (ours.seek(*move), ours.read(size)) == (peer.seek(*move), peer.read(size))
 
 
-def test_discarded_content_is_gone_at_once_and_swept_later(database):
+def test_discarded_content_is_gone_at_once_and_collected_later(database):
     for owner in ("mine", "yours"):
         keep(database, draft(database, owner, data=DATA))
     with database.write() as connection:
         contents.discard(connection, tables.contents.c.owner == "mine")
     with pytest.raises(NotFoundError):
         read_sections(database, "mine", ["data"])
-    assert owners_after_sweeping(database) == {"yours"}
+    assert owners_after_collection(database) == {"yours"}
 
 
-def test_only_an_idle_draft_is_swept(database, monkeypatch):
+def test_only_an_idle_draft_is_collected(database, monkeypatch):
     draft(database, "active", data=DATA)
     monkeypatch.setattr(contents, "IDLE_DRAFT_SECONDS", -1)
     idle = draft(database, "idle", data=DATA)
-    assert owners_after_sweeping(database) == {"active"}
+    assert owners_after_collection(database) == {"active"}
     with pytest.raises(ConflictError):
         keep(database, idle)
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from oddsmith.db import tables
 from oddsmith.db.contents import TRANSACTION_BYTES
 from oddsmith.db.database import connect
-from oddsmith.db.sweeping import sweep
+from oddsmith.db.garbage_collection import collect_garbage
 
 ROWS = 60
 LARGE_ROWS = TRANSACTION_BYTES // 1000 + 500
@@ -108,7 +108,7 @@ def _listed(api, kind):
 def lasting_content(database_url):
     """The owners of the content that is not on its way out."""
     database = connect(database_url)
-    sweep(database)
+    collect_garbage(database)
     with database.read() as connection:
         owners = sa.select(tables.contents.c.owner).where(tables.contents.c.expires_at.is_(None))
         found = set(connection.scalars(owners))

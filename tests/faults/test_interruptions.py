@@ -83,7 +83,7 @@ def everything_in(database):
 def test_a_newer_releases_store_is_refused_and_untouched(database, command):
     with database.write() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-        connection.execute(tables.contents.insert(), {"owner": "sweepable", "expires_at": 1})
+        connection.execute(tables.contents.insert(), {"owner": "expired", "expires_at": 1})
     before = everything_in(database)
     ended = subprocess.run([COMMAND, command], env=environment(database.url), capture_output=True, timeout=60)
     assert ended.returncode == 1

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.errors import InvalidInputError
 from oddsmith.jobs.attempt import JobKind
-from oddsmith.jobs.queue import Admission
+from oddsmith.jobs.queue import QueueOptions
 
 FAULTS = {
     "refuse": InvalidInputError("no_good", "No."),
@@ -29,7 +29,7 @@ class Errand(BaseModel):
 
 
 def submit(database, do="finish", attempts=99, **terms):
-    return ERRAND.submit(database, Errand(do=do, attempts=attempts), Admission(**terms)).id
+    return ERRAND.submit(database, Errand(do=do, attempts=attempts), QueueOptions(**terms)).id
 
 
 def run_errand(errand, attempt):

@@ -6,12 +6,12 @@ import pytest
 
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.contents import TRANSACTION_BYTES, read_sections
-from oddsmith.db.sources import WITHDRAWN
+from oddsmith.db.redaction import REDACTED
 from oddsmith.db.tables import jobs
 from oddsmith.errors import BusyError, NotFoundError
 from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
-from oddsmith.jobs.leases import Remit
+from oddsmith.jobs.leases import JobFilter
 from oddsmith.jobs.queue import Idempotency
 from oddsmith.settings import Settings
 from oddsmith.web.problems import Problem
@@ -19,7 +19,7 @@ from tests.jobs.errands import ERRAND, submit
 
 
 def claim(database, seconds=60, *, small_only=False):
-    lease = leases.claim(database, Remit([ERRAND.name], small_only), seconds)
+    lease = leases.claim(database, JobFilter([ERRAND.name], small_only), seconds)
     return lease and Attempt(database, Settings(), lease, progress=print)
 
 
@@ -37,7 +37,7 @@ def test_each_job_goes_to_one_worker(database):
 
 def test_a_job_of_an_unknown_kind_is_left_for_a_newer_release(database):
     submit(database)
-    assert leases.claim(database, Remit(["other"]), 60) is None
+    assert leases.claim(database, JobFilter(["other"]), 60) is None
 
 
 def test_jobs_with_one_key_run_one_at_a_time_in_order(database):
@@ -51,9 +51,9 @@ def test_jobs_with_one_key_run_one_at_a_time_in_order(database):
 def test_a_silent_worker_loses_its_job_and_can_write_nothing(database):
     job_id = submit(database)
     stale = claim(database, seconds=-1)
-    leases.recover_abandoned(database)
+    leases.recover_expired(database)
     fresh = claim(database)
-    leases.recover_abandoned(database)
+    leases.recover_expired(database)
     with pytest.raises(LeaseLostError):
         stale.draft("late").append("data", bytes(TRANSACTION_BYTES))
     assert not leases.renew(database, stale.lease, 60, 0.5)
@@ -114,7 +114,7 @@ def test_an_error_does_not_quote_what_was_deleted_before_or_after_the_failure(da
     with database.write() as connection:
         EVALUATIONS.delete(connection, source_id)
     leases.fail(database, claim(database).lease, quoting, [source_id])
-    assert [queue.find(database, job).error.detail for job in failing] == [WITHDRAWN, WITHDRAWN]
+    assert [queue.find(database, job).error.detail for job in failing] == [REDACTED, REDACTED]
 
 
 def test_retries_that_race_make_one_job(database):
@@ -129,14 +129,14 @@ def test_the_queue_is_bounded_exactly_and_a_retry_needs_no_room(database):
 
     def try_to_join(_):
         with suppress(BusyError):
-            return submit(database, most_queued=3)
+            return submit(database, max_queued=3)
 
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(try_to_join, range(8))) - {None}) == 2
     with pytest.raises(BusyError):
-        queue.check_room(database, 3, "new")
-    queue.check_room(database, 3, retried.key)
-    assert submit(database, idempotency=retried, most_queued=3) == first
+        queue.check_capacity(database, 3, "new")
+    queue.check_capacity(database, 3, retried.key)
+    assert submit(database, idempotency=retried, max_queued=3) == first
     claim(database)
     assert try_to_join(None)
 
@@ -159,7 +159,7 @@ def test_a_job_starts_again_without_its_half_made_content(database):
     assert read_sections(database, job_id, [PAYLOAD])
 
 
-def test_a_job_is_forgotten_a_week_after_its_end_and_its_key_with_it(database):
+def test_a_job_is_deleted_a_week_after_its_end_and_its_key_with_it(database):
     old = submit(database, idempotency=Idempotency("key", "first"))
     recent, unfinished = submit(database), submit(database)
     for job_id, days in [(old, 7.1), (recent, 6.9)]:
@@ -167,6 +167,6 @@ def test_a_job_is_forgotten_a_week_after_its_end_and_its_key_with_it(database):
         with database.write() as connection:
             ended_at = datetime.now(UTC) - timedelta(days)
             connection.execute(jobs.update().where(jobs.c.id == job_id).values(ended_at=ended_at))
-    queue.forget_old(database)
+    queue.delete_old(database)
     assert [job.id for job in queue.page(database, 10, 0).items] == [unfinished, recent]
     assert submit(database, idempotency=Idempotency("key", "second")) != old

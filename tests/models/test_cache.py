@@ -28,7 +28,7 @@ def cut_off(database, monkeypatch):
         raise sa.exc.OperationalError(None, None, Exception("down"))
 
     monkeypatch.setattr(database, "read", refuse)
-    database.changes.announce()
+    database.changes.notify()
 
 
 def test_memory_stays_within_the_budget_however_many_models_are_used(database):

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from oddsmith.classifier.serialising import pack
 from oddsmith.classifier.updating import update
 from oddsmith.db import contents, tables
-from oddsmith.db.catalog import MODELS, OvertakenError
-from oddsmith.db.sweeping import sweep
+from oddsmith.db.catalog import MODELS, WriteConflictError
+from oddsmith.db.garbage_collection import collect_garbage
 from oddsmith.models.store import delete_model, read_packed, write_model
 from tests.classifier.tables import NB, train
 
@@ -30,7 +30,7 @@ def add(database, classifier, parent=None):
 
 
 def stored(database):
-    sweep(database)
+    collect_garbage(database)
     with database.read() as connection:
         return b"".join(connection.scalars(sa.select(tables.content_parts.c.data)))
 
@@ -82,7 +82,7 @@ def test_a_version_is_not_stored_against_a_base_that_has_just_gone(database):
     content = contents.Draft(MODELS.new_id(), database.write)
     placement = write_model(database, content, classifier, parent)
     delete_model(database, "m@1", all_versions=False)
-    with pytest.raises(OvertakenError), database.write() as connection:
+    with pytest.raises(WriteConflictError), database.write() as connection:
         MODELS.add(connection, content, {}, base_id=placement.base_id)
-    with pytest.raises(OvertakenError):
+    with pytest.raises(WriteConflictError):
         write_model(database, content, classifier, parent)

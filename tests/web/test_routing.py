@@ -11,21 +11,21 @@ from oddsmith.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, parse_json
 from oddsmith.web.errors import add_exception_handlers
 from oddsmith.web.offloading import Offloader
 from oddsmith.web.routing import make_router
-from oddsmith.web.schemas import Name, Request
+from oddsmith.web.schemas import Name, RequestSchema
 from oddsmith.web.worker_pool import WorkerPool
 from tests.service import problem
 
 
-class Folds(Request):
+class Folds(RequestSchema):
     method: Literal["kfold"]
     folds: int = Field(ge=2)
 
 
-class Holdout(Request):
+class Holdout(RequestSchema):
     method: Literal["holdout"]
 
 
-class Order(Request):
+class Order(RequestSchema):
     target: str
     name: Name | None = None
     alpha: float | Literal["auto"] = 1

@@ -11,7 +11,7 @@ import dask.config
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
 
-from oddsmith.compute.tasks import Outcome, unavailable
+from oddsmith.compute.tasks import TaskResult, unavailable
 from oddsmith.errors import OddsmithError, TooLargeError
 
 log = logging.getLogger(__name__)
@@ -24,46 +24,46 @@ class Scheduler:
     """Whatever goes wrong with the cluster itself comes out of here as an OddsmithError."""
 
     client: Client
-    patience: float
+    timeout: float
 
-    def seats(self) -> list[str]:
+    def slots(self) -> list[str]:
         """Each worker's address, once for each of its threads."""
-        deadline = time.monotonic() + self.patience
-        with _explaining(_LOST):
+        deadline = time.monotonic() + self.timeout
+        with _translating_errors(_LOST):
             while not (threads := self.client.nthreads()):
                 if time.monotonic() > deadline:
-                    raise unavailable(f"The cluster has had no workers for {self.patience:g} seconds")
+                    raise unavailable(f"The cluster has had no workers for {self.timeout:g} seconds")
                 time.sleep(0.1)
         places = sorted((thread, worker) for worker, count in threads.items() for thread in range(count))
         return [worker for _, worker in places]
 
-    def submit(self, seat: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, slot: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Any other worker may take the task, should that one die or fall behind."""
-        with _explaining(_LOST):
-            return self.client.submit(work, *arguments, pure=False, workers=seat, allow_other_workers=True)
+        with _translating_errors(_LOST):
+            return self.client.submit(work, *arguments, pure=False, workers=slot, allow_other_workers=True)
 
-    def outcome(self, task: Future[Outcome]) -> Outcome:
-        with _explaining(_LOST):
+    def result(self, task: Future[TaskResult]) -> TaskResult:
+        with _translating_errors(_LOST):
             while True:
                 with suppress(TimeoutError):
-                    return task.result(self.patience)
-                self.seats()  # Dask would wait for ever for a worker
+                    return task.result(self.timeout)
+                self.slots()  # Dask would wait for ever for a worker
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Scheduler]:
-    patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-    with _explaining(f"The cluster's scheduler did not answer within {patience:g} seconds"):
-        client = Client(address, timeout=patience, set_as_default=False)
+    timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    with _translating_errors(f"The cluster's scheduler did not answer within {timeout:g} seconds"):
+        client = Client(address, timeout=timeout, set_as_default=False)
     try:
-        yield Scheduler(client, patience)
+        yield Scheduler(client, timeout)
     finally:
         with suppress(OSError):  # which would hide the reason why the job is ending
             client.close()
 
 
 @contextmanager
-def _explaining(fault: str) -> Iterator[None]:
+def _translating_errors(fault: str) -> Iterator[None]:
     try:
         yield
     except (OddsmithError, MemoryError):

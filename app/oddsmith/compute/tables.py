@@ -10,7 +10,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from oddsmith.classifier.partitions import Table
-from oddsmith.compute.shelf import Memory
+from oddsmith.compute.spill_cache import MemoryBudget
 from oddsmith.compute.threads import Machine, ThreadedPartitions
 from oddsmith.cores import usable_cores
 from oddsmith.engine.partitions import Partitions
@@ -78,4 +78,4 @@ def _on_cluster(chunks: Chunks, address: str) -> Iterator[Table]:
 def _on_this_machine(chunks: Chunks, settings: Settings) -> Iterator[Table]:
     threads = settings.job_threads or usable_cores()
     with ThreadPoolExecutor(threads, thread_name_prefix="partition") as pool:
-        yield LocalTable(chunks, Machine(pool, threads, Memory(settings.job_memory_bytes)))
+        yield LocalTable(chunks, Machine(pool, threads, MemoryBudget(settings.job_memory_bytes)))

@@ -25,15 +25,15 @@ Leaves: TypeAlias = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
-class Formula:
-    """What all partitions share: a step, applied to other formulas' values. `None` takes the next leaf."""
+class Expression:
+    """What all partitions share: a step, applied to other expressions' values. `None` takes the next leaf."""
 
     step: Callable[..., Any]
-    operands: "tuple[Formula | None, ...]"
+    operands: "tuple[Expression | None, ...]"
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptValue:
     """A leaf that stands for one value of an earlier task."""
 
     task: str
@@ -41,10 +41,10 @@ class Kept:
 
 
 @dataclass(frozen=True)
-class Parcel(Generic[Content]):
-    """It is opened once where it arrives, however many tasks use it."""
+class Pickled(Generic[Content]):
+    """A value as a plain pickle. It is loaded once where it arrives, however many tasks use it."""
 
-    packed: bytes
+    data: bytes
 
     @classmethod
     def of(cls, content: Content) -> Self:
@@ -52,18 +52,18 @@ class Parcel(Generic[Content]):
 
     @cached_property
     def content(self) -> Content:
-        content: Content = pickle.loads(self.packed)
+        content: Content = pickle.loads(self.data)
         return content
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
-        return type(self), (self.packed,)
+        return type(self), (self.data,)
 
     def __sizeof__(self) -> int:
-        return len(self.packed)
+        return len(self.data)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     """A task's values, up to its first error. Were that raised, Dask would log the cells that it quotes."""
 
     values: list[Any]
@@ -74,8 +74,8 @@ class Outcome:
         if self.error is not None:
             raise self.error
 
-    def __reduce__(self) -> tuple[Callable[[bytes], "Outcome"], tuple[bytes]]:
-        return _unpack_outcome, (pickle.dumps((self.values, self.error), protocol=5),)
+    def __reduce__(self) -> tuple[Callable[[bytes], "TaskResult"], tuple[bytes]]:
+        return _unpack_result, (pickle.dumps((self.values, self.error), protocol=5),)
 
     def __sizeof__(self) -> int:
         """By this Dask decides what to move, and when to spill to disk."""
@@ -84,40 +84,41 @@ class Outcome:
         return len(skeleton) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
-def _unpack_outcome(packed: bytes) -> Outcome:
-    return Outcome(*pickle.loads(packed))
+def _unpack_result(data: bytes) -> TaskResult:
+    return TaskResult(*pickle.loads(data))
 
 
 def compute(
     releases: str,
-    formula: Parcel[Formula | None],
-    partitions: Parcel[Sequence[Leaves]],
-    earlier: Mapping[str, Outcome],
-) -> Outcome:
+    expression: Pickled[Expression | None],
+    partitions: Pickled[Sequence[Leaves]],
+    earlier: Mapping[str, TaskResult],
+) -> TaskResult:
     values = []
     try:
         _prepare_worker(releases)
         for leaves in partitions.content:
-            values.append(_evaluate(formula.content, (_look_up(leaf, earlier) for leaf in leaves)))
+            inputs = (_look_up(leaf, earlier) for leaf in leaves)
+            values.append(_evaluate(expression.content, inputs))
     except Exception as error:
         pickling_support.install(error)  # with its traceback, for the job's log
-        return Outcome(values, error)
-    return Outcome(values)
+        return TaskResult(values, error)
+    return TaskResult(values)
 
 
-def without_values(outcome: Outcome) -> Outcome:
-    return Outcome([], outcome.error)
+def without_values(result: TaskResult) -> TaskResult:
+    return TaskResult([], result.error)
 
 
-def _evaluate(formula: Formula | None, leaves: Iterator[Any]) -> Any:
-    if formula is None:
+def _evaluate(expression: Expression | None, leaves: Iterator[Any]) -> Any:
+    if expression is None:
         return next(leaves)
-    return formula.step(*[_evaluate(operand, leaves) for operand in formula.operands])
+    return expression.step(*[_evaluate(operand, leaves) for operand in expression.operands])
 
 
-def _look_up(leaf: Any, earlier: Mapping[str, Outcome]) -> Any:
+def _look_up(leaf: Any, earlier: Mapping[str, TaskResult]) -> Any:
     # A value that was lost with its worker is computed again, and may fail the second time.
-    return list(earlier[leaf.task])[leaf.index] if isinstance(leaf, Kept) else leaf
+    return list(earlier[leaf.task])[leaf.index] if isinstance(leaf, KeptValue) else leaf
 
 
 @cache

@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from oddsmith.compute.shelf import Memory, Relay, Shelf
+from oddsmith.compute.spill_cache import MemoryBudget, SpillCache, TwoPassCache
 from oddsmith.engine.partitions import Partitions, Result
 
 Part = TypeVar("Part")
@@ -16,7 +16,7 @@ Part = TypeVar("Part")
 class Machine:
     pool: Executor
     threads: int
-    memory: Memory
+    memory: MemoryBudget
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,20 @@ class ThreadedPartitions(Partitions[Part]):
 
     def map(self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Partitions[Result]:
         sources = [self.compute, *map(_by_position, beside)]
-        return ThreadedPartitions(self.machine, self.count, lambda at: step(*(each(at) for each in sources)))
+
+        def compute(position: int) -> Result:
+            return step(*(source(position) for source in sources))
+
+        return ThreadedPartitions(self.machine, self.count, compute)
 
     def keep(self, *, resident: bool = False) -> Partitions[Part]:
-        shelf = Shelf[Part](self.machine.memory, resident=resident)
+        cache = SpillCache[Part](self.machine.memory, resident=resident)
         for part in self:
-            shelf.append(part)
-        return replace(self, compute=shelf.get)
+            cache.append(part)
+        return replace(self, compute=cache.get)
 
     def for_two_readings(self) -> Partitions[Part]:
-        return replace(self, compute=Relay(self.machine.memory, self.compute).get)
+        return replace(self, compute=TwoPassCache(self.machine.memory, self.compute).get)
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))

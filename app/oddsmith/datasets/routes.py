@@ -13,7 +13,7 @@ from oddsmith.db.catalog import DATASETS
 from oddsmith.errors import InvalidInputError
 from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.tabular.export import csv_stream, parquet_stream
-from oddsmith.web.dependencies import AllVersions, Configured, NameFilter, Paging, Store
+from oddsmith.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
 from oddsmith.web.offloading import offloader, sized_read
 from oddsmith.web.routing import make_router
 from oddsmith.web.uploads import BINARY, file_body, stream_file
@@ -29,7 +29,7 @@ Ref = Annotated[str, Path(description=REF, openapi_examples={"demo": {"value": "
 
 @router.post("", **made_by_job(Dataset), openapi_extra=file_body(EXAMPLE_FILE))
 async def upload_dataset(
-    request: Request, options: Annotated[UploadOptions, Query()], jobs: Jobs, settings: Configured
+    request: Request, options: Annotated[UploadOptions, Query()], jobs: Jobs, settings: AppSettings
 ) -> Response:
     """Upload a table.
 

@@ -9,7 +9,7 @@ from oddsmith.datasets.schemas import Dataset, DatasetList, UploadOptions
 from oddsmith.datasets.storage import DatasetWriter, StoredDataset
 from oddsmith.db.catalog import DATASETS
 from oddsmith.db.database import Database
-from oddsmith.db.sweeping import erasing
+from oddsmith.db.garbage_collection import erasing
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.ingest.table import read_table

@@ -1,4 +1,4 @@
-"""Threads that keep at a task on the store, and outlast the store's failures."""
+"""Background threads that repeat a task on the store, and retry it after a failure."""
 
 import logging
 import threading

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db import contents, sources, tables
+from oddsmith.db import contents, redaction, tables
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database, lock
 from oddsmith.db.references import Reference, is_name, new_id, parse_reference
@@ -21,8 +21,8 @@ Rewritten = Mapping[str, tuple[str | None, str, bytes]]
 """By id: a new base, and the name and bytes of a new section of content."""
 
 
-class OvertakenError(Exception):
-    """Another writer has changed what this write was prepared from. Prepare it again."""
+class WriteConflictError(Exception):
+    """Another writer has changed what this write was prepared from. Retry from the start."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Catalog:
     def size(self, database: Database, ref: str) -> int:
         """The length of the summary that `find` would parse, or 0 if there is none."""
         with database.read() as connection:
-            return connection.scalar(self._narrow(self._sizes, parse_reference(ref))) or 0
+            return connection.scalar(self._matching(self._sizes, parse_reference(ref))) or 0
 
     def page_size(self, database: Database, limit: int, offset: int, name: str | None = None) -> int:
         """The length of the summaries that `page` would parse."""
@@ -113,16 +113,16 @@ class Catalog:
     def _columns(self) -> list[sa.ColumnElement[Any]]:
         return [column for column in self.table.c if column.name != "serial"]
 
-    def _narrow(self, query: Query, reference: Reference) -> Query:
+    def _matching(self, query: Query, reference: Reference) -> Query:
         return query.where(self.table.c.id == reference.id)
 
     def _find(self, connection: Connection, query: Query, ref: str) -> sa.Row[*tuple[Any, ...]]:
-        row = connection.execute(self._narrow(query, parse_reference(ref))).first()
+        row = connection.execute(self._matching(query, parse_reference(ref))).first()
         if row is None:
             raise NotFoundError(
                 "not_found", f"There is no {self.noun} {quoted(ref)}. GET /{self.table.name} lists them."
             )
-        sources.note(row.id)
+        redaction.track_read(row.id)
         return row
 
     def _insert(self, connection: Connection, content: Draft, **values: Any) -> None:
@@ -132,7 +132,7 @@ class Catalog:
     def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
         ids = sa.select(self.table.c.id).where(which)
         contents.discard(connection, tables.contents.c.owner.in_(ids))
-        sources.withdraw_errors(connection, ids)
+        redaction.redact_errors(connection, ids)
         connection.execute(self.table.delete().where(which))
 
 
@@ -176,9 +176,9 @@ class NamedCatalog(Catalog):
     def _check_removable(self, connection: Connection, entry: Entry) -> None:
         """Any one version may go."""
 
-    def _narrow(self, query: Query, reference: Reference) -> Query:
+    def _matching(self, query: Query, reference: Reference) -> Query:
         if reference.name is None:
-            return super()._narrow(query, reference)
+            return super()._matching(query, reference)
         query = query.where(self.table.c.name == reference.name)
         if reference.version is None:
             return self._current(query)
@@ -220,35 +220,33 @@ class LiveCatalog(NamedCatalog):
     ) -> None:
         """`base_id` is the resource whose content this one's is a difference from. It has no base itself."""
         self._lock(connection)
-        if base_id is not None and not connection.scalar(
-            sa.exists().where(self.table.c.id == base_id).select()
-        ):
-            raise OvertakenError
+        if base_id is not None:
+            base_exists = sa.exists().where(self.table.c.id == base_id)
+            if not connection.scalar(base_exists.select()):
+                raise WriteConflictError
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version, base_id=base_id)
         if name is not None:
-            pointing = names.update().where(self._is_named(name)).values(live_id=content.owner)
-            connection.execute(pointing if promote else pointing.where(names.c.live_id.is_(None)))
+            make_live = names.update().where(self._is_named(name)).values(live_id=content.owner)
+            if not promote:  # a name's first version is live even so
+                make_live = make_live.where(names.c.live_id.is_(None))
+            connection.execute(make_live)
 
-    def hold(self, connection: Connection, ref: str) -> Entry:
+    def find_for_update(self, connection: Connection, ref: str) -> Entry:
         """The entry, which no other transaction can then promote, demote or delete before this one ends."""
         self._lock(connection)
         return self.find(connection, ref)
 
     def dependants(self, connection: Connection, base_id: str) -> list[str]:
         """The ids of those that have this base, oldest first."""
-        table = self.table
-        return list(
-            connection.scalars(
-                sa.select(table.c.id).where(table.c.base_id == base_id).order_by(table.c.serial)
-            )
-        )
+        query = sa.select(self.table.c.id).where(self.table.c.base_id == base_id)
+        return list(connection.scalars(query.order_by(self.table.c.serial)))
 
     def rebase(self, connection: Connection, base_id: str, rewritten: Rewritten) -> None:
         """Gives each dependant a new base and one section of content."""
         self._lock(connection)
         if set(self.dependants(connection, base_id)) != rewritten.keys():
-            raise OvertakenError
+            raise WriteConflictError
         for owner, (new_base, section, content) in rewritten.items():
             contents.rewrite(connection, owner, section, content)
             connection.execute(self.table.update().where(self.table.c.id == owner).values(base_id=new_base))

@@ -1,11 +1,11 @@
-"""Word, within one process, that something in the store has changed."""
+"""Notifications, within one process, that something in the store has changed."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-class Changes:
+class ChangeNotifier:
     """Says only when to look again; what happened is in the tables."""
 
     def __init__(self) -> None:
@@ -14,14 +14,14 @@ class Changes:
         self._listeners: set[Callable[[], object]] = set()
         self._lock = threading.Lock()
 
-    def announce(self) -> None:
+    def notify(self) -> None:
         with self._lock:
             self.count += 1
             for listener in self._listeners:
                 listener()
 
     @contextmanager
-    def calling(self, listener: Callable[[], object]) -> Iterator[None]:
+    def subscribed(self, listener: Callable[[], object]) -> Iterator[None]:
         """Calls `listener`, which must not block, on the thread that learns of each change."""
         with self._lock:
             self._listeners.add(listener)

@@ -1,7 +1,7 @@
 """Binary content of any size: an owner has named sections, each stored in parts of bounded size.
 
 Content is written as a draft, a short transaction at a time, and kept by the transaction that makes its
-owner visible. It is removed the same way round: discarded at once, then swept a few parts at a time.
+owner visible. It is removed the same way round: discarded at once, then garbage-collected in batches.
 """
 
 import io
@@ -28,7 +28,7 @@ DISCARDED = 0.0
 
 
 class Draft:
-    """Content being written, by one thread at a time. Left alone, it is swept."""
+    """Content being written, by one thread at a time. Left alone, it is garbage-collected."""
 
     def __init__(
         self,
@@ -73,29 +73,34 @@ class Draft:
                 discard(connection, (contents.c.owner == self.owner) & contents.c.expires_at.is_not(None))
 
     def _flush(self) -> None:
+        expiry = None if self._job_id else Now() + IDLE_DRAFT_SECONDS
         with self._transaction() as connection:
-            self._store(connection, self._job_id, None if self._job_id else Now() + IDLE_DRAFT_SECONDS)
+            self._store(connection, self._job_id, expiry)
 
     def _store(self, connection: Connection, job_id: str | None, expiry: Any) -> None:
         lifetime = {"job_id": job_id, "expires_at": expiry}
-        if not self._stored:
+        if self._stored:
+            renewal = contents.update().where(_not_discarded(self.owner)).values(lifetime)
+            if not connection.execute(renewal).rowcount:
+                raise ConflictError("expired", "The data stopped arriving for too long. Send it again.")
+        else:
             connection.execute(contents.insert().values(owner=self.owner, **lifetime))
             self._stored = True
-        elif not connection.execute(contents.update().where(_intact(self.owner)).values(lifetime)).rowcount:
-            raise ConflictError("expired", "The data stopped arriving for too long. Send it again.")
         if self._pending:
             connection.execute(parts.insert(), [{"owner": self.owner, **part} for part in self._pending])
         self._pending, self._pending_bytes = [], 0
 
 
-def _intact(owner: str | sa.BindParameter[str]) -> sa.ColumnElement[bool]:
+def _not_discarded(owner: str | sa.BindParameter[str]) -> sa.ColumnElement[bool]:
     return (contents.c.owner == owner) & contents.c.expires_at.is_distinct_from(DISCARDED)
 
 
 def _select_parts(*columns: Any) -> sa.Select[*tuple[Any, ...]]:
-    """Parts of the `owner` and `sections` given on execution: all of them, or none if a sweep has begun."""
+    """Parts of the `owner` and `sections` given on execution: all, or none once they are discarded."""
     wanted = parts.c.section.in_(sa.bindparam("sections", expanding=True))
-    query = sa.select(*columns).join_from(parts, contents).where(_intact(sa.bindparam("owner")), wanted)
+    query = (
+        sa.select(*columns).join_from(parts, contents).where(_not_discarded(sa.bindparam("owner")), wanted)
+    )
     return query.execution_options(binary_results=True)
 
 
@@ -156,7 +161,8 @@ class _SectionFile(io.RawIOBase):
         if not 0 <= self._position - self._part_start < len(self._part):
             self._part_start = self._starts[bisect_right(self._starts, self._position) - 1]
             self._part = memoryview(self._fetch(_ONE, start=self._part_start)[0].data)
-        piece = self._part[self._position - self._part_start :][: len(buffer)]
+        offset = self._position - self._part_start
+        piece = self._part[offset : offset + len(buffer)]
         buffer[: len(piece)] = piece
         self._position += len(piece)
         return len(piece)
@@ -171,7 +177,7 @@ class _SectionFile(io.RawIOBase):
 
 def require(connection: Connection, owner: str) -> None:
     """Refuses to build on content that has been discarded."""
-    if connection.scalar(sa.select(contents.c.owner).where(_intact(owner))) is None:
+    if connection.scalar(sa.select(contents.c.owner).where(_not_discarded(owner))) is None:
         raise _gone(owner)
 
 

@@ -15,20 +15,20 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.engine import ExceptionContext
 
-from oddsmith.db.changes import Changes
+from oddsmith.db.changes import ChangeNotifier
 from oddsmith.errors import InvalidInputError
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 """How long to wait for a lock or a connection."""
 
 _PAGE_BYTES = 2**14  # content reads at half the speed from smaller pages, and larger ones slow each commit
-_LOG_BYTES = 256 * 2**20  # past this a writer stops to checkpoint, which is otherwise done in the background
+_WAL_BYTES = 256 * 2**20  # past this a writer stops to checkpoint, which is otherwise done in the background
 _BINARY_FORMAT = 1
 _POOL_SIZE = 15
-_OLDEST_SQLITE = (3, 35)  # the first with RETURNING
+_MIN_SQLITE_VERSION = (3, 35)  # the first with RETURNING
 _READ_ONLY = "25006"
 # Unless told otherwise, a connection to a machine that has vanished hangs for many minutes.
-_NETWORK_LIMITS = {
+_NETWORK_TIMEOUTS = {
     "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 5,
@@ -43,7 +43,7 @@ _SESSION_SETTINGS = {
     "TimeZone": "UTC",
     "extra_float_digits": "1",  # so that a float comes back exactly
     # A replica that froze or vanished in mid-transaction would keep its locks from all the others.
-    "idle_in_transaction_session_timeout": f"{PATIENCE_SECONDS}s",
+    "idle_in_transaction_session_timeout": f"{TIMEOUT_SECONDS}s",
 }
 
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
@@ -56,7 +56,7 @@ class Database(ABC):
     def __init__(self, url: str, engine: sa.Engine) -> None:
         self.url = url
         self.engine = engine
-        self.changes = Changes()
+        self.changes = ChangeNotifier()
 
     def __reduce__(self) -> tuple[Callable[[str], "Database"], tuple[str]]:
         return connect, (self.url,)
@@ -79,19 +79,19 @@ class Database(ABC):
         with self._transaction(quiet) as connection:
             yield connection
         if not quiet:
-            self.changes.announce()
+            self.changes.notify()
 
     @abstractmethod
     def watch(self, stop: threading.Event) -> None:
-        """Announces other processes' writes to `changes`, until told to stop."""
+        """Notifies `changes` of other processes' writes, until told to stop."""
 
     @abstractmethod
     def checkpoint(self) -> None:
-        """Moves what has been committed from the log to its place, while readers and writers go on."""
+        """Moves what has been committed out of the write-ahead log (WAL), while readers and writers go on."""
 
     @abstractmethod
-    def clear_log(self) -> None:
-        """Rids the log of its copies of deleted content, unless a long read holds on to them."""
+    def truncate_wal(self) -> None:
+        """Rids the WAL of its copies of deleted content, unless a long read holds on to them."""
 
     @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
@@ -109,7 +109,7 @@ class Sqlite(Database):
         self._writing = threading.Lock()
 
     def require_supported(self) -> None:
-        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        if sqlite3.sqlite_version_info < _MIN_SQLITE_VERSION:
             raise InvalidInputError(
                 "unsupported_database",
                 f"This Python has SQLite {sqlite3.sqlite_version}, and Oddsmith needs 3.35 or newer. "
@@ -126,16 +126,16 @@ class Sqlite(Database):
                 version = connection.execute("PRAGMA data_version").fetchone()
                 if version != seen:
                     seen = version
-                    self.changes.announce()
+                    self.changes.notify()
 
     def checkpoint(self) -> None:
         with self.read() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
-    def clear_log(self) -> None:
+    def truncate_wal(self) -> None:
         with self.read() as connection:
             connection.detach()  # its setting must not return to the pool
-            # Writers stand still while this waits for readers, so it waits briefly and tries again.
+            # Writers stand still while this waits for readers, so it waits briefly and retries.
             connection.exec_driver_sql("PRAGMA busy_timeout = 100")
             for _ in range(10):
                 self.checkpoint()
@@ -154,14 +154,14 @@ class Sqlite(Database):
 
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._path, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
         )
         connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {2 * _LOG_BYTES}")
-        connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // _PAGE_BYTES}")
+        connection.execute(f"PRAGMA journal_size_limit = {2 * _WAL_BYTES}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_WAL_BYTES // _PAGE_BYTES}")
         return connection
 
 
@@ -179,18 +179,18 @@ class Postgres(Database):
     def __init__(self, url: sa.URL) -> None:
         engine = sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={name: value for name, value in _NETWORK_LIMITS.items() if name not in url.query},
+            connect_args={name: value for name, value in _NETWORK_TIMEOUTS.items() if name not in url.query},
             pool_size=_POOL_SIZE,
             max_overflow=0,
             client_encoding="utf8",
             pool_pre_ping=True,
-            pool_timeout=PATIENCE_SECONDS,
+            pool_timeout=TIMEOUT_SECONDS,
             hide_parameters=True,
         )
         super().__init__(url.render_as_string(hide_password=False), engine)
         self._reader = engine.execution_options(isolation_level="AUTOCOMMIT")
         sa.event.listen(engine, "connect", _set_up_session, insert=True)
-        sa.event.listen(engine, "handle_error", _name_outage)
+        sa.event.listen(engine, "handle_error", _translate_outage)
         sa.event.listen(engine, "before_cursor_execute", _choose_format)
 
     def require_supported(self) -> None:
@@ -211,17 +211,17 @@ class Postgres(Database):
         with self.read() as connection:
             connection.exec_driver_sql("LISTEN oddsmith")
             driver: Any = connection.connection.driver_connection
-            self.changes.announce()  # whatever happened while no one listened
+            self.changes.notify()  # whatever happened while no one listened
             with suppress(self.engine.dialect.loaded_dbapi.OperationalError):
                 while not stop.is_set():
                     for _ in driver.notifies(timeout=0.25):
-                        self.changes.announce()
+                        self.changes.notify()
             connection.invalidate()
 
     def checkpoint(self) -> None:
         """Postgres has a process of its own for that."""
 
-    def clear_log(self) -> None:
+    def truncate_wal(self) -> None:
         """What Postgres keeps in its log is for its administrator to say."""
 
     @contextmanager
@@ -237,7 +237,7 @@ def _set_up_session(driver: Any, _: object) -> None:
     driver.commit()
 
 
-def _name_outage(context: ExceptionContext) -> Exception | None:
+def _translate_outage(context: ExceptionContext) -> Exception | None:
     """Makes a lost connection, whatever Postgres gave as its reason, and a refused write UNAVAILABLE."""
     error = context.original_exception
     if getattr(error, "sqlstate", None) == _READ_ONLY:

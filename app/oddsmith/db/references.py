@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass
 
 ID_PREFIXES = ("ds_", "mod_", "ev_", "job_")
-LONGEST_NAME = 128
-NAME = rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{LONGEST_NAME - 1}}}"
+MAX_NAME_LENGTH = 128
+NAME = rf"[A-Za-z0-9][A-Za-z0-9._-]{{0,{MAX_NAME_LENGTH - 1}}}"
 
 _REFERENCE = re.compile(rf"({NAME})(?:@([0-9]{{1,9}}))?")
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from oddsmith.db.types import Json, Moment
+from oddsmith.db.types import Json, UtcDateTime
 
 metadata = sa.MetaData()
 
@@ -19,7 +19,7 @@ def _listed(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
         metadata,
         sa.Column("serial", Serial, primary_key=True),
         sa.Column("id", sa.Text, nullable=False, unique=True),
-        sa.Column("created_at", Moment, nullable=False, default=lambda: datetime.now(UTC)),
+        sa.Column("created_at", UtcDateTime, nullable=False, default=lambda: datetime.now(UTC)),
         *rest,
     )
 
@@ -87,5 +87,5 @@ jobs = _listed(
     sa.Column("result", sa.Text),
     sa.Column("error", Json),
     sa.Column("sources", sa.Text),  # the ids that the error may quote from, with spaces between
-    sa.Column("ended_at", Moment, index=True),
+    sa.Column("ended_at", UtcDateTime, index=True),
 )

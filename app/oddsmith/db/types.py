@@ -22,7 +22,7 @@ class Json(sa.TypeDecorator[Any]):
         return None if value is None else orjson.loads(value)
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class UtcDateTime(sa.TypeDecorator[datetime]):
     """A time in UTC. SQLite keeps no offset, and Postgres answers in its session's zone."""
 
     impl = sa.DateTime(timezone=True)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from oddsmith.classifier.recipe import Label, Recipe
 from oddsmith.classifier.resampling import Resampling
 from oddsmith.classifier.rules import Decision
-from oddsmith.web.schemas import Request
+from oddsmith.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50
 
@@ -28,7 +28,7 @@ class CrossValidationRequest(Recipe):
     )
 
 
-class TestSetRequest(Request):
+class TestSetRequest(RequestSchema):
     """A model, and labelled rows that it was not trained on."""
 
     model: str
@@ -37,7 +37,7 @@ class TestSetRequest(Request):
     """By default the model's own rule."""
 
 
-class OutsidePredictionsRequest(Request):
+class OutsidePredictionsRequest(RequestSchema):
     """A dataset that holds the actual classes beside another system's output."""
 
     dataset: str
@@ -59,11 +59,11 @@ class OutsidePredictionsRequest(Request):
         return self
 
 
-class DecideRequest(Request):
+class DecideRequest(RequestSchema):
     decision: Decision
 
 
-class Cut(Request):
+class Cut(RequestSchema):
     """A query that may name a threshold."""
 
     threshold: float | None = None
@@ -78,7 +78,7 @@ class Cut(Request):
         return self
 
 
-class OperatingGoal(Request):
+class OperatingGoal(RequestSchema):
     """A query that names a metric to maximise, and the least that others may be."""
 
     maximize: Goal = "balanced_accuracy"

@@ -87,10 +87,10 @@ async def evaluate_predictions(
 
 
 @router.get("")
-@sized_read(lambda database, window: EVALUATIONS.page_size(database, window.limit, window.offset))
-def list_evaluations(database: Store, window: Paging) -> EvaluationList:
+@sized_read(lambda database, paging: EVALUATIONS.page_size(database, paging.limit, paging.offset))
+def list_evaluations(database: Store, paging: Paging) -> EvaluationList:
     """List evaluations, newest first."""
-    return service.list_evaluations(database, window.limit, window.offset)
+    return service.list_evaluations(database, paging.limit, paging.offset)
 
 
 @router.get("/{id}")
@@ -166,12 +166,12 @@ def get_operating_point(id: Id, goal: Annotated[OperatingGoal, Query()], databas
 def list_evaluated_rows(
     id: Id,
     database: Store,
-    window: Paging,
+    paging: Paging,
     wrong: Annotated[bool | None, Query(description="Only the mistakes, or only the rest.")] = None,
     order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row",
 ) -> EvaluatedRowList:
     """List the predictions that were evaluated."""
-    return service.list_predictions(database, id, window.limit, window.offset, wrong, order)
+    return service.list_predictions(database, id, paging.limit, paging.offset, wrong, order)
 
 
 @router.get("/{id}/compare/{other}")

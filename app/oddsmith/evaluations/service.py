@@ -5,7 +5,7 @@ import numpy as np
 from oddsmith.classifier.rules import Decision, ThresholdRule
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.database import Database
-from oddsmith.db.sweeping import erasing
+from oddsmith.db.garbage_collection import erasing
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics import comparison
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, THRESHOLD_GOALS

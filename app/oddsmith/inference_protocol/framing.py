@@ -13,7 +13,7 @@ from oddsmith.web.bodies import parse_json
 from oddsmith.web.decompressing import WINDOW_BITS
 
 JSON_LENGTH = "Inference-Header-Content-Length"
-LEAST_COMPRESSED_BYTES = 500
+MIN_COMPRESSED_BYTES = 500
 
 # All up to the next NaN outside a string, and from there to the next string. It never backtracks.
 _UP_TO_NAN = re.compile(rb'((?:[^"N]++|"(?:[^"\\]++|\\.)*+"?|N(?!aN))*+)((?:NaN[^"]*+)?)', re.DOTALL)
@@ -37,7 +37,7 @@ def frame(message: object, tensors: Sequence[bytes], headers: Mapping[str, str])
     text = orjson.dumps(message)
     body = b"".join([text, *tensors])
     own = {JSON_LENGTH: str(len(text))} if tensors else {}
-    if len(body) >= LEAST_COMPRESSED_BYTES and (coding := _accepted(headers.get("accept-encoding", ""))):
+    if len(body) >= MIN_COMPRESSED_BYTES and (coding := _accepted(headers.get("accept-encoding", ""))):
         body = zlib.compress(body, zlib.Z_BEST_SPEED, WINDOW_BITS[coding])
         own["Content-Encoding"] = coding
     return Response(

@@ -19,7 +19,7 @@ from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.web.offloading import THREAD_SECONDS
 from oddsmith.web.validation import validated
 
-MOST_WARNINGS = 100
+MAX_WARNINGS = 100
 # Triton's extensions that change what a client takes the reply to mean.
 _UNSUPPORTED = ("classification", "shared_memory_region")
 _ROW_COUNT = re.compile(rb'"shape"\s*:\s*\[\s*([0-9]{1,18})')
@@ -30,7 +30,8 @@ def estimate(model: Served, body: bytes) -> float:
     seconds = model.plain_cost.seconds(len(body), 0)
     if seconds > THREAD_SECONDS:  # it is not worth a search
         return seconds
-    return model.plain_cost.seconds(len(body), max(map(int, _ROW_COUNT.findall(body)), default=len(body)))
+    rows = max(map(int, _ROW_COUNT.findall(body)), default=len(body))
+    return model.plain_cost.seconds(len(body), rows)
 
 
 def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Response, PredictionCounts]:
@@ -42,7 +43,7 @@ def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Resp
     )
     outputs, tensors = _outputs(model, request, predictions)
     parameters = model_parameters(model)
-    if found := _gathered([*notices, *warnings], predictions):
+    if found := _all_warnings([*notices, *warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()
     message = {
         "model_name": model.name or model.id,
@@ -67,9 +68,9 @@ def _check_parameters(request: InferenceRequest) -> list[Notice]:
             raise InvalidInputError(
                 "unknown_option", f"The parameter {quoted(name)} is not supported. Leave it out."
             )
-    return (
-        [Notice("unused_parameter", f"These parameters are not used: {listed(unknown)}.")] if unknown else []
-    )
+    if not unknown:
+        return []
+    return [Notice("unused_parameter", f"These parameters are not used: {listed(unknown)}.")]
 
 
 def _outputs(
@@ -84,7 +85,8 @@ def _outputs(
     outputs, tensors = [], []
     for name, choice in (choices or dict.fromkeys(described)).items():
         output, elements = described[name].model_dump(), _elements(name, predictions)
-        if by_default if choice is None else choice:
+        is_binary = by_default if choice is None else choice
+        if is_binary:
             tensors.append(to_bytes(described[name].datatype, elements))
             outputs.append(output | {"parameters": {"binary_data_size": len(tensors[-1])}})
         else:
@@ -98,13 +100,14 @@ def _elements(output: str, predictions: list[Json]) -> list[Any]:
     return [posterior for prediction in predictions for posterior in prediction["posteriors"].values()]
 
 
-def _gathered(notices: Sequence[Notice], predictions: list[Json]) -> list[Json]:
+def _all_warnings(notices: Sequence[Notice], predictions: list[Json]) -> list[Json]:
     """The request's warnings, then the rows': each once, with the rows that have it."""
     rows: dict[tuple[tuple[str, str], ...], list[int]] = {}
     for at, prediction in enumerate(predictions):
         for warning in prediction.get("warnings", ()):
             rows.setdefault(tuple(warning.items()), []).append(at)
-    found = [*map(as_json, notices), *({**dict(warning), "rows": own} for warning, own in rows.items())]
-    if (more := len(found) - MOST_WARNINGS) > 0:
-        found[MOST_WARNINGS:] = [as_json(Notice("more_warnings", f"{more:,} more warnings are left out."))]
+    found = [as_json(notice) for notice in notices]
+    found += [{**dict(warning), "rows": own} for warning, own in rows.items()]
+    if (more := len(found) - MAX_WARNINGS) > 0:
+        found[MAX_WARNINGS:] = [as_json(Notice("more_warnings", f"{more:,} more warnings are left out."))]
     return found

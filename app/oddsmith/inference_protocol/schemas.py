@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, StrictBool
 from typing_extensions import TypeAliasType
 
-from oddsmith.web.schemas import Reply, Request, omitted_if_none
+from oddsmith.web.schemas import Reply, RequestSchema, omitted_if_none
 
 Datatype = TypeAliasType(
     "Datatype",
@@ -18,7 +18,7 @@ ContentType = TypeAliasType("ContentType", Literal["np", "pd", "str", "datetime"
 Size = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 
 
-class Parameters(Request):
+class Parameters(RequestSchema):
     """The protocol leaves these open, so one that is not known gets a warning and not a refusal."""
 
     model_config = ConfigDict(extra="allow")
@@ -42,7 +42,7 @@ class OutputParameters(Parameters):
     """Overrides `binary_data_output`."""
 
 
-class InputTensor(Request):
+class InputTensor(RequestSchema):
     name: str
     """The feature's column."""
     shape: list[Size] = Field(min_length=1, max_length=2)
@@ -53,12 +53,12 @@ class InputTensor(Request):
     parameters: InputParameters | None = None
 
 
-class RequestedOutput(Request):
+class RequestedOutput(RequestSchema):
     name: Literal["predict", "predict_proba"]
     parameters: OutputParameters | None = None
 
 
-class InferenceRequest(Request):
+class InferenceRequest(RequestSchema):
     inputs: list[InputTensor] = Field(min_length=1)
     outputs: list[RequestedOutput] | None = Field(default=None, max_length=2)
     """By default both."""

@@ -9,13 +9,13 @@ from typing import IO, Any, Generic, TypeVar
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from oddsmith.db import sources
-from oddsmith.db.catalog import OvertakenError
+from oddsmith.db import redaction
+from oddsmith.db.catalog import WriteConflictError
 from oddsmith.db.contents import Draft, open_section, read_sections
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.leases import Lease
-from oddsmith.jobs.queue import Admission
+from oddsmith.jobs.queue import QueueOptions
 from oddsmith.jobs.schemas import Job, JobStatus
 from oddsmith.logs import fields
 from oddsmith.settings import Settings
@@ -36,20 +36,20 @@ class LeaseLostError(Exception):
 
 @dataclass(frozen=True)
 class Attempt:
-    """A handler's view of its job. The job may be tried again, so all its writes go through here."""
+    """A handler's view of its job. The job may be retried, so all its writes go through here."""
 
     database: Database
     settings: Settings
     lease: Lease
     progress: Callable[[float], None]
-    """Hears what share of the work is done. It is cheap, and any thread may call it."""
+    """Takes the share of the work that is done. It is cheap, and any thread may call it."""
 
     def open_file(self) -> IO[bytes]:
         """The file that was submitted with the job."""
         return open_section(self.database, self.lease.job_id, FILE)
 
     def draft(self, owner: str) -> Draft:
-        """Content for a new resource, which is swept unless `finishing` keeps it."""
+        """Content for a new resource, which is garbage-collected unless `finishing` keeps it."""
         return Draft(owner, self._fenced, self.lease.job_id)
 
     @contextmanager
@@ -82,39 +82,42 @@ class JobKind(Generic[Payload]):
     """It reads no dataset, so that a small request makes a short job."""
 
     def submit(
-        self, database: Database, payload: Payload, admission: Admission, order: Draft | None = None
+        self, database: Database, payload: Payload, options: QueueOptions, job_input: Draft | None = None
     ) -> Job:
-        """Queues a job. An `order`, from `queue.new_order`, may hold a FILE."""
-        order = order or queue.new_order(database)
+        """Queues a job. A `job_input`, from `queue.new_input`, may hold a FILE."""
+        job_input = job_input or queue.new_input(database)
         try:
             # Fields that were left out stay so, since a handler may tell them from an explicit null.
-            order.append(PAYLOAD, payload.model_dump_json(exclude_unset=True, by_alias=True).encode())
-            return queue.submit(database, self.name, order, admission)
+            job_input.append(PAYLOAD, payload.model_dump_json(exclude_unset=True, by_alias=True).encode())
+            return queue.submit(database, self.name, job_input, options)
         except Exception:
-            queue.abandon(order)
+            queue.abandon(job_input)
             raise
 
 
 def run(kind: JobKind[Any], attempt: Attempt) -> None:
     """Takes a job to its end. Only a lost lease or an unavailable database leaves it unfinished."""
     log.info("Started a job.", extra=fields(kind=kind.name, attempt=attempt.lease.attempt))
-    with sources.noting() as found:
+    with redaction.tracking_reads() as found:
         try:
             _handle(kind, attempt)
-            return log.info("Finished a job.")
+            log.info("Finished a job.")
+            return
         except LeaseLostError:
-            return log.info("%s is no longer this worker's.", attempt.lease.job_id)
+            log.info("%s is no longer this worker's.", attempt.lease.job_id)
+            return
         except Exception as error:
-            if (problem := failures.of_error(error)) is None:
+            problem = failures.of_error(error)
+            if problem is None:
                 if isinstance(error, UNAVAILABLE):
                     raise
                 log.exception("%s failed.", attempt.lease.job_id)
     # Out here the traceback has let go of the job's memory and temporary files.
-    return leases.fail(attempt.database, attempt.lease, problem or INTERNAL_ERROR, found)
+    leases.fail(attempt.database, attempt.lease, problem or INTERNAL_ERROR, found)
 
 
 def _handle(kind: JobKind[Any], attempt: Attempt) -> None:
     (encoded,) = read_sections(attempt.database, attempt.lease.job_id, [PAYLOAD])
     while True:
-        with suppress(OvertakenError):
+        with suppress(WriteConflictError):  # the handler is retried on what the other writer left
             return kind.handler(kind.payload.model_validate_json(encoded), attempt)

@@ -7,7 +7,7 @@ from oddsmith.db.database import is_full
 from oddsmith.errors import OddsmithError
 from oddsmith.web.problems import Problem
 
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 
 _MORE_MEMORY = "Give the workers more memory, or use fewer rows or columns."
 
@@ -15,7 +15,7 @@ OUT_OF_MEMORY = Problem.of(413, "out_of_memory", f"The job ran out of memory. {_
 KILLED = Problem.of(
     413,
     "out_of_memory",
-    f"The job was started {MOST_CRASHES} times. The last time its worker was killed, which is what the "
+    f"The job was started {MAX_CRASHES} times. The last time its worker was killed, which is what the "
     f"system does when memory runs out. {_MORE_MEMORY}",
 )
 DISK_FULL = Problem.of(
@@ -27,12 +27,12 @@ DISK_FULL = Problem.of(
 
 
 def _crashed(how: str) -> Problem:
-    detail = f"The job was started {MOST_CRASHES} times. The last time {how}. See the log, then send it anew."
+    detail = f"The job was started {MAX_CRASHES} times. The last time {how}. See the log, then send it anew."
     return Problem.of(500, "worker_crashed", detail)
 
 
-ABANDONED = _crashed("its worker fell silent, as when a server is killed")
-CUT_OFF = _crashed("its worker lost the database")
+LEASE_EXPIRED = _crashed("its worker fell silent, as when a server is killed")
+DATABASE_LOST = _crashed("its worker lost the database")
 
 
 def of_death(exit_code: int | None) -> Problem:
@@ -44,7 +44,7 @@ def of_death(exit_code: int | None) -> Problem:
 
 
 def of_error(error: Exception) -> Problem | None:
-    """The problem, if this is an error that trying again would only repeat."""
+    """The problem, if this is an error that a retry would only repeat."""
     if isinstance(error, OddsmithError):
         return Problem.of_error(error)
     if isinstance(error, MemoryError):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db import contents, sources, tables
+from oddsmith.db import contents, redaction, tables
 from oddsmith.db.database import Database
 from oddsmith.db.tables import jobs
 from oddsmith.db.types import Now
 from oddsmith.jobs import queue
-from oddsmith.jobs.failures import ABANDONED, MOST_CRASHES
+from oddsmith.jobs.failures import LEASE_EXPIRED, MAX_CRASHES
 from oddsmith.jobs.schemas import UNFINISHED, JobStatus
 from oddsmith.web.problems import Problem
 
@@ -26,7 +26,7 @@ class Lease:
 
 
 @dataclass(frozen=True)
-class Remit:
+class JobFilter:
     """The jobs that a worker takes. Those of other kinds are left for a newer release."""
 
     kinds: Collection[str]
@@ -36,7 +36,7 @@ class Remit:
         return {"kinds": list(self.kinds), "any_size": not self.small_only}
 
 
-def _next_in_line() -> sa.Select[int]:
+def _next_ready() -> sa.Select[int]:
     job, earlier = jobs.alias("job"), jobs.alias("earlier")
     must_wait = sa.exists().where(
         earlier.c.queue_key == job.c.queue_key,
@@ -52,7 +52,7 @@ def _next_in_line() -> sa.Select[int]:
     return ready.order_by(job.c.serial).limit(1)
 
 
-_NEXT = _next_in_line()
+_NEXT = _next_ready()
 _CLAIM = (
     jobs.update()
     .where(jobs.c.serial == _NEXT.with_for_update(skip_locked=True).scalar_subquery())
@@ -66,17 +66,17 @@ _CLAIM = (
 _HOLD = sa.select(jobs.c.attempt, jobs.c.status).where(jobs.c.id == sa.bindparam("id")).with_for_update()
 
 
-def is_any_ready(database: Database, remit: Remit) -> bool:
+def is_any_ready(database: Database, job_filter: JobFilter) -> bool:
     with database.read() as connection:
-        return connection.scalar(_NEXT, remit.parameters()) is not None
+        return connection.scalar(_NEXT, job_filter.parameters()) is not None
 
 
-def claim(database: Database, remit: Remit, seconds: float) -> Lease | None:
+def claim(database: Database, job_filter: JobFilter, seconds: float) -> Lease | None:
     """Leases the oldest job that is free to run."""
-    if not is_any_ready(database, remit):  # an idle worker must not take SQLite's write lock
+    if not is_any_ready(database, job_filter):  # an idle worker must not take SQLite's write lock
         return None
     with database.write(quiet=True) as connection:
-        row = connection.execute(_CLAIM, remit.parameters() | {"seconds": seconds}).first()
+        row = connection.execute(_CLAIM, job_filter.parameters() | {"seconds": seconds}).first()
     return None if row is None else Lease(*row)
 
 
@@ -98,8 +98,8 @@ def fail(database: Database, lease: Lease, problem: Problem, read: Collection[st
     error = problem.model_dump()
     with database.write() as connection:
         if holds(connection, lease):
-            if problem.code != "not_found" and not sources.hold(connection, read):
-                error["detail"] = sources.WITHDRAWN
+            if problem.code != "not_found" and not redaction.lock_undeleted(connection, read):
+                error["detail"] = redaction.REDACTED
             queue.end(connection, lease.job_id, JobStatus.FAILED, error=error, sources=" ".join(read) or None)
 
 
@@ -117,20 +117,20 @@ def record_crash(database: Database, lease: Lease, problem: Problem) -> None:
             _count_crash(connection, lease.job_id, problem)
 
 
-def recover_abandoned(database: Database) -> None:
-    """Takes jobs back from workers that have been silent for a whole lease."""
-    abandoned = sa.select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, jobs.c.lease_ends_at < Now())
+def recover_expired(database: Database) -> None:
+    """Takes back the jobs whose leases have expired, for want of a heartbeat."""
+    expired = sa.select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, jobs.c.lease_ends_at < Now())
     with database.read() as connection:
-        if connection.scalar(abandoned) is None:
+        if connection.scalar(expired) is None:
             return
     with database.write() as connection:
-        for job_id in connection.scalars(abandoned.with_for_update(skip_locked=True)).all():
-            _count_crash(connection, job_id, ABANDONED)
+        for job_id in connection.scalars(expired.with_for_update(skip_locked=True)).all():
+            _count_crash(connection, job_id, LEASE_EXPIRED)
 
 
 def _count_crash(connection: Connection, job_id: str, problem: Problem) -> None:
     counting = _update(job_id).values(crashes=jobs.c.crashes + 1).returning(jobs.c.crashes)
-    if connection.execute(counting).scalar_one() < MOST_CRASHES:
+    if connection.execute(counting).scalar_one() < MAX_CRASHES:
         _queue_again(connection, job_id)
     else:
         queue.end(connection, job_id, JobStatus.FAILED, error=problem.model_dump())

@@ -28,7 +28,7 @@ class WorkerDiedError(Exception):
         self.exit_code = exit_code
 
 
-class Worker:
+class JobWorker:
     """The supervisor's end of a worker process."""
 
     def __init__(self, database: Database, settings: Settings, kinds: Sequence[JobKind[Any]]) -> None:
@@ -42,7 +42,7 @@ class Worker:
         self._process.start()
         far_end.close()
         self._is_idle = False
-        self.was_cut_off = False
+        self.lost_database = False
         """Whether its last job was left unfinished for want of the database."""
 
     @property
@@ -52,14 +52,14 @@ class Worker:
     def start(self, lease: Lease) -> None:
         self._progress.value = 0
         self._is_idle = False
-        with suppress(OSError):  # a death is reported by `becomes_idle`
+        with suppress(OSError):  # a death is reported by `wait_until_idle`
             self._pipe.send(lease)
 
-    def becomes_idle(self, seconds: float) -> bool:
+    def wait_until_idle(self, seconds: float) -> bool:
         """Waits that long for the process to be ready for a job."""
         try:
             if self._pipe.poll(0 if self._is_idle else seconds):
-                self.was_cut_off, self._is_idle = self._pipe.recv(), True
+                self.lost_database, self._is_idle = self._pipe.recv(), True
         except (EOFError, OSError):
             self._process.join(1)
             raise WorkerDiedError(self._process.exitcode) from None
@@ -78,7 +78,7 @@ def _serve(
     settings: Settings,
     kinds: Sequence[JobKind[Any]],
 ) -> None:
-    """Whenever it is ready for a job, it says so by sending whether the last one was cut off."""
+    """Whenever it is ready for a job, it says so by sending whether the last one lost the database."""
     become_a_worker(NICENESS)
     configure_logs(settings.log_level)
     by_name = {kind.name: kind for kind in kinds}

@@ -1,4 +1,4 @@
-"""A job's row as its client deals with it: submitted, followed, cancelled, and at last forgotten."""
+"""A job's row as its client deals with it: submitted, followed, cancelled, and at last deleted."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -20,8 +20,8 @@ from oddsmith.db.tables import jobs
 from oddsmith.errors import BusyError, InvalidInputError, NotFoundError, quoted
 from oddsmith.jobs.schemas import UNFINISHED, Job, JobList, JobStatus
 
-REMEMBERED_FOR = timedelta(days=7)
-FORGOTTEN_AT_A_TIME = 1000
+RETENTION = timedelta(days=7)
+DELETE_BATCH_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -32,26 +32,26 @@ class Idempotency:
 
 
 @dataclass(frozen=True)
-class Admission:
-    """The terms on which a job joins the queue."""
+class QueueOptions:
+    """How a job joins the queue."""
 
     queue_key: str | None = None
     """Jobs with one key run one at a time, in order."""
     idempotency: Idempotency | None = None
     is_small: bool = False
     """It need not wait for long jobs to end."""
-    most_queued: int | None = None
+    max_queued: int | None = None
 
 
-def new_order(database: Database) -> Draft:
+def new_input(database: Database) -> Draft:
     """The content of a job that is yet to be submitted. Its owner will be the job's id."""
     return Draft(new_id("job_"), partial(database.write, quiet=True))
 
 
-def abandon(order: Draft) -> None:
+def abandon(job_input: Draft) -> None:
     """Frees the content of a job that will not be submitted. Failing that, it expires."""
     with suppress(*UNAVAILABLE):
-        order.abandon()
+        job_input.abandon()
 
 
 # Statements on the path of every job are built once, since that takes longer than running them.
@@ -63,36 +63,36 @@ _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == JobStatus.QUEU
 _END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.is_(None))
 
 
-def submit(database: Database, kind: str, order: Draft, admission: Admission) -> Job:
+def submit(database: Database, kind: str, job_input: Draft, options: QueueOptions) -> Job:
     """Queues a job, unless this is a retry of one."""
-    row = {"id": order.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": admission.is_small}
-    if admission.queue_key is not None:
-        row["queue_key"] = sha256(admission.queue_key.encode()).hexdigest()  # it may be any text of a user's
+    row = {"id": job_input.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": options.is_small}
+    if options.queue_key is not None:
+        row["queue_key"] = sha256(options.queue_key.encode()).hexdigest()  # it may be any text of a user's
     with database.write() as connection:
-        order.keep(connection, for_job=order.owner)
+        job_input.keep(connection, for_job=job_input.owner)
         lock(connection, jobs.name)  # so that jobs are counted exactly, and commit in the order of serials
-        if (idempotency := admission.idempotency) is not None:
+        if (idempotency := options.idempotency) is not None:
             if first := _first_submitted(connection, idempotency):
-                contents.discard(connection, tables.contents.c.owner == order.owner)
+                contents.discard(connection, tables.contents.c.owner == job_input.owner)
                 return first
             row |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
-        if admission.most_queued is not None:
-            _require_room(connection, admission.most_queued)
+        if options.max_queued is not None:
+            _require_capacity(connection, options.max_queued)
         return Job.model_validate(connection.execute(_INSERT, row).one())
 
 
-def check_room(database: Database, most_queued: int, idempotency_key: str | None) -> None:
-    """Refuses now what `submit` would refuse later. A retry needs no room."""
+def check_capacity(database: Database, max_queued: int, idempotency_key: str | None) -> None:
+    """Refuses now what `submit` would refuse later. A retry needs no capacity."""
     with database.read() as connection:
         if idempotency_key is None or not connection.execute(_BY_KEY, {"key": idempotency_key}).first():
-            _require_room(connection, most_queued)
+            _require_capacity(connection, max_queued)
 
 
-def _require_room(connection: Connection, most_queued: int) -> None:
-    if connection.execute(_COUNT_QUEUED).scalar_one() >= most_queued:
+def _require_capacity(connection: Connection, max_queued: int) -> None:
+    if connection.execute(_COUNT_QUEUED).scalar_one() >= max_queued:
         raise BusyError(
             "queue_full",
-            f"The queue is at its limit of {most_queued:,} waiting jobs. Try again soon, or add workers.",
+            f"The queue is at its limit of {max_queued:,} waiting jobs. Try again soon, or add workers.",
         )
 
 
@@ -128,7 +128,8 @@ def page(database: Database, limit: int, offset: int) -> JobList:
 
 def cancel(database: Database, job_id: str) -> Job:
     """Ends the job unless it has ended. Its worker learns of this at its next heartbeat."""
-    if (job := find(database, job_id)).status in UNFINISHED:
+    job = find(database, job_id)
+    if job.status in UNFINISHED:
         with database.write() as connection:
             end(connection, job.id, JobStatus.CANCELLED)
     return find(database, job_id)
@@ -140,11 +141,12 @@ def end(connection: Connection, job_id: str, status: JobStatus, **outcome: Any) 
     contents.discard(connection, tables.contents.c.job_id == job_id)
 
 
-def forget_old(database: Database) -> None:
+def delete_old(database: Database) -> None:
     """Removes some of the jobs that ended long ago, and with them their idempotency keys."""
-    old = sa.select(jobs.c.serial).where(jobs.c.ended_at < datetime.now(UTC) - REMEMBERED_FOR)
+    old = sa.select(jobs.c.serial).where(jobs.c.ended_at < datetime.now(UTC) - RETENTION)
     with database.read() as connection:
-        serials = connection.scalars(old.limit(FORGOTTEN_AT_A_TIME)).all()
+        serials = connection.scalars(old.limit(DELETE_BATCH_ROWS)).all()
     if serials:
+        still_old = old.where(jobs.c.serial.in_(serials))  # SQLite may have given a serial to a new job
         with database.write(quiet=True) as connection:
-            connection.execute(jobs.delete().where(jobs.c.serial.in_(old.where(jobs.c.serial.in_(serials)))))
+            connection.execute(jobs.delete().where(jobs.c.serial.in_(still_old)))

@@ -9,9 +9,9 @@ router = make_router("/jobs", "jobs")
 
 
 @router.get("")
-def list_jobs(database: Store, window: Paging) -> JobList:
+def list_jobs(database: Store, paging: Paging) -> JobList:
     """List jobs, newest first."""
-    return queue.page(database, window.limit, window.offset)
+    return queue.page(database, paging.limit, paging.offset)
 
 
 @router.get("/{job_id}")

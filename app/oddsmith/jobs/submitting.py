@@ -16,14 +16,14 @@ from oddsmith.db.contents import TRANSACTION_BYTES, Draft
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import FILE, JobKind, Payload
-from oddsmith.jobs.queue import Admission, Idempotency
+from oddsmith.jobs.queue import Idempotency, QueueOptions
 from oddsmith.jobs.schemas import UNFINISHED, Job, JobStatus
-from oddsmith.jobs.waiting import WaitingRoom
+from oddsmith.jobs.waiting import JobWaiter
 from oddsmith.logs import fields
 from oddsmith.web.bodies import in_blocks, parse_json
-from oddsmith.web.dependencies import Configured, Store
+from oddsmith.web.dependencies import AppSettings, Store
 from oddsmith.web.errors import problem_response
-from oddsmith.web.offloading import JSON_SECONDS_A_BYTE, offloader
+from oddsmith.web.offloading import JSON_SECONDS_PER_BYTE, offloader
 from oddsmith.web.problems import Problem
 from oddsmith.web.routing import problems
 
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 Describe = Callable[[Database, str], BaseModel]
 """Gives the reply for the resource with this id."""
 
-LONGEST_WAIT_SECONDS = 3600
+MAX_WAIT_SECONDS = 3600
 SMALL_BYTES = 8 * 2**20
 
 
@@ -53,8 +53,8 @@ def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Submitter:
     database: Database
-    room: WaitingRoom
-    most_queued: int
+    waiter: JobWaiter
+    max_queued: int
     request: Request
     wait: float
     idempotency_key: str | None
@@ -80,44 +80,45 @@ class Submitter:
         log.info("Submitted a job.", extra=fields(job_id=job.id, kind=kind.name))
         if not self.wait:
             return _accepted(job)
-        ended = await self.room.ended(job.id, self.wait)
+        ended = await self.waiter.ended(job.id, self.wait)
         try:
-            return await self._answer(
-                ended or await run_in_threadpool(queue.find, self.database, job.id), describe
-            )
+            latest = ended or await run_in_threadpool(queue.find, self.database, job.id)
+            return await self._answer(latest, describe)
         except UNAVAILABLE:
             # The job is safely stored. A 503 would have the client send it a second time.
             return _accepted(ended or job)
 
     async def _submit_json(self, kind: JobKind[Payload], payload: Payload, queue_key: str | None) -> Job:
-        body, offload = await self.request.body(), offloader(self.request)
-        seconds, fingerprint = JSON_SECONDS_A_BYTE * len(body), None
+        body = await self.request.body()
+        offload = offloader(self.request)
+        seconds = JSON_SECONDS_PER_BYTE * len(body)
+        fingerprint = None
         if self.idempotency_key is not None:
-            fingerprint = await offload.run(seconds, _fingerprint, *self._address(), body)
-        admission = self._admission(kind, queue_key, fingerprint, len(body))
-        return await offload.run_blocking(seconds, kind.submit, self.database, payload, admission)
+            fingerprint = await offload.run(seconds, _fingerprint, *self._path_and_query(), body)
+        options = self._queue_options(kind, queue_key, fingerprint, len(body))
+        return await offload.run_blocking(seconds, kind.submit, self.database, payload, options)
 
     async def _submit_file(
         self, kind: JobKind[Payload], payload: Payload, queue_key: str | None, file: AsyncIterator[bytes]
     ) -> Job:
-        order = queue.new_order(self.database)
+        job_input = queue.new_input(self.database)
         try:
-            digest, size = await self._receive(file, order)
+            digest, size = await self._receive(file, job_input)
         except Exception:
-            await run_in_threadpool(queue.abandon, order)
+            await run_in_threadpool(queue.abandon, job_input)
             raise
-        fingerprint = _fingerprint(*self._address(), orjson.dumps(digest))
-        admission = self._admission(kind, queue_key, fingerprint, size)
-        return await run_in_threadpool(kind.submit, self.database, payload, admission, order)
+        fingerprint = _fingerprint(*self._path_and_query(), orjson.dumps(digest))
+        options = self._queue_options(kind, queue_key, fingerprint, size)
+        return await run_in_threadpool(kind.submit, self.database, payload, options, job_input)
 
-    async def _receive(self, file: AsyncIterator[bytes], order: Draft) -> tuple[str, int]:
+    async def _receive(self, file: AsyncIterator[bytes], job_input: Draft) -> tuple[str, int]:
         """Stores the file. Gives its digest, if a retry will need telling from another file, and its size."""
         digest, size = hashlib.sha256(), 0
 
         def store(block: bytes, is_first: bool) -> None:
             if is_first and len(block) >= TRANSACTION_BYTES:  # spare the client sending the rest in vain
-                queue.check_room(self.database, self.most_queued, self.idempotency_key)
-            order.append(FILE, block)
+                queue.check_capacity(self.database, self.max_queued, self.idempotency_key)
+            job_input.append(FILE, block)
             if self.idempotency_key is not None:
                 digest.update(block)
 
@@ -126,34 +127,35 @@ class Submitter:
             size += len(block)
         return digest.hexdigest(), size
 
-    def _address(self) -> tuple[str, dict[str, str]]:
-        options = {name: value for name, value in self.request.query_params.items() if name != "wait"}
-        return self.request.scope["path"], options
+    def _path_and_query(self) -> tuple[str, dict[str, str]]:
+        query = {name: value for name, value in self.request.query_params.items() if name != "wait"}
+        return self.request.scope["path"], query
 
-    def _admission(
+    def _queue_options(
         self, kind: JobKind[Any], queue_key: str | None, fingerprint: str | None, size: int
-    ) -> Admission:
+    ) -> QueueOptions:
         key = self.idempotency_key
         idempotency = Idempotency(key, fingerprint) if key and fingerprint else None
         is_small = kind.is_self_contained and size <= SMALL_BYTES
-        return Admission(queue_key, idempotency, is_small, self.most_queued)
+        return QueueOptions(queue_key, idempotency, is_small, self.max_queued)
 
     async def _answer(self, job: Job, describe: Describe) -> Response:
         if job.status in UNFINISHED:
             return _accepted(job)
         if job.status == JobStatus.SUCCEEDED and job.result:
-            self.database.changes.announce()  # no cache may lag behind what this client is told
-            seconds = JSON_SECONDS_A_BYTE * await run_in_threadpool(_size, self.database, job.result)
+            self.database.changes.notify()  # no cache may lag behind what this client is told
+            size = await run_in_threadpool(_size, self.database, job.result)
+            seconds = JSON_SECONDS_PER_BYTE * size
             return await offloader(self.request).run_blocking(
-                seconds, _made, self.database, describe, job.result
+                seconds, _created, self.database, describe, job.result
             )
         cancelled = Problem.of(409, "cancelled", f"The job {job.id} was cancelled before it ended.")
         return problem_response(job.error or cancelled, {"Location": f"/jobs/{job.id}"})
 
 
-def _fingerprint(path: str, options: dict[str, str], body: bytes) -> str:
+def _fingerprint(path: str, query: dict[str, str], body: bytes) -> str:
     """It goes by the request as sent, since what a name stands for may change before a retry."""
-    described = orjson.dumps([path, options, parse_json(body)], option=orjson.OPT_SORT_KEYS)
+    described = orjson.dumps([path, query, parse_json(body)], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(described).hexdigest()
 
 
@@ -162,7 +164,7 @@ def _size(database: Database, path: str) -> int:
     return sum(catalog.size(database, made) for catalog in CATALOGS if catalog.path(made) == path)
 
 
-def _made(database: Database, describe: Describe, path: str) -> Response:
+def _created(database: Database, describe: Describe, path: str) -> Response:
     return _located(describe(database, path.rpartition("/")[2]), 201, path)
 
 
@@ -177,10 +179,10 @@ def _located(reply: BaseModel, status: int, path: str) -> Response:
 async def _submitter(
     request: Request,
     database: Store,
-    settings: Configured,
+    settings: AppSettings,
     wait: Annotated[
         float,
-        Query(ge=0, le=LONGEST_WAIT_SECONDS, description="Seconds to wait for the job before giving 202."),
+        Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job before giving 202."),
     ] = 25,
     idempotency_key: Annotated[
         str | None,
@@ -191,8 +193,8 @@ async def _submitter(
         ),
     ] = None,
 ) -> Submitter:
-    room = request.app.state.waiting_room
-    return Submitter(database, room, settings.max_queued_jobs, request, wait, idempotency_key)
+    waiter = request.app.state.job_waiter
+    return Submitter(database, waiter, settings.max_queued_jobs, request, wait, idempotency_key)
 
 
 Jobs = Annotated[Submitter, Depends(_submitter)]

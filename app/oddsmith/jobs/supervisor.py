@@ -1,4 +1,4 @@
-"""Keeps worker processes alive and fed: a thread for each claims its jobs and renews their leases."""
+"""Keeps worker processes alive and busy: a thread for each claims its jobs and renews their leases."""
 
 import logging
 import threading
@@ -9,13 +9,13 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from oddsmith.db import sweeping
+from oddsmith.db import garbage_collection
 from oddsmith.db.background import PAUSE_SECONDS, repeating
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.attempt import JobKind
-from oddsmith.jobs.leases import Lease, Remit
-from oddsmith.jobs.process import Worker, WorkerDiedError
+from oddsmith.jobs.leases import JobFilter, Lease
+from oddsmith.jobs.process import JobWorker, WorkerDiedError
 from oddsmith.settings import Settings
 from oddsmith.web.problems import Problem
 
@@ -32,80 +32,84 @@ class Supervisor:
     database: Database
     settings: Settings
     kinds: Sequence[JobKind[Any]]
-    _begun: dict[Lease, float] = field(default_factory=dict, init=False)
+    _started_at: dict[Lease, float] = field(default_factory=dict, init=False)
 
     @contextmanager
     def running(self, workers: int) -> Iterator[None]:
-        """Runs jobs, and tidies the store, until the block is left. Unfinished jobs are queued again."""
+        """Runs jobs and garbage collection until the block is left. Unfinished jobs are queued again."""
         database = self.database
         with ExitStack() as threads:
-            threads.enter_context(repeating(lambda _: leases.recover_abandoned(database)))
-            threads.enter_context(repeating(lambda _: queue.forget_old(database)))
-            threads.enter_context(sweeping.in_background(database))
+            threads.enter_context(repeating(lambda _: leases.recover_expired(database)))
+            threads.enter_context(repeating(lambda _: queue.delete_old(database)))
+            threads.enter_context(garbage_collection.in_background(database))
             if workers:
-                threads.enter_context(repeating(partial(self._employ_spare, workers)))
+                threads.enter_context(repeating(partial(self._run_spare_worker, workers)))
             for _ in range(workers):
-                threads.enter_context(repeating(partial(self._employ, self._remit(), lambda: True)))
+                threads.enter_context(repeating(partial(self._run_worker, self._job_filter(), lambda: True)))
             yield
 
-    def _remit(self, *, small_only: bool = False) -> Remit:
-        return Remit([kind.name for kind in self.kinds], small_only)
+    def _job_filter(self, *, small_only: bool = False) -> JobFilter:
+        return JobFilter([kind.name for kind in self.kinds], small_only)
 
-    def _employ_spare(self, workers: int, stop: threading.Event) -> None:
-        def all_are_held_up() -> bool:
-            return sum(monotonic() - begun > LONG_SECONDS for begun in self._begun.copy().values()) >= workers
+    def _run_spare_worker(self, workers: int, stop: threading.Event) -> None:
+        def all_are_busy() -> bool:
+            ages = [monotonic() - started_at for started_at in self._started_at.copy().values()]
+            return sum(age > LONG_SECONDS for age in ages) >= workers
 
-        remit = self._remit(small_only=True)
-        if all_are_held_up() and leases.is_any_ready(self.database, remit):
-            self._employ(remit, all_are_held_up, stop)
+        job_filter = self._job_filter(small_only=True)
+        if all_are_busy() and leases.is_any_ready(self.database, job_filter):
+            self._run_worker(job_filter, all_are_busy, stop)
 
-    def _employ(self, remit: Remit, is_needed: Callable[[], bool], stop: threading.Event) -> None:
+    def _run_worker(
+        self, job_filter: JobFilter, is_needed: Callable[[], bool], stop: threading.Event
+    ) -> None:
         """One process from its start to its end."""
-        worker = Worker(self.database, self.settings, self.kinds)
+        worker = JobWorker(self.database, self.settings, self.kinds)
         changed = threading.Event()
         try:
-            with self.database.changes.calling(changed.set):
+            with self.database.changes.subscribed(changed.set):
                 while is_needed() and not stop.is_set():
-                    if not worker.becomes_idle(HEARTBEAT_SECONDS):
+                    if not worker.wait_until_idle(HEARTBEAT_SECONDS):
                         continue
                     changed.clear()
-                    if (lease := self._claim(remit, stop)) is None:
+                    lease = self._claim(job_filter, stop)
+                    if lease is None:
                         changed.wait(HEARTBEAT_SECONDS)
-                    elif not self._oversee(worker, lease, stop):
+                    elif not self._supervise_job(worker, lease, stop):
                         return
         except WorkerDiedError as death:
             log.warning("A job worker died with exit code %s, and will be replaced.", death.exit_code)
         finally:
             worker.kill()
 
-    def _claim(self, remit: Remit, stop: threading.Event) -> Lease | None:
+    def _claim(self, job_filter: JobFilter, stop: threading.Event) -> Lease | None:
         try:
-            return leases.claim(self.database, remit, self.settings.job_lease_seconds)
+            return leases.claim(self.database, job_filter, self.settings.job_lease_seconds)
         except UNAVAILABLE:  # the worker stays warm for the database's return
             stop.wait(PAUSE_SECONDS)
             return None
 
-    def _oversee(self, worker: Worker, lease: Lease, stop: threading.Event) -> bool:
+    def _supervise_job(self, worker: JobWorker, lease: Lease, stop: threading.Event) -> bool:
         """Sees one job through, and says whether the process is fit for another."""
         worker.start(lease)
-        self._begun[lease] = monotonic()
+        self._started_at[lease] = monotonic()
         try:
-            while not worker.becomes_idle(HEARTBEAT_SECONDS):
+            while not worker.wait_until_idle(HEARTBEAT_SECONDS):
                 if stop.is_set():
                     worker.kill()
                     leases.release(self.database, lease)
                     return False
                 if not self._renew(lease, worker.progress):
                     # Either the job was taken away, or the worker has just ended it and is about to say so.
-                    return worker.becomes_idle(HEARTBEAT_SECONDS)
+                    return worker.wait_until_idle(HEARTBEAT_SECONDS)
         except WorkerDiedError as death:
             self._record_crash(lease, failures.of_death(death.exit_code), stop)
             raise
         finally:
-            del self._begun[lease]
-        if worker.was_cut_off:
-            self._record_crash(lease, failures.CUT_OFF, stop)
-        self.database.changes.announce()  # sooner than word of it could come through the database
+            del self._started_at[lease]
+        if worker.lost_database:
+            self._record_crash(lease, failures.DATABASE_LOST, stop)
+        self.database.changes.notify()  # sooner than a notification could come through the database
         return True
 
     def _renew(self, lease: Lease, progress: float) -> bool:

@@ -18,7 +18,7 @@ from oddsmith.classifier.serialising import read_export
 from oddsmith.classifier.trained import Classifier
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import open_dataset
-from oddsmith.db.catalog import MODELS, Entry, OvertakenError
+from oddsmith.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import InvalidInputError, NotFoundError, Notice
 from oddsmith.jobs.attempt import Attempt, JobKind
@@ -47,8 +47,8 @@ def _train(request: TrainRequest, attempt: Attempt) -> None:
         rows = _rows_for_updates(attempt, request.name, table)
     with _adding(attempt, classifier, dataset.id) as (connection, add):
         # Asked again, under the lock, so as not to undo a change of rule made meanwhile.
-        if _legacy(request, partial(MODELS.hold, connection)).decision != legacy.decision:
-            raise OvertakenError
+        if _legacy(request, partial(MODELS.find_for_update, connection)).decision != legacy.decision:
+            raise WriteConflictError
         losses = _losses(connection, request.name, classifier, partial(succession.holds_updates, rows))
         add(request.name, request.promote, [*succession.inherited(legacy.decision), *losses])
 
@@ -96,7 +96,7 @@ def _update(order: UpdateOrder, attempt: Attempt) -> None:
 
     with _adding(attempt, after, parent.summary["dataset"], parent, rows) as (connection, add):
         # Asked again, under the lock, so as not to undo a promotion or a deletion made meanwhile.
-        is_live = bool(MODELS.hold(connection, parent.id).live)
+        is_live = bool(MODELS.find_for_update(connection, parent.id).live)
         warnings += _losses(connection, parent.name, after, has_updates_of)
         add(parent.name, is_live if request.promote is None else request.promote, warnings)
 
@@ -135,7 +135,7 @@ def _losses(
 ) -> list[Notice]:
     if name is not None:
         with suppress(NotFoundError):
-            live = MODELS.hold(connection, name)
+            live = MODELS.find_for_update(connection, name)
             return list(
                 succession.losses(live, new.target.name, new.classes, has_its_updates=has_updates_of(live))
             )

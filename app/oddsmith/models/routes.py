@@ -30,7 +30,7 @@ from oddsmith.models.schemas import (
 )
 from oddsmith.models.served import Served
 from oddsmith.shipped import shipped
-from oddsmith.web.dependencies import AllVersions, Configured, NameFilter, Paging, Store
+from oddsmith.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
 from oddsmith.web.offloading import heavy_read, sized_read
 from oddsmith.web.routing import example, make_router, problems
 from oddsmith.web.uploads import stream_file
@@ -87,7 +87,7 @@ def list_models(database: Store, window: Paging, name: NameFilter = None) -> Mod
     "/import", **made_by_job(Model), openapi_extra={"requestBody": {"required": True, "content": EXPORTED}}
 )
 async def import_model(
-    request: Request, options: Annotated[ImportOptions, Query()], jobs: Jobs, settings: Configured
+    request: Request, options: Annotated[ImportOptions, Query()], jobs: Jobs, settings: AppSettings
 ) -> Response:
     """Import a model.
 

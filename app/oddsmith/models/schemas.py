@@ -11,7 +11,7 @@ from oddsmith.classifier.recipe import Algorithm, Label, Recipe
 from oddsmith.classifier.reports import Candidate, Feature, FitReport
 from oddsmith.classifier.rules import Decision
 from oddsmith.errors import TooLargeError
-from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, Request, omitted_if_none
+from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, RequestSchema, omitted_if_none
 
 MAX_ROWS = 10_000
 
@@ -28,7 +28,7 @@ class TrainRequest(Recipe):
     promote: bool = Field(default=True, description="Make it the version that its name serves.")
 
 
-class UpdateRequest(Request):
+class UpdateRequest(RequestSchema):
     """Rows to learn, rows to forget, or another decision rule."""
 
     learn: list[Row] = Field(default_factory=list)
@@ -45,12 +45,12 @@ class UpdateRequest(Request):
         return self
 
 
-class UpdateOrder(Request):
+class UpdateOrder(RequestSchema):
     ref: str
     request: UpdateRequest
 
 
-class ImportOptions(Request):
+class ImportOptions(RequestSchema):
     # The query also holds `wait`, and the route itself refuses what is not known.
     model_config = ConfigDict(extra="ignore")
 
@@ -60,11 +60,11 @@ class ImportOptions(Request):
     """Make it the version that its name serves."""
 
 
-class VersionChoice(Request):
+class VersionChoice(RequestSchema):
     version: int = Field(ge=1, lt=10**9)
 
 
-class SampleRequest(Request):
+class SampleRequest(RequestSchema):
     count: int = Field(ge=1, le=MAX_ROWS)
     label: Label | None = Field(default=None, alias="class")
     """Draw only from this class."""

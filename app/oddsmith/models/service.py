@@ -29,7 +29,7 @@ def promote(database: Database, name: str, version: int) -> Model:
             "invalid_request", f"{quoted(name)} is not a model's bare name. Use PUT /models/NAME/live."
         )
     with database.write() as connection:
-        MODELS.hold(connection, f"{name}@{version}")
+        MODELS.find_for_update(connection, f"{name}@{version}")
         live, chosen = MODELS.find(connection, name), MODELS.promote(connection, name, version)
     warnings = [*chosen.summary["warnings"], *losses_by_promoting(live, chosen)]
     return Model.model_validate(chosen.fields() | {"warnings": warnings})

@@ -12,10 +12,10 @@ import zstandard
 from oddsmith.classifier.serialising import pack, unpack
 from oddsmith.classifier.trained import Classifier
 from oddsmith.db import contents
-from oddsmith.db.catalog import MODELS, Entry, OvertakenError, Rewritten
+from oddsmith.db.catalog import MODELS, Entry, Rewritten, WriteConflictError
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database
-from oddsmith.db.sweeping import erasing
+from oddsmith.db.garbage_collection import erasing
 from oddsmith.errors import NotFoundError
 
 WHOLE = "whole"
@@ -41,7 +41,7 @@ def write_model(
         try:
             difference = _difference(packed, _read(database, base_id, WHOLE))
         except NotFoundError:
-            raise OvertakenError from None
+            raise WriteConflictError from None
         # Differences grow as a model drifts. Once they add up to a whole copy, a new one is the cheaper.
         drift = len(difference) + (parent.summary["drift"] if parent.base_id else 0)
         if drift < len(packed):
@@ -76,7 +76,7 @@ def delete_model(database: Database, ref: str, *, all_versions: bool) -> None:
         with database.read() as connection:
             entry = MODELS.check_deletion(connection, ref, all_versions=all_versions)
             dependants = [] if all_versions else MODELS.dependants(connection, entry.id)
-        with suppress(OvertakenError):
+        with suppress(WriteConflictError):
             rewritten = _rebased(database, dependants, rewritten)
             with erasing(database) as connection:
                 if not all_versions:
@@ -103,7 +103,7 @@ def _rebased(database: Database, models: list[str], earlier: Rewritten) -> Rewri
         for each in set(models) - kept.keys():
             kept[each] = base_id, DIFFERENCE, _difference(read_packed(database, each), base)
     except NotFoundError:
-        raise OvertakenError from None
+        raise WriteConflictError from None
     return kept
 
 

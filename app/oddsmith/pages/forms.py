@@ -35,7 +35,7 @@ def likely_target(targets: Sequence[DatasetColumn], last_used: str | None) -> Da
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRow:
     """A row to start from, text first. Without the model's dataset, its cells are all missing."""
 
     cells: dict[str, Any]
@@ -44,7 +44,7 @@ class Trial:
     another: int | None = None
 
 
-def trial(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> Trial:
+def trial(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> TrialRow:
     names = [feature.name for feature in classifier.features] or list(classifier.columns)
     names.sort(key=lambda name: classifier.columns[name].type != "text")
     if dataset_id is not None:
@@ -53,8 +53,8 @@ def trial(database: Database, classifier: Classifier, dataset_id: str | None, in
             index %= dataset.row_count
             (row,) = to_rows(next(dataset.batches(index, index + 1)))
             cells = {name: row[name] for name in names}
-            return Trial(cells, index, row[classifier.target.name], random.randrange(dataset.row_count))
-    return Trial(dict.fromkeys(names))
+            return TrialRow(cells, index, row[classifier.target.name], random.randrange(dataset.row_count))
+    return TrialRow(dict.fromkeys(names))
 
 
 def offered_levels(classifier: Classifier) -> dict[str, list[str]]:

@@ -18,7 +18,7 @@ Condition = sa.ColumnElement[bool]
 
 
 @dataclass(frozen=True)
-class Sheet(Generic[Item]):
+class ListPage(Generic[Item]):
     """One page of a list, numbered from 1."""
 
     items: Sequence[Item]
@@ -31,13 +31,13 @@ class Sheet(Generic[Item]):
         return max(1, math.ceil(self.total / self.size))
 
 
-def sheet_of(items: Sequence[Item], number: int, size: int) -> Sheet[Item]:
-    return Sheet(items[(number - 1) * size : number * size], len(items), number, size)
+def sheet_of(items: Sequence[Item], number: int, size: int) -> ListPage[Item]:
+    return ListPage(items[(number - 1) * size : number * size], len(items), number, size)
 
 
 def current(
     connection: Connection, catalog: NamedCatalog, number: int, size: int, find: str = ""
-) -> Sheet[Entry]:
+) -> ListPage[Entry]:
     """What each name means now, and all that has no name. So a thousand versions are one line."""
     table = catalog.table
     if catalog is MODELS:
@@ -53,11 +53,11 @@ def current(
 
 def versions(
     connection: Connection, catalog: NamedCatalog, name: str, number: int, size: int
-) -> Sheet[Entry]:
-    return Sheet(*catalog.page(connection, size, (number - 1) * size, name), number, size)
+) -> ListPage[Entry]:
+    return ListPage(*catalog.page(connection, size, (number - 1) * size, name), number, size)
 
 
-def evaluations(connection: Connection, number: int, size: int, **sources: str) -> Sheet[Entry]:
+def evaluations(connection: Connection, number: int, size: int, **sources: str) -> ListPage[Entry]:
     """All of them, or those of the `dataset` or `model` with this id."""
     summary = sa.type_coerce(EVALUATIONS.table.c.summary, sa.Text)
     # Matched as text, since Postgres cannot read JSON that holds an escaped NUL.
@@ -65,10 +65,10 @@ def evaluations(connection: Connection, number: int, size: int, **sources: str) 
     return _entries(connection, EVALUATIONS, sa.and_(sa.true(), *mentions), number, size)
 
 
-def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> Sheet[Job]:
+def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> ListPage[Job]:
     query = sa.select(tables.jobs).where(tables.jobs.c.status.in_(UNFINISHED) if unfinished else sa.true())
     rows, total = newest_first(connection, tables.jobs, query, size, (number - 1) * size)
-    return Sheet([Job.model_validate(dict(row)) for row in rows], total, number, size)
+    return ListPage([Job.model_validate(dict(row)) for row in rows], total, number, size)
 
 
 def references(connection: Connection, made: Iterable[dict[str, Any]]) -> dict[str, str]:
@@ -92,8 +92,8 @@ def dataset_names(connection: Connection, most: int) -> list[str]:
 
 def _entries(
     connection: Connection, catalog: Catalog, wanted: Condition, number: int, size: int
-) -> Sheet[Entry]:
+) -> ListPage[Entry]:
     table = catalog.table
     query = sa.select(*(column for column in table.c if column.name != "serial")).where(wanted)
     rows, total = newest_first(connection, table, query, size, (number - 1) * size)
-    return Sheet([Entry(**row) for row in rows], total, number, size)
+    return ListPage([Entry(**row) for row in rows], total, number, size)

@@ -5,12 +5,12 @@ from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.rules import Decision
 from oddsmith.models.schemas import Cell, Row
-from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, Request, omitted_if_none
+from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema, omitted_if_none
 
 ExpectedLoss = TypeAliasType("ExpectedLoss", dict[str, float])
 
 
-class PredictRequest(Request):
+class PredictRequest(RequestSchema):
     rows: list[Row]
     """Each is column to cell. `null` is a missing cell."""
     decision: Decision | None = None
@@ -19,7 +19,7 @@ class PredictRequest(Request):
     """Explain each prediction by this many terms."""
 
 
-class ScoreRequest(Request):
+class ScoreRequest(RequestSchema):
     dataset: str
     name: Name | None = None
     """For the new dataset."""
@@ -27,7 +27,7 @@ class ScoreRequest(Request):
     """By default the model's own rule."""
 
 
-class ScoreOrder(Request):
+class ScoreOrder(RequestSchema):
     ref: str
     request: ScoreRequest
 

@@ -12,16 +12,16 @@ MAX_PAGE = 10_000
 
 
 @dataclass(frozen=True)
-class Window:
+class Pagination:
     limit: int
     offset: int
 
 
-async def _window(
+async def _pagination(
     limit: Annotated[int, Query(ge=0, le=MAX_PAGE, description="How many items to give.")] = 100,
     offset: Annotated[int, Query(ge=0, lt=2**53, description="How many items to skip.")] = 0,
-) -> Window:
-    return Window(limit, offset)
+) -> Pagination:
+    return Pagination(limit, offset)
 
 
 async def _database(request: Request) -> Database:
@@ -35,7 +35,7 @@ async def _settings(request: Request) -> Settings:
 
 
 Store = Annotated[Database, Depends(_database)]
-Configured = Annotated[Settings, Depends(_settings)]
-Paging = Annotated[Window, Depends(_window)]
+AppSettings = Annotated[Settings, Depends(_settings)]
+Paging = Annotated[Pagination, Depends(_pagination)]
 NameFilter = Annotated[str | None, Query(description="Only the versions of this name.")]
 AllVersions = Annotated[bool, Query(description="With a bare name: delete every version of it.")]

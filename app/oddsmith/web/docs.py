@@ -26,14 +26,14 @@ SECURITY_SCHEMES = {
 }
 
 
-def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]], has_keys: bool) -> None:
-    """`read_by_hand` are the bodies that routes parse themselves, and which FastAPI so never meets."""
+def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys: bool) -> None:
+    """`extra_schemas` are the bodies that routes parse themselves, and which FastAPI so never meets."""
     generate = app.openapi
 
     @cache
     def openapi() -> dict[str, Any]:
         document = generate()
-        modes = [(model, "validation") for model in read_by_hand]
+        modes = [(model, "validation") for model in extra_schemas]
         _, found = models_json_schema(modes, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
         _list_constants(document["components"])
@@ -51,7 +51,7 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]], has_keys:
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
     ).body
 
-    headers = {"Content-Security-Policy": _policy(bytes(page))}
+    headers = {"Content-Security-Policy": _content_security_policy(bytes(page))}
 
     async def docs(_: Request) -> HTMLResponse:
         return HTMLResponse(page, headers=headers)
@@ -68,7 +68,7 @@ def add_docs(app: FastAPI, *, read_by_hand: Sequence[type[BaseModel]], has_keys:
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
 
 
-def _policy(page: bytes) -> str:
+def _content_security_policy(page: bytes) -> str:
     """Swagger UI shows replies, and so users' text. It may run no script but its own."""
     (start,) = re.findall(rb"<script>(.*?)</script>", page, re.DOTALL)
     digest = base64.b64encode(hashlib.sha256(start).digest()).decode()
@@ -81,7 +81,9 @@ def _policy(page: bytes) -> str:
 def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
     """Keys are checked before routing, so FastAPI knows nothing of them."""
     document["components"]["securitySchemes"] = SECURITY_SCHEMES
-    document["security"] = [{name: []} for name in SECURITY_SCHEMES] + ([] if has_keys else [{}])
+    document["security"] = [{name: []} for name in SECURITY_SCHEMES]
+    if not has_keys:
+        document["security"].append({})  # OpenAPI's way to say that a key is optional
     for path, operations in document["paths"].items():
         for operation in operations.values():
             responses = operation["responses"]
@@ -95,9 +97,9 @@ def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
 def _restore_examples(app: FastAPI, paths: dict[str, Any]) -> None:
     """FastAPI drops every null, even from an example, and an exported model's checksum covers them."""
     for route in app.routes:
-        if isinstance(route, APIRoute) and (body := (route.openapi_extra or {}).get("requestBody")):
+        if isinstance(route, APIRoute) and route.openapi_extra and "requestBody" in route.openapi_extra:
             for method in route.methods or ():
-                paths[route.path_format][method.lower()]["requestBody"] = body
+                paths[route.path_format][method.lower()]["requestBody"] = route.openapi_extra["requestBody"]
 
 
 def _list_constants(node: object) -> None:

@@ -15,7 +15,7 @@ OPEN_PATHS = re.compile(r"/health|/v2/health/(live|ready)|/openapi\.json|/docs|/
 PREDICTING_PATHS = re.compile(r"/models/[^/]+/predict|/v2|/v2/.*")
 
 # Basic makes a browser ask. Each has a header of its own, since browsers read one challenge a header.
-CHALLENGES = ('Basic realm="Oddsmith", charset="UTF-8"', 'Bearer realm="Oddsmith"')
+AUTH_CHALLENGES = ('Basic realm="Oddsmith", charset="UTF-8"', 'Bearer realm="Oddsmith"')
 
 _HOW = 'Send "Authorization: Bearer KEY", or Basic with any user name and the key as password.'
 _MISSING = Problem.of(401, "missing_key", f"This server needs a key. {_HOW}")

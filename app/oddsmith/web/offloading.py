@@ -24,7 +24,7 @@ Offloaded: TypeAlias = Callable[..., Awaitable[Response]]
 # The most work, by an estimate of its seconds, that is done in each place.
 LOOP_SECONDS = 0.003
 THREAD_SECONDS = 0.03
-JSON_SECONDS_A_BYTE = 1e-7
+JSON_SECONDS_PER_BYTE = 1e-7
 """To parse and validate the densest JSON, or to write it."""
 
 THREADS = 2
@@ -43,7 +43,7 @@ class Offloader:
     async def run(
         self, seconds: float, function: Callable[..., Result], *arguments: Any, client: Request | None = None
     ) -> Result:
-        """Computes about so many seconds' work. Long work is dropped if its `client` hangs up."""
+        """Computes about so many seconds' work. Long work is dropped if its `client` disconnects."""
         if seconds <= LOOP_SECONDS:
             return function(*arguments)
         if seconds <= THREAD_SECONDS:
@@ -92,7 +92,7 @@ def _offloaded(endpoint: Endpoint, json_bytes: Callable[..., int] | None) -> Off
     async def offloaded(_client: Request, **arguments: Any) -> Response:
         if json_bytes is not None:
             size = await to_thread.run_sync(partial(json_bytes, **arguments))
-            if JSON_SECONDS_A_BYTE * size <= THREAD_SECONDS:
+            if JSON_SECONDS_PER_BYTE * size <= THREAD_SECONDS:
                 return await to_thread.run_sync(_respond, endpoint, arguments)
         # Pickle finds a function by its name, which now stands for this one.
         return await offloader(_client).read(_client, _respond, offloaded, arguments)
@@ -112,17 +112,18 @@ def _respond(endpoint: Callable[..., Any], arguments: dict[str, Any]) -> Respons
 
 async def _while_connected(client: Request, work: Coroutine[Any, Any, Result]) -> Result:
     """The request's body must have been read, if it is wanted."""
-    task, hang_up = asyncio.create_task(work), asyncio.create_task(_hang_up(client))
+    task = asyncio.create_task(work)
+    disconnect = asyncio.create_task(_wait_for_disconnect(client))
     try:
-        await asyncio.wait([task, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
             raise ClientDisconnect
         return task.result()
     finally:
         task.cancel()
-        hang_up.cancel()
+        disconnect.cancel()
 
 
-async def _hang_up(client: Request) -> None:
+async def _wait_for_disconnect(client: Request) -> None:
     while (await client.receive())["type"] != "http.disconnect":
         pass

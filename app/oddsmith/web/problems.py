@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from oddsmith.errors import BusyError, ConflictError, NotFoundError, OddsmithError, TooLargeError
 
 MEDIA_TYPE = "application/problem+json"
-WORTH_RETRYING = (429, 503)
+RETRYABLE_STATUSES = (429, 503)
 
 _STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413, BusyError: 429}
 # Python renamed these in 3.13, and a title should not depend on the interpreter.

@@ -15,15 +15,15 @@ from starlette.types import Receive, Scope, Send
 
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.web.bodies import parse_json, read_body
-from oddsmith.web.offloading import JSON_SECONDS_A_BYTE, offloader
-from oddsmith.web.problems import MEDIA_TYPE, WORTH_RETRYING
+from oddsmith.web.offloading import JSON_SECONDS_PER_BYTE, offloader
+from oddsmith.web.problems import MEDIA_TYPE, RETRYABLE_STATUSES
 from oddsmith.web.validation import validated
 
 DirectEndpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
 _direct_endpoints: set[DirectEndpoint] = set()
 
-_MEANINGS = {
+_DESCRIPTIONS = {
     403: "The key may not do this, or the request comes from another site's page.",
     404: "A reference names nothing.",
     409: "What is stored forbids it.",
@@ -39,11 +39,12 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for errors beyond the 403, 422 and 503 that any route may give."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     retry = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
-    return {
-        status: {"description": _MEANINGS[status], "content": content}
-        | ({"headers": retry} if status in WORTH_RETRYING else {})
-        for status in statuses
-    }
+    responses: dict[int | str, dict[str, Any]] = {}
+    for status in statuses:
+        responses[status] = {"description": _DESCRIPTIONS[status], "content": content}
+        if status in RETRYABLE_STATUSES:
+            responses[status]["headers"] = retry
+    return responses
 
 
 def example(**body: object) -> Any:
@@ -94,7 +95,7 @@ class StrictRoute(APIRoute):
             if self.body_field:
                 model = self.body_field.field_info.annotation
                 body = await read_body(request)
-                parsed = await offloader(request).run(JSON_SECONDS_A_BYTE * len(body), _parsed, model, body)
+                parsed = await offloader(request).run(JSON_SECONDS_PER_BYTE * len(body), _parsed, model, body)
                 request = _ParsedRequest(request, body, parsed)
             return await handle(request)
 

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, model_validator
 from typing_extensions import TypeAliasType
 
-from oddsmith.db.references import ID_PREFIXES, LONGEST_NAME, is_name
+from oddsmith.db.references import ID_PREFIXES, MAX_NAME_LENGTH, is_name
 from oddsmith.errors import listed, quoted
 
 Item = TypeVar("Item")
 Posteriors = TypeAliasType("Posteriors", dict[str, float])
 
 
-class Request(BaseModel):
+class RequestSchema(BaseModel):
     """A body or a part of one: a misspelt field is refused, and so is a number that is not finite."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True)
@@ -52,8 +52,8 @@ def omitted_if_none(**options: Any) -> Any:
 def _checked_name(name: str) -> str:
     if not is_name(name):
         raise ValueError(
-            f"{quoted(name)} cannot be a name. Use up to {LONGEST_NAME} letters, digits and . _ -, starting "
-            f'with a letter or digit. "import" and the prefixes {listed(ID_PREFIXES)} are reserved'
+            f"{quoted(name)} cannot be a name. Use up to {MAX_NAME_LENGTH} letters, digits and . _ -, "
+            f'starting with a letter or digit. "import" and the prefixes {listed(ID_PREFIXES)} are reserved'
         )
     return name
 

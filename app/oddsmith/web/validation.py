@@ -1,4 +1,4 @@
-"""Pydantic's complaints as a few short sentences, which name the field and never echo a large input."""
+"""Pydantic's errors as a few short sentences, which name the field and never echo a large input."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -9,10 +9,10 @@ from pydantic import BaseModel, ValidationError
 from oddsmith.errors import InvalidInputError, listed, quoted
 
 Body = TypeVar("Body", bound=BaseModel)
-Fault: TypeAlias = Mapping[str, Any]
-Steps: TypeAlias = Sequence[str | int]
+ErrorDetails: TypeAlias = Mapping[str, Any]
+Location: TypeAlias = Sequence[str | int]
 
-MOST_FAULTS = 3
+MAX_ERRORS = 3
 _PLACES = {"body": "Field", "query": "Query option", "path": "Path part", "header": "Header"}
 _PREDICATES = {
     "missing": "is required",
@@ -30,7 +30,7 @@ _BOUNDS = {
     "less_than": "less than",
     "less_than_equal": "at most",
 }
-_LONGEST_MISSPELLING = 60
+_MAX_MISSPELLING_LENGTH = 60
 
 
 def validated(model: type[Body], body: object) -> Body:
@@ -38,23 +38,24 @@ def validated(model: type[Body], body: object) -> Body:
     try:
         return model.model_validate(body)
     except ValidationError as error:
-        faults = [{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors(include_url=False)]
-        raise invalid_request(faults, body, model) from None
+        errors = [{**each, "loc": ("body", *each["loc"])} for each in error.errors(include_url=False)]
+        raise invalid_request(errors, body, model) from None
 
 
-def invalid_request(faults: Sequence[Fault], body: object, body_type: object) -> InvalidInputError:
-    """`faults` are pydantic's, each `loc` starting with "body", "query", "path" or "header"."""
+def invalid_request(errors: Sequence[ErrorDetails], body: object, body_type: object) -> InvalidInputError:
+    """`errors` are pydantic's, each `loc` starting with "body", "query", "path" or "header"."""
     # A misspelt field also leaves the right one missing, and is the more useful half of the story.
-    ordered = sorted(faults[:100], key=lambda fault: fault["type"] != "extra_forbidden")
-    sentences = list(dict.fromkeys(_sentence(fault, body, body_type) for fault in ordered))
-    more = " There are further faults." if len(sentences) > MOST_FAULTS else ""
+    ordered = sorted(errors[:100], key=lambda details: details["type"] != "extra_forbidden")
+    sentences = list(dict.fromkeys(_sentence(details, body, body_type) for details in ordered))
+    more = " There are further faults." if len(sentences) > MAX_ERRORS else ""
     code = "unknown_option" if ordered[0]["type"] == "extra_forbidden" else "invalid_request"
-    return InvalidInputError(code, " ".join(sentences[:MOST_FAULTS]) + more)
+    return InvalidInputError(code, " ".join(sentences[:MAX_ERRORS]) + more)
 
 
-def _sentence(fault: Fault, body: object, body_type: object) -> str:
-    kind, context, subject = fault["type"], fault.get("ctx", {}), _subject(fault, body)
-    place, *steps = fault["loc"]
+def _sentence(details: ErrorDetails, body: object, body_type: object) -> str:
+    kind, context = details["type"], details.get("ctx", {})
+    subject = _subject(details, body)
+    place, *steps = details["loc"]
     root = body_type if place == "body" else None
     if kind in _PREDICATES:
         return f"{subject} {_PREDICATES[kind]}."
@@ -66,25 +67,23 @@ def _sentence(fault: Fault, body: object, body_type: object) -> str:
     if kind in ("union_tag_invalid", "union_tag_not_found"):
         field = context["discriminator"].strip("'")
         tags = [tag for model in _models_at(root, steps) for tag in _constants(model).get(field, ())]
-        found = (
-            f"has the {quoted(field)} {quoted(context['tag'])}"
-            if "tag" in context
-            else f"has no {quoted(field)}"
-        )
+        found = f"has no {quoted(field)}"
+        if "tag" in context:
+            found = f"has the {quoted(field)} {quoted(context['tag'])}"
         return f"{subject} {found}. Give one of {listed(tags, most=20) or 'those in /docs'}."
-    message = str(fault["msg"]).removeprefix("Value error, ").removesuffix(".")
+    message = str(details["msg"]).removeprefix("Value error, ").removesuffix(".")
     return f"{subject}: {message[:400]}."
 
 
-def _subject(fault: Fault, body: object) -> str:
-    place, *steps = fault["loc"]
+def _subject(details: ErrorDetails, body: object) -> str:
+    place, *steps = details["loc"]
     if place == "body":
-        steps = _steps_in(body, steps, ends_outside=fault["type"] == "missing")
+        steps = _steps_in(body, steps, ends_outside=details["type"] == "missing")
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
     return f"{_PLACES[place]} {quoted(path, longest=120)}" if path else f"The {place}"
 
 
-def _steps_in(body: Any, steps: Steps, *, ends_outside: bool) -> list[str | int]:
+def _steps_in(body: Any, steps: Location, *, ends_outside: bool) -> list[str | int]:
     """The steps that the user wrote, without the names that pydantic gives to a union's branches."""
     kept = []
     for step in steps[:-1] if ends_outside else steps:
@@ -97,13 +96,13 @@ def _steps_in(body: Any, steps: Steps, *, ends_outside: bool) -> list[str | int]
 
 def _suggestion(unknown: str, models: Sequence[type[BaseModel]]) -> str:
     known = list(dict.fromkeys(name for model in models for name in _field_types(model)))
-    if nearest := get_close_matches(unknown[:_LONGEST_MISSPELLING].lower(), known, n=1):
+    if nearest := get_close_matches(unknown[:_MAX_MISSPELLING_LENGTH].lower(), known, n=1):
         return f"Did you mean {quoted(nearest[0])}?"
     return f"The fields are {listed(known, most=30)}." if known else "Check its spelling against /docs."
 
 
-def _models_at(root: object, steps: Steps) -> list[type[BaseModel]]:
-    """The models that may stand at a fault's place. A step is a field, a union's tag, an index or a key."""
+def _models_at(root: object, steps: Location) -> list[type[BaseModel]]:
+    """The models that may stand at a location, each step of which is a field, a tag, an index or a key."""
     models = _models_in(root)
     for step in steps:
         tagged = [model for model in models if (step,) in _constants(model).values()]

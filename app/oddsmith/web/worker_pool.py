@@ -58,7 +58,8 @@ class WorkerPool:
         """All of the pool may have died while idle. If their replacements do too, none can start."""
         self._grow()
         for _ in range(2 * self._size + 1):
-            if (worker := await self._idle.get()).is_alive:
+            worker = await self._idle.get()
+            if worker.is_alive:
                 return worker
             self._workers.remove(worker)
             worker.close()
@@ -67,7 +68,8 @@ class WorkerPool:
 
     def _grow(self) -> None:
         while len(self._workers) < min(max(self._callers, 1), self._size):
-            self._workers.add(worker := WorkerProcess(self._log_level))
+            worker = WorkerProcess(self._log_level)
+            self._workers.add(worker)
             self._occupy(worker, Call(_import, (self._preload,)))
 
     def _occupy(self, worker: WorkerProcess, call: Call) -> asyncio.Future[Any]:

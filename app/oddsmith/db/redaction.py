@@ -1,4 +1,4 @@
-"""A failed job's error may quote the resources that the job read, so it must go when they do."""
+"""A failed job's error may quote the resources that the job read, so it is redacted when they are deleted."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 
 from oddsmith.db.tables import contents, jobs
 
-WITHDRAWN = "The details were removed when a dataset or model that the job read was deleted."
+REDACTED = "The details were removed when a dataset or model that the job read was deleted."
 
 _found: ContextVar[set[str] | None] = ContextVar("found", default=None)
 
 
 @contextmanager
-def noting() -> Iterator[set[str]]:
+def tracking_reads() -> Iterator[set[str]]:
     """Gathers the ids of the resources that this thread looks up within the block."""
     found: set[str] = set()
     token = _found.set(found)
@@ -25,22 +25,23 @@ def noting() -> Iterator[set[str]]:
         _found.reset(token)
 
 
-def note(resource_id: str) -> None:
-    if (found := _found.get()) is not None:
+def track_read(resource_id: str) -> None:
+    found = _found.get()
+    if found is not None:
         found.add(resource_id)
 
 
-def hold(connection: Connection, ids: Collection[str]) -> bool:
+def lock_undeleted(connection: Connection, ids: Collection[str]) -> bool:
     """Whether none of these has been deleted. If so, none is until the transaction ends."""
     kept = sa.select(contents.c.owner).where(contents.c.owner.in_(ids), contents.c.expires_at.is_(None))
     return len(connection.execute(kept.with_for_update(read=True)).all()) == len(ids)
 
 
-def withdraw_errors(connection: Connection, ids: sa.Select[str]) -> None:
+def redact_errors(connection: Connection, ids: sa.Select[str]) -> None:
     """Leaves only the status and the code of each error that may quote one of these resources."""
-    doomed = ids.subquery()
-    quotes_one = sa.exists().where(jobs.c.sources.contains(doomed.c.id))
+    deleted = ids.subquery()
+    quotes_one = sa.exists().where(jobs.c.sources.contains(deleted.c.id))
     failed = sa.select(jobs.c.id, jobs.c.error).where(jobs.c.status == "failed", quotes_one)
     for job_id, error in connection.execute(failed.order_by(jobs.c.serial)).all():
-        withdrawn = error | {"detail": WITHDRAWN}
-        connection.execute(jobs.update().where(jobs.c.id == job_id).values(error=withdrawn, sources=None))
+        redacted = error | {"detail": REDACTED}
+        connection.execute(jobs.update().where(jobs.c.id == job_id).values(error=redacted, sources=None))

@@ -1,4 +1,4 @@
-"""Takes discarded and expired content out of the tables, and then out of the database's log."""
+"""Takes discarded and expired content out of the tables, and then out of the write-ahead log."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,11 +14,11 @@ from oddsmith.db.tables import content_parts as parts
 from oddsmith.db.tables import contents
 from oddsmith.db.types import Now
 
-ROWS_AT_A_TIME = 256
-OTHERS_TURN_SECONDS = 0.01
-ERASING_SECONDS = 10
+BATCH_ROWS = 256
+YIELD_SECONDS = 0.01
+ERASE_TIMEOUT_SECONDS = 10
 """How long a request to delete waits for the bytes to go, before it leaves the rest to the background."""
-CLEAR_LOG_EVERY_SECONDS = 60
+TRUNCATE_WAL_EVERY_SECONDS = 60
 
 _IS_EXPIRED = contents.c.expires_at <= Now()
 _IS_DISCARDED = contents.c.expires_at == DISCARDED
@@ -27,9 +27,9 @@ _IS_DISCARDED = contents.c.expires_at == DISCARDED
 @contextmanager
 def in_background(database: Database) -> Iterator[None]:
     with (
-        repeating(lambda stop: sweep(database, stop.is_set)),
+        repeating(lambda stop: collect_garbage(database, stop.is_set)),
         repeating(lambda _: database.checkpoint()),
-        repeating(lambda _: database.clear_log(), pause=CLEAR_LOG_EVERY_SECONDS),
+        repeating(lambda _: database.truncate_wal(), pause=TRUNCATE_WAL_EVERY_SECONDS),
     ):
         yield
 
@@ -39,41 +39,41 @@ def erasing(database: Database) -> Iterator[Connection]:
     """A transaction that deletes resources. When the block is left, their bytes are gone too."""
     with database.write() as connection:
         yield connection
-    deadline = monotonic() + ERASING_SECONDS
+    deadline = monotonic() + ERASE_TIMEOUT_SECONDS
     with suppress(*UNAVAILABLE):  # the deletion stands, and the background will finish it
-        sweep(database, lambda: monotonic() > deadline)
-        database.clear_log()
+        collect_garbage(database, lambda: monotonic() > deadline)
+        database.truncate_wal()
 
 
-def sweep(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
+def collect_garbage(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
     """Works in short transactions, and pauses between them for other writers."""
     with database.read() as connection:
         if not connection.scalar(sa.select(sa.exists().where(_IS_EXPIRED))):
             return
     while not must_stop():
         with database.write(quiet=True) as connection:
-            if not _remove_some(connection):
+            if not _remove_batch(connection):
                 return
-        sleep(OTHERS_TURN_SECONDS)
+        sleep(YIELD_SECONDS)
 
 
-def _remove_some(connection: Connection) -> bool:
+def _remove_batch(connection: Connection) -> bool:
     """Removes a transaction's worth, and says whether any may be left."""
-    lock(connection, "sweeping")
+    lock(connection, "sweeping")  # every release that may share the store must lock the same name
     discard(connection, _IS_EXPIRED & ~_IS_DISCARDED)
-    owners = connection.scalars(sa.select(contents.c.owner).where(_IS_DISCARDED).limit(ROWS_AT_A_TIME)).all()
+    owners = connection.scalars(sa.select(contents.c.owner).where(_IS_DISCARDED).limit(BATCH_ROWS)).all()
     key = parts.c.owner, parts.c.section, parts.c.start
     is_theirs = parts.c.owner.in_(owners)
     found = connection.execute(
-        sa.select(*key, sa.func.length(parts.c.data)).where(is_theirs).limit(ROWS_AT_A_TIME)
+        sa.select(*key, sa.func.length(parts.c.data)).where(is_theirs).limit(BATCH_ROWS)
     ).all()
-    doomed: list[tuple[str, str, int]] = []
+    deleted: list[tuple[str, str, int]] = []
     size = 0
     for owner, section, start, length in found:
         if size < TRANSACTION_BYTES:
-            doomed.append((owner, section, start))
+            deleted.append((owner, section, start))
             size += length
-    connection.execute(parts.delete().where(is_theirs, sa.tuple_(*key).in_(doomed)))
+    connection.execute(parts.delete().where(is_theirs, sa.tuple_(*key).in_(deleted)))
     is_empty = ~sa.exists().where(parts.c.owner == contents.c.owner)
     emptied = connection.execute(contents.delete().where(contents.c.owner.in_(owners), is_empty)).rowcount
-    return emptied < len(owners) or emptied == ROWS_AT_A_TIME
+    return emptied < len(owners) or emptied == BATCH_ROWS

@@ -10,7 +10,7 @@ from oddsmith.db import tables
 from oddsmith.db.catalog import DATASETS
 from oddsmith.db.contents import TRANSACTION_BYTES, Draft
 from oddsmith.db.database import connect
-from oddsmith.db.sweeping import ROWS_AT_A_TIME, erasing
+from oddsmith.db.garbage_collection import BATCH_ROWS, erasing
 from tests.service import problem
 
 
@@ -36,7 +36,7 @@ def add(database, name, data):
 def test_content_of_any_size_goes_and_its_neighbours_stay(database):
     chance = random.Random(0)
     add(database, "doomed", b"<doomed>" * (TRANSACTION_BYTES // 7))
-    for _ in range(2 * ROWS_AT_A_TIME + 100):
+    for _ in range(2 * BATCH_ROWS + 100):
         name = chance.choice(["doomed", "spared"])
         add(database, name, f"<{name}>".encode() * chance.randrange(1, 400))
     with erasing(database) as connection:

@@ -1,4 +1,4 @@
-"""Keeping a job's working values: in memory while the budget lasts, and from there on in a temporary file."""
+"""Caches of a job's working values, which spill to a temporary file when the memory budget runs out."""
 
 import pickle
 import tempfile
@@ -13,26 +13,27 @@ import numpy as np
 Part = TypeVar("Part")
 
 # What is read only once or twice gains little from memory, and must not make it grow with the data.
-PASSING_BYTES = 64 * 2**20
+TRANSIENT_BYTES = 64 * 2**20
 
 
 @dataclass
-class Memory:
-    """The bytes that a job's shelves may hold, and those that they do."""
+class MemoryBudget:
+    """The bytes that a job's caches may hold, and those that they do."""
 
     budget: int
     used: int = 0
     # Reentrant, since the garbage collector may release at any moment.
-    _counting: threading.RLock = field(default_factory=threading.RLock)
+    _lock: threading.RLock = field(default_factory=threading.RLock)
 
     def reserve(self, size: int, limit: int) -> bool:
-        with self._counting:
+        with self._lock:
             fits = self.used + size <= limit
-            self.used += size * fits
+            if fits:
+                self.used += size
         return fits
 
     def release(self, size: int) -> None:
-        with self._counting:
+        with self._lock:
             self.used -= size
 
 
@@ -45,25 +46,26 @@ class _Spilled:
     sizes: tuple[int, ...]
 
 
-class Shelf(Generic[Part]):
+class SpillCache(Generic[Part]):
     """One thread appends; after that, any number may read."""
 
-    def __init__(self, memory: Memory, *, resident: bool) -> None:
+    def __init__(self, memory: MemoryBudget, *, resident: bool) -> None:
         self._memory = memory
-        self._limit = memory.budget if resident else min(memory.budget, PASSING_BYTES)
+        self._limit = memory.budget if resident else min(memory.budget, TRANSIENT_BYTES)
         self._parts: list[Part | _Spilled] = []
         self._file: IO[bytes] | None = None
-        self._reading = threading.Lock()
+        self._file_lock = threading.Lock()
 
     def append(self, part: Part) -> None:
-        skeleton, buffers = _taken_apart(part)
+        skeleton, buffers = _pickle_out_of_band(part)
         sizes = tuple(buffer.nbytes for buffer in buffers)
-        if self._memory.reserve(sum(sizes), self._limit):
-            weakref.finalize(self, self._memory.release, sum(sizes))
+        size = sum(sizes)
+        if self._memory.reserve(size, self._limit):
+            weakref.finalize(self, self._memory.release, size)
             self._parts.append(part)
             return
         if self._file is None:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it is closed with the shelf
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it is closed with the cache
             weakref.finalize(self, self._file.close)
         self._parts.append(_Spilled(skeleton, self._file.tell(), sizes))
         self._file.writelines(buffers)
@@ -74,7 +76,7 @@ class Shelf(Generic[Part]):
             return part
         assert self._file is not None
         buffers = [np.empty(size, np.uint8) for size in part.sizes]
-        with self._reading:
+        with self._file_lock:
             self._file.seek(part.offset)
             for buffer in buffers:
                 self._file.readinto(buffer)  # type: ignore[attr-defined]
@@ -82,10 +84,10 @@ class Shelf(Generic[Part]):
         return restored
 
 
-class Relay(Generic[Part]):
+class TwoPassCache(Generic[Part]):
     """Holds each value from its first reading to its second, so that what is made of it can take its room."""
 
-    def __init__(self, memory: Memory, compute: Callable[[int], Part]) -> None:
+    def __init__(self, memory: MemoryBudget, compute: Callable[[int], Part]) -> None:
         self._memory = memory
         self._compute = compute
         self._seen: set[int] = set()
@@ -99,13 +101,14 @@ class Relay(Generic[Part]):
         part = self._compute(position)
         if position not in self._seen:
             self._seen.add(position)
-            size = sum(buffer.nbytes for buffer in _taken_apart(part)[1])
+            _, buffers = _pickle_out_of_band(part)
+            size = sum(buffer.nbytes for buffer in buffers)
             if self._memory.reserve(size, self._memory.budget):
                 self._held[position] = part, weakref.finalize(self, self._memory.release, size)
         return part
 
 
-def _taken_apart(part: object) -> tuple[bytes, list[memoryview]]:
+def _pickle_out_of_band(part: object) -> tuple[bytes, list[memoryview]]:
     """A pickle that lacks the arrays' bytes, and views of those."""
     buffers: list[pickle.PickleBuffer] = []
     skeleton = pickle.dumps(part, protocol=5, buffer_callback=buffers.append)
