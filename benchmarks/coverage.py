@@ -19,7 +19,7 @@ from scipy.special import ndtr
 from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Floats, Ints, log_normalise
 from oddsmith.engine.decisions import MaxPosterior
-from oddsmith.engine.metrics.comparison import Contender, compare
+from oddsmith.engine.metrics.comparison import ComparedSystem, compare
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.outcomes import Outcomes
 
@@ -90,13 +90,13 @@ def mean_truth(lines: list[Line]) -> Truth:
     return {name: float(np.mean([truth[name] for truth in truths])) for name in truths[0]}
 
 
-def contender(outcomes: Outcomes) -> Contender:
-    return Contender(Experiment(outcomes, 2, 2, 1), MaxPosterior(2))
+def compared_system(outcomes: Outcomes) -> ComparedSystem:
+    return ComparedSystem(Experiment(outcomes, 2, 2, 1), MaxPosterior(2))
 
 
 def cross_validated(
     sample: Sample, rounds: list[resampling.Round], columns: Floats
-) -> tuple[Contender, Truth]:
+) -> tuple[ComparedSystem, Truth]:
     tested, lines = [], []
     for one in rounds:
         for split in one.splits:
@@ -117,10 +117,10 @@ def cross_validated(
         fold=fold,
         train_rows=len(sample.y) - sizes,
     )
-    return contender(outcomes), mean_truth(lines)
+    return compared_system(outcomes), mean_truth(lines)
 
 
-def findings(pair: Sequence[Contender], *truths: Sequence[Truth]) -> Iterator[Finding]:
+def findings(pair: Sequence[ComparedSystem], *truths: Sequence[Truth]) -> Iterator[Finding]:
     """An interval that is withheld makes no claim, and is not counted."""
     for name, estimate in pair[0].estimates().items():
         if name in truths[0][0] and estimate.interval:
@@ -137,7 +137,7 @@ def one_test_set(random: np.random.Generator, rows: int) -> Iterator[Finding]:
     train, test = draw(random, 200), draw(random, rows)
     lines = [fit(train.x, train.y, columns) for columns in (ALL_COLUMNS, FEWER_COLUMNS)]
     outcomes = partial(Outcomes, rows=np.arange(rows), actual=test.y)
-    pair = [contender(outcomes(log_posteriors=line.log_posteriors(test.x))) for line in lines]
+    pair = [compared_system(outcomes(log_posteriors=line.log_posteriors(test.x))) for line in lines]
     return findings(pair, [line.truth() for line in lines])
 
 

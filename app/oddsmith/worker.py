@@ -8,7 +8,7 @@ from oddsmith.datasets.service import UPLOAD
 from oddsmith.db.background import repeating
 from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
-from oddsmith.evaluations.jobs import CROSS_VALIDATE, JUDGE, TEST
+from oddsmith.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
 from oddsmith.jobs.attempt import JobKind
 from oddsmith.jobs.supervisor import Supervisor
 from oddsmith.lifetime import exit_by_the_deadline, on_signal_to_stop
@@ -26,7 +26,7 @@ JOB_KINDS: list[JobKind[Any]] = [
     SCORE,
     CROSS_VALIDATE,
     TEST,
-    JUDGE,
+    EVALUATE_PREDICTIONS,
 ]
 
 

@@ -39,13 +39,13 @@ def test_higher_means_the_positive_class(api):
     assert values(judge(api, SCORED, score="s", positive_class="0"))["auc"] == 0.25
 
 
-def test_incomplete_rows_are_left_out_with_a_word(api):
+def test_incomplete_rows_are_left_out_with_a_warning(api):
     evaluation = judge(api, {"y": [0, None, 1, 1, 0], "s": [1, 2, None, 4, 3]}, score="s")
     assert [(item["row"], item["score"]) for item in predictions(api, evaluation)] == [(0, 1), (3, 4), (4, 3)]
     assert codes(evaluation) == {"missing_target", "missing_prediction"}
 
 
-def test_predicted_labels_are_matched_by_meaning_and_strangers_are_errors(api):
+def test_predicted_labels_are_matched_by_meaning_and_unknown_ones_are_errors(api):
     evaluation = judge(api, {"y": ["Yes", "no", "no"], "p": ["yes", "NO", "maybe"]}, predicted="p")
     assert (set(evaluation["classes"]), values(evaluation)["accuracy"]) == (
         {"Yes", "maybe", "no"},

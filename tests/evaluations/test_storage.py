@@ -4,23 +4,25 @@ import pytest
 from oddsmith.classifier.rules import MinLossRule
 from oddsmith.db.contents import Draft
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.evaluations.record import Record, Terms
-from oddsmith.evaluations.storage import read_record, write_record
+from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.evaluations.storage import read_data, write_data
 
 
 @pytest.mark.parametrize("rows", [[0, 1, 2], [0, 128, 2], [0, 2**15, 2**31]])
-def test_a_record_comes_back_exactly(database, rows):
+def test_the_data_comes_back_exactly(database, rows):
     outcomes = Outcomes(
         rows=np.array(rows),
         actual=np.array([1, 0, 2]),
         groups=np.array([-1, 127, 0]),
         log_posteriors=np.array([[0, -np.inf], [-1e-300, -700], [-0.1, -2.3]]).T,
     )
-    terms = Terms("y", ("a", "b\0"), 1, MinLossRule(loss={"a": {"ask": 1}}, actions=["ask"]), ("c",))
+    metadata = EvaluationMetadata(
+        "y", ("a", "b\0"), 1, MinLossRule(loss={"a": {"ask": 1}}, actions=["ask"]), ("c",)
+    )
     content = Draft("ev_1", database.write)
-    write_record(content, Record(terms, outcomes))
+    write_data(content, EvaluationData(metadata, outcomes))
     with database.write() as connection:
         content.keep(connection)
-    found = read_record(database, "ev_1")
-    assert found.terms == terms
+    found = read_data(database, "ev_1")
+    assert found.metadata == metadata
     np.testing.assert_equal(vars(found.outcomes), vars(outcomes))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import log_expit
 
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.evaluations.record import Record, Terms
+from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.evaluations.reports.thresholds import thresholds
 
 LOG_ODDS = st.floats(-60, 60) | st.floats(allow_nan=False) | st.sampled_from([0, 1e-17, 9.21, -9.21, 37, 750])
@@ -19,43 +19,43 @@ def rows(values):
     return st.lists(st.tuples(values, st.integers(0, 2)), min_size=2, max_size=30)
 
 
-def record_of(actual, positive=1, **predictions):
+def data_of(actual, positive=1, **predictions):
     outcomes = Outcomes(rows=np.arange(len(actual)), actual=np.array(actual), **predictions)
-    return Record(Terms("y", ("a", "b"), positive, None, ("unseen",)), outcomes)
+    return EvaluationData(EvaluationMetadata("y", ("a", "b"), positive, None, ("unseen",)), outcomes)
 
 
 def log_posteriors(odds):
     return log_expit(np.array([np.negative(odds), odds], float))
 
 
-def assert_exact(record, most):
-    found, actual = thresholds(record, most), record.outcomes.actual
-    if len(set(actual == record.terms.positive)) == 1:
+def assert_exact(data, max_points):
+    found, actual = thresholds(data, max_points), data.outcomes.actual
+    if len(set(actual == data.metadata.positive)) == 1:
         assert found is None
         return
-    assert found.counts[0, :, record.terms.positive].sum() == len(actual)
+    assert found.counts[0, :, data.metadata.positive].sum() == len(actual)
     assert found.start in range(len(found.rules))
     for rule, counts in zip(found.rules, found.counts, strict=True):
-        chosen = record.experiment.actions(record.under(rule).rule)
+        chosen = data.experiment.actions(data.with_decision(rule).rule)
         assert Counter(dict(np.ndenumerate(counts))) == Counter(zip(actual, chosen, strict=True)), rule
 
 
 @given(rows(LOG_ODDS), st.integers(0, 1), st.integers(3, 40))
-def test_rules_on_posteriors_are_exact(pairs, positive, most):
+def test_rules_on_posteriors_are_exact(pairs, positive, max_points):
     odds, actual = zip(*pairs, strict=True)
-    assert_exact(record_of(actual, positive, log_posteriors=log_posteriors(odds)), most)
+    assert_exact(data_of(actual, positive, log_posteriors=log_posteriors(odds)), max_points)
 
 
 @given(rows(SCORES), st.integers(0, 1), st.integers(3, 40))
-def test_rules_on_any_scale_are_exact(pairs, positive, most):
+def test_rules_on_any_scale_are_exact(pairs, positive, max_points):
     scores, actual = zip(*pairs, strict=True)
-    assert_exact(record_of(actual, positive, score=np.array(scores)), most)
+    assert_exact(data_of(actual, positive, score=np.array(scores)), max_points)
 
 
 def test_cuts_are_round_and_turn_to_log_odds_near_certainty():
     # The posteriors are 4e-18, 0.269, 0.881, and then 1 twice over.
-    record = record_of([0, 0, 1, 0, 1], log_posteriors=log_posteriors([-40, -1, 2, 41.7, 58.3]))
-    found = thresholds(record, 10)
+    data = data_of([0, 0, 1, 0, 1], log_posteriors=log_posteriors([-40, -1, 2, 41.7, 58.3]))
+    found = thresholds(data, 10)
     assert [rule.threshold for rule in found.rules] == [0, 0.2, 0.5, 0.9, None, None]
     assert [rule.log_odds for rule in found.rules[4:]] == [50, 100]
     assert found.rules[found.start].threshold == 0.5

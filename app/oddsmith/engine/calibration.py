@@ -17,39 +17,51 @@ Method: TypeAlias = Literal["sigmoid", "isotonic", "temperature"]
 
 ISOTONIC_MARGIN = 1e-6
 # Unsmoothed models give infinite log-odds, which no curve can be fitted through.
-_FARTHEST = 1e5
+_MAX_LOG_ODDS = 1e5
 # The logistic curve, as far out as the margin lets it matter.
 _UNCHANGED_KNOTS = np.array([np.linspace(-14, 14, 281), special.expit(np.linspace(-14, 14, 281))])
 
 
 @dataclass(frozen=True)
 class Temperature:
-    """Every log-posterior times one factor, which changes no label."""
+    """Temperature scaling (Guo et al., 2017): softmax(factor · log-posteriors), which changes no label.
+
+    `factor` is 1 / temperature.
+    """
 
     factor: float
 
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
+        """The factor of least log loss, which is convex in it, so that its slope has at most one root.
+
+        With scores s, posteriors q = softmax(factor · s) and targets t, the slope is Σ weight · (q·s - t·s).
+
+        log_posteriors: (classes, rows). labels, weights: (rows,).
+        """
         if len(np.unique(labels)) < 2:
             return cls(1.0)
-        scores = np.maximum(log_posteriors, -_FARTHEST)
-        # Each row's best rival gets a sliver of its target, or faultless folds would give an endless factor.
+        scores = np.maximum(log_posteriors, -_MAX_LOG_ODDS)
+        # Label smoothing, towards each row's best rival: faultless folds would give an infinite factor.
         own = np.arange(len(scores))[:, None] == labels
-        sliver = 1 / (weights.sum() + 2)
-        target = (1 - sliver) * scores[labels, np.arange(len(labels))]
-        target += sliver * np.where(own, -np.inf, scores).max(axis=0)
+        smoothing = 1 / (weights.sum() + 2)
+        target = (1 - smoothing) * scores[labels, np.arange(len(labels))]
+        target += smoothing * np.where(own, -np.inf, scores).max(axis=0)
 
         def slope(log_factor: float) -> float:
             posteriors = np.exp(log_normalise(scores * np.exp(log_factor)))
             return float(weights @ ((posteriors * scores).sum(axis=0) - target))
 
         low, high = np.log(1e-6), np.log(1e2)
-        if slope(low) >= 0 or slope(high) <= 0:
-            return cls(float(np.exp(low if slope(low) >= 0 else high)))
+        if slope(low) >= 0:
+            return cls(float(np.exp(low)))
+        if slope(high) <= 0:
+            return cls(float(np.exp(high)))
         return cls(float(np.exp(optimize.brentq(slope, low, high, xtol=1e-10))))
 
     def apply(self, log_posteriors: Floats) -> Floats:
-        return np.maximum(log_posteriors, -_FARTHEST) * self.factor
+        """(classes, rows) scores, which are yet to be normalised."""
+        return np.maximum(log_posteriors, -_MAX_LOG_ODDS) * self.factor
 
     def save(self) -> Arrays:
         return {"factor": np.array([self.factor])}
@@ -61,20 +73,27 @@ class Temperature:
 
 @dataclass(frozen=True)
 class Sigmoid:
-    """Platt's method: a line through each class's log-odds against the rest. Both fields are (curves, 1)."""
+    """Platt scaling (Platt, 1999): p = expit(slope · log-odds + shift), for each class against the rest.
+
+    Both fields are (curves, 1).
+    """
 
     slope: Floats
     shift: Floats
 
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
-        curves = _against_rest(log_posteriors, labels, weights)
-        lines = np.array([_fit_line(*each, weights) if each else (1.0, 0.0) for each in curves])
+        """log_posteriors: (classes, rows). labels, weights: (rows,)."""
+        curves = _one_vs_rest(log_posteriors, labels, weights)
+        lines = np.array([_fit_sigmoid(*each, weights) if each else (1.0, 0.0) for each in curves])
         return cls(lines[:, :1], lines[:, 1:])
 
     def apply(self, log_posteriors: Floats) -> Floats:
+        """(classes, rows) logarithms of p, which beyond two classes are yet to be normalised."""
         odds = _curve_inputs(log_posteriors) * self.slope + self.shift
-        logs: Floats = -np.logaddexp(0, np.concatenate([odds, -odds]) if len(odds) == 1 else -odds)
+        if len(odds) == 1:
+            odds = np.concatenate([-odds, odds])
+        logs: Floats = -np.logaddexp(0, -odds)
         return logs
 
     def save(self) -> Arrays:
@@ -88,21 +107,26 @@ class Sigmoid:
 
 @dataclass(frozen=True)
 class Isotonic:
-    """For each class, the best rising curve from its log-odds to its probability, as knots to interpolate."""
+    """Isotonic calibration (Zadrozny and Elkan, 2002): a rising curve for each class against the rest.
+
+    Each of `knots` is (2, knots): log-odds, and the probabilities to interpolate between.
+    """
 
     knots: tuple[Floats, ...]
 
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
-        curves = _against_rest(log_posteriors, labels, weights)
-        return cls(tuple(_fit_steps(*each, weights) if each else _UNCHANGED_KNOTS for each in curves))
+        """log_posteriors: (classes, rows). labels, weights: (rows,)."""
+        curves = _one_vs_rest(log_posteriors, labels, weights)
+        return cls(tuple(_fit_isotonic(*each, weights) if each else _UNCHANGED_KNOTS for each in curves))
 
     def apply(self, log_posteriors: Floats) -> Floats:
+        """(classes, rows) log-posteriors, normalised and then kept a margin away from 0 and 1."""
         pairs = zip(_curve_inputs(log_posteriors), self.knots, strict=True)
-        chances = np.array([np.interp(odds, *knots) for odds, knots in pairs])
-        if len(chances) == 1:
-            chances = np.concatenate([1 - chances, chances])
-        shares = np.exp(log_normalise(np.log(np.maximum(chances, ISOTONIC_MARGIN**2))))
+        probabilities = np.array([np.interp(odds, *knots) for odds, knots in pairs])
+        if len(probabilities) == 1:
+            probabilities = np.concatenate([1 - probabilities, probabilities])
+        shares = np.exp(log_normalise(np.log(np.maximum(probabilities, ISOTONIC_MARGIN**2))))
         return np.log(ISOTONIC_MARGIN + shares * (1 - len(shares) * ISOTONIC_MARGIN))
 
     def save(self) -> Arrays:
@@ -110,9 +134,8 @@ class Isotonic:
 
     @classmethod
     def load(cls, read: ArrayReader, classes: int) -> Self:
-        return cls(
-            tuple(read(f"knots_{curve}", (2, None), "weight") for curve in range(len(_curves(classes))))
-        )
+        count = len(_curves(classes))
+        return cls(tuple(read(f"knots_{curve}", (2, None), "weight") for curve in range(count)))
 
 
 Calibration: TypeAlias = Sigmoid | Isotonic | Temperature
@@ -125,19 +148,21 @@ METHODS: dict[Method, type[Calibration]] = {
 
 def _curves(classes: int) -> range:
     """The classes that get a curve. With two, the second's says it all."""
-    return range(classes == 2, classes)
+    return range(1, 2) if classes == 2 else range(classes)
 
 
 def _curve_inputs(log_posteriors: Floats) -> Floats:
     odds = np.array([log_odds(log_posteriors, label) for label in _curves(len(log_posteriors))])
-    bounded: Floats = np.clip(odds, -_FARTHEST, _FARTHEST)
+    bounded: Floats = np.clip(odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
     return bounded
 
 
-def _against_rest(
-    log_posteriors: Floats, labels: Ints, weights: Floats
-) -> list[tuple[Floats, Floats] | None]:
-    """Each curve's inputs, and Platt's targets: n examples cannot vouch for more than (n + 1) / (n + 2)."""
+def _one_vs_rest(log_posteriors: Floats, labels: Ints, weights: Floats) -> list[tuple[Floats, Floats] | None]:
+    """Each curve's inputs and targets, both (rows,), or None if either side has no rows.
+
+    The targets are Platt's (1999): (n₊ + 1) / (n₊ + 2) for the n₊ rows of the class and 1 / (n₋ + 2) for the
+    rest, since so few rows cannot vouch for more.
+    """
     pairs = []
     for label, odds in zip(_curves(len(log_posteriors)), _curve_inputs(log_posteriors), strict=True):
         is_own = labels == label
@@ -147,8 +172,12 @@ def _against_rest(
     return pairs
 
 
-def _fit_line(odds: Floats, targets: Floats, weights: Floats) -> Floats:
-    """The slope and shift of least log loss, by Newton's method from a flat line."""
+def _fit_sigmoid(odds: Floats, targets: Floats, weights: Floats) -> Floats:
+    """The slope and shift of least log loss, by Newton's method with step halving from a flat line.
+
+    With z = slope · odds + shift, the loss is Σ weight · (ln(1 + eᶻ) - target · z). The odds are centred and
+    scaled meanwhile, to keep the Hessian well conditioned. All three arguments are (rows,).
+    """
     centre, scale = np.median(odds), max(odds.std(), 1e-6)
     design = np.array([(odds - centre) / scale, np.ones(len(odds))])
 
@@ -159,9 +188,10 @@ def _fit_line(odds: Floats, targets: Floats, weights: Floats) -> Floats:
     line = flat = np.array([0, special.logit(np.average(targets, weights=weights))])
     current = loss(line)
     for _ in range(100):
-        chances = special.expit(line @ design)
-        gradient = design @ (weights * (chances - targets))
-        step = -np.linalg.pinv(design * (weights * chances * (1 - chances)) @ design.T) @ gradient
+        probabilities = special.expit(line @ design)
+        gradient = design @ (weights * (probabilities - targets))
+        hessian = design * (weights * probabilities * (1 - probabilities)) @ design.T
+        step = -np.linalg.pinv(hessian) @ gradient
         if -gradient @ step < 1e-14 * current:
             break
         while (trial := loss(line + step)) > current:
@@ -172,9 +202,14 @@ def _fit_line(odds: Floats, targets: Floats, weights: Floats) -> Floats:
     return np.array([slope / scale, shift - slope * centre / scale])
 
 
-def _fit_steps(odds: Floats, targets: Floats, weights: Floats) -> Floats:
+def _fit_isotonic(odds: Floats, targets: Floats, weights: Floats) -> Floats:
+    """The knots of the rising f of least Σ weight · (target - f(odds))², by pooling adjacent violators.
+
+    All three arguments are (rows,). The result is (2, knots), and holds the two ends of each flat step.
+    """
     distinct, position = np.unique(odds, return_inverse=True)
     mass = np.bincount(position, weights)
-    fitted = optimize.isotonic_regression(np.bincount(position, weights * targets) / mass, weights=mass)
+    means = np.bincount(position, weights * targets) / mass
+    fitted = optimize.isotonic_regression(means, weights=mass)
     ends = np.union1d(fitted.blocks[:-1], fitted.blocks[1:] - 1)
     return np.array([distinct[ends], fitted.x[ends]])

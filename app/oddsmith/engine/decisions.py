@@ -33,6 +33,8 @@ class Rule(ABC):
 
 @dataclass(frozen=True)
 class MaxPosterior(Rule):
+    """The maximum a posteriori (MAP) class, argmaxₖ P(k | x), which makes the fewest errors."""
+
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
         chosen: Ints = log_posteriors.argmax(axis=0)
         return chosen
@@ -40,11 +42,14 @@ class MaxPosterior(Rule):
 
 @dataclass(frozen=True)
 class MaxLikelihood(Rule):
+    """The class argmaxₖ P(x | k), which by Bayes's rule is argmaxₖ P(k | x) / P(k)."""
+
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
         assert log_priors is not None
         # A class with no prior has no posterior either, and must stay at -inf rather than turn NaN.
         likelihoods = log_posteriors - np.where(log_priors > -np.inf, log_priors, 0)
-        chosen: Ints = (likelihoods >= likelihoods.max(axis=0) - LIKELIHOOD_TIE).argmax(axis=0)
+        is_best = likelihoods >= likelihoods.max(axis=0) - LIKELIHOOD_TIE
+        chosen: Ints = is_best.argmax(axis=0)
         return chosen
 
 
@@ -63,34 +68,41 @@ class Threshold(Rule):
         return self.choose_by_score(np.exp(log_posteriors[self.positive]))
 
     def choose_by_score(self, scores: Floats) -> Ints:
-        is_second: Bools = scores >= self.cut if self.positive else scores < self.cut
+        is_second: Bools = scores >= self.cut if self.positive == 1 else scores < self.cut
         return is_second.view(np.int8)
 
 
 @dataclass(frozen=True)
 class MinLoss(Rule):
+    """The Bayes decision rule: the action of least expected loss, Σₖ loss[k, action] · P(k | x)."""
+
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
         assert self.loss is not None
         chosen: Ints = _expected_loss(self.loss, log_posteriors).argmin(axis=0)
         return chosen
 
 
-def log_odds(log_posteriors: Floats, of: int) -> Floats:
-    """One class's log-odds against all the others, which tell rows apart where posteriors round to 1."""
-    own: Floats = log_posteriors[of]
+def log_odds(log_posteriors: Floats, class_index: int) -> Floats:
+    """One class's ln(p / (1 - p)), which tells rows apart where their posteriors round to 1.
+
+    log_posteriors: (classes, rows), normalised. The result is (rows,).
+    """
+    own: Floats = log_posteriors[class_index]
     if len(log_posteriors) == 2:
-        against_other: Floats = own - log_posteriors[1 - of]
+        against_other: Floats = own - log_posteriors[1 - class_index]
         return against_other
     with np.errstate(divide="ignore"):
         rest = np.log(-np.expm1(np.minimum(own, 0)))
     # Near certainty, 1 - p has lost its digits, and the rivals' own posteriors have not.
     certain = np.flatnonzero(own > -1e-3)
-    rest[certain] = np.logaddexp.reduce(np.delete(log_posteriors[:, certain], of, axis=0), axis=0)
+    rivals = np.delete(log_posteriors[:, certain], class_index, axis=0)
+    rest[certain] = np.logaddexp.reduce(rivals, axis=0)
     against_rest: Floats = own - rest
     return against_rest
 
 
 def _expected_loss(loss: Floats, log_posteriors: Floats) -> Floats:
+    """lossᵀ · posteriors, (actions, rows), without BLAS, whose rounding depends on a row's position."""
     rows = log_posteriors.shape[1]
     expected = np.empty((loss.shape[1], rows))
     for tile in tiles(rows, loss.size):

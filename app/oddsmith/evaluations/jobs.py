@@ -22,12 +22,12 @@ from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import stage
 from oddsmith.errors import NotFoundError, Notice
 from oddsmith.evaluations import results
+from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.evaluations.outside import read_predictions
 from oddsmith.evaluations.pairing import have_same_rows
-from oddsmith.evaluations.record import Record, Terms
 from oddsmith.evaluations.requests import CrossValidationRequest, OutsidePredictionsRequest, TestSetRequest
 from oddsmith.evaluations.schemas import EvaluationSummary, Kind, LearningCurvePoint
-from oddsmith.evaluations.storage import write_record
+from oddsmith.evaluations.storage import write_data
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.store import load_classifier
 from oddsmith.models.succession import learned_rows
@@ -42,12 +42,15 @@ def _cross_validate(request: CrossValidationRequest, attempt: Attempt) -> None:
         trial = validation.cross_validate(
             table, request.changed(), request.resampling, request.train_sizes, progress
         )
-    terms = _terms(trial, request.decision, _design(trial))
-    curve = [_learning_point(size, Record(terms, outcomes)) for size, outcomes in trial.learning_curve]
+    metadata = _metadata(trial, request.decision, _design(trial))
+    curve = [
+        _learning_curve_point(size, EvaluationData(metadata, outcomes))
+        for size, outcomes in trial.learning_curve
+    ]
     _finish(
         attempt,
         "cross-validation",
-        Record(terms, _in_row_order(trial.outcomes)),
+        EvaluationData(metadata, _in_row_order(trial.outcomes)),
         dataset=dataset.id,
         recipe=trial.recipe,
         resampling=trial.resampling,
@@ -66,8 +69,8 @@ def _test(request: TestSetRequest, attempt: Attempt) -> None:
             classifier, table, stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
         )
         warnings = [*_overlap(attempt, model, classifier, dataset.id, table), *trial.warnings]
-    record = Record(_terms(trial, request.decision or classifier.recipe.decision), trial.outcomes)
-    _finish(attempt, "test", record, dataset=dataset.id, model=model.id, warnings=warnings)
+    data = EvaluationData(_metadata(trial, request.decision or classifier.recipe.decision), trial.outcomes)
+    _finish(attempt, "test", data, dataset=dataset.id, model=model.id, warnings=warnings)
 
 
 def _overlap(
@@ -85,22 +88,26 @@ def _overlap(
     return overlap_warnings(classifier, None, updates, table)
 
 
-def _judge(request: OutsidePredictionsRequest, attempt: Attempt) -> None:
+def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) -> None:
     dataset = open_dataset(attempt.database, request.dataset)
     with open_table(dataset, attempt.settings) as table:
-        record, warnings = read_predictions(table, request)
+        data, warnings = read_predictions(table, request)
     attempt.progress(0.5)
-    _finish(attempt, "predictions", record, dataset=dataset.id, warnings=warnings)
+    _finish(attempt, "predictions", data, dataset=dataset.id, warnings=warnings)
 
 
 CROSS_VALIDATE = JobKind("cross-validation", CrossValidationRequest, _cross_validate)
 TEST = JobKind("test", TestSetRequest, _test)
-JUDGE = JobKind("predictions", OutsidePredictionsRequest, _judge)
+EVALUATE_PREDICTIONS = JobKind("predictions", OutsidePredictionsRequest, _evaluate_predictions)
 
 
-def _terms(trial: Trial, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE) -> Terms:
+def _metadata(
+    trial: Trial, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE
+) -> EvaluationMetadata:
     positive = None if trial.positive_class is None else trial.classes.index(trial.positive_class)
-    return Terms(trial.target, tuple(trial.classes), positive, decision, tuple(trial.unseen_labels), design)
+    return EvaluationMetadata(
+        trial.target, tuple(trial.classes), positive, decision, tuple(trial.unseen_labels), design
+    )
 
 
 def _design(trial: Trial) -> SplitDesign:
@@ -111,10 +118,8 @@ def _design(trial: Trial) -> SplitDesign:
     return SplitDesign.EXCHANGEABLE
 
 
-def _learning_point(size: int, record: Record) -> LearningCurvePoint:
-    estimates = (
-        assess_labels(record.experiment, record.rule).metrics | assess_scores(record.experiment).metrics
-    )
+def _learning_curve_point(size: int, data: EvaluationData) -> LearningCurvePoint:
+    estimates = assess_labels(data.experiment, data.rule).metrics | assess_scores(data.experiment).metrics
     return LearningCurvePoint(train_rows=size, metrics=results.metrics(estimates))
 
 
@@ -123,29 +128,31 @@ def _in_row_order(outcomes: Outcomes) -> Outcomes:
     keys = outcomes.rows
     if outcomes.split is not None and outcomes.repeat.any():
         keys = outcomes.repeat[outcomes.split] * np.int64(keys.max() + 1) + keys
-    return outcomes if (keys[1:] > keys[:-1]).all() else outcomes.take(np.argsort(keys, kind="stable"))
+    if (keys[1:] > keys[:-1]).all():
+        return outcomes
+    return outcomes.take(np.argsort(keys, kind="stable"))
 
 
-def _finish(attempt: Attempt, kind: Kind, record: Record, **described: Any) -> None:
-    terms, experiment, rule = record.terms, record.experiment, record.rule
+def _finish(attempt: Attempt, kind: Kind, data: EvaluationData, **described: Any) -> None:
+    metadata, experiment, rule = data.metadata, data.experiment, data.rule
     content = attempt.draft(EVALUATIONS.new_id())
     with ThreadPoolExecutor(1) as beside:
-        writing = beside.submit(write_record, content, record)
+        writing = beside.submit(write_data, content, data)
         labels, scores = assess_labels(experiment, rule), assess_scores(experiment)
         writing.result()
     estimates = labels.metrics | scores.metrics
-    has_splits = kind == "cross-validation" and terms.design is not SplitDesign.LEAVE_ONE_OUT
+    has_splits = kind == "cross-validation" and metadata.design is not SplitDesign.LEAVE_ONE_OUT
     summary = EvaluationSummary(
         kind=kind,
-        decision=terms.decision,
-        target=terms.target,
-        classes=list(terms.classes),
-        positive_class=None if terms.positive is None else terms.classes[terms.positive],
-        row_count=len(record.outcomes),
+        decision=metadata.decision,
+        target=metadata.target,
+        classes=list(metadata.classes),
+        positive_class=None if metadata.positive is None else metadata.classes[metadata.positive],
+        row_count=len(data.outcomes),
         metrics=results.metrics(estimates),
-        per_class=results.per_class(record, labels, scores),
-        confusion_matrix=results.confusion_matrix(terms, labels),
-        splits=results.splits(record, estimates) if has_splits else None,
+        per_class=results.per_class(data, labels, scores),
+        confusion_matrix=results.confusion_matrix(metadata, labels),
+        splits=results.splits(data, estimates) if has_splits else None,
         **described,
     )
     with attempt.finishing(EVALUATIONS.path(content.owner)) as connection:

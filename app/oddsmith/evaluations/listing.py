@@ -5,41 +5,41 @@ import numpy as np
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.losses import log_losses
-from oddsmith.evaluations.record import Record, no_labels
+from oddsmith.evaluations.data import EvaluationData, no_labels
 from oddsmith.evaluations.requests import PredictionOrder
 from oddsmith.evaluations.schemas import EvaluatedRow, EvaluatedRowList
 
 
 def page(
-    record: Record, limit: int, offset: int, wrong: bool | None, order: PredictionOrder
+    data: EvaluationData, limit: int, offset: int, wrong: bool | None, order: PredictionOrder
 ) -> EvaluatedRowList:
     """A prediction is `wrong` if it gives a class, and not the actual one: an extra action never is."""
-    chosen = record.experiment.actions(record.rule)
+    chosen = data.experiment.actions(data.rule)
     if wrong is None:
-        wanted = np.arange(len(record.outcomes))
+        wanted = np.arange(len(data.outcomes))
     elif chosen is None:
         raise no_labels('"wrong"')
     else:
-        is_wrong = (chosen != record.outcomes.actual) & (chosen < len(record.terms.classes))
+        is_wrong = (chosen != data.outcomes.actual) & (chosen < len(data.metadata.classes))
         wanted = np.flatnonzero(is_wrong == wrong)
     total = len(wanted)
     if order == "worst":
-        wanted = wanted[_lowest_first(_margins(record)[wanted], offset + limit)]
-    return EvaluatedRowList(items=_rows(record, chosen, wanted[offset : offset + limit]), total=total)
+        confidence = _confidence_in_actual(data)[wanted]
+        wanted = wanted[_lowest_first(confidence, offset + limit)]
+    return EvaluatedRowList(items=_rows(data, chosen, wanted[offset : offset + limit]), total=total)
 
 
-def _margins(record: Record) -> Floats:
+def _confidence_in_actual(data: EvaluationData) -> Floats:
     """How far each prediction leans towards the actual class. Labels alone all lean alike."""
-    outcomes = record.outcomes
+    outcomes = data.outcomes
     if outcomes.log_posteriors is not None:
         return -log_losses(outcomes.log_posteriors, outcomes.actual)
     if outcomes.score is None:
         return np.zeros(len(outcomes))
     with np.errstate(over="ignore"):
-        above = outcomes.score - (
-            record.rule.cut if isinstance(record.rule, Threshold) else np.median(outcomes.score)
-        )
-    return np.where(outcomes.actual == record.terms.positive, above, -above)
+        cut = data.rule.cut if isinstance(data.rule, Threshold) else np.median(outcomes.score)
+        above = outcomes.score - cut
+    return np.where(outcomes.actual == data.metadata.positive, above, -above)
 
 
 def _lowest_first(values: Floats, count: int) -> Ints:
@@ -49,9 +49,9 @@ def _lowest_first(values: Floats, count: int) -> Ints:
     return lowest[np.argsort(values[lowest], kind="stable")]
 
 
-def _rows(record: Record, chosen: Ints | None, places: Ints) -> list[EvaluatedRow]:
-    outcomes, classes = record.outcomes, record.terms.classes
-    labels, actions = record.terms.labels, record.terms.actions
+def _rows(data: EvaluationData, chosen: Ints | None, places: Ints) -> list[EvaluatedRow]:
+    outcomes, classes = data.outcomes, data.metadata.classes
+    labels, actions = data.metadata.labels, data.metadata.actions
     rows = []
     for place in places.tolist():
         split = 0 if outcomes.split is None else outcomes.split[place]

@@ -7,7 +7,7 @@ from oddsmith.classifier.rules import find_label
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.db.database import Database
 from oddsmith.errors import InvalidInputError, NotFoundError
-from oddsmith.evaluations.record import Record
+from oddsmith.evaluations.data import EvaluationData
 
 
 def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
@@ -27,19 +27,18 @@ def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
         return False
 
 
-def require_paired(first: Record, second: Record) -> None:
-    """Two records of the same rows must also have tested the same ones, in the same splits."""
+def require_paired(first: EvaluationData, second: EvaluationData) -> None:
+    """Two evaluations of the same rows must also have tested the same ones, in the same splits."""
     ours, theirs = first.outcomes, second.outcomes
-    if not (
-        np.array_equal(ours.rows, theirs.rows)
-        and ours.split_count == theirs.split_count
-        and (ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split))
-    ):
+    same_rows = np.array_equal(ours.rows, theirs.rows) and ours.split_count == theirs.split_count
+    same_splits = ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split)
+    if not (same_rows and same_splits):
         raise not_comparable(
             'test other rows or splits. Give both the same "target", "resampling" and "group_column"'
         )
-    places = [find_label(label, second.terms.labels) for label in first.terms.labels]
-    if not np.array_equal(np.array([-1 if at is None else at for at in places])[ours.actual], theirs.actual):
+    places = [find_label(label, second.metadata.labels) for label in first.metadata.labels]
+    their_codes = np.array([-1 if at is None else at for at in places])
+    if not np.array_equal(their_codes[ours.actual], theirs.actual):
         raise not_comparable('disagree on the actual classes. Give both the same "target"')
 
 

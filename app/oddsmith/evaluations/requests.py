@@ -11,7 +11,7 @@ from oddsmith.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50
 
-Floor = Annotated[float | None, Field(ge=-1, le=1)]
+Minimum = Annotated[float | None, Field(ge=-1, le=1)]
 Goal = Literal[
     "accuracy", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "mcc", "kappa"
 ]
@@ -63,7 +63,7 @@ class DecideRequest(RequestSchema):
     decision: Decision
 
 
-class Cut(RequestSchema):
+class ThresholdQuery(RequestSchema):
     """A query that may name a threshold."""
 
     threshold: float | None = None
@@ -82,16 +82,16 @@ class OperatingGoal(RequestSchema):
     """A query that names a metric to maximise, and the least that others may be."""
 
     maximize: Goal = "balanced_accuracy"
-    min_accuracy: Floor = None
-    min_balanced_accuracy: Floor = None
-    min_sensitivity: Floor = None
-    min_specificity: Floor = None
-    min_ppv: Floor = None
-    min_npv: Floor = None
-    min_f1: Floor = None
-    min_mcc: Floor = None
-    min_kappa: Floor = None
+    min_accuracy: Minimum = None
+    min_balanced_accuracy: Minimum = None
+    min_sensitivity: Minimum = None
+    min_specificity: Minimum = None
+    min_ppv: Minimum = None
+    min_npv: Minimum = None
+    min_f1: Minimum = None
+    min_mcc: Minimum = None
+    min_kappa: Minimum = None
 
-    def floors(self) -> dict[str, float]:
+    def minimums(self) -> dict[str, float]:
         given = self.model_dump(exclude={"maximize"}, exclude_none=True)
-        return {name.removeprefix("min_"): floor for name, floor in given.items()}
+        return {name.removeprefix("min_"): minimum for name, minimum in given.items()}

@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.engine.metrics.assessment import Assessment, LabelAssessment, assess_labels
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.engine.metrics.intervals import Estimate
-from oddsmith.evaluations.record import Record, Terms
+from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.evaluations.schemas import ClassMetrics, ConfusionMatrix, Decided, Metric, SplitResult
 
 
@@ -21,30 +21,33 @@ def metrics(estimates: Mapping[str, Estimate]) -> dict[str, Metric]:
     return {metric.name: _metric(estimates[metric.name]) for metric in METRICS if metric.name in estimates}
 
 
-def per_class(record: Record, labels: Assessment, scores: Assessment) -> dict[str, ClassMetrics]:
-    classes = record.terms.classes
-    supports = np.bincount(record.outcomes.actual, minlength=len(classes))
+def per_class(data: EvaluationData, labels: Assessment, scores: Assessment) -> dict[str, ClassMetrics]:
+    classes = data.metadata.classes
+    supports = np.bincount(data.outcomes.actual, minlength=len(classes))
     return {
-        name: ClassMetrics(support=supports[of], **metrics(labels.per_class[of] | scores.per_class[of]))
-        for of, name in enumerate(classes)
+        name: ClassMetrics(
+            support=supports[class_index],
+            **metrics(labels.per_class[class_index] | scores.per_class[class_index]),
+        )
+        for class_index, name in enumerate(classes)
     }
 
 
-def confusion_matrix(terms: Terms, labels: LabelAssessment) -> ConfusionMatrix | None:
-    if labels.counts is None or labels.margins is None:
+def confusion_matrix(metadata: EvaluationMetadata, labels: LabelAssessment) -> ConfusionMatrix | None:
+    if labels.counts is None or labels.marginals is None:
         return None
-    cells = () if terms.positive is None else ("tp", "fp", "tn", "fn")
+    cells = () if metadata.positive is None else ("tp", "fp", "tn", "fn")
     return ConfusionMatrix(
-        actual=terms.labels,
-        predicted=terms.actions,
+        actual=metadata.labels,
+        predicted=metadata.actions,
         counts=labels.counts.astype(int).tolist(),
-        **{cell: int(getattr(labels.margins, cell)[terms.positive]) for cell in cells},
+        **{cell: int(getattr(labels.marginals, cell)[metadata.positive]) for cell in cells},
     )
 
 
-def splits(record: Record, estimates: Mapping[str, Estimate]) -> list[SplitResult]:
-    outcomes = record.outcomes
-    sizes = [len(part) for part in record.experiment.parts] or [len(outcomes)]
+def splits(data: EvaluationData, estimates: Mapping[str, Estimate]) -> list[SplitResult]:
+    outcomes = data.outcomes
+    sizes = [len(part) for part in data.experiment.split_indices] or [len(outcomes)]
     return [
         SplitResult(
             repeat=outcomes.repeat[split],
@@ -57,11 +60,12 @@ def splits(record: Record, estimates: Mapping[str, Estimate]) -> list[SplitResul
     ]
 
 
-def decided(record: Record, stored: Mapping[str, Metric]) -> Decided:
-    """The results under the record's rule. Metrics of the scores owe it nothing, and stay as stored."""
-    labels = assess_labels(record.experiment, record.rule)
+def decided(data: EvaluationData, stored: Mapping[str, Metric]) -> Decided:
+    """The results under the data's rule. Metrics of the scores owe it nothing, and stay as stored."""
+    labels = assess_labels(data.experiment, data.rule)
     return Decided(
-        confusion_matrix=confusion_matrix(record.terms, labels), metrics={**stored, **metrics(labels.metrics)}
+        confusion_matrix=confusion_matrix(data.metadata, labels),
+        metrics={**stored, **metrics(labels.metrics)},
     )
 
 

@@ -10,15 +10,15 @@ from oddsmith.evaluations import jobs as kinds
 from oddsmith.evaluations import service
 from oddsmith.evaluations.reports import figures
 from oddsmith.evaluations.reports.replies import SVG, chart_reply, report_reply
-from oddsmith.evaluations.reports.report import gather
+from oddsmith.evaluations.reports.report import build_report
 from oddsmith.evaluations.requests import (
     CrossValidationRequest,
-    Cut,
     DecideRequest,
     OperatingGoal,
     OutsidePredictionsRequest,
     PredictionOrder,
     TestSetRequest,
+    ThresholdQuery,
 )
 from oddsmith.evaluations.schemas import (
     CalibrationCurves,
@@ -83,7 +83,7 @@ async def evaluate_predictions(
 
     What they cannot give is null: a score alone has no confusion matrix until it has a threshold.
     """
-    return await jobs.run(kinds.JUDGE, request, service.describe_evaluation)
+    return await jobs.run(kinds.EVALUATE_PREDICTIONS, request, service.describe_evaluation)
 
 
 @router.get("")
@@ -108,9 +108,11 @@ def delete_evaluation(id: Id, database: Store) -> None:
 
 @router.get("/{id}/confusion-matrix")
 @heavy_read
-def get_confusion_matrix(id: Id, cut: Annotated[Cut, Query()], database: Store) -> MatrixWithMetrics:
+def get_confusion_matrix(
+    id: Id, query: Annotated[ThresholdQuery, Query()], database: Store
+) -> MatrixWithMetrics:
     """Get the confusion matrix and the metrics, under the evaluation's rule or at a threshold."""
-    return service.confusion_matrix(database, id, cut)
+    return service.confusion_matrix(database, id, query)
 
 
 @router.get("/{id}/report", response_class=HTMLResponse)
@@ -120,7 +122,7 @@ def get_report(id: Id, base_url: Annotated[str, Depends(_base_url)], database: S
 
     It needs no network. With two classes, it has a slider for the threshold.
     """
-    return report_reply(gather(database, id, base_url))
+    return report_reply(build_report(database, id, base_url))
 
 
 @router.get("/{id}/roc", response_model=RocCurves, responses=OR_SVG)

@@ -12,8 +12,8 @@ from oddsmith.engine.metrics.catalogue import MEAN_LOSS, THRESHOLD_GOALS
 from oddsmith.engine.metrics.operating_point import best_threshold
 from oddsmith.errors import InvalidInputError
 from oddsmith.evaluations import curves, listing, pairing, results
-from oddsmith.evaluations.record import Record, no_labels
-from oddsmith.evaluations.requests import Cut, OperatingGoal, PredictionOrder
+from oddsmith.evaluations.data import EvaluationData, no_labels
+from oddsmith.evaluations.requests import OperatingGoal, PredictionOrder, ThresholdQuery
 from oddsmith.evaluations.schemas import (
     CalibrationCurves,
     Comparison,
@@ -27,7 +27,7 @@ from oddsmith.evaluations.schemas import (
     PrecisionRecallCurves,
     RocCurves,
 )
-from oddsmith.evaluations.storage import read_record
+from oddsmith.evaluations.storage import read_data
 from oddsmith.web.schemas import Notice
 
 CHOSEN_ON_THIS_DATA = Notice(
@@ -57,31 +57,33 @@ def delete_evaluation(database: Database, evaluation_id: str) -> None:
 
 
 def decide(database: Database, evaluation_id: str, decision: Decision) -> Decided:
-    evaluation, record = _open(database, evaluation_id)
-    return results.decided(record.under(decision), evaluation.metrics)
+    evaluation, data = _load(database, evaluation_id)
+    return results.decided(data.with_decision(decision), evaluation.metrics)
 
 
-def confusion_matrix(database: Database, evaluation_id: str, cut: Cut) -> MatrixWithMetrics:
+def confusion_matrix(database: Database, evaluation_id: str, query: ThresholdQuery) -> MatrixWithMetrics:
     found: Evaluation | Decided
-    if cut.threshold is None and cut.log_odds is None:
+    if query.threshold is None and query.log_odds is None:
         found = describe_evaluation(database, evaluation_id)
     else:
-        found = decide(database, evaluation_id, ThresholdRule(threshold=cut.threshold, log_odds=cut.log_odds))
+        found = decide(
+            database, evaluation_id, ThresholdRule(threshold=query.threshold, log_odds=query.log_odds)
+        )
     if found.confusion_matrix is None:
         raise no_labels("a confusion matrix")
     return MatrixWithMetrics(**dict(found.confusion_matrix), metrics=found.metrics)
 
 
 def roc(database: Database, evaluation_id: str, max_points: int) -> RocCurves:
-    return curves.roc(*_open(database, evaluation_id), max_points)
+    return curves.roc(*_load(database, evaluation_id), max_points)
 
 
 def precision_recall(database: Database, evaluation_id: str, max_points: int) -> PrecisionRecallCurves:
-    return curves.precision_recall(_record(database, evaluation_id), max_points)
+    return curves.precision_recall(_load_data(database, evaluation_id), max_points)
 
 
 def calibration(database: Database, evaluation_id: str) -> CalibrationCurves:
-    return curves.calibration(_record(database, evaluation_id))
+    return curves.calibration(_load_data(database, evaluation_id))
 
 
 def list_predictions(
@@ -92,13 +94,13 @@ def list_predictions(
     wrong: bool | None,
     order: PredictionOrder,
 ) -> EvaluatedRowList:
-    return listing.page(_record(database, evaluation_id), limit, offset, wrong, order)
+    return listing.page(_load_data(database, evaluation_id), limit, offset, wrong, order)
 
 
 def operating_point(database: Database, evaluation_id: str, goal: OperatingGoal) -> OperatingPoint:
-    evaluation, record = _open(database, evaluation_id)
-    decision = _best_decision(record, goal)
-    found = results.decided(record.under(decision), evaluation.metrics)
+    evaluation, data = _load(database, evaluation_id)
+    decision = _best_decision(data, goal)
+    found = results.decided(data.with_decision(decision), evaluation.metrics)
     bare = {"interval": None, "method": None}
     return OperatingPoint(
         decision=decision,
@@ -109,7 +111,7 @@ def operating_point(database: Database, evaluation_id: str, goal: OperatingGoal)
 
 
 def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison:
-    (own, first), (other, second) = _open(database, evaluation_id), _open(database, other_id)
+    (own, first), (other, second) = _load(database, evaluation_id), _load(database, other_id)
     if not pairing.have_same_rows(database, own.dataset, other.dataset):
         raise pairing.not_comparable(
             f"are of two datasets, {own.dataset} and {other.dataset}, whose rows differ or have been "
@@ -117,45 +119,45 @@ def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison
         )
     pairing.require_paired(first, second)
     found = comparison.compare(
-        *(comparison.Contender(each.experiment, each.rule) for each in (first, second))
+        *(comparison.ComparedSystem(each.experiment, each.rule) for each in (first, second))
     )
     costs = [each.experiment.costs(each.rule) for each in (first, second)]
     return Comparison(
         differences={name: Difference.model_validate(difference) for name, difference in found.items()},
-        warnings=[DIFFERENT_COSTS] if MEAN_LOSS.name in found and not _price_alike(*costs) else [],
+        warnings=[DIFFERENT_COSTS] if MEAN_LOSS.name in found and not _same_costs(*costs) else [],
     )
 
 
-def _price_alike(first: Floats, second: Floats) -> bool:
+def _same_costs(first: Floats, second: Floats) -> bool:
     """An action or a label that only one of them has is no disagreement."""
     shared = tuple(slice(size) for size in np.minimum(first.shape, second.shape))
     return np.array_equal(first[shared], second[shared], equal_nan=True)
 
 
-def _open(database: Database, evaluation_id: str) -> tuple[Evaluation, Record]:
-    return describe_evaluation(database, evaluation_id), read_record(database, evaluation_id)
+def _load(database: Database, evaluation_id: str) -> tuple[Evaluation, EvaluationData]:
+    return describe_evaluation(database, evaluation_id), read_data(database, evaluation_id)
 
 
-def _record(database: Database, evaluation_id: str) -> Record:
+def _load_data(database: Database, evaluation_id: str) -> EvaluationData:
     with database.read() as connection:
         EVALUATIONS.resolve(connection, evaluation_id)
-    return read_record(database, evaluation_id)
+    return read_data(database, evaluation_id)
 
 
-def _best_decision(record: Record, goal: OperatingGoal) -> ThresholdRule:
-    record.require_scores("an operating point")
-    if record.terms.positive is None:
+def _best_decision(data: EvaluationData, goal: OperatingGoal) -> ThresholdRule:
+    data.require_scores("an operating point")
+    if data.metadata.positive is None:
         raise InvalidInputError(
             "not_two_classes",
-            f"An operating point needs two classes, and this evaluation has {len(record.terms.classes)}. "
+            f"An operating point needs two classes, and this evaluation has {len(data.metadata.classes)}. "
             'Send a "min_loss" rule to its decide route instead.',
         )
-    floors = {THRESHOLD_GOALS[name]: floor for name, floor in goal.floors().items()}
-    rule = best_threshold(record.experiment, THRESHOLD_GOALS[goal.maximize], floors)
+    minimums = {THRESHOLD_GOALS[name]: minimum for name, minimum in goal.minimums().items()}
+    rule = best_threshold(data.experiment, THRESHOLD_GOALS[goal.maximize], minimums)
     if rule is None:
         demands = [
             f"a defined {goal.maximize}",
-            *(f"min_{name}={floor}" for name, floor in goal.floors().items()),
+            *(f"min_{name}={minimum}" for name, minimum in goal.minimums().items()),
         ]
         raise InvalidInputError(
             "no_operating_point",

@@ -1,4 +1,4 @@
-"""How a record lies in the store: a JSON index, and a section of raw bytes for each array."""
+"""How an evaluation's data is stored: a JSON index, and a section of raw bytes for each array."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +11,13 @@ from oddsmith.db.contents import Draft, read_sections
 from oddsmith.db.database import Database
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.evaluations.record import Record, Terms
+from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 
 INDEX = "index"
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _ArrayHeader:
     """An array that `counts_up` from 0, as row numbers often do, has no section."""
 
     dtype: str
@@ -27,40 +27,43 @@ class _Layout:
 
 @dataclass(frozen=True)
 class _Index:
-    terms: Terms
-    arrays: dict[str, _Layout]
+    """It is stored under these names."""
+
+    terms: EvaluationMetadata
+    arrays: dict[str, _ArrayHeader]
 
 
 _INDEX = TypeAdapter(_Index)
 
 
-def write_record(content: Draft, record: Record) -> None:
-    arrays = {name: array for name, array in vars(record.outcomes).items() if array is not None}
-    layouts = {name: _layout(array) for name, array in arrays.items()}
-    content.append(INDEX, _INDEX.dump_json(_Index(record.terms, layouts)))
-    for name, layout in layouts.items():
-        if not layout.counts_up:
-            content.append(name, np.ascontiguousarray(arrays[name], layout.dtype).data)
+def write_data(content: Draft, data: EvaluationData) -> None:
+    arrays = {name: array for name, array in vars(data.outcomes).items() if array is not None}
+    headers = {name: _header(array) for name, array in arrays.items()}
+    content.append(INDEX, _INDEX.dump_json(_Index(data.metadata, headers)))
+    for name, header in headers.items():
+        if not header.counts_up:
+            content.append(name, np.ascontiguousarray(arrays[name], header.dtype).data)
 
 
-def read_record(database: Database, evaluation_id: str) -> Record:
+def read_data(database: Database, evaluation_id: str) -> EvaluationData:
     (encoded,) = read_sections(database, evaluation_id, [INDEX])
     index = _INDEX.validate_json(encoded)
     arrays: dict[str, Any] = {}
-    for name, layout in index.arrays.items():
-        if layout.counts_up:
-            arrays[name] = np.arange(layout.shape[0], dtype=layout.dtype)
+    for name, header in index.arrays.items():
+        if header.counts_up:
+            arrays[name] = np.arange(header.shape[0], dtype=header.dtype)
         else:
-            (data,) = read_sections(database, evaluation_id, [name])
-            arrays[name] = np.frombuffer(data, layout.dtype).reshape(layout.shape)
-    return Record(index.terms, Outcomes(**arrays))
+            (content,) = read_sections(database, evaluation_id, [name])
+            arrays[name] = np.frombuffer(content, header.dtype).reshape(header.shape)
+    return EvaluationData(index.terms, Outcomes(**arrays))
 
 
-def _layout(array: NDArray[Any]) -> _Layout:
+def _header(array: NDArray[Any]) -> _ArrayHeader:
     if array.dtype.kind == "f":
-        return _Layout("<f8", array.shape, counts_up=False)
+        return _ArrayHeader("<f8", array.shape, counts_up=False)
+    # A signed type that holds -max - 1 also holds max.
     narrowest = np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1))
-    return _Layout(narrowest.newbyteorder("<").str, array.shape, _counts_up(array))
+    return _ArrayHeader(narrowest.newbyteorder("<").str, array.shape, _counts_up(array))
 
 
 def _counts_up(values: Ints) -> bool:

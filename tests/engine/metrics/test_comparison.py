@@ -5,7 +5,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 
 from oddsmith.engine.decisions import MaxPosterior, MinLoss
-from oddsmith.engine.metrics.comparison import Contender, compare, mcnemar_test
+from oddsmith.engine.metrics.comparison import ComparedSystem, compare, mcnemar_test
 from oddsmith.engine.metrics.experiment import SplitDesign
 from tests.engine.metrics.made import delong_placements, experiment, folded, labels, noisy_posteriors
 
@@ -16,7 +16,7 @@ LOSSES = [-logs[ACTUAL, np.arange(200)] for logs in (GOOD, POOR)]
 
 def differences(first=GOOD, second=POOR, rule=None, **fields):
     pair = (experiment(ACTUAL, log_posteriors=logs, **fields) for logs in (first, second))
-    return compare(*(Contender(each, rule or MaxPosterior(2)) for each in pair))
+    return compare(*(ComparedSystem(each, rule or MaxPosterior(2)) for each in pair))
 
 
 def test_delong_against_the_covariance_of_all_pairs():

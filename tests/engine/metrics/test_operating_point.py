@@ -37,7 +37,7 @@ def test_of_equal_thresholds_the_undominated_one_wins():
     assert best_threshold(made, SPECIFICITY, {}).cut == best_threshold(made, SENSITIVITY, {}).cut == 3
 
 
-def test_floors_that_cannot_be_met():
+def test_minimums_that_cannot_be_met():
     made = experiment([1, 0, 1], score=[1.0, 2, 3])
     assert best_threshold(made, F1, {SENSITIVITY: 1, SPECIFICITY: 0.5}) is None
 

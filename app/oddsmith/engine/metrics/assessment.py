@@ -24,12 +24,12 @@ from oddsmith.engine.metrics.catalogue import (
     NO_CLASS_GIVEN,
     SCORE_METRICS,
     LabelMetric,
-    Metric,
+    MetricDefinition,
 )
-from oddsmith.engine.metrics.confusion import Margins, Ratio, confusion_matrix
+from oddsmith.engine.metrics.confusion import Marginals, Ratio, confusion_matrix
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, estimate
-from oddsmith.engine.metrics.losses import log_losses, squared_errors
+from oddsmith.engine.metrics.losses import brier_scores, log_losses
 from oddsmith.engine.metrics.ranking import Ranking, auc_influences, influence_variance
 
 NO_LABELS = 'A score alone gives no labels. Send a "threshold" rule, or a "predicted" column.'
@@ -38,7 +38,7 @@ NO_POSTERIORS = "It needs posteriors, and another system's labels or scores are 
 NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
 
 # Each thread holds several arrays as long as the predictions.
-MOST_RANKING_THREADS = 4
+MAX_RANKING_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -52,80 +52,91 @@ class LabelAssessment(Assessment):
     """`counts` is the (labels, actions) confusion matrix."""
 
     counts: Floats | None = None
-    margins: Margins | None = None
+    marginals: Marginals | None = None
 
 
 def assess_labels(experiment: Experiment, rule: Rule) -> LabelAssessment:
+    """The metrics of the confusion matrix that this rule gives, pooled over the splits."""
     chosen = experiment.actions(rule)
     if chosen is None:
         missing = _all_undefined(LABEL_METRICS, NO_LABELS, experiment)
         return LabelAssessment(missing.metrics, missing.per_class)
     costs = experiment.costs(rule)
     counts = confusion_matrix(experiment.outcomes.actual, chosen, costs.shape)
-    all_margins = _all_margins(experiment, chosen, costs, counts)
+    all_marginals = _all_marginals(experiment, chosen, costs, counts)
 
-    metrics = {metric.name: all_margins.estimate(metric, experiment.positive) for metric in LABEL_METRICS}
-    priced = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
+    metrics = {metric.name: all_marginals.estimate(metric, experiment.positive) for metric in LABEL_METRICS}
+    mean_loss = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
     if experiment.splits_are_rows:
-        metrics[priced.name] = _mean_of_rows(priced, costs[experiment.outcomes.actual, chosen], experiment)
+        row_costs = costs[experiment.outcomes.actual, chosen]
+        metrics[mean_loss.name] = _mean_of_rows(mean_loss, row_costs, experiment)
     else:
-        metrics[priced.name] = all_margins.estimate(priced, None)
+        metrics[mean_loss.name] = all_marginals.estimate(mean_loss, None)
+    class_metrics = [metric for metric in LABEL_METRICS if metric.per_class]
     per_class = [
-        {metric.name: all_margins.estimate(metric, of) for metric in LABEL_METRICS if metric.per_class}
-        for of in range(experiment.classes)
+        {metric.name: all_marginals.estimate(metric, class_index) for metric in class_metrics}
+        for class_index in range(experiment.classes)
     ]
-    return LabelAssessment(metrics, per_class, counts, all_margins.pooled)
+    return LabelAssessment(metrics, per_class, counts, all_marginals.pooled)
 
 
 def assess_scores(experiment: Experiment) -> Assessment:
+    """The metrics that no rule changes: AUC, average precision, log loss and the Brier score."""
     if not experiment.has_scores:
         return _all_undefined(SCORE_METRICS, NO_SCORES, experiment)
-    ranks = _rank_every_class(experiment)
-    overall = _average_ranks(ranks, experiment) if experiment.positive is None else ranks[experiment.positive]
+    by_class = _each_class_vs_rest(experiment)
+    overall = (
+        _macro_average(by_class, experiment) if experiment.positive is None else by_class[experiment.positive]
+    )
     metrics = {
         AUC.name: _ranking_estimate(AUC, overall.auc, overall.variance, experiment),
         AVERAGE_PRECISION.name: _ranking_estimate(AVERAGE_PRECISION, overall.precision, math.nan, experiment),
         **_assess_posteriors(experiment),
     }
-    per_class = [{AUC.name: _ranking_estimate(AUC, each.auc, each.variance, experiment)} for each in ranks]
+    per_class = [{AUC.name: _ranking_estimate(AUC, each.auc, each.variance, experiment)} for each in by_class]
     return Assessment(metrics, per_class)
 
 
 def auc_influences_of(experiment: Experiment) -> tuple[Floats, Ints]:
-    """Each row's pull on the overall AUC, and the stratum that it was drawn from."""
+    """Each prediction's influence on the overall AUC, and the stratum that it was drawn from.
+
+    Beyond two classes that AUC is the macro average of one-vs-rest AUCs, so its influences are the mean of
+    theirs. Both results are (predictions,).
+    """
     actual = experiment.outcomes.actual
     supports = np.bincount(actual, minlength=experiment.classes)
-    ranked = [of for of in experiment.curve_classes if 0 < supports[of] < len(actual)]
+    ranked = [each for each in experiment.curve_classes if 0 < supports[each] < len(actual)]
     influences = np.zeros(len(actual))
-    for of in ranked:
-        influences += auc_influences(experiment.scores(of), actual == of) / len(ranked)
-    return influences, actual if experiment.positive is None else (actual == experiment.positive).view(
-        np.int8
-    )
+    for class_index in ranked:
+        influences += auc_influences(experiment.scores(class_index), actual == class_index) / len(ranked)
+    if experiment.positive is None:
+        return influences, actual
+    return influences, (actual == experiment.positive).view(np.int8)
 
 
-def _all_undefined(metrics: tuple[Metric, ...], reason: str, experiment: Experiment) -> Assessment:
+def _all_undefined(metrics: tuple[MetricDefinition, ...], reason: str, experiment: Experiment) -> Assessment:
     missing = Estimate(None, undefined=reason)
     per_class = {metric.name: missing for metric in metrics if metric.per_class}
     return Assessment({metric.name: missing for metric in metrics}, [per_class] * experiment.classes)
 
 
 @dataclass(frozen=True)
-class _AllMargins:
+class _AllMarginals:
     """`distinct` counts a row once, however often it was tested."""
 
     experiment: Experiment
-    pooled: Margins
-    distinct: Margins
-    by_split: Margins | None
+    pooled: Marginals
+    distinct: Marginals
+    by_split: Marginals | None
 
-    def estimate(self, metric: LabelMetric, of: int | None) -> Estimate:
-        value = float(metric.value(self.pooled, of))
-        by_split = np.empty(0) if self.by_split is None else metric.value(self.by_split, of)
-        is_average = metric.per_class and of is None
+    def estimate(self, metric: LabelMetric, class_index: int | None) -> Estimate:
+        """Wilson's interval for a plain proportion of independent rows, and else the corrected t."""
+        value = float(metric.value(self.pooled, class_index))
+        by_split = np.empty(0) if self.by_split is None else metric.value(self.by_split, class_index)
+        is_average = metric.per_class and class_index is None
         if metric.is_proportion and not is_average and self.experiment.has_independent_rows:
             rows = metric.ratio(self.distinct).denominator
-            interval = intervals.wilson(value, float(rows[of] if metric.per_class else rows))
+            interval = intervals.wilson(value, float(rows[class_index] if metric.per_class else rows))
         else:
             interval = intervals.corrected_t(value, by_split, self.experiment)
         if not self.pooled.decided and metric.name != MEAN_LOSS.name:
@@ -133,14 +144,16 @@ class _AllMargins:
         return estimate(metric, value, by_split, interval if math.isfinite(value) else None)
 
 
-def _all_margins(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _AllMargins:
+def _all_marginals(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _AllMarginals:
     actual, shares = experiment.outcomes.actual, experiment.row_shares()
-    margins = partial(Margins.of, classes=experiment.classes, costs=costs)
+    marginals = partial(Marginals.of, classes=experiment.classes, costs=costs)
     distinct = counts if shares is None else confusion_matrix(actual, chosen, costs.shape, shares)
-    splits = [margins(confusion_matrix(actual[part], chosen[part], costs.shape)) for part in experiment.parts]
-    return _AllMargins(
-        experiment, margins(counts), margins(distinct), Margins.stack(splits) if splits else None
-    )
+    splits = [
+        marginals(confusion_matrix(actual[rows], chosen[rows], costs.shape))
+        for rows in experiment.split_indices
+    ]
+    by_split = Marginals.stack(splits) if splits else None
+    return _AllMarginals(experiment, marginals(counts), marginals(distinct), by_split)
 
 
 def _assess_posteriors(experiment: Experiment) -> dict[str, Estimate]:
@@ -148,24 +161,22 @@ def _assess_posteriors(experiment: Experiment) -> dict[str, Estimate]:
     if log_posteriors is None:
         return _all_undefined((LOG_LOSS, BRIER), NO_POSTERIORS, experiment).metrics
     brier = BRIER if experiment.positive is None else replace(BRIER, bounds=(0, 1))
-    return {
-        LOG_LOSS.name: _mean_of_rows(LOG_LOSS, log_losses(log_posteriors, actual), experiment),
-        BRIER.name: _mean_of_rows(
-            brier, squared_errors(log_posteriors, actual, experiment.positive), experiment
-        ),
-    }
+    log_loss = _mean_of_rows(LOG_LOSS, log_losses(log_posteriors, actual), experiment)
+    brier_score = _mean_of_rows(brier, brier_scores(log_posteriors, actual, experiment.positive), experiment)
+    return {LOG_LOSS.name: log_loss, BRIER.name: brier_score}
 
 
-def _mean_of_rows(metric: Metric, terms: Floats, experiment: Experiment) -> Estimate:
+def _mean_of_rows(metric: MetricDefinition, terms: Floats, experiment: Experiment) -> Estimate:
+    """A metric that is the mean of `terms`, (predictions,)."""
     with np.errstate(over="ignore"):
         value = float(terms.mean())
-        means = np.array([terms[part].mean() for part in experiment.parts])
+        means = np.array([terms[rows].mean() for rows in experiment.split_indices])
     by_split = terms if experiment.splits_are_rows else means
     return estimate(metric, value, by_split, intervals.corrected_t(value, by_split, experiment))
 
 
 @dataclass(frozen=True)
-class _Ranks:
+class _RankingMetrics:
     """AUC and average precision by split, or once if pooled. Only one test set has a variance."""
 
     auc: Floats
@@ -173,35 +184,37 @@ class _Ranks:
     variance: float
 
 
-def _rank_every_class(experiment: Experiment) -> list[_Ranks]:
+def _each_class_vs_rest(experiment: Experiment) -> list[_RankingMetrics]:
     if experiment.positive is not None and experiment.labels == 2:
-        return [_rank(experiment, experiment.positive)] * 2  # Each class's AUC mirrors the other's.
-    with ThreadPoolExecutor(min(usable_cores(), MOST_RANKING_THREADS)) as threads:
-        return list(threads.map(partial(_rank, experiment), range(experiment.classes)))
+        return [_one_vs_rest(experiment, experiment.positive)] * 2  # Each class's AUC mirrors the other's.
+    with ThreadPoolExecutor(min(usable_cores(), MAX_RANKING_THREADS)) as threads:
+        return list(threads.map(partial(_one_vs_rest, experiment), range(experiment.classes)))
 
 
-def _rank(experiment: Experiment, of: int) -> _Ranks:
-    scores, is_positive = experiment.scores(of), experiment.outcomes.actual == of
-    if experiment.parts and experiment.design is not SplitDesign.LEAVE_ONE_OUT:
-        rankings = [Ranking.of(scores[part], is_positive[part]) for part in experiment.parts]
+def _one_vs_rest(experiment: Experiment, class_index: int) -> _RankingMetrics:
+    scores, is_positive = experiment.scores(class_index), experiment.outcomes.actual == class_index
+    if experiment.split_indices and experiment.design is not SplitDesign.LEAVE_ONE_OUT:
+        rankings = [Ranking.of(scores[rows], is_positive[rows]) for rows in experiment.split_indices]
     else:
         rankings = [Ranking.of(scores, is_positive)]
-    return _Ranks(
+    return _RankingMetrics(
         np.array([ranking.auc for ranking in rankings]),
         np.array([ranking.average_precision() for ranking in rankings]),
         rankings[0].auc_variance() if experiment.is_one_test_set else math.nan,
     )
 
 
-def _average_ranks(ranks: list[_Ranks], experiment: Experiment) -> _Ranks:
-    return _Ranks(
-        _mean_where_defined(np.array([each.auc for each in ranks])),
-        _mean_where_defined(np.array([each.precision for each in ranks])),
+def _macro_average(by_class: list[_RankingMetrics], experiment: Experiment) -> _RankingMetrics:
+    return _RankingMetrics(
+        _mean_where_defined(np.array([each.auc for each in by_class])),
+        _mean_where_defined(np.array([each.precision for each in by_class])),
         influence_variance(*auc_influences_of(experiment)) if experiment.is_one_test_set else math.nan,
     )
 
 
-def _ranking_estimate(metric: Metric, values: Floats, variance: float, experiment: Experiment) -> Estimate:
+def _ranking_estimate(
+    metric: MetricDefinition, values: Floats, variance: float, experiment: Experiment
+) -> Estimate:
     """Scores of different fits do not rank together, so several splits give their mean."""
     value = float(_mean_where_defined(values))
     if len(values) == 1:

@@ -10,7 +10,7 @@ from scipy import special
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.assessment import assess_labels, assess_scores, auc_influences_of
-from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, Metric
+from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, MetricDefinition
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, Z, corrected_variance, finite, t_quantile
 from oddsmith.engine.metrics.losses import log_losses
@@ -22,7 +22,7 @@ TestMethod = Literal["delong", "mcnemar", "paired_t", "corrected_t"]
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedTest:
     """The first minus the second. Only `value` is given where no test is sound."""
 
     value: float
@@ -33,14 +33,14 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Contender:
+class ComparedSystem:
     experiment: Experiment
     rule: Rule
 
     def estimates(self) -> dict[str, Estimate]:
         return assess_labels(self.experiment, self.rule).metrics | assess_scores(self.experiment).metrics
 
-    def row_terms(self, metric: Metric) -> Floats:
+    def row_terms(self, metric: MetricDefinition) -> Floats:
         """What each prediction adds to a mean over rows; NaN for one that the metric leaves out."""
         outcomes = self.experiment.outcomes
         if metric is LOG_LOSS:
@@ -54,7 +54,7 @@ class Contender:
         return costs
 
 
-def compare(first: Contender, second: Contender) -> dict[str, Difference]:
+def compare(first: ComparedSystem, second: ComparedSystem) -> dict[str, PairedTest]:
     """For each compared metric that both have. Their predictions must be in the same order."""
     ours, theirs = first.estimates(), second.estimates()
     differences = {}
@@ -63,73 +63,110 @@ def compare(first: Contender, second: Contender) -> dict[str, Difference]:
         if own.value is not None and other.value is not None:
             value = own.value - other.value
             found = _test(metric, value, (first, second), (own.by_split, other.by_split))
-            differences[metric.name] = _holding(found, value, metric)
+            differences[metric.name] = _containing(found, value, metric)
     return differences
 
 
 def _test(
-    metric: Metric, value: float, pair: tuple[Contender, Contender], by_split: tuple[Floats, Floats]
-) -> Difference:
-    first, second = (contender.experiment for contender in pair)
+    metric: MetricDefinition,
+    value: float,
+    pair: tuple[ComparedSystem, ComparedSystem],
+    by_split: tuple[Floats, Floats],
+) -> PairedTest:
+    first, second = (system.experiment for system in pair)
     if first.is_one_test_set and second.is_one_test_set:
-        if metric is AUC:
-            return delong_test(value, first, second)
-        own, other = (contender.row_terms(metric) for contender in pair)
-        if not np.array_equal(np.isnan(own), np.isnan(other)):
-            return Difference(value)  # The two gave a class to different rows, so nothing is paired.
-        gaps = finite(own - other)
-        return mcnemar_test(gaps) if metric is ACCURACY else t_test(gaps, 0, "paired_t")
+        return _test_over_rows(metric, value, *pair)
+    own, other = by_split
     if first.splits_are_rows and metric is not AUC:
-        by_split = (pair[0].row_terms(metric), pair[1].row_terms(metric))
-    if SplitDesign.FORWARD in (first.design, second.design) or len(by_split[0]) != len(by_split[1]):
-        return Difference(value)
-    gaps = finite(by_split[0] - by_split[1])
-    return t_test(gaps, first.test_to_train, "corrected_t") if len(gaps) else Difference(value)
+        own, other = (system.row_terms(metric) for system in pair)
+    if SplitDesign.FORWARD in (first.design, second.design) or len(own) != len(other):
+        return PairedTest(value)
+    differences = finite(own - other)
+    if not len(differences):
+        return PairedTest(value)
+    return t_test(differences, first.test_to_train, "corrected_t")
 
 
-def delong_test(value: float, first: Experiment, second: Experiment) -> Difference:
-    (own, strata), (other, _) = auc_influences_of(first), auc_influences_of(second)
+def _test_over_rows(
+    metric: MetricDefinition, value: float, first: ComparedSystem, second: ComparedSystem
+) -> PairedTest:
+    if metric is AUC:
+        return delong_test(value, first.experiment, second.experiment)
+    own, other = first.row_terms(metric), second.row_terms(metric)
+    if not np.array_equal(np.isnan(own), np.isnan(other)):
+        return PairedTest(value)  # The two gave a class to different rows, so nothing is paired.
+    differences = finite(own - other)
+    return mcnemar_test(differences) if metric is ACCURACY else t_test(differences, 0, "paired_t")
+
+
+def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTest:
+    """The test of two correlated AUCs, whose difference is `value` (DeLong, DeLong and Clarke-Pearson, 1988).
+
+    A row's influence on the difference is the difference of its influences. Their variance is therefore
+    Var₁ + Var₂ - 2 Cov, and z = value / √variance is taken to be standard normal.
+    """
+    own, strata = auc_influences_of(first)
+    other, _ = auc_influences_of(second)
     variance = influence_variance(own - other, strata)
     if not variance > 0:
         return _without_spread(value, variance, "delong")
-    error = math.sqrt(variance)
-    p_value = 2 * float(special.ndtr(-abs(value) / error))
-    return Difference(value, (value - Z * error, value + Z * error), value / error, p_value, "delong")
+    standard_error = math.sqrt(variance)
+    p_value = 2 * float(special.ndtr(-abs(value) / standard_error))
+    return PairedTest(
+        value,
+        (value - Z * standard_error, value + Z * standard_error),
+        value / standard_error,
+        p_value,
+        "delong",
+    )
 
 
-def mcnemar_test(gaps: Floats) -> Difference:
-    """The exact test, whose statistic is the smaller discordant count, with Agresti and Min's interval."""
-    wins, losses = int(np.count_nonzero(gaps > 0)), int(np.count_nonzero(gaps < 0))
+def mcnemar_test(differences: Floats) -> PairedTest:
+    """McNemar's test (1947) of two accuracies in its exact form, with Agresti and Min's interval (2005).
+
+    Only the first is right on b rows, and only the second on c. If they are equally good, b is
+    Binomial(b + c, ½), so p = 2 P(X ≤ min(b, c)). The interval is Wald's, with ½ added to each of the four
+    cells: (b - c) / m ± z √(b + c + 1 - (b - c)² / m) / m, where m = rows + 2.
+
+    differences: (rows,), each 1, 0 or -1.
+    """
+    wins, losses = int(np.count_nonzero(differences > 0)), int(np.count_nonzero(differences < 0))
     fewer = min(wins, losses)
-    p_value = (
-        1.0 if wins == losses else min(2 * float(special.betainc(wins + losses - fewer, fewer + 1, 0.5)), 1)
-    )
-    rows = len(gaps) + 2
-    middle = (wins - losses) / rows
-    reach = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / rows) / rows
-    return Difference(
-        (wins - losses) / len(gaps), (middle - reach, middle + reach), fewer, p_value, "mcnemar"
-    )
+    p_value = 1.0
+    if wins != losses:
+        lower_tail = float(special.betainc(max(wins, losses), fewer + 1, 0.5))  # the binomial's CDF
+        p_value = min(2 * lower_tail, 1)
+    rows = len(differences) + 2
+    centre = (wins - losses) / rows
+    half_width = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / rows) / rows
+    interval = centre - half_width, centre + half_width
+    return PairedTest((wins - losses) / len(differences), interval, fewer, p_value, "mcnemar")
 
 
-def t_test(gaps: Floats, test_to_train: float, method: TestMethod) -> Difference:
-    """With `test_to_train` at 0, this is the plain paired t-test."""
-    mean, variance = float(gaps.mean()), corrected_variance(gaps, test_to_train)
+def t_test(differences: Floats, test_to_train: float, method: TestMethod) -> PairedTest:
+    """The corrected resampled t-test (Nadeau and Bengio, 2003), or with `test_to_train` at 0 the paired one.
+
+    t = mean / √((1/J + test_to_train) s²), with J - 1 degrees of freedom.
+
+    differences: (J,), one for each split or row.
+    """
+    mean, variance = float(differences.mean()), corrected_variance(differences, test_to_train)
     if not 0 < variance < math.inf:
         return _without_spread(mean, variance, method)
-    error, degrees = math.sqrt(variance), len(gaps) - 1
-    reach = t_quantile(degrees) * error
-    p_value = 2 * float(special.stdtr(degrees, -abs(mean) / error))
-    return Difference(mean, (mean - reach, mean + reach), mean / error, p_value, method)
+    standard_error = math.sqrt(variance)
+    degrees_of_freedom = len(differences) - 1
+    half_width = t_quantile(degrees_of_freedom) * standard_error
+    p_value = 2 * float(special.stdtr(degrees_of_freedom, -abs(mean) / standard_error))
+    return PairedTest(mean, (mean - half_width, mean + half_width), mean / standard_error, p_value, method)
 
 
-def _without_spread(value: float, variance: float, method: TestMethod) -> Difference:
-    """Two that never differ are plainly alike. A gap that never varies has no test."""
-    return Difference(0, None, 0, 1, method) if value == 0 and variance == 0 else Difference(value)
+def _without_spread(value: float, variance: float, method: TestMethod) -> PairedTest:
+    """Two that never differ are plainly alike. A difference that never varies has no test."""
+    return PairedTest(0, None, 0, 1, method) if value == 0 and variance == 0 else PairedTest(value)
 
 
-def _holding(found: Difference, value: float, metric: Metric) -> Difference:
-    """Splits of unequal size leave the mean of their gaps a little off the gap of the pooled values."""
+def _containing(found: PairedTest, value: float, metric: MetricDefinition) -> PairedTest:
+    """With splits of unequal size, the mean difference is a little off that of the pooled values."""
     if found.interval is None:
         return replace(found, value=value)
     span = metric.bounds[1] - metric.bounds[0]

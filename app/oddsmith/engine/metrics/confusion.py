@@ -1,7 +1,7 @@
 """Confusion matrices, and the ratios that are read off them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -23,7 +23,7 @@ class Ratio(NamedTuple):
 def confusion_matrix(
     actual: Ints, chosen: Ints, shape: tuple[int, ...], weights: Floats | None = None
 ) -> Floats:
-    """(labels, actions) counts."""
+    """(labels, actions) counts. `actual`, `chosen` and `weights` are (predictions,)."""
     labels, actions = shape
     cells = actual.astype(np.intp)
     cells *= actions
@@ -32,36 +32,37 @@ def confusion_matrix(
 
 
 @dataclass(frozen=True)
-class Margins:
-    """The margins of a confusion matrix, or of many along a last axis: splits, or thresholds.
+class Marginals:
+    """The marginal totals of a confusion matrix, or of many along a last axis: splits, or thresholds.
 
-    `tp`, `support` and `called` have an entry for each label, taken against all the others, and count
+    `tp`, `support` and `predicted` have an entry for each label, taken against all the others, and count
     only the rows that were given a class. `rows` and `loss` take in the extra actions too.
     """
 
     tp: Floats
     support: Floats
-    called: Floats
+    predicted: Floats
     rows: Floats
     loss: Floats
 
     @classmethod
     def of(cls, counts: Floats, classes: int, costs: Floats) -> Self:
-        """From (labels, actions, ...) counts."""
-        decided, diagonal = counts[:, :classes], np.arange(classes)
+        """From (labels, actions, ...) counts and (labels, actions) costs."""
+        decided = counts[:, :classes]
+        diagonal = np.arange(classes)
         support = decided.sum(axis=1)
-        tp, called = np.zeros_like(support), np.zeros_like(support)
-        tp[:classes], called[:classes] = decided[diagonal, diagonal], decided.sum(axis=0)
-        prices = np.expand_dims(costs, tuple(range(2, counts.ndim)))
-        loss = np.where(counts > 0, counts * prices, 0).sum(axis=(0, 1))
-        return cls(tp, support, called, counts.sum(axis=(0, 1)), loss)
+        tp, predicted = np.zeros_like(support), np.zeros_like(support)
+        tp[:classes] = decided[diagonal, diagonal]
+        predicted[:classes] = decided.sum(axis=0)
+        cell_costs = np.expand_dims(costs, tuple(range(2, counts.ndim)))
+        # An unknown cost is NaN, which must spoil the loss only where a row incurs it.
+        loss = np.where(counts > 0, counts * cell_costs, 0).sum(axis=(0, 1))
+        return cls(tp, support, predicted, counts.sum(axis=(0, 1)), loss)
 
     @classmethod
-    def stack(cls, all_margins: Sequence[Self]) -> Self:
-        fields = zip(
-            *((each.tp, each.support, each.called, each.rows, each.loss) for each in all_margins), strict=True
-        )
-        return cls(*(np.stack(field, axis=-1) for field in fields))
+    def stack(cls, all_marginals: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.stack([getattr(each, name) for each in all_marginals], axis=-1) for name in names))
 
     @cached_property
     def decided(self) -> Floats:
@@ -73,7 +74,7 @@ class Margins:
 
     @property
     def fp(self) -> Floats:
-        return self.called - self.tp
+        return self.predicted - self.tp
 
     @property
     def fn(self) -> Floats:
@@ -84,26 +85,37 @@ class Margins:
         return self.decided - self.support - self.fp
 
 
-def mean_recall(margins: Margins) -> Ratio:
-    present = _over_labels(np.sign(margins.support))
-    recalls = _over_labels(np.nan_to_num(Ratio(margins.tp, margins.support).value()))
+def balanced_accuracy(marginals: Marginals) -> Ratio:
+    """The mean of tpₖ / supportₖ over the labels that have rows, of which there must be two or more."""
+    present = _over_labels(np.sign(marginals.support))
+    recalls = _over_labels(np.nan_to_num(Ratio(marginals.tp, marginals.support).value()))
     return Ratio(recalls, np.where(present > 1, present, 0))
 
 
-def matthews(margins: Margins) -> Ratio:
-    actual = _over_labels(margins.support * (margins.decided - margins.support))
-    predicted = _over_labels(margins.called * (margins.decided - margins.called))
-    return Ratio(_agreement_beyond_chance(margins), np.sqrt(actual * predicted))
+def matthews_corrcoef(marginals: Marginals) -> Ratio:
+    """The correlation of actual and predicted class (Matthews, 1975), for K classes (Gorodkin, 2004).
+
+    Of n rows, r are right, aₖ are of class k and cₖ are given it:
+    MCC = (r n - Σ aₖ cₖ) / √((n² - Σ aₖ²)(n² - Σ cₖ²)). Each factor is summed as Σ aₖ (n - aₖ), which
+    loses no digits when one class has nearly all the rows.
+    """
+    actual = _over_labels(marginals.support * (marginals.decided - marginals.support))
+    predicted = _over_labels(marginals.predicted * (marginals.decided - marginals.predicted))
+    return Ratio(_agreement_beyond_chance(marginals), np.sqrt(actual * predicted))
 
 
-def cohen(margins: Margins) -> Ratio:
-    return Ratio(
-        _agreement_beyond_chance(margins), _over_labels(margins.support * (margins.decided - margins.called))
-    )
+def cohen_kappa(marginals: Marginals) -> Ratio:
+    """Agreement beyond chance, as a share of the most that there could be (Cohen, 1960).
+
+    κ = (observed - chance) / (1 - chance) = (r n - Σ aₖ cₖ) / (n² - Σ aₖ cₖ), with the letters of
+    `matthews_corrcoef`.
+    """
+    chance_disagreement = _over_labels(marginals.support * (marginals.decided - marginals.predicted))
+    return Ratio(_agreement_beyond_chance(marginals), chance_disagreement)
 
 
-def _agreement_beyond_chance(margins: Margins) -> Floats:
-    return margins.correct * margins.decided - _over_labels(margins.support * margins.called)
+def _agreement_beyond_chance(marginals: Marginals) -> Floats:
+    return marginals.correct * marginals.decided - _over_labels(marginals.support * marginals.predicted)
 
 
 def _over_labels(values: Floats) -> Floats:

@@ -49,17 +49,19 @@ class Experiment:
         return list(range(self.classes)) if self.positive is None else [self.positive]
 
     @cached_property
-    def parts(self) -> list[Ints]:
-        """Each split's predictions; none if there is only one split, or one for every row."""
+    def split_indices(self) -> list[Ints]:
+        """The indices of each split's predictions; none if there is only one split, or one for every row."""
         split, count = self.outcomes.split, self.outcomes.split_count
         if split is None or count == 1 or self.splits_are_rows:
             return []
         # numpy sorts narrow integers in linear time.
         order = np.argsort(split.astype(np.min_scalar_type(count)), kind="stable")
-        return np.split(order, np.cumsum(np.bincount(split, minlength=count))[:-1])
+        ends = np.cumsum(np.bincount(split, minlength=count))
+        return np.split(order, ends[:-1])
 
     @property
     def test_to_train(self) -> float:
+        """Test rows over training rows, each summed over the splits."""
         return len(self.outcomes) / float(self.outcomes.train_rows.sum())
 
     def row_shares(self) -> Floats | None:
@@ -69,12 +71,12 @@ class Experiment:
         shares: Floats = 1 / np.bincount(self.outcomes.rows)[self.outcomes.rows]
         return shares
 
-    def scores(self, of: int) -> Floats:
+    def scores(self, class_index: int) -> Floats:
         """What ranks the rows for one class: log-odds, or another system's own scale."""
         if self.outcomes.log_posteriors is not None:
-            return log_odds(self.outcomes.log_posteriors, of)
+            return log_odds(self.outcomes.log_posteriors, class_index)
         assert self.outcomes.score is not None
-        return self.outcomes.score if of == self.positive else -self.outcomes.score
+        return self.outcomes.score if class_index == self.positive else -self.outcomes.score
 
     def actions(self, rule: Rule) -> Ints | None:
         """Each prediction's action. Another system's labels stand, unless a threshold cuts its score."""

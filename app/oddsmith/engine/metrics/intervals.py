@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.metrics.catalogue import Metric
+from oddsmith.engine.metrics.catalogue import MetricDefinition
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 
 UPPER_TAIL = 0.975
@@ -45,7 +45,7 @@ class Estimate:
         return math.sqrt(sample_variance(values)) if len(values) > 1 else None
 
 
-def estimate(metric: Metric, value: float, by_split: Floats, interval: Interval | None) -> Estimate:
+def estimate(metric: MetricDefinition, value: float, by_split: Floats, interval: Interval | None) -> Estimate:
     """The interval is cut to the metric's range, and always holds the value."""
     if not math.isfinite(value):
         return Estimate(None, undefined=metric.undefined, by_split=by_split)
@@ -56,42 +56,59 @@ def estimate(metric: Metric, value: float, by_split: Floats, interval: Interval 
 
 
 def wilson(share: float, rows: float) -> Interval | None:
+    """The score interval (Wilson, 1927): each proportion that a z-test of this `share` would not reject.
+
+    For a share q of m rows it is (q m + z²/2 ± z √(m q (1 - q) + z²/4)) / (m + z²).
+    """
     if not rows:
         return None
-    middle = (share * rows + Z**2 / 2) / (rows + Z**2)
-    reach = Z * math.sqrt(rows * share * (1 - share) + Z**2 / 4) / (rows + Z**2)
-    return Interval(middle - reach, middle + reach, "wilson")
+    centre = (share * rows + Z**2 / 2) / (rows + Z**2)
+    half_width = Z * math.sqrt(rows * share * (1 - share) + Z**2 / 4) / (rows + Z**2)
+    return Interval(centre - half_width, centre + half_width, "wilson")
 
 
 def delong(auc: float, variance: float) -> Interval | None:
+    """The normal interval auc ± z √variance, for the variance of `Ranking.auc_variance`."""
     if not variance > 0:
         return None
-    reach = Z * math.sqrt(variance)
-    return Interval(auc - reach, auc + reach, "delong")
+    half_width = Z * math.sqrt(variance)
+    return Interval(auc - half_width, auc + half_width, "delong")
 
 
 def corrected_t(value: float, by_split: Floats, experiment: Experiment) -> Interval | None:
+    """The interval value ± t(J - 1) √`corrected_variance`, where the splits are exchangeable and differ.
+
+    by_split: (splits,), of which the J that are finite count.
+    """
     values = finite(by_split)
     if experiment.design is SplitDesign.FORWARD or len(values) < 2 or not sample_variance(values) > 0:
         return None
-    reach = t_quantile(len(values) - 1) * math.sqrt(corrected_variance(values, experiment.test_to_train))
-    return Interval(value - reach, value + reach, "corrected_t") if math.isfinite(reach) else None
+    standard_error = math.sqrt(corrected_variance(values, experiment.test_to_train))
+    half_width = t_quantile(len(values) - 1) * standard_error
+    if not math.isfinite(half_width):
+        return None
+    return Interval(value - half_width, value + half_width, "corrected_t")
 
 
 def corrected_variance(by_split: Floats, test_to_train: float) -> float:
-    """Nadeau and Bengio's variance of a mean over splits, which allows for their shared training rows."""
+    """The variance of a mean over splits that share training rows (Nadeau and Bengio, 2003).
+
+    It is (1/J + test rows / training rows) s², where s² is the sample variance of `by_split`, (J,). The
+    plain s²/J would take the splits for independent, and so be too small.
+    """
     return (1 / len(by_split) + test_to_train) * sample_variance(by_split)
 
 
 def sample_variance(values: Floats) -> float:
+    """Over n - 1, and exactly 0 for values that differ only by rounding."""
     if len(values) < 2:
         return math.nan
     with np.errstate(over="ignore"):
         return float(values.var(ddof=1)) if np.ptp(values) > ROUNDING * abs(values[0]) else 0.0
 
 
-def t_quantile(degrees: int) -> float:
-    return float(special.stdtrit(degrees, UPPER_TAIL))
+def t_quantile(degrees_of_freedom: int) -> float:
+    return float(special.stdtrit(degrees_of_freedom, UPPER_TAIL))
 
 
 def finite(values: Floats) -> Floats:

@@ -6,25 +6,33 @@ from oddsmith.engine.arrays import Floats, Ints
 
 
 def log_losses(log_posteriors: Floats, actual: Ints) -> Floats:
-    """Infinite for a label that the model never saw."""
+    """Each row's -ln p(actual class), which is infinite for a label that the model never saw.
+
+    log_posteriors: (classes, rows). actual: (rows,), where such a label is at least `classes`.
+    """
     classes, rows = log_posteriors.shape
-    losses: Floats = 0 - log_posteriors[np.minimum(actual, classes - 1, dtype=np.intp), np.arange(rows)]
+    known = np.minimum(actual, classes - 1, dtype=np.intp)
+    losses: Floats = 0 - log_posteriors[known, np.arange(rows)]  # a plain minus would give -0.0
     losses[actual >= classes] = np.inf
     return losses
 
 
-def squared_errors(log_posteriors: Floats, actual: Ints, positive: int | None) -> Floats:
-    """Of the positive class's posterior; without one, summed over the labels."""
+def brier_scores(log_posteriors: Floats, actual: Ints, positive: int | None) -> Floats:
+    """Each row's Σₖ (pₖ - yₖ)², where y is 1 for the actual class and 0 for the rest (Brier, 1950).
+
+    Given a `positive` class, only its term counts, as is usual for two classes. A label that the model never
+    saw has p = 0, and so adds 1. The shapes are those of `log_losses`.
+    """
     if positive is not None:
         return _squared_error(log_posteriors, actual, positive)
     errors = (actual >= len(log_posteriors)).astype(float)
-    for of in range(len(log_posteriors)):
-        errors += _squared_error(log_posteriors, actual, of)
+    for class_index in range(len(log_posteriors)):
+        errors += _squared_error(log_posteriors, actual, class_index)
     return errors
 
 
-def _squared_error(log_posteriors: Floats, actual: Ints, of: int) -> Floats:
-    errors: Floats = np.exp(log_posteriors[of])
-    errors -= actual == of
+def _squared_error(log_posteriors: Floats, actual: Ints, class_index: int) -> Floats:
+    errors: Floats = np.exp(log_posteriors[class_index])
+    errors -= actual == class_index
     errors *= errors
     return errors

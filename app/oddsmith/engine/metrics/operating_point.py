@@ -8,18 +8,19 @@ import numpy as np
 from oddsmith.engine.arrays import Floats, tiles
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.catalogue import LabelMetric
-from oddsmith.engine.metrics.confusion import Margins
+from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.intervals import ROUNDING
 from oddsmith.engine.metrics.ranking import count_at_least, run_starts, sorted_where
 
 
 def best_threshold(
-    experiment: Experiment, goal: LabelMetric, floors: Mapping[LabelMetric, float]
+    experiment: Experiment, goal: LabelMetric, minimums: Mapping[LabelMetric, float]
 ) -> Threshold | None:
-    """The rule with the highest `goal` of those that meet every floor, if any does.
+    """The rule with the highest `goal` of those that meet all the `minimums`, if any does.
 
-    Of equals, the one with the highest sensitivity plus specificity wins, and then the strictest.
+    Every distinct score is tried as a cut, in O(n log n). Of equals, the one with the highest
+    J = sensitivity + specificity - 1 wins (Youden, 1950), and then the strictest.
     """
     positive, actual = experiment.positive, experiment.outcomes.actual
     assert positive is not None
@@ -29,16 +30,14 @@ def best_threshold(
 
     best: tuple[float, float, float] | None = None
     for tile in tiles(len(cuts), 2 * len(by_label)):
-        margins = _margins_at(cuts[tile], by_label, positive)
-        values = goal.value(margins, positive)
-        for metric, floor in floors.items():
-            values[~(metric.value(margins, positive) >= floor - ROUNDING)] = np.nan
+        marginals = _marginals_at(cuts[tile], by_label, positive)
+        values = goal.value(marginals, positive)
+        for metric, minimum in minimums.items():
+            is_met = metric.value(marginals, positive) >= minimum - ROUNDING
+            values[~is_met] = np.nan
         if not np.isnan(values).all():
             leaders = np.flatnonzero(values == np.nanmax(values))
-            others = margins.decided - margins.support[positive]
-            youden = (margins.tp[positive] * others + margins.tn[positive] * margins.support[positive])[
-                leaders
-            ]
+            youden = _scaled_youden(marginals, positive)[leaders]
             winner = leaders[youden == youden.max()][-1]
             found = (float(values[winner]), float(youden.max()), float(cuts[tile][winner]))
             best = found if best is None else max(best, found)
@@ -53,12 +52,20 @@ def _candidate_cuts(by_label: list[Floats]) -> Floats:
     return np.append(distinct, beyond) if np.isfinite(beyond) else distinct
 
 
-def _margins_at(cuts: Floats, by_label: list[Floats], positive: int) -> Margins:
+def _scaled_youden(marginals: Marginals, positive: int) -> Floats:
+    """J + 1 times the positives and the negatives: a whole number, so that ties are exact."""
+    positives = marginals.support[positive]
+    negatives = marginals.decided - positives
+    scaled: Floats = marginals.tp[positive] * negatives + marginals.tn[positive] * positives
+    return scaled
+
+
+def _marginals_at(cuts: Floats, by_label: list[Floats], positive: int) -> Marginals:
     counts = np.empty((len(by_label), 2, len(cuts)))
     for label, scores in enumerate(by_label):
         counts[label, positive] = count_at_least(scores, cuts)
         counts[label, 1 - positive] = len(scores) - counts[label, positive]
-    return Margins.of(counts, 2, 1 - np.eye(len(by_label), 2))
+    return Marginals.of(counts, 2, 1 - np.eye(len(by_label), 2))
 
 
 def _as_rule(cut: float, scores: Floats, experiment: Experiment, positive: int) -> Threshold:
@@ -66,7 +73,8 @@ def _as_rule(cut: float, scores: Floats, experiment: Experiment, positive: int) 
     log_posteriors = experiment.outcomes.log_posteriors
     if log_posteriors is None:
         return Threshold(2, positive, cut)
-    posteriors, reached = np.exp(log_posteriors[positive]), scores >= cut
+    posteriors = np.exp(log_posteriors[positive])
+    reached = scores >= cut
     threshold = float(posteriors.min(where=reached, initial=1))
     if np.array_equal(posteriors >= threshold, reached):
         return Threshold(2, positive, threshold)

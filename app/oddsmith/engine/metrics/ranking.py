@@ -39,30 +39,40 @@ class Ranking:
 
     @cached_property
     def auc(self) -> float:
+        """The area under the ROC curve, as the Mann-Whitney statistic (Hanley and McNeil, 1982).
+
+        AUC = (pairs in which the positive scores higher + ½ tied pairs) / (positives · negatives).
+        """
         if not self.pairs:
             return math.nan
         steps = self._steps
         return float(steps.positives @ steps.below + steps.positives @ steps.tied / 2) / self.pairs
 
     def auc_variance(self) -> float:
-        """DeLong's: from each row's share of the other side that it is ranked rightly against."""
+        """The variance of the AUC, by DeLong, DeLong and Clarke-Pearson (1988).
+
+        A row's placement is the share of the other side that it is ranked rightly against, a tie counting
+        half. On each side the placements have the mean AUC, and a sample variance s². With m positives and
+        n negatives, the variance is s₊²/m + s₋²/n. Rows of equal placement are summed together.
+        """
         positives, negatives = len(self.positives), len(self.negatives)
         if min(positives, negatives) < 2:
             return math.nan
         steps = self._steps
-        of_positives = _squares(steps.below + steps.tied / 2, steps.positives, negatives, self.auc)
+        of_positives = _sum_of_squares(steps.below + steps.tied / 2, steps.positives, negatives, self.auc)
         # A negative lies between two steps, or on one, or above them all.
         passed = steps.below + steps.tied
         between = steps.below.copy()
         between[1:] -= passed[:-1]
         of_negatives = (
-            _squares(steps.reached, between, positives, self.auc)
-            + _squares(steps.reached - steps.positives / 2, steps.tied, positives, self.auc)
+            _sum_of_squares(steps.reached, between, positives, self.auc)
+            + _sum_of_squares(steps.reached - steps.positives / 2, steps.tied, positives, self.auc)
             + (negatives - float(passed[-1])) * self.auc**2
         )
         return of_positives / (positives * (positives - 1)) + of_negatives / (negatives * (negatives - 1))
 
     def average_precision(self) -> float:
+        """Σ (Rᵢ - Rᵢ₋₁) Pᵢ, for recall R and precision P at each distinct score, not interpolated."""
         if not self.pairs:
             return math.nan
         steps = self._steps
@@ -79,11 +89,16 @@ class Ranking:
         tied = np.zeros(len(scores))
         tied[ties] = np.searchsorted(self.negatives, scores[ties], side="right") - below[ties]
         reached = np.subtract(len(self.positives), starts, dtype=np.float64)
-        return _Steps(reached - np.append(reached[1:], 0), reached, below.astype(float), tied)
+        positives = reached - np.append(reached[1:], 0)
+        return _Steps(positives, reached, below.astype(float), tied)
 
 
 def auc_influences(scores: Floats, is_positive: Bools) -> Floats:
-    """Each row's pull on the AUC. Unlike variances, these add up over classes and subtract over models."""
+    """Each row's influence on the AUC: (its placement - AUC) / the rows on its side.
+
+    Placements are those of `Ranking.auc_variance`. Unlike variances, influences add up over classes and
+    subtract over models. The arguments and the result are (rows,).
+    """
     sides = [np.flatnonzero(side) for side in (is_positive, ~is_positive)]
     positive_rows, negative_rows = (rows[np.argsort(scores[rows])] for rows in sides)
     positives, negatives = scores[positive_rows], scores[negative_rows]
@@ -97,12 +112,18 @@ def auc_influences(scores: Floats, is_positive: Bools) -> Floats:
 
 
 def influence_variance(influences: Floats, strata: Ints) -> float:
-    """The variance of a statistic with these influences, the size of each stratum being fixed."""
+    """The variance of a statistic with these influences, the size of each stratum being fixed.
+
+    It is Σₕ nₕ / (nₕ - 1) · Σ (influence - its stratum's mean)², over strata h of nₕ rows. For the AUC's
+    influences, with the two sides as strata, that is DeLong's. Both arguments are (rows,).
+    """
     sizes = np.bincount(strata)
     if (sizes == 1).any():
         return math.nan
-    centred = influences - (np.bincount(strata, influences) / np.maximum(sizes, 1))[strata]
-    return float(np.bincount(strata, centred**2) @ (sizes / np.maximum(sizes - 1, 1)))
+    means = np.bincount(strata, influences) / np.maximum(sizes, 1)
+    centred = influences - means[strata]
+    sums_of_squares = np.bincount(strata, centred**2)
+    return float(sums_of_squares @ (sizes / np.maximum(sizes - 1, 1)))
 
 
 def sorted_where(scores: Floats, wanted: Bools) -> Floats:
@@ -122,12 +143,14 @@ def count_at_least(ascending: Floats, cuts: Floats) -> Ints:
 
 
 def _share_below(ascending: Floats, scores: Floats) -> Floats:
+    """For each of the `scores`, the share of `ascending` that is lower. A tie counts half."""
     twice = np.searchsorted(ascending, scores) + np.searchsorted(ascending, scores, side="right")
     return twice / (2 * len(ascending))
 
 
-def _squares(beaten: Floats, weights: Floats, rivals: int, auc: float) -> float:
-    gaps = beaten / rivals
-    gaps -= auc
-    gaps *= gaps
-    return float(weights @ gaps)
+def _sum_of_squares(beaten: Floats, weights: Floats, rivals: int, auc: float) -> float:
+    """Σ weights · (placement - AUC)², for the placements `beaten` / `rivals`."""
+    deviations = beaten / rivals
+    deviations -= auc
+    deviations *= deviations
+    return float(weights @ deviations)

@@ -16,7 +16,7 @@ Point = tuple[float, float]
 WIDTH = 360
 LEFT, RIGHT, TOP, BOTTOM = 54, 346, 12, 272
 # Mid-tones that show on light and on dark. The dashes tell them apart in grey and to the colour-blind.
-PENS = (
+LINE_STYLES = (
     ("#2f7ed8", "none"),
     ("#d9730d", "7 3"),
     ("#1a9a74", "2 2.5"),
@@ -68,7 +68,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    """The first series get a pen each and a line in the legend. Any beyond the pens are drawn in grey."""
+    """The first series get a line style each and a place in the legend. The rest are drawn in grey."""
 
     title: str
     x: Axis
@@ -96,8 +96,8 @@ def draw(chart: Chart, *, standalone: bool = False) -> Markup:
     drawn = TEMPLATES.get_template("chart.svg").render(
         chart=chart,
         standalone=standalone,
-        named=list(zip(chart.series, PENS, strict=False)),
-        grey=chart.series[len(PENS) :],
+        named=list(zip(chart.series, LINE_STYLES, strict=False)),
+        grey=chart.series[len(LINE_STYLES) :],
         width=WIDTH,
         left=LEFT,
         right=RIGHT,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from oddsmith.evaluations.reports.charts import PENS, Axis, Chart, Point, Series
+from oddsmith.evaluations.reports.charts import LINE_STYLES, Axis, Chart, Point, Series
 from oddsmith.evaluations.reports.wording import TITLES, number
 from oddsmith.evaluations.schemas import (
     CalibrationCurve,
@@ -64,7 +64,7 @@ def learning(curve: Sequence[LearningCurvePoint], metric: str) -> Chart | None:
 
 def _worst_first(scored: Sequence[tuple[float, Series]]) -> list[Series]:
     """Where not all can be named, the ones to look at are the worst."""
-    if len(scored) > len(PENS):
+    if len(scored) > len(LINE_STYLES):
         scored = sorted(scored, key=lambda each: each[0])
     return [series for _, series in scored]
 

@@ -9,8 +9,8 @@ import numpy as np
 from oddsmith.engine.arrays import Ints
 from oddsmith.evaluations.reports.wording import count
 
-MOST_NAMED = 24
-MOST_ROOMY_COLUMNS = 6
+MAX_NAMED = 24
+MAX_ROOMY_COLUMNS = 6
 SHADES = 8
 
 
@@ -42,12 +42,14 @@ class Grid:
         off_diagonal = counts.copy()
         off_diagonal[range(classes), range(classes)] = 0
         by_row, by_column = off_diagonal.sum(axis=1), off_diagonal.sum(axis=0)
-        by_row[:classes] = by_column[:classes] = counts.sum() + 1 + by_row[:classes] + by_column[:classes]
+        above_any_other = counts.sum() + 1
+        by_class = above_any_other + by_row[:classes] + by_column[:classes]
+        by_row[:classes] = by_column[:classes] = by_class
         return cls(classes, _lines(actual, by_row), _lines(predicted, by_column))
 
     @property
     def is_dense(self) -> bool:
-        return len(self.predicted) > MOST_ROOMY_COLUMNS
+        return len(self.predicted) > MAX_ROOMY_COLUMNS
 
     @property
     def named_classes(self) -> list[int]:
@@ -77,6 +79,6 @@ class Grid:
 
 def _lines(names: Sequence[str], mistakes: Ints) -> list[Line]:
     order = np.argsort(-mistakes, kind="stable").tolist()
-    kept = len(names) if len(names) <= MOST_NAMED + 1 else MOST_NAMED
+    kept = len(names) if len(names) <= MAX_NAMED + 1 else MAX_NAMED
     named = [Line(names[place], [place]) for place in sorted(order[:kept])]
     return [*named, Line(None, sorted(order[kept:]))] if order[kept:] else named

@@ -28,12 +28,12 @@ def report_reply(report: Report) -> Response:
         draw=draw,
     )
     saved_as = {"Content-Disposition": f'inline; filename="{report.evaluation.id}.html"'}
-    return HTMLResponse(page, headers=_under(f"{POLICY}; frame-ancestors 'self'") | saved_as)
+    return HTMLResponse(page, headers=_security_headers(f"{POLICY}; frame-ancestors 'self'") | saved_as)
 
 
 def chart_reply(chart: Chart) -> Response:
-    return Response(draw(chart, standalone=True), headers=_under(NOTHING), media_type=SVG)
+    return Response(draw(chart, standalone=True), headers=_security_headers(NOTHING), media_type=SVG)
 
 
-def _under(policy: str) -> dict[str, str]:
+def _security_headers(policy: str) -> dict[str, str]:
     return {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff"}

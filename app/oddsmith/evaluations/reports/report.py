@@ -10,14 +10,14 @@ from oddsmith.db.catalog import DATASETS, MODELS, Catalog
 from oddsmith.db.database import Database
 from oddsmith.errors import NotFoundError
 from oddsmith.evaluations import curves, listing, service
-from oddsmith.evaluations.record import Record, Terms
-from oddsmith.evaluations.reports import figures, recipe
+from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.evaluations.reports import curl, figures
 from oddsmith.evaluations.reports.charts import Chart
 from oddsmith.evaluations.reports.figures import by_class
 from oddsmith.evaluations.reports.matrix import Cell, Grid
 from oddsmith.evaluations.reports.slider import Slider, slider
 from oddsmith.evaluations.schemas import ConfusionMatrix, EvaluatedRow, Evaluation
-from oddsmith.evaluations.storage import read_record
+from oddsmith.evaluations.storage import read_data
 
 POINTS_ON_A_CURVE = 300
 POINTS_ON_A_CHART = 2400
@@ -38,7 +38,7 @@ class Matrix:
 @dataclass(frozen=True)
 class Report:
     evaluation: Evaluation
-    terms: Terms
+    metadata: EvaluationMetadata
     server: str
     dataset: str
     model: str | None
@@ -54,31 +54,31 @@ class Report:
     command: str
 
 
-def gather(database: Database, evaluation_id: str, server: str) -> Report:
+def build_report(database: Database, evaluation_id: str, server: str) -> Report:
     """`server` is the address, ending in a slash, that the commands shown will call."""
     evaluation = service.describe_evaluation(database, evaluation_id)
-    record = read_record(database, evaluation_id)
-    terms, stored = record.terms, evaluation.confusion_matrix
-    matrix = None if stored is None else _matrix(stored, len(terms.classes))
-    shown = list(range(len(terms.classes))) if matrix is None else matrix.grid.named_classes
-    sliding = slider(record, POINTS_ON_A_CURVE)
-    overall = ("accuracy" if record.rule.loss is None else "mean_loss", "auc", "log_loss")
-    by_side = ("f1",) if terms.positive is None else ("sensitivity", "specificity")
+    data = read_data(database, evaluation_id)
+    metadata, stored = data.metadata, evaluation.confusion_matrix
+    matrix = None if stored is None else _matrix(stored, len(metadata.classes))
+    shown = list(range(len(metadata.classes))) if matrix is None else matrix.grid.named_classes
+    sliding = slider(data, POINTS_ON_A_CURVE)
+    overall = ("accuracy" if data.rule.loss is None else "mean_loss", "auc", "log_loss")
+    by_side = ("f1",) if metadata.positive is None else ("sensitivity", "specificity")
     learning = [figures.learning(evaluation.learning_curve or (), name) for name in overall]
     return Report(
         evaluation=evaluation,
-        terms=terms,
+        metadata=metadata,
         server=server,
         dataset=_name(database, DATASETS, evaluation.dataset),
         model=evaluation.model and _name(database, MODELS, evaluation.model),
-        classes=[terms.classes[of] for of in shown],
+        classes=[metadata.classes[class_index] for class_index in shown],
         matrix=matrix,
         slider=sliding,
-        charts=_charts(evaluation, record, shown, has_slider=sliding is not None),
+        charts=_charts(evaluation, data, shown, has_slider=sliding is not None),
         spreads=_spreads(evaluation, [overall[0], "balanced_accuracy", *by_side, *overall[1:]]),
         learning=[chart for chart in learning if chart is not None],
-        mistakes=_mistakes(record, has_labels=matrix is not None),
-        command=recipe.command(evaluation, terms, server),
+        mistakes=_mistakes(data, has_labels=matrix is not None),
+        command=curl.command(evaluation, metadata, server),
     )
 
 
@@ -97,17 +97,17 @@ def _matrix(stored: ConfusionMatrix, classes: int) -> Matrix:
 
 
 def _charts(
-    evaluation: Evaluation, record: Record, shown: list[int], *, has_slider: bool
+    evaluation: Evaluation, data: EvaluationData, shown: list[int], *, has_slider: bool
 ) -> dict[str, Chart]:
-    if not record.experiment.has_scores:
+    if not data.experiment.has_scores:
         return {}
-    only = shown if record.terms.positive is None else [record.terms.positive]
+    only = shown if data.metadata.positive is None else [data.metadata.positive]
     points = min(POINTS_ON_A_CURVE, POINTS_ON_A_CHART // len(only))
-    rocs, precisions = zip(*curves.roc_and_precision_recall(evaluation, record, points, only), strict=True)
+    rocs, precisions = zip(*curves.roc_and_precision_recall(evaluation, data, points, only), strict=True)
     roc, precision = figures.roc(by_class(rocs)), figures.precision_recall(by_class(precisions))
     charts = {"roc": replace(roc, marker=has_slider), "precision": replace(precision, marker=has_slider)}
-    if record.outcomes.log_posteriors is not None:
-        charts["reliability"] = figures.calibration(by_class(curves.calibration(record, only).curves))
+    if data.outcomes.log_posteriors is not None:
+        charts["reliability"] = figures.calibration(by_class(curves.calibration(data, only).curves))
     return charts
 
 
@@ -119,9 +119,9 @@ def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, list[flo
     return {name: values for name, values in found.items() if len(values) > 1}
 
 
-def _mistakes(record: Record, *, has_labels: bool) -> list[EvaluatedRow]:
-    searched = MISTAKES_SEARCHED if record.outcomes.repeat.any() else MISTAKES_SHOWN
+def _mistakes(data: EvaluationData, *, has_labels: bool) -> list[EvaluatedRow]:
+    searched = MISTAKES_SEARCHED if data.outcomes.repeat.any() else MISTAKES_SHOWN
     worst: dict[int, EvaluatedRow] = {}
-    for each in listing.page(record, searched, 0, has_labels or None, "worst").items:
+    for each in listing.page(data, searched, 0, has_labels or None, "worst").items:
         worst.setdefault(each.row, each)
     return list(worst.values())[:MISTAKES_SHOWN]

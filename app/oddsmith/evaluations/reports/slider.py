@@ -9,8 +9,8 @@ import numpy as np
 
 from oddsmith.classifier.rules import ThresholdRule
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, NPV, PPV, SENSITIVITY, SPECIFICITY
-from oddsmith.engine.metrics.confusion import Margins
-from oddsmith.evaluations.record import Record
+from oddsmith.engine.metrics.confusion import Marginals
+from oddsmith.evaluations.data import EvaluationData
 from oddsmith.evaluations.reports.matrix import Cell, Grid
 from oddsmith.evaluations.reports.thresholds import thresholds
 from oddsmith.evaluations.reports.wording import number
@@ -36,16 +36,16 @@ class Slider:
     """At the start."""
 
 
-def slider(record: Record, most: int) -> Slider | None:
-    found = thresholds(record, most)
+def slider(data: EvaluationData, max_points: int) -> Slider | None:
+    found = thresholds(data, max_points)
     if found is None:
         return None
-    terms, costs = record.terms, record.experiment.costs(record.rule)
-    margins = Margins.of(np.moveaxis(found.counts, 0, -1).astype(float), 2, costs[:, :2])
-    readings = zip(*(metric.value(margins, terms.positive).tolist() for metric in READINGS), strict=True)
-    grid = Grid.fitting(2, terms.labels, terms.classes, found.counts[found.start])
+    metadata, costs = data.metadata, data.experiment.costs(data.rule)
+    marginals = Marginals.of(np.moveaxis(found.counts, 0, -1).astype(float), 2, costs[:, :2])
+    readings = zip(*(metric.value(marginals, metadata.positive).tolist() for metric in READINGS), strict=True)
+    grid = Grid.fitting(2, metadata.labels, metadata.classes, found.counts[found.start])
     cells = [grid.cells(counts) for counts in found.counts]
-    scale = "score" if record.outcomes.log_posteriors is None else "probability"
+    scale = "score" if data.outcomes.log_posteriors is None else "probability"
     stops = [_stop(scale, *each) for each in zip(found.rules, readings, cells, strict=True)]
     return Slider(stops, found.start, grid, cells[found.start])
 

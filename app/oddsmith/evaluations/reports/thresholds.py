@@ -10,8 +10,8 @@ import numpy as np
 
 from oddsmith.classifier.rules import ThresholdRule
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.metrics.curves import sweep
-from oddsmith.evaluations.record import Record
+from oddsmith.engine.metrics.curves import counts_at_thresholds
+from oddsmith.evaluations.data import EvaluationData
 
 # Nearer than this to 0 or 1, a posterior is harder to read than its log-odds, and at last it rounds.
 NEAR_CERTAIN = 1e-4
@@ -29,39 +29,40 @@ class Thresholds:
     start: int
 
 
-def thresholds(record: Record, most: int) -> Thresholds | None:
+def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
     """None unless there are two classes, and a curve."""
-    experiment, positive = record.experiment, record.terms.positive
+    experiment, positive = data.experiment, data.metadata.positive
     if positive is None or not experiment.has_scores:
         return None
-    cuts = sweep(experiment, positive, most).cuts
+    cuts = counts_at_thresholds(experiment, positive, max_points).cuts
     if not len(cuts):
         return None
     scores = experiment.scores(positive)
-    own = _own_cut(record, scores)
+    own = _own_cut(data, scores)
     cuts = np.union1d(cuts, own)
     # Rule i gives the positive class to bands i and up. The last band is empty.
-    bands, size = np.searchsorted(cuts, scores, side="right") - 1, len(cuts) + 1
-    in_band = np.bincount(
-        bands * experiment.labels + record.outcomes.actual, minlength=size * experiment.labels
-    )
-    let_in = in_band.reshape(size, -1)[::-1].cumsum(axis=0)[::-1]
-    sides = [let_in[0] - let_in, let_in]
-    counts = np.stack(sides if positive else sides[::-1], axis=-1)
-    rules = list(_rules(record, scores, bands, size))
+    bands = np.searchsorted(cuts, scores, side="right") - 1
+    size = len(cuts) + 1
+    cells = bands * experiment.labels + data.outcomes.actual
+    in_band = np.bincount(cells, minlength=size * experiment.labels).reshape(size, -1)
+    let_in = in_band[::-1].cumsum(axis=0)[::-1]
+    left_out = let_in[0] - let_in
+    counts = np.stack([left_out, let_in] if positive == 1 else [let_in, left_out], axis=-1)
+    rules = list(_rules(data, scores, bands, size))
     start = int(np.searchsorted(cuts, own[0])) if len(own) else len(rules) - 1
     return Thresholds(rules, counts[: len(rules)], start)
 
 
-def _own_cut(record: Record, scores: Floats) -> Floats:
+def _own_cut(data: EvaluationData, scores: Floats) -> Floats:
     """The score, if any, that lets in as many rows as the rule does, or else as many as are positive."""
-    chosen = record.experiment.actions(record.rule)
-    called = np.count_nonzero((record.outcomes.actual if chosen is None else chosen) == record.terms.positive)
-    return np.partition(scores, -called)[[-called]] if called else np.empty(0)
+    chosen = data.experiment.actions(data.rule)
+    labels = data.outcomes.actual if chosen is None else chosen
+    positives = np.count_nonzero(labels == data.metadata.positive)
+    return np.partition(scores, -positives)[[-positives]] if positives else np.empty(0)
 
 
-def _rules(record: Record, scores: Floats, bands: Ints, size: int) -> Iterator[ThresholdRule]:
-    decision, log_posteriors = record.terms.decision, record.outcomes.log_posteriors
+def _rules(data: EvaluationData, scores: Floats, bands: Ints, size: int) -> Iterator[ThresholdRule]:
+    decision, log_posteriors = data.metadata.decision, data.outcomes.log_posteriors
     own = decision if isinstance(decision, ThresholdRule) else ThresholdRule(threshold=0.5)
     gaps = _gaps(scores, bands, size)
     if gaps[-1][0] >= sys.float_info.max:
@@ -70,7 +71,7 @@ def _rules(record: Record, scores: Floats, bands: Ints, size: int) -> Iterator[T
         yield from (ThresholdRule(threshold=_round_within(gap, own.threshold)) for gap in gaps)
         return
     yield ThresholdRule(threshold=0.0)
-    posterior_gaps = _gaps(np.exp(log_posteriors[record.terms.positive]), bands, size)
+    posterior_gaps = _gaps(np.exp(log_posteriors[data.metadata.positive]), bands, size)
     for gap, (low, high) in zip(gaps[1:], posterior_gaps[1:], strict=False):
         high = min(high, 1 - NEAR_CERTAIN)
         if low < high and high >= NEAR_CERTAIN:
@@ -83,7 +84,8 @@ def _gaps(values: Floats, bands: Ints, size: int) -> list[Gap]:
     highest, lowest = np.full(size, -np.inf), np.full(size, np.inf)
     np.maximum.at(highest, bands + 1, values)
     np.minimum.at(lowest, bands, values)
-    left_out, let_in = np.maximum.accumulate(highest), np.minimum.accumulate(lowest[::-1])[::-1]
+    left_out = np.maximum.accumulate(highest)
+    let_in = np.minimum.accumulate(lowest[::-1])[::-1]
     return list(zip(left_out.tolist(), let_in.tolist(), strict=True))
 
 

@@ -34,7 +34,10 @@ def number(value: float | None) -> str:
         return f"{value:.2g}"
     if abs(value) >= 1000:
         return f"{value:,.0f}"
-    return next((f"{value:.{n}f}" for n in range(3, 8) if value >= 1 or round(value, n) < 1), "1.000")
+    for decimals in range(3, 8):
+        if value >= 1 or round(value, decimals) < 1:
+            return f"{value:.{decimals}f}"
+    return "1.000"
 
 
 def percent(share: float) -> str:

@@ -18,8 +18,8 @@ from oddsmith.errors import InvalidInputError, quoted
 
 @with_config(extra="forbid")
 @dataclass(frozen=True)
-class Terms:
-    """All of a record but its arrays. It is stored under these names, so none may be renamed or removed."""
+class EvaluationMetadata:
+    """All of the data but its arrays. It is stored under these names, so none may be renamed or removed."""
 
     target: str
     classes: tuple[str, ...]
@@ -40,18 +40,21 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Record:
-    terms: Terms
+class EvaluationData:
+    metadata: EvaluationMetadata
     outcomes: Outcomes
 
     @cached_property
     def experiment(self) -> Experiment:
-        terms = self.terms
-        return Experiment(self.outcomes, len(terms.classes), len(terms.labels), terms.positive, terms.design)
+        metadata = self.metadata
+        return Experiment(
+            self.outcomes, len(metadata.classes), len(metadata.labels), metadata.positive, metadata.design
+        )
 
     @cached_property
     def rule(self) -> Rule:
-        decision, classes, positive = self.terms.decision, self.terms.classes, self.terms.positive
+        metadata = self.metadata
+        decision, classes, positive = metadata.decision, metadata.classes, metadata.positive
         if self.outcomes.log_posteriors is not None or not isinstance(decision, ThresholdRule):
             return rules.bind(decision, classes, positive, self.outcomes.log_priors is not None)
         if self.outcomes.score is None:
@@ -62,20 +65,20 @@ class Record:
             )
         return rules.bind_threshold(decision, classes, positive)
 
-    def under(self, decision: Decision) -> Self:
+    def with_decision(self, decision: Decision) -> Self:
         """The same predictions under another rule."""
-        terms, predicted = replace(self.terms, decision=decision), self.outcomes.predicted
+        metadata = replace(self.metadata, decision=decision)
+        predicted = self.outcomes.predicted
         if predicted is None or isinstance(decision, ThresholdRule):
-            return replace(self, terms=terms)
+            return replace(self, metadata=metadata)
         # Another system's labels stand, so the extra actions that it took must be among the new rule's.
-        taken = np.bincount(predicted, minlength=len(self.terms.actions)) > 0
+        taken = np.bincount(predicted, minlength=len(self.metadata.actions)) > 0
         places = [
-            _place(action, terms.actions) if is_taken else 0
-            for action, is_taken in zip(self.terms.actions, taken, strict=True)
+            _place(action, metadata.actions) if is_taken else 0
+            for action, is_taken in zip(self.metadata.actions, taken, strict=True)
         ]
-        return replace(
-            self, terms=terms, outcomes=replace(self.outcomes, predicted=np.array(places)[predicted])
-        )
+        outcomes = replace(self.outcomes, predicted=np.array(places)[predicted])
+        return replace(self, metadata=metadata, outcomes=outcomes)
 
     def require_scores(self, wanted: str) -> None:
         if not self.experiment.has_scores:

@@ -4,17 +4,17 @@ import json
 import shlex
 from typing import Any
 
-from oddsmith.evaluations.record import Terms
+from oddsmith.evaluations.data import EvaluationMetadata
 from oddsmith.evaluations.schemas import Evaluation
 
 
-def command(evaluation: Evaluation, terms: Terms, server: str) -> str:
-    given = {name: value for name, value in _body(evaluation, terms).items() if value is not None}
+def command(evaluation: Evaluation, metadata: EvaluationMetadata, server: str) -> str:
+    given = {name: value for name, value in _body(evaluation, metadata).items() if value is not None}
     body = "{\n" + ",\n".join(f'  "{name}": {_json(value)}' for name, value in given.items()) + "\n}"
     return shlex.join(["curl", f"{server}evaluations/{evaluation.kind}", "-d", body])
 
 
-def _body(evaluation: Evaluation, terms: Terms) -> dict[str, Any]:
+def _body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[str, Any]:
     stored = evaluation.model_dump(
         mode="json", include={"dataset", "model", "recipe", "resampling", "decision"}
     )
@@ -23,8 +23,8 @@ def _body(evaluation: Evaluation, terms: Terms) -> dict[str, Any]:
     if evaluation.kind == "predictions":
         return stored | {
             "target": evaluation.target,
-            "predicted": terms.predicted_column,
-            "score": terms.score_column,
+            "predicted": metadata.predicted_column,
+            "score": metadata.score_column,
             "positive_class": evaluation.positive_class,
         }
     sizes = [point.train_rows for point in evaluation.learning_curve or ()]
