@@ -6,13 +6,20 @@ RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 CLIENTS := $(VENV)/clients/.installed
 
-.PHONY: run test bench lint format requirements
+.PHONY: run test test-all bench lint format requirements
 
 run: $(RUNTIME)
 	$(BIN)/oddsmith serve --demo $(ARGS)
 
-test: $(TOOLS) $(CLIENTS)
-	$(BIN)/pytest $(ARGS)
+# The tests start many interpreters, which should not each compile the source.
+# They keep their order, in which all of one backend's come together.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+
+test: $(TOOLS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(TOOLS) $(CLIENTS)
+	$(PYTEST) $(ARGS)
 
 bench: $(TOOLS)
 	$(BIN)/python -m benchmarks $(ARGS)

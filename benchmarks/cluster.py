@@ -76,14 +76,15 @@ def _peak(process: psutil.Process) -> float:
 
 
 def measure(url: str, sizes: list[int]) -> dict[str, list[np.ndarray]]:
-    with serve(url, "--job-workers", "1") as api:
+    with serve(url, "--job-workers", "1", cold=True) as api:
         for rows in sizes:
             _finish(api, f"/datasets?name=rows-{rows}", content=data.numbers(rows).to_parquet())
     measured = {}
     with running_cluster(2) as cluster:
+        on_dask = {"dask_scheduler": cluster.address, "dask_min_rows": 1}
         for name, (path, body) in JOBS.items():
             # A new job process, which holds no memory that an earlier job freed.
-            with serve(url, "--job-workers", "1", dask_scheduler=cluster.address, dask_min_rows=1) as api:
+            with serve(url, "--job-workers", "1", cold=True, **on_dask) as api:
                 works = [partial(_finish, api, path, json=body | {"dataset": f"rows-{n}"}) for n in sizes]
                 works[0]()  # so that every process has imported what it needs
                 measured[name] = [spent(work, api, cluster) for work in works]

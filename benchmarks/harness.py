@@ -68,8 +68,9 @@ class Bench(ExitStack):
         """New processes on the same store, whose peak memory no earlier work has raised."""
         with redirect_stdout(io.StringIO()):
             self.close()
+        url = f"sqlite:///{self.folder}/bench.db"
         self.api = self.enter_context(
-            serve(f"sqlite:///{self.folder}/bench.db", "--job-workers", "1", log_level="warning", **settings)
+            serve(url, "--job-workers", "1", cold=True, log_level="warning", **settings)
         )
 
     def table(self, name: str) -> Path:

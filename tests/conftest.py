@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 from sqlalchemy import make_url
 
+from oddsmith.cli import BLAS_THREAD_VARIABLES
 from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
 
@@ -17,9 +18,21 @@ pytest.register_assert_rewrite("tests.service")
 from tests.service import serve  # noqa: E402
 
 POSTGRES_URL = os.environ.get("TEST_POSTGRES_URL")
+BACKENDS = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)] if POSTGRES_URL else ["sqlite"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # As the command does. xdist's workers inherit this before they load numpy.
+    os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+
+
+def pytest_itemcollected(item):
+    """A file is one worker's, so that its fixtures are made once. A change of backend restarts `api`."""
+    backend = "postgres" if item.get_closest_marker("postgres") else "sqlite"
+    item.add_marker(pytest.mark.xdist_group(f"{item.path} on {backend}"))
 
 
 @contextmanager
@@ -36,7 +49,7 @@ def empty_store(backend, folder):
             server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgres"] if POSTGRES_URL else ["sqlite"])
+@pytest.fixture(scope="session", params=BACKENDS)
 def backend(request):
     return request.param
 
@@ -44,7 +57,9 @@ def backend(request):
 @pytest.fixture(scope="session")
 def api(backend, tmp_path_factory):
     """One running service with the demo, shared by all tests: give what you name a name of its own."""
-    with empty_store(backend, tmp_path_factory.mktemp("store")) as url, serve(url, "--demo") as service:
+    store = empty_store(backend, tmp_path_factory.mktemp("store"))
+    # Cold, so that the routes and jobs are tried with only what their own processes import.
+    with store as url, serve(url, "--demo", cold=True) as service:
         yield service
 
 

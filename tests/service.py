@@ -12,6 +12,8 @@ from pathlib import Path
 
 import httpx
 
+from tests import forking
+
 COMMAND = Path(sysconfig.get_path("scripts")) / "oddsmith"
 
 
@@ -93,10 +95,17 @@ def environment(database_url, **settings):
 
 
 @contextmanager
-def running(*arguments, env):
-    """An `oddsmith` command, whose output is printed at the end: for `capsys`, or if the block fails."""
+def running(*arguments, env, cold=False):
+    """An `oddsmith` command, whose output is printed at the end: for `capsys`, or if the block fails.
+
+    A `cold` one starts a new interpreter, as a user's does, for tests of how processes start, die or import.
+    """
     with tempfile.TemporaryFile("a+") as log:
-        process = subprocess.Popen([COMMAND, *arguments], env=env, stdout=log, stderr=log)
+        # Several serving processes share their metrics only if each imports prometheus-client anew.
+        if cold or "--workers" in arguments or not forking.IS_SAFE:
+            process = subprocess.Popen([COMMAND, *arguments], env=env, stdout=log, stderr=log)
+        else:
+            process = forking.ForkedCommand(arguments, env, log)
         try:
             yield process
         finally:
@@ -110,12 +119,13 @@ def running(*arguments, env):
 
 
 @contextmanager
-def serve(database_url, *flags, **settings):
+def serve(database_url, *flags, cold=False, **settings):
     """`oddsmith serve` on loopback, with these flags and ODDSMITH_ settings."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    env = environment(database_url, **settings)
     with (
-        running("serve", "--port", str(port), *flags, env=environment(database_url, **settings)) as process,
+        running("serve", "--port", str(port), *flags, env=env, cold=cold) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
     ):
         eventually(lambda: _is_healthy(http, process))

@@ -8,6 +8,8 @@ from oddsmith.shipped import shipped
 from tests.clients.environment import run, run_script
 from tests.service import serve
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -17,7 +17,7 @@ from schemathesis.specs.openapi import checks
 
 from oddsmith.server import create_app
 from oddsmith.settings import Settings
-from tests.conftest import POSTGRES_URL, empty_store
+from tests.conftest import empty_store
 from tests.service import serve
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
@@ -52,9 +52,8 @@ def table(count=40):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory):
-    """On Postgres if there is one, since it is the fussier about text and numbers."""
-    store = empty_store("postgres" if POSTGRES_URL else "sqlite", tmp_path_factory.mktemp("store"))
+def service(backend, tmp_path_factory):
+    store = empty_store(backend, tmp_path_factory.mktemp("store"))
     with store as url, serve(url, "--job-workers", "1") as api:
         yield api
 

@@ -30,7 +30,7 @@ def test_the_wheel_serves_the_demo_away_from_the_checkout(tmp_path, monkeypatch)
     found = subprocess.check_output([sys.executable, "-c", "import oddsmith; print(oddsmith.__file__)"])
     assert Path(found.decode().strip()).is_relative_to(installed)
 
-    with service.serve("sqlite:///oddsmith.db", "--demo", "--job-workers", "1") as api:
+    with service.serve("sqlite:///oddsmith.db", "--demo", "--job-workers", "1", cold=True) as api:
         texts = ["You have won a prize", "Claim your prize", "Congratulations, you won!", "See you at lunch"]
         reply = api.post("/models/spam-demo/predict", rows=[{"text": text} for text in texts])
         assert [prediction["label"] for prediction in reply["predictions"]] == ["spam", "spam", "spam", "ham"]

@@ -15,7 +15,7 @@ def test_an_accepted_upload_outlives_its_server_and_runs_elsewhere(database_url)
         assert accepted.json()["status"] == "queued"
         api.process.kill()
     with (
-        running("worker", "--job-workers", "1", env=environment(database_url)) as worker,
+        running("worker", "--job-workers", "1", env=environment(database_url), cold=True) as worker,
         serve(database_url, "--job-workers", "0", "--workers", "2") as api,
     ):
         assert api.finish(accepted)["row_count"] == 2

@@ -15,6 +15,8 @@ from tests.service import eventually, serve
 
 expect.set_options(timeout=60_000)
 
+pytestmark = pytest.mark.slow
+
 KEY = "a-full-key"
 MESSAGES = shipped("examples") / "messages.csv"
 

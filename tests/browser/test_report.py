@@ -6,6 +6,8 @@ import pytest
 
 from tests.evaluations.variety import HOSTILE, evaluation_of
 
+pytestmark = pytest.mark.slow
+
 PRINTABLE_A4_WIDTH = 688
 
 

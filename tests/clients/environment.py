@@ -1,4 +1,4 @@
-"""Runs programs in the environment that `make test` makes for clients whose pins clash with ours."""
+"""Runs programs in the environment that `make test-all` makes for clients whose pins clash with ours."""
 
 import json
 import os
@@ -10,7 +10,7 @@ PROGRAMS = Path(sys.prefix) / "clients" / "bin"
 
 
 def run(program, *arguments, **variables):
-    assert PROGRAMS.is_dir(), "`make test` installs the clients"
+    assert PROGRAMS.is_dir(), "`make test-all` installs the clients"
     # With no inherited proxy settings, the clients go straight to loopback.
     env = {"PATH": f"{PROGRAMS}{os.pathsep}{os.defpath}", **variables}
     ended = subprocess.run(

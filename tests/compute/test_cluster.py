@@ -32,6 +32,8 @@ from tests.compute import steps
 from tests.compute.clusters import running_cluster
 from tests.service import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shared_cluster():

@@ -17,6 +17,8 @@ from oddsmith.db.database import lock
 from tests.faults.clients import LARGE_ROWS, table
 from tests.service import COMMAND, environment, eventually, problem, serve
 
+pytestmark = pytest.mark.slow
+
 
 def rows_in(database, stored):
     with database.read() as connection:
@@ -41,7 +43,10 @@ def test_an_upload_that_is_cut_short_leaves_nothing(database):
 
 
 def test_a_full_queue_says_when_to_return_and_a_stopping_server_answers_those_who_wait(database):
-    with serve(database.url, "--job-workers", "0", max_queued_jobs=1) as api, ThreadPoolExecutor(1) as pool:
+    with (
+        serve(database.url, "--job-workers", "0", cold=True, max_queued_jobs=1) as api,
+        ThreadPoolExecutor(1) as pool,
+    ):
         url = api.http.base_url.join("/datasets?wait=600")
         waiting = pool.submit(httpx.post, url, content=table(), timeout=60, trust_env=False)
         (job,) = eventually(lambda: api.get("/jobs")["items"])
@@ -58,7 +63,7 @@ def test_a_full_queue_says_when_to_return_and_a_stopping_server_answers_those_wh
 
 def test_a_server_stops_although_a_request_waits_for_a_lock(database):
     """The wait would last a minute on SQLite, and for good on Postgres."""
-    with serve(database.url, "--job-workers", "0") as api, database.write() as connection:
+    with serve(database.url, "--job-workers", "0", cold=True) as api, database.write() as connection:
         lock(connection, tables.models.name)
         with closing(http.client.HTTPConnection("127.0.0.1", api.http.base_url.port, timeout=45)) as client:
             client.request("PUT", "/models/any/live", b'{"version": 1}')

@@ -7,12 +7,15 @@ import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 
+import pytest
 import sqlalchemy as sa
 
 from oddsmith.db.tables import jobs
 from tests.faults.clients import Ledger, clients, lasting_content
 from tests.faults.machine import has_ended, needs_linux, workers
 from tests.service import eventually, serve
+
+pytestmark = pytest.mark.slow
 
 ROUNDS = int(os.environ.get("TEST_KILL_ROUNDS", "2"))
 
@@ -48,7 +51,9 @@ def test_what_was_acknowledged_is_there_once_and_nothing_is_half_made(backend, d
 
         def start():
             running.close()
-            return running.enter_context(serve(database.url, "--job-workers", "1", job_lease_seconds=3))
+            return running.enter_context(
+                serve(database.url, "--job-workers", "1", cold=True, job_lease_seconds=3)
+            )
 
         api = start()
         ledger, unanswered = Ledger(api), 0

@@ -13,7 +13,7 @@ from tests.faults.clients import LARGE_ROWS, ROW, Ledger, clients, lasting_conte
 from tests.faults.machine import filled, needs_linux, own_postgres, postgres_folder, small_disk
 from tests.service import eventually, problem, serve
 
-pytestmark = needs_linux
+pytestmark = [pytest.mark.slow, needs_linux]
 
 
 def assert_unavailable(reply):

@@ -13,6 +13,8 @@ from tests.faults.clients import RECIPE, ROW, Ledger, clients, lasting_content, 
 from tests.faults.machine import needs_linux, peak_megabytes
 from tests.service import environment, eventually, problem, running, serve
 
+pytestmark = pytest.mark.slow
+
 SECONDS = float(os.environ.get("TEST_LOAD_SECONDS", "2"))
 PROMISED_SECONDS = 1
 
@@ -21,8 +23,11 @@ PROMISED_SECONDS = 1
 def replicas(database_url):
     """All three start at once on an empty store, so that they race to migrate it."""
     with ExitStack() as stack, ThreadPoolExecutor(2) as pool:
-        worker = stack.enter_context(running("worker", "--job-workers", "1", env=environment(database_url)))
-        servers = [serve(database_url, "--job-workers", count, model_cache_bytes=2**22) for count in "01"]
+        env = environment(database_url)
+        worker = stack.enter_context(running("worker", "--job-workers", "1", env=env, cold=True))
+        servers = [
+            serve(database_url, "--job-workers", count, cold=True, model_cache_bytes=2**22) for count in "01"
+        ]
         yield list(pool.map(stack.enter_context, servers))
         assert worker.poll() is None
 

@@ -109,6 +109,7 @@ def test_triton_picks_a_version_and_outputs(client, expected):
         client.infer("v2-cars", inputs, outputs=[triton.InferRequestedOutput("predict_proba", class_count=1)])
 
 
+@pytest.mark.slow
 def test_kserve(cars, expected):
     heard = run_script("kserve_rest.py", cars, "v2-cars")
     wanted = expected("v2-cars", weight=[2500, None], maker=["asia", "größe"]) | {"id": "mine"}

@@ -38,7 +38,10 @@ def counter_files(api):
 
 def test_counts_outlive_their_worker_and_belong_to_one_server(tmp_path, foreign_folder):
     url = f"sqlite:///{tmp_path}/oddsmith.db"
-    with serve(url, "--job-workers", "0", "--workers", "2") as api, serve(url, "--job-workers", "0") as other:
+    with (
+        serve(url, "--job-workers", "0", "--workers", "2") as api,
+        serve(url, "--job-workers", "0", cold=True) as other,
+    ):
         api.http.headers["connection"] = "close"
         for server in (api, api, api, other):
             server.get("/jobs")
