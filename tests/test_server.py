@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.service import COMMAND, environment, problem, running, serve
+from tests.service import environment, problem, running, serve
 
 FILE = b"x,y\n1,a\n2,b\n"
 
@@ -41,10 +41,13 @@ def test_the_demo_is_added_once_and_all_survives_a_restart(database_url):
         ([], {"trusted_proxies": "10.0.0.5;10.0.0.6"}, "ODDSMITH_TRUSTED_PROXIES"),
     ],
 )
-def test_a_faulty_start_gets_a_sentence(tmp_path, flags, settings, named):
+def test_a_faulty_start_gets_a_sentence(tmp_path, capsys, flags, settings, named):
     env = environment(f"sqlite:///{tmp_path}/no/such/folder.db", **settings)
-    ended = subprocess.run([COMMAND, "serve", *flags], env=env, capture_output=True, text=True, timeout=60)
-    assert (ended.returncode, named in ended.stderr, "Traceback" in ended.stderr) == (1, True, False)
+    # All leave by the same way, so one cold start shows how the interpreter ends.
+    with running("serve", *flags, env=env, cold=bool(flags)) as process:
+        process.wait(60)
+    said = capsys.readouterr().out
+    assert (process.returncode, named in said, "Traceback" in said) == (1, True, False)
 
 
 def test_numpy_loads_after_its_threads_are_set_and_importing_changes_nothing():

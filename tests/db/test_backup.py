@@ -11,13 +11,14 @@ from oddsmith.errors import OddsmithError
 from tests.service import COMMAND, environment, serve
 
 ROWS = [{"text": "You have won a prize"}]
+RECIPE = {"dataset": "messages", "target": "label", "algorithm": "naive_bayes"}
 
 
 def test_a_backup_made_during_writes_serves_all_that_was_acknowledged(tmp_path):
     url, copy = f"sqlite:///{tmp_path}/live.db", tmp_path / "it's a copy.db"
     with serve(url, "--demo", "--job-workers", "1") as api, ThreadPoolExecutor(1) as thread:
         predicted = api.post("/models/spam-demo/predict", rows=ROWS)
-        evaluation = api.post("/evaluations/cross-validation", dataset="messages", target="label")
+        evaluation = api.post("/evaluations/cross-validation", **RECIPE)
         api.upload({"x": [1]}, name="counting")
         backup = thread.submit(subprocess.run, [COMMAND, "backup", copy], env=environment(url), check=True)
         size = 1

@@ -43,7 +43,7 @@ def test_every_scrape_counts_every_process_and_both_protocols(tmp_path):
 
 
 def test_a_request_cannot_make_up_labels(api):
-    model = api.post("/models", dataset="messages", target="label")
+    model = api.post("/models", dataset="messages", target="label", algorithm="naive_bayes")
     loss = {actual: {"made-up": 0, actual: 1} for actual in model["classes"]}
     decision = {"rule": "min_loss", "actions": ["made-up"], "loss": loss, "default_loss": 1}
     reply = api.post(f"/models/{model['id']}/predict", rows=[{"text": "hi"}], decision=decision)
