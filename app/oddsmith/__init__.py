@@ -7,14 +7,14 @@ import os as _os
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from oddsmith.classifier.local import Model as _Model
+    from oddsmith.classifier.local import LoadedModel as _LoadedModel
 
 __all__ = ["load"]
 
 
-def load(path: str | _os.PathLike[str]) -> "_Model":
+def load(path: str | _os.PathLike[str]) -> "_LoadedModel":
     """Opens an exported model, whose `predict(rows)` needs no server. A damaged file is a ValueError."""
     # Not at the top, because the command line must limit BLAS's threads before numpy loads.
-    from oddsmith.classifier.local import Model
+    from oddsmith.classifier.local import LoadedModel
 
-    return Model(path)
+    return LoadedModel(path)

@@ -10,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from oddsmith.classifier import training, validation
-from oddsmith.classifier.predicting import Predictor
-from oddsmith.classifier.recipe import Recipe
-from oddsmith.classifier.resampling import Resampling
+from oddsmith.classifier import training
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resampling import Resampling
+from oddsmith.classifier.validation import cross_validation
 from oddsmith.compute.spill_cache import MemoryBudget
 from oddsmith.compute.tables import LocalTable
 from oddsmith.compute.threads import Machine
@@ -66,12 +67,12 @@ def train(source, algorithm, **recipe):
 def cross_validate(source, algorithm, resampling=None, train_sizes=None, **recipe):
     method = resampling and TypeAdapter(Resampling).validate_python(resampling)
     recipe = Recipe(**{"target": "y", "algorithm": algorithm} | recipe)
-    return validation.cross_validate(as_table(source), recipe, method, train_sizes)
+    return cross_validation.cross_validate(as_table(source), recipe, method, train_sizes)
 
 
-def held_out(trial):
+def held_out(result):
     """(rows, classes) posteriors, in row order."""
-    return np.exp(trial.outcomes.log_posteriors.T[np.argsort(trial.outcomes.rows)])
+    return np.exp(result.outcomes.log_posteriors.T[np.argsort(result.outcomes.rows)])
 
 
 def records(frame):

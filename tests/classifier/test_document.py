@@ -5,8 +5,11 @@ import contextlib
 import numpy as np
 import pytest
 
-from oddsmith.classifier import serialising
-from oddsmith.classifier.document import Document, to_document
+from oddsmith.classifier.features.sets import build_features
+from oddsmith.classifier.persistence import serialising, writing
+from oddsmith.classifier.persistence.document import Document
+from oddsmith.classifier.persistence.writing import to_document
+from oddsmith.classifier.task import task
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import LR, NB, mixed, posteriors, train
 
@@ -40,3 +43,46 @@ def test_no_header_field_can_break_prediction(monkeypatch, value):
         with contextlib.suppress(InvalidInputError):
             copy = forged(monkeypatch, model, Document(header | change, document.arrays))
             assert posteriors(copy, mixed()[:3]).sum(axis=1) == pytest.approx(1)
+
+
+def with_manifest(monkeypatch, model):
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "implied_manifest", lambda *_: None)
+        return to_document(model)
+
+
+def test_only_a_model_that_format_1_cannot_hold_lists_its_features(monkeypatch):
+    model = train(mixed()[["weight", "text", "y"]], LR, families=FAMILIES)
+    plain, listed = to_document(model), with_manifest(monkeypatch, model)
+    assert (plain.version, "features" in plain.header) == (1, False)
+    assert listed.version == 2
+    assert [tuple(each.values()) for each in listed.header["features"]] == [
+        ("gaussian", ["weight"], 0, 0),
+        ("binned", ["weight"], 1, 0),
+        ("multinomial", ["text"], 2, 1),
+        ("missing", ["text"], 3, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"kind": "poisson"}, {"columns": ["nowhere"]}, {"position": 99}, {"lexicon": -1}, {"lexicon": 99}],
+)
+def test_a_manifest_is_checked(monkeypatch, change):
+    model = train(mixed(), LR, families=FAMILIES)
+    document = with_manifest(monkeypatch, model)
+    first, *others = document.header["features"]
+    for manifest in ([first | change, *others], others, [first, first, *others]):
+        with pytest.raises(InvalidInputError, match="not a whole Oddsmith model"):
+            forged(monkeypatch, model, Document(document.header | {"features": manifest}, document.arrays))
+
+
+@pytest.mark.parametrize("algorithm", [NB, LR])
+def test_format_1_is_written_alike_whatever_the_order_of_features(monkeypatch, algorithm):
+    usual = to_document(train(mixed(), algorithm, families=FAMILIES))
+    monkeypatch.setattr(task, "build_features", lambda *arguments: build_features(*arguments)[::-1])
+    reordered = to_document(train(mixed(), algorithm, families=FAMILIES))
+    assert reordered.header["lexicons"] == usual.header["lexicons"]
+    assert list(reordered.arrays) == list(usual.arrays)
+    for name, array in usual.arrays.items():
+        assert reordered.arrays[name] == pytest.approx(array, abs=1e-7)

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy import special
 
-from oddsmith.classifier.validation import apply_to_test_set
+from oddsmith.classifier.validation.test_set import apply_to_test_set
 from tests.classifier.tables import NB, codes, cross_validate, held_out, posteriors, predict, table, train
 
 LINE = {"x": [1, 3, 5, 7], "y": list("aabb")}

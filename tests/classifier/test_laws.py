@@ -9,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from oddsmith.classifier import serialising
-from oddsmith.classifier.families import FamilyName
-from oddsmith.classifier.generative import sample
+from oddsmith.classifier.features.registry import FamilyName
+from oddsmith.classifier.inspection.distributions import distributions
+from oddsmith.classifier.inspection.importance import feature_importances
+from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.persistence import serialising, writing
 from oddsmith.classifier.updating import update
+from oddsmith.models.schemas import Distributions
 from tests.classifier.tables import (
     LR,
     NB,
@@ -47,7 +50,7 @@ FAMILIES = {
         "text": "multinomial",
     },
 }
-FITTED_ENCODINGS = ("binned", "tfidf")
+STATEFUL = ("binned", "tfidf")
 SETTINGS = {
     "naive bayes": {"algorithm": NB, "alpha": 0.5},
     "gaps count": {"algorithm": NB, "missing": "level"},
@@ -59,7 +62,7 @@ every_family = pytest.mark.parametrize("family", FAMILIES)
 every_setting = pytest.mark.parametrize("setting", SETTINGS)
 naive_bayes_settings = pytest.mark.parametrize("setting", [name for name in SETTINGS if name != "regression"])
 seeds = st.integers(0, 10**6)
-few = settings(max_examples=2)
+many = settings(max_examples=12)
 
 
 def recipe(family, setting, **more):
@@ -76,7 +79,7 @@ def test_every_family_is_listed():
 
 @every_family
 @every_setting
-@few
+@many
 @given(seed=seeds, rows_each=st.integers(7, 40))
 def test_any_partitioning_gives_the_same_model(family, setting, seed, rows_each):
     frame = mixed(seed)
@@ -105,15 +108,15 @@ def test_a_row_scores_the_same_alone_or_anywhere_in_a_batch(family, setting):
 
 @every_family
 @every_setting
-@few
+@many
 @given(seed=seeds, classes=st.integers(2, 3))
 def test_each_fold_equals_training_afresh(family, setting, seed, classes):
     frame = mixed(seed, classes=classes).assign(fold=np.arange(60) % 3)
-    trial = cross_validate(
+    result = cross_validate(
         frame, resampling={"method": "column", "column": "fold"}, **recipe(family, setting)
     )
     afresh = train(frame[frame.fold != 1], **recipe(family, setting))
-    assert held_out(trial)[1::3] == close(posteriors(afresh, frame[1::3]))
+    assert held_out(result)[1::3] == close(posteriors(afresh, frame[1::3]))
 
 
 @every_family
@@ -162,14 +165,33 @@ def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
 
 @every_family
 @every_setting
-def test_a_saved_model_predicts_the_same(family, setting):
+def test_a_saved_model_predicts_the_same(monkeypatch, family, setting):
     frame = mixed(6)
     model = train(frame, **recipe(family, setting, calibration="isotonic"))
-    for copy in (
-        serialising.unpack(serialising.pack(model)),
-        serialising.read_export(serialising.export(model)),
-    ):
-        assert predict(copy, *records(frame), explain=2) == predict(model, *records(frame), explain=2)
+    copies = [serialising.unpack(serialising.pack(model)), serialising.read_export(serialising.export(model))]
+    # As if format 1 could not hold it.
+    monkeypatch.setattr(writing, "implied_manifest", lambda *_: None)
+    copies.append(serialising.unpack(serialising.pack(model)))
+    expected = predict(model, *records(frame), explain=2)
+    assert all(predict(copy, *records(frame), explain=2) == expected for copy in copies)
+
+
+@every_family
+@pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression"])
+def test_every_column_has_an_importance(family, setting):
+    importances = feature_importances(train(mixed(11), **recipe(family, setting)))
+    assert {each.feature for each in importances} == FAMILIES[family].keys()
+    assert all(0 < each.size < 10 for each in importances)
+
+
+@every_family
+@naive_bayes_settings
+def test_the_api_gives_every_parameter_of_every_column_and_class(family, setting):
+    found = distributions(train(mixed(11), **recipe(family, setting)), 3)
+    assert Distributions.model_validate(found).model_dump() == found
+    assert [len(list(filter(None, each["classes"].values()))) for each in found["features"]] == [3] * len(
+        FAMILIES[family]
+    )
 
 
 @every_family
@@ -182,9 +204,9 @@ def test_an_explanation_adds_up_to_the_log_odds(family, setting):
         assert total == close(np.log(chances[why["for"]] / chances[why["against"]]))
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in FITTED_ENCODINGS])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in STATEFUL])
 @naive_bayes_settings
-@few
+@many
 @given(seed=seeds)
 def test_learning_and_forgetting_equal_retraining(family, setting, seed):
     frame = mixed(seed)
@@ -195,8 +217,8 @@ def test_learning_and_forgetting_equal_retraining(family, setting, seed):
     assert posteriors(updated, frame) == close(posteriors(retrained, frame))
 
 
-@pytest.mark.parametrize("family", FITTED_ENCODINGS)
-def test_forgetting_undoes_learning_under_a_fitted_encoding(family):
+@pytest.mark.parametrize("family", STATEFUL)
+def test_forgetting_undoes_learning_in_a_stateful_feature(family):
     frame, more = mixed(8), records(mixed(9))
     model = train(frame, **recipe(family, "naive bayes"))
     learned = update(model, more, [])

@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from oddsmith.classifier import representations, training
-from oddsmith.classifier.document import from_document, to_document
-from oddsmith.classifier.frequencies import is_table_of_counts
-from oddsmith.classifier.recipe import Recipe
-from oddsmith.classifier.task import open_task
+from oddsmith.classifier import training
+from oddsmith.classifier.persistence.reading import from_document
+from oddsmith.classifier.persistence.writing import to_document
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.selection import representations
+from oddsmith.classifier.task.frequency_tables import is_table_of_counts
+from oddsmith.classifier.task.task import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, posteriors, table, train
 
 SCRIPTS = {
@@ -282,5 +284,5 @@ def test_calibration_leaves_a_rare_class_its_posterior(sizes, calibration):
 def test_a_few_rows_of_every_class_share_one_temperature():
     y = np.arange(40) % 10
     model = train({"x": np.random.default_rng(0).normal(y), "y": y}, NB, calibration="temperature")
-    assert model.learned.calibration.factor < 1
+    assert model.calibration.factor < 1
     assert "not_calibrated" not in codes(model.warnings)

@@ -1,5 +1,7 @@
 """Logistic regression against scikit-learn and statsmodels."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +13,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from oddsmith.classifier.coefficients import coefficients
-from oddsmith.engine.logistic import directions, starts
+from oddsmith.classifier.inspection.coefficients import coefficients
+from oddsmith.engine.logistic import directions, loss, starts
+from oddsmith.engine.logistic.blocks import NumberBlock
 from tests.classifier.tables import LR, codes, cross_validate, held_out, mixed, posteriors, table, train
 
 COSTS = {"rule": "min_loss", "loss": {"c0": {"c1": 1}, "c1": {"c0": 5}}}
@@ -164,3 +167,21 @@ def test_a_fold_that_lacks_a_class_is_fitted_without_it():
     found = held_out(cross_validate(frame, LR, {"method": "column", "column": "fold"}))[frame.fold == 0]
     expected = posteriors(train(frame[frame.fold == 1], LR, features=["size"]), frame[frame.fold == 0])
     assert found == approx(np.insert(expected, 1, 0, axis=1), abs=1e-6)
+
+
+def test_folds_share_one_design_and_its_hessian_beside_a_binned_column(monkeypatch):
+    counts = Counter()
+
+    def counted(name, function, size):
+        def call(*arguments):
+            counts[name] += size(*arguments)
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(NumberBlock, "expand", counted("numbers", NumberBlock.expand, lambda *_: 1))
+    monkeypatch.setattr(loss, "hessian", counted("hessians", loss.hessian, lambda weights, *_: len(weights)))
+    frame = mixed(rows=5000, classes=2, gaps=0)[["size", "y"]]
+    cross_validate(frame, LR, {"method": "kfold", "folds": 10}, families={"size": "binned"})
+    assert counts["numbers"] == 1
+    assert counts["hessians"] < 20

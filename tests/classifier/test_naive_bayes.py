@@ -105,13 +105,13 @@ def test_a_gap_is_skipped_unless_it_is_a_level():
 def test_a_dominant_value_has_a_bin_of_its_own():
     amounts = [0] * 80 + list(range(1, 21))
     model = train({"x": amounts, "y": list("ab") * 50}, NB, families={"x": {"family": "binned", "bins": 5}})
-    (bins,) = model.learned.summary.families[0].bins
+    (bins,) = model.features[0].bins
     assert (bins.low.tolist(), bins.high.tolist()) == ([0, 1, 6, 11, 16], [0, 5, 10, 15, 20])
 
 
 def test_a_constant_column_is_left_out_but_may_still_be_sent():
     model = train({"x": [1, 3, 5, 7], "same": [0.1] * 4, "y": list("aabb")}, NB)
-    assert [feature.name for feature in model.features] == ["x"]
+    assert list(model.used_columns) == ["x"]
     assert "constant_column" in codes(model.warnings)
     (prediction,) = predict(model, {"x": 3, "same": 9})
     assert prediction == {"label": "a", "posteriors": approx({"a": special.expit(4), "b": special.expit(-4)})}

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
 
-from oddsmith.classifier.resampling import (
+from oddsmith.classifier.recipe.resampling import (
     FoldColumn,
     Forward,
     Holdout,
     KFold,
     LeaveOneOut,
     Subsampling,
-    plan,
+    make_folds,
     unused_rows,
 )
-from oddsmith.engine.resampling import Split
+from oddsmith.engine.folds import Split
 from oddsmith.errors import InvalidInputError
 
 LABELS = np.array([0, 1, -1, 0, 1, 0, 1])
@@ -20,15 +20,15 @@ COLUMN = FoldColumn(column="k")
 
 def planned(resampling, groups=None, ordered=False, folds=None):
     groups, folds = (None if codes is None else np.array(codes) for codes in (groups, folds))
-    return plan(resampling, LABELS, groups, ordered, folds)
+    return make_folds(resampling, LABELS, groups, ordered, folds)
 
 
 def test_ordered_rows_go_forward_by_default():
-    assert planned(None, ordered=True)[0].cells.tolist() == [0, 1, -1, 2, 3, 4, 5]
+    assert planned(None, ordered=True)[0].ids.tolist() == [0, 1, -1, 2, 3, 4, 5]
 
 
 def test_an_ordered_holdout_tests_the_last_rows():
-    assert planned(Holdout(), ordered=True)[0].cells.tolist() == [0, 0, -1, 0, 0, 1, 1]
+    assert planned(Holdout(), ordered=True)[0].ids.tolist() == [0, 0, -1, 0, 0, 1, 1]
 
 
 def test_rows_lost_to_groups_that_span_periods_are_counted():
@@ -39,18 +39,18 @@ def test_rows_lost_to_groups_that_span_periods_are_counted():
 
 def test_leave_one_out_leaves_out_whole_groups():
     assert planned(LeaveOneOut()) is None
-    assert planned(LeaveOneOut(), groups=[5, 5, 1, 2, 5, 9, 2])[0].cells.tolist() == [0, 0, -1, 1, 0, 2, 1]
+    assert planned(LeaveOneOut(), groups=[5, 5, 1, 2, 5, 9, 2])[0].ids.tolist() == [0, 0, -1, 1, 0, 2, 1]
 
 
 def test_a_fold_column_numbers_the_folds_that_are_used():
     (one,) = planned(COLUMN, folds=[4, 4, -1, 0, 0, 2, 2])
-    assert one.cells.tolist() == [2, 2, -1, 0, 0, 1, 1]
+    assert one.ids.tolist() == [2, 2, -1, 0, 0, 1, 1]
     assert one.splits == (Split((1, 2), 0), Split((0, 2), 1), Split((0, 1), 2))
 
 
 def test_an_ordered_fold_column_trains_only_on_earlier_folds():
     (one,) = planned(COLUMN, ordered=True, folds=[4, 4, -1, 0, 0, 2, 2])
-    assert one.cells.tolist() == [0, 0, -1, 1, 1, 2, 2]
+    assert one.ids.tolist() == [0, 0, -1, 1, 1, 2, 2]
     assert one.splits == (Split((0,), 1), Split((0, 1), 2))
 
 

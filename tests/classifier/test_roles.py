@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.classifier.validation import apply_to_test_set
+from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import NB, codes, cross_validate, mixed, posteriors, table, train
 

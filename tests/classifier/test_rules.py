@@ -3,7 +3,7 @@ import math
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from oddsmith.classifier.rules import Decision, action_names, bind
+from oddsmith.classifier.recipe.rules import Decision, action_names, bind
 from oddsmith.errors import InvalidInputError
 
 read = TypeAdapter(Decision).validate_python

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 
 import oddsmith
-from oddsmith.classifier.rules import MinLossRule, find_label
-from oddsmith.classifier.scoring import Scoring
-from oddsmith.classifier.serialising import export, read_export
+from oddsmith.classifier.inference.scoring import Scoring
+from oddsmith.classifier.persistence.serialising import export, read_export
+from oddsmith.classifier.recipe.rules import MinLossRule, find_label
 from oddsmith.classifier.updating import update
-from oddsmith.classifier.validation import apply_to_test_set
+from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import LR, NB, codes, predict, train, uploaded
 from tests.tabular.tables import read
@@ -61,7 +61,7 @@ def test_a_level_in_a_row_a_dataset_and_an_update(levels, sent):
 @pytest.mark.parametrize(("learned", "sent"), [(0.1, float(np.float32(0.1))), (float(np.float32(0.1)), 0.1)])
 def test_a_float32_is_forgotten_by_another_of_its_decimals(learned, sent):
     model = two_levels(learned, 0.7)
-    assert update(model, [], [{"x": sent, "y": "a"}]).learned.class_weights.tolist() == [9, 10]
+    assert update(model, [], [{"x": sent, "y": "a"}]).class_weights.tolist() == [9, 10]
     with pytest.raises(InvalidInputError, match="not learned"):
         update(model, [], [{"x": 0.1001, "y": "a"}])
 
@@ -100,7 +100,7 @@ def test_labels_in_a_test_file_and_an_update(trained, sent):
     model, rows = two_levels("p", "q", trained), [{"x": "p", "y": sent[0]}, {"x": "q", "y": sent[1]}]
     trial = apply_to_test_set(model, uploaded(rows))
     assert (trial.outcomes.actual.tolist(), trial.warnings) == ([0, 1], [])
-    assert update(model, rows, []).learned.class_weights.tolist() == [11, 11]
+    assert update(model, rows, []).class_weights.tolist() == [11, 11]
     assert find_label(str(sent[0]), model.classes) == 0
 
 

@@ -17,9 +17,11 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from oddsmith import settings
-from oddsmith.classifier import training, validation
-from oddsmith.classifier.recipe import Recipe
-from oddsmith.classifier.resampling import Resampling
+from oddsmith.classifier import training
+from oddsmith.classifier.persistence.serialising import pack
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resampling import Resampling
+from oddsmith.classifier.validation import cross_validation
 from oddsmith.compute import cluster as on_cluster
 from oddsmith.compute import tasks
 from oddsmith.compute.tables import open_table
@@ -93,12 +95,12 @@ def bits(value):
 
 
 def train(table, progress=lambda _: None, **recipe):
-    return training.train(table, Recipe(target="y", **recipe), progress).estimator
+    return pack(training.train(table, Recipe(target="y", **recipe), progress))
 
 
 def cross_validate(table, resampling, **recipe):
     method = TypeAdapter(Resampling).validate_python(resampling)
-    return validation.cross_validate(table, Recipe(target="y", **recipe), method, None, lambda _: None)
+    return cross_validation.cross_validate(table, Recipe(target="y", **recipe), method, None, lambda _: None)
 
 
 def locally(work, chunks):

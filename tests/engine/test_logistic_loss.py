@@ -28,10 +28,10 @@ def test_the_derivatives_are_those_of_the_loss(classes, outputs):
 
         return optimize.approx_fprime(weights.ravel(), value)
 
-    hessian, bend = loss.hessian(weights, shares, design)[0], loss.curvature(weights, shares, design)
+    hessian, rows = loss.hessian(weights, shares, design)[0], loss.curvature(weights, shares, design)
     assert loss.loss_and_gradient(weights, shares, design)[1].ravel() == approx(slope_of(0), abs=1e-5)
     assert hessian == approx(slope_of(1), abs=1e-5)
-    assert loss.hessian_times(weights, design, bend).ravel() == approx(hessian @ weights.ravel(), abs=1e-5)
-    assert loss.hessian_diagonal(design, bend).ravel() == approx(
+    assert loss.hessian_times(weights, design, rows).ravel() == approx(hessian @ weights.ravel(), abs=1e-5)
+    assert loss.hessian_diagonal(design, rows).ravel() == approx(
         np.diag(hessian).reshape(6, -1).mean(axis=1), abs=1e-5
     )

@@ -5,13 +5,13 @@ import pytest
 from pytest import approx
 from sklearn.model_selection import TimeSeriesSplit
 
-from oddsmith.engine.resampling import forward, holdout, k_fold, ordered_holdout, thinned
+from oddsmith.engine.resampling import forward, holdout, k_fold, ordered_holdout, subsample_training
 
 LABELS = np.repeat([0, 1, 2], [61, 30, 9])
 METHODS = {
-    "k_fold": partial(k_fold, folds=4, repeats=2),
+    "k_fold": partial(k_fold, count=4, repeats=2),
     "holdout": partial(holdout, test_fraction=0.3, repeats=2),
-    "forward": partial(forward, folds=3),
+    "forward": partial(forward, count=3),
     "ordered_holdout": partial(ordered_holdout, test_fraction=0.3),
 }
 GROUPS = {
@@ -25,12 +25,12 @@ GROUPS = {
 def counts(one, labels):
     """(cells, classes)."""
     return np.array(
-        [np.bincount(labels[one.cells == cell], minlength=labels.max() + 1) for cell in range(one.cell_count)]
+        [np.bincount(labels[one.ids == cell], minlength=labels.max() + 1) for cell in range(one.count)]
     )
 
 
 def sides(one, split):
-    return np.flatnonzero(np.isin(one.cells, split.train)), np.flatnonzero(one.cells == split.test)
+    return np.flatnonzero(np.isin(one.ids, split.train)), np.flatnonzero(one.ids == split.test)
 
 
 @pytest.mark.parametrize("folds", [2, 7, 100])
@@ -44,9 +44,9 @@ def test_folds_differ_by_at_most_a_row_in_each_class_and_in_all(folds):
 @pytest.mark.parametrize("groups", [None, GROUPS["runs"]], ids=["rows", "groups"])
 def test_the_seed_and_the_repeat_decide_the_shuffle(groups):
     first, second = k_fold(LABELS, groups, 3, repeats=2)
-    assert np.array_equal(k_fold(LABELS, groups, 3)[0].cells, first.cells)
-    assert not np.array_equal(first.cells, second.cells)
-    assert not np.array_equal(k_fold(LABELS, groups, 3, seed=1)[0].cells, first.cells)
+    assert np.array_equal(k_fold(LABELS, groups, 3)[0].ids, first.ids)
+    assert not np.array_equal(first.ids, second.ids)
+    assert not np.array_equal(k_fold(LABELS, groups, 3, seed=1)[0].ids, first.ids)
 
 
 @pytest.mark.parametrize(("fraction", "expected"), [(0.3, [18, 9, 3]), (0.07, [4, 2, 1]), (1e-9, [1, 0, 0])])
@@ -70,7 +70,7 @@ def test_forward_splits_are_scikit_learns():
 def test_groups_are_never_parted_and_time_is_never_reversed(method, kind):
     groups = GROUPS[kind]
     for one in METHODS[method](LABELS, groups):
-        assert one.cells.min() == 0 or (one.ordered and kind in ("interleaved", "some missing"))
+        assert one.ids.min() == 0 or (one.ordered and kind in ("interleaved", "some missing"))
         for split in one.splits:
             train, test = sides(one, split)
             assert len(train) and len(test)
@@ -94,7 +94,7 @@ def test_rows_without_a_target_change_nothing(method, groups):
     padded = None if groups is None else np.insert(50 - groups, places, [3, 45, 77, -1])
     found = METHODS[method](np.insert(LABELS, places, -1), padded)
     for one, expected in zip(found, METHODS[method](LABELS, groups), strict=True):
-        assert one.cells.tolist() == np.insert(expected.cells, places, -1).tolist()
+        assert one.ids.tolist() == np.insert(expected.ids, places, -1).tolist()
 
 
 def test_thinning_is_stratified_and_nested():
@@ -102,7 +102,7 @@ def test_thinning_is_stratified_and_nested():
     train, test = sides(whole, whole.splits[1])
     kept = set()
     for size in (3, 20, 50, 80):
-        one = thinned(whole, whole.splits[1], LABELS, size, seed=0)
+        one = subsample_training(whole, whole.splits[1], LABELS, size, seed=0)
         chosen, tested = sides(one, one.splits[0])
         assert (len(chosen), tested.tolist()) == (size, test.tolist())
         assert kept <= set(chosen) <= set(train)
@@ -112,5 +112,5 @@ def test_thinning_is_stratified_and_nested():
 
 def test_thinning_ordered_rows_keeps_the_latest():
     (whole,) = ordered_holdout(LABELS, None, 0.3)
-    one = thinned(whole, whole.splits[0], LABELS, 5, seed=0)
+    one = subsample_training(whole, whole.splits[0], LABELS, 5, seed=0)
     assert sides(one, one.splits[0])[0].tolist() == [65, 66, 67, 68, 69]

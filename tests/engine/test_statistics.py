@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from oddsmith.engine.statistics.base import DrownedError, NeverLearnedError
+from oddsmith.engine.statistics.base import NeverLearnedError, PrecisionLossError
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.engine.statistics.histogram import MOST_CELLS, Histogram
+from oddsmith.engine.statistics.histogram import MOST_BUCKETS, Histogram
 from oddsmith.engine.statistics.moments import Moments
 
 
@@ -43,7 +43,7 @@ def test_coarsened_histograms_merge_exactly(offset):
         Histogram.of(each, np.ones(len(each))) for each in (values, values[:900], values[900:])
     )
     merged = first.merge(second)
-    assert MOST_CELLS / 4 < len(whole.weight) <= MOST_CELLS
+    assert MOST_BUCKETS / 4 < len(whole.weight) <= MOST_BUCKETS
     assert all(
         np.array_equal(getattr(merged, name), getattr(whole, name)) for name in ("low", "high", "weight")
     )
@@ -55,7 +55,7 @@ def test_coarsened_histograms_merge_exactly(offset):
 def test_an_outlier_is_removed_exactly_or_not_at_all():
     rest = moments([1, 2, 3, 9999]).remove(moments([9999]))
     assert (rest.mean.item(), rest.deviation.item()) == approx((2, np.std([1, 2, 3])))
-    with pytest.raises(DrownedError):
+    with pytest.raises(PrecisionLossError):
         moments([1, 2, 3, 99_999_999]).remove(moments([99_999_999]))
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oddsmith.classifier.rules import MinLossRule
+from oddsmith.classifier.recipe.rules import MinLossRule
 from oddsmith.db.contents import Draft
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.classifier.serialising import pack
+from oddsmith.classifier.persistence.serialising import pack
 from oddsmith.classifier.updating import update
 from oddsmith.db import contents, tables
 from oddsmith.db.catalog import MODELS, WriteConflictError

@@ -6,8 +6,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
-from oddsmith.classifier.generative import distributions
-from oddsmith.classifier.predicting import Predictor
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.inspection.distributions import distributions
 from oddsmith.inference_protocol import inference
 from oddsmith.models.cache import LONGEST_HEADER_IN_A_THREAD
 from oddsmith.models.served import Served

@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 
 import oddsmith
+from oddsmith.classifier.features.word_family import WordFamily
+from oddsmith.classifier.persistence.serialising import export, read_export
+from oddsmith.classifier.recipe import defaults
+from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS
 from tests.service import serve
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
@@ -32,6 +36,20 @@ def test_its_exported_models_load(folder):
         assert_kept(
             oddsmith.load(folder / f"{name}.model.json").predict(expected["rows"][name]), predictions, name
         )
+
+
+def test_format_1_does_not_depend_on_the_defaults_of_new_models(monkeypatch):
+    later = {algorithm: fields | {"a_later_option": 0.0} for algorithm, fields in ALGORITHM_FIELDS.items()}
+    monkeypatch.setattr(defaults, "ALGORITHM_FIELDS", later)
+    monkeypatch.setattr(WordFamily, "for_column", None)
+    test_its_exported_models_load(FORMATS[0])
+
+
+def test_a_format_1_model_is_exported_again_as_it_was():
+    paths = list(FORMATS[0].glob("*.model.json"))
+    assert paths
+    for path in paths:
+        assert json.loads(export(read_export(path.read_bytes()))) == json.loads(path.read_bytes())
 
 
 @every_release

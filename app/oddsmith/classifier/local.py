@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.classifier.predicting import Predictor
-from oddsmith.classifier.serialising import read_export
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.persistence.serialising import read_export
 
 
-class Model:
+class LoadedModel:
     """What `oddsmith.load` gives. Any number of threads may use one."""
 
     __slots__ = ("_predictor",)

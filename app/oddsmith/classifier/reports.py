@@ -2,14 +2,7 @@
 
 from dataclasses import dataclass
 
-from oddsmith.classifier.families import FamilyName
-from oddsmith.classifier.recipe import Algorithm, CalibrationName
-
-
-@dataclass(frozen=True)
-class Feature:
-    name: str
-    family: FamilyName
+from oddsmith.classifier.recipe.recipe import Algorithm, CalibrationName
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from oddsmith.classifier.partitions import Table
+from oddsmith.classifier.table import Table
 from oddsmith.compute.spill_cache import MemoryBudget
 from oddsmith.compute.threads import Machine, ThreadedPartitions
 from oddsmith.cores import usable_cores

@@ -27,7 +27,10 @@ def divide_or_zero(numerator: Floats, denominator: Floats) -> Floats:
 
 
 def smoothed_share(count: Floats, total: Floats, alpha: float, outcomes: Floats | int) -> Floats:
-    """(count + alpha) / (total + alpha x outcomes). With nothing to go on, its limit: equal shares."""
+    """Additive (Lidstone) smoothing: (count + alpha) / (total + alpha · outcomes).
+
+    With a total of 0 it gives its limit, equal shares, even if alpha is 0. The arguments broadcast.
+    """
     smoothing = np.where(total > 0, alpha, 1)
     return divide_or_zero(count + smoothing, total + smoothing * outcomes)
 
@@ -37,8 +40,18 @@ def log_or_minus_infinity(values: Floats) -> Floats:
     return logs
 
 
+def log_frequencies(weights: Floats) -> Floats:
+    """log(wₖ / Σw) over the first axis."""
+    return log_or_minus_infinity(divide_or_zero(weights, weights.sum(axis=0)))
+
+
+def times_log(values: Floats, logs: Floats) -> Floats:
+    """`values * logs`, with 0 · log 0 as 0."""
+    return np.where(values == 0, 0, values * logs)
+
+
 def log_normalise(scores: Floats) -> Floats:
-    """Log-probabilities from (classes, rows) scores. Each row needs one finite score."""
+    """Log-softmax of (classes, rows) scores: sₖ - log Σⱼ exp(sⱼ). Each row needs one finite score."""
     # Shifted first, so that a winner's log-probability of -1e-40 is not lost beside a score of -1000.
     shifted: Floats = scores - np.maximum.reduce(scores)
     shifted -= np.logaddexp.reduce(shifted)
@@ -58,6 +71,14 @@ def sum_in_order(terms: Floats) -> Floats:
     return total
 
 
+def largest(values: Floats, count: int, ties: Floats | None = None) -> Ints:
+    """The indices of the largest values, in order, without sorting the rest. Larger `ties` go first."""
+    bound = np.partition(values, -count)[-count] if 0 < count < len(values) else -np.inf
+    near = np.flatnonzero(values >= bound)
+    order = np.lexsort((-(values if ties is None else ties)[near], -values[near]))
+    return near[order[:count]]
+
+
 def add_multiple(total: Floats, factor: float, other: Floats) -> Floats:
     """Adds `factor * other` to a contiguous array, in place, without the temporary that numpy would make."""
     blas.get_blas_funcs("axpy", (total,))(other.ravel(), total.ravel(), a=factor)
@@ -75,6 +96,6 @@ def by_tiles(score: Callable[[NDArray[Any]], Floats], data: NDArray[Any], classe
 
 
 def tiles(rows: int, cells_per_row: int) -> Iterator[slice]:
-    """Runs of rows whose working arrays fit the processor's cache."""
+    """Slices of rows whose working arrays fit the processor's cache."""
     step = max(CACHE_CELLS // max(cells_per_row, 1), _FEWEST_ROWS)
     return (slice(start, start + step) for start in range(0, rows, step))

@@ -1,5 +1,6 @@
 """The three forms that data takes: numbers, level codes and bags of words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -25,6 +26,13 @@ class Bag:
         """The row of each stored count."""
         return np.repeat(np.arange(len(self.lengths)), np.diff(self.counts.indptr))
 
+    def take(self, rows: Ints | slice) -> "Bag":
+        return Bag(self.counts[rows], self.lengths[rows])
+
+    def presence(self) -> "Bag":
+        """With every count 1."""
+        return self.with_values(np.ones(self.counts.nnz))
+
     def with_values(self, values: Floats) -> "Bag":
         counts = self.counts
         return Bag(sparse.csr_array((values, counts.indices, counts.indptr), counts.shape), self.lengths)
@@ -32,40 +40,45 @@ class Bag:
 
 Data: TypeAlias = Floats | Ints | Bag
 
-# The same rows as each of a model's families sees them.
-Inputs: TypeAlias = tuple[Any, ...]
+# The same rows, as each reader of a model read them, under that reader's key.
+Inputs: TypeAlias = Mapping[str, Any]
 
 
 def take_rows(inputs: Inputs, rows: Ints | slice) -> Inputs:
     def take(data: Data) -> Data:
         if isinstance(data, Bag):
-            return Bag(data.counts[rows], data.lengths[rows])
+            return data.take(rows)
         return data[:, rows] if isinstance(rows, slice) else data.take(rows, axis=1, mode="clip")
 
-    return tuple(map(take, inputs))
+    return {key: take(data) for key, data in inputs.items()}
 
 
 def fingerprints(inputs: Inputs, rows: int) -> Ints:
     """A 64-bit hash of each row."""
     hashes = np.zeros(rows, np.uint64)
-    for data in inputs:
-        if isinstance(data, Bag):
-            words = _scramble(
-                _scramble(data.counts.indices.astype(np.uint64)) + data.counts.data.view(np.uint64)
-            )
-            running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(words)])
-            hashes += np.diff(running[data.counts.indptr])
-        else:
-            # Small whole numbers differ only in their top bits, which a product would push out.
-            cells = data.astype(np.float64, copy=False).view(np.uint64)
-            multipliers = _scramble(np.arange(len(cells), dtype=np.uint64)) | 1
-            for tile in tiles(rows, len(cells)):
-                folded = cells[:, tile] >> 32
-                folded ^= cells[:, tile]
-                hashes[tile] += np.einsum("c,cr->r", multipliers, folded)
-        hashes = _scramble(hashes)
+    for data in inputs.values():
+        hashes = _scramble(hashes + (_hash_bag(data) if isinstance(data, Bag) else _hash_columns(data)))
     signed: Ints = hashes.view(np.int64)
     return signed
+
+
+def _hash_bag(bag: Bag) -> Any:
+    words = _scramble(bag.counts.indices.astype(np.uint64))
+    entries = _scramble(words + bag.counts.data.view(np.uint64))
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(entries)])
+    return np.diff(running[bag.counts.indptr])
+
+
+def _hash_columns(data: Floats | Ints) -> Any:
+    bits = data.astype(np.float64, copy=False).view(np.uint64)
+    multipliers = _scramble(np.arange(len(bits), dtype=np.uint64)) | 1
+    hashes = np.empty(bits.shape[1], np.uint64)
+    for tile in tiles(len(hashes), len(bits)):
+        # Small whole numbers differ only in their top bits, which a product would push out.
+        mixed = bits[:, tile] >> 32
+        mixed ^= bits[:, tile]
+        hashes[tile] = np.einsum("c,cr->r", multipliers, mixed)
+    return hashes
 
 
 def _scramble(values: Any) -> Any:

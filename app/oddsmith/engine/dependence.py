@@ -9,8 +9,7 @@ import numpy as np
 from scipy import special
 
 from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.examples import membership
-from oddsmith.engine.resampling import Round
+from oddsmith.engine.folds import Folds
 
 _SIGNIFICANCE = 0.001
 _MIN_SHARED = 5
@@ -21,12 +20,13 @@ _NEAR_BY_CHANCE = 0.01
 _COPIES = {0.15: 0.1, 0.3: 0.3}
 
 
-def crossing(kinds: Ints, plan: Round) -> Bools:
+def crossing(kinds: Ints, folds: Folds) -> Bools:
     """Whether each row is tested by a split that trains on a row of its kind. Kinds count from 0."""
     crosses, count = np.zeros(len(kinds), bool), kinds.max(initial=0) + 1
-    for split, trains in zip(plan.splits, membership(plan), strict=True):
-        is_tested = plan.cells == split.test
-        crosses[is_tested] = np.bincount(kinds[trains[plan.cells]], minlength=count)[kinds[is_tested]] > 0
+    for split, has_fold in zip(folds.splits, folds.training_mask(), strict=True):
+        is_trained = np.bincount(kinds[has_fold[folds.ids]], minlength=count) > 0
+        is_tested = folds.ids == split.test
+        crosses[is_tested] = is_trained[kinds[is_tested]]
     return crosses
 
 

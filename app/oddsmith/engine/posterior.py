@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.engine.arrays import Bools, Floats, log_normalise
+from oddsmith.engine.arrays import Bools, Floats, log_frequencies, log_normalise
 from oddsmith.engine.calibration import Calibration
-from oddsmith.engine.naive_bayes import log_frequencies
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,11 @@ class Posterior:
         return self.log_priors - np.where(self.class_weights > 0, self.log_frequencies, 0)
 
     def of(self, scores: Floats) -> tuple[Floats, Bools]:
-        """The (classes, rows) log-posteriors, and the rows that no class can produce: they get the priors."""
+        """The log-posteriors of (classes, rows) scores, and the rows that no class can produce.
+
+        Under priors π in place of the training frequencies f, p(k | x) ∝ p_f(k | x) · πₖ / fₖ (Saerens,
+        Latinne and Decaestecker, 2002). A row that no class can produce gets the priors.
+        """
         if self.calibration is not None:
             usable = np.isfinite(scores.max(axis=0))
             calibrated = self.calibration.apply(log_normalise(np.where(usable, scores, self.log_frequencies)))

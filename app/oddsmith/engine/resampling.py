@@ -1,55 +1,35 @@
 """Dividing rows into training and test sets.
 
-`labels` holds each row's class index, or -1 for a row with no target. Such a row lies in no cell,
+`labels` holds each row's class index, or -1 for a row with no target. Such a row lies in no fold,
 and the others are divided as if it were not there. `groups` holds each row's group code; a row
 whose code is negative is a group of its own.
 """
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.folds import Folds, Split
 
 # The largest groups decide the balance, and are placed one by one; the rest fill the gaps at once.
 GROUPS_PLACED_SINGLY = 1000
 
 
-@dataclass(frozen=True)
-class Split:
-    """The cells to train on, and the cell to test on."""
-
-    train: tuple[int, ...]
-    test: int | None
-
-
-@dataclass(frozen=True)
-class Round:
-    """One repeat: each row's cell (-1 if it is not used), and the splits made of those cells."""
-
-    cells: Ints
-    cell_count: int
-    splits: tuple[Split, ...]
-    ordered: bool = False
-
-    def cell_sizes(self) -> Ints:
-        return np.bincount(self.cells + 1, minlength=self.cell_count + 1)[1:]
-
-
 def k_fold(
-    labels: Ints, groups: Ints | None, folds: int, *, repeats: int = 1, seed: int = 0, stratify: bool = True
-) -> list[Round]:
-    """Each row is tested once a repeat. There must be at least `folds` rows, or groups."""
+    labels: Ints, groups: Ints | None, count: int, *, repeats: int = 1, seed: int = 0, stratify: bool = True
+) -> list[Folds]:
+    """Each row is tested once a repeat. There must be at least `count` rows, or groups."""
     strata = _strata(labels, stratify)
     generators = _generators(seed, repeats)
     if groups is None:
-        return _rounds(labels, _deal_rows(strata, np.arange(len(strata)) % folds, generators), _rotate(folds))
-    members, shares = number_groups(labels, groups), np.full(folds, 1 / folds)
-    return _rounds(
-        labels, (_deal_groups(strata, members, shares, each) for each in generators), _rotate(folds)
-    )
+        assignments = _assign_rows(strata, np.arange(len(strata)) % count, generators)
+    else:
+        assignments = _assign_groups(
+            strata, number_groups(labels, groups), np.full(count, 1 / count), generators
+        )
+    return _repeats(labels, assignments, _each_against_rest(count))
 
 
 def holdout(
@@ -60,67 +40,84 @@ def holdout(
     repeats: int = 1,
     seed: int = 0,
     stratify: bool = True,
-) -> list[Round]:
+) -> list[Folds]:
     """One random test set a repeat. There must be at least two rows, or groups."""
     strata = _strata(labels, stratify)
     generators = _generators(seed, repeats)
     if groups is None:
         counts = np.bincount(strata)
         tested = _apportion(counts, _test_size(len(strata), test_fraction))
-        deck = np.repeat(np.tile([0, 1], len(counts)), np.column_stack([counts - tested, tested]).ravel())
-        return _rounds(labels, _deal_rows(strata, deck, generators), _advance(2))
-    members, shares = number_groups(labels, groups), np.array([1 - test_fraction, test_fraction])
-    return _rounds(labels, (_deal_groups(strata, members, shares, each) for each in generators), _advance(2))
+        sizes = np.column_stack([counts - tested, tested]).ravel()
+        assignments = _assign_rows(strata, np.repeat(np.tile([0, 1], len(counts)), sizes), generators)
+    else:
+        shares = np.array([1 - test_fraction, test_fraction])
+        assignments = _assign_groups(strata, number_groups(labels, groups), shares, generators)
+    return _repeats(labels, assignments, _each_after_earlier(2))
 
 
-def forward(labels: Ints, groups: Ints | None, folds: int) -> list[Round]:
+def forward(labels: Ints, groups: Ints | None, count: int) -> list[Folds]:
     """Equal blocks of later rows, each tested after training on all before it."""
     rows = int(np.count_nonzero(labels >= 0))
-    return _in_order(labels, groups, rows - rows // (folds + 1) * np.arange(folds, 0, -1))
+    return _in_order(labels, groups, rows - rows // (count + 1) * np.arange(count, 0, -1))
 
 
-def ordered_holdout(labels: Ints, groups: Ints | None, test_fraction: float) -> list[Round]:
+def ordered_holdout(labels: Ints, groups: Ints | None, test_fraction: float) -> list[Folds]:
     """The last rows are the test set."""
     rows = int(np.count_nonzero(labels >= 0))
     return _in_order(labels, groups, np.array([rows - _test_size(rows, test_fraction)]))
 
 
-def given_folds(labels: Ints, folds: Ints, *, ordered: bool = False) -> list[Round]:
-    """The folds named by `folds`, one entry a labelled row, numbered from 0 with none left out."""
-    count = int(folds.max()) + 1
-    return _rounds(labels, [folds], _advance(count) if ordered else _rotate(count), ordered=ordered)
+def predefined(labels: Ints, ids: Ints, *, ordered: bool = False) -> list[Folds]:
+    """From the fold of each labelled row, numbered from 0 with none left out."""
+    count = int(ids.max()) + 1
+    splits = _each_after_earlier(count) if ordered else _each_against_rest(count)
+    return _repeats(labels, [ids], splits, ordered=ordered)
 
 
-def deal_counts(labels: Ints, counts: Floats, folds: int) -> tuple[Ints, Ints, Floats]:
+def each_alone(labels: Ints, rows: Ints) -> Folds:
+    """A split that tests each of these few rows alone. All the other rows share the last fold."""
+    ids = np.where(labels < 0, -1, len(rows)).astype(np.int8)
+    ids[rows] = range(len(rows))
+    return Folds(ids, len(rows) + 1, _each_against_rest(len(rows) + 1)[:-1])
+
+
+def divide_counts(labels: Ints, counts: Floats, folds: int) -> tuple[Ints, Ints, Floats]:
     """Copies of the rows, in order: each one's row, its fold (-1 for none), and its share of the count.
 
-    Each of a row's observations falls in a fold at random, so the shares are multinomial. A row that
-    counts for less than two stays whole.
+    Each of a row's n observations falls in a fold at random, so its shares are Multinomial(n, 1 / folds).
+    A row that counts for less than two stays whole.
     """
     used = np.where(counts > 0, labels, -1)
-    is_shared = (used >= 0) & (counts >= 2)
-    rows = np.repeat(np.arange(len(labels)), np.where(is_shared, folds, 1))
-    cells, shares = k_fold(used, None, folds)[0].cells[rows], counts[rows]
-    whole = counts[is_shared].astype(np.int64)
+    is_divided = (used >= 0) & (counts >= 2)
+    rows = np.repeat(np.arange(len(labels)), np.where(is_divided, folds, 1))
+    ids, shares = k_fold(used, None, folds)[0].ids[rows], counts[rows]
+    whole = counts[is_divided].astype(np.int64)
     drawn = np.random.default_rng(0).multinomial(whole, np.full(folds, 1 / folds))
-    cells[is_shared[rows]] = np.tile(np.arange(folds), len(whole))
-    shares[is_shared[rows]] = (drawn * (counts[is_shared] / whole)[:, None]).ravel()
-    return rows, np.where(shares > 0, cells, -1), shares
+    ids[is_divided[rows]] = np.tile(np.arange(folds), len(whole))
+    shares[is_divided[rows]] = (drawn * (counts[is_divided] / whole)[:, None]).ravel()
+    return rows, np.where(shares > 0, ids, -1), shares
 
 
-def thinned(whole: Round, split: Split, labels: Ints, size: int, seed: int) -> Round:
-    """The same test rows, with only `size` of the training rows: cells 1 and 0 of the result.
+def subsample_training(folds: Folds, split: Split, labels: Ints, size: int, seed: int) -> Folds:
+    """The same test rows, with only `size` of the training rows: folds 1 and 0 of the result.
 
     Ordered rows keep the latest. Others keep the classes' shares, and a larger size only adds rows.
     """
-    training = np.flatnonzero(np.isin(whole.cells, split.train))
-    queue = training[::-1] if whole.ordered else training[_interleave(labels[training], seed)]
-    cells = np.full(len(labels), -1, np.int8)
-    cells[queue[:size]] = 0
+    training = np.flatnonzero(np.isin(folds.ids, split.train))
+    queue = training[::-1] if folds.ordered else training[_interleave(labels[training], seed)]
+    ids = np.full(len(labels), -1, np.int8)
+    ids[queue[:size]] = 0
     if split.test is None:
-        return Round(cells, 1, (Split((0,), None),), whole.ordered)
-    cells[whole.cells == split.test] = 1
-    return Round(cells, 2, _advance(2), whole.ordered)
+        return Folds(ids, 1, (Split((0,), None),), folds.ordered)
+    ids[folds.ids == split.test] = 1
+    return Folds.train_test(ids, ordered=folds.ordered)
+
+
+def count_units(labels: Ints, groups: Ints | None) -> int:
+    """How many things can be put in different folds: the labelled rows, or else their groups."""
+    if groups is None:
+        return int(np.count_nonzero(labels >= 0))
+    return int(number_groups(labels, groups).max(initial=-1)) + 1
 
 
 def number_groups(labels: Ints, groups: Ints) -> Ints:
@@ -135,25 +132,25 @@ def number_groups(labels: Ints, groups: Ints) -> Ints:
     return numbers
 
 
-def _rotate(cells: int) -> tuple[Split, ...]:
-    return tuple(Split((*range(test), *range(test + 1, cells)), test) for test in range(cells))
+def _each_against_rest(count: int) -> tuple[Split, ...]:
+    return tuple(Split((*range(test), *range(test + 1, count)), test) for test in range(count))
 
 
-def _advance(cells: int) -> tuple[Split, ...]:
-    return tuple(Split(tuple(range(test)), test) for test in range(1, cells))
+def _each_after_earlier(count: int) -> tuple[Split, ...]:
+    return tuple(Split(tuple(range(test)), test) for test in range(1, count))
 
 
-def _rounds(
-    labels: Ints, deals: Iterable[Ints], splits: tuple[Split, ...], *, ordered: bool = False
-) -> list[Round]:
-    """Rounds over all the rows, from the cells dealt to the labelled ones."""
-    cell_count = len(splits[-1].train) + 1
-    rounds = []
-    for deal in deals:
-        cells = np.full(len(labels), -1, np.min_scalar_type(-cell_count - 1))
-        cells[labels >= 0] = deal
-        rounds.append(Round(cells, cell_count, splits, ordered))
-    return rounds
+def _repeats(
+    labels: Ints, assignments: Iterable[Ints], splits: tuple[Split, ...], *, ordered: bool = False
+) -> list[Folds]:
+    """Folds over all the rows, from each assignment of the labelled ones."""
+    count = len(splits[-1].train) + 1
+    repeats = []
+    for assignment in assignments:
+        ids = np.full(len(labels), -1, np.min_scalar_type(-count - 1))
+        ids[labels >= 0] = assignment
+        repeats.append(Folds(ids, count, splits, ordered))
+    return repeats
 
 
 def _generators(seed: int, repeats: int) -> list[np.random.Generator]:
@@ -179,21 +176,27 @@ def _apportion(counts: Ints, total: int) -> Ints:
     return shares
 
 
-def _deal_rows(strata: Ints, deck: Ints, generators: Iterable[np.random.Generator]) -> Iterator[Ints]:
-    """`deck` lists the cells for the first stratum's rows, then the second's: each part is shuffled."""
+def _assign_rows(strata: Ints, ids: Ints, generators: Iterable[np.random.Generator]) -> Iterator[Ints]:
+    """`ids` lists the folds for the first stratum's rows, then the second's. Each part is shuffled."""
     by_stratum = np.argsort(strata, kind="stable")
-    cards = deck.astype(np.min_scalar_type(-int(deck.max()) - 1))
-    hands = np.split(cards, np.cumsum(np.bincount(strata))[:-1])
+    ids = ids.astype(np.min_scalar_type(-int(ids.max()) - 1))
+    parts = np.split(ids, np.cumsum(np.bincount(strata))[:-1])
     for generator in generators:
-        for hand in hands:
-            generator.shuffle(hand)
-        cells = np.empty_like(cards)
-        cells[by_stratum] = cards
-        yield cells
+        for part in parts:
+            generator.shuffle(part)
+        assignment = np.empty_like(ids)
+        assignment[by_stratum] = ids
+        yield assignment
 
 
-def _deal_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.random.Generator) -> Ints:
-    """Whole groups to cells, so that each cell holds about its share of every stratum."""
+def _assign_groups(
+    strata: Ints, groups: Ints, shares: Floats, generators: Iterable[np.random.Generator]
+) -> Iterator[Ints]:
+    return (_balance_groups(strata, groups, shares, generator) for generator in generators)
+
+
+def _balance_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.random.Generator) -> Ints:
+    """Each row's fold, such that groups stay whole and a fold holds about its share of every stratum."""
     sizes, totals = np.bincount(groups), np.bincount(strata)
     # Largest first balances best, and the jitter lets repeats differ.
     queue = np.argsort(-sizes * generator.uniform(0.5, 1.5, len(sizes)))
@@ -203,40 +206,46 @@ def _deal_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.rando
     contents = np.zeros((len(large), len(totals)))
     np.add.at(contents, (places[is_large], strata[is_large]), 1)
 
-    cells = np.empty(len(sizes), np.int32)
-    cells[large], held = _place_singly(contents, totals, shares)
+    folds = np.empty(len(sizes), np.int32)
+    folds[large], held = _place_singly(contents, totals, shares)
     room = np.maximum(np.outer(shares, totals) - held, 0)
     kinds = np.empty(len(sizes), strata.dtype)
     kinds[groups] = strata
     small = generator.permutation(small)
     for stratum in np.unique(kinds[small]):
         waiting = small[kinds[small] == stratum]
-        cells[waiting] = _pour(sizes[waiting], room[:, stratum])
-    return cells[groups]
+        folds[waiting] = _fill_in_proportion(sizes[waiting], room[:, stratum])
+    return folds[groups]
 
 
 def _place_singly(contents: Floats, totals: Ints, shares: Floats) -> tuple[Ints, Floats]:
-    """Each group's cell, the one where it adds least chi-square, and what the cells then hold."""
+    """Each group's fold, chosen greedily, and the (folds, strata) rows that the folds then hold.
+
+    With h rows of a stratum held, of t in all, Pearson's χ² grows by Σ ((h + c)² - h²) / (share · t) when a
+    group with c of them joins. The least growth wins, and the last groups go to any fold still empty.
+
+    contents: (groups, strata). totals: (strata,). shares: (folds,).
+    """
     held = np.zeros((len(shares), len(totals)))
-    cells = np.empty(len(contents), np.int32)
+    folds = np.empty(len(contents), np.int32)
     for turn, content in enumerate(contents):
         filled = held.sum(axis=1) / shares
         cost = ((2 * held + content) * (content / np.maximum(totals, 1))).sum(axis=1) / shares
         if np.count_nonzero(filled == 0) >= len(contents) - turn:
             cost[filled > 0] = np.inf
-        cells[turn] = np.lexsort((filled, cost))[0]
-        held[cells[turn]] += content
-    return cells, held
+        folds[turn] = np.lexsort((filled, cost))[0]
+        held[folds[turn]] += content
+    return folds, held
 
 
-def _pour(sizes: Ints, room: Floats) -> Ints:
-    """Groups of these sizes, in turn, into cells in proportion to their room."""
+def _fill_in_proportion(sizes: Ints, room: Floats) -> Ints:
+    """Groups of these sizes, in turn, into folds in proportion to their room."""
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    cells: Ints = np.searchsorted(np.cumsum(room)[:-1] / room.sum(), middles)
-    return cells
+    folds: Ints = np.searchsorted(np.cumsum(room)[:-1] / room.sum(), middles)
+    return folds
 
 
-def _in_order(labels: Ints, groups: Ints | None, cuts: Ints) -> list[Round]:
+def _in_order(labels: Ints, groups: Ints | None, cuts: Ints) -> list[Folds]:
     """Blocks of consecutive rows. A group that spans blocks keeps its rows in one, and loses the rest."""
     rows = int(np.count_nonzero(labels >= 0))
     members = None if groups is None else number_groups(labels, groups)
@@ -245,7 +254,7 @@ def _in_order(labels: Ints, groups: Ints | None, cuts: Ints) -> list[Round]:
     blocks = np.repeat(np.arange(len(cuts) + 1, dtype=np.int32), np.diff(cuts, prepend=0, append=rows))
     if members is not None:
         blocks[blocks != blocks[_anchor_rows(members)][members]] = -1
-    return _rounds(labels, [blocks], _advance(len(cuts) + 1), ordered=True)
+    return _repeats(labels, [blocks], _each_after_earlier(len(cuts) + 1), ordered=True)
 
 
 def _nearest_distinct(allowed: Ints, wanted: Ints) -> Ints:

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from pydantic import with_config
 
-from oddsmith.classifier import rules
-from oddsmith.classifier.rules import Decision, ThresholdRule, invalid_decision
+from oddsmith.classifier.recipe import rules
+from oddsmith.classifier.recipe.rules import Decision, ThresholdRule, invalid_decision
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.outcomes import Outcomes

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.classifier import validation
-from oddsmith.classifier.overlap import TRAINED_ON_THIS_DATA, overlap_warnings
-from oddsmith.classifier.partitions import Table
-from oddsmith.classifier.resampling import Forward, LeaveOneOut
-from oddsmith.classifier.rules import Decision
-from oddsmith.classifier.trained import Classifier
-from oddsmith.classifier.validation import Trial
+from oddsmith.classifier.leakage.overlap import TRAINED_ON_THIS_DATA, overlap_warnings
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.resampling import Forward, LeaveOneOut
+from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.validation.cross_validation import cross_validate
+from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import EVALUATIONS, MODELS, Entry
@@ -39,23 +40,21 @@ def _cross_validate(request: CrossValidationRequest, attempt: Attempt) -> None:
     dataset = open_dataset(attempt.database, request.dataset)
     progress = stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
     with open_table(dataset, attempt.settings) as table:
-        trial = validation.cross_validate(
-            table, request.changed(), request.resampling, request.train_sizes, progress
-        )
-    metadata = _metadata(trial, request.decision, _design(trial))
+        result = cross_validate(table, request.changed(), request.resampling, request.train_sizes, progress)
+    metadata = _metadata(result, request.decision, _design(result))
     curve = [
         _learning_curve_point(size, EvaluationData(metadata, outcomes))
-        for size, outcomes in trial.learning_curve
+        for size, outcomes in result.learning_curve
     ]
     _finish(
         attempt,
         "cross-validation",
-        EvaluationData(metadata, _in_row_order(trial.outcomes)),
+        EvaluationData(metadata, _in_row_order(result.outcomes)),
         dataset=dataset.id,
-        recipe=trial.recipe,
-        resampling=trial.resampling,
+        recipe=result.recipe,
+        resampling=result.resampling,
         learning_curve=curve or None,
-        warnings=trial.warnings,
+        warnings=result.warnings,
     )
 
 
@@ -65,11 +64,9 @@ def _test(request: TestSetRequest, attempt: Attempt) -> None:
     classifier = load_classifier(attempt.database, model.id)
     dataset = open_dataset(attempt.database, request.dataset)
     with open_table(dataset, attempt.settings) as table:
-        trial = validation.apply_to_test_set(
-            classifier, table, stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
-        )
-        warnings = [*_overlap(attempt, model, classifier, dataset.id, table), *trial.warnings]
-    data = EvaluationData(_metadata(trial, request.decision or classifier.recipe.decision), trial.outcomes)
+        result = apply_to_test_set(classifier, table, stage(attempt.progress, 0, SHARE_SPENT_PREDICTING))
+        warnings = [*_overlap(attempt, model, classifier, dataset.id, table), *result.warnings]
+    data = EvaluationData(_metadata(result, request.decision or classifier.recipe.decision), result.outcomes)
     _finish(attempt, "test", data, dataset=dataset.id, model=model.id, warnings=warnings)
 
 
@@ -102,18 +99,18 @@ EVALUATE_PREDICTIONS = JobKind("predictions", OutsidePredictionsRequest, _evalua
 
 
 def _metadata(
-    trial: Trial, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE
+    result: ValidationResult, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE
 ) -> EvaluationMetadata:
-    positive = None if trial.positive_class is None else trial.classes.index(trial.positive_class)
+    positive = None if result.positive_class is None else result.classes.index(result.positive_class)
     return EvaluationMetadata(
-        trial.target, tuple(trial.classes), positive, decision, tuple(trial.unseen_labels), design
+        result.target, tuple(result.classes), positive, decision, tuple(result.unseen_labels), design
     )
 
 
-def _design(trial: Trial) -> SplitDesign:
-    if isinstance(trial.resampling, LeaveOneOut):
+def _design(result: ValidationResult) -> SplitDesign:
+    if isinstance(result.resampling, LeaveOneOut):
         return SplitDesign.LEAVE_ONE_OUT
-    if isinstance(trial.resampling, Forward) or (trial.recipe.ordered and trial.outcomes.split_count > 1):
+    if isinstance(result.resampling, Forward) or (result.recipe.ordered and result.outcomes.split_count > 1):
         return SplitDesign.FORWARD
     return SplitDesign.EXCHANGEABLE
 

@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from oddsmith.classifier.partitions import Table
-from oddsmith.classifier.rules import action_names, find_label
-from oddsmith.classifier.targets import Labels, choose_positive, find_column, read_labels
+from oddsmith.classifier.recipe.rules import action_names, find_label
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.engine.outcomes import Outcomes

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.rules import find_label
+from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.db.database import Database
 from oddsmith.errors import InvalidInputError, NotFoundError

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oddsmith.classifier.recipe import Label, Recipe
-from oddsmith.classifier.resampling import Resampling
-from oddsmith.classifier.rules import Decision
+from oddsmith.classifier.recipe.recipe import Label, Recipe
+from oddsmith.classifier.recipe.resampling import Resampling
+from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import TypeAliasType
 
-from oddsmith.classifier.recipe import Recipe
-from oddsmith.classifier.resampling import Resampling
-from oddsmith.classifier.rules import Decision, ThresholdRule
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resampling import Resampling
+from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
 from oddsmith.engine.metrics import comparison, intervals
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.web.schemas import Notice, Page, Posteriors, Reply, Resource, omitted_if_none

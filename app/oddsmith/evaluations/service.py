@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddsmith.classifier.rules import Decision, ThresholdRule
+from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.database import Database
 from oddsmith.db.garbage_collection import erasing

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from fastapi import Response
 
-from oddsmith.classifier.predicting import Json, as_json
+from oddsmith.classifier.inference.predicting import Json, as_json
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.inference_protocol.framing import frame, unframe
 from oddsmith.inference_protocol.metadata import model_parameters, output_tensors

@@ -13,7 +13,7 @@ ANY_SIZE = -1
 
 def describe(database: Database, model: Served) -> ModelMetadata:
     classifier = model.predictor.classifier
-    columns = [classifier.columns[feature.name] for feature in classifier.features]
+    columns = [classifier.columns[name] for name in classifier.used_columns]
     return ModelMetadata(
         name=model.name or model.id,
         versions=[] if model.name is None else _versions(database, model.name),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.model import Classifier
 from oddsmith.errors import TooLargeError, listed, quoted
 from oddsmith.inference_protocol.schemas import InputTensor
 from oddsmith.inference_protocol.tensors import invalid_tensor, read_tensors
@@ -69,7 +69,7 @@ def _is_matrix(classifier: Classifier, tensor: InputTensor) -> bool:
 
 def _matrix_names(classifier: Classifier, tensor: InputTensor) -> list[str]:
     """The model's features, with or without the constant columns that it was also given."""
-    features = [feature.name for feature in classifier.features]
+    features = list(classifier.used_columns)
     names = list(classifier.columns) if _width(tensor) == len(classifier.columns) else features
     advice = f"one input for each feature, named {listed(features)}"
     if any(classifier.columns[name].type != "number" for name in names):

@@ -10,8 +10,8 @@ from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Request
 
-from oddsmith.classifier.predicting import Predictor
-from oddsmith.classifier.serialising import header_bytes, unpack
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.persistence.serialising import header_bytes, unpack
 from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.references import is_name

@@ -7,7 +7,7 @@ request takes many times its estimate.
 from dataclasses import dataclass
 from typing import Self
 
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.model import Classifier
 
 _MICROSECOND = 1e-6
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from oddsmith.classifier import training, updating
-from oddsmith.classifier.overlap import HashedTable, hash_labelled_rows
-from oddsmith.classifier.partitions import Table
-from oddsmith.classifier.recipe import Recipe
+from oddsmith.classifier.leakage.overlap import HashedTable, hash_labelled_rows
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.persistence.serialising import read_export
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.classifier.reports import FitReport
-from oddsmith.classifier.rules import Decision
-from oddsmith.classifier.serialising import read_export
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.table import Table
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import MODELS, Entry, WriteConflictError
@@ -166,8 +166,10 @@ def _adding(
             "positive_class": classifier.positive_class,
             "row_count": classifier.row_count,
             "parent": parent and parent.id,
-            "updatable": classifier.is_naive_bayes,
-            "features": classifier.features,
+            "updatable": classifier.is_generative,
+            "features": [
+                {"name": name, "family": family} for name, family in classifier.used_columns.items()
+            ],
             "recipe": classifier.recipe,
             "fit": classifier.fit,
             "candidates": classifier.candidates,

@@ -7,8 +7,9 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 
-from oddsmith.classifier import generative
-from oddsmith.classifier.serialising import ExportedModel, export
+from oddsmith.classifier.inspection.distributions import distributions
+from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.db.catalog import MODELS
 from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.models import service, store
@@ -153,14 +154,14 @@ def get_distributions(
     ] = 20,
 ) -> Distributions:
     """See what Naive Bayes learned of each feature in each class."""
-    return Distributions.model_validate(generative.distributions(model.classifier, words))
+    return Distributions.model_validate(distributions(model.classifier, words))
 
 
 @router.post("/{ref}/sample")
 @heavy_read
 def sample_model(model: Named, request: Annotated[SampleRequest, example(count=5, seed=1)]) -> Sample:
     """Draw rows from a Naive Bayes model."""
-    return Sample(rows=generative.sample(model.classifier, request.count, request.label, request.seed))
+    return Sample(rows=sample(model.classifier, request.count, request.label, request.seed))
 
 
 @router.get("/{ref}/export", response_model=ExportedModel)

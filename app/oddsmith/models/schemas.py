@@ -1,15 +1,16 @@
 """Models on the wire."""
 
 from collections.abc import Sized
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter, WithJsonSchema, model_validator
 from typing_extensions import TypeAliasType
 
-from oddsmith.classifier.families import FamilyName
-from oddsmith.classifier.recipe import Algorithm, Label, Recipe
-from oddsmith.classifier.reports import Candidate, Feature, FitReport
-from oddsmith.classifier.rules import Decision
+from oddsmith.classifier.features.registry import FamilyName
+from oddsmith.classifier.recipe.recipe import Algorithm, Label, Recipe
+from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.classifier.reports import Candidate, FitReport
 from oddsmith.errors import TooLargeError
 from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, RequestSchema, omitted_if_none
 
@@ -71,6 +72,12 @@ class SampleRequest(RequestSchema):
     seed: int | None = Field(default=None, ge=0, lt=2**63)
 
 
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    family: FamilyName
+
+
 class ModelSummary(Reply):
     """What is stored of a model beside its content."""
 
@@ -128,8 +135,15 @@ class TellingWord(Reply):
     """The log of how much likelier it is in this class than in the others. Null if they never have it."""
 
 
+def _without_additional_properties(schema: dict[str, Any]) -> None:
+    del schema["additionalProperties"]
+
+
 class ClassParameters(Reply):
     """Those of the feature's family."""
+
+    # A family's own names pass through, so that a new one needs nothing here. OpenAPI allows them by default.
+    model_config = ConfigDict(extra="allow", json_schema_extra=_without_additional_properties)
 
     mean: float | None = omitted_if_none()
     std: float | None = omitted_if_none()

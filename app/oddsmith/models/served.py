@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from oddsmith.classifier.predicting import Predictor
-from oddsmith.classifier.serialising import unpack
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.persistence.serialising import unpack
 from oddsmith.models.cost import Cost
 
 WORKER_CACHE_BYTES = 2**27
@@ -42,7 +43,7 @@ class Served:
     @cached_property
     def size(self) -> int:
         """An estimate of its memory, in bytes."""
-        terms = sum(reader.width for reader in self.classifier.learned.layout.readers)
+        terms = term_count(self.classifier.features)
         # Its bytes; a table of scores; a Python string and dictionary entry for each term; and its objects.
         return len(self.packed) + terms * (16 * len(self.classifier.classes) + 200) + 2**17
 

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from oddsmith.classifier.coefficients import coefficients
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.inspection.coefficients import coefficients
+from oddsmith.classifier.model import Classifier
 from oddsmith.db.catalog import MODELS
 from oddsmith.db.database import Database
 from oddsmith.db.references import is_name

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import zstandard
 
-from oddsmith.classifier.serialising import pack, unpack
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.persistence.serialising import pack, unpack
 from oddsmith.db import contents
 from oddsmith.db.catalog import MODELS, Entry, Rewritten, WriteConflictError
 from oddsmith.db.contents import Draft

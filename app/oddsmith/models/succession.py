@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oddsmith.classifier.generative import sample
-from oddsmith.classifier.predicting import Predictor
-from oddsmith.classifier.rules import Decision, ThresholdRule, find_label
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import Decision, ThresholdRule, find_label
 from oddsmith.db.catalog import Entry
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted

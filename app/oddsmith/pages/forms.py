@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from oddsmith.classifier.readers.levels import LevelReader
-from oddsmith.classifier.targets import MAX_CLASSES
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.task.targets import MAX_CLASSES
 from oddsmith.datasets.schemas import DatasetColumn
 from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.database import Database
@@ -45,7 +44,7 @@ class TrialRow:
 
 
 def trial(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> TrialRow:
-    names = [feature.name for feature in classifier.features] or list(classifier.columns)
+    names = list(classifier.used_columns or classifier.columns)
     names.sort(key=lambda name: classifier.columns[name].type != "text")
     if dataset_id is not None:
         with suppress(NotFoundError):
@@ -60,9 +59,8 @@ def trial(database: Database, classifier: Classifier, dataset_id: str | None, in
 def offered_levels(classifier: Classifier) -> dict[str, list[str]]:
     """For each category with few enough levels to choose among."""
     return {
-        column.name: levels
-        for reader in classifier.learned.layout.readers
-        if isinstance(reader, LevelReader)
-        for column, levels in zip(reader.columns, reader.lexicons, strict=True)
-        if column.type == "category" and len(levels) <= MOST_LEVELS_OFFERED
+        name: levels
+        for feature in classifier.features
+        for name, levels in feature.levels().items()
+        if classifier.columns[name].type == "category" and len(levels) <= MOST_LEVELS_OFFERED
     }

@@ -14,7 +14,8 @@ from oddsmith.evaluations import service as evaluating
 from oddsmith.jobs import queue
 from oddsmith.models.routes import Named
 from oddsmith.models.service import describe_model
-from oddsmith.pages import forms, listing, overlays, strengths
+from oddsmith.pages import forms, listing, overlays
+from oddsmith.pages.highlights import highlights
 from oddsmith.pages.rendering import PageRoute, Visit, render
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.schema import normalise
@@ -130,7 +131,7 @@ def model(
     evaluations: Number = 1,
 ) -> Response:
     found, classifier = describe_model(database, served.id), served.classifier
-    ranked, words = strengths.profile(served.predictor)
+    ranked, words = highlights(served.predictor)
     shown = listing.sheet_of(ranked, features, FEATURES)
     trial = forms.trial(database, classifier, found.dataset, row - 1)
     with database.read() as connection:
@@ -144,7 +145,7 @@ def model(
             columns=classifier.columns,
             levels=forms.offered_levels(classifier),
             trial=trial,
-            strengths=shown,
+            importances=shown,
             strongest=max((each.size for each in ranked if math.isfinite(each.size)), default=1),
             words=[(each.feature, words[each.feature]) for each in shown.items if each.feature in words],
             versions=history,

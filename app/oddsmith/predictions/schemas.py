@@ -3,7 +3,7 @@
 from pydantic import Field
 from typing_extensions import TypeAliasType
 
-from oddsmith.classifier.rules import Decision
+from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.models.schemas import Cell, Row
 from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema, omitted_if_none
 

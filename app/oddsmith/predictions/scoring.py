@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.rules import action_names
-from oddsmith.classifier.scoring import Scoring
+from oddsmith.classifier.inference.scoring import Scoring
+from oddsmith.classifier.recipe.rules import action_names
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import DatasetWriter, DraftChunks, open_dataset
 from oddsmith.db.catalog import MODELS
@@ -63,7 +63,7 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
         writer.chunks,
         classifier.rule(decision),
         action_names(decision, classifier.classes),
-        classifier.estimator.posterior.log_priors,
+        classifier.posterior.log_priors,
     )
     with open_table(dataset, attempt.settings) as table:
         scoring = Scoring(classifier, table, attempt.progress)

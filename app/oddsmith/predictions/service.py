@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from oddsmith.classifier.predicting import as_json
-from oddsmith.classifier.trained import Classifier
+from oddsmith.classifier.inference.predicting import as_json
+from oddsmith.classifier.model import Classifier
 from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.models.served import Served

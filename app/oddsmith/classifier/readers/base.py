@@ -1,16 +1,16 @@
 """What a reader is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from oddsmith.classifier.partitions import Table
-from oddsmith.engine.arrays import Ints
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
@@ -24,9 +24,21 @@ Rows: TypeAlias = Sequence[Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Reader(ABC):
-    """Reads some columns. A column of levels or words has a lexicon, which gives each its code."""
+    """Reads some columns. A column of levels or words has a vocabulary, which gives each its code."""
 
     columns: tuple[Column, ...]
+
+    has_vocabularies: ClassVar[bool] = False
+
+    @cached_property
+    def key(self) -> str:
+        """Its name among a model's inputs. Features whose readers have one key share one reading."""
+        return repr((type(self).__name__, self.settings, [column.name for column in self.columns]))
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """What decides how it reads, apart from its columns and vocabularies."""
+        return ()
 
     @abstractmethod
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Any:
@@ -35,12 +47,24 @@ class Reader(ABC):
     @abstractmethod
     def from_rows(self, rows: Rows) -> Any: ...
 
+    def from_training_rows(self, rows: Rows) -> Any:
+        """As `from_rows`, but it refuses what cannot be learned from."""
+        return self.from_rows(rows)
+
+    def other_spellings(self, data: Any) -> Iterable[Any]:
+        """What the same rows may have been read as, had they come in another kind of file."""
+        return ()
+
+    @abstractmethod
+    def is_missing(self, data: Any) -> Bools:
+        """(columns, rows)"""
+
     @abstractmethod
     def to_cells(self, data: Any) -> list[list[Any]]:
         """For each column, cells that would be read as this data."""
 
-    def learn(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
-        """The reader with the lexicons of this table, and what it reads there."""
+    def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        """The reader with the vocabularies of this table, and what it reads there."""
         data = read_partitions(table, self.columns, partial(self.from_arrays, self.columns))
         return self, data.keep(resident=True) if resident else data
 
@@ -50,14 +74,14 @@ class Reader(ABC):
         return len(self.columns)
 
     @property
-    def lexicons(self) -> list[list[str]]:
+    def vocabularies(self) -> list[list[str]]:
         return []
 
-    def with_lexicons(self, lexicons: Sequence[Sequence[str]]) -> Self:
+    def with_vocabularies(self, vocabularies: Sequence[Sequence[str]]) -> Self:
         return self
 
-    def narrowed(self, codes: Sequence[Ints]) -> Self:
-        """With only these entries of each lexicon."""
+    def take(self, codes: Sequence[Ints]) -> Self:
+        """With only these entries of each vocabulary."""
         return self
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
-from oddsmith.engine.arrays import Ints
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import MISSING, UNSEEN
+from oddsmith.engine.one_hot import OneHot
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.conform import as_levels
@@ -28,13 +29,18 @@ MAX_LEVELS = 1_000_000
 class LevelReader(Reader):
     levels: tuple[tuple[str, ...], ...] = ()
 
+    has_vocabularies: ClassVar[bool] = True
+
+    @cached_property
+    def one_hot(self) -> OneHot:
+        return OneHot(tuple(map(len, self.levels)))
+
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Ints:
         codes = np.empty((len(arrays), len(arrays[0])), np.int32)
         for position, levels in enumerate(self._as_levels(stored, arrays, first_row)):
             own = [self._code(position, level) for level in levels.dictionary.to_pylist()]
-            np.array([*own, MISSING], np.int32).take(
-                levels.indices.fill_null(len(own)).to_numpy(), out=codes[position]
-            )
+            indices = levels.indices.fill_null(len(own)).to_numpy()
+            np.array([*own, MISSING], np.int32).take(indices, out=codes[position])
         return codes
 
     def from_rows(self, rows: Rows) -> Ints:
@@ -45,12 +51,15 @@ class LevelReader(Reader):
             codes = [self._code(at // len(rows), level) for at, level in enumerate(levels)]
         return np.array(codes, np.int32).reshape(len(self.columns), -1)
 
+    def is_missing(self, data: Ints) -> Bools:
+        return np.equal(data, MISSING)
+
     def to_cells(self, data: Ints) -> list[list[Any]]:
         pairs = zip(self.levels, data.tolist(), strict=True)
         return [[levels[code] if code >= 0 else None for code in codes] for levels, codes in pairs]
 
-    def learn(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
-        return super(LevelReader, self._including(self._levels_in(table))).learn(table, resident=resident)
+    def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        return super(LevelReader, self._including(self._levels_in(table))).fit(table, resident=resident)
 
     def _levels_in(self, table: Table) -> list[list[str]]:
         found: list[dict[str, None]] = [{} for _ in self.columns]
@@ -72,22 +81,22 @@ class LevelReader(Reader):
         for column, old, new in zip(self.columns, known, more, strict=True):
             by_key = {level_key(column, level): level for level in reversed([*old, *new])}
             merged.append(sorted_levels(by_key.values()))
-        return self.with_lexicons(merged)
+        return self.with_vocabularies(merged)
 
     @property
     def width(self) -> int:
         return sum(map(len, self.levels))
 
     @property
-    def lexicons(self) -> list[list[str]]:
+    def vocabularies(self) -> list[list[str]]:
         return [list(levels) for levels in self.levels]
 
-    def with_lexicons(self, lexicons: Sequence[Sequence[str]]) -> Self:
-        return replace(self, levels=tuple(map(tuple, lexicons)))
+    def with_vocabularies(self, vocabularies: Sequence[Sequence[str]]) -> Self:
+        return replace(self, levels=tuple(map(tuple, vocabularies)))
 
-    def narrowed(self, codes: Sequence[Ints]) -> Self:
+    def take(self, codes: Sequence[Ints]) -> Self:
         pairs = zip(self.levels, codes, strict=True)
-        return self.with_lexicons([[levels[code] for code in own] for levels, own in pairs])
+        return self.with_vocabularies([[levels[code] for code in own] for levels, own in pairs])
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
         sent = [

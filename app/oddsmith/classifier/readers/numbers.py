@@ -1,7 +1,7 @@
 """Number columns as one (columns, rows) array."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.readers.base import Reader, Rows, cell_error, read_cells
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import date_at, read_number
@@ -17,12 +18,19 @@ from oddsmith.tabular.values.numbers import number_label
 
 Domain: TypeAlias = Literal["any", "amounts", "counts"]
 
+# Beyond this, differences between a column's values overflow.
+LARGEST_NUMBER = 1e300
+
 _WANTED = {"amounts": "a number that is not negative", "counts": "a whole number that is not negative"}
 
 
 @dataclass(frozen=True)
 class NumberReader(Reader):
     domain: Domain = "any"
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return (self.domain,)
 
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Floats:
         triples = zip(arrays, stored, self.columns, strict=True)
@@ -32,6 +40,21 @@ class NumberReader(Reader):
     def from_rows(self, rows: Rows) -> Floats:
         numbers = np.array(read_cells(read_number, self.columns, rows))
         return self._checked(numbers.reshape(len(self.columns), -1), 0)
+
+    def from_training_rows(self, rows: Rows) -> Floats:
+        numbers = self.from_rows(rows)
+        if (too_large := np.abs(numbers) > LARGEST_NUMBER).any():
+            row, column = np.argwhere(too_large.T)[0]
+            reason = f"The number is beyond {LARGEST_NUMBER:g}. Rescale it."
+            raise cell_error(int(row), self.columns[column], reason)
+        return numbers
+
+    def other_spellings(self, data: Floats) -> Iterable[Floats]:
+        """A float32 has several decimal forms."""
+        return in_each_form(data)
+
+    def is_missing(self, data: Floats) -> Bools:
+        return np.isnan(data)
 
     def to_cells(self, data: Floats) -> list[list[Any]]:
         pairs = zip(self.columns, data.tolist(), strict=True)

@@ -20,7 +20,7 @@ Unit: TypeAlias = Literal["words", "characters"]
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 # Lower-cases ASCII and blanks its punctuation. Other bytes are parts of wider characters, and pass.
 _PLAIN = bytes(byte if byte > 127 or byte in _WORD_BYTES else 32 for byte in range(256)).lower()
-# Below this, sparing the rule some pieces saves less than the calls to Arrow cost.
+# Below this, sparing the pattern some pieces saves less than the calls to Arrow cost.
 _FEW_BYTES = 4096
 _ASCII_WORD = re.compile(r"\w\w+")
 _SPACES = re.compile(r"\s\s+")
@@ -39,17 +39,17 @@ class Tokens:
         """`codes` has each term's place in a vocabulary of `width` words, or -1 to ignore it."""
         texts, stride = len(self.lengths), width + 1
         # One sort of (row, word) keys groups the occurrences, and narrow keys sort fastest.
-        kind: Any = np.uint32 if (texts + 1) * stride < 2**32 else np.uint64
-        keys = self.rows.astype(kind) * kind(stride)
-        keys += np.where(codes < 0, width, codes).astype(kind).take(self.ids)
+        key_type: Any = np.uint32 if (texts + 1) * stride < 2**32 else np.uint64
+        keys = self.rows.astype(key_type) * key_type(stride)
+        keys += np.where(codes < 0, width, codes).astype(key_type).take(self.ids)
         keys.sort()
         edges = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [len(keys) > 0]]))
         keys, counts = keys[edges[:-1]], np.diff(edges)
-        words = keys - keys // kind(stride) * kind(stride)
+        words = keys - keys // key_type(stride) * key_type(stride)
         if codes.min(initial=0) < 0:
             known = words < width
             keys, words, counts = keys[known], words[known], counts[known]
-        bounds = keys.searchsorted(np.arange(texts + 1, dtype=kind) * kind(stride))
+        bounds = keys.searchsorted(np.arange(texts + 1, dtype=key_type) * key_type(stride))
         parts = counts.astype(np.float64), words.astype(np.int32), bounds.astype(np.int32)
         return Bag(sparse.csr_array(parts, (texts, width)), self.lengths)
 
@@ -69,7 +69,7 @@ def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
     """The distinct words, every occurrence in order, and the number in each text."""
     _, offsets, content = texts.buffers()
     if content.size < _FEW_BYTES:
-        return _by_the_rule(texts.to_pylist())
+        return _words_by_pattern(texts.to_pylist())
     plain = pa.py_buffer(content.to_pybytes().translate(_PLAIN))
     split = pc.ascii_split_whitespace(
         pa.Array.from_buffers(texts.type, len(texts), [None, offsets, plain], 0, texts.offset)
@@ -81,13 +81,13 @@ def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
 
 
 def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArray]:
-    """An ASCII piece is a word already. The full rule runs on the others, and only once for each."""
+    """An ASCII piece is a word already. The full pattern runs on the others, and only once for each."""
     is_ascii = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False)
     is_word = is_ascii & (pc.binary_length(pieces).to_numpy() > 1)
     words, sizes = pieces.filter(is_word), is_word.astype(np.int32)
     ids = np.arange(len(words), dtype=np.int32)
     if not is_ascii.all():
-        others, other_ids, sizes[~is_ascii] = _by_the_rule(pieces.filter(~is_ascii).to_pylist())
+        others, other_ids, sizes[~is_ascii] = _words_by_pattern(pieces.filter(~is_ascii).to_pylist())
         encoded = pa.concat_arrays([words, others]).dictionary_encode()
         in_two_runs = encoded.indices.to_numpy()[np.concatenate([ids, other_ids + len(words)])]
         ids = np.empty_like(in_two_runs)
@@ -96,7 +96,7 @@ def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArr
     return words, pa.ListArray.from_arrays(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32), ids)
 
 
-def _by_the_rule(texts: list[str]) -> tuple[pa.StringArray, Ints, Ints]:
+def _words_by_pattern(texts: list[str]) -> tuple[pa.StringArray, Ints, Ints]:
     found = [(_ASCII_WORD if text.isascii() else _word_pattern()).findall(_lowered(text)) for text in texts]
     numbers: dict[str, int] = {}
     ids = [numbers.setdefault(word, len(numbers)) for words in found for word in words]
@@ -130,7 +130,7 @@ def _characters(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
     return characters, encoded.indices.to_numpy(), np.array([len(text) for text in plain], np.intp)
 
 
-def _ngrams(single: Tokens, ngrams: tuple[int, int], joint: str) -> Tokens:
+def _ngrams(single: Tokens, ngrams: tuple[int, int], separator: str) -> Tokens:
     """Each n-gram is numbered as a pair of an (n-1)-gram and a unit, so only distinct ones are spelt out."""
     shortest, longest = ngrams
     terms, ids, starts = single.terms, single.ids, np.arange(len(single.ids))
@@ -142,7 +142,7 @@ def _ngrams(single: Tokens, ngrams: tuple[int, int], joint: str) -> Tokens:
         pairs = pa.array(ids[fits].astype(np.int64) << 32 | single.ids[starts + reach]).dictionary_encode()
         distinct = pairs.dictionary.to_numpy()
         terms = pc.binary_join_element_wise(
-            terms.take(distinct >> 32), single.terms.take(distinct & 0xFFFFFFFF), joint
+            terms.take(distinct >> 32), single.terms.take(distinct & 0xFFFFFFFF), separator
         )
         ids = pairs.indices.to_numpy()
         found.append((terms, ids, single.rows[starts]))

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.partitions import Table
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
 from oddsmith.classifier.readers.tokens import Tokens, Unit, tokenise
-from oddsmith.engine.arrays import Ints
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import Bag
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
@@ -33,6 +33,16 @@ class WordReader(Reader):
     ngrams: tuple[int, int]
     vocabulary: pa.StringArray = field(default_factory=lambda: pa.array([], pa.string()), compare=False)
 
+    has_vocabularies: ClassVar[bool] = True
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return self.unit, self.ngrams
+
+    def words(self, codes: Ints) -> list[str]:
+        found: list[str] = self.vocabulary.take(codes).to_pylist()
+        return found
+
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Bag:
         return self._count(self._tokenise(stored, arrays, first_row))
 
@@ -42,6 +52,9 @@ class WordReader(Reader):
         codes = np.array([self._codes.get(term, -1) for term in tokens.terms.to_pylist()], np.int32)
         return tokens.counted(codes, len(self.vocabulary))
 
+    def is_missing(self, data: Bag) -> Bools:
+        return np.isnan(data.lengths[None])
+
     def to_cells(self, data: Bag) -> list[list[Any]]:
         times = data.counts.data.astype(np.intp)
         words = self.vocabulary.take(np.repeat(data.counts.indices, times))
@@ -49,7 +62,7 @@ class WordReader(Reader):
         texts = pc.binary_join(pa.ListArray.from_arrays(bounds, words), " " if self.unit == "words" else "")
         return [[text or None for text in texts.to_pylist()]]
 
-    def learn(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+    def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
         tokens = read_partitions(table, self.columns, partial(self._tokenise, self.columns)).keep()
         reader = self
         for terms in tokens.map(attrgetter("terms")):
@@ -61,14 +74,14 @@ class WordReader(Reader):
         return len(self.vocabulary)
 
     @property
-    def lexicons(self) -> list[list[str]]:
+    def vocabularies(self) -> list[list[str]]:
         return [self.vocabulary.to_pylist()]
 
-    def with_lexicons(self, lexicons: Sequence[Sequence[str]]) -> Self:
-        (words,) = lexicons
+    def with_vocabularies(self, vocabularies: Sequence[Sequence[str]]) -> Self:
+        (words,) = vocabularies
         return replace(self, vocabulary=pa.array(words, pa.string()))
 
-    def narrowed(self, codes: Sequence[Ints]) -> Self:
+    def take(self, codes: Sequence[Ints]) -> Self:
         return replace(self, vocabulary=self.vocabulary.take(codes[0]))
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:

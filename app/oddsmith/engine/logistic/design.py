@@ -1,61 +1,79 @@
-"""The design matrix, a partition at a time."""
+"""The design matrix X, a partition at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.data import Inputs, take_rows
-from oddsmith.engine.families.base import Family
-from oddsmith.engine.terms import NumberTerms, Terms
+from oddsmith.engine.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Design:
     """One partition's training rows. Its terms are the intercept, the dense ones, and the sparse ones.
 
-    `dense` is (terms, rows), without the intercept. `sparse` is (rows, terms), with empty columns in
-    the others' places, so that its products need no copying into place. `labels` count only the
-    classes being fitted.
+    `dense` is (terms, rows), without the intercept. `sparse` is (rows, terms), with empty columns in the
+    others' places, so that its products need no copying into place. `labels` count only the classes being
+    fitted. Where the fits do not share every column, fit f's matrix is this one plus `unshared[f]`.
     """
 
     dense: Floats
     sparse: csr_array
     labels: Ints
-    cells: Ints
+    fold_ids: Ints
     weights: Floats | None
+    unshared: tuple[csr_array, ...] = ()
+
+    def only(self, fits: Iterable[int]) -> Self:
+        return replace(self, unshared=tuple(self.unshared[fit] for fit in fits)) if self.unshared else self
 
     def times(self, weights: Floats) -> Floats:
-        """(terms, outputs) weights to (outputs, rows) scores."""
-        scores = weights[1 : 1 + len(self.dense)].T @ self.dense
-        scores += weights[0, :, None]
+        """X·W: from (fits, terms, outputs) weights to (fits, outputs, rows) scores."""
+        fits, terms, outputs = weights.shape
+        side_by_side = weights.transpose(1, 0, 2).reshape(terms, -1)
+        scores = side_by_side[1 : 1 + len(self.dense)].T @ self.dense
+        scores += side_by_side[0, :, None]
         if self.sparse.nnz:
-            scores += (self.sparse @ weights).T
-        return scores
+            scores += (self.sparse @ side_by_side).T
+        by_fit = scores.reshape(fits, outputs, -1)
+        for fit, unshared in enumerate(self.unshared):
+            by_fit[fit] += (unshared @ weights[fit]).T
+        return by_fit
 
     def transposed_times(self, residuals: Floats) -> Floats:
-        """(outputs, rows) residuals to their (terms, outputs) sums, in the precision of the sparse terms."""
+        """Xᵀ·R: from (fits, outputs, rows) to (fits, terms, outputs), in the sparse terms' precision."""
+        fits, outputs, rows = residuals.shape
+        stacked = residuals.reshape(fits * outputs, rows)
         if self.sparse.nnz:
-            sums: Floats = self.sparse.T @ np.ascontiguousarray(residuals.T, self.sparse.dtype)
+            sums: Floats = self.sparse.T @ np.ascontiguousarray(stacked.T, self.sparse.dtype)
         else:
-            sums = np.zeros((self.sparse.shape[1], len(residuals)), self.sparse.dtype)
-        sums[0] = residuals.sum(axis=1)
-        sums[1 : 1 + len(self.dense)] = self.dense @ residuals.T
-        return sums
+            sums = np.zeros((self.sparse.shape[1], len(stacked)), self.sparse.dtype)
+        sums[0] = stacked.sum(axis=1)
+        sums[1 : 1 + len(self.dense)] = self.dense @ stacked.T
+        by_fit = sums.reshape(-1, fits, outputs).transpose(1, 0, 2)
+        for fit, unshared in enumerate(self.unshared):
+            by_fit[fit] += unshared.T @ residuals[fit].T
+        return by_fit
+
+    def of_fit(self, fit: int) -> Self:
+        """That fit's whole matrix."""
+        return replace(self, sparse=self.sparse + self.unshared[fit], unshared=()) if self.unshared else self
 
     def gram(self, weights: Floats) -> Floats:
-        """(terms, terms): the sum of each row's outer product with itself. No weight is negative."""
+        """Xᵀ·diag(weights)·X of one fit's matrix, (terms, terms). No weight is negative."""
         roots, edge = np.sqrt(weights), 1 + len(self.dense)
         dense = np.empty((edge, len(roots)))
         dense[0] = roots
         np.multiply(self.dense, roots, out=dense[1:])
         total = np.zeros((self.sparse.shape[1],) * 2)
         if self.sparse.nnz:
-            scaled = self.with_values(self.sparse.data * np.repeat(roots, np.diff(self.sparse.indptr))).sparse
+            root_of_entry = np.repeat(roots, np.diff(self.sparse.indptr))
+            scaled = _with_values(self.sparse, self.sparse.data * root_of_entry)
             by_term = scaled.T.tocsr()
             total += (by_term @ scaled).toarray()
             total[:, :edge] = by_term @ dense.T
@@ -64,47 +82,56 @@ class Design:
         total[:edge, :edge] = dense @ dense.T
         return total
 
-    def with_values(self, values: NDArray[Any]) -> Self:
-        """With other values in the sparse terms' places."""
-        return replace(
-            self, sparse=csr_array((values, self.sparse.indices, self.sparse.indptr), self.sparse.shape)
-        )
+    def astype(self, precision: np.dtype[Any]) -> Self:
+        """With the shared sparse terms, which are most of a wide design, in this precision."""
+        return replace(self, sparse=_with_values(self.sparse, self.sparse.data.astype(precision, copy=False)))
 
     def squared(self) -> Self:
-        return replace(self.with_values(self.sparse.data**2), dense=self.dense**2)
+        """Entry by entry."""
+        shared, *unshared = (_with_values(each, each.data**2) for each in (self.sparse, *self.unshared))
+        return replace(self, dense=self.dense**2, sparse=shared, unshared=tuple(unshared))
 
 
-def term_order(terms: Sequence[Terms]) -> list[int]:
-    """The families in the order that their terms stand in a design: dense ones first."""
-    return sorted(range(len(terms)), key=lambda family: not isinstance(terms[family], NumberTerms))
+@dataclass(frozen=True)
+class TermSlices:
+    """Where each block stands among a design's terms. Term 0 is the intercept, and dense blocks come next."""
+
+    widths: tuple[int, ...]
+    order: tuple[int, ...]
+
+    @classmethod
+    def of(cls, widths: Sequence[int], is_dense: Sequence[bool]) -> Self:
+        return cls(tuple(widths), tuple(sorted(range(len(widths)), key=lambda place: not is_dense[place])))
+
+    @property
+    def width(self) -> int:
+        return 1 + sum(self.widths)
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        bounds = accumulate((self.widths[place] for place in self.order), initial=1)
+        by_place = {place: slice(*ends) for place, ends in zip(self.order, pairwise(bounds), strict=True)}
+        return [by_place[place] for place in range(len(self.widths))]
+
+    def split(self, by_term: Floats) -> list[Floats]:
+        """The intercept's row, and then each block's rows."""
+        return [by_term[:1], *(by_term[own] for own in self.slices)]
+
+    def join(self, parts: Sequence[Floats]) -> Floats:
+        """The inverse of `split`."""
+        return np.concatenate([parts[0], *(parts[1 + place] for place in self.order)])
+
+    def sparse_matrix(self, blocks: Mapping[int, csr_array], rows: int) -> csr_array:
+        """(rows, terms), with these blocks in their places and all other columns empty."""
+        parts, filled = [], 0
+        for place in filter(blocks.__contains__, self.order):
+            start = self.slices[place].start
+            parts += [csr_array((rows, start - filled)), blocks[place]] if start > filled else [blocks[place]]
+            filled = start + blocks[place].shape[1]
+        if filled < self.width:
+            parts.append(csr_array((rows, self.width - filled)))
+        return hstack(parts, format="csr")
 
 
-def build_design(
-    families: Sequence[Family[Any, Any]],
-    terms: Sequence[Terms],
-    is_trained_on: Bools,
-    outcome_of_class: Ints,
-    inputs: Inputs,
-    cells: Ints,
-    labels: Ints,
-    weights: Floats | None,
-) -> Design:
-    """`is_trained_on` is by cell."""
-    used = is_trained_on[cells] if weights is None else is_trained_on[cells] & (weights > 0)
-    rows = np.flatnonzero(used)
-    if len(rows) < len(used):
-        inputs = take_rows(inputs, rows)
-    parts = [
-        own.expand(family.encode(data)) for family, own, data in zip(families, terms, inputs, strict=True)
-    ]
-    dense = [part for part in parts if isinstance(part, np.ndarray)] or [np.empty((0, len(rows)))]
-    places_of_dense = csr_array((len(rows), 1 + sum(map(len, dense))))
-    return Design(
-        dense[0] if len(dense) == 1 else np.concatenate(dense),
-        hstack(
-            [places_of_dense, *(part for part in parts if not isinstance(part, np.ndarray))], format="csr"
-        ),
-        np.maximum(outcome_of_class[labels[rows]], 0),
-        cells[rows],
-        None if weights is None else weights[rows],
-    )
+def _with_values(matrix: csr_array, values: NDArray[Any]) -> csr_array:
+    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.logistic.directions import RANK_TOLERANCE, equilibrated, inner
 from oddsmith.engine.logistic.objective import Objective
+from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.solver import Solution
 
 # Along a separating direction, every row that it moves is all but certain, and the loss is flat.
@@ -28,40 +29,52 @@ class Diagnosis:
 
 
 def diagnose(objective: Objective, solution: Solution) -> list[Diagnosis]:
-    if objective.l2 > 0:
+    if not objective.penalty.is_zero:
         return [Diagnosis(bool(converged)) for converged in solution.converged]
     origin = np.zeros_like(solution.weights)
     used = objective.used(origin.shape[1])
     if solution.hessians is None:
-        step = solution.last_steps
-        at_end, at_origin = (
-            inner(step, objective.hessian_operator(at)[0](step)) for at in (solution.weights, origin)
-        )
-        verdicts = zip(
-            solution.converged, at_end < _FLAT * at_origin, used.sum(axis=1) > objective.rows, strict=True
-        )
-        return [Diagnosis(bool(converged), bool(flat), bool(wide)) for converged, flat, wide in verdicts]
-    pairs = zip(objective.loss_hessian(origin), objective.loss_hessian(solution.weights), strict=True)
+        return _from_last_steps(objective, solution, used)
+    at_origin, at_end = objective.loss_hessian(origin), objective.loss_hessian(solution.weights)
     return [
-        _from_hessians(*pair, origin.shape[2], int((~own).sum()), bool(converged))
-        for pair, own, converged in zip(pairs, used, solution.converged, strict=True)
+        _from_hessians(at_origin[fit], at_end[fit], origin.shape[2], int((~used[fit]).sum()), bool(converged))
+        for fit, converged in enumerate(solution.converged)
     ]
+
+
+def _from_last_steps(objective: Objective, solution: Solution, used: Bools) -> list[Diagnosis]:
+    """Without a whole Hessian: separated fits end by stepping along d, where dᵀHd has all but vanished."""
+
+    def curvatures(weights: Floats) -> Floats:
+        times, _ = objective.hessian_operator(weights)
+        return inner(solution.last_steps, times(solution.last_steps))
+
+    is_flat = curvatures(solution.weights) < _FLAT * curvatures(np.zeros_like(solution.weights))
+    is_wide = used.sum(axis=1) > objective.rows
+    return list(map(Diagnosis, solution.converged.tolist(), is_flat.tolist(), is_wide.tolist()))
 
 
 def _from_hessians(
     at_origin: Floats, at_end: Floats, outputs: int, unused: int, converged: bool
 ) -> Diagnosis:
-    """At the origin every row counts alike, so the Hessian there has the rank of the design itself."""
+    """From the Hessians H₀ at weights of 0 and H at the optimum, each square over terms · outputs.
+
+    At the origin every row counts alike, so H₀ has the design's own rank, and shows collinearity. With
+    WᵀH₀W = I, an eigenvalue of WᵀHW near 0 is a direction along which the classes are separated (Albert
+    and Anderson, 1984). Without either fault, the weights' covariance is H⁻¹.
+    """
     terms = len(at_origin) // outputs
-    free = np.kron(np.eye(terms), linalg.null_space(np.ones((1, outputs))) if outputs > 1 else 1)
-    at_origin, at_end = free.T @ at_origin @ free, free.T @ at_end @ free
-    matrix, scale = equilibrated(at_origin, 0, 1)
-    sizes, axes = linalg.eigh(matrix * np.outer(scale > 0, scale > 0))
-    real = sizes > RANK_TOLERANCE * sizes.max()
-    whitening = scale[:, None] * axes[:, real] / np.sqrt(sizes[real])
-    bends, bent_axes = linalg.eigh(whitening.T @ at_end @ whitening)
-    separated, collinear = bool(bends.min() < _FLAT), int((~real).sum()) > unused * max(outputs - 1, 1)
+    # Softmax fixes a term's weights only up to a constant, so they are taken to sum to 0.
+    contrasts = np.kron(np.eye(terms), linalg.null_space(np.ones((1, outputs))) if outputs > 1 else 1)
+    at_origin, at_end = contrasts.T @ at_origin @ contrasts, contrasts.T @ at_end @ contrasts
+    matrix, scale = equilibrated(at_origin, Penalty(0), 1)
+    values, vectors = linalg.eigh(matrix * np.outer(scale > 0, scale > 0))
+    kept = values > RANK_TOLERANCE * values.max()
+    whitening = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    curvatures, directions = linalg.eigh(whitening.T @ at_end @ whitening)
+    separated = bool(curvatures.min() < _FLAT)
+    collinear = int((~kept).sum()) > unused * max(outputs - 1, 1)
     if separated or collinear or not converged:
         return Diagnosis(converged, separated, collinear)
-    root = free @ whitening @ (bent_axes / np.sqrt(bends))
+    root = contrasts @ whitening @ (directions / np.sqrt(curvatures))
     return Diagnosis(converged, covariance=root @ root.T)

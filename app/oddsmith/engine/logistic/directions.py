@@ -1,7 +1,7 @@
 """Two ways to solve Newton's equation H d = -g: by factoring H if it is small, else by products with it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol, TypeAlias
 
@@ -10,6 +10,7 @@ from scipy import linalg
 
 from oddsmith.engine.arrays import Floats, Ints, add_multiple, divide_or_zero
 from oddsmith.engine.logistic.objective import Objective
+from oddsmith.engine.logistic.penalty import Penalty
 
 MOST_FACTORED_WEIGHTS = 600
 # Unpenalised fits need the whole Hessian to be diagnosed, and are too ill-conditioned for products.
@@ -22,6 +23,8 @@ _MOST_PRODUCTS = 500
 _DIAGONAL_SHARE = 0.05
 
 Solve: TypeAlias = Callable[[Floats], Floats]
+# For each fit, a Hessian of its loss, if one is at hand.
+Hessians: TypeAlias = Sequence[Floats | None]
 
 
 class Directions(Protocol):
@@ -29,14 +32,18 @@ class Directions(Protocol):
         """A Newton step for each of these fits."""
 
 
-def can_factor(weight_count: int, l2: float) -> bool:
-    return weight_count <= (MOST_FACTORED_WEIGHTS if l2 else MOST_FACTORED_WEIGHTS_UNPENALISED)
+def can_factor(weight_count: int, penalty: Penalty) -> bool:
+    return weight_count <= (MOST_FACTORED_WEIGHTS_UNPENALISED if penalty.is_zero else MOST_FACTORED_WEIGHTS)
 
 
 class Factored:
-    """A Hessian costs many gradients, so one is kept for as long as its steps close in quickly."""
+    """Steps from a Cholesky factor of H, or from its pseudo-inverse where it is singular.
 
-    def __init__(self, objective: Objective, hessians: Floats | None, outputs: int) -> None:
+    A Hessian costs many gradients, so one is kept for as long as its steps close in quickly: this is the
+    chord method (Kelley, Iterative Methods for Linear and Nonlinear Equations, 1995, section 5.4).
+    """
+
+    def __init__(self, objective: Objective, hessians: Hessians | None, outputs: int) -> None:
         fits = len(objective.bases)
         self.objective = objective
         self.outputs = outputs
@@ -46,7 +53,7 @@ class Factored:
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
         steps, decrements = self._steps(fits, gradient)
-        stale = ~(decrements < _SLOW_PROGRESS * self.decrements[fits]) | (self.objective.l2 == 0)
+        stale = ~(decrements < _SLOW_PROGRESS * self.decrements[fits]) | self.objective.penalty.is_zero
         if stale.any():
             fresh = self.objective.only(fits[stale]).loss_hessian(weights[stale])
             for fit, hessian in zip(fits[stale], fresh, strict=True):
@@ -63,7 +70,7 @@ class Factored:
         return steps, -inner(steps, gradient)
 
     def _factor(self, loss_hessian: Floats) -> Solve:
-        matrix, scale = equilibrated(loss_hessian, self.objective.l2, self.outputs)
+        matrix, scale = equilibrated(loss_hessian, self.objective.penalty, self.outputs)
         try:
             # Collinear columns can pass Cholesky by rounding alone, and then get arbitrary weights.
             factor = linalg.cho_factor(matrix, check_finite=False)
@@ -71,25 +78,28 @@ class Factored:
                 raise linalg.LinAlgError
             solve: Solve = partial(linalg.cho_solve, factor, check_finite=False)
         except linalg.LinAlgError:
-            sizes, axes = np.linalg.eigh(matrix)
-            real = sizes > RANK_TOLERANCE * sizes[-1]
-            solve = partial(np.matmul, axes[:, real] / sizes[real] @ axes[:, real].T)
+            values, vectors = np.linalg.eigh(matrix)
+            kept = values > RANK_TOLERANCE * values[-1]
+            pseudo_inverse = vectors[:, kept] / values[kept] @ vectors[:, kept].T
+            solve = partial(np.matmul, pseudo_inverse)
         return lambda gradient: scale * solve(scale * gradient)
 
 
-def equilibrated(loss_hessian: Floats, l2: float, outputs: int) -> tuple[Floats, Floats]:
-    """The penalised Hessian with a unit diagonal, so that units do not decide its rank, and the scales."""
+def equilibrated(loss_hessian: Floats, penalty: Penalty, outputs: int) -> tuple[Floats, Floats]:
+    """S·H·S of the penalised Hessian, and S = diag(H)^(-1/2), so that units do not decide its rank.
+
+    loss_hessian: (terms · outputs, terms · outputs).
+    """
     matrix = loss_hessian.copy()
     terms = len(matrix) // outputs
     diagonal = np.einsum("ii->i", matrix)
-    diagonal[outputs:] += l2
+    diagonal += penalty.curvature(terms).repeat(outputs)
     if outputs > 1:
         # Softmax ignores a number added to a term's weights in every class. Curving that direction
         # changes no step, since no gradient points along it, and makes the matrix invertible.
         blocks = matrix.reshape(terms, outputs, terms, outputs)
-        blocks[range(terms), :, range(terms), :] += (
-            diagonal.reshape(terms, outputs).mean(axis=1)[:, None, None] / outputs
-        )
+        typical = diagonal.reshape(terms, outputs).mean(axis=1)
+        blocks[range(terms), :, range(terms), :] += typical[:, None, None] / outputs
     scale = divide_or_zero(np.ones(1), np.sqrt(np.maximum(diagonal, 0)))
     matrix *= np.outer(scale, scale)
     diagonal[:] = 1
@@ -97,7 +107,11 @@ def equilibrated(loss_hessian: Floats, l2: float, outputs: int) -> tuple[Floats,
 
 
 class ConjugateGradients:
-    """Solves each step only as finely as its distance from the optimum repays."""
+    """Truncated Newton steps, each solved only as finely as its distance from the optimum repays.
+
+    This is Newton-CG with a diagonal preconditioner (Nocedal and Wright, Numerical Optimization, section
+    7.1), stopped by the test of Nash and Sofer (1990).
+    """
 
     def __init__(self, objective: Objective, tolerance: float) -> None:
         self.objective = objective
@@ -105,37 +119,39 @@ class ConjugateGradients:
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
         """Problems this large are fitted one at a time."""
-        (value,), l2 = values, self.objective.l2
+        (value,) = values
+        penalties = self.objective.penalty.curvature(weights.shape[1])
+        least = penalties[1:].min(initial=np.inf)
         times, diagonal = self.objective.only(fits).hessian_operator(weights)
         # A step needs two digits, since the gradient that corrects it has all sixteen. Single precision
         # halves the memory that a product moves, and has those two to spare if the penalty is not faint.
-        kind = np.float32 if 1e-20 < l2 < 1e20 and diagonal.max() < 1e6 * l2 else np.float64
+        precision = np.float32 if 1e-20 < least < 1e20 and diagonal.max() < 1e6 * least else np.float64
         # Terms that occur together make the diagonal overstate the curvature, so it counts only in part.
         # One scale for all of a term's classes keeps the steps summing to 0 over them, as the optimum does.
         diagonal *= _DIAGONAL_SHARE
-        diagonal[:, 1:] += l2
-        scale = np.repeat(divide_or_zero(np.ones(1), diagonal).astype(kind), gradient.shape[2], axis=2)
-        step, residual = np.zeros(gradient.shape, kind), np.negative(gradient, dtype=kind)
+        diagonal += penalties[:, None]
+        scale = np.repeat(divide_or_zero(np.ones(1), diagonal).astype(precision), gradient.shape[2], axis=2)
+        step, residual = np.zeros(gradient.shape, precision), np.negative(gradient, dtype=precision)
         direction = scale * residual
         size, decrement = float(np.vdot(residual, direction)), 0.0
-        for turn in range(1, _MOST_PRODUCTS + 1):
-            bent = times(direction)
-            if (curvature := float(np.vdot(direction, bent))) <= 0:
+        for products in range(1, _MOST_PRODUCTS + 1):
+            product = times(direction)
+            if (curvature := float(np.vdot(direction, product))) <= 0:
                 break
             length = size / curvature
             add_multiple(step, length, direction)
-            add_multiple(residual, -length, bent)
+            add_multiple(residual, -length, product)
             decrement += length * size
-            # Nash's test: stop when a product adds little to the decrease that the step promises.
-            if turn * length * size <= self._patience(decrement / max(value, 1)) * decrement:
+            # Stop when a product adds little to the decrease that the step promises.
+            if products * length * size <= self._forcing(decrement / max(value, 1)) * decrement:
                 break
-            scaled = np.multiply(scale, residual, out=bent)
+            scaled = np.multiply(scale, residual, out=product)
             previous, size = size, float(np.vdot(residual, scaled))
             direction = add_multiple(scaled, size / previous, direction)
         return step.astype(np.float64)
 
-    def _patience(self, distance: float) -> float:
-        """Ever finer nearer the optimum, but no finer than it takes to arrive."""
+    def _forcing(self, distance: float) -> float:
+        """The forcing term: ever finer nearer the optimum, but no finer than it takes to arrive."""
         return min(max(math.sqrt(distance), self.tolerance / (distance or 1), 0.001), 0.5)
 
 

@@ -1,8 +1,16 @@
 """The log loss of one partition, and its derivatives, for several fits at once.
 
-Weights are (fits, terms, outputs). Two classes have one output, the log-odds of the second, so
-P(second) = sigmoid(+w.x + b). More have an output each, under softmax. `shares` is (fits, cells,
-classes): how much a row of that cell and class counts in that fit, which is 0 if it is held out.
+With scores s = X·W, posteriors p, one-hot labels y and a weight c for each row i:
+
+    loss      L = -Σᵢ cᵢ log pᵢ(label)
+    gradient  g = Xᵀ·diag(c)·(p - y)
+    Hessian   H = Σᵢ cᵢ (xᵢ xᵢᵀ) ⊗ (diag(pᵢ) - pᵢ pᵢᵀ)
+
+as in Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4.
+
+Weights are (fits, terms, outputs). Two classes have one output, the log-odds of the second, and p is its
+sigmoid. More have an output each, and p is their softmax. `shares` is (fits, folds, classes): how much a row
+of that fold and class counts in that fit, which is 0 if it is held out.
 """
 
 from dataclasses import dataclass
@@ -10,110 +18,114 @@ from itertools import combinations
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.logistic.design import Design
 
-_CERTAIN = 700
+_LARGEST_EXPONENT = 700
 
 
 def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[Floats, Floats]:
-    logits, counts = _logits(weights, design), _row_weights(shares, design)
-    if weights.shape[2] == 1:
-        signs = 1.0 - 2 * design.labels
-        against = logits[:, 0]
-        against *= signs
-        # Beyond the cap the loss rises in a straight line, and the odds would overflow.
-        odds = np.minimum(against, _CERTAIN)
-        against -= odds
-        np.exp(odds, out=odds)
-        totals = odds + 1
-        odds /= totals
-        odds *= signs
-        odds *= counts
-        residuals, losses = odds[:, None], np.log(totals, out=totals)
-        losses += against
-    else:
-        rows = np.arange(len(design.labels))
-        logits -= logits.max(axis=1, keepdims=True)
-        residuals = np.exp(logits)
-        totals = residuals.sum(axis=1)
-        losses = np.log(totals) - logits[:, design.labels, rows]
-        residuals *= (counts / totals)[:, None]
-        residuals[:, design.labels, rows] -= counts
-    return np.vecdot(losses, counts), _summed(residuals, design)
+    """L as (fits,), and g in the shape of the weights."""
+    scores, row_weights = design.times(weights), _row_weights(shares, design)
+    loss = _sigmoid_loss if weights.shape[2] == 1 else _softmax_loss
+    losses, residuals = loss(scores, design.labels, row_weights)
+    return np.vecdot(losses, row_weights), design.transposed_times(residuals)
+
+
+def _sigmoid_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
+    """Each row's log(1 + eᵃ) and c (p - y), for log-odds a against its label. It overwrites `scores`."""
+    signs = 1.0 - 2 * labels
+    against = scores[:, 0]
+    against *= signs
+    # Beyond the cap the loss rises in a straight line, and the odds would overflow.
+    capped = np.minimum(against, _LARGEST_EXPONENT)
+    excess = np.subtract(against, capped, out=against)
+    odds = np.exp(capped, out=capped)
+    totals = odds + 1
+    residuals = np.divide(odds, totals, out=odds)
+    residuals *= signs
+    residuals *= row_weights
+    losses = np.log(totals, out=totals)
+    losses += excess
+    return losses, residuals[:, None]
+
+
+def _softmax_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
+    """Each row's log Σₖ exp(sₖ) - s(label) and c (p - y). It overwrites `scores`."""
+    rows = np.arange(len(labels))
+    scores -= scores.max(axis=1, keepdims=True)
+    residuals = np.exp(scores)
+    totals = residuals.sum(axis=1)
+    losses = np.log(totals) - scores[:, labels, rows]
+    residuals *= (row_weights / totals)[:, None]
+    residuals[:, labels, rows] -= row_weights
+    return losses, residuals
 
 
 @dataclass(frozen=True)
 class Curvature:
-    """What the Hessian needs of each row: its (fits, outputs, rows) probabilities and its weights."""
+    """What the Hessian needs of each row: its (fits, outputs, rows) posteriors and (fits, rows) weights."""
 
-    probabilities: Floats
-    counts: Floats
+    posteriors: Floats
+    row_weights: Floats
 
     def variances(self) -> Floats:
-        return self.probabilities * (1 - self.probabilities) * self.counts[:, None]
+        """c p (1 - p)"""
+        return self.posteriors * (1 - self.posteriors) * self.row_weights[:, None]
 
 
 def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
-    logits = _logits(weights, design)
+    scores = design.times(weights)
     if weights.shape[2] == 1:
         # p(1 - p) is the same for either class, and the rarer one's p keeps its digits.
-        odds = np.exp(-np.abs(logits))
+        odds = np.exp(-np.abs(scores))
         return Curvature(odds / (1 + odds), _row_weights(shares, design))
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return Curvature(odds / odds.sum(axis=1, keepdims=True), _row_weights(shares, design))
 
 
 def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
-    """(fits, terms x outputs, terms x outputs)"""
+    """H, as (fits, terms · outputs, terms · outputs).
+
+    Under softmax its block for classes j ≠ k is -Xᵀ·diag(c pⱼ pₖ)·X. Since pⱼ(1 - pⱼ) = Σₖ pⱼ pₖ over
+    k ≠ j, a block on the diagonal is minus the sum of the others in its row, and needs no product.
+    """
     fits, terms, outputs = weights.shape
     total = np.zeros((fits, terms, outputs, terms, outputs))
-    bend = curvature(weights, shares, design)
-    for own, chances, counts, variances in zip(
-        total, bend.probabilities, bend.counts, bend.variances(), strict=True
-    ):
+    rows = curvature(weights, shares, design)
+    variances = rows.variances()
+    for fit, (own, posteriors) in enumerate(zip(total, rows.posteriors, strict=True)):
+        matrix = design.of_fit(fit)
         if outputs == 1:
-            own[:, 0, :, 0] = design.gram(variances[0])
-        # Each p(1 - p) is the sum of p x q over the other classes, so their pairs make the whole matrix.
+            own[:, 0, :, 0] = matrix.gram(variances[fit, 0])
         for first, second in combinations(range(outputs), 2):
-            block = design.gram(chances[first] * chances[second] * counts)
+            block = matrix.gram(posteriors[first] * posteriors[second] * rows.row_weights[fit])
             own[:, first, :, second] = own[:, second, :, first] = -block
             own[:, first, :, first] += block
             own[:, second, :, second] += block
     return total.reshape(fits, terms * outputs, -1)
 
 
-def hessian_times(direction: Floats, design: Design, bend: Curvature) -> Floats:
-    design = design.with_values(design.sparse.data.astype(direction.dtype, copy=False))
-    change = _logits(direction, design)
+def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
+    """H·v without H: with u = X·v, it is Xᵀ·(c p ∘ (u - p·u)), in the shape and precision of v."""
+    design = design.astype(direction.dtype)
+    change = design.times(direction)
     if direction.shape[2] == 1:
-        return _summed(change * bend.variances(), design)
-    change -= np.einsum("for,for->fr", change, bend.probabilities)[:, None]
-    change *= bend.probabilities
-    change *= bend.counts[:, None]
-    return _summed(change, design)
+        return design.transposed_times(change * rows.variances())
+    change -= np.einsum("for,for->fr", change, rows.posteriors)[:, None]
+    change *= rows.posteriors
+    change *= rows.row_weights[:, None]
+    return design.transposed_times(change)
 
 
-def hessian_diagonal(design: Design, bend: Curvature) -> Floats:
-    """(fits, terms, 1): its mean over the outputs."""
-    return _summed(bend.variances().mean(axis=1, keepdims=True), design.squared())
-
-
-def _logits(weights: Floats, design: Design) -> Floats:
-    """(fits, outputs, rows)"""
-    fits, terms, outputs = weights.shape
-    return design.times(weights.transpose(1, 0, 2).reshape(terms, -1)).reshape(fits, outputs, -1)
-
-
-def _summed(residuals: Floats, design: Design) -> Floats:
-    fits, outputs, rows = residuals.shape
-    sums = design.transposed_times(residuals.reshape(fits * outputs, rows))
-    return sums.reshape(-1, fits, outputs).transpose(1, 0, 2)
+def hessian_diagonal(design: Design, rows: Curvature) -> Floats:
+    """(X ∘ X)ᵀ·(c p (1 - p)), averaged over the outputs: (fits, terms, 1)."""
+    return design.squared().transposed_times(rows.variances().mean(axis=1, keepdims=True))
 
 
 def _row_weights(shares: Floats, design: Design) -> Floats:
-    """(fits, rows)"""
-    counts: Floats = shares.reshape(len(shares), -1).take(
-        design.cells.astype(np.intp) * shares.shape[2] + design.labels, axis=1
-    )
-    return counts if design.weights is None else counts * design.weights
+    """c, as (fits, rows)."""
+    fits, _, classes = shares.shape
+    fold_and_class = design.fold_ids.astype(np.intp) * classes + design.labels
+    found: Floats = shares.reshape(fits, -1).take(fold_and_class, axis=1)
+    return found if design.weights is None else found * design.weights

@@ -1,36 +1,40 @@
-"""Summed log loss + l2/2 x the squared weights, over all partitions, for several fits at once."""
+"""The log loss summed over all partitions, plus the penalty, for several fits at once."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import iadd
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.logistic import loss
 from oddsmith.engine.logistic.design import Design
-from oddsmith.engine.partitions import Partitions
+from oddsmith.engine.logistic.penalty import Penalty
+from oddsmith.engine.partitions import Partitions, Result
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Weights are (fits, terms, outputs), each fit's on its own columns. The intercept is not penalised.
+    """Weights are (fits, terms, outputs), each fit's on its own columns.
 
-    Each fit's basis maps its weights to the shared design's, and is None if they are the same.
-    `sizes` counts each partition's rows.
+    A fit's basis B maps its weights w to B·w on the shared design, and is None if they are the same. So
+    the design's gradient g and Hessian H are Bᵀ·g and Bᵀ·H·B for that fit. `sizes` counts each partition's
+    rows, `shares` is as in `loss`, and `fits` has each fit's number in the design.
     """
 
     design: Partitions[Design]
     sizes: Ints
     shares: Floats
     bases: tuple[sparse.csr_array | None, ...]
-    l2: float
+    fits: Ints
+    penalty: Penalty
 
     def only(self, fits: Ints) -> Self:
-        return replace(self, shares=self.shares[fits], bases=tuple(self.bases[fit] for fit in fits))
+        bases = tuple(self.bases[fit] for fit in fits)
+        return replace(self, shares=self.shares[fits], bases=bases, fits=self.fits[fits])
 
     @property
     def rows(self) -> int:
@@ -50,20 +54,16 @@ class Objective:
     def evaluate(self, weights: Floats) -> tuple[Floats, Floats]:
         """Each fit's value and gradient."""
         step = partial(loss.loss_and_gradient, self.on_design(weights), self.shares)
-        parts = iter(self.design.map(step))
+        parts = iter(self._map(step))
         values, gradient = next(parts)
         for more_values, more_gradient in parts:
             values += more_values
             gradient += more_gradient
-        return values + self.penalty(weights), self._with_penalty(gradient, weights)
-
-    def penalty(self, weights: Floats) -> Floats:
-        squares: Floats = np.einsum("fto,fto->f", weights[:, 1:], weights[:, 1:])
-        return self.l2 / 2 * squares
+        return values + self.penalty.value(weights), self._with_penalty(gradient, weights)
 
     def loss_hessian(self, weights: Floats) -> Floats:
         """Without the penalty, so that it can serve again under another."""
-        total = _sum(self.design.map(partial(loss.hessian, self.on_design(weights), self.shares)))
+        total = _sum(self._map(partial(loss.hessian, self.on_design(weights), self.shares)))
         for fit, basis in enumerate(self.bases):
             if basis is not None:
                 each_output = sparse.kron(basis.T, sparse.eye_array(weights.shape[2]), format="csr")
@@ -75,16 +75,15 @@ class Objective:
 
         A product has the precision of the direction that it is given.
         """
-        bends = self.design.map(partial(loss.curvature, self.on_design(weights), self.shares)).keep(
-            resident=True
-        )
+        curvatures = self._map(partial(loss.curvature, self.on_design(weights), self.shares))
+        curvatures = curvatures.keep(resident=True)
 
         def times(direction: Floats) -> Floats:
             step = partial(loss.hessian_times, self.on_design(direction).astype(direction.dtype, copy=False))
-            return self._with_penalty(_sum(self.design.map(step, bends)), direction)
+            return self._with_penalty(_sum(self._map(step, curvatures)), direction)
 
         squared = [None if basis is None else basis.power(2) for basis in self._transposed]
-        return times, self._mapped(_sum(self.design.map(loss.hessian_diagonal, bends)), squared)
+        return times, self._mapped(_sum(self._map(loss.hessian_diagonal, curvatures)), squared)
 
     def used(self, terms: int) -> Bools:
         """(fits, terms): the columns that each fit really has."""
@@ -92,16 +91,16 @@ class Objective:
             [np.ones(terms, bool) if basis is None else basis.diagonal() != 0 for basis in self.bases]
         )
 
+    def _map(self, step: Callable[..., Result], *beside: Partitions[Any]) -> Partitions[Result]:
+        return self.design.map(partial(Design.only, fits=self.fits)).map(step, *beside)
+
     @cached_property
     def _transposed(self) -> list[sparse.csr_array | None]:
         return [None if basis is None else basis.T.tocsr() for basis in self.bases]
 
     def _with_penalty(self, on_design: Floats, weights: Floats) -> Floats:
         own = self._mapped(on_design, self._transposed)
-        intercepts = own[:, 0].copy()
-        own = add_multiple(own.astype(weights.dtype, order="C", copy=False), self.l2, weights)
-        own[:, 0] = intercepts
-        return own
+        return self.penalty.add_gradient(own.astype(weights.dtype, order="C", copy=False), weights)
 
     @staticmethod
     def _mapped(weights: Floats, maps: Iterable[sparse.csr_array | None]) -> Floats:

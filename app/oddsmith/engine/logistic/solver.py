@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
-from oddsmith.engine.logistic.directions import ConjugateGradients, Directions, Factored, can_factor, inner
+from oddsmith.engine.logistic.directions import (
+    ConjugateGradients,
+    Directions,
+    Factored,
+    Hessians,
+    can_factor,
+    inner,
+)
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, unheard
 
@@ -26,7 +33,7 @@ class Solution:
     losses: Floats
     converged: Bools
     last_steps: Floats
-    hessians: Floats | None
+    hessians: Hessians | None
 
 
 class _Point(NamedTuple):
@@ -45,14 +52,17 @@ class _Point(NamedTuple):
 def minimise(
     objective: Objective,
     start: Floats,
-    hessians: Floats | None = None,
+    hessians: Hessians | None = None,
     tolerance: float = TOLERANCE,
     progress: Progress = unheard,
 ) -> Solution:
-    """`start` and `hessians` from a nearby problem save passes, and do not move the optimum."""
-    factored = (
-        Factored(objective, hessians, start.shape[2]) if can_factor(start[0].size, objective.l2) else None
-    )
+    """Damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
+
+    See Boyd and Vandenberghe, Convex Optimization, section 9.5. `start` is (fits, terms, outputs). It and
+    `hessians`, from a nearby problem, save passes and do not move the optimum.
+    """
+    is_small = can_factor(start[0].size, objective.penalty)
+    factored = Factored(objective, hessians, start.shape[2]) if is_small else None
     directions: Directions = factored or ConjugateGradients(objective, tolerance)
     found, last_steps = np.empty_like(start), np.zeros_like(start)
     losses, converged = np.empty(len(start)), np.zeros(len(start), bool)
@@ -72,14 +82,17 @@ def minimise(
             if leaving.all():
                 break
             point = point.only(~leaving)
-    kept = None if factored is None else np.array(factored.hessians)
-    return Solution(found, losses - objective.penalty(found), converged, last_steps, kept)
+    kept = None if factored is None else factored.hessians
+    return Solution(found, losses - objective.penalty.value(found), converged, last_steps, kept)
 
 
 def _line_search(
     objective: Objective, point: _Point, steps: Floats, decrements: Floats, moving: Bools
 ) -> tuple[_Point, Bools]:
-    """Halves each moving fit's step until it delivers some of its promise. Also gives those that never do."""
+    """Halves each moving fit's step t until f(w + t·d) ≤ f(w) - 10⁻⁴ · t · decrement (Armijo, 1966).
+
+    It also gives the fits for which no step does.
+    """
     for halvings in range(_MOST_HALVINGS):
         if not moving.any():
             break
@@ -87,7 +100,8 @@ def _line_search(
         length, fits = 0.5**halvings, point.fits[which]
         weights = add_multiple(point.weights[which].copy(), length, steps[which])
         trial = _Point(fits, weights, *objective.only(fits).evaluate(weights))
-        better = trial.values <= (point.values * (1 + _ROUNDING) - 1e-4 * length * decrements)[which]
+        sufficient = point.values * (1 + _ROUNDING) - 1e-4 * length * decrements
+        better = trial.values <= sufficient[which]
         if len(fits) == len(moving) and better.all():
             return trial, ~better
         accepted = np.flatnonzero(moving)[better]

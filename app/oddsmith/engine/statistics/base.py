@@ -36,7 +36,7 @@ class NeverLearnedError(RemovalError):
     """The statistics do not hold those rows."""
 
 
-class DrownedError(RemovalError):
+class PrecisionLossError(RemovalError):
     """The rows were so extreme that the others' share of the statistics was lost in rounding."""
 
 
@@ -55,7 +55,7 @@ class ArrayReader(Protocol):
 Mergeable = TypeVar("Mergeable", bound=Statistic)
 
 
-def less(whole: Floats, part: Floats) -> Floats:
+def subtract_counts(whole: Floats, part: Floats) -> Floats:
     """A difference of counts, exactly 0 where only a residue is left."""
     rest = whole - part
     return np.where(np.abs(rest) <= RESIDUE * part, 0, rest)

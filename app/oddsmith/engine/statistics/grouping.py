@@ -24,6 +24,12 @@ class Grouping:
         # numpy sorts narrow integers in linear time.
         return cls(counted.astype(np.min_scalar_type(-count - 1)), count, weights)
 
+    @classmethod
+    def by_fold(cls, fold_ids: Ints, folds: int, labels: Ints, classes: int, weights: Floats | None) -> Self:
+        """A group for each class in each fold. With one class, a group for each fold."""
+        index = fold_ids.astype(np.int32) * classes + (labels if classes > 1 else 0)
+        return cls.of(np.where(fold_ids < 0, -1, index), folds * classes, weights)
+
     @cached_property
     def sizes(self) -> Ints:
         return np.bincount(self.index + 1, minlength=self.count + 1)[1:]

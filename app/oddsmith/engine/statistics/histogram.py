@@ -13,12 +13,12 @@ import numpy as np
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.statistics.grouping import Grouping
 
-MOST_CELLS = 4096
+MOST_BUCKETS = 4096
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Each cell's least and greatest value and its weight, in ascending order."""
+    """Each bucket's least and greatest value and its weight, in ascending order."""
 
     low: Floats
     high: Floats
@@ -46,9 +46,9 @@ class Histogram:
         order = np.argsort(low)
         bits = low[order].view(np.uint64)
         changes = bits[1:] ^ bits[:-1]
-        if len(changes) >= MOST_CELLS:
+        if len(changes) >= MOST_BUCKETS:
             ignored_bits = max(
-                ignored_bits, int(np.partition(changes, -MOST_CELLS)[-MOST_CELLS]).bit_length()
+                ignored_bits, int(np.partition(changes, -MOST_BUCKETS)[-MOST_BUCKETS]).bit_length()
             )
         starts = np.flatnonzero(np.concatenate([[True], changes >> np.uint64(ignored_bits) != 0]))
         highs, weights = np.maximum.reduceat(high[order], starts), np.add.reduceat(weight[order], starts)

@@ -7,13 +7,19 @@ from typing import Self
 import numpy as np
 
 from oddsmith.engine.arrays import CACHE_CELLS, Bools, Floats, Ints, divide_or_zero
-from oddsmith.engine.statistics.base import ArrayReader, Arrays, DrownedError, NeverLearnedError, less
+from oddsmith.engine.statistics.base import (
+    ArrayReader,
+    Arrays,
+    NeverLearnedError,
+    PrecisionLossError,
+    subtract_counts,
+)
 from oddsmith.engine.statistics.grouping import Grouping
 
 _EMPTY = {"count": 0, "missing": 0, "mean": 0, "deviation": 0, "low": np.inf, "high": -np.inf}
 
 # A difference of squares keeps half the digits: below this share of the deviation, too few are left.
-_TOO_FAINT = 1e-5
+_LEAST_DEVIATION_LEFT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,16 @@ class Moments:
     def varies(self) -> Bools:
         return self.low < self.high
 
+    @property
+    def has_gaps(self) -> Bools:
+        """Whether some cells are missing, and some are not."""
+        return (self.missing > 0) & (self.count > 0)
+
     def merge(self, other: Self) -> Self:
+        """The pairwise update of Chan, Golub and LeVeque (1979), in deviations rather than sums of squares.
+
+        With shares a + b = 1 of the weight and δ = m₂ - m₁, m = m₁ + bδ and s² = a s₁² + b s₂² + ab δ².
+        """
         count = self.count + other.count
         own, share = divide_or_zero(self.count, count), divide_or_zero(other.count, count)
         gap = other.mean - self.mean
@@ -63,6 +78,7 @@ class Moments:
     def remove(self, other: Self) -> Self:
         """Undoes `merge`. The range cannot be undone, and stays unless no spread is left."""
         rest, variance_share = self._subtract(other)
+        # Rounding errors in the whole grow by the ratio of the weights, and within them nothing is refused.
         growth = np.maximum(divide_or_zero(self.count, rest.count), 1)
         mean_noise = growth * (1e-13 * self.deviation + 8 * np.spacing(np.abs(self.mean)))
         share_noise = growth * 4 * mean_noise / np.maximum(self.deviation, mean_noise)
@@ -78,14 +94,20 @@ class Moments:
         if impossible.any():
             raise NeverLearnedError(int(np.argmax(impossible.any(axis=1))))
         rest = rest._snapped((variance_share <= share_noise) & (other.count > 0), mean_noise)
-        overall, source = rest.pooled(), (self.deviation * (other.count > 0) * (rest.count > 0)).max(axis=1)
-        faint = _TOO_FAINT * source[:, None]
+        self._require_precision(other, rest)
+        return rest
+
+    def _require_precision(self, removed: Self, rest: Self) -> None:
+        """Refuses a rest whose spread is so much less than the whole's that it may be rounding error."""
+        is_changed = (removed.count > 0) & (rest.count > 0)
+        noise = _LEAST_DEVIATION_LEFT * (self.deviation * is_changed).max(axis=1, keepdims=True)
+        overall = rest.pooled()
         # A constant is believed if it is a value that was seen, or if it stands well clear of the noise.
         is_end = ((overall.mean == self.low) | (overall.mean == self.high)).any(axis=1, keepdims=True)
-        is_constant = ~overall.varies & (is_end | (np.abs(overall.mean) > faint) | (overall.count <= 1))
-        if (drowned := (overall.deviation < faint) & ~is_constant).any():
-            raise DrownedError(int(drowned.argmax()))
-        return rest
+        is_constant = ~overall.varies & (is_end | (np.abs(overall.mean) > noise) | (overall.count <= 1))
+        is_lost = (overall.deviation < noise) & ~is_constant
+        if is_lost.any():
+            raise PrecisionLossError(int(is_lost.argmax()))
 
     def remove_loosely(self, other: Self) -> Self:
         """Like `remove`, for rows that need not match any learned row, as long as there are enough."""
@@ -133,14 +155,18 @@ class Moments:
         )
 
     def _subtract(self, other: Self) -> tuple[Self, Floats]:
-        """The rest, and its variance as a share of this variance."""
-        count, missing = less(self.count, other.count), less(self.missing, other.missing)
+        """`merge` solved for its first part: the rest, and its variance as a share of this variance.
+
+        With r = n₂ / n₁ and δ = m - m₂, m₁ = m + rδ and s₁² / s² = 1 + r (1 - (s₂ / s)² - (1 + r)(δ / s)²).
+        """
+        count, missing = (
+            subtract_counts(self.count, other.count),
+            subtract_counts(self.missing, other.missing),
+        )
         ratio, gap = divide_or_zero(other.count, count), np.where(other.count > 0, self.mean - other.mean, 0)
         with np.errstate(over="ignore", invalid="ignore"):
-            spread, offset = (
-                divide_or_zero(other.deviation, self.deviation),
-                divide_or_zero(gap, self.deviation),
-            )
+            spread = divide_or_zero(other.deviation, self.deviation)
+            offset = divide_or_zero(gap, self.deviation)
             share = np.where(count > 0, 1 + ratio * (1 - spread**2 - offset**2 * (1 + ratio)), 0)
         rest = type(self)(
             count,

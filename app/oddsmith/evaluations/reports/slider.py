@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from oddsmith.classifier.rules import ThresholdRule
+from oddsmith.classifier.recipe.rules import ThresholdRule
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, NPV, PPV, SENSITIVITY, SPECIFICITY
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.evaluations.data import EvaluationData

@@ -8,7 +8,7 @@ from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
-from oddsmith.classifier.rules import ThresholdRule
+from oddsmith.classifier.recipe.rules import ThresholdRule
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.curves import counts_at_thresholds
 from oddsmith.evaluations.data import EvaluationData

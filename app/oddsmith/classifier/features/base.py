@@ -1,0 +1,148 @@
+"""What a feature is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+from oddsmith.classifier.features.cell_checks import CellCheck
+from oddsmith.classifier.features.terms import Term, TermVariances
+from oddsmith.classifier.readers.base import Reader
+from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.data import Inputs
+from oddsmith.engine.effects import Coefficients, Effect
+from oddsmith.engine.logistic.blocks import Block
+from oddsmith.engine.statistics.base import ArrayReader, Arrays
+from oddsmith.engine.statistics.grouping import Grouping
+from oddsmith.errors import Notice
+
+ReaderType = TypeVar("ReaderType", bound=Reader)
+Encoded = TypeVar("Encoded")
+Statistics = TypeVar("Statistics")
+
+_UNFITTED: Any = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a learner wants of its features."""
+
+    is_generative: bool
+    missing_is_evidence: bool
+
+
+@dataclass(frozen=True)
+class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
+    """Some columns that are treated alike, vectorised over all of them. Fitting gives a copy that has more.
+
+    First its `reader` gets the dataset's vocabularies. Then, from one split's training rows, a stateful
+    feature gets its encoding, and every feature its `statistics`. Last, a learner gives it its `effect`.
+    """
+
+    reader: ReaderType
+    statistics: Statistics = field(default=_UNFITTED, kw_only=True)
+    effect: Effect[Encoded] = field(default=_UNFITTED, kw_only=True)
+
+    kind: ClassVar[str]
+    """Its name in stored models, which must never change."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.reader.columns]
+
+    # Encoding
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether `encode` depends on the training rows, as bins do. Splits cannot share such a feature."""
+        return False
+
+    def encoding_statistics(self, data: Any, grouping: Grouping) -> Any:
+        """Of a stateful feature: the mergeable statistics that `fit_encoding` needs."""
+        raise NotImplementedError
+
+    def fit_encoding(self, statistics: Any) -> Self:
+        raise NotImplementedError
+
+    @abstractmethod
+    def encode(self, data: Any) -> Encoded:
+        """What its reader read, as its statistics, its block and its effect want it."""
+
+    def transform(self, inputs: Inputs) -> Encoded:
+        return self.encode(inputs[self.reader.key])
+
+    def handles_missing(self, usage: Usage) -> bool:
+        """Whether it takes a missing cell as evidence itself. If not, it may get a `MissingIndicator`."""
+        return False
+
+    # Fitting
+
+    @abstractmethod
+    def summarise(self, encoded: Encoded, grouping: Grouping) -> Statistics:
+        """Mergeable statistics of each group of rows."""
+
+    @abstractmethod
+    def block(self) -> Block:
+        """Its columns in a logistic regression, from statistics of one group."""
+
+    def needed_vocabularies(self, *, updatable: bool) -> Sequence[Bools]:
+        """For each of its reader's vocabularies, the entries that a model must keep."""
+        return ()
+
+    def with_reader(self, reader: ReaderType, old_codes: Sequence[Ints]) -> Self:
+        """With other vocabularies. `old_codes` has each entry's code before, or -1 if it is new."""
+        return replace(self, reader=reader)
+
+    # Describing a fitted feature
+
+    @abstractmethod
+    def terms(self, *, drop_first: bool = False) -> tuple[Ints, list[Term]]:
+        """The terms that training gave a meaning: their indices in its effect, and their names."""
+
+    @abstractmethod
+    def term_sources(self, indices: Ints) -> list[tuple[str, str | None]]:
+        """For each term, the column that it comes from, and its word if it is only a part of the cell."""
+
+    def coefficients(self, *, drop_first: bool) -> tuple[list[Term], Coefficients] | None:
+        """Its terms, with a row of weights each. None if its effect is not linear in them."""
+        found = self.effect.coefficients()
+        if found is None:
+            return None
+        indices, terms = self.terms(drop_first=drop_first)
+        return terms, Coefficients(found.weights[indices], found.offset)
+
+    @abstractmethod
+    def term_variances(self) -> Iterator[TermVariances]:
+        """How much each term moves the log-odds over the training rows, judged from the statistics."""
+
+    @abstractmethod
+    def varies(self, usage: Usage) -> bool:
+        """Whether it tells some training rows from others."""
+
+    def constant_columns(self) -> dict[str, bool]:
+        """The columns whose values it leaves out since they never varied, and whether each had gaps."""
+        return {}
+
+    def warnings(self) -> list[Notice]:
+        return []
+
+    def cell_check(self) -> CellCheck | None:
+        return None
+
+    def levels(self) -> dict[str, list[str]]:
+        """The values that each column is known to take, where they are a closed set."""
+        return {}
+
+    # Saving
+
+    @abstractmethod
+    def save(self) -> Arrays:
+        """Its encoding and statistics. Stored models depend on these names."""
+
+    @abstractmethod
+    def load(self, read: ArrayReader, groups: int) -> Self:
+        """The inverse of `save`, for statistics of so many groups."""
+
+
+AnyFeature: TypeAlias = Feature[Any, Any, Any]
+Features: TypeAlias = tuple[AnyFeature, ...]

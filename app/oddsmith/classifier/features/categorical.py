@@ -1,0 +1,67 @@
+"""Columns that take one of a set of levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from oddsmith.classifier.features.base import AnyFeature, Usage
+from oddsmith.classifier.features.cell_checks import CellCheck
+from oddsmith.classifier.features.family import Family
+from oddsmith.classifier.features.levels import LevelFeature
+from oddsmith.classifier.readers.levels import LevelReader
+from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.data import MISSING, UNSEEN
+from oddsmith.engine.one_hot import OneHot
+from oddsmith.tabular.schema import Column
+
+
+@dataclass(frozen=True)
+class Categorical(LevelFeature[LevelReader]):
+    kind: ClassVar[str] = "categorical"
+
+    @property
+    def one_hot(self) -> OneHot:
+        return self.reader.one_hot
+
+    def level_names(self) -> Sequence[Sequence[str]]:
+        return self.reader.levels
+
+    def levels(self) -> dict[str, list[str]]:
+        return dict(zip(self.names, self.reader.vocabularies, strict=True))
+
+    def encode(self, data: Ints) -> Ints:
+        return data + self.reader.one_hot.offsets
+
+    def decode(self, encoded: Ints, random: np.random.Generator) -> Ints:
+        return encoded - self.one_hot.offsets
+
+    def needed_vocabularies(self, *, updatable: bool) -> list[Bools]:
+        by_column = np.split(self.statistics.totals() > 0, self.one_hot.starts[1:])
+        return [occurred[-UNSEEN:] for occurred in by_column]
+
+    def with_reader(self, reader: LevelReader, old_codes: Sequence[Ints]) -> Self:
+        old_indices = []
+        for offset, codes in zip(self.one_hot.offsets, old_codes, strict=True):
+            old_indices += [offset + np.array([UNSEEN, MISSING]), np.where(codes < 0, -1, offset + codes)]
+        return replace(
+            self, reader=reader, statistics=self.statistics.take_terms(np.concatenate(old_indices))
+        )
+
+    def cell_check(self) -> CellCheck:
+        fault = "was not seen in training, and gives no evidence"
+        return CellCheck(self.reader, "unseen_level", fault, partial(np.equal, UNSEEN))
+
+
+class CategoricalFamily(Family):
+    """A share for each level. In a regression, an indicator for each."""
+
+    family: Literal["categorical"] = "categorical"
+
+    def for_column(self, column: Column) -> Self:
+        return self
+
+    def features(self, columns: tuple[Column, ...], usage: Usage) -> list[AnyFeature]:
+        return [Categorical(LevelReader(columns), usage.missing_is_evidence)]

@@ -1,0 +1,44 @@
+"""The families that a recipe can name."""
+
+from functools import reduce
+from operator import or_
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, get_args
+
+from pydantic import BeforeValidator, Field
+from pydantic.alias_generators import to_pascal
+from typing_extensions import TypeAliasType
+
+from oddsmith.classifier.features.bernoulli import BernoulliFamily
+from oddsmith.classifier.features.categorical import CategoricalFamily
+from oddsmith.classifier.features.family import Family
+from oddsmith.classifier.features.gaussian import GaussianFamily
+from oddsmith.classifier.features.multinomial import MultinomialFamily
+from oddsmith.tabular.schema import Column
+
+# The registry. The family "name" is the class `NameFamily` in this folder's `name.py`.
+FamilyName = TypeAliasType(
+    "FamilyName", Literal["gaussian", "poisson", "bernoulli", "categorical", "binned", "multinomial"]
+)
+
+if TYPE_CHECKING:
+    _AnyFamily: TypeAlias = Family
+else:
+    _CLASSES = [f"{__package__}.{name}:{to_pascal(name)}Family" for name in get_args(FamilyName.__value__)]
+    _AnyFamily = Annotated[reduce(or_, map(resolve_name, _CLASSES)), Field(discriminator="family")]
+
+FamilyChoice: TypeAlias = Annotated[
+    _AnyFamily,
+    BeforeValidator(
+        lambda choice: {"family": choice} if isinstance(choice, str) else choice,
+        json_schema_input_type=FamilyName | _AnyFamily,
+    ),
+]
+
+
+def default_family(column: Column) -> Family:
+    if column.type == "text":
+        return MultinomialFamily()
+    if column.type == "category":
+        return CategoricalFamily()
+    return BernoulliFamily() if column.profile and column.profile.binary else GaussianFamily()

@@ -1,0 +1,82 @@
+"""A model's features together: building them, and the readers that they share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.classifier.features.base import AnyFeature, Features, Usage
+from oddsmith.classifier.features.family import Family
+from oddsmith.classifier.features.missing import MissingIndicator
+from oddsmith.classifier.readers.base import Reader, Rows
+from oddsmith.engine.arrays import Ints
+from oddsmith.errors import TooLargeError
+from oddsmith.tabular.schema import Column
+
+MAX_PARAMETERS = 250_000_000
+
+
+def build_features(families: Mapping[str, Family], columns: Iterable[Column], usage: Usage) -> Features:
+    """Unfitted. Columns that have the same family and options are handled as one."""
+    alike: dict[Family, list[Column]] = {}
+    for column in columns:
+        if column.name in families:
+            alike.setdefault(families[column.name], []).append(column)
+    features: list[AnyFeature] = []
+    for family, own in alike.items():
+        for feature in family.features(tuple(own), usage):
+            features.append(feature)
+            if usage.missing_is_evidence and not feature.handles_missing(usage):
+                features.append(MissingIndicator(feature.reader))
+    return tuple(features)
+
+
+def readers_of(features: Features) -> dict[str, Reader]:
+    """Each once, by its key."""
+    return {feature.reader.key: feature.reader for feature in features}
+
+
+def with_readers(features: Features, readers: Mapping[str, Reader]) -> Features:
+    """Unfitted features, with readers that have their vocabularies."""
+    return tuple(replace(feature, reader=readers[feature.reader.key]) for feature in features)
+
+
+def term_count(features: Features) -> int:
+    """The columns, levels and words that they tell apart."""
+    return sum(reader.width for reader in readers_of(features).values())
+
+
+def limit_parameters(features: Features, classes: int) -> None:
+    if (terms := term_count(features)) * classes > MAX_PARAMETERS:
+        raise TooLargeError(
+            "model_too_large",
+            f"{terms:,} columns, levels and words for each of {classes:,} classes are more than the "
+            f'{MAX_PARAMETERS:,} parameters that a model may have. Use fewer features, or shorter "ngrams".',
+        )
+
+
+def with_unused_dropped(features: Features, *, updatable: bool) -> Features:
+    """Without the levels and words that a model has no use for. The same tuple, if it uses them all."""
+    result = features
+    for feature in features:
+        needed = feature.needed_vocabularies(updatable=updatable)
+        if not all(each.all() for each in needed):
+            codes = [np.flatnonzero(each) for each in needed]
+            result = _renumbered(result, feature.reader.take(codes), codes)
+    return result
+
+
+def with_room_for(features: Features, rows: Rows) -> Features:
+    """With these rows' new levels and words."""
+    for reader in readers_of(features).values():
+        wider, old_codes = reader.extended(rows)
+        if wider.width > reader.width:
+            features = _renumbered(features, wider, old_codes)
+    return features
+
+
+def _renumbered(features: Features, reader: Reader, old_codes: Sequence[Ints]) -> Features:
+    return tuple(
+        feature.with_reader(reader, old_codes) if feature.reader.key == reader.key else feature
+        for feature in features
+    )

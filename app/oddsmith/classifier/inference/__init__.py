@@ -1,0 +1,1 @@
+"""Applying a classifier: predictions for rows, scores for a dataset, and explanations."""

@@ -1,0 +1,86 @@
+"""A dataset's columns as a classifier knows them, where the file's format says more than their names."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.table import Table
+from oddsmith.engine.partitions import Partitions
+from oddsmith.tabular.schema import Column, Place
+
+_UNNAMED = re.compile(r"column_([1-9][0-9]{0,8})")
+
+
+@dataclass(frozen=True)
+class _View:
+    """`sources` has each column's name in `table`. One that it lacks is all zeros."""
+
+    table: Table
+    columns: Sequence[Column]
+    sources: dict[str, str]
+
+    @property
+    def partition_sizes(self) -> Sequence[int]:
+        return self.table.partition_sizes
+
+    def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
+        stored = {name: self.sources[name] for name in names if name in self.sources}
+        return self.table.read(list(stored.values())).map(partial(_completed, names, list(stored)))
+
+
+def _completed(names: Sequence[str], present: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
+    arrays, zeros = dict(zip(present, batch.columns, strict=True)), pa.repeat(0.0, len(batch))
+    return pa.RecordBatch.from_arrays([arrays.get(name, zeros) for name in names], list(names))
+
+
+def aligned(table: Table, classifier: Classifier, *, needs_target: bool) -> Table:
+    """The table, with its columns under the classifier's names. Aligning it again changes nothing."""
+    own = [*classifier.columns.values(), classifier.target]
+    return _by_place(_with_absent_indices(table, own), own, own if needs_target else own[:-1])
+
+
+def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:
+    """A LIBSVM file has no column for an index that is 0 in all its rows."""
+    if not any(column.sparse for column in table.columns):
+        return table
+    sources = {column.name: column.name for column in table.columns}
+    zeros = [
+        Column(each.name, "number") for each in own if each.name.isdecimal() and each.name not in sources
+    ]
+    return _View(table, [*table.columns, *zeros], sources) if zeros else table
+
+
+def _by_place(table: Table, own: Sequence[Column], needed: Sequence[Column]) -> Table:
+    """Without a header, only filled columns are numbered, so an empty one shifts the names after it."""
+    placed = {column.place.number: column for column in table.columns if column.place}
+    names = {number: column.name for column in own if (number := _number(column))}
+    trained = next((column.place for column in own if column.place), None)
+    if not (placed and names) or _match_by_name(needed, trained, table.columns):
+        return table
+    # The others keep a name, since a recipe may know one as its group column.
+    others = {number: f"column_{number}" for number in placed}
+    taken = set(names.values())
+    names = {number: name for number, name in others.items() if name not in taken} | names
+    kept = {names[number]: column for number, column in placed.items() if number in names}
+    kept |= {column.name: column for column in table.columns if not column.place}  # which scoring added
+    columns = [replace(column, name=name, place=None) for name, column in kept.items()]
+    return _View(table, columns, {name: column.name for name, column in kept.items()}) if kept else table
+
+
+def _number(column: Column) -> int | None:
+    """A model that knows no places is taken to have had no empty column."""
+    if column.place:
+        return column.place.number
+    return int(found[1]) if (found := _UNNAMED.fullmatch(column.name)) else None
+
+
+def _match_by_name(needed: Iterable[Column], trained: Place | None, columns: Sequence[Column]) -> bool:
+    if trained is None:
+        return {column.name for column in columns}.issuperset(each.name for each in needed if _number(each))
+    # With as many filled columns in another width, one file has empty ones that the other leaves out.
+    tested = next(column.place for column in columns if column.place)
+    return trained.filled == tested.filled and trained.width != tested.width

@@ -1,0 +1,40 @@
+"""Warnings about the cells of a row that a model has little to say about."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oddsmith.classifier.features.cell_checks import CellCheck
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.engine.arrays import Bools
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.values.nested import as_cell
+
+ZERO_LIKELIHOOD = Notice(
+    "zero_likelihood", "No class can produce this row, so its posteriors are the priors."
+)
+
+_MOST_WARNINGS_A_ROW = 30
+
+
+def cell_checks(classifier: Classifier) -> list[CellCheck]:
+    """Features that share a reader would warn of the same cells, so the first of them speaks."""
+    checks: dict[tuple[str, str], CellCheck] = {}
+    for feature in classifier.features:
+        if check := feature.cell_check():
+            checks.setdefault((check.reader.key, check.code), check)
+    return list(checks.values())
+
+
+def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple[int, Notice]]:
+    """A warning for each of the (columns, rows) cells that the check marked, with its row."""
+    shown = marked & (marked.cumsum(axis=0) <= _MOST_WARNINGS_A_ROW)
+    for at, column in np.argwhere(shown.T).tolist():
+        name = check.reader.columns[column].name
+        # An empty text is scored as a missing one, but only null says that this was meant.
+        if (cell := rows[at].get(name)) is not None:
+            yield (
+                at,
+                Notice(check.code, f"{quoted(as_cell(cell))} in column {quoted(name)} {check.fault}.", name),
+            )

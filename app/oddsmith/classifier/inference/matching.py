@@ -1,0 +1,156 @@
+"""Matching the keys of rows, or the columns of another dataset, to a classifier's own columns."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.classifier.table import Table
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.schema import Column, normalise
+
+_MOST_NAMED = 10
+
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Match:
+    """Which of some keys stands for each name, and the keys that stand for none."""
+
+    keys: dict[str, str]
+    unused: list[str]
+
+    def renamed(self, by_key: Mapping[str, Value]) -> dict[str, Value]:
+        return {name: by_key[key] for name, key in self.keys.items()}
+
+
+class MatchedRows(NamedTuple):
+    """Rows under a classifier's own names, with the warnings for each row that has any, and for them all."""
+
+    rows: Rows
+    row_warnings: dict[int, list[Notice]]
+    warnings: list[Notice]
+
+
+class RowMatcher:
+    """For rows given as objects. `others` are names to keep beside its columns, such as the target's."""
+
+    def __init__(self, classifier: Classifier, others: Iterable[str] = ()) -> None:
+        self._classifier = classifier
+        self._names = dict.fromkeys([*classifier.columns, *others]).keys()
+        self._outer = _outer_names(self._names)
+
+    def __call__(self, rows: Sequence[Any]) -> MatchedRows:
+        named, row_warnings, unused, keys = [], {}, dict[str, None](), None
+        for at, row in enumerate(rows):
+            if not isinstance(row, dict | Mapping):
+                raise InvalidInputError(
+                    "invalid_row", f"Row {at + 1} is not an object. Send each row as {{column: value}}."
+                )
+            if row.keys() == self._names:
+                named.append(row)
+                continue
+            if dict in map(type, row.values()) or not self._outer.keys().isdisjoint(row):
+                row = self._flattened(row)
+            # Rows of one request nearly always have the same keys.
+            if row.keys() != keys:
+                keys = row.keys()
+                match = _match_keys(keys, self._names, f"Row {at + 1}")
+                absent = absent_features(self._classifier, match, f"Row {at + 1}")
+                unused.update(dict.fromkeys(match.unused))
+            named.append(match.renamed(row))
+            if absent:
+                row_warnings[at] = list(absent)
+        warnings = _column_warnings("unused_column", list(unused), "not used by the model") if unused else []
+        return MatchedRows(named, row_warnings, warnings)
+
+    def _flattened(self, row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+        """Nested objects as keys like `outer.inner`, as an upload reads them.
+
+        An object that is null or empty has all its cells missing. One in a plain column's place stays.
+        """
+        own: dict[str, Any] = {}
+        inner: dict[str, Any] = {}
+        for key, cell in row.items():
+            name = f"{prefix}{key}" if prefix else key
+            if name in self._outer and (cell is None or cell == {}):
+                inner |= dict.fromkeys(self._outer[name])
+            elif isinstance(cell, dict) and cell and (name in self._outer or name not in self._names):
+                inner |= self._flattened(cell, f"{name}.")
+            else:
+                own[name] = cell
+                continue
+            # An upload in which the object is sometimes null has a column of that name as well.
+            if name in self._names:
+                own[name] = None
+        return inner | own
+
+
+def match_columns(table: Table, names: Collection[str]) -> tuple[dict[str, Column], Match]:
+    """For each name that a dataset has, its own column."""
+    stored = {column.name: column for column in table.columns}
+    match = _match_keys(stored, names, "The dataset")
+    return match.renamed(stored), match
+
+
+def _match_keys(keys: Iterable[str], names: Collection[str], where: str) -> Match:
+    """Exactly, or else but for case, outer spaces and Unicode form."""
+    keys = list(keys)
+    found = {key: key for key in keys if key in names}
+    others = [key for key in keys if key not in names]
+    spare: dict[str, list[str]] = {}
+    for name in names if others else ():
+        if name not in found:
+            spare.setdefault(normalise(name), []).append(name)
+    unused = []
+    for key in others:
+        alike = spare.get(normalise(key), []) if isinstance(key, str) else []
+        if len(alike) != 1:
+            unused.append(key)
+        elif alike[0] in found:
+            raise InvalidInputError(
+                "ambiguous_column",
+                f"{where} has both {quoted(found[alike[0]])} and {quoted(key)} for "
+                f"{quoted(alike[0])}. Keep one.",
+            )
+        else:
+            found[alike[0]] = key
+    return Match(found, unused)
+
+
+def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
+    """Each name that an object of a row could have, such as `a` and `a.b` for `a.b.c`, and those in it."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        for dot in re.finditer(r"\.", name):
+            found.setdefault(name[: dot.start()], []).append(name)
+    return found
+
+
+def absent_features(classifier: Classifier, match: Match, where: str) -> list[Notice]:
+    """A warning for each feature with no key. Having none of them is a mistake, and not a gap."""
+    absent = [name for name in classifier.used_columns if name not in match.keys]
+    if absent and not any(name in match.keys for name in classifier.columns):
+        found = f" It has {listed(match.unused)}." if match.unused else ""
+        raise InvalidInputError(
+            "no_features", f"{where} has none of the model's features: {listed(absent)}.{found}"
+        )
+    return _column_warnings("missing_feature", absent, "absent, and taken as missing")
+
+
+def _column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
+    """One for each of the first few columns, and one for all the rest."""
+    warnings = [
+        Notice(code, f"Column {quoted(name)} is {fault}.", _printable(name)) for name in names[:_MOST_NAMED]
+    ]
+    if len(names) > _MOST_NAMED:
+        warnings.append(Notice(code, f"{len(names) - _MOST_NAMED:,} more columns are {fault}."))
+    return warnings
+
+
+def _printable(name: object) -> str:
+    return str(name)[:200].encode(errors="backslashreplace").decode()

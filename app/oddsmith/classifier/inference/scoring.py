@@ -1,0 +1,90 @@
+"""Applying a classifier to a stored dataset, which is read by the classifier's own schema."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.features.cell_checks import CellCheck
+from oddsmith.classifier.features.sets import readers_of
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks
+from oddsmith.classifier.inference.matching import absent_features, match_columns
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Reader, read_partitions
+from oddsmith.classifier.table import Table
+from oddsmith.engine.data import Inputs
+from oddsmith.engine.partitions import Partitions, Result
+from oddsmith.engine.progress import Progress, unheard
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.schema import Column
+
+# A warning's code, column and fault, to the number of rows that deserve it.
+_WarningCounts: TypeAlias = Counter[tuple[str, str | None, str]]
+
+_MOST_WARNINGS = 30
+
+
+class Scoring:
+    """After `apply` has been iterated, `warnings` is complete."""
+
+    def __init__(self, classifier: Classifier, table: Table, progress: Progress = unheard) -> None:
+        table = aligned(table, classifier, needs_target=False)
+        self._classifier, self._table, self._progress = classifier, table, progress
+        sources, match = match_columns(table, classifier.columns)
+        self._absent = absent_features(classifier, match, "The dataset")
+        self._counts: _WarningCounts = Counter()
+        self._present = {None, *sources}
+        read = partial(_read, readers_of(classifier.features), sources)
+        self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
+
+    def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
+        """`use(log_posteriors, *beside)` of each partition, run where its (classes, rows) scores are made."""
+        step = partial(_score, self._classifier, cell_checks(self._classifier), use)
+        sizes = self._table.partition_sizes
+        for done, (result, counts) in enumerate(self._inputs.map(step, list(sizes), *beside), 1):
+            self._counts.update({key: count for key, count in counts.items() if key[1] in self._present})
+            self._progress(done / len(sizes))
+            yield result
+
+    @property
+    def warnings(self) -> list[Notice]:
+        total, warnings = sum(self._table.partition_sizes), list(self._absent)
+        for (code, name, fault), count in (+self._counts).most_common(_MOST_WARNINGS):
+            subject = "" if name is None else f"column {quoted(name)} "
+            warnings.append(Notice(code, f"In {count:,} of {total:,} rows, {subject}{fault}.", name))
+        return warnings
+
+
+def _read(
+    readers: Mapping[str, Reader], sources: dict[str, Column], arrays: Sequence[pa.Array], first_row: int
+) -> Inputs:
+    """A column that the dataset lacks is read as all missing."""
+    found, nulls = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
+    inputs = {}
+    for key, reader in readers.items():
+        names = [column.name for column in reader.columns]
+        stored = [sources.get(name) or Column(name, "number") for name in names]
+        inputs[key] = reader.from_arrays(stored, [found.get(name, nulls) for name in names], first_row)
+    return inputs
+
+
+def _score(
+    classifier: Classifier,
+    checks: Sequence[CellCheck],
+    use: Callable[..., Result],
+    inputs: Inputs,
+    rows: int,
+    *beside: Any,
+) -> tuple[Result, _WarningCounts]:
+    log_posteriors, impossible = classifier.log_posteriors(inputs, rows)
+    counts: _WarningCounts = Counter()
+    counts[ZERO_LIKELIHOOD.code, None, "no class can produce the row"] = int(impossible.sum())
+    for check in checks:
+        by_column = np.count_nonzero(check.marked(inputs), axis=1).tolist()
+        for column, count in zip(check.reader.columns, by_column, strict=True):
+            counts[check.code, column.name, check.fault] = count
+    return use(log_posteriors, *beside), counts

@@ -1,0 +1,1 @@
+"""What a classifier learned: its coefficients, distributions, importances, top words and samples."""

@@ -1,0 +1,101 @@
+"""A linear classifier's weights, in the data's own units."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith.classifier.features.terms import Term
+from oddsmith.classifier.learners.registry import learner_of
+from oddsmith.classifier.model import Classifier
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.logistic.wald import wald_p_values
+from oddsmith.errors import InvalidInputError, quoted
+
+_INTERCEPT = Term(None, None)
+
+
+@dataclass(frozen=True)
+class CoefficientTable:
+    """`weights` and `errors` are (terms, classes shown)."""
+
+    classes: list[str]
+    terms: list[Term]
+    weights: Floats
+    errors: Floats | None
+
+    def __len__(self) -> int:
+        return int(self.weights.size)
+
+    def items(self, positions: range) -> Iterator[dict[str, Any]]:
+        """Class by class, and within each, term by term."""
+        for position in positions:
+            label, at = divmod(position, len(self.terms))
+            term, weight = self.terms[at], float(self.weights[at, label])
+            item = {
+                "class": self.classes[label],
+                **vars(term),
+                "weight": weight if math.isfinite(weight) else None,
+            }
+            if self.errors is not None and self.errors[at, label] > 0:
+                error = self.errors[at, label]
+                item |= {
+                    "standard_error": float(error),
+                    "p_value": float(wald_p_values(np.array(weight), error)),
+                }
+            yield item
+
+
+def coefficients(classifier: Classifier) -> CoefficientTable:
+    """Before calibration: the log-odds of the positive class, or weights that sum to 0 over the classes."""
+    terms, weights = _in_own_units(classifier)
+    weights[0] += classifier.posterior.prior_shift[:, 0]
+    errors, positive = _standard_errors(classifier), classifier.positive
+    with np.errstate(invalid="ignore"):
+        if positive is None:
+            present = np.isfinite(classifier.posterior.log_priors[:, 0])
+            centred = weights - weights[:, present].mean(axis=1, keepdims=True)
+            return CoefficientTable(list(classifier.classes), terms, centred, errors)
+        log_odds = weights[:, [positive]] - weights[:, [1 - positive]]
+    of_second_class = None if errors is None else errors[:, 1:]
+    return CoefficientTable([classifier.classes[positive]], terms, log_odds, of_second_class)
+
+
+def _standard_errors(classifier: Classifier) -> Floats | None:
+    """They change units as their weights do, except the intercept's, which is kept converted."""
+    if classifier.standard_errors is None:
+        return None
+    _, errors = _in_own_units(learner_of(classifier.recipe).assemble(classifier, classifier.standard_errors))
+    errors[0] = classifier.standard_errors[0]
+    return errors
+
+
+def _in_own_units(classifier: Classifier) -> tuple[list[Term], Floats]:
+    """The intercept, and then the terms in the order of the recipe's features."""
+    drop_first = learner_of(classifier.recipe).drops_first_level(classifier.recipe)
+    intercept = classifier.intercept
+    terms, weights = list[Term](), [np.empty((0, len(intercept)))]
+    for feature in classifier.features:
+        if (found := feature.coefficients(drop_first=drop_first)) is None:
+            _require_unused(classifier, feature.names)
+            continue
+        own_terms, own = found
+        terms += own_terms
+        weights.append(own.weights)
+        intercept = intercept + own.offset
+    rank: dict[str | None, int] = {name: place for place, name in enumerate(classifier.used_columns)}
+    shown = [at for at, term in enumerate(terms) if term.feature in rank]
+    shown.sort(key=lambda at: rank[terms[at].feature])
+    return [_INTERCEPT, *(terms[at] for at in shown)], np.vstack([intercept, np.concatenate(weights)[shown]])
+
+
+def _require_unused(classifier: Classifier, nonlinear: Sequence[str]) -> None:
+    for name in nonlinear:
+        if family := classifier.used_columns.get(name):
+            raise InvalidInputError(
+                "not_linear",
+                f"Naive Bayes is not linear in the {quoted(family)} feature {quoted(name)}, so it has no "
+                'coefficients. See its distributions, or train with "number_family": "binned".',
+            )

@@ -1,0 +1,43 @@
+"""Rows drawn from a generative model."""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.classifier.features.generative import Cells
+from oddsmith.classifier.inspection.distributions import generative_features
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+
+MAX_SAMPLED_VALUES = 5_000_000
+
+
+def sample(classifier: Classifier, count: int, label: str | None, seed: int | None) -> list[dict[str, Any]]:
+    features = generative_features(classifier, "samples", "Train Naive Bayes on the same dataset.")
+    _limit_size(count, len(classifier.columns) + sum(feature.words_a_sample() for feature in features) + 1)
+    random, classes = np.random.default_rng(seed), classifier.classes
+    if label is None:
+        labels = random.choice(len(classes), count, p=np.exp(classifier.posterior.log_priors[:, 0]))
+    elif (chosen := find_label(label, classes)) is None:
+        raise InvalidInputError("unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classes)}.')
+    else:
+        labels = np.full(count, chosen)
+    rows = [{**dict.fromkeys(classifier.columns), classifier.target.name: classes[each]} for each in labels]
+    for each in np.unique(labels).tolist():
+        own = [rows[at] for at in np.flatnonzero(labels == each)]
+        drawn: Cells = {}
+        for feature in features:
+            drawn |= feature.sample(each, len(own), random, drawn)
+        for name, cells in drawn.items():
+            for row, cell in zip(own, cells, strict=True):
+                row[name] = cell
+    return rows
+
+
+def _limit_size(count: int, values_a_row: float) -> None:
+    most = int(MAX_SAMPLED_VALUES // values_a_row) or 1
+    if count > most:
+        raise TooLargeError(
+            "too_many_rows", f'This model\'s rows are large. Set "count" to {most:,} or fewer.'
+        )

@@ -1,0 +1,43 @@
+"""The words that count most for each class."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from oddsmith.classifier.inspection.coefficients import CoefficientTable, coefficients
+from oddsmith.classifier.inspection.distributions import distributions
+from oddsmith.classifier.model import Classifier
+
+Words: TypeAlias = list[tuple[str, float]]
+
+
+def top_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
+    """By text column and class: the log-ratios of its distributions if it has any, or else its weights."""
+    texts = [name for name, family in (classifier.recipe.families or {}).items() if family.token_unit]
+    if not texts:
+        return {}
+    if classifier.is_generative:
+        by_name = {each["name"]: each["classes"] for each in distributions(classifier, most)["features"]}
+        return {text: {label: _log_ratios(own) for label, own in by_name[text].items()} for text in texts}
+    table = coefficients(classifier)
+    return {text: _largest_weights(table, text, classifier.classes, most) for text in texts}
+
+
+def _log_ratios(parameters: dict[str, Any]) -> Words:
+    return [(word["word"], word["log_ratio"] or math.inf) for word in parameters["words"]]
+
+
+def _largest_weights(
+    table: CoefficientTable, text: str, classes: Sequence[str], most: int
+) -> dict[str, Words]:
+    words = np.flatnonzero([term.feature == text and not term.missing for term in table.terms])
+    by_class = dict(zip(table.classes, table.weights[words].T, strict=True))
+    found = {}
+    for label in classes:
+        # Of two classes, the table has only the positive one.
+        weights = by_class[label] if label in by_class else -by_class[table.classes[0]]
+        best = [at for at in np.argsort(-weights)[:most] if weights[at] > 0]
+        found[label] = [(table.terms[words[at]].level or "", float(weights[at])) for at in best]
+    return found

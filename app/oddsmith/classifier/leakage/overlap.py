@@ -1,0 +1,115 @@
+"""What a test set shares with the rows that a model learned."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.matching import RowMatcher, match_columns
+from oddsmith.classifier.leakage.duplicates import duplicates_across_splits, near_copies
+from oddsmith.classifier.leakage.groups import group_candidates, possible_group
+from oddsmith.classifier.leakage.split_sample import SplitSample
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import read_cells
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.hashing import hash_labels, hash_rows, hash_table
+from oddsmith.classifier.task.targets import read_labels
+from oddsmith.classifier.task.text_columns import text_profiles
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.dependence import shared_rows
+from oddsmith.engine.folds import Folds
+from oddsmith.errors import Notice
+from oddsmith.tabular.schema import Column, normalise
+from oddsmith.tabular.values.cells import read_level
+
+TRAINED_ON_THIS_DATA = Notice(
+    "trained_on_this_data",
+    "The model learned these rows, or some of them, so the results flatter it. "
+    "Test on others, or cross-validate.",
+)
+
+
+@dataclass(frozen=True)
+class HashedTable:
+    """A table as a classifier reads it: each row's label (-1 for none), and a hash of its features."""
+
+    table: Table
+    labels: Ints
+    features: Ints
+    labelled: Ints
+    """A hash of the features and label of each row that has one."""
+
+    @classmethod
+    def of(cls, table: Table, classifier: Classifier) -> Self:
+        table = aligned(table, classifier, needs_target=True)
+        target, columns = classifier.target, classifier.columns
+        labels = read_labels(table, target.name, classifier.classes, target, most=None)
+        sources, _ = match_columns(table, columns)
+        features = hash_table(table, list(columns.values()), sources)
+        labelled = features + hash_labels(labels.classes, target)[labels.codes]
+        return cls(table, labels.codes, features, labelled[labels.codes >= 0])
+
+
+def hash_labelled_rows(classifier: Classifier, rows: Sequence[Mapping[str, Any]]) -> Ints:
+    """As `HashedTable.labelled`, of rows that an update has accepted."""
+    target = classifier.target
+    named = RowMatcher(classifier, [target.name])(rows).rows
+    labels = read_cells(read_level, [target], named)
+    return hash_rows(named, list(classifier.columns.values())) + hash_labels(labels, target)
+
+
+def overlap_warnings(
+    classifier: Classifier, trained_on: Table | None, updates: Ints, tested_on: Table
+) -> list[Notice]:
+    """`trained_on` is None if that dataset is gone. `updates` are hashes of rows that it learned since."""
+    if trained_on is None and not len(updates):
+        return []
+    test = HashedTable.of(tested_on, classifier)
+    if trained_on is None:
+        return [TRAINED_ON_THIS_DATA] if shared_rows(updates, test.labelled) else []
+    training = HashedTable.of(trained_on, classifier)
+    if shared_rows(np.concatenate([training.labelled, updates]), test.labelled):
+        return [TRAINED_ON_THIS_DATA]
+
+    features = list(classifier.columns.values())
+    texts = text_profiles(
+        trained_on, [column for column in trained_on.columns if column.name in classifier.columns]
+    )
+    # Of a column that is no feature, a test set may well have several spellings, or none.
+    spellings = Counter(normalise(column.name) for column in test.table.columns)
+    shared = [each for each in trained_on.columns if spellings[normalise(each.name)] == 1]
+    candidates = group_candidates(shared, classifier.recipe, texts)
+    columns = {column.name: column for column in candidates} | classifier.columns
+    samples = [
+        SplitSample.of(
+            each.table, _pairs(each.table, columns), texts, each.labels, Folds.all_training(each.labels)
+        )
+        for each in (training, test)
+    ]
+    sample = samples[0].tested_on(samples[1])
+    groups = possible_group(sample, candidates, classifier.recipe)
+    copies = _exact_copies(training, test, classifier)
+    return [*(copies or near_copies(sample.without(groups), features, texts)), *groups]
+
+
+def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[Notice]:
+    """Of rows that repeat in training too, which `shared_rows` puts down to chance.
+
+    It may well be chance, unless the rows are of many kinds and some one column all but tells them apart.
+    """
+    kinds = len(np.unique(training.labelled))
+    profiles = (column.profile for column in training.table.columns if column.name in classifier.columns)
+    if 3 * kinds < len(training.labelled) or not any(each and 2 * each.distinct > kinds for each in profiles):
+        return []
+    labels = np.concatenate([training.labels, test.labels])
+    fold_ids = np.where(labels < 0, -1, np.arange(len(labels)) >= len(training.labels)).astype(np.int8)
+    folds = Folds.train_test(fold_ids)
+    return duplicates_across_splits(np.concatenate([training.features, test.features]), folds, labels)
+
+
+def _pairs(table: Table, columns: Mapping[str, Column]) -> list[tuple[Column, Column]]:
+    sources, _ = match_columns(table, columns)
+    return [(stored, columns[name]) for name, stored in sources.items()]

@@ -1,0 +1,42 @@
+"""The signs, within one dataset, that results on its held-out rows are too good."""
+
+from oddsmith.classifier.leakage.duplicates import duplicates_across_splits, near_copies
+from oddsmith.classifier.leakage.groups import group_candidates, possible_group
+from oddsmith.classifier.leakage.split_sample import SplitSample
+from oddsmith.classifier.selection.inner_folds import inner_folds
+from oddsmith.classifier.task.task import Task
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.resampling import k_fold
+from oddsmith.errors import Notice
+from oddsmith.tabular.schema import Column
+
+_FOLDS = 10
+
+
+def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[Notice]:
+    """With no folds, each row is tested against all the others, which is much like ten folds."""
+    candidates = group_candidates(task.table.columns, task.recipe, task.texts)
+    sample = _sample(
+        task, [*task.feature_columns, *candidates], folds or k_fold(task.labels, None, _FOLDS)[0]
+    )
+    copies = duplicates_across_splits(fingerprints, folds, task.labels)
+    groups = possible_group(sample, candidates, task.recipe)
+    return [*(copies or near_copies(sample.without(groups), task.feature_columns, task.texts)), *groups]
+
+
+def groups_across_inner_folds(task: Task) -> list[Notice]:
+    """They flatter the candidates of tuning, and make a calibration too sure."""
+    candidates = group_candidates(task.table.columns, task.recipe, task.texts)
+    if not (candidates and (task.recipe.is_tuned or task.recipe.is_calibrated)):
+        return []
+    return [
+        warning
+        for folds in inner_folds(task)
+        for warning in possible_group(_sample(task, candidates, folds), candidates, task.recipe)
+    ]
+
+
+def _sample(task: Task, columns: list[Column], folds: Folds) -> SplitSample:
+    pairs = {column.name: (column, column) for column in columns}
+    return SplitSample.of(task.table, list(pairs.values()), task.texts, task.labels, folds)

@@ -1,0 +1,119 @@
+"""Columns that give the target away."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.readers.tokens import tokenise
+from oddsmith.classifier.task.hashing import cell_keys
+from oddsmith.classifier.task.samples import cells_in_rows
+from oddsmith.classifier.task.task import Task
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.conform import as_text
+from oddsmith.tabular.schema import Column
+
+_FEWEST_ROWS = 20
+_SAMPLE_ROWS = 2000
+_SAMPLE_TEXTS = 500
+_MOST_LEAKS_NAMED = 10
+# A column leaks if it leaves at most this share of the errors that guessing the commonest class makes.
+_LEAKING_ERRORS = 0.03
+# Or if it is filled in for one class alone, with at least this many values, in this share of its rows.
+_FEWEST_VALUES = 10
+_FILLED_SHARE = 0.25
+
+
+def leaking_columns(task: Task) -> list[Notice]:
+    """The features that alone all but determine the target, or one class of it, judged on a sample."""
+    rows = _sample(task)
+    if len(rows) < max(_FEWEST_ROWS, 5 * len(task.classes)):
+        return []
+    sample = cells_in_rows(task.table, [column.name for column in task.feature_columns], rows)
+    leaks = (_leak(task, column, sample[column.name], task.labels[rows]) for column in task.feature_columns)
+    return list(islice(filter(None, leaks), _MOST_LEAKS_NAMED))
+
+
+def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> Notice | None:
+    keys = np.nan_to_num(cell_keys(cells, column, column), nan=-np.inf)
+    allowed = _LEAKING_ERRORS * (len(labels) - np.bincount(labels).max())
+    if column.type != "text" and allowed and _errors_alone(keys, labels, is_numeric(column)) <= allowed:
+        fault = f"alone all but determines {quoted(task.target.name)}"
+    elif (label := _only_class_filled_in(keys, labels)) is not None:
+        fault = f"is filled in only for the class {quoted(task.classes[label])}"
+    elif column.name in task.texts and (marker := _marking_word(as_text(cells, column, column, 0), labels)):
+        fault = f"has {quoted(marker[0])} in the rows of the class {quoted(task.classes[marker[1]])} alone"
+    else:
+        return None
+    advice = 'If it is not known at the time of predicting, put it in "exclude".'
+    return Notice("possible_leak", f"Column {quoted(column.name)} {fault}. {advice}", column.name)
+
+
+def _only_class_filled_in(keys: Floats, labels: Ints) -> int | None:
+    """The other classes' cells are all one blank: missing, or a stand-in such as "none" or 0."""
+    values, counts = np.unique(keys, return_counts=True)
+    blank = values[counts.argmax()]
+    # A few levels, one of them common, are what any category has, so they need to say more.
+    least_share = _FILLED_SHARE * (2 if len(values) <= _FEWEST_VALUES and blank > -np.inf else 1)
+    sizes, filled = np.bincount(labels), np.bincount(labels[keys != blank], minlength=labels.max() + 1)
+    label = int(filled.argmax())
+    share, rest = filled[label] / sizes[label], len(labels) - sizes[label]
+    is_common = filled[label] >= _FEWEST_VALUES and share >= least_share and share * rest >= _FEWEST_VALUES
+    strays = filled.sum() - filled[label]
+    return label if is_common and strays <= _LEAKING_ERRORS * min(filled[label], share * rest) else None
+
+
+def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None:
+    """A word that nearly all the rows of a class have and no others, as a folder's name; and that class.
+
+    Among many classes one may well have a word of its own, so such classes must hold a good share of rows.
+    """
+    some = np.random.default_rng(0).permutation(len(labels))[:_SAMPLE_TEXTS]
+    tokens, labels = tokenise(texts.take(some), "words", (1, 1)), labels[some]
+    sizes = np.bincount(labels)
+    bag = tokens.counted(np.arange(len(tokens.terms)), len(tokens.terms))
+    entries = np.ones(bag.counts.nnz), (labels[bag.entry_rows()], bag.counts.indices)
+    rows_with = sparse.csr_array(entries, (len(sizes), len(tokens.terms))).tocoo()  # (classes, words)
+    classes, words, own = rows_with.row, rows_with.col, rows_with.data
+    errors = (sizes[classes] - own) + (rows_with.sum(axis=0)[words] - own)
+    marks = np.flatnonzero((errors <= _LEAKING_ERRORS * own) & (own >= _FEWEST_VALUES))
+    if sizes[np.unique(classes[marks])].sum() < _FILLED_SHARE * len(labels):
+        return None
+    return tokens.terms[words[marks[0]]].as_py(), int(classes[marks[0]])
+
+
+def _sample(task: Task) -> Ints:
+    """About as many rows of each class: its first ones, and its last, so that few partitions are read."""
+    each = max(_SAMPLE_ROWS // len(task.classes) // 2, 5)
+
+    def ends() -> Iterator[Ints]:
+        for label in range(len(task.classes)):
+            rows = np.flatnonzero(task.labels == label)
+            yield np.union1d(rows[:each], rows[-each:])
+
+    return np.sort(np.concatenate(list(ends())))
+
+
+def _errors_alone(values: Floats, labels: Ints, has_order: bool) -> float:
+    """How often the label changes from one row to the next in the column's order, beyond what classes must.
+
+    Rows with equal values are shuffled, so a level that mixes classes changes often, and a column
+    of distinct values gains nothing by them: its neighbours must agree too.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    order = shuffled[np.argsort(values[shuffled], kind="stable")]
+    values, labels = values[order], labels[order]
+    changes, steps = labels[1:] != labels[:-1], values[1:] != values[:-1]
+    if not has_order:
+        # A level met once says nothing, and codes have no order to lean on.
+        alone = np.r_[True, steps] & np.r_[steps, True]
+        return float((changes & ~steps).sum() + alone.sum()) / 2
+    # Among many values, a change of label puts a whole value's rows in doubt, however often they were copied.
+    distinct = 1 + steps.sum()
+    rows_each = len(labels) / distinct if distinct > _FEWEST_ROWS else 1
+    extra_changes = max((changes & steps).sum() - len(np.unique(labels)) + 1, 0)
+    return float((changes & ~steps).sum() + extra_changes * rows_each) / 2

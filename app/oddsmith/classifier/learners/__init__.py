@@ -1,0 +1,1 @@
+"""The algorithms. Each fits features over folds, and says what `auto` should try for it."""

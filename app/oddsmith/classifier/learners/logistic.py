@@ -1,0 +1,194 @@
+"""Logistic regression: p(class | row) is the softmax of weighted sums of the features' terms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from oddsmith.classifier.features.base import Features, Usage
+from oddsmith.classifier.features.fitting import fit_features
+from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.learners.base import Fitter, Learner, TrainingSet
+from oddsmith.classifier.learners.diagnostics import solver_warnings
+from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, term_slices
+from oddsmith.classifier.model import Classifier, Weights
+from oddsmith.classifier.recipe.recipe import CalibrationName, Recipe
+from oddsmith.classifier.recipe.rules import bind
+from oddsmith.classifier.reports import FitReport
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.effects import Effect
+from oddsmith.engine.folds import Folds, Split
+from oddsmith.engine.logistic.diagnosis import Diagnosis
+from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
+from oddsmith.engine.logistic.penalty import Penalty
+from oddsmith.engine.logistic.solver import TOLERANCE
+from oddsmith.engine.progress import Progress, stages, unheard
+from oddsmith.errors import InvalidInputError, quoted
+
+# Every split of a shared design holds its own copy of the stateful features' columns.
+_MOST_UNSHARED_ENTRIES = 2**25
+
+
+class LogisticRegression(Learner):
+    name = "logistic_regression"
+    is_generative = False
+
+    hyperparameter = "l2"
+    is_linear = True
+    # Rare ones only slow it.
+    ngram_min_count = 2
+    tries_word_presence = False
+
+    def calibrations(self, classes: int, *, reads_text: bool) -> list[CalibrationName]:
+        """Its penalty calibrates it. On text that must be faint, and leaves it too sure."""
+        return ["none", "temperature"] if reads_text else ["none"]
+
+    def usage(self, recipe: Recipe) -> Usage:
+        return Usage(is_generative=False, missing_is_evidence=True)
+
+    def check(self, recipe: Recipe, classes: Sequence[str]) -> None:
+        _class_costs(recipe, classes)
+
+    def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
+        return _Fitter(training, folds)
+
+    def drops_first_level(self, recipe: Recipe) -> bool:
+        return _penalty(recipe).is_zero
+
+    def weights(self, classifier: Classifier) -> Weights:
+        intercept = np.where(classifier.class_weights > 0, classifier.intercept, 0)
+        return [intercept[None], *(each.block().weights(each.effect) for each in classifier.features)]
+
+    def weight_counts(self, features: Features) -> list[int]:
+        return [1, *(feature.block().width for feature in features)]
+
+    def assemble(self, classifier: Classifier, weights: Weights) -> Classifier:
+        blocks = [feature.block() for feature in classifier.features]
+        effects = [block.effect(block, own) for block, own in zip(blocks, weights[1:], strict=True)]
+        intercept = _intercept(weights[0][0], classifier.class_weights)
+        return replace(classifier, features=_with_effects(classifier.features, effects), intercept=intercept)
+
+
+class _Fitter:
+    """Fits together the splits that can share a design matrix, and the others one by one."""
+
+    def __init__(self, training: TrainingSet, folds: Folds) -> None:
+        self._training, self._folds = training, folds
+        self._costs = _class_costs(training.recipe, training.classes)
+        # The rows are read for their statistics, and again for the design matrix.
+        self._examples = replace(training.examples, inputs=training.examples.inputs.for_two_readings())
+        self._designs: dict[tuple[int, ...], SharedDesign] = {}
+
+        # The shared columns come from all the rows, test rows too. Each split's basis takes them back out.
+        may_share = len(folds.splits) > 1 and _may_share(training.features)
+        if may_share:
+            folds = replace(folds, splits=(*folds.splits, Split(tuple(range(folds.count)), None)))
+        class_weights = training.class_weights(folds)
+        features = fit_features(training.features, self._examples, folds, by_class=False)
+        self._splits = list(map(TrainingSplit, features, folds.training_mask(), class_weights))
+        self._whole = self._splits.pop() if may_share else None
+
+    def fit(
+        self,
+        recipe: Recipe,
+        *,
+        tolerance: float = TOLERANCE,
+        again: bool = False,
+        progress: Progress = unheard,
+    ) -> list[Classifier]:
+        """`again` keeps the design matrices, and the next fit starts from this one."""
+        penalty, fitted = _penalty(recipe), dict[int, Classifier]()
+        batches = list(self._batches(penalty))
+        for (base, numbers), step in zip(batches, stages(progress, len(batches)), strict=True):
+            splits = [self._splits[number] for number in numbers]
+            design = self._designs.get(numbers)
+            design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
+            results = zip(numbers, splits, *design.fit(penalty, tolerance, step), strict=True)
+            for number, split, weights, loss, diagnosis in results:
+                fitted[number] = self._classifier(recipe, design, split, weights, loss, diagnosis)
+            if again:
+                self._designs[numbers] = design
+        return [fitted[number] for number in range(len(self._splits))]
+
+    def _batches(self, penalty: Penalty) -> Iterator[tuple[TrainingSplit, tuple[int, ...]]]:
+        """The rows that a design is built from, and the splits to fit on it."""
+        sharing = self._sharing(penalty)
+        if self._whole is not None and sharing:
+            yield self._whole, sharing
+        for number, split in enumerate(self._splits):
+            if number not in sharing:
+                yield split, (number,)
+
+    def _sharing(self, penalty: Penalty) -> tuple[int, ...]:
+        whole = self._whole
+        # Bins often separate the classes, and where an unpenalised fit then stops depends on its columns.
+        if whole is None or (penalty.is_zero and whole.stateful):
+            return ()
+        width = term_slices(whole, self._splits).width
+        unshared = sum(whole.blocks[place].entries_per_row for place in whole.stateful) * len(self._splits)
+        most = max(_MOST_UNSHARED_ENTRIES / self._folds.sizes().sum(), whole.entries_per_row)
+        if not can_factor(width * whole.outputs, penalty) or unshared > most:
+            return ()
+        return tuple(number for number, split in enumerate(self._splits) if split.can_share(whole))
+
+    def _classifier(
+        self,
+        recipe: Recipe,
+        design: SharedDesign,
+        split: TrainingSplit,
+        weights: Floats,
+        loss: float,
+        diagnosis: Diagnosis,
+    ) -> Classifier:
+        features = _with_effects(split.features, design.effects(split, weights))
+        # Weighting the classes by their costs added log(cost) to each intercept (Elkan, 2001).
+        intercept = _intercept(weights[0] - np.log(self._costs), split.class_weights)
+        # Wald's theory needs independent rows and the plain likelihood, which groups and costs rule out.
+        covariance = None if recipe.fit_to_loss or recipe.group_column is not None else diagnosis.covariance
+        has_errors = covariance is not None and split is design.base
+        return replace(
+            self._training.classifier(recipe, features, intercept, split.class_weights),
+            standard_errors=design.standard_errors(cast(Floats, covariance)) if has_errors else None,
+            fit=FitReport(None if recipe.fit_to_loss else -float(loss), None),
+            warnings=solver_warnings(diagnosis),
+        )
+
+
+def _penalty(recipe: Recipe) -> Penalty:
+    return Penalty(cast(float, recipe.l2))
+
+
+def _may_share(features: Features) -> bool:
+    """Stateful features cost another pass to fit to all the rows, which a wide design would never repay."""
+    return term_count(features) <= MOST_FACTORED_WEIGHTS or not any(each.is_stateful for each in features)
+
+
+def _with_effects(features: Features, effects: Sequence[Effect[Any]]) -> Features:
+    return tuple(replace(each, effect=effect) for each, effect in zip(features, effects, strict=True))
+
+
+def _intercept(weights: Floats, class_weights: Floats) -> Floats:
+    return np.where(class_weights > 0, weights, -np.inf)
+
+
+def _class_costs(recipe: Recipe, classes: Sequence[str]) -> Floats:
+    """(classes,): under `fit_to_loss`, how much more each costs when it is missed than when it is found."""
+    if not recipe.fit_to_loss:
+        return np.ones(len(classes))
+    decision = recipe.decision
+    if len(classes) != 2 or decision is None or decision.rule != "min_loss" or decision.actions:
+        raise InvalidInputError(
+            "invalid_recipe",
+            '"fit_to_loss" needs two classes, and a "min_loss" rule as "decision", with no extra "actions".',
+        )
+    loss = bind(decision, classes, 1, has_likelihood=False).loss
+    assert loss is not None
+    costs: Floats = loss[[0, 1], [1, 0]] - np.diag(loss)
+    if not (costs > 0).all():
+        raise InvalidInputError(
+            "invalid_recipe",
+            f'"fit_to_loss" needs a "loss" in which missing the class {quoted(classes[int(costs.argmin())])} '
+            "costs more than finding it.",
+        )
+    return costs / float(costs.max())

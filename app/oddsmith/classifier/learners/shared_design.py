@@ -1,0 +1,233 @@
+"""Fitting several splits of a logistic regression on one design matrix, in the same passes over it.
+
+A stateless feature's columns are built once, and each split reaches its own through a basis. Only a
+stateful feature's columns are built again for each split.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.classifier.features.base import Features
+from oddsmith.classifier.model import Weights
+from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.effects import Effect
+from oddsmith.engine.examples import Examples
+from oddsmith.engine.logistic.blocks import Block
+from oddsmith.engine.logistic.design import Design, TermSlices
+from oddsmith.engine.logistic.diagnosis import Diagnosis, diagnose
+from oddsmith.engine.logistic.directions import Hessians
+from oddsmith.engine.logistic.objective import Objective
+from oddsmith.engine.logistic.penalty import Penalty
+from oddsmith.engine.logistic.solver import Solution, minimise
+from oddsmith.engine.logistic.starts import START_TOLERANCE, warm_start
+from oddsmith.engine.logistic.wald import wald_errors
+from oddsmith.engine.progress import Progress
+
+
+@dataclass(frozen=True)
+class TrainingSplit:
+    """One split's training rows: the features fitted to them, their folds and their (classes,) weights."""
+
+    features: Features
+    has_fold: Bools
+    class_weights: Floats
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return [feature.block() for feature in self.features]
+
+    @property
+    def stateful(self) -> list[int]:
+        """The places of the features that no other split can share."""
+        return [place for place, feature in enumerate(self.features) if feature.is_stateful]
+
+    @property
+    def entries_per_row(self) -> int:
+        return sum(block.entries_per_row for block in self.blocks)
+
+    @property
+    def outputs(self) -> int:
+        """Two classes need only one score, their log-odds."""
+        classes = int(np.count_nonzero(self.class_weights))
+        return classes if classes > 2 else 1
+
+    def can_share(self, whole: Self) -> bool:
+        has_all_classes = np.array_equal(whole.class_weights > 0, self.class_weights > 0)
+        return has_all_classes and all(
+            feature.is_stateful or shared.basis(own, drop_first=False) is not None
+            for feature, shared, own in zip(self.features, whole.blocks, self.blocks, strict=True)
+        )
+
+
+class SharedDesign:
+    """The design matrix of the rows of `base`, for splits that train on some of them, or for `base` alone.
+
+    `costs` are (classes,) weights on the rows of each class.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        fold_ids: Ints,
+        costs: Floats,
+        base: TrainingSplit,
+        splits: list[TrainingSplit],
+    ) -> None:
+        self.base, self._splits, self._costs = base, splits, costs
+        self._present = np.flatnonzero(base.class_weights > 0)
+        self._unshared = _unshared_places(base, splits)
+        self._slices = term_slices(base, splits)
+        step = partial(_build_partition, base, splits, self._slices)
+        self._design = examples.map(step, fold_ids, examples.labels, examples.weights).keep(resident=True)
+        starts = np.cumsum([0, *examples.sizes])[:-1]
+        self._sizes = np.add.reduceat(base.has_fold[fold_ids], starts, dtype=np.intp)
+        self._last: Solution | None = None
+
+    def fit(
+        self, penalty: Penalty, tolerance: float, progress: Progress
+    ) -> tuple[Floats, Floats, list[Diagnosis]]:
+        """Each split's (terms, classes) weights on this design, its log loss and its diagnosis."""
+        fits = len(self._splits)
+        if len(self._present) < 2:
+            return (
+                np.zeros((fits, self._slices.width, len(self._costs))),
+                np.zeros(fits),
+                [Diagnosis(True)] * fits,
+            )
+        objective = self._objective(self._splits, np.arange(fits), penalty)
+        solution = self._last = minimise(objective, *self._start(objective), tolerance, progress)
+        weights = self._by_class(objective.on_design(solution.weights))
+        return weights, solution.losses, diagnose(objective, solution)
+
+    def effects(self, split: TrainingSplit, weights: Floats) -> list[Effect[Any]]:
+        """Of each of its features, from its (terms, classes) weights on this design."""
+        by_feature = zip(self._columns(split), split.blocks, self._slices.split(weights)[1:], strict=True)
+        return [columns.effect(own, part[: columns.width]) for columns, own, part in by_feature]
+
+    def standard_errors(self, covariance: Floats) -> Weights:
+        """Of the weights of `base`."""
+        origin = self._slices.join([np.ones(1), *(block.origin() for block in self.base.blocks)])
+        return self._slices.split(self._by_class(wald_errors(covariance, origin)))
+
+    def _columns(self, split: TrainingSplit) -> list[Block]:
+        """The block that this split sees in each place of the design."""
+        owners = (split if place in self._unshared else self.base for place in range(len(split.blocks)))
+        return [owner.blocks[place] for place, owner in enumerate(owners)]
+
+    def _by_class(self, by_output: Floats) -> Floats:
+        """With 0 for the classes that have no rows, and for the first of two."""
+        by_class = np.zeros((*by_output.shape[:-1], len(self._costs)))
+        by_class[..., self._present[-self.base.outputs :]] = by_output
+        return by_class
+
+    def _objective(self, splits: Sequence[TrainingSplit], numbers: Ints, penalty: Penalty) -> Objective:
+        # Costs are scaled to a mean weight of 1, so that the penalty keeps its meaning.
+        shares = [
+            np.outer(split.has_fold[:-1], self._costs[self._present])
+            / np.average(self._costs, weights=split.class_weights)
+            for split in splits
+        ]
+        bases = tuple(self._basis(split, drop_first=penalty.is_zero) for split in splits)
+        return Objective(self._design, self._sizes, np.array(shares), bases, numbers, penalty)
+
+    def _basis(self, split: TrainingSplit, *, drop_first: bool) -> sparse.csr_array | None:
+        """None where the split's columns are the design's own."""
+        if split is self.base and not drop_first:
+            return None
+        columns, parts = self._columns(split), [sparse.eye_array(1)]
+        for place in self._slices.order:
+            parts.append(columns[place].basis(split.blocks[place], drop_first=drop_first))
+            if spare := self._slices.widths[place] - columns[place].width:
+                parts.append(sparse.csr_array((spare, spare)))
+        return sparse.block_diag(parts, format="csr")
+
+    def _start(self, objective: Objective) -> tuple[Floats, Hessians | None]:
+        """Without a penalty there may be no one optimum, and a warm start could carry test rows into it."""
+        if objective.penalty.is_zero:
+            return np.zeros((len(self._splits), self._slices.width, self.base.outputs)), None
+        if self._last is not None:
+            return self._last.weights, self._last.hessians
+        if len(self._splits) == 1:
+            return warm_start(objective, self._intercept_only())
+        return self._start_from_base(objective)
+
+    def _start_from_base(self, objective: Objective) -> tuple[Floats, Hessians]:
+        """Every split is near the optimum of all the rows, and its Hessian near its share of theirs."""
+        whole = self._objective([self.base], np.array([len(self._splits)]), objective.penalty)
+        optimum = minimise(whole, *warm_start(whole, self._intercept_only()), START_TOLERANCE).weights
+        (hessian,) = whole.loss_hessian(optimum)
+        used = objective.used(self._slices.width)
+        weights, hessians = optimum * used[:, :, None], list[Floats | None]()
+        for split, own, is_used in zip(self._splits, weights, used.repeat(self.base.outputs, 1), strict=True):
+            # With other bins or words, a block's columns no longer line up with those of all the rows.
+            misaligned = [at for at in self._unshared if split.blocks[at].width != self.base.blocks[at].width]
+            for place in misaligned:
+                own[self._slices.slices[place]] = 0
+            share = split.class_weights.sum() / self.base.class_weights.sum()
+            hessians.append(None if misaligned else hessian * share * np.outer(is_used, is_used))
+        return weights, hessians
+
+    def _intercept_only(self) -> Floats:
+        """One fit's weights that give every row the classes' frequencies."""
+        logs = np.log((self.base.class_weights * self._costs)[self._present])
+        start = np.zeros((1, self._slices.width, self.base.outputs))
+        start[0, 0] = logs[1] - logs[0] if self.base.outputs == 1 else logs - logs.mean()
+        return start
+
+
+def term_slices(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> TermSlices:
+    """An unshared feature gets room for the widest of its blocks, among the sparse terms."""
+    widths, is_dense = [block.width for block in base.blocks], [block.is_dense for block in base.blocks]
+    for place in _unshared_places(base, splits):
+        widths[place] = max(split.blocks[place].width for split in (base, *splits))
+        is_dense[place] = False
+    return TermSlices.of(widths, is_dense)
+
+
+def _unshared_places(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> list[int]:
+    return [] if splits[0] is base else base.stateful
+
+
+def _build_partition(
+    base: TrainingSplit,
+    splits: Sequence[TrainingSplit],
+    slices: TermSlices,
+    inputs: Inputs,
+    fold_ids: Ints,
+    labels: Ints,
+    weights: Floats | None,
+) -> Design:
+    """The unshared columns are those of each split in turn, and last those of `base`."""
+    is_used = base.has_fold[fold_ids] if weights is None else base.has_fold[fold_ids] & (weights > 0)
+    rows = np.flatnonzero(is_used)
+    if len(rows) < len(is_used):
+        inputs = take_rows(inputs, rows)
+
+    def expand(split: TrainingSplit, place: int) -> Any:
+        return split.blocks[place].expand(split.features[place].transform(inputs))
+
+    def own_columns(split: TrainingSplit) -> sparse.csr_array:
+        parts = {place: expand(split, place) for place in unshared}
+        dense = {
+            place: sparse.csr_array(parts[place].T) for place in unshared if split.blocks[place].is_dense
+        }
+        return slices.sparse_matrix(parts | dense, len(rows))
+
+    unshared = _unshared_places(base, splits)
+    shared = {place: expand(base, place) for place in slices.order if place not in unshared}
+    dense = [shared.pop(place) for place in list(shared) if base.blocks[place].is_dense]
+    present_classes_before = np.cumsum(base.class_weights > 0) - 1
+    return Design(
+        dense[0] if len(dense) == 1 else np.concatenate([np.empty((0, len(rows))), *dense]),
+        slices.sparse_matrix(shared, len(rows)),
+        np.maximum(present_classes_before[labels[rows]], 0),
+        fold_ids[rows],
+        None if weights is None else weights[rows],
+        tuple(map(own_columns, (*splits, base))) if unshared else (),
+    )

@@ -1,0 +1,1 @@
+"""A classifier as a document, and that document as bytes."""

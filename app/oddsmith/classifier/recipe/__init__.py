@@ -1,0 +1,1 @@
+"""What a user can say about how to train, decide and resample."""

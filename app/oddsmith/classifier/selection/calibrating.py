@@ -1,0 +1,45 @@
+"""Fitting a recipe's calibration, on scores out of fold."""
+
+from itertools import compress
+
+from oddsmith.classifier.learners.registry import learner_of
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, OutOfFold, inner_folds, rare_classes
+from oddsmith.classifier.task.frequency_tables import with_counts_divided
+from oddsmith.classifier.task.task import Task
+from oddsmith.engine.calibration import Calibration, Method
+from oddsmith.engine.progress import Progress
+from oddsmith.errors import InvalidInputError, Notice, listed
+
+
+def fit_calibration(
+    task: Task, recipe: Recipe, progress: Progress
+) -> tuple[Calibration | None, list[Notice]]:
+    """`recipe` has every choice made."""
+    method = recipe.calibration_method
+    if method is None:
+        return None, []
+    # Priors are applied after the calibration.
+    task, recipe = with_counts_divided(task, INNER_FOLDS), recipe.changed(priors=None)
+    for folds in inner_folds(task):
+        training = task.training_set(recipe)
+        classifiers = learner_of(recipe).fitter(training, folds).fit(recipe, progress=progress)
+        scores = OutOfFold.of(task, training.examples, folds, classifiers)
+        if len(scores.labels):
+            # A search has already said whether there is a signal.
+            no_signal = [] if task.recipe.is_tuned else scores.no_signal(method)
+            return scores.calibration(method), [*_not_calibrated(task, method), *no_signal]
+    raise InvalidInputError(
+        "too_few_rows",
+        '"calibration" is fitted on rows held out of training, and there are too few rows or groups to hold '
+        'any out. Set it to "none", or use more data.',
+    )
+
+
+def _not_calibrated(task: Task, method: Method) -> list[Notice]:
+    rare = list(compress(task.classes, rare_classes(task.class_counts, method)))
+    message = (
+        f"There are too few rows of {listed(rare)} to fit a calibration on, so they took no part "
+        "in it. Their posteriors may be too sure."
+    )
+    return [Notice("not_calibrated", message)] if rare else []

@@ -1,0 +1,117 @@
+"""Scores out of fold, within the training rows: what tuning and calibration learn from."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.selection.fold_scores import score_test_rows
+from oddsmith.classifier.task.task import Task
+from oddsmith.engine import resampling
+from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
+from oddsmith.engine.calibration import METHODS, Calibration, Method
+from oddsmith.engine.examples import Examples
+from oddsmith.engine.folds import Folds
+from oddsmith.errors import Notice
+
+INNER_FOLDS = 5
+# Rows times classes. So many out-of-fold scores rank candidates and fit a calibration; more only cost time.
+_ENOUGH_SCORES = 40_000
+_RARE_ROWS = 5
+_WORST_LOSS = 10
+
+_NO_SIGNAL = Notice(
+    "no_signal",
+    "On rows held out of training, the model did no better than the classes' frequencies. "
+    "It needs other columns, or more rows.",
+)
+
+
+def inner_folds(task: Task, repeats: int = 1) -> list[Folds]:
+    """For each repeat, splits that obey the task's groups and order. There are none if rows are too few."""
+    scores = int(np.count_nonzero(task.labels >= 0)) * len(task.classes)
+    needed = math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores)
+    return [folds.select(folds.splits[-needed:]) for folds in _all_folds(task, repeats)]
+
+
+def _all_folds(task: Task, repeats: int) -> list[Folds]:
+    if task.copies is not None:
+        _, ids = np.unique(task.copies.folds[task.labels >= 0], return_inverse=True)
+        return resampling.predefined(task.labels, ids) if ids.any() else []
+    labels = task.labels if task.weights is None else np.where(task.weights > 0, task.labels, -1)
+    units = resampling.count_units(labels, task.groups)
+    if units < 2:
+        return []
+    if not task.recipe.ordered:
+        return resampling.k_fold(labels, task.groups, min(INNER_FOLDS, units), repeats=repeats)
+    forward = resampling.forward(labels, task.groups, min(INNER_FOLDS, units - 1))
+    return [folds for folds in forward if folds.sizes().all()]
+
+
+def rare_classes(counts: Floats, method: Method) -> Bools:
+    """From each class's observations, the classes that have too few to fit a calibration on.
+
+    A fold takes so much of such a class away that its scores say little about the final fit's. But one
+    temperature serves all the classes, so where most rows are in rare ones, together they are enough.
+    """
+    is_rare: Bools = (counts > 0) & (counts <= _RARE_ROWS)
+    is_pooled = method == "temperature" and counts @ is_rare > counts.sum() / 2
+    return np.zeros_like(is_rare) if is_pooled else is_rare
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """(classes, rows) log-posteriors, and each row's label, weight and observations, as in `Task`."""
+
+    rows: Ints
+    log_posteriors: Floats
+    labels: Ints
+    weights: Floats
+    observations: Floats
+    class_counts: Floats
+
+    @classmethod
+    def of(cls, task: Task, examples: Examples, folds: Folds, classifiers: list[Classifier]) -> Self:
+        """Without the rows of a class that their fold never saw, which no choice could have got right."""
+        tested = score_test_rows(examples, folds, classifiers)
+        rows, labels = tested.rows, task.labels[tested.rows]
+        weights = np.ones(len(rows)) if task.weights is None else task.weights[rows]
+        trained = np.array([each.class_weights > 0 for each in classifiers])
+        found = cls(rows, tested.log_posteriors, labels, weights, task.observations[rows], task.class_counts)
+        return found.where(trained[tested.splits, labels] & (weights > 0))
+
+    def where(self, kept: Bools) -> Self:
+        by_row = self.rows, self.log_posteriors, self.labels, self.weights, self.observations
+        rows, scores, labels, weights, observations = (each.compress(kept, axis=-1) for each in by_row)
+        return type(self)(rows, scores, labels, weights, observations, self.class_counts)
+
+    def calibration(self, method: Method) -> Calibration:
+        # Platt's targets take weights for numbers of rows, so weights that add up to 1 must be scaled up.
+        scale = max(self.observations.sum() / self.weights.sum(), 1) if len(self.rows) else 1
+        common = self.where(~rare_classes(self.class_counts, method)[self.labels])
+        return METHODS[method].fit(common.log_posteriors, common.labels, common.weights * scale)
+
+    def standard_error(self, values: Floats) -> float:
+        """Of the weighted mean m of (rows,) values v: √Σ (share · (v - m))² / observations."""
+        shares = self.weights / self.weights.sum()
+        return float(np.linalg.norm(shares * (values - shares @ values) / np.sqrt(self.observations)))
+
+    def no_signal(self, method: Method | None) -> list[Notice]:
+        """A warning, unless the log loss is below the classes' frequencies' by its standard error."""
+        shares = np.bincount(self.labels, self.weights)[self.labels] / self.weights.sum()
+        # An impossible row says that a model is too sure, and not that it knows nothing.
+        gains = -np.log(shares) - np.minimum(self.losses(method), _WORST_LOSS)
+        return [] if np.average(gains, weights=self.weights) > self.standard_error(gains) else [_NO_SIGNAL]
+
+    def losses(self, method: Method | None = None) -> Floats:
+        """Each row's log loss. With a method, each half of the rows is calibrated by the other."""
+        scores = self.log_posteriors
+        if method is not None:
+            scores = scores.copy()
+            is_odd = np.empty(len(self.labels), bool)
+            is_odd[np.argsort(self.labels, kind="stable")] = np.arange(len(is_odd)) % 2
+            for half in (is_odd, ~is_odd):
+                scores[:, half] = log_normalise(self.where(~half).calibration(method).apply(scores[:, half]))
+        return -scores[self.labels, np.arange(len(self.labels))]

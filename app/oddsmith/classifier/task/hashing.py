@@ -1,0 +1,80 @@
+"""Hashes of rows as they were given, so that rows can be matched across datasets and versions of a model.
+
+Updated models keep some of these hashes, so they must stay the same from one release to the next.
+"""
+
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.readers.base import Rows, read_cells, read_partitions
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.data import fingerprints
+from oddsmith.tabular.conform import as_levels, as_numbers, as_text
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import level_key, read_number, read_text
+from oddsmith.tabular.values.level_index import canonical_key
+from oddsmith.tabular.values.nested import as_cell
+
+
+def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:
+    """Of each row's cells in these columns. `sources` has the table's own column for each that it holds."""
+    step = partial(_hash_partition, columns, sources)
+    return np.concatenate(list(read_partitions(table, list(sources.values()) or table.columns[:1], step)))
+
+
+def hash_rows(rows: Rows, columns: Sequence[Column]) -> Ints:
+    return hash_keys(np.reshape(read_cells(_cell_key, columns, rows), (len(columns), len(rows))))
+
+
+def hash_labels(labels: Sequence[str | None], target: Column) -> Ints:
+    return np.array([_checksum(target, label or "") for label in labels], np.int64)
+
+
+def cell_keys(array: pa.Array, stored: Column, wanted: Column, first_row: int = 0) -> Floats:
+    """A number for each cell, equal for equal cells: its value, a checksum of its string, or NaN."""
+    if is_numeric(wanted):
+        return as_numbers(array, stored, wanted, first_row)
+    read = as_text if wanted.type == "text" else as_levels
+    cells = read(array, stored, wanted, first_row).dictionary_encode()
+    keys: Floats = np.array([*(_string_key(wanted, cell) for cell in cells.dictionary.to_pylist()), math.nan])
+    codes: Ints = cells.indices.fill_null(len(keys) - 1).to_numpy()
+    return keys[codes]
+
+
+def _cell_key(column: Column, cell: object) -> float:
+    if is_numeric(column):
+        return read_number(column, cell)
+    return _string_key(column, read_text(column, None if cell == {} else as_cell(cell)))
+
+
+def _string_key(column: Column, cell: str | None) -> float:
+    return _checksum(column, cell) if cell else math.nan
+
+
+def _checksum(column: Column, cell: str) -> int:
+    """Equal for the spellings that a model takes for one, such as 01234 and 1234, or true and 1."""
+    return zlib.crc32(canonical_key(level_key(column, cell)).encode())
+
+
+def _hash_partition(
+    columns: Sequence[Column], sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int
+) -> Ints:
+    found = dict(zip(sources, arrays, strict=False))
+    keys = np.full((len(columns), len(arrays[0])), math.nan)
+    for own, column in zip(keys, columns, strict=True):
+        if column.name in found:
+            own[:] = cell_keys(found[column.name], sources[column.name], column, first_row)
+    return hash_keys(keys)
+
+
+def hash_keys(keys: Floats) -> Ints:
+    """Of each row of (columns, rows) keys."""
+    # Zero has two patterns of bits, and NaN has many.
+    return fingerprints({"keys": np.where(np.isnan(keys), math.inf, keys + 0.0)}, keys.shape[1])

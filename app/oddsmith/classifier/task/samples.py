@@ -1,0 +1,40 @@
+"""Some of a table's rows, read from few partitions, for the checks that must not cost a pass over it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.partitions import by_partition
+
+_MOST_PARTITIONS = 4
+
+
+def sample_rows(table: Table, most: int, among: Bools | None = None) -> Ints:
+    """Ascending rows, drawn at random from a few partitions that are spread over the table."""
+    starts = np.cumsum([0, *table.partition_sizes])
+    among = np.ones(starts[-1], bool) if among is None else among
+    occupied = np.flatnonzero(np.logical_or.reduceat(among, starts[:-1]))
+    spread = np.unique(occupied[np.linspace(0, len(occupied) - 1, _MOST_PARTITIONS).round().astype(int)])
+    rows = np.concatenate([starts[at] + np.flatnonzero(among[starts[at] : starts[at + 1]]) for at in spread])
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def cells_in_rows(table: Table, names: Sequence[str], rows: Ints) -> dict[str, pa.Array]:
+    """Each column's cells in these ascending rows."""
+    if not names:
+        return {}
+    own_rows = by_partition(rows, table.partition_sizes)
+    used = [at for at, own in enumerate(own_rows) if len(own)]
+    parts = table.read(names).select(used).map(_take, [own_rows[at] for at in used])
+    return {name: pa.concat_arrays(own) for name, own in zip(names, zip(*parts, strict=True), strict=True)}
+
+
+def _take(batch: pa.RecordBatch, rows: Ints) -> list[pa.Array]:
+    return [_without_unused_levels(array) for array in batch.take(rows).columns]
+
+
+def _without_unused_levels(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode().dictionary_encode() if pa.types.is_dictionary(array.type) else array

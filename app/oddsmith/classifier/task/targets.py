@@ -1,0 +1,114 @@
+"""Finding a dataset's columns by name, and reading one as class labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.tabular.conform import as_levels
+from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.values.cells import level_key, sorted_levels
+from oddsmith.tabular.values.level_index import LevelIndex
+
+MAX_CLASSES = 1000
+
+_AFFIRMATIVES = {"0": "1", "-1": "1", "false": "true", "no": "yes"}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's index into `classes`, or -1 where its cell is missing."""
+
+    column: Column
+    classes: list[str]
+    codes: Ints
+
+    def only(self, classes: Bools) -> "Labels":
+        """As if the other classes' cells were missing."""
+        if classes.all():
+            return self
+        renumbering = np.append(np.where(classes, classes.cumsum() - 1, -1), -1).astype(self.codes.dtype)
+        return Labels(self.column, list(compress(self.classes, classes)), renumbering[self.codes])
+
+
+def find_column(table: Table, name: str, field: str) -> Column:
+    columns = {column.name: column for column in table.columns}
+    found = find_name(name, columns)
+    if found is None:
+        raise InvalidInputError(
+            "unknown_column",
+            f'"{field}" names {quoted(name)}, which is not a column of the dataset. '
+            f"Its columns are {listed(columns, 20)}.",
+        )
+    return columns[found]
+
+
+def read_labels(
+    table: Table,
+    name: str,
+    known: Sequence[str] = (),
+    read_as: Column | None = None,
+    most: int | None = MAX_CLASSES,
+) -> Labels:
+    """`known` classes come first, and the others follow, sorted. `read_as` is a model's own target."""
+    stored = find_column(table, name, "target")
+    column = read_as or stored
+    index, numbers = LevelIndex(known, case_sensitive=column.case_sensitive), dict[str, int]()
+    classes, parts = list(known), []
+    for levels, indices in read_partitions(table, [stored], partial(_levels_and_indices, stored, column)):
+        own = []
+        for level in levels:
+            code = index.find(level) if known else None
+            own.append(numbers.setdefault(level_key(column, level), len(classes)) if code is None else code)
+            if own[-1] == len(classes):
+                classes.append(level)
+        if most is not None and len(classes) > most:
+            raise InvalidInputError(
+                "too_many_classes",
+                f"Column {quoted(stored.name)} has more than {most:,} distinct values, too many "
+                "to be classes. Name a column of class labels.",
+            )
+        parts.append(np.array([*own, -1], _narrowest(len(classes)))[indices])
+    ordered = [*known, *sorted_levels(classes[len(known) :])]
+    places = {label: place for place, label in enumerate(ordered)}
+    renumbering = np.array([*(places[label] for label in classes), -1], _narrowest(len(classes)))
+    return Labels(
+        replace(stored, profile=None), ordered, np.concatenate([renumbering[part] for part in parts])
+    )
+
+
+def _levels_and_indices(
+    stored: Column, wanted: Column, arrays: Sequence[pa.Array], first_row: int
+) -> tuple[list[str], Ints]:
+    levels = as_levels(arrays[0], stored, wanted, first_row)
+    return levels.dictionary.to_pylist(), levels.indices.fill_null(len(levels.dictionary)).to_numpy()
+
+
+def _narrowest(count: int) -> np.dtype[np.signedinteger]:
+    return np.min_scalar_type(-count - 2)
+
+
+def choose_positive(classes: Sequence[str], counts: Floats | Ints, wanted: str | None) -> int | None:
+    if wanted is not None:
+        found = find_label(wanted, classes)
+        if len(classes) != 2:
+            detail = f"is for two classes, and there are {len(classes)}: {listed(classes)}. Remove it."
+        elif found is None:
+            detail = f"is {quoted(wanted)}, which is not a class. Use one of {listed(classes)}."
+        else:
+            return found
+        raise InvalidInputError("invalid_positive_class", f'"positive_class" {detail}')
+    if len(classes) != 2:
+        return None
+    first, second = (label.casefold() for label in classes)
+    if _AFFIRMATIVES.get(first) == second or _AFFIRMATIVES.get(second) == first:
+        return int(_AFFIRMATIVES.get(first) == second)
+    return int(counts[1] <= counts[0])

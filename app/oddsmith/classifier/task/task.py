@@ -1,0 +1,233 @@
+"""A dataset made ready to learn from: its labels, weights and groups, and its features read at most once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.classifier.features.base import Features
+from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
+from oddsmith.classifier.learners.base import TrainingSet
+from oddsmith.classifier.learners.registry import LEARNERS, allowed_learners, learner_of
+from oddsmith.classifier.readers.base import Reader, cell_error
+from oddsmith.classifier.readers.numbers import LARGEST_NUMBER, NumberReader
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.rules import bind, find_label
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.roles import assign_roles
+from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
+from oddsmith.classifier.task.text_columns import TextProfile
+from oddsmith.classifier.task.time_order import not_in_time_order
+from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.examples import Examples
+from oddsmith.engine.partitions import Partitions, by_partition
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
+from oddsmith.tabular.schema import Column
+
+MAX_WEIGHT = 1e15
+
+
+@dataclass(frozen=True)
+class Copies:
+    """For each copy of a row, that row of the table and the copy's inner fold."""
+
+    rows: Ints
+    folds: Ints
+    unit: float
+    """The weight of one observation."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """`recipe` has its column roles and positive class resolved. `labels` is -1 for rows that are left out.
+
+    `optional` and `texts` are as in `Roles`. With `copies`, its rows are those, and their weights
+    count observations.
+    """
+
+    table: Table
+    recipe: Recipe
+    target: Column
+    weight: Column | None
+    classes: list[str]
+    feature_columns: tuple[Column, ...]
+    optional: frozenset[str]
+    texts: dict[str, TextProfile]
+    labels: Ints
+    weights: Floats | None
+    groups: Ints | None
+    warnings: list[Notice]
+    copies: Copies | None = None
+    readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
+
+    @cached_property
+    def observations(self) -> Floats:
+        """How many independent observations each row stands for."""
+        if self.weights is None:
+            return (self.labels >= 0).astype(np.float64)
+        counts = self.weights / self.copies.unit if self.copies else np.sign(self.weights)
+        return np.where(self.labels >= 0, counts, 0)
+
+    @cached_property
+    def class_counts(self) -> Floats:
+        """Each class's observations."""
+        return np.bincount(self.labels + 1, self.observations, len(self.classes) + 1)[1:].astype(np.float64)
+
+    def only(self, rows: Bools) -> Self:
+        """The same task, as if no other row had a label."""
+        return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
+
+    def training_set(self, recipe: Recipe) -> TrainingSet:
+        """`recipe` has every choice made."""
+        usage = learner_of(recipe).usage(recipe)
+        features = build_features(recipe.families or {}, self.feature_columns, usage)
+        features, examples = self.read(features)
+        limit_parameters(features, len(self.classes))
+        return TrainingSet(recipe, self.target, self.weight, tuple(self.classes), usage, features, examples)
+
+    def read(self, features: Features) -> tuple[Features, Examples]:
+        """The features with their vocabularies, and what they read."""
+        readers = readers_of(features)
+        for key, reader in readers.items():
+            if key not in self.readings:
+                is_read_often = self.recipe.is_tuned or self.recipe.is_calibrated
+                self.readings[key] = reader.fit(self.table, resident=is_read_often)
+        first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
+        inputs, sizes = first.map(partial(_by_key, list(readers)), *others), self.table.partition_sizes
+        if self.copies is not None:
+            own_rows = by_partition(self.copies.rows, sizes)
+            inputs, sizes = inputs.map(take_rows, own_rows), [len(rows) for rows in own_rows]
+        features = with_readers(features, {key: self.readings[key][0] for key in readers})
+        return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes))
+
+
+def open_task(
+    table: Table, recipe: Recipe, fold_column: str | None = None, inherited_positive: str | None = None
+) -> Task:
+    roles = assign_roles(table, recipe, fold_column)
+    recipe, labels = roles.recipe, read_labels(table, roles.recipe.target)
+    _require_moderate(roles.feature_columns)
+    weight = _weight_column(table, recipe)
+    weights = None if weight is None else _read_weights(table, weight, labels.codes)
+    groups = None if recipe.group_column is None else read_labels(table, recipe.group_column, most=None).codes
+    counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
+    require_two_classes(labels.column, list(compress(labels.classes, counts)))
+
+    warnings = [
+        *missing_target(labels.column, labels.codes),
+        *roles.warnings,
+        *_class_warnings(labels, counts),
+    ]
+    warnings += not_in_time_order(table, labels.codes) if recipe.ordered else []
+    warnings += training_placeholder_warnings(
+        find_column(table, recipe.target, "target"), roles.feature_columns
+    )
+    labels, counts = labels.only(counts > 0), counts[counts > 0]
+    wanted = recipe.positive_class
+    if wanted is None and inherited_positive is not None and len(labels.classes) == 2:
+        is_needed = recipe.decision is not None and recipe.decision.rule == "threshold"
+        if is_needed or find_label(inherited_positive, labels.classes) is not None:
+            wanted = inherited_positive
+    positive = choose_positive(labels.classes, counts, wanted)
+    has_likelihood = any(learner.is_generative for learner in allowed_learners(recipe))
+    bind(recipe.decision, labels.classes, positive, has_likelihood)
+    for learner in LEARNERS.values():
+        learner.check(recipe, labels.classes)
+    recipe = recipe.changed(positive_class=None if positive is None else labels.classes[positive])
+    return Task(
+        table,
+        recipe,
+        labels.column,
+        weight,
+        labels.classes,
+        roles.feature_columns,
+        roles.optional,
+        roles.texts,
+        labels.codes,
+        weights,
+        groups,
+        warnings,
+    )
+
+
+def missing_target(target: Column, labels: Ints) -> list[Notice]:
+    absent = labels < 0
+    if not absent.any():
+        return []
+    message = (
+        f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(labels):,}, "
+        f"the first being row {absent.argmax() + 1}."
+    )
+    return [Notice("missing_target", message, target.name)]
+
+
+def _class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[Notice]:
+    name, classes = labels.column.name, len(labels.classes)
+    if weightless := [label for label, count in zip(labels.classes, counts, strict=True) if not count]:
+        yield Notice(
+            "weightless_class",
+            f"Every row of {listed(weightless)} has weight 0, so they were left out.",
+            name,
+        )
+    if classes > 20 and 2 * classes > np.count_nonzero(labels.codes >= 0):
+        message = (
+            f"Column {quoted(name)} has {classes} classes, most of one row. Is it a measurement or an id?"
+        )
+        yield Notice("many_classes", message, name)
+
+
+def _by_key(keys: Sequence[str], *data: Any) -> Inputs:
+    return dict(zip(keys, data, strict=False))
+
+
+def _weight_column(table: Table, recipe: Recipe) -> Column | None:
+    if recipe.weight_column is None:
+        return None
+    column = find_column(table, recipe.weight_column, "weight_column")
+    if column.type != "number":
+        detail = f'"weight_column" names {quoted(column.name)}, a {column.type} column. Name one of numbers.'
+        raise InvalidInputError("invalid_recipe", detail)
+    return replace(column, profile=None)
+
+
+def _read_weights(table: Table, column: Column, labels: Ints) -> Floats:
+    _, parts = NumberReader((column,)).fit(table, resident=False)
+    weights: Floats = np.where(labels < 0, 0, np.concatenate(list(parts), axis=1)[0])
+    require_weights(weights, column)
+    return weights
+
+
+def require_weights(weights: Floats, column: Column) -> None:
+    unusable = ~((weights >= 0) & (weights <= MAX_WEIGHT))
+    if unusable.any():
+        row = int(unusable.argmax())
+        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        raise cell_error(
+            row, column, f"The weight {found}. Give every row a weight from 0 to {MAX_WEIGHT:g}."
+        )
+
+
+def require_two_classes(target: Column, present: Sequence[str]) -> None:
+    if len(present) < 2:
+        found = f"only the class {listed(present)}" if present else "no class"
+        raise InvalidInputError(
+            "too_few_classes",
+            f"The target {quoted(target.name)} has {found} left to train on. "
+            "A classifier needs rows of at least two classes.",
+        )
+
+
+def _require_moderate(columns: Sequence[Column]) -> None:
+    for column in columns:
+        profile = column.profile
+        if profile and max(abs(profile.minimum or 0), abs(profile.maximum or 0)) > LARGEST_NUMBER:
+            raise InvalidInputError(
+                "number_too_large",
+                f"Column {quoted(column.name)} has numbers beyond {LARGEST_NUMBER:g}. Rescale it, "
+                "or leave it out.",
+            )

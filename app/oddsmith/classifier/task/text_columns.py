@@ -1,0 +1,87 @@
+"""Which columns hold text, whatever their type says, and whether it has spaces between its words."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.words import UNSPACED
+
+_SAMPLE_ROWS = 5000
+_SAMPLE_CELLS = 200
+_LONGEST_CELL = 300
+# Fewer levels than this are a closed list of options, however wordy. Whole sentences need half as many.
+_FEWEST_LEVELS = 20
+_SENTENCE_WORDS = 5
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_WORD_BREAK = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
+_PIECE = re.compile(rf"[{UNSPACED}]{{2}}|[^\W_{UNSPACED}]+")
+# No word is so long, so this is text without spaces in any other script, or a sequence such as DNA.
+_LONG_RUN = re.compile(r"[^\W\d_]{16,}")
+_PATH_OR_MAIL = re.compile(r"^[/\\]|\w[\\@]\w|://|\w/\S*[/.]\w")
+
+
+@dataclass(frozen=True)
+class TextProfile:
+    """`mean_length` is in characters a row. `alphabet` counts the distinct characters of a sample."""
+
+    is_unspaced: bool
+    mean_length: float
+    alphabet: int
+
+
+def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProfile]:
+    """Of the text columns, and of the categories whose levels are sentences, paths or addresses."""
+    columns = [column for column in columns if column.type == "text" or _levels(column) >= _FEWEST_LEVELS / 2]
+    sample = cells_in_rows(table, [column.name for column in columns], sample_rows(table, _SAMPLE_ROWS))
+    profiles = {}
+    for column in columns:
+        strings = sample[column.name].cast(pa.string())
+        distinct = strings.drop_null().unique()
+        some = distinct[:: len(distinct) // _SAMPLE_CELLS + 1]
+        cells = pc.utf8_slice_codeunits(some, 0, _LONGEST_CELL).to_pylist()
+        if column.type == "text" or (cells and _are_phrases(cells, column)):
+            joined, mean_length = "\n".join(cells), pc.mean(pc.utf8_length(strings).fill_null(0)).as_py()
+            profiles[column.name] = TextProfile(_is_unspaced(joined), mean_length, len(set(joined)))
+    return profiles
+
+
+def _levels(column: Column) -> int:
+    return column.profile.distinct if column.profile and column.type == "category" else 0
+
+
+def _are_phrases(cells: list[str], column: Column) -> bool:
+    # Two or three characters are a town where they repeat, and a query or a name where they never do.
+    if column.profile and column.profile.identifier and fmean(bool(_UNSPACED.search(c)) for c in cells) > 0.5:
+        return True
+    if (
+        _levels(column) < _FEWEST_LEVELS
+        and fmean(len(_PIECE.findall(cell)) for cell in cells) < _SENTENCE_WORDS
+    ):
+        return False
+    return fmean(map(_is_phrase, cells)) > 0.5
+
+
+def _is_phrase(cell: str) -> bool:
+    """Like "12 High Street" or "/shop/shoes", and unlike "New York" or "SKU-12-B"."""
+    if len(_UNSPACED.findall(cell)) >= 4 or _LONG_RUN.search(cell):
+        return True
+    pieces = _PIECE.findall(cell)
+    words = sum(len(piece) > 1 and not any(map(str.isdigit, piece)) for piece in pieces)
+    return (words >= 2 and len(pieces) >= 3) or (words >= 1 and _PATH_OR_MAIL.search(cell) is not None)
+
+
+def _is_unspaced(text: str) -> bool:
+    """Whether a tenth of the words are in a script without spaces, and nobody has put any between them."""
+    if 2 * sum(map(len, _LONG_RUN.findall(text))) > len(text):
+        return True
+    characters = len(_UNSPACED.findall(text))
+    words, breaks = len(_PIECE.findall(text)), len(_WORD_BREAK.findall(text))
+    return characters / 2 >= words / 10 and characters > 6 * breaks

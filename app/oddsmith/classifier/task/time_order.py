@@ -1,0 +1,53 @@
+"""Whether rows that are split by their order stand in the order of their dates."""
+
+import numpy as np
+
+from oddsmith.classifier.readers.numbers import NumberReader
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.partitions import by_partition
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.profiling.name_hints import is_time_name
+from oddsmith.tabular.schema import Column
+
+_SAMPLE_ROWS = 10_000
+# A log is seldom in perfect order. This share of its rows may lie over this share of it from their place.
+_STRAYING = 0.02
+# A time that is written as a number, such as 202401, 20240131 or seconds since 1970, is at least this.
+_EARLIEST = 190001
+
+
+def not_in_time_order(table: Table, labels: Ints) -> list[Notice]:
+    """One date column that rises is enough, since the others may be birthdays."""
+    dates = list(filter(_holds_times, table.columns))
+    if not dates:
+        return []
+    rows = np.flatnonzero(labels >= 0)
+    own_rows = by_partition(rows[:: len(rows) // _SAMPLE_ROWS + 1], table.partition_sizes)
+    _, seconds = NumberReader(tuple(dates)).fit(table, resident=False)
+    shares = [_share_astray(each) for each in np.concatenate(list(seconds.map(_take, own_rows)), axis=1)]
+    if min(shares) <= _STRAYING:
+        return []
+    name = dates[int(np.argmin(shares))].name
+    message = (
+        f"The dates in column {quoted(name)} do not rise from row to row, so splits train on later rows than "
+        'they test. Without a "time_column", order is a row\'s place in the file: sort it, oldest first, and '
+        "upload it again."
+    )
+    return [Notice("not_in_time_order", message, name)]
+
+
+def _holds_times(column: Column) -> bool:
+    if column.profile is None or column.profile.distinct <= 1:
+        return False
+    return column.type == "date" or (is_time_name(column.name) and (column.profile.minimum or 0) >= _EARLIEST)
+
+
+def _take(seconds: Floats, rows: Ints) -> Floats:
+    return seconds[:, rows]
+
+
+def _share_astray(seconds: Floats) -> float:
+    order = np.argsort(seconds[~np.isnan(seconds)], kind="stable")
+    moves = np.abs(order - np.arange(len(order)))
+    return np.count_nonzero(moves > _STRAYING * len(order)) / max(len(order), 1)

@@ -1,0 +1,99 @@
+"""Running a recipe over splits. Each split's result equals training afresh on its training rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.learners.diagnostics import fit_warnings
+from oddsmith.classifier.learners.registry import learner_of
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.selection.fold_scores import score_test_rows
+from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.training import fit_task
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.examples import Examples
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.progress import Progress, stages
+from oddsmith.errors import Notice, listed
+
+MOST_SPLITS_AT_ONCE = 16
+# Splits fitted together each hold their own parameters in memory.
+_MOST_PARAMETERS_AT_ONCE = 30_000_000
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """For each prediction its row, split and log-posteriors; for each split its size and log-priors."""
+
+    rows: Ints
+    splits: Ints
+    log_posteriors: Floats
+    train_rows: Ints
+    log_priors: Floats
+    fingerprints: Ints
+    warnings: list[Notice]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """The parts' splits one after another, with the first part's fingerprints."""
+        if len(parts) == 1:
+            return parts[0]
+        firsts = np.cumsum([0, *(len(part.train_rows) for part in parts)], dtype=np.int32)
+        return cls(
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.splits + first for part, first in zip(parts, firsts, strict=False)]),
+            np.concatenate([part.log_posteriors for part in parts], axis=1),
+            np.concatenate([part.train_rows for part in parts]),
+            np.concatenate([part.log_priors for part in parts], axis=1),
+            parts[0].fingerprints,
+            list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        )
+
+
+def hold_out(task: Task, folds: Folds, progress: Progress, *, fingerprint: bool = False) -> HeldOut:
+    parts: list[HeldOut] = []
+    for some, examples, classifiers, warnings in _fit(task, folds, progress):
+        scores = score_test_rows(examples, some, classifiers, fingerprint=fingerprint and not parts)
+        part = HeldOut(
+            scores.rows,
+            scores.splits,
+            scores.log_posteriors,
+            some.training_sizes(),
+            np.concatenate([each.posterior.log_priors for each in classifiers], axis=1),
+            scores.fingerprints,
+            [*warnings, *_absent_classes(task, classifiers)],
+        )
+        parts.append(part)
+    return HeldOut.joined(parts)
+
+
+def _fit(
+    task: Task, folds: Folds, progress: Progress
+) -> Iterator[tuple[Folds, Examples, list[Classifier], Sequence[Notice]]]:
+    """A few splits at a time. Tuning and calibration need folds of their own, so those go one by one."""
+    recipe = task.recipe
+    if recipe.is_tuned or recipe.is_calibrated:
+        for split, step in zip(folds.splits, stages(progress, len(folds.splits)), strict=True):
+            classifier, examples = fit_task(task.only(np.isin(folds.ids, split.train)), step)
+            yield folds.select([split]), examples, [classifier], classifier.warnings
+        return
+    training = task.training_set(recipe)
+    parameters = term_count(training.features) * len(task.classes)
+    at_once = int(np.clip(_MOST_PARAMETERS_AT_ONCE // max(parameters, 1), 1, MOST_SPLITS_AT_ONCE))
+    starts = range(0, len(folds.splits), at_once)
+    for start, step in zip(starts, stages(progress, len(starts)), strict=True):
+        some = folds.select(folds.splits[start : start + at_once])
+        classifiers = learner_of(recipe).fitter(training, some).fit(recipe, progress=step)
+        warnings = [warning for each in classifiers for warning in fit_warnings(each)]
+        yield some, training.examples, classifiers, warnings
+        step(1)
+
+
+def _absent_classes(task: Task, classifiers: list[Classifier]) -> Iterator[Notice]:
+    absent = np.flatnonzero(np.any([each.class_weights == 0 for each in classifiers], axis=0))
+    if len(absent):
+        names = listed(task.classes[label] for label in absent)
+        yield Notice("absent_class", f"A split had no training row of {names}, and could never predict that.")

@@ -1,0 +1,69 @@
+"""Predictions for a labelled dataset that a classifier was not trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.scoring import Scoring
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
+from oddsmith.classifier.task.task import missing_target
+from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.progress import Progress, unheard
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.schema import find_name
+
+
+def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress = unheard) -> ValidationResult:
+    table = aligned(table, classifier, needs_target=True)
+    names = [column.name for column in table.columns]
+    if find_name(classifier.target.name, names) is None:
+        raise InvalidInputError(
+            "unknown_column",
+            f"The dataset has no column {quoted(classifier.target.name)}, the model's target, to "
+            f"test against. Its columns are {listed(names, 20)}.",
+        )
+    labels = read_labels(table, classifier.target.name, classifier.classes, classifier.target, most=None)
+    rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
+    _require_testable(labels.column.name, len(rows), unseen)
+    scoring = Scoring(classifier, table, progress)
+    log_posteriors = np.concatenate(list(scoring.apply(np.asarray)), axis=1)
+    warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
+    if unseen:
+        message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
+        warnings.append(Notice("unseen_label", message, labels.column.name))
+
+    group_column = find_name(classifier.recipe.group_column or "", names)
+    outcomes = Outcomes(
+        rows=rows,
+        actual=labels.codes[rows],
+        groups=None if group_column is None else read_labels(table, group_column, most=None).codes[rows],
+        log_posteriors=log_posteriors.take(rows, axis=1),
+        train_rows=np.array([classifier.row_count]),
+        log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
+    )
+    return ValidationResult(
+        labels.column.name,
+        classifier.classes,
+        unseen,
+        classifier.positive_class,
+        outcomes,
+        classifier.recipe,
+        warnings=warnings,
+    )
+
+
+def _require_testable(target: str, rows: int, unseen: Sequence[str]) -> None:
+    if not rows:
+        raise InvalidInputError(
+            "no_rows", f"No row has a value in the target {quoted(target)}, so none can be tested."
+        )
+    if len(unseen) > MAX_CLASSES:
+        raise InvalidInputError(
+            "too_many_classes",
+            f"Column {quoted(target)} has {len(unseen):,} labels that the model never saw. Is "
+            "this the right dataset?",
+        )

@@ -1,0 +1,187 @@
+"""A model is additive: a class's score is an intercept plus the effect of each feature.
+
+The effects here are weighted sums of terms, as in all of logistic regression and most of Naive Bayes.
+None of these products goes through BLAS, so that equal rows get equal scores wherever they stand.
+A weight may be minus infinity, which rules its class out only where its term is present.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats, Ints, by_tiles, sum_in_order
+from oddsmith.engine.data import Bag
+
+Encoded_contra = TypeVar("Encoded_contra", contravariant=True)
+
+# Scores below minus this have too few digits left for their differences, and `margins` must give those.
+FAR = 1e8
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Scores as `offset + terms @ weights`, in the data's own units, for a row with nothing missing.
+
+    `weights` is (terms, classes). `if_missing` is (columns, classes): what a missing number scores
+    beyond the training mean, which stands in for it.
+    """
+
+    weights: Floats
+    offset: Floats
+    if_missing: Floats | None = None
+
+
+class Effect(Protocol[Encoded_contra]):
+    """What one feature adds to each class's score."""
+
+    @abstractmethod
+    def score(self, data: Encoded_contra) -> Floats:
+        """(classes, rows)"""
+
+    def margins(self, data: Encoded_contra, these: Ints, those: Ints) -> Floats:
+        """The scores of `these` classes less those of `those`. All three are (pairs, rows)."""
+        scores = self.score(data)
+        return np.take_along_axis(scores, these, axis=0) - np.take_along_axis(scores, those, axis=0)
+
+    @abstractmethod
+    def contributions(self, row: Encoded_contra) -> tuple[Ints, Floats]:
+        """The terms of a single row, and their (terms, classes) scores. Numbers count from their mean."""
+
+    @abstractmethod
+    def coefficients(self) -> Coefficients | None:
+        """None if the scores are not linear in the data."""
+
+
+def total_score(intercept: Floats, effects: Sequence[Effect[Any]], data: Iterable[Any], rows: int) -> Floats:
+    """(classes, rows), from a (classes,) intercept and each effect's own data."""
+    scores = intercept.repeat(rows).reshape(len(intercept), rows)
+    for effect, own in zip(effects, data, strict=True):
+        scores += effect.score(own)
+    return scores
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def margins_to_best(
+    intercept: Floats, effects: Sequence[Effect[Any]], data: Sequence[Any], rows: int
+) -> Floats:
+    """Each class's total score less the best one's, for rows so extreme that only margins tell them apart.
+
+    A margin is exact only for its own pair, so the best class is found by a knockout tournament.
+    """
+
+    def margins(these: Ints, those: Ints) -> Floats:
+        parts = (effect.margins(own, these, those) for effect, own in zip(effects, data, strict=True))
+        return sum(parts, intercept[these] - intercept[those])
+
+    classes = best = np.arange(len(intercept))[:, None].repeat(rows, axis=1)
+    while pairs := len(best) // 2:
+        holders, challengers, byes = np.split(best, [pairs, 2 * pairs])
+        winners = np.where(margins(challengers, holders) > 0, challengers, holders)
+        best = np.concatenate([winners, byes])
+    found = margins(classes, best.repeat(len(classes), axis=0))
+    # Only a class that is ruled out has no margin over the best.
+    return np.where(np.isnan(found), -np.inf, found)
+
+
+def contrast_variances(scores: Floats, shares: Floats) -> Floats:
+    """Each term's share times the mean over pairs of classes of (sⱼ - sₖ)², which is twice the variance of s.
+
+    scores: (terms, classes). shares: (terms,).
+    """
+    squares = np.nan_to_num(2 * scores.var(axis=1, ddof=1), nan=np.inf, posinf=np.inf)
+    return np.where(shares > 0, shares * squares, 0)
+
+
+@dataclass(frozen=True)
+class LevelEffect(Effect[Ints]):
+    """An (indicators, classes) table. The data has the index of one indicator for each column of a row."""
+
+    table: Floats
+
+    def score(self, data: Ints) -> Floats:
+        return by_tiles(self._score_at_once, data, self.table.shape[1])
+
+    def _score_at_once(self, data: Ints) -> Floats:
+        return sum_in_order(self.table.take(data, axis=0)).T
+
+    def contributions(self, row: Ints) -> tuple[Ints, Floats]:
+        return row[:, 0], self.table[row[:, 0]]
+
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.table, np.zeros(self.table.shape[1]))
+
+
+@dataclass(frozen=True)
+class WordEffect(Effect[Bag]):
+    """A (words, classes) table."""
+
+    table: Floats
+
+    def score(self, data: Bag) -> Floats:
+        scores: Floats = (data.counts @ self.table).T
+        return scores
+
+    def contributions(self, row: Bag) -> tuple[Ints, Floats]:
+        return row.counts.indices, row.counts.data[:, None] * self.table[row.counts.indices]
+
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.table, np.zeros(self.table.shape[1]))
+
+
+# Far beyond any real value, and small enough that its products with weights stay finite.
+_FARTHEST = 1e150
+
+
+@dataclass(frozen=True)
+class LinearEffect(Effect[Floats]):
+    """Σⱼ slopeⱼ · (xⱼ - centreⱼ) / scaleⱼ, in which a missing xⱼ scores `if_missing` instead.
+
+    centre, scale: (columns, 1). slopes, if_missing: (columns, classes).
+    """
+
+    centre: Floats
+    scale: Floats
+    slopes: Floats
+    if_missing: Floats
+
+    def score(self, data: Floats) -> Floats:
+        return by_tiles(self._score_at_once, data, self._by_row[0].shape[1])
+
+    def _score_at_once(self, data: Floats) -> Floats:
+        scores = np.zeros((self.slopes.shape[1], data.shape[1]))
+        scores[self._scored] = sum_in_order(self._terms(data))
+        return scores
+
+    def contributions(self, row: Floats) -> tuple[Ints, Floats]:
+        terms = np.zeros_like(self.slopes)
+        terms[:, self._scored] = self._terms(row)[:, :, 0]
+        return np.arange(len(row)), terms
+
+    def coefficients(self) -> Coefficients:
+        weights = self.slopes / self.scale
+        offset = -(weights * self.centre).sum(axis=0)
+        return Coefficients(weights, offset, self.if_missing)
+
+    @cached_property
+    def _scored(self) -> slice:
+        """The classes worth the work. Of two, the first is the reference, and its weights are all 0."""
+        return slice(0 if self.slopes[:, 0].any() or self.if_missing[:, 0].any() else 1, None)
+
+    @cached_property
+    def _by_row(self) -> tuple[Floats, Floats]:
+        return self.slopes[:, self._scored, None], self.if_missing[:, self._scored, None]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _terms(self, numbers: Floats) -> Floats:
+        slopes, if_missing = self._by_row
+        standard = numbers - self.centre
+        standard /= self.scale
+        # One product finds out whether any number is missing or absurd.
+        if np.vdot(standard, standard) < _FARTHEST**2:
+            return slopes * standard[:, None]
+        standard = standard.clip(-_FARTHEST, _FARTHEST)[:, None]
+        return np.where(np.isnan(standard), if_missing, slopes * standard)

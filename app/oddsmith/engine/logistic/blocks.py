@@ -1,0 +1,197 @@
+"""Blocks of columns of a design matrix: what logistic regression makes of numbers, levels and words.
+
+Splits that differ only in their means, deviations and levels seen can share one design matrix X, because
+each one's own columns are X·B for a sparse matrix B, its basis. Its weights w are then B·w on X.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
+from oddsmith.engine.data import Bag
+from oddsmith.engine.effects import Effect, LevelEffect, LinearEffect, WordEffect
+from oddsmith.engine.one_hot import OneHot
+
+# Beyond this many of its own deviations from the shared centre, a split would lose digits.
+_NEAR = 10
+
+
+class Block(ABC):
+    """One feature's columns, which are called terms, as some set of training rows defines them."""
+
+    is_dense: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    def entries_per_row(self) -> int:
+        """At most so many of a row's terms are not 0."""
+        return self.width
+
+    @abstractmethod
+    def expand(self, data: Any) -> Any:
+        """A dense (terms, rows) array, or else a sparse (rows, terms) one."""
+
+    @abstractmethod
+    def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
+        """The square map from weights on `own`'s columns to weights on these, if a sound one exists.
+
+        A column that `own` lacks is a column of zeros. `drop_first` makes each first level the reference.
+        """
+
+    @abstractmethod
+    def effect(self, own: Self, weights: Floats) -> Effect[Any]:
+        """From (terms, classes) weights on these columns, fitted to `own`'s rows."""
+
+    @abstractmethod
+    def weights(self, effect: Any) -> Floats:
+        """The inverse of `effect`."""
+
+    def origin(self) -> Floats:
+        """(terms,): the row whose score is the intercept in the data's own units."""
+        return np.zeros(self.width)
+
+
+@dataclass(frozen=True)
+class NumberBlock(Block):
+    """(number - centre) / scale, which is 0 if missing; then an indicator for each column with gaps.
+
+    Each array is (columns, 1). `deviation` is that of the numbers themselves.
+    """
+
+    centre: Floats
+    scale: Floats
+    deviation: Floats
+    has_gaps: Bools
+    is_complete: bool
+
+    is_dense: ClassVar[bool] = True
+
+    @property
+    def width(self) -> int:
+        return len(self.centre) + int(self.has_gaps.sum())
+
+    def expand(self, data: Floats) -> Floats:
+        standard = data - self.centre
+        standard /= self.scale
+        if self.is_complete:
+            return standard
+        is_missing = np.isnan(standard)
+        standard[is_missing] = 0
+        return np.concatenate([standard, is_missing[self.has_gaps.ravel()]])
+
+    def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
+        """With δ the change of centre, a split's own z' = (scale / scale') z - (δ / scale')(1 - missing).
+
+        The constant part of that goes to the intercept, which no penalty sees, and so is left out.
+        """
+        shift, varies = own.centre - self.centre, own.deviation > 0
+        if (varies & (np.abs(shift) / _NEAR > own.deviation)).any():
+            return None
+        stretch = (varies * self.scale / own.scale).ravel()
+        with_gaps = np.flatnonzero(self.has_gaps)
+        shear = divide_or_zero(varies * shift, own.scale).ravel()[with_gaps]
+        diagonal = np.arange(self.width)
+        indicators = diagonal[len(stretch) :]
+        values = np.concatenate([stretch, own.has_gaps.ravel()[with_gaps], shear])
+        rows, columns = np.concatenate([diagonal, indicators]), np.concatenate([diagonal, with_gaps])
+        return sparse.csr_array((values, (rows, columns)), (self.width, self.width))
+
+    def effect(self, own: Self, weights: Floats) -> LinearEffect:
+        slopes = weights[: len(self.centre)]
+        if_missing = np.zeros_like(slopes)
+        if_missing[self.has_gaps.ravel()] = weights[len(self.centre) :]
+        return LinearEffect(self.centre, self.scale, slopes, if_missing)
+
+    def weights(self, effect: LinearEffect) -> Floats:
+        return np.concatenate([effect.slopes, effect.if_missing[self.has_gaps.ravel()]])
+
+    def origin(self) -> Floats:
+        zeros = -(self.centre / self.scale).ravel()
+        return np.pad(zeros, (0, self.width - len(zeros)))
+
+
+@dataclass(frozen=True)
+class LevelBlock(Block):
+    """A column for each indicator `seen` in training.
+
+    `never_occurred` marks the indicators that no training row had: an unseen level, and perhaps a gap.
+    """
+
+    one_hot: OneHot
+    seen: Bools
+    never_occurred: Bools
+
+    @property
+    def width(self) -> int:
+        return int(self.seen.sum())
+
+    @property
+    def entries_per_row(self) -> int:
+        return len(self.one_hot.level_counts)
+
+    def expand(self, data: Ints) -> sparse.csr_array:
+        return self.one_hot.matrix(data)[:, np.flatnonzero(self.seen)]
+
+    def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array:
+        return _diagonal(own.used(drop_first=drop_first)[self.seen])
+
+    def used(self, *, drop_first: bool) -> Bools:
+        """The indicators that get a weight."""
+        used = self.seen.copy()
+        if drop_first:
+            levels = np.flatnonzero(self.seen & (self.one_hot.codes >= 0))
+            # The gap comes last, so that it is the reference only in a column that has nothing else.
+            candidates = np.concatenate([levels, np.flatnonzero(self.seen)])
+            _, firsts = np.unique(self.one_hot.columns[candidates], return_index=True)
+            used[candidates[firsts]] = False
+        return used
+
+    def effect(self, own: Self, weights: Floats) -> LevelEffect:
+        """What never occurred scores as the average level, which under a penalty is 0."""
+        starts, columns = self.one_hot.starts, self.one_hot.columns
+        table = np.zeros((len(self.seen), weights.shape[1]))
+        table[self.seen] = weights
+        counts = np.add.reduceat(own.seen.astype(np.float64), starts)[:, None]
+        average = divide_or_zero(np.add.reduceat(table, starts), counts)
+        table[own.never_occurred] = average[columns[own.never_occurred]]
+        return LevelEffect(table)
+
+    def weights(self, effect: LevelEffect) -> Floats:
+        return effect.table[self.seen]
+
+
+@dataclass(frozen=True)
+class WordBlock(Block):
+    """A column for each word `known` from training."""
+
+    known: Bools
+
+    @property
+    def width(self) -> int:
+        return int(self.known.sum())
+
+    def expand(self, data: Bag) -> sparse.csr_array:
+        return data.counts if self.known.all() else data.counts[:, np.flatnonzero(self.known)]
+
+    def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array:
+        return _diagonal(own.known[self.known])
+
+    def effect(self, own: Self, weights: Floats) -> WordEffect:
+        table = np.zeros((len(self.known), weights.shape[1]))
+        table[self.known] = weights
+        return WordEffect(table)
+
+    def weights(self, effect: WordEffect) -> Floats:
+        return effect.table[self.known]
+
+
+def _diagonal(used: Bools) -> sparse.csr_array:
+    positions = np.arange(len(used) + 1, dtype=np.int32)
+    return sparse.csr_array((used.astype(np.float64), positions[:-1], positions), (len(used), len(used)))

@@ -1,0 +1,72 @@
+"""Weighted counts of levels or words."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.statistics.base import RESIDUE, ArrayReader, Arrays, NeverLearnedError
+from oddsmith.engine.statistics.grouping import Grouping
+
+
+@dataclass(frozen=True)
+class Counts:
+    """(groups, terms) counts. They are sparse, since most words occur in few classes and fewer folds."""
+
+    counts: sparse.csr_array
+
+    @classmethod
+    def of(cls, rows: sparse.csr_array, grouping: Grouping) -> Self:
+        # Transposing twice sorts the indices in linear time, and sorted ones merge in linear time.
+        return cls((grouping.summing() @ rows).tocsc().tocsr())
+
+    def totals(self) -> Floats:
+        """Each term's count over all the groups."""
+        return np.bincount(self.counts.indices, self.counts.data, self.counts.shape[1]).astype(np.float64)
+
+    def dense(self) -> Floats:
+        """(terms, groups)"""
+        table: Floats = self.counts.T.toarray(order="C")
+        return table
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.counts + other.counts)
+
+    def remove(self, other: Self) -> Self:
+        rest = self.counts - other.counts
+        rest.data[np.abs(rest.data) <= RESIDUE * other.totals()[rest.indices]] = 0
+        if (rest.data < 0).any():
+            raise NeverLearnedError(int(rest.indices[np.argmax(rest.data < 0)]))
+        rest.eliminate_zeros()
+        return type(self)(rest)
+
+    def take(self, groups: Ints) -> Self:
+        taken = self.counts[np.maximum(groups, 0)]
+        if (groups < 0).any():
+            taken.data[np.repeat(groups < 0, np.diff(taken.indptr))] = 0
+            taken.eliminate_zeros()
+        return type(self)(taken)
+
+    def take_terms(self, terms: Ints) -> Self:
+        """These terms, in this order. Term -1 is a new one."""
+        groups, width = self.counts.shape
+        padded = sparse.csr_array(
+            (self.counts.data, self.counts.indices, self.counts.indptr), (groups, width + 1)
+        )
+        return type(self)(padded[:, np.where(terms < 0, width, terms)].sorted_indices())
+
+    def arrays(self, name: str) -> Arrays:
+        counts = self.counts
+        return {f"{name}_sizes": np.diff(counts.indptr), f"{name}_terms": counts.indices, name: counts.data}
+
+    @classmethod
+    def read(cls, read: ArrayReader, name: str, groups: int, terms: int) -> Self:
+        bounds = np.concatenate([[0], np.cumsum(read(f"{name}_sizes", (groups,), "index"))])
+        shape = (int(bounds[-1]),)
+        parts = read(name, shape, "count"), read(f"{name}_terms", shape, "index"), bounds.astype(np.int32)
+        counts = sparse.csr_array(parts, (groups, terms))
+        counts.check_format(full_check=True)
+        counts.sum_duplicates()
+        return cls(counts)
