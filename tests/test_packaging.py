@@ -5,6 +5,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests import service
 
 CHECKOUT = Path(__file__).parent.parent
@@ -20,6 +22,7 @@ def link_the_images_context(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_the_wheel_serves_the_demo_away_from_the_checkout(tmp_path, monkeypatch):
     source, installed = link_the_images_context(tmp_path / "source"), tmp_path / "installed"
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True)

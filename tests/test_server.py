@@ -8,6 +8,7 @@ from tests.service import environment, problem, running, serve
 FILE = b"x,y\n1,a\n2,b\n"
 
 
+@pytest.mark.slow
 def test_an_accepted_upload_outlives_its_server_and_runs_elsewhere(database_url):
     with serve(database_url, "--job-workers", "0", max_upload_bytes=100) as api:
         problem(api.http.post("/datasets", content=FILE * 10), 413)

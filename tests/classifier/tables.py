@@ -4,6 +4,7 @@ import io
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -41,14 +42,18 @@ class Chunks:
 
 def table(frame, *, rows_each=10**9, threads=1, memory=2**30):
     """A column named "text" is text, however short its cells."""
-    frame, batches = pd.DataFrame(frame), []
-    types = "text:text" if "text" in frame else None
-    content = io.BytesIO(frame.to_csv(index=False).encode())
-    summary = read_table(
-        content, ReadOptions(header=True, types=types), Limits(), batches.append, lambda _: None
-    )
-    parts = pa.Table.from_batches(batches).to_batches(rows_each)
-    return LocalTable(Chunks(summary.columns, parts), Machine(POOLS[threads], threads, MemoryBudget(memory)))
+    frame = pd.DataFrame(frame)
+    columns, whole = _read_csv(frame.to_csv(index=False), "text:text" if "text" in frame else None)
+    chunks = Chunks(columns, whole.to_batches(rows_each))
+    return LocalTable(chunks, Machine(POOLS[threads], threads, MemoryBudget(memory)))
+
+
+@lru_cache(256)
+def _read_csv(text, types):
+    """Reading a small table takes longer than training on it, and the laws read each one many times."""
+    batches, options = [], ReadOptions(header=True, types=types)
+    summary = read_table(io.BytesIO(text.encode()), options, Limits(), batches.append, lambda _: None)
+    return summary.columns, pa.Table.from_batches(batches)
 
 
 def uploaded(file, **options):
@@ -77,7 +82,8 @@ def held_out(result):
 
 def records(frame):
     frame = pd.DataFrame(frame)
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    rows = frame.to_numpy(object, na_value=None).tolist()
+    return [dict(zip(frame.columns, row, strict=True)) for row in rows]
 
 
 def predict(classifier, *rows, **options):

@@ -1,5 +1,6 @@
 """Laws that hold for every family, under both algorithms. A new family is one line here."""
 
+from operator import attrgetter
 from typing import get_args
 
 import numpy as np
@@ -50,23 +51,35 @@ FAMILIES = {
         "text": "multinomial",
     },
 }
-STATEFUL = ("binned", "tfidf")
 SETTINGS = {
     "naive bayes": {"algorithm": NB, "alpha": 0.5},
     "gaps count": {"algorithm": NB, "missing": "level"},
     "unsmoothed": {"algorithm": NB, "alpha": 0},
     "regression": {"algorithm": LR},
 }
+NAIVE_BAYES = [name for name in SETTINGS if name != "regression"]
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 every_setting = pytest.mark.parametrize("setting", SETTINGS)
-naive_bayes_settings = pytest.mark.parametrize("setting", [name for name in SETTINGS if name != "regression"])
+naive_bayes_settings = pytest.mark.parametrize("setting", NAIVE_BAYES)
 seeds = st.integers(0, 10**6)
-many = settings(max_examples=12)
+many = settings(max_examples=25)
 
 
 def recipe(family, setting, **more):
     return {"features": list(FAMILIES[family]), "families": FAMILIES[family], **SETTINGS[setting], **more}
+
+
+def having(quality):
+    """The families whose features all have it."""
+    return [
+        name for name in FAMILIES if all(map(quality, train(mixed(), **recipe(name, "naive bayes")).features))
+    ]
+
+
+STATEFUL = having(attrgetter("is_stateful"))
+# Counts cannot be rescaled, nor can a number with a threshold.
+UNIT_FREE = having(lambda each: getattr(each.reader, "domain", None) == "any" and each.cell_check())
 
 
 def close(expected):
@@ -78,9 +91,8 @@ def test_every_family_is_listed():
 
 
 @every_family
-@every_setting
 @many
-@given(seed=seeds, rows_each=st.integers(7, 40))
+@given(setting=st.sampled_from(list(SETTINGS)), seed=seeds, rows_each=st.integers(7, 40))
 def test_any_partitioning_gives_the_same_model(family, setting, seed, rows_each):
     frame = mixed(seed)
     in_one = posteriors(train(frame, **recipe(family, setting)), frame)
@@ -107,9 +119,8 @@ def test_a_row_scores_the_same_alone_or_anywhere_in_a_batch(family, setting):
 
 
 @every_family
-@every_setting
 @many
-@given(seed=seeds, classes=st.integers(2, 3))
+@given(setting=st.sampled_from(list(SETTINGS)), seed=seeds, classes=st.integers(2, 3))
 def test_each_fold_equals_training_afresh(family, setting, seed, classes):
     frame = mixed(seed, classes=classes).assign(fold=np.arange(60) % 3)
     result = cross_validate(
@@ -138,10 +149,10 @@ def test_a_weight_counts_like_that_many_rows(family, setting):
     weighted = train(frame, **recipe(family, setting, weight_column="w"))
     repeated = train(frame.loc[frame.index.repeat(frame.w)], **recipe(family, setting))
     assert posteriors(weighted, frame) == close(posteriors(repeated, frame))
-    assert vars(weighted.fit) == approx(vars(repeated.fit))
+    assert vars(weighted.fit_report) == approx(vars(repeated.fit_report))
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binned"])
+@pytest.mark.parametrize("family", UNIT_FREE)
 @every_setting
 @pytest.mark.parametrize(("factor", "offset"), [(1e-200, 0), (1e200, 0), (1, 1.7e9)])
 def test_units_do_not_matter(family, setting, factor, offset):
@@ -149,6 +160,22 @@ def test_units_do_not_matter(family, setting, factor, offset):
     changed = frame.assign(size=frame["size"] * factor + offset)
     expected = posteriors(train(frame, **recipe(family, setting)), frame)
     assert posteriors(train(changed, **recipe(family, setting)), changed) == close(expected)
+
+
+@every_family
+@pytest.mark.parametrize("setting", ["naive bayes", "regression"])
+@pytest.mark.parametrize("fault", ["constant", "empty", "empty in a class", "constant in a class"])
+def test_a_degenerate_column_does_not_drown_the_others(family, setting, fault):
+    frame = mixed(12, gaps=0)
+    rows = frame.y == "c0" if "class" in fault else frame.y.notna()
+    trained = frame.assign(hint=frame.y)
+    for name in FAMILIES[family]:
+        trained[name] = frame[name].mask(rows, frame[name][0] if "constant" in fault else None)
+    # A row of no weight keeps each column's type.
+    trained = pd.concat([trained.assign(w=1), frame[:1].assign(hint=frame.y[0], w=0)])
+    model = train(trained, **recipe(family, setting, weight_column="w", features=[*FAMILIES[family], "hint"]))
+    odds = [posteriors(model, frame[1:9].assign(hint=hint)) for hint in ("c1", "c2")]
+    assert (odds[0][:, 1] * odds[1][:, 2] > odds[0][:, 2] * odds[1][:, 1]).mean() > 0.5
 
 
 @every_family
@@ -205,9 +232,8 @@ def test_an_explanation_adds_up_to_the_log_odds(family, setting):
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in STATEFUL])
-@naive_bayes_settings
 @many
-@given(seed=seeds)
+@given(setting=st.sampled_from(NAIVE_BAYES), seed=seeds)
 def test_learning_and_forgetting_equal_retraining(family, setting, seed):
     frame = mixed(seed)
     frame.loc[57:, "y"] = "a new class"

@@ -44,7 +44,7 @@ def test_it_reaches_scikit_learns_optimum(solver, load, l2):
     model = train(data.data.assign(y=data.target), LR, l2=l2)
     expected = peer(design, data.target, l2).predict_proba(design)
     assert posteriors(model, data.data) == approx(expected, abs=1e-6)
-    assert model.fit.conditional_log_likelihood == approx(
+    assert model.fit_report.conditional_log_likelihood == approx(
         np.log(expected[np.arange(len(design)), data.target]).sum()
     )
     assert "not_converged" not in codes(model.warnings)

@@ -20,8 +20,8 @@ def test_gaussian_agrees_with_scikit_learn():
     model = train(wine.data.assign(y=wine.target), NB)
     assert posteriors(model, wine.data) == approx(peer.predict_proba(wine.data), abs=1e-10)
     own = np.arange(len(wine.target)), wine.target
-    assert model.fit.log_likelihood == approx(peer.predict_joint_log_proba(wine.data)[own].sum())
-    assert model.fit.conditional_log_likelihood == approx(peer.predict_log_proba(wine.data)[own].sum())
+    assert model.fit_report.log_likelihood == approx(peer.predict_joint_log_proba(wine.data)[own].sum())
+    assert model.fit_report.conditional_log_likelihood == approx(peer.predict_log_proba(wine.data)[own].sum())
 
 
 @pytest.mark.parametrize(

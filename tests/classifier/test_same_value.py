@@ -61,7 +61,7 @@ def test_a_level_in_a_row_a_dataset_and_an_update(levels, sent):
 @pytest.mark.parametrize(("learned", "sent"), [(0.1, float(np.float32(0.1))), (float(np.float32(0.1)), 0.1)])
 def test_a_float32_is_forgotten_by_another_of_its_decimals(learned, sent):
     model = two_levels(learned, 0.7)
-    assert update(model, [], [{"x": sent, "y": "a"}]).class_weights.tolist() == [9, 10]
+    assert update(model, [], [{"x": sent, "y": "a"}]).class_counts.tolist() == [9, 10]
     with pytest.raises(InvalidInputError, match="not learned"):
         update(model, [], [{"x": 0.1001, "y": "a"}])
 
@@ -100,7 +100,7 @@ def test_labels_in_a_test_file_and_an_update(trained, sent):
     model, rows = two_levels("p", "q", trained), [{"x": "p", "y": sent[0]}, {"x": "q", "y": sent[1]}]
     trial = apply_to_test_set(model, uploaded(rows))
     assert (trial.outcomes.actual.tolist(), trial.warnings) == ([0, 1], [])
-    assert update(model, rows, []).class_weights.tolist() == [11, 11]
+    assert update(model, rows, []).class_counts.tolist() == [11, 11]
     assert find_label(str(sent[0]), model.classes) == 0
 
 

@@ -134,7 +134,7 @@ def test_updates_queue_and_only_a_live_parent_is_replaced(api, train):
         ({}, '"learn"'),
         ({"learn": [{"size": 1}]}, 'Row 1, column "y"'),
         ({"learn": [{"size": "big", "y": "c0"}]}, 'In "learn": Row 1, column "size"'),
-        ({"forget": [{"text": "unheard", "y": "c0"}]}, '"forget"'),
+        ({"forget": [{"text": "no_progress", "y": "c0"}]}, '"forget"'),
         ({"forget": [{"kind": "k1", "y": "c9"}]}, '"c9"'),
     ],
 )

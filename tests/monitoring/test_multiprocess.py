@@ -36,6 +36,7 @@ def counter_files(api):
     }
 
 
+@pytest.mark.slow
 def test_counts_outlive_their_worker_and_belong_to_one_server(tmp_path, foreign_folder):
     url = f"sqlite:///{tmp_path}/oddsmith.db"
     with (

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import oddsmith
+from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.word_family import WordFamily
 from oddsmith.classifier.persistence.serialising import export, read_export
 from oddsmith.classifier.recipe import defaults
@@ -38,10 +39,12 @@ def test_its_exported_models_load(folder):
         )
 
 
-def test_format_1_does_not_depend_on_the_defaults_of_new_models(monkeypatch):
+def test_format_1_does_not_depend_on_how_new_models_are_built(monkeypatch):
     later = {algorithm: fields | {"a_later_option": 0.0} for algorithm, fields in ALGORITHM_FIELDS.items()}
     monkeypatch.setattr(defaults, "ALGORITHM_FIELDS", later)
-    monkeypatch.setattr(WordFamily, "for_column", None)
+    for family in (*Family.__subclasses__(), *WordFamily.__subclasses__()):
+        monkeypatch.setattr(family, "for_column", None)
+        monkeypatch.setattr(family, "features", None)
     test_its_exported_models_load(FORMATS[0])
 
 

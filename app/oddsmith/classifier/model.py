@@ -31,8 +31,8 @@ NOT_REPORTED = FitReport(None, None)
 class Classifier:
     """A class's score is its intercept plus the effect of each feature. `recipe` has every choice made.
 
-    `intercept` and `class_weights` are (classes,). A class that had no training rows has a weight of 0 and
-    an intercept of minus infinity.
+    `intercept` and the weighted `class_counts` are (classes,). A class with no training rows has a count
+    of 0 and an intercept of minus infinity.
     """
 
     recipe: Recipe
@@ -42,11 +42,11 @@ class Classifier:
     usage: Usage
     features: Features
     intercept: Floats
-    class_weights: Floats
+    class_counts: Floats
     calibration: Calibration | None = None
     standard_errors: Weights | None = None
     row_count: int = 0
-    fit: FitReport = NOT_REPORTED
+    fit_report: FitReport = NOT_REPORTED
     candidates: Sequence[Candidate] | None = None
     warnings: Sequence[Notice] = ()
 
@@ -89,7 +89,7 @@ class Classifier:
     @cached_property
     def posterior(self) -> Posterior:
         priors = given_priors(self.recipe, self.classes)
-        return Posterior(self.class_weights[:, None], priors, self.calibration)
+        return Posterior(self.class_counts[:, None], priors, self.calibration)
 
     def log_joint(self, inputs: Inputs, rows: int) -> Floats:
         """(classes, rows): the plain sum of the scores, which for a generative model is log p(row, class)."""

@@ -22,12 +22,12 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.progress import Progress, stage, unheard
+from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import Notice
 
 
 def train(
-    table: Table, recipe: Recipe, progress: Progress = unheard, inherited_positive: str | None = None
+    table: Table, recipe: Recipe, progress: Progress = no_progress, inherited_positive: str | None = None
 ) -> Classifier:
     task = open_task(table, recipe, inherited_positive=inherited_positive)
     progress(0.05)
@@ -35,7 +35,7 @@ def train(
     return replace(
         _without_unused_terms(classifier),
         row_count=int(np.count_nonzero(task.labels >= 0)),
-        fit=_fit_report(classifier, examples),
+        fit_report=_fit_report(classifier, examples),
         warnings=[
             *task.warnings,
             *classifier.warnings,
@@ -45,7 +45,7 @@ def train(
     )
 
 
-def fit_task(task: Task, progress: Progress = unheard) -> tuple[Classifier, Examples]:
+def fit_task(task: Task, progress: Progress = no_progress) -> tuple[Classifier, Examples]:
     """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
     recipe, candidates, search_warnings = task.recipe, None, list[Notice]()
     tuned = 0.6 if recipe.is_tuned else 0
@@ -73,8 +73,8 @@ def _without_unused_terms(classifier: Classifier) -> Classifier:
 
 def _fit_report(classifier: Classifier, examples: Examples) -> FitReport:
     """A solver's own figure saves a pass over the rows, unless a calibration has changed it."""
-    if classifier.fit.conditional_log_likelihood is not None and classifier.calibration is None:
-        return classifier.fit
+    if classifier.fit_report.conditional_log_likelihood is not None and classifier.calibration is None:
+        return classifier.fit_report
     by_partition = examples.map(partial(_log_likelihoods, classifier), examples.labels, examples.weights)
     totals = np.sum(list(by_partition), axis=0)
     conditional, joint = (float(total) if np.isfinite(total) else None for total in totals)

@@ -73,7 +73,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
             with _within(field):
                 updated = apply(_with_room_for(updated, rows), rows)
 
-    present = np.flatnonzero(updated.class_weights > 0)
+    present = np.flatnonzero(updated.class_counts > 0)
     updated = _with_classes(updated, [updated.classes[label] for label in present], present)
     require_two_classes(updated.target, updated.classes)
     warnings += more_warnings
@@ -85,7 +85,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
         updated,
         features=features,
         row_count=max(classifier.row_count + len(learn) - len(forget), 0),
-        fit=NOT_REPORTED,
+        fit_report=NOT_REPORTED,
         candidates=None,
         warnings=[*dict.fromkeys(warnings), *constant_warnings(features)],
     )
@@ -134,23 +134,23 @@ def _with_classes(classifier: Classifier, classes: Sequence[str], old_classes: I
         features=tuple(
             replace(each, statistics=each.statistics.take(old_classes)) for each in classifier.features
         ),
-        class_weights=np.append(classifier.class_weights, 0)[old_classes],
+        class_counts=np.append(classifier.class_counts, 0)[old_classes],
     )
 
 
 def _learned(classifier: Classifier, rows: Rows) -> Classifier:
     inputs, by_class = _read(classifier, rows)
     features = tuple(feature.learn(inputs, by_class) for feature in as_generative(classifier.features))
-    return replace(classifier, features=features, class_weights=classifier.class_weights + by_class.totals())
+    return replace(classifier, features=features, class_counts=classifier.class_counts + by_class.totals())
 
 
 def _forgotten(classifier: Classifier, rows: Rows) -> Classifier:
     inputs, by_class = _read(classifier, rows)
-    class_weights = subtract_counts(classifier.class_weights, by_class.totals())
-    if class_weights.min() < 0:
-        raise never_learned(f"rows of the class {quoted(classifier.classes[int(class_weights.argmin())])}")
+    class_counts = subtract_counts(classifier.class_counts, by_class.totals())
+    if class_counts.min() < 0:
+        raise never_learned(f"rows of the class {quoted(classifier.classes[int(class_counts.argmin())])}")
     features = tuple(feature.forget(inputs, by_class) for feature in as_generative(classifier.features))
-    return replace(classifier, features=features, class_weights=class_weights)
+    return replace(classifier, features=features, class_counts=class_counts)
 
 
 def _read(classifier: Classifier, rows: Rows) -> tuple[Inputs, Grouping]:
@@ -171,7 +171,7 @@ def _without_what_lapsed(
         message = f"The model now also predicts {listed(new)}. If that is a misspelt label, roll back."
         warnings.append(Notice("new_class", message, classifier.target.name))
     wanted = recipe.positive_class if len(classes) == 2 and recipe.positive_class in classes else None
-    positive = choose_positive(classes, classifier.class_weights, wanted)
+    positive = choose_positive(classes, classifier.class_counts, wanted)
     recipe = recipe.changed(positive_class=None if positive is None else classes[positive])
     if positive is not None and wanted is None:
         message = f"The classes changed, and the positive one is now {quoted(classes[positive])}."

@@ -29,7 +29,7 @@ class Examples:
         slices = ([None] * len(self.sizes) if each is None else np.split(each, ends) for each in per_row)
         return self.inputs.map(step, *slices)
 
-    def class_weights(self, folds: Folds) -> Floats:
+    def class_counts(self, folds: Folds) -> Floats:
         """The weight of each class among each split's training rows: (splits, classes)."""
         grouping = Grouping.by_fold(folds.ids, folds.count, self.labels, self.class_count, self.weights)
         by_fold = grouping.totals().reshape(folds.count, self.class_count)

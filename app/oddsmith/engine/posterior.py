@@ -11,28 +11,28 @@ from oddsmith.engine.calibration import Calibration
 
 @dataclass(frozen=True)
 class Posterior:
-    """`class_weights` and `priors` are (classes, 1). Leave-one-out gives each row its own weights."""
+    """`class_counts` and `priors` are (classes, 1). Leave-one-out gives each row its own weights."""
 
-    class_weights: Floats
+    class_counts: Floats
     priors: Floats | None = None
     calibration: Calibration | None = None
 
     @cached_property
     def log_frequencies(self) -> Floats:
-        return log_frequencies(self.class_weights)
+        return log_frequencies(self.class_counts)
 
     @cached_property
     def log_priors(self) -> Floats:
         """A class that had no training rows has no likelihood, and so gets no prior."""
         if self.priors is None:
             return self.log_frequencies
-        possible = self.priors * (self.class_weights > 0)
-        return log_frequencies(np.where(possible.any(axis=0), possible, self.class_weights))
+        possible = self.priors * (self.class_counts > 0)
+        return log_frequencies(np.where(possible.any(axis=0), possible, self.class_counts))
 
     @cached_property
     def prior_shift(self) -> Floats:
         """What turns scores under the training frequencies into scores under the priors."""
-        return self.log_priors - np.where(self.class_weights > 0, self.log_frequencies, 0)
+        return self.log_priors - np.where(self.class_counts > 0, self.log_frequencies, 0)
 
     def of(self, scores: Floats) -> tuple[Floats, Bools]:
         """The log-posteriors of (classes, rows) scores, and the rows that no class can produce.

@@ -9,7 +9,7 @@ class Progress(Protocol):
         """Hears what share of the work, from 0 to 1, is done."""
 
 
-def unheard(share: float) -> None:
+def no_progress(share: float) -> None:
     """The progress of work that nobody is watching."""
 
 

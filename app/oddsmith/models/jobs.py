@@ -107,7 +107,7 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
 
     def has_updates_of(live: Entry) -> bool:
         """An export does not say which rows it learned, but one that has as many may well have them."""
-        is_updated = classifier.fit == FitReport(None, None)
+        is_updated = classifier.fit_report == FitReport(None, None)
         return not len(succession.learned_rows(live)) or (
             is_updated and classifier.row_count >= live.summary["row_count"]
         )
@@ -171,7 +171,7 @@ def _adding(
                 {"name": name, "family": family} for name, family in classifier.used_columns.items()
             ],
             "recipe": classifier.recipe,
-            "fit": classifier.fit,
+            "fit": classifier.fit_report,
             "candidates": classifier.candidates,
             "warnings": classifier.warnings,
         }

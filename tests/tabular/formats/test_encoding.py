@@ -80,3 +80,7 @@ def test_a_tar_archive_is_not_taken_for_text():
         member.size = len(content)
         archive.addfile(member, io.BytesIO(content))
     assert "neither text" in refusal(file.getvalue())
+
+
+def test_a_byte_order_mark_is_believed_over_a_stray_byte():
+    assert "not valid utf-8 at line 3" in refusal(cities(["Köln"]).encode("utf-8-sig") + b"caf\xe9,1\n")

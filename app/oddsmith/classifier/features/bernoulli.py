@@ -64,6 +64,7 @@ class Bernoulli(NumberFeature):
 
     kind: ClassVar[str] = "bernoulli"
     is_measurement: ClassVar[bool] = False
+    ignores_constants: ClassVar[bool] = False
 
     def encode(self, data: Floats) -> Floats:
         return np.where(np.isnan(data), np.nan, data > max(float32_forms(self.threshold)))

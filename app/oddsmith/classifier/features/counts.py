@@ -40,6 +40,7 @@ class CountDistribution(NumberDistribution):
 class CountColumns(NumberFeature):
     kind: ClassVar[str] = "counts"
     is_measurement: ClassVar[bool] = False
+    ignores_constants: ClassVar[bool] = False
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> CountDistribution:
         """shareⱼ = (Σ xⱼ + alpha) / (Σ x + alpha · columns), over the rows of each class."""

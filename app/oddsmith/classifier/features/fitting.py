@@ -4,8 +4,10 @@ A stateless feature is summarised once for each fold, and a split's statistics a
 A stateful one encodes the rows in another way in each split, and so is summarised once for each split.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial, reduce
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,76 +17,77 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.partitions import Partitions
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.splits import by_split
 
-# For each feature, a list of its statistics.
-_ByFeature: TypeAlias = list[list[Any]]
+# By a feature's place: one item for each split if it is stateful, and else a single one for them all.
+_Versions: TypeAlias = dict[int, list[Any]]
 
 
 def fit_features(features: Features, examples: Examples, folds: Folds, *, by_class: bool) -> list[Features]:
     """For each split, the features with its encodings and statistics: a group for each class, or just one."""
     groups = examples.class_count if by_class else 1
-    encoded = _fit_encodings(features, examples, folds)
-    step = partial(_summarise_partition, encoded, folds.training_mask(), groups)
-    totals = _merged(examples.map(step, folds.ids, examples.labels, examples.weights))
+    versions = {place: [feature] for place, feature in enumerate(features)}
+    versions |= _fit_encodings(features, examples, folds)
+    step = partial(_summarise_partition, versions, folds.training_mask(), groups)
+    statistics = reduce(_merged, examples.map(step, folds.ids, examples.labels, examples.weights))
     fitted = []
-    for feature, versions, found in zip(features, encoded, totals, strict=True):
+    for place, feature in enumerate(features):
         if feature.is_stateful:
-            fitted.append([replace(own, statistics=each) for own, each in zip(versions, found, strict=True)])
+            pairs = zip(versions[place], statistics[place], strict=True)
+            fitted.append([replace(version, statistics=own) for version, own in pairs])
         else:
-            fitted.append([replace(feature, statistics=each) for each in by_split(found[0], folds, groups)])
-    return [tuple(versions[split] for versions in fitted) for split in range(len(folds.splits))]
+            (by_fold,) = statistics[place]
+            fitted.append([replace(feature, statistics=own) for own in by_split(by_fold, folds, groups)])
+    return [tuple(each[split] for each in fitted) for split in range(len(folds.splits))]
 
 
-def _fit_encodings(features: Features, examples: Examples, folds: Folds) -> list[list[AnyFeature]]:
-    """For each feature, its version for each split if it is stateful, and else only itself."""
-    if not any(feature.is_stateful for feature in features):
-        return [[feature] for feature in features]
-    step = partial(_encoding_statistics, features, folds.count)
-    totals = _merged(examples.map(step, folds.ids, examples.weights))
-    return [
-        [feature.fit_encoding(each) for each in by_split(found[0], folds, 1)] if found else [feature]
-        for feature, found in zip(features, totals, strict=True)
-    ]
+def _fit_encodings(features: Features, examples: Examples, folds: Folds) -> _Versions:
+    """Of the stateful features."""
+    stateful = {place: feature for place, feature in enumerate(features) if feature.is_stateful}
+    if not stateful:
+        return {}
+    step = partial(_encoding_statistics, stateful, folds.count)
+    statistics = reduce(_merged, examples.map(step, folds.ids, examples.weights))
+    return {
+        place: [stateful[place].fit_encoding(own) for own in by_split(by_fold, folds, 1)]
+        for place, (by_fold,) in statistics.items()
+    }
 
 
 def _encoding_statistics(
-    features: Features, folds: int, inputs: Inputs, fold_ids: Ints, weights: Floats | None
-) -> _ByFeature:
+    features: Mapping[int, AnyFeature], folds: int, inputs: Inputs, fold_ids: Ints, weights: Floats | None
+) -> _Versions:
     by_fold = Grouping.of(fold_ids, folds, weights)
-    return [
-        [feature.encoding_statistics(inputs[feature.reader.key], by_fold)] if feature.is_stateful else []
-        for feature in features
-    ]
+    return {
+        place: [feature.encoding_statistics(inputs[feature.reader.key], by_fold)]
+        for place, feature in features.items()
+    }
 
 
 def _summarise_partition(
-    encoded: list[list[AnyFeature]],
+    versions: _Versions,
     training_mask: Bools,
     groups: int,
     inputs: Inputs,
     fold_ids: Ints,
     labels: Ints,
     weights: Floats | None,
-) -> _ByFeature:
+) -> _Versions:
     @cache
     def training_rows(split: int) -> Grouping:
         return Grouping.by_fold(np.where(training_mask[split][fold_ids], 0, -1), 1, labels, groups, weights)
 
+    def summarise(split: int, feature: AnyFeature) -> Any:
+        grouping = training_rows(split) if feature.is_stateful else by_fold
+        return feature.summarise(feature.transform(inputs), grouping)
+
     by_fold = Grouping.by_fold(fold_ids, training_mask.shape[1] - 1, labels, groups, weights)
-    return [
-        [
-            own.summarise(own.transform(inputs), training_rows(split) if own.is_stateful else by_fold)
-            for split, own in enumerate(versions)
-        ]
-        for versions in encoded
-    ]
+    return {place: list(starmap(summarise, enumerate(own))) for place, own in versions.items()}
 
 
-def _merged(partitions: Partitions[_ByFeature]) -> _ByFeature:
-    def merge(totals: _ByFeature, more: _ByFeature) -> _ByFeature:
-        return [[a.merge(b) for a, b in zip(*pair, strict=True)] for pair in zip(totals, more, strict=True)]
-
-    return reduce(merge, partitions)
+def _merged(totals: _Versions, more: _Versions) -> _Versions:
+    return {
+        place: [total.merge(other) for total, other in zip(own, more[place], strict=True)]
+        for place, own in totals.items()
+    }

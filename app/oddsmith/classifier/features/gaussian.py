@@ -51,6 +51,7 @@ class GaussianDistribution(NumberDistribution):
 
     @np.errstate(all="ignore")
     def _margins(self, data: Floats, these: Ints, those: Ints) -> Floats:
+        """The sum of `_factors`' formula over the columns. If that overflows, only its sign is kept."""
         peaks, gaps, sums = self._factors(data, these, those)
         total = sum_in_order(peaks - gaps * sums)
         sign = np.sign(sum_in_order(gaps * -_SHRINK * (sums * _SHRINK)))
@@ -106,7 +107,10 @@ class Gaussian(NumberFeature):
     kind: ClassVar[str] = "gaussian"
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> GaussianDistribution:
-        """The maximum-likelihood mean and deviation of each class, which is otherwise like the rest."""
+        """Each class's maximum-likelihood mean, and s² = max(its variance, variance_floor · the column's).
+
+        A class that never had a value in a column is like all the classes together.
+        """
         observed = by_class.count > 0
         mean = np.where(observed, by_class.mean, overall.mean)
         deviation = np.where(observed, by_class.deviation, overall.deviation)
@@ -116,11 +120,6 @@ class Gaussian(NumberFeature):
         inverse_width = varies * math.sqrt(0.5) / deviation
         peak = varies * (-np.log(deviation) - math.log(2 * math.pi) / 2)
         return GaussianDistribution(overall.mean, mean, deviation * varies, inverse_width, peak)
-
-    def constant_columns(self) -> dict[str, bool]:
-        overall, names = self.statistics.pooled(), self.names
-        has_gaps = overall.has_gaps[:, 0].tolist()
-        return {names[column]: has_gaps[column] for column in np.flatnonzero(~overall.varies)}
 
 
 class GaussianFamily(Family):

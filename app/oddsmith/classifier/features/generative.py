@@ -42,7 +42,7 @@ class GenerativeFeature(Feature[ReaderType, Encoded, Statistics]):
         """
 
     @abstractmethod
-    def parameters(self, class_weights: Floats, most_words: int) -> Iterator[ParameterSet]:
+    def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         """What its distribution holds of each column and class."""
 
     def decode(self, encoded: Encoded, random: np.random.Generator) -> Any:
@@ -54,7 +54,7 @@ class GenerativeFeature(Feature[ReaderType, Encoded, Statistics]):
         drawn = cast(Distribution[Encoded], self.effect).sample(label, count, random)
         return dict(zip(self.names, self.reader.to_cells(self.decode(drawn, random)), strict=True))
 
-    def words_a_sample(self) -> float:
+    def words_per_sample(self) -> float:
         """About how many words a sampled row has, at the most."""
         return 0
 

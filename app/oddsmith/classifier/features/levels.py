@@ -105,7 +105,7 @@ class LevelFeature(GenerativeFeature[ReaderType, Ints, Counts]):
     def term_sources(self, indices: Ints) -> list[tuple[str, str | None]]:
         return [(self.reader.columns[column].name, None) for column in self.one_hot.columns[indices]]
 
-    def parameters(self, class_weights: Floats, most_words: int) -> Iterator[ParameterSet]:
+    def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         table = cast(LevelEffect, self.effect).table
         levels: dict[str, dict[str | None, int]] = {name: {} for name in self.names}
         for index, term in zip(*self.terms(), strict=True):

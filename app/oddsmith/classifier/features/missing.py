@@ -20,6 +20,7 @@ class MissingIndicator(NumberFeature):
 
     kind: ClassVar[str] = "missing"
     is_measurement: ClassVar[bool] = False
+    ignores_constants: ClassVar[bool] = False
 
     def encode(self, data: Any) -> Floats:
         return self.reader.is_missing(data).astype(np.float64)
@@ -32,8 +33,8 @@ class MissingIndicator(NumberFeature):
         indices, names = np.flatnonzero(self.statistics.pooled().varies), self.names
         return indices, [Term.for_missing(names[column]) for column in indices]
 
-    def parameters(self, class_weights: Floats, most_words: int) -> Iterator[ParameterSet]:
-        for name, label, found in super().parameters(class_weights, most_words):
+    def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
+        for name, label, found in super().parameters(class_counts, most_words):
             yield name, label, {"missing": found["probability"]}
 
     def sample(self, label: int, count: int, random: np.random.Generator, earlier: Cells) -> Cells:

@@ -28,6 +28,7 @@ class MultinomialDistribution(WordEffect):
     mean_length: Floats
 
     def sample(self, label: int, count: int, random: np.random.Generator) -> Bag:
+        """A text's length is Poisson, of the class's mean and at least 1, and its words are independent."""
         shares = np.exp(self.table[:, label]) * self.known
         if not shares.any():
             return Bag(sparse.csr_array((count, len(shares))), np.full(count, np.nan))

@@ -32,12 +32,15 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
 
     is_measurement: ClassVar[bool] = True
     """Each column has a unit of its own, so a regression standardises it, and a far value draws a warning."""
+    ignores_constants: ClassVar[bool] = True
+    """Its distribution scores 0 in a column that never varied, and training warns of such a column."""
 
     @abstractmethod
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> NumberDistribution:
         """From moments that are (columns, classes, rows) and (columns, 1, rows), where rows is mostly 1.
 
-        A class may have a count of 0 in a column, and a column may be constant or empty.
+        A class may have a count of 0 in a column, and a column may be constant or empty. `alpha` is the
+        recipe's smoothing of counts, for a distribution that has any.
         """
 
     def encode(self, data: Floats) -> Floats:
@@ -54,12 +57,14 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         return self.distribution(by_class, by_class.pooled(), alpha)
 
     def block(self) -> NumberBlock:
+        """(x - mean) / standard deviation for a measurement, and else x - mean."""
         moments = self.statistics
         deviation = np.where(moments.varies, moments.deviation, 0)
         scale = np.where(self.is_measurement & (deviation > 0), deviation, 1)
         return NumberBlock(moments.mean, scale, deviation, moments.has_gaps, not moments.missing.any())
 
     def leave_one_out(self, alpha: float, encoded: Floats, labels: Ints, weights: Floats) -> Floats:
+        """As `estimate`, from (columns, classes, rows) moments that each lack their own row."""
         moments, pooled = self.statistics, self.statistics.pooled()
         scores = np.empty((moments.count.shape[1], len(labels)))
         for tile in tiles(len(labels), moments.count.size):
@@ -89,7 +94,7 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         weights = np.concatenate([found.weights[indices], found.if_missing[with_gaps]])
         return terms, Coefficients(weights, found.offset)
 
-    def parameters(self, class_weights: Floats, most_words: int) -> Iterator[ParameterSet]:
+    def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         (indices, _), names = self.terms(), self.names
         for parameter, values in cast(NumberDistribution, self.effect).parameters().items():
             for column in indices.tolist():
@@ -132,6 +137,13 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
     def varies(self, usage: Usage) -> bool:
         overall = self.statistics.pooled()
         return bool(overall.varies.any() or (usage.missing_is_evidence and overall.has_gaps.any()))
+
+    def constant_columns(self) -> dict[str, bool]:
+        if not self.ignores_constants:
+            return {}
+        overall, names = self.statistics.pooled(), self.names
+        has_gaps = overall.has_gaps[:, 0].tolist()
+        return {names[column]: has_gaps[column] for column in np.flatnonzero(~overall.varies)}
 
     def cell_check(self) -> CellCheck | None:
         if not self.is_measurement:

@@ -45,6 +45,7 @@ class PoissonDistribution(NumberDistribution):
 @dataclass(frozen=True)
 class Poisson(NumberFeature):
     kind: ClassVar[str] = "poisson"
+    ignores_constants: ClassVar[bool] = False
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> PoissonDistribution:
         """A class's rate is its mean. One that never had a value in a column is like the rest."""

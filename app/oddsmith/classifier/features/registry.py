@@ -18,14 +18,28 @@ from oddsmith.tabular.schema import Column
 
 # The registry. The family "name" is the class `NameFamily` in this folder's `name.py`.
 FamilyName = TypeAliasType(
-    "FamilyName", Literal["gaussian", "poisson", "bernoulli", "categorical", "binned", "multinomial"]
+    "FamilyName",
+    Literal[
+        "gaussian",
+        "poisson",
+        "bernoulli",
+        "categorical",
+        "binned",
+        "multinomial",
+    ],
 )
+
+
+def _family_class(name: str) -> type[Family]:
+    found: type[Family] = resolve_name(f"{__package__}.{name}:{to_pascal(name)}Family")
+    return found
+
 
 if TYPE_CHECKING:
     _AnyFamily: TypeAlias = Family
 else:
-    _CLASSES = [f"{__package__}.{name}:{to_pascal(name)}Family" for name in get_args(FamilyName.__value__)]
-    _AnyFamily = Annotated[reduce(or_, map(resolve_name, _CLASSES)), Field(discriminator="family")]
+    _UNION = reduce(or_, map(_family_class, get_args(FamilyName.__value__)))
+    _AnyFamily = Annotated[_UNION, Field(discriminator="family")]
 
 FamilyChoice: TypeAlias = Annotated[
     _AnyFamily,

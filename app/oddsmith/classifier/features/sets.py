@@ -31,7 +31,7 @@ def build_features(families: Mapping[str, Family], columns: Iterable[Column], us
     return tuple(features)
 
 
-def readers_of(features: Features) -> dict[str, Reader]:
+def readers_of(features: Iterable[AnyFeature]) -> dict[str, Reader]:
     """Each once, by its key."""
     return {feature.reader.key: feature.reader for feature in features}
 

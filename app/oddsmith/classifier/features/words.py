@@ -112,12 +112,12 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
         what = f"the word {quoted(self.reader.vocabulary[term].as_py())}" if term >= 0 else "such texts"
         return f"{what} in column {quoted(self.names[0])}"
 
-    def parameters(self, class_weights: Floats, most_words: int) -> Iterator[ParameterSet]:
+    def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         """The words that are likeliest in each class, against the other classes together."""
         known = np.flatnonzero(self.known())
         by_class = np.ascontiguousarray(self.probabilities()[known].T)
         for label, (own, ratios) in enumerate(
-            zip(by_class, _log_ratios(by_class, class_weights), strict=True)
+            zip(by_class, _log_ratios(by_class, class_counts), strict=True)
         ):
             favoured = np.flatnonzero(ratios > 0)
             top = favoured[largest(ratios[favoured], most_words, ties=own[favoured])]
@@ -128,7 +128,7 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
             ]
             yield self.names[0], label, {"words": words}
 
-    def words_a_sample(self) -> float:
+    def words_per_sample(self) -> float:
         return float(self.statistics.lengths.mean.max())
 
     def term_variances(self) -> Iterator[TermVariances]:
@@ -174,18 +174,19 @@ def _has_none_of(known: Floats, bag: Bag) -> Bools:
     return found[None]
 
 
-def _log_ratios(probabilities: Floats, class_weights: Floats) -> Iterator[Floats]:
+def _log_ratios(probabilities: Floats, class_counts: Floats) -> Iterator[Floats]:
     """For each class k, log p(word | k) - log p(word | not k), from (classes, words) probabilities.
 
     With class weights w, p(word | not k) = Σ_{j≠k} wⱼ p(word | j) / Σ_{j≠k} wⱼ. The sum over the other
     classes is that over the earlier plus that over the later, since taking one from the total would cancel.
     """
-    weighted = probabilities * class_weights[:, None]
+    weighted = probabilities * class_counts[:, None]
     later = np.zeros_like(weighted)
-    np.cumsum(weighted[:0:-1], axis=0, out=later[-2::-1])
+    for label in reversed(range(len(later) - 1)):
+        np.add(later[label + 1], weighted[label + 1], out=later[label])
     earlier = np.zeros(weighted.shape[1])
     for label, own in enumerate(probabilities):
-        elsewhere = (earlier + later[label]) / (np.delete(class_weights, label).sum() or 1)
+        elsewhere = (earlier + later[label]) / (np.delete(class_counts, label).sum() or 1)
         earlier += weighted[label]
         with np.errstate(invalid="ignore"):
             ratios = log_or_minus_infinity(own) - log_or_minus_infinity(elsewhere)

@@ -18,7 +18,7 @@ from oddsmith.classifier.readers.base import Reader, read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
-from oddsmith.engine.progress import Progress, unheard
+from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.schema import Column
 
@@ -31,7 +31,7 @@ _MOST_WARNINGS = 30
 class Scoring:
     """After `apply` has been iterated, `warnings` is complete."""
 
-    def __init__(self, classifier: Classifier, table: Table, progress: Progress = unheard) -> None:
+    def __init__(self, classifier: Classifier, table: Table, progress: Progress = no_progress) -> None:
         table = aligned(table, classifier, needs_target=False)
         self._classifier, self._table, self._progress = classifier, table, progress
         sources, match = match_columns(table, classifier.columns)

@@ -14,7 +14,7 @@ def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
     classes = classifier.classes
     found: dict[str, dict[str, Any]] = {name: {label: {} for label in classes} for name in classifier.columns}
     for feature in generative_features(classifier, "distributions", "See its coefficients."):
-        for name, label, parameters in feature.parameters(classifier.class_weights, words):
+        for name, label, parameters in feature.parameters(classifier.class_counts, words):
             found[name][classes[label]] |= parameters
     priors = np.exp(classifier.posterior.log_priors[:, 0]).tolist()
     return {

@@ -20,18 +20,16 @@ def top_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
         return {}
     if classifier.is_generative:
         by_name = {each["name"]: each["classes"] for each in distributions(classifier, most)["features"]}
-        return {text: {label: _log_ratios(own) for label, own in by_name[text].items()} for text in texts}
+        return {text: {label: _by_log_ratio(own) for label, own in by_name[text].items()} for text in texts}
     table = coefficients(classifier)
-    return {text: _largest_weights(table, text, classifier.classes, most) for text in texts}
+    return {text: _by_weight(table, text, classifier.classes, most) for text in texts}
 
 
-def _log_ratios(parameters: dict[str, Any]) -> Words:
+def _by_log_ratio(parameters: dict[str, Any]) -> Words:
     return [(word["word"], word["log_ratio"] or math.inf) for word in parameters["words"]]
 
 
-def _largest_weights(
-    table: CoefficientTable, text: str, classes: Sequence[str], most: int
-) -> dict[str, Words]:
+def _by_weight(table: CoefficientTable, text: str, classes: Sequence[str], most: int) -> dict[str, Words]:
     words = np.flatnonzero([term.feature == text and not term.missing for term in table.terms])
     by_class = dict(zip(table.classes, table.weights[words].T, strict=True))
     found = {}

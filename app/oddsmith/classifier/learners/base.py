@@ -14,7 +14,7 @@ from oddsmith.engine.arrays import Floats
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.progress import Progress, unheard
+from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.tabular.schema import Column
 
@@ -31,9 +31,9 @@ class TrainingSet:
     features: Features
     examples: Examples
 
-    def class_weights(self, folds: Folds) -> Floats:
+    def class_counts(self, folds: Folds) -> Floats:
         """(splits, classes)"""
-        weights = self.examples.class_weights(folds)
+        weights = self.examples.class_counts(folds)
         if not weights.any(axis=1).all():
             raise InvalidInputError(
                 "invalid_resampling",
@@ -42,10 +42,10 @@ class TrainingSet:
         return weights
 
     def classifier(
-        self, recipe: Recipe, features: Features, intercept: Floats, class_weights: Floats
+        self, recipe: Recipe, features: Features, intercept: Floats, class_counts: Floats
     ) -> Classifier:
         return Classifier(
-            recipe, self.target, self.weight, self.classes, self.usage, features, intercept, class_weights
+            recipe, self.target, self.weight, self.classes, self.usage, features, intercept, class_counts
         )
 
 
@@ -57,12 +57,12 @@ class Fitter(Protocol):
         recipe: Recipe,
         *,
         tolerance: float = TOLERANCE,
-        again: bool = False,
-        progress: Progress = unheard,
+        warm_start: bool = False,
+        progress: Progress = no_progress,
     ) -> list[Classifier]:
         """An uncalibrated classifier for each split, with the warnings of the solver, if one ran.
 
-        `recipe` has the training set's features. `again` says that a fit of another recipe will follow.
+        `recipe` has the training set's features. `warm_start` says that a fit of another recipe will follow.
         """
 
 

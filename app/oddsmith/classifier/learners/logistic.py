@@ -23,7 +23,7 @@ from oddsmith.engine.logistic.diagnosis import Diagnosis
 from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.progress import Progress, stages, unheard
+from oddsmith.engine.progress import Progress, no_progress, stages
 from oddsmith.errors import InvalidInputError, quoted
 
 # Every split of a shared design holds its own copy of the stateful features' columns.
@@ -51,13 +51,13 @@ class LogisticRegression(Learner):
         _class_costs(recipe, classes)
 
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
-        return _Fitter(training, folds)
+        return _LogisticFitter(training, folds)
 
     def drops_first_level(self, recipe: Recipe) -> bool:
         return _penalty(recipe).is_zero
 
     def weights(self, classifier: Classifier) -> Weights:
-        intercept = np.where(classifier.class_weights > 0, classifier.intercept, 0)
+        intercept = np.where(classifier.class_counts > 0, classifier.intercept, 0)
         return [intercept[None], *(each.block().weights(each.effect) for each in classifier.features)]
 
     def weight_counts(self, features: Features) -> list[int]:
@@ -66,11 +66,11 @@ class LogisticRegression(Learner):
     def assemble(self, classifier: Classifier, weights: Weights) -> Classifier:
         blocks = [feature.block() for feature in classifier.features]
         effects = [block.effect(block, own) for block, own in zip(blocks, weights[1:], strict=True)]
-        intercept = _intercept(weights[0][0], classifier.class_weights)
+        intercept = _intercept(weights[0][0], classifier.class_counts)
         return replace(classifier, features=_with_effects(classifier.features, effects), intercept=intercept)
 
 
-class _Fitter:
+class _LogisticFitter:
     """Fits together the splits that can share a design matrix, and the others one by one."""
 
     def __init__(self, training: TrainingSet, folds: Folds) -> None:
@@ -84,9 +84,9 @@ class _Fitter:
         may_share = len(folds.splits) > 1 and _may_share(training.features)
         if may_share:
             folds = replace(folds, splits=(*folds.splits, Split(tuple(range(folds.count)), None)))
-        class_weights = training.class_weights(folds)
+        class_counts = training.class_counts(folds)
         features = fit_features(training.features, self._examples, folds, by_class=False)
-        self._splits = list(map(TrainingSplit, features, folds.training_mask(), class_weights))
+        self._splits = list(map(TrainingSplit, features, folds.training_mask(), class_counts))
         self._whole = self._splits.pop() if may_share else None
 
     def fit(
@@ -94,31 +94,31 @@ class _Fitter:
         recipe: Recipe,
         *,
         tolerance: float = TOLERANCE,
-        again: bool = False,
-        progress: Progress = unheard,
+        warm_start: bool = False,
+        progress: Progress = no_progress,
     ) -> list[Classifier]:
-        """`again` keeps the design matrices, and the next fit starts from this one."""
+        """`warm_start` keeps the design matrices, and the next fit starts from this one."""
         penalty, fitted = _penalty(recipe), dict[int, Classifier]()
         batches = list(self._batches(penalty))
-        for (base, numbers), step in zip(batches, stages(progress, len(batches)), strict=True):
-            splits = [self._splits[number] for number in numbers]
-            design = self._designs.get(numbers)
+        for (base, indices), step in zip(batches, stages(progress, len(batches)), strict=True):
+            splits = [self._splits[index] for index in indices]
+            design = self._designs.get(indices)
             design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
-            results = zip(numbers, splits, *design.fit(penalty, tolerance, step), strict=True)
-            for number, split, weights, loss, diagnosis in results:
-                fitted[number] = self._classifier(recipe, design, split, weights, loss, diagnosis)
-            if again:
-                self._designs[numbers] = design
-        return [fitted[number] for number in range(len(self._splits))]
+            results = zip(indices, splits, *design.fit(penalty, tolerance, step), strict=True)
+            for index, split, weights, loss, diagnosis in results:
+                fitted[index] = self._classifier(recipe, design, split, weights, loss, diagnosis)
+            if warm_start:
+                self._designs[indices] = design
+        return [fitted[index] for index in range(len(self._splits))]
 
     def _batches(self, penalty: Penalty) -> Iterator[tuple[TrainingSplit, tuple[int, ...]]]:
         """The rows that a design is built from, and the splits to fit on it."""
         sharing = self._sharing(penalty)
         if self._whole is not None and sharing:
             yield self._whole, sharing
-        for number, split in enumerate(self._splits):
-            if number not in sharing:
-                yield split, (number,)
+        for index, split in enumerate(self._splits):
+            if index not in sharing:
+                yield split, (index,)
 
     def _sharing(self, penalty: Penalty) -> tuple[int, ...]:
         whole = self._whole
@@ -130,7 +130,7 @@ class _Fitter:
         most = max(_MOST_UNSHARED_ENTRIES / self._folds.sizes().sum(), whole.entries_per_row)
         if not can_factor(width * whole.outputs, penalty) or unshared > most:
             return ()
-        return tuple(number for number, split in enumerate(self._splits) if split.can_share(whole))
+        return tuple(index for index, split in enumerate(self._splits) if split.can_share(whole))
 
     def _classifier(
         self,
@@ -143,14 +143,14 @@ class _Fitter:
     ) -> Classifier:
         features = _with_effects(split.features, design.effects(split, weights))
         # Weighting the classes by their costs added log(cost) to each intercept (Elkan, 2001).
-        intercept = _intercept(weights[0] - np.log(self._costs), split.class_weights)
+        intercept = _intercept(weights[0] - np.log(self._costs), split.class_counts)
         # Wald's theory needs independent rows and the plain likelihood, which groups and costs rule out.
         covariance = None if recipe.fit_to_loss or recipe.group_column is not None else diagnosis.covariance
         has_errors = covariance is not None and split is design.base
         return replace(
-            self._training.classifier(recipe, features, intercept, split.class_weights),
+            self._training.classifier(recipe, features, intercept, split.class_counts),
             standard_errors=design.standard_errors(cast(Floats, covariance)) if has_errors else None,
-            fit=FitReport(None if recipe.fit_to_loss else -float(loss), None),
+            fit_report=FitReport(None if recipe.fit_to_loss else -float(loss), None),
             warnings=solver_warnings(diagnosis),
         )
 
@@ -168,8 +168,8 @@ def _with_effects(features: Features, effects: Sequence[Effect[Any]]) -> Feature
     return tuple(replace(each, effect=effect) for each, effect in zip(features, effects, strict=True))
 
 
-def _intercept(weights: Floats, class_weights: Floats) -> Floats:
-    return np.where(class_weights > 0, weights, -np.inf)
+def _intercept(weights: Floats, class_counts: Floats) -> Floats:
+    return np.where(class_counts > 0, weights, -np.inf)
 
 
 def _class_costs(recipe: Recipe, classes: Sequence[str]) -> Floats:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
 from oddsmith.engine.posterior import Posterior
-from oddsmith.engine.progress import Progress, unheard
+from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.engine.statistics.base import subtract_counts
 
 
@@ -45,7 +44,7 @@ class NaiveBayes(Learner):
         given_priors(recipe, classes)
 
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
-        return _Fitter(training, folds)
+        return _NaiveBayesFitter(training, folds)
 
     def leave_one_out(self, training: TrainingSet) -> LeftOut:
         """In linear time, by taking each row out of its class's statistics."""
@@ -61,8 +60,8 @@ class NaiveBayes(Learner):
         else:
             step = partial(_leave_out_partition, features, _alpha(recipe), examples.class_count)
             likelihoods = np.concatenate(list(examples.map(step, examples.labels, weights)), axis=1)
-        class_weights = subtract_counts(examples.class_weights(folds).T, own_weights)
-        posterior = Posterior(class_weights, given_priors(recipe, training.classes))
+        class_counts = subtract_counts(examples.class_counts(folds).T, own_weights)
+        posterior = Posterior(class_counts, given_priors(recipe, training.classes))
         log_posteriors, _ = posterior.of(likelihoods + posterior.log_frequencies)
         log_posteriors[:, np.isnan(likelihoods).any(axis=0)] = np.nan
         return LeftOut(log_posteriors, posterior.log_priors, no_features(features, training.usage))
@@ -76,13 +75,13 @@ class NaiveBayes(Learner):
 
     def assemble(self, classifier: Classifier, weights: Weights) -> Classifier:
         features = _estimated(classifier.features, classifier.recipe)
-        return replace(classifier, features=features, intercept=log_frequencies(classifier.class_weights))
+        return replace(classifier, features=features, intercept=log_frequencies(classifier.class_counts))
 
 
-class _Fitter:
+class _NaiveBayesFitter:
     def __init__(self, training: TrainingSet, folds: Folds) -> None:
         self._training = training
-        self._class_weights = training.class_weights(folds)
+        self._class_weights = training.class_counts(folds)
         self._features = fit_features(training.features, training.examples, folds, by_class=True)
 
     def fit(
@@ -90,8 +89,8 @@ class _Fitter:
         recipe: Recipe,
         *,
         tolerance: float = TOLERANCE,
-        again: bool = False,
-        progress: Progress = unheard,
+        warm_start: bool = False,
+        progress: Progress = no_progress,
     ) -> list[Classifier]:
         return [
             self._training.classifier(recipe, _estimated(features, recipe), log_frequencies(weights), weights)
@@ -100,7 +99,9 @@ class _Fitter:
 
 
 def _alpha(recipe: Recipe) -> float:
-    return cast(float, recipe.alpha)
+    if recipe.alpha is None or recipe.alpha == "auto":
+        raise ValueError('its recipe has no "alpha"')
+    return recipe.alpha
 
 
 def _estimated(features: Features, recipe: Recipe) -> Features:

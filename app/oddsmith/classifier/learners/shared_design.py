@@ -25,7 +25,7 @@ from oddsmith.engine.logistic.directions import Hessians
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.solver import Solution, minimise
-from oddsmith.engine.logistic.starts import START_TOLERANCE, warm_start
+from oddsmith.engine.logistic.starts import START_TOLERANCE, starting_point
 from oddsmith.engine.logistic.wald import wald_errors
 from oddsmith.engine.progress import Progress
 
@@ -36,7 +36,7 @@ class TrainingSplit:
 
     features: Features
     has_fold: Bools
-    class_weights: Floats
+    class_counts: Floats
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -54,11 +54,11 @@ class TrainingSplit:
     @property
     def outputs(self) -> int:
         """Two classes need only one score, their log-odds."""
-        classes = int(np.count_nonzero(self.class_weights))
+        classes = int(np.count_nonzero(self.class_counts))
         return classes if classes > 2 else 1
 
     def can_share(self, whole: Self) -> bool:
-        has_all_classes = np.array_equal(whole.class_weights > 0, self.class_weights > 0)
+        has_all_classes = np.array_equal(whole.class_counts > 0, self.class_counts > 0)
         return has_all_classes and all(
             feature.is_stateful or shared.basis(own, drop_first=False) is not None
             for feature, shared, own in zip(self.features, whole.blocks, self.blocks, strict=True)
@@ -80,7 +80,7 @@ class SharedDesign:
         splits: list[TrainingSplit],
     ) -> None:
         self.base, self._splits, self._costs = base, splits, costs
-        self._present = np.flatnonzero(base.class_weights > 0)
+        self._present = np.flatnonzero(base.class_counts > 0)
         self._unshared = _unshared_places(base, splits)
         self._slices = term_slices(base, splits)
         step = partial(_build_partition, base, splits, self._slices)
@@ -126,15 +126,15 @@ class SharedDesign:
         by_class[..., self._present[-self.base.outputs :]] = by_output
         return by_class
 
-    def _objective(self, splits: Sequence[TrainingSplit], numbers: Ints, penalty: Penalty) -> Objective:
+    def _objective(self, splits: Sequence[TrainingSplit], fits: Ints, penalty: Penalty) -> Objective:
         # Costs are scaled to a mean weight of 1, so that the penalty keeps its meaning.
         shares = [
             np.outer(split.has_fold[:-1], self._costs[self._present])
-            / np.average(self._costs, weights=split.class_weights)
+            / np.average(self._costs, weights=split.class_counts)
             for split in splits
         ]
         bases = tuple(self._basis(split, drop_first=penalty.is_zero) for split in splits)
-        return Objective(self._design, self._sizes, np.array(shares), bases, numbers, penalty)
+        return Objective(self._design, self._sizes, np.array(shares), bases, fits, penalty)
 
     def _basis(self, split: TrainingSplit, *, drop_first: bool) -> sparse.csr_array | None:
         """None where the split's columns are the design's own."""
@@ -154,13 +154,16 @@ class SharedDesign:
         if self._last is not None:
             return self._last.weights, self._last.hessians
         if len(self._splits) == 1:
-            return warm_start(objective, self._intercept_only())
+            return starting_point(objective, self._intercept_only())
         return self._start_from_base(objective)
 
     def _start_from_base(self, objective: Objective) -> tuple[Floats, Hessians]:
-        """Every split is near the optimum of all the rows, and its Hessian near its share of theirs."""
+        """Every split starts at the optimum of all the rows, with H ≈ (its weight / theirs) · their Hessian.
+
+        The terms that it lacks are 0 in both.
+        """
         whole = self._objective([self.base], np.array([len(self._splits)]), objective.penalty)
-        optimum = minimise(whole, *warm_start(whole, self._intercept_only()), START_TOLERANCE).weights
+        optimum = minimise(whole, *starting_point(whole, self._intercept_only()), START_TOLERANCE).weights
         (hessian,) = whole.loss_hessian(optimum)
         used = objective.used(self._slices.width)
         weights, hessians = optimum * used[:, :, None], list[Floats | None]()
@@ -169,13 +172,13 @@ class SharedDesign:
             misaligned = [at for at in self._unshared if split.blocks[at].width != self.base.blocks[at].width]
             for place in misaligned:
                 own[self._slices.slices[place]] = 0
-            share = split.class_weights.sum() / self.base.class_weights.sum()
+            share = split.class_counts.sum() / self.base.class_counts.sum()
             hessians.append(None if misaligned else hessian * share * np.outer(is_used, is_used))
         return weights, hessians
 
     def _intercept_only(self) -> Floats:
         """One fit's weights that give every row the classes' frequencies."""
-        logs = np.log((self.base.class_weights * self._costs)[self._present])
+        logs = np.log((self.base.class_counts * self._costs)[self._present])
         start = np.zeros((1, self._slices.width, self.base.outputs))
         start[0, 0] = logs[1] - logs[0] if self.base.outputs == 1 else logs - logs.mean()
         return start
@@ -222,7 +225,7 @@ def _build_partition(
     unshared = _unshared_places(base, splits)
     shared = {place: expand(base, place) for place in slices.order if place not in unshared}
     dense = [shared.pop(place) for place in list(shared) if base.blocks[place].is_dense]
-    present_classes_before = np.cumsum(base.class_weights > 0) - 1
+    present_classes_before = np.cumsum(base.class_counts > 0) - 1
     return Design(
         dense[0] if len(dense) == 1 else np.concatenate([np.empty((0, len(rows))), *dense]),
         slices.sparse_matrix(shared, len(rows)),

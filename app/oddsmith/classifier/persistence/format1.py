@@ -1,13 +1,28 @@
-"""Format 1, as it was released. This file is frozen.
+"""Format 1, as it was released. What this file does is frozen.
 
 That format has no manifest: its recipe implies one. The rules for that stand here, on plain JSON, so that
 no later default, field, family or order of features can change what a stored model means.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from oddsmith.classifier.features.base import AnyFeature
+from oddsmith.classifier.features.bernoulli import Bernoulli
+from oddsmith.classifier.features.binned import Binned
+from oddsmith.classifier.features.categorical import Categorical
+from oddsmith.classifier.features.counts import CountColumns
+from oddsmith.classifier.features.gaussian import Gaussian
+from oddsmith.classifier.features.missing import MissingIndicator
+from oddsmith.classifier.features.multinomial import Multinomial
+from oddsmith.classifier.features.poisson import Poisson
+from oddsmith.classifier.features.presence import Presence
 from oddsmith.classifier.persistence.manifest import Manifest, StoredFeature
+from oddsmith.classifier.readers.base import Reader
+from oddsmith.classifier.readers.levels import LevelReader
+from oddsmith.classifier.readers.numbers import NumberReader
+from oddsmith.classifier.readers.words import WordReader
+from oddsmith.tabular.schema import Column
 
 _Json: TypeAlias = Mapping[str, Any]
 
@@ -39,23 +54,55 @@ def implied_manifest(recipe: _Json, columns: Sequence[_Json]) -> Manifest | None
     """None if format 1 has no such recipe, or it leaves a choice open."""
     if not _is_complete(recipe) or recipe["families"].keys() != {column["name"] for column in columns}:
         return None
-    # Columns of one family and options are one block, in the order of their first column.
+    # Columns of one family and options share a reader, in the order of their first column.
     alike: dict[tuple[str, frozenset[Any]], list[str]] = {}
     for column in columns:
         options = recipe["families"][column["name"]]
         if (kind := _kind(options, column["type"])) is None:
             return None
         alike.setdefault((kind, _as_key(options)), []).append(column["name"])
-    blocks: list[tuple[str, tuple[str, ...]]] = []
+    groups: list[tuple[str, tuple[str, ...]]] = []
     for (kind, _), names in alike.items():
-        blocks += [(kind, (name,)) for name in names] if kind in _TEXT_KINDS else [(kind, tuple(names))]
+        groups += [(kind, (name,)) for name in names] if kind in _TEXT_KINDS else [(kind, tuple(names))]
 
     manifest: Manifest = []
-    for lexicon, (kind, block) in enumerate(blocks):
-        for each in _kinds_in_block(kind, recipe):
-            manifest.append(StoredFeature(each, block, len(manifest), lexicon))
+    for lexicon, (kind, group) in enumerate(groups):
+        for each in _kinds_in_group(kind, recipe):
+            manifest.append(StoredFeature(each, group, len(manifest), lexicon))
     # The weights of numbers come before those of levels and words.
     return sorted(manifest, key=lambda entry: entry.kind in _TEXT_KINDS + _LEVEL_KINDS)
+
+
+def unfitted_feature(entry: StoredFeature, columns: tuple[Column, ...], recipe: _Json) -> AnyFeature:
+    """For an entry of the recipe's implied manifest."""
+    options, is_naive_bayes = recipe["families"][entry.columns[0]], recipe["algorithm"] == "naive_bayes"
+    reader: Any = _reader(options, columns, is_naive_bayes=is_naive_bayes)
+    counts_gaps = recipe.get("missing") == "level"
+    builders: dict[str, Callable[[], AnyFeature]] = {
+        "gaussian": lambda: Gaussian(reader, options.get("variance_floor", 0.001)),
+        "poisson": lambda: Poisson(reader),
+        "bernoulli": lambda: Bernoulli(reader, options["threshold"]),
+        "counts": lambda: CountColumns(reader),
+        "categorical": lambda: Categorical(reader, counts_gaps or not is_naive_bayes),
+        "binned": lambda: Binned(reader, counts_gaps, options["bins"]),
+        "multinomial": lambda: Multinomial(reader, options["weighting"], options["min_count"]),
+        "presence": lambda: Presence(reader, options["weighting"], options["min_count"]),
+        "missing": lambda: MissingIndicator(reader),
+    }
+    return builders[entry.kind]()
+
+
+def _reader(options: _Json, columns: tuple[Column, ...], *, is_naive_bayes: bool) -> Reader:
+    if "tokens" in options:
+        return WordReader(columns, options["tokens"], tuple(options["ngrams"]))
+    match options["family"]:
+        case "categorical":
+            return LevelReader(columns)
+        case "poisson":
+            return NumberReader(columns, "counts")
+        case "multinomial" if is_naive_bayes:
+            return NumberReader(columns, "amounts")
+    return NumberReader(columns, "any")
 
 
 def _is_complete(recipe: _Json) -> bool:
@@ -81,7 +128,7 @@ def _as_key(options: _Json) -> frozenset[Any]:
     return frozenset((name, tuple(value) if name == "ngrams" else value) for name, value in options.items())
 
 
-def _kinds_in_block(kind: str, recipe: _Json) -> list[str]:
+def _kinds_in_group(kind: str, recipe: _Json) -> list[str]:
     if recipe["algorithm"] == "naive_bayes":
         return [kind, "missing"] if recipe["missing"] == "level" and kind not in _LEVEL_KINDS else [kind]
     if kind == "binned":

@@ -3,26 +3,28 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from oddsmith.classifier.features.base import Features, Usage
-from oddsmith.classifier.features.sets import build_features, limit_parameters, with_readers
+from oddsmith.classifier.features.base import AnyFeature
+from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.model import Classifier, Weights
+from oddsmith.classifier.persistence import format1
 from oddsmith.classifier.persistence.document import Document, Header, invalid_document, invalid_field
-from oddsmith.classifier.persistence.format1 import implied_manifest
-from oddsmith.classifier.persistence.manifest import Manifest, lists_exactly
+from oddsmith.classifier.persistence.manifest import StoredFeature, lists_exactly
 from oddsmith.classifier.readers.base import Reader
-from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.logistic.design import TermSlices
-from oddsmith.engine.statistics.base import RANGES, Arrays, Kind
+from oddsmith.engine.statistics.base import RANGES, Arrays, ValueRange
 from oddsmith.errors import quoted
 
+_Unfitted: TypeAlias = dict[StoredFeature, AnyFeature]
+
+_OPEN_CHOICES = "its recipe leaves choices open"
 _WRONG_VOCABULARIES = "its levels and words are not those of its columns"
 
 
@@ -30,7 +32,8 @@ def from_document(document: Document) -> Classifier:
     try:
         header = Header.model_validate(document.header)
         _check(header)
-        classifier = _classifier(header, _manifest(header, document.header), document.arrays)
+        unfitted = _implied(header, document.header) if header.features is None else _listed(header)
+        classifier = _classifier(header, unfitted, document.arrays)
         classifier.rule(header.recipe.decision)
     except ValidationError as error:
         raise invalid_field(error) from None
@@ -50,30 +53,38 @@ def _check(header: Header) -> None:
         raise ValueError("its classes and its positive class do not fit together")
 
 
-def _manifest(header: Header, as_stored: Mapping[str, Any]) -> Manifest:
-    """The one that it has, or else the one that format 1 implies."""
-    recipe, manifest = header.recipe, header.features
-    if manifest is None:
-        manifest = implied_manifest(as_stored["recipe"], as_stored["columns"])
-    elif recipe.is_tuned or recipe != completed(recipe, header.columns, learner_of(recipe).name):
-        manifest = None
-    else:
-        features = build_features(recipe.families or {}, header.columns, learner_of(recipe).usage(recipe))
-        if not lists_exactly(manifest, features):
-            raise ValueError("its features are not those of its recipe")
-    if manifest is None:
-        raise ValueError("its recipe leaves choices open")
-    return manifest
+def _implied(header: Header, as_stored: Mapping[str, Any]) -> _Unfitted:
+    recipe, by_name = as_stored["recipe"], {column.name: column for column in header.columns}
+    if (manifest := format1.implied_manifest(recipe, as_stored["columns"])) is None:
+        raise ValueError(_OPEN_CHOICES)
+    return {
+        entry: format1.unfitted_feature(entry, tuple(by_name[name] for name in entry.columns), recipe)
+        for entry in manifest
+    }
 
 
-def _classifier(header: Header, manifest: Manifest, arrays: Arrays) -> Classifier:
+def _listed(header: Header) -> _Unfitted:
+    """No default is filled in, so a field that a later release adds must mean nothing when it is absent."""
+    recipe, manifest, families = header.recipe, header.features or [], header.recipe.families or {}
+    if recipe.is_tuned or families.keys() != {column.name for column in header.columns}:
+        raise ValueError(_OPEN_CHOICES)
+    families = {column.name: families[column.name].for_column(column) for column in header.columns}
+    features = build_features(families, header.columns, learner_of(recipe).usage(recipe))
+    if not lists_exactly(manifest, features):
+        raise ValueError("its features are not those of its recipe")
+    by_kind = {(feature.kind, *feature.names): feature for feature in features}
+    return {entry: by_kind[entry.kind, *entry.columns] for entry in manifest}
+
+
+def _classifier(header: Header, by_entry: _Unfitted, arrays: Arrays) -> Classifier:
+    """`by_entry` is in the order of the stored weights."""
     recipe, classes, learner = header.recipe, len(header.classes), learner_of(header.recipe)
-    usage, entries = learner.usage(recipe), sorted(manifest, key=attrgetter("position"))
-    unfitted = _unfitted_features(header, entries, usage)
+    usage, entries = learner.usage(recipe), sorted(by_entry, key=attrgetter("position"))
+    unfitted = with_readers(tuple(by_entry[entry] for entry in entries), _readers(by_entry, header.lexicons))
     limit_parameters(unfitted, classes)
     read = partial(_read, arrays, "")
-    class_weights = read("class_weights", (classes,), "count")
-    if not class_weights.any():
+    class_counts = read("class_weights", (classes,), "count")
+    if not class_counts.any():
         raise ValueError("no class has any rows")
     features = tuple(
         feature.load(
@@ -85,11 +96,10 @@ def _classifier(header: Header, manifest: Manifest, arrays: Arrays) -> Classifie
     if method is not None:
         calibration = METHODS[method].load(partial(_read, arrays, "calibration."), classes)
 
-    places = {entry: place for place, entry in enumerate(entries)}
-    order, counts = [places[entry] for entry in manifest], learner.weight_counts(features)
+    counts = learner.weight_counts(features)
+    slices = TermSlices(tuple(counts[1:]), order=tuple(map(entries.index, by_entry)))
 
-    def read_weights(name: str, kind: Kind) -> Weights:
-        slices = TermSlices(tuple(counts[1:]), tuple(order))
+    def read_weights(name: str, kind: ValueRange) -> Weights:
         return slices.split(read(name, (slices.width, classes), kind)) if counts else []
 
     has_errors = counts and "standard_errors" in arrays
@@ -101,40 +111,30 @@ def _classifier(header: Header, manifest: Manifest, arrays: Arrays) -> Classifie
         usage,
         features,
         intercept=np.zeros(classes),
-        class_weights=class_weights,
+        class_counts=class_counts,
         calibration=calibration,
         standard_errors=read_weights("standard_errors", "spread") if has_errors else None,
         row_count=header.row_count,
-        fit=header.fit,
+        fit_report=header.fit,
         candidates=header.candidates,
         warnings=header.warnings,
     )
     return learner.assemble(classifier, read_weights("weights", "weight"))
 
 
-def _unfitted_features(header: Header, entries: Manifest, usage: Usage) -> Features:
-    """Each entry is built on its own, so it does not matter how a new model would group or order them."""
-    families, by_name = header.recipe.families or {}, {column.name: column for column in header.columns}
-    features, readers = [], dict[str, Reader]()
-    for entry in entries:
-        built = build_features(families, [by_name[name] for name in entry.columns], usage)
-        (feature,) = (each for each in built if each.kind == entry.kind)
-        features.append(feature)
-        if feature.reader.key not in readers:
-            readers[feature.reader.key] = _with_vocabularies(feature.reader, header.lexicons, entry.lexicon)
-    if len(readers) != len(header.lexicons):
+def _readers(by_entry: _Unfitted, lexicons: Sequence[Sequence[Sequence[str]]]) -> dict[str, Reader]:
+    """By key, with their vocabularies."""
+    blank = {entry.lexicon: feature.reader for entry, feature in by_entry.items()}
+    expected = {at: len(reader.columns) if reader.has_vocabularies else 0 for at, reader in blank.items()}
+    keys = sorted(reader.key for reader in blank.values())
+    if expected != dict(enumerate(map(len, lexicons))) or keys != sorted(readers_of(by_entry.values())):
         raise ValueError(_WRONG_VOCABULARIES)
-    return with_readers(tuple(features), readers)
+    return {reader.key: reader.with_vocabularies(lexicons[at]) for at, reader in blank.items()}
 
 
-def _with_vocabularies(reader: Reader, lexicons: Sequence[Sequence[Sequence[str]]], index: int) -> Reader:
-    expected = len(reader.columns) if reader.has_vocabularies else 0
-    if index not in range(len(lexicons)) or len(lexicons[index]) != expected:
-        raise ValueError(_WRONG_VOCABULARIES)
-    return reader.with_vocabularies(lexicons[index])
-
-
-def _read(arrays: Arrays, prefix: str, name: str, shape: tuple[int | None, ...], kind: Kind) -> NDArray[Any]:
+def _read(
+    arrays: Arrays, prefix: str, name: str, shape: tuple[int | None, ...], kind: ValueRange
+) -> NDArray[Any]:
     array, (least, most) = arrays.get(prefix + name), RANGES[kind]
     if array is None:
         raise ValueError(f"the array {quoted(prefix + name)} is missing")

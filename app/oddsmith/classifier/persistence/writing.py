@@ -35,7 +35,7 @@ def to_document(classifier: Classifier) -> Document:
         columns=columns,
         lexicons=[readers[lexicon].vocabularies for lexicon in range(len(readers))],
         row_count=classifier.row_count,
-        fit=classifier.fit,
+        fit=classifier.fit_report,
         candidates=None if classifier.candidates is None else list(classifier.candidates),
         warnings=list(classifier.warnings),
         features=manifest if implied is None else None,
@@ -51,7 +51,7 @@ def to_document(classifier: Classifier) -> Document:
 
 def _arrays(classifier: Classifier, stored: Mapping[StoredFeature, AnyFeature], order: list[int]) -> Arrays:
     """`order` has the features' places, in the order of the manifest."""
-    arrays: Arrays = {"class_weights": classifier.class_weights}
+    arrays: Arrays = {"class_weights": classifier.class_counts}
     for entry in sorted(stored, key=attrgetter("position")):
         arrays |= _within(f"family_{entry.position}", stored[entry].save())
     if classifier.calibration is not None:

@@ -37,7 +37,7 @@ def fit_calibration(
 
 
 def _not_calibrated(task: Task, method: Method) -> list[Notice]:
-    rare = list(compress(task.classes, rare_classes(task.class_counts, method)))
+    rare = list(compress(task.classes, rare_classes(task.class_observations, method)))
     message = (
         f"There are too few rows of {listed(rare)} to fit a calibration on, so they took no part "
         "in it. Their posteriors may be too sure."

@@ -70,7 +70,7 @@ class OutOfFold:
     labels: Ints
     weights: Floats
     observations: Floats
-    class_counts: Floats
+    class_observations: Floats
 
     @classmethod
     def of(cls, task: Task, examples: Examples, folds: Folds, classifiers: list[Classifier]) -> Self:
@@ -78,19 +78,21 @@ class OutOfFold:
         tested = score_test_rows(examples, folds, classifiers)
         rows, labels = tested.rows, task.labels[tested.rows]
         weights = np.ones(len(rows)) if task.weights is None else task.weights[rows]
-        trained = np.array([each.class_weights > 0 for each in classifiers])
-        found = cls(rows, tested.log_posteriors, labels, weights, task.observations[rows], task.class_counts)
+        trained = np.array([each.class_counts > 0 for each in classifiers])
+        found = cls(
+            rows, tested.log_posteriors, labels, weights, task.observations[rows], task.class_observations
+        )
         return found.where(trained[tested.splits, labels] & (weights > 0))
 
     def where(self, kept: Bools) -> Self:
         by_row = self.rows, self.log_posteriors, self.labels, self.weights, self.observations
         rows, scores, labels, weights, observations = (each.compress(kept, axis=-1) for each in by_row)
-        return type(self)(rows, scores, labels, weights, observations, self.class_counts)
+        return type(self)(rows, scores, labels, weights, observations, self.class_observations)
 
     def calibration(self, method: Method) -> Calibration:
         # Platt's targets take weights for numbers of rows, so weights that add up to 1 must be scaled up.
         scale = max(self.observations.sum() / self.weights.sum(), 1) if len(self.rows) else 1
-        common = self.where(~rare_classes(self.class_counts, method)[self.labels])
+        common = self.where(~rare_classes(self.class_observations, method)[self.labels])
         return METHODS[method].fit(common.log_posteriors, common.labels, common.weights * scale)
 
     def standard_error(self, values: Floats) -> float:

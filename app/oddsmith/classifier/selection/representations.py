@@ -75,7 +75,7 @@ def for_numbers(task: Task, learner: Learner, best_scores: BestScores) -> Iterat
         yield from _unscaled(names, binned)
         # Bins are the remedy for a curve, and only noise for a column that has none.
         names = list(compress(names, _nonlinear_columns(examples, binned, as_they_are)))
-    rows = int(task.class_counts.sum())
+    rows = int(task.class_observations.sum())
     for count, suited_rows in _BIN_COUNTS.items():
         if rows in suited_rows and 0 < len(names) * count * _outputs(task) <= _MOST_BIN_WEIGHTS:
             name = f"{len(names)} of {len(columns)} numbers in {count} bins"

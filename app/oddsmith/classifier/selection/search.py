@@ -183,7 +183,7 @@ class _Search:
                 self.task,
                 examples,
                 folds,
-                fitter.fit(without_priors, tolerance=_SEARCH_TOLERANCE, again=True),
+                fitter.fit(without_priors, tolerance=_SEARCH_TOLERANCE, warm_start=True),
             )
             for fitter, folds in zip(fitters, self.repeats, strict=True)
         ]

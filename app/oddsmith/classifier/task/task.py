@@ -74,7 +74,7 @@ class Task:
         return np.where(self.labels >= 0, counts, 0)
 
     @cached_property
-    def class_counts(self) -> Floats:
+    def class_observations(self) -> Floats:
         """Each class's observations."""
         return np.bincount(self.labels + 1, self.observations, len(self.classes) + 1)[1:].astype(np.float64)
 

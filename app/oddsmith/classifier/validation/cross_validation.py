@@ -21,7 +21,7 @@ from oddsmith.classifier.validation.leave_one_out import leave_one_out
 from oddsmith.classifier.validation.result import ValidationResult
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.engine.progress import Progress, stages, unheard
+from oddsmith.engine.progress import Progress, no_progress, stages
 from oddsmith.engine.resampling import subsample_training
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError
 
@@ -44,7 +44,7 @@ def cross_validate(
     recipe: Recipe,
     resampling: Resampling | None = None,
     train_sizes: Sequence[int] | None = None,
-    progress: Progress = unheard,
+    progress: Progress = no_progress,
 ) -> ValidationResult:
     resampling = resampling or default_resampling(recipe.ordered)
     fold_column = resampling.column if resampling.method == "column" else None

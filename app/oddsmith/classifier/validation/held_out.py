@@ -93,7 +93,7 @@ def _fit(
 
 
 def _absent_classes(task: Task, classifiers: list[Classifier]) -> Iterator[Notice]:
-    absent = np.flatnonzero(np.any([each.class_weights == 0 for each in classifiers], axis=0))
+    absent = np.flatnonzero(np.any([each.class_counts == 0 for each in classifiers], axis=0))
     if len(absent):
         names = listed(task.classes[label] for label in absent)
         yield Notice("absent_class", f"A split had no training row of {names}, and could never predict that.")

@@ -12,12 +12,14 @@ from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.task.task import missing_target
 from oddsmith.classifier.validation.result import ValidationResult
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.engine.progress import Progress, unheard
+from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.schema import find_name
 
 
-def apply_to_test_set(classifier: Classifier, table: Table, progress: Progress = unheard) -> ValidationResult:
+def apply_to_test_set(
+    classifier: Classifier, table: Table, progress: Progress = no_progress
+) -> ValidationResult:
     table = aligned(table, classifier, needs_target=True)
     names = [column.name for column in table.columns]
     if find_name(classifier.target.name, names) is None:

@@ -53,7 +53,9 @@ class Factored:
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
         steps, decrements = self._steps(fits, gradient)
-        stale = ~(decrements < _SLOW_PROGRESS * self.decrements[fits]) | self.objective.penalty.is_zero
+        # A fit that has no Hessian yet has a decrement of NaN.
+        closes_in = decrements < _SLOW_PROGRESS * self.decrements[fits]
+        stale = ~closes_in | self.objective.penalty.is_zero
         if stale.any():
             fresh = self.objective.only(fits[stale]).loss_hessian(weights[stale])
             for fit, hessian in zip(fits[stale], fresh, strict=True):
@@ -70,6 +72,7 @@ class Factored:
         return steps, -inner(steps, gradient)
 
     def _factor(self, loss_hessian: Floats) -> Solve:
+        """g ↦ H⁻¹g = S·(S·H·S)⁻¹·S·g, by Cholesky, or else by the eigenvalues that are not 0."""
         matrix, scale = equilibrated(loss_hessian, self.objective.penalty, self.outputs)
         try:
             # Collinear columns can pass Cholesky by rounding alone, and then get arbitrary weights.
@@ -80,7 +83,7 @@ class Factored:
         except linalg.LinAlgError:
             values, vectors = np.linalg.eigh(matrix)
             kept = values > RANK_TOLERANCE * values[-1]
-            pseudo_inverse = vectors[:, kept] / values[kept] @ vectors[:, kept].T
+            pseudo_inverse = (vectors[:, kept] / values[kept]) @ vectors[:, kept].T
             solve = partial(np.matmul, pseudo_inverse)
         return lambda gradient: scale * solve(scale * gradient)
 

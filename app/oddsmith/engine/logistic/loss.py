@@ -75,6 +75,7 @@ class Curvature:
 
 
 def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
+    """p = softmax(X·W), or the sigmoid for one output, at (fits, terms, outputs) weights W."""
     scores = design.times(weights)
     if weights.shape[2] == 1:
         # p(1 - p) is the same for either class, and the rarer one's p keeps its digits.

@@ -15,7 +15,7 @@ from oddsmith.engine.logistic.directions import (
     inner,
 )
 from oddsmith.engine.logistic.objective import Objective
-from oddsmith.engine.progress import Progress, unheard
+from oddsmith.engine.progress import Progress, no_progress
 
 # The Newton decrement, about twice the distance to the least value, as a share of that value.
 TOLERANCE = 1e-12
@@ -36,7 +36,7 @@ class Solution:
     hessians: Hessians | None
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     """Where the fits that are still under way stand."""
 
     fits: Ints
@@ -44,9 +44,9 @@ class _Point(NamedTuple):
     values: Floats
     gradient: Floats
 
-    def only(self, which: Bools) -> "_Point":
+    def only(self, which: Bools) -> "_Iterate":
         """A copy."""
-        return _Point(self.fits[which], self.weights[which], self.values[which], self.gradient[which])
+        return _Iterate(self.fits[which], self.weights[which], self.values[which], self.gradient[which])
 
 
 def minimise(
@@ -54,7 +54,7 @@ def minimise(
     start: Floats,
     hessians: Hessians | None = None,
     tolerance: float = TOLERANCE,
-    progress: Progress = unheard,
+    progress: Progress = no_progress,
 ) -> Solution:
     """Damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
 
@@ -66,7 +66,7 @@ def minimise(
     directions: Directions = factored or ConjugateGradients(objective, tolerance)
     found, last_steps = np.empty_like(start), np.zeros_like(start)
     losses, converged = np.empty(len(start)), np.zeros(len(start), bool)
-    point = _Point(np.arange(len(start)), start, *objective.evaluate(start))
+    point = _Iterate(np.arange(len(start)), start, *objective.evaluate(start))
     for steps_left in reversed(range(MOST_STEPS)):
         steps = directions(point.fits, point.weights, point.gradient, point.values)
         decrements = -inner(steps, point.gradient)
@@ -87,8 +87,8 @@ def minimise(
 
 
 def _line_search(
-    objective: Objective, point: _Point, steps: Floats, decrements: Floats, moving: Bools
-) -> tuple[_Point, Bools]:
+    objective: Objective, point: _Iterate, steps: Floats, decrements: Floats, moving: Bools
+) -> tuple[_Iterate, Bools]:
     """Halves each moving fit's step t until f(w + t·d) ≤ f(w) - 10⁻⁴ · t · decrement (Armijo, 1966).
 
     It also gives the fits for which no step does.
@@ -99,7 +99,7 @@ def _line_search(
         which = slice(None) if moving.all() else moving
         length, fits = 0.5**halvings, point.fits[which]
         weights = add_multiple(point.weights[which].copy(), length, steps[which])
-        trial = _Point(fits, weights, *objective.only(fits).evaluate(weights))
+        trial = _Iterate(fits, weights, *objective.only(fits).evaluate(weights))
         sufficient = point.values * (1 + _ROUNDING) - 1e-4 * length * decrements
         better = trial.values <= sufficient[which]
         if len(fits) == len(moving) and better.all():
@@ -113,6 +113,7 @@ def _line_search(
 
 
 def _is_optimal(decrements: Floats, gradient: Floats, values: Floats, tolerance: float) -> Bools:
+    """Whether gᵀH⁻¹g ≤ tolerance · f and max |g| ≤ 100 √tolerance · f, for each fit's value f."""
     # The floor lets separable data stop, and the cap keeps rare levels exact among millions of rows.
     scale = np.clip(values, 1, 1e4)
     # A decrement from a stale or truncated solve can be too small; the gradient cannot.

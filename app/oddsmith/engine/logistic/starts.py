@@ -13,7 +13,7 @@ _CONTINUATION_TOLERANCE = 0.03
 START_TOLERANCE = 1e-3
 
 
-def warm_start(objective: Objective, weights: Floats) -> tuple[Floats, Hessians | None]:
+def starting_point(objective: Objective, weights: Floats) -> tuple[Floats, Hessians | None]:
     """Better weights than these for one fit, and perhaps a Hessian of the loss to go on with.
 
     A tall problem starts from the optimum of a sample of its rows. A wide one follows a path of stronger

@@ -12,9 +12,9 @@ RESIDUE = 1e-9
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
-Kind: TypeAlias = Literal["index", "count", "weight", "value", "spread", "bound"]
+ValueRange: TypeAlias = Literal["index", "count", "weight", "value", "spread", "bound"]
 # Wide enough for any real model, and narrow enough that sums and products of them stay finite.
-RANGES: dict[Kind, tuple[float, float]] = {
+RANGES: dict[ValueRange, tuple[float, float]] = {
     "index": (0, 2**31),
     "count": (0, 1e50),
     "weight": (-1e100, 1e100),
@@ -48,7 +48,7 @@ class Statistic(Protocol):
 
 
 class ArrayReader(Protocol):
-    def __call__(self, name: str, shape: tuple[int | None, ...], kind: Kind) -> NDArray[Any]:
+    def __call__(self, name: str, shape: tuple[int | None, ...], kind: ValueRange) -> NDArray[Any]:
         """A saved array, checked against its shape, in which None is any length, and its kind's range."""
 
 

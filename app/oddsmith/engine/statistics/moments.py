@@ -24,7 +24,7 @@ _LEAST_DEVIATION_LEFT = 1e-5
 
 @dataclass(frozen=True)
 class Moments:
-    """The weights of present and missing cells, their mean, deviation (over n) and range.
+    """Weighted counts of present and missing cells, their mean, standard deviation (over n) and range.
 
     Each is (columns, groups). Deviations are kept in place of sums of squares, which cancel to
     nothing on timestamps and overflow or vanish on extreme units.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import quoted
 from oddsmith.tabular.formats.lines import each_line
-from oddsmith.tabular.formats.source import Block, Source, block_rows, malformed
+from oddsmith.tabular.formats.source import RowBlock, Source, block_rows, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 
@@ -83,7 +83,7 @@ def _row(line: bytes, number: int) -> _SparseRow:
     return _SparseRow(match[1].decode(), match[2].decode() if match[2] else None, indices, numbers[1::2])
 
 
-def _block(rows: list[_SparseRow], features: range, has_queries: bool) -> Block:
+def _block(rows: list[_SparseRow], features: range, has_queries: bool) -> RowBlock:
     dense = np.zeros((len(features), len(rows)))
     for position, row in enumerate(rows):
         dense[row.indices - features.start, position] = row.values

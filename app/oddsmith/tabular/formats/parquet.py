@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.formats.archives import UNPACKED
-from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows
+from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
@@ -151,7 +151,7 @@ def _declare(source: Source, position: int, kind: pa.DataType) -> None:
         source.declared[position] = "number"
 
 
-def _blocks(batches: Iterator[pa.RecordBatch], source: Source, limits: Limits) -> Iterator[Block]:
+def _blocks(batches: Iterator[pa.RecordBatch], source: Source, limits: Limits) -> Iterator[RowBlock]:
     unpacked = 0
     with _refusing_damage():
         for batch in batches:

@@ -14,11 +14,11 @@ from oddsmith.tabular.formats.source import Source
 from oddsmith.tabular.formats.workbooks.reader import read_workbook
 from oddsmith.tabular.options import Format, Limits, ReadOptions, invalid_option
 
-Reader = Callable[[IO[bytes], ReadOptions, Limits], Source]
+FormatReader = Callable[[IO[bytes], ReadOptions, Limits], Source]
 
 _LAYOUT = ("skip_rows", "header", "columns")
 _FORMAT_OPTIONS = ("encoding", "delimiter", "sheet", "orient", *_LAYOUT)
-_READERS: dict[Format, tuple[Reader, tuple[str, ...]]] = {
+_READERS: dict[Format, tuple[FormatReader, tuple[str, ...]]] = {
     "csv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
     "tsv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
     "json": (read_json, ("encoding", "orient", "header", "columns")),
@@ -41,7 +41,7 @@ def detect_text_format(head: bytes, options: ReadOptions) -> Format:
     return "libsvm" if looks_like_libsvm(head) else "csv"
 
 
-def reader_for(kind: Format, options: ReadOptions) -> Reader:
+def reader_for(kind: Format, options: ReadOptions) -> FormatReader:
     """Refuses an option that the format has no use for."""
     reader, applicable = _READERS[kind]
     for option in _FORMAT_OPTIONS:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.tabular.schema import ColumnType
 
-Block = list[pa.Array]
+RowBlock = list[pa.Array]
 """Some rows, as one array of strings or of floats for each column. Never empty."""
 
 ReadAs = dict[str, str | int | bool | None]
@@ -29,7 +29,7 @@ class Source:
     names: list[str]
     """As written; "" for a column with no name."""
     read_as: ReadAs
-    blocks: Iterator[Block] = field(default_factory=lambda: iter(()))
+    blocks: Iterator[RowBlock] = field(default_factory=lambda: iter(()))
     warnings: list[Notice] = field(default_factory=list)
     declared: dict[int, DeclaredType] = field(default_factory=dict)
     """The types that the format states, by column."""
@@ -62,11 +62,11 @@ def block_rows(width: int) -> int:
     return max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS)
 
 
-def to_block(rows: Sequence[Sequence[str | None]]) -> Block:
+def to_block(rows: Sequence[Sequence[str | None]]) -> RowBlock:
     return [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
 
 
-def in_blocks(rows: Iterable[Sequence[str | None]], width: int) -> Iterator[Block]:
+def in_blocks(rows: Iterable[Sequence[str | None]], width: int) -> Iterator[RowBlock]:
     held: list[Sequence[str | None]] = []
     size, most = 0, block_rows(width)
     for row in rows:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, quoted
-from oddsmith.tabular.formats.source import Block, ReadAs, Source
+from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
 from oddsmith.tabular.ingest.footer import Footer
 from oddsmith.tabular.ingest.staging import Spill, prefetch
 from oddsmith.tabular.names import clean_name, unique_names
@@ -48,7 +48,7 @@ class FirstPass:
         below = footer.resolve(self._all_stats, self._add)
         return self._result(source.warnings + below)
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: RowBlock) -> None:
         self._limits.check_shape(self._rows + len(block[0]), len(block))
         for position in range(len(self._all_stats), len(block)):
             self._all_stats.append(self._new_stats(position, len(block)))

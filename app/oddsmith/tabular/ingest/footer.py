@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.formats.layout.preview import is_note, is_word
-from oddsmith.tabular.formats.source import Block
+from oddsmith.tabular.formats.source import RowBlock
 from oddsmith.tabular.schema import PADDING, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.levels import mean_words
@@ -34,10 +34,10 @@ class Footer:
     """Holds back the last rows that look like a footer, until the rows above can tell if they are."""
 
     def __init__(self) -> None:
-        self._held: list[Block] = []
+        self._held: list[RowBlock] = []
 
-    def above(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        last: deque[Block] = deque()
+    def above(self, blocks: Iterator[RowBlock]) -> Iterator[RowBlock]:
+        last: deque[RowBlock] = deque()
         for block in blocks:
             last.append(block)
             while sum(len(each[0]) for each in last) - len(last[0][0]) > _MOST_ROWS:
@@ -50,7 +50,7 @@ class Footer:
         if end:
             yield [cells.slice(0, end) for cells in block]
 
-    def resolve(self, all_stats: Sequence[ColumnStats], keep: Callable[[Block], None]) -> list[Notice]:
+    def resolve(self, all_stats: Sequence[ColumnStats], keep: Callable[[RowBlock], None]) -> list[Notice]:
         """Hands `keep` each held row that is data after all. Warns of each that is not or may not be."""
         warnings = _totals_among_rows(all_stats)
         for held in self._held:
@@ -63,12 +63,12 @@ class Footer:
         return warnings
 
 
-def _row(block: Block, index: int) -> FilledCells:
+def _row(block: RowBlock, index: int) -> FilledCells:
     cells = ((cells[index].as_py() or "").strip(PADDING) for cells in block)
     return {position: cell for position, cell in enumerate(cells) if cell}
 
 
-def _footer_start(block: Block) -> int:
+def _footer_start(block: RowBlock) -> int:
     end = length = len(block[0])
     while end > max(length - _MOST_ROWS, 0) and _looks_apart(_row(block, end - 1)):
         end -= 1

@@ -9,7 +9,7 @@ from typing import IO, TypeVar
 
 import pyarrow as pa
 
-from oddsmith.tabular.formats.source import Block
+from oddsmith.tabular.formats.source import RowBlock
 
 Item = TypeVar("Item")
 
@@ -45,13 +45,13 @@ class Spill:
         self._count = 0
         file.seek(0)
 
-    def add(self, block: Block) -> None:
+    def add(self, block: RowBlock) -> None:
         batch = pa.RecordBatch.from_arrays(block, [""] * len(block))
         with pa.ipc.new_stream(self._file, batch.schema) as writer:
             writer.write_batch(batch)
         self._count += 1
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[RowBlock]:
         self._file.seek(0)
         for _ in range(self._count):
             (batch,) = pa.ipc.open_stream(self._file)

@@ -107,7 +107,8 @@ class _Content:
 
     def decode(self, named: str | None) -> None:
         """Makes the text UTF-8. `named` is the user's `encoding=`."""
-        given = named_encoding(named) if named else None
+        declared = "utf-8" if self.head().startswith(codecs.BOM_UTF8) else None
+        given = named_encoding(named) if named else declared
         may_be_utf8 = given == "utf-8" if given else not has_binary_bytes(self.head())
         if may_be_utf8 and is_utf8(self.file):
             self.read_as["encoding"] = "utf-8"

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Dialect
-from oddsmith.tabular.formats.source import Block
+from oddsmith.tabular.formats.source import RowBlock
 
 _SPARE_CELLS = 2**20
 _UNIT_SEPARATOR = "\x1f"
@@ -35,7 +35,7 @@ def well_quoted_end(data: bytes, dialect: Dialect) -> int | None:
     return int(outside[-1]) + 1 if len(outside) else 0
 
 
-def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> Block | None:
+def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> RowBlock | None:
     """None if some row has another width."""
     delimiter = dialect.delimiter
     if data.startswith(BOM_UTF8):  # Arrow would drop it, though here it is part of a cell.

@@ -13,7 +13,7 @@ from oddsmith.tabular.formats.delimited.tokenizer import SPACES, CsvRecord, Dial
 from oddsmith.tabular.formats.layout.grid import count_blank_rows
 from oddsmith.tabular.formats.layout.preview import filled_width, is_comment, is_note
 from oddsmith.tabular.formats.lines import count_lines, lines_at
-from oddsmith.tabular.formats.source import Block, Source, block_rows, malformed, to_block
+from oddsmith.tabular.formats.source import RowBlock, Source, block_rows, malformed, to_block
 from oddsmith.tabular.options import Limits
 
 
@@ -41,7 +41,7 @@ class BodyReader:
     def _named_width(self) -> int:
         return filled_width(self.source.names) or self._width
 
-    def blocks(self, file: IO[bytes], start: int, line: int, block_size: int) -> Iterator[Block]:
+    def blocks(self, file: IO[bytes], start: int, line: int, block_size: int) -> Iterator[RowBlock]:
         size = block_size
         while True:
             data, last = lines_at(file, start, size, line, self.limits)
@@ -59,7 +59,7 @@ class BodyReader:
             start, line = start + used, line + lines
             size = block_size if used else min(2 * size, self.limits.max_row_bytes + 1)
 
-    def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[Block, int, int] | None:
+    def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[RowBlock, int, int] | None:
         """The whole records among these lines, with the bytes and lines they take. None if any is odd."""
         end = well_quoted_end(data, self.dialect)
         if end is None or (last and end < len(data)):
@@ -73,7 +73,7 @@ class BodyReader:
             return None
         return block[: self._width], end, lines
 
-    def _parse_with_tokenizer(self, data: bytes, line: int, last: bool) -> tuple[Block, int, int]:
+    def _parse_with_tokenizer(self, data: bytes, line: int, last: bool) -> tuple[RowBlock, int, int]:
         text = data.decode()
         # Short rows are padded, so a few bytes can stand for very many cells.
         most_rows = 4 * block_rows(self._width)
@@ -114,7 +114,7 @@ class BodyReader:
             self.source.warn_once("short_rows", message)
         return [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
-    def _look_for_swallowed_rows(self, block: Block) -> None:
+    def _look_for_swallowed_rows(self, block: RowBlock) -> None:
         """Two stray quotes some lines apart make one well-formed cell of the rows between them."""
         gaps, delimiter = len(block) - 1, self.dialect.delimiter
         for position, cells in enumerate(block if gaps else []):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from oddsmith.errors import quoted
 from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
-from oddsmith.tabular.formats.source import BLOCK_BYTES, Block, Source, block_rows
+from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
 from oddsmith.tabular.values.nested import as_cell, leaves
@@ -38,7 +38,7 @@ class _BlockBuilder:
         self._keys: dict[str | int, None] = {}
         self._cells = 0
 
-    def blocks(self, items: Iterator[Any]) -> Iterator[Block]:
+    def blocks(self, items: Iterator[Any]) -> Iterator[RowBlock]:
         rows: list[JsonRow] = []
         block_start = 0
         for number, item in enumerate(items, 1):
@@ -86,7 +86,7 @@ class _BlockBuilder:
                 return
         raise self._scanner.too_deep()
 
-    def _block(self, rows: list[JsonRow]) -> Block:
+    def _block(self, rows: list[JsonRow]) -> RowBlock:
         self._source.names = [key if isinstance(key, str) else "" for key in self._keys]
         try:
             "".join(self._source.names).encode()

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.formats.layout.preview import Row, filled_width, is_word
 from oddsmith.tabular.formats.layout.table_start import find_table_start
-from oddsmith.tabular.formats.source import Block, ReadAs, Source
+from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
 from oddsmith.tabular.options import ReadOptions, invalid_option
 from oddsmith.tabular.schema import PADDING
 from oddsmith.tabular.values.arrays import is_blank, trimmed
@@ -90,7 +90,7 @@ def _shown(row: Row) -> str:
     return ", ".join(filter(None, (cell.strip() for cell in row[:10])))
 
 
-def data_rows(blocks: Iterator[Block], header: Row, source: Source) -> Iterator[Block]:
+def data_rows(blocks: Iterator[RowBlock], header: Row, source: Source) -> Iterator[RowBlock]:
     """The blocks without blank rows, and without the header that files joined end to end repeat."""
     for block in blocks:
         drop = _all_columns(block, [None] * len(block))
@@ -111,7 +111,7 @@ def count_blank_rows(source: Source, more: int) -> None:
     source.read_as["blank_rows"] = int(source.read_as.get("blank_rows") or 0) + more
 
 
-def _all_columns(block: Block, wanted: Sequence[str | None]) -> pa.Array | None:
+def _all_columns(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | None:
     """The rows in which each cell is the wanted one, or blank where none is; None if there are none."""
     rows = None
     for cells, cell in zip(block, wanted, strict=False):
