@@ -22,12 +22,14 @@ from benchmarks.harness import Bench, Result, at_most, require_agreement
 from tests.service import eventually
 
 SECONDS = 4
+FLEXIBLE = {"algorithm": LR, "smooth": True, "interactions": "auto", "penalty": "learned"}
 
 
 def predictions(bench: Bench) -> Iterator[Result]:
     table = bench.table("census")
     bench.table("articles")
     bench.post("/models", name="served", dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
+    bench.post("/models", name="curved", dataset="census", target=TARGET, exclude=[FOLD], **FLEXIBLE)
     body = {"rows": read(table)[0][:1].to_dict("records")}
     script = bench.folder / "post.lua"
     lines = 'wrk.method = "POST"', 'wrk.headers["Content-Type"] = "application/json"'
@@ -37,10 +39,15 @@ def predictions(bench: Bench) -> Iterator[Result]:
         (ours,) = bench.api.post("/models/served/predict", **body)["predictions"]
         (theirs,) = httpx.post(f"{peer}/pipeline", json=body, trust_env=False).json()["posteriors"]
         require_agreement("a posterior", min(ours["posteriors"].values()), min(theirs), 0.01)
-        rounds = [[_rate(each, script) for each in (url, f"{peer}/empty")] for _ in range(bench.repeats)]
-        (idle, empty), pipeline = map(max, zip(*rounds, strict=True)), _rate(f"{peer}/pipeline", script)
+        urls = url, url.replace("/served/", "/curved/"), f"{peer}/empty"
+        rounds = [[_rate(each, script) for each in urls] for _ in range(bench.repeats)]
+        (idle, curved, empty), pipeline = (
+            map(max, zip(*rounds, strict=True)),
+            _rate(f"{peer}/pipeline", script),
+        )
     yield _rates("One-row predict, census", idle, empty, "an empty route", 0.7)
     yield _rates("One-row predict, census", idle, pipeline, "a pipeline behind FastAPI", 25)
+    yield _rates("The same with curves and pairs", curved, idle, "the linear model", 0.8)
 
     endless = {
         "dataset": "articles",

@@ -275,3 +275,14 @@ def test_try_it_out_works_in_the_docs(page):
     operation.get_by_role("button").first.click()
     operation.get_by_role("button", name="Execute").click()
     expect(operation.locator(".live-responses-table")).to_contain_text('"label": "spam"')
+
+
+def test_a_pair_in_an_explanation_names_both_columns(api, page):
+    rows = [
+        {"y": "ab"[row % 2 ^ row // 2 % 2], "p": "uv"[row % 2], "q": "st"[row // 2 % 2]} for row in range(80)
+    ]
+    recipe = {"target": "y", "algorithm": "logistic_regression", "interactions": [["p", "q"]]}
+    model = api.post("/models", dataset=api.upload(rows)["id"], **recipe)["id"]
+    page.goto(f"/ui/models/{model}")
+    predict(page)
+    expect(page.locator("#reasons tr").first).to_contain_text("p: u \N{MULTIPLICATION SIGN} q: s")

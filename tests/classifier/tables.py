@@ -94,6 +94,32 @@ def posteriors(classifier, frame):
     return np.array([list(each["posteriors"].values()) for each in predict(classifier, *records(frame))])
 
 
+def evaluated(effect, frame):
+    """What an effect's points say of each row, read as the manual says: by level, or by interpolation."""
+    points = effect.points()
+    heights = np.array([point["log_odds"] for point in points])
+    axes = [[point["at"][0] for point in points]]
+    if len(effect.features) == 2:
+        axes = [list(dict.fromkeys(point["at"][axis] for point in points)) for axis in (0, 1)]
+    heights = heights.reshape([len(values) for values in axes])
+
+    def shares(values, cell):
+        if cell is None or isinstance(values[0], str):
+            spelt = cell if cell is None or isinstance(cell, str) else f"{cell:g}"
+            return np.eye(len(values))[values.index(spelt)]
+        knots = [value for value in values if value is not None]
+        position = knots.index(cell) if cell in knots else np.interp(cell, knots, range(len(knots)))
+        return np.maximum(1 - abs(position - np.arange(len(values))), 0)
+
+    def at(row):
+        found = heights
+        for values, name in zip(axes, effect.features, strict=True):
+            found = shares(values, row[name]) @ found
+        return found
+
+    return np.array([at(row) for row in records(frame)])
+
+
 def codes(warnings):
     return {warning["code"] if isinstance(warning, dict) else warning.code for warning in warnings}
 

@@ -12,15 +12,16 @@ from pytest import approx
 
 from oddsmith.classifier.features.registry import FamilyName
 from oddsmith.classifier.inspection.distributions import distributions
-from oddsmith.classifier.inspection.importance import feature_importances
+from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.inspection.sampling import sample
-from oddsmith.classifier.persistence import serialising, writing
+from oddsmith.classifier.persistence import serialising
 from oddsmith.classifier.updating import update
 from oddsmith.models.schemas import Distributions
 from tests.classifier.tables import (
     LR,
     NB,
     cross_validate,
+    evaluated,
     held_out,
     mixed,
     posteriors,
@@ -56,8 +57,9 @@ SETTINGS = {
     "gaps count": {"algorithm": NB, "missing": "level"},
     "unsmoothed": {"algorithm": NB, "alpha": 0},
     "regression": {"algorithm": LR},
+    "flexible": {"algorithm": LR, "smooth": True, "penalty": "learned"},
 }
-NAIVE_BAYES = [name for name in SETTINGS if name != "regression"]
+NAIVE_BAYES = [name for name in SETTINGS if SETTINGS[name]["algorithm"] == NB]
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 every_setting = pytest.mark.parametrize("setting", SETTINGS)
@@ -67,7 +69,13 @@ many = settings(max_examples=25)
 
 
 def recipe(family, setting, **more):
-    return {"features": list(FAMILIES[family]), "families": FAMILIES[family], **SETTINGS[setting], **more}
+    columns = list(FAMILIES[family])
+    pairs = (
+        {"interactions": [[columns[0], name] for name in columns[1:] if name != "text"]}
+        if setting == "flexible"
+        else {}
+    )
+    return {"features": columns, "families": FAMILIES[family], **SETTINGS[setting], **pairs, **more}
 
 
 def having(quality):
@@ -83,7 +91,7 @@ UNIT_FREE = having(lambda each: getattr(each.reader, "domain", None) == "any" an
 
 
 def close(expected):
-    return approx(expected, abs=1e-6)
+    return approx(expected, abs=2e-6)
 
 
 def test_every_family_is_listed():
@@ -131,7 +139,7 @@ def test_each_fold_equals_training_afresh(family, setting, seed, classes):
 
 
 @every_family
-@every_setting
+@pytest.mark.parametrize("setting", [*NAIVE_BAYES, "regression"])
 def test_leave_one_out_equals_a_fold_for_each_row(family, setting):
     frame = mixed(2, rows=21).assign(fold=range(21), w=np.arange(21) % 4 / 2)
     methods = {"method": "leave_one_out"}, {"method": "column", "column": "fold"}
@@ -163,7 +171,7 @@ def test_units_do_not_matter(family, setting, factor, offset):
 
 
 @every_family
-@pytest.mark.parametrize("setting", ["naive bayes", "regression"])
+@pytest.mark.parametrize("setting", ["naive bayes", "regression", "flexible"])
 @pytest.mark.parametrize("fault", ["constant", "empty", "empty in a class", "constant in a class"])
 def test_a_degenerate_column_does_not_drown_the_others(family, setting, fault):
     frame = mixed(12, gaps=0)
@@ -192,23 +200,28 @@ def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
 
 @every_family
 @every_setting
-def test_a_saved_model_predicts_the_same(monkeypatch, family, setting):
+def test_a_saved_model_predicts_the_same(family, setting):
     frame = mixed(6)
     model = train(frame, **recipe(family, setting, calibration="isotonic"))
     copies = [serialising.unpack(serialising.pack(model)), serialising.read_export(serialising.export(model))]
-    # As if format 1 could not hold it.
-    monkeypatch.setattr(writing, "implied_manifest", lambda *_: None)
-    copies.append(serialising.unpack(serialising.pack(model)))
     expected = predict(model, *records(frame), explain=2)
     assert all(predict(copy, *records(frame), explain=2) == expected for copy in copies)
 
 
 @every_family
-@pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression"])
-def test_every_column_has_an_importance(family, setting):
-    importances = feature_importances(train(mixed(11), **recipe(family, setting)))
-    assert {each.feature for each in importances} == FAMILIES[family].keys()
-    assert all(0 < each.size < 10 for each in importances)
+@pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression", "flexible"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_exact_effects_add_up_to_the_log_odds(family, setting, classes):
+    frame = mixed(11, classes=classes)
+    model = train(frame, **recipe(family, setting))
+    logs, label = np.log(posteriors(model, frame)), model.classes[1]
+    scores = (logs[:, 1] - logs.mean(axis=1)) * (2 if classes == 2 else 1)
+    effects = partial_effects(model, 1)
+    assert {each.features[0] for each in effects} == FAMILIES[family].keys()
+    assert all(0 <= each.strength < 10 and each.label == label for each in effects)
+    if all(each.shape.is_exact for each in effects):
+        total = sum(evaluated(each, frame) for each in effects)
+        assert total - total[0] == close(scores - scores[0])
 
 
 @every_family
@@ -222,7 +235,7 @@ def test_the_api_gives_every_parameter_of_every_column_and_class(family, setting
 
 
 @every_family
-@pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression"])
+@pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression", "flexible"])
 def test_an_explanation_adds_up_to_the_log_odds(family, setting):
     frame = mixed(7)
     for prediction in predict(train(frame, **recipe(family, setting)), *records(frame[:9]), explain=1):

@@ -1,7 +1,5 @@
 """A value means the same in a row, an update and a test file, however each of them spells it."""
 
-import json
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -27,7 +25,9 @@ def two_levels(first, second, labels="ab", **recipe):
 def scored(classifier, table):
     """(rows, classes) posteriors, and the warnings' codes."""
     scoring = Scoring(classifier, table)
-    return np.concatenate(list(scoring.apply(np.exp)), axis=1).T, codes(scoring.warnings)
+    return np.concatenate(list(scoring.apply(lambda logs, _: np.exp(logs))), axis=1).T, codes(
+        scoring.warnings
+    )
 
 
 @pytest.mark.parametrize(
@@ -181,12 +181,10 @@ def test_such_a_model_scores_by_name_a_file_that_lacks_only_its_target():
     assert (posteriors[0, 0], warnings) == (pytest.approx(expected["posteriors"]["a"]), set())
 
 
-def test_only_a_model_that_knows_places_needs_the_second_format():
-    for file, version in ((GAP, 2), ("column_1,b,c,d\n" + FULL, 1)):
-        model = train(uploaded(file), NB, target="column_1")
-        exported = export(model)
-        assert (json.loads(exported)["format_version"], b'"place"' in exported) == (version, version == 2)
-        assert read_export(exported).target == model.target
+def test_an_export_keeps_the_places():
+    model = train(uploaded(GAP), NB, target="column_1")
+    assert model.target.place
+    assert read_export(export(model)).target == model.target
 
 
 def test_a_date_is_sent_in_the_order_that_its_arff_declared():

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from oddsmith.classifier import training
 from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.selection import budget
 from oddsmith.classifier.selection.inner_folds import inner_folds
 from oddsmith.classifier.task.task import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, held_out, mixed, posteriors, table, train
@@ -13,11 +15,11 @@ from tests.classifier.tables import LR, NB, codes, cross_validate, held_out, mix
 FRAME = mixed(rows=120, classes=2)[["size", "visits", "kind", "y"]]
 
 
-def test_it_bins_a_number_whose_effect_is_not_a_line():
+def test_it_gives_a_curve_to_a_number_whose_effect_is_not_a_line():
     x = np.random.default_rng(0).uniform(0, 4, 1200)
     model = train({"x": x, "noise": x[::-1], "y": x.astype(int) % 2}, "auto")
-    assert model.used_columns["x"] == "binned"
-    assert "1 of 2 numbers in 10 bins" in {each.features for each in model.candidates}
+    assert ("x" in model.recipe.smooth, model.recipe.penalty, model.skipped) == (True, "learned", [])
+    assert model.recipe.model_dump()["l2"] is None
     assert posteriors(model, {"x": [0.5, 1.5, 2.5, 3.5]})[:, 1] == approx([0, 1, 0, 1], abs=0.05)
 
 
@@ -73,3 +75,43 @@ def test_inner_folds_obey_groups_and_order():
     (ordered,) = inner_folds(open_task(table(FRAME), Recipe(target="y", ordered=True)))
     assert (np.diff(ordered.ids) >= 0).all()
     assert all(max(split.train) < split.test for split in ordered.splits)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"interactions": []},
+        {"smooth": ["visits"]},
+        {"penalty": "fixed"},
+        {"l1": 2.0},
+        {"monotone": {"size": "decreasing"}},
+    ],
+)
+def test_a_given_field_binds_the_search(given):
+    frame = FRAME.assign(y=(FRAME["size"] > 5) ^ (FRAME.visits > 1))
+    assert train(frame, "auto", **given).recipe.model_dump().items() >= given.items()
+
+
+def test_what_the_budget_has_no_room_for_is_named_and_not_tried(monkeypatch):
+    monkeypatch.setattr(budget, "_LEAST_BUDGET", 0)
+    monkeypatch.setattr(budget, "_LEAST_FOR_FLEXIBLE", 0)
+    heard = []
+    model = training.train(table(FRAME), Recipe(target="y"), heard.append)
+    skipped = {(each.algorithm, each.features) for each in model.skipped if "name it" in each.reason}
+    assert (LR, "curves and pairs") in skipped
+    assert skipped.isdisjoint((each.algorithm, each.features) for each in model.candidates)
+    assert {each.algorithm for each in model.candidates} == {NB, LR}
+    assert len(set(heard)) > 2 * len(model.candidates)
+
+
+@pytest.mark.parametrize(
+    ("labels", "warns"),
+    [
+        (lambda random: random.normal(50, 8, 2000).round(), True),
+        (lambda random: random.integers(24, size=2000) / 2, True),
+        (lambda random: random.integers(40, size=2000), False),
+    ],
+)
+def test_a_target_that_looks_like_a_measurement(labels, warns):
+    model = train({"x": np.arange(2000) % 7, "y": labels(np.random.default_rng(0))}, NB)
+    assert ("many_classes" in codes(model.warnings)) == warns

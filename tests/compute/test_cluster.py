@@ -173,6 +173,8 @@ def test_the_first_error_arrives_as_itself_and_stays_out_of_the_clusters_log(clu
     [
         (2, partial(train, algorithm=NB, calibration="sigmoid")),
         (3, partial(train, algorithm=LR)),
+        (3, partial(train, algorithm=LR, smooth=True, interactions=[["size", "kind"]], penalty="learned")),
+        (2, partial(train, algorithm=LR, interactions="auto", monotone={"size": "increasing"}, l1=1)),
         (
             2,
             partial(

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from oddsmith.drawing.wording import count, number, percent, shortened
 from oddsmith.engine.metrics.catalogue import METRICS
-from oddsmith.evaluations.reports.wording import TITLES, count, number, percent, shortened
+from oddsmith.evaluations.reports.titles import TITLES
 from tests.evaluations.asking import ask, cross_validate, decide, judge, predictions, refusal
 from tests.evaluations.variety import (
     HOSTILE,

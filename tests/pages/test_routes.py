@@ -92,7 +92,7 @@ def test_what_was_made_from_the_deleted_keeps_its_page(api):
         assert "may have been deleted" in visit(api, f"/ui{path}", 404).text
 
     assert "an update of a deleted model" in visit(api, f"/ui/models/{child}").text
-    assert visit(api, f"/ui/models/{kept}").column("Strongest features") == ["debt"]
+    assert "debt Strength" in visit(api, f"/ui/models/{kept}").text
     assert visit(api, f"/ui/models/{kept}").column("Evaluations") == [f"Test of {kept}"]
     for path in ("/", f"/ui/evaluations/{first}", f"/ui/evaluations/{first}/compare?other={second}"):
         page = visit(api, path)
@@ -114,7 +114,7 @@ def test_ten_thousand_columns_and_twenty_classes_come_a_few_at_a_time(api):
     page = visit(api, f"/ui/datasets/{dataset}", find="Gene_999", columns=1)
     assert page.column("Columns") == ["gene_999", *(f"gene_{place}" for place in range(9990, 10_000))]
     page = visit(api, f"/ui/models/{model}")
-    assert "Page 1 of 834" in page.text
+    assert "Page 1 of 1,667" in page.text
     assert len(page.elements) < 500
     for path in (f"/datasets/{dataset}", f"/models/{model}"):
         api.http.delete(path)

@@ -48,11 +48,12 @@ def test_format_1_does_not_depend_on_how_new_models_are_built(monkeypatch):
     test_its_exported_models_load(FORMATS[0])
 
 
-def test_a_format_1_model_is_exported_again_as_it_was():
-    paths = list(FORMATS[0].glob("*.model.json"))
-    assert paths
-    for path in paths:
-        assert json.loads(export(read_export(path.read_bytes()))) == json.loads(path.read_bytes())
+@every_release
+def test_its_models_mean_the_same_when_exported_again(folder, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    for name, predictions in expected["predictions"].items():
+        (tmp_path / name).write_bytes(export(read_export((folder / f"{name}.model.json").read_bytes())))
+        assert_kept(oddsmith.load(tmp_path / name).predict(expected["rows"][name]), predictions, name)
 
 
 @every_release

@@ -11,7 +11,7 @@ from oddsmith.classifier.features.base import Features, Usage
 from oddsmith.classifier.recipe.priors import given_priors
 from oddsmith.classifier.recipe.recipe import Algorithm, Recipe
 from oddsmith.classifier.recipe.rules import Decision, bind
-from oddsmith.classifier.reports import Candidate, FitReport
+from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.calibration import Calibration
 from oddsmith.engine.data import Inputs, take_rows
@@ -48,6 +48,7 @@ class Classifier:
     row_count: int = 0
     fit_report: FitReport = NOT_REPORTED
     candidates: Sequence[Candidate] | None = None
+    skipped: Sequence[Skipped] | None = None
     warnings: Sequence[Notice] = ()
 
     @property

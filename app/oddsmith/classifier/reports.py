@@ -17,7 +17,8 @@ class FitReport:
 class Candidate:
     """One recipe that tuning tried, with its cross-validated log loss.
 
-    `standard_error` is that of its difference from the plainest candidate. The least sum of the two wins.
+    `standard_error` bounds that of its difference from the one to beat: the regression with curves and pairs
+    on a table, and else the plainest. The least sum of the two wins.
     """
 
     algorithm: Algorithm
@@ -28,3 +29,13 @@ class Candidate:
     log_loss: float | None
     standard_error: float
     chosen: bool = False
+    l1: float | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something that tuning would have tried, had the data been smaller."""
+
+    algorithm: Algorithm
+    features: str
+    reason: str

@@ -15,6 +15,7 @@ from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.reports import FitReport
 from oddsmith.classifier.selection.calibrating import fit_calibration
+from oddsmith.classifier.selection.inner_validation import with_terms_chosen
 from oddsmith.classifier.selection.search import tune
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.task import Task, open_task
@@ -22,8 +23,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import Notice
+from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
 
 
 def train(
@@ -47,28 +47,35 @@ def train(
 
 def fit_task(task: Task, progress: Progress = no_progress) -> tuple[Classifier, Examples]:
     """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
-    recipe, candidates, search_warnings = task.recipe, None, list[Notice]()
-    tuned = 0.6 if recipe.is_tuned else 0
-    if recipe.is_tuned:
-        recipe, candidates, search_warnings = tune(task, stage(progress, 0, tuned))
+    # About the share of the work that each step takes.
+    shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_calibrated, 2 * task.recipe.is_tuned, 2
+    comparing, calibrating, searching, fitting = weighted_stages(progress, shares)
+    if task.recipe.compares_candidates:
+        recipe, candidates, skipped, search_warnings = tune(task, comparing)
     else:
-        recipe = completed(recipe, task.feature_columns, learner_of(recipe).name)
-    calibrated = tuned + (0.8 * (1 - tuned) if recipe.is_calibrated else 0)
-    calibration, calibration_warnings = fit_calibration(task, recipe, stage(progress, tuned, calibrated))
+        recipe = completed(task.recipe, task.feature_columns, learner_of(task.recipe).name)
+        candidates, skipped, search_warnings = None, None, []
+    calibration, calibration_warnings = fit_calibration(task, recipe, calibrating)
+    recipe = with_terms_chosen(task, recipe, searching)
     training = task.training_set(recipe)
     fitter = learner_of(recipe).fitter(training, Folds.all_training(task.labels))
-    (classifier,) = fitter.fit(recipe, progress=stage(progress, calibrated, 1))
+    (classifier,) = fitter.fit(recipe, progress=fitting)
     warnings = [*search_warnings, *calibration_warnings, *fit_warnings(classifier)]
-    classifier = replace(classifier, calibration=calibration, candidates=candidates, warnings=warnings)
+    classifier = replace(
+        classifier, calibration=calibration, candidates=candidates, skipped=skipped, warnings=warnings
+    )
     return classifier, training.examples
 
 
 def _without_unused_terms(classifier: Classifier) -> Classifier:
-    features = with_unused_dropped(classifier.features, updatable=classifier.is_generative)
-    if features is classifier.features:
+    learner, features = learner_of(classifier.recipe), classifier.features
+    if classifier.recipe.l1:
+        features = tuple(feature.without_zero_terms() for feature in features)
+    needed = with_unused_dropped(features, updatable=classifier.is_generative)
+    if needed is classifier.features:
         return classifier
-    learner = learner_of(classifier.recipe)
-    return learner.assemble(replace(classifier, features=features), learner.weights(classifier))
+    weights = learner.weights(replace(classifier, features=features))
+    return learner.assemble(replace(classifier, features=needed), weights)
 
 
 def _fit_report(classifier: Classifier, examples: Examples) -> FitReport:

@@ -87,6 +87,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
         row_count=max(classifier.row_count + len(learn) - len(forget), 0),
         fit_report=NOT_REPORTED,
         candidates=None,
+        skipped=None,
         warnings=[*dict.fromkeys(warnings), *constant_warnings(features)],
     )
     return learner_of(updated.recipe).assemble(updated, [])

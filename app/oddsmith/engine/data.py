@@ -1,6 +1,6 @@
 """The three forms that data takes: numbers, level codes and bags of words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -51,6 +51,16 @@ def take_rows(inputs: Inputs, rows: Ints | slice) -> Inputs:
         return data[:, rows] if isinstance(rows, slice) else data.take(rows, axis=1, mode="clip")
 
     return {key: take(data) for key, data in inputs.items()}
+
+
+def concatenate_rows(parts: Sequence[Inputs]) -> Inputs:
+    def concatenate(own: Sequence[Any]) -> Data:
+        if isinstance(own[0], Bag):
+            lengths = np.concatenate([bag.lengths for bag in own])
+            return Bag(sparse.vstack([bag.counts for bag in own], format="csr"), lengths)
+        return np.concatenate(own, axis=1)
+
+    return {key: concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
 def fingerprints(inputs: Inputs, rows: int) -> Ints:

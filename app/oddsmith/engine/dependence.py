@@ -4,9 +4,10 @@ Rows that are alike by chance differ in label about as often as their neighbours
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.folds import Folds
@@ -28,6 +29,28 @@ def crossing(kinds: Ints, folds: Folds) -> Bools:
         is_tested = folds.ids == split.test
         crosses[is_tested] = is_trained[kinds[is_tested]]
     return crosses
+
+
+def design_effect(columns: Any, residuals: Floats, groups: Ints) -> float:
+    """How many rows it takes to say as much about some weights as one independent row would.
+
+    Each row's gradient is its centred columns times its residual. The effect is the squared length of their
+    sums within groups, over that of the gradients themselves, and at least 1 (Kish, Survey Sampling, 1965).
+
+    columns: (weights, rows), dense or sparse. residuals: (outputs, rows). groups: (rows,), counted from 0.
+    """
+    means, rows = columns.mean(axis=1), np.arange(len(groups))
+
+    def squared_sums(units: Ints) -> float:
+        total = 0.0
+        for own in residuals:
+            by_unit = sparse.csr_array((own, (rows, units)))
+            sums, offsets = columns @ by_unit, by_unit.sum(axis=0)
+            total += (sums**2).sum() - 2 * means @ (sums @ offsets) + (means @ means) * (offsets @ offsets)
+        return total
+
+    alone = squared_sums(rows)
+    return max(squared_sums(groups) / alone, 1) if alone > 0 else 1
 
 
 def are_rarer(events: Bools, rate: float, *, share: float) -> bool:

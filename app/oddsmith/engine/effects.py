@@ -48,6 +48,10 @@ class Effect(Protocol[Encoded_contra]):
         return np.take_along_axis(scores, these, axis=0) - np.take_along_axis(scores, those, axis=0)
 
     @abstractmethod
+    def by_column(self, data: Encoded_contra) -> Floats:
+        """(columns, classes, rows): for any number of rows, `contributions` summed within each column."""
+
+    @abstractmethod
     def contributions(self, row: Encoded_contra) -> tuple[Ints, Floats]:
         """The terms of a single row, and their (terms, classes) scores. Numbers count from their mean."""
 
@@ -87,15 +91,6 @@ def margins_to_best(
     return np.where(np.isnan(found), -np.inf, found)
 
 
-def contrast_variances(scores: Floats, shares: Floats) -> Floats:
-    """Each term's share times the mean over pairs of classes of (sⱼ - sₖ)², which is twice the variance of s.
-
-    scores: (terms, classes). shares: (terms,).
-    """
-    squares = np.nan_to_num(2 * scores.var(axis=1, ddof=1), nan=np.inf, posinf=np.inf)
-    return np.where(shares > 0, shares * squares, 0)
-
-
 @dataclass(frozen=True)
 class LevelEffect(Effect[Ints]):
     """An (indicators, classes) table. The data has the index of one indicator for each column of a row."""
@@ -107,6 +102,9 @@ class LevelEffect(Effect[Ints]):
 
     def _score_at_once(self, data: Ints) -> Floats:
         return sum_in_order(self.table.take(data, axis=0)).T
+
+    def by_column(self, data: Ints) -> Floats:
+        return self.table.take(data, axis=0).transpose(0, 2, 1)
 
     def contributions(self, row: Ints) -> tuple[Ints, Floats]:
         return row[:, 0], self.table[row[:, 0]]
@@ -124,6 +122,10 @@ class WordEffect(Effect[Bag]):
     def score(self, data: Bag) -> Floats:
         scores: Floats = (data.counts @ self.table).T
         return scores
+
+    def by_column(self, data: Bag) -> Floats:
+        scores: Floats = (data.counts @ self.table).T
+        return scores[None]
 
     def contributions(self, row: Bag) -> tuple[Ints, Floats]:
         return row.counts.indices, row.counts.data[:, None] * self.table[row.counts.indices]
@@ -156,10 +158,13 @@ class LinearEffect(Effect[Floats]):
         scores[self._scored] = sum_in_order(self._terms(data))
         return scores
 
+    def by_column(self, data: Floats) -> Floats:
+        terms = np.zeros((*self.slopes.shape, data.shape[1]))
+        terms[:, self._scored] = self._terms(data)
+        return terms
+
     def contributions(self, row: Floats) -> tuple[Ints, Floats]:
-        terms = np.zeros_like(self.slopes)
-        terms[:, self._scored] = self._terms(row)[:, :, 0]
-        return np.arange(len(row)), terms
+        return np.arange(len(row)), self.by_column(row)[:, :, 0]
 
     def coefficients(self) -> Coefficients:
         weights = self.slopes / self.scale

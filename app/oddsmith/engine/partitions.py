@@ -5,7 +5,8 @@ machines did the work.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -34,6 +35,28 @@ class Partitions(Protocol[Part_co]):
 
     def __iter__(self) -> Iterator[Part_co]:
         """Computes the values side by side, and yields them in order."""
+
+
+@dataclass(frozen=True)
+class InMemory(Partitions[Part_co]):
+    """Partitions of a sample, which are few enough to be worked on where they are."""
+
+    parts: Sequence[Part_co]
+
+    def map(self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Partitions[Result]:
+        return InMemory(list(map(step, self.parts, *beside)))
+
+    def keep(self, *, resident: bool = False) -> Self:
+        return self
+
+    def for_two_readings(self) -> Self:
+        return self
+
+    def select(self, positions: Sequence[int]) -> Partitions[Part_co]:
+        return InMemory([self.parts[position] for position in positions])
+
+    def __iter__(self) -> Iterator[Part_co]:
+        return iter(self.parts)
 
 
 def by_partition(rows: Ints, sizes: Sequence[int]) -> list[Ints]:

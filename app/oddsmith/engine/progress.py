@@ -1,6 +1,7 @@
 """How long work tells whoever waits for it how far it has come."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Protocol
 
 
@@ -21,3 +22,9 @@ def stage(progress: Progress, start: float, end: float) -> Progress:
 def stages(progress: Progress, count: int) -> Iterator[Progress]:
     """The progress of each of so many equal steps."""
     return (stage(progress, step / count, (step + 1) / count) for step in range(count))
+
+
+def weighted_stages(progress: Progress, shares: Sequence[float]) -> list[Progress]:
+    """The progress of steps whose work is in these proportions."""
+    bounds = [total / sum(shares) for total in accumulate(shares, initial=0)]
+    return [stage(progress, start, end) for start, end in pairwise(bounds)]

@@ -113,6 +113,20 @@ def subsample_training(folds: Folds, split: Split, labels: Ints, size: int, seed
     return Folds.train_test(ids, ordered=folds.ordered)
 
 
+def balanced_sample(labels: Ints, size: int) -> Ints:
+    """At most about `size` ascending rows. Each class gives as many as any other, or else all that it has."""
+    counts = np.bincount(labels + 1)[1:]
+    if counts.sum() <= size:
+        return np.flatnonzero(labels >= 0)
+    ascending = np.sort(counts)
+    # The quota that would fill the sample if the classes before this one gave all their rows.
+    quotas = (size - (np.cumsum(ascending) - ascending)) // np.arange(len(counts), 0, -1)
+    quota, random = max(quotas[np.argmax(quotas < ascending)], 1), np.random.default_rng(0)
+    by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels + 1))[:-1])[1:]
+    chosen = [random.choice(rows, min(quota, len(rows)), replace=False) for rows in by_class]
+    return np.sort(np.concatenate(chosen))
+
+
 def count_units(labels: Ints, groups: Ints | None) -> int:
     """How many things can be put in different folds: the labelled rows, or else their groups."""
     if groups is None:

@@ -1,15 +1,16 @@
 """/evaluations"""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
 from oddsmith.db.catalog import EVALUATIONS
+from oddsmith.drawing.replies import OR_SVG
 from oddsmith.evaluations import jobs as kinds
 from oddsmith.evaluations import service
 from oddsmith.evaluations.reports import figures
-from oddsmith.evaluations.reports.replies import SVG, chart_reply, report_reply
+from oddsmith.evaluations.reports.replies import chart_reply, report_reply
 from oddsmith.evaluations.reports.report import build_report
 from oddsmith.evaluations.requests import (
     CrossValidationRequest,
@@ -43,7 +44,6 @@ Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` 
 MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
 Format = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
 DEFAULT_POINTS = 1000
-OR_SVG: dict[int | str, dict[str, Any]] = {200: {"content": {SVG: {"schema": {"type": "string"}}}}}
 
 
 async def _base_url(request: Request) -> str:

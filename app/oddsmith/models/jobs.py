@@ -173,6 +173,7 @@ def _adding(
             "recipe": classifier.recipe,
             "fit": classifier.fit_report,
             "candidates": classifier.candidates,
+            "skipped": classifier.skipped,
             "warnings": classifier.warnings,
         }
     )

@@ -1,6 +1,6 @@
 """/models"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import orjson
 from fastapi import Depends, Path, Query, Request, Response
@@ -11,13 +11,16 @@ from oddsmith.classifier.inspection.distributions import distributions
 from oddsmith.classifier.inspection.sampling import sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.db.catalog import MODELS
+from oddsmith.drawing.replies import OR_SVG
 from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.models import service, store
 from oddsmith.models.cache import Loaded
 from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
+from oddsmith.models.pictures.picture import picture_reply
 from oddsmith.models.schemas import (
     CoefficientList,
     Distributions,
+    EffectList,
     ImportOptions,
     Model,
     ModelList,
@@ -143,6 +146,27 @@ async def update_model(
 def list_coefficients(model: Named, window: Paging) -> CoefficientList:
     """See a linear model's weights, in the data's own units."""
     return service.list_coefficients(model.classifier, window.limit, window.offset)
+
+
+@router.get("/{ref}/effects", response_model=EffectList, responses=OR_SVG)
+@heavy_read
+def list_effects(
+    model: Named,
+    window: Paging,
+    feature: Annotated[str | None, Query(description="Only this column's effect, and its pairs'.")] = None,
+    partner: Annotated[str | None, Query(alias="with", description="With `feature`: only that pair.")] = None,
+    label: Annotated[str | None, Query(alias="class", description="Only for this class.")] = None,
+    format: Annotated[Literal["json", "svg"], Query(description="`svg` draws one effect.")] = "json",
+) -> EffectList | Response:
+    """See what each column and each pair does to the log-odds.
+
+    A picture is of the first effect listed. With `feature` alone it is of that column, and never of a pair.
+    """
+    names = [name for name in (feature, partner) if name is not None]
+    effects = service.find_effects(model.classifier, names, label)
+    if format == "svg":
+        return picture_reply(service.effect_to_draw(effects, names, window.offset), model.classifier)
+    return service.list_effects(effects, window.limit, window.offset)
 
 
 @router.get("/{ref}/distributions")

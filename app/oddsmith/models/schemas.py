@@ -10,13 +10,14 @@ from typing_extensions import TypeAliasType
 from oddsmith.classifier.features.registry import FamilyName
 from oddsmith.classifier.recipe.recipe import Algorithm, Label, Recipe
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.classifier.reports import Candidate, FitReport
+from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.errors import TooLargeError
 from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, RequestSchema, omitted_if_none
 
 MAX_ROWS = 10_000
 
 Cell = str | float | bool | None
+Value = float | str | None
 # A cell is read by the model's own schema, which knows better than pydantic what to say of a bad one.
 Row = TypeAliasType("Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell).json_schema())]])
 
@@ -96,6 +97,8 @@ class ModelSummary(Reply):
     """Every choice made. Without a `parent`, posting it with the same `dataset` gives the same model."""
     fit: FitReport
     candidates: list[Candidate] | None = omitted_if_none()
+    skipped: list[Skipped] | None = omitted_if_none()
+    """What tuning passed over, to keep within its budget of work."""
     warnings: list[Notice]
 
 
@@ -118,6 +121,13 @@ class Coefficient(Reply):
     """The level, bin or word."""
     missing: bool = Field(default=False, exclude_if=lambda missing: not missing)
     """The term stands for a missing cell."""
+    lower: float | None = omitted_if_none()
+    """A bin holds the numbers above this, and up to `upper`. The first holds `lower` too."""
+    upper: float | None = omitted_if_none()
+    partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
+    """The second column of a pair."""
+    at: list[Value] | None = omitted_if_none()
+    """A curve's knot, or a pair's cell: a value of each column. The weight is the table's height there."""
     weight: float | None
     """Null if it is infinite."""
     standard_error: float | None = omitted_if_none()
@@ -126,6 +136,31 @@ class Coefficient(Reply):
 
 class CoefficientList(Page[Coefficient]):
     """Class by class: the intercept, then each feature's terms."""
+
+
+class EffectPoint(Reply):
+    at: list[Value]
+    """A value of each column. Null is a missing cell."""
+    log_odds: float | None
+    """Null if it is infinite."""
+    rows: float | None = omitted_if_none()
+    """The weight of the training rows here, where the model knows it."""
+
+
+class Effect(Reply):
+    """What a column or a pair adds to the log-odds before calibration, counted from its training mean."""
+
+    features: list[str]
+    label: str = Field(alias="class")
+    strength: float | None
+    """Its standard deviation over the training rows. Null if that is infinite."""
+    exact: bool
+    """If not, it is only a picture: of a parabola, or of a text's most telling words."""
+    points: list[EffectPoint]
+
+
+class EffectList(Page[Effect]):
+    """The strongest first."""
 
 
 class TellingWord(Reply):

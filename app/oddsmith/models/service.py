@@ -1,15 +1,20 @@
 """What can be done with models, apart from the jobs that make them."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 from oddsmith.classifier.inspection.coefficients import coefficients
+from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.db.catalog import MODELS
 from oddsmith.db.database import Database
 from oddsmith.db.references import is_name
-from oddsmith.errors import InvalidInputError, NotFoundError, quoted
-from oddsmith.models.schemas import Coefficient, CoefficientList, Model, ModelList
+from oddsmith.errors import InvalidInputError, NotFoundError, listed, quoted
+from oddsmith.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
 from oddsmith.models.succession import losses_by_promoting
+from oddsmith.tabular.schema import find_name
 
 
 def describe_model(database: Database, ref: str) -> Model:
@@ -47,3 +52,58 @@ def list_coefficients(classifier: Classifier, limit: int, offset: int) -> Coeffi
     table = coefficients(classifier)
     items = table.items(range(len(table))[offset : offset + limit])
     return CoefficientList(items=[Coefficient.model_validate(item) for item in items], total=len(table))
+
+
+def find_effects(classifier: Classifier, features: Sequence[str], label: str | None) -> list[PartialEffect]:
+    """Those that have all these columns, and are for this class."""
+    wanted = {_feature_named(classifier, name) for name in features}
+    if len(wanted) < len(features):
+        raise InvalidInputError(
+            "invalid_request",
+            f'"feature" and "with" are both {quoted(features[0])}. A pair needs two columns.',
+        )
+    return partial_effects(classifier, _class_named(classifier, label), wanted)
+
+
+def _feature_named(classifier: Classifier, name: str) -> str:
+    if (found := find_name(name, classifier.used_columns)) is None:
+        detail = f"The model uses no column {quoted(name)}. Use one of {listed(classifier.used_columns, 20)}."
+        raise InvalidInputError("unknown_column", detail)
+    return found
+
+
+def _class_named(classifier: Classifier, label: str | None) -> int | None:
+    found = None if label is None else find_label(label, classifier.classes)
+    if label is not None and found is None:
+        raise InvalidInputError(
+            "unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classifier.classes)}.'
+        )
+    return found
+
+
+def effect_to_draw(effects: Sequence[PartialEffect], features: Sequence[str], offset: int) -> PartialEffect:
+    """Of those found for these columns. One column means its own effect, however strong its pairs are."""
+    own = [each for each in effects if not features or len(each.features) == len(features)]
+    if offset < len(own):
+        return own[offset]
+    if own:
+        detail = f'"offset" is {offset:,}, which is past the last effect. Use at most {len(own) - 1:,}.'
+    elif features:
+        detail = f'The model has no pair of {" and ".join(map(quoted, features))}. Leave out "with".'
+    else:
+        detail = "The model has no effect to draw, since no column tells its classes apart."
+    raise InvalidInputError("nothing_to_draw", detail)
+
+
+def list_effects(effects: Sequence[PartialEffect], limit: int, offset: int) -> EffectList:
+    items = [
+        {
+            "features": each.features,
+            "class": each.label,
+            "strength": each.strength if math.isfinite(each.strength) else None,
+            "exact": each.shape.is_exact,
+            "points": each.points(),
+        }
+        for each in effects[offset : offset + limit]
+    ]
+    return EffectList.model_validate({"items": items, "total": len(effects)})

@@ -12,8 +12,9 @@ from fastapi.routing import APIRoute
 from markupsafe import Markup
 
 from oddsmith.db.database import UNAVAILABLE
+from oddsmith.drawing.markup import environment, hash_source
 from oddsmith.errors import OddsmithError
-from oddsmith.evaluations.reports.markup import asset, environment, hash_source
+from oddsmith.evaluations.reports.markup import asset
 from oddsmith.pages import wording
 from oddsmith.web.problems import DATABASE_UNAVAILABLE, Problem
 

@@ -1,6 +1,5 @@
 """/ and /ui"""
 
-import math
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -12,6 +11,7 @@ from oddsmith.db.catalog import DATASETS, MODELS
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.evaluations import service as evaluating
 from oddsmith.jobs import queue
+from oddsmith.models.pictures.picture import draw
 from oddsmith.models.routes import Named
 from oddsmith.models.service import describe_model
 from oddsmith.pages import forms, listing, overlays
@@ -31,7 +31,7 @@ GLIMPSE = 8
 LINES = 25
 CHOICES = 50
 FIRST_ROWS = 5
-FEATURES = 12
+EFFECTS = 6
 
 
 @router.get("/")
@@ -126,13 +126,16 @@ def model(
     visit: Visit,
     database: Store,
     row: Number = 1,
-    features: Number = 1,
+    effects: Number = 1,
+    label: Annotated[int | None, Query(alias="class", ge=0)] = None,
     versions: Number = 1,
     evaluations: Number = 1,
 ) -> Response:
+    """The class goes by its place, since a form would change some characters of its name."""
     found, classifier = describe_model(database, served.id), served.classifier
-    ranked, words = highlights(served.predictor)
-    shown = listing.sheet_of(ranked, features, FEATURES)
+    known = highlights(served.predictor)
+    chosen = known.class_at(label)
+    shown = listing.sheet_of(known.effects[chosen], effects, EFFECTS)
     trial = forms.trial(database, classifier, found.dataset, row - 1)
     with database.read() as connection:
         history = listing.versions(connection, MODELS, found.name, versions, GLIMPSE) if found.name else None
@@ -145,9 +148,12 @@ def model(
             columns=classifier.columns,
             levels=forms.offered_levels(classifier),
             trial=trial,
-            importances=shown,
-            strongest=max((each.size for each in ranked if math.isfinite(each.size)), default=1),
-            words=[(each.feature, words[each.feature]) for each in shown.items if each.feature in words],
+            classes=list(known.effects),
+            chosen=chosen,
+            effects=shown,
+            pictures=[draw(effect, classifier) for effect in shown.items],
+            strongest=known.strongest(chosen),
+            words=known.words_of(shown.items),
             versions=history,
             evaluations=evaluated,
             dataset_names=listing.dataset_names(connection, CHOICES),

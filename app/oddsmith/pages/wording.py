@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from oddsmith.evaluations.reports.wording import TITLES, number, shortened
+from oddsmith.drawing.wording import number, shortened
+from oddsmith.evaluations.reports.titles import TITLES
 
 _TITLES = TITLES | {
     "naive_bayes": "Naive Bayes",
@@ -54,7 +55,13 @@ def exact(value: object) -> str:
 
 
 def indented(recipe: BaseModel, longest: int = 20_000) -> str:
-    whole = recipe.model_dump_json(indent=2, exclude_none=True)
+    # A learned penalty's `l2` stays null even under `exclude_none`.
+    given = {
+        name: value
+        for name, value in recipe.model_dump(mode="json", exclude_none=True).items()
+        if value is not None
+    }
+    whole = json.dumps(given, indent=2, ensure_ascii=False)
     return whole if len(whole) <= longest else f"{whole[:longest]}\n… The API's reply has the rest."
 
 

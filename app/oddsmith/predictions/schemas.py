@@ -7,6 +7,8 @@ from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.models.schemas import Cell, Row
 from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema, omitted_if_none
 
+MAX_REASONS = 100
+
 ExpectedLoss = TypeAliasType("ExpectedLoss", dict[str, float])
 
 
@@ -17,6 +19,8 @@ class PredictRequest(RequestSchema):
     """By default the model's own rule."""
     explain: int | None = Field(default=None, ge=0, le=10_000)
     """Explain each prediction by this many terms."""
+    reasons: int | None = Field(default=None, ge=0, le=MAX_REASONS)
+    """Give up to this many columns that speak for each label."""
 
 
 class ScoreRequest(RequestSchema):
@@ -25,6 +29,8 @@ class ScoreRequest(RequestSchema):
     """For the new dataset."""
     decision: Decision | None = None
     """By default the model's own rule."""
+    reasons: int | None = Field(default=None, ge=0, le=MAX_REASONS)
+    """Add the columns `reason_1` and so on, which name the columns that speak most for each label."""
 
 
 class ScoreOrder(RequestSchema):
@@ -36,7 +42,19 @@ class Contribution(Reply):
     feature: str
     value: Cell
     """The cell, or one word of it."""
+    partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
+    """The second column of a pair."""
+    with_value: Cell = omitted_if_none()
     log_odds: float | None
+
+
+class Reason(Reply):
+    """What a column adds to the label's log-odds against its best rival, before calibration."""
+
+    feature: str
+    value: Cell
+    log_odds: float | None
+    """Above 0. Null if it is infinite."""
 
 
 class Explanation(Reply):
@@ -57,6 +75,7 @@ class Prediction(Reply):
     posteriors: Posteriors
     expected_loss: ExpectedLoss | None = omitted_if_none()
     explanation: Explanation | None = omitted_if_none()
+    reasons: list[Reason] | None = omitted_if_none()
     warnings: list[Notice] | None = omitted_if_none()
 
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from oddsmith.classifier.inference.reasons import find_reasons
 from oddsmith.classifier.inference.scoring import Scoring
+from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.rules import action_names
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import DatasetWriter, DraftChunks, open_dataset
 from oddsmith.db.catalog import MODELS
 from oddsmith.engine.arrays import Floats
+from oddsmith.engine.data import Inputs
 from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
@@ -32,12 +35,23 @@ class _Annotator:
     chunks: DraftChunks
     rule: Rule
     actions: list[str]
-    log_priors: Floats
+    classifier: Classifier
+    reasons: int
 
-    def store(self, log_posteriors: Floats, chunk: int, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """Stores the rows with their label and posteriors, and gives those columns alone."""
-        labels = pa.array(self.actions).take(self.rule.choose(log_posteriors, self.log_priors))
-        scores = [labels.dictionary_encode(), *map(pa.array, np.exp(log_posteriors))]
+    def store(
+        self, log_posteriors: Floats, inputs: Inputs, chunk: int, rows: pa.RecordBatch
+    ) -> pa.RecordBatch:
+        """Stores the rows with their label, posteriors and reasons, and gives those columns alone."""
+        chosen = self.rule.choose(log_posteriors, self.classifier.posterior.log_priors)
+        scores = [
+            pa.array(self.actions).take(chosen).dictionary_encode(),
+            *map(pa.array, np.exp(log_posteriors)),
+        ]
+        if self.reasons:
+            names = pa.array(self.classifier.columns, pa.string())
+            found = find_reasons(self.classifier, inputs, log_posteriors, chosen, self.reasons).columns
+            padded = np.pad(found, ((0, 0), (0, self.reasons - found.shape[1])), constant_values=-1)
+            scores += [names.take(pa.array(own, mask=own < 0)).dictionary_encode() for own in padded.T]
         self.chunks.store(chunk, _unnamed([*rows.columns, *scores]))
         return _unnamed(scores)
 
@@ -53,9 +67,11 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
     classifier = load_classifier(attempt.database, model_id)
     dataset = open_dataset(attempt.database, order.request.dataset)
     decision = order.request.decision or classifier.recipe.decision
+    reasons = order.request.reasons or 0
     added = [
         Column(LABEL, "category", case_sensitive=classifier.target.case_sensitive),
         *(Column(f"p_{label}", "number") for label in classifier.classes),
+        *(Column(f"reason_{rank + 1}", "category", case_sensitive=True) for rank in range(reasons)),
     ]
     _require_free(added, dataset.columns)
     writer, profiler = DatasetWriter(attempt), Profiler(added)
@@ -63,7 +79,8 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
         writer.chunks,
         classifier.rule(decision),
         action_names(decision, classifier.classes),
-        classifier.posterior.log_priors,
+        classifier,
+        reasons,
     )
     with open_table(dataset, attempt.settings) as table:
         scoring = Scoring(classifier, table, attempt.progress)

@@ -19,7 +19,7 @@ from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from oddsmith.web.validation import validated
 
 # An option's name, or an escape that might spell part of one.
-_OPTION = re.compile(rb"explain|decision|\\u00[67]")
+_OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
 
 
 def estimate(model: Served, body: bytes, is_csv: bool) -> float:
@@ -41,13 +41,13 @@ def predict(model: Served, body: bytes, is_csv: bool) -> tuple[bytes, Prediction
     sent, reading_warnings = _parsed_csv(body, predictor.classifier) if is_csv else (_parsed_json(body), [])
     rows = sent.get("rows") if isinstance(sent, dict) else None
     if isinstance(rows, list) and len(sent) == 1:
-        decision = explain = None
+        decision = explain = reasons = None
     else:
         options = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
-        decision, explain = options.decision, options.explain
+        decision, explain, reasons = options.decision, options.explain, options.reasons
     assert rows is not None
     limit_rows(rows, "Send fewer at a time, or upload them and use /score.")
-    predictions, warnings = predictor.predict(rows, decision, explain)
+    predictions, warnings = predictor.predict(rows, decision, explain, reasons)
     known = None if decision is None else predictor.classifier.classes
     reply = {
         "model": model.id,

@@ -1,12 +1,13 @@
 """What a feature is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
 
 from oddsmith.classifier.features.cell_checks import CellCheck
-from oddsmith.classifier.features.terms import Term, TermVariances
+from oddsmith.classifier.features.shapes import Shape, Surface
+from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import Inputs
@@ -25,10 +26,16 @@ _UNFITTED: Any = None
 
 @dataclass(frozen=True)
 class Usage:
-    """What a learner wants of its features."""
+    """What a learner wants of its features. `smooth` and `pairs` are "auto" for all that could be chosen.
+
+    `signs` is 1 for each column whose effect must rise, and -1 for each whose effect must fall.
+    """
 
     is_generative: bool
     missing_is_evidence: bool
+    smooth: Collection[str] | Literal["auto"] = ()
+    pairs: Sequence[Sequence[str]] | Literal["auto"] = ()
+    signs: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     reader: ReaderType
     statistics: Statistics = field(default=_UNFITTED, kw_only=True)
     effect: Effect[Encoded] = field(default=_UNFITTED, kw_only=True)
+    signs: Mapping[str, int] = field(default_factory=dict, kw_only=True)
 
     kind: ClassVar[str]
     """Its name in stored models, which must never change."""
@@ -49,6 +57,10 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.reader.columns]
+
+    @property
+    def column_signs(self) -> list[int]:
+        return [self.signs.get(name, 0) for name in self.names]
 
     # Encoding
 
@@ -89,6 +101,10 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         """For each of its reader's vocabularies, the entries that a model must keep."""
         return ()
 
+    def without_zero_terms(self) -> Self:
+        """Once fitted: as if it had never seen the terms that have no effect, if that makes it smaller."""
+        return self
+
     def with_reader(self, reader: ReaderType, old_codes: Sequence[Ints]) -> Self:
         """With other vocabularies. `old_codes` has each entry's code before, or -1 if it is new."""
         return replace(self, reader=reader)
@@ -100,8 +116,8 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         """The terms that training gave a meaning: their indices in its effect, and their names."""
 
     @abstractmethod
-    def term_sources(self, indices: Ints) -> list[tuple[str, str | None]]:
-        """For each term, the column that it comes from, and its word if it is only a part of the cell."""
+    def term_sources(self, indices: Ints) -> list[Source]:
+        """Where each of the terms of its effect's `contributions` comes from."""
 
     def coefficients(self, *, drop_first: bool) -> tuple[list[Term], Coefficients] | None:
         """Its terms, with a row of weights each. None if its effect is not linear in them."""
@@ -112,8 +128,12 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         return terms, Coefficients(found.weights[indices], found.offset)
 
     @abstractmethod
-    def term_variances(self) -> Iterator[TermVariances]:
-        """How much each term moves the log-odds over the training rows, judged from the statistics."""
+    def shapes(self) -> Iterator[Shape]:
+        """What it adds to the scores as each of its columns varies, and where the training rows lie."""
+
+    def surfaces(self) -> Iterator[Surface]:
+        """What it adds as two columns vary together, beyond its `shapes`."""
+        return iter(())
 
     @abstractmethod
     def varies(self, usage: Usage) -> bool:

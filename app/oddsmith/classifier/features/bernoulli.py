@@ -1,8 +1,9 @@
 """Numbers that are either on or off, and the family that also reads a text's words so."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import StrictFloat
@@ -13,11 +14,12 @@ from oddsmith.classifier.features.family import Family, is_numeric, unsuitable_f
 from oddsmith.classifier.features.number_distribution import NumberDistribution
 from oddsmith.classifier.features.numbers import NumberFeature
 from oddsmith.classifier.features.presence import Presence
+from oddsmith.classifier.features.shapes import NumberShape, Shape
 from oddsmith.classifier.features.word_family import WordFamily
 from oddsmith.classifier.options import optional
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Bools, Floats, log_or_minus_infinity, smoothed_share, times_log
-from oddsmith.engine.effects import Coefficients
+from oddsmith.engine.effects import Coefficients, LinearEffect
 from oddsmith.engine.statistics.moments import Moments
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import Column
@@ -70,9 +72,35 @@ class Bernoulli(NumberFeature):
         return np.where(np.isnan(data), np.nan, data > max(float32_forms(self.threshold)))
 
     def decode(self, encoded: Floats, random: np.random.Generator) -> Floats:
+        return self._decoded(encoded)
+
+    def _decoded(self, encoded: Floats) -> Floats:
         """The whole numbers on either side of the threshold."""
         off = float(math.floor(self.threshold))
         return np.where(encoded == 1, max(off + 1, math.nextafter(off, math.inf)), off)
+
+    def shapes(self) -> Iterator[Shape]:
+        """A step at the threshold, drawn between the whole numbers on either side of it."""
+        overall, effect = self.statistics.pooled(), cast(LinearEffect | BernoulliDistribution, self.effect)
+        ends = self._decoded(np.array([0.0, 1.0]))
+        at = np.array([ends[0], self.threshold, self.threshold, ends[1]])
+        scores = effect.by_column(np.tile([0.0, 0.0, 1.0, 1.0], (len(overall.mean), 1))).transpose(0, 2, 1)
+        weights = overall.count * np.hstack([1 - overall.mean, overall.mean])
+        shown = slice(int(ends[0] == self.threshold), None)
+        for column, name in enumerate(self.names):
+            off, on = weights[column]
+            rows = np.array([off, 0, 0, on] if shown.start == 0 else [off, 0, on])
+            missing = float(overall.missing[column, 0])
+            yield NumberShape(
+                name,
+                scores[column, shown],
+                effect.if_missing[column],
+                missing,
+                at[shown],
+                ends,
+                weights[column],
+                rows,
+            )
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> BernoulliDistribution:
         return BernoulliDistribution.of(by_class, overall, alpha, overall.count > 0)

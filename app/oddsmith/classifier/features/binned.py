@@ -1,5 +1,6 @@
 """Numbers cut into bins of about equal count, and from there on treated as levels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal, Self
@@ -12,6 +13,7 @@ from oddsmith.classifier.features.cell_checks import CellCheck, range_check
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.gaussian import GaussianFamily
 from oddsmith.classifier.features.levels import LevelFeature
+from oddsmith.classifier.features.shapes import NumberShape, Shape
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import MISSING
@@ -21,6 +23,9 @@ from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.histogram import Histogram, Histograms
 from oddsmith.float32 import cuts_between_float32s
 from oddsmith.tabular.schema import Column
+
+# Two points that have the mean and variance of an even spread from 0 to 1.
+_GAUSS_POINTS = 0.5 - 12**-0.5, 0.5 + 12**-0.5
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,11 @@ class Bins:
     @cached_property
     def edges(self) -> Floats:
         return cuts_between_float32s(self.cuts, self.high[:-1], self.low[1:])
+
+    @cached_property
+    def bounds(self) -> Floats:
+        """Each bin is above one of these, and up to the next. The first holds its lower bound too."""
+        return np.concatenate([self.low[:1], self.edges, self.high[-1:]])
 
     def names(self) -> list[str]:
         """Each bin by the training values in it, to as few digits as tell them apart."""
@@ -104,6 +114,25 @@ class Binned(LevelFeature[NumberReader]):
         drawn = [random.uniform(bins.low[own], bins.high[own]) for bins, own in pairs]
         return np.where(codes < 0, np.nan, drawn)
 
+    def bounds(self, column: int, code: int) -> tuple[float, float]:
+        lower, upper = self.bins[column].bounds[code : code + 2].tolist()
+        return lower, upper
+
+    def shapes(self) -> Iterator[Shape]:
+        """A bin's rows are taken to lie evenly between its extreme values, and are listed at its top."""
+        for (name, scores, rows), bins in zip(self._by_column(), self.bins, strict=True):
+            nodes = np.column_stack([bins.low + share * (bins.high - bins.low) for share in _GAUSS_POINTS])
+            yield NumberShape(
+                name,
+                scores[1:].repeat(2, axis=0),
+                scores[0],
+                float(rows[0]),
+                bins.bounds.repeat(2)[1:-1],
+                nodes.ravel(),
+                rows[1:].repeat(2) / 2,
+                np.column_stack([np.zeros(len(nodes)), rows[1:]]).ravel(),
+            )
+
     def cell_check(self) -> CellCheck:
         return range_check(self.reader, *self.ranges())
 
@@ -132,6 +161,8 @@ class Binned(LevelFeature[NumberReader]):
 
 class BinnedFamily(Family):
     """Bins of about equal count, as levels. A regression gets the standardised number as well."""
+
+    has_order: ClassVar[bool] = False
 
     family: Literal["binned"] = "binned"
     bins: int = Field(default=10, ge=2, le=1000, strict=True)

@@ -1,6 +1,6 @@
 """Columns that take one of a set of levels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Literal, Self
@@ -11,6 +11,7 @@ from oddsmith.classifier.features.base import AnyFeature, Usage
 from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.levels import LevelFeature
+from oddsmith.classifier.features.shapes import LevelShape, Shape
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import MISSING, UNSEEN
@@ -50,6 +51,10 @@ class Categorical(LevelFeature[LevelReader]):
             self, reader=reader, statistics=self.statistics.take_terms(np.concatenate(old_indices))
         )
 
+    def shapes(self) -> Iterator[Shape]:
+        for (name, scores, rows), levels in zip(self._by_column(), self.reader.levels, strict=True):
+            yield LevelShape(name, scores[1:], scores[0], float(rows[0]), levels, rows[1:])
+
     def cell_check(self) -> CellCheck:
         fault = "was not seen in training, and gives no evidence"
         return CellCheck(self.reader, "unseen_level", fault, partial(np.equal, UNSEEN))
@@ -57,6 +62,9 @@ class Categorical(LevelFeature[LevelReader]):
 
 class CategoricalFamily(Family):
     """A share for each level. In a regression, an indicator for each."""
+
+    has_order: ClassVar[bool] = False
+    has_levels: ClassVar[bool] = True
 
     family: Literal["categorical"] = "categorical"
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from oddsmith.classifier.features.base import AnyFeature, Usage
 from oddsmith.classifier.options import Options
@@ -12,6 +13,11 @@ from oddsmith.tabular.schema import Column
 
 class Family(Options):
     family: str
+
+    can_be_smooth: ClassVar[bool] = False
+    has_order: ClassVar[bool] = True
+    """Whether a regression sees a number's order in it, as `monotone` needs."""
+    has_levels: ClassVar[bool] = False
 
     @property
     def token_unit(self) -> Unit | None:

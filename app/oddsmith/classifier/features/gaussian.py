@@ -125,6 +125,8 @@ class Gaussian(NumberFeature):
 class GaussianFamily(Family):
     """A normal distribution for each class. In a regression, the number standardised."""
 
+    can_be_smooth: ClassVar[bool] = True
+
     family: Literal["gaussian"] = "gaussian"
     variance_floor: float = Field(
         default=0.001,

@@ -84,8 +84,8 @@ class GenerativeFeature(Feature[ReaderType, Encoded, Statistics]):
 
     def describe(self, term: int) -> str:
         """The cells that have this term, for a message."""
-        ((name, _),) = self.term_sources(np.array([term]))
-        return f"these values of column {quoted(name)}"
+        (source,) = self.term_sources(np.array([term]))
+        return f"these values of column {quoted(source.column)}"
 
     def _without(self, data: Any, by_class: Grouping) -> Self:
         known: Any = self.statistics

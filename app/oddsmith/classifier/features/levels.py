@@ -9,12 +9,11 @@ import numpy as np
 
 from oddsmith.classifier.features.base import ReaderType, Usage
 from oddsmith.classifier.features.generative import GenerativeFeature, ParameterSet
-from oddsmith.classifier.features.terms import Term, TermVariances
+from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.engine.arrays import (
     Bools,
     Floats,
     Ints,
-    divide_or_zero,
     largest,
     log_or_minus_infinity,
     smoothed_share,
@@ -22,7 +21,7 @@ from oddsmith.engine.arrays import (
     tiles,
 )
 from oddsmith.engine.data import MISSING, UNSEEN
-from oddsmith.engine.effects import LevelEffect, contrast_variances
+from oddsmith.engine.effects import LevelEffect
 from oddsmith.engine.logistic.blocks import LevelBlock
 from oddsmith.engine.one_hot import OneHot
 from oddsmith.engine.statistics.base import ArrayReader, Arrays, subtract_counts
@@ -63,6 +62,10 @@ class LevelFeature(GenerativeFeature[ReaderType, Ints, Counts]):
     def level_names(self) -> Sequence[Sequence[str]]:
         """For each column, by code."""
 
+    def bounds(self, column: int, code: int) -> tuple[float, float] | None:
+        """Of a level that is a range of numbers."""
+        return None
+
     def handles_missing(self, usage: Usage) -> bool:
         return True
 
@@ -98,12 +101,14 @@ class LevelFeature(GenerativeFeature[ReaderType, Ints, Counts]):
         names, levels = self.names, self.level_names()
         pairs = zip(self.one_hot.columns[indices].tolist(), self.one_hot.codes[indices].tolist(), strict=True)
         return indices, [
-            Term(names[column], levels[column][code]) if code >= 0 else Term.for_missing(names[column])
+            Term(names[column], levels[column][code], bounds=self.bounds(column, code))
+            if code >= 0
+            else Term.for_missing(names[column])
             for column, code in pairs
         ]
 
-    def term_sources(self, indices: Ints) -> list[tuple[str, str | None]]:
-        return [(self.reader.columns[column].name, None) for column in self.one_hot.columns[indices]]
+    def term_sources(self, indices: Ints) -> list[Source]:
+        return [Source(self.reader.columns[column].name) for column in self.one_hot.columns[indices]]
 
     def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         table = cast(LevelEffect, self.effect).table
@@ -122,13 +127,14 @@ class LevelFeature(GenerativeFeature[ReaderType, Ints, Counts]):
                 )
                 yield name, label, {"levels": {spellings[at]: float(shares[at]) for at in shown}}
 
-    def term_variances(self) -> Iterator[TermVariances]:
-        """A level's is its share of the rows, times the square of its score less its column's mean score."""
-        table, counts = cast(LevelEffect, self.effect).table, self.statistics.totals()
-        shares = divide_or_zero(counts, self.one_hot.column_sums(counts))
-        centred = table - self.one_hot.column_sums(shares[:, None] * np.nan_to_num(table, neginf=0))
-        indices, terms = self.terms()
-        yield TermVariances(terms, contrast_variances(centred, shares)[indices], centred[indices].argmax(1))
+    def _by_column(self) -> Iterator[tuple[str, Floats, Floats]]:
+        """Each column's name, and its indicators' scores and rows: for a gap, and then for each level."""
+        table, rows = cast(LevelEffect, self.effect).table, self.statistics.totals()
+        for name, start, count in zip(
+            self.names, self.one_hot.offsets[:, 0], self.one_hot.level_counts, strict=True
+        ):
+            own = slice(start + MISSING, start + count)
+            yield name, table[own], rows[own]
 
     def varies(self, usage: Usage) -> bool:
         return bool((np.bincount(self.one_hot.columns[self._seen()]) > 1).any())

@@ -9,8 +9,10 @@ import numpy as np
 from oddsmith.classifier.features.bernoulli import BernoulliDistribution
 from oddsmith.classifier.features.generative import Cells, ParameterSet
 from oddsmith.classifier.features.numbers import NumberFeature
+from oddsmith.classifier.features.shapes import Shape
 from oddsmith.classifier.features.terms import Term
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.effects import LinearEffect
 from oddsmith.engine.statistics.moments import Moments
 
 
@@ -36,6 +38,12 @@ class MissingIndicator(NumberFeature):
     def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         for name, label, found in super().parameters(class_counts, most_words):
             yield name, label, {"missing": found["probability"]}
+
+    def shapes(self) -> Iterator[Shape]:
+        effect = cast(LinearEffect | BernoulliDistribution, self.effect)
+        scores = effect.by_column(np.tile([0.0, 1.0], (len(self.names), 1)))
+        for name, (present, missing) in zip(self.names, scores.transpose(0, 2, 1), strict=True):
+            yield Shape(name, np.empty((0, len(present))), missing - present, 0)
 
     def sample(self, label: int, count: int, random: np.random.Generator, earlier: Cells) -> Cells:
         """The cells already drawn, with some blanked."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,8 +48,17 @@ class NumberDistribution(Distribution[Floats]):
             np.copyto(terms, 0, where=is_missing)
         return sum_in_order(terms)
 
+    @np.errstate(all="ignore")
+    def by_column(self, data: Floats) -> Floats:
+        terms = self.log_densities(data[:, None]) - self.log_densities(self.centre)
+        return np.where(np.isnan(data[:, None]), 0, terms)
+
+    @cached_property
+    def if_missing(self) -> Floats:
+        """(columns, classes): what a missing cell scores beyond the centre."""
+        with np.errstate(all="ignore"):
+            return -self.log_densities(self.centre)[:, :, 0]
+
     def contributions(self, row: Floats) -> tuple[Ints, Floats]:
         present = np.flatnonzero(~np.isnan(row))
-        with np.errstate(all="ignore"):
-            terms = self.log_densities(row[:, None]) - self.log_densities(self.centre)
-        return present, terms[present, :, 0]
+        return present, self.by_column(row)[present, :, 0]

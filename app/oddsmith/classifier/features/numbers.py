@@ -12,10 +12,11 @@ from oddsmith.classifier.features.base import Usage
 from oddsmith.classifier.features.cell_checks import CellCheck, range_check
 from oddsmith.classifier.features.generative import GenerativeFeature, ParameterSet
 from oddsmith.classifier.features.number_distribution import NumberDistribution
-from oddsmith.classifier.features.terms import Term, TermVariances
+from oddsmith.classifier.features.shapes import NumberShape, Shape
+from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.engine.arrays import Floats, Ints, divide_or_zero, tiles
-from oddsmith.engine.effects import Coefficients, contrast_variances
+from oddsmith.engine.effects import Coefficients, LinearEffect
 from oddsmith.engine.logistic.blocks import NumberBlock
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
@@ -24,6 +25,8 @@ from oddsmith.engine.statistics.moments import Moments
 # Gauss-Hermite points and weights: exact for the variance of a quadratic in a normal variable.
 _QUADRATURE = ((-math.sqrt(3), 1 / 6), (0.0, 2 / 3), (math.sqrt(3), 1 / 6))
 _LEAST_DEVIATION_LEFT = 1e-3
+_PICTURE_POINTS = 41
+_MOST_NODES_DRAWN = 12
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,8 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         moments = self.statistics
         deviation = np.where(moments.varies, moments.deviation, 0)
         scale = np.where(self.is_measurement & (deviation > 0), deviation, 1)
-        return NumberBlock(moments.mean, scale, deviation, moments.has_gaps, not moments.missing.any())
+        signs = np.array(self.column_signs)[:, None]
+        return NumberBlock(moments.mean, scale, deviation, moments.has_gaps, not moments.missing.any(), signs)
 
     def leave_one_out(self, alpha: float, encoded: Floats, labels: Ints, weights: Floats) -> Floats:
         """As `estimate`, from (columns, classes, rows) moments that each lack their own row."""
@@ -81,8 +85,8 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
     def terms(self, *, drop_first: bool = False) -> tuple[Ints, list[Term]]:
         return np.arange(len(self.names)), [Term(name, None) for name in self.names]
 
-    def term_sources(self, indices: Ints) -> list[tuple[str, str | None]]:
-        return [(self.reader.columns[index].name, None) for index in indices]
+    def term_sources(self, indices: Ints) -> list[Source]:
+        return [Source(self.reader.columns[index].name) for index in indices]
 
     def coefficients(self, *, drop_first: bool) -> tuple[list[Term], Coefficients] | None:
         found = self.effect.coefficients()
@@ -101,38 +105,32 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
                 for label, value in enumerate(values[column, :, 0].tolist()):
                     yield names[column], label, {parameter: value}
 
-    def term_variances(self) -> Iterator[TermVariances]:
-        """A line's is (weight · deviation)² times the share of cells present, and a gap's is w² m(1 - m)."""
-        indices, terms = self.terms()
-        linear = self.effect.coefficients()
-        if linear is None:
-            yield TermVariances(
-                terms, self._curved_variances()[indices], self.statistics.mean[indices].argmax(1)
+    def shapes(self) -> Iterator[Shape]:
+        """A line from end to end of the training range, or else a picture of a distribution's curve."""
+        overall, effect = self.statistics.pooled(), cast(LinearEffect | NumberDistribution, self.effect)
+        is_straight = effect.coefficients() is not None
+        low, high = (np.where(overall.count > 0, end, 0) for end in (overall.low, overall.high))
+        nodes, weights = (_line_quadrature if is_straight else _normal_quadrature)(self.statistics, low, high)
+        at = np.hstack([low, high])
+        if not is_straight:
+            at = np.sort(
+                np.hstack(
+                    [np.linspace(low, high, _PICTURE_POINTS, axis=1)[:, :, 0], nodes[:, :_MOST_NODES_DRAWN]]
+                )
             )
-            return
-        overall = self.statistics.pooled()
-        missing = divide_or_zero(overall.missing, overall.count + overall.missing).ravel()
-        if linear.if_missing is not None:
-            variances = contrast_variances(linear.if_missing, missing * (1 - missing))
-            yield TermVariances(
-                list(map(Term.for_missing, self.names)), variances, linear.if_missing.argmax(1)
+        scores = effect.by_column(at).transpose(0, 2, 1)
+        for column, name in enumerate(self.names):
+            is_new = np.r_[True, np.diff(at[column]) > 0]
+            yield NumberShape(
+                name,
+                scores[column, is_new],
+                effect.if_missing[column],
+                float(overall.missing[column, 0]),
+                at[column, is_new],
+                nodes[column],
+                weights[column],
+                is_straight=is_straight,
             )
-        # Scaled first, since the square of a weight or of a deviation alone may overflow.
-        steps = np.where(overall.varies, linear.weights * overall.deviation, 0)
-        yield TermVariances(terms, contrast_variances(steps, 1 - missing)[indices], steps[indices].argmax(1))
-
-    def _curved_variances(self) -> Floats:
-        """E[s²] - E[s]² of each column's scores s, taking its values to be normal within each class."""
-        moments = self.statistics
-        shares = divide_or_zero(moments.count, (moments.count + moments.missing).sum(axis=1, keepdims=True))
-        mean, squares = np.zeros_like(shares), np.zeros(len(shares))
-        for label in range(shares.shape[1]):
-            for distance, weight in _QUADRATURE:
-                numbers = moments.mean[:, [label]] + distance * moments.deviation[:, [label]]
-                _, scores = self.effect.contributions(numbers)
-                mean += weight * shares[:, [label]] * scores
-                squares += contrast_variances(scores, weight * shares[:, label])
-        return np.maximum(squares - contrast_variances(mean, np.ones(len(mean))), 0)
 
     def varies(self, usage: Usage) -> bool:
         overall = self.statistics.pooled()
@@ -155,3 +153,19 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
 
     def load(self, read: ArrayReader, groups: int) -> Self:
         return replace(self, statistics=Moments.read(read, len(self.reader.columns), groups))
+
+
+def _line_quadrature(by_class: Moments, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """(columns, 2) values within the range, and weights, that have each column's count, mean and variance."""
+    overall = by_class.pooled()
+    mean, deviation = (divide_or_zero(each, high - low) for each in (overall.mean - low, overall.deviation))
+    squares = mean**2 + deviation**2
+    inner = overall.count * divide_or_zero(mean**2, squares)
+    nodes = np.hstack([low, low + (high - low) * divide_or_zero(squares, mean)])
+    return nodes, np.hstack([overall.count - inner, inner])
+
+
+def _normal_quadrature(by_class: Moments, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """(columns, 3 · classes) values and weights, taking each column to be normal within each class."""
+    nodes = np.hstack([by_class.mean + distance * by_class.deviation for distance, _ in _QUADRATURE])
+    return nodes.clip(low, high), np.hstack([weight * by_class.count for _, weight in _QUADRATURE])

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from oddsmith.classifier.features.base import AnyFeature, Features, Usage
+from oddsmith.classifier.features.curves import Curves
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.missing import MissingIndicator
+from oddsmith.classifier.features.pairs import Pairs
 from oddsmith.classifier.readers.base import Reader, Rows
+from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import TooLargeError
 from oddsmith.tabular.schema import Column
@@ -17,10 +21,13 @@ MAX_PARAMETERS = 250_000_000
 
 
 def build_features(families: Mapping[str, Family], columns: Iterable[Column], usage: Usage) -> Features:
-    """Unfitted. Columns that have the same family and options are handled as one."""
+    """Unfitted. Columns of the same family and options are handled as one, and so are all the curves."""
+    columns = [column for column in columns if column.name in families]
+    smooth = [name for name, family in families.items() if family.can_be_smooth]
+    curved = set(smooth if usage.smooth == "auto" else usage.smooth)
     alike: dict[Family, list[Column]] = {}
     for column in columns:
-        if column.name in families:
+        if column.name not in curved:
             alike.setdefault(families[column.name], []).append(column)
     features: list[AnyFeature] = []
     for family, own in alike.items():
@@ -28,7 +35,20 @@ def build_features(families: Mapping[str, Family], columns: Iterable[Column], us
             features.append(feature)
             if usage.missing_is_evidence and not feature.handles_missing(usage):
                 features.append(MissingIndicator(feature.reader))
-    return tuple(features)
+    if curved:
+        features.append(Curves(NumberReader(tuple(column for column in columns if column.name in curved))))
+    features += _pairs(families, columns, usage)
+    return tuple(replace(feature, signs=usage.signs) for feature in features)
+
+
+def _pairs(families: Mapping[str, Family], columns: Sequence[Column], usage: Usage) -> list[Pairs]:
+    """For a search, it has every column that could be in a pair, and no pair yet."""
+    if usage.pairs == "auto":
+        paired = [column for column in columns if not families[column.name].token_unit]
+        return [Pairs.of(paired, families, [])] if len(paired) > 1 else []
+    names = set(chain.from_iterable(usage.pairs))
+    paired = [column for column in columns if column.name in names]
+    return [Pairs.of(paired, families, usage.pairs)] if paired else []
 
 
 def readers_of(features: Iterable[AnyFeature]) -> dict[str, Reader]:

@@ -1,27 +1,33 @@
-"""A term is what one weight or probability is for: a number column, a level, a bin, a word, or a gap."""
+"""A term is what one weight or probability is for: a number, a level, a bin, a word, a knot or a gap."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from oddsmith.engine.arrays import Floats, Ints
+MISSING_LEVEL = "(missing)"
 
 
 @dataclass(frozen=True)
 class Term:
-    """`missing` tells the term for a missing cell from a level that happens to be spelt like it."""
+    """`missing` tells the term for a missing cell from a level that happens to be spelt like it.
+
+    A bin has `bounds`. A knot or a pair's cell is `at` a value of each column, and a pair has a `partner`.
+    """
 
     feature: str | None
     level: str | None
     missing: bool = False
+    bounds: tuple[float, float] | None = None
+    at: tuple[float | str | None, ...] | None = None
+    partner: str | None = None
 
     @classmethod
     def for_missing(cls, feature: str) -> Self:
-        return cls(feature, "(missing)", missing=True)
+        return cls(feature, MISSING_LEVEL, missing=True)
 
 
-class TermVariances(NamedTuple):
-    """Some terms, the variance that each gives to the log-odds, and the class that each favours."""
+class Source(NamedTuple):
+    """A contribution's column; with its word if it is a part of the cell, or the other column of its pair."""
 
-    terms: list[Term]
-    variances: Floats
-    favoured: Ints
+    column: str
+    word: str | None = None
+    partner: str | None = None

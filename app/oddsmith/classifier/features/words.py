@@ -12,11 +12,12 @@ import numpy as np
 from oddsmith.classifier.features.base import Usage
 from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.generative import GenerativeFeature, ParameterSet
-from oddsmith.classifier.features.terms import Term, TermVariances
+from oddsmith.classifier.features.shapes import Shape, WordShape
+from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero, largest, log_or_minus_infinity
 from oddsmith.engine.data import Bag
-from oddsmith.engine.effects import WordEffect, contrast_variances
+from oddsmith.engine.effects import WordEffect
 from oddsmith.engine.logistic.blocks import WordBlock
 from oddsmith.engine.statistics.base import RESIDUE, ArrayReader, Arrays
 from oddsmith.engine.statistics.counts import Counts
@@ -89,10 +90,18 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
 
     def needed_vocabularies(self, *, updatable: bool) -> list[Bools]:
         if not updatable:
-            return [self.known()]
+            # Under tf-idf, a word that has no weight still counts in a row's length.
+            return [self.idf > 0 if self.is_stateful else self.known()]
         occurred: Bools = self.statistics.words.totals() > 0
         # A word too rare for tf-idf stays on file, or forgetting its row would take it for a new one.
         return [occurred | (self.idf == 0) if self.is_stateful and self.min_count > 1 else occurred]
+
+    def without_zero_terms(self) -> Self:
+        has_weight = cast(WordEffect, self.effect).table.any(axis=1)
+        return replace(
+            self,
+            statistics=self.statistics.take_terms(np.where(has_weight, np.arange(self.reader.width), -1)),
+        )
 
     def with_reader(self, reader: WordReader, old_codes: Sequence[Ints]) -> Self:
         (codes,) = old_codes
@@ -104,9 +113,9 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
         indices, (name,) = np.flatnonzero(self.known()), self.names
         return indices, [Term(name, word) for word in self.reader.words(indices)]
 
-    def term_sources(self, indices: Ints) -> list[tuple[str, str | None]]:
+    def term_sources(self, indices: Ints) -> list[Source]:
         (name,) = self.names
-        return [(name, word) for word in self.reader.words(indices)]
+        return [Source(name, word) for word in self.reader.words(indices)]
 
     def describe(self, term: int) -> str:
         what = f"the word {quoted(self.reader.vocabulary[term].as_py())}" if term >= 0 else "such texts"
@@ -131,13 +140,19 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
     def words_per_sample(self) -> float:
         return float(self.statistics.lengths.mean.max())
 
-    def term_variances(self) -> Iterator[TermVariances]:
-        """A rare word's variance is about its mean count. Under tf-idf a row's squares add up to 1."""
-        table, counts = cast(WordEffect, self.effect).table, self.statistics.words.totals()
-        rows = counts.sum() if self.is_stateful else self.statistics.lengths.count.sum()
-        variances = contrast_variances(table, divide_or_zero(counts, rows))
-        indices, terms = self.terms()
-        yield TermVariances(terms, variances[indices], table[indices].argmax(axis=1))
+    def shapes(self) -> Iterator[Shape]:
+        """A rare word's mean square is about its mean count. Under tf-idf a row's squares add up to 1."""
+        table, counts, lengths = (
+            cast(WordEffect, self.effect).table,
+            self.statistics.words.totals(),
+            self.statistics.lengths,
+        )
+        present, missing = float(lengths.count.sum()), float(lengths.missing.sum())
+        total = counts.sum() if self.is_stateful else present
+        squares = divide_or_zero(counts * self.known(), np.array(total))
+        yield WordShape(
+            self.names[0], table, np.zeros(table.shape[1]), missing, self.reader.words, squares, present
+        )
 
     def varies(self, usage: Usage) -> bool:
         return bool(self.known().any())

@@ -24,7 +24,10 @@ def cell_checks(classifier: Classifier) -> list[CellCheck]:
     for feature in classifier.features:
         if check := feature.cell_check():
             checks.setdefault((check.reader.key, check.code), check)
-    return list(checks.values())
+    # After a lasso, a text of only the words that it removed is no surprise.
+    return [
+        check for check in checks.values() if not (classifier.recipe.l1 and check.code == "no_known_words")
+    ]
 
 
 def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple[int, Notice]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.classifier.features.terms import Source
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs, take_rows
@@ -24,7 +25,7 @@ def explain_row(
     others = np.delete(np.arange(len(scores)), favoured)
     rival = int(others[scores[others].argmax()])
 
-    terms: dict[tuple[str, str | None], float] = {}
+    terms: dict[Source, float] = {}
     with np.errstate(invalid="ignore"):
         for term, by_class in _contributions(classifier, own):
             terms[term] = terms.get(term, 0) + float(by_class[favoured] - by_class[rival])
@@ -36,12 +37,7 @@ def explain_row(
         "log_odds": _finite(log_odds),
         "baseline": _finite(log_odds - sum(terms.values())),
         "contributions": [
-            {
-                "feature": name,
-                "value": as_cell(row.get(name)) if word is None else word,
-                "log_odds": _finite(size),
-            }
-            for (name, word), size in ranked[:most]
+            _described(source, row) | {"log_odds": _finite(size)} for source, size in ranked[:most]
         ],
         "rest": _finite(sum((size for _, size in ranked[most:]), 0.0)),
     }
@@ -51,12 +47,22 @@ def explain_row(
     return explanation
 
 
-def _contributions(classifier: Classifier, row: Inputs) -> Iterator[tuple[tuple[str, str | None], Floats]]:
+def _contributions(classifier: Classifier, row: Inputs) -> Iterator[tuple[Source, Floats]]:
     """Each column or word that gave evidence, with its score for every class."""
     for feature in classifier.features:
         terms, scores = feature.effect.contributions(feature.transform(row))
         counts = scores.any(axis=1)
         yield from zip(feature.term_sources(terms[counts]), scores[counts], strict=True)
+
+
+def _described(source: Source, row: Mapping[str, Any]) -> dict[str, Any]:
+    value = as_cell(row.get(source.column)) if source.word is None else source.word
+    pair = (
+        {}
+        if source.partner is None
+        else {"with": source.partner, "with_value": as_cell(row.get(source.partner))}
+    )
+    return {"feature": source.column, "value": value, **pair}
 
 
 def _finite(value: float) -> float | None:

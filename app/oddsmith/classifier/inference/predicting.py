@@ -10,6 +10,7 @@ from oddsmith.classifier.features.sets import readers_of
 from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks, cell_warnings
 from oddsmith.classifier.inference.explaining import explain_row
 from oddsmith.classifier.inference.matching import RowMatcher
+from oddsmith.classifier.inference.reasons import as_json_reasons, find_reasons
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.recipe.rules import Decision, action_names
@@ -47,7 +48,11 @@ class Predictor:
         self.score([{name: _ANY_CELL[column.type] for name, column in classifier.columns.items()}])
 
     def predict(
-        self, rows: Sequence[Mapping[str, Any]], decision: Decision | None = None, explain: int | None = None
+        self,
+        rows: Sequence[Mapping[str, Any]],
+        decision: Decision | None = None,
+        explain: int | None = None,
+        reasons: int | None = None,
     ) -> tuple[list[Json], list[Notice]]:
         """Each row's prediction, and the warnings about the request as a whole."""
         classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
@@ -69,6 +74,14 @@ class Predictor:
                 prediction["explanation"] = explain_row(
                     self.classifier, row, scored.inputs, at, chosen[at], explain
                 )
+        if reasons is not None:
+            found = find_reasons(
+                self.classifier, scored.inputs, scored.log_posteriors, np.array(chosen), reasons
+            )
+            for prediction, own in zip(
+                predictions, as_json_reasons(self.classifier, found, scored.rows), strict=True
+            ):
+                prediction["reasons"] = own
         for at, warnings in scored.row_warnings.items():
             predictions[at]["warnings"] = [as_json(warning) for warning in warnings]
         return predictions, scored.warnings

@@ -42,7 +42,7 @@ class Scoring:
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
     def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
-        """`use(log_posteriors, *beside)` of each partition, run where its (classes, rows) scores are made."""
+        """`use(log_posteriors, inputs, *beside)` of each partition, run where its scores are made."""
         step = partial(_score, self._classifier, cell_checks(self._classifier), use)
         sizes = self._table.partition_sizes
         for done, (result, counts) in enumerate(self._inputs.map(step, list(sizes), *beside), 1):
@@ -87,4 +87,4 @@ def _score(
         by_column = np.count_nonzero(check.marked(inputs), axis=1).tolist()
         for column, count in zip(check.reader.columns, by_column, strict=True):
             counts[check.code, column.name, check.fault] = count
-    return use(log_posteriors, *beside), counts
+    return use(log_posteriors, inputs, *beside), counts

@@ -1,1 +1,1 @@
-"""What a classifier learned: its coefficients, distributions, importances, top words and samples."""
+"""What a classifier learned: its coefficients, distributions, effects, top words and samples."""

@@ -36,7 +36,7 @@ class CoefficientTable:
             term, weight = self.terms[at], float(self.weights[at, label])
             item = {
                 "class": self.classes[label],
-                **vars(term),
+                **_fields(term),
                 "weight": weight if math.isfinite(weight) else None,
             }
             if self.errors is not None and self.errors[at, label] > 0:
@@ -48,6 +48,13 @@ class CoefficientTable:
             yield item
 
 
+def _fields(term: Term) -> dict[str, Any]:
+    lower, upper = term.bounds or (None, None)
+    extras = {"lower": lower, "upper": upper, "with": term.partner, "at": term.at and list(term.at)}
+    named = {"feature": term.feature, "level": term.level, "missing": term.missing}
+    return named | {name: value for name, value in extras.items() if value is not None}
+
+
 def coefficients(classifier: Classifier) -> CoefficientTable:
     """Before calibration: the log-odds of the positive class, or weights that sum to 0 over the classes."""
     terms, weights = _in_own_units(classifier)
@@ -56,7 +63,9 @@ def coefficients(classifier: Classifier) -> CoefficientTable:
     with np.errstate(invalid="ignore"):
         if positive is None:
             present = np.isfinite(classifier.posterior.log_priors[:, 0])
-            centred = weights - weights[:, present].mean(axis=1, keepdims=True)
+            # A lasso's zeros would be lost by centring.
+            means = 0 if classifier.recipe.l1 else weights[:, present].mean(axis=1, keepdims=True)
+            centred = weights - means
             return CoefficientTable(list(classifier.classes), terms, centred, errors)
         log_odds = weights[:, [positive]] - weights[:, [1 - positive]]
     of_second_class = None if errors is None else errors[:, 1:]

@@ -28,7 +28,7 @@ def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) ->
 def groups_across_inner_folds(task: Task) -> list[Notice]:
     """They flatter the candidates of tuning, and make a calibration too sure."""
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
-    if not (candidates and (task.recipe.is_tuned or task.recipe.is_calibrated)):
+    if not (candidates and (task.recipe.compares_candidates or task.recipe.is_calibrated)):
         return []
     return [
         warning

@@ -31,6 +31,11 @@ class TrainingSet:
     features: Features
     examples: Examples
 
+    @property
+    def positive(self) -> int | None:
+        label = self.recipe.positive_class
+        return None if label is None else self.classes.index(label)
+
     def class_counts(self, folds: Folds) -> Floats:
         """(splits, classes)"""
         weights = self.examples.class_counts(folds)
@@ -66,6 +71,15 @@ class Fitter(Protocol):
         """
 
 
+class Size(NamedTuple):
+    """Of a fit. `entries` are a row's terms that are not 0, and `distinct` is by column, texts apart."""
+
+    rows: int
+    entries: float
+    distinct: list[int]
+    classes: int
+
+
 class LeftOut(NamedTuple):
     """(classes, labelled rows) log-posteriors and log-priors. NaN marks a row that needs a refit."""
 
@@ -80,10 +94,10 @@ class Learner(ABC):
     name: ClassVar[Algorithm]
     is_generative: ClassVar[bool]
 
-    hyperparameter: ClassVar[str]
-    """The field of a recipe that holds its regularisation, which a search tunes."""
+    hyperparameters: ClassVar[tuple[str, ...]]
+    """The fields of a recipe that hold its regularisation. `auto` tunes the first unless it is given."""
     is_linear: ClassVar[bool]
-    """Whether it gives a number a straight line: then the scale matters, and residuals show what to bin."""
+    """Whether it gives a number a straight line: then scale matters, and curves do better than bins."""
     ngram_min_count: ClassVar[int]
     """The fewest rows that an n-gram should be in."""
     tries_word_presence: ClassVar[bool]
@@ -93,11 +107,27 @@ class Learner(ABC):
         """Those that `auto` should try."""
 
     @abstractmethod
+    def work(self, recipe: Recipe, size: Size) -> float:
+        """About the nanoseconds of a rough fit, and of scoring its test rows."""
+
+    @abstractmethod
     def usage(self, recipe: Recipe) -> Usage: ...
 
     @abstractmethod
     def check(self, recipe: Recipe, classes: Sequence[str]) -> None:
         """Refuses a recipe whose fields for this learner do not suit the classes."""
+
+    @abstractmethod
+    def can_honour(self, recipe: Recipe) -> bool:
+        """Whether `auto` may choose it, given all that the recipe asks for."""
+
+    def flexible(self, recipe: Recipe, asked: Recipe) -> Recipe:
+        """The most flexible form of a completed recipe that keeps to what was `asked`."""
+        return recipe
+
+    def search_terms(self, training: TrainingSet, progress: Progress) -> Recipe:
+        """For a recipe that leaves its curves or pairs to a search: that recipe, with them chosen."""
+        return training.recipe
 
     @abstractmethod
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter: ...

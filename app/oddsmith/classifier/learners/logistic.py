@@ -1,40 +1,36 @@
 """Logistic regression: p(class | row) is the softmax of weighted sums of the features' terms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from oddsmith.classifier.features.base import Features, Usage
-from oddsmith.classifier.features.fitting import fit_features
-from oddsmith.classifier.features.sets import term_count
-from oddsmith.classifier.learners.base import Fitter, Learner, TrainingSet
-from oddsmith.classifier.learners.diagnostics import solver_warnings
-from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, term_slices
+from oddsmith.classifier.learners.base import Fitter, Learner, Size, TrainingSet
+from oddsmith.classifier.learners.logistic_fitter import (
+    LogisticFitter,
+    class_costs,
+    intercept_of,
+    is_unpenalised,
+    needs_pilot,
+    with_effects,
+)
+from oddsmith.classifier.learners.piloting import sample_size
+from oddsmith.classifier.learners.term_search import search_terms
 from oddsmith.classifier.model import Classifier, Weights
 from oddsmith.classifier.recipe.recipe import CalibrationName, Recipe
-from oddsmith.classifier.recipe.rules import bind
-from oddsmith.classifier.reports import FitReport
-from oddsmith.engine.arrays import Floats
-from oddsmith.engine.effects import Effect
-from oddsmith.engine.folds import Folds, Split
-from oddsmith.engine.logistic.diagnosis import Diagnosis
-from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
-from oddsmith.engine.logistic.penalty import Penalty
-from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.progress import Progress, no_progress, stages
-from oddsmith.errors import InvalidInputError, quoted
-
-# Every split of a shared design holds its own copy of the stateful features' columns.
-_MOST_UNSHARED_ENTRIES = 2**25
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.logistic.pilot import MOST_EXACT_WEIGHTS
+from oddsmith.engine.progress import Progress
+from oddsmith.errors import InvalidInputError, listed
 
 
 class LogisticRegression(Learner):
     name = "logistic_regression"
     is_generative = False
 
-    hyperparameter = "l2"
+    hyperparameters = "l2", "l1"
     is_linear = True
     # Rare ones only slow it.
     ngram_min_count = 2
@@ -44,17 +40,55 @@ class LogisticRegression(Learner):
         """Its penalty calibrates it. On text that must be faint, and leaves it too sure."""
         return ["none", "temperature"] if reads_text else ["none"]
 
+    def work(self, recipe: Recipe, size: Size) -> float:
+        """Products with the design; and for a pilot, its Hessians and their inverses."""
+        outputs = size.classes if size.classes > 2 else 1
+        products = 40 * size.rows * (size.entries + 10) * outputs
+        if not needs_pilot(recipe):
+            return products
+        weights = sum(min(distinct, 10) for distinct in size.distinct) + 300 * bool(recipe.searches_terms)
+        rows, exact = min(size.rows, sample_size(weights, weights)), min(weights, MOST_EXACT_WEIGHTS)
+        a_step = 0.01 * rows * exact**2 + 0.1 * exact**3 + rows * weights * (2 + 0.5 * outputs)
+        return 3 * products + (a_step + 5e5 * len(size.distinct)) * (20 if recipe.searches_terms else 6)
+
     def usage(self, recipe: Recipe) -> Usage:
-        return Usage(is_generative=False, missing_is_evidence=True)
+        return Usage(
+            is_generative=False,
+            missing_is_evidence=True,
+            smooth=cast(list[str], recipe.smooth or ()),
+            pairs=recipe.interactions or (),
+            signs={name: 1 if way == "increasing" else -1 for name, way in (recipe.monotone or {}).items()},
+        )
 
     def check(self, recipe: Recipe, classes: Sequence[str]) -> None:
-        _class_costs(recipe, classes)
+        class_costs(recipe, classes)
+        if recipe.monotone and len(classes) != 2:
+            raise InvalidInputError(
+                "invalid_recipe",
+                f'"monotone" for {listed(recipe.monotone)} needs two classes, and there are '
+                f"{len(classes)}: {listed(classes)}. Remove it.",
+            )
+
+    def can_honour(self, recipe: Recipe) -> bool:
+        return recipe.decision is None or recipe.decision.rule != "max_likelihood"
+
+    def flexible(self, recipe: Recipe, asked: Recipe) -> Recipe:
+        """Curves, pairs and learned penalties, in each field that was left open."""
+        is_learned = asked.penalty != "fixed" and asked.l2 is None and not asked.l1
+        return recipe.changed(
+            smooth="auto" if asked.smooth is None else recipe.smooth,
+            interactions="auto" if asked.interactions is None else recipe.interactions,
+            **{"penalty": "learned", "l2": None} if is_learned else {},
+        )
+
+    def search_terms(self, training: TrainingSet, progress: Progress) -> Recipe:
+        return search_terms(training, class_costs(training.recipe, training.classes), progress)
 
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
-        return _LogisticFitter(training, folds)
+        return LogisticFitter(training, folds)
 
     def drops_first_level(self, recipe: Recipe) -> bool:
-        return _penalty(recipe).is_zero
+        return is_unpenalised(recipe)
 
     def weights(self, classifier: Classifier) -> Weights:
         intercept = np.where(classifier.class_counts > 0, classifier.intercept, 0)
@@ -66,129 +100,5 @@ class LogisticRegression(Learner):
     def assemble(self, classifier: Classifier, weights: Weights) -> Classifier:
         blocks = [feature.block() for feature in classifier.features]
         effects = [block.effect(block, own) for block, own in zip(blocks, weights[1:], strict=True)]
-        intercept = _intercept(weights[0][0], classifier.class_counts)
-        return replace(classifier, features=_with_effects(classifier.features, effects), intercept=intercept)
-
-
-class _LogisticFitter:
-    """Fits together the splits that can share a design matrix, and the others one by one."""
-
-    def __init__(self, training: TrainingSet, folds: Folds) -> None:
-        self._training, self._folds = training, folds
-        self._costs = _class_costs(training.recipe, training.classes)
-        # The rows are read for their statistics, and again for the design matrix.
-        self._examples = replace(training.examples, inputs=training.examples.inputs.for_two_readings())
-        self._designs: dict[tuple[int, ...], SharedDesign] = {}
-
-        # The shared columns come from all the rows, test rows too. Each split's basis takes them back out.
-        may_share = len(folds.splits) > 1 and _may_share(training.features)
-        if may_share:
-            folds = replace(folds, splits=(*folds.splits, Split(tuple(range(folds.count)), None)))
-        class_counts = training.class_counts(folds)
-        features = fit_features(training.features, self._examples, folds, by_class=False)
-        self._splits = list(map(TrainingSplit, features, folds.training_mask(), class_counts))
-        self._whole = self._splits.pop() if may_share else None
-
-    def fit(
-        self,
-        recipe: Recipe,
-        *,
-        tolerance: float = TOLERANCE,
-        warm_start: bool = False,
-        progress: Progress = no_progress,
-    ) -> list[Classifier]:
-        """`warm_start` keeps the design matrices, and the next fit starts from this one."""
-        penalty, fitted = _penalty(recipe), dict[int, Classifier]()
-        batches = list(self._batches(penalty))
-        for (base, indices), step in zip(batches, stages(progress, len(batches)), strict=True):
-            splits = [self._splits[index] for index in indices]
-            design = self._designs.get(indices)
-            design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
-            results = zip(indices, splits, *design.fit(penalty, tolerance, step), strict=True)
-            for index, split, weights, loss, diagnosis in results:
-                fitted[index] = self._classifier(recipe, design, split, weights, loss, diagnosis)
-            if warm_start:
-                self._designs[indices] = design
-        return [fitted[index] for index in range(len(self._splits))]
-
-    def _batches(self, penalty: Penalty) -> Iterator[tuple[TrainingSplit, tuple[int, ...]]]:
-        """The rows that a design is built from, and the splits to fit on it."""
-        sharing = self._sharing(penalty)
-        if self._whole is not None and sharing:
-            yield self._whole, sharing
-        for index, split in enumerate(self._splits):
-            if index not in sharing:
-                yield split, (index,)
-
-    def _sharing(self, penalty: Penalty) -> tuple[int, ...]:
-        whole = self._whole
-        # Bins often separate the classes, and where an unpenalised fit then stops depends on its columns.
-        if whole is None or (penalty.is_zero and whole.stateful):
-            return ()
-        width = term_slices(whole, self._splits).width
-        unshared = sum(whole.blocks[place].entries_per_row for place in whole.stateful) * len(self._splits)
-        most = max(_MOST_UNSHARED_ENTRIES / self._folds.sizes().sum(), whole.entries_per_row)
-        if not can_factor(width * whole.outputs, penalty) or unshared > most:
-            return ()
-        return tuple(index for index, split in enumerate(self._splits) if split.can_share(whole))
-
-    def _classifier(
-        self,
-        recipe: Recipe,
-        design: SharedDesign,
-        split: TrainingSplit,
-        weights: Floats,
-        loss: float,
-        diagnosis: Diagnosis,
-    ) -> Classifier:
-        features = _with_effects(split.features, design.effects(split, weights))
-        # Weighting the classes by their costs added log(cost) to each intercept (Elkan, 2001).
-        intercept = _intercept(weights[0] - np.log(self._costs), split.class_counts)
-        # Wald's theory needs independent rows and the plain likelihood, which groups and costs rule out.
-        covariance = None if recipe.fit_to_loss or recipe.group_column is not None else diagnosis.covariance
-        has_errors = covariance is not None and split is design.base
-        return replace(
-            self._training.classifier(recipe, features, intercept, split.class_counts),
-            standard_errors=design.standard_errors(cast(Floats, covariance)) if has_errors else None,
-            fit_report=FitReport(None if recipe.fit_to_loss else -float(loss), None),
-            warnings=solver_warnings(diagnosis),
-        )
-
-
-def _penalty(recipe: Recipe) -> Penalty:
-    return Penalty(cast(float, recipe.l2))
-
-
-def _may_share(features: Features) -> bool:
-    """Stateful features cost another pass to fit to all the rows, which a wide design would never repay."""
-    return term_count(features) <= MOST_FACTORED_WEIGHTS or not any(each.is_stateful for each in features)
-
-
-def _with_effects(features: Features, effects: Sequence[Effect[Any]]) -> Features:
-    return tuple(replace(each, effect=effect) for each, effect in zip(features, effects, strict=True))
-
-
-def _intercept(weights: Floats, class_counts: Floats) -> Floats:
-    return np.where(class_counts > 0, weights, -np.inf)
-
-
-def _class_costs(recipe: Recipe, classes: Sequence[str]) -> Floats:
-    """(classes,): under `fit_to_loss`, how much more each costs when it is missed than when it is found."""
-    if not recipe.fit_to_loss:
-        return np.ones(len(classes))
-    decision = recipe.decision
-    if len(classes) != 2 or decision is None or decision.rule != "min_loss" or decision.actions:
-        raise InvalidInputError(
-            "invalid_recipe",
-            '"fit_to_loss" needs two classes, and a "min_loss" rule as "decision", with no extra "actions".',
-        )
-    loss = bind(decision, classes, 1, has_likelihood=False).loss
-    assert loss is not None
-    costs: Floats = loss[[0, 1], [1, 0]] - np.diag(loss)
-    if not (costs > 0).all():
-        raise InvalidInputError(
-            "invalid_recipe",
-            f'"fit_to_loss" needs a "loss" in which missing the class {quoted(classes[int(costs.argmin())])} '
-            "costs more than finding it.",
-        )
-    return costs / float(costs.max())
+        intercept = intercept_of(weights[0][0], classifier.class_counts)
+        return replace(classifier, features=with_effects(classifier.features, effects), intercept=intercept)

@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.classifier.features.base import Features, Usage
 from oddsmith.classifier.features.fitting import fit_features
 from oddsmith.classifier.features.generative import as_generative
-from oddsmith.classifier.learners.base import Fitter, Learner, LeftOut, TrainingSet
+from oddsmith.classifier.learners.base import Fitter, Learner, LeftOut, Size, TrainingSet
 from oddsmith.classifier.learners.diagnostics import no_features
 from oddsmith.classifier.model import Classifier, Weights
 from oddsmith.classifier.recipe.priors import given_priors
@@ -27,7 +27,7 @@ class NaiveBayes(Learner):
     name = "naive_bayes"
     is_generative = True
 
-    hyperparameter = "alpha"
+    hyperparameters = ("alpha",)
     is_linear = False
     # It keeps the rare ones, since an update may make them common.
     ngram_min_count = 1
@@ -37,11 +37,23 @@ class NaiveBayes(Learner):
         """It counts correlated evidence twice, so it always needs one."""
         return ["sigmoid" if classes == 2 else "temperature"]
 
+    def work(self, recipe: Recipe, size: Size) -> float:
+        return size.rows * (size.entries * (20 + size.classes) + 100 * size.classes)
+
     def usage(self, recipe: Recipe) -> Usage:
         return Usage(is_generative=True, missing_is_evidence=recipe.missing == "level")
 
     def check(self, recipe: Recipe, classes: Sequence[str]) -> None:
         given_priors(recipe, classes)
+
+    def can_honour(self, recipe: Recipe) -> bool:
+        return not (
+            recipe.term_columns
+            or recipe.smooth
+            or recipe.interactions
+            or recipe.l1
+            or recipe.penalty == "learned"
+        )
 
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
         return _NaiveBayesFitter(training, folds)

@@ -5,8 +5,8 @@ from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.naive_bayes import NaiveBayes
 from oddsmith.classifier.recipe.recipe import Algorithm, Recipe
 
-# In the order in which `auto` tries them. It falls back on the last where it cannot compare them.
-LEARNERS: dict[Algorithm, Learner] = {each.name: each for each in (LogisticRegression(), NaiveBayes())}
+# In the order in which `auto` tries them, the cheapest first.
+LEARNERS: dict[Algorithm, Learner] = {each.name: each for each in (NaiveBayes(), LogisticRegression())}
 
 
 def learner_of(recipe: Recipe) -> Learner:
@@ -18,5 +18,5 @@ def learner_of(recipe: Recipe) -> Learner:
 def allowed_learners(recipe: Recipe) -> list[Learner]:
     if recipe.algorithm != "auto":
         return [learner_of(recipe)]
-    needs_likelihoods = recipe.decision is not None and recipe.decision.rule == "max_likelihood"
-    return [learner for learner in LEARNERS.values() if learner.is_generative or not needs_likelihoods]
+    # If none can, the regression's refusal says why.
+    return [each for each in LEARNERS.values() if each.can_honour(recipe)] or list(LEARNERS.values())[-1:]

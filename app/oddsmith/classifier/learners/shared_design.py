@@ -5,7 +5,7 @@ stateful feature's columns are built again for each split.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -24,6 +24,7 @@ from oddsmith.engine.logistic.diagnosis import Diagnosis, diagnose
 from oddsmith.engine.logistic.directions import Hessians
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.penalty import Penalty
+from oddsmith.engine.logistic.pilot import Pilot
 from oddsmith.engine.logistic.solver import Solution, minimise
 from oddsmith.engine.logistic.starts import START_TOLERANCE, starting_point
 from oddsmith.engine.logistic.wald import wald_errors
@@ -104,6 +105,31 @@ class SharedDesign:
         solution = self._last = minimise(objective, *self._start(objective), tolerance, progress)
         weights = self._by_class(objective.on_design(solution.weights))
         return weights, solution.losses, diagnose(objective, solution)
+
+    def fit_from(
+        self, pilot: Pilot, penalty: Penalty, tolerance: float, progress: Progress
+    ) -> tuple[Floats, Floats, list[Diagnosis]]:
+        """As `fit`, for `base` alone and in the pilot's basis, on which the penalty is."""
+        objective = replace(
+            self._objective([self.base], np.arange(1), Penalty(1)),
+            bases=(self._basis_of(pilot),),
+            penalty=penalty,
+        )
+        solution = minimise(objective, pilot.weights, None, tolerance, progress, gram=pilot.gram())
+        weights = self._by_class(objective.on_design(solution.weights))
+        return weights, solution.losses, diagnose(objective, solution)
+
+    def _basis_of(self, pilot: Pilot) -> sparse.csr_array:
+        """(the design's terms, the pilot's)"""
+        groups = [each.group for each in pilot.groups]
+        bases = [
+            sparse.eye_array(each.size) if each.basis is None else sparse.csr_array(each.basis)
+            for each in groups
+        ]
+        terms = [self._slices.slices[each.owner].start + each.group.terms for each in pilot.groups]
+        stacked = sparse.block_diag([sparse.eye_array(1), *bases], format="coo")
+        rows = np.concatenate([[0], *terms])[stacked.row]
+        return sparse.csr_array((stacked.data, (rows, stacked.col)), (self._slices.width, stacked.shape[1]))
 
     def effects(self, split: TrainingSplit, weights: Floats) -> list[Effect[Any]]:
         """Of each of its features, from its (terms, classes) weights on this design."""

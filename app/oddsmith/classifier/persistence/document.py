@@ -1,8 +1,8 @@
 """A classifier as plain data: a JSON header and named arrays. It holds no code.
 
 Stored and exported models depend on every name here and in the features' `save`, so a change needs a new
-number, and a reader for the old one. Format 2 adds a column's `place`, and the manifest `features`. A model
-that has no use for those is written as format 1, so that earlier releases still open it.
+number, and a reader for the old one. Format 2 adds the manifest `features`, a column's `place`, and
+`skipped`. Every model is written in it.
 """
 
 from dataclasses import dataclass
@@ -10,10 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from oddsmith.classifier.options import optional
 from oddsmith.classifier.persistence.manifest import Manifest
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.reports import Candidate, FitReport
+from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.classifier.task.targets import MAX_CLASSES
 from oddsmith.engine.statistics.base import Arrays
 from oddsmith.errors import InvalidInputError, Notice, quoted
@@ -26,11 +25,10 @@ FORMAT_VERSION = 2
 class Document:
     header: dict[str, Any]
     arrays: Arrays
-    version: int = 1
 
 
 class Header(BaseModel):
-    """`lexicons` has each reader's vocabularies."""
+    """`lexicons` has each reader's vocabularies. In format 1, the recipe implies `features`."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -44,7 +42,8 @@ class Header(BaseModel):
     fit: FitReport
     candidates: list[Candidate] | None
     warnings: list[Notice]
-    features: Manifest | None = optional("Where the recipe does not imply it, as in format 1.")
+    features: Manifest | None = None
+    skipped: list[Skipped] | None = None
 
 
 def invalid_document(fault: str) -> InvalidInputError:

@@ -17,6 +17,7 @@ from oddsmith.classifier.persistence import format1
 from oddsmith.classifier.persistence.document import Document, Header, invalid_document, invalid_field
 from oddsmith.classifier.persistence.manifest import StoredFeature, lists_exactly
 from oddsmith.classifier.readers.base import Reader
+from oddsmith.classifier.task.terms import families_of_terms
 from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.logistic.design import TermSlices
 from oddsmith.engine.statistics.base import RANGES, Arrays, ValueRange
@@ -69,6 +70,9 @@ def _listed(header: Header) -> _Unfitted:
     if recipe.is_tuned or families.keys() != {column.name for column in header.columns}:
         raise ValueError(_OPEN_CHOICES)
     families = {column.name: families[column.name].for_column(column) for column in header.columns}
+    if not dict(recipe.term_columns).keys() <= families.keys() or recipe.smooth is True:
+        raise ValueError("its curves and pairs are not of its columns")
+    families_of_terms(recipe, families, {column.name: column for column in header.columns})
     features = build_features(families, header.columns, learner_of(recipe).usage(recipe))
     if not lists_exactly(manifest, features):
         raise ValueError("its features are not those of its recipe")
@@ -117,6 +121,7 @@ def _classifier(header: Header, by_entry: _Unfitted, arrays: Arrays) -> Classifi
         row_count=header.row_count,
         fit_report=header.fit,
         candidates=header.candidates,
+        skipped=header.skipped,
         warnings=header.warnings,
     )
     return learner.assemble(classifier, read_weights("weights", "weight"))

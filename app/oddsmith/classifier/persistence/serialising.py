@@ -46,7 +46,7 @@ def pack(classifier: Classifier) -> bytes:
     """A line of JSON, and then the arrays' bytes, each starting at a multiple of eight."""
     document = _with_plain_types(to_document(classifier))
     contents = [[name, array.dtype.name, array.shape] for name, array in document.arrays.items()]
-    head = orjson.dumps({"format_version": document.version, "arrays": contents, "model": document.header})
+    head = orjson.dumps({"format_version": FORMAT_VERSION, "arrays": contents, "model": document.header})
     parts = [head + b" " * (-(len(head) + 1) % 8) + b"\n"]
     for array in document.arrays.values():
         parts += [array.tobytes(), bytes(-array.nbytes % 8)]
@@ -78,7 +78,7 @@ def export(classifier: Classifier) -> bytes:
         }
         for name, array in document.arrays.items()
     }
-    envelope = {"format": FORMAT, "format_version": document.version, "sha256": _digest(document)}
+    envelope = {"format": FORMAT, "format_version": FORMAT_VERSION, "sha256": _digest(document)}
     return orjson.dumps(envelope | {"model": document.header, "arrays": arrays})
 
 
@@ -144,7 +144,7 @@ def _with_plain_types(document: Document) -> Document:
         name: np.ascontiguousarray(array, _TYPES["int32" if array.dtype.kind == "i" else "float64"])
         for name, array in document.arrays.items()
     }
-    return Document(document.header, arrays, document.version)
+    return Document(document.header, arrays)
 
 
 def _digest(document: Document) -> str:

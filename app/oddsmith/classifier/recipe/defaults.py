@@ -1,6 +1,7 @@
 """Making the choices that a recipe leaves open. No stored model depends on these."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.registry import default_family
@@ -20,10 +21,14 @@ def completed(
         column.name: (chosen.get(column.name) or default_family(column)).for_column(column)
         for column in columns
     }
-    settings = {name: None for fields in ALGORITHM_FIELDS.values() for name in fields}
+    settings: dict[str, Any] = {name: None for fields in ALGORITHM_FIELDS.values() for name in fields}
     for name, default in ALGORITHM_FIELDS[algorithm].items():
         given = getattr(recipe, name)
         settings[name] = default if given is None else given
+    if settings["penalty"] == "learned":
+        settings["l2"] = None
+    if settings["smooth"] is True:
+        settings["smooth"] = [name for name, family in families.items() if family.can_be_smooth]
     return recipe.changed(
         algorithm=algorithm,
         features=list(families) or None,

@@ -3,7 +3,14 @@
 import math
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.features.registry import FamilyChoice
@@ -18,12 +25,24 @@ CalibrationName = TypeAliasType("CalibrationName", Literal["none", "sigmoid", "i
 MissingCells = TypeAliasType("MissingCells", Literal["skip", "level"])
 AlgorithmChoice = TypeAliasType("AlgorithmChoice", Literal["auto", "naive_bayes", "logistic_regression"])
 ColumnFamilies = TypeAliasType("ColumnFamilies", dict[str, FamilyChoice])
+PenaltyChoice = TypeAliasType("PenaltyChoice", Literal["fixed", "learned"])
+Direction = TypeAliasType("Direction", Literal["increasing", "decreasing"])
+ColumnDirections = TypeAliasType("ColumnDirections", dict[str, Direction])
 
 MAX_REGULARISATION = 1e100
+MAX_PAIRS = 200
 # The fields that only one algorithm uses, with their defaults.
 ALGORITHM_FIELDS: dict[Algorithm, dict[str, Any]] = {
     "naive_bayes": {"alpha": 1.0, "priors": None, "missing": "skip"},
-    "logistic_regression": {"l2": 1.0, "fit_to_loss": False},
+    "logistic_regression": {
+        "l2": 1.0,
+        "l1": 0.0,
+        "penalty": "fixed",
+        "smooth": [],
+        "interactions": [],
+        "monotone": None,
+        "fit_to_loss": False,
+    },
 }
 
 
@@ -49,6 +68,28 @@ def _priors(value: Any) -> dict[str, float] | str:
     return {label: float(each) for label, each in value.items()}
 
 
+def _are_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _smooth(value: Any) -> Any:
+    if value is True or value == "auto" or _are_names(value):
+        return value
+    if value is False:
+        return []
+    raise ValueError('give a list of number columns, true for all of them, or "auto"')
+
+
+def _interactions(value: Any) -> Any:
+    if value == "auto":
+        return value
+    if not isinstance(value, list) or not all(_are_names(pair) and len(pair) == 2 for pair in value):
+        raise ValueError('give pairs of columns, as in [["age", "job"]], or "auto"')
+    if len(value) > MAX_PAIRS:
+        raise ValueError(f"give at most {MAX_PAIRS} pairs")
+    return value
+
+
 def _label(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
@@ -59,12 +100,18 @@ def _label(value: Any) -> Any:
 
 _Regularisation: TypeAlias = Annotated[float, Field(ge=0, le=MAX_REGULARISATION)] | Literal["auto"]
 _Priors: TypeAlias = dict[str, float] | Literal["uniform"]
+_Smooth: TypeAlias = list[str] | bool | Literal["auto"]
+_Interactions: TypeAlias = list[Annotated[list[str], Field(min_length=2, max_length=2)]] | Literal["auto"]
 
 # Validated by hand, since pydantic would report one failure for each branch of the union.
 Regularisation: TypeAlias = Annotated[
     _Regularisation, PlainValidator(_regularisation, json_schema_input_type=_Regularisation)
 ]
 Priors: TypeAlias = Annotated[_Priors, PlainValidator(_priors, json_schema_input_type=_Priors)]
+Smooth: TypeAlias = Annotated[_Smooth, PlainValidator(_smooth, json_schema_input_type=_Smooth)]
+Interactions: TypeAlias = Annotated[
+    _Interactions, PlainValidator(_interactions, json_schema_input_type=_Interactions)
+]
 Label: TypeAlias = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
 
 
@@ -90,6 +137,21 @@ class Recipe(Options):
     l2: Regularisation | None = optional(
         "Logistic regression: the penalty on the squared weights. Default 1."
     )
+    l1: Regularisation | None = optional(
+        "Logistic regression: the penalty on their absolute values. Default 0."
+    )
+    penalty: PenaltyChoice | None = optional(
+        "Logistic regression: `fixed` by `l2` and `l1` (the default), or `learned` for each term."
+    )
+    smooth: Smooth | None = optional(
+        "Logistic regression: number columns whose effect is a curve, `true` for all, or `auto` to choose."
+    )
+    interactions: Interactions | None = optional(
+        "Logistic regression: pairs of number or category columns, or `auto` to search for them."
+    )
+    monotone: ColumnDirections | None = optional(
+        "Logistic regression, two classes: the only way that each number may move the positive class."
+    )
     weight_column: str | None = optional("Row weights for training: 2 counts like the row given twice.")
     group_column: str | None = optional("Rows of one group are never split apart.")
     ordered: bool = Field(default=False, description="Splits train on earlier rows and test on later ones.")
@@ -101,12 +163,29 @@ class Recipe(Options):
     def _uses_every_field(self) -> Self:
         for owner, fields in ALGORITHM_FIELDS.items():
             for name in fields:
-                value = getattr(self, name)
-                if self.algorithm not in ("auto", owner) and value is not None and value is not False:
+                if self.algorithm not in ("auto", owner) and self._sets(name):
                     raise ValueError(
                         f'"{name}" is for "{owner}", and "{self.algorithm}" does not use it. Remove it'
                     )
+        if self.penalty == "learned" and (self.l2 is not None or self.l1):
+            name = "l1" if self.l1 else "l2"
+            raise ValueError(
+                f'with "penalty": "learned", the data decides, and "{name}" is not used. Remove one'
+            )
         return self
+
+    def _sets(self, name: str) -> bool:
+        value = getattr(self, name)
+        return (
+            bool(value)
+            if name in ("fit_to_loss", "l1", "smooth", "interactions", "monotone")
+            else value is not None
+        )
+
+    @model_serializer(mode="wrap")
+    def _with_null_l2(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """A learned penalty's `l2` is null, and not the default. A return type would replace the schema."""
+        return serialise(self) | ({"l2": None} if self.penalty == "learned" else {})
 
     def changed(self, **fields: Any) -> "Recipe":
         """A plain recipe, without the fields of any request that extends it."""
@@ -114,7 +193,26 @@ class Recipe(Options):
 
     @property
     def is_tuned(self) -> bool:
-        return "auto" in (self.algorithm, self.alpha, self.l2)
+        """Whether it leaves any choice to the training rows."""
+        return self.compares_candidates or self.searches_terms
+
+    @property
+    def compares_candidates(self) -> bool:
+        return "auto" in (self.algorithm, self.alpha, self.l2, self.l1)
+
+    @property
+    def searches_terms(self) -> bool:
+        return "auto" in (self.smooth, self.interactions)
+
+    @property
+    def term_columns(self) -> list[tuple[str, str]]:
+        """Each column that is named for a curve, a direction or a pair, with the field that names it."""
+        pairs = self.interactions if isinstance(self.interactions, list) else []
+        return [
+            *((name, "smooth") for name in (self.smooth if isinstance(self.smooth, list) else ())),
+            *((name, "monotone") for name in self.monotone or ()),
+            *((name, "interactions") for pair in pairs for name in pair),
+        ]
 
     @property
     def is_calibrated(self) -> bool:

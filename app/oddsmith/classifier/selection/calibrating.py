@@ -2,32 +2,30 @@
 
 from itertools import compress
 
-from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, OutOfFold, inner_folds, rare_classes
+from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, inner_folds, rare_classes
+from oddsmith.classifier.selection.inner_validation import InnerValidation
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.calibration import Calibration, Method
-from oddsmith.engine.progress import Progress
+from oddsmith.engine.progress import Progress, weighted_stages
 from oddsmith.errors import InvalidInputError, Notice, listed
 
 
 def fit_calibration(
     task: Task, recipe: Recipe, progress: Progress
 ) -> tuple[Calibration | None, list[Notice]]:
-    """`recipe` has every choice made."""
+    """`recipe` has every choice made but a search for terms, which each fold must do for itself."""
     method = recipe.calibration_method
     if method is None:
         return None, []
-    # Priors are applied after the calibration.
-    task, recipe = with_counts_divided(task, INNER_FOLDS), recipe.changed(priors=None)
+    task = with_counts_divided(task, INNER_FOLDS)
+    searching, fitting = weighted_stages(progress, [2 * recipe.searches_terms, 1])
     for folds in inner_folds(task):
-        training = task.training_set(recipe)
-        classifiers = learner_of(recipe).fitter(training, folds).fit(recipe, progress=progress)
-        scores = OutOfFold.of(task, training.examples, folds, classifiers)
+        (scores,) = InnerValidation(task, recipe, [folds], searching).scores(recipe, fitting, is_final=True)
         if len(scores.labels):
             # A search has already said whether there is a signal.
-            no_signal = [] if task.recipe.is_tuned else scores.no_signal(method)
+            no_signal = [] if task.recipe.compares_candidates else scores.no_signal(method)
             return scores.calibration(method), [*_not_calibrated(task, method), *no_signal]
     raise InvalidInputError(
         "too_few_rows",

@@ -1,10 +1,12 @@
 """Scores out of fold, within the training rows: what tuning and calibration learn from."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.selection.fold_scores import score_test_rows
@@ -29,10 +31,10 @@ _NO_SIGNAL = Notice(
 )
 
 
-def inner_folds(task: Task, repeats: int = 1) -> list[Folds]:
+def inner_folds(task: Task, repeats: int = 1, most_splits: int = INNER_FOLDS) -> list[Folds]:
     """For each repeat, splits that obey the task's groups and order. There are none if rows are too few."""
     scores = int(np.count_nonzero(task.labels >= 0)) * len(task.classes)
-    needed = math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores)
+    needed = min(math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores), most_splits)
     return [folds.select(folds.splits[-needed:]) for folds in _all_folds(task, repeats)]
 
 
@@ -84,10 +86,25 @@ class OutOfFold:
         )
         return found.where(trained[tested.splits, labels] & (weights > 0))
 
-    def where(self, kept: Bools) -> Self:
-        by_row = self.rows, self.log_posteriors, self.labels, self.weights, self.observations
-        rows, scores, labels, weights, observations = (each.compress(kept, axis=-1) for each in by_row)
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of several splits, in the order of their rows."""
+        arrays = (np.concatenate(own, axis=-1) for own in zip(*(each._by_row for each in parts), strict=True))
+        rows, scores, labels, weights, observations = arrays
+        return cls(rows, scores, labels, weights, observations, parts[0].class_observations).take(
+            np.argsort(rows)
+        )
+
+    @property
+    def _by_row(self) -> tuple[NDArray[Any], ...]:
+        return self.rows, self.log_posteriors, self.labels, self.weights, self.observations
+
+    def take(self, positions: Ints) -> Self:
+        rows, scores, labels, weights, observations = (each.take(positions, axis=-1) for each in self._by_row)
         return type(self)(rows, scores, labels, weights, observations, self.class_observations)
+
+    def where(self, kept: Bools) -> Self:
+        return self.take(np.flatnonzero(kept))
 
     def calibration(self, method: Method) -> Calibration:
         # Platt's targets take weights for numbers of rows, so weights that add up to 1 must be scaled up.

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -20,12 +19,8 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.selection.inner_folds import OutOfFold
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile
-from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.data import Inputs, take_rows
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.nonlinearity import is_nonlinear, residual_terms
-from oddsmith.engine.partitions import by_partition
+from oddsmith.engine.resampling import balanced_sample
 from oddsmith.errors import listed
 from oddsmith.tabular.schema import Column
 
@@ -34,10 +29,8 @@ BestScores: TypeAlias = Callable[[], OutOfFold]
 
 FEW_VALUES = 10
 _BIN_COUNTS = {5: range(4000), 10: range(300, 20_000), 25: range(2500, 10**30), 60: range(15_000, 10**30)}
-_MOST_BIN_WEIGHTS = 50_000
-# Characters times classes, which is what a fit on their n-grams costs.
-_MOST_CHARACTER_WORK = 12_000_000
-_MOST_BIGRAM_WORK = 60_000_000
+_MOST_BIN_WEIGHTS = 1_000_000
+_SAMPLE_CELLS = 1_000_000
 _MOST_NGRAM_WEIGHTS = 6_000_000
 
 
@@ -49,19 +42,32 @@ class Representation:
     families: dict[str, Family]
     regularisation: float | None = None
     left_out: Sequence[str] = ()
+    is_of_text: bool = False
+    is_needed: bool = False
+    """It is tried whatever the budget."""
+
+
+# One for each kind of column.
+Representations: TypeAlias = tuple[Representation, ...]
+
+
+def described(representations: Representations) -> str:
+    return ", ".join(each.name for each in representations) or "as given"
 
 
 Proposer: TypeAlias = Callable[[Task, list[str], Learner, BestScores], Iterator[Representation]]
 
 
-def for_numbers(task: Task, learner: Learner, best_scores: BestScores) -> Iterator[Representation]:
+def for_numbers(task: Task, learner: Learner) -> Iterator[Representation]:
     """The plainest first."""
     columns = [column for column in _undecided(task) if default_family(column) == GaussianFamily()]
     if not columns:
         return
     yield Representation("numbers as they are", {})
-    as_they_are, names = best_scores(), [column.name for column in columns]
-    examples, binned = _fit_bins(task, columns)
+    names, binned = [column.name for column in columns], _fit_bins(task, columns)
+    if learner.is_linear:
+        yield from _unscaled(names, binned)
+        return
     few_valued = [
         name
         for name, bins in zip(names, binned.bins, strict=True)
@@ -71,35 +77,18 @@ def for_numbers(task: Task, learner: Learner, best_scores: BestScores) -> Iterat
         yield Representation(
             "few-valued numbers as categories", dict.fromkeys(few_valued, CategoricalFamily())
         )
-    if learner.is_linear:
-        yield from _unscaled(names, binned)
-        # Bins are the remedy for a curve, and only noise for a column that has none.
-        names = list(compress(names, _nonlinear_columns(examples, binned, as_they_are)))
     rows = int(task.class_observations.sum())
     for count, suited_rows in _BIN_COUNTS.items():
-        if rows in suited_rows and 0 < len(names) * count * _outputs(task) <= _MOST_BIN_WEIGHTS:
-            name = f"{len(names)} of {len(columns)} numbers in {count} bins"
-            yield Representation(name, dict.fromkeys(names, BinnedFamily(bins=count)))
+        if rows in suited_rows and len(names) * count * len(task.classes) <= _MOST_BIN_WEIGHTS:
+            yield Representation(f"numbers in {count} bins", dict.fromkeys(names, BinnedFamily(bins=count)))
 
 
-def _fit_bins(task: Task, columns: list[Column]) -> tuple[Examples, Binned]:
+def _fit_bins(task: Task, columns: list[Column]) -> Binned:
     unfitted = Binned(NumberReader(tuple(columns)), missing_is_level=False, wanted=FEW_VALUES)
     _, examples = task.read((unfitted,))
-    ((binned,),) = fit_features((unfitted,), examples, Folds.all_training(task.labels), by_class=False)
-    return examples, cast(Binned, binned)
-
-
-def _nonlinear_columns(examples: Examples, binned: Binned, scores: OutOfFold) -> Bools:
-    by_row = residual_terms(np.exp(scores.log_posteriors), scores.labels, scores.observations)
-    rows = by_partition(scores.rows, examples.sizes)
-    ends = np.cumsum([len(each) for each in rows])[:-1]
-    sums = examples.inputs.map(partial(_sum_by_bin, binned), rows, np.split(by_row, ends))
-    return is_nonlinear(sum(sums, np.zeros(1)), binned.one_hot)
-
-
-def _sum_by_bin(binned: Binned, inputs: Inputs, rows: Ints, by_row: Floats) -> Floats:
-    sums: Floats = binned.one_hot.matrix(binned.transform(take_rows(inputs, rows))).T @ by_row
-    return sums
+    sample = examples.gather(balanced_sample(task.labels, max(_SAMPLE_CELLS // len(columns), 200)))
+    ((binned,),) = fit_features((unfitted,), sample, Folds.all_training(sample.labels), by_class=False)
+    return cast(Binned, binned)
 
 
 def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
@@ -131,24 +120,25 @@ def _as_text(
 ) -> Iterator[Representation]:
     def bag(name: str, **options: object) -> Representation:
         family = MultinomialFamily.model_validate({"weighting": "tfidf"} | options)
-        return Representation(name, dict.fromkeys(names, family), 0.03)
+        return Representation(name, dict.fromkeys(names, family), 0.03, is_of_text=True)
 
     def characters(longest: int) -> Representation:
         name = f"tf-idf of 1 to {longest} characters"
         return bag(name, tokens="characters", ngrams=(1, longest), min_count=learner.ngram_min_count)
 
     texts = [task.texts[name] for name in names]
-    work = sum(text.mean_length for text in texts) * np.count_nonzero(task.labels >= 0) * _outputs(task)
     if texts[0].is_unspaced:
         yield bag("tf-idf of characters", tokens="characters")
-        yield from (characters(longest) for longest in (2, 3) if _has_room(task, texts, longest))
+        # Most words of such a script have two characters, so without those little can be learned.
+        yield from (
+            replace(characters(most), is_needed=most == 2) for most in (2, 3) if _has_room(task, texts, most)
+        )
     yield bag("tf-idf of words")
     if not texts[0].is_unspaced:
         if learner.tries_word_presence:
             yield bag("words present", weighting="binary")
-        if work <= _MOST_BIGRAM_WORK:
-            yield bag("tf-idf of words and pairs", ngrams=(1, 2), min_count=learner.ngram_min_count)
-    if work <= _MOST_CHARACTER_WORK and (not texts[0].is_unspaced or _has_room(task, texts, 5)):
+        yield bag("tf-idf of words and pairs", ngrams=(1, 2), min_count=learner.ngram_min_count)
+    if not texts[0].is_unspaced or _has_room(task, texts, 5):
         yield characters(5)
 
 
@@ -165,7 +155,7 @@ def _as_levels(
 def _as_ids(
     task: Task, names: list[str], learner: Learner, best_scores: BestScores
 ) -> Iterator[Representation]:
-    yield _naming(names, Representation("left out", {}, left_out=names))
+    yield _naming(names, Representation("left out", {}, left_out=names, is_of_text=True))
     # The characters of a spaced one would spell out its serial number, which may give away the file's order.
     ways = _as_text(task, names, learner, best_scores)
     yield from (_naming(names, each) for each in islice(ways, 3 if task.texts[names[0]].is_unspaced else 1))
@@ -188,7 +178,3 @@ def _has_room(task: Task, texts: list[TextProfile], longest: int) -> bool:
 
 def _undecided(task: Task) -> list[Column]:
     return [column for column in task.feature_columns if column.name not in (task.recipe.families or {})]
-
-
-def _outputs(task: Task) -> int:
-    return len(task.classes) if len(task.classes) > 2 else 1

@@ -1,106 +1,109 @@
 """`auto`: choosing what a recipe leaves open, by cross-validated log loss on the training rows.
 
-The search is greedy. For each learner it chooses how to represent the text, and then the numbers. For each
-representation it walks the regularisation downhill along a grid, from the best value so far.
+The search is greedy. For each learner, the cheapest first, it chooses how to represent the text, and then the
+numbers. For each representation it walks the regularisation downhill along a grid, from the best value so
+far. Last, a table gets its regression's flexible form. What would overrun the budget is skipped.
 """
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import count, takewhile
-from statistics import fmean
-from typing import TypeAlias, cast
+from dataclasses import replace
+from itertools import count, islice, takewhile
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from oddsmith.classifier.learners.base import Fitter, Learner
+from oddsmith.classifier.learners.base import Learner
 from oddsmith.classifier.learners.registry import allowed_learners, learner_of
 from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import CalibrationName, Recipe
-from oddsmith.classifier.reports import Candidate
-from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, OutOfFold, inner_folds
-from oddsmith.classifier.selection.representations import Representation, for_numbers, for_texts
+from oddsmith.classifier.reports import Candidate, Skipped
+from oddsmith.classifier.selection.budget import MOST_ROWS, Budget
+from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, inner_folds
+from oddsmith.classifier.selection.inner_validation import InnerValidation
+from oddsmith.classifier.selection.representations import (
+    Representation,
+    Representations,
+    described,
+    for_numbers,
+    for_texts,
+)
+from oddsmith.classifier.selection.trials import Trial, Trials
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.roles import identifier_left_out
 from oddsmith.classifier.task.task import Task
-from oddsmith.engine.arrays import Floats
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.progress import Progress
+from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
 from oddsmith.engine.resampling import subsample_training
 from oddsmith.errors import Notice
-
-MOST_ROWS = 100_000
 
 # Each pair is for a cheap search and for a costly one.
 _STEPS_DOWN = 8, 4
 _WORTH_A_STEP = 0.001, 0.01
 _STEPS_UP = 12
-# Candidates need only be told apart. The one that is chosen is then fitted to the full tolerance.
-_SEARCH_TOLERANCE = 1e-4
 # A representation that starts this much behind the best is not worth a walk.
 # Where walks are costly, none that starts behind is.
 _HOPELESS = 1.25
 _FEW_ROWS = 1000
 _CHEAP_CELLS = 100_000
+# The shares of the budget that may go to each learner but the last, and to one trial.
+_EARLY_SHARE = 0.3
+_TRIAL_SHARE = 0.15
+# The flexible form is nearly always the best. So many test rows show where it is not.
+_ENOUGH_TEST_ROWS = 500
+_FLEXIBLE = Representation("curves and pairs", {})
+_TOO_COSTLY = "It would take too long on a table of this size. To use it, name it in the recipe."
 
-# One for each kind of column.
-Representations: TypeAlias = tuple[Representation, ...]
 
-
-@dataclass(frozen=True)
-class _Trial:
-    """`standard_error` is that of its difference from the first and plainest candidate."""
+class Tuned(NamedTuple):
+    """The best recipe, in which only a search for terms may be left; and all that were tried, best first."""
 
     recipe: Recipe
-    representations: Representations
-    log_loss: float
-    standard_error: float
-
-    @property
-    def upper_bound(self) -> float:
-        """Among dozens of candidates some lead by luck, so a lead counts only beyond its standard error."""
-        return self.log_loss + self.standard_error
-
-    def candidate(self, *, chosen: bool) -> Candidate:
-        return Candidate(
-            algorithm=learner_of(self.recipe).name,
-            features=", ".join(each.name for each in self.representations) or "as given",
-            alpha=cast(float | None, self.recipe.alpha),
-            l2=cast(float | None, self.recipe.l2),
-            calibration=self.recipe.calibration or "none",
-            log_loss=self.log_loss if math.isfinite(self.log_loss) else None,
-            standard_error=self.standard_error,
-            chosen=chosen,
-        )
+    candidates: list[Candidate]
+    skipped: list[Skipped]
+    warnings: list[Notice]
 
 
-def tune(task: Task, progress: Progress) -> tuple[Recipe, list[Candidate], list[Notice]]:
-    """The best recipe, with every choice made; all that were tried, best first; and any warnings."""
+def tune(task: Task, progress: Progress) -> Tuned:
     learners = allowed_learners(task.recipe)
-    search = _Search(with_counts_divided(_subsampled(task), INNER_FOLDS), progress)
+    sample = with_counts_divided(_subsampled(task), INNER_FOLDS)
+    is_sparse = 2 * np.count_nonzero(sample.labels >= 0) < len(sample.labels)
+    search = _Search(sample.compacted() if is_sparse else sample, learners, Budget(task), progress)
     if not search.can_compare:
         message = "There are too few rows or groups to compare candidates, so the plainest was used."
-        recipe = search.plainest(learners[-1])
-        return recipe, [], [Notice("not_tuned", message), *_unused_columns(task, recipe)]
-    for learner in learners:
-        search.explore(learner)
-    best, *others = sorted(search.trials, key=_upper_bound)
-    candidates = [best.candidate(chosen=True), *(other.candidate(chosen=False) for other in others)]
+        recipe = search.plainest(learners[0])
+        return Tuned(recipe, [], [], [Notice("not_tuned", message), *_unused_columns(task, recipe)])
+    search.run()
+    best, candidates = search.trials.ranked()
     warnings = [*_unused_columns(task, best.recipe), *_unused_fields(task.recipe, best.recipe)]
-    return best.recipe, candidates, warnings + search.best_scores().no_signal(best.recipe.calibration_method)
+    return Tuned(best.recipe, candidates, search.skipped, warnings + search.no_signal(best))
 
 
 class _Search:
-    def __init__(self, task: Task, progress: Progress) -> None:
-        self.task, self.progress = task, progress
-        has_text = bool(task.texts.keys() - task.optional)
-        rows = int(np.count_nonzero(task.labels >= 0))
+    def __init__(self, task: Task, learners: list[Learner], budget: Budget, progress: Progress) -> None:
+        self.task, self.learners, self.progress = task, learners, progress
+        self.budget, self.trials, self.skipped = budget, Trials(), list[Skipped]()
+        rows, has_text = int(np.count_nonzero(task.labels >= 0)), bool(task.texts.keys() - task.optional)
         self.is_costly = has_text or rows * len(task.feature_columns) * (len(task.classes) - 1) > _CHEAP_CELLS
-        self.repeats = inner_folds(task, repeats=2 if rows < _FEW_ROWS and not self.is_costly else 1)
-        self.trials: list[_Trial] = []
-        self._plainest_losses: list[Floats] = []
-        self._best: tuple[_Trial, OutOfFold] | None = None
+        self._limit = budget.total
+        self.repeats, self._tries_flexible = self._plan_folds(rows, has_text=has_text)
+
+    def _plan_folds(self, rows: int, *, has_text: bool) -> tuple[list[Folds], bool]:
+        """As many splits as the budget allows, and whether there is room for the flexible form."""
+        budget, training_rows = self.budget, rows - rows // INNER_FOLDS
+        plain = self.plainest(self.learners[-1])
+        limits = [_TRIAL_SHARE * budget.total // budget.work(plain, training_rows)]
+        flexible = self._flexible(plain)
+        flexible_splits = budget.for_flexible // budget.work(flexible, training_rows) if flexible else 0
+        if flexible_splits:
+            limits += [
+                flexible_splits,
+                math.inf if has_text else math.ceil(_ENOUGH_TEST_ROWS * INNER_FOLDS / rows),
+            ]
+        is_repeated = rows < _FEW_ROWS and not (self.is_costly or flexible_splits)
+        return inner_folds(self.task, 2 if is_repeated else 1, max(int(min(limits)), 1)), bool(
+            flexible_splits
+        )
 
     @property
     def can_compare(self) -> bool:
@@ -108,102 +111,131 @@ class _Search:
         return bool(self.repeats) and _testable_rows(self.task, self.repeats[0]) >= 2
 
     def plainest(self, learner: Learner) -> Recipe:
-        chosen = tuple(plainest for plainest, _ in self._alternatives(learner))
-        recipe = self._recipe(learner, chosen)
-        return recipe if self._is_given(learner) else _at_step(recipe, _usual_step(chosen))
+        return self._completed(learner, self._plainest_of(learner))
 
-    def explore(self, learner: Learner) -> None:
+    def run(self) -> None:
+        for learner in self.learners:
+            share = 1 if learner is self.learners[-1] else _EARLY_SHARE
+            self._limit = share * self.budget.total
+            best = self._explore(learner)
+        self._limit = math.inf if self._tries_flexible else 0
+        if flexible := self._flexible(best.recipe):
+            texts = tuple(each for each in best.representations if each.is_of_text)
+            chosen = (*texts, _FLEXIBLE)
+            flexible = learner.flexible(self._completed(learner, texts), self.task.recipe)
+            # Where rows are so many, the comparison is sharp, and a tie should go to the quicker fit.
+            if (trial := self._walk(flexible, chosen, None)) and self.budget.rows < MOST_ROWS:
+                self.trials.prefer(trial)
+
+    def no_signal(self, best: Trial) -> list[Notice]:
+        """A few splits may be too few to show a weak signal, so the plainest recipe then gets them all."""
+        warnings = best.scores.no_signal(best.recipe.calibration_method)
+        if warnings and self._tries_flexible:
+            plain = self.plainest(self.learners[-1]).changed(smooth=[], interactions=[])
+            (scores,) = InnerValidation(self.task, plain, inner_folds(self.task), no_progress).scores(
+                plain, no_progress
+            )
+            return scores.no_signal(None)
+        return warnings
+
+    def _explore(self, learner: Learner) -> Trial:
         alternatives = self._alternatives(learner)
-        best = self._walk(learner, tuple(plainest for plainest, _ in alternatives), None)
+        plainest = tuple(first for first, _ in alternatives)
+        best = cast(Trial, self._walk(self._completed(learner, plainest), plainest, None, is_needed=True))
         for position, (_, others) in enumerate(alternatives):
             for other in others:
                 chosen = (*best.representations[:position], other, *best.representations[position + 1 :])
-                best = min(best, self._walk(learner, chosen, best), key=_upper_bound)
-
-    def best_scores(self) -> OutOfFold:
-        assert self._best is not None
-        return self._best[1]
+                trial = self._walk(self._completed(learner, chosen), chosen, best, is_needed=other.is_needed)
+                best = min(best, trial or best, key=self.trials.upper_bound)
+        return best
 
     def _alternatives(self, learner: Learner) -> list[tuple[Representation, Iterator[Representation]]]:
         """For each kind of column, its plainest representation and the others."""
         if self.task.recipe.algorithm != "auto":
             return []
-        asked = self.task, learner, self.best_scores
-        proposals = [*for_texts(*asked), for_numbers(*asked)]
+        proposals = [*for_texts(self.task, learner, self.trials.best_scores), for_numbers(self.task, learner)]
+        if self.task.recipe.smooth is True:
+            proposals[-1] = islice(proposals[-1], 1)
         return [(plainest, others) for others in proposals if (plainest := next(others, None))]
 
-    def _is_given(self, learner: Learner) -> bool:
-        return getattr(self.task.recipe, learner.hyperparameter) not in (None, "auto")
+    def _plainest_of(self, learner: Learner) -> Representations:
+        return tuple(plainest for plainest, _ in self._alternatives(learner))
 
-    def _recipe(self, learner: Learner, chosen: Representations) -> Recipe:
+    def _completed(self, learner: Learner, chosen: Representations) -> Recipe:
+        """With whatever is to be tuned at its usual value."""
         families = {name: family for each in chosen for name, family in each.families.items()}
         left_out = {name for each in chosen for name in each.left_out}
         columns = [column for column in self.task.feature_columns if column.name not in left_out]
-        return completed(self.task.recipe, columns, learner.name, families)
+        recipe = completed(self.task.recipe, columns, learner.name, families)
+        return recipe.changed(**dict.fromkeys(self._tuned_fields(recipe), _value_at(_usual_step(chosen))))
 
-    def _walk(self, learner: Learner, chosen: Representations, rival: _Trial | None) -> _Trial:
-        """The best regularisation for these representations. Each step starts from the fit before it."""
-        recipe = self._recipe(learner, chosen)
-        training = self.task.training_set(recipe)
-        fitters = [learner.fitter(training, folds) for folds in self.repeats]
-        if self._is_given(learner):
-            return self._try(recipe, chosen, training.examples, fitters)
-        start = usual = _usual_step(chosen)
+    def _flexible(self, recipe: Recipe) -> Recipe | None:
+        """None if that is the recipe itself, or there is only text to give it."""
+        asked = self.task.recipe
+        if asked.algorithm != "auto" or all(family.token_unit for family in (recipe.families or {}).values()):
+            return None
+        flexible = learner_of(recipe).flexible(recipe, asked)
+        return None if flexible == recipe else flexible
+
+    def _tuned_fields(self, recipe: Recipe) -> list[str]:
+        asked, fields = self.task.recipe, learner_of(recipe).hyperparameters
+        is_open = asked.algorithm == "auto" and getattr(asked, fields[0]) is None
+        tuned = [
+            field for field in fields if getattr(asked, field) == "auto" or (is_open and field == fields[0])
+        ]
+        return [field for field in tuned if getattr(recipe, field) is not None]
+
+    def _walk(
+        self, recipe: Recipe, chosen: Representations, rival: Trial | None, *, is_needed: bool = False
+    ) -> Trial | None:
+        """The best regularisation for these representations, or None if the budget has no room for them."""
+        preparing = self.budget.preparing(recipe, sum(folds.count for folds in self.repeats))
+        if not (is_needed or self._can_afford(recipe, preparing)):
+            self.skipped.append(Skipped(learner_of(recipe).name, described(chosen), _TOO_COSTLY))
+            return None
+        fields, usual = self._tuned_fields(recipe), _usual_step(chosen)
         if rival is not None:
-            start += _step_of(getattr(rival.recipe, learner.hyperparameter)) - _usual_step(
-                rival.representations
+            shift = usual - _usual_step(rival.representations)
+            recipe = recipe.changed(
+                **{each: _value_at(_step_of(getattr(rival.recipe, each)) + shift) for each in fields}
             )
-        grid = range(usual - _STEPS_DOWN[self.is_costly], usual + _STEPS_UP + 1)
-
-        def attempt(step: int) -> _Trial:
-            return self._try(_at_step(recipe, step), chosen, training.examples, fitters)
-
-        best = first = attempt(start)
+        self.budget.prepared(recipe)
+        searching, fitting = weighted_stages(self._spend(recipe, preparing), [2 * recipe.searches_terms, 1])
+        validation = InnerValidation(self.task, recipe, self.repeats, searching)
+        best = self._try(validation, recipe, chosen, fitting)
         if rival is not None and best.log_loss > (1 if self.is_costly else _HOPELESS) * rival.log_loss:
             return best
+        grid = range(usual - _STEPS_DOWN[self.is_costly], usual + _STEPS_UP + 1)
+        for field in fields:
+            best = self._descend(validation, best, field, grid)
+        return best
+
+    def _descend(self, validation: InnerValidation, start: Trial, field: str, grid: range) -> Trial:
+        best, first = start, _step_of(getattr(start.recipe, field))
         # Text nearly always wants less regularisation than it starts with, and numbers more.
-        for direction in (-1, 1) if _reads_text(recipe) else (1, -1):
-            for step in takewhile(grid.__contains__, count(start + direction, direction)):
-                trial = attempt(step)
-                gain = best.upper_bound - trial.upper_bound
-                best = min(best, trial, key=_upper_bound)
+        for direction in (-1, 1) if _reads_text(start.recipe) else (1, -1):
+            for step in takewhile(grid.__contains__, count(first + direction, direction)):
+                recipe = start.recipe.changed(**{field: _value_at(step)})
+                if not self._can_afford(recipe):
+                    reason = f'There was no time to try "{field}" beyond {getattr(best.recipe, field):g}.'
+                    self.skipped.append(
+                        Skipped(learner_of(recipe).name, described(start.representations), reason)
+                    )
+                    return best
+                trial = self._try(validation, recipe, start.representations, self._spend(recipe))
+                gain = self.trials.upper_bound(best) - self.trials.upper_bound(trial)
+                best = min(best, trial, key=self.trials.upper_bound)
                 if not gain > _WORTH_A_STEP[self.is_costly] * best.log_loss:
                     break
-            if best is not first:
+            if best is not start:
                 break
         return best
 
     def _try(
-        self, recipe: Recipe, chosen: Representations, examples: Examples, fitters: list[Fitter]
-    ) -> _Trial:
-        """Cross-validates the recipe, and keeps the best of its calibrations."""
-        without_priors = recipe.changed(priors=None)
-        repeats = [
-            OutOfFold.of(
-                self.task,
-                examples,
-                folds,
-                fitter.fit(without_priors, tolerance=_SEARCH_TOLERANCE, warm_start=True),
-            )
-            for fitter, folds in zip(fitters, self.repeats, strict=True)
-        ]
+        self, validation: InnerValidation, recipe: Recipe, chosen: Representations, progress: Progress
+    ) -> Trial:
         recipes = [recipe.changed(calibration=each) for each in self._calibrations(recipe)]
-        trial = min((self._measure(each, chosen, repeats) for each in recipes), key=_upper_bound)
-        self.trials.append(trial)
-        if self._best is None or trial.upper_bound < self._best[0].upper_bound:
-            self._best = trial, repeats[0]
-        # The number of candidates is not known beforehand, but is seldom far above this.
-        self.progress(1 - math.exp(-len(self.trials) / 15))
-        return trial
-
-    def _measure(self, recipe: Recipe, chosen: Representations, repeats: list[OutOfFold]) -> _Trial:
-        losses = [each.losses(recipe.calibration_method) for each in repeats]
-        mean = fmean(np.average(own, weights=each.weights) for own, each in zip(losses, repeats, strict=True))
-        if not math.isfinite(mean):
-            return _Trial(recipe, chosen, math.inf, 0)
-        self._plainest_losses = self._plainest_losses or losses
-        differences = [own - plainest for own, plainest in zip(losses, self._plainest_losses, strict=True)]
-        return _Trial(recipe, chosen, mean, fmean(map(OutOfFold.standard_error, repeats, differences)))
+        return self.trials.add(recipes, chosen, validation.scores(recipe, progress))
 
     def _calibrations(self, recipe: Recipe) -> Iterable[CalibrationName]:
         given = self.task.recipe
@@ -211,9 +243,23 @@ class _Search:
             return [given.calibration or "none"]
         return learner_of(recipe).calibrations(len(self.task.classes), reads_text=_reads_text(recipe))
 
+    def _work(self, recipe: Recipe) -> float:
+        return sum(
+            self.budget.work(recipe, int(rows)) for folds in self.repeats for rows in folds.training_sizes()
+        )
 
-def _upper_bound(trial: _Trial) -> float:
-    return trial.upper_bound
+    def _can_afford(self, recipe: Recipe, preparing: float = 0) -> bool:
+        return self.budget.spent + preparing + self._work(recipe) <= self._limit
+
+    def _spend(self, recipe: Recipe, preparing: float = 0) -> Progress:
+        """The progress of its trial. How many there will be is not known, but seldom far above fifteen."""
+
+        def done(trials: int) -> float:
+            return 1 - max(1 - self.budget.spent / self.budget.total, 0.05) * math.exp(-trials / 15)
+
+        before = done(len(self.trials))
+        self.budget.spent += preparing + self._work(recipe)
+        return stage(self.progress, before, done(len(self.trials) + 1))
 
 
 def _reads_text(recipe: Recipe) -> bool:
@@ -234,10 +280,9 @@ def _testable_rows(task: Task, folds: Folds) -> int:
     return sum(int(counts[split.test] @ counts[list(split.train)].any(axis=0)) for split in folds.splits)
 
 
-def _at_step(recipe: Recipe, step: int) -> Recipe:
-    """With its regularisation on the grid 0.1, 0.3, 1, 3, 10 and so on, which has 1 at step 0."""
-    value = float(f"{3 if step % 2 else 1}e{step // 2}")
-    return recipe.changed(**{learner_of(recipe).hyperparameter: value})
+def _value_at(step: int) -> float:
+    """The grid 0.1, 0.3, 1, 3, 10 and so on, which has 1 at step 0."""
+    return float(f"{3 if step % 2 else 1}e{step // 2}")
 
 
 def _step_of(regularisation: float) -> int:

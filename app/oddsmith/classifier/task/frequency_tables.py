@@ -70,4 +70,4 @@ def with_counts_divided(task: Task, folds: int) -> Task:
     unit = _one_observation(task.weights)
     rows, fold_ids, counts = resampling.divide_counts(task.labels, task.weights / unit, folds)
     labels = np.where(fold_ids < 0, -1, task.labels[rows]).astype(task.labels.dtype)
-    return replace(task, labels=labels, weights=counts * unit, copies=Copies(rows, fold_ids, unit))
+    return replace(task, labels=labels, weights=counts * unit, rows=rows, copies=Copies(fold_ids, unit))

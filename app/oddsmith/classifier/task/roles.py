@@ -1,6 +1,5 @@
 """Which column plays which part in a recipe, resolved once against the dataset."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,6 +9,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.identifiers import FEWEST_ROWS_FOR_IDENTIFIERS, saved_indexes
 from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.task.terms import families_of_terms, with_terms_spelt
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.schema import Column
@@ -51,17 +51,19 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     families = {find(name, "families").name: family for name, family in (recipe.families or {}).items()}
     if len(families) < len(recipe.families or {}):
         raise _invalid('"families" names one column twice, in two spellings. Keep one.')
+    recipe = with_terms_spelt(recipe, find)
+    named = dict.fromkeys(families, "families") | dict(recipe.term_columns)
     excluded = {find(name, "exclude").name for name in recipe.exclude or ()}
     if recipe.features is None:
         offered = [column for column in table.columns if column.name not in taken]
     else:
-        named = dict.fromkeys(find(name, "features").name for name in recipe.features)
-        offered = [by_name[name] for name in named]
+        listed_names = dict.fromkeys(find(name, "features").name for name in recipe.features)
+        offered = [by_name[name] for name in listed_names]
     offered = [column for column in offered if column.name not in excluded]
-    _require_usable(offered, families, taken)
+    _require_usable(offered, named, taken)
 
     is_auto, texts = recipe.algorithm == "auto", text_profiles(table, offered)
-    may_drop = [column for column in offered if recipe.features is None and column.name not in families]
+    may_drop = [column for column in offered if recipe.features is None and column.name not in named]
     reasons = {column.name: notice for column in may_drop if (notice := _why_left_out(column, table))}
     optional = frozenset(reasons.keys() & texts.keys() if is_auto else ())
     saved = saved_indexes(table)
@@ -78,6 +80,7 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         if name in families or not is_auto
     ]
     warnings += islice(filter(None, about_cells + about_texts), _MOST_WARNINGS)
+    families |= families_of_terms(recipe, families, by_name)
     if recipe.number_family is not None:
         numbers = [column.name for column in features if column.type == "number"]
         families = dict.fromkeys(numbers, recipe.number_family) | families
@@ -94,17 +97,18 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     return Roles(resolved, features, optional, texts, warnings)
 
 
-def _require_usable(offered: list[Column], families: Iterable[str], taken: dict[str, str]) -> None:
+def _require_usable(offered: list[Column], named: dict[str, str], taken: dict[str, str]) -> None:
+    """`named` and `taken` give the field that names each column."""
     names = {column.name for column in offered}
-    for name in (*names, *families):
+    for name in (*names, *named):
         if name in taken:
             raise _invalid(
                 f'Column {quoted(name)} is the "{taken[name]}", and so cannot be a feature. '
-                'Remove it from "features" and "families".'
+                f'Remove it from "features" and "{named.get(name, "families")}".'
             )
         if name not in names:
             raise _invalid(
-                f'"families" names {quoted(name)}, which is not a feature. Make it one, or remove it.'
+                f'"{named[name]}" names {quoted(name)}, which is not a feature. Make it one, or remove it.'
             )
     if not offered:
         raise _invalid('There is no column to learn from. Put one in "features", and not in "exclude".')

@@ -26,17 +26,19 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.profiling.name_hints import is_measurement
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
 from oddsmith.tabular.schema import Column
 
 MAX_WEIGHT = 1e15
 
+_MANY_CLASSES = 20
+
 
 @dataclass(frozen=True)
 class Copies:
-    """For each copy of a row, that row of the table and the copy's inner fold."""
+    """Of rows that stand for many observations: each copy's inner fold."""
 
-    rows: Ints
     folds: Ints
     unit: float
     """The weight of one observation."""
@@ -46,8 +48,8 @@ class Copies:
 class Task:
     """`recipe` has its column roles and positive class resolved. `labels` is -1 for rows that are left out.
 
-    `optional` and `texts` are as in `Roles`. With `copies`, its rows are those, and their weights
-    count observations.
+    `optional` and `texts` are as in `Roles`. With `rows`, it has only those ascending rows of the table.
+    With `copies`, some of them repeat, and their weights count observations.
     """
 
     table: Table
@@ -62,6 +64,7 @@ class Task:
     weights: Floats | None
     groups: Ints | None
     warnings: list[Notice]
+    rows: Ints | None = None
     copies: Copies | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
 
@@ -82,6 +85,18 @@ class Task:
         """The same task, as if no other row had a label."""
         return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
 
+    def compacted(self) -> Self:
+        """Without the rows that have no label, so that no pass pays for them."""
+        kept = np.flatnonzero(self.labels >= 0)
+        return replace(
+            self,
+            rows=kept if self.rows is None else self.rows[kept],
+            labels=self.labels[kept],
+            weights=None if self.weights is None else self.weights[kept],
+            groups=None if self.groups is None else self.groups[kept],
+            copies=self.copies and replace(self.copies, folds=self.copies.folds[kept]),
+        )
+
     def training_set(self, recipe: Recipe) -> TrainingSet:
         """`recipe` has every choice made."""
         usage = learner_of(recipe).usage(recipe)
@@ -95,15 +110,16 @@ class Task:
         readers = readers_of(features)
         for key, reader in readers.items():
             if key not in self.readings:
-                is_read_often = self.recipe.is_tuned or self.recipe.is_calibrated
+                # Of only some rows, it is those that are kept, below.
+                is_read_often = self.rows is None and (self.recipe.is_tuned or self.recipe.is_calibrated)
                 self.readings[key] = reader.fit(self.table, resident=is_read_often)
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
         inputs, sizes = first.map(partial(_by_key, list(readers)), *others), self.table.partition_sizes
-        if self.copies is not None:
-            own_rows = by_partition(self.copies.rows, sizes)
-            inputs, sizes = inputs.map(take_rows, own_rows), [len(rows) for rows in own_rows]
+        if self.rows is not None:
+            own_rows = by_partition(self.rows, sizes)
+            inputs, sizes = inputs.map(take_rows, own_rows).keep(resident=True), list(map(len, own_rows))
         features = with_readers(features, {key: self.readings[key][0] for key in readers})
-        return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes))
+        return features, Examples(inputs, sizes, self.labels, self.weights, len(self.classes), self.groups)
 
 
 def open_task(
@@ -174,11 +190,29 @@ def _class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[Notice]:
             f"Every row of {listed(weightless)} has weight 0, so they were left out.",
             name,
         )
-    if classes > 20 and 2 * classes > np.count_nonzero(labels.codes >= 0):
+    if classes > _MANY_CLASSES and 2 * classes > np.count_nonzero(labels.codes >= 0):
         message = (
             f"Column {quoted(name)} has {classes} classes, most of one row. Is it a measurement or an id?"
         )
         yield Notice("many_classes", message, name)
+    elif _is_measurement(labels):
+        message = (
+            f"Column {quoted(name)} looks like a measurement. Its {classes} values are taken as classes that "
+            "have no order, so a near miss is as wrong as any. Cut it into a few ranges, and upload it again."
+        )
+        yield Notice("many_classes", message, name)
+
+
+def _is_measurement(labels: Labels) -> bool:
+    """Codes for classes are whole numbers, and one being common says nothing of the next."""
+    column, classes = labels.column, len(labels.classes)
+    if column.type != "number" or classes <= _MANY_CLASSES // 2:
+        return False
+    if not column.whole or is_measurement(column):
+        return True
+    counts = np.bincount(labels.codes + 1)[1:]
+    # Von Neumann's ratio, which is about 2 for counts that have no order.
+    return classes > _MANY_CLASSES and bool(np.square(np.diff(counts)).mean() < 0.7 * counts.var())
 
 
 def _by_key(keys: Sequence[str], *data: Any) -> Inputs:

@@ -11,6 +11,8 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.task.task import missing_target
 from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.data import Inputs
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
@@ -32,7 +34,7 @@ def apply_to_test_set(
     rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
     _require_testable(labels.column.name, len(rows), unseen)
     scoring = Scoring(classifier, table, progress)
-    log_posteriors = np.concatenate(list(scoring.apply(np.asarray)), axis=1)
+    log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
         message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
@@ -56,6 +58,10 @@ def apply_to_test_set(
         classifier.recipe,
         warnings=warnings,
     )
+
+
+def _log_posteriors(log_posteriors: Floats, inputs: Inputs) -> Floats:
+    return log_posteriors
 
 
 def _require_testable(target: str, rows: int, unseen: Sequence[str]) -> None:

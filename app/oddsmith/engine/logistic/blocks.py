@@ -5,8 +5,9 @@ each one's own columns are X·B for a sparse matrix B, its basis. Its weights w 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,29 @@ from oddsmith.engine.one_hot import OneHot
 
 # Beyond this many of its own deviations from the shared centre, a split would lose digits.
 _NEAR = 10
+_MOST_LINES_APART = 1000
+
+
+GroupKind: TypeAlias = Literal["line", "curve", "jump", "gap", "levels", "words", "pair"]
+
+
+@dataclass(frozen=True)
+class WeightGroup:
+    """Weights of a block that share one penalty, which can be learned, and one sign, if `sign` is not 0.
+
+    They are those of the block's `terms`. Or else `basis`, (terms, weights), maps them to those, and its
+    columns have a total variance of 1. `columns` are the feature's own that they come from.
+    """
+
+    kind: GroupKind
+    columns: tuple[int, ...]
+    terms: Ints
+    basis: Floats | None = None
+    sign: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.terms) if self.basis is None else self.basis.shape[1]
 
 
 class Block(ABC):
@@ -39,11 +63,15 @@ class Block(ABC):
         """A dense (terms, rows) array, or else a sparse (rows, terms) one."""
 
     @abstractmethod
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        """All its weights. `drop_first` leaves out those that the others could stand in for."""
+
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
         """The square map from weights on `own`'s columns to weights on these, if a sound one exists.
 
         A column that `own` lacks is a column of zeros. `drop_first` makes each first level the reference.
         """
+        return None
 
     @abstractmethod
     def effect(self, own: Self, weights: Floats) -> Effect[Any]:
@@ -62,7 +90,7 @@ class Block(ABC):
 class NumberBlock(Block):
     """(number - centre) / scale, which is 0 if missing; then an indicator for each column with gaps.
 
-    Each array is (columns, 1). `deviation` is that of the numbers themselves.
+    Each array is (columns, 1). `deviation` is that of the numbers themselves, and `signs` of their weights.
     """
 
     centre: Floats
@@ -70,6 +98,7 @@ class NumberBlock(Block):
     deviation: Floats
     has_gaps: Bools
     is_complete: bool
+    signs: Ints
 
     is_dense: ClassVar[bool] = True
 
@@ -85,6 +114,17 @@ class NumberBlock(Block):
         is_missing = np.isnan(standard)
         standard[is_missing] = 0
         return np.concatenate([standard, is_missing[self.has_gaps.ravel()]])
+
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        """A line for each column, or if they are very many one for them all."""
+        varying, signs = np.flatnonzero(self.deviation > 0), self.signs.ravel()
+        is_apart = (signs[varying] != 0) | (len(varying) <= _MOST_LINES_APART)
+        for column in varying[is_apart].tolist():
+            yield WeightGroup("line", (column,), np.array([column]), sign=int(signs[column]))
+        if len(together := varying[~is_apart]):
+            yield WeightGroup("line", tuple(together.tolist()), together)
+        for term, column in enumerate(np.flatnonzero(self.has_gaps).tolist(), len(self.centre)):
+            yield WeightGroup("gap", (column,), np.array([term]))
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
         """With δ the change of centre, a split's own z' = (scale / scale') z - (δ / scale')(1 - missing).
@@ -142,6 +182,12 @@ class LevelBlock(Block):
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array:
         return _diagonal(own.used(drop_first=drop_first)[self.seen])
 
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        terms = np.flatnonzero(self.used(drop_first=drop_first)[self.seen])
+        columns, starts = np.unique(self.one_hot.columns[self.seen][terms], return_index=True)
+        for column, own in zip(columns.tolist(), np.split(terms, starts)[1:], strict=True):
+            yield WeightGroup("levels", (column,), own)
+
     def used(self, *, drop_first: bool) -> Bools:
         """The indicators that get a weight."""
         used = self.seen.copy()
@@ -182,6 +228,10 @@ class WordBlock(Block):
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array:
         return _diagonal(own.known[self.known])
+
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        if self.width:
+            yield WeightGroup("words", (0,), np.arange(self.width))
 
     def effect(self, own: Self, weights: Floats) -> WordEffect:
         table = np.zeros((len(self.known), weights.shape[1]))

@@ -36,7 +36,8 @@ class Design:
         """X·W: from (fits, terms, outputs) weights to (fits, outputs, rows) scores."""
         fits, terms, outputs = weights.shape
         side_by_side = weights.transpose(1, 0, 2).reshape(terms, -1)
-        scores = side_by_side[1 : 1 + len(self.dense)].T @ self.dense
+        of_dense = side_by_side[1 : 1 + len(self.dense)].astype(self.dense.dtype, copy=False)
+        scores = (of_dense.T @ self.dense).astype(np.float64, copy=False)
         scores += side_by_side[0, :, None]
         if self.sparse.nnz:
             scores += (self.sparse @ side_by_side).T
@@ -54,7 +55,7 @@ class Design:
         else:
             sums = np.zeros((self.sparse.shape[1], len(stacked)), self.sparse.dtype)
         sums[0] = stacked.sum(axis=1)
-        sums[1 : 1 + len(self.dense)] = self.dense @ stacked.T
+        sums[1 : 1 + len(self.dense)] = self.dense @ stacked.T.astype(self.dense.dtype, copy=False)
         by_fit = sums.reshape(-1, fits, outputs).transpose(1, 0, 2)
         for fit, unshared in enumerate(self.unshared):
             by_fit[fit] += unshared.T @ residuals[fit].T
@@ -67,9 +68,9 @@ class Design:
     def gram(self, weights: Floats) -> Floats:
         """Xᵀ·diag(weights)·X of one fit's matrix, (terms, terms). No weight is negative."""
         roots, edge = np.sqrt(weights), 1 + len(self.dense)
-        dense = np.empty((edge, len(roots)))
+        dense = np.empty((edge, len(roots)), self.dense.dtype)
         dense[0] = roots
-        np.multiply(self.dense, roots, out=dense[1:])
+        np.multiply(self.dense, dense[0], out=dense[1:])
         total = np.zeros((self.sparse.shape[1],) * 2)
         if self.sparse.nnz:
             root_of_entry = np.repeat(roots, np.diff(self.sparse.indptr))

@@ -1,6 +1,5 @@
-"""Two ways to solve Newton's equation H d = -g: by factoring H if it is small, else by products with it."""
+"""Solving Newton's equation H d = -g by factoring H, where it is small."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol, TypeAlias
@@ -8,7 +7,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy import linalg
 
-from oddsmith.engine.arrays import Floats, Ints, add_multiple, divide_or_zero
+from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.penalty import Penalty
 
@@ -19,8 +18,6 @@ RANK_TOLERANCE = 1e-12
 
 # A Hessian is stale once a step leaves more than this share of the Newton decrement.
 _SLOW_PROGRESS = 0.02
-_MOST_PRODUCTS = 500
-_DIAGONAL_SHARE = 0.05
 
 Solve: TypeAlias = Callable[[Floats], Floats]
 # For each fit, a Hessian of its loss, if one is at hand.
@@ -107,55 +104,6 @@ def equilibrated(loss_hessian: Floats, penalty: Penalty, outputs: int) -> tuple[
     matrix *= np.outer(scale, scale)
     diagonal[:] = 1
     return matrix, scale
-
-
-class ConjugateGradients:
-    """Truncated Newton steps, each solved only as finely as its distance from the optimum repays.
-
-    This is Newton-CG with a diagonal preconditioner (Nocedal and Wright, Numerical Optimization, section
-    7.1), stopped by the test of Nash and Sofer (1990).
-    """
-
-    def __init__(self, objective: Objective, tolerance: float) -> None:
-        self.objective = objective
-        self.tolerance = tolerance
-
-    def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
-        """Problems this large are fitted one at a time."""
-        (value,) = values
-        penalties = self.objective.penalty.curvature(weights.shape[1])
-        least = penalties[1:].min(initial=np.inf)
-        times, diagonal = self.objective.only(fits).hessian_operator(weights)
-        # A step needs two digits, since the gradient that corrects it has all sixteen. Single precision
-        # halves the memory that a product moves, and has those two to spare if the penalty is not faint.
-        precision = np.float32 if 1e-20 < least < 1e20 and diagonal.max() < 1e6 * least else np.float64
-        # Terms that occur together make the diagonal overstate the curvature, so it counts only in part.
-        # One scale for all of a term's classes keeps the steps summing to 0 over them, as the optimum does.
-        diagonal *= _DIAGONAL_SHARE
-        diagonal += penalties[:, None]
-        scale = np.repeat(divide_or_zero(np.ones(1), diagonal).astype(precision), gradient.shape[2], axis=2)
-        step, residual = np.zeros(gradient.shape, precision), np.negative(gradient, dtype=precision)
-        direction = scale * residual
-        size, decrement = float(np.vdot(residual, direction)), 0.0
-        for products in range(1, _MOST_PRODUCTS + 1):
-            product = times(direction)
-            if (curvature := float(np.vdot(direction, product))) <= 0:
-                break
-            length = size / curvature
-            add_multiple(step, length, direction)
-            add_multiple(residual, -length, product)
-            decrement += length * size
-            # Stop when a product adds little to the decrease that the step promises.
-            if products * length * size <= self._forcing(decrement / max(value, 1)) * decrement:
-                break
-            scaled = np.multiply(scale, residual, out=product)
-            previous, size = size, float(np.vdot(residual, scaled))
-            direction = add_multiple(scaled, size / previous, direction)
-        return step.astype(np.float64)
-
-    def _forcing(self, distance: float) -> float:
-        """The forcing term: ever finer nearer the optimum, but no finer than it takes to arrive."""
-        return min(max(math.sqrt(distance), self.tolerance / (distance or 1), 0.001), 0.5)
 
 
 def inner(left: Floats, right: Floats) -> Floats:

@@ -52,14 +52,15 @@ class Objective:
         return self._mapped(weights, self.bases)
 
     def evaluate(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Each fit's value and gradient."""
+        """Each fit's value, and its gradient, or where the penalty has a corner its pseudo-gradient."""
         step = partial(loss.loss_and_gradient, self.on_design(weights), self.shares)
         parts = iter(self._map(step))
         values, gradient = next(parts)
         for more_values, more_gradient in parts:
             values += more_values
             gradient += more_gradient
-        return values + self.penalty.value(weights), self._with_penalty(gradient, weights)
+        gradient = self.penalty.pseudo_gradient(self._with_ridge(gradient, weights), weights)
+        return values + self.penalty.value(weights), gradient
 
     def loss_hessian(self, weights: Floats) -> Floats:
         """Without the penalty, so that it can serve again under another."""
@@ -70,7 +71,7 @@ class Objective:
                 total[fit] = each_output @ (each_output @ total[fit]).T
         return total
 
-    def hessian_operator(self, weights: Floats) -> tuple[Callable[[Floats], Floats], Floats]:
+    def hessian_operator(self, weights: Floats) -> tuple[Callable[[Floats], Floats], Callable[[], Floats]]:
         """Products with the Hessian, for when it is too large to hold, and the loss's part of its diagonal.
 
         A product has the precision of the direction that it is given.
@@ -80,15 +81,18 @@ class Objective:
 
         def times(direction: Floats) -> Floats:
             step = partial(loss.hessian_times, self.on_design(direction).astype(direction.dtype, copy=False))
-            return self._with_penalty(_sum(self._map(step, curvatures)), direction)
+            return self._with_ridge(_sum(self._map(step, curvatures)), direction)
 
-        squared = [None if basis is None else basis.power(2) for basis in self._transposed]
-        return times, self._mapped(_sum(self._map(loss.hessian_diagonal, curvatures)), squared)
+        def diagonal() -> Floats:
+            squared = [None if basis is None else basis.power(2) for basis in self._transposed]
+            return self._mapped(_sum(self._map(loss.hessian_diagonal, curvatures)), squared)
+
+        return times, diagonal
 
     def used(self, terms: int) -> Bools:
         """(fits, terms): the columns that each fit really has."""
         return np.array(
-            [np.ones(terms, bool) if basis is None else basis.diagonal() != 0 for basis in self.bases]
+            [np.ones(terms, bool) if basis is None else abs(basis).sum(axis=0) != 0 for basis in self.bases]
         )
 
     def _map(self, step: Callable[..., Result], *beside: Partitions[Any]) -> Partitions[Result]:
@@ -98,9 +102,9 @@ class Objective:
     def _transposed(self) -> list[sparse.csr_array | None]:
         return [None if basis is None else basis.T.tocsr() for basis in self.bases]
 
-    def _with_penalty(self, on_design: Floats, weights: Floats) -> Floats:
+    def _with_ridge(self, on_design: Floats, weights: Floats) -> Floats:
         own = self._mapped(on_design, self._transposed)
-        return self.penalty.add_gradient(own.astype(weights.dtype, order="C", copy=False), weights)
+        return self.penalty.add_ridge(own.astype(weights.dtype, order="C", copy=False), weights)
 
     @staticmethod
     def _mapped(weights: Floats, maps: Iterable[sparse.csr_array | None]) -> Floats:

@@ -5,43 +5,92 @@ from typing import Self
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, add_multiple
+from oddsmith.engine.arrays import Bools, Floats, add_multiple
 
-_CONTINUATION = 1, 0.1, 0.01, 0.001
+_L2_PATH = 1, 0.1, 0.01, 0.001
+_L1_PATH = 16, 4
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """The ridge penalty (l2 / 2) · Σ w², which is scikit-learn's with C = 1 / l2.
+    """The elastic net Σ (l2 / 2) · w² + l1 · |w| (Zou and Hastie, 2005), with some weights' signs fixed.
 
-    Weights are (fits, terms, outputs).
+    It is scikit-learn's with C = 1 / (l1 + l2) and l1_ratio = l1 / (l1 + l2). Weights are (fits, terms,
+    outputs). `l2` is one number, or (terms,). `signs` is (terms,): 1 for w ≥ 0, -1 for w ≤ 0, and else 0.
     """
 
-    l2: float
+    l2: float | Floats
+    l1: float = 0
+    signs: Floats | None = None
 
     @property
     def is_zero(self) -> bool:
-        """Only then is a fit the maximum of the likelihood, with reference levels and Wald's p-values."""
-        return self.l2 == 0
+        """Only then is a fit the maximum of the likelihood, with reference levels."""
+        return not (self.l1 or np.any(self.l2))
+
+    @property
+    def is_smooth(self) -> bool:
+        """If not, it has a corner at 0, where weights come to rest."""
+        return not self.l1 and self.signs is None
 
     def value(self, weights: Floats) -> Floats:
         """(fits,)"""
-        squares: Floats = np.einsum("fto,fto->f", weights[:, 1:], weights[:, 1:])
-        return self.l2 / 2 * squares
+        penalised = weights[:, 1:]
+        if np.ndim(self.l2):
+            ridge = np.einsum("fto,fto,t->f", penalised, penalised, np.asarray(self.l2)[1:]) / 2
+        else:
+            ridge = self.l2 / 2 * np.einsum("fto,fto->f", penalised, penalised)
+        total: Floats = ridge + self.l1 * np.abs(penalised).sum(axis=(1, 2)) if self.l1 else ridge
+        return total
 
-    def add_gradient(self, total: Floats, weights: Floats) -> Floats:
-        """Adds l2 · w in place. The penalty is quadratic, so that is also its Hessian times w."""
+    def add_ridge(self, total: Floats, weights: Floats) -> Floats:
+        """Adds l2 · w in place, which is both the ridge's gradient at w and its Hessian times w."""
         intercepts = total[:, 0].copy()
-        add_multiple(total, self.l2, weights)
+        if np.ndim(self.l2):
+            total += np.asarray(self.l2)[:, None] * weights
+        else:
+            add_multiple(total, float(self.l2), weights)
         total[:, 0] = intercepts
         return total
 
     def curvature(self, terms: int) -> Floats:
         """(terms,): the diagonal of its Hessian, which is the same for every output."""
-        diagonal = np.full(terms, float(self.l2))
+        diagonal = np.full(terms, self.l2, np.float64)
         diagonal[0] = 0
         return diagonal
 
+    def pseudo_gradient(self, gradient: Floats, weights: Floats) -> Floats:
+        """From the gradient g of the smooth part, the least subgradient (Andrew and Gao, 2007).
+
+        Away from 0 it is g + l1 · sign(w). At 0 it is g shrunk by l1, or 0 if no allowed move goes downhill.
+        """
+        if self.is_smooth:
+            return gradient
+        at_zero = np.sign(gradient) * np.maximum(np.abs(gradient) - self.l1, 0)
+        if self.signs is not None:
+            at_zero[at_zero * self.signs[:, None] > 0] = 0
+        slopes = np.where(weights == 0, at_zero, gradient + self.l1 * np.sign(weights))
+        slopes[:, 0] = gradient[:, 0]
+        return slopes
+
+    def orthant(self, weights: Floats, pseudo_gradient: Floats) -> tuple[Bools, Floats]:
+        """The weights that are free to move in one step, and the sign that each must keep, or 0 for any."""
+        has_corner = np.full(weights.shape[1], bool(self.l1)) | (
+            False if self.signs is None else self.signs != 0
+        )
+        has_corner[0] = False
+        sides = np.where(weights == 0, -np.sign(pseudo_gradient), np.sign(weights))
+        return (sides != 0) | ~has_corner[:, None], sides * has_corner[:, None]
+
+    def project(self, moved: Floats, weights: Floats, pseudo_gradient: Floats) -> Floats:
+        """Stops at exactly 0 any weight that a step from `weights` took past its corner."""
+        if self.is_smooth:
+            return moved
+        _, sides = self.orthant(weights, pseudo_gradient)
+        return np.where(moved * sides < 0, 0, moved)
+
     def continuation(self) -> list[Self]:
         """Stronger penalties, the strongest first, whose optima lead towards this one's."""
-        return [replace(self, l2=l2) for l2 in _CONTINUATION if l2 > 2 * self.l2]
+        if self.l1:
+            return [replace(self, l1=factor * self.l1) for factor in _L1_PATH]
+        return [replace(self, l2=l2) for l2 in _L2_PATH if l2 > 2 * np.max(self.l2)]

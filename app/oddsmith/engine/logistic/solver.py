@@ -6,14 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
-from oddsmith.engine.logistic.directions import (
-    ConjugateGradients,
-    Directions,
-    Factored,
-    Hessians,
-    can_factor,
-    inner,
-)
+from oddsmith.engine.logistic.conjugate_gradients import ConjugateGradients
+from oddsmith.engine.logistic.directions import Directions, Factored, Hessians, can_factor, inner
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, no_progress
 
@@ -55,19 +49,23 @@ def minimise(
     hessians: Hessians | None = None,
     tolerance: float = TOLERANCE,
     progress: Progress = no_progress,
+    *,
+    gram: Floats | None = None,
+    most_steps: int = MOST_STEPS,
 ) -> Solution:
     """Damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
 
     See Boyd and Vandenberghe, Convex Optimization, section 9.5. `start` is (fits, terms, outputs). It and
-    `hessians`, from a nearby problem, save passes and do not move the optimum.
+    `hessians`, from a nearby problem, save passes and do not move the optimum. With `gram`, the steps come
+    from conjugate gradients that it preconditions, as they must if the penalty is not smooth.
     """
-    is_small = can_factor(start[0].size, objective.penalty)
+    is_small = gram is None and can_factor(start[0].size, objective.penalty)
     factored = Factored(objective, hessians, start.shape[2]) if is_small else None
-    directions: Directions = factored or ConjugateGradients(objective, tolerance)
+    directions: Directions = factored or ConjugateGradients(objective, tolerance, gram)
     found, last_steps = np.empty_like(start), np.zeros_like(start)
     losses, converged = np.empty(len(start)), np.zeros(len(start), bool)
     point = _Iterate(np.arange(len(start)), start, *objective.evaluate(start))
-    for steps_left in reversed(range(MOST_STEPS)):
+    for steps_left in reversed(range(most_steps)):
         steps = directions(point.fits, point.weights, point.gradient, point.values)
         decrements = -inner(steps, point.gradient)
         progress(_share_done(decrements, point.values, tolerance))
@@ -76,7 +74,9 @@ def minimise(
         if (leaving := done | stuck | (steps_left == 0)).any():
             fits = point.fits[leaving]
             # This close, a Newton step is sure to help, and needs no pass to check it.
-            found[fits] = point.weights[leaving] + steps[leaving] * done[leaving, None, None]
+            last = point if leaving.all() else point.only(leaving)
+            moved = last.weights + steps[leaving] * done[leaving, None, None]
+            found[fits] = objective.penalty.project(moved, last.weights, last.gradient)
             losses[fits] = (point.values - done * decrements / 2)[leaving]
             converged[fits], last_steps[fits] = done[leaving], steps[leaving]
             if leaving.all():
@@ -99,6 +99,7 @@ def _line_search(
         which = slice(None) if moving.all() else moving
         length, fits = 0.5**halvings, point.fits[which]
         weights = add_multiple(point.weights[which].copy(), length, steps[which])
+        weights = objective.penalty.project(weights, point.weights[which], point.gradient[which])
         trial = _Iterate(fits, weights, *objective.only(fits).evaluate(weights))
         sufficient = point.values * (1 + _ROUNDING) - 1e-4 * length * decrements
         better = trial.values <= sufficient[which]

@@ -6,7 +6,7 @@ alone, so merged histograms equal the histogram of the merged rows, which sampli
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Histogram:
     def of(cls, values: Floats, weights: Floats) -> Self:
         present = ~np.isnan(values)
         # Adding zero turns -0.0 into 0.0, whose bits differ.
-        return cls._gathered(values[present] + 0.0, values[present] + 0.0, weights[present], 0)
+        return cls._gathered(values[present] + 0.0, values[present] + 0.0, weights[present], 0, "quicksort")
 
     def merge(self, other: Self) -> Self:
         return self._gathered(
@@ -37,13 +37,21 @@ class Histogram:
             np.concatenate([self.high, other.high]),
             np.concatenate([self.weight, other.weight]),
             max(self.ignored_bits, other.ignored_bits),
+            "stable",  # which merges two sorted runs in linear time
         )
 
     @classmethod
-    def _gathered(cls, low: Floats, high: Floats, weight: Floats, ignored_bits: int) -> Self:
+    def _gathered(
+        cls,
+        low: Floats,
+        high: Floats,
+        weight: Floats,
+        ignored_bits: int,
+        sort: Literal["quicksort", "stable"],
+    ) -> Self:
         if not len(low):
             return cls(low, high, weight)
-        order = np.argsort(low)
+        order = np.argsort(low, kind=sort)
         bits = low[order].view(np.uint64)
         changes = bits[1:] ^ bits[:-1]
         if len(changes) >= MOST_BUCKETS:
@@ -51,6 +59,8 @@ class Histogram:
                 ignored_bits, int(np.partition(changes, -MOST_BUCKETS)[-MOST_BUCKETS]).bit_length()
             )
         starts = np.flatnonzero(np.concatenate([[True], changes >> np.uint64(ignored_bits) != 0]))
+        if len(starts) == len(order):
+            return cls(low[order], high[order], weight[order], ignored_bits)
         highs, weights = np.maximum.reduceat(high[order], starts), np.add.reduceat(weight[order], starts)
         return cls(low[order[starts]], highs, weights, ignored_bits)
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Self
 
 from markupsafe import Markup
 
+from oddsmith.drawing.axes import Axis, tick_label
+from oddsmith.drawing.wording import shortened
 from oddsmith.evaluations.reports.markup import TEMPLATES
-from oddsmith.evaluations.reports.wording import shortened
 
 Point = tuple[float, float]
 
@@ -25,28 +25,6 @@ LINE_STYLES = (
     ("#9a8a1e", "12 3"),
 )
 LEGEND_COLUMNS = 44
-
-
-@dataclass(frozen=True)
-class Axis:
-    title: str
-    ticks: Sequence[float] = (0, 0.2, 0.4, 0.6, 0.8, 1)
-
-    @classmethod
-    def covering(cls, title: str, values: Sequence[float]) -> Self:
-        """With a few round ticks that take in all the values."""
-        low, high = min(values), max(values)
-        rough = max(high - low, abs(high) / 100) / 4 or 0.25
-        unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-        first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
-        if first == last:
-            first, last = (first - 1, last) if first > 0 else (first, last + 1)
-        return cls(title, [step * count for count in range(first, last + 1)])
-
-    def place(self, value: float, start: int, end: int) -> float:
-        low, high = self.ticks[0], self.ticks[-1]
-        return round(start + (value - low) / (high - low) * (end - start), 1)
 
 
 @dataclass(frozen=True)
@@ -103,17 +81,10 @@ def draw(chart: Chart, *, standalone: bool = False) -> Markup:
         right=RIGHT,
         top=TOP,
         bottom=BOTTOM,
-        tick=_tick,
+        tick=tick_label,
         legend_label=_legend_label,
     )
     return Markup(drawn)
-
-
-def _tick(value: float) -> str:
-    for size, suffix in ((1e6, "M"), (1e3, "k")):
-        if size <= abs(value) < 1e9:
-            return f"{value / size:.4g}{suffix}"
-    return f"{value:.4g}"
 
 
 def _legend_label(series: Series) -> str:

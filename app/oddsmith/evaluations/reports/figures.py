@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from oddsmith.evaluations.reports.charts import LINE_STYLES, Axis, Chart, Point, Series
-from oddsmith.evaluations.reports.wording import TITLES, number
+from oddsmith.drawing.axes import Axis
+from oddsmith.drawing.wording import number
+from oddsmith.evaluations.reports.charts import LINE_STYLES, Chart, Point, Series
+from oddsmith.evaluations.reports.titles import TITLES
 from oddsmith.evaluations.schemas import (
     CalibrationCurve,
     Curve,

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from oddsmith.drawing.wording import count
 from oddsmith.engine.arrays import Ints
-from oddsmith.evaluations.reports.wording import count
 
 MAX_NAMED = 24
 MAX_ROOMY_COLUMNS = 6

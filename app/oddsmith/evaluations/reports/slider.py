@@ -8,12 +8,12 @@ from typing import TypedDict
 import numpy as np
 
 from oddsmith.classifier.recipe.rules import ThresholdRule
+from oddsmith.drawing.wording import number
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, NPV, PPV, SENSITIVITY, SPECIFICITY
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.evaluations.data import EvaluationData
 from oddsmith.evaluations.reports.matrix import Cell, Grid
 from oddsmith.evaluations.reports.thresholds import thresholds
-from oddsmith.evaluations.reports.wording import number
 
 READINGS = (SENSITIVITY, SPECIFICITY, PPV, NPV, MEAN_LOSS)
 

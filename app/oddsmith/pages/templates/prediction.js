@@ -40,9 +40,13 @@ function fillBars(table, lines) {
   table.replaceChildren(...rows);
 }
 
+function namedCell(column, value = null) {
+  return [isolated(column), ": ", value === null ? element("i", "missing") : isolated(value)];
+}
+
 function reasons({ contributions, baseline, rest, log_odds }) {
   const terms = contributions.map((term) => [
-    [isolated(term.feature), ": ", term.value === null ? element("i", "missing") : isolated(term.value)],
+    [...namedCell(term.feature, term.value), ...("with" in term ? [" × ", ...namedCell(term.with, term.with_value)] : [])],
     term.log_odds,
   ]);
   if (rest !== 0) terms.push([[element("i", "All the rest")], rest]);

@@ -6,24 +6,6 @@ from bisect import bisect_right
 from itertools import accumulate
 
 UNDEFINED = "—"
-TITLES = {
-    "accuracy": "Accuracy",
-    "error": "Error",
-    "balanced_accuracy": "Balanced accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "f1": "F1",
-    "mcc": "MCC",
-    "kappa": "Kappa",
-    "auc": "AUC",
-    "average_precision": "Average precision",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-    "mean_loss": "Mean loss",
-    "coverage": "Coverage",
-}
 
 
 def number(value: float | None) -> str:
@@ -75,3 +57,8 @@ def _width(letter: str) -> float:
     if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw":
         return 2
     return 1.4 if letter.isupper() else 1
+
+
+def text_width(text: str) -> float:
+    """In the columns that `shortened` counts."""
+    return sum(map(_width, text))

@@ -1,0 +1,85 @@
+"""What each column and each pair does to the log-odds, from what a model stores: its dataset may be gone."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from oddsmith.classifier.features.shapes import Shape, Surface
+from oddsmith.classifier.model import Classifier
+from oddsmith.engine.arrays import Floats, divide_or_zero
+
+
+@dataclass(frozen=True)
+class PartialEffect:
+    """Of one column or pair on one class, before calibration, counted from its mean in training.
+
+    With two classes it is in the positive one's log-odds, and with more in a class's score less the classes'
+    mean. `strength` is its standard deviation over the training rows, which has no units.
+    """
+
+    features: tuple[str, ...]
+    label: str
+    strength: float
+    shape: Shape | Surface
+    output: int
+    mean: float
+
+    def points(self) -> list[dict[str, Any]]:
+        """What is infinite is None."""
+        at, scores, rows = self.shape.points(self.output)
+        log_odds = (scores[:, self.output] - self.mean).tolist()
+        return [
+            {"at": list(values), "log_odds": size if math.isfinite(size) else None, "rows": weight}
+            for values, size, weight in zip(at, log_odds, rows, strict=True)
+        ]
+
+
+@np.errstate(all="ignore")
+def partial_effects(
+    classifier: Classifier, only: int | None = None, columns: Collection[str] = ()
+) -> list[PartialEffect]:
+    """The strongest first, of those that have all these `columns`.
+
+    They are for `only` that class, if one is given. Of two, the positive one is the default.
+    """
+    positive = classifier.positive if only is None or classifier.positive is None else only
+    labels = classifier.classes if positive is None else [classifier.classes[positive]]
+
+    def contrast(scores: Floats) -> Floats:
+        if positive is not None:
+            log_odds: Floats = scores[..., [positive]] - scores[..., [1 - positive]]
+            return log_odds
+        # A class that is ruled out must not take the others with it.
+        is_finite = np.isfinite(scores)
+        totals: Floats = np.where(is_finite, scores, 0).sum(axis=-1, keepdims=True)
+        return scores - divide_or_zero(totals, is_finite.sum(axis=-1, keepdims=True))
+
+    effects = []
+    for features, shape in _shapes(classifier, set(columns)):
+        shape = shape.mapped(contrast)
+        means, variances = shape.mean_and_variance()
+        strengths = np.sqrt(np.where(np.isnan(variances), np.inf, variances)).tolist()
+        for output, (label, mean) in enumerate(zip(labels, means.tolist(), strict=True)):
+            if only is None or label == classifier.classes[only]:
+                effects.append(PartialEffect(features, label, strengths[output], shape, output, mean))
+    return sorted(effects, key=lambda effect: -effect.strength)
+
+
+def _shapes(classifier: Classifier, wanted: set[str]) -> Iterator[tuple[tuple[str, ...], Shape | Surface]]:
+    """A column's is the sum of what its features add: a line and its bins, say, and its pairs' margins."""
+    by_column: dict[str, list[Shape]] = defaultdict(list)
+    for feature in classifier.features:
+        for shape in feature.shapes():
+            by_column[shape.column].append(shape)
+    for name in filter(lambda name: wanted <= {name}, classifier.used_columns):
+        parts = sorted(by_column[name], key=lambda shape: -shape.detail)
+        yield (name,), reduce(lambda total, part: total.plus(part), parts)
+    for feature in classifier.features:
+        for surface in feature.surfaces():
+            if wanted.issubset(names := tuple(axis.column for axis in surface.axes)):
+                yield names, surface

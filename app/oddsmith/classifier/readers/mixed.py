@@ -1,0 +1,75 @@
+"""Number and category columns as one (columns, rows) array: the numbers, and then the codes as floats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.readers.base import Reader, Rows
+from oddsmith.classifier.readers.levels import LevelReader
+from oddsmith.classifier.readers.numbers import NumberReader
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.data import MISSING
+from oddsmith.engine.partitions import Partitions
+from oddsmith.tabular.schema import Column
+
+
+@dataclass(frozen=True)
+class MixedReader(Reader):
+    numbers: NumberReader
+    levels: LevelReader
+
+    has_vocabularies: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, numbers: Sequence[Column], categories: Sequence[Column]) -> Self:
+        return cls((*numbers, *categories), NumberReader(tuple(numbers)), LevelReader(tuple(categories)))
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return (self.number_count,)
+
+    @cached_property
+    def number_count(self) -> int:
+        return len(self.numbers.columns)
+
+    def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Floats:
+        parts = (reader.from_arrays(stored[own], arrays[own], first_row) for reader, own in self._parts)
+        return np.concatenate(list(parts), dtype=np.float64)
+
+    def from_rows(self, rows: Rows) -> Floats:
+        return np.concatenate([reader.from_rows(rows) for reader, _ in self._parts], dtype=np.float64)
+
+    def codes(self, data: Floats) -> Ints:
+        return data[self.number_count :].astype(np.int32)
+
+    def is_missing(self, data: Floats) -> Bools:
+        return np.concatenate([np.isnan(data[: self.number_count]), self.codes(data) == MISSING])
+
+    def to_cells(self, data: Floats) -> list[list[Any]]:
+        return self.numbers.to_cells(data[: self.number_count]) + self.levels.to_cells(self.codes(data))
+
+    def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        """Never resident, since other readers hold the same columns."""
+        levels = self.levels.fit(table, resident=False)[0] if self.levels.columns else self.levels
+        return super(MixedReader, replace(self, levels=levels)).fit(table, resident=False)
+
+    @property
+    def width(self) -> int:
+        return self.number_count + self.levels.width
+
+    @property
+    def vocabularies(self) -> list[list[str]]:
+        return [[] for _ in self.numbers.columns] + self.levels.vocabularies
+
+    def with_vocabularies(self, vocabularies: Sequence[Sequence[str]]) -> Self:
+        return replace(self, levels=self.levels.with_vocabularies(vocabularies[self.number_count :]))
+
+    @cached_property
+    def _parts(self) -> list[tuple[Reader, slice]]:
+        parts = (self.numbers, slice(self.number_count)), (self.levels, slice(self.number_count, None))
+        return [(reader, own) for reader, own in parts if reader.columns]

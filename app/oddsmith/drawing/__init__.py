@@ -1,0 +1,1 @@
+"""What the report, the console and the pictures of effects share: templates, axes and wording."""

@@ -1,0 +1,100 @@
+"""The effects of curves and of pairs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.engine.arrays import CACHE_CELLS, Floats, Ints, divide_or_zero, sum_in_order, tiles
+from oddsmith.engine.effects import Coefficients, Effect
+from oddsmith.engine.grid import Grid, Located, interpolate
+
+
+@dataclass(frozen=True)
+class CurveEffect(Effect[Located]):
+    """(cells, classes) values on a grid, which has a table for each column."""
+
+    grid: Grid
+    table: Floats
+
+    def score(self, data: Located) -> Floats:
+        tables, rows = data.cells.shape
+        terms, _, classes = self._polynomials.shape
+        if tables * rows * terms * classes <= CACHE_CELLS:
+            return sum_in_order(interpolate(self._polynomials, data)).T
+        parts = (
+            interpolate(self._polynomials, data.take(tile)) for tile in tiles(rows, tables * terms * classes)
+        )
+        return np.concatenate([sum_in_order(part).T for part in parts], axis=1)
+
+    def by_column(self, data: Located) -> Floats:
+        return interpolate(self._polynomials, data).transpose(0, 2, 1)
+
+    def contributions(self, row: Located) -> tuple[Ints, Floats]:
+        return np.arange(len(row.cells)), self.by_column(row)[:, :, 0]
+
+    def coefficients(self) -> Coefficients:
+        return Coefficients(self.table, np.zeros(self.table.shape[1]))
+
+    @cached_property
+    def _polynomials(self) -> Floats:
+        return self.grid.polynomials(self.table)
+
+
+class PairParts(NamedTuple):
+    """A pair's table, less a constant: what each column does alone, and what is left for the two together."""
+
+    first: Floats
+    second: Floats
+    interaction: Floats
+
+
+@dataclass(frozen=True)
+class PairEffect(CurveEffect):
+    """Its grid has a table for each pair. `weights` says how much each slot of each counts in its margins.
+
+    Its terms are three for each pair, in the order of `PairParts`.
+    """
+
+    weights: tuple[Floats, ...]
+
+    @cached_property
+    def parts(self) -> list[PairParts]:
+        return list(map(_purified, self.grid.tables(self.table), self.weights))
+
+    def by_column(self, data: Located) -> Floats:
+        """Each column gets its margins, and half of each interaction."""
+        *margins, interactions = (interpolate(each, data) for each in self._part_polynomials)
+        totals = np.zeros((len(self.grid.slots), *interactions.shape[1:]))
+        for axes, own in zip(self.grid.axes, margins, strict=True):
+            np.add.at(totals, axes, own + interactions / 2)
+        return totals.transpose(0, 2, 1)
+
+    def contributions(self, row: Located) -> tuple[Ints, Floats]:
+        scores = np.concatenate([interpolate(each, row) for each in self._part_polynomials], axis=1)
+        return np.arange(3 * len(scores)), scores.reshape(3 * len(scores), -1)
+
+    @cached_property
+    def _part_polynomials(self) -> list[Floats]:
+        classes = self.table.shape[1]
+        spread = [np.broadcast_arrays(first[:, None], second, both) for first, second, both in self.parts]
+        by_part = ([table.reshape(-1, classes) for table in tables] for tables in zip(*spread, strict=True))
+        return [self.grid.polynomials(np.concatenate(tables)) for tables in by_part]
+
+
+def _purified(table: Floats, weights: Floats) -> PairParts:
+    """The margins a and b that minimise Σ wᵢⱼ (tᵢⱼ - mean - aᵢ - bⱼ)², and the rest (Lengerich et al., 2020).
+
+    table: (slots, slots, classes). weights: (slots, slots).
+    """
+    shares = divide_or_zero(weights, weights.sum())
+    centred = table - np.einsum("ij,ijk->k", shares, table)
+    weighted, by_row, by_column = shares[:, :, None] * centred, shares.sum(axis=1), shares.sum(axis=0)
+    normal = np.block([[np.diag(by_row), shares], [shares.T, np.diag(by_column)]])
+    margins = np.linalg.lstsq(normal, np.concatenate([weighted.sum(axis=1), weighted.sum(axis=0)]))[0]
+    first, second = np.split(margins, [len(table)])
+    # Any constant may pass from one margin to the other.
+    shift = by_row @ first
+    first, second = first - shift, second + shift
+    return PairParts(first, second, centred - first[:, None] - second)

@@ -1,0 +1,103 @@
+"""Learning each group of weights' penalty from the data, with no cross-validation.
+
+A group has the prior N(0, τ) on its weights, once its columns are scaled to a total variance of 1. The τ
+that make the labels likeliest, under Laplace's approximation, are found by MacKay's update (1992).
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.logistic.conjugate_gradients import JITTER
+
+_LEAST_VARIANCE = 1e-6
+_NARROWER = 1, 0.3, 0.1, 0.03, 0.01
+
+
+def log_evidence(squares: Floats, information: Floats, variance: float, contrasts: int) -> Floats:
+    """The log Bayes factor of a weight with the prior N(0, t) against 0: (u²t / (1 + th) - log(1 + th)) / 2.
+
+    `squares` is u², the squared gradient at 0 summed over the outputs, and `information` is the curvature h.
+    """
+    spread = variance * information
+    twice: Floats = squares * variance / (1 + spread) - contrasts * np.log1p(spread)
+    return twice / 2
+
+
+def update_variances(
+    variances: Floats, kinds: Ints, squares: Floats, freedom: Floats, most: Floats
+) -> Floats:
+    """τ ← (‖β‖² + τ̄) / (edf + 1). The pseudo-observation of τ̄ keeps a weak group off 0.
+
+    τ̄ is the geometric mean over the groups of the same kind. All the arrays are (groups,).
+    """
+    typical = np.exp(np.bincount(kinds, np.log(variances)) / np.bincount(kinds))[kinds]
+    return np.clip((squares + typical) / (freedom + 1), _LEAST_VARIANCE, most)
+
+
+@dataclass(frozen=True)
+class Laplace:
+    """The weights' posterior N(β, V) on the quadratic that Newton's method has just built.
+
+    With H the loss's Hessian for one output and λ each weight's precision, V = (H + diag λ)⁻¹ = RᵀR, and
+    β = V·(H·w - g). `root` is R, and `mean` is (weights, outputs).
+    """
+
+    root: Floats
+    mean: Floats
+    precisions: Floats
+
+    @classmethod
+    def of(cls, hessian: Floats, target: Floats, precisions: Floats) -> Self:
+        """`target` is H·w - g, for the loss's gradient g at the weights w."""
+        root = _inverse_root(hessian, precisions)
+        return cls(root, root.T @ (root @ target), precisions)
+
+    @classmethod
+    def at(cls, hessian: Floats, optimum: Floats, precisions: Floats) -> Self:
+        return cls(_inverse_root(hessian, precisions), optimum, precisions)
+
+    def freedom(self) -> Floats:
+        """1 - λⱼ·Vⱼⱼ: how far each weight is decided by the data, and not by its prior."""
+        variances: Floats = np.einsum("ij,ij->j", self.root, self.root)
+        return np.maximum(1 - self.precisions * variances, 0)
+
+    def log_bayes_factor(self, weights: Ints, contrasts: int, design_effect: float = 1) -> float:
+        """For a model with these weights against one without, under their best prior that is no wider.
+
+        In units of their prior, their own block of V has eigenvalues 1 / (1 + h), where h is what the data
+        says in that direction, and the gradient there at 0 is (1 + h) times their mean.
+        """
+        scales = np.sqrt(self.precisions[weights])
+        root = self.root[:, weights] * scales
+        variances, directions = np.linalg.eigh(root.T @ root)
+        variances = variances.clip(1e-12, 1)
+        gradients = directions.T @ (self.mean[weights] * scales[:, None]) / variances[:, None]
+        squares, information = np.square(gradients).sum(axis=1) / design_effect, 1 / variances - 1
+        return max(float(log_evidence(squares, information, each, contrasts).sum()) for each in _NARROWER)
+
+
+def _inverse_root(hessian: Floats, precisions: Floats) -> Floats:
+    """The inverse of the lower Cholesky factor of H + diag λ."""
+    matrix = hessian.copy()
+    diagonal = np.einsum("ii->i", matrix)
+    diagonal += precisions + JITTER * diagonal + 1e-300
+    lower = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    root: Floats = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+    return root
+
+
+def freedom_of_many(squares: Any, curvatures: Floats, precision: float) -> float:
+    """About the degrees of freedom of a group that is too large to invert, for one output.
+
+    They are Σ e / (e + λ) over the eigenvalues e of XᵀCX, which are also those of C^½XXᵀC^½. The diagonal of
+    either in their place gives an upper bound: exact for the levels of a column, and close for long texts.
+
+    squares: X ∘ X as (weights, rows), dense or sparse. curvatures: the diagonal of C, (rows,).
+    """
+    diagonals = squares @ curvatures, squares.sum(axis=0) * curvatures
+    return min(float((each / (each + precision)).sum()) for each in diagonals)

@@ -1,0 +1,211 @@
+"""What logistic regression makes of curves and pairs.
+
+The design holds each row's few interpolation weights, and so stays sparse. The weights that are fitted are
+those of a basis, chosen so that a plain ridge on them makes a table smooth, and a sign makes it monotone.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, cast
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.engine.arrays import Floats, divide_or_zero, largest
+from oddsmith.engine.grid import Grid, Located, axis_moments, hats, quadrature, rows_by_slot
+from oddsmith.engine.grid_effects import CurveEffect, PairEffect
+from oddsmith.engine.knots import Knots
+from oddsmith.engine.logistic.blocks import Block, GroupKind, WeightGroup
+
+_PAIR_COMPONENTS = 24
+_MONOTONE_KNOTS = 5
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One column, with the (slots, 3) moments of its training rows. A category has no `knots`.
+
+    Its last slot is for a missing cell. `sign` is the way that its effect must go, if it is not 0.
+    """
+
+    moments: Floats
+    knots: Knots | None
+    sign: int = 0
+
+    @cached_property
+    def shares(self) -> Floats:
+        """(slots,) of the rows."""
+        rows = rows_by_slot(self.moments, 1)
+        return divide_or_zero(rows, rows.sum())
+
+    def centred(self, basis: Floats) -> Floats:
+        """A (knots, columns) basis as (slots, columns), less its mean, which a missing cell then gets."""
+        present = self.shares[:-1]
+        centred = basis - divide_or_zero(present, present.sum()) @ basis
+        return np.vstack([centred, np.zeros(basis.shape[1])])
+
+    def covariance(self, centred: Floats) -> Floats:
+        """Of the columns of a (slots, columns) basis over the rows."""
+        positions, weights = quadrature(self.moments)
+        values = hats(positions, len(centred)) @ centred
+        return values.T @ (values * divide_or_zero(weights, weights.sum())[:, None])
+
+    def standardised(self, centred: Floats) -> Floats:
+        """Scaled to a total variance of 1."""
+        return divide_or_zero(centred, np.sqrt(np.trace(self.covariance(centred))))
+
+    @cached_property
+    def components(self) -> tuple[Floats, Floats]:
+        """The principal components of its ramps or its levels, (slots, components), and their variances.
+
+        A ridge on them all is one on the ramps or levels. The first are the smoothest, or the commonest.
+        """
+        indicators = (np.eye(len(self.shares)) - self.shares) * (self.shares > 0)[:, None]
+        basis = indicators[:, self.shares > 0]
+        if self.knots is not None:
+            ramps = self.standardised(self.centred(_ramps(len(self.knots.values))))
+            basis = np.hstack([ramps, indicators[:, -1:]]) if self.shares[-1] else ramps
+        basis = self.standardised(basis)
+        variances, directions = np.linalg.eigh(self.covariance(basis))
+        kept = np.flatnonzero(variances > _NEGLIGIBLE)[::-1]
+        return basis @ directions[:, kept], variances[kept]
+
+    def rising(self) -> Floats:
+        """(slots, ramps): a few wide ramps from 0 to 1, which go its `sign`'s way. A gap gets their mean."""
+        ramps = np.cumsum(self._wide_hats()[:, :0:-1], axis=1)
+        ramps = ramps if self.sign > 0 else 1 - ramps
+        present = self.shares[:-1]
+        return np.vstack([ramps, divide_or_zero(present, present.sum()) @ ramps])
+
+    def regions(self) -> Floats:
+        """(slots, regions): columns that are never negative, for parts of its range or for its levels."""
+        indicators = np.eye(len(self.shares))[:, self.shares > 0]
+        if self.knots is None:
+            return indicators
+        wide = np.pad(self._wide_hats(), ((0, 1), (0, 0)))
+        return np.hstack([wide, indicators[:, -1:]]) if self.shares[-1] else wide
+
+    def _wide_hats(self) -> Floats:
+        knots = len(self.shares) - 1
+        count = min(knots, _MONOTONE_KNOTS)
+        return hats(np.linspace(0, count - 1, knots), count)
+
+
+@dataclass(frozen=True)
+class CurveBlock(Block):
+    """A table over each axis."""
+
+    grid: Grid
+    moments: list[Floats]
+    knots: Sequence[Knots | None]
+    signs: Sequence[int]
+
+    @property
+    def width(self) -> int:
+        return self.grid.width
+
+    @property
+    def entries_per_row(self) -> int:
+        return len(self.grid.shapes) << len(self.grid.axes)
+
+    def expand(self, data: Located) -> sparse.csr_array:
+        return self.grid.matrix(data)
+
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        """A line, and a ramp from each knot to the next. Jumps and gaps get penalties of their own.
+
+        A ridge on the ramps is the first-difference penalty of a P-spline (Eilers and Marx, 1996).
+        """
+        for column, cells in enumerate(self.grid.slices):
+            axis, terms = Axis(self.moments[column], self.knots[column]), np.arange(cells.start, cells.stop)
+            for kind, basis in _curve_bases(cast(Knots, axis.knots), drop_first=drop_first):
+                yield WeightGroup(
+                    kind, (column,), terms, axis.standardised(axis.centred(basis)), self.signs[column]
+                )
+            if 0 < axis.shares[-1] < 1:
+                yield WeightGroup("gap", (column,), terms[-1:])
+
+    def effect(self, own: Self, weights: Floats) -> CurveEffect:
+        return CurveEffect(self.grid, weights)
+
+    def weights(self, effect: CurveEffect) -> Floats:
+        return effect.table
+
+
+@dataclass(frozen=True)
+class PairBlock(CurveBlock):
+    """A table over each pair of axes. `knots` and `signs` are by axis, and `moments` by table."""
+
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        for columns, cells, moments in zip(
+            self.grid.axes.T.tolist(), self.grid.slices, self.moments, strict=True
+        ):
+            first, second = (
+                Axis(own, self.knots[column], self.signs[column])
+                for column, own in zip(columns, axis_moments(moments), strict=True)
+            )
+            is_monotone = bool(first.sign or second.sign)
+            basis = _monotone_basis(first, second) if is_monotone else _smooth_basis(first, second)
+            if basis.any():
+                yield WeightGroup(
+                    "pair", tuple(columns), np.arange(cells.start, cells.stop), basis, int(is_monotone)
+                )
+
+    def effect(self, own: Self, weights: Floats) -> PairEffect:
+        """Margins are means over the training rows. To stay monotone, they must weigh each line alike."""
+        rows = [rows_by_slot(moments, 2) for moments in self.moments]
+        for table, columns in enumerate(self.grid.axes.T):
+            if any(self.signs[column] for column in columns):
+                rows[table] = np.outer(rows[table].sum(axis=1), rows[table].sum(axis=0))
+        return PairEffect(self.grid, weights, tuple(rows))
+
+
+def _ramps(knots: int) -> Floats:
+    """(knots, knots - 1): column j is 0 up to knot j, and 1 from the next."""
+    return np.tri(knots, knots - 1, -1)
+
+
+def _curve_bases(knots: Knots, *, drop_first: bool) -> Iterator[tuple[GroupKind, Floats]]:
+    values, ramps = knots.values, _ramps(len(knots.values))
+    if len(values) == 2 or (len(values) > 2 and not drop_first):
+        yield "line", ((values - values[0]) / (values[-1] - values[0]))[:, None]
+    if len(values) > 2:
+        yield "curve", np.delete(ramps, knots.jumps, axis=1)
+        for jump in knots.jumps:
+            yield "jump", ramps[:, [jump]]
+
+
+def _smooth_basis(first: Axis, second: Axis) -> Floats:
+    """(cells, weights): the products of two components that have the most variance.
+
+    They are scaled as if the columns were independent. Where they are not, a product that few rows have
+    would otherwise be blown up.
+    """
+    (left, left_variances), (right, right_variances) = first.components, second.components
+    variances = np.outer(left_variances, right_variances).ravel()
+    # Rounding must not decide between components of equal variance.
+    kept = largest(variances.round(9), _PAIR_COMPONENTS)
+    of_left, of_right = np.divmod(kept, max(len(right_variances), 1))
+    products = (left[:, None, of_left] * right[:, of_right]).reshape(len(left) * len(right), len(kept))
+    return divide_or_zero(products, np.sqrt(variances[kept].sum()))
+
+
+def _monotone_basis(first: Axis, second: Axis) -> Floats:
+    """(cells, weights): tables that each go the right way along every line, as then does any positive sum.
+
+    For one monotone column they are its ramps r within each region of the other. For two they are r·s, which
+    needs both, and r + s - r·s, for which either is enough.
+    """
+    if first.sign and second.sign:
+        left, right = first.rising(), second.rising()
+        basis = np.hstack([np.kron(left, right), -np.kron(1 - left, 1 - right)])
+    else:
+        left, right = (
+            each.centred(each.rising()[:-1]) if each.sign else each.regions() for each in (first, second)
+        )
+        basis = np.kron(left, right)
+    shares = np.kron(first.shares, second.shares)
+    basis = basis - shares @ basis
+    return divide_or_zero(basis, np.sqrt((shares @ basis**2).sum()))

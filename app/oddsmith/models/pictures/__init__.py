@@ -1,0 +1,1 @@
+"""An effect as SVG: a curve, bars or a heat map."""
