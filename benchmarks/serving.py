@@ -60,7 +60,7 @@ def predictions(bench: Bench) -> Iterator[Result]:
     if bench.api.get(job)["status"] != "running":
         raise SystemExit("The long fit was not running.")
     bench.api.post(f"{job}/cancel")
-    yield _rates("The same while a long fit runs", busy, idle, "idle", 0.5)
+    yield _rates("The linear model while a long fit runs", busy, idle, "idle", 0.5)
 
 
 def small_job(bench: Bench) -> Iterator[Result]:
