@@ -48,15 +48,16 @@ def train(
 def fit_task(task: Task, progress: Progress = no_progress) -> tuple[Classifier, Examples]:
     """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
     # About the share of the work that each step takes.
-    shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_calibrated, 2 * task.recipe.is_tuned, 2
-    comparing, calibrating, searching, fitting = weighted_stages(progress, shares)
+    shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2 * task.recipe.is_calibrated, 2
+    comparing, searching, calibrating, fitting = weighted_stages(progress, shares)
     if task.recipe.compares_candidates:
         recipe, candidates, skipped, search_warnings = tune(task, comparing)
     else:
         recipe = completed(task.recipe, task.feature_columns, learner_of(task.recipe).name)
         candidates, skipped, search_warnings = None, None, []
-    calibration, calibration_warnings = fit_calibration(task, recipe, calibrating)
+    # Before the calibration, so that posting the chosen recipe gives the very same model.
     recipe = with_terms_chosen(task, recipe, searching)
+    calibration, calibration_warnings = fit_calibration(task, recipe, calibrating)
     training = task.training_set(recipe)
     fitter = learner_of(recipe).fitter(training, Folds.all_training(task.labels))
     (classifier,) = fitter.fit(recipe, progress=fitting)

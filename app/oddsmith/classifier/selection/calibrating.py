@@ -8,21 +8,22 @@ from oddsmith.classifier.selection.inner_validation import InnerValidation
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.calibration import Calibration, Method
-from oddsmith.engine.progress import Progress, weighted_stages
+from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import InvalidInputError, Notice, listed
 
 
 def fit_calibration(
     task: Task, recipe: Recipe, progress: Progress
 ) -> tuple[Calibration | None, list[Notice]]:
-    """`recipe` has every choice made but a search for terms, which each fold must do for itself."""
+    """`recipe` has every choice made."""
     method = recipe.calibration_method
     if method is None:
         return None, []
     task = with_counts_divided(task, INNER_FOLDS)
-    searching, fitting = weighted_stages(progress, [2 * recipe.searches_terms, 1])
     for folds in inner_folds(task):
-        (scores,) = InnerValidation(task, recipe, [folds], searching).scores(recipe, fitting, is_final=True)
+        (scores,) = InnerValidation(task, recipe, [folds], no_progress).scores(
+            recipe, progress, is_final=True
+        )
         if len(scores.labels):
             # A search has already said whether there is a signal.
             no_signal = [] if task.recipe.compares_candidates else scores.no_signal(method)
