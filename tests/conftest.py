@@ -77,3 +77,8 @@ def database(database_url):
     migrate(database)
     yield database
     database.engine.dispose()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time at which they were made, and every worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None
