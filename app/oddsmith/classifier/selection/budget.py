@@ -24,6 +24,8 @@ _PLAIN_FITS = 6
 # The flexible form has a budget of its own, since it gains the most.
 _LEAST_FOR_FLEXIBLE = 1.5e10
 _READING_A_TERM = 80
+# A longer vocabulary also makes every table of terms by classes longer.
+_A_TERM_AND_CLASS = 30
 _BINNING_A_CELL = 150
 _BINNING_A_COLUMN = 3e5
 _CHARACTERS_A_WORD = 6
@@ -49,7 +51,7 @@ class Budget:
         )
         terms = self.rows * sum(self._entries(name, families[name]) for name in unread)
         binned = sum(family.family == "binned" for family in families.values())
-        return terms * _READING_A_TERM + binned * (
+        return terms * (_READING_A_TERM + _A_TERM_AND_CLASS * len(self._task.classes)) + binned * (
             min(self.rows, MOST_ROWS) * _BINNING_A_CELL + folds * _BINNING_A_COLUMN
         )
 
