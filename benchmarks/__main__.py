@@ -17,6 +17,7 @@ BENCHMARKS = {
         fitting.softmax_on_text,
         fitting.leave_one_out,
         fitting.outside_scores,
+        fitting.segments,
         fitting.upload,
         serving.predictions,
         serving.small_job,

@@ -3,7 +3,7 @@
     python benchmarks/coverage.py [--trials 1000]
 
 Rows are drawn from two Gaussian classes. The learner is Gaussian Naive Bayes with unit variances,
-which is linear, so the true accuracy and AUC of any fit have a closed form. A cross-validation has
+which is linear, so each true metric of any fit has a closed form. A cross-validation has
 two truths, and its cells show both: that of the fits that it made, and that of the recipe on fresh rows.
 """
 
@@ -19,14 +19,19 @@ from scipy.special import ndtr
 from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Floats, Ints, log_normalise
 from oddsmith.engine.decisions import MaxPosterior
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.metrics.assessment import assess
+from oddsmith.engine.metrics.bootstrap import with_bootstrap
 from oddsmith.engine.metrics.comparison import ComparedSystem, compare
 from oddsmith.engine.metrics.experiment import Experiment
+from oddsmith.engine.metrics.intervals import Estimate
 from oddsmith.engine.outcomes import Outcomes
 
 PREVALENCE = 0.3
 SHIFT = np.array([1.0, 0.7, 0.4, 0.2, 0.0])
 ALL_COLUMNS, FEWER_COLUMNS = np.ones(5), np.array([1.0, 0, 1, 1, 1])
 GROUP_SIZE, GROUP_SHARE_OF_VARIANCE = 5, 0.5
+RESAMPLES = 1000
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 
 Truth = dict[str, float]
@@ -54,9 +59,16 @@ class Line:
         margins = np.array([-self.intercept, self.intercept + gap])
         shares = np.array([1 - PREVALENCE, PREVALENCE])
         losses = np.logaddexp(0, spread * NODES - margins[:, None]) @ NODE_WEIGHTS / NODE_WEIGHTS.sum()
+        specificity, sensitivity = ndtr(margins / spread)
+        given = shares @ [1 - specificity, sensitivity]
+        # A positive at each node is passed by these shares of the negatives and of the positives.
+        passing = shares[:, None] * ndtr([-NODES - gap / spread, -NODES])
         return {
+            "f1": 2 * PREVALENCE * sensitivity / (PREVALENCE + given),
+            "ks": 2 * ndtr(abs(gap) / spread / 2) - 1,
+            "average_precision": (passing[1] / passing.sum(axis=0)) @ NODE_WEIGHTS / NODE_WEIGHTS.sum(),
             "accuracy": shares @ ndtr(margins / spread),
-            "sensitivity": ndtr(margins[1] / spread),
+            "sensitivity": sensitivity,
             "balanced_accuracy": ndtr(margins / spread).mean(),
             "auc": ndtr(gap / spread / np.sqrt(2)),
             "log_loss": shares @ losses,
@@ -94,17 +106,15 @@ def compared_system(outcomes: Outcomes) -> ComparedSystem:
     return ComparedSystem(Experiment(outcomes, 2, 2, 1), MaxPosterior(2))
 
 
-def cross_validated(
-    sample: Sample, rounds: list[resampling.Round], columns: Floats
-) -> tuple[ComparedSystem, Truth]:
+def cross_validated(sample: Sample, repeats: list[Folds], columns: Floats) -> tuple[ComparedSystem, Truth]:
     tested, lines = [], []
-    for one in rounds:
+    for one in repeats:
         for split in one.splits:
-            train, test = one.cells != split.test, np.flatnonzero(one.cells == split.test)
+            train, test = one.ids != split.test, np.flatnonzero(one.ids == split.test)
             tested.append(test)
             lines.append(fit(sample.x[train], sample.y[train], columns))
     rows, sizes = np.concatenate(tested), np.array([len(test) for test in tested])
-    repeat, fold = np.divmod(np.arange(len(sizes)), len(rounds[0].splits))
+    repeat, fold = np.divmod(np.arange(len(sizes)), len(repeats[0].splits))
     outcomes = Outcomes(
         rows=rows,
         actual=sample.y[rows],
@@ -120,9 +130,11 @@ def cross_validated(
     return compared_system(outcomes), mean_truth(lines)
 
 
-def findings(pair: Sequence[ComparedSystem], *truths: Sequence[Truth]) -> Iterator[Finding]:
+def findings(
+    pair: Sequence[ComparedSystem], estimates: dict[str, Estimate], *truths: Sequence[Truth]
+) -> Iterator[Finding]:
     """An interval that is withheld makes no claim, and is not counted."""
-    for name, estimate in pair[0].estimates().items():
+    for name, estimate in estimates.items():
         if name in truths[0][0] and estimate.interval:
             low, high, method = estimate.interval
             yield method, name, [low <= own[name] <= high for own, _ in truths]
@@ -133,27 +145,35 @@ def findings(pair: Sequence[ComparedSystem], *truths: Sequence[Truth]) -> Iterat
             yield gap.method, f"difference in {name}", holds
 
 
-def one_test_set(random: np.random.Generator, rows: int) -> Iterator[Finding]:
-    train, test = draw(random, 200), draw(random, rows)
+def one_test_set(random: np.random.Generator, rows: int, grouped: bool = False) -> Iterator[Finding]:
+    train, test = draw(random, 200), draw(random, rows, grouped)
     lines = [fit(train.x, train.y, columns) for columns in (ALL_COLUMNS, FEWER_COLUMNS)]
-    outcomes = partial(Outcomes, rows=np.arange(rows), actual=test.y)
+    outcomes = partial(Outcomes, rows=np.arange(rows), actual=test.y, groups=test.groups)
     pair = [compared_system(outcomes(log_posteriors=line.log_posteriors(test.x))) for line in lines]
-    return findings(pair, [line.truth() for line in lines])
+    experiment, rule = pair[0].experiment, pair[0].rule
+    found = with_bootstrap(assess(experiment, rule), experiment, rule, RESAMPLES)
+    return findings(pair, found.metrics, [line.truth() for line in lines])
 
 
 def ten_folds(
     random: np.random.Generator, rows: int, repeats: int = 1, grouped: bool = False
 ) -> Iterator[Finding]:
     sample = draw(random, rows, grouped)
-    rounds = resampling.k_fold(sample.y, sample.groups, 10, repeats=repeats, seed=int(random.integers(2**32)))
-    runs = [cross_validated(sample, rounds, columns) for columns in (ALL_COLUMNS, FEWER_COLUMNS)]
+    folds = resampling.k_fold(sample.y, sample.groups, 10, repeats=repeats, seed=int(random.integers(2**32)))
+    runs = [cross_validated(sample, folds, columns) for columns in (ALL_COLUMNS, FEWER_COLUMNS)]
     pair, fitted = zip(*runs, strict=True)
-    return findings(pair, fitted, [expected_truth(rows * 9 // 10, grouped, fewer) for fewer in (False, True)])
+    return findings(
+        pair,
+        pair[0].estimates,
+        fitted,
+        [expected_truth(rows * 9 // 10, grouped, fewer) for fewer in (False, True)],
+    )
 
 
 SETTINGS: dict[str, Callable[[np.random.Generator], Iterator[Finding]]] = {
     "Test set, 50 rows": partial(one_test_set, rows=50),
     "Test set, 500 rows": partial(one_test_set, rows=500),
+    "Test set, 20 groups of 5": partial(one_test_set, rows=100, grouped=True),
     "10 folds, 300 rows": partial(ten_folds, rows=300),
     "3 x 10 folds, 300 rows": partial(ten_folds, rows=300, repeats=3),
     "10 folds, 100 groups of 5": partial(ten_folds, rows=500, grouped=True),

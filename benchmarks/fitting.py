@@ -97,6 +97,28 @@ def outside_scores(bench: Bench) -> Iterator[Result]:
     )
 
 
+def segments(bench: Bench) -> Iterator[Result]:
+    """`by` a category of five levels and a number's quartiles, against the same evaluation without."""
+    frame = bench.frame("numbers")
+    features = [name for name in frame.columns if name not in (TARGET, FOLD)]
+    regions = np.random.default_rng(0).choice(list("abcde"), len(frame))
+    frame.assign(region=regions).to_parquet(bench.folder / "regions.parquet")
+    dataset = bench.upload(bench.folder / "regions.parquet")["id"]
+    recipe = {"target": TARGET, "algorithm": NB, "features": features}
+    model = bench.post("/models", dataset=dataset, **recipe)["id"]
+    kinds = {
+        "cross-validation": ("Naive Bayes, 10-fold", recipe),
+        "test": ("A test set", {"model": model}),
+        "predictions": ("Outside scores", {"target": TARGET, "score": features[0]}),
+    }
+    for kind, (work, request) in kinds.items():
+        run = partial(bench.post, f"/evaluations/{kind}", dataset=dataset, **request)
+        (divided, _), (whole, _) = (
+            bench.timed(partial(run, by=by), 5) for by in (["region", features[1]], None)
+        )
+        yield at_most(f"{work}, `by` two columns", divided, whole, "without", 1.5)
+
+
 def upload(bench: Bench) -> Iterator[Result]:
     path = bench.folder / "numbers.csv"
     write_csv(bench.frame("numbers"), path)

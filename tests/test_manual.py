@@ -14,7 +14,10 @@ from tests.service import serve
 ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("tutorial-text", "tutorial-risk", "models", "deciding", "evaluating")),
+    *(
+        f"docs/{name}.md"
+        for name in ("tutorial-text", "tutorial-risk", "models", "deciding", "evaluating", "reviewing")
+    ),
 ]
 # An error reply must stop the script, which to plain curl it is no reason to do.
 PRELUDE = 'set -euo pipefail\ncurl() { command curl --fail-with-body --noproxy "*" "$@"; }\n'

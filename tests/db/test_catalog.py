@@ -96,6 +96,9 @@ def test_what_is_not_a_reference_is_not_found(database):
 def test_lists_are_newest_first(database):
     ids = [add(database, MODELS, name=name) for name in ("a", "b", None, "a")]
     with database.read() as connection:
-        pages = [MODELS.page(connection, *window) for window in [(2, 1), (9, 0, "a"), (9, 0, "\0")]]
+        pages = [
+            MODELS.page(connection, *window)
+            for window in [(2, 1), (9, 0, MODELS.named("a")), (9, 0, MODELS.named("\0"))]
+        ]
     found = [([entry.id for entry in entries], total) for entries, total in pages]
     assert found == [([ids[2], ids[1]], 4), ([ids[3], ids[0]], 2), ([], 0)]

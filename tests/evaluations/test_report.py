@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 
 from oddsmith.drawing.wording import count, number, percent, shortened
-from oddsmith.engine.metrics.catalogue import METRICS
-from oddsmith.evaluations.reports.titles import TITLES
+from oddsmith.engine.metrics.catalogue import METRICS, TITLES
 from tests.evaluations.asking import ask, cross_validate, decide, judge, predictions, refusal
 from tests.evaluations.variety import (
     HOSTILE,
@@ -105,7 +104,10 @@ def test_its_recipe_makes_the_same_evaluation(api, kind):
     assert (program, flag) == ("curl", "-d")
     assert url.startswith(str(api.http.base_url))
     again = api.finish(api.http.post(url, content=body))
-    assert again | {"id": evaluation["id"], "created_at": evaluation["created_at"]} == evaluation
+    assert (
+        again | {key: evaluation[key] for key in ("id", "created_at", "gate") if key in evaluation}
+        == evaluation
+    )
 
 
 @pytest.mark.parametrize("kind", TWO_CLASSES)
@@ -143,7 +145,18 @@ def test_the_sliders_loss_is_by_the_evaluations_costs(api):
 def test_the_summary_and_the_warnings_come_first(api):
     page = report(api, evaluation_of(api, "kfold"))
     sections = [section.get("id") for section in page.find(".//main")]
-    assert sections == ["summary", "metrics", "matrix", "curves", "spread", "learning", "mistakes", "recipe"]
+    assert sections == [
+        "summary",
+        "metrics",
+        "matrix",
+        "curves",
+        "gains",
+        "hand-off",
+        "spread",
+        "learning",
+        "mistakes",
+        "recipe",
+    ]
 
     scores = {"y": ["no"] * 5 + ["yes"] * 3 + [None], "s": [1, 2, 3, 4, 7, 5, 8, 9, 0]}
     evaluation = judge(api, scores, score="s", decision={"rule": "threshold", "threshold": 6})
@@ -153,6 +166,36 @@ def test_the_summary_and_the_warnings_come_first(api):
         in summary
     )
     assert evaluation["warnings"][0]["message"] in summary
+
+
+def test_segments_gains_and_the_hand_off_show_what_their_routes_give(api):
+    evaluation = evaluation_of(api, "reviewed")
+    page = report(api, evaluation)
+    rates = [percent(each["positive_rate"]) for each in evaluation["segments"] if each["column"] == "ward"]
+    assert [row[2] for row in table(part(page, "segments"))] == rates
+    assert [row[0] for row in table(part(page, "segments"))][-1] == "missing"
+    lifts = [f"{each['lift']:.2f}" for each in ask(api, evaluation, "gains")["bins"]]
+    assert [row[3] for row in table(part(page, "gains"))] == lifts
+    point = ask(api, evaluation, "operating-point", maximize="coverage", min_accuracy=0.95)
+    expected = [
+        "95.0%",
+        percent(point["metrics"]["coverage"]["value"]),
+        number(point["decision"]["confidence"]),
+    ]
+    assert expected in table(part(page, "hand-off"))
+
+
+def test_confused_classes_have_their_full_names(api):
+    evaluation = evaluation_of(api, "twenty")
+    expected = [[*map(str, each.values())] for each in ask(api, evaluation, "confusions", limit=10)["items"]]
+    assert table(part(report(api, evaluation), "confusions")) == expected
+
+
+def test_a_gates_checks_are_in_the_report(api):
+    evaluation = evaluation_of(api, "gated")
+    shown = text(part(report(api, evaluation), "gate"))
+    assert shown.startswith("Gate: failed")
+    assert all(check["detail"] in shown for check in evaluation["gate"]["checks"])
 
 
 def test_the_spread_has_a_dot_for_each_split(api):

@@ -32,8 +32,12 @@ def held_out(api, folds, tumours):
 
 
 def test_the_wire_names_follow_the_catalogue():
-    assert set(get_args(Goal)) == set(THRESHOLD_GOALS)
-    assert set(OperatingGoal.model_fields) == {"maximize", *(f"min_{name}" for name in THRESHOLD_GOALS)}
+    assert set(get_args(Goal)) == {"coverage", *THRESHOLD_GOALS}
+    assert set(OperatingGoal.model_fields) == {
+        "maximize",
+        "max_positive_rate",
+        *(f"min_{name}" for name in THRESHOLD_GOALS),
+    }
     assert set(ClassMetrics.model_fields) == {"support", *(each.name for each in METRICS if each.per_class)}
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from tests.evaluations.asking import cross_validate, judge
 
@@ -40,6 +41,21 @@ def outside(api, scale=lambda a: 100 * a + 600, **options):
         [table.b > 1.2, table.b > 0.6], ["ill", "review" if "decision" in options else "well"], "well"
     )
     return judge(api, pd.DataFrame({"y": table.kind, "said": said, "points": scale(table.a)}), **options)
+
+
+def reviewed(api):
+    table = patients().assign(p=lambda table: special.expit(1.5 * table.a - 2).round(2))
+    table = table.assign(ward=np.resize([*HOSTILE, None], 200), patient=np.arange(200) // 2)
+    options = {"by": ["ward", "a"], "bootstrap": 40, "group_column": "patient"}
+    return judge(api, table.rename(columns={"kind": "y"}), probability="p", **options)
+
+
+def gated(api):
+    model = api.post("/models", dataset=api.upload(patients())["id"], target="kind", algorithm="naive_bayes")
+    gate = {"min": {"auc": 0.999}, "max": {"brier": 1}}
+    return api.post(
+        "/evaluations/test", model=model["id"], dataset=api.upload(patients(seed=1))["id"], gate=gate
+    )
 
 
 def hostile(api):
@@ -97,6 +113,11 @@ TWO_CLASSES = {
         api, decision=REVIEW | {"loss": {"ill": {"review": -1}, "well": {"review": -1}}, "default_loss": 1}
     ),
     "hostile": hostile,
+    "reviewed": reviewed,
+    "gated": gated,
+    "handed_off": lambda api: validated(
+        api, decision={"rule": "min_confidence", "confidence": 0.9}, time_column="b", by=["kind"]
+    ),
     "thinned": lambda api: on_test_set(api, patients(), patients(3000, seed=1)),
     "unseen": lambda api: on_test_set(api, patients(), patients(names=("well", "ill", "new"), seed=1)),
     "unseen_unpriced": lambda api: on_test_set(

@@ -72,7 +72,7 @@ def test_a_name_is_one_line_and_its_versions_come_by_pages(api):
     for _ in range(9):
         api.post("/models/paged/update", decision=None, promote=False)
     assert visit(api, "/ui/datasets", find="PAGED_").column("Datasets") == ["paged_loans@2"]
-    assert visit(api, "/ui/models", find="paged").column("Models") == ["paged@1"]
+    assert visit(api, "/ui/models", find="paged").column("Models") == ["paged@1 live"]
     assert "No name holds" in visit(api, "/ui/models", find="%\0").text
 
     newest, oldest = (visit(api, "/ui/models/paged@5", versions=number) for number in (1, 2))

@@ -12,6 +12,8 @@ from oddsmith.inference_protocol import inference
 from oddsmith.models.cache import LONGEST_HEADER_IN_A_THREAD
 from oddsmith.models.served import Served
 from oddsmith.predictions import service
+from oddsmith.predictions.routes import NO_OPTIONS
+from oddsmith.predictions.schemas import PredictOptions
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from tests.classifier.tables import NB, train
 from tests.monitoring.exposition import samples
@@ -30,12 +32,13 @@ def served(classes):
 def test_a_request_is_weighed_by_its_work_and_not_by_its_size():
     few, many = served(2), served(300)
     one, short = b'{"rows": [{"text": "w1"}]}', b'{"rows": [%b{}]' % (b'{"text": "w1"},' * 500)
-    assert service.estimate(many, one, is_csv=False) <= LOOP_SECONDS
-    assert service.estimate(few, short + b"}", is_csv=False) <= THREAD_SECONDS
-    assert service.estimate(many, short + b"}", is_csv=False) > THREAD_SECONDS
+    assert service.estimate(many, one, False, NO_OPTIONS) <= LOOP_SECONDS
+    assert service.estimate(few, short + b"}", False, NO_OPTIONS) <= THREAD_SECONDS
+    assert service.estimate(many, short + b"}", False, NO_OPTIONS) > THREAD_SECONDS
     for option in (b',"explain": 1}', b',"\\u0065xplain": 1}'):
-        assert service.estimate(few, short + option, is_csv=False) > THREAD_SECONDS
-    assert service.estimate(many, b"text\r" + b"w\r" * 500, is_csv=True) > THREAD_SECONDS
+        assert service.estimate(few, short + option, False, NO_OPTIONS) > THREAD_SECONDS
+    assert service.estimate(many, b"text\r" + b"w\r" * 500, True, NO_OPTIONS) > THREAD_SECONDS
+    assert service.estimate(few, b"text\r" + b"w\r" * 500, True, PredictOptions(explain=1)) > THREAD_SECONDS
     assert inference.estimate(many, b'{"inputs": [{"shape": [1], "data": ["w1"]}]}') <= LOOP_SECONDS
     assert inference.estimate(many, b'{"inputs": [{"shape": [500, 1]}]}' + bytes(500)) > THREAD_SECONDS
 

@@ -27,6 +27,8 @@ def model(api):
 def test_a_plain_row_gets_a_label_and_named_posteriors(api, model):
     assert api.post(f"{model}/predict", rows=[ROW]) == {
         "model": model.rpartition("/")[2],
+        "name": None,
+        "version": None,
         "predictions": [
             {"label": "a", "posteriors": approx({"a": special.expit(4), "b": special.expit(-4)})}
         ],

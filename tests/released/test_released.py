@@ -56,6 +56,25 @@ def test_its_models_mean_the_same_when_exported_again(folder, tmp_path):
         assert_kept(oddsmith.load(tmp_path / name).predict(expected["rows"][name]), predictions, name)
 
 
+def assert_answers_later_routes(api):
+    for evaluation in api.get("/evaluations")["items"]:
+        path = f"/evaluations/{evaluation['id']}"
+        sources = {name: evaluation[name] for name in ("dataset", "model") if name in evaluation}
+        assert evaluation in api.get("/evaluations", **sources)["items"]
+        assert api.http.get(f"{path}/report").is_success
+        (item,) = api.get(f"{path}/predictions", limit=1, columns=evaluation["target"])["items"]
+        assert str(item["cells"][evaluation["target"]]) == item["actual"]
+        if item["label"] is not None:
+            mistakes = sum(each["count"] for each in api.get(f"{path}/confusions")["items"])
+            assert mistakes == api.get(f"{path}/predictions", wrong=True)["total"]
+        if item["posteriors"] is not None:
+            assert (
+                api.get(f"{path}/operating-point", maximize="coverage")["metrics"]["coverage"]["value"] == 1
+            )
+        if evaluation["positive_class"] is not None:
+            assert api.get(f"{path}/gains")["bins"][-1]["cumulative_gain"] == 1
+
+
 @every_release
 def test_its_database_is_served_and_can_be_built_on(folder, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
@@ -69,6 +88,7 @@ def test_its_database_is_served_and_can_be_built_on(folder, tmp_path):
                 predictions,
                 name,
             )
+        assert_answers_later_routes(api)
         assert api.post("/models/bayes/update", forget=expected["rows"]["bayes"])["version"] == 3
         assert api.post("/models", dataset="rows", target="y", algorithm="naive_bayes")["row_count"] == 45
 

@@ -9,10 +9,12 @@ from oddsmith.engine.partitions import Partitions
 from oddsmith.tabular.schema import Column
 
 
-class Table(Protocol):
+class HasColumns(Protocol):
     @property
     def columns(self) -> Sequence[Column]: ...
 
+
+class Table(HasColumns, Protocol):
     @property
     def partition_sizes(self) -> Sequence[int]: ...
 

@@ -41,7 +41,11 @@ async def upload_dataset(
 
 
 @router.get("")
-@sized_read(lambda database, window, name: DATASETS.page_size(database, window.limit, window.offset, name))
+@sized_read(
+    lambda database, window, name: DATASETS.page_size(
+        database, window.limit, window.offset, DATASETS.named(name)
+    )
+)
 def list_datasets(database: Store, window: Paging, name: NameFilter = None) -> DatasetList:
     """List datasets, newest first."""
     return service.list_datasets(database, window.limit, window.offset, name)

@@ -43,7 +43,7 @@ def describe_dataset(database: Database, ref: str) -> Dataset:
 
 def list_datasets(database: Database, limit: int, offset: int, name: str | None) -> DatasetList:
     with database.read() as connection:
-        entries, total = DATASETS.page(connection, limit, offset, name)
+        entries, total = DATASETS.page(connection, limit, offset, DATASETS.named(name))
     return DatasetList(items=[Dataset.model_validate(entry.fields()) for entry in entries], total=total)
 
 

@@ -9,13 +9,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
 from oddsmith.db.catalog import DATASETS
 from oddsmith.db.contents import add_sections, read_sections
 from oddsmith.db.database import Database
+from oddsmith.engine.partitions import by_partition
 from oddsmith.jobs.attempt import Attempt
+from oddsmith.tabular.export import JsonCell, to_rows
 from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.schema import Column
 
@@ -58,6 +61,14 @@ class StoredDataset:
             if low < high:
                 yield self.load(chunk, list(self._places)).slice(low, high - low)
             first += size
+
+    def rows_at(self, rows: Sequence[int], names: Sequence[str]) -> dict[int, dict[str, JsonCell]]:
+        """These cells of some ascending rows. Only the chunks that hold them are read."""
+        found: list[dict[str, JsonCell]] = []
+        for chunk, own in enumerate(by_partition(np.array(rows, np.int64), self.chunk_sizes)):
+            if len(own):
+                found += to_rows(self.load(chunk, names).take(own)) if names else [{}] * len(own)
+        return dict(zip(rows, found, strict=True))
 
     @cached_property
     def _places(self) -> dict[str, tuple[int, int]]:

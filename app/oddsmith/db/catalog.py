@@ -17,8 +17,11 @@ from oddsmith.db.tables import names
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, quoted
 
 Query = sa.Select[*tuple[Any, ...]]
+Condition = sa.ColumnElement[bool]
 Rewritten = Mapping[str, tuple[str | None, str, bytes]]
 """By id: a new base, and the name and bytes of a new section of content."""
+
+ALL = sa.true()
 
 
 class WriteConflictError(Exception):
@@ -36,6 +39,11 @@ class Entry:
     version: int | None = None
     live: bool = False
     base_id: str | None = None
+
+    @property
+    def reference(self) -> str:
+        """What to call it."""
+        return self.id if self.name is None else f"{self.name}@{self.version}"
 
     def fields(self) -> dict[str, Any]:
         """The summary together with what the catalog knows, for a reply to pick from."""
@@ -59,6 +67,8 @@ class Catalog:
     noun: str
     prefix: str
     table: sa.Table
+    sources: tuple[str, ...] = ()
+    """Fields of a summary that hold ids. Each is copied to a column, FIELD_id, for lists to filter by."""
 
     def new_id(self) -> str:
         return new_id(self.prefix)
@@ -68,7 +78,8 @@ class Catalog:
 
     def add(self, connection: Connection, content: Draft, summary: Mapping[str, Any]) -> None:
         """Makes the resource whose id is the content's owner. `summary` is anything that orjson writes."""
-        self._insert(connection, content, summary=summary)
+        sources = {f"{source}_id": summary.get(source) for source in self.sources}
+        self._insert(connection, content, summary=summary, **sources)
 
     def find(self, connection: Connection, ref: str) -> Entry:
         return Entry(**self._find(connection, self._entries, ref)._mapping)
@@ -78,9 +89,9 @@ class Catalog:
         return str(self._find(connection, self._entries.with_only_columns(self.table.c.id), ref).id)
 
     def page(
-        self, connection: Connection, limit: int, offset: int, name: str | None = None
+        self, connection: Connection, limit: int, offset: int, wanted: Condition = ALL
     ) -> tuple[list[Entry], int]:
-        rows, total = newest_first(connection, self.table, self._named(self._entries, name), limit, offset)
+        rows, total = newest_first(connection, self.table, self._entries.where(wanted), limit, offset)
         return [Entry(**row) for row in rows], total
 
     def size(self, database: Database, ref: str) -> int:
@@ -88,9 +99,9 @@ class Catalog:
         with database.read() as connection:
             return connection.scalar(self._matching(self._sizes, parse_reference(ref))) or 0
 
-    def page_size(self, database: Database, limit: int, offset: int, name: str | None = None) -> int:
+    def page_size(self, database: Database, limit: int, offset: int, wanted: Condition = ALL) -> int:
         """The length of the summaries that `page` would parse."""
-        query = self._named(self._sizes, name).order_by(self.table.c.serial.desc())
+        query = self._sizes.where(wanted).order_by(self.table.c.serial.desc())
         with database.read() as connection:
             return sum(connection.scalars(query.limit(limit).offset(offset)))
 
@@ -105,13 +116,8 @@ class Catalog:
     def _sizes(self) -> Query:
         return sa.select(sa.func.length(self.table.c.summary))
 
-    def _named(self, query: Query, name: str | None) -> Query:
-        if name is None:
-            return query
-        return query.where(self.table.c.name == name if is_name(name) else sa.false())
-
     def _columns(self) -> list[sa.ColumnElement[Any]]:
-        return [column for column in self.table.c if column.name != "serial"]
+        return [column for column in self.table.c if column.name in Entry.__annotations__]
 
     def _matching(self, query: Query, reference: Reference) -> Query:
         return query.where(self.table.c.id == reference.id)
@@ -129,7 +135,7 @@ class Catalog:
         content.keep(connection)
         connection.execute(self.table.insert(), {"id": content.owner, **values})
 
-    def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
+    def _remove(self, connection: Connection, which: Condition) -> None:
         ids = sa.select(self.table.c.id).where(which)
         contents.discard(connection, tables.contents.c.owner.in_(ids))
         redaction.redact_errors(connection, ids)
@@ -145,6 +151,20 @@ class NamedCatalog(Catalog):
     ) -> None:
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version)
+
+    def named(self, name: str | None) -> Condition:
+        """The versions of this name, or with none, all."""
+        if name is None:
+            return ALL
+        return self.table.c.name == name if is_name(name) else sa.false()
+
+    def is_referred_to(self, ids: sa.ColumnElement[str], ref: str) -> Condition:
+        """Whether another table's column holds this id, even a deleted one, or any version of a bare name."""
+        reference = parse_reference(ref)
+        if reference.name is None:
+            return sa.false() if reference.id is None else ids == reference.id
+        versions = sa.select(self.table.c.id).where(self.named(reference.name))
+        return ids.in_(versions if reference.version is None else self._matching(versions, reference))
 
     def was_ever_named(self, connection: Connection, name: str) -> bool:
         return connection.scalar(sa.select(names.c.name).where(self._is_named(name))) is not None
@@ -187,7 +207,7 @@ class NamedCatalog(Catalog):
     def _current(self, versions: Query) -> Query:
         return versions.order_by(self.table.c.version.desc()).limit(1)
 
-    def _is_named(self, name: str) -> sa.ColumnElement[bool]:
+    def _is_named(self, name: str) -> Condition:
         return (names.c.kind == self.noun) & (names.c.name == name)
 
     def _lock(self, connection: Connection) -> None:
@@ -282,7 +302,7 @@ class LiveCatalog(NamedCatalog):
                 f"them first, or delete {entry.name} with ?all_versions=true.",
             )
 
-    def _remove(self, connection: Connection, which: sa.ColumnElement[bool]) -> None:
+    def _remove(self, connection: Connection, which: Condition) -> None:
         ids = sa.select(self.table.c.id).where(which)
         connection.execute(names.update().where(names.c.live_id.in_(ids)).values(live_id=None))
         super()._remove(connection, which)
@@ -290,5 +310,5 @@ class LiveCatalog(NamedCatalog):
 
 DATASETS = NamedCatalog("dataset", "ds_", tables.datasets)
 MODELS = LiveCatalog("model", "mod_", tables.models)
-EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations)
+EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations, sources=("dataset", "model"))
 CATALOGS = (DATASETS, MODELS, EVALUATIONS)

@@ -41,7 +41,10 @@ models = _named_resources(
     sa.Column("base_id", sa.Text, sa.ForeignKey("contents.owner"), index=True),
 )
 
-evaluations = _resources("evaluations")
+# No foreign keys, since an evaluation outlives its dataset and its model.
+evaluations = _resources(
+    "evaluations", sa.Column("dataset_id", sa.Text, index=True), sa.Column("model_id", sa.Text, index=True)
+)
 
 # A row outlives its name's versions, so that their numbers are never reused.
 names = sa.Table(

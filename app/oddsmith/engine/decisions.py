@@ -36,6 +36,9 @@ class MaxPosterior(Rule):
     """The maximum a posteriori (MAP) class, argmaxₖ P(k | x), which makes the fewest errors."""
 
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
+        if len(log_posteriors) == 2:  # many times quicker than numpy's argmax along a first axis
+            is_second: Bools = log_posteriors[1] > log_posteriors[0]
+            return is_second.view(np.int8)
         chosen: Ints = log_posteriors.argmax(axis=0)
         return chosen
 
@@ -80,6 +83,25 @@ class MinLoss(Rule):
         assert self.loss is not None
         chosen: Ints = _expected_loss(self.loss, log_posteriors).argmin(axis=0)
         return chosen
+
+
+@dataclass(frozen=True)
+class MinConfidence(Rule):
+    """The likeliest class if its posterior is at least `confidence`, else the last action (Chow, 1970)."""
+
+    confidence: float
+
+    def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
+        return self.choose_by_confidence(log_posteriors.argmax(axis=0), np.exp(log_posteriors.max(axis=0)))
+
+    def choose_by_confidence(self, likeliest: Ints, confidences: Floats) -> Ints:
+        return np.where(confidences >= self.confidence, likeliest, self.actions - 1)
+
+
+def top_classes(log_posteriors: Floats, count: int) -> tuple[Ints, Floats]:
+    """Each row's likeliest classes and their posteriors, both (count, rows). Ties go to the first class."""
+    likeliest = np.argsort(-log_posteriors, axis=0, kind="stable")[:count]
+    return likeliest, np.exp(np.take_along_axis(log_posteriors, likeliest, axis=0))
 
 
 def log_odds(log_posteriors: Floats, class_index: int) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.engine.arrays import Floats, Ints
 
-_BY_PREDICTION = ("rows", "actual", "split", "groups", "log_posteriors", "score", "predicted")
+_BY_PREDICTION = ("rows", "actual", "split", "groups", "log_posteriors", "posteriors", "score", "predicted")
 
 
 def _one_split() -> Ints:
@@ -23,7 +23,8 @@ class Outcomes:
       actual          its class; indices past the model's classes are labels that the model never saw
       split           its index into the arrays of splits; None if there is only one
       groups          its group's code, if rows come in groups
-      log_posteriors  (classes, predictions), from a model of ours; -inf for a class it did not train on
+      log_posteriors  (classes, predictions); -inf for a class that the model did not train on
+      posteriors      from another system: the same as it gave them, since exp(log(0.3)) is not quite 0.3
       score           from another system: higher means positive, on any scale
       predicted       from another system: the index of its action
 
@@ -39,6 +40,7 @@ class Outcomes:
     split: Ints | None = None
     groups: Ints | None = None
     log_posteriors: Floats | None = None
+    posteriors: Floats | None = None
     score: Floats | None = None
     predicted: Ints | None = None
 

@@ -2,7 +2,8 @@
 
 `labels` holds each row's class index, or -1 for a row with no target. Such a row lies in no fold,
 and the others are divided as if it were not there. `groups` holds each row's group code; a row
-whose code is negative is a group of its own.
+whose code is negative is a group of its own. `times` orders the rows, and those of one time
+stay together; without it, a row's place is its time.
 """
 
 import math
@@ -55,16 +56,18 @@ def holdout(
     return _repeats(labels, assignments, _each_after_earlier(2))
 
 
-def forward(labels: Ints, groups: Ints | None, count: int) -> list[Folds]:
+def forward(labels: Ints, groups: Ints | None, count: int, times: Floats | None = None) -> list[Folds]:
     """Equal blocks of later rows, each tested after training on all before it."""
     rows = int(np.count_nonzero(labels >= 0))
-    return _in_order(labels, groups, rows - rows // (count + 1) * np.arange(count, 0, -1))
+    return _in_order(labels, groups, times, rows - rows // (count + 1) * np.arange(count, 0, -1))
 
 
-def ordered_holdout(labels: Ints, groups: Ints | None, test_fraction: float) -> list[Folds]:
+def ordered_holdout(
+    labels: Ints, groups: Ints | None, test_fraction: float, times: Floats | None = None
+) -> list[Folds]:
     """The last rows are the test set."""
     rows = int(np.count_nonzero(labels >= 0))
-    return _in_order(labels, groups, np.array([rows - _test_size(rows, test_fraction)]))
+    return _in_order(labels, groups, times, np.array([rows - _test_size(rows, test_fraction)]))
 
 
 def predefined(labels: Ints, ids: Ints, *, ordered: bool = False) -> list[Folds]:
@@ -98,12 +101,16 @@ def divide_counts(labels: Ints, counts: Floats, folds: int) -> tuple[Ints, Ints,
     return rows, np.where(shares > 0, ids, -1), shares
 
 
-def subsample_training(folds: Folds, split: Split, labels: Ints, size: int, seed: int) -> Folds:
+def subsample_training(
+    folds: Folds, split: Split, labels: Ints, size: int, seed: int, times: Floats | None = None
+) -> Folds:
     """The same test rows, with only `size` of the training rows: folds 1 and 0 of the result.
 
     Ordered rows keep the latest. Others keep the classes' shares, and a larger size only adds rows.
     """
     training = np.flatnonzero(np.isin(folds.ids, split.train))
+    if times is not None:
+        training = training[np.argsort(times[training], kind="stable")]
     queue = training[::-1] if folds.ordered else training[_interleave(labels[training], seed)]
     ids = np.full(len(labels), -1, np.int8)
     ids[queue[:size]] = 0
@@ -127,11 +134,19 @@ def balanced_sample(labels: Ints, size: int) -> Ints:
     return np.sort(np.concatenate(chosen))
 
 
-def count_units(labels: Ints, groups: Ints | None) -> int:
-    """How many things can be put in different folds: the labelled rows, or else their groups."""
+def count_units(labels: Ints, groups: Ints | None, times: Floats | None = None) -> int:
+    """How many things can be put in different folds: the labelled rows, their groups, or their times."""
+    if times is not None:
+        return len(_boundaries(in_time_order(labels, times), groups, times)) + 1
     if groups is None:
         return int(np.count_nonzero(labels >= 0))
     return int(number_groups(labels, groups).max(initial=-1)) + 1
+
+
+def in_time_order(labels: Ints, times: Floats | None) -> Ints:
+    """The labelled rows, earliest first."""
+    rows = np.flatnonzero(labels >= 0)
+    return rows if times is None else rows[np.argsort(times[rows], kind="stable")]
 
 
 def number_groups(labels: Ints, groups: Ints) -> Ints:
@@ -259,16 +274,28 @@ def _fill_in_proportion(sizes: Ints, room: Floats) -> Ints:
     return folds
 
 
-def _in_order(labels: Ints, groups: Ints | None, cuts: Ints) -> list[Folds]:
-    """Blocks of consecutive rows. A group that spans blocks keeps its rows in one, and loses the rest."""
-    rows = int(np.count_nonzero(labels >= 0))
-    members = None if groups is None else number_groups(labels, groups)
-    if members is not None:
-        cuts = _nearest_distinct(np.flatnonzero(np.diff(members)) + 1, cuts)
-    blocks = np.repeat(np.arange(len(cuts) + 1, dtype=np.int32), np.diff(cuts, prepend=0, append=rows))
-    if members is not None:
+def _in_order(labels: Ints, groups: Ints | None, times: Floats | None, cuts: Ints) -> list[Folds]:
+    """Blocks of successive rows. A group that spans blocks keeps its rows in one, and loses the rest."""
+    rows = in_time_order(labels, times)
+    if groups is not None or times is not None:
+        cuts = _nearest_distinct(_boundaries(rows, groups, times), cuts)
+    blocks = np.repeat(np.arange(len(cuts) + 1, dtype=np.int32), np.diff(cuts, prepend=0, append=len(rows)))
+    if groups is not None:
+        members = number_groups(labels[rows], groups[rows])
         blocks[blocks != blocks[_anchor_rows(members)][members]] = -1
-    return _repeats(labels, [blocks], _each_after_earlier(len(cuts) + 1), ordered=True)
+    by_row = np.empty(len(labels), np.int32)
+    by_row[rows] = blocks
+    return _repeats(labels, [by_row[labels >= 0]], _each_after_earlier(len(cuts) + 1), ordered=True)
+
+
+def _boundaries(rows: Ints, groups: Ints | None, times: Floats | None) -> Ints:
+    """The places among these successive rows where both the group and the time change."""
+    changes = np.ones(len(rows) - 1, bool)
+    if groups is not None:
+        changes &= (np.diff(groups[rows]) != 0) | (groups[rows[1:]] < 0)
+    if times is not None:
+        changes &= np.diff(times[rows]) > 0
+    return np.flatnonzero(changes) + 1
 
 
 def _nearest_distinct(allowed: Ints, wanted: Ints) -> Ints:

@@ -1,11 +1,16 @@
-"""ROC, precision-recall and reliability curves, for the positive class or each class against the rest.
+"""ROC, precision-recall, reliability and gains, for the positive class or each class against the rest.
 
 `only` picks some of those classes, by index.
 """
 
 from collections.abc import Iterator, Sequence
 
-from oddsmith.engine.metrics.curves import ThresholdCounts, counts_at_thresholds, reliability_curve
+from oddsmith.engine.metrics.curves import (
+    ThresholdCounts,
+    counts_at_quantiles,
+    counts_at_thresholds,
+    reliability_curve,
+)
 from oddsmith.errors import InvalidInputError
 from oddsmith.evaluations.data import EvaluationData
 from oddsmith.evaluations.results import finite_or_none
@@ -14,6 +19,8 @@ from oddsmith.evaluations.schemas import (
     CalibrationCurve,
     CalibrationCurves,
     Evaluation,
+    Gains,
+    GainsBin,
     PrecisionRecallCurve,
     PrecisionRecallCurves,
     PrecisionRecallPoint,
@@ -51,16 +58,12 @@ def roc_and_precision_recall(
 
 
 def calibration(data: EvaluationData, only: Sequence[int] = ()) -> CalibrationCurves:
-    log_posteriors = data.outcomes.log_posteriors
-    if log_posteriors is None:
-        raise InvalidInputError(
-            "no_posteriors",
-            "A calibration curve needs posteriors, and another system's score may be on any scale. "
-            "Ask it of a cross-validation or a test.",
-        )
+    data.require_posteriors("A calibration curve")
     curves = []
     for class_index in only or data.experiment.curve_classes:
-        found = reliability_curve(log_posteriors, data.outcomes.actual, class_index)
+        found = reliability_curve(
+            data.experiment.posteriors(class_index), data.outcomes.actual == class_index
+        )
         bins = [
             CalibrationBin(
                 row_count=rows, predicted=finite_or_none(predicted), observed=finite_or_none(observed)
@@ -75,6 +78,30 @@ def calibration(data: EvaluationData, only: Sequence[int] = ()) -> CalibrationCu
     return CalibrationCurves(curves=curves)
 
 
+def gains(data: EvaluationData, bins: int) -> Gains:
+    data.require_scores("a gains table")
+    positive = data.require_positive("A gains table", "Ask for its precision-recall curves.")
+    counts = counts_at_quantiles(data.experiment, positive, bins)
+    total = len(counts.ranking.positives)
+    by_chance = total / len(data.outcomes)  # positives a row
+    found, before = [], (0, 0)
+    for threshold, log_odds, tp, fp in _points(data, counts):
+        rows, positives = tp + fp - sum(before), tp - before[0]
+        found.append(
+            GainsBin(
+                threshold=threshold,
+                log_odds=log_odds,
+                row_count=rows,
+                positives=positives,
+                lift=positives / rows / by_chance if total else None,
+                cumulative_gain=tp / total if total else None,
+                cumulative_lift=tp / (tp + fp) / by_chance if total else None,
+            )
+        )
+        before = tp, fp
+    return Gains(bins=found)
+
+
 def _curves_by_class(
     data: EvaluationData, max_points: int, only: Sequence[int] = ()
 ) -> Iterator[tuple[str, ThresholdCounts, list[_Point]]]:
@@ -87,10 +114,15 @@ def _curves_by_class(
                 "too_many_points",
                 f'These curves would have over {MAX_POINTS_IN_REPLY:,} points in all. Lower "max_points".',
             )
-        has_odds = data.outcomes.log_posteriors is not None
-        log_odds = [finite_or_none(cut) if has_odds else None for cut in counts.cuts.tolist()]
-        cuts = zip(counts.thresholds.tolist(), log_odds, counts.tp.tolist(), counts.fp.tolist(), strict=True)
-        yield data.metadata.classes[class_index], counts, list(cuts)
+        yield data.metadata.classes[class_index], counts, _points(data, counts)
+
+
+def _points(data: EvaluationData, counts: ThresholdCounts) -> list[_Point]:
+    has_odds = data.outcomes.log_posteriors is not None
+    log_odds = [finite_or_none(cut) if has_odds else None for cut in counts.cuts.tolist()]
+    return list(
+        zip(counts.thresholds.tolist(), log_odds, counts.tp.tolist(), counts.fp.tolist(), strict=True)
+    )
 
 
 def _roc(evaluation: Evaluation, name: str, counts: ThresholdCounts, cuts: list[_Point]) -> RocCurve:

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import with_config
 
 from oddsmith.classifier.recipe import rules
-from oddsmith.classifier.recipe.rules import Decision, ThresholdRule, invalid_decision
+from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule, invalid_decision
+from oddsmith.classifier.validation.result import ValidationResult
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.outcomes import Outcomes
@@ -29,6 +30,8 @@ class EvaluationMetadata:
     design: SplitDesign = SplitDesign.EXCHANGEABLE
     predicted_column: str | None = None
     score_column: str | None = None
+    probability_columns: str | dict[str, str] | None = None
+    group_column: str | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -55,6 +58,8 @@ class EvaluationData:
     def rule(self) -> Rule:
         metadata = self.metadata
         decision, classes, positive = metadata.decision, metadata.classes, metadata.positive
+        if self.outcomes.log_posteriors is None and isinstance(decision, MinConfidenceRule):
+            raise no_posteriors('The rule "min_confidence"')
         if self.outcomes.log_posteriors is not None or not isinstance(decision, ThresholdRule):
             return rules.bind(decision, classes, positive, self.outcomes.log_priors is not None)
         if self.outcomes.score is None:
@@ -69,7 +74,9 @@ class EvaluationData:
         """The same predictions under another rule."""
         metadata = replace(self.metadata, decision=decision)
         predicted = self.outcomes.predicted
-        if predicted is None or isinstance(decision, ThresholdRule):
+        if self.outcomes.log_posteriors is not None:
+            return replace(self, metadata=metadata, outcomes=replace(self.outcomes, predicted=None))
+        if predicted is None or isinstance(decision, ThresholdRule | MinConfidenceRule):
             return replace(self, metadata=metadata)
         # Another system's labels stand, so the extra actions that it took must be among the new rule's.
         taken = np.bincount(predicted, minlength=len(self.metadata.actions)) > 0
@@ -86,6 +93,34 @@ class EvaluationData:
                 "no_scores",
                 f'This evaluation has only labels, and {wanted} needs scores. Evaluate a "score" column.',
             )
+
+    def require_posteriors(self, wanted: str) -> None:
+        if self.outcomes.log_posteriors is None:
+            raise no_posteriors(wanted)
+
+    def require_positive(self, wanted: str, advice: str) -> int:
+        if self.metadata.positive is None:
+            count = len(self.metadata.classes)
+            detail = f"{wanted} needs two classes, and this evaluation has {count}. {advice}"
+            raise InvalidInputError("not_two_classes", detail)
+        return self.metadata.positive
+
+
+def metadata_of(
+    result: ValidationResult, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE
+) -> EvaluationMetadata:
+    positive = None if result.positive_class is None else result.classes.index(result.positive_class)
+    return EvaluationMetadata(
+        result.target, tuple(result.classes), positive, decision, tuple(result.unseen_labels), design
+    )
+
+
+def no_posteriors(wanted: str) -> InvalidInputError:
+    return InvalidInputError(
+        "no_posteriors",
+        f"{wanted} needs posteriors, and another system's score may be on any scale. If it gives "
+        'probabilities, evaluate them as "probability".',
+    )
 
 
 def no_labels(wanted: str) -> InvalidInputError:

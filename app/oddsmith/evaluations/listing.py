@@ -1,32 +1,83 @@
-"""A page of an evaluation's predictions."""
+"""A page of an evaluation's predictions, or of its kinds of mistake."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.task.targets import find_column
+from oddsmith.datasets.storage import StoredDataset
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.losses import log_losses
+from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.evaluations.data import EvaluationData, no_labels
-from oddsmith.evaluations.requests import PredictionOrder
-from oddsmith.evaluations.schemas import EvaluatedRow, EvaluatedRowList
+from oddsmith.evaluations.requests import PredictionQuery
+from oddsmith.evaluations.schemas import Confusion, ConfusionList, EvaluatedRow, EvaluatedRowList, Evaluation
+from oddsmith.tabular.options import option_items
 
 
-def page(
-    data: EvaluationData, limit: int, offset: int, wrong: bool | None, order: PredictionOrder
-) -> EvaluatedRowList:
-    """A prediction is `wrong` if it gives a class, and not the actual one: an extra action never is."""
+def page(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) -> EvaluatedRowList:
     chosen = data.experiment.actions(data.rule)
-    if wrong is None:
-        wanted = np.arange(len(data.outcomes))
-    elif chosen is None:
-        raise no_labels('"wrong"')
-    else:
-        is_wrong = (chosen != data.outcomes.actual) & (chosen < len(data.metadata.classes))
-        wanted = np.flatnonzero(is_wrong == wrong)
+    wanted = np.flatnonzero(_matching(data, chosen, query))
     total = len(wanted)
-    if order == "worst":
+    if query.order == "worst":
         confidence = _confidence_in_actual(data)[wanted]
         wanted = wanted[_lowest_first(confidence, offset + limit)]
     return EvaluatedRowList(items=_rows(data, chosen, wanted[offset : offset + limit]), total=total)
+
+
+def add_cells(items: Sequence[EvaluatedRow], dataset: StoredDataset, columns: str) -> None:
+    """`columns` is a list as an upload's options write one."""
+    names = dict.fromkeys(
+        find_column(dataset, name, "columns").name for name in option_items("columns", columns)
+    )
+    cells = dataset.rows_at(sorted({item.row for item in items}), list(names))
+    for item in items:
+        item.cells = cells[item.row]
+
+
+def confusions(evaluation: Evaluation, limit: int, offset: int) -> ConfusionList:
+    """An extra action is no mistake."""
+    matrix, classes = evaluation.confusion_matrix, len(evaluation.classes)
+    if matrix is None:
+        raise no_labels("a list of confusions")
+    counts = np.array(matrix.counts)[:, :classes]
+    np.fill_diagonal(counts[:classes], 0)
+    cells = np.argwhere(counts)
+    commonest = cells[np.argsort(-counts[counts > 0], kind="stable")]
+    items = [
+        Confusion(
+            actual=matrix.actual[actual], predicted=matrix.predicted[given], count=counts[actual, given]
+        )
+        for actual, given in commonest[offset : offset + limit].tolist()
+    ]
+    return ConfusionList(items=items, total=len(cells))
+
+
+def _matching(data: EvaluationData, chosen: Ints | None, query: PredictionQuery) -> Bools:
+    """A prediction is `wrong` if it gives a class, and not the actual one: an extra action never is."""
+    actual, metadata = data.outcomes.actual, data.metadata
+    matches = np.ones(len(actual), bool)
+    if query.actual is not None:
+        matches &= actual == _named(query.actual, metadata.labels, "actual")
+    if query.label is not None:
+        if chosen is None:
+            raise no_labels('"label"')
+        matches &= chosen == _named(query.label, metadata.actions, "label")
+    if query.wrong is not None:
+        if chosen is None:
+            raise no_labels('"wrong"')
+        matches &= ((chosen != actual) & (chosen < len(metadata.classes))) == query.wrong
+    return matches
+
+
+def _named(wanted: str, labels: Sequence[str], option: str) -> int:
+    if (place := find_label(wanted, labels)) is None:
+        raise InvalidInputError(
+            "unknown_class", f'"{option}" is {quoted(wanted)}. Use one of {listed(labels)}.'
+        )
+    return place
 
 
 def _confidence_in_actual(data: EvaluationData) -> Floats:
@@ -57,7 +108,9 @@ def _rows(data: EvaluationData, chosen: Ints | None, places: Ints) -> list[Evalu
         split = 0 if outcomes.split is None else outcomes.split[place]
         posteriors = None
         if outcomes.log_posteriors is not None:
-            posteriors = dict(zip(classes, np.exp(outcomes.log_posteriors[:, place]).tolist(), strict=True))
+            given = outcomes.posteriors
+            own = np.exp(outcomes.log_posteriors[:, place]) if given is None else given[:, place]
+            posteriors = dict(zip(classes, own.tolist(), strict=True))
         row = EvaluatedRow(
             row=outcomes.rows[place],
             repeat=outcomes.repeat[split],

@@ -1,19 +1,21 @@
-"""Reads another system's labels and scores out of a dataset."""
+"""Reads another system's labels, scores and probabilities out of a dataset."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
+from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.recipe.rules import action_names, find_label
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
-from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
 from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.evaluations.probabilities import as_posteriors, read_probabilities
 from oddsmith.evaluations.requests import OutsidePredictionsRequest
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import canonical_label, sorted_levels
@@ -21,57 +23,98 @@ from oddsmith.tabular.values.cells import canonical_label, sorted_levels
 _BOOLEANS = {"false": "0", "true": "1"}
 _Z_AT_ONE_PERCENT = 2.326
 _MIN_REVERSAL = 0.05
+_MOST_WARNINGS = 5
 
 
 def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[EvaluationData, list[Notice]]:
     truth = read_labels(table, request.target)
-    missing = {truth.column.name: truth.codes < 0}
-    predicted = score = None
-    if request.predicted is not None:
-        predicted = read_labels(table, find_column(table, request.predicted, "predicted").name, truth.classes)
-        predicted = _in_the_targets_spelling(predicted, truth)
-        missing[predicted.column.name] = predicted.codes < 0
-    if request.score is not None:
-        column = find_column(table, request.score, "score")
-        score = _read_scores(table, column)
-        missing[column.name] = np.isnan(score)
+    predicted, scores = _read_predicted(table, request, truth), _read_number_columns(table, request)
+    missing = {each.column.name: each.codes < 0 for each in (truth, predicted) if each is not None}
+    missing |= {name: np.isnan(values) for name, values in scores.items()}
+    kept = _complete_rows(missing)
+    rows = np.arange(len(truth.codes), dtype=np.min_scalar_type(-len(truth.codes) - 1))[kept]
 
     unknown_labels = _unknown_labels(truth, predicted, action_names(request.decision, []))
-    classes = _final_classes([*truth.classes, *unknown_labels], truth.column, request)
-    kept = _complete_rows(missing)
-    narrowest_signed = np.min_scalar_type(-len(truth.codes) - 1)
+    columns = _class_columns(table, request, [*truth.classes, *unknown_labels])
+    classes, unseen = _final_classes(truth, unknown_labels, list(columns), request)
+    actual = _recode(truth, [*classes, *unseen])[kept]
+    positive = choose_positive(classes, np.bincount(actual, minlength=len(classes)), request.positive_class)
+    if isinstance(request.probability, str) and positive is not None:
+        columns = {classes[positive]: next(iter(scores))}
+    posteriors = None
+    if columns:
+        posteriors = as_posteriors(
+            {label: scores[name][kept] for label, name in columns.items()}, classes, rows
+        )
     outcomes = Outcomes(
-        rows=np.arange(len(truth.codes), dtype=narrowest_signed)[kept],
-        actual=_recode(truth, classes)[kept],
+        rows=rows,
+        actual=actual,
+        groups=None if request.group_column is None else _read_groups(table, request.group_column)[kept],
         predicted=None
         if predicted is None
         else _recode(predicted, action_names(request.decision, classes))[kept],
-        score=None if score is None else score[kept],
+        score=None if request.score is None else next(iter(scores.values()))[kept],
+        posteriors=posteriors,
+        log_posteriors=None if posteriors is None else log_or_minus_infinity(posteriors),
     )
-    counts = np.bincount(outcomes.actual, minlength=len(classes))
-    positive = choose_positive(classes, counts, request.positive_class)
-
-    warnings = [
-        _left_out(name, is_missing, truth.column) for name, is_missing in missing.items() if is_missing.any()
-    ]
-    if predicted is not None and unknown_labels:
-        message = (
-            f"No row's actual class is {listed(unknown_labels)}, so each such prediction counts as an error."
-        )
-        warnings.append(Notice("unknown_prediction", message, predicted.column.name))
-    if outcomes.score is not None and positive is not None:
-        ranking = Ranking.of(outcomes.score, outcomes.actual == positive)
-        if _is_reversed(ranking):
-            warnings.append(_reversed_score(ranking, classes[positive], classes[1 - positive], column.name))
     metadata = EvaluationMetadata(
         truth.column.name,
         tuple(classes),
         positive,
         request.decision,
-        predicted_column=request.predicted,
+        tuple(unseen),
+        predicted_column=None if predicted is None else request.predicted,
         score_column=request.score,
+        probability_columns=request.probability,
+        group_column=request.group_column,
     )
-    return EvaluationData(metadata, outcomes), warnings
+    data = EvaluationData(metadata, outcomes)
+    warnings = [_left_out(name, gaps, truth.column) for name, gaps in missing.items() if gaps.any()]
+    return data, [*warnings[:_MOST_WARNINGS], *_label_warnings(data, unknown_labels), *_reversal(data)]
+
+
+def _read_predicted(table: Table, request: OutsidePredictionsRequest, truth: Labels) -> Labels | None:
+    """None, too, where a rule is to choose the labels from probabilities."""
+    if request.predicted is None:
+        return None
+    column = find_column(table, request.predicted, "predicted")
+    if request.probability is not None and request.decision is not None:
+        return None
+    return _in_the_targets_spelling(read_labels(table, column.name, truth.classes), truth)
+
+
+def _read_number_columns(table: Table, request: OutsidePredictionsRequest) -> dict[str, Floats]:
+    """The score, or the probabilities, by the names of their columns."""
+    if request.score is not None:
+        column = find_column(table, request.score, "score")
+        return {column.name: _read_scores(table, column)}
+    given = request.probability
+    names = [given] if isinstance(given, str) else (given or {}).values()
+    columns = [find_column(table, name, "probability") for name in names]
+    return {column.name: read_probabilities(table, column) for column in columns}
+
+
+def _read_groups(table: Table, name: str) -> Ints:
+    return read_labels(table, find_column(table, name, "group_column").name, most=None).codes
+
+
+def _class_columns(table: Table, request: OutsidePredictionsRequest, known: list[str]) -> dict[str, str]:
+    """Each class that `probability` names, as the rows spell it if they have it, to its column."""
+    columns: dict[str, str] = {}
+    for key, name in request.probability.items() if isinstance(request.probability, dict) else ():
+        labels = [*known, *columns]
+        label = key if (place := find_label(key, labels)) is None else labels[place]
+        if label in columns:
+            raise InvalidInputError("invalid_probability", f'"probability" names {quoted(label)} twice.')
+        columns[label] = find_column(table, name, "probability").name
+    strays, lacking = columns.keys() - known, [label for label in known if label not in columns]
+    if strays and lacking:
+        raise InvalidInputError(
+            "invalid_probability",
+            f'"probability" names {listed(sorted(strays))}, which no row is, and has no column for '
+            f"{listed(lacking)}. Spell the classes as the target does, or leave those rows out.",
+        )
+    return columns
 
 
 def _read_scores(table: Table, column: Column) -> Floats:
@@ -81,9 +124,7 @@ def _read_scores(table: Table, column: Column) -> Floats:
             f'The "score" column {quoted(column.name)} holds {column.type} cells, and not only numbers. '
             'Name a column of numbers, or send labels as "predicted".',
         )
-    return np.concatenate(
-        [batch.column(0).to_numpy(zero_copy_only=False) for batch in table.read([column.name])]
-    )
+    return read_numbers(table, column)
 
 
 def _in_the_targets_spelling(predicted: Labels, truth: Labels) -> Labels:
@@ -108,15 +149,25 @@ def _unknown_labels(truth: Labels, predicted: Labels | None, extra_actions: Sequ
     return [label for label in new if find_label(label, [*truth.classes, *extra_actions]) is None]
 
 
-def _final_classes(found: list[str], target: Column, request: OutsidePredictionsRequest) -> list[str]:
-    """A file of negatives alone can still name the positive class."""
-    named = request.positive_class
+def _final_classes(
+    truth: Labels, unknown_labels: list[str], with_columns: list[str], request: OutsidePredictionsRequest
+) -> tuple[list[str], list[str]]:
+    """The classes, and the actual labels that the probabilities know nothing of.
+
+    A file of negatives alone can still name the positive class.
+    """
+    found, named = (
+        list(dict.fromkeys([*truth.classes, *unknown_labels, *with_columns])),
+        request.positive_class,
+    )
+    if len(with_columns) > 1 and request.predicted is None:
+        return sorted_levels(with_columns), [label for label in truth.classes if label not in with_columns]
     if len(found) == 1 and named is not None and find_label(named, found) is None:
         found = [*found, named]
     if len(found) < 2:
         raise InvalidInputError(
             "too_few_classes",
-            f"The target {quoted(target.name)} needs two classes, and has {listed(found) or 'none'}. "
+            f"The target {quoted(truth.column.name)} needs two classes, and has {listed(found) or 'none'}. "
             'If every row is negative, name the other class as "positive_class".',
         )
     if len(found) > 2 and request.score is not None:
@@ -125,7 +176,14 @@ def _final_classes(found: list[str], target: Column, request: OutsidePredictions
             f'One "score" can rank only two classes, and there are {len(found)}: {listed(found)}. '
             'Evaluate the labels alone, as "predicted".',
         )
-    return sorted_levels(found)
+    if len(found) > 2 and isinstance(request.probability, str):
+        raise InvalidInputError(
+            "not_two_classes",
+            f'One "probability" column is for two classes, and there are {len(found)}: {listed(found)}. '
+            'Give each class its column, as in {"a": "p_a", "b": "p_b", "c": "p_c"}. If one of these is a '
+            'hand-off, give its rule as "decision".',
+        )
+    return sorted_levels(found), []
 
 
 def _recode(labels: Labels, names: Sequence[str]) -> Ints:
@@ -152,12 +210,36 @@ def _is_reversed(ranking: Ranking) -> bool:
     return 0.5 - ranking.auc > max(_Z_AT_ONE_PERCENT * math.sqrt(variance), _MIN_REVERSAL)
 
 
-def _reversed_score(ranking: Ranking, positive: str, other: str, column: str) -> Notice:
-    message = (
-        f"Column {quoted(column)} ranks {quoted(positive)} clearly worse than chance, with an AUC of "
-        f'{ranking.auc:.2f}. If higher means {quoted(other)}, name that as "positive_class".'
-    )
-    return Notice("reversed_score", message, column)
+def _label_warnings(data: EvaluationData, unknown_labels: list[str]) -> Iterator[Notice]:
+    metadata = data.metadata
+    if unknown_labels:
+        message = (
+            f"No row's actual class is {listed(unknown_labels)}, so each such prediction counts as an error."
+        )
+        yield Notice("unknown_prediction", message, metadata.predicted_column)
+    if metadata.unseen_labels:
+        message = (
+            f"No column gives a probability of {listed(metadata.unseen_labels)}. Their rows count as errors."
+        )
+        yield Notice("unseen_label", message, metadata.target)
+
+
+def _reversal(data: EvaluationData) -> Iterator[Notice]:
+    """Of one column, which may be for the other class."""
+    metadata, positive = data.metadata, data.metadata.positive
+    column = metadata.score_column or metadata.probability_columns
+    if positive is None or not isinstance(column, str):
+        return
+    scores = data.outcomes.score if metadata.score_column else data.experiment.posteriors(positive)
+    assert scores is not None
+    ranking = Ranking.of(scores, data.outcomes.actual == positive)
+    if _is_reversed(ranking):
+        message = (
+            f"Column {quoted(column)} ranks {quoted(metadata.classes[positive])} clearly worse than chance, "
+            f"with an AUC of {ranking.auc:.2f}. If higher means {quoted(metadata.classes[1 - positive])}, "
+            'name that as "positive_class".'
+        )
+        yield Notice("reversed_score", message, column)
 
 
 def _left_out(name: str, is_missing: Bools, target: Column) -> Notice:

@@ -1,19 +1,51 @@
 """What a client sends to make or question an evaluation."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
+from fastapi import Query
 from pydantic import Field, model_validator
+from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.recipe import Label, Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.engine.metrics.catalogue import BY_NAME, LOG_LOSS
+from oddsmith.engine.metrics.comparison import COMPARED
+from oddsmith.errors import listed, quoted
 from oddsmith.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50
+MAX_SEGMENT_COLUMNS = 10
+# With fewer, even the range of the resampled values is no 95% interval.
+FEWEST_RESAMPLES, MAX_RESAMPLES = 40, 10_000
 
+SegmentColumns = Annotated[
+    list[str] | None,
+    Field(max_length=MAX_SEGMENT_COLUMNS, description="Columns, for whose values to give `segments`."),
+]
+Resamples = Annotated[
+    int | None,
+    Field(
+        ge=FEWEST_RESAMPLES,
+        le=MAX_RESAMPLES,
+        description="This many seeded resamples give an interval to each metric that has none.",
+    ),
+]
+MetricBounds = TypeAliasType("MetricBounds", dict[str, float])
+ClassColumns = TypeAliasType("ClassColumns", dict[str, str])
 Minimum = Annotated[float | None, Field(ge=-1, le=1)]
 Goal = Literal[
-    "accuracy", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "mcc", "kappa"
+    "accuracy",
+    "balanced_accuracy",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "f1",
+    "mcc",
+    "kappa",
+    "coverage",
 ]
 PredictionOrder = Literal["row", "worst"]
 
@@ -26,6 +58,42 @@ class CrossValidationRequest(Recipe):
     train_sizes: list[Annotated[int, Field(ge=2)]] | None = Field(
         None, max_length=MAX_TRAIN_SIZES, description="Numbers of training rows, for a learning curve."
     )
+    by: SegmentColumns = None
+
+
+class Gate(RequestSchema):
+    """Checks that a model must pass. A metric that is undefined fails."""
+
+    min: MetricBounds | None = None
+    """Metric to the least that it may be."""
+    max: MetricBounds | None = None
+    """Metric to the most that it may be."""
+    against: str | None = None
+    """Another model, which is tested on the same rows."""
+    metric: str = LOG_LOSS.name
+    """What the two are compared by."""
+    require: Literal["not_worse", "better"] = "not_worse"
+    """`better` needs the paired test to favour this model at 95%."""
+    promote: bool = False
+    """Make a model that passes its name's live version."""
+
+    @model_validator(mode="after")
+    def _can_be_checked(self) -> Self:
+        bounded = [*(self.min or ()), *(self.max or ())]
+        for name in (*bounded, self.metric):
+            if name not in BY_NAME:
+                raise ValueError(f"there is no metric {quoted(name)}. Use one of {listed(BY_NAME, 30)}")
+        if self.against is None and (self.metric, self.require) != (LOG_LOSS.name, "not_worse"):
+            raise ValueError('"metric" and "require" compare two models. Name the other as "against"')
+        if self.against is None and not bounded:
+            raise ValueError('give it a check: "min", "max" or "against"')
+        if self.require == "better" and BY_NAME[self.metric] not in COMPARED:
+            tested = listed(metric.name for metric in COMPARED)
+            raise ValueError(
+                f'"better" needs a paired test, and {quoted(self.metric)} has none. '
+                f'Use "not_worse", or one of {tested}'
+            )
+        return self
 
 
 class TestSetRequest(RequestSchema):
@@ -35,6 +103,15 @@ class TestSetRequest(RequestSchema):
     dataset: str
     decision: Decision | None = None
     """By default the model's own rule."""
+    by: SegmentColumns = None
+    bootstrap: Resamples = None
+    gate: Gate | None = None
+
+
+class TestSetOrder(TestSetRequest):
+    """`live` is the id of the version that a gate is to replace, if it promotes."""
+
+    live: str | None = None
 
 
 class OutsidePredictionsRequest(RequestSchema):
@@ -48,13 +125,23 @@ class OutsidePredictionsRequest(RequestSchema):
     """The column of its scores, on any scale. Higher means positive."""
     positive_class: Label | None = None
     decision: Decision | None = None
-    """A threshold on the score's own scale, or a loss matrix to price the labels."""
+    """Any rule for probabilities, a threshold on a score's own scale, or a loss matrix to price labels."""
+    probability: str | ClassColumns | None = None
+    """The column of the positive class's probability, or each class to its column."""
+    group_column: str | None = None
+    """Rows of one group are not independent, and `bootstrap` draws them together."""
+    by: SegmentColumns = None
+    bootstrap: Resamples = None
 
     @model_validator(mode="after")
     def _has_output(self) -> Self:
-        if self.predicted is None and self.score is None:
+        if self.score is not None and self.probability is not None:
+            raise ValueError('give "score" or "probability", and not both')
+        if self.probability == {}:
+            raise ValueError('"probability" is empty. Give each class its column')
+        if self.predicted is None and self.score is None and self.probability is None:
             raise ValueError(
-                'name the column of labels as "predicted", the column of scores as "score", or both'
+                'name the column of labels as "predicted", or that of a "score" or "probability"'
             )
         return self
 
@@ -91,7 +178,19 @@ class OperatingGoal(RequestSchema):
     min_f1: Minimum = None
     min_mcc: Minimum = None
     min_kappa: Minimum = None
+    max_positive_rate: Annotated[float | None, Field(ge=0, le=1)] = None
+    """The largest share of the rows that may be given the positive class."""
 
-    def minimums(self) -> dict[str, float]:
-        given = self.model_dump(exclude={"maximize"}, exclude_none=True)
-        return {name.removeprefix("min_"): minimum for name, minimum in given.items()}
+    def constraints(self) -> dict[str, float]:
+        return self.model_dump(exclude={"maximize"}, exclude_none=True)
+
+
+@dataclass(frozen=True)
+class PredictionQuery:
+    """Which predictions to list, and which of their rows' cells to show."""
+
+    wrong: Annotated[bool | None, Query(description="Only the mistakes, or only the rest.")] = None
+    order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row"
+    actual: Annotated[str | None, Query(description="Only the rows of this class.")] = None
+    label: Annotated[str | None, Query(description="Only the rows that were given this.")] = None
+    columns: Annotated[str | None, Query(description="Add these `cells`, with commas between them.")] = None

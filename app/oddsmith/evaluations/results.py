@@ -5,11 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oddsmith.engine.metrics.assessment import Assessment, LabelAssessment, assess_labels
-from oddsmith.engine.metrics.catalogue import METRICS
+from oddsmith.engine.metrics.assessment import Assessment, assess_labels
+from oddsmith.engine.metrics.catalogue import METRICS, POSITIVE_RATE
+from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.intervals import Estimate
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.evaluations.schemas import ClassMetrics, ConfusionMatrix, Decided, Metric, SplitResult
+from oddsmith.evaluations.schemas import ClassMetrics, ConfusionMatrix, Decided, Metric, Segment, SplitResult
+from oddsmith.evaluations.segments import SegmentLabel
 
 
 def finite_or_none(value: float) -> float | None:
@@ -21,19 +23,16 @@ def metrics(estimates: Mapping[str, Estimate]) -> dict[str, Metric]:
     return {metric.name: _metric(estimates[metric.name]) for metric in METRICS if metric.name in estimates}
 
 
-def per_class(data: EvaluationData, labels: Assessment, scores: Assessment) -> dict[str, ClassMetrics]:
+def per_class(data: EvaluationData, found: Assessment) -> dict[str, ClassMetrics]:
     classes = data.metadata.classes
     supports = np.bincount(data.outcomes.actual, minlength=len(classes))
     return {
-        name: ClassMetrics(
-            support=supports[class_index],
-            **metrics(labels.per_class[class_index] | scores.per_class[class_index]),
-        )
-        for class_index, name in enumerate(classes)
+        name: ClassMetrics(support=support, **metrics(own))
+        for name, support, own in zip(classes, supports, found.per_class, strict=False)
     }
 
 
-def confusion_matrix(metadata: EvaluationMetadata, labels: LabelAssessment) -> ConfusionMatrix | None:
+def confusion_matrix(metadata: EvaluationMetadata, labels: Assessment) -> ConfusionMatrix | None:
     if labels.counts is None or labels.marginals is None:
         return None
     cells = () if metadata.positive is None else ("tp", "fp", "tn", "fn")
@@ -45,16 +44,27 @@ def confusion_matrix(metadata: EvaluationMetadata, labels: LabelAssessment) -> C
     )
 
 
+def segment(label: SegmentLabel, rows: int, found: Assessment, positive: int | None) -> Segment:
+    rate = None
+    if found.marginals is not None and positive is not None:
+        rate = float(POSITIVE_RATE.value(found.marginals, positive))
+    return Segment(**vars(label), row_count=rows, positive_rate=rate, metrics=metrics(found.metrics))
+
+
 def splits(data: EvaluationData, estimates: Mapping[str, Estimate]) -> list[SplitResult]:
     outcomes = data.outcomes
-    sizes = [len(part) for part in data.experiment.split_indices] or [len(outcomes)]
+    sizes = (data.experiment.splits or Division.whole(len(outcomes))).sizes
     return [
         SplitResult(
             repeat=outcomes.repeat[split],
             fold=outcomes.fold[split],
             train_rows=outcomes.train_rows[split],
             test_rows=size,
-            metrics={metric.name: _in_split(estimates[metric.name], split) for metric in METRICS},
+            metrics={
+                metric.name: _in_split(estimates[metric.name], split)
+                for metric in METRICS
+                if metric.name in estimates
+            },
         )
         for split, size in enumerate(sizes)
     ]

@@ -3,12 +3,14 @@
 from typing import Annotated, Literal
 
 from fastapi import Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
 from oddsmith.db.catalog import EVALUATIONS
+from oddsmith.db.database import Database
 from oddsmith.drawing.replies import OR_SVG
+from oddsmith.evaluations import gating, service
 from oddsmith.evaluations import jobs as kinds
-from oddsmith.evaluations import service
 from oddsmith.evaluations.reports import figures
 from oddsmith.evaluations.reports.replies import chart_reply, report_reply
 from oddsmith.evaluations.reports.report import build_report
@@ -17,33 +19,39 @@ from oddsmith.evaluations.requests import (
     DecideRequest,
     OperatingGoal,
     OutsidePredictionsRequest,
-    PredictionOrder,
+    PredictionQuery,
     TestSetRequest,
     ThresholdQuery,
 )
 from oddsmith.evaluations.schemas import (
     CalibrationCurves,
     Comparison,
+    ConfusionList,
     Decided,
     EvaluatedRowList,
     Evaluation,
     EvaluationList,
+    Gains,
     MatrixWithMetrics,
     OperatingPoint,
     PrecisionRecallCurves,
     RocCurves,
 )
 from oddsmith.jobs.submitting import Jobs, made_by_job
-from oddsmith.web.dependencies import Paging, Store
+from oddsmith.web.dependencies import Pagination, Paging, Store
 from oddsmith.web.offloading import heavy_read, sized_read
-from oddsmith.web.routing import example, make_router
+from oddsmith.web.routing import example, make_router, problems
 
 router = make_router("/evaluations", "evaluations")
 
 Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` lists them.")]
 MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
 Format = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
+Source = Annotated[
+    str | None, Query(description="Only those of this one. A bare name means all its versions.")
+]
 DEFAULT_POINTS = 1000
+MAX_BINS = 1000
 
 
 async def _base_url(request: Request) -> str:
@@ -68,8 +76,12 @@ async def cross_validate(
 async def evaluate_model(
     request: Annotated[TestSetRequest, example(model="spam-demo", dataset="messages")], jobs: Jobs
 ) -> Response:
-    """Evaluate a model on a test set."""
-    return await jobs.run(kinds.TEST, request, service.describe_evaluation)
+    """Evaluate a model on a test set.
+
+    With a `gate`, the reply says whether it passed, and a model that did may be promoted.
+    """
+    order = await run_in_threadpool(gating.order, jobs.database, request)
+    return await jobs.run(kinds.TEST, order, service.describe_evaluation)
 
 
 @router.post("/predictions", **made_by_job(Evaluation))
@@ -79,18 +91,24 @@ async def evaluate_predictions(
     ],
     jobs: Jobs,
 ) -> Response:
-    """Evaluate another system's labels or scores.
+    """Evaluate another system's labels, scores or probabilities.
 
     What they cannot give is null: a score alone has no confusion matrix until it has a threshold.
     """
     return await jobs.run(kinds.EVALUATE_PREDICTIONS, request, service.describe_evaluation)
 
 
+def _page_size(database: Database, paging: Pagination, **sources: str | None) -> int:
+    return EVALUATIONS.page_size(database, paging.limit, paging.offset, service.made_from(**sources))
+
+
 @router.get("")
-@sized_read(lambda database, paging: EVALUATIONS.page_size(database, paging.limit, paging.offset))
-def list_evaluations(database: Store, paging: Paging) -> EvaluationList:
+@sized_read(_page_size)
+def list_evaluations(
+    database: Store, paging: Paging, model: Source = None, dataset: Source = None
+) -> EvaluationList:
     """List evaluations, newest first."""
-    return service.list_evaluations(database, paging.limit, paging.offset)
+    return service.list_evaluations(database, paging.limit, paging.offset, service.made_from(model, dataset))
 
 
 @router.get("/{id}")
@@ -156,24 +174,41 @@ def get_calibration(id: Id, database: Store, format: Format = None) -> Calibrati
 @router.get("/{id}/operating-point")
 @heavy_read
 def get_operating_point(id: Id, goal: Annotated[OperatingGoal, Query()], database: Store) -> OperatingPoint:
-    """Find the best threshold that meets every `min_` constraint.
+    """Find the best rule that meets every constraint.
 
+    That is a threshold for two classes, or with `maximize=coverage` a `min_confidence` rule for any number.
     Its `decision` is ready to send with a prediction or a training request.
     """
     return service.operating_point(database, id, goal)
 
 
-@router.get("/{id}/predictions")
+@router.get("/{id}/gains")
 @heavy_read
-def list_evaluated_rows(
+def get_gains(
     id: Id,
     database: Store,
-    paging: Paging,
-    wrong: Annotated[bool | None, Query(description="Only the mistakes, or only the rest.")] = None,
-    order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row",
+    bins: Annotated[
+        int, Query(ge=1, le=MAX_BINS, description="Ties stay in one, so there may be fewer.")
+    ] = 10,
+) -> Gains:
+    """See how many of the positives the highest scores hold: gains and lift, for two classes."""
+    return service.gains(database, id, bins)
+
+
+@router.get("/{id}/confusions")
+@sized_read(lambda id, database, paging: EVALUATIONS.size(database, id))
+def list_confusions(id: Id, database: Store, paging: Paging) -> ConfusionList:
+    """List which class was taken for which, the commonest mistakes first."""
+    return service.list_confusions(database, id, paging.limit, paging.offset)
+
+
+@router.get("/{id}/predictions", responses=problems(409))
+@heavy_read
+def list_evaluated_rows(
+    id: Id, database: Store, paging: Paging, query: Annotated[PredictionQuery, Depends()]
 ) -> EvaluatedRowList:
     """List the predictions that were evaluated."""
-    return service.list_predictions(database, id, paging.limit, paging.offset, wrong, order)
+    return service.list_predictions(database, id, paging.limit, paging.offset, query)
 
 
 @router.get("/{id}/compare/{other}")

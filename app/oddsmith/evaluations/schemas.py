@@ -7,7 +7,7 @@ from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
-from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
+from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule
 from oddsmith.engine.metrics import comparison, intervals
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.web.schemas import Notice, Page, Posteriors, Reply, Resource, omitted_if_none
@@ -81,6 +81,41 @@ class LearningCurvePoint(Reply):
     metrics: Metrics
 
 
+class Segment(Reply):
+    """The predictions whose rows have one value in a column."""
+
+    column: str
+    value: str | int | float | None
+    """A level or number, a month such as `2024-03`, a quartile's range, or `(other)`. Null if missing."""
+    lower: float | None = omitted_if_none()
+    """A quartile's least number."""
+    upper: float | None = omitted_if_none()
+    """A quartile's greatest number."""
+    pooled_values: int | None = omitted_if_none()
+    """How many levels or months `(other)` stands for."""
+    row_count: int
+    positive_rate: float | None = omitted_if_none()
+    """Two classes: the share of these rows that were given the positive one."""
+    metrics: Metrics
+
+
+class GateCheck(Reply):
+    metric: str
+    passed: bool
+    detail: str
+
+
+class GateResult(Reply):
+    passed: bool
+    """Whether every check did."""
+    promoted: bool
+    checks: list[GateCheck]
+    against: str | None = omitted_if_none()
+    """The id of the model that it was compared with."""
+    not_promoted: str | None = omitted_if_none()
+    """Why, if `promote` was asked for in vain."""
+
+
 class EvaluationSummary(Reply):
     """What is stored of the reply."""
 
@@ -101,6 +136,10 @@ class EvaluationSummary(Reply):
     splits: list[SplitResult] | None = omitted_if_none()
     learning_curve: list[LearningCurvePoint] | None = omitted_if_none()
     warnings: list[Notice]
+    segments: list[Segment] | None = omitted_if_none()
+    bootstrap: int | None = omitted_if_none()
+    """The number of resamples."""
+    gate: GateResult | None = omitted_if_none()
 
 
 class Evaluation(EvaluationSummary, Resource):
@@ -119,7 +158,7 @@ class Decided(Reply):
 
 
 class OperatingPoint(Decided):
-    decision: ThresholdRule
+    decision: ThresholdRule | MinConfidenceRule
     warnings: list[Notice]
 
 
@@ -186,6 +225,36 @@ class CalibrationCurves(Reply):
     curves: list[CalibrationCurve]
 
 
+class GainsBin(CurvePoint):
+    """`threshold` is its lowest score. What is cumulative takes in the bins above it."""
+
+    row_count: int
+    positives: int
+    lift: float | None
+    """Its share of positives over that of all the rows. Null, like the others, if no row is positive."""
+    cumulative_gain: float | None
+    """The share of all the positives that score at least this."""
+    cumulative_lift: float | None
+
+
+class Gains(Reply):
+    bins: list[GainsBin]
+    """The highest scores first."""
+
+
+class Confusion(Reply):
+    actual: str
+    predicted: str
+    count: int
+
+
+class ConfusionList(Page[Confusion]):
+    """Each kind of mistake, the commonest first."""
+
+
+Cells = TypeAliasType("Cells", dict[str, str | int | float | None])
+
+
 class EvaluatedRow(Reply):
     """One prediction. `row`, `repeat` and `fold` count from 0."""
 
@@ -197,6 +266,8 @@ class EvaluatedRow(Reply):
     posteriors: Posteriors | None
     score: float | None = omitted_if_none()
     """Another system's."""
+    cells: Cells | None = omitted_if_none()
+    """Its row's, in the `columns` asked for."""
 
 
 class EvaluatedRowList(Page[EvaluatedRow]):

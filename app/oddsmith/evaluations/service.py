@@ -1,27 +1,29 @@
 """What can be asked of an evaluation once it is made. Nothing here fits a model again."""
 
-import numpy as np
+import sqlalchemy as sa
 
 from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
-from oddsmith.db.catalog import EVALUATIONS
+from oddsmith.datasets.storage import open_dataset
+from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, Condition
 from oddsmith.db.database import Database
 from oddsmith.db.garbage_collection import erasing
-from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics import comparison
-from oddsmith.engine.metrics.catalogue import MEAN_LOSS, THRESHOLD_GOALS
-from oddsmith.engine.metrics.operating_point import best_threshold
-from oddsmith.errors import InvalidInputError
+from oddsmith.engine.metrics.catalogue import MEAN_LOSS
+from oddsmith.errors import ConflictError, NotFoundError
 from oddsmith.evaluations import curves, listing, pairing, results
 from oddsmith.evaluations.data import EvaluationData, no_labels
-from oddsmith.evaluations.requests import OperatingGoal, PredictionOrder, ThresholdQuery
+from oddsmith.evaluations.operating_points import best_decision
+from oddsmith.evaluations.requests import OperatingGoal, PredictionQuery, ThresholdQuery
 from oddsmith.evaluations.schemas import (
     CalibrationCurves,
     Comparison,
+    ConfusionList,
     Decided,
     Difference,
     EvaluatedRowList,
     Evaluation,
     EvaluationList,
+    Gains,
     MatrixWithMetrics,
     OperatingPoint,
     PrecisionRecallCurves,
@@ -32,7 +34,7 @@ from oddsmith.web.schemas import Notice
 
 CHOSEN_ON_THIS_DATA = Notice(
     code="chosen_on_this_data",
-    message="The threshold was chosen on these very rows, so its metrics flatter it. Test it on others.",
+    message="The rule was chosen on these very rows, so its metrics flatter it. Test it on others.",
 )
 DIFFERENT_COSTS = Notice(
     code="different_costs",
@@ -45,9 +47,19 @@ def describe_evaluation(database: Database, evaluation_id: str) -> Evaluation:
         return Evaluation.model_validate(EVALUATIONS.find(connection, evaluation_id).fields())
 
 
-def list_evaluations(database: Database, limit: int, offset: int) -> EvaluationList:
+def made_from(model: str | None = None, dataset: str | None = None) -> Condition:
+    """The evaluations of these. A bare name means all its versions."""
+    table, conditions = EVALUATIONS.table, []
+    if model is not None:
+        conditions.append(MODELS.is_referred_to(table.c.model_id, model))
+    if dataset is not None:
+        conditions.append(DATASETS.is_referred_to(table.c.dataset_id, dataset))
+    return sa.and_(sa.true(), *conditions)
+
+
+def list_evaluations(database: Database, limit: int, offset: int, wanted: Condition) -> EvaluationList:
     with database.read() as connection:
-        entries, total = EVALUATIONS.page(connection, limit, offset)
+        entries, total = EVALUATIONS.page(connection, limit, offset, wanted)
     return EvaluationList(items=[Evaluation.model_validate(entry.fields()) for entry in entries], total=total)
 
 
@@ -86,20 +98,31 @@ def calibration(database: Database, evaluation_id: str) -> CalibrationCurves:
     return curves.calibration(_load_data(database, evaluation_id))
 
 
+def gains(database: Database, evaluation_id: str, bins: int) -> Gains:
+    return curves.gains(_load_data(database, evaluation_id), bins)
+
+
+def list_confusions(database: Database, evaluation_id: str, limit: int, offset: int) -> ConfusionList:
+    return listing.confusions(describe_evaluation(database, evaluation_id), limit, offset)
+
+
 def list_predictions(
-    database: Database,
-    evaluation_id: str,
-    limit: int,
-    offset: int,
-    wrong: bool | None,
-    order: PredictionOrder,
+    database: Database, evaluation_id: str, limit: int, offset: int, query: PredictionQuery
 ) -> EvaluatedRowList:
-    return listing.page(_load_data(database, evaluation_id), limit, offset, wrong, order)
+    found = listing.page(_load_data(database, evaluation_id), limit, offset, query)
+    if query.columns is not None:
+        dataset_id = describe_evaluation(database, evaluation_id).dataset
+        try:
+            listing.add_cells(found.items, open_dataset(database, dataset_id), query.columns)
+        except NotFoundError:
+            detail = f'The dataset {dataset_id} has been deleted, and its cells with it. Leave out "columns".'
+            raise ConflictError("dataset_deleted", detail) from None
+    return found
 
 
 def operating_point(database: Database, evaluation_id: str, goal: OperatingGoal) -> OperatingPoint:
     evaluation, data = _load(database, evaluation_id)
-    decision = _best_decision(data, goal)
+    decision = best_decision(data, goal)
     found = results.decided(data.with_decision(decision), evaluation.metrics)
     bare = {"interval": None, "method": None}
     return OperatingPoint(
@@ -118,20 +141,12 @@ def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison
             "deleted. Use one dataset"
         )
     pairing.require_paired(first, second)
-    found = comparison.compare(
-        *(comparison.ComparedSystem(each.experiment, each.rule) for each in (first, second))
-    )
-    costs = [each.experiment.costs(each.rule) for each in (first, second)]
+    ours, theirs = (comparison.ComparedSystem(each.experiment, each.rule) for each in (first, second))
+    found = comparison.compare(ours, theirs)
     return Comparison(
         differences={name: Difference.model_validate(difference) for name, difference in found.items()},
-        warnings=[DIFFERENT_COSTS] if MEAN_LOSS.name in found and not _same_costs(*costs) else [],
+        warnings=[DIFFERENT_COSTS] if MEAN_LOSS.name in found and not ours.has_the_costs_of(theirs) else [],
     )
-
-
-def _same_costs(first: Floats, second: Floats) -> bool:
-    """An action or a label that only one of them has is no disagreement."""
-    shared = tuple(slice(size) for size in np.minimum(first.shape, second.shape))
-    return np.array_equal(first[shared], second[shared], equal_nan=True)
 
 
 def _load(database: Database, evaluation_id: str) -> tuple[Evaluation, EvaluationData]:
@@ -142,25 +157,3 @@ def _load_data(database: Database, evaluation_id: str) -> EvaluationData:
     with database.read() as connection:
         EVALUATIONS.resolve(connection, evaluation_id)
     return read_data(database, evaluation_id)
-
-
-def _best_decision(data: EvaluationData, goal: OperatingGoal) -> ThresholdRule:
-    data.require_scores("an operating point")
-    if data.metadata.positive is None:
-        raise InvalidInputError(
-            "not_two_classes",
-            f"An operating point needs two classes, and this evaluation has {len(data.metadata.classes)}. "
-            'Send a "min_loss" rule to its decide route instead.',
-        )
-    minimums = {THRESHOLD_GOALS[name]: minimum for name, minimum in goal.minimums().items()}
-    rule = best_threshold(data.experiment, THRESHOLD_GOALS[goal.maximize], minimums)
-    if rule is None:
-        demands = [
-            f"a defined {goal.maximize}",
-            *(f"min_{name}={minimum}" for name, minimum in goal.minimums().items()),
-        ]
-        raise InvalidInputError(
-            "no_operating_point",
-            f"No threshold gives {' and '.join(demands)}. Ask for less; the ROC curve shows what can be had.",
-        )
-    return ThresholdRule(log_odds=rule.cut) if rule.on_log_odds else ThresholdRule(threshold=rule.cut)

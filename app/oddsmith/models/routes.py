@@ -81,7 +81,9 @@ async def train_model(
 
 
 @router.get("")
-@sized_read(lambda database, window, name: MODELS.page_size(database, window.limit, window.offset, name))
+@sized_read(
+    lambda database, window, name: MODELS.page_size(database, window.limit, window.offset, MODELS.named(name))
+)
 def list_models(database: Store, window: Paging, name: NameFilter = None) -> ModelList:
     """List models, newest first."""
     return service.list_models(database, window.limit, window.offset, name)

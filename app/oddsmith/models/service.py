@@ -24,7 +24,7 @@ def describe_model(database: Database, ref: str) -> Model:
 
 def list_models(database: Database, limit: int, offset: int, name: str | None) -> ModelList:
     with database.read() as connection:
-        entries, total = MODELS.page(connection, limit, offset, name)
+        entries, total = MODELS.page(connection, limit, offset, MODELS.named(name))
     return ModelList(items=[Model.model_validate(entry.fields()) for entry in entries], total=total)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inspection.sampling import sample
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.recipe.rules import Decision, ThresholdRule, find_label
+from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule, find_label
 from oddsmith.db.catalog import Entry
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
@@ -51,11 +51,14 @@ def as_stored(hashes: Ints) -> dict[str, str]:
 
 def inherited(decision: Decision | None) -> list[Notice]:
     """The other rules go by costs and probabilities, and suit any fit."""
+    if not isinstance(decision, ThresholdRule | MinConfidenceRule):
+        return []
+    cut, does = ("threshold", "flag") if isinstance(decision, ThresholdRule) else ("confidence", "hand off")
     message = (
-        "This version took over a threshold that was set for another fit, and may flag a very different "
+        f"This version took over a {cut} that was set for another fit, and may {does} a very different "
         'share of rows with it. Test it, and give a "decision" anew.'
     )
-    return [Notice("decision_inherited", message)] if isinstance(decision, ThresholdRule) else []
+    return [Notice("decision_inherited", message)]
 
 
 def losses(

@@ -9,12 +9,21 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from oddsmith.db import tables
-from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, Catalog, Entry, NamedCatalog, newest_first
+from oddsmith.db.catalog import (
+    DATASETS,
+    EVALUATIONS,
+    MODELS,
+    Catalog,
+    Condition,
+    Entry,
+    NamedCatalog,
+    newest_first,
+)
 from oddsmith.db.references import is_name
+from oddsmith.evaluations.service import made_from
 from oddsmith.jobs.schemas import UNFINISHED, Job
 
 Item = TypeVar("Item")
-Condition = sa.ColumnElement[bool]
 
 
 @dataclass(frozen=True)
@@ -54,15 +63,12 @@ def current(
 def versions(
     connection: Connection, catalog: NamedCatalog, name: str, number: int, size: int
 ) -> ListPage[Entry]:
-    return ListPage(*catalog.page(connection, size, (number - 1) * size, name), number, size)
+    return _entries(connection, catalog, catalog.named(name), number, size)
 
 
 def evaluations(connection: Connection, number: int, size: int, **sources: str) -> ListPage[Entry]:
     """All of them, or those of the `dataset` or `model` with this id."""
-    summary = sa.type_coerce(EVALUATIONS.table.c.summary, sa.Text)
-    # Matched as text, since Postgres cannot read JSON that holds an escaped NUL.
-    mentions = (summary.contains(f'"{source}":"{id}"', autoescape=True) for source, id in sources.items())
-    return _entries(connection, EVALUATIONS, sa.and_(sa.true(), *mentions), number, size)
+    return _entries(connection, EVALUATIONS, made_from(**sources), number, size)
 
 
 def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> ListPage[Job]:
@@ -93,7 +99,4 @@ def dataset_names(connection: Connection, most: int) -> list[str]:
 def _entries(
     connection: Connection, catalog: Catalog, wanted: Condition, number: int, size: int
 ) -> ListPage[Entry]:
-    table = catalog.table
-    query = sa.select(*(column for column in table.c if column.name != "serial")).where(wanted)
-    rows, total = newest_first(connection, table, query, size, (number - 1) * size)
-    return ListPage([Entry(**row) for row in rows], total, number, size)
+    return ListPage(*catalog.page(connection, size, (number - 1) * size, wanted), number, size)

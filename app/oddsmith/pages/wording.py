@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from oddsmith.drawing.wording import number, shortened
-from oddsmith.evaluations.reports.titles import TITLES
+from oddsmith.engine.metrics.catalogue import TITLES
 
 _TITLES = TITLES | {
     "naive_bayes": "Naive Bayes",

@@ -10,14 +10,16 @@ from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.models.cache import ModelCache
 from oddsmith.models.routes import REF_PARAMETER, Ref
 from oddsmith.predictions import service
-from oddsmith.predictions.schemas import Predictions, PredictRequest, ScoreOrder, ScoreRequest
+from oddsmith.predictions.schemas import Predictions, PredictOptions, PredictRequest, ScoreOrder, ScoreRequest
 from oddsmith.predictions.scoring import SCORE
 from oddsmith.web.bodies import read_body
 from oddsmith.web.offloading import offloader
-from oddsmith.web.routing import direct, example, make_router
+from oddsmith.web.routing import direct, example, make_router, query_parameters
+from oddsmith.web.validation import validated
 
 router = make_router("/models", "predictions")
 
+NO_OPTIONS = PredictOptions()
 BODY = {
     "application/json": {
         "schema": {"$ref": f"#/components/schemas/{PredictRequest.__name__}"},
@@ -30,21 +32,28 @@ BODY = {
 @router.post(
     "/{ref}/predict",
     response_model=Predictions,
-    openapi_extra={"parameters": [REF_PARAMETER], "requestBody": {"required": True, "content": BODY}},
+    openapi_extra={
+        "parameters": [REF_PARAMETER, *query_parameters(PredictOptions)],
+        "requestBody": {"required": True, "content": BODY},
+    },
 )
 @direct
 async def predict(request: Request) -> Response:
     """Predict the classes of up to 10,000 rows.
 
-    Cells are read by the model's stored schema, so a row means the same as JSON or as CSV.
+    Cells are read by the model's stored schema, so a row means the same as JSON or as CSV. The query
+    takes the same options as a JSON body, for CSV.
     """
     models: ModelCache = request.app.state.models
     ref, body = request.path_params["ref"], await read_body(request)
     model = models.current(ref) or await models.get(ref)
-    is_csv = request.headers.get("content-type", "").lower().startswith("text/csv")
-    seconds = service.estimate(model, body, is_csv)
+    is_csv = dict(request.scope["headers"]).get(b"content-type", b"").lower().startswith(b"text/csv")
+    query = NO_OPTIONS
+    if request.scope["query_string"]:
+        query = validated(PredictOptions, dict(request.query_params), "query")
+    seconds = service.estimate(model, body, is_csv, query)
     reply, counts = await offloader(request).run(
-        seconds, service.predict, model, body, is_csv, client=request
+        seconds, service.predict, model, body, is_csv, query, client=request
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     return Response(reply, media_type="application/json")
@@ -56,6 +65,7 @@ async def score_dataset(
 ) -> Response:
     """Score a stored dataset of any size.
 
-    The result is a new dataset: the rows, with `predicted_label` and one `p_CLASS` for each class.
+    The result is a new dataset: the rows, with `predicted_label` and one `p_CLASS` for each class, or
+    the `top` few.
     """
     return await jobs.run(SCORE, ScoreOrder(ref=ref, request=request), describe_dataset)

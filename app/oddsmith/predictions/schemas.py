@@ -1,5 +1,7 @@
 """Predictions on the wire."""
 
+from typing import Literal
+
 from pydantic import Field
 from typing_extensions import TypeAliasType
 
@@ -9,18 +11,35 @@ from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema,
 
 MAX_REASONS = 100
 
+RowId = str | int | float | bool | None
 ExpectedLoss = TypeAliasType("ExpectedLoss", dict[str, float])
 
 
-class PredictRequest(RequestSchema):
-    rows: list[Row]
-    """Each is column to cell. `null` is a missing cell."""
-    decision: Decision | None = None
-    """By default the model's own rule."""
+class PredictOptions(RequestSchema):
+    """What a query can say as well as a body."""
+
     explain: int | None = Field(default=None, ge=0, le=10_000)
     """Explain each prediction by this many terms."""
     reasons: int | None = Field(default=None, ge=0, le=MAX_REASONS)
     """Give up to this many columns that speak for each label."""
+    top: int | None = Field(default=None, ge=1)
+    """Give only this many posteriors, the likeliest first."""
+    id_column: str | None = None
+    """Give each prediction this cell of its row, as `id`."""
+    on_error: Literal["request", "row"] = "request"
+    """With `row`, a row that cannot be read gets an `error` in its place, and the rest are answered."""
+
+
+class _Rows(RequestSchema):
+    rows: list[Row]
+    """Each is column to cell. `null` is a missing cell."""
+    decision: Decision | None = None
+    """By default the model's own rule."""
+
+
+# The last base's fields come first, and a generated client takes its arguments in their order.
+class PredictRequest(PredictOptions, _Rows):
+    """Rows to predict."""
 
 
 class ScoreRequest(RequestSchema):
@@ -31,6 +50,10 @@ class ScoreRequest(RequestSchema):
     """By default the model's own rule."""
     reasons: int | None = Field(default=None, ge=0, le=MAX_REASONS)
     """Add the columns `reason_1` and so on, which name the columns that speak most for each label."""
+    top: int | None = Field(default=None, ge=1)
+    """In place of every `p_CLASS`, add `class_1`, `probability_1` and so on, for this many classes."""
+    prefix: str = Field(default="", max_length=100, pattern=r"^([^\x00-\x20][^\x00-\x1f]*)?$")
+    """Goes before the name of each column that is added, so that a scored dataset can be scored again."""
 
 
 class ScoreOrder(RequestSchema):
@@ -66,6 +89,8 @@ class Explanation(Reply):
     baseline: float | None
     contributions: list[Contribution]
     rest: float | None
+    calibrated_log_odds: float | None = omitted_if_none()
+    """Of a calibrated model: the log-odds that the posteriors show. Null if it is infinite."""
     log_evidence: float | None = omitted_if_none()
     """Naive Bayes: log p(row)."""
 
@@ -77,10 +102,26 @@ class Prediction(Reply):
     explanation: Explanation | None = omitted_if_none()
     reasons: list[Reason] | None = omitted_if_none()
     warnings: list[Notice] | None = omitted_if_none()
+    id: RowId = omitted_if_none()
+    """The row's cell in `id_column`, as it was sent."""
+
+
+class RowError(Reply):
+    code: str
+    detail: str
+
+
+class UnreadableRow(Reply):
+    """It stands in a prediction's place, only under `"on_error": "row"`."""
+
+    error: RowError
+    id: RowId = omitted_if_none()
 
 
 class Predictions(Reply):
     model: str
     """The id of the one model that made them all."""
-    predictions: list[Prediction]
+    predictions: list[Prediction | UnreadableRow]
     warnings: list[Notice]
+    name: str | None = None
+    version: int | None = None

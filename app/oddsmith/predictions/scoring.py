@@ -1,7 +1,8 @@
 """The job that scores a stored dataset into a new one, a partition at a time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,9 @@ from oddsmith.classifier.recipe.rules import action_names
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import DatasetWriter, DraftChunks, open_dataset
 from oddsmith.db.catalog import MODELS
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.decisions import Rule
+from oddsmith.engine.decisions import Rule, top_classes
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.store import load_classifier
@@ -32,28 +33,48 @@ LABEL = "predicted_label"
 class _Annotator:
     """It runs where each partition is scored, so that the rows never pass through the job's own process."""
 
-    chunks: DraftChunks
     rule: Rule
     actions: list[str]
     classifier: Classifier
     reasons: int
+    top: int | None
+
+    def columns(self, prefix: str) -> list[Column]:
+        """Those that `store` adds."""
+        classes = self.classifier.classes
+        labels = partial(Column, type="category", case_sensitive=self.classifier.target.case_sensitive)
+        columns = [labels(LABEL)]
+        if self.top is None:
+            columns += (Column(f"p_{label}", "number") for label in classes)
+        else:
+            for rank in range(1, min(self.top, len(classes)) + 1):
+                columns += [labels(f"class_{rank}"), Column(f"probability_{rank}", "number")]
+        ranks = range(1, self.reasons + 1)
+        columns += (Column(f"reason_{rank}", "category", case_sensitive=True) for rank in ranks)
+        return [replace(column, name=prefix + column.name) for column in columns]
 
     def store(
-        self, log_posteriors: Floats, inputs: Inputs, chunk: int, rows: pa.RecordBatch
+        self, chunks: DraftChunks, log_posteriors: Floats, inputs: Inputs, chunk: int, rows: pa.RecordBatch
     ) -> pa.RecordBatch:
         """Stores the rows with their label, posteriors and reasons, and gives those columns alone."""
         chosen = self.rule.choose(log_posteriors, self.classifier.posterior.log_priors)
-        scores = [
-            pa.array(self.actions).take(chosen).dictionary_encode(),
-            *map(pa.array, np.exp(log_posteriors)),
-        ]
+        scores = [_levels(self.actions, chosen)]
+        if self.top is None:
+            scores += map(pa.array, np.exp(log_posteriors))
+        else:
+            for classes, posteriors in zip(*top_classes(log_posteriors, self.top), strict=True):
+                scores += [_levels(self.classifier.classes, classes), pa.array(posteriors)]
         if self.reasons:
-            names = pa.array(self.classifier.columns, pa.string())
             found = find_reasons(self.classifier, inputs, log_posteriors, chosen, self.reasons).columns
             padded = np.pad(found, ((0, 0), (0, self.reasons - found.shape[1])), constant_values=-1)
-            scores += [names.take(pa.array(own, mask=own < 0)).dictionary_encode() for own in padded.T]
-        self.chunks.store(chunk, _unnamed([*rows.columns, *scores]))
+            scores += [_levels(self.classifier.columns, own) for own in padded.T]
+        chunks.store(chunk, _unnamed([*rows.columns, *scores]))
         return _unnamed(scores)
+
+
+def _levels(names: Iterable[str], codes: Ints) -> pa.DictionaryArray:
+    """Missing where the code is -1."""
+    return pa.array(names, pa.string()).take(pa.array(codes, mask=codes < 0)).dictionary_encode()
 
 
 def _unnamed(arrays: list[pa.Array]) -> pa.RecordBatch:
@@ -65,32 +86,24 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
     with attempt.database.read() as connection:
         model_id = MODELS.resolve(connection, order.ref)
     classifier = load_classifier(attempt.database, model_id)
-    dataset = open_dataset(attempt.database, order.request.dataset)
-    decision = order.request.decision or classifier.recipe.decision
-    reasons = order.request.reasons or 0
-    added = [
-        Column(LABEL, "category", case_sensitive=classifier.target.case_sensitive),
-        *(Column(f"p_{label}", "number") for label in classifier.classes),
-        *(Column(f"reason_{rank + 1}", "category", case_sensitive=True) for rank in range(reasons)),
-    ]
+    request = order.request
+    dataset = open_dataset(attempt.database, request.dataset)
+    decision = request.decision or classifier.recipe.decision
+    actions = action_names(decision, classifier.classes)
+    annotator = _Annotator(classifier.rule(decision), actions, classifier, request.reasons or 0, request.top)
+    added = annotator.columns(request.prefix)
     _require_free(added, dataset.columns)
     writer, profiler = DatasetWriter(attempt), Profiler(added)
-    annotator = _Annotator(
-        writer.chunks,
-        classifier.rule(decision),
-        action_names(decision, classifier.classes),
-        classifier,
-        reasons,
-    )
+    store = partial(annotator.store, writer.chunks)
     with open_table(dataset, attempt.settings) as table:
         scoring = Scoring(classifier, table, attempt.progress)
         rows = table.read([column.name for column in dataset.columns])
-        for scores in scoring.apply(annotator.store, list(range(len(dataset.chunk_sizes))), rows):
+        for scores in scoring.apply(store, list(range(len(dataset.chunk_sizes))), rows):
             profiler.add(scores)
     origin: ReadAs = {"format": "scored", "dataset": dataset.id, "model": model_id}
     columns = [*dataset.columns, *profiler.columns()]
     summary = TableSummary(columns, dataset.row_count, origin, scoring.warnings)
-    writer.finish(summary, dataset.chunk_sizes, order.request.name)
+    writer.finish(summary, dataset.chunk_sizes, request.name)
 
 
 SCORE = JobKind("score", ScoreOrder, _score)
@@ -103,5 +116,5 @@ def _require_free(added: Sequence[Column], existing: Sequence[Column]) -> None:
             raise InvalidInputError(
                 "column_exists",
                 f"The dataset already has a column {quoted(column.name)}, which scoring would add. "
-                "Score the original dataset, or rename the column.",
+                'Give the new columns a "prefix".',
             )

@@ -6,13 +6,14 @@ from typing import Any
 
 import orjson
 
-from oddsmith.classifier.inference.predicting import as_json
-from oddsmith.classifier.model import Classifier
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, as_json
+from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
-from oddsmith.predictions.schemas import PredictRequest
+from oddsmith.predictions.ids import row_ids
+from oddsmith.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.web.bodies import parse_json
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
@@ -20,46 +21,92 @@ from oddsmith.web.validation import validated
 
 # An option's name, or an escape that might spell part of one.
 _OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
+_READINGS_TO_FIND_ERRORS = 4
 
 
-def estimate(model: Served, body: bytes, is_csv: bool) -> float:
+def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
     """About how many seconds `predict` will take."""
     size = len(body)
     if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # it is not worth a search
         return seconds
-    if is_csv:
-        return model.plain_cost.seconds(size, max(body.count(b"\n"), body.count(b"\r"), 1))
-    rows = body.count(b"{", 1)
+    rows = max(body.count(b"\n"), body.count(b"\r"), 1) if is_csv else body.count(b"{", 1)
     at_worst = model.cost_with_options.seconds(size, rows)
-    if at_worst <= LOOP_SECONDS or _OPTION.search(body):
+    if at_worst <= LOOP_SECONDS or query.explain is not None or query.reasons is not None:
         return at_worst
-    return model.plain_cost.seconds(size, rows)
+    if not is_csv and _OPTION.search(body):
+        return at_worst
+    may_reread = query.on_error == "row" or b"on_error" in body
+    return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
 
 
-def predict(model: Served, body: bytes, is_csv: bool) -> tuple[bytes, PredictionCounts]:
+def predict(
+    model: Served, body: bytes, is_csv: bool, query: PredictOptions
+) -> tuple[bytes, PredictionCounts]:
     predictor = model.predictor
-    sent, reading_warnings = _parsed_csv(body, predictor.classifier) if is_csv else (_parsed_json(body), [])
-    rows = sent.get("rows") if isinstance(sent, dict) else None
-    if isinstance(rows, list) and len(sent) == 1:
-        decision = explain = reasons = None
+    if is_csv:
+        rows, warnings, errors = read_rows(body, list(predictor.classifier.columns.values()), MAX_ROWS)
+        options, decision = query, None
     else:
-        options = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
-        decision, explain, reasons = options.decision, options.explain, options.reasons
-    assert rows is not None
+        rows, options, decision = _read_json(body, query)
+        warnings, errors = [], {}
     limit_rows(rows, "Send fewer at a time, or upload them and use /score.")
-    predictions, warnings = predictor.predict(rows, decision, explain, reasons)
-    known = None if decision is None else predictor.classifier.classes
+    ids = None if options.id_column is None else row_ids(rows, options.id_column)
+    predictions, about_columns, errors = _predict_readable(predictor, rows, options, decision, errors)
+    counts = PredictionCounts.of(predictions, only=None if decision is None else predictor.classifier.classes)
+
+    for at in sorted(errors):
+        predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})
+    if ids is not None:
+        predictions = [{"id": own, **each} for own, each in zip(ids, predictions, strict=True)]
     reply = {
         "model": model.id,
+        "name": model.name,
+        "version": model.version,
         "predictions": predictions,
-        "warnings": [*map(as_json, reading_warnings + warnings)],
+        "warnings": [*map(as_json, warnings + about_columns)],
     }
-    return orjson.dumps(reply), PredictionCounts.of(predictions, only=known)
+    return orjson.dumps(reply), counts
 
 
-def _parsed_csv(body: bytes, classifier: Classifier) -> tuple[Any, list[Notice]]:
-    rows, warnings = read_rows(body, list(classifier.columns.values()), MAX_ROWS)
-    return {"rows": rows}, warnings
+def _predict_readable(
+    predictor: Predictor,
+    rows: list[Any],
+    options: PredictOptions,
+    decision: Decision | None,
+    errors: RowErrors,
+) -> tuple[list[Json], list[Notice], RowErrors]:
+    """The readable rows' predictions and warnings, and these `errors` together with the other rows'."""
+    wanted = decision, options.explain, options.reasons, options.top, options.id_column
+    try:
+        if errors:
+            raise errors[min(errors)]
+        return *predictor.predict(rows, *wanted), errors
+    except InvalidInputError:
+        if options.on_error == "request":
+            raise
+    # A fault that is no row's, such as a rule that does not fit, is raised again below.
+    errors = predictor.row_errors(rows) | errors
+    return *predictor.predict([row for at, row in enumerate(rows) if at not in errors], *wanted), errors
+
+
+def _read_json(body: bytes, query: PredictOptions) -> tuple[list[Any], PredictOptions, Decision | None]:
+    sent = _parsed_json(body)
+    rows = sent.get("rows") if isinstance(sent, dict) else None
+    if isinstance(rows, list) and len(sent) == 1:
+        return rows, query, None
+    request = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
+    assert rows is not None
+    return rows, _together(request, query) if query.model_fields_set else request, request.decision
+
+
+def _together(body: PredictOptions, query: PredictOptions) -> PredictOptions:
+    """A generated client sends each option's default in both places, so a default gives way."""
+    in_query = query.model_dump(exclude_defaults=True)
+    for name, value in body.model_dump(include=set(in_query), exclude_defaults=True).items():
+        if value != in_query[name]:
+            detail = f"The query and the body each give another {quoted(name)}. Give it once."
+            raise InvalidInputError("invalid_request", detail)
+    return body.model_copy(update=in_query)
 
 
 def _parsed_json(body: bytes) -> Any:

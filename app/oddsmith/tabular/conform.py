@@ -27,6 +27,8 @@ def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) 
     array = _comparable(array, stored, wanted)
     if stored.type == "number" and wanted.type != "date":
         numbers = to_numbers(array, wanted, first_row) if wanted.missing_markers else array
+    elif stored.type == "date" and _reads_alike(stored, wanted):
+        numbers = pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     else:
         cells = to_strings(array) if stored.type == "date" else array
         numbers = map_distinct(cells, partial(read_number, wanted), pa.float64(), stored.name, first_row)

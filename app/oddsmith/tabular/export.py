@@ -29,10 +29,11 @@ def to_rows(batch: pa.RecordBatch) -> list[dict[str, JsonCell]]:
 def _json_cells(array: pa.Array) -> list[JsonCell]:
     if not pa.types.is_floating(array.type):
         return list(to_strings(array).to_pylist())
-    return [
-        int(value) if value is not None and value.is_integer() and abs(value) <= LARGEST_EXACT else value
-        for value in array.to_pylist()
-    ]
+    return [*map(json_number, array.to_pylist())]
+
+
+def json_number(value: float | None) -> int | float | None:
+    return int(value) if value is not None and value.is_integer() and abs(value) <= LARGEST_EXACT else value
 
 
 def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:

@@ -41,19 +41,19 @@ class ReadOptions:
 
     @property
     def names(self) -> list[str]:
-        return _items("columns", self.columns)
+        return option_items("columns", self.columns)
 
     @property
     def column_template(self) -> Column:
         """A column with what these options say of every column."""
-        markers = tuple(filter(None, _items("missing", self.missing)))
+        markers = tuple(filter(None, option_items("missing", self.missing)))
         return Column("", "category", missing_markers=markers, case_sensitive=self.case_sensitive)
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
         """The types that were asked for, under the table's own spelling of each name."""
         chosen: dict[str, ColumnType] = {}
         kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
-        for item in filter(None, _items("types", self.types)):
+        for item in filter(None, option_items("types", self.types)):
             wanted, colon, kind = (part.strip(PADDING) for part in item.rpartition(":"))
             if not colon or kind not in kinds:
                 raise invalid_option(
@@ -111,7 +111,7 @@ def _require_choice(option: str, value: str | None, choices: Sequence[str]) -> N
         raise invalid_option(option, f"is {quoted(value)}. Use one of {listed(choices)}")
 
 
-def _items(option: str, text: str | None) -> list[str]:
+def option_items(option: str, text: str | None) -> list[str]:
     """A list with commas between its items, and double quotes around any item that holds a comma."""
     try:
         items = next(csv.reader([text], skipinitialspace=True)) if text else []

@@ -62,6 +62,14 @@ def direct(endpoint: DirectEndpoint) -> DirectEndpoint:
     return endpoint
 
 
+def query_parameters(options: type[BaseModel]) -> list[dict[str, Any]]:
+    """A model of plain, optional fields as the `parameters` of a `direct` route."""
+    return [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in options.model_json_schema()["properties"].items()
+    ]
+
+
 def make_router(prefix: str, tag: str) -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=StrictRoute, responses=problems(403, 422, 503))
 
@@ -104,11 +112,13 @@ class StrictRoute(APIRoute):
     @cached_property
     def _options(self) -> list[str]:
         # The fields of a model of query options say nothing of where they are sent.
-        return [
+        injected = [
             field.alias
             for field in get_flat_params(self.dependant)
             if getattr(field.field_info, "in_", ParamTypes.query) is ParamTypes.query
         ]
+        described = (self.openapi_extra or {}).get("parameters", [])
+        return injected + [each["name"] for each in described if each["in"] == "query"]
 
     def _check_options(self, request: Request) -> None:
         if not request.scope["query_string"]:

@@ -33,12 +33,12 @@ _BOUNDS = {
 _MAX_MISSPELLING_LENGTH = 60
 
 
-def validated(model: type[Body], body: object) -> Body:
-    """For a route that parses its own body."""
+def validated(model: type[Body], body: object, place: Literal["body", "query"] = "body") -> Body:
+    """For a route that parses its own body or query."""
     try:
         return model.model_validate(body)
     except ValidationError as error:
-        errors = [{**each, "loc": ("body", *each["loc"])} for each in error.errors(include_url=False)]
+        errors = [{**each, "loc": (place, *each["loc"])} for each in error.errors(include_url=False)]
         raise invalid_request(errors, body, model) from None
 
 

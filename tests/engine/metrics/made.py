@@ -4,7 +4,7 @@ import numpy as np
 
 from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.decisions import MaxPosterior
-from oddsmith.engine.metrics.assessment import assess_labels, assess_scores
+from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.outcomes import Outcomes
 
@@ -43,7 +43,7 @@ def folded(rows, folds, repeats=1):
 
 
 def estimates(made, rule=None):
-    return assess_labels(made, rule or MaxPosterior(made.classes)).metrics | assess_scores(made).metrics
+    return assess(made, rule or MaxPosterior(made.classes)).metrics
 
 
 def values(made, rule=None):

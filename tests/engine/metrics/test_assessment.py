@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -6,9 +8,10 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 from oddsmith.engine.arrays import log_normalise
-from oddsmith.engine.decisions import MaxPosterior, MinLoss, Threshold
-from oddsmith.engine.metrics.assessment import assess_labels, assess_scores
-from oddsmith.engine.metrics.catalogue import METRICS
+from oddsmith.engine.decisions import MaxPosterior, MinConfidence, MinLoss, Threshold
+from oddsmith.engine.metrics.assessment import assess, assess_labels, assess_segments
+from oddsmith.engine.metrics.catalogue import BY_NAME, METRICS
+from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import SplitDesign
 from tests.engine.metrics.made import estimates, experiment, folded, labels, noisy_posteriors, values
 
@@ -35,12 +38,16 @@ def test_two_classes_agree_with_scikit_learn(positive):
         "kappa": metrics.cohen_kappa_score(truth, said),
         "auc": metrics.roc_auc_score(truth, posterior),
         "average_precision": metrics.average_precision_score(truth, posterior),
+        "ks": stats.ks_2samp(posterior[truth], posterior[~truth]).statistic,
         "log_loss": metrics.log_loss(truth, posterior),
         "brier": metrics.brier_score_loss(truth, posterior),
         "mean_loss": metrics.zero_one_loss(truth, said),
         "coverage": 1,
     }
-    assert set(expected) == {metric.name for metric in METRICS}
+    assert {metric.name for metric in METRICS} - set(expected) == {
+        "top_3_accuracy",
+        "log_loss_of_known_labels",
+    }
     assert values(experiment(actual, positive=positive, log_posteriors=logs)) == approx(expected)
 
 
@@ -60,6 +67,7 @@ def test_many_classes_are_macro_averaged():
         "kappa": metrics.cohen_kappa_score(actual, said),
         "auc": metrics.roc_auc_score(actual, posteriors, multi_class="ovr"),
         "average_precision": metrics.average_precision_score(actual, posteriors),
+        "top_3_accuracy": metrics.top_k_accuracy_score(actual, posteriors, k=3),
         "log_loss": metrics.log_loss(actual, posteriors),
         "brier": metrics.brier_score_loss(actual, posteriors),
     }
@@ -68,7 +76,7 @@ def test_many_classes_are_macro_averaged():
     assert [each["f1"].value for each in assess_labels(made, MaxPosterior(4)).per_class] == approx(
         metrics.f1_score(actual, said, average=None)
     )
-    assert [each["auc"].value for each in assess_scores(made).per_class] == approx(
+    assert [each["auc"].value for each in assess(made, MaxPosterior(4)).per_class] == approx(
         metrics.roc_auc_score(actual, posteriors, multi_class="ovr", average=None)
     )
 
@@ -92,6 +100,7 @@ def test_what_does_not_exist_says_why():
         "kappa",
         "auc",
         "average_precision",
+        "ks",
     }
     assert all(found[name].undefined and found[name].interval is None for name in missing)
 
@@ -102,6 +111,9 @@ def test_an_unseen_label_is_an_error_with_no_finite_log_loss():
     assert (found["accuracy"], found["mean_loss"], found["auc"]) == approx((2 / 3, 1 / 3, 1))
     assert found["mcc"] == approx(metrics.matthews_corrcoef([0, 1, 2], [0, 1, 0]))
     assert found["log_loss"] is None
+    assert found["log_loss_of_known_labels"] == approx(metrics.log_loss([0, 1], [0.1, 0.8]))
+    # The unseen label and the extra action have the same index, and are not the same thing.
+    assert values(made, MinConfidence(3, 0.75))["mean_loss"] == approx(1 / 3)
     loss = np.array([[0, 1.0], [2, 0]])
     assert values(made, MinLoss(2, loss=loss))["mean_loss"] is None
     assert values(made, MinLoss(2, loss=loss, default_loss=6))["mean_loss"] == approx(2)
@@ -109,7 +121,7 @@ def test_an_unseen_label_is_an_error_with_no_finite_log_loss():
 
 def test_saturated_posteriors_still_rank():
     scores = np.array([[0.0] * 4, [800, 900, 1000, 1100], [-5.0] * 4])
-    found = assess_scores(experiment([0, 0, 1, 1], 3, log_posteriors=log_normalise(scores)))
+    found = assess(experiment([0, 0, 1, 1], 3, log_posteriors=log_normalise(scores)), MaxPosterior(3))
     assert [each["auc"].value for each in found.per_class] == [1, 1, None]
     assert found.metrics["log_loss"].value == approx((800 + 900) / 4)
 
@@ -134,7 +146,11 @@ def test_label_metrics_leave_out_the_extra_actions():
 
 def test_an_outside_score_gives_labels_only_at_a_threshold():
     made = experiment([0, 0, 1, 1], score=[-7.0, 250, 40, 1e9])
-    assert {name for name, value in values(made).items() if value is not None} == {"auc", "average_precision"}
+    assert {name for name, value in values(made).items() if value is not None} == {
+        "auc",
+        "average_precision",
+        "ks",
+    }
     assert values(made, Threshold(2, 1, 40))["accuracy"] == 3 / 4
 
 
@@ -164,6 +180,56 @@ def test_several_splits_get_the_corrected_t_interval():
         expected = stats.t.interval(0.95, 14, value, np.sqrt(1 / 15 + 1 / 4) * by_split.std(ddof=1))
         assert (found[name].value, *found[name].interval) == approx((value, *expected, "corrected_t"))
         assert (found[name].mean, found[name].std) == approx((by_split.mean(), by_split.std(ddof=1)))
+
+
+def test_ks_pools_the_splits():
+    actual = labels(200, 2)
+    logs = noisy_posteriors(actual, 2)
+    found = estimates(experiment(actual, log_posteriors=logs, **folded(200, 5)))["ks"]
+    assert found.value == approx(stats.ks_2samp(logs[1, actual == 1], logs[1, actual == 0]).statistic)
+    assert found.value < found.mean
+
+
+def test_top_3_breaks_ties_as_a_reply_does_and_has_wilsons_interval():
+    found = estimates(experiment([0, 2, 3, 4], 4, log_posteriors=np.log(np.full((4, 4), 0.25))))
+    assert (found["top_3_accuracy"].value, *found["top_3_accuracy"].interval[:2]) == approx(
+        (0.5, *wilson(2, 4))
+    )
+
+
+DESIGNS = {
+    "one test set": {},
+    "repeated folds": folded(120, 4, 2),
+    "groups": {"groups": np.arange(240) % 30, **folded(240, 3)},
+    "leave-one-out": {"design": SplitDesign.LEAVE_ONE_OUT, **folded(240, 240)},
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize(("classes", "unseen"), [(2, 0), (2, 1), (4, 0), (4, 1)])
+@pytest.mark.parametrize("columns", [1, 5])
+def test_a_segment_is_assessed_as_if_it_were_alone(design, classes, unseen, columns):
+    actual, random = labels(240, classes + unseen), np.random.default_rng(0)
+    logs = noisy_posteriors(actual, classes)
+    made, rule = (
+        experiment(actual, classes, log_posteriors=logs, **DESIGNS[design]),
+        MinConfidence(classes + 1, 0.55),
+    )
+    # Both tests of a repeated row lie in one segment, and one segment has a single row.
+    codes = [np.tile(np.r_[0, random.integers(1, 3, 119)], 2) for _ in range(columns)]
+    _, *found = assess_segments(made, rule, [Division(each, 3) for each in codes])
+    for part, places in zip(
+        found, (np.flatnonzero(each == at) for each in codes for at in range(3)), strict=True
+    ):
+        # The corrected t goes by the ratio of test rows to training rows, which a segment keeps.
+        outcomes = replace(
+            made.outcomes.take(places), train_rows=made.outcomes.train_rows * len(places) / 240
+        )
+        for name, alone in estimates(replace(made, outcomes=outcomes), rule).items():
+            own = part.metrics[name]
+            assert (own.value, own.std, own.undefined) == approx((alone.value, alone.std, alone.undefined))
+            assert tuple(own.interval or ()) == approx(tuple(alone.interval or ())), name
 
 
 def test_groups_and_time_rule_out_intervals_that_need_independent_rows():
@@ -205,14 +271,14 @@ def test_leave_one_out_pools_its_ranking():
 def test_tiny_awkward_cases_give_values_within_their_intervals():
     random = np.random.default_rng(0)
     for _ in range(150):
-        classes, rows = random.integers(2, 4), random.integers(3, 9)
+        classes, rows = random.integers(2, 5), random.integers(3, 9)
         scores = random.choice([0, 1, 900, -np.inf], (classes, rows))
         scores[random.integers(classes, size=rows), np.arange(rows)] = 0
         splits = folded(rows, random.integers(2, 4)) if random.random() < 0.5 else {}
         actual = random.integers(classes + 1, size=rows)
         found = estimates(experiment(actual, classes, log_posteriors=log_normalise(scores), **splits))
-        for metric in METRICS:
-            estimate = found[metric.name]
+        for name, estimate in found.items():
+            metric = BY_NAME[name]
             assert (estimate.value is None) == bool(estimate.undefined)
             if estimate.interval:
                 assert metric.bounds[0] <= estimate.interval.low <= estimate.value

@@ -41,7 +41,7 @@ def test_a_points_threshold_and_log_odds_give_its_counts(positive):
 def test_reliability_agrees_with_scikit_learn():
     logs = noisy_posteriors(ACTUAL, 2) / [[1], [3]]
     observed, predicted = calibration_curve(ACTUAL, np.exp(logs[1]), n_bins=10)
-    found = reliability_curve(logs, ACTUAL, 1)
+    found = reliability_curve(np.exp(logs[1]), ACTUAL == 1)
     filled = found.rows > 0
     assert not filled.all()
     assert found.observed[filled] == approx(observed)

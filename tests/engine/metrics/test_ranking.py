@@ -4,7 +4,8 @@ from pytest import approx
 from scipy import stats
 from sklearn import metrics
 
-from oddsmith.engine.metrics.ranking import Ranking, auc_influences, influence_variance
+from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.ranking import Ranker, Ranking, Steps, WeightedRanking
 from tests.engine.metrics.made import delong_placements, estimates, experiment, labels, noisy_posteriors
 
 # Hanley and McNeil (1982), table I: normal and abnormal scans by rating, from 1 to 5.
@@ -26,9 +27,27 @@ def test_against_the_definition_over_all_pairs(decimals, shift):
     assert ranking.auc == approx(metrics.roc_auc_score(is_positive, scores))
     assert ranking.average_precision() == approx(metrics.average_precision_score(is_positive, scores))
     assert ranking.auc_variance() == approx(variance)
-    assert influence_variance(auc_influences(scores, is_positive), is_positive.astype(int)) == approx(
-        variance
+    sides = scores[is_positive], scores[~is_positive]
+    assert ranking.measure(Steps.ks) == approx(stats.ks_2samp(*sides).statistic)
+    _, influences = Ranker.of(scores, is_positive, in_order=True).rank(
+        Division.whole(150), with_influences=True
     )
+    for side, placements in zip(
+        (is_positive, ~is_positive), delong_placements(scores, is_positive), strict=True
+    ):
+        assert influences[side] == approx((placements - ranking.auc) / side.sum())
+
+
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_weights_count_as_repeated_rows(decimals):
+    random, is_positive = np.random.default_rng(1), labels(80, 2) == 1
+    scores, weights = np.round(random.normal(size=80) + is_positive, decimals), random.poisson(1, (80, 5))
+    steps = WeightedRanking.of(scores, is_positive).steps(weights.astype(float))
+    for at, own in enumerate(weights.T):
+        truth, repeated = np.repeat(is_positive, own), np.repeat(scores, own)
+        assert steps.auc()[at] == approx(metrics.roc_auc_score(truth, repeated))
+        assert steps.average_precision()[at] == approx(metrics.average_precision_score(truth, repeated))
+        assert steps.ks()[at] == approx(stats.ks_2samp(repeated[truth], repeated[~truth]).statistic)
 
 
 def test_delong_at_a_million_rows_against_midranks():

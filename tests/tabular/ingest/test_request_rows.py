@@ -30,8 +30,6 @@ def test_each_row_sent_is_a_row(body, rows):
         (gzip.compress(b"x\n1\n", mtime=0), "gzipped"),
         (b"1,hi\n", "model's columns"),
         (b"x,note\n", "no rows"),
-        (b"x,note\n1,a\n2,b,c\n", "line 3"),
-        (b"x,note\n1,a\n2\n", "line 3"),
         (b"x;note\n1,234;a\n", "ambiguous"),
         (b"x;y\n1.234;2,5\n", "ambiguous"),
     ],
@@ -41,8 +39,16 @@ def test_unusable_bodies(body, named):
         read_rows(body, COLUMNS, 10)
 
 
+@pytest.mark.parametrize("line", [b"2,b,c", b"2"])
+def test_a_line_of_the_wrong_width_has_an_error_and_its_first_cell(line):
+    rows, _, errors = read_rows(b"x,note\n1,a\n" + line, COLUMNS, 10)
+    assert rows == [{"x": "1", "note": "a"}, {"x": "2", "note": ""}]
+    assert errors.keys() == {1}
+    assert "line 3" in errors[1].detail
+
+
 def test_a_guessed_encoding_is_told():
-    _, warnings = read_rows("note\nŁódź\n".encode("cp1250"), COLUMNS, 10)
+    warnings = read_rows("note\nŁódź\n".encode("cp1250"), COLUMNS, 10).warnings
     assert [warning.code for warning in warnings] == ["encoding_guessed"]
 
 

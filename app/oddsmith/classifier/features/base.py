@@ -9,7 +9,7 @@ from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.shapes import Shape, Surface
 from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.base import Reader
-from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.effects import Coefficients, Effect
 from oddsmith.engine.logistic.blocks import Block
@@ -118,6 +118,12 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     @abstractmethod
     def term_sources(self, indices: Ints) -> list[Source]:
         """Where each of the terms of its effect's `contributions` comes from."""
+
+    def contributions(self, inputs: Inputs, row: Mapping[str, Any]) -> tuple[list[Source], Floats]:
+        """What gave evidence in one row, whose `inputs` these are, and its (sources, classes) scores."""
+        terms, scores = self.effect.contributions(self.transform(inputs))
+        counts = scores.any(axis=1)
+        return self.term_sources(terms[counts]), scores[counts]
 
     def coefficients(self, *, drop_first: bool) -> tuple[list[Term], Coefficients] | None:
         """Its terms, with a row of weights each. None if its effect is not linear in them."""

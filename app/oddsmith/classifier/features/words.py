@@ -2,10 +2,10 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, Self, TypeAlias, cast
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.generative import GenerativeFeature, ParameterSet
 from oddsmith.classifier.features.shapes import Shape, WordShape
 from oddsmith.classifier.features.terms import Source, Term
+from oddsmith.classifier.readers.fragments import summed_into_words
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero, largest, log_or_minus_infinity
-from oddsmith.engine.data import Bag
+from oddsmith.engine.data import Bag, Inputs
 from oddsmith.engine.effects import WordEffect
 from oddsmith.engine.logistic.blocks import WordBlock
 from oddsmith.engine.statistics.base import RESIDUE, ArrayReader, Arrays
@@ -25,6 +26,7 @@ from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.moments import Moments
 from oddsmith.engine.statistics.word_counts import WordCounts
 from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.values.cells import read_text
 
 Weighting: TypeAlias = Literal["counts", "binary", "tfidf"]
 
@@ -116,6 +118,16 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
     def term_sources(self, indices: Ints) -> list[Source]:
         (name,) = self.names
         return [Source(name, word) for word in self.reader.words(indices)]
+
+    def contributions(self, inputs: Inputs, row: Mapping[str, Any]) -> tuple[list[Source], Floats]:
+        sources, scores = super().contributions(inputs, row)
+        if self.reader.unit == "words":
+            return sources, scores
+        (column,) = self.reader.columns
+        text = read_text(column, row.get(column.name)) or ""
+        words, scores = summed_into_words(text, [source.word or "" for source in sources], scores)
+        counted = np.flatnonzero(scores.any(axis=1))
+        return [Source(column.name, words[at]) for at in counted], scores[counted]
 
     def describe(self, term: int) -> str:
         what = f"the word {quoted(self.reader.vocabulary[term].as_py())}" if term >= 0 else "such texts"

@@ -1,7 +1,7 @@
 """Why a row got its prediction: its log-odds, term by term."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,40 @@ import numpy as np
 from oddsmith.classifier.features.terms import Source
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.data import Inputs
 from oddsmith.tabular.values.nested import as_cell
 
 
 def explain_row(
-    classifier: Classifier, row: Mapping[str, Any], inputs: Inputs, at: int, chosen: int, most: int
+    classifier: Classifier,
+    row: Mapping[str, Any],
+    inputs: Inputs,
+    log_posteriors: Floats,
+    chosen: int,
+    most: int,
 ) -> dict[str, Any]:
-    """The `most` largest terms of row `at`, before calibration. What is infinite is null."""
-    prior_shift, own = classifier.posterior.prior_shift, take_rows(inputs, np.array([at]))
-    scores = (classifier.decision_function(own, 1) + prior_shift)[:, 0]
+    """The `most` largest terms of one row, before calibration. What is infinite is null.
+
+    inputs: those of this row alone. log_posteriors: (classes,).
+    """
+    prior_shift = classifier.posterior.prior_shift
+    scores = (classifier.decision_function(inputs, 1) + prior_shift)[:, 0]
+    # A calibration may reorder the classes, and the best rival is the one that the posteriors show.
+    likeliest = np.lexsort((-scores, -log_posteriors)).tolist()
     favoured = classifier.positive
     if favoured is None:
-        favoured = chosen if chosen < len(scores) else int(scores.argmax())
-    others = np.delete(np.arange(len(scores)), favoured)
-    rival = int(others[scores[others].argmax()])
+        favoured = chosen if chosen < len(scores) else likeliest[0]
+    rival = likeliest[1] if likeliest[0] == favoured else likeliest[0]
 
     terms: dict[Source, float] = {}
     with np.errstate(invalid="ignore"):
-        for term, by_class in _contributions(classifier, own):
-            terms[term] = terms.get(term, 0) + float(by_class[favoured] - by_class[rival])
+        for feature in classifier.features:
+            sources, by_class = feature.contributions(inputs, row)
+            margins = by_class[:, favoured] - by_class[:, rival]
+            for source, margin in zip(sources, margins.tolist(), strict=True):
+                terms[source] = terms.get(source, 0) + margin
         log_odds = float(scores[favoured] - scores[rival])
+        calibrated = float(log_posteriors[favoured] - log_posteriors[rival])
     ranked = sorted(terms.items(), key=lambda item: -abs(item[1]))
     explanation = {
         "for": classifier.classes[favoured],
@@ -41,18 +54,12 @@ def explain_row(
         ],
         "rest": _finite(sum((size for _, size in ranked[most:]), 0.0)),
     }
+    if classifier.calibration is not None:
+        explanation["calibrated_log_odds"] = _finite(calibrated)
     if classifier.is_generative:
-        log_joint = classifier.log_joint(own, 1) + prior_shift
+        log_joint = classifier.log_joint(inputs, 1) + prior_shift
         explanation["log_evidence"] = _finite(float(np.logaddexp.reduce(log_joint[:, 0])))
     return explanation
-
-
-def _contributions(classifier: Classifier, row: Inputs) -> Iterator[tuple[Source, Floats]]:
-    """Each column or word that gave evidence, with its score for every class."""
-    for feature in classifier.features:
-        terms, scores = feature.effect.contributions(feature.transform(row))
-        counts = scores.any(axis=1)
-        yield from zip(feature.term_sources(terms[counts]), scores[counts], strict=True)
 
 
 def _described(source: Source, row: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.table import Table
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.schema import Column, normalise
+from oddsmith.tabular.schema import Column, find_name, normalise
 
 _MOST_NAMED = 10
 
@@ -44,12 +44,14 @@ class RowMatcher:
         self._names = dict.fromkeys([*classifier.columns, *others]).keys()
         self._outer = _outer_names(self._names)
 
-    def __call__(self, rows: Sequence[Any]) -> MatchedRows:
+    def __call__(self, rows: Sequence[Any], first_row: int = 0, expected: str | None = None) -> MatchedRows:
+        """Errors count the rows from `first_row`. The key `expected` draws no warning if it is unused."""
         named, row_warnings, unused, keys = [], {}, dict[str, None](), None
         for at, row in enumerate(rows):
             if not isinstance(row, dict | Mapping):
                 raise InvalidInputError(
-                    "invalid_row", f"Row {at + 1} is not an object. Send each row as {{column: value}}."
+                    "invalid_row",
+                    f"Row {first_row + at + 1} is not an object. Send each row as {{column: value}}.",
                 )
             if row.keys() == self._names:
                 named.append(row)
@@ -59,12 +61,14 @@ class RowMatcher:
             # Rows of one request nearly always have the same keys.
             if row.keys() != keys:
                 keys = row.keys()
-                match = _match_keys(keys, self._names, f"Row {at + 1}")
-                absent = absent_features(self._classifier, match, f"Row {at + 1}")
+                match = _match_keys(keys, self._names, f"Row {first_row + at + 1}")
+                absent = absent_features(self._classifier, match, f"Row {first_row + at + 1}")
                 unused.update(dict.fromkeys(match.unused))
             named.append(match.renamed(row))
             if absent:
                 row_warnings[at] = list(absent)
+        if expected is not None:
+            unused.pop(find_name(expected, unused) or expected, None)
         warnings = _column_warnings("unused_column", list(unused), "not used by the model") if unused else []
         return MatchedRows(named, row_warnings, warnings)
 

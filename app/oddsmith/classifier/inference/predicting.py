@@ -1,6 +1,6 @@
 """Predictions for rows given as objects. This is the path of every request, so it does little else."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,10 +15,12 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.recipe.rules import Decision, action_names
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.data import Inputs
-from oddsmith.errors import Notice
+from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.decisions import top_classes
+from oddsmith.errors import InvalidInputError, Notice
 
 Json: TypeAlias = dict[str, Any]
+RowErrors: TypeAlias = dict[int, InvalidInputError]
 
 # Reading these builds every look-up table: the text is not ASCII, and has n-grams of any length.
 _ANY_CELL = {"number": 0, "date": "2000-01-01", "category": "éé " * 8, "text": "éé " * 8}
@@ -53,26 +55,32 @@ class Predictor:
         decision: Decision | None = None,
         explain: int | None = None,
         reasons: int | None = None,
+        top: int | None = None,
+        id_column: str | None = None,
     ) -> tuple[list[Json], list[Notice]]:
-        """Each row's prediction, and the warnings about the request as a whole."""
+        """Each row's prediction, and the warnings about the request as a whole, which spare `id_column`."""
         classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
         if decision is not None:
             rule, actions = self.classifier.rule(decision), action_names(decision, classes)
         if not rows:
             return [], []
-        scored = self.score(rows)
+        scored = self.score(rows, id_column)
         chosen = rule.choose(scored.log_posteriors, self.classifier.posterior.log_priors).tolist()
         predictions: list[Json] = [
-            {"label": actions[action], "posteriors": dict(zip(classes, posteriors, strict=True))}
-            for action, posteriors in zip(chosen, np.exp(scored.log_posteriors).T.tolist(), strict=True)
+            {"label": actions[action], "posteriors": posteriors}
+            for action, posteriors in zip(chosen, _by_class(classes, scored.log_posteriors, top), strict=True)
         ]
         if (expected := rule.expected_loss(scored.log_posteriors)) is not None:
             for prediction, losses in zip(predictions, expected.T.tolist(), strict=True):
                 prediction["expected_loss"] = dict(zip(actions, losses, strict=True))
         if explain is not None:
             for at, (prediction, row) in enumerate(zip(predictions, scored.rows, strict=True)):
+                inputs, log_posteriors = (
+                    take_rows(scored.inputs, np.array([at])),
+                    scored.log_posteriors[:, at],
+                )
                 prediction["explanation"] = explain_row(
-                    self.classifier, row, scored.inputs, at, chosen[at], explain
+                    self.classifier, row, inputs, log_posteriors, chosen[at], explain
                 )
         if reasons is not None:
             found = find_reasons(
@@ -86,8 +94,8 @@ class Predictor:
             predictions[at]["warnings"] = [as_json(warning) for warning in warnings]
         return predictions, scored.warnings
 
-    def score(self, rows: Sequence[Mapping[str, Any]]) -> Scored:
-        named, row_warnings, warnings = self._match(rows)
+    def score(self, rows: Sequence[Mapping[str, Any]], id_column: str | None = None) -> Scored:
+        named, row_warnings, warnings = self._match(rows, 0, id_column)
         inputs = {key: reader.from_rows(named) for key, reader in self._readers}
         log_posteriors, impossible = self.classifier.log_posteriors(inputs, len(rows))
         for check in self._checks:
@@ -97,6 +105,37 @@ class Predictor:
         for at in impossible.nonzero()[0].tolist():
             row_warnings.setdefault(at, []).append(ZERO_LIKELIHOOD)
         return Scored(named, inputs, log_posteriors, row_warnings, warnings)
+
+    def row_errors(self, rows: Sequence[Any]) -> RowErrors:
+        """For each row that cannot be read, the error that it alone would give."""
+        errors = _row_errors(self._match, rows)
+        matched = iter(self._match([row for at, row in enumerate(rows) if at not in errors]).rows)
+        named = [{} if at in errors else next(matched) for at in range(len(rows))]
+        # Reader by reader, so that a bad number does not have the texts beside it read again and again.
+        for _, reader in self._readers:
+            errors = _row_errors(reader.from_rows, named) | errors
+        return errors
+
+
+def _row_errors(read: Callable[[Any, int], object], rows: Sequence[Any], first_row: int = 0) -> RowErrors:
+    """By halving, so that a few bad rows among thousands cost a few calls."""
+    try:
+        read(rows, first_row)
+    except InvalidInputError as error:
+        if len(rows) == 1:
+            return {first_row: error.with_traceback(None)}
+    else:
+        return {}
+    half = len(rows) // 2
+    return _row_errors(read, rows[:half], first_row) | _row_errors(read, rows[half:], first_row + half)
+
+
+def _by_class(classes: Sequence[str], log_posteriors: Floats, top: int | None) -> list[dict[str, float]]:
+    if top is None:
+        return [dict(zip(classes, own, strict=True)) for own in np.exp(log_posteriors).T.tolist()]
+    likeliest, posteriors = top_classes(log_posteriors, top)
+    names = np.array(classes, object)[likeliest]
+    return [dict(zip(*own, strict=True)) for own in zip(names.T.tolist(), posteriors.T.tolist(), strict=True)]
 
 
 def as_json(notice: Notice) -> Json:

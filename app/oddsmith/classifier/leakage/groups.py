@@ -20,7 +20,7 @@ _FEWEST_CROSSING = 5
 
 def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container[str]) -> list[Column]:
     """Features or not, and the likeliest first."""
-    taken = recipe.target, recipe.weight_column
+    taken = recipe.target, recipe.weight_column, recipe.time_column
     found = [
         column
         for column in columns

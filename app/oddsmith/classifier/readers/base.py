@@ -45,7 +45,8 @@ class Reader(ABC):
         """From one partition of a dataset, whose own columns are `stored`."""
 
     @abstractmethod
-    def from_rows(self, rows: Rows) -> Any: ...
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Any:
+        """From rows of a request, which errors count from `first_row`."""
 
     def from_training_rows(self, rows: Rows) -> Any:
         """As `from_rows`, but it refuses what cannot be learned from."""
@@ -103,7 +104,9 @@ def _on_arrays(
     return read(batch.columns, first_row)
 
 
-def read_cells(read: Callable[[Column, object], Value], columns: Sequence[Column], rows: Rows) -> list[Value]:
+def read_cells(
+    read: Callable[[Column, object], Value], columns: Sequence[Column], rows: Rows, first_row: int = 0
+) -> list[Value]:
     """Every cell of the first column, then of the second, and so on."""
     values: list[Value] = []
     try:
@@ -113,7 +116,7 @@ def read_cells(read: Callable[[Column, object], Value], columns: Sequence[Column
                 values.append(read(column, row.get(name)))
     except CellError as error:
         column_index, row_index = divmod(len(values), len(rows))
-        raise cell_error(row_index, columns[column_index], str(error)) from None
+        raise cell_error(first_row + row_index, columns[column_index], str(error)) from None
     return values
 
 

@@ -43,11 +43,11 @@ class LevelReader(Reader):
             np.array([*own, MISSING], np.int32).take(indices, out=codes[position])
         return codes
 
-    def from_rows(self, rows: Rows) -> Ints:
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Ints:
         try:
             codes = [known[row[name]] for name, known in self._as_trained for row in rows]
         except (KeyError, TypeError):
-            levels = read_cells(self._read, self.columns, rows)
+            levels = read_cells(self._read, self.columns, rows, first_row)
             codes = [self._code(at // len(rows), level) for at, level in enumerate(levels)]
         return np.array(codes, np.int32).reshape(len(self.columns), -1)
 

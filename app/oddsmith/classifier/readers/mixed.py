@@ -41,8 +41,9 @@ class MixedReader(Reader):
         parts = (reader.from_arrays(stored[own], arrays[own], first_row) for reader, own in self._parts)
         return np.concatenate(list(parts), dtype=np.float64)
 
-    def from_rows(self, rows: Rows) -> Floats:
-        return np.concatenate([reader.from_rows(rows) for reader, _ in self._parts], dtype=np.float64)
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
+        parts = [reader.from_rows(rows, first_row) for reader, _ in self._parts]
+        return np.concatenate(parts, dtype=np.float64)
 
     def codes(self, data: Floats) -> Ints:
         return data[self.number_count :].astype(np.int32)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.readers.base import Reader, Rows, cell_error, read_cells
+from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
@@ -37,9 +38,9 @@ class NumberReader(Reader):
         numbers = np.concatenate([as_numbers(*triple, first_row) for triple in triples])
         return self._checked(numbers.reshape(len(arrays), -1), first_row)
 
-    def from_rows(self, rows: Rows) -> Floats:
-        numbers = np.array(read_cells(read_number, self.columns, rows))
-        return self._checked(numbers.reshape(len(self.columns), -1), 0)
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
+        numbers = np.array(read_cells(read_number, self.columns, rows, first_row))
+        return self._checked(numbers.reshape(len(self.columns), -1), first_row)
 
     def from_training_rows(self, rows: Rows) -> Floats:
         numbers = self.from_rows(rows)
@@ -70,6 +71,13 @@ class NumberReader(Reader):
             reason = f"{value} does not suit the family of this column. Send {_WANTED[self.domain]}."
             raise cell_error(first_row + int(row), self.columns[column], reason)
         return numbers
+
+
+def read_numbers(table: Table, column: Column) -> Floats:
+    """One whole column of numbers, or of dates as seconds since 1970. NaN where a cell is missing."""
+    _, parts = NumberReader((column,)).fit(table, resident=False)
+    numbers: Floats = np.concatenate(list(parts), axis=1)[0]
+    return numbers
 
 
 def _cell(column: Column, value: float) -> float | str | None:

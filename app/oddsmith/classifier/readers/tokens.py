@@ -123,8 +123,13 @@ def _lowered(text: str) -> str:
     return unicodedata.normalize("NFC", text).lower()
 
 
+def as_characters(text: str) -> str:
+    """What n-grams of characters are cut from."""
+    return _SPACES.sub(" ", _lowered(text))
+
+
 def _characters(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
-    plain = [_SPACES.sub(" ", _lowered(text)) for text in texts.to_pylist()]
+    plain = [as_characters(text) for text in texts.to_pylist()]
     encoded = pa.array(np.frombuffer("".join(plain).encode("utf-32-le"), np.uint32)).dictionary_encode()
     characters = pa.array([chr(point) for point in encoded.dictionary.to_pylist()], pa.string())
     return characters, encoded.indices.to_numpy(), np.array([len(text) for text in plain], np.intp)

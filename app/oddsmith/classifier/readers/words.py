@@ -46,8 +46,8 @@ class WordReader(Reader):
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Bag:
         return self._count(self._tokenise(stored, arrays, first_row))
 
-    def from_rows(self, rows: Rows) -> Bag:
-        tokens = self._tokenise_rows(rows)
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Bag:
+        tokens = self._tokenise_rows(rows, first_row)
         # Arrow would hash the whole vocabulary anew for every request.
         codes = np.array([self._codes.get(term, -1) for term in tokens.terms.to_pylist()], np.int32)
         return tokens.counted(codes, len(self.vocabulary))
@@ -113,10 +113,9 @@ class WordReader(Reader):
     def _tokenise(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Tokens:
         return tokenise(as_text(arrays[0], stored[0], self.columns[0], first_row), self.unit, self.ngrams)
 
-    def _tokenise_rows(self, rows: Rows) -> Tokens:
-        return tokenise(
-            pa.array(read_cells(read_text, self.columns, rows), pa.string()), self.unit, self.ngrams
-        )
+    def _tokenise_rows(self, rows: Rows, first_row: int = 0) -> Tokens:
+        texts = pa.array(read_cells(read_text, self.columns, rows, first_row), pa.string())
+        return tokenise(texts, self.unit, self.ngrams)
 
     def _count(self, tokens: Tokens) -> Bag:
         codes = pc.index_in(tokens.terms, self.vocabulary).fill_null(-1).to_numpy()

@@ -158,6 +158,13 @@ class Recipe(Options):
     calibration: CalibrationName | None = optional("Fitted on out-of-fold scores. Default `none`.")
     decision: Decision | None = Field(default=None, description="The model's own decision rule.")
     fit_to_loss: bool | None = optional("Logistic regression: weight each class by the cost of missing it.")
+    time_column: str | None = optional("A date or number that orders the rows. It implies `ordered`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ordered_by_time(cls, given: Any) -> Any:
+        has_time = isinstance(given, dict) and given.get("time_column") is not None
+        return given | {"ordered": True} if has_time else given
 
     @model_validator(mode="after")
     def _uses_every_field(self) -> Self:

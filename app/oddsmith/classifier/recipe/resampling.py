@@ -7,7 +7,7 @@ from pydantic import Field
 
 from oddsmith.classifier.options import Options
 from oddsmith.engine import resampling as splitting
-from oddsmith.engine.arrays import Ints
+from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.folds import Folds
 from oddsmith.errors import InvalidInputError, Notice, quoted
 
@@ -82,6 +82,7 @@ def make_folds(
     groups: Ints | None,
     ordered: bool,
     fold_codes: Ints | None = None,
+    times: Floats | None = None,
 ) -> list[Folds] | None:
     """The folds of each repeat, or None for leave-one-out by row, which has a split for every row.
 
@@ -90,28 +91,29 @@ def make_folds(
     """
     chosen = resampling or default_resampling(ordered)
     if ordered and chosen.method in ("kfold", "subsampling", "leave_one_out"):
+        field = "ordered" if times is None else "time_column"
         raise _refusal(
             f"The resampling method {quoted(chosen.method)} would train on later rows and test on earlier "
-            'ones, which "ordered" forbids. Use "forward" or "holdout".'
+            f'ones, which "{field}" forbids. Use "forward" or "holdout".'
         )
-    _require_enough(chosen, labels, groups)
+    _require_enough(chosen, labels, groups, times)
     match chosen:
         case KFold(folds=folds, repeats=repeats, seed=seed, stratify=stratify):
             _limit_splits(folds * repeats, 'Lower "folds" or "repeats".')
             return splitting.k_fold(labels, groups, folds, repeats=repeats, seed=seed, stratify=stratify)
         case Holdout(test_fraction=fraction) if ordered:
-            return _without_empty_folds(splitting.ordered_holdout(labels, groups, fraction))
+            return _without_empty_folds(splitting.ordered_holdout(labels, groups, fraction, times))
         case Holdout(test_fraction=fraction, seed=seed, stratify=stratify):
             return splitting.holdout(labels, groups, fraction, seed=seed, stratify=stratify)
         case Subsampling(test_fraction=fraction, repeats=repeats, seed=seed, stratify=stratify):
             return splitting.holdout(labels, groups, fraction, repeats=repeats, seed=seed, stratify=stratify)
         case Forward(folds=folds):
-            return _without_empty_folds(splitting.forward(labels, groups, folds))
+            return _without_empty_folds(splitting.forward(labels, groups, folds, times))
         case LeaveOneOut():
             return None if groups is None else _leave_one_group_out(labels, groups)
         case FoldColumn(column=column):
             assert fold_codes is not None
-            return _by_column(column, labels, groups, ordered, fold_codes)
+            return _by_column(column, labels, groups, ordered, fold_codes, times)
 
 
 def unused_rows(repeats: list[Folds], labels: Ints) -> list[Notice]:
@@ -128,7 +130,7 @@ def _refusal(detail: str) -> InvalidInputError:
     return InvalidInputError("invalid_resampling", detail)
 
 
-def _require_enough(chosen: Resampling, labels: Ints, groups: Ints | None) -> None:
+def _require_enough(chosen: Resampling, labels: Ints, groups: Ints | None, times: Floats | None) -> None:
     match chosen:
         case KFold(folds=folds):
             needed = folds
@@ -136,8 +138,10 @@ def _require_enough(chosen: Resampling, labels: Ints, groups: Ints | None) -> No
             needed = folds + 1
         case _:
             needed = 2
-    found, units = splitting.count_units(labels, groups), "rows with a target" if groups is None else "groups"
-    if found < needed:
+    if (found := splitting.count_units(labels, groups, times)) < needed:
+        units = "rows with a target" if groups is None else "groups"
+        if times is not None:
+            units = "different times" if groups is None else "different times of different groups"
         advice = 'Lower "folds" in "resampling".' if found >= 2 else "Use more data."
         raise _refusal(
             f"This {quoted(chosen.method)} resampling needs at least {needed} {units}, "
@@ -165,23 +169,21 @@ def _leave_one_group_out(labels: Ints, groups: Ints) -> list[Folds]:
     return splitting.predefined(labels, members)
 
 
-def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, codes: Ints) -> list[Folds]:
+def _by_column(
+    column: str, labels: Ints, groups: Ints | None, ordered: bool, codes: Ints, times: Floats | None
+) -> list[Folds]:
     name = f"The fold column {quoted(column)}"
     rows = np.flatnonzero(labels >= 0)
-    codes = codes[labels >= 0]
-    if codes.min() < 0:
-        raise _refusal(f"{name} is empty in row {rows[np.argmax(codes < 0)] + 1}. Give every row a fold.")
-    numbers = np.cumsum(np.bincount(codes) > 0) - 1
+    if codes[rows].min() < 0:
+        raise _refusal(
+            f"{name} is empty in row {rows[np.argmax(codes[rows] < 0)] + 1}. Give every row a fold."
+        )
+    numbers = np.cumsum(np.bincount(codes[rows]) > 0) - 1
     if numbers[-1] == 0:
         raise _refusal(f"{name} has only one value. It needs one for each of at least two folds.")
     _limit_splits(int(numbers[-1]) + 1, f"{name} should have a few distinct values.")
 
-    folds = splitting.number_groups(labels[labels >= 0], codes) if ordered else numbers[codes]
-    if ordered and (returns := np.flatnonzero(np.diff(folds) < 0)).size:
-        raise _refusal(
-            f"{name} returns to an earlier fold in row {rows[returns[0] + 1] + 1}. "
-            'With "ordered", each fold must be a run of consecutive rows.'
-        )
+    folds = _successive_folds(name, labels, codes, times)[rows] if ordered else numbers[codes[rows]]
     if groups is not None:
         members = splitting.number_groups(labels, groups)
         first_rows = np.unique(members, return_index=True)[1][members]
@@ -191,3 +193,23 @@ def _by_column(column: str, labels: Ints, groups: Ints | None, ordered: bool, co
                 'of one group. Give each group one fold, or drop "group_column".'
             )
     return splitting.predefined(labels, folds, ordered=ordered)
+
+
+def _successive_folds(name: str, labels: Ints, codes: Ints, times: Floats | None) -> Ints:
+    """Each labelled row's fold, numbered in the order of time."""
+    rows = splitting.in_time_order(labels, times)
+    numbers = splitting.number_groups(labels[rows], codes[rows])
+    steps = np.diff(numbers)
+    if times is not None and (parted := np.flatnonzero((steps != 0) & (np.diff(times[rows]) == 0))).size:
+        raise _refusal(
+            f"{name} parts rows {rows[parted[0]] + 1} and {rows[parted[0] + 1] + 1}, which are of one time. "
+            "Give each time one fold."
+        )
+    if (returns := np.flatnonzero(steps < 0)).size:
+        demand = '"ordered", each fold must be a run of consecutive rows'
+        if times is not None:
+            demand = '"time_column", each fold must be one span of time'
+        raise _refusal(f"{name} returns to an earlier fold in row {rows[returns[0] + 1] + 1}. With {demand}.")
+    folds = np.full(len(labels), -1)
+    folds[rows] = numbers
+    return folds

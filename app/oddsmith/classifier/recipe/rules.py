@@ -69,12 +69,23 @@ class MinLossRule(Options):
     )
 
 
+class MinConfidenceRule(Options):
+    """The likeliest class if its posterior is at least `confidence`, and else the extra action."""
+
+    rule: Literal["min_confidence"] = "min_confidence"
+    confidence: Annotated[float, Field(strict=True, ge=0, le=1)]
+    action: Action = Field(default="review", description="The label of a row that is handed off.")
+
+
 Decision: TypeAlias = Annotated[
-    MaxPosteriorRule | MaxLikelihoodRule | ThresholdRule | MinLossRule, Field(discriminator="rule")
+    MaxPosteriorRule | MaxLikelihoodRule | ThresholdRule | MinLossRule | MinConfidenceRule,
+    Field(discriminator="rule"),
 ]
 
 
 def action_names(decision: Decision | None, classes: Sequence[str]) -> list[str]:
+    if isinstance(decision, MinConfidenceRule):
+        return [*classes, decision.action]
     return [*classes, *decision.actions] if isinstance(decision, MinLossRule) else list(classes)
 
 
@@ -102,6 +113,12 @@ def bind(
             return rule
         case MinLossRule():
             return _bind_loss(decision, classes)
+        case MinConfidenceRule(confidence=confidence, action=action):
+            if find_label(action, classes) is not None:
+                raise invalid_decision(
+                    f'The "action" for unsure rows is {quoted(action)}, which is also a class. Name another.'
+                )
+            return decisions.MinConfidence(len(classes) + 1, confidence)
 
 
 def bind_threshold(
@@ -111,7 +128,7 @@ def bind_threshold(
     if positive is None:
         raise invalid_decision(
             f'The rule "threshold" needs two classes, and there are {len(classes)}: {listed(classes)}. '
-            'Use "max_posterior" or "min_loss".'
+            'Use "max_posterior", "min_confidence" or "min_loss".'
         )
     cut = decision.log_odds if decision.threshold is None else decision.threshold
     assert cut is not None

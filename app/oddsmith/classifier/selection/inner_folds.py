@@ -43,12 +43,12 @@ def _all_folds(task: Task, repeats: int) -> list[Folds]:
         _, ids = np.unique(task.copies.folds[task.labels >= 0], return_inverse=True)
         return resampling.predefined(task.labels, ids) if ids.any() else []
     labels = task.labels if task.weights is None else np.where(task.weights > 0, task.labels, -1)
-    units = resampling.count_units(labels, task.groups)
+    units = resampling.count_units(labels, task.groups, task.times)
     if units < 2:
         return []
     if not task.recipe.ordered:
         return resampling.k_fold(labels, task.groups, min(INNER_FOLDS, units), repeats=repeats)
-    forward = resampling.forward(labels, task.groups, min(INNER_FOLDS, units - 1))
+    forward = resampling.forward(labels, task.groups, min(INNER_FOLDS, units - 1), task.times)
     return [folds for folds in forward if folds.sizes().all()]
 
 

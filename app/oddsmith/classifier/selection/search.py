@@ -270,7 +270,7 @@ def _subsampled(task: Task) -> Task:
     if np.count_nonzero(task.labels >= 0) <= MOST_ROWS:
         return task
     everything = replace(Folds.all_training(task.labels), ordered=task.recipe.ordered)
-    sample = subsample_training(everything, everything.splits[0], task.labels, MOST_ROWS, seed=0)
+    sample = subsample_training(everything, everything.splits[0], task.labels, MOST_ROWS, 0, task.times)
     return task.only(sample.ids == 0)
 
 

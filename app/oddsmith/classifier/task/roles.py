@@ -14,6 +14,7 @@ from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.schema import Column
 
+_SPECIAL_COLUMNS = ("target", "weight_column", "group_column", "time_column")
 _MOST_WARNINGS = 20
 _LEFT_OUT = 'and was left out. To use it, name it in "features" or "families".'
 _CHARACTERS = '{"family": "multinomial", "tokens": "characters", "ngrams": [1, 2]}'
@@ -39,7 +40,7 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     def find(name: str, field: str) -> Column:
         return by_name.get(name) or find_column(table, name, field)
 
-    asked = {field: getattr(recipe, field) for field in ("target", "weight_column", "group_column")}
+    asked = {field: getattr(recipe, field) for field in _SPECIAL_COLUMNS}
     special = {field: find(name, field).name for field, name in asked.items() if name is not None}
     if fold_column is not None:
         special["resampling.column"] = find(fold_column, "resampling.column").name

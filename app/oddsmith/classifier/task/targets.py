@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.table import Table
+from oddsmith.classifier.table import HasColumns, Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.conform import as_levels
@@ -39,7 +39,7 @@ class Labels:
         return Labels(self.column, list(compress(self.classes, classes)), renumbering[self.codes])
 
 
-def find_column(table: Table, name: str, field: str) -> Column:
+def find_column(table: HasColumns, name: str, field: str) -> Column:
     columns = {column.name: column for column in table.columns}
     found = find_name(name, columns)
     if found is None:
@@ -76,12 +76,12 @@ def read_labels(
                 f"Column {quoted(stored.name)} has more than {most:,} distinct values, too many "
                 "to be classes. Name a column of class labels.",
             )
-        parts.append(np.array([*own, -1], _narrowest(len(classes)))[indices])
+        parts.append(np.array([*own, -1], _narrowest(len(classes))).take(indices))
     ordered = [*known, *sorted_levels(classes[len(known) :])]
     places = {label: place for place, label in enumerate(ordered)}
     renumbering = np.array([*(places[label] for label in classes), -1], _narrowest(len(classes)))
     return Labels(
-        replace(stored, profile=None), ordered, np.concatenate([renumbering[part] for part in parts])
+        replace(stored, profile=None), ordered, np.concatenate([renumbering.take(part) for part in parts])
     )
 
 

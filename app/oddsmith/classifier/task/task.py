@@ -1,4 +1,4 @@
-"""A dataset made ready to learn from: its labels, weights and groups, and its features read at most once."""
+"""A dataset made ready to learn from: labels, weights, groups and times, and features read at most once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,14 +13,14 @@ from oddsmith.classifier.features.sets import build_features, limit_parameters, 
 from oddsmith.classifier.learners.base import TrainingSet
 from oddsmith.classifier.learners.registry import LEARNERS, allowed_learners, learner_of
 from oddsmith.classifier.readers.base import Reader, cell_error
-from oddsmith.classifier.readers.numbers import LARGEST_NUMBER, NumberReader
+from oddsmith.classifier.readers.numbers import LARGEST_NUMBER, read_numbers
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import bind, find_label
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.roles import assign_roles
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.classifier.task.text_columns import TextProfile
-from oddsmith.classifier.task.time_order import not_in_time_order
+from oddsmith.classifier.task.time_order import not_in_time_order, read_times
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.examples import Examples
@@ -63,6 +63,7 @@ class Task:
     labels: Ints
     weights: Floats | None
     groups: Ints | None
+    times: Floats | None
     warnings: list[Notice]
     rows: Ints | None = None
     copies: Copies | None = None
@@ -94,6 +95,7 @@ class Task:
             labels=self.labels[kept],
             weights=None if self.weights is None else self.weights[kept],
             groups=None if self.groups is None else self.groups[kept],
+            times=None if self.times is None else self.times[kept],
             copies=self.copies and replace(self.copies, folds=self.copies.folds[kept]),
         )
 
@@ -131,6 +133,7 @@ def open_task(
     weight = _weight_column(table, recipe)
     weights = None if weight is None else _read_weights(table, weight, labels.codes)
     groups = None if recipe.group_column is None else read_labels(table, recipe.group_column, most=None).codes
+    times = None if recipe.time_column is None else read_times(table, recipe.time_column, labels.codes)
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(labels.column, list(compress(labels.classes, counts)))
 
@@ -139,7 +142,7 @@ def open_task(
         *roles.warnings,
         *_class_warnings(labels, counts),
     ]
-    warnings += not_in_time_order(table, labels.codes) if recipe.ordered else []
+    warnings += not_in_time_order(table, labels.codes) if recipe.ordered and times is None else []
     warnings += training_placeholder_warnings(
         find_column(table, recipe.target, "target"), roles.feature_columns
     )
@@ -167,6 +170,7 @@ def open_task(
         labels.codes,
         weights,
         groups,
+        times,
         warnings,
     )
 
@@ -230,8 +234,7 @@ def _weight_column(table: Table, recipe: Recipe) -> Column | None:
 
 
 def _read_weights(table: Table, column: Column, labels: Ints) -> Floats:
-    _, parts = NumberReader((column,)).fit(table, resident=False)
-    weights: Floats = np.where(labels < 0, 0, np.concatenate(list(parts), axis=1)[0])
+    weights = np.where(labels < 0, 0, read_numbers(table, column))
     require_weights(weights, column)
     return weights
 

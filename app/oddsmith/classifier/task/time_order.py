@@ -1,12 +1,14 @@
-"""Whether rows that are split by their order stand in the order of their dates."""
+"""The rows' times; or, with no time column, whether their places follow their dates."""
 
 import numpy as np
 
-from oddsmith.classifier.readers.numbers import NumberReader
+from oddsmith.classifier.readers.base import cell_error
+from oddsmith.classifier.readers.numbers import NumberReader, read_numbers
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.profiling.name_hints import is_time_name
 from oddsmith.tabular.schema import Column
 
@@ -15,6 +17,24 @@ _SAMPLE_ROWS = 10_000
 _STRAYING = 0.02
 # A time that is written as a number, such as 202401, 20240131 or seconds since 1970, is at least this.
 _EARLIEST = 190001
+
+
+def read_times(table: Table, name: str, labels: Ints) -> Floats:
+    """A date as seconds. Only a row with no label may lack one."""
+    column = find_column(table, name, "time_column")
+    if column.type not in ("date", "number"):
+        raise InvalidInputError(
+            "invalid_recipe",
+            f'"time_column" names {quoted(name)}, a {column.type} column. Name one of dates or numbers, or '
+            f"upload it again with types={quoted(f'{name}:date')}.",
+        )
+    times = read_numbers(table, column)
+    if (undated := np.isnan(times) & (labels >= 0)).any():
+        reason = (
+            f"The time is missing, in {undated.sum():,} rows in all. Give every row one, or leave those out."
+        )
+        raise cell_error(int(undated.argmax()), column, reason)
+    return times
 
 
 def not_in_time_order(table: Table, labels: Ints) -> list[Notice]:
@@ -31,8 +51,7 @@ def not_in_time_order(table: Table, labels: Ints) -> list[Notice]:
     name = dates[int(np.argmin(shares))].name
     message = (
         f"The dates in column {quoted(name)} do not rise from row to row, so splits train on later rows than "
-        'they test. Without a "time_column", order is a row\'s place in the file: sort it, oldest first, and '
-        "upload it again."
+        'they test. Name it as "time_column", which orders the rows wherever they stand in the file.'
     )
     return [Notice("not_in_time_order", message, name)]
 

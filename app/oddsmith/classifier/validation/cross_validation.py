@@ -54,7 +54,7 @@ def cross_validate(
     if task.recipe.algorithm != "auto":
         task = replace(task, recipe=completed(task.recipe, task.feature_columns, task.recipe.algorithm))
     fold_codes = None if fold_column is None else read_labels(table, fold_column, most=None).codes
-    repeats = make_folds(resampling, task.labels, task.groups, recipe.ordered, fold_codes)
+    repeats = make_folds(resampling, task.labels, task.groups, recipe.ordered, fold_codes, task.times)
     warnings = [*task.warnings, *leaking_columns(task), *_method_warnings(task, resampling)]
     curve = []
     if repeats is None:
@@ -128,7 +128,9 @@ def _checked_sizes(sizes: Sequence[int], repeats: Sequence[Folds]) -> list[int]:
 
 def _with_fewer_rows(task: Task, folds: Folds, size: int, seed: int, progress: Progress) -> HeldOut:
     """A point of the learning curve: every split, trained on only `size` of its rows."""
-    smaller = (subsample_training(folds, split, task.labels, size, seed) for split in folds.splits)
+    smaller = (
+        subsample_training(folds, split, task.labels, size, seed, task.times) for split in folds.splits
+    )
     steps = stages(progress, len(folds.splits))
     return HeldOut.joined([hold_out(task, each, step) for each, step in zip(smaller, steps, strict=True)])
 

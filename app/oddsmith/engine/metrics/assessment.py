@@ -1,12 +1,14 @@
-"""Every metric of an experiment, with its interval: those of the labels, and those of the scores.
+"""Every metric of an experiment, with its interval: of all the predictions, and of any segments of them.
 
-They are apart because another decision rule changes only the first kind.
+What a prediction adds to a metric is worked out once. Each division then costs a few passes in linear time,
+however many parts it has.
 """
 
-import math
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -15,213 +17,201 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics import intervals
 from oddsmith.engine.metrics.catalogue import (
-    AUC,
-    AVERAGE_PRECISION,
     BRIER,
     LABEL_METRICS,
-    LOG_LOSS,
     MEAN_LOSS,
     NO_CLASS_GIVEN,
-    SCORE_METRICS,
+    POSTERIOR_METRICS,
+    RANKING_METRICS,
+    AnyMetric,
     LabelMetric,
     MetricDefinition,
+    applicable,
 )
 from oddsmith.engine.metrics.confusion import Marginals, Ratio, confusion_matrix
-from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
+from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.intervals import Estimate, estimate
-from oddsmith.engine.metrics.losses import brier_scores, log_losses
-from oddsmith.engine.metrics.ranking import Ranking, auc_influences, influence_variance
+from oddsmith.engine.metrics.one_vs_rest import rank_classes
 
 NO_LABELS = 'A score alone gives no labels. Send a "threshold" rule, or a "predicted" column.'
 NO_SCORES = 'Labels alone cannot be ranked. Send a "score" column.'
-NO_POSTERIORS = "It needs posteriors, and another system's labels or scores are not taken for them."
-NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
+NO_POSTERIORS = 'Labels and scores are not taken for probabilities. Send a "probability" column.'
 
 # Each thread holds several arrays as long as the predictions.
-MAX_RANKING_THREADS = 4
+MAX_THREADS = 4
+
+Estimates: TypeAlias = dict[str, Estimate]
 
 
 @dataclass(frozen=True)
 class Assessment:
-    metrics: dict[str, Estimate]
-    per_class: list[dict[str, Estimate]]
+    """A segment has no `per_class`. `counts`, the (labels, actions) confusion matrix, needs labels too."""
 
-
-@dataclass(frozen=True)
-class LabelAssessment(Assessment):
-    """`counts` is the (labels, actions) confusion matrix."""
-
+    metrics: Estimates
+    per_class: list[Estimates] = field(default_factory=list)
     counts: Floats | None = None
     marginals: Marginals | None = None
 
 
-def assess_labels(experiment: Experiment, rule: Rule) -> LabelAssessment:
-    """The metrics of the confusion matrix that this rule gives, pooled over the splits."""
-    chosen = experiment.actions(rule)
-    if chosen is None:
-        missing = _all_undefined(LABEL_METRICS, NO_LABELS, experiment)
-        return LabelAssessment(missing.metrics, missing.per_class)
-    costs = experiment.costs(rule)
-    counts = confusion_matrix(experiment.outcomes.actual, chosen, costs.shape)
-    all_marginals = _all_marginals(experiment, chosen, costs, counts)
+def assess(experiment: Experiment, rule: Rule) -> Assessment:
+    return assess_segments(experiment, rule, [])[0]
 
-    metrics = {metric.name: all_marginals.estimate(metric, experiment.positive) for metric in LABEL_METRICS}
+
+def assess_labels(experiment: Experiment, rule: Rule) -> Assessment:
+    """Only the metrics of the confusion matrix, which are all that another rule changes."""
+    return _of_labels(experiment, rule, [Division.whole(len(experiment.outcomes))])[0]
+
+
+def assess_segments(experiment: Experiment, rule: Rule, segments: Sequence[Division]) -> list[Assessment]:
+    """Of all the predictions, and then of each part of each division."""
+    divisions = [Division.whole(len(experiment.outcomes)), *segments]
+    with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as threads:
+        of_labels = threads.submit(_of_labels, experiment, rule, divisions)
+        of_posteriors = threads.submit(_of_posteriors, experiment, divisions)
+        of_rankings, by_class = _of_rankings(experiment, divisions, threads)
+    whole, *parts = (
+        replace(own, metrics=own.metrics | ranking | posteriors)
+        for own, ranking, posteriors in zip(
+            of_labels.result(), of_rankings, of_posteriors.result(), strict=True
+        )
+    )
+    per_class = [labels | ranking for labels, ranking in zip(whole.per_class, by_class, strict=True)]
+    return [replace(whole, per_class=per_class), *parts]
+
+
+def _undefined(metrics: Sequence[MetricDefinition], reason: str) -> Estimates:
+    return {metric.name: Estimate(None, undefined=reason) for metric in metrics}
+
+
+def _per_class(metrics: Sequence[AnyMetric]) -> list[AnyMetric]:
+    return [metric for metric in metrics if metric.per_class]
+
+
+def _part_count(divisions: Sequence[Division]) -> int:
+    return sum(parts.count for parts in divisions)
+
+
+def _by_part(by_metric: dict[str, list[Estimate]]) -> list[Estimates]:
+    return [dict(zip(by_metric, own, strict=True)) for own in zip(*by_metric.values(), strict=True)]
+
+
+def _of_labels(experiment: Experiment, rule: Rule, divisions: Sequence[Division]) -> list[Assessment]:
+    """Pooled over the splits."""
+    actual, chosen, costs = experiment.outcomes.actual, experiment.actions(rule), experiment.costs(rule)
+    if chosen is None:
+        per_class = [_undefined(_per_class(LABEL_METRICS), NO_LABELS)] * experiment.classes
+        missing = Assessment(_undefined(LABEL_METRICS, NO_LABELS))
+        return [replace(missing, per_class=per_class), *[missing] * (_part_count(divisions) - 1)]
+    chosen = chosen.astype(np.min_scalar_type(-rule.actions))
     mean_loss = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
-    if experiment.splits_are_rows:
-        row_costs = costs[experiment.outcomes.actual, chosen]
-        metrics[mean_loss.name] = _mean_of_rows(mean_loss, row_costs, experiment)
-    else:
-        metrics[mean_loss.name] = all_marginals.estimate(mean_loss, None)
-    class_metrics = [metric for metric in LABEL_METRICS if metric.per_class]
+    tallies = [_Tally.of(experiment, chosen, costs, parts) for parts in divisions]
+    found: list[Assessment] = []
+    for parts, tally in zip(divisions, tallies, strict=True):
+        metrics = {metric.name: tally.estimates(metric, experiment.positive) for metric in LABEL_METRICS}
+        if experiment.splits_are_rows:
+            metrics[mean_loss.name] = list(_means(mean_loss, costs[actual, chosen], parts, experiment))
+        else:
+            metrics[mean_loss.name] = tally.estimates(mean_loss, None)
+        found += (Assessment(own, marginals=tally.marginals(at)) for at, own in enumerate(_by_part(metrics)))
     per_class = [
-        {metric.name: all_marginals.estimate(metric, class_index) for metric in class_metrics}
+        {metric.name: tallies[0].estimates(metric, class_index)[0] for metric in _per_class(LABEL_METRICS)}
         for class_index in range(experiment.classes)
     ]
-    return LabelAssessment(metrics, per_class, counts, all_marginals.pooled)
-
-
-def assess_scores(experiment: Experiment) -> Assessment:
-    """The metrics that no rule changes: AUC, average precision, log loss and the Brier score."""
-    if not experiment.has_scores:
-        return _all_undefined(SCORE_METRICS, NO_SCORES, experiment)
-    by_class = _each_class_vs_rest(experiment)
-    overall = (
-        _macro_average(by_class, experiment) if experiment.positive is None else by_class[experiment.positive]
-    )
-    metrics = {
-        AUC.name: _ranking_estimate(AUC, overall.auc, overall.variance, experiment),
-        AVERAGE_PRECISION.name: _ranking_estimate(AVERAGE_PRECISION, overall.precision, math.nan, experiment),
-        **_assess_posteriors(experiment),
-    }
-    per_class = [{AUC.name: _ranking_estimate(AUC, each.auc, each.variance, experiment)} for each in by_class]
-    return Assessment(metrics, per_class)
-
-
-def auc_influences_of(experiment: Experiment) -> tuple[Floats, Ints]:
-    """Each prediction's influence on the overall AUC, and the stratum that it was drawn from.
-
-    Beyond two classes that AUC is the macro average of one-vs-rest AUCs, so its influences are the mean of
-    theirs. Both results are (predictions,).
-    """
-    actual = experiment.outcomes.actual
-    supports = np.bincount(actual, minlength=experiment.classes)
-    ranked = [each for each in experiment.curve_classes if 0 < supports[each] < len(actual)]
-    influences = np.zeros(len(actual))
-    for class_index in ranked:
-        influences += auc_influences(experiment.scores(class_index), actual == class_index) / len(ranked)
-    if experiment.positive is None:
-        return influences, actual
-    return influences, (actual == experiment.positive).view(np.int8)
-
-
-def _all_undefined(metrics: tuple[MetricDefinition, ...], reason: str, experiment: Experiment) -> Assessment:
-    missing = Estimate(None, undefined=reason)
-    per_class = {metric.name: missing for metric in metrics if metric.per_class}
-    return Assessment({metric.name: missing for metric in metrics}, [per_class] * experiment.classes)
+    counts = confusion_matrix(actual, chosen, costs.shape)
+    return [replace(found[0], per_class=per_class, counts=counts), *found[1:]]
 
 
 @dataclass(frozen=True)
-class _AllMarginals:
-    """`distinct` counts a row once, however often it was tested."""
+class _Tally:
+    """Marginals by part, and by part and split. `distinct` counts a row once, however often it was tested."""
 
     experiment: Experiment
     pooled: Marginals
     distinct: Marginals
     by_split: Marginals | None
 
-    def estimate(self, metric: LabelMetric, class_index: int | None) -> Estimate:
+    @classmethod
+    def of(cls, experiment: Experiment, chosen: Ints, costs: Floats, parts: Division) -> Self:
+        count = partial(Marginals.by_part, experiment.outcomes.actual, chosen, experiment.classes, costs)
+        by_split = count(parts.crossed(experiment.splits), None).map(
+            lambda each: each.reshape(*each.shape[:-1], parts.count, -1)
+        )
+        pooled, shares = by_split.map(lambda each: each.sum(axis=-1)), experiment.row_shares
+        distinct = pooled if shares is None else count(parts, shares)
+        return cls(experiment, pooled, distinct, None if experiment.splits is None else by_split)
+
+    def marginals(self, part: int) -> Marginals:
+        return self.pooled.map(lambda each: each[..., part])
+
+    def estimates(self, metric: LabelMetric, class_index: int | None) -> list[Estimate]:
         """Wilson's interval for a plain proportion of independent rows, and else the corrected t."""
-        value = float(metric.value(self.pooled, class_index))
-        by_split = np.empty(0) if self.by_split is None else metric.value(self.by_split, class_index)
+        values = metric.value(self.pooled, class_index).tolist()
+        splits = (
+            np.empty((len(values), 0)) if self.by_split is None else metric.value(self.by_split, class_index)
+        )
         is_average = metric.per_class and class_index is None
         if metric.is_proportion and not is_average and self.experiment.has_independent_rows:
             rows = metric.ratio(self.distinct).denominator
-            interval = intervals.wilson(value, float(rows[class_index] if metric.per_class else rows))
+            found = map(intervals.wilson, values, (rows[class_index] if metric.per_class else rows).tolist())
         else:
-            interval = intervals.corrected_t(value, by_split, self.experiment)
-        if not self.pooled.decided and metric.name != MEAN_LOSS.name:
-            metric = replace(metric, undefined=NO_CLASS_GIVEN)
-        return estimate(metric, value, by_split, interval if math.isfinite(value) else None)
+            found = map(partial(intervals.corrected_t, experiment=self.experiment), values, splits)
+        undecided = metric if metric.name == MEAN_LOSS.name else replace(metric, undefined=NO_CLASS_GIVEN)
+        metrics = (metric if decided else undecided for decided in self.pooled.decided)
+        return [*map(estimate, metrics, values, splits, found)]
 
 
-def _all_marginals(experiment: Experiment, chosen: Ints, costs: Floats, counts: Floats) -> _AllMarginals:
-    actual, shares = experiment.outcomes.actual, experiment.row_shares()
-    marginals = partial(Marginals.of, classes=experiment.classes, costs=costs)
-    distinct = counts if shares is None else confusion_matrix(actual, chosen, costs.shape, shares)
-    splits = [
-        marginals(confusion_matrix(actual[rows], chosen[rows], costs.shape))
-        for rows in experiment.split_indices
+def _of_rankings(
+    experiment: Experiment, divisions: Sequence[Division], threads: Executor
+) -> tuple[list[Estimates], list[Estimates]]:
+    """For each part, and for each class."""
+    metrics = applicable(RANKING_METRICS, experiment)
+    if not experiment.has_scores:
+        overall, of_class = _undefined(metrics, NO_SCORES), _undefined(_per_class(metrics), NO_SCORES)
+        return [overall] * _part_count(divisions), [of_class] * experiment.classes
+    by_division, by_class = rank_classes(experiment, divisions, threads)
+    by_part = [
+        {metric.name: ranked.estimate(metric, part, experiment) for metric in metrics}
+        for ranked, parts in zip(by_division, divisions, strict=True)
+        for part in range(parts.count)
     ]
-    by_split = Marginals.stack(splits) if splits else None
-    return _AllMarginals(experiment, marginals(counts), marginals(distinct), by_split)
+    return by_part, [
+        {metric.name: ranked.estimate(metric, 0, experiment) for metric in _per_class(metrics)}
+        for ranked in by_class
+    ]
 
 
-def _assess_posteriors(experiment: Experiment) -> dict[str, Estimate]:
+def _of_posteriors(experiment: Experiment, divisions: Sequence[Division]) -> list[Estimates]:
     log_posteriors, actual = experiment.outcomes.log_posteriors, experiment.outcomes.actual
+    metrics, positive = applicable(POSTERIOR_METRICS, experiment), experiment.positive
     if log_posteriors is None:
-        return _all_undefined((LOG_LOSS, BRIER), NO_POSTERIORS, experiment).metrics
-    brier = BRIER if experiment.positive is None else replace(BRIER, bounds=(0, 1))
-    log_loss = _mean_of_rows(LOG_LOSS, log_losses(log_posteriors, actual), experiment)
-    brier_score = _mean_of_rows(brier, brier_scores(log_posteriors, actual, experiment.positive), experiment)
-    return {LOG_LOSS.name: log_loss, BRIER.name: brier_score}
+        reason = NO_POSTERIORS if experiment.has_scores else NO_SCORES
+        return [_undefined(metrics, reason)] * _part_count(divisions)
+    found = {}
+    for metric in metrics:
+        terms = metric.terms(log_posteriors, actual, positive)
+        bounded = replace(metric, bounds=(0, 1)) if metric is BRIER and positive is not None else metric
+        found[metric.name] = [
+            each for parts in divisions for each in _means(bounded, terms, parts, experiment)
+        ]
+    return _by_part(found)
 
 
-def _mean_of_rows(metric: MetricDefinition, terms: Floats, experiment: Experiment) -> Estimate:
-    """A metric that is the mean of `terms`, (predictions,)."""
+def _means(
+    metric: MetricDefinition, terms: Floats, parts: Division, experiment: Experiment
+) -> Iterator[Estimate]:
+    """For each part, a metric that is the mean of those `terms`, (predictions,), that are not NaN."""
+    cells, counted = parts.crossed(experiment.splits), None
+    if (is_left_out := np.isnan(terms)).any():
+        terms, counted = np.where(is_left_out, 0, terms), (~is_left_out).astype(float)
     with np.errstate(over="ignore"):
-        value = float(terms.mean())
-        means = np.array([terms[rows].mean() for rows in experiment.split_indices])
-    by_split = terms if experiment.splits_are_rows else means
-    return estimate(metric, value, by_split, intervals.corrected_t(value, by_split, experiment))
-
-
-@dataclass(frozen=True)
-class _RankingMetrics:
-    """AUC and average precision by split, or once if pooled. Only one test set has a variance."""
-
-    auc: Floats
-    precision: Floats
-    variance: float
-
-
-def _each_class_vs_rest(experiment: Experiment) -> list[_RankingMetrics]:
-    if experiment.positive is not None and experiment.labels == 2:
-        return [_one_vs_rest(experiment, experiment.positive)] * 2  # Each class's AUC mirrors the other's.
-    with ThreadPoolExecutor(min(usable_cores(), MAX_RANKING_THREADS)) as threads:
-        return list(threads.map(partial(_one_vs_rest, experiment), range(experiment.classes)))
-
-
-def _one_vs_rest(experiment: Experiment, class_index: int) -> _RankingMetrics:
-    scores, is_positive = experiment.scores(class_index), experiment.outcomes.actual == class_index
-    if experiment.split_indices and experiment.design is not SplitDesign.LEAVE_ONE_OUT:
-        rankings = [Ranking.of(scores[rows], is_positive[rows]) for rows in experiment.split_indices]
-    else:
-        rankings = [Ranking.of(scores, is_positive)]
-    return _RankingMetrics(
-        np.array([ranking.auc for ranking in rankings]),
-        np.array([ranking.average_precision() for ranking in rankings]),
-        rankings[0].auc_variance() if experiment.is_one_test_set else math.nan,
-    )
-
-
-def _macro_average(by_class: list[_RankingMetrics], experiment: Experiment) -> _RankingMetrics:
-    return _RankingMetrics(
-        _mean_where_defined(np.array([each.auc for each in by_class])),
-        _mean_where_defined(np.array([each.precision for each in by_class])),
-        influence_variance(*auc_influences_of(experiment)) if experiment.is_one_test_set else math.nan,
-    )
-
-
-def _ranking_estimate(
-    metric: MetricDefinition, values: Floats, variance: float, experiment: Experiment
-) -> Estimate:
-    """Scores of different fits do not rank together, so several splits give their mean."""
-    value = float(_mean_where_defined(values))
-    if len(values) == 1:
-        return estimate(metric, value, np.empty(0), intervals.delong(value, variance))
-    interval = intervals.corrected_t(value, values, experiment)
-    return estimate(replace(metric, undefined=NO_SPLIT_RANKS), value, values, interval)
-
-
-def _mean_where_defined(values: Floats) -> Floats:
-    return Ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)).value()
+        sums, counts = (cells.sums(each).reshape(parts.count, -1) for each in (terms, counted))
+        values = Ratio(sums.sum(axis=1), counts.sum(axis=1)).value().tolist()
+    splits = Ratio(sums, counts).value()[:, : 0 if experiment.splits is None else None]
+    rows = parts.sums(experiment.row_shares).tolist() if metric.is_proportion else ()
+    for part, by_split in enumerate(parts.split(terms) if experiment.splits_are_rows else splits):
+        if metric.is_proportion and experiment.has_independent_rows:
+            interval = intervals.wilson(values[part], rows[part])
+        else:
+            interval = intervals.corrected_t(values[part], by_split, experiment)
+        yield estimate(metric, values[part], by_split, interval)

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
 from scipy import special
 
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.decisions import Rule
-from oddsmith.engine.metrics.assessment import assess_labels, assess_scores, auc_influences_of
+from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, MetricDefinition
+from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, Z, corrected_variance, finite, t_quantile
 from oddsmith.engine.metrics.losses import log_losses
-from oddsmith.engine.metrics.ranking import influence_variance
+from oddsmith.engine.metrics.one_vs_rest import auc_influences_of
+from oddsmith.engine.metrics.ranking import influence_variances
 
 COMPARED = (AUC, ACCURACY, LOG_LOSS, MEAN_LOSS)
 
@@ -37,8 +40,15 @@ class ComparedSystem:
     experiment: Experiment
     rule: Rule
 
+    @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        return assess_labels(self.experiment, self.rule).metrics | assess_scores(self.experiment).metrics
+        return assess(self.experiment, self.rule).metrics
+
+    def has_the_costs_of(self, other: Self) -> bool:
+        """An action or a label that only one of them has is no disagreement."""
+        ours, theirs = (each.experiment.costs(each.rule) for each in (self, other))
+        shared = tuple(slice(size) for size in np.minimum(ours.shape, theirs.shape))
+        return np.array_equal(ours[shared], theirs[shared], equal_nan=True)
 
     def row_terms(self, metric: MetricDefinition) -> Floats:
         """What each prediction adds to a mean over rows; NaN for one that the metric leaves out."""
@@ -56,7 +66,7 @@ class ComparedSystem:
 
 def compare(first: ComparedSystem, second: ComparedSystem) -> dict[str, PairedTest]:
     """For each compared metric that both have. Their predictions must be in the same order."""
-    ours, theirs = first.estimates(), second.estimates()
+    ours, theirs = first.estimates, second.estimates
     differences = {}
     for metric in COMPARED:
         own, other = ours[metric.name], theirs[metric.name]
@@ -107,7 +117,7 @@ def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTe
     """
     own, strata = auc_influences_of(first)
     other, _ = auc_influences_of(second)
-    variance = influence_variance(own - other, strata)
+    variance = float(influence_variances(own - other, strata, Division.whole(len(own)))[0])
     if not variance > 0:
         return _without_spread(value, variance, "delong")
     standard_error = math.sqrt(variance)

@@ -1,13 +1,15 @@
 """Confusion matrices, and the ratios that are read off them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.metrics.division import Division
 
 
 class Ratio(NamedTuple):
@@ -20,15 +22,20 @@ class Ratio(NamedTuple):
         return quotient
 
 
-def confusion_matrix(
-    actual: Ints, chosen: Ints, shape: tuple[int, ...], weights: Floats | None = None
-) -> Floats:
-    """(labels, actions) counts. `actual`, `chosen` and `weights` are (predictions,)."""
+def mean_where_defined(values: Floats) -> Floats:
+    """Over the first axis."""
+    return Ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)).value()
+
+
+def confusion_matrix(actual: Ints, chosen: Ints, shape: tuple[int, ...]) -> Floats:
+    """(labels, actions) counts. `actual` and `chosen` are (predictions,)."""
     labels, actions = shape
-    cells = actual.astype(np.intp)
-    cells *= actions
-    cells += chosen
-    return np.bincount(cells, weights, labels * actions).astype(float).reshape(shape)
+    return Division(actual, labels).crossed(Division(chosen, actions)).sums(None).reshape(shape)
+
+
+def indicators(codes: Ints, count: int) -> sparse.csc_array:
+    """(count, rows), with a 1 at each row's code. Times (rows, resamples) weights, it counts each code."""
+    return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes)))
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,24 @@ class Marginals:
         return cls(tp, support, predicted, counts.sum(axis=(0, 1)), loss)
 
     @classmethod
-    def stack(cls, all_marginals: Sequence[Self]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(*(np.stack([getattr(each, name) for each in all_marginals], axis=-1) for name in names))
+    def by_part(
+        cls, actual: Ints, chosen: Ints, classes: int, costs: Floats, parts: Division, weights: Floats | None
+    ) -> Self:
+        """With a last axis of parts. No matrix is made, since one for each part could fill the memory."""
+        labels, actions = costs.shape
+        outcomes = (chosen != actual).view(np.int8)  # right, wrong, or an extra action
+        if actions > classes:
+            outcomes[chosen >= classes] = 2
+        by_label = Division(outcomes, 3).crossed(Division(actual, labels)).crossed(parts)
+        right, wrong, extra = by_label.sums(weights).reshape(3, labels, -1)
+        by_action = Division(chosen, actions).crossed(parts).sums(weights).reshape(actions, -1)
+        predicted = np.pad(by_action[:classes], ((0, labels - classes), (0, 0)))
+        row_costs = costs.take(Division(actual, labels).crossed(Division(chosen, actions)).codes)
+        loss = parts.sums(row_costs if weights is None else row_costs * weights)
+        return cls(right, right + wrong, predicted, (right + wrong + extra).sum(axis=0), loss)
+
+    def map(self, change: Callable[[Floats], Floats]) -> Self:
+        return type(self)(*(change(getattr(self, field.name)) for field in fields(self)))
 
     @cached_property
     def decided(self) -> Floats:

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.decisions import MaxLikelihood, Rule, Threshold, log_odds
+from oddsmith.engine.decisions import MaxLikelihood, MinConfidence, Rule, Threshold, log_odds
+from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.outcomes import Outcomes
 
 
@@ -49,21 +50,17 @@ class Experiment:
         return list(range(self.classes)) if self.positive is None else [self.positive]
 
     @cached_property
-    def split_indices(self) -> list[Ints]:
-        """The indices of each split's predictions; none if there is only one split, or one for every row."""
+    def splits(self) -> Division | None:
+        """None if there is only one split, or one for every row."""
         split, count = self.outcomes.split, self.outcomes.split_count
-        if split is None or count == 1 or self.splits_are_rows:
-            return []
-        # numpy sorts narrow integers in linear time.
-        order = np.argsort(split.astype(np.min_scalar_type(count)), kind="stable")
-        ends = np.cumsum(np.bincount(split, minlength=count))
-        return np.split(order, ends[:-1])
+        return None if split is None or count == 1 or self.splits_are_rows else Division(split, count)
 
     @property
     def test_to_train(self) -> float:
         """Test rows over training rows, each summed over the splits."""
         return len(self.outcomes) / float(self.outcomes.train_rows.sum())
 
+    @cached_property
     def row_shares(self) -> Floats | None:
         """Weights that sum to 1 over each row's predictions; None if no row was tested twice."""
         if not self.outcomes.repeat.any():
@@ -78,21 +75,40 @@ class Experiment:
         assert self.outcomes.score is not None
         return self.outcomes.score if class_index == self.positive else -self.outcomes.score
 
+    def posteriors(self, class_index: int) -> Floats:
+        """The very numbers that a rule is held against, and that replies show."""
+        outcomes = self.outcomes
+        assert outcomes.log_posteriors is not None
+        given = outcomes.posteriors
+        own: Floats = np.exp(outcomes.log_posteriors[class_index]) if given is None else given[class_index]
+        return own
+
+    def likeliest(self) -> tuple[Ints, Floats]:
+        """Each prediction's likeliest class, and that class's posterior."""
+        log_posteriors, given = self.outcomes.log_posteriors, self.outcomes.posteriors
+        assert log_posteriors is not None
+        confidences = np.exp(log_posteriors.max(axis=0)) if given is None else given.max(axis=0)
+        return log_posteriors.argmax(axis=0), confidences
+
     def actions(self, rule: Rule) -> Ints | None:
         """Each prediction's action. Another system's labels stand, unless a threshold cuts its score."""
         outcomes = self.outcomes
-        if outcomes.log_posteriors is not None:
-            priors = outcomes.log_priors
-            if priors is not None and outcomes.split is not None and isinstance(rule, MaxLikelihood):
-                priors = priors[:, outcomes.split]
-            return rule.choose(outcomes.log_posteriors, priors)
         if isinstance(rule, Threshold):
-            return rule.choose_by_score(self.scores(rule.positive))
-        return outcomes.predicted
+            is_on_score = rule.on_log_odds or outcomes.log_posteriors is None
+            return rule.choose_by_score((self.scores if is_on_score else self.posteriors)(rule.positive))
+        if outcomes.predicted is not None or outcomes.log_posteriors is None:
+            return outcomes.predicted
+        if isinstance(rule, MinConfidence):
+            return rule.choose_by_confidence(*self.likeliest())
+        priors = outcomes.log_priors
+        if priors is not None and outcomes.split is not None and isinstance(rule, MaxLikelihood):
+            priors = priors[:, outcomes.split]
+        return rule.choose(outcomes.log_posteriors, priors)
 
     def costs(self, rule: Rule) -> Floats:
-        """(labels, actions): the rule's loss matrix, else zero-one. NaN where no cost is known."""
+        """(labels, actions): the rule's loss matrix, else 1 for all but the right class. NaN if unknown."""
+        unseen = (0, self.labels - self.classes), (0, 0)
         if rule.loss is None:
-            return 1 - np.eye(self.labels, rule.actions)
+            return np.pad(1 - np.eye(self.classes, rule.actions), unseen, constant_values=1)
         unknown = np.nan if rule.default_loss is None else rule.default_loss
-        return np.pad(rule.loss, ((0, self.labels - self.classes), (0, 0)), constant_values=unknown)
+        return np.pad(rule.loss, unseen, constant_values=unknown)

@@ -8,15 +8,13 @@ import numpy as np
 from scipy import special
 
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.metrics.catalogue import MetricDefinition
+from oddsmith.engine.metrics.catalogue import ROUNDING, MetricDefinition
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 
 UPPER_TAIL = 0.975
 Z = float(special.ndtri(UPPER_TAIL))
-# Values that differ by less than this share of their size differ only by rounding.
-ROUNDING = 1e-12
 
-IntervalMethod = Literal["wilson", "delong", "corrected_t"]
+IntervalMethod = Literal["wilson", "delong", "corrected_t", "bootstrap"]
 
 
 class Interval(NamedTuple):
@@ -88,6 +86,24 @@ def corrected_t(value: float, by_split: Floats, experiment: Experiment) -> Inter
     if not math.isfinite(half_width):
         return None
     return Interval(value - half_width, value + half_width, "corrected_t")
+
+
+def percentile(value: float, resampled: Floats, units: int) -> Interval | None:
+    """The bias-corrected percentile interval (Efron, 1987), widened for few units (Hesterberg, 2015).
+
+    Its ends are the quantiles Φ(2 z₀ ± z) of the resampled values, where Φ(z₀) is the share of them that lie
+    below `value`. In place of 1.96, z is t(n - 1) √(n / (n - 1)), for n rows or groups.
+
+    resampled: (resamples,), of which those that are finite count.
+    """
+    values = finite(resampled)
+    if len(values) < 2:
+        return None
+    below = np.count_nonzero(values < value - ROUNDING) + np.count_nonzero(values <= value + ROUNDING)
+    bias = special.ndtri((below + 1) / (2 * len(values) + 2))
+    z = t_quantile(units - 1) * math.sqrt(units / (units - 1))
+    low, high = np.quantile(values, special.ndtr([2 * bias - z, 2 * bias + z]), method="weibull").tolist()
+    return Interval(min(low, value), max(high, value), "bootstrap")
 
 
 def corrected_variance(by_split: Floats, test_to_train: float) -> float:

@@ -17,6 +17,20 @@ def log_losses(log_posteriors: Floats, actual: Ints) -> Floats:
     return losses
 
 
+def log_losses_of_known_labels(log_posteriors: Floats, actual: Ints) -> Floats:
+    """NaN, which leaves the row out, for a label that the model never saw."""
+    return np.where(actual < len(log_posteriors), log_losses(log_posteriors, actual), np.nan)
+
+
+def top_k_hits(log_posteriors: Floats, actual: Ints, k: int) -> Floats:
+    """1 where fewer than `k` classes come before the actual one, and else 0. Ties go to the first class."""
+    own, ahead = -log_losses(log_posteriors, actual), np.zeros(len(actual), np.int16)
+    for class_index, rival in enumerate(log_posteriors):
+        ahead += (rival > own) | ((rival == own) & (class_index < actual))
+    hits: Floats = (ahead < k).astype(float)
+    return hits
+
+
 def brier_scores(log_posteriors: Floats, actual: Ints, positive: int | None) -> Floats:
     """Each row's Σₖ (pₖ - yₖ)², where y is 1 for the actual class and 0 for the rest (Brier, 1950).
 

@@ -10,14 +10,13 @@ from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.catalogue import LabelMetric
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.experiment import Experiment
-from oddsmith.engine.metrics.intervals import ROUNDING
 from oddsmith.engine.metrics.ranking import count_at_least, run_starts, sorted_where
 
 
 def best_threshold(
-    experiment: Experiment, goal: LabelMetric, minimums: Mapping[LabelMetric, float]
+    experiment: Experiment, goal: LabelMetric, limits: Mapping[LabelMetric, float]
 ) -> Threshold | None:
-    """The rule with the highest `goal` of those that meet all the `minimums`, if any does.
+    """The rule with the highest `goal` of those that are as good as all the `limits`, if any does.
 
     Every distinct score is tried as a cut, in O(n log n). Of equals, the one with the highest
     J = sensitivity + specificity - 1 wins (Youden, 1950), and then the strictest.
@@ -32,9 +31,8 @@ def best_threshold(
     for tile in tiles(len(cuts), 2 * len(by_label)):
         marginals = _marginals_at(cuts[tile], by_label, positive)
         values = goal.value(marginals, positive)
-        for metric, minimum in minimums.items():
-            is_met = metric.value(marginals, positive) >= minimum - ROUNDING
-            values[~is_met] = np.nan
+        for metric, limit in limits.items():
+            values[~metric.is_at_least_as_good(metric.value(marginals, positive), limit)] = np.nan
         if not np.isnan(values).all():
             leaders = np.flatnonzero(values == np.nanmax(values))
             youden = _scaled_youden(marginals, positive)[leaders]
@@ -70,10 +68,9 @@ def _marginals_at(cuts: Floats, by_label: list[Floats], positive: int) -> Margin
 
 def _as_rule(cut: float, scores: Floats, experiment: Experiment, positive: int) -> Threshold:
     """A cut on the posterior where that picks the very same rows, and otherwise on the log-odds."""
-    log_posteriors = experiment.outcomes.log_posteriors
-    if log_posteriors is None:
+    if experiment.outcomes.log_posteriors is None:
         return Threshold(2, positive, cut)
-    posteriors = np.exp(log_posteriors[positive])
+    posteriors = experiment.posteriors(positive)
     reached = scores >= cut
     threshold = float(posteriors.min(where=reached, initial=1))
     if np.array_equal(posteriors >= threshold, reached):

@@ -16,8 +16,9 @@ def command(evaluation: Evaluation, metadata: EvaluationMetadata, server: str) -
 
 def _body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[str, Any]:
     stored = evaluation.model_dump(
-        mode="json", include={"dataset", "model", "recipe", "resampling", "decision"}
+        mode="json", include={"dataset", "model", "recipe", "resampling", "decision", "bootstrap"}
     )
+    stored["by"] = list(dict.fromkeys(segment.column for segment in evaluation.segments or ())) or None
     if evaluation.kind == "test":
         return stored
     if evaluation.kind == "predictions":
@@ -25,6 +26,8 @@ def _body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[str, Any
             "target": evaluation.target,
             "predicted": metadata.predicted_column,
             "score": metadata.score_column,
+            "probability": metadata.probability_columns,
+            "group_column": metadata.group_column,
             "positive_class": evaluation.positive_class,
         }
     sizes = [point.train_rows for point in evaluation.learning_curve or ()]
@@ -33,6 +36,7 @@ def _body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[str, Any
         **stored["recipe"],
         "resampling": stored["resampling"],
         "train_sizes": sizes or None,
+        "by": stored["by"],
     }
 
 

@@ -1,15 +1,17 @@
 """The chart of each kind of curve. Curves come under their labels, so any of them can share a chart."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import TypeVar
 
 from oddsmith.drawing.axes import Axis
 from oddsmith.drawing.wording import number
+from oddsmith.engine.metrics.catalogue import TITLES
 from oddsmith.evaluations.reports.charts import LINE_STYLES, Chart, Point, Series
-from oddsmith.evaluations.reports.titles import TITLES
 from oddsmith.evaluations.schemas import (
     CalibrationCurve,
     Curve,
+    GainsBin,
     LearningCurvePoint,
     PrecisionRecallCurve,
     RocCurve,
@@ -49,6 +51,14 @@ def calibration(curves: Mapping[str, CalibrationCurve]) -> Chart:
     scored = [(-curve.ece, _bins(label, curve)) for label, curve in curves.items()]
     x, y = Axis("Probability given"), Axis("Share that came true")
     return Chart("Reliability", x, y, _worst_first(scored), diagonal=True, rest="with a smaller gap")
+
+
+def gains(bins: Sequence[GainsBin]) -> Chart:
+    rows = list(accumulate(each.row_count for each in bins))
+    points = [(own / rows[-1], each.cumulative_gain or 0) for own, each in zip(rows, bins, strict=True)]
+    x, y = Axis("Share of rows, highest scores first"), Axis("Share of the positives found")
+    series = Series("Gains", [(0, 0), *points], f"lift {number(bins[0].lift)} at the top", dotted=True)
+    return Chart("Cumulative gains", x, y, [series], diagonal=True)
 
 
 def learning(curve: Sequence[LearningCurvePoint], metric: str) -> Chart | None:

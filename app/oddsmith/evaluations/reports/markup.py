@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from oddsmith.drawing import wording
 from oddsmith.drawing.markup import environment
-from oddsmith.evaluations.reports.titles import TITLES
+from oddsmith.engine.metrics.catalogue import TITLES
 
 
 def asset(name: str) -> Markup:

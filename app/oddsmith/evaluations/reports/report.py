@@ -14,14 +14,18 @@ from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.evaluations.reports import curl, figures
 from oddsmith.evaluations.reports.charts import Chart
 from oddsmith.evaluations.reports.figures import by_class
+from oddsmith.evaluations.reports.hand_off import HandOff, hand_off
 from oddsmith.evaluations.reports.matrix import Cell, Grid
 from oddsmith.evaluations.reports.slider import Slider, slider
-from oddsmith.evaluations.schemas import ConfusionMatrix, EvaluatedRow, Evaluation
+from oddsmith.evaluations.requests import PredictionQuery
+from oddsmith.evaluations.schemas import ConfusionList, ConfusionMatrix, EvaluatedRow, Evaluation, GainsBin
 from oddsmith.evaluations.storage import read_data
 
 POINTS_ON_A_CURVE = 300
 POINTS_ON_A_CHART = 2400
 MISTAKES_SHOWN = 10
+CONFUSIONS_SHOWN = 10
+GAINS_BINS = 10
 # Under repeats, one row may be the worst many times over.
 MISTAKES_SEARCHED = 500
 
@@ -51,6 +55,9 @@ class Report:
     """By metric, its value in each split that has one."""
     learning: list[Chart]
     mistakes: list[EvaluatedRow]
+    confusions: ConfusionList | None
+    gains: list[GainsBin]
+    hand_off: HandOff | None
     command: str
 
 
@@ -65,6 +72,10 @@ def build_report(database: Database, evaluation_id: str, server: str) -> Report:
     overall = ("accuracy" if data.rule.loss is None else "mean_loss", "auc", "log_loss")
     by_side = ("f1",) if metadata.positive is None else ("sensitivity", "specificity")
     learning = [figures.learning(evaluation.learning_curve or (), name) for name in overall]
+    has_pairs = stored is not None and len(metadata.labels) > 2
+    charts, gains = _charts(evaluation, data, shown, has_slider=sliding is not None), _gains(data)
+    if gains:
+        charts["gains"] = figures.gains(gains)
     return Report(
         evaluation=evaluation,
         metadata=metadata,
@@ -74,19 +85,20 @@ def build_report(database: Database, evaluation_id: str, server: str) -> Report:
         classes=[metadata.classes[class_index] for class_index in shown],
         matrix=matrix,
         slider=sliding,
-        charts=_charts(evaluation, data, shown, has_slider=sliding is not None),
+        charts=charts,
         spreads=_spreads(evaluation, [overall[0], "balanced_accuracy", *by_side, *overall[1:]]),
         learning=[chart for chart in learning if chart is not None],
         mistakes=_mistakes(data, has_labels=matrix is not None),
+        confusions=listing.confusions(evaluation, CONFUSIONS_SHOWN, 0) if has_pairs else None,
+        gains=gains,
+        hand_off=hand_off(data, POINTS_ON_A_CURVE),
         command=curl.command(evaluation, metadata, server),
     )
 
 
 def _name(database: Database, catalog: Catalog, resource_id: str) -> str:
     with suppress(NotFoundError), database.read() as connection:
-        entry = catalog.find(connection, resource_id)
-        if entry.name is not None:
-            return f"{entry.name}@{entry.version}"
+        return catalog.find(connection, resource_id).reference
     return resource_id
 
 
@@ -111,6 +123,13 @@ def _charts(
     return charts
 
 
+def _gains(data: EvaluationData) -> list[GainsBin]:
+    positive = data.metadata.positive
+    if positive is None or not data.experiment.has_scores or not (data.outcomes.actual == positive).any():
+        return []
+    return curves.gains(data, GAINS_BINS).bins
+
+
 def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, list[float]]:
     found = {
         name: [value for split in evaluation.splits or () if (value := split.metrics[name]) is not None]
@@ -122,6 +141,6 @@ def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, list[flo
 def _mistakes(data: EvaluationData, *, has_labels: bool) -> list[EvaluatedRow]:
     searched = MISTAKES_SEARCHED if data.outcomes.repeat.any() else MISTAKES_SHOWN
     worst: dict[int, EvaluatedRow] = {}
-    for each in listing.page(data, searched, 0, has_labels or None, "worst").items:
+    for each in listing.page(data, searched, 0, PredictionQuery(has_labels or None, "worst")).items:
         worst.setdefault(each.row, each)
     return list(worst.values())[:MISTAKES_SHOWN]

@@ -48,7 +48,7 @@ def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
     let_in = in_band[::-1].cumsum(axis=0)[::-1]
     left_out = let_in[0] - let_in
     counts = np.stack([left_out, let_in] if positive == 1 else [let_in, left_out], axis=-1)
-    rules = list(_rules(data, scores, bands, size))
+    rules = list(_rules(data, positive, scores, bands, size))
     start = int(np.searchsorted(cuts, own[0])) if len(own) else len(rules) - 1
     return Thresholds(rules, counts[: len(rules)], start)
 
@@ -61,7 +61,9 @@ def _own_cut(data: EvaluationData, scores: Floats) -> Floats:
     return np.partition(scores, -positives)[[-positives]] if positives else np.empty(0)
 
 
-def _rules(data: EvaluationData, scores: Floats, bands: Ints, size: int) -> Iterator[ThresholdRule]:
+def _rules(
+    data: EvaluationData, positive: int, scores: Floats, bands: Ints, size: int
+) -> Iterator[ThresholdRule]:
     decision, log_posteriors = data.metadata.decision, data.outcomes.log_posteriors
     own = decision if isinstance(decision, ThresholdRule) else ThresholdRule(threshold=0.5)
     gaps = _gaps(scores, bands, size)
@@ -71,7 +73,7 @@ def _rules(data: EvaluationData, scores: Floats, bands: Ints, size: int) -> Iter
         yield from (ThresholdRule(threshold=_round_within(gap, own.threshold)) for gap in gaps)
         return
     yield ThresholdRule(threshold=0.0)
-    posterior_gaps = _gaps(np.exp(log_posteriors[data.metadata.positive]), bands, size)
+    posterior_gaps = _gaps(data.experiment.posteriors(positive), bands, size)
     for gap, (low, high) in zip(gaps[1:], posterior_gaps[1:], strict=False):
         high = min(high, 1 - NEAR_CERTAIN)
         if low < high and high >= NEAR_CERTAIN:

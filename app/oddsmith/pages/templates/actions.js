@@ -21,7 +21,7 @@ const ACTIONS = {
     request(form) {
       const folds = form.elements.folds.valueAsNumber;
       const json = recipe(form);
-      if (folds) json.resampling ??= { method: json.ordered ? "forward" : "kfold", folds };
+      if (folds) json.resampling ??= { method: json.ordered || json.time_column ? "forward" : "kfold", folds };
       return { method: "POST", path: "/evaluations/cross-validation", json };
     },
   },

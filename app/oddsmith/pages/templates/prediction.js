@@ -44,7 +44,7 @@ function namedCell(column, value = null) {
   return [isolated(column), ": ", value === null ? element("i", "missing") : isolated(value)];
 }
 
-function reasons({ contributions, baseline, rest, log_odds }) {
+function reasons({ contributions, baseline, rest, log_odds, calibrated_log_odds }) {
   const terms = contributions.map((term) => [
     [...namedCell(term.feature, term.value), ...("with" in term ? [" × ", ...namedCell(term.with, term.with_value)] : [])],
     term.log_odds,
@@ -53,7 +53,8 @@ function reasons({ contributions, baseline, rest, log_odds }) {
   terms.push([[element("i", "Baseline")], baseline]);
   const largest = Math.max(...terms.map(([, size]) => Math.abs(size))) || 1;
   const lines = terms.map(([name, size]) => ({ name, figure: signed(size), from: 0.5, to: 0.5 + size / largest / 2 }));
-  return [...lines, { name: [element("strong", "Total")], figure: signed(log_odds) }];
+  const totals = [["Total", log_odds], ["After calibration", calibrated_log_odds]].filter(([, size]) => size !== undefined);
+  return [...lines, ...totals.map(([name, size]) => ({ name: [element("strong", name)], figure: signed(size) }))];
 }
 
 function showPrediction(reply) {

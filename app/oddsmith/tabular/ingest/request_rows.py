@@ -7,6 +7,7 @@ for units or totals: each row sent gets its prediction.
 import io
 from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.archives import GZIP_MAGIC, ZIP_MAGICS
@@ -34,8 +35,16 @@ _HEADER_LINES = 20
 _LIMITS = Limits(max_bytes=2**28)
 
 
-def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Rows, list[Notice]]:
-    """The rows of a CSV body, as text for the model's `columns` to read, and any warnings."""
+class RequestRows(NamedTuple):
+    """A row of the wrong width has an error, and keeps only its first cell, which is surely in place."""
+
+    rows: Rows
+    warnings: list[Notice]
+    errors: dict[int, InvalidInputError]
+
+
+def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> RequestRows:
+    """The rows of a CSV body, as text for the model's `columns` to read."""
     if body.startswith((GZIP_MAGIC, *ZIP_MAGICS)):
         # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
         raise InvalidInputError(
@@ -64,9 +73,17 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> tuple[Ro
             "The CSV has no rows below its header. With curl, use --data-binary: -d takes out the line ends."
         )
         raise InvalidInputError("no_rows", detail)
-    rows = _named(found, header, dialect, columns)
+    width, needed = len(header.cells), filled_width(header.cells)
+    _LIMITS.check_shape(len(found), width)
+    errors = {
+        at: wrong_width(record, width, dialect)
+        for at, record in enumerate(found)
+        if filled_width(record.cells) > width or len(record.cells) < needed
+    }
+    lines = [record.cells[:1] if at in errors else record.cells for at, record in enumerate(found)]
+    rows = _named(lines, header, columns)
     _refuse_other_decimal_marks(rows, columns, dialect)
-    return rows, upload.warnings
+    return RequestRows(rows, upload.warnings, errors)
 
 
 def _is_blank_or_comment(cells: list[str]) -> bool:
@@ -98,25 +115,20 @@ def _find_header(
     return best
 
 
-def _named(records: list[CsvRecord], header: CsvRecord, dialect: Dialect, columns: Sequence[Column]) -> Rows:
-    width = len(header.cells)
-    _LIMITS.check_shape(len(records), width)
-    for record in records:
-        if filled_width(record.cells) > width or len(record.cells) < filled_width(header.cells):
-            raise wrong_width(record, width, dialect)
+def _named(lines: list[list[str]], header: CsvRecord, columns: Sequence[Column]) -> Rows:
     used = [
         at
         for at, name in enumerate(header.cells)
-        if name.strip(PADDING) or any(filled_width(record.cells[at : at + 1]) for record in records)
+        if name.strip(PADDING) or any(filled_width(cells[at : at + 1]) for cells in lines)
     ]
     names, _ = unique_names(header.cells, used)
     # An empty text stays one, and so draws the warning that it does in JSON.
     texts = {normalise(column.name) for column in columns if column.type == "text"}
     empty = {name: "" if normalise(name) in texts else None for name in names.values()}
-    padding = [""] * width
+    padding = [""] * len(header.cells)
     return [
         {name: cells[position] or empty[name] for position, name in names.items()}
-        for cells in (record.cells + padding[len(record.cells) :] for record in records)
+        for cells in (line + padding[len(line) :] for line in lines)
     ]
 
 

@@ -1,0 +1,46 @@
+"""From n-grams of characters, such as "rd h", back to the words that they lie in."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from oddsmith.classifier.readers.tokens import as_characters
+from oddsmith.engine.arrays import Floats
+from oddsmith.tabular.values.words import UNSPACED
+
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+
+
+def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple[list[str], Floats]:
+    """The same total score, by word. A word may be listed several times.
+
+    An n-gram's score is divided equally among its occurrences, and each of those among its letters. A script
+    with no spaces has no other words than its n-grams, so those stay as they are.
+
+    scores: (ngrams, classes). The result's are (words, classes).
+    """
+    text = as_characters(text)
+    words = list(_WORD.finditer(text))
+    if not (words and ngrams):
+        return list(ngrams), scores
+    stays = np.array([bool(_UNSPACED.search(ngram)) for ngram in ngrams])
+    places = {ngram: place for place, ngram in enumerate(ngrams) if not stays[place]}
+    # A space goes with the word before it, which matters only for an n-gram that has nothing else.
+    word_at = np.searchsorted([word.start() for word in words[1:]], np.arange(len(text)), side="right")
+    is_letter = np.array([not character.isspace() for character in text])
+
+    shares = sparse.csr_array((len(words), len(ngrams)))
+    for length in set(map(len, places)):
+        found = np.array([places.get(text[at : at + length], -1) for at in range(len(text) - length + 1)])
+        starts = np.flatnonzero(found >= 0)
+        spans = starts[:, None] + np.arange(length)
+        counts = is_letter[spans] | ~is_letter[spans].any(axis=1, keepdims=True)
+        owners = np.broadcast_to(found[starts, None], spans.shape)[counts]
+        cells = word_at[spans[counts]], owners
+        shares += sparse.csr_array((1 / np.bincount(owners)[owners], cells), shares.shape)
+    kept = np.flatnonzero(stays)
+    names = [*(word[0] for word in words), *(ngrams[place] for place in kept.tolist())]
+    return names, np.concatenate([shares @ scores, scores[kept]])

@@ -1,0 +1,136 @@
+"""The metrics of the ranking, for each class against the rest and for their macro average."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.metrics import intervals
+from oddsmith.engine.metrics.catalogue import AUC, RANKING_METRICS, RankingMetric, applicable
+from oddsmith.engine.metrics.confusion import mean_where_defined
+from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
+from oddsmith.engine.metrics.intervals import Estimate, estimate
+from oddsmith.engine.metrics.ranking import Ranker, Ranking, influence_variances
+
+NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """For one division, by the name of each metric: its (parts, splits) values, or pooled its (parts,).
+
+    Scores of different fits do not rank together, so one that is not pooled is the mean over the splits.
+    Only one test set has (parts,) `variances` of its AUC.
+    """
+
+    by_split: dict[str, Floats]
+    pooled: dict[str, Floats]
+    variances: Floats | None
+
+    def estimate(self, metric: RankingMetric, part: int, experiment: Experiment) -> Estimate:
+        by_split = self.by_split[metric.name][part] if self.by_split else np.empty(0)
+        if metric.name in self.pooled:
+            value = float(self.pooled[metric.name][part])
+        else:
+            value, metric = float(mean_where_defined(by_split)), replace(metric, undefined=NO_SPLIT_RANKS)
+        if metric is AUC and self.variances is not None:
+            return estimate(metric, value, by_split, intervals.delong(value, float(self.variances[part])))
+        return estimate(metric, value, by_split, intervals.corrected_t(value, by_split, experiment))
+
+
+def rank_classes(
+    experiment: Experiment, divisions: Sequence[Division], threads: Executor
+) -> tuple[list[Ranked], list[Ranked]]:
+    """The overall results in each division, and each class's in the first."""
+    if experiment.positive is not None and experiment.labels == 2:
+        found = [each for each, _ in _one_vs_rest(experiment, divisions, threads.map, experiment.positive)]
+        return found, [found[0]] * 2  # Each class's AUC mirrors the other's.
+    by_class: list[list[Ranked]] = []
+    influences: list[Floats | int] = [0] * len(divisions)
+    for own in threads.map(partial(_one_vs_rest, experiment, divisions, map), range(experiment.classes)):
+        by_class.append([ranked for ranked, _ in own])
+        influences = [
+            total if each is None else total + each for total, (_, each) in zip(influences, own, strict=True)
+        ]
+    if experiment.positive is not None:
+        return by_class[experiment.positive], [each[0] for each in by_class]
+    by_division = zip(zip(*by_class, strict=True), influences, divisions, strict=True)
+    return [_macro_average(*each, experiment) for each in by_division], [each[0] for each in by_class]
+
+
+def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
+    """Each prediction's influence on the overall AUC, and the strata that they were drawn from.
+
+    Beyond two classes that AUC is the macro average of one-vs-rest AUCs, so its influences are the mean of
+    theirs.
+    """
+    actual = experiment.outcomes.actual
+    total, ranked = np.zeros(len(actual)), 0
+    for class_index in experiment.curve_classes:
+        ranker = Ranker.of(experiment.scores(class_index), actual == class_index, in_order=True)
+        (ranking,), influences = ranker.rank(Division.whole(len(actual)), with_influences=True)
+        if ranking.pairs and influences is not None:
+            total, ranked = total + influences, ranked + 1
+    if experiment.positive is None:
+        return total / max(ranked, 1), Division(actual, experiment.labels)
+    return total, Division((actual == experiment.positive).view(np.int8), 2)
+
+
+def _one_vs_rest(
+    experiment: Experiment,
+    divisions: Sequence[Division],
+    each: Callable[..., Iterator[tuple[Ranked, Floats | None]]],
+    class_index: int,
+) -> list[tuple[Ranked, Floats | None]]:
+    """For `each` division, the results and any influences that the macro average needs."""
+    metrics = applicable(RANKING_METRICS, experiment)
+    splits = None if experiment.design is SplitDesign.LEAVE_ONE_OUT else experiment.splits
+    pooled = [metric for metric in metrics if metric.is_pooled or splits is None]
+    with_influences = experiment.positive is None and experiment.is_one_test_set
+    # Finding the order takes as long as two sorts of the values, and leaves any other threads waiting.
+    in_order = with_influences or len(divisions) >= (3 if each is map else 5)
+    is_positive = experiment.outcomes.actual == class_index
+    ranker = Ranker.of(experiment.scores(class_index), is_positive, in_order=in_order)
+
+    def rank(parts: Division) -> tuple[Ranked, Floats | None]:
+        rankings, influences = ranker.rank(parts.crossed(splits), with_influences=with_influences)
+        by_split = {}
+        if splits is not None:
+            by_split = _measured(metrics, rankings, (parts.count, splits.count))
+            starts = range(0, len(rankings), splits.count) if pooled else ()
+            rankings = [Ranking.merged(rankings[start : start + splits.count]) for start in starts]
+        variances = np.array([own.auc_variance() for own in rankings]) if experiment.is_one_test_set else None
+        return Ranked(by_split, _measured(pooled, rankings, (parts.count,)), variances), influences
+
+    return list(each(rank, divisions))
+
+
+def _measured(
+    metrics: Iterable[RankingMetric], rankings: Sequence[Ranking], shape: tuple[int, ...]
+) -> dict[str, Floats]:
+    return {
+        metric.name: np.reshape([ranking.measure(metric.statistic) for ranking in rankings], shape)
+        for metric in metrics
+    }
+
+
+def _macro_average(
+    by_class: Sequence[Ranked], influences: Floats | int, parts: Division, experiment: Experiment
+) -> Ranked:
+    """`influences` is the sum of the classes', if there are any."""
+
+    def mean(values: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
+        return {name: mean_where_defined(np.array([own[name] for own in values])) for name in values[0]}
+
+    variances = None
+    if isinstance(influences, np.ndarray):
+        ranked = np.isfinite([each.pooled[AUC.name] for each in by_class]).sum(axis=0)
+        strata = Division(experiment.outcomes.actual, experiment.labels)
+        variances = influence_variances(influences, strata, parts) / np.maximum(ranked, 1) ** 2
+    return Ranked(
+        mean([each.by_split for each in by_class]), mean([each.pooled for each in by_class]), variances
+    )

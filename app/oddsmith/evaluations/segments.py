@@ -1,0 +1,122 @@
+"""Dividing an evaluation's predictions by what their rows hold in a column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.table import HasColumns, Table
+from oddsmith.classifier.task.targets import find_column, read_labels
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.metrics.division import Division
+from oddsmith.tabular.export import json_number
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.numbers import number_label
+
+MOST_LEVELS = 50
+MOST_NUMBERS = 20
+OTHER = "(other)"
+
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class SegmentLabel:
+    column: str
+    value: str | int | float | None
+    lower: float | None = None
+    upper: float | None = None
+    pooled_values: int | None = None
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    labels: list[SegmentLabel]
+    parts: Division
+
+
+def segment_columns(dataset: HasColumns, names: Sequence[str] | None) -> list[Column]:
+    found = (find_column(dataset, name, "by") for name in names or ())
+    return list({column.name: column for column in found}.values())
+
+
+def divide(table: Table, column: Column, rows: Ints) -> Segmentation:
+    """`rows` has each prediction's row. Those whose cell is missing come last."""
+    if column.type in ("category", "text"):
+        found = read_labels(table, column.name, most=None)
+        return _pooling(column.name, found.classes, found.codes.take(rows), keep_latest=False)
+    numbers = read_numbers(table, column).take(rows)
+    if column.type == "date":
+        return _by_month(column.name, numbers)
+    has_few = column.profile is not None and column.profile.distinct <= MOST_NUMBERS
+    return (_by_value if has_few else _by_quartile)(column.name, numbers)
+
+
+def _pooling(
+    name: str, values: Sequence[str | float | None], codes: Ints, *, keep_latest: bool
+) -> Segmentation:
+    """The commonest values, or else the latest, in their own order. A code of -1 is a missing cell."""
+    codes = np.add(codes, 1, dtype=np.intp)
+    counts = np.bincount(codes, minlength=len(values) + 1)
+    present = np.flatnonzero(counts[1:]) + 1
+    ranked = present[::-1] if keep_latest else present[np.argsort(-counts[present], kind="stable")]
+    kept = np.sort(ranked[:MOST_LEVELS])
+    labels = [SegmentLabel(name, values[code - 1]) for code in kept.tolist()]
+    if len(kept) < len(present):
+        labels.append(SegmentLabel(name, OTHER, pooled_values=len(present) - len(kept)))
+    renumbering = np.full(len(counts), len(kept), np.int8)
+    renumbering[kept], renumbering[0] = range(len(kept)), len(labels)
+    return _segmentation(name, labels, renumbering.take(codes), has_missing=bool(counts[0]))
+
+
+def _segmentation(name: str, labels: list[SegmentLabel], codes: Ints, *, has_missing: bool) -> Segmentation:
+    """A missing cell has the code after the last label's."""
+    labels = [*labels, SegmentLabel(name, None)] if has_missing else labels
+    return Segmentation(labels, Division(codes, len(labels)))
+
+
+def _by_month(name: str, seconds: Floats) -> Segmentation:
+    """Through a table of the days in range, since the calendar is slow to work out for every row."""
+    is_dated = ~np.isnan(seconds)
+    days = np.floor(seconds[is_dated] / _SECONDS_A_DAY).astype(np.int64)
+    codes = np.full(len(seconds), -1, np.int32)
+    if not len(days):
+        return _pooling(name, [], codes, keep_latest=True)
+    first = days.min()
+    in_range = np.arange(first, days.max() + 1).astype("datetime64[D]").astype("datetime64[M]")
+    months, month_of_day = np.unique(in_range, return_inverse=True)
+    codes[is_dated] = month_of_day[days - first]
+    return _pooling(name, np.datetime_as_string(months).tolist(), codes, keep_latest=True)
+
+
+def _by_value(name: str, numbers: Floats) -> Segmentation:
+    found = pa.array(numbers + 0.0, from_pandas=True).dictionary_encode()  # adding 0 makes -0 into 0
+    values, places = np.unique(found.dictionary.to_numpy(), return_inverse=True)
+    codes = np.append(places, -1).astype(np.int8)[found.indices.fill_null(-1).to_numpy()]
+    return _pooling(name, [*map(json_number, values.tolist())], codes, keep_latest=False)
+
+
+def _by_quartile(name: str, numbers: Floats) -> Segmentation:
+    """Each is closed at its top, so that equal numbers stay together."""
+    is_missing = np.isnan(numbers)
+    present = numbers[~is_missing]
+    if not len(present):
+        return _by_value(name, numbers)
+    ranks = np.arange(5) * (len(present) - 1) // 4
+    present.partition(ranks)
+    tops, ends = np.unique(present[ranks[1:]], return_index=True)
+    # Whatever is above a top stands after it.
+    after = [(present[rank:], top) for rank, top in zip(ranks[1:][ends], tops[:-1], strict=False)]
+    bottoms = [present[0], *(rest[rest > top].min() for rest, top in after)]
+    labels = [_quartile(name, float(lower), float(upper)) for lower, upper in zip(bottoms, tops, strict=True)]
+    codes = np.zeros(len(numbers), np.int8)
+    for top in tops[:-1]:
+        codes += numbers > top
+    codes[is_missing] = len(labels)
+    return _segmentation(name, labels, codes, has_missing=len(present) < len(numbers))
+
+
+def _quartile(name: str, lower: float, upper: float) -> SegmentLabel:
+    return SegmentLabel(name, " to ".join(map(number_label, sorted({lower, upper}))), lower, upper)

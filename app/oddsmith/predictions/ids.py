@@ -1,0 +1,32 @@
+"""The cells by which a caller knows its rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.values.nested import leaves
+
+_ABSENT = object()
+
+
+def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
+    """Each row's cell as it was sent, or None. A column that no row has is a mistake, and not a gap."""
+    cells = [_cell(row, id_column) if isinstance(row, dict) else _ABSENT for row in rows]
+    first = next((row for row in rows if isinstance(row, dict)), None)
+    if first is not None and all(cell is _ABSENT for cell in cells):
+        raise InvalidInputError(
+            "unknown_column",
+            f'"id_column" names {quoted(id_column)}, which no row has. '
+            f"The first has {listed(dict(leaves(first)), 20) or 'no cells'}.",
+        )
+    return [None if cell is _ABSENT else cell for cell in cells]
+
+
+def _cell(row: dict[str, Any], name: str) -> Any:
+    """It is found as a feature's is: in a nested object too, and whatever the case of its key."""
+    if name in row:
+        return row[name]
+    flat = dict(leaves(row))
+    key = find_name(name, flat)
+    return _ABSENT if key is None else flat[key]

@@ -1,0 +1,84 @@
+"""Splits that follow a column of times, wherever the rows stand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from oddsmith.classifier.updating import update
+from oddsmith.errors import InvalidInputError
+from tests.classifier.tables import LR, NB, codes, cross_validate, held_out, posteriors, records, table, train
+
+RANDOM = np.random.default_rng(0)
+SORTED = pd.DataFrame(
+    {"when": pd.date_range("2024-01-01", periods=120, freq="7h"), "x": RANDOM.normal(size=120).round(3)}
+)
+SORTED["y"] = np.where(SORTED.x + RANDOM.normal(size=120) > 0, "a", "b")
+SHUFFLED = SORTED.sample(frac=1, random_state=0)
+DAYS = SHUFFLED.assign(
+    when=SHUFFLED.when.dt.floor("5D"), month=SHUFFLED.when.dt.floor("5D").dt.strftime("%b")
+)
+
+
+@pytest.mark.parametrize("resampling", [None, {"method": "holdout"}])
+def test_shuffled_rows_give_what_sorted_ones_do(resampling):
+    found = cross_validate(table(SHUFFLED, rows_each=50), NB, resampling, [15], time_column="WHEN")
+    expected = cross_validate(SORTED, NB, resampling, [15], ordered=True)
+    places = SHUFFLED.index[np.sort(found.outcomes.rows)]
+    assert held_out(found)[np.argsort(places)] == approx(held_out(expected))
+    curves = [np.sort(each.learning_curve[0][1].log_posteriors[0]) for each in (found, expected)]
+    assert curves[0] == approx(curves[1])
+    assert (found.recipe.ordered, found.recipe.features, codes(found.warnings)) == (True, ["x"], set())
+
+
+@pytest.mark.parametrize("recipe", [{"l2": "auto"}, {"calibration": "sigmoid"}])
+def test_tuning_and_calibration_follow_it_too(recipe):
+    found, expected = (
+        train(SHUFFLED, LR, time_column="when", **recipe),
+        train(SORTED, LR, ordered=True, **recipe),
+    )
+    assert posteriors(found, SORTED[["x"]]) == approx(posteriors(expected, SORTED[["x"]]))
+
+
+@pytest.mark.parametrize("groups", [None, "who"])
+@pytest.mark.parametrize("resampling", [{"method": "forward", "folds": 3}, {"method": "holdout"}])
+def test_rows_of_one_time_are_never_parted(resampling, groups):
+    rows = DAYS.assign(who=DAYS.index // 4).reset_index(drop=True)
+    outcomes = cross_validate(
+        rows, NB, resampling, time_column="when", group_column=groups, features=["x"]
+    ).outcomes
+    splits = np.zeros(len(outcomes), int) if outcomes.split is None else outcomes.split
+    spans = rows.when[outcomes.rows].groupby(splits).agg(["min", "max"])
+    assert (spans["max"].to_numpy()[:-1] < spans["min"].to_numpy()[1:]).all()
+    earlier = [(rows.when < start).sum() for start in spans["min"]]
+    assert (outcomes.train_rows <= earlier).all() if groups else outcomes.train_rows.tolist() == earlier
+
+
+def test_a_fold_column_is_taken_in_the_order_of_time():
+    found = cross_validate(DAYS, NB, {"method": "column", "column": "month"}, time_column="when")
+    months = DAYS.month.iloc[found.outcomes.rows]
+    assert set(zip(found.outcomes.split, months, strict=True)) == {(0, "Jan"), (1, "Feb")}
+
+
+def test_an_update_expects_the_column():
+    assert not update(
+        train(SHUFFLED, NB, time_column="when"), records(SHUFFLED[:1].astype({"when": str})), []
+    ).warnings
+
+
+@pytest.mark.parametrize(
+    ("rows", "resampling", "recipe", "named"),
+    [
+        (DAYS, None, {"time_column": "month"}, "a category column"),
+        (DAYS, None, {"time_column": "day"}, '"time_column" names "day"'),
+        (DAYS, None, {"features": ["when", "x"]}, "cannot be a feature"),
+        (DAYS, {"method": "kfold"}, {}, '"time_column" forbids'),
+        (DAYS, {"method": "forward", "folds": 30}, {}, "31 different times"),
+        (DAYS.assign(k=DAYS.index % 2), {"method": "column", "column": "k"}, {}, "of one time"),
+        (SORTED.assign(k=SORTED.index % 2), {"method": "column", "column": "k"}, {}, "one span of time"),
+        (SORTED.assign(when=SORTED.when.mask(SORTED.index == 6)), None, {}, 'Row 7, column "when"'),
+    ],
+)
+def test_what_cannot_be_ordered_is_named(rows, resampling, recipe, named):
+    with pytest.raises(InvalidInputError, match=named):
+        cross_validate(rows, NB, resampling, **{"time_column": "when"} | recipe)

@@ -1,0 +1,153 @@
+"""Gates, and promotion by them."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+
+from tests.evaluations.asking import values
+from tests.evaluations.variety import REVIEW, patients
+from tests.service import codes, problem, serve
+
+NUMBERS = count()
+TRAINING = patients(300).assign(ward=np.arange(300) % 30)
+
+
+@pytest.fixture(scope="module")
+def sets(api):
+    """The ids of rows to train on, of the same with random labels, and of rows to test on."""
+    tables = (
+        TRAINING,
+        TRAINING.assign(kind=patients(300, seed=2).kind),
+        patients(300, seed=1).assign(ward=TRAINING.ward),
+    )
+    return dict(zip(("good", "random", "test"), (api.upload(table)["id"] for table in tables), strict=True))
+
+
+@pytest.fixture
+def name():
+    return f"gated-{next(NUMBERS)}"
+
+
+def train(api, name, dataset, **recipe):
+    recipe = {"target": "kind", "algorithm": "naive_bayes", "features": ["a", "b"], "promote": False} | recipe
+    return api.post("/models", name=name, dataset=dataset, **recipe)["id"]
+
+
+def gated(api, model, dataset, **gate):
+    return api.post("/evaluations/test", model=model, dataset=dataset, gate=gate)
+
+
+def live(api, name):
+    return api.get(f"/models/{name}")["version"]
+
+
+def test_random_labels_do_not_replace_the_champion(api, sets, name):
+    train(api, name, sets["good"])
+    gate = gated(api, train(api, name, sets["random"]), sets["test"], against=name, promote=True)["gate"]
+    assert (gate["passed"], gate["promoted"], live(api, name)) == (False, False, 1)
+    assert f"{name}@1" in gate["checks"][0]["detail"]
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "auc", "accuracy", "mean_loss"])
+def test_a_better_model_is_promoted_and_served_at_once(api, sets, name, metric):
+    train(api, name, sets["random"])
+    assert api.post(f"/models/{name}/predict", rows=[])["version"] == 1
+    gate = {"against": name, "metric": metric, "require": "better", "promote": True}
+    assert gated(api, train(api, name, sets["good"]), sets["test"], **gate)["gate"]["promoted"]
+    assert api.post(f"/models/{name}/predict", rows=[])["version"] == 2
+
+
+def test_a_slight_gain_is_not_worse_and_not_better(api, sets, name):
+    rival, model = (
+        train(api, name, sets["good"], algorithm="logistic_regression", l2=l2) for l2 in (1.0, 1.01)
+    )
+    tests = [api.post("/evaluations/test", model=each, dataset=sets["test"]) for each in (model, rival)]
+    difference = api.get(f"/evaluations/{tests[0]['id']}/compare/{tests[1]['id']}")["differences"]["log_loss"]
+    assert difference["p_value"] > 0.05
+    ahead, behind = (model, rival) if difference["value"] < 0 else (rival, model)
+    assert gated(api, ahead, sets["test"], against=behind)["gate"]["passed"]
+    assert not gated(api, ahead, sets["test"], against=behind, require="better")["gate"]["passed"]
+    assert not gated(api, behind, sets["test"], against=ahead)["gate"]["passed"]
+
+
+def test_bounds_are_inclusive_and_what_is_undefined_fails(api, sets, name):
+    model = train(api, name, sets["good"])
+    found = values(api.post("/evaluations/test", model=model, dataset=sets["test"]))
+    least = {"auc": found["auc"], "f1": found["f1"] + 1e-6, "top_3_accuracy": 0}
+    most = {"log_loss_of_known_labels": found["log_loss"], "brier": 0}
+    checks = gated(api, model, sets["test"], min=least, max=most)["gate"]["checks"]
+    assert [check["passed"] for check in checks] == [True, False, False, True, False]
+    unseen = api.upload(patients(names=("well", "ill", "new"), seed=1))["id"]
+    (check,) = gated(api, model, unseen, max={"log_loss": 100})["gate"]["checks"]
+    assert (check["passed"], "infinite" in check["detail"]) == (False, True)
+
+
+def test_it_wins_where_only_the_others_log_loss_is_infinite(api, sets, name):
+    wider, test = (api.upload(patients(names=("well", "ill", "new"), seed=seed))["id"] for seed in (3, 4))
+    rival, model = train(api, name, sets["good"]), train(api, name, wider)
+    assert gated(api, model, test, against=rival, require="better")["gate"]["passed"]
+    assert not gated(api, rival, test, against=model)["gate"]["passed"]
+
+
+def test_both_are_measured_on_this_models_positive_class(api, sets, name):
+    rival, model = (train(api, name, sets["good"], positive_class=label) for label in ("well", "ill"))
+    evaluation = gated(api, model, sets["test"], against=rival, metric="sensitivity")
+    assert evaluation["gate"]["checks"][0]["detail"].count(f"{values(evaluation)['sensitivity']:.6g}") == 2
+
+
+def test_groups_leave_no_paired_test_to_be_better_by(api, sets, name):
+    rival, model = train(api, name, sets["random"]), train(api, name, sets["good"], group_column="ward")
+    (check,) = gated(api, model, sets["test"], against=rival, require="better")["gate"]["checks"]
+    assert (check["passed"], "groups" in check["detail"]) == (False, True)
+
+
+def test_a_model_that_learned_the_test_rows_is_not_promoted(api, sets, name):
+    train(api, name, sets["random"])
+    gate = gated(api, train(api, name, sets["good"]), sets["good"], against=name, promote=True)["gate"]
+    assert (gate["passed"], gate["promoted"], live(api, name)) == (True, False, 1)
+    assert "learned" in gate["not_promoted"]
+
+
+def test_a_model_that_is_already_live_is_told_so(api, sets, name):
+    assert "gate_against_itself" in codes(
+        gated(api, train(api, name, sets["good"]), sets["test"], against=name)
+    )
+
+
+def test_a_gate_that_waited_does_not_undo_a_promotion(database_url):
+    with serve(database_url, "--job-workers", "1") as api:
+        training, test = (api.upload(patients(seed=seed))["id"] for seed in (0, 1))
+        models = [train(api, "risk", training) for _ in range(3)]
+    with serve(database_url, "--job-workers", "0") as idle:
+        request = {"model": models[2], "dataset": test, "gate": {"min": {"auc": 0.5}, "promote": True}}
+        job = idle.http.post("/evaluations/test?wait=0", json=request)
+        idle.finish(idle.http.put("/models/risk/live", json={"version": 2}))
+    with serve(database_url, "--job-workers", "1") as api:
+        gate = api.finish(job)["gate"]
+        assert (gate["passed"], gate["promoted"], live(api, "risk")) == (True, False, 2)
+        assert "risk@2" in gate["not_promoted"]
+
+
+def test_a_gate_that_cannot_be_checked_is_refused_and_promotes_nothing(api, sets, name):
+    train(api, name, sets["random"])
+    model, unnamed = train(api, name, sets["good"]), train(api, None, sets["good"])
+    other, costly = (
+        train(api, None, sets["good"], target="ward"),
+        train(api, None, sets["good"], decision=REVIEW),
+    )
+    for gate, named in [
+        ({"min": {"aucc": 0.5}}, "aucc"),
+        ({"against": name, "metric": "f1", "require": "better"}, '"f1" has none'),
+        ({"min": {"auc": 0.5}, "require": "better"}, '"against"'),
+        ({}, "a check"),
+        ({"against": other}, '"ward"'),
+        ({"against": costly, "metric": "mean_loss"}, "loss matrices"),
+    ]:
+        assert named in api.refused(
+            "/evaluations/test", model=model, dataset=sets["test"], gate=gate | {"promote": True}
+        )
+    request = {"dataset": sets["test"], "gate": {"against": "never-made", "promote": True}}
+    assert "no name" in api.refused("/evaluations/test", model=unnamed, **request)
+    problem(api.http.post("/evaluations/test", json=request | {"model": model}), 404)
+    assert (live(api, name), api.get("/evaluations", model=name)["total"]) == (1, 0)

@@ -1,0 +1,97 @@
+"""Another system's probabilities."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from sklearn import metrics
+
+from tests.evaluations.asking import ask, decide, judge, predictions, values
+from tests.service import codes
+
+ROUNDED = np.arange(1, 100) / 100
+TWO = pd.DataFrame({"p": ROUNDED, "y": (np.random.default_rng(0).random(99) < ROUNDED).astype(int)})
+THREE = pd.DataFrame(np.random.default_rng(0).dirichlet([1, 1, 1], 60), columns=["p_c", "p_a", "p_b"])
+THREE["y"] = np.resize(list("abc"), 60)
+COLUMNS = {"c": "p_c", "A": "p_a", "b": "p_b"}
+
+
+def refused(api, table, **options):
+    return api.refused("/evaluations/predictions", dataset=api.upload(table)["id"], target="y", **options)
+
+
+@pytest.fixture(scope="module")
+def two(api):
+    return judge(api, TWO, probability="p")
+
+
+def test_they_give_the_losses_and_the_calibration(api, two):
+    assert values(two)["log_loss"] == approx(metrics.log_loss(TWO.y, TWO.p))
+    assert values(two)["brier"] == approx(metrics.brier_score_loss(TWO.y, TWO.p))
+    assert [each["row_count"] for each in ask(api, two, "calibration")["curves"][0]["bins"]] == [10] * 9 + [9]
+
+
+def test_rules_and_replies_have_the_very_numbers_that_were_sent(api, two):
+    assert [item["posteriors"]["1"] for item in predictions(api, two)] == ROUNDED.tolist()
+    assert [each["threshold"] for each in ask(api, two, "roc")["curves"][0]["points"][1:]] == ROUNDED[
+        ::-1
+    ].tolist()
+    for cut in ROUNDED[np.exp(np.log(ROUNDED)) < ROUNDED][:3]:
+        matrix = decide(api, two, rule="threshold", threshold=cut)["confusion_matrix"]
+        assert matrix["tp"] + matrix["fp"] == (cut <= ROUNDED).sum()
+
+
+def test_each_class_may_have_its_column(api):
+    evaluation = judge(api, THREE, probability=COLUMNS)
+    ordered = THREE[["p_a", "p_b", "p_c"]]
+    assert values(evaluation)["log_loss"] == approx(metrics.log_loss(THREE.y, ordered))
+    assert values(evaluation)["auc"] == approx(metrics.roc_auc_score(THREE.y, ordered, multi_class="ovr"))
+    unsure = decide(api, evaluation, rule="min_confidence", confidence=0.6)
+    assert values(unsure)["coverage"] == approx((ordered.max(axis=1) >= 0.6).mean())
+
+
+def test_a_class_may_lack_rows_and_a_label_may_lack_a_column(api):
+    assert judge(api, THREE[THREE.y != "c"], probability=COLUMNS)["classes"] == ["a", "b", "c"]
+    evaluation = judge(api, THREE.assign(y=THREE.y.mask(THREE.index == 0, "d")), probability=COLUMNS)
+    expected = metrics.log_loss(THREE.y[1:], THREE[["p_a", "p_b", "p_c"]][1:])
+    assert (values(evaluation)["log_loss_of_known_labels"], codes(evaluation)) == (
+        approx(expected),
+        {"unseen_label"},
+    )
+
+
+def test_its_own_labels_stand_until_a_rule_is_given(api):
+    evaluation = judge(api, TWO.assign(said=TWO.y), probability="p", predicted="said")
+    assert values(evaluation)["accuracy"] == 1
+    assert values(decide(api, evaluation, rule="max_posterior"))["accuracy"] == approx(
+        ((TWO.p > 0.5) == TWO.y).mean()
+    )
+
+
+def test_percentages_gaps_and_the_wrong_class(api, two):
+    percent = TWO.assign(p=[f"{number}%" for number in range(1, 100)])
+    assert values(judge(api, percent, probability="p")) == approx(values(two))
+    assert codes(judge(api, TWO.assign(p=TWO.p.mask(TWO.index == 3)), probability="p")) == {
+        "missing_prediction"
+    }
+    assert codes(judge(api, TWO, probability="p", positive_class=0)) == {"reversed_score"}
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "named"),
+    [
+        (TWO.assign(p=TWO.p.mask(TWO.index == 4, 1.2)), {"probability": "p"}, 'Row 5, column "p": 1.2'),
+        (TWO.assign(p=-TWO.p), {"probability": "p"}, "-0.01"),
+        (TWO.assign(p="high"), {"probability": "p"}, '"p" holds category'),
+        (TWO, {"probability": "q"}, '"q"'),
+        (TWO, {"probability": "p", "score": "p"}, "not both"),
+        (TWO, {"probability": {}}, "empty"),
+        (TWO, {"score": "p", "decision": {"rule": "min_confidence", "confidence": 0.5}}, '"probability"'),
+        (THREE, {"probability": "p_a"}, "there are 3"),
+        (THREE, {"probability": {"a": "p_a", "b": "p_b"}}, "add up to"),
+        (THREE, {"probability": {"a": "p_a", "b": "p_b", "see": "p_c"}}, '"see"'),
+        (THREE, {"probability": COLUMNS | {"a": "p_a"}}, "twice"),
+    ],
+)
+def test_what_is_no_probability_is_named(api, table, options, named):
+    assert named in refused(api, table, **options)
