@@ -23,6 +23,12 @@ def test_calibrated_log_odds_are_those_of_the_posteriors(calibration, classes):
         assert classes == 2 or (why["for"] == each["label"] and own >= rival)
 
 
+def test_a_cell_that_gives_no_evidence_is_no_reason():
+    model = train(mixed(rows=120, gaps=0).drop(columns="text"), LR)
+    for each in predict(model, *({"size": size} for size in range(-30, 60, 5)), reasons=9):
+        assert {reason["feature"] for reason in each["reasons"]} <= {"size"}
+
+
 def test_an_ngram_is_shared_by_its_letters_and_its_occurrences():
     scores = np.array([[3.0], [10], [200], [1000]])
     words, found = summed_into_words("Card  HAS a", ["rd h", "s a", " ", "a"], scores)

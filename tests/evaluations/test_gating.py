@@ -1,5 +1,6 @@
 """Gates, and promotion by them."""
 
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -96,10 +97,59 @@ def test_both_are_measured_on_this_models_positive_class(api, sets, name):
     assert evaluation["gate"]["checks"][0]["detail"].count(f"{values(evaluation)['sensitivity']:.6g}") == 2
 
 
-def test_groups_leave_no_paired_test_to_be_better_by(api, sets, name):
-    rival, model = train(api, name, sets["random"]), train(api, name, sets["good"], group_column="ward")
-    (check,) = gated(api, model, sets["test"], against=rival, require="better")["gate"]["checks"]
-    assert (check["passed"], "groups" in check["detail"]) == (False, True)
+def test_only_its_own_groups_leave_no_paired_test_to_be_better_by(api, sets, name):
+    rival, model = train(api, name, sets["random"], group_column="ward"), train(api, name, sets["good"])
+    assert gated(api, model, sets["test"], against=rival, require="better")["gate"]["passed"]
+    gate = {"against": model, "require": "better"}
+    assert "groups" in api.refused("/evaluations/test", model=rival, dataset=sets["test"], gate=gate)
+
+
+@pytest.mark.parametrize("metric", ["auc", "log_loss_of_known_labels"])
+def test_losing_a_hard_class_is_no_gain(api, name, metric):
+    training, test = (patients(300, ("well", "ill", "worse"), seed=seed) for seed in (0, 1))
+    rival, model = (
+        train(api, name, api.upload(rows)["id"]) for rows in (training, training[training.kind != "ill"])
+    )
+    (check,) = gated(api, model, api.upload(test)["id"], against=rival, metric=metric)["gate"]["checks"]
+    assert (check["passed"], '"ill"' in check["detail"]) == (False, True)
+
+
+def test_a_test_set_that_would_decide_it_unfairly_is_refused(api, sets, name):
+    rival, model = train(api, name, sets["good"]), train(api, name, sets["good"], features=["a"])
+    rows, gate = patients(seed=1), {"against": rival, "metric": "accuracy"}
+    for table, named in (
+        (rows.drop(columns="b"), 'lacks "b"'),
+        (rows.assign(kind=rows.kind.str[0]), "none of"),
+    ):
+        assert named in api.refused(
+            "/evaluations/test", model=model, dataset=api.upload(table)["id"], gate=gate
+        )
+
+
+def test_it_warns_where_passing_means_less_than_it_seems(api, sets, name):
+    training = api.upload(TRAINING)["id"]
+    model = train(api, name, training, decision={"rule": "min_confidence", "confidence": 0.99})
+
+    def warned(decision=None, **gate):
+        return codes(
+            api.post("/evaluations/test", model=model, dataset=sets["test"], gate=gate, decision=decision)
+        )
+
+    assert warned(min={"accuracy": 0.5}) == {"gate_ignores_coverage"}
+    assert warned(min={"accuracy": 0.5, "coverage": 0.1}) == set()
+    assert warned({"rule": "max_posterior"}, min={"f1": 0.5}, promote=True) == {"gate_under_another_rule"}
+    assert warned(max={"brier": 5}) == warned(min={"log_loss": 0.1}) == {"doubtful_bound"}
+    api.http.delete(f"/datasets/{training}")
+    assert warned(min={"auc": 0.5}) == {"training_rows_unknown"}
+
+
+def test_a_retry_gets_the_first_reply_though_the_model_is_gone(api, sets, name):
+    _, model = (train(api, name, sets["good"]) for _ in range(2))
+    request = {"model": model, "dataset": sets["test"], "gate": {"min": {"auc": 1}, "promote": True}}
+    send = partial(api.http.post, "/evaluations/test", json=request, headers={"Idempotency-Key": name})
+    first = api.finish(send())
+    assert api.http.delete(f"/models/{model}").is_success
+    assert api.finish(send()) == first
 
 
 def test_a_model_that_learned_the_test_rows_is_not_promoted(api, sets, name):
@@ -147,7 +197,8 @@ def test_a_gate_that_cannot_be_checked_is_refused_and_promotes_nothing(api, sets
         assert named in api.refused(
             "/evaluations/test", model=model, dataset=sets["test"], gate=gate | {"promote": True}
         )
-    request = {"dataset": sets["test"], "gate": {"against": "never-made", "promote": True}}
+    request = {"dataset": sets["test"], "gate": {"against": name, "promote": True}}
     assert "no name" in api.refused("/evaluations/test", model=unnamed, **request)
+    request["gate"]["against"] = "never-made"
     problem(api.http.post("/evaluations/test", json=request | {"model": model}), 404)
     assert (live(api, name), api.get("/evaluations", model=name)["total"]) == (1, 0)

@@ -50,9 +50,20 @@ def test_each_class_may_have_its_column(api):
     assert values(unsure)["coverage"] == approx((ordered.max(axis=1) >= 0.6).mean())
 
 
+def test_columns_that_were_rounded_apart_keep_their_ties(api):
+    table = TWO.assign(
+        p=TWO.p.round(1), q=(1 - TWO.p.round(1) + np.resize([0, 0.005, -0.005], 99)).clip(0, 1)
+    )
+    evaluation = judge(api, table, probability={"1": "p", "0": "q"})
+    assert values(evaluation)["auc"] == approx(metrics.roc_auc_score(table.y, table.p))
+    assert codes(judge(api, table, probability={"1": "q", "0": "p"})) == {"reversed_score"}
+
+
 def test_a_class_may_lack_rows_and_a_label_may_lack_a_column(api):
     assert judge(api, THREE[THREE.y != "c"], probability=COLUMNS)["classes"] == ["a", "b", "c"]
-    evaluation = judge(api, THREE.assign(y=THREE.y.mask(THREE.index == 0, "d")), probability=COLUMNS)
+    table = THREE.assign(y=THREE.y.mask(THREE.index == 0, "d"), said="b")
+    evaluation = judge(api, table, probability=COLUMNS, predicted="said")
+    assert evaluation["confusion_matrix"]["counts"] == [[0, 19, 0], [0, 20, 0], [0, 20, 0], [0, 1, 0]]
     expected = metrics.log_loss(THREE.y[1:], THREE[["p_a", "p_b", "p_c"]][1:])
     assert (values(evaluation)["log_loss_of_known_labels"], codes(evaluation)) == (
         approx(expected),
@@ -63,6 +74,10 @@ def test_a_class_may_lack_rows_and_a_label_may_lack_a_column(api):
 def test_its_own_labels_stand_until_a_rule_is_given(api):
     evaluation = judge(api, TWO.assign(said=TWO.y), probability="p", predicted="said")
     assert values(evaluation)["accuracy"] == 1
+    ruled = judge(
+        api, TWO.assign(said=TWO.y), probability="p", predicted="said", decision={"rule": "max_posterior"}
+    )
+    assert (values(ruled)["accuracy"] < 1, codes(ruled)) == (True, {"unused_column"})
     assert values(decide(api, evaluation, rule="max_posterior"))["accuracy"] == approx(
         ((TWO.p > 0.5) == TWO.y).mean()
     )

@@ -11,6 +11,7 @@ import pytest
 
 from oddsmith.drawing.wording import count, number, percent, shortened
 from oddsmith.engine.metrics.catalogue import METRICS, TITLES
+from oddsmith.evaluations.reports.matrix import Grid
 from tests.evaluations.asking import ask, cross_validate, decide, judge, predictions, refusal
 from tests.evaluations.variety import (
     HOSTILE,
@@ -172,7 +173,7 @@ def test_segments_gains_and_the_hand_off_show_what_their_routes_give(api):
     evaluation = evaluation_of(api, "reviewed")
     page = report(api, evaluation)
     rates = [percent(each["positive_rate"]) for each in evaluation["segments"] if each["column"] == "ward"]
-    assert [row[2] for row in table(part(page, "segments"))] == rates
+    assert [row[2].partition("%")[0] + "%" for row in table(part(page, "segments"))] == rates
     assert [row[0] for row in table(part(page, "segments"))][-1] == "missing"
     lifts = [f"{each['lift']:.2f}" for each in ask(api, evaluation, "gains")["bins"]]
     assert [row[3] for row in table(part(page, "gains"))] == lifts
@@ -189,6 +190,15 @@ def test_confused_classes_have_their_full_names(api):
     evaluation = evaluation_of(api, "twenty")
     expected = [[*map(str, each.values())] for each in ask(api, evaluation, "confusions", limit=10)["items"]]
     assert table(part(report(api, evaluation), "confusions")) == expected
+
+
+def test_hand_offs_keep_their_own_column_and_are_no_mistakes():
+    counts = np.zeros((30, 31), int)
+    counts[:26, 30], counts[28, 29] = 100, 1
+    names = [f"c{number}" for number in range(30)]
+    grid = Grid.fitting(30, names, [*names, "review"], counts)
+    assert {28, 29} <= set(grid.named_classes)
+    assert [(line.name, len(line.places)) for line in grid.predicted[-2:]] == [(None, 6), ("review", 1)]
 
 
 def test_a_gates_checks_are_in_the_report(api):

@@ -100,6 +100,9 @@ def test_mistakes_come_with_their_own_cells(api, routed):
     assert len(items) == worst["count"]
     expected = TICKETS.loc[[item["row"] for item in items], ["a", "note, long"]].to_dict("records")
     assert [item["cells"] for item in items] == expected
+    assert [list(item["posteriors"]) for item in predictions(api, routed, top=1, **query)] == [
+        [worst["predicted"]]
+    ] * len(items)
     for option in ("columns", "actual", "label"):
         assert "nowhere" in refusal(api, routed, "predictions", **{option: "nowhere"})["detail"]
 

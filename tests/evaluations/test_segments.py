@@ -48,6 +48,9 @@ def test_each_level_has_its_own_metrics_and_intervals(loans, segments):
         assert values(segment)["log_loss"] == approx(metrics.log_loss(own.y, own.p))
         expected = proportion_confint((said == own.y).sum(), len(own), method="wilson")
         assert segment["metrics"]["accuracy"]["interval"] == approx(expected)
+        assert segment["positive_rate_interval"] == approx(
+            proportion_confint(said.sum(), len(own), method="wilson")
+        )
 
 
 def test_past_fifty_levels_the_rarest_are_pooled(loans, segments):
@@ -59,6 +62,16 @@ def test_past_fifty_levels_the_rarest_are_pooled(loans, segments):
         len(counts) - 50,
         counts[50:].sum(),
     )
+
+
+def test_the_pooled_rest_never_has_a_levels_name(api):
+    table = {
+        "y": [0, 1] * 30,
+        "s": range(60),
+        "kind": ["(other)"] * 5 + [f"k{number}" for number in range(55)],
+    }
+    found = sizes(judge(api, table, score="s", by=["kind"])["segments"])
+    assert (found["(other)"], found["((other))"]) == (5, 6)
 
 
 def test_dates_go_by_month(loans, segments):

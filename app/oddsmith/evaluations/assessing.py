@@ -35,8 +35,7 @@ def assess_with_segments(
         steps = zip(found, _experiments(experiment, divisions), weighted_stages(progress, sizes), strict=True)
         found = [with_bootstrap(own, part, rule, resamples, step) for own, part, step in steps]
     labels = [label for each in segmentations for label in each.labels]
-    segments = zip(labels, sizes[1:], found[1:], strict=True)
-    return found[0], [results.segment(*each, experiment.positive) for each in segments]
+    return found[0], [*map(results.segment, labels, sizes[1:], found[1:])]
 
 
 def _experiments(whole: Experiment, divisions: Sequence[Division]) -> Iterator[Experiment]:

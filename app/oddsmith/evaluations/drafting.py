@@ -1,16 +1,15 @@
 """From a job's predictions to a stored evaluation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection
 
 from oddsmith.classifier.table import Table
 from oddsmith.db.catalog import EVALUATIONS
-from oddsmith.engine.metrics.experiment import SplitDesign
+from oddsmith.db.contents import Draft
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import Notice
 from oddsmith.evaluations import results
@@ -22,54 +21,59 @@ from oddsmith.jobs.attempt import Attempt
 from oddsmith.tabular.schema import Column
 
 
+@dataclass(frozen=True)
 class EvaluationDraft:
-    """Making one stores the predictions and works out their metrics, overall and `by` columns of `table`."""
+    """Stored predictions that are not yet visible, and the fields of a summary that follow from them."""
 
-    def __init__(
+    content: Draft
+    measured: dict[str, Any]
+
+    @property
+    def path(self) -> str:
+        return EVALUATIONS.path(self.content.owner)
+
+    def add(
         self,
-        attempt: Attempt,
+        connection: Connection,
         kind: Kind,
         dataset_id: str,
-        data: EvaluationData,
-        table: Table,
-        by: Sequence[Column],
-        resamples: int | None = None,
-        progress: Progress = no_progress,
+        warnings: Sequence[Notice],
+        **described: Any,
     ) -> None:
-        self._attempt, self._content = attempt, attempt.draft(EVALUATIONS.new_id())
-        metadata = data.metadata
-        with ThreadPoolExecutor(1) as beside:
-            writing = beside.submit(write_data, self._content, data)
-            found, segments = assess_with_segments(data, table, by, resamples, progress)
-            writing.result()
-        has_splits = kind == "cross-validation" and metadata.design is not SplitDesign.LEAVE_ONE_OUT
-        self._summarise = partial(
-            EvaluationSummary,
-            kind=kind,
-            dataset=dataset_id,
-            decision=metadata.decision,
-            target=metadata.target,
-            classes=list(metadata.classes),
-            positive_class=None if metadata.positive is None else metadata.classes[metadata.positive],
-            row_count=len(data.outcomes),
-            metrics=results.metrics(found.metrics),
-            per_class=results.per_class(data, found),
-            confusion_matrix=results.confusion_matrix(metadata, found),
-            splits=results.splits(data, found.metrics) if has_splits else None,
-            segments=segments or None,
-            bootstrap=resamples,
+        """Makes it visible. `described` are further fields of its summary."""
+        summary = EvaluationSummary(
+            kind=kind, dataset=dataset_id, warnings=warnings, **self.measured, **described
         )
+        EVALUATIONS.add(connection, self.content, summary.model_dump(mode="json"))
 
-    @contextmanager
-    def finishing(self) -> Iterator[tuple[Connection, Callable[..., None]]]:
-        """The job's last transaction, and the call that makes the evaluation visible in it.
 
-        That takes its warnings, and any further fields of its summary.
-        """
-        with self._attempt.finishing(EVALUATIONS.path(self._content.owner)) as connection:
-
-            def add(warnings: Sequence[Notice], **described: Any) -> None:
-                summary = self._summarise(warnings=warnings, **described)
-                EVALUATIONS.add(connection, self._content, summary.model_dump(mode="json"))
-
-            yield connection, add
+def draft_evaluation(
+    attempt: Attempt,
+    data: EvaluationData,
+    table: Table,
+    by: Sequence[Column],
+    resamples: int | None = None,
+    progress: Progress = no_progress,
+    *,
+    with_splits: bool = False,
+) -> EvaluationDraft:
+    """Stores the predictions while it works out their metrics, overall and `by` columns of the `table`."""
+    metadata, content = data.metadata, attempt.draft(EVALUATIONS.new_id())
+    with ThreadPoolExecutor(1) as beside:
+        writing = beside.submit(write_data, content, data)
+        found, segments = assess_with_segments(data, table, by, resamples, progress)
+        writing.result()
+    measured = {
+        "decision": metadata.decision,
+        "target": metadata.target,
+        "classes": metadata.classes,
+        "positive_class": None if metadata.positive is None else metadata.classes[metadata.positive],
+        "row_count": len(data.outcomes),
+        "metrics": results.metrics(found.metrics),
+        "per_class": results.per_class(data, found),
+        "confusion_matrix": results.confusion_matrix(metadata, found),
+        "splits": results.splits(data, found.metrics) if with_splits else None,
+        "segments": segments or None,
+        "bootstrap": resamples,
+    }
+    return EvaluationDraft(content, measured)

@@ -12,9 +12,12 @@ from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.experiment import SplitDesign
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import stage, stages, weighted_stages
-from oddsmith.evaluations import gating, results
+from oddsmith.evaluations import results
 from oddsmith.evaluations.data import EvaluationData, metadata_of
-from oddsmith.evaluations.drafting import EvaluationDraft
+from oddsmith.evaluations.drafting import draft_evaluation
+from oddsmith.evaluations.gating.caveats import caveats
+from oddsmith.evaluations.gating.checks import check, find_rival
+from oddsmith.evaluations.gating.promotion import promote, require_named
 from oddsmith.evaluations.model_tests import apply_model
 from oddsmith.evaluations.outside import read_predictions
 from oddsmith.evaluations.requests import (
@@ -40,16 +43,20 @@ def _cross_validate(request: CrossValidationRequest, attempt: Attempt) -> None:
             _learning_curve_point(size, EvaluationData(metadata, outcomes))
             for size, outcomes in result.learning_curve
         ]
-        draft = EvaluationDraft(attempt, "cross-validation", dataset.id, data, table, by)
-    with draft.finishing() as (_, add):
-        add(result.warnings, recipe=result.recipe, resampling=result.resampling, learning_curve=curve or None)
+        with_splits = metadata.design is not SplitDesign.LEAVE_ONE_OUT
+        draft = draft_evaluation(attempt, data, table, by, with_splits=with_splits)
+    described = {"recipe": result.recipe, "resampling": result.resampling, "learning_curve": curve or None}
+    with attempt.finishing(draft.path) as connection:
+        draft.add(connection, "cross-validation", dataset.id, result.warnings, **described)
 
 
 def _test(order: TestSetOrder, attempt: Attempt) -> None:
-    gate = order.gate
+    gate, promotes = order.gate, order.gate is not None and order.gate.promote
     with attempt.database.read() as connection:
         model = MODELS.find(connection, order.model)
-        rival = None if gate is None else gating.find_rival(connection, gate, model)
+        rival = None if gate is None else find_rival(connection, gate, model)
+    if promotes:
+        require_named(model)
     dataset = open_dataset(attempt.database, order.dataset)
     by, models = segment_columns(dataset, order.by), [model] if rival is None else [model, rival]
     predicting, resampling = weighted_stages(attempt.progress, [1, 5 if order.bootstrap else 0.1])
@@ -58,15 +65,16 @@ def _test(order: TestSetOrder, attempt: Attempt) -> None:
             apply_model(attempt, each, dataset.id, table, order.decision, step)
             for each, step in zip(models, stages(predicting, len(models)), strict=True)
         ]
-        verdict = None if gate is None else gating.judge(gate, own, *others)
-        draft = EvaluationDraft(attempt, "test", dataset.id, own.data, table, by, order.bootstrap, resampling)
-    with draft.finishing() as (connection, add):
-        if verdict is None:
-            add(own.warnings, model=model.id)
-            return
-        if order.live is not None:
-            verdict = gating.promote(connection, verdict, own, order.live)
-        add([*own.warnings, *verdict.warnings], model=model.id, gate=verdict.result)
+        verdict, warnings = None, list(own.warnings)
+        if gate is not None:
+            verdict = check(gate, own, *others)
+            warnings += caveats(gate, own, *others)
+        draft = draft_evaluation(attempt, own.data, table, by, order.bootstrap, resampling)
+    with attempt.finishing(draft.path) as connection:
+        if promotes and verdict is not None:
+            verdict, losses = promote(connection, verdict, own, order.live)
+            warnings += losses
+        draft.add(connection, "test", dataset.id, warnings, model=model.id, gate=verdict)
 
 
 def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) -> None:
@@ -74,11 +82,9 @@ def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) 
     by, progress = segment_columns(dataset, request.by), stage(attempt.progress, 0.1, 1)
     with open_table(dataset, attempt.settings) as table:
         data, warnings = read_predictions(table, request)
-        draft = EvaluationDraft(
-            attempt, "predictions", dataset.id, data, table, by, request.bootstrap, progress
-        )
-    with draft.finishing() as (_, add):
-        add(warnings)
+        draft = draft_evaluation(attempt, data, table, by, request.bootstrap, progress)
+    with attempt.finishing(draft.path) as connection:
+        draft.add(connection, "predictions", dataset.id, warnings)
 
 
 CROSS_VALIDATE = JobKind("cross-validation", CrossValidationRequest, _cross_validate)

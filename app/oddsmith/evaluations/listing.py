@@ -24,7 +24,9 @@ def page(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) 
     if query.order == "worst":
         confidence = _confidence_in_actual(data)[wanted]
         wanted = wanted[_lowest_first(confidence, offset + limit)]
-    return EvaluatedRowList(items=_rows(data, chosen, wanted[offset : offset + limit]), total=total)
+    return EvaluatedRowList(
+        items=_rows(data, chosen, wanted[offset : offset + limit], query.top), total=total
+    )
 
 
 def add_cells(items: Sequence[EvaluatedRow], dataset: StoredDataset, columns: str) -> None:
@@ -100,7 +102,7 @@ def _lowest_first(values: Floats, count: int) -> Ints:
     return lowest[np.argsort(values[lowest], kind="stable")]
 
 
-def _rows(data: EvaluationData, chosen: Ints | None, places: Ints) -> list[EvaluatedRow]:
+def _rows(data: EvaluationData, chosen: Ints | None, places: Ints, top: int | None) -> list[EvaluatedRow]:
     outcomes, classes = data.outcomes, data.metadata.classes
     labels, actions = data.metadata.labels, data.metadata.actions
     rows = []
@@ -110,7 +112,8 @@ def _rows(data: EvaluationData, chosen: Ints | None, places: Ints) -> list[Evalu
         if outcomes.log_posteriors is not None:
             given = outcomes.posteriors
             own = np.exp(outcomes.log_posteriors[:, place]) if given is None else given[:, place]
-            posteriors = dict(zip(classes, own.tolist(), strict=True))
+            shown = range(len(classes)) if top is None else np.argsort(-own, kind="stable")[:top].tolist()
+            posteriors = {classes[at]: float(own[at]) for at in shown}
         row = EvaluatedRow(
             row=outcomes.rows[place],
             repeat=outcomes.repeat[split],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oddsmith.classifier.leakage.overlap import TRAINED_ON_THIS_DATA, overlap_warnings
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.classifier.recipe.rules import Decision, MaxPosteriorRule
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.compute.tables import open_table
@@ -25,10 +25,16 @@ class Tested:
     model: Entry
     data: EvaluationData
     warnings: list[Notice]
+    training_rows_are_known: bool
+    is_under_its_own_rule: bool
 
     @property
     def was_trained_on_it(self) -> bool:
         return any(warning.code == TRAINED_ON_THIS_DATA.code for warning in self.warnings)
+
+    @property
+    def absent_features(self) -> list[str]:
+        return [each.column for each in self.warnings if each.code == "missing_feature" and each.column]
 
 
 def apply_model(
@@ -41,21 +47,28 @@ def apply_model(
 ) -> Tested:
     """Under this rule, or else its own."""
     classifier = load_classifier(attempt.database, model.id)
-    result = apply_to_test_set(classifier, table, progress)
-    data = EvaluationData(metadata_of(result, decision or classifier.recipe.decision), result.outcomes)
-    return Tested(model, data, [*_overlap(attempt, model, classifier, dataset_id, table), *result.warnings])
+    result, own_rule = apply_to_test_set(classifier, table, progress), classifier.recipe.decision
+    overlap, is_known = _overlap(attempt, model, classifier, dataset_id, table)
+    return Tested(
+        model,
+        EvaluationData(metadata_of(result, decision or own_rule), result.outcomes),
+        [*overlap, *result.warnings],
+        training_rows_are_known=is_known,
+        is_under_its_own_rule=decision in (None, own_rule or MaxPosteriorRule()),
+    )
 
 
 def _overlap(
     attempt: Attempt, model: Entry, classifier: Classifier, dataset_id: str, table: Table
-) -> list[Notice]:
+) -> tuple[list[Notice], bool]:
+    """Warnings that it learned these rows, and whether its training rows were there to look in."""
     own_id, updates = model.summary["dataset"], learned_rows(model)
     if own_id is not None:
         if have_same_rows(attempt.database, own_id, dataset_id):
-            return [TRAINED_ON_THIS_DATA]
+            return [TRAINED_ON_THIS_DATA], True
         with (
             suppress(NotFoundError),
             open_table(open_dataset(attempt.database, own_id), attempt.settings) as trained_on,
         ):
-            return overlap_warnings(classifier, trained_on, updates, table)
-    return overlap_warnings(classifier, None, updates, table)
+            return overlap_warnings(classifier, trained_on, updates, table), True
+    return overlap_warnings(classifier, None, updates, table), False

@@ -1,8 +1,9 @@
 """Reads another system's labels, scores and probabilities out of a dataset."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 
@@ -11,66 +12,63 @@ from oddsmith.classifier.recipe.rules import action_names, find_label
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
-from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.evaluations.probabilities import as_posteriors, read_probabilities
+from oddsmith.evaluations.outside_warnings import outside_warnings
+from oddsmith.evaluations.probabilities import as_posteriors, class_columns, read_probabilities
 from oddsmith.evaluations.requests import OutsidePredictionsRequest
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import canonical_label, sorted_levels
 
 _BOOLEANS = {"false": "0", "true": "1"}
-_Z_AT_ONE_PERCENT = 2.326
-_MIN_REVERSAL = 0.05
-_MOST_WARNINGS = 5
 
 
 def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[EvaluationData, list[Notice]]:
     truth = read_labels(table, request.target)
-    predicted, scores = _read_predicted(table, request, truth), _read_number_columns(table, request)
+    predicted, numbers = _read_predicted(table, request, truth), _read_number_columns(table, request)
     missing = {each.column.name: each.codes < 0 for each in (truth, predicted) if each is not None}
-    missing |= {name: np.isnan(values) for name, values in scores.items()}
+    missing |= {name: np.isnan(values) for name, values in numbers.items()}
     kept = _complete_rows(missing)
     rows = np.arange(len(truth.codes), dtype=np.min_scalar_type(-len(truth.codes) - 1))[kept]
 
-    unknown_labels = _unknown_labels(truth, predicted, action_names(request.decision, []))
-    columns = _class_columns(table, request, [*truth.classes, *unknown_labels])
-    classes, unseen = _final_classes(truth, unknown_labels, list(columns), request)
+    extra_actions = action_names(request.decision, [])
+    unknown_labels = _unknown_labels(truth, predicted, extra_actions)
+    columns = class_columns(table, request.probability, [*truth.classes, *unknown_labels])
+    if len(columns) > 1:
+        classes = sorted_levels({*columns, *_labels_given(predicted)})
+    else:
+        classes = _final_classes(
+            [*dict.fromkeys([*truth.classes, *unknown_labels, *columns])], truth.column, request
+        )
+    unseen = [label for label in truth.classes if label not in classes]
     actual = _recode(truth, [*classes, *unseen])[kept]
     positive = choose_positive(classes, np.bincount(actual, minlength=len(classes)), request.positive_class)
-    if isinstance(request.probability, str) and positive is not None:
-        columns = {classes[positive]: next(iter(scores))}
-    posteriors = None
-    if columns:
-        posteriors = as_posteriors(
-            {label: scores[name][kept] for label, name in columns.items()}, classes, rows
-        )
-    outcomes = Outcomes(
-        rows=rows,
-        actual=actual,
-        groups=None if request.group_column is None else _read_groups(table, request.group_column)[kept],
-        predicted=None
-        if predicted is None
-        else _recode(predicted, action_names(request.decision, classes))[kept],
-        score=None if request.score is None else next(iter(scores.values()))[kept],
-        posteriors=posteriors,
-        log_posteriors=None if posteriors is None else log_or_minus_infinity(posteriors),
-    )
+
+    outcomes = Outcomes(rows=rows, actual=actual)
+    if predicted is not None:
+        outcomes = replace(outcomes, predicted=_recode(predicted, [*classes, *extra_actions])[kept])
+    if request.score is not None:
+        outcomes = replace(outcomes, score=next(iter(numbers.values()))[kept])
+    elif numbers:
+        columns = columns or {classes[positive or 0]: next(iter(numbers))}
+        given = as_posteriors({label: numbers[name][kept] for label, name in columns.items()}, classes, rows)
+        outcomes = replace(outcomes, posteriors=given, log_posteriors=log_or_minus_infinity(given))
+    if request.group_column is not None:
+        outcomes = replace(outcomes, groups=_read_groups(table, request.group_column)[kept])
     metadata = EvaluationMetadata(
         truth.column.name,
         tuple(classes),
         positive,
         request.decision,
         tuple(unseen),
-        predicted_column=None if predicted is None else request.predicted,
+        predicted_column=request.predicted,
         score_column=request.score,
         probability_columns=request.probability,
         group_column=request.group_column,
     )
     data = EvaluationData(metadata, outcomes)
-    warnings = [_left_out(name, gaps, truth.column) for name, gaps in missing.items() if gaps.any()]
-    return data, [*warnings[:_MOST_WARNINGS], *_label_warnings(data, unknown_labels), *_reversal(data)]
+    return data, outside_warnings(data, missing, unknown_labels)
 
 
 def _read_predicted(table: Table, request: OutsidePredictionsRequest, truth: Labels) -> Labels | None:
@@ -96,25 +94,6 @@ def _read_number_columns(table: Table, request: OutsidePredictionsRequest) -> di
 
 def _read_groups(table: Table, name: str) -> Ints:
     return read_labels(table, find_column(table, name, "group_column").name, most=None).codes
-
-
-def _class_columns(table: Table, request: OutsidePredictionsRequest, known: list[str]) -> dict[str, str]:
-    """Each class that `probability` names, as the rows spell it if they have it, to its column."""
-    columns: dict[str, str] = {}
-    for key, name in request.probability.items() if isinstance(request.probability, dict) else ():
-        labels = [*known, *columns]
-        label = key if (place := find_label(key, labels)) is None else labels[place]
-        if label in columns:
-            raise InvalidInputError("invalid_probability", f'"probability" names {quoted(label)} twice.')
-        columns[label] = find_column(table, name, "probability").name
-    strays, lacking = columns.keys() - known, [label for label in known if label not in columns]
-    if strays and lacking:
-        raise InvalidInputError(
-            "invalid_probability",
-            f'"probability" names {listed(sorted(strays))}, which no row is, and has no column for '
-            f"{listed(lacking)}. Spell the classes as the target does, or leave those rows out.",
-        )
-    return columns
 
 
 def _read_scores(table: Table, column: Column) -> Floats:
@@ -149,25 +128,21 @@ def _unknown_labels(truth: Labels, predicted: Labels | None, extra_actions: Sequ
     return [label for label in new if find_label(label, [*truth.classes, *extra_actions]) is None]
 
 
-def _final_classes(
-    truth: Labels, unknown_labels: list[str], with_columns: list[str], request: OutsidePredictionsRequest
-) -> tuple[list[str], list[str]]:
-    """The classes, and the actual labels that the probabilities know nothing of.
+def _labels_given(predicted: Labels | None) -> Iterable[str]:
+    if predicted is None:
+        return ()
+    return compress(predicted.classes, np.bincount(predicted.codes + 1)[1:])
 
-    A file of negatives alone can still name the positive class.
-    """
-    found, named = (
-        list(dict.fromkeys([*truth.classes, *unknown_labels, *with_columns])),
-        request.positive_class,
-    )
-    if len(with_columns) > 1 and request.predicted is None:
-        return sorted_levels(with_columns), [label for label in truth.classes if label not in with_columns]
+
+def _final_classes(found: list[str], target: Column, request: OutsidePredictionsRequest) -> list[str]:
+    """A file of negatives alone can still name the positive class."""
+    named = request.positive_class
     if len(found) == 1 and named is not None and find_label(named, found) is None:
         found = [*found, named]
     if len(found) < 2:
         raise InvalidInputError(
             "too_few_classes",
-            f"The target {quoted(truth.column.name)} needs two classes, and has {listed(found) or 'none'}. "
+            f"The target {quoted(target.name)} needs two classes, and has {listed(found) or 'none'}. "
             'If every row is negative, name the other class as "positive_class".',
         )
     if len(found) > 2 and request.score is not None:
@@ -183,14 +158,14 @@ def _final_classes(
             'Give each class its column, as in {"a": "p_a", "b": "p_b", "c": "p_c"}. If one of these is a '
             'hand-off, give its rule as "decision".',
         )
-    return sorted_levels(found), []
+    return sorted_levels(found)
 
 
 def _recode(labels: Labels, names: Sequence[str]) -> Ints:
-    """Indices into `names`. Those of missing cells mean nothing."""
+    """Indices into `names`. Those of missing cells mean nothing. A label that no row has may be absent."""
     if list(labels.classes) == list(names):
         return labels.codes
-    return np.array([find_label(label, names) for label in labels.classes])[labels.codes]
+    return np.array([find_label(label, names) or 0 for label in labels.classes])[labels.codes]
 
 
 def _complete_rows(missing: dict[str, Bools]) -> Bools | slice:
@@ -200,52 +175,3 @@ def _complete_rows(missing: dict[str, Bools]) -> Bools | slice:
             "no_rows", f"No row has a value in all of {listed(missing)}. Check the names of the columns."
         )
     return ~incomplete if incomplete.any() else slice(None)
-
-
-def _is_reversed(ranking: Ranking) -> bool:
-    """A one-sided Mann-Whitney test. By chance, an AUC has mean 1/2 and variance (m + n + 1) / 12mn."""
-    if not ranking.pairs:
-        return False
-    variance = (len(ranking.positives) + len(ranking.negatives) + 1) / (12 * ranking.pairs)
-    return 0.5 - ranking.auc > max(_Z_AT_ONE_PERCENT * math.sqrt(variance), _MIN_REVERSAL)
-
-
-def _label_warnings(data: EvaluationData, unknown_labels: list[str]) -> Iterator[Notice]:
-    metadata = data.metadata
-    if unknown_labels:
-        message = (
-            f"No row's actual class is {listed(unknown_labels)}, so each such prediction counts as an error."
-        )
-        yield Notice("unknown_prediction", message, metadata.predicted_column)
-    if metadata.unseen_labels:
-        message = (
-            f"No column gives a probability of {listed(metadata.unseen_labels)}. Their rows count as errors."
-        )
-        yield Notice("unseen_label", message, metadata.target)
-
-
-def _reversal(data: EvaluationData) -> Iterator[Notice]:
-    """Of one column, which may be for the other class."""
-    metadata, positive = data.metadata, data.metadata.positive
-    column = metadata.score_column or metadata.probability_columns
-    if positive is None or not isinstance(column, str):
-        return
-    scores = data.outcomes.score if metadata.score_column else data.experiment.posteriors(positive)
-    assert scores is not None
-    ranking = Ranking.of(scores, data.outcomes.actual == positive)
-    if _is_reversed(ranking):
-        message = (
-            f"Column {quoted(column)} ranks {quoted(metadata.classes[positive])} clearly worse than chance, "
-            f"with an AUC of {ranking.auc:.2f}. If higher means {quoted(metadata.classes[1 - positive])}, "
-            'name that as "positive_class".'
-        )
-        yield Notice("reversed_score", message, column)
-
-
-def _left_out(name: str, is_missing: Bools, target: Column) -> Notice:
-    count, first = np.count_nonzero(is_missing), is_missing.argmax() + 1
-    return Notice(
-        "missing_target" if name == target.name else "missing_prediction",
-        f"Rows with no {quoted(name)} were left out: {count:,}, from row {first}.",
-        name,
-    )

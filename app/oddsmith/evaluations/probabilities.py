@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column
@@ -29,6 +31,27 @@ def read_probabilities(table: Table, column: Column) -> Floats:
             'probability, which lies from 0 to 1. Send numbers on another scale as "score".'
         )
     return np.minimum(values, 1)
+
+
+def class_columns(
+    table: Table, probability: str | Mapping[str, str] | None, known: list[str]
+) -> dict[str, str]:
+    """Each class that `probability` names, as the rows spell it if they have it, to its column."""
+    columns: dict[str, str] = {}
+    for key, name in probability.items() if isinstance(probability, Mapping) else ():
+        labels = [*known, *columns]
+        label = key if (place := find_label(key, labels)) is None else labels[place]
+        if label in columns:
+            raise InvalidInputError("invalid_probability", f'"probability" names {quoted(label)} twice.')
+        columns[label] = find_column(table, name, "probability").name
+    strays, lacking = columns.keys() - known, [label for label in known if label not in columns]
+    if strays and lacking:
+        raise InvalidInputError(
+            "invalid_probability",
+            f'"probability" names {listed(sorted(strays))}, which no row is, and has no column for '
+            f"{listed(lacking)}. Spell the classes as the target does, or leave those rows out.",
+        )
+    return columns
 
 
 def as_posteriors(columns: Mapping[str, Floats], classes: Sequence[str], rows: Ints) -> Floats:

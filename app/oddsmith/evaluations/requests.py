@@ -194,3 +194,6 @@ class PredictionQuery:
     actual: Annotated[str | None, Query(description="Only the rows of this class.")] = None
     label: Annotated[str | None, Query(description="Only the rows that were given this.")] = None
     columns: Annotated[str | None, Query(description="Add these `cells`, with commas between them.")] = None
+    top: Annotated[int | None, Query(ge=1, description="Only this many posteriors, the likeliest first.")] = (
+        None
+    )

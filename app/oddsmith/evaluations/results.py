@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oddsmith.engine.metrics.assessment import Assessment, assess_labels
-from oddsmith.engine.metrics.catalogue import METRICS, POSITIVE_RATE
+from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.intervals import Estimate
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
@@ -44,11 +44,15 @@ def confusion_matrix(metadata: EvaluationMetadata, labels: Assessment) -> Confus
     )
 
 
-def segment(label: SegmentLabel, rows: int, found: Assessment, positive: int | None) -> Segment:
-    rate = None
-    if found.marginals is not None and positive is not None:
-        rate = float(POSITIVE_RATE.value(found.marginals, positive))
-    return Segment(**vars(label), row_count=rows, positive_rate=rate, metrics=metrics(found.metrics))
+def segment(label: SegmentLabel, rows: int, found: Assessment) -> Segment:
+    rate = _metric(found.positive_rate or Estimate(None))
+    return Segment(
+        **vars(label),
+        row_count=rows,
+        positive_rate=rate.value,
+        positive_rate_interval=rate.interval,
+        metrics=metrics(found.metrics),
+    )
 
 
 def splits(data: EvaluationData, estimates: Mapping[str, Estimate]) -> list[SplitResult]:

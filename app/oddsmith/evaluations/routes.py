@@ -9,8 +9,9 @@ from fastapi.responses import HTMLResponse
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.db.database import Database
 from oddsmith.drawing.replies import OR_SVG
-from oddsmith.evaluations import gating, service
 from oddsmith.evaluations import jobs as kinds
+from oddsmith.evaluations import service
+from oddsmith.evaluations.gating.promotion import with_live_version
 from oddsmith.evaluations.reports import figures
 from oddsmith.evaluations.reports.replies import chart_reply, report_reply
 from oddsmith.evaluations.reports.report import build_report
@@ -80,7 +81,7 @@ async def evaluate_model(
 
     With a `gate`, the reply says whether it passed, and a model that did may be promoted.
     """
-    order = await run_in_threadpool(gating.order, jobs.database, request)
+    order = await run_in_threadpool(with_live_version, jobs.database, request)
     return await jobs.run(kinds.TEST, order, service.describe_evaluation)
 
 

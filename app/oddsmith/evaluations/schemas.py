@@ -96,6 +96,7 @@ class Segment(Reply):
     row_count: int
     positive_rate: float | None = omitted_if_none()
     """Two classes: the share of these rows that were given the positive one."""
+    positive_rate_interval: Bounds | None = omitted_if_none()
     metrics: Metrics
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,6 @@ from oddsmith.tabular.values.numbers import number_label
 
 MOST_LEVELS = 50
 MOST_NUMBERS = 20
-OTHER = "(other)"
 
 _SECONDS_A_DAY = 86_400
 
@@ -65,7 +65,11 @@ def _pooling(
     kept = np.sort(ranked[:MOST_LEVELS])
     labels = [SegmentLabel(name, values[code - 1]) for code in kept.tolist()]
     if len(kept) < len(present):
-        labels.append(SegmentLabel(name, OTHER, pooled_values=len(present) - len(kept)))
+        taken = {label.value for label in labels}
+        free = next(
+            each for number in count(1) if (each := "(" * number + "other" + ")" * number) not in taken
+        )
+        labels.append(SegmentLabel(name, free, pooled_values=len(present) - len(kept)))
     renumbering = np.full(len(counts), len(kept), np.int8)
     renumbering[kept], renumbering[0] = range(len(kept)), len(labels)
     return _segmentation(name, labels, renumbering.take(codes), has_missing=bool(counts[0]))

@@ -1,6 +1,6 @@
 """Predictions on the wire."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypeAliasType
@@ -11,7 +11,6 @@ from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema,
 
 MAX_REASONS = 100
 
-RowId = str | int | float | bool | None
 ExpectedLoss = TypeAliasType("ExpectedLoss", dict[str, float])
 
 
@@ -102,7 +101,7 @@ class Prediction(Reply):
     explanation: Explanation | None = omitted_if_none()
     reasons: list[Reason] | None = omitted_if_none()
     warnings: list[Notice] | None = omitted_if_none()
-    id: RowId = omitted_if_none()
+    id: Any = omitted_if_none()
     """The row's cell in `id_column`, as it was sent."""
 
 
@@ -115,7 +114,7 @@ class UnreadableRow(Reply):
     """It stands in a prediction's place, only under `"on_error": "row"`."""
 
     error: RowError
-    id: RowId = omitted_if_none()
+    id: Any = omitted_if_none()
 
 
 class Predictions(Reply):

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -77,13 +78,13 @@ def _predict_readable(
 ) -> tuple[list[Json], list[Notice], RowErrors]:
     """The readable rows' predictions and warnings, and these `errors` together with the other rows'."""
     wanted = decision, options.explain, options.reasons, options.top, options.id_column
-    try:
+    if options.on_error == "request":
         if errors:
             raise errors[min(errors)]
         return *predictor.predict(rows, *wanted), errors
-    except InvalidInputError:
-        if options.on_error == "request":
-            raise
+    if not errors:
+        with suppress(InvalidInputError):
+            return *predictor.predict(rows, *wanted), errors
     # A fault that is no row's, such as a rule that does not fit, is raised again below.
     errors = predictor.row_errors(rows) | errors
     return *predictor.predict([row for at, row in enumerate(rows) if at not in errors], *wanted), errors

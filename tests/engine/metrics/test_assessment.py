@@ -10,7 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.decisions import MaxPosterior, MinConfidence, MinLoss, Threshold
 from oddsmith.engine.metrics.assessment import assess, assess_labels, assess_segments
-from oddsmith.engine.metrics.catalogue import BY_NAME, METRICS
+from oddsmith.engine.metrics.catalogue import BY_NAME, METRICS, RANKING_METRICS
 from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import SplitDesign
 from tests.engine.metrics.made import estimates, experiment, folded, labels, noisy_posteriors, values
@@ -219,6 +219,7 @@ def test_a_segment_is_assessed_as_if_it_were_alone(design, classes, unseen, colu
     # Both tests of a repeated row lie in one segment, and one segment has a single row.
     codes = [np.tile(np.r_[0, random.integers(1, 3, 119)], 2) for _ in range(columns)]
     _, *found = assess_segments(made, rule, [Division(each, 3) for each in codes])
+    pooled = {metric.name for metric in RANKING_METRICS} if made.splits else set()
     for part, places in zip(
         found, (np.flatnonzero(each == at) for each in codes for at in range(3)), strict=True
     ):
@@ -228,8 +229,32 @@ def test_a_segment_is_assessed_as_if_it_were_alone(design, classes, unseen, colu
         )
         for name, alone in estimates(replace(made, outcomes=outcomes), rule).items():
             own = part.metrics[name]
+            if name in pooled:
+                one_split = replace(outcomes, split=None, fold=np.zeros(1, int))
+                assert own.value == approx(values(replace(made, outcomes=one_split), rule)[name])
+                continue
             assert (own.value, own.std, own.undefined) == approx((alone.value, alone.std, alone.undefined))
             assert tuple(own.interval or ()) == approx(tuple(alone.interval or ())), name
+
+
+def test_segments_rank_within_splits_only_if_each_has_every_class_in_each():
+    actual, splits = labels(400, 2), folded(400, 4)
+    logs, half = noisy_posteriors(actual, 2), np.arange(400) // 200
+    lopsided = np.where(np.arange(400) < 3, 2, half)
+    made = experiment(actual, log_posteriors=logs, **splits)
+    _, _, full, _, sparse, _ = assess_segments(
+        made, MaxPosterior(2), [Division(half, 2), Division(lopsided, 3)]
+    )
+    parts = [(half == 1) & (splits["split"] == split) for split in range(4)]
+    by_split = [metrics.roc_auc_score(actual[part], logs[1, part]) for part in parts]
+    assert (full.metrics["auc"].value, full.metrics["auc"].interval.method) == (
+        approx(np.mean(by_split)),
+        "corrected_t",
+    )
+    alone = estimates(experiment(actual[200:], log_posteriors=logs[:, 200:]))["auc"]
+    assert (sparse.metrics["auc"].value, *sparse.metrics["auc"].interval) == approx(
+        (alone.value, *alone.interval)
+    )
 
 
 def test_groups_and_time_rule_out_intervals_that_need_independent_rows():

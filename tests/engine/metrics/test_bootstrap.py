@@ -82,8 +82,19 @@ def test_tiny_awkward_cases_give_values_within_their_intervals():
             random.integers(classes + 1, size=rows), classes, log_posteriors=log_normalise(scores)
         )
         for estimate in resampled(made, 40).metrics.values():
-            if estimate.value is not None and rows > 1:
+            if estimate.interval:
                 assert estimate.interval.low <= estimate.value <= estimate.interval.high
+
+
+def test_no_spread_gives_no_interval():
+    found = resampled(
+        experiment([0, 1] * 5, log_posteriors=np.log([[0.9, 0.2] * 5, [0.1, 0.8] * 5])), 100
+    ).metrics
+    assert (found["f1"].interval, found["auc"].interval, found["log_loss"].interval.method) == (
+        None,
+        None,
+        "bootstrap",
+    )
 
 
 def test_the_simulation_of_coverage_runs_and_mostly_holds_the_truth():

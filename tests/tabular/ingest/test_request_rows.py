@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import pytest
 
@@ -30,8 +31,6 @@ def test_each_row_sent_is_a_row(body, rows):
         (gzip.compress(b"x\n1\n", mtime=0), "gzipped"),
         (b"1,hi\n", "model's columns"),
         (b"x,note\n", "no rows"),
-        (b"x;note\n1,234;a\n", "ambiguous"),
-        (b"x;y\n1.234;2,5\n", "ambiguous"),
     ],
 )
 def test_unusable_bodies(body, named):
@@ -45,6 +44,13 @@ def test_a_line_of_the_wrong_width_has_an_error_and_its_first_cell(line):
     assert rows == [{"x": "1", "note": "a"}, {"x": "2", "note": ""}]
     assert errors.keys() == {1}
     assert "line 3" in errors[1].detail
+
+
+@pytest.mark.parametrize("body", [b"x;note\n2;a\n1,234;a\n", b"x;y\n2;2,5\n1.234;2\n"])
+def test_a_number_that_may_have_the_other_decimal_mark_is_its_rows_error(body):
+    errors = read_rows(body, COLUMNS, 10).errors
+    assert errors.keys() == {1}
+    assert re.match("Row 2, .* is ambiguous", errors[1].detail)
 
 
 def test_a_guessed_encoding_is_told():

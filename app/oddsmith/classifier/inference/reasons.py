@@ -12,6 +12,9 @@ from oddsmith.engine.arrays import Floats, Ints, tiles
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.tabular.values.nested import as_cell
 
+# A missing cell counts as its column's mean, whose margin is 0 but for rounding.
+_NO_EVIDENCE = 1e-9
+
 
 class Reasons(NamedTuple):
     """(rows, reasons) each, the largest first: indices of a model's columns, or -1; and log-odds."""
@@ -50,7 +53,7 @@ def _margins(classifier: Classifier, inputs: Inputs, labels: Ints, rivals: Ints)
 
 
 def _largest(margins: Floats, most: int) -> Reasons:
-    by_row = np.where(margins > 0, margins, 0).T
+    by_row = np.where(margins > _NO_EVIDENCE, margins, 0).T
     columns = np.argsort(-by_row, axis=1, kind="stable")[:, :most]
     log_odds = np.take_along_axis(by_row, columns, axis=1)
     return Reasons(np.where(log_odds > 0, columns, -1), log_odds)

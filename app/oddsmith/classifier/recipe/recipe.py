@@ -163,8 +163,9 @@ class Recipe(Options):
     @model_validator(mode="before")
     @classmethod
     def _ordered_by_time(cls, given: Any) -> Any:
+        """Even over `false`, which generated clients send unasked."""
         has_time = isinstance(given, dict) and given.get("time_column") is not None
-        return given | {"ordered": True} if has_time else given
+        return given | {"ordered": True} if has_time and given.get("ordered", False) is False else given
 
     @model_validator(mode="after")
     def _uses_every_field(self) -> Self:

@@ -1,13 +1,14 @@
 """Every metric of an experiment, with its interval: of all the predictions, and of any segments of them.
 
-What a prediction adds to a metric is worked out once. Each division then costs a few passes in linear time,
-however many parts it has.
+What a prediction adds to a metric is worked out once. Each division then costs a few passes over the
+predictions, and a ranking for each class and part.
 """
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap, zip_longest
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from oddsmith.engine.metrics.catalogue import (
     LABEL_METRICS,
     MEAN_LOSS,
     NO_CLASS_GIVEN,
+    POSITIVE_RATE,
     POSTERIOR_METRICS,
     RANKING_METRICS,
     AnyMetric,
@@ -46,9 +48,13 @@ Estimates: TypeAlias = dict[str, Estimate]
 
 @dataclass(frozen=True)
 class Assessment:
-    """A segment has no `per_class`. `counts`, the (labels, actions) confusion matrix, needs labels too."""
+    """`counts` is the (labels, actions) confusion matrix. A segment has only the first two fields.
+
+    What needs labels is None without them, and `positive_rate` needs two classes too.
+    """
 
     metrics: Estimates
+    positive_rate: Estimate | None = None
     per_class: list[Estimates] = field(default_factory=list)
     counts: Floats | None = None
     marginals: Marginals | None = None
@@ -92,7 +98,7 @@ def _part_count(divisions: Sequence[Division]) -> int:
     return sum(parts.count for parts in divisions)
 
 
-def _by_part(by_metric: dict[str, list[Estimate]]) -> list[Estimates]:
+def _transposed(by_metric: dict[str, list[Estimate]]) -> list[Estimates]:
     return [dict(zip(by_metric, own, strict=True)) for own in zip(*by_metric.values(), strict=True)]
 
 
@@ -105,60 +111,80 @@ def _of_labels(experiment: Experiment, rule: Rule, divisions: Sequence[Division]
         return [replace(missing, per_class=per_class), *[missing] * (_part_count(divisions) - 1)]
     chosen = chosen.astype(np.min_scalar_type(-rule.actions))
     mean_loss = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
-    tallies = [_Tally.of(experiment, chosen, costs, parts) for parts in divisions]
+    all_marginals = [_PartMarginals.of(experiment, chosen, costs, parts) for parts in divisions]
     found: list[Assessment] = []
-    for parts, tally in zip(divisions, tallies, strict=True):
-        metrics = {metric.name: tally.estimates(metric, experiment.positive) for metric in LABEL_METRICS}
+    for parts, marginals in zip(divisions, all_marginals, strict=True):
+        metrics = {metric.name: marginals.by_part(metric, experiment.positive) for metric in LABEL_METRICS}
         if experiment.splits_are_rows:
             metrics[mean_loss.name] = list(_means(mean_loss, costs[actual, chosen], parts, experiment))
         else:
-            metrics[mean_loss.name] = tally.estimates(mean_loss, None)
-        found += (Assessment(own, marginals=tally.marginals(at)) for at, own in enumerate(_by_part(metrics)))
-    per_class = [
-        {metric.name: tallies[0].estimates(metric, class_index)[0] for metric in _per_class(LABEL_METRICS)}
-        for class_index in range(experiment.classes)
-    ]
-    counts = confusion_matrix(actual, chosen, costs.shape)
-    return [replace(found[0], per_class=per_class, counts=counts), *found[1:]]
+            metrics[mean_loss.name] = marginals.by_part(mean_loss, None)
+        rates = [] if experiment.positive is None else marginals.by_part(POSITIVE_RATE, experiment.positive)
+        found += starmap(Assessment, zip_longest(_transposed(metrics), rates))
+    whole = replace(
+        found[0],
+        per_class=_transposed(
+            {each.name: all_marginals[0].by_class(each) for each in _per_class(LABEL_METRICS)}
+        ),
+        counts=confusion_matrix(actual, chosen, costs.shape),
+        marginals=all_marginals[0].pooled.map(lambda each: each[..., 0]),
+    )
+    return [whole, *found[1:]]
 
 
 @dataclass(frozen=True)
-class _Tally:
-    """Marginals by part, and by part and split. `distinct` counts a row once, however often it was tested."""
+class _PartMarginals:
+    """By part, and by part and split. `distinct` counts a row once, however often it was tested."""
 
     experiment: Experiment
     pooled: Marginals
     distinct: Marginals
-    by_split: Marginals | None
+    by_split: Marginals
 
     @classmethod
     def of(cls, experiment: Experiment, chosen: Ints, costs: Floats, parts: Division) -> Self:
-        count = partial(Marginals.by_part, experiment.outcomes.actual, chosen, experiment.classes, costs)
-        by_split = count(parts.crossed(experiment.splits), None).map(
-            lambda each: each.reshape(*each.shape[:-1], parts.count, -1)
-        )
+        def of_rows(sets: Division, weights: Floats | None) -> Marginals:
+            return Marginals.of_rows(
+                experiment.outcomes.actual,
+                chosen,
+                experiment.classes,
+                costs,
+                count=lambda rows: rows.crossed(sets).sums(weights).reshape(rows.count, -1),
+                total=lambda values: sets.sums(values if weights is None else values * weights),
+            )
+
+        by_split = of_rows(parts.crossed(experiment.splits), None)
+        by_split = by_split.map(lambda each: each.reshape(*each.shape[:-1], parts.count, -1))
         pooled, shares = by_split.map(lambda each: each.sum(axis=-1)), experiment.row_shares
-        distinct = pooled if shares is None else count(parts, shares)
-        return cls(experiment, pooled, distinct, None if experiment.splits is None else by_split)
+        return cls(experiment, pooled, pooled if shares is None else of_rows(parts, shares), by_split)
 
-    def marginals(self, part: int) -> Marginals:
-        return self.pooled.map(lambda each: each[..., part])
+    def by_part(self, metric: LabelMetric, class_index: int | None) -> list[Estimate]:
+        values, splits = (metric.value(each, class_index) for each in (self.pooled, self.by_split))
+        rows = None
+        if class_index is not None or not metric.per_class:  # an average of proportions is none itself
+            denominators = metric.ratio(self.distinct).denominator
+            rows = denominators[class_index] if metric.per_class else denominators
+        return self._estimates(metric, values, splits, rows, self.pooled.decided)
 
-    def estimates(self, metric: LabelMetric, class_index: int | None) -> list[Estimate]:
-        """Wilson's interval for a plain proportion of independent rows, and else the corrected t."""
-        values = metric.value(self.pooled, class_index).tolist()
-        splits = (
-            np.empty((len(values), 0)) if self.by_split is None else metric.value(self.by_split, class_index)
-        )
-        is_average = metric.per_class and class_index is None
-        if metric.is_proportion and not is_average and self.experiment.has_independent_rows:
-            rows = metric.ratio(self.distinct).denominator
-            found = map(intervals.wilson, values, (rows[class_index] if metric.per_class else rows).tolist())
+    def by_class(self, metric: LabelMetric) -> list[Estimate]:
+        """Of the first part."""
+        own = np.s_[: self.experiment.classes, 0]
+        values, splits = (metric.ratio(each).value()[own] for each in (self.pooled, self.by_split))
+        rows, decided = metric.ratio(self.distinct).denominator[own], self.pooled.decided[0]
+        return self._estimates(metric, values, splits, rows, np.full(len(values), decided))
+
+    def _estimates(
+        self, metric: LabelMetric, values: Floats, splits: Floats, rows: Floats | None, decided: Floats
+    ) -> list[Estimate]:
+        """Wilson's interval for a plain proportion of independent `rows`, and else the corrected t."""
+        splits = splits[:, :0] if self.experiment.splits is None else splits
+        if metric.is_proportion and rows is not None and self.experiment.has_independent_rows:
+            found = map(intervals.wilson, values.tolist(), rows.tolist())
         else:
-            found = map(partial(intervals.corrected_t, experiment=self.experiment), values, splits)
+            found = map(partial(intervals.corrected_t, experiment=self.experiment), values.tolist(), splits)
         undecided = metric if metric.name == MEAN_LOSS.name else replace(metric, undefined=NO_CLASS_GIVEN)
-        metrics = (metric if decided else undecided for decided in self.pooled.decided)
-        return [*map(estimate, metrics, values, splits, found)]
+        metrics = (metric if count else undecided for count in decided)
+        return [*map(estimate, metrics, values.tolist(), splits, found)]
 
 
 def _of_rankings(
@@ -194,7 +220,7 @@ def _of_posteriors(experiment: Experiment, divisions: Sequence[Division]) -> lis
         found[metric.name] = [
             each for parts in divisions for each in _means(bounded, terms, parts, experiment)
         ]
-    return _by_part(found)
+    return _transposed(found)
 
 
 def _means(

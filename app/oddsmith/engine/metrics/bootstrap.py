@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -17,10 +18,17 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics import intervals
 from oddsmith.engine.metrics.assessment import MAX_THREADS, Assessment
-from oddsmith.engine.metrics.catalogue import LABEL_METRICS, POSTERIOR_METRICS, RANKING_METRICS, applicable
+from oddsmith.engine.metrics.catalogue import (
+    COVERAGE,
+    LABEL_METRICS,
+    POSITIVE_RATE,
+    POSTERIOR_METRICS,
+    RANKING_METRICS,
+    applicable,
+)
 from oddsmith.engine.metrics.confusion import Marginals, Ratio, indicators, mean_where_defined
 from oddsmith.engine.metrics.experiment import Experiment
-from oddsmith.engine.metrics.intervals import Estimate
+from oddsmith.engine.metrics.intervals import Estimate, Interval
 from oddsmith.engine.metrics.ranking import WeightedRanking
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.engine.resampling import number_groups
@@ -37,47 +45,53 @@ def with_bootstrap(
     found: Assessment, experiment: Experiment, rule: Rule, resamples: int, progress: Progress = no_progress
 ) -> Assessment:
     """With an interval for each metric that has a value and none. Rows of one group are drawn together."""
-    outcomes = experiment.outcomes
-    units = (
-        np.arange(len(outcomes))
-        if outcomes.groups is None
-        else number_groups(outcomes.actual, outcomes.groups)
-    )
-    unit_count = int(units.max()) + 1
-    if unit_count < 2:
+    actual, groups = experiment.outcomes.actual, experiment.outcomes.groups
+    units = np.arange(len(actual)) if groups is None else number_groups(actual, groups)
+    estimates: dict[Key, Estimate] = {(name, None): own for name, own in found.metrics.items()}
+    estimates |= {(name, at): own for at, each in enumerate(found.per_class) for name, own in each.items()}
+    rate = POSITIVE_RATE.name, None
+    if found.positive_rate is not None:
+        estimates[rate] = found.positive_rate
+    lacking = {key: own.value for key, own in estimates.items() if own.value is not None and not own.interval}
+    if (unit_count := int(units.max()) + 1) < 2:
         return found
-    values = _resampled(experiment, rule, units, resamples, progress)
-
-    def completed(estimates: dict[str, Estimate], class_index: int | None) -> dict[str, Estimate]:
-        return estimates | {
-            name: replace(
-                own, interval=intervals.percentile(own.value, values[name, class_index], unit_count)
-            )
-            for name, own in estimates.items()
-            if own.value is not None and own.interval is None
-        }
-
-    per_class = [completed(estimates, class_index) for class_index, estimates in enumerate(found.per_class)]
-    return replace(found, metrics=completed(found.metrics, None), per_class=per_class)
+    for key, values in _resampled(experiment, rule, units, lacking, resamples, progress).items():
+        interval = intervals.percentile(lacking[key], values, unit_count)
+        if key == (COVERAGE.name, None) and rule.actions == experiment.classes:
+            interval = Interval(1, 1, "bootstrap")  # no other rows could show a spread either
+        estimates[key] = replace(estimates[key], interval=interval)
+    return replace(
+        found,
+        metrics={name: estimates[name, None] for name in found.metrics},
+        positive_rate=estimates.get(rate),
+        per_class=[{name: estimates[name, at] for name in each} for at, each in enumerate(found.per_class)],
+    )
 
 
 def _resampled(
-    experiment: Experiment, rule: Rule, units: Ints, resamples: int, progress: Progress
+    experiment: Experiment, rule: Rule, units: Ints, wanted: Iterable[Key], resamples: int, progress: Progress
 ) -> dict[Key, Floats]:
-    statistics = [*_of_labels(experiment, rule), *_of_rankings(experiment), *_of_posteriors(experiment)]
-    at_once = max(_CELLS_A_BATCH // max(len(units), experiment.labels * rule.actions), 1)
-    sizes = [min(at_once, resamples - start) for start in range(0, resamples, at_once)]
+    statistics = [
+        *_label_statistics(experiment, rule),
+        *_ranking_statistics(experiment),
+        *_posterior_statistics(experiment),
+    ]
+    found = {key: np.empty(resamples) for key in wanted}
+    at_once = max(_CELLS_A_BATCH // max(len(units), 3 * experiment.labels), 1)
+    starts = range(0, resamples, at_once)
 
-    def measure(size: int, random: np.random.Generator) -> dict[Key, Floats]:
-        weights = _draw(units, size, random)
-        return {key: values for each in statistics for key, values in each(weights)}
+    def measure(start: int, random: np.random.Generator) -> None:
+        weights = _draw(units, min(at_once, resamples - start), random)
+        for key, values in chain.from_iterable(each(weights) for each in statistics):
+            if key in found:
+                found[key][start : start + at_once] = values
 
-    batches = []
     with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as threads:
-        for batch in threads.map(measure, sizes, np.random.default_rng(0).spawn(len(sizes))):
-            batches.append(batch)
-            progress(len(batches) / len(sizes))
-    return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+        for done, _ in enumerate(
+            threads.map(measure, starts, np.random.default_rng(0).spawn(len(starts))), 1
+        ):
+            progress(done / len(starts))
+    return found
 
 
 def _draw(units: Ints, resamples: int, random: np.random.Generator) -> Floats:
@@ -88,15 +102,17 @@ def _draw(units: Ints, resamples: int, random: np.random.Generator) -> Floats:
     return drawn.take(units, axis=0).astype(float)
 
 
-def _of_labels(experiment: Experiment, rule: Rule) -> Iterator[Statistics]:
+def _label_statistics(experiment: Experiment, rule: Rule) -> Iterator[Statistics]:
     chosen, costs = experiment.actions(rule), experiment.costs(rule)
     if chosen is None:
         return
-    cells = indicators(np.ravel_multi_index((experiment.outcomes.actual, chosen), costs.shape), costs.size)
+    of_rows = partial(Marginals.of_rows, experiment.outcomes.actual, chosen, experiment.classes, costs)
 
     def statistics(weights: Floats) -> Iterator[tuple[Key, Floats]]:
-        marginals = Marginals.of((cells @ weights).reshape(*costs.shape, -1), experiment.classes, costs)
-        for metric in LABEL_METRICS:
+        marginals = of_rows(
+            lambda rows: indicators(rows.codes, rows.count) @ weights, lambda values: values @ weights
+        )
+        for metric in (*LABEL_METRICS, POSITIVE_RATE):
             yield (metric.name, None), metric.value(marginals, experiment.positive)
             for class_index, values in enumerate(metric.ratio(marginals).value() if metric.per_class else ()):
                 yield (metric.name, class_index), values
@@ -104,7 +120,7 @@ def _of_labels(experiment: Experiment, rule: Rule) -> Iterator[Statistics]:
     yield statistics
 
 
-def _of_rankings(experiment: Experiment) -> Iterator[Statistics]:
+def _ranking_statistics(experiment: Experiment) -> Iterator[Statistics]:
     actual, metrics = experiment.outcomes.actual, applicable(RANKING_METRICS, experiment)
     present = np.flatnonzero(np.bincount(actual)[: experiment.classes]).tolist()
     if not (experiment.has_scores and present):
@@ -124,7 +140,7 @@ def _of_rankings(experiment: Experiment) -> Iterator[Statistics]:
     yield statistics
 
 
-def _of_posteriors(experiment: Experiment) -> Iterator[Statistics]:
+def _posterior_statistics(experiment: Experiment) -> Iterator[Statistics]:
     log_posteriors, actual = experiment.outcomes.log_posteriors, experiment.outcomes.actual
     if log_posteriors is None:
         return

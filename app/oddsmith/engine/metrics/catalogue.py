@@ -265,7 +265,8 @@ POSITIVE_RATE = LabelMetric(
     undefined="There are no rows.",
     higher_is_better=False,
     per_class=True,
-    ratio=lambda marginals: Ratio(marginals.predicted, marginals.rows),
+    ratio=lambda marginals: Ratio(marginals.predicted, np.broadcast_to(marginals.rows, marginals.tp.shape)),
+    is_proportion=True,
 )
 
 METRICS: tuple[MetricDefinition, ...] = (

@@ -67,20 +67,27 @@ class Marginals:
         return cls(tp, support, predicted, counts.sum(axis=(0, 1)), loss)
 
     @classmethod
-    def by_part(
-        cls, actual: Ints, chosen: Ints, classes: int, costs: Floats, parts: Division, weights: Floats | None
+    def of_rows(
+        cls,
+        actual: Ints,
+        chosen: Ints,
+        classes: int,
+        costs: Floats,
+        count: Callable[[Division], Floats],
+        total: Callable[[Floats], Floats],
     ) -> Self:
-        """With a last axis of parts. No matrix is made, since one for each part could fill the memory."""
+        """Of many sets of the rows, such as splits or resamples, with no matrix made for each.
+
+        `count` gives the (parts, sets) rows of a division, and `total` the (sets,) sums of a value a row.
+        """
         labels, actions = costs.shape
-        outcomes = (chosen != actual).view(np.int8)  # right, wrong, or an extra action
+        verdicts = (chosen != actual).view(np.int8)  # right, wrong, or an extra action
         if actions > classes:
-            outcomes[chosen >= classes] = 2
-        by_label = Division(outcomes, 3).crossed(Division(actual, labels)).crossed(parts)
-        right, wrong, extra = by_label.sums(weights).reshape(3, labels, -1)
-        by_action = Division(chosen, actions).crossed(parts).sums(weights).reshape(actions, -1)
-        predicted = np.pad(by_action[:classes], ((0, labels - classes), (0, 0)))
-        row_costs = costs.take(Division(actual, labels).crossed(Division(chosen, actions)).codes)
-        loss = parts.sums(row_costs if weights is None else row_costs * weights)
+            verdicts[chosen >= classes] = 2
+        by_label, by_action = Division(actual, labels), Division(chosen, actions)
+        right, wrong, extra = count(Division(verdicts, 3).crossed(by_label)).reshape(3, labels, -1)
+        predicted = np.pad(count(by_action)[:classes], ((0, labels - classes), (0, 0)))
+        loss = total(costs.take(by_label.crossed(by_action).codes))
         return cls(right, right + wrong, predicted, (right + wrong + extra).sum(axis=0), loss)
 
     def map(self, change: Callable[[Floats], Floats]) -> Self:

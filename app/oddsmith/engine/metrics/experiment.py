@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import MaxLikelihood, MinConfidence, Rule, Threshold, log_odds
@@ -70,6 +71,9 @@ class Experiment:
 
     def scores(self, class_index: int) -> Floats:
         """What ranks the rows for one class: log-odds, or another system's own scale."""
+        if self.outcomes.posteriors is not None:  # its own alone, since rounded ones need not add up to 1
+            own: Floats = special.logit(self.outcomes.posteriors[class_index])
+            return own
         if self.outcomes.log_posteriors is not None:
             return log_odds(self.outcomes.log_posteriors, class_index)
         assert self.outcomes.score is not None

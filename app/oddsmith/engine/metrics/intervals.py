@@ -94,10 +94,10 @@ def percentile(value: float, resampled: Floats, units: int) -> Interval | None:
     Its ends are the quantiles Φ(2 z₀ ± z) of the resampled values, where Φ(z₀) is the share of them that lie
     below `value`. In place of 1.96, z is t(n - 1) √(n / (n - 1)), for n rows or groups.
 
-    resampled: (resamples,), of which those that are finite count.
+    resampled: (resamples,), of which those that are finite count. With no spread they show no uncertainty.
     """
     values = finite(resampled)
-    if len(values) < 2:
+    if not sample_variance(values) > 0:
         return None
     below = np.count_nonzero(values < value - ROUNDING) + np.count_nonzero(values <= value + ROUNDING)
     bias = special.ndtri((below + 1) / (2 * len(values) + 2))

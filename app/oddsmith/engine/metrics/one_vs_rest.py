@@ -1,9 +1,10 @@
 """The metrics of the ranking, for each class against the rest and for their macro average."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -18,13 +19,17 @@ from oddsmith.engine.metrics.ranking import Ranker, Ranking, influence_variances
 
 NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
 
+# Finding the order of the rows takes as long as sorting their values twice, so it pays from three divisions.
+# With one class to rank it also leaves the other threads waiting.
+_DIVISIONS_WORTH_AN_ORDER, _DIVISIONS_WORTH_A_WAIT = 3, 5
+
 
 @dataclass(frozen=True)
-class Ranked:
+class RankingResults:
     """For one division, by the name of each metric: its (parts, splits) values, or pooled its (parts,).
 
     Scores of different fits do not rank together, so one that is not pooled is the mean over the splits.
-    Only one test set has (parts,) `variances` of its AUC.
+    Only pooled, independent rows have (parts,) `variances` of the AUC.
     """
 
     by_split: dict[str, Floats]
@@ -42,16 +47,46 @@ class Ranked:
         return estimate(metric, value, by_split, intervals.corrected_t(value, by_split, experiment))
 
 
+@dataclass(frozen=True)
+class _RankingPlan:
+    """How one division is ranked: within any `splits`, and else pooled, perhaps with DeLong's variance."""
+
+    parts: Division
+    splits: Division | None
+    has_variance: bool
+
+    @classmethod
+    def of(cls, parts: Division, experiment: Experiment) -> Self:
+        """Segments pool the splits unless each has every class in each, since a few tiny ones say little."""
+        splits = experiment.splits
+        if experiment.design is SplitDesign.LEAVE_ONE_OUT or splits is None:
+            return cls(parts, None, experiment.is_one_test_set)
+        actual = Division(experiment.outcomes.actual, experiment.labels)
+        could_be_full = parts.count * splits.count * actual.count <= len(parts.codes)
+        if parts.count == 1 or (could_be_full and parts.crossed(splits).crossed(actual).sizes.all()):
+            return cls(parts, splits, has_variance=False)
+        return cls(parts, None, experiment.has_independent_rows and experiment.row_shares is None)
+
+
 def rank_classes(
     experiment: Experiment, divisions: Sequence[Division], threads: Executor
-) -> tuple[list[Ranked], list[Ranked]]:
+) -> tuple[list[RankingResults], list[RankingResults]]:
     """The overall results in each division, and each class's in the first."""
+    plans = [_RankingPlan.of(parts, experiment) for parts in divisions]
     if experiment.positive is not None and experiment.labels == 2:
-        found = [each for each, _ in _one_vs_rest(experiment, divisions, threads.map, experiment.positive)]
+        ranker = _ranker(experiment, experiment.positive, in_order=len(plans) >= _DIVISIONS_WORTH_A_WAIT)
+        found = [each for each, _ in threads.map(partial(_rank, experiment, ranker), plans)]
         return found, [found[0]] * 2  # Each class's AUC mirrors the other's.
-    by_class: list[list[Ranked]] = []
+    needs_influences = experiment.positive is None and any(plan.has_variance for plan in plans)
+    in_order = needs_influences or len(plans) >= _DIVISIONS_WORTH_AN_ORDER
+
+    def rank_class(class_index: int) -> list[tuple[RankingResults, Floats | None]]:
+        ranker = _ranker(experiment, class_index, in_order=in_order)
+        return [_rank(experiment, ranker, plan) for plan in plans]
+
+    by_class: list[list[RankingResults]] = []
     influences: list[Floats | int] = [0] * len(divisions)
-    for own in threads.map(partial(_one_vs_rest, experiment, divisions, map), range(experiment.classes)):
+    for own in threads.map(rank_class, range(experiment.classes)):
         by_class.append([ranked for ranked, _ in own])
         influences = [
             total if each is None else total + each for total, (_, each) in zip(influences, own, strict=True)
@@ -71,7 +106,7 @@ def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
     actual = experiment.outcomes.actual
     total, ranked = np.zeros(len(actual)), 0
     for class_index in experiment.curve_classes:
-        ranker = Ranker.of(experiment.scores(class_index), actual == class_index, in_order=True)
+        ranker = _ranker(experiment, class_index, in_order=True)
         (ranking,), influences = ranker.rank(Division.whole(len(actual)), with_influences=True)
         if ranking.pairs and influences is not None:
             total, ranked = total + influences, ranked + 1
@@ -80,33 +115,24 @@ def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
     return total, Division((actual == experiment.positive).view(np.int8), 2)
 
 
-def _one_vs_rest(
-    experiment: Experiment,
-    divisions: Sequence[Division],
-    each: Callable[..., Iterator[tuple[Ranked, Floats | None]]],
-    class_index: int,
-) -> list[tuple[Ranked, Floats | None]]:
-    """For `each` division, the results and any influences that the macro average needs."""
-    metrics = applicable(RANKING_METRICS, experiment)
-    splits = None if experiment.design is SplitDesign.LEAVE_ONE_OUT else experiment.splits
-    pooled = [metric for metric in metrics if metric.is_pooled or splits is None]
-    with_influences = experiment.positive is None and experiment.is_one_test_set
-    # Finding the order takes as long as two sorts of the values, and leaves any other threads waiting.
-    in_order = with_influences or len(divisions) >= (3 if each is map else 5)
+def _ranker(experiment: Experiment, class_index: int, *, in_order: bool) -> Ranker:
     is_positive = experiment.outcomes.actual == class_index
-    ranker = Ranker.of(experiment.scores(class_index), is_positive, in_order=in_order)
+    return Ranker.of(experiment.scores(class_index), is_positive, in_order=in_order)
 
-    def rank(parts: Division) -> tuple[Ranked, Floats | None]:
-        rankings, influences = ranker.rank(parts.crossed(splits), with_influences=with_influences)
-        by_split = {}
-        if splits is not None:
-            by_split = _measured(metrics, rankings, (parts.count, splits.count))
-            starts = range(0, len(rankings), splits.count) if pooled else ()
-            rankings = [Ranking.merged(rankings[start : start + splits.count]) for start in starts]
-        variances = np.array([own.auc_variance() for own in rankings]) if experiment.is_one_test_set else None
-        return Ranked(by_split, _measured(pooled, rankings, (parts.count,)), variances), influences
 
-    return list(each(rank, divisions))
+def _rank(experiment: Experiment, ranker: Ranker, plan: _RankingPlan) -> tuple[RankingResults, Floats | None]:
+    """One class's results, and any influences that the macro average needs."""
+    parts, splits, metrics = plan.parts, plan.splits, applicable(RANKING_METRICS, experiment)
+    with_influences = plan.has_variance and experiment.positive is None
+    rankings, influences = ranker.rank(parts.crossed(splits), with_influences=with_influences)
+    by_split, pooled = {}, metrics
+    if splits is not None:
+        by_split = _measured(metrics, rankings, (parts.count, splits.count))
+        pooled = [metric for metric in metrics if metric.is_pooled]
+        starts = range(0, len(rankings), splits.count) if pooled else ()
+        rankings = [Ranking.merged(rankings[start : start + splits.count]) for start in starts]
+    variances = np.array([own.auc_variance() for own in rankings]) if plan.has_variance else None
+    return RankingResults(by_split, _measured(pooled, rankings, (parts.count,)), variances), influences
 
 
 def _measured(
@@ -119,8 +145,8 @@ def _measured(
 
 
 def _macro_average(
-    by_class: Sequence[Ranked], influences: Floats | int, parts: Division, experiment: Experiment
-) -> Ranked:
+    by_class: Sequence[RankingResults], influences: Floats | int, parts: Division, experiment: Experiment
+) -> RankingResults:
     """`influences` is the sum of the classes', if there are any."""
 
     def mean(values: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
@@ -131,6 +157,6 @@ def _macro_average(
         ranked = np.isfinite([each.pooled[AUC.name] for each in by_class]).sum(axis=0)
         strata = Division(experiment.outcomes.actual, experiment.labels)
         variances = influence_variances(influences, strata, parts) / np.maximum(ranked, 1) ** 2
-    return Ranked(
+    return RankingResults(
         mean([each.by_split for each in by_class]), mean([each.pooled for each in by_class]), variances
     )

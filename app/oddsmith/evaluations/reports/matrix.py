@@ -10,6 +10,7 @@ from oddsmith.drawing.wording import count
 from oddsmith.engine.arrays import Ints
 
 MAX_NAMED = 24
+FEWEST_NAMED_ACTIONS = 2
 MAX_ROOMY_COLUMNS = 6
 SHADES = 8
 
@@ -38,14 +39,19 @@ class Grid:
 
     @classmethod
     def fitting(cls, classes: int, actual: Sequence[str], predicted: Sequence[str], counts: Ints) -> Self:
-        """Where not all can be named, classes come first, and then whatever is in the most mistakes."""
-        off_diagonal = counts.copy()
-        off_diagonal[range(classes), range(classes)] = 0
-        by_row, by_column = off_diagonal.sum(axis=1), off_diagonal.sum(axis=0)
-        above_any_other = counts.sum() + 1
-        by_class = above_any_other + by_row[:classes] + by_column[:classes]
-        by_row[:classes] = by_column[:classes] = by_class
-        return cls(classes, _lines(actual, by_row), _lines(predicted, by_column))
+        """Where not all can be named, classes come first, and then whatever is in the most mistakes.
+
+        Extra actions are no mistakes, and are never summed with classes.
+        """
+        mistakes = counts[:, :classes].copy()
+        mistakes[range(classes), range(classes)] = 0
+        by_row = mistakes.sum(axis=1)
+        by_row[:classes] += mistakes.sum(axis=0) + counts.sum() + 1
+        room = max(MAX_NAMED - classes, FEWEST_NAMED_ACTIONS)
+        actions = _lines(predicted[classes:], counts[:, classes:].sum(axis=0), room, first=classes)
+        return cls(
+            classes, _lines(actual, by_row), [*_lines(predicted[:classes], by_row[:classes]), *actions]
+        )
 
     @property
     def is_dense(self) -> bool:
@@ -77,8 +83,9 @@ class Grid:
         return "neither" if None in (actual.name, predicted.name) else "right"
 
 
-def _lines(names: Sequence[str], mistakes: Ints) -> list[Line]:
-    order = np.argsort(-mistakes, kind="stable").tolist()
-    kept = len(names) if len(names) <= MAX_NAMED + 1 else MAX_NAMED
-    named = [Line(names[place], [place]) for place in sorted(order[:kept])]
+def _lines(names: Sequence[str], weights: Ints, room: int = MAX_NAMED, first: int = 0) -> list[Line]:
+    """Those of most weight are named. `first` is the place of the first of them all."""
+    order = (first + np.argsort(-weights, kind="stable")).tolist()
+    kept = len(names) if len(names) <= room + 1 else room
+    named = [Line(names[place - first], [place]) for place in sorted(order[:kept])]
     return [*named, Line(None, sorted(order[kept:]))] if order[kept:] else named

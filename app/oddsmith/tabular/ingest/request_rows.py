@@ -5,7 +5,7 @@ for units or totals: each row sent gets its prediction.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ _LIMITS = Limits(max_bytes=2**28)
 
 
 class RequestRows(NamedTuple):
-    """A row of the wrong width has an error, and keeps only its first cell, which is surely in place."""
+    """`errors` are by row. One of the wrong width keeps only its first cell, which is surely in place."""
 
     rows: Rows
     warnings: list[Notice]
@@ -82,8 +82,7 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> RequestR
     }
     lines = [record.cells[:1] if at in errors else record.cells for at, record in enumerate(found)]
     rows = _named(lines, header, columns)
-    _refuse_other_decimal_marks(rows, columns, dialect)
-    return RequestRows(rows, upload.warnings, errors)
+    return RequestRows(rows, upload.warnings, dict(_ambiguous_numbers(rows, columns, dialect)) | errors)
 
 
 def _is_blank_or_comment(cells: list[str]) -> bool:
@@ -132,25 +131,28 @@ def _named(lines: list[list[str]], header: CsvRecord, columns: Sequence[Column])
     ]
 
 
-def _refuse_other_decimal_marks(rows: Rows, columns: Sequence[Column], dialect: Dialect) -> None:
+def _ambiguous_numbers(
+    rows: Rows, columns: Sequence[Column], dialect: Dialect
+) -> Iterator[tuple[int, InvalidInputError]]:
     """1.234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
     sent = {normalise(name): name for name in rows[0]} | {name: name for name in rows[0]}
     cells = [
-        (column, cell.strip(PADDING))
+        (at, column, cell.strip(PADDING))
         for column in columns
         if column.type == "number" and (name := sent.get(column.name) or sent.get(normalise(column.name)))
-        for row in rows
+        for at, row in enumerate(rows)
         if (cell := row[name])
     ]
-    if not any(_has_other_mark(column, cell, dialect) for column, cell in cells):
+    if not any(_has_other_mark(column, cell, dialect) for _, column, cell in cells):
         return
-    for column, cell in cells:
+    for at, column, cell in cells:
         if (number := parse_number(cell)) and number.ambiguous:
             detail = (
-                f"Column {quoted(column.name)}: {quoted(cell)} is ambiguous, as the model's decimal mark is "
-                f"{quoted(column.decimal)} and this CSV seems to use the other. Use the model's throughout."
+                f"Row {at + 1}, column {quoted(column.name)}: {quoted(cell)} is ambiguous, as the model's "
+                f"decimal mark is {quoted(column.decimal)} and this CSV seems to use the other. Use the "
+                "model's throughout."
             )
-            raise InvalidInputError("invalid_cell", detail)
+            yield at, InvalidInputError("invalid_cell", detail)
 
 
 def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
