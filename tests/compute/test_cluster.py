@@ -258,10 +258,11 @@ def test_the_service_trains_evaluates_scores_and_cancels_on_the_cluster(cluster,
 
     def results(api):
         model = api.post("/models", **recipe)
-        evaluation = api.post("/evaluations/cross-validation", **recipe, resampling={"method": "holdout"})
+        options = {"resampling": {"method": "holdout"}, "by": ["kind", "size"]}
+        evaluation = api.post("/evaluations/cross-validation", **recipe, **options)
         scored = api.post(f"/models/{model['id']}/score", dataset="rows")
         rows = api.http.get(f"/datasets/{scored['id']}/rows?format=csv").raise_for_status().content
-        return model["fit"], evaluation["metrics"], scored["columns"], rows
+        return model["fit"], evaluation["metrics"], evaluation["segments"], scored["columns"], rows
 
     with service.serve(database_url, "--job-workers", "1") as api:
         api.upload(mixed(20_002, 2), name="rows", types="text:text")

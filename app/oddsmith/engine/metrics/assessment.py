@@ -72,7 +72,8 @@ def assess_labels(experiment: Experiment, rule: Rule) -> Assessment:
 def assess_segments(experiment: Experiment, rule: Rule, segments: Sequence[Division]) -> list[Assessment]:
     """Of all the predictions, and then of each part of each division."""
     divisions = [Division.whole(len(experiment.outcomes)), *segments]
-    with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as threads:
+    # Divisions share the cores rather than take turns, or the last would run alone.
+    with ThreadPoolExecutor(min(max(usable_cores(), len(divisions)), MAX_THREADS)) as threads:
         of_labels = threads.submit(_of_labels, experiment, rule, divisions)
         of_posteriors = threads.submit(_of_posteriors, experiment, divisions)
         of_rankings, by_class = _of_rankings(experiment, divisions, threads)
