@@ -258,7 +258,7 @@ def test_the_service_trains_evaluates_scores_and_cancels_on_the_cluster(cluster,
 
     def results(api):
         model = api.post("/models", **recipe)
-        options = {"resampling": {"method": "holdout"}, "by": ["kind", "size"]}
+        options = {"resampling": {"method": "holdout"}, "by": ["colour", "size"]}
         evaluation = api.post("/evaluations/cross-validation", **recipe, **options)
         scored = api.post(f"/models/{model['id']}/score", dataset="rows")
         rows = api.http.get(f"/datasets/{scored['id']}/rows?format=csv").raise_for_status().content

@@ -179,6 +179,21 @@ def test_a_gate_that_waited_does_not_undo_a_promotion(database_url):
         assert "risk@2" in gate["not_promoted"]
 
 
+@pytest.mark.slow
+def test_of_gates_that_arrive_together_only_one_promotes(database_url):
+    with serve(database_url, "--job-workers", "1") as api:
+        training, test = (api.upload(patients(seed=seed))["id"] for seed in (0, 1))
+        _, *models = (train(api, "risk", training) for _ in range(5))
+    with serve(database_url, "--job-workers", "0") as idle:
+        request = {"dataset": test, "gate": {"against": "risk", "promote": True}}
+        jobs = [
+            idle.http.post("/evaluations/test?wait=0", json=request | {"model": model}) for model in models
+        ]
+    with serve(database_url, "--job-workers", "3") as api:
+        promoted = [each["model"] for each in map(api.finish, jobs) if each["gate"]["promoted"]]
+        assert promoted == [api.get("/models/risk")["id"]]
+
+
 def test_a_gate_that_cannot_be_checked_is_refused_and_promotes_nothing(api, sets, name):
     train(api, name, sets["random"])
     model, unnamed = train(api, name, sets["good"]), train(api, None, sets["good"])

@@ -109,6 +109,7 @@ def test_a_model_keeps_its_hand_off_and_a_new_version_is_warned_of_it(api, datas
 def test_a_scored_dataset_is_scored_again_under_a_prefix(api, dataset):
     first = api.post("/models/optioned/score", dataset=dataset)["id"]
     assert '"prefix"' in api.refused("/models/optioned/score", dataset=first)
+    assert "printable" in api.refused("/models/optioned/score", dataset=first, prefix="b\n")
     second = api.post("/models/optioned/score", dataset=first, prefix="b ", top=2, reasons=1)
     added = [
         "b predicted_label",

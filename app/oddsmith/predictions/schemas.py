@@ -1,8 +1,8 @@
 """Predictions on the wire."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.rules import Decision
@@ -12,6 +12,12 @@ from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema,
 MAX_REASONS = 100
 
 ExpectedLoss = TypeAliasType("ExpectedLoss", dict[str, float])
+
+
+def _checked_prefix(prefix: str) -> str:
+    if not prefix.isprintable() or prefix.startswith(" "):
+        raise ValueError("use printable characters, and start with no space")
+    return prefix
 
 
 class PredictOptions(RequestSchema):
@@ -51,7 +57,7 @@ class ScoreRequest(RequestSchema):
     """Add the columns `reason_1` and so on, which name the columns that speak most for each label."""
     top: int | None = Field(default=None, ge=1)
     """In place of every `p_CLASS`, add `class_1`, `probability_1` and so on, for this many classes."""
-    prefix: str = Field(default="", max_length=100, pattern=r"^([^\x00-\x20][^\x00-\x1f]*)?$")
+    prefix: Annotated[str, Field(max_length=100), AfterValidator(_checked_prefix)] = ""
     """Goes before the name of each column that is added, so that a scored dataset can be scored again."""
 
 

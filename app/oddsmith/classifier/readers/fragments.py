@@ -24,23 +24,24 @@ def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple
     """
     text = as_characters(text)
     words = list(_WORD.finditer(text))
-    if not (words and ngrams):
-        return list(ngrams), scores
     stays = np.array([bool(_UNSPACED.search(ngram)) for ngram in ngrams])
     places = {ngram: place for place, ngram in enumerate(ngrams) if not stays[place]}
+    if not (words and places):
+        return list(ngrams), scores
     # A space goes with the word before it, which matters only for an n-gram that has nothing else.
     word_at = np.searchsorted([word.start() for word in words[1:]], np.arange(len(text)), side="right")
     is_letter = np.array([not character.isspace() for character in text])
 
-    shares = sparse.csr_array((len(words), len(ngrams)))
+    found_words, found_ngrams = [], []  # for each letter of each occurrence
     for length in set(map(len, places)):
         found = np.array([places.get(text[at : at + length], -1) for at in range(len(text) - length + 1)])
         starts = np.flatnonzero(found >= 0)
         spans = starts[:, None] + np.arange(length)
         counts = is_letter[spans] | ~is_letter[spans].any(axis=1, keepdims=True)
-        owners = np.broadcast_to(found[starts, None], spans.shape)[counts]
-        cells = word_at[spans[counts]], owners
-        shares += sparse.csr_array((1 / np.bincount(owners)[owners], cells), shares.shape)
+        found_words.append(word_at[spans[counts]])
+        found_ngrams.append(np.repeat(found[starts], counts.sum(axis=1)))
+    rows, columns = np.concatenate(found_words), np.concatenate(found_ngrams)
+    shares = sparse.coo_array((1 / np.bincount(columns)[columns], (rows, columns)), (len(words), len(ngrams)))
     kept = np.flatnonzero(stays)
     names = [*(word[0] for word in words), *(ngrams[place] for place in kept.tolist())]
-    return names, np.concatenate([shares @ scores, scores[kept]])
+    return names, np.concatenate([shares.tocsr() @ scores, scores[kept]])
