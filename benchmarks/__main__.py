@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import fitting, growth, responsiveness, serving
+from benchmarks import deployment, fitting, growth, responsiveness, serving
 from benchmarks.harness import Bench
 
 BENCHMARKS = {
@@ -20,10 +20,15 @@ BENCHMARKS = {
         fitting.segments,
         fitting.upload,
         serving.predictions,
+        serving.recording,
         serving.small_job,
         responsiveness.beside_heavy_requests,
         growth.growth,
         growth.beyond_memory,
+        deployment.append,
+        deployment.daily_appends,
+        deployment.retrain,
+        deployment.join,
     )
 }
 

@@ -81,6 +81,10 @@ def _export(bench: Bench, table: str) -> int:
         return sum(map(len, reply.raise_for_status().iter_raw()))
 
 
+def peak_of_worker(bench: Bench) -> int:
+    return _peak(_worker(bench))
+
+
 def _worker(bench: Bench) -> int:
     tasks = Path(f"/proc/{bench.api.process.pid}/task").glob("*/children")
     children = [int(pid) for task in tasks for pid in task.read_text().split()]

@@ -31,9 +31,7 @@ def predictions(bench: Bench) -> Iterator[Result]:
     bench.post("/models", name="served", dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
     bench.post("/models", name="curved", dataset="census", target=TARGET, exclude=[FOLD], **FLEXIBLE)
     body = {"rows": read(table)[0][:1].to_dict("records")}
-    script = bench.folder / "post.lua"
-    lines = 'wrk.method = "POST"', 'wrk.headers["Content-Type"] = "application/json"'
-    script.write_text("\n".join([*lines, f"wrk.body = [==[{json.dumps(body)}]==]"]))
+    script = _script(bench, body)
     url = str(bench.api.http.base_url.join("/models/served/predict"))
     with _peers(table) as peer:
         (ours,) = bench.api.post("/models/served/predict", **body)["predictions"]
@@ -63,6 +61,20 @@ def predictions(bench: Bench) -> Iterator[Result]:
     yield _rates("The linear model while a long fit runs", busy, idle, "idle", 0.5)
 
 
+def recording(bench: Bench) -> Iterator[Result]:
+    """The two take turns, and the median of each counts."""
+    script = _script(bench, {"rows": read(bench.table("census"))[0][:1].to_dict("records")})
+    for name in ("recorded", "unrecorded"):
+        bench.post("/models", name=name, dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
+    bench.api.finish(bench.api.http.put("/models/recorded/recording", json={}))
+    urls = [
+        str(bench.api.http.base_url.join(f"/models/{name}/predict")) for name in ("recorded", "unrecorded")
+    ]
+    rounds = [[_rate(url, script) for url in urls] for _ in range(3 * bench.repeats)]
+    on, off = map(statistics.median, zip(*rounds, strict=True))
+    yield _rates("One-row predict while recording, census", on, off, "not recording", 0.9)
+
+
 def small_job(bench: Bench) -> Iterator[Result]:
     iris = datasets.load_iris(as_frame=True)
     recipe = {"name": "iris", "dataset": bench.api.upload(iris.frame)["id"], "target": "target"}
@@ -85,6 +97,13 @@ def small_job(bench: Bench) -> Iterator[Result]:
             rows = {"rows": iris.data[:1].to_dict("records")}
             predicting = statistics.median(milliseconds("/models/iris/predict", rows) for _ in range(1000))
             yield at_most(f"Training {name} on iris", training, predicting, "one predict", 100, "ms")
+
+
+def _script(bench: Bench, body: object) -> Path:
+    script = bench.folder / "post.lua"
+    lines = 'wrk.method = "POST"', 'wrk.headers["Content-Type"] = "application/json"'
+    script.write_text("\n".join([*lines, f"wrk.body = [==[{json.dumps(body)}]==]"]))
+    return script
 
 
 def _rates(work: str, ours: float, other: float, how: str, goal: float) -> Result:

@@ -71,7 +71,10 @@ def real(service):
     models = [service.post("/models", name="served", promote=False, **recipe)["id"] for recipe in recipes]
     evaluations = [service.post("/evaluations/cross-validation", **recipe)["id"] for recipe in recipes[:3]]
     evaluations.append(service.post("/evaluations/test", model=models[0], dataset=dataset)["id"])
+    service.finish(service.http.put("/models/served/recording", json={}))
+    service.post("/models/served/predict", rows=rows)
     return {
+        "drift-check": [service.post("/drift-checks", model=models[0], dataset=dataset)["id"]],
         "dataset": [dataset],
         "model": models,
         "evaluation": evaluations,
@@ -84,6 +87,8 @@ def real(service):
         "import_model": [service.get(f"/models/{model}/export") for model in models],
         "update_model": [{"decision": {"rule": "max_posterior"}}],
         "upload_dataset": [b"x,y\n1,a\n2.5,b\n"],
+        "append_to_dataset": [b"size,y\n1,no\n"],
+        "add_outcomes": [{"rows": [{"id": 1, "label": "no"}]}],
         "evaluate_predictions": [{"dataset": dataset, "target": "y", "score": "guess"}],
     }
 
@@ -92,24 +97,35 @@ def candidates(name, service, real):
     """Real values for one operation: for fields of its path, and for fields of its body."""
     collection = OPERATIONS[name].path.split("/")[1].removesuffix("s")
     refs = real.get(collection, [])
+    names = ["served"]
+    if name == "stop_recording":
+        recipe = {"dataset": real["dataset"][0], "target": "y", "algorithm": "naive_bayes"}
+        names = [service.post("/models", name="spare", **recipe)["name"]]
+        service.finish(service.http.put("/models/spare/recording", json={}))
     if name.startswith("delete"):
         recipe = {"dataset": real["dataset"][0], "target": "y", "algorithm": "naive_bayes"}
         spare = {
             "dataset": lambda: service.upload(table(2)),
             "model": lambda: service.post("/models", **recipe),
             "evaluation": lambda: service.post("/evaluations/cross-validation", **recipe),
+            "drift-check": lambda: service.post("/drift-checks", model="served", dataset=recipe["dataset"]),
         }
         refs = [spare[collection]()["id"]]
     in_path = dict.fromkeys(("ref", "id", "other"), refs)
-    in_path |= {"name": ["served"], "version": ["1", "2", "3"], "job_id": real["job_id"]}
+    in_path |= {"name": names, "version": ["1", "2", "3"], "job_id": real["job_id"]}
     columns, classes = real["column"], real["class"]
     in_body = {field: real[field] for field in ("dataset", "model", "target", "class", "column", "rows")}
-    in_body |= dict.fromkeys(("weight_column", "group_column"), columns)
-    in_body |= {field: [columns[:1], columns[1:4]] for field in ("features", "exclude")}
-    in_body |= dict.fromkeys(("learn", "forget"), real["rows"] + real["dataset"])
+    in_body |= dict.fromkeys(("weight_column", "group_column", "key", "time_column"), columns)
+    in_body |= {field: [columns[:1], columns[1:4]] for field in ("features", "exclude", "columns")}
+    in_body |= dict.fromkeys(("learn", "forget", "add"), real["rows"] + real["dataset"])
     in_body |= {"positive_class": classes, "score": ["guess", "size"], "predicted": ["y"], "version": [1, 2]}
+    in_body |= {"reference": real["dataset"]}
     in_body |= {"inputs": [[{"name": "size", "shape": [1], "datatype": "FP64", "data": [0.5]}]]}
-    return in_path, in_body, {"families": columns, "priors": classes, "loss": classes, "rows": columns}
+    return (
+        in_path,
+        in_body,
+        {"families": columns, "priors": classes, "loss": classes, "rows": columns, "where": columns},
+    )
 
 
 def grounded(value, draw, values, keys, field=None):

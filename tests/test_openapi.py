@@ -82,6 +82,7 @@ def try_out(api, name):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with serve(f"sqlite:///{tmp_path_factory.mktemp('demo')}/oddsmith.db", "--demo") as service:
+        service.finish(service.http.put("/models/spam-demo/recording", json={}))
         yield service
 
 

@@ -18,6 +18,7 @@ from oddsmith.db.background import repeating
 from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
 from oddsmith.demo import add_demo
+from oddsmith.drift import routes as drift
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.evaluations import routes as evaluations
 from oddsmith.inference_protocol import routes as inference_protocol
@@ -37,6 +38,9 @@ from oddsmith.pages import routes as pages
 from oddsmith.predictions import routes as predictions
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
+from oddsmith.traffic import routes as traffic
+from oddsmith.traffic.recorder import Recorder
+from oddsmith.traffic.schemas import OutcomesRequest
 from oddsmith.web import health
 from oddsmith.web.access_policy import AccessPolicy, is_loopback
 from oddsmith.web.docs import add_docs
@@ -54,6 +58,8 @@ ROUTERS = [
     datasets.router,
     models.router,
     evaluations.router,
+    traffic.router,
+    drift.router,
     jobs.router,
     health.router,
     monitoring.router,
@@ -69,7 +75,7 @@ QUIET_ROUTES = (
     "/metrics",
 )
 
-TAGS = ("datasets", "models", "predictions", "evaluations", "jobs")
+TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "jobs")
 
 SHUTDOWN_SECONDS = 5
 # uvicorn's own five are too few for a busy machine to import in, and it would restart processes for ever.
@@ -100,6 +106,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
             app.state.job_waiter.running(),
             app.state.models.kept_current(),
             workers.running(),
+            app.state.recorder.running(),
         ):
             yield
 
@@ -124,11 +131,14 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
     app.state.models = ModelCache(database, settings.model_cache_bytes, workers)
     app.state.offloader = Offloader(workers)
     app.state.metrics = metrics = ServiceMetrics(metrics_folder)
+    app.state.recorder = Recorder(database, settings.recording_buffer_bytes, metrics)
     access_policy = AccessPolicy(settings, local_only=local_only)
     app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
     app.add_middleware(ProtocolErrorMiddleware)  # last, and so outermost: it also sees a 401, 403 or 500
     add_exception_handlers(app)
-    add_docs(app, extra_schemas=[PredictRequest, InferenceRequest], has_keys=settings.has_keys)
+    add_docs(
+        app, extra_schemas=[PredictRequest, InferenceRequest, OutcomesRequest], has_keys=settings.has_keys
+    )
     return app
 
 

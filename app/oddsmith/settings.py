@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     job_memory_bytes: int = Field(2 * 2**30, ge=0)
     job_threads: int | None = Field(None, ge=1, le=256)
     model_cache_bytes: int = Field(2**30, ge=0)
+    recording_buffer_bytes: int = Field(2**26, gt=0)
     dask_scheduler: str | None = None
     dask_min_rows: int = Field(1_000_000, ge=1)
 

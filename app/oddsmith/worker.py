@@ -4,29 +4,39 @@ import logging
 import time
 from typing import Any
 
+from oddsmith.datasets.appending import APPEND
+from oddsmith.datasets.selecting import SELECT
 from oddsmith.datasets.service import UPLOAD
 from oddsmith.db.background import repeating
 from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
+from oddsmith.drift.jobs import CHECK_DRIFT
 from oddsmith.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
 from oddsmith.jobs.attempt import JobKind
 from oddsmith.jobs.supervisor import Supervisor
 from oddsmith.lifetime import exit_by_the_deadline, on_signal_to_stop
 from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
+from oddsmith.models.retraining import RETRAIN
 from oddsmith.predictions.scoring import SCORE
 from oddsmith.settings import Settings
+from oddsmith.traffic.dataset import TRAFFIC
 
 log = logging.getLogger(__name__)
 
 JOB_KINDS: list[JobKind[Any]] = [
     UPLOAD,
+    APPEND,
+    SELECT,
     TRAIN,
     UPDATE,
+    RETRAIN,
     IMPORT,
     SCORE,
     CROSS_VALIDATE,
     TEST,
     EVALUATE_PREDICTIONS,
+    TRAFFIC,
+    CHECK_DRIFT,
 ]
 
 

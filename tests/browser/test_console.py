@@ -286,3 +286,25 @@ def test_a_pair_in_an_explanation_names_both_columns(api, page):
     page.goto(f"/ui/models/{model}")
     predict(page)
     expect(page.locator("#reasons tr").first).to_contain_text("p: u \N{MULTIPLICATION SIGN} q: s")
+
+
+def test_a_models_page_records_checks_for_drift_and_retrains(page, api):
+    api.post("/models", name="deployed", dataset="messages", target="label", algorithm="naive_bayes")
+    page.goto("/ui/models/deployed")
+    page.get_by_label("Column that holds each row").fill("ref")
+    press(page, "Start recording")
+    expect(page.get_by_role("button", name="Change the recording")).to_be_visible()
+    api.post("/models/deployed/predict", rows=[{"ref": n, "text": "wholly novel words"} for n in range(200)])
+    api.post("/models/deployed/outcomes", rows=[{"id": 1, "label": "spam"}])
+    assert api.get("/models/deployed/recording")["row_count"] == 200
+    page.reload()
+    expect(page.locator("svg.chart", has_text="Outcomes received")).to_be_visible()
+    press(page, "Check for drift")
+    expect(page.locator(".lead")).to_contain_text("The rows have drifted")
+    page.goto("/ui/models/deployed")
+    expect(page.get_by_role("region", name="Drift checks")).to_contain_text("Drifted")
+    press(page, "Retrain")
+    expect(page.locator("h1")).to_have_text("deployed@2 live")
+    page.get_by_text("Stop recording").click()
+    press(page, "Stop and erase")
+    expect(page.get_by_role("button", name="Start recording")).to_be_visible()

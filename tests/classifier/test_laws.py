@@ -10,12 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from oddsmith.classifier.drift.comparing import compare_periods
+from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.features.registry import FamilyName
 from oddsmith.classifier.inspection.distributions import distributions
 from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.inspection.sampling import sample
 from oddsmith.classifier.persistence import serialising
+from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.updating import update
+from oddsmith.engine.progress import no_progress
 from oddsmith.models.schemas import Distributions
 from tests.classifier.tables import (
     LR,
@@ -275,3 +279,32 @@ def test_training_on_samples_recovers_the_model(family, setting):
     model = train(frame, **recipe(family, setting))
     recovered = train(sample(model, 6000, None, seed=0), **recipe(family, setting))
     assert np.abs(posteriors(recovered, frame) - posteriors(model, frame)).mean() < 0.05
+
+
+@every_family
+@settings(max_examples=8)
+@given(setting=st.sampled_from(list(SETTINGS)), seed=seeds, classes=st.integers(2, 3))
+def test_retraining_equals_training_afresh(family, setting, seed, classes):
+    frame = mixed(seed, rows=90, classes=classes)
+    parent = train(frame[:60], **recipe(family, setting))
+    afresh = train(frame, **parent.recipe.model_dump(exclude_none=True))
+    assert posteriors(retrain(parent, table(frame), None), frame) == close(posteriors(afresh, frame))
+
+
+@every_family
+@settings(max_examples=8)
+@given(setting=st.sampled_from([name for name in SETTINGS if name != "unsmoothed"]), seed=seeds)
+def test_the_columns_shifts_add_up_to_that_of_the_mean_log_odds(family, setting, seed):
+    before, after = mixed(seed, classes=2), mixed(seed + 1, classes=2, gaps=0.4)
+    classifier = train(before, **recipe(family, setting))
+    reference = describe_reference(classifier, table(before, rows_each=25), no_progress, cross_fit=False)
+    moved = compare_periods(classifier, reference, table(after, rows_each=17), np.arange(60) % 2, no_progress)
+
+    def mean_log_odds(frame):
+        return np.mean(
+            [each["explanation"]["log_odds"] for each in predict(classifier, *records(frame), explain=0)]
+        )
+
+    expected = [mean_log_odds(after[period::2]) - mean_log_odds(before) for period in (0, 1)]
+    assert moved.scores.shift == close(expected)
+    assert sum(each.shift for each in moved.columns.values()) == close(expected)

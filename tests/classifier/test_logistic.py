@@ -14,6 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from oddsmith.classifier.inspection.coefficients import coefficients
+from oddsmith.classifier.learners import shared_design
+from oddsmith.classifier.retraining import retrain
 from oddsmith.engine.logistic import directions, loss, starts
 from oddsmith.engine.logistic.blocks import NumberBlock
 from tests.classifier.tables import LR, codes, cross_validate, held_out, mixed, posteriors, table, train
@@ -185,3 +187,19 @@ def test_folds_share_one_design_and_its_hessian_beside_a_binned_column(monkeypat
     cross_validate(frame, LR, {"method": "kfold", "folds": 10}, families={"size": "binned"})
     assert counts["numbers"] == 1
     assert counts["hessians"] < 20
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_retraining_on_the_same_rows_starts_at_the_optimum(monkeypatch, classes):
+    frame, starts = mixed(classes=classes), []
+    parent = train(frame, LR, families={"weight": "binned"})
+    minimise = shared_design.minimise
+
+    def spy(objective, start, *rest):
+        starts.append(objective.evaluate(start)[1])
+        return minimise(objective, start, *rest)
+
+    monkeypatch.setattr(shared_design, "minimise", spy)
+    retrain(parent, table(frame), None)
+    (gradient,) = starts
+    assert np.abs(gradient).max() < 1e-4

@@ -7,7 +7,8 @@ import pytest
 from oddsmith.datasets import storage
 from oddsmith.datasets.schemas import UploadOptions
 from oddsmith.datasets.service import UPLOAD
-from oddsmith.datasets.storage import DatasetWriter, open_dataset
+from oddsmith.datasets.storage import open_dataset
+from oddsmith.datasets.writing import DatasetWriter
 from oddsmith.jobs.attempt import Attempt
 from oddsmith.jobs.leases import JobFilter, claim
 from oddsmith.jobs.queue import QueueOptions
@@ -23,12 +24,12 @@ COLUMNS = (*(Column(name, "number") for name in NUMBERS), Column("y", "category"
 @pytest.fixture
 def dataset(database):
     UPLOAD.submit(database, UploadOptions(), QueueOptions())
-    writer = DatasetWriter(
-        Attempt(database, Settings(), claim(database, JobFilter([UPLOAD.name]), 60), print)
-    )
+    attempt = Attempt(database, Settings(), claim(database, JobFilter([UPLOAD.name]), 60), print)
+    writer = DatasetWriter(attempt)
     for chunk in (2, 0, 1, 0):  # as a cluster might, whose worker died
         pickle.loads(pickle.dumps(writer.chunks)).store(chunk, TABLE.slice(4 * chunk, 4))
-    writer.finish(TableSummary(list(COLUMNS), 10, {}, []), [4, 4, 2], "wide")
+    chunks = [writer.chunks.chunk(*each) for each in enumerate([4, 4, 2])]
+    writer.draft(TableSummary(list(COLUMNS), 10, {}, []), chunks).finish(attempt, "wide")
     return open_dataset(database, "wide")
 
 
@@ -41,8 +42,8 @@ def test_any_columns_come_back_in_the_order_asked(dataset):
 
 def test_one_column_is_read_without_the_rest(dataset, monkeypatch):
     fetched = []
-    decode = storage._decode
-    monkeypatch.setattr(storage, "_decode", lambda stripe: fetched.append(decode(stripe)) or fetched[-1])
+    decode = storage.from_ipc
+    monkeypatch.setattr(storage, "from_ipc", lambda stripe: fetched.append(decode(stripe)) or fetched[-1])
     dataset.load(0, ["y"])
     assert [stripe.num_columns for stripe in fetched] == [200 % 13]
 

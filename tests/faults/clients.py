@@ -20,6 +20,7 @@ from oddsmith.db.garbage_collection import collect_garbage
 ROWS = 60
 LARGE_ROWS = TRANSACTION_BYTES // 1000 + 500
 """Such a file and its table each take more than one transaction."""
+KINDS = ("upload", "train", "update", "evaluate", "append", "select", "retrain", "traffic", "drift")
 ROW = {"rows": [{"x": 1}]}
 RECIPE = {"dataset": "base", "target": "y", "algorithm": "naive_bayes", "features": ["x"]}
 
@@ -27,7 +28,7 @@ RECIPE = {"dataset": "base", "target": "y", "algorithm": "naive_bayes", "feature
 @cache
 def table(rows=ROWS):
     padding = "z" * (1000 if rows > ROWS else 0)
-    lines = (f"{row % 7},{'ab'[row % 2]},{row}{padding}\n" for row in range(rows))
+    lines = (f"{row % 7},{'ab'[row % 2]},n{row}{padding}\n" for row in range(rows))
     return "".join(["x,y,note\n", *lines]).encode()
 
 
@@ -50,8 +51,13 @@ class Order:
             "train": ("/models", RECIPE | {"name": self.key}),
             "update": ("/models/tally/update", {"learn": [{"x": 1, "y": "a"}]}),
             "evaluate": ("/evaluations/cross-validation", RECIPE),
+            "append": ("/datasets/growing/append", None),
+            "select": ("/datasets/base/select", {"where": {"x": {"ge": 0}}}),
+            "retrain": ("/models/learner/retrain", {"add": [{"x": 1, "y": "a"}]}),
+            "traffic": ("/models/watched/traffic", {"labelled": True}),
+            "drift": ("/drift-checks", {"model": "watched"}),
         }[self.kind]
-        query = {"wait": self.wait} | ({} if body else {"name": self.key})
+        query = {"wait": self.wait} | ({"name": self.key} if self.kind == "upload" else {})
         content = orjson.dumps(body) if body else table(self.rows)
         self.reply = http.post(path, params=query, content=content, headers={"Idempotency-Key": self.key})
         return self.reply
@@ -59,17 +65,20 @@ class Order:
 
 class Ledger:
     def __init__(self, api):
-        """Makes the dataset `base`, and the model `tally`, which every update adds one row to."""
-        self.first = {
-            api.upload(table(), name="base")["id"],
-            api.post("/models", name="tally", **RECIPE)["id"],
-        }
+        """Every update adds a row to `tally`, every retraining one to `learner`, and appends go to `growing`."""
+        self.first = {api.upload(table(), name=name)["id"] for name in ("base", "growing", "lessons")}
+        for name, dataset in (("tally", "base"), ("watched", "base"), ("learner", "lessons")):
+            self.first.add(api.post("/models", name=name, **RECIPE | {"dataset": dataset})["id"])
+        api.finish(api.http.put("/models/watched/recording", json={"id_column": "id"}))
+        api.post("/models/watched/predict", rows=[{"id": row, "x": row % 7} for row in range(ROWS)])
+        api.post("/models/watched/outcomes", rows=[{"id": row, "label": "a"} for row in range(ROWS)])
+        assert api.get("/models/watched/recording")["row_count"] == ROWS
         self.orders = []
         self.numbers = count()
 
     def order(self, chance, *, large_share=0.0, waits=(0, 60)):
-        kind = chance.choice(["upload", "train", "update", "evaluate"])
-        rows = LARGE_ROWS if kind == "upload" and chance.random() < large_share else ROWS
+        kind = chance.choice(KINDS)
+        rows = LARGE_ROWS if kind in ("upload", "append") and chance.random() < large_share else ROWS
         self.orders.append(order := Order(kind, f"n{next(self.numbers)}", chance.choice(waits), rows))
         return order
 
@@ -86,8 +95,11 @@ class Ledger:
         """All that was made is there once and whole, and nothing else is."""
         uploads, trained, updates = self.made("upload"), self.made("train"), self.made("update")
         expected = ({order.made["id"] for order in self.orders} | self.first) - deleted
-        assert _listed(api, "datasets") | _listed(api, "models") | _listed(api, "evaluations") == expected
         assert len(expected | deleted) == len(self.orders) + len(self.first)
+        expected |= {order.made["dataset"] for order in self.made("retrain").values()}
+        kinds = "datasets", "models", "evaluations", "drift-checks"
+        assert {each for kind in kinds for each in _listed(api, kind)} == expected
+        self._audit_what_grows(api)
         for dataset, order in uploads.items():
             last = api.get(f"/datasets/{dataset}/rows", offset=order.rows - 1)
             assert (last["total"], last["items"][0]["x"]) == (order.rows, (order.rows - 1) % 7)
@@ -100,18 +112,32 @@ class Ledger:
         assert api.get("/models/tally")["row_count"] == ROWS + len(updates)
         return expected
 
+    def _audit_what_grows(self, api):
+        rows = ROWS + sum(order.rows for order in self.made("append").values())
+        assert api.http.get("/datasets/growing/rows?format=csv").content.count(b"\n") == rows + 1
+        for dataset in self.made("select") | self.made("traffic"):
+            assert [row["x"] for row in api.get(f"/datasets/{dataset}/rows")["items"]] == [
+                row % 7 for row in range(ROWS)
+            ]
+        for order in self.made("drift").values():
+            assert [period["labelled_rows"] for period in order.made["periods"]] == [ROWS]
+        learned = ROWS + len(self.made("retrain"))
+        assert api.get("/models/learner")["row_count"] == api.get("/datasets/lessons")["row_count"] == learned
+
 
 def _listed(api, kind):
     return {item["id"] for item in api.get(f"/{kind}", limit=10_000)["items"]}
 
 
 def lasting_content(database_url):
-    """The owners of the content that is not on its way out."""
+    """The owners of the content that is not on its way out, apart from what some of those hold."""
     database = connect(database_url)
     collect_garbage(database)
     with database.read() as connection:
         owners = sa.select(tables.contents.c.owner).where(tables.contents.c.expires_at.is_(None))
-        found = set(connection.scalars(owners))
+        lasting = set(connection.scalars(owners))
+        references = connection.execute(tables.content_references.select()).all()
+    found = lasting - {owner for holder, owner in references if holder in lasting}
     database.engine.dispose()
     return found
 

@@ -5,6 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
 import oddsmith
 from oddsmith.classifier.features.family import Family
@@ -12,6 +15,8 @@ from oddsmith.classifier.features.word_family import WordFamily
 from oddsmith.classifier.persistence.serialising import export, read_export
 from oddsmith.classifier.recipe import defaults
 from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS
+from oddsmith.db.database import connect
+from oddsmith.shipped import shipped
 from tests.service import serve
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
@@ -75,11 +80,45 @@ def assert_answers_later_routes(api):
             assert api.get(f"{path}/gains")["bins"][-1]["cumulative_gain"] == 1
 
 
+def restored(folder, backend, database_url, scratch):
+    """The URL of a release's store, still at that release's revision. For Postgres its rows are copied."""
+    (scratch / "store.db").write_bytes(gzip.decompress((folder / "store.db.gz").read_bytes()))
+    url = f"sqlite:///{scratch}/store.db"
+    if backend == "sqlite":
+        return url
+    source, target, released = connect(url).engine, connect(database_url).engine, sa.MetaData()
+    released.reflect(source)
+    with source.connect() as reading, target.begin() as writing:
+        config = Config(attributes={"connection": writing})
+        config.set_main_option("script_location", str(shipped("migrations")))
+        command.upgrade(config, reading.scalar(released.tables["alembic_version"].select()))
+        for table in released.sorted_tables:
+            if table.name != "alembic_version" and (rows := reading.execute(table.select()).mappings().all()):
+                writing.execute(table.insert(), rows)
+                if "serial" in table.c:
+                    sequence = sa.func.pg_get_serial_sequence(table.name, "serial")
+                    writing.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.serial))))
+    source.dispose()
+    target.dispose()
+    return database_url
+
+
+def assert_lives_on_after_deployment(api, rows):
+    before = api.get("/datasets/rows/rows")["items"]
+    api.finish(api.http.put("/models/logit/recording", json={}))
+    (served, *_) = api.post("/models/logit/predict", rows=rows)["predictions"]
+    api.post("/models/logit/outcomes", rows=[{"id": served["id"], "label": served["label"]}])
+    (period,) = api.post("/drift-checks", model="logit")["periods"]
+    assert (period["row_count"], period["labelled_rows"]) == (len(rows), 1)
+    assert api.post("/models/logit/retrain", add=before[:2])["row_count"] == len(before) + 2
+    assert api.http.delete("/datasets/rows@1").status_code == 204
+    assert api.get("/datasets/rows/rows")["items"] == before + before[:2]
+
+
 @every_release
-def test_its_database_is_served_and_can_be_built_on(folder, tmp_path):
+def test_its_database_is_served_and_can_be_built_on(folder, backend, database_url, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
-    (tmp_path / "store.db").write_bytes(gzip.decompress((folder / "store.db.gz").read_bytes()))
-    with serve(f"sqlite:///{tmp_path}/store.db") as api:
+    with serve(restored(folder, backend, database_url, tmp_path)) as api:
         for path, reply in expected["replies"].items():
             assert_kept(api.get(path), reply, path)
         for name, predictions in expected["predictions"].items():
@@ -91,6 +130,7 @@ def test_its_database_is_served_and_can_be_built_on(folder, tmp_path):
         assert_answers_later_routes(api)
         assert api.post("/models/bayes/update", forget=expected["rows"]["bayes"])["version"] == 3
         assert api.post("/models", dataset="rows", target="y", algorithm="naive_bayes")["row_count"] == 45
+        assert_lives_on_after_deployment(api, expected["rows"]["logit"])
 
 
 def test_load_is_the_whole_public_interface():

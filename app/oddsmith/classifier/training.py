@@ -27,11 +27,16 @@ from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stag
 
 
 def train(
-    table: Table, recipe: Recipe, progress: Progress = no_progress, inherited_positive: str | None = None
+    table: Table,
+    recipe: Recipe,
+    progress: Progress = no_progress,
+    inherited_positive: str | None = None,
+    start: Classifier | None = None,
 ) -> Classifier:
+    """`start` is an earlier fit of the recipe. It may save time, and does not change the result."""
     task = open_task(table, recipe, inherited_positive=inherited_positive)
     progress(0.05)
-    classifier, examples = fit_task(task, stage(progress, 0.05, 0.9))
+    classifier, examples = fit_task(task, stage(progress, 0.05, 0.9), start)
     return replace(
         _without_unused_terms(classifier),
         row_count=int(np.count_nonzero(task.labels >= 0)),
@@ -45,7 +50,9 @@ def train(
     )
 
 
-def fit_task(task: Task, progress: Progress = no_progress) -> tuple[Classifier, Examples]:
+def fit_task(
+    task: Task, progress: Progress = no_progress, start: Classifier | None = None
+) -> tuple[Classifier, Examples]:
     """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
     # About the share of the work that each step takes.
     shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2 * task.recipe.is_calibrated, 2
@@ -58,7 +65,7 @@ def fit_task(task: Task, progress: Progress = no_progress) -> tuple[Classifier, 
     # Before the calibration, so that posting the chosen recipe gives the very same model.
     recipe = with_terms_chosen(task, recipe, searching)
     calibration, calibration_warnings = fit_calibration(task, recipe, calibrating)
-    training = task.training_set(recipe)
+    training = replace(task.training_set(recipe), start=start)
     fitter = learner_of(recipe).fitter(training, Folds.all_training(task.labels))
     (classifier,) = fitter.fit(recipe, progress=fitting)
     warnings = [*search_warnings, *calibration_warnings, *fit_warnings(classifier)]

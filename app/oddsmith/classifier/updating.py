@@ -25,9 +25,14 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.statistics.base import subtract_counts
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import InvalidInputError, Notice, OddsmithError, listed, quoted
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import read_level
 
 Row: TypeAlias = Mapping[str, Any]
+
+PRIORS_LAPSED = Notice(
+    "priors_lapsed", 'The classes changed, so their frequencies replace "priors". Train anew to set others.'
+)
 
 _MOST_WARNINGS = 20
 
@@ -61,8 +66,8 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     if not classifier.is_generative:
         raise InvalidInputError(
             "not_updatable",
-            "Only Naive Bayes can learn and forget rows. Retrain this logistic regression on a "
-            "dataset that has them.",
+            "Only Naive Bayes can learn and forget rows. Retrain this logistic regression instead, with "
+            'the new rows in "add".',
         )
     to_learn, warnings = _matched(classifier, "learn", learn)
     to_forget, more_warnings = _matched(classifier, "forget", forget)
@@ -70,7 +75,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     updated = classifier
     for field, rows, apply in (("learn", to_learn, _learned), ("forget", to_forget, _forgotten)):
         if rows:
-            with _within(field):
+            with within(field):
                 updated = apply(_with_room_for(updated, rows), rows)
 
     present = np.flatnonzero(updated.class_counts > 0)
@@ -94,7 +99,8 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
 
 
 @contextmanager
-def _within(field: str) -> Iterator[None]:
+def within(field: str) -> Iterator[None]:
+    """Has errors name the field of the request that they are about."""
     try:
         yield
     except OddsmithError as error:
@@ -106,12 +112,17 @@ def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[R
     target, weight = classifier.target, classifier.recipe.weight_column
     others = target.name, weight, classifier.recipe.group_column, classifier.recipe.time_column
     match = RowMatcher(classifier, filter(None, others))
-    with _within(field):
+    with within(field):
         named, row_warnings, warnings = match(rows)
-        if None in (labels := read_cells(read_level, [target], named)):
-            raise cell_error(labels.index(None), target, "The target is missing. Give every row its class.")
+        require_labels(classifier, named)
     absent = list(dict.fromkeys(chain.from_iterable(row_warnings.values())))
     return [{weight: 1, **row} for row in named] if weight else named, absent[:_MOST_WARNINGS] + warnings
+
+
+def require_labels(classifier: Classifier, rows: Rows) -> None:
+    if None in (labels := read_cells(read_level, [classifier.target], rows)):
+        reason = "The target is missing. Give every row its class."
+        raise cell_error(labels.index(None), classifier.target, reason)
 
 
 def _label_reader(classifier: Classifier) -> LevelReader:
@@ -164,14 +175,17 @@ def _read(classifier: Classifier, rows: Rows) -> tuple[Inputs, Grouping]:
     return inputs, Grouping.of(labels, len(classifier.classes), weights)
 
 
+def new_class_warnings(new: Sequence[str], target: Column) -> list[Notice]:
+    message = f"The model now also predicts {listed(new)}. If that is a misspelt label, roll back."
+    return [Notice("new_class", message, target.name)] if new else []
+
+
 def _without_what_lapsed(
     classifier: Classifier, old_classes: Sequence[str]
 ) -> tuple[Classifier, list[Notice]]:
     """What was chosen or fitted for the old classes does not hold for others."""
-    recipe, classes, calibration, warnings = classifier.recipe, classifier.classes, classifier.calibration, []
-    if new := [label for label in classes if label not in old_classes]:
-        message = f"The model now also predicts {listed(new)}. If that is a misspelt label, roll back."
-        warnings.append(Notice("new_class", message, classifier.target.name))
+    recipe, classes, calibration = classifier.recipe, classifier.classes, classifier.calibration
+    warnings = new_class_warnings([label for label in classes if label not in old_classes], classifier.target)
     wanted = recipe.positive_class if len(classes) == 2 and recipe.positive_class in classes else None
     positive = choose_positive(classes, classifier.class_counts, wanted)
     recipe = recipe.changed(positive_class=None if positive is None else classes[positive])
@@ -186,6 +200,5 @@ def _without_what_lapsed(
         warnings.append(Notice("calibration_lapsed", message))
     if recipe.priors not in (None, "uniform"):
         recipe = recipe.changed(priors=None)
-        message = 'The classes changed, so their frequencies replace "priors". Retrain to set new ones.'
-        warnings.append(Notice("priors_lapsed", message))
+        warnings.append(PRIORS_LAPSED)
     return replace(classifier, recipe=recipe, calibration=calibration), warnings

@@ -1,21 +1,35 @@
 """/datasets"""
 
+from collections.abc import AsyncIterator
 from itertools import chain
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from oddsmith.datasets import service
-from oddsmith.datasets.schemas import Dataset, DatasetList, ExportFormat, RowList, UploadOptions
+from oddsmith.datasets.appending import APPEND, append_queue
+from oddsmith.datasets.schemas import (
+    AppendOptions,
+    AppendOrder,
+    Dataset,
+    DatasetList,
+    ExportFormat,
+    RowList,
+    SelectOrder,
+    SelectRequest,
+    UploadOptions,
+)
+from oddsmith.datasets.selecting import SELECT
 from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import DATASETS
-from oddsmith.errors import InvalidInputError
+from oddsmith.errors import InvalidInputError, listed
 from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.tabular.export import csv_stream, parquet_stream
 from oddsmith.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
 from oddsmith.web.offloading import offloader, sized_read
-from oddsmith.web.routing import make_router
+from oddsmith.web.routing import example, make_router
 from oddsmith.web.uploads import BINARY, file_body, stream_file
 
 router = make_router("/datasets", "datasets")
@@ -86,10 +100,46 @@ def get_dataset_rows(
     return StreamingResponse(in_turns(stream(dataset.columns, dataset.batches())), 200, headers, media_type)
 
 
+@router.post("/{ref}/append", **made_by_job(Dataset), openapi_extra=file_body(EXAMPLE_FILE, required=False))
+async def append_to_dataset(
+    ref: Ref, request: Request, options: Annotated[AppendOptions, Query()], jobs: Jobs, settings: AppSettings
+) -> Response:
+    """Make a dataset's next version: its rows, and then more.
+
+    Send a file as for an upload, or name a `dataset`. Columns match by name, and cells are read by the
+    dataset's own rules.
+    """
+    file = stream_file(request, settings.max_upload_bytes)
+    if options.dataset is not None:
+        await _require_no_file(file, options)
+    order, queue_key = (
+        AppendOrder(ref=ref, options=options),
+        await run_in_threadpool(append_queue, jobs.database, ref),
+    )
+    return await jobs.run(APPEND, order, service.describe_dataset, queue_key=queue_key, file=file)
+
+
+async def _require_no_file(file: AsyncIterator[bytes], options: AppendOptions) -> None:
+    if unused := options.model_dump(exclude={"key", "dataset"}, exclude_none=True):
+        detail = f"The dataset has been read already, so {listed(unused)} can do nothing. Leave that out."
+        raise InvalidInputError("invalid_request", detail)
+    async for piece in file:
+        if piece.strip():
+            raise InvalidInputError("invalid_request", "There is both a body and dataset=. Send only one.")
+
+
+@router.post("/{ref}/select", **made_by_job(Dataset))
+async def select_from_dataset(
+    ref: Ref, request: Annotated[SelectRequest, example(where={"label": {"eq": "spam"}})], jobs: Jobs
+) -> Response:
+    """Make a dataset of some of another's rows and columns."""
+    return await jobs.run(SELECT, SelectOrder(ref=ref, request=request), service.describe_dataset)
+
+
 @router.delete("/{ref}", status_code=204)
 def delete_dataset(ref: str, database: Store, all_versions: AllVersions = False) -> None:
     """Delete a dataset, by its id or as `name@2`.
 
-    Models and evaluations that were made from it keep working.
+    Its other versions, and the models and evaluations that were made from it, keep working.
     """
     service.delete_dataset(database, ref, all_versions=all_versions)

@@ -2,11 +2,21 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_validator,
+)
 from typing_extensions import TypeAliasType
 
+from oddsmith.errors import listed, quoted
 from oddsmith.tabular import options, schema
-from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, omitted_if_none
+from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, RequestSchema, omitted_if_none
 
 # Named, so that generated clients have these names too.
 ExportFormat = TypeAliasType("ExportFormat", Literal["csv", "parquet"])
@@ -18,13 +28,11 @@ ColumnType = TypeAliasType("ColumnType", schema.ColumnType)
 DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | None])
 
 
-class UploadOptions(BaseModel):
-    """An upload's query. All but `name` override what would be detected."""
+class FileOptions(BaseModel):
+    """The part of a query that overrides what would be detected of a file's layout."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    name: Name | None = None
-    """Using a name again makes its next version."""
     format: FileFormat | None = None
     delimiter: str | None = None
     """The character between a row's cells."""
@@ -43,12 +51,88 @@ class UploadOptions(BaseModel):
     """Whether the table's first row names its columns."""
     columns: str | None = None
     """Names for a file without a header: `a,b`."""
+
+
+class _Named(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    name: Name | None = None
+    """Using a name again makes its next version."""
+
+
+# The last base's fields come first, and a generated client takes its arguments in their order.
+class UploadOptions(FileOptions, _Named):
+    """An upload's query."""
+
     types: str | None = None
     """Such as `zip:category,note:text`."""
     missing: str | None = None
     """Further spellings of a missing cell: `?,-200`."""
     case_sensitive: bool = False
     """Keep levels apart that differ only in letter case."""
+
+
+class AppendOptions(FileOptions):
+    """An append's query."""
+
+    missing: str | None = None
+    """Spellings of a missing cell, beyond those that the dataset has: `?,-200`."""
+    key: str | None = None
+    """A column. A new row takes the place of the rows that have its key."""
+    dataset: str | None = None
+    """Append the rows of this dataset, and send no body."""
+
+
+class AppendOrder(RequestSchema):
+    ref: str
+    options: AppendOptions
+
+
+Operand = StrictStr | StrictBool | StrictInt | StrictFloat
+
+
+class ColumnTests(RequestSchema):
+    """Tests of one column, all of which must hold. A missing cell passes none but `missing`."""
+
+    eq: Operand | None = None
+    ne: Operand | None = None
+    lt: Operand | None = None
+    le: Operand | None = None
+    gt: Operand | None = None
+    ge: Operand | None = None
+    among: list[Operand] | None = Field(default=None, alias="in", max_length=100_000)
+    missing: StrictBool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_operators(cls, given: Any) -> Any:
+        operators = [field.alias or name for name, field in cls.model_fields.items()]
+        if not isinstance(given, dict) or not given or given.keys() - operators:
+            unknown = [key for key in given if key not in operators] if isinstance(given, dict) else []
+            fault = f"there is no operator {quoted(unknown[0])}. " if unknown else ""
+            raise ValueError(f'{fault}Give tests such as {{"eq": 1}}, with any of {listed(operators)}')
+        if None in given.values():
+            raise ValueError('null equals nothing. To test for a missing cell, use "missing": true or false')
+        return given
+
+
+class SelectRequest(RequestSchema):
+    name: Name | None = None
+    """For the new dataset."""
+    where: dict[str, ColumnTests] = Field(default_factory=dict)
+    """Column to tests, all of which must hold. Values are read as that column's cells are."""
+    columns: list[str] | None = Field(default=None, min_length=1)
+    """Keep only these, in this order."""
+    fraction: float | None = Field(default=None, ge=0, le=1)
+    """Keep this share of the rows that pass, drawn at random."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    invert: bool = False
+    """Give exactly the other rows."""
+
+
+class SelectOrder(RequestSchema):
+    ref: str
+    request: SelectRequest
 
 
 class LevelCount(Reply):

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 import orjson
-import pyarrow as pa
 
 from oddsmith.datasets.schemas import Dataset, DatasetList, UploadOptions
-from oddsmith.datasets.storage import DatasetWriter, StoredDataset
+from oddsmith.datasets.storage import StoredDataset
+from oddsmith.datasets.writing import read_file
 from oddsmith.db.catalog import DATASETS
 from oddsmith.db.database import Database
 from oddsmith.db.garbage_collection import erasing
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.tabular.export import to_rows
-from oddsmith.tabular.ingest.table import read_table
-from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.options import ReadOptions
 
 CELLS_AT_A_TIME = 50_000
 """Turning cells into Python objects holds up the process's other requests, so it goes by slices."""
@@ -21,16 +20,9 @@ CELLS_AT_A_TIME = 50_000
 
 def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
     options = ReadOptions(**upload.model_dump(exclude={"name"}))
-    limits = Limits(max_bytes=attempt.settings.max_upload_bytes)
-    writer, chunk_sizes = DatasetWriter(attempt), list[int]()
-
-    def store(chunk: pa.RecordBatch) -> None:
-        writer.chunks.store(len(chunk_sizes), chunk)
-        chunk_sizes.append(len(chunk))
-
     with attempt.open_file() as file:
-        table = read_table(file, options, limits, store, attempt.progress)
-    writer.finish(table, chunk_sizes, upload.name)
+        draft = read_file(attempt, file, options, attempt.progress)
+    draft.finish(attempt, upload.name)
 
 
 UPLOAD = JobKind("upload", UploadOptions, _read_upload, is_self_contained=True)

@@ -1,30 +1,49 @@
 """How a dataset lies in the store: chunks of rows, each cut into stripes of consecutive columns.
 
-A stripe is one section of the dataset's content, in Arrow's uncompressed IPC format. So reading a few
-columns fetches little else, and what is fetched is used as it comes, with no decoding.
+A chunk is shared content, so that versions which have the same rows hold them once. A stripe is one of its
+sections, in Arrow's uncompressed IPC format. So reading a few columns fetches little else, and what is
+fetched is used as it comes, with no decoding.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from oddsmith.db.catalog import DATASETS
-from oddsmith.db.contents import add_sections, read_sections
+from oddsmith.db.catalog import DATASETS, Entry
+from oddsmith.db.contents import read_sections
 from oddsmith.db.database import Database
 from oddsmith.engine.partitions import by_partition
-from oddsmith.jobs.attempt import Attempt
+from oddsmith.errors import NotFoundError
 from oddsmith.tabular.export import JsonCell, to_rows
-from oddsmith.tabular.ingest.table import TableSummary
+from oddsmith.tabular.ipc import from_ipc, to_ipc
+from oddsmith.tabular.profiling.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
 MOST_STRIPES = 16
+PROFILER = "profiler"
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
+
+
+class Chunk(NamedTuple):
+    """Format 1 kept all chunks in the dataset's own content, each under a `prefix`. Those are not shared."""
+
+    owner: str
+    rows: int
+    prefix: str = ""
+
+
+class SavedProfiler(NamedTuple):
+    """Shared content with a profiler's state after so many chunks, so that only later ones need reading."""
+
+    owner: str
+    chunks: int
 
 
 @dataclass(frozen=True)
@@ -34,21 +53,48 @@ class StoredDataset:
     database: Database
     id: str
     columns: tuple[Column, ...]
-    chunk_sizes: tuple[int, ...]
-    stripe_width: int
+    chunks: tuple[Chunk, ...]
+    saved_profiler: SavedProfiler | None = None
+
+    @classmethod
+    def of(cls, database: Database, entry: Entry) -> Self:
+        summary = entry.summary
+        columns = _COLUMNS.validate_python(summary["columns"])
+        if "chunks" in summary:
+            saved = summary["saved_profiler"]
+            chunks = tuple(Chunk(*each) for each in summary["chunks"])
+            return cls(database, entry.id, columns, chunks, saved and SavedProfiler(*saved))
+        if summary["read_as"].get("format") == "libsvm":
+            columns = tuple(replace(column, sparse=True) for column in columns)
+        chunks = tuple(Chunk(entry.id, rows, f"{at}/") for at, rows in enumerate(summary["chunk_sizes"]))
+        return cls(database, entry.id, columns, chunks)
+
+    def layout(self) -> dict[str, Any]:
+        """The fields of a summary that `of` finds the content by."""
+        chunks = [(chunk.owner, chunk.rows) for chunk in self.chunks]
+        return {"chunks": chunks, "saved_profiler": self.saved_profiler and tuple(self.saved_profiler)}
+
+    @cached_property
+    def chunk_sizes(self) -> tuple[int, ...]:
+        return tuple(chunk.rows for chunk in self.chunks)
 
     @property
     def row_count(self) -> int:
         return sum(self.chunk_sizes)
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._places)
+
     def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
         """These columns of one chunk, in this order. Their names must be exact."""
+        owner, rows, prefix = self.chunks[chunk]
         if not names:  # a batch of no columns still has a number of rows
-            return pa.record_batch({"": pa.nulls(self.chunk_sizes[chunk])}).select([])
+            return pa.record_batch({"": pa.nulls(rows)}).select([])
         places = [self._places[name] for name in names]
         wanted = list({stripe for stripe, _ in places})
-        stored = read_sections(self.database, self.id, [_section(chunk, stripe) for stripe in wanted])
-        stripes = {stripe: _decode(content).columns for stripe, content in zip(wanted, stored, strict=True)}
+        stored = self._read(owner, [f"{prefix}{stripe}" for stripe in wanted])
+        stripes = {stripe: from_ipc(content).columns for stripe, content in zip(wanted, stored, strict=True)}
         arrays = [stripes[stripe][index] for stripe, index in places]
         return pa.RecordBatch.from_arrays(arrays, names=list(names))
 
@@ -59,7 +105,7 @@ class StoredDataset:
         for chunk, size in enumerate(self.chunk_sizes):
             low, high = max(start - first, 0), min(stop - first, size)
             if low < high:
-                yield self.load(chunk, list(self._places)).slice(low, high - low)
+                yield self.load(chunk, self.names).slice(low, high - low)
             first += size
 
     def rows_at(self, rows: Sequence[int], names: Sequence[str]) -> dict[int, dict[str, JsonCell]]:
@@ -70,71 +116,41 @@ class StoredDataset:
                 found += to_rows(self.load(chunk, names).take(own)) if names else [{}] * len(own)
         return dict(zip(rows, found, strict=True))
 
+    def profiler(self) -> Profiler:
+        """One that has taken all the rows."""
+        profiler, saved = Profiler(self.columns), self.saved_profiler
+        if saved is not None:
+            profiler = Profiler.restored(self.columns, from_ipc(*self._read(saved.owner, [PROFILER])))
+        for chunk in range(saved.chunks if saved else 0, len(self.chunks)):
+            profiler.add(self.load(chunk, self.names))
+        return profiler
+
+    def _read(self, owner: str, sections: Sequence[str]) -> list[bytes]:
+        try:
+            return read_sections(self.database, owner, sections)
+        except NotFoundError:
+            raise NotFoundError("not_found", f"{self.id} has been deleted.") from None
+
     @cached_property
     def _places(self) -> dict[str, tuple[int, int]]:
-        return {column.name: divmod(index, self.stripe_width) for index, column in enumerate(self.columns)}
+        width = _stripe_width(len(self.columns))
+        return {column.name: divmod(index, width) for index, column in enumerate(self.columns)}
 
 
 def open_dataset(database: Database, ref: str) -> StoredDataset:
     with database.read() as connection:
-        entry = DATASETS.find(connection, ref)
-    summary = entry.summary
-    columns = _COLUMNS.validate_python(summary["columns"])
-    if summary["read_as"].get("format") == "libsvm" and not columns[0].sparse:  # stored before that field
-        columns = tuple(replace(column, sparse=True) for column in columns)
-    return StoredDataset(database, entry.id, columns, tuple(summary["chunk_sizes"]), summary["stripe_width"])
+        return StoredDataset.of(database, DATASETS.find(connection, ref))
 
 
-@dataclass(frozen=True)
-class DraftChunks:
-    """Where a new dataset's chunks go: in any order, and from any thread, process or machine.
-
-    A job's drafts are discarded when it is cancelled or loses its lease, and then take no more.
-    """
-
-    database: Database
-    id: str
-
-    def store(self, chunk: int, batch: pa.RecordBatch) -> None:
-        columns, width = range(batch.num_columns), _stripe_width(batch.num_columns)
-        stripes = {
-            _section(chunk, stripe): _encode(batch.select(columns[first : first + width]))
-            for stripe, first in enumerate(columns[::width])
-        }
-        with self.database.write(quiet=True) as connection:
-            add_sections(connection, self.id, stripes)
-
-
-class DatasetWriter:
-    """Makes a dataset as a job's result: store its `chunks`, then `finish`."""
-
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._content = attempt.draft(DATASETS.new_id())
-        self._content.begin()
-        self.chunks = DraftChunks(attempt.database, self._content.owner)
-
-    def finish(self, table: TableSummary, chunk_sizes: Sequence[int], name: str | None) -> None:
-        """Makes the dataset visible and ends the job."""
-        layout = {"chunk_sizes": chunk_sizes, "stripe_width": _stripe_width(len(table.columns))}
-        with self._attempt.finishing(DATASETS.path(self._content.owner)) as connection:
-            DATASETS.add(connection, self._content, vars(table) | layout, name=name)
+def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:
+    """A chunk's sections."""
+    columns, width = range(batch.num_columns), _stripe_width(batch.num_columns)
+    return {
+        str(stripe): to_ipc(batch.select(columns[first : first + width]))
+        for stripe, first in enumerate(columns[::width])
+    }
 
 
 def _stripe_width(columns: int) -> int:
+    """It is part of the stored format."""
     return math.ceil(columns / MOST_STRIPES)
-
-
-def _section(chunk: int, stripe: int) -> str:
-    return f"{chunk}/{stripe}"
-
-
-def _encode(batch: pa.RecordBatch) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
-        writer.write_batch(batch)
-    return memoryview(sink.getvalue())
-
-
-def _decode(stripe: bytes) -> pa.RecordBatch:
-    return pa.ipc.open_stream(pa.py_buffer(stripe)).read_next_batch()

@@ -1,6 +1,7 @@
-"""What datasets, models and evaluations share: ids, names, versions, lists and the rules of DELETE."""
+"""What all stored resources share: ids, names, versions, lists and the rules of DELETE."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db import contents, redaction, tables
+from oddsmith.db import contents, recordings, redaction, tables
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database, lock
 from oddsmith.db.references import Reference, is_name, new_id, parse_reference
@@ -69,17 +70,20 @@ class Catalog:
     table: sa.Table
     sources: tuple[str, ...] = ()
     """Fields of a summary that hold ids. Each is copied to a column, FIELD_id, for lists to filter by."""
+    apart: tuple[str, ...] = ()
+    """Fields of a summary that are copied to columns of their own, to be read without the rest."""
 
     def new_id(self) -> str:
         return new_id(self.prefix)
 
     def path(self, resource_id: str) -> str:
-        return f"/{self.table.name}/{resource_id}"
+        return f"{self._collection}/{resource_id}"
 
     def add(self, connection: Connection, content: Draft, summary: Mapping[str, Any]) -> None:
         """Makes the resource whose id is the content's owner. `summary` is anything that orjson writes."""
         sources = {f"{source}_id": summary.get(source) for source in self.sources}
-        self._insert(connection, content, summary=summary, **sources)
+        apart = {field: summary[field] for field in self.apart}
+        self._insert(connection, content, summary=summary, **sources, **apart)
 
     def find(self, connection: Connection, ref: str) -> Entry:
         return Entry(**self._find(connection, self._entries, ref)._mapping)
@@ -108,6 +112,10 @@ class Catalog:
     def delete(self, connection: Connection, ref: str) -> None:
         self._remove(connection, self.table.c.id == self.resolve(connection, ref))
 
+    @property
+    def _collection(self) -> str:
+        return "/" + self.table.name.replace("_", "-")
+
     @cached_property
     def _entries(self) -> Query:
         return sa.select(*self._columns())
@@ -120,13 +128,15 @@ class Catalog:
         return [column for column in self.table.c if column.name in Entry.__annotations__]
 
     def _matching(self, query: Query, reference: Reference) -> Query:
-        return query.where(self.table.c.id == reference.id)
+        # A prefix that is not reserved makes ids that are spelt like names.
+        is_bare = reference.version is None
+        return query.where(self.table.c.id == (reference.id or (reference.name if is_bare else None)))
 
     def _find(self, connection: Connection, query: Query, ref: str) -> sa.Row[*tuple[Any, ...]]:
         row = connection.execute(self._matching(query, parse_reference(ref))).first()
         if row is None:
             raise NotFoundError(
-                "not_found", f"There is no {self.noun} {quoted(ref)}. GET /{self.table.name} lists them."
+                "not_found", f"There is no {self.noun} {quoted(ref)}. GET {self._collection} lists them."
             )
         redaction.track_read(row.id)
         return row
@@ -151,6 +161,11 @@ class NamedCatalog(Catalog):
     ) -> None:
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version)
+
+    def find_for_update(self, connection: Connection, ref: str) -> Entry:
+        """The entry. Until this transaction ends, no other can add, promote or delete a version."""
+        self._lock(connection)
+        return self.find(connection, ref)
 
     def named(self, name: str | None) -> Condition:
         """The versions of this name, or with none, all."""
@@ -252,11 +267,6 @@ class LiveCatalog(NamedCatalog):
                 make_live = make_live.where(names.c.live_id.is_(None))
             connection.execute(make_live)
 
-    def find_for_update(self, connection: Connection, ref: str) -> Entry:
-        """The entry, which no other transaction can then promote, demote or delete before this one ends."""
-        self._lock(connection)
-        return self.find(connection, ref)
-
     def dependants(self, connection: Connection, base_id: str) -> list[str]:
         """The ids of those that have this base, oldest first."""
         query = sa.select(self.table.c.id).where(self.table.c.base_id == base_id)
@@ -304,11 +314,31 @@ class LiveCatalog(NamedCatalog):
 
     def _remove(self, connection: Connection, which: Condition) -> None:
         ids = sa.select(self.table.c.id).where(which)
-        connection.execute(names.update().where(names.c.live_id.in_(ids)).values(live_id=None))
+        ended = names.update().where(names.c.live_id.in_(ids)).values(live_id=None).returning(names.c.name)
+        for name in connection.scalars(ended).all():  # a live version is its name's last to go
+            recordings.stop(connection, name)
         super()._remove(connection, which)
 
 
 DATASETS = NamedCatalog("dataset", "ds_", tables.datasets)
 MODELS = LiveCatalog("model", "mod_", tables.models)
 EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations, sources=("dataset", "model"))
-CATALOGS = (DATASETS, MODELS, EVALUATIONS)
+DRIFT_CHECKS = Catalog("drift check", "drift_", tables.drift_checks, ("dataset", "model"), ("headline",))
+CATALOGS = (DATASETS, MODELS, EVALUATIONS, DRIFT_CHECKS)
+
+
+def reference_or_id(database: Database, catalog: Catalog, resource_id: str) -> str:
+    """What to call a resource that may have been deleted."""
+    with suppress(NotFoundError), database.read() as connection:
+        return catalog.find(connection, resource_id).reference
+    return resource_id
+
+
+def made_from(catalog: Catalog, model: str | None = None, dataset: str | None = None) -> Condition:
+    """Its resources that have these sources. A bare name means all its versions."""
+    table, conditions = catalog.table, []
+    if model is not None:
+        conditions.append(MODELS.is_referred_to(table.c.model_id, model))
+    if dataset is not None:
+        conditions.append(DATASETS.is_referred_to(table.c.dataset_id, dataset))
+    return sa.and_(sa.true(), *conditions)

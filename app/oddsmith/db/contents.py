@@ -2,21 +2,22 @@
 
 Content is written as a draft, a short transaction at a time, and kept by the transaction that makes its
 owner visible. It is removed the same way round: discarded at once, then garbage-collected in batches.
+
+Shared content is counted by reference. It lasts while any other content holds it, be that a draft.
 """
 
 import io
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
-from sqlalchemy.dialects import postgresql, sqlite
 
-from oddsmith.db.database import Database
+from oddsmith.db.database import Database, insert_if_absent, lock
 from oddsmith.db.tables import content_parts as parts
-from oddsmith.db.tables import contents
+from oddsmith.db.tables import content_references, contents
 from oddsmith.db.types import Now
 from oddsmith.errors import ConflictError, NotFoundError
 
@@ -190,8 +191,42 @@ def add_sections(connection: Connection, owner: str, sections: Mapping[str, byte
         for section, view in views.items()
         for start in range(0, len(view), PART_BYTES)
     ]
-    insert = postgresql.insert(parts) if connection.dialect.name == "postgresql" else sqlite.insert(parts)
-    connection.execute(insert.on_conflict_do_nothing(), rows)
+    connection.execute(insert_if_absent(connection, parts), rows)
+
+
+def add_shared(
+    connection: Connection, holder: str, owner: str, sections: Mapping[str, bytes | memoryview]
+) -> None:
+    """New content that `holder` holds, and that others may `share`. Adding the same twice does no harm."""
+    require(connection, holder)
+    connection.execute(insert_if_absent(connection, contents), {"owner": owner})
+    connection.execute(insert_if_absent(connection, content_references), {"holder": holder, "owner": owner})
+    add_sections(connection, owner, sections)
+
+
+def share(connection: Connection, holder: str, owners: Collection[str]) -> bool:
+    """Has `holder` hold these too. It does nothing, and says so, if any has lost its last holder."""
+    lock_against_collection(connection)
+    # Written into the statement, since they may be more than a database takes as parameters.
+    is_wanted = contents.c.owner.in_(sa.bindparam("owners", list(owners), literal_execute=True))
+    kept = connection.scalars(sa.select(contents.c.owner).where(is_wanted, contents.c.expires_at.is_(None)))
+    if set(kept) != set(owners):
+        return False
+    connection.execute(content_references.insert(), [{"holder": holder, "owner": each} for each in owners])
+    return True
+
+
+def release(connection: Connection, holders: Sequence[str]) -> int:
+    """Lets go of what they hold, and discards what no other holds. Gives the number of references."""
+    own, other = content_references, content_references.alias()
+    held = sa.select(own.c.owner).where(own.c.holder.in_(holders))
+    has_other_holder = sa.exists().where(other.c.owner == contents.c.owner, other.c.holder.not_in(holders))
+    discard(connection, contents.c.owner.in_(held) & ~has_other_holder)
+    return connection.execute(own.delete().where(own.c.holder.in_(holders))).rowcount
+
+
+def lock_against_collection(connection: Connection) -> None:
+    lock(connection, "sweeping")  # every release that may share the store must lock the same name
 
 
 def rewrite(connection: Connection, owner: str, section: str, content: bytes) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 
 from oddsmith.db.changes import ChangeNotifier
@@ -274,6 +275,12 @@ def is_full(error: Exception) -> bool:
     cause = getattr(error, "orig", None)
     is_sqlites = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     return is_sqlites or getattr(cause, "sqlstate", None) == "53100"
+
+
+def insert_if_absent(connection: Connection, table: sa.Table) -> sa.Insert:
+    """An INSERT that passes over a row whose key is there already."""
+    insert = postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
+    return insert.on_conflict_do_nothing()
 
 
 def lock(connection: Connection, subject: str) -> None:

@@ -1,4 +1,4 @@
-"""Takes discarded and expired content out of the tables, and then out of the write-ahead log."""
+"""Takes what is discarded or expired out of the tables, and then out of the write-ahead log."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,9 +7,10 @@ from time import monotonic, sleep
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from oddsmith.db import recordings
 from oddsmith.db.background import repeating
-from oddsmith.db.contents import DISCARDED, TRANSACTION_BYTES, discard
-from oddsmith.db.database import UNAVAILABLE, Database, lock
+from oddsmith.db.contents import DISCARDED, TRANSACTION_BYTES, discard, lock_against_collection, release
+from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.tables import content_parts as parts
 from oddsmith.db.tables import contents
 from oddsmith.db.types import Now
@@ -47,21 +48,29 @@ def erasing(database: Database) -> Iterator[Connection]:
 
 def collect_garbage(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
     """Works in short transactions, and pauses between them for other writers."""
-    with database.read() as connection:
-        if not connection.scalar(sa.select(sa.exists().where(_IS_EXPIRED))):
-            return
-    while not must_stop():
-        with database.write(quiet=True) as connection:
-            if not _remove_batch(connection):
-                return
-        sleep(YIELD_SECONDS)
+    for has_garbage, remove_some in (
+        (_has_garbage, _remove_batch),
+        (recordings.has_garbage, recordings.erase_some),
+    ):
+        with database.read() as connection:
+            is_any_left = has_garbage(connection)
+        while is_any_left and not must_stop():
+            with database.write(quiet=True) as connection:
+                is_any_left = remove_some(connection)
+            if is_any_left:
+                sleep(YIELD_SECONDS)
+
+
+def _has_garbage(connection: Connection) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(_IS_EXPIRED))))
 
 
 def _remove_batch(connection: Connection) -> bool:
     """Removes a transaction's worth, and says whether any may be left."""
-    lock(connection, "sweeping")  # every release that may share the store must lock the same name
+    lock_against_collection(connection)
     discard(connection, _IS_EXPIRED & ~_IS_DISCARDED)
     owners = connection.scalars(sa.select(contents.c.owner).where(_IS_DISCARDED).limit(BATCH_ROWS)).all()
+    released = release(connection, owners)
     key = parts.c.owner, parts.c.section, parts.c.start
     is_theirs = parts.c.owner.in_(owners)
     found = connection.execute(
@@ -76,4 +85,4 @@ def _remove_batch(connection: Connection) -> bool:
     connection.execute(parts.delete().where(is_theirs, sa.tuple_(*key).in_(deleted)))
     is_empty = ~sa.exists().where(parts.c.owner == contents.c.owner)
     emptied = connection.execute(contents.delete().where(contents.c.owner.in_(owners), is_empty)).rowcount
-    return emptied < len(owners) or emptied == BATCH_ROWS
+    return released > 0 or emptied < len(owners) or emptied == BATCH_ROWS

@@ -46,6 +46,14 @@ evaluations = _resources(
     "evaluations", sa.Column("dataset_id", sa.Text, index=True), sa.Column("model_id", sa.Text, index=True)
 )
 
+# `headline` is the little that /metrics needs of a summary, which may be long.
+drift_checks = _resources(
+    "drift_checks",
+    sa.Column("dataset_id", sa.Text, index=True),
+    sa.Column("model_id", sa.Text, index=True),
+    sa.Column("headline", Json, nullable=False),
+)
+
 # A row outlives its name's versions, so that their numbers are never reused.
 names = sa.Table(
     "names",
@@ -57,7 +65,7 @@ names = sa.Table(
 )
 
 # Content with a `job_id` lasts until that job ends, and with `expires_at` until then.
-# With neither, it belongs to a resource.
+# With neither, it belongs to a resource, or lasts while any `content_references` point to it.
 contents = sa.Table(
     "contents",
     metadata,
@@ -73,6 +81,49 @@ content_parts = sa.Table(
     sa.Column("section", sa.Text, primary_key=True),
     sa.Column("start", sa.BigInteger, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+content_references = sa.Table(
+    "content_references",
+    metadata,
+    sa.Column("holder", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True),
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True, index=True),
+)
+
+# `name` is a model's, and null once the recording has been stopped and waits to be erased.
+# Times here are seconds since 1970. `outcomes_at` is that of the latest outcomes.
+recordings = sa.Table(
+    "recordings",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, unique=True),
+    sa.Column("id_column", Json),
+    sa.Column("keep_days", sa.Double, nullable=False),
+    sa.Column("outcomes_at", sa.Double, nullable=False, default=0),
+)
+
+# What a version's batches hold, which must outlive the version.
+recorded_versions = sa.Table(
+    "recorded_versions",
+    metadata,
+    sa.Column("recording_id", sa.Text, sa.ForeignKey("recordings.id"), primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("summary", Json, nullable=False),
+)
+
+# Predictions of one version, or with version 0 outcomes. A batch is merged with others until it is `sealed`.
+recorded_batches = sa.Table(
+    "recorded_batches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("recording_id", sa.Text, sa.ForeignKey("recordings.id"), nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("first_at", sa.Double, nullable=False),
+    sa.Column("last_at", sa.Double, nullable=False),
+    sa.Column("row_count", sa.Integer, nullable=False),
+    sa.Column("sealed", sa.Boolean, nullable=False, index=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("ix_recorded_batches_age", "recording_id", "last_at"),
 )
 
 jobs = _listed(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Self
 
 
@@ -10,6 +11,8 @@ from typing import Self
 class Axis:
     title: str
     ticks: Sequence[float] = (0, 0.2, 0.4, 0.6, 0.8, 1)
+    labels: Sequence[str] = ()
+    """One for each tick, if they are not to be written as numbers."""
 
     @classmethod
     def covering(cls, title: str, values: Sequence[float], steps: int = 4) -> Self:
@@ -22,6 +25,16 @@ class Axis:
         if first == last:
             first, last = (first - 1, last) if first > 0 else (first, last + 1)
         return cls(title, [step * count for count in range(first, last + 1)])
+
+    @classmethod
+    def of_dates(cls, title: str, dates: Sequence[date], steps: int = 3) -> Self:
+        """In days, as `toordinal` counts them. The ticks take in all the dates, and are whole days apart."""
+        first, last = min(dates).toordinal(), max(dates).toordinal()
+        step = max(math.ceil((last - first) / steps), 1)
+        ticks = range(first, max(last, first + 1) + step, step)
+        return cls(
+            title, ticks, [date.fromordinal(min(each, date.max.toordinal())).isoformat() for each in ticks]
+        )
 
     def place(self, value: float, start: int, end: int) -> float:
         low, high = self.ticks[0], self.ticks[-1]

@@ -22,6 +22,13 @@ def number(value: float | None) -> str:
     return "1.000"
 
 
+def signed(value: float | None) -> str:
+    """A change in log-odds, to two decimals."""
+    if value is None:
+        return UNDEFINED
+    return f"{value:+.2g}" if abs(value) >= 1000 else f"{value:+z.2f}".replace("+0.00", "0.00")
+
+
 def percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     if share in (0, 1):

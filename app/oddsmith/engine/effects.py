@@ -51,6 +51,10 @@ class Effect(Protocol[Encoded_contra]):
     def by_column(self, data: Encoded_contra) -> Floats:
         """(columns, classes, rows): for any number of rows, `contributions` summed within each column."""
 
+    def score_by_column(self, data: Encoded_contra) -> Floats:
+        """(columns, classes, rows): parts that add up to `score`, but for a constant for each class."""
+        return self.by_column(data)
+
     @abstractmethod
     def contributions(self, row: Encoded_contra) -> tuple[Ints, Floats]:
         """The terms of a single row, and their (terms, classes) scores. Numbers count from their mean."""

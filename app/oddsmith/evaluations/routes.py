@@ -6,7 +6,7 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
-from oddsmith.db.catalog import EVALUATIONS
+from oddsmith.db.catalog import EVALUATIONS, made_from
 from oddsmith.db.database import Database
 from oddsmith.drawing.replies import OR_SVG
 from oddsmith.evaluations import jobs as kinds
@@ -100,7 +100,7 @@ async def evaluate_predictions(
 
 
 def _page_size(database: Database, paging: Pagination, **sources: str | None) -> int:
-    return EVALUATIONS.page_size(database, paging.limit, paging.offset, service.made_from(**sources))
+    return EVALUATIONS.page_size(database, paging.limit, paging.offset, made_from(EVALUATIONS, **sources))
 
 
 @router.get("")
@@ -109,7 +109,9 @@ def list_evaluations(
     database: Store, paging: Paging, model: Source = None, dataset: Source = None
 ) -> EvaluationList:
     """List evaluations, newest first."""
-    return service.list_evaluations(database, paging.limit, paging.offset, service.made_from(model, dataset))
+    return service.list_evaluations(
+        database, paging.limit, paging.offset, made_from(EVALUATIONS, model, dataset)
+    )
 
 
 @router.get("/{id}")

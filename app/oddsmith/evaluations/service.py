@@ -1,10 +1,8 @@
 """What can be asked of an evaluation once it is made. Nothing here fits a model again."""
 
-import sqlalchemy as sa
-
 from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
 from oddsmith.datasets.storage import open_dataset
-from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, Condition
+from oddsmith.db.catalog import EVALUATIONS, Condition
 from oddsmith.db.database import Database
 from oddsmith.db.garbage_collection import erasing
 from oddsmith.engine.metrics import comparison
@@ -45,16 +43,6 @@ DIFFERENT_COSTS = Notice(
 def describe_evaluation(database: Database, evaluation_id: str) -> Evaluation:
     with database.read() as connection:
         return Evaluation.model_validate(EVALUATIONS.find(connection, evaluation_id).fields())
-
-
-def made_from(model: str | None = None, dataset: str | None = None) -> Condition:
-    """The evaluations of these. A bare name means all its versions."""
-    table, conditions = EVALUATIONS.table, []
-    if model is not None:
-        conditions.append(MODELS.is_referred_to(table.c.model_id, model))
-    if dataset is not None:
-        conditions.append(DATASETS.is_referred_to(table.c.dataset_id, dataset))
-    return sa.and_(sa.true(), *conditions)
 
 
 def list_evaluations(database: Database, limit: int, offset: int, wanted: Condition) -> EvaluationList:

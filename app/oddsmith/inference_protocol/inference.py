@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
+import pyarrow as pa
 from fastapi import Response
 
 from oddsmith.classifier.inference.predicting import Json, as_json
@@ -16,6 +17,9 @@ from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.inference_protocol.tensors import to_bytes
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
+from oddsmith.predictions.ids import recorded_ids
+from oddsmith.traffic.answers import Answers, answers_of, id_text
+from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.offloading import THREAD_SECONDS
 from oddsmith.web.validation import validated
 
@@ -34,16 +38,24 @@ def estimate(model: Served, body: bytes) -> float:
     return model.plain_cost.seconds(len(body), rows)
 
 
-def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Response, PredictionCounts]:
+def answer(
+    model: Served, body: bytes, headers: Mapping[str, str], recording: RecordingSetting | None = None
+) -> tuple[Response, PredictionCounts, Answers | pa.RecordBatch | None]:
+    """The reply, its counts, and what to record of it."""
     sent, binary = unframe(body, headers)
     request = validated(InferenceRequest, sent)
     notices = _check_parameters(request)
-    predictions, warnings = model.predictor.predict(
-        to_rows(model.predictor.classifier, request.inputs, binary)
-    )
+    rows = to_rows(model.classifier, request.inputs, binary)
+    id_column = recording.id_column if recording else None
+    predictions, scored = model.predictor.predict(rows, id_columns=filter(None, [id_column]))
     outputs, tensors = _outputs(model, request, predictions)
     parameters = model_parameters(model)
-    if found := _all_warnings([*notices, *warnings], predictions):
+    answers = None
+    if recording is not None and rows:
+        ids = recorded_ids(rows, id_column)
+        answers = answers_of(model, ids, predictions, scored)
+        parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()
+    if found := _all_warnings([*notices, *scored.warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()
     message = {
         "model_name": model.name or model.id,
@@ -53,7 +65,7 @@ def answer(model: Served, body: bytes, headers: Mapping[str, str]) -> tuple[Resp
         "outputs": outputs,
     }
     message = {key: value for key, value in message.items() if value is not None}
-    return frame(message, tensors, headers), PredictionCounts.of(predictions)
+    return frame(message, tensors, headers), PredictionCounts.of(predictions), answers
 
 
 def _check_parameters(request: InferenceRequest) -> list[Notice]:

@@ -19,6 +19,7 @@ from oddsmith.inference_protocol.schemas import (
 from oddsmith.models.cache import Loaded
 from oddsmith.models.routes import DEMO, REF
 from oddsmith.models.served import Served
+from oddsmith.traffic.recorder import Recorder
 from oddsmith.web.bodies import read_body
 from oddsmith.web.dependencies import Store
 from oddsmith.web.health import check_health
@@ -64,10 +65,20 @@ async def infer_with_version(name: Name, version: Version, request: Request, mod
 
 async def _answer(model: Served, request: Request) -> Response:
     body = await read_body(request)
-    response, counts = await offloader(request).run(
-        inference.estimate(model, body), inference.answer, model, body, request.headers, client=request
+    recorder: Recorder = request.app.state.recorder
+    recording = recorder.setting_of(model)
+    response, counts, answers = await offloader(request).run(
+        inference.estimate(model, body),
+        inference.answer,
+        model,
+        body,
+        request.headers,
+        recording,
+        client=request,
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
+    if recording is not None and answers is not None:
+        recorder.add(recording, model, answers, len(body))
     return response
 
 

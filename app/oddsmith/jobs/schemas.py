@@ -21,7 +21,7 @@ UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
 
 
 class Job(Resource):
-    """Long work: an upload, a training, an update, a scoring or an evaluation."""
+    """Long work, such as an upload, a training or an evaluation."""
 
     kind: str
     status: JobStatus

@@ -17,6 +17,7 @@ from oddsmith.models import service, store
 from oddsmith.models.cache import Loaded
 from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
 from oddsmith.models.pictures.picture import picture_reply
+from oddsmith.models.retraining import RETRAIN, retrain_queue
 from oddsmith.models.schemas import (
     CoefficientList,
     Distributions,
@@ -24,6 +25,8 @@ from oddsmith.models.schemas import (
     ImportOptions,
     Model,
     ModelList,
+    RetrainOrder,
+    RetrainRequest,
     Sample,
     SampleRequest,
     TrainRequest,
@@ -141,6 +144,22 @@ async def update_model(
     return await jobs.run(
         UPDATE, UpdateOrder(ref=ref, request=request), service.describe_model, queue_key=queue_key
     )
+
+
+@router.post("/{ref}/retrain", **made_by_job(Model))
+async def retrain_model(
+    ref: Ref,
+    request: Annotated[RetrainRequest, example(add=[{"label": "spam", "text": "Claim your free voucher"}])],
+    jobs: Jobs,
+) -> Response:
+    """Make a model's next version, by training its recipe on the newest rows.
+
+    Rows in `add` are appended to the dataset, so every later retraining has them too.
+    """
+    limit_rows(request.add, "Append them to the dataset, and then retrain.")
+    queue_key = await run_in_threadpool(retrain_queue, jobs.database, ref, request)
+    order = RetrainOrder(ref=ref, request=request)
+    return await jobs.run(RETRAIN, order, service.describe_model, queue_key=queue_key)
 
 
 @router.get("/{ref}/coefficients")

@@ -52,6 +52,30 @@ class UpdateOrder(RequestSchema):
     request: UpdateRequest
 
 
+class RetrainRequest(RequestSchema):
+    dataset: str | None = None
+    """By default the newest version of the one that the model was trained on."""
+    add: list[Row] = Field(default_factory=list)
+    """Labelled rows, which are first appended to the dataset."""
+    key: str | None = None
+    """A column. A row of `add` takes the place of the dataset's rows that have its key."""
+    decision: Decision | None = None
+    """`null` restores the default rule. Left out, the rule stays."""
+    promote: bool | None = None
+    """By default the new version goes live if its parent is."""
+
+    @model_validator(mode="after")
+    def _uses_its_key(self) -> Self:
+        if self.key is not None and not self.add:
+            raise ValueError('"key" is for the rows of "add". Give some, or leave it out')
+        return self
+
+
+class RetrainOrder(RequestSchema):
+    ref: str
+    request: RetrainRequest
+
+
 class ImportOptions(RequestSchema):
     # The query also holds `wait`, and the route itself refuses what is not known.
     model_config = ConfigDict(extra="ignore")
@@ -90,7 +114,7 @@ class ModelSummary(Reply):
     positive_class: str | None
     row_count: int
     parent: str | None
-    """The version that this one is an update of."""
+    """The version that this one is an update or a retraining of."""
     updatable: bool
     features: list[Feature]
     recipe: Recipe

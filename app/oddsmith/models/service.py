@@ -28,11 +28,13 @@ def list_models(database: Database, limit: int, offset: int, name: str | None) -
     return ModelList(items=[Model.model_validate(entry.fields()) for entry in entries], total=total)
 
 
-def promote(database: Database, name: str, version: int) -> Model:
+def require_bare_name(name: str, route: str) -> None:
     if not is_name(name):
-        raise InvalidInputError(
-            "invalid_request", f"{quoted(name)} is not a model's bare name. Use PUT /models/NAME/live."
-        )
+        raise InvalidInputError("invalid_request", f"{quoted(name)} is not a model's bare name. Use {route}.")
+
+
+def promote(database: Database, name: str, version: int) -> Model:
+    require_bare_name(name, "PUT /models/NAME/live")
     with database.write() as connection:
         MODELS.find_for_update(connection, f"{name}@{version}")
         live, chosen = MODELS.find(connection, name), MODELS.promote(connection, name, version)

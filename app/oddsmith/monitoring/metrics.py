@@ -53,6 +53,10 @@ class ServiceMetrics:
         )
         self._predictions = self._counter("oddsmith_predictions", "Rows predicted.", "model", "label")
         self._warnings = self._counter("oddsmith_row_warnings", "Warnings on rows.", "model", "code")
+        self._recorded = self._counter("oddsmith_recorded_rows", "Predictions that were stored.", "model")
+        self._dropped = self._counter(
+            "oddsmith_dropped_rows", "Predictions that a full buffer did not record.", "model"
+        )
         # Looking a series up with `labels` takes longer than adding to it.
         self._request_series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self._model_series: dict[tuple[Counter, str, str], Counter] = {}
@@ -68,6 +72,13 @@ class ServiceMetrics:
             self._series_of_model(self._predictions, model, label).inc(count)
         for code, count in counts.warnings.items():
             self._series_of_model(self._warnings, model, code).inc(count)
+
+    def count_recorded(self, model: str, rows: int) -> None:
+        self._recorded.labels(model).inc(rows)
+        self._dropped.labels(model)  # so that it starts at 0, and a first loss shows as a rise
+
+    def count_dropped(self, model: str, rows: int) -> None:
+        self._dropped.labels(model).inc(rows)
 
     def collect(self) -> Iterator[Metric]:
         totals: dict[str, Metric] = {}

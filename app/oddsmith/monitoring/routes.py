@@ -13,6 +13,6 @@ router = make_router("/metrics", "service")
 
 @router.get("", response_class=PlainTextResponse)
 def get_metrics(request: Request, database: Store) -> PlainTextResponse:
-    """See requests, latency, predictions and the job queue, as Prometheus text."""
+    """See requests, latency, predictions, the job queue and drift, as Prometheus text."""
     text = generate_latest(request.app.state.metrics) + generate_latest(StoreGauges(database))
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from datetime import datetime
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -11,16 +12,17 @@ from sqlalchemy import Connection
 from oddsmith.db import tables
 from oddsmith.db.catalog import (
     DATASETS,
+    DRIFT_CHECKS,
     EVALUATIONS,
     MODELS,
     Catalog,
     Condition,
     Entry,
     NamedCatalog,
+    made_from,
     newest_first,
 )
 from oddsmith.db.references import is_name
-from oddsmith.evaluations.service import made_from
 from oddsmith.jobs.schemas import UNFINISHED, Job
 
 Item = TypeVar("Item")
@@ -68,7 +70,23 @@ def versions(
 
 def evaluations(connection: Connection, number: int, size: int, **sources: str) -> ListPage[Entry]:
     """All of them, or those of the `dataset` or `model` with this id."""
-    return _entries(connection, EVALUATIONS, made_from(**sources), number, size)
+    return _entries(connection, EVALUATIONS, made_from(EVALUATIONS, **sources), number, size)
+
+
+class CheckLine(NamedTuple):
+    id: str
+    created_at: datetime
+    model_id: str
+    dataset_id: str | None
+    headline: dict[str, Any]
+
+
+def drift_checks(connection: Connection, model: str, number: int, size: int) -> ListPage[CheckLine]:
+    """Of a model, or of all the versions of a bare name."""
+    table = DRIFT_CHECKS.table
+    query = sa.select(*(table.c[field] for field in CheckLine._fields)).where(made_from(DRIFT_CHECKS, model))
+    rows, total = newest_first(connection, table, query, size, (number - 1) * size)
+    return ListPage([CheckLine(**row) for row in rows], total, number, size)
 
 
 def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> ListPage[Job]:

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from oddsmith.datasets.service import describe_dataset
 from oddsmith.datasets.storage import open_dataset
-from oddsmith.db.catalog import DATASETS, MODELS
+from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.evaluations import service as evaluating
 from oddsmith.jobs import queue
@@ -15,6 +15,7 @@ from oddsmith.models.pictures.picture import draw
 from oddsmith.models.routes import Named
 from oddsmith.models.service import describe_model
 from oddsmith.pages import forms, listing, overlays
+from oddsmith.pages.deployment import traffic_of
 from oddsmith.pages.highlights import highlights
 from oddsmith.pages.rendering import PageRoute, Visit, render
 from oddsmith.tabular.export import to_rows
@@ -130,6 +131,7 @@ def model(
     label: Annotated[int | None, Query(alias="class", ge=0)] = None,
     versions: Number = 1,
     evaluations: Number = 1,
+    drift: Number = 1,
 ) -> Response:
     """The class goes by its place, since a form would change some characters of its name."""
     found, classifier = describe_model(database, served.id), served.classifier
@@ -141,6 +143,8 @@ def model(
         history = listing.versions(connection, MODELS, found.name, versions, GLIMPSE) if found.name else None
         evaluated = listing.evaluations(connection, evaluations, GLIMPSE, model=found.id)
         made = [entry.summary for entry in (*evaluated.items, *(history.items if history else ()))]
+        checks = listing.drift_checks(connection, found.name or found.id, drift, GLIMPSE)
+        made += ({"model": each.model_id, "dataset": each.dataset_id} for each in checks.items)
         return render(
             visit,
             "model.html",
@@ -156,6 +160,8 @@ def model(
             words=known.words_of(shown.items),
             versions=history,
             evaluations=evaluated,
+            traffic=traffic_of(connection, found.name),
+            checks=checks,
             dataset_names=listing.dataset_names(connection, CHOICES),
             references=listing.references(connection, [vars(found), *made]),
         )
@@ -208,6 +214,13 @@ def comparison(
         charts={} if chosen is None else overlays.overlaid(database, first, second, chosen),
         references=references,
     )
+
+
+@router.get("/ui/drift-checks/{id}")
+def drift_check(id: str, database: Store) -> Response:
+    """Its report says all that a page could."""
+    with database.read() as connection:
+        return RedirectResponse(f"{DRIFT_CHECKS.path(DRIFT_CHECKS.resolve(connection, id))}/report")
 
 
 @router.get("/ui/jobs/{id}")

@@ -16,6 +16,8 @@ _TITLES = TITLES | {
     "predictions": "Outside predictions",
     "train": "Training",
     "score": "Scoring",
+    "retrain": "Retraining",
+    "select": "Selection",
     "delong": "DeLong",
     "mcnemar": "McNemar",
     "paired_t": "Paired t",

@@ -6,6 +6,7 @@ from typing import Any
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.nested import leaves
+from oddsmith.traffic.answers import id_text, new_prediction_id
 
 _ABSENT = object()
 
@@ -21,6 +22,17 @@ def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
             f"The first has {listed(dict(leaves(first)), 20) or 'no cells'}.",
         )
     return [None if cell is _ABSENT else cell for cell in cells]
+
+
+def recorded_ids(rows: Sequence[Any], id_column: str | None, asked: Sequence[Any] | None = None) -> list[Any]:
+    """Each row's cell in the recording's `id_column`, else the id that was `asked` for, else a new one."""
+    ids = []
+    for at, row in enumerate(rows):
+        cell = _ABSENT if id_column is None or not isinstance(row, dict) else _cell(row, id_column)
+        if cell is _ABSENT or id_text(cell) is None:
+            cell = asked[at] if asked and id_text(asked[at]) else new_prediction_id()
+        ids.append(cell)
+    return ids
 
 
 def _cell(row: dict[str, Any], name: str) -> Any:

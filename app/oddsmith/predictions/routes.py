@@ -12,7 +12,8 @@ from oddsmith.models.routes import REF_PARAMETER, Ref
 from oddsmith.predictions import service
 from oddsmith.predictions.schemas import Predictions, PredictOptions, PredictRequest, ScoreOrder, ScoreRequest
 from oddsmith.predictions.scoring import SCORE
-from oddsmith.web.bodies import read_body
+from oddsmith.traffic.recorder import Recorder
+from oddsmith.web.bodies import is_csv, read_body
 from oddsmith.web.offloading import offloader
 from oddsmith.web.routing import direct, example, make_router, query_parameters
 from oddsmith.web.validation import validated
@@ -47,15 +48,18 @@ async def predict(request: Request) -> Response:
     models: ModelCache = request.app.state.models
     ref, body = request.path_params["ref"], await read_body(request)
     model = models.current(ref) or await models.get(ref)
-    is_csv = dict(request.scope["headers"]).get(b"content-type", b"").lower().startswith(b"text/csv")
+    recorder: Recorder = request.app.state.recorder
+    recording, as_csv = recorder.setting_of(model), is_csv(request)
     query = NO_OPTIONS
     if request.scope["query_string"]:
         query = validated(PredictOptions, dict(request.query_params), "query")
-    seconds = service.estimate(model, body, is_csv, query)
-    reply, counts = await offloader(request).run(
-        seconds, service.predict, model, body, is_csv, query, client=request
+    seconds = service.estimate(model, body, as_csv, query)
+    reply, counts, answers = await offloader(request).run(
+        seconds, service.predict, model, body, as_csv, query, recording, client=request
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
+    if recording is not None and answers is not None:
+        recorder.add(recording, model, answers, len(body))
     return Response(reply, media_type="application/json")
 
 

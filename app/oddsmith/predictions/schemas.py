@@ -108,7 +108,7 @@ class Prediction(Reply):
     reasons: list[Reason] | None = omitted_if_none()
     warnings: list[Notice] | None = omitted_if_none()
     id: Any = omitted_if_none()
-    """The row's cell in `id_column`, as it was sent."""
+    """The row's cell in `id_column`, as it was sent. Else, while the name is recorded, its id there."""
 
 
 class RowError(Reply):

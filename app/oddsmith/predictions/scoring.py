@@ -12,7 +12,8 @@ from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.rules import action_names
 from oddsmith.compute.tables import open_table
-from oddsmith.datasets.storage import DatasetWriter, DraftChunks, open_dataset
+from oddsmith.datasets.storage import open_dataset
+from oddsmith.datasets.writing import DatasetWriter, DraftChunks
 from oddsmith.db.catalog import MODELS
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
@@ -25,8 +26,7 @@ from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.profiling.profiler import Profiler
 from oddsmith.tabular.schema import Column
-
-LABEL = "predicted_label"
+from oddsmith.traffic.layout import PREDICTED_LABEL
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class _Annotator:
         """Those that `store` adds."""
         classes = self.classifier.classes
         labels = partial(Column, type="category", case_sensitive=self.classifier.target.case_sensitive)
-        columns = [labels(LABEL)]
+        columns = [labels(PREDICTED_LABEL)]
         if self.top is None:
             columns += (Column(f"p_{label}", "number") for label in classes)
         else:
@@ -103,7 +103,8 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
     origin: ReadAs = {"format": "scored", "dataset": dataset.id, "model": model_id}
     columns = [*dataset.columns, *profiler.columns()]
     summary = TableSummary(columns, dataset.row_count, origin, scoring.warnings)
-    writer.finish(summary, dataset.chunk_sizes, request.name)
+    chunks = [writer.chunks.chunk(*each) for each in enumerate(dataset.chunk_sizes)]
+    writer.draft(summary, chunks).finish(attempt, request.name)
 
 
 SCORE = JobKind("score", ScoreOrder, _score)

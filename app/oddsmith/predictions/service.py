@@ -6,16 +6,19 @@ from contextlib import suppress
 from typing import Any
 
 import orjson
+import pyarrow as pa
 
-from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, as_json
+from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, Scored, as_json
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
-from oddsmith.predictions.ids import row_ids
+from oddsmith.predictions.ids import recorded_ids, row_ids
 from oddsmith.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.tabular.ingest.request_rows import read_rows
+from oddsmith.traffic.answers import Answers, answers_of, id_text
+from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.bodies import parse_json
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from oddsmith.web.validation import validated
@@ -23,6 +26,7 @@ from oddsmith.web.validation import validated
 # An option's name, or an escape that might spell part of one.
 _OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
 _READINGS_TO_FIND_ERRORS = 4
+_ADVICE = "Send fewer at a time, or upload them and use /score."
 
 
 def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
@@ -41,19 +45,33 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
 
 
 def predict(
-    model: Served, body: bytes, is_csv: bool, query: PredictOptions
-) -> tuple[bytes, PredictionCounts]:
+    model: Served, body: bytes, is_csv: bool, query: PredictOptions, recording: RecordingSetting | None = None
+) -> tuple[bytes, PredictionCounts, Answers | pa.RecordBatch | None]:
+    """The reply, its counts, and what to record of it."""
     predictor = model.predictor
     if is_csv:
-        rows, warnings, errors = read_rows(body, list(predictor.classifier.columns.values()), MAX_ROWS)
+        rows, warnings, errors = read_rows(
+            body, list(predictor.classifier.columns.values()), MAX_ROWS, _ADVICE
+        )
         options, decision = query, None
     else:
         rows, options, decision = _read_json(body, query)
         warnings, errors = [], {}
-    limit_rows(rows, "Send fewer at a time, or upload them and use /score.")
+    limit_rows(rows, _ADVICE)
     ids = None if options.id_column is None else row_ids(rows, options.id_column)
-    predictions, about_columns, errors = _predict_readable(predictor, rows, options, decision, errors)
+    id_columns = filter(None, [options.id_column, recording and recording.id_column])
+    predictions, scored, errors = _predict_readable(predictor, rows, options, decision, errors, [*id_columns])
     counts = PredictionCounts.of(predictions, only=None if decision is None else predictor.classifier.classes)
+    answers = None
+    if recording is not None and predictions:
+        kept = recorded_ids(rows, recording.id_column, ids)
+        answered = [own for at, own in enumerate(kept) if at not in errors] if errors else kept
+        answers = answers_of(model, answered, predictions, scored)
+        ids = (
+            kept
+            if ids is None
+            else [own if id_text(own) else other for own, other in zip(ids, kept, strict=True)]
+        )
 
     for at in sorted(errors):
         predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})
@@ -64,9 +82,9 @@ def predict(
         "name": model.name,
         "version": model.version,
         "predictions": predictions,
-        "warnings": [*map(as_json, warnings + about_columns)],
+        "warnings": [*map(as_json, warnings + scored.warnings)],
     }
-    return orjson.dumps(reply), counts
+    return orjson.dumps(reply), counts, answers
 
 
 def _predict_readable(
@@ -75,9 +93,10 @@ def _predict_readable(
     options: PredictOptions,
     decision: Decision | None,
     errors: RowErrors,
-) -> tuple[list[Json], list[Notice], RowErrors]:
-    """The readable rows' predictions and warnings, and these `errors` together with the other rows'."""
-    wanted = decision, options.explain, options.reasons, options.top, options.id_column
+    id_columns: list[str],
+) -> tuple[list[Json], Scored, RowErrors]:
+    """The readable rows' predictions and scores, and these `errors` together with the other rows'."""
+    wanted = decision, options.explain, options.reasons, options.top, id_columns
     if options.on_error == "request":
         if errors:
             raise errors[min(errors)]

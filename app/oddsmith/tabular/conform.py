@@ -1,7 +1,7 @@
-"""Reads a stored column by the rules of a model's column.
+"""Reads a stored column by the rules of another: a model's, or that of the dataset it is appended to.
 
-A test file is typed on its own, so its column may have been given another type, or have lost
-something that the model's column kept. What can be restored is restored; the rest is refused.
+A file is typed on its own, so its column may have been given another type, or have lost
+something that the wanted column kept. What can be restored is restored; the rest is refused.
 `first_row` is the chunk's offset in its dataset, from 0. Messages count rows from 1.
 """
 
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import LEVELS, map_distinct, to_numbers, to_strings
-from oddsmith.tabular.values.cells import is_marker, read_level, read_number, read_text, respell
+from oddsmith.tabular.values.arrays import LEVELS, TIMESTAMPS, map_distinct, to_numbers, to_strings
+from oddsmith.tabular.values.cells import is_marker, read_date, read_level, read_number, read_text, respell
 
 _VALUES = ("number", "date")
 
@@ -48,6 +48,19 @@ def as_text(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> 
     if stored.type == "text" and _reads_alike(stored, wanted):
         return array
     return _as_strings(read_text, pa.string(), array, stored, wanted, first_row)
+
+
+def as_cells(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.Array:
+    """Of the wanted column's own type, but with levels as plain strings."""
+    if wanted.type == "number":
+        return pa.array(as_numbers(array, stored, wanted, first_row), from_pandas=True)
+    if wanted.type != "date":
+        read = as_levels if wanted.type == "category" else as_text
+        return read(array, stored, wanted, first_row).cast(pa.string())
+    array = _comparable(array, stored, wanted)
+    if _reads_alike(stored, wanted):
+        return array
+    return map_distinct(to_strings(array), partial(read_date, wanted), TIMESTAMPS, stored.name, first_row)
 
 
 def _reads_alike(stored: Column, wanted: Column) -> bool:
@@ -81,12 +94,12 @@ def _as_strings(
 
 
 def _level_read_as_missing(stored: Column, wanted: Column) -> str | None:
-    """A spelling such as "NA" is missing among numbers, but a level in the model's category."""
+    """A spelling such as "NA" is missing among numbers, but a level in the wanted category."""
     if wanted.type in _VALUES:
         return None
     levels = [blank for blank in stored.blanks if blank and not is_marker(wanted, blank)]
     if levels and len(stored.blanks) > 1:
-        cause = f"was read as {stored.type}s, so {listed(levels)} became missing, which the model does not do"
+        cause = f"was read as {stored.type}s, so {listed(levels)} became missing, but should be a level"
         _refuse(stored, cause, "types=" + quoted(f"{stored.name}:{wanted.type}"))
     return levels[0] if levels else None
 
@@ -103,22 +116,24 @@ def _comparable(array: pa.Array, stored: Column, wanted: Column) -> pa.Array:
 
 def _refuse_losses(stored: Column, wanted: Column) -> None:
     if stored.merged and wanted.case_sensitive and wanted.type == "category":
-        _refuse(stored, "had its letter case merged, but the model tells case apart", "case_sensitive=true")
+        _refuse(stored, "had its letter case merged, but case should be told apart", "case_sensitive=true")
     if stored.type != wanted.type or stored.type not in _VALUES:
         return
     if stored.unit and wanted.unit and stored.unit != wanted.unit:
-        cause = f"is in {quoted(stored.unit)}, but the model's is in {quoted(wanted.unit)}"
+        cause = f"is in {quoted(stored.unit)}, but should be in {quoted(wanted.unit)}"
         _refuse(stored, cause, "its numbers converted")
     if stored.unit == "%" and wanted.proportions:
-        _refuse(stored, "is in percent, but the model's held plain numbers up to 1", "its numbers converted")
+        _refuse(stored, "is in percent, but should hold plain numbers up to 1", "its numbers converted")
     if stored.guessed and stored.type == "number" and stored.decimal != wanted.decimal:
-        cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the model's"
+        cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the earlier data"
         _refuse(stored, cause, "decimal=, or decimal=. to say which it has")
     if stored.guessed and wanted.whole and not stored.whole:
-        cause = "was guessed to have decimals, but the model's had whole numbers, so they may be thousands"
+        cause = (
+            "was guessed to have decimals, but the earlier data had whole numbers, so they may be thousands"
+        )
         _refuse(stored, cause, "decimal=, or decimal=. to say which mark it has")
     if stored.guessed and stored.type == "date" and stored.day_first != wanted.day_first:
-        cause = "was guessed to have day and month in another order than the model's"
+        cause = "was guessed to have day and month in another order than the earlier data"
         _refuse(stored, cause, "date_order=dmy or date_order=mdy to say which it has")
 
 

@@ -1,16 +1,41 @@
 """What the user may say about a file, and the limits that every file must keep."""
 
 import csv
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, get_args
 
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name
+from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, normalise
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
 Orient = Literal["columns", "index"]
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """How the table was read that a file is to continue. It settles what the file itself leaves open."""
+
+    columns: tuple[Column, ...] = ()
+    encoding: str | None = None
+
+    def column(self, name: str) -> Column | None:
+        return self._by_name.get(name) or self._by_key.get(normalise(name))
+
+    @cached_property
+    def missing_markers(self) -> tuple[str, ...]:
+        """Those of all its columns."""
+        return tuple(dict.fromkeys(marker for column in self.columns for marker in column.missing_markers))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def _by_key(self) -> dict[str, Column]:
+        return {normalise(column.name): column for column in self.columns}
 
 
 @dataclass(frozen=True)
@@ -30,6 +55,7 @@ class ReadOptions:
     types: str | None = None
     missing: str | None = None
     case_sensitive: bool = False
+    precedent: Precedent = field(default_factory=Precedent)
 
     def __post_init__(self) -> None:
         _require_choice("format", self.format, get_args(Format))
@@ -46,12 +72,14 @@ class ReadOptions:
     @property
     def column_template(self) -> Column:
         """A column with what these options say of every column."""
-        markers = tuple(filter(None, option_items("missing", self.missing)))
+        markers = (*self.precedent.missing_markers, *filter(None, option_items("missing", self.missing)))
         return Column("", "category", missing_markers=markers, case_sensitive=self.case_sensitive)
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
         """The types that were asked for, under the table's own spelling of each name."""
-        chosen: dict[str, ColumnType] = {}
+        chosen: dict[str, ColumnType] = {
+            name: like.type for name in names if (like := self.precedent.column(name))
+        }
         kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
         for item in filter(None, option_items("types", self.types)):
             wanted, colon, kind = (part.strip(PADDING) for part in item.rpartition(":"))
@@ -109,6 +137,11 @@ def invalid_option(option: str, complaint: str) -> InvalidInputError:
 def _require_choice(option: str, value: str | None, choices: Sequence[str]) -> None:
     if value is not None and value not in choices:
         raise invalid_option(option, f"is {quoted(value)}. Use one of {listed(choices)}")
+
+
+def option_text(items: Iterable[str]) -> str:
+    """The inverse of `option_items`."""
+    return ",".join('"' + item.replace('"', '""') + '"' for item in items)
 
 
 def option_items(option: str, text: str | None) -> list[str]:

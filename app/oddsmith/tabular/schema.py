@@ -52,6 +52,8 @@ class Profile:
     """A level or number that looks like a blank, such as "NA" or -999, and was not read as one."""
     declared_index: bool = False
     """Its file says that it was a data frame's index."""
+    added: bool = False
+    """It describes a recorded prediction and not its row, and so is no feature unless it is named as one."""
 
 
 @with_config(extra="forbid")

@@ -55,6 +55,11 @@ async def read_body(request: Request) -> bytes:
     return b"".join([piece async for piece in stream_body(request, MAX_BODY_BYTES, advice)])
 
 
+def is_csv(request: Request) -> bool:
+    content_type: bytes = dict(request.scope["headers"]).get(b"content-type", b"")
+    return content_type.lower().startswith(b"text/csv")
+
+
 def parse_json(body: bytes) -> Any:
     """Refuses NaN, infinities, half characters, bytes that are not UTF-8, and deep nesting."""
     if not body:

@@ -17,7 +17,7 @@ BINARY = {"type": "string", "format": "binary"}
 _ADVICE = "Send a smaller file, or raise ODDSMITH_MAX_UPLOAD_BYTES."
 
 
-def file_body(example: str) -> dict[str, object]:
+def file_body(example: str, *, required: bool = True) -> dict[str, object]:
     """The `openapi_extra` of a route that calls `stream_file`."""
     form = {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}
     content = {
@@ -25,7 +25,7 @@ def file_body(example: str) -> dict[str, object]:
         "multipart/form-data": {"schema": form},
         "application/octet-stream": {"schema": BINARY},
     }
-    return {"requestBody": {"required": True, "content": content}}
+    return {"requestBody": {"required": required, "content": content}}
 
 
 async def stream_file(request: Request, limit: int) -> AsyncIterator[bytes]:

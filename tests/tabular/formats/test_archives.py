@@ -75,7 +75,7 @@ def test_the_limit_holds_for_what_is_unpacked():
 
 def test_rows_to_predict_are_not_unpacked():
     with pytest.raises(InvalidInputError, match="zipped"):
-        read_rows(zipped({"a.csv": CSV}), [Column("x", "number")], 10)
+        read_rows(zipped({"a.csv": CSV}), [Column("x", "number")], 10, "Send fewer.")
 
 
 @pytest.mark.parametrize("version", [114, 117, 118])

@@ -21,7 +21,7 @@ COLUMNS = [Column("x", "number"), Column("y", "number"), Column("note", "text")]
     ],
 )
 def test_each_row_sent_is_a_row(body, rows):
-    assert read_rows(body, COLUMNS, 10)[0] == rows
+    assert read_rows(body, COLUMNS, 10, "Send fewer.")[0] == rows
 
 
 @pytest.mark.parametrize(
@@ -29,18 +29,18 @@ def test_each_row_sent_is_a_row(body, rows):
     [
         (b"", "empty"),
         (gzip.compress(b"x\n1\n", mtime=0), "gzipped"),
-        (b"1,hi\n", "model's columns"),
+        (b"1,hi\n", "any of the columns"),
         (b"x,note\n", "no rows"),
     ],
 )
 def test_unusable_bodies(body, named):
     with pytest.raises(InvalidInputError, match=named):
-        read_rows(body, COLUMNS, 10)
+        read_rows(body, COLUMNS, 10, "Send fewer.")
 
 
 @pytest.mark.parametrize("line", [b"2,b,c", b"2"])
 def test_a_line_of_the_wrong_width_has_an_error_and_its_first_cell(line):
-    rows, _, errors = read_rows(b"x,note\n1,a\n" + line, COLUMNS, 10)
+    rows, _, errors = read_rows(b"x,note\n1,a\n" + line, COLUMNS, 10, "Send fewer.")
     assert rows == [{"x": "1", "note": "a"}, {"x": "2", "note": ""}]
     assert errors.keys() == {1}
     assert "line 3" in errors[1].detail
@@ -48,16 +48,16 @@ def test_a_line_of_the_wrong_width_has_an_error_and_its_first_cell(line):
 
 @pytest.mark.parametrize("body", [b"x;note\n2;a\n1,234;a\n", b"x;y\n2;2,5\n1.234;2\n"])
 def test_a_number_that_may_have_the_other_decimal_mark_is_its_rows_error(body):
-    errors = read_rows(body, COLUMNS, 10).errors
+    errors = read_rows(body, COLUMNS, 10, "Send fewer.").errors
     assert errors.keys() == {1}
     assert re.match("Row 2, .* is ambiguous", errors[1].detail)
 
 
 def test_a_guessed_encoding_is_told():
-    warnings = read_rows("note\nŁódź\n".encode("cp1250"), COLUMNS, 10).warnings
+    warnings = read_rows("note\nŁódź\n".encode("cp1250"), COLUMNS, 10, "Send fewer.").warnings
     assert [warning.code for warning in warnings] == ["encoding_guessed"]
 
 
 def test_too_many_rows():
     with pytest.raises(TooLargeError):
-        read_rows(b"x\n1\n2\n3\n", COLUMNS, 2)
+        read_rows(b"x\n1\n2\n3\n", COLUMNS, 2, "Send fewer.")

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
 
+import numpy as np
+
 from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.shapes import Shape, Surface
 from oddsmith.classifier.features.terms import Source, Term
@@ -96,6 +98,11 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     @abstractmethod
     def block(self) -> Block:
         """Its columns in a logistic regression, from statistics of one group."""
+
+    def block_weights(self, known: Mapping[Term, Floats], classes: int) -> Floats:
+        """(the block's terms, classes), from weights in the data's own units. A term not `known` gets 0."""
+        zeros = np.zeros(classes)
+        return np.reshape([known.get(term, zeros) for term in self.terms()[1]], (-1, classes))
 
     def needed_vocabularies(self, *, updatable: bool) -> Sequence[Bools]:
         """For each of its reader's vocabularies, the entries that a model must keep."""

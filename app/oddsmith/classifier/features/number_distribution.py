@@ -53,6 +53,9 @@ class NumberDistribution(Distribution[Floats]):
         terms = self.log_densities(data[:, None]) - self.log_densities(self.centre)
         return np.where(np.isnan(data[:, None]), 0, terms)
 
+    def score_by_column(self, data: Floats) -> Floats:
+        return np.where(np.isnan(data[:, None]), self.if_missing[:, :, None], self.by_column(data))
+
     @cached_property
     def if_missing(self) -> Floats:
         """(columns, classes): what a missing cell scores beyond the centre."""

@@ -2,8 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -66,6 +67,13 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         scale = np.where(self.is_measurement & (deviation > 0), deviation, 1)
         signs = np.array(self.column_signs)[:, None]
         return NumberBlock(moments.mean, scale, deviation, moments.has_gaps, not moments.missing.any(), signs)
+
+    def block_weights(self, known: Mapping[Term, Floats], classes: int) -> Floats:
+        block, zeros = self.block(), np.zeros(classes)
+        slopes = np.zeros((len(self.names), classes))
+        slopes[self.terms()[0]] = super().block_weights(known, classes)
+        gaps = [known.get(Term.for_missing(name), zeros) for name in compress(self.names, block.has_gaps)]
+        return np.vstack([slopes * block.scale, *gaps])
 
     def leave_one_out(self, alpha: float, encoded: Floats, labels: Ints, weights: Floats) -> Floats:
         """As `estimate`, from (columns, classes, rows) moments that each lack their own row."""

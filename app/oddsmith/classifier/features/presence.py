@@ -36,6 +36,9 @@ class PresenceDistribution(WordEffect):
             scores[(data.counts @ self.required < self.required.sum(axis=0)).T] = -np.inf
         return np.where(np.isnan(data.lengths), 0, scores)
 
+    def score_by_column(self, data: Bag) -> Floats:
+        return self.score(data)[None]
+
     def coefficients(self) -> Coefficients:
         offset = np.where(self.required.any(axis=0), -np.inf, self.empty)
         return Coefficients(np.where(self.required, np.inf, self.table), offset)

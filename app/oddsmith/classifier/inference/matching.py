@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
-from oddsmith.classifier.table import Table
+from oddsmith.classifier.table import HasColumns
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.schema import Column, find_name, normalise
 
@@ -44,8 +44,8 @@ class RowMatcher:
         self._names = dict.fromkeys([*classifier.columns, *others]).keys()
         self._outer = _outer_names(self._names)
 
-    def __call__(self, rows: Sequence[Any], first_row: int = 0, expected: str | None = None) -> MatchedRows:
-        """Errors count the rows from `first_row`. The key `expected` draws no warning if it is unused."""
+    def __call__(self, rows: Sequence[Any], first_row: int = 0, expected: Iterable[str] = ()) -> MatchedRows:
+        """Errors count the rows from `first_row`. The keys `expected` draw no warning if they are unused."""
         named, row_warnings, unused, keys = [], {}, dict[str, None](), None
         for at, row in enumerate(rows):
             if not isinstance(row, dict | Mapping):
@@ -67,9 +67,9 @@ class RowMatcher:
             named.append(match.renamed(row))
             if absent:
                 row_warnings[at] = list(absent)
-        if expected is not None:
-            unused.pop(find_name(expected, unused) or expected, None)
-        warnings = _column_warnings("unused_column", list(unused), "not used by the model") if unused else []
+        for name in expected:
+            unused.pop(find_name(name, unused) or name, None)
+        warnings = column_warnings("unused_column", list(unused), "not used by the model") if unused else []
         return MatchedRows(named, row_warnings, warnings)
 
     def _flattened(self, row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -94,7 +94,7 @@ class RowMatcher:
         return inner | own
 
 
-def match_columns(table: Table, names: Collection[str]) -> tuple[dict[str, Column], Match]:
+def match_columns(table: HasColumns, names: Collection[str]) -> tuple[dict[str, Column], Match]:
     """For each name that a dataset has, its own column."""
     stored = {column.name: column for column in table.columns}
     match = _match_keys(stored, names, "The dataset")
@@ -143,10 +143,10 @@ def absent_features(classifier: Classifier, match: Match, where: str) -> list[No
         raise InvalidInputError(
             "no_features", f"{where} has none of the model's features: {listed(absent)}.{found}"
         )
-    return _column_warnings("missing_feature", absent, "absent, and taken as missing")
+    return column_warnings("missing_feature", absent, "absent, and taken as missing")
 
 
-def _column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
+def column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
     """One for each of the first few columns, and one for all the rest."""
     warnings = [
         Notice(code, f"Column {quoted(name)} is {fault}.", _printable(name)) for name in names[:_MOST_NAMED]

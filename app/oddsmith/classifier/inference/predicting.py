@@ -1,6 +1,6 @@
 """Predictions for rows given as objects. This is the path of every request, so it does little else."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -56,15 +56,15 @@ class Predictor:
         explain: int | None = None,
         reasons: int | None = None,
         top: int | None = None,
-        id_column: str | None = None,
-    ) -> tuple[list[Json], list[Notice]]:
-        """Each row's prediction, and the warnings about the request as a whole, which spare `id_column`."""
+        id_columns: Iterable[str] = (),
+    ) -> tuple[list[Json], Scored]:
+        """Each row's prediction, and what those were made from. `id_columns` draw no warning as unused."""
         classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
         if decision is not None:
             rule, actions = self.classifier.rule(decision), action_names(decision, classes)
         if not rows:
-            return [], []
-        scored = self.score(rows, id_column)
+            return [], Scored([], {}, np.empty((len(classes), 0)), {}, [])
+        scored = self.score(rows, id_columns)
         chosen = rule.choose(scored.log_posteriors, self.classifier.posterior.log_priors).tolist()
         predictions: list[Json] = [
             {"label": actions[action], "posteriors": posteriors}
@@ -92,10 +92,10 @@ class Predictor:
                 prediction["reasons"] = own
         for at, warnings in scored.row_warnings.items():
             predictions[at]["warnings"] = [as_json(warning) for warning in warnings]
-        return predictions, scored.warnings
+        return predictions, scored
 
-    def score(self, rows: Sequence[Mapping[str, Any]], id_column: str | None = None) -> Scored:
-        named, row_warnings, warnings = self._match(rows, 0, id_column)
+    def score(self, rows: Sequence[Mapping[str, Any]], id_columns: Iterable[str] = ()) -> Scored:
+        named, row_warnings, warnings = self._match(rows, 0, id_columns)
         inputs = {key: reader.from_rows(named) for key, reader in self._readers}
         log_posteriors, impossible = self.classifier.log_posteriors(inputs, len(rows))
         for check in self._checks:

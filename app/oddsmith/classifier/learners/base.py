@@ -30,6 +30,8 @@ class TrainingSet:
     usage: Usage
     features: Features
     examples: Examples
+    start: Classifier | None = None
+    """An earlier fit of the recipe, from which a solver may begin."""
 
     @property
     def positive(self) -> int | None:

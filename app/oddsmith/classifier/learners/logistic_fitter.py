@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.classifier.features.base import Features
 from oddsmith.classifier.features.fitting import fit_features
 from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.features.terms import Term
 from oddsmith.classifier.learners.base import TrainingSet
 from oddsmith.classifier.learners.diagnostics import solver_warnings
 from oddsmith.classifier.learners.piloting import (
@@ -19,7 +20,7 @@ from oddsmith.classifier.learners.piloting import (
     with_learned_penalty,
 )
 from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, term_slices
-from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.model import Classifier, Weights
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import bind
 from oddsmith.classifier.reports import FitReport
@@ -74,12 +75,29 @@ class LogisticFitter:
             splits = [self._splits[index] for index in indices]
             design = self._designs.get(indices)
             design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
-            results = zip(indices, splits, *design.fit(penalty, tolerance, step), strict=True)
+            results = zip(
+                indices, splits, *design.fit(penalty, tolerance, step, self._start(base)), strict=True
+            )
             for index, split, weights, loss, diagnosis in results:
                 fitted[index] = self._classifier(recipe, design, split, weights, loss, diagnosis)
             if warm_start:
                 self._designs[indices] = design
         return [fitted[index] for index in range(len(self._splits))]
+
+    def _start(self, split: TrainingSplit) -> Weights | None:
+        """The earlier fit as weights on this split's columns, with 0 for the terms that are new."""
+        earlier = self._training.start
+        if earlier is None or earlier.classes != self._training.classes:
+            return None
+        known, intercept = dict[Term, Floats](), earlier.intercept + np.log(self._costs)
+        for feature in earlier.features:
+            if (found := feature.coefficients(drop_first=False)) is None:
+                return None
+            known.update(zip(found[0], found[1].weights, strict=True))
+            intercept = intercept + found[1].offset
+        weights = [feature.block_weights(known, len(intercept)) for feature in split.features]
+        intercept -= sum(block.origin() @ own for block, own in zip(split.blocks, weights, strict=True))
+        return [intercept[None], *weights]
 
     def _fit_with_pilot(
         self, recipe: Recipe, split: TrainingSplit, tolerance: float, progress: Progress

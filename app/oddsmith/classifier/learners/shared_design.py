@@ -91,9 +91,12 @@ class SharedDesign:
         self._last: Solution | None = None
 
     def fit(
-        self, penalty: Penalty, tolerance: float, progress: Progress
+        self, penalty: Penalty, tolerance: float, progress: Progress, start: Weights | None = None
     ) -> tuple[Floats, Floats, list[Diagnosis]]:
-        """Each split's (terms, classes) weights on this design, its log loss and its diagnosis."""
+        """Each split's (terms, classes) weights on this design, its log loss and its diagnosis.
+
+        A single split may be given a `start` that is thought to be near its optimum.
+        """
         fits = len(self._splits)
         if len(self._present) < 2:
             return (
@@ -102,7 +105,7 @@ class SharedDesign:
                 [Diagnosis(True)] * fits,
             )
         objective = self._objective(self._splits, np.arange(fits), penalty)
-        solution = self._last = minimise(objective, *self._start(objective), tolerance, progress)
+        solution = self._last = minimise(objective, *self._start(objective, start), tolerance, progress)
         weights = self._by_class(objective.on_design(solution.weights))
         return weights, solution.losses, diagnose(objective, solution)
 
@@ -173,15 +176,25 @@ class SharedDesign:
                 parts.append(sparse.csr_array((spare, spare)))
         return sparse.block_diag(parts, format="csr")
 
-    def _start(self, objective: Objective) -> tuple[Floats, Hessians | None]:
+    def _start(self, objective: Objective, given: Weights | None) -> tuple[Floats, Hessians | None]:
         """Without a penalty there may be no one optimum, and a warm start could carry test rows into it."""
         if objective.penalty.is_zero:
             return np.zeros((len(self._splits), self._slices.width, self.base.outputs)), None
         if self._last is not None:
             return self._last.weights, self._last.hessians
-        if len(self._splits) == 1:
-            return starting_point(objective, self._intercept_only())
-        return self._start_from_base(objective)
+        if len(self._splits) > 1:
+            return self._start_from_base(objective)
+        return starting_point(
+            objective, self._intercept_only(), None if given is None else self._by_output(given)
+        )
+
+    def _by_output(self, weights: Weights) -> Floats:
+        """As one fit's. Adding the same to every class changes no posterior, so they are centred."""
+        by_class = self._slices.join(weights)[None, :, self._present]
+        if self.base.outputs == 1:
+            return np.diff(by_class)
+        centred: Floats = by_class - by_class.mean(axis=-1, keepdims=True)
+        return centred
 
     def _start_from_base(self, objective: Objective) -> tuple[Floats, Hessians]:
         """Every split starts at the optimum of all the rows, with H ≈ (its weight / theirs) · their Hessian.

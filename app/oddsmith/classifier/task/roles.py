@@ -61,6 +61,8 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         listed_names = dict.fromkeys(find(name, "features").name for name in recipe.features)
         offered = [by_name[name] for name in listed_names]
     offered = [column for column in offered if column.name not in excluded]
+    if recipe.features is None:
+        offered = [column for column in offered if column.name in named or not _was_added(column)]
     _require_usable(offered, named, taken)
 
     is_auto, texts = recipe.algorithm == "auto", text_profiles(table, offered)
@@ -96,6 +98,10 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         number_family=None,
     )
     return Roles(resolved, features, optional, texts, warnings)
+
+
+def _was_added(column: Column) -> bool:
+    return column.profile is not None and column.profile.added
 
 
 def _require_usable(offered: list[Column], named: dict[str, str], taken: dict[str, str]) -> None:

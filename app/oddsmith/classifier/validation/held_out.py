@@ -55,7 +55,7 @@ class HeldOut:
 
 def hold_out(task: Task, folds: Folds, progress: Progress, *, fingerprint: bool = False) -> HeldOut:
     parts: list[HeldOut] = []
-    for some, examples, classifiers, warnings in _fit(task, folds, progress):
+    for some, examples, classifiers, warnings in fit_splits(task, folds, progress):
         scores = score_test_rows(examples, some, classifiers, fingerprint=fingerprint and not parts)
         part = HeldOut(
             scores.rows,
@@ -70,7 +70,7 @@ def hold_out(task: Task, folds: Folds, progress: Progress, *, fingerprint: bool 
     return HeldOut.joined(parts)
 
 
-def _fit(
+def fit_splits(
     task: Task, folds: Folds, progress: Progress
 ) -> Iterator[tuple[Folds, Examples, list[Classifier], Sequence[Notice]]]:
     """A few splits at a time. Tuning and calibration need folds of their own, so those go one by one."""

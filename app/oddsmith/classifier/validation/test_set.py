@@ -16,7 +16,7 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.schema import Column, find_name
 
 
 def apply_to_test_set(
@@ -37,8 +37,7 @@ def apply_to_test_set(
     log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
-        message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
-        warnings.append(Notice("unseen_label", message, labels.column.name))
+        warnings.append(unseen_label_warning(unseen, labels.column))
 
     group_column = find_name(classifier.recipe.group_column or "", names)
     outcomes = Outcomes(
@@ -58,6 +57,11 @@ def apply_to_test_set(
         classifier.recipe,
         warnings=warnings,
     )
+
+
+def unseen_label_warning(unseen: Sequence[str], target: Column) -> Notice:
+    message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
+    return Notice("unseen_label", message, target.name)
 
 
 def _log_posteriors(log_posteriors: Floats, inputs: Inputs) -> Floats:

@@ -13,14 +13,20 @@ _CONTINUATION_TOLERANCE = 0.03
 START_TOLERANCE = 1e-3
 
 
-def starting_point(objective: Objective, weights: Floats) -> tuple[Floats, Hessians | None]:
+def starting_point(
+    objective: Objective, weights: Floats, earlier: Floats | None = None
+) -> tuple[Floats, Hessians | None]:
     """Better weights than these for one fit, and perhaps a Hessian of the loss to go on with.
 
     A tall problem starts from the optimum of a sample of its rows. A wide one follows a path of stronger
-    penalties, since under a faint one Newton's first steps on many words overshoot.
+    penalties, since under a faint one Newton's first steps on many words overshoot. The optimum of an
+    `earlier` fit spares it that path, unless the rows have changed so much that it is the worse start.
     """
+    is_near = earlier is not None and objective.evaluate(earlier)[0] < objective.evaluate(weights)[0]
+    if earlier is not None and is_near:
+        weights = earlier
     if not can_factor(weights.size, objective.penalty):
-        for penalty in objective.penalty.continuation():
+        for penalty in () if is_near else objective.penalty.continuation():
             weights = minimise(
                 replace(objective, penalty=penalty), weights, None, _CONTINUATION_TOLERANCE
             ).weights

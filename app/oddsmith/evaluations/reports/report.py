@@ -1,14 +1,12 @@
 """Gathers what a report shows. Its size depends on neither the rows nor, past a page of them, the classes."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.db.catalog import DATASETS, MODELS, Catalog
+from oddsmith.db.catalog import DATASETS, MODELS, reference_or_id
 from oddsmith.db.database import Database
-from oddsmith.errors import NotFoundError
 from oddsmith.evaluations import curves, listing, service
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.evaluations.reports import curl, figures
@@ -80,8 +78,8 @@ def build_report(database: Database, evaluation_id: str, server: str) -> Report:
         evaluation=evaluation,
         metadata=metadata,
         server=server,
-        dataset=_name(database, DATASETS, evaluation.dataset),
-        model=evaluation.model and _name(database, MODELS, evaluation.model),
+        dataset=reference_or_id(database, DATASETS, evaluation.dataset),
+        model=evaluation.model and reference_or_id(database, MODELS, evaluation.model),
         classes=[metadata.classes[class_index] for class_index in shown],
         matrix=matrix,
         slider=sliding,
@@ -94,12 +92,6 @@ def build_report(database: Database, evaluation_id: str, server: str) -> Report:
         hand_off=hand_off(data, POINTS_ON_A_CURVE),
         command=curl.command(evaluation, metadata, server),
     )
-
-
-def _name(database: Database, catalog: Catalog, resource_id: str) -> str:
-    with suppress(NotFoundError), database.read() as connection:
-        return catalog.find(connection, resource_id).reference
-    return resource_id
 
 
 def _matrix(stored: ConfusionMatrix, classes: int) -> Matrix:

@@ -47,7 +47,39 @@ const ACTIONS = {
     },
     done: (model) => location.assign(`/ui/models/${model.id}`),
   },
+  record: {
+    request(form) {
+      const json = { id_column: cell(form.elements.id_column) ?? undefined, keep_days: filled(form.elements.keep_days).valueAsNumber };
+      return { method: "PUT", path: `/models/${form.dataset.name}/recording`, json };
+    },
+    done: () => location.reload(),
+  },
+  stopRecording: {
+    request: (form) => ({ method: "DELETE", path: `/models/${form.dataset.name}/recording` }),
+    done: () => location.reload(),
+  },
+  traffic: {
+    request: (form) => ({ method: "POST", path: `/models/${form.dataset.name}/traffic`, json: {} }),
+  },
+  checkDrift: {
+    request(form) {
+      const { rows, reference, period, time_column } = form.elements;
+      const json = { model: form.dataset.model, dataset: given(rows), reference: given(reference), period: given(period), time_column: given(time_column) };
+      return { method: "POST", path: "/drift-checks", json };
+    },
+  },
+  retrain: {
+    request(form) {
+      const json = { dataset: given(form.elements.rows), promote: form.elements.promote?.checked };
+      return { method: "POST", path: `/models/${form.dataset.model}/retrain`, json };
+    },
+  },
 };
+
+// Undefined for a field that is empty or absent, which JSON then leaves out.
+function given(field) {
+  return (field?.required ? filled(field) : field)?.value.trim() || undefined;
+}
 
 function filled(field) {
   if (!field.value) throw new Error(field.validationMessage);
@@ -68,14 +100,14 @@ function jsonObject(field, what) {
 // Names and levels come as JSON, since HTML would change some of their characters.
 function recipe(form) {
   const { target, algorithm, more } = form.elements;
-  const given = jsonObject(more, "The rest of the recipe");
+  const rest = jsonObject(more, "The rest of the recipe");
   const ticked = new FormData(form).getAll("exclude").map((name) => JSON.parse(name));
   return {
     dataset: form.dataset.dataset,
     target: JSON.parse(filled(target).value),
     algorithm: algorithm.value,
-    ...given,
-    ...(ticked.length && { exclude: ticked.concat(given.exclude ?? []) }),
+    ...rest,
+    ...(ticked.length && { exclude: ticked.concat(rest.exclude ?? []) }),
   };
 }
 

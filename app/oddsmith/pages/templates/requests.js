@@ -54,7 +54,8 @@ function send({ method, path, json, file }, { signal, onSent } = {}) {
     call.open(method, location.origin + path);
     call.responseType = "json";
     call.onload = () => {
-      if (call.status < 300 && call.response) resolve(call.response);
+      if (call.status === 204) resolve({});
+      else if (call.status < 300 && call.response) resolve(call.response);
       else fail(call.response?.detail ?? `The server answered with status ${call.status}.`, call.status);
     };
     call.onerror = () => fail("The server could not be reached. See that it runs, and try again.");

@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _CHUNK_BYTES = 8_000_000
+TEXT_IN_CHUNK = _CHUNK_BYTES // 2
+"""In characters. Text counts double, for the work that tokenising it takes."""
 _USUAL_ROWS = 20_000
 _MOST_ROWS = 250_000
 _FEWEST_WIDE_ROWS = 500
@@ -18,12 +20,15 @@ _USUAL_CHUNKS = 50
 _MOST_STRING_BYTES = 32_000_000
 
 
+def rows_in_chunk(rows: int, columns: int) -> int:
+    """Of a table of this size that has little text."""
+    usual = min(max(rows // _USUAL_CHUNKS, _USUAL_ROWS), _MOST_ROWS)
+    return min(usual, max(_CHUNK_BYTES // (8 * columns), _FEWEST_WIDE_ROWS))
+
+
 def chunk_count(rows: int, columns: int, text_characters: int) -> int:
-    """Text counts double, for the work that tokenising it takes."""
-    rows_in_chunk = min(max(rows // _USUAL_CHUNKS, _USUAL_ROWS), _MOST_ROWS)
-    rows_in_chunk = min(rows_in_chunk, max(_CHUNK_BYTES // (8 * columns), _FEWEST_WIDE_ROWS))
-    for_rows = math.ceil(rows / rows_in_chunk)
-    for_text = math.ceil(2 * text_characters / _CHUNK_BYTES)
+    for_rows = math.ceil(rows / rows_in_chunk(rows, columns))
+    for_text = math.ceil(text_characters / TEXT_IN_CHUNK)
     return min(max(for_rows, for_text), rows)
 
 

@@ -43,12 +43,12 @@ class RequestRows(NamedTuple):
     errors: dict[int, InvalidInputError]
 
 
-def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> RequestRows:
-    """The rows of a CSV body, as text for the model's `columns` to read."""
+def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str) -> RequestRows:
+    """The rows of a CSV body, as text for the model's `columns` to read. `advice` is for too many."""
     if body.startswith((GZIP_MAGIC, *ZIP_MAGICS)):
         # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
         raise InvalidInputError(
-            "compressed_body", "The CSV is gzipped or zipped. Send it unpacked, or use /score."
+            "compressed_body", "The CSV is gzipped or zipped. Send it unpacked, or with a Content-Encoding."
         )
     with open_upload(io.BytesIO(body), _OPTIONS, _LIMITS) as upload:
         upload.file.seek(upload.start)
@@ -61,10 +61,7 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int) -> RequestR
         records = (record for record in records if not _is_blank_or_comment(record.cells))
     found = list(islice(records, max_rows + 1))
     if len(found) > max_rows:
-        detail = (
-            f"The body has more than {max_rows:,} rows. Send fewer at a time, or upload them and use /score."
-        )
-        raise TooLargeError("too_many_rows", detail)
+        raise TooLargeError("too_many_rows", f"The body has more than {max_rows:,} rows. {advice}")
     # Spreadsheets leave rows of bare delimiters below a table. Higher up, one is a row of missing cells.
     while len(found) > 1 and not filled_width(found[-1].cells):
         found.pop()
@@ -107,7 +104,7 @@ def _find_header(
                 best, best_rank = (dialect, record), rank
     if best is None:
         detail = (
-            f"No line of the CSV names the model's columns: {listed(column.name for column in columns)}. "
+            f"No line of the CSV names any of the columns {listed(column.name for column in columns)}. "
             "Start with a line of names."
         )
         raise InvalidInputError("no_header", detail)

@@ -6,7 +6,7 @@ gives those blocks the types that were inferred from whole columns.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 import pyarrow as pa
@@ -43,6 +43,8 @@ class TableSummary:
     row_count: int
     read_as: ReadAs
     warnings: list[Notice]
+    profiler: Profiler | None = field(default=None, compare=False, repr=False)
+    """One that has taken all its chunks, and could go on to more."""
 
 
 def read_table(
@@ -70,7 +72,7 @@ def read_table(
         )
     warnings = [*first_pass.warnings, *placeholder_warnings(columns), *code_warnings(columns, options)]
     read_as = first_pass.read_as | _conventions(first_pass.columns)
-    return TableSummary(columns, first_pass.row_count, read_as, _capped(warnings))
+    return TableSummary(columns, first_pass.row_count, read_as, capped(warnings), profiler)
 
 
 def _run_first_pass(
@@ -154,7 +156,7 @@ def _conventions(columns: list[InferredColumn]) -> ReadAs:
     return found
 
 
-def _capped(warnings: list[Notice]) -> list[Notice]:
+def capped(warnings: list[Notice]) -> list[Notice]:
     """A wide table can have the same fault in thousands of columns."""
     seen: Counter[str] = Counter()
     kept = []

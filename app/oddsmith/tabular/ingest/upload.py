@@ -62,7 +62,7 @@ def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterat
         if kind in WORKBOOKS:  # Its name is often that of another kind.
             kind = workbook_format(content.file, content.head()) or kind
         elif kind != "parquet":
-            content.decode(options.encoding)
+            content.decode(options.encoding, options.precedent.encoding)
         head = content.head()
         size = content.file.seek(0, io.SEEK_END)
         start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -105,8 +105,8 @@ class _Content:
             self.read_as |= {"compression": "zip", "file": member.filename[:_LONGEST_PATH]}
             self.warnings += warnings
 
-    def decode(self, named: str | None) -> None:
-        """Makes the text UTF-8. `named` is the user's `encoding=`."""
+    def decode(self, named: str | None, usual: str | None) -> None:
+        """Makes the text UTF-8. `named` is the user's `encoding=`, and `usual` that of the earlier rows."""
         declared = "utf-8" if self.head().startswith(codecs.BOM_UTF8) else None
         given = named_encoding(named) if named else declared
         may_be_utf8 = given == "utf-8" if given else not has_binary_bytes(self.head())
@@ -116,6 +116,8 @@ class _Content:
         encoding = given or detect_encoding(self.file, self._limits)
         if encoding is None:
             raise not_text()
+        if usual and not (given or encoding.startswith("utf") or usual.startswith("utf")):
+            encoding = usual  # a few rows are too little to tell one code page from another
         self.read_as["encoding"] = encoding
         self._replace(as_utf8(self.file, encoding))
         if not given and not encoding.startswith("utf"):

@@ -1,11 +1,13 @@
 """Summarises typed chunks in bounded memory."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime
 from hashlib import blake2b
+from itertools import islice
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, may_be_id_name
 from oddsmith.tabular.schema import Column, Profile, TopLevel
+from oddsmith.tabular.values.arrays import TIMESTAMPS
 from oddsmith.tabular.values.dates import date_label
 
 _TOP_LEVELS = 10
@@ -27,8 +30,27 @@ class Profiler:
     def __init__(self, columns: Sequence[Column]) -> None:
         capacity = min(max(2**19 // max(len(columns), 1), 2**10), 2**16)
         self._summaries = [_SUMMARIES[column.type](column, capacity) for column in columns]
+        self.bytes_taken = 0
+        """Since it was made or restored."""
+
+    @classmethod
+    def restored(cls, columns: Sequence[Column], state: pa.RecordBatch) -> Self:
+        profiler = cls(columns)
+        for summary, totals, hashes in zip(
+            profiler._summaries, state["totals"], state["hashes"], strict=True
+        ):
+            summary.restore(json.loads(totals.as_py()), hashes.values.to_numpy())
+        return profiler
+
+    def state(self) -> pa.RecordBatch:
+        """A row for each column. Datasets store it, so its fields may be added to but not changed."""
+        hashes = [summary.distinct.hashes() for summary in self._summaries]
+        totals = [json.dumps(summary.totals()) for summary in self._summaries]
+        lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, hashes)]), np.concatenate(hashes))
+        return pa.record_batch({"totals": totals, "hashes": lists})
 
     def add(self, batch: pa.RecordBatch) -> None:
+        self.bytes_taken += batch.get_total_buffer_size()
         for summary, array in zip(self._summaries, batch.columns, strict=True):
             summary.missing += array.null_count
             if array.null_count < len(array):
@@ -65,22 +87,32 @@ class _DistinctSketch:
         self._capacity = capacity
         self._smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
         self._waiting: list[NDArray[np.uint64]] = []
-        self._repeats = False
+        self.repeats = False
 
     def add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
-        self._repeats |= len(hashes) < cells
+        self.repeats |= len(hashes) < cells
         if len(self._smallest) == self._capacity:
             hashes = hashes.compress(hashes <= self._smallest[-1])
         self._waiting.append(hashes)
         if sum(map(len, self._waiting)) > self._capacity:
             self._merge()
 
+    def hashes(self) -> NDArray[np.uint64]:
+        """The k smallest."""
+        self._merge()
+        return self._smallest
+
+    def restore(self, hashes: NDArray[np.uint64], *, repeats: bool) -> None:
+        self._smallest, self.repeats = hashes, repeats
+
     def _merge(self) -> None:
+        if not self._waiting:
+            return
         merged = np.concatenate([self._smallest, *self._waiting])
         merged.sort()
         first = np.ones(len(merged), bool)
         first[1:] = merged[1:] != merged[:-1]
-        self._repeats |= not first.all()
+        self.repeats |= not first.all()
         self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
 
     def add_bits(self, bits: NDArray[np.uint64]) -> None:
@@ -97,7 +129,7 @@ class _DistinctSketch:
     def estimate(self, cells: int) -> int:
         """Equal to `cells` only if no two were seen to be the same."""
         self._merge()
-        if not self._repeats:
+        if not self.repeats:
             return cells
         if len(self._smallest) < self._capacity:
             return len(self._smallest)
@@ -108,6 +140,8 @@ class _DistinctSketch:
 class _ColumnSummary:
     """What every type has, which is all that text has."""
 
+    kept: ClassVar[tuple[str, ...]] = "count", "missing"
+
     def __init__(self, column: Column, capacity: int) -> None:
         self.column = column
         self.count = self.missing = 0
@@ -116,6 +150,14 @@ class _ColumnSummary:
     def add(self, array: pa.Array) -> None:
         """Takes cells of which none is missing, before `count` includes them."""
         self.distinct.add_strings(array, len(array))
+
+    def totals(self) -> dict[str, Any]:
+        """All of its state but the sketch's hashes, for JSON."""
+        return {name: getattr(self, name) for name in self.kept} | {"repeats": self.distinct.repeats}
+
+    def restore(self, totals: dict[str, Any], hashes: NDArray[np.uint64]) -> None:
+        vars(self).update({name: totals[name] for name in self.kept})
+        self.distinct.restore(hashes, repeats=totals["repeats"])
 
     def profile(self) -> Profile:
         return Profile(self.missing, self.distinct.estimate(self.count))
@@ -126,6 +168,7 @@ class _ColumnSummary:
 
 
 class _NumberSummary(_ColumnSummary):
+    kept = *_ColumnSummary.kept, "minimum", "maximum", "mean", "squares", "whole", "rises"
     minimum, maximum = math.inf, -math.inf
     mean = squares = 0.0
     whole = rises = True
@@ -133,7 +176,7 @@ class _NumberSummary(_ColumnSummary):
     def add(self, array: pa.Array) -> None:
         values = array.to_numpy() + 0.0  # Makes -0.0 into 0.0.
         self.distinct.add_bits(values.view(np.uint64))
-        self.rises = self.rises and values[0] > self.maximum and bool((values[1:] > values[:-1]).all())
+        self.rises = bool(self.rises and values[0] > self.maximum and (values[1:] > values[:-1]).all())
         self.minimum = min(self.minimum, float(values.min()))
         self.maximum = max(self.maximum, float(values.max()))
         self.whole = self.whole and np.array_equal(values, np.trunc(values))
@@ -187,9 +230,12 @@ class _NumberSummary(_ColumnSummary):
 
 
 class _CategorySummary(_ColumnSummary):
+    kept = *_ColumnSummary.kept, "common"
+
     def __init__(self, column: Column, capacity: int) -> None:
         super().__init__(column, capacity)
-        self._common: Counter[str] = Counter()
+        self.common: dict[str, int] = {}
+        """The commonest levels' counts, the largest first."""
 
     def add(self, array: pa.Array) -> None:
         counts = np.bincount(array.indices.to_numpy())
@@ -197,28 +243,31 @@ class _CategorySummary(_ColumnSummary):
         self.distinct.add_strings(array.dictionary.take(used), len(array))
         top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
         levels = array.dictionary.take(top).to_pylist()
-        self._common.update(dict(zip(levels, counts[top].tolist(), strict=True)))
-        self._common = Counter(dict(self._common.most_common(_COUNTED_LEVELS)))
+        together = Counter(self.common)
+        together.update(dict(zip(levels, counts[top].tolist(), strict=True)))
+        self.common = dict(together.most_common(_COUNTED_LEVELS))
 
     def profile(self) -> Profile:
         base = super().profile()
-        top = [TopLevel(level[:200], count) for level, count in self._common.most_common(_TOP_LEVELS)]
+        top = [TopLevel(level[:200], count) for level, count in islice(self.common.items(), _TOP_LEVELS)]
         all_distinct = self.count > 1 and base.distinct >= 0.98 * self.count
         return replace(base, top_levels=tuple(top), identifier=all_distinct)
 
 
 class _DateSummary(_ColumnSummary):
-    earliest, latest = datetime.max, datetime.min
+    kept = *_ColumnSummary.kept, "earliest", "latest"
+    earliest, latest = 2**63, -(2**63)  # microseconds since 1970
 
     def add(self, array: pa.Array) -> None:
         self.distinct.add_bits(array.to_numpy().view(np.uint64))
-        self.earliest = min(self.earliest, pc.min(array).as_py())
-        self.latest = max(self.latest, pc.max(array).as_py())
+        self.earliest = min(self.earliest, pc.min(array).value)
+        self.latest = max(self.latest, pc.max(array).value)
 
     def profile(self) -> Profile:
         if not self.count:
             return super().profile()
-        return replace(super().profile(), earliest=date_label(self.earliest), latest=date_label(self.latest))
+        earliest, latest = map(date_label, pa.array([self.earliest, self.latest], TIMESTAMPS).to_pylist())
+        return replace(super().profile(), earliest=earliest, latest=latest)
 
 
 _SUMMARIES: dict[str, type[_ColumnSummary]] = {

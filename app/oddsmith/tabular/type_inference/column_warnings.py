@@ -50,6 +50,14 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
     return warnings + _error_cells(column, stats)
 
 
+def rounding_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
+    """For a column that had to be read as numbers."""
+    if not stats.long_id:
+        return []
+    complaint = f"{_cell(stats.long_id)} has more digits than a number keeps, and was rounded"
+    return [_notice("long_numbers", column, complaint)]
+
+
 def code_warnings(columns: Sequence[Column], options: ReadOptions) -> Iterator[Notice]:
     """Whole numbers under a name such as "zip" or "area_code". Two values are the same either way."""
     asked = options.types_of([column.name for column in columns])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oddsmith.tabular.options import ReadOptions
-from oddsmith.tabular.schema import DecimalMark
+from oddsmith.tabular.schema import Column, DecimalMark
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
 
 _DOTTED_DATE = re.compile(r"\d\d?\.")
@@ -30,16 +30,19 @@ class FileLocale:
     decimal: DecimalChoice
     order: DateOrderChoice
 
-    def decimal_of(self, stats: ColumnStats) -> DecimalChoice:
+    def decimal_of(self, stats: ColumnStats, like: Column | None) -> DecimalChoice:
+        """`like` is the column that this one continues."""
         if mark := self.options.decimal or stats.numbers.majority:
             return DecimalChoice(mark)
         if not self.decimal.guessed:
             return self.decimal
-        # With nothing to go by, 1.234 is what it most often is, even between semicolons.
         example = stats.numbers.ambiguous or ""
+        if like and like.type == "number" and (like.grouped or (like.decimal in example and not like.whole)):
+            return DecimalChoice(like.decimal)
+        # With nothing to go by, 1.234 is what it most often is, even between semicolons.
         return DecimalChoice(self.decimal.mark if "," in example else ".", guessed=bool(example))
 
-    def order_of(self, stats: ColumnStats) -> DateOrderChoice:
+    def order_of(self, stats: ColumnStats, like: Column | None) -> DateOrderChoice:
         if self.options.date_order:
             return self.order
         if stats.dates.majority is not None:
@@ -47,6 +50,8 @@ class FileLocale:
         example = stats.dates.ambiguous or ""
         if _DOTTED_DATE.match(example):
             return DateOrderChoice(day_first=True)
+        if self.order.guessed and like and like.type == "date" and not like.order_unknown:
+            return DateOrderChoice(like.day_first)
         return DateOrderChoice(self.order.day_first, guessed=self.order.guessed and bool(example))
 
 

@@ -13,6 +13,7 @@ from oddsmith.tabular.type_inference.column_warnings import (
     error_cell_warnings,
     mixed_type_warnings,
     number_warnings,
+    rounding_warnings,
 )
 from oddsmith.tabular.type_inference.file_locale import DecimalChoice, FileLocale, infer_locale
 from oddsmith.tabular.type_inference.levels import is_text, merge_levels, numerals
@@ -55,10 +56,13 @@ def infer_columns(
     inferred = []
     for position, name in names.items():
         place = Place(source.margin + position + 1, source.margin + len(all_stats), len(names))
+        like = options.precedent.column(name)
+        keeps_case = options.case_sensitive or position in source.case_sensitive
         column = replace(
             options.column_template,
             name=name,
-            case_sensitive=options.case_sensitive or position in source.case_sensitive,
+            case_sensitive=like.case_sensitive if like else keeps_case,
+            takes_booleans=like is not None and like.takes_booleans,
             place=place if is_headerless else None,
             sparse=source.is_sparse,
         )
@@ -76,8 +80,10 @@ def _infer(
     source: Source,
     locale: FileLocale,
 ) -> InferredColumn:
-    decimal = DecimalChoice(".") if position in source.decimal_point_columns else locale.decimal_of(stats)
-    order = locale.order_of(stats)
+    like = locale.options.precedent.column(column.name)
+    is_ours = position in source.decimal_point_columns
+    decimal = DecimalChoice(".") if is_ours else locale.decimal_of(stats, like)
+    order = locale.order_of(stats, like)
     column = replace(column, decimal=decimal.mark, day_first=source.day_first.get(position, order.day_first))
     column = replace(column, type=_column_type(column, stats, declared))
     if column.type == "number":
@@ -90,7 +96,8 @@ def _infer(
             unit=None if fractions else next(iter(stats.units), None),
             grouped=bool(stats.separators - {column.decimal}),
         )
-        return InferredColumn(position, column, stats, number_warnings(column, stats, locale))
+        rounded = rounding_warnings(column, stats) if like else []
+        return InferredColumn(position, column, stats, number_warnings(column, stats, locale) + rounded)
     if column.type == "date":
         is_given = locale.options.date_order or position in source.day_first
         column = replace(

@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark
-from oddsmith.tabular.values.cells import CellError, marker_numbers, read_date, read_number
+from oddsmith.tabular.values.cells import CellError, level_key, marker_numbers, read_date, read_number
 from oddsmith.tabular.values.dates import date_label
 from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBERS, number_label
 
 LEVELS = pa.dictionary(pa.int32(), pa.string())
 TIMESTAMPS = pa.timestamp("us")
 ARROW_TYPES = {"number": pa.float64(), "category": LEVELS, "text": pa.string(), "date": TIMESTAMPS}
+PLAIN_TYPES = ARROW_TYPES | {"category": pa.string()}
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
@@ -64,6 +65,20 @@ def to_strings(cells: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(cells.type):
         return map_distinct(cells, date_label, pa.string(), "", 0)
     return cells.cast(pa.string())
+
+
+def comparable_keys(cells: pa.Array, column: Column) -> pa.Array:
+    """Equal for the stored cells that mean the same: a level's `level_key`, and any other cell itself."""
+    if column.type == "number":
+        return pc.add(cells, 0.0)  # Arrow tells -0.0 from 0.0
+    if column.type != "category":
+        return cells
+    if pa.types.is_dictionary(cells.type):
+        return comparable_keys(cells.dictionary, column).take(cells.indices)
+    # In ASCII it is only a matter of case, which Arrow can see to.
+    others = null_where(pc.string_is_ascii(cells), cells)
+    keys = map_distinct(others, partial(level_key, column), pa.string(), column.name, 0)
+    return pc.coalesce(keys, cells if column.case_sensitive else pc.ascii_lower(cells))
 
 
 def to_numbers(cells: pa.Array, column: Column, first_row: int) -> pa.Array:

@@ -1,0 +1,132 @@
+"""What a drift check looks at in each row: its cells, its scores, and each column's part in those."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.matching import match_columns
+from oddsmith.classifier.inference.scoring import Scoring
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.hashing import cell_keys
+from oddsmith.engine.arrays import Floats, tiles
+from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.partitions import Result
+from oddsmith.engine.progress import Progress
+from oddsmith.errors import Notice
+from oddsmith.tabular.conform import as_text
+from oddsmith.tabular.schema import Column
+
+AspectKind: TypeAlias = Literal["number", "level", "text", "best class", "margin"]
+
+
+class Aspect(NamedTuple):
+    """One thing whose distribution may move: of a column, or with none, of the model's scores."""
+
+    column: str | None
+    kind: AspectKind
+
+
+Observations: TypeAlias = dict[Aspect, Any]
+"""For each aspect an array, with an entry for each row."""
+
+
+class Observer:
+    """Goes through a table with a classifier. After `apply` has been iterated, `warnings` is complete."""
+
+    def __init__(self, classifier: Classifier, table: Table, progress: Progress) -> None:
+        self._classifier, self._table = classifier, aligned(table, classifier, needs_target=False)
+        self._scoring = Scoring(classifier, self._table, progress)
+
+    def apply(self, use: Callable[..., Result], beside: list[Any]) -> Iterator[Result]:
+        """`use(log_posteriors, inputs, cells, beside)` of each partition. `cells` are `Observations`."""
+        sources, _ = match_columns(self._table, self._classifier.used_columns)
+        step = partial(_observe_cells, self._classifier, sources)
+        cells = read_partitions(self._table, list(sources.values()) or self._table.columns[:1], step)
+        return self._scoring.apply(use, cells, beside)
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return self._scoring.warnings
+
+
+def text_columns(classifier: Classifier) -> list[str]:
+    families = classifier.recipe.families or {}
+    return [name for name in classifier.used_columns if families[name].token_unit]
+
+
+def _observe_cells(
+    classifier: Classifier, sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int
+) -> Observations:
+    """A column that the table lacks is all missing."""
+    found, gaps = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
+    texts, observed = set(text_columns(classifier)), Observations()
+    for name in classifier.used_columns:
+        column = classifier.columns[name]
+        cells = found.get(name, gaps), sources.get(name) or Column(name, "number"), column, first_row
+        if name in texts:
+            observed[Aspect(name, "text")] = as_text(*cells)
+        else:
+            observed[Aspect(name, "number" if is_numeric(column) else "level")] = cell_keys(*cells)
+    return observed
+
+
+def observe_scores(classifier: Classifier, inputs: Inputs, rows: int) -> Observations:
+    """Those of the model, before calibration, and those of each text, whose words are too many to count."""
+    observed = _score_aspects(classifier, None, classifier.decision_function(inputs, rows))
+    for name in text_columns(classifier):
+        own = (each for each in classifier.features if each.names == [name])
+        scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)
+        observed |= _score_aspects(classifier, name, scores)
+    return observed
+
+
+@np.errstate(invalid="ignore")
+def _score_aspects(classifier: Classifier, column: str | None, scores: Floats) -> Observations:
+    """With two classes the margin is the positive one's log-odds, and else the best one's over the next."""
+    if (positive := classifier.positive) is not None:
+        return {Aspect(column, "margin"): scores[positive] - scores[1 - positive]}
+    second, first = np.partition(scores, -2, axis=0)[-2:]
+    best = scores.argmax(axis=0).astype(np.float64)
+    return {Aspect(column, "best class"): best, Aspect(column, "margin"): first - second}
+
+
+def column_log_odds(classifier: Classifier, inputs: Inputs, rows: int) -> Iterator[tuple[slice, Floats]]:
+    """For some rows at a time: (used columns, outputs, rows), each column's part in the log-odds.
+
+    With two classes, the one output is the positive class's, and the parts add up to it but for a constant.
+    With more, each class is set against the mean of the others. A pair's interaction is shared equally.
+    """
+    places = {name: place for place, name in enumerate(classifier.columns)}
+    used, classes, positive = (
+        [places[name] for name in classifier.used_columns],
+        len(classifier.classes),
+        classifier.positive,
+    )
+    for tile in tiles(rows, classes * len(places)):
+        own, scores = take_rows(inputs, tile), np.zeros((len(places), classes, len(range(rows)[tile])))
+        with np.errstate(invalid="ignore"):
+            for feature in classifier.features:
+                scores[[places[name] for name in feature.names]] += feature.effect.score_by_column(
+                    feature.transform(own)
+                )
+            if positive is None:
+                against_rest = (scores - scores.mean(axis=1, keepdims=True)) * classes / (classes - 1)
+            else:
+                against_rest = scores[:, [positive]] - scores[:, [1 - positive]]
+        yield tile, against_rest[used]
+
+
+def join_observations(parts: Sequence[Observations]) -> Observations:
+    return {
+        aspect: (pa.concat_arrays if aspect.kind == "text" else np.concatenate)(
+            [part[aspect] for part in parts]
+        )
+        for aspect in parts[0]
+    }

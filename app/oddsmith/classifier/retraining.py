@@ -1,0 +1,28 @@
+"""Training a classifier's recipe again, on other rows."""
+
+from dataclasses import replace
+
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import Decision, find_label
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import read_labels
+from oddsmith.classifier.training import train
+from oddsmith.classifier.updating import PRIORS_LAPSED, new_class_warnings
+from oddsmith.engine.progress import Progress, no_progress
+
+
+def retrain(
+    parent: Classifier, table: Table, decision: Decision | None, progress: Progress = no_progress
+) -> Classifier:
+    """It equals training the recipe afresh. What the recipe says of other classes than these rows' lapses."""
+    table = aligned(table, parent, needs_target=True)
+    labels = read_labels(table, parent.target.name).classes
+    new = [label for label in labels if find_label(label, parent.classes) is None]
+    recipe = parent.recipe.changed(decision=decision, positive_class=None)
+    warnings = new_class_warnings(new, parent.target)
+    if (new or len(labels) != len(parent.classes)) and recipe.priors not in (None, "uniform"):
+        recipe = recipe.changed(priors=None)
+        warnings.append(PRIORS_LAPSED)
+    child = train(table, recipe, progress, parent.positive_class, start=parent)
+    return replace(child, warnings=[*warnings, *child.warnings])

@@ -1,0 +1,139 @@
+"""A dataset's next version: its rows, and then more, which are read by its own rules."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import IO, Self
+
+from sqlalchemy import Connection
+
+from oddsmith.datasets.building import DatasetBuilder, derived
+from oddsmith.datasets.keys import rows_to_keep
+from oddsmith.datasets.matching import AppendedRows
+from oddsmith.datasets.schemas import AppendOrder
+from oddsmith.datasets.storage import StoredDataset, open_dataset
+from oddsmith.datasets.writing import DatasetDraft, read_file
+from oddsmith.db.catalog import DATASETS, Entry, WriteConflictError
+from oddsmith.db.database import Database
+from oddsmith.engine.progress import Progress, no_progress, stage
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, Notice
+from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.tabular.options import Precedent, ReadOptions, option_text
+from oddsmith.tabular.schema import Column
+
+# Their advice is to choose another type, which the first file has settled.
+_SETTLED = ("possible_code", "serial_dates")
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The newest version of its name, or a dataset that has none."""
+
+    entry: Entry
+    dataset: StoredDataset
+
+    @classmethod
+    def find(cls, database: Database, ref: str) -> Self:
+        with database.read() as connection:
+            entry = DATASETS.find(connection, ref)
+            newest = entry if entry.name in (None, ref) else DATASETS.find(connection, entry.name)
+        if newest.id != entry.id:
+            raise ConflictError(
+                "not_newest",
+                f"{entry.reference} is not the newest version, and the rows that {newest.reference} added "
+                f"would be lost. Append to {entry.name}.",
+            )
+        return cls(entry, StoredDataset.of(database, entry))
+
+    def add_child(self, connection: Connection, child: DatasetDraft) -> None:
+        """Unless an upload or a deletion has come between."""
+        name = self.entry.name
+        if DATASETS.find_for_update(connection, name or self.entry.id).id != self.entry.id:
+            raise WriteConflictError
+        child.add(connection, name)
+
+
+def append_queue(database: Database, ref: str) -> str | None:
+    """Appends to one name wait for each other, however they refer to it."""
+    with suppress(NotFoundError), database.read() as connection:
+        name = DATASETS.find(connection, ref).name
+        return name and f"dataset {name}"
+    return None
+
+
+def read_for(
+    attempt: Attempt, parent: Parent, file: IO[bytes], options: ReadOptions, progress: Progress = no_progress
+) -> DatasetDraft:
+    """The file as a dataset that is never shown. What it leaves in doubt goes as in the parent's."""
+    read_as, columns = parent.entry.summary["read_as"], parent.dataset.columns
+    precedent = Precedent(columns, read_as.get("encoding"))
+    options = replace(options, precedent=precedent)
+    may_choose, had_header = options.header is None and not options.columns, read_as.get("header", True)
+    try:
+        new = read_file(attempt, file, options, progress)
+    except InvalidInputError as error:
+        if had_header or not may_choose or error.code != "no_rows":  # its one row may have passed for names
+            raise
+        read: Sequence[Column] = ()
+    else:
+        read = new.table.columns
+        is_named = any(precedent.column(each.name) and not each.place for each in read)
+        if is_named or not may_choose or "header" not in new.table.read_as:
+            return new
+    names = None if had_header else option_text(_names_by_place(columns, read))
+    return read_file(attempt, file, replace(options, header=had_header, columns=names), progress)
+
+
+def _names_by_place(columns: Sequence[Column], read: Sequence[Column]) -> list[str]:
+    """For a file with no header. It has the first file's empty columns too, if it is as wide as that was."""
+    placed = {column.place.number: column.name for column in columns if column.place}
+    widths = {column.place.width for column in (*columns, *read) if column.place}
+    if len(placed) < len(columns) or len(widths) != 1:
+        return [column.name for column in columns]
+    return [placed.get(number, f"empty {number}") for number in range(1, widths.pop() + 1)]
+
+
+def appended(
+    attempt: Attempt,
+    parent: Parent,
+    new: StoredDataset,
+    key: str | None,
+    warnings: Sequence[Notice] = (),
+    progress: Progress = no_progress,
+) -> DatasetDraft:
+    """`warnings` are from reading the new rows."""
+    old, matched = parent.dataset, AppendedRows(parent.dataset, new)
+    keeps_old, keeps_new = rows_to_keep(old, matched, key)
+    builder = DatasetBuilder(attempt, matched.columns, old.row_count + new.row_count, old)
+    for chunk, rows in enumerate(keeps_old):
+        builder.take(chunk, rows)
+    kept = builder.row_count
+    for chunk, rows in enumerate(keeps_new):
+        cells = matched.load(chunk)
+        builder.add(cells if rows is None else [each.filter(rows) for each in cells])
+        progress((chunk + 1) / len(new.chunks))
+    added, replaced = builder.row_count - kept, old.row_count - kept
+    read_as = derived(
+        parent.entry.summary["read_as"], appended_to=old.id, rows_added=added, rows_replaced=replaced
+    )
+    relevant = [
+        each for each in warnings if each.code not in _SETTLED and each.column not in matched.left_out
+    ]
+    return builder.draft(read_as, [*matched.warnings(), *relevant])
+
+
+def _append(order: AppendOrder, attempt: Attempt) -> None:
+    parent, options = Parent.find(attempt.database, order.ref), order.options
+    if options.dataset is None:
+        reading = ReadOptions(**options.model_dump(exclude={"key", "dataset"}))
+        with attempt.open_file() as file:
+            read = read_for(attempt, parent, file, reading, stage(attempt.progress, 0, 0.7))
+        new, warnings = read.dataset, read.table.warnings
+    else:
+        new, warnings = open_dataset(attempt.database, options.dataset), []
+    child = appended(attempt, parent, new, options.key, warnings, stage(attempt.progress, 0.7, 1))
+    with attempt.finishing(DATASETS.path(child.dataset.id)) as connection:
+        parent.add_child(connection, child)
+
+
+APPEND = JobKind("append", AppendOrder, _append)

@@ -1,0 +1,155 @@
+"""Putting a dataset together from other datasets' chunks and from loose rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.datasets.storage import Chunk, SavedProfiler, StoredDataset
+from oddsmith.datasets.writing import DatasetDraft, DatasetWriter
+from oddsmith.engine.arrays import Bools
+from oddsmith.errors import Notice
+from oddsmith.jobs.attempt import Attempt
+from oddsmith.tabular.formats.source import ReadAs
+from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
+from oddsmith.tabular.ingest.table import TableSummary, capped
+from oddsmith.tabular.options import Limits
+from oddsmith.tabular.schema import Column
+
+# A chunk of fewer cells costs more to visit than to write again.
+_FEW_CELLS = 2**13
+_ORIGIN = ("appended_to", "rows_added", "rows_replaced", "selected_from")
+
+
+class DatasetBuilder:
+    """Takes rows in order. `rows` is about how many there will be, and `source` is what `take` reads.
+
+    Small chunks would slow every later fit, so new rows swallow the small chunks before them that are less
+    than twice their number. As in a log-structured merge tree, a row is then rewritten only O(log n) times.
+    """
+
+    def __init__(
+        self, attempt: Attempt, columns: Sequence[Column], rows: int, source: StoredDataset | None = None
+    ) -> None:
+        self._writer = DatasetWriter(attempt)
+        self._columns, self._source = columns, source
+        self._names = [column.name for column in columns]
+        self._usual_rows = rows_in_chunk(rows, len(columns))
+        self._chunks: list[Chunk] = []
+        self._borrowed: dict[Chunk, int] = {}
+        self._loose: list[pa.RecordBatch] = []
+        self._loose_rows = self._loose_text = self.row_count = 0
+
+    def take(self, chunk: int, rows: Bools | None = None) -> None:
+        """Some rows of one of the source's chunks, or all. A whole chunk is shared, and not copied."""
+        assert self._source is not None
+        stored, is_whole = self._source.chunks[chunk], rows is None or bool(rows.all())
+        if is_whole and not stored.prefix and self._names == self._source.names:
+            self._store_loose()
+            self._chunks.append(stored)
+            self._borrowed[stored] = chunk
+            self.row_count += stored.rows
+        elif rows is None or rows.any():
+            batch = self._source.load(chunk, self._names)
+            self.add(batch.columns if is_whole else batch.filter(rows).columns)
+
+    def add(self, cells: Sequence[pa.Array]) -> None:
+        """An array for each column."""
+        batch = self._plain(cells)
+        self.row_count += len(batch)
+        Limits().check_shape(self.row_count, len(cells))
+        self._hold(len(self._loose), batch)
+        if self._loose_rows >= self._usual_rows or self._loose_text >= TEXT_IN_CHUNK:
+            self._store_loose()
+
+    def draft(self, read_as: ReadAs, warnings: Sequence[Notice]) -> DatasetDraft:
+        self._store_loose()
+        saved = self._saved_profiler()
+        profiler = self._writer.view(self._columns, self._chunks, saved).profiler()
+        columns = list(
+            map(_with_hints, profiler.columns(), self._columns, [self.row_count] * len(self._columns))
+        )
+        table = TableSummary(columns, self.row_count, read_as, capped(list(warnings)), profiler)
+        return self._writer.draft(table, self._chunks, saved)
+
+    def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
+        """Without dictionaries, which would keep the levels of rows that are left out."""
+        arrays = [each.cast(pa.string()) if pa.types.is_dictionary(each.type) else each for each in cells]
+        return pa.RecordBatch.from_arrays(arrays, self._names)
+
+    def _hold(self, place: int, batch: pa.RecordBatch) -> None:
+        self._loose.insert(place, batch)
+        self._loose_rows += len(batch)
+        self._loose_text += self._text_in(batch)
+
+    def _text_in(self, batch: pa.RecordBatch) -> int:
+        texts = (
+            cells for column, cells in zip(self._columns, batch.columns, strict=True) if column.type == "text"
+        )
+        return sum(pc.sum(pc.binary_length(cells), min_count=0).as_py() for cells in texts)
+
+    def _store_loose(self) -> None:
+        if not self._loose_rows:
+            return
+        while (small := self._small_last_chunk()) is not None:
+            self._chunks.pop()
+            self._hold(0, small)
+        count = max(round(self._loose_rows / self._usual_rows), round(self._loose_text / TEXT_IN_CHUNK), 1)
+        for batch in rechunk(self._loose, self._loose_rows, min(count, self._loose_rows)):
+            arrays = [
+                cells.dictionary_encode() if column.type == "category" else cells
+                for column, cells in zip(self._columns, batch.columns, strict=True)
+            ]
+            chunk = pa.RecordBatch.from_arrays(arrays, self._names)
+            self._chunks.append(self._writer.chunks.store(len(self._chunks), chunk))
+        self._loose, self._loose_rows, self._loose_text = [], 0, 0
+
+    def _small_last_chunk(self) -> pa.RecordBatch | None:
+        """The rows of the last chunk so far, if the loose rows should swallow it."""
+        last, saved = self._chunks[-1] if self._chunks else None, self._saved_profiler()
+        if (
+            self._source is None
+            or last not in self._borrowed
+            or (saved and saved.chunks == len(self._chunks))
+        ):
+            return None
+        is_comparable = last.rows < 2 * self._loose_rows or last.rows * len(self._names) < _FEW_CELLS
+        if not is_comparable or last.rows + self._loose_rows > 1.5 * self._usual_rows:
+            return None
+        batch = self._plain(self._source.load(self._borrowed[last], self._names).columns)
+        return batch if self._text_in(batch) + self._loose_text < 1.5 * TEXT_IN_CHUNK else None
+
+    def _saved_profiler(self) -> SavedProfiler | None:
+        """The source's, if the chunks that it has taken are the first here too."""
+        if self._source is None or (saved := self._source.saved_profiler) is None:
+            return None
+        return saved if tuple(self._chunks[: saved.chunks]) == self._source.chunks[: saved.chunks] else None
+
+
+def derived(read_as: ReadAs, **origin: str | int) -> ReadAs:
+    """How the first file was read, and how this dataset came from the one before it."""
+    return {key: value for key, value in read_as.items() if key not in _ORIGIN} | origin
+
+
+def _with_hints(column: Column, before: Column, rows: int) -> Column:
+    """With what the earlier profile knew from its file, or from rows that are now left out."""
+    new, old = column.profile, before.profile
+    if new is None or old is None:
+        return column
+    is_still_an_id = old.identifier and new.distinct == rows - new.missing
+    is_measured = old.mostly_numbers and not old.identifier
+    has_placeholder = column.type != "number" or float(old.placeholder or math.nan) in (
+        new.minimum,
+        new.maximum,
+    )
+    profile = replace(
+        new,
+        identifier=is_still_an_id or (new.identifier and not is_measured),
+        mostly_numbers=old.mostly_numbers,
+        placeholder=old.placeholder if has_placeholder else None,
+        declared_index=old.declared_index,
+        added=old.added,
+    )
+    return replace(column, profile=profile)

@@ -1,0 +1,53 @@
+"""How long recorded traffic lasts. A recording is stopped at once, and erased in batches afterwards."""
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.db.contents import TRANSACTION_BYTES, lock_against_collection
+from oddsmith.db.tables import recorded_batches as batches
+from oddsmith.db.tables import recorded_versions, recordings
+from oddsmith.db.types import Now
+
+SECONDS_A_DAY = 86_400
+OLDEST_KEPT = Now() - recordings.c.keep_days * SECONDS_A_DAY
+"""The time before which a recording's rows have expired."""
+
+_MOST_AT_ONCE = 256
+_IS_STOPPED = recordings.c.name.is_(None)
+_ERASE_BEFORE = sa.select(recordings.c.id, sa.case((_IS_STOPPED, sa.literal(1e18)), else_=OLDEST_KEPT))
+
+
+def stop(connection: Connection, name: str) -> bool:
+    """Says whether the name was being recorded."""
+    return (
+        connection.execute(recordings.update().where(recordings.c.name == name).values(name=None)).rowcount
+        > 0
+    )
+
+
+def has_garbage(connection: Connection) -> bool:
+    has_expired = sa.exists().where(
+        batches.c.recording_id == recordings.c.id, batches.c.last_at < OLDEST_KEPT
+    )
+    return connection.scalar(sa.select(recordings.c.id).where(_IS_STOPPED | has_expired).limit(1)) is not None
+
+
+def erase_some(connection: Connection) -> bool:
+    """Removes a transaction's worth, and says whether any may be left."""
+    lock_against_collection(connection)
+    for recording_id, cutoff in connection.execute(_ERASE_BEFORE).all():
+        is_old = (batches.c.recording_id == recording_id) & (batches.c.last_at < cutoff)
+        old = sa.select(batches.c.id, sa.func.length(batches.c.data)).where(is_old).limit(_MOST_AT_ONCE)
+        ids, size = list[str](), 0
+        for batch_id, length in connection.execute(old).all():
+            if size < TRANSACTION_BYTES:
+                ids.append(batch_id)
+                size += length
+        if ids:
+            connection.execute(batches.delete().where(batches.c.id.in_(ids)))
+            return True
+    is_empty = ~sa.exists().where(batches.c.recording_id == recordings.c.id)
+    ended = connection.scalars(sa.select(recordings.c.id).where(_IS_STOPPED, is_empty)).all()
+    connection.execute(recorded_versions.delete().where(recorded_versions.c.recording_id.in_(ended)))
+    connection.execute(recordings.delete().where(recordings.c.id.in_(ended)))
+    return False

@@ -1,0 +1,127 @@
+"""The job that makes a drift check."""
+
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from oddsmith.classifier.drift.reference import describe_reference
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.updating import within
+from oddsmith.compute.tables import open_table
+from oddsmith.datasets.storage import StoredDataset, open_dataset
+from oddsmith.datasets.writing import DatasetDraft
+from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
+from oddsmith.drift.checking import check_periods
+from oddsmith.drift.periods import find_periods, time_column_of
+from oddsmith.drift.schemas import DriftRequest, DriftSummary
+from oddsmith.engine.progress import Progress, weighted_stages
+from oddsmith.errors import ConflictError, NotFoundError
+from oddsmith.evaluations.pairing import have_same_rows
+from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.models.store import load_classifier
+from oddsmith.tabular.schema import normalise
+from oddsmith.traffic.batches import RecordedVersion
+from oddsmith.traffic.dataset import draft_traffic
+from oddsmith.traffic.layout import SERVED_AT_PLACE
+from oddsmith.traffic.recordings import find_setting
+from oddsmith.traffic.schemas import TimeWindow
+
+
+def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
+    database, settings = attempt.database, attempt.settings
+    with database.read() as connection:
+        model = MODELS.find(connection, request.model)
+        reference_set = StoredDataset.of(database, _reference_of(connection, model, request.reference))
+    classifier = load_classifier(database, model.id)
+    gathering, describing, comparing = weighted_stages(attempt.progress, [request.dataset is None, 1, 1])
+    if request.dataset is None:
+        traffic = _traffic_of(attempt, model, classifier, request, gathering)
+        dataset, warnings = (
+            traffic.dataset,
+            [each for each in traffic.table.warnings if each.code == "other_features"],
+        )
+        usual_time: str | None = dataset.names[SERVED_AT_PLACE]
+    else:
+        dataset, warnings, usual_time = (
+            open_dataset(database, request.dataset),
+            [],
+            classifier.recipe.time_column,
+        )
+    trained_on = model.summary["dataset"]
+    cross_fit = (
+        trained_on is not None
+        and dataset.id != reference_set.id
+        and have_same_rows(database, trained_on, reference_set.id)
+    )
+
+    with open_table(dataset, settings) as table:
+        time_column = time_column_of(table, request.time_column, request.period, usual_time)
+        periods = find_periods(table, time_column, request.period, len(classifier.used_columns))
+        with open_table(reference_set, settings) as reference_table, within("reference"):
+            reference = describe_reference(classifier, reference_table, describing, cross_fit=cross_fit)
+        checked, found = check_periods(classifier, reference, table, periods, comparing)
+    summary = DriftSummary(
+        model=model.id,
+        dataset=None if request.dataset is None else dataset.id,
+        reference=reference_set.id,
+        reference_rows=reference.row_count,
+        positive_class=classifier.positive_class,
+        time_column=time_column and time_column.name,
+        period=request.period,
+        drifted=any(each.drifted for each in checked),
+        periods=checked,
+        warnings=[*found, *warnings],
+    )
+    content = attempt.draft(DRIFT_CHECKS.new_id())
+    with attempt.finishing(DRIFT_CHECKS.path(content.owner)) as connection:
+        DRIFT_CHECKS.add(
+            connection, content, summary.model_dump(mode="json") | {"headline": _headline(summary)}
+        )
+
+
+CHECK_DRIFT = JobKind("drift_check", DriftRequest, _check_drift)
+
+
+def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entry:
+    if ref is not None:
+        return DATASETS.find(connection, ref)
+    if (own := model.summary["dataset"]) is not None:
+        with suppress(NotFoundError):
+            return DATASETS.find(connection, own)
+    cause = "was imported" if own is None else "was trained on a dataset that has been deleted"
+    detail = f'{model.reference} {cause}. Name as "reference" a dataset of the rows that it was made for.'
+    raise ConflictError("no_reference", detail)
+
+
+def _traffic_of(
+    attempt: Attempt, model: Entry, classifier: Classifier, window: TimeWindow, progress: Progress
+) -> DatasetDraft:
+    """What all its name's versions were asked, as far as they kept the features that it needs."""
+    with attempt.database.read() as connection:
+        if model.name is None or find_setting(connection, model.name) is None:
+            advice = f", or start with PUT /models/{model.name}/recording" if model.name else ""
+            raise ConflictError(
+                "not_recording", f'{model.reference} has no recorded traffic. Name a "dataset"{advice}.'
+            )
+    needed = {(normalise(name), classifier.columns[name].type) for name in classifier.used_columns}
+
+    def has_the_features(version: RecordedVersion) -> bool:
+        return needed <= {(normalise(column.name), column.type) for column in version.features}
+
+    return draft_traffic(attempt, model.name, window, progress, is_wanted=has_the_features)
+
+
+def _headline(check: DriftSummary) -> dict[str, float | None]:
+    """For /metrics. Outcomes come late, so their figures are of the latest period that has any."""
+    latest = check.periods[-1]
+    labelled = next((each for each in reversed(check.periods) if each.metrics), None)
+    actual = {name: metric.value for name, metric in ((labelled and labelled.metrics) or {}).items()}
+    return {
+        "drifted": check.drifted,
+        "latest_period_drifted": latest.drifted,
+        "score_psi": latest.score_psi,
+        "expected_accuracy": latest.expected.accuracy,
+        "accuracy": actual.get("accuracy"),
+        "auc": actual.get("auc"),
+        "worse_than_expected": any(each.worse_than_expected for each in check.periods),
+    }

@@ -1,0 +1,102 @@
+"""How a job adds its model: the last transaction, and the warnings about the version that it follows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any, NamedTuple, Self
+
+from sqlalchemy import Connection
+
+from oddsmith.classifier.leakage.overlap import HashedTable
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.table import Table
+from oddsmith.db.catalog import MODELS, Entry
+from oddsmith.engine.arrays import Ints
+from oddsmith.errors import InvalidInputError, NotFoundError, Notice
+from oddsmith.jobs.attempt import Attempt
+from oddsmith.models import succession
+from oddsmith.models.schemas import ModelSummary
+from oddsmith.models.store import load_classifier, write_model
+
+
+class TrainedOn(NamedTuple):
+    """The dataset that a model was trained on. Its name leads to later versions, even once it is deleted."""
+
+    id: str | None = None
+    name: str | None = None
+
+    @classmethod
+    def of(cls, model: Entry) -> Self:
+        return cls(model.summary["dataset"], model.summary.get("dataset_name"))
+
+
+def rows_for_updates(attempt: Attempt, name: str | None, table: Table) -> Ints:
+    """The table's hashes as the live version reads it, if it has learned rows to look for among them."""
+    # It may be deleted meanwhile, or be unable to read this table, which then does not hold its rows.
+    with suppress(NotFoundError, InvalidInputError):
+        with attempt.database.read() as connection:
+            live = None if name is None else MODELS.find(connection, name)
+        if live is not None and len(succession.learned_rows(live)):
+            return HashedTable.of(table, load_classifier(attempt.database, live.id)).labelled
+    return succession.NO_ROWS
+
+
+def losses_against_live(
+    connection: Connection, name: str | None, new: Classifier, has_updates_of: Callable[[Entry], bool]
+) -> list[Notice]:
+    if name is not None:
+        with suppress(NotFoundError):
+            live = MODELS.find_for_update(connection, name)
+            return list(
+                succession.losses(live, new.target.name, new.classes, has_its_updates=has_updates_of(live))
+            )
+    return []
+
+
+@contextmanager
+def adding(
+    attempt: Attempt,
+    classifier: Classifier,
+    source: TrainedOn,
+    parent: Entry | None = None,
+    learned_rows: Ints | None = None,
+) -> Iterator[tuple[Connection, Callable[[str | None, bool, list[Notice]], None]]]:
+    """The job's last transaction, and the call that makes the model visible in it.
+
+    That takes a name, whether to promote it, and warnings about its place among the name's versions.
+    Those are no part of the classifier, so that neither an export nor an update carries them on.
+    """
+    content = attempt.draft(MODELS.new_id())
+    placement = write_model(attempt.database, content, classifier, parent)
+    summary = ModelSummary.model_validate(
+        {
+            "dataset": source.id,
+            "target": classifier.target.name,
+            "algorithm": classifier.algorithm,
+            "classes": classifier.classes,
+            "positive_class": classifier.positive_class,
+            "row_count": classifier.row_count,
+            "parent": parent and parent.id,
+            "updatable": classifier.is_generative,
+            "features": [
+                {"name": name, "family": family} for name, family in classifier.used_columns.items()
+            ],
+            "recipe": classifier.recipe,
+            "fit": classifier.fit_report,
+            "candidates": classifier.candidates,
+            "skipped": classifier.skipped,
+            "warnings": classifier.warnings,
+        }
+    )
+    stored: dict[str, Any] = summary.model_dump(mode="json") | {
+        "drift": placement.drift,
+        "dataset_name": source.name,
+    }
+    stored |= {} if learned_rows is None else succession.as_stored(learned_rows)
+    with attempt.finishing(MODELS.path(content.owner)) as connection:
+
+        def add(name: str | None, promote: bool, warnings: list[Notice]) -> None:
+            warned = stored | {"warnings": [*stored["warnings"], *map(asdict, warnings)]}
+            MODELS.add(connection, content, warned, name=name, promote=promote, base_id=placement.base_id)
+
+        yield connection, add

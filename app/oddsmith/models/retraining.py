@@ -1,0 +1,111 @@
+"""The job that makes a model's next version from its recipe and its dataset's newest rows."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from sqlalchemy import Connection
+
+from oddsmith.classifier.inference.matching import RowMatcher
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.retraining import retrain
+from oddsmith.classifier.updating import require_labels, within
+from oddsmith.compute.tables import open_table
+from oddsmith.datasets.appending import Parent, append_queue, appended, read_for
+from oddsmith.datasets.storage import StoredDataset
+from oddsmith.datasets.writing import DatasetDraft
+from oddsmith.db.catalog import DATASETS, MODELS, Entry
+from oddsmith.db.database import Database
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError
+from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.models import succession
+from oddsmith.models.adding import TrainedOn, adding, losses_against_live, rows_for_updates
+from oddsmith.models.schemas import RetrainOrder, RetrainRequest
+from oddsmith.models.service import update_queue
+from oddsmith.models.store import load_classifier
+from oddsmith.tabular.options import ReadOptions
+from oddsmith.tabular.schema import find_name
+
+
+def retrain_queue(database: Database, ref: str, request: RetrainRequest) -> str | None:
+    """With rows to add, it waits its turn among the appends to that dataset."""
+    dataset = None
+    if request.add:
+        with suppress(NotFoundError, ConflictError), database.read() as connection:
+            dataset = request.dataset or _own_dataset(connection, MODELS.find(connection, ref))
+    return (dataset and append_queue(database, dataset)) or update_queue(database, ref)
+
+
+def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
+    database, request = attempt.database, order.request
+    with database.read() as connection:
+        parent = MODELS.find(connection, order.ref)
+        dataset_ref = request.dataset or _own_dataset(connection, parent)
+        entry = DATASETS.find(connection, dataset_ref)
+    before, dataset, grown = load_classifier(database, parent.id), StoredDataset.of(database, entry), None
+    if request.add:
+        base = Parent.find(database, dataset_ref)
+        grown = _with_rows(attempt, base, before, request)
+        dataset = grown.dataset
+    is_inherited = "decision" not in request.model_fields_set
+    decision = before.recipe.decision if is_inherited else request.decision
+    with open_table(dataset, attempt.settings) as table, _advising(is_inherited=is_inherited):
+        after = retrain(before, table, decision, attempt.progress)
+        rows = rows_for_updates(attempt, parent.name, table)
+    warnings = [
+        *(grown.table.warnings if grown else ()),
+        *succession.inherited(decision if is_inherited else None),
+    ]
+    source = TrainedOn(dataset.id, entry.name)
+    with adding(attempt, after, source, parent, succession.NO_ROWS) as (connection, add):
+        if grown is not None:  # so that a failure leaves neither, and a retry does not add the rows twice
+            base.add_child(connection, grown)
+        # Asked again, under the lock, so as not to undo a promotion or a deletion made meanwhile.
+        is_live = bool(MODELS.find_for_update(connection, parent.id).live)
+        warnings += losses_against_live(
+            connection, parent.name, after, partial(succession.holds_updates, rows)
+        )
+        add(parent.name, is_live if request.promote is None else request.promote, warnings)
+
+
+RETRAIN = JobKind("retrain", RetrainOrder, _retrain)
+
+
+def _own_dataset(connection: Connection, model: Entry) -> str:
+    """A reference to the newest version of the dataset that it was trained on."""
+    source = TrainedOn.of(model)
+    for ref in filter(None, [source.id, source.name]):
+        with suppress(NotFoundError):
+            return DATASETS.find(connection, ref).name or ref
+    cause = "was imported" if source.id is None else "was trained on a dataset that has been deleted"
+    raise ConflictError("no_dataset", f'{model.reference} {cause}. Name a "dataset" to retrain it on.')
+
+
+def _with_rows(
+    attempt: Attempt, base: Parent, classifier: Classifier, request: RetrainRequest
+) -> DatasetDraft:
+    rows, weight = request.add, classifier.recipe.weight_column
+    if weight is not None:
+        rows = [row if find_name(weight, row) else row | {weight: 1} for row in rows]
+    with within("add"):
+        require_labels(classifier, RowMatcher(classifier, [classifier.target.name])(rows).rows)
+        file = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
+        new = read_for(attempt, base, file, ReadOptions(format="jsonl"))
+        return appended(attempt, base, new.dataset, request.key, new.table.warnings)
+
+
+@contextmanager
+def _advising(*, is_inherited: bool) -> Iterator[None]:
+    """The request has no recipe, so an error about one must say where it is from."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if error.code == "invalid_decision" and is_inherited:
+            advice = 'This rule is the model\'s own: give "decision" anew, or as null.'
+        elif error.code in ("invalid_recipe", "unknown_column", "invalid_positive_class"):
+            advice = "This is from the model's recipe. To change that, train with POST /models."
+        else:
+            raise
+        raise InvalidInputError(error.code, f"{error.detail} {advice}") from None

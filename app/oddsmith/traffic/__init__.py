@@ -1,0 +1,1 @@
+"""Recorded predictions, their outcomes, and the dataset that joins the two."""

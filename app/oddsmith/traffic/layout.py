@@ -1,0 +1,94 @@
+"""The one table that holds the traffic of several versions, whose features and classes may differ."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.errors import Notice
+from oddsmith.tabular.names import unique_names
+from oddsmith.tabular.schema import Column, Profile, normalise
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, to_strings
+from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
+
+PREDICTION_ID = "prediction_id"
+SERVED_AT = "served_at"
+SERVED_AT_PLACE = 1
+"""Among the columns, since it is renamed if a feature has its name."""
+MODEL_VERSION = "model_version"
+PREDICTED_LABEL = "predicted_label"
+
+_ADDED = Profile(0, 0, added=True)
+_LONGEST_CLASS_IN_A_NAME = 900
+
+
+class TrafficLayout:
+    """It has every version's features and classes. Where versions disagree, the newest has its way."""
+
+    def __init__(self, versions: Collection[RecordedVersion]) -> None:
+        newest_first = sorted(versions, key=lambda each: -each.version)
+        self.target = _as_stored(newest_first[0].target)
+        self._features: dict[str, Column] = {}
+        self._classes: list[str] = []
+        self._places = {each.version: self._make_room(each) for each in newest_first}
+
+    def columns(self, target: Column) -> tuple[list[Column], list[Notice]]:
+        """Of `cells`, and last the target. Ours give way to a feature or target of the same name."""
+        added = partial(Column, profile=_ADDED)
+        before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]
+        before.append(added(MODEL_VERSION, "number"))
+        after = [added(PREDICTED_LABEL, "category", case_sensitive=self.target.case_sensitive)]
+        after += (added(f"p_{label[:_LONGEST_CLASS_IN_A_NAME]}", "number") for label in self._classes)
+        by_right = [target, *self._features.values(), *before, *after]
+        names, warnings = unique_names([each.name for each in by_right], range(len(by_right)))
+        named = [replace(column, name=name) for column, name in zip(by_right, names.values(), strict=True)]
+        first_added = 1 + len(self._features)
+        first_after = first_added + len(before)
+        return [
+            *named[first_added:first_after],
+            *named[1:first_added],
+            *named[first_after:],
+            named[0],
+        ], warnings
+
+    def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
+        """A feature that the version lacks is missing, and a class that it lacks has the posterior 0."""
+        features, classes = self._places[version]
+        cells = dict(zip(features, rows.columns[len(OWN_COLUMNS) :], strict=True))
+        posteriors = np.zeros((len(self._classes), len(rows)))
+        posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
+        return [
+            rows["id"],
+            timestamps_of(rows),
+            pa.repeat(float(version), len(rows)),
+            *(_as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()),
+            rows["label"],
+            *map(pa.array, posteriors),
+        ]
+
+    def _make_room(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
+        """The name here of each of its features, and the place of each of its classes."""
+        spelt = {normalise(name): name for name in self._features}
+        own = {column.name for column in version.features}
+        names = []
+        for column in version.features:
+            alike = spelt.get(normalise(column.name), column.name)
+            names.append(name := column.name if column.name in self._features or alike in own else alike)
+            known = self._features.setdefault(name, _as_stored(column))
+            if known.type != column.type and known.type not in ("category", "text"):
+                self._features[name] = replace(known, type="text" if column.type == "text" else "category")
+        self._classes += [label for label in version.classes if label not in self._classes]
+        return names, [self._classes.index(label) for label in version.classes]
+
+
+def _as_stored(column: Column) -> Column:
+    """With its rules, but not what only the training file showed."""
+    return replace(column, guessed=False, merged=False, blanks=(), place=None, sparse=False)
+
+
+def _as_type(cells: pa.Array | None, column: Column, rows: int) -> pa.Array:
+    if cells is None:
+        return pa.nulls(rows, PLAIN_TYPES[column.type])
+    return cells if cells.type == PLAIN_TYPES[column.type] else to_strings(cells)

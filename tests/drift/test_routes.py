@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+from tests.drift.populations import customers, messages
+from tests.monitoring.exposition import samples
+from tests.service import codes, problem
+
+LR = "logistic_regression"
+
+
+@pytest.fixture(scope="module")
+def model(api):
+    dataset = api.upload(customers(3000, 0).drop(columns="town"))["id"]
+    return api.post("/models", name="watched", dataset=dataset, target="y", algorithm=LR)
+
+
+@pytest.fixture(scope="module")
+def later(api):
+    """Three months. In the second a column moves, and in the third the labels stop following."""
+    months = [customers(800, 1), customers(800, 2, shift=1), customers(800, 3).assign(y=customers(800, 4).y)]
+    days = np.repeat(["2024-01-31", "2024-02-04", "2024-03-04"], 800)
+    return api.upload(pd.concat(months).assign(day=days).iloc[::-1])["id"]
+
+
+def test_each_period_says_what_moved_and_how_the_model_did(api, model, later):
+    check = api.post("/drift-checks", model="watched", dataset=later, period="month")
+    assert (check["model"], check["dataset"], check["reference"]) == (model["id"], later, model["dataset"])
+    found = [(each["start"], each["drifted"], each["worse_than_expected"]) for each in check["periods"]]
+    assert found == [("2024-01-01", False, False), ("2024-02-01", True, False), ("2024-03-01", False, True)]
+    assert check["drifted"]
+    assert (
+        "2024-03-01"
+        in next(each for each in check["warnings"] if each["code"] == "worse_than_expected")["message"]
+    )
+    january, february, _ = check["periods"]
+    assert (february["features"][0]["name"], february["features"][0]["log_odds_shift"]) == (
+        "strong",
+        approx(1.5, abs=0.25),
+    )
+    own = api.post(f"/datasets/{later}/select", where={"day": {"lt": "2024-02-01"}})["id"]
+    tested = api.post("/evaluations/test", model="watched", dataset=own)["metrics"]
+    for name, metric in tested.items():
+        assert january["metrics"][name]["value"] == approx(metric["value"])
+    assert january["expected"] == approx(
+        {name: tested[name]["value"] for name in ("accuracy", "auc")}, abs=0.04
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "starts"),
+    [
+        ({}, [None]),
+        ({"time_column": "DAY"}, ["2024-01-31"]),
+        ({"period": "week"}, ["2024-01-29", "2024-03-04"]),
+        ({"period": "day"}, ["2024-01-31", "2024-02-04", "2024-03-04"]),
+    ],
+)
+def test_periods_start_at_midnight_and_weeks_on_monday(api, model, later, asked, starts):
+    check = api.post("/drift-checks", model="watched", dataset=later, **asked)
+    assert [each["start"] for each in check["periods"]] == starts
+
+
+def test_few_rows_rows_with_no_time_and_absent_columns_are_warned_of(api, model):
+    dataset = api.upload({"strong": [1, 2, 3], "day": ["2024-01-01", None, "1969-12-31"]})["id"]
+    check = api.post("/drift-checks", model="watched", dataset=dataset, period="day")
+    assert {"few_rows", "missing_time", "missing_feature"} <= codes(check)
+    assert [(each["start"], each["metrics"]) for each in check["periods"]] == [
+        ("1969-12-31", None),
+        ("2024-01-01", None),
+    ]
+
+
+def test_a_check_that_cannot_be_made_says_why(api, model, later):
+    def refused(status=422, **body):
+        return api.refused("/drift-checks", status=status, **{"model": "watched", "dataset": later} | body)
+
+    assert "recording" in refused(409, dataset=None)
+    assert "a number column" in refused(time_column="strong")
+    assert "needs a" in refused(dataset=model["dataset"], period="day")
+    assert 'In "reference"' in refused(reference="messages")
+    assert "select it first" in refused(before="2024-01-01")
+    assert 'column "strong"' in refused(dataset=api.upload({"strong": ["high"]})["id"])
+    many = api.upload(pd.DataFrame({"strong": 0, "day": pd.date_range("2020-01-01", periods=1001)}))["id"]
+    assert "1,001 days" in refused(413, dataset=many, period="day")
+    orphan = api.post("/models", dataset=api.upload(customers(50, 0))["id"], target="y", algorithm=LR)
+    assert api.http.delete(f"/datasets/{orphan['dataset']}").is_success
+    assert "deleted" in refused(409, model=orphan["id"])
+    assert not api.post("/drift-checks", model=orphan["id"], dataset=later, reference=later)["drifted"]
+
+
+def test_many_classes_and_infinite_scores_have_no_shift(api):
+    texts = api.upload(messages(300, 0, topics=3))["id"]
+    levels = api.upload({"kind": list("ppqq") * 10, "y": list("aaab") * 10})["id"]
+    for dataset, recipe in ((texts, {}), (levels, {"alpha": 0})):
+        model = api.post("/models", dataset=dataset, target="y", algorithm="naive_bayes", **recipe)["id"]
+        check = api.post("/drift-checks", model=model, dataset=dataset)
+        (period,) = check["periods"]
+        assert (period["log_odds_shift"], period["score_psi"], period["drifted"]) == (None, approx(0), False)
+        assert ("auc" in period["expected"]) == (dataset == levels)
+        assert "No drift" in api.http.get(f"/drift-checks/{check['id']}/report").text
+
+
+def test_checks_are_listed_and_deleted_and_the_live_versions_newest_is_in_the_metrics(api, model, later):
+    def gauge(name="oddsmith_drifted"):
+        return samples(api.http.get("/metrics").text, name).get(("drift_gauged",))
+
+    api.post("/models", name="drift_gauged", dataset=model["dataset"], target="y", algorithm=LR)
+    calm = api.post("/drift-checks", model="drift_gauged", dataset=model["dataset"])
+    assert gauge() == 0
+    moved = api.post("/drift-checks", model="drift_gauged", dataset=later, period="month")
+    assert (
+        gauge(),
+        gauge("oddsmith_drifted_latest_period"),
+        gauge("oddsmith_drift_worse_than_expected"),
+    ) == (1, 0, 1)
+    assert gauge("oddsmith_drift_auc") == moved["periods"][-1]["metrics"]["auc"]["value"]
+    assert api.get("/drift-checks", model="drift_gauged") == {"items": [moved, calm], "total": 2}
+    assert api.get("/drift-checks", model="drift_gauged", dataset=later)["items"] == [moved]
+    assert api.http.delete(f"/drift-checks/{moved['id']}").status_code == 204
+    assert "GET /drift-checks" in problem(api.http.get(f"/drift-checks/{moved['id']}"), 404)["detail"]
+    assert gauge() == 0
+    api.post("/models/drift_gauged/retrain")
+    assert gauge() is None
+
+
+def test_the_report_has_a_time_axis_and_keeps_users_text_as_text(api):
+    name = "<img src=x onerror=alert(1)>"
+    frame = pd.DataFrame(
+        {
+            name: np.arange(200) // 2 + 0.5,
+            "day": np.repeat(["2024-01-01", "2024-03-01"], 100),
+            "y": ["<b>", "a"] * 100,
+        }
+    )
+    dataset = api.upload(frame)["id"]
+    model = api.post("/models", dataset=dataset, target="y", algorithm=LR)["id"]
+    check = api.post("/drift-checks", model=model, dataset=dataset, period="month")
+    reply = api.http.get(f"/drift-checks/{check['id']}/report")
+    assert ">2024-03-01</text>" in reply.text
+    assert "&lt;img" in reply.text
+    assert "<img" not in reply.text
+    assert "default-src 'none'" in reply.headers["content-security-policy"]
