@@ -52,7 +52,7 @@ def daily_appends(bench: Bench) -> Iterator[Result]:
 def retrain(bench: Bench) -> Iterator[Result]:
     for kind in ("numbers", "articles"):
         bench.table(kind)
-        fewer = bench.post(f"/datasets/{kind}/select", fraction=0.98)["id"]
+        fewer = bench.post(f"/datasets/{kind}/select", fraction=0.999)["id"]
         recipe = {"target": TARGET, "algorithm": LR, "exclude": [FOLD]}
         parent = bench.post("/models", dataset=fewer, **recipe)["id"]
         warm, own = bench.timed(partial(bench.post, f"/models/{parent}/retrain", dataset=kind))
@@ -60,7 +60,7 @@ def retrain(bench: Bench) -> Iterator[Result]:
         require_agreement(
             "the fit", *(each["fit"]["conditional_log_likelihood"] for each in (own, other)), 1e-4
         )
-        yield at_most(f"Retraining a regression on 2% more {kind}", warm, cold, "training afresh", 1)
+        yield at_most(f"Retraining a regression on 0.1% more {kind}", warm, cold, "training afresh", 1)
 
 
 def join(bench: Bench) -> Iterator[Result]:

@@ -62,7 +62,7 @@ def predictions(bench: Bench) -> Iterator[Result]:
 
 
 def recording(bench: Bench) -> Iterator[Result]:
-    """The two take turns, and the median of each counts."""
+    """The two take short turns, since the machine's speed wanders, and the median of each counts."""
     script = _script(bench, {"rows": read(bench.table("census"))[0][:1].to_dict("records")})
     for name in ("recorded", "unrecorded"):
         bench.post("/models", name=name, dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
@@ -70,7 +70,7 @@ def recording(bench: Bench) -> Iterator[Result]:
     urls = [
         str(bench.api.http.base_url.join(f"/models/{name}/predict")) for name in ("recorded", "unrecorded")
     ]
-    rounds = [[_rate(url, script) for url in urls] for _ in range(3 * bench.repeats)]
+    rounds = [[_rate(url, script, seconds=2) for url in urls] for _ in range(10 * bench.repeats)]
     on, off = map(statistics.median, zip(*rounds, strict=True))
     yield _rates("One-row predict while recording, census", on, off, "not recording", 0.9)
 
@@ -117,14 +117,14 @@ def _rates(work: str, ours: float, other: float, how: str, goal: float) -> Resul
     )
 
 
-def _rate(url: str, script: Path) -> float:
+def _rate(url: str, script: Path, seconds: int = SECONDS) -> float:
     if shutil.which("wrk") is None:
         raise SystemExit("Serving is measured with wrk. Install it, as with `apt-get install wrk`.")
     command = [
         "wrk",
         "--threads=1",
         "--connections=16",
-        f"--duration={SECONDS}s",
+        f"--duration={seconds}s",
         "--timeout=30s",
         f"--script={script}",
         url,

@@ -157,7 +157,7 @@ def test_a_grown_dataset_is_described_as_if_it_had_been_uploaded_whole(api):
         )
     stored = open_dataset(connect(api.database_url), grown["id"])
     assert stored.saved_profiler.chunks == 5
-    assert len(stored.chunks) <= 7
+    assert stored.chunk_sizes[5:] == (3500, 700)
 
 
 def stored_bytes(url):

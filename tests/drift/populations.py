@@ -29,7 +29,7 @@ def customers(rows, seed, shift=0.0):
 
 
 def messages(rows, seed, topics=2, new_words=0.0):
-    """Zipf's law, so that new texts keep bringing new words. A third of a text's words are its topic's own."""
+    """By Zipf's law, so that new texts keep bringing new words. A third of the words are a topic's own."""
     random = np.random.default_rng(seed)
     labels, lengths = random.integers(topics, size=rows), random.geometric(0.1, rows) + 1
     ranks = random.zipf(1.25, lengths.sum()) % 10**7

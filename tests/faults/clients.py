@@ -65,7 +65,7 @@ class Order:
 
 class Ledger:
     def __init__(self, api):
-        """Every update adds a row to `tally`, every retraining one to `learner`, and appends go to `growing`."""
+        """An update adds a row to `tally`, a retraining one to `learner`, and appends go to `growing`."""
         self.first = {api.upload(table(), name=name)["id"] for name in ("base", "growing", "lessons")}
         for name, dataset in (("tally", "base"), ("watched", "base"), ("learner", "lessons")):
             self.first.add(api.post("/models", name=name, **RECIPE | {"dataset": dataset})["id"])

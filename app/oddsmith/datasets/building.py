@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +22,7 @@ from oddsmith.tabular.schema import Column
 
 # A chunk of fewer cells costs more to visit than to write again.
 _FEW_CELLS = 2**13
+_FULL_ENOUGH = 0.75
 _ORIGIN = ("appended_to", "rows_added", "rows_replaced", "selected_from")
 
 
@@ -66,12 +69,16 @@ class DatasetBuilder:
 
     def draft(self, read_as: ReadAs, warnings: Sequence[Notice]) -> DatasetDraft:
         self._store_loose()
-        saved = self._saved_profiler()
-        profiler = self._writer.view(self._columns, self._chunks, saved).profiler()
-        columns = list(
-            map(_with_hints, profiler.columns(), self._columns, [self.row_count] * len(self._columns))
-        )
-        table = TableSummary(columns, self.row_count, read_as, capped(list(warnings)), profiler)
+        # A saved profiler is of use only while its chunks stay, so it stops short of the small ones.
+        small = sum(1 for _ in takewhile(attrgetter("is_small"), reversed(self._chunks)))
+        settled, saved = len(self._chunks) - small, self._saved_profiler()
+        profiler = self._writer.view(self._columns, self._chunks[:settled], saved).profiler()
+        saved = self._writer.chunks.save(profiler, settled) or saved
+        for batch in self._writer.view(self._columns, self._chunks[settled:]).batches():
+            profiler.add(batch)
+        profiled = zip(profiler.columns(), self._columns, strict=True)
+        columns = [_with_hints(column, before, self.row_count) for column, before in profiled]
+        table = TableSummary(columns, self.row_count, read_as, capped(list(warnings)))
         return self._writer.draft(table, self._chunks, saved)
 
     def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
@@ -93,33 +100,22 @@ class DatasetBuilder:
     def _store_loose(self) -> None:
         if not self._loose_rows:
             return
-        while (small := self._small_last_chunk()) is not None:
-            self._chunks.pop()
-            self._hold(0, small)
-        count = max(round(self._loose_rows / self._usual_rows), round(self._loose_text / TEXT_IN_CHUNK), 1)
-        for batch in rechunk(self._loose, self._loose_rows, min(count, self._loose_rows)):
+        while self._source is not None and self._chunks and self._swallows(self._chunks[-1]):
+            small = self._source.load(self._borrowed[self._chunks.pop()], self._names)
+            self._hold(0, self._plain(small.columns))
+        fullness = max(self._loose_rows / self._usual_rows, self._loose_text / TEXT_IN_CHUNK)
+        for batch in rechunk(self._loose, self._loose_rows, min(max(round(fullness), 1), self._loose_rows)):
             arrays = [
                 cells.dictionary_encode() if column.type == "category" else cells
                 for column, cells in zip(self._columns, batch.columns, strict=True)
             ]
-            chunk = pa.RecordBatch.from_arrays(arrays, self._names)
-            self._chunks.append(self._writer.chunks.store(len(self._chunks), chunk))
+            chunk = self._writer.chunks.store(len(self._chunks), pa.record_batch(arrays, self._names))
+            self._chunks.append(chunk._replace(is_small=fullness < _FULL_ENOUGH))
         self._loose, self._loose_rows, self._loose_text = [], 0, 0
 
-    def _small_last_chunk(self) -> pa.RecordBatch | None:
-        """The rows of the last chunk so far, if the loose rows should swallow it."""
-        last, saved = self._chunks[-1] if self._chunks else None, self._saved_profiler()
-        if (
-            self._source is None
-            or last not in self._borrowed
-            or (saved and saved.chunks == len(self._chunks))
-        ):
-            return None
-        is_comparable = last.rows < 2 * self._loose_rows or last.rows * len(self._names) < _FEW_CELLS
-        if not is_comparable or last.rows + self._loose_rows > 1.5 * self._usual_rows:
-            return None
-        batch = self._plain(self._source.load(self._borrowed[last], self._names).columns)
-        return batch if self._text_in(batch) + self._loose_text < 1.5 * TEXT_IN_CHUNK else None
+    def _swallows(self, chunk: Chunk) -> bool:
+        is_comparable = chunk.rows < 2 * self._loose_rows or chunk.rows * len(self._names) < _FEW_CELLS
+        return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:
         """The source's, if the chunks that it has taken are the first here too."""

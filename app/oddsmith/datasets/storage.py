@@ -32,10 +32,14 @@ _COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
 class Chunk(NamedTuple):
-    """Format 1 kept all chunks in the dataset's own content, each under a `prefix`. Those are not shared."""
+    """One that `is_small` may be merged with the rows that are appended after it.
+
+    Format 1 kept all chunks in the dataset's own content, each under a `prefix`. Those cannot be shared.
+    """
 
     owner: str
     rows: int
+    is_small: bool = False
     prefix: str = ""
 
 
@@ -66,12 +70,14 @@ class StoredDataset:
             return cls(database, entry.id, columns, chunks, saved and SavedProfiler(*saved))
         if summary["read_as"].get("format") == "libsvm":
             columns = tuple(replace(column, sparse=True) for column in columns)
-        chunks = tuple(Chunk(entry.id, rows, f"{at}/") for at, rows in enumerate(summary["chunk_sizes"]))
+        chunks = tuple(
+            Chunk(entry.id, rows, prefix=f"{at}/") for at, rows in enumerate(summary["chunk_sizes"])
+        )
         return cls(database, entry.id, columns, chunks)
 
     def layout(self) -> dict[str, Any]:
         """The fields of a summary that `of` finds the content by."""
-        chunks = [(chunk.owner, chunk.rows) for chunk in self.chunks]
+        chunks = [(chunk.owner, chunk.rows, chunk.is_small) for chunk in self.chunks]
         return {"chunks": chunks, "saved_profiler": self.saved_profiler and tuple(self.saved_profiler)}
 
     @cached_property
@@ -88,7 +94,7 @@ class StoredDataset:
 
     def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
         """These columns of one chunk, in this order. Their names must be exact."""
-        owner, rows, prefix = self.chunks[chunk]
+        owner, rows, _, prefix = self.chunks[chunk]
         if not names:  # a batch of no columns still has a number of rows
             return pa.record_batch({"": pa.nulls(rows)}).select([])
         places = [self._places[name] for name in names]

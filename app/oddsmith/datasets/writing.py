@@ -101,9 +101,6 @@ class DatasetWriter:
     def draft(
         self, table: TableSummary, chunks: Sequence[Chunk], saved: SavedProfiler | None = None
     ) -> DatasetDraft:
-        """`saved` is another dataset's, and for the first of these chunks."""
-        if table.profiler is not None:
-            saved = self.chunks.save(table.profiler, len(chunks)) or saved
         owners = [each.owner for each in (*chunks, saved) if each and not self.chunks.holds(each.owner)]
         dataset = self.view(table.columns, chunks, saved)
         return DatasetDraft(self._content, dataset, replace(table, profiler=None), owners)
@@ -116,4 +113,5 @@ def read_file(attempt: Attempt, file: IO[bytes], options: ReadOptions, progress:
         chunks.append(writer.chunks.store(len(chunks), batch))
 
     table = read_table(file, options, Limits(max_bytes=attempt.settings.max_upload_bytes), store, progress)
-    return writer.draft(table, chunks)
+    saved = None if table.profiler is None else writer.chunks.save(table.profiler, len(chunks))
+    return writer.draft(table, chunks, saved)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
-import pyarrow as pa
 from fastapi import Response
 
 from oddsmith.classifier.inference.predicting import Json, as_json
@@ -40,7 +39,7 @@ def estimate(model: Served, body: bytes) -> float:
 
 def answer(
     model: Served, body: bytes, headers: Mapping[str, str], recording: RecordingSetting | None = None
-) -> tuple[Response, PredictionCounts, Answers | pa.RecordBatch | None]:
+) -> tuple[Response, PredictionCounts, Answers | None]:
     """The reply, its counts, and what to record of it."""
     sent, binary = unframe(body, headers)
     request = validated(InferenceRequest, sent)

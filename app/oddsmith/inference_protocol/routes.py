@@ -78,7 +78,7 @@ async def _answer(model: Served, request: Request) -> Response:
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:
-        recorder.add(recording, model, answers, len(body))
+        recorder.add(recording, model, answers)
     return response
 
 

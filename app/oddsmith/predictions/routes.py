@@ -59,7 +59,7 @@ async def predict(request: Request) -> Response:
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:
-        recorder.add(recording, model, answers, len(body))
+        recorder.add(recording, model, answers)
     return Response(reply, media_type="application/json")
 
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import orjson
-import pyarrow as pa
 
 from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, Scored, as_json
 from oddsmith.classifier.recipe.rules import Decision
@@ -46,7 +45,7 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
 
 def predict(
     model: Served, body: bytes, is_csv: bool, query: PredictOptions, recording: RecordingSetting | None = None
-) -> tuple[bytes, PredictionCounts, Answers | pa.RecordBatch | None]:
+) -> tuple[bytes, PredictionCounts, Answers | None]:
     """The reply, its counts, and what to record of it."""
     predictor = model.predictor
     if is_csv:
@@ -59,8 +58,10 @@ def predict(
         warnings, errors = [], {}
     limit_rows(rows, _ADVICE)
     ids = None if options.id_column is None else row_ids(rows, options.id_column)
-    id_columns = filter(None, [options.id_column, recording and recording.id_column])
-    predictions, scored, errors = _predict_readable(predictor, rows, options, decision, errors, [*id_columns])
+    id_columns = [] if options.id_column is None else [options.id_column]
+    if recording is not None and recording.id_column is not None:
+        id_columns.append(recording.id_column)
+    predictions, scored, errors = _predict_readable(predictor, rows, options, decision, errors, id_columns)
     counts = PredictionCounts.of(predictions, only=None if decision is None else predictor.classifier.classes)
     answers = None
     if recording is not None and predictions:
@@ -76,7 +77,8 @@ def predict(
     for at in sorted(errors):
         predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})
     if ids is not None:
-        predictions = [{"id": own, **each} for own, each in zip(ids, predictions, strict=True)]
+        for at, prediction in enumerate(predictions):
+            prediction["id"] = ids[at]
     reply = {
         "model": model.id,
         "name": model.name,

@@ -6,14 +6,13 @@ import random
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from oddsmith.classifier.inference.predicting import Json, Scored
-from oddsmith.classifier.readers.base import Rows
-from oddsmith.engine.arrays import Floats
 from oddsmith.models.served import Served
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers
@@ -26,14 +25,12 @@ from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion
 _FEW_ROWS = 50
 
 
-class Answers(NamedTuple):
-    """A request only hands these over, since a batch of one row would cost as much as its prediction."""
+Answers: TypeAlias = bytes | pa.RecordBatch
+"""A few rows are the JSON of their `Line`s. A batch of one would cost as much as its prediction, and
+Python's objects would weigh on the processor's cache and on the garbage collector while they wait."""
 
-    at: float
-    ids: Sequence[Any]
-    labels: list[str]
-    log_posteriors: Floats
-    rows: Rows
+Line: TypeAlias = Sequence[Any]
+"""A prediction's time, id, label and log-posteriors, and then its features' cells as they were sent."""
 
 
 def new_prediction_id() -> str:
@@ -49,30 +46,39 @@ def id_text(cell: object) -> str | None:
     return None if cell is None or cell == {} else json.dumps(cell, ensure_ascii=False)
 
 
-def answers_of(
-    model: Served, ids: Sequence[Any], predictions: Sequence[Json], scored: Scored
-) -> Answers | pa.RecordBatch:
+def answers_of(model: Served, ids: Sequence[Any], predictions: Sequence[Json], scored: Scored) -> Answers:
     now = time.time_ns() // 1000 / 1e6  # as fine as `served_at`, so that one can be given as a bound
-    labels = [each["label"] for each in predictions]
-    answers = Answers(now, ids, labels, scored.log_posteriors, scored.rows)
-    return answers if len(ids) <= _FEW_ROWS else to_batch(RecordedVersion.of(model), [answers])
-
-
-def to_batch(version: RecordedVersion, answers: Sequence[Answers]) -> pa.RecordBatch:
-    """Each cell is kept as the model read it."""
-    rows = [row for each in answers for row in each.rows]
-    posteriors = np.exp(np.concatenate([each.log_posteriors for each in answers], axis=1))
-    own = [
-        pa.array(np.repeat([each.at for each in answers], [len(each.rows) for each in answers])),
-        pa.array([id_text(cell) for each in answers for cell in each.ids], pa.string()),
-        pa.array([label for each in answers for label in each.labels], pa.string()),
-        pa.FixedSizeListArray.from_arrays(posteriors.T.ravel(), len(version.classes)),
+    names, by_row = model.classifier.columns, scored.log_posteriors.T.tolist()
+    lines = [
+        [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
+        for at, row in enumerate(scored.rows)
     ]
-    features = [_read(column, [row.get(column.name) for row in rows]) for column in version.features]
+    if len(lines) > _FEW_ROWS:
+        return to_batch(RecordedVersion.of(model), lines)
+    return orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def lines_of(answers: bytes | bytearray) -> list[Line]:
+    """Of any number of requests' answers, one after another."""
+    lines: list[Line] = orjson.loads(answers.replace(b"]\n[", b","))
+    return lines
+
+
+def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
+    """Each cell is kept as the model read it."""
+    times, ids, labels, log_posteriors, *cells = zip(*lines, strict=True)
+    posteriors = np.nan_to_num(np.exp(np.array(log_posteriors, np.float64)))  # JSON has null for log 0
+    own = [
+        pa.array(times, pa.float64()),
+        pa.array(map(id_text, ids), pa.string()),
+        pa.array(labels, pa.string()),
+        pa.FixedSizeListArray.from_arrays(posteriors.ravel(), len(version.classes)),
+    ]
+    features = list(map(_read, version.features, cells))
     return pa.RecordBatch.from_arrays([*own, *features], [*OWN_COLUMNS, *[""] * len(features)])
 
 
-def _read(column: Column, cells: list[Any]) -> pa.Array:
+def _read(column: Column, cells: Sequence[Any]) -> pa.Array:
     kind, sent = PLAIN_TYPES[column.type], set(map(type, cells)) - {type(None)}
     if column.type == "number" and sent <= {float, int}:
         return to_numbers(pa.array(np.array(cells, np.float64), from_pandas=True), column, 0)

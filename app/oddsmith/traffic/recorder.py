@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import accumulate, chain, takewhile
 from typing import Annotated, NamedTuple
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.tables import recordings
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import ServiceMetrics
-from oddsmith.traffic.answers import Answers, to_batch
+from oddsmith.traffic.answers import Answers, lines_of, to_batch
 from oddsmith.traffic.batches import RecordedVersion, StoredBatch, add_batches, add_version
 from oddsmith.traffic.compaction import compact
 from oddsmith.traffic.recordings import RecordingSetting, all_settings
@@ -27,9 +27,8 @@ REFRESH_SECONDS = 0.25
 FLUSH_SECONDS = 0.5
 COMPACT_SECONDS = 10
 
-# About what Python's objects take, beside a request's own bytes.
-_BYTES_A_REQUEST = 800
-_BYTES_A_CELL = 100
+# Parsing more at a time would keep the requests waiting.
+_PAGE_BYTES = 2**19
 
 
 @dataclass
@@ -38,14 +37,22 @@ class _Pending:
 
     setting: RecordingSetting
     version: RecordedVersion
-    answers: list[Answers] = field(default_factory=list)
     batches: list[pa.RecordBatch] = field(default_factory=list)
+    pages: list[bytearray] = field(default_factory=list)
+
+    def add(self, answers: Answers) -> int:
+        """Gives the bytes that they take. JSON is copied, since orjson leaves kilobytes spare behind each."""
+        if not isinstance(answers, bytes):
+            self.batches.append(answers)
+            return int(answers.nbytes)
+        if not self.pages or len(self.pages[-1]) > _PAGE_BYTES:
+            self.pages.append(bytearray())
+        self.pages[-1] += answers
+        return len(answers)
 
     def stored(self) -> Iterator[StoredBatch]:
-        for rows in self.batches:
+        for rows in chain(self.batches, (to_batch(self.version, lines_of(page)) for page in self.pages)):
             yield StoredBatch.of(self.setting.id, self.version.version, rows)
-        if self.answers:
-            yield StoredBatch.of(self.setting.id, self.version.version, to_batch(self.version, self.answers))
 
 
 class _Unwritten(NamedTuple):
@@ -89,24 +96,16 @@ class Recorder:
     def setting_of(self, model: Served) -> RecordingSetting | None:
         return self._settings.get(model.name or "")
 
-    def add(
-        self, setting: RecordingSetting, model: Served, answers: Answers | pa.RecordBatch, body_bytes: int
-    ) -> None:
+    def add(self, setting: RecordingSetting, model: Served, answers: Answers) -> None:
         if self._pending_bytes + self._unwritten_bytes >= self._budget:
             self._metrics.count_dropped(
-                setting.name, len(answers.rows if isinstance(answers, Answers) else answers)
+                setting.name, len(lines_of(answers) if isinstance(answers, bytes) else answers)
             )
             return
         with self._adding:
             if (pending := self._pending.get((setting.id, model.id))) is None:
                 pending = self._pending[setting.id, model.id] = _Pending(setting, RecordedVersion.of(model))
-            if isinstance(answers, Answers):
-                pending.answers.append(answers)
-                cells = _BYTES_A_CELL * len(answers.rows) * len(pending.version.features)
-                self._pending_bytes += _BYTES_A_REQUEST + body_bytes + cells + answers.log_posteriors.nbytes
-            else:
-                pending.batches.append(answers)
-                self._pending_bytes += answers.nbytes
+            self._pending_bytes += pending.add(answers)
 
     def flush(self) -> None:
         """Writes all that has been added. What cannot be written now is kept for the next call."""

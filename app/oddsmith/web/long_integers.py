@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-_ROW_FIELDS = ("rows", "learn", "forget")
+_ROW_FIELDS = ("rows", "learn", "forget", "add", "where")
 # Leaves "0" for a digit or sign, and " " for what may stand before a number.
 _SHAPES = bytes.maketrans(b"-123456789:,[\t\r\n", b"0000000000      ")
 _LONG_INTEGER = b" " + b"0" * 20

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -99,10 +99,15 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     def block(self) -> Block:
         """Its columns in a logistic regression, from statistics of one group."""
 
-    def block_weights(self, known: Mapping[Term, Floats], classes: int) -> Floats:
-        """(the block's terms, classes), from weights in the data's own units. A term not `known` gets 0."""
-        zeros = np.zeros(classes)
-        return np.reshape([known.get(term, zeros) for term in self.terms()[1]], (-1, classes))
+    def block_weights(self, earlier: Self) -> Floats:
+        """(the block's terms, classes): the weights of an earlier fit of itself, and 0 for the new terms."""
+        return earlier.weights_of(self.terms()[1])
+
+    def weights_of(self, wanted: Sequence[Term]) -> Floats:
+        """(terms, classes), in the data's own units. A term that it lacks has 0."""
+        terms, found = cast(tuple[list[Term], Coefficients], self.coefficients(drop_first=False))
+        places = {term: place for place, term in enumerate(terms)}
+        return np.pad(found.weights, ((0, 1), (0, 0)))[[places.get(term, -1) for term in wanted]]
 
     def needed_vocabularies(self, *, updatable: bool) -> Sequence[Bools]:
         """For each of its reader's vocabularies, the entries that a model must keep."""

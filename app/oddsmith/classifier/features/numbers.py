@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import ClassVar, Self, cast
@@ -68,12 +68,10 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         signs = np.array(self.column_signs)[:, None]
         return NumberBlock(moments.mean, scale, deviation, moments.has_gaps, not moments.missing.any(), signs)
 
-    def block_weights(self, known: Mapping[Term, Floats], classes: int) -> Floats:
-        block, zeros = self.block(), np.zeros(classes)
-        slopes = np.zeros((len(self.names), classes))
-        slopes[self.terms()[0]] = super().block_weights(known, classes)
-        gaps = [known.get(Term.for_missing(name), zeros) for name in compress(self.names, block.has_gaps)]
-        return np.vstack([slopes * block.scale, *gaps])
+    def block_weights(self, earlier: Self) -> Floats:
+        block = self.block()
+        gaps = earlier.weights_of([Term.for_missing(name) for name in compress(self.names, block.has_gaps)])
+        return np.vstack([cast(Coefficients, earlier.effect.coefficients()).weights * block.scale, gaps])
 
     def leave_one_out(self, alpha: float, encoded: Floats, labels: Ints, weights: Floats) -> Floats:
         """As `estimate`, from (columns, classes, rows) moments that each lack their own row."""

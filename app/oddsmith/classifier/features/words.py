@@ -90,6 +90,11 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
     def block(self) -> WordBlock:
         return WordBlock(self.known())
 
+    def block_weights(self, earlier: Self) -> Floats:
+        """By code, since words may be too many to make a term of each."""
+        codes = earlier.reader.codes_of(self.reader.vocabulary)[self.known()]
+        return np.pad(cast(WordEffect, earlier.effect).table, ((0, 1), (0, 0)))[codes]
+
     def needed_vocabularies(self, *, updatable: bool) -> list[Bools]:
         if not updatable:
             # Under tf-idf, a word that has no weight still counts in a row's length.

@@ -10,7 +10,6 @@ import numpy as np
 from oddsmith.classifier.features.base import Features
 from oddsmith.classifier.features.fitting import fit_features
 from oddsmith.classifier.features.sets import term_count
-from oddsmith.classifier.features.terms import Term
 from oddsmith.classifier.learners.base import TrainingSet
 from oddsmith.classifier.learners.diagnostics import solver_warnings
 from oddsmith.classifier.learners.piloting import (
@@ -25,7 +24,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import bind
 from oddsmith.classifier.reports import FitReport
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.effects import Effect
+from oddsmith.engine.effects import Coefficients, Effect
 from oddsmith.engine.folds import Folds, Split
 from oddsmith.engine.logistic.diagnosis import Diagnosis
 from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
@@ -89,13 +88,15 @@ class LogisticFitter:
         earlier = self._training.start
         if earlier is None or earlier.classes != self._training.classes:
             return None
-        known, intercept = dict[Term, Floats](), earlier.intercept + np.log(self._costs)
-        for feature in earlier.features:
-            if (found := feature.coefficients(drop_first=False)) is None:
-                return None
-            known.update(zip(found[0], found[1].weights, strict=True))
-            intercept = intercept + found[1].offset
-        weights = [feature.block_weights(known, len(intercept)) for feature in split.features]
+        if [(each.kind, each.names) for each in earlier.features] != [
+            (each.kind, each.names) for each in split.features
+        ]:
+            return None
+        offsets = (cast(Coefficients, each.effect.coefficients()).offset for each in earlier.features)
+        intercept = sum(offsets, earlier.intercept + np.log(self._costs))
+        weights = [
+            own.block_weights(before) for own, before in zip(split.features, earlier.features, strict=True)
+        ]
         intercept -= sum(block.origin() @ own for block, own in zip(split.blocks, weights, strict=True))
         return [intercept[None], *weights]
 

@@ -43,6 +43,11 @@ class WordReader(Reader):
         found: list[str] = self.vocabulary.take(codes).to_pylist()
         return found
 
+    def codes_of(self, words: pa.StringArray) -> Ints:
+        """-1 for a word that it lacks."""
+        codes: Ints = pc.index_in(words, self.vocabulary).fill_null(-1).to_numpy()
+        return codes
+
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Bag:
         return self._count(self._tokenise(stored, arrays, first_row))
 
@@ -118,5 +123,4 @@ class WordReader(Reader):
         return tokenise(texts, self.unit, self.ngrams)
 
     def _count(self, tokens: Tokens) -> Bag:
-        codes = pc.index_in(tokens.terms, self.vocabulary).fill_null(-1).to_numpy()
-        return tokens.counted(codes, len(self.vocabulary))
+        return tokens.counted(self.codes_of(tokens.terms), len(self.vocabulary))

@@ -20,20 +20,19 @@ def starting_point(
 
     A tall problem starts from the optimum of a sample of its rows. A wide one follows a path of stronger
     penalties, since under a faint one Newton's first steps on many words overshoot. The optimum of an
-    `earlier` fit spares it that path, unless the rows have changed so much that it is the worse start.
+    `earlier` fit serves in place of either, unless the rows have changed so much that it is the worse start.
     """
-    is_near = earlier is not None and objective.evaluate(earlier)[0] < objective.evaluate(weights)[0]
-    if earlier is not None and is_near:
+    is_wide = not can_factor(weights.size, objective.penalty)
+    stride = objective.rows // max(_SAMPLE_ROWS, _ROWS_A_WEIGHT * weights.size)
+    is_tall = not is_wide and stride >= 3
+    sample = objective.sampled(stride) if is_tall else objective
+    if earlier is not None and sample.evaluate(earlier)[0] < sample.evaluate(weights)[0]:
         weights = earlier
-    if not can_factor(weights.size, objective.penalty):
-        for penalty in () if is_near else objective.penalty.continuation():
+    elif is_wide:
+        for penalty in objective.penalty.continuation():
             weights = minimise(
                 replace(objective, penalty=penalty), weights, None, _CONTINUATION_TOLERANCE
             ).weights
-        return weights, None
-    stride = objective.rows // max(_SAMPLE_ROWS, _ROWS_A_WEIGHT * weights.size)
-    if stride < 3:
-        return weights, None
-    sample = objective.sampled(stride)
-    weights = minimise(sample, weights, None, START_TOLERANCE).weights
-    return weights, list(sample.loss_hessian(weights))
+    elif is_tall:
+        weights = minimise(sample, weights, None, START_TOLERANCE).weights
+    return weights, list(sample.loss_hessian(weights)) if is_tall else None
