@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -34,7 +35,7 @@ Line: TypeAlias = Sequence[Any]
 
 
 def new_prediction_id() -> str:
-    return f"p_{random.getrandbits(96):024x}"
+    return "p_" + random.randbytes(12).hex()
 
 
 def id_text(cell: object) -> str | None:
@@ -79,9 +80,10 @@ def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
 
 
 def _read(column: Column, cells: Sequence[Any]) -> pa.Array:
-    kind, sent = PLAIN_TYPES[column.type], set(map(type, cells)) - {type(None)}
-    if column.type == "number" and sent <= {float, int}:
-        return to_numbers(pa.array(np.array(cells, np.float64), from_pandas=True), column, 0)
-    if sent <= {str}:
+    """Arrow takes them if all are of the plainest kind for their column."""
+    kind = PLAIN_TYPES[column.type]
+    with suppress(pa.ArrowException):
+        if column.type == "number":
+            return to_numbers(pa.array(cells, kind, from_pandas=True), column, 0)
         return map_distinct(pa.array(cells, pa.string()), partial(read_value, column), kind, column.name, 0)
     return pa.array([read_value(column, None if cell == {} else as_cell(cell)) for cell in cells], kind)

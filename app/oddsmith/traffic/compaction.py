@@ -1,4 +1,4 @@
-"""Merges small batches, of which light traffic makes two a second, into ones that are quick to read."""
+"""Merges small batches, of which light traffic makes one a second, into ones that are quick to read."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator

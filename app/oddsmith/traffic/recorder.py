@@ -24,7 +24,7 @@ from oddsmith.traffic.compaction import compact
 from oddsmith.traffic.recordings import RecordingSetting, all_settings
 
 REFRESH_SECONDS = 0.25
-FLUSH_SECONDS = 0.5
+FLUSH_SECONDS = 0.9
 COMPACT_SECONDS = 10
 
 # Parsing more at a time would keep the requests waiting.
