@@ -16,8 +16,9 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("tutorial-text", "tutorial-risk", "models", "deciding", "evaluating", "reviewing")
+        for name in ("models", "datasets", "deciding", "evaluating", "reviewing", "recording", "drift")
     ),
+    *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year")),
 ]
 # An error reply must stop the script, which to plain curl it is no reason to do.
 PRELUDE = 'set -euo pipefail\ncurl() { command curl --fail-with-body --noproxy "*" "$@"; }\n'

@@ -51,7 +51,7 @@ def _create_recordings() -> None:
         sa.Column("row_count", sa.Integer, nullable=False),
         sa.Column("sealed", sa.Boolean, nullable=False, index=True),
         sa.Column("data", sa.LargeBinary, nullable=False),
-        sa.Index("ix_recorded_batches_age", "recording_id", "last_at"),
+        sa.Index("ix_recorded_batches_age", "recording_id", "last_at", "first_at", "version", "row_count"),
     )
     if op.get_bind().dialect.name == "postgresql":  # they are compressed already
         op.execute("ALTER TABLE recorded_batches ALTER COLUMN data SET STORAGE EXTERNAL")

@@ -298,7 +298,9 @@ def test_the_columns_shifts_add_up_to_that_of_the_mean_log_odds(family, setting,
     before, after = mixed(seed, classes=2), mixed(seed + 1, classes=2, gaps=0.4)
     classifier = train(before, **recipe(family, setting))
     reference = describe_reference(classifier, table(before, rows_each=25), no_progress, cross_fit=False)
-    moved = compare_periods(classifier, reference, table(after, rows_each=17), np.arange(60) % 2, no_progress)
+    moved = compare_periods(
+        classifier, reference, table(after, rows_each=17), np.arange(60) % 2, np.zeros(60, bool)
+    )
 
     def mean_log_odds(frame):
         return np.mean(

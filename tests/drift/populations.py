@@ -47,7 +47,10 @@ def checker(classifier, trained_on):
 
     def check(frame):
         return compare_periods(
-            classifier, reference, table(frame, rows_each=20_000), np.zeros(len(frame), int), no_progress
+            classifier,
+            reference,
+            table(frame, rows_each=20_000),
+            *(np.zeros(len(frame), kind) for kind in (int, bool)),
         )
 
     return check

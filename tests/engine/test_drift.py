@@ -46,6 +46,6 @@ def test_expected_auc_is_the_ratio_of_expected_pairs_over_every_labelling():
 
 def test_expected_accuracy_is_of_the_rows_that_were_given_a_class():
     log_posteriors = np.log([[0.9, 0.4, 0.5], [0.1, 0.6, 0.5]])
-    found = drift.expected_accuracy(log_posteriors, np.array([0, 0, 2]))
+    found = drift.expected_accuracy(drift.chances_of_being_right(log_posteriors, np.array([0, 0, 2])))
     assert found == approx((0.65, np.sqrt(0.9 * 0.1 + 0.4 * 0.6) / 2))
-    assert drift.expected_accuracy(log_posteriors, np.full(3, 2)) is None
+    assert drift.expected_accuracy(np.full(3, np.nan)) is None

@@ -123,7 +123,8 @@ recorded_batches = sa.Table(
     sa.Column("row_count", sa.Integer, nullable=False),
     sa.Column("sealed", sa.Boolean, nullable=False, index=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
-    sa.Index("ix_recorded_batches_age", "recording_id", "last_at"),
+    # It holds all that counting needs, which then leaves the rows and their data unread.
+    sa.Index("ix_recorded_batches_age", "recording_id", "last_at", "first_at", "version", "row_count"),
 )
 
 jobs = _listed(

@@ -28,13 +28,13 @@ class Axis:
 
     @classmethod
     def of_dates(cls, title: str, dates: Sequence[date], steps: int = 3) -> Self:
-        """In days, as `toordinal` counts them. The ticks take in all the dates, and are whole days apart."""
-        first, last = min(dates).toordinal(), max(dates).toordinal()
-        step = max(math.ceil((last - first) / steps), 1)
-        ticks = range(first, max(last, first + 1) + step, step)
-        return cls(
-            title, ticks, [date.fromordinal(min(each, date.max.toordinal())).isoformat() for each in ticks]
-        )
+        """In days, as `toordinal` counts them. Of two or more dates, it ticks a few, evenly spread."""
+        days = sorted({each.toordinal() for each in dates})
+        step = (days[-1] - days[0]) / steps
+        aims = [days[0] + step * count for count in range(steps + 1)]
+        misses = (min((abs(day - aim), day) for day in days) for aim in aims)
+        ticks = [day for miss, day in misses if miss <= step / 8]  # or its label would run into the next
+        return cls(title, ticks, [date.fromordinal(each).isoformat() for each in ticks])
 
     def place(self, value: float, start: int, end: int) -> float:
         low, high = self.ticks[0], self.ticks[-1]

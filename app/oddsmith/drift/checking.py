@@ -12,7 +12,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import MAX_CLASSES, Labels, read_labels
 from oddsmith.classifier.validation.test_set import unseen_label_warning
-from oddsmith.drift.performance import measure_performance
+from oddsmith.drift.performance import PerformanceMeter
 from oddsmith.drift.periods import Periods
 from oddsmith.drift.schemas import DriftPeriod, FeatureDrift
 from oddsmith.engine.progress import Progress
@@ -26,24 +26,19 @@ FEW_ROWS = 50
 def check_periods(
     classifier: Classifier, reference: ReferenceSummary, table: Table, periods: Periods, progress: Progress
 ) -> tuple[list[DriftPeriod], list[Notice]]:
-    movements = compare_periods(classifier, reference, table, periods.codes, progress)
-    labels, drifted, count = _labels(classifier, table), movements.drifted, len(periods.starts)
+    labels, count = _labels(classifier, table), len(periods.starts)
+    movements = compare_periods(classifier, reference, table, periods.codes, labels.codes >= 0, progress)
+    meter = PerformanceMeter(classifier, movements.posteriors, labels, FALSE_ALARMS / (2 * count))
     ends = np.cumsum(np.bincount(periods.codes + 1))
     found, shortfalls = [], []
     for at, rows in enumerate(np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])[1:]):
-        own = measure_performance(
-            classifier,
-            movements.log_posteriors[:, rows],
-            labels.codes[rows],
-            len(labels.classes),
-            FALSE_ALARMS / (2 * count),
-        )
+        own = meter.measure(rows)
         features = [_feature(name, each, at) for name, each in movements.columns.items()]
         period = DriftPeriod(
             start=periods.starts[at],
             row_count=len(rows),
             labelled_rows=own.labelled_rows,
-            drifted=drifted[at],
+            drifted=movements.drifted[at],
             scores_drifted=movements.scores.moved[at],
             score_psi=movements.scores.psi[at],
             log_odds_shift=_shift(movements.scores, at),
@@ -63,11 +58,8 @@ def check_periods(
 
 
 def _labels(classifier: Classifier, table: Table) -> Labels:
-    table, target, classes = (
-        aligned(table, classifier, needs_target=True),
-        classifier.target,
-        classifier.classes,
-    )
+    table = aligned(table, classifier, needs_target=True)
+    target, classes = classifier.target, classifier.classes
     if find_name(target.name, [column.name for column in table.columns]) is None:
         return Labels(target, list(classes), np.full(sum(table.partition_sizes), -1, np.int8))
     return read_labels(table, target.name, classes, target, most=len(classes) + MAX_CLASSES)
@@ -91,7 +83,7 @@ def _shortfall_warnings(shortfalls: Sequence[tuple[str | None, str]], periods: i
     if shortfalls:
         start, shortfall = shortfalls[-1]
         where = (
-            f" in {len(shortfalls):,} of {periods:,} periods, most lately in that from {start}"
+            f" in {len(shortfalls):,} of {periods:,} periods, last in the one from {start}"
             if periods > 1
             else ""
         )

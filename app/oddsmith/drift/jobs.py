@@ -19,8 +19,6 @@ from oddsmith.errors import ConflictError, NotFoundError
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models.store import load_classifier
-from oddsmith.tabular.schema import normalise
-from oddsmith.traffic.batches import RecordedVersion
 from oddsmith.traffic.dataset import draft_traffic
 from oddsmith.traffic.layout import SERVED_AT_PLACE
 from oddsmith.traffic.recordings import find_setting
@@ -103,12 +101,8 @@ def _traffic_of(
             raise ConflictError(
                 "not_recording", f'{model.reference} has no recorded traffic. Name a "dataset"{advice}.'
             )
-    needed = {(normalise(name), classifier.columns[name].type) for name in classifier.used_columns}
-
-    def has_the_features(version: RecordedVersion) -> bool:
-        return needed <= {(normalise(column.name), column.type) for column in version.features}
-
-    return draft_traffic(attempt, model.name, window, progress, is_wanted=has_the_features)
+    needed = [classifier.columns[name] for name in classifier.used_columns]
+    return draft_traffic(attempt, model.name, window, progress, to_score=needed)
 
 
 def _headline(check: DriftSummary) -> dict[str, float | None]:

@@ -1,15 +1,17 @@
 """How well a model should have done in a period by its own posteriors, and how well it did."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from oddsmith.classifier.drift.posteriors import KeptPosteriors
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.task.targets import Labels
 from oddsmith.drift.schemas import ExpectedMetrics
-from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.decisions import Rule, log_odds
-from oddsmith.engine.drift import Expectation, expected_accuracy, expected_auc
+from oddsmith.engine.arrays import Ints
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import TITLES
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
@@ -29,39 +31,47 @@ class Performance(NamedTuple):
     shortfall: str | None = None
 
 
-def measure_performance(
-    classifier: Classifier, log_posteriors: Floats, labels: Ints, label_count: int, level: float
-) -> Performance:
-    """`labels` are -1 where unknown. `level` is the chance that a calibrated model may seem to fall short."""
-    rule, rows = classifier.rule(classifier.recipe.decision), np.flatnonzero(labels >= 0)
-    of_all = _expectations(classifier, rule, log_posteriors)
-    expected = ExpectedMetrics.model_validate({name: each and each.value for name, each in of_all.items()})
-    if not len(rows):
-        return Performance(expected)
-    outcomes = Outcomes(
-        rows=rows,
-        actual=labels[rows],
-        log_posteriors=log_posteriors[:, rows],
-        log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
-    )
-    experiment = Experiment(
-        outcomes, len(classifier.classes), label_count, classifier.positive, SplitDesign.EXCHANGEABLE
-    )
-    metrics, shortfall = results.metrics(assess(experiment, rule).metrics), None
-    # The labelled rows may be unlike the rest, so they are set against their own posteriors.
-    for name, own in _expectations(classifier, rule, log_posteriors[:, rows]).items():
-        if own is not None and (actual := metrics[name].value) is not None:
-            by_chance = -special.ndtri(level) * own.deviation + 1 / len(rows)  # one error is never proof
-            if own.value - actual > max(GAP_WORTH_ACTING_ON, by_chance):
-                shortfall = f"{TITLES[name]} was {actual:.3f}, where the posteriors imply {own.value:.3f}"
-    return Performance(expected, len(rows), metrics, shortfall)
+@dataclass(frozen=True)
+class PerformanceMeter:
+    """`level` is the chance that a calibrated model may seem to fall short in one metric of one period."""
 
+    classifier: Classifier
+    posteriors: KeptPosteriors
+    labels: Labels
+    level: float
 
-def _expectations(
-    classifier: Classifier, rule: Rule, log_posteriors: Floats
-) -> dict[str, Expectation | None]:
-    actions = rule.choose(log_posteriors, classifier.posterior.log_priors)
-    found = {"accuracy": expected_accuracy(log_posteriors, actions)}
-    if classifier.positive is not None:
-        found["auc"] = expected_auc(log_odds(log_posteriors, classifier.positive))
-    return found
+    def measure(self, rows: Ints) -> Performance:
+        of_all = self.posteriors.expectations(rows)
+        expected = ExpectedMetrics.model_validate(
+            {name: each and each.value for name, each in of_all.items()}
+        )
+        labelled = rows[self.labels.codes[rows] >= 0]
+        if not len(labelled):
+            return Performance(expected)
+        metrics, shortfall = self._metrics(labelled), None
+        # The labelled rows may be unlike the rest, so they are set against their own posteriors.
+        for name, own in self.posteriors.expectations(labelled).items():
+            if own is not None and (actual := metrics[name].value) is not None:
+                one_error = 1 / len(labelled)  # which is never proof
+                if own.value - actual > max(
+                    GAP_WORTH_ACTING_ON, one_error - special.ndtri(self.level) * own.deviation
+                ):
+                    shortfall = f"{TITLES[name]} was {actual:.3f}, where the posteriors imply {own.value:.3f}"
+        return Performance(expected, len(labelled), metrics, shortfall)
+
+    def _metrics(self, rows: Ints) -> dict[str, Metric]:
+        classifier, label_count = self.classifier, len(self.labels.classes)
+        outcomes = Outcomes(
+            rows=rows,
+            actual=self.labels.codes[rows],
+            log_posteriors=self.posteriors.labelled[:, self._labelled_rows.searchsorted(rows)],
+            log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
+        )
+        experiment = Experiment(
+            outcomes, len(classifier.classes), label_count, classifier.positive, SplitDesign.EXCHANGEABLE
+        )
+        return results.metrics(assess(experiment, classifier.rule(classifier.recipe.decision)).metrics)
+
+    @cached_property
+    def _labelled_rows(self) -> Ints:
+        return np.flatnonzero(self.labels.codes >= 0)

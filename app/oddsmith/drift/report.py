@@ -14,7 +14,7 @@ from oddsmith.evaluations.reports.charts import draw
 from oddsmith.evaluations.reports.markup import asset
 
 FEATURES_SHOWN = 20
-PERIODS_SIDE_BY_SIDE = 12
+PERIODS_SIDE_BY_SIDE = 10
 
 STYLE = asset("base.css") + asset("report.css")
 # The page repeats this, since a saved file has no headers. Its one image is an empty icon.
@@ -28,7 +28,7 @@ TEMPLATES.filters.update(
 
 def report_reply(database: Database, check_id: str) -> Response:
     check = describe_drift_check(database, check_id)
-    recent = check.periods[-PERIODS_SIDE_BY_SIDE:]
+    recent = check.periods[::-1][:PERIODS_SIDE_BY_SIDE]
     page = TEMPLATES.get_template("drift.html").render(
         check=check,
         model=reference_or_id(database, MODELS, check.model),

@@ -68,12 +68,18 @@ class Expectation(NamedTuple):
     deviation: float
 
 
-def expected_accuracy(log_posteriors: Floats, actions: Ints) -> Expectation | None:
-    """The mean posterior of the class given, among the rows that were given one."""
-    decided = np.flatnonzero(actions < len(log_posteriors))
-    if not len(decided):
+def chances_of_being_right(log_posteriors: Floats, actions: Ints) -> Floats:
+    """Each row's posterior of the class that it was given. NaN where its action is no class."""
+    is_class = actions < len(log_posteriors)
+    given = np.take_along_axis(log_posteriors, np.where(is_class, actions, 0)[None], axis=0)[0]
+    return np.where(is_class, np.exp(given), np.nan)
+
+
+def expected_accuracy(chances: Floats) -> Expectation | None:
+    """The mean of `chances_of_being_right`, among the rows that have one."""
+    right = chances[~np.isnan(chances)]
+    if not len(right):
         return None
-    right = np.exp(log_posteriors[actions[decided], decided])
     return Expectation(float(right.mean()), math.sqrt(np.sum(right * (1 - right))) / len(right))
 
 

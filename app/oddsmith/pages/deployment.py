@@ -12,7 +12,8 @@ from oddsmith.drawing.axes import Axis
 from oddsmith.evaluations.reports.charts import Chart, Series, draw
 from oddsmith.traffic.recordings import Day, RecordingSetting, count_by_day, find_setting
 
-DAYS_DRAWN = 120
+FEWEST_DAYS_DRAWN = 7
+MOST_DAYS_DRAWN = 120
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def traffic_of(connection: Connection, name: str | None) -> Traffic | None:
 def _chart(days: Sequence[Day]) -> Chart:
     """A day with nothing is drawn as 0, or an outage would look like a slope."""
     by_date, last = {day.date: day for day in days}, days[-1].date
-    span = min((last - days[0].date).days + 1, DAYS_DRAWN)
+    span = min(max((last - days[0].date).days + 1, FEWEST_DAYS_DRAWN), MOST_DAYS_DRAWN)
     dates = [last - timedelta(days=back) for back in reversed(range(span))]
     shown = [by_date.get(each) or Day(each, 0, 0) for each in dates]
     series = [

@@ -4,7 +4,7 @@ A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, and
 One of outcomes has only the first three. `at` is in seconds since 1970.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -21,7 +21,7 @@ from oddsmith.db.references import new_id
 from oddsmith.db.tables import recorded_batches, recorded_versions
 from oddsmith.models.served import Served
 from oddsmith.tabular.ipc import from_ipc, to_ipc
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, normalise
 from oddsmith.tabular.values.arrays import TIMESTAMPS
 
 OUTCOMES = 0
@@ -47,6 +47,10 @@ class RecordedVersion:
         return cls(
             model.version or 0, tuple(classifier.columns.values()), classifier.target, classifier.classes
         )
+
+    def has(self, features: Iterable[Column]) -> bool:
+        own = {(normalise(column.name), column.type) for column in self.features}
+        return all((normalise(column.name), column.type) in own for column in features)
 
 
 _VERSION = TypeAdapter(RecordedVersion)

@@ -1,39 +1,27 @@
 """The job that makes a dataset of recorded predictions and their outcomes."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
-import sqlalchemy as sa
 
 from oddsmith.datasets.building import DatasetBuilder
 from oddsmith.datasets.writing import DatasetDraft
-from oddsmith.db.recordings import SECONDS_A_DAY
-from oddsmith.db.tables import recorded_batches as batches
-from oddsmith.db.types import Now
+from oddsmith.db.catalog import WriteConflictError
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
 from oddsmith.tabular.values.cells import read_value
-from oddsmith.traffic.batches import (
-    OUTCOMES,
-    RecordedVersion,
-    StoredBatch,
-    list_batches,
-    read_batches,
-    read_versions,
-    timestamps_of,
-)
 from oddsmith.traffic.joining import OutcomeJoin
 from oddsmith.traffic.layout import TrafficLayout
-from oddsmith.traffic.ordering import merged_by_time
-from oddsmith.traffic.recordings import find_setting, not_recording, require_setting
+from oddsmith.traffic.recordings import require_setting
 from oddsmith.traffic.schemas import TimeWindow, TrafficOrder
+from oddsmith.traffic.snapshot import Snapshot
 
 
 def draft_traffic(
@@ -43,51 +31,38 @@ def draft_traffic(
     progress: Progress,
     *,
     labelled: bool | None = None,
-    is_wanted: Callable[[RecordedVersion], bool] = lambda _: True,
+    to_score: Collection[Column] | None = None,
 ) -> DatasetDraft:
-    """Oldest first, and only of the versions that are wanted."""
-    database = attempt.database
-    with database.read() as connection:
-        setting = require_setting(connection, name)
-        oldest = connection.execute(sa.select(Now())).scalar_one() - setting.keep_days * SECONDS_A_DAY
-    start = max(oldest, window.start.timestamp()) if window.start else oldest
-    stop = window.before.timestamp() if window.before else math.inf
-    kept = list_batches(database, (batches.c.recording_id == setting.id) & (batches.c.last_at >= oldest))
-    versions = read_versions(database, setting.id)
-    outcomes = [each for each in kept if each.version == OUTCOMES]
-    in_window = [
-        each for each in kept if each.version != OUTCOMES and each.last_at >= start and each.first_at < stop
-    ]
-    served = [each for each in in_window if is_wanted(versions[each.version])]
-    if not served:
-        raise _no_traffic(name, "were made by a version that has this model's features" if in_window else "")
-    layout, total = (
-        TrafficLayout({versions[each.version] for each in served}),
-        sum(each.row_count for each in served),
-    )
-    with ExitStack() as files:
-        join = OutcomeJoin(files, sum(each.row_count for each in outcomes))
-        target = _add_outcomes(join, read_batches(database, outcomes), oldest, layout.target)
-        columns, warnings = layout.columns(target)
-        builder, done = DatasetBuilder(attempt, columns, total), 0
-        parts = (
-            (each.first_at, layout.cells(each.version, _between(rows, start, stop)))
-            for each, rows in read_batches(database, served)
+    """Oldest first. With features `to_score` anew, only the versions that kept them, and no posteriors."""
+    whole = Snapshot.take(attempt.database, name, window)
+    snapshot = whole if to_score is None else whole.having(to_score)
+    if not snapshot.served:
+        raise _no_traffic(
+            name, "were made by a version that has this model's features" if whole.served else ""
         )
-        for cells, labels in join.labelled(merged_by_time(parts)):
-            block = pa.table([*cells, _as_target(labels, target)], [""] * len(columns))
+    versions = {snapshot.versions[each.version] for each in snapshot.served}
+    layout = TrafficLayout(versions, with_posteriors=to_score is None)
+    with ExitStack() as files:
+        join = OutcomeJoin(files, sum(each.row_count for each in snapshot.outcomes))
+        target = _add_outcomes(join, snapshot.told(attempt.database), layout.target)
+        columns, warnings = layout.columns(target)
+        if labelled is None:
+            _limit_cells(snapshot.row_count, len(columns))
+        builder, done = DatasetBuilder(attempt, columns, snapshot.row_count), 0
+        for cells, labels in join.labelled(snapshot.predictions(attempt.database, layout)):
+            block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
             if labelled is not None:
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())
-            for batch in block.to_batches():
-                builder.add(batch.columns)
+            _limit_cells(builder.row_count + len(block), len(columns))
+            builder.add(block.columns)
             done += len(labels)
-            progress(done / total)
-    with database.read() as connection:
-        if find_setting(connection, name) is None:  # and so some of its rows may have been erased
-            raise not_recording(name)
+            progress(done / snapshot.row_count)
+    with attempt.database.read() as connection:
+        if require_setting(connection, name).id != snapshot.setting.id:  # its rows are being erased
+            raise WriteConflictError
     if not builder.row_count:
         raise _no_traffic(name, "" if not done else "have an outcome" if labelled else "lack an outcome")
-    if left_out := sum(each.row_count for each in in_window) - total:
+    if left_out := whole.row_count - snapshot.row_count:
         message = f"{left_out:,} predictions were left out, as their versions lack features of this model."
         warnings.append(Notice("other_features", message))
     return builder.draft({"format": "traffic", "model": name}, warnings)
@@ -110,19 +85,17 @@ def _no_traffic(name: str, lack: str) -> InvalidInputError:
     return InvalidInputError("no_rows", f"{found} {advice}")
 
 
-def _between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
-    times = rows["at"].to_numpy()
-    is_within = (start <= times) & (times < stop)
-    return rows if is_within.all() else rows.filter(is_within)
+def _limit_cells(rows: int, columns: int) -> None:
+    if rows * columns > (most := Limits().max_cells):
+        detail = (
+            f'The traffic has more than the limit of {most:,} cells. Take a part, with "from" and "before".'
+        )
+        raise TooLargeError("too_many_cells", detail)
 
 
-def _add_outcomes(
-    join: OutcomeJoin, outcomes: Iterable[tuple[StoredBatch, pa.RecordBatch]], oldest: float, target: Column
-) -> Column:
+def _add_outcomes(join: OutcomeJoin, outcomes: Iterable[list[pa.Array]], target: Column) -> Column:
     """Gives the target, as a category if another version's labels are not of its type."""
-    kept = ((batch.first_at, _between(rows, oldest, math.inf)) for batch, rows in outcomes)
-    blocks = ((first_at, [rows["id"], timestamps_of(rows), rows["label"]]) for first_at, rows in kept)
-    for ids, _, labels in merged_by_time(blocks):
+    for ids, _, labels in outcomes:
         join.add_outcomes(ids, labels)
         try:
             _as_target(labels, target)

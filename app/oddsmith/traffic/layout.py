@@ -27,7 +27,8 @@ _LONGEST_CLASS_IN_A_NAME = 900
 class TrafficLayout:
     """It has every version's features and classes. Where versions disagree, the newest has its way."""
 
-    def __init__(self, versions: Collection[RecordedVersion]) -> None:
+    def __init__(self, versions: Collection[RecordedVersion], *, with_posteriors: bool) -> None:
+        self._with_posteriors = with_posteriors
         newest_first = sorted(versions, key=lambda each: -each.version)
         self.target = _as_stored(newest_first[0].target)
         self._features: dict[str, Column] = {}
@@ -58,7 +59,8 @@ class TrafficLayout:
         features, classes = self._places[version]
         cells = dict(zip(features, rows.columns[len(OWN_COLUMNS) :], strict=True))
         posteriors = np.zeros((len(self._classes), len(rows)))
-        posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
+        if classes:
+            posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
         return [
             rows["id"],
             timestamps_of(rows),
@@ -79,8 +81,9 @@ class TrafficLayout:
             known = self._features.setdefault(name, _as_stored(column))
             if known.type != column.type and known.type not in ("category", "text"):
                 self._features[name] = replace(known, type="text" if column.type == "text" else "category")
-        self._classes += [label for label in version.classes if label not in self._classes]
-        return names, [self._classes.index(label) for label in version.classes]
+        classes = version.classes if self._with_posteriors else ()
+        self._classes += [label for label in classes if label not in self._classes]
+        return names, [self._classes.index(label) for label in classes]
 
 
 def _as_stored(column: Column) -> Column:

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,14 @@ from oddsmith.classifier.drift.observing import (
     column_log_odds,
     observe_scores,
 )
+from oddsmith.classifier.drift.posteriors import KeptPosteriors
 from oddsmith.classifier.drift.reference import ReferenceSummary
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.drift import HistogramDistance, compare_histograms
-from oddsmith.engine.progress import Progress
+from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import Notice
 
 FALSE_ALARMS = 0.02
@@ -44,14 +45,12 @@ class Movement(NamedTuple):
 
 @dataclass(frozen=True)
 class Movements:
-    """`log_posteriors` is (classes, rows), of every row of the table."""
-
     scores: Movement
     columns: dict[str, Movement]
-    log_posteriors: Floats
+    posteriors: KeptPosteriors
     warnings: list[Notice]
 
-    @property
+    @cached_property
     def drifted(self) -> Bools:
         """(periods,)"""
         drifted: Bools = np.any(
@@ -61,20 +60,26 @@ class Movements:
 
 
 def compare_periods(
-    classifier: Classifier, reference: ReferenceSummary, table: Table, periods: Ints, progress: Progress
+    classifier: Classifier,
+    reference: ReferenceSummary,
+    table: Table,
+    periods: Ints,
+    is_labelled: Bools,
+    progress: Progress = no_progress,
 ) -> Movements:
     """`periods` has each row's, from 0, or -1 to leave it out."""
     sizes, observer = np.bincount(periods + 1)[1:], Observer(classifier, table, progress)
     all_bins = {aspect: histogram.bins for aspect, histogram in reference.histograms.items()}
     counts = {aspect: np.zeros((len(sizes), bins.count)) for aspect, bins in all_bins.items()}
-    sums, log_posteriors = np.zeros((len(classifier.used_columns), len(sizes))), []
+    sums, posteriors = np.zeros((len(classifier.used_columns), len(sizes))), []
     step = partial(_count, classifier, all_bins, len(sizes))
-    for own in observer.apply(step, np.split(periods, np.cumsum(table.partition_sizes)[:-1])):
+    ends = np.cumsum(table.partition_sizes)[:-1]
+    for own in observer.apply(step, np.split(periods, ends), np.split(is_labelled, ends)):
         for aspect, own_counts in own.counts.items():
             counts[aspect] += own_counts
         with np.errstate(invalid="ignore"):
             sums += own.sums
-        log_posteriors.append(own.log_posteriors)
+        posteriors.append(own.posteriors)
 
     differences: dict[str | None, list[HistogramDistance]] = defaultdict(list)
     for aspect, histogram in reference.histograms.items():
@@ -91,15 +96,10 @@ def compare_periods(
         matters = ~(np.maximum(deviation, np.abs(shift)) < LOG_ODDS_THAT_MATTER)
         return Movement(psi.max(axis=0), moved, shift if has_shifts else None, matters)
 
-    columns = dict(
-        zip(
-            classifier.used_columns,
-            map(movement, classifier.used_columns, shifts, reference.deviations),
-            strict=True,
-        )
-    )
+    parts = zip(classifier.used_columns, shifts, reference.deviations, strict=True)
+    columns = {name: movement(name, shift, deviation) for name, shift, deviation in parts}
     return Movements(
-        movement(None, total, math.inf), columns, np.concatenate(log_posteriors, axis=1), observer.warnings
+        movement(None, total, math.inf), columns, KeptPosteriors.joined(posteriors), observer.warnings
     )
 
 
@@ -108,7 +108,7 @@ class _Counted(NamedTuple):
 
     counts: dict[Aspect, Ints]
     sums: Floats
-    log_posteriors: Floats
+    posteriors: KeptPosteriors
 
 
 def _count(
@@ -119,6 +119,7 @@ def _count(
     inputs: Inputs,
     cells: Observations,
     periods: Ints,
+    is_labelled: Bools,
 ) -> _Counted:
     """The rows that are left out go to one more period, which is then dropped."""
     rows, periods = len(periods), np.where(periods < 0, count, periods)
@@ -133,4 +134,4 @@ def _count(
         by_period = sparse.csr_array((np.ones(len(own)), own, np.arange(len(own) + 1)), (len(own), count + 1))
         with np.errstate(invalid="ignore"):
             sums += parts[:, 0] @ by_period
-    return _Counted(counts, sums[:, :count], log_posteriors)
+    return _Counted(counts, sums[:, :count], KeptPosteriors.of(classifier, log_posteriors, is_labelled))

@@ -44,12 +44,12 @@ class Observer:
         self._classifier, self._table = classifier, aligned(table, classifier, needs_target=False)
         self._scoring = Scoring(classifier, self._table, progress)
 
-    def apply(self, use: Callable[..., Result], beside: list[Any]) -> Iterator[Result]:
-        """`use(log_posteriors, inputs, cells, beside)` of each partition. `cells` are `Observations`."""
+    def apply(self, use: Callable[..., Result], *beside: list[Any]) -> Iterator[Result]:
+        """`use(log_posteriors, inputs, cells, *beside)` of each partition. `cells` are `Observations`."""
         sources, _ = match_columns(self._table, self._classifier.used_columns)
         step = partial(_observe_cells, self._classifier, sources)
         cells = read_partitions(self._table, list(sources.values()) or self._table.columns[:1], step)
-        return self._scoring.apply(use, cells, beside)
+        return self._scoring.apply(use, cells, *beside)
 
     @property
     def warnings(self) -> list[Notice]:
