@@ -102,6 +102,13 @@ def test_many_classes_and_infinite_scores_have_no_shift(api):
         assert "No drift" in api.http.get(f"/drift-checks/{check['id']}/report").text
 
 
+def test_the_training_rows_uploaded_again_have_not_shifted(api):
+    first, again = (api.upload(messages(300, 0))["id"] for _ in range(2))
+    model = api.post("/models", dataset=first, target="y", algorithm="naive_bayes")["id"]
+    (period,) = api.post("/drift-checks", model=model, dataset=again)["periods"]
+    assert period["log_odds_shift"] == approx(0)
+
+
 def test_checks_are_listed_and_deleted_and_the_live_versions_newest_is_in_the_metrics(api, model, later):
     def gauge(name="oddsmith_drifted"):
         return samples(api.http.get("/metrics").text, name).get(("drift_gauged",))

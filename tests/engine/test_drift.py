@@ -26,9 +26,9 @@ def test_the_g_test_is_scipys():
     assert drift.g_test(REFERENCE, np.array([[10.0, 20, 0, 0]])) == approx([expected])
 
 
-def test_a_mixture_of_two_readings_is_no_drift():
-    readings = np.array([[900.0, 100], [100, 900]])
-    found = drift.compare_histograms(readings, np.array([[500.0, 500], [1000, 0]]))
+def test_a_mixture_of_two_variants_is_no_drift():
+    variants = np.array([[900.0, 100], [100, 900]])
+    found = drift.compare_histograms(variants, np.array([[500.0, 500], [1000, 0]]))
     assert (found.psi[0], found.p_value[0]) == approx((0, 1))
     assert found.p_value[1] < 1e-10
 

@@ -117,3 +117,12 @@ def test_corrections_and_appends_at_once_are_all_kept(api, name):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(correct, range(12)))
     assert (api.get(f"/models/{name}")["version"], api.get(f"/datasets/{name}")["row_count"]) == (7, 32)
+
+
+def test_a_correction_goes_live_whatever_updates_and_retrainings_run_beside_it(api, name):
+    train(api, name)
+    orders = [("retrain", {"add": NEW_CLASS}), ("update", {"decision": None}), ("retrain", {})]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda order: api.post(f"/models/{name}/{order[0]}", **order[1]), orders))
+    live = api.get(f"/models/{name}")
+    assert (live["version"], live["classes"]) == (4, ["a", "b", "c"])

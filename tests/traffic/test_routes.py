@@ -56,8 +56,10 @@ def test_every_answer_is_kept_however_it_was_asked_for(api, name):
 
 def test_a_requests_own_id_column_is_answered_and_stands_in_for_the_recordings(api, name):
     deploy(api, name, id_column="ref")
-    answered = predict(api, name, {"x": 1, "ref": "r", "own": "o1"}, {"x": 1, "own": "o2"}, id_column="own")
-    assert [each["id"] for each in answered] == ["o1", "o2"]
+    rows = [{"x": 1, "ref": "r", "own": "o1"}, {"x": 1, "own": "o2"}]
+    reply = api.post(f"/models/{name}/predict", rows=rows, id_column="own")
+    assert [each["id"] for each in reply["predictions"]] == ["o1", "o2"]
+    assert codes(reply) == {"other_id_recorded"}
     assert [row["prediction_id"] for row in traffic(api, name)] == ["r", "o2"]
 
 

@@ -135,7 +135,9 @@ class StoredDataset:
         try:
             return read_sections(self.database, owner, sections)
         except NotFoundError:
-            raise NotFoundError("not_found", f"{self.id} has been deleted.") from None
+            raise NotFoundError(
+                "not_found", "The dataset has been deleted while it was being read."
+            ) from None
 
     @cached_property
     def _places(self) -> dict[str, tuple[int, int]]:

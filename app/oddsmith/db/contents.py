@@ -8,9 +8,9 @@ Shared content is counted by reference. It lasts while any other content holds i
 
 import io
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -20,6 +20,8 @@ from oddsmith.db.tables import content_parts as parts
 from oddsmith.db.tables import content_references, contents
 from oddsmith.db.types import Now
 from oddsmith.errors import ConflictError, NotFoundError
+
+Item = TypeVar("Item")
 
 PART_BYTES = 2**20
 TRANSACTION_BYTES = 8 * PART_BYTES
@@ -198,7 +200,10 @@ def add_shared(
     connection: Connection, holder: str, owner: str, sections: Mapping[str, bytes | memoryview]
 ) -> None:
     """New content that `holder` holds, and that others may `share`. Adding the same twice does no harm."""
-    require(connection, holder)
+    # Locked, or the holder could be discarded and released before this reference shows.
+    lasting = sa.select(contents.c.owner).where(_not_discarded(holder)).with_for_update(read=True)
+    if connection.scalar(lasting) is None:
+        raise _gone(holder)
     connection.execute(insert_if_absent(connection, contents), {"owner": owner})
     connection.execute(insert_if_absent(connection, content_references), {"holder": holder, "owner": owner})
     add_sections(connection, owner, sections)
@@ -223,6 +228,17 @@ def release(connection: Connection, holders: Sequence[str]) -> int:
     has_other_holder = sa.exists().where(other.c.owner == contents.c.owner, other.c.holder.not_in(holders))
     discard(connection, contents.c.owner.in_(held) & ~has_other_holder)
     return connection.execute(own.delete().where(own.c.holder.in_(holders))).rowcount
+
+
+def in_one_transaction(sized: Iterable[tuple[Item, int]]) -> list[Item]:
+    """The first few of some items with their bytes: a transaction's worth, and at least one."""
+    taken, total = [], 0
+    for item, size in sized:
+        if total >= TRANSACTION_BYTES:
+            break
+        taken.append(item)
+        total += size
+    return taken
 
 
 def lock_against_collection(connection: Connection) -> None:

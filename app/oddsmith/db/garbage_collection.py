@@ -9,7 +9,13 @@ from sqlalchemy import Connection
 
 from oddsmith.db import recordings
 from oddsmith.db.background import repeating
-from oddsmith.db.contents import DISCARDED, TRANSACTION_BYTES, discard, lock_against_collection, release
+from oddsmith.db.contents import (
+    DISCARDED,
+    discard,
+    in_one_transaction,
+    lock_against_collection,
+    release,
+)
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.tables import content_parts as parts
 from oddsmith.db.tables import contents
@@ -76,12 +82,7 @@ def _remove_batch(connection: Connection) -> bool:
     found = connection.execute(
         sa.select(*key, sa.func.length(parts.c.data)).where(is_theirs).limit(BATCH_ROWS)
     ).all()
-    deleted: list[tuple[str, str, int]] = []
-    size = 0
-    for owner, section, start, length in found:
-        if size < TRANSACTION_BYTES:
-            deleted.append((owner, section, start))
-            size += length
+    deleted = in_one_transaction(((owner, section, start), size) for owner, section, start, size in found)
     connection.execute(parts.delete().where(is_theirs, sa.tuple_(*key).in_(deleted)))
     is_empty = ~sa.exists().where(parts.c.owner == contents.c.owner)
     emptied = connection.execute(contents.delete().where(contents.c.owner.in_(owners), is_empty)).rowcount

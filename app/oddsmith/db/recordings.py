@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db.contents import TRANSACTION_BYTES, lock_against_collection
+from oddsmith.db.contents import in_one_transaction, lock_against_collection
 from oddsmith.db.tables import recorded_batches as batches
 from oddsmith.db.tables import recorded_versions, recordings
 from oddsmith.db.types import Now
@@ -38,12 +38,7 @@ def erase_some(connection: Connection) -> bool:
     for recording_id, cutoff in connection.execute(_ERASE_BEFORE).all():
         is_old = (batches.c.recording_id == recording_id) & (batches.c.last_at < cutoff)
         old = sa.select(batches.c.id, sa.func.length(batches.c.data)).where(is_old).limit(_MOST_AT_ONCE)
-        ids, size = list[str](), 0
-        for batch_id, length in connection.execute(old).all():
-            if size < TRANSACTION_BYTES:
-                ids.append(batch_id)
-                size += length
-        if ids:
+        if ids := in_one_transaction(connection.execute(old).all()):
             connection.execute(batches.delete().where(batches.c.id.in_(ids)))
             return True
     is_empty = ~sa.exists().where(batches.c.recording_id == recordings.c.id)

@@ -18,6 +18,7 @@ from oddsmith.engine.progress import Progress, weighted_stages
 from oddsmith.errors import ConflictError, NotFoundError
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.models.adding import TrainedOn
 from oddsmith.models.store import load_classifier
 from oddsmith.traffic.dataset import draft_traffic
 from oddsmith.traffic.layout import SERVED_AT_PLACE
@@ -48,7 +49,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     trained_on = model.summary["dataset"]
     cross_fit = (
         trained_on is not None
-        and dataset.id != reference_set.id
+        and not have_same_rows(database, dataset.id, reference_set.id)
         and have_same_rows(database, trained_on, reference_set.id)
     )
 
@@ -83,11 +84,11 @@ CHECK_DRIFT = JobKind("drift_check", DriftRequest, _check_drift)
 def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entry:
     if ref is not None:
         return DATASETS.find(connection, ref)
-    if (own := model.summary["dataset"]) is not None:
+    own = TrainedOn.of(model)
+    if own.id is not None:
         with suppress(NotFoundError):
-            return DATASETS.find(connection, own)
-    cause = "was imported" if own is None else "was trained on a dataset that has been deleted"
-    detail = f'{model.reference} {cause}. Name as "reference" a dataset of the rows that it was made for.'
+            return DATASETS.find(connection, own.id)
+    detail = f'{model.reference} {own.why_absent}. Name a "reference": rows like those it was made for.'
     raise ConflictError("no_reference", detail)
 
 

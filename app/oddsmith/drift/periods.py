@@ -32,9 +32,9 @@ class Periods(NamedTuple):
 
 
 def find_periods(table: Table, column: Column | None, length: PeriodLength | None, features: int) -> Periods:
-    one_period = np.zeros(sum(table.partition_sizes), np.int32)
+    codes = np.zeros(sum(table.partition_sizes), np.int32)
     if column is None:
-        return Periods(one_period, [None], [])
+        return Periods(codes, [None], [])
     seconds = read_numbers(table, column)
     is_dated = ~np.isnan(seconds)
     if not is_dated.any():
@@ -42,16 +42,16 @@ def find_periods(table: Table, column: Column | None, length: PeriodLength | Non
             "no_rows", f'Column {quoted(column.name)} is empty. Name another "time_column".'
         )
     if length is None:
-        return Periods(one_period, [date_at(math.floor(seconds[is_dated].min()))], [])
-    days, codes = np.unique(_first_days(seconds[is_dated], length), return_inverse=True)
+        return Periods(codes, [date_at(math.floor(seconds[is_dated].min()))], [])
+    days, places = np.unique(_first_days(seconds[is_dated], length), return_inverse=True)
     _limit(len(days), length, features)
-    one_period[is_dated], one_period[~is_dated] = codes, -1
+    codes[is_dated], codes[~is_dated] = places, -1
     message = (
         f"Rows with no time in {quoted(column.name)} were left out: {np.count_nonzero(~is_dated):,} of "
         f"{len(seconds):,}, the first being row {is_dated.argmin() + 1}."
     )
     warnings = [] if is_dated.all() else [Notice("missing_time", message, column.name)]
-    return Periods(one_period, list(map(str, days)), warnings)
+    return Periods(codes, list(map(str, days)), warnings)
 
 
 def _first_days(seconds: Floats, length: PeriodLength) -> NDArray[np.datetime64]:

@@ -19,9 +19,9 @@ class HistogramDistance(NamedTuple):
 
 
 def compare_histograms(reference: Floats, counts: Floats) -> HistogramDistance:
-    """Each period's (periods, bins) `counts` against the nearest reading of the (readings, bins) `reference`.
+    """Each period's (periods, bins) `counts` against the nearest variant of the (variants, bins) `reference`.
 
-    Rows that a model learned look different to it from new ones. Where the reference has a reading of each
+    Rows that a model learned look different to it from new ones. Where the reference has a variant of each
     kind, any mixture of the two is no drift.
     """
     sizes = reference.sum(axis=1, keepdims=True)

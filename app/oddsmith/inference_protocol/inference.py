@@ -17,7 +17,8 @@ from oddsmith.inference_protocol.tensors import to_bytes
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.predictions.ids import recorded_ids
-from oddsmith.traffic.answers import Answers, answers_of, id_text
+from oddsmith.traffic.answers import Answers, answers_of
+from oddsmith.traffic.ids import id_text
 from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.offloading import THREAD_SECONDS
 from oddsmith.web.validation import validated

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from oddsmith.classifier.leakage.overlap import HashedTable
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
-from oddsmith.db.catalog import MODELS, Entry
+from oddsmith.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import InvalidInputError, NotFoundError, Notice
 from oddsmith.jobs.attempt import Attempt
@@ -29,6 +29,11 @@ class TrainedOn(NamedTuple):
     def of(cls, model: Entry) -> Self:
         return cls(model.summary["dataset"], model.summary.get("dataset_name"))
 
+    @property
+    def why_absent(self) -> str:
+        """Of the model, once its dataset has been looked for in vain."""
+        return "was imported" if self.id is None else "was trained on a dataset that has been deleted"
+
 
 def rows_for_updates(attempt: Attempt, name: str | None, table: Table) -> Ints:
     """The table's hashes as the live version reads it, if it has learned rows to look for among them."""
@@ -39,6 +44,22 @@ def rows_for_updates(attempt: Attempt, name: str | None, table: Table) -> Ints:
         if live is not None and len(succession.learned_rows(live)):
             return HashedTable.of(table, load_classifier(attempt.database, live.id)).labelled
     return succession.NO_ROWS
+
+
+def follows_the_live(connection: Connection, ref: str, parent: Entry, *, has_new_rows: bool = False) -> bool:
+    """Whether a child of what `ref` meant goes live. It locks, so as not to undo a rollback or deletion.
+
+    A retraining that adds rows queues with its dataset, so another child may have gone live meanwhile. The
+    job then starts again from that one, unless it has the new rows and would only repeat its recipe.
+    """
+    if MODELS.find_for_update(connection, parent.id).live:
+        return True
+    live = MODELS.find(connection, ref)
+    if live.summary["parent"] is None or live.created_at <= parent.created_at:
+        return False
+    if has_new_rows and live.summary["recipe"] == parent.summary["recipe"]:
+        return True
+    raise WriteConflictError
 
 
 def losses_against_live(

@@ -19,7 +19,7 @@ from oddsmith.db.catalog import DATASETS, MODELS, Entry, WriteConflictError
 from oddsmith.errors import InvalidInputError, NotFoundError
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models import succession
-from oddsmith.models.adding import TrainedOn, adding, losses_against_live, rows_for_updates
+from oddsmith.models.adding import TrainedOn, adding, follows_the_live, losses_against_live, rows_for_updates
 from oddsmith.models.schemas import ImportOptions, TrainRequest, UpdateOrder
 from oddsmith.models.store import load_classifier
 
@@ -83,8 +83,7 @@ def _update(order: UpdateOrder, attempt: Attempt) -> None:
         return live.id == parent.id or succession.shares_updates(rows, live)
 
     with adding(attempt, after, TrainedOn.of(parent), parent, rows) as (connection, add):
-        # Asked again, under the lock, so as not to undo a promotion or a deletion made meanwhile.
-        is_live = bool(MODELS.find_for_update(connection, parent.id).live)
+        is_live = follows_the_live(connection, order.ref, parent)
         warnings += losses_against_live(connection, parent.name, after, has_updates_of)
         add(parent.name, is_live if request.promote is None else request.promote, warnings)
 

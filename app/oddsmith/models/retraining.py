@@ -21,7 +21,7 @@ from oddsmith.db.database import Database
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models import succession
-from oddsmith.models.adding import TrainedOn, adding, losses_against_live, rows_for_updates
+from oddsmith.models.adding import TrainedOn, adding, follows_the_live, losses_against_live, rows_for_updates
 from oddsmith.models.schemas import RetrainOrder, RetrainRequest
 from oddsmith.models.service import update_queue
 from oddsmith.models.store import load_classifier
@@ -62,8 +62,7 @@ def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
     with adding(attempt, after, source, parent, succession.NO_ROWS) as (connection, add):
         if grown is not None:  # so that a failure leaves neither, and a retry does not add the rows twice
             base.add_child(connection, grown)
-        # Asked again, under the lock, so as not to undo a promotion or a deletion made meanwhile.
-        is_live = bool(MODELS.find_for_update(connection, parent.id).live)
+        is_live = follows_the_live(connection, order.ref, parent, has_new_rows=grown is not None)
         warnings += losses_against_live(
             connection, parent.name, after, partial(succession.holds_updates, rows)
         )
@@ -79,8 +78,9 @@ def _own_dataset(connection: Connection, model: Entry) -> str:
     for ref in filter(None, [source.id, source.name]):
         with suppress(NotFoundError):
             return DATASETS.find(connection, ref).name or ref
-    cause = "was imported" if source.id is None else "was trained on a dataset that has been deleted"
-    raise ConflictError("no_dataset", f'{model.reference} {cause}. Name a "dataset" to retrain it on.')
+    raise ConflictError(
+        "no_dataset", f'{model.reference} {source.why_absent}. Name a "dataset" to retrain it on.'
+    )
 
 
 def _with_rows(

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.nested import leaves
-from oddsmith.traffic.answers import id_text, new_prediction_id
+from oddsmith.traffic.ids import id_text, new_prediction_id
 
 _ABSENT = object()
+_OTHER_ID = Notice(
+    "other_id_recorded",
+    'The recording has another "id_column" than this request. Send outcomes by that cell, not by these ids.',
+)
 
 
 def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
@@ -33,6 +37,14 @@ def recorded_ids(rows: Sequence[Any], id_column: str | None, asked: Sequence[Any
             cell = asked[at] if asked and id_text(asked[at]) else new_prediction_id()
         ids.append(cell)
     return ids
+
+
+def ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[Any], list[Notice]]:
+    """A request's own `id_column` is answered as it would be with no recording."""
+    if asked is None:
+        return recorded, []
+    ids = [own if id_text(own) else other for own, other in zip(asked, recorded, strict=True)]
+    return ids, [] if ids == recorded else [_OTHER_ID]
 
 
 def _cell(row: dict[str, Any], name: str) -> Any:

@@ -13,10 +13,10 @@ from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
-from oddsmith.predictions.ids import recorded_ids, row_ids
+from oddsmith.predictions.ids import ids_to_answer, recorded_ids, row_ids
 from oddsmith.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.tabular.ingest.request_rows import read_rows
-from oddsmith.traffic.answers import Answers, answers_of, id_text
+from oddsmith.traffic.answers import Answers, answers_of
 from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.bodies import parse_json
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
@@ -68,11 +68,8 @@ def predict(
         kept = recorded_ids(rows, recording.id_column, ids)
         answered = [own for at, own in enumerate(kept) if at not in errors] if errors else kept
         answers = answers_of(model, answered, predictions, scored)
-        ids = (
-            kept
-            if ids is None
-            else [own if id_text(own) else other for own, other in zip(ids, kept, strict=True)]
-        )
+        ids, about_ids = ids_to_answer(ids, kept)
+        warnings += about_ids
 
     for at in sorted(errors):
         predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})

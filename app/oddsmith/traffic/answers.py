@@ -1,8 +1,5 @@
 """What one request was answered, from where it is computed to a batch of rows."""
 
-import json
-import math
-import random
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,12 +12,12 @@ import pyarrow as pa
 
 from oddsmith.classifier.inference.predicting import Json, Scored
 from oddsmith.models.served import Served
-from oddsmith.tabular.schema import PADDING, Column
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers
 from oddsmith.tabular.values.cells import read_value
 from oddsmith.tabular.values.nested import as_cell
-from oddsmith.tabular.values.numbers import number_label
 from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion
+from oddsmith.traffic.ids import id_text
 
 # More rows than this are turned into a batch where they were predicted, which may be another process.
 _FEW_ROWS = 50
@@ -32,19 +29,6 @@ Python's objects would weigh on the processor's cache and on the garbage collect
 
 Line: TypeAlias = Sequence[Any]
 """A prediction's time, id, label and log-posteriors, and then its features' cells as they were sent."""
-
-
-def new_prediction_id() -> str:
-    return "p_" + random.randbytes(12).hex()
-
-
-def id_text(cell: object) -> str | None:
-    """Ids are matched as text, so 12, 12.0 and "12" are one. None if the cell is missing."""
-    if isinstance(cell, str):
-        return cell.strip(PADDING) or None
-    if isinstance(cell, float):
-        return number_label(cell) if math.isfinite(cell) else None
-    return None if cell is None or cell == {} else json.dumps(cell, ensure_ascii=False)
 
 
 def answers_of(model: Served, ids: Sequence[Any], predictions: Sequence[Json], scored: Scored) -> Answers:
@@ -63,6 +47,10 @@ def lines_of(answers: bytes | bytearray) -> list[Line]:
     """Of any number of requests' answers, one after another."""
     lines: list[Line] = orjson.loads(answers.replace(b"]\n[", b","))
     return lines
+
+
+def row_count(answers: Answers | bytearray) -> int:
+    return len(lines_of(answers) if isinstance(answers, bytes | bytearray) else answers)
 
 
 def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:

@@ -57,7 +57,7 @@ _VERSION = TypeAdapter(RecordedVersion)
 
 
 class StoredBatch(NamedTuple):
-    """A row of the table. Its `id` is made before it is written, so that a retry cannot store it twice."""
+    """A row of the table. Its `id` is made before it is written, so that a retry finds it there."""
 
     id: str
     recording_id: str

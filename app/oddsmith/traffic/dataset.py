@@ -44,12 +44,12 @@ def draft_traffic(
     layout = TrafficLayout(versions, with_posteriors=to_score is None)
     with ExitStack() as files:
         join = OutcomeJoin(files, sum(each.row_count for each in snapshot.outcomes))
-        target = _add_outcomes(join, snapshot.told(attempt.database), layout.target)
+        target = _add_outcomes(join, snapshot.outcome_blocks(attempt.database), layout.target)
         columns, warnings = layout.columns(target)
         if labelled is None:
             _limit_cells(snapshot.row_count, len(columns))
         builder, done = DatasetBuilder(attempt, columns, snapshot.row_count), 0
-        for cells, labels in join.labelled(snapshot.predictions(attempt.database, layout)):
+        for cells, labels in join.labelled(snapshot.prediction_blocks(attempt.database, layout)):
             block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
             if labelled is not None:
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())

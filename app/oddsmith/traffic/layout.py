@@ -42,17 +42,14 @@ class TrafficLayout:
         before.append(added(MODEL_VERSION, "number"))
         after = [added(PREDICTED_LABEL, "category", case_sensitive=self.target.case_sensitive)]
         after += (added(f"p_{label[:_LONGEST_CLASS_IN_A_NAME]}", "number") for label in self._classes)
-        by_right = [target, *self._features.values(), *before, *after]
-        names, warnings = unique_names([each.name for each in by_right], range(len(by_right)))
-        named = [replace(column, name=name) for column, name in zip(by_right, names.values(), strict=True)]
-        first_added = 1 + len(self._features)
-        first_after = first_added + len(before)
-        return [
-            *named[first_added:first_after],
-            *named[1:first_added],
-            *named[first_after:],
-            named[0],
-        ], warnings
+        groups = [target], list(self._features.values()), before, after
+        wanted = [column.name for group in groups for column in group]
+        names, warnings = unique_names(wanted, range(len(wanted)))
+        given = iter(names.values())
+        last, features, before, after = (
+            [replace(each, name=next(given)) for each in group] for group in groups
+        )
+        return [*before, *features, *after, *last], warnings
 
     def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
         """A feature that the version lacks is missing, and a class that it lacks has the posterior 0."""
@@ -77,7 +74,9 @@ class TrafficLayout:
         names = []
         for column in version.features:
             alike = spelt.get(normalise(column.name), column.name)
-            names.append(name := column.name if column.name in self._features or alike in own else alike)
+            # "Age" is another version's "age", unless this one has both.
+            name = column.name if column.name in self._features or alike in own else alike
+            names.append(name)
             known = self._features.setdefault(name, _as_stored(column))
             if known.type != column.type and known.type not in ("category", "text"):
                 self._features[name] = replace(known, type="text" if column.type == "text" else "category")

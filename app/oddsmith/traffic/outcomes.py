@@ -18,8 +18,8 @@ from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.tabular.schema import Column, find_name
 from oddsmith.tabular.values.cells import read_level
 from oddsmith.tabular.values.level_index import LevelIndex
-from oddsmith.traffic.answers import id_text
 from oddsmith.traffic.batches import OUTCOMES, StoredBatch, add_batches
+from oddsmith.traffic.ids import id_text
 from oddsmith.traffic.recordings import RecordingSetting, not_recording
 from oddsmith.traffic.schemas import OutcomesReceipt, OutcomesRequest
 from oddsmith.web.bodies import parse_json
@@ -65,7 +65,9 @@ class OutcomeReader:
                 )
         spelt, unknown = self._spelt_as_classes(cast(list[str], labels))
         unused = column_warnings(
-            "unused_column", [key for key in keys if key not in (id_key, label_key)], "not used"
+            "unused_column",
+            [key for key in keys if key not in (id_key, label_key)],
+            f"not used beside {quoted(id_key)} and {quoted(label_key)}",
         )
         return cast(list[str], ids), spelt, [*warnings, *unused, *unknown]
 

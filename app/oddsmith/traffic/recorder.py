@@ -1,11 +1,11 @@
 """A serving process's buffer of answers, and the threads that write it to the store."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, chain, takewhile
 from typing import Annotated, NamedTuple
 
 import pyarrow as pa
@@ -13,15 +13,17 @@ import sqlalchemy as sa
 from fastapi import Depends, Request
 
 from oddsmith.db.background import repeating
-from oddsmith.db.contents import TRANSACTION_BYTES
+from oddsmith.db.contents import in_one_transaction
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.tables import recordings
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import ServiceMetrics
-from oddsmith.traffic.answers import Answers, lines_of, to_batch
+from oddsmith.traffic.answers import Answers, lines_of, row_count, to_batch
 from oddsmith.traffic.batches import RecordedVersion, StoredBatch, add_batches, add_version
 from oddsmith.traffic.compaction import compact
 from oddsmith.traffic.recordings import RecordingSetting, all_settings
+
+log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 0.25
 FLUSH_SECONDS = 0.9
@@ -50,9 +52,9 @@ class _Pending:
         self.pages[-1] += answers
         return len(answers)
 
-    def stored(self) -> Iterator[StoredBatch]:
-        for rows in chain(self.batches, (to_batch(self.version, lines_of(page)) for page in self.pages)):
-            yield StoredBatch.of(self.setting.id, self.version.version, rows)
+    def stored(self, answers: bytearray | pa.RecordBatch) -> StoredBatch:
+        rows = to_batch(self.version, lines_of(answers)) if isinstance(answers, bytearray) else answers
+        return StoredBatch.of(self.setting.id, self.version.version, rows)
 
 
 class _Unwritten(NamedTuple):
@@ -70,6 +72,7 @@ class Recorder:
         self._pending: dict[tuple[str, str], _Pending] = {}
         self._unwritten: deque[_Unwritten] = deque()
         self._pending_bytes = self._unwritten_bytes = 0
+        self._was_up = False
         self._described: set[tuple[str, int]] = set()
         self._adding, self._flushing, self._refreshing = threading.Lock(), threading.Lock(), threading.Lock()
 
@@ -80,7 +83,7 @@ class Recorder:
         with (
             repeating(lambda _: self.refresh(), REFRESH_SECONDS),
             repeating(lambda _: self.flush(), FLUSH_SECONDS),
-            repeating(lambda stop: compact(self._database, stop.is_set), COMPACT_SECONDS),
+            repeating(self._compact, COMPACT_SECONDS),
         ):
             try:
                 yield
@@ -98,9 +101,7 @@ class Recorder:
 
     def add(self, setting: RecordingSetting, model: Served, answers: Answers) -> None:
         if self._pending_bytes + self._unwritten_bytes >= self._budget:
-            self._metrics.count_dropped(
-                setting.name, len(lines_of(answers) if isinstance(answers, bytes) else answers)
-            )
+            self._metrics.count_dropped(setting.name, row_count(answers))
             return
         with self._adding:
             if (pending := self._pending.get((setting.id, model.id))) is None:
@@ -113,17 +114,31 @@ class Recorder:
             with self._adding:
                 taken, self._pending, self._pending_bytes = self._pending, {}, 0
             for pending in taken.values():
-                for batch in pending.stored():
-                    self._unwritten.append(_Unwritten(pending.setting, pending.version, batch))
-                    self._unwritten_bytes += len(batch.data)
+                for answers in (*pending.batches, *pending.pages):
+                    self._queue(pending, answers)
             while self._unwritten:
                 self._write_some()
 
+    def _compact(self, stop: threading.Event) -> None:
+        """After an outage it waits a round, since a write that is retried must find its batches unmerged."""
+        was_up, self._was_up = self._was_up, False
+        if was_up:
+            compact(self._database, stop.is_set)
+        self.refresh()
+        self._was_up = True
+
+    def _queue(self, pending: _Pending, answers: bytearray | pa.RecordBatch) -> None:
+        try:
+            batch = pending.stored(answers)
+        except Exception:  # one page must not take the other models' rows with it
+            log.exception("Some predictions could not be recorded.")
+            self._metrics.count_dropped(pending.setting.name, row_count(answers))
+            return
+        self._unwritten.append(_Unwritten(pending.setting, pending.version, batch))
+        self._unwritten_bytes += len(batch.data)
+
     def _write_some(self) -> None:
-        sizes = accumulate((len(each.batch.data) for each in self._unwritten), initial=0)
-        some = [
-            each for each, _ in zip(self._unwritten, takewhile(TRANSACTION_BYTES.__gt__, sizes), strict=False)
-        ]
+        some = in_one_transaction((each, len(each.batch.data)) for each in self._unwritten)
         with self._database.write(quiet=True) as connection:
             # The lock keeps a recording from being stopped and erased between this look and the write.
             on = sa.select(recordings.c.id).where(recordings.c.name.is_not(None)).order_by(recordings.c.id)

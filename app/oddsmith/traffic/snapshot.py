@@ -66,13 +66,13 @@ class Snapshot:
         able = {number for number, version in self.versions.items() if version.has(features)}
         return replace(self, served=[each for each in self.served if each.version in able])
 
-    def predictions(self, database: Database, layout: TrafficLayout) -> Iterator[list[pa.Array]]:
+    def prediction_blocks(self, database: Database, layout: TrafficLayout) -> Iterator[list[pa.Array]]:
         return merged_by_time(
             (batch.first_at, layout.cells(batch.version, _between(rows, self.start, self.stop)))
             for batch, rows in read_batches(database, self.served)
         )
 
-    def told(self, database: Database) -> Iterator[list[pa.Array]]:
+    def outcome_blocks(self, database: Database) -> Iterator[list[pa.Array]]:
         """Blocks of the outcomes' ids, times and labels."""
         kept = (
             (batch, _between(rows, self.oldest_kept, math.inf))

@@ -26,14 +26,14 @@ class Binning(Protocol):
 
 
 class ReferenceCounts(NamedTuple):
-    """`reference` is (readings, bins): the sample as new rows would look, and perhaps also as it is."""
+    """`reference` is (variants, bins): the sample as new rows would look, and perhaps also as it is."""
 
     bins: Binning
     reference: Floats
 
     @classmethod
-    def of(cls, bins: Binning, readings: Iterable[Ints]) -> Self:
-        return cls(bins, np.array([np.bincount(each, minlength=bins.count) for each in readings], np.float64))
+    def of(cls, bins: Binning, variants: Iterable[Ints]) -> Self:
+        return cls(bins, np.array([np.bincount(each, minlength=bins.count) for each in variants], np.float64))
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class _NumberBins:
         return np.where(np.isnan(values), self.count - 1, self.edges.searchsorted(values))
 
 
-def of_numbers(*readings: Floats) -> ReferenceCounts:
-    """The first reading's deciles. What lies beyond either end has a bin, and so has a very common value."""
-    present = readings[0][~np.isnan(readings[0])]
+def of_numbers(*variants: Floats) -> ReferenceCounts:
+    """The first variant's deciles. What lies beyond either end has a bin, and so has a very common value."""
+    present = variants[0][~np.isnan(variants[0])]
     deciles = np.quantile(present, _DECILES, method="inverted_cdf") if len(present) else np.zeros(1)
     lower_ends = np.concatenate([deciles[:1], deciles[1:][deciles[1:] == deciles[:-1]]])
     bins = _NumberBins(np.union1d(deciles[1:], np.nextafter(lower_ends, -np.inf)))
-    return ReferenceCounts.of(bins, map(bins.codes, readings))
+    return ReferenceCounts.of(bins, map(bins.codes, variants))
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,13 @@ class _LevelBins:
         return np.where(is_known, np.append(self.places, 0)[at], self.count - 2 + np.isnan(values))
 
 
-def of_levels(*readings: Floats) -> ReferenceCounts:
+def of_levels(*variants: Floats) -> ReferenceCounts:
     """Of levels given as whole numbers. A common one has a bin, and the rest share a few by their remainder.
 
     New rows bring new levels even without drift: as large a share as the levels seen only once have of the
     sample (Good, 1953). So for new rows' sake, those are read as unseen.
     """
-    sample = readings[0]
+    sample = variants[0]
     keys, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
     is_common = counts >= max(_SHARE_OF_A_COMMON_LEVEL * len(sample), 2)
     common, buckets = (
@@ -87,7 +87,7 @@ def of_levels(*readings: Floats) -> ReferenceCounts:
     places = np.where(is_common, np.cumsum(is_common) - 1, common + keys.astype(np.int64) % max(buckets, 1))
     bins = _LevelBins(keys, places, common + buckets + 2)
     as_new = np.where(np.isin(sample, keys[counts == 1]), bins.count - 2, bins.codes(sample))
-    return ReferenceCounts.of(bins, [as_new, bins.codes(readings[-1])])
+    return ReferenceCounts.of(bins, [as_new, bins.codes(variants[-1])])
 
 
 @dataclass(frozen=True)

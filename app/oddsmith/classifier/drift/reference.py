@@ -85,7 +85,7 @@ def _summarise(
         return {aspect: values.take(sample) for aspect, values in observed.items()}, np.sum(sums, axis=0)
 
 
-def _histogram(aspect: Aspect, readings: Sequence[Any]) -> ReferenceCounts:
+def _histogram(aspect: Aspect, variants: Sequence[Any]) -> ReferenceCounts:
     if aspect.kind == "text":
-        return bins.of_texts(readings[0])
-    return bins.of_levels(*readings) if aspect.kind in ("level", "best class") else bins.of_numbers(*readings)
+        return bins.of_texts(variants[0])
+    return bins.of_levels(*variants) if aspect.kind in ("level", "best class") else bins.of_numbers(*variants)
