@@ -19,7 +19,7 @@ from tests.service import codes, problem, serve
     [
         (b"x;y\n1,5;a\n", {}, b'x,y\n"2,125",b\n', 2.125),
         (b"x;y\n1,5;a\n", {}, b"x,y\n2.5,b\n", 2.5),
-        (b"x;y\n1.000,5;a\n", {}, b"x,y\n2.125,b\n", 2125),
+        (b"x;y\n1.000,5;a\n", {}, b"x;y\n2.125;b\n", 2125),
         (b"x,y\n31/01/2024,a\n", {}, b"x,y\n02/03/2024,b\n", "2024-03-02"),
         (b"x,y\n01/31/2024,a\n", {}, b"x;y\n02/03/2024;b\n", "2024-02-03"),
         (b"x,y\n01234,a\n99999,a\n", {}, b"x,y\n55555,b\n", "55555"),
@@ -50,6 +50,27 @@ def test_new_cells_are_read_by_the_first_files_rules(api, first, options, more, 
     assert child["name"] is None
 
 
+@pytest.mark.parametrize(
+    ("first", "more"), [(b'x,y\n"1,234.5",a\n', b"x;y\n1,234;b\n"), (b"x;y\n1.234,5;a\n", b"x,y\n1.125,b\n")]
+)
+def test_a_mark_that_the_new_file_and_the_dataset_would_read_otherwise_must_be_named(api, first, more):
+    parent = api.upload(first)
+    assert "decimal=" in problem(send(api, parent["id"], more))["detail"]
+    assert cells(api, append(api, parent, more, decimal="," if b";" in more else "."), "x")[1] < 2
+
+
+def test_a_column_that_was_empty_takes_the_type_of_its_first_cells(api):
+    child = append(api, api.upload(b"n,score,day\n1,,\n2,,\n"), b"n,score,day\n3,0.5,2024-01-31\n")
+    assert [each["type"] for each in child["columns"]] == ["number", "number", "date"]
+    assert (cells(api, child, "score"), child["columns"][1]["missing"]) == ([None, None, 0.5], 2)
+
+
+def test_bare_fractions_in_a_column_of_percentages_are_warned_of(api):
+    parent = api.upload(b"p,y\n5%,a\n6%,b\n")
+    assert codes(append(api, parent, b"p,y\n0.07,a\n")) == {"unit_absent"}
+    assert codes(append(api, parent, b"p,y\n7,a\n")) == set()
+
+
 def test_files_with_no_header_match_by_place(api):
     child = append(api, api.upload(b"1,,5\n2,,6\n3,,7\n"), b"4,9,8\n5,9,9\n")
     assert cells(api, child, "column_2") == [5, 6, 7, 8, 9]
@@ -75,6 +96,7 @@ def test_absent_and_extra_columns_are_warned_of(api):
         (b"id,x\n3,1 lb\n", {}, '"lb"'),
         (b"p,q\n3,4\n", {}, "none of the dataset's columns"),
         (b"id,x\n3,1\n,2\n", {"key": "id"}, 'Row 2, column "id": The key is missing'),
+        (b"id,x\n9007199254740993,1\n", {"key": "id"}, "more digits"),
         (b"x\n3\n", {"key": "id"}, "which is the key"),
         (b"id,x\n3,1\n", {"key": "nope"}, '"nope"'),
         (b"", {}, "empty"),

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from tests.datasets.asking import append
 from tests.drift.populations import customers, messages
 from tests.monitoring.exposition import samples
 from tests.service import codes, problem
@@ -107,6 +108,15 @@ def test_the_training_rows_uploaded_again_have_not_shifted(api):
     model = api.post("/models", dataset=first, target="y", algorithm="naive_bayes")["id"]
     (period,) = api.post("/drift-checks", model=model, dataset=again)["periods"]
     assert period["log_odds_shift"] == approx(0)
+
+
+def test_a_later_version_of_the_training_dataset_is_as_good_a_reference(api):
+    api.upload(messages(1500, 0, topics=12), name="tickets")
+    model = api.post("/models", dataset="tickets", target="y", algorithm=LR)["id"]
+    append(api, "tickets", [{"text": "one more", "y": "c0"}])
+    assert api.http.delete("/datasets/tickets@1").is_success
+    later = api.upload(messages(2000, 1, topics=12))["id"]
+    assert not api.post("/drift-checks", model=model, dataset=later, reference="tickets")["drifted"]
 
 
 def test_checks_are_listed_and_deleted_and_the_live_versions_newest_is_in_the_metrics(api, model, later):

@@ -150,6 +150,26 @@ def test_traffic_is_trained_on_and_appended_like_any_dataset(api, name):
     assert append(api, model["dataset"], dataset=dataset["id"])["row_count"] == 24
 
 
+def test_a_recipes_time_weight_and_group_are_kept_so_that_its_traffic_can_be_retrained_on(api, name):
+    extra = {"day": [f"{day}.01.2024" for day in range(10, 30)], "w": [2] * 20, "shop": list("st") * 10}
+    roles = {"time_column": "day", "weight_column": "w", "group_column": "shop"}
+    dataset = api.upload(POINTS | extra, name=name)["id"]
+    api.post("/models", name=name, dataset=dataset, target="y", algorithm="naive_bayes", **roles)
+    api.finish(api.http.put(f"/models/{name}/recording", json={}))
+    rows = [
+        {"x": 1, "kind": "p", "DAY": "02.03.2024", "w": 0.5, "shop": 7},
+        {"x": 6, "kind": "p", "DAY": "soon"},
+    ]
+    reply = api.post(f"/models/{name}/predict", rows=rows)
+    assert reply["warnings"] == []
+    tell(api, name, [(each["id"], each["label"]) for each in reply["predictions"]])
+    sent, bare = traffic(api, name)
+    assert (sent["day"], sent["w"], sent["shop"]) == ("2024-03-02", 0.5, "7")
+    assert (bare["day"], bare["w"], bare["shop"]) == (bare["served_at"], 1, None)
+    append(api, name, dataset=api.post(f"/models/{name}/traffic")["id"])
+    assert api.post(f"/models/{name}/retrain")["row_count"] == 22
+
+
 def stored_batches(api, name):
     query = sa.select(tables.recordings.c.id).where(tables.recordings.c.name == name)
     database = connect(api.database_url)

@@ -88,6 +88,12 @@ class Classifier:
         return {name: families[name].family for name in self.columns if name not in ignored}
 
     @cached_property
+    def role_columns(self) -> dict[str, str]:
+        """The columns that training needs beside its features and target, and the field that names each."""
+        fields = "time_column", "weight_column", "group_column"
+        return {name: field for field in fields if (name := getattr(self.recipe, field)) is not None}
+
+    @cached_property
     def posterior(self) -> Posterior:
         priors = given_priors(self.recipe, self.classes)
         return Posterior(self.class_counts[:, None], priors, self.calibration)

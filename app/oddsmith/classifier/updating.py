@@ -109,9 +109,8 @@ def within(field: str) -> Iterator[None]:
 
 def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[Notice]]:
     """The rows under the model's own names, each with its class, and with a weight of 1 if it has none."""
-    target, weight = classifier.target, classifier.recipe.weight_column
-    others = target.name, weight, classifier.recipe.group_column, classifier.recipe.time_column
-    match = RowMatcher(classifier, filter(None, others))
+    weight = classifier.recipe.weight_column
+    match = RowMatcher(classifier, [classifier.target.name, *classifier.role_columns])
     with within(field):
         named, row_warnings, warnings = match(rows)
         require_labels(classifier, named)

@@ -1,6 +1,7 @@
 """Putting a dataset together from other datasets' chunks and from loose rows."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -19,6 +20,7 @@ from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
 from oddsmith.tabular.ingest.table import TableSummary, capped
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import PLAIN_TYPES
 
 # A chunk of fewer cells costs more to visit than to write again.
 _FEW_CELLS = 2**13
@@ -39,6 +41,10 @@ class DatasetBuilder:
         self._writer = DatasetWriter(attempt)
         self._columns, self._source = columns, source
         self._names = [column.name for column in columns]
+        layouts = (
+            [(each.name, each.type) for each in own] for own in (columns, source.columns if source else ())
+        )
+        self._may_share = operator.eq(*layouts)
         self._usual_rows = rows_in_chunk(rows, len(columns))
         self._chunks: list[Chunk] = []
         self._borrowed: dict[Chunk, int] = {}
@@ -49,7 +55,7 @@ class DatasetBuilder:
         """Some rows of one of the source's chunks, or all. A whole chunk is shared, and not copied."""
         assert self._source is not None
         stored, is_whole = self._source.chunks[chunk], rows is None or bool(rows.all())
-        if is_whole and not stored.prefix and self._names == self._source.names:
+        if is_whole and not stored.prefix and self._may_share:
             self._store_loose()
             self._chunks.append(stored)
             self._borrowed[stored] = chunk
@@ -83,7 +89,11 @@ class DatasetBuilder:
 
     def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
         """Without dictionaries, which would keep the levels of rows that are left out."""
-        arrays = [each.cast(pa.string()) if pa.types.is_dictionary(each.type) else each for each in cells]
+        kinds = (PLAIN_TYPES[column.type] for column in self._columns)
+        arrays = [
+            pa.nulls(len(each), kind) if each.null_count == len(each) else each.cast(kind)
+            for each, kind in zip(cells, kinds, strict=True)
+        ]
         return pa.RecordBatch.from_arrays(arrays, self._names)
 
     def _hold(self, place: int, batch: pa.RecordBatch) -> None:

@@ -14,6 +14,7 @@ from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import comparable_keys
+from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 ByChunk = Sequence[Bools | None]
 """For each chunk, the rows that stay. None is all of them."""
@@ -24,6 +25,9 @@ def rows_to_keep(parent: StoredDataset, new: AppendedRows, key: str | None) -> t
     if key is None:
         return [None] * len(parent.chunks), [None] * new.chunk_count
     column = find_column(parent, key, "key")
+    if column.has_no_type_yet:
+        detail = f"Column {quoted(column.name)} of the dataset is empty, so it has no keys. Name another."
+        raise InvalidInputError("invalid_request", detail)
     if column.name not in new.sources:
         detail = f"The new rows have no column {quoted(column.name)}, which is the key. Give every row one."
         raise InvalidInputError("unknown_column", detail)
@@ -32,6 +36,14 @@ def rows_to_keep(parent: StoredDataset, new: AppendedRows, key: str | None) -> t
     if keys.null_count:
         row = pc.index(keys.is_null(), True).as_py()
         raise cell_error(row, column, "The key is missing. Give every new row one.")
+    if (
+        column.type == "number"
+        and (row := pc.index(pc.greater_equal(pc.abs(keys), float(LARGEST_EXACT)), True).as_py()) >= 0
+    ):
+        reason = (
+            "The key has more digits than a number keeps. Upload the dataset with its keys as a category."
+        )
+        raise cell_error(row, column, reason)
     distinct = keys.unique()
     last_rows = np.zeros(len(distinct), np.int64)
     np.maximum.at(last_rows, pc.index_in(keys, distinct).to_numpy(), np.arange(len(keys)))

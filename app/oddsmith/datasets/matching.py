@@ -39,13 +39,19 @@ class AppendedRows:
         """The parent's, with what the new rows add to their rules."""
         return [_continued(column, self.sources.get(column.name)) for column in self._parent.columns]
 
+    @cached_property
+    def _rules(self) -> list[Column]:
+        """The parent's columns as they were, but for those that only now get a type."""
+        pairs = zip(self._parent.columns, self.columns, strict=True)
+        return [continued if column.has_no_type_yet else column for column, continued in pairs]
+
     @property
     def chunk_count(self) -> int:
         return len(self._new.chunks)
 
     def load(self, chunk: int, columns: Sequence[Column] | None = None) -> list[pa.Array]:
         """The cells of a chunk of the new rows, in all the parent's columns or in these."""
-        columns = self._parent.columns if columns is None else columns
+        columns = self._rules if columns is None else columns
         present = [self.sources[column.name].name for column in columns if column.name in self.sources]
         batch = self._new.load(chunk, present)
         arrays = dict(zip(present, batch.columns, strict=True))
@@ -60,6 +66,13 @@ class AppendedRows:
         ]
         yield from column_warnings("missing_column", absent, "absent from the new rows, and taken as missing")
         yield from column_warnings("unused_column", list(self.left_out), "not in the dataset, and left out")
+        for column in self._parent.columns:
+            if column.unit == "%" and column.name in self.sources and self.sources[column.name].proportions:
+                message = (
+                    f"Column {quoted(column.name)} is in percent, and the new cells are plain and at most 1, "
+                    "so 0.07 was taken as 0.07%. If that meant 7%, delete this version and append 7."
+                )
+                yield Notice("unit_absent", message, column.name)
         for name, (sent, kept) in self._respelt.items():
             message = (
                 f"In column {quoted(name)}, new cells took the spelling that the dataset has for their "
@@ -112,6 +125,8 @@ class AppendedRows:
 
 
 def _continued(column: Column, new: Column | None) -> Column:
+    if new is not None and column.has_no_type_yet:
+        return replace(new, name=column.name, place=column.place)
     if new is None or new.type != column.type:
         return column
     if column.order_unknown and not new.order_unknown:

@@ -111,7 +111,7 @@ class ColumnTests(RequestSchema):
             unknown = [key for key in given if key not in operators] if isinstance(given, dict) else []
             fault = f"there is no operator {quoted(unknown[0])}. " if unknown else ""
             raise ValueError(f'{fault}Give tests such as {{"eq": 1}}, with any of {listed(operators)}')
-        if None in given.values():
+        if any(each is None or (isinstance(each, list) and None in each) for each in given.values()):
             raise ValueError('null equals nothing. To test for a missing cell, use "missing": true or false')
         return given
 

@@ -10,7 +10,8 @@ from oddsmith.classifier.updating import within
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.datasets.writing import DatasetDraft
-from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
+from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry, reference_or_id
+from oddsmith.db.database import Database
 from oddsmith.drift.checking import check_periods
 from oddsmith.drift.periods import find_periods, time_column_of
 from oddsmith.drift.schemas import DriftRequest, DriftSummary
@@ -30,28 +31,22 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     database, settings = attempt.database, attempt.settings
     with database.read() as connection:
         model = MODELS.find(connection, request.model)
-        reference_set = StoredDataset.of(database, _reference_of(connection, model, request.reference))
+        entry = _reference_of(connection, model, request.reference)
+    reference_set, is_training_set = (
+        StoredDataset.of(database, entry),
+        _is_training_set(database, model, entry),
+    )
     classifier = load_classifier(database, model.id)
     gathering, describing, comparing = weighted_stages(attempt.progress, [request.dataset is None, 1, 1])
     if request.dataset is None:
         traffic = _traffic_of(attempt, model, classifier, request, gathering)
-        dataset, warnings = (
-            traffic.dataset,
-            [each for each in traffic.table.warnings if each.code == "other_features"],
-        )
+        dataset = traffic.dataset
+        warnings = [each for each in traffic.table.warnings if each.code == "other_features"]
         usual_time: str | None = dataset.names[SERVED_AT_PLACE]
     else:
-        dataset, warnings, usual_time = (
-            open_dataset(database, request.dataset),
-            [],
-            classifier.recipe.time_column,
-        )
-    trained_on = model.summary["dataset"]
-    cross_fit = (
-        trained_on is not None
-        and not have_same_rows(database, dataset.id, reference_set.id)
-        and have_same_rows(database, trained_on, reference_set.id)
-    )
+        dataset = open_dataset(database, request.dataset)
+        warnings, usual_time = [], classifier.recipe.time_column
+    cross_fit = is_training_set and not have_same_rows(database, dataset.id, reference_set.id)
 
     with open_table(dataset, settings) as table:
         time_column = time_column_of(table, request.time_column, request.period, usual_time)
@@ -90,6 +85,17 @@ def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entr
             return DATASETS.find(connection, own.id)
     detail = f'{model.reference} {own.why_absent}. Name a "reference": rows like those it was made for.'
     raise ConflictError("no_reference", detail)
+
+
+def _is_training_set(database: Database, model: Entry, reference: Entry) -> bool:
+    """Or another version of it, which has mostly the same rows."""
+    own = TrainedOn.of(model)
+    if own.id is None:
+        return False
+    names = own.name, reference_or_id(database, DATASETS, own.id).partition("@")[0]  # format 1 kept no name
+    is_a_version = reference.name is not None and reference.name in names
+    is_its_child = reference.summary["read_as"].get("appended_to") == own.id
+    return is_a_version or is_its_child or have_same_rows(database, own.id, reference.id)
 
 
 def _traffic_of(

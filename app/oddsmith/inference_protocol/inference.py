@@ -17,7 +17,7 @@ from oddsmith.inference_protocol.tensors import to_bytes
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.predictions.ids import recorded_ids
-from oddsmith.traffic.answers import Answers, answers_of
+from oddsmith.traffic.answers import Answers, answers_of, kept_columns
 from oddsmith.traffic.ids import id_text
 from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.offloading import THREAD_SECONDS
@@ -46,14 +46,13 @@ def answer(
     request = validated(InferenceRequest, sent)
     notices = _check_parameters(request)
     rows = to_rows(model.classifier, request.inputs, binary)
-    id_column = recording.id_column if recording else None
-    predictions, scored = model.predictor.predict(rows, id_columns=filter(None, [id_column]))
+    predictions, scored = model.predictor.predict(rows, expected=kept_columns(model, recording))
     outputs, tensors = _outputs(model, request, predictions)
     parameters = model_parameters(model)
     answers = None
     if recording is not None and rows:
-        ids = recorded_ids(rows, id_column)
-        answers = answers_of(model, ids, predictions, scored)
+        ids = recorded_ids(rows, recording.id_column)
+        answers = answers_of(model, rows, ids, predictions, scored)
         parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()
     if found := _all_warnings([*notices, *scored.warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()

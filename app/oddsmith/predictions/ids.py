@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.schema import find_name
-from oddsmith.tabular.values.nested import leaves
+from oddsmith.tabular.values.nested import find_cell, leaves
 from oddsmith.traffic.ids import id_text, new_prediction_id
 
 _ABSENT = object()
@@ -17,7 +16,7 @@ _OTHER_ID = Notice(
 
 def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
     """Each row's cell as it was sent, or None. A column that no row has is a mistake, and not a gap."""
-    cells = [_cell(row, id_column) if isinstance(row, dict) else _ABSENT for row in rows]
+    cells = [find_cell(row, id_column, _ABSENT) if isinstance(row, dict) else _ABSENT for row in rows]
     first = next((row for row in rows if isinstance(row, dict)), None)
     if first is not None and all(cell is _ABSENT for cell in cells):
         raise InvalidInputError(
@@ -32,8 +31,8 @@ def recorded_ids(rows: Sequence[Any], id_column: str | None, asked: Sequence[Any
     """Each row's cell in the recording's `id_column`, else the id that was `asked` for, else a new one."""
     ids = []
     for at, row in enumerate(rows):
-        cell = _ABSENT if id_column is None or not isinstance(row, dict) else _cell(row, id_column)
-        if cell is _ABSENT or id_text(cell) is None:
+        cell = None if id_column is None or not isinstance(row, dict) else find_cell(row, id_column)
+        if cell is None or id_text(cell) is None:
             cell = asked[at] if asked and id_text(asked[at]) else new_prediction_id()
         ids.append(cell)
     return ids
@@ -45,12 +44,3 @@ def ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[An
         return recorded, []
     ids = [own if id_text(own) else other for own, other in zip(asked, recorded, strict=True)]
     return ids, [] if ids == recorded else [_OTHER_ID]
-
-
-def _cell(row: dict[str, Any], name: str) -> Any:
-    """It is found as a feature's is: in a nested object too, and whatever the case of its key."""
-    if name in row:
-        return row[name]
-    flat = dict(leaves(row))
-    key = find_name(name, flat)
-    return _ABSENT if key is None else flat[key]

@@ -16,7 +16,7 @@ from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.predictions.ids import ids_to_answer, recorded_ids, row_ids
 from oddsmith.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.tabular.ingest.request_rows import read_rows
-from oddsmith.traffic.answers import Answers, answers_of
+from oddsmith.traffic.answers import Answers, answers_of, kept_columns
 from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.bodies import parse_json
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
@@ -58,16 +58,15 @@ def predict(
         warnings, errors = [], {}
     limit_rows(rows, _ADVICE)
     ids = None if options.id_column is None else row_ids(rows, options.id_column)
-    id_columns = [] if options.id_column is None else [options.id_column]
-    if recording is not None and recording.id_column is not None:
-        id_columns.append(recording.id_column)
-    predictions, scored, errors = _predict_readable(predictor, rows, options, decision, errors, id_columns)
+    expected = kept_columns(model, recording)
+    if options.id_column is not None:
+        expected.append(options.id_column)
+    predictions, scored, errors = _predict_readable(predictor, rows, options, decision, errors, expected)
     counts = PredictionCounts.of(predictions, only=None if decision is None else predictor.classifier.classes)
     answers = None
     if recording is not None and predictions:
         kept = recorded_ids(rows, recording.id_column, ids)
-        answered = [own for at, own in enumerate(kept) if at not in errors] if errors else kept
-        answers = answers_of(model, answered, predictions, scored)
+        answers = answers_of(model, _readable(rows, errors), _readable(kept, errors), predictions, scored)
         ids, about_ids = ids_to_answer(ids, kept)
         warnings += about_ids
 
@@ -92,10 +91,10 @@ def _predict_readable(
     options: PredictOptions,
     decision: Decision | None,
     errors: RowErrors,
-    id_columns: list[str],
+    expected: list[str],
 ) -> tuple[list[Json], Scored, RowErrors]:
     """The readable rows' predictions and scores, and these `errors` together with the other rows'."""
-    wanted = decision, options.explain, options.reasons, options.top, id_columns
+    wanted = decision, options.explain, options.reasons, options.top, expected
     if options.on_error == "request":
         if errors:
             raise errors[min(errors)]
@@ -105,7 +104,11 @@ def _predict_readable(
             return *predictor.predict(rows, *wanted), errors
     # A fault that is no row's, such as a rule that does not fit, is raised again below.
     errors = predictor.row_errors(rows) | errors
-    return *predictor.predict([row for at, row in enumerate(rows) if at not in errors], *wanted), errors
+    return *predictor.predict(_readable(rows, errors), *wanted), errors
+
+
+def _readable(by_row: list[Any], errors: RowErrors) -> list[Any]:
+    return [each for at, each in enumerate(by_row) if at not in errors] if errors else by_row
 
 
 def _read_json(body: bytes, query: PredictOptions) -> tuple[list[Any], PredictOptions, Decision | None]:

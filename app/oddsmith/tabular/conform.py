@@ -126,12 +126,12 @@ def _refuse_losses(stored: Column, wanted: Column) -> None:
         _refuse(stored, "is in percent, but should hold plain numbers up to 1", "its numbers converted")
     if stored.guessed and stored.type == "number" and stored.decimal != wanted.decimal:
         cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the earlier data"
-        _refuse(stored, cause, "decimal=, or decimal=. to say which it has")
+        _refuse(stored, cause, 'the option decimal= as "," or ".", to say which it has')
     if stored.guessed and wanted.whole and not stored.whole:
         cause = (
             "was guessed to have decimals, but the earlier data had whole numbers, so they may be thousands"
         )
-        _refuse(stored, cause, "decimal=, or decimal=. to say which mark it has")
+        _refuse(stored, cause, 'the option decimal= as "," or ".", to say which mark it has')
     if stored.guessed and stored.type == "date" and stored.day_first != wanted.day_first:
         cause = "was guessed to have day and month in another order than the earlier data"
         _refuse(stored, cause, "date_order=dmy or date_order=mdy to say which it has")

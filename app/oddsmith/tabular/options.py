@@ -78,7 +78,9 @@ class ReadOptions:
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
         """The types that were asked for, under the table's own spelling of each name."""
         chosen: dict[str, ColumnType] = {
-            name: like.type for name in names if (like := self.precedent.column(name))
+            name: like.type
+            for name in names
+            if (like := self.precedent.column(name)) and not like.has_no_type_yet
         }
         kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
         for item in filter(None, option_items("types", self.types)):

@@ -109,6 +109,11 @@ class Column:
     sparse: bool = False
     """Its file leaves zeros out, so a numbered column that the file lacks is all zeros."""
 
+    @property
+    def has_no_type_yet(self) -> bool:
+        """It is empty, and a category only for want of any cell to go by."""
+        return self.type == "category" and self.profile is not None and not self.profile.distinct
+
 
 def normalise(text: str, *, keep_case: bool = False) -> str:
     """Text without its outer spaces and the differences of Unicode form and letter case."""

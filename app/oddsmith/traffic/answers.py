@@ -15,9 +15,10 @@ from oddsmith.models.served import Served
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers
 from oddsmith.tabular.values.cells import read_value
-from oddsmith.tabular.values.nested import as_cell
+from oddsmith.tabular.values.nested import as_cell, find_cell
 from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion
 from oddsmith.traffic.ids import id_text
+from oddsmith.traffic.recordings import RecordingSetting
 
 # More rows than this are turned into a batch where they were predicted, which may be another process.
 _FEW_ROWS = 50
@@ -28,16 +29,29 @@ Answers: TypeAlias = bytes | pa.RecordBatch
 Python's objects would weigh on the processor's cache and on the garbage collector while they wait."""
 
 Line: TypeAlias = Sequence[Any]
-"""A prediction's time, id, label and log-posteriors, and then its features' cells as they were sent."""
+"""A prediction's time, id, label and log-posteriors, and then its features' and roles' cells as sent."""
 
 
-def answers_of(model: Served, ids: Sequence[Any], predictions: Sequence[Json], scored: Scored) -> Answers:
+def kept_columns(model: Served, recording: RecordingSetting | None) -> list[str]:
+    """Those of a request that a recording keeps, though the model does not use them."""
+    if recording is None:
+        return []
+    return [*model.classifier.role_columns, *filter(None, [recording.id_column])]
+
+
+def answers_of(
+    model: Served, sent: Sequence[Any], ids: Sequence[Any], predictions: Sequence[Json], scored: Scored
+) -> Answers:
+    """`sent` are the rows that were scored, as they came."""
     now = time.time_ns() // 1000 / 1e6  # as fine as `served_at`, so that one can be given as a bound
     names, by_row = model.classifier.columns, scored.log_posteriors.T.tolist()
     lines = [
         [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
         for at, row in enumerate(scored.rows)
     ]
+    for name in model.classifier.role_columns:
+        for line, row in zip(lines, sent, strict=True):
+            line.append(id_text(find_cell(row, name)))
     if len(lines) > _FEW_ROWS:
         return to_batch(RecordedVersion.of(model), lines)
     return orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE)
@@ -63,8 +77,9 @@ def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
         pa.array(labels, pa.string()),
         pa.FixedSizeListArray.from_arrays(posteriors.ravel(), len(version.classes)),
     ]
-    features = list(map(_read, version.features, cells))
-    return pa.RecordBatch.from_arrays([*own, *features], [*OWN_COLUMNS, *[""] * len(features)])
+    features = map(_read, version.features, cells)
+    roles = (pa.array(each, pa.string()) for each in cells[len(version.features) :])
+    return pa.RecordBatch.from_arrays([*own, *features, *roles], [*OWN_COLUMNS, *[""] * len(cells)])
 
 
 def _read(column: Column, cells: Sequence[Any]) -> pa.Array:

@@ -1,7 +1,7 @@
 """How predictions and outcomes lie in the store: as compressed Arrow batches, each with its span of time.
 
-A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, and then its version's features.
-One of outcomes has only the first three. `at` is in seconds since 1970.
+A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, then its version's features, and
+last, as text, its roles. One of outcomes has only the first three. `at` is in seconds since 1970.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,12 +40,18 @@ class RecordedVersion:
     features: tuple[Column, ...]
     target: Column
     classes: tuple[str, ...]
+    roles: dict[str, str]
+    """As `Classifier.role_columns`."""
 
     @classmethod
     def of(cls, model: Served) -> Self:
         classifier = model.classifier
         return cls(
-            model.version or 0, tuple(classifier.columns.values()), classifier.target, classifier.classes
+            model.version or 0,
+            tuple(classifier.columns.values()),
+            classifier.target,
+            classifier.classes,
+            classifier.role_columns,
         )
 
     def has(self, features: Iterable[Column]) -> bool:

@@ -20,6 +20,7 @@ from oddsmith.tabular.values.cells import read_value
 from oddsmith.traffic.joining import OutcomeJoin
 from oddsmith.traffic.layout import TrafficLayout
 from oddsmith.traffic.recordings import require_setting
+from oddsmith.traffic.roles import training_columns
 from oddsmith.traffic.schemas import TimeWindow, TrafficOrder
 from oddsmith.traffic.snapshot import Snapshot
 
@@ -40,8 +41,10 @@ def draft_traffic(
         raise _no_traffic(
             name, "were made by a version that has this model's features" if whole.served else ""
         )
-    versions = {snapshot.versions[each.version] for each in snapshot.served}
-    layout = TrafficLayout(versions, with_posteriors=to_score is None)
+    versions = [snapshot.versions[number] for number in {each.version for each in snapshot.served}]
+    layout = TrafficLayout(
+        versions, training_columns(attempt.database, name), with_posteriors=to_score is None
+    )
     with ExitStack() as files:
         join = OutcomeJoin(files, sum(each.row_count for each in snapshot.outcomes))
         target = _add_outcomes(join, snapshot.outcome_blocks(attempt.database), layout.target)

@@ -1,6 +1,6 @@
 """The one table that holds the traffic of several versions, whose features and classes may differ."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.schema import Column, Profile, normalise
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, to_strings
 from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
+from oddsmith.traffic.roles import role_cells, role_column
 
 PREDICTION_ID = "prediction_id"
 SERVED_AT = "served_at"
@@ -27,13 +28,25 @@ _LONGEST_CLASS_IN_A_NAME = 900
 class TrafficLayout:
     """It has every version's features and classes. Where versions disagree, the newest has its way."""
 
-    def __init__(self, versions: Collection[RecordedVersion], *, with_posteriors: bool) -> None:
+    def __init__(
+        self,
+        versions: Collection[RecordedVersion],
+        trained_on: Mapping[str, Column],
+        *,
+        with_posteriors: bool,
+    ) -> None:
         self._with_posteriors = with_posteriors
         newest_first = sorted(versions, key=lambda each: -each.version)
         self.target = _as_stored(newest_first[0].target)
         self._features: dict[str, Column] = {}
         self._classes: list[str] = []
         self._places = {each.version: self._make_room(each) for each in newest_first}
+        self._roles_sent = {each.version: list(each.roles) for each in newest_first}
+        self._roles = [
+            (replace(_as_stored(role_column(name, field, trained_on)), profile=_ADDED), field)
+            for name, field in newest_first[0].roles.items()
+            if name not in self._features
+        ]
 
     def columns(self, target: Column) -> tuple[list[Column], list[Notice]]:
         """Of `cells`, and last the target. Ours give way to a feature or target of the same name."""
@@ -42,7 +55,7 @@ class TrafficLayout:
         before.append(added(MODEL_VERSION, "number"))
         after = [added(PREDICTED_LABEL, "category", case_sensitive=self.target.case_sensitive)]
         after += (added(f"p_{label[:_LONGEST_CLASS_IN_A_NAME]}", "number") for label in self._classes)
-        groups = [target], list(self._features.values()), before, after
+        groups = [target], [*self._features.values(), *(column for column, _ in self._roles)], before, after
         wanted = [column.name for group in groups for column in group]
         names, warnings = unique_names(wanted, range(len(wanted)))
         given = iter(names.values())
@@ -54,15 +67,22 @@ class TrafficLayout:
     def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
         """A feature that the version lacks is missing, and a class that it lacks has the posterior 0."""
         features, classes = self._places[version]
-        cells = dict(zip(features, rows.columns[len(OWN_COLUMNS) :], strict=True))
+        stored = rows.columns[len(OWN_COLUMNS) :]
+        cells = dict(zip(features, stored, strict=False))
+        roles = dict(zip(self._roles_sent[version], stored[len(features) :], strict=True))
+        served_at, gaps = timestamps_of(rows), pa.nulls(len(rows), pa.string())
         posteriors = np.zeros((len(self._classes), len(rows)))
         if classes:
             posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
         return [
             rows["id"],
-            timestamps_of(rows),
+            served_at,
             pa.repeat(float(version), len(rows)),
             *(_as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()),
+            *(
+                role_cells(column, field, roles.get(column.name, gaps), served_at)
+                for column, field in self._roles
+            ),
             rows["label"],
             *map(pa.array, posteriors),
         ]

@@ -16,7 +16,7 @@ from oddsmith.db.types import Now
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.tabular.schema import Column, find_name
-from oddsmith.tabular.values.cells import read_level
+from oddsmith.tabular.values.cells import CellError, read_level
 from oddsmith.tabular.values.level_index import LevelIndex
 from oddsmith.traffic.batches import OUTCOMES, StoredBatch, add_batches
 from oddsmith.traffic.ids import id_text
@@ -57,7 +57,7 @@ class OutcomeReader:
         keys = dict.fromkeys(key for row in rows for key in row)
         id_key, label_key = _key_among(keys, id_names), _key_among(keys, label_names)
         ids = [id_text(row.get(id_key)) for row in rows]
-        labels = read_cells(read_level, [replace(self.target, name=label_key)], rows)
+        labels = read_cells(self._read_label, [replace(self.target, name=label_key)], rows)
         for key, cells in ((id_key, ids), (label_key, labels)):
             if None in cells:
                 raise cell_error(
@@ -70,6 +70,14 @@ class OutcomeReader:
             f"not used beside {quoted(id_key)} and {quoted(label_key)}",
         )
         return cast(list[str], ids), spelt, [*warnings, *unused, *unknown]
+
+    def _read_label(self, target: Column, cell: object) -> str | None:
+        try:
+            return read_level(target, cell)
+        except CellError:
+            raise CellError(
+                f"{quoted(cell)} cannot be a label. The classes are {listed(self.classes)}."
+            ) from None
 
     def _spelt_as_classes(self, labels: list[str]) -> tuple[list[str], list[Notice]]:
         index = LevelIndex(self.classes, case_sensitive=self.target.case_sensitive)

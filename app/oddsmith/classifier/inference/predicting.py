@@ -56,22 +56,22 @@ class Predictor:
         explain: int | None = None,
         reasons: int | None = None,
         top: int | None = None,
-        id_columns: Iterable[str] = (),
+        expected: Iterable[str] = (),
     ) -> tuple[list[Json], Scored]:
-        """Each row's prediction, and what those were made from. `id_columns` draw no warning as unused."""
+        """Each row's prediction, and what those were made from. `expected` keys are not warned of."""
         classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
         if decision is not None:
             rule, actions = self.classifier.rule(decision), action_names(decision, classes)
         if not rows:
             return [], Scored([], {}, np.empty((len(classes), 0)), {}, [])
-        scored = self.score(rows, id_columns)
+        scored = self.score(rows, expected)
         chosen = rule.choose(scored.log_posteriors, self.classifier.posterior.log_priors).tolist()
         predictions: list[Json] = [
             {"label": actions[action], "posteriors": posteriors}
             for action, posteriors in zip(chosen, _by_class(classes, scored.log_posteriors, top), strict=True)
         ]
-        if (expected := rule.expected_loss(scored.log_posteriors)) is not None:
-            for prediction, losses in zip(predictions, expected.T.tolist(), strict=True):
+        if (by_action := rule.expected_loss(scored.log_posteriors)) is not None:
+            for prediction, losses in zip(predictions, by_action.T.tolist(), strict=True):
                 prediction["expected_loss"] = dict(zip(actions, losses, strict=True))
         if explain is not None:
             for at, (prediction, row) in enumerate(zip(predictions, scored.rows, strict=True)):
@@ -94,8 +94,8 @@ class Predictor:
             predictions[at]["warnings"] = [as_json(warning) for warning in warnings]
         return predictions, scored
 
-    def score(self, rows: Sequence[Mapping[str, Any]], id_columns: Iterable[str] = ()) -> Scored:
-        named, row_warnings, warnings = self._match(rows, 0, id_columns)
+    def score(self, rows: Sequence[Mapping[str, Any]], expected: Iterable[str] = ()) -> Scored:
+        named, row_warnings, warnings = self._match(rows, 0, expected)
         inputs = {key: reader.from_rows(named) for key, reader in self._readers}
         log_posteriors, impossible = self.classifier.log_posteriors(inputs, len(rows))
         for check in self._checks:

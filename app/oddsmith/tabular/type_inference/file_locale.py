@@ -37,8 +37,10 @@ class FileLocale:
         if not self.decimal.guessed:
             return self.decimal
         example = stats.numbers.ambiguous or ""
-        if like and like.type == "number" and (like.grouped or (like.decimal in example and not like.whole)):
-            return DecimalChoice(like.decimal)
+        if like and like.type == "number":
+            has_its_decimals = like.decimal in example and not like.whole
+            if has_its_decimals or (like.grouped and like.decimal == self.decimal.mark):
+                return DecimalChoice(like.decimal)
         # With nothing to go by, 1.234 is what it most often is, even between semicolons.
         return DecimalChoice(self.decimal.mark if "," in example else ".", guessed=bool(example))
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from oddsmith.tabular.schema import find_name
+
 
 def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
     """Each cell that is no object, under a name like `outer.inner`."""
@@ -13,6 +15,15 @@ def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]
             yield from leaves(cell, f"{name}.")
         else:
             yield name, cell
+
+
+def find_cell(row: Mapping[str, Any], name: str, default: object = None) -> Any:
+    """It is found as a feature's is: in a nested object too, and whatever the case of its key."""
+    if name in row:
+        return row[name]
+    flat = dict(leaves(row))
+    key = find_name(name, flat)
+    return default if key is None else flat[key]
 
 
 def as_cell(value: Any) -> Any:
