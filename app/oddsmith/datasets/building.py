@@ -24,7 +24,6 @@ from oddsmith.tabular.values.arrays import PLAIN_TYPES
 
 # A chunk of fewer cells costs more to visit than to write again.
 _FEW_CELLS = 2**13
-_FULL_ENOUGH = 0.75
 _ORIGIN = ("appended_to", "rows_added", "rows_replaced", "selected_from")
 
 
@@ -114,13 +113,13 @@ class DatasetBuilder:
             small = self._source.load(self._borrowed[self._chunks.pop()], self._names)
             self._hold(0, self._plain(small.columns))
         fullness = max(self._loose_rows / self._usual_rows, self._loose_text / TEXT_IN_CHUNK)
-        for batch in rechunk(self._loose, self._loose_rows, min(max(round(fullness), 1), self._loose_rows)):
+        for batch in rechunk(self._loose, self._loose_rows, min(max(int(fullness), 1), self._loose_rows)):
             arrays = [
                 cells.dictionary_encode() if column.type == "category" else cells
                 for column, cells in zip(self._columns, batch.columns, strict=True)
             ]
             chunk = self._writer.chunks.store(len(self._chunks), pa.record_batch(arrays, self._names))
-            self._chunks.append(chunk._replace(is_small=fullness < _FULL_ENOUGH))
+            self._chunks.append(chunk._replace(is_small=fullness < 1))
         self._loose, self._loose_rows, self._loose_text = [], 0, 0
 
     def _swallows(self, chunk: Chunk) -> bool:
