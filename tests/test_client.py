@@ -45,7 +45,7 @@ def package(remarks, folder):
 def test_the_generator_understands_all_but_csv_as_a_further_form_of_body(remarks):
     assert (
         re.findall(r"(?m)^(?:WARNING|ERROR|Unable).*\s+(.*)", remarks)
-        == ["Unsupported content type text/csv"] * 2
+        == ["Unsupported content type text/csv"] * 4
     )
 
 

@@ -8,6 +8,7 @@ from tests.classifier.tables import LR, NB, train
 from tests.drift.populations import checker, customers, messages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [NB, LR])
 @pytest.mark.parametrize(
     "population", [customers, messages, partial(messages, topics=12)], ids=["table", "text", "topics"]

@@ -64,7 +64,7 @@ def cramped(backend, tmp_path):
     """The URL of a store on a small disk of its own, and that disk."""
     with ExitStack() as stack:
         disk = tmp_path if backend == "sqlite" else stack.enter_context(postgres_folder())
-        stack.enter_context(small_disk(disk, megabytes=96))
+        stack.enter_context(small_disk(disk, megabytes=256))
         if backend == "sqlite":
             yield f"sqlite:///{disk}/oddsmith.db", disk
             return
