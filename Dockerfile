@@ -2,16 +2,17 @@ FROM python:3.13-slim AS build
 RUN python -m venv /opt/oddsmith
 ENV PATH=/opt/oddsmith/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
-# With Dask, so that one image gives the service and its cluster the very same releases.
-COPY requirements-cluster.txt .
-RUN pip install -r requirements-cluster.txt
+# With both extras, so that one image gives the service and its cluster the very same releases.
+COPY requirements-cluster.txt requirements-text.txt ./
+RUN pip install -r requirements-cluster.txt -r requirements-text.txt
 COPY . .
 RUN pip install --no-deps . && pip uninstall --yes pip
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --no-create-home oddsmith && install -d -o oddsmith /data
 COPY --from=build /opt/oddsmith /opt/oddsmith
-ENV PATH=/opt/oddsmith/bin:$PATH PYTHONUNBUFFERED=1
+# The user has no home. An encoder is kept in the store, so its download need not last.
+ENV PATH=/opt/oddsmith/bin:$PATH PYTHONUNBUFFERED=1 HF_HOME=/tmp/huggingface
 USER 10001
 WORKDIR /data
 VOLUME /data

@@ -3,13 +3,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # `make run` installs only what serving needs; the other targets add the tools.
 RUNTIME := $(VENV)/.runtime-installed
+TEXT := $(VENV)/.text-installed
 TOOLS := $(VENV)/.tools-installed
 CLIENTS := $(VENV)/clients/.installed
 
 .PHONY: run test test-all bench lint format requirements
 
-run: $(RUNTIME)
-	$(BIN)/oddsmith serve --demo $(ARGS)
+# `make run ENCODER=Xenova/all-MiniLM-L6-v2` also installs the extra `text`, and fetches that encoder.
+run: $(RUNTIME) $(if $(ENCODER)$(ODDSMITH_ENCODERS),$(TEXT))
+	$(BIN)/oddsmith serve --demo $(if $(ENCODER),--encoder "$(ENCODER)") $(ARGS)
 
 # The tests start many interpreters, which should not each compile the source.
 # They keep their order, in which all of one backend's come together.
@@ -39,7 +41,8 @@ PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-head
 requirements: $(BIN)/uv
 	$(PIN) pyproject.toml -o requirements.txt
 	$(PIN) pyproject.toml --extra cluster --constraint requirements.txt -o requirements-cluster.txt
-	$(PIN) --group dev --constraint requirements-cluster.txt -o requirements-dev.txt
+	$(PIN) pyproject.toml --extra text --constraint requirements-cluster.txt -o requirements-text.txt
+	$(PIN) --group dev --constraint requirements-cluster.txt --constraint requirements-text.txt -o requirements-dev.txt
 	$(PIN) --group clients -o requirements-clients.txt
 
 $(BIN)/pip:
@@ -53,7 +56,11 @@ $(RUNTIME): pyproject.toml requirements.txt | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e .
 	touch $@
 
-$(TOOLS): $(RUNTIME) requirements-cluster.txt requirements-dev.txt
+$(TEXT): $(RUNTIME) requirements-text.txt
+	$(BIN)/pip install --disable-pip-version-check -r requirements-text.txt
+	touch $@
+
+$(TOOLS): $(TEXT) requirements-cluster.txt requirements-dev.txt
 	$(BIN)/pip install --disable-pip-version-check -r requirements-cluster.txt -r requirements-dev.txt
 	touch $@
 

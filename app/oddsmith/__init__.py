@@ -12,9 +12,12 @@ if _typing.TYPE_CHECKING:
 __all__ = ["load"]
 
 
-def load(path: str | _os.PathLike[str]) -> "_LoadedModel":
-    """Opens an exported model, whose `predict(rows)` needs no server. A damaged file is a ValueError."""
+def load(path: str | _os.PathLike[str], *, encoder: str | _os.PathLike[str] | None = None) -> "_LoadedModel":
+    """Opens an exported model, whose `predict(rows)` needs no server. A damaged file is a ValueError.
+
+    A model that has a sentence encoder must be told where that is: a folder, or a Hugging Face name.
+    """
     # Not at the top, because the command line must limit BLAS's threads before numpy loads.
     from oddsmith.classifier.local import LoadedModel
 
-    return LoadedModel(path)
+    return LoadedModel(path, encoder)

@@ -33,6 +33,14 @@ ALLOCATOR_DEFAULTS = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_TH
 DEFAULT_JOB_WORKERS = 2
 JOB_WORKERS_HELP = "How many jobs may run at once, each in a process of its own."
 
+EncoderNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="A sentence encoder's folder or Hugging Face name. May be repeated.",
+    ),
+]
+
 app = typer.Typer(
     help="From a raw file to a served, honestly evaluated classifier.",
     add_completion=False,
@@ -49,24 +57,26 @@ def serve(
     job_workers: Annotated[int, typer.Option(min=0, help=JOB_WORKERS_HELP)] = DEFAULT_JOB_WORKERS,
     demo: Annotated[bool, typer.Option("--demo", help="Add an example dataset and model, once.")] = False,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Serve beyond loopback with no keys.")] = False,
+    encoder: EncoderNames = None,
 ) -> None:
     """Migrate the database, then serve the API and run jobs."""
     from oddsmith import server
 
     with _explaining_failures():
         options = server.ServeOptions(host, port, workers, job_workers, demo=demo, no_auth=no_auth)
-        server.serve(_load_settings(), options)
+        server.serve(_load_settings(encoder), options)
 
 
 @app.command()
 def worker(
     job_workers: Annotated[int, typer.Option(min=1, help=JOB_WORKERS_HELP)] = DEFAULT_JOB_WORKERS,
+    encoder: EncoderNames = None,
 ) -> None:
     """Migrate the database, then run jobs without serving."""
     from oddsmith.worker import work
 
     with _explaining_failures():
-        work(_load_settings(), job_workers)
+        work(_load_settings(encoder), job_workers)
 
 
 @app.command()
@@ -80,8 +90,8 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy: a
     typer.echo(f"Wrote {file.stat().st_size:,} bytes to {typer.format_filename(file)}.")
 
 
-def _load_settings() -> Settings:
-    settings = Settings()
+def _load_settings(encoders: list[str] | None = None) -> Settings:
+    settings = Settings(encoders=",".join(encoders)) if encoders else Settings()
     configure_logs(settings.log_level)
     return settings
 

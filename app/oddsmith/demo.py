@@ -13,7 +13,7 @@ from oddsmith.jobs.attempt import FILE, JobKind, Payload
 from oddsmith.jobs.queue import Idempotency, QueueOptions
 from oddsmith.jobs.schemas import UNFINISHED
 from oddsmith.models.jobs import TRAIN
-from oddsmith.models.schemas import TrainRequest
+from oddsmith.models.schemas import TrainOrder
 from oddsmith.shipped import shipped
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def add_demo(database: Database, *, wait: bool) -> None:
         _submit(
             database,
             TRAIN,
-            TrainRequest(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
+            TrainOrder(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
         ),
     ]
     if wait:

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,8 @@ from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
 from oddsmith.demo import add_demo
 from oddsmith.drift import routes as drift
+from oddsmith.encoders import routes as encoders
+from oddsmith.encoders.store import StoredEncoders, install
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.evaluations import routes as evaluations
 from oddsmith.inference_protocol import routes as inference_protocol
@@ -60,6 +62,7 @@ ROUTERS = [
     evaluations.router,
     traffic.router,
     drift.router,
+    encoders.router,
     jobs.router,
     health.router,
     monitoring.router,
@@ -75,7 +78,7 @@ QUIET_ROUTES = (
     "/metrics",
 )
 
-TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "jobs")
+TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "encoders", "jobs")
 
 SHUTDOWN_SECONDS = 5
 # uvicorn's own five are too few for a busy machine to import in, and it would restart processes for ever.
@@ -153,6 +156,7 @@ def serve(settings: Settings, options: ServeOptions) -> None:
     on_signal_to_stop(exit_by_the_deadline)
     database = connect(settings.database_url)
     migrate(database)
+    install(database, settings.encoders)
     with Supervisor(database, settings, JOB_KINDS).running(options.job_workers):
         if options.demo:
             add_demo(database, wait=options.job_workers > 0)
@@ -170,9 +174,16 @@ def serve(settings: Settings, options: ServeOptions) -> None:
 def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> FastAPI:
     configure_logs(settings.log_level)
     app = create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
+    _load_encoders(StoredEncoders(database=app.state.database), settings.encoders)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # or each full collection would stop the process to look through the libraries' objects
     return app
+
+
+def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
+    """Now, or the first prediction would wait a second for it."""
+    for name in names:
+        source.load(source.named(name))
 
 
 def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:

@@ -22,6 +22,10 @@ def _split_keys(text: object) -> object:
 KeyList = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_keys)]
 
 
+def _split_names(text: object) -> object:
+    return [name.strip() for name in text.split(",") if name.strip()] if isinstance(text, str) else text
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="ODDSMITH_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
@@ -42,6 +46,7 @@ class Settings(BaseSettings):
     recording_buffer_bytes: int = Field(2**26, gt=0)
     dask_scheduler: str | None = None
     dask_min_rows: int = Field(1_000_000, ge=1)
+    encoders: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_names)] = ()
 
     @field_validator("trusted_proxies")
     @classmethod
@@ -77,3 +82,8 @@ class Settings(BaseSettings):
     @property
     def has_keys(self) -> bool:
         return bool(self.api_keys or self.predict_keys)
+
+    @property
+    def default_encoder(self) -> str | None:
+        """The one that `auto` tries."""
+        return next(iter(self.encoders), None)

@@ -11,6 +11,7 @@ from oddsmith.db.background import repeating
 from oddsmith.db.database import connect
 from oddsmith.db.migrate import migrate
 from oddsmith.drift.jobs import CHECK_DRIFT
+from oddsmith.encoders.store import install
 from oddsmith.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
 from oddsmith.jobs.attempt import JobKind
 from oddsmith.jobs.supervisor import Supervisor
@@ -45,6 +46,7 @@ def work(settings: Settings, job_workers: int) -> None:
     on_signal_to_stop(exit_by_the_deadline)
     database = connect(settings.database_url)
     migrate(database)
+    install(database, settings.encoders)
     with repeating(database.watch), Supervisor(database, settings, JOB_KINDS).running(job_workers):
         log.info("Waiting for jobs.")
         while True:

@@ -91,7 +91,7 @@ def having(quality):
 
 STATEFUL = having(attrgetter("is_stateful"))
 # Counts cannot be rescaled, nor can a number with a threshold.
-UNIT_FREE = having(lambda each: getattr(each.reader, "domain", None) == "any" and each.cell_check())
+UNIT_FREE = having(lambda each: getattr(each.reader, "domain", None) == "any" and each.cell_checks())
 
 
 def close(expected):

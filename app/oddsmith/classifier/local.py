@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
+from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
 
 
 class LoadedModel:
@@ -19,8 +20,13 @@ class LoadedModel:
 
     __slots__ = ("_predictor",)
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self._predictor = Predictor(read_export(Path(path).read_bytes()))
+    def __init__(self, path: str | PathLike[str], encoder: str | PathLike[str] | None = None) -> None:
+        classifier, source = read_export(Path(path).read_bytes()), NO_ENCODERS
+        if classifier.encoder is not None:
+            if encoder is not None:
+                source = FetchedEncoder.of(fspath(encoder), classifier.encoder)
+            source.load(classifier.encoder)
+        self._predictor = Predictor(classifier, source)
 
     def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """The service's `predictions` for these rows. A row that it would refuse is a ValueError."""

@@ -12,6 +12,7 @@ from oddsmith.classifier.recipe.priors import given_priors
 from oddsmith.classifier.recipe.recipe import Algorithm, Recipe
 from oddsmith.classifier.recipe.rules import Decision, bind
 from oddsmith.classifier.reports import Candidate, FitReport, Skipped
+from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.calibration import Calibration
 from oddsmith.engine.data import Inputs, take_rows
@@ -60,6 +61,10 @@ class Classifier:
     def is_generative(self) -> bool:
         """Whether it models the features too, and so has likelihoods, distributions, samples and updates."""
         return self.usage.is_generative
+
+    @property
+    def encoder(self) -> EncoderId | None:
+        return self.usage.encoder
 
     @property
     def positive_class(self) -> str | None:

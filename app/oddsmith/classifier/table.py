@@ -5,6 +5,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.partitions import Partitions
 from oddsmith.tabular.schema import Column
 
@@ -17,6 +18,10 @@ class HasColumns(Protocol):
 class Table(HasColumns, Protocol):
     @property
     def partition_sizes(self) -> Sequence[int]: ...
+
+    @property
+    def encoders(self) -> EncoderSource:
+        """For its texts."""
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         """These columns, in this order."""

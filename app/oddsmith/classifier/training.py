@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.classifier.features.sets import with_unused_dropped
+from oddsmith.classifier.features.vectors import cut_warnings
 from oddsmith.classifier.leakage.splits import groups_across_inner_folds
 from oddsmith.classifier.leakage.target import leaking_columns
 from oddsmith.classifier.learners.diagnostics import fit_warnings
@@ -34,9 +35,12 @@ def train(
     start: Classifier | None = None,
 ) -> Classifier:
     """`start` is an earlier fit of the recipe. It may save time, and does not change the result."""
-    task = open_task(table, recipe, inherited_positive=inherited_positive)
+    task = open_task(
+        table, recipe, inherited_positive=inherited_positive, encoder=start.encoder if start else None
+    )
     progress(0.05)
-    classifier, examples = fit_task(task, stage(progress, 0.05, 0.9), start)
+    classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
+    classifier = replace(classifier, features=tuple(each.measured(examples) for each in classifier.features))
     return replace(
         _without_unused_terms(classifier),
         row_count=int(np.count_nonzero(task.labels >= 0)),
@@ -68,7 +72,12 @@ def fit_task(
     training = replace(task.training_set(recipe), start=start)
     fitter = learner_of(recipe).fitter(training, Folds.all_training(task.labels))
     (classifier,) = fitter.fit(recipe, progress=fitting)
-    warnings = [*search_warnings, *calibration_warnings, *fit_warnings(classifier)]
+    warnings = [
+        *search_warnings,
+        *calibration_warnings,
+        *fit_warnings(classifier),
+        *cut_warnings(classifier.features, training.examples),
+    ]
     classifier = replace(
         classifier, calibration=calibration, candidates=candidates, skipped=skipped, warnings=warnings
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.compute.spill_cache import MemoryBudget
 from oddsmith.compute.threads import Machine, ThreadedPartitions
 from oddsmith.cores import usable_cores
+from oddsmith.embedding.source import NO_ENCODERS, EncoderSource
 from oddsmith.engine.partitions import Partitions
 from oddsmith.settings import Settings
 from oddsmith.tabular.schema import Column
@@ -27,10 +28,13 @@ class Chunks(Protocol):
 
     def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch: ...
 
+    def encoders(self, default: str | None, threads: int | None) -> EncoderSource: ...
+
 
 @dataclass(frozen=True)
 class _ChunkedTable:
     chunks: Chunks
+    encoders: EncoderSource = field(default=NO_ENCODERS, kw_only=True)
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -59,23 +63,28 @@ class ClusterTable(_ChunkedTable):
         return self.positions.map(partial(self.chunks.load, names=names))
 
 
-def open_table(chunks: Chunks, settings: Settings) -> AbstractContextManager[Table]:
+def open_table(
+    chunks: Chunks, settings: Settings, default_encoder: str | None = None
+) -> AbstractContextManager[Table]:
+    encoders = chunks.encoders(default_encoder or settings.default_encoder, settings.job_threads)
     if settings.dask_scheduler and sum(chunks.chunk_sizes) >= settings.dask_min_rows:
-        return _on_cluster(chunks, settings.dask_scheduler)
-    return _on_this_machine(chunks, settings)
+        return _on_cluster(chunks, encoders, settings.dask_scheduler)
+    return _on_this_machine(chunks, encoders, settings)
 
 
 @contextmanager
-def _on_cluster(chunks: Chunks, address: str) -> Iterator[Table]:
+def _on_cluster(chunks: Chunks, encoders: EncoderSource, address: str) -> Iterator[Table]:
     # Dask is an extra, and takes a second to load.
     from oddsmith.compute.cluster import positions_on_cluster
 
     with positions_on_cluster(address, len(chunks.chunk_sizes)) as positions:
-        yield ClusterTable(chunks, positions)
+        yield ClusterTable(chunks, positions, encoders=encoders)
 
 
 @contextmanager
-def _on_this_machine(chunks: Chunks, settings: Settings) -> Iterator[Table]:
+def _on_this_machine(chunks: Chunks, encoders: EncoderSource, settings: Settings) -> Iterator[Table]:
     threads = settings.job_threads or usable_cores()
     with ThreadPoolExecutor(threads, thread_name_prefix="partition") as pool:
-        yield LocalTable(chunks, Machine(pool, threads, MemoryBudget(settings.job_memory_bytes)))
+        yield LocalTable(
+            chunks, Machine(pool, threads, MemoryBudget(settings.job_memory_bytes)), encoders=encoders
+        )

@@ -19,7 +19,7 @@ from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
 from oddsmith.tabular.ingest.table import TableSummary, capped
 from oddsmith.tabular.options import Limits
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import PLAIN_TYPES
 
 # A chunk of fewer cells costs more to visit than to write again.
@@ -44,7 +44,8 @@ class DatasetBuilder:
             [(each.name, each.type) for each in own] for own in (columns, source.columns if source else ())
         )
         self._may_share = operator.eq(*layouts)
-        self._usual_rows = rows_in_chunk(rows, len(columns))
+        self._width = row_width(columns)
+        self._usual_rows = rows_in_chunk(rows, self._width)
         self._chunks: list[Chunk] = []
         self._borrowed: dict[Chunk, int] = {}
         self._loose: list[pa.RecordBatch] = []
@@ -68,6 +69,7 @@ class DatasetBuilder:
         batch = self._plain(cells)
         self.row_count += len(batch)
         Limits().check_shape(self.row_count, len(cells))
+        Limits().check_cells(self.row_count * self._width)
         self._hold(len(self._loose), batch)
         if self._loose_rows >= self._usual_rows or self._loose_text >= TEXT_IN_CHUNK:
             self._store_loose()
@@ -123,7 +125,7 @@ class DatasetBuilder:
         self._loose, self._loose_rows, self._loose_text = [], 0, 0
 
     def _swallows(self, chunk: Chunk) -> bool:
-        is_comparable = chunk.rows < 2 * self._loose_rows or chunk.rows * len(self._names) < _FEW_CELLS
+        is_comparable = chunk.rows < 2 * self._loose_rows or chunk.rows * self._width < _FEW_CELLS
         return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:

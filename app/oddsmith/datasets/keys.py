@@ -12,6 +12,7 @@ from oddsmith.datasets.matching import AppendedRows
 from oddsmith.datasets.storage import StoredDataset
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.conform import require_single_values
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import comparable_keys
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
@@ -25,6 +26,7 @@ def rows_to_keep(parent: StoredDataset, new: AppendedRows, key: str | None) -> t
     if key is None:
         return [None] * len(parent.chunks), [None] * new.chunk_count
     column = find_column(parent, key, "key")
+    require_single_values(column)
     if column.has_no_type_yet:
         detail = f"Column {quoted(column.name)} of the dataset is empty, so it has no keys. Name another."
         raise InvalidInputError("invalid_request", detail)

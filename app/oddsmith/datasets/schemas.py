@@ -25,7 +25,7 @@ DateOrder = TypeAliasType("DateOrder", options.DateOrder)
 JsonOrient = TypeAliasType("JsonOrient", options.Orient)
 DecimalMark = TypeAliasType("DecimalMark", schema.DecimalMark)
 ColumnType = TypeAliasType("ColumnType", schema.ColumnType)
-DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | None])
+DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | None])
 
 
 class FileOptions(BaseModel):
@@ -65,7 +65,7 @@ class UploadOptions(FileOptions, _Named):
     """An upload's query."""
 
     types: str | None = None
-    """Such as `zip:category,note:text`."""
+    """Such as `zip:category,note:text,embedding:vector`."""
     missing: str | None = None
     """Further spellings of a missing cell: `?,-200`."""
     case_sensitive: bool = False
@@ -155,6 +155,8 @@ class DatasetColumn(Reply):
     top_levels: list[LevelCount] | None = omitted_if_none()
     earliest: str | None = omitted_if_none()
     latest: str | None = omitted_if_none()
+    dimensions: int | None = omitted_if_none()
+    """The length of every vector."""
 
     @model_validator(mode="before")
     @classmethod

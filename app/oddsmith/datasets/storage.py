@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from oddsmith.db.catalog import DATASETS, Entry
 from oddsmith.db.contents import read_sections
 from oddsmith.db.database import Database
+from oddsmith.encoders.cache import CachingEncoders
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import NotFoundError
 from oddsmith.tabular.export import JsonCell, to_rows
@@ -121,6 +122,12 @@ class StoredDataset:
             if len(own):
                 found += to_rows(self.load(chunk, names).take(own)) if names else [{}] * len(own)
         return dict(zip(rows, found, strict=True))
+
+    def encoders(self, default: str | None, threads: int | None) -> CachingEncoders:
+        owners = [chunk.owner for chunk in self.chunks]
+        return CachingEncoders(
+            default, database=self.database, threads=threads, owners=owners, sizes=self.chunk_sizes
+        )
 
     def profiler(self) -> Profiler:
         """One that has taken all the rows."""

@@ -196,13 +196,20 @@ def add_sections(connection: Connection, owner: str, sections: Mapping[str, byte
     connection.execute(insert_if_absent(connection, parts), rows)
 
 
+def hold(connection: Connection, owner: str) -> bool:
+    """Keeps content from being discarded, and so collected, before this transaction's rows about it show.
+
+    False if it is too late.
+    """
+    lasting = sa.select(contents.c.owner).where(_not_discarded(owner)).with_for_update(read=True)
+    return connection.scalar(lasting) is not None
+
+
 def add_shared(
     connection: Connection, holder: str, owner: str, sections: Mapping[str, bytes | memoryview]
 ) -> None:
     """New content that `holder` holds, and that others may `share`. Adding the same twice does no harm."""
-    # Locked, or the holder could be discarded and released before this reference shows.
-    lasting = sa.select(contents.c.owner).where(_not_discarded(holder)).with_for_update(read=True)
-    if connection.scalar(lasting) is None:
+    if not hold(connection, holder):
         raise _gone(holder)
     connection.execute(insert_if_absent(connection, contents), {"owner": owner})
     connection.execute(insert_if_absent(connection, content_references), {"holder": holder, "owner": owner})

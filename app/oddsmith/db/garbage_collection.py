@@ -1,6 +1,6 @@
 """Takes what is discarded or expired out of the tables, and then out of the write-ahead log."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from time import monotonic, sleep
 
@@ -18,10 +18,11 @@ from oddsmith.db.contents import (
 )
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.tables import content_parts as parts
-from oddsmith.db.tables import contents
+from oddsmith.db.tables import contents, embeddings
 from oddsmith.db.types import Now
 
 BATCH_ROWS = 256
+BATCH_EMBEDDINGS = 4096
 YIELD_SECONDS = 0.01
 ERASE_TIMEOUT_SECONDS = 10
 """How long a request to delete waits for the bytes to go, before it leaves the rest to the background."""
@@ -76,6 +77,8 @@ def _remove_batch(connection: Connection) -> bool:
     lock_against_collection(connection)
     discard(connection, _IS_EXPIRED & ~_IS_DISCARDED)
     owners = connection.scalars(sa.select(contents.c.owner).where(_IS_DISCARDED).limit(BATCH_ROWS)).all()
+    if _remove_embeddings(connection, owners):
+        return True
     released = release(connection, owners)
     key = parts.c.owner, parts.c.section, parts.c.start
     is_theirs = parts.c.owner.in_(owners)
@@ -87,3 +90,10 @@ def _remove_batch(connection: Connection) -> bool:
     is_empty = ~sa.exists().where(parts.c.owner == contents.c.owner)
     emptied = connection.execute(contents.delete().where(contents.c.owner.in_(owners), is_empty)).rowcount
     return released > 0 or emptied < len(owners) or emptied == BATCH_ROWS
+
+
+def _remove_embeddings(connection: Connection, owners: Sequence[str]) -> bool:
+    """Some that these own. False if they have none."""
+    key = embeddings.c.key, embeddings.c.owner
+    some = sa.select(*key).where(embeddings.c.owner.in_(owners)).limit(BATCH_EMBEDDINGS).correlate(None)
+    return connection.execute(embeddings.delete().where(sa.tuple_(*key).in_(some))).rowcount > 0

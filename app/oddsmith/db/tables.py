@@ -90,6 +90,29 @@ content_references = sa.Table(
     sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True, index=True),
 )
 
+# Rows of one digest share the content of one `owner`. A name means its newest row.
+encoders = sa.Table(
+    "encoders",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("sha256", sa.Text, nullable=False),
+    sa.Column("dimensions", sa.Integer, nullable=False),
+    sa.Column("max_tokens", sa.Integer, nullable=False),
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), nullable=False),
+    sa.UniqueConstraint("name", "sha256"),
+)
+
+# A cache. `key` is a hash of an encoder and a text, and `owner` is a dataset's chunk that has the text.
+embeddings = sa.Table(
+    "embeddings",
+    metadata,
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True, index=True),
+    sa.Column("is_cut", sa.Boolean, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
+)
+
 # `name` is a model's, and null once the recording has been stopped and waits to be erased.
 # Times here are seconds since 1970. `outcomes_at` is that of the latest outcomes.
 recordings = sa.Table(

@@ -21,7 +21,7 @@ from oddsmith.evaluations.gating.promotion import promote, require_named
 from oddsmith.evaluations.model_tests import apply_model
 from oddsmith.evaluations.outside import read_predictions
 from oddsmith.evaluations.requests import (
-    CrossValidationRequest,
+    CrossValidationOrder,
     OutsidePredictionsRequest,
     TestSetOrder,
 )
@@ -32,10 +32,10 @@ from oddsmith.jobs.attempt import Attempt, JobKind
 SHARE_SPENT_PREDICTING = 0.9
 
 
-def _cross_validate(request: CrossValidationRequest, attempt: Attempt) -> None:
+def _cross_validate(request: CrossValidationOrder, attempt: Attempt) -> None:
     dataset = open_dataset(attempt.database, request.dataset)
     by, progress = segment_columns(dataset, request.by), stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
-    with open_table(dataset, attempt.settings) as table:
+    with open_table(dataset, attempt.settings, request.default_encoder) as table:
         result = cross_validate(table, request.changed(), request.resampling, request.train_sizes, progress)
         metadata = metadata_of(result, request.decision, _design(result))
         data = EvaluationData(metadata, _in_row_order(result.outcomes))
@@ -87,7 +87,7 @@ def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) 
         draft.add(connection, "predictions", dataset.id, warnings)
 
 
-CROSS_VALIDATE = JobKind("cross-validation", CrossValidationRequest, _cross_validate)
+CROSS_VALIDATE = JobKind("cross-validation", CrossValidationOrder, _cross_validate)
 TEST = JobKind("test", TestSetOrder, _test)
 EVALUATE_PREDICTIONS = JobKind("predictions", OutsidePredictionsRequest, _evaluate_predictions)
 

@@ -61,6 +61,11 @@ class CrossValidationRequest(Recipe):
     by: SegmentColumns = None
 
 
+class CrossValidationOrder(CrossValidationRequest):
+    default_encoder: str | None = None
+    """That of the server which was asked, since the job may run on another."""
+
+
 class Gate(RequestSchema):
     """Checks that a model must pass. A metric that is undefined fails."""
 

@@ -16,6 +16,7 @@ from oddsmith.evaluations.reports import figures
 from oddsmith.evaluations.reports.replies import chart_reply, report_reply
 from oddsmith.evaluations.reports.report import build_report
 from oddsmith.evaluations.requests import (
+    CrossValidationOrder,
     CrossValidationRequest,
     DecideRequest,
     OperatingGoal,
@@ -38,8 +39,8 @@ from oddsmith.evaluations.schemas import (
     PrecisionRecallCurves,
     RocCurves,
 )
-from oddsmith.jobs.submitting import Jobs, made_by_job
-from oddsmith.web.dependencies import Pagination, Paging, Store
+from oddsmith.jobs.submitting import Jobs, extended, made_by_job
+from oddsmith.web.dependencies import AppSettings, Pagination, Paging, Store
 from oddsmith.web.offloading import heavy_read, sized_read
 from oddsmith.web.routing import example, make_router, problems
 
@@ -65,12 +66,14 @@ async def cross_validate(
         CrossValidationRequest, example(dataset="messages", target="label", algorithm="naive_bayes")
     ],
     jobs: Jobs,
+    settings: AppSettings,
 ) -> Response:
     """Cross-validate a recipe.
 
     Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
     """
-    return await jobs.run(kinds.CROSS_VALIDATE, request, service.describe_evaluation)
+    order = extended(request, CrossValidationOrder, default_encoder=settings.default_encoder)
+    return await jobs.run(kinds.CROSS_VALIDATE, order, service.describe_evaluation)
 
 
 @router.post("/test", **made_by_job(Evaluation))

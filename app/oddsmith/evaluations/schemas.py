@@ -253,7 +253,7 @@ class ConfusionList(Page[Confusion]):
     """Each kind of mistake, the commonest first."""
 
 
-Cells = TypeAliasType("Cells", dict[str, str | int | float | None])
+Cells = TypeAliasType("Cells", dict[str, str | int | float | list[float] | None])
 
 
 class EvaluatedRow(Reply):

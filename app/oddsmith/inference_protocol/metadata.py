@@ -20,7 +20,9 @@ def describe(database: Database, model: Served) -> ModelMetadata:
         platform="oddsmith",
         inputs=[
             TensorMetadata(
-                name=column.name, datatype="FP64" if column.type == "number" else "BYTES", shape=[ANY_SIZE]
+                name=column.name,
+                datatype="FP64" if column.type in ("number", "vector") else "BYTES",
+                shape=[ANY_SIZE, *filter(None, [column.dimensions])],
             )
             for column in columns
         ],

@@ -75,6 +75,7 @@ async def _answer(model: Served, request: Request) -> Response:
         request.headers,
         recording,
         client=request,
+        waiting=model.plain_cost.encoding * len(body),
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:

@@ -1,7 +1,7 @@
 """From a request's tensors to the rows that a predictor takes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oddsmith.classifier.model import Classifier
@@ -20,8 +20,9 @@ def to_rows(
     classifier: Classifier, tensors: Sequence[InputTensor], binary: memoryview
 ) -> list[dict[str, Any]]:
     _check_sizes(tensors)
-    names = _column_names(classifier, tensors)
-    columns = read_tensors(tensors, binary)
+    vectors = _vector_columns(classifier, tensors)
+    names = _column_names(classifier, tensors, vectors)
+    columns = read_tensors(tensors, binary, vectors)
     if len(names) > len(tensors):
         columns = [columns[0][at :: len(names)] for at in range(len(names))]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -43,14 +44,37 @@ def _check_sizes(tensors: Sequence[InputTensor]) -> None:
         )
 
 
-def _column_names(classifier: Classifier, tensors: Sequence[InputTensor]) -> list[str]:
+def _vector_columns(classifier: Classifier, tensors: Sequence[InputTensor]) -> dict[str, str]:
+    """For each tensor that holds vectors, its column. A model that has only that one takes it by any name."""
+    columns = {name: column for name, column in classifier.columns.items() if column.type == "vector"}
+    only = next(iter(columns)) if columns and len(tensors) == len(classifier.columns) == 1 else None
+    found = {}
+    for tensor in tensors if columns else ():
+        name = find_name(tensor.name, columns) or only
+        if name is None or tensor.datatype == "BYTES":
+            continue
+        if _width(tensor) != columns[name].dimensions or tensor.datatype == "BOOL":
+            raise invalid_tensor(
+                tensor,
+                f"is {tensor.datatype} of the shape {tensor.shape}. The column {quoted(name)} holds vectors: "
+                f"send numbers of the shape [rows, {columns[name].dimensions}].",
+            )
+        found[tensor.name] = name
+    return found
+
+
+def _column_names(
+    classifier: Classifier, tensors: Sequence[InputTensor], vectors: Mapping[str, str]
+) -> list[str]:
+    if len(tensors) == 1 and vectors:
+        return list(vectors.values())
     if len(tensors) == 1 and _is_matrix(classifier, tensors[0]):
         return _matrix_names(classifier, tensors[0])
     names: dict[str, None] = {}
     for tensor in tensors:
         if tensor.name in names:
             raise invalid_tensor(tensor, "is given twice. Keep one.")
-        if _width(tensor) != 1:
+        if _width(tensor) != 1 and tensor.name not in vectors:
             raise invalid_tensor(
                 tensor, f"has the shape {tensor.shape}. Among several inputs, each is [rows] or [rows, 1]."
             )

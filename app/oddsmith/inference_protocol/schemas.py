@@ -46,7 +46,8 @@ class InputTensor(RequestSchema):
     name: str
     """The feature's column."""
     shape: list[Size] = Field(min_length=1, max_length=2)
-    """`[rows]` or `[rows, 1]`. If every feature is a number, a lone tensor may be `[rows, features]`."""
+    """`[rows]` or `[rows, 1]`. If every feature is a number, a lone tensor may be `[rows, features]`.
+    Vectors are `[rows, dimensions]`."""
     datatype: Datatype
     data: list[Any] | None = None
     """Row by row, flat or nested. `null` and `NaN` are missing."""

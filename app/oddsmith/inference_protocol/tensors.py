@@ -2,11 +2,12 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.inference_protocol.schemas import Datatype, InputTensor
@@ -33,8 +34,11 @@ def invalid_tensor(tensor: InputTensor, fault: str) -> InvalidInputError:
     return InvalidInputError("invalid_tensor", f"Input {quoted(tensor.name)} {fault}")
 
 
-def read_tensors(tensors: Sequence[InputTensor], binary: memoryview) -> list[list[Any]]:
-    """Each tensor's elements, flat. `binary` is the bytes of the binary ones, one after another."""
+def read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: Container[str]) -> list[Any]:
+    """Each tensor's elements as a flat list, or for those named in `vectors` as a (rows, dimensions) array.
+
+    `binary` is the bytes of the binary ones, one after another.
+    """
     sizes = [tensor.parameters.binary_data_size if tensor.parameters else None for tensor in tensors]
     if (declared := sum(filter(None, sizes))) != len(binary):
         raise InvalidInputError(
@@ -42,16 +46,20 @@ def read_tensors(tensors: Sequence[InputTensor], binary: memoryview) -> list[lis
             f"The inputs' binary_data_size adds up to {declared:,}, but {len(binary):,} bytes follow the "
             "JSON. Check each size, and the header Inference-Header-Content-Length.",
         )
-    elements = []
+    found: list[Any] = []
     for tensor, size in zip(tensors, sizes, strict=True):
         if tensor.data is None and size is not None:
-            elements.append(_from_bytes(tensor, binary[:size]))
+            elements = _from_bytes(tensor, binary[:size])
             binary = binary[size:]
         elif tensor.data is not None and size is None:
-            elements.append(_checked(tensor, _flattened(tensor, tensor.data)))
+            elements = _checked(tensor, _flattened(tensor, tensor.data))
         else:
             raise invalid_tensor(tensor, 'needs either "data" or the parameter "binary_data_size".')
-    return elements
+        if tensor.name in vectors:
+            found.append(np.array(elements, np.float64).reshape(tensor.shape[0], math.prod(tensor.shape[1:])))
+        else:
+            found.append(elements if isinstance(elements, list) else elements.tolist())
+    return found
 
 
 def to_bytes(datatype: Datatype, elements: list[Any]) -> bytes:
@@ -95,7 +103,7 @@ def _test_of(datatype: Datatype) -> Callable[[Any], bool]:
     return lambda element: type(element) in types
 
 
-def _from_bytes(tensor: InputTensor, raw: memoryview) -> list[Any]:
+def _from_bytes(tensor: InputTensor, raw: memoryview) -> list[Any] | NDArray[Any]:
     count = math.prod(tensor.shape)
     if tensor.datatype == "BYTES":
         return _texts(tensor, raw, count)
@@ -105,8 +113,7 @@ def _from_bytes(tensor: InputTensor, raw: memoryview) -> list[Any]:
     array = np.frombuffer(raw, dtype)
     if tensor.datatype == "BF16":
         array = (array.astype(np.uint32) << 16).view(np.float32)
-    elements: list[Any] = array.tolist()
-    return elements
+    return array
 
 
 def _texts(tensor: InputTensor, raw: memoryview, count: int) -> list[str]:

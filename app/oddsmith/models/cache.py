@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Annotated, NamedTuple, TypeVar
 
@@ -15,6 +16,7 @@ from oddsmith.classifier.persistence.serialising import header_bytes, unpack
 from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.references import is_name
+from oddsmith.encoders.store import StoredEncoders
 from oddsmith.errors import NotFoundError
 from oddsmith.models.served import RecentModels, Served
 from oddsmith.models.single_flight import SingleFlight
@@ -132,7 +134,9 @@ class ModelCache:
             classifier = await self._workers.run(unpack, packed)
         else:
             classifier = await _run(self._loading, unpack, packed)
-        predictor = await _run(self._loading, Predictor, classifier)
+        predictor = await _run(
+            self._loading, partial(Predictor, encoders=StoredEncoders(database=self._database)), classifier
+        )
         return self._models.add(Served(entry.id, entry.name, entry.version, packed, predictor))
 
     async def _prune_after_changes(self) -> None:

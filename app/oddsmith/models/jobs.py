@@ -16,11 +16,12 @@ from oddsmith.classifier.table import Table
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import StoredDataset
 from oddsmith.db.catalog import DATASETS, MODELS, Entry, WriteConflictError
+from oddsmith.encoders.store import StoredEncoders
 from oddsmith.errors import InvalidInputError, NotFoundError
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.models import succession
 from oddsmith.models.adding import TrainedOn, adding, follows_the_live, losses_against_live, rows_for_updates
-from oddsmith.models.schemas import ImportOptions, TrainRequest, UpdateOrder
+from oddsmith.models.schemas import ImportOptions, TrainOrder, TrainRequest, UpdateOrder
 from oddsmith.models.store import load_classifier
 
 # An update of fewer rows than this share mostly leaves much the same fit.
@@ -34,12 +35,14 @@ class _Legacy(NamedTuple):
     positive_class: str | None = None
 
 
-def _train(request: TrainRequest, attempt: Attempt) -> None:
+def _train(request: TrainOrder, attempt: Attempt) -> None:
     with attempt.database.read() as connection:
         entry = DATASETS.find(connection, request.dataset)
         legacy = _legacy(request, partial(MODELS.find, connection))
     recipe = request.changed(decision=request.decision or legacy.decision)
-    with open_table(StoredDataset.of(attempt.database, entry), attempt.settings) as table:
+    with open_table(
+        StoredDataset.of(attempt.database, entry), attempt.settings, request.default_encoder
+    ) as table:
         classifier = _trained(table, recipe, legacy, attempt)
         rows = rows_for_updates(attempt, request.name, table)
     with adding(attempt, classifier, TrainedOn(entry.id, entry.name)) as (connection, add):
@@ -91,6 +94,8 @@ def _update(order: UpdateOrder, attempt: Attempt) -> None:
 def _import(options: ImportOptions, attempt: Attempt) -> None:
     with attempt.open_file() as file:
         classifier = read_export(file.read())
+    if classifier.encoder is not None:
+        StoredEncoders(database=attempt.database).require(classifier.encoder)
 
     def has_updates_of(live: Entry) -> bool:
         """An export does not say which rows it learned, but one that has as many may well have them."""
@@ -107,7 +112,7 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
         )
 
 
-TRAIN = JobKind("train", TrainRequest, _train)
+TRAIN = JobKind("train", TrainOrder, _train)
 UPDATE = JobKind("update", UpdateOrder, _update, is_self_contained=True)
 IMPORT = JobKind("import", ImportOptions, _import, is_self_contained=True)
 

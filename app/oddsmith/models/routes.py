@@ -12,7 +12,7 @@ from oddsmith.classifier.inspection.sampling import sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.db.catalog import MODELS
 from oddsmith.drawing.replies import OR_SVG
-from oddsmith.jobs.submitting import Jobs, made_by_job
+from oddsmith.jobs.submitting import Jobs, extended, made_by_job
 from oddsmith.models import service, store
 from oddsmith.models.cache import Loaded
 from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
@@ -29,6 +29,7 @@ from oddsmith.models.schemas import (
     RetrainRequest,
     Sample,
     SampleRequest,
+    TrainOrder,
     TrainRequest,
     UpdateOrder,
     UpdateRequest,
@@ -74,13 +75,16 @@ Named = Annotated[Served, Depends(_served)]
 
 @router.post("", **made_by_job(Model))
 async def train_model(
-    request: Annotated[TrainRequest, example(name="spam", dataset="messages", target="label")], jobs: Jobs
+    request: Annotated[TrainRequest, example(name="spam", dataset="messages", target="label")],
+    jobs: Jobs,
+    settings: AppSettings,
 ) -> Response:
     """Train a model.
 
     A name's next version inherits `decision` and `positive_class` from the live one, unless they are given.
     """
-    return await jobs.run(TRAIN, request, service.describe_model)
+    order = extended(request, TrainOrder, default_encoder=settings.default_encoder)
+    return await jobs.run(TRAIN, order, service.describe_model)
 
 
 @router.get("")

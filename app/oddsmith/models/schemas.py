@@ -19,7 +19,9 @@ MAX_ROWS = 10_000
 Cell = str | float | bool | None
 Value = float | str | None
 # A cell is read by the model's own schema, which knows better than pydantic what to say of a bad one.
-Row = TypeAliasType("Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell).json_schema())]])
+Row = TypeAliasType(
+    "Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell | list[float]).json_schema())]]
+)
 
 
 class TrainRequest(Recipe):
@@ -28,6 +30,11 @@ class TrainRequest(Recipe):
     dataset: str
     name: Name | None = Field(default=None, description="Using a name again makes its next version.")
     promote: bool = Field(default=True, description="Make it the version that its name serves.")
+
+
+class TrainOrder(TrainRequest):
+    default_encoder: str | None = None
+    """That of the server which was asked, since the job may run on another."""
 
 
 class UpdateRequest(RequestSchema):
@@ -152,6 +159,10 @@ class Coefficient(Reply):
     """The second column of a pair."""
     at: list[Value] | None = omitted_if_none()
     """A curve's knot, or a pair's cell: a value of each column. The weight is the table's height there."""
+    dimension: int | None = omitted_if_none()
+    """A place in the column's vector, from 0."""
+    characters: bool = Field(default=False, exclude_if=lambda characters: not characters)
+    """The `level` is one of the `character_ngrams`, and not a word."""
     weight: float | None
     """Null if it is infinite."""
     standard_error: float | None = omitted_if_none()
@@ -179,7 +190,7 @@ class Effect(Reply):
     strength: float | None
     """Its standard deviation over the training rows. Null if that is infinite."""
     exact: bool
-    """If not, it is only a picture: of a parabola, or of a text's most telling words."""
+    """If not, it is a picture: of a parabola, or of a text's most telling words. A vector has none."""
     points: list[EffectPoint]
 
 
@@ -210,6 +221,9 @@ class ClassParameters(Reply):
     probability: float | None = omitted_if_none()
     levels: dict[str, float] | None = omitted_if_none()
     words: list[TellingWord] | None = omitted_if_none()
+    means: list[float] | None = omitted_if_none()
+    """Of each dimension of a vector, as are `stds`."""
+    stds: list[float] | None = omitted_if_none()
     missing: float | None = omitted_if_none()
     """The probability of a missing cell, where that counts as evidence."""
 
@@ -226,7 +240,7 @@ class Distributions(Reply):
 
 
 class Sample(Reply):
-    rows: list[dict[str, str | int | float | None]]
+    rows: list[dict[str, str | int | float | list[float] | None]]
 
 
 def limit_rows(rows: Sized, advice: str) -> None:

@@ -10,6 +10,7 @@ from oddsmith.classifier.features.sets import term_count
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import unpack
+from oddsmith.embedding.source import EncoderSource
 from oddsmith.models.cost import Cost
 
 WORKER_CACHE_BYTES = 2**27
@@ -17,7 +18,7 @@ WORKER_CACHE_BYTES = 2**27
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """It pickles as its stored bytes, so that a request worker needs no database to use it."""
+    """It pickles as its stored bytes, so that a request worker needs the database only to load an encoder."""
 
     id: str
     name: str | None
@@ -26,7 +27,7 @@ class Served:
     predictor: Predictor
 
     def __reduce__(self) -> tuple[Callable[..., "Served"], tuple[Any, ...]]:
-        return _unpickle, (self.id, self.name, self.version, self.packed)
+        return _unpickle, (self.id, self.name, self.version, self.packed, self.predictor.encoders)
 
     @property
     def classifier(self) -> Classifier:
@@ -77,7 +78,9 @@ class RecentModels:
 _IN_THIS_WORKER = RecentModels(WORKER_CACHE_BYTES)
 
 
-def _unpickle(model_id: str, name: str | None, version: int | None, packed: bytes) -> Served:
+def _unpickle(
+    model_id: str, name: str | None, version: int | None, packed: bytes, encoders: EncoderSource
+) -> Served:
     return _IN_THIS_WORKER.get(model_id) or _IN_THIS_WORKER.add(
-        Served(model_id, name, version, packed, Predictor(unpack(packed)))
+        Served(model_id, name, version, packed, Predictor(unpack(packed), encoders))
     )

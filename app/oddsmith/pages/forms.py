@@ -21,7 +21,9 @@ MOST_LEVELS_OFFERED = 100
 
 def possible_targets(columns: Sequence[DatasetColumn]) -> list[DatasetColumn]:
     """Those with few values come first."""
-    possible = [column for column in columns if 2 <= column.distinct <= MAX_CLASSES]
+    possible = [
+        column for column in columns if 2 <= column.distinct <= MAX_CLASSES and column.type != "vector"
+    ]
     return sorted(possible, key=lambda column: column.distinct > FEW_CLASSES)
 
 

@@ -55,7 +55,15 @@ async def predict(request: Request) -> Response:
         query = validated(PredictOptions, dict(request.query_params), "query")
     seconds = service.estimate(model, body, as_csv, query)
     reply, counts, answers = await offloader(request).run(
-        seconds, service.predict, model, body, as_csv, query, recording, client=request
+        seconds,
+        service.predict,
+        model,
+        body,
+        as_csv,
+        query,
+        recording,
+        client=request,
+        waiting=model.plain_cost.encoding * len(body),
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:

@@ -73,6 +73,8 @@ class Contribution(Reply):
     partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
     """The second column of a pair."""
     with_value: Cell = omitted_if_none()
+    vector: bool = Field(default=False, exclude_if=lambda vector: not vector)
+    """It is that of the cell's whole vector, and `value` is null."""
     log_odds: float | None
 
 

@@ -6,6 +6,7 @@ something that the wanted column kept. What can be restored is restored; the res
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
@@ -18,6 +19,7 @@ from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import LEVELS, TIMESTAMPS, map_distinct, to_numbers, to_strings
 from oddsmith.tabular.values.cells import is_marker, read_date, read_level, read_number, read_text, respell
+from oddsmith.tabular.values.vectors import to_vectors
 
 _VALUES = ("number", "date")
 
@@ -50,10 +52,18 @@ def as_text(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> 
     return _as_strings(read_text, pa.string(), array, stored, wanted, first_row)
 
 
+def as_vectors(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.ListArray:
+    """Null where missing. Vectors that were uploaded as text are read now."""
+    is_checked = stored.type == "vector" and stored.dimensions == wanted.dimensions
+    return array if is_checked else to_vectors(array, replace(wanted, name=stored.name), first_row)
+
+
 def as_cells(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.Array:
     """Of the wanted column's own type, but with levels as plain strings."""
     if wanted.type == "number":
         return pa.array(as_numbers(array, stored, wanted, first_row), from_pandas=True)
+    if wanted.type == "vector":
+        return as_vectors(array, stored, wanted, first_row)
     if wanted.type != "date":
         read = as_levels if wanted.type == "category" else as_text
         return read(array, stored, wanted, first_row).cast(pa.string())
@@ -114,7 +124,17 @@ def _comparable(array: pa.Array, stored: Column, wanted: Column) -> pa.Array:
     return array
 
 
+def require_single_values(column: Column) -> None:
+    if column.type == "vector":
+        raise InvalidInputError(
+            "unsuitable_column",
+            f"Column {quoted(column.name)} holds vectors, and here each cell must be one value. Name another "
+            "column, or upload this one with another type.",
+        )
+
+
 def _refuse_losses(stored: Column, wanted: Column) -> None:
+    require_single_values(stored)
     if stored.merged and wanted.case_sensitive and wanted.type == "category":
         _refuse(stored, "had its letter case merged, but case should be told apart", "case_sensitive=true")
     if stored.type != wanted.type or stored.type not in _VALUES:

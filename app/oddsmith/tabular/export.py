@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from oddsmith.tabular.formats.source import block_rows
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import ARROW_TYPES, to_strings
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-JsonCell = str | int | float | None
+JsonCell = str | int | float | list[float] | None
 
 _FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
 _SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
@@ -27,6 +27,8 @@ def to_rows(batch: pa.RecordBatch) -> list[dict[str, JsonCell]]:
 
 
 def _json_cells(array: pa.Array) -> list[JsonCell]:
+    if pa.types.is_list(array.type):
+        return list(array.to_pylist())
     if not pa.types.is_floating(array.type):
         return list(to_strings(array).to_pylist())
     return [*map(json_number, array.to_pylist())]
@@ -43,7 +45,7 @@ def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> 
     # A row of one missing cell must not look like a blank line.
     missing = '""' if len(columns) == 1 else ""
     # Spelled out, a chunk takes several times its size, so it goes by slices.
-    step = block_rows(len(columns))
+    step = block_rows(row_width(columns))
     for batch in batches:
         for start in range(0, len(batch), step):
             cells = [_csv_cells(array).fill_null(missing) for array in batch.slice(start, step).columns]

@@ -1,7 +1,7 @@
 """What the user may say about a file, and the limits that every file must keep."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, get_args
@@ -82,6 +82,19 @@ class ReadOptions:
             for name in names
             if (like := self.precedent.column(name)) and not like.has_no_type_yet
         }
+        for wanted, kind in self._given_types():
+            name = find_name(wanted, names)
+            if name is None:
+                raise invalid_option("types", f"names {quoted(wanted)}, but the columns are {listed(names)}")
+            chosen[name] = kind
+        return chosen
+
+    def wants_vector(self, name: str) -> bool:
+        like = self.precedent.column(name)
+        given = [normalise(wanted) for wanted, kind in self._given_types() if kind == "vector"]
+        return normalise(name) in given or (like is not None and like.type == "vector")
+
+    def _given_types(self) -> Iterator[tuple[str, ColumnType]]:
         kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
         for item in filter(None, option_items("types", self.types)):
             wanted, colon, kind = (part.strip(PADDING) for part in item.rpartition(":"))
@@ -89,11 +102,7 @@ class ReadOptions:
                 raise invalid_option(
                     "types", f"has {quoted(item)}. Write name:type, with one of {listed(kinds)}"
                 )
-            name = find_name(wanted, names)
-            if name is None:
-                raise invalid_option("types", f"names {quoted(wanted)}, but the columns are {listed(names)}")
-            chosen[name] = kinds[kind]
-        return chosen
+            yield wanted, kinds[kind]
 
 
 @dataclass(frozen=True)
@@ -119,7 +128,10 @@ class Limits:
         if columns > self.max_columns:
             detail = f"The table has more than the limit of {self.max_columns:,} columns. Leave some out."
             raise TooLargeError("too_many_columns", detail)
-        if rows * columns > self.max_cells:
+        self.check_cells(rows * columns)
+
+    def check_cells(self, count: int) -> None:
+        if count > self.max_cells:
             detail = f"The table has more than the limit of {self.max_cells:,} cells. Upload a part of it."
             raise TooLargeError("too_many_cells", detail)
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import with_config
 
-ColumnType = Literal["number", "category", "text", "date"]
+ColumnType = Literal["number", "category", "text", "date", "vector"]
 DecimalMark = Literal[".", ","]
 
 # Unicode's white space, and the invisible characters that exports and web pages leave around a value.
@@ -108,11 +108,18 @@ class Column:
     """Only in a file with no header."""
     sparse: bool = False
     """Its file leaves zeros out, so a numbered column that the file lacks is all zeros."""
+    dimensions: int | None = None
+    """The length of every vector."""
 
     @property
     def has_no_type_yet(self) -> bool:
         """It is empty, and a category only for want of any cell to go by."""
         return self.type == "category" and self.profile is not None and not self.profile.distinct
+
+
+def row_width(columns: Iterable[Column]) -> int:
+    """The values in a row, of which a vector has many."""
+    return sum(column.dimensions or 1 for column in columns)
 
 
 def normalise(text: str, *, keep_case: bool = False) -> str:

@@ -16,6 +16,7 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers
 from oddsmith.tabular.values.cells import read_value
 from oddsmith.tabular.values.nested import as_cell, find_cell
+from oddsmith.tabular.values.vectors import read_vector
 from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion
 from oddsmith.traffic.ids import id_text
 from oddsmith.traffic.recordings import RecordingSetting
@@ -54,7 +55,7 @@ def answers_of(
             line.append(id_text(find_cell(row, name)))
     if len(lines) > _FEW_ROWS:
         return to_batch(RecordedVersion.of(model), lines)
-    return orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE)
+    return orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
 
 
 def lines_of(answers: bytes | bytearray) -> list[Line]:
@@ -85,6 +86,8 @@ def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
 def _read(column: Column, cells: Sequence[Any]) -> pa.Array:
     """Arrow takes them if all are of the plainest kind for their column."""
     kind = PLAIN_TYPES[column.type]
+    if column.type == "vector":
+        return pa.array([read_vector(column, cell) for cell in cells], kind)
     with suppress(pa.ArrowException):
         if column.type == "number":
             return to_numbers(pa.array(cells, kind, from_pandas=True), column, 0)

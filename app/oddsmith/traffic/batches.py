@@ -55,8 +55,8 @@ class RecordedVersion:
         )
 
     def has(self, features: Iterable[Column]) -> bool:
-        own = {(normalise(column.name), column.type) for column in self.features}
-        return all((normalise(column.name), column.type) in own for column in features)
+        own = {(normalise(column.name), column.type, column.dimensions) for column in self.features}
+        return all((normalise(column.name), column.type, column.dimensions) in own for column in features)
 
 
 _VERSION = TypeAdapter(RecordedVersion)

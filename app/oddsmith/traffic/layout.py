@@ -98,8 +98,10 @@ class TrafficLayout:
             name = column.name if column.name in self._features or alike in own else alike
             names.append(name)
             known = self._features.setdefault(name, _as_stored(column))
-            if known.type != column.type and known.type not in ("category", "text"):
-                self._features[name] = replace(known, type="text" if column.type == "text" else "category")
+            differs = (known.type, known.dimensions) != (column.type, column.dimensions)
+            if differs and known.type not in ("category", "text"):
+                is_long = not {"text", "vector"}.isdisjoint([known.type, column.type])
+                self._features[name] = replace(known, type="text" if is_long else "category", dimensions=None)
         classes = version.classes if self._with_posteriors else ()
         self._classes += [label for label in classes if label not in self._classes]
         return names, [self._classes.index(label) for label in classes]

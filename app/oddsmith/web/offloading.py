@@ -27,7 +27,12 @@ THREAD_SECONDS = 0.03
 JSON_SECONDS_PER_BYTE = 1e-7
 """To parse and validate the densest JSON, or to write it."""
 
+WAITING_SECONDS = 1
+"""The longest that a thread waits for an encoder. Beyond it, work should end if its client goes."""
+
 THREADS = 2
+WAITING_THREADS = 64
+"""Many, since texts that wait for an encoder together are encoded together."""
 WORKERS = 3
 HEAVY_READS = WORKERS - 1
 """So that a large prediction or body never waits for a read."""
@@ -37,17 +42,27 @@ class Offloader:
     def __init__(self, workers: WorkerPool) -> None:
         self._workers = workers
         self._threads = CapacityLimiter(THREADS)
+        self._waiting_threads = CapacityLimiter(WAITING_THREADS)
         self._streams = CapacityLimiter(HEAVY_READS)
         self._reads = asyncio.Semaphore(HEAVY_READS)
 
     async def run(
-        self, seconds: float, function: Callable[..., Result], *arguments: Any, client: Request | None = None
+        self,
+        seconds: float,
+        function: Callable[..., Result],
+        *arguments: Any,
+        client: Request | None = None,
+        waiting: float = 0,
     ) -> Result:
-        """Computes about so many seconds' work. Long work is dropped if its `client` disconnects."""
-        if seconds <= LOOP_SECONDS:
+        """Computes about so many seconds' work. Long work is dropped if its `client` disconnects.
+
+        `waiting` is the seconds more that it spends without Python's lock.
+        """
+        if seconds <= LOOP_SECONDS and not waiting:
             return function(*arguments)
-        if seconds <= THREAD_SECONDS:
-            return await to_thread.run_sync(function, *arguments, limiter=self._threads)
+        if seconds <= THREAD_SECONDS and waiting <= WAITING_SECONDS:
+            threads = self._waiting_threads if seconds <= LOOP_SECONDS else self._threads
+            return await to_thread.run_sync(function, *arguments, limiter=threads)
         work = self._workers.run(function, *arguments)
         return await (work if client is None else _while_connected(client, work))
 

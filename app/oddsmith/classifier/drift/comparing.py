@@ -17,6 +17,7 @@ from oddsmith.classifier.drift.observing import (
     Observer,
     column_log_odds,
     observe_scores,
+    observe_vectors,
 )
 from oddsmith.classifier.drift.posteriors import KeptPosteriors
 from oddsmith.classifier.drift.reference import ReferenceSummary
@@ -124,7 +125,9 @@ def _count(
     """The rows that are left out go to one more period, which is then dropped."""
     rows, periods = len(periods), np.where(periods < 0, count, periods)
     counts = {}
-    for aspect, values in (cells | observe_scores(classifier, inputs, rows)).items():
+    for aspect, values in (
+        cells | observe_vectors(classifier, inputs) | observe_scores(classifier, inputs, rows)
+    ).items():
         bins = all_bins[aspect]
         flat = np.bincount(periods * bins.count + bins.codes(values), minlength=(count + 1) * bins.count)
         counts[aspect] = flat.reshape(count + 1, -1)[:count]

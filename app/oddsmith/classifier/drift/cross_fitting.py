@@ -33,7 +33,7 @@ def cross_fitted_scores(classifier: Classifier, trained_on: Table, progress: Pro
         calibration="none", decision=classifier.recipe.decision if classifier.recipe.fit_to_loss else None
     )
     try:
-        task = open_task(trained_on, recipe)
+        task = open_task(trained_on, recipe, encoder=classifier.encoder)
         repeats = make_folds(KFold(folds=_FOLDS), task.labels, task.groups, ordered=False)
     except (
         InvalidInputError

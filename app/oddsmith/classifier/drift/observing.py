@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.matching import match_columns
 from oddsmith.classifier.inference.scoring import Scoring
@@ -23,7 +24,7 @@ from oddsmith.errors import Notice
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
-AspectKind: TypeAlias = Literal["number", "level", "text", "best class", "margin"]
+AspectKind: TypeAlias = Literal["number", "level", "text", "vector", "best class", "margin"]
 
 
 class Aspect(NamedTuple):
@@ -61,6 +62,24 @@ def text_columns(classifier: Classifier) -> list[str]:
     return [name for name in classifier.used_columns if families[name].token_unit]
 
 
+def scored_columns(classifier: Classifier) -> list[str]:
+    """Texts and vectors, whose terms are too many to count, and whose scores are watched instead."""
+    families = classifier.recipe.families or {}
+    return [
+        name
+        for name in classifier.used_columns
+        if families[name].token_unit or classifier.columns[name].type == "vector"
+    ]
+
+
+def observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
+    """(rows, dimensions) each."""
+    features = (
+        each for each in vector_features(classifier.features) if each.names[0] in classifier.used_columns
+    )
+    return {Aspect(each.names[0], "vector"): each.transform(inputs).T for each in features}
+
+
 def _observe_cells(
     classifier: Classifier, sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int
 ) -> Observations:
@@ -72,15 +91,15 @@ def _observe_cells(
         cells = found.get(name, gaps), sources.get(name) or Column(name, "number"), column, first_row
         if name in texts:
             observed[Aspect(name, "text")] = as_text(*cells)
-        else:
+        elif column.type != "vector":
             observed[Aspect(name, "number" if is_numeric(column) else "level")] = cell_keys(*cells)
     return observed
 
 
 def observe_scores(classifier: Classifier, inputs: Inputs, rows: int) -> Observations:
-    """Those of the model, before calibration, and those of each text, whose words are too many to count."""
+    """Those of the model, before calibration, and those of each text and vector."""
     observed = _score_aspects(classifier, None, classifier.decision_function(inputs, rows))
-    for name in text_columns(classifier):
+    for name in scored_columns(classifier):
         own = (each for each in classifier.features if each.names == [name])
         scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)
         observed |= _score_aspects(classifier, name, scores)

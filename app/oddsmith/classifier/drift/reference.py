@@ -17,7 +17,9 @@ from oddsmith.classifier.drift.observing import (
     column_log_odds,
     join_observations,
     observe_scores,
+    observe_vectors,
 )
+from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Floats, Ints
@@ -51,9 +53,8 @@ def describe_reference(
 ) -> ReferenceSummary:
     """`cross_fit` is for the rows that it was trained on, of which it is surer than of any new ones."""
     rows, observer = sum(table.partition_sizes), Observer(classifier, table, stage(progress, 0, 0.3))
-    most = np.clip(
-        _MOST_SAMPLE_CELLS // max(len(classifier.columns), 1), _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS
-    )
+    width = len(classifier.columns) + sum(each.reader.width for each in vector_features(classifier.features))
+    most = np.clip(_MOST_SAMPLE_CELLS // max(width, 1), _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
     sample = np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
     parts = observer.apply(partial(_summarise, classifier), by_partition(sample, table.partition_sizes))
     samples, sums = zip(*parts, strict=True)
@@ -76,16 +77,21 @@ def _summarise(
 ) -> tuple[Observations, Floats]:
     """The sample's observations, and all rows' (2, used columns, outputs) sums of parts and of squares."""
     rows = log_posteriors.shape[1]
-    observed = cells | observe_scores(classifier, inputs, rows)
+    observed = cells | observe_vectors(classifier, inputs) | observe_scores(classifier, inputs, rows)
     with np.errstate(all="ignore"):
         sums = [
             (parts.sum(axis=2), np.square(parts).sum(axis=2))
             for _, parts in column_log_odds(classifier, inputs, rows)
         ]
-        return {aspect: values.take(sample) for aspect, values in observed.items()}, np.sum(sums, axis=0)
+        return {
+            aspect: values.take(sample) if aspect.kind == "text" else values[sample]
+            for aspect, values in observed.items()
+        }, np.sum(sums, axis=0)
 
 
 def _histogram(aspect: Aspect, variants: Sequence[Any]) -> ReferenceCounts:
     if aspect.kind == "text":
         return bins.of_texts(variants[0])
+    if aspect.kind == "vector":
+        return bins.of_vectors(variants[0])
     return bins.of_levels(*variants) if aspect.kind in ("level", "best class") else bins.of_numbers(*variants)

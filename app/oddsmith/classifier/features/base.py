@@ -11,9 +11,11 @@ from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.shapes import Shape, Surface
 from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.base import Reader
+from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.effects import Coefficients, Effect
+from oddsmith.engine.examples import Examples
 from oddsmith.engine.logistic.blocks import Block
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
@@ -38,6 +40,8 @@ class Usage:
     smooth: Collection[str] | Literal["auto"] = ()
     pairs: Sequence[Sequence[str]] | Literal["auto"] = ()
     signs: Mapping[str, int] = field(default_factory=dict)
+    encoder: EncoderId | None = None
+    keep_words: bool = True
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,10 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         """For each of its reader's vocabularies, the entries that a model must keep."""
         return ()
 
+    def measured(self, examples: Examples) -> Self:
+        """Once fitted: with whatever its `shapes` need of the training rows beyond its statistics."""
+        return self
+
     def without_zero_terms(self) -> Self:
         """Once fitted: as if it had never seen the terms that have no effect, if that makes it smaller."""
         return self
@@ -164,8 +172,8 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     def warnings(self) -> list[Notice]:
         return []
 
-    def cell_check(self) -> CellCheck | None:
-        return None
+    def cell_checks(self) -> list[CellCheck]:
+        return []
 
     def levels(self) -> dict[str, list[str]]:
         """The values that each column is known to take, where they are a closed set."""

@@ -133,8 +133,8 @@ class Binned(LevelFeature[NumberReader]):
                 np.column_stack([np.zeros(len(nodes)), rows[1:]]).ravel(),
             )
 
-    def cell_check(self) -> CellCheck:
-        return range_check(self.reader, *self.ranges())
+    def cell_checks(self) -> list[CellCheck]:
+        return [range_check(self.reader, *self.ranges())]
 
     def save(self) -> Arrays:
         return super().save() | {

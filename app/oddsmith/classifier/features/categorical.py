@@ -55,9 +55,9 @@ class Categorical(LevelFeature[LevelReader]):
         for (name, scores, rows), levels in zip(self._by_column(), self.reader.levels, strict=True):
             yield LevelShape(name, scores[1:], scores[0], float(rows[0]), levels, rows[1:])
 
-    def cell_check(self) -> CellCheck:
+    def cell_checks(self) -> list[CellCheck]:
         fault = "was not seen in training, and gives no evidence"
-        return CellCheck(self.reader, "unseen_level", fault, partial(np.equal, UNSEEN))
+        return [CellCheck(self.reader, "unseen_level", fault, partial(np.equal, UNSEEN))]
 
 
 class CategoricalFamily(Family):

@@ -87,8 +87,8 @@ class Curves(GridFeature[NumberReader]):
         found = zip(self.names, self.knots.columns, self.grid.moments_by_table(self.statistics), strict=True)
         return {name: bool(moments[:, 0].all()) for name, knots, moments in found if len(knots.values) == 1}
 
-    def cell_check(self) -> CellCheck:
-        return range_check(self.reader, *self.knots.ranges())
+    def cell_checks(self) -> list[CellCheck]:
+        return [range_check(self.reader, *self.knots.ranges())]
 
     def load(self, read: ArrayReader, groups: int) -> Self:
         return replace(self, knots=KnotSet.read(read, len(self.names)))._with_statistics(read, groups)

@@ -24,6 +24,11 @@ class Family(Options):
         """What it cuts a text into, if it reads one. Its options must have been filled in for the column."""
         return None
 
+    @property
+    def can_pair(self) -> bool:
+        """Whether each cell is one number or level, as those of a pair must be."""
+        return self.token_unit is None
+
     def for_column(self, column: Column) -> "Family":
         """With every option that applies to this column filled in, or a refusal. This one takes numbers."""
         if not is_numeric(column):

@@ -69,9 +69,10 @@ class GenerativeFeature(Feature[ReaderType, Encoded, Statistics]):
         try:
             return self._without(data, by_class)
         except PrecisionLossError as error:
+            (source,) = self.term_sources(np.array([error.term]))
             raise InvalidInputError(
                 "too_extreme_to_forget",
-                f"These values of column {quoted(self.names[error.term])} are so far from the rest that "
+                f"These values of column {quoted(source.column)} are so far from the rest that "
                 "rounding has hidden the spread of the rest. Roll back to a version from before them, or "
                 "retrain without them.",
             ) from None

@@ -1,20 +1,28 @@
 """Text as words drawn one by one from each class's bag."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal, cast
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
+from pydantic import model_validator
 from scipy import sparse
 
 from oddsmith.classifier.features.base import AnyFeature, Usage
+from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.counts import CountColumns
-from oddsmith.classifier.features.word_family import WordFamily
+from oddsmith.classifier.features.generative import Cells, ParameterSet
+from oddsmith.classifier.features.shapes import Shape, WordShape
+from oddsmith.classifier.features.terms import Term
+from oddsmith.classifier.features.word_family import NgramRange, WordFamily
 from oddsmith.classifier.features.words import WordFeature
+from oddsmith.classifier.options import optional
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity, smoothed_share, tiles
 from oddsmith.engine.data import Bag
 from oddsmith.engine.effects import WordEffect
 from oddsmith.engine.statistics.base import subtract_counts
+from oddsmith.errors import Notice
 from oddsmith.tabular.schema import Column
 
 _LONGEST_SAMPLE = 10_000
@@ -89,12 +97,55 @@ class Multinomial(WordFeature):
         return scores
 
 
+@dataclass(frozen=True)
+class CharacterNgrams(Multinomial):
+    """A second bag of a text, beside its words. Those speak for it in pictures, samples and warnings."""
+
+    kind: ClassVar[str] = "character_ngrams"
+
+    def handles_missing(self, usage: Usage) -> bool:
+        return True
+
+    def terms(self, *, drop_first: bool = False) -> tuple[Ints, list[Term]]:
+        indices, terms = super().terms()
+        return indices, [replace(term, characters=True) for term in terms]
+
+    def shapes(self) -> Iterator[Shape]:
+        return (replace(cast(WordShape, shape), pictured=0) for shape in super().shapes())
+
+    def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
+        return iter(())
+
+    def sample(self, label: int, count: int, random: np.random.Generator, earlier: Cells) -> Cells:
+        return {}
+
+    def warnings(self) -> list[Notice]:
+        return []
+
+    def cell_checks(self) -> list[CellCheck]:
+        return []
+
+
 class MultinomialFamily(WordFamily):
     """A bag of words. Number columns of this family together form one bag."""
 
     family: Literal["multinomial"] = "multinomial"
+    character_ngrams: NgramRange | None = optional(
+        "Text: also runs of so many characters, such as [2, 4], in a bag of their own beside the words."
+    )
+
+    @model_validator(mode="after")
+    def _has_words_beside_characters(self) -> Self:
+        if self.character_ngrams and self.tokens == "characters":
+            raise ValueError('"character_ngrams" go beside words. For characters alone, give "ngrams"')
+        return self
 
     def features(self, columns: tuple[Column, ...], usage: Usage) -> list[AnyFeature]:
+        if self.character_ngrams:
+            characters = self.model_copy(update={"tokens": "characters", "ngrams": self.character_ngrams})
+            return self.text_features(Multinomial, columns) + characters.text_features(
+                CharacterNgrams, columns
+            )
         if self.tokens is not None:
             return self.text_features(Multinomial, columns)
         return [CountColumns(NumberReader(columns, "amounts" if usage.is_generative else "any"))]

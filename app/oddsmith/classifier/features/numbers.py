@@ -149,10 +149,10 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         has_gaps = overall.has_gaps[:, 0].tolist()
         return {names[column]: has_gaps[column] for column in np.flatnonzero(~overall.varies)}
 
-    def cell_check(self) -> CellCheck | None:
+    def cell_checks(self) -> list[CellCheck]:
         if not self.is_measurement:
-            return None
-        return range_check(self.reader, self.statistics.low.min(axis=1), self.statistics.high.max(axis=1))
+            return []
+        return [range_check(self.reader, self.statistics.low.min(axis=1), self.statistics.high.max(axis=1))]
 
     def save(self) -> Arrays:
         return self.statistics.arrays()

@@ -11,8 +11,11 @@ from oddsmith.classifier.features.curves import Curves
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.missing import MissingIndicator
 from oddsmith.classifier.features.pairs import Pairs
+from oddsmith.classifier.features.vectors import Embedding
+from oddsmith.classifier.features.word_family import WordFamily
 from oddsmith.classifier.readers.base import Reader, Rows
 from oddsmith.classifier.readers.numbers import NumberReader
+from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import TooLargeError
 from oddsmith.tabular.schema import Column
@@ -31,7 +34,7 @@ def build_features(families: Mapping[str, Family], columns: Iterable[Column], us
             alike.setdefault(families[column.name], []).append(column)
     features: list[AnyFeature] = []
     for family, own in alike.items():
-        for feature in family.features(tuple(own), usage):
+        for feature in _of_family(family, tuple(own), usage):
             features.append(feature)
             if usage.missing_is_evidence and not feature.handles_missing(usage):
                 features.append(MissingIndicator(feature.reader))
@@ -41,10 +44,21 @@ def build_features(families: Mapping[str, Family], columns: Iterable[Column], us
     return tuple(replace(feature, signs=usage.signs) for feature in features)
 
 
+def _of_family(family: Family, columns: tuple[Column, ...], usage: Usage) -> Sequence[AnyFeature]:
+    """With an encoder, each text is also a vector."""
+    if usage.encoder is None or not isinstance(family, WordFamily) or family.token_unit is None:
+        return family.features(columns, usage)
+    readers = (EmbeddingReader((column,), usage.encoder) for column in columns)
+    vectors = [
+        Embedding(reader, variance_floor=0, is_with_tfidf=family.weighting == "tfidf") for reader in readers
+    ]
+    return [*(family.features(columns, usage) if usage.keep_words else ()), *vectors]
+
+
 def _pairs(families: Mapping[str, Family], columns: Sequence[Column], usage: Usage) -> list[Pairs]:
     """For a search, it has every column that could be in a pair, and no pair yet."""
     if usage.pairs == "auto":
-        paired = [column for column in columns if not families[column.name].token_unit]
+        paired = [column for column in columns if families[column.name].can_pair]
         return [Pairs.of(paired, families, [])] if len(paired) > 1 else []
     names = set(chain.from_iterable(usage.pairs))
     paired = [column for column in columns if column.name in names]
@@ -62,7 +76,7 @@ def with_readers(features: Features, readers: Mapping[str, Reader]) -> Features:
 
 
 def term_count(features: Features) -> int:
-    """The columns, levels and words that they tell apart."""
+    """The columns, levels, words and dimensions that they tell apart."""
     return sum(reader.width for reader in readers_of(features).values())
 
 

@@ -159,11 +159,22 @@ class LevelShape(Shape):
 
 @dataclass(frozen=True)
 class WordShape(Shape):
-    """Each word's score for one occurrence. `squares` is its mean squared count in the `present` rows."""
+    """Each word's score for one occurrence. `squares` is its mean squared count in the `present` rows.
+
+    Only the first so many are `pictured`. The rest, such as a vector's directions, only add to the variance.
+    """
 
     words: Callable[[Ints], list[str]]
     squares: Floats
     present: float
+    pictured: int
+
+    @classmethod
+    def unpictured(cls, column: str, scores: Floats, missing: float, present: float) -> Self:
+        """From (directions, classes) scores whose squares add up to the variance."""
+        return cls(
+            column, scores, np.zeros(scores.shape[1]), missing, lambda _: [], np.ones(len(scores)), present, 0
+        )
 
     @property
     def is_exact(self) -> bool:
@@ -171,7 +182,13 @@ class WordShape(Shape):
 
     @property
     def detail(self) -> float:
-        return 1
+        return 1 + self.pictured
+
+    def plus(self, other: Shape) -> Self:
+        if not isinstance(other, WordShape):
+            return super().plus(other)
+        scores, squares = np.vstack([self.scores, other.scores]), np.append(self.squares, other.squares)
+        return replace(super().plus(other), scores=scores, squares=squares)
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
         """Taking the words to be rare and independent. They count from 0, and not from their mean."""
@@ -184,7 +201,7 @@ class WordShape(Shape):
 
     def _points(self, label: int) -> Points:
         """The words that move the class's score the most, from those for it to those against."""
-        variances = np.nan_to_num(self._variances()[:, label], nan=np.inf)
+        variances = np.nan_to_num(self._variances()[: self.pictured, label], nan=np.inf)
         top = largest(variances, min(MOST_WORDS, int(np.count_nonzero(variances))))
         top = top[np.argsort(-self.scores[top, label], kind="stable")]
         return Points(list(zip(self.words(top))), self.scores[top], [None] * len(top))

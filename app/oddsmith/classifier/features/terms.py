@@ -1,4 +1,7 @@
-"""A term is what one weight or probability is for: a number, a level, a bin, a word, a knot or a gap."""
+"""A term is what one weight or probability is for: a number, a level, a bin, a word, a knot or a gap.
+
+Each dimension of a vector is a term too.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -11,6 +14,7 @@ class Term:
     """`missing` tells the term for a missing cell from a level that happens to be spelt like it.
 
     A bin has `bounds`. A knot or a pair's cell is `at` a value of each column, and a pair has a `partner`.
+    `characters` tells an n-gram of those from a word of the same text.
     """
 
     feature: str | None
@@ -19,6 +23,8 @@ class Term:
     bounds: tuple[float, float] | None = None
     at: tuple[float | str | None, ...] | None = None
     partner: str | None = None
+    dimension: int | None = None
+    characters: bool = False
 
     @classmethod
     def for_missing(cls, feature: str) -> Self:
@@ -31,3 +37,4 @@ class Source(NamedTuple):
     column: str
     word: str | None = None
     partner: str | None = None
+    is_vector: bool = False

@@ -168,7 +168,14 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
         total = counts.sum() if self.is_stateful else present
         squares = divide_or_zero(counts * self.known(), np.array(total))
         yield WordShape(
-            self.names[0], table, np.zeros(table.shape[1]), missing, self.reader.words, squares, present
+            self.names[0],
+            table,
+            np.zeros(table.shape[1]),
+            missing,
+            self.reader.words,
+            squares,
+            present,
+            len(table),
         )
 
     def varies(self, usage: Usage) -> bool:
@@ -179,9 +186,9 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
         message = f'Column {quoted(name)} has no words to learn from. Try "tokens": "characters".'
         return [] if self.known().any() else [Notice("no_words", message, name)]
 
-    def cell_check(self) -> CellCheck:
+    def cell_checks(self) -> list[CellCheck]:
         find = partial(_has_none_of, self.known().astype(np.float64))
-        return CellCheck(self.reader, "no_known_words", "has no word that was seen in training", find)
+        return [CellCheck(self.reader, "no_known_words", "has no word that was seen in training", find)]
 
     def save(self) -> Arrays:
         return self.statistics.arrays() | ({"rarity": self.idf} if self.is_stateful else {})

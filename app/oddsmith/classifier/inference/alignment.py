@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
+from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.partitions import Partitions
 from oddsmith.tabular.schema import Column, Place
 
@@ -26,6 +27,10 @@ class _View:
     @property
     def partition_sizes(self) -> Sequence[int]:
         return self.table.partition_sizes
+
+    @property
+    def encoders(self) -> EncoderSource:
+        return self.table.encoders
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         stored = {name: self.sources[name] for name in names if name in self.sources}

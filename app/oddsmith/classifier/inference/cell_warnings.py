@@ -7,6 +7,7 @@ import numpy as np
 from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
+from oddsmith.classifier.readers.words import WordReader
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.values.nested import as_cell
@@ -22,11 +23,12 @@ def cell_checks(classifier: Classifier) -> list[CellCheck]:
     """Features that share a reader would warn of the same cells, so the first of them speaks."""
     checks: dict[tuple[str, str], CellCheck] = {}
     for feature in classifier.features:
-        if check := feature.cell_check():
+        for check in feature.cell_checks():
             checks.setdefault((check.reader.key, check.code), check)
-    # After a lasso, a text of only the words that it removed is no surprise.
+    # After a lasso, a text of only the words that it removed is no surprise. An encoder reads new words too.
+    expects_new_words = classifier.recipe.l1 or classifier.encoder
     return [
-        check for check in checks.values() if not (classifier.recipe.l1 and check.code == "no_known_words")
+        check for check in checks.values() if not (expects_new_words and isinstance(check.reader, WordReader))
     ]
 
 

@@ -40,6 +40,8 @@ def explain_row(
             sources, by_class = feature.contributions(inputs, row)
             margins = by_class[:, favoured] - by_class[:, rival]
             for source, margin in zip(sources, margins.tolist(), strict=True):
+                if classifier.columns[source.column].type == "vector":  # with its indicator of gaps
+                    source = source._replace(is_vector=row.get(source.column) is not None)
                 terms[source] = terms.get(source, 0) + margin
         log_odds = float(scores[favoured] - scores[rival])
         calibrated = float(log_posteriors[favoured] - log_posteriors[rival])
@@ -63,6 +65,8 @@ def explain_row(
 
 
 def _described(source: Source, row: Mapping[str, Any]) -> dict[str, Any]:
+    if source.is_vector:
+        return {"feature": source.column, "value": None, "vector": True}
     value = as_cell(row.get(source.column)) if source.word is None else source.word
     pair = (
         {}

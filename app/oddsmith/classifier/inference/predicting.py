@@ -13,7 +13,9 @@ from oddsmith.classifier.inference.matching import RowMatcher
 from oddsmith.classifier.inference.reasons import as_json_reasons, find_reasons
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
+from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.classifier.recipe.rules import Decision, action_names
+from oddsmith.embedding.source import NO_ENCODERS, EncoderSource
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.decisions import top_classes
@@ -40,14 +42,23 @@ class Scored:
 class Predictor:
     """A classifier laid out for look-up. Making one does the work that the first request would wait for."""
 
-    def __init__(self, classifier: Classifier) -> None:
-        self.classifier = classifier
+    def __init__(self, classifier: Classifier, encoders: EncoderSource = NO_ENCODERS) -> None:
+        self.classifier, self.encoders = classifier, encoders
         self._match = RowMatcher(classifier)
-        self._readers = list(readers_of(classifier.features).items())
+        self._readers = [(key, each.using(encoders)) for key, each in readers_of(classifier.features).items()]
         self._own_rule = classifier.rule(classifier.recipe.decision)
         self._own_actions = action_names(classifier.recipe.decision, classifier.classes)
         self._checks = cell_checks(classifier)
-        self.score([{name: _ANY_CELL[column.type] for name, column in classifier.columns.items()}])
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """An encoder is left to the first text, since a model that is only inspected needs none."""
+        row = {name: _ANY_CELL.get(column.type) for name, column in self.classifier.columns.items()}
+        inputs = {
+            key: each.from_rows([{} if isinstance(each, EmbeddingReader) else row])
+            for key, each in self._readers
+        }
+        self.classifier.log_posteriors(inputs, 1)
 
     def predict(
         self,
@@ -113,7 +124,7 @@ class Predictor:
         named = [{} if at in errors else next(matched) for at in range(len(rows))]
         # Reader by reader, so that a bad number does not have the texts beside it read again and again.
         for _, reader in self._readers:
-            errors = _row_errors(reader.from_rows, named) | errors
+            errors = _row_errors(reader.check_rows, named) | errors
         return errors
 
 

@@ -62,9 +62,14 @@ def _largest(margins: Floats, most: int) -> Reasons:
 def as_json_reasons(classifier: Classifier, reasons: Reasons, rows: Rows) -> Iterator[list[dict[str, Any]]]:
     """For each row. What is infinite is null."""
     names = list(classifier.columns)
+    vectors = {name for name, column in classifier.columns.items() if column.type == "vector"}
     for row, columns, sizes in zip(rows, reasons.columns.tolist(), reasons.log_odds.tolist(), strict=True):
         found = [(names[column], size) for column, size in zip(columns, sizes, strict=True) if column >= 0]
         yield [
-            {"feature": name, "value": as_cell(row.get(name)), "log_odds": size if size < math.inf else None}
+            {
+                "feature": name,
+                "value": None if name in vectors else as_cell(row.get(name)),
+                "log_odds": size if size < math.inf else None,
+            }
             for name, size in found
         ]

@@ -15,10 +15,12 @@ from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_ch
 from oddsmith.classifier.inference.matching import absent_features, match_columns
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader, read_partitions
+from oddsmith.classifier.readers.encoding_ahead import encode_ahead
+from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.classifier.table import Table
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
-from oddsmith.engine.progress import Progress, no_progress
+from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.schema import Column
 
@@ -26,6 +28,7 @@ from oddsmith.tabular.schema import Column
 _WarningCounts: TypeAlias = Counter[tuple[str, str | None, str]]
 
 _MOST_WARNINGS = 30
+_SHARE_SPENT_ENCODING = 0.9
 
 
 class Scoring:
@@ -38,16 +41,24 @@ class Scoring:
         self._absent = absent_features(classifier, match, "The dataset")
         self._counts: _WarningCounts = Counter()
         self._present = {None, *sources}
-        read = partial(_read, readers_of(classifier.features), sources)
+        readers = {key: each.using(table.encoders) for key, each in readers_of(classifier.features).items()}
+        self._to_encode = {
+            each: sources[each.columns[0].name]
+            for each in readers.values()
+            if isinstance(each, EmbeddingReader) and each.columns[0].name in sources
+        }
+        read = partial(_read, readers, sources)
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
     def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
         """`use(log_posteriors, inputs, *beside)` of each partition, run where its scores are made."""
         step = partial(_score, self._classifier, cell_checks(self._classifier), use)
-        sizes = self._table.partition_sizes
+        sizes, encoded = self._table.partition_sizes, _SHARE_SPENT_ENCODING * bool(self._to_encode)
+        encode_ahead(self._table, self._to_encode, stage(self._progress, 0, encoded))
+        progress = stage(self._progress, encoded, 1)
         for done, (result, counts) in enumerate(self._inputs.map(step, list(sizes), *beside), 1):
             self._counts.update({key: count for key, count in counts.items() if key[1] in self._present})
-            self._progress(done / len(sizes))
+            progress(done / len(sizes))
             yield result
 
     @property

@@ -51,6 +51,7 @@ class CoefficientTable:
 def _fields(term: Term) -> dict[str, Any]:
     lower, upper = term.bounds or (None, None)
     extras = {"lower": lower, "upper": upper, "with": term.partner, "at": term.at and list(term.at)}
+    extras |= {"dimension": term.dimension, "characters": term.characters or None}
     named = {"feature": term.feature, "level": term.level, "missing": term.missing}
     return named | {name: value for name, value in extras.items() if value is not None}
 

@@ -9,13 +9,17 @@ from oddsmith.classifier.inspection.distributions import generative_features
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.tabular.schema import row_width
 
 MAX_SAMPLED_VALUES = 5_000_000
 
 
 def sample(classifier: Classifier, count: int, label: str | None, seed: int | None) -> list[dict[str, Any]]:
     features = generative_features(classifier, "samples", "Train Naive Bayes on the same dataset.")
-    _limit_size(count, len(classifier.columns) + sum(feature.words_per_sample() for feature in features) + 1)
+    _limit_size(
+        count,
+        row_width(classifier.columns.values()) + sum(feature.words_per_sample() for feature in features) + 1,
+    )
     random, classes = np.random.default_rng(seed), classifier.classes
     if label is None:
         labels = random.choice(len(classes), count, p=np.exp(classifier.posterior.log_priors[:, 0]))

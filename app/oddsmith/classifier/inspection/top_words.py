@@ -16,7 +16,7 @@ Words: TypeAlias = list[tuple[str, float]]
 def top_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
     """By text column and class: the log-ratios of its distributions if it has any, or else its weights."""
     texts = [name for name, family in (classifier.recipe.families or {}).items() if family.token_unit]
-    if not texts:
+    if not (texts and classifier.usage.keep_words):
         return {}
     if classifier.is_generative:
         by_name = {each["name"]: each["classes"] for each in distributions(classifier, most)["features"]}
@@ -30,7 +30,12 @@ def _by_log_ratio(parameters: dict[str, Any]) -> Words:
 
 
 def _by_weight(table: CoefficientTable, text: str, classes: Sequence[str], most: int) -> dict[str, Words]:
-    words = np.flatnonzero([term.feature == text and not term.missing for term in table.terms])
+    words = np.flatnonzero(
+        [
+            term.feature == text and term.level is not None and not (term.missing or term.characters)
+            for term in table.terms
+        ]
+    )
     by_class = dict(zip(table.classes, table.weights[words].T, strict=True))
     found = {}
     for label in classes:

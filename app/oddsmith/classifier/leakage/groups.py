@@ -26,6 +26,7 @@ def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container
         for column in columns
         if column.name not in taken
         and (column.name == recipe.group_column or not LIKELY_INDEX_NAME.fullmatch(column.name))
+        and column.type != "vector"
         and (column.type != "number" or column.whole)
         and (
             _is_named(column, recipe)

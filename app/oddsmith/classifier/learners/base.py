@@ -103,6 +103,8 @@ class Learner(ABC):
     ngram_min_count: ClassVar[int]
     """The fewest rows that an n-gram should be in."""
     tries_word_presence: ClassVar[bool]
+    reads_text_richly: ClassVar[bool]
+    """Whether it gains by several readings of one text, which repeat each other's evidence."""
 
     @abstractmethod
     def calibrations(self, classes: int, *, reads_text: bool) -> list[CalibrationName]:

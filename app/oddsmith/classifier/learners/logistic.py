@@ -35,6 +35,7 @@ class LogisticRegression(Learner):
     # Rare ones only slow it.
     ngram_min_count = 2
     tries_word_presence = False
+    reads_text_richly = True
 
     def calibrations(self, classes: int, *, reads_text: bool) -> list[CalibrationName]:
         """Its penalty calibrates it. On text that must be faint, and leaves it too sure."""

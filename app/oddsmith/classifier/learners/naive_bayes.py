@@ -32,6 +32,7 @@ class NaiveBayes(Learner):
     # It keeps the rare ones, since an update may make them common.
     ngram_min_count = 1
     tries_word_presence = True
+    reads_text_richly = False
 
     def calibrations(self, classes: int, *, reads_text: bool) -> list[CalibrationName]:
         """It counts correlated evidence twice, so it always needs one."""
@@ -52,6 +53,7 @@ class NaiveBayes(Learner):
             or recipe.smooth
             or recipe.interactions
             or recipe.l1
+            or recipe.encoder
             or recipe.penalty == "learned"
         )
 

@@ -1,9 +1,13 @@
 """The algorithms that a recipe can name."""
 
+from dataclasses import replace
+
+from oddsmith.classifier.features.base import Usage
 from oddsmith.classifier.learners.base import Learner
 from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.naive_bayes import NaiveBayes
 from oddsmith.classifier.recipe.recipe import Algorithm, Recipe
+from oddsmith.embedding.source import EncoderId
 
 # In the order in which `auto` tries them, the cheapest first.
 LEARNERS: dict[Algorithm, Learner] = {each.name: each for each in (NaiveBayes(), LogisticRegression())}
@@ -20,3 +24,13 @@ def allowed_learners(recipe: Recipe) -> list[Learner]:
         return [learner_of(recipe)]
     # If none can, the regression's refusal says why.
     return [each for each in LEARNERS.values() if each.can_honour(recipe)] or list(LEARNERS.values())[-1:]
+
+
+def usage_of(recipe: Recipe, encoder: EncoderId | None) -> Usage:
+    """Of a recipe that has every choice made. `encoder` is what its "encoder" means, if it has one."""
+    usage = learner_of(recipe).usage(recipe)
+    return (
+        replace(usage, encoder=encoder, keep_words=recipe.keep_words is not False)
+        if recipe.encoder
+        else usage
+    )

@@ -1,8 +1,8 @@
 """A classifier as plain data: a JSON header and named arrays. It holds no code.
 
 Stored and exported models depend on every name here and in the features' `save`, so a change needs a new
-number, and a reader for the old one. Format 2 adds the manifest `features`, a column's `place`, and
-`skipped`. Every model is written in it.
+number, and a reader for the old one. Format 2 adds the manifest `features`, a column's `place` and
+`dimensions`, `skipped` and `encoder`. Every model is written in it.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from oddsmith.classifier.persistence.manifest import Manifest
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.classifier.task.targets import MAX_CLASSES
+from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.statistics.base import Arrays
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.schema import Column
@@ -44,6 +45,7 @@ class Header(BaseModel):
     warnings: list[Notice]
     features: Manifest | None = None
     skipped: list[Skipped] | None = None
+    encoder: EncoderId | None = None
 
 
 def invalid_document(fault: str) -> InvalidInputError:

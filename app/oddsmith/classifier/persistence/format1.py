@@ -12,9 +12,9 @@ from oddsmith.classifier.features.bernoulli import Bernoulli
 from oddsmith.classifier.features.binned import Binned
 from oddsmith.classifier.features.categorical import Categorical
 from oddsmith.classifier.features.counts import CountColumns
-from oddsmith.classifier.features.gaussian import Gaussian
 from oddsmith.classifier.features.missing import MissingIndicator
 from oddsmith.classifier.features.multinomial import Multinomial
+from oddsmith.classifier.features.normal import Gaussian
 from oddsmith.classifier.features.poisson import Poisson
 from oddsmith.classifier.features.presence import Presence
 from oddsmith.classifier.persistence.manifest import Manifest, StoredFeature

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from oddsmith.classifier.features.base import AnyFeature
 from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
-from oddsmith.classifier.learners.registry import learner_of
+from oddsmith.classifier.learners.registry import learner_of, usage_of
 from oddsmith.classifier.model import Classifier, Weights
 from oddsmith.classifier.persistence import format1
 from oddsmith.classifier.persistence.document import Document, Header, invalid_document, invalid_field
@@ -22,6 +22,7 @@ from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.logistic.design import TermSlices
 from oddsmith.engine.statistics.base import RANGES, Arrays, ValueRange
 from oddsmith.errors import quoted
+from oddsmith.tabular.values.vectors import MAX_DIMENSIONS
 
 _Unfitted: TypeAlias = dict[StoredFeature, AnyFeature]
 
@@ -49,6 +50,12 @@ def _check(header: Header) -> None:
         raise ValueError("its columns are not its recipe's features")
     if recipe.weight_column != (header.weight and header.weight.name):
         raise ValueError("its column of weights is not its recipe's")
+    if (recipe.encoder or None) != (header.encoder and header.encoder.name):
+        raise ValueError("its encoder is not its recipe's")
+    if not all(
+        1 <= (each.dimensions or 0) <= MAX_DIMENSIONS for each in header.columns if each.type == "vector"
+    ):
+        raise ValueError("a column of vectors has no length")
     may_be_positive = classes if len(classes) == 2 else [None]
     if len(set(classes)) < len(classes) or recipe.positive_class not in may_be_positive:
         raise ValueError("its classes and its positive class do not fit together")
@@ -73,7 +80,7 @@ def _listed(header: Header) -> _Unfitted:
     if not dict(recipe.term_columns).keys() <= families.keys() or recipe.smooth is True:
         raise ValueError("its curves and pairs are not of its columns")
     families_of_terms(recipe, families, {column.name: column for column in header.columns})
-    features = build_features(families, header.columns, learner_of(recipe).usage(recipe))
+    features = build_features(families, header.columns, usage_of(recipe, header.encoder))
     if not lists_exactly(manifest, features):
         raise ValueError("its features are not those of its recipe")
     by_kind = {(feature.kind, *feature.names): feature for feature in features}
@@ -83,7 +90,7 @@ def _listed(header: Header) -> _Unfitted:
 def _classifier(header: Header, by_entry: _Unfitted, arrays: Arrays) -> Classifier:
     """`by_entry` is in the order of the stored weights."""
     recipe, classes, learner = header.recipe, len(header.classes), learner_of(header.recipe)
-    usage, entries = learner.usage(recipe), sorted(by_entry, key=attrgetter("position"))
+    usage, entries = usage_of(recipe, header.encoder), sorted(by_entry, key=attrgetter("position"))
     unfitted = with_readers(tuple(by_entry[entry] for entry in entries), _readers(by_entry, header.lexicons))
     limit_parameters(unfitted, classes)
     read = partial(_read, arrays, "")

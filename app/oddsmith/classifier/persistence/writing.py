@@ -26,6 +26,7 @@ def to_document(classifier: Classifier) -> Document:
         warnings=list(classifier.warnings),
         features=manifest_of(classifier.features),
         skipped=None if classifier.skipped is None else list(classifier.skipped),
+        encoder=classifier.encoder,
     ).model_dump(mode="json")
     for column in filter(None, [header["target"], header["weight"], *header["columns"]]):
         del column["sparse"]  # which matters only in a dataset

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 import pyarrow as pa
 
 from oddsmith.classifier.table import Table
+from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import InvalidInputError, quoted
@@ -48,6 +49,14 @@ class Reader(ABC):
     def from_rows(self, rows: Rows, first_row: int = 0) -> Any:
         """From rows of a request, which errors count from `first_row`."""
 
+    def check_rows(self, rows: Rows, first_row: int = 0) -> None:
+        """Raises what `from_rows` would, perhaps with less work."""
+        self.from_rows(rows, first_row)
+
+    def using(self, encoders: EncoderSource) -> Self:
+        """Ready to read, if that takes a sentence encoder."""
+        return self
+
     def from_training_rows(self, rows: Rows) -> Any:
         """As `from_rows`, but it refuses what cannot be learned from."""
         return self.from_rows(rows)
@@ -71,7 +80,7 @@ class Reader(ABC):
 
     @property
     def width(self) -> int:
-        """The number of columns, levels or words that it tells apart."""
+        """The number of columns, levels, words or dimensions that it tells apart."""
         return len(self.columns)
 
     @property

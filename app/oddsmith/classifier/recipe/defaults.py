@@ -29,6 +29,10 @@ def completed(
         settings["l2"] = None
     if settings["smooth"] is True:
         settings["smooth"] = [name for name, family in families.items() if family.can_be_smooth]
+    if settings["encoder"] and any(family.token_unit for family in families.values()):
+        settings["keep_words"] = settings["keep_words"] is not False
+    else:
+        settings["encoder"] = settings["keep_words"] = None
     return recipe.changed(
         algorithm=algorithm,
         features=list(families) or None,

@@ -8,6 +8,7 @@ from pydantic import (
     Field,
     PlainValidator,
     SerializerFunctionWrapHandler,
+    StrictBool,
     model_serializer,
     model_validator,
 )
@@ -42,6 +43,8 @@ ALGORITHM_FIELDS: dict[Algorithm, dict[str, Any]] = {
         "interactions": [],
         "monotone": None,
         "fit_to_loss": False,
+        "encoder": None,
+        "keep_words": None,
     },
 }
 
@@ -90,6 +93,12 @@ def _interactions(value: Any) -> Any:
     return value
 
 
+def _encoder(value: Any) -> Any:
+    if value is False or (isinstance(value, str) and value):
+        return value
+    raise ValueError("give a name that GET /encoders lists, or false for none")
+
+
 def _label(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
@@ -112,6 +121,7 @@ Smooth: TypeAlias = Annotated[_Smooth, PlainValidator(_smooth, json_schema_input
 Interactions: TypeAlias = Annotated[
     _Interactions, PlainValidator(_interactions, json_schema_input_type=_Interactions)
 ]
+EncoderChoice: TypeAlias = Annotated[str | bool, PlainValidator(_encoder, json_schema_input_type=str | bool)]
 Label: TypeAlias = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
 
 
@@ -159,6 +169,13 @@ class Recipe(Options):
     decision: Decision | None = Field(default=None, description="The model's own decision rule.")
     fit_to_loss: bool | None = optional("Logistic regression: weight each class by the cost of missing it.")
     time_column: str | None = optional("A date or number that orders the rows. It implies `ordered`.")
+    encoder: EncoderChoice | None = optional(
+        "Logistic regression: each text also enters as this sentence encoder's vector. `auto` tries the "
+        "service's first, unless this is `false`."
+    )
+    keep_words: StrictBool | None = optional(
+        "With `false`, an encoder's vector stands in place of the words."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -175,6 +192,9 @@ class Recipe(Options):
                     raise ValueError(
                         f'"{name}" is for "{owner}", and "{self.algorithm}" does not use it. Remove it'
                     )
+        may_have_encoder = self.encoder or (self.encoder is None and self.algorithm == "auto")
+        if self.keep_words is False and not may_have_encoder:
+            raise ValueError('"keep_words": false leaves nothing of a text without an "encoder". Name one')
         if self.penalty == "learned" and (self.l2 is not None or self.l1):
             name = "l1" if self.l1 else "l2"
             raise ValueError(
@@ -184,9 +204,11 @@ class Recipe(Options):
 
     def _sets(self, name: str) -> bool:
         value = getattr(self, name)
+        if name == "keep_words":
+            return value is False
         return (
             bool(value)
-            if name in ("fit_to_loss", "l1", "smooth", "interactions", "monotone")
+            if name in ("fit_to_loss", "l1", "smooth", "interactions", "monotone", "encoder")
             else value is not None
         )
 

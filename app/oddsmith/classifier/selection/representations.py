@@ -1,9 +1,9 @@
 """The representations of the columns that `auto` tries, judged from the training rows alone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.selection.inner_folds import OutOfFold
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile
+from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import balanced_sample
 from oddsmith.errors import listed
@@ -45,6 +46,14 @@ class Representation:
     is_of_text: bool = False
     is_needed: bool = False
     """It is tried whatever the budget."""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """What else it sets in the recipe."""
+
+    @property
+    def has_words(self) -> bool:
+        return any(
+            isinstance(family, MultinomialFamily) and family.weighting for family in self.families.values()
+        )
 
 
 # One for each kind of column.
@@ -52,7 +61,9 @@ Representations: TypeAlias = tuple[Representation, ...]
 
 
 def described(representations: Representations) -> str:
-    return ", ".join(each.name for each in representations) or "as given"
+    has_words = all(each.fields.get("keep_words", True) for each in representations)
+    shown = (each for each in representations if has_words or not each.has_words)
+    return ", ".join(each.name for each in shown) or "as given"
 
 
 Proposer: TypeAlias = Callable[[Task, list[str], Learner, BestScores], Iterator[Representation]]
@@ -60,7 +71,11 @@ Proposer: TypeAlias = Callable[[Task, list[str], Learner, BestScores], Iterator[
 
 def for_numbers(task: Task, learner: Learner) -> Iterator[Representation]:
     """The plainest first."""
-    columns = [column for column in _undecided(task) if default_family(column) == GaussianFamily()]
+    columns = [
+        column
+        for column in _undecided(task)
+        if column.type != "vector" and default_family(column) == GaussianFamily()
+    ]
     if not columns:
         return
     yield Representation("numbers as they are", {})
@@ -107,6 +122,24 @@ def for_texts(task: Task, learner: Learner, best_scores: BestScores) -> list[Ite
         if text := task.texts.get(column.name):
             kinds.setdefault((_proposer(task, column), text.is_unspaced), []).append(column.name)
     return [propose(task, names, learner, best_scores) for (propose, _), names in kinds.items()]
+
+
+def embedded(encoder: EncoderId, *, keep_words: bool) -> Representation:
+    name = "the encoder's vectors " + ("beside them" if keep_words else "in place of words")
+    return Representation(
+        name, {}, is_of_text=True, fields={"encoder": encoder.name, "keep_words": keep_words}
+    )
+
+
+def with_characters(words: Representation, learner: Learner) -> Representation | None:
+    """Words and their pairs, with runs of characters beside them. None unless it has tf-idf of words."""
+    if not words.has_words or any(each.model_dump().get("tokens") for each in words.families.values()):
+        return None
+    family = MultinomialFamily(
+        weighting="tfidf", ngrams=(1, 2), character_ngrams=(2, 4), min_count=learner.ngram_min_count
+    )
+    name = words.name.partition("tf-idf")[0] + "tf-idf of words, pairs and 2 to 4 characters"
+    return replace(words, name=name, families=dict.fromkeys(words.families, family))
 
 
 def _proposer(task: Task, column: Column) -> Proposer:

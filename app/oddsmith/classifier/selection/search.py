@@ -2,11 +2,13 @@
 
 The search is greedy. For each learner, the cheapest first, it chooses how to represent the text, and then the
 numbers. For each representation it walks the regularisation downhill along a grid, from the best value so
-far. Last, a table gets its regression's flexible form. What would overrun the budget is skipped.
+far. A regression may then read its text in costlier ways: with characters beside the words, and as an
+encoder's vectors. Last, a table gets its flexible form. What would overrun the budget is skipped.
 """
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count, islice, takewhile
 from typing import NamedTuple, cast
@@ -25,8 +27,10 @@ from oddsmith.classifier.selection.representations import (
     Representation,
     Representations,
     described,
+    embedded,
     for_numbers,
     for_texts,
+    with_characters,
 )
 from oddsmith.classifier.selection.trials import Trial, Trials
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
@@ -36,6 +40,7 @@ from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
 from oddsmith.engine.resampling import subsample_training
 from oddsmith.errors import Notice
+from oddsmith.tabular.schema import row_width
 
 # Each pair is for a cheap search and for a costly one.
 _STEPS_DOWN = 8, 4
@@ -84,7 +89,10 @@ class _Search:
         self.task, self.learners, self.progress = task, learners, progress
         self.budget, self.trials, self.skipped = budget, Trials(), list[Skipped]()
         rows, has_text = int(np.count_nonzero(task.labels >= 0)), bool(task.texts.keys() - task.optional)
-        self.is_costly = has_text or rows * len(task.feature_columns) * (len(task.classes) - 1) > _CHEAP_CELLS
+        self.is_costly = (
+            has_text or rows * row_width(task.feature_columns) * (len(task.classes) - 1) > _CHEAP_CELLS
+        )
+        self._has_vectors = any(column.type == "vector" for column in task.feature_columns)
         self._limit = budget.total
         self.repeats, self._tries_flexible = self._plan_folds(rows, has_text=has_text)
 
@@ -139,15 +147,58 @@ class _Search:
         return warnings
 
     def _explore(self, learner: Learner) -> Trial:
-        alternatives = self._alternatives(learner)
-        plainest = tuple(first for first, _ in alternatives)
+        alternatives, plainest = self._alternatives(learner), self._plainest_of(learner)
         best = cast(Trial, self._walk(self._completed(learner, plainest), plainest, None, is_needed=True))
-        for position, (_, others) in enumerate(alternatives):
-            for other in others:
-                chosen = (*best.representations[:position], other, *best.representations[position + 1 :])
-                trial = self._walk(self._completed(learner, chosen), chosen, best, is_needed=other.is_needed)
-                best = min(best, trial or best, key=self.trials.upper_bound)
-        return best
+        # First, since where vectors are far ahead, no other way of cutting up the words is worth its time.
+        vectors = self._with_vectors(learner, best, keep_words=False)
+        words_matter = best.recipe.keep_words is not False and (
+            vectors is None or best.log_loss < _HOPELESS * vectors.log_loss
+        )
+        for position, (first, others) in enumerate(alternatives):
+            for other in others if words_matter or not first.is_of_text else ():
+                best = self._better(best, self._swapped(learner, best, position, other))
+        for position in range(len(alternatives)) if words_matter and learner.reads_text_richly else ():
+            if richer := with_characters(best.representations[position], learner):
+                with self._allowing(self.budget.for_rich_text):
+                    best = self._better(best, self._swapped(learner, best, position, richer))
+        return self._better(best, vectors, self._with_vectors(learner, best, keep_words=True, rival=vectors))
+
+    def _better(self, *trials: Trial | None) -> Trial:
+        return min(filter(None, trials), key=self.trials.upper_bound)
+
+    def _swapped(self, learner: Learner, best: Trial, position: int, other: Representation) -> Trial | None:
+        chosen = (*best.representations[:position], other, *best.representations[position + 1 :])
+        return self._walk(self._completed(learner, chosen), chosen, best, is_needed=other.is_needed)
+
+    def _with_vectors(
+        self, learner: Learner, words: Trial, *, keep_words: bool, rival: Trial | None = None
+    ) -> Trial | None:
+        """None if there is no such trial to make."""
+        asked, encoder = self.task.recipe, self.task.encoder
+        is_open = asked.keep_words in (None, keep_words) and words.recipe.keep_words is not keep_words
+        if asked.algorithm != "auto" or encoder is None:
+            return None
+        if not (is_open and learner.reads_text_richly and _reads_text(words.recipe)):
+            return None
+        chosen = (
+            *(each for each in words.representations if not each.fields),
+            embedded(encoder, keep_words=keep_words),
+        )
+        if not self.task.may_encode:
+            self.skipped.append(Skipped(learner.name, described(chosen), _TOO_COSTLY))
+            return None
+        with self._allowing(self.budget.for_rich_text):
+            return self._walk(
+                self._completed(learner, chosen), chosen, self._better(words, rival), is_needed=True
+            )
+
+    @contextmanager
+    def _allowing(self, work: float) -> Iterator[None]:
+        """A budget apart, which leaves the search's own as it was."""
+        limit, spent = self._limit, self.budget.spent
+        self._limit = spent + work
+        yield
+        self._limit, self.budget.spent = limit, spent
 
     def _alternatives(self, learner: Learner) -> list[tuple[Representation, Iterator[Representation]]]:
         """For each kind of column, its plainest representation and the others."""
@@ -159,20 +210,27 @@ class _Search:
         return [(plainest, others) for others in proposals if (plainest := next(others, None))]
 
     def _plainest_of(self, learner: Learner) -> Representations:
-        return tuple(plainest for plainest, _ in self._alternatives(learner))
+        plainest = tuple(first for first, _ in self._alternatives(learner))
+        asked, encoder = self.task.recipe, self.task.encoder
+        if asked.algorithm == "auto" and asked.encoder and encoder:
+            return *plainest, embedded(encoder, keep_words=asked.keep_words is not False)
+        return plainest
 
     def _completed(self, learner: Learner, chosen: Representations) -> Recipe:
         """With whatever is to be tuned at its usual value."""
         families = {name: family for each in chosen for name, family in each.families.items()}
         left_out = {name for each in chosen for name in each.left_out}
         columns = [column for column in self.task.feature_columns if column.name not in left_out]
-        recipe = completed(self.task.recipe, columns, learner.name, families)
+        fields = {name: value for each in chosen for name, value in each.fields.items()}
+        recipe = completed(self.task.recipe.changed(**fields), columns, learner.name, families)
         return recipe.changed(**dict.fromkeys(self._tuned_fields(recipe), _value_at(_usual_step(chosen))))
 
     def _flexible(self, recipe: Recipe) -> Recipe | None:
-        """None if that is the recipe itself, or there is only text to give it."""
+        """None if that is the recipe itself, or there are only texts and vectors to give it."""
         asked = self.task.recipe
-        if asked.algorithm != "auto" or all(family.token_unit for family in (recipe.families or {}).values()):
+        if asked.algorithm != "auto" or not any(
+            family.can_pair for family in (recipe.families or {}).values()
+        ):
             return None
         flexible = learner_of(recipe).flexible(recipe, asked)
         return None if flexible == recipe else flexible
@@ -241,7 +299,9 @@ class _Search:
         given = self.task.recipe
         if given.calibration is not None or given.algorithm != "auto":
             return [given.calibration or "none"]
-        return learner_of(recipe).calibrations(len(self.task.classes), reads_text=_reads_text(recipe))
+        return learner_of(recipe).calibrations(
+            len(self.task.classes), reads_text=_reads_text(recipe) or self._has_vectors
+        )
 
     def _work(self, recipe: Recipe) -> float:
         return sum(

@@ -31,7 +31,8 @@ class Trials:
     """Among dozens of candidates some lead by luck, so a lead counts only beyond its standard error.
 
     That is the error of its difference from the first trial of its algorithm, plus that of the first's from
-    the one to beat. So a change of the one to beat does not reorder an algorithm's trials.
+    the one to beat. So a change of the one to beat does not reorder an algorithm's trials. An encoder makes
+    every prediction far slower, so a trial with one is set against the best trial without.
     """
 
     def __init__(self) -> None:
@@ -39,6 +40,7 @@ class Trials:
         self._repeats: list[OutOfFold] = []
         self._firsts: dict[str, Trial] = {}
         self._to_beat: Trial | None = None
+        self._best_without_encoder: Trial | None = None
 
     def __len__(self) -> int:
         return len(self._trials)
@@ -51,8 +53,11 @@ class Trials:
         trials = [_measured(recipe, representations, repeats) for recipe in recipes]
         if recipes[0].algorithm not in self._firsts and math.isfinite(trials[0].log_loss):
             self._to_beat = self._firsts[recipes[0].algorithm] = trials[0]
-        self._trials.append(min(trials, key=self.upper_bound))
-        return self._trials[-1]
+        best = min(trials, key=self.upper_bound)
+        self._trials.append(best)
+        if not best.recipe.encoder and math.isfinite(best.log_loss):
+            self._best_without_encoder = min(self._best_without_encoder or best, best, key=self.upper_bound)
+        return best
 
     def prefer(self, trial: Trial) -> None:
         """Makes it the one to beat, which is otherwise the first of the latest algorithm."""
@@ -74,6 +79,8 @@ class Trials:
         first = self._firsts.get(trial.recipe.algorithm, trial)
         if self._to_beat in (None, trial) or not math.isfinite(trial.log_loss):
             return 0
+        if trial.recipe.encoder and (rival := self._best_without_encoder):
+            return self._error_between(trial, rival) + self._standard_error(rival)
         return self._error_between(trial, first) + self._error_between(first, self._to_beat or first)
 
     def _error_between(self, trial: Trial, other: Trial) -> float:

@@ -1,9 +1,11 @@
 """Which column plays which part in a recipe, resolved once against the dataset."""
 
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from oddsmith.classifier.features.family import Family
+from oddsmith.classifier.features.family import Family, unsuitable_family
+from oddsmith.classifier.features.multinomial import MultinomialFamily
 from oddsmith.classifier.features.registry import default_family
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.table import Table
@@ -66,7 +68,11 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     _require_usable(offered, named, taken)
 
     is_auto, texts = recipe.algorithm == "auto", text_profiles(table, offered)
-    may_drop = [column for column in offered if recipe.features is None and column.name not in named]
+    _require_gaussian_vectors(families, by_name)
+    for_encoder = _texts_for_encoder(offered, families, texts) if recipe.encoder else []
+    families |= {} if is_auto else dict.fromkeys(for_encoder, MultinomialFamily())
+    kept = named.keys() | for_encoder
+    may_drop = [column for column in offered if recipe.features is None and column.name not in kept]
     reasons = {column.name: notice for column in may_drop if (notice := _why_left_out(column, table))}
     optional = frozenset(reasons.keys() & texts.keys() if is_auto else ())
     saved = saved_indexes(table)
@@ -98,6 +104,27 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         number_family=None,
     )
     return Roles(resolved, features, optional, texts, warnings)
+
+
+def _require_gaussian_vectors(families: Mapping[str, Family], columns: Mapping[str, Column]) -> None:
+    for name, family in families.items():
+        if columns[name].type == "vector" and family.family != "gaussian":
+            raise unsuitable_family(
+                columns[name], 'holds vectors, whose family is "gaussian". Remove it from "families".'
+            )
+
+
+def _texts_for_encoder(
+    offered: Sequence[Column], families: Mapping[str, Family], texts: Container[str]
+) -> list[str]:
+    """Where no column would be read as text, those that hold some: few or short texts are typed as levels."""
+    if any((families.get(each.name) or default_family(each)).for_column(each).token_unit for each in offered):
+        return []
+    if found := [each.name for each in offered if each.name in texts and each.name not in families]:
+        return found
+    raise _invalid(
+        '"encoder" reads text, and no feature is a text. Remove it, or make a column "multinomial".'
+    )
 
 
 def _was_added(column: Column) -> bool:

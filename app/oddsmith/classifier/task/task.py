@@ -11,20 +11,25 @@ import numpy as np
 from oddsmith.classifier.features.base import Features
 from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.classifier.learners.base import TrainingSet
-from oddsmith.classifier.learners.registry import LEARNERS, allowed_learners, learner_of
+from oddsmith.classifier.learners.registry import LEARNERS, allowed_learners, usage_of
 from oddsmith.classifier.readers.base import Reader, cell_error
+from oddsmith.classifier.readers.encoding_ahead import encode_ahead
 from oddsmith.classifier.readers.numbers import LARGEST_NUMBER, read_numbers
+from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import bind, find_label
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.encoder import find_encoder, is_worth_trying, with_encoder_named
 from oddsmith.classifier.task.roles import assign_roles
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.classifier.task.time_order import not_in_time_order, read_times
+from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.partitions import Partitions, by_partition
+from oddsmith.engine.progress import Progress, weighted_stages
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.profiling.name_hints import is_measurement
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
@@ -49,7 +54,8 @@ class Task:
     """`recipe` has its column roles and positive class resolved. `labels` is -1 for rows that are left out.
 
     `optional` and `texts` are as in `Roles`. With `rows`, it has only those ascending rows of the table.
-    With `copies`, some of them repeat, and their weights count observations.
+    With `copies`, some of them repeat, and their weights count observations. `encoder` is the one that the
+    recipe names, or that `auto` may try.
     """
 
     table: Table
@@ -65,6 +71,7 @@ class Task:
     groups: Ints | None
     times: Floats | None
     warnings: list[Notice]
+    encoder: EncoderId | None
     rows: Ints | None = None
     copies: Copies | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
@@ -99,9 +106,32 @@ class Task:
             copies=self.copies and replace(self.copies, folds=self.copies.folds[kept]),
         )
 
+    @cached_property
+    def may_encode(self) -> bool:
+        """Whether it has an encoder, and unless that was asked for, few enough texts to try it on."""
+        if self.encoder is None:
+            return False
+        return bool(self.recipe.encoder) or is_worth_trying(
+            self.encoder, self.texts.values(), sum(self.table.partition_sizes)
+        )
+
+    def encode_texts(self, progress: Progress) -> Progress:
+        """Ahead of any fit, if it has an encoder and texts. It gives the progress of the rest of the work."""
+        families = self.recipe.families or {}
+        texts = [
+            column
+            for column in self.feature_columns
+            if (families[column.name].token_unit if column.name in families else column.type == "text")
+        ]
+        if not (self.encoder and self.may_encode and texts):
+            return progress
+        encoding, rest = weighted_stages(progress, [1, 1])
+        encode_ahead(self.table, {EmbeddingReader((each,), self.encoder): each for each in texts}, encoding)
+        return rest
+
     def training_set(self, recipe: Recipe) -> TrainingSet:
         """`recipe` has every choice made."""
-        usage = learner_of(recipe).usage(recipe)
+        usage = usage_of(recipe, self.encoder)
         features = build_features(recipe.families or {}, self.feature_columns, usage)
         features, examples = self.read(features)
         limit_parameters(features, len(self.classes))
@@ -125,8 +155,15 @@ class Task:
 
 
 def open_task(
-    table: Table, recipe: Recipe, fold_column: str | None = None, inherited_positive: str | None = None
+    table: Table,
+    recipe: Recipe,
+    fold_column: str | None = None,
+    inherited_positive: str | None = None,
+    encoder: EncoderId | None = None,
 ) -> Task:
+    """`encoder` is that of an earlier fit of the recipe, whatever its name has come to mean."""
+    recipe = with_encoder_named(recipe, table.encoders)
+    encoder = encoder or find_encoder(recipe, table.encoders)
     roles = assign_roles(table, recipe, fold_column)
     recipe, labels = roles.recipe, read_labels(table, roles.recipe.target)
     _require_moderate(roles.feature_columns)
@@ -172,6 +209,7 @@ def open_task(
         groups,
         times,
         warnings,
+        encoder,
     )
 
 

@@ -44,6 +44,8 @@ def families_of_terms(
             or families.get(name)
             or (GaussianFamily() if field == "smooth" else by_default or default_family(column))
         )
+        if column.type == "vector":
+            raise _invalid(f'"{field}" names {quoted(name)}, which holds vectors. Remove it.')
         if field != "interactions" and not is_numeric(column):
             raise _invalid(
                 f'"{field}" names {quoted(name)}, a {column.type} column, and needs numbers. Remove it, or '
@@ -53,7 +55,7 @@ def families_of_terms(
         suits = {
             "smooth": family.can_be_smooth,
             "monotone": family.has_order,
-            "interactions": not family.token_unit,
+            "interactions": family.can_pair,
         }
         if not suits[field]:
             wanted = "gaussian" if is_numeric(column) else "categorical"

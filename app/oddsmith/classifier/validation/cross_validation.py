@@ -56,7 +56,7 @@ def cross_validate(
     fold_codes = None if fold_column is None else read_labels(table, fold_column, most=None).codes
     repeats = make_folds(resampling, task.labels, task.groups, recipe.ordered, fold_codes, task.times)
     warnings = [*task.warnings, *leaking_columns(task), *_method_warnings(task, resampling)]
-    curve = []
+    curve, progress = [], task.encode_texts(progress)
     if repeats is None:
         found = [leave_one_out(task, progress)]
         warnings += shared_across_splits(task, None, found[0].fingerprints)

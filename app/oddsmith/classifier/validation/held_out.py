@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.features.vectors import cut_warnings
 from oddsmith.classifier.learners.diagnostics import fit_warnings
 from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.model import Classifier
@@ -88,6 +89,7 @@ def fit_splits(
         some = folds.select(folds.splits[start : start + at_once])
         classifiers = learner_of(recipe).fitter(training, some).fit(recipe, progress=step)
         warnings = [warning for each in classifiers for warning in fit_warnings(each)]
+        warnings += cut_warnings(training.features, training.examples)
         yield some, training.examples, classifiers, warnings
         step(1)
 

@@ -22,7 +22,7 @@ _NEAR = 10
 _MOST_LINES_APART = 1000
 
 
-GroupKind: TypeAlias = Literal["line", "curve", "jump", "gap", "levels", "words", "pair"]
+GroupKind: TypeAlias = Literal["line", "curve", "jump", "gap", "levels", "words", "vector", "pair"]
 
 
 @dataclass(frozen=True)

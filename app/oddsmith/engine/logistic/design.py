@@ -12,6 +12,8 @@ from scipy.sparse import csr_array, hstack
 
 from oddsmith.engine.arrays import Floats, Ints
 
+_MANY_OUTPUTS = 16
+
 
 @dataclass(frozen=True)
 class Design:
@@ -83,9 +85,14 @@ class Design:
         total[:edge, :edge] = dense @ dense.T
         return total
 
-    def astype(self, precision: np.dtype[Any]) -> Self:
-        """With the shared sparse terms, which are most of a wide design, in this precision."""
-        return replace(self, sparse=_with_values(self.sparse, self.sparse.data.astype(precision, copy=False)))
+    def astype(self, precision: np.dtype[Any], outputs: int) -> Self:
+        """With the shared terms in this precision. Only many outputs repay a copy of the dense ones."""
+        is_repaid = outputs >= _MANY_OUTPUTS and precision.itemsize < self.dense.itemsize
+        return replace(
+            self,
+            dense=self.dense.astype(precision) if is_repaid else self.dense,
+            sparse=_with_values(self.sparse, self.sparse.data.astype(precision, copy=False)),
+        )
 
     def squared(self) -> Self:
         """Entry by entry."""

@@ -109,7 +109,7 @@ def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
 
 def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
     """H·v without H: with u = X·v, it is Xᵀ·(c p ∘ (u - p·u)), in the shape and precision of v."""
-    design = design.astype(direction.dtype)
+    design = design.astype(direction.dtype, direction.shape[2])
     change = design.times(direction)
     if direction.shape[2] == 1:
         return design.transposed_times(change * rows.variances())

@@ -38,7 +38,9 @@ class Bars:
         notes = []
         if left_out := len(levels) - len(kept):
             notes.append(f"The {len(kept)} most telling levels; {left_out:,} more left out.")
-        if are_words:
+        if isinstance(shape, WordShape) and len(shape.scores) and not shape.pictured:
+            notes.append("Not exact: a vector has no picture. Its strength is that of all its dimensions.")
+        elif are_words:
             notes.append(
                 f"Not exact: only the {len(kept)} most telling words, once each."
                 if kept

@@ -46,7 +46,9 @@ function namedCell(column, value = null) {
 
 function reasons({ contributions, baseline, rest, log_odds, calibrated_log_odds }) {
   const terms = contributions.map((term) => [
-    [...namedCell(term.feature, term.value), ...("with" in term ? [" × ", ...namedCell(term.with, term.with_value)] : [])],
+    term.vector
+      ? [isolated(term.feature), ": ", element("i", "its vector")]
+      : [...namedCell(term.feature, term.value), ...("with" in term ? [" × ", ...namedCell(term.with, term.with_value)] : [])],
     term.log_odds,
   ]);
   if (rest !== 0) terms.push([[element("i", "All the rest")], rest]);

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
+from oddsmith.tabular.values.vectors import vector_warning
 
 _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 # In these a few bytes can stand for a long string, any number of times.
@@ -36,36 +38,56 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sourc
         rows, size = sum(group.num_rows for group in groups), sum(group.total_byte_size for group in groups)
         limits.check_shape(rows, metadata.num_columns)
         limits.check_bytes(max(size, rows * metadata.num_columns), UNPACKED)
-        source = _describe(schema)
-        leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
-        flat = [index for index, leaf in enumerate(leaves) if not leaf.max_repetition_level]
-        strings = [index for index in flat if leaves[index].physical_type == "BYTE_ARRAY"]
+        source, wanted = _describe(schema, options)
+        strings = [index for index in wanted if metadata.schema.column(index).physical_type == "BYTE_ARRAY"]
+        values = sum(group.column(index).num_values for group in groups for index in wanted)
+        limits.check_cells(values)
         dictionaries, safe_rows = _plan_strings(groups, strings, limits)
         reader = _open(file, metadata=metadata, read_dictionary=dictionaries)
     rows_by_size = 4 * BLOCK_BYTES * rows // max(size, 1)
-    batch_rows = max(min(block_rows(len(flat)), rows_by_size), 1)
+    batch_rows = max(min(block_rows(values // max(rows, 1)), rows_by_size), 1)
     if source.names:
         batches = reader.reader.iter_batches(
             min(batch_rows, safe_rows or batch_rows),
             range(len(groups)),
-            column_indices=flat,
+            column_indices=wanted,
             use_threads=False,
         )
         source.blocks = _blocks(_joined(batches, batch_rows) if safe_rows else batches, source, limits)
     return source
 
 
-def _describe(schema: pa.Schema) -> Source:
-    """The names and declared types of the columns that can be read."""
-    fields = list(_leaves(schema, ""))
-    flat = [(name, kind) for name, kind in fields if not pa.types.is_nested(kind)]
-    source = Source([name for name, _ in flat], {"format": "parquet"}, indexes=_pandas_indexes(schema))
-    for position, (_, kind) in enumerate(flat):
-        _declare(source, position, kind)
-    if nested := [name for name, kind in fields if pa.types.is_nested(kind)]:
-        message = f"Columns of lists were left out: {listed(nested)}."
+def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[Source, list[int]]:
+    """The names and declared types of the columns that can be read, and their indices in the file."""
+    source = Source([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
+    wanted, left_out, index = list[int](), {}, 0
+    for name, kind in _leaves(schema, ""):
+        if not pa.types.is_nested(kind) or (_is_list_of_numbers(kind) and options.wants_vector(name)):
+            _declare(source, len(wanted), kind)
+            source.names.append(name)
+            wanted.append(index)
+        else:
+            left_out[name] = kind
+        index += _leaf_count(kind)
+    if left_out:
+        message = f"Columns of lists were left out: {listed(left_out)}."
         source.warnings.append(Notice("columns_left_out", message))
-    return source
+    source.warnings += (
+        vector_warning(name, "holds lists of numbers, and was left out")
+        for name, kind in left_out.items()
+        if _is_list_of_numbers(kind)
+    )
+    return source, wanted
+
+
+def _is_list_of_numbers(kind: pa.DataType) -> bool:
+    items = kind.field(0).type if kind.num_fields == 1 else pa.null()
+    return bool(pa.types.is_floating(items) or pa.types.is_integer(items))
+
+
+def _leaf_count(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_leaf_count(kind.field(at).type) for at in range(kind.num_fields)) or 1
 
 
 def _open(file: IO[bytes], **options: object) -> pq.ParquetFile:
@@ -208,6 +230,13 @@ def _cells(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     kind = array.type
+    if pa.types.is_nested(kind):
+        numbers = array.flatten()
+        numbers = (
+            _cells(numbers) if pa.types.is_floating(numbers.type) else numbers.cast(pa.float64(), safe=False)
+        )
+        ends = np.cumsum([0, *pc.list_value_length(array).fill_null(0).to_numpy()], dtype=np.int32)
+        return pa.ListArray.from_arrays(ends, numbers, mask=array.is_null())
     if pa.types.is_floating(kind):
         # By way of its shortest spelling, a float32 0.1 stays 0.1 and not 0.10000000149.
         doubles = array if kind == pa.float64() else array.cast(pa.string()).cast(pa.float64())

@@ -10,7 +10,7 @@ from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.tabular.schema import ColumnType
 
 RowBlock = list[pa.Array]
-"""Some rows, as one array of strings or of floats for each column. Never empty."""
+"""Some rows, as one array of strings, floats or lists of floats for each column. Never empty."""
 
 ReadAs = dict[str, str | int | bool | None]
 

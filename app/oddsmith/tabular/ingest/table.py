@@ -20,7 +20,7 @@ from oddsmith.tabular.ingest.upload import Upload, open_upload
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiling.placeholders import placeholder_warnings, with_placeholders
 from oddsmith.tabular.profiling.profiler import Profiler
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.type_inference.column_warnings import code_warnings
 from oddsmith.tabular.type_inference.infer import InferredColumn
 from oddsmith.tabular.values.arrays import (
@@ -32,6 +32,7 @@ from oddsmith.tabular.values.arrays import (
     to_numbers,
 )
 from oddsmith.tabular.values.cells import read_text
+from oddsmith.tabular.values.vectors import to_vectors
 
 _FIRST_PASS_SHARE = 0.6
 _MOST_WARNINGS_OF_A_KIND = 50
@@ -57,7 +58,9 @@ def read_table(
     """Hands `store` the table's chunks in order. Both callbacks run in the caller's thread."""
     with open_upload(file, options, limits) as upload, scratch_file() as scratch:
         first_pass, spill = _run_first_pass(upload, scratch, options, limits, progress)
-        profiler = Profiler([inferred.column for inferred in first_pass.columns])
+        inferred_columns = [inferred.column for inferred in first_pass.columns]
+        limits.check_cells(first_pass.row_count * row_width(inferred_columns))
+        profiler = Profiler(inferred_columns)
         stored = 0
         with prefetch(_chunks(spill, first_pass, profiler)) as chunks:
             for chunk in chunks:
@@ -104,7 +107,7 @@ def _chunks(spill: Spill, first_pass: FirstPassResult, profiler: Profiler) -> It
     columns = [inferred.column for inferred in first_pass.columns]
     schema = pa.schema([(column.name, ARROW_TYPES[column.type]) for column in columns])
     text = sum(inferred.stats.characters for inferred in first_pass.columns if inferred.column.type == "text")
-    count = chunk_count(first_pass.row_count, len(columns), text)
+    count = chunk_count(first_pass.row_count, row_width(columns), text)
     for batch in rechunk(_typed_blocks(spill, first_pass.columns), first_pass.row_count, count):
         arrays = [
             array.dictionary_encode() if column.type == "category" else array
@@ -132,6 +135,8 @@ def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Arra
         return to_numbers(cells, column, first_row)
     if column.type == "date":
         return to_dates(cells, column, first_row)
+    if column.type == "vector":
+        return to_vectors(cells, column, first_row)
     if column.type == "text" and not column.missing_markers:
         return null_where(is_blank(cells), cells)
 

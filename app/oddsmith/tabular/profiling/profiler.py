@@ -18,6 +18,7 @@ from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, ma
 from oddsmith.tabular.schema import Column, Profile, TopLevel
 from oddsmith.tabular.values.arrays import TIMESTAMPS
 from oddsmith.tabular.values.dates import date_label
+from oddsmith.tabular.values.vectors import vector_bytes
 
 _TOP_LEVELS = 10
 _COUNTED_LEVELS = 1000
@@ -270,11 +271,17 @@ class _DateSummary(_ColumnSummary):
         return replace(super().profile(), earliest=earliest, latest=latest)
 
 
+class _VectorSummary(_ColumnSummary):
+    def add(self, array: pa.Array) -> None:
+        super().add(vector_bytes(array))
+
+
 _SUMMARIES: dict[str, type[_ColumnSummary]] = {
     "number": _NumberSummary,
     "category": _CategorySummary,
     "text": _ColumnSummary,
     "date": _DateSummary,
+    "vector": _VectorSummary,
 }
 
 

@@ -21,6 +21,7 @@ Convention = TypeVar("Convention")
 
 _LONGEST_NA_VALUE = max(map(len, NA_VALUES))
 _ENOUGH_WORDS = 1000
+_LISTS_KEPT = 20
 _MOST_COUNTED_CHARACTERS = 4 * 2**20
 
 
@@ -119,6 +120,8 @@ class ColumnStats:
         self._too_long: Example | None = None
         self.zoned = False
         self.value_counts = ValueCounts(capacity)
+        self.first_lists: list[list[float | None]] = []
+        """A few cells, where the format has lists of its own."""
         self._words = 0
         """Cells that are no number, date or NA value."""
 
@@ -138,9 +141,13 @@ class ColumnStats:
         return None if self.has_marks else self._too_long
 
     def add(self, cells: pa.Array, first_row: int) -> pa.Array:
-        """Takes in strings or floats, and returns what to keep of them for the second pass."""
+        """Takes in strings, floats or lists, and returns what to keep of them for the second pass."""
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.string())
+        if pa.types.is_list(cells.type):
+            self.filled += len(cells) - cells.null_count
+            self.first_lists = self.first_lists or cells.drop_null()[:_LISTS_KEPT].to_pylist()
+            return cells
         if pa.types.is_floating(cells.type):
             if not self._as_strings and (plain := plain_floats(cells)):
                 return self._add_plain(plain, first_row)

@@ -17,6 +17,7 @@ from oddsmith.tabular.type_inference.column_warnings import (
 )
 from oddsmith.tabular.type_inference.file_locale import DecimalChoice, FileLocale, infer_locale
 from oddsmith.tabular.type_inference.levels import is_text, merge_levels, numerals
+from oddsmith.tabular.type_inference.vectors import dimensions_of, undeclared_vectors
 from oddsmith.tabular.values.numbers import INFINITIES
 
 _MOST_NA_SPELLINGS = 20
@@ -107,7 +108,12 @@ def _infer(
             order_unknown=not (is_given or stats.dates.convention_matters),
         )
         return InferredColumn(position, column, stats, date_warnings(column, stats))
+    if column.type == "vector":
+        return InferredColumn(
+            position, replace(column, dimensions=dimensions_of(column, stats, like)), stats, []
+        )
     warnings = [] if declared else mixed_type_warnings(column, stats) + error_cell_warnings(column, stats)
+    warnings += undeclared_vectors(column, stats) if declared in (None, "string") else []
     if column.type == "text":
         return InferredColumn(position, column, stats, warnings)
     replacements, level_warnings = merge_levels(column, stats.value_counts)

@@ -14,10 +14,17 @@ from oddsmith.tabular.schema import PADDING, Column, DecimalMark
 from oddsmith.tabular.values.cells import CellError, level_key, marker_numbers, read_date, read_number
 from oddsmith.tabular.values.dates import date_label
 from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBERS, number_label
+from oddsmith.tabular.values.vectors import VECTORS, vector_texts
 
 LEVELS = pa.dictionary(pa.int32(), pa.string())
 TIMESTAMPS = pa.timestamp("us")
-ARROW_TYPES = {"number": pa.float64(), "category": LEVELS, "text": pa.string(), "date": TIMESTAMPS}
+ARROW_TYPES = {
+    "number": pa.float64(),
+    "category": LEVELS,
+    "text": pa.string(),
+    "date": TIMESTAMPS,
+    "vector": VECTORS,
+}
 PLAIN_TYPES = ARROW_TYPES | {"category": pa.string()}
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
@@ -64,7 +71,7 @@ def to_strings(cells: pa.Array) -> pa.Array:
         return map_distinct(cells, number_label, pa.string(), "", 0)
     if pa.types.is_timestamp(cells.type):
         return map_distinct(cells, date_label, pa.string(), "", 0)
-    return cells.cast(pa.string())
+    return vector_texts(cells) if pa.types.is_list(cells.type) else cells.cast(pa.string())
 
 
 def comparable_keys(cells: pa.Array, column: Column) -> pa.Array:

@@ -1,0 +1,113 @@
+"""One column as a (dimensions, rows) array of vectors: its own, or an encoder's of its texts.
+
+A missing cell is NaN in every dimension.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from oddsmith.classifier.readers.base import Reader, Rows, read_cells
+from oddsmith.classifier.table import Table
+from oddsmith.embedding.source import NO_ENCODERS, EncoderId, EncoderSource
+from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.partitions import Partitions
+from oddsmith.engine.progress import Progress, no_progress
+from oddsmith.float32 import in_each_form
+from oddsmith.tabular.conform import as_text, as_vectors
+from oddsmith.tabular.schema import Column, row_width
+from oddsmith.tabular.values.cells import read_text
+from oddsmith.tabular.values.vectors import read_vector, stacked
+
+
+@dataclass(frozen=True)
+class VectorReader(Reader):
+    @property
+    def width(self) -> int:
+        return row_width(self.columns)
+
+    def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Floats:
+        vectors = as_vectors(arrays[0], stored[0], self.columns[0], first_row)
+        return np.ascontiguousarray(stacked(vectors, self.width).T)
+
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
+        data = np.full((len(rows), self.width), np.nan)
+        for row, vector in zip(data, read_cells(read_vector, self.columns, rows, first_row), strict=True):
+            if vector is not None:
+                row[:] = vector
+        return data.T
+
+    def other_spellings(self, data: Floats) -> Iterable[Floats]:
+        return in_each_form(data)
+
+    def is_missing(self, data: Floats) -> Bools:
+        return np.isnan(data[:1])
+
+    def to_cells(self, data: Floats) -> list[list[Any]]:
+        return [[None if np.isnan(vector[0]) else vector.tolist() for vector in data.T]]
+
+
+@dataclass(frozen=True)
+class EmbeddingReader(Reader):
+    """Its data is in single precision, and has one more dimension, which is 1 where a text was cut.
+
+    A model's own has no `source`, so that it can be stored and inspected with no encoder at hand.
+    """
+
+    encoder: EncoderId
+    source: EncoderSource = field(default=NO_ENCODERS, compare=False)
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return (self.encoder.sha256,)
+
+    @property
+    def width(self) -> int:
+        return self.encoder.dimensions
+
+    def using(self, encoders: EncoderSource) -> Self:
+        return replace(self, source=encoders)
+
+    def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
+        """Always kept, since even the cache takes longer to read than any fit takes over the vectors."""
+        _, data = Reader.fit(self.using(table.encoders), table, resident=False)
+        return self, data.keep(resident=resident)
+
+    def from_arrays(
+        self,
+        stored: Sequence[Column],
+        arrays: Sequence[pa.Array],
+        first_row: int,
+        progress: Progress = no_progress,
+    ) -> Floats:
+        return self._embedded(
+            as_text(arrays[0], stored[0], self.columns[0], first_row).to_pylist(), first_row, progress
+        )
+
+    def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
+        return self._embedded(read_cells(read_text, self.columns, rows, first_row), first_row, no_progress)
+
+    def check_rows(self, rows: Rows, first_row: int = 0) -> None:
+        read_cells(read_text, self.columns, rows, first_row)
+
+    def is_missing(self, data: Floats) -> Bools:
+        return np.isnan(data[:1])
+
+    def is_cut(self, data: Floats) -> Bools:
+        return data[-1:] > 0
+
+    def to_cells(self, data: Floats) -> list[list[Any]]:
+        raise NotImplementedError("No text can be made from its vector.")
+
+    def _embedded(self, texts: Sequence[str | None], first_row: int, progress: Progress) -> Floats:
+        codes = {text: code for code, text in enumerate(filter(None, dict.fromkeys(texts)))}
+        table: NDArray[Any] = np.full((len(codes) + 1, self.width + 1), np.nan, np.float32)
+        if codes:
+            table[:-1, :-1], table[:-1, -1] = self.source.encode(
+                self.encoder, list(codes), first_row, progress
+            )
+        return np.ascontiguousarray(table[[codes.get(text or "", -1) for text in texts]].T)

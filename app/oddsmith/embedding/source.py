@@ -1,0 +1,84 @@
+"""How a classifier names its encoder, and where it gets vectors from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from pydantic import Field, with_config
+
+from oddsmith.embedding.encoder import Embeddings, SentenceEncoder, loaded_encoder
+from oddsmith.embedding.files import EncoderFiles
+from oddsmith.engine.progress import Progress, no_progress
+from oddsmith.errors import InvalidInputError, quoted
+
+
+@with_config(extra="forbid")
+@dataclass(frozen=True)
+class EncoderId:
+    """A model is tied to the `sha256`, whatever the name comes to mean. Models store these fields."""
+
+    name: str
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    dimensions: Annotated[int, Field(ge=1)]
+    max_tokens: Annotated[int, Field(ge=1)]
+
+
+@dataclass(frozen=True)
+class EncoderSource:
+    """The encoders at hand, of which this base has none. `default` names the one that `auto` tries."""
+
+    default: str | None = None
+
+    def known(self) -> list[EncoderId]:
+        """Of two with one name, the first is what that name means now."""
+        return []
+
+    def named(self, name: str) -> EncoderId:
+        known = self.known()
+        if found := next((each for each in known if each.name == name), None):
+            return found
+        names = ", ".join(quoted(each, 200) for each in dict.fromkeys(each.name for each in known))
+        advice = f"Use one of {names}, or start" if known else "There is none yet: start"
+        raise InvalidInputError(
+            "unknown_encoder",
+            f'"encoder" is {quoted(name, 200)}, which this service does not have. '
+            f"{advice} it with --encoder NAME.",
+        )
+
+    def load(self, encoder: EncoderId) -> SentenceEncoder:
+        raise InvalidInputError(
+            "unknown_encoder",
+            f"This model reads text with the encoder {quoted(encoder.name, 200)}. Say where that is, as in "
+            f"oddsmith.load(path, encoder={quoted(encoder.name, 200)}).",
+        )
+
+    def encode(
+        self, encoder: EncoderId, texts: Sequence[str], first_row: int, progress: Progress = no_progress
+    ) -> Embeddings:
+        """Of distinct texts. The source of a table knows their partition by its `first_row`."""
+        return self.load(encoder).encode(texts, progress)
+
+
+NO_ENCODERS = EncoderSource()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchedEncoder(EncoderSource):
+    """One from a folder or a hub, for a program that has no store."""
+
+    loaded: SentenceEncoder
+
+    @classmethod
+    def of(cls, name: str, wanted: EncoderId) -> Self:
+        files = EncoderFiles.fetch(name)
+        if files.sha256 != wanted.sha256:
+            raise InvalidInputError(
+                "encoder_differs",
+                f"{quoted(name, 200)} has the digest {files.sha256}, but the model was trained with "
+                f"{quoted(wanted.name, 200)} of the digest {wanted.sha256}. Name a folder with those very "
+                "files, or their revision as NAME@COMMIT.",
+            )
+        return cls(loaded=loaded_encoder(name, files.sha256, lambda: files))
+
+    def load(self, encoder: EncoderId) -> SentenceEncoder:
+        return self.loaded

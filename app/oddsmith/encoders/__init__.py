@@ -1,0 +1,1 @@
+"""Sentence encoders in the store, and the vectors that they have made."""
