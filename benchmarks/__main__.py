@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import deployment, fitting, growth, responsiveness, serving
+from benchmarks import deployment, encoding, fitting, growth, responsiveness, serving
 from benchmarks.harness import Bench
 
 BENCHMARKS = {
@@ -29,6 +29,8 @@ BENCHMARKS = {
         deployment.daily_appends,
         deployment.retrain,
         deployment.join,
+        encoding.training_with_an_encoder,
+        encoding.serving_with_an_encoder,
     )
 }
 
@@ -40,10 +42,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="the least time of so many runs counts")
     parser.add_argument("--census", metavar="CSV:TARGET", help="a real table of numbers and categories")
     parser.add_argument("--articles", metavar="CSV:TARGET", help="a real table with a column named text")
+    parser.add_argument("--tickets", metavar="CSV:TARGET", help="the same, of short texts in many classes")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")
-    files = {"census": options.census, "articles": options.articles}
+    files = {"census": options.census, "articles": options.articles, "tickets": options.tickets}
     with (
         tempfile.TemporaryDirectory() as folder,
         Bench(Path(folder), options.rows, options.repeats, files) as bench,

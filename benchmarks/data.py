@@ -1,5 +1,7 @@
 """Made-up tables of the shapes that matter: correlated numbers, Zipf-distributed words, and a census."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -37,6 +39,20 @@ def articles(rows: int = 11_000, topics: int = 20, words: int = 120_000) -> pd.D
     ranks = np.where(is_topical, (ranks + 97 * np.repeat(labels + 1, lengths)) % words, ranks)
     texts = [" ".join(each) for each in np.split(vocabulary[ranks], np.cumsum(lengths)[:-1])]
     return pd.DataFrame({"text": texts, TARGET: [f"topic {label}" for label in labels]})
+
+
+def tickets(rows: int = 10_003, intents: int = 77) -> pd.DataFrame:
+    """As many and as long as Banking77's. Half of each one's words, all real ones, are its intent's own."""
+    random = np.random.default_rng(0)
+    examples = pd.read_csv(Path(__file__).parent.parent / "examples/tickets.csv")
+    words = np.unique(" ".join(examples.text).lower().split())
+    own, labels = random.choice(words, (intents, 30)), np.arange(rows) % intents
+    sizes = random.lognormal(1.6, 0.5, rows).astype(int) + 1
+    texts = [
+        " ".join(random.permutation([*random.choice(own[label], size), *random.choice(words, size)]))
+        for label, size in zip(labels, sizes, strict=True)
+    ]
+    return pd.DataFrame({"text": texts, TARGET: [f"intent {label}" for label in labels]})
 
 
 def census(rows: int = 32_561) -> pd.DataFrame:

@@ -64,7 +64,7 @@ class Bench(ExitStack):
         self._stored: dict[str, Path] = {}
         self.restart()
 
-    def restart(self, **settings: int) -> None:
+    def restart(self, **settings: int | str) -> None:
         """New processes on the same store, whose peak memory no earlier work has raised."""
         with redirect_stdout(io.StringIO()):
             self.close()
@@ -92,6 +92,7 @@ class Bench(ExitStack):
             "scores": lambda: data.scores(10 * self.rows),
             "articles": data.articles,
             "census": data.census,
+            "tickets": data.tickets,
         }
         return makers[name]()
 

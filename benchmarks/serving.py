@@ -38,14 +38,14 @@ def predictions(bench: Bench) -> Iterator[Result]:
         (theirs,) = httpx.post(f"{peer}/pipeline", json=body, trust_env=False).json()["posteriors"]
         require_agreement("a posterior", min(ours["posteriors"].values()), min(theirs), 0.01)
         urls = url, url.replace("/served/", "/curved/"), f"{peer}/empty"
-        rounds = [[_rate(each, script) for each in urls] for _ in range(bench.repeats)]
+        rounds = [[rate(each, script) for each in urls] for _ in range(bench.repeats)]
         (idle, curved, empty), pipeline = (
             map(max, zip(*rounds, strict=True)),
-            _rate(f"{peer}/pipeline", script),
+            rate(f"{peer}/pipeline", script),
         )
-    yield _rates("One-row predict, census", idle, empty, "an empty route", 0.7)
-    yield _rates("One-row predict, census", idle, pipeline, "a pipeline behind FastAPI", 25)
-    yield _rates("The same with curves and pairs", curved, idle, "the linear model", 0.8)
+    yield rates("One-row predict, census", idle, empty, "an empty route", 0.7)
+    yield rates("One-row predict, census", idle, pipeline, "a pipeline behind FastAPI", 25)
+    yield rates("The same with curves and pairs", curved, idle, "the linear model", 0.8)
 
     endless = {
         "dataset": "articles",
@@ -54,11 +54,11 @@ def predictions(bench: Bench) -> Iterator[Result]:
         "resampling": {"method": "kfold", "repeats": 50},
     }
     job = f"/jobs/{bench.api.http.post('/evaluations/cross-validation?wait=2', json=endless).json()['id']}"
-    busy = _rate(url, script)
+    busy = rate(url, script)
     if bench.api.get(job)["status"] != "running":
         raise SystemExit("The long fit was not running.")
     bench.api.post(f"{job}/cancel")
-    yield _rates("The linear model while a long fit runs", busy, idle, "idle", 0.5)
+    yield rates("The linear model while a long fit runs", busy, idle, "idle", 0.5)
 
 
 def recording(bench: Bench) -> Iterator[Result]:
@@ -70,9 +70,9 @@ def recording(bench: Bench) -> Iterator[Result]:
     urls = [
         str(bench.api.http.base_url.join(f"/models/{name}/predict")) for name in ("recorded", "unrecorded")
     ]
-    rounds = [[_rate(url, script, seconds=2) for url in urls] for _ in range(10 * bench.repeats)]
+    rounds = [[rate(url, script, seconds=2) for url in urls] for _ in range(10 * bench.repeats)]
     on, off = map(statistics.median, zip(*rounds, strict=True))
-    yield _rates("One-row predict while recording, census", on, off, "not recording", 0.9)
+    yield rates("One-row predict while recording, census", on, off, "not recording", 0.9)
 
 
 def small_job(bench: Bench) -> Iterator[Result]:
@@ -106,7 +106,7 @@ def _script(bench: Bench, body: object) -> Path:
     return script
 
 
-def _rates(work: str, ours: float, other: float, how: str, goal: float) -> Result:
+def rates(work: str, ours: float, other: float, how: str, goal: float) -> Result:
     return Result(
         work,
         f"{ours:,.0f}/s",
@@ -117,13 +117,13 @@ def _rates(work: str, ours: float, other: float, how: str, goal: float) -> Resul
     )
 
 
-def _rate(url: str, script: Path, seconds: int = SECONDS) -> float:
+def rate(url: str, script: Path, seconds: int = SECONDS, connections: int = 16) -> float:
     if shutil.which("wrk") is None:
         raise SystemExit("Serving is measured with wrk. Install it, as with `apt-get install wrk`.")
     command = [
         "wrk",
         "--threads=1",
-        "--connections=16",
+        f"--connections={connections}",
         f"--duration={seconds}s",
         "--timeout=30s",
         f"--script={script}",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.embedding.encoders import REAL
 from tests.service import serve
 
 ROOT = Path(__file__).parent.parent
@@ -16,9 +17,19 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("models", "datasets", "deciding", "evaluating", "reviewing", "recording", "drift")
+        for name in (
+            "models",
+            "datasets",
+            "deciding",
+            "evaluating",
+            "reviewing",
+            "recording",
+            "drift",
+            "text",
+            "vectors",
+        )
     ),
-    *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year")),
+    *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year", "tickets")),
 ]
 # An error reply must stop the script, which to plain curl it is no reason to do.
 PRELUDE = 'set -euo pipefail\ncurl() { command curl --fail-with-body --noproxy "*" "$@"; }\n'
@@ -40,7 +51,12 @@ def test_a_page_runs_as_typed(page, tmp_path):
         pytest.skip("the manual's commands need bash, curl and jq")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = "".join(block for block in blocks(page, "sh") if "curl" in block)
-    with serve(f"sqlite:///{tmp_path}/oddsmith.db", "--demo", "--job-workers", "1") as api:
+    encoders = (
+        ["--encoder", REAL]
+        if f"make run ENCODER={REAL}" in (ROOT / page).read_text() and page != "README.md"
+        else []
+    )
+    with serve(f"sqlite:///{tmp_path}/oddsmith.db", "--demo", "--job-workers", "1", *encoders) as api:
         script = script.replace("localhost:8000", f"localhost:{api.http.base_url.port}")
         printed = run(["bash", "-c"], PRELUDE + script, tmp_path)
     printed += "".join(run([sys.executable, "-c"], code, tmp_path) for code in blocks(page, "python"))

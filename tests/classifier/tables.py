@@ -19,6 +19,8 @@ from oddsmith.classifier.validation import cross_validation
 from oddsmith.compute.spill_cache import MemoryBudget
 from oddsmith.compute.tables import LocalTable
 from oddsmith.compute.threads import Machine
+from oddsmith.embedding.encoder import Embeddings
+from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read
@@ -40,12 +42,32 @@ class Chunks:
         return self.batches[chunk].select(names)
 
 
-def table(frame, *, rows_each=10**9, threads=1, memory=2**30):
-    """A column named "text" is text, however short its cells."""
+class Synonyms(EncoderSource):
+    """Has the encoder "synonyms", to which words mean the same if they start with the same two letters."""
+
+    def known(self):
+        return [EncoderId("synonyms", "0" * 64, dimensions=8, max_tokens=100)]
+
+    def encode(self, encoder, texts, first_row, progress=None):
+        sums = np.array([sum(_meaning(word[:2]) for word in text.split()) for text in texts])
+        vectors = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        return Embeddings(vectors.astype(np.float32), np.zeros(len(texts), bool))
+
+
+@lru_cache(1024)
+def _meaning(stem):
+    return np.random.default_rng(list(stem.encode())).normal(size=8)
+
+
+def table(frame, *, rows_each=10**9, threads=1, memory=2**30, default_encoder=None):
+    """A column named "text" is text, however short its cells, and one named "vector" holds vectors."""
     frame = pd.DataFrame(frame)
-    columns, whole = _read_csv(frame.to_csv(index=False), "text:text" if "text" in frame else None)
+    types = ",".join(f"{name}:{name}" for name in ("text", "vector") if name in frame)
+    columns, whole = _read_csv(frame.to_csv(index=False), types)
     chunks = Chunks(columns, whole.to_batches(rows_each))
-    return LocalTable(chunks, Machine(POOLS[threads], threads, MemoryBudget(memory)))
+    return LocalTable(
+        chunks, Machine(POOLS[threads], threads, MemoryBudget(memory)), encoders=Synonyms(default_encoder)
+    )
 
 
 @lru_cache(256)
@@ -87,7 +109,7 @@ def records(frame):
 
 
 def predict(classifier, *rows, **options):
-    return Predictor(classifier).predict(rows, **options)[0]
+    return Predictor(classifier, Synonyms()).predict(rows, **options)[0]
 
 
 def posteriors(classifier, frame):

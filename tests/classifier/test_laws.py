@@ -21,13 +21,13 @@ from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.updating import update
 from oddsmith.engine.progress import no_progress
 from oddsmith.models.schemas import Distributions
+from tests.classifier import tables
 from tests.classifier.tables import (
     LR,
     NB,
     cross_validate,
     evaluated,
     held_out,
-    mixed,
     posteriors,
     predict,
     records,
@@ -47,6 +47,9 @@ FAMILIES = {
     "binary words": {"text": {"family": "multinomial", "weighting": "binary", "min_count": 2}},
     "tfidf": {"text": {"family": "multinomial", "weighting": "tfidf", "min_count": 2}},
     "characters": {"text": {"family": "multinomial", "tokens": "characters", "ngrams": [2, 3]}},
+    "words and characters": {"text": {"family": "multinomial", "character_ngrams": [2, 2]}},
+    "encoded": {"text": "multinomial"},
+    "vector": {"vector": "gaussian"},
     "presence": {"text": "bernoulli"},
     "mixed": {
         "size": "gaussian",
@@ -72,6 +75,12 @@ seeds = st.integers(0, 10**6)
 many = settings(max_examples=25)
 
 
+def mixed(seed=0, rows=60, classes=3, gaps=0.1):
+    frame, random = tables.mixed(seed, rows, classes, gaps), np.random.default_rng([seed, 1])
+    vectors = random.normal(frame.y.str[1].astype(int).to_numpy()[:, None], [1, 2, 3], (rows, 3)).round(3)
+    return frame.assign(vector=[None if random.random() < gaps else str(each) for each in vectors.tolist()])
+
+
 def recipe(family, setting, **more):
     columns = list(FAMILIES[family])
     pairs = (
@@ -79,6 +88,8 @@ def recipe(family, setting, **more):
         if setting == "flexible"
         else {}
     )
+    if family == "encoded" and SETTINGS[setting]["algorithm"] == LR:
+        more |= {"encoder": "synonyms", "keep_words": setting == "regression"}
     return {"features": columns, "families": FAMILIES[family], **SETTINGS[setting], **pairs, **more}
 
 
@@ -115,8 +126,8 @@ def test_any_partitioning_gives_the_same_model(family, setting, seed, rows_each)
 
 @every_setting
 def test_threads_and_memory_change_no_bit(setting):
-    tables = (table(mixed(), rows_each=11, **machine) for machine in ({}, {"threads": 3}, {"memory": 0}))
-    first, *others = (held_out(cross_validate(each, **recipe("mixed", setting))) for each in tables)
+    machines = (table(mixed(), rows_each=11, **machine) for machine in ({}, {"threads": 3}, {"memory": 0}))
+    first, *others = (held_out(cross_validate(each, **recipe("mixed", setting))) for each in machines)
     assert all(np.array_equal(first, other) for other in others)
 
 
@@ -199,6 +210,8 @@ def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
         {name: "never seen" if name in ("kind", "text") else 1.7e308 for name in model.columns},
         {name: "" if name in ("kind", "text") else 0 for name in model.columns},
     ]
+    if family == "vector":
+        rows[1:] = {"vector": [1e100, -1e100, 0]}, {"vector": [0, 0, 0]}
     assert posteriors(model, rows).sum(axis=1) == approx(1)
 
 
@@ -271,7 +284,11 @@ def test_forgetting_undoes_learning_in_a_stateful_feature(family):
 
 @pytest.mark.parametrize(
     "family",
-    [name for name in FAMILIES if name not in ("frequent words", "characters", "tfidf", "binary words")],
+    [
+        name
+        for name in FAMILIES
+        if name not in ("frequent words", "characters", "words and characters", "tfidf", "binary words")
+    ],
 )
 @pytest.mark.parametrize("setting", ["naive bayes", "gaps count"])
 def test_training_on_samples_recovers_the_model(family, setting):

@@ -21,7 +21,6 @@ from oddsmith.errors import quoted
 _CHARACTERS_A_TOKEN = 32
 # A batch's matrices are too small to gain from more.
 _MOST_THREADS_A_BATCH = 4
-_PROBES = "a b c d", "the end of it"
 _ROUNDING = 1e-5
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 # Each takes (texts, tokens, dimensions).
@@ -110,8 +109,8 @@ class SentenceEncoder:
 
     def _probe(self) -> int:
         """Its dimensions. The longest text must fit, and a batch must not change a vector."""
-        tokens = [self._tokenise(text)[0] for text in _PROBES]
-        ids = np.array([each[: min(map(len, tokens))] for each in tokens], np.int64)
+        tokens, _ = self._tokenise("a text to try it on")
+        ids = np.array([tokens, range(len(tokens))], np.int64)
         together, alone = self._run(ids), np.vstack([self._run(each[None]) for each in ids])
         longest = self._run(np.resize(ids[0], (1, self.max_tokens)))
         if together.ndim != 2 or together.shape[1] != longest.shape[1] or not np.isfinite(longest).all():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import IO, Any
 
 import pyarrow as pa
@@ -23,17 +24,22 @@ def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     source = Source([], {"format": "json"})
     shapes = ShapeReader(file, source, options, limits)
     rows = shapes.rows()
-    source.blocks = _BlockBuilder(shapes.scanner, source, shapes.declared_strings, limits).blocks(rows)
+    source.blocks = _BlockBuilder(shapes.scanner, source, shapes.declared_strings, options, limits).blocks(
+        rows
+    )
     return source
 
 
 class _BlockBuilder:
     """Gathers rows into blocks, with a column for each key in order of first appearance."""
 
-    def __init__(self, scanner: JsonScanner, source: Source, strings: set[str], limits: Limits) -> None:
+    def __init__(
+        self, scanner: JsonScanner, source: Source, strings: set[str], options: ReadOptions, limits: Limits
+    ) -> None:
         self._scanner = scanner
         self._source = source
         self._strings = strings
+        self._is_vector = lru_cache(options.wants_vector)
         self._limits = limits
         self._keys: dict[str | int, None] = {}
         self._cells = 0
@@ -74,7 +80,9 @@ class _BlockBuilder:
                 self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
             row[key] = as_cell(cell)
         message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
-        self._source.warn_once("nested_json", message)
+        nested = (key for key, cell in item.items() if type(cell) not in _SCALARS)
+        if not all(self._is_vector(str(key)) for key in nested):
+            self._source.warn_once("nested_json", message)
         return row
 
     def _check_depth(self, item: JsonRow) -> None:
