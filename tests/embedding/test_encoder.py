@@ -119,26 +119,30 @@ def test_a_process_loads_one_copy(tmp_path):
     assert len(found) == len(reads) == 1
 
 
-def test_texts_of_one_length_that_wait_together_share_a_batch_and_its_error():
+@pytest.mark.parametrize(
+    ("may_pad", "expected"),
+    [(False, [[1], [2, 2], [3], [20, 20]]), (True, [[1], [2, 2, 3], [20, 20]])],
+)
+def test_texts_of_like_lengths_that_wait_together_share_a_batch_and_its_error(may_pad, expected):
     batches, go_on = [], threading.Event()
 
-    def run(ids):
-        batches.append(ids.shape)
+    def run(texts):
+        batches.append(sorted(map(len, texts)))
         go_on.wait(60)
-        if ids.shape[1] == 3:
+        if len(texts[0]) == 20:
             raise MemoryError
-        return ids[:, :1]
+        return np.array([text[:1] for text in texts])
 
-    batcher = Batcher(run, threads=1)
+    batcher = Batcher(run, threads=1, may_pad=may_pad)
     with ThreadPoolExecutor(6) as pool:
         calls = [pool.submit(list, batcher.map([[0]]))]
         eventually(lambda: batches)
         calls += [
-            pool.submit(list, batcher.map([text])) for text in ([1, 9], [2, 9, 9], [3, 9], [4, 9, 9], [5, 9])
+            pool.submit(list, batcher.map([[at] * length])) for at, length in enumerate([2, 20, 3, 20, 2], 1)
         ]
         eventually(lambda: len(batcher._waiting) == 5)
         go_on.set()
-    assert sorted(batches) == [(1, 1), (2, 3), (3, 2)]
+    assert sorted(batches) == expected
     assert [calls[at].result()[0][1].item() for at in (0, 1, 3, 5)] == [0, 1, 3, 5]
     assert all(isinstance(calls[at].exception(), MemoryError) for at in (2, 4))
 
@@ -161,5 +165,8 @@ def test_the_real_encoder_gives_a_text_one_vector_alone_or_among_others(real):
     shares = []
     together = real.encode(texts, shares.append)
     assert together.vectors == approx(np.vstack([real.encode([text]).vectors for text in texts]), abs=1e-7)
+    with ThreadPoolExecutor(16) as pool:
+        concurrent = np.vstack([each.vectors for each in pool.map(real.encode, zip(texts))])
+    assert concurrent == approx(together.vectors, abs=1e-7)
     assert np.flatnonzero(together.is_cut).tolist() == [len(texts) - 1]
     assert shares == sorted(shares) and shares[-1] == 1 and len(shares) > 3

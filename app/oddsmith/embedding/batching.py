@@ -1,7 +1,6 @@
 """Shares the cores among all the texts that a process is encoding, whoever asked for them.
 
-A batch takes about half the time of its texts one by one. It holds only texts of one length, since then
-nothing is padded: no work is wasted, and no text's arithmetic depends on its neighbours.
+A full batch takes about half the time of its texts one by one, as long as little of it is padding.
 """
 
 import threading
@@ -19,18 +18,29 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 # More would save no time, and would keep other requests waiting for longer.
 _TOKENS_A_BATCH = 512
+# Joining two batches saves a pass over the weights, which is worth so many tokens of padding.
+_PADDING_A_RUN_SAVED = 5
 
 
 class _Waiting(NamedTuple):
+    """Texts of one length."""
+
     texts: list[Tokens]
     result: Future[Vectors]
 
+    @property
+    def length(self) -> int:
+        return len(self.texts[0])
+
 
 class Batcher:
-    """`run` takes (texts, tokens) ids to (texts, dimensions) vectors. Any thread may call `map`."""
+    """`run` takes texts to their (texts, dimensions) vectors. Any thread may call `map`.
 
-    def __init__(self, run: Callable[[NDArray[np.int64]], Vectors], threads: int) -> None:
-        self._run, self._threads = run, threads
+    Unless it `may_pad`, it is given only texts of one length at a time.
+    """
+
+    def __init__(self, run: Callable[[Sequence[Tokens]], Vectors], threads: int, *, may_pad: bool) -> None:
+        self._run, self._threads, self._most_padding = run, threads, _PADDING_A_RUN_SAVED * may_pad
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="encoder")
         self._waiting: list[_Waiting] = []
         self._lock = threading.Lock()
@@ -60,7 +70,7 @@ class Batcher:
         if not (batch := self._take()):
             return
         try:
-            vectors = self._run(np.array([text for each in batch for text in each.texts], np.int64))
+            vectors = self._run([text for each in batch for text in each.texts])
         except Exception as error:
             for each in batch:
                 each.result.set_exception(error)
@@ -70,15 +80,20 @@ class Batcher:
             vectors = vectors[len(each.texts) :]
 
     def _take(self) -> list[_Waiting]:
-        """The oldest, and any others of its length that fit beside it. An earlier turn may have taken all."""
+        """The oldest, and those nearest to it in length that are worth joining. There may be none left."""
         with self._lock:
-            batch, rest = self._waiting[:1], list[_Waiting]()
-            for each in self._waiting[1:]:
-                length = len(batch[0].texts[0])
-                tokens = length * sum(len(taken.texts) for taken in (*batch, each))
-                (batch if len(each.texts[0]) == length and tokens <= _TOKENS_A_BATCH else rest).append(each)
-            self._waiting = rest
+            batch = self._waiting[:1]
+            for other in sorted(self._waiting[1:], key=lambda each: abs(each.length - batch[0].length)):
+                apart, joined = _padded_size(batch) + _padded_size([other]), _padded_size([*batch, other])
+                if joined <= min(apart + self._most_padding, _TOKENS_A_BATCH):
+                    batch.append(other)
+            taken = {each.result for each in batch}
+            self._waiting = [each for each in self._waiting if each.result not in taken]
         return batch
+
+
+def _padded_size(batch: Sequence[_Waiting]) -> int:
+    return max(each.length for each in batch) * sum(len(each.texts) for each in batch)
 
 
 def _batches(texts: Sequence[Tokens]) -> Iterator[list[int]]:

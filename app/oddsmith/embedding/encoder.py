@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith.cores import usable_cores
 from oddsmith.embedding.batching import Batcher, Tokens, Vectors
@@ -23,12 +22,13 @@ _CHARACTERS_A_TOKEN = 32
 _MOST_THREADS_A_BATCH = 4
 _ROUNDING = 1e-5
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
-# Each takes (texts, tokens, dimensions).
+_PADDED_LENGTHS = 3, 7, 9, 16, 19, 34
+# Each takes one text's (tokens, dimensions) states.
 _POOLINGS: dict[Pooling, Callable[[Vectors], Vectors]] = {
-    "mean": lambda states: states.mean(axis=1, dtype=np.float64),
-    "cls": lambda states: states[:, 0],
-    "max": lambda states: states.max(axis=1),
-    "lasttoken": lambda states: states[:, -1],
+    "mean": lambda states: states.mean(axis=0, dtype=np.float64),
+    "cls": lambda states: states[0],
+    "max": lambda states: states.max(axis=0),
+    "lasttoken": lambda states: states[-1],
 }
 
 
@@ -62,12 +62,12 @@ class SentenceEncoder:
             self._inputs = {each.name: each.type for each in self._session.get_inputs()}
             outputs = [each.name for each in self._session.get_outputs()]
             self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-            self.dimensions = self._probe()
+            self.dimensions, may_pad = self._probe(), self._ignores_padding()
         except MemoryError:
             raise
         except Exception as error:  # neither library has a base class of its own
             raise not_an_encoder(name, f"it failed on a trial text ({quoted(error, 300)})") from None
-        self._batcher = Batcher(self._run, threads)
+        self._batcher = Batcher(self._run, threads, may_pad=may_pad)
 
     def encode(self, texts: Sequence[str], progress: Progress = no_progress) -> Embeddings:
         tokenised = [self._tokenise(text) for text in texts]
@@ -93,10 +93,14 @@ class SentenceEncoder:
             return encode(truncation=to_fit).ids, True
         return tokens.ids, len(start) < len(text)
 
-    def _run(self, ids: NDArray[np.int64]) -> Vectors:
+    def _run(self, texts: Sequence[Tokens]) -> Vectors:
+        lengths = np.array([len(text) for text in texts])
+        is_token = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.zeros(is_token.shape, np.int64)
+        ids[is_token] = np.concatenate(texts)
         known = {
             "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
+            "attention_mask": is_token,
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.indices(ids.shape)[1],
         }
@@ -104,15 +108,16 @@ class SentenceEncoder:
             name: known[name].astype(_INTEGERS[kind]) for name, kind in self._inputs.items() if name in known
         }
         (states,) = self._session.run([self._output], inputs)
-        pooled = (self._pooled(states) if states.ndim == 3 else states).astype(np.float64)
+        if states.ndim == 3:
+            states = [self._pooled(own[:length]) for own, length in zip(states, lengths, strict=True)]
+        pooled = np.array(states, np.float64)
         return divide_or_zero(pooled, np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
 
     def _probe(self) -> int:
         """Its dimensions. The longest text must fit, and a batch must not change a vector."""
         tokens, _ = self._tokenise("a text to try it on")
-        ids = np.array([tokens, range(len(tokens))], np.int64)
-        together, alone = self._run(ids), np.vstack([self._run(each[None]) for each in ids])
-        longest = self._run(np.resize(ids[0], (1, self.max_tokens)))
+        together, alone = self._together_and_alone([tokens, list(range(len(tokens)))])
+        longest = self._run([(tokens * self.max_tokens)[: self.max_tokens]])
         if together.ndim != 2 or together.shape[1] != longest.shape[1] or not np.isfinite(longest).all():
             raise ValueError("its output is not a vector for each text or token")
         if np.abs(together - alone).max() > _ROUNDING:
@@ -120,6 +125,16 @@ class SentenceEncoder:
                 "a text's vector depends on the others in its batch, as when a graph is quantised"
             )
         return int(together.shape[1])
+
+    def _ignores_padding(self) -> bool:
+        """To the last bit, which depends on the graph and on the processor."""
+        texts = [
+            [1 + place % 3 for place in range(min(length, self.max_tokens))] for length in _PADDED_LENGTHS
+        ]
+        return np.array_equal(*self._together_and_alone(texts))
+
+    def _together_and_alone(self, texts: Sequence[Tokens]) -> tuple[Vectors, Vectors]:
+        return self._run(texts), np.vstack([self._run([text]) for text in texts])
 
 
 _LOADED: dict[str, SentenceEncoder] = {}
