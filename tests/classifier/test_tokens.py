@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from oddsmith.classifier.readers.tokens import tokenise
+from oddsmith.classifier.readers.words import WordReader
+from oddsmith.tabular.schema import Column
 
 TEXTS = st.lists(st.none() | st.text("aB_7 \n\x00.-éÉßЖ中’—\xa0😀", max_size=25), min_size=1, max_size=6)  # noqa: RUF001
 
@@ -34,3 +36,24 @@ def test_it_finds_what_scikit_learn_finds(unit, analyzer, texts, ngrams, before)
 
 def test_combining_marks_stay_in_their_words():
     assert counted(["हिन्दी भाषा", "Cafe\u0301 café"]) == [{"हिन्दी": 1, "भाषा": 1}, {"café": 2}]
+
+
+@given(
+    texts=st.lists(st.none() | st.text("ab É\u0301é字.\n", max_size=12), min_size=1, max_size=4),
+    unit=st.sampled_from(["words", "characters"]),
+    ngrams=st.sampled_from([(1, 1), (1, 3), (2, 2), (3, 4)]),
+)
+def test_a_few_short_texts_are_counted_as_a_dataset_of_them_is(texts, unit, ngrams):
+    column, cells = (
+        Column("text", "text"),
+        pa.array([text if text and text.strip() else None for text in texts], pa.string()),
+    )
+    known = tokenise(cells, unit, ngrams).terms.to_pylist()[::2]
+    reader = WordReader((column,), unit, ngrams).with_vocabularies([known])
+    found, expected = (
+        reader.from_rows([{"text": text} for text in texts]),
+        reader.from_arrays([column], [cells], 0),
+    )
+    found.counts.check_format()
+    assert np.array_equal(found.counts.toarray(), expected.counts.toarray())
+    assert np.array_equal(found.lengths, expected.lengths, equal_nan=True)

@@ -105,7 +105,7 @@ class Classifier:
 
     def log_joint(self, inputs: Inputs, rows: int) -> Floats:
         """(classes, rows): the plain sum of the scores, which for a generative model is log p(row, class)."""
-        encoded = (feature.transform(inputs) for feature in self.features)
+        encoded = (feature.transform(inputs) for feature in self._scored)
         return total_score(self.intercept, self._effects, encoded, rows)
 
     def decision_function(self, inputs: Inputs, rows: int) -> Floats:
@@ -116,7 +116,7 @@ class Classifier:
         far = np.flatnonzero(np.maximum.reduce(scores) < -FAR)
         if len(far):
             far_inputs = take_rows(inputs, far)
-            encoded = [feature.transform(far_inputs) for feature in self.features]
+            encoded = [feature.transform(far_inputs) for feature in self._scored]
             scores[:, far] = margins_to_best(self.intercept, self._effects, encoded, len(far))
         return scores
 
@@ -128,5 +128,10 @@ class Classifier:
         return bind(decision, self.classes, self.positive, has_likelihood=self.is_generative)
 
     @cached_property
+    def _scored(self) -> Features:
+        """Without those that do nothing, such as the indicator of gaps in a column that had none."""
+        return tuple(feature for feature in self.features if not feature.effect.is_zero)
+
+    @cached_property
     def _effects(self) -> list[Effect[Any]]:
-        return [feature.effect for feature in self.features]
+        return [feature.effect for feature in self._scored]

@@ -1,7 +1,9 @@
 """The three forms that data takes: numbers, level codes and bags of words."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,7 +26,8 @@ class Bag:
 
     def entry_rows(self) -> Ints:
         """The row of each stored count."""
-        return np.repeat(np.arange(len(self.lengths)), np.diff(self.counts.indptr))
+        bounds = self.counts.indptr
+        return np.arange(len(self.lengths)).repeat(bounds[1:] - bounds[:-1])
 
     def take(self, rows: Ints | slice) -> "Bag":
         return Bag(self.counts[rows], self.lengths[rows])
@@ -35,7 +38,19 @@ class Bag:
 
     def with_values(self, values: Floats) -> "Bag":
         counts = self.counts
-        return Bag(sparse.csr_array((values, counts.indices, counts.indptr), counts.shape), self.lengths)
+        return Bag(sorted_csr(values, counts.indices, counts.indptr, counts.shape[1]), self.lengths)
+
+
+def sorted_csr(values: Floats, columns: Ints, bounds: Ints, width: int) -> sparse.csr_array:
+    """From parts that are known to be sound. scipy takes longer to check one row than we to score it."""
+    matrix = copy(_empty_csr(len(bounds) - 1, width))
+    matrix.data, matrix.indices, matrix.indptr = values, columns, bounds
+    return matrix
+
+
+@lru_cache(64)
+def _empty_csr(rows: int, width: int) -> sparse.csr_array:
+    return sparse.csr_array((rows, width))
 
 
 Data: TypeAlias = Floats | Ints | Bag

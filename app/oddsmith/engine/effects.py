@@ -42,6 +42,11 @@ class Effect(Protocol[Encoded_contra]):
     def score(self, data: Encoded_contra) -> Floats:
         """(classes, rows)"""
 
+    @property
+    def is_zero(self) -> bool:
+        """Whether it is known to score 0 for every row."""
+        return False
+
     def margins(self, data: Encoded_contra, these: Ints, those: Ints) -> Floats:
         """The scores of `these` classes less those of `those`. All three are (pairs, rows)."""
         scores = self.score(data)
@@ -156,6 +161,10 @@ class LinearEffect(Effect[Floats]):
 
     def score(self, data: Floats) -> Floats:
         return by_tiles(self._score_at_once, data, self._by_row[0].shape[1])
+
+    @property
+    def is_zero(self) -> bool:
+        return not (self.slopes.any() or self.if_missing.any())
 
     def _score_at_once(self, data: Floats) -> Floats:
         scores = np.zeros((self.slopes.shape[1], data.shape[1]))

@@ -41,9 +41,12 @@ class Posterior:
         Latinne and Decaestecker, 2002). A row that no class can produce gets the priors.
         """
         if self.calibration is not None:
-            usable = np.isfinite(scores.max(axis=0))
-            calibrated = self.calibration.apply(log_normalise(np.where(usable, scores, self.log_frequencies)))
-            scores = np.where(usable, calibrated + self.prior_shift, -np.inf)
+            unusable = ~np.isfinite(np.maximum.reduce(scores))
+            if has_unusable := np.count_nonzero(unusable):
+                scores = np.where(unusable, self.log_frequencies, scores)
+            scores = self.calibration.apply(log_normalise(scores)) + self.prior_shift
+            if has_unusable:
+                scores[:, unusable] = -np.inf
         elif self.priors is not None:
             scores = scores + self.prior_shift
         impossible = ~np.isfinite(np.maximum.reduce(scores))

@@ -65,10 +65,11 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
             case "binary":
                 return data.presence()
             case "tfidf":
-                values = (1 + np.log(data.counts.data)) * self.idf[data.counts.indices]
+                values = (1 + np.log(data.counts.data)) * self.idf.take(data.counts.indices)
                 rows = data.entry_rows()
-                norms = np.sqrt(np.bincount(rows, values**2))
-                return data.with_values(divide_or_zero(values, norms[rows]))
+                norms = np.sqrt(np.bincount(rows, values * values))
+                norms[norms == 0] = 1
+                return data.with_values(values / norms[rows])
 
     def summarise(self, encoded: Bag, grouping: Grouping) -> WordCounts:
         documents = Counts.of(encoded.presence().counts, grouping) if self._counts_documents else None

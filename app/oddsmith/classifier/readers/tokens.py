@@ -3,17 +3,18 @@
 import re
 import string
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import add
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.data import Bag
+from oddsmith.engine.data import Bag, sorted_csr
 
 Unit: TypeAlias = Literal["words", "characters"]
 
@@ -37,21 +38,39 @@ class Tokens:
 
     def counted(self, codes: Ints, width: int) -> Bag:
         """`codes` has each term's place in a vocabulary of `width` words, or -1 to ignore it."""
-        texts, stride = len(self.lengths), width + 1
-        # One sort of (row, word) keys groups the occurrences, and narrow keys sort fastest.
-        key_type: Any = np.uint32 if (texts + 1) * stride < 2**32 else np.uint64
-        keys = self.rows.astype(key_type) * key_type(stride)
-        keys += np.where(codes < 0, width, codes).astype(key_type).take(self.ids)
-        keys.sort()
-        edges = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1], [len(keys) > 0]]))
-        keys, counts = keys[edges[:-1]], np.diff(edges)
-        words = keys - keys // key_type(stride) * key_type(stride)
-        if codes.min(initial=0) < 0:
-            known = words < width
-            keys, words, counts = keys[known], words[known], counts[known]
-        bounds = keys.searchsorted(np.arange(texts + 1, dtype=key_type) * key_type(stride))
-        parts = counts.astype(np.float64), words.astype(np.int32), bounds.astype(np.int32)
-        return Bag(sparse.csr_array(parts, (texts, width)), self.lengths)
+        return counted(np.where(codes < 0, width, codes).take(self.ids), self.rows, self.lengths, width)
+
+
+def counted(codes: Ints, rows: Ints, lengths: Floats, width: int) -> Bag:
+    """From each occurrence's word and row. The code `width` is for a word to ignore."""
+    # One sort of (row, word) keys groups the occurrences, and narrow keys sort fastest.
+    key_type: Any = np.uint32 if (len(lengths) + 1) * (width + 1) < 2**32 else np.uint64
+    stride = key_type(width + 1)
+    keys = rows.astype(key_type) * stride
+    np.add(keys, codes, out=keys, casting="unsafe")
+    if codes.max(initial=0) == width:
+        keys = keys[codes < width]
+    keys.sort()
+    is_edge = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
+    (edges,) = is_edge.nonzero()
+    keys = keys.take(edges[:-1])
+    words = (keys - keys // stride * stride).astype(np.int32)
+    bounds = keys.searchsorted(np.arange(len(lengths) + 1, dtype=key_type) * stride).astype(np.int32)
+    return Bag(
+        sorted_csr(np.subtract(edges[1:], edges[:-1], dtype=np.float64), words, bounds, width), lengths
+    )
+
+
+def terms_of(text: str, unit: Unit, ngrams: tuple[int, int]) -> tuple[list[str], int]:
+    """One text's terms and its length in tokens. For a short one this costs less than a call to Arrow."""
+    tokens: Sequence[str] = _words_of(text) if unit == "words" else as_characters(text)
+    following = [f" {word}" for word in tokens] if unit == "words" and ngrams[1] > 1 else tokens
+    runs, terms = tokens, list(tokens) if ngrams[0] == 1 else []
+    for reach in range(1, ngrams[1]):
+        runs = list(map(add, runs, following[reach:]))
+        terms += runs if reach >= ngrams[0] - 1 else ()
+    return terms, len(tokens)
 
 
 def tokenise(texts: pa.StringArray, unit: Unit, ngrams: tuple[int, int]) -> Tokens:
@@ -97,7 +116,7 @@ def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArr
 
 
 def _words_by_pattern(texts: list[str]) -> tuple[pa.StringArray, Ints, Ints]:
-    found = [(_ASCII_WORD if text.isascii() else _word_pattern()).findall(_lowered(text)) for text in texts]
+    found = list(map(_words_of, texts))
     numbers: dict[str, int] = {}
     ids = [numbers.setdefault(word, len(numbers)) for words in found for word in words]
     return (
@@ -105,6 +124,10 @@ def _words_by_pattern(texts: list[str]) -> tuple[pa.StringArray, Ints, Ints]:
         np.array(ids, np.int32),
         np.array([*map(len, found)], np.intp),
     )
+
+
+def _words_of(text: str) -> list[str]:
+    return (_ASCII_WORD if text.isascii() else _word_pattern()).findall(_lowered(text))
 
 
 @cache

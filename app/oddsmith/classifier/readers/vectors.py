@@ -110,4 +110,4 @@ class EmbeddingReader(Reader):
             table[:-1, :-1], table[:-1, -1] = self.source.encode(
                 self.encoder, list(codes), first_row, progress
             )
-        return np.ascontiguousarray(table[[codes.get(text or "", -1) for text in texts]].T)
+        return np.ascontiguousarray(table.take([codes.get(text or "", -1) for text in texts], axis=0).T)

@@ -1,9 +1,10 @@
 """A text column as a bag of words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
-from oddsmith.classifier.readers.tokens import Tokens, Unit, tokenise
+from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, terms_of, tokenise
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import Bag
@@ -25,6 +26,7 @@ from oddsmith.tabular.values.cells import read_text
 MAX_VOCABULARY = 10_000_000
 
 _WORDS_AT_A_TIME = 10_000
+_FEW_CHARACTERS = 4096
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,10 @@ class WordReader(Reader):
         return self._count(self._tokenise(stored, arrays, first_row))
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Bag:
-        tokens = self._tokenise_rows(rows, first_row)
+        texts = read_cells(read_text, self.columns, rows, first_row)
+        if sum(map(len, filter(None, texts))) < _FEW_CHARACTERS:
+            return self._count_few(texts)
+        tokens = tokenise(pa.array(texts, pa.string()), self.unit, self.ngrams)
         # Arrow would hash the whole vocabulary anew for every request.
         codes = np.array([self._codes.get(term, -1) for term in tokens.terms.to_pylist()], np.int32)
         return tokens.counted(codes, len(self.vocabulary))
@@ -90,7 +95,8 @@ class WordReader(Reader):
         return replace(self, vocabulary=self.vocabulary.take(codes[0]))
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
-        reader = self._including(self._tokenise_rows(rows).terms)
+        texts = pa.array(read_cells(read_text, self.columns, rows), pa.string())
+        reader = self._including(tokenise(texts, self.unit, self.ngrams).terms)
         old_codes = np.arange(len(reader.vocabulary))
         old_codes[len(self.vocabulary) :] = -1
         return reader, [old_codes]
@@ -118,9 +124,15 @@ class WordReader(Reader):
     def _tokenise(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Tokens:
         return tokenise(as_text(arrays[0], stored[0], self.columns[0], first_row), self.unit, self.ngrams)
 
-    def _tokenise_rows(self, rows: Rows, first_row: int = 0) -> Tokens:
-        texts = pa.array(read_cells(read_text, self.columns, rows, first_row), pa.string())
-        return tokenise(texts, self.unit, self.ngrams)
+    def _count_few(self, texts: Sequence[str | None]) -> Bag:
+        terms, sizes, lengths, width = list[str](), [], [], self.width
+        for text in texts:
+            own, length = ([], math.nan) if text is None else terms_of(text, self.unit, self.ngrams)
+            terms += own
+            sizes.append(len(own))
+            lengths.append(length)
+        codes = np.fromiter(map(self._codes.get, terms, repeat(width)), np.int32, len(terms))
+        return counted(codes, np.arange(len(texts)).repeat(sizes), np.array(lengths, np.float64), width)
 
     def _count(self, tokens: Tokens) -> Bag:
         return tokens.counted(self.codes_of(tokens.terms), len(self.vocabulary))

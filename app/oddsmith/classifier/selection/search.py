@@ -151,9 +151,7 @@ class _Search:
         best = cast(Trial, self._walk(self._completed(learner, plainest), plainest, None, is_needed=True))
         # First, since where vectors are far ahead, no other way of cutting up the words is worth its time.
         vectors = self._with_vectors(learner, best, keep_words=False)
-        words_matter = best.recipe.keep_words is not False and (
-            vectors is None or best.log_loss < _HOPELESS * vectors.log_loss
-        )
+        words_matter = _words_matter(best, vectors)
         for position, (first, others) in enumerate(alternatives):
             for other in others if words_matter or not first.is_of_text else ():
                 best = self._better(best, self._swapped(learner, best, position, other))
@@ -320,6 +318,13 @@ class _Search:
         before = done(len(self.trials))
         self.budget.spent += preparing + self._work(recipe)
         return stage(self.progress, before, done(len(self.trials) + 1))
+
+
+def _words_matter(words: Trial, vectors: Trial | None) -> bool:
+    """Whether they come near the vectors; or, where a recipe asks for those anyway, add much to them."""
+    if vectors is None:
+        return words.recipe.keep_words is not False
+    return words.log_loss < (1 / _HOPELESS if words.recipe.encoder else _HOPELESS) * vectors.log_loss
 
 
 def _reads_text(recipe: Recipe) -> bool:
