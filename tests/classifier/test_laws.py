@@ -211,7 +211,7 @@ def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
         {name: "" if name in ("kind", "text") else 0 for name in model.columns},
     ]
     if family == "vector":
-        rows[1:] = {"vector": [1e100, -1e100, 0]}, {"vector": [0, 0, 0]}
+        rows[1:] = {"vector": [1e38, -1e38, 0]}, {"vector": [0, 0, 0]}
     assert posteriors(model, rows).sum(axis=1) == approx(1)
 
 

@@ -12,9 +12,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
+from oddsmith.classifier import training
 from oddsmith.classifier.drift.comparing import compare_periods
 from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.inspection.effects import partial_effects
+from oddsmith.classifier.persistence.reading import from_document
+from oddsmith.classifier.persistence.writing import to_document
+from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.task import encoder as task_encoder
 from oddsmith.engine.progress import no_progress
 from oddsmith.errors import InvalidInputError
@@ -249,3 +253,58 @@ def test_a_drift_check_sees_a_new_topic_that_leaves_the_scores_alone():
     moved = compare_periods(model, reference, after, np.arange(8200) // 200, np.zeros(8200, bool))
     assert np.flatnonzero(moved.drifted).tolist() == [40]
     assert not moved.scores.moved[40]
+
+
+def test_auto_tries_characters_before_it_keeps_vectors():
+    """The vectors see half of the code that tells the class, and words none of it."""
+    random, labels = np.random.default_rng(0), np.arange(200) % 4
+    codes = [("abx", "aby", "cdx", "cdy")[each] + str(random.integers(10**6)) for each in labels]
+    model = train(
+        table({"text": [f"see {code}" for code in codes], "y": labels}, default_encoder="synonyms"), "auto"
+    )
+    assert model.encoder is None and any(
+        "characters" in each.features and each.algorithm == LR for each in model.candidates
+    )
+
+
+def test_under_auto_a_named_encoder_reads_repeated_sentences_and_shows_progress():
+    random = np.random.default_rng(0)
+    sentences = [" ".join(random.choice(["ab", "cd", "ef", "gh", "ij"], 6)) for _ in range(30)]
+    frame, shares = pd.DataFrame({"subject": sentences * 8, "y": list(random.integers(2, size=30)) * 8}), []
+    model = training.train(
+        table(frame), Recipe(target="y", encoder="synonyms", keep_words=True), shares.append
+    )
+    assert model.encoder is not None
+    assert shares[1] == approx(0.475)
+
+
+def test_an_unpenalised_fit_takes_missing_vectors():
+    vectors, labels = cloud(classes=2)
+    frame = framed(vectors, labels)
+    frame.loc[:9, "vector"] = None
+    vectors[:10] = vectors[10:].mean(axis=0)
+    design = np.column_stack([(vectors - 7) / vectors.std(axis=0), np.arange(90) < 10])
+    expected = (
+        LogisticRegression(C=np.inf, tol=1e-10, max_iter=5000).fit(design, labels).predict_proba(design)
+    )
+    assert posteriors(train(frame, LR, l2=0), frame) == approx(expected, abs=1e-5)
+    assert held_out(cross_validate(frame, LR, l2=0)).sum(axis=1) == approx(1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda header: header["columns"][0].update(dimensions=None),
+        lambda header: header["columns"][1].update(dimensions=-5),
+        lambda header: header["columns"][2].update(type="vector", dimensions=3),
+        lambda header: header["target"].update(type="vector", dimensions=3),
+        lambda header: header.update(encoder=None),
+        lambda header: header["encoder"].update(dimensions=9),
+    ],
+)
+def test_a_document_whose_vectors_make_no_sense_is_refused(change):
+    frame = mixed(rows=90).assign(vector=framed(*cloud()).vector)
+    document = to_document(train(frame, LR, features=["vector", "size", "text"], encoder="synonyms"))
+    change(document.header)
+    with pytest.raises(InvalidInputError, match="not a whole Oddsmith model"):
+        from_document(document)

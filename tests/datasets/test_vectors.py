@@ -120,6 +120,11 @@ def test_a_bad_vector_in_parquet_is_refused_too(api):
         assert detail.startswith("Row 41") and fault in detail
 
 
+def test_a_parquet_column_of_nested_lists_is_no_vector(api):
+    file = parquet([{"v": [[1.0, 2.0]], "y": "a"}], pa.list_(pa.list_(pa.float32())))
+    assert "flat lists" in problem(api.http.post("/datasets", params=TYPES, content=file))["detail"]
+
+
 def test_a_dataset_of_vectors_grows_and_is_selected_from(api):
     api.upload(ROWS[:10], name="growing-vectors", **TYPES)
     api.finish(

@@ -81,12 +81,13 @@ def test_the_digest_is_of_the_graph_the_tokenizer_and_the_settings_wherever_they
         ("tokenizer.json", None, "no tokenizer.json"),
         ("model.onnx", "version https://git-lfs.example/spec/v1", "failed on a trial text"),
         ("tokenizer.json", "{}", "failed on a trial text"),
-        ("config.json", "{", "cannot be read"),
+        ("config.json", "{", "cannot be used"),
+        ("1_Pooling/config.json", '{"pooling_mode": "weightedmean"}', "pooling is weightedmean"),
         ("model.onnx_data", "weights", "must be within it"),
     ],
 )
 def test_a_folder_that_is_no_encoder_is_refused_with_the_cause(tmp_path, file, content, cause):
-    folder = tiny_encoder(tmp_path)
+    folder = tiny_encoder(tmp_path, **{"1_Pooling/config.json": {}})
     (tmp_path / file).unlink() if content is None else (tmp_path / file).write_text(content)
     with pytest.raises(InvalidInputError, match=f"not a usable sentence encoder.*{cause}.*Name a folder"):
         opened(folder)

@@ -75,6 +75,14 @@ def test_without_the_setting_there_is_none(api):
     assert "none set" in api.refused("/models", dataset="messages", target="label", keep_words=False)
 
 
+def test_auto_tries_the_encoder_of_the_server_that_is_asked_wherever_the_job_runs(reading):
+    recipe = {"dataset": reading.upload(tickets(seed=9))["id"], "target": "y"}
+    with serve(reading.database_url, "--job-workers", "0") as plain:
+        for api in (reading, plain):
+            tried = api.post("/models", **recipe)["candidates"]
+            assert any("encoder" in each["features"] for each in tried) == (api is reading)
+
+
 def test_every_way_of_asking_gives_the_same_posteriors(reading, tiny, tmp_path):
     model, texts = trained(reading, tiny), tickets(40, seed=1)["text"]
     rows = [{"text": text} for text in texts]

@@ -66,7 +66,7 @@ class ClusterTable(_ChunkedTable):
 def open_table(
     chunks: Chunks, settings: Settings, default_encoder: str | None = None
 ) -> AbstractContextManager[Table]:
-    encoders = chunks.encoders(default_encoder or settings.default_encoder, settings.job_threads)
+    encoders = chunks.encoders(default_encoder, settings.job_threads)
     if settings.dask_scheduler and sum(chunks.chunk_sizes) >= settings.dask_min_rows:
         return _on_cluster(chunks, encoders, settings.dask_scheduler)
     return _on_this_machine(chunks, encoders, settings)

@@ -16,8 +16,11 @@ from oddsmith.engine.arrays import Bools, divide_or_zero
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import quoted
 
+CHARACTERS_A_TOKEN = 4
+"""About, for estimates of work."""
+
 # No token is so long, so the tokenizer need not see the rest of a longer text.
-_CHARACTERS_A_TOKEN = 32
+_LONGEST_TOKEN = 32
 # A batch's matrices are too small to gain from more.
 _MOST_THREADS_A_BATCH = 4
 _ROUNDING = 1e-5
@@ -85,7 +88,7 @@ class SentenceEncoder:
 
     def _tokenise(self, text: str) -> tuple[Tokens, bool]:
         """Its first tokens, and whether it has more. A "[SEP]" that it holds stays text."""
-        start = text[: self.max_tokens * _CHARACTERS_A_TOKEN]
+        start = text[: self.max_tokens * _LONGEST_TOKEN]
         encode = partial(self._tokenizer.encode, start, padding=None, encode_special_tokens=True)
         to_fit, to_one_more = self._truncations
         tokens = encode(truncation=to_one_more)

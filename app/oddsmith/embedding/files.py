@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast, get_args
 
 from oddsmith.embedding.extra import require_extra
 from oddsmith.errors import InvalidInputError, quoted
@@ -18,10 +18,11 @@ MOST_TOKENS = 512
 _GRAPHS = "onnx/model.onnx", "model.onnx"
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
-_POOLING_FLAGS: dict[str, Pooling] = {
+_POOLING_FLAGS: dict[str, Any] = {
     "pooling_mode_cls_token": "cls",
     "pooling_mode_max_tokens": "max",
     "pooling_mode_lasttoken": "lasttoken",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
 }
 _SETTINGS = "sentence_bert_config.json", "tokenizer_config.json", "config.json", _POOLING
 _EXAMPLE = "Xenova/all-MiniLM-L6-v2"
@@ -53,7 +54,7 @@ class EncoderFiles:
             settings = {"max_tokens": _max_tokens(folder), "pooling": _pooling(folder)}
             return cls(graph.read_bytes(), (folder / _TOKENIZER).read_bytes(), json.dumps(settings).encode())
         except (OSError, ValueError) as error:
-            raise not_an_encoder(name, f"its files cannot be read ({quoted(error, 200)})") from None
+            raise not_an_encoder(name, f"its files cannot be used ({quoted(error, 200)})") from None
 
     @cached_property
     def sha256(self) -> str:
@@ -103,10 +104,11 @@ def _max_tokens(folder: Path) -> int:
 def _pooling(folder: Path) -> Pooling:
     """As sentence-transformers writes it: by name, or in older releases as flags."""
     named = _setting(folder / _POOLING, "pooling_mode")
-    flagged = (
-        mode for flag, mode in _POOLING_FLAGS.items() if mode == named or _setting(folder / _POOLING, flag)
-    )
-    return next(flagged, "mean")
+    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if _setting(folder / _POOLING, flag)]
+    pooling = cast(Pooling, named or next(iter(flagged), "mean"))
+    if pooling not in get_args(Pooling):
+        raise ValueError(f"its pooling is {pooling}, and not one of {', '.join(get_args(Pooling))}")
+    return pooling
 
 
 def _setting(file: Path, *keys: str) -> Any:

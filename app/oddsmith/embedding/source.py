@@ -33,10 +33,13 @@ class EncoderSource:
         """Of two with one name, the first is what that name means now."""
         return []
 
+    def find(self, name: str) -> EncoderId | None:
+        return next((each for each in self.known() if each.name == name), None)
+
     def named(self, name: str) -> EncoderId:
-        known = self.known()
-        if found := next((each for each in known if each.name == name), None):
+        if found := self.find(name):
             return found
+        known = self.known()
         names = ", ".join(quoted(each, 200) for each in dict.fromkeys(each.name for each in known))
         advice = f"Use one of {names}, or start" if known else "There is none yet: start"
         raise InvalidInputError(

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from oddsmith.db import contents
 from oddsmith.db.database import insert_if_absent
 from oddsmith.db.tables import embeddings
-from oddsmith.embedding.encoder import Embeddings
+from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN, Embeddings
 from oddsmith.embedding.source import EncoderId
 from oddsmith.encoders.store import StoredEncoders
 from oddsmith.engine.progress import Progress, no_progress, stage
@@ -25,8 +25,9 @@ from oddsmith.engine.progress import Progress, no_progress, stage
 # By key: whether the text was cut, and its vector's bytes.
 _Found: TypeAlias = dict[bytes, tuple[bool, bytes]]
 
-# A transaction's worth, and all the work that a cancelled job loses.
-_TEXTS_AT_A_TIME = 2048
+# A few seconds' work for a small encoder, which is all that a cancelled job loses.
+_TOKENS_AT_A_TIME = 16_000
+_FEWEST_TOKENS = 8
 _STORED = np.dtype("<f4")
 
 _CELLS = sa.select(embeddings.c.key, embeddings.c.is_cut, embeddings.c.vector)
@@ -57,12 +58,15 @@ class CachingEncoders(StoredEncoders):
         result = Embeddings(
             np.empty((len(texts), encoder.dimensions), np.float32), np.empty(len(texts), bool)
         )
-        # By length, so that texts which can share a batch come together. The work goes by length too.
-        order = np.argsort([len(text) for text in texts], kind="stable")
-        work = np.cumsum([0, *(min(len(texts[at]), 4 * encoder.max_tokens) + 10 for at in order)])
-        for start in range(0, len(texts), _TEXTS_AT_A_TIME):
-            some = order[start : start + _TEXTS_AT_A_TIME]
-            step = stage(progress, work[start] / work[-1], work[start + len(some)] / work[-1])
+        # By length, so that texts which can share a batch come together.
+        lengths = np.array([len(text) for text in texts])
+        order = np.argsort(lengths, kind="stable")
+        work = np.cumsum(
+            [0, *np.clip(lengths[order] / CHARACTERS_A_TOKEN, _FEWEST_TOKENS, encoder.max_tokens)]
+        )
+        bounds = np.unique([*work.searchsorted(np.arange(0, work[-1], _TOKENS_AT_A_TIME)), len(texts)])
+        for start, stop in pairwise(bounds):
+            some, step = order[start:stop], stage(progress, work[start] / work[-1], work[stop] / work[-1])
             result.is_cut[some], vectors = zip(
                 *self._cached(encoder, [texts[at] for at in some], owner, step), strict=True
             )

@@ -41,13 +41,9 @@ class StoredEncoders(EncoderSource):
 
     def require(self, encoder: EncoderId) -> None:
         """Refuses a model whose encoder is not here, under any name."""
-        known = self.known()
-        if any(replace(each, name=encoder.name) == encoder for each in known):
+        if any(replace(each, name=encoder.name) == encoder for each in self.known()):
             return
-        name, other = (
-            quoted(encoder.name, 200),
-            next((each for each in known if each.name == encoder.name), None),
-        )
+        name, other = quoted(encoder.name, 200), self.find(encoder.name)
         needed = f"The model needs the encoder {name} with the digest {encoder.sha256}"
         if other is None:
             advice = f"Start the service with --encoder {name}, and send it again."
@@ -78,8 +74,7 @@ def install(database: Database, names: Iterable[str]) -> None:
     """Puts these in the store. A hub is asked only for a new name, and a folder is read every time."""
     for name in names:
         require_extra()
-        known = StoredEncoders(database=database).known()
-        current = next((each for each in known if each.name == name), None)
+        current = StoredEncoders(database=database).find(name)
         if current is not None and not Path(name).expanduser().is_dir():
             continue
         log.info("Fetching the encoder %s.", name)

@@ -43,7 +43,7 @@ BINARY = {
 }
 INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
-    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 413)},
+    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 409, 413)},
     "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": BODY}}},
 }
 
@@ -97,14 +97,16 @@ async def get_version_metadata(
     return await get_model_metadata(f"{name}@{version}", models, database)
 
 
-@router.get("/models/{name}/ready", responses=errors(404))
+@router.get("/models/{name}/ready", responses=errors(404, 409))
 async def check_model_ready(name: Name, models: Loaded) -> ModelReadiness:
     """Load a model, so that it is ready to answer."""
     model = await models.get(name)
+    if encoder := model.classifier.encoder:
+        await run_in_threadpool(model.predictor.encoders.load, encoder)
     return ModelReadiness(name=model.name or model.id, ready=True)
 
 
-@router.get("/models/{name}/versions/{version}/ready", responses=errors(404))
+@router.get("/models/{name}/versions/{version}/ready", responses=errors(404, 409))
 async def check_version_ready(name: Name, version: Version, models: Loaded) -> ModelReadiness:
     """Load one version of a model, so that it is ready to answer."""
     return await check_model_ready(f"{name}@{version}", models)

@@ -42,7 +42,8 @@ class Offloader:
     def __init__(self, workers: WorkerPool) -> None:
         self._workers = workers
         self._threads = CapacityLimiter(THREADS)
-        self._waiting_threads = CapacityLimiter(WAITING_THREADS)
+        # For light work and for heavier. They are apart, so that no other model waits for an encoder.
+        self._waiting_threads = CapacityLimiter(WAITING_THREADS), CapacityLimiter(THREADS)
         self._streams = CapacityLimiter(HEAVY_READS)
         self._reads = asyncio.Semaphore(HEAVY_READS)
 
@@ -61,7 +62,7 @@ class Offloader:
         if seconds <= LOOP_SECONDS and not waiting:
             return function(*arguments)
         if seconds <= THREAD_SECONDS and waiting <= WAITING_SECONDS:
-            threads = self._waiting_threads if seconds <= LOOP_SECONDS else self._threads
+            threads = self._waiting_threads[seconds > LOOP_SECONDS] if waiting else self._threads
             return await to_thread.run_sync(function, *arguments, limiter=threads)
         work = self._workers.run(function, *arguments)
         return await (work if client is None else _while_connected(client, work))

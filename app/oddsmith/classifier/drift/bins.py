@@ -11,14 +11,10 @@ import pyarrow.compute as pc
 
 from oddsmith.classifier.readers.tokens import Tokens, tokenise
 from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.clustering import k_means, nearest
 
 _DECILES = np.linspace(0, 1, 11)
 _SHARE_OF_A_COMMON_LEVEL = 0.05
 _SHARE_OF_A_BUCKET = 0.1
-_MOST_CLUSTERS = 12
-_ROWS_A_CLUSTER = 25
-_FAR_QUANTILES = 0.9, 0.98
 
 
 class Binning(Protocol):
@@ -41,7 +37,7 @@ class ReferenceCounts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _NumberBins:
+class NumberBins:
     edges: Floats
 
     @property
@@ -57,7 +53,7 @@ def of_numbers(*variants: Floats) -> ReferenceCounts:
     present = variants[0][~np.isnan(variants[0])]
     deciles = np.quantile(present, _DECILES, method="inverted_cdf") if len(present) else np.zeros(1)
     lower_ends = np.concatenate([deciles[:1], deciles[1:][deciles[1:] == deciles[:-1]]])
-    bins = _NumberBins(np.union1d(deciles[1:], np.nextafter(lower_ends, -np.inf)))
+    bins = NumberBins(np.union1d(deciles[1:], np.nextafter(lower_ends, -np.inf)))
     return ReferenceCounts.of(bins, map(bins.codes, variants))
 
 
@@ -116,41 +112,6 @@ def of_texts(sample: pa.StringArray) -> ReferenceCounts:
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)
     shares, reference = of_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
     return ReferenceCounts(_UnknownWordBins(tokens.terms, shares), reference)
-
-
-@dataclass(frozen=True)
-class _ClusterBins:
-    """A bin for each centre, and then one for those beyond each of the squared distances `far`."""
-
-    centres: Floats
-    far: Floats
-
-    @property
-    def count(self) -> int:
-        return len(self.centres) + len(self.far) + 1
-
-    def codes(self, values: Floats) -> Ints:
-        clusters, squares = nearest(self.centres, values)
-        beyond = self.far.searchsorted(squares)
-        codes = np.where(beyond > 0, len(self.centres) + beyond - 1, clusters)
-        return np.where(np.isnan(values[:, 0]), self.count - 1, codes)
-
-
-def of_vectors(sample: Floats) -> ReferenceCounts:
-    """Of (rows, dimensions) vectors: their topics, which are clusters, and whether they are far from all.
-
-    A centre is nearer to its own rows than to new ones. So half of the sample makes the clusters, and the
-    other half stands for new rows.
-    """
-    first, second = np.array_split(np.random.default_rng(0).permutation(sample), 2)
-    fitted, held_out = (half[~np.isnan(half[:, 0])] for half in (first, second))
-    if not (len(fitted) and len(held_out)):
-        bins = _ClusterBins(np.zeros((1, sample.shape[1])), np.zeros(0))
-        return ReferenceCounts.of(bins, [bins.codes(sample)])
-    centres = k_means(fitted, int(np.clip(len(fitted) // _ROWS_A_CLUSTER, 1, _MOST_CLUSTERS)))
-    # With room for rounding, which would part the copies of one vector.
-    bins = _ClusterBins(centres, np.quantile(nearest(centres, held_out)[1], _FAR_QUANTILES) * (1 + 1e-6))
-    return ReferenceCounts.of(bins, [bins.codes(second), bins.codes(sample)])
 
 
 def _words(texts: pa.StringArray) -> Tokens:

@@ -24,7 +24,7 @@ from oddsmith.errors import Notice
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
-AspectKind: TypeAlias = Literal["number", "level", "text", "vector", "best class", "margin"]
+AspectKind: TypeAlias = Literal["number", "level", "text", "topic", "novelty", "best class", "margin"]
 
 
 class Aspect(NamedTuple):
@@ -77,7 +77,9 @@ def observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
     features = (
         each for each in vector_features(classifier.features) if each.names[0] in classifier.used_columns
     )
-    return {Aspect(each.names[0], "vector"): each.transform(inputs).T for each in features}
+    vectors = {each.names[0]: each.transform(inputs).T for each in features}
+    kinds: tuple[AspectKind, ...] = "topic", "novelty"
+    return {Aspect(name, kind): own for name, own in vectors.items() for kind in kinds}
 
 
 def _observe_cells(

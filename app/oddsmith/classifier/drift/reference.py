@@ -19,6 +19,7 @@ from oddsmith.classifier.drift.observing import (
     observe_scores,
     observe_vectors,
 )
+from oddsmith.classifier.drift.vector_bins import of_novelty, of_topics
 from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
@@ -92,6 +93,6 @@ def _summarise(
 def _histogram(aspect: Aspect, variants: Sequence[Any]) -> ReferenceCounts:
     if aspect.kind == "text":
         return bins.of_texts(variants[0])
-    if aspect.kind == "vector":
-        return bins.of_vectors(variants[0])
+    if aspect.kind in ("topic", "novelty"):
+        return (of_topics if aspect.kind == "topic" else of_novelty)(variants[0])
     return bins.of_levels(*variants) if aspect.kind in ("level", "best class") else bins.of_numbers(*variants)

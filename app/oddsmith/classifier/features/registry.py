@@ -1,5 +1,6 @@
 """The families that a recipe can name."""
 
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from operator import or_
 from pkgutil import resolve_name
@@ -11,7 +12,7 @@ from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.features.bernoulli import BernoulliFamily
 from oddsmith.classifier.features.categorical import CategoricalFamily
-from oddsmith.classifier.features.family import Family
+from oddsmith.classifier.features.family import Family, unsuitable_family
 from oddsmith.classifier.features.gaussian import GaussianFamily
 from oddsmith.classifier.features.multinomial import MultinomialFamily
 from oddsmith.tabular.schema import Column
@@ -56,3 +57,11 @@ def default_family(column: Column) -> Family:
     if column.type == "category":
         return CategoricalFamily()
     return BernoulliFamily() if column.profile and column.profile.binary else GaussianFamily()
+
+
+def require_gaussian_vectors(families: Mapping[str, Family], columns: Iterable[Column]) -> None:
+    for column in columns:
+        if column.type == "vector" and families.get(column.name, GaussianFamily()).family != "gaussian":
+            raise unsuitable_family(
+                column, 'holds vectors, whose family is "gaussian". Remove it from "families".'
+            )

@@ -1,6 +1,6 @@
 """From a document to its classifier. Nobody vouches for a document, so all of it is checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from oddsmith.classifier.features.base import AnyFeature
+from oddsmith.classifier.features.registry import require_gaussian_vectors
 from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.classifier.learners.registry import learner_of, usage_of
 from oddsmith.classifier.model import Classifier, Weights
@@ -22,6 +23,7 @@ from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.logistic.design import TermSlices
 from oddsmith.engine.statistics.base import RANGES, Arrays, ValueRange
 from oddsmith.errors import quoted
+from oddsmith.tabular.conform import require_single_values
 from oddsmith.tabular.values.vectors import MAX_DIMENSIONS
 
 _Unfitted: TypeAlias = dict[StoredFeature, AnyFeature]
@@ -52,10 +54,12 @@ def _check(header: Header) -> None:
         raise ValueError("its column of weights is not its recipe's")
     if (recipe.encoder or None) != (header.encoder and header.encoder.name):
         raise ValueError("its encoder is not its recipe's")
-    if not all(
-        1 <= (each.dimensions or 0) <= MAX_DIMENSIONS for each in header.columns if each.type == "vector"
-    ):
-        raise ValueError("a column of vectors has no length")
+    for column in filter(None, [header.target, header.weight, *header.columns]):
+        lengths: Container[int | None] = range(1, MAX_DIMENSIONS + 1) if column.type == "vector" else [None]
+        if column.dimensions not in lengths:
+            raise ValueError(f"the column {quoted(column.name)} has impossible dimensions")
+    for column in filter(None, [header.target, header.weight]):
+        require_single_values(column)
     may_be_positive = classes if len(classes) == 2 else [None]
     if len(set(classes)) < len(classes) or recipe.positive_class not in may_be_positive:
         raise ValueError("its classes and its positive class do not fit together")
@@ -76,6 +80,7 @@ def _listed(header: Header) -> _Unfitted:
     recipe, manifest, families = header.recipe, header.features or [], header.recipe.families or {}
     if recipe.is_tuned or families.keys() != {column.name for column in header.columns}:
         raise ValueError(_OPEN_CHOICES)
+    require_gaussian_vectors(families, header.columns)
     families = {column.name: families[column.name].for_column(column) for column in header.columns}
     if not dict(recipe.term_columns).keys() <= families.keys() or recipe.smooth is True:
         raise ValueError("its curves and pairs are not of its columns")

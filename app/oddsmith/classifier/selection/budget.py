@@ -24,7 +24,7 @@ _PLAIN_FITS = 6
 # The flexible form has a budget of its own, since it gains the most.
 _LEAST_FOR_FLEXIBLE = 1.5e10
 # So has each of the costlier ways to read a text.
-_FOR_RICH_TEXT = 1.5e10
+FOR_RICH_TEXT = 1.5e10
 _READING_A_TERM = 80
 # A longer vocabulary also makes every table of terms by classes longer.
 _A_TERM_AND_CLASS = 30
@@ -42,7 +42,6 @@ class Budget:
         plain = completed(Recipe(target=task.recipe.target), task.feature_columns, "logistic_regression")
         self.total = max(_LEAST_BUDGET, _PLAIN_FITS * self.work(plain, self.rows))
         self.for_flexible = max(_LEAST_FOR_FLEXIBLE, self.total / 2)
-        self.for_rich_text = _FOR_RICH_TEXT
         self.spent = 0.0
         self._read: set[tuple[object, ...]] = set()
 

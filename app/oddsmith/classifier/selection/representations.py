@@ -1,9 +1,9 @@
 """The representations of the columns that `auto` tries, judged from the training rows alone."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -46,14 +46,17 @@ class Representation:
     is_of_text: bool = False
     is_needed: bool = False
     """It is tried whatever the budget."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """What else it sets in the recipe."""
+    encoder: str | None = None
+    keep_words: bool = True
+    columns: str = ""
+    """Which they are, where its name alone would not say."""
 
     @property
-    def has_words(self) -> bool:
-        return any(
-            isinstance(family, MultinomialFamily) and family.weighting for family in self.families.values()
-        )
+    def bags(self) -> list[MultinomialFamily]:
+        """Its families that read text."""
+        return [
+            each for each in self.families.values() if isinstance(each, MultinomialFamily) and each.weighting
+        ]
 
 
 # One for each kind of column.
@@ -61,9 +64,12 @@ Representations: TypeAlias = tuple[Representation, ...]
 
 
 def described(representations: Representations) -> str:
-    has_words = all(each.fields.get("keep_words", True) for each in representations)
-    shown = (each for each in representations if has_words or not each.has_words)
-    return ", ".join(each.name for each in shown) or "as given"
+    keep_words = all(each.keep_words for each in representations)
+    shown = (each for each in representations if keep_words or not each.bags)
+    return (
+        ", ".join(f"{each.columns}: {each.name}" if each.columns else each.name for each in shown)
+        or "as given"
+    )
 
 
 Proposer: TypeAlias = Callable[[Task, list[str], Learner, BestScores], Iterator[Representation]]
@@ -126,19 +132,17 @@ def for_texts(task: Task, learner: Learner, best_scores: BestScores) -> list[Ite
 
 def embedded(encoder: EncoderId, *, keep_words: bool) -> Representation:
     name = "the encoder's vectors " + ("beside them" if keep_words else "in place of words")
-    return Representation(
-        name, {}, is_of_text=True, fields={"encoder": encoder.name, "keep_words": keep_words}
-    )
+    return Representation(name, {}, is_of_text=True, encoder=encoder.name, keep_words=keep_words)
 
 
 def with_characters(words: Representation, learner: Learner) -> Representation | None:
-    """Words and their pairs, with runs of characters beside them. None unless it has tf-idf of words."""
-    if not words.has_words or any(each.model_dump().get("tokens") for each in words.families.values()):
+    """Words and their pairs, with runs of characters beside them. None unless these are words."""
+    if not (learner.reads_text_richly and words.bags) or words.bags[0].tokens == "characters":
         return None
     family = MultinomialFamily(
         weighting="tfidf", ngrams=(1, 2), character_ngrams=(2, 4), min_count=learner.ngram_min_count
     )
-    name = words.name.partition("tf-idf")[0] + "tf-idf of words, pairs and 2 to 4 characters"
+    name = "tf-idf of words, pairs and 2 to 4 characters"
     return replace(words, name=name, families=dict.fromkeys(words.families, family))
 
 
@@ -195,7 +199,7 @@ def _as_ids(
 
 
 def _naming(names: list[str], representation: Representation) -> Representation:
-    return replace(representation, name=f"{listed(names, 3)}: {representation.name}")
+    return replace(representation, columns=listed(names, 3))
 
 
 def _has_room(task: Task, texts: list[TextProfile], longest: int) -> bool:

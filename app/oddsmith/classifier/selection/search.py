@@ -20,7 +20,7 @@ from oddsmith.classifier.learners.registry import allowed_learners, learner_of
 from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import CalibrationName, Recipe
 from oddsmith.classifier.reports import Candidate, Skipped
-from oddsmith.classifier.selection.budget import MOST_ROWS, Budget
+from oddsmith.classifier.selection.budget import FOR_RICH_TEXT, MOST_ROWS, Budget
 from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, inner_folds
 from oddsmith.classifier.selection.inner_validation import InnerValidation
 from oddsmith.classifier.selection.representations import (
@@ -147,64 +147,91 @@ class _Search:
         return warnings
 
     def _explore(self, learner: Learner) -> Trial:
-        alternatives, plainest = self._alternatives(learner), self._plainest_of(learner)
-        best = cast(Trial, self._walk(self._completed(learner, plainest), plainest, None, is_needed=True))
-        # First, since where vectors are far ahead, no other way of cutting up the words is worth its time.
-        vectors = self._with_vectors(learner, best, keep_words=False)
-        words_matter = _words_matter(best, vectors)
-        for position, (first, others) in enumerate(alternatives):
-            for other in others if words_matter or not first.is_of_text else ():
-                best = self._better(best, self._swapped(learner, best, position, other))
-        for position in range(len(alternatives)) if words_matter and learner.reads_text_richly else ():
-            if richer := with_characters(best.representations[position], learner):
-                with self._allowing(self.budget.for_rich_text):
-                    best = self._better(best, self._swapped(learner, best, position, richer))
-        return self._better(best, vectors, self._with_vectors(learner, best, keep_words=True, rival=vectors))
+        plainest = self._plainest_of(learner)
+        best = plain = cast(
+            Trial, self._walk(self._completed(learner, plainest), plainest, None, is_needed=True)
+        )
+        vectors = self._with_vectors(learner, best, best, keep_words=False)
+        skips_words = vectors is not None and self._is_far_ahead_of_words(vectors)
+        for position, (first, others) in enumerate(self._alternatives(learner)):
+            if not (first.is_of_text and skips_words):
+                best = self._best_of_kind(learner, best, position, others)
+        # Beside vectors that lead, costlier words add little.
+        leader = self._better(best, vectors)
+        both = self._with_vectors(learner, best if leader is best else plain, leader, keep_words=True)
+        # The flexible form starts from this one, and must not inherit an encoder that any learner can spare.
+        return self._better(
+            best, *(each for each in (vectors, both) if each and self.trials.earns_encoder(each))
+        )
+
+    def _best_of_kind(
+        self, learner: Learner, best: Trial, position: int, others: Iterable[Representation]
+    ) -> Trial:
+        """With the best representation of one kind of column."""
+        for other in others:
+            best = self._better(best, self._swapped(learner, best, position, other))
+        richer = with_characters(best.representations[position], learner)
+        if richer is None or best.recipe.keep_words is False:
+            return best
+        with self._budget_apart():
+            return self._better(best, self._swapped(learner, best, position, richer))
 
     def _better(self, *trials: Trial | None) -> Trial:
         return min(filter(None, trials), key=self.trials.upper_bound)
 
     def _swapped(self, learner: Learner, best: Trial, position: int, other: Representation) -> Trial | None:
         chosen = (*best.representations[:position], other, *best.representations[position + 1 :])
-        return self._walk(self._completed(learner, chosen), chosen, best, is_needed=other.is_needed)
+        recipe = self._completed(learner, chosen)
+        if self.task.recipe.encoder and not recipe.encoder:  # it would leave the encoder no text to read
+            return None
+        return self._walk(recipe, chosen, best, is_needed=other.is_needed)
 
     def _with_vectors(
-        self, learner: Learner, words: Trial, *, keep_words: bool, rival: Trial | None = None
+        self, learner: Learner, words: Trial, rival: Trial, *, keep_words: bool
     ) -> Trial | None:
-        """None if there is no such trial to make."""
+        """`words` with the encoder's vectors. None if that is ruled out, or is what it has already."""
         asked, encoder = self.task.recipe, self.task.encoder
-        is_open = asked.keep_words in (None, keep_words) and words.recipe.keep_words is not keep_words
-        if asked.algorithm != "auto" or encoder is None:
+        if asked.algorithm != "auto" or encoder is None or not learner.reads_text_richly:
             return None
-        if not (is_open and learner.reads_text_richly and _reads_text(words.recipe)):
+        if (
+            asked.keep_words == (not keep_words)
+            or words.recipe.keep_words == keep_words
+            or not _reads_text(words.recipe)
+        ):
             return None
-        chosen = (
-            *(each for each in words.representations if not each.fields),
-            embedded(encoder, keep_words=keep_words),
-        )
+        others = (each for each in words.representations if each.encoder is None)
+        chosen = (*others, embedded(encoder, keep_words=keep_words))
         if not self.task.may_encode:
             self.skipped.append(Skipped(learner.name, described(chosen), _TOO_COSTLY))
             return None
-        with self._allowing(self.budget.for_rich_text):
-            return self._walk(
-                self._completed(learner, chosen), chosen, self._better(words, rival), is_needed=True
-            )
+        with self._budget_apart():
+            return self._walk(self._completed(learner, chosen), chosen, rival, is_needed=True)
+
+    def _is_far_ahead_of_words(self, vectors: Trial) -> bool:
+        """Characters must have been tried too, since they see typos and codes that the others miss."""
+        plain = [trial for trial in self.trials if not trial.recipe.encoder]
+        units = {family.token_unit for trial in plain for family in (trial.recipe.families or {}).values()}
+        return "characters" in units and all(trial.log_loss > _HOPELESS * vectors.log_loss for trial in plain)
 
     @contextmanager
-    def _allowing(self, work: float) -> Iterator[None]:
-        """A budget apart, which leaves the search's own as it was."""
+    def _budget_apart(self) -> Iterator[None]:
+        """For a costly way to read text, which should neither be crowded out nor crowd others out."""
         limit, spent = self._limit, self.budget.spent
-        self._limit = spent + work
+        self._limit = spent + FOR_RICH_TEXT
         yield
         self._limit, self.budget.spent = limit, spent
 
     def _alternatives(self, learner: Learner) -> list[tuple[Representation, Iterator[Representation]]]:
         """For each kind of column, its plainest representation and the others."""
-        if self.task.recipe.algorithm != "auto":
+        asked = self.task.recipe
+        if asked.algorithm != "auto":
             return []
-        proposals = [*for_texts(self.task, learner, self.trials.best_scores), for_numbers(self.task, learner)]
-        if self.task.recipe.smooth is True:
-            proposals[-1] = islice(proposals[-1], 1)
+        texts, numbers = (
+            for_texts(self.task, learner, self.trials.best_scores),
+            for_numbers(self.task, learner),
+        )
+        proposals = [islice(each, 1) if asked.keep_words is False else each for each in texts]
+        proposals.append(islice(numbers, 1) if asked.smooth is True else numbers)
         return [(plainest, others) for others in proposals if (plainest := next(others, None))]
 
     def _plainest_of(self, learner: Learner) -> Representations:
@@ -219,8 +246,10 @@ class _Search:
         families = {name: family for each in chosen for name, family in each.families.items()}
         left_out = {name for each in chosen for name in each.left_out}
         columns = [column for column in self.task.feature_columns if column.name not in left_out]
-        fields = {name: value for each in chosen for name, value in each.fields.items()}
-        recipe = completed(self.task.recipe.changed(**fields), columns, learner.name, families)
+        asked = self.task.recipe
+        if vectors := next((each for each in chosen if each.encoder), None):
+            asked = asked.changed(encoder=vectors.encoder, keep_words=vectors.keep_words)
+        recipe = completed(asked, columns, learner.name, families)
         return recipe.changed(**dict.fromkeys(self._tuned_fields(recipe), _value_at(_usual_step(chosen))))
 
     def _flexible(self, recipe: Recipe) -> Recipe | None:
@@ -318,13 +347,6 @@ class _Search:
         before = done(len(self.trials))
         self.budget.spent += preparing + self._work(recipe)
         return stage(self.progress, before, done(len(self.trials) + 1))
-
-
-def _words_matter(words: Trial, vectors: Trial | None) -> bool:
-    """Whether they come near the vectors; or, where a recipe asks for those anyway, add much to them."""
-    if vectors is None:
-        return words.recipe.keep_words is not False
-    return words.log_loss < (1 / _HOPELESS if words.recipe.encoder else _HOPELESS) * vectors.log_loss
 
 
 def _reads_text(recipe: Recipe) -> bool:

@@ -1,7 +1,7 @@
 """The candidates that a search has cross-validated, and which of them is the best."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import cast
@@ -14,6 +14,9 @@ from oddsmith.classifier.reports import Candidate
 from oddsmith.classifier.selection.inner_folds import OutOfFold
 from oddsmith.classifier.selection.representations import Representations, described
 from oddsmith.engine.arrays import Floats
+
+# In log loss. Where nearly every row is right, standard errors vanish.
+_WORTH_AN_ENCODER = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,9 @@ class Trials:
     def __len__(self) -> int:
         return len(self._trials)
 
+    def __iter__(self) -> Iterator[Trial]:
+        return iter(self._trials)
+
     def add(
         self, recipes: Sequence[Recipe], representations: Representations, repeats: list[OutOfFold]
     ) -> Trial:
@@ -67,6 +73,10 @@ class Trials:
     def upper_bound(self, trial: Trial) -> float:
         return trial.log_loss + self._standard_error(trial)
 
+    def earns_encoder(self, trial: Trial) -> bool:
+        rival = self._best_without_encoder
+        return rival is None or self.upper_bound(trial) < self.upper_bound(rival)
+
     def best_scores(self) -> OutOfFold:
         return min(self._trials, key=self.upper_bound).scores
 
@@ -80,7 +90,7 @@ class Trials:
         if self._to_beat in (None, trial) or not math.isfinite(trial.log_loss):
             return 0
         if trial.recipe.encoder and (rival := self._best_without_encoder):
-            return self._error_between(trial, rival) + self._standard_error(rival)
+            return max(self._error_between(trial, rival), _WORTH_AN_ENCODER) + self._standard_error(rival)
         return self._error_between(trial, first) + self._error_between(first, self._to_beat or first)
 
     def _error_between(self, trial: Trial, other: Trial) -> float:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.task.text_columns import TextProfile
+from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.errors import InvalidInputError
 
 # About ten minutes of two cores, for a small encoder. `auto` does not spend more on what may not help.
 _MOST_TOKENS_TRIED = 4_000_000
-_CHARACTERS_A_TOKEN = 4
 
 
 def with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:
@@ -32,5 +32,5 @@ def find_encoder(recipe: Recipe, source: EncoderSource) -> EncoderId | None:
 
 
 def is_worth_trying(encoder: EncoderId, texts: Iterable[TextProfile], rows: int) -> bool:
-    tokens = sum(min(text.mean_length / _CHARACTERS_A_TOKEN, encoder.max_tokens) for text in texts)
+    tokens = sum(min(text.mean_length / CHARACTERS_A_TOKEN, encoder.max_tokens) for text in texts)
     return rows * tokens <= _MOST_TOKENS_TRIED

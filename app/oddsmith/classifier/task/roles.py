@@ -4,9 +4,9 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from oddsmith.classifier.features.family import Family, unsuitable_family
+from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.multinomial import MultinomialFamily
-from oddsmith.classifier.features.registry import default_family
+from oddsmith.classifier.features.registry import default_family, require_gaussian_vectors
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.identifiers import FEWEST_ROWS_FOR_IDENTIFIERS, saved_indexes
@@ -68,7 +68,7 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     _require_usable(offered, named, taken)
 
     is_auto, texts = recipe.algorithm == "auto", text_profiles(table, offered)
-    _require_gaussian_vectors(families, by_name)
+    require_gaussian_vectors(families, offered)
     for_encoder = _texts_for_encoder(offered, families, texts) if recipe.encoder else []
     families |= {} if is_auto else dict.fromkeys(for_encoder, MultinomialFamily())
     kept = named.keys() | for_encoder
@@ -104,14 +104,6 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         number_family=None,
     )
     return Roles(resolved, features, optional, texts, warnings)
-
-
-def _require_gaussian_vectors(families: Mapping[str, Family], columns: Mapping[str, Column]) -> None:
-    for name, family in families.items():
-        if columns[name].type == "vector" and family.family != "gaussian":
-            raise unsuitable_family(
-                columns[name], 'holds vectors, whose family is "gaussian". Remove it from "families".'
-            )
 
 
 def _texts_for_encoder(

@@ -29,7 +29,7 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.partitions import Partitions, by_partition
-from oddsmith.engine.progress import Progress, weighted_stages
+from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.profiling.name_hints import is_measurement
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
@@ -107,26 +107,37 @@ class Task:
         )
 
     @cached_property
+    def text_columns(self) -> list[Column]:
+        """The features that the recipe reads as text, or that `auto` will at first."""
+        families, is_auto = self.recipe.families or {}, self.recipe.algorithm == "auto"
+
+        def is_text(column: Column) -> bool:
+            if column.name in families:
+                return families[column.name].token_unit is not None
+            return (
+                column.name in self.texts
+                and (is_auto or column.type == "text")
+                and column.name not in self.optional
+            )
+
+        return list(filter(is_text, self.feature_columns))
+
+    @cached_property
     def may_encode(self) -> bool:
         """Whether it has an encoder, and unless that was asked for, few enough texts to try it on."""
-        if self.encoder is None:
-            return False
-        return bool(self.recipe.encoder) or is_worth_trying(
-            self.encoder, self.texts.values(), sum(self.table.partition_sizes)
+        rows = sum(self.table.partition_sizes)
+        return self.encoder is not None and bool(
+            self.recipe.encoder or is_worth_trying(self.encoder, self.texts.values(), rows)
         )
 
     def encode_texts(self, progress: Progress) -> Progress:
         """Ahead of any fit, if it has an encoder and texts. It gives the progress of the rest of the work."""
-        families = self.recipe.families or {}
-        texts = [
-            column
-            for column in self.feature_columns
-            if (families[column.name].token_unit if column.name in families else column.type == "text")
-        ]
-        if not (self.encoder and self.may_encode and texts):
+        if not (self.encoder and self.may_encode and self.text_columns):
             return progress
-        encoding, rest = weighted_stages(progress, [1, 1])
-        encode_ahead(self.table, {EmbeddingReader((each,), self.encoder): each for each in texts}, encoding)
+        encoding, rest = stages(progress, 2)
+        encode_ahead(
+            self.table, {EmbeddingReader((each,), self.encoder): each for each in self.text_columns}, encoding
+        )
         return rest
 
     def training_set(self, recipe: Recipe) -> TrainingSet:

@@ -47,7 +47,8 @@ class VectorBlock(NumberBlock):
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
         """Where some vectors are missing, a change of centre would need their indicator."""
-        return super().basis(own, drop_first=drop_first) if self.is_complete else None
+        is_sound = self.is_complete or np.array_equal(own.centre, self.centre)
+        return super().basis(own, drop_first=drop_first) if is_sound else None
 
     def effect(self, own: Self, weights: Floats) -> VectorEffect:
         return VectorEffect(self.centre, self.scale, weights, np.zeros_like(weights))

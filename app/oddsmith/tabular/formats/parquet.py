@@ -66,6 +66,9 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[Source, list[int
             _declare(source, len(wanted), kind)
             source.names.append(name)
             wanted.append(index)
+        elif options.wants_vector(name):
+            detail = f"Column {quoted(name)} is a {quoted(kind)}. For vectors, save flat lists of numbers."
+            raise InvalidInputError("invalid_cell", detail)
         else:
             left_out[name] = kind
         index += _leaf_count(kind)

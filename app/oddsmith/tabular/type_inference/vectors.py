@@ -39,5 +39,5 @@ def undeclared_vectors(column: Column, stats: ColumnStats) -> list[Notice]:
     if length is None or length < 2 or count < 0.8 * len(cells):
         return []
     return [
-        vector_warning(column.name, f"holds lists of {length:,} numbers, which were read as {column.type}")
+        vector_warning(column.name, f"holds lists of {length:,} numbers, and was read as a {column.type}")
     ]

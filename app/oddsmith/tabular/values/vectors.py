@@ -21,8 +21,8 @@ Numbers: TypeAlias = NDArray[np.float64]
 
 VECTORS = pa.list_(pa.float64())
 MAX_DIMENSIONS = 2**14
-# Beyond this, a sum of squares overflows.
-_LARGEST = 1e100
+# Within single precision, in which vectors are compared.
+_LARGEST = 1e38
 
 # As JSON, numpy, a tuple and Postgres write one.
 _BRACKETED = re.compile(r"[\[({]([^\[\](){}]*)[\])}]")
@@ -114,11 +114,10 @@ def stacked(vectors: pa.ListArray, dimensions: int) -> Numbers:
 
 def vector_bytes(vectors: pa.ListArray) -> pa.BinaryArray:
     """Equal for equal vectors, even if one went through single precision."""
-    with np.errstate(over="ignore"):
-        cells = vectors.to_numpy(zero_copy_only=False)
-        return pa.array(
-            [None if each is None else (each + 0.0).astype("<f4").tobytes() for each in cells], pa.binary()
-        )
+    cells = vectors.to_numpy(zero_copy_only=False)
+    return pa.array(
+        [None if each is None else (each + 0.0).astype("<f4").tobytes() for each in cells], pa.binary()
+    )
 
 
 def vector_texts(vectors: pa.ListArray) -> pa.StringArray:
