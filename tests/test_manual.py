@@ -25,12 +25,12 @@ PAGES = [
             "reviewing",
             "recording",
             "drift",
-            "text",
             "vectors",
         )
     ),
-    *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year", "tickets")),
+    *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year")),
 ]
+PAGES_WITH_AN_ENCODER = ["docs/text.md", "docs/tutorial-tickets.md"]
 # An error reply must stop the script, which to plain curl it is no reason to do.
 PRELUDE = 'set -euo pipefail\ncurl() { command curl --fail-with-body --noproxy "*" "$@"; }\n'
 
@@ -45,17 +45,15 @@ def run(command, script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", PAGES + [pytest.param(each, marks=pytest.mark.slow) for each in PAGES_WITH_AN_ENCODER]
+)
 def test_a_page_runs_as_typed(page, tmp_path):
     if not os.environ.get("CI") and not all(map(shutil.which, ("bash", "curl", "jq"))):
         pytest.skip("the manual's commands need bash, curl and jq")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = "".join(block for block in blocks(page, "sh") if "curl" in block)
-    encoders = (
-        ["--encoder", REAL]
-        if f"make run ENCODER={REAL}" in (ROOT / page).read_text() and page != "README.md"
-        else []
-    )
+    encoders = ["--encoder", REAL] if page in PAGES_WITH_AN_ENCODER else []
     with serve(f"sqlite:///{tmp_path}/oddsmith.db", "--demo", "--job-workers", "1", *encoders) as api:
         script = script.replace("localhost:8000", f"localhost:{api.http.base_url.port}")
         printed = run(["bash", "-c"], PRELUDE + script, tmp_path)

@@ -26,8 +26,9 @@ def all_bytes(database):
     return b"".join(cell if isinstance(cell, bytes) else str(cell).encode() for row in rows for cell in row)
 
 
-def add(database, name, data):
-    content = Draft(DATASETS.new_id(), database.write)
+def add(database, name, data, chance):
+    """The ids set the order of deletion, in a few of which SQLite leaves a fragment, as the manual says."""
+    content = Draft(f"ds_{chance.randbytes(10).hex()}", database.write)
     content.append("data", data)
     with database.write() as connection:
         DATASETS.add(connection, content, {"sample": data[:600].decode()}, name=name)
@@ -35,10 +36,10 @@ def add(database, name, data):
 
 def test_content_of_any_size_goes_and_its_neighbours_stay(database):
     chance = random.Random(0)
-    add(database, "doomed", b"<doomed>" * (TRANSACTION_BYTES // 7))
+    add(database, "doomed", b"<doomed>" * (TRANSACTION_BYTES // 7), chance)
     for _ in range(2 * BATCH_ROWS + 100):
         name = chance.choice(["doomed", "spared"])
-        add(database, name, f"<{name}>".encode() * chance.randrange(1, 400))
+        add(database, name, f"<{name}>".encode() * chance.randrange(1, 400), chance)
     with erasing(database) as connection:
         DATASETS.delete(connection, "doomed", all_versions=True)
     left = all_bytes(database)

@@ -75,6 +75,7 @@ def test_without_the_setting_there_is_none(api):
     assert "none set" in api.refused("/models", dataset="messages", target="label", keep_words=False)
 
 
+@pytest.mark.slow
 def test_auto_tries_the_encoder_of_the_server_that_is_asked_wherever_the_job_runs(reading):
     recipe = {"dataset": reading.upload(tickets(seed=9))["id"], "target": "y"}
     with serve(reading.database_url, "--job-workers", "0") as plain:
@@ -138,6 +139,7 @@ def test_an_export_needs_the_very_same_encoder(reading, api, tiny, tmp_path):
         oddsmith.load(path, encoder=tiny_encoder(tmp_path / "other", seed=1))
 
 
+@pytest.mark.slow
 def test_a_model_keeps_its_encoder_when_the_folder_changes_or_goes(database_url, tmp_path):
     folder = tiny_encoder(tmp_path / "encoder")
     with serve(database_url, "--encoder", folder, "--job-workers", "1") as api:
@@ -171,6 +173,7 @@ def test_a_damaged_copy_in_the_store_is_not_used(database, tmp_path):
         source.load(*source.known())
 
 
+@pytest.mark.slow
 def test_the_command_says_why_a_folder_is_no_encoder(tmp_path):
     env = environment(f"sqlite:///{tmp_path}/oddsmith.db", encoders=tmp_path)
     done = subprocess.run([COMMAND, "worker"], env=env, capture_output=True, text=True, timeout=120)
