@@ -15,19 +15,8 @@ from tests.service import serve
 ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
-    *(
-        f"docs/{name}.md"
-        for name in (
-            "models",
-            "datasets",
-            "deciding",
-            "evaluating",
-            "reviewing",
-            "recording",
-            "drift",
-            "vectors",
-        )
-    ),
+    *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "deciding", "evaluating")),
+    *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift")),
     *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year")),
 ]
 PAGES_WITH_AN_ENCODER = ["docs/text.md", "docs/tutorial-tickets.md"]

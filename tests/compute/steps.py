@@ -8,11 +8,17 @@ from dataclasses import dataclass
 import pyarrow as pa
 from threadpoolctl import threadpool_info
 
+from oddsmith.embedding.source import NO_ENCODERS
 from oddsmith.errors import InvalidInputError
 
 
+class _WithoutEncoders:
+    def encoders(self, default, threads):
+        return NO_ENCODERS
+
+
 @dataclass
-class Counting:
+class Counting(_WithoutEncoders):
     """Each chunk is one row, which holds the chunk's number."""
 
     count: int
@@ -27,7 +33,7 @@ class Counting:
 
 
 @dataclass
-class Batches:
+class Batches(_WithoutEncoders):
     columns: list
     batches: list[pa.RecordBatch]
 

@@ -1,5 +1,6 @@
 import operator
 import os
+import shutil
 import signal
 import socket
 import time
@@ -32,6 +33,7 @@ from tests.classifier import tables
 from tests.classifier.tables import LR, NB
 from tests.compute import steps
 from tests.compute.clusters import running_cluster
+from tests.embedding.encoders import tickets, tiny_encoder
 from tests.service import eventually
 
 pytestmark = pytest.mark.slow
@@ -279,3 +281,25 @@ def test_the_service_trains_evaluates_scores_and_cancels_on_the_cluster(cluster,
         api.http.post(f"/jobs/{job}/cancel").raise_for_status()
         assert api.ended(job)["status"] == "cancelled"
         eventually(lambda: cluster.task_count() == 0 and not any(cluster.client.has_what().values()))
+
+
+def test_workers_take_an_encoder_from_the_store(cluster, database_url, tmp_path):
+    encoder = tiny_encoder(tmp_path / "encoder", seed=4)
+
+    def fit(api):
+        """The dataset is deleted, so that the next fit finds no vectors."""
+        dataset = api.upload(tickets(20_002), types="text:text")["id"]
+        model = api.post(
+            "/models", dataset=dataset, target="y", algorithm=LR, encoder=encoder, keep_words=False
+        )
+        api.http.delete(f"/datasets/{dataset}").raise_for_status()
+        return model["fit"]
+
+    with service.serve(database_url, "--job-workers", "1", encoders=encoder) as api:
+        expected = fit(api)
+    shutil.rmtree(encoder)
+    with service.serve(
+        database_url, "--job-workers", "1", dask_scheduler=cluster.address, dask_min_rows=20_000
+    ) as api:
+        before = cluster.finished_count()
+        assert fit(api) == expected and cluster.finished_count() > before
