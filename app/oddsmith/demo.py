@@ -8,8 +8,9 @@ from oddsmith.datasets.service import UPLOAD
 from oddsmith.db.catalog import DATASETS, MODELS
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database
+from oddsmith.db.uploads import UploadWriter
 from oddsmith.jobs import queue
-from oddsmith.jobs.attempt import FILE, JobKind, Payload
+from oddsmith.jobs.attempt import JobKind, Payload
 from oddsmith.jobs.queue import Idempotency, QueueOptions
 from oddsmith.jobs.schemas import UNFINISHED
 from oddsmith.models.jobs import TRAIN
@@ -29,7 +30,7 @@ def add_demo(database: Database, *, wait: bool) -> None:
         if DATASETS.was_ever_named(connection, DATASET) or MODELS.was_ever_named(connection, MODEL):
             return
     upload = queue.new_input(database)
-    upload.append(FILE, (shipped("examples") / "messages.csv").read_bytes())
+    UploadWriter(database, upload).append((shipped("examples") / "messages.csv").read_bytes())
     steps = [
         _submit(database, UPLOAD, UploadOptions(name=DATASET), upload),
         _submit(

@@ -1,8 +1,7 @@
 """How a dataset lies in the store: chunks of rows, each cut into stripes of consecutive columns.
 
 A chunk is shared content, so that versions which have the same rows hold them once. A stripe is one of its
-sections, in Arrow's uncompressed IPC format. So reading a few columns fetches little else, and what is
-fetched is used as it comes, with no decoding.
+sections, narrowed and in Arrow's IPC format. So reading a few columns fetches little else.
 """
 
 import math
@@ -23,6 +22,7 @@ from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import NotFoundError
 from oddsmith.tabular.export import JsonCell, to_rows
 from oddsmith.tabular.ipc import from_ipc, to_ipc
+from oddsmith.tabular.narrowing import narrowed, widened
 from oddsmith.tabular.profiling.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
@@ -101,8 +101,8 @@ class StoredDataset:
         places = [self._places[name] for name in names]
         wanted = list({stripe for stripe, _ in places})
         stored = self._read(owner, [f"{prefix}{stripe}" for stripe in wanted])
-        stripes = {stripe: from_ipc(content).columns for stripe, content in zip(wanted, stored, strict=True)}
-        arrays = [stripes[stripe][index] for stripe, index in places]
+        stripes = {stripe: from_ipc(content) for stripe, content in zip(wanted, stored, strict=True)}
+        arrays = [widened(stripes[stripe], index) for stripe, index in places]
         return pa.RecordBatch.from_arrays(arrays, names=list(names))
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
@@ -161,7 +161,7 @@ def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:
     """A chunk's sections."""
     columns, width = range(batch.num_columns), _stripe_width(batch.num_columns)
     return {
-        str(stripe): to_ipc(batch.select(columns[first : first + width]))
+        str(stripe): to_ipc(narrowed(batch.select(columns[first : first + width])))
         for stripe, first in enumerate(columns[::width])
     }
 

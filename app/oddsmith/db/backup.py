@@ -1,11 +1,11 @@
 """A consistent copy of an SQLite store, made while it is in use."""
 
-import os
 import tempfile
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from oddsmith.db import uploads
 from oddsmith.db.database import Database, Sqlite
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, quoted
 
@@ -20,7 +20,7 @@ def back_up(database: Database, target: Path) -> None:
             copy = Path(folder).absolute() / "copy.db"
             _copy(database, copy)
             copy.rename(target)
-        _flush(target.parent)
+        uploads.flush(target.parent)
     except (OSError, sa.exc.OperationalError) as error:
         reason = error.strerror if isinstance(error, OSError) else error.orig
         raise InvalidInputError("backup_failed", f"Cannot back up to {_shown(target)}: {reason}.") from None
@@ -38,19 +38,16 @@ def _check_source(database: Database) -> None:
 
 def _copy(database: Database, copy: Path) -> None:
     copy.touch(mode=0o600)
-    with database.read() as connection:
-        # One snapshot, which holds up no writer and takes none of the free pages along.
-        connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
-    _flush(copy)
-
-
-def _flush(path: Path) -> None:
-    if os.name == "posix":  # elsewhere a folder cannot be opened
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with uploads.held_open(database) as files:
+        with database.read() as connection:
+            # One snapshot, which holds up no writer and takes none of the free pages along.
+            connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
+        copied = Sqlite(copy)
+        for owner, file in files.items():
+            uploads.copy_into(copied, owner, file)
+            copied.truncate_wal()
+        copied.engine.dispose()
+    uploads.flush(copy)
 
 
 def _shown(path: Path) -> str:

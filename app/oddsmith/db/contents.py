@@ -178,9 +178,13 @@ class _SectionFile(io.RawIOBase):
         raise _gone(self._owner)
 
 
+def exists(connection: Connection, owner: str) -> bool:
+    return connection.scalar(sa.select(contents.c.owner).where(_not_discarded(owner))) is not None
+
+
 def require(connection: Connection, owner: str) -> None:
     """Refuses to build on content that has been discarded."""
-    if connection.scalar(sa.select(contents.c.owner).where(_not_discarded(owner))) is None:
+    if not exists(connection, owner):
         raise _gone(owner)
 
 

@@ -54,6 +54,9 @@ UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutErr
 class Database(ABC):
     """A pool of connections. It pickles as its URL, so that another process opens its own."""
 
+    upload_folder: Path | None = None
+    """Where large uploads wait to be read, if every process that shares the database can see its disk."""
+
     def __init__(self, url: str, engine: sa.Engine) -> None:
         self.url = url
         self.engine = engine
@@ -106,6 +109,7 @@ class Sqlite(Database):
         )
         super().__init__(url.render_as_string(), engine)
         self._path = path
+        self.upload_folder = Path(f"{path.resolve()}-uploads")
         # SQLite's own wait for the write lock is a series of sleeps; threads can queue instead.
         self._writing = threading.Lock()
 

@@ -7,7 +7,7 @@ from time import monotonic, sleep
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.db import recordings
+from oddsmith.db import recordings, uploads
 from oddsmith.db.background import repeating
 from oddsmith.db.contents import (
     DISCARDED,
@@ -66,6 +66,7 @@ def collect_garbage(database: Database, must_stop: Callable[[], bool] = lambda: 
                 is_any_left = remove_some(connection)
             if is_any_left:
                 sleep(YIELD_SECONDS)
+    uploads.remove_unowned(database)
 
 
 def _has_garbage(connection: Connection) -> bool:

@@ -9,9 +9,9 @@ from typing import IO, Any, Generic, TypeVar
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from oddsmith.db import redaction
+from oddsmith.db import redaction, uploads
 from oddsmith.db.catalog import WriteConflictError
-from oddsmith.db.contents import Draft, open_section, read_sections
+from oddsmith.db.contents import Draft, read_sections
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.leases import Lease
@@ -25,9 +25,8 @@ log = logging.getLogger(__name__)
 
 Payload = TypeVar("Payload", bound=BaseModel)
 
-# The sections of a job's own content, which is discarded when the job ends.
 PAYLOAD = "payload"
-FILE = "file"
+"""A section of a job's own content, which is discarded when the job ends."""
 
 
 class LeaseLostError(Exception):
@@ -46,7 +45,7 @@ class Attempt:
 
     def open_file(self) -> IO[bytes]:
         """The file that was submitted with the job."""
-        return open_section(self.database, self.lease.job_id, FILE)
+        return uploads.open_file(self.database, self.lease.job_id)
 
     def draft(self, owner: str) -> Draft:
         """Content for a new resource, which is garbage-collected unless `finishing` keeps it."""
@@ -84,7 +83,7 @@ class JobKind(Generic[Payload]):
     def submit(
         self, database: Database, payload: Payload, options: QueueOptions, job_input: Draft | None = None
     ) -> Job:
-        """Queues a job. A `job_input`, from `queue.new_input`, may hold a FILE."""
+        """Queues a job. A `job_input`, from `queue.new_input`, may hold an upload."""
         job_input = job_input or queue.new_input(database)
         try:
             # Fields that were left out stay so, since a handler may tell them from an explicit null.

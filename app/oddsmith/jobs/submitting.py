@@ -1,5 +1,6 @@
 """The HTTP side of long work: submit a job, wait a while, and answer with its result or with the job."""
 
+import asyncio
 import hashlib
 import logging
 from collections.abc import AsyncIterator, Callable
@@ -14,8 +15,9 @@ from pydantic import BaseModel
 from oddsmith.db.catalog import CATALOGS
 from oddsmith.db.contents import TRANSACTION_BYTES, Draft
 from oddsmith.db.database import UNAVAILABLE, Database
+from oddsmith.db.uploads import UploadWriter
 from oddsmith.jobs import queue
-from oddsmith.jobs.attempt import FILE, JobKind, Payload
+from oddsmith.jobs.attempt import JobKind, Payload
 from oddsmith.jobs.queue import Idempotency, QueueOptions
 from oddsmith.jobs.schemas import UNFINISHED, Job, JobStatus
 from oddsmith.jobs.waiting import JobWaiter
@@ -113,18 +115,26 @@ class Submitter:
 
     async def _receive(self, file: AsyncIterator[bytes], job_input: Draft) -> tuple[str, int]:
         """Stores the file. Gives its digest, if a retry will need telling from another file, and its size."""
-        digest, size = hashlib.sha256(), 0
+        upload, digest, size = UploadWriter(self.database, job_input), hashlib.sha256(), 0
 
         def store(block: bytes, is_first: bool) -> None:
             if is_first and len(block) >= TRANSACTION_BYTES:  # spare the client sending the rest in vain
                 queue.check_capacity(self.database, self.max_queued, self.idempotency_key)
-            job_input.append(FILE, block)
+            upload.append(block)
             if self.idempotency_key is not None:
                 digest.update(block)
 
-        async for block in in_blocks(file, TRANSACTION_BYTES):
-            await run_in_threadpool(store, block, is_first=not size)
-            size += len(block)
+        # The next block arrives while this one is stored.
+        storing = asyncio.ensure_future(asyncio.sleep(0))
+        try:
+            async for block in in_blocks(file, TRANSACTION_BYTES):
+                await storing
+                storing = asyncio.ensure_future(run_in_threadpool(store, block, is_first=not size))
+                size += len(block)
+        finally:
+            await storing
+        if size >= TRANSACTION_BYTES:
+            await run_in_threadpool(upload.finish)
         return digest.hexdigest(), size
 
     def _path_and_query(self) -> tuple[str, dict[str, str]]:

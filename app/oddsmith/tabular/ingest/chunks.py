@@ -59,4 +59,7 @@ def _string_bytes(batch: pa.RecordBatch) -> np.typing.NDArray[np.int64]:
     for position, kind in enumerate(batch.schema.types):
         if pa.types.is_string(kind):
             sizes += pc.binary_length(batch.column(position)).fill_null(0).to_numpy()
+        elif pa.types.is_dictionary(kind):
+            cells = batch.column(position)
+            sizes += pc.binary_length(cells.dictionary).take(cells.indices).fill_null(0).to_numpy()
     return sizes

@@ -25,8 +25,10 @@ from oddsmith.tabular.type_inference.column_warnings import code_warnings
 from oddsmith.tabular.type_inference.infer import InferredColumn
 from oddsmith.tabular.values.arrays import (
     ARROW_TYPES,
+    compacted,
     is_blank,
     map_distinct,
+    map_levels,
     null_where,
     to_dates,
     to_numbers,
@@ -62,7 +64,7 @@ def read_table(
         limits.check_cells(first_pass.row_count * row_width(inferred_columns))
         profiler = Profiler(inferred_columns)
         stored = 0
-        with prefetch(_chunks(spill, first_pass, profiler)) as chunks:
+        with prefetch(_chunks(spill, first_pass)) as typed, prefetch(_profiled(typed, profiler)) as chunks:
             for chunk in chunks:
                 store(chunk)
                 stored += len(chunk)
@@ -103,17 +105,21 @@ def _run_first_pass(
         as_strings |= misread
 
 
-def _chunks(spill: Spill, first_pass: FirstPassResult, profiler: Profiler) -> Iterator[pa.RecordBatch]:
+def _chunks(spill: Spill, first_pass: FirstPassResult) -> Iterator[pa.RecordBatch]:
     columns = [inferred.column for inferred in first_pass.columns]
     schema = pa.schema([(column.name, ARROW_TYPES[column.type]) for column in columns])
     text = sum(inferred.stats.characters for inferred in first_pass.columns if inferred.column.type == "text")
     count = chunk_count(first_pass.row_count, row_width(columns), text)
     for batch in rechunk(_typed_blocks(spill, first_pass.columns), first_pass.row_count, count):
         arrays = [
-            array.dictionary_encode() if column.type == "category" else array
+            compacted(array) if column.type == "category" else array
             for column, array in zip(columns, batch.columns, strict=True)
         ]
-        chunk = pa.RecordBatch.from_arrays(arrays, schema=schema)
+        yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def _profiled(chunks: Iterator[pa.RecordBatch], profiler: Profiler) -> Iterator[pa.RecordBatch]:
+    for chunk in chunks:
         profiler.add(chunk)
         yield chunk
 
@@ -131,19 +137,23 @@ def _typed_blocks(spill: Spill, columns: list[InferredColumn]) -> Iterator[pa.Re
 
 def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Array:
     column = inferred.column
+
+    def read(cell: str) -> str | None:
+        level = read_text(column, cell)
+        return inferred.replacements.get(level, level) if level else None
+
+    if column.type == "category":
+        return map_levels(cells, read, column.name, first_row)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
     if column.type == "number":
         return to_numbers(cells, column, first_row)
     if column.type == "date":
         return to_dates(cells, column, first_row)
     if column.type == "vector":
         return to_vectors(cells, column, first_row)
-    if column.type == "text" and not column.missing_markers:
+    if not column.missing_markers:
         return null_where(is_blank(cells), cells)
-
-    def read(cell: str) -> str | None:
-        level = read_text(column, cell)
-        return inferred.replacements.get(level, level) if level else None
-
     return map_distinct(cells, read, pa.string(), column.name, first_row)
 
 

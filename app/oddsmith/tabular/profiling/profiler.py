@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, may_be_id_name
 from oddsmith.tabular.schema import Column, Profile, TopLevel
-from oddsmith.tabular.values.arrays import TIMESTAMPS
+from oddsmith.tabular.values.arrays import TIMESTAMPS, level_counts
 from oddsmith.tabular.values.dates import date_label
 from oddsmith.tabular.values.vectors import vector_bytes
 
@@ -116,12 +116,12 @@ class _DistinctSketch:
         self.repeats |= not first.all()
         self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
 
-    def add_bits(self, bits: NDArray[np.uint64]) -> None:
+    def add_bits(self, bits: NDArray[np.uint64], cells: int) -> None:
         hashes, high = bits.copy(), np.empty_like(bits)
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             hashes ^= np.right_shift(hashes, np.uint64(32), out=high)
             hashes *= np.uint64(factor)
-        self.add_hashes(hashes, len(hashes))
+        self.add_hashes(hashes, cells)
 
     def add_strings(self, strings: pa.Array, cells: int) -> None:
         digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
@@ -176,11 +176,14 @@ class _NumberSummary(_ColumnSummary):
 
     def add(self, array: pa.Array) -> None:
         values = array.to_numpy() + 0.0  # Makes -0.0 into 0.0.
-        self.distinct.add_bits(values.view(np.uint64))
+        low, high = float(values.min()), float(values.max())
         self.rises = bool(self.rises and values[0] > self.maximum and (values[1:] > values[:-1]).all())
-        self.minimum = min(self.minimum, float(values.min()))
-        self.maximum = max(self.maximum, float(values.max()))
+        self.minimum, self.maximum = min(self.minimum, low), max(self.maximum, high)
         self.whole = self.whole and np.array_equal(values, np.trunc(values))
+        seen = values
+        if self.whole and high - low < 8 * len(values):  # counting is then quicker than sorting
+            seen = np.flatnonzero(np.bincount((values - low).astype(np.intp))) + low
+        self.distinct.add_bits(seen.view(np.uint64), len(values))
         with np.errstate(over="ignore", invalid="ignore"):
             mean = float(values.mean())
             values -= mean
@@ -239,7 +242,7 @@ class _CategorySummary(_ColumnSummary):
         """The commonest levels' counts, the largest first."""
 
     def add(self, array: pa.Array) -> None:
-        counts = np.bincount(array.indices.to_numpy())
+        counts = level_counts(array)
         used = np.flatnonzero(counts)
         self.distinct.add_strings(array.dictionary.take(used), len(array))
         top = used[np.argsort(-counts[used], kind="stable")[:_COUNTED_LEVELS]]
@@ -260,7 +263,7 @@ class _DateSummary(_ColumnSummary):
     earliest, latest = 2**63, -(2**63)  # microseconds since 1970
 
     def add(self, array: pa.Array) -> None:
-        self.distinct.add_bits(array.to_numpy().view(np.uint64))
+        self.distinct.add_bits(array.to_numpy().view(np.uint64), len(array))
         self.earliest = min(self.earliest, pc.min(array).value)
         self.latest = max(self.latest, pc.max(array).value)
 

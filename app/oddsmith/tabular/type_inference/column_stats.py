@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
-from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, null_where, to_strings, trimmed
+from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, level_counts, null_where, to_strings, trimmed
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.dates import parse_date
 from oddsmith.tabular.values.numbers import NA_VALUES, ParsedNumber, is_code, is_too_long, parse_number
@@ -141,7 +141,10 @@ class ColumnStats:
         return None if self.has_marks else self._too_long
 
     def add(self, cells: pa.Array, first_row: int) -> pa.Array:
-        """Takes in strings, floats or lists, and returns what to keep of them for the second pass."""
+        """Takes in strings, floats or lists, and returns what to keep of them for the second pass.
+
+        Strings whose values were counted are kept dictionary-encoded, so that none is hashed twice.
+        """
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.string())
         if pa.types.is_list(cells.type):
@@ -160,8 +163,9 @@ class ColumnStats:
             if re.match(ISO_DATE, cells[0].as_py() or "1970-01-01") and iso_dates(cells) is not None:
                 self._add_iso_dates(cells)
                 return cells
-        self._add_distinct(cells, first_row)
-        return cells
+        encoded = cells.dictionary_encode()
+        self._add_distinct(encoded, first_row)
+        return encoded
 
     def _add_plain(self, plain: PlainBlock, first_row: int) -> pa.Array:
         count = len(plain.values) - plain.values.null_count
@@ -188,13 +192,12 @@ class ColumnStats:
         self.filled += count
         self.dates.add_to_both(count)
 
-    def _add_distinct(self, cells: pa.Array, first_row: int) -> None:
-        def locate(spelling: str) -> Example:
-            row = pc.index(cells, pa.scalar(spelling, pa.string())).as_py()
-            return _example(cells, row, first_row)
+    def _add_distinct(self, cells: pa.DictionaryArray, first_row: int) -> None:
+        spellings, counts = cells.dictionary.to_pylist(), level_counts(cells).tolist()
 
-        counted = pc.value_counts(cells.drop_null())
-        spellings, counts = counted.field("values").to_pylist(), counted.field("counts").to_pylist()
+        def locate(spelling: str) -> Example:
+            return _example(cells, pc.index(cells.indices, spellings.index(spelling)).as_py(), first_row)
+
         filled = [
             (spelling, count)
             for spelling, count in zip(spellings, counts, strict=True)

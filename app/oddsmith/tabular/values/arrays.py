@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark
@@ -34,7 +35,31 @@ def map_distinct(
     cells: pa.Array, read: Callable[[Any], object], kind: pa.DataType, name: str, first_row: int
 ) -> pa.Array:
     """`read` of every cell, called once for each distinct one. `first_row` counts from 0."""
-    encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+    encoded = cells.dictionary_encode()
+    return _map_dictionary(encoded, read, kind, name, first_row).take(encoded.indices)
+
+
+def map_levels(cells: pa.Array, read: Callable[[Any], str | None], name: str, first_row: int) -> pa.Array:
+    """The same, dictionary-encoded."""
+    encoded = cells.dictionary_encode()
+    levels = _map_dictionary(encoded, read, pa.string(), name, first_row)
+    return encoded if levels.equals(encoded.dictionary) else levels.dictionary_encode().take(encoded.indices)
+
+
+def level_counts(cells: pa.DictionaryArray) -> NDArray[np.intp]:
+    """How many cells have each entry of the dictionary."""
+    return np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(cells.dictionary))
+
+
+def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    """With just the levels that are in use in its dictionary, in order of appearance."""
+    used = cells.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary), safe=False)
+
+
+def _map_dictionary(
+    encoded: pa.DictionaryArray, read: Callable[[Any], object], kind: pa.DataType, name: str, first_row: int
+) -> pa.Array:
     values: list[object] = []
     for code, cell in enumerate(encoded.dictionary.to_pylist()):
         try:
@@ -45,7 +70,7 @@ def map_distinct(
                 where = f"Row {first_row + row + 1}, column {quoted(name)}"
                 raise InvalidInputError("invalid_cell", f"{where}: {error}") from None
             values.append(None)
-    return pa.array(values, kind).take(encoded.indices)
+    return pa.array(values, kind)
 
 
 def null_where(mask: pa.Array, cells: pa.Array) -> pa.Array:

@@ -11,6 +11,8 @@ from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Dia
 from oddsmith.tabular.formats.source import RowBlock
 
 _SPARE_CELLS = 2**20
+_CACHED_BYTES = 2**19
+_FEWEST_PIECE_ROWS = 500
 _UNIT_SEPARATOR = "\x1f"
 
 
@@ -50,8 +52,9 @@ def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> R
     try:
         table = csv.read_csv(
             pa.BufferReader(data),
-            # In one piece, because Arrow can lose the LF of a quoted CRLF between two.
-            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.ReadOptions(
+                use_threads=False, block_size=_piece_bytes(data, dialect, lines), column_names=names
+            ),
             csv.ParseOptions(
                 delimiter=_UNIT_SEPARATOR if delimiter == ONE_COLUMN else delimiter,
                 quote_char=dialect.quote or False,
@@ -68,3 +71,10 @@ def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> R
         return None
     block = [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
     return [pc.utf8_trim(cells, " ") for cells in block] if dialect.padded else block
+
+
+def _piece_bytes(data: bytes, dialect: Dialect, lines: int) -> int:
+    """Arrow goes through a piece once for each column, which is quicker if the processor's cache holds it."""
+    if dialect.quote and dialect.quote.encode() in data:  # it can lose the LF of a quoted CRLF between two
+        return len(data) + 1
+    return min(max(_CACHED_BYTES, _FEWEST_PIECE_ROWS * len(data) // max(lines, 1)), len(data) + 1)

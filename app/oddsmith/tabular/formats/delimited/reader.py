@@ -60,7 +60,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
         before = head.records[first - 1]
         start, line = start + len(head.text[: before.end].encode()), before.next_line
     row_bytes = head.records[-1].end // len(rows)
-    size = min(max(BLOCK_BYTES, block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
+    size = min(max(2 * BLOCK_BYTES, block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
     written_width = max(usual_width(rows[first:]), len(source.names))
     body = BodyReader(dialect, source, written_width, limits)
     source.blocks = data_rows(body.blocks(file, start, line, size), header, source)
