@@ -14,6 +14,7 @@ from oddsmith.db import contents, recordings, redaction, tables
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import Database, lock
 from oddsmith.db.references import Reference, is_name, new_id, parse_reference
+from oddsmith.db.summaries import with_shared, without_shared
 from oddsmith.db.tables import names
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, quoted
 
@@ -86,7 +87,7 @@ class Catalog:
         self._insert(connection, content, summary=summary, **sources, **apart)
 
     def find(self, connection: Connection, ref: str) -> Entry:
-        return Entry(**self._find(connection, self._entries, ref)._mapping)
+        return self._entry(**self._find(connection, self._entries, ref)._mapping)
 
     def resolve(self, connection: Connection, ref: str) -> str:
         """The id that a reference stands for now, without reading the summary."""
@@ -96,7 +97,7 @@ class Catalog:
         self, connection: Connection, limit: int, offset: int, wanted: Condition = ALL
     ) -> tuple[list[Entry], int]:
         rows, total = newest_first(connection, self.table, self._entries.where(wanted), limit, offset)
-        return [Entry(**row) for row in rows], total
+        return [self._entry(**row) for row in rows], total
 
     def size(self, database: Database, ref: str) -> int:
         """The length of the summary that `find` would parse, or 0 if there is none."""
@@ -122,7 +123,13 @@ class Catalog:
 
     @cached_property
     def _sizes(self) -> Query:
-        return sa.select(sa.func.length(self.table.c.summary))
+        return sa.select(self._size())
+
+    def _size(self) -> sa.ColumnElement[int]:
+        return sa.func.length(self.table.c.summary)
+
+    def _entry(self, **columns: Any) -> Entry:
+        return Entry(**columns)
 
     def _columns(self) -> list[sa.ColumnElement[Any]]:
         return [column for column in self.table.c if column.name in Entry.__annotations__]
@@ -256,9 +263,9 @@ class LiveCatalog(NamedCatalog):
         """`base_id` is the resource whose content this one's is a difference from. It has no base itself."""
         self._lock(connection)
         if base_id is not None:
-            base_exists = sa.exists().where(self.table.c.id == base_id)
-            if not connection.scalar(base_exists.select()):
+            if (base := self._stored_summary(connection, base_id)) is None:
                 raise WriteConflictError
+            summary = without_shared(summary, base)
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version, base_id=base_id)
         if name is not None:
@@ -277,9 +284,17 @@ class LiveCatalog(NamedCatalog):
         self._lock(connection)
         if set(self.dependants(connection, base_id)) != rewritten.keys():
             raise WriteConflictError
-        for owner, (new_base, section, content) in rewritten.items():
+        old_base = self._stored_summary(connection, base_id)
+
+        def whole(owner: str) -> dict[str, Any]:
+            return with_shared(self._stored_summary(connection, owner), old_base)
+
+        new_bases = {owner: whole(owner) for owner, (base, _, _) in rewritten.items() if base is None}
+        for owner, (base, section, content) in rewritten.items():
             contents.rewrite(connection, owner, section, content)
-            connection.execute(self.table.update().where(self.table.c.id == owner).values(base_id=new_base))
+            summary = new_bases[owner] if base is None else without_shared(whole(owner), new_bases[base])
+            update = self.table.update().where(self.table.c.id == owner)
+            connection.execute(update.values(base_id=base, summary=summary))
 
     def liveness(self, connection: Connection, ids: Collection[str]) -> dict[str, bool]:
         """Whether each of these is live. Those that have been deleted are left out."""
@@ -294,7 +309,23 @@ class LiveCatalog(NamedCatalog):
         return self.find(connection, chosen)
 
     def _columns(self) -> list[sa.ColumnElement[Any]]:
-        return [*super()._columns(), self._is_live.label("live")]
+        return [*super()._columns(), self._is_live.label("live"), self._base_summary.label("base")]
+
+    def _size(self) -> sa.ColumnElement[int]:
+        return super()._size() + sa.func.coalesce(sa.func.length(self._base_summary), 0)
+
+    def _entry(self, **columns: Any) -> Entry:
+        if (base := columns.pop("base")) is not None:
+            columns["summary"] = with_shared(columns["summary"], base)
+        return Entry(**columns)
+
+    def _stored_summary(self, connection: Connection, owner: str) -> Any:
+        return connection.scalar(sa.select(self.table.c.summary).where(self.table.c.id == owner))
+
+    @cached_property
+    def _base_summary(self) -> sa.ScalarSelect[Any]:
+        base = self.table.alias("base")
+        return sa.select(base.c.summary).where(base.c.id == self.table.c.base_id).scalar_subquery()
 
     @cached_property
     def _is_live(self) -> sa.Exists:
