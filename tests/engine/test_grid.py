@@ -51,7 +51,7 @@ def test_the_derivatives_in_a_basis_under_a_penalty_for_each_term(classes, outpu
             weights.ravel(), lambda flat: objective.evaluate(flat.reshape(weights.shape))[part].ravel()
         )
 
-    times, _ = objective.hessian_operator(weights)
+    times = objective.hessian_operator(weights).times
     assert objective.evaluate(weights)[1].ravel() == approx(slope_of(0), abs=1e-4)
     assert times(direction).ravel() == approx(slope_of(1) @ direction.ravel(), abs=1e-4)
 

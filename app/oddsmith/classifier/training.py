@@ -59,8 +59,8 @@ def fit_task(
 ) -> tuple[Classifier, Examples]:
     """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
     # About the share of the work that each step takes.
-    shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2 * task.recipe.is_calibrated, 2
-    comparing, searching, calibrating, fitting = weighted_stages(progress, shares)
+    shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2, 2 * task.recipe.is_calibrated
+    comparing, searching, fitting, calibrating = weighted_stages(progress, shares)
     if task.recipe.compares_candidates:
         recipe, candidates, skipped, search_warnings = tune(task, comparing)
     else:
@@ -68,10 +68,10 @@ def fit_task(
         candidates, skipped, search_warnings = None, None, []
     # Before the calibration, so that posting the chosen recipe gives the very same model.
     recipe = with_terms_chosen(task, recipe, searching)
-    calibration, calibration_warnings = fit_calibration(task, recipe, calibrating)
     training = replace(task.training_set(recipe), start=start)
     fitter = learner_of(recipe).fitter(training, Folds.all_training(task.labels))
     (classifier,) = fitter.fit(recipe, progress=fitting)
+    calibration, calibration_warnings = fit_calibration(task, recipe, classifier, calibrating)
     warnings = [
         *search_warnings,
         *calibration_warnings,

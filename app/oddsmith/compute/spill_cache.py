@@ -94,8 +94,8 @@ class TwoPassCache(Generic[Part]):
         self._held: dict[int, tuple[Part, Callable[[], object]]] = {}
 
     def get(self, position: int) -> Part:
-        if position in self._held:
-            part, release = self._held.pop(position)
+        if held := self._held.pop(position, None):
+            part, release = held
             release()
             return part
         part = self._compute(position)

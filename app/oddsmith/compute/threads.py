@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from oddsmith.compute.spill_cache import MemoryBudget, SpillCache, TwoPassCache
-from oddsmith.engine.partitions import Partitions, Result
+from oddsmith.engine.partitions import Item, Partitions, Result
 
 Part = TypeVar("Part")
 
@@ -44,6 +44,12 @@ class ThreadedPartitions(Partitions[Part]):
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))
+
+    def passes(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        # A single partition is computed by its reader, so no work waits for the pool that it runs in.
+        if self.count > 1:
+            return map(work, items)
+        return iter(ThreadedPartitions(self.machine, len(items), lambda at: work(items[at])))
 
     def __iter__(self) -> Iterator[Part]:
         if self.count == 1:

@@ -16,6 +16,8 @@ from oddsmith.engine.arrays import Floats, Ints, tiles
 MISSING = -1
 UNSEEN = -2
 
+_TINY = np.finfo(np.float64).tiny
+
 
 @dataclass(frozen=True)
 class Bag:
@@ -28,6 +30,15 @@ class Bag:
         """The row of each stored count."""
         bounds = self.counts.indptr
         return np.arange(len(self.lengths)).repeat(bounds[1:] - bounds[:-1])
+
+    def to_unit_length(self, values: Floats) -> Floats:
+        """Scales, in place, a value for each stored count, so that the squares of a row's add up to 1."""
+        bounds = self.counts.indptr
+        sizes = bounds[1:] - bounds[:-1]
+        (filled,) = sizes.nonzero()
+        norms = np.sqrt(np.add.reduceat(values * values, bounds[filled]))
+        values /= np.maximum(norms, _TINY).repeat(sizes[filled])
+        return values
 
     def take(self, rows: Ints | slice) -> "Bag":
         return Bag(self.counts[rows], self.lengths[rows])

@@ -13,6 +13,7 @@ import numpy as np
 from oddsmith.engine.arrays import Ints
 
 Part_co = TypeVar("Part_co", covariant=True)
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -32,6 +33,10 @@ class Partitions(Protocol[Part_co]):
 
     def select(self, positions: Sequence[int]) -> "Partitions[Part_co]":
         """Only these partitions."""
+
+    def passes(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """`work(item)` in order, where each reads these partitions: side by side, if there is only one."""
+        return map(work, items)
 
     def __iter__(self) -> Iterator[Part_co]:
         """Computes the values side by side, and yields them in order."""

@@ -1,6 +1,7 @@
 """How long work tells whoever waits for it how far it has come."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Protocol
 
@@ -22,6 +23,17 @@ def stage(progress: Progress, start: float, end: float) -> Progress:
 def stages(progress: Progress, count: int) -> Iterator[Progress]:
     """The progress of each of so many equal steps."""
     return (stage(progress, step / count, (step + 1) / count) for step in range(count))
+
+
+def concurrent_stages(progress: Progress, count: int) -> list[Progress]:
+    """The progress of each of so many equal steps that may run at once."""
+    shares = [0.0] * count
+
+    def report(step: int, share: float) -> None:
+        shares[step] = share
+        progress(sum(shares) / count)
+
+    return [partial(report, step) for step in range(count)]
 
 
 def weighted_stages(progress: Progress, shares: Sequence[float]) -> list[Progress]:

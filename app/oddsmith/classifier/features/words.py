@@ -65,11 +65,10 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
             case "binary":
                 return data.presence()
             case "tfidf":
-                values = (1 + np.log(data.counts.data)) * self.idf.take(data.counts.indices)
-                rows = data.entry_rows()
-                norms = np.sqrt(np.bincount(rows, values * values))
-                norms[norms == 0] = 1
-                return data.with_values(values / norms[rows])
+                values = np.log(data.counts.data)
+                values += 1
+                values *= self.idf.take(data.counts.indices)
+                return data.with_values(data.to_unit_length(values))
 
     def summarise(self, encoded: Bag, grouping: Grouping) -> WordCounts:
         documents = Counts.of(encoded.presence().counts, grouping) if self._counts_documents else None

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import Any, cast
+from functools import partial
+from itertools import chain, compress
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -30,11 +31,14 @@ from oddsmith.engine.logistic.diagnosis import Diagnosis
 from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.progress import Progress, no_progress, stage, stages
+from oddsmith.engine.progress import Progress, concurrent_stages, no_progress, stage, stages
 from oddsmith.errors import InvalidInputError, quoted
 
 # Every split of a shared design holds its own copy of the stateful features' columns.
 _MOST_UNSHARED_ENTRIES = 2**25
+
+# The rows that a design is built from, and the splits to fit on it.
+_Batch: TypeAlias = tuple[TrainingSplit, tuple[int, ...]]
 
 
 class LogisticFitter:
@@ -68,20 +72,26 @@ class LogisticFitter:
         if needs_pilot(recipe):
             steps = stages(progress, len(self._splits))
             return [self._fit_with_pilot(recipe, split, tolerance, next(steps)) for split in self._splits]
-        penalty, fitted = _penalty(recipe), dict[int, Classifier]()
-        batches = list(self._batches(penalty))
-        for (base, indices), step in zip(batches, stages(progress, len(batches)), strict=True):
-            splits = [self._splits[index] for index in indices]
-            design = self._designs.get(indices)
-            design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
-            results = zip(
-                indices, splits, *design.fit(penalty, tolerance, step, self._start(base)), strict=True
-            )
-            for index, split, weights, loss, diagnosis in results:
-                fitted[index] = self._classifier(recipe, design, split, weights, loss, diagnosis)
-            if warm_start:
-                self._designs[indices] = design
+        batches = list(self._batches(_penalty(recipe)))
+        fit = partial(self._fit_batch, recipe, tolerance, warm_start)
+        by_batch = self._examples.inputs.passes(
+            fit, list(zip(batches, concurrent_stages(progress, len(batches)), strict=True))
+        )
+        fitted = dict(chain.from_iterable(by_batch))
         return [fitted[index] for index in range(len(self._splits))]
+
+    def _fit_batch(
+        self, recipe: Recipe, tolerance: float, warm_start: bool, work: tuple[_Batch, Progress]
+    ) -> list[tuple[int, Classifier]]:
+        (base, indices), progress = work
+        splits = [self._splits[index] for index in indices]
+        design = self._designs.get(indices)
+        design = design or SharedDesign(self._examples, self._folds.ids, self._costs, base, splits)
+        if warm_start:
+            self._designs[indices] = design
+        results = design.fit(_penalty(recipe), tolerance, progress, self._start(base))
+        classifiers = map(partial(self._classifier, recipe, design), splits, *results)
+        return list(zip(indices, classifiers, strict=True))
 
     def _start(self, split: TrainingSplit) -> Weights | None:
         """The earlier fit as weights on this split's columns, with 0 for the terms that are new."""
@@ -121,8 +131,7 @@ class LogisticFitter:
         )
         return self._classifier(recipe, design, split, weights, loss, diagnosis)
 
-    def _batches(self, penalty: Penalty) -> Iterator[tuple[TrainingSplit, tuple[int, ...]]]:
-        """The rows that a design is built from, and the splits to fit on it."""
+    def _batches(self, penalty: Penalty) -> Iterator[_Batch]:
         sharing = self._sharing(penalty)
         if self._whole is not None and sharing:
             yield self._whole, sharing

@@ -2,6 +2,7 @@
 
 from itertools import compress
 
+from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, inner_folds, rare_classes
 from oddsmith.classifier.selection.inner_validation import InnerValidation
@@ -13,15 +14,15 @@ from oddsmith.errors import InvalidInputError, Notice, listed
 
 
 def fit_calibration(
-    task: Task, recipe: Recipe, progress: Progress
+    task: Task, recipe: Recipe, whole: Classifier, progress: Progress
 ) -> tuple[Calibration | None, list[Notice]]:
-    """`recipe` has every choice made."""
+    """`recipe` has every choice made. The folds start from `whole`, its fit to all the rows."""
     method = recipe.calibration_method
     if method is None:
         return None, []
     task = with_counts_divided(task, INNER_FOLDS)
     for folds in inner_folds(task):
-        (scores,) = InnerValidation(task, recipe, [folds], no_progress).scores(
+        (scores,) = InnerValidation(task, recipe, [folds], no_progress, whole).scores(
             recipe, progress, is_final=True
         )
         if len(scores.labels):

@@ -1,10 +1,12 @@
 """Cross-validating one representation within the training rows, under one regularisation after another."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from oddsmith.classifier.learners.base import Fitter, TrainingSet
 from oddsmith.classifier.learners.registry import learner_of
+from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection.inner_folds import OutOfFold
 from oddsmith.classifier.task.task import Task
@@ -32,10 +34,20 @@ class _Part(NamedTuple):
 
 
 class InnerValidation:
-    """A split that must search for terms does so on its own rows."""
+    """A split that must search for terms does so on its own rows.
 
-    def __init__(self, task: Task, recipe: Recipe, repeats: Sequence[Folds], progress: Progress) -> None:
-        self._task = task
+    `start` is only for final fits, since a rough one would keep something of the rows that it has seen.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        recipe: Recipe,
+        repeats: Sequence[Folds],
+        progress: Progress,
+        start: Classifier | None = None,
+    ) -> None:
+        self._task, self._start = task, start
         self._repeats = [
             list(self._parts(recipe, folds, step))
             for folds, step in zip(repeats, stages(progress, len(repeats)), strict=True)
@@ -55,7 +67,7 @@ class InnerValidation:
             own = recipe
             if recipe.searches_terms:
                 own = with_terms_chosen(self._task.only(some.training_mask()[0][some.ids]), recipe, step)
-            training = self._task.training_set(own)
+            training = replace(self._task.training_set(own), start=self._start)
             yield _Part(some, training, learner_of(own).fitter(training, some))
 
     def _score(self, part: _Part, recipe: Recipe, progress: Progress, is_final: bool) -> OutOfFold:

@@ -2,19 +2,29 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple, divide_or_zero
-from oddsmith.engine.logistic.objective import Objective
+from oddsmith.engine.logistic.design import Design
+from oddsmith.engine.logistic.objective import HessianOperator, Objective
 
 _MOST_PRODUCTS = 500
+# Terms that occur together make the diagonal overstate the curvature, so it counts only in part.
 _DIAGONAL_SHARE = 0.05
+_STIFF_SHARE = 0.2
 _MOST_CORRECTIONS = 8
 _DAMPING = 0.1
+# The ratio of the longest row's ‖x‖² to the median's, beyond which a better preconditioner is worth making.
+_STIFF_RATIO = 300
+# A stiff problem nears its optimum slowly, and so would not repay finer solves.
+_STIFF_FORCING = 0.1
+_SHORTENING = 2 / 3
+_NEAR = 1e-8
+_ROUNDING = 1e-12
 # A Hessian from single precision is positive definite only with this share added to its diagonal.
 JITTER = 1e-5
 
@@ -32,23 +42,68 @@ class ConjugateGradients:
     def __init__(self, objective: Objective, tolerance: float, gram: Floats | None = None) -> None:
         self.objective, self.tolerance, self.gram = objective, tolerance, gram
         self._factored: tuple[Ints, Any] | None = None
+        self._last_diagonal: Floats | None = None
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
         """Problems this large are fitted one at a time."""
         (value,), penalty = values, self.objective.penalty
-        times, loss_diagonal = self.objective.only(fits).hessian_operator(weights)
+        hessian = self.objective.only(fits).hessian_operator(weights)
         ridge = penalty.curvature(weights.shape[1])
-        is_covered = self.gram is not None and len(self.gram) == len(ridge)
-        diagonal = np.zeros((1, len(ridge), 1)) if is_covered else loss_diagonal()
+        diagonal, least = self._diagonal(hessian, weights), ridge[1:].min(initial=np.inf)
         if not penalty.is_smooth:
-            return self._within_orthant(times, diagonal, weights, gradient, value)
-        # A step needs two digits, since the gradient that corrects it has all sixteen. Single precision
-        # halves the memory that a product moves, and has those two to spare if the penalty is not faint.
-        least = ridge[1:].min(initial=np.inf)
+            return self._within_orthant(hessian.times, diagonal, weights, gradient, value)
+        # A step needs two digits, since the gradient that corrects it has all sixteen. Single precision has
+        # those to spare if the penalty is not faint, and halves what a product for several outputs moves.
         is_easy = self.gram is None and 1e-20 < least < 1e20 and diagonal.max() < 1e6 * least
-        residual = np.negative(gradient, dtype=np.float32 if is_easy else np.float64)
+        residual = np.negative(gradient, dtype=np.float32 if is_easy and weights.shape[2] > 1 else np.float64)
+        if self._is_stiff:
+            return self._stiff_step(hessian, diagonal, weights, residual, value)
         precondition = self._preconditioner(diagonal, ridge, np.ones(residual.shape, bool), residual.dtype)
-        return self._solve(times, precondition, residual, value).astype(np.float64)
+        if self.gram is None:
+            precondition = _centred(precondition, hessian.term_sums(), residual.dtype)
+        return self._solve(hessian.times, precondition, residual, value).astype(np.float64)
+
+    def _diagonal(self, hessian: HessianOperator, weights: Floats) -> Floats:
+        """For one output it costs as much as a product, so the first is kept where it counts for little."""
+        _, terms, outputs = weights.shape
+        if self.gram is not None and len(self.gram) == terms:
+            return np.zeros((1, terms, 1))
+        if self._last_diagonal is None or outputs > 1 or not self._is_plain_ridge or self._is_stiff:
+            self._last_diagonal = hessian.loss_diagonal()
+        return self._last_diagonal
+
+    @cached_property
+    def _is_plain_ridge(self) -> bool:
+        penalty, (basis, *_) = self.objective.penalty, self.objective.bases
+        return self.gram is None and basis is None and penalty.is_smooth and not penalty.is_zero
+
+    @cached_property
+    def _is_stiff(self) -> bool:
+        """Whether some rows are far longer than most, as in raw counts."""
+        return self._is_plain_ridge and any(self.objective.design.map(_has_unequal_rows))
+
+    def _stiff_step(
+        self, hessian: HessianOperator, diagonal: Floats, weights: Floats, residual: Floats, value: float
+    ) -> Floats:
+        """For rows of very different lengths.
+
+        The longest make H ill-conditioned, so the preconditioner has their parts of it exactly. Their loss is
+        also flat up to a steep wall, which H does not show, so the step is cut to about its best length.
+        """
+        ridge = self.objective.penalty.curvature(weights.shape[1])
+        parts = hessian.largest_parts(_inverse(_STIFF_SHARE * diagonal, ridge))
+        rest = np.maximum(diagonal - parts.diagonal(), _ROUNDING * diagonal)
+        precondition = parts.preconditioner(_inverse(_STIFF_SHARE * rest, ridge).astype(residual.dtype))
+        slope = -residual
+        step = self._solve(hessian.times, precondition, residual, value, _STIFF_FORCING).astype(np.float64)
+        # Near the optimum the whole step is best, and is what tells the solver how near it is.
+        if -np.vdot(slope, step) < _NEAR * value:
+            return step
+        along, length = hessian.objective.along(weights, step), 1.0
+        best = along(length)
+        while length > _NEAR and (shorter := along(length * _SHORTENING)) < best:
+            length, best = length * _SHORTENING, shorter
+        return length * step
 
     def _within_orthant(
         self, times: _Operator, diagonal: Floats, weights: Floats, gradient: Floats, value: float
@@ -89,10 +144,8 @@ class ConjugateGradients:
         self, diagonal: Floats, ridge: Floats, free: Bools, precision: np.dtype[Any]
     ) -> _Operator:
         """r ↦ M⁻¹r, which is 0 in the weights that are not free."""
-        # Terms that occur together make the diagonal overstate the curvature, so it counts only in part.
-        # One scale for all of a term's classes keeps the steps summing to 0 over them, as the optimum does.
         share = _DIAGONAL_SHARE if self.gram is None and self.objective.penalty.is_smooth else 1
-        scale = divide_or_zero(np.ones(1), diagonal * share + ridge[:, None]).astype(precision) * free
+        scale = _inverse(share * diagonal, ridge).astype(precision) * free
         if self.gram is None:
             return partial(np.multiply, scale)
         terms = np.flatnonzero(free[0, : len(self.gram)].any(axis=1))
@@ -112,8 +165,10 @@ class ConjugateGradients:
 
         return precondition
 
-    def _solve(self, times: _Operator, precondition: _Operator, residual: Floats, value: float) -> Floats:
-        """About H⁻¹·residual, by preconditioned conjugate gradients from 0. It overwrites `residual`."""
+    def _solve(
+        self, times: _Operator, precondition: _Operator, residual: Floats, value: float, forcing: float = 0
+    ) -> Floats:
+        """About H⁻¹·residual, by conjugate gradients from 0. It overwrites `residual`."""
         step, direction = np.zeros_like(residual), precondition(residual)
         size, decrement = float(np.vdot(residual, direction)), 0.0
         for products in range(1, _MOST_PRODUCTS + 1):
@@ -125,7 +180,7 @@ class ConjugateGradients:
             add_multiple(residual, -length, product)
             decrement += length * size
             # Stop when a product adds little to the decrease that the step promises.
-            if products * length * size <= self._forcing(decrement / max(value, 1)) * decrement:
+            if products * length * size <= (forcing or self._forcing(decrement / max(value, 1))) * decrement:
                 break
             scaled = precondition(residual)
             previous, size = size, float(np.vdot(residual, scaled))
@@ -137,3 +192,32 @@ class ConjugateGradients:
     def _forcing(self, distance: float) -> float:
         """The forcing term: ever finer nearer the optimum, but no finer than it takes to arrive."""
         return min(max(math.sqrt(distance), self.tolerance / (distance or 1), 0.001), 0.5)
+
+
+def _inverse(diagonal: Floats, ridge: Floats) -> Floats:
+    """(1, terms, 1). One scale for all classes keeps steps summing to 0 over them, as the optimum does."""
+    return divide_or_zero(np.ones(1), diagonal + ridge[:, None])
+
+
+def _has_unequal_rows(design: Design) -> bool:
+    lengths = design.squared().times(np.ones((1, design.sparse.shape[1], 1)))[0, 0]
+    return len(lengths) > 0 and bool(lengths.max() > _STIFF_RATIO * np.median(lengths))
+
+
+def _centred(precondition: _Operator, sums: Floats, precision: np.dtype[Any]) -> _Operator:
+    """As if the terms were centred on their means m, which would make a sparse design dense.
+
+    Texts have much in common, so that H's largest eigenvalue lies along m, and its least sets m against the
+    intercept. Centring is the change of basis T = I - e₀mᵀ, and removes both: this is r ↦ T·M⁻¹·Tᵀ·r.
+
+    sums: Xᵀ·(the rows' curvatures), as (1, terms, 1).
+    """
+    means = divide_or_zero(sums[0, :, 0], sums[0, 0]).astype(precision)
+    means[0] = 0
+
+    def centred(residual: Floats) -> Floats:
+        scaled = precondition(residual - means[:, None] * residual[:, :1])
+        scaled[:, 0] -= means @ scaled
+        return scaled
+
+    return centred

@@ -67,6 +67,12 @@ class Design:
         """That fit's whole matrix."""
         return replace(self, sparse=self.sparse + self.unshared[fit], unshared=()) if self.unshared else self
 
+    def rows(self, positions: Ints) -> csr_array:
+        """(positions, terms) of one fit's matrix."""
+        dense = csr_array(np.vstack([np.ones(len(positions)), self.dense[:, positions]]).T)
+        dense.resize(len(positions), self.sparse.shape[1])
+        return dense + self.of_fit(0).sparse[positions]
+
     def gram(self, weights: Floats) -> Floats:
         """Xᵀ·diag(weights)·X of one fit's matrix, (terms, terms). No weight is negative."""
         roots, edge = np.sqrt(weights), 1 + len(self.dense)

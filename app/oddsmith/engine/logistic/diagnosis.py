@@ -46,7 +46,7 @@ def _from_last_steps(objective: Objective, solution: Solution, used: Bools) -> l
     """Without a whole Hessian: separated fits end by stepping along d, where dᵀHd has all but vanished."""
 
     def curvatures(weights: Floats) -> Floats:
-        times, _ = objective.hessian_operator(weights)
+        times = objective.hessian_operator(weights).times
         return inner(solution.last_steps, times(solution.last_steps))
 
     is_flat = curvatures(solution.weights) < _FLAT * curvatures(np.zeros_like(solution.weights))

@@ -15,6 +15,7 @@ of that fold and class counts in that fit, which is 0 if it is held out.
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
@@ -27,9 +28,30 @@ _LARGEST_EXPONENT = 700
 def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[Floats, Floats]:
     """L as (fits,), and g in the shape of the weights."""
     scores, row_weights = design.times(weights), _row_weights(shares, design)
-    loss = _sigmoid_loss if weights.shape[2] == 1 else _softmax_loss
-    losses, residuals = loss(scores, design.labels, row_weights)
+    losses, residuals = _losses(scores, design.labels, row_weights)
     return np.vecdot(losses, row_weights), design.transposed_times(residuals)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One fit's (1, outputs, rows) scores along a step d from w: X·w + t · X·d."""
+
+    scores: Floats
+    changes: Floats
+    labels: Ints
+    row_weights: Floats
+
+    @classmethod
+    def of(cls, weights: Floats, step: Floats, shares: Floats, design: Design) -> Self:
+        return cls(design.times(weights), design.times(step), design.labels, _row_weights(shares, design))
+
+    def loss(self, length: float) -> float:
+        losses, _ = _losses(self.scores + length * self.changes, self.labels, self.row_weights)
+        return float(np.vdot(losses, self.row_weights))
+
+
+def _losses(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
+    return (_sigmoid_loss if scores.shape[1] == 1 else _softmax_loss)(scores, labels, row_weights)
 
 
 def _sigmoid_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
@@ -122,6 +144,11 @@ def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
 def hessian_diagonal(design: Design, rows: Curvature) -> Floats:
     """(X ∘ X)ᵀ·(c p (1 - p)), averaged over the outputs: (fits, terms, 1)."""
     return design.squared().transposed_times(rows.variances().mean(axis=1, keepdims=True))
+
+
+def term_sums(design: Design, rows: Curvature) -> Floats:
+    """Xᵀ·(c p (1 - p)), averaged over the outputs: the intercept's column of H, as (fits, terms, 1)."""
+    return design.transposed_times(rows.variances().mean(axis=1, keepdims=True))
 
 
 def _row_weights(shares: Floats, design: Design) -> Floats:

@@ -12,6 +12,7 @@ from scipy import sparse
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.logistic import loss
 from oddsmith.engine.logistic.design import Design
+from oddsmith.engine.logistic.low_rank import LargestParts
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.partitions import Partitions, Result
 
@@ -62,6 +63,19 @@ class Objective:
         gradient = self.penalty.pseudo_gradient(self._with_ridge(gradient, weights), weights)
         return values + self.penalty.value(weights), gradient
 
+    def along(self, weights: Floats, step: Floats) -> Callable[[float], float]:
+        """t ↦ one fit's value at w + t·d under a ridge. It takes no product, as scores are linear in t."""
+        on_design = self.on_design(weights), self.on_design(step)
+        lines = self._map(partial(loss.Line.of, *on_design, self.shares)).keep(resident=True)
+        # The ridge is a parabola in t.
+        here, ahead, alone = (float(self.penalty.value(each)[0]) for each in (weights, weights + step, step))
+
+        def value(length: float) -> float:
+            ridge = here + (ahead - here - alone) * length + alone * length**2
+            return ridge + sum(lines.map(partial(loss.Line.loss, length=length)))
+
+        return value
+
     def loss_hessian(self, weights: Floats) -> Floats:
         """Without the penalty, so that it can serve again under another."""
         total = _sum(self._map(partial(loss.hessian, self.on_design(weights), self.shares)))
@@ -71,23 +85,9 @@ class Objective:
                 total[fit] = each_output @ (each_output @ total[fit]).T
         return total
 
-    def hessian_operator(self, weights: Floats) -> tuple[Callable[[Floats], Floats], Callable[[], Floats]]:
-        """Products with the Hessian, for when it is too large to hold, and the loss's part of its diagonal.
-
-        A product has the precision of the direction that it is given.
-        """
+    def hessian_operator(self, weights: Floats) -> "HessianOperator":
         curvatures = self._map(partial(loss.curvature, self.on_design(weights), self.shares))
-        curvatures = curvatures.keep(resident=True)
-
-        def times(direction: Floats) -> Floats:
-            step = partial(loss.hessian_times, self.on_design(direction).astype(direction.dtype, copy=False))
-            return self._with_ridge(_sum(self._map(step, curvatures)), direction)
-
-        def diagonal() -> Floats:
-            squared = [None if basis is None else basis.power(2) for basis in self._transposed]
-            return self._mapped(_sum(self._map(loss.hessian_diagonal, curvatures)), squared)
-
-        return times, diagonal
+        return HessianOperator(self, curvatures.keep(resident=True))
 
     def used(self, terms: int) -> Bools:
         """(fits, terms): the columns that each fit really has."""
@@ -110,6 +110,33 @@ class Objective:
     def _mapped(weights: Floats, maps: Iterable[sparse.csr_array | None]) -> Floats:
         mapped = [own if each is None else each @ own for each, own in zip(maps, weights, strict=True)]
         return mapped[0][None] if len(mapped) == 1 else np.array(mapped)
+
+
+@dataclass(frozen=True)
+class HessianOperator:
+    """The Hessian at some weights, for when it is too large to hold."""
+
+    objective: Objective
+    curvatures: Partitions[loss.Curvature]
+
+    def times(self, direction: Floats) -> Floats:
+        """In the precision of the direction."""
+        on_design = self.objective.on_design(direction).astype(direction.dtype, copy=False)
+        return self.objective._with_ridge(_sum(self._map(partial(loss.hessian_times, on_design))), direction)
+
+    def loss_diagonal(self) -> Floats:
+        squared = [None if basis is None else basis.power(2) for basis in self.objective._transposed]
+        return self.objective._mapped(_sum(self._map(loss.hessian_diagonal)), squared)
+
+    def term_sums(self) -> Floats:
+        return self.objective._mapped(_sum(self._map(loss.term_sums)), self.objective._transposed)
+
+    def largest_parts(self, scale: Floats) -> LargestParts:
+        """Of one fit, whose columns are the design's own."""
+        return reduce(LargestParts.merged, self._map(partial(LargestParts.of, scale))).affordable()
+
+    def _map(self, step: Callable[..., Result]) -> Partitions[Result]:
+        return self.objective._map(step, self.curvatures)
 
 
 def _sum(parts: Iterable[Floats]) -> Floats:
