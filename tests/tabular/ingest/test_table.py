@@ -82,7 +82,7 @@ def test_a_wide_table():
         ('[{"a": 1}, {"b": 1}, {"c": 1}]', Limits(max_columns=2), "too_many_columns"),
         ("1 999999999:1\n", Limits(), "too_many_columns"),
         ("x,y\n1," + "a" * 2000 + "\n", Limits(max_cell_bytes=1000), "cell_too_large"),
-        ('x,y\n1,"' + ("a" * 999 + "\n") * 5000, Limits(max_row_bytes=10**5), "row_too_large"),
+        ('x,y\n1,"' + ("a" * 999 + "\n") * 10_000, Limits(max_row_bytes=10**5), "row_too_large"),
         ('[{"x": "' + "a" * 2**21, Limits(max_row_bytes=10**5), "row_too_large"),
         ('{"a":' * 40 + "1" + "}" * 39 + ',"b":1}', Limits(), "json_too_deep"),
         ("[" * 10**5, Limits(), "json_too_deep"),

@@ -41,22 +41,26 @@ class FirstPass:
 
     def run(self, after_block: Callable[[], None]) -> FirstPassResult:
         source, footer = self._source, Footer()
-        with prefetch(footer.above(source.blocks) if source.is_grid else source.blocks) as blocks:
+        with (
+            prefetch(footer.above(source.blocks) if source.is_grid else source.blocks) as parsed,
+            prefetch(map(self._add, parsed)) as blocks,
+        ):
             for block in blocks:
-                self._add(block)
+                self._spill.add(block)
                 after_block()
-        below = footer.resolve(self._all_stats, self._add)
+        below = footer.resolve(self._all_stats, lambda block: self._spill.add(self._add(block)))
         return self._result(source.warnings + below)
 
-    def _add(self, block: RowBlock) -> None:
+    def _add(self, block: RowBlock) -> RowBlock:
+        """Gives what the second pass needs of it."""
         self._limits.check_shape(self._rows + len(block[0]), len(block))
         for position in range(len(self._all_stats), len(block)):
             self._all_stats.append(self._new_stats(position, len(block)))
         for position, cells in enumerate(block):
             self._check_cell_sizes(cells, position)
         kept = [stats.add(cells, self._rows) for stats, cells in zip(self._all_stats, block, strict=True)]
-        self._spill.add(kept)
         self._rows += len(block[0])
+        return kept
 
     def _new_stats(self, position: int, width: int) -> ColumnStats:
         declared_strings = self._source.declared.get(position) in ("string", "category", "text")

@@ -110,7 +110,8 @@ class _DistinctSketch:
         if not self._waiting:
             return
         merged = np.concatenate([self._smallest, *self._waiting])
-        merged.sort()
+        merged[len(self._smallest) :].sort()
+        merged.sort(kind="stable")  # which only has to merge the two sorted runs
         first = np.ones(len(merged), bool)
         first[1:] = merged[1:] != merged[:-1]
         self.repeats |= not first.all()

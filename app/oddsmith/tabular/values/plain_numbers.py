@@ -44,7 +44,7 @@ class PlainBlock(NamedTuple):
 def plain_floats(values: pa.Array) -> PlainBlock | None:
     present = (values.drop_null() if values.null_count else values).to_numpy()
     with np.errstate(over="ignore", invalid="ignore"):
-        total, largest = float(present.sum()), float(np.abs(present).max(initial=0))
+        total, largest = float(present.sum()), float(max(present.max(initial=0), -present.min(initial=0)))
     return PlainBlock(values, total, largest, values, None, {}) if math.isfinite(total) else None
 
 
