@@ -4,22 +4,28 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import deployment, encoding, fitting, growth, responsiveness, serving
+from benchmarks import deployment, encoding, files, fitting, growth, release, responsiveness, serving
 from benchmarks.harness import Bench
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
+        files.upload,
+        files.file_to_model,
+        files.libsvm,
+        release.auto_on_messages,
+        release.start,
         fitting.naive_bayes_on_numbers,
         fitting.naive_bayes_on_text,
         fitting.logistic_on_numbers,
         fitting.logistic_on_census,
         fitting.softmax_on_text,
+        fitting.softmax_on_counts,
         fitting.leave_one_out,
         fitting.outside_scores,
         fitting.segments,
-        fitting.upload,
         serving.predictions,
+        serving.large_prediction,
         serving.recording,
         serving.small_job,
         responsiveness.beside_heavy_requests,
@@ -43,13 +49,14 @@ def main() -> None:
     parser.add_argument("--census", metavar="CSV:TARGET", help="a real table of numbers and categories")
     parser.add_argument("--articles", metavar="CSV:TARGET", help="a real table with a column named text")
     parser.add_argument("--tickets", metavar="CSV:TARGET", help="the same, of short texts in many classes")
+    parser.add_argument("--messages", metavar="CSV:TARGET", help="the same, in two classes")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")
-    files = {"census": options.census, "articles": options.articles, "tickets": options.tickets}
+    real = {name: getattr(options, name) for name in ("census", "articles", "tickets", "messages")}
     with (
         tempfile.TemporaryDirectory() as folder,
-        Bench(Path(folder), options.rows, options.repeats, files) as bench,
+        Bench(Path(folder), options.rows, options.repeats, real) as bench,
     ):
         print("| Work | Oddsmith | Against | Ratio | Goal |\n|---|---|---|---|---|")
         for name in options.names or BENCHMARKS:

@@ -22,7 +22,7 @@ def numbers(rows: int, columns: int = 50) -> pd.DataFrame:
         values[column] = 0.7 * values[column - 1] + np.sqrt(1 - 0.7**2) * values[column]
     labels = random.random(rows) < special.expit(random.normal(0, 0.3, columns) @ values - 0.5)
     values = values * random.lognormal(1, 1, (columns, 1)) + random.normal(0, 10, (columns, 1))
-    return pd.DataFrame(values.T.round(6)).add_prefix("x").assign(**{TARGET: labels.astype(np.int8)})
+    return pd.DataFrame(values.T.round(4)).add_prefix("x").assign(**{TARGET: labels.astype(np.int8)})
 
 
 def articles(rows: int = 11_000, topics: int = 20, words: int = 120_000) -> pd.DataFrame:

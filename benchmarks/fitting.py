@@ -1,8 +1,7 @@
 """Fitting and evaluating: ours over HTTP, against scikit-learn in this process at its best settings."""
 
 import base64
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,29 +9,26 @@ from typing import Any
 import numpy as np
 import orjson
 import pandas as pd
-import pyarrow.csv
 from sklearn import metrics
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.data import FOLD, TARGET
 from benchmarks.harness import Bench, Result, at_most, require_agreement, speed_up
+from benchmarks.solvers import Quickest, Solver, quickest, scaled_and_one_hot, scikit_learn
 
 NB, LR = "naive_bayes", "logistic_regression"
 BY_FOLD = {"method": "column", "column": FOLD}
-# The peer may stop as soon as its objective is this close to ours, which is far sooner than we do.
-SAME_OBJECTIVE = 1e-6
+TABLE_SOLVERS = "newton-cholesky", "lbfgs", "newton-cg"
 
 
 def naive_bayes_on_numbers(bench: Bench) -> Iterator[Result]:
     yield _ten_folds(
-        bench, "Naive Bayes, 10-fold, numbers", "numbers", NB, GaussianNB(var_smoothing=0), "", 5
+        bench, "Naive Bayes, 10-fold, numbers", "numbers", NB, GaussianNB(var_smoothing=0), "", 6
     )
 
 
@@ -42,26 +38,29 @@ def naive_bayes_on_text(bench: Bench) -> Iterator[Result]:
 
 
 def logistic_on_numbers(bench: Bench) -> Iterator[Result]:
-    solvers = ["lbfgs", "newton-cholesky", "newton-cg"]
-    ours, peer, best = _one_fit(bench, "numbers", {}, StandardScaler, solvers)
-    yield speed_up("Logistic regression, one fit, numbers", ours, peer, best[-1].solver, 3)
-    yield _ten_folds(bench, "Logistic regression, 10-fold, numbers", "numbers", LR, best, best[-1].solver, 6)
+    ours, peer = _one_fit(bench, "numbers", {}, scikit_learn(StandardScaler(), *TABLE_SOLVERS))
+    yield speed_up("Logistic regression, one fit, numbers", ours, peer.seconds, peer.name, 3)
+    yield _ten_folds(
+        bench, "Logistic regression, 10-fold, numbers", "numbers", LR, peer.pipeline, peer.name, 6
+    )
 
 
 def logistic_on_census(bench: Bench) -> Iterator[Result]:
-    _, _, best = _one_fit(bench, "census", {}, scaled_and_one_hot, ["lbfgs", "newton-cholesky", "newton-cg"])
-    yield _ten_folds(bench, "Logistic regression, 10-fold, census", "census", LR, best, best[-1].solver, 3)
+    _, peer = _one_fit(bench, "census", {}, scikit_learn(scaled_and_one_hot(), *TABLE_SOLVERS))
+    yield _ten_folds(bench, "Logistic regression, 10-fold, census", "census", LR, peer.pipeline, peer.name, 3)
 
 
 def softmax_on_text(bench: Bench) -> Iterator[Result]:
-    def tfidf() -> Any:
-        return make_column_transformer((TfidfVectorizer(sublinear_tf=True), "text"))
+    tfidf = make_column_transformer((TfidfVectorizer(sublinear_tf=True), "text"))
+    recipe = {"families": {"text": {"family": "multinomial", "weighting": "tfidf"}}}
+    ours, peer = _one_fit(bench, "articles", recipe, scikit_learn(tfidf, "sag", "newton-cg", "lbfgs"))
+    yield speed_up("Softmax on tf-idf, from raw text", ours, peer.seconds, peer.name, 2)
 
-    families = {"text": {"family": "multinomial", "weighting": "tfidf"}}
-    ours, peer, best = _one_fit(
-        bench, "articles", {"families": families}, tfidf, ["newton-cg", "lbfgs", "sag"]
-    )
-    yield speed_up("Softmax on tf-idf, from raw text", ours, peer, best[-1].solver, 2)
+
+def softmax_on_counts(bench: Bench) -> Iterator[Result]:
+    counts = make_column_transformer((CountVectorizer(dtype=np.float64), "text"))
+    ours, peer = _one_fit(bench, "articles", {}, scikit_learn(counts, "newton-cg", "lbfgs", "sag"))
+    yield speed_up("Softmax on raw counts, from raw text", ours, peer.seconds, peer.name, 1)
 
 
 def leave_one_out(bench: Bench) -> Iterator[Result]:
@@ -119,30 +118,14 @@ def segments(bench: Bench) -> Iterator[Result]:
         yield at_most(f"{work}, `by` two columns", divided, whole, "without", 1.5)
 
 
-def upload(bench: Bench) -> Iterator[Result]:
-    path = bench.folder / "numbers.csv"
-    write_csv(bench.frame("numbers"), path)
-    ours, dataset = bench.timed(partial(bench.upload, path))
-    peer, frame = bench.timed(partial(pd.read_csv, path))
-    require_agreement("a column's mean", dataset["columns"][7]["mean"], frame.iloc[:, 7].mean(), 1e-9)
-    yield at_most("Uploading the numbers as CSV", ours, peer, "`pandas.read_csv`", 1.5)
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    pyarrow.csv.write_csv(pyarrow.table(frame), path)
-
-
-def scaled_and_one_hot() -> Any:
-    return make_column_transformer(
-        (StandardScaler(), make_column_selector(dtype_include="number")),
-        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
-    )
-
-
 def read(path: Path | str) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     frame = pd.read_parquet(path)
     labels, folds = frame.pop(TARGET), frame.pop(FOLD)
     return frame, pd.factorize(labels, sort=True)[0], folds.to_numpy()
+
+
+def _features_and_labels(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
+    return read(path)[:2]
 
 
 def _ten_folds(
@@ -167,37 +150,16 @@ def _ten_folds(
 
 
 def _one_fit(
-    bench: Bench, name: str, recipe: dict[str, Any], encoder: Callable[[], Any], solvers: list[str]
-) -> tuple[float, float, Pipeline]:
-    """Our time, and the time and pipeline of the peer's quickest way to the same objective value."""
-    path = bench.table(name)
+    bench: Bench, name: str, recipe: dict[str, Any], solvers: Iterable[Solver]
+) -> tuple[float, Quickest]:
+    """Our time, and the peer's quickest way to the same objective value."""
+    load = partial(_features_and_labels, bench.table(name))
     body = {"dataset": name, "target": TARGET, "algorithm": LR, "exclude": [FOLD], **recipe}
     ours, model = bench.timed(partial(bench.post, "/models", **body))
-    optimum = -model["fit"]["conditional_log_likelihood"] + _our_penalty(bench, model)
-    frame, labels, _ = read(path)
-    design, timings = encoder().fit_transform(frame), []
-    for solver in solvers:
-        for tolerance in 10.0 ** -np.arange(3, 11):
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = LogisticRegression(solver=solver, tol=tolerance, max_iter=1000).fit(design, labels)
-            reached = (
-                metrics.log_loss(labels, fitted.predict_proba(design), normalize=False)
-                + (fitted.coef_**2).sum() / 2
-            )
-            if reached <= optimum * (1 + SAME_OBJECTIVE):
-                require_agreement("the objective", optimum, reached, SAME_OBJECTIVE)
-                pipeline = make_pipeline(encoder(), fitted)
-                timings.append(
-                    (
-                        bench.timed(lambda own=pipeline: own.fit(*read(path)[:2]), min(bench.repeats, 2))[0],
-                        pipeline,
-                    )
-                )
-                break
-    return ours, *min(timings, key=lambda timing: timing[0])
+    return ours, quickest(load, solvers, objective_of(bench, model))
 
 
-def _our_penalty(bench: Bench, model: dict[str, Any]) -> float:
+def objective_of(bench: Bench, model: dict[str, Any]) -> float:
     exported = orjson.loads(bench.api.http.get(f"/models/{model['id']}/export").content)["arrays"]["weights"]
     weights = np.frombuffer(base64.b64decode(exported["base64"])).reshape(exported["shape"])
-    return float((weights[1:] ** 2).sum() / 2)
+    return float((weights[1:] ** 2).sum() / 2) - model["fit"]["conditional_log_likelihood"]

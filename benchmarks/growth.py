@@ -16,10 +16,12 @@ MEGABYTE = 2**20
 
 
 def growth(bench: Bench) -> Iterator[Result]:
-    bench.table("numbers")
-    bench.table("fewer")
+    for table in ("numbers", "fewer"):
+        bench.table(table)
+        bench.csv(table)
     model = bench.post("/models", dataset="fewer", target=TARGET, algorithm=NB, exclude=[FOLD])["id"]
     works = {
+        "Upload": (lambda own, table: own.upload(own.csv(table)), True),
         "Naive Bayes training": (partial(_train, NB), True),
         "Naive Bayes 10-fold": (partial(_cross_validate, NB), False),
         "Logistic regression": (partial(_train, LR), False),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.csv
 
 from benchmarks import data
 from tests.service import eventually, serve
@@ -57,6 +58,12 @@ def require_agreement(what: str, ours: float, peer: float, tolerance: float) -> 
         raise SystemExit(f"The two sides disagree on {what}: {ours!r} against {peer!r}.")
 
 
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Unquoted, as pandas would write it, and many times sooner."""
+    options = pyarrow.csv.WriteOptions(quoting_style="none")
+    pyarrow.csv.write_csv(pyarrow.Table.from_pandas(frame, preserve_index=False), path, options)
+
+
 class Bench(ExitStack):
     def __init__(self, folder: Path, rows: int, repeats: int, files: dict[str, str | None]) -> None:
         super().__init__()
@@ -83,6 +90,13 @@ class Bench(ExitStack):
             self.settle()
         return self._stored[name]
 
+    def csv(self, name: str) -> Path:
+        """A table as a file that the service has not seen."""
+        path = self.folder / f"{name}.csv"
+        if not path.exists():
+            write_csv(self.frame(name), path)
+        return path
+
     def frame(self, name: str) -> pd.DataFrame:
         if file := self.files.get(name):
             return data.from_file(file)
@@ -92,7 +106,9 @@ class Bench(ExitStack):
             "scores": lambda: data.scores(10 * self.rows),
             "articles": data.articles,
             "census": data.census,
+            "large census": lambda: self.frame("census").sample(2 * self.rows, replace=True, random_state=0),
             "tickets": data.tickets,
+            "messages": lambda: data.tickets(5574, 2),
         }
         return makers[name]()
 

@@ -11,14 +11,15 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
-import httpx
 from sklearn import datasets
 
 from benchmarks.data import FOLD, TARGET
 from benchmarks.fitting import LR, NB, read
-from benchmarks.harness import Bench, Result, at_most, require_agreement
+from benchmarks.harness import Bench, Result, at_most, require_agreement, speed_up
 from tests.service import eventually
 
 SECONDS = 4
@@ -28,24 +29,28 @@ FLEXIBLE = {"algorithm": LR, "smooth": True, "interactions": "auto", "penalty": 
 def predictions(bench: Bench) -> Iterator[Result]:
     table = bench.table("census")
     bench.table("articles")
+    texts = read(bench.table("messages"))[0].text
     bench.post("/models", name="served", dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
     bench.post("/models", name="curved", dataset="census", target=TARGET, exclude=[FOLD], **FLEXIBLE)
+    bench.post("/models", name="spam", dataset="messages", target=TARGET, exclude=[FOLD])
     body = {"rows": read(table)[0][:1].to_dict("records")}
     script = _script(bench, body)
-    url = str(bench.api.http.base_url.join("/models/served/predict"))
+    of_mean_length = texts[(texts.str.len() - texts.str.len().mean()).abs().idxmin()]
+    text_script = _script(bench, {"rows": [{"text": of_mean_length}]}, "text")
+    url, curved_url, text_url = (_url(bench, name) for name in ("served", "curved", "spam"))
     with _peers(table) as peer:
-        (ours,) = bench.api.post("/models/served/predict", **body)["predictions"]
-        (theirs,) = httpx.post(f"{peer}/pipeline", json=body, trust_env=False).json()["posteriors"]
-        require_agreement("a posterior", min(ours["posteriors"].values()), min(theirs), 0.01)
-        urls = url, url.replace("/served/", "/curved/"), f"{peer}/empty"
-        rounds = [[rate(each, script) for each in urls] for _ in range(bench.repeats)]
-        (idle, curved, empty), pipeline = (
-            map(max, zip(*rounds, strict=True)),
-            rate(f"{peer}/pipeline", script),
-        )
-    yield rates("One-row predict, census", idle, empty, "an empty route", 0.7)
-    yield rates("One-row predict, census", idle, pipeline, "a pipeline behind FastAPI", 25)
+        for route in ("onnx", "pipeline"):
+            _require_same_posteriors(_send(url, json.dumps(body)), _send(f"{peer}/{route}", json.dumps(body)))
+        loads = [(each, script) for each in (url, curved_url, f"{peer}/parse", f"{peer}/onnx")]
+        loads += [(text_url, text_script), (f"{peer}/parse", text_script)]
+        rounds = [[rate(*load, seconds=2) for load in loads] for _ in range(2 * bench.repeats)]
+        idle, curved, parsing, onnx, text, parsing_text = map(statistics.median, zip(*rounds, strict=True))
+        pipeline = rate(f"{peer}/pipeline", script)
+    yield rates("One-row predict, census", idle, parsing, "a route that only parses", 0.7)
+    yield rates("The same", idle, onnx, "ONNX Runtime", 1)
+    yield rates("The same", idle, pipeline, "scikit-learn", 25)
     yield rates("The same with curves and pairs", curved, idle, "the linear model", 0.8)
+    yield rates("One-row predict, `auto` on messages", text, parsing_text, "a route that only parses", 0.35)
 
     endless = {
         "dataset": "articles",
@@ -61,15 +66,26 @@ def predictions(bench: Bench) -> Iterator[Result]:
     yield rates("The linear model while a long fit runs", busy, idle, "idle", 0.5)
 
 
+def large_prediction(bench: Bench) -> Iterator[Result]:
+    table = bench.table("census")
+    bench.post("/models", name="served", dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
+    body = json.dumps({"rows": read(table)[0][:10_000].to_dict("records")})
+    with _peers(table) as peer:
+        (ours, reply), (theirs, their_reply) = (
+            bench.timed(partial(_send, url, body), repeats=20)
+            for url in (_url(bench, "served"), f"{peer}/pipeline")
+        )
+    _require_same_posteriors(reply, their_reply)
+    yield speed_up("10,000 rows in one predict, census", ours, theirs, "scikit-learn", 1.2)
+
+
 def recording(bench: Bench) -> Iterator[Result]:
     """The two take short turns, since the machine's speed wanders, and the median of each counts."""
     script = _script(bench, {"rows": read(bench.table("census"))[0][:1].to_dict("records")})
     for name in ("recorded", "unrecorded"):
         bench.post("/models", name=name, dataset="census", target=TARGET, algorithm=LR, exclude=[FOLD])
     bench.api.finish(bench.api.http.put("/models/recorded/recording", json={}))
-    urls = [
-        str(bench.api.http.base_url.join(f"/models/{name}/predict")) for name in ("recorded", "unrecorded")
-    ]
+    urls = [_url(bench, name) for name in ("recorded", "unrecorded")]
     rounds = [[rate(url, script, seconds=2) for url in urls] for _ in range(10 * bench.repeats)]
     on, off = map(statistics.median, zip(*rounds, strict=True))
     yield rates("One-row predict while recording, census", on, off, "not recording", 0.9)
@@ -99,8 +115,24 @@ def small_job(bench: Bench) -> Iterator[Result]:
             yield at_most(f"Training {name} on iris", training, predicting, "one predict", 100, "ms")
 
 
-def _script(bench: Bench, body: object) -> Path:
-    script = bench.folder / "post.lua"
+def _url(bench: Bench, model: str) -> str:
+    return str(bench.api.http.base_url.join(f"/models/{model}/predict"))
+
+
+def _send(url: str, body: str) -> bytes:
+    address = urlsplit(url)
+    with closing(http.client.HTTPConnection(address.netloc)) as connection:
+        connection.request("POST", address.path, body.encode())
+        return connection.getresponse().read()
+
+
+def _require_same_posteriors(*replies: bytes) -> None:
+    ours, theirs = (min(json.loads(each)["predictions"][-1]["posteriors"].values()) for each in replies)
+    require_agreement("a posterior", ours, theirs, 0.01)
+
+
+def _script(bench: Bench, body: object, name: str = "post") -> Path:
+    script = bench.folder / f"{name}.lua"
     lines = 'wrk.method = "POST"', 'wrk.headers["Content-Type"] = "application/json"'
     script.write_text("\n".join([*lines, f"wrk.body = [==[{json.dumps(body)}]==]"]))
     return script
