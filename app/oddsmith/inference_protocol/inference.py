@@ -52,7 +52,7 @@ def answer(
     answers = None
     if recording is not None and rows:
         ids = recorded_ids(rows, recording.id_column)
-        answers = answers_of(model, rows, ids, predictions, scored)
+        answers = answers_of(model, rows, ids, predictions, scored.rows, scored.log_posteriors)
         parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()
     if found := _all_warnings([*notices, *scored.warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()

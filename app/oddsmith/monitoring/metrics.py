@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from http import HTTPMethod
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -26,10 +27,10 @@ class PredictionCounts(NamedTuple):
         """Labels beyond `only`, such as a request may make up, count as one."""
         if len(predictions) == 1 and only is None and "warnings" not in predictions[0]:
             return cls({predictions[0]["label"]: 1}, {})  # a Counter would cost more than the rest
-        labels = (row["label"] for row in predictions)
+        labels: Iterator[str] = map(itemgetter("label"), predictions)
         if only is not None:
             labels = (label if label in only else OTHER for label in labels)
-        codes = (warning["code"] for row in predictions for warning in row.get("warnings", ()))
+        codes = (warning["code"] for row in predictions if "warnings" in row for warning in row["warnings"])
         return cls(collections.Counter(labels), collections.Counter(codes))
 
 

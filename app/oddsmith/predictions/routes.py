@@ -10,6 +10,7 @@ from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.models.cache import ModelCache
 from oddsmith.models.routes import REF_PARAMETER, Ref
 from oddsmith.predictions import service
+from oddsmith.predictions.reading import Call
 from oddsmith.predictions.schemas import Predictions, PredictOptions, PredictRequest, ScoreOrder, ScoreRequest
 from oddsmith.predictions.scoring import SCORE
 from oddsmith.traffic.recorder import Recorder
@@ -54,14 +55,11 @@ async def predict(request: Request) -> Response:
     if request.scope["query_string"]:
         query = validated(PredictOptions, dict(request.query_params), "query")
     seconds = service.estimate(model, body, as_csv, query)
-    reply, counts, answers = await offloader(request).run(
+    reply, counts, answers = await offloader(request).run_batched(
         seconds,
         service.predict,
         model,
-        body,
-        as_csv,
-        query,
-        recording,
+        Call(body, as_csv, query, recording),
         client=request,
         waiting=model.plain_cost.encoding * len(body),
     )

@@ -1,31 +1,39 @@
-"""From a request's body to its reply's. It builds no pydantic objects for a plain list of rows."""
+"""From requests' bodies to their replies'."""
 
-import codecs
 import re
-from contextlib import suppress
-from typing import Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import orjson
 
-from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, Scored, as_json
-from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.models.schemas import MAX_ROWS, limit_rows
+from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, as_json
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.engine.arrays import Floats
+from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
-from oddsmith.predictions.ids import ids_to_answer, recorded_ids, row_ids
-from oddsmith.predictions.schemas import PredictOptions, PredictRequest
-from oddsmith.tabular.ingest.request_rows import read_rows
-from oddsmith.traffic.answers import Answers, answers_of, kept_columns
-from oddsmith.traffic.recordings import RecordingSetting
-from oddsmith.web.bodies import parse_json
+from oddsmith.predictions.ids import ids_to_answer, recorded_ids
+from oddsmith.predictions.reading import Call, Reading, read_call
+from oddsmith.predictions.schemas import PredictOptions
+from oddsmith.traffic.answers import Answers, answers_of
 from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
-from oddsmith.web.validation import validated
 
 # An option's name, or an escape that might spell part of one.
 _OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
 _READINGS_TO_FIND_ERRORS = 4
-_ADVICE = "Send fewer at a time, or upload them and use /score."
+
+# The reply, its counts, and what to record of it.
+Outcome: TypeAlias = tuple[bytes, PredictionCounts, Answers | None]
+
+
+class _Predicted(NamedTuple):
+    """Of one call's readable rows, which `rows` has under the model's own names. `errors` are the others'."""
+
+    predictions: list[Json]
+    rows: Rows
+    log_posteriors: Floats
+    warnings: list[Notice]
+    errors: RowErrors
 
 
 def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
@@ -43,30 +51,61 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
     return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
 
 
-def predict(
-    model: Served, body: bytes, is_csv: bool, query: PredictOptions, recording: RecordingSetting | None = None
-) -> tuple[bytes, PredictionCounts, Answers | None]:
-    """The reply, its counts, and what to record of it."""
-    predictor = model.predictor
-    if is_csv:
-        rows, warnings, errors = read_rows(
-            body, list(predictor.classifier.columns.values()), MAX_ROWS, _ADVICE
-        )
-        options, decision = query, None
-    else:
-        rows, options, decision = _read_json(body, query)
-        warnings, errors = [], {}
-    limit_rows(rows, _ADVICE)
-    ids = None if options.id_column is None else row_ids(rows, options.id_column)
-    expected = kept_columns(model, recording)
-    if options.id_column is not None:
-        expected.append(options.id_column)
-    predictions, scored, errors = _predict_readable(predictor, rows, options, decision, errors, expected)
-    counts = PredictionCounts.of(predictions, only=None if decision is None else predictor.classifier.classes)
+def predict(model: Served, calls: Sequence[Call]) -> list[Outcome]:
+    """The rows of the calls that ask for the same are scored together."""
+    readings, alike = [read_call(model, call) for call in calls], dict[Hashable, list[int]]()
+    for at, (_, options, decision, _, _, expected, _, errors) in enumerate(readings):
+        is_apart = errors or decision is not None
+        wanted = options.explain, options.reasons, options.top, options.on_error, *expected
+        alike.setdefault(at if is_apart else wanted, []).append(at)
+    outcomes = {}
+    for places in alike.values():
+        own = [readings[at] for at in places]
+        for at, predicted in zip(places, _predict_alike(model.predictor, own), strict=True):
+            outcomes[at] = _outcome(model, readings[at], predicted)
+    return [outcomes[at] for at in range(len(calls))]
+
+
+def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterator[_Predicted]:
+    _, options, decision, _, _, expected, _, errors = readings[0]
+    wanted = decision, options.explain, options.reasons, options.top, expected
+    rows = [row for reading in readings for row in reading.rows]
+    try:
+        if errors:
+            raise errors[min(errors)]
+        predictions, scored = predictor.predict(rows, *wanted)
+    except InvalidInputError:
+        if options.on_error == "request":
+            raise
+        for reading in readings:
+            # A fault that is no row's, such as a rule that does not fit, is raised again here.
+            errors = predictor.row_errors(reading.rows) | reading.errors
+            predictions, scored = predictor.predict(_readable(reading.rows, errors), *wanted)
+            yield _Predicted(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)
+        return
+    start = 0
+    for reading in readings:
+        own, warnings = slice(start, start := start + len(reading.rows)), scored.warnings
+        if warnings and len(readings) > 1:  # they may be about another's rows
+            warnings = predictor.match(reading.rows, 0, expected).warnings
+        yield _Predicted(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
+
+
+def _outcome(model: Served, reading: Reading, predicted: _Predicted) -> Outcome:
+    rows, _, decision, recording, ids, _, warnings, _ = reading
+    predictions, errors = predicted.predictions, predicted.errors
+    counts = PredictionCounts.of(predictions, only=None if decision is None else model.classifier.classes)
     answers = None
     if recording is not None and predictions:
         kept = recorded_ids(rows, recording.id_column, ids)
-        answers = answers_of(model, _readable(rows, errors), _readable(kept, errors), predictions, scored)
+        answers = answers_of(
+            model,
+            _readable(rows, errors),
+            _readable(kept, errors),
+            predictions,
+            predicted.rows,
+            predicted.log_posteriors,
+        )
         ids, about_ids = ids_to_answer(ids, kept)
         warnings += about_ids
 
@@ -80,62 +119,10 @@ def predict(
         "name": model.name,
         "version": model.version,
         "predictions": predictions,
-        "warnings": [*map(as_json, warnings + scored.warnings)],
+        "warnings": [*map(as_json, warnings + predicted.warnings)],
     }
     return orjson.dumps(reply), counts, answers
 
 
-def _predict_readable(
-    predictor: Predictor,
-    rows: list[Any],
-    options: PredictOptions,
-    decision: Decision | None,
-    errors: RowErrors,
-    expected: list[str],
-) -> tuple[list[Json], Scored, RowErrors]:
-    """The readable rows' predictions and scores, and these `errors` together with the other rows'."""
-    wanted = decision, options.explain, options.reasons, options.top, expected
-    if options.on_error == "request":
-        if errors:
-            raise errors[min(errors)]
-        return *predictor.predict(rows, *wanted), errors
-    if not errors:
-        with suppress(InvalidInputError):
-            return *predictor.predict(rows, *wanted), errors
-    # A fault that is no row's, such as a rule that does not fit, is raised again below.
-    errors = predictor.row_errors(rows) | errors
-    return *predictor.predict(_readable(rows, errors), *wanted), errors
-
-
 def _readable(by_row: list[Any], errors: RowErrors) -> list[Any]:
     return [each for at, each in enumerate(by_row) if at not in errors] if errors else by_row
-
-
-def _read_json(body: bytes, query: PredictOptions) -> tuple[list[Any], PredictOptions, Decision | None]:
-    sent = _parsed_json(body)
-    rows = sent.get("rows") if isinstance(sent, dict) else None
-    if isinstance(rows, list) and len(sent) == 1:
-        return rows, query, None
-    request = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
-    assert rows is not None
-    return rows, _together(request, query) if query.model_fields_set else request, request.decision
-
-
-def _together(body: PredictOptions, query: PredictOptions) -> PredictOptions:
-    """A generated client sends each option's default in both places, so a default gives way."""
-    in_query = query.model_dump(exclude_defaults=True)
-    for name, value in body.model_dump(include=set(in_query), exclude_defaults=True).items():
-        if value != in_query[name]:
-            detail = f"The query and the body each give another {quoted(name)}. Give it once."
-            raise InvalidInputError("invalid_request", detail)
-    return body.model_copy(update=in_query)
-
-
-def _parsed_json(body: bytes) -> Any:
-    try:
-        return parse_json(body)
-    except InvalidInputError as error:
-        if body.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"", b"{", b"["):
-            raise
-        advice = 'If it is CSV, send it with the header "Content-Type: text/csv".'
-        raise InvalidInputError(error.code, f"{error.detail} {advice}") from None

@@ -10,7 +10,9 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from oddsmith.classifier.inference.predicting import Json, Scored
+from oddsmith.classifier.inference.predicting import Json
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.engine.arrays import Floats
 from oddsmith.models.served import Served
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers
@@ -41,14 +43,19 @@ def kept_columns(model: Served, recording: RecordingSetting | None) -> list[str]
 
 
 def answers_of(
-    model: Served, sent: Sequence[Any], ids: Sequence[Any], predictions: Sequence[Json], scored: Scored
+    model: Served,
+    sent: Sequence[Any],
+    ids: Sequence[Any],
+    predictions: Sequence[Json],
+    named: Rows,
+    log_posteriors: Floats,
 ) -> Answers:
-    """`sent` are the rows that were scored, as they came."""
+    """`sent` are the rows that were scored, as they came, and `named` the same under the model's names."""
     now = time.time_ns() // 1000 / 1e6  # as fine as `served_at`, so that one can be given as a bound
-    names, by_row = model.classifier.columns, scored.log_posteriors.T.tolist()
+    names, by_row = model.classifier.columns, log_posteriors.T.tolist()
     lines = [
         [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
-        for at, row in enumerate(scored.rows)
+        for at, row in enumerate(named)
     ]
     for name in model.classifier.role_columns:
         for line, row in zip(lines, sent, strict=True):

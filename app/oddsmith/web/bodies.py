@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import AsyncIterator
+from operator import countOf
 from typing import Any
 
 import orjson
@@ -72,11 +73,20 @@ def parse_json(body: bytes) -> Any:
             f"The body is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
             "Send UTF-8, with double quotes, and null for what is not a finite number.",
         ) from None
-    if body.count(b"[") + body.count(b"{") > MAX_DEPTH and _is_too_deep(value):
+    if _most_depth(body, value) > MAX_DEPTH and _is_too_deep(value):
         raise InvalidInputError(
             "invalid_json", f"The body is nested over {MAX_DEPTH} levels deep. Flatten it."
         )
     return with_long_integers(value, body)
+
+
+def _most_depth(body: bytes, value: object) -> int:
+    """Each level takes a bracket, and of rows that stand side by side only one's can count."""
+    brackets, rows = (
+        body.count(b"[") + body.count(b"{"),
+        value.get("rows") if isinstance(value, dict) else None,
+    )
+    return brackets + 1 - countOf(map(type, rows), dict) if isinstance(rows, list) else brackets
 
 
 def _is_too_deep(value: object) -> bool:

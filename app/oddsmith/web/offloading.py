@@ -15,6 +15,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
+from oddsmith.web.batching import Batcher, Item, Shared, Work
 from oddsmith.web.worker_pool import WorkerPool
 
 Result = TypeVar("Result")
@@ -41,6 +42,7 @@ HEAVY_READS = WORKERS - 1
 class Offloader:
     def __init__(self, workers: WorkerPool) -> None:
         self._workers = workers
+        self._batcher = Batcher(LOOP_SECONDS)
         self._threads = CapacityLimiter(THREADS)
         # For light work and for heavier. They are apart, so that no other model waits for an encoder.
         self._waiting_threads = CapacityLimiter(WAITING_THREADS), CapacityLimiter(THREADS)
@@ -66,6 +68,22 @@ class Offloader:
             return await to_thread.run_sync(function, *arguments, limiter=threads)
         work = self._workers.run(function, *arguments)
         return await (work if client is None else _while_connected(client, work))
+
+    async def run_batched(
+        self,
+        seconds: float,
+        work: Work[Shared, Item, Result],
+        shared: Shared,
+        item: Item,
+        *,
+        client: Request,
+        waiting: float,
+    ) -> Result:
+        """The same for one item of work that takes many. Light ones that come together are done together."""
+        if seconds <= LOOP_SECONDS and not waiting:
+            return await self._batcher.run(seconds, work, shared, item)
+        (result,) = await self.run(seconds, work, shared, [item], client=client, waiting=waiting)
+        return result
 
     async def run_blocking(self, seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
         """The same for work that also waits for the database, and so can never be done on the loop."""

@@ -1,6 +1,7 @@
 """A bounded pool of request workers, which grows with the demand."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -84,3 +85,4 @@ class WorkerPool:
 
 def _import(module: str) -> None:
     import_module(module)
+    gc.freeze()  # or a large body would have the libraries' objects looked through again and again

@@ -47,13 +47,16 @@ class RowMatcher:
     def __call__(self, rows: Sequence[Any], first_row: int = 0, expected: Iterable[str] = ()) -> MatchedRows:
         """Errors count the rows from `first_row`. The keys `expected` draw no warning if they are unused."""
         named, row_warnings, unused, keys = [], {}, dict[str, None](), None
+        exact: list[str] | None = None
         for at, row in enumerate(rows):
-            if not isinstance(row, dict | Mapping):
+            if not isinstance(row, (dict, Mapping)):
                 raise InvalidInputError(
                     "invalid_row",
                     f"Row {first_row + at + 1} is not an object. Send each row as {{column: value}}.",
                 )
-            if row.keys() == self._names:
+            # Rows that were parsed together share their keys' strings, so lists compare sooner than sets.
+            if (own := [*row]) == exact or row.keys() == self._names:
+                exact = own
                 named.append(row)
                 continue
             if dict in map(type, row.values()) or not self._outer.keys().isdisjoint(row):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,7 +45,7 @@ class Predictor:
 
     def __init__(self, classifier: Classifier, encoders: EncoderSource = NO_ENCODERS) -> None:
         self.classifier, self.encoders = classifier, encoders
-        self._match = RowMatcher(classifier)
+        self.match = RowMatcher(classifier)
         self._readers = [(key, each.using(encoders)) for key, each in readers_of(classifier.features).items()]
         self._own_rule = classifier.rule(classifier.recipe.decision)
         self._own_actions = action_names(classifier.recipe.decision, classifier.classes)
@@ -106,7 +107,7 @@ class Predictor:
         return predictions, scored
 
     def score(self, rows: Sequence[Mapping[str, Any]], expected: Iterable[str] = ()) -> Scored:
-        named, row_warnings, warnings = self._match(rows, 0, expected)
+        named, row_warnings, warnings = self.match(rows, 0, expected)
         inputs = {key: reader.from_rows(named) for key, reader in self._readers}
         log_posteriors, impossible = self.classifier.log_posteriors(inputs, len(rows))
         for check in self._checks:
@@ -119,8 +120,8 @@ class Predictor:
 
     def row_errors(self, rows: Sequence[Any]) -> RowErrors:
         """For each row that cannot be read, the error that it alone would give."""
-        errors = _row_errors(self._match, rows)
-        matched = iter(self._match([row for at, row in enumerate(rows) if at not in errors]).rows)
+        errors = _row_errors(self.match, rows)
+        matched = iter(self.match([row for at, row in enumerate(rows) if at not in errors]).rows)
         named = [{} if at in errors else next(matched) for at in range(len(rows))]
         # Reader by reader, so that a bad number does not have the texts beside it read again and again.
         for _, reader in self._readers:
@@ -143,7 +144,7 @@ def _row_errors(read: Callable[[Any, int], object], rows: Sequence[Any], first_r
 
 def _by_class(classes: Sequence[str], log_posteriors: Floats, top: int | None) -> list[dict[str, float]]:
     if top is None:
-        return [dict(zip(classes, own, strict=True)) for own in np.exp(log_posteriors).T.tolist()]
+        return list(map(dict, map(zip, repeat(classes), zip(*np.exp(log_posteriors).tolist(), strict=True))))
     likeliest, posteriors = top_classes(log_posteriors, top)
     names = np.array(classes, object)[likeliest]
     return [dict(zip(*own, strict=True)) for own in zip(names.T.tolist(), posteriors.T.tolist(), strict=True)]

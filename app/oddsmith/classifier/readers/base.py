@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, chain
+from operator import itemgetter
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -40,6 +41,15 @@ class Reader(ABC):
     def settings(self) -> tuple[object, ...]:
         """What decides how it reads, apart from its columns and vocabularies."""
         return ()
+
+    def cells(self, rows: Rows) -> Iterable[Any]:
+        """Every cell of the first row, then of the second, and so on. An absent one is a KeyError."""
+        by_row = map(self._cells_of_row, rows)
+        return by_row if len(self.columns) == 1 else chain.from_iterable(by_row)
+
+    @cached_property
+    def _cells_of_row(self) -> Callable[[Mapping[str, Any]], Any]:
+        return itemgetter(*(column.name for column in self.columns))
 
     @abstractmethod
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Any:

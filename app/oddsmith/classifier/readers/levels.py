@@ -1,9 +1,11 @@
 """Category columns as one (columns, rows) array of codes."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, cycle
+from operator import getitem
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -44,11 +46,11 @@ class LevelReader(Reader):
         return codes
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Ints:
-        try:
-            codes = [known[row[name]] for name, known in self._as_trained for row in rows]
-        except (KeyError, TypeError):
-            levels = read_cells(self._read, self.columns, rows, first_row)
-            codes = [self._code(at // len(rows), level) for at, level in enumerate(levels)]
+        with suppress(KeyError, TypeError):
+            by_row = np.fromiter(map(getitem, cycle(self._as_trained), self.cells(rows)), np.int32)
+            return np.ascontiguousarray(by_row.reshape(-1, len(self.columns)).T)
+        levels = read_cells(self._read, self.columns, rows, first_row)
+        codes = [self._code(at // len(rows), level) for at, level in enumerate(levels)]
         return np.array(codes, np.int32).reshape(len(self.columns), -1)
 
     def is_missing(self, data: Ints) -> Bools:
@@ -119,12 +121,12 @@ class LevelReader(Reader):
         ]
 
     @cached_property
-    def _as_trained(self) -> list[tuple[str, dict[str | None, int]]]:
+    def _as_trained(self) -> list[dict[str | None, int]]:
         """The cells that need no reading, because they are spelt exactly as a category's own levels."""
         found = []
         for column, levels in zip(self.columns, self.levels, strict=True):
             spellings = levels if column.type == "category" else ()
-            found.append((column.name, {None: MISSING} | dict(zip(spellings, count()))))
+            found.append({None: MISSING} | dict(zip(spellings, count())))
         return found
 
     @cached_property

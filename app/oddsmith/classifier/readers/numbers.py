@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,6 +24,8 @@ Domain: TypeAlias = Literal["any", "amounts", "counts"]
 # Beyond this, differences between a column's values overflow.
 LARGEST_NUMBER = 1e300
 
+_PLAIN_TYPES = frozenset({int, float, NoneType})
+_ROWS_WORTH_A_CHECK = 4
 _WANTED = {"amounts": "a number that is not negative", "counts": "a whole number that is not negative"}
 
 
@@ -39,8 +43,11 @@ class NumberReader(Reader):
         return self._checked(numbers.reshape(len(arrays), -1), first_row)
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
-        numbers = np.array(read_cells(read_number, self.columns, rows, first_row))
-        return self._checked(numbers.reshape(len(self.columns), -1), first_row)
+        numbers = self._as_sent(rows)
+        if numbers is None:
+            cells = read_cells(read_number, self.columns, rows, first_row)
+            numbers = np.array(cells).reshape(len(self.columns), -1)
+        return self._checked(numbers, first_row)
 
     def from_training_rows(self, rows: Rows) -> Floats:
         numbers = self.from_rows(rows)
@@ -60,6 +67,19 @@ class NumberReader(Reader):
     def to_cells(self, data: Floats) -> list[list[Any]]:
         pairs = zip(self.columns, data.tolist(), strict=True)
         return [[_cell(column, value) for value in values] for column, values in pairs]
+
+    def _as_sent(self, rows: Rows) -> Floats | None:
+        """The cells, if they need no reading: each is a finite number or null, and means just that."""
+        if len(rows) < _ROWS_WORTH_A_CHECK or any(
+            each.type == "date" or each.missing_markers for each in self.columns
+        ):
+            return None
+        with suppress(KeyError, OverflowError):
+            cells = list(self.cells(rows))
+            if _PLAIN_TYPES.issuperset(map(type, cells)):
+                numbers = np.array(cells, np.float64).reshape(len(rows), -1)
+                return None if np.isinf(numbers).any() else numbers.T.copy()
+        return None
 
     def _checked(self, numbers: Floats, first_row: int) -> Floats:
         if self.domain == "any":
