@@ -4,6 +4,7 @@ Each command imports what it runs only when it is called, so that `--help` is qu
 after `main` has set its threads.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -60,7 +61,8 @@ def serve(
     encoder: EncoderNames = None,
 ) -> None:
     """Migrate the database, then serve the API and run jobs."""
-    from oddsmith import server
+    with _collecting_no_garbage():
+        from oddsmith import server
 
     with _explaining_failures():
         options = server.ServeOptions(host, port, workers, job_workers, demo=demo, no_auth=no_auth)
@@ -73,7 +75,8 @@ def worker(
     encoder: EncoderNames = None,
 ) -> None:
     """Migrate the database, then run jobs without serving."""
-    from oddsmith.worker import work
+    with _collecting_no_garbage():
+        from oddsmith.worker import work
 
     with _explaining_failures():
         work(_load_settings(encoder), job_workers)
@@ -94,6 +97,17 @@ def _load_settings(encoders: list[str] | None = None) -> Settings:
     settings = Settings(encoders=",".join(encoders)) if encoders else Settings()
     configure_logs(settings.log_level)
     return settings
+
+
+@contextmanager
+def _collecting_no_garbage() -> Iterator[None]:
+    """Imports make objects that all stay, and looking through them again and again takes a fifth as long."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # which loads its slow `optimize` only when a calibration is fitted
+from scipy import special
 
 from oddsmith.engine.arrays import Floats, Ints, log_normalise
 from oddsmith.engine.decisions import log_odds
@@ -57,7 +58,7 @@ class Temperature:
             return cls(float(np.exp(low)))
         if slope(high) <= 0:
             return cls(float(np.exp(high)))
-        return cls(float(np.exp(optimize.brentq(slope, low, high, xtol=1e-10))))
+        return cls(float(np.exp(scipy.optimize.brentq(slope, low, high, xtol=1e-10))))
 
     def apply(self, log_posteriors: Floats) -> Floats:
         """(classes, rows) scores, which are yet to be normalised."""
@@ -210,6 +211,6 @@ def _fit_isotonic(odds: Floats, targets: Floats, weights: Floats) -> Floats:
     distinct, position = np.unique(odds, return_inverse=True)
     mass = np.bincount(position, weights)
     means = np.bincount(position, weights * targets) / mass
-    fitted = optimize.isotonic_regression(means, weights=mass)
+    fitted = scipy.optimize.isotonic_regression(means, weights=mass)
     ends = np.union1d(fitted.blocks[:-1], fitted.blocks[1:] - 1)
     return np.array([distinct[ends], fitted.x[ends]])

@@ -16,7 +16,7 @@ from oddsmith.predictions.ids import ids_to_answer, recorded_ids
 from oddsmith.predictions.reading import Call, Reading, read_call
 from oddsmith.predictions.schemas import PredictOptions
 from oddsmith.traffic.answers import Answers, answers_of
-from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
+from oddsmith.web.offloading import THREAD_SECONDS
 
 # An option's name, or an escape that might spell part of one.
 _OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
@@ -42,11 +42,8 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
     if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # it is not worth a search
         return seconds
     rows = max(body.count(b"\n"), body.count(b"\r"), 1) if is_csv else body.count(b"{", 1)
-    at_worst = model.cost_with_options.seconds(size, rows)
-    if at_worst <= LOOP_SECONDS or query.explain is not None or query.reasons is not None:
-        return at_worst
-    if not is_csv and _OPTION.search(body):
-        return at_worst
+    if query.explain is not None or query.reasons is not None or (not is_csv and _OPTION.search(body)):
+        return model.cost_with_options.seconds(size, rows)
     may_reread = query.on_error == "row" or b"on_error" in body
     return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
 

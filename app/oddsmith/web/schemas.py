@@ -82,6 +82,8 @@ class NamedResource(Resource):
 class Page(Reply, Generic[Item]):
     """Subclass it for each kind of item, so that the schema has a readable name."""
 
+    # To find the docstrings of each Page[Item], pydantic would search every loaded module.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[Item]
-    total: int
-    """How many there are on all the pages together."""
+    total: int = Field(description="How many there are on all the pages together.")
