@@ -174,10 +174,15 @@ class _NumberSummary(_ColumnSummary):
     minimum, maximum = math.inf, -math.inf
     mean = squares = 0.0
     whole = rises = True
+    _has_zero = False
 
     def add(self, array: pa.Array) -> None:
         values = array.to_numpy() + 0.0  # Makes -0.0 into 0.0.
+        if self._has_zero and not np.count_nonzero(values):  # as in most chunks of a sparse table
+            self.rises, self.distinct.repeats = False, True
+            return self._merge_moments(len(values), 0.0, 0.0)
         low, high = float(values.min()), float(values.max())
+        self._has_zero = self._has_zero or 0 in (low, high)
         self.rises = bool(self.rises and values[0] > self.maximum and (values[1:] > values[:-1]).all())
         self.minimum, self.maximum = min(self.minimum, low), max(self.maximum, high)
         self.whole = self.whole and np.array_equal(values, np.trunc(values))
@@ -188,9 +193,11 @@ class _NumberSummary(_ColumnSummary):
         with np.errstate(over="ignore", invalid="ignore"):
             mean = float(values.mean())
             values -= mean
-            squares = float(np.square(values, out=values).sum())
-        # Merges two groups' means and sums of squared deviations.
-        share, gap = len(values) / (self.count + len(values)), mean - self.mean
+            return self._merge_moments(len(values), mean, float(np.square(values, out=values).sum()))
+
+    def _merge_moments(self, count: int, mean: float, squares: float) -> None:
+        """With another group's mean and sum of squared deviations."""
+        share, gap = count / (self.count + count), mean - self.mean
         self.squares += squares + gap * self.count * share * gap
         self.mean += gap * share
 
