@@ -9,6 +9,8 @@ from oddsmith.engine.logistic.solver import minimise
 
 _SAMPLE_ROWS = 100_000
 _ROWS_A_WEIGHT = 200
+# A thinner sample misjudges rare levels, and each step that they then need costs a Hessian of all the rows.
+_MOST_STRIDE = 10
 _CONTINUATION_TOLERANCE = 0.03
 START_TOLERANCE = 1e-3
 
@@ -23,7 +25,7 @@ def starting_point(
     `earlier` fit serves in place of either, unless the rows have changed so much that it is the worse start.
     """
     is_wide = not can_factor(weights.size, objective.penalty)
-    stride = objective.rows // max(_SAMPLE_ROWS, _ROWS_A_WEIGHT * weights.size)
+    stride = min(objective.rows // max(_SAMPLE_ROWS, _ROWS_A_WEIGHT * weights.size), _MOST_STRIDE)
     is_tall = not is_wide and stride >= 3
     sample = objective.sampled(stride) if is_tall else objective
     if earlier is not None and sample.evaluate(earlier)[0] < sample.evaluate(weights)[0]:
