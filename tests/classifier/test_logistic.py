@@ -9,15 +9,17 @@ import statsmodels.api as sm
 from pytest import approx
 from scipy import special
 from sklearn import datasets
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.learners import shared_design
+from oddsmith.classifier.learners.logistic_fitter import LogisticFitter
 from oddsmith.classifier.retraining import retrain
 from oddsmith.engine.logistic import directions, loss, starts
 from oddsmith.engine.logistic.blocks import NumberBlock
+from oddsmith.engine.logistic.low_rank import LargestParts
 from tests.classifier.tables import LR, codes, cross_validate, held_out, mixed, posteriors, table, train
 
 COSTS = {"rule": "min_loss", "loss": {"c0": {"c1": 1}, "c1": {"c0": 5}}}
@@ -203,3 +205,46 @@ def test_a_retraining_on_the_same_rows_starts_at_the_optimum(monkeypatch, classe
     retrain(parent, table(frame), None)
     (gradient,) = starts
     assert np.abs(gradient).max() < 1e-4
+
+
+def texts_of_very_unequal_lengths(classes):
+    random = np.random.default_rng(0)
+    labels, lengths = np.arange(240) % classes, random.lognormal(2, 1.8, 240).astype(int) + 1
+    texts = [
+        " ".join(
+            f"w{word}" for word in (random.zipf(1.4, length) + label * (random.random(length) < 0.3)) % 150
+        )
+        for label, length in zip(labels, lengths, strict=True)
+    ]
+    return pd.DataFrame({"text": texts, "y": labels})
+
+
+@pytest.mark.parametrize("rows_each", [240, 70])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_raw_counts_of_very_unequal_texts(monkeypatch, classes, rows_each):
+    monkeypatch.setattr(directions, "MOST_FACTORED_WEIGHTS", 0)
+    made, preconditioner = [], LargestParts.preconditioner
+    monkeypatch.setattr(
+        LargestParts, "preconditioner", lambda *given: made.append(1) or preconditioner(*given)
+    )
+    frame = texts_of_very_unequal_lengths(classes)
+    model = train(table(frame, rows_each=rows_each, threads=3), LR)
+    counts = CountVectorizer().fit_transform(frame.text).toarray()
+    assert posteriors(model, frame) == approx(peer(counts, frame.y).predict_proba(counts), abs=1e-5)
+    assert made
+    assert "not_converged" not in codes(model.warnings)
+
+
+def test_folds_that_are_fitted_side_by_side_are_those_fitted_in_turn(solver):
+    frame, families = mixed(rows=150), {"text": {"family": "multinomial", "weighting": "tfidf"}}
+    one, three = (
+        held_out(cross_validate(table(frame, threads=each), LR, families=families)) for each in (1, 3)
+    )
+    assert np.array_equal(one, three)
+
+
+def test_a_calibration_keeps_nothing_of_the_fit_that_its_folds_start_from(solver, monkeypatch):
+    recipe = {"calibration": "temperature", "l2": 0.01}
+    warm = train(mixed(rows=150), LR, **recipe).calibration.factor
+    monkeypatch.setattr(LogisticFitter, "_start", lambda *_: None)
+    assert warm == approx(train(mixed(rows=150), LR, **recipe).calibration.factor, rel=1e-5)

@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 
 from oddsmith.engine.logistic import loss
 from oddsmith.engine.logistic.design import Design
+from oddsmith.engine.logistic.low_rank import LargestParts
 
 
 @pytest.mark.parametrize(("classes", "outputs"), [(2, 1), (3, 3)])
@@ -35,3 +36,18 @@ def test_the_derivatives_are_those_of_the_loss(classes, outputs):
     assert loss.hessian_diagonal(design, rows).ravel() == approx(
         np.diag(hessian).reshape(6, -1).mean(axis=1), abs=1e-5
     )
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_the_low_rank_preconditioner_is_the_inverse_of_its_parts(outputs):
+    random = np.random.default_rng(0)
+    rows, row = random.poisson(0.4, (40, 30)) * 1.0, np.arange(50) % 40
+    contrasts, scale = random.normal(size=(50, outputs)), random.random((1, 30, 1)) + 0.1
+    parts = LargestParts(sparse.csr_array(rows), row, contrasts, np.ones(50), work=0)
+    low_rank = np.array(list(map(np.kron, rows[row], contrasts)))
+    matrix = np.diag(1 / scale.repeat(outputs)) + low_rank.T @ low_rank
+    residual = random.normal(size=(1, 30, outputs))
+    assert parts.preconditioner(scale)(residual).ravel() == approx(
+        np.linalg.solve(matrix, residual.ravel()), abs=1e-8
+    )
+    assert parts.diagonal().ravel() == approx(np.square(low_rank).sum(axis=0).reshape(30, -1).mean(axis=1))

@@ -1,8 +1,10 @@
 """Versions stored as differences: small, one step from a whole model, and free of what was deleted."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import sqlalchemy as sa
 
@@ -13,6 +15,7 @@ from oddsmith.db.catalog import MODELS, WriteConflictError
 from oddsmith.db.garbage_collection import collect_garbage
 from oddsmith.models.store import delete_model, read_packed, write_model
 from tests.classifier.tables import NB, train
+from tests.service import serve
 
 RANDOM = np.random.default_rng(0)
 
@@ -86,3 +89,26 @@ def test_a_version_is_not_stored_against_a_base_that_has_just_gone(database):
         MODELS.add(connection, content, {}, base_id=placement.base_id)
     with pytest.raises(WriteConflictError):
         write_model(database, content, classifier, parent)
+
+
+def test_an_update_of_a_wide_model_stores_a_short_summary_and_shows_a_whole_one(database_url, database):
+    frame = (
+        pd.DataFrame(np.random.default_rng(0).normal(size=(30, 1000)))
+        .add_prefix("x")
+        .assign(y=["a", "b"] * 15)
+    )
+    with serve(database_url, "--job-workers", "1") as api:
+        first = api.post("/models", name="m", dataset=api.upload(frame)["id"], target="y", algorithm=NB)
+        later = [api.post("/models/m/update", learn=[row]) for row in frame[:2].to_dict("records")]
+        with database.read() as connection:
+            whole, *short = sorted(
+                (len(json.dumps(each)) for each in connection.scalars(sa.select(tables.models.c.summary))),
+                reverse=True,
+            )
+        assert max(short) < whole / 20
+        assert all(
+            (each["features"], each["recipe"]) == (first["features"], first["recipe"]) for each in later
+        )
+        before = [api.get(f"/models/{each['id']}") for each in later]
+        api.http.delete("/models/m@1").raise_for_status()
+        assert [api.get(f"/models/{each['id']}") for each in later] == before

@@ -91,6 +91,16 @@ def test_a_body_is_bounded_even_when_its_length_is_not_declared(send):
     problem(send("POST", "/orders", content=pieces()), 413)
 
 
+@pytest.mark.parametrize("others", [b"", b"{}," * 50, b"1," * 50, b"[]," * 50])
+def test_depth_is_bounded_exactly_among_rows(others):
+    def body(depth):
+        return b'{"rows": [%b{"x": %b}]}' % (others, b"[" * (depth - 3) + b"]" * (depth - 3))
+
+    assert parse_json(body(MAX_DEPTH)).keys() == {"rows"}
+    with pytest.raises(InvalidInputError, match="nested"):
+        parse_json(body(MAX_DEPTH + 1))
+
+
 def test_depth_is_bounded_exactly():
     deepest = b"[" * MAX_DEPTH + b"]" * (MAX_DEPTH - 1) + b", []]"
     assert parse_json(deepest)

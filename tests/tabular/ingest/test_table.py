@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -93,3 +94,19 @@ def test_limits(file, limits, code):
     with pytest.raises(TooLargeError) as caught:
         read(file, limits)
     assert caught.value.code == code
+
+
+@pytest.mark.parametrize("header", ["x,y", "x,yy", "x,yyy", "x,yyyy", "x,yyyyy"])
+def test_a_crlf_may_straddle_two_of_arrows_pieces(header):
+    rows = 2**20 // 5
+    table = read(f"{header}\r\n{'1' * len(header)},2\r\n" + "1,2\r\n" * rows)
+    assert table.summary.row_count == rows + 1
+    assert "blank_rows" not in table.summary.read_as
+
+
+def test_chunks_of_zeros_count_in_a_profile():
+    cells = np.zeros(70_000)
+    cells[[5, 69_000]] = 2.5, 7
+    profile = read("x\n" + "\n".join(map(str, cells))).column("x").profile
+    assert (profile.distinct, profile.minimum, profile.maximum) == (3, 0, 7)
+    assert (profile.mean, profile.std) == pytest.approx((cells.mean(), cells.std(ddof=1)))
