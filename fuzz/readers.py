@@ -53,7 +53,7 @@ def table(options: ReadOptions, data: bytes) -> None:
 
 def request(data: bytes) -> None:
     with suppress(OddsmithError):
-        assert 0 < len(read_rows(data, COLUMNS, 50)[0]) <= 50
+        assert 0 < len(read_rows(data, COLUMNS, 50, "Send fewer.")[0]) <= 50
 
 
 def cell(data: bytes) -> None:

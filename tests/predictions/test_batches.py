@@ -5,14 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import orjson
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.errors import InvalidInputError
 from oddsmith.models.served import Served
 from oddsmith.predictions.reading import Call
 from oddsmith.predictions.routes import NO_OPTIONS
 from oddsmith.predictions.schemas import PredictOptions
 from oddsmith.predictions.service import predict
+from oddsmith.tabular.schema import Column
 from tests.classifier.tables import LR, NB, mixed, records, train
 
 TABLE = mixed(rows=90)
@@ -74,3 +78,13 @@ def test_side_by_side_over_http(api):
     with ThreadPoolExecutor(16) as clients:
         assert list(clients.map(ask, bodies * 5)) == alone * 5
     assert [status for status, _ in alone] == [200] * len(ASKED) + [422, 422]
+
+
+@given(
+    st.lists(
+        st.none() | st.integers(-(2**80), 2**80) | st.floats(allow_infinity=False), min_size=4, max_size=9
+    )
+)
+def test_numbers_are_read_among_many_as_they_are_alone(cells):
+    reader, rows = NumberReader((Column("x", "number"),)), [{"x": cell} for cell in cells]
+    assert repr(reader.from_rows(rows)[0].tolist()) == repr([reader.from_rows([row]).item() for row in rows])

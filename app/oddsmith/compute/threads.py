@@ -45,9 +45,9 @@ class ThreadedPartitions(Partitions[Part]):
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))
 
-    def passes(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def map_items(self, work: Callable[[Item], Result], items: Sequence[Item], size: int) -> Iterator[Result]:
         # A single partition is computed by its reader, so no work waits for the pool that it runs in.
-        if self.count > 1:
+        if self.count > 1 or size * min(self.machine.threads, len(items)) > self.machine.memory.budget:
             return map(work, items)
         return iter(ThreadedPartitions(self.machine, len(items), lambda at: work(items[at])))
 

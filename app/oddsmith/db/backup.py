@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import IO
 
 import sqlalchemy as sa
 
@@ -38,16 +39,23 @@ def _check_source(database: Database) -> None:
 
 def _copy(database: Database, copy: Path) -> None:
     copy.touch(mode=0o600)
-    with uploads.held_open(database) as files:
+    # The snapshot may have a job that ends meanwhile, or one whose file came only just before it.
+    with uploads.held_open(database) as before:
         with database.read() as connection:
             # One snapshot, which holds up no writer and takes none of the free pages along.
             connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
-        copied = Sqlite(copy)
+        with uploads.held_open(database) as after:
+            _add_files(Sqlite(copy), before | after)
+    uploads.flush(copy)
+
+
+def _add_files(copied: Sqlite, files: dict[str, IO[bytes]]) -> None:
+    try:
         for owner, file in files.items():
             uploads.copy_into(copied, owner, file)
             copied.truncate_wal()
+    finally:
         copied.engine.dispose()
-    uploads.flush(copy)
 
 
 def _shown(path: Path) -> str:

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 Summary: TypeAlias = Mapping[str, Any]
 
+# Stands in a stored summary for the base's value. No column list or mapping of families is a string.
+_AS_IN_BASE = "as in base"
 # None stands for a whole field, and a mapping for some of the fields within one.
 _SHARED: Summary = {"features": None, "recipe": {"features": None, "families": None}}
 
@@ -18,16 +20,16 @@ def without_shared(summary: Summary, base: Summary, shared: Summary = _SHARED) -
         if shared[field] is not None:
             own[field] = without_shared(summary[field], base[field], shared[field])
         elif summary[field] == base[field]:
-            del own[field]
+            own[field] = _AS_IN_BASE
     return own
 
 
 def with_shared(own: Summary, base: Summary, shared: Summary = _SHARED) -> dict[str, Any]:
     """The inverse of `without_shared`."""
     summary = dict(own)
-    for field in shared.keys() & base.keys():
+    for field in shared.keys() & own.keys() & base.keys():
         if shared[field] is not None:
             summary[field] = with_shared(own[field], base[field], shared[field])
-        else:
-            summary.setdefault(field, base[field])
+        elif own[field] == _AS_IN_BASE:
+            summary[field] = base[field]
     return summary

@@ -4,6 +4,7 @@ SQLite would write a file's bytes four times: to its log and to its tables, and 
 one lies in a folder beside the database, as the log does. Its row is made first and is discarded first.
 """
 
+import logging
 import mmap
 import os
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from oddsmith.db import contents
 from oddsmith.db.contents import TRANSACTION_BYTES, Draft
 from oddsmith.db.database import Database
 from oddsmith.errors import NotFoundError
+
+log = logging.getLogger(__name__)
 
 _SECTION = "file"
 
@@ -75,7 +78,10 @@ def remove_unowned(database: Database) -> None:
         with database.read() as connection:
             is_wanted = contents.exists(connection, owner)
         if not is_wanted:
-            path.unlink(missing_ok=True)
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:  # the next collection tries again
+                log.warning("The file of %s cannot be removed: %s", owner, error.strerror)
 
 
 @contextmanager

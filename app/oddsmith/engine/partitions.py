@@ -34,8 +34,11 @@ class Partitions(Protocol[Part_co]):
     def select(self, positions: Sequence[int]) -> "Partitions[Part_co]":
         """Only these partitions."""
 
-    def passes(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """`work(item)` in order, where each reads these partitions: side by side, if there is only one."""
+    def map_items(self, work: Callable[[Item], Result], items: Sequence[Item], size: int) -> Iterator[Result]:
+        """`work(item)` in order, where each reads just these partitions and holds about `size` bytes.
+
+        A single partition would keep only one core busy, so the items may then run side by side.
+        """
         return map(work, items)
 
     def __iter__(self) -> Iterator[Part_co]:

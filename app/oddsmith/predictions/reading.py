@@ -1,6 +1,7 @@
 """What a request to predict asks for. It builds no pydantic objects for a plain list of rows."""
 
 import codecs
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from oddsmith.classifier.inference.predicting import RowErrors
@@ -39,6 +40,14 @@ class Reading(NamedTuple):
     expected: list[str]
     warnings: list[Notice]
     errors: RowErrors
+
+    @property
+    def batch_key(self) -> Hashable:
+        """Equal for requests whose rows can be scored together."""
+        options = self.options
+        if self.errors or self.decision is not None:
+            return object()
+        return options.explain, options.reasons, options.top, options.on_error, *self.expected
 
 
 def read_call(model: Served, call: Call) -> Reading:

@@ -51,10 +51,8 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
 def predict(model: Served, calls: Sequence[Call]) -> list[Outcome]:
     """The rows of the calls that ask for the same are scored together."""
     readings, alike = [read_call(model, call) for call in calls], dict[Hashable, list[int]]()
-    for at, (_, options, decision, _, _, expected, _, errors) in enumerate(readings):
-        is_apart = errors or decision is not None
-        wanted = options.explain, options.reasons, options.top, options.on_error, *expected
-        alike.setdefault(at if is_apart else wanted, []).append(at)
+    for at, reading in enumerate(readings):
+        alike.setdefault(reading.batch_key, []).append(at)
     outcomes = {}
     for places in alike.values():
         own = [readings[at] for at in places]
@@ -64,8 +62,9 @@ def predict(model: Served, calls: Sequence[Call]) -> list[Outcome]:
 
 
 def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterator[_Predicted]:
-    _, options, decision, _, _, expected, _, errors = readings[0]
-    wanted = decision, options.explain, options.reasons, options.top, expected
+    first = readings[0]
+    options, expected, errors = first.options, first.expected, first.errors
+    wanted = first.decision, options.explain, options.reasons, options.top, expected
     rows = [row for reading in readings for row in reading.rows]
     try:
         if errors:
@@ -89,9 +88,11 @@ def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterato
 
 
 def _outcome(model: Served, reading: Reading, predicted: _Predicted) -> Outcome:
-    rows, _, decision, recording, ids, _, warnings, _ = reading
+    rows, ids, recording, warnings = reading.rows, reading.ids, reading.recording, reading.warnings
     predictions, errors = predicted.predictions, predicted.errors
-    counts = PredictionCounts.of(predictions, only=None if decision is None else model.classifier.classes)
+    counts = PredictionCounts.of(
+        predictions, only=None if reading.decision is None else model.classifier.classes
+    )
     answers = None
     if recording is not None and predictions:
         kept = recorded_ids(rows, recording.id_column, ids)
@@ -104,7 +105,7 @@ def _outcome(model: Served, reading: Reading, predicted: _Predicted) -> Outcome:
             predicted.log_posteriors,
         )
         ids, about_ids = ids_to_answer(ids, kept)
-        warnings += about_ids
+        warnings = warnings + about_ids
 
     for at in sorted(errors):
         predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})

@@ -36,6 +36,7 @@ from oddsmith.errors import InvalidInputError, quoted
 
 # Every split of a shared design holds its own copy of the stateful features' columns.
 _MOST_UNSHARED_ENTRIES = 2**25
+_SOLVER_BYTES_A_WEIGHT = 128
 
 # The rows that a design is built from, and the splits to fit on it.
 _Batch: TypeAlias = tuple[TrainingSplit, tuple[int, ...]]
@@ -74,10 +75,9 @@ class LogisticFitter:
             return [self._fit_with_pilot(recipe, split, tolerance, next(steps)) for split in self._splits]
         batches = list(self._batches(_penalty(recipe)))
         fit = partial(self._fit_batch, recipe, tolerance, warm_start)
-        by_batch = self._examples.inputs.passes(
-            fit, list(zip(batches, concurrent_stages(progress, len(batches)), strict=True))
-        )
-        fitted = dict(chain.from_iterable(by_batch))
+        work = list(zip(batches, concurrent_stages(progress, len(batches)), strict=True))
+        size = _SOLVER_BYTES_A_WEIGHT * term_count(self._training.features) * self._splits[0].outputs
+        fitted = dict(chain.from_iterable(self._examples.inputs.map_items(fit, work, size)))
         return [fitted[index] for index in range(len(self._splits))]
 
     def _fit_batch(

@@ -24,7 +24,7 @@ Domain: TypeAlias = Literal["any", "amounts", "counts"]
 # Beyond this, differences between a column's values overflow.
 LARGEST_NUMBER = 1e300
 
-_PLAIN_TYPES = frozenset({int, float, NoneType})
+_JSON_NUMBERS = frozenset({int, float, NoneType})
 _ROWS_WORTH_A_CHECK = 4
 _WANTED = {"amounts": "a number that is not negative", "counts": "a whole number that is not negative"}
 
@@ -76,7 +76,7 @@ class NumberReader(Reader):
             return None
         with suppress(KeyError, OverflowError):
             cells = list(self.cells(rows))
-            if _PLAIN_TYPES.issuperset(map(type, cells)):
+            if _JSON_NUMBERS.issuperset(map(type, cells)):
                 numbers = np.array(cells, np.float64).reshape(len(rows), -1)
                 return None if np.isinf(numbers).any() else numbers.T.copy()
         return None

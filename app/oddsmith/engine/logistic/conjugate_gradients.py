@@ -97,13 +97,18 @@ class ConjugateGradients:
         slope = -residual
         step = self._solve(hessian.times, precondition, residual, value, _STIFF_FORCING).astype(np.float64)
         # Near the optimum the whole step is best, and is what tells the solver how near it is.
-        if -np.vdot(slope, step) < _NEAR * value:
+        if (decrement := -float(np.vdot(slope, step))) < _NEAR * value:
             return step
         along, length = hessian.objective.along(weights, step), 1.0
         best = along(length)
         while length > _NEAR and (shorter := along(length * _SHORTENING)) < best:
             length, best = length * _SHORTENING, shorter
-        return length * step
+        # Nor may a step that was cut pass for the short one of a fit that has arrived.
+        return (
+            step
+            if length * decrement <= enough_decrease(value, self.tolerance) < decrement
+            else length * step
+        )
 
     def _within_orthant(
         self, times: _Operator, diagonal: Floats, weights: Floats, gradient: Floats, value: float
@@ -194,6 +199,13 @@ class ConjugateGradients:
         return min(max(math.sqrt(distance), self.tolerance / (distance or 1), 0.001), 0.5)
 
 
+def enough_decrease(values: Floats | float, tolerance: float) -> Floats:
+    """The Newton decrement at which a fit has arrived."""
+    # The floor lets separable data stop, and the cap keeps rare levels exact among millions of rows.
+    enough: Floats = tolerance * np.clip(values, 1, 1e4)
+    return enough
+
+
 def _inverse(diagonal: Floats, ridge: Floats) -> Floats:
     """(1, terms, 1). One scale for all classes keeps steps summing to 0 over them, as the optimum does."""
     return divide_or_zero(np.ones(1), diagonal + ridge[:, None])
@@ -201,7 +213,8 @@ def _inverse(diagonal: Floats, ridge: Floats) -> Floats:
 
 def _has_unequal_rows(design: Design) -> bool:
     lengths = design.squared().times(np.ones((1, design.sparse.shape[1], 1)))[0, 0]
-    return len(lengths) > 0 and bool(lengths.max() > _STIFF_RATIO * np.median(lengths))
+    # Dense products are so quick that more of them cost less than a better preconditioner would.
+    return design.sparse.nnz > design.dense.size and bool(lengths.max() > _STIFF_RATIO * np.median(lengths))
 
 
 def _centred(precondition: _Operator, sums: Floats, precision: np.dtype[Any]) -> _Operator:

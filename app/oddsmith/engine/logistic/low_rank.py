@@ -53,8 +53,7 @@ class LargestParts:
             variances = posteriors * posteriors.max(axis=0) * curvature.row_weights
             variances[likeliest, np.arange(len(likeliest))] = 0
         sizes = (variances * design.squared().times(scale)[0]).ravel()
-        # Dense products are so quick that more of them cost less than this would.
-        chosen = largest(sizes, _MOST_PARTS if design.sparse.nnz > design.dense.size else 0)
+        chosen = largest(sizes, _MOST_PARTS)
         chosen = chosen[sizes[chosen] > _SMALLEST]
         rivals, rows = np.divmod(chosen, len(likeliest))
         contrasts = np.zeros((len(chosen), outputs))

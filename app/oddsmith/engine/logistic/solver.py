@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
-from oddsmith.engine.logistic.conjugate_gradients import ConjugateGradients
+from oddsmith.engine.logistic.conjugate_gradients import ConjugateGradients, enough_decrease
 from oddsmith.engine.logistic.directions import Directions, Factored, Hessians, can_factor, inner
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, no_progress
@@ -115,12 +115,10 @@ def _line_search(
 
 def _is_optimal(decrements: Floats, gradient: Floats, values: Floats, tolerance: float) -> Bools:
     """Whether gᵀH⁻¹g ≤ tolerance · f and max |g| ≤ 100 √tolerance · f, for each fit's value f."""
-    # The floor lets separable data stop, and the cap keeps rare levels exact among millions of rows.
-    scale = np.clip(values, 1, 1e4)
     # A decrement from a stale or truncated solve can be too small; the gradient cannot.
     steepest = np.maximum(gradient.max(axis=(1, 2)), -gradient.min(axis=(1, 2)))
     is_flat = steepest <= 100 * np.sqrt(tolerance) * np.maximum(values, 1)
-    optimal: Bools = (decrements <= tolerance * scale) & is_flat
+    optimal: Bools = (decrements <= enough_decrease(values, tolerance)) & is_flat
     return optimal
 
 

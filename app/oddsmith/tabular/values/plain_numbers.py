@@ -43,9 +43,8 @@ class PlainBlock(NamedTuple):
 
 def plain_floats(values: pa.Array) -> PlainBlock | None:
     present = (values.drop_null() if values.null_count else values).to_numpy()
-    if not (
-        len(present) and (present[0] or np.count_nonzero(present))
-    ):  # as in most blocks of a sparse table
+    # Most blocks of a sparse table are all zeros, and in any other the first cell nearly always says not.
+    if not np.count_nonzero(present[:1]) and not np.count_nonzero(present):
         return PlainBlock(values, 0.0, 0.0, values, None, {})
     with np.errstate(over="ignore", invalid="ignore"):
         total, largest = float(present.sum()), float(max(present.max(initial=0), -present.min(initial=0)))
