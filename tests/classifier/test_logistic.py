@@ -248,3 +248,13 @@ def test_a_calibration_keeps_nothing_of_the_fit_that_its_folds_start_from(solver
     warm = train(mixed(rows=150), LR, **recipe).calibration.factor
     monkeypatch.setattr(LogisticFitter, "_start", lambda *_: None)
     assert warm == approx(train(mixed(rows=150), LR, **recipe).calibration.factor, rel=1e-5)
+
+
+def test_under_a_faint_penalty_held_out_rows_leave_no_trace(solver):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"text": [f"only{row} w{row % 7}" for row in range(80)], "y": random.integers(2, size=80)}
+    )
+    assert "no_signal" in codes(train(frame, LR, l2=1e-20, calibration="sigmoid").warnings)
+    frame = pd.DataFrame(random.normal(size=(40, 60))).add_prefix("x").assign(y=[0, 1] * 20)
+    assert (held_out(cross_validate(frame, LR, l2=1e-20)).argmax(axis=1) == frame.y).mean() < 0.75

@@ -177,16 +177,16 @@ class SharedDesign:
         return sparse.block_diag(parts, format="csr")
 
     def _start(self, objective: Objective, given: Weights | None) -> tuple[Floats, Hessians | None]:
-        """Without a penalty there may be no one optimum, and a warm start could carry test rows into it."""
-        if objective.penalty.is_zero:
-            return np.zeros((len(self._splits), self._slices.width, self.base.outputs)), None
-        if self._last is not None:
+        """Under no penalty or a faint one, a start that has seen other rows could carry them into the fit."""
+        penalty = objective.penalty
+        if self._last is not None and not penalty.is_zero:
             return self._last.weights, self._last.hessians
+        if penalty.is_zero or (penalty.is_faint and len(self._splits) > 1):
+            return np.zeros((len(self._splits), self._slices.width, self.base.outputs)), None
         if len(self._splits) > 1:
             return self._start_from_base(objective)
-        return starting_point(
-            objective, self._intercept_only(), None if given is None else self._by_output(given)
-        )
+        earlier = None if given is None or penalty.is_faint else self._by_output(given)
+        return starting_point(objective, self._intercept_only(), earlier)
 
     def _by_output(self, weights: Weights) -> Floats:
         """As one fit's. Adding the same to every class changes no posterior, so they are centred."""

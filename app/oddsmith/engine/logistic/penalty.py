@@ -9,6 +9,7 @@ from oddsmith.engine.arrays import Bools, Floats, add_multiple
 
 _L2_PATH = 1, 0.1, 0.01, 0.001
 _L1_PATH = 16, 4
+_FAINT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Penalty:
     def is_zero(self) -> bool:
         """Only then is a fit the maximum of the likelihood, with reference levels."""
         return not (self.l1 or np.any(self.l2))
+
+    @property
+    def is_faint(self) -> bool:
+        """If so, a fit that has converged may still show where it began: by up to √(tolerance / l2)."""
+        return bool(np.min(self.l2) < _FAINT)
 
     @property
     def is_smooth(self) -> bool:
