@@ -94,6 +94,7 @@ def _fit(load: Load, pipeline: Pipeline) -> tuple[float, float]:
     start = time.perf_counter()
     frame, labels = load()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", "Sigmoid function too close")  # glum's, on its way
         pipeline.fit(frame, labels)
     seconds = time.perf_counter() - start
     loss = metrics.log_loss(labels, pipeline.predict_proba(frame), normalize=False)
