@@ -60,8 +60,8 @@ $(TEXT): $(RUNTIME) requirements-text.txt
 	$(BIN)/pip install --disable-pip-version-check -r requirements-text.txt
 	touch $@
 
-$(TOOLS): $(TEXT) requirements-cluster.txt requirements-dev.txt
-	$(BIN)/pip install --disable-pip-version-check -r requirements-cluster.txt -r requirements-dev.txt
+$(TOOLS): $(TEXT) requirements-cluster.txt requirements-dev.txt client/pyproject.toml
+	$(BIN)/pip install --disable-pip-version-check -r requirements-cluster.txt -r requirements-dev.txt -e client
 	touch $@
 
 $(CLIENTS): requirements-clients.txt | $(BIN)/pip

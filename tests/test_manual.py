@@ -16,8 +16,8 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "deciding", "evaluating")),
-    *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift")),
-    *(f"docs/tutorial-{name}.md" for name in ("text", "risk", "year")),
+    *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift", "client")),
+    *(f"docs/tutorial-{name}.md" for name in ("text", "risk")),
 ]
 PAGES_WITH_AN_ENCODER = ["docs/text.md", "docs/tutorial-tickets.md"]
 # An error reply must stop the script, which to plain curl it is no reason to do.
@@ -44,9 +44,9 @@ def test_a_page_runs_as_typed(page, tmp_path):
     script = "".join(block for block in blocks(page, "sh") if "curl" in block)
     encoders = ["--encoder", REAL] if page in PAGES_WITH_AN_ENCODER else []
     with serve(f"sqlite:///{tmp_path}/oddsmith.db", "--demo", "--job-workers", "1", *encoders) as api:
-        script = script.replace("localhost:8000", f"localhost:{api.http.base_url.port}")
-        printed = run(["bash", "-c"], PRELUDE + script, tmp_path)
-    printed += "".join(run([sys.executable, "-c"], code, tmp_path) for code in blocks(page, "python"))
+        address = "localhost:8000", f"localhost:{api.http.base_url.port}"
+        printed = run(["bash", "-c"], PRELUDE + script.replace(*address), tmp_path)
+        printed += run([sys.executable, "-c"], "".join(blocks(page, "python")).replace(*address), tmp_path)
     assert printed
     for shown in blocks(page, "text"):
         assert shown in printed

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import venv
 import zipfile
 from pathlib import Path
 
@@ -39,3 +40,27 @@ def test_the_wheel_serves_the_demo_away_from_the_checkout(tmp_path, monkeypatch)
         assert [prediction["label"] for prediction in reply["predictions"]] == ["spam", "spam", "spam", "ham"]
         assert api.http.get("/docs").is_success
         assert "spam-demo" in api.http.get("/").text
+
+
+USE_THE_CLIENT = """
+import importlib.util, sys
+from oddsmith_client import Client
+
+assert not any(map(importlib.util.find_spec, ("oddsmith", "narwhals", "numpy", "fastapi")))
+api = Client(sys.argv[1], trust_env=False)
+model = api.train(api.upload(sys.argv[2]), "label", algorithm="naive_bayes")
+print(api.predict(model, [{"text": "You have won a prize"}])[0].label)
+"""
+
+
+@pytest.mark.slow
+def test_the_clients_wheel_works_with_httpx_alone(api, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT / "client", check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert "oddsmith_client/py.typed" in zipfile.ZipFile(wheel).namelist()
+    venv.create(tmp_path / "venv")
+    python = tmp_path / "venv/bin/python"
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--quiet", wheel], check=True)
+    arguments = str(api.http.base_url), CHECKOUT / "examples/messages.csv"
+    assert subprocess.check_output([python, "-I", "-c", USE_THE_CLIENT, *arguments], text=True) == "spam\n"

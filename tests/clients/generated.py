@@ -4,7 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-from oddsmith_client import Client
 from oddsmith_client.api.datasets import upload_dataset
 from oddsmith_client.api.evaluations import cross_validate, get_roc
 from oddsmith_client.api.inference_protocol import infer
@@ -21,6 +20,8 @@ from oddsmith_client.models import (
     TrainRequest,
 )
 from oddsmith_client.types import File
+
+from oddsmith_client import Client
 
 
 def work(client, file):

@@ -2,17 +2,28 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar, overload
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import Series
+from narwhals.dependencies import is_into_dataframe
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
 from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
+
+
+class _HasColumns(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+FrameT = TypeVar("FrameT", bound=_HasColumns)
 
 
 class LoadedModel:
@@ -28,11 +39,44 @@ class LoadedModel:
             source.load(classifier.encoder)
         self._predictor = Predictor(classifier, source)
 
-    def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """The service's `predictions` for these rows. A row that it would refuse is a ValueError."""
+    @overload
+    def predict(self, rows: FrameT) -> FrameT: ...
+    @overload
+    def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]: ...
+    def predict(self, rows: Any) -> Any:
+        """The service's `predictions` for these rows. A row that it would refuse is a ValueError.
+
+        A data frame gets one of its own library, with `predicted_label` and a `p_CLASS` for each class.
+        """
+        if is_into_dataframe(rows):
+            return self._predict_frame(nw.from_native(rows, eager_only=True))
         if isinstance(rows, Mapping):
             raise ValueError("predict takes a list of rows. For one row, pass [row].")
         return self._predictor.predict([_as_json(row) for row in rows])[0]
+
+    def _predict_frame(self, frame: nw.DataFrame[Any]) -> Any:
+        index = nw.maybe_get_index(frame)
+        cells = (
+            {}
+            if index is None
+            else {name: index.get_level_values(name) for name in filter(None, index.names)}
+        )
+        cells |= {str(column.name): _cells(column) for column in frame.iter_columns()}
+        predictions = self.predict(
+            dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)
+        )
+        columns = {"predicted_label": [each["label"] for each in predictions]}
+        for label in self._predictor.classifier.classes:
+            columns[f"p_{label}"] = [each["posteriors"][label] for each in predictions]
+        made = nw.from_dict(columns, backend=frame.implementation).to_native()
+        if index is not None:
+            made.index = index
+        return made
+
+
+def _cells(column: Series[Any]) -> list[Any]:
+    """`to_list` would add digits to a float32."""
+    return list(column.fill_null(math.nan).to_numpy()) if column.dtype == nw.Float32 else column.to_list()
 
 
 def _as_json(cell: Any) -> Any:
@@ -45,10 +89,14 @@ def _as_json(cell: Any) -> Any:
         return [_as_json(inner) for inner in cell]
     if isinstance(cell, Decimal):
         cell = int(cell) if cell.is_finite() and cell == cell.to_integral_value() else float(cell)
+    if isinstance(cell, np.floating):  # by its shortest spelling, a float32 0.1 stays 0.1, as in an upload
+        cell = float(str(cell))
     if isinstance(cell, np.generic):
-        cell = (cell.astype("datetime64[us]") if isinstance(cell, np.datetime64) else cell).item()
+        cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
     if isinstance(cell, float):
         return None if math.isnan(cell) else cell
     if type(cell).__name__ in ("NAType", "NaTType"):  # by name, since pandas need not be installed
         return None
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
     return cell.isoformat() if isinstance(cell, date) else cell

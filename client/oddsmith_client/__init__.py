@@ -1,0 +1,41 @@
+"""The Python client of Oddsmith. These names are its whole public interface."""
+
+from oddsmith_client._clients import AsyncClient, Client
+from oddsmith_client._errors import OddsmithError, OddsmithWarning
+from oddsmith_client._options import FileOptions, Recipe, UploadOptions
+from oddsmith_client._replies import (
+    Column,
+    Dataset,
+    DriftCheck,
+    DriftPeriod,
+    Evaluation,
+    Gate,
+    Job,
+    Metric,
+    Model,
+    Notice,
+    Prediction,
+    Recording,
+)
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Column",
+    "Dataset",
+    "DriftCheck",
+    "DriftPeriod",
+    "Evaluation",
+    "FileOptions",
+    "Gate",
+    "Job",
+    "Metric",
+    "Model",
+    "Notice",
+    "OddsmithError",
+    "OddsmithWarning",
+    "Prediction",
+    "Recipe",
+    "Recording",
+    "UploadOptions",
+]

@@ -1,0 +1,124 @@
+"""The two clients, which have the same methods."""
+
+from contextlib import suppress
+from typing import Any, ClassVar, Literal, Self, TypeVar, Unpack, overload
+
+from oddsmith_client._cells import encode
+from oddsmith_client._datasets import DatasetOperations
+from oddsmith_client._errors import OddsmithError
+from oddsmith_client._evaluations import EvaluationOperations
+from oddsmith_client._models import ModelOperations
+from oddsmith_client._operation import Ref, operation, path_of
+from oddsmith_client._options import Json, PredictOptions, given
+from oddsmith_client._predicting import as_columns, predict_in_batches
+from oddsmith_client._replies import Job, Prediction, parse
+from oddsmith_client._session import Session
+from oddsmith_client._tables import DataFrame, Rows, as_frame, as_rows
+from oddsmith_client._traffic import TrafficOperations
+from oddsmith_client._transports import Awaiting, Blocking, run_blocking
+
+FrameT = TypeVar("FrameT", bound=DataFrame)
+
+
+class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, TrafficOperations):
+    _transport: Any
+    _transport_type: ClassVar[type[Blocking | Awaiting]]
+
+    def __init__(
+        self,
+        url: str = "http://localhost:8000",
+        key: str | None = None,
+        *,
+        timeout: float = 300,
+        retry_for: float = 60,
+        progress: bool | None = None,
+        **httpx_options: Any,
+    ) -> None:
+        """`timeout` is the seconds for one reply; a job may take any time. A call that fails for a passing
+        reason is tried again for `retry_for` seconds. `progress` turns the bar on or off. The rest, such as
+        `verify` or `proxy`, goes to httpx.
+        """
+        headers = dict(httpx_options.pop("headers", {})) | given(Authorization=key and f"Bearer {key}")
+        self._transport = self._transport_type(
+            base_url=url, timeout=timeout, headers=headers, **httpx_options
+        )
+        self._session = Session(self._transport, retry_for, progress)
+
+    @operation
+    async def jobs(self, *, limit: int | None = 100) -> list[Job]:
+        """Newest first."""
+        return [parse(Job, each) for each in await self._session.listed("/jobs", {}, limit)]
+
+    @operation
+    async def cancel(self, job: Ref) -> Job:
+        return parse(Job, await self._session.call("POST", path_of("jobs", job) + "/cancel"))
+
+    @operation
+    async def request(self, /, method: str, path: str, json: Json | None = None, **query: Any) -> Any:
+        """Any other route, with the same key, retries and errors. Gives its JSON, or else its bytes."""
+        reply = await self._session.send(method.upper(), path, None if json is None else encode(json), query)
+        return reply.json() if reply.headers.get("Content-Type") == "application/json" else reply.content
+
+    async def _predict(self, model: Ref, table: DataFrame | Rows, options: Json) -> Any:
+        path, frame = path_of("models", model), as_frame(table)
+        if frame is None:
+            predictions = await predict_in_batches(self._session, path, as_rows(table), options)
+            return [parse(Prediction, each) for each in predictions]
+        if "explain" in options:
+            raise TypeError('An explanation does not fit in a frame. Give rows, or ask for "reasons".')
+        predictions = await predict_in_batches(self._session, path, frame.rows(), options)
+        classes = next((list(each["posteriors"]) for each in predictions if "posteriors" in each), [])
+        if not classes:
+            with suppress(OddsmithError):  # a key may be allowed only to predict
+                classes = (await self._session.call("GET", path))["classes"]
+        return frame.like(as_columns(predictions, classes, options))
+
+
+class Client(_AllOperations):
+    """Each call that starts a job waits for it. Any number of threads may share one."""
+
+    _blocks: ClassVar[Literal[True]] = True
+    _transport_type = Blocking
+
+    @overload
+    def predict(self, model: Ref, table: FrameT, **options: Unpack[PredictOptions]) -> FrameT: ...
+    @overload
+    def predict(self, model: Ref, table: Rows, **options: Unpack[PredictOptions]) -> list[Prediction]: ...
+    def predict(self, model: Ref, table: DataFrame | Rows, **options: Unpack[PredictOptions]) -> Any:
+        """For a frame, one like it with `predicted_label` and `p_CLASS`. For rows, a prediction each."""
+        return run_blocking(self._predict(model, table, given(**options)))
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_AllOperations):
+    """The same methods, to await under asyncio. Cancelling a task cancels the job that it waits for."""
+
+    _blocks: ClassVar[Literal[False]] = False
+    _transport_type = Awaiting
+
+    @overload
+    async def predict(self, model: Ref, table: FrameT, **options: Unpack[PredictOptions]) -> FrameT: ...
+    @overload
+    async def predict(
+        self, model: Ref, table: Rows, **options: Unpack[PredictOptions]
+    ) -> list[Prediction]: ...
+    async def predict(self, model: Ref, table: DataFrame | Rows, **options: Unpack[PredictOptions]) -> Any:
+        """For a frame, one like it with `predicted_label` and `p_CLASS`. For rows, a prediction each."""
+        return await self._predict(model, table, given(**options))
+
+    async def close(self) -> None:
+        await self._transport.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,68 @@
+"""Making, reading and deleting datasets."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from oddsmith_client._operation import Operations, Ref, operation, path_of
+from oddsmith_client._options import FileOptions, Json, UploadOptions, as_query, given
+from oddsmith_client._replies import Dataset, parse
+from oddsmith_client._tables import Table, as_file
+
+
+class DatasetOperations(Operations):
+    @operation
+    async def upload(
+        self, table: Table, name: str | None = None, **options: Unpack[UploadOptions]
+    ) -> Dataset:
+        """Makes a dataset of a path, a file's bytes, a data frame or a list of rows."""
+        body, declared = as_file(table)
+        # Of two types for one column, the later holds.
+        lines = as_query({"declared": declared, "asked": options.get("types")}).values()
+        query = {"name": name, **options, "types": ",".join(filter(None, lines)) or None}
+        return parse(Dataset, await self._session.make("/datasets", body, query))
+
+    @operation
+    async def append(
+        self, dataset: Ref, table: Table | Dataset, *, key: str | None = None, **options: Unpack[FileOptions]
+    ) -> Dataset:
+        """Makes a dataset's next version, with more rows. Each replaces the rows that have its `key`."""
+        body, source = (None, table.id) if isinstance(table, Dataset) else (as_file(table)[0], None)
+        query = {"key": key, "dataset": source, **options}
+        return parse(Dataset, await self._session.make(path_of("datasets", dataset) + "/append", body, query))
+
+    @operation
+    async def select(
+        self,
+        dataset: Ref,
+        name: str | None = None,
+        *,
+        where: Mapping[str, Mapping[str, Any]] | None = None,
+        columns: Sequence[str] | None = None,
+        fraction: float | None = None,
+        seed: int = 0,
+        invert: bool = False,
+    ) -> Dataset:
+        """Makes a dataset of some rows and columns, as with `where={"date": {"lt": "2025-01-01"}}`."""
+        body = given(name=name, where=where, columns=columns, fraction=fraction, seed=seed, invert=invert)
+        return parse(Dataset, await self._session.make(path_of("datasets", dataset) + "/select", body))
+
+    @operation
+    async def dataset(self, dataset: Ref) -> Dataset:
+        return parse(Dataset, await self._session.call("GET", path_of("datasets", dataset)))
+
+    @operation
+    async def datasets(self, name: str | None = None, *, limit: int | None = None) -> list[Dataset]:
+        """Newest first."""
+        return [
+            parse(Dataset, each) for each in await self._session.listed("/datasets", {"name": name}, limit)
+        ]
+
+    @operation
+    async def rows(self, dataset: Ref, *, limit: int | None = None) -> list[Json]:
+        """A dataset's rows, all from one version."""
+        found = await self._session.call("GET", path_of("datasets", dataset))
+        return await self._session.listed(f"/datasets/{found['id']}/rows", {}, limit)
+
+    @operation
+    async def delete_dataset(self, dataset: Ref, *, all_versions: bool = False) -> None:
+        await self._session.send("DELETE", path_of("datasets", dataset), query={"all_versions": all_versions})

@@ -1,0 +1,81 @@
+"""Data frames of any library, through narwhals, which is an extra and is imported only with this module."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+from narwhals import Series
+
+from oddsmith_client._cells import is_vector
+from oddsmith_client._errors import OddsmithError
+from oddsmith_client._options import Json
+
+_ROWS_AT_A_TIME = 10_000
+
+
+class Frame:
+    def __init__(self, native: object) -> None:
+        try:
+            frame: Any = nw.from_native(native)
+            frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+            self._index = nw.maybe_get_index(frame)
+            # An index of pandas counts as columns only where it has names, and new ones.
+            if self._index is not None and (
+                levels := [
+                    each for each in self._index.names if each is not None and each not in frame.columns
+                ]
+            ):
+                frame = nw.from_native(frame.to_native().reset_index(levels))
+            self._frame: nw.DataFrame[Any] = nw.maybe_reset_index(
+                frame.rename({name: str(name) for name in frame.columns})
+            )
+        except ValueError as error:
+            raise OddsmithError("invalid_frame", f"The frame cannot be read: {error}") from error
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def declared_types(self) -> dict[str, str]:
+        """Those that Parquet alone would not tell the service."""
+        types = {}
+        for name, kind in self._frame.schema.items():
+            if kind in (nw.Categorical, nw.Enum):
+                types[name] = "category"
+            elif kind in (nw.List, nw.Array, nw.Object) and any(
+                map(is_vector, self._frame[name].drop_nulls().head(1).to_list())
+            ):
+                types[name] = "vector"
+        return types
+
+    def to_parquet(self) -> bytes:
+        file = io.BytesIO()
+        try:
+            self._frame.write_parquet(file)
+        except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
+            detail = (
+                f"The frame cannot be sent: {'. '.join(map(str, error.args))}. Give that column one type."
+            )
+            raise OddsmithError("invalid_frame", detail) from error
+        return file.getvalue()
+
+    def rows(self) -> Iterator[Json]:
+        for start in range(0, len(self), _ROWS_AT_A_TIME):
+            part = self._frame[start : start + _ROWS_AT_A_TIME]
+            for cells in zip(*map(_cells, part.iter_columns()), strict=True):
+                yield dict(zip(part.columns, cells, strict=True))
+
+    def like(self, columns: Mapping[str, Sequence[Any]]) -> Any:
+        """A frame of the same library, with the same index if that has one."""
+        made = nw.from_dict(dict(columns), backend=self._frame.implementation).to_native()
+        if self._index is not None:
+            made.index = self._index
+        return made
+
+
+def _cells(column: Series[Any]) -> Sequence[Any]:
+    if column.dtype == nw.Float32:  # `to_list` would add digits that an upload does not have
+        return [
+            cell and float(cell) for cell in column.fill_null(float("nan")).to_numpy().astype(str).tolist()
+        ]
+    return column.to_list()

@@ -1,0 +1,127 @@
+"""Training, using, changing and moving models."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Unpack
+
+from oddsmith_client._operation import (
+    Operations,
+    Ref,
+    name_of,
+    operation,
+    optional_reference,
+    path_of,
+    reference,
+)
+from oddsmith_client._options import Decision, Json, Recipe, Succession, given
+from oddsmith_client._replies import Dataset, Model, parse
+from oddsmith_client._tables import DataFrame, File, Rows, as_file, as_rows
+
+
+class ModelOperations(Operations):
+    @operation
+    async def train(
+        self,
+        dataset: Ref,
+        target: str,
+        name: str | None = None,
+        *,
+        promote: bool = True,
+        **recipe: Unpack[Recipe],
+    ) -> Model:
+        """Using a `name` again makes its next version, which goes live unless `promote` is false."""
+        body = given(dataset=reference(dataset), target=target, name=name, promote=promote) | recipe
+        return parse(Model, await self._session.make("/models", body))
+
+    @operation
+    async def score(
+        self,
+        model: Ref,
+        dataset: Ref,
+        name: str | None = None,
+        *,
+        decision: Decision | None = None,
+        reasons: int | None = None,
+        top: int | None = None,
+        prefix: str = "",
+    ) -> Dataset:
+        """Makes a dataset of a stored one's rows, with their predictions beside them."""
+        body = given(
+            dataset=reference(dataset), name=name, decision=decision, reasons=reasons, top=top, prefix=prefix
+        )
+        return parse(Dataset, await self._session.make(path_of("models", model) + "/score", body))
+
+    @operation
+    async def update(
+        self,
+        model: Ref,
+        *,
+        learn: DataFrame | Rows = (),
+        forget: DataFrame | Rows = (),
+        **options: Unpack[Succession],
+    ) -> Model:
+        """Makes the next version at once: with another `decision`, or under Naive Bayes with other rows."""
+        body = {"learn": list(as_rows(learn)), "forget": list(as_rows(forget)), **options}
+        return parse(Model, await self._session.make(path_of("models", model) + "/update", body))
+
+    @operation
+    async def retrain(
+        self,
+        model: Ref,
+        dataset: Ref | None = None,
+        *,
+        add: DataFrame | Rows = (),
+        key: str | None = None,
+        **options: Unpack[Succession],
+    ) -> Model:
+        """Makes the next version from the newest rows. Those in `add` are appended to the dataset first."""
+        body = given(dataset=optional_reference(dataset), add=list(as_rows(add)), key=key) | options
+        return parse(Model, await self._session.make(path_of("models", model) + "/retrain", body))
+
+    @operation
+    async def promote(self, model: Ref, version: int | None = None) -> Model:
+        """Makes one version live: `promote("spam", 2)`, `promote("spam@2")`, or with a model itself."""
+        if version is None:
+            model = parse(Model, await self._session.call("GET", path_of("models", model)))
+            version = model.version or 1
+        return parse(
+            Model,
+            await self._session.call(
+                "PUT", path_of("models", name_of(model)) + "/live", {"version": version}
+            ),
+        )
+
+    @operation
+    async def model(self, model: Ref) -> Model:
+        return parse(Model, await self._session.call("GET", path_of("models", model)))
+
+    @operation
+    async def models(self, name: str | None = None, *, limit: int | None = None) -> list[Model]:
+        """Newest first."""
+        return [parse(Model, each) for each in await self._session.listed("/models", {"name": name}, limit)]
+
+    @operation
+    async def effects(
+        self, model: Ref, feature: str | None = None, *, limit: int | None = None
+    ) -> list[Json]:
+        """What each column and pair does to the log-odds, the strongest first."""
+        return await self._session.listed(path_of("models", model) + "/effects", {"feature": feature}, limit)
+
+    @operation
+    async def coefficients(self, model: Ref, *, limit: int | None = None) -> list[Json]:
+        return await self._session.listed(path_of("models", model) + "/coefficients", {}, limit)
+
+    @operation
+    async def export_model(self, model: Ref, path: str | PathLike[str]) -> None:
+        """Writes the file that `import_model` and `oddsmith.load` read."""
+        reply = await self._session.send("GET", path_of("models", model) + "/export")
+        Path(path).expanduser().write_bytes(reply.content)
+
+    @operation
+    async def import_model(self, file: File, name: str | None = None, *, promote: bool = True) -> Model:
+        query = {"name": name, "promote": promote}
+        return parse(Model, await self._session.make("/models/import", as_file(file)[0], query))
+
+    @operation
+    async def delete_model(self, model: Ref, *, all_versions: bool = False) -> None:
+        await self._session.send("DELETE", path_of("models", model), query={"all_versions": all_versions})

@@ -1,0 +1,65 @@
+"""A method that is defined once, as a coroutine, and is awaited only on the asynchronous client."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from types import MethodType
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+from urllib.parse import quote
+
+from oddsmith_client._replies import Resource
+from oddsmith_client._session import Session
+from oddsmith_client._transports import run_blocking
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# An id, a name, "name@2", or what an earlier call gave.
+Ref: TypeAlias = str | Resource
+
+
+class Operations:
+    _session: Session
+
+
+class _Blocks(Protocol):
+    @property
+    def _blocks(self) -> Literal[True]: ...
+
+
+class _Awaits(Protocol):
+    @property
+    def _blocks(self) -> Literal[False]: ...
+
+
+class operation(Generic[Arguments, Result]):  # noqa: N801 - a decorator, as `property` is
+    def __init__(self, define: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Result]]) -> None:
+        @wraps(define)
+        def block(client: Any, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            return run_blocking(define(client, *arguments, **options))
+
+        self._define, self._block = define, block
+
+    @overload
+    def __get__(self, client: _Blocks, owner: type) -> Callable[Arguments, Result]: ...
+    @overload
+    def __get__(self, client: _Awaits, owner: type) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        function = self._block if getattr(owner, "_blocks", False) else self._define
+        return function if client is None else MethodType(function, client)
+
+
+def reference(ref: Ref) -> str:
+    return ref.id if isinstance(ref, Resource) else ref
+
+
+def optional_reference(ref: Ref | None) -> str | None:
+    return None if ref is None else reference(ref)
+
+
+def path_of(collection: str, ref: Ref) -> str:
+    return f"/{collection}/{quote(reference(ref), safe='@')}"
+
+
+def name_of(model: Ref) -> str:
+    """For what covers all the versions of a name."""
+    return getattr(model, "name", None) or reference(model)

@@ -1,0 +1,94 @@
+"""Keyword arguments that go to the service under their own names. Its /docs says what each means."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+Json: TypeAlias = dict[str, Any]
+Decision: TypeAlias = Mapping[str, Any]
+Label: TypeAlias = str | float | bool
+_Auto: TypeAlias = Literal["auto"]
+
+
+class FileOptions(TypedDict, total=False):
+    """What overrides the detected layout of a file."""
+
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
+    delimiter: str
+    encoding: str
+    decimal: Literal[".", ","]
+    date_order: Literal["dmy", "mdy"]
+    sheet: str | int
+    orient: Literal["columns", "index"]
+    skip_rows: int
+    header: bool
+    columns: str | Sequence[str]
+    missing: str | Sequence[str | float]
+
+
+class UploadOptions(FileOptions, total=False):
+    """The same, and how a new dataset's cells are read."""
+
+    types: str | Mapping[str, Literal["number", "category", "text", "date", "vector"]]
+    case_sensitive: bool
+
+
+class Recipe(TypedDict, total=False):
+    """How to train, beyond the target."""
+
+    algorithm: Literal["auto", "naive_bayes", "logistic_regression"]
+    features: Sequence[str] | None
+    exclude: Sequence[str] | None
+    families: Mapping[str, str | Mapping[str, Any]] | None
+    number_family: str | Mapping[str, Any] | None
+    positive_class: Label | None
+    alpha: float | _Auto | None
+    priors: Mapping[str, float] | Literal["uniform"] | None
+    missing: Literal["skip", "level"] | None
+    l2: float | _Auto | None
+    l1: float | _Auto | None
+    penalty: Literal["fixed", "learned"] | None
+    smooth: Sequence[str] | bool | _Auto | None
+    interactions: Sequence[Sequence[str]] | _Auto | None
+    monotone: Mapping[str, Literal["increasing", "decreasing"]] | None
+    weight_column: str | None
+    group_column: str | None
+    ordered: bool
+    calibration: Literal["none", "sigmoid", "isotonic", "temperature"] | None
+    decision: Decision | None
+    fit_to_loss: bool | None
+    time_column: str | None
+    encoder: str | Literal[False] | None
+    keep_words: bool | None
+
+
+class Succession(TypedDict, total=False):
+    """Of a model's next version. `decision=None` restores the default rule, and left out the rule stays."""
+
+    decision: Decision | None
+    promote: bool | None
+
+
+class PredictOptions(TypedDict, total=False):
+    decision: Decision | None
+    explain: int | None
+    reasons: int | None
+    top: int | None
+    id_column: str | None
+    on_error: Literal["request", "row"]
+
+
+def given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def as_query(options: Mapping[str, Any]) -> Json:
+    """A list, or a mapping of columns to types, becomes a line of CSV."""
+    return {
+        name: _line(value) if isinstance(value, list | tuple | Mapping) else value
+        for name, value in given(**options).items()
+    }
+
+
+def _line(items: Sequence[Any] | Mapping[str, str]) -> str:
+    texts = map("{}:{}".format, items, items.values()) if isinstance(items, Mapping) else map(str, items)
+    return ",".join('"' + text.replace('"', '""') + '"' for text in texts)

@@ -1,0 +1,95 @@
+"""After deployment: recording predictions and their outcomes, and checking for drift."""
+
+from datetime import date
+from typing import Literal
+
+from oddsmith_client._batches import batches
+from oddsmith_client._errors import warn
+from oddsmith_client._operation import (
+    Operations,
+    Ref,
+    name_of,
+    operation,
+    optional_reference,
+    path_of,
+    reference,
+)
+from oddsmith_client._options import given
+from oddsmith_client._replies import Dataset, DriftCheck, Recording, parse
+from oddsmith_client._tables import DataFrame, Rows, as_rows
+
+
+class TrafficOperations(Operations):
+    @operation
+    async def start_recording(
+        self, model: Ref, *, id_column: str | None = None, keep_days: float | None = None
+    ) -> Recording:
+        """Keeps what every version of a name predicts from now on, or changes how."""
+        body = given(id_column=id_column, keep_days=keep_days)
+        return parse(Recording, await self._session.call("PUT", _path(model, "recording"), body))
+
+    @operation
+    async def recording(self, model: Ref) -> Recording:
+        return parse(Recording, await self._session.call("GET", _path(model, "recording")))
+
+    @operation
+    async def stop_recording(self, model: Ref) -> None:
+        """It erases the predictions and outcomes too."""
+        await self._session.send("DELETE", _path(model, "recording"))
+
+    @operation
+    async def add_outcomes(self, model: Ref, outcomes: DataFrame | Rows) -> int:
+        """Says what turned out true, by each prediction's "id" and its "label". Gives how many were taken."""
+        received = 0
+        for batch in batches(as_rows(outcomes)):
+            receipt = await batch.post(self._session, _path(model, "outcomes"), {})
+            received += receipt["received"]
+            warn(receipt.get("warnings", ()))
+        return received
+
+    @operation
+    async def traffic(
+        self,
+        model: Ref,
+        name: str | None = None,
+        *,
+        labelled: bool | None = None,
+        since: date | str | None = None,
+        before: date | str | None = None,
+    ) -> Dataset:
+        """Makes a dataset of the recorded predictions and their outcomes."""
+        body = given(name=name, labelled=labelled, before=before, **{"from": since})
+        return parse(Dataset, await self._session.make(_path(model, "traffic"), body))
+
+    @operation
+    async def check_drift(
+        self,
+        model: Ref,
+        dataset: Ref | None = None,
+        *,
+        against: Ref | None = None,
+        period: Literal["day", "week", "month"] | None = None,
+        time_column: str | None = None,
+        since: date | str | None = None,
+        before: date | str | None = None,
+    ) -> DriftCheck:
+        """Sets the recorded traffic, or a `dataset`, against the training rows, or `against` others."""
+        body = given(
+            model=reference(model), dataset=optional_reference(dataset), reference=optional_reference(against)
+        )
+        body |= given(period=period, time_column=time_column, before=before, **{"from": since})
+        return parse(DriftCheck, await self._session.make("/drift-checks", body))
+
+    @operation
+    async def drift_checks(self, model: Ref | None = None, *, limit: int | None = None) -> list[DriftCheck]:
+        """Newest first."""
+        found = await self._session.listed("/drift-checks", {"model": optional_reference(model)}, limit)
+        return [parse(DriftCheck, each) for each in found]
+
+    @operation
+    async def delete_drift_check(self, check: Ref) -> None:
+        await self._session.send("DELETE", path_of("drift-checks", check))
+
+
+def _path(model: Ref, route: str) -> str:
+    return f"{path_of('models', name_of(model))}/{route}"

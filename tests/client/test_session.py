@@ -1,0 +1,173 @@
+"""Retries, waiting and cancelling, with a real server behind a transport that misbehaves."""
+
+import asyncio
+import socket
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from oddsmith_client import AsyncClient, Client, OddsmithError, _progress, _transports
+from tests.service import eventually, serve
+
+ENDLESS = {"resampling": {"method": "kfold", "folds": 10, "repeats": 100}}
+
+
+class Meddling(httpx.HTTPTransport):
+    """`meddle(request, send)` gives the reply."""
+
+    def __init__(self, meddle):
+        super().__init__()
+        self.meddle, self.requests = meddle, []
+
+    def handle_request(self, request):
+        self.requests.append(request)
+        return self.meddle(request, super().handle_request)
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Those that the client asks for. They pass at once, and its clock with them."""
+    asked = []
+
+    async def sleep(_, seconds):
+        asked.append(seconds)
+
+    monkeypatch.setattr(_transports.Blocking, "sleep", sleep)
+    monkeypatch.setattr("oddsmith_client._session.monotonic", lambda: 1 + sum(asked))
+    return asked
+
+
+@contextmanager
+def meddled(url, meddle, **options):
+    transport = Meddling(meddle)
+    with Client(url, transport=transport, **options) as client:
+        yield client, transport.requests
+
+
+def losing_the_first(method):
+    lost = []
+
+    def meddle(request, send):
+        reply = send(request)
+        if request.method == method and not lost:
+            lost.append(reply.close())
+            raise httpx.ReadError("lost", request=request)
+        return reply
+
+    return meddle
+
+
+def test_a_lost_reply_makes_one_dataset_of_a_file_that_is_read_again(client, url, loans, name, tmp_path):
+    loans.to_csv(tmp_path / "loans.csv", index=False)
+    with meddled(url, losing_the_first("POST")) as (flaky, requests):
+        assert flaky.upload(tmp_path / "loans.csv", name).row_count == 300
+    assert [each.method for each in requests].count("POST") == 2
+    assert len(client.datasets(name)) == 1
+
+
+def test_a_delete_whose_reply_was_lost_succeeds(client, url, model):
+    with meddled(url, losing_the_first("DELETE")) as (flaky, _):
+        flaky.delete_model(model)
+    with pytest.raises(OddsmithError, match="not_found"):
+        client.delete_model(model)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_it_waits_as_long_as_it_is_told(url, model, pauses, status):
+    def busy_twice(request, send):
+        return httpx.Response(status, headers={"Retry-After": "7"}) if len(pauses) < 2 else send(request)
+
+    with meddled(url, busy_twice) as (client, requests):
+        assert client.predict(model, [{"debt": 9.0, "plan": "plus"}])[0].label == "bad"
+    assert len(pauses) == 2
+    assert all(7 <= pause < 9 for pause in pauses)
+    assert len({each.headers["Idempotency-Key"] for each in requests}) == 1
+    pauses.clear()
+    with meddled(url, busy_twice) as (client, _), pytest.raises(OddsmithError, match="not_found"):
+        client.delete_model("a-misspelling@1")
+
+
+def test_it_gives_up_with_the_services_own_problem(url, pauses):
+    problem = {"status": 503, "title": "", "code": "database_unavailable", "detail": "It is down."}
+    down = meddled(url, lambda *_: httpx.Response(503, json=problem), retry_for=30)
+    with down as (client, _), pytest.raises(OddsmithError, match="It is down") as raised:
+        client.models()
+    assert raised.value.code == "database_unavailable"
+    assert 25 < sum(pauses) < 32
+
+
+def test_a_refusal_is_not_retried_and_a_strangers_reply_is_named(url):
+    page = meddled(url, lambda *_: httpx.Response(400, text="<html>"))
+    with page as (client, requests), pytest.raises(OddsmithError, match="not as Oddsmith does"):
+        client.models()
+    assert len(requests) == 1
+
+
+def test_a_wrong_address_fails_soon_and_shows_no_password(pauses):
+    with socket.socket() as closed, pytest.raises(OddsmithError, match="no_answer") as raised:
+        closed.bind(("127.0.0.1", 0))
+        Client(f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}", trust_env=False).models()
+    assert sum(pauses) < 4
+    assert "secret" not in str(raised.value)
+
+
+def test_ctrl_c_cancels_the_job_and_clears_the_bar(client, url, model, name, capsys, monkeypatch):
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", -1)
+
+    def interrupt_a_poll(request, send):
+        if request.method == "GET":
+            raise KeyboardInterrupt
+        return send(request)
+
+    with meddled(url, interrupt_a_poll, progress=True) as (waiting, _), pytest.raises(KeyboardInterrupt):
+        waiting.cross_validate(name, "outcome", **ENDLESS)
+    job = next(each for each in client.jobs() if each.dataset == name)
+    assert (job.kind, job.target, job.status) == ("cross-validation", "outcome", "cancelled")
+    *_, bar, _, blank, _ = capsys.readouterr().err.split("\r")
+    assert bar.startswith("cross-validation [")
+    assert blank == " " * len(bar)
+
+
+def test_there_is_no_bar_off_a_terminal(client, loans, capsys, monkeypatch):
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", -1)
+    client.upload(loans)
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("by", ["the task", "another client"])
+def test_a_waiting_task_and_its_job_end_together(client, url, model, name, by):
+    def its_job():
+        return next(
+            (each for each in client.jobs() if (each.dataset, each.kind) == (name, "cross-validation")), None
+        )
+
+    async def work():
+        async with AsyncClient(url, trust_env=False) as api:
+            task = asyncio.create_task(api.cross_validate(name, "outcome", **ENDLESS))
+            job = await asyncio.to_thread(eventually, its_job)
+            task.cancel() if by == "the task" else await api.cancel(job)
+            await task
+
+    with pytest.raises(asyncio.CancelledError if by == "the task" else OddsmithError):
+        asyncio.run(work())
+    assert its_job().status == "cancelled"
+
+
+def test_a_key_that_may_only_predict(tmp_path, loans):
+    with serve(
+        f"sqlite:///{tmp_path}/oddsmith.db",
+        "--job-workers",
+        "1",
+        api_keys="full-key",
+        predict_keys="small-key",
+    ) as api:
+        full, small, none = (
+            Client(str(api.http.base_url), key, trust_env=False) for key in ("full-key", "small-key", None)
+        )
+        model = full.train(full.upload(loans), "outcome", algorithm="naive_bayes")
+        assert small.predict(model, loans).equals(full.predict(model, loans))
+        for client, status in ((small, 403), (none, 401)):
+            with pytest.raises(OddsmithError) as refused:
+                client.models()
+            assert refused.value.status == status

@@ -1,0 +1,162 @@
+"""Frames and rows, with the cells that Python users have."""
+
+import io
+from datetime import date
+from decimal import Decimal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import oddsmith
+from oddsmith_client import OddsmithError, _batches
+
+LIBRARIES = {
+    "pandas": lambda frame: frame,
+    "nullable pandas": lambda frame: frame.convert_dtypes(),
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "rows": lambda frame: frame.to_dict("records"),
+}
+
+
+@pytest.fixture
+def awkward(loans):
+    rows = np.arange(len(loans))
+    return loans.assign(
+        debt=loans.debt.mask(rows % 7 == 0),
+        rate=(rows % 9 / 10).astype(np.float32).astype(str).astype(float),
+        day=(pd.Timestamp("2024-01-01") + pd.to_timedelta(rows % 40, "D")).where(rows % 11 > 0),
+        plan=loans.plan.mask(rows % 5 == 0).astype("category"),
+        member=rows % 3 == 0,
+        taste=[np.array([row % 4 / 4, debt]) for row, debt in enumerate(loans.debt)],
+    )
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_table_predicts_as_its_upload_scores(client, awkward, library, tmp_path):
+    table = LIBRARIES[library](awkward)
+    dataset = client.upload(table)
+    assert {each.name: (each.type, each.missing) for each in dataset.columns} == {
+        "debt": ("number", 43),
+        "plan": ("category", 60),
+        "outcome": ("category", 0),
+        "rate": ("number", 0),
+        "day": ("date", 28),
+        "member": ("category", 0),
+        "taste": ("vector", 0),
+    }
+    model = client.train(
+        dataset,
+        "outcome",
+        algorithm="logistic_regression",
+        features=["debt", "plan", "rate", "day", "member", "taste"],
+    )
+    expected = pytest.approx([row["p_bad"] for row in client.rows(client.score(model, dataset))])
+    client.export_model(model, tmp_path / "model.json")
+    for predicted in (client.predict(model, table), oddsmith.load(tmp_path / "model.json").predict(table)):
+        assert type(predicted) is type(table)
+        if library == "rows":
+            assert [each["posteriors"]["bad"] for each in predicted] == expected
+        else:
+            assert nw.from_native(predicted).columns == [
+                "predicted_label",
+                *(f"p_{each}" for each in model.classes),
+            ]
+            assert nw.from_native(predicted)["p_bad"].to_list() == expected
+
+
+def test_a_float32_level_is_the_same_in_training_and_prediction(client, loans, tmp_path):
+    frame = loans.assign(plan=loans.plan.map({"basic": 0.1, "plus": 0.3}).astype(np.float32))
+    model = client.train(
+        client.upload(frame), "outcome", algorithm="naive_bayes", families={"plan": "categorical"}
+    )
+    expected = [row["p_bad"] for row in client.rows(client.score(model, model.dataset))]
+    client.export_model(model, tmp_path / "model.json")
+    assert list(client.predict(model, frame).p_bad) == pytest.approx(expected)
+    assert list(oddsmith.load(tmp_path / "model.json").predict(frame).p_bad) == pytest.approx(expected)
+
+
+def test_a_categorical_of_numbers_is_a_category_unless_told_otherwise(client):
+    frame = pd.DataFrame({"zip, home": pd.Categorical([10, 20]), "size": pd.Categorical([1, 2])})
+    assert [each.type for each in client.upload(frame, types={"size": "number"}).columns] == [
+        "category",
+        "number",
+    ]
+
+
+def test_an_index_is_kept_by_predict_and_is_a_column_only_if_named(client, loans, model, tmp_path):
+    shuffled = loans.sample(frac=1, random_state=0)
+    assert client.predict(model, shuffled).sort_index().equals(client.predict(model, loans))
+    assert len(client.upload(shuffled).columns) == 3
+    assert client.upload(shuffled.rename_axis("loan")).columns[0].name == "loan"
+    client.export_model(model, tmp_path / "model.json")
+    for predict in (
+        lambda frame: client.predict(model, frame),
+        oddsmith.load(tmp_path / "model.json").predict,
+    ):
+        assert list(predict(loans.set_index("debt")).p_bad) == list(predict(loans).p_bad)
+
+
+def test_no_rows_give_a_frame_with_its_columns(client, loans, model):
+    assert list(client.predict(model, loans[:0]).columns) == list(client.predict(model, loans[:1]).columns)
+    assert client.predict(model, []) == []
+
+
+def test_more_rows_than_a_request_takes_are_split_and_counted_whole(client, model):
+    many = pd.DataFrame({"debt": np.linspace(-2, 2, 20_001), "plan": "plus"})
+    assert (np.diff(client.predict(model, many).p_bad) > 0).all()
+    many.loc[15_000, "debt"] = np.inf
+    with pytest.raises(OddsmithError, match=r"Row 15001\b.*debt"):
+        client.predict(model, many)
+    tolerant = client.predict(model, many, on_error="row")
+    assert tolerant.error.dropna().str[:9].to_dict() == {15_000: "Row 15001"}
+
+
+def test_long_rows_are_split_by_their_bytes(monkeypatch):
+    monkeypatch.setattr(_batches, "_MOST_BYTES", 250)
+    assert [
+        len(each.rows) for each in _batches.batches([{"text": "a" * size} for size in (100, 100, 400, 100)])
+    ] == [2, 1, 1]
+
+
+def test_top_classes_and_reasons_have_the_columns_of_a_scored_dataset(client, loans, model):
+    scored = pd.DataFrame(client.rows(client.score(model, model.dataset, top=1, reasons=1)))
+    predicted = client.predict(model, loans, top=1, reasons=1)
+    pd.testing.assert_frame_equal(predicted, scored.drop(columns=loans.columns))
+
+
+def test_the_cells_of_python_and_numpy(client):
+    cells = {
+        "a": Decimal("1.5"),
+        "b": np.int8(3),
+        "c": date(2024, 5, 6),
+        "d": np.datetime64("2024-05-07"),
+        "e": np.float32(0.1),
+    }
+    blanks = dict(
+        zip(cells, (Decimal("NaN"), pd.NA, pd.NaT, np.datetime64("NaT", "D"), np.float32("nan")), strict=True)
+    )
+    assert client.rows(client.upload([cells, blanks, cells]))[:2] == [
+        {"a": 1.5, "b": 3, "c": "2024-05-06", "d": "2024-05-07", "e": 0.1},
+        dict.fromkeys(cells),
+    ]
+
+
+def test_an_open_file_and_options_that_hold_commas(client):
+    dataset = client.upload(
+        io.StringIO('1;"n,a"\n2;5\n'), columns=['a, "b"', "c"], missing=["n,a"], header=False
+    )
+    assert client.rows(dataset) == [{'a, "b"': 1, "c": None}, {'a, "b"': 2, "c": 5}]
+
+
+def test_what_is_no_table_is_refused_by_its_cause(client, model):
+    with pytest.raises(TypeError, match=r"give \[row\]"):
+        client.predict(model, {"debt": 1})
+    with pytest.raises(OddsmithError, match="column mixed"):
+        client.upload(pd.DataFrame({"mixed": [1, "a"]}))
+    with pytest.raises(FileNotFoundError):
+        client.upload("no-such-file.csv")
