@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 DATASET = "messages"
 MODEL = "spam-demo"
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 
 
 def add_demo(database: Database, *, wait: bool) -> None:
@@ -53,7 +53,7 @@ def _submit(
 
 
 def _wait_for(database: Database, job_id: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while (job := queue.find(database, job_id)).status in UNFINISHED and time.monotonic() < deadline:
         time.sleep(0.02)
     if job.error:

@@ -1,7 +1,8 @@
 """What goes wrong, and what merely deserves a word: each a stable code and a sentence."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
@@ -59,3 +60,12 @@ def listed(values: Iterable[object], most: int = 10) -> str:
     """The first few of a user's values, quoted."""
     shown = [quoted(value) for value in islice(values, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+@contextmanager
+def within(field: str) -> Iterator[None]:
+    """Has errors name the field of the request that they are about."""
+    try:
+        yield
+    except OddsmithError as error:
+        raise type(error)(error.code, f'In "{field}": {error.detail}') from None

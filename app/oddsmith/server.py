@@ -24,7 +24,7 @@ from oddsmith.encoders.store import StoredEncoders, install
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.evaluations import routes as evaluations
 from oddsmith.inference_protocol import routes as inference_protocol
-from oddsmith.inference_protocol.errors import ProtocolErrorMiddleware
+from oddsmith.inference_protocol.errors import as_protocol_error
 from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
@@ -37,6 +37,7 @@ from oddsmith.monitoring import routes as monitoring
 from oddsmith.monitoring.metrics import ServiceMetrics
 from oddsmith.monitoring.multiprocess import multiprocess_mode
 from oddsmith.pages import routes as pages
+from oddsmith.pages.rendering import as_error_page
 from oddsmith.predictions import routes as predictions
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
@@ -50,6 +51,7 @@ from oddsmith.web.errors import add_exception_handlers
 from oddsmith.web.http_protocol import HttpProtocol
 from oddsmith.web.middleware import RequestMiddleware
 from oddsmith.web.offloading import WORKERS, Offloader
+from oddsmith.web.problem_forms import ProblemFormMiddleware
 from oddsmith.web.worker_pool import WorkerPool
 from oddsmith.worker import JOB_KINDS
 
@@ -137,7 +139,8 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
     app.state.recorder = Recorder(database, settings.recording_buffer_bytes, metrics)
     access_policy = AccessPolicy(settings, local_only=local_only)
     app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
-    app.add_middleware(ProtocolErrorMiddleware)  # last, and so outermost: it also sees a 401, 403 or 500
+    # Last, and so outermost: it also sees a 401, 403 or 500.
+    app.add_middleware(ProblemFormMiddleware, [as_protocol_error, as_error_page])
     add_exception_handlers(app)
     add_docs(
         app, extra_schemas=[PredictRequest, InferenceRequest, OutcomesRequest], has_keys=settings.has_keys

@@ -10,10 +10,9 @@ import pytest
 from playwright.sync_api import expect
 
 from oddsmith.shipped import shipped
+from tests.browser.gestures import drop, excuse, predict, press
 from tests.pages import hostile
 from tests.service import eventually, serve
-
-expect.set_options(timeout=60_000)
 
 pytestmark = pytest.mark.slow
 
@@ -33,22 +32,6 @@ def page(new_page, api):
     return new_page(base_url=str(api.http.base_url))
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def drop(page, name, text):
-    carried = page.evaluate_handle(
-        """([name, text]) => {
-            const carried = new DataTransfer();
-            carried.items.add(new File([text], name));
-            return carried;
-        }""",
-        [name, text],
-    )
-    page.dispatch_event("main", "drop", {"dataTransfer": carried})
-
-
 def run_curl(page, action, folder, **variables):
     """What a shell answers when it is given the command that an action shows."""
     command = page.locator(f"[data-action={action}] > .curl pre").inner_text()
@@ -62,21 +45,9 @@ def run_curl(page, action, folder, **variables):
     return reply
 
 
-def predict(page):
-    with page.expect_response("**/predict") as answered:
-        press(page, "Predict")
-    return answered.value
-
-
-def excuse(complaints, words):
-    """The browser logs each failed request, and here some were meant to fail."""
-    eventually(lambda: any(words in complaint for complaint in complaints))
-    complaints[:] = [complaint for complaint in complaints if words not in complaint]
-
-
 def test_from_a_file_to_a_report(page, api):
     page.goto("/")
-    drop(page, "Text messages.csv", MESSAGES.read_text())
+    drop(page, {"Text messages.csv": MESSAGES.read_text()})
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Text-messages@1")
     expect(page.locator(".facts")).to_contain_text("comma")
@@ -148,7 +119,7 @@ def test_the_bar_moves_and_cancel_stops_the_job(page, api):
 
 def test_a_refusal_is_shown_beside_its_button_and_can_be_put_right(page, api, complaints):
     page.goto("/")
-    drop(page, "bad.csv", 'a,b\n1,2\n3,"4\n')
+    drop(page, {"bad.csv": 'a,b\n1,2\n3,"4\n'})
     press(page, "Upload")
     expect(page.get_by_role("alert")).to_contain_text("line 3")
 

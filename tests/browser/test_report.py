@@ -1,9 +1,8 @@
 """The report in Chromium: served, and as a saved file with no network at all."""
 
-import json
-
 import pytest
 
+from tests.browser.reading import assert_slider_agrees, slider_counts
 from tests.evaluations.variety import HOSTILE, evaluation_of
 
 pytestmark = pytest.mark.slow
@@ -23,33 +22,16 @@ def open_saved(api, new_page, tmp_path):
     return open_report
 
 
+def texts_of(page):
+    return lambda selector: page.locator(selector).all_inner_texts()
+
+
 def cells(page):
-    return [int(cell.replace(",", "")) for cell in page.locator("#slider tbody td").all_inner_texts()]
-
-
-def marker(page):
-    """Where it is drawn, in the units of the ROC curve's axes."""
-    return page.evaluate("""() => {
-        const plot = document.querySelector(".chart polyline"), box = plot.getBBox();
-        const dot = document.querySelector(".marker").getBoundingClientRect();
-        const centre = new DOMPoint(dot.x + dot.width / 2, dot.y + dot.height / 2);
-        const at = centre.matrixTransform(plot.getScreenCTM().inverse());
-        return [(at.x - box.x) / box.width, 1 - (at.y - box.y) / box.height];
-    }""")
+    return slider_counts(texts_of(page))
 
 
 def assert_agrees_with_the_service(api, page):
-    method, path, body = page.locator("#slider pre").inner_text().split(maxsplit=2)
-    decided = api.finish(api.http.request(method, path, content=body))
-    assert cells(page) == [rows for row in decided["confusion_matrix"]["counts"] for rows in row]
-    expected = [
-        decided["metrics"][name]["value"]
-        for name in ("sensitivity", "specificity", "ppv", "npv", "mean_loss")
-    ]
-    shown = [None if each == "—" else float(each) for each in page.locator("#slider dd").all_inner_texts()]
-    assert shown == pytest.approx(expected, abs=5.1e-4)
-    assert marker(page) == pytest.approx([1 - expected[1], expected[0]], abs=0.005)
-    return json.loads(body)["decision"]
+    return assert_slider_agrees(api, texts_of(page), page.evaluate)
 
 
 @pytest.mark.parametrize("kind", ["kfold", "unseen", "certain", "extreme_scores"])

@@ -206,3 +206,13 @@ def test_versions_share_rows_and_deleting_one_removes_what_only_it_held(database
         assert api.http.delete(f"/datasets/{part['id']}").status_code == 204
         assert stored_bytes(database_url) == b""
     connect(database_url).engine.dispose()
+
+
+def test_a_warning_advises_no_option_that_an_append_lacks(api):
+    first = api.upload(b"weight\n12 kg\n14 kg\n")
+    assert first["warnings"][0]["fix"] == {"types": '"weight:category"'}
+    (warning,) = api.finish(api.http.post(f"/datasets/{first['id']}/append", content=b"weight\n9 kg\n"))[
+        "warnings"
+    ]
+    assert "fix" not in warning
+    assert warning["message"].endswith('were read without "kg".')

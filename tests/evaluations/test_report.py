@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.drawing.wording import count, number, percent, shortened
+from oddsmith.drawing.wording import narrow_count, number, percent, shortened
 from oddsmith.engine.metrics.catalogue import METRICS, TITLES
-from oddsmith.evaluations.reports.matrix import Grid
+from oddsmith.evaluations.reports.matrix import MatrixLayout
 from tests.evaluations.asking import ask, cross_validate, decide, judge, predictions, refusal
 from tests.evaluations.variety import (
     HOSTILE,
@@ -196,7 +196,7 @@ def test_hand_offs_keep_their_own_column_and_are_no_mistakes():
     counts = np.zeros((30, 31), int)
     counts[:26, 30], counts[28, 29] = 100, 1
     names = [f"c{number}" for number in range(30)]
-    grid = Grid.fitting(30, names, [*names, "review"], counts)
+    grid = MatrixLayout.fitting(30, names, [*names, "review"], counts)
     assert {28, 29} <= set(grid.named_classes)
     assert [(line.name, len(line.places)) for line in grid.predicted[-2:]] == [(None, 6), ("review", 1)]
 
@@ -222,7 +222,9 @@ def test_mistakes_are_the_most_confident_and_each_row_is_listed_once(api, kind):
     evaluation = evaluation_of(api, kind)
     wrong = sorted(predictions(api, evaluation, wrong=True), key=lambda row: row["posteriors"][row["actual"]])
     expected = list(dict.fromkeys(str(row["row"] + 1) for row in wrong))[:10]
-    assert [row[0] for row in table(part(report(api, evaluation), "mistakes"))] == expected
+    assert [
+        text(each) for each in part(report(api, evaluation), "mistakes").iterfind(".//tbody/tr/th")
+    ] == expected
 
 
 def test_past_a_page_of_classes_the_rest_are_summed(api):
@@ -258,7 +260,7 @@ def test_it_outlives_its_dataset(api):
     evaluation = cross_validate(api, dataset["id"])
     assert text(report(api, evaluation).find(".//h1")) == "Predicting “kind” in report-patients@1"
     assert api.http.delete(f"/datasets/{dataset['id']}").status_code == 204
-    assert text(report(api, evaluation).find(".//h1")) == "Predicting “kind”"
+    assert text(report(api, evaluation).find(".//h1")) == "Predicting “kind” in report-patients@1 (deleted)"
 
 
 @pytest.mark.parametrize("kind", ["hostile", "three"])
@@ -326,4 +328,4 @@ def test_nearly_all_is_never_shown_as_all():
 def test_what_is_cut_to_fit_keeps_what_tells_it_apart():
     assert shortened("billing question 17", 12) == "billi…on 17"
     assert shortened("billing", 12) == "billing"
-    assert [count(rows, narrow=True) for rows in (9999, 48_213, 999_999)] == ["9999", "48k", "1.0M"]
+    assert [narrow_count(rows) for rows in (9999, 48_213, 999_999)] == ["9999", "48k", "1.0M"]

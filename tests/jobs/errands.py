@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.errors import InvalidInputError
 from oddsmith.jobs.attempt import JobKind
-from oddsmith.jobs.queue import QueueOptions
+from oddsmith.jobs.queue import QueueOptions, Subject
 
 FAULTS = {
     "refuse": InvalidInputError("no_good", "No."),
@@ -48,4 +48,8 @@ def run_errand(errand, attempt):
         EVALUATIONS.add(connection, content, {"attempt": attempt.lease.attempt})
 
 
-ERRAND = JobKind("errand", Errand, run_errand)
+def no_subject(errand):
+    return Subject()
+
+
+ERRAND = JobKind("errand", Errand, run_errand, no_subject)

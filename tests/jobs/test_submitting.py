@@ -36,3 +36,18 @@ def test_a_repeated_key_gives_the_first_result_or_is_refused(api):
 def test_an_unknown_job_is_not_found(api):
     problem(api.http.get("/jobs/job_0"), 404)
     problem(api.http.post("/jobs/%00/cancel"), 404)
+
+
+def test_a_job_names_its_subject_until_the_dataset_is_deleted(api):
+    api.upload({"x": [1, 2, 3, 4], "private": list("abab")}, name="subject")
+    body = {"name": "subject-model", "dataset": "subject", "target": "private", "algorithm": "naive_bayes"}
+    job = api.ended(api.http.post("/models?wait=0", json=body).json()["id"])
+    assert (job["dataset"], job["model"], job["target"]) == ("subject", "subject-model", "private")
+    assert api.http.delete("/datasets/subject@1").is_success
+    assert "target" not in api.get(f"/jobs/{job['id']}")
+
+
+def test_a_subject_that_could_name_nothing_is_left_out(api):
+    body = {"dataset": "no\x00name" * 1000, "target": "\x00"}
+    job = api.ended(api.http.post("/models?wait=0", json=body).json()["id"])
+    assert ("dataset" in job, job["target"], job["error"]["status"]) == (False, "\x00", 404)

@@ -47,7 +47,7 @@ def test_memory_stays_within_the_budget_however_many_models_are_used(database):
 
 
 def test_an_outage_keeps_what_was_current_and_brings_nothing_back(database, monkeypatch):
-    monkeypatch.setattr(caching, "TRUSTED_SECONDS", 0.01)
+    monkeypatch.setattr(caching, "TTL_SECONDS", 0.01)
     demoted, doomed = add(database, CLASSIFIER), add(database, CLASSIFIER)
     with database.write() as connection:
         MODELS.promote(connection, "m", demoted.version)
@@ -140,7 +140,7 @@ def test_a_request_that_comes_as_an_outdated_look_up_ends_gets_the_new_model(dat
 
 
 def test_requests_share_a_look_up_and_a_slow_one_does_not_undo_a_later_one(database, monkeypatch):
-    monkeypatch.setattr(caching, "TRUSTED_SECONDS", 600)
+    monkeypatch.setattr(caching, "TTL_SECONDS", 600)
     old = add(database, CLASSIFIER)
 
     async def scenario():

@@ -28,7 +28,7 @@ def add(database, classifier, parent=None):
     content = contents.Draft(MODELS.new_id(), database.write)
     placement = write_model(database, content, classifier, parent)
     with database.write() as connection:
-        MODELS.add(connection, content, {"drift": placement.drift}, name="m", base_id=placement.base_id)
+        MODELS.add(connection, content, {"drift": placement.delta_bytes}, name="m", base_id=placement.base_id)
         return MODELS.find(connection, content.owner)
 
 

@@ -12,7 +12,7 @@ from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.errors import InvalidInputError
 from oddsmith.models.served import Served
-from oddsmith.predictions.reading import Call
+from oddsmith.predictions.reading import RawRequest
 from oddsmith.predictions.routes import NO_OPTIONS
 from oddsmith.predictions.schemas import PredictOptions
 from oddsmith.predictions.service import predict
@@ -47,8 +47,8 @@ TFIDF = {"text": {"family": "multinomial", "weighting": "tfidf", "tokens": "char
 )
 def test_each_call_gets_what_it_would_alone(algorithm, recipe):
     model = Served("mod_1", None, None, b"", Predictor(train(TABLE, algorithm, **recipe)))
-    calls = [Call(orjson.dumps(body), False, NO_OPTIONS) for body in ASKED]
-    calls.append(Call(b"size,kind\n1,k1\n2,k2,k3\n", True, PredictOptions(on_error="row")))
+    calls = [RawRequest(orjson.dumps(body), False, NO_OPTIONS) for body in ASKED]
+    calls.append(RawRequest(b"size,kind\n1,k1\n2,k2,k3\n", True, PredictOptions(on_error="row")))
     calls = [calls[at] for at in np.random.default_rng(0).permutation(len(calls))]
     assert predict(model, calls) == [predict(model, [call])[0] for call in calls]
 

@@ -20,7 +20,7 @@ from oddsmith.classifier.selection.inner_validation import with_terms_chosen
 from oddsmith.classifier.selection.search import tune
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.task import Task, open_task
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Floats, Ints, finite_or_none
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
@@ -101,7 +101,7 @@ def _fit_report(classifier: Classifier, examples: Examples) -> FitReport:
         return classifier.fit_report
     by_partition = examples.map(partial(_log_likelihoods, classifier), examples.labels, examples.weights)
     totals = np.sum(list(by_partition), axis=0)
-    conditional, joint = (float(total) if np.isfinite(total) else None for total in totals)
+    conditional, joint = map(finite_or_none, totals)
     return FitReport(conditional, joint if classifier.is_generative else None)
 
 

@@ -1,7 +1,6 @@
 """Learning and forgetting rows, by adding their statistics to a model's or taking them out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeAlias
@@ -24,7 +23,7 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.statistics.base import subtract_counts
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.errors import InvalidInputError, Notice, OddsmithError, listed, quoted
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted, within
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import read_level
 
@@ -96,15 +95,6 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
         warnings=[*dict.fromkeys(warnings), *constant_warnings(features)],
     )
     return learner_of(updated.recipe).assemble(updated, [])
-
-
-@contextmanager
-def within(field: str) -> Iterator[None]:
-    """Has errors name the field of the request that they are about."""
-    try:
-        yield
-    except OddsmithError as error:
-        raise type(error)(error.code, f'In "{field}": {error.detail}') from None
 
 
 def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[Notice]]:

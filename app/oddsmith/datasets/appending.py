@@ -1,7 +1,6 @@
 """A dataset's next version: its rows, and then more, which are read by its own rules."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import IO, Self
 
@@ -16,9 +15,10 @@ from oddsmith.datasets.writing import DatasetDraft, read_file
 from oddsmith.db.catalog import DATASETS, Entry, WriteConflictError
 from oddsmith.db.database import Database
 from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, Notice
+from oddsmith.errors import ConflictError, InvalidInputError, Notice
 from oddsmith.jobs.attempt import Attempt, JobKind
-from oddsmith.tabular.options import Precedent, ReadOptions, option_text
+from oddsmith.jobs.queue import Subject
+from oddsmith.tabular.options import Precedent, ReadOptions, option_text, without_fix
 from oddsmith.tabular.schema import Column
 
 # Their advice is to choose another type, which the first file has settled.
@@ -51,14 +51,6 @@ class Parent:
         if DATASETS.find_for_update(connection, name or self.entry.id).id != self.entry.id:
             raise WriteConflictError
         child.add(connection, name)
-
-
-def append_queue(database: Database, ref: str) -> str | None:
-    """Appends to one name wait for each other, however they refer to it."""
-    with suppress(NotFoundError), database.read() as connection:
-        name = DATASETS.find(connection, ref).name
-        return name and f"dataset {name}"
-    return None
 
 
 def read_for(
@@ -117,7 +109,9 @@ def appended(
         parent.entry.summary["read_as"], appended_to=old.id, rows_added=added, rows_replaced=replaced
     )
     relevant = [
-        each for each in warnings if each.code not in _SETTLED and each.column not in matched.left_out
+        without_fix(each, "types", "case_sensitive")  # those belong to the first upload
+        for each in warnings
+        if each.code not in _SETTLED and each.column not in matched.left_out
     ]
     return builder.draft(read_as, [*matched.warnings(), *relevant])
 
@@ -136,4 +130,8 @@ def _append(order: AppendOrder, attempt: Attempt) -> None:
         parent.add_child(connection, child)
 
 
-APPEND = JobKind("append", AppendOrder, _append)
+def _subject(order: AppendOrder) -> Subject:
+    return Subject(order.ref)
+
+
+APPEND = JobKind("append", AppendOrder, _append, _subject)

@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from oddsmith.datasets import service
-from oddsmith.datasets.appending import APPEND, append_queue
+from oddsmith.datasets.appending import APPEND
 from oddsmith.datasets.schemas import (
     AppendOptions,
     AppendOrder,
@@ -114,7 +114,7 @@ async def append_to_dataset(
         await _require_no_file(file, options)
     order, queue_key = (
         AppendOrder(ref=ref, options=options),
-        await run_in_threadpool(append_queue, jobs.database, ref),
+        await run_in_threadpool(DATASETS.queue_key, jobs.database, ref),
     )
     return await jobs.run(APPEND, order, service.describe_dataset, queue_key=queue_key, file=file)
 

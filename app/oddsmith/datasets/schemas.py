@@ -172,6 +172,8 @@ class Dataset(NamedResource):
     read_as: dict[str, str | int | bool | None]
     """What was detected about the file."""
     warnings: list[Notice]
+    options: dict[str, str | int | bool] | None = omitted_if_none()
+    """Those that its upload was given."""
 
 
 class DatasetList(Page[Dataset]):

@@ -13,6 +13,7 @@ from oddsmith.db.catalog import DATASETS
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 
 
 def _select(order: SelectOrder, attempt: Attempt) -> None:
@@ -37,7 +38,11 @@ def _select(order: SelectOrder, attempt: Attempt) -> None:
     )
 
 
-SELECT = JobKind("select", SelectOrder, _select)
+def _subject(order: SelectOrder) -> Subject:
+    return Subject(order.ref)
+
+
+SELECT = JobKind("select", SelectOrder, _select, _subject)
 
 
 def _chosen_rows(source: StoredDataset, request: SelectRequest) -> Bools:

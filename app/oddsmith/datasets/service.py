@@ -1,6 +1,7 @@
 """What can be done with datasets."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import orjson
 
@@ -11,6 +12,7 @@ from oddsmith.db.catalog import DATASETS
 from oddsmith.db.database import Database
 from oddsmith.db.garbage_collection import erasing
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import row_width
@@ -23,10 +25,15 @@ def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
     options = ReadOptions(**upload.model_dump(exclude={"name"}))
     with attempt.open_file() as file:
         draft = read_file(attempt, file, options, attempt.progress)
-    draft.finish(attempt, upload.name)
+    given = upload.model_dump(exclude={"name"}, exclude_defaults=True)
+    replace(draft, options=given).finish(attempt, upload.name)
 
 
-UPLOAD = JobKind("upload", UploadOptions, _read_upload, is_self_contained=True)
+def _subject(upload: UploadOptions) -> Subject:
+    return Subject(upload.name)
+
+
+UPLOAD = JobKind("upload", UploadOptions, _read_upload, _subject, is_self_contained=True)
 
 
 def describe_dataset(database: Database, ref: str) -> Dataset:

@@ -69,12 +69,16 @@ class DatasetDraft:
     dataset: StoredDataset
     table: TableSummary
     borrowed: Sequence[str]
+    options: Mapping[str, object] | None = None
+    """Those that its upload was given."""
 
     def add(self, connection: Connection, name: str | None) -> None:
         """Makes it visible."""
         described = {
             field: getattr(self.table, field) for field in ("columns", "row_count", "read_as", "warnings")
         }
+        if self.options:
+            described["options"] = self.options
         DATASETS.add(connection, self.content, described | self.dataset.layout(), name=name)
         if self.borrowed and not contents.share(connection, self.dataset.id, self.borrowed):
             raise WriteConflictError

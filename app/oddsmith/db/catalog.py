@@ -215,8 +215,23 @@ class NamedCatalog(Catalog):
             self._check_removable(connection, entry)
         return entry
 
+    def references(self) -> sa.Select[str, str | None, int | None]:
+        return sa.select(self.table.c.id, self.table.c.name, self.table.c.version)
+
+    def queue_key(self, database: Database, ref: str) -> str | None:
+        """Jobs that make a name's next version wait for each other, however they refer to it."""
+        with suppress(NotFoundError), database.read() as connection:
+            name = self.find(connection, ref).name
+            return name and f"{self.noun} {name}"
+        return None
+
     def _check_removable(self, connection: Connection, entry: Entry) -> None:
         """Any one version may go."""
+
+    def _remove(self, connection: Connection, which: Condition) -> None:
+        named = self.references().where(which, self.table.c.name.is_not(None))
+        connection.execute(tables.tombstones.insert().from_select(["id", "name", "version"], named))
+        super()._remove(connection, which)
 
     def _matching(self, query: Query, reference: Reference) -> Query:
         if reference.name is None:
@@ -247,6 +262,12 @@ class NamedCatalog(Catalog):
 
 
 @dataclass(frozen=True)
+class DatasetCatalog(NamedCatalog):
+    def _remove(self, connection: Connection, which: Condition) -> None:
+        redaction.redact_targets(connection, self.references().where(which))
+        super()._remove(connection, which)
+
+
 class LiveCatalog(NamedCatalog):
     """Named resources of which a bare name means the live version, and which may share content."""
 
@@ -351,18 +372,11 @@ class LiveCatalog(NamedCatalog):
         super()._remove(connection, which)
 
 
-DATASETS = NamedCatalog("dataset", "ds_", tables.datasets)
+DATASETS = DatasetCatalog("dataset", "ds_", tables.datasets)
 MODELS = LiveCatalog("model", "mod_", tables.models)
 EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations, sources=("dataset", "model"))
 DRIFT_CHECKS = Catalog("drift check", "drift_", tables.drift_checks, ("dataset", "model"), ("headline",))
 CATALOGS = (DATASETS, MODELS, EVALUATIONS, DRIFT_CHECKS)
-
-
-def reference_or_id(database: Database, catalog: Catalog, resource_id: str) -> str:
-    """What to call a resource that may have been deleted."""
-    with suppress(NotFoundError), database.read() as connection:
-        return catalog.find(connection, resource_id).reference
-    return resource_id
 
 
 def made_from(catalog: Catalog, model: str | None = None, dataset: str | None = None) -> Condition:

@@ -60,7 +60,7 @@ class Draft:
                 self._flush()
 
     def begin(self) -> None:
-        """Makes its place in the store at once, so that others may `add_sections`."""
+        """Makes its place in the store at once, so that more can be attached to it."""
         self._flush()
 
     def keep(self, connection: Connection, *, for_job: str | None = None) -> None:
@@ -182,15 +182,10 @@ def exists(connection: Connection, owner: str) -> bool:
     return connection.scalar(sa.select(contents.c.owner).where(_not_discarded(owner))) is not None
 
 
-def require(connection: Connection, owner: str) -> None:
-    """Refuses to build on content that has been discarded."""
-    if not exists(connection, owner):
-        raise _gone(owner)
-
-
 def add_sections(connection: Connection, owner: str, sections: Mapping[str, bytes | memoryview]) -> None:
     """Adds whole sections, unless the content has been discarded. Adding the same twice does no harm."""
-    require(connection, owner)
+    if not exists(connection, owner):
+        raise _gone(owner)
     views = {section: memoryview(content).cast("B") for section, content in sections.items()}
     rows = [
         {"owner": owner, "section": section, "start": start, "data": view[start : start + PART_BYTES]}

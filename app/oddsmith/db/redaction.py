@@ -1,4 +1,4 @@
-"""A failed job's error may quote the resources that the job read, so it is redacted when they are deleted."""
+"""A job's error and target may quote the resources that it read, so they go when those are deleted."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -45,3 +45,16 @@ def redact_errors(connection: Connection, ids: sa.Select[str]) -> None:
     for job_id, error in connection.execute(failed.order_by(jobs.c.serial)).all():
         redacted = error | {"detail": REDACTED}
         connection.execute(jobs.update().where(jobs.c.id == job_id).values(error=redacted, sources=None))
+
+
+def redact_targets(connection: Connection, datasets: sa.Select[str, str | None, int | None]) -> None:
+    """Of the jobs that named one of these, by its id or as its name with or without its version."""
+    id_, name, version = datasets.subquery().c
+    names_one = sa.exists().where(jobs.c.dataset.in_([id_, name, name + "@" + sa.cast(version, sa.Text)]))
+    # A job that is storing its result holds its row, and may be waiting for the dataset's.
+    found = (
+        sa.select(jobs.c.id)
+        .where(jobs.c.target.is_not(None), names_one)
+        .with_for_update(skip_locked=True, of=jobs)
+    )
+    connection.execute(jobs.update().where(jobs.c.id.in_(found.correlate(None))).values(target=sa.null()))

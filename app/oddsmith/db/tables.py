@@ -64,6 +64,15 @@ names = sa.Table(
     sa.Column("live_id", sa.Text, index=True),
 )
 
+# What a deleted version was called, for the pages of what was made from it.
+tombstones = sa.Table(
+    "tombstones",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+)
+
 # Content with a `job_id` lasts until that job ends, and with `expires_at` until then.
 # With neither, it belongs to a resource, or lasts while any `content_references` point to it.
 contents = sa.Table(
@@ -166,4 +175,8 @@ jobs = _listed(
     sa.Column("error", Json),
     sa.Column("sources", sa.Text),  # the ids that the error may quote from, with spaces between
     sa.Column("ended_at", UtcDateTime, index=True),
+    # As the request named them.
+    sa.Column("dataset", sa.Text),
+    sa.Column("model", sa.Text),
+    sa.Column("target", Json),
 )

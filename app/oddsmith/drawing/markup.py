@@ -3,9 +3,12 @@
 import base64
 import hashlib
 import re
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+
+from oddsmith.drawing import wording
 
 # XML refuses most of these, and the directional ones would reverse the words that follow a label.
 _UNPRINTABLE = re.compile(
@@ -15,7 +18,7 @@ _UNPRINTABLE = re.compile(
 
 def environment(package: str) -> Environment:
     """For the `templates` folder of a package."""
-    return Environment(
+    templates = Environment(
         loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
@@ -23,6 +26,15 @@ def environment(package: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
         finalize=_printable,
+    )
+    templates.filters.update(wording.FILTERS)
+    return templates
+
+
+def inline(package: str, *names: str) -> Markup:
+    """Our own stylesheets or scripts, from a package's `templates` folder."""
+    return Markup(
+        "\n".join(files(package).joinpath("templates", name).read_text(encoding="utf-8") for name in names)
     )
 
 

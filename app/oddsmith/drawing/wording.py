@@ -1,9 +1,13 @@
 """Numbers and names as a reader sees them."""
 
 import math
+import os
+import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from itertools import accumulate
+from typing import Any
 
 UNDEFINED = "—"
 
@@ -22,11 +26,12 @@ def number(value: float | None) -> str:
     return "1.000"
 
 
-def signed(value: float | None) -> str:
-    """A change in log-odds, to two decimals."""
-    if value is None:
+def signed(log_odds: float | None) -> str:
+    if log_odds is None or math.isnan(log_odds):
         return UNDEFINED
-    return f"{value:+.2g}" if abs(value) >= 1000 else f"{value:+z.2f}".replace("+0.00", "0.00")
+    size = abs(log_odds)
+    digits = "\N{INFINITY}" if math.isinf(size) else f"{size:.2f}" if size < 100 else f"{size:.3g}"
+    return digits if digits == "0.00" else ("+" if log_odds > 0 else "\N{MINUS SIGN}") + digits
 
 
 def percent(share: float) -> str:
@@ -39,10 +44,12 @@ def percent(share: float) -> str:
     return "<0.01%" if share < 0.5 else ">99.99%"
 
 
-def count(rows: int, *, narrow: bool = False) -> str:
-    """A narrow count has about four characters."""
-    if not narrow:
-        return f"{rows:,}"
+def count(amount: int, noun: str = "") -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}" if noun else f"{amount:,}"
+
+
+def narrow_count(rows: int) -> str:
+    """In about four characters."""
     if rows < 10_000:
         return str(rows)
     return f"{rows / 1e3:.0f}k" if rows < 999_500 else f"{rows / 1e6:.1f}M"
@@ -54,6 +61,33 @@ def shortened(name: str, columns: int) -> str:
         return name
     half = (columns - 2) / 2
     return name[: _fitting(name, half)] + "…" + name[len(name) - _fitting(name[::-1], half) :]
+
+
+def distinctly(names: Iterable[str], columns: int) -> dict[str, str]:
+    """Each name shortened. Those that would then look alike show the place where they differ instead."""
+    short = {name: shortened(name, columns) for name in names}
+    for group in _alike(short):
+        before = os.path.commonprefix(group)  # noqa: RUF071 - of text, not of paths
+        # From the start of the word in which they part, if that is near.
+        start = re.sub(r"\w{0,12}\Z", "", before[-12:])
+        skipped = len(before) - min(len(before), 12) + len(start)
+        for name in group:
+            short[name] = "…" * (skipped > 0) + _cut(name[skipped:], columns - 2)
+    for group in _alike(short):
+        short |= {name: f"{_cut(short[name], columns - 5)} ({place})" for place, name in enumerate(group, 1)}
+    return short
+
+
+def _alike(short: dict[str, str]) -> list[list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, shown in short.items():
+        groups.setdefault(shown, []).append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _cut(text: str, columns: int) -> str:
+    kept = _fitting(text, columns)
+    return text if kept == len(text) else text[: kept - 1] + "…"
 
 
 def _fitting(text: str, columns: float) -> int:
@@ -69,3 +103,13 @@ def _width(letter: str) -> float:
 def text_width(text: str) -> float:
     """In the columns that `shortened` counts."""
     return sum(map(_width, text))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "number": number,
+    "signed": signed,
+    "percent": percent,
+    "counted": count,
+    "shortened": shortened,
+    "distinctly": distinctly,
+}

@@ -15,9 +15,9 @@ from oddsmith.classifier.validation.test_set import unseen_label_warning
 from oddsmith.drift.performance import PerformanceMeter
 from oddsmith.drift.periods import Periods
 from oddsmith.drift.schemas import DriftPeriod, FeatureDrift
+from oddsmith.engine.arrays import finite_or_none
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import Notice
-from oddsmith.evaluations.results import finite_or_none
 from oddsmith.tabular.schema import find_name
 
 FEW_ROWS = 50

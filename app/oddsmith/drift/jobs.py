@@ -6,19 +6,20 @@ from sqlalchemy import Connection
 
 from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.updating import within
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.datasets.writing import DatasetDraft
-from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry, reference_or_id
+from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
 from oddsmith.db.database import Database
+from oddsmith.db.naming import source
 from oddsmith.drift.checking import check_periods
 from oddsmith.drift.periods import find_periods, time_column_of
 from oddsmith.drift.schemas import DriftRequest, DriftSummary
 from oddsmith.engine.progress import Progress, weighted_stages
-from oddsmith.errors import ConflictError, NotFoundError
+from oddsmith.errors import ConflictError, NotFoundError, within
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 from oddsmith.models.adding import TrainedOn
 from oddsmith.models.store import load_classifier
 from oddsmith.traffic.dataset import draft_traffic
@@ -73,7 +74,11 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         )
 
 
-CHECK_DRIFT = JobKind("drift_check", DriftRequest, _check_drift)
+def _subject(order: DriftRequest) -> Subject:
+    return Subject(order.dataset, order.model)
+
+
+CHECK_DRIFT = JobKind("drift_check", DriftRequest, _check_drift, _subject)
 
 
 def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entry:
@@ -92,7 +97,7 @@ def _is_training_set(database: Database, model: Entry, reference: Entry) -> bool
     own = TrainedOn.of(model)
     if own.id is None:
         return False
-    names = own.name, reference_or_id(database, DATASETS, own.id).partition("@")[0]  # format 1 kept no name
+    names = own.name, (source(database, own.id).reference or "").partition("@")[0]  # format 1 kept no name
     is_a_version = reference.name is not None and reference.name in names
     is_its_child = reference.summary["read_as"].get("appended_to") == own.id
     return is_a_version or is_its_child or have_same_rows(database, own.id, reference.id)

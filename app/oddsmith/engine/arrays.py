@@ -4,6 +4,7 @@ Dense data is laid out (columns, rows) and scores are (classes, rows). Rows are 
 sums over columns or classes run along whole contiguous rows of memory.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -77,6 +78,11 @@ def largest(values: Floats, count: int, ties: Floats | None = None) -> Ints:
     near = np.flatnonzero(values >= bound)
     order = np.lexsort((-(values if ties is None else ties)[near], -values[near]))
     return near[order[:count]]
+
+
+def finite_or_none(value: float) -> float | None:
+    """As JSON has it."""
+    return float(value) if math.isfinite(value) else None
 
 
 def add_multiple(total: Floats, factor: float, other: Floats) -> Floats:

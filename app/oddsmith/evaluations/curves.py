@@ -5,6 +5,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from oddsmith.engine.arrays import finite_or_none
 from oddsmith.engine.metrics.curves import (
     ThresholdCounts,
     counts_at_quantiles,
@@ -13,7 +14,6 @@ from oddsmith.engine.metrics.curves import (
 )
 from oddsmith.errors import InvalidInputError
 from oddsmith.evaluations.data import EvaluationData
-from oddsmith.evaluations.results import finite_or_none
 from oddsmith.evaluations.schemas import (
     CalibrationBin,
     CalibrationCurve,

@@ -28,6 +28,7 @@ from oddsmith.evaluations.requests import (
 from oddsmith.evaluations.schemas import LearningCurvePoint
 from oddsmith.evaluations.segments import segment_columns
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 
 SHARE_SPENT_PREDICTING = 0.9
 
@@ -87,9 +88,23 @@ def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) 
         draft.add(connection, "predictions", dataset.id, warnings)
 
 
-CROSS_VALIDATE = JobKind("cross-validation", CrossValidationOrder, _cross_validate)
-TEST = JobKind("test", TestSetOrder, _test)
-EVALUATE_PREDICTIONS = JobKind("predictions", OutsidePredictionsRequest, _evaluate_predictions)
+def _cross_validate_subject(order: CrossValidationOrder) -> Subject:
+    return Subject(order.dataset, target=order.target)
+
+
+def _test_subject(order: TestSetOrder) -> Subject:
+    return Subject(order.dataset, order.model)
+
+
+def _evaluate_predictions_subject(order: OutsidePredictionsRequest) -> Subject:
+    return Subject(order.dataset, target=order.target)
+
+
+CROSS_VALIDATE = JobKind("cross-validation", CrossValidationOrder, _cross_validate, _cross_validate_subject)
+TEST = JobKind("test", TestSetOrder, _test, _test_subject)
+EVALUATE_PREDICTIONS = JobKind(
+    "predictions", OutsidePredictionsRequest, _evaluate_predictions, _evaluate_predictions_subject
+)
 
 
 def _design(result: ValidationResult) -> SplitDesign:

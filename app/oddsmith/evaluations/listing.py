@@ -7,7 +7,7 @@ import numpy as np
 from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.datasets.storage import StoredDataset
-from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints, largest
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.losses import log_losses
 from oddsmith.errors import InvalidInputError, listed, quoted
@@ -23,7 +23,7 @@ def page(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) 
     total = len(wanted)
     if query.order == "worst":
         confidence = _confidence_in_actual(data)[wanted]
-        wanted = wanted[_lowest_first(confidence, offset + limit)]
+        wanted = wanted[largest(-confidence, offset + limit)]
     return EvaluatedRowList(
         items=_rows(data, chosen, wanted[offset : offset + limit], query.top), total=total
     )
@@ -93,13 +93,6 @@ def _confidence_in_actual(data: EvaluationData) -> Floats:
         cut = data.rule.cut if isinstance(data.rule, Threshold) else np.median(outcomes.score)
         above = outcomes.score - cut
     return np.where(outcomes.actual == data.metadata.positive, above, -above)
-
-
-def _lowest_first(values: Floats, count: int) -> Ints:
-    """The order of at least the `count` lowest values, without sorting them all."""
-    bound = np.partition(values, count)[count] if count < len(values) else np.inf
-    lowest = np.flatnonzero(values <= bound)
-    return lowest[np.argsort(values[lowest], kind="stable")]
 
 
 def _rows(data: EvaluationData, chosen: Ints | None, places: Ints, top: int | None) -> list[EvaluatedRow]:

@@ -1,10 +1,10 @@
 """The engine's estimates, under the names and in the shapes of a reply."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
+from oddsmith.engine.arrays import finite_or_none
 from oddsmith.engine.metrics.assessment import Assessment, assess_labels
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.engine.metrics.division import Division
@@ -12,10 +12,6 @@ from oddsmith.engine.metrics.intervals import Estimate
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.evaluations.schemas import ClassMetrics, ConfusionMatrix, Decided, Metric, Segment, SplitResult
 from oddsmith.evaluations.segments import SegmentLabel
-
-
-def finite_or_none(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
 
 
 def metrics(estimates: Mapping[str, Estimate]) -> dict[str, Metric]:

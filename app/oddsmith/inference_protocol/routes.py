@@ -16,7 +16,7 @@ from oddsmith.inference_protocol.schemas import (
     Readiness,
     ServerMetadata,
 )
-from oddsmith.models.cache import Loaded
+from oddsmith.models.cache import Models
 from oddsmith.models.routes import DEMO, REF
 from oddsmith.models.served import Served
 from oddsmith.traffic.recorder import Recorder
@@ -49,7 +49,7 @@ INFERENCE: dict[str, Any] = {
 
 
 @router.post("/models/{name}/infer", **INFERENCE)
-async def infer(name: Name, request: Request, models: Loaded) -> Response:
+async def infer(name: Name, request: Request, models: Models) -> Response:
     """Predict the classes of up to 10,000 rows, sent as tensors.
 
     Binary tensors and gzip or deflate compression work both ways.
@@ -58,7 +58,7 @@ async def infer(name: Name, request: Request, models: Loaded) -> Response:
 
 
 @router.post("/models/{name}/versions/{version}/infer", **INFERENCE)
-async def infer_with_version(name: Name, version: Version, request: Request, models: Loaded) -> Response:
+async def infer_with_version(name: Name, version: Version, request: Request, models: Models) -> Response:
     """Predict with one version of a model."""
     return await _answer(await models.get(f"{name}@{version}"), request)
 
@@ -84,21 +84,21 @@ async def _answer(model: Served, request: Request) -> Response:
 
 
 @router.get("/models/{name}", responses=errors(404))
-async def get_model_metadata(name: Name, models: Loaded, database: Store) -> ModelMetadata:
+async def get_model_metadata(name: Name, models: Models, database: Store) -> ModelMetadata:
     """See a model's tensors, classes and versions."""
     return await run_in_threadpool(metadata.describe, database, await models.get(name))
 
 
 @router.get("/models/{name}/versions/{version}", responses=errors(404))
 async def get_version_metadata(
-    name: Name, version: Version, models: Loaded, database: Store
+    name: Name, version: Version, models: Models, database: Store
 ) -> ModelMetadata:
     """See one version's tensors and classes."""
     return await get_model_metadata(f"{name}@{version}", models, database)
 
 
 @router.get("/models/{name}/ready", responses=errors(404, 409))
-async def check_model_ready(name: Name, models: Loaded) -> ModelReadiness:
+async def check_model_ready(name: Name, models: Models) -> ModelReadiness:
     """Load a model, so that it is ready to answer."""
     model = await models.get(name)
     if encoder := model.classifier.encoder:
@@ -107,7 +107,7 @@ async def check_model_ready(name: Name, models: Loaded) -> ModelReadiness:
 
 
 @router.get("/models/{name}/versions/{version}/ready", responses=errors(404, 409))
-async def check_version_ready(name: Name, version: Version, models: Loaded) -> ModelReadiness:
+async def check_version_ready(name: Name, version: Version, models: Models) -> ModelReadiness:
     """Load one version of a model, so that it is ready to answer."""
     return await check_model_ready(f"{name}@{version}", models)
 

@@ -93,6 +93,8 @@ class ModelParameters(Reply):
 class ResponseParameters(ModelParameters):
     warnings: str | None = omitted_if_none()
     """One that is about some of the rows has `rows`, which count from 0."""
+    ids: str | None = omitted_if_none()
+    """While the model is recorded: a JSON list of each row's id."""
 
 
 class InferenceResponse(Reply):

@@ -15,7 +15,7 @@ from oddsmith.db.contents import Draft, read_sections
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.leases import Lease
-from oddsmith.jobs.queue import QueueOptions
+from oddsmith.jobs.queue import QueueOptions, Subject
 from oddsmith.jobs.schemas import Job, JobStatus
 from oddsmith.logs import fields
 from oddsmith.settings import Settings
@@ -72,11 +72,15 @@ class Attempt:
 
 @dataclass(frozen=True)
 class JobKind(Generic[Payload]):
-    """A handler ends in `attempt.finishing`, or raises: an OddsmithError becomes the job's error."""
+    """A handler ends in `attempt.finishing`, or raises: an OddsmithError becomes the job's error.
+
+    A kind is pickled for the workers, so neither of its functions may be a lambda.
+    """
 
     name: str
     payload: type[Payload]
     handler: Callable[[Payload, Attempt], None]
+    subject: Callable[[Payload], Subject]
     is_self_contained: bool = False
     """It reads no dataset, so that a small request makes a short job."""
 
@@ -88,7 +92,7 @@ class JobKind(Generic[Payload]):
         try:
             # Fields that were left out stay so, since a handler may tell them from an explicit null.
             job_input.append(PAYLOAD, payload.model_dump_json(exclude_unset=True, by_alias=True).encode())
-            return queue.submit(database, self.name, job_input, options)
+            return queue.submit(database, self.name, self.subject(payload), job_input, options)
         except Exception:
             queue.abandon(job_input)
             raise

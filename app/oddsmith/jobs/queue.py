@@ -15,13 +15,14 @@ from oddsmith.db import contents, tables
 from oddsmith.db.catalog import newest_first
 from oddsmith.db.contents import Draft
 from oddsmith.db.database import UNAVAILABLE, Database, lock
-from oddsmith.db.references import new_id, parse_reference
+from oddsmith.db.references import Reference, new_id, parse_reference
 from oddsmith.db.tables import jobs
 from oddsmith.errors import BusyError, InvalidInputError, NotFoundError, quoted
 from oddsmith.jobs.schemas import UNFINISHED, Job, JobList, JobStatus
 
 RETENTION = timedelta(days=7)
 DELETE_BATCH_ROWS = 1000
+_LONGEST_TARGET = 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,23 @@ class Idempotency:
     key: str
     fingerprint: str
     """A digest of the request, by which to tell a retry from another request under the same key."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What tells a job from others of its kind."""
+
+    dataset: str | None = None
+    model: str | None = None
+    target: str | None = None
+
+    def as_columns(self) -> dict[str, str]:
+        """What could name nothing is left out, since it may be any text, of any length."""
+        named = {"dataset": self.dataset, "model": self.model}
+        columns = {
+            column: ref for column, ref in named.items() if ref and parse_reference(ref) != Reference()
+        }
+        return columns | ({} if self.target is None else {"target": self.target[:_LONGEST_TARGET]})
 
 
 @dataclass(frozen=True)
@@ -63,9 +81,10 @@ _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == JobStatus.QUEU
 _END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.is_(None))
 
 
-def submit(database: Database, kind: str, job_input: Draft, options: QueueOptions) -> Job:
+def submit(database: Database, kind: str, subject: Subject, job_input: Draft, options: QueueOptions) -> Job:
     """Queues a job, unless this is a retry of one."""
     row = {"id": job_input.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": options.is_small}
+    row |= subject.as_columns()
     if options.queue_key is not None:
         row["queue_key"] = sha256(options.queue_key.encode()).hexdigest()  # it may be any text of a user's
     with database.write() as connection:

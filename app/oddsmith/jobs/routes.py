@@ -17,7 +17,10 @@ def list_jobs(database: Store, paging: Paging) -> JobList:
 @router.get("/{job_id}")
 def get_job(job_id: str, database: Store) -> Job:
     """See how far a job has come, and what it made."""
-    return queue.find(database, job_id)
+    job = queue.find(database, job_id)
+    if job.result:
+        database.changes.notify()  # no cache may lag behind what this client is told
+    return job
 
 
 @router.post("/{job_id}/cancel")

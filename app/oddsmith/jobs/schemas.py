@@ -6,7 +6,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from oddsmith.web.problems import Problem
-from oddsmith.web.schemas import Page, Resource
+from oddsmith.web.schemas import Page, Resource, omitted_if_none
 
 
 class JobStatus(StrEnum):
@@ -30,6 +30,12 @@ class Job(Resource):
     """The path of what the job made, once it has succeeded."""
     error: Problem | None
     ended_at: datetime | None
+    dataset: str | None = omitted_if_none()
+    """The one that it reads or uploads, as the request named it."""
+    model: str | None = omitted_if_none()
+    """The one that it uses or makes, as the request named it."""
+    target: str | None = omitted_if_none()
+    """If the request named one. It goes when that dataset is deleted."""
 
 
 class JobList(Page[Job]):

@@ -1,9 +1,9 @@
 """How a job adds its model: the last transaction, and the warnings about the version that it follows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from sqlalchemy import Connection
 
@@ -16,7 +16,7 @@ from oddsmith.errors import InvalidInputError, NotFoundError, Notice
 from oddsmith.jobs.attempt import Attempt
 from oddsmith.models import succession
 from oddsmith.models.schemas import ModelSummary
-from oddsmith.models.store import load_classifier, write_model
+from oddsmith.models.store import DELTA_BYTES, load_classifier, write_model
 
 
 class TrainedOn(NamedTuple):
@@ -62,7 +62,7 @@ def follows_the_live(connection: Connection, ref: str, parent: Entry, *, has_new
     raise WriteConflictError
 
 
-def losses_against_live(
+def _losses_against_live(
     connection: Connection, name: str | None, new: Classifier, has_updates_of: Callable[[Entry], bool]
 ) -> list[Notice]:
     if name is not None:
@@ -74,6 +74,17 @@ def losses_against_live(
     return []
 
 
+class _Add(Protocol):
+    def __call__(
+        self,
+        name: str | None,
+        *,
+        promote: bool,
+        has_updates_of: Callable[[Entry], bool],
+        warnings: Sequence[Notice] = (),
+    ) -> None: ...
+
+
 @contextmanager
 def adding(
     attempt: Attempt,
@@ -81,11 +92,11 @@ def adding(
     source: TrainedOn,
     parent: Entry | None = None,
     learned_rows: Ints | None = None,
-) -> Iterator[tuple[Connection, Callable[[str | None, bool, list[Notice]], None]]]:
+) -> Iterator[tuple[Connection, _Add]]:
     """The job's last transaction, and the call that makes the model visible in it.
 
-    That takes a name, whether to promote it, and warnings about its place among the name's versions.
-    Those are no part of the classifier, so that neither an export nor an update carries them on.
+    Warnings about its place among the name's versions are no part of the classifier,
+    so that neither an export nor an update carries them on.
     """
     content = attempt.draft(MODELS.new_id())
     placement = write_model(attempt.database, content, classifier, parent)
@@ -110,13 +121,20 @@ def adding(
         }
     )
     stored: dict[str, Any] = summary.model_dump(mode="json") | {
-        "drift": placement.drift,
+        DELTA_BYTES: placement.delta_bytes,
         "dataset_name": source.name,
     }
     stored |= {} if learned_rows is None else succession.as_stored(learned_rows)
     with attempt.finishing(MODELS.path(content.owner)) as connection:
 
-        def add(name: str | None, promote: bool, warnings: list[Notice]) -> None:
+        def add(
+            name: str | None,
+            *,
+            promote: bool,
+            has_updates_of: Callable[[Entry], bool],
+            warnings: Sequence[Notice] = (),
+        ) -> None:
+            warnings = [*warnings, *_losses_against_live(connection, name, classifier, has_updates_of)]
             warned = stored | {"warnings": [*stored["warnings"], *map(asdict, warnings)]}
             MODELS.add(connection, content, warned, name=name, promote=promote, base_id=placement.base_id)
 

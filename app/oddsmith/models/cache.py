@@ -26,11 +26,11 @@ from oddsmith.web.worker_pool import WorkerPool
 Result = TypeVar("Result")
 
 # Word of a change can be lost with a connection, so a reference is looked up this often regardless.
-TRUSTED_SECONDS = 0.5
+TTL_SECONDS = 0.5
 # A loaded model does not wait longer than this for a database that is slow or down.
-PATIENCE_SECONDS = 0.25
+TIMEOUT_SECONDS = 0.25
 # Or than this, when word of a change shows that the database is only busy and the model may be outdated.
-PATIENCE_AFTER_CHANGE_SECONDS = 3
+TIMEOUT_AFTER_CHANGE_SECONDS = 3
 MOST_REFERENCES = 10_000
 LONGEST_HEADER_IN_A_THREAD = 2**21
 """In bytes: about 200,000 words, whose parsing keeps all other threads waiting for 30 ms."""
@@ -99,7 +99,7 @@ class ModelCache:
         lookup, known = _Lookup(ref, self._database.changes.count), self._meanings.get(ref)
         if known is None or self._models.get(known.model_id) is None:
             return await self._lookups.join(lookup)
-        timeout = PATIENCE_SECONDS if known.changes == lookup.changes else PATIENCE_AFTER_CHANGE_SECONDS
+        timeout = TIMEOUT_SECONDS if known.changes == lookup.changes else TIMEOUT_AFTER_CHANGE_SECONDS
         try:
             return await self._lookups.join(lookup, timeout)
         except (TimeoutError, *UNAVAILABLE):
@@ -124,7 +124,7 @@ class ModelCache:
         """Look-ups may end out of order, and the later one stands."""
         known = self._meanings.get(lookup.ref)
         if known is None or known.changes <= lookup.changes:
-            self._meanings[lookup.ref] = _Meaning(model_id, lookup.changes, as_of + TRUSTED_SECONDS)
+            self._meanings[lookup.ref] = _Meaning(model_id, lookup.changes, as_of + TTL_SECONDS)
         if len(self._meanings) > MOST_REFERENCES:
             del self._meanings[next(iter(self._meanings))]
 
@@ -142,7 +142,7 @@ class ModelCache:
     async def _prune_after_changes(self) -> None:
         pruned_at = 0
         while True:
-            await asyncio.sleep(TRUSTED_SECONDS)
+            await asyncio.sleep(TTL_SECONDS)
             if (changes := self._database.changes.count) != pruned_at:
                 with suppress(*UNAVAILABLE):
                     await self._prune()
@@ -180,4 +180,4 @@ async def _cache(request: Request) -> ModelCache:
     return cache
 
 
-Loaded = Annotated[ModelCache, Depends(_cache)]
+Models = Annotated[ModelCache, Depends(_cache)]

@@ -19,8 +19,9 @@ from oddsmith.db.catalog import DATASETS, MODELS, Entry, WriteConflictError
 from oddsmith.encoders.store import StoredEncoders
 from oddsmith.errors import InvalidInputError, NotFoundError
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 from oddsmith.models import succession
-from oddsmith.models.adding import TrainedOn, adding, follows_the_live, losses_against_live, rows_for_updates
+from oddsmith.models.adding import TrainedOn, adding, follows_the_live, rows_for_updates
 from oddsmith.models.schemas import ImportOptions, TrainOrder, TrainRequest, UpdateOrder
 from oddsmith.models.store import load_classifier
 
@@ -28,7 +29,7 @@ from oddsmith.models.store import load_classifier
 _ANOTHER_FIT = 0.1
 
 
-class _Legacy(NamedTuple):
+class _Inherited(NamedTuple):
     """What a request leaves for its name's live version to say."""
 
     decision: Decision | None = None
@@ -38,29 +39,34 @@ class _Legacy(NamedTuple):
 def _train(request: TrainOrder, attempt: Attempt) -> None:
     with attempt.database.read() as connection:
         entry = DATASETS.find(connection, request.dataset)
-        legacy = _legacy(request, partial(MODELS.find, connection))
-    recipe = request.changed(decision=request.decision or legacy.decision)
+        inherited = _inherited(request, partial(MODELS.find, connection))
+    recipe = request.changed(decision=request.decision or inherited.decision)
     with open_table(
         StoredDataset.of(attempt.database, entry), attempt.settings, request.default_encoder
     ) as table:
-        classifier = _trained(table, recipe, legacy, attempt)
+        classifier = _trained(table, recipe, inherited, attempt)
         rows = rows_for_updates(attempt, request.name, table)
     with adding(attempt, classifier, TrainedOn(entry.id, entry.name)) as (connection, add):
         # Asked again, under the lock, so as not to undo a change of rule made meanwhile.
-        if _legacy(request, partial(MODELS.find_for_update, connection)).decision != legacy.decision:
+        if _inherited(request, partial(MODELS.find_for_update, connection)).decision != inherited.decision:
             raise WriteConflictError
-        losses = losses_against_live(
-            connection, request.name, classifier, partial(succession.holds_updates, rows)
+        add(
+            request.name,
+            promote=request.promote,
+            has_updates_of=partial(succession.holds_updates, rows),
+            warnings=succession.inherited(inherited.decision),
         )
-        add(request.name, request.promote, [*succession.inherited(legacy.decision), *losses])
 
 
-def _trained(table: Table, recipe: Recipe, legacy: _Legacy, attempt: Attempt) -> Classifier:
+def _trained(table: Table, recipe: Recipe, inherited: _Inherited, attempt: Attempt) -> Classifier:
     try:
-        return training.train(table, recipe, attempt.progress, legacy.positive_class)
+        return training.train(table, recipe, attempt.progress, inherited.positive_class)
     except InvalidInputError as error:
-        inherited = {"invalid_decision": legacy.decision, "invalid_positive_class": legacy.positive_class}
-        if inherited.get(error.code) is None:
+        causes = {
+            "invalid_decision": inherited.decision,
+            "invalid_positive_class": inherited.positive_class,
+        }
+        if causes.get(error.code) is None:
             raise
         advice = 'This is from the live version: give "decision" and "positive_class" anew, or as null.'
         raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
@@ -87,8 +93,8 @@ def _update(order: UpdateOrder, attempt: Attempt) -> None:
 
     with adding(attempt, after, TrainedOn.of(parent), parent, rows) as (connection, add):
         is_live = follows_the_live(connection, order.ref, parent)
-        warnings += losses_against_live(connection, parent.name, after, has_updates_of)
-        add(parent.name, is_live if request.promote is None else request.promote, warnings)
+        promote = is_live if request.promote is None else request.promote
+        add(parent.name, promote=promote, has_updates_of=has_updates_of, warnings=warnings)
 
 
 def _import(options: ImportOptions, attempt: Attempt) -> None:
@@ -104,23 +110,31 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
             is_updated and classifier.row_count >= live.summary["row_count"]
         )
 
-    with adding(attempt, classifier, TrainedOn()) as (connection, add):
-        add(
-            options.name,
-            options.promote,
-            losses_against_live(connection, options.name, classifier, has_updates_of),
-        )
+    with adding(attempt, classifier, TrainedOn()) as (_, add):
+        add(options.name, promote=options.promote, has_updates_of=has_updates_of)
 
 
-TRAIN = JobKind("train", TrainOrder, _train)
-UPDATE = JobKind("update", UpdateOrder, _update, is_self_contained=True)
-IMPORT = JobKind("import", ImportOptions, _import, is_self_contained=True)
+def _train_subject(order: TrainOrder) -> Subject:
+    return Subject(order.dataset, order.name, order.target)
 
 
-def _legacy(request: TrainRequest, find: Callable[[str], Entry]) -> _Legacy:
+def _update_subject(order: UpdateOrder) -> Subject:
+    return Subject(model=order.ref)
+
+
+def _import_subject(options: ImportOptions) -> Subject:
+    return Subject(model=options.name)
+
+
+TRAIN = JobKind("train", TrainOrder, _train, _train_subject)
+UPDATE = JobKind("update", UpdateOrder, _update, _update_subject, is_self_contained=True)
+IMPORT = JobKind("import", ImportOptions, _import, _import_subject, is_self_contained=True)
+
+
+def _inherited(request: TrainRequest, find: Callable[[str], Entry]) -> _Inherited:
     if request.name is not None:
         with suppress(NotFoundError):
             live = Recipe.model_validate(find(request.name).summary["recipe"])
             left_out = {"decision", "positive_class"} - request.model_fields_set
-            return _Legacy(**{field: getattr(live, field) for field in left_out})
-    return _Legacy()
+            return _Inherited(**{field: getattr(live, field) for field in left_out})
+    return _Inherited()

@@ -11,19 +11,19 @@ from sqlalchemy import Connection
 from oddsmith.classifier.inference.matching import RowMatcher
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.retraining import retrain
-from oddsmith.classifier.updating import require_labels, within
+from oddsmith.classifier.updating import require_labels
 from oddsmith.compute.tables import open_table
-from oddsmith.datasets.appending import Parent, append_queue, appended, read_for
+from oddsmith.datasets.appending import Parent, appended, read_for
 from oddsmith.datasets.storage import StoredDataset
 from oddsmith.datasets.writing import DatasetDraft
 from oddsmith.db.catalog import DATASETS, MODELS, Entry
 from oddsmith.db.database import Database
-from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, within
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 from oddsmith.models import succession
-from oddsmith.models.adding import TrainedOn, adding, follows_the_live, losses_against_live, rows_for_updates
+from oddsmith.models.adding import TrainedOn, adding, follows_the_live, rows_for_updates
 from oddsmith.models.schemas import RetrainOrder, RetrainRequest
-from oddsmith.models.service import update_queue
 from oddsmith.models.store import load_classifier
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import find_name
@@ -35,7 +35,7 @@ def retrain_queue(database: Database, ref: str, request: RetrainRequest) -> str 
     if request.add:
         with suppress(NotFoundError, ConflictError), database.read() as connection:
             dataset = request.dataset or _own_dataset(connection, MODELS.find(connection, ref))
-    return (dataset and append_queue(database, dataset)) or update_queue(database, ref)
+    return (dataset and DATASETS.queue_key(database, dataset)) or MODELS.queue_key(database, ref)
 
 
 def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
@@ -63,13 +63,20 @@ def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
         if grown is not None:  # so that a failure leaves neither, and a retry does not add the rows twice
             base.add_child(connection, grown)
         is_live = follows_the_live(connection, order.ref, parent, has_new_rows=grown is not None)
-        warnings += losses_against_live(
-            connection, parent.name, after, partial(succession.holds_updates, rows)
+        promote = is_live if request.promote is None else request.promote
+        add(
+            parent.name,
+            promote=promote,
+            has_updates_of=partial(succession.holds_updates, rows),
+            warnings=warnings,
         )
-        add(parent.name, is_live if request.promote is None else request.promote, warnings)
 
 
-RETRAIN = JobKind("retrain", RetrainOrder, _retrain)
+def _subject(order: RetrainOrder) -> Subject:
+    return Subject(order.request.dataset, order.ref)
+
+
+RETRAIN = JobKind("retrain", RetrainOrder, _retrain, _subject)
 
 
 def _own_dataset(connection: Connection, model: Entry) -> str:

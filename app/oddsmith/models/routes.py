@@ -14,7 +14,7 @@ from oddsmith.db.catalog import MODELS
 from oddsmith.drawing.replies import OR_SVG
 from oddsmith.jobs.submitting import Jobs, extended, made_by_job
 from oddsmith.models import service, store
-from oddsmith.models.cache import Loaded
+from oddsmith.models.cache import Models
 from oddsmith.models.jobs import IMPORT, TRAIN, UPDATE
 from oddsmith.models.pictures.picture import picture_reply
 from oddsmith.models.retraining import RETRAIN, retrain_queue
@@ -66,11 +66,11 @@ EXPORTED = {
 }
 
 
-async def _served(ref: Ref, models: Loaded) -> Served:
+async def _served(ref: Ref, models: Models) -> Served:
     return await models.get(ref)
 
 
-Named = Annotated[Served, Depends(_served)]
+ServedModel = Annotated[Served, Depends(_served)]
 
 
 @router.post("", **made_by_job(Model))
@@ -144,7 +144,7 @@ async def update_model(
 ) -> Response:
     """Make a model's next version, by learning or forgetting rows, or with another decision rule."""
     limit_rows(request.learn + request.forget, "Send them in several updates.")
-    queue_key = await run_in_threadpool(service.update_queue, jobs.database, ref)
+    queue_key = await run_in_threadpool(MODELS.queue_key, jobs.database, ref)
     return await jobs.run(
         UPDATE, UpdateOrder(ref=ref, request=request), service.describe_model, queue_key=queue_key
     )
@@ -168,7 +168,7 @@ async def retrain_model(
 
 @router.get("/{ref}/coefficients")
 @heavy_read
-def list_coefficients(model: Named, window: Paging) -> CoefficientList:
+def list_coefficients(model: ServedModel, window: Paging) -> CoefficientList:
     """See a linear model's weights, in the data's own units."""
     return service.list_coefficients(model.classifier, window.limit, window.offset)
 
@@ -176,7 +176,7 @@ def list_coefficients(model: Named, window: Paging) -> CoefficientList:
 @router.get("/{ref}/effects", response_model=EffectList, responses=OR_SVG)
 @heavy_read
 def list_effects(
-    model: Named,
+    model: ServedModel,
     window: Paging,
     feature: Annotated[str | None, Query(description="Only this column's effect, and its pairs'.")] = None,
     partner: Annotated[str | None, Query(alias="with", description="With `feature`: only that pair.")] = None,
@@ -197,7 +197,7 @@ def list_effects(
 @router.get("/{ref}/distributions")
 @heavy_read
 def get_distributions(
-    model: Named,
+    model: ServedModel,
     words: Annotated[
         int, Query(ge=0, le=1000, description="How many telling words to give for each class.")
     ] = 20,
@@ -208,13 +208,13 @@ def get_distributions(
 
 @router.post("/{ref}/sample")
 @heavy_read
-def sample_model(model: Named, request: Annotated[SampleRequest, example(count=5, seed=1)]) -> Sample:
+def sample_model(model: ServedModel, request: Annotated[SampleRequest, example(count=5, seed=1)]) -> Sample:
     """Draw rows from a Naive Bayes model."""
     return Sample(rows=sample(model.classifier, request.count, request.label, request.seed))
 
 
 @router.get("/{ref}/export", response_model=ExportedModel)
 @heavy_read
-def export_model(model: Named) -> Response:
+def export_model(model: ServedModel) -> Response:
     """Download a model as one JSON document, for `POST /models/import` or `oddsmith.load`."""
     return Response(export(model.classifier), media_type="application/json")

@@ -1,8 +1,6 @@
 """What can be done with models, apart from the jobs that make them."""
 
-import math
 from collections.abc import Sequence
-from contextlib import suppress
 
 from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
@@ -11,7 +9,8 @@ from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.db.catalog import MODELS
 from oddsmith.db.database import Database
 from oddsmith.db.references import is_name
-from oddsmith.errors import InvalidInputError, NotFoundError, listed, quoted
+from oddsmith.engine.arrays import finite_or_none
+from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
 from oddsmith.models.succession import losses_by_promoting
 from oddsmith.tabular.schema import find_name
@@ -40,14 +39,6 @@ def promote(database: Database, name: str, version: int) -> Model:
         live, chosen = MODELS.find(connection, name), MODELS.promote(connection, name, version)
     warnings = [*chosen.summary["warnings"], *losses_by_promoting(live, chosen)]
     return Model.model_validate(chosen.fields() | {"warnings": warnings})
-
-
-def update_queue(database: Database, ref: str) -> str | None:
-    """Updates to one name wait for each other, however they refer to it."""
-    with suppress(NotFoundError), database.read() as connection:
-        name = MODELS.find(connection, ref).name
-        return name and f"model {name}"
-    return None
 
 
 def list_coefficients(classifier: Classifier, limit: int, offset: int) -> CoefficientList:
@@ -102,7 +93,7 @@ def list_effects(effects: Sequence[PartialEffect], limit: int, offset: int) -> E
         {
             "features": each.features,
             "class": each.label,
-            "strength": each.strength if math.isfinite(each.strength) else None,
+            "strength": finite_or_none(each.strength),
             "exact": each.shape.is_exact,
             "points": each.points(),
         }

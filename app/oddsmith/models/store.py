@@ -24,12 +24,15 @@ DIFFERENCE = "difference"
 _LONGEST_REACH_BITS = 30
 
 
+DELTA_BYTES = "drift"  # the key in stored summaries
+
+
 @dataclass(frozen=True)
 class Placement:
     """The model that a version differs from, and the bytes of all the differences since that one."""
 
     base_id: str | None = None
-    drift: int = 0
+    delta_bytes: int = 0
 
 
 def write_model(
@@ -42,11 +45,11 @@ def write_model(
             difference = _difference(packed, _read(database, base_id, WHOLE))
         except NotFoundError:
             raise WriteConflictError from None
-        # Differences grow as a model drifts. Once they add up to a whole copy, a new one is the cheaper.
-        drift = len(difference) + (parent.summary["drift"] if parent.base_id else 0)
-        if drift < len(packed):
+        # Differences grow as a model moves on. Once they add up to a whole copy, a new one is the cheaper.
+        delta_bytes = len(difference) + (parent.summary[DELTA_BYTES] if parent.base_id else 0)
+        if delta_bytes < len(packed):
             content.append(DIFFERENCE, difference)
-            return Placement(base_id, drift)
+            return Placement(base_id, delta_bytes)
     content.append(WHOLE, packed)
     return Placement()
 

@@ -1,7 +1,7 @@
 """What the forms offer: columns that could be a target, and a row to try."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +13,11 @@ from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.database import Database
 from oddsmith.errors import NotFoundError
 from oddsmith.tabular.export import to_rows
+from oddsmith.tabular.schema import Column
 
 USUAL_TARGETS = frozenset({"label", "class", "target", "outcome", "y"})
 FEW_CLASSES = 20
+SEGMENTS_OFFERED = 30
 MOST_LEVELS_OFFERED = 100
 
 
@@ -25,6 +27,11 @@ def possible_targets(columns: Sequence[DatasetColumn]) -> list[DatasetColumn]:
         column for column in columns if 2 <= column.distinct <= MAX_CLASSES and column.type != "vector"
     ]
     return sorted(possible, key=lambda column: column.distinct > FEW_CLASSES)
+
+
+def segment_columns(columns: Iterable[DatasetColumn | Column]) -> list[str]:
+    """The first few that an evaluation could be divided by."""
+    return [column.name for column in columns if column.type not in ("text", "vector")][:SEGMENTS_OFFERED]
 
 
 def likely_target(targets: Sequence[DatasetColumn], last_used: str | None) -> DatasetColumn | None:

@@ -22,6 +22,7 @@ from oddsmith.db.catalog import (
     made_from,
     newest_first,
 )
+from oddsmith.db.naming import Origin, sources
 from oddsmith.db.references import is_name
 from oddsmith.jobs.schemas import UNFINISHED, Job
 
@@ -42,7 +43,7 @@ class ListPage(Generic[Item]):
         return max(1, math.ceil(self.total / self.size))
 
 
-def sheet_of(items: Sequence[Item], number: int, size: int) -> ListPage[Item]:
+def paginate(items: Sequence[Item], number: int, size: int) -> ListPage[Item]:
     return ListPage(items[(number - 1) * size : number * size], len(items), number, size)
 
 
@@ -95,16 +96,11 @@ def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = F
     return ListPage([Job.model_validate(dict(row)) for row in rows], total, number, size)
 
 
-def references(connection: Connection, made: Iterable[dict[str, Any]]) -> dict[str, str]:
-    """By id, how to call the datasets and models that these summaries came from. The deleted are left out."""
-    ids = {summary.get(source) for summary in made for source in ("dataset", "model", "parent")} - {None}
-    return {
-        row.id: f"{row.name}@{row.version}" if row.name else row.id
-        for table in (DATASETS.table, MODELS.table)
-        for row in connection.execute(
-            sa.select(table.c.id, table.c.name, table.c.version).where(table.c.id.in_(ids))
-        )
-    }
+def references(connection: Connection, made: Iterable[dict[str, Any]]) -> dict[str, Origin]:
+    """By id, the datasets and models that these summaries came from."""
+    return sources(
+        connection, (summary.get(field) for summary in made for field in ("dataset", "model", "parent"))
+    )
 
 
 def dataset_names(connection: Connection, most: int) -> list[str]:

@@ -1,35 +1,24 @@
 """From a template to a reply: the frame, the policy, and errors told as pages."""
 
-from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import Depends, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from fastapi.routing import APIRoute
-from markupsafe import Markup
+from starlette.types import Scope
 
-from oddsmith.db.database import UNAVAILABLE
-from oddsmith.drawing.markup import environment, hash_source
-from oddsmith.errors import OddsmithError
-from oddsmith.evaluations.reports.markup import asset
+from oddsmith.drawing.markup import environment, hash_source, inline
+from oddsmith.evaluations.reports.markup import SHARED_STYLE
 from oddsmith.pages import wording
-from oddsmith.web.problems import DATABASE_UNAVAILABLE, Problem
+from oddsmith.web.problems import Problem
 
 TEMPLATES = environment(__package__)
 TEMPLATES.filters.update(wording.FILTERS)
 
-
-def _inline(*names: str) -> Markup:
-    assert TEMPLATES.loader is not None
-    return Markup("\n".join(TEMPLATES.loader.get_source(TEMPLATES, name)[0] for name in names))
-
-
 # Inline and named by hash, so that a page never meets the script of another release.
-STYLE = asset("base.css") + _inline("console.css")
-SCRIPT = _inline("requests.js", "jobs.js", "prediction.js", "actions.js")
+STYLE = SHARED_STYLE + inline(__package__, "console.css")
+SCRIPT = inline(__package__, "requests.js", "jobs.js", "prediction.js", "actions.js", "upload.js")
 POLICY = (
     "default-src 'none'",
     f"style-src {hash_source(STYLE)}",
@@ -64,7 +53,7 @@ async def _visit(request: Request) -> _Visit:
 Visit = Annotated[_Visit, Depends(_visit)]
 
 
-def render(visit: _Visit, template: str, status: int = 200, /, **context: object) -> Response:
+def render(visit: _Visit, template: str, /, **context: object) -> Response:
     def changed(**options: object) -> str:
         """A link to this page with other options."""
         return "?" + urlencode({**visit.query, **options})
@@ -77,25 +66,14 @@ def render(visit: _Visit, template: str, status: int = 200, /, **context: object
         changed=changed,
         **context,
     )
-    return HTMLResponse(page, status, HEADERS)
+    return HTMLResponse(page, headers=HEADERS)
 
 
-class PageRoute(APIRoute):
-    """A person reads its errors, so they are pages too."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handle_for_people(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except OddsmithError as error:
-                problem = Problem.of_error(error)
-            except RequestValidationError as error:
-                faults = (f'The option "{fault["loc"][-1]}": {fault["msg"]}.' for fault in error.errors())
-                problem = Problem.of(422, "invalid_request", " ".join(faults))
-            except UNAVAILABLE:
-                problem = DATABASE_UNAVAILABLE
-            return render(await _visit(request), "error.html", problem.status, problem=problem)
-
-        return handle_for_people
+def as_error_page(scope: Scope, problem: Problem) -> Response | None:
+    """For the console, and for a browser that was sent to any other address."""
+    request, path = Request(scope), scope["path"]
+    # Some programs, such as Java's, also ask for HTML by default. Only browsers ask for XHTML.
+    is_browsing = "application/xhtml+xml" in request.headers.get("accept", "")
+    if not (is_browsing or path in ("/", "/ui") or path.startswith("/ui/")):
+        return None
+    return render(_Visit(path, dict(request.query_params), has_keys=False), "error.html", problem=problem)

@@ -8,22 +8,26 @@ from fastapi.responses import RedirectResponse
 from oddsmith.datasets.service import describe_dataset
 from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS
+from oddsmith.db.references import parse_reference
+from oddsmith.encoders.store import StoredEncoders
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.evaluations import service as evaluating
+from oddsmith.evaluations.reports.sections import sections
+from oddsmith.evaluations.storage import read_data
 from oddsmith.jobs import queue
 from oddsmith.models.pictures.picture import draw
-from oddsmith.models.routes import Named
+from oddsmith.models.routes import ServedModel
 from oddsmith.models.service import describe_model
-from oddsmith.pages import forms, listing, overlays
+from oddsmith.pages import comparing, forms, listing, overlays, uploading
 from oddsmith.pages.deployment import traffic_of
 from oddsmith.pages.highlights import highlights
-from oddsmith.pages.rendering import PageRoute, Visit, render
+from oddsmith.pages.rendering import Visit, render
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.schema import normalise
 from oddsmith.web.dependencies import Store
 from oddsmith.web.offloading import heavy_read
 
-router = APIRouter(route_class=PageRoute, include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
 Number = Annotated[int, Query(ge=1, lt=10**9)]
 
@@ -45,6 +49,10 @@ def home(visit: Visit, database: Store) -> Response:
         return render(
             visit,
             "home.html",
+            options=uploading.OPTIONS,
+            again={
+                name: value for name, value in visit.query.items() if name in ("name", *uploading.OPTIONS)
+            },
             jobs=listing.jobs(connection, 1, GLIMPSE, unfinished=True),
             datasets=listing.current(connection, DATASETS, 1, GLIMPSE),
             models=models,
@@ -57,32 +65,32 @@ def home(visit: Visit, database: Store) -> Response:
 @heavy_read
 def datasets(visit: Visit, database: Store, page: Number = 1, find: str = "") -> Response:
     with database.read() as connection:
-        sheet = listing.current(connection, DATASETS, page, LINES, find.strip())
-    return render(visit, "list.html", kind="datasets", sheet=sheet, find=find)
+        list_page = listing.current(connection, DATASETS, page, LINES, find.strip())
+    return render(visit, "list.html", kind="datasets", list_page=list_page, find=find)
 
 
 @router.get("/ui/models")
 @heavy_read
 def models(visit: Visit, database: Store, page: Number = 1, find: str = "") -> Response:
     with database.read() as connection:
-        sheet = listing.current(connection, MODELS, page, LINES, find.strip())
-        references = listing.references(connection, (entry.summary for entry in sheet.items))
-    return render(visit, "list.html", kind="models", sheet=sheet, find=find, references=references)
+        list_page = listing.current(connection, MODELS, page, LINES, find.strip())
+        references = listing.references(connection, (entry.summary for entry in list_page.items))
+    return render(visit, "list.html", kind="models", list_page=list_page, find=find, references=references)
 
 
 @router.get("/ui/evaluations")
 @heavy_read
 def evaluations(visit: Visit, database: Store, page: Number = 1) -> Response:
     with database.read() as connection:
-        sheet = listing.evaluations(connection, page, LINES)
-        references = listing.references(connection, (entry.summary for entry in sheet.items))
-    return render(visit, "list.html", kind="evaluations", sheet=sheet, references=references)
+        list_page = listing.evaluations(connection, page, LINES)
+        references = listing.references(connection, (entry.summary for entry in list_page.items))
+    return render(visit, "list.html", kind="evaluations", list_page=list_page, references=references)
 
 
 @router.get("/ui/jobs")
 def jobs(visit: Visit, database: Store, page: Number = 1) -> Response:
     with database.read() as connection:
-        return render(visit, "list.html", kind="jobs", sheet=listing.jobs(connection, page, LINES))
+        return render(visit, "list.html", kind="jobs", list_page=listing.jobs(connection, page, LINES))
 
 
 @router.get("/ui/datasets/{ref}")
@@ -97,11 +105,14 @@ def dataset(
     evaluations: Number = 1,
 ) -> Response:
     found = describe_dataset(database, ref)
-    shown = listing.sheet_of(
+    shown = listing.paginate(
         [c for c in found.columns if normalise(find) in normalise(c.name)], columns, LINES
     )
     first_chunk = open_dataset(database, found.id).load(0, [column.name for column in shown.items])
     targets = forms.possible_targets(found.columns)
+    has_text = any(column.type == "text" for column in found.columns)
+    encoders = StoredEncoders(database=database).known() if has_text else []
+    origins = [{"dataset": each} for each in uploading.source_ids(found).values() if parse_reference(each).id]
     with database.read() as connection:
         evaluated = listing.evaluations(connection, evaluations, GLIMPSE, dataset=found.id)
         last_target = next((entry.summary["target"] for entry in evaluated.items), None)
@@ -109,6 +120,10 @@ def dataset(
             visit,
             "dataset.html",
             dataset=found,
+            again=uploading.read_again(found),
+            warnings=[uploading.advised(found, each) for each in found.warnings],
+            encoders=list(dict.fromkeys(each.name for each in encoders)),
+            segment_columns=forms.segment_columns(found.columns),
             find=find,
             columns=shown,
             rows=to_rows(first_chunk.slice(0, FIRST_ROWS)),
@@ -116,14 +131,16 @@ def dataset(
             likely_target=forms.likely_target(targets, last_target),
             versions=found.name and listing.versions(connection, DATASETS, found.name, versions, GLIMPSE),
             evaluations=evaluated,
-            references=listing.references(connection, (entry.summary for entry in evaluated.items)),
+            references=listing.references(
+                connection, [*origins, *(entry.summary for entry in evaluated.items)]
+            ),
         )
 
 
 @router.get("/ui/models/{ref}")
 @heavy_read
 def model(
-    served: Named,
+    served: ServedModel,
     visit: Visit,
     database: Store,
     row: Number = 1,
@@ -137,7 +154,7 @@ def model(
     found, classifier = describe_model(database, served.id), served.classifier
     known = highlights(served.predictor)
     chosen = known.class_at(label)
-    shown = listing.sheet_of(known.effects[chosen], effects, EFFECTS)
+    shown = listing.paginate(known.effects[chosen], effects, EFFECTS)
     trial = forms.trial(database, classifier, found.dataset, row - 1)
     with database.read() as connection:
         history = listing.versions(connection, MODELS, found.name, versions, GLIMPSE) if found.name else None
@@ -150,6 +167,7 @@ def model(
             "model.html",
             model=found,
             columns=classifier.columns,
+            segment_columns=forms.segment_columns(classifier.columns.values()),
             levels=forms.offered_levels(classifier),
             trial=trial,
             classes=list(known.effects),
@@ -171,14 +189,21 @@ def model(
 @heavy_read
 def evaluation(id: str, visit: Visit, database: Store) -> Response:
     found = evaluating.describe_evaluation(database, id)
-    charts = overlays.by_class(database, id)
+    data = read_data(database, id)
     with database.read() as connection:
         nearby = listing.evaluations(connection, 1, CHOICES, dataset=found.dataset).items
         newest = listing.evaluations(connection, 1, LINES).items
         others = list({entry.id: entry for entry in (*nearby, *newest) if entry.id != id}.values())
         references = listing.references(connection, [vars(found), *(entry.summary for entry in others)])
     return render(
-        visit, "evaluation.html", evaluation=found, charts=charts, others=others, references=references
+        visit,
+        "evaluation.html",
+        evaluation=found,
+        summary=found.model_dump(include={"confusion_matrix", "classes", "row_count"}),
+        sections=sections(found, data),
+        charts=overlays.by_class(found, data),
+        others=others,
+        references=references,
     )
 
 
@@ -192,15 +217,16 @@ def comparison(
     label: Annotated[int, Query(alias="class", ge=0)] = 0,
 ) -> Response:
     """The class goes by its place, since a form would change some characters of its name."""
-    first, second = (evaluating.describe_evaluation(database, each) for each in (id, other))
+    with database.read() as connection:
+        sides = [comparing.Side.of(connection, each) for each in (id, other)]
+        references = listing.references(connection, [vars(side.evaluation) for side in sides])
+    first, second = (side.evaluation for side in sides)
     try:
         compared, refusal = evaluating.compare(database, id, other), None
     except InvalidInputError as error:
         compared, refusal = None, error.detail
     classes = overlays.shared_classes(first, second)
     chosen = classes[min(label, len(classes) - 1)] if classes else None
-    with database.read() as connection:
-        references = listing.references(connection, [vars(first), vars(second)])
     return render(
         visit,
         "comparison.html",
@@ -208,7 +234,8 @@ def comparison(
         second=second,
         compared=compared,
         refusal=refusal,
-        contrast=overlays.contrast(first, second),
+        sides=sides,
+        differences=comparing.differences(*sides),
         classes=classes,
         chosen=chosen,
         charts={} if chosen is None else overlays.overlaid(database, first, second, chosen),

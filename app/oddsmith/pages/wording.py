@@ -2,12 +2,19 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
-from oddsmith.drawing.wording import number, shortened
+from oddsmith.classifier.recipe.rules import (
+    Decision,
+    MaxLikelihoodRule,
+    MinConfidenceRule,
+    MinLossRule,
+    ThresholdRule,
+)
+from oddsmith.drawing.wording import shortened
 from oddsmith.engine.metrics.catalogue import TITLES
 
 _TITLES = TITLES | {
@@ -18,6 +25,7 @@ _TITLES = TITLES | {
     "score": "Scoring",
     "retrain": "Retraining",
     "select": "Selection",
+    "traffic": "Traffic dataset",
     "delong": "DeLong",
     "mcnemar": "McNemar",
     "paired_t": "Paired t",
@@ -29,10 +37,6 @@ def title(code: str) -> str:
     return _TITLES.get(code) or code.replace("_", " ").capitalize()
 
 
-def count(amount: int, noun: str = "") -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}" if noun else f"{amount:,}"
-
-
 def weight(value: float) -> str:
     """Log-odds, to two decimals."""
     return f"{value:.2f}" if value < 100 else quantity(value)
@@ -42,7 +46,8 @@ def quantity(value: float) -> str:
     """A number of any size, to about four digits."""
     if math.isinf(value):
         return "\N{INFINITY}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    # Four digits may be a year, which takes no comma.
+    return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def short(text: object, columns: int = 70) -> str:
@@ -68,19 +73,43 @@ def indented(recipe: BaseModel, longest: int = 20_000) -> str:
 
 
 def setting(value: object) -> str:
-    """One entry of a dataset's `read_as`."""
-    if isinstance(value, list):
-        return short(", ".join(value), 200) or "none"
+    """One entry of a dataset's `read_as` or `options`."""
     marks = {",": "comma", ";": "semicolon", "\t": "tab", " ": "spaces", ".": "point", "": "none"}
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "none" if value is None else marks.get(str(value)) or short(value)
+    return "none" if value is None else marks.get(str(value)) or short(value, 200)
+
+
+def rule(decision: Decision | None, positive_class: str | None) -> str:
+    """How a label is chosen, as a sentence."""
+    match decision:
+        case ThresholdRule(threshold=None):
+            return f"“{short(positive_class)}” is given wherever its log-odds reach {decision.log_odds:.6g}."
+        case ThresholdRule(threshold=float(threshold)):
+            return (
+                f"“{short(positive_class)}” is given wherever its probability reaches {100 * threshold:.6g}%."
+            )
+        case MinConfidenceRule():
+            least = f"{100 * decision.confidence:.6g}%"
+            action = short(decision.action)
+            return f"The most probable class is given if it reaches {least}, and else “{action}”."
+        case MinLossRule():
+            return "The action of least expected loss is given."
+        case MaxLikelihoodRule():
+            return "The class under which the row is likeliest is given, whatever the priors."
+    return "The most probable class is given."
+
+
+def set_aside(summary: Mapping[str, Any]) -> int:
+    """How many of an evaluation's predictions were given an extra action in place of a class."""
+    counts = summary["confusion_matrix"]["counts"] if summary["confusion_matrix"] else ()
+    return sum(sum(row[len(summary["classes"]) :]) for row in counts)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "titled": title,
-    "counted": count,
-    "figure": number,
+    "rule": rule,
+    "set_aside": set_aside,
     "weight": weight,
     "quantity": quantity,
     "short": short,

@@ -20,7 +20,7 @@ from oddsmith.web.validation import validated
 _ADVICE = "Send fewer at a time, or upload them and use /score."
 
 
-class Call(NamedTuple):
+class RawRequest(NamedTuple):
     """A request as it came."""
 
     body: bytes
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
         return options.explain, options.reasons, options.top, options.on_error, *self.expected
 
 
-def read_call(model: Served, call: Call) -> Reading:
+def read_request(model: Served, call: RawRequest) -> Reading:
     if call.is_csv:
         rows, warnings, errors = read_rows(
             call.body, list(model.classifier.columns.values()), MAX_ROWS, _ADVICE

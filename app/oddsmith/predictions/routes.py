@@ -10,7 +10,7 @@ from oddsmith.jobs.submitting import Jobs, made_by_job
 from oddsmith.models.cache import ModelCache
 from oddsmith.models.routes import REF_PARAMETER, Ref
 from oddsmith.predictions import service
-from oddsmith.predictions.reading import Call
+from oddsmith.predictions.reading import RawRequest
 from oddsmith.predictions.schemas import Predictions, PredictOptions, PredictRequest, ScoreOrder, ScoreRequest
 from oddsmith.predictions.scoring import SCORE
 from oddsmith.traffic.recorder import Recorder
@@ -59,7 +59,7 @@ async def predict(request: Request) -> Response:
         seconds,
         service.predict,
         model,
-        Call(body, as_csv, query, recording),
+        RawRequest(body, as_csv, query, recording),
         client=request,
         waiting=model.plain_cost.encoding * len(body),
     )

@@ -20,6 +20,7 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.decisions import Rule, top_classes
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 from oddsmith.models.store import load_classifier
 from oddsmith.predictions.schemas import ScoreOrder
 from oddsmith.tabular.formats.source import ReadAs
@@ -107,7 +108,11 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
     writer.draft(summary, chunks).finish(attempt, request.name)
 
 
-SCORE = JobKind("score", ScoreOrder, _score)
+def _subject(order: ScoreOrder) -> Subject:
+    return Subject(order.request.dataset, order.ref)
+
+
+SCORE = JobKind("score", ScoreOrder, _score, _subject)
 
 
 def _require_free(added: Sequence[Column], existing: Sequence[Column]) -> None:

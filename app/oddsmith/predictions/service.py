@@ -13,7 +13,7 @@ from oddsmith.errors import InvalidInputError, Notice
 from oddsmith.models.served import Served
 from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.predictions.ids import ids_to_answer, recorded_ids
-from oddsmith.predictions.reading import Call, Reading, read_call
+from oddsmith.predictions.reading import RawRequest, Reading, read_request
 from oddsmith.predictions.schemas import PredictOptions
 from oddsmith.traffic.answers import Answers, answers_of
 from oddsmith.web.offloading import THREAD_SECONDS
@@ -23,7 +23,7 @@ _OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
 _READINGS_TO_FIND_ERRORS = 4
 
 # The reply, its counts, and what to record of it.
-Outcome: TypeAlias = tuple[bytes, PredictionCounts, Answers | None]
+PredictResult: TypeAlias = tuple[bytes, PredictionCounts, Answers | None]
 
 
 class _Predicted(NamedTuple):
@@ -48,16 +48,16 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
     return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
 
 
-def predict(model: Served, calls: Sequence[Call]) -> list[Outcome]:
+def predict(model: Served, calls: Sequence[RawRequest]) -> list[PredictResult]:
     """The rows of the calls that ask for the same are scored together."""
-    readings, alike = [read_call(model, call) for call in calls], dict[Hashable, list[int]]()
+    readings, alike = [read_request(model, call) for call in calls], dict[Hashable, list[int]]()
     for at, reading in enumerate(readings):
         alike.setdefault(reading.batch_key, []).append(at)
     outcomes = {}
     for places in alike.values():
         own = [readings[at] for at in places]
         for at, predicted in zip(places, _predict_alike(model.predictor, own), strict=True):
-            outcomes[at] = _outcome(model, readings[at], predicted)
+            outcomes[at] = _result(model, readings[at], predicted)
     return [outcomes[at] for at in range(len(calls))]
 
 
@@ -87,7 +87,7 @@ def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterato
         yield _Predicted(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
 
 
-def _outcome(model: Served, reading: Reading, predicted: _Predicted) -> Outcome:
+def _result(model: Served, reading: Reading, predicted: _Predicted) -> PredictResult:
     rows, ids, recording, warnings = reading.rows, reading.ids, reading.recording, reading.warnings
     predictions, errors = predicted.predictions, predicted.errors
     counts = PredictionCounts.of(

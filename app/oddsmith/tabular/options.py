@@ -1,17 +1,19 @@
 """What the user may say about a file, and the limits that every file must keep."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, get_args
 
-from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, normalise
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
 Orient = Literal["columns", "index"]
+
+_LONGEST_ADVISED = 200
 
 
 @dataclass(frozen=True)
@@ -165,3 +167,34 @@ def option_items(option: str, text: str | None) -> list[str]:
     except csv.Error:
         raise invalid_option(option, "must be one line, with commas between its items") from None
     return [item.strip(PADDING) for item in items]
+
+
+@dataclass(frozen=True)
+class NoticeWithFix(Notice):
+    """A warning whose message ends in options to upload the file again with, which `fix` has as a query."""
+
+    fix: dict[str, str] = field(default_factory=dict)
+
+
+def with_fix(code: str, lead: str, column: str | None = None, /, **fix: str) -> Notice:
+    """`lead` ends in a condition, such as "If not,". An empty option is one for the user to fill in."""
+    return NoticeWithFix(code, f"{lead} {advice(fix)}", column, fix)
+
+
+def without_fix(notice: Notice, *options: str) -> Notice:
+    """If its fix needs one of these, it loses that, and the sentence that advises it."""
+    if not (isinstance(notice, NoticeWithFix) and notice.fix.keys() & options):
+        return notice
+    finding = notice.message.removesuffix(advice(notice.fix)).rpartition(". ")[0]
+    return Notice(notice.code, f"{finding}.", notice.column)
+
+
+def advice(fix: Mapping[str, str]) -> str:
+    spelt = (f"{option}={_shortened(value)}" if value else option for option, value in fix.items())
+    text = f"upload with {' and '.join(spelt)}"
+    return text if text.endswith(("=.", "=,")) else f"{text}."
+
+
+def _shortened(value: str) -> str:
+    is_short = len(value) <= _LONGEST_ADVISED and value.isprintable()
+    return value if is_short else quoted(value.strip('"'))

@@ -13,8 +13,9 @@ from oddsmith.db.catalog import WriteConflictError
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError
 from oddsmith.jobs.attempt import Attempt, JobKind
+from oddsmith.jobs.queue import Subject
 from oddsmith.tabular.options import Limits
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
 from oddsmith.tabular.values.cells import read_value
 from oddsmith.traffic.joining import OutcomeJoin
@@ -50,13 +51,13 @@ def draft_traffic(
         target = _add_outcomes(join, snapshot.outcome_blocks(attempt.database), layout.target)
         columns, warnings = layout.columns(target)
         if labelled is None:
-            _limit_cells(snapshot.row_count, len(columns))
+            _limit_cells(snapshot.row_count, row_width(columns))
         builder, done = DatasetBuilder(attempt, columns, snapshot.row_count), 0
         for cells, labels in join.labelled(snapshot.prediction_blocks(attempt.database, layout)):
             block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
             if labelled is not None:
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())
-            _limit_cells(builder.row_count + len(block), len(columns))
+            _limit_cells(builder.row_count + len(block), row_width(columns))
             builder.add(block.columns)
             done += len(labels)
             progress(done / snapshot.row_count)
@@ -77,7 +78,11 @@ def _traffic(order: TrafficOrder, attempt: Attempt) -> None:
     draft.finish(attempt, request.name)
 
 
-TRAFFIC = JobKind("traffic", TrafficOrder, _traffic)
+def _subject(order: TrafficOrder) -> Subject:
+    return Subject(model=order.model)
+
+
+TRAFFIC = JobKind("traffic", TrafficOrder, _traffic, _subject)
 
 
 def _no_traffic(name: str, lack: str) -> InvalidInputError:

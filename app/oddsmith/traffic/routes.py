@@ -9,7 +9,7 @@ from oddsmith.datasets.schemas import Dataset
 from oddsmith.datasets.service import describe_dataset
 from oddsmith.db.database import Database
 from oddsmith.jobs.submitting import Jobs, made_by_job
-from oddsmith.models.cache import Loaded
+from oddsmith.models.cache import Models
 from oddsmith.models.routes import DEMO
 from oddsmith.models.service import require_bare_name
 from oddsmith.traffic import recordings
@@ -88,7 +88,7 @@ def stop_recording(name: BareName, database: Store, recorder: OwnRecorder) -> No
     responses=problems(409),
     openapi_extra={"requestBody": {"required": True, "content": OUTCOMES_BODY}},
 )
-async def add_outcomes(name: BareName, request: Request, database: Store, models: Loaded) -> OutcomesReceipt:
+async def add_outcomes(name: BareName, request: Request, database: Store, models: Models) -> OutcomesReceipt:
     """Say what turned out true, for up to 100,000 predictions.
 
     An outcome may come before or after its prediction, and a later one replaces it.

@@ -67,6 +67,8 @@ class Notice(Reply):
     code: str
     message: str
     column: str | None = omitted_if_none()
+    fix: dict[str, str] | None = omitted_if_none()
+    """Of an upload: options to send the file again with. An empty one is for you to fill in."""
 
 
 class Resource(Reply):

@@ -1,6 +1,5 @@
 """Why a row got its prediction: its log-odds, term by term."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from oddsmith.classifier.features.terms import Source
 from oddsmith.classifier.model import Classifier
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, finite_or_none
 from oddsmith.engine.data import Inputs
 from oddsmith.tabular.values.nested import as_cell
 
@@ -49,18 +48,18 @@ def explain_row(
     explanation = {
         "for": classifier.classes[favoured],
         "against": classifier.classes[rival],
-        "log_odds": _finite(log_odds),
-        "baseline": _finite(log_odds - sum(terms.values())),
+        "log_odds": finite_or_none(log_odds),
+        "baseline": finite_or_none(log_odds - sum(terms.values())),
         "contributions": [
-            _described(source, row) | {"log_odds": _finite(size)} for source, size in ranked[:most]
+            _described(source, row) | {"log_odds": finite_or_none(size)} for source, size in ranked[:most]
         ],
-        "rest": _finite(sum((size for _, size in ranked[most:]), 0.0)),
+        "rest": finite_or_none(sum((size for _, size in ranked[most:]), 0.0)),
     }
     if classifier.calibration is not None:
-        explanation["calibrated_log_odds"] = _finite(calibrated)
+        explanation["calibrated_log_odds"] = finite_or_none(calibrated)
     if classifier.is_generative:
         log_joint = classifier.log_joint(inputs, 1) + prior_shift
-        explanation["log_evidence"] = _finite(float(np.logaddexp.reduce(log_joint[:, 0])))
+        explanation["log_evidence"] = finite_or_none(float(np.logaddexp.reduce(log_joint[:, 0])))
     return explanation
 
 
@@ -74,7 +73,3 @@ def _described(source: Source, row: Mapping[str, Any]) -> dict[str, Any]:
         else {"with": source.partner, "with_value": as_cell(row.get(source.partner))}
     )
     return {"feature": source.column, "value": value, **pair}
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None

@@ -1,6 +1,5 @@
 """A linear classifier's weights, in the data's own units."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from oddsmith.classifier.features.terms import Term
 from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.model import Classifier
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, finite_or_none
 from oddsmith.engine.logistic.wald import wald_p_values
 from oddsmith.errors import InvalidInputError, quoted
 
@@ -37,7 +36,7 @@ class CoefficientTable:
             item = {
                 "class": self.classes[label],
                 **_fields(term),
-                "weight": weight if math.isfinite(weight) else None,
+                "weight": finite_or_none(weight),
             }
             if self.errors is not None and self.errors[at, label] > 0:
                 error = self.errors[at, label]

@@ -1,6 +1,5 @@
 """What each column and each pair does to the log-odds, from what a model stores: its dataset may be gone."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 
 from oddsmith.classifier.features.shapes import Shape, Surface
 from oddsmith.classifier.model import Classifier
-from oddsmith.engine.arrays import Floats, divide_or_zero
+from oddsmith.engine.arrays import Floats, divide_or_zero, finite_or_none
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class PartialEffect:
         at, scores, rows = self.shape.points(self.output)
         log_odds = (scores[:, self.output] - self.mean).tolist()
         return [
-            {"at": list(values), "log_odds": size if math.isfinite(size) else None, "rows": weight}
+            {"at": list(values), "log_odds": finite_or_none(size), "rows": weight}
             for values, size, weight in zip(at, log_odds, rows, strict=True)
         ]
 

@@ -13,7 +13,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.reports import Candidate
 from oddsmith.classifier.selection.inner_folds import OutOfFold
 from oddsmith.classifier.selection.representations import Representations, described
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, finite_or_none
 
 # In log loss. Where nearly every row is right, standard errors vanish.
 _WORTH_AN_ENCODER = 0.002
@@ -105,7 +105,7 @@ class Trials:
             alpha=cast(float | None, recipe.alpha),
             l2=cast(float | None, recipe.l2),
             calibration=recipe.calibration or "none",
-            log_loss=trial.log_loss if math.isfinite(trial.log_loss) else None,
+            log_loss=finite_or_none(trial.log_loss),
             standard_error=self._standard_error(trial),
             chosen=chosen,
             l1=cast(float | None, recipe.l1),

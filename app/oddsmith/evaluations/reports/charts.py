@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from markupsafe import Markup
 
 from oddsmith.drawing.axes import Axis, tick_label
-from oddsmith.drawing.wording import shortened
+from oddsmith.drawing.wording import distinctly
 from oddsmith.evaluations.reports.markup import TEMPLATES
 
 Point = tuple[float, float]
@@ -46,7 +46,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
-    """The first series get a line style each and a place in the legend. The rest are drawn in grey."""
+    """The first series, or those in `named`, get a line style and a place in the legend. Others are grey."""
 
     title: str
     x: Axis
@@ -57,6 +57,19 @@ class Chart:
     """What the legend calls the series in grey."""
     marker: bool = False
     """Whether to leave a `.marker` for a script to move, by its `cx` and `cy` as percentages of the plot."""
+
+    named: Sequence[str] | None = None
+    """The label that each line style stands for."""
+
+    def styled(self) -> list[tuple[Series, tuple[str, str]]]:
+        if self.named is None:
+            return list(zip(self.series, LINE_STYLES, strict=False))
+        by_label = {series.label: series for series in self.series}
+        return [
+            (by_label[label], style)
+            for label, style in zip(self.named, LINE_STYLES, strict=False)
+            if label in by_label
+        ]
 
     def across(self, x: float) -> float:
         return self.x.place(x, LEFT, RIGHT)
@@ -69,24 +82,35 @@ class Chart:
         return " ".join(f"{x:g},{y:g}" for (x, y), _ in places)
 
 
+def in_the_same_colours(charts: Sequence[Chart]) -> list[Chart]:
+    """For charts that stand together: each names the labels that the first does, in the same styles."""
+    named = list(dict.fromkeys(series.label for chart in charts for series in chart.series))
+    return [
+        replace(chart, named=named, rest="others" if place else chart.rest)
+        for place, chart in enumerate(charts)
+    ]
+
+
 def draw(chart: Chart, *, standalone: bool = False) -> Markup:
     """A standalone chart brings its own paper and heading, as a file must."""
+    named = chart.styled()
     drawn = TEMPLATES.get_template("chart.svg").render(
         chart=chart,
         standalone=standalone,
-        named=list(zip(chart.series, LINE_STYLES, strict=False)),
-        grey=chart.series[len(LINE_STYLES) :],
+        named=named,
+        grey=[each for each in chart.series if all(each is not series for series, _ in named)],
         width=WIDTH,
         left=LEFT,
         right=RIGHT,
         top=TOP,
         bottom=BOTTOM,
         tick=tick_label,
-        legend_label=_legend_label,
+        legend_labels=_legend_labels([series for series, _ in named]),
     )
     return Markup(drawn)
 
 
-def _legend_label(series: Series) -> str:
-    """SVG does not wrap text, so a label is cut to the room that its note leaves."""
-    return shortened(series.label, LEGEND_COLUMNS - len(series.note))
+def _legend_labels(named: Sequence[Series]) -> dict[str, str]:
+    """SVG does not wrap text, so labels are cut to the room that the notes leave."""
+    room = LEGEND_COLUMNS - max((len(series.note) for series in named), default=0)
+    return distinctly((series.label for series in named), room)

@@ -14,7 +14,7 @@ from oddsmith.evaluations.reports.charts import Chart, Series
 ACCURACIES = (0.8, 0.9, 0.95, 0.97, 0.99, 0.999)
 
 
-class Option(NamedTuple):
+class CoveragePoint(NamedTuple):
     """The most that can be answered at one accuracy."""
 
     accuracy: float
@@ -25,7 +25,7 @@ class Option(NamedTuple):
 @dataclass(frozen=True)
 class HandOff:
     chart: Chart
-    options: list[Option]
+    options: list[CoveragePoint]
     """For each of `ACCURACIES` that can be had, but only by handing some rows off."""
 
 
@@ -34,7 +34,7 @@ def hand_off(data: EvaluationData, max_points: int) -> HandOff | None:
         return None
     curve = coverage_curve(data.experiment)
     options = [
-        Option(accuracy, float(curve.coverage[at]), float(curve.confidences[at]))
+        CoveragePoint(accuracy, float(curve.coverage[at]), float(curve.confidences[at]))
         for accuracy in ACCURACIES
         if (at := curve.most_covering(accuracy)) is not None and curve.coverage[at] < 1
     ]

@@ -1,22 +1,12 @@
-"""The report's templates, stylesheets and script."""
+"""The report's templates and stylesheets."""
 
-from importlib.resources import files
-
-from markupsafe import Markup
-
-from oddsmith.drawing import wording
-from oddsmith.drawing.markup import environment
+from oddsmith.drawing.markup import environment, inline
 from oddsmith.engine.metrics.catalogue import TITLES
 
-
-def asset(name: str) -> Markup:
-    """One of our own stylesheets or scripts, to be set inline."""
-    return Markup(files(__package__).joinpath("templates", name).read_text(encoding="utf-8"))
-
+# The console has the first too, and a drift check's report both.
+SHARED_STYLE = inline(__package__, "base.css", "sections.css")
+REPORT_STYLE = SHARED_STYLE + inline(__package__, "report.css")
 
 TEMPLATES = environment(__package__)
 TEMPLATES.globals["titles"] = TITLES
-TEMPLATES.filters.update(
-    number=wording.number, percent=wording.percent, counted=wording.count, shortened=wording.shortened
-)
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.drawing.wording import count
+from oddsmith.drawing.wording import count, narrow_count
 from oddsmith.engine.arrays import Ints
 
 MAX_NAMED = 24
@@ -30,7 +30,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class MatrixLayout:
     """The first `classes` of the actual labels and of the predicted actions are the same."""
 
     classes: int
@@ -71,7 +71,12 @@ class Grid:
             # The root keeps a few mistakes visible beside many right answers.
             shade = int(np.ceil(SHADES * np.sqrt(rows / total)))
             cells.append(
-                Cell(rows, count(rows, narrow=self.is_dense), shade, self._verdict(actual, predicted))
+                Cell(
+                    rows,
+                    (narrow_count if self.is_dense else count)(rows),
+                    shade,
+                    self._verdict(actual, predicted),
+                )
             )
         return cells
 

@@ -12,7 +12,7 @@ from oddsmith.drawing.wording import number
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, NPV, PPV, SENSITIVITY, SPECIFICITY
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.evaluations.data import EvaluationData
-from oddsmith.evaluations.reports.matrix import Cell, Grid
+from oddsmith.evaluations.reports.matrix import Cell, MatrixLayout
 from oddsmith.evaluations.reports.thresholds import thresholds
 
 READINGS = (SENSITIVITY, SPECIFICITY, PPV, NPV, MEAN_LOSS)
@@ -31,7 +31,7 @@ class Stop(TypedDict):
 class Slider:
     stops: list[Stop]
     start: int
-    grid: Grid
+    grid: MatrixLayout
     cells: list[list[Cell]]
     """At the start."""
 
@@ -43,7 +43,7 @@ def slider(data: EvaluationData, max_points: int) -> Slider | None:
     metadata, costs = data.metadata, data.experiment.costs(data.rule)
     marginals = Marginals.of(np.moveaxis(found.counts, 0, -1).astype(float), 2, costs[:, :2])
     readings = zip(*(metric.value(marginals, metadata.positive).tolist() for metric in READINGS), strict=True)
-    grid = Grid.fitting(2, metadata.labels, metadata.classes, found.counts[found.start])
+    grid = MatrixLayout.fitting(2, metadata.labels, metadata.classes, found.counts[found.start])
     cells = [grid.cells(counts) for counts in found.counts]
     scale = "score" if data.outcomes.log_posteriors is None else "probability"
     stops = [_stop(scale, *each) for each in zip(found.rules, readings, cells, strict=True)]

@@ -10,7 +10,7 @@ from oddsmith.classifier.features.shapes import NumberShape
 from oddsmith.drawing.wording import percent
 from oddsmith.models.pictures.marks import MISSING, Mark
 from oddsmith.models.pictures.scales import LogOddsScale, NumberScale, Tick, value_labels
-from oddsmith.models.pictures.strip import Column, histogram, spread
+from oddsmith.models.pictures.strip import HistogramBar, histogram, spread
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 350, 28, 178
 _MISSING_ROOM = 54
@@ -41,7 +41,7 @@ class Curve:
     y: LogOddsScale
     vertices: list[Vertex]
     missing: Vertex | None
-    histogram: list[Column]
+    histogram: list[HistogramBar]
     spread: tuple[float, ...]
     notes: list[str]
 

@@ -1,11 +1,10 @@
 """An effect's points as every picture takes them, and how they are told in words."""
 
-import math
 from dataclasses import dataclass
 
 from oddsmith.classifier.features.shapes import Value
 from oddsmith.classifier.inspection.effects import PartialEffect
-from oddsmith.drawing.wording import number
+from oddsmith.drawing.wording import signed
 
 WIDTH = 360
 MISSING = "missing"
@@ -33,14 +32,6 @@ def marks_of(effect: PartialEffect) -> list[Mark]:
     at, scores, rows = effect.shape.points(effect.output)
     log_odds = [score - effect.mean for score in scores[:, effect.output].tolist()]
     return list(map(Mark, at, log_odds, rows))
-
-
-def signed(log_odds: float) -> str:
-    if math.isnan(log_odds):
-        return number(None)
-    size = abs(log_odds)
-    digits = "\N{INFINITY}" if math.isinf(size) else f"{size:.2f}" if size < 100 else f"{size:.3g}"
-    return digits if digits == "0.00" else ("+" if log_odds > 0 else "\N{MINUS SIGN}") + digits
 
 
 def row_count(rows: float) -> str:

@@ -15,7 +15,7 @@ from oddsmith.drawing.wording import shortened
 from oddsmith.models.pictures.bars import Bars
 from oddsmith.models.pictures.curve import Curve
 from oddsmith.models.pictures.heat_map import HeatMap
-from oddsmith.models.pictures.marks import WIDTH, marks_of, row_count, signed
+from oddsmith.models.pictures.marks import WIDTH, marks_of, row_count
 
 # Mid-tones that show on light and on dark, and that the colour-blind can tell apart.
 FOR, AGAINST = "#2f7ed8", "#d9730d"
@@ -26,9 +26,7 @@ _NOTE_LETTERS = 58
 
 TEMPLATES = environment(__package__)
 TEMPLATES.globals.update(width=WIDTH, dark=DARK, blue=FOR, orange=AGAINST)
-TEMPLATES.filters.update(
-    shortened=shortened, signed=signed, row_count=row_count, px=lambda at: f"{round(at, 1):g}"
-)
+TEMPLATES.filters.update(row_count=row_count, px=lambda at: f"{round(at, 1):g}")
 TEMPLATES.tests.update(finite=math.isfinite, infinite=math.isinf)
 
 

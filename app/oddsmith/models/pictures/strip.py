@@ -15,7 +15,7 @@ _NARROWEST = 3
 _SPIKE = 4
 
 
-class Column(NamedTuple):
+class HistogramBar(NamedTuple):
     """A bar of the histogram. `height` is a share of the strip's."""
 
     left: float
@@ -25,7 +25,7 @@ class Column(NamedTuple):
     is_cut: bool
 
 
-def histogram(places: Sequence[float], rows: Sequence[float], start: float, end: float) -> list[Column]:
+def histogram(places: Sequence[float], rows: Sequence[float], start: float, end: float) -> list[HistogramBar]:
     """A bar's area is in proportion to its point's rows, unless it is cut. The axis runs `start` to `end`."""
     # A bin's rows are listed at its top, so its first point has none. A knot's lie on both sides of it.
     are_bins = len(places) > 1 and not any(rows[:1])
@@ -37,7 +37,7 @@ def histogram(places: Sequence[float], rows: Sequence[float], start: float, end:
     second, first = sorted([0, 0, *densities])[-2:]
     full = 1.5 * second if first > _SPIKE * second > 0 else first or 1
     return [
-        Column(middle - width / 2, width, min(density / full, 1), weight, is_cut=density > full)
+        HistogramBar(middle - width / 2, width, min(density / full, 1), weight, is_cut=density > full)
         for (middle, width), density, (_, weight) in zip(spans, densities, held, strict=False)
     ]
 

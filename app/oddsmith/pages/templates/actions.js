@@ -5,7 +5,8 @@ const EXPLAINED_TERMS = 8;
 const ACTIONS = {
   upload: {
     request(form) {
-      const options = [...new FormData(form)].filter(([name, value]) => name !== "file" && value !== "");
+      const fields = [...form.querySelectorAll("#chosen [name]")];
+      const options = fields.map((field) => [field.name, field.dataset.cell ? asTyped(field) : field.value]).filter(([, value]) => value !== "");
       const query = options.length ? `?${new URLSearchParams(options)}` : "";
       return { method: "POST", path: `/datasets${query}`, file: filled(form.elements.file).files[0] };
     },
@@ -20,15 +21,27 @@ const ACTIONS = {
   crossValidate: {
     request(form) {
       const folds = form.elements.folds.valueAsNumber;
-      const json = recipe(form);
+      const json = { by: segments(form), ...recipe(form) };
       if (folds) json.resampling ??= { method: json.ordered || json.time_column ? "forward" : "kfold", folds };
       return { method: "POST", path: "/evaluations/cross-validation", json };
     },
   },
   test: {
     request(form) {
-      const json = { model: form.dataset.model, dataset: filled(form.elements.rows).value.trim() };
+      const json = { model: form.dataset.model, dataset: filled(form.elements.rows).value.trim(), by: segments(form), gate: gate(form) };
       return { method: "POST", path: "/evaluations/test", json };
+    },
+  },
+  serveRecipe: {
+    request(form) {
+      const json = { name: filled(form.elements.name).value, dataset: form.dataset.dataset, ...JSON.parse(form.dataset.recipe) };
+      return { method: "POST", path: "/models", json };
+    },
+  },
+  handOff: {
+    request(form) {
+      const decision = { rule: "min_confidence", confidence: filled(form.elements.confidence).valueAsNumber };
+      return { method: "POST", path: `/models/${form.dataset.model}/update`, json: { decision } };
     },
   },
   predict: {
@@ -38,11 +51,12 @@ const ACTIONS = {
       return { method: "POST", path: `/models/${form.dataset.model}/predict`, json: { rows: [row], explain: EXPLAINED_TERMS } };
     },
     done: showPrediction,
+    edited: showStaleness,
     failed: () => (document.querySelector("#prediction").hidden = true),
   },
   promote: {
     request(form) {
-      const json = { version: filled(form.elements.version).valueAsNumber };
+      const json = { version: Number(filled(form.elements.version).value) };
       return { method: "PUT", path: `/models/${form.dataset.name}/live`, json };
     },
     done: (model) => location.assign(`/ui/models/${model.id}`),
@@ -99,44 +113,74 @@ function jsonObject(field, what) {
 
 // Names and levels come as JSON, since HTML would change some of their characters.
 function recipe(form) {
-  const { target, algorithm, more } = form.elements;
+  const { target, algorithm, encoder, more } = form.elements;
   const rest = jsonObject(more, "The rest of the recipe");
   const ticked = new FormData(form).getAll("exclude").map((name) => JSON.parse(name));
   return {
     dataset: form.dataset.dataset,
     target: JSON.parse(filled(target).value),
     algorithm: algorithm.value,
+    encoder: (encoder && cell(encoder)) ?? undefined,
     ...rest,
     ...(ticked.length && { exclude: ticked.concat(rest.exclude ?? []) }),
   };
+}
+
+function segments(form) {
+  const column = form.elements.by.value;
+  return column ? [column] : undefined;
+}
+
+function gate(form) {
+  const { against, promote } = form.elements;
+  const bounds = [...form.querySelectorAll("[data-least]")].filter((field) => field.value);
+  const checks = {
+    ...(bounds.length && { min: Object.fromEntries(bounds.map((field) => [field.dataset.least, field.valueAsNumber])) }),
+    ...(against?.checked && { against: form.dataset.name }),
+    ...(promote?.checked && { promote: true }),
+  };
+  return Object.keys(checks).length ? checks : undefined;
+}
+
+// A value that the page came with is taken from its JSON, until it is edited.
+function asTyped(field) {
+  return field.value === field.defaultValue ? JSON.parse(field.dataset.cell) : field.value;
 }
 
 function cell(field) {
   if (field.tagName === "SELECT") return JSON.parse(field.value);
   if (field.value === "") return null;
   if (field.type === "number") return field.valueAsNumber;
-  return field.value === field.defaultValue ? JSON.parse(field.dataset.cell) : field.value;
+  return asTyped(field);
 }
 
 function wire(box) {
-  const { request, done, failed } = ACTIONS[box.dataset.action];
+  const { request, done, failed, edited } = ACTIONS[box.dataset.action];
   const form = box.closest("form");
   const [button, job, alert, command] = ["button", ".job", ".error", ".curl"].map((part) => box.querySelector(`:scope > ${part}`));
 
+  let answered;
+
   function preview() {
+    let next = null;
     try {
-      showCurl(command, request(form));
+      next = request(form);
     } catch {
-      showCurl(command, null); // until the form is filled in
+      // There is none until the form is filled in.
     }
+    showCurl(command, next);
+    if (answered) edited?.(JSON.stringify(next) !== JSON.stringify(answered));
   }
 
   async function act() {
     alert.hidden = true;
     button.ariaDisabled = "true";
     try {
-      if (job) location.assign(`/ui${await runJob(job, request(form))}`);
-      else done(await send(request(form)));
+      const asked = request(form);
+      if (job) location.assign(`/ui${await runJob(job, asked)}`);
+      else done(await send(asked));
+      answered = asked;
+      preview(); // the form may have been edited meanwhile
     } catch (error) {
       failed?.();
       alert.hidden = false;
@@ -162,38 +206,4 @@ function wire(box) {
   preview();
 }
 
-function wireDrop(form) {
-  const { file, name } = form.elements;
-  const zone = form.querySelector(".drop");
-  const invitation = zone.querySelector("strong").textContent;
-  let suggested = "";
-
-  file.addEventListener("input", () => {
-    const [chosen] = file.files;
-    zone.querySelector("strong").replaceChildren(chosen ? isolated(chosen.name) : invitation);
-    form.querySelector("#chosen").hidden = !chosen;
-    if (!chosen) return;
-    if (name.value === suggested) name.value = suggested = nameFor(chosen.name);
-    form.querySelector(".action button").focus();
-  });
-  // The whole page takes the drop, or a near miss would have the browser open the file.
-  for (const type of ["dragover", "dragleave", "drop"]) {
-    document.addEventListener(type, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      zone.classList.toggle("over", type === "dragover");
-      if (type !== "drop") return;
-      file.files = event.dataTransfer.files;
-      file.dispatchEvent(new Event("input", { bubbles: true }));
-    });
-  }
-}
-
-function nameFor(fileName) {
-  const stem = fileName.replace(/(\.\w+)?(\.gz)?$/i, "").normalize("NFKD").replace(/\p{M}/gu, "");
-  const name = stem.replace(/[^\w.-]+/g, "-").replace(/^[._-]+|-+$/g, "").slice(0, 60);
-  return /^(import$|(ds|mod|ev|job)_)/.test(name) ? `data-${name}` : name;
-}
-
 document.querySelectorAll("[data-action]").forEach(wire);
-document.querySelectorAll("#upload").forEach(wireDrop);

@@ -10,7 +10,7 @@ function element(tag, text) {
 // Set apart, so that right-to-left text cannot reorder its neighbours.
 function isolated(value) {
   const letters = [...String(value).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd")];
-  return element("bdi", letters.length > 60 ? `${letters.slice(0, 59).join("")}…` : letters.join(""));
+  return element("bdi", letters.length > 200 ? `${letters.slice(0, 99).join("")}…${letters.slice(-99).join("")}` : letters.join(""));
 }
 
 function percent(share) {
@@ -59,6 +59,11 @@ function reasons({ contributions, baseline, rest, log_odds, calibrated_log_odds 
   return [...lines, ...totals.map(([name, size]) => ({ name: [element("strong", name)], figure: signed(size) }))];
 }
 
+function showStaleness(isStale) {
+  document.querySelector("#prediction").classList.toggle("stale", isStale);
+  document.querySelector("#stale").hidden = !isStale;
+}
+
 function showPrediction(reply) {
   const [{ label, posteriors, expected_loss = {}, explanation, warnings = [] }] = reply.predictions;
   const box = document.querySelector("#prediction");
@@ -75,7 +80,7 @@ function showPrediction(reply) {
   fillBars(box.querySelector("#losses"), cheapest);
   box.querySelector("#losses").previousElementSibling.hidden = !cheapest.length;
   fillBars(box.querySelector("#reasons"), reasons(explanation));
-  box.querySelector(".note").replaceChildren(
+  box.querySelector("#reasons + .note").replaceChildren(
     "Log-odds before calibration. Plus speaks for ", isolated(explanation.for),
     ", and minus for ", isolated(explanation.against), ".",
   );

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from oddsmith.errors import InvalidInputError, Notice, quoted
-from oddsmith.tabular.options import Limits, invalid_option
+from oddsmith.tabular.options import Limits, invalid_option, with_fix
 
 _PIECE_BYTES = 2**20
 _NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"})
@@ -74,9 +74,9 @@ def guess_warning(encoding: str, decoded: IO[bytes]) -> Notice:
             break
     message = (
         f"The file is not UTF-8, and was read as {encoding}, which gives {quoted(' '.join(words), 40)}. "
-        "If that looks wrong, upload with encoding= and the right name, or save the file as UTF-8."
+        "If that looks wrong, save the file as UTF-8, or"
     )
-    return Notice("encoding_guessed", message)
+    return with_fix("encoding_guessed", message, encoding="")
 
 
 def as_utf8(file: IO[bytes], encoding: str) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from typing import Literal
 import pyarrow as pa
 
 from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import ColumnType
 
 RowBlock = list[pa.Array]
@@ -52,9 +53,9 @@ class Source:
     left_out: set[int] = field(default_factory=set)
     """Columns that turned out to be of no use, such as binary data."""
 
-    def warn_once(self, code: str, message: str) -> None:
+    def warn_once(self, code: str, message: str, **fix: str) -> None:
         if all(warning.code != code for warning in self.warnings):
-            self.warnings.append(Notice(code, message))
+            self.warnings.append(with_fix(code, message, **fix) if fix else Notice(code, message))
 
 
 def block_rows(width: int) -> int:

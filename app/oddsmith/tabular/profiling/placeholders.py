@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import Column, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.values.numbers import number_label
@@ -129,9 +130,10 @@ def placeholder_warnings(columns: Iterable[Column]) -> Iterator[Notice]:
 
 def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[Notice]:
     """The warnings of a model that takes such cells for a class, or for evidence."""
-    if placeholder := _placeholder(target):
-        yield _notice(target, placeholder, "is one of the classes")
-    yield from islice(placeholder_warnings(features), _MOST_WARNINGS)
+    placeholder = _placeholder(target)
+    of_target = [_notice(target, placeholder, "is one of the classes")] if placeholder else []
+    for each in chain(of_target, islice(placeholder_warnings(features), _MOST_WARNINGS)):
+        yield Notice(each.code, each.message, each.column)  # a fix is for a dataset's page
 
 
 def _placeholder(column: Column) -> str | None:
@@ -143,8 +145,8 @@ def _placeholder(column: Column) -> str | None:
 
 
 def _notice(column: Column, placeholder: str, outcome: str) -> Notice:
-    message = (
+    lead = (
         f"In column {quoted(column.name)}, {quoted(placeholder)} looks like a blank, but {outcome}. "
-        f"If it means unknown, upload with missing={quoted(placeholder)}."
+        "If it means unknown,"
     )
-    return Notice("possible_missing", message, column.name)
+    return with_fix("possible_missing", lead, column.name, missing=option_text([placeholder]))

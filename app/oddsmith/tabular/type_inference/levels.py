@@ -4,6 +4,7 @@ import re
 from itertools import chain, islice
 
 from oddsmith.errors import Notice, listed, quoted
+from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
 from oddsmith.tabular.values.cells import canonical_label, level_key
@@ -65,8 +66,11 @@ def _merged_notice(column: Column, merged: list[list[str]]) -> list[Notice]:
         "Unicode form, or as 1 does from true, were made one level: "
         f"{'; '.join(listed(group, 4) for group in merged[:3])}."
     )
-    remedy = "" if column.case_sensitive else " To tell letter case apart, upload with case_sensitive=true."
-    return [Notice("levels_merged", message + remedy, column.name)]
+    if column.case_sensitive:
+        return [Notice("levels_merged", message, column.name)]
+    return [
+        with_fix("levels_merged", f"{message} To tell letter case apart,", column.name, case_sensitive="true")
+    ]
 
 
 def _similar_notice(column: Column, groups: dict[str, list[str]]) -> list[Notice]:

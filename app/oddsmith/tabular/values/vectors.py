@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import PADDING, Column, normalise
 from oddsmith.tabular.values.cells import CellError, is_marker
 from oddsmith.tabular.values.numbers import NA_VALUES
@@ -141,5 +142,5 @@ def usual_length(column: Column, cells: Iterable[Any]) -> int | None:
 
 
 def vector_warning(name: str, complaint: str) -> Notice:
-    advice = f"If they are vectors, upload it again with types={quoted(name + ':vector')}."
-    return Notice("looks_like_vector", f"Column {quoted(name)} {complaint}. {advice}", name)
+    lead = f"Column {quoted(name)} {complaint}. If they are vectors,"
+    return with_fix("looks_like_vector", lead, name, types=option_text([f"{name}:vector"]))

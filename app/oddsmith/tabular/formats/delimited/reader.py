@@ -135,14 +135,14 @@ def _warn_of_one_column(source: Source, rows: list[list[str]]) -> None:
     found = _SEPARATOR.search(cells[0])
     if not found or is_number_or_date(cells[0]):
         return
+    finding = f"Lines such as {quoted(cells[0])} were read as one cell."
     if found[0].startswith(" "):
-        is_table = all("  " in cell for cell in cells)
-        remedy = "If they are columns lined up with spaces, save the file with commas or tabs"
-    else:
-        is_table = len({cell.count(found[0]) for cell in cells}) == 1
-        remedy = f"To split them, upload with delimiter={quoted(found[0])} and no quotes around whole lines"
-    if is_table:
-        source.warn_once("one_column", f"Lines such as {quoted(cells[0])} were read as one cell. {remedy}.")
+        if all("  " in cell for cell in cells):
+            remedy = "If they are columns lined up with spaces, save the file with commas or tabs."
+            source.warn_once("one_column", f"{finding} {remedy}")
+    elif len({cell.count(found[0]) for cell in cells}) == 1:
+        remedy = "To split them, take off any quotes around whole lines, and"
+        source.warn_once("one_column", f"{finding} {remedy}", delimiter=found[0])
 
 
 def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None:

@@ -110,9 +110,9 @@ class ShapeReader:
             taken, other = ("columns", "index") if orient == "columns" else ("rows' labels", "columns")
             message = (
                 f"The outer keys ({listed(outline.keys, 3)}) were taken for the {taken}. "
-                f"If the table is the other way round, upload with orient={other}."
+                "If the table is the other way round,"
             )
-            self._source.warn_once("ambiguous_orient", message)
+            self._source.warn_once("ambiguous_orient", message, orient=other)
         self._source.read_as["orient"] = orient
         return orient
 
@@ -135,9 +135,9 @@ class ShapeReader:
             if key not in read:
                 message = (
                     f"Only the list of rows was read, not the keys beside it, such as {quoted(key)}. "
-                    "If the whole object is one row, upload with format=jsonl."
+                    "If the whole object is one row,"
                 )
-                self._source.warn_once("keys_ignored", message)
+                self._source.warn_once("keys_ignored", message, format="jsonl")
 
     def _listed(self, items: Iterator[Any]) -> Iterator[JsonRow]:
         """Rows that are all objects, or all lists."""
@@ -155,10 +155,10 @@ class ShapeReader:
             )
         if not (has_header or options.names or options.header is False):
             message = (
-                "The rows are lists, so the columns were named column_1, column_2 and so on. Name them with "
-                "columns=a,b, or upload with header=true if the first list holds their names."
+                "The rows are lists, so the columns were named column_1, column_2 and so on. The option "
+                "columns names them. If the first list holds their names,"
             )
-            self._source.warn_once("no_header", message)
+            self._source.warn_once("no_header", message, header="true")
         names = options.names or (head[0] if has_header else [""] * width)
         return self._named(names, chain(head[1:] if has_header else head, items))
 

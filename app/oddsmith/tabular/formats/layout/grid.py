@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.formats.layout.preview import Row, filled_width, is_word
 from oddsmith.tabular.formats.layout.table_start import find_table_start
 from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
-from oddsmith.tabular.options import ReadOptions, invalid_option
+from oddsmith.tabular.options import ReadOptions, invalid_option, with_fix
 from oddsmith.tabular.schema import PADDING
 from oddsmith.tabular.values.arrays import is_blank, trimmed
 
@@ -29,17 +29,17 @@ def open_grid(
     if above := [row for row in rows[:top] if filled_width(row)]:
         message = (
             f"The table starts at line {lines[top]}; what is above it was left out, beginning with "
-            f"{quoted(_shown(above[0]))}. To start elsewhere, upload with skip_rows."
+            f"{quoted(_shown(above[0]))}. To start elsewhere,"
         )
-        source.warnings.append(Notice("rows_skipped", message))
+        source.warnings.append(with_fix("rows_skipped", message, skip_rows=""))
     if start.header is None:
         source.names = [""] * usual_width(rows[top:])
         if options.header is None and options.columns is None:
             message = (
                 f"Line {lines[top]} looks like data, so the columns were named column_1, column_2 and so on. "
-                "Name them with columns=a,b, or upload with header=true if that line holds their names."
+                "The option columns names them. If that line holds their names,"
             )
-            source.warnings.append(Notice("no_header", message))
+            source.warnings.append(with_fix("no_header", message, header="true"))
     else:
         source.names = _names(rows, top, start.data)
         for position in range(top + 1, start.data):
@@ -48,9 +48,11 @@ def open_grid(
             shown = quoted(_shown(rows[position]))
             message = (
                 f"Line {lines[position]} ({shown}) looks like units or a second header, "
-                f"and was left out. If it is data, upload with header=true and skip_rows={lines[top] - 1}."
+                "and was left out. If it is data,"
             )
-            source.warnings.append(Notice("rows_skipped", message))
+            source.warnings.append(
+                with_fix("rows_skipped", message, header="true", skip_rows=str(lines[top] - 1))
+            )
     return source, start.data
 
 
@@ -74,10 +76,8 @@ def rename(source: Source, rows: Sequence[Row], options: ReadOptions) -> None:
     if not needed <= len(names) <= len(source.names):
         raise invalid_option("columns", f"has {len(names)} names, but the file has {needed} columns")
     if source.read_as["header"] and options.header is None:
-        message = (
-            f"The header ({listed(source.names, 4)}) was replaced. If it is data, upload with header=false."
-        )
-        source.warnings.append(Notice("header_replaced", message))
+        message = f"The header ({listed(source.names, 4)}) was replaced. If it is data,"
+        source.warnings.append(with_fix("header_replaced", message, header="false"))
     source.names = names + [""] * (len(source.names) - len(names))
 
 

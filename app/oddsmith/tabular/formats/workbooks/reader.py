@@ -14,7 +14,7 @@ from oddsmith.tabular.formats.workbooks.ods import open_ods
 from oddsmith.tabular.formats.workbooks.sheets import SheetCells, SheetStats
 from oddsmith.tabular.formats.workbooks.xls import open_xls
 from oddsmith.tabular.formats.workbooks.xlsx import open_xlsx
-from oddsmith.tabular.options import Limits, ReadOptions, invalid_option
+from oddsmith.tabular.options import Limits, ReadOptions, invalid_option, with_fix
 from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.dates import date_label
 from oddsmith.tabular.values.numbers import number_label
@@ -76,8 +76,8 @@ def _notices(name: str, sheets: dict[str, SheetStats], *, chosen: bool) -> list[
     notices = []
     others = [other for other, stats in sheets.items() if stats.cells and other != name]
     if others and not chosen:
-        message = f"The sheet {quoted(name)} was read, not {listed(others)}. Choose another with sheet=NAME."
-        notices.append(Notice("other_sheets", message))
+        lead = f"The sheet {quoted(name)} was read, not {listed(others)}. To read another,"
+        notices.append(with_fix("other_sheets", lead, sheet=others[0]))
     if errors := sheets[name].errors:
         message = f"Cells with an error such as #DIV/0! or #N/A were read as missing, {errors:,} in all."
         notices.append(Notice("error_cells", message))

@@ -1,0 +1,58 @@
+"""An evaluation's most confident mistakes, with the cells that they were made on."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from oddsmith.datasets.storage import open_dataset
+from oddsmith.db.catalog import MODELS
+from oddsmith.db.database import Database
+from oddsmith.errors import NotFoundError
+from oddsmith.evaluations import listing
+from oddsmith.evaluations.data import EvaluationData
+from oddsmith.evaluations.requests import PredictionQuery
+from oddsmith.evaluations.schemas import EvaluatedRow, Evaluation
+from oddsmith.tabular.export import JsonCell
+from oddsmith.tabular.schema import normalise
+
+SHOWN = 10
+# Under repeats, one row may be the worst many times over.
+SEARCHED = 500
+MOST_COLUMNS = 15
+
+
+class Mistakes(NamedTuple):
+    """`cells` are by row, and None if the dataset has been deleted."""
+
+    rows: list[EvaluatedRow]
+    cells: dict[int, dict[str, JsonCell]] | None = None
+    more_columns: int = 0
+
+
+def worst_mistakes(database: Database, evaluation: Evaluation, data: EvaluationData) -> Mistakes:
+    """A report is passed around, so it shows only the columns that the model could use, text first."""
+    query = PredictionQuery(evaluation.confusion_matrix is not None or None, "worst")
+    worst: dict[int, EvaluatedRow] = {}
+    for each in listing.page(data, SEARCHED if data.outcomes.repeat.any() else SHOWN, 0, query).items:
+        worst.setdefault(each.row, each)
+    rows = list(worst.values())[:SHOWN]
+    with suppress(NotFoundError):
+        dataset = open_dataset(database, evaluation.dataset)
+        wanted = {*map(normalise, _features(database, evaluation) or dataset.names)}
+        left_out = evaluation.target, *((evaluation.recipe and evaluation.recipe.exclude) or ())
+        wanted -= {*map(normalise, left_out)}
+        columns = [
+            each for each in dataset.columns if normalise(each.name) in wanted and each.type != "vector"
+        ]
+        names = [each.name for each in sorted(columns, key=lambda each: each.type != "text")[:MOST_COLUMNS]]
+        return Mistakes(
+            rows, dataset.rows_at(sorted(each.row for each in rows), names), len(columns) - len(names)
+        )
+    return Mistakes(rows)
+
+
+def _features(database: Database, evaluation: Evaluation) -> list[str] | None:
+    """None where they are not known."""
+    if evaluation.model is not None:
+        with suppress(NotFoundError), database.read() as connection:
+            return [each["name"] for each in MODELS.find(connection, evaluation.model).summary["features"]]
+    return None if evaluation.recipe is None else evaluation.recipe.features
