@@ -8,12 +8,17 @@ import json
 import sqlite3
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 
+import pandas as pd
+
+from oddsmith.traffic.schemas import MAX_KEEP_DAYS
 from tests.classifier.tables import LR, NB, mixed, records
+from tests.embedding.encoders import tickets, tiny_encoder
 from tests.service import serve
 
+ENCODER = "encoder"
 FRAME = mixed(rows=45).assign(
     day=[f"2024-01-{1 + row % 28:02}" for row in range(45)], pair=lambda f: f.y == "c0"
 )
@@ -45,6 +50,24 @@ RECIPES = {
     "logit": {"algorithm": LR, "target": "pair", "features": ["size", "day"], "l2": 0},
     "chosen": {"features": ["size", "kind"]},
 }
+FLEXIBLE = {
+    "curves": {
+        "algorithm": LR,
+        "features": ["size", "weight", "kind"],
+        "smooth": True,
+        "interactions": [["size", "kind"]],
+        "penalty": "learned",
+    },
+    "monotone": {
+        "algorithm": LR,
+        "target": "pair",
+        "features": ["size", "kind"],
+        "smooth": True,
+        "monotone": {"size": "increasing"},
+    },
+    "lasso": {"algorithm": LR, "l1": 0.5, "decision": {"rule": "min_confidence", "confidence": 0.6}},
+    "levels": {"algorithm": NB, "features": ["kind"], "families": {"kind": "multinomial"}},
+}
 # Its columns need every rule for reading cells that a model can keep.
 AWKWARD = """price;rate;share;day;kind;paid;w;shop;y
 1.200,5;10%;0,1;31.01.2024;a;0;1,5;1;no
@@ -59,9 +82,9 @@ def fill(api):
     """Gives the rows to ask each model about, and the evaluations."""
     api.upload(FRAME, name="rows", types="text:text")
     api.upload(AWKWARD.encode(), name="awkward", missing="-200", case_sensitive=True)
-    for name, recipe in RECIPES.items():
+    for name, recipe in (RECIPES | FLEXIBLE).items():
         api.post("/models", **{"name": name, "dataset": "rows", "target": "y", "exclude": ["pair"]} | recipe)
-    rows = dict.fromkeys(RECIPES, records(FRAME[:5]))
+    rows = dict.fromkeys(RECIPES | FLEXIBLE, records(FRAME[:5]))
     api.post("/models/bayes/update", learn=rows["bayes"])
     awkward = {"dataset": "awkward", "target": "y", "algorithm": NB, "group_column": "shop"}
     api.post("/models", name="awkward", features=list(AWKWARD_ROW), weight_column="w", **awkward)
@@ -71,11 +94,49 @@ def fill(api):
         api.post("/evaluations/test", model="logit", dataset="rows"),
         api.post("/evaluations/predictions", dataset="rows", target="pair", score="size", predicted="flag"),
     ]
-    return rows | {"awkward": [AWKWARD_ROW]}, [each["id"] for each in evaluations]
+    evaluations.append(
+        api.post(
+            "/evaluations/test",
+            model="monotone",
+            dataset="rows",
+            by=["kind"],
+            bootstrap=40,
+            gate={"min": {"auc": 0.5}},
+        )
+    )
+    rows |= {"awkward": [AWKWARD_ROW]} | fill_with_vectors(api)
+    fill_after_deployment(api)
+    return rows, [each["id"] for each in evaluations]
+
+
+def fill_with_vectors(api):
+    """The column `taste` holds a user's own, and the encoder gives those of `text`."""
+    table = records(pd.DataFrame(tickets(30)).assign(taste=[[at % 2 + at / 50, at % 3] for at in range(30)]))
+    api.upload(table, name="tickets", types="text:text,taste:vector")
+    api.post("/models", name="encoded", dataset="tickets", target="y", algorithm=LR, encoder=ENCODER)
+    api.post("/models", name="vectors", dataset="tickets", target="y", algorithm=NB, features=["taste"])
+    return dict.fromkeys(("encoded", "vectors"), table[:3])
+
+
+def fill_after_deployment(api):
+    """Shared chunks, a deleted version, a recording and a drift check."""
+    rows = records(FRAME[["size", "kind", "y"]])
+    api.upload(rows[:30], name="grown")
+    api.post("/models", name="served", dataset="grown", target="y", algorithm=NB)
+    api.post("/models/served/retrain", add=rows[30:])
+    api.finish(api.http.put("/models/served/recording", json={"id_column": "at", "keep_days": MAX_KEEP_DAYS}))
+    api.post("/models/served/predict", rows=[row | {"at": at} for at, row in enumerate(rows)])
+    api.post(
+        "/models/served/outcomes", rows=[{"id": at, "label": row["y"]} for at, row in enumerate(rows[:9])]
+    )
+    api.post("/drift-checks", model="served")
+    api.http.delete("/datasets/grown@1").raise_for_status()
 
 
 def answers(api, rows, evaluations):
     paths = ["/datasets", "/datasets/rows/rows", "/models", "/models/logit/coefficients", "/evaluations"]
+    paths += ["/datasets/grown/rows", "/datasets/tickets/rows", "/models/curves/effects"]
+    paths += ["/models/served/recording", "/drift-checks"]
     views = "roc", "predictions", "confusion-matrix"
     paths += [f"/evaluations/{each}/{view}" for each in evaluations for view in views]
     return {
@@ -88,9 +149,10 @@ def answers(api, rows, evaluations):
 
 
 def record(folder):
-    folder.mkdir()
+    tiny_encoder(folder / ENCODER)
     with tempfile.TemporaryDirectory() as scratch:
-        with serve(f"sqlite:///{scratch}/store.db") as api:
+        # An encoder is named by its path, which must not be this machine's.
+        with chdir(folder), serve(f"sqlite:///{scratch}/store.db", "--encoder", ENCODER, cold=True) as api:
             rows, evaluations = fill(api)
             (folder / "expected.json").write_text(json.dumps(answers(api, rows, evaluations)))
             for name in rows:
@@ -101,4 +163,5 @@ def record(folder):
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]))
+    Path(sys.argv[1]).mkdir()
+    record(Path(sys.argv[1]).resolve())

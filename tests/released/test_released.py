@@ -2,16 +2,20 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 
 import oddsmith
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.word_family import WordFamily
+from oddsmith.classifier.persistence.document import FORMAT_VERSION
 from oddsmith.classifier.persistence.serialising import export, read_export
 from oddsmith.classifier.recipe import defaults
 from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS
@@ -35,12 +39,35 @@ def assert_kept(now, then, where=""):
         assert now == (pytest.approx(then) if isinstance(then, float) else then), where
 
 
+def load(path, folder):
+    return (
+        oddsmith.load(path, encoder=folder / "encoder")
+        if path.name.startswith("encoded")
+        else oddsmith.load(path)
+    )
+
+
+def revision_of(folder, scratch):
+    with closing(sqlite3.connect(unpacked(folder, scratch))) as store:
+        return store.execute("SELECT version_num FROM alembic_version").fetchone()[0]
+
+
+def test_every_format_and_the_newest_schema_have_fixtures(tmp_path):
+    recorded = {
+        folder.name: {json.loads(path.read_bytes())["format_version"] for path in folder.glob("*.model.json")}
+        for folder in FORMATS
+    }
+    assert recorded == {f"format-{number}": {number} for number in range(1, FORMAT_VERSION + 1)}
+    newest = ScriptDirectory(str(shipped("migrations"))).get_current_head()
+    assert newest in {revision_of(folder, tmp_path) for folder in FORMATS}
+
+
 @every_release
 def test_its_exported_models_load(folder):
     expected = json.loads((folder / "expected.json").read_text())
     for name, predictions in expected["predictions"].items():
         assert_kept(
-            oddsmith.load(folder / f"{name}.model.json").predict(expected["rows"][name]), predictions, name
+            load(folder / f"{name}.model.json", folder).predict(expected["rows"][name]), predictions, name
         )
 
 
@@ -58,7 +85,7 @@ def test_its_models_mean_the_same_when_exported_again(folder, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
     for name, predictions in expected["predictions"].items():
         (tmp_path / name).write_bytes(export(read_export((folder / f"{name}.model.json").read_bytes())))
-        assert_kept(oddsmith.load(tmp_path / name).predict(expected["rows"][name]), predictions, name)
+        assert_kept(load(tmp_path / name, folder).predict(expected["rows"][name]), predictions, name)
 
 
 def assert_answers_later_routes(api):
@@ -80,10 +107,14 @@ def assert_answers_later_routes(api):
             assert api.get(f"{path}/gains")["bins"][-1]["cumulative_gain"] == 1
 
 
+def unpacked(folder, scratch):
+    (scratch / "store.db").write_bytes(gzip.decompress((folder / "store.db.gz").read_bytes()))
+    return scratch / "store.db"
+
+
 def restored(folder, backend, database_url, scratch):
     """The URL of a release's store, still at that release's revision. For Postgres its rows are copied."""
-    (scratch / "store.db").write_bytes(gzip.decompress((folder / "store.db.gz").read_bytes()))
-    url = f"sqlite:///{scratch}/store.db"
+    url = f"sqlite:///{unpacked(folder, scratch)}"
     if backend == "sqlite":
         return url
     source, target, released = connect(url).engine, connect(database_url).engine, sa.MetaData()
@@ -131,6 +162,11 @@ def test_its_database_is_served_and_can_be_built_on(folder, backend, database_ur
         assert api.post("/models/bayes/update", forget=expected["rows"]["bayes"])["version"] == 3
         assert api.post("/models", dataset="rows", target="y", algorithm="naive_bayes")["row_count"] == 45
         assert_lives_on_after_deployment(api, expected["rows"]["logit"])
+        if recording := expected["replies"].get("/models/served/recording"):
+            assert api.post("/models/served/traffic")["row_count"] == recording["row_count"]
+            assert (
+                api.post("/models/served/traffic", labelled=True)["row_count"] == recording["outcome_count"]
+            )
 
 
 def test_load_is_the_whole_public_interface():
