@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -20,8 +20,6 @@ def plain(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
     if isinstance(value, Mapping):
         return {str(plain(key)): plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | set | frozenset | range):
-        return [*map(plain, value)]
     if type(value).__name__ in ("NAType", "NaTType"):  # by name, since pandas need not be installed
         return None
     if isinstance(value, date | time):
@@ -33,8 +31,10 @@ def plain(value: Any) -> Any:
     if hasattr(value, "dtype"):
         return plain(_from_numpy(value))
     if isinstance(value, bytes):
-        return value.decode()
-    return value if isinstance(value, str | int) else str(value)
+        return value.decode(errors="backslashreplace")  # an upload leaves out what is not text
+    if isinstance(value, str | int):
+        return value
+    return [*map(plain, value)] if isinstance(value, Iterable) else str(value)
 
 
 def _from_numpy(value: Any) -> Any:

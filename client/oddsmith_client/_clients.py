@@ -38,6 +38,9 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
         reason is tried again for `retry_for` seconds. `progress` turns the bar on or off. The rest, such as
         `verify` or `proxy`, goes to httpx.
         """
+        key = key and key.strip()
+        if key and not (key.isascii() and key.isprintable()):  # httpx's error would quote it
+            raise ValueError("The key must be one line of ASCII.")
         headers = dict(httpx_options.pop("headers", {})) | given(Authorization=key and f"Bearer {key}")
         self._transport = self._transport_type(
             base_url=url, timeout=timeout, headers=headers, **httpx_options

@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from numbers import Number
 from typing import Any
 
 import narwhals.stable.v2 as nw
 from narwhals import Series
 
-from oddsmith_client._cells import is_vector
+from oddsmith_client._cells import is_vector, plain
 from oddsmith_client._errors import OddsmithError
 from oddsmith_client._options import Json
 
@@ -18,7 +20,8 @@ class Frame:
     def __init__(self, native: object) -> None:
         try:
             frame: Any = nw.from_native(native)
-            frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+            self._is_lazy = isinstance(frame, nw.LazyFrame)
+            frame = frame.collect() if self._is_lazy else frame
             self._index = nw.maybe_get_index(frame)
             # An index of pandas counts as columns only where it has names, and new ones.
             if self._index is not None and (
@@ -32,6 +35,8 @@ class Frame:
             )
         except ValueError as error:
             raise OddsmithError("invalid_frame", f"The frame cannot be read: {error}") from error
+        if not self._frame.columns:
+            raise OddsmithError("invalid_frame", "The frame has no columns.")
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -42,16 +47,19 @@ class Frame:
         for name, kind in self._frame.schema.items():
             if kind in (nw.Categorical, nw.Enum):
                 types[name] = "category"
-            elif kind in (nw.List, nw.Array, nw.Object) and any(
-                map(is_vector, self._frame[name].drop_nulls().head(1).to_list())
-            ):
+            elif kind in (nw.List, nw.Array, nw.Object) and is_vector(_first(self._frame[name])):
                 types[name] = "vector"
         return types
 
     def to_parquet(self) -> bytes:
         file = io.BytesIO()
+        spelt = [
+            nw.new_series(column.name, plain(column.to_list()), backend=self._frame.implementation)
+            for column in self._frame.iter_columns()
+            if _goes_as_text(column)
+        ]
         try:
-            self._frame.write_parquet(file)
+            self._frame.with_columns(*spelt).write_parquet(file)
         except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
             detail = (
                 f"The frame cannot be sent: {'. '.join(map(str, error.args))}. Give that column one type."
@@ -67,10 +75,25 @@ class Frame:
 
     def like(self, columns: Mapping[str, Sequence[Any]]) -> Any:
         """A frame of the same library, with the same index if that has one."""
-        made = nw.from_dict(dict(columns), backend=self._frame.implementation).to_native()
+        frame = nw.from_dict(dict(columns), backend=self._frame.implementation)
+        made = (frame.lazy() if self._is_lazy else frame).to_native()
         if self._index is not None:
             made.index = self._index
         return made
+
+
+def _first(column: Series[Any]) -> Any:
+    return next(iter(column.drop_nulls().head(1).to_list()), None)
+
+
+def _goes_as_text(column: Series[Any]) -> bool:
+    """Times, periods, intervals and dates as levels, which Parquet spells otherwise than `plain`."""
+    if column.dtype.is_numeric() or column.dtype == nw.String:
+        return False
+    cell = _first(column)
+    if isinstance(cell, date):
+        return column.dtype in (nw.Categorical, nw.Enum)
+    return isinstance(plain(cell), str) and not isinstance(cell, str | bytes | Number)
 
 
 def _cells(column: Series[Any]) -> Sequence[Any]:

@@ -4,15 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-from oddsmith_client._operation import (
-    Operations,
-    Ref,
-    name_of,
-    operation,
-    optional_reference,
-    path_of,
-    reference,
-)
+from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
 from oddsmith_client._options import Decision, Json, Recipe, Succession, given
 from oddsmith_client._replies import Dataset, Model, parse
 from oddsmith_client._tables import DataFrame, File, Rows, as_file, as_rows
@@ -84,12 +76,8 @@ class ModelOperations(Operations):
         if version is None:
             model = parse(Model, await self._session.call("GET", path_of("models", model)))
             version = model.version or 1
-        return parse(
-            Model,
-            await self._session.call(
-                "PUT", path_of("models", name_of(model)) + "/live", {"version": version}
-            ),
-        )
+        path = await self._path_of_name(model) + "/live"
+        return parse(Model, await self._session.call("PUT", path, {"version": version}))
 
     @operation
     async def model(self, model: Ref) -> Model:

@@ -1,12 +1,13 @@
 """A method that is defined once, as a coroutine, and is awaited only on the asynchronous client."""
 
+import inspect
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 from urllib.parse import quote
 
-from oddsmith_client._replies import Resource
+from oddsmith_client._replies import Model, Resource
 from oddsmith_client._session import Session
 from oddsmith_client._transports import run_blocking
 
@@ -19,6 +20,20 @@ Ref: TypeAlias = str | Resource
 
 class Operations:
     _session: Session
+
+    def __init_subclass__(cls) -> None:
+        """A client holds its operations as plain functions, which `mock.create_autospec` knows as methods."""
+        if "_blocks" in vars(cls):
+            for name, member in inspect.getmembers_static(cls):
+                if isinstance(member, operation):
+                    setattr(cls, name, getattr(cls, name))
+
+    async def _path_of_name(self, model: Ref) -> str:
+        """For what covers all the versions of a model."""
+        name = model.name if isinstance(model, Model) else reference(model).partition("@")[0]
+        if name and name.startswith("mod_"):
+            name = (await self._session.call("GET", path_of("models", name)))["name"]
+        return path_of("models", name or model)
 
 
 class _Blocks(Protocol):
@@ -49,6 +64,8 @@ class operation(Generic[Arguments, Result]):  # noqa: N801 - a decorator, as `pr
 
 
 def reference(ref: Ref) -> str:
+    if not isinstance(ref, Ref):
+        raise TypeError(f"Give an id, a name or a reply, not a {type(ref).__name__}. Upload a table first.")
     return ref.id if isinstance(ref, Resource) else ref
 
 
@@ -58,8 +75,3 @@ def optional_reference(ref: Ref | None) -> str | None:
 
 def path_of(collection: str, ref: Ref) -> str:
     return f"/{collection}/{quote(reference(ref), safe='@')}"
-
-
-def name_of(model: Ref) -> str:
-    """For what covers all the versions of a name."""
-    return getattr(model, "name", None) or reference(model)

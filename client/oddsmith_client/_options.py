@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from oddsmith_client._cells import plain
+
 Json: TypeAlias = dict[str, Any]
 Decision: TypeAlias = Mapping[str, Any]
 Label: TypeAlias = str | float | bool
@@ -84,8 +86,8 @@ def given(**fields: Any) -> Json:
 def as_query(options: Mapping[str, Any]) -> Json:
     """A list, or a mapping of columns to types, becomes a line of CSV."""
     return {
-        name: _line(value) if isinstance(value, list | tuple | Mapping) else value
-        for name, value in given(**options).items()
+        name: _line(value) if isinstance(value, list | dict) else value
+        for name, value in plain(given(**options)).items()
     }
 
 

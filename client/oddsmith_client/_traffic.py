@@ -5,15 +5,7 @@ from typing import Literal
 
 from oddsmith_client._batches import batches
 from oddsmith_client._errors import warn
-from oddsmith_client._operation import (
-    Operations,
-    Ref,
-    name_of,
-    operation,
-    optional_reference,
-    path_of,
-    reference,
-)
+from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
 from oddsmith_client._options import given
 from oddsmith_client._replies import Dataset, DriftCheck, Recording, parse
 from oddsmith_client._tables import DataFrame, Rows, as_rows
@@ -26,23 +18,26 @@ class TrafficOperations(Operations):
     ) -> Recording:
         """Keeps what every version of a name predicts from now on, or changes how."""
         body = given(id_column=id_column, keep_days=keep_days)
-        return parse(Recording, await self._session.call("PUT", _path(model, "recording"), body))
+        path = await self._path_of_name(model) + "/recording"
+        return parse(Recording, await self._session.call("PUT", path, body))
 
     @operation
     async def recording(self, model: Ref) -> Recording:
-        return parse(Recording, await self._session.call("GET", _path(model, "recording")))
+        path = await self._path_of_name(model) + "/recording"
+        return parse(Recording, await self._session.call("GET", path))
 
     @operation
     async def stop_recording(self, model: Ref) -> None:
         """It erases the predictions and outcomes too."""
-        await self._session.send("DELETE", _path(model, "recording"))
+        path = await self._path_of_name(model) + "/recording"
+        await self._session.send("DELETE", path)
 
     @operation
     async def add_outcomes(self, model: Ref, outcomes: DataFrame | Rows) -> int:
         """Says what turned out true, by each prediction's "id" and its "label". Gives how many were taken."""
-        received = 0
+        path, received = await self._path_of_name(model) + "/outcomes", 0
         for batch in batches(as_rows(outcomes)):
-            receipt = await batch.post(self._session, _path(model, "outcomes"), {})
+            receipt = await batch.post(self._session, path, {})
             received += receipt["received"]
             warn(receipt.get("warnings", ()))
         return received
@@ -59,7 +54,8 @@ class TrafficOperations(Operations):
     ) -> Dataset:
         """Makes a dataset of the recorded predictions and their outcomes."""
         body = given(name=name, labelled=labelled, before=before, **{"from": since})
-        return parse(Dataset, await self._session.make(_path(model, "traffic"), body))
+        path = await self._path_of_name(model) + "/traffic"
+        return parse(Dataset, await self._session.make(path, body))
 
     @operation
     async def check_drift(
@@ -89,7 +85,3 @@ class TrafficOperations(Operations):
     @operation
     async def delete_drift_check(self, check: Ref) -> None:
         await self._session.send("DELETE", path_of("drift-checks", check))
-
-
-def _path(model: Ref, route: str) -> str:
-    return f"{path_of('models', name_of(model))}/{route}"

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from contextlib import contextmanager
+from unittest.mock import create_autospec
 
 import httpx
 import pytest
@@ -163,7 +164,7 @@ def test_a_key_that_may_only_predict(tmp_path, loans):
         predict_keys="small-key",
     ) as api:
         full, small, none = (
-            Client(str(api.http.base_url), key, trust_env=False) for key in ("full-key", "small-key", None)
+            Client(str(api.http.base_url), key, trust_env=False) for key in ("full-key\n", "small-key", None)
         )
         model = full.train(full.upload(loans), "outcome", algorithm="naive_bayes")
         assert small.predict(model, loans).equals(full.predict(model, loans))
@@ -171,3 +172,22 @@ def test_a_key_that_may_only_predict(tmp_path, loans):
             with pytest.raises(OddsmithError) as refused:
                 client.models()
             assert refused.value.status == status
+
+
+def test_a_key_that_is_no_header_is_refused_unquoted():
+    with pytest.raises(ValueError, match=r"^The key must be one line of ASCII\.$"):
+        Client(key="one\ntwo")
+
+
+def test_a_users_tests_can_mock_either_client():
+    blocking, awaiting = (create_autospec(kind, instance=True) for kind in (Client, AsyncClient))
+    assert blocking.train("loans", "outcome") is blocking.train.return_value
+    assert asyncio.run(awaiting.models()) is awaiting.models.return_value
+    with pytest.raises(TypeError, match="target"):
+        blocking.train("loans")
+
+
+def test_any_reference_to_a_model_stands_for_its_name(client, model, name):
+    client.start_recording(model.id)
+    assert {client.recording(each).name for each in (model, model.id, name, f"{name}@1")} == {name}
+    assert client.promote(model.id, 1).live

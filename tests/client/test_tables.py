@@ -1,8 +1,9 @@
 """Frames and rows, with the cells that Python users have."""
 
 import io
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
+from uuid import UUID
 
 import narwhals as nw
 import numpy as np
@@ -78,6 +79,44 @@ def test_a_float32_level_is_the_same_in_training_and_prediction(client, loans, t
     client.export_model(model, tmp_path / "model.json")
     assert list(client.predict(model, frame).p_bad) == pytest.approx(expected)
     assert list(oddsmith.load(tmp_path / "model.json").predict(frame).p_bad) == pytest.approx(expected)
+
+
+TWO_CELLS = {
+    "times": [time(9), time(10, 30)],
+    "dates as levels": pd.Categorical(pd.to_datetime(["2024-01-01", "2024-02-01"])),
+    "periods": pd.period_range("2024-01", periods=2, freq="M"),
+    "intervals": pd.cut([1, 9], 2),
+    "uuids": [UUID(int=1), UUID(int=2)],
+    "bytes": [b"a", b"b"],
+    "durations": pd.to_timedelta([1, 2], "h"),
+}
+
+
+@pytest.mark.parametrize("kind", [*TWO_CELLS, "times in polars"])
+def test_rarer_cells_predict_as_they_were_learned(client, kind, tmp_path):
+    frame = pd.DataFrame({"x": TWO_CELLS.get(kind, TWO_CELLS["times"]), "y": ["a", "b"]})
+    frame = frame.iloc[[0, 1] * 10].assign(binary=b"\xff\x01")
+    frame.iloc[0, 0] = None
+    frame = frame if kind in TWO_CELLS else pl.from_pandas(frame)
+    model = client.train(client.upload(frame), "y", algorithm="naive_bayes", families={"x": "categorical"})
+    client.export_model(model, tmp_path / "model.json")
+    for predicted in (client.predict(model, frame), oddsmith.load(tmp_path / "model.json").predict(frame)):
+        # By Laplace's rule, the levels' chances are 1/11 against 11/12, and 10/11 against 1/12.
+        assert list(predicted["p_a"])[:3] == pytest.approx([1 / 2, 12 / 133, 120 / 131])
+
+
+def test_a_lazy_frame_gives_one_and_its_warnings_are_raised(client, loans, model, tmp_path):
+    client.export_model(model, tmp_path / "model.json")
+    frame = pl.from_pandas(loans[["debt"]].assign(plan="gold")).lazy()
+    for predict in (lambda rows: client.predict(model, rows), oddsmith.load(tmp_path / "model.json").predict):
+        with pytest.warns(UserWarning, match="Row 1 and 299 more: .*unseen_level") as raised:
+            assert predict(frame).collect().height == 300
+        assert [each.filename for each in raised] == [__file__]
+
+
+@pytest.mark.parametrize("collection", [set, np.array, pd.Index, iter])
+def test_an_option_may_be_any_collection(client, collection):
+    assert client.upload(b"x\n-1\n-9\n3\n", missing=collection([-1, -9])).columns[0].missing == 2
 
 
 def test_a_categorical_of_numbers_is_a_category_unless_told_otherwise(client):
@@ -158,5 +197,9 @@ def test_what_is_no_table_is_refused_by_its_cause(client, model):
         client.predict(model, {"debt": 1})
     with pytest.raises(OddsmithError, match="column mixed"):
         client.upload(pd.DataFrame({"mixed": [1, "a"]}))
+    with pytest.raises(OddsmithError, match="no columns"):
+        client.predict(model, pd.DataFrame(index=[0, 1]))
+    with pytest.raises(TypeError, match="Upload a table first"):
+        client.test(model, pd.DataFrame({"debt": [1]}))
     with pytest.raises(FileNotFoundError):
         client.upload("no-such-file.csv")

@@ -1,17 +1,19 @@
 """An exported model in the user's own process."""
 
 import math
+import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, overload
+from uuid import UUID
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import Series
-from narwhals.dependencies import is_into_dataframe
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
@@ -46,10 +48,14 @@ class LoadedModel:
     def predict(self, rows: Any) -> Any:
         """The service's `predictions` for these rows. A row that it would refuse is a ValueError.
 
-        A data frame gets one of its own library, with `predicted_label` and a `p_CLASS` for each class.
+        A data frame gets one of its own library, with `predicted_label` and a `p_CLASS` for each class,
+        and its rows' warnings are raised as Python's.
         """
-        if is_into_dataframe(rows):
-            return self._predict_frame(nw.from_native(rows, eager_only=True))
+        frame = nw.from_native(rows, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            return nw.from_native(self._predict_frame(frame.collect())).lazy().to_native()
+        if isinstance(frame, nw.DataFrame):
+            return self._predict_frame(frame)
         if isinstance(rows, Mapping):
             raise ValueError("predict takes a list of rows. For one row, pass [row].")
         return self._predictor.predict([_as_json(row) for row in rows])[0]
@@ -65,6 +71,7 @@ class LoadedModel:
         predictions = self.predict(
             dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)
         )
+        _warn(predictions)
         columns = {"predicted_label": [each["label"] for each in predictions]}
         for label in self._predictor.classifier.classes:
             columns[f"p_{label}"] = [each["posteriors"][label] for each in predictions]
@@ -72,6 +79,19 @@ class LoadedModel:
         if index is not None:
             made.index = index
         return made
+
+
+def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
+    """Once for each code and column, as from the line that called `predict`."""
+    firsts, counts = dict[Any, tuple[int, str]](), Counter[Any]()
+    for row, prediction in enumerate(predictions, 1):
+        for notice in prediction.get("warnings", ()):
+            key = notice["code"], notice.get("column")
+            firsts.setdefault(key, (row, f"{notice['message']} ({notice['code']})"))
+            counts[key] += 1
+    for key, (row, message) in firsts.items():
+        others = f" and {counts[key] - 1:,} more" if counts[key] > 1 else ""
+        warnings.warn(f"Row {row}{others}: {message}", stacklevel=4)
 
 
 def _cells(column: Series[Any]) -> list[Any]:
@@ -94,9 +114,13 @@ def _as_json(cell: Any) -> Any:
     if isinstance(cell, np.generic):
         cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
     if isinstance(cell, float):
-        return None if math.isnan(cell) else cell
+        return cell if math.isfinite(cell) else None if math.isnan(cell) else str(cell)
     if type(cell).__name__ in ("NAType", "NaTType"):  # by name, since pandas need not be installed
         return None
     if isinstance(cell, timedelta):
         return cell.total_seconds()
-    return cell.isoformat() if isinstance(cell, date) else cell
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, UUID) or type(cell).__name__ in ("Period", "Interval"):
+        return str(cell)
+    return cell.isoformat() if isinstance(cell, date | time) else cell
