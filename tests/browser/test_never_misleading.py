@@ -52,6 +52,43 @@ def test_mean_losses_under_different_costs_have_no_winner(page, api):
     expect(row(page, "Metrics", "Mean loss")).not_to_contain_text(re.compile(r"\b[AB]\b"))
 
 
+def test_accuracies_of_different_rows_have_no_winner(page, api):
+    unsure = {"rule": "min_confidence", "confidence": 0.95}
+    page.goto(f"/ui/evaluations/{cross_validate(api)}/compare?other={cross_validate(api, decision=unsure)}")
+    expect(row(page, "Metrics", "Accuracy")).to_contain_text("No winner")
+    expect(page.locator("main")).to_contain_text("counts a row that was handed off as a mistake")
+
+
+def test_tests_are_told_apart_and_promoting_names_the_rule_that_would_serve(page, api):
+    for threshold in (0.15, 0.2):
+        rule = {"rule": "threshold", "threshold": threshold}
+        api.post("/models", name="ruled", dataset="patients", decision=rule, **BAYES)
+    test = {"model": "ruled@1", "dataset": "patients"}
+    own = api.post("/evaluations/test", gate={"min": {"auc": 0.9999}}, **test)["id"]
+    costs = {"rule": "min_loss", "loss": {"ill": {"well": 7}}, "default_loss": 1}
+    priced = api.post("/evaluations/test", decision=costs, **test)["id"]
+    page.goto("/ui/models/ruled@1")
+    expect(row(page, "Evaluations", "threshold 0.15")).to_contain_text("gate failed")
+    page.goto(f"/ui/evaluations/{priced}")
+    expect(page.locator("main")).to_contain_text('{"ill": {"well": 7.0}}')
+    expect(page.locator(".headline")).to_contain_text("Mean loss")
+    page.goto(f"/ui/evaluations/{own}/compare?other={priced}")
+    expect(page.get_by_label("B", exact=True)).to_contain_text(re.compile("its own rule.*reaches 15%"))
+    expect(page.get_by_label("A", exact=True)).not_to_contain_text("its own rule")
+
+
+def test_a_hand_off_goes_live_only_if_asked_and_a_trial_says_that_it_is_recorded(page, api):
+    api.post("/models", name="careful", dataset="patients", **BAYES)
+    api.finish(api.http.put("/models/careful/recording", json={}))
+    page.goto("/ui/models/careful")
+    expect(page.locator("#try + p")).to_contain_text("joins its traffic")
+    page.get_by_text("Hand off the unsure rows").click()
+    page.get_by_label("Least probability").fill("0.9")
+    press(page, "Make that version")
+    expect(page.locator("h1")).to_have_text("careful@2")
+    assert api.get("/models/careful")["version"] == 1
+
+
 def test_coverage_stands_wherever_figures_leave_rows_out(page, api):
     evaluation = evaluation_of(api, "review")
     coverage, made = evaluation["metrics"]["coverage"]["value"], evaluation["id"]
@@ -131,8 +168,10 @@ def test_running_jobs_are_told_apart(page, api):
         for target in ("kind", "a")
     ]
     page.goto("/")
-    page.locator(".job", has_text="on patients, to predict a").get_by_role("button", name="Cancel").click()
-    assert api.ended(jobs[1])["status"] == "cancelled"
+    second = page.locator(".job", has_text="on patients, to predict a")
+    second.get_by_role("button", name="Cancel").click()
+    expect(second).to_contain_text("Cancelled")
+    assert api.get(f"/jobs/{jobs[1]}")["status"] == "cancelled"
     assert api.get(f"/jobs/{jobs[0]}")["ended_at"] is None
     api.post(f"/jobs/{jobs[0]}/cancel")
 
@@ -232,8 +271,11 @@ def test_an_encoder_segments_a_hand_off_and_a_gate_have_their_forms(page, api):
     expect(page.locator("h1")).to_have_text("tickets@1 live")
     assert api.get("/models/tickets")["recipe"]["encoder"] == encoder
 
+    expect(page.locator("main")).to_contain_text("vector adds its own part")
+
     page.get_by_text("Hand off the unsure rows").click()
     page.get_by_label("Least probability").fill("0.9")
+    page.get_by_label("Serve that version at once").check()
     press(page, "Make that version")
     expect(page.locator("#deciding + p")).to_contain_text("if it reaches 90%")
 

@@ -159,3 +159,16 @@ def test_the_report_has_a_time_axis_and_keeps_users_text_as_text(api):
     assert "&lt;img" in reply.text
     assert "<img" not in reply.text
     assert "default-src 'none'" in reply.headers["content-security-policy"]
+
+
+def test_an_accuracy_that_leaves_rows_out_says_so(api, model, later):
+    unsure = {"rule": "min_confidence", "confidence": 0.7}
+    careful = api.post(
+        "/models", dataset=model["dataset"], target="y", algorithm="naive_bayes", decision=unsure
+    )
+    check = api.post("/drift-checks", model=careful["id"], dataset=later, period="month")
+    assert (
+        "counts only the rows that were answered" in api.http.get(f"/drift-checks/{check['id']}/report").text
+    )
+    plain = api.post("/drift-checks", model=model["id"], dataset=later, period="month")
+    assert "were answered" not in api.http.get(f"/drift-checks/{plain['id']}/report").text

@@ -21,6 +21,7 @@ from tests.evaluations.variety import (
     evaluation_of,
     on_test_set,
     patients,
+    validated,
 )
 from tests.service import problem
 
@@ -178,12 +179,20 @@ def test_segments_gains_and_the_hand_off_show_what_their_routes_give(api):
     lifts = [f"{each['lift']:.2f}" for each in ask(api, evaluation, "gains")["bins"]]
     assert [row[3] for row in table(part(page, "gains"))] == lifts
     point = ask(api, evaluation, "operating-point", maximize="coverage", min_accuracy=0.95)
-    expected = [
-        "95.0%",
-        percent(point["metrics"]["coverage"]["value"]),
-        number(point["decision"]["confidence"]),
-    ]
-    assert expected in table(part(page, "hand-off"))
+    expected = ["95.0%", percent(point["metrics"]["coverage"]["value"])]
+    assert expected in [row[:2] for row in table(part(page, "hand-off"))]
+
+
+def test_a_hand_offs_probability_as_shown_gives_the_coverage_beside_it(api):
+    """Ten copies of a column make Naive Bayes so sure that three decimals would not do."""
+    rows = patients(400)
+    evaluation = validated(api, rows.assign(**{f"copy {at}": rows.a for at in range(10)}))
+    options = table(part(report(api, evaluation), "hand-off"))
+    assert any(len(least) > 6 for _, _, least in options)
+    for _, answered, least in options:
+        rule = {"rule": "min_confidence", "confidence": float(least)}
+        decided = api.post(f"/evaluations/{evaluation['id']}/decide", decision=rule)
+        assert percent(decided["metrics"]["coverage"]["value"]) == answered
 
 
 def test_confused_classes_have_their_full_names(api):

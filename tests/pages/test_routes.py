@@ -91,9 +91,10 @@ def test_what_was_made_from_the_deleted_keeps_its_page(api):
         assert api.http.delete(path).is_success
         assert "may have been deleted" in visit(api, f"/ui{path}", 404).text
 
-    assert "a later version of a deleted model" in visit(api, f"/ui/models/{child}").text
+    assert "a change to a deleted model" in visit(api, f"/ui/models/{child}").text
     assert "debt Strength" in visit(api, f"/ui/models/{kept}").text
-    assert visit(api, f"/ui/models/{kept}").column("Evaluations") == [f"Test of {kept}"]
+    (line,) = visit(api, f"/ui/models/{kept}").column("Evaluations")
+    assert line == f"Test of {kept} risk in a deleted dataset"
     for path in ("/", f"/ui/evaluations/{first}", f"/ui/evaluations/{first}/compare?other={second}"):
         page = visit(api, path)
         assert "Test of a deleted model" in page.text

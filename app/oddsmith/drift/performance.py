@@ -56,7 +56,8 @@ class PerformanceMeter:
                 if own.value - actual > max(
                     GAP_WORTH_ACTING_ON, one_error - special.ndtri(self.level) * own.deviation
                 ):
-                    shortfall = f"{TITLES[name]} was {actual:.3f}, where the posteriors imply {own.value:.3f}"
+                    found = f"{TITLES[name]} was {actual:.3f}{_of_the_answered(name, metrics)}"
+                    shortfall = f"{found}, where the posteriors imply {own.value:.3f}"
         return Performance(expected, len(labelled), metrics, shortfall)
 
     def _metrics(self, rows: Ints) -> dict[str, Metric]:
@@ -75,3 +76,8 @@ class PerformanceMeter:
     @cached_property
     def _labelled_rows(self) -> Ints:
         return np.flatnonzero(self.labels.codes >= 0)
+
+
+def _of_the_answered(name: str, metrics: dict[str, Metric]) -> str:
+    coverage = metrics["coverage"].value or 0
+    return f" on the {coverage:.1%} of rows answered" if name == "accuracy" and coverage < 1 else ""

@@ -5,6 +5,7 @@ from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import EVALUATIONS, Condition
 from oddsmith.db.database import Database
 from oddsmith.db.garbage_collection import erasing
+from oddsmith.db.naming import source
 from oddsmith.engine.metrics import comparison
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS
 from oddsmith.errors import ConflictError, NotFoundError
@@ -124,9 +125,9 @@ def operating_point(database: Database, evaluation_id: str, goal: OperatingGoal)
 def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison:
     (own, first), (other, second) = _load(database, evaluation_id), _load(database, other_id)
     if not pairing.have_same_rows(database, own.dataset, other.dataset):
+        datasets = " and ".join(str(source(database, each.dataset)) for each in (own, other))
         raise pairing.not_comparable(
-            f"are of two datasets, {own.dataset} and {other.dataset}, whose rows differ or have been "
-            "deleted. Use one dataset"
+            f"are of two datasets, {datasets}, which are not known to hold the same rows. Use one dataset"
         )
     pairing.require_paired(first, second)
     ours, theirs = (comparison.ComparedSystem(each.experiment, each.rule) for each in (first, second))

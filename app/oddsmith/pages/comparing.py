@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from sqlalchemy import Connection
 
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.rules import Decision, MaxPosteriorRule
 from oddsmith.db.catalog import EVALUATIONS, MODELS, Entry
 from oddsmith.errors import NotFoundError
 from oddsmith.evaluations.schemas import Evaluation
@@ -33,6 +35,14 @@ class Side:
         recipe = (self.model or self).summary.get("recipe")
         return recipe and {name: value for name, value in recipe.items() if value is not None}
 
+    @property
+    def served_rule(self) -> Decision:
+        return Recipe.model_validate(self.recipe).decision or MaxPosteriorRule()
+
+    @property
+    def serves_another_rule(self) -> bool:
+        return self.served_rule != (self.evaluation.decision or MaxPosteriorRule())
+
 
 def differences(first: Side, second: Side) -> list[tuple[str, tuple[object, object]]]:
     """Each field in which they differ, with both its values. Recipes count only if both are known."""
@@ -48,8 +58,9 @@ def differences(first: Side, second: Side) -> list[tuple[str, tuple[object, obje
 def _fields(side: Side, recipe: Mapping[str, Any] | None) -> Iterator[tuple[str, object]]:
     """A test may have had another rule than its model's own. A column's family stands by itself."""
     used = {name: side.summary.get(name) for name in ("target", "decision", "resampling")}
+    is_searched = recipe is not None and recipe["algorithm"] == "auto"
     for name, value in {**(recipe or {}), **used}.items():
         if name == "families":
             yield from ((f"family of {column}", family) for column, family in value.items())
-        else:
+        elif value != [] or is_searched:  # only to `auto` does an empty list differ from none
             yield name, value

@@ -5,6 +5,7 @@ from typing import NamedTuple, get_args
 from urllib.parse import urlencode
 
 from oddsmith.datasets.schemas import Dataset
+from oddsmith.pages.wording import setting
 from oddsmith.tabular.options import DateOrder, Format, Orient, advice
 from oddsmith.web.schemas import Notice
 
@@ -66,7 +67,9 @@ def advised(dataset: Dataset, notice: Notice) -> Advised:
     if not notice.fix or (link := read_again(dataset, notice.fix)) is None:
         return Advised(notice.message)
     changes = (
-        f"{OPTIONS[name].label}: {value}" if value else f"“{OPTIONS[name].label}” filled in"
+        f"{OPTIONS[name].label}: {setting(value) if name == 'decimal' else value}"
+        if value
+        else f"“{OPTIONS[name].label}” filled in"
         for name, value in notice.fix.items()
     )
     return Advised(

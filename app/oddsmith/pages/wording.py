@@ -90,7 +90,7 @@ def rule(decision: Decision | None, positive_class: str | None) -> str:
                 f"“{short(positive_class)}” is given wherever its probability reaches {100 * threshold:.6g}%."
             )
         case MinConfidenceRule():
-            least = f"{100 * decision.confidence:.6g}%"
+            least = f"{100 * decision.confidence:.15g}%"
             action = short(decision.action)
             return f"The most probable class is given if it reaches {least}, and else “{action}”."
         case MinLossRule():
@@ -98,6 +98,15 @@ def rule(decision: Decision | None, positive_class: str | None) -> str:
         case MaxLikelihoodRule():
             return "The class under which the row is likeliest is given, whatever the priors."
     return "The most probable class is given."
+
+
+def particulars(summary: Mapping[str, Any]) -> str:
+    """What tells an evaluation from others of the same model and rows: its rule and its gate."""
+    decision, gate = summary.get("decision") or {}, summary.get("gate")
+    cuts = (name for name in ("threshold", "log_odds", "confidence") if decision.get(name) is not None)
+    said = [f"{name.replace('_', '-')} {decision[name]:.6g}" for name in cuts]
+    said += {"min_loss": ["with costs"], "max_likelihood": ["no priors"]}.get(decision.get("rule", ""), [])
+    return ", ".join([*said, f"gate {'passed' if gate['passed'] else 'failed'}"] if gate else said)
 
 
 def set_aside(summary: Mapping[str, Any]) -> int:
@@ -109,6 +118,7 @@ def set_aside(summary: Mapping[str, Any]) -> int:
 FILTERS: dict[str, Callable[..., Any]] = {
     "titled": title,
     "rule": rule,
+    "particulars": particulars,
     "set_aside": set_aside,
     "weight": weight,
     "quantity": quantity,

@@ -1,5 +1,6 @@
 """What handing off the unsure rows would gain: accuracy against coverage."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ class CoveragePoint(NamedTuple):
 
     accuracy: float
     coverage: float
-    confidence: float
+    confidence: str
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ def hand_off(data: EvaluationData, max_points: int) -> HandOff | None:
         return None
     curve = coverage_curve(data.experiment)
     options = [
-        CoveragePoint(accuracy, float(curve.coverage[at]), float(curve.confidences[at]))
+        CoveragePoint(
+            accuracy, float(curve.coverage[at]), _cut_between(*curve.confidences[at : at + 2].tolist())
+        )
         for accuracy in ACCURACIES
         if (at := curve.most_covering(accuracy)) is not None and curve.coverage[at] < 1
     ]
@@ -46,3 +49,9 @@ def hand_off(data: EvaluationData, max_points: int) -> HandOff | None:
     )
     x, y = Axis("Coverage: the share of rows answered"), Axis.covering("Accuracy of those", [*accuracies, 1])
     return HandOff(Chart("Accuracy against coverage", x, y, [series]), options)
+
+
+def _cut_between(answered: float, handed_off: float) -> str:
+    """With as few decimals as part the two, so that typing it in gives the coverage beside it."""
+    cuts = (f"{math.floor(answered * 10**decimals) / 10**decimals:.{decimals}f}" for decimals in range(3, 16))
+    return next((cut for cut in cuts if handed_off < float(cut) <= answered), repr(answered))

@@ -46,6 +46,8 @@ class Bars:
                 if kept
                 else "Not exact: no word moves the log-odds."
             )
+            if isinstance(shape, WordShape) and len(shape.scores) > shape.pictured:
+                notes.append("Its strength also counts what has no picture, such as the text's vector.")
         scale = LogOddsScale.of((mark.log_odds for mark in shown), left, 306 if are_words else 266)
         return cls(shown, labels, left, scale, not are_words, notes)
 

@@ -41,7 +41,7 @@ const ACTIONS = {
   handOff: {
     request(form) {
       const decision = { rule: "min_confidence", confidence: filled(form.elements.confidence).valueAsNumber };
-      return { method: "POST", path: `/models/${form.dataset.model}/update`, json: { decision } };
+      return { method: "POST", path: `/models/${form.dataset.model}/update`, json: { decision, promote: form.elements.promote?.checked } };
     },
   },
   predict: {

@@ -45,7 +45,7 @@ function namedCell(column, value = null) {
 }
 
 function reasons({ contributions, baseline, rest, log_odds, calibrated_log_odds }) {
-  const terms = contributions.map((term) => [
+  const terms = contributions.filter((term) => term.log_odds !== 0).map((term) => [
     term.vector
       ? [isolated(term.feature), ": ", element("i", "its vector")]
       : [...namedCell(term.feature, term.value), ...("with" in term ? [" × ", ...namedCell(term.with, term.with_value)] : [])],

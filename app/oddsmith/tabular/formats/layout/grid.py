@@ -37,7 +37,7 @@ def open_grid(
         if options.header is None and options.columns is None:
             message = (
                 f"Line {lines[top]} looks like data, so the columns were named column_1, column_2 and so on. "
-                "The option columns names them. If that line holds their names,"
+                'You can name them in "columns". If that line holds their names,'
             )
             source.warnings.append(with_fix("no_header", message, header="true"))
     else:
