@@ -288,4 +288,5 @@ def test_an_encoder_segments_a_hand_off_and_a_gate_have_their_forms(page, api):
     press(page, "Test")
     for section in ("#gate", "#segments", "#hand-off"):
         expect(page.locator(section)).to_be_visible()
-    assert api.get("/models/tickets")["version"] == 1
+    expect(page.locator("#gate")).to_contain_text("learned")  # its test rows, so it is not promoted
+    assert api.get("/models/tickets")["version"] == 2
