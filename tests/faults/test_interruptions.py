@@ -25,6 +25,11 @@ def rows_in(database, stored):
         return connection.scalar(sa.select(sa.func.count()).select_from(stored))
 
 
+def files_beside(database):
+    """SQLite keeps a large upload outside its tables."""
+    return list(database.upload_folder.glob("*")) if database.upload_folder else []
+
+
 def test_an_upload_that_is_cut_short_leaves_nothing(database):
     file = table(LARGE_ROWS)
     part = b'--edge\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n' + file
@@ -37,8 +42,8 @@ def test_an_upload_that_is_cut_short_leaves_nothing(database):
         for beginning in beginnings:
             with socket.create_connection(("127.0.0.1", api.http.base_url.port)) as client:
                 client.sendall(b"POST /datasets HTTP/1.1\r\nHost: localhost\r\n" + beginning)
-                eventually(lambda: rows_in(database, tables.content_parts))
-            eventually(lambda: not rows_in(database, tables.contents))
+                eventually(lambda: rows_in(database, tables.content_parts) or files_beside(database))
+            eventually(lambda: not rows_in(database, tables.contents) and not files_beside(database))
         assert api.get("/jobs")["total"] == api.get("/datasets")["total"] == 0
 
 
