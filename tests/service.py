@@ -118,12 +118,17 @@ def running(*arguments, env, cold=False):
             print(log.read()[-8000:])
 
 
+def free_port():
+    """It is left in TIME_WAIT, so that a server may bind it but the system gives it to no other test."""
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def serve(database_url, *flags, cold=False, **settings):
     """`oddsmith serve` on loopback, with these flags and ODDSMITH_ settings."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    env = environment(database_url, **settings)
+    port, env = free_port(), environment(database_url, **settings)
     with (
         running("serve", "--port", str(port), *flags, env=env, cold=cold) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,

@@ -1,7 +1,6 @@
 """A real Dask scheduler and worker processes. Unless told so, Dask would listen beyond loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from distributed import Client
 
-from tests.service import eventually
+from tests.service import eventually, free_port
 
 CHECKOUT = Path(__file__).parents[2]
 ON_LOOPBACK = ["--protocol=tcp", "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
@@ -18,8 +17,7 @@ ON_LOOPBACK = ["--protocol=tcp", "--host=127.0.0.1", "--no-dashboard", "--dashbo
 
 class Cluster:
     def __init__(self, folder, environment):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.address = f"tcp://127.0.0.1:{self.port}"
         self.log = folder / "log"
         self.processes = []

@@ -2,13 +2,14 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+
+from tests.service import free_port
 
 # Postgres refuses to run as root.
 POSTGRES_USER = "postgres" if os.name == "posix" and os.getuid() == 0 else None
@@ -59,8 +60,7 @@ class Cluster:
         if initdb is None:
             pytest.skip("Postgres's programs are not installed")
         self._programs, self._folder = Path(initdb).resolve().parent, folder
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._port = free_port()
         self._run("initdb", "-U", "oddsmith", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 
     def url(self, database="postgres"):
