@@ -15,12 +15,11 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.conform import as_levels
 from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.values.booleans import affirmative
 from oddsmith.tabular.values.cells import level_key, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
 
 MAX_CLASSES = 1000
-
-_AFFIRMATIVES = {"0": "1", "-1": "1", "false": "true", "no": "yes"}
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,5 @@ def choose_positive(classes: Sequence[str], counts: Floats | Ints, wanted: str |
         raise InvalidInputError("invalid_positive_class", f'"positive_class" {detail}')
     if len(classes) != 2:
         return None
-    first, second = (label.casefold() for label in classes)
-    if _AFFIRMATIVES.get(first) == second or _AFFIRMATIVES.get(second) == first:
-        return int(_AFFIRMATIVES.get(first) == second)
-    return int(counts[1] <= counts[0])
+    by_name = affirmative(classes)
+    return int(counts[1] <= counts[0]) if by_name is None else by_name
