@@ -20,6 +20,7 @@ RECIPES = [
 
 
 def forged(monkeypatch, model, document):
+    monkeypatch.setattr(serialising, "FORMAT_VERSION", document.version)
     monkeypatch.setattr(serialising, "to_document", lambda _: document)
     return serialising.read_export(serialising.export(model))
 
@@ -40,14 +41,15 @@ def test_every_array_is_checked(monkeypatch, recipe):
     "value", [None, [], [[]], {}, -1, "x", ["x", "x"], True, "auto", [["size", "size"]], ["kind"]]
 )
 @pytest.mark.parametrize("recipe", RECIPES[::2])
-def test_no_header_field_can_break_prediction(monkeypatch, value, recipe):
+@pytest.mark.parametrize("version", [2, 3])
+def test_no_header_field_can_break_prediction(monkeypatch, value, recipe, version):
     model = train(mixed(), **recipe, families=FAMILIES)
     document = to_document(model)
     header, recipe = document.header, document.header["recipe"]
     changes = [{field: value} for field in header] + [{"recipe": recipe | {field: value}} for field in recipe]
     for change in changes:
         with contextlib.suppress(InvalidInputError):
-            copy = forged(monkeypatch, model, Document(header | change, document.arrays))
+            copy = forged(monkeypatch, model, Document(header | change, document.arrays, version))
             assert posteriors(copy, mixed()[:3]).sum(axis=1) == pytest.approx(1)
 
 

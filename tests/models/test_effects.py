@@ -81,7 +81,7 @@ def test_it_scores_exports_and_imports_alike(api, model, tmp_path):
         assert row["p_bad"] == prediction["posteriors"]["bad"]
     exported = api.http.get(f"{path}/export").content
     (tmp_path / "model.json").write_bytes(exported)
-    assert json.loads(exported)["format_version"] == 2
+    assert json.loads(exported)["format_version"] == 3
     assert oddsmith.load(tmp_path / "model.json").predict(SOME) == expected
     copy = api.http.post("/models/import", content=exported).json()
     assert api.get(f"/models/{copy['id']}/effects") == api.get(f"{path}/effects")

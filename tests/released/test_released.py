@@ -15,6 +15,7 @@ from alembic.script import ScriptDirectory
 import oddsmith
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.word_family import WordFamily
+from oddsmith.classifier.learners.registry import LEARNERS
 from oddsmith.classifier.persistence.document import FORMAT_VERSION
 from oddsmith.classifier.persistence.serialising import export, read_export
 from oddsmith.classifier.recipe import defaults
@@ -52,12 +53,13 @@ def revision_of(folder, scratch):
         return store.execute("SELECT version_num FROM alembic_version").fetchone()[0]
 
 
-def test_every_format_and_the_newest_schema_have_fixtures(tmp_path):
+def test_every_released_format_and_the_newest_schema_have_fixtures(tmp_path):
+    """The current format gets its fixtures when it is released."""
     recorded = {
         folder.name: {json.loads(path.read_bytes())["format_version"] for path in folder.glob("*.model.json")}
         for folder in FORMATS
     }
-    assert recorded == {f"format-{number}": {number} for number in range(1, FORMAT_VERSION + 1)}
+    assert recorded == {f"format-{number}": {number} for number in range(1, FORMAT_VERSION)}
     newest = ScriptDirectory(str(shipped("migrations"))).get_current_head()
     assert newest in {revision_of(folder, tmp_path) for folder in FORMATS}
 
@@ -71,13 +73,16 @@ def test_its_exported_models_load(folder):
         )
 
 
-def test_format_1_does_not_depend_on_how_new_models_are_built(monkeypatch):
+@every_release
+def test_its_models_do_not_depend_on_how_new_ones_are_built(folder, monkeypatch):
     later = {algorithm: fields | {"a_later_option": 0.0} for algorithm, fields in ALGORITHM_FIELDS.items()}
     monkeypatch.setattr(defaults, "ALGORITHM_FIELDS", later)
     for family in (*Family.__subclasses__(), *WordFamily.__subclasses__()):
         monkeypatch.setattr(family, "for_column", None)
         monkeypatch.setattr(family, "features", None)
-    test_its_exported_models_load(FORMATS[0])
+    for learner in LEARNERS.values():
+        monkeypatch.setattr(type(learner), "usage", None)
+    test_its_exported_models_load(folder)
 
 
 @every_release

@@ -2,7 +2,8 @@
 
 Stored and exported models depend on every name here and in the features' `save`, so a change needs a new
 number, and a reader for the old one. Format 2 adds the manifest `features`, a column's `place` and
-`dimensions`, `skipped` and `encoder`. Every model is written in it.
+`dimensions`, `skipped` and `encoder`. Format 3 adds fields to recipes and columns. Every model is written
+in format 3.
 """
 
 from dataclasses import dataclass
@@ -19,13 +20,14 @@ from oddsmith.engine.statistics.base import Arrays
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.schema import Column
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
 class Document:
     header: dict[str, Any]
     arrays: Arrays
+    version: int = FORMAT_VERSION
 
 
 class Header(BaseModel):

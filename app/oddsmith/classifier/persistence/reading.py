@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from oddsmith.classifier.features.base import AnyFeature
+from oddsmith.classifier.features.base import AnyFeature, Features, Usage
 from oddsmith.classifier.features.registry import require_gaussian_vectors
 from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.classifier.learners.registry import learner_of, usage_of
 from oddsmith.classifier.model import Classifier, Weights
-from oddsmith.classifier.persistence import format1
+from oddsmith.classifier.persistence import format1, format2
 from oddsmith.classifier.persistence.document import Document, Header, invalid_document, invalid_field
-from oddsmith.classifier.persistence.manifest import StoredFeature, lists_exactly
+from oddsmith.classifier.persistence.manifest import Manifest, StoredFeature, lists_exactly
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.classifier.task.terms import families_of_terms
 from oddsmith.engine.calibration import METHODS
@@ -28,7 +28,6 @@ from oddsmith.tabular.values.vectors import MAX_DIMENSIONS
 
 _Unfitted: TypeAlias = dict[StoredFeature, AnyFeature]
 
-_OPEN_CHOICES = "its recipe leaves choices open"
 _WRONG_VOCABULARIES = "its levels and words are not those of its columns"
 
 
@@ -36,8 +35,12 @@ def from_document(document: Document) -> Classifier:
     try:
         header = Header.model_validate(document.header)
         _check(header)
-        unfitted = _implied(header, document.header) if header.features is None else _listed(header)
-        classifier = _classifier(header, unfitted, document.arrays)
+        if document.version < 3:
+            header, usage, features, manifest = _released(header, document.header["recipe"])
+        else:
+            usage, manifest = usage_of(header.recipe, header.encoder), header.features or []
+            features = _features(header, usage)
+        classifier = _classifier(header, usage, _by_entry(manifest, features), document.arrays)
         classifier.rule(header.recipe.decision)
     except ValidationError as error:
         raise invalid_field(error) from None
@@ -50,6 +53,8 @@ def _check(header: Header) -> None:
     recipe, classes, names = header.recipe, header.classes, [column.name for column in header.columns]
     if names != (recipe.features or []) or len(set(names)) < len(names):
         raise ValueError("its columns are not its recipe's features")
+    if recipe.is_tuned or (recipe.families or {}).keys() != set(names):
+        raise ValueError(format2.OPEN_CHOICES)
     if recipe.weight_column != (header.weight and header.weight.name):
         raise ValueError("its column of weights is not its recipe's")
     if (recipe.encoder or None) != (header.encoder and header.encoder.name):
@@ -65,37 +70,37 @@ def _check(header: Header) -> None:
         raise ValueError("its classes and its positive class do not fit together")
 
 
-def _implied(header: Header, as_stored: Mapping[str, Any]) -> _Unfitted:
-    recipe, by_name = as_stored["recipe"], {column.name: column for column in header.columns}
-    if (manifest := format1.implied_manifest(recipe, as_stored["columns"])) is None:
-        raise ValueError(_OPEN_CHOICES)
-    return {
-        entry: format1.unfitted_feature(entry, tuple(by_name[name] for name in entry.columns), recipe)
-        for entry in manifest
-    }
+def _released(header: Header, recipe: Mapping[str, Any]) -> tuple[Header, Usage, Features, Manifest]:
+    """Read a header of format 1 or 2 by that format's frozen rules. `recipe` is as it was stored."""
+    usage = format2.usage(recipe, header.encoder)
+    features = tuple(format2.features(recipe.get("families") or {}, header.columns, usage))
+    manifest = format1.implied_manifest(recipe, features) if header.features is None else header.features
+    meant = header.recipe.changed(**format2.unsaid_fields(recipe))
+    return header.model_copy(update={"recipe": meant}), usage, features, manifest
 
 
-def _listed(header: Header) -> _Unfitted:
-    """No default is filled in, so a field that a later release adds must mean nothing when it is absent."""
-    recipe, manifest, families = header.recipe, header.features or [], header.recipe.families or {}
-    if recipe.is_tuned or families.keys() != {column.name for column in header.columns}:
-        raise ValueError(_OPEN_CHOICES)
+def _features(header: Header, usage: Usage) -> Features:
+    """Build the unfitted features of a header of the current format."""
+    recipe, families = header.recipe, header.recipe.families or {}
     require_gaussian_vectors(families, header.columns)
     families = {column.name: families[column.name].for_column(column) for column in header.columns}
     if not dict(recipe.term_columns).keys() <= families.keys() or recipe.smooth is True:
         raise ValueError("its curves and pairs are not of its columns")
     families_of_terms(recipe, families, {column.name: column for column in header.columns})
-    features = build_features(families, header.columns, usage_of(recipe, header.encoder))
+    return build_features(families, header.columns, usage)
+
+
+def _by_entry(manifest: Manifest, features: Features) -> _Unfitted:
     if not lists_exactly(manifest, features):
         raise ValueError("its features are not those of its recipe")
     by_kind = {(feature.kind, *feature.names): feature for feature in features}
     return {entry: by_kind[entry.kind, *entry.columns] for entry in manifest}
 
 
-def _classifier(header: Header, by_entry: _Unfitted, arrays: Arrays) -> Classifier:
+def _classifier(header: Header, usage: Usage, by_entry: _Unfitted, arrays: Arrays) -> Classifier:
     """`by_entry` is in the order of the stored weights."""
     recipe, classes, learner = header.recipe, len(header.classes), learner_of(header.recipe)
-    usage, entries = usage_of(recipe, header.encoder), sorted(by_entry, key=attrgetter("position"))
+    entries = sorted(by_entry, key=attrgetter("position"))
     unfitted = with_readers(tuple(by_entry[entry] for entry in entries), _readers(by_entry, header.lexicons))
     limit_parameters(unfitted, classes)
     read = partial(_read, arrays, "")

@@ -65,7 +65,7 @@ def unpack(content: bytes) -> Classifier:
     for name, kind, shape in head["arrays"]:
         array = arrays[name] = np.frombuffer(content, _TYPES[kind], math.prod(shape), offset).reshape(shape)
         offset += array.nbytes + -array.nbytes % 8
-    return from_document(Document(head["model"], arrays))
+    return from_document(Document(head["model"], arrays, head["format_version"]))
 
 
 def export(classifier: Classifier) -> bytes:
@@ -85,9 +85,8 @@ def export(classifier: Classifier) -> bytes:
 def read_export(content: bytes) -> Classifier:
     """From bytes that nobody vouches for."""
     exported = _parse(content)
-    document = Document(
-        exported.model, {name: _decode(name, array) for name, array in exported.arrays.items()}
-    )
+    arrays = {name: _decode(name, array) for name, array in exported.arrays.items()}
+    document = Document(exported.model, arrays, exported.format_version)
     try:
         is_intact = _digest(document) == exported.sha256
     except (RecursionError, orjson.JSONEncodeError):
