@@ -10,8 +10,8 @@ from oddsmith.classifier.task.identifiers import LIKELY_INDEX_NAME
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.dependence import are_rarer, crossing
 from oddsmith.errors import Notice, quoted
-from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
 
 _FEWEST_GROUPS = 10
 _FEWEST_UNNAMED_GROUPS = 20

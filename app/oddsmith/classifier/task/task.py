@@ -31,9 +31,9 @@ from oddsmith.engine.examples import Examples
 from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.profiling.name_hints import is_measurement
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.name_hints import is_measurement
 
 MAX_WEIGHT = 1e15
 

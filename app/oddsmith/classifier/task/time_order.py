@@ -9,8 +9,8 @@ from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import InvalidInputError, Notice, quoted
-from oddsmith.tabular.profiling.name_hints import is_time_name
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.name_hints import is_time_name
 
 _SAMPLE_ROWS = 10_000
 # A log is seldom in perfect order. This share of its rows may lie over this share of it from their place.

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.tabular.profiling.name_hints import is_id_name, is_measurement, may_be_id_name
 from oddsmith.tabular.schema import Column, Profile, TopLevel
+from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, may_be_id_name
 from oddsmith.tabular.values.arrays import TIMESTAMPS, level_counts
 from oddsmith.tabular.values.dates import date_label
 from oddsmith.tabular.values.vectors import vector_bytes
