@@ -80,7 +80,7 @@ def test_outcomes_come_early_late_or_twice_and_ids_match_as_text(api, name):
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ([{"id": 1, "label": 0}, {"id": 2, "label": "yes"}], 'Row 2, column "label"'),
+        ([{"id": 1, "label": 0}, {"id": 2, "label": "maybe"}], 'Row 2, column "label"'),
         ([{"id": 1, "label": 0}, {"id": " ", "label": 1}], 'Row 2, column "id"'),
         ([{"id": 1, "label": None}], "missing"),
         ([{"id": 1, "outcome": 1}], '"outcome"'),

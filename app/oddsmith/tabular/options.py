@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, get_args
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
-from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, normalise
+from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, name_key
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
@@ -24,7 +24,7 @@ class Precedent:
     encoding: str | None = None
 
     def column(self, name: str) -> Column | None:
-        return self._by_name.get(name) or self._by_key.get(normalise(name))
+        return self._by_name.get(name) or self._by_key.get(name_key(name))
 
     @cached_property
     def missing_markers(self) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ class Precedent:
 
     @cached_property
     def _by_key(self) -> dict[str, Column]:
-        return {normalise(column.name): column for column in self.columns}
+        return {name_key(column.name): column for column in self.columns}
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,8 @@ class ReadOptions:
 
     def wants_vector(self, name: str) -> bool:
         like = self.precedent.column(name)
-        given = [normalise(wanted) for wanted, kind in self._given_types() if kind == "vector"]
-        return normalise(name) in given or (like is not None and like.type == "vector")
+        given = [wanted for wanted, kind in self._given_types() if kind == "vector"]
+        return find_name(name, given) is not None or (like is not None and like.type == "vector")
 
     def _given_types(self) -> Iterator[tuple[str, ColumnType]]:
         kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}

@@ -4,8 +4,9 @@ Datasets and models store these under their fields' names. A field may be added 
 never renamed or removed.
 """
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +20,8 @@ PADDING = (
     " \t\n\r\v\f\0\x1a\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
+# A separator between two digits is kept, so that "q1_1" is not "q11".
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=\d)[\s_.-]+(?=[^\W\d_])")
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,8 @@ class Column:
     """Its file leaves zeros out, so a numbered column that the file lacks is all zeros."""
     dimensions: int | None = None
     """The length of every vector."""
+    declared_strings: bool = False
+    """Its file declared its cells to be strings, so "1" and "true" were no number and no boolean."""
 
     @property
     def has_no_type_yet(self) -> bool:
@@ -130,11 +135,32 @@ def normalise(text: str, *, keep_case: bool = False) -> str:
     return text if keep_case else text.casefold()
 
 
+def name_key(name: str) -> str:
+    """Return what "monthly_income", "monthlyIncome" and "Monthly Income" have in common."""
+    return _SEPARATORS.sub("", normalise(name))
+
+
+def match_names(keys: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """Return the name that each key stands for. A key that stands for none is left out.
+
+    A key is matched exactly; else but for case, outer spaces and Unicode form; else but for the
+    separators between its words too. It must fit just one of the names that no closer key has taken.
+    """
+    keys = list(keys)
+    found = {key: key for key in keys if key in names}
+    for spelling in (normalise, name_key):
+        others = [key for key in keys if key not in found and isinstance(key, str)]
+        taken = set(found.values())
+        if not others or len(taken) == len(names):
+            break
+        spare: dict[str, list[str]] = {}
+        for name in names:
+            if name not in taken:
+                spare.setdefault(spelling(name), []).append(name)
+        found |= {key: alike[0] for key in others if len(alike := spare.get(spelling(key), [])) == 1}
+    return found
+
+
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The name that is `wanted` exactly, else the only one that is but for case, spaces and Unicode form."""
-    names = list(names)
-    if wanted in names:
-        return wanted
-    key = normalise(wanted)
-    alike = [name for name in names if normalise(name) == key]
-    return alike[0] if len(alike) == 1 else None
+    """Return the one of `names` that `wanted` stands for, by the rules of `match_names`."""
+    return match_names([wanted], dict.fromkeys(names)).get(wanted)

@@ -21,7 +21,7 @@ from oddsmith.db.references import new_id
 from oddsmith.db.tables import recorded_batches, recorded_versions
 from oddsmith.models.served import Served
 from oddsmith.tabular.ipc import from_ipc, to_ipc
-from oddsmith.tabular.schema import Column, normalise
+from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.arrays import TIMESTAMPS
 
 OUTCOMES = 0
@@ -55,8 +55,8 @@ class RecordedVersion:
         )
 
     def has(self, features: Iterable[Column]) -> bool:
-        own = {(normalise(column.name), column.type, column.dimensions) for column in self.features}
-        return all((normalise(column.name), column.type, column.dimensions) in own for column in features)
+        own = {(name_key(column.name), column.type, column.dimensions) for column in self.features}
+        return all((name_key(column.name), column.type, column.dimensions) in own for column in features)
 
 
 _VERSION = TypeAdapter(RecordedVersion)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from oddsmith.errors import Notice
 from oddsmith.tabular.names import unique_names
-from oddsmith.tabular.schema import Column, Profile, normalise
+from oddsmith.tabular.schema import Column, Profile, match_names
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, to_strings
 from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
 from oddsmith.traffic.roles import role_cells, role_column
@@ -89,13 +89,11 @@ class TrafficLayout:
 
     def _make_room(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
         """The name here of each of its features, and the place of each of its classes."""
-        spelt = {normalise(name): name for name in self._features}
-        own = {column.name for column in version.features}
-        names = []
+        known_as = match_names((column.name for column in version.features), self._features)
+        names: list[str] = []
         for column in version.features:
-            alike = spelt.get(normalise(column.name), column.name)
-            # "Age" is another version's "age", unless this one has both.
-            name = column.name if column.name in self._features or alike in own else alike
+            name = known_as.get(column.name, column.name)
+            name = column.name if name in names else name  # the version has both "Age" and "AGE"
             names.append(name)
             known = self._features.setdefault(name, _as_stored(column))
             differs = (known.type, known.dimensions) != (column.type, column.dimensions)

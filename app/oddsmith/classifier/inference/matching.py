@@ -3,16 +3,23 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.table import HasColumns
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.schema import Column, find_name, normalise
+from oddsmith.tabular.schema import Column, find_name, match_names, name_key
 
 _MOST_NAMED = 10
-
+# Comparing spellings is slow, and a misspelt key is seldom one of very many unused ones.
+_MOST_KEYS_COMPARED = 100
+_LONGEST_COMPARED = 80
+# By difflib's ratio, "salery" is 0.83 like "salary", and "total_eve_calls" 0.77 like "total_day_calls".
+_NEAR = 0.82
+_DIGITS = re.compile(r"\d+")
 
 Value = TypeVar("Value")
 
@@ -44,10 +51,13 @@ class RowMatcher:
         self._names = dict.fromkeys([*classifier.columns, *others]).keys()
         self._outer = _outer_names(self._names)
 
-    def __call__(self, rows: Sequence[Any], first_row: int = 0, expected: Iterable[str] = ()) -> MatchedRows:
+    def __call__(
+        self, rows: Sequence[Any], first_row: int = 0, expected: Collection[str] = ()
+    ) -> MatchedRows:
         """Errors count the rows from `first_row`. The keys `expected` draw no warning if they are unused."""
         named, row_warnings, unused, keys = [], {}, dict[str, None](), None
         exact: list[str] | None = None
+        misspellings = None
         for at, row in enumerate(rows):
             if not isinstance(row, (dict, Mapping)):
                 raise InvalidInputError(
@@ -65,7 +75,8 @@ class RowMatcher:
             if row.keys() != keys:
                 keys = row.keys()
                 match = _match_keys(keys, self._names, f"Row {first_row + at + 1}")
-                absent = absent_features(self._classifier, match, f"Row {first_row + at + 1}")
+                misspellings = misspellings or _misspellings_of(self._classifier, expected)
+                absent = absent_features(self._classifier, match, f"Row {first_row + at + 1}", misspellings)
                 unused.update(dict.fromkeys(match.unused))
             named.append(match.renamed(row))
             if absent:
@@ -105,28 +116,57 @@ def match_columns(table: HasColumns, names: Collection[str]) -> tuple[dict[str, 
 
 
 def _match_keys(keys: Iterable[str], names: Collection[str], where: str) -> Match:
-    """Exactly, or else but for case, outer spaces and Unicode form."""
     keys = list(keys)
-    found = {key: key for key in keys if key in names}
-    others = [key for key in keys if key not in names]
-    spare: dict[str, list[str]] = {}
-    for name in names if others else ():
-        if name not in found:
-            spare.setdefault(normalise(name), []).append(name)
-    unused = []
-    for key in others:
-        alike = spare.get(normalise(key), []) if isinstance(key, str) else []
-        if len(alike) != 1:
-            unused.append(key)
-        elif alike[0] in found:
+    names_by_key, found = match_names(keys, names), dict[str, str]()
+    for key, name in names_by_key.items():
+        if found.setdefault(name, key) != key:
             raise InvalidInputError(
                 "ambiguous_column",
-                f"{where} has both {quoted(found[alike[0]])} and {quoted(key)} for "
-                f"{quoted(alike[0])}. Keep one.",
+                f"{where} has both {quoted(found[name])} and {quoted(key)} for {quoted(name)}. Keep one.",
             )
-        else:
-            found[alike[0]] = key
-    return Match(found, unused)
+    return Match(found, [key for key in keys if key not in names_by_key])
+
+
+class Misspellings:
+    """Refuses an unused key that is nearly the name of an absent column. `others` are known to be no slip."""
+
+    def __init__(self, names: Collection[str], others: Collection[str] = ()) -> None:
+        self._names, self._others = names, others
+        self._near: dict[str, list[str]] = {}
+
+    def refuse(self, match: Match, where: str) -> None:
+        for key in match.unused:
+            if key not in self._near and len(self._near) < _MOST_KEYS_COMPARED:
+                self._near[key] = [] if find_name(str(key), self._others) else self._names_near(str(key))
+            if absent := [name for name in self._near.get(key, ()) if name not in match.keys]:
+                raise InvalidInputError(
+                    "misspelt_column",
+                    f"{where} has {quoted(key)} but no {quoted(absent[0])}, which looks like a slip. Correct "
+                    f"the name. If they are two columns, send {quoted(absent[0])} too, with its cells empty.",
+                )
+
+    def _names_near(self, key: str) -> list[str]:
+        if len(key) > _LONGEST_COMPARED:
+            return []
+        own, alike = name_key(key), self._by_digits.get(tuple(_DIGITS.findall(key)), {})
+        close = get_close_matches(own, alike, cutoff=_NEAR)
+        # "height" is no slip for "weight", but "icnome" is one for "income".
+        close = [other for other in close if other[0] == own[0] or len(other) != len(own)]
+        close += [other for other in alike if len(other) == len(own) > 4 and sorted(other) == sorted(own)]
+        return [alike[other] for other in close]
+
+    @cached_property
+    def _by_digits(self) -> dict[tuple[str, ...], dict[str, str]]:
+        """The names by their keys, grouped by their numbers, since "pay_3" is no slip for "pay_2"."""
+        found: dict[tuple[str, ...], dict[str, str]] = {}
+        for name in self._names:
+            found.setdefault(tuple(_DIGITS.findall(name)), {})[name_key(name)] = name
+        return found
+
+
+def _misspellings_of(classifier: Classifier, expected: Collection[str] = ()) -> Misspellings:
+    others = [classifier.target.name, *classifier.role_columns, *(classifier.recipe.exclude or ()), *expected]
+    return Misspellings(classifier.used_columns, others)
 
 
 def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
@@ -138,9 +178,13 @@ def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
     return found
 
 
-def absent_features(classifier: Classifier, match: Match, where: str) -> list[Notice]:
-    """A warning for each feature with no key. Having none of them is a mistake, and not a gap."""
+def absent_features(
+    classifier: Classifier, match: Match, where: str, misspellings: Misspellings | None = None
+) -> list[Notice]:
+    """Warn of each feature that has no key. A row that has none of them, or misspells one, is refused."""
     absent = [name for name in classifier.used_columns if name not in match.keys]
+    if absent:
+        (misspellings or _misspellings_of(classifier)).refuse(match, where)
     if absent and not any(name in match.keys for name in classifier.columns):
         found = f" It has {listed(match.unused)}." if match.unused else ""
         raise InvalidInputError(

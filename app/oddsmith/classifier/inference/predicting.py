@@ -1,6 +1,6 @@
 """Predictions for rows given as objects. This is the path of every request, so it does little else."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, TypeAlias
@@ -68,7 +68,7 @@ class Predictor:
         explain: int | None = None,
         reasons: int | None = None,
         top: int | None = None,
-        expected: Iterable[str] = (),
+        expected: Collection[str] = (),
     ) -> tuple[list[Json], Scored]:
         """Each row's prediction, and what those were made from. `expected` keys are not warned of."""
         classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
@@ -106,7 +106,7 @@ class Predictor:
             predictions[at]["warnings"] = [as_json(warning) for warning in warnings]
         return predictions, scored
 
-    def score(self, rows: Sequence[Mapping[str, Any]], expected: Iterable[str] = ()) -> Scored:
+    def score(self, rows: Sequence[Mapping[str, Any]], expected: Collection[str] = ()) -> Scored:
         named, row_warnings, warnings = self.match(rows, 0, expected)
         inputs = {key: reader.from_rows(named) for key, reader in self._readers}
         log_posteriors, impossible = self.classifier.log_posteriors(inputs, len(rows))

@@ -170,7 +170,7 @@ def _declare(source: Source, position: int, kind: pa.DataType) -> None:
         source.decimal_point_columns.add(position)
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         source.declared[position] = "date"
-    elif not pa.types.is_duration(kind):
+    elif not (pa.types.is_duration(kind) or pa.types.is_boolean(kind)):
         source.declared[position] = "category" if pa.types.is_dictionary(kind) else "string"
     if pa.types.is_floating(kind):
         source.declared[position] = "number"

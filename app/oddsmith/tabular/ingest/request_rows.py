@@ -25,7 +25,7 @@ from oddsmith.tabular.formats.layout.preview import filled_width, is_comment
 from oddsmith.tabular.ingest.upload import open_upload
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.schema import PADDING, Column, normalise
+from oddsmith.tabular.schema import PADDING, Column, match_names
 from oddsmith.tabular.values.numbers import parse_number
 
 Rows = list[dict[str, str | None]]
@@ -91,14 +91,14 @@ def _find_header(
     text: str, line: int, delimiter: str | None, columns: Sequence[Column]
 ) -> tuple[Dialect, CsvRecord]:
     """The dialect and the first line that name the most of the model's columns."""
-    keys = {normalise(column.name) for column in columns}
+    names = {column.name for column in columns}
     signs = [delimiter] if delimiter else [ONE_COLUMN, *(sign for sign in DELIMITERS if sign in text)]
     best: tuple[Dialect, CsvRecord] | None = None
     best_rank = (0, 0)
     for sign in signs:
         dialect = sniff_dialect(text, sign, last=True)
         for record in trial_records(text, dialect, line, _HEADER_LINES, last=True):
-            named = len(keys.intersection(map(normalise, record.cells)))
+            named = len(set(match_names(record.cells, names).values()))
             rank = (named, -record.line)
             if named and rank > best_rank:
                 best, best_rank = (dialect, record), rank
@@ -119,8 +119,9 @@ def _named(lines: list[list[str]], header: CsvRecord, columns: Sequence[Column])
     ]
     names, _ = unique_names(header.cells, used)
     # An empty text stays one, and so draws the warning that it does in JSON.
-    texts = {normalise(column.name) for column in columns if column.type == "text"}
-    empty = {name: "" if normalise(name) in texts else None for name in names.values()}
+    texts = {column.name for column in columns if column.type == "text"}
+    meant = match_names(names.values(), {column.name for column in columns})
+    empty = {name: "" if meant.get(name) in texts else None for name in names.values()}
     padding = [""] * len(header.cells)
     return [
         {name: cells[position] or empty[name] for position, name in names.items()}
@@ -132,11 +133,11 @@ def _ambiguous_numbers(
     rows: Rows, columns: Sequence[Column], dialect: Dialect
 ) -> Iterator[tuple[int, InvalidInputError]]:
     """1.234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
-    sent = {normalise(name): name for name in rows[0]} | {name: name for name in rows[0]}
+    sent = {name: key for key, name in match_names(rows[0], {column.name for column in columns}).items()}
     cells = [
         (at, column, cell.strip(PADDING))
         for column in columns
-        if column.type == "number" and (name := sent.get(column.name) or sent.get(normalise(column.name)))
+        if column.type == "number" and (name := sent.get(column.name))
         for at, row in enumerate(rows)
         if (cell := row[name])
     ]

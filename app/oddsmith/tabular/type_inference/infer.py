@@ -66,6 +66,7 @@ def infer_columns(
             takes_booleans=like is not None and like.takes_booleans,
             place=place if is_headerless else None,
             sparse=source.is_sparse,
+            declared_strings=source.declared.get(position) in ("string", "category"),
         )
         declared = asked.get(name) or source.declared.get(position)
         inferred.append(_infer(position, column, declared, all_stats[position], row_count, source, locale))

@@ -20,22 +20,14 @@ def truth(text: str) -> bool | None:
 def are_booleans(levels: Iterable[str]) -> bool:
     """Say whether these are the levels of a column of booleans, such as "Y" and "N".
 
-    A lone letter proves nothing, since "F" may be a sex and "N" a direction.
+    A letter counts only beside its opposite or a word such as "true", since "F" may be a sex.
     """
     keys = set(map(normalise, levels))
-    values = {_TRUTH.get(key) for key in keys}
-    if not keys or None in values:
+    if not keys or not keys <= _TRUTH.keys():
         return False
-    return all(_is_plain(key, keys) for key in keys)
-
-
-def _is_plain(key: str, keys: set[str]) -> bool:
-    """A letter counts as a boolean only beside its opposite, or beside a word such as "true"."""
-    if key not in ("t", "f", "y", "n"):
-        return True
-    return any(len(other) > 1 and other.isalpha() for other in keys) or any(
-        key in pair and keys.issuperset(pair) for pair in _PAIRS
-    )
+    paired = {key for pair in _PAIRS if keys.issuperset(pair) for key in pair}
+    has_word = any(key.isalpha() and len(key) > 1 for key in keys)
+    return has_word or not any(key.isalpha() for key in keys - paired)
 
 
 def affirmative(classes: Sequence[str]) -> int | None:

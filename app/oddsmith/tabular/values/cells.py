@@ -10,6 +10,7 @@ from typing import Any
 from oddsmith.errors import listed, quoted
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
+from oddsmith.tabular.values.booleans import truth
 from oddsmith.tabular.values.dates import date_label, parse_date, serial_date
 from oddsmith.tabular.values.nested import as_cell
 from oddsmith.tabular.values.numbers import (
@@ -25,7 +26,6 @@ from oddsmith.tabular.values.numbers import (
 )
 
 _EPOCH = datetime(1970, 1, 1)
-_BOOLEANS = {"false": 0.0, "true": 1.0}
 _LARGEST = sys.float_info.max
 
 
@@ -199,8 +199,8 @@ def _number_from_text(column: Column, text: str) -> float:
         raise CellError(f"{quoted(text)} is not finite. Send a finite number, or null if it is unknown.")
     if key in NA_VALUES:
         return math.nan
-    if column.takes_booleans and key in _BOOLEANS:
-        return _BOOLEANS[key]
+    if column.takes_booleans and (flag := truth(key)) is not None:
+        return float(flag)
     parsed = parse_number(text)
     if parsed is None:
         raise CellError(f"{quoted(text)} is not a number. Send a number, or null if it is unknown.")

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import normalise
+from oddsmith.tabular.values.booleans import are_booleans, truth
 from oddsmith.tabular.values.nested import canonical_json
 from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBER
 
@@ -15,14 +16,16 @@ _WHOLE = re.compile(r"([+-]?[0-9]+)(?:\.0*)?")
 _PADDED = re.compile(r"0[0-9]+")
 # As a program writes a number. Whoever writes 1.10 means that spelling, and not the value.
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
-_OTHER_BOOLEAN: dict[_Value, _Value] = {"true": 1, 1: "true", "false": 0, 0: "false"}
+_MOST_LEVELS_OF_FLAGS = 20
+_LAST_STOP = re.compile(r"(?<=[^\W_])[.,;]$")
+_WORD_GAP = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
 class LevelIndex:
-    """A level is found by its spelling, and failing that by its value, if only one level has it.
+    """Finds a level by its spelling, and failing that by its value, if only one level has that.
 
-    So 1234 finds "01234" and back, 1 finds "true", 0.10000000149011612 finds "0.1", and `["a","b"]` finds
-    `["a", "b"]`. True and false count as numbers only where no level is another number than 0 or 1.
+    So 1234 finds "01234" and back, 0.10000000149011612 finds "0.1", `["a","b"]` finds `["a", "b"]`, and
+    "yes." finds "yes". Where all the levels are booleans, any spelling of a boolean finds its own.
     """
 
     def __init__(self, levels: Sequence[str], *, case_sensitive: bool) -> None:
@@ -34,29 +37,51 @@ class LevelIndex:
     def find(self, level: str) -> int | None:
         key = normalise(level, keep_case=self._keep_case)
         code = self._by_spelling.get(key)
-        if code is not None or not self._by_value:
+        if code is not None:
             return code
-        if _PADDED.fullmatch(key):  # it may be the level that has lost its zeros
+        if self._by_truth and (value := truth(key)) is not None:
+            return _only(self._by_truth.get(value, ()))
+        if self._by_value and _PADDED.fullmatch(key):  # it may be the level that has lost its zeros
             return self._by_spelling.get(key.lstrip("0") or "0")
-        codes = {code for value in self._values_meant(key) for code in self._by_value.get(value, ())}
-        return codes.pop() if len(codes) == 1 else None
+        code = _only(code for value in self._values_meant(key) for code in self._by_value.get(value, ()))
+        if code is None and not self._keep_case:
+            loose = loose_key(key)
+            return self._by_spelling.get(loose, _only(self._by_loose_key.get(loose, ())))
+        return code
 
     @cached_property
     def holds_json(self) -> bool:
         """Whether any level is the text of a list or an object."""
-        return any(isinstance(value, str) and value not in _OTHER_BOOLEAN for value in self._by_value)
+        return any(isinstance(value, str) for value in self._by_value)
 
     def _values_meant(self, key: str) -> Iterable[_Value]:
-        value = _value(key)
+        value = _value(key) if self._by_value else None
         if value is None or not (isinstance(value, str) or _PRINTED.fullmatch(key)):
             return ()
-        if value in _OTHER_BOOLEAN and self._is_binary:
-            return value, _OTHER_BOOLEAN[value]
         return float32_forms(value) if isinstance(value, float) else [value]
 
     @cached_property
-    def _is_binary(self) -> bool:
-        return all(isinstance(value, str) or value in (0, 1) for value in self._by_value)
+    def _by_truth(self) -> dict[bool | None, list[int]]:
+        """The codes of true and of false, if the levels are booleans and at most a few words like "maybe"."""
+        if len(self._by_spelling) > _MOST_LEVELS_OF_FLAGS:
+            return {}
+        flags = {key: code for key, code in self._by_spelling.items() if truth(key) is not None}
+        has_other_numbers = any(not isinstance(each, str) and each not in (0, 1) for each in self._by_value)
+        has_other_letters = any(len(key) == 1 and key.isalpha() for key in self._by_spelling.keys() - flags)
+        found: dict[bool | None, list[int]] = {}
+        if are_booleans(flags) and not (has_other_numbers or has_other_letters):
+            for key, code in flags.items():
+                found.setdefault(truth(key), []).append(code)
+        return found
+
+    @cached_property
+    def _by_loose_key(self) -> dict[str, list[int]]:
+        """Only the levels that are not their own loose key."""
+        found: dict[str, list[int]] = {}
+        for key, code in self._by_spelling.items():
+            if (loose := loose_key(key)) != key:
+                found.setdefault(loose, []).append(code)
+        return found
 
     @cached_property
     def _by_value(self) -> dict[_Value, list[int]]:
@@ -67,17 +92,26 @@ class LevelIndex:
         return found
 
 
+def _only(codes: Iterable[int]) -> int | None:
+    distinct = set(codes)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def loose_key(key: str) -> str:
+    """Drop a level key's closing full stop or comma, and put one space between its words."""
+    return key if key.isalnum() else _WORD_GAP.sub(" ", _LAST_STOP.sub("", key))
+
+
 def canonical_key(key: str) -> str:
-    """The same for all the level keys that have one value."""
+    """Return one spelling for all the level keys that have one value. Stored hashes depend on it."""
+    if key.lower() in ("true", "false"):
+        return str(int(bool(truth(key))))
     value = _value(key)
-    if value is None:
-        return key
-    return str(_OTHER_BOOLEAN[value] if value in ("true", "false") else value)
+    return key if value is None else str(value)
 
 
 def _value(key: str) -> _Value | None:
-    """A number, with all its digits if it is whole; else "true", "false", or the text of a list or object."""
+    """Return a key's number, with all its digits if it is whole, or the text of its list or object."""
     if len(key) <= LONGEST_NUMBER and PLAIN_NUMBER.fullmatch(key):
         return int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else float(key)
-    is_boolean = len(key) <= len("false") and key.lower() in _OTHER_BOOLEAN
-    return key.lower() if is_boolean else canonical_json(key)
+    return canonical_json(key)
