@@ -115,7 +115,9 @@ def test_a_sample_chooses_the_penalty_and_all_the_rows_give_the_fit(monkeypatch)
 def test_copies_within_a_group_are_no_evidence_for_a_pair():
     frame = made(lambda t: t.a, rows=200).assign(patient=range(200))
     copied = frame.loc[frame.index.repeat(10)]
-    assert train(copied, **SEARCHED, exclude=["patient"]).recipe.interactions
+    independent = {"group_column": False, "duplicates": "independent"}
+    assert train(copied, **SEARCHED, exclude=["patient"], **independent).recipe.interactions
+    assert not train(copied.drop(columns="patient"), **SEARCHED).recipe.interactions
     assert not train(copied, **SEARCHED, group_column="patient").recipe.interactions
 
 

@@ -170,7 +170,9 @@ def test_leave_one_out_equals_a_fold_for_each_row(family, setting):
 def test_a_weight_counts_like_that_many_rows(family, setting):
     frame = mixed(3).assign(w=np.arange(60) % 4)
     weighted = train(frame, **recipe(family, setting, weight_column="w"))
-    repeated = train(frame.loc[frame.index.repeat(frame.w)], **recipe(family, setting))
+    repeated = train(
+        frame.loc[frame.index.repeat(frame.w)], **recipe(family, setting, duplicates="independent")
+    )
     assert posteriors(weighted, frame) == close(posteriors(repeated, frame))
     assert vars(weighted.fit_report) == approx(vars(repeated.fit_report))
 

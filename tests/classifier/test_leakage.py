@@ -38,11 +38,11 @@ def overlap(training, test, **recipe):
 @pytest.mark.parametrize(
     "name", ["", "Unnamed: 0", "Unnamed: 0.1", "level_0", "X", "...1", "_c0", "rownames", "place"]
 )
-def test_auto_leaves_out_a_saved_index_and_a_named_algorithm_warns(name, random):
+def test_a_saved_index_is_left_out(name, random):
     frame = noise(random, 1000, 1).sample(300, random_state=0).reset_index(names=name)
     column = name or "column_1"
     chosen, named = train(frame, "auto", l2=1, alpha=1), train(frame, NB)
-    assert (list(chosen.columns), list(named.columns)) == (["x0"], [column, "x0"])
+    assert (list(chosen.columns), list(named.columns)) == (["x0"], ["x0"])
     assert ("identifier_column", column) in about(chosen.warnings) & about(named.warnings)
     assert not train(frame, NB, features=[column]).warnings
 
@@ -103,7 +103,7 @@ def test_a_repeated_id_that_crosses_the_splits(name, spelling, is_feature, rando
     frame, people = visits(random)
     frame = frame.assign(**{name: [spelling.format(each) for each in people]})
     recipe, expected = {} if is_feature else {"exclude": [name]}, {("possible_group", name)}
-    assert about(cross_validate(frame, NB, **recipe).warnings) == expected
+    assert about(cross_validate(frame, NB, group_column=False, **recipe).warnings) == expected
     assert about(overlap(frame[frame.index % 3 > 0], frame[::3], **recipe)) == expected
     assert not overlap(frame[:210], frame[210:], **recipe)
     assert not cross_validate(frame, NB, group_column=name).warnings
@@ -112,8 +112,10 @@ def test_a_repeated_id_that_crosses_the_splits(name, spelling, is_feature, rando
 def test_groups_are_found_in_inner_folds_leave_one_out_and_a_grouped_models_test(random):
     frame, people = visits(random, 12, 20)
     frame = frame.assign(subject=people)
-    assert "possible_group" in codes(train(frame, NB, alpha="auto").warnings)
-    assert "possible_group" in codes(cross_validate(frame, NB, {"method": "leave_one_out"}).warnings)
+    assert "possible_group" in codes(train(frame, NB, alpha="auto", group_column=False).warnings)
+    assert "possible_group" in codes(
+        cross_validate(frame, NB, {"method": "leave_one_out"}, group_column=False).warnings
+    )
     assert "possible_group" not in codes(train(frame, NB).warnings)
     frame = frame.rename(columns={"subject": "ward"})
     assert codes(overlap(frame[::2], frame[1::2], group_column="ward")) == {"possible_group"}
@@ -121,8 +123,10 @@ def test_groups_are_found_in_inner_folds_leave_one_out_and_a_grouped_models_test
 
 def test_a_few_patients_are_groups_and_a_few_devices_are_not(random):
     frame, people = visits(random, 8, 40)
-    assert "possible_group" in codes(cross_validate(frame.assign(patient_id=people), NB).warnings)
-    assert "possible_group" not in codes(cross_validate(frame.assign(device=people), NB).warnings)
+    assert "group_found" in codes(cross_validate(frame.assign(patient_id=people), NB).warnings)
+    assert not {"possible_group", "group_found"} & codes(
+        cross_validate(frame.assign(device=people), NB).warnings
+    )
 
 
 def test_a_test_set_may_spell_an_unused_id_in_two_ways(random):
@@ -163,6 +167,16 @@ def test_a_column_that_only_one_class_fills_in(spelling, blank, share, classes, 
     assert "possible_leak" not in codes(
         train(frame.assign(contract=cells.where(is_filled, blank)), LR).warnings
     )
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "wording"),
+    [(None, 7, "is filled in only"), (7, None, "is missing only"), (0, 7, 'differs from "0" only')],
+)
+def test_a_leak_is_described_by_the_cells_that_it_has(usual, other, wording):
+    frame = {"refund": [usual] * 130 + [other] * 70, "y": ["a"] * 100 + ["b"] * 100}
+    (message,) = (each.message for each in train(frame, LR).warnings if each.code == "possible_leak")
+    assert f'{wording} for the class "b"' in message
 
 
 @pytest.mark.parametrize("spelling", ["/data/class_{1}/img_{0}.jpg", "note w{0} [marked as {1}{1}]"])
@@ -255,31 +269,3 @@ def test_a_row_has_one_hash_in_a_dataset_and_in_a_request():
     expected = HashedTable.of(table(frame, rows_each=25), model).labelled
     assert hash_labelled_rows(model, records(shouted)).tolist() == expected.tolist()
     assert len(set(expected)) == 60
-
-
-DAYS = pd.date_range("2024-01-01", periods=200)
-
-
-@pytest.mark.parametrize(
-    ("dates", "is_warned"),
-    [
-        ({"day": DAYS[::-1]}, True),
-        ({"day": [*DAYS[::2], *DAYS[1::2]]}, True),
-        ({"day": [*DAYS[20:], *DAYS[:20]], "exported": DAYS[0]}, True),
-        ({"day": DAYS[::-1].strftime("%Y%m%d")}, True),
-        ({"day": range(200, 0, -1)}, False),
-        ({"day": DAYS}, False),
-        ({"day": DAYS[:4].repeat(50)}, False),
-        ({"day": [DAYS[1], DAYS[0], None, pd.Timestamp("2200-01-01"), *DAYS[4:]]}, False),
-        ({"born": DAYS[::-1], "day": DAYS}, False),
-    ],
-)
-def test_ordered_rows_whose_dates_do_not_rise(dates, is_warned, random):
-    frame = noise(random, 200, 1).assign(**dates)
-    for found in (
-        train(table(frame, rows_each=30), NB, ordered=True),
-        cross_validate(frame, NB, HOLDOUT, ordered=True),
-        cross_validate(frame, NB, {"method": "forward"}),
-    ):
-        assert (("not_in_time_order", "day") in about(found.warnings)) == is_warned
-    assert "not_in_time_order" not in codes(cross_validate(frame, NB, HOLDOUT).warnings)

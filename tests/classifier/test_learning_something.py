@@ -40,10 +40,15 @@ def unspaced(first, rows=160, length=12, latin=""):
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_words_of_an_unspaced_script_draw_a_warning_and_characters_do_not(script):
+def test_a_named_algorithm_reads_an_unspaced_script_by_its_characters(script):
     frame = unspaced(SCRIPTS[script])
-    assert "unspaced_text" in codes(train(frame, NB).warnings)
-    assert "unspaced_text" in codes(cross_validate(frame, NB).warnings)
+    for families in (None, {"review": "multinomial"}):
+        model = train(frame[:120], NB, families=families)
+        assert accuracy(model, frame[120:]) > 0.95
+        assert "unspaced_text" in codes(model.warnings)
+    words = train(frame[:120], NB, families={"review": {"family": "multinomial", "tokens": "words"}})
+    assert accuracy(words, frame[120:]) < 0.8
+    assert "unspaced_text" in codes(words.warnings)
     assert not train(
         frame, NB, families={"review": {"family": "multinomial", "tokens": "characters"}}
     ).warnings
@@ -64,6 +69,16 @@ def test_auto_reads_an_unspaced_script_past_the_budget_for_characters(script, la
 def test_auto_reads_unspaced_text_that_was_taken_for_a_category(first, length, copies):
     frame = unspaced(first, length=length)
     assert accuracy(train(pd.concat([frame[:120]] * copies), "auto"), frame[120:]) >= 0.9
+
+
+def test_a_text_of_emoji_is_read_by_its_characters():
+    frame = {"text": ["😀😀", "😀👍", "😡", "😡👎"], "y": ["glad", "glad", "cross", "cross"]}
+    assert accuracy(train(frame, NB), pd.DataFrame({"text": ["👍😀", "👎"], "y": ["glad", "cross"]})) == 1
+
+
+def test_a_named_algorithm_reads_distinct_sentences_and_leaves_out_distinct_names():
+    frame = phrases("sentence", range(10, 40)).assign(mail=[f"user{n}@example.org" for n in range(60)], x=1)
+    assert list(train(frame, NB).columns) == ["place", "x"]
 
 
 def test_text_that_was_cut_into_words_beforehand_is_not_unspaced():
@@ -103,8 +118,10 @@ def test_auto_learns_the_words_of_a_category(kind, copies):
     frame = phrases(kind, range(10, 40), copies)
     model = train(frame, "auto")
     assert posteriors(model, phrases(kind, [77])[["place"]]) == approx(np.eye(2), abs=0.1)
-    assert codes(model.warnings) <= {"possible_leak"}
-    assert "looks_like_text" in codes(train(frame, NB).warnings)
+    assert codes(model.warnings) <= {"possible_leak", "duplicates_found"}
+    named = train(frame, NB)
+    assert named.used_columns == {"place": "multinomial"}
+    assert "looks_like_text" in codes(named.warnings)
     assert "looks_like_text" not in codes(train(frame, NB, families={"place": "categorical"}).warnings)
 
 
@@ -112,7 +129,7 @@ def test_levels_stay_whole_where_their_words_mislead():
     words = ["red", "tan", "blue", "gold", "grey", "pink"]
     rows = [(f"from {a} to {b}", a < b) for a in words for b in words if a != b]
     frame = pd.DataFrame(rows * 6, columns=["trip", "y"])
-    model = train(frame, "auto")
+    model = train(frame, "auto", duplicates="independent")
     assert accuracy(model, frame.astype(str).assign(y=[model.classes[each] for each in frame.y * 1])) == 1
 
 

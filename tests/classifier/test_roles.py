@@ -64,20 +64,13 @@ def test_only_a_column_that_gives_the_answer_away_is_called_a_leak():
     assert [warning.column for warning in train(frame, NB).warnings] == ["code", "grade"]
 
 
-def test_copies_across_folds_are_reported_unless_they_are_grouped():
-    twice = pd.concat([FRAME.assign(person=range(90))] * 2)
-    assert "duplicate_rows" in codes(cross_validate(twice, NB, exclude=["person"]).warnings)
-    assert not codes(cross_validate(twice, NB, group_column="person").warnings)
-    assert not codes(cross_validate(FRAME, NB).warnings)
-
-
 def test_rows_alike_by_chance_are_not_copies_and_copies_are_not_a_leak():
     random = np.random.default_rng(0)
     assert not cross_validate(
         {"age": random.integers(18, 80, 200), "y": random.integers(2, size=200)}, NB
     ).warnings
     copied = pd.concat([mixed(classes=2, rows=100, gaps=0)[["size", "y"]]] * 12)
-    assert codes(cross_validate(copied, NB).warnings) == {"duplicate_rows"}
+    assert codes(cross_validate(copied, NB).warnings) == {"duplicates_found"}
 
 
 @pytest.mark.parametrize(

@@ -115,3 +115,14 @@ def test_what_the_budget_has_no_room_for_is_named_and_not_tried(monkeypatch):
 def test_a_target_that_looks_like_a_measurement(labels, warns):
     model = train({"x": np.arange(2000) % 7, "y": labels(np.random.default_rng(0))}, NB)
     assert ("many_classes" in codes(model.warnings)) == warns
+
+
+def test_auto_keeps_to_the_algorithm_that_priors_or_costs_need():
+    frame = mixed(classes=2)[["size", "y"]]
+    costs = {"rule": "min_loss", "loss": {"c0": {"c1": 1}, "c1": {"c0": 5}}}
+    with_priors = train(frame, "auto", priors="uniform")
+    assert {each.algorithm for each in with_priors.candidates} == {NB}
+    with_costs = train(frame, "auto", fit_to_loss=True, decision=costs)
+    assert {each.algorithm for each in with_costs.candidates} == {LR}
+    with pytest.raises(ValueError, match='"priors" needs Naive Bayes'):
+        train(frame, "auto", priors="uniform", smooth=True)

@@ -60,6 +60,59 @@ def test_a_fold_column_is_taken_in_the_order_of_time():
     assert set(zip(found.outcomes.split, months, strict=True)) == {(0, "Jan"), (1, "Feb")}
 
 
+DATES = pd.date_range("2024-01-01", periods=120)
+ORDERED = [({"method": "holdout"}, {"ordered": True}), ({"method": "forward"}, {}), (None, {"ordered": True})]
+
+
+@pytest.mark.parametrize("dates", [DATES, DATES.strftime("%Y%m%d")])
+@pytest.mark.parametrize(("resampling", "recipe"), ORDERED)
+def test_rows_that_run_newest_first_are_ordered_by_their_date(dates, resampling, recipe):
+    frame = SORTED[["x", "y"]].assign(day=dates)
+    found = cross_validate(table(frame[::-1], rows_each=50), NB, resampling, **recipe)
+    expected = cross_validate(frame[["x", "y"]], NB, resampling, **recipe)
+    assert held_out(found)[::-1] == approx(held_out(expected))
+    assert (found.recipe.time_column, codes(found.warnings)) == ("day", {"not_in_time_order"})
+    as_filed = cross_validate(frame[::-1], NB, resampling, time_column=False, **recipe)
+    assert as_filed.outcomes.rows.max() == 119
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"day": [*DATES[::2], *DATES[1::2]]},
+        {"day": [*DATES[20:], *DATES[:20]], "exported": DATES[0]},
+        {"day": DATES[::-1], "paid": DATES[::-1]},
+        {"day": [None, *DATES[:0:-1]]},
+    ],
+    ids=["two runs", "rotated", "two that fall", "one missing"],
+)
+@pytest.mark.parametrize(("resampling", "recipe"), ORDERED)
+def test_dates_and_a_file_that_disagree_must_be_settled(dates, resampling, recipe):
+    frame = SORTED[["x", "y"]].assign(**dates)
+    with pytest.raises(InvalidInputError, match=r'"day" do not rise.*"time_column"'):
+        cross_validate(frame, NB, resampling, **recipe)
+    with pytest.raises(InvalidInputError, match="time_column"):
+        train(frame, NB, ordered=True, alpha="auto")
+    assert cross_validate(frame, NB, resampling, time_column=False, **recipe).outcomes.rows.max() == 119
+    assert train(frame, NB, ordered=True).recipe.time_column is None
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"day": range(120, 0, -1)},
+        {"day": DATES},
+        {"day": DATES[:4].repeat(30)},
+        {"day": [DATES[1], DATES[0], None, pd.Timestamp("2200-01-01"), *DATES[4:]]},
+        {"joined": DATES[::-1], "day": DATES},
+        {"DateOfBirth": DATES[::-1]},
+    ],
+)
+def test_the_order_of_a_file_stands_unless_its_dates_say_otherwise(dates):
+    found = cross_validate(SORTED[["x", "y"]].assign(**dates), NB, ordered=True)
+    assert (found.recipe.time_column, found.outcomes.rows.max()) == (None, 119)
+
+
 def test_an_update_expects_the_column():
     assert not update(
         train(SHUFFLED, NB, time_column="when"), records(SHUFFLED[:1].astype({"when": str})), []

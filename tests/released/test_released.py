@@ -93,6 +93,12 @@ def test_its_models_mean_the_same_when_exported_again(folder, tmp_path):
         assert_kept(load(tmp_path / name, folder).predict(expected["rows"][name]), predictions, name)
 
 
+@every_release
+def test_its_recipes_still_mean_no_groups_and_independent_rows(folder):
+    recipe = read_export((folder / "logit.model.json").read_bytes()).recipe
+    assert (recipe.group_column, recipe.duplicates) == (False, "independent")
+
+
 def assert_answers_later_routes(api):
     for evaluation in api.get("/evaluations")["items"]:
         path = f"/evaluations/{evaluation['id']}"

@@ -96,7 +96,8 @@ class Classifier:
     def role_columns(self) -> dict[str, str]:
         """The columns that training needs beside its features and target, and the field that names each."""
         fields = "time_column", "weight_column", "group_column"
-        return {name: field for field in fields if (name := getattr(self.recipe, field)) is not None}
+        named = {getattr(self.recipe, field): field for field in fields}
+        return {name: field for name, field in named.items() if name and name not in self.columns}
 
     @cached_property
     def posterior(self) -> Posterior:

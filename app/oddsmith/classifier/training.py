@@ -19,6 +19,8 @@ from oddsmith.classifier.selection.calibrating import fit_calibration
 from oddsmith.classifier.selection.inner_validation import with_terms_chosen
 from oddsmith.classifier.selection.search import tune
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.directions import check_directions
+from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.engine.arrays import Floats, Ints, finite_or_none
 from oddsmith.engine.data import Inputs
@@ -38,6 +40,9 @@ def train(
     task = open_task(
         table, recipe, inherited_positive=inherited_positive, encoder=start.encoder if start else None
     )
+    if task.recipe.has_inner_splits:
+        task = with_duplicates_together(task)
+    warnings = [*task.warnings, *check_directions(task)]
     progress(0.05)
     classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
     classifier = replace(classifier, features=tuple(each.measured(examples) for each in classifier.features))
@@ -46,7 +51,7 @@ def train(
         row_count=int(np.count_nonzero(task.labels >= 0)),
         fit_report=_fit_report(classifier, examples),
         warnings=[
-            *task.warnings,
+            *warnings,
             *classifier.warnings,
             *leaking_columns(task),
             *groups_across_inner_folds(task),

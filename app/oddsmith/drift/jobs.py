@@ -46,7 +46,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         usual_time: str | None = dataset.names[SERVED_AT_PLACE]
     else:
         dataset = open_dataset(database, request.dataset)
-        warnings, usual_time = [], classifier.recipe.time_column
+        warnings, usual_time = [], classifier.recipe.time_column or None
     cross_fit = is_training_set and not have_same_rows(database, dataset.id, reference_set.id)
 
     with open_table(dataset, settings) as table:

@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse, special
+from scipy.sparse.csgraph import connected_components
 
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.folds import Folds
 
+# Fewer dependent rows than this share move no result by much.
+LEAST_DEPENDENT_SHARE = 0.02
+
+_FEWEST_KINDS = 20
 _SIGNIFICANCE = 0.001
 _MIN_SHARED = 5
 _MAX_NEIGHBOURS = 20
@@ -29,6 +34,54 @@ def crossing(kinds: Ints, folds: Folds) -> Bools:
         is_tested = folds.ids == split.test
         crosses[is_tested] = is_trained[kinds[is_tested]]
     return crosses
+
+
+def copied_rows(hashes: Ints, labels: Ints) -> Ints:
+    """Number the sets of rows that have one hash and label, from 0. A row that has no copy gets -1.
+
+    Rows that are alike by chance often differ in label, or are of only a few kinds. Then all get -1.
+
+    hashes, labels: (rows,).
+    """
+    # The label goes in the lowest bits, so that one sort brings equal hashes together, label by label.
+    bits = int(labels.max(initial=0)).bit_length()
+    keys = hashes << bits | labels
+    ordered = np.sort(keys)
+    changes = ordered[1:] ^ ordered[:-1]
+    repeats = ordered[1:][changes == 0]
+    repeated = np.unique(repeats)
+    conflicts = np.count_nonzero(changes >> bits == 0) - len(repeats)
+    kinds = np.full(len(keys), -1, np.int32)
+    if 10 * conflicts < len(repeated) and len(keys) - len(repeats) >= _FEWEST_KINDS:
+        is_copied = np.isin(keys, repeated)
+        kinds[is_copied] = repeated.searchsorted(keys[is_copied])
+    return kinds
+
+
+def lies_within(inner: Ints, outer: Ints) -> bool:
+    """Say whether each inner group lies within one outer group. A negative code is a group of one row.
+
+    inner, outer: (rows,).
+    """
+    inner, outer = inner[inner >= 0], np.where(outer < 0, -1 - np.arange(len(outer)), outer)[inner >= 0]
+    outer_of = np.empty(int(inner.max(initial=0)) + 1, outer.dtype)
+    outer_of[inner] = outer
+    return bool((outer_of[inner] == outer).all())
+
+
+def connected_groups(first: Ints, second: Ints) -> Ints:
+    """Return the finest groups that keep the groups of both whole. A negative code is a group of one row.
+
+    They are the components of the graph in which each row is an edge between its two groups.
+
+    first, second: (rows,).
+    """
+    rows = np.arange(len(first))
+    starts = np.where(first < 0, int(first.max()) + 1 + rows, first)
+    ends = int(starts.max()) + 1 + np.where(second < 0, int(second.max()) + 1 + rows, second)
+    graph = sparse.coo_array((np.ones(len(rows), bool), (starts, ends)), shape=(int(ends.max()) + 1,) * 2)
+    components: Ints = connected_components(graph, directed=False)[1]
+    return components[starts]
 
 
 def design_effect(columns: Any, residuals: Floats, groups: Ints) -> float:

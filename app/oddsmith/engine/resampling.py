@@ -77,11 +77,16 @@ def predefined(labels: Ints, ids: Ints, *, ordered: bool = False) -> list[Folds]
     return _repeats(labels, [ids], splits, ordered=ordered)
 
 
-def each_alone(labels: Ints, rows: Ints) -> Folds:
-    """A split that tests each of these few rows alone. All the other rows share the last fold."""
-    ids = np.where(labels < 0, -1, len(rows)).astype(np.int8)
-    ids[rows] = range(len(rows))
-    return Folds(ids, len(rows) + 1, _each_against_rest(len(rows) + 1)[:-1])
+def each_alone(labels: Ints, units: Ints, tested: Ints) -> Folds:
+    """Make a split that tests each of a few units alone. All the other rows share the last fold.
+
+    `units` numbers the unit of each labelled row, from 0.
+    """
+    folds = np.full(units.max() + 1, len(tested), np.int8)
+    folds[tested] = range(len(tested))
+    ids = np.full(len(labels), -1, np.int8)
+    ids[labels >= 0] = folds[units]
+    return Folds(ids, len(tested) + 1, _each_against_rest(len(tested) + 1)[:-1])
 
 
 def divide_counts(labels: Ints, counts: Floats, folds: int) -> tuple[Ints, Ints, Floats]:

@@ -11,6 +11,7 @@ from oddsmith.classifier.features.sets import term_count
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.resampling import KFold, make_folds
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.task import open_task
 from oddsmith.classifier.validation.held_out import fit_splits
 from oddsmith.engine.arrays import Ints
@@ -33,7 +34,7 @@ def cross_fitted_scores(classifier: Classifier, trained_on: Table, progress: Pro
         calibration="none", decision=classifier.recipe.decision if classifier.recipe.fit_to_loss else None
     )
     try:
-        task = open_task(trained_on, recipe, encoder=classifier.encoder)
+        task = with_duplicates_together(open_task(trained_on, recipe, encoder=classifier.encoder))
         repeats = make_folds(KFold(folds=_FOLDS), task.labels, task.groups, ordered=False)
     except (
         InvalidInputError

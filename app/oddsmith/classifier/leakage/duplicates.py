@@ -10,7 +10,6 @@ from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.leakage.split_sample import SplitSample
 from oddsmith.classifier.readers.tokens import tokenise
 from oddsmith.classifier.task.hashing import hash_keys
-from oddsmith.classifier.task.targets import MAX_CLASSES
 from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.engine import dependence
 from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
@@ -18,8 +17,6 @@ from oddsmith.engine.folds import Folds
 from oddsmith.errors import Notice
 from oddsmith.tabular.schema import Column
 
-_FEWEST_ROWS = 20
-_LABEL_BITS = (2 * MAX_CLASSES).bit_length()
 _ROWS_TRIED = 250
 _LONGEST_TEXT = 1500
 
@@ -29,24 +26,13 @@ _ADVICE = 'If these are copies, the results are too good: remove them, or set "g
 def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: Ints) -> list[Notice]:
     """With no folds, each row is tested against all the others."""
     used = (labels if folds is None else folds.ids) >= 0
-    # The label goes in the lowest bits, so that one sort brings equal features together, label by label.
-    prints = (fingerprints << _LABEL_BITS | labels)[used]
-    ordered = np.sort(prints)
-    changes = ordered[1:] ^ ordered[:-1]
-    repeats = ordered[1:][changes == 0]
-    repeated = np.unique(repeats)
-    # Rows that are alike by chance often differ in label, or are of only a few kinds. Copies are neither.
-    conflicts = np.count_nonzero(changes >> _LABEL_BITS == 0) - len(repeats)
-    if 10 * conflicts >= len(repeated) or len(prints) - len(repeats) < _FEWEST_ROWS:
-        return []
-    crossing, tested = len(repeats) + len(repeated), len(prints)
-    if folds is not None:
-        suspects = np.isin(prints, repeated)
-        crosses = dependence.crossing(
-            repeated.searchsorted(prints[suspects]), folds.take(used).take(suspects)
-        )
+    kinds = dependence.copied_rows(fingerprints[used], labels[used])
+    is_copied = kinds >= 0
+    crossing, tested = int(np.count_nonzero(is_copied)), len(kinds)
+    if crossing and folds is not None:
+        crosses = dependence.crossing(kinds[is_copied], folds.take(used).take(is_copied))
         crossing, tested = int(crosses.sum()), folds.test_size()
-    if crossing < max(0.02 * tested, 1):
+    if crossing < max(dependence.LEAST_DEPENDENT_SHARE * tested, 1):
         return []
     message = (
         f"{crossing:,} of {tested:,} test rows have a duplicate, with the same features and label, among "

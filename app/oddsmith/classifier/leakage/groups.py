@@ -7,8 +7,9 @@ import numpy as np
 from oddsmith.classifier.leakage.split_sample import SplitSample
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.task.identifiers import LIKELY_INDEX_NAME
+from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.dependence import are_rarer, crossing
+from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, are_rarer, crossing
 from oddsmith.errors import Notice, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
@@ -68,9 +69,7 @@ def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> b
     keys, labels = sample.keys[column.name][is_present], sample.labels[is_present]
     _, kinds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     # A few values under "device" or "student" are a category. Under "patient_id" they are still ids.
-    is_certain = column.name == recipe.group_column or (
-        is_subject_name(column.name) and is_id_name(column.name)
-    )
+    is_certain = column.name == recipe.group_column or is_subject_id(column.name)
     if len(sizes) < _FEWEST_GROUPS and not is_certain:
         return False
     if not _is_named(column, recipe) and (
@@ -78,7 +77,7 @@ def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> b
     ):
         return False
     crosses = crossing(kinds, sample.folds.take(is_present))
-    return int(crosses.sum()) >= _FEWEST_CROSSING
+    return int(crosses.sum()) >= max(_FEWEST_CROSSING, LEAST_DEPENDENT_SHARE * sample.folds.test_size())
 
 
 def _shares_labels(column: Column, keys: Floats, labels: Ints) -> bool:

@@ -17,6 +17,8 @@ _FOLDS = 10
 def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[Notice]:
     """With no folds, each row is tested against all the others, which is much like ten folds."""
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
+    if folds is None and task.duplicates is not None:  # a row's copies were left out with it
+        folds = k_fold(task.labels, task.duplicates, _FOLDS)[0]
     sample = _sample(
         task, [*task.feature_columns, *candidates], folds or k_fold(task.labels, None, _FOLDS)[0]
     )

@@ -44,7 +44,7 @@ def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> Notice |
     if column.type != "text" and allowed and _errors_alone(keys, labels, is_numeric(column)) <= allowed:
         fault = f"alone all but determines {quoted(task.target.name)}"
     elif (label := _only_class_filled_in(keys, labels)) is not None:
-        fault = f"is filled in only for the class {quoted(task.classes[label])}"
+        fault = f"{_departure(keys, cells, column)} only for the class {quoted(task.classes[label])}"
     elif column.name in task.texts and (marker := _marking_word(as_text(cells, column, column, 0), labels)):
         fault = f"has {quoted(marker[0])} in the rows of the class {quoted(task.classes[marker[1]])} alone"
     else:
@@ -65,6 +65,20 @@ def _only_class_filled_in(keys: Floats, labels: Ints) -> int | None:
     is_common = filled[label] >= _FEWEST_VALUES and share >= least_share and share * rest >= _FEWEST_VALUES
     strays = filled.sum() - filled[label]
     return label if is_common and strays <= _LEAKING_ERRORS * min(filled[label], share * rest) else None
+
+
+def _departure(keys: Floats, cells: pa.Array, column: Column) -> str:
+    """Say how some cells differ from the commonest one. A missing cell's key is minus infinity."""
+    values, first_rows, counts = np.unique(keys, return_index=True, return_counts=True)
+    usual = counts.argmax()
+    if values[usual] == -np.inf:
+        return "is filled in"
+    if len(values) == 2 and values[0] == -np.inf:
+        return "is missing"
+    if column.type == "vector":
+        return "varies"
+    (cell,) = as_text(cells.slice(first_rows[usual], 1), column, column, 0).to_pylist()
+    return f"differs from {quoted(cell)}"
 
 
 def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None:

@@ -71,7 +71,7 @@ class LogisticRegression(Learner):
             )
 
     def can_honour(self, recipe: Recipe) -> bool:
-        return recipe.decision is None or recipe.decision.rule != "max_likelihood"
+        return not recipe.priors and (recipe.decision is None or recipe.decision.rule != "max_likelihood")
 
     def flexible(self, recipe: Recipe, asked: Recipe) -> Recipe:
         """Curves, pairs and learned penalties, in each field that was left open."""

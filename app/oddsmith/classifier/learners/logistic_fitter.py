@@ -164,7 +164,7 @@ class LogisticFitter:
         # Weighting the classes by their costs added log(cost) to each intercept (Elkan, 2001).
         intercept = intercept_of(weights[0] - np.log(self._costs), split.class_counts)
         # Wald's theory needs independent rows and the plain likelihood, which groups and costs rule out.
-        covariance = None if recipe.fit_to_loss or recipe.group_column is not None else diagnosis.covariance
+        covariance = None if recipe.fit_to_loss or recipe.group_column else diagnosis.covariance
         has_errors = covariance is not None and split is design.base
         return replace(
             self._training.classifier(recipe, features, intercept, split.class_counts),

@@ -54,6 +54,7 @@ class NaiveBayes(Learner):
             or recipe.interactions
             or recipe.l1
             or recipe.encoder
+            or recipe.fit_to_loss
             or recipe.penalty == "learned"
         )
 

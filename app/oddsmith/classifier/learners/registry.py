@@ -8,6 +8,7 @@ from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.naive_bayes import NaiveBayes
 from oddsmith.classifier.recipe.recipe import Algorithm, Recipe
 from oddsmith.embedding.source import EncoderId
+from oddsmith.errors import InvalidInputError
 
 # In the order in which `auto` tries them, the cheapest first.
 LEARNERS: dict[Algorithm, Learner] = {each.name: each for each in (NaiveBayes(), LogisticRegression())}
@@ -22,8 +23,14 @@ def learner_of(recipe: Recipe) -> Learner:
 def allowed_learners(recipe: Recipe) -> list[Learner]:
     if recipe.algorithm != "auto":
         return [learner_of(recipe)]
-    # If none can, the regression's refusal says why.
-    return [each for each in LEARNERS.values() if each.can_honour(recipe)] or list(LEARNERS.values())[-1:]
+    if learners := [each for each in LEARNERS.values() if each.can_honour(recipe)]:
+        return learners
+    field = '"priors"' if recipe.priors else 'The rule "max_likelihood"'
+    raise InvalidInputError(
+        "invalid_recipe" if recipe.priors else "invalid_decision",
+        f"{field} needs Naive Bayes, and the recipe also asks for what only a logistic regression has: "
+        'curves, pairs, "monotone", "l1", a learned penalty, an encoder or "fit_to_loss". Remove one.',
+    )
 
 
 def usage_of(recipe: Recipe, encoder: EncoderId | None) -> Usage:

@@ -61,7 +61,10 @@ LEVEL_KINDS = "categorical", "binned"
 
 def unsaid_fields(recipe: Json) -> dict[str, Any]:
     """Return what this recipe meant by leaving a field out, where a later recipe has to say it."""
-    return {}
+    meant: dict[str, Any] = {"group_column": False, "duplicates": "independent"}
+    if recipe.get("ordered"):
+        meant["time_column"] = False
+    return {name: value for name, value in meant.items() if recipe.get(name) is None}
 
 
 def usage(recipe: Json, encoder: EncoderId | None) -> Usage:

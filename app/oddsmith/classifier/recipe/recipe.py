@@ -29,6 +29,7 @@ ColumnFamilies = TypeAliasType("ColumnFamilies", dict[str, FamilyChoice])
 PenaltyChoice = TypeAliasType("PenaltyChoice", Literal["fixed", "learned"])
 Direction = TypeAliasType("Direction", Literal["increasing", "decreasing"])
 ColumnDirections = TypeAliasType("ColumnDirections", dict[str, Direction])
+Duplicates = TypeAliasType("Duplicates", Literal["together", "independent"])
 
 MAX_REGULARISATION = 1e100
 MAX_PAIRS = 200
@@ -99,6 +100,12 @@ def _encoder(value: Any) -> Any:
     raise ValueError("give a name that GET /encoders lists, or false for none")
 
 
+def _column_or_false(value: Any) -> Any:
+    if value is False or isinstance(value, str):
+        return value
+    raise ValueError("give a column's name, or false for none")
+
+
 def _label(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
@@ -122,6 +129,9 @@ Interactions: TypeAlias = Annotated[
     _Interactions, PlainValidator(_interactions, json_schema_input_type=_Interactions)
 ]
 EncoderChoice: TypeAlias = Annotated[str | bool, PlainValidator(_encoder, json_schema_input_type=str | bool)]
+ColumnOrFalse: TypeAlias = Annotated[
+    str | Literal[False], PlainValidator(_column_or_false, json_schema_input_type=str | bool)
+]
 Label: TypeAlias = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
 
 
@@ -137,7 +147,7 @@ class Recipe(Options):
     families: ColumnFamilies | None = optional("Column to family: its name, or an object with options.")
     number_family: FamilyChoice | None = optional("The family of each number column not named in `families`.")
     positive_class: Label | None = Field(
-        default=None, description="Two classes only. Default: `1`, `true` or `yes`, else the rarer one."
+        default=None, description="Two classes only. Default: the one that says yes, else the rarer one."
     )
     alpha: Regularisation | None = optional("Naive Bayes: added to every count. Default 1.")
     priors: Priors | None = optional("Naive Bayes: class to probability. Default: the class frequencies.")
@@ -163,12 +173,22 @@ class Recipe(Options):
         "Logistic regression, two classes: the only way that each number may move the positive class."
     )
     weight_column: str | None = optional("Row weights for training: 2 counts like the row given twice.")
-    group_column: str | None = optional("Rows of one group are never split apart.")
+    group_column: ColumnOrFalse | None = optional(
+        "Rows of one group are never split apart. Default: a subject's id whose values repeat, such as "
+        "`patient_id`. `false` means none."
+    )
+    duplicates: Duplicates | None = optional(
+        "Whether random splits keep exact copies of a row `together`. By default they do, unless chance "
+        "explains the copies."
+    )
     ordered: bool = Field(default=False, description="Splits train on earlier rows and test on later ones.")
     calibration: CalibrationName | None = optional("Fitted on out-of-fold scores. Default `none`.")
     decision: Decision | None = Field(default=None, description="The model's own decision rule.")
     fit_to_loss: bool | None = optional("Logistic regression: weight each class by the cost of missing it.")
-    time_column: str | None = optional("A date or number that orders the rows. It implies `ordered`.")
+    time_column: ColumnOrFalse | None = optional(
+        "A date or number that orders the rows. It implies `ordered`. With `false`, ordered rows keep the "
+        "file's order whatever their dates say."
+    )
     encoder: EncoderChoice | None = optional(
         "Logistic regression: each text also enters as this sentence encoder's vector. `auto` tries the "
         "service's first, unless this is `false`."
@@ -181,7 +201,7 @@ class Recipe(Options):
     @classmethod
     def _ordered_by_time(cls, given: Any) -> Any:
         """Even over `false`, which generated clients send unasked."""
-        has_time = isinstance(given, dict) and given.get("time_column") is not None
+        has_time = isinstance(given, dict) and isinstance(given.get("time_column"), str)
         return given | {"ordered": True} if has_time and given.get("ordered", False) is False else given
 
     @model_validator(mode="after")
@@ -243,6 +263,11 @@ class Recipe(Options):
             *((name, "monotone") for name in self.monotone or ()),
             *((name, "interactions") for pair in pairs for name in pair),
         ]
+
+    @property
+    def has_inner_splits(self) -> bool:
+        """Whether training splits its own rows, or otherwise takes their groups into account."""
+        return self.is_tuned or self.is_calibrated or self.penalty == "learned"
 
     @property
     def is_calibrated(self) -> bool:

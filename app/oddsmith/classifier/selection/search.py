@@ -80,8 +80,8 @@ def tune(task: Task, progress: Progress) -> Tuned:
         return Tuned(recipe, [], [], [Notice("not_tuned", message), *_unused_columns(task, recipe)])
     search.run()
     best, candidates = search.trials.ranked()
-    warnings = [*_unused_columns(task, best.recipe), *_unused_fields(task.recipe, best.recipe)]
-    return Tuned(best.recipe, candidates, search.skipped, warnings + search.no_signal(best))
+    warnings = [*_unused_columns(task, best.recipe), *search.no_signal(best)]
+    return Tuned(best.recipe, candidates, search.skipped, warnings)
 
 
 class _Search:
@@ -382,14 +382,3 @@ def _usual_step(chosen: Representations) -> int:
 
 def _unused_columns(task: Task, chosen: Recipe) -> list[Notice]:
     return [identifier_left_out(name) for name in sorted(task.optional.difference(chosen.features or ()))]
-
-
-def _unused_fields(asked: Recipe, chosen: Recipe) -> list[Notice]:
-    return [
-        Notice(
-            "option_not_used",
-            f'"{chosen.algorithm}" did best, and does not use "{name}". To keep it, set "algorithm".',
-        )
-        for name in ("priors", "fit_to_loss")
-        if getattr(asked, name) and not getattr(chosen, name)
-    ]

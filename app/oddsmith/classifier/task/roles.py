@@ -7,19 +7,22 @@ from itertools import islice
 from oddsmith.classifier.features.family import Family
 from oddsmith.classifier.features.multinomial import MultinomialFamily
 from oddsmith.classifier.features.registry import default_family, require_gaussian_vectors
+from oddsmith.classifier.features.word_family import WordFamily
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.identifiers import FEWEST_ROWS_FOR_IDENTIFIERS, saved_indexes
+from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.classifier.task.terms import families_of_terms, with_terms_spelt
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
+from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.schema import Column
 
 _SPECIAL_COLUMNS = ("target", "weight_column", "group_column", "time_column")
 _MOST_WARNINGS = 20
 _LEFT_OUT = 'and was left out. To use it, name it in "features" or "families".'
-_CHARACTERS = '{"family": "multinomial", "tokens": "characters", "ngrams": [1, 2]}'
+_CHARACTERS = {"tokens": "characters", "ngrams": (1, 2)}
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,13 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         return by_name.get(name) or find_column(table, name, field)
 
     asked = {field: getattr(recipe, field) for field in _SPECIAL_COLUMNS}
-    special = {field: find(name, field).name for field, name in asked.items() if name is not None}
+    special = {field: find(name, field).name for field, name in asked.items() if isinstance(name, str)}
     if fold_column is not None:
         special["resampling.column"] = find(fold_column, "resampling.column").name
     for field, name in special.items():
         if field != "target" and name == special["target"]:
             raise _invalid(f'"{field}" names the target, {quoted(name)}. Name another column.')
-    taken = {name: field for field, name in reversed(special.items())}
+    taken = {name: field for field, name in reversed(special.items()) if field != "group_column"}
 
     families = {find(name, "families").name: family for name, family in (recipe.families or {}).items()}
     if len(families) < len(recipe.families or {}):
@@ -66,29 +69,31 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     if recipe.features is None:
         offered = [column for column in offered if column.name in named or not _was_added(column)]
     _require_usable(offered, named, taken)
+    if recipe.features is None and (group := special.get("group_column")) not in named:
+        offered = [column for column in offered if column.name != group]
 
     is_auto, texts = recipe.algorithm == "auto", text_profiles(table, offered)
     require_gaussian_vectors(families, offered)
     for_encoder = _texts_for_encoder(offered, families, texts) if recipe.encoder else []
-    families |= {} if is_auto else dict.fromkeys(for_encoder, MultinomialFamily())
-    kept = named.keys() | for_encoder
-    may_drop = [column for column in offered if recipe.features is None and column.name not in kept]
-    reasons = {column.name: notice for column in may_drop if (notice := _why_left_out(column, table))}
-    optional = frozenset(reasons.keys() & texts.keys() if is_auto else ())
-    saved = saved_indexes(table)
-    indexes = [column.name for column in may_drop if column.name in saved and column.name not in reasons]
-    dropped = (reasons.keys() - optional) | set(indexes if is_auto else ())
+    kept = named.keys() | for_encoder if recipe.features is None else by_name.keys()
+    reasons = {name: why for name, why in _reasons_to_leave_out(table).items() if name not in kept}
+    reasons = {column.name: reasons[column.name] for column in offered if column.name in reasons}
+    optional = frozenset(reasons.keys() & texts.keys())
+    if not is_auto:
+        # With no search to try their words, it reads those that are sentences, or that are all there is.
+        read = {name for name in optional if texts[name].has_sentences or len(reasons) == len(offered)}
+        reasons, optional = {name: why for name, why in reasons.items() if name not in read}, frozenset()
+    dropped = reasons.keys() - optional
     features = tuple(column for column in offered if column.name not in dropped)
 
     warnings = [notice for name, notice in reasons.items() if name in dropped]
-    warnings += (_saved_index(name, is_left_out=is_auto) for name in indexes)
-    about_cells = [_cells_warning(column, families.get(column.name)) for column in features]
-    about_texts = [
-        _text_warning(by_name[name], families.get(name), text)
-        for name, text in texts.items()
-        if name in families or not is_auto
-    ]
-    warnings += islice(filter(None, about_cells + about_texts), _MOST_WARNINGS)
+    about_columns = [_cells_warning(column, families.get(column.name)) for column in features]
+    for column in filter(lambda each: each.name in texts, features):
+        given = families.get(column.name)
+        if given or not (is_auto or column.name in named):
+            families[column.name] = _text_family(given, texts[column.name])
+            about_columns.append(_text_warning(column, given, families[column.name], texts[column.name]))
+    warnings += islice(filter(None, about_columns), _MOST_WARNINGS)
     families |= families_of_terms(recipe, families, by_name)
     if recipe.number_family is not None:
         numbers = [column.name for column in features if column.type == "number"]
@@ -104,6 +109,18 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         number_family=None,
     )
     return Roles(resolved, features, optional, texts, warnings)
+
+
+def default_features(table: Table) -> list[Column]:
+    """List the columns that describe a row: all but its dates, its ids and what a recording added."""
+    left_out = _reasons_to_leave_out(table)
+    texts = text_profiles(table, (column for column in table.columns if column.name in left_out))
+    return [
+        column
+        for column in table.columns
+        if not _was_added(column)
+        and (column.name not in left_out or (column.name in texts and texts[column.name].has_sentences))
+    ]
 
 
 def _texts_for_encoder(
@@ -140,31 +157,32 @@ def _require_usable(offered: list[Column], named: dict[str, str], taken: dict[st
         raise _invalid('There is no column to learn from. Put one in "features", and not in "exclude".')
 
 
-def _why_left_out(column: Column, table: Table) -> Notice | None:
-    if column.type == "date":
-        return Notice("date_column", f"Column {quoted(column.name)} holds dates, {_LEFT_OUT}", column.name)
-    if (
-        column.profile
-        and column.profile.identifier
-        and sum(table.partition_sizes) >= FEWEST_ROWS_FOR_IDENTIFIERS
-    ):
-        return identifier_left_out(column.name)
-    return None
+def _reasons_to_leave_out(table: Table) -> dict[str, Notice]:
+    """Give a warning for each column that is no feature unless a recipe names it."""
+    rows, indexes, reasons = sum(table.partition_sizes), saved_indexes(table), {}
+    for column in table.columns:
+        name = column.name
+        if column.type == "date":
+            reasons[name] = Notice("date_column", f"Column {quoted(name)} holds dates, {_LEFT_OUT}", name)
+        elif rows >= FEWEST_ROWS_FOR_IDENTIFIERS and _is_row_id(column, rows):
+            reasons[name] = identifier_left_out(name)
+        elif name in indexes:
+            message = f"Column {quoted(name)} looks like a data frame's saved index, {_LEFT_OUT}"
+            reasons[name] = Notice("identifier_column", message, name)
+    return reasons
+
+
+def _is_row_id(column: Column, rows: int) -> bool:
+    """A subject's id that repeats too seldom to be a group is one too."""
+    profile = column.profile
+    return profile is not None and (
+        profile.identifier
+        or (is_subject_id(column.name) and profile.distinct >= (1 - LEAST_DEPENDENT_SHARE) * rows)
+    )
 
 
 def identifier_left_out(name: str) -> Notice:
     return Notice("identifier_column", f"Column {quoted(name)} looks like a row id, {_LEFT_OUT}", name)
-
-
-def _saved_index(name: str, *, is_left_out: bool) -> Notice:
-    kept = (
-        "and is used as a feature. If the rows were once sorted by time or class, the results are too good: "
-        'put it in "exclude".'
-    )
-    message = (
-        f"Column {quoted(name)} looks like a data frame's saved index, {_LEFT_OUT if is_left_out else kept}"
-    )
-    return Notice("identifier_column", message, name)
 
 
 def _cells_warning(column: Column, family: Family | None) -> Notice | None:
@@ -176,20 +194,39 @@ def _cells_warning(column: Column, family: Family | None) -> Notice | None:
     if column.profile and column.profile.mostly_numbers and family is None:
         message = (
             f"Column {name} is mostly numbers, but a few other cells made it a {column.type}. "
-            'Upload it again with those cells named in "missing".'
+            f"Upload it again with missing_in={quoted(f'{column.name}:VALUE')} for each such value."
         )
         return Notice("mostly_numbers", message, column.name)
     return None
 
 
-def _text_warning(column: Column, family: Family | None, text: TextProfile) -> Notice | None:
-    name, remedy = quoted(column.name), _CHARACTERS if text.is_unspaced else '"multinomial"'
-    advice = f'Give it {remedy} in "families", or use the "algorithm" "auto".'
-    if family is None and column.type == "category":
-        message = f"Column {name} holds sentences, paths or addresses, and their words are not read. {advice}"
+def _text_family(given: Family | None, text: TextProfile) -> Family:
+    """Read a text by its words, or by its characters if it has no spaces. What the recipe gives stands."""
+    family = given or MultinomialFamily()
+    options = family.model_dump()
+    is_open = isinstance(family, WordFamily) and not {"tokens", "character_ngrams"} & options.keys()
+    return family.model_copy(update=_CHARACTERS | options) if is_open and text.is_unspaced else family
+
+
+def _text_warning(column: Column, given: Family | None, family: Family, text: TextProfile) -> Notice | None:
+    name, unit = quoted(column.name), family.for_column(column).token_unit
+    if text.is_unspaced and unit == "words":
+        message = (
+            f"Column {name} has no spaces between its words, so each phrase is taken for one. Give it "
+            '"tokens": "characters" in "families".'
+        )
+        return Notice("unspaced_text", message, column.name)
+    if given is None and column.type == "category":
+        message = (
+            f"Column {name} holds sentences, paths or addresses, so it is read by its {unit}. To take each "
+            'cell whole, give it the family "categorical" in "families".'
+        )
         return Notice("looks_like_text", message, column.name)
-    if text.is_unspaced and (family or default_family(column)).for_column(column).token_unit == "words":
-        message = f"Column {name} has no spaces between its words, so each phrase is taken for one. {advice}"
+    if unit == "characters" and (given is None or given.token_unit is None):
+        message = (
+            f"Column {name} has no words with spaces between them, so it is read by its characters. To read "
+            'words, give it "tokens": "words" in "families".'
+        )
         return Notice("unspaced_text", message, column.name)
     return None
 

@@ -17,13 +17,15 @@ from oddsmith.classifier.readers.encoding_ahead import encode_ahead
 from oddsmith.classifier.readers.numbers import LARGEST_NUMBER, read_numbers
 from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import bind, find_label
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.encoder import find_encoder, is_worth_trying, with_encoder_named
 from oddsmith.classifier.task.roles import assign_roles
+from oddsmith.classifier.task.subjects import find_group_column, group_found_warning, read_groups
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.classifier.task.text_columns import TextProfile
-from oddsmith.classifier.task.time_order import not_in_time_order, read_times
+from oddsmith.classifier.task.time_order import find_time_column, read_times, time_found_warning
 from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
@@ -32,12 +34,14 @@ from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.schema import Column, find_name
 from oddsmith.tabular.type_inference.name_hints import is_measurement
+from oddsmith.tabular.values.booleans import affirmative
 
 MAX_WEIGHT = 1e15
 
 _MANY_CLASSES = 20
+_BY_ROW = "weights", "groups", "subjects", "duplicates", "times"
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,8 @@ class Task:
 
     `optional` and `texts` are as in `Roles`. With `rows`, it has only those ascending rows of the table.
     With `copies`, some of them repeat, and their weights count observations. `encoder` is the one that the
-    recipe names, or that `auto` may try.
+    recipe names, or that `auto` may try. Random splits keep `groups` whole. Those join `subjects`, the codes
+    of the group column, with `duplicates`, the sets of exact copies. In all three, -1 is a row on its own.
     """
 
     table: Table
@@ -72,6 +77,9 @@ class Task:
     times: Floats | None
     warnings: list[Notice]
     encoder: EncoderId | None
+    is_positive_guessed: bool = False
+    subjects: Ints | None = None
+    duplicates: Ints | None = None
     rows: Ints | None = None
     copies: Copies | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
@@ -100,9 +108,7 @@ class Task:
             self,
             rows=kept if self.rows is None else self.rows[kept],
             labels=self.labels[kept],
-            weights=None if self.weights is None else self.weights[kept],
-            groups=None if self.groups is None else self.groups[kept],
-            times=None if self.times is None else self.times[kept],
+            **{name: own[kept] for name in _BY_ROW if (own := getattr(self, name)) is not None},
             copies=self.copies and replace(self.copies, folds=self.copies.folds[kept]),
         )
 
@@ -168,20 +174,29 @@ class Task:
 def open_task(
     table: Table,
     recipe: Recipe,
-    fold_column: str | None = None,
+    resampling: Resampling | None = None,
     inherited_positive: str | None = None,
     encoder: EncoderId | None = None,
 ) -> Task:
-    """`encoder` is that of an earlier fit of the recipe, whatever its name has come to mean."""
+    """Resolve a recipe against a table.
+
+    `resampling` is that of a cross-validation. `encoder` is that of an earlier fit of the recipe, whatever
+    its name has come to mean.
+    """
     recipe = with_encoder_named(recipe, table.encoders)
     encoder = encoder or find_encoder(recipe, table.encoders)
-    roles = assign_roles(table, recipe, fold_column)
-    recipe, labels = roles.recipe, read_labels(table, roles.recipe.target)
+    labels, asked = read_labels(table, recipe.target), recipe
+    fold_column = resampling.column if resampling and resampling.method == "column" else None
+    roles = assign_roles(table, _with_split_columns(table, recipe, labels, resampling), fold_column)
+    recipe = roles.recipe
     _require_moderate(roles.feature_columns)
     weight = _weight_column(table, recipe)
     weights = None if weight is None else _read_weights(table, weight, labels.codes)
-    groups = None if recipe.group_column is None else read_labels(table, recipe.group_column, most=None).codes
-    times = None if recipe.time_column is None else read_times(table, recipe.time_column, labels.codes)
+    groups = times = None
+    if recipe.group_column:
+        groups = read_groups(table, find_column(table, recipe.group_column, "group_column"))
+    if recipe.time_column:
+        times = read_times(table, recipe.time_column, labels.codes)
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(labels.column, list(compress(labels.classes, counts)))
 
@@ -190,7 +205,11 @@ def open_task(
         *roles.warnings,
         *_class_warnings(labels, counts),
     ]
-    warnings += not_in_time_order(table, labels.codes) if recipe.ordered and times is None else []
+    if recipe.group_column and not asked.group_column:
+        is_feature = any(column.name == recipe.group_column for column in roles.feature_columns)
+        warnings.append(group_found_warning(recipe.group_column, is_feature=is_feature))
+    if recipe.time_column and not asked.time_column:
+        warnings.append(time_found_warning(recipe.time_column))
     warnings += training_placeholder_warnings(
         find_column(table, recipe.target, "target"), roles.feature_columns
     )
@@ -221,7 +240,30 @@ def open_task(
         times,
         warnings,
         encoder,
+        is_positive_guessed=wanted is None and affirmative(labels.classes) is None,
+        subjects=groups,
     )
+
+
+def _with_split_columns(
+    table: Table, recipe: Recipe, labels: Labels, resampling: Resampling | None
+) -> Recipe:
+    """Fill in the time column and the group column that the table shows, where the recipe is silent."""
+
+    def spelt(*names: object) -> set[str]:
+        return {find_name(name, columns) or name for name in names if isinstance(name, str)}
+
+    columns = [column.name for column in table.columns]
+    taken = spelt(recipe.target, recipe.weight_column, getattr(resampling, "column", None))
+    if recipe.time_column is None and (recipe.ordered or (resampling and resampling.method == "forward")):
+        features = spelt(*recipe.features or (), *recipe.families or (), *dict(recipe.term_columns))
+        is_split = resampling is not None or recipe.compares_candidates or recipe.is_calibrated
+        if name := find_time_column(table, labels.codes, taken | features, is_split=is_split):
+            recipe = recipe.changed(time_column=name, ordered=True)
+    # A model for later rows is usually for the same subjects, so only random splits get groups unasked.
+    if recipe.group_column is None and not recipe.ordered:
+        recipe = recipe.changed(group_column=find_group_column(table, labels.codes, taken))
+    return recipe
 
 
 def missing_target(target: Column, labels: Ints) -> list[Notice]:

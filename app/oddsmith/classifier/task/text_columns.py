@@ -25,6 +25,7 @@ _WORD_BREAK = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PIECE = re.compile(rf"[{UNSPACED}]{{2}}|[^\W_{UNSPACED}]+")
 # No word is so long, so this is text without spaces in any other script, or a sequence such as DNA.
 _LONG_RUN = re.compile(r"[^\W\d_]{16,}")
+_WORD = re.compile(r"\w\w")
 _PATH_OR_MAIL = re.compile(r"^[/\\]|\w[\\@]\w|://|\w/\S*[/.]\w")
 
 
@@ -35,6 +36,8 @@ class TextProfile:
     is_unspaced: bool
     mean_length: float
     alphabet: int
+    has_sentences: bool
+    """Its cells are longer than a name or an address usually is."""
 
 
 def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProfile]:
@@ -49,7 +52,12 @@ def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProf
         cells = pc.utf8_slice_codeunits(some, 0, _LONGEST_CELL).to_pylist()
         if column.type == "text" or (cells and _are_phrases(cells, column)):
             joined, mean_length = "\n".join(cells), pc.mean(pc.utf8_length(strings).fill_null(0)).as_py()
-            profiles[column.name] = TextProfile(_is_unspaced(joined), mean_length, len(set(joined)))
+            # Emoji and single letters are no words, so only their characters can tell such texts apart.
+            is_unspaced = _is_unspaced(joined) or (len(cells) > 1 and not _WORD.search(joined))
+            has_sentences = len(_PIECE.findall(joined)) >= (2 if is_unspaced else _SENTENCE_WORDS) * len(
+                cells
+            )
+            profiles[column.name] = TextProfile(is_unspaced, mean_length, len(set(joined)), has_sentences)
     return profiles
 
 

@@ -1,4 +1,7 @@
-"""The rows' times; or, with no time column, whether their places follow their dates."""
+"""The rows' times, and what orders the rows of a recipe that names no time column."""
+
+import re
+from collections.abc import Container
 
 import numpy as np
 
@@ -17,6 +20,7 @@ _SAMPLE_ROWS = 10_000
 _STRAYING = 0.02
 # A time that is written as a number, such as 202401, 20240131 or seconds since 1970, is at least this.
 _EARLIEST = 190001
+_BIRTH = re.compile(r"birth|(?<![a-z])(born|dob)(?![a-z])", re.IGNORECASE)
 
 
 def read_times(table: Table, name: str, labels: Ints) -> Floats:
@@ -37,27 +41,47 @@ def read_times(table: Table, name: str, labels: Ints) -> Floats:
     return times
 
 
-def not_in_time_order(table: Table, labels: Ints) -> list[Notice]:
-    """One date column that rises is enough, since the others may be birthdays."""
+def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_split: bool) -> str | None:
+    """Name the only date of ordered rows if it falls, as in a file that starts with its newest row.
+
+    None means that the file's order stands. One date that rises is enough for that, since the others may be
+    of other events. If none does, either the dates or the file may be right, so rows that are to be split are
+    refused. The columns `taken` have other parts in the recipe.
+    """
     dates = list(filter(_holds_times, table.columns))
-    if not dates:
-        return []
     rows = np.flatnonzero(labels >= 0)
+    if not (dates and len(rows)):
+        return None
     own_rows = by_partition(rows[:: len(rows) // _SAMPLE_ROWS + 1], table.partition_sizes)
     _, seconds = NumberReader(tuple(dates)).fit(table, resident=False)
-    shares = [_share_astray(each) for each in np.concatenate(list(seconds.map(_take, own_rows)), axis=1)]
+    sample = np.concatenate(list(seconds.map(_take, own_rows)), axis=1)
+    shares = [_share_astray(each) for each in sample]
     if min(shares) <= _STRAYING:
-        return []
-    name = dates[int(np.argmin(shares))].name
-    message = (
-        f"The dates in column {quoted(name)} do not rise from row to row, so splits train on later rows than "
-        'they test. Name it as "time_column", which orders the rows wherever they stand in the file.'
+        return None
+    column = dates[int(np.argmin(shares))]
+    falls = len(dates) == 1 and _share_astray(-sample[0]) <= _STRAYING
+    if falls and column.name not in taken and not np.isnan(read_numbers(table, column)[rows]).any():
+        return column.name
+    if not is_split:
+        return None
+    raise InvalidInputError(
+        "not_in_time_order",
+        f"The splits follow the order of the rows, but the dates in column {quoted(column.name)} do not rise "
+        'from row to row. Set "time_column" to the column that orders the rows, or to false if the order of '
+        "the file is the order of time.",
     )
-    return [Notice("not_in_time_order", message, name)]
+
+
+def time_found_warning(name: str) -> Notice:
+    message = (
+        f"The dates in column {quoted(name)} fall from row to row, so the rows were ordered by them. To keep "
+        'the order of the file, set "time_column" to false.'
+    )
+    return Notice("not_in_time_order", message, name)
 
 
 def _holds_times(column: Column) -> bool:
-    if column.profile is None or column.profile.distinct <= 1:
+    if column.profile is None or column.profile.distinct <= 1 or _BIRTH.search(column.name):
         return False
     return column.type == "date" or (is_time_name(column.name) and (column.profile.minimum or 0) >= _EARLIEST)
 

@@ -10,15 +10,16 @@ from oddsmith.classifier.leakage.target import leaking_columns
 from oddsmith.classifier.learners.registry import allowed_learners
 from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.recipe.resampling import Resampling, default_resampling, make_folds, unused_rows
+from oddsmith.classifier.recipe.resampling import Resampling, default_resampling, unused_rows
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.frequency_tables import is_table_of_counts
-from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.task.task import Task, open_task
-from oddsmith.classifier.task.time_order import not_in_time_order
 from oddsmith.classifier.validation.held_out import HeldOut, hold_out
 from oddsmith.classifier.validation.leave_one_out import leave_one_out
+from oddsmith.classifier.validation.outer_splits import outer_splits
 from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.engine.arrays import Ints
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress, stages
@@ -47,15 +48,15 @@ def cross_validate(
     progress: Progress = no_progress,
 ) -> ValidationResult:
     resampling = resampling or default_resampling(recipe.ordered)
-    fold_column = resampling.column if resampling.method == "column" else None
     if resampling.method == "leave_one_out":
         _refuse_refinements(recipe, train_sizes)
-    task = open_task(table, recipe, fold_column)
+    task = open_task(table, recipe, resampling)
     if task.recipe.algorithm != "auto":
         task = replace(task, recipe=completed(task.recipe, task.feature_columns, task.recipe.algorithm))
-    fold_codes = None if fold_column is None else read_labels(table, fold_column, most=None).codes
-    repeats = make_folds(resampling, task.labels, task.groups, recipe.ordered, fold_codes, task.times)
-    warnings = [*task.warnings, *leaking_columns(task), *_method_warnings(task, resampling)]
+    splits = outer_splits(task, recipe, resampling)
+    task, repeats = splits.task, splits.repeats
+    warnings = [*task.warnings, *check_directions(task), *leaking_columns(task)]
+    warnings += _method_warnings(task, resampling)
     curve, progress = [], task.encode_texts(progress)
     if repeats is None:
         found = [leave_one_out(task, progress)]
@@ -70,17 +71,17 @@ def cross_validate(
         seed = getattr(resampling, "seed", 0)
         for size in sizes:
             smaller = [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]
-            curve.append((size, _outcomes(task, smaller)))
+            curve.append((size, _outcomes(task, smaller, splits.groups)))
     warnings += dict.fromkeys(warning for each in found for warning in each.warnings)
-    outcomes = _outcomes(task, found)
+    outcomes = _outcomes(task, found, splits.groups)
     return ValidationResult(
         task.target.name,
         task.classes,
         [],
         task.recipe.positive_class,
         outcomes,
-        task.recipe,
-        resampling,
+        splits.recipe,
+        splits.resampling,
         curve,
         warnings,
     )
@@ -91,8 +92,6 @@ def _method_warnings(task: Task, resampling: Resampling) -> Iterator[Notice]:
         yield _POOLED_RANKING
     if is_table_of_counts(task):
         yield _UNWEIGHTED_METRICS
-    if resampling.method == "forward" and not task.recipe.ordered:
-        yield from not_in_time_order(task.table, task.labels)
 
 
 def _refuse_refinements(recipe: Recipe, train_sizes: Sequence[int] | None) -> None:
@@ -135,7 +134,7 @@ def _with_fewer_rows(task: Task, folds: Folds, size: int, seed: int, progress: P
     return HeldOut.joined([hold_out(task, each, step) for each, step in zip(smaller, steps, strict=True)])
 
 
-def _outcomes(task: Task, repeats: list[HeldOut]) -> Outcomes:
+def _outcomes(task: Task, repeats: list[HeldOut], groups: Ints | None) -> Outcomes:
     found = HeldOut.joined(repeats)
     counts = [len(each.train_rows) for each in repeats]
     has_likelihoods = all(learner.is_generative for learner in allowed_learners(task.recipe))
@@ -143,7 +142,7 @@ def _outcomes(task: Task, repeats: list[HeldOut]) -> Outcomes:
         rows=found.rows,
         actual=task.labels[found.rows],
         split=found.splits if sum(counts) > 1 else None,
-        groups=None if task.groups is None else task.groups[found.rows],
+        groups=None if groups is None else groups[found.rows],
         log_posteriors=found.log_posteriors,
         repeat=np.repeat(np.arange(len(counts)), counts),
         fold=np.concatenate([np.arange(count) for count in counts]),

@@ -1,0 +1,130 @@
+"""Exact copies of rows, which a random split must keep on one side.
+
+Copies are defined on the dataset and not on a recipe's features, so that two recipes get the same splits.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.classifier.readers.base import read_partitions
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.hashing import cell_keys, hash_keys
+from oddsmith.classifier.task.roles import default_features
+from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.task.text_columns import text_profiles
+from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, connected_groups, copied_rows, lies_within
+from oddsmith.errors import Notice
+from oddsmith.tabular.schema import Column
+
+# Columns that can spell this many rows for each one that there is leave few rows alike by chance.
+_SPELLINGS_A_ROW = 1000
+_LARGEST_SHARE = 0.2
+_MOST_WORDS = 3
+
+
+def with_duplicates_together(task: Task) -> Task:
+    """Make each set of copies one group. Unless the recipe asks for that, chance must not explain them."""
+    recipe = task.recipe
+    if recipe.duplicates == "independent" or recipe.ordered:
+        return task
+    columns = [
+        column
+        for column in default_features(task.table)
+        if column.name not in (recipe.target, recipe.group_column)
+    ]
+    is_asked = recipe.duplicates == "together"
+    if not columns or not (is_asked or _may_have_copies(task, columns)):
+        return task
+    hashes, is_labelled = _hash_rows(task.table, columns), task.labels >= 0
+    if not (is_asked or _has_enough_copies(hashes[is_labelled], task.labels[is_labelled])):
+        return task
+    # Rows that differ only in their label stay together too, or each would be tested on its contradiction.
+    _, kinds, sizes = np.unique(hashes[is_labelled], return_inverse=True, return_counts=True)
+    if not is_asked and _fill_a_grid(task.table, columns, len(sizes)):
+        return task
+    duplicates = np.full(len(hashes), -1)
+    duplicates[is_labelled] = np.where(sizes[kinds] > 1, kinds, -1)
+    groups = duplicates
+    if task.groups is not None:
+        groups = connected_groups(task.groups, duplicates)
+        if not is_asked and (lies_within(duplicates, task.groups) or _chains_groups(task.groups, groups)):
+            return task
+    message = (
+        f"{np.count_nonzero(duplicates >= 0):,} of {len(kinds):,} rows have an exact copy, so random splits "
+        'keep each row with its copies. If they are separate cases that happen to be alike, set "duplicates" '
+        'to "independent".'
+    )
+    return replace(
+        task,
+        recipe=recipe.changed(duplicates="together"),
+        groups=groups,
+        duplicates=duplicates,
+        warnings=task.warnings if is_asked else [*task.warnings, Notice("duplicates_found", message)],
+    )
+
+
+def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
+    """Look at the most varied columns alone, which in most tables tell nearly all the rows apart."""
+    rows, spellings, varied = len(task.labels), 1, []
+    for column in sorted(columns, key=_distinct, reverse=True):
+        varied.append(column)
+        spellings *= _distinct(column)
+        if spellings >= _SPELLINGS_A_ROW * rows or _distinct(column) >= 0.99 * rows:
+            break
+    if len(varied) == len(columns):
+        return True
+    hashes = np.sort(_hash_rows(task.table, varied)[task.labels >= 0])
+    # Each repeat makes at most two rows copies.
+    return bool(2 * np.count_nonzero(hashes[1:] == hashes[:-1]) >= LEAST_DEPENDENT_SHARE * len(hashes))
+
+
+def _has_enough_copies(hashes: Ints, labels: Ints) -> bool:
+    return int(np.count_nonzero(copied_rows(hashes, labels) >= 0)) >= LEAST_DEPENDENT_SHARE * len(labels)
+
+
+def _fill_a_grid(table: Table, columns: Sequence[Column], kinds: int) -> bool:
+    """Say whether the rows have most of the combinations of some levels, as new rows then will too."""
+    return (
+        math.prod(map(_distinct, columns)) <= 2 * kinds
+        and all(column.whole or _has_short_levels(column) for column in columns)
+        and not text_profiles(table, columns)
+    )
+
+
+def _has_short_levels(column: Column) -> bool:
+    levels = column.profile.top_levels if column.profile and column.type == "category" else None
+    return levels is not None and all(len(each.level.split()) <= _MOST_WORDS for each in levels)
+
+
+def _chains_groups(subjects: Ints, joined: Ints) -> bool:
+    """Say whether rows that many subjects share, such as "thanks", made one group of much of the table."""
+    before, after = (np.bincount(each[each >= 0]).max(initial=1) for each in (subjects, joined))
+    return bool(after > max(before, _LARGEST_SHARE * len(joined)))
+
+
+def _distinct(column: Column) -> int:
+    return max(column.profile.distinct + bool(column.profile.missing), 1) if column.profile else 1
+
+
+def _hash_rows(table: Table, columns: Sequence[Column]) -> Ints:
+    return np.concatenate(list(read_partitions(table, columns, partial(_hash_partition, columns))))
+
+
+def _hash_partition(columns: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Ints:
+    return hash_keys(np.array(list(map(_keys, arrays, columns))))
+
+
+def _keys(cells: pa.Array, column: Column) -> Floats:
+    """Texts are matched but for letter case, which is many times quicker than matching them as levels."""
+    if column.type != "text":
+        return cell_keys(cells, column, column)
+    texts = pc.utf8_lower(cells).fill_null("").cast(pa.binary()).to_pylist()
+    return np.fromiter(map(zlib.crc32, texts), np.float64, len(texts))

@@ -1,0 +1,104 @@
+"""Finding the column that says whose rows these are, such as `patient_id`, when a recipe names none.
+
+Only a column's name can say so. Rows that share a postcode or a product also depend on each other, but a
+model is seldom meant for new postcodes alone, and it is usually meant for new patients.
+"""
+
+import re
+from collections.abc import Container
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import read_labels
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, lies_within
+from oddsmith.errors import Notice, quoted
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
+
+# A split must leave two groups to train on, since tuning and calibration split those again.
+_FEWEST_GROUPS = 3
+_MANY_GROUPS = 10
+_LARGEST_SHARE = 0.2
+# These columns hold people even if their cells are words. "subject" and "device" then hold a category.
+_PERSON = re.compile(r"(user|customer|patient|participant|respondent|employee)[ _.-]?(name)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """`codes` has the value of each labelled row, or -1 if it is missing. `sizes` has each value's rows."""
+
+    column: Column
+    codes: Ints
+    sizes: Ints
+
+    @property
+    def is_group(self) -> bool:
+        sizes, rows = self.sizes, len(self.codes)
+        if len(sizes) < _FEWEST_GROUPS or sizes[sizes > 1].sum() < LEAST_DEPENDENT_SHARE * rows:
+            return False
+        # "household" may be a household's size, which has few values, and some of them common.
+        is_spread = len(sizes) >= _MANY_GROUPS and sizes.max() <= _LARGEST_SHARE * rows
+        return is_subject_id(self.column.name) or bool(is_spread)
+
+
+def is_subject_id(name: str) -> bool:
+    """Say whether the name can only be that of a subject's id, like "patient_id" and unlike "student"."""
+    return is_subject_name(name) and is_id_name(name)
+
+
+def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> str | None:
+    """Name the column of subjects whose values repeat, if there is one that is not `taken`.
+
+    Of several it takes the first that has many groups, or a coarser one that keeps those groups whole too.
+    """
+    named = (column for column in table.columns if column.name not in taken and _may_hold_subjects(column))
+    found = [each for column in named if (each := _read(table, column, labels)).is_group]
+    if not found:
+        return None
+    first = min(found, key=lambda each: (len(each.sizes) < _MANY_GROUPS, not is_subject_id(each.column.name)))
+    coarser = (
+        each for each in found if len(each.sizes) >= _MANY_GROUPS and lies_within(first.codes, each.codes)
+    )
+    return min([first, *coarser], key=lambda each: len(each.sizes)).column.name
+
+
+def group_found_warning(name: str, *, is_feature: bool) -> Notice:
+    message = (
+        f"Column {quoted(name)} is named like a subject's id and its values repeat, so random splits keep "
+        f"the rows of each value together{'' if is_feature else ', and it is no feature'}. If the model is "
+        'only for the subjects that it has seen, set "group_column" to false.'
+    )
+    return Notice("group_found", message, name)
+
+
+def _may_hold_subjects(column: Column) -> bool:
+    profile = column.profile
+    if profile is None or profile.added or not is_subject_name(column.name):
+        return False
+    if column.type == "number":
+        return (column.whole and not is_measurement(column)) or is_subject_id(column.name)
+    if column.type not in ("category", "text"):
+        return False
+    levels = [each.level for each in profile.top_levels or ()]
+    are_codes = bool(levels) and all(" " not in level and any(map(str.isdigit, level)) for level in levels)
+    return are_codes or is_subject_id(column.name) or _PERSON.fullmatch(column.name) is not None
+
+
+def _read(table: Table, column: Column, labels: Ints) -> _Candidate:
+    codes = read_groups(table, column)[labels >= 0]
+    sizes = np.bincount(codes[codes >= 0])
+    return _Candidate(column, codes, sizes[sizes > 0])
+
+
+def read_groups(table: Table, column: Column) -> Ints:
+    """Give each row the rank of its value among the column's, or -1 if its cell is missing."""
+    if column.type != "number":
+        return read_labels(table, column.name, most=None).codes
+    # Spelling a million ids as labels would take longer than a fit.
+    numbers = read_numbers(table, column)
+    codes: Ints = np.where(np.isnan(numbers), -1, np.unique(numbers, return_inverse=True)[1])
+    return codes
