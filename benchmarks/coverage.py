@@ -145,10 +145,16 @@ def findings(
             yield gap.method, f"difference in {name}", holds
 
 
-def one_test_set(random: np.random.Generator, rows: int, grouped: bool = False) -> Iterator[Finding]:
-    train, test = draw(random, 200), draw(random, rows, grouped)
+def one_test_set(
+    random: np.random.Generator, rows: int, grouped: bool = False, weighted: bool = False
+) -> Iterator[Finding]:
+    """If `weighted`, the test set keeps one negative in five, and gives it a weight of 5."""
+    train, test, weights = draw(random, 200), draw(random, rows * (5 if weighted else 1), grouped), None
+    if weighted:
+        kept = np.flatnonzero((test.y == 1) | (random.random(len(test.y)) < 1 / 5))[:rows]
+        test, weights = Sample(test.x[kept], test.y[kept], None), np.where(test.y[kept] == 1, 1.0, 5.0)
     lines = [fit(train.x, train.y, columns) for columns in (ALL_COLUMNS, FEWER_COLUMNS)]
-    outcomes = partial(Outcomes, rows=np.arange(rows), actual=test.y, groups=test.groups)
+    outcomes = partial(Outcomes, rows=np.arange(rows), actual=test.y, groups=test.groups, weights=weights)
     pair = [compared_system(outcomes(log_posteriors=line.log_posteriors(test.x))) for line in lines]
     experiment, rule = pair[0].experiment, pair[0].rule
     found = with_bootstrap(assess(experiment, rule), experiment, rule, RESAMPLES)
@@ -174,6 +180,7 @@ SETTINGS: dict[str, Callable[[np.random.Generator], Iterator[Finding]]] = {
     "Test set, 50 rows": partial(one_test_set, rows=50),
     "Test set, 500 rows": partial(one_test_set, rows=500),
     "Test set, 20 groups of 5": partial(one_test_set, rows=100, grouped=True),
+    "Test set, 500 weighted rows": partial(one_test_set, rows=500, weighted=True),
     "10 folds, 300 rows": partial(ten_folds, rows=300),
     "3 x 10 folds, 300 rows": partial(ten_folds, rows=300, repeats=3),
     "10 folds, 100 groups of 5": partial(ten_folds, rows=500, grouped=True),

@@ -279,11 +279,6 @@ def test_weights_that_add_up_to_one_calibrate_like_none():
     assert posteriors(weighted, frame[["x"]]) == approx(posteriors(plain, frame[["x"]]))
 
 
-def test_cross_validating_counts_says_that_metrics_are_unweighted():
-    trial = cross_validate(COUNTS, NB, {"method": "kfold", "folds": 3}, weight_column="n")
-    assert "unweighted_metrics" in codes(trial.warnings)
-
-
 @pytest.mark.parametrize("calibration", ["sigmoid", "isotonic", "temperature"])
 @pytest.mark.parametrize(
     "sizes", [(80, 80, 1), (80, 80, 2), (80, 80, 5), (6, 6, 3), (80, 1), (80, 3)], ids=str

@@ -172,3 +172,31 @@ def test_an_accuracy_that_leaves_rows_out_says_so(api, model, later):
     )
     plain = api.post("/drift-checks", model=model["id"], dataset=later, period="month")
     assert "were answered" not in api.http.get(f"/drift-checks/{plain['id']}/report").text
+
+
+def test_weights_count_alike_in_what_is_expected_and_what_is_found(api):
+    """Unweighted, rows that hold a tenth of the negatives would make a calibrated model look wrong."""
+
+    def downsampled(seed):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=20_000)
+        y = random.random(20_000) < 1 / (1 + np.exp(3 - 2 * x))
+        rows = pd.DataFrame({"x": x, "y": y, "w": np.where(y, 1, 10)})
+        return api.upload(rows[y | (random.random(20_000) < 0.1)])["id"]
+
+    model = api.post("/models", dataset=downsampled(0), target="y", algorithm=LR, weight_column="w")["id"]
+    request = {"model": model, "dataset": downsampled(1)}
+    check, tested = api.post("/drift-checks", **request), api.post("/evaluations/test", **request)["metrics"]
+    (period,) = check["periods"]
+    assert (check["weight_column"], period["worse_than_expected"]) == ("w", False)
+    for name in ("accuracy", "auc"):
+        assert period["metrics"][name]["interval"] == approx(tested[name]["interval"])
+        assert period["expected"][name] == approx(tested[name]["value"], abs=0.02)
+    assert api.post("/drift-checks", **request, weighted=False)["periods"][0]["worse_than_expected"]
+
+
+def test_labels_of_which_none_is_a_class_give_no_metrics(api, model):
+    dataset = api.upload(customers(200, 1).assign(y=["kept", "lost"] * 100))["id"]
+    check = api.post("/drift-checks", model="watched", dataset=dataset)
+    assert (check["periods"][0]["metrics"], check["periods"][0]["worse_than_expected"]) == (None, False)
+    assert "unseen_label" in codes(check)

@@ -97,11 +97,24 @@ def test_both_are_measured_on_this_models_positive_class(api, sets, name):
     assert evaluation["gate"]["checks"][0]["detail"].count(f"{values(evaluation)['sensitivity']:.6g}") == 2
 
 
-def test_only_its_own_groups_leave_no_paired_test_to_be_better_by(api, sets, name):
-    rival, model = train(api, name, sets["random"], group_column="ward"), train(api, name, sets["good"])
-    assert gated(api, model, sets["test"], against=rival, require="better")["gate"]["passed"]
-    gate = {"against": model, "require": "better"}
-    assert "groups" in api.refused("/evaluations/test", model=rival, dataset=sets["test"], gate=gate)
+def test_rows_in_groups_must_be_better_group_by_group(api, sets, name):
+    rival = train(api, name, sets["random"])
+    alone, grouped = (
+        gated(
+            api,
+            train(api, name, sets["good"], group_column=each),
+            sets["test"],
+            against=rival,
+            require="better",
+        )
+        for each in (None, "ward")
+    )
+    assert (alone["gate"]["passed"], grouped["gate"]["passed"]) == (True, True)
+    p_values = [
+        float(each["gate"]["checks"][0]["detail"].split("p = ")[1].split(". ")[0])
+        for each in (alone, grouped)
+    ]
+    assert p_values[0] < p_values[1]
 
 
 @pytest.mark.parametrize("metric", ["auc", "log_loss_of_known_labels"])

@@ -139,3 +139,36 @@ def test_an_evaluation_outlives_its_sources_until_it_is_deleted(api):
     assert api.http.delete(path).status_code == 204
     for route in ("", "/roc", "/predictions", "/confusion-matrix"):
         problem(api.http.get(path + route), 404)
+
+
+@pytest.mark.parametrize("x", [[1] * 40, list("ppqq") * 10], ids=["constant", "balanced levels"])
+def test_leave_one_out_gives_no_ranking_that_its_lean_has_spoilt(api, x):
+    dataset = api.upload({"x": x, "y": list("ab") * 20})["id"]
+    options = {"resampling": {"method": "leave_one_out"}, "duplicates": "independent"}
+    evaluation = cross_validate(api, dataset, "y", **options)
+    assert [values(evaluation)[name] for name in ("auc", "average_precision", "ks")] == [None] * 3
+    assert '"kfold"' in evaluation["per_class"]["a"]["auc"]["undefined"]
+    (roc,), (precision,) = (ask(api, evaluation, route)["curves"] for route in ("roc", "precision-recall"))
+    assert (roc["pooled_auc"], roc["points"], precision["average_precision"]) == (None, [], None)
+    assert problem(api.http.get(f"/evaluations/{evaluation['id']}/gains"))["code"] == "not_rankable"
+
+
+def test_leave_one_out_keeps_a_ranking_that_folds_bear_out(api, dataset, folds):
+    evaluation = cross_validate(api, dataset, resampling={"method": "leave_one_out"})
+    assert values(evaluation)["auc"] == approx(values(folds)["auc"], abs=0.02)
+
+
+def test_a_test_set_with_none_of_the_classes_is_refused(api):
+    model, dataset = train(api, LINE), api.upload(LINE | {"y": list("ppqq")})["id"]
+    detail = api.refused("/evaluations/test", model=model["id"], dataset=dataset)
+    assert '"p", "q"' in detail
+    assert '"a", "b"' in detail
+
+
+def test_groups_of_one_row_are_independent_rows(api, tumours):
+    table = tumours.assign(site=np.arange(len(tumours)) % 300).rename(columns={"kind": "y"})
+    model = api.post(
+        "/models", dataset=api.upload(table)["id"], target="y", algorithm="naive_bayes", group_column="site"
+    )
+    found = [evaluate(api, model, rows)["metrics"]["accuracy"]["method"] for rows in (table[:300], table)]
+    assert found == ["wilson", None]

@@ -116,3 +116,34 @@ def test_labels_may_be_spelt_otherwise_than_the_target(api, actual, said):
 def test_a_score_clearly_worse_than_chance_is_pointed_out(api, scores, is_reversed):
     evaluation = judge(api, {"y": [0] * 10 + [1] * 10, "score": list(scores)}, score="score")
     assert ("reversed_score" in codes(evaluation)) == is_reversed
+
+
+@pytest.mark.parametrize(
+    "target", [(True, False), ("Y", "N"), (1, 0), ("yes", "no"), ("churn", "no churn")], ids=str
+)
+@pytest.mark.parametrize(
+    "said", [("t", "f"), ("Y", "N"), (1, 0), (True, False), (1, -1), ("pos", "neg")], ids=str
+)
+def test_any_yes_and_no_meet_any_other(api, target, said):
+    table = {"y": [target[at] for at in (0, 0, 0, 1, 1)], "p": [said[at] for at in (0, 0, 1, 1, 1)]}
+    matrix = judge(api, table, predicted="p")["confusion_matrix"]
+    assert [matrix[cell] for cell in ("tp", "fn", "fp", "tn")] == [2, 1, 0, 2]
+
+
+def test_a_lone_letter_meets_a_boolean_target(api):
+    evaluation = judge(api, {"y": [True, False, False], "p": ["f"] * 3}, predicted="p")
+    assert (evaluation["classes"], values(evaluation)["accuracy"]) == (["false", "true"], approx(2 / 3))
+
+
+def test_a_hand_off_is_not_taken_for_a_no(api):
+    rule = {"rule": "min_loss", "loss": {}, "default_loss": 1, "actions": ["0"]}
+    evaluation = judge(api, {"y": [1, 1, -1, -1], "p": [1, 1, 0, 0]}, predicted="p", decision=rule)
+    assert values(evaluation)["coverage"] == 0.5
+
+
+@pytest.mark.parametrize("said", [["spam", "ham", "ham"], [0.9, 0.2, 0.4]], ids=["words", "probabilities"])
+def test_labels_of_which_none_is_a_class_are_refused(api, said):
+    dataset = api.upload({"y": [1, 0, 0], "p": said})["id"]
+    assert "none of the target's classes" in api.refused(
+        "/evaluations/predictions", dataset=dataset, target="y", predicted="p"
+    )

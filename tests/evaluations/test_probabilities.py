@@ -110,3 +110,66 @@ def test_percentages_gaps_and_the_wrong_class(api, two):
 )
 def test_what_is_no_probability_is_named(api, table, options, named):
     assert named in refused(api, table, **options)
+
+
+CHANCES = np.linspace(0.99, 0.01, 50)
+
+
+def loans(column, classes=("repaid", "default")):
+    """The column is the probability of the first class, which is the commoner."""
+    return pd.DataFrame({"y": np.repeat(classes, [30, 20]), column: CHANCES})
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *("p_repaid", "prob_repaid", "P(repaid)", "Pr(y = 'repaid')", "Probability of Repaid", "probRepaid"),
+        *("v2_p_repaid", ".pred_repaid", "repaid_prob", "model_repaid_probability", "p_not_default"),
+    ],
+)
+def test_a_column_named_for_a_class_makes_it_positive(api, column):
+    evaluation = judge(api, loans(column), probability=column)
+    assert (evaluation["positive_class"], values(evaluation)["auc"]) == ("repaid", 1)
+    assert codes(evaluation) == {"class_from_name"}
+
+
+@pytest.mark.parametrize(
+    ("column", "classes"),
+    [("p0", (0, 1)), ("p_false", ("N", "Y")), ("p_no_churn", ("no churn", "churn")), ("p_-1", (-1, 1))],
+)
+def test_a_column_may_be_named_for_the_class_that_says_no(api, column, classes):
+    assert values(judge(api, loans(column, classes), probability=column))["auc"] == 1
+
+
+@pytest.mark.parametrize("column", ["p", "probability", "group_repaid", "p_repaid_late", "prepaid"])
+def test_a_name_that_says_no_class_leaves_the_choice_as_it_was_whatever_the_auc(api, column):
+    evaluation = judge(api, loans(column), probability=column)
+    assert (evaluation["positive_class"], values(evaluation)["auc"]) == ("default", 0)
+    assert codes(evaluation) == {"reversed_score"}
+
+
+def test_a_given_positive_class_gets_the_rest_of_the_named_ones_probability(api):
+    table = loans("p_repaid")
+    evaluation = judge(api, table, probability="p_repaid", positive_class="default")
+    assert (evaluation["positive_class"], values(evaluation)["auc"]) == ("default", 1)
+    assert values(evaluation)["log_loss"] == approx(metrics.log_loss(table.y == "repaid", CHANCES))
+    assert values(judge(api, table, probability={"default": "p_repaid"}))["auc"] == 0
+
+
+def test_a_score_named_for_a_class_cannot_be_for_the_other(api):
+    assert values(judge(api, loans("p_repaid"), score="p_repaid"))["auc"] == 1
+    request = {"dataset": api.upload(loans("p_repaid"))["id"], "target": "y", "score": "p_repaid"}
+    assert '"probability"' in api.refused("/evaluations/predictions", **request, positive_class="default")
+
+
+@pytest.mark.parametrize("prefix", ["", "old"])
+def test_each_column_of_a_scored_dataset_gives_the_models_own_metrics(api, prefix):
+    dataset = api.upload(loans("x").assign(x=np.sin(np.arange(50)) + CHANCES))["id"]
+    model = api.post("/models", dataset=dataset, target="y", algorithm="naive_bayes")["id"]
+    scored = api.post(f"/models/{model}/score", dataset=dataset, prefix=prefix)["id"]
+    expected = values(api.post("/evaluations/test", model=model, dataset=dataset))
+    for label in ("repaid", "default"):
+        found = values(
+            api.post("/evaluations/predictions", dataset=scored, target="y", probability=f"{prefix}p_{label}")
+        )
+        assert (found["auc"], found["log_loss"]) == approx((expected["auc"], expected["log_loss"]))

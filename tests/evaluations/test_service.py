@@ -126,7 +126,8 @@ def test_two_recipes_on_the_same_splits(api, dataset, folds):
     statistic = gaps.mean() / np.sqrt((1 / 10 + 1 / 9) * gaps.var(ddof=1))
     found = ask(api, folds, f"compare/{other['id']}")
     assert found["differences"]["auc"]["p_value"] == approx(2 * stats.t.sf(abs(statistic), 9))
-    assert {each["method"] for each in found["differences"].values()} == {"corrected_t"}
+    assert [each["method"] for each in found["differences"].values()] == ["corrected_t"] * 3 + [None]
+    assert "costs" in found["differences"]["mean_loss"]["untested"]
     assert codes(found) == {"different_costs"}
 
 

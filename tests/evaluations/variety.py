@@ -25,6 +25,11 @@ def patients(rows=200, names=("well", "ill"), apart=1.5, seed=0):
     return pd.DataFrame(numbers).assign(kind=np.array(names, object)[kinds])
 
 
+def weighed(seed=0):
+    """The lowest scores are among those of no weight."""
+    return patients(seed=seed).assign(w=lambda table: (table.a + 1.5).clip(lower=0).round(2))
+
+
 def validated(api, table=None, **options):
     return cross_validate(api, api.upload(patients() if table is None else table)["id"], **options)
 
@@ -112,6 +117,15 @@ TWO_CLASSES = {
     "all_reviewed": lambda api: validated(
         api, decision=REVIEW | {"loss": {"ill": {"review": -1}, "well": {"review": -1}}, "default_loss": 1}
     ),
+    "weighted": lambda api: validated(api, weighed(), weight_column="w", decision=REVIEW, by=["kind"]),
+    "unweighted": lambda api: validated(api, weighed(), weight_column="w", weighted=False),
+    "weighted_test": lambda api: on_test_set(api, weighed(), weighed(seed=1), weight_column="w"),
+    "weighted_scores": lambda api: judge(
+        api, weighed().rename(columns={"kind": "y"}), score="a", weight_column="w", bootstrap=40
+    ),
+    "counts": lambda api: validated(
+        api, patients().round().value_counts().reset_index(), weight_column="count", train_sizes=[30]
+    ),
     "hostile": hostile,
     "reviewed": reviewed,
     "gated": gated,
@@ -134,6 +148,12 @@ TWO_CLASSES = {
     "labels_and_scores": lambda api: outside(api, predicted="said", score="points", decision=REVIEW),
 }
 NO_SLIDER = {
+    "unrankable": lambda api: validated(
+        api,
+        {"x": [1, 1, 2, 2] * 10, "kind": list("ab") * 20},
+        resampling={"method": "leave_one_out"},
+        duplicates="independent",
+    ),
     "labels": lambda api: outside(api, predicted="said"),
     "one_sided": lambda api: on_test_set(api, patients(), patients().query("kind == 'well' and a < 0")),
     "one_sided_scores": lambda api: judge(

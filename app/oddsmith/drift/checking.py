@@ -9,26 +9,34 @@ from oddsmith.classifier.drift.comparing import FALSE_ALARMS, Movement, compare_
 from oddsmith.classifier.drift.reference import ReferenceSummary
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import MAX_CLASSES, Labels, read_labels
+from oddsmith.classifier.task.task import MAX_WEIGHT
 from oddsmith.classifier.validation.test_set import unseen_label_warning
+from oddsmith.classifier.validation.weighting import filled_column
 from oddsmith.drift.performance import PerformanceMeter
 from oddsmith.drift.periods import Periods
 from oddsmith.drift.schemas import DriftPeriod, FeatureDrift
-from oddsmith.engine.arrays import finite_or_none
+from oddsmith.engine.arrays import Floats, finite_or_none
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import Notice
+from oddsmith.errors import Notice, listed
 from oddsmith.tabular.schema import find_name
 
 FEW_ROWS = 50
 
 
 def check_periods(
-    classifier: Classifier, reference: ReferenceSummary, table: Table, periods: Periods, progress: Progress
+    classifier: Classifier,
+    reference: ReferenceSummary,
+    table: Table,
+    periods: Periods,
+    weights: Floats | None,
+    progress: Progress,
 ) -> tuple[list[DriftPeriod], list[Notice]]:
-    labels, count = _labels(classifier, table), len(periods.starts)
+    (labels, label_warnings), count = _labels(classifier, table), len(periods.starts)
     movements = compare_periods(classifier, reference, table, periods.codes, labels.codes >= 0, progress)
-    meter = PerformanceMeter(classifier, movements.posteriors, labels, FALSE_ALARMS / (2 * count))
+    meter = PerformanceMeter(classifier, movements.posteriors, labels, FALSE_ALARMS / (2 * count), weights)
     ends = np.cumsum(np.bincount(periods.codes + 1))
     found, shortfalls = [], []
     for at, rows in enumerate(np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])[1:]):
@@ -50,19 +58,43 @@ def check_periods(
         found.append(period)
         shortfalls += [] if own.shortfall is None else [(period.start, own.shortfall)]
     warnings = [*_shortfall_warnings(shortfalls, count), *_size_warnings(reference, found), *periods.warnings]
-    if unseen := labels.classes[len(classifier.classes) :]:
-        warnings.append(unseen_label_warning(unseen, labels.column))
+    warnings += label_warnings
     absent = [each for each in reference.warnings if each.code == "missing_feature"]
     warnings += (replace(each, message=f"In the reference: {each.message}") for each in absent)
     return found, warnings + movements.warnings
 
 
-def _labels(classifier: Classifier, table: Table) -> Labels:
+def find_weights(classifier: Classifier, table: Table) -> tuple[str | None, Floats | None]:
+    """Return the model's column of weights and its cells, as shares of the largest, if every row has one.
+
+    Weights that are all equal are none: recorded traffic gives 1 to each row that was sent without one.
+    """
+    column = filled_column(table, classifier.recipe.weight_column)
+    if column is None or column.type != "number":
+        return None, None
+    weights = read_numbers(table, column)
+    if not 0 <= weights.min() < weights.max() <= MAX_WEIGHT:
+        return None, None
+    return column.name, weights / weights.max()
+
+
+def _labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Notice]]:
+    """Read the rows' labels. If none is a class they say nothing of the model, and so count as missing."""
     table = aligned(table, classifier, needs_target=True)
     target, classes = classifier.target, classifier.classes
+    unlabelled = Labels(target, list(classes), np.full(sum(table.partition_sizes), -1, np.int8))
     if find_name(target.name, [column.name for column in table.columns]) is None:
-        return Labels(target, list(classes), np.full(sum(table.partition_sizes), -1, np.int8))
-    return read_labels(table, target.name, classes, target, most=len(classes) + MAX_CLASSES)
+        return unlabelled, []
+    labels = read_labels(table, target.name, classes, target, most=len(classes) + MAX_CLASSES)
+    if not (unseen := labels.classes[len(classes) :]):
+        return labels, []
+    if ((labels.codes >= 0) & (labels.codes < len(classes))).any():
+        return labels, [unseen_label_warning(unseen, labels.column)]
+    message = (
+        f"The labels {listed(unseen)} are none of the model's classes, {listed(classes)}, so there are no "
+        "metrics. Label the rows as its training rows were."
+    )
+    return unlabelled, [Notice("unseen_label", message, labels.column.name)]
 
 
 def _feature(name: str, movement: Movement, at: int) -> FeatureDrift:

@@ -12,11 +12,11 @@ from oddsmith.datasets.writing import DatasetDraft
 from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
 from oddsmith.db.database import Database
 from oddsmith.db.naming import source
-from oddsmith.drift.checking import check_periods
+from oddsmith.drift.checking import check_periods, find_weights
 from oddsmith.drift.periods import find_periods, time_column_of
 from oddsmith.drift.schemas import DriftRequest, DriftSummary
 from oddsmith.engine.progress import Progress, weighted_stages
-from oddsmith.errors import ConflictError, NotFoundError, within
+from oddsmith.errors import ConflictError, NotFoundError, Notice, quoted, within
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
@@ -54,7 +54,14 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         periods = find_periods(table, time_column, request.period, len(classifier.used_columns))
         with open_table(reference_set, settings) as reference_table, within("reference"):
             reference = describe_reference(classifier, reference_table, describing, cross_fit=cross_fit)
-        checked, found = check_periods(classifier, reference, table, periods, comparing)
+        weight_column, weights = find_weights(classifier, table) if request.weighted else (None, None)
+        checked, found = check_periods(classifier, reference, table, periods, weights, comparing)
+    if weight_column is not None:
+        message = (
+            f"The metrics, and what the posteriors imply of them, are weighted by {quoted(weight_column)}. "
+            'To count each row once, send "weighted": false.'
+        )
+        warnings.append(Notice("weighted_metrics", message, weight_column))
     summary = DriftSummary(
         model=model.id,
         dataset=None if request.dataset is None else dataset.id,
@@ -63,6 +70,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         positive_class=classifier.positive_class,
         time_column=time_column and time_column.name,
         period=request.period,
+        weight_column=weight_column,
         drifted=any(each.drifted for each in checked),
         periods=checked,
         warnings=[*found, *warnings],

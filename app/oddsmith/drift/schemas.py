@@ -22,6 +22,8 @@ class DriftRequest(TimeWindow):
     """A column of dates. By default the time of serving, or else the model's own `time_column`."""
     period: PeriodLength | None = None
     """Without it there is one period. They are in UTC, and a week starts on Monday."""
+    weighted: bool = True
+    """Whether the model's `weight_column` weights `metrics` and `expected`, if every row has it."""
 
     @model_validator(mode="after")
     def _limits_only_traffic(self) -> Self:
@@ -81,6 +83,8 @@ class DriftSummary(Reply):
     positive_class: str | None
     time_column: str | None
     period: PeriodLength | None
+    weight_column: str | None = omitted_if_none()
+    """The column that weights `metrics` and `expected`, if one does."""
     drifted: bool
     """Whether any period did."""
     periods: list[DriftPeriod]

@@ -75,27 +75,36 @@ def chances_of_being_right(log_posteriors: Floats, actions: Ints) -> Floats:
     return np.where(is_class, np.exp(given), np.nan)
 
 
-def expected_accuracy(chances: Floats) -> Expectation | None:
-    """The mean of `chances_of_being_right`, among the rows that have one."""
-    right = chances[~np.isnan(chances)]
-    if not len(right):
+def expected_accuracy(chances: Floats, weights: Floats | None = None) -> Expectation | None:
+    """The weighted mean of `chances_of_being_right`, among the rows that have one."""
+    is_answered = ~np.isnan(chances)
+    right = chances[is_answered]
+    own = np.ones(len(right)) if weights is None else weights[is_answered]
+    if not own.any():
         return None
-    return Expectation(float(right.mean()), math.sqrt(np.sum(right * (1 - right))) / len(right))
+    shares = own / own.sum()
+    return Expectation(min(float(shares @ right), 1), math.sqrt(shares**2 @ (right * (1 - right))))
 
 
-def expected_auc(log_odds: Floats) -> Expectation | None:
-    """Σ pᵢ (1 - pⱼ) [sᵢ > sⱼ] / Σ pᵢ (1 - pⱼ) over pairs of rows i ≠ j, in which a tie counts half.
+def expected_auc(log_odds: Floats, weights: Floats | None = None) -> Expectation | None:
+    """Σ wᵢ wⱼ pᵢ (1 - pⱼ) [sᵢ > sⱼ] / Σ wᵢ wⱼ pᵢ (1 - pⱼ) over pairs of rows i ≠ j. A tie counts half.
 
-    The deviation is Hanley and McNeil's (1982), for the expected numbers of positives and negatives.
+    The deviation is Hanley and McNeil's (1982), for the effective size that each side is expected to have.
     """
-    scores, counts = np.unique(log_odds, return_counts=True)
-    positives, negatives = counts * special.expit(scores), counts * special.expit(-scores)
-    with_itself = float(np.sum(positives * negatives / counts))
-    m, n = float(positives.sum()), float(negatives.sum())
-    if len(log_odds) < 2 or m * n <= with_itself:
+    if weights is None:
+        scores, counts = np.unique(log_odds, return_counts=True)
+        totals = squares = counts.astype(float)
+    else:
+        scores, places = np.unique(log_odds, return_inverse=True)
+        totals, squares = (np.bincount(places, each).astype(float) for each in (weights, weights**2))
+    p, q = special.expit(scores), special.expit(-scores)
+    positives, negatives, with_itself = totals * p, totals * q, float(squares @ (p * q))
+    pairs = float(positives.sum() * negatives.sum())
+    if len(log_odds) < 2 or pairs <= with_itself:
         return None
     wins = float(positives @ (np.cumsum(negatives) - negatives / 2)) - with_itself / 2
-    auc = min(max(wins / (m * n - with_itself), 0), 1)
+    auc = min(max(wins / (pairs - with_itself), 0), 1)
+    m, n = (float(totals @ each / (squares @ each) * (totals @ each)) for each in (p, q))
     spread = (
         auc * (1 - auc)
         + max(m - 1, 0) * (auc / (2 - auc) - auc**2)

@@ -7,7 +7,10 @@ import numpy as np
 
 from oddsmith.engine.arrays import Floats, Ints
 
-_BY_PREDICTION = ("rows", "actual", "split", "groups", "log_posteriors", "posteriors", "score", "predicted")
+_BY_PREDICTION = (
+    *("rows", "actual", "split", "groups", "weights", "observations"),
+    *("log_posteriors", "posteriors", "score", "predicted"),
+)
 
 
 def _one_split() -> Ints:
@@ -23,6 +26,8 @@ class Outcomes:
       actual          its class; indices past the model's classes are labels that the model never saw
       split           its index into the arrays of splits; None if there is only one
       groups          its group's code, if rows come in groups
+      weights         how much it counts in the metrics; None if every prediction counts 1
+      observations    in a table of counts, how many it stands for; one that was tested k times counts 1/k
       log_posteriors  (classes, predictions); -inf for a class that the model did not train on
       posteriors      from another system: the same as it gave them, since exp(log(0.3)) is not quite 0.3
       score           from another system: higher means positive, on any scale
@@ -30,6 +35,7 @@ class Outcomes:
 
     One entry a split (under leave-one-out, each row is a split):
       repeat, fold, train_rows
+      test_rows       only where counts were shared among the splits; both sizes then count observations
       log_priors      (classes, splits), where the model has likelihoods
 
     Evaluations store each array under its name here.
@@ -39,6 +45,8 @@ class Outcomes:
     actual: Ints
     split: Ints | None = None
     groups: Ints | None = None
+    weights: Floats | None = None
+    observations: Floats | None = None
     log_posteriors: Floats | None = None
     posteriors: Floats | None = None
     score: Floats | None = None
@@ -47,6 +55,7 @@ class Outcomes:
     repeat: Ints = field(default_factory=_one_split)
     fold: Ints = field(default_factory=_one_split)
     train_rows: Ints = field(default_factory=_one_split)
+    test_rows: Ints | None = None
     log_priors: Floats | None = None
 
     def __len__(self) -> int:

@@ -4,14 +4,18 @@
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 from oddsmith.engine.arrays import finite_or_none
+from oddsmith.engine.metrics.assessment import NOT_RANKABLE
 from oddsmith.engine.metrics.curves import (
     ThresholdCounts,
     counts_at_quantiles,
     counts_at_thresholds,
     reliability_curve,
 )
+from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.errors import InvalidInputError
 from oddsmith.evaluations.data import EvaluationData
 from oddsmith.evaluations.schemas import (
@@ -31,8 +35,20 @@ from oddsmith.evaluations.schemas import (
 
 MAX_POINTS_IN_REPLY = 250_000
 
-_Point = tuple[float | None, float | None, int, int]
-"""A threshold, its log-odds, and the true and false positives."""
+
+class _Point(NamedTuple):
+    """A cut, with the number and the weight of the true and of the false positives."""
+
+    threshold: float | None = None
+    log_odds: float | None = None
+    tp: int = 0
+    fp: int = 0
+    tp_weight: float = 0
+    fp_weight: float = 0
+
+    @property
+    def weight(self) -> float:
+        return self.tp_weight + self.fp_weight
 
 
 def roc(evaluation: Evaluation, data: EvaluationData, max_points: int) -> RocCurves:
@@ -61,14 +77,18 @@ def calibration(data: EvaluationData, only: Sequence[int] = ()) -> CalibrationCu
     data.require_posteriors("A calibration curve")
     curves = []
     for class_index in only or data.experiment.curve_classes:
-        found = reliability_curve(
-            data.experiment.posteriors(class_index), data.outcomes.actual == class_index
-        )
+        is_of_class = data.outcomes.actual == class_index
+        found = reliability_curve(data.experiment.posteriors(class_index), is_of_class, data.outcomes.weights)
         bins = [
             CalibrationBin(
-                row_count=rows, predicted=finite_or_none(predicted), observed=finite_or_none(observed)
+                row_count=rows,
+                weight=None if data.outcomes.weights is None else weight,
+                predicted=finite_or_none(predicted),
+                observed=finite_or_none(observed),
             )
-            for rows, predicted, observed in zip(found.rows, found.predicted, found.observed, strict=True)
+            for rows, weight, predicted, observed in zip(
+                found.rows, found.weights, found.predicted, found.observed, strict=True
+            )
         ]
         curves.append(
             CalibrationCurve(
@@ -81,24 +101,26 @@ def calibration(data: EvaluationData, only: Sequence[int] = ()) -> CalibrationCu
 def gains(data: EvaluationData, bins: int) -> Gains:
     data.require_scores("a gains table")
     positive = data.require_positive("A gains table", "Ask for its precision-recall curves.")
+    if not data.experiment.can_rank:
+        raise InvalidInputError("not_rankable", f"A gains table ranks the rows. {NOT_RANKABLE}")
     counts = counts_at_quantiles(data.experiment, positive, bins)
-    total = len(counts.ranking.positives)
-    by_chance = total / len(data.outcomes)  # positives a row
-    found, before = [], (0, 0)
-    for threshold, log_odds, tp, fp in _points(data, counts):
-        rows, positives = tp + fp - sum(before), tp - before[0]
+    total = counts.ranking.positives.total
+    by_chance = total / (total + counts.ranking.negatives.total)  # the positives' share
+    found = []
+    for before, point in pairwise([_Point(), *_points(data, counts)]):
+        weight, positives = point.weight - before.weight, point.tp - before.tp
         found.append(
             GainsBin(
-                threshold=threshold,
-                log_odds=log_odds,
-                row_count=rows,
+                threshold=point.threshold,
+                log_odds=point.log_odds,
+                row_count=positives + point.fp - before.fp,
                 positives=positives,
-                lift=positives / rows / by_chance if total else None,
-                cumulative_gain=tp / total if total else None,
-                cumulative_lift=tp / (tp + fp) / by_chance if total else None,
+                weight=None if data.outcomes.weights is None else data.experiment.unscaled(weight),
+                lift=(point.tp_weight - before.tp_weight) / weight / by_chance if total else None,
+                cumulative_gain=point.tp_weight / total if total else None,
+                cumulative_lift=point.tp_weight / point.weight / by_chance if total else None,
             )
         )
-        before = tp, fp
     return Gains(bins=found)
 
 
@@ -120,46 +142,44 @@ def _curves_by_class(
 def _points(data: EvaluationData, counts: ThresholdCounts) -> list[_Point]:
     has_odds = data.outcomes.log_posteriors is not None
     log_odds = [finite_or_none(cut) if has_odds else None for cut in counts.cuts.tolist()]
-    return list(
-        zip(counts.thresholds.tolist(), log_odds, counts.tp.tolist(), counts.fp.tolist(), strict=True)
-    )
+    columns = counts.tp, counts.fp, counts.tp_weight, counts.fp_weight
+    return [*map(_Point, counts.thresholds.tolist(), log_odds, *(each.tolist() for each in columns))]
 
 
 def _roc(evaluation: Evaluation, name: str, counts: ThresholdCounts, cuts: list[_Point]) -> RocCurve:
     return RocCurve(
         class_=name,
         auc=evaluation.per_class[name].auc,
-        pooled_auc=finite_or_none(counts.ranking.auc),
-        points=[_roc_point(cut, counts) for cut in [(None, None, 0, 0), *cuts]] if cuts else [],
+        pooled_auc=counts.ranking.auc if cuts else None,
+        points=[_roc_point(cut, counts.ranking) for cut in [_Point(), *cuts]] if cuts else [],
     )
 
 
 def _precision_recall(name: str, counts: ThresholdCounts, cuts: list[_Point]) -> PrecisionRecallCurve:
     return PrecisionRecallCurve(
         class_=name,
-        average_precision=finite_or_none(counts.ranking.average_precision()),
-        points=[_precision_recall_point(cut, counts) for cut in cuts],
+        average_precision=counts.ranking.average_precision() if cuts else None,
+        points=[_precision_recall_point(cut, counts.ranking) for cut in cuts],
     )
 
 
-def _roc_point(cut: _Point, counts: ThresholdCounts) -> RocPoint:
-    threshold, log_odds, tp, fp = cut
-    positives, negatives = len(counts.ranking.positives), len(counts.ranking.negatives)
+def _roc_point(cut: _Point, ranking: Ranking) -> RocPoint:
     return RocPoint(
-        threshold=threshold,
-        log_odds=log_odds,
-        fpr=fp / negatives,
-        tpr=tp / positives,
-        tp=tp,
-        fp=fp,
-        tn=negatives - fp,
-        fn=positives - tp,
+        threshold=cut.threshold,
+        log_odds=cut.log_odds,
+        fpr=cut.fp_weight / ranking.negatives.total,
+        tpr=cut.tp_weight / ranking.positives.total,
+        tp=cut.tp,
+        fp=cut.fp,
+        tn=len(ranking.negatives) - cut.fp,
+        fn=len(ranking.positives) - cut.tp,
     )
 
 
-def _precision_recall_point(cut: _Point, counts: ThresholdCounts) -> PrecisionRecallPoint:
-    threshold, log_odds, tp, fp = cut
-    recall = tp / len(counts.ranking.positives)
+def _precision_recall_point(cut: _Point, ranking: Ranking) -> PrecisionRecallPoint:
     return PrecisionRecallPoint(
-        threshold=threshold, log_odds=log_odds, precision=tp / (tp + fp), recall=recall
+        threshold=cut.threshold,
+        log_odds=cut.log_odds,
+        precision=cut.tp_weight / cut.weight,
+        recall=cut.tp_weight / ranking.positives.total,
     )

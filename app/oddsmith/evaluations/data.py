@@ -32,6 +32,11 @@ class EvaluationMetadata:
     score_column: str | None = None
     probability_columns: str | dict[str, str] | None = None
     group_column: str | None = None
+    weight_column: str | None = None
+    """The column that weights the metrics, if one does."""
+    allows_weights: bool | None = None
+    """The request's `weighted`. It is None only if an earlier release made the evaluation."""
+    can_rank: bool = True
 
     @property
     def labels(self) -> list[str]:
@@ -50,8 +55,9 @@ class EvaluationData:
     @cached_property
     def experiment(self) -> Experiment:
         metadata = self.metadata
+        classes, labels = len(metadata.classes), len(metadata.labels)
         return Experiment(
-            self.outcomes, len(metadata.classes), len(metadata.labels), metadata.positive, metadata.design
+            self.outcomes, classes, labels, metadata.positive, metadata.design, metadata.can_rank
         )
 
     @cached_property
@@ -107,11 +113,23 @@ class EvaluationData:
 
 
 def metadata_of(
-    result: ValidationResult, decision: Decision | None, design: SplitDesign = SplitDesign.EXCHANGEABLE
+    result: ValidationResult,
+    decision: Decision | None,
+    design: SplitDesign = SplitDesign.EXCHANGEABLE,
+    *,
+    weighted: bool,
 ) -> EvaluationMetadata:
     positive = None if result.positive_class is None else result.classes.index(result.positive_class)
     return EvaluationMetadata(
-        result.target, tuple(result.classes), positive, decision, tuple(result.unseen_labels), design
+        result.target,
+        tuple(result.classes),
+        positive,
+        decision,
+        tuple(result.unseen_labels),
+        design,
+        weight_column=result.weight_column,
+        allows_weights=weighted,
+        can_rank=result.can_rank,
     )
 
 

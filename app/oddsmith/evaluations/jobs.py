@@ -37,8 +37,15 @@ def _cross_validate(request: CrossValidationOrder, attempt: Attempt) -> None:
     dataset = open_dataset(attempt.database, request.dataset)
     by, progress = segment_columns(dataset, request.by), stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
     with open_table(dataset, attempt.settings, request.default_encoder) as table:
-        result = cross_validate(table, request.changed(), request.resampling, request.train_sizes, progress)
-        metadata = metadata_of(result, request.decision, _design(result))
+        result = cross_validate(
+            table,
+            request.changed(),
+            request.resampling,
+            request.train_sizes,
+            progress,
+            weighted=request.weighted,
+        )
+        metadata = metadata_of(result, request.decision, _design(result), weighted=request.weighted)
         data = EvaluationData(metadata, _in_row_order(result.outcomes))
         curve = [
             _learning_curve_point(size, EvaluationData(metadata, outcomes))
@@ -62,9 +69,12 @@ def _test(order: TestSetOrder, attempt: Attempt) -> None:
     by, models = segment_columns(dataset, order.by), [model] if rival is None else [model, rival]
     predicting, resampling = weighted_stages(attempt.progress, [1, 5 if order.bootstrap else 0.1])
     with open_table(dataset, attempt.settings) as table:
+        # Only this model's weights are read, since a rival is measured by them too.
         own, *others = [
-            apply_model(attempt, each, dataset.id, table, order.decision, step)
-            for each, step in zip(models, stages(predicting, len(models)), strict=True)
+            apply_model(
+                attempt, each, dataset.id, table, order.decision, step, weighted=order.weighted and not at
+            )
+            for at, (each, step) in enumerate(zip(models, stages(predicting, len(models)), strict=True))
         ]
         verdict, warnings = None, list(own.warnings)
         if gate is not None:

@@ -115,6 +115,7 @@ def _rows(data: EvaluationData, chosen: Ints | None, places: Ints, top: int | No
             label=None if chosen is None else actions[chosen[place]],
             posteriors=posteriors,
             score=None if outcomes.score is None else outcomes.score[place],
+            weight=None if outcomes.weights is None else outcomes.weights[place],
         )
         rows.append(row)
     return rows

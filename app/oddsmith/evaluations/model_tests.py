@@ -44,14 +44,17 @@ def apply_model(
     table: Table,
     decision: Decision | None,
     progress: Progress,
+    *,
+    weighted: bool,
 ) -> Tested:
     """Under this rule, or else its own."""
     classifier = load_classifier(attempt.database, model.id)
-    result, own_rule = apply_to_test_set(classifier, table, progress), classifier.recipe.decision
+    result = apply_to_test_set(classifier, table, progress, weighted=weighted)
+    own_rule = classifier.recipe.decision
     overlap, is_known = _overlap(attempt, model, classifier, dataset_id, table)
     return Tested(
         model,
-        EvaluationData(metadata_of(result, decision or own_rule), result.outcomes),
+        EvaluationData(metadata_of(result, decision or own_rule, weighted=weighted), result.outcomes),
         [*overlap, *result.warnings],
         training_rows_are_known=is_known,
         is_under_its_own_rule=decision in (None, own_rule or MaxPosteriorRule()),

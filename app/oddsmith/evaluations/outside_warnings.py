@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from oddsmith.engine.arrays import Bools
+from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.errors import Notice, listed, quoted
 from oddsmith.evaluations.data import EvaluationData
@@ -36,7 +37,8 @@ def _about_labels(data: EvaluationData, unknown_labels: Sequence[str]) -> Iterat
     metadata, column = data.metadata, data.metadata.predicted_column
     if unknown_labels:
         message = (
-            f"No row's actual class is {listed(unknown_labels)}, so each such prediction counts as an error."
+            f"No row's actual class is {listed(unknown_labels)}, so each such prediction counts as an error. "
+            'If it is a hand-off, name it among the "actions" of a "min_loss" rule as "decision".'
         )
         yield Notice("unknown_prediction", message, column)
     if metadata.unseen_labels:
@@ -56,23 +58,28 @@ def _reversal(data: EvaluationData) -> Iterator[Notice]:
     if positive is None or not data.experiment.has_scores:
         return
     scores = data.experiment.posteriors(positive) if score is None else score
-    ranking = Ranking.of(scores, data.outcomes.actual == positive)
-    if not _is_reversed(ranking):
+    is_positive = data.outcomes.actual == positive
+    ranking = Ranking.of(scores, is_positive, data.experiment.weights)
+    if not _is_reversed(
+        ranking, data.experiment.effective_size.over(Division(is_positive.view(np.int8), 2).sums)
+    ):
         return
     own, other = quoted(metadata.classes[positive]), quoted(metadata.classes[1 - positive])
     fault = f"{own} clearly worse than chance, with an AUC of {ranking.auc:.2f}"
-    if isinstance(column := metadata.score_column or metadata.probability_columns, str):
-        message = (
-            f'Column {quoted(column)} ranks {fault}. If higher means {other}, name that as "positive_class".'
-        )
-        yield Notice("reversed_score", message, column)
+    if (column := metadata.score_column) is not None:
+        advice = f'If higher means {other}, name that as "positive_class".'
+    elif isinstance(metadata.probability_columns, str):
+        column = metadata.probability_columns
+        advice = 'If it is the other class\'s probability, say whose it is: "probability": {CLASS: COLUMN}.'
     else:
         yield Notice("reversed_score", f"The probabilities rank {fault}. Are the classes' columns swapped?")
+        return
+    yield Notice("reversed_score", f"Column {quoted(column)} ranks {fault}. {advice}", column)
 
 
-def _is_reversed(ranking: Ranking) -> bool:
+def _is_reversed(ranking: Ranking, sizes: Floats) -> bool:
     """A one-sided Mann-Whitney test. By chance, an AUC has mean 1/2 and variance (m + n + 1) / 12mn."""
     if not ranking.pairs:
         return False
-    variance = (len(ranking.positives) + len(ranking.negatives) + 1) / (12 * ranking.pairs)
+    variance = (sizes.sum() + 1) / (12 * sizes.prod())
     return 0.5 - ranking.auc > max(_Z_AT_ONE_PERCENT * math.sqrt(variance), _MIN_REVERSAL)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.db.database import Database
-from oddsmith.errors import InvalidInputError, NotFoundError
+from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.evaluations.data import EvaluationData
 
 
@@ -34,12 +34,32 @@ def require_paired(first: EvaluationData, second: EvaluationData) -> None:
     same_splits = ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split)
     if not (same_rows and same_splits):
         raise not_comparable(
-            'test other rows or splits. Give both the same "target", "resampling" and "group_column"'
+            'test other rows or splits. Give both the same "target", "resampling", "group_column" and '
+            '"duplicates"'
         )
     places = [find_label(label, second.metadata.labels) for label in first.metadata.labels]
     their_codes = np.array([-1 if at is None else at for at in places])
     if not np.array_equal(their_codes[ours.actual], theirs.actual):
         raise not_comparable('disagree on the actual classes. Give both the same "target"')
+
+
+def require_same_weights(first: EvaluationData, second: EvaluationData) -> None:
+    """Refuse two evaluations whose rows do not count alike. The weights' scale does not matter."""
+    shares = [
+        np.array(1 / len(each.outcomes))
+        if (weights := each.outcomes.weights) is None
+        else weights / weights.sum()
+        for each in (first, second)
+    ]
+    if len(first.outcomes) == len(second.outcomes) and np.allclose(shares[0], shares[1], rtol=1e-9, atol=0):
+        return
+    ours, theirs = (each.metadata.weight_column for each in (first, second))
+    if ours != theirs or (ours is not None and np.array_equal(first.outcomes.rows, second.outcomes.rows)):
+        one, other = ("no column" if name is None else quoted(name) for name in (ours, theirs))
+        raise not_comparable(
+            f"weight their rows differently: one by {one}, and the other by {other}. Give both the same "
+            '"weight_column" and "resampling", or evaluate both with "weighted": false'
+        )
 
 
 def not_comparable(fault: str) -> InvalidInputError:

@@ -32,6 +32,9 @@ Resamples = Annotated[
         description="This many seeded resamples give an interval to each metric that has none.",
     ),
 ]
+Weighted = Annotated[
+    bool, Field(description="Whether `weight_column` weights the metrics and curves, if the rows have it.")
+]
 MetricBounds = TypeAliasType("MetricBounds", dict[str, float])
 ClassColumns = TypeAliasType("ClassColumns", dict[str, str])
 Minimum = Annotated[float | None, Field(ge=-1, le=1)]
@@ -59,9 +62,12 @@ class CrossValidationRequest(Recipe):
         None, max_length=MAX_TRAIN_SIZES, description="Numbers of training rows, for a learning curve."
     )
     by: SegmentColumns = None
+    weighted: Weighted = True
 
 
 class CrossValidationOrder(CrossValidationRequest):
+    weighted: bool = False
+    """Every order says which. One that does not was queued by a release whose metrics had no weights."""
     default_encoder: str | None = None
     """That of the server which was asked, since the job may run on another."""
 
@@ -111,12 +117,15 @@ class TestSetRequest(RequestSchema):
     by: SegmentColumns = None
     bootstrap: Resamples = None
     gate: Gate | None = None
+    weighted: Weighted = True
 
 
 class TestSetOrder(TestSetRequest):
     """`live` is the id of the version that a gate is to replace, if it promotes."""
 
     live: str | None = None
+    weighted: bool = False
+    """As in `CrossValidationOrder`."""
 
 
 class OutsidePredictionsRequest(RequestSchema):
@@ -132,9 +141,15 @@ class OutsidePredictionsRequest(RequestSchema):
     decision: Decision | None = None
     """Any rule for probabilities, a threshold on a score's own scale, or a loss matrix to price labels."""
     probability: str | ClassColumns | None = None
-    """The column of the positive class's probability, or each class to its column."""
+    """A column of one class's probability, or each class to its column.
+
+    One column is of the class that it is named for, as `p_repaid` is, and else of the positive class.
+    """
     group_column: str | None = None
     """Rows of one group are not independent, and `bootstrap` draws them together."""
+    weight_column: str | None = None
+    """The column of how much each row counts in the metrics and curves."""
+    weighted: Weighted = True
     by: SegmentColumns = None
     bootstrap: Resamples = None
 

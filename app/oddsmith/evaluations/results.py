@@ -7,6 +7,7 @@ import numpy as np
 from oddsmith.engine.arrays import finite_or_none
 from oddsmith.engine.metrics.assessment import Assessment, assess_labels
 from oddsmith.engine.metrics.catalogue import METRICS
+from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.intervals import Estimate
 from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
@@ -29,14 +30,16 @@ def per_class(data: EvaluationData, found: Assessment) -> dict[str, ClassMetrics
 
 
 def confusion_matrix(metadata: EvaluationMetadata, labels: Assessment) -> ConfusionMatrix | None:
-    if labels.counts is None or labels.marginals is None:
+    if labels.counts is None:
         return None
     cells = () if metadata.positive is None else ("tp", "fp", "tn", "fn")
+    rows = Marginals.of(labels.counts, len(metadata.classes), np.zeros_like(labels.counts))
     return ConfusionMatrix(
         actual=metadata.labels,
         predicted=metadata.actions,
         counts=labels.counts.astype(int).tolist(),
-        **{cell: int(getattr(labels.marginals, cell)[metadata.positive]) for cell in cells},
+        weights=None if labels.weights is None else labels.weights.tolist(),
+        **{cell: int(getattr(rows, cell)[metadata.positive]) for cell in cells},
     )
 
 
@@ -53,7 +56,9 @@ def segment(label: SegmentLabel, rows: int, found: Assessment) -> Segment:
 
 def splits(data: EvaluationData, estimates: Mapping[str, Estimate]) -> list[SplitResult]:
     outcomes = data.outcomes
-    sizes = (data.experiment.splits or Division.whole(len(outcomes))).sizes
+    sizes = outcomes.test_rows
+    if sizes is None:
+        sizes = (data.experiment.splits or Division.whole(len(outcomes))).sizes
     return [
         SplitResult(
             repeat=outcomes.repeat[split],

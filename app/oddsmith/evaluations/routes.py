@@ -72,7 +72,8 @@ async def cross_validate(
 
     Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
     """
-    order = extended(request, CrossValidationOrder, default_encoder=settings.default_encoder)
+    explicit = request.model_copy(update={"weighted": request.weighted})  # an order keeps only what was set
+    order = extended(explicit, CrossValidationOrder, default_encoder=settings.default_encoder)
     return await jobs.run(kinds.CROSS_VALIDATE, order, service.describe_evaluation)
 
 

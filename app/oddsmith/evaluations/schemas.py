@@ -53,11 +53,16 @@ class ClassMetrics(Reply):
 
 
 class ConfusionMatrix(Reply):
-    """`counts` has a row for each of `actual`. `tp`, `fp`, `tn` and `fn` need two classes."""
+    """`counts` has a row for each of `actual`, and counts rows whatever they weigh.
+
+    `tp`, `fp`, `tn` and `fn` count rows too, and need two classes.
+    """
 
     actual: list[str]
     predicted: list[str]
     counts: list[list[int]]
+    weights: list[list[float]] | None = omitted_if_none()
+    """The weight of those rows, if the metrics are weighted."""
     tp: int | None = omitted_if_none()
     fp: int | None = omitted_if_none()
     tn: int | None = omitted_if_none()
@@ -131,6 +136,11 @@ class EvaluationSummary(Reply):
     positive_class: str | None
     row_count: int
     """The predictions made: a row counts each time it was tested."""
+    weighted: bool = False
+    """Whether `weight_column` weights the metrics and curves."""
+    weight_column: str | None = omitted_if_none()
+    effective_rows: float | None = omitted_if_none()
+    """How many rows of equal weight the weighted ones are worth. In a table of counts, the observations."""
     metrics: Metrics
     per_class: dict[str, ClassMetrics]
     confusion_matrix: ConfusionMatrix | None
@@ -170,6 +180,8 @@ class CurvePoint(Reply):
 
 
 class RocPoint(CurvePoint):
+    """The rates follow any weights, and the four counts are of rows."""
+
     fpr: float
     tpr: float
     tp: int
@@ -185,6 +197,7 @@ class PrecisionRecallPoint(CurvePoint):
 
 class CalibrationBin(Reply):
     row_count: int
+    weight: float | None = omitted_if_none()
     predicted: float | None
     """The mean posterior."""
     observed: float | None
@@ -210,7 +223,7 @@ class PrecisionRecallCurve(Curve):
 
 class CalibrationCurve(Curve):
     ece: float
-    """The mean gap between `predicted` and `observed`, weighted by rows."""
+    """The mean gap between `predicted` and `observed`, over the rows."""
     bins: list[CalibrationBin]
 
 
@@ -231,6 +244,8 @@ class GainsBin(CurvePoint):
 
     row_count: int
     positives: int
+    weight: float | None = omitted_if_none()
+    """The weight of its rows, if the metrics are weighted. The lifts and the gain are then by weight."""
     lift: float | None
     """Its share of positives over that of all the rows. Null, like the others, if no row is positive."""
     cumulative_gain: float | None
@@ -267,6 +282,7 @@ class EvaluatedRow(Reply):
     posteriors: Posteriors | None
     score: float | None = omitted_if_none()
     """Another system's."""
+    weight: float | None = omitted_if_none()
     cells: Cells | None = omitted_if_none()
     """Its row's, in the `columns` asked for."""
 
@@ -283,6 +299,8 @@ class Difference(Reply):
     statistic: float | None
     p_value: float | None
     method: TestMethod | None
+    untested: str | None = omitted_if_none()
+    """Why no test is sound."""
 
 
 class Comparison(Reply):

@@ -37,7 +37,7 @@ CHOSEN_ON_THIS_DATA = Notice(
 )
 DIFFERENT_COSTS = Notice(
     code="different_costs",
-    message="The two evaluations have different loss matrices, so their mean losses are not on one scale.",
+    message="The loss matrices differ, so the two mean losses are not on one scale and get no test.",
 )
 
 
@@ -129,6 +129,7 @@ def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison
         raise pairing.not_comparable(
             f"are of two datasets, {datasets}, which are not known to hold the same rows. Use one dataset"
         )
+    pairing.require_same_weights(first, second)
     pairing.require_paired(first, second)
     ours, theirs = (comparison.ComparedSystem(each.experiment, each.rule) for each in (first, second))
     found = comparison.compare(ours, theirs)

@@ -2,10 +2,17 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import stats
+from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.contingency_tables import mcnemar
 
 from oddsmith.engine.decisions import MaxPosterior, MinLoss
-from oddsmith.engine.metrics.comparison import ComparedSystem, compare, mcnemar_test
+from oddsmith.engine.metrics.comparison import (
+    NOT_EXCHANGEABLE,
+    OTHER_COVERAGE,
+    ComparedSystem,
+    compare,
+    mcnemar_test,
+)
 from oddsmith.engine.metrics.experiment import SplitDesign
 from tests.engine.metrics.made import delong_placements, experiment, folded, labels, noisy_posteriors
 
@@ -41,7 +48,7 @@ def test_mcnemar_agrees_with_statsmodels():
 def test_mcnemars_interval_is_walds_with_a_half_added_to_each_cell():
     wins, losses = 7.5 / 23, 1.5 / 23
     expected = stats.norm.interval(0.95, wins - losses, np.sqrt((wins + losses - (wins - losses) ** 2) / 23))
-    assert mcnemar_test(np.repeat([1.0, -1, 0], [7, 1, 13])).interval == approx(expected)
+    assert mcnemar_test(7, 1, 21).interval == approx(expected)
 
 
 def test_the_paired_t_agrees_with_scipy():
@@ -67,17 +74,25 @@ def test_a_model_does_not_differ_from_itself(fields):
     assert [(each.value, each.p_value) for each in differences(GOOD, GOOD, **fields).values()] == [(0, 1)] * 4
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [{"groups": np.arange(200) // 4}, {"design": SplitDesign.FORWARD, **folded(200, 5)}],
-    ids=["groups", "forward"],
-)
-def test_only_the_gap_is_given_where_no_test_is_sound(fields):
-    found = differences(**fields)
+def test_only_the_gap_is_given_for_splits_that_run_forward():
+    found = differences(design=SplitDesign.FORWARD, **folded(200, 5))
     assert found["log_loss"].value == approx(np.subtract(*LOSSES).mean())
-    assert {each.p_value for each in found.values()} == {None}
+    assert {(each.p_value, each.untested) for each in found.values()} == {(None, NOT_EXCHANGEABLE)}
 
 
-def test_accuracies_over_different_rows_are_not_paired():
-    found = differences(rule=MinLoss(3, loss=np.array([[0, 1, 0.3], [1, 0, 0.3]])))
-    assert (found["accuracy"].method, found["mean_loss"].method) == (None, "paired_t")
+def test_rows_in_groups_get_the_cluster_robust_t():
+    groups = np.sqrt(np.arange(200)).astype(int)
+    fit = OLS(np.subtract(*LOSSES), np.ones(200)).fit(
+        cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
+    )
+    found = differences(groups=groups)["log_loss"]
+    assert (found.p_value, *found.interval) == approx((fit.pvalues[0], *fit.conf_int()[0]))
+
+
+@pytest.mark.parametrize(
+    "fields", [{}, folded(200, 5), {"design": SplitDesign.LEAVE_ONE_OUT, **folded(200, 200)}], ids=range(3)
+)
+def test_accuracies_over_different_rows_are_not_paired(fields):
+    found = differences(rule=MinLoss(3, loss=np.array([[0, 1, 0.3], [1, 0, 0.3]])), **fields)
+    assert (found["accuracy"].p_value, found["accuracy"].untested) == (None, OTHER_COVERAGE)
+    assert found["mean_loss"].p_value is not None

@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn import metrics
 
 from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.ranking import Ranker, Ranking, Steps, WeightedRanking
+from oddsmith.engine.metrics.ranking import Ranker, Ranking, SortedScores, Steps, WeightedRanking
 from tests.engine.metrics.made import delong_placements, estimates, experiment, labels, noisy_posteriors
 
 # Hanley and McNeil (1982), table I: normal and abnormal scans by rating, from 1 to 5.
@@ -13,7 +13,7 @@ NORMAL, ABNORMAL = [33, 6, 6, 11, 2], [3, 2, 2, 11, 33]
 
 
 def test_hanley_and_mcneils_ratings():
-    ranking = Ranking(*(np.repeat(np.arange(5.0), counts) for counts in (ABNORMAL, NORMAL)))
+    ranking = Ranking(*(SortedScores(np.repeat(np.arange(5.0), counts)) for counts in (ABNORMAL, NORMAL)))
     assert (ranking.auc, ranking.auc_variance() ** 0.5) == approx((0.893, 0.032), abs=1.5e-3)
 
 

@@ -39,7 +39,7 @@ class KeptPosteriors:
             np.concatenate([each.labelled for each in parts], axis=1),
         )
 
-    def expectations(self, rows: Ints) -> dict[str, Expectation | None]:
-        """By the name of the metric."""
-        found = {"accuracy": expected_accuracy(self.chances[rows])}
-        return found if self.log_odds is None else found | {"auc": expected_auc(self.log_odds[rows])}
+    def expectations(self, rows: Ints, weights: Floats | None) -> dict[str, Expectation | None]:
+        """Return what these rows' posteriors imply, by the name of the metric. `weights` are those rows'."""
+        found = {"accuracy": expected_accuracy(self.chances[rows], weights)}
+        return found if self.log_odds is None else found | {"auc": expected_auc(self.log_odds[rows], weights)}

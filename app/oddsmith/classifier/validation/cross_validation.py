@@ -1,7 +1,8 @@
 """Predictions for a dataset's own rows, each from a fit that left it out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,34 +11,33 @@ from oddsmith.classifier.leakage.target import leaking_columns
 from oddsmith.classifier.learners.registry import allowed_learners
 from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.recipe.resampling import Resampling, default_resampling, unused_rows
+from oddsmith.classifier.recipe.resampling import Resampling, default_resampling, make_folds, unused_rows
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.directions import check_directions
-from oddsmith.classifier.task.frequency_tables import is_table_of_counts
+from oddsmith.classifier.task.frequency_tables import observation_weight_of
 from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.classifier.validation.held_out import HeldOut, hold_out
-from oddsmith.classifier.validation.leave_one_out import leave_one_out
-from oddsmith.classifier.validation.outer_splits import outer_splits
+from oddsmith.classifier.validation.leave_one_out import leave_one_out, ranks_fairly
+from oddsmith.classifier.validation.outer_splits import OuterSplits, outer_splits
 from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.classifier.validation.shared_counts import SharedCounts, may_share_counts
+from oddsmith.classifier.validation.weighting import with_weights
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress, stages
-from oddsmith.engine.resampling import subsample_training
+from oddsmith.engine.resampling import count_units, k_fold, subsample_training
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError
 
 MAX_STORED_SCORES = 1_000_000_000
 
-_POOLED_RANKING = Notice(
-    "pooled_ranking",
-    "Leave-one-out ranks scores of different fits together, and each fit leans away from the class left out, "
-    'so "auc" and the curves are biased. For those, use "kfold".',
-)
-_UNWEIGHTED_METRICS = Notice(
-    "unweighted_metrics",
-    "The rows look like a table of counts, but each is held out whole and counts once in the metrics, which "
-    "therefore say little. To evaluate, upload a row for each observation.",
-)
+
+class _Run(NamedTuple):
+    """The predictions of each repeat, those of each size of a learning curve, and the splits' warnings."""
+
+    repeats: list[HeldOut]
+    curve: list[tuple[int, list[HeldOut]]]
+    warnings: list[Notice]
 
 
 def cross_validate(
@@ -46,34 +46,38 @@ def cross_validate(
     resampling: Resampling | None = None,
     train_sizes: Sequence[int] | None = None,
     progress: Progress = no_progress,
+    *,
+    weighted: bool = True,
 ) -> ValidationResult:
+    """If `weighted`, the recipe's weights go with the predictions, and a table's counts are split too."""
     resampling = resampling or default_resampling(recipe.ordered)
     if resampling.method == "leave_one_out":
         _refuse_refinements(recipe, train_sizes)
     task = open_task(table, recipe, resampling)
     if task.recipe.algorithm != "auto":
         task = replace(task, recipe=completed(task.recipe, task.feature_columns, task.recipe.algorithm))
-    splits = outer_splits(task, recipe, resampling)
-    task, repeats = splits.task, splits.repeats
-    warnings = [*task.warnings, *check_directions(task), *leaking_columns(task)]
-    warnings += _method_warnings(task, resampling)
-    curve, progress = [], task.encode_texts(progress)
-    if repeats is None:
-        found = [leave_one_out(task, progress)]
-        warnings += shared_across_splits(task, None, found[0].fingerprints)
+    weight, unit = (task.weight, observation_weight_of(task)) if weighted else (None, None)
+    counts = SharedCounts.of(task, unit) if unit and may_share_counts(task, resampling) else None
+    if counts is None:
+        splits = outer_splits(task, recipe, resampling)
     else:
-        _limit_scores(repeats, len(task.classes))
-        sizes = _checked_sizes(train_sizes or (), repeats)
-        steps = stages(progress, (len(sizes) + 1) * len(repeats))
-        found = [hold_out(task, each, next(steps), fingerprint=each is repeats[0]) for each in repeats]
-        warnings += shared_across_splits(task, repeats[0], found[0].fingerprints)
-        warnings += unused_rows(repeats, task.labels)
-        seed = getattr(resampling, "seed", 0)
-        for size in sizes:
-            smaller = [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]
-            curve.append((size, _outcomes(task, smaller, splits.groups)))
-    warnings += dict.fromkeys(warning for each in found for warning in each.warnings)
-    outcomes = _outcomes(task, found, splits.groups)
+        repeats = make_folds(resampling, counts.labels, None, ordered=False)
+        splits = OuterSplits(task, task.recipe, resampling, repeats, None)
+    task = splits.task
+    warnings = [*task.warnings, *check_directions(task), *leaking_columns(task)]
+    progress, sizes = task.encode_texts(progress), _checked_sizes(train_sizes or (), splits.repeats or ())
+    run = (
+        _run_rows(splits, sizes, progress) if counts is None else _run_counts(counts, splits, sizes, progress)
+    )
+    warnings += [*run.warnings, *dict.fromkeys(warning for each in run.repeats for warning in each.warnings)]
+
+    def outcomes_of(found: list[HeldOut]) -> Outcomes:
+        outcomes = _outcomes(task, found, splits.groups)
+        if weight is None or task.weights is None or counts is not None:
+            return outcomes
+        return with_weights(outcomes, task.weights, weight, unit)
+
+    outcomes = outcomes_of(run.repeats)
     return ValidationResult(
         task.target.name,
         task.classes,
@@ -82,16 +86,44 @@ def cross_validate(
         outcomes,
         splits.recipe,
         splits.resampling,
-        curve,
+        [(size, outcomes_of(found)) for size, found in run.curve],
         warnings,
+        weight_column=None if weight is None else weight.name,
+        can_rank=resampling.method != "leave_one_out"
+        or ranks_fairly(outcomes, lambda: outcomes_of(_in_a_few_folds(task, counts))),
     )
 
 
-def _method_warnings(task: Task, resampling: Resampling) -> Iterator[Notice]:
-    if resampling.method == "leave_one_out":
-        yield _POOLED_RANKING
-    if is_table_of_counts(task):
-        yield _UNWEIGHTED_METRICS
+def _run_rows(splits: OuterSplits, sizes: Sequence[int], progress: Progress) -> _Run:
+    task, repeats, seed = splits.task, splits.repeats, getattr(splits.resampling, "seed", 0)
+    if repeats is None:
+        found = [leave_one_out(task, progress)]
+        return _Run(found, [], shared_across_splits(task, None, found[0].fingerprints))
+    _limit_scores(repeats, len(task.classes))
+    steps = stages(progress, (len(sizes) + 1) * len(repeats))
+    found = [hold_out(task, each, next(steps), fingerprint=each is repeats[0]) for each in repeats]
+    warnings = shared_across_splits(task, repeats[0], found[0].fingerprints)
+    curve = [
+        (size, [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]) for size in sizes
+    ]
+    return _Run(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
+
+
+def _run_counts(counts: SharedCounts, splits: OuterSplits, sizes: Sequence[int], progress: Progress) -> _Run:
+    repeats, seed = splits.repeats, getattr(splits.resampling, "seed", 0)
+    if repeats is None:
+        return _Run([counts.leave_one_out(progress)], [], [])
+    _limit_scores(repeats, len(counts.task.classes))
+    steps = stages(progress, len(sizes) + 1)
+    curve = [(size, counts.hold_out(repeats, next(steps), size, seed)) for size in sizes]
+    return _Run(counts.hold_out(repeats, next(steps)), curve, [])
+
+
+def _in_a_few_folds(task: Task, counts: SharedCounts | None) -> list[HeldOut]:
+    """Run up to ten stratified folds, each large enough to be ranked apart."""
+    labels = task.labels if counts is None else counts.labels
+    (folds,) = k_fold(labels, task.groups, int(np.clip(count_units(labels, task.groups) // 4, 2, 10)))
+    return [hold_out(task, folds, no_progress)] if counts is None else counts.hold_out([folds], no_progress)
 
 
 def _refuse_refinements(recipe: Recipe, train_sizes: Sequence[int] | None) -> None:
@@ -143,9 +175,12 @@ def _outcomes(task: Task, repeats: list[HeldOut], groups: Ints | None) -> Outcom
         actual=task.labels[found.rows],
         split=found.splits if sum(counts) > 1 else None,
         groups=None if groups is None else groups[found.rows],
+        weights=found.weights,
+        observations=found.observations,
         log_posteriors=found.log_posteriors,
         repeat=np.repeat(np.arange(len(counts)), counts),
         fold=np.concatenate([np.arange(count) for count in counts]),
         train_rows=found.train_rows,
+        test_rows=found.test_rows,
         log_priors=found.log_priors if has_likelihoods else None,
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.classifier.features.sets import term_count
 from oddsmith.classifier.features.vectors import cut_warnings
@@ -14,7 +15,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.selection.fold_scores import score_test_rows
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.training import fit_task
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, stages
@@ -27,7 +28,10 @@ _MOST_PARAMETERS_AT_ONCE = 30_000_000
 
 @dataclass(frozen=True)
 class HeldOut:
-    """For each prediction its row, split and log-posteriors; for each split its size and log-priors."""
+    """For each prediction its row, split and log-posteriors; for each split its size and log-priors.
+
+    The last three are as in `Outcomes`, and are given only where counts were shared among the splits.
+    """
 
     rows: Ints
     splits: Ints
@@ -36,6 +40,9 @@ class HeldOut:
     log_priors: Floats
     fingerprints: Ints
     warnings: list[Notice]
+    weights: Floats | None = None
+    observations: Floats | None = None
+    test_rows: Ints | None = None
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -51,24 +58,51 @@ class HeldOut:
             np.concatenate([part.log_priors for part in parts], axis=1),
             parts[0].fingerprints,
             list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+            _joined([part.weights for part in parts]),
+            _joined([part.observations for part in parts]),
+            _joined([part.test_rows for part in parts]),
         )
+
+
+def _joined(arrays: Sequence[NDArray[Any] | None]) -> NDArray[Any] | None:
+    present = [each for each in arrays if each is not None]
+    return np.concatenate(present) if present else None
 
 
 def hold_out(task: Task, folds: Folds, progress: Progress, *, fingerprint: bool = False) -> HeldOut:
     parts: list[HeldOut] = []
-    for some, examples, classifiers, warnings in fit_splits(task, folds, progress):
-        scores = score_test_rows(examples, some, classifiers, fingerprint=fingerprint and not parts)
-        part = HeldOut(
-            scores.rows,
-            scores.splits,
-            scores.log_posteriors,
-            some.training_sizes(),
-            np.concatenate([each.posterior.log_priors for each in classifiers], axis=1),
-            scores.fingerprints,
-            [*warnings, *_absent_classes(task, classifiers)],
-        )
-        parts.append(part)
+    for fitted in fit_splits(task, folds, progress):
+        parts.append(_scored(task, *fitted, fingerprint=fingerprint and not parts))
     return HeldOut.joined(parts)
+
+
+def predict_after_training(task: Task, tested: Bools, progress: Progress) -> HeldOut:
+    """Fit once to all the task's labelled rows, and score the `tested` rows, which may be among them."""
+    classifier, examples = fit_task(task, progress)
+    return _scored(
+        task, Folds.train_test(tested.astype(np.int8)), examples, [classifier], classifier.warnings
+    )
+
+
+def _scored(
+    task: Task,
+    folds: Folds,
+    examples: Examples,
+    classifiers: list[Classifier],
+    warnings: Sequence[Notice],
+    *,
+    fingerprint: bool = False,
+) -> HeldOut:
+    scores = score_test_rows(examples, folds, classifiers, fingerprint=fingerprint)
+    return HeldOut(
+        scores.rows,
+        scores.splits,
+        scores.log_posteriors,
+        folds.training_sizes(),
+        np.concatenate([each.posterior.log_priors for each in classifiers], axis=1),
+        scores.fingerprints,
+        [*warnings, *_absent_classes(task, classifiers)],
+    )
 
 
 def fit_splits(

@@ -20,3 +20,7 @@ class ValidationResult:
     resampling: Resampling | None = None
     learning_curve: list[tuple[int, Outcomes]] = field(default_factory=list)
     warnings: list[Notice] = field(default_factory=list)
+    weight_column: str | None = None
+    """The column that the outcomes' weights came from."""
+    can_rank: bool = True
+    """Whether the scores may be ranked together."""

@@ -11,7 +11,8 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.task.task import missing_target
 from oddsmith.classifier.validation.result import ValidationResult
-from oddsmith.engine.arrays import Floats
+from oddsmith.classifier.validation.weighting import filled_column, read_weights
+from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
@@ -20,7 +21,7 @@ from oddsmith.tabular.schema import Column, find_name
 
 
 def apply_to_test_set(
-    classifier: Classifier, table: Table, progress: Progress = no_progress
+    classifier: Classifier, table: Table, progress: Progress = no_progress, *, weighted: bool = True
 ) -> ValidationResult:
     table = aligned(table, classifier, needs_target=True)
     names = [column.name for column in table.columns]
@@ -32,22 +33,25 @@ def apply_to_test_set(
         )
     labels = read_labels(table, classifier.target.name, classifier.classes, classifier.target, most=None)
     rows, unseen = np.flatnonzero(labels.codes >= 0), labels.classes[len(classifier.classes) :]
-    _require_testable(labels.column.name, len(rows), unseen)
+    _require_testable(labels.column.name, labels.codes[rows], classifier.classes, unseen)
     scoring = Scoring(classifier, table, progress)
     log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
         warnings.append(unseen_label_warning(unseen, labels.column))
 
-    group_column = find_name(classifier.recipe.group_column or "", names)
     outcomes = Outcomes(
         rows=rows,
         actual=labels.codes[rows],
-        groups=None if group_column is None else read_labels(table, group_column, most=None).codes[rows],
+        groups=_groups(table, classifier.recipe.group_column or None, rows),
         log_posteriors=log_posteriors.take(rows, axis=1),
         train_rows=np.array([classifier.row_count]),
         log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
     )
+    weight = filled_column(table, classifier.recipe.weight_column) if weighted else None
+    if weight is not None:
+        features = [column for name in classifier.columns if (column := filled_column(table, name))]
+        outcomes = read_weights(outcomes, table, weight, labels.column.name, features)
     return ValidationResult(
         labels.column.name,
         classifier.classes,
@@ -56,6 +60,7 @@ def apply_to_test_set(
         outcomes,
         classifier.recipe,
         warnings=warnings,
+        weight_column=None if weight is None else weight.name,
     )
 
 
@@ -64,12 +69,20 @@ def unseen_label_warning(unseen: Sequence[str], target: Column) -> Notice:
     return Notice("unseen_label", message, target.name)
 
 
+def _groups(table: Table, name: str | None, rows: Ints) -> Ints | None:
+    """Return the groups of these rows, or None if no two share one, since they are then independent."""
+    if (column := filled_column(table, name)) is None:
+        return None
+    codes = read_labels(table, column.name, most=None).codes[rows]
+    return codes if np.bincount(codes + 1)[1:].max(initial=0) > 1 else None
+
+
 def _log_posteriors(log_posteriors: Floats, inputs: Inputs) -> Floats:
     return log_posteriors
 
 
-def _require_testable(target: str, rows: int, unseen: Sequence[str]) -> None:
-    if not rows:
+def _require_testable(target: str, actual: Ints, classes: Sequence[str], unseen: Sequence[str]) -> None:
+    if not len(actual):
         raise InvalidInputError(
             "no_rows", f"No row has a value in the target {quoted(target)}, so none can be tested."
         )
@@ -78,4 +91,10 @@ def _require_testable(target: str, rows: int, unseen: Sequence[str]) -> None:
             "too_many_classes",
             f"Column {quoted(target)} has {len(unseen):,} labels that the model never saw. Is "
             "this the right dataset?",
+        )
+    if actual.min() >= len(classes):
+        raise InvalidInputError(
+            "no_known_label",
+            f"The labels in {quoted(target)}, {listed(unseen)}, are none of the model's classes, "
+            f"{listed(classes)}. Test on rows that are labelled as its training rows were.",
         )

@@ -35,9 +35,14 @@ from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.intervals import Estimate, estimate
 from oddsmith.engine.metrics.one_vs_rest import rank_classes
+from oddsmith.engine.metrics.weights import Sample, kish_size
 
 NO_LABELS = 'A score alone gives no labels. Send a "threshold" rule, or a "predicted" column.'
 NO_SCORES = 'Labels alone cannot be ranked. Send a "score" column.'
+NOT_RANKABLE = (
+    "Each fit of leave-one-out leans away from the class left out, and here by enough to spoil a ranking of "
+    'their scores. Use "kfold".'
+)
 NO_POSTERIORS = 'Labels and scores are not taken for probabilities. Send a "probability" column.'
 
 # Each thread holds several arrays as long as the predictions.
@@ -48,16 +53,17 @@ Estimates: TypeAlias = dict[str, Estimate]
 
 @dataclass(frozen=True)
 class Assessment:
-    """`counts` is the (labels, actions) confusion matrix. A segment has only the first two fields.
+    """`counts` is the (labels, actions) confusion matrix, and `weights` the same by weight, if there are any.
 
-    What needs labels is None without them, and `positive_rate` needs two classes too.
+    A segment has only the first two fields. What needs labels is None without them, and `positive_rate`
+    needs two classes too.
     """
 
     metrics: Estimates
     positive_rate: Estimate | None = None
     per_class: list[Estimates] = field(default_factory=list)
     counts: Floats | None = None
-    marginals: Marginals | None = None
+    weights: Floats | None = None
 
 
 def assess(experiment: Experiment, rule: Rule) -> Assessment:
@@ -122,24 +128,29 @@ def _of_labels(experiment: Experiment, rule: Rule, divisions: Sequence[Division]
             metrics[mean_loss.name] = marginals.by_part(mean_loss, None)
         rates = [] if experiment.positive is None else marginals.by_part(POSITIVE_RATE, experiment.positive)
         found += starmap(Assessment, zip_longest(_transposed(metrics), rates))
+    weights = experiment.outcomes.weights
     whole = replace(
         found[0],
         per_class=_transposed(
             {each.name: all_marginals[0].by_class(each) for each in _per_class(LABEL_METRICS)}
         ),
         counts=confusion_matrix(actual, chosen, costs.shape),
-        marginals=all_marginals[0].pooled.map(lambda each: each[..., 0]),
+        weights=None if weights is None else confusion_matrix(actual, chosen, costs.shape, weights),
     )
     return [whole, *found[1:]]
 
 
 @dataclass(frozen=True)
 class _PartMarginals:
-    """By part, and by part and split. `distinct` counts a row once, however often it was tested."""
+    """The weighted marginals by part, and by part and split.
+
+    `distinct` and `squares` sum the two terms of `EffectiveSize` by part, in place of the weights.
+    """
 
     experiment: Experiment
     pooled: Marginals
     distinct: Marginals
+    squares: Marginals | None
     by_split: Marginals
 
     @classmethod
@@ -151,28 +162,36 @@ class _PartMarginals:
                 experiment.classes,
                 costs,
                 count=lambda rows: rows.crossed(sets).sums(weights).reshape(rows.count, -1),
-                total=lambda values: sets.sums(values if weights is None else values * weights),
+                total=lambda values: sets.weighted_sums(values, weights),
             )
 
-        by_split = of_rows(parts.crossed(experiment.splits), None)
+        by_split = of_rows(parts.crossed(experiment.splits), experiment.weights)
         by_split = by_split.map(lambda each: each.reshape(*each.shape[:-1], parts.count, -1))
-        pooled, shares = by_split.map(lambda each: each.sum(axis=-1)), experiment.row_shares
-        return cls(experiment, pooled, pooled if shares is None else of_rows(parts, shares), by_split)
+        pooled, size = by_split.map(lambda each: each.sum(axis=-1)), experiment.effective_size
+        distinct = pooled if size.weights is experiment.weights else of_rows(parts, size.weights)
+        squares = None if size.squares is None else of_rows(parts, size.squares)
+        return cls(experiment, pooled, distinct, squares, by_split)
 
     def by_part(self, metric: LabelMetric, class_index: int | None) -> list[Estimate]:
         values, splits = (metric.value(each, class_index) for each in (self.pooled, self.by_split))
         rows = None
         if class_index is not None or not metric.per_class:  # an average of proportions is none itself
-            denominators = metric.ratio(self.distinct).denominator
-            rows = denominators[class_index] if metric.per_class else denominators
+            rows = self._sizes(metric)[class_index] if metric.per_class else self._sizes(metric)
         return self._estimates(metric, values, splits, rows, self.pooled.decided)
 
     def by_class(self, metric: LabelMetric) -> list[Estimate]:
         """Of the first part."""
         own = np.s_[: self.experiment.classes, 0]
         values, splits = (metric.ratio(each).value()[own] for each in (self.pooled, self.by_split))
-        rows, decided = metric.ratio(self.distinct).denominator[own], self.pooled.decided[0]
+        rows, decided = self._sizes(metric)[own], self.pooled.decided[0]
         return self._estimates(metric, values, splits, rows, np.full(len(values), decided))
+
+    def _sizes(self, metric: LabelMetric) -> Floats:
+        """Return the effective number of the rows that a proportion is taken of."""
+        sums = metric.ratio(self.distinct).denominator
+        if self.squares is None or not metric.is_proportion:
+            return sums
+        return kish_size(sums, metric.ratio(self.squares).denominator)
 
     def _estimates(
         self, metric: LabelMetric, values: Floats, splits: Floats, rows: Floats | None, decided: Floats
@@ -182,7 +201,8 @@ class _PartMarginals:
         if metric.is_proportion and rows is not None and self.experiment.has_independent_rows:
             found = map(intervals.wilson, values.tolist(), rows.tolist())
         else:
-            found = map(partial(intervals.corrected_t, experiment=self.experiment), values.tolist(), splits)
+            corrected_t = partial(intervals.corrected_t, experiment=self.experiment)
+            found = map(corrected_t, values.tolist(), map(Sample.of, splits))
         undecided = metric if metric.name == MEAN_LOSS.name else replace(metric, undefined=NO_CLASS_GIVEN)
         metrics = (metric if count else undecided for count in decided)
         return [*map(estimate, metrics, values.tolist(), splits, found)]
@@ -193,8 +213,9 @@ def _of_rankings(
 ) -> tuple[list[Estimates], list[Estimates]]:
     """For each part, and for each class."""
     metrics = applicable(RANKING_METRICS, experiment)
-    if not experiment.has_scores:
-        overall, of_class = _undefined(metrics, NO_SCORES), _undefined(_per_class(metrics), NO_SCORES)
+    if not (experiment.has_scores and experiment.can_rank):
+        reason = NOT_RANKABLE if experiment.has_scores else NO_SCORES
+        overall, of_class = _undefined(metrics, reason), _undefined(_per_class(metrics), reason)
         return [overall] * _part_count(divisions), [of_class] * experiment.classes
     by_division, by_class = rank_classes(experiment, divisions, threads)
     by_part = [
@@ -227,18 +248,25 @@ def _of_posteriors(experiment: Experiment, divisions: Sequence[Division]) -> lis
 def _means(
     metric: MetricDefinition, terms: Floats, parts: Division, experiment: Experiment
 ) -> Iterator[Estimate]:
-    """For each part, a metric that is the mean of those `terms`, (predictions,), that are not NaN."""
-    cells, counted = parts.crossed(experiment.splits), None
+    """For each part, a metric that is the weighted mean of the (predictions,) `terms` that are not NaN."""
+    cells, weights = parts.crossed(experiment.splits), experiment.weights
     if (is_left_out := np.isnan(terms)).any():
-        terms, counted = np.where(is_left_out, 0, terms), (~is_left_out).astype(float)
+        weights = np.where(is_left_out, 0.0, 1.0 if weights is None else weights)
     with np.errstate(over="ignore"):
-        sums, counts = (cells.sums(each).reshape(parts.count, -1) for each in (terms, counted))
+        sums = cells.weighted_sums(terms, weights).reshape(parts.count, -1)
+        counts = cells.sums(weights).reshape(parts.count, -1)
         values = Ratio(sums.sum(axis=1), counts.sum(axis=1)).value().tolist()
     splits = Ratio(sums, counts).value()[:, : 0 if experiment.splits is None else None]
-    rows = parts.sums(experiment.row_shares).tolist() if metric.is_proportion else ()
-    for part, by_split in enumerate(parts.split(terms) if experiment.splits_are_rows else splits):
+    if experiment.splits_are_rows:
+        samples = [experiment.sample(terms, places) for places in parts.split(np.arange(len(terms)))]
+    else:
+        samples = [*map(Sample.of, splits)]
+    rows = experiment.effective_size.over(parts.sums).tolist() if metric.is_proportion else ()
+    for part, sample in enumerate(samples):
         if metric.is_proportion and experiment.has_independent_rows:
             interval = intervals.wilson(values[part], rows[part])
         else:
-            interval = intervals.corrected_t(values[part], by_split, experiment)
-        yield estimate(metric, values[part], by_split, interval)
+            interval = intervals.corrected_t(values[part], sample, experiment)
+        # Weighted rows are not alike, so they have no plain mean and deviation as splits do.
+        has_plain_rows = experiment.splits_are_rows and experiment.weights is None
+        yield estimate(metric, values[part], sample.values if has_plain_rows else splits[part], interval)

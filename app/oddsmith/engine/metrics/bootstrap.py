@@ -1,7 +1,7 @@
 """Bootstrap intervals for one test set (Efron, 1979): every metric again, on rows drawn with replacement.
 
-A resample is a whole-number weight for each row. So the rows are ranked only once, and a batch of resamples
-is one product of a sparse matrix with (rows, resamples) weights.
+A resample is a whole-number weight for each row: its own, times how often it was drawn. So the rows are
+ranked only once, and a batch of resamples is one product of a sparse matrix with (rows, resamples) weights.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from oddsmith.cores import usable_cores
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics import intervals
 from oddsmith.engine.metrics.assessment import MAX_THREADS, Assessment
@@ -30,6 +30,7 @@ from oddsmith.engine.metrics.confusion import Marginals, Ratio, indicators, mean
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.intervals import Estimate, Interval
 from oddsmith.engine.metrics.ranking import WeightedRanking
+from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE, kish_size
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.engine.resampling import number_groups
 
@@ -37,25 +38,27 @@ Key: TypeAlias = tuple[str, int | None]
 """A metric's name, and its class or else None for the overall value."""
 Statistics: TypeAlias = Callable[[Floats], Iterable[tuple[Key, Floats]]]
 """From (rows, resamples) weights to the (resamples,) values of some metrics."""
+Draw: TypeAlias = Callable[[int, np.random.Generator], Floats]
+"""It gives the (rows, resamples) weights of so many resamples."""
 
 _CELLS_A_BATCH = 1_000_000
+_MOST_DRAWS = 2**62
 
 
 def with_bootstrap(
     found: Assessment, experiment: Experiment, rule: Rule, resamples: int, progress: Progress = no_progress
 ) -> Assessment:
-    """With an interval for each metric that has a value and none. Rows of one group are drawn together."""
-    actual, groups = experiment.outcomes.actual, experiment.outcomes.groups
-    units = np.arange(len(actual)) if groups is None else number_groups(actual, groups)
+    """Add an interval to each metric that has a value and none."""
+    draw, unit_count = _sampler(experiment)
     estimates: dict[Key, Estimate] = {(name, None): own for name, own in found.metrics.items()}
     estimates |= {(name, at): own for at, each in enumerate(found.per_class) for name, own in each.items()}
     rate = POSITIVE_RATE.name, None
     if found.positive_rate is not None:
         estimates[rate] = found.positive_rate
     lacking = {key: own.value for key, own in estimates.items() if own.value is not None and not own.interval}
-    if (unit_count := int(units.max()) + 1) < 2:
+    if unit_count < FEWEST_FOR_A_VARIANCE:
         return found
-    for key, values in _resampled(experiment, rule, units, lacking, resamples, progress).items():
+    for key, values in _resampled(experiment, rule, draw, lacking, resamples, progress).items():
         interval = intervals.percentile(lacking[key], values, unit_count)
         if key == (COVERAGE.name, None) and rule.actions == experiment.classes:
             interval = Interval(1, 1, "bootstrap")  # no other rows could show a spread either
@@ -69,7 +72,7 @@ def with_bootstrap(
 
 
 def _resampled(
-    experiment: Experiment, rule: Rule, units: Ints, wanted: Iterable[Key], resamples: int, progress: Progress
+    experiment: Experiment, rule: Rule, draw: Draw, wanted: Iterable[Key], resamples: int, progress: Progress
 ) -> dict[Key, Floats]:
     statistics = [
         *_label_statistics(experiment, rule),
@@ -77,11 +80,11 @@ def _resampled(
         *_posterior_statistics(experiment),
     ]
     found = {key: np.empty(resamples) for key in wanted}
-    at_once = max(_CELLS_A_BATCH // max(len(units), 3 * experiment.labels), 1)
+    at_once = max(_CELLS_A_BATCH // max(len(experiment.outcomes), 3 * experiment.labels), 1)
     starts = range(0, resamples, at_once)
 
     def measure(start: int, random: np.random.Generator) -> None:
-        weights = _draw(units, min(at_once, resamples - start), random)
+        weights = draw(min(at_once, resamples - start), random)
         for key, values in chain.from_iterable(each(weights) for each in statistics):
             if key in found:
                 found[key][start : start + at_once] = values
@@ -94,18 +97,44 @@ def _resampled(
     return found
 
 
-def _draw(units: Ints, resamples: int, random: np.random.Generator) -> Floats:
-    """(rows, resamples): how often each row's unit comes up, in as many draws as there are units."""
+def _sampler(experiment: Experiment) -> tuple[Draw, float]:
+    """Return how to draw a resample, and the effective number of the things that are drawn.
+
+    Those are the groups, if there are any. Else they are the observations of a table of counts, or the rows.
+    """
+    outcomes, weights = experiment.outcomes, experiment.weights
+    if outcomes.groups is None and outcomes.observations is not None and weights is not None:
+        return partial(_draw_observations, outcomes.observations, weights), float(outcomes.observations.sum())
+    rows = np.arange(len(outcomes))
+    units = rows if outcomes.groups is None else number_groups(outcomes.actual, outcomes.groups)
+    totals = np.bincount(units, weights).astype(float)
+    return partial(_draw_units, units, weights), float(kish_size(totals.sum(), totals @ totals))
+
+
+def _draw_units(units: Ints, weights: Floats | None, resamples: int, random: np.random.Generator) -> Floats:
+    """Weight each row by how often its unit comes up, in as many draws as there are units."""
     count = int(units.max()) + 1
     cells = random.integers(count, size=(count, resamples)) * resamples + np.arange(resamples)
     drawn = np.bincount(cells.ravel(), minlength=count * resamples).reshape(count, resamples)
-    return drawn.take(units, axis=0).astype(float)
+    times = drawn.take(units, axis=0)
+    return times.astype(float) if weights is None else times * weights[:, None]
+
+
+def _draw_observations(
+    counts: Floats, weights: Floats, resamples: int, random: np.random.Generator
+) -> Floats:
+    """Draw as many observations as a table has. The rows' new counts are then multinomial."""
+    total = min(round(counts.sum()), _MOST_DRAWS)
+    drawn = random.multinomial(total, counts / counts.sum(), resamples).T
+    return np.ceil(drawn * divide_or_zero(weights, counts)[:, None])
 
 
 def _label_statistics(experiment: Experiment, rule: Rule) -> Iterator[Statistics]:
     chosen, costs = experiment.actions(rule), experiment.costs(rule)
     if chosen is None:
         return
+    # An unknown cost that counts leaves the mean loss with no value to put an interval on.
+    costs = np.nan_to_num(costs)
     of_rows = partial(Marginals.of_rows, experiment.outcomes.actual, chosen, experiment.classes, costs)
 
     def statistics(weights: Floats) -> Iterator[tuple[Key, Floats]]:

@@ -17,9 +17,7 @@ from oddsmith.engine.metrics.confusion import (
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.losses import brier_scores, log_losses, log_losses_of_known_labels, top_k_hits
 from oddsmith.engine.metrics.ranking import Steps
-
-# Values that differ by less than this share of their size differ only by rounding.
-ROUNDING = 1e-12
+from oddsmith.engine.metrics.weights import ROUNDING
 
 
 @dataclass(frozen=True, kw_only=True)

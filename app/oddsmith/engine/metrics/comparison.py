@@ -14,25 +14,33 @@ from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, MetricDefinition
 from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
-from oddsmith.engine.metrics.intervals import Estimate, Z, corrected_variance, finite, t_quantile
+from oddsmith.engine.metrics.intervals import Estimate, Z, corrected_variance, t_quantile
 from oddsmith.engine.metrics.losses import log_losses
-from oddsmith.engine.metrics.one_vs_rest import auc_influences_of
-from oddsmith.engine.metrics.ranking import influence_variances
+from oddsmith.engine.metrics.one_vs_rest import auc_influences_of, influence_variances
+from oddsmith.engine.metrics.weights import Sample
+from oddsmith.engine.resampling import number_groups
 
 COMPARED = (AUC, ACCURACY, LOG_LOSS, MEAN_LOSS)
+
+OTHER_COVERAGE = "The two rules set different rows aside."
+OTHER_COSTS = "Their costs differ."
+OTHER_GROUPS = "The two put the rows in different groups."
+NOT_EXCHANGEABLE = "Splits that run forward in time are not alike."
+NO_SPREAD = "The rows, groups or splits are too few or too alike."
 
 TestMethod = Literal["delong", "mcnemar", "paired_t", "corrected_t"]
 
 
 @dataclass(frozen=True)
 class PairedTest:
-    """The first minus the second. Only `value` is given where no test is sound."""
+    """The first minus the second. Where no test is sound, `untested` says why, and only `value` is given."""
 
     value: float
     interval: tuple[float, float] | None = None
     statistic: float | None = None
     p_value: float | None = None
     method: TestMethod | None = None
+    untested: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,12 @@ class ComparedSystem:
         shared = tuple(slice(size) for size in np.minimum(ours.shape, theirs.shape))
         return np.array_equal(ours[shared], theirs[shared], equal_nan=True)
 
+    def answers_the_rows_of(self, other: Self) -> bool:
+        """Say whether the two give a class to the same rows, leaving aside those of no weight."""
+        ours, theirs = (np.isnan(each.row_terms(ACCURACY)) for each in (self, other))
+        weights = self.experiment.weights
+        return not (ours != theirs if weights is None else weights[ours != theirs]).any()
+
     def row_terms(self, metric: MetricDefinition) -> Floats:
         """What each prediction adds to a mean over rows; NaN for one that the metric leaves out."""
         outcomes = self.experiment.outcomes
@@ -65,7 +79,7 @@ class ComparedSystem:
 
 
 def compare(first: ComparedSystem, second: ComparedSystem) -> dict[str, PairedTest]:
-    """For each compared metric that both have. Their predictions must be in the same order."""
+    """Test each compared metric that both have. Their predictions must have one order and one weighting."""
     ours, theirs = first.estimates, second.estimates
     differences = {}
     for metric in COMPARED:
@@ -84,29 +98,81 @@ def _test(
     by_split: tuple[Floats, Floats],
 ) -> PairedTest:
     first, second = (system.experiment for system in pair)
+    if metric is MEAN_LOSS and not pair[0].has_the_costs_of(pair[1]):
+        return PairedTest(value, untested=OTHER_COSTS)
+    if metric is ACCURACY and not pair[0].answers_the_rows_of(pair[1]):
+        return PairedTest(value, untested=OTHER_COVERAGE)
+    if SplitDesign.FORWARD in (first.design, second.design):
+        return PairedTest(value, untested=NOT_EXCHANGEABLE)
     if first.is_one_test_set and second.is_one_test_set:
-        return _test_over_rows(metric, value, *pair)
+        if metric is AUC:
+            return delong_test(value, first, second)
+        differences = _row_differences(metric, *pair)
+        if metric is ACCURACY:
+            return mcnemar_test(*_discordant_counts(differences, first))
+        return t_test(first.sample(differences), 0, "paired_t")
+    if first.outcomes.split_count == 1 == second.outcomes.split_count:
+        return _test_over_groups(metric, value, *pair)
     own, other = by_split
-    if first.splits_are_rows and metric is not AUC:
-        own, other = (system.row_terms(metric) for system in pair)
-    if SplitDesign.FORWARD in (first.design, second.design) or len(own) != len(other):
-        return PairedTest(value)
-    differences = finite(own - other)
-    if not len(differences):
-        return PairedTest(value)
-    return t_test(differences, first.test_to_train, "corrected_t")
+    if first.splits_are_rows and second.splits_are_rows and metric is not AUC:
+        splits = first.sample(_row_differences(metric, *pair))
+    else:
+        splits = Sample.of(own - other if len(own) == len(other) else np.empty(0))
+    if not splits.size:
+        return PairedTest(value, untested=NO_SPREAD)
+    return t_test(splits, first.test_to_train, "corrected_t")
 
 
-def _test_over_rows(
+def _test_over_groups(
     metric: MetricDefinition, value: float, first: ComparedSystem, second: ComparedSystem
 ) -> PairedTest:
+    """The paired t-test on one test set whose rows come in groups, with a cluster-robust variance.
+
+    Each row has an influence on the difference, and a group's is the sum u of its rows'. For G groups the
+    variance is Σ u² · G / (G - 1), on G - 1 degrees of freedom, which is the t-test of value + G u.
+    """
+    ours, theirs = first.experiment, second.experiment
+    groupings = [
+        number_groups(each.outcomes.actual, each.outcomes.groups)
+        for each in (ours, theirs)
+        if each.outcomes.groups is not None
+    ]
+    if not np.array_equal(groupings[0], groupings[-1]):
+        return PairedTest(value, untested=OTHER_GROUPS)
+    weights = np.ones(len(ours.outcomes)) if ours.weights is None else ours.weights
     if metric is AUC:
-        return delong_test(value, first.experiment, second.experiment)
-    own, other = first.row_terms(metric), second.row_terms(metric)
-    if not np.array_equal(np.isnan(own), np.isnan(other)):
-        return PairedTest(value)  # The two gave a class to different rows, so nothing is paired.
-    differences = finite(own - other)
-    return mcnemar_test(differences) if metric is ACCURACY else t_test(differences, 0, "paired_t")
+        influences = auc_influences_of(ours)[0] - auc_influences_of(theirs)[0]
+    else:
+        differences = _row_differences(metric, first, second)
+        weights = np.where(np.isfinite(differences), weights, 0)
+        influences = (differences - value) / weights.sum()
+    groups = Division(groupings[0], int(groupings[0].max()) + 1)
+    sums = groups.weighted_sums(influences, weights)[groups.sums(weights) > 0]
+    return t_test(Sample.of(value + len(sums) * sums), 0, "paired_t")
+
+
+@np.errstate(invalid="ignore")  # a row of no weight may have an infinite loss under both
+def _row_differences(metric: MetricDefinition, first: ComparedSystem, second: ComparedSystem) -> Floats:
+    return first.row_terms(metric) - second.row_terms(metric)
+
+
+def _discordant_counts(differences: Floats, experiment: Experiment) -> tuple[float, float, float]:
+    """Count the rows that only the first got right, those that only the second did, and all that have labels.
+
+    The test sees only the rows on which the two differ. So weights are scaled until those rows add up to
+    their own effective size, which gives b - c its true variance, Σ w².
+
+    differences: (rows,), each 1, 0, -1 or NaN.
+    """
+    verdicts = Division(np.nan_to_num(differences + 1, nan=3).astype(np.int8), 4)
+    losses, ties, wins, _ = verdicts.sums(experiment.weights).tolist()
+    scale = 1.0
+    if experiment.weights is not None:
+        seen = experiment.sample(
+            np.where(differences != 0, differences, np.nan) if wins + losses else differences
+        )
+        scale = seen.size / (wins + losses or ties)
+    return wins * scale, losses * scale, (wins + losses + ties) * scale
 
 
 def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTest:
@@ -117,7 +183,7 @@ def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTe
     """
     own, strata = auc_influences_of(first)
     other, _ = auc_influences_of(second)
-    variance = float(influence_variances(own - other, strata, Division.whole(len(own)))[0])
+    variance = float(influence_variances(own - other, strata, Division.whole(len(own)), first)[0])
     if not variance > 0:
         return _without_spread(value, variance, "delong")
     standard_error = math.sqrt(variance)
@@ -131,40 +197,35 @@ def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTe
     )
 
 
-def mcnemar_test(differences: Floats) -> PairedTest:
+def mcnemar_test(wins: float, losses: float, rows: float) -> PairedTest:
     """McNemar's test (1947) of two accuracies in its exact form, with Agresti and Min's interval (2005).
 
     Only the first is right on b rows, and only the second on c. If they are equally good, b is
     Binomial(b + c, ½), so p = 2 P(X ≤ min(b, c)). The interval is Wald's, with ½ added to each of the four
     cells: (b - c) / m ± z √(b + c + 1 - (b - c)² / m) / m, where m = rows + 2.
-
-    differences: (rows,), each 1, 0 or -1.
     """
-    wins, losses = int(np.count_nonzero(differences > 0)), int(np.count_nonzero(differences < 0))
     fewer = min(wins, losses)
     p_value = 1.0
     if wins != losses:
         lower_tail = float(special.betainc(max(wins, losses), fewer + 1, 0.5))  # the binomial's CDF
         p_value = min(2 * lower_tail, 1)
-    rows = len(differences) + 2
+    value, rows = (wins - losses) / rows, rows + 2
     centre = (wins - losses) / rows
     half_width = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / rows) / rows
     interval = centre - half_width, centre + half_width
-    return PairedTest((wins - losses) / len(differences), interval, fewer, p_value, "mcnemar")
+    return PairedTest(value, interval, fewer, p_value, "mcnemar")
 
 
-def t_test(differences: Floats, test_to_train: float, method: TestMethod) -> PairedTest:
+def t_test(differences: Sample, test_to_train: float, method: TestMethod) -> PairedTest:
     """The corrected resampled t-test (Nadeau and Bengio, 2003), or with `test_to_train` at 0 the paired one.
 
-    t = mean / √((1/J + test_to_train) s²), with J - 1 degrees of freedom.
-
-    differences: (J,), one for each split or row.
+    t = mean / √((1/J + test_to_train) s²), with J - 1 degrees of freedom, for J splits or rows.
     """
-    mean, variance = float(differences.mean()), corrected_variance(differences, test_to_train)
+    mean, variance = differences.mean, corrected_variance(differences, test_to_train)
     if not 0 < variance < math.inf:
         return _without_spread(mean, variance, method)
     standard_error = math.sqrt(variance)
-    degrees_of_freedom = len(differences) - 1
+    degrees_of_freedom = differences.size - 1
     half_width = t_quantile(degrees_of_freedom) * standard_error
     p_value = 2 * float(special.stdtr(degrees_of_freedom, -abs(mean) / standard_error))
     return PairedTest(mean, (mean - half_width, mean + half_width), mean / standard_error, p_value, method)
@@ -172,7 +233,9 @@ def t_test(differences: Floats, test_to_train: float, method: TestMethod) -> Pai
 
 def _without_spread(value: float, variance: float, method: TestMethod) -> PairedTest:
     """Two that never differ are plainly alike. A difference that never varies has no test."""
-    return PairedTest(0, None, 0, 1, method) if value == 0 and variance == 0 else PairedTest(value)
+    return (
+        PairedTest(0, None, 0, 1, method) if value == 0 == variance else PairedTest(value, untested=NO_SPREAD)
+    )
 
 
 def _containing(found: PairedTest, value: float, metric: MetricDefinition) -> PairedTest:

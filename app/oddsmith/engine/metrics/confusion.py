@@ -27,10 +27,12 @@ def mean_where_defined(values: Floats) -> Floats:
     return Ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)).value()
 
 
-def confusion_matrix(actual: Ints, chosen: Ints, shape: tuple[int, ...]) -> Floats:
-    """(labels, actions) counts. `actual` and `chosen` are (predictions,)."""
+def confusion_matrix(
+    actual: Ints, chosen: Ints, shape: tuple[int, ...], weights: Floats | None = None
+) -> Floats:
+    """Return the (labels, actions) counts, or sums of weights. The other arrays are (predictions,)."""
     labels, actions = shape
-    return Division(actual, labels).crossed(Division(chosen, actions)).sums(None).reshape(shape)
+    return Division(actual, labels).crossed(Division(chosen, actions)).sums(weights).reshape(shape)
 
 
 def indicators(codes: Ints, count: int) -> sparse.csc_array:

@@ -9,8 +9,9 @@ import numpy as np
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.metrics.catalogue import ACCURACY
 from oddsmith.engine.metrics.confusion import Ratio
+from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import Experiment
-from oddsmith.engine.metrics.ranking import Ranking, count_at_least, run_starts, sorted_where
+from oddsmith.engine.metrics.ranking import Ranking, SortedScores, run_starts
 
 RELIABILITY_BINS = 10
 
@@ -20,6 +21,7 @@ class ThresholdCounts:
     """The counts at each cut, from the highest. A row is called positive if it scores at least the cut.
 
     `cuts` are on the ranking's scale, and `thresholds` are the same cuts as a threshold rule takes them.
+    `tp` and `fp` count rows. The rates of a curve come from their weights.
     """
 
     ranking: Ranking
@@ -27,20 +29,23 @@ class ThresholdCounts:
     thresholds: Floats
     tp: Ints
     fp: Ints
+    tp_weight: Floats
+    fp_weight: Floats
 
 
 @dataclass(frozen=True)
 class ReliabilityCurve:
-    """By bin of the posterior: the rows, their mean posterior, and the share that are of the class."""
+    """By bin of the posterior: the rows, their weight, their mean posterior, and the share of the class."""
 
     rows: Ints
+    weights: Floats
     predicted: Floats
     observed: Floats
 
     @property
     def expected_calibration_error(self) -> float:
-        """ECE = Σ rows · |predicted - observed| / Σ rows, over the bins (Guo et al., 2017)."""
-        return float(np.nansum(self.rows * np.abs(self.predicted - self.observed)) / self.rows.sum())
+        """ECE = Σ weight · |predicted - observed| / Σ weight, over the bins (Guo et al., 2017)."""
+        return float(np.nansum(self.weights * np.abs(self.predicted - self.observed)) / self.weights.sum())
 
 
 @dataclass(frozen=True)
@@ -66,69 +71,71 @@ def counts_at_thresholds(experiment: Experiment, class_index: int, max_points: i
 
 
 def counts_at_quantiles(experiment: Experiment, class_index: int, bins: int) -> ThresholdCounts:
-    """A cut below each of so many equal shares of the rows. Ties stay together, so there may be fewer."""
+    """A cut below each of so many equal shares of the weight. Ties stay together, so there may be fewer."""
     return _counts_at(experiment, class_index, partial(_quantile_cuts, bins=bins))
 
 
 def _counts_at(experiment: Experiment, class_index: int, cut: Callable[[Ranking], Floats]) -> ThresholdCounts:
-    ranking = Ranking.of(experiment.scores(class_index), experiment.outcomes.actual == class_index)
-    cuts = cut(ranking)[::-1]
-    tp = count_at_least(ranking.positives, cuts)
-    fp = count_at_least(ranking.negatives, cuts)
-    if experiment.outcomes.log_posteriors is None:
-        return ThresholdCounts(ranking, cuts, cuts, tp, fp)
-    # The last posterior let in, as stored: one worked out from the log-odds could miss it by a bit.
-    return ThresholdCounts(ranking, cuts, np.sort(experiment.posteriors(class_index))[-(tp + fp)], tp, fp)
+    is_positive = experiment.outcomes.actual == class_index
+    ranking = Ranking.of(experiment.scores(class_index), is_positive, experiment.weights)
+    sides = ranking.positives, ranking.negatives
+    # A row of no weight moves no curve, so its score is no cut.
+    cuts = cut(Ranking(*(side.with_weight() for side in sides)))[::-1] if experiment.can_rank else np.empty(0)
+    tp, fp = (side.count_at_least(cuts) for side in sides)
+    thresholds = cuts
+    if experiment.outcomes.log_posteriors is not None:
+        # The last posterior let in, as stored: one worked out from the log-odds could miss it by a bit.
+        thresholds = np.sort(experiment.posteriors(class_index))[-(tp + fp)]
+    return ThresholdCounts(ranking, cuts, thresholds, tp, fp, *(side.weight_at_least(cuts) for side in sides))
 
 
 def coverage_curve(experiment: Experiment) -> CoverageCurve:
     likeliest, confidences = experiment.likeliest()
-    ascending = np.sort(confidences)
-    cuts = ascending[run_starts(ascending)][::-1]
-    right = sorted_where(confidences, likeliest == experiment.outcomes.actual)
-    answered = count_at_least(ascending, cuts)
-    return CoverageCurve(cuts, answered / len(ascending), count_at_least(right, cuts) / answered)
+    right = SortedScores.of(confidences, experiment.weights, likeliest == experiment.outcomes.actual)
+    rows = SortedScores.sorting(confidences, experiment.weights).with_weight()
+    cuts = rows.scores[run_starts(rows.scores)][::-1]
+    answered = rows.weight_at_least(cuts)
+    return CoverageCurve(cuts, answered / rows.total, right.weight_at_least(cuts) / answered)
 
 
-def reliability_curve(posteriors: Floats, is_of_class: Bools) -> ReliabilityCurve:
+def reliability_curve(
+    posteriors: Floats, is_of_class: Bools, weights: Floats | None = None
+) -> ReliabilityCurve:
     """Bins of equal width, each closed at its top, as in scikit-learn's `calibration_curve`.
 
-    Both arguments are (rows,).
+    The arguments are (rows,).
     """
     edges = np.arange(1, RELIABILITY_BINS) / RELIABILITY_BINS
-    bins = np.searchsorted(edges, posteriors)
-    rows = np.bincount(bins, minlength=RELIABILITY_BINS)
-
-    def mean_by_bin(values: Floats | Bools) -> Floats:
-        sums = np.bincount(bins, values, RELIABILITY_BINS)
-        return Ratio(sums.astype(float), rows.astype(float)).value()
-
-    return ReliabilityCurve(rows, mean_by_bin(posteriors), mean_by_bin(is_of_class))
+    bins = Division(np.searchsorted(edges, posteriors), RELIABILITY_BINS)
+    totals = bins.sums(weights)
+    predicted, observed = (
+        Ratio(bins.weighted_sums(each, weights), totals).value()
+        for each in (posteriors, is_of_class.astype(float))
+    )
+    return ReliabilityCurve(bins.sizes, totals, predicted, observed)
 
 
 def _quantile_cuts(ranking: Ranking, bins: int) -> Floats:
-    ascending = np.sort(np.concatenate([ranking.positives, ranking.negatives]))
-    cuts: Floats = np.unique(ascending[np.arange(bins) * len(ascending) // bins])
+    rows = SortedScores.merged([ranking.positives, ranking.negatives])
+    cuts: Floats = np.unique(rows.at_weights(np.arange(bins, dtype=float) * rows.total // bins))
     return cuts
 
 
 def _cuts(ranking: Ranking, max_points: int) -> Floats:
     if not ranking.pairs:
         return np.empty(0)
-    sides = (ranking.positives, ranking.negatives)
+    sides = (ranking.positives.scores, ranking.negatives.scores)
     starts = [run_starts(side) for side in sides]
     if all(np.count_nonzero(each) <= max_points for each in starts):
         distinct: Floats = np.union1d(*(side[each] for side, each in zip(sides, starts, strict=True)))
         if len(distinct) <= max_points:
             return distinct
     # Even steps along each axis, so that a rare class is drawn as finely as a common one.
-    rare, common = sorted(sides, key=len)
+    rare, common = sorted((ranking.positives, ranking.negatives), key=len)
     of_rare = np.unique(_evenly(rare, (max_points - 1) // 2))
     of_common = _evenly(common, max_points - 1 - len(of_rare))
-    return np.unique(np.concatenate([of_rare, of_common, [min(rare[0], common[0])]]))
+    return np.unique(np.concatenate([of_rare, of_common, [min(side[0] for side in sides)]]))
 
 
-def _evenly(ascending: Floats, count: int) -> Floats:
-    positions = np.linspace(len(ascending) - 1, 0, count).round().astype(np.intp)
-    chosen: Floats = ascending[positions]
-    return chosen
+def _evenly(side: SortedScores, count: int) -> Floats:
+    return side.at_weights(np.linspace(side.total - 1, 0, count).round())

@@ -51,5 +51,9 @@ class Division:
             return np.array([values.sum()])
         return np.bincount(self.codes, values, self.count).astype(float)
 
+    def weighted_sums(self, values: Floats, weights: Floats | None) -> Floats:
+        """Return the (parts,) sums of values times weights. A value of no weight may be NaN or infinite."""
+        return self.sums(values if weights is None else np.where(weights > 0, values, 0) * weights)
+
     def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(values[self.order], np.cumsum(self.sizes)[:-1])

@@ -1,5 +1,6 @@
 """Predictions together with how they were made, which settles what may be said about them."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -10,6 +11,7 @@ from scipy import special
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import MaxLikelihood, MinConfidence, Rule, Threshold, log_odds
 from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.weights import EffectiveSize, Sample, as_whole_numbers
 from oddsmith.engine.outcomes import Outcomes
 
 
@@ -21,13 +23,17 @@ class SplitDesign(StrEnum):
 
 @dataclass(frozen=True)
 class Experiment:
-    """`labels` counts the classes and then the labels that the model never saw."""
+    """`labels` counts the classes and then the labels that the model never saw.
+
+    `can_rank` is false where the scores come from fits that differ too much to be ranked together.
+    """
 
     outcomes: Outcomes
     classes: int
     labels: int
     positive: int | None
     design: SplitDesign = SplitDesign.EXCHANGEABLE
+    can_rank: bool = True
 
     @property
     def has_scores(self) -> bool:
@@ -59,15 +65,35 @@ class Experiment:
     @property
     def test_to_train(self) -> float:
         """Test rows over training rows, each summed over the splits."""
-        return len(self.outcomes) / float(self.outcomes.train_rows.sum())
+        tested = len(self.outcomes) if self.outcomes.test_rows is None else self.outcomes.test_rows.sum()
+        return float(tested / self.outcomes.train_rows.sum())
+
+    @property
+    def weights(self) -> Floats | None:
+        """The predictions' weights as whole numbers, which is how every metric takes them."""
+        return self._scaled_weights[0]
+
+    def unscaled(self, total: float) -> float:
+        """Return a sum of `weights` in the units that the rows gave them in."""
+        return math.ldexp(total, -self._scaled_weights[1])
 
     @cached_property
-    def row_shares(self) -> Floats | None:
-        """Weights that sum to 1 over each row's predictions; None if no row was tested twice."""
-        if not self.outcomes.repeat.any():
-            return None
-        shares: Floats = 1 / np.bincount(self.outcomes.rows)[self.outcomes.rows]
-        return shares
+    def _scaled_weights(self) -> tuple[Floats | None, int]:
+        return (None, 0) if self.outcomes.weights is None else as_whole_numbers(self.outcomes.weights)
+
+    @cached_property
+    def effective_size(self) -> EffectiveSize:
+        return EffectiveSize.of(self.outcomes, self.weights)
+
+    def sample(self, values: Floats, places: Ints | None = None) -> Sample:
+        """Return the finite ones of the (predictions,) `values`, or of those at `places`, as a sample."""
+        values = values if places is None else values[places]
+        if self.weights is None:
+            return Sample.of(values)
+        is_finite = np.isfinite(values)
+        kept = np.flatnonzero(is_finite) if places is None else places[is_finite]
+        size = self.effective_size.over(lambda terms: np.sum(np.take(np.asarray(terms), kept)))
+        return Sample(values[is_finite], float(size), self.weights[kept])
 
     def scores(self, class_index: int) -> Floats:
         """What ranks the rows for one class: log-odds, or another system's own scale."""

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.metrics.catalogue import ROUNDING, MetricDefinition
+from oddsmith.engine.metrics.catalogue import MetricDefinition
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
+from oddsmith.engine.metrics.weights import ROUNDING, Sample
 
 UPPER_TAIL = 0.975
 Z = float(special.ndtri(UPPER_TAIL))
@@ -34,19 +35,20 @@ class Estimate:
 
     @property
     def mean(self) -> float | None:
-        values = finite(self.by_split)
-        return float(values.mean()) if len(values) else None
+        splits = Sample.of(self.by_split)
+        return splits.mean if splits.size else None
 
     @property
     def std(self) -> float | None:
-        values = finite(self.by_split)
-        return math.sqrt(sample_variance(values)) if len(values) > 1 else None
+        splits = Sample.of(self.by_split)
+        return math.sqrt(splits.variance()) if splits.size > 1 else None
 
 
 def estimate(metric: MetricDefinition, value: float, by_split: Floats, interval: Interval | None) -> Estimate:
-    """The interval is cut to the metric's range, and always holds the value."""
+    """The value and its interval are cut to the metric's range, and the interval always holds the value."""
     if not math.isfinite(value):
         return Estimate(None, undefined=metric.undefined, by_split=by_split)
+    value = float(min(max(value, metric.bounds[0]), metric.bounds[1]))
     if interval is not None:
         low, high = max(interval.low, metric.bounds[0]), min(interval.high, metric.bounds[1])
         interval = Interval(min(low, value), max(high, value), interval.method)
@@ -56,7 +58,8 @@ def estimate(metric: MetricDefinition, value: float, by_split: Floats, interval:
 def wilson(share: float, rows: float) -> Interval | None:
     """The score interval (Wilson, 1927): each proportion that a z-test of this `share` would not reject.
 
-    For a share q of m rows it is (q m + z²/2 ± z √(m q (1 - q) + z²/4)) / (m + z²).
+    For a share q of m rows it is (q m + z²/2 ± z √(m q (1 - q) + z²/4)) / (m + z²). Weighted rows give
+    their effective size as m.
     """
     if not rows:
         return None
@@ -73,22 +76,18 @@ def delong(auc: float, variance: float) -> Interval | None:
     return Interval(auc - half_width, auc + half_width, "delong")
 
 
-def corrected_t(value: float, by_split: Floats, experiment: Experiment) -> Interval | None:
-    """The interval value ± t(J - 1) √`corrected_variance`, where the splits are exchangeable and differ.
-
-    by_split: (splits,), of which the J that are finite count.
-    """
-    values = finite(by_split)
-    if experiment.design is SplitDesign.FORWARD or len(values) < 2 or not sample_variance(values) > 0:
+def corrected_t(value: float, splits: Sample, experiment: Experiment) -> Interval | None:
+    """The interval value ± t(J - 1) √`corrected_variance`, where the J splits are exchangeable and differ."""
+    if experiment.design is SplitDesign.FORWARD or not splits.variance() > 0:
         return None
-    standard_error = math.sqrt(corrected_variance(values, experiment.test_to_train))
-    half_width = t_quantile(len(values) - 1) * standard_error
+    standard_error = math.sqrt(corrected_variance(splits, experiment.test_to_train))
+    half_width = t_quantile(splits.size - 1) * standard_error
     if not math.isfinite(half_width):
         return None
     return Interval(value - half_width, value + half_width, "corrected_t")
 
 
-def percentile(value: float, resampled: Floats, units: int) -> Interval | None:
+def percentile(value: float, resampled: Floats, units: float) -> Interval | None:
     """The bias-corrected percentile interval (Efron, 1987), widened for few units (Hesterberg, 2015).
 
     Its ends are the quantiles Φ(2 z₀ ± z) of the resampled values, where Φ(z₀) is the share of them that lie
@@ -96,8 +95,9 @@ def percentile(value: float, resampled: Floats, units: int) -> Interval | None:
 
     resampled: (resamples,), of which those that are finite count. With no spread they show no uncertainty.
     """
-    values = finite(resampled)
-    if not sample_variance(values) > 0:
+    sample = Sample.of(resampled)
+    values = sample.values
+    if not sample.variance() > 0:
         return None
     below = np.count_nonzero(values < value - ROUNDING) + np.count_nonzero(values <= value + ROUNDING)
     bias = special.ndtri((below + 1) / (2 * len(values) + 2))
@@ -106,26 +106,14 @@ def percentile(value: float, resampled: Floats, units: int) -> Interval | None:
     return Interval(min(low, value), max(high, value), "bootstrap")
 
 
-def corrected_variance(by_split: Floats, test_to_train: float) -> float:
+def corrected_variance(splits: Sample, test_to_train: float) -> float:
     """The variance of a mean over splits that share training rows (Nadeau and Bengio, 2003).
 
-    It is (1/J + test rows / training rows) s², where s² is the sample variance of `by_split`, (J,). The
+    It is (1/J + test rows / training rows) s², where s² is the sample variance of the J splits' values. The
     plain s²/J would take the splits for independent, and so be too small.
     """
-    return (1 / len(by_split) + test_to_train) * sample_variance(by_split)
+    return (1 / splits.size + test_to_train) * splits.variance()
 
 
-def sample_variance(values: Floats) -> float:
-    """Over n - 1, and exactly 0 for values that differ only by rounding."""
-    if len(values) < 2:
-        return math.nan
-    with np.errstate(over="ignore"):
-        return float(values.var(ddof=1)) if np.ptp(values) > ROUNDING * abs(values[0]) else 0.0
-
-
-def t_quantile(degrees_of_freedom: int) -> float:
+def t_quantile(degrees_of_freedom: float) -> float:
     return float(special.stdtrit(degrees_of_freedom, UPPER_TAIL))
-
-
-def finite(values: Floats) -> Floats:
-    return values[np.isfinite(values)]

@@ -8,14 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, divide_or_zero
 from oddsmith.engine.metrics import intervals
 from oddsmith.engine.metrics.catalogue import AUC, RANKING_METRICS, RankingMetric, applicable
 from oddsmith.engine.metrics.confusion import mean_where_defined
 from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, estimate
-from oddsmith.engine.metrics.ranking import Ranker, Ranking, influence_variances
+from oddsmith.engine.metrics.ranking import Ranker, Ranking
+from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE, Sample
 
 NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
 
@@ -44,7 +45,8 @@ class RankingResults:
             value, metric = float(mean_where_defined(by_split)), replace(metric, undefined=NO_SPLIT_RANKS)
         if metric is AUC and self.variances is not None:
             return estimate(metric, value, by_split, intervals.delong(value, float(self.variances[part])))
-        return estimate(metric, value, by_split, intervals.corrected_t(value, by_split, experiment))
+        interval = intervals.corrected_t(value, Sample.of(by_split), experiment)
+        return estimate(metric, value, by_split, interval)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class _RankingPlan:
         could_be_full = parts.count * splits.count * actual.count <= len(parts.codes)
         if parts.count == 1 or (could_be_full and parts.crossed(splits).crossed(actual).sizes.all()):
             return cls(parts, splits, has_variance=False)
-        return cls(parts, None, experiment.has_independent_rows and experiment.row_shares is None)
+        return cls(parts, None, experiment.has_independent_rows and not experiment.outcomes.repeat.any())
 
 
 def rank_classes(
@@ -75,14 +77,16 @@ def rank_classes(
     plans = [_RankingPlan.of(parts, experiment) for parts in divisions]
     if experiment.positive is not None and experiment.labels == 2:
         ranker = _ranker(experiment, experiment.positive, in_order=len(plans) >= _DIVISIONS_WORTH_A_WAIT)
-        found = [each for each, _ in threads.map(partial(_rank, experiment, ranker), plans)]
+        found = [
+            each for each, _ in threads.map(partial(_rank, experiment, experiment.positive, ranker), plans)
+        ]
         return found, [found[0]] * 2  # Each class's AUC mirrors the other's.
     needs_influences = experiment.positive is None and any(plan.has_variance for plan in plans)
     in_order = needs_influences or len(plans) >= _DIVISIONS_WORTH_AN_ORDER
 
     def rank_class(class_index: int) -> list[tuple[RankingResults, Floats | None]]:
         ranker = _ranker(experiment, class_index, in_order=in_order)
-        return [_rank(experiment, ranker, plan) for plan in plans]
+        return [_rank(experiment, class_index, ranker, plan) for plan in plans]
 
     by_class: list[list[RankingResults]] = []
     influences: list[Floats | int] = [0] * len(divisions)
@@ -112,15 +116,41 @@ def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
             total, ranked = total + influences, ranked + 1
     if experiment.positive is None:
         return total / max(ranked, 1), Division(actual, experiment.labels)
-    return total, Division((actual == experiment.positive).view(np.int8), 2)
+    return total, _sides(experiment, experiment.positive)
+
+
+def influence_variances(
+    influences: Floats, strata: Division, parts: Division, experiment: Experiment
+) -> Floats:
+    """For each part, the variance of a statistic with these influences, each stratum's size being fixed.
+
+    It is Σₕ Wₕ / (nₕ - 1) · Σ w (influence - its stratum's mean)², over strata h of weight Wₕ and effective
+    size nₕ. For the AUC's influences, with the two sides as strata, that is DeLong's. It is NaN where a
+    stratum has fewer than two rows.
+    """
+    cells, weights = parts.crossed(strata), experiment.weights
+    totals, sizes = cells.sums(weights), experiment.effective_size.over(cells.sums)
+    means = divide_or_zero(cells.weighted_sums(influences, weights), totals)
+    sums_of_squares = cells.weighted_sums((influences - means[cells.codes]) ** 2, weights)
+    terms = divide_or_zero(sums_of_squares * totals, sizes - 1)
+    terms[(totals > 0) & (sizes < FEWEST_FOR_A_VARIANCE)] = np.nan
+    variances: Floats = terms.reshape(parts.count, -1).sum(axis=1)
+    return variances
+
+
+def _sides(experiment: Experiment, class_index: int) -> Division:
+    """Divide the predictions into the rest and those of the class."""
+    return Division((experiment.outcomes.actual == class_index).view(np.int8), 2)
 
 
 def _ranker(experiment: Experiment, class_index: int, *, in_order: bool) -> Ranker:
     is_positive = experiment.outcomes.actual == class_index
-    return Ranker.of(experiment.scores(class_index), is_positive, in_order=in_order)
+    return Ranker.of(experiment.scores(class_index), is_positive, experiment.weights, in_order=in_order)
 
 
-def _rank(experiment: Experiment, ranker: Ranker, plan: _RankingPlan) -> tuple[RankingResults, Floats | None]:
+def _rank(
+    experiment: Experiment, class_index: int, ranker: Ranker, plan: _RankingPlan
+) -> tuple[RankingResults, Floats | None]:
     """One class's results, and any influences that the macro average needs."""
     parts, splits, metrics = plan.parts, plan.splits, applicable(RANKING_METRICS, experiment)
     with_influences = plan.has_variance and experiment.positive is None
@@ -131,7 +161,13 @@ def _rank(experiment: Experiment, ranker: Ranker, plan: _RankingPlan) -> tuple[R
         pooled = [metric for metric in metrics if metric.is_pooled]
         starts = range(0, len(rankings), splits.count) if pooled else ()
         rankings = [Ranking.merged(rankings[start : start + splits.count]) for start in starts]
-    variances = np.array([own.auc_variance() for own in rankings]) if plan.has_variance else None
+    variances = None
+    if plan.has_variance:
+        sizes: Sequence[list[float] | None] = [None] * parts.count
+        if experiment.weights is not None:
+            sides = parts.crossed(_sides(experiment, class_index))
+            sizes = experiment.effective_size.over(sides.sums).reshape(-1, 2).tolist()
+        variances = np.array([*map(Ranking.auc_variance, rankings, sizes)])
     return RankingResults(by_split, _measured(pooled, rankings, (parts.count,)), variances), influences
 
 
@@ -156,7 +192,7 @@ def _macro_average(
     if isinstance(influences, np.ndarray):
         ranked = np.isfinite([each.pooled[AUC.name] for each in by_class]).sum(axis=0)
         strata = Division(experiment.outcomes.actual, experiment.labels)
-        variances = influence_variances(influences, strata, parts) / np.maximum(ranked, 1) ** 2
+        variances = influence_variances(influences, strata, parts, experiment) / np.maximum(ranked, 1) ** 2
     return RankingResults(
         mean([each.by_split for each in by_class]), mean([each.pooled for each in by_class]), variances
     )

@@ -10,7 +10,7 @@ from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.catalogue import LabelMetric
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.experiment import Experiment
-from oddsmith.engine.metrics.ranking import count_at_least, run_starts, sorted_where
+from oddsmith.engine.metrics.ranking import SortedScores, run_starts
 
 
 def best_threshold(
@@ -24,7 +24,10 @@ def best_threshold(
     positive, actual = experiment.positive, experiment.outcomes.actual
     assert positive is not None
     scores = experiment.scores(positive)
-    by_label = [sorted_where(scores, actual == label) for label in range(experiment.labels)]
+    by_label = [
+        SortedScores.of(scores, experiment.weights, actual == label).with_weight()
+        for label in range(experiment.labels)
+    ]
     cuts = _candidate_cuts(by_label)
 
     best: tuple[float, float, float] | None = None
@@ -42,9 +45,9 @@ def best_threshold(
     return None if best is None else _as_rule(best[-1], scores, experiment, positive)
 
 
-def _candidate_cuts(by_label: list[Floats]) -> Floats:
+def _candidate_cuts(by_label: list[SortedScores]) -> Floats:
     """Each distinct score, ascending, and then one that no row reaches."""
-    merged = np.sort(np.concatenate(by_label))
+    merged = np.sort(np.concatenate([each.scores for each in by_label]))
     distinct = merged[run_starts(merged)]
     beyond = math.nextafter(distinct[-1], math.inf)
     return np.append(distinct, beyond) if np.isfinite(beyond) else distinct
@@ -58,11 +61,11 @@ def _scaled_youden(marginals: Marginals, positive: int) -> Floats:
     return scaled
 
 
-def _marginals_at(cuts: Floats, by_label: list[Floats], positive: int) -> Marginals:
+def _marginals_at(cuts: Floats, by_label: list[SortedScores], positive: int) -> Marginals:
     counts = np.empty((len(by_label), 2, len(cuts)))
     for label, scores in enumerate(by_label):
-        counts[label, positive] = count_at_least(scores, cuts)
-        counts[label, 1 - positive] = len(scores) - counts[label, positive]
+        counts[label, positive] = scores.weight_at_least(cuts)
+        counts[label, 1 - positive] = scores.total - counts[label, positive]
     return Marginals.of(counts, 2, 1 - np.eye(len(by_label), 2))
 
 

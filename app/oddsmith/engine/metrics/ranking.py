@@ -12,12 +12,14 @@ from scipy import sparse
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.metrics.confusion import Ratio, indicators
 from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE
 
 
 class Steps(NamedTuple):
-    """Counts at each distinct score of a positive row, from the lowest: (steps,), or (steps, resamples).
+    """Weights at each distinct score of a positive row, from the lowest: (steps,), or (steps, resamples).
 
-    Each statistic is a scalar, or (resamples,). It is NaN unless both sides have rows.
+    The weights are whole numbers, such as counts of rows. Each statistic is a scalar, or (resamples,). It is
+    NaN unless both sides have weight.
     """
 
     positives: Floats  # that have this score
@@ -31,7 +33,8 @@ class Steps(NamedTuple):
 
         AUC = (pairs in which the positive scores higher + ½ tied pairs) / (positives · negatives).
         """
-        return self._per_pair(self._over_positives(self.below) + self._over_positives(self.tied) / 2)
+        wins = self._over_positives(self.below) + self._over_positives(self.tied) / 2
+        return np.minimum(self._per_pair(wins), 1)
 
     def average_precision(self) -> Floats:
         """Σ (Rᵢ - Rᵢ₋₁) Pᵢ, for recall R and precision P at each distinct score, not interpolated."""
@@ -53,6 +56,16 @@ class Steps(NamedTuple):
         pairs = self.reached[0] * self.negatives
         return self._per_pair(np.maximum(highest - pairs, pairs - gaps.min(axis=0)))
 
+    def runs(self) -> tuple[Floats, Floats, Floats]:
+        """Return the weight of each run of rows that rank alike, from steps that have no axis of resamples.
+
+        The runs are each step's positives; the negatives before each step, or above them all; and those
+        that tie with one.
+        """
+        between = np.append(self.below, self.negatives)
+        between[1:] -= self.below + self.tied
+        return self.positives, between, self.tied
+
     def _over_positives(self, values: Floats) -> Floats:
         total: Floats = np.einsum("i...,i...->...", self.positives, values)
         return total
@@ -62,28 +75,87 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ranking:
-    """The scores of the positive rows and of the negative rows, each ascending.
+class SortedScores:
+    """The ascending scores of some rows, and their weights in the same order, if they have any."""
 
-    All that follows from them is linear.
-    """
-
-    positives: Floats
-    negatives: Floats
+    scores: Floats
+    weights: Floats | None = None
 
     @classmethod
-    def of(cls, scores: Floats, is_positive: Bools) -> Self:
-        return cls(sorted_where(scores, is_positive), sorted_where(scores, ~is_positive))
+    def of(cls, scores: Floats, weights: Floats | None, wanted: Bools) -> Self:
+        own_weights = None if weights is None else np.compress(wanted, weights)
+        return cls.sorting(np.compress(wanted, scores), own_weights)
+
+    @classmethod
+    def sorting(cls, scores: Floats, weights: Floats | None, *, in_runs: bool = False) -> Self:
+        """Sort the scores, in place where it can. numpy's stable sort is quick if they are `in_runs`."""
+        if weights is None:
+            scores.sort(stable=in_runs)
+            return cls(scores)
+        order = np.argsort(scores, stable=in_runs)
+        return cls(scores[order], weights[order])
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        weights = [each.weights for each in parts if each.weights is not None]
+        scores = np.concatenate([each.scores for each in parts])
+        return cls.sorting(scores, np.concatenate(weights) if weights else None, in_runs=True)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def total(self) -> float:
+        """The rows' weight, which is their number if they have none."""
+        return float(len(self) if self.weights is None else self._cumulative[-1])
+
+    def weight_before(self, places: Ints) -> Floats:
+        return places.astype(float) if self.weights is None else self._cumulative[places]
+
+    def weight_at_least(self, cuts: Floats) -> Floats:
+        return self.total - self.weight_before(np.searchsorted(self.scores, cuts))
+
+    def count_at_least(self, cuts: Floats) -> Ints:
+        return len(self) - np.searchsorted(self.scores, cuts)
+
+    def at_weights(self, passed: Floats) -> Floats:
+        """Return the score that is reached once each of these weights, all below `total`, has been passed."""
+        if self.weights is None:
+            return self.scores.take(passed.astype(np.intp))
+        return self.scores.take(np.searchsorted(self._cumulative, passed, side="right") - 1)
+
+    def with_weight(self) -> Self:
+        """Return the rows whose weight is above 0."""
+        if self.weights is None or self.weights.all():
+            return self
+        return type(self)(self.scores[self.weights > 0], self.weights[self.weights > 0])
+
+    @cached_property
+    def _cumulative(self) -> Floats:
+        assert self.weights is not None
+        return np.concatenate([[0], np.cumsum(self.weights)])
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The positive rows and the negative rows, each sorted. All that follows from them takes linear time."""
+
+    positives: SortedScores
+    negatives: SortedScores
+
+    @classmethod
+    def of(cls, scores: Floats, is_positive: Bools, weights: Floats | None = None) -> Self:
+        """`weights` are whole numbers."""
+        return cls(*(SortedScores.of(scores, weights, side) for side in (is_positive, ~is_positive)))
 
     @classmethod
     def merged(cls, rankings: Sequence[Self]) -> Self:
-        """numpy's stable sort merges runs that are already in order."""
         sides = zip(*((each.positives, each.negatives) for each in rankings), strict=True)
-        return cls(*(np.sort(np.concatenate(side), kind="stable") for side in sides))
+        return cls(*map(SortedScores.merged, sides))
 
     @property
-    def pairs(self) -> int:
-        return len(self.positives) * len(self.negatives)
+    def pairs(self) -> float:
+        return self.positives.total * self.negatives.total
 
     def measure(self, statistic: Callable[[Steps], Floats]) -> float:
         return float(statistic(self._steps)) if self.pairs else math.nan
@@ -92,63 +164,63 @@ class Ranking:
     def auc(self) -> float:
         return self.measure(Steps.auc)
 
-    def auc_variance(self) -> float:
+    def auc_variance(self, sizes: Sequence[float] | None = None) -> float:
         """The variance of the AUC, by DeLong, DeLong and Clarke-Pearson (1988).
 
         A row's placement is the share of the other side that it is ranked rightly against, a tie counting
         half. On each side the placements have the mean AUC, and a sample variance s². With m positives and
-        n negatives, the variance is s₊²/m + s₋²/n.
+        n negatives, the variance is s₊²/m + s₋²/n. Weighted rows give their effective `sizes`, n and m.
         """
-        positives, negatives = len(self.positives), len(self.negatives)
-        if min(positives, negatives) < 2:
+        negatives, positives = sizes or (len(self.negatives), len(self.positives))
+        if min(positives, negatives) < FEWEST_FOR_A_VARIANCE:
             return math.nan
         of_positives, *of_negatives = (
-            float(rows @ np.square(gaps, out=gaps)) for gaps, rows in self._placements()
+            float(weights @ np.square(gaps, out=gaps))
+            for gaps, weights in zip(self._placements(), self._steps.runs(), strict=True)
         )
-        return of_positives / (positives * (positives - 1)) + sum(of_negatives) / (
-            negatives * (negatives - 1)
+        return of_positives / (self.positives.total * (positives - 1)) + sum(of_negatives) / (
+            self.negatives.total * (negatives - 1)
         )
 
     def auc_influences(self) -> Floats:
-        """Each row's (placement - AUC) / the rows on its side: the negatives', then the positives'.
+        """Each row's (placement - AUC) / the weight of its side: the negatives', then the positives'.
 
         Unlike variances, influences add up over classes and subtract over models.
         """
         if not self.pairs:
             return np.zeros(len(self.positives) + len(self.negatives))
-        of_positives, (before, between), (on, tied) = self._placements()
+        of_positives, before, on = self._placements()
+        unweighted = Ranking(SortedScores(self.positives.scores), SortedScores(self.negatives.scores))
+        positives, between, tied = (self if self.positives.weights is None else unweighted)._steps.runs()
         after = np.arange(1, len(before))
-        of_negatives = np.insert(before, after, on), np.insert(between, after, tied)
-        sides = of_negatives, of_positives
-        return np.concatenate([np.repeat(gaps / rows.sum(), rows.astype(np.intp)) for gaps, rows in sides])
+        sides = (
+            (np.insert(before, after, on) / self.negatives.total, np.insert(between, after, tied)),
+            (of_positives / self.positives.total, positives),
+        )
+        return np.concatenate([np.repeat(gaps, rows.astype(np.intp)) for gaps, rows in sides])
 
-    def _placements(self) -> Iterator[tuple[Floats, Floats]]:
-        """Each distinct placement less the AUC, and how many rows have it.
-
-        They are the positives'; those of the negatives before each step, or above them all; and those on one.
-        """
-        steps, positives = self._steps, len(self.positives)
-        yield (steps.below + steps.tied / 2) / len(self.negatives) - self.auc, steps.positives
-        between = np.append(steps.below, steps.negatives)
-        between[1:] -= steps.below + steps.tied
-        yield np.append(steps.reached, 0) / positives - self.auc, between
-        yield (steps.reached - steps.positives / 2) / positives - self.auc, steps.tied
+    def _placements(self) -> Iterator[Floats]:
+        """Yield the placement less the AUC of each of `Steps.runs`."""
+        steps, positives = self._steps, self.positives.total
+        yield (steps.below + steps.tied / 2) / self.negatives.total - self.auc
+        yield np.append(steps.reached, 0) / positives - self.auc
+        yield (steps.reached - steps.positives / 2) / positives - self.auc
 
     def average_precision(self) -> float:
         return self.measure(Steps.average_precision)
 
     @cached_property
     def _steps(self) -> Steps:
-        starts = np.flatnonzero(run_starts(self.positives))
-        scores = self.positives[starts]
-        below = np.searchsorted(self.negatives, scores)
+        ours, theirs = self.positives, self.negatives
+        starts = np.flatnonzero(run_starts(ours.scores))
+        scores = ours.scores[starts]
+        places = np.searchsorted(theirs.scores, scores)
+        below, tied = theirs.weight_before(places), np.zeros(len(scores))
         # Ties are few or else the steps are, so the second search is always short.
-        ties = np.flatnonzero(self.negatives.take(below, mode="clip") == scores)
-        tied = np.zeros(len(scores))
-        tied[ties] = np.searchsorted(self.negatives, scores[ties], side="right") - below[ties]
-        reached = np.subtract(len(self.positives), starts, dtype=np.float64)
-        positives = reached - np.append(reached[1:], 0)
-        return Steps(positives, reached, below.astype(float), tied, np.array(float(len(self.negatives))))
+        ties = np.flatnonzero(theirs.scores.take(places, mode="clip") == scores)
+        tied[ties] = theirs.weight_before(np.searchsorted(theirs.scores, scores[ties], "right")) - below[ties]
+        reached = ours.total - ours.weight_before(starts)
+        return Steps(reached - np.append(reached[1:], 0), reached, below, tied, np.array(theirs.total))
 
 
 @dataclass(frozen=True)
@@ -187,14 +259,16 @@ class Ranker:
 
     scores: Floats
     is_positive: Bools
+    weights: Floats | None
     order: Ints | None
 
     @classmethod
-    def of(cls, scores: Floats, is_positive: Bools, *, in_order: bool) -> Self:
-        if not in_order:
-            return cls(scores, is_positive, None)
+    def of(cls, scores: Floats, is_positive: Bools, weights: Floats | None = None, *, in_order: bool) -> Self:
+        # Weights must follow their scores, so every sort of weighted rows would find an order anyway.
+        if not in_order and weights is None:
+            return cls(scores, is_positive, None, None)
         order = np.argsort(scores)
-        return cls(scores[order], is_positive[order], order)
+        return cls(scores[order], is_positive[order], None if weights is None else weights[order], order)
 
     def rank(self, parts: Division, *, with_influences: bool = False) -> tuple[list[Ranking], Floats | None]:
         """Each part's ranking; and given an `order`, each row's influence on the AUC of its own part."""
@@ -202,10 +276,10 @@ class Ranker:
             return [Ranking.of(self.scores, self.is_positive)], None
         ordered = parts if self.order is None else Division(parts.codes[self.order], parts.count)
         sides = ordered.crossed(Division(self.is_positive.view(np.int8), 2))
-        scores = sides.split(self.scores)
-        for side in scores if self.order is None else ():
-            side.sort()
-        rankings = [*map(Ranking, scores[1::2], scores[::2])]
+        weights = [None] * sides.count if self.weights is None else sides.split(self.weights)
+        make = SortedScores.sorting if self.order is None else SortedScores
+        found = [*map(make, sides.split(self.scores), weights)]
+        rankings = [*map(Ranking, found[1::2], found[::2])]
         if not with_influences:
             return rankings, None
         assert self.order is not None
@@ -214,31 +288,7 @@ class Ranker:
         return rankings, influences
 
 
-def influence_variances(influences: Floats, strata: Division, parts: Division) -> Floats:
-    """For each part, the variance of a statistic with these influences, each stratum's size being fixed.
-
-    It is Σₕ nₕ / (nₕ - 1) · Σ (influence - its stratum's mean)², over strata h of nₕ rows. For the AUC's
-    influences, with the two sides as strata, that is DeLong's. NaN where a stratum has one row.
-    """
-    cells = parts.crossed(strata)
-    means = cells.sums(influences) / np.maximum(cells.sizes, 1)
-    sums_of_squares = cells.sums((influences - means[cells.codes]) ** 2)
-    terms = Ratio(sums_of_squares * cells.sizes, cells.sums(None) - 1).value()
-    variances: Floats = terms.reshape(parts.count, -1).sum(axis=1)
-    return variances
-
-
-def sorted_where(scores: Floats, wanted: Bools) -> Floats:
-    chosen = np.compress(wanted, scores)
-    chosen.sort()
-    return chosen
-
-
 def run_starts(ascending: Floats) -> Bools:
     starts = np.ones(len(ascending), bool)
     np.not_equal(ascending[1:], ascending[:-1], out=starts[1:])
     return starts
-
-
-def count_at_least(ascending: Floats, cuts: Floats) -> Ints:
-    return len(ascending) - np.searchsorted(ascending, cuts)

@@ -68,4 +68,4 @@ def _doubtful_bounds(gate: Gate) -> Iterator[Notice]:
 def _coverage(data: EvaluationData) -> float:
     chosen = data.experiment.actions(data.rule)
     assert chosen is not None
-    return float(np.mean(chosen < len(data.metadata.classes)))
+    return float(np.average(chosen < len(data.metadata.classes), weights=data.experiment.weights))

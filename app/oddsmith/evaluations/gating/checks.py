@@ -8,7 +8,6 @@ from sqlalchemy import Connection
 from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.engine.metrics.catalogue import (
-    ACCURACY,
     BY_NAME,
     LOG_LOSS,
     LOG_LOSS_OF_KNOWN_LABELS,
@@ -66,21 +65,11 @@ def _bounds(gate: Gate, system: ComparedSystem) -> Iterator[GateCheck]:
 
 def _require_fair(gate: Gate, own: Tested, rival: Tested) -> None:
     require_paired(own.data, rival.data)
-    metadata, outcomes, name = own.data.metadata, own.data.outcomes, rival.model.reference
+    name = rival.model.reference
     if lacking := [column for column in rival.absent_features if column not in own.absent_features]:
         raise _not_comparable(
             f"The dataset lacks {listed(lacking)}, which {name} uses, so it would lose unfairly. Add those "
             "columns. If they are no longer sent, add them empty."
-        )
-    if outcomes.actual.min() >= len(metadata.classes):
-        raise _not_comparable(
-            f"The dataset's labels, {listed(metadata.unseen_labels)}, are none of this model's classes, "
-            f"{listed(metadata.classes)}. Test on rows that are labelled as its training rows were."
-        )
-    if gate.require == "better" and outcomes.groups is not None:
-        raise _not_comparable(
-            '"better" needs a paired test, and none is sound where the rows come in groups, as this '
-            'model\'s "group_column" says. Use "not_worse".'
         )
     ours, theirs = (ComparedSystem(each.data.experiment, each.data.rule) for each in (own, rival))
     if gate.metric == MEAN_LOSS.name and not ours.has_the_costs_of(theirs):
@@ -104,14 +93,17 @@ def _lost_labels(gate: Gate, own: Tested, rival: Tested) -> GateCheck | None:
 
 
 def _on_one_scale(ours: ComparedSystem, own: Tested, rival: Tested) -> tuple[ComparedSystem, ComparedSystem]:
-    """Both with this model's groups and positive class, or else both averaged over their classes."""
+    """Give both this model's groups, weights and positive class, or else average both over their classes."""
     first, second = own.data.metadata, rival.data.metadata
     positive = None
     if first.positive is not None and second.positive is not None:
         positive = find_label(first.classes[first.positive], second.classes)
     if positive is None and first.positive is not None:
         ours = ComparedSystem(replace(ours.experiment, positive=None), ours.rule)
-    outcomes = replace(rival.data.outcomes, groups=own.data.outcomes.groups)
+    rows = own.data.outcomes
+    outcomes = replace(
+        rival.data.outcomes, groups=rows.groups, weights=rows.weights, observations=rows.observations
+    )
     return ours, ComparedSystem(
         replace(rival.data.experiment, outcomes=outcomes, positive=positive), rival.data.rule
     )
@@ -131,14 +123,10 @@ def _comparison(gate: Gate, ours: ComparedSystem, theirs: ComparedSystem, rival:
     detail = f"{name} is {own.value:.6g}, against {other.value:.6g} for {rival}"
     if gate.require == "not_worse":
         return GateCheck(metric=name, passed=passed, detail=f"{detail}, and must be at least as good.")
-    if (p_value := compare(ours, theirs)[name].p_value) is None:
-        cause = (
-            "the two rules set different rows aside"
-            if metric is ACCURACY
-            else "the rows are too few or too alike"
-        )
+    test = compare(ours, theirs)[name]
+    if (p_value := test.p_value) is None:
         return GateCheck(
-            metric=name, passed=False, detail=f"{detail}. No paired test is sound, since {cause}."
+            metric=name, passed=False, detail=f"{detail}. No paired test is sound. {test.untested}"
         )
     detail += f", with p = {p_value:.2g}. It must be better, with p below {_SIGNIFICANCE}."
     return GateCheck(metric=name, passed=passed and p_value < _SIGNIFICANCE, detail=detail)

@@ -7,6 +7,8 @@ from typing import Any
 from oddsmith.evaluations.data import EvaluationMetadata
 from oddsmith.evaluations.schemas import Evaluation
 
+_NOTHING_UNASKED = {"group_column": False, "time_column": False, "duplicates": "independent"}
+
 
 def command(evaluation: Evaluation, metadata: EvaluationMetadata, server: str) -> str:
     given = {name: value for name, value in _body(evaluation, metadata).items() if value is not None}
@@ -19,24 +21,34 @@ def _body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[str, Any
         mode="json", include={"dataset", "model", "recipe", "resampling", "decision", "bootstrap"}
     )
     stored["by"] = list(dict.fromkeys(segment.column for segment in evaluation.segments or ())) or None
+    weighted = None if metadata.allows_weights else False
+    # An earlier release found no groups or copies unasked, and read nothing into a column's name.
+    is_older, probability = metadata.allows_weights is None, metadata.probability_columns
+    if is_older and isinstance(probability, str) and evaluation.positive_class is not None:
+        probability = {evaluation.positive_class: probability}
     if evaluation.kind == "test":
-        return stored
+        return stored | {"weighted": weighted}
     if evaluation.kind == "predictions":
         return stored | {
             "target": evaluation.target,
             "predicted": metadata.predicted_column,
             "score": metadata.score_column,
-            "probability": metadata.probability_columns,
+            "probability": probability,
             "group_column": metadata.group_column,
+            "weight_column": metadata.weight_column,
             "positive_class": evaluation.positive_class,
         }
+    recipe = {name: value for name, value in stored["recipe"].items() if value is not None}
+    if is_older:
+        recipe |= {name: value for name, value in _NOTHING_UNASKED.items() if name not in recipe}
     sizes = [point.train_rows for point in evaluation.learning_curve or ()]
     return {
         "dataset": evaluation.dataset,
-        **stored["recipe"],
+        **recipe,
         "resampling": stored["resampling"],
         "train_sizes": sizes or None,
         "by": stored["by"],
+        "weighted": weighted if "weight_column" in recipe else None,
     }
 
 

@@ -54,7 +54,7 @@ def calibration(curves: Mapping[str, CalibrationCurve]) -> Chart:
 
 
 def gains(bins: Sequence[GainsBin]) -> Chart:
-    rows = list(accumulate(each.row_count for each in bins))
+    rows = list(accumulate(each.weight or each.row_count for each in bins))
     points = [(own / rows[-1], each.cumulative_gain or 0) for own, each in zip(rows, bins, strict=True)]
     x, y = Axis("Share of rows, highest scores first"), Axis("Share of the positives found")
     series = Series("Gains", [(0, 0), *points], f"lift {number(bins[0].lift)} at the top", dotted=True)
@@ -94,5 +94,5 @@ def _bins(label: str, curve: CalibrationCurve) -> Series:
     points = [
         (b.predicted, b.observed) for b in curve.bins if b.predicted is not None and b.observed is not None
     ]
-    rows = [b.row_count for b in curve.bins if b.row_count]
+    rows = [b.weight or b.row_count for b in curve.bins if b.predicted is not None]
     return Series(label, points, f"mean gap {number(curve.ece)}", dotted=True, weights=rows)

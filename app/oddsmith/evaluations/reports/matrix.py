@@ -1,13 +1,14 @@
 """A confusion matrix laid out to be read: shaded, and no larger than a page."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.drawing.wording import count, narrow_count
-from oddsmith.engine.arrays import Ints
+from oddsmith.drawing.wording import count, narrow_count, percent
+from oddsmith.engine.arrays import Floats, Ints
 
 MAX_NAMED = 24
 FEWEST_NAMED_ACTIONS = 2
@@ -23,8 +24,8 @@ class Line(NamedTuple):
 
 
 class Cell(NamedTuple):
-    rows: int
     text: str
+    in_full: str
     shade: int
     verdict: Literal["right", "wrong", "neither"]
 
@@ -62,23 +63,27 @@ class MatrixLayout:
         return [places[0] for name, places in self.actual if name is not None and places[0] < self.classes]
 
     def cells(self, counts: Ints) -> list[list[Cell]]:
-        return [self._row(line, counts[line.places].sum(axis=0)) for line in self.actual]
+        shown = narrow_count if self.is_dense else count
+        return self._cells(counts, lambda rows: (shown(int(rows)), count(int(rows))))
 
-    def _row(self, actual: Line, counts: Ints) -> list[Cell]:
-        cells, total = [], max(int(counts.sum()), 1)
-        for predicted in self.predicted:
-            rows = int(counts[predicted.places].sum())
+    def shares(self, weights: Floats) -> list[list[Cell]]:
+        """Lay out each cell's share of all the weight."""
+        return self._cells(weights / weights.sum(), lambda share: (percent(share),) * 2)
+
+    def _cells(self, amounts: Ints | Floats, spell: Callable[[float], tuple[str, str]]) -> list[list[Cell]]:
+        found = []
+        for actual in self.actual:
+            row = amounts[actual.places].sum(axis=0)
+            sums, total = [float(row[line.places].sum()) for line in self.predicted], row.sum() or 1
             # The root keeps a few mistakes visible beside many right answers.
-            shade = int(np.ceil(SHADES * np.sqrt(rows / total)))
-            cells.append(
-                Cell(
-                    rows,
-                    (narrow_count if self.is_dense else count)(rows),
-                    shade,
-                    self._verdict(actual, predicted),
-                )
+            shades = [min(math.ceil(SHADES * math.sqrt(each / total)), SHADES) for each in sums]
+            found.append(
+                [
+                    Cell(*spell(each), shade, self._verdict(actual, predicted))
+                    for each, shade, predicted in zip(sums, shades, self.predicted, strict=True)
+                ]
             )
-        return cells
+        return found
 
     def _verdict(self, actual: Line, predicted: Line) -> Literal["right", "wrong", "neither"]:
         if predicted.places[-1] >= self.classes:

@@ -30,6 +30,8 @@ class Matrix:
     right: int
     set_aside: int
     """Given an extra action."""
+    shares: list[list[Cell]] | None
+    """Each cell's share of the weight, if the metrics are weighted."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,10 @@ def matrix_of(evaluation: Evaluation) -> Matrix | None:
         return None
     counts, classes = np.array(stored.counts), len(evaluation.classes)
     grid = MatrixLayout.fitting(classes, stored.actual, stored.predicted, counts)
-    return Matrix(grid, grid.cells(counts), int(counts[:, :classes].trace()), int(counts[:, classes:].sum()))
+    shares = None if stored.weights is None else grid.shares(np.array(stored.weights))
+    return Matrix(
+        grid, grid.cells(counts), int(counts[:, :classes].trace()), int(counts[:, classes:].sum()), shares
+    )
 
 
 def shown_classes(evaluation: Evaluation, matrix: Matrix | None) -> list[int]:
@@ -104,9 +109,9 @@ def shown_classes(evaluation: Evaluation, matrix: Matrix | None) -> list[int]:
 
 def _gains(data: EvaluationData) -> list[GainsBin]:
     positive = data.metadata.positive
-    if positive is None or not data.experiment.has_scores or not (data.outcomes.actual == positive).any():
+    if positive is None or not (data.experiment.has_scores and data.experiment.can_rank):
         return []
-    return curves.gains(data, GAINS_BINS).bins
+    return [each for each in curves.gains(data, GAINS_BINS).bins if each.lift is not None]
 
 
 def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, list[float]]:

@@ -41,7 +41,7 @@ def slider(data: EvaluationData, max_points: int) -> Slider | None:
     if found is None:
         return None
     metadata, costs = data.metadata, data.experiment.costs(data.rule)
-    marginals = Marginals.of(np.moveaxis(found.counts, 0, -1).astype(float), 2, costs[:, :2])
+    marginals = Marginals.of(np.moveaxis(found.weights, 0, -1), 2, costs[:, :2])
     readings = zip(*(metric.value(marginals, metadata.positive).tolist() for metric in READINGS), strict=True)
     grid = MatrixLayout.fitting(2, metadata.labels, metadata.classes, found.counts[found.start])
     cells = [grid.cells(counts) for counts in found.counts]

@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.classifier.recipe.rules import ThresholdRule
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.curves import counts_at_thresholds
+from oddsmith.engine.metrics.division import Division
 from oddsmith.evaluations.data import EvaluationData
 
 # Nearer than this to 0 or 1, a posterior is harder to read than its log-odds, and at last it rounds.
@@ -22,10 +23,14 @@ Gap = tuple[float, float]
 
 @dataclass(frozen=True)
 class Thresholds:
-    """From the lowest. `counts` is (rules, labels, classes), and `start` is nearest the evaluation's rule."""
+    """From the lowest. `start` is nearest the evaluation's rule.
+
+    `counts` is the (rules, labels, classes) rows, and `weights` the same by weight.
+    """
 
     rules: list[ThresholdRule]
     counts: Ints
+    weights: Floats
     start: int
 
 
@@ -39,18 +44,23 @@ def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
         return None
     scores = experiment.scores(positive)
     own = _own_cut(data, scores)
-    cuts = np.union1d(cuts, own)
+    cuts = np.union1d(cuts, [*own, scores.min()])  # the lowest score may be that of a row of no weight
     # Rule i gives the positive class to bands i and up. The last band is empty.
     bands = np.searchsorted(cuts, scores, side="right") - 1
     size = len(cuts) + 1
     cells = bands * experiment.labels + data.outcomes.actual
-    in_band = np.bincount(cells, minlength=size * experiment.labels).reshape(size, -1)
-    let_in = in_band[::-1].cumsum(axis=0)[::-1]
-    left_out = let_in[0] - let_in
-    counts = np.stack([left_out, let_in] if positive == 1 else [let_in, left_out], axis=-1)
     rules = list(_rules(data, positive, scores, bands, size))
+
+    def matrices(weights: Floats | None) -> Floats:
+        in_band = Division(cells, size * experiment.labels).sums(weights).reshape(size, -1)
+        let_in = in_band[::-1].cumsum(axis=0)[::-1]
+        left_out = let_in[0] - let_in
+        return np.stack([left_out, let_in] if positive == 1 else [let_in, left_out], axis=-1)[: len(rules)]
+
+    counts = matrices(None)
     start = int(np.searchsorted(cuts, own[0])) if len(own) else len(rules) - 1
-    return Thresholds(rules, counts[: len(rules)], start)
+    weights = counts if experiment.weights is None else matrices(experiment.weights)
+    return Thresholds(rules, counts.astype(np.int64), weights, start)
 
 
 def _own_cut(data: EvaluationData, scores: Floats) -> Floats:

@@ -1,0 +1,54 @@
+"""The weights of the rows that an evaluation tests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.frequency_tables import observation_weight
+from oddsmith.classifier.task.task import require_weights
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.outcomes import Outcomes
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.schema import Column, find_name
+
+_OTHERWISE = 'To count each row once, send "weighted": false.'
+
+
+def filled_column(table: Table, name: str | None) -> Column | None:
+    """Return the table's column of this name, unless it has none or that column is empty."""
+    columns = {column.name: column for column in table.columns}
+    found = None if name is None else find_name(name, columns)
+    return None if found is None or columns[found].has_no_type_yet else columns[found]
+
+
+def read_weights(
+    outcomes: Outcomes, table: Table, column: Column, target: str, features: Sequence[Column]
+) -> Outcomes:
+    """Weight one test set's outcomes by a column. The `features` are what its predictions were made from."""
+    if column.type != "number":
+        raise InvalidInputError(
+            "invalid_weights",
+            f"The weights in {quoted(column.name)} are {column.type} cells, and not numbers. {_OTHERWISE}",
+        )
+    labels = np.full(sum(table.partition_sizes), -1, np.int32)
+    labels[outcomes.rows] = outcomes.actual
+    weights = np.where(labels < 0, 0, read_numbers(table, column))
+    try:
+        require_weights(weights, column)
+    except InvalidInputError as error:
+        raise InvalidInputError(error.code, f"{error.detail} {_OTHERWISE}") from None
+    unit = observation_weight(table, labels, weights, features, {target, column.name})
+    return with_weights(outcomes, weights, column, unit)
+
+
+def with_weights(outcomes: Outcomes, weights: Floats, column: Column, unit: float | None) -> Outcomes:
+    """Give each prediction its row's weight. In a table of counts, `unit` is that of one observation."""
+    own = weights[outcomes.rows]
+    if not own.any():
+        raise InvalidInputError(
+            "no_rows", f"Every row tested has weight 0 in {quoted(column.name)}. {_OTHERWISE}"
+        )
+    return replace(outcomes, weights=own, observations=None if unit is None else own / unit)
