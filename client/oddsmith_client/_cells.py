@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -46,6 +46,11 @@ def _from_numpy(value: Any) -> Any:
     return value.astype(f"{kind}8[us]").item() if kind in ("M", "m") else value.item()
 
 
-def is_vector(cell: Any) -> bool:
-    items = plain(cell)
-    return isinstance(items, list) and bool(items) and all(type(each) in (int, float) for each in items)
+def are_vectors(cells: Sequence[Any]) -> bool:
+    """Say whether a column's filled cells are vectors. Whole numbers in lists of many lengths are items."""
+    first = plain(cells[0]) if cells else None
+    if not (isinstance(first, list) and first and all(type(each) in (int, float) for each in first)):
+        return False
+    return float in map(type, first) or all(
+        isinstance(cell, Sized) and len(cell) == len(first) for cell in cells
+    )

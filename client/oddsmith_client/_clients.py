@@ -1,16 +1,14 @@
 """The two clients, which have the same methods."""
 
-from contextlib import suppress
 from typing import Any, ClassVar, Literal, Self, TypeVar, Unpack, overload
 
 from oddsmith_client._cells import encode
 from oddsmith_client._datasets import DatasetOperations
-from oddsmith_client._errors import OddsmithError
 from oddsmith_client._evaluations import EvaluationOperations
 from oddsmith_client._models import ModelOperations
 from oddsmith_client._operation import Ref, operation, path_of
 from oddsmith_client._options import Json, PredictOptions, given
-from oddsmith_client._predicting import as_columns, predict_in_batches
+from oddsmith_client._predicting import as_columns, labels_of, predict_in_batches
 from oddsmith_client._replies import Job, Prediction, parse
 from oddsmith_client._session import Session
 from oddsmith_client._tables import DataFrame, Rows, as_frame, as_rows
@@ -65,16 +63,13 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
     async def _predict(self, model: Ref, table: DataFrame | Rows, options: Json) -> Any:
         path, frame = path_of("models", model), as_frame(table)
         if frame is None:
-            predictions = await predict_in_batches(self._session, path, as_rows(table), options)
+            _, predictions = await predict_in_batches(self._session, path, as_rows(table), options)
             return [parse(Prediction, each) for each in predictions]
         if "explain" in options:
             raise TypeError('An explanation does not fit in a frame. Give rows, or ask for "reasons".')
-        predictions = await predict_in_batches(self._session, path, frame.rows(), options)
-        classes = next((list(each["posteriors"]) for each in predictions if "posteriors" in each), [])
-        if not classes:
-            with suppress(OddsmithError):  # a key may be allowed only to predict
-                classes = (await self._session.call("GET", path))["classes"]
-        return frame.like(as_columns(predictions, classes, options))
+        path, predictions = await predict_in_batches(self._session, path, frame.rows(), options)
+        labels = await labels_of(self._session, path, predictions)
+        return frame.like(as_columns(predictions, labels, options, may_mix=frame.may_mix_types))
 
 
 class Client(_AllOperations):

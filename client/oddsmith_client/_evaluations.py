@@ -21,11 +21,17 @@ class EvaluationOperations(Operations):
         resampling: Mapping[str, Any] | None = None,
         train_sizes: Sequence[int] | None = None,
         by: Sequence[str] | None = None,
+        weighted: bool | None = None,
         **recipe: Unpack[Recipe],
     ) -> Evaluation:
         """Tests a recipe on rows that it was not trained on. No model is kept."""
         body = given(
-            dataset=reference(dataset), target=target, resampling=resampling, train_sizes=train_sizes, by=by
+            dataset=reference(dataset),
+            target=target,
+            resampling=resampling,
+            train_sizes=train_sizes,
+            by=by,
+            weighted=weighted,
         )
         return self._evaluation(await self._session.make("/evaluations/cross-validation", body | recipe))
 
@@ -39,6 +45,7 @@ class EvaluationOperations(Operations):
         by: Sequence[str] | None = None,
         bootstrap: int | None = None,
         gate: Mapping[str, Any] | None = None,
+        weighted: bool | None = None,
     ) -> Evaluation:
         """Tests a model. A `gate` that it fails raises nothing: look at `.gate.passed`."""
         if gate and gate.get("against"):
@@ -50,6 +57,7 @@ class EvaluationOperations(Operations):
             by=by,
             bootstrap=bootstrap,
             gate=gate,
+            weighted=weighted,
         )
         return self._evaluation(await self._session.make("/evaluations/test", body))
 
@@ -65,6 +73,8 @@ class EvaluationOperations(Operations):
         positive_class: Label | None = None,
         decision: Decision | None = None,
         group_column: str | None = None,
+        weight_column: str | None = None,
+        weighted: bool | None = None,
         by: Sequence[str] | None = None,
         bootstrap: int | None = None,
     ) -> Evaluation:
@@ -80,6 +90,8 @@ class EvaluationOperations(Operations):
             positive_class=positive_class,
             decision=decision,
             group_column=group_column,
+            weight_column=weight_column,
+            weighted=weighted,
             by=by,
             bootstrap=bootstrap,
         )

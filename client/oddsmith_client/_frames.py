@@ -9,7 +9,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 from narwhals import Series
 
-from oddsmith_client._cells import is_vector, plain
+from oddsmith_client._cells import are_vectors, encode, plain
 from oddsmith_client._errors import OddsmithError
 from oddsmith_client._options import Json
 
@@ -41,17 +41,35 @@ class Frame:
     def __len__(self) -> int:
         return len(self._frame)
 
+    @property
+    def may_mix_types(self) -> bool:
+        """Whether one column of this library can hold both numbers and text."""
+        return bool(self._frame.implementation.is_pandas())
+
     def declared_types(self) -> dict[str, str]:
         """Those that Parquet alone would not tell the service."""
         types = {}
         for name, kind in self._frame.schema.items():
             if kind in (nw.Categorical, nw.Enum):
                 types[name] = "category"
-            elif kind in (nw.List, nw.Array, nw.Object) and is_vector(_first(self._frame[name])):
+            elif kind in (nw.List, nw.Array, nw.Object) and are_vectors(
+                self._frame[name].drop_nulls().head(_ROWS_AT_A_TIME).to_list()
+            ):
                 types[name] = "vector"
         return types
 
-    def to_parquet(self) -> bytes:
+    def to_file(self) -> bytes:
+        """Write Parquet, or else JSON if a column mixes text with other cells, as a spreadsheet's may.
+
+        The service reads such a column as it would in a CSV. A schema keeps the strings of the others text.
+        """
+        kinds = {column.name: _kinds(column) for column in self._frame.iter_columns()}
+        if not any(str in each and len(each) > 1 for each in kinds.values()):
+            return self._to_parquet()
+        fields = [{"name": name, "type": "string"} for name, each in kinds.items() if each == {str}]
+        return encode({"schema": {"fields": fields}, "data": self.rows()})
+
+    def _to_parquet(self) -> bytes:
         file = io.BytesIO()
         spelt = [
             nw.new_series(column.name, plain(column.to_list()), backend=self._frame.implementation)
@@ -84,6 +102,16 @@ class Frame:
 
 def _first(column: Series[Any]) -> Any:
     return next(iter(column.drop_nulls().head(1).to_list()), None)
+
+
+def _kinds(column: Series[Any]) -> set[type]:
+    """Return the types of a column's cells, if they may be text."""
+    if column.dtype not in (nw.Object, nw.String, nw.Categorical, nw.Enum):
+        return set()
+    # pandas calls a column of objects one of strings if its first cells are.
+    is_typed = getattr(column.to_native(), "dtype", None) != object  # noqa: E721
+    cells = [_first(column)] if is_typed else column.drop_nulls().to_list()
+    return {str if issubclass(kind, str) else kind for kind in set(map(type, cells))}
 
 
 def _goes_as_text(column: Series[Any]) -> bool:

@@ -31,7 +31,7 @@ class UploadOptions(FileOptions, total=False):
     """The same, and how a new dataset's cells are read."""
 
     types: str | Mapping[str, Literal["number", "category", "text", "date", "vector"]]
-    case_sensitive: bool
+    case_sensitive: bool | None
 
 
 class Recipe(TypedDict, total=False):
@@ -53,12 +53,13 @@ class Recipe(TypedDict, total=False):
     interactions: Sequence[Sequence[str]] | _Auto | None
     monotone: Mapping[str, Literal["increasing", "decreasing"]] | None
     weight_column: str | None
-    group_column: str | None
+    group_column: str | Literal[False] | None
+    duplicates: Literal["together", "independent"] | None
     ordered: bool
     calibration: Literal["none", "sigmoid", "isotonic", "temperature"] | None
     decision: Decision | None
     fit_to_loss: bool | None
-    time_column: str | None
+    time_column: str | Literal[False] | None
     encoder: str | Literal[False] | None
     keep_words: bool | None
 
@@ -84,13 +85,18 @@ def given(**fields: Any) -> Json:
 
 
 def as_query(options: Mapping[str, Any]) -> Json:
-    """A list, or a mapping of columns to types, becomes a line of CSV."""
+    """Spell a list as a line of CSV, and a mapping as one with a `column:value` for each of its values."""
     return {
         name: _line(value) if isinstance(value, list | dict) else value
         for name, value in plain(given(**options)).items()
     }
 
 
-def _line(items: Sequence[Any] | Mapping[str, str]) -> str:
-    texts = map("{}:{}".format, items, items.values()) if isinstance(items, Mapping) else map(str, items)
-    return ",".join('"' + text.replace('"', '""') + '"' for text in texts)
+def _line(items: Sequence[Any] | Mapping[str, Any]) -> str:
+    if isinstance(items, Mapping):
+        items = [
+            f"{name}:{each}"
+            for name, own in items.items()
+            for each in (own if isinstance(own, list) else [own])
+        ]
+    return ",".join('"' + text.replace('"', '""') + '"' for text in map(str, items))

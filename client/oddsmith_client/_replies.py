@@ -110,6 +110,7 @@ class Evaluation(Resource):
     model: str | None = field(repr=False)
     classes: list[str] = field(repr=False)
     positive_class: str | None = field(repr=False)
+    weight_column: str | None = field(repr=False)
     metrics: dict[str, Metric] = field(repr=False)
     confusion_matrix: Json | None = field(repr=False)
     segments: list[Json] = field(repr=False)

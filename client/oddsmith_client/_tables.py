@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from oddsmith_client._cells import encode, is_vector, plain
+from oddsmith_client._cells import are_vectors, encode, plain
 
 if TYPE_CHECKING:
     from oddsmith_client._frames import Frame
@@ -41,14 +41,16 @@ def as_file(table: Any) -> tuple[bytes | Path, dict[str, str]]:
     if isinstance(table, bytes):
         return table, {}
     if (frame := as_frame(table)) is not None:
-        return frame.to_parquet(), frame.declared_types()
+        return frame.to_file(), frame.declared_types()
     if hasattr(table, "read"):
         content = table.read()
         return content.encode() if isinstance(content, str) else content, {}
-    rows, firsts = plain(list(as_rows(table))), dict[str, Any]()
+    rows, filled = plain(list(as_rows(table))), dict[str, list[Any]]()
     for row in rows:
-        firsts |= {name: cell for name, cell in row.items() if cell is not None and name not in firsts}
-    return encode(rows), {name: "vector" for name, cell in firsts.items() if is_vector(cell)}
+        for name, cell in row.items():
+            if cell is not None:
+                filled.setdefault(name, []).append(cell)
+    return encode(rows), {name: "vector" for name, cells in filled.items() if are_vectors(cells)}
 
 
 def as_rows(table: Any) -> Iterator[Mapping[str, Any]]:

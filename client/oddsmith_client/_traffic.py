@@ -68,12 +68,15 @@ class TrafficOperations(Operations):
         time_column: str | None = None,
         since: date | str | None = None,
         before: date | str | None = None,
+        weighted: bool | None = None,
     ) -> DriftCheck:
         """Sets the recorded traffic, or a `dataset`, against the training rows, or `against` others."""
         body = given(
             model=reference(model), dataset=optional_reference(dataset), reference=optional_reference(against)
         )
-        body |= given(period=period, time_column=time_column, before=before, **{"from": since})
+        body |= given(
+            period=period, time_column=time_column, before=before, weighted=weighted, **{"from": since}
+        )
         return parse(DriftCheck, await self._session.make("/drift-checks", body))
 
     @operation

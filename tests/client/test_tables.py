@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import oddsmith
-from oddsmith_client import OddsmithError, _batches
+from oddsmith_client import OddsmithError, _batches, _options
 
 LIBRARIES = {
     "pandas": lambda frame: frame,
@@ -196,10 +196,75 @@ def test_what_is_no_table_is_refused_by_its_cause(client, model):
     with pytest.raises(TypeError, match=r"give \[row\]"):
         client.predict(model, {"debt": 1})
     with pytest.raises(OddsmithError, match="column mixed"):
-        client.upload(pd.DataFrame({"mixed": [1, "a"]}))
+        client.upload(pd.DataFrame({"mixed": [1, date(2024, 1, 1)]}))
     with pytest.raises(OddsmithError, match="no columns"):
         client.predict(model, pd.DataFrame(index=[0, 1]))
     with pytest.raises(TypeError, match="Upload a table first"):
         client.test(model, pd.DataFrame({"debt": [1]}))
     with pytest.raises(FileNotFoundError):
         client.upload("no-such-file.csv")
+
+
+TARGETS = {
+    "ints": [0, 1],
+    "negative ints": [-1, 10],
+    "floats": [0.5, 2.0],
+    "bools": [False, True],
+    "digits": ["0", "1"],
+    "codes": ["01", "02"],
+    "words for bools": ["false", "true"],
+    "categorical ints": pd.Categorical([3, 4]),
+}
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
+@pytest.mark.parametrize("kind", TARGETS)
+def test_a_frames_labels_have_the_targets_type(client, kind, library, tmp_path):
+    frame = pd.DataFrame({"x": [0, 9], "y": TARGETS[kind]}).iloc[[0, 1] * 5].reset_index(drop=True)
+    table = LIBRARIES[library](frame)
+    model = client.train(client.upload(table), "y", algorithm="logistic_regression")
+    client.export_model(model, tmp_path / "model.json")
+    expected = [(type(each), each) for each in frame.y.tolist()]
+    top, loaded = client.predict(model, table, top=1), oddsmith.load(tmp_path / "model.json").predict(table)
+    for found, name in (
+        (client.predict(model, table), "predicted_label"),
+        (top, "class_1"),
+        (loaded, "predicted_label"),
+    ):
+        assert [(type(each), each) for each in nw.from_native(found)[name].to_list()] == expected
+
+
+def test_a_hand_off_stands_beside_numbers_where_a_column_can_hold_both(client, tmp_path):
+    dataset = client.upload(pd.DataFrame({"x": [0, 9] * 5, "y": [0, 1] * 5}))
+    rule = {"rule": "min_confidence", "confidence": 0.6}
+    model = client.train(dataset, "y", algorithm="logistic_regression", decision=rule)
+    client.export_model(model, tmp_path / "model.json")
+    for predict in (lambda rows: client.predict(model, rows), oddsmith.load(tmp_path / "model.json").predict):
+        assert list(predict(pd.DataFrame({"x": [0, 4.5]}))["predicted_label"]) == [0, "review"]
+        assert list(predict(pl.DataFrame({"x": [0.0, 4.5]}))["predicted_label"]) == ["0", "review"]
+
+
+def test_a_column_that_mixes_numbers_and_words_is_read_as_in_a_csv(client):
+    frame = pd.DataFrame(
+        {
+            "stock": pd.Series([4411, "4411B", 5120] * 100, dtype=object),
+            "late": pd.Series(["a"] * 299 + [7], dtype=object),
+            "digits": ["1", "2", "3"] * 100,
+            "size": pd.Categorical([1, 2, 3] * 100),
+            "day": pd.date_range("2024-01-01", periods=300),
+        }
+    )
+    assert client.rows(client.upload(frame), limit=1) == [
+        {"stock": "4411", "late": "a", "digits": "1", "size": "1", "day": "2024-01-01"}
+    ]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "rows"])
+def test_lists_of_item_numbers_are_no_vectors(client, library):
+    table = LIBRARIES[library](pd.DataFrame({"items": [[11, 12], [13], [11, 14, 15], []], "y": list("abab")}))
+    assert "vector" not in [each.type for each in client.upload(table).columns]
+
+
+def test_blanks_of_single_columns_may_be_a_mapping():
+    query = _options.as_query({"missing_in": {"age": 99, "a, b": [-1, "x"]}, "not_missing": ["NA", -999]})
+    assert query == {"missing_in": '"age:99","a, b:-1","a, b:x"', "not_missing": '"NA","-999"'}

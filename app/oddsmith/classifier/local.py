@@ -17,6 +17,7 @@ from narwhals import Series
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
+from oddsmith.classifier.task.label_types import label_values
 from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
 
 
@@ -48,8 +49,8 @@ class LoadedModel:
     def predict(self, rows: Any) -> Any:
         """The service's `predictions` for these rows. A row that it would refuse is a ValueError.
 
-        A data frame gets one of its own library, with `predicted_label` and a `p_CLASS` for each class,
-        and its rows' warnings are raised as Python's.
+        A data frame gets one of its own library, with a `predicted_label` of the target's own type and a
+        `p_CLASS` for each class. Its rows' warnings are raised as Python's.
         """
         frame = nw.from_native(rows, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
@@ -72,8 +73,13 @@ class LoadedModel:
             dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)
         )
         _warn(predictions)
-        columns = {"predicted_label": [each["label"] for each in predictions]}
-        for label in self._predictor.classifier.classes:
+        classifier, labels = self._predictor.classifier, [each["label"] for each in predictions]
+        values = label_values(classifier.target, classifier.classes)
+        # Only a column of pandas can hold a hand-off's name beside numbers.
+        if frame.implementation.is_pandas() or values.keys() >= set(labels):
+            labels = [values.get(label, label) for label in labels]
+        columns = {"predicted_label": labels}
+        for label in classifier.classes:
             columns[f"p_{label}"] = [each["posteriors"][label] for each in predictions]
         made = nw.from_dict(columns, backend=frame.implementation).to_native()
         if index is not None:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from oddsmith.classifier.leakage.overlap import HashedTable
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.label_types import label_type
 from oddsmith.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import InvalidInputError, NotFoundError, Notice
@@ -109,6 +110,7 @@ def adding(
             "positive_class": classifier.positive_class,
             "row_count": classifier.row_count,
             "parent": parent and parent.id,
+            "label_type": label_type(classifier.target, classifier.classes),
             "updatable": classifier.is_generative,
             "features": [
                 {"name": name, "family": family} for name, family in classifier.used_columns.items()

@@ -11,6 +11,7 @@ from oddsmith.classifier.features.registry import FamilyName
 from oddsmith.classifier.recipe.recipe import Algorithm, Label, Recipe
 from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.classifier.reports import Candidate, FitReport, Skipped
+from oddsmith.classifier.task.label_types import LabelType
 from oddsmith.errors import TooLargeError
 from oddsmith.web.schemas import Name, NamedResource, Notice, Page, Reply, RequestSchema, omitted_if_none
 
@@ -118,6 +119,8 @@ class ModelSummary(Reply):
     target: str
     algorithm: Algorithm
     classes: list[str]
+    label_type: LabelType | None = None
+    """The type of the target's cells, which `classes` spell as text. Null if an earlier release stored it."""
     positive_class: str | None
     row_count: int
     parent: str | None
