@@ -13,19 +13,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import cell_keys, hash_keys
 from oddsmith.classifier.task.roles import default_features
+from oddsmith.classifier.task.samples import cells_of_batch
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import text_profiles
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, connected_groups, copied_rows, lies_within
+from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import Notice
 from oddsmith.tabular.schema import Column
 
 # Columns that can spell this many rows for each one that there is leave few rows alike by chance.
 _SPELLINGS_A_ROW = 1000
+_NEARLY_ALL = 0.95
+# Where 25 pairs are expected, a sample has fewer than 8 about once in 40,000 times.
+_EXPECTED_PAIRS, _FEWEST_PAIRS = 25, 8
+_MANY_CONFLICTS = 200
 _LARGEST_SHARE = 0.2
 _MOST_WORDS = 3
 
@@ -43,15 +48,16 @@ def with_duplicates_together(task: Task) -> Task:
     is_asked = recipe.duplicates == "together"
     if not columns or not (is_asked or _may_have_copies(task, columns)):
         return task
-    hashes, is_labelled = _hash_rows(task.table, columns), task.labels >= 0
-    if not (is_asked or _has_enough_copies(hashes[is_labelled], task.labels[is_labelled])):
+    rows = np.flatnonzero(task.labels >= 0)
+    hashes = _hash_rows(task.table, columns, rows)
+    if not (is_asked or _has_enough_copies(hashes, task.labels[rows])):
         return task
     # Rows that differ only in their label stay together too, or each would be tested on its contradiction.
-    _, kinds, sizes = np.unique(hashes[is_labelled], return_inverse=True, return_counts=True)
+    _, kinds, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     if not is_asked and _fill_a_grid(task.table, columns, len(sizes)):
         return task
-    duplicates = np.full(len(hashes), -1)
-    duplicates[is_labelled] = np.where(sizes[kinds] > 1, kinds, -1)
+    duplicates = np.full(len(task.labels), -1)
+    duplicates[rows] = np.where(sizes[kinds] > 1, kinds, -1)
     groups = duplicates
     if task.groups is not None:
         groups = connected_groups(task.groups, duplicates)
@@ -72,18 +78,32 @@ def with_duplicates_together(task: Task) -> Task:
 
 
 def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
-    """Look at the most varied columns alone, which in most tables tell nearly all the rows apart."""
+    """Rule copies out from a sample of a large table, which costs a fraction of hashing it all.
+
+    A share s of n rows makes at least s n / 2 pairs, and a random m rows keep (m / n)² of those. So a sample
+    of about 50 √n rows is enough. The most varied columns alone usually tell all its rows apart.
+    """
     rows, spellings, varied = len(task.labels), 1, []
+    size = math.ceil(math.sqrt(2 * _EXPECTED_PAIRS * rows / LEAST_DEPENDENT_SHARE))
+    if 2 * size > np.count_nonzero(task.labels >= 0):
+        return True
     for column in sorted(columns, key=_distinct, reverse=True):
         varied.append(column)
         spellings *= _distinct(column)
-        if spellings >= _SPELLINGS_A_ROW * rows or _distinct(column) >= 0.99 * rows:
+        if spellings >= _SPELLINGS_A_ROW * rows or _distinct(column) >= _NEARLY_ALL * rows:
             break
-    if len(varied) == len(columns):
-        return True
-    hashes = np.sort(_hash_rows(task.table, varied)[task.labels >= 0])
-    # Each repeat makes at most two rows copies.
-    return bool(2 * np.count_nonzero(hashes[1:] == hashes[:-1]) >= LEAST_DEPENDENT_SHARE * len(hashes))
+    sample = np.sort(np.random.default_rng(0).choice(np.flatnonzero(task.labels >= 0), size, replace=False))
+
+    def count_repeats(among: Sequence[Column]) -> tuple[int, int]:
+        """Count the sampled rows that repeat another with its label, and those that do so with another."""
+        hashes = _hash_rows(task.table, among, sample)
+        kinds, labelled_kinds = (len(np.unique(each)) for each in (hashes, hashes + task.labels[sample]))
+        return size - labelled_kinds, labelled_kinds - kinds
+
+    repeats, conflicts = count_repeats(varied)
+    if repeats >= _FEWEST_PAIRS and len(varied) < len(columns):
+        repeats, conflicts = count_repeats(columns)
+    return repeats >= _FEWEST_PAIRS and conflicts < max(_MANY_CONFLICTS, repeats / 3)
 
 
 def _has_enough_copies(hashes: Ints, labels: Ints) -> bool:
@@ -114,12 +134,16 @@ def _distinct(column: Column) -> int:
     return max(column.profile.distinct + bool(column.profile.missing), 1) if column.profile else 1
 
 
-def _hash_rows(table: Table, columns: Sequence[Column]) -> Ints:
-    return np.concatenate(list(read_partitions(table, columns, partial(_hash_partition, columns))))
+def _hash_rows(table: Table, columns: Sequence[Column], rows: Ints) -> Ints:
+    """Hash each of these ascending rows."""
+    batches = table.read([column.name for column in columns])
+    own_rows = by_partition(rows, table.partition_sizes)
+    return np.concatenate(list(batches.map(partial(_hash_partition, columns), own_rows)))
 
 
-def _hash_partition(columns: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Ints:
-    return hash_keys(np.array(list(map(_keys, arrays, columns))))
+def _hash_partition(columns: Sequence[Column], batch: pa.RecordBatch, rows: Ints) -> Ints:
+    cells = batch.columns if len(rows) == len(batch) else cells_of_batch(batch, rows)
+    return hash_keys(np.array(list(map(_keys, cells, columns))))
 
 
 def _keys(cells: pa.Array, column: Column) -> Floats:

@@ -10,6 +10,7 @@ from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import by_partition
 
 _MOST_PARTITIONS = 4
+_FEW_LEVELS = 100
 
 
 def sample_rows(table: Table, most: int, among: Bools | None = None) -> Ints:
@@ -28,13 +29,15 @@ def cells_in_rows(table: Table, names: Sequence[str], rows: Ints) -> dict[str, p
         return {}
     own_rows = by_partition(rows, table.partition_sizes)
     used = [at for at, own in enumerate(own_rows) if len(own)]
-    parts = table.read(names).select(used).map(_take, [own_rows[at] for at in used])
+    parts = table.read(names).select(used).map(cells_of_batch, [own_rows[at] for at in used])
     return {name: pa.concat_arrays(own) for name, own in zip(names, zip(*parts, strict=True), strict=True)}
 
 
-def _take(batch: pa.RecordBatch, rows: Ints) -> list[pa.Array]:
+def cells_of_batch(batch: pa.RecordBatch, rows: Ints) -> list[pa.Array]:
+    """Take each column's cells in these rows, so that a long list of levels is cut to theirs."""
     return [_without_unused_levels(array) for array in batch.take(rows).columns]
 
 
 def _without_unused_levels(array: pa.Array) -> pa.Array:
-    return array.dictionary_decode().dictionary_encode() if pa.types.is_dictionary(array.type) else array
+    has_many = pa.types.is_dictionary(array.type) and len(array.dictionary) > _FEW_LEVELS
+    return array.dictionary_decode().dictionary_encode() if has_many else array

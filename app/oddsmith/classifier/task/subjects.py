@@ -77,7 +77,7 @@ def group_found_warning(name: str, *, is_feature: bool) -> Notice:
 
 def _may_hold_subjects(column: Column) -> bool:
     profile = column.profile
-    if profile is None or profile.added or not is_subject_name(column.name):
+    if profile is None or profile.added or profile.identifier or not is_subject_name(column.name):
         return False
     if column.type == "number":
         return (column.whole and not is_measurement(column)) or is_subject_id(column.name)
