@@ -228,3 +228,20 @@ def test_many_copies_are_not_counted_as_independent_evidence():
     found = cross_validate(frame, NB)
     assert len(np.unique(found.outcomes.groups)) == 100
     assert roc_auc_score(frame.y == "b", held_out(found)[:, 1]) < 0.65
+
+
+@pytest.mark.parametrize(("copies", "expected"), [(0, None), (200, None), (500, "together")])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_table_has_copies_from_a_fiftieth_of_its_rows(copies, expected, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(40_000, 3)).round(4)).add_prefix("x")
+    frame = frame.assign(y=random.integers(2, size=40_000)).iloc[np.r_[:40_000, :copies]]
+    task = with_duplicates_together(open_task(table(frame, rows_each=9000), Recipe(target="y")))
+    assert task.recipe.duplicates == expected
+
+
+def test_rows_that_are_equal_only_in_a_recipes_features_are_pointed_out():
+    frame = copied().assign(x=np.random.default_rng(0).normal(size=160))
+    assert "duplicate_rows" in codes(cross_validate(frame, NB, features=["text"]).warnings)
+    numbers = frame.assign(z=np.arange(160) % 100 / 7).drop(columns="text")
+    assert "duplicate_rows" in codes(cross_validate(numbers, NB, features=["z"]).warnings)

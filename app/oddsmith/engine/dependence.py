@@ -17,6 +17,7 @@ from oddsmith.engine.folds import Folds
 LEAST_DEPENDENT_SHARE = 0.02
 
 _FEWEST_KINDS = 20
+_SIEVE = 2**20 - 1
 _SIGNIFICANCE = 0.001
 _MIN_SHARED = 5
 _MAX_NEIGHBOURS = 20
@@ -49,12 +50,16 @@ def copied_rows(hashes: Ints, labels: Ints) -> Ints:
     ordered = np.sort(keys)
     changes = ordered[1:] ^ ordered[:-1]
     repeats = ordered[1:][changes == 0]
-    repeated = np.unique(repeats)
+    repeated = repeats[np.flatnonzero(np.diff(repeats, prepend=repeats[:1] - 1))]
     conflicts = np.count_nonzero(changes >> bits == 0) - len(repeats)
     kinds = np.full(len(keys), -1, np.int32)
     if 10 * conflicts < len(repeated) and len(keys) - len(repeats) >= _FEWEST_KINDS:
-        is_copied = np.isin(keys, repeated)
-        kinds[is_copied] = repeated.searchsorted(keys[is_copied])
+        # A table of the keys' low bits spares most rows the search.
+        is_suspect = np.zeros(_SIEVE + 1, bool)
+        is_suspect[repeated & _SIEVE] = True
+        suspects = np.flatnonzero(is_suspect[keys & _SIEVE])
+        places = np.minimum(repeated.searchsorted(keys[suspects]), len(repeated) - 1)
+        kinds[suspects] = np.where(repeated[places] == keys[suspects], places, -1)
     return kinds
 
 

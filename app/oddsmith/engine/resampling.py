@@ -235,7 +235,9 @@ def _balance_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.ra
     # Largest first balances best, and the jitter lets repeats differ.
     queue = np.argsort(-sizes * generator.uniform(0.5, 1.5, len(sizes)))
     large, small = np.split(queue, [max(GROUPS_PLACED_SINGLY, len(shares))])
-    places = np.argsort(queue)[groups]
+    turns = np.empty_like(queue)
+    turns[queue] = np.arange(len(queue))
+    places = turns[groups]
     is_large = places < len(large)
     contents = np.zeros((len(large), len(totals)))
     np.add.at(contents, (places[is_large], strata[is_large]), 1)

@@ -22,7 +22,7 @@ def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) ->
     sample = _sample(
         task, [*task.feature_columns, *candidates], folds or k_fold(task.labels, None, _FOLDS)[0]
     )
-    copies = duplicates_across_splits(fingerprints, folds, task.labels)
+    copies = duplicates_across_splits(fingerprints, folds, task.labels) if _may_share_features(task) else []
     groups = possible_group(sample, candidates, task.recipe)
     return [*(copies or near_copies(sample.without(groups), task.feature_columns, task.texts)), *groups]
 
@@ -37,6 +37,16 @@ def groups_across_inner_folds(task: Task) -> list[Notice]:
         for folds in inner_folds(task)
         for warning in possible_group(_sample(task, candidates, folds), candidates, task.recipe)
     ]
+
+
+def _may_share_features(task: Task) -> bool:
+    """Say whether rows may have equal features although the search for copies left none across the splits.
+
+    They may if the recipe has fewer columns than that search compared, or if texts have the same words.
+    """
+    features = {column.name for column in task.feature_columns}
+    is_settled = task.compared_columns is not None and task.compared_columns <= features
+    return not is_settled or task.duplicates is not None or bool(task.texts)
 
 
 def _sample(task: Task, columns: list[Column], folds: Folds) -> SplitSample:

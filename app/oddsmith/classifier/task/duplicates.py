@@ -46,12 +46,13 @@ def with_duplicates_together(task: Task) -> Task:
         if column.name not in (recipe.target, recipe.group_column)
     ]
     is_asked = recipe.duplicates == "together"
+    searched = replace(task, compared_columns=frozenset(column.name for column in columns))
     if not columns or not (is_asked or _may_have_copies(task, columns)):
-        return task
+        return searched
     rows = np.flatnonzero(task.labels >= 0)
     hashes = _hash_rows(task.table, columns, rows)
     if not (is_asked or _has_enough_copies(hashes, task.labels[rows])):
-        return task
+        return searched
     # Rows that differ only in their label stay together too, or each would be tested on its contradiction.
     _, kinds, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     if not is_asked and _fill_a_grid(task.table, columns, len(sizes)):
@@ -69,7 +70,7 @@ def with_duplicates_together(task: Task) -> Task:
         'to "independent".'
     )
     return replace(
-        task,
+        searched,
         recipe=recipe.changed(duplicates="together"),
         groups=groups,
         duplicates=duplicates,
@@ -97,13 +98,17 @@ def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
     def count_repeats(among: Sequence[Column]) -> tuple[int, int]:
         """Count the sampled rows that repeat another with its label, and those that do so with another."""
         hashes = _hash_rows(task.table, among, sample)
-        kinds, labelled_kinds = (len(np.unique(each)) for each in (hashes, hashes + task.labels[sample]))
+        kinds, labelled_kinds = map(_count_kinds, (hashes, hashes + task.labels[sample]))
         return size - labelled_kinds, labelled_kinds - kinds
 
     repeats, conflicts = count_repeats(varied)
     if repeats >= _FEWEST_PAIRS and len(varied) < len(columns):
         repeats, conflicts = count_repeats(columns)
     return repeats >= _FEWEST_PAIRS and conflicts < max(_MANY_CONFLICTS, repeats / 3)
+
+
+def _count_kinds(hashes: Ints) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
 
 
 def _has_enough_copies(hashes: Ints, labels: Ints) -> bool:

@@ -29,15 +29,16 @@ _PERSON = re.compile(r"(user|customer|patient|participant|respondent|employee)[ 
 
 @dataclass(frozen=True)
 class _Candidate:
-    """`codes` has the value of each labelled row, or -1 if it is missing. `sizes` has each value's rows."""
+    """`codes` are those of `read_groups`. Of the `rows` that have a label, `sizes` counts each value's."""
 
     column: Column
     codes: Ints
     sizes: Ints
+    rows: int
 
     @property
     def is_group(self) -> bool:
-        sizes, rows = self.sizes, len(self.codes)
+        sizes, rows = self.sizes, self.rows
         if len(sizes) < _FEWEST_GROUPS or sizes[sizes > 1].sum() < LEAST_DEPENDENT_SHARE * rows:
             return False
         # "household" may be a household's size, which has few values, and some of them common.
@@ -50,8 +51,8 @@ def is_subject_id(name: str) -> bool:
     return is_subject_name(name) and is_id_name(name)
 
 
-def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> str | None:
-    """Name the column of subjects whose values repeat, if there is one that is not `taken`.
+def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> tuple[str, Ints] | None:
+    """Find the column of subjects whose values repeat, and its codes, among those that are not `taken`.
 
     Of several it takes the first that has many groups, or a coarser one that keeps those groups whole too.
     """
@@ -61,9 +62,12 @@ def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> str 
         return None
     first = min(found, key=lambda each: (len(each.sizes) < _MANY_GROUPS, not is_subject_id(each.column.name)))
     coarser = (
-        each for each in found if len(each.sizes) >= _MANY_GROUPS and lies_within(first.codes, each.codes)
+        each
+        for each in found
+        if each is not first and len(each.sizes) >= _MANY_GROUPS and lies_within(first.codes, each.codes)
     )
-    return min([first, *coarser], key=lambda each: len(each.sizes)).column.name
+    best = min([first, *coarser], key=lambda each: len(each.sizes))
+    return best.column.name, best.codes
 
 
 def group_found_warning(name: str, *, is_feature: bool) -> Notice:
@@ -89,16 +93,18 @@ def _may_hold_subjects(column: Column) -> bool:
 
 
 def _read(table: Table, column: Column, labels: Ints) -> _Candidate:
-    codes = read_groups(table, column)[labels >= 0]
-    sizes = np.bincount(codes[codes >= 0])
-    return _Candidate(column, codes, sizes[sizes > 0])
+    codes = read_groups(table, column)
+    sizes = np.bincount(codes[(codes >= 0) & (labels >= 0)])
+    return _Candidate(column, codes, sizes[sizes > 0], int(np.count_nonzero(labels >= 0)))
 
 
 def read_groups(table: Table, column: Column) -> Ints:
-    """Give each row the rank of its value among the column's, or -1 if its cell is missing."""
+    """Give each row a code that rises with its value, or -1 if its cell is missing."""
     if column.type != "number":
         return read_labels(table, column.name, most=None).codes
     # Spelling a million ids as labels would take longer than a fit.
     numbers = read_numbers(table, column)
-    codes: Ints = np.where(np.isnan(numbers), -1, np.unique(numbers, return_inverse=True)[1])
-    return codes
+    is_missing, low = np.isnan(numbers), np.fmin.reduce(numbers)
+    is_compact = column.whole and np.fmax.reduce(numbers) - low < len(numbers)
+    ranks = numbers - low if is_compact else np.unique(numbers, return_inverse=True)[1]
+    return np.where(is_missing, -1, ranks).astype(np.int32)

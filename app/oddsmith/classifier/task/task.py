@@ -80,6 +80,8 @@ class Task:
     is_positive_guessed: bool = False
     subjects: Ints | None = None
     duplicates: Ints | None = None
+    compared_columns: frozenset[str] | None = None
+    """The columns in which copies were sought, if `groups` keeps whole all that were found."""
     rows: Ints | None = None
     copies: Copies | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
@@ -187,16 +189,15 @@ def open_task(
     encoder = encoder or find_encoder(recipe, table.encoders)
     labels, asked = read_labels(table, recipe.target), recipe
     fold_column = resampling.column if resampling and resampling.method == "column" else None
-    roles = assign_roles(table, _with_split_columns(table, recipe, labels, resampling), fold_column)
+    recipe, groups = _with_split_columns(table, recipe, labels, resampling)
+    roles = assign_roles(table, recipe, fold_column)
     recipe = roles.recipe
     _require_moderate(roles.feature_columns)
     weight = _weight_column(table, recipe)
     weights = None if weight is None else _read_weights(table, weight, labels.codes)
-    groups = times = None
-    if recipe.group_column:
+    if recipe.group_column and groups is None:
         groups = read_groups(table, find_column(table, recipe.group_column, "group_column"))
-    if recipe.time_column:
-        times = read_times(table, recipe.time_column, labels.codes)
+    times = read_times(table, recipe.time_column, labels.codes) if recipe.time_column else None
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(labels.column, list(compress(labels.classes, counts)))
 
@@ -247,8 +248,11 @@ def open_task(
 
 def _with_split_columns(
     table: Table, recipe: Recipe, labels: Labels, resampling: Resampling | None
-) -> Recipe:
-    """Fill in the time column and the group column that the table shows, where the recipe is silent."""
+) -> tuple[Recipe, Ints | None]:
+    """Fill in the time column and the group column that the table shows, where the recipe is silent.
+
+    It also returns the codes of a group column that it found.
+    """
 
     def spelt(*names: object) -> set[str]:
         return {find_name(name, columns) or name for name in names if isinstance(name, str)}
@@ -261,9 +265,9 @@ def _with_split_columns(
         if name := find_time_column(table, labels.codes, taken | features, is_split=is_split):
             recipe = recipe.changed(time_column=name, ordered=True)
     # A model for later rows is usually for the same subjects, so only random splits get groups unasked.
-    if recipe.group_column is None and not recipe.ordered:
-        recipe = recipe.changed(group_column=find_group_column(table, labels.codes, taken))
-    return recipe
+    is_open = recipe.group_column is None and not recipe.ordered
+    found = find_group_column(table, labels.codes, taken) if is_open else None
+    return (recipe, None) if found is None else (recipe.changed(group_column=found[0]), found[1])
 
 
 def missing_target(target: Column, labels: Ints) -> list[Notice]:

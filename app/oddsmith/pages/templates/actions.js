@@ -113,7 +113,7 @@ function jsonObject(field, what) {
 
 // Names and levels come as JSON, since HTML would change some of their characters.
 function recipe(form) {
-  const { target, algorithm, encoder, more } = form.elements;
+  const { target, algorithm, encoder, group_column, duplicates, more } = form.elements;
   const rest = jsonObject(more, "The rest of the recipe");
   const ticked = new FormData(form).getAll("exclude").map((name) => JSON.parse(name));
   return {
@@ -121,6 +121,8 @@ function recipe(form) {
     target: JSON.parse(filled(target).value),
     algorithm: algorithm.value,
     encoder: (encoder && cell(encoder)) ?? undefined,
+    group_column: cell(group_column) ?? undefined,
+    duplicates: duplicates.value || undefined,
     ...rest,
     ...(ticked.length && { exclude: ticked.concat(rest.exclude ?? []) }),
   };
