@@ -41,6 +41,16 @@ def test_every_link_leads_somewhere_and_an_empty_store_says_how_to_begin(databas
         }
 
 
+def test_a_models_page_says_what_its_splits_obeyed(api):
+    visits = LOANS | {"customer_id": [f"C{row // 3}" for row in range(30)]}
+    dataset = api.upload(visits)["id"]
+    for recipe, is_grouped in (({}, True), ({"group_column": False}, False)):
+        model = api.post("/models", dataset=dataset, duplicates="together", **RECIPE, **recipe)
+        text = visit(api, f"/ui/models/{model['id']}").text
+        assert ("Grouped by" in text) == is_grouped
+        assert "kept in one fold" in text
+
+
 def test_the_first_page_lists_only_the_jobs_that_go_on(database_url):
     with serve(database_url, "--job-workers", "0") as api:
         waiting, cancelled = (api.http.post("/datasets?wait=0", content="a\n1\n").json()["id"] for _ in "12")

@@ -111,7 +111,12 @@ def _advising(*, is_inherited: bool) -> Iterator[None]:
     except InvalidInputError as error:
         if error.code == "invalid_decision" and is_inherited:
             advice = 'This rule is the model\'s own: give "decision" anew, or as null.'
-        elif error.code in ("invalid_recipe", "unknown_column", "invalid_positive_class"):
+        elif error.code in (
+            "invalid_recipe",
+            "unknown_column",
+            "invalid_positive_class",
+            "not_in_time_order",
+        ):
             advice = "This is from the model's recipe. To change that, train with POST /models."
         else:
             raise
