@@ -124,8 +124,12 @@ def test_an_id_that_is_named_as_a_feature_is_both(named):
     assert not train(visits(), NB, **named).role_columns
 
 
-def test_few_subjects_get_a_fold_each_unless_more_are_asked_for():
-    assert cross_validate(visits(6, 20), LR, calibration="sigmoid").resampling.folds == 6
+def test_few_subjects_get_fewer_folds_unless_more_are_asked_for():
+    for people, folds in ((6, 3), (14, 7), (20, 10)):
+        found = cross_validate(visits(people, 20), LR, calibration="sigmoid")
+        assert found.resampling.folds == folds
+        assert (visits(people, 20).y.groupby(folds_of(found, 20 * people)).nunique() == 2).all()
+    assert cross_validate(visits(6, 20).assign(y=list("ab") * 60), NB).resampling.folds == 6
     with pytest.raises(InvalidInputError, match=r'"patient_id".*"group_column" to false'):
         cross_validate(visits(6, 20), NB, {"method": "kfold", "folds": 10})
 

@@ -13,11 +13,12 @@ from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import lies_within
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.resampling import count_units
+from oddsmith.engine.resampling import count_units, number_groups
 from oddsmith.errors import InvalidInputError, quoted
 
 # With fewer distinct rows than this share, an interval that counted every copy would be clearly too narrow.
 _INDEPENDENT_SHARE = 2 / 3
+_FEWEST_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,8 @@ def outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> OuterSpli
         if fold_codes is None or not lies_within(groups[rows], fold_codes[rows]):
             recipe, groups = recipe.changed(group_column=None), None
     elif isinstance(resampling, KFold) and "folds" not in resampling.model_fields_set and groups is not None:
-        most = max(count_units(task.labels, groups), 2)
-        resampling = resampling.model_copy(update={"folds": min(resampling.folds, most)})
+        most = _most_folds(task.labels, groups, resampling.folds, is_asked=bool(asked.group_column))
+        resampling = resampling.model_copy(update={"folds": most})
     try:
         repeats = make_folds(resampling, task.labels, groups, recipe.ordered, fold_codes, task.times)
     except InvalidInputError as error:
@@ -60,6 +61,16 @@ def outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> OuterSpli
         rows_in_all = np.count_nonzero(task.labels >= 0)
         groups = groups if count_units(task.labels, groups) < _INDEPENDENT_SHARE * rows_in_all else None
     return OuterSplits(task, recipe, resampling, repeats, groups)
+
+
+def _most_folds(labels: Ints, groups: Ints, usual: int, *, is_asked: bool) -> int:
+    """Lower the usual number of folds for a few groups, so that each fold can have two classes to rank."""
+    units = count_units(labels, groups)
+    if units >= (usual if is_asked else 2 * usual):
+        return usual
+    pairs = np.unique(np.column_stack([number_groups(labels, groups), labels[labels >= 0]]), axis=0)
+    with_second_class = int(np.sort(np.bincount(pairs[:, 1]))[-2])
+    return max(min(max(with_second_class, _FEWEST_FOLDS), units, usual), 2)
 
 
 def _how_to_ungroup(asked: Recipe, recipe: Recipe) -> str:
