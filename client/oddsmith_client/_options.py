@@ -25,6 +25,9 @@ class FileOptions(TypedDict, total=False):
     header: bool
     columns: str | Sequence[str]
     missing: str | Sequence[str | float]
+    missing_in: str | Sequence[str] | Mapping[str, str | float | Sequence[str | float]]
+    not_missing: str | float | Sequence[str | float]
+    literal: bool
 
 
 class UploadOptions(FileOptions, total=False):

@@ -80,7 +80,7 @@ def test_rows_alike_by_chance_are_not_copies_and_copies_are_not_a_leak():
         (FRAME.assign(w=(FRAME.y != "c2") * 1), {"weight_column": "w"}, "weightless_class"),
         (FRAME.assign(empty=None), {}, "constant_column"),
         (FRAME.assign(kind=list("pqrst") * 18), {"families": {"kind": "multinomial"}}, "no_words"),
-        (FRAME.assign(size=["twelve", *np.arange(89) % 30 / 2]), {}, "mostly_numbers"),
+        (FRAME.assign(size=["2 lb", *(f"{n % 30} kg" for n in range(89))]), {}, "mostly_numbers"),
     ],
 )
 def test_a_doubtful_column_is_pointed_out(frame, recipe, code):

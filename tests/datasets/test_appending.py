@@ -65,10 +65,98 @@ def test_a_column_that_was_empty_takes_the_type_of_its_first_cells(api):
     assert (cells(api, child, "score"), child["columns"][1]["missing"]) == ([None, None, 0.5], 2)
 
 
-def test_bare_fractions_in_a_column_of_percentages_are_warned_of(api):
+def test_bare_fractions_in_a_column_of_percentages_are_refused(api):
     parent = api.upload(b"p,y\n5%,a\n6%,b\n")
-    assert codes(append(api, parent, b"p,y\n0.07,a\n")) == {"unit_absent"}
-    assert codes(append(api, parent, b"p,y\n7,a\n")) == set()
+    assert "percent sign" in problem(send(api, parent["id"], b"p,y\n0.07,a\n"))["detail"]
+    assert cells(api, append(api, parent, b"p,y\n7,a\n"), "p") == [5, 6, 7]
+    assert cells(api, append(api, parent, b"p,y\n0.5%,a\n"), "p") == [5, 6, 0.5]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+@pytest.mark.parametrize(
+    ("name", "first", "more"),
+    [
+        ("invoice_no", ["700101", "700102"], ["C700103"]),
+        ("ref", ["12", "345"], ["0067"]),
+        ("ref", ["12", "345"], ["9007199254740993"]),
+        ("score", ["NA", "NA"], ["0.5", "7"]),
+        ("score", ["unknown", "None"], ["0.5", "7"]),
+        ("income", ["10", "20"], ["unknown", "30"]),
+        ("income", ["10", "20"], ["TBD"]),
+        ("age", ["20", "30", "-999"], ["-999"]),
+        ("age", ["20", "30"], ["-999"]),
+        ("colour", ["red", "blue"], ["NULL"]),
+        ("country", ["FR", "DE"], ["NA"]),
+        ("day", ["01/03/2025", "05/03/2025"], ["06/03/2025", "14/03/2025"]),
+        ("day", ["14/03/2025"], ["01/04/2025", "TBD"]),
+        ("day", ["01/03/2025"], ["05/03/2025"]),
+        ("id", ["aKq7r", "aKq7s"], ["aKq7R"]),
+    ],
+)
+def test_an_append_gives_what_one_upload_of_both_files_would(api, name, first, more, is_stored):
+    def file(cells):
+        return f"{name},y\n".encode() + "".join(f"{cell},a\n" for cell in cells).encode()
+
+    parent, whole = api.upload(file(first), header=True), api.upload(file(first + more), header=True)
+    if is_stored:
+        child = append(api, parent, dataset=api.upload(file(more), header=True)["id"])
+    else:
+        child = append(api, parent, file(more), header=True)
+    assert (child["columns"][0]["type"], rows(api, child)) == (whole["columns"][0]["type"], rows(api, whole))
+
+
+def test_a_change_of_type_is_told_and_a_given_type_holds(api):
+    first, more = b"ref,y\n1,a\n2,b\n", b"ref,y\nC3,a\n"
+    assert "type_changed" in codes(append(api, api.upload(first), more))
+    assert '"C3"' in problem(send(api, api.upload(first, types="ref:number")["id"], more))["detail"]
+
+
+def test_dates_of_no_known_order_are_refused_until_a_file_shows_it(api):
+    undecided = api.upload(b"day,y\n01/03/2025,a\n05/03/2025,b\n")
+    assert "date_order" in api.refused(
+        f"/datasets/{undecided['id']}/select", where={"day": {"ge": "2025-03-01"}}
+    )
+    in_iso = api.upload(b"day,y\n2025-03-01,a\n")
+    assert "date_order" in problem(send(api, in_iso["id"], b"day,y\n02/03/2025,a\n"))["detail"]
+    assert (
+        cells(api, append(api, in_iso, b"day,y\n02/03/2025,a\n", date_order="dmy"), "day")[1] == "2025-03-02"
+    )
+
+
+def test_a_blank_of_one_column_stays_a_value_of_the_others_in_later_files(api):
+    parent = api.upload(b"children,weight\n99,99\n2,70\n", missing_in="children:99")
+    assert rows(api, append(api, parent, b"weight,children\n99,99\n"))[2] == {"children": None, "weight": 99}
+
+
+def test_a_column_is_found_in_another_spelling_and_a_slip_is_refused(api):
+    parent = api.upload(b"monthly_income,y\n10,a\n")
+    assert cells(api, append(api, parent, b"monthlyIncome,y\n30,a\n"), "monthly_income") == [10, 30]
+    assert '"monthly_income"' in problem(send(api, parent["id"], b"montly_income,y\n30,a\n"))["detail"]
+
+
+@pytest.mark.parametrize(("true", "false"), [("t", "f"), ("Y", "N"), ("1", "0"), ("Yes", "No")])
+def test_booleans_take_the_datasets_spelling(api, true, false):
+    parent = api.upload({"flag": [True, False], "bit": [1, 0]})
+    child = append(api, parent, f"flag,bit\n{false},{false}\n{true},{true}\n".encode(), header=True)
+    assert rows(api, child)[2:] == [{"flag": "false", "bit": 0}, {"flag": "true", "bit": 1}]
+
+
+def test_a_replaced_row_keeps_the_cells_that_the_new_one_lacks(api):
+    parent = api.upload(b"ref,income,town,y\nA,10,Ely,no\nB,20,Rye,no\nC,30,Ayr,no\n")
+    assert rows(api, append(api, parent, b"ref,y\nD,yes\nB,yes\n", key="ref"))[2:] == [
+        {"ref": "D", "income": None, "town": None, "y": "yes"},
+        {"ref": "B", "income": 20, "town": "Rye", "y": "yes"},
+    ]
+    by_row = [{"ref": "C", "income": 31}, {"ref": "A", "town": None, "y": "yes"}]
+    assert rows(api, append(api, parent, by_row, key="ref"))[1:] == [
+        {"ref": "C", "income": 31, "town": "Ayr", "y": "no"},
+        {"ref": "A", "income": 10, "town": None, "y": "yes"},
+    ]
+
+
+def test_a_key_that_widens_its_column_still_finds_the_rows_that_were_numbers(api):
+    child = append(api, api.upload(b"ref,n\n11,1\n12,2\n"), b"ref,n\nC13,3\n12,4\n", key="ref")
+    assert rows(api, child) == [{"ref": "11", "n": 1}, {"ref": "C13", "n": 3}, {"ref": "12", "n": 4}]
 
 
 def test_files_with_no_header_match_by_place(api):
@@ -96,7 +184,7 @@ def test_absent_and_extra_columns_are_warned_of(api):
         (b"id,x\n3,1 lb\n", {}, '"lb"'),
         (b"p,q\n3,4\n", {}, "none of the dataset's columns"),
         (b"id,x\n3,1\n,2\n", {"key": "id"}, 'Row 2, column "id": The key is missing'),
-        (b"id,x\n9007199254740993,1\n", {"key": "id"}, "more digits"),
+        (b"id,x\n1e17,1\n", {"key": "id"}, "more digits"),
         (b"x\n3\n", {"key": "id"}, "which is the key"),
         (b"id,x\n3,1\n", {"key": "nope"}, '"nope"'),
         (b"", {}, "empty"),
@@ -116,13 +204,13 @@ def test_a_stored_dataset_is_appended_under_the_same_rules(api):
     assert rows(api, append(api, parent, dataset=other["id"]))[2] == {"code": "007", "n": 3}
 
 
-def test_a_new_row_takes_the_place_of_all_with_its_key_and_the_last_wins(api):
+def test_a_new_row_takes_the_place_of_all_with_exactly_its_key_and_the_last_wins(api):
     parent = api.upload({"id": ["a", "b", "b", None, "É"], "n": [1, 2, 3, 4, 5]})
-    child = append(api, parent, "id,n\nB,6\nc,7\nb,8\né,9\n".encode(), key="ID")
+    child = append(api, parent, "id,n\nb,6\nA,7\nb,8\nÉ,9\n".encode(), key="ID")
     assert list(zip(cells(api, child, "id"), cells(api, child, "n"), strict=True)) == [
         ("a", 1),
         (None, 4),
-        ("c", 7),
+        ("A", 7),
         ("b", 8),
         ("É", 9),
     ]

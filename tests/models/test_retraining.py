@@ -42,6 +42,18 @@ def test_a_correction_takes_the_place_of_its_row(api, name):
     assert api.get(f"/datasets/{name}/rows", offset=19)["items"] == [{"id": 0, "x": 1, "y": "b"}]
 
 
+def test_a_correction_keeps_the_cells_and_the_weight_that_it_leaves_out(api, name):
+    api.upload(POINTS | {"w": [3] * 20}, name=name)
+    train(api, name, weight_column="w")
+    corrections = [{"id": 0, "y": "b"}, {"id": 1, "x": 9}, {"id": 20, "x": 4, "y": "a"}]
+    api.post(f"/models/{name}/retrain", add=corrections, key="id")
+    assert api.get(f"/datasets/{name}/rows", offset=18)["items"] == [
+        {"id": 0, "x": 1, "y": "b", "w": 3},
+        {"id": 1, "x": 9, "y": "a", "w": 3},
+        {"id": 20, "x": 4, "y": "a", "w": 1},
+    ]
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [

@@ -289,5 +289,6 @@ def test_thousands_points_are_not_taken_for_decimals_among_whole_numbers(api, tr
     model, body = train("line")["id"], b"x;y\n1.000;a\n5.900;b\n"
     sent = api.http.post(f"/models/{model}/predict", content=body, headers={"Content-Type": "text/csv"})
     assert "ambiguous" in problem(sent)["detail"]
-    assert "thousands" in api.refused("/evaluations/test", model=model, dataset=api.upload(body)["id"])
+    with_commas = api.upload(body.replace(b";", b","))["id"]
+    assert "thousands" in api.refused("/evaluations/test", model=model, dataset=with_commas)
     assert api.post("/evaluations/test", model=model, dataset=api.upload(body, decimal=".")["id"])

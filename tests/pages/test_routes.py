@@ -72,7 +72,7 @@ def test_a_dataset_shows_how_it_was_read(api):
     assert "Decimalcomma" in page.text
     assert page.column("Columns", 1) == ["number", "category"]
     assert page.column("First rows") == ["1.5", "2.5", "missing", "4"]
-    assert "To tell letter case apart, read the file again with Case sensitive: true." in page.text
+    assert "To keep them apart, read the file again with Case sensitive: true." in page.text
 
 
 def test_a_name_is_one_line_and_its_versions_come_by_pages(api):

@@ -74,9 +74,3 @@ def test_a_target_after_an_empty_column_is_found_by_its_place(api):
     model = trained(api, b"0.5,1,a\n1.5,3,a\n0.5,5,b\n1.5,7,b\n", "column_3")
     tested = api.post("/evaluations/test", model=model["id"], dataset=api.upload(b",2,a\n,6,b\n,7,b\n")["id"])
     assert (tested["metrics"]["accuracy"]["value"], codes(tested)) == (1, {"missing_feature"})
-
-
-def test_training_points_out_blanks_that_it_learns_from(api):
-    table = {"age": [-999, 30, 40, 50] * 5, "unused": ["?"] * 20, "y": ["a", "b", "a", "b", "NA"] * 4}
-    warnings = trained(api, table, exclude=["unused"])["warnings"]
-    assert [each["column"] for each in warnings if each["code"] == "possible_missing"] == ["y", "age"]

@@ -1,5 +1,8 @@
 """A test file is typed on its own, and must still be read as the training file was."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -39,7 +42,12 @@ def test_as_numbers(tested, values):
         (["1", "2"], ["1.0", "2"], ["1", "2"]),
         (["1", "2"], ["01", "NA"], ["1", None]),
         (["1.0", "$2", "many"], ["1.0", "1.0"], ["1.0", "1.0"]),
-        (["1", "?", "many"], ["1", "?"], ["1", "?"]),
+        (["1", "-", "many"], ["1", "-"], ["1", "-"]),
+        (["1", "?", "many"], ["1", "?"], ["1", None]),
+        (["FR", "DE", "NA"], ["NA", "NA"], ["NA", "NA"]),
+        (["red", "NA"], ["FR", "NA"], ["FR", None]),
+        (["1", "2", "other"] * 3, [*"12121212", "unknown"], [*"12121212", "unknown"]),
+        (["13/01/2024"], ["01/02/2024"], ["2024-02-01"]),
         (["31 Jan 2024", "never", "soon"], ["31 Jan 2024"], ["31 Jan 2024"]),
         (["2024-01-31"], ["31 Jan 2024"], ["2024-01-31"]),
         (["very good"] * 3, [" very good", "not at all"], ["very good", "not at all"]),
@@ -59,11 +67,43 @@ def test_as_text():
         (as_numbers, ["1"], ["1", "twelve"], {}, 'Row 102, column "x"'),
         (as_numbers, ["$1"], ["€1"], {}, "€"),
         (as_numbers, ["1,5"], ["1,500"], {}, "decimal="),
-        (as_levels, ["13/01/2024"], ["01/02/2024"], {}, "date_order"),
-        (as_levels, ["1", "?", "many"], ["1", "?", ""], {}, "x:category"),
+        (as_numbers, ["2024-01-13"], ["01/02/2024"], {}, "day or the month"),
+        (partial(as_levels, known=["-"]), ["1", "-", "many"], ["1", "-", ""], {}, "x:category"),
+        (partial(as_levels, known=["NA"]), ["red"], ["red", "NA", ""], {"not_missing": "NA"}, "not_missing"),
+        (as_numbers, [0, 50, 120], [1, 2, 3, 99, 99, ""], {}, 'not_missing="99"'),
+        (as_numbers, ["5%", "45%"], ["0.05", "0.45"], {}, "percent"),
         (as_levels, ["a", "A"], ["a", "A"], {"case_sensitive": True}, "case_sensitive"),
     ],
 )
 def test_what_cannot_be_restored_is_refused(convert, trained, tested, options, named):
     with pytest.raises(InvalidInputError, match=named):
         conformed(convert, trained, tested, 100, **options)
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested", "values"),
+    [
+        ([0, 50, 120], [1, 2, 3, 99, 99], [1, 2, 3, 99, 99]),
+        ([0, 5], [1, 2, 3, 99, 99], [1, 2, 3, np.nan, np.nan]),
+        ([1, 2, 3, 99, 99], [99, 4], [np.nan, 4]),
+        ([18, 90], [-999], [np.nan]),
+        ([-2000, 90], [-999], [-999]),
+    ],
+)
+def test_the_training_column_decides_what_a_sentinel_is(trained, tested, values):
+    np.testing.assert_array_equal(conformed(as_numbers, trained, tested), values)
+
+
+def as_released(column, **changes):
+    """A column as an earlier release stored it, with none of the later rules."""
+    return replace(column, span=None, na_is_missing=False, missing_markers=(), not_missing=(), **changes)
+
+
+def test_an_earlier_releases_model_gets_the_cells_that_it_was_trained_on():
+    table = read_column([18, 90, -999])
+    ages = as_numbers(table.chunks[0]["x"], table.column("x"), as_released(table.column("x")), 0)
+    assert ages.tolist() == [18, 90, -999]
+    for cells in (["red", "NA"], ["1.50kg", "2kg"]):
+        table = read_column(cells)
+        wanted = as_released(table.column("x"), type="category", unit=None)
+        assert as_levels(table.chunks[0]["x"], table.column("x"), wanted, 0, cells).to_pylist() == cells

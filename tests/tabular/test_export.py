@@ -1,10 +1,12 @@
 import csv
 import io
+import json
 from datetime import datetime
 
 import pyarrow.parquet as pq
 
 from oddsmith.tabular.export import csv_stream, parquet_stream
+from oddsmith.tabular.ingest.request_rows import read_rows
 from tests.tabular.tables import read
 
 FILE = (
@@ -31,3 +33,12 @@ def test_no_text_runs_as_a_formula():
     table = read('[{"=x": "=1+1", "n": -1}, {"=x": "@home"}, {"=x": "-2+3"}, {"=x": "-2"}]')
     rows = list(csv.reader(io.StringIO(exported(csv_stream, table).decode())))
     assert rows == [["'=x", "n"], ["'=1+1", "-1"], ["'@home", ""], ["'-2+3", ""], ["-2", ""]]
+
+
+def test_escaped_text_reads_back_as_it_was_stored():
+    texts = ["+ve", "-ve", "=1+1", "'=1+1", "''@home", " =x", "'tis", "'-5", "-5"]
+    table = read(json.dumps([{"=x": text, "y": "a"} for text in texts]), types="=x:text")
+    file = exported(csv_stream, table)
+    assert read(file, types="=x:text").rows == table.rows
+    assert read(file, literal=True, header=True).cells("'=x")[0] == "'+ve"
+    assert read_rows(file, table.summary.columns, 100, "").rows == table.rows

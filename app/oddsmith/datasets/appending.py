@@ -7,7 +7,7 @@ from typing import IO, Self
 from sqlalchemy import Connection
 
 from oddsmith.datasets.building import DatasetBuilder, derived
-from oddsmith.datasets.keys import rows_to_keep
+from oddsmith.datasets.keys import Replacement
 from oddsmith.datasets.matching import AppendedRows
 from oddsmith.datasets.schemas import AppendOrder
 from oddsmith.datasets.storage import StoredDataset, open_dataset
@@ -15,14 +15,14 @@ from oddsmith.datasets.writing import DatasetDraft, read_file
 from oddsmith.db.catalog import DATASETS, Entry, WriteConflictError
 from oddsmith.db.database import Database
 from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import ConflictError, InvalidInputError, Notice
+from oddsmith.errors import ConflictError, InvalidInputError
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
 from oddsmith.tabular.options import Precedent, ReadOptions, option_text, without_fix
 from oddsmith.tabular.schema import Column
 
-# Their advice is to choose another type, which the first file has settled.
-_SETTLED = ("possible_code", "serial_dates")
+# Its advice is to choose another type, which the first file has settled.
+_SETTLED = "serial_dates"
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,16 @@ class Parent:
 
 
 def read_for(
-    attempt: Attempt, parent: Parent, file: IO[bytes], options: ReadOptions, progress: Progress = no_progress
+    attempt: Attempt,
+    parent: Parent,
+    file: IO[bytes],
+    options: ReadOptions,
+    key: str | None,
+    progress: Progress = no_progress,
 ) -> DatasetDraft:
     """The file as a dataset that is never shown. What it leaves in doubt goes as in the parent's."""
     read_as, columns = parent.entry.summary["read_as"], parent.dataset.columns
-    precedent = Precedent(columns, read_as.get("encoding"))
+    precedent = Precedent(columns, read_as.get("encoding"), key)
     options = replace(options, precedent=precedent)
     may_choose, had_header = options.header is None and not options.columns, read_as.get("header", True)
     try:
@@ -88,21 +93,22 @@ def _names_by_place(columns: Sequence[Column], read: Sequence[Column]) -> list[s
 def appended(
     attempt: Attempt,
     parent: Parent,
-    new: StoredDataset,
+    new: StoredDataset | DatasetDraft,
     key: str | None,
-    warnings: Sequence[Notice] = (),
     progress: Progress = no_progress,
 ) -> DatasetDraft:
-    """`warnings` are from reading the new rows."""
-    old, matched = parent.dataset, AppendedRows(parent.dataset, new)
-    keeps_old, keeps_new = rows_to_keep(old, matched, key)
+    """`new` is a stored dataset, or a file that `read_for` has read."""
+    warnings, absent = ([], {}) if isinstance(new, StoredDataset) else (new.table.warnings, new.table.absent)
+    new = new if isinstance(new, StoredDataset) else new.dataset
+    old, matched = parent.dataset, AppendedRows(parent.dataset, new, key, absent)
+    replacement = Replacement(old, matched) if matched.key else None
     builder = DatasetBuilder(attempt, matched.columns, old.row_count + new.row_count, old)
-    for chunk, rows in enumerate(keeps_old):
-        builder.take(chunk, rows)
+    for chunk in range(len(old.chunks)):
+        builder.take(chunk, replacement.keeps_old[chunk] if replacement else None)
     kept = builder.row_count
-    for chunk, rows in enumerate(keeps_new):
+    for chunk in range(len(new.chunks)):
         cells = matched.load(chunk)
-        builder.add(cells if rows is None else [each.filter(rows) for each in cells])
+        builder.add(replacement.completed(chunk, cells) if replacement else cells)
         progress((chunk + 1) / len(new.chunks))
     added, replaced = builder.row_count - kept, old.row_count - kept
     read_as = derived(
@@ -111,21 +117,21 @@ def appended(
     relevant = [
         without_fix(each, "types", "case_sensitive")  # those belong to the first upload
         for each in warnings
-        if each.code not in _SETTLED and each.column not in matched.left_out
+        if each.code != _SETTLED and each.column not in matched.left_out
     ]
     return builder.draft(read_as, [*matched.warnings(), *relevant])
 
 
 def _append(order: AppendOrder, attempt: Attempt) -> None:
     parent, options = Parent.find(attempt.database, order.ref), order.options
+    new: StoredDataset | DatasetDraft
     if options.dataset is None:
         reading = ReadOptions(**options.model_dump(exclude={"key", "dataset"}))
         with attempt.open_file() as file:
-            read = read_for(attempt, parent, file, reading, stage(attempt.progress, 0, 0.7))
-        new, warnings = read.dataset, read.table.warnings
+            new = read_for(attempt, parent, file, reading, options.key, stage(attempt.progress, 0, 0.7))
     else:
-        new, warnings = open_dataset(attempt.database, options.dataset), []
-    child = appended(attempt, parent, new, options.key, warnings, stage(attempt.progress, 0.7, 1))
+        new = open_dataset(attempt.database, options.dataset)
+    child = appended(attempt, parent, new, options.key, stage(attempt.progress, 0.7, 1))
     with attempt.finishing(DATASETS.path(child.dataset.id)) as connection:
         parent.add_child(connection, child)
 

@@ -15,6 +15,7 @@ from oddsmith.datasets.writing import DatasetDraft, DatasetWriter
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import Notice
 from oddsmith.jobs.attempt import Attempt
+from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
 from oddsmith.tabular.ingest.table import TableSummary, capped
@@ -62,7 +63,18 @@ class DatasetBuilder:
             self.row_count += stored.rows
         elif rows is None or rows.any():
             batch = self._source.load(chunk, self._names)
-            self.add(batch.columns if is_whole else batch.filter(rows).columns)
+            self.add(self._widened(batch if is_whole else batch.filter(rows)))
+
+    def _widened(self, batch: pa.RecordBatch) -> list[pa.Array]:
+        """Give the source's cells the types that an append has changed."""
+        assert self._source is not None
+        stored = {column.name: column for column in self._source.columns}
+        return [
+            cells
+            if stored[column.name].type == column.type
+            else as_cells(cells, stored[column.name], column, 0)
+            for column, cells in zip(self._columns, batch.columns, strict=True)
+        ]
 
     def add(self, cells: Sequence[pa.Array]) -> None:
         """An array for each column."""
@@ -158,5 +170,6 @@ def _with_hints(column: Column, before: Column, rows: int) -> Column:
         placeholder=old.placeholder if has_placeholder else None,
         declared_index=old.declared_index,
         added=old.added,
+        row_weights=old.row_weights,
     )
     return replace(column, profile=profile)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from oddsmith.datasets.schemas import ColumnTests
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.conform import require_single_values
+from oddsmith.tabular.conform import require_date_order, require_single_values
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, comparable_keys, map_distinct
 from oddsmith.tabular.values.cells import CellError, level_key, read_value
@@ -27,6 +27,7 @@ def tests_of(column: Column, condition: ColumnTests) -> Iterator[CellTest]:
             yield pc.is_null if given else pc.is_valid
             continue
         require_single_values(column)
+        require_date_order(column)
         sent = given if name == "in" else [given]
         values = [_read(column, name, each) for each in sent]
         if name in _ORDERINGS:

@@ -1,17 +1,22 @@
 """One dataset's rows, under the columns, types and spellings of the dataset that they are appended to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
 
+import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.inference.matching import column_warnings, match_columns
+from oddsmith.classifier.inference.matching import Misspellings, column_warnings, match_columns
+from oddsmith.classifier.task.targets import find_column
 from oddsmith.datasets.storage import StoredDataset
+from oddsmith.datasets.widening import continued, widened
+from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.levels import holds_ids
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
 from oddsmith.tabular.values.level_index import LevelIndex
 
@@ -20,9 +25,14 @@ _MOST_LEVELS_RESPELT = 10_000
 
 
 class AppendedRows:
-    def __init__(self, parent: StoredDataset, new: StoredDataset) -> None:
-        self._parent, self._new = parent, new
+    """`absent` marks, for a column of `new`, the rows that had no such key in their JSON."""
+
+    def __init__(
+        self, parent: StoredDataset, new: StoredDataset, key: str | None, absent: Mapping[str, Bools]
+    ) -> None:
+        self._parent, self._new, self._absent = parent, new, absent
         self.sources, match = match_columns(new, dict.fromkeys(parent.names))
+        Misspellings(parent.names).refuse(match, "The new table")
         self.left_out = dict.fromkeys(match.unused)
         if not self.sources:
             raise InvalidInputError(
@@ -33,17 +43,31 @@ class AppendedRows:
         self._first_rows = [0, *accumulate(new.chunk_sizes)]
         self._is_sparse = any(column.sparse for column in new.columns)
         self._respelt: dict[str, tuple[str, str]] = {}
-
-    @cached_property
-    def columns(self) -> list[Column]:
+        key = key and find_column(parent, key, "key").name
+        self._rules = [self._rules_for(column, is_key=column.name == key) for column in parent.columns]
+        self.key = next((column for column in self._rules if column.name == key), None)
+        self.columns = [continued(column, self.sources.get(column.name)) for column in self._rules]
         """The parent's, with what the new rows add to their rules."""
-        return [_continued(column, self.sources.get(column.name)) for column in self._parent.columns]
 
-    @cached_property
-    def _rules(self) -> list[Column]:
-        """The parent's columns as they were, but for those that only now get a type."""
-        pairs = zip(self._parent.columns, self.columns, strict=True)
-        return [continued if column.has_no_type_yet else column for column, continued in pairs]
+    def _rules_for(self, column: Column, *, is_key: bool) -> Column:
+        if (source := self.sources.get(column.name)) is not None:
+            cells = (self._new.load(chunk, [source.name]).column(0) for chunk in range(self.chunk_count))
+            column = widened(column, source, cells)
+        return replace(column, case_sensitive=True) if is_key and column.type == "category" else column
+
+    def is_incomplete(self, column: Column) -> bool:
+        """Say whether any new row lacks this column."""
+        source = self.sources.get(column.name)
+        return not self._is_zeros(column) if source is None else source.name in self._absent
+
+    def lacking(self, name: str, chunk: int) -> Bools:
+        """Mark the rows of a chunk that lack an incomplete column."""
+        start, stop = self._first_rows[chunk : chunk + 2]
+        return (
+            self._absent[self.sources[name].name][start:stop]
+            if name in self.sources
+            else np.ones(stop - start, bool)
+        )
 
     @property
     def chunk_count(self) -> int:
@@ -64,15 +88,18 @@ class AppendedRows:
             for each in self._parent.columns
             if each.name not in self.sources and not self._is_zeros(each)
         ]
-        yield from column_warnings("missing_column", absent, "absent from the new rows, and taken as missing")
+        fate = "a row that is replaced keeps its cell" if self.key else "taken as missing"
+        yield from column_warnings("missing_column", absent, f"absent from the new rows, and {fate}")
         yield from column_warnings("unused_column", list(self.left_out), "not in the dataset, and left out")
-        for column in self._parent.columns:
-            if column.unit == "%" and column.name in self.sources and self.sources[column.name].proportions:
+        for before, after in zip(self._parent.columns, self.columns, strict=True):
+            if before.type != after.type and before.profile and before.profile.distinct:
                 message = (
-                    f"Column {quoted(column.name)} is in percent, and the new cells are plain and at most 1, "
-                    "so 0.07 was taken as 0.07%. If that meant 7%, delete this version and append 7."
+                    f"The new rows showed that column {quoted(before.name)} has the type {after.type}, "
+                    f"and not {before.type}, so the earlier rows now have that too."
                 )
-                yield Notice("unit_absent", message, column.name)
+                if before.type == "number":
+                    message += " To have such rows refused, give the first upload its types."
+                yield Notice("type_changed", message, before.name)
         for name, (sent, kept) in self._respelt.items():
             message = (
                 f"In column {quoted(name)}, new cells took the spelling that the dataset has for their "
@@ -85,8 +112,9 @@ class AppendedRows:
             return (
                 pa.repeat(0.0, rows) if self._is_zeros(column) else pa.nulls(rows, PLAIN_TYPES[column.type])
             )
-        cells = as_cells(arrays[source.name], source, column, first_row)
-        if column.name not in self._levels:
+        known = self._levels[column.name][0] if column.name in self._levels else []
+        cells = as_cells(arrays[source.name], source, column, first_row, known)
+        if not known:
             return cells
         return map_distinct(cells, partial(self._respell, column.name), pa.string(), column.name, first_row)
 
@@ -108,8 +136,8 @@ class AppendedRows:
         """Of the parent's categories. Its chunks are read only until they have shown every level."""
         counts = {
             column.name: column.profile.distinct
-            for column in self._parent.columns
-            if column.type == "category" and column.name in self.sources and column.profile
+            for column, rules in zip(self._parent.columns, self._rules, strict=True)
+            if column.type == rules.type == "category" and column.name in self.sources and column.profile
             if column.profile.distinct <= _MOST_LEVELS_RESPELT
         }
         found: dict[str, dict[str, None]] = {name: {} for name in counts}
@@ -118,24 +146,10 @@ class AppendedRows:
             for name, cells in zip(names, self._parent.load(chunk, names).columns, strict=True):
                 found[name].update(dict.fromkeys(cells.dictionary.to_pylist()))
         return {
-            column.name: (levels, LevelIndex(levels, case_sensitive=column.case_sensitive))
-            for column in self._parent.columns
+            column.name: (
+                levels,
+                LevelIndex(levels, case_sensitive=column.case_sensitive or holds_ids(column)),
+            )
+            for column in self._rules
             if (levels := list(found.get(column.name, ())))
         }
-
-
-def _continued(column: Column, new: Column | None) -> Column:
-    if new is not None and column.has_no_type_yet:
-        return replace(new, name=column.name, place=column.place)
-    if new is None or new.type != column.type:
-        return column
-    if column.order_unknown and not new.order_unknown:
-        column = replace(column, order_unknown=False, day_first=new.day_first, guessed=new.guessed)
-    if column.whole and not (new.whole or column.grouped):  # the first decimals show their mark
-        column = replace(column, decimal=new.decimal)
-    return replace(
-        column,
-        merged=column.merged or new.merged,
-        blanks=tuple(dict.fromkeys([*column.blanks, *new.blanks])),
-        numerals=tuple(sorted({*column.numerals, *new.numerals})) if column.numerals else (),
-    )

@@ -120,7 +120,7 @@ async def append_to_dataset(
 
 
 async def _require_no_file(file: AsyncIterator[bytes], options: AppendOptions) -> None:
-    if unused := options.model_dump(exclude={"key", "dataset"}, exclude_none=True):
+    if unused := options.model_dump(exclude={"key", "dataset"}, exclude_defaults=True):
         detail = f"The dataset has been read already, so {listed(unused)} can do nothing. Leave that out."
         raise InvalidInputError("invalid_request", detail)
     async for piece in file:

@@ -29,7 +29,7 @@ DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | N
 
 
 class FileOptions(BaseModel):
-    """The part of a query that overrides what would be detected of a file's layout."""
+    """The part of a query that overrides what would be detected of a file."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -51,6 +51,14 @@ class FileOptions(BaseModel):
     """Whether the table's first row names its columns."""
     columns: str | None = None
     """Names for a file without a header: `a,b`."""
+    missing: str | None = None
+    """Further spellings of a missing cell, in every column: `-,n.a`."""
+    missing_in: str | None = None
+    """Further spellings of a missing cell, each in one column: `age:99,children:99`."""
+    not_missing: str | None = None
+    """Spellings to keep as values, though they look like missing cells: `NA,-999`."""
+    literal: bool = False
+    """Leave merged cells, apostrophes before formulas, zoned midnights and two-digit years uninterpreted."""
 
 
 class _Named(BaseModel):
@@ -66,17 +74,13 @@ class UploadOptions(FileOptions, _Named):
 
     types: str | None = None
     """Such as `zip:category,note:text,embedding:vector`."""
-    missing: str | None = None
-    """Further spellings of a missing cell: `?,-200`."""
-    case_sensitive: bool = False
-    """Keep levels apart that differ only in letter case."""
+    case_sensitive: bool | None = None
+    """Whether levels that differ only in letter case stay apart. By default only ids do."""
 
 
 class AppendOptions(FileOptions):
     """An append's query."""
 
-    missing: str | None = None
-    """Spellings of a missing cell, beyond those that the dataset has: `?,-200`."""
     key: str | None = None
     """A column. A new row takes the place of the rows that have its key."""
     dataset: str | None = None
@@ -157,11 +161,14 @@ class DatasetColumn(Reply):
     latest: str | None = omitted_if_none()
     dimensions: int | None = omitted_if_none()
     """The length of every vector."""
+    read_as_missing: list[str] | None = omitted_if_none()
+    """The spellings in its file, such as `NA` and `-999`, that were read as missing unasked."""
 
     @model_validator(mode="before")
     @classmethod
     def _lift_profile(cls, column: dict[str, Any]) -> dict[str, Any]:
-        return {**column, **column.get("profile", {})}
+        blanks = [blank for blank in column.get("blanks", ()) if blank]
+        return {"read_as_missing": blanks or None, **column, **column.get("profile", {})}
 
 
 class Dataset(NamedResource):

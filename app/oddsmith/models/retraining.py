@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+import numpy as np
 from sqlalchemy import Connection
 
 from oddsmith.classifier.inference.matching import RowMatcher
@@ -27,6 +28,7 @@ from oddsmith.models.schemas import RetrainOrder, RetrainRequest
 from oddsmith.models.store import load_classifier
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.values.nested import find_cell
 
 
 def retrain_queue(database: Database, ref: str, request: RetrainRequest) -> str | None:
@@ -93,14 +95,21 @@ def _own_dataset(connection: Connection, model: Entry) -> str:
 def _with_rows(
     attempt: Attempt, base: Parent, classifier: Classifier, request: RetrainRequest
 ) -> DatasetDraft:
-    rows, weight = request.add, classifier.recipe.weight_column
-    if weight is not None:
-        rows = [row if find_name(weight, row) else row | {weight: 1} for row in rows]
+    rows, weight, target = request.add, classifier.recipe.weight_column, classifier.target.name
+    lacks_weight = [bool(weight) and not find_name(weight or "", row) for row in rows]
+    rows = [row | {weight or "": 1} if lacks else row for row, lacks in zip(rows, lacks_weight, strict=True)]
     with within("add"):
-        require_labels(classifier, RowMatcher(classifier, [classifier.target.name])(rows).rows)
+        if request.key is None:
+            require_labels(classifier, RowMatcher(classifier, [target])(rows).rows)
+        else:  # a correction may leave out any cell, its label too
+            require_labels(
+                classifier, [{target: find_cell(row, target, classifier.classes[0])} for row in rows]
+            )
         file = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
-        new = read_for(attempt, base, file, ReadOptions(format="jsonl"))
-        return appended(attempt, base, new.dataset, request.key, new.table.warnings)
+        new = read_for(attempt, base, file, ReadOptions(format="jsonl"), request.key)
+        if weight and any(lacks_weight):  # so that a row which is replaced keeps its own
+            new.table.absent[find_name(weight, new.dataset.names) or weight] = np.array(lacks_weight)
+        return appended(attempt, base, new, request.key)
 
 
 @contextmanager

@@ -30,10 +30,13 @@ OPTIONS = {
     "header": Option("Header", choices=("true", "false")),
     "columns": Option("Columns", "name,age,label"),
     "types": Option("Types", "zip:category"),
-    "missing": Option("Missing", "?,-200"),
+    "missing": Option("Missing", "-,n.a"),
+    "missing_in": Option("Missing in one column", "age:99"),
+    "not_missing": Option("Not missing", "NA,-999"),
+    "literal": Option("Literal", choices=("true", "false")),
     "case_sensitive": Option("Case sensitive", choices=("true", "false")),
 }
-_LISTS = ("types", "missing")
+_LISTS = ("types", "missing", "missing_in", "not_missing")
 _SOURCES = ("appended_to", "selected_from", "dataset", "model")
 
 

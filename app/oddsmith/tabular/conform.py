@@ -5,7 +5,7 @@ something that the wanted column kept. What can be restored is restored; the res
 `first_row` is the chunk's offset in its dataset, from 0. Messages count rows from 1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NoReturn
@@ -16,19 +16,34 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.tabular.options import option_text
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import LEVELS, TIMESTAMPS, map_distinct, to_numbers, to_strings
-from oddsmith.tabular.values.cells import is_marker, read_date, read_level, read_number, read_text, respell
+from oddsmith.tabular.type_inference.column_warnings import unknown_date_order
+from oddsmith.tabular.values.arrays import LEVELS, TIMESTAMPS, map_distinct, to_strings, without_numbers
+from oddsmith.tabular.values.cells import (
+    implied_sentinels,
+    is_marker,
+    level_key,
+    marker_numbers,
+    read_date,
+    read_level,
+    read_number,
+    read_text,
+    respell,
+)
+from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS
+from oddsmith.tabular.values.numbers import parse_plain
 from oddsmith.tabular.values.vectors import to_vectors
 
 _VALUES = ("number", "date")
+_UNLIKELY = 0.01
 
 
 def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> NDArray[np.float64]:
     """NaN where missing. The result may be a read-only view of `array`."""
     array = _comparable(array, stored, wanted)
     if stored.type == "number" and wanted.type != "date":
-        numbers = to_numbers(array, wanted, first_row) if wanted.missing_markers else array
+        numbers = _with_missing_numbers_of(wanted, array, stored)
     elif stored.type == "date" and _reads_alike(stored, wanted):
         numbers = pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     else:
@@ -38,11 +53,19 @@ def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) 
     return values
 
 
-def as_levels(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.DictionaryArray:
-    """Levels, null where missing. Two with the same `level_key` are one level."""
+def as_levels(
+    array: pa.Array, stored: Column, wanted: Column, first_row: int, known: Sequence[str] = ()
+) -> pa.DictionaryArray:
+    """Levels, null where missing. Two with the same `level_key` are one level.
+
+    `known` has the wanted column's own levels, which tell whether a spelling that was lost matters.
+    """
     if stored.type == "category" and _reads_alike(stored, wanted):
         return array
-    return _as_strings(read_level, LEVELS, array, stored, wanted, first_row)
+    if stored.unit and wanted.type == "category":  # an earlier release kept "5kg" as a level
+        with_unit = (level for level in known if level.endswith(stored.unit))
+        wanted = replace(wanted, numerals=tuple(dict.fromkeys([*wanted.numerals, *with_unit])))
+    return _as_strings(read_level, LEVELS, array, stored, wanted, first_row, known)
 
 
 def as_text(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.StringArray:
@@ -58,15 +81,18 @@ def as_vectors(array: pa.Array, stored: Column, wanted: Column, first_row: int) 
     return array if is_checked else to_vectors(array, replace(wanted, name=stored.name), first_row)
 
 
-def as_cells(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.Array:
+def as_cells(
+    array: pa.Array, stored: Column, wanted: Column, first_row: int, known: Sequence[str] = ()
+) -> pa.Array:
     """Of the wanted column's own type, but with levels as plain strings."""
     if wanted.type == "number":
         return pa.array(as_numbers(array, stored, wanted, first_row), from_pandas=True)
     if wanted.type == "vector":
         return as_vectors(array, stored, wanted, first_row)
-    if wanted.type != "date":
-        read = as_levels if wanted.type == "category" else as_text
-        return read(array, stored, wanted, first_row).cast(pa.string())
+    if wanted.type == "category":
+        return as_levels(array, stored, wanted, first_row, known).cast(pa.string())
+    if wanted.type == "text":
+        return as_text(array, stored, wanted, first_row)
     array = _comparable(array, stored, wanted)
     if _reads_alike(stored, wanted):
         return array
@@ -78,6 +104,7 @@ def _reads_alike(stored: Column, wanted: Column) -> bool:
         stored.type == wanted.type
         and stored.case_sensitive == wanted.case_sensitive
         and set(wanted.missing_markers) <= set(stored.missing_markers)
+        and (stored.na_is_missing, set(stored.not_missing)) == (wanted.na_is_missing, set(wanted.not_missing))
     )
 
 
@@ -88,8 +115,11 @@ def _as_strings(
     stored: Column,
     wanted: Column,
     first_row: int,
+    known: Sequence[str] = (),
 ) -> pa.Array:
     array = _comparable(array, stored, wanted)
+    if stored.type == wanted.type == "number":
+        array = _with_missing_numbers_of(wanted, array, stored)
 
     def read_date_label(label: str) -> str | None:
         return read(wanted, respell(wanted, label))
@@ -98,20 +128,55 @@ def _as_strings(
         strings = map_distinct(to_strings(array), read_date_label, kind, stored.name, first_row)
     else:
         strings = map_distinct(array, partial(read, wanted), kind, stored.name, first_row)
-    if array.null_count and (level := _level_read_as_missing(stored, wanted)):
+    if array.null_count and (level := _level_read_as_missing(stored, wanted, known)):
         return pc.if_else(array.is_null(), level, strings.cast(pa.string())).cast(kind)
     return strings
 
 
-def _level_read_as_missing(stored: Column, wanted: Column) -> str | None:
-    """A spelling such as "NA" is missing among numbers, but a level in the wanted category."""
+def _level_read_as_missing(stored: Column, wanted: Column, known: Sequence[str]) -> str | None:
+    """Return the level that the missing cells stood for, such as an "NA" that the wanted column keeps."""
     if wanted.type in _VALUES:
         return None
-    levels = [blank for blank in stored.blanks if blank and not is_marker(wanted, blank)]
-    if levels and len(stored.blanks) > 1:
-        cause = f"was read as {stored.type}s, so {listed(levels)} became missing, but should be a level"
-        _refuse(stored, cause, "types=" + quoted(f"{stored.name}:{wanted.type}"))
-    return levels[0] if levels else None
+    lost = [blank for blank in stored.blanks if blank and not is_marker(wanted, blank)]
+    if len(stored.blanks) == 1 or not lost:
+        return next(iter(lost), None)
+    # A level that the wanted column never had would give no evidence either.
+    keys = {level_key(wanted, level) for level in known}
+    if levels := [blank for blank in lost if level_key(wanted, blank) in keys]:
+        types = (
+            f"types={option_text([f'{stored.name}:{wanted.type}'])} and " if stored.type in _VALUES else ""
+        )
+        cause = f"had {listed(levels)} read as missing, which should be a level"
+        _refuse(stored, cause, f"{types}not_missing={option_text(levels)}")
+    return None
+
+
+def _with_missing_numbers_of(wanted: Column, array: pa.Array, stored: Column) -> pa.Array:
+    """Give back a sentinel that is a number to the wanted column, and take out those that are not."""
+    markers = marker_numbers(wanted.missing_markers, wanted.decimal)
+    blanked = {blank: parse_plain(blank, ".") for blank in stored.blanks} if array.null_count else {}
+    lost = {
+        blank: number
+        for blank, number in blanked.items()
+        if number is not None and number not in markers and _is_usual(number, wanted)
+    }
+    if lost and len(stored.blanks) > 1:
+        cause = f"had {listed(lost)} read as missing, which was a number in the earlier data"
+        _refuse(
+            stored, cause, f"not_missing={option_text(lost)}, or name it in missing_in if it means unknown"
+        )
+    if lost:
+        array = array.fill_null(*lost.values())
+    if (
+        stored.span and stored.span[0] in NEGATIVE_SENTINELS
+    ):  # too few rows may have hidden it from the upload
+        markers |= implied_sentinels(wanted) - marker_numbers(stored.not_missing, stored.decimal)
+    return without_numbers(array, markers - marker_numbers(stored.missing_markers, stored.decimal))
+
+
+def _is_usual(number: float, column: Column) -> bool:
+    is_kept = number in marker_numbers(column.not_missing, column.decimal)
+    return is_kept or column.span is None or column.span[0] <= number <= column.span[1]
 
 
 def _comparable(array: pa.Array, stored: Column, wanted: Column) -> pa.Array:
@@ -133,10 +198,17 @@ def require_single_values(column: Column) -> None:
         )
 
 
+def require_date_order(column: Column) -> None:
+    """Refuse to use dates that may have the day or the month first."""
+    if column.undecided_dates:
+        levels = column.profile.top_levels if column.profile else None
+        raise unknown_date_order(column.name, levels[0].level if levels else None)
+
+
 def _refuse_losses(stored: Column, wanted: Column) -> None:
     require_single_values(stored)
     if stored.merged and wanted.case_sensitive and wanted.type == "category":
-        _refuse(stored, "had its letter case merged, but case should be told apart", "case_sensitive=true")
+        _refuse(stored, "had like spellings merged, but they should be told apart", "case_sensitive=true")
     if stored.type != wanted.type or stored.type not in _VALUES:
         return
     if stored.unit and wanted.unit and stored.unit != wanted.unit:
@@ -144,6 +216,9 @@ def _refuse_losses(stored: Column, wanted: Column) -> None:
         _refuse(stored, cause, "its numbers converted")
     if stored.unit == "%" and wanted.proportions:
         _refuse(stored, "is in percent, but should hold plain numbers up to 1", "its numbers converted")
+    if _may_be_fractions(stored, wanted):
+        cause = "holds plain numbers up to 1, but should be in percent, so 0.45 may mean 45% or 0.45%"
+        _refuse(stored, cause, "a percent sign on its numbers")
     if stored.guessed and stored.type == "number" and stored.decimal != wanted.decimal:
         cause = f"was guessed to have the decimal mark {quoted(stored.decimal)}, unlike the earlier data"
         _refuse(stored, cause, 'the option decimal= as "," or ".", to say which it has')
@@ -155,6 +230,13 @@ def _refuse_losses(stored: Column, wanted: Column) -> None:
     if stored.guessed and stored.type == "date" and stored.day_first != wanted.day_first:
         cause = "was guessed to have day and month in another order than the earlier data"
         _refuse(stored, cause, "date_order=dmy or date_order=mdy to say which it has")
+
+
+def _may_be_fractions(stored: Column, wanted: Column) -> bool:
+    """Say whether so many numbers below 1 would be unlikely among the wanted column's percentages."""
+    if wanted.small_percents is None or not stored.proportions or stored.whole:
+        return False
+    return wanted.small_percents ** (stored.profile.distinct if stored.profile else 1) < _UNLIKELY
 
 
 def _refuse(stored: Column, cause: str, remedy: str) -> NoReturn:

@@ -10,12 +10,11 @@ import pyarrow.parquet as pq
 from oddsmith.tabular.formats.source import block_rows
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import ARROW_TYPES, to_strings
+from oddsmith.tabular.values.formulas import escaped
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 JsonCell = str | int | float | list[float] | None
 
-_FORMULA = r"^([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
-_SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
 # Spreadsheets in some languages split at semicolons and tabs, which would start a new, unescaped cell.
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 
@@ -61,11 +60,7 @@ def _csv_cells(array: pa.Array) -> pa.Array:
         whole = pc.and_(pc.equal(pc.trunc(array), array), pc.less_equal(pc.abs(array), float(LARGEST_EXACT)))
         digits = pc.if_else(whole, array, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, digits, array.cast(pa.string()))
-    text = to_strings(array)
-    runs = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
-    )
-    text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    text = escaped(to_strings(array))
     in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), in_quotes, text)
 

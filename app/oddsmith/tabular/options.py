@@ -1,9 +1,11 @@
 """What the user may say about a file, and the limits that every file must keep."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal, get_args
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
@@ -14,6 +16,7 @@ DateOrder = Literal["dmy", "mdy"]
 Orient = Literal["columns", "index"]
 
 _LONGEST_ADVISED = 200
+_MOST_COLONS = 10
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,11 @@ class Precedent:
 
     columns: tuple[Column, ...] = ()
     encoding: str | None = None
+    key: str | None = None
+    """The column by which the file's rows replace the table's."""
 
     def column(self, name: str) -> Column | None:
         return self._by_name.get(name) or self._by_key.get(name_key(name))
-
-    @cached_property
-    def missing_markers(self) -> tuple[str, ...]:
-        """Those of all its columns."""
-        return tuple(dict.fromkeys(marker for column in self.columns for marker in column.missing_markers))
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -56,7 +56,10 @@ class ReadOptions:
     columns: str | None = None
     types: str | None = None
     missing: str | None = None
-    case_sensitive: bool = False
+    missing_in: str | None = None
+    not_missing: str | None = None
+    case_sensitive: bool | None = None
+    literal: bool = False
     precedent: Precedent = field(default_factory=Precedent)
 
     def __post_init__(self) -> None:
@@ -71,19 +74,46 @@ class ReadOptions:
     def names(self) -> list[str]:
         return option_items("columns", self.columns)
 
-    @property
-    def column_template(self) -> Column:
-        """A column with what these options say of every column."""
-        markers = (*self.precedent.missing_markers, *filter(None, option_items("missing", self.missing)))
-        return Column("", "category", missing_markers=markers, case_sensitive=self.case_sensitive)
+    def template(self, name: str) -> Column:
+        """Return a column with what these options, and the column that it continues, say of its cells."""
+        like, own = self.precedent.column(name), self._missing_by_column.get(name_key(name), ())
+        markers = (*(like.missing_markers if like else ()), *self._missing, *own)
+        kept = (*(like.not_missing if like else ()), *self._not_missing)
+        is_key = self.precedent.key is not None and name_key(name) == name_key(self.precedent.key)
+        return Column(
+            "",
+            "category",
+            missing_markers=tuple(dict.fromkeys(markers)),
+            not_missing=tuple(dict.fromkeys(kept)),
+            case_sensitive=is_key or (like.case_sensitive if like else bool(self.case_sensitive)),
+        )
+
+    def require_columns_of_missing(self, names: Sequence[str]) -> None:
+        keys = set(map(name_key, names)) if self.missing_in else set()
+        for item in filter(None, option_items("missing_in", self.missing_in)):
+            if not any(name_key(name) in keys for name, _ in _splits(item)):
+                complaint = f"has {quoted(item)}. Write name:value, with one of the columns {listed(names)}"
+                raise invalid_option("missing_in", complaint)
+
+    @cached_property
+    def _missing(self) -> list[str]:
+        return list(filter(None, option_items("missing", self.missing)))
+
+    @cached_property
+    def _not_missing(self) -> list[str]:
+        return list(filter(None, option_items("not_missing", self.not_missing)))
+
+    @cached_property
+    def _missing_by_column(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for item in option_items("missing_in", self.missing_in):
+            for name, value in _splits(item):
+                found.setdefault(name_key(name), []).append(value)
+        return found
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
         """The types that were asked for, under the table's own spelling of each name."""
-        chosen: dict[str, ColumnType] = {
-            name: like.type
-            for name in names
-            if (like := self.precedent.column(name)) and not like.has_no_type_yet
-        }
+        chosen: dict[str, ColumnType] = {}
         for wanted, kind in self._given_types():
             name = find_name(wanted, names)
             if name is None:
@@ -105,6 +135,13 @@ class ReadOptions:
                     "types", f"has {quoted(item)}. Write name:type, with one of {listed(kinds)}"
                 )
             yield wanted, kinds[kind]
+
+
+def _splits(item: str) -> Iterator[tuple[str, str]]:
+    """Yield each way to read `name:value`, since either may hold a colon of its own."""
+    for colon in islice(re.finditer(":", item), _MOST_COLONS):
+        if value := item[colon.end() :].strip(PADDING):
+            yield item[: colon.start()], value
 
 
 @dataclass(frozen=True)

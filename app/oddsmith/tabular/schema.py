@@ -52,11 +52,13 @@ class Profile:
     mostly_numbers: bool = False
     """A few cells kept the column from being numbers, as its dataset's warning of this name says."""
     placeholder: str | None = None
-    """A level or number that looks like a blank, such as "NA" or -999, and was not read as one."""
+    """A level or number that may stand for a missing value, such as "NA" or 9999, and was kept."""
     declared_index: bool = False
     """Its file says that it was a data frame's index."""
     added: bool = False
     """It describes a recorded prediction and not its row, and so is no feature unless it is named as one."""
+    row_weights: bool = False
+    """Its file says that it holds the rows' weights."""
 
 
 @with_config(extra="forbid")
@@ -86,16 +88,16 @@ class Column:
     """The percent sign, currency or unit that stood beside its numbers."""
     day_first: bool = False
     missing_markers: tuple[str, ...] = ()
-    """The user's own spellings of a missing cell."""
+    """Its own spellings of a missing cell: those that the user named, and those that were found in it."""
     case_sensitive: bool = False
     numerals: tuple[str, ...] = ()
     """Levels such as "1.0", whose spelling is lost in a file where the column reads as numbers or dates."""
     guessed: bool = False
-    """Nothing in the file showed `decimal` or `day_first`, and some cells depend on it."""
+    """Nothing in the file showed `decimal`, or an earlier release's `day_first`, and some cells need it."""
     merged: bool = False
     """Levels that differ in letter case were made one."""
     blanks: tuple[str, ...] = ()
-    """The spellings, such as "" and "NA", that were read as missing among numbers or dates."""
+    """The spellings in its file, such as "", "NA" and "-999", that were read as missing unasked."""
     profile: Profile | None = None
     fractions: bool = False
     """A spreadsheet showed its numbers as percentages, so 45% is 0.45."""
@@ -115,11 +117,22 @@ class Column:
     """The length of every vector."""
     declared_strings: bool = False
     """Its file declared its cells to be strings, so "1" and "true" were no number and no boolean."""
-
-    @property
-    def has_no_type_yet(self) -> bool:
-        """It is empty, and a category only for want of any cell to go by."""
-        return self.type == "category" and self.profile is not None and not self.profile.distinct
+    type_given: bool = False
+    """The user chose its type, so no append changes it."""
+    na_is_missing: bool = False
+    """Cells such as "NA" and "?" are missing among its levels or texts. Earlier releases kept them."""
+    not_missing: tuple[str, ...] = ()
+    """The spellings that are values here, though they are often missing ones elsewhere."""
+    span: tuple[float, float] | None = None
+    """Its least and its greatest number. Earlier releases did not keep them."""
+    small_percents: float | None = None
+    """Of percentages, the share that lay between -1% and 1%, and so could be mistaken for fractions."""
+    undecided_dates: bool = False
+    """It is a category only because nothing showed whether its dates have the day or the month first."""
+    local_days: bool = False
+    """A midnight in any time zone is that day, and is not converted to UTC."""
+    in_past: bool = False
+    """A year of two digits never lies in the future, as with a date of birth."""
 
 
 def row_width(columns: Iterable[Column]) -> int:

@@ -57,10 +57,32 @@ def test_a_byte_far_down_is_decoded_and_shown():
     assert "Köln" in table.warning("encoding_guessed")
 
 
-def test_a_stray_byte_in_utf8_is_never_silent():
+def test_a_stray_byte_in_utf8_is_refused_with_its_line():
     file = cities(["é", "ü"]).encode() + b"\xe0,3\n"
-    assert "encoding_guessed" in read(file).codes
-    assert "line 4" in refusal(file, encoding="utf-8")
+    assert "line 4" in refusal(file)
+    assert read(file, encoding="cp1252").cells("city")[2] == "à"
+
+
+@pytest.mark.parametrize("rows", [30, 200])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["£246.46", "£13.20", "£870.05"]),
+        ("cp1252", ["Peña", "Muñoz", "Smith"]),
+        ("cp1252", ["Århus", "København", "Odense"]),
+        ("cp1252", ["São Paulo", "Goiânia", "Maceió"]),
+        ("cp1252", ["Crème", "Thé", "Café"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk", "Białystok"]),
+        ("cp1250", ["Plzeň", "České Budějovice", "Ústí", "Přerov"]),
+        ("cp1250", ["Győr", "Pécs", "Hódmezővásárhely", "Gödöllő"]),
+        ("cp1251", ["Москва", "Казань", "Пермь"]),
+        ("cp1253", ["Αθήνα", "Πάτρα", "Λάρισα"]),
+        ("cp1254", ["İstanbul", "Eskişehir", "Muğla", "Diyarbakır"]),  # noqa: RUF001
+    ],
+)
+def test_a_near_tie_goes_to_windows_1252_and_other_code_pages_are_still_found(encoding, words, rows):
+    cells = (words * rows)[:rows]
+    assert read(cities(cells).encode(encoding), types="city:text").cells("city") == cells
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

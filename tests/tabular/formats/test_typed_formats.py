@@ -151,12 +151,13 @@ def test_arff_dense_and_sparse():
         ARFF + "1.234, 'b c', 'it\\'s\\nme', 01/02/2024 % why\n?,?,'?',?\n{1 'b c', 2 x}\n{0 2}, {3}\n"
     )
     assert [list(row.values()) for row in table.rows] == [
-        [1.234, "b c", "it's\nme", "2024-02-01"],
-        [None, None, "?", None],
-        [0, "b c", "x", None],
-        [2, "1", None, None],
+        [1.234, "b c", "it's\nme", "2024-02-01", 1],
+        [None, None, "?", None, 1],
+        [0, "b c", "x", None, 1],
+        [2, "1", None, None, 3],
     ]
-    assert (table.types[1], table.codes) == ("category", ["weights_ignored", "possible_missing"])
+    assert (table.types[1], table.codes) == ("category", ["row_weights"])
+    assert table.column("row_weight").profile.row_weights
 
 
 @pytest.mark.parametrize("row", ["1,1,x", "1,1,x,?,5", "one,1,x,?", "1,2,x,?", "1,1,'x,?", "{4 1}", "{0 1"])

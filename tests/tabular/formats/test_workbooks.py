@@ -104,6 +104,27 @@ def test_formats_and_repeats_of_an_ods():
     assert table.column("share").fractions
 
 
+@pytest.mark.parametrize("engine", ["openpyxl", "odf"])
+def test_a_merged_cell_holds_for_all_its_rows(engine):
+    frame = pd.DataFrame({"region": [*"nnnss"], "shop": [*"abcde"], "sold": range(5)})
+    file = io.BytesIO()
+    frame.set_index(["region", "shop"]).to_excel(file, engine=engine, startrow=1, startcol=1)
+    assert read(file.getvalue()).rows == frame.to_dict("records")
+    assert read(file.getvalue(), literal=True).cells("region") == ["n", None, None, "s", None]
+
+
+def test_merging_adds_no_row_and_leaves_a_note_a_note():
+    def merge(sheet):
+        sheet.write_merge(1, 2, 0, 0, 1)
+        sheet.write_merge(1, 2, 1, 1, 2)
+        sheet.write_merge(1, 2, 2, 2, 3)
+        sheet.write_merge(3, 3, 1, 2, 7)
+        sheet.write_merge(5, 5, 0, 2, "Source: the ledger")
+
+    table = read(xls(merge, data=[["a", "b", "c"], [], [], [4], [8, 9, 10]]))
+    assert [list(row.values()) for row in table.rows] == [[1, 2, 3], [4, 7, 7], [8, 9, 10]]
+
+
 HEADER = ods_row(ods_cell("x"), ods_cell("y"))
 
 

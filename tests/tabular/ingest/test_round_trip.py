@@ -12,7 +12,7 @@ import pytest
 
 from tests.tabular.tables import read
 
-LEVELS = ["Zürich", "NA", "None", "a, b", 'the "best"', "x;y", "p|q", "it's"]
+LEVELS = ["Zürich", "Na", "None", "a, b", 'the "best"', "x;y", "p|q", "it's"]
 WORDS = ["one", "two,", '"three"', "fünf;", "six\nseven", "8", "€9", "ten\r\neleven", "a\tb"]
 MAKERS = {
     "whole": lambda rng: rng.randint(-50_000, 50_000),

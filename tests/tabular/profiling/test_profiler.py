@@ -73,7 +73,7 @@ def test_identifiers(name, cells, identifier):
     assert table.column(name).profile.identifier is identifier
 
 
-def test_a_column_that_a_stray_word_kept_from_being_numbers_is_marked():
-    table = read("x,y\n" + "".join(f"{row}.5,a\n" for row in range(60)) + "oops,b\n")
+def test_a_column_that_another_unit_kept_from_being_numbers_is_marked():
+    table = read("x,y\n" + "".join(f"{row}.5 kg,a\n" for row in range(60)) + "3 lb,b\n")
     assert [column.profile.mostly_numbers for column in table.summary.columns] == [True, False]
     assert not table.column("x").profile.identifier

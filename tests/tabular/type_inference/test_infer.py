@@ -1,5 +1,6 @@
 """Types and reading rules, inferred from whole columns."""
 
+import pandas as pd
 import pytest
 
 from tests.tabular.tables import read, read_column, refusal
@@ -12,14 +13,14 @@ SENTENCES = ["the cat sat down", "a dog ran off", "birds sing at dawn"]
     [
         (["1", "NA", "2.5", ""], "number", [1, None, 2.5, None], []),
         (["NA", "FR", "None"], "category", ["NA", "FR", "None"], ["possible_missing"]),
-        (["NA", "NA"], "category", ["NA", "NA"], ["possible_missing"]),
+        (["NA", "NA"], "category", [None, None], ["read_as_missing"]),
         (["02134", "10001"], "category", ["02134", "10001"], []),
         (["+4917012345678", "+4917012345679"], "category", ["+4917012345678", "+4917012345679"], []),
         (["9007199254740993", "1"], "category", ["9007199254740993", "1"], ["long_numbers"]),
         (["TRUE", "FALSE"], "category", ["TRUE", "FALSE"], []),
         (["1", "#DIV/0!", "inf"], "number", [1, None, None], ["error_cells"]),
         (["1", "#WERT!", "######"], "number", [1, None, None], ["error_cells"]),
-        (["a", "#N/A", "a"], "category", ["a", "#N/A", "a"], ["error_cells"]),
+        (["a", "#N/A", "a"], "category", ["a", None, "a"], ["read_as_missing"]),
         ([" $  1,200.50 ", " $ -   ", " $ (3.00)"], "number", [1200.5, 0, -3], ["unit_dropped"]),
         (["2024-01-31", "0000-00-00"], "date", ["2024-01-31", None], []),
         (["$1,200.50", "$3"], "number", [1200.5, 3], ["unit_dropped"]),
@@ -31,12 +32,22 @@ SENTENCES = ["the cat sat down", "a dog ran off", "birds sing at dawn"]
         (["1.200", "3.400"], "number", [1.2, 3.4], []),
         (["1,2", "3,4"], "number", [1.2, 3.4], ["ambiguous_numbers"]),
         (["13/01/2024", "01/02/2024", "NA"], "date", ["2024-01-13", "2024-02-01", None], []),
-        (["01/02/2024"], "date", ["2024-01-02"], ["ambiguous_dates"]),
+        (["01/02/2024"], "category", ["01/02/2024"], ["ambiguous_dates"]),
         (["01.02.2024"], "date", ["2024-02-01"], []),
         (["2024-01-01T01:00+01:00"], "date", ["2024-01-01"], ["converted_to_utc"]),
         (["13/01/2024", "01/13/2024"], "category", ["13/01/2024", "01/13/2024"], ["mostly_dates"]),
         (["Spam ", "spam", "spam"], "category", ["spam"] * 3, ["levels_merged"]),
-        ([">50K", ">50K."], "category", [">50K", ">50K."], ["similar_levels"]),
+        ([">50K", ">50K", ">50K."], "category", [">50K"] * 3, ["levels_merged"]),
+        (["not_spam", "not_spam", "not spam"], "category", ["not_spam"] * 3, ["levels_merged"]),
+        (["yes", "yes", "Y", "no", "no", "0"], "category", ["yes"] * 3 + ["no"] * 3, ["levels_merged"]),
+        (["F", "N", "F"], "category", ["F", "N", "F"], []),
+        (["coop", "co-op", "coop"], "category", ["coop", "co-op", "coop"], ["similar_levels"]),
+        (["001aKq7r", "001aKq7R"], "category", ["001aKq7r", "001aKq7R"], ["similar_levels"]),
+        (["1.37kg", "2kg", "3 kg"], "number", [1.37, 2, 3], ["unit_dropped"]),
+        (["120ms", "95ms"], "number", [120, 95], ["unit_dropped"]),
+        (["1.37kg", "300g"], "category", ["1.37kg", "300g"], ["mostly_numbers"]),
+        (["4411", "4411L", "5120"], "category", ["4411", "4411L", "5120"], []),
+        (["1.5", "2.5", "3.5", "4.5", "5,5"], "number", [1.5, 2.5, 3.5, 4.5, 5.5], ["ambiguous_numbers"]),
         (["A", "A-", "A+", "C#", "C"], "category", ["A", "A-", "A+", "C#", "C"], []),
         (SENTENCES, "text", SENTENCES, []),
         (SENTENCES * 3, "category", SENTENCES * 3, []),
@@ -56,6 +67,50 @@ def test_other_columns_decide_an_ambiguous_one():
 
 def test_a_list_of_answers_does_not_turn_points_into_thousands():
     assert read('a,b\n1.200,"1,2"\n2.300,"2,3"\n').cells("a") == [1.2, 2.3]
+
+
+def test_a_point_between_semicolons_that_may_group_thousands_must_be_named():
+    file = "a;y\n987;x\n1.200;y\n"
+    assert "decimal=" in refusal(file)
+    assert read(file, decimal=",").cells("a") == [987, 1200]
+
+
+def test_names_that_end_in_a_unit_are_still_a_header():
+    assert read("100m,400m,1500m\n11.04,49.81,291.7\n10.76,49.37,301.5\n").names == ["100m", "400m", "1500m"]
+
+
+def test_a_plain_fraction_among_percentages_is_refused():
+    assert 'Row 3, column "x": 0.3 may mean 0.3% or 30%' in refusal("x,y\n5%,a\n45%,b\n0.3,a\n")
+
+
+def test_ids_are_merged_by_case_only_on_request():
+    assert len(set(read("id,y\nab,a\nAB,b\nab,a\n", case_sensitive=False).cells("id"))) == 1
+    assert read("id,y\nab,a\nAB,b\nab,a\n").cells("id") == ["ab", "AB", "ab"]
+
+
+@pytest.mark.parametrize("name", ["zip", "ZIP Code", "billingPostcode", "area_code", "PLZ", "zip5"])
+def test_whole_numbers_that_are_named_as_codes_are_a_category(name):
+    file = f"{name},y\n10115,a\n60601,b\n94103,a\n"
+    table = read(file)
+    assert f'types="{name}:number"' in table.warning("possible_code")
+    assert table.cells(name) == ["10115", "60601", "94103"]
+    assert read(file, types=f"{name}:number").cells(name) == [10115, 60601, 94103]
+    floats = pd.DataFrame({name: [10115, None, 94103]}).to_parquet()
+    assert read(floats).cells(name) == ["10115", None, "94103"]
+
+
+@pytest.mark.parametrize("name", ["income", "lines_of_code", "zip_population", "sales per zip", "unzip"])
+def test_a_measurement_is_no_code(name):
+    assert read(f"{name},y\n10115,a\n60601,b\n94103,a\n").codes == []
+
+
+def test_declared_strings_get_a_csvs_dates_and_checks_but_digits_stay_text():
+    numbers = [str(n) for n in range(100, 130)]
+    days = [f"2024-01-{day:02}" for day in range(1, 31)]
+    frame = pd.DataFrame({"a": numbers, "b": [*numbers[1:], "unknown"], "c": days, "d": ["x", "NULL"] * 15})
+    table = read(frame.to_parquet())
+    assert table.types == ["category", "number", "date", "category"]
+    assert table.rows[-1] == {"a": "129", "b": None, "c": "2024-01-30", "d": None}
 
 
 def test_options_override_a_guess():

@@ -81,7 +81,7 @@ class RowMatcher:
             named.append(match.renamed(row))
             if absent:
                 row_warnings[at] = list(absent)
-        for name in expected:
+        for name in (*expected, *self._classifier.role_columns) if unused else ():
             unused.pop(find_name(name, unused) or name, None)
         warnings = column_warnings("unused_column", list(unused), "not used by the model") if unused else []
         return MatchedRows(named, row_warnings, warnings)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count, cycle
+from itertools import count, cycle, repeat
 from operator import getitem
 from typing import Any, ClassVar, Self
 
@@ -149,7 +149,8 @@ class LevelReader(Reader):
     def _as_levels(
         self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int
     ) -> list[pa.DictionaryArray]:
-        return [as_levels(*triple, first_row) for triple in zip(arrays, stored, self.columns, strict=True)]
+        each_column = zip(arrays, stored, self.columns, self.levels or repeat(()), strict=False)
+        return [as_levels(array, own, wanted, first_row, known) for array, own, wanted, known in each_column]
 
     def _distinct(self, arrays: Sequence[pa.Array], first_row: int) -> list[list[str]]:
         return [levels.dictionary.to_pylist() for levels in self._as_levels(self.columns, arrays, first_row)]

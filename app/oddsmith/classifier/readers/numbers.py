@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from types import NoneType
 from typing import Any, Literal, TypeAlias
 
@@ -16,7 +17,8 @@ from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.cells import date_at, read_number
+from oddsmith.tabular.values.cells import date_at, marker_numbers, read_number
+from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS
 from oddsmith.tabular.values.numbers import number_label
 
 Domain: TypeAlias = Literal["any", "amounts", "counts"]
@@ -26,6 +28,7 @@ LARGEST_NUMBER = 1e300
 
 _JSON_NUMBERS = frozenset({int, float, NoneType})
 _ROWS_WORTH_A_CHECK = 4
+_SENTINELS = np.array(list(NEGATIVE_SENTINELS))
 _WANTED = {"amounts": "a number that is not negative", "counts": "a whole number that is not negative"}
 
 
@@ -70,16 +73,24 @@ class NumberReader(Reader):
 
     def _as_sent(self, rows: Rows) -> Floats | None:
         """The cells, if they need no reading: each is a finite number or null, and means just that."""
-        if len(rows) < _ROWS_WORTH_A_CHECK or any(
-            each.type == "date" or each.missing_markers for each in self.columns
-        ):
+        if len(rows) < _ROWS_WORTH_A_CHECK or self._has_own_rules:
             return None
         with suppress(KeyError, OverflowError):
             cells = list(self.cells(rows))
             if _JSON_NUMBERS.issuperset(map(type, cells)):
                 numbers = np.array(cells, np.float64).reshape(len(rows), -1)
-                return None if np.isinf(numbers).any() else numbers.T.copy()
+                needs_reading = np.isinf(numbers).any() or np.isin(numbers, _SENTINELS).any()
+                return None if needs_reading else numbers.T.copy()
         return None
+
+    @cached_property
+    def _has_own_rules(self) -> bool:
+        return any(
+            each.type == "date"
+            or each.small_percents == 0
+            or marker_numbers(each.missing_markers, each.decimal)
+            for each in self.columns
+        )
 
     def _checked(self, numbers: Floats, first_row: int) -> Floats:
         if self.domain == "any":

@@ -1,5 +1,6 @@
 """Finding a dataset's columns by name, and reading one as class labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,10 @@ from oddsmith.tabular.values.cells import level_key, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
 
 MAX_CLASSES = 1000
+
+# As JSON, Python and numpy write a list. "[deleted]" is a label, and so is the interval "[0, 10]".
+_LIST = re.compile(r"""\[\s*(?:["'].*["']|[-\d][-\d.,\s]*)?\s*\]""", re.DOTALL)
+_INTERVAL = re.compile(r"\[-?[\d.]+, ?-?[\d.]+\]")
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,11 @@ def read_labels(
     column = read_as or stored
     index, numbers = LevelIndex(known, case_sensitive=column.case_sensitive), dict[str, int]()
     classes, parts = list(known), []
-    for levels, indices in read_partitions(table, [stored], partial(_levels_and_indices, stored, column)):
+    for levels, indices in read_partitions(
+        table, [stored], partial(_levels_and_indices, stored, column, known)
+    ):
+        if most is not None and not known:
+            _refuse_lists(stored, levels)
         own = []
         for level in levels:
             code = index.find(level) if known else None
@@ -85,10 +94,20 @@ def read_labels(
 
 
 def _levels_and_indices(
-    stored: Column, wanted: Column, arrays: Sequence[pa.Array], first_row: int
+    stored: Column, wanted: Column, known: Sequence[str], arrays: Sequence[pa.Array], first_row: int
 ) -> tuple[list[str], Ints]:
-    levels = as_levels(arrays[0], stored, wanted, first_row)
+    levels = as_levels(arrays[0], stored, wanted, first_row, known)
     return levels.dictionary.to_pylist(), levels.indices.fill_null(len(levels.dictionary)).to_numpy()
+
+
+def _refuse_lists(column: Column, labels: Sequence[str]) -> None:
+    for label in labels:
+        if _LIST.fullmatch(label) and not _INTERVAL.fullmatch(label):
+            raise InvalidInputError(
+                "unsuitable_column",
+                f"Column {quoted(column.name)} holds lists, such as {quoted(label)}, but a row has one "
+                "label. Keep one in each row, or train a model on a yes/no column for each label.",
+            )
 
 
 def _narrowest(count: int) -> np.dtype[np.signedinteger]:

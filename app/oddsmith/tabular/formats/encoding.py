@@ -10,6 +10,9 @@ from oddsmith.tabular.options import Limits, invalid_option, with_fix
 
 _PIECE_BYTES = 2**20
 _NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"})
+# Where a table in Windows-1252 is taken for another code page, Windows-1252 has about 0.7 or more of the
+# leader's confidence. Where a table really is in another, it mostly has under half.
+_NEAR_TIE = 0.6
 _WORD_BREAK = re.compile(r'[\s,;"]+', re.ASCII)
 
 
@@ -41,8 +44,20 @@ def is_utf8(file: IO[bytes]) -> bool:
     return True
 
 
+def is_damaged_utf8(file: IO[bytes]) -> bool:
+    """Say whether, beyond ASCII, a file has at least as many valid UTF-8 characters as bad bytes."""
+    file.seek(0)
+    good = bad = 0
+    for text in codecs.iterdecode(iter(lambda: file.read(_PIECE_BYTES), b""), "utf-8", "replace"):
+        replaced = text.count("\ufffd")
+        good, bad = good + len(text) - len(text.encode("ascii", "ignore")) - replaced, bad + replaced
+    return good >= bad
+
+
 def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
-    """The likeliest encoding, or None if the file does not look like text.
+    """Return the likeliest encoding, or None if the file does not look like text.
+
+    A near tie between code pages goes to Windows-1252, which is by far the commonest.
 
     This is not for a file that is valid UTF-8: chardet must hold all that it examines in memory, and it
     takes a header that starts with "BMI" for the signature of a bitmap.
@@ -51,8 +66,9 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
 
     file.seek(0)
     data = file.read(limits.max_held_bytes)
-    detected = chardet.detect(
+    ranking = chardet.detect_all(
         data,
+        ignore_threshold=True,
         max_bytes=limits.max_held_bytes,
         # Offered the code pages of DOS, old Macs and ISO too, it often picks one for a Windows file.
         encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -61,7 +77,10 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
         prefer_superset=True,
         compat_names=False,
     )
-    return detected["encoding"]
+    best = ranking[0]
+    close = (each["encoding"] for each in ranking if each["confidence"] >= _NEAR_TIE * best["confidence"])
+    # The Turkish code page always nearly ties, since it differs in only six letters.
+    return "cp1252" if best["encoding"] not in (None, "cp1254") and "cp1252" in close else best["encoding"]
 
 
 def guess_warning(encoding: str, decoded: IO[bytes]) -> Notice:

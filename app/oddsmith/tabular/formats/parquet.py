@@ -252,7 +252,19 @@ def _cells(array: pa.Array) -> pa.Array:
         if (pc.max(pc.abs(numbers)).as_py() or 0) < LARGEST_EXACT:
             return numbers
     if pa.types.is_timestamp(kind):
-        array = array.cast(pa.timestamp("us"), safe=False)
+        array = array.cast(pa.timestamp("us", kind.tz), safe=False)
+        array = array if _holds_local_days(array) else array.cast(pa.timestamp("us"))
     strings = array.cast(pa.string())
     strings.validate(full=True)
     return strings
+
+
+def _holds_local_days(times: pa.Array) -> bool:
+    """Midnights of another zone than UTC keep their offset, so that type inference can see them as days."""
+    if times.type.tz is None:
+        return False
+    with suppress(pa.ArrowInvalid):  # the zone may be unknown here
+        local = pc.local_timestamp(times)
+        is_shifted = not local.equals(times.cast(local.type))
+        return is_shifted and bool(local.equals(pc.floor_temporal(local, unit="day")))
+    return False

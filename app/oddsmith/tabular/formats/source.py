@@ -46,6 +46,12 @@ class Source:
     """How many empty columns stand to the left of the first."""
     case_sensitive: set[int] = field(default_factory=set)
     """Columns with declared levels that differ only in letter case."""
+    keeps_na: bool = False
+    """The format has one mark for a missing cell, so an "NA" among its levels or texts is meant."""
+    weights: int | None = None
+    """The column that holds the rows' weights."""
+    row_keys: list[frozenset[str | int]] = field(default_factory=list)
+    """The keys that each row of a JSON file has. They are kept only for rows that replace others."""
     indexes: set[str] = field(default_factory=set)
     """The names of the columns that the file declares to be a data frame's index."""
     day_first: dict[int, bool] = field(default_factory=dict)

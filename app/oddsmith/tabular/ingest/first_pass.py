@@ -1,10 +1,12 @@
 """Reads a file through once: gathers its columns' statistics, spills its blocks, and infers the types."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, quoted
 from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
@@ -14,6 +16,7 @@ from oddsmith.tabular.names import clean_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import InferredColumn, infer_columns
+from oddsmith.tabular.type_inference.name_hints import is_code_name
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,27 @@ class FirstPassResult:
     read_as: ReadAs
     warnings: list[Notice]
     indexes: set[str]
+    weights: str | None
+    absent: dict[str, NDArray[np.bool_]]
 
 
 class FirstPass:
-    """`as_strings` holds the positions of columns that an earlier pass mistook for numbers or dates."""
+    """One reading of a file. An earlier one may have shown what it has to do otherwise.
+
+    `as_strings` holds the positions of the columns that were mistaken for numbers or dates. `names` has the
+    columns' final names, on which `missing_in` depends and which a header does not always give.
+    """
 
     def __init__(
-        self, source: Source, spill: Spill, options: ReadOptions, limits: Limits, as_strings: Collection[int]
+        self,
+        source: Source,
+        spill: Spill,
+        options: ReadOptions,
+        limits: Limits,
+        as_strings: Collection[int],
+        names: Mapping[int, str],
     ) -> None:
+        self._names = names
         self._source = source
         self._spill = spill
         self._options = options
@@ -65,8 +81,11 @@ class FirstPass:
     def _new_stats(self, position: int, width: int) -> ColumnStats:
         declared_strings = self._source.declared.get(position) in ("string", "category", "text")
         capacity = min(max(2_000_000 // width, 1000), 100_000)
-        as_strings = declared_strings or position in self._as_strings
-        return ColumnStats(self._options.column_template, as_strings=as_strings, capacity=capacity)
+        name = (
+            self._names.get(position) or clean_name(self._source.names[position]) or f"column_{position + 1}"
+        )
+        as_strings = declared_strings or position in self._as_strings or is_code_name(name)
+        return ColumnStats(self._options.template(name), as_strings=as_strings, capacity=capacity)
 
     def _check_cell_sizes(self, cells: pa.Array, position: int) -> None:
         limit = self._limits.max_cell_bytes
@@ -92,11 +111,22 @@ class FirstPass:
                 "no_rows", "The table is empty: it has no rows of data. Upload at least one."
             )
         names, renamed = unique_names(source.names, keep)
+        self._options.require_columns_of_missing(list(names.values()))
         columns = infer_columns(names, self._all_stats, self._rows, source, self._options)
         read_as = dict(source.read_as)
         if empty := len(self._all_stats) - len(keep) - len(source.left_out):
             read_as["empty_columns"] = empty
-        column_warnings = [warning for column in columns for warning in column.warnings]
+        weights = None if source.weights is None else names[source.weights]
         return FirstPassResult(
-            columns, self._rows, read_as, warnings + renamed + column_warnings, source.indexes
+            columns, self._rows, read_as, warnings + renamed, source.indexes, weights, self._absent(names)
         )
+
+    def _absent(self, names: Mapping[int, str]) -> dict[str, NDArray[np.bool_]]:
+        """For each key that only some rows of a JSON file have, mark the rows that lack it."""
+        row_keys, written = self._source.row_keys, self._source.names
+        numbers = {keys: number for number, keys in enumerate(dict.fromkeys(row_keys))}
+        of_rows = np.array([numbers[keys] for keys in row_keys], np.intp)
+        lacks = {
+            name: [written[at] not in keys for keys in numbers] for at, name in names.items() if written[at]
+        }
+        return {name: np.array(flags)[of_rows] for name, flags in lacks.items() if any(flags)}

@@ -6,8 +6,10 @@ for units or totals: each row sent gets its prediction.
 
 import io
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.archives import GZIP_MAGIC, ZIP_MAGICS
@@ -26,6 +28,7 @@ from oddsmith.tabular.ingest.upload import open_upload
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import PADDING, Column, match_names
+from oddsmith.tabular.values.formulas import unescaped
 from oddsmith.tabular.values.numbers import parse_number
 
 Rows = list[dict[str, str | None]]
@@ -78,7 +81,10 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str
         if filled_width(record.cells) > width or len(record.cells) < needed
     }
     lines = [record.cells[:1] if at in errors else record.cells for at, record in enumerate(found)]
-    rows = _named(lines, header, columns)
+    names = header.cells
+    if dialect.delimiter in (",", ONE_COLUMN) and "'" in text:
+        names, *lines = _unescaped([names, *lines])
+    rows = _named(lines, names, columns)
     return RequestRows(rows, upload.warnings, dict(_ambiguous_numbers(rows, columns, dialect)) | errors)
 
 
@@ -111,18 +117,23 @@ def _find_header(
     return best
 
 
-def _named(lines: list[list[str]], header: CsvRecord, columns: Sequence[Column]) -> Rows:
+def _unescaped(lines: list[list[str]]) -> list[list[str]]:
+    cells = iter(unescaped(pa.array(chain.from_iterable(lines), pa.string())).to_pylist())
+    return [list(islice(cells, len(line))) for line in lines]
+
+
+def _named(lines: list[list[str]], header: list[str], columns: Sequence[Column]) -> Rows:
     used = [
         at
-        for at, name in enumerate(header.cells)
+        for at, name in enumerate(header)
         if name.strip(PADDING) or any(filled_width(cells[at : at + 1]) for cells in lines)
     ]
-    names, _ = unique_names(header.cells, used)
+    names, _ = unique_names(header, used)
     # An empty text stays one, and so draws the warning that it does in JSON.
     texts = {column.name for column in columns if column.type == "text"}
     meant = match_names(names.values(), {column.name for column in columns})
     empty = {name: "" if meant.get(name) in texts else None for name in names.values()}
-    padding = [""] * len(header.cells)
+    padding = [""] * len(header)
     return [
         {name: cells[position] or empty[name] for position, name in names.items()}
         for cells in (line + padding[len(line) :] for line in lines)

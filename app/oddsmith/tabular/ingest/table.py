@@ -6,10 +6,12 @@ gives those blocks the types that were inferred from whole columns.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from oddsmith.errors import Notice
 from oddsmith.tabular.formats.source import ReadAs
@@ -18,11 +20,11 @@ from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult
 from oddsmith.tabular.ingest.staging import Spill, prefetch, scratch_file
 from oddsmith.tabular.ingest.upload import Upload, open_upload
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.profiling.placeholders import placeholder_warnings, with_placeholders
 from oddsmith.tabular.profiling.profiler import Profiler
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.type_inference.column_warnings import code_warnings
 from oddsmith.tabular.type_inference.infer import InferredColumn
+from oddsmith.tabular.type_inference.name_hints import is_id_name, may_be_id_name
+from oddsmith.tabular.type_inference.sentinels import SentinelScan
 from oddsmith.tabular.values.arrays import (
     ARROW_TYPES,
     compacted,
@@ -32,6 +34,7 @@ from oddsmith.tabular.values.arrays import (
     null_where,
     to_dates,
     to_numbers,
+    without_spellings,
 )
 from oddsmith.tabular.values.cells import read_text
 from oddsmith.tabular.values.vectors import to_vectors
@@ -48,6 +51,8 @@ class TableSummary:
     warnings: list[Notice]
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
     """One that has taken all its chunks, and could go on to more."""
+    absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
+    """Of JSON rows that are to replace others, those that lack each key."""
 
 
 def read_table(
@@ -60,6 +65,7 @@ def read_table(
     """Hands `store` the table's chunks in order. Both callbacks run in the caller's thread."""
     with open_upload(file, options, limits) as upload, scratch_file() as scratch:
         first_pass, spill = _run_first_pass(upload, scratch, options, limits, progress)
+        first_pass = _with_sentinels(first_pass, spill, options)
         inferred_columns = [inferred.column for inferred in first_pass.columns]
         limits.check_cells(first_pass.row_count * row_width(inferred_columns))
         profiler = Profiler(inferred_columns)
@@ -69,15 +75,49 @@ def read_table(
                 store(chunk)
                 stored += len(chunk)
                 progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / first_pass.row_count)
-        mostly_numbers = {each.column for each in first_pass.warnings if each.code == "mostly_numbers"}
-        columns = with_placeholders(
-            profiler.columns(set(filter(None, mostly_numbers)), first_pass.indexes),
-            [inferred.stats for inferred in first_pass.columns],
-            lambda positions: _typed_blocks(spill, [first_pass.columns[position] for position in positions]),
-        )
-    warnings = [*first_pass.warnings, *placeholder_warnings(columns), *code_warnings(columns, options)]
+    columns = [
+        _with_hints(*pair, first_pass) for pair in zip(profiler.columns(), first_pass.columns, strict=True)
+    ]
+    warnings = first_pass.warnings + [warning for each in first_pass.columns for warning in each.warnings]
     read_as = first_pass.read_as | _conventions(first_pass.columns)
-    return TableSummary(columns, first_pass.row_count, read_as, capped(warnings), profiler)
+    return TableSummary(columns, first_pass.row_count, read_as, capped(warnings), profiler, first_pass.absent)
+
+
+def _with_sentinels(first_pass: FirstPassResult, spill: Spill, options: ReadOptions) -> FirstPassResult:
+    """Only columns with a suspect are read again, and only until the other numbers come near it."""
+    scans = [
+        SentinelScan(each, options.precedent.column(each.column.name))
+        for each in first_pass.columns
+        if each.column.type == "number" and each.stats.sentinels and not each.column.sparse
+    ]
+    for block in _typed_blocks(spill, [scan.inferred for scan in scans]) if scans else ():
+        for scan, cells in zip(scans, block.columns, strict=True):
+            if scan.has_suspects:
+                scan.add(cells)
+        if not any(scan.has_suspects for scan in scans):
+            break
+    found = {scan.inferred.position: scan.result() for scan in scans if scan.has_suspects}
+    return replace(first_pass, columns=[found.get(each.position, each) for each in first_pass.columns])
+
+
+def _with_hints(column: Column, inferred: InferredColumn, first_pass: FirstPassResult) -> Column:
+    """Add to a column's profile what only its file showed."""
+    assert column.profile is not None
+    name = column.name
+    nearly_numbers = column.type != "number" and any(
+        each.code == "mostly_numbers" for each in inferred.warnings
+    )
+    # Measurements seldom repeat either, but they are not codes.
+    is_measured = nearly_numbers and not (is_id_name(name) or may_be_id_name(name))
+    profile = replace(
+        column.profile,
+        identifier=column.profile.identifier and not is_measured,
+        mostly_numbers=nearly_numbers,
+        placeholder=inferred.placeholder,
+        declared_index=name in first_pass.indexes,
+        row_weights=name == first_pass.weights,
+    )
+    return replace(column, profile=profile)
 
 
 def _run_first_pass(
@@ -87,7 +127,7 @@ def _run_first_pass(
     limits: Limits,
     progress: Callable[[float], None],
 ) -> tuple[FirstPassResult, Spill]:
-    """Runs it again while the fast path has taken some column for what it is not."""
+    """Runs it again while the fast path has taken some column for what it is not, or under another name."""
     furthest = 0.0
 
     def report() -> None:
@@ -96,11 +136,16 @@ def _run_first_pass(
         progress(_FIRST_PASS_SHARE * furthest)
 
     as_strings: set[int] = set()
+    names: dict[int, str] = {}
     while True:
         spill = Spill(scratch)
-        first_pass = FirstPass(upload.read(), spill, options, limits, as_strings).run(report)
+        first_pass = FirstPass(upload.read(), spill, options, limits, as_strings, names).run(report)
         misread = {inferred.position for inferred in first_pass.columns if inferred.must_be_read_again}
-        if not misread:
+        is_misnamed = not names and any(
+            each.stats.template != options.template(each.column.name) for each in first_pass.columns
+        )
+        names = {each.position: each.column.name for each in first_pass.columns}
+        if not (misread or is_misnamed):
             return first_pass, spill
         as_strings |= misread
 
@@ -153,7 +198,7 @@ def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Arra
     if column.type == "vector":
         return to_vectors(cells, column, first_row)
     if not column.missing_markers:
-        return null_where(is_blank(cells), cells)
+        return without_spellings(null_where(is_blank(cells), cells), list(filter(None, column.blanks)))
     return map_distinct(cells, read, pa.string(), column.name, first_row)
 
 

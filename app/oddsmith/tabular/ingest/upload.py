@@ -16,7 +16,14 @@ from oddsmith.tabular.formats.archives import (
     open_zip,
     unzipped,
 )
-from oddsmith.tabular.formats.encoding import as_utf8, detect_encoding, guess_warning, is_utf8, named_encoding
+from oddsmith.tabular.formats.encoding import (
+    as_utf8,
+    detect_encoding,
+    guess_warning,
+    is_damaged_utf8,
+    is_utf8,
+    named_encoding,
+)
 from oddsmith.tabular.formats.readers import detect_text_format, reader_for
 from oddsmith.tabular.formats.signatures import binary_format, has_binary_bytes, not_text, workbook_format
 from oddsmith.tabular.formats.source import ReadAs, Source
@@ -113,6 +120,8 @@ class _Content:
         if may_be_utf8 and is_utf8(self.file):
             self.read_as["encoding"] = "utf-8"
             return
+        if may_be_utf8 and not given and is_damaged_utf8(self.file):
+            given = "utf-8"  # the stray byte is refused with its line, since a guess would garble the rest
         encoding = given or detect_encoding(self.file, self._limits)
         if encoding is None:
             raise not_text()

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import islice
@@ -58,22 +58,20 @@ class Profiler:
                 summary.add(array.drop_null() if array.null_count else array)
                 summary.count += len(array) - array.null_count
 
-    def columns(self, mostly_numbers: Collection[str] = (), indexes: Collection[str] = ()) -> list[Column]:
-        """`mostly_numbers` names the columns that a few cells kept from being numbers.
-
-        `indexes` names those that the file declares to be a data frame's index.
-        """
+    def columns(self) -> list[Column]:
         columns = []
         for summary in self._summaries:
-            name, profile = summary.column.name, summary.profile()
-            profile = replace(profile, declared_index=name in indexes)
-            if name in mostly_numbers:
-                # Measurements seldom repeat either, but they are not codes.
-                identifier = profile.identifier and (is_id_name(name) or may_be_id_name(name))
-                profile = replace(profile, mostly_numbers=True, identifier=identifier)
-            column = replace(summary.column, profile=profile, takes_booleans=bool(profile.binary))
-            proportions = _holds_proportions(column, profile)
-            columns.append(replace(column, proportions=proportions, whole=summary.holds_whole_numbers))
+            profile = summary.profile()
+            low, high = profile.minimum, profile.maximum
+            column = replace(
+                summary.column,
+                profile=profile,
+                takes_booleans=bool(profile.binary),
+                proportions=_holds_proportions(summary.column, profile),
+                whole=summary.holds_whole_numbers,
+                span=None if low is None or high is None else (low, high),
+            )
+            columns.append(column)
         return columns
 
 

@@ -2,25 +2,37 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
-from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, level_counts, null_where, to_strings, trimmed
+from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, level_counts, to_strings, without_spellings
 from oddsmith.tabular.values.cells import is_marker
-from oddsmith.tabular.values.dates import parse_date
-from oddsmith.tabular.values.numbers import NA_VALUES, ParsedNumber, is_code, is_too_long, parse_number
+from oddsmith.tabular.values.dates import ParsedDate, is_midnight, parse_date
+from oddsmith.tabular.values.missing import SENTINELS
+from oddsmith.tabular.values.numbers import (
+    NA_VALUES,
+    ParsedNumber,
+    has_attached_unit,
+    is_code,
+    is_too_long,
+    parse_number,
+)
 from oddsmith.tabular.values.plain_numbers import PlainBlock, plain_floats, read_plain
 
 Convention = TypeVar("Convention")
 
 _LONGEST_NA_VALUE = max(map(len, NA_VALUES))
 _ENOUGH_WORDS = 1000
+_MOST_FAILURES = 1000
+_DAY_MICROSECONDS = 86_400_000_000
 _LISTS_KEPT = 20
 _MOST_COUNTED_CHARACTERS = 4 * 2**20
 
@@ -29,6 +41,33 @@ class Example(NamedTuple):
     row: int
     """Counted from 1."""
     text: str
+
+
+class ValueCounts:
+    """Counts spellings in order of first appearance, and takes no new ones once it is full."""
+
+    def __init__(self, capacity: int) -> None:
+        self.counts: dict[str, int] = {}
+        self.full = False
+        self._capacity = capacity
+        self._characters = 0
+
+    def add(self, spelling: str, count: int) -> None:
+        if spelling in self.counts:
+            self.counts[spelling] += count
+        elif len(self.counts) < self._capacity and self._characters < _MOST_COUNTED_CHARACTERS:
+            self.counts[spelling] = count
+            self._characters += len(spelling)
+        else:
+            self.full = True
+
+    def without(self, spellings: Collection[str]) -> Self:
+        """Return these counts but for some trimmed spellings."""
+        if not spellings:
+            return self
+        others = copy(self)
+        others.counts = {text: n for text, n in self.counts.items() if text.strip(PADDING) not in spellings}
+        return others
 
 
 @dataclass
@@ -42,10 +81,15 @@ class ParseCounts(Generic[Convention]):
     first_failure: dict[Convention, Example] = field(default_factory=dict)
     ambiguous: str | None = None
     """The first cell that parses under both, with different meanings."""
+    failures: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_FAILURES))
+    """The trimmed cells that parse under neither."""
 
-    def add(self, valid: list[Convention], count: int, example: Callable[[], Example]) -> None:
+    def add(self, text: str, valid: list[Convention], count: int, example: Callable[[], Example]) -> None:
         """Counts cells that parse under the `valid` conventions. `example` is lazy, since it searches."""
-        self.parsed += count if valid else 0
+        if valid:
+            self.parsed += count
+        else:
+            self.failures.add(text, count)
         for convention in self.conventions:
             if convention in valid:
                 self.parsed_under[convention] += count
@@ -71,23 +115,45 @@ class ParseCounts(Generic[Convention]):
         return self.ambiguous is not None or self.majority is not None
 
 
-class ValueCounts:
-    """Counts spellings in order of first appearance, and takes no new ones once it is full."""
+@dataclass
+class CalendarStats:
+    """What a column's dates show of their order, their zones and their century."""
 
-    def __init__(self, capacity: int) -> None:
-        self.counts: dict[str, int] = {}
-        self.full = False
-        self._capacity = capacity
-        self._characters = 0
+    days: dict[bool, set[int]] = field(default_factory=lambda: {False: set(), True: set()})
+    """The days of the month, by whether the day comes first."""
+    years: set[int] = field(default_factory=set)
+    latest_with_short_year: datetime = datetime.min
+    zoned: bool = False
+    has_offsets: bool = False
+    has_times: bool = False
+    """Some cell is no midnight in its own zone."""
 
-    def add(self, spelling: str, count: int) -> None:
-        if spelling in self.counts:
-            self.counts[spelling] += count
-        elif len(self.counts) < self._capacity and self._characters < _MOST_COUNTED_CHARACTERS:
-            self.counts[spelling] = count
-            self._characters += len(spelling)
-        else:
-            self.full = True
+    def add(self, date: ParsedDate) -> None:
+        for day_first, days in self.days.items():
+            days.add(date.preferring(day_first).day)
+        timestamp = date.preferring(day_first=True)
+        self.years.add(timestamp.year)
+        if date.has_short_year:
+            self.latest_with_short_year = max(self.latest_with_short_year, timestamp)
+        self.zoned |= date.zoned
+        self.has_offsets |= bool(date.offset)
+        self.has_times |= not is_midnight(timestamp + date.offset)
+
+    @property
+    def holds_local_days(self) -> bool:
+        return self.has_offsets and not self.has_times
+
+    @property
+    def order_of_firsts(self) -> bool | None:
+        """Whether the day comes first, if one order gives firsts of months and the other days of January.
+
+        Within one year, only all twelve months tell the two apart.
+        """
+        for day_first, days in self.days.items():
+            months = len(self.days[not day_first])
+            if days == {1} and (months == 12 or (months > 1 and len(self.years) > 1)):
+                return day_first
+        return None
 
 
 class ColumnStats:
@@ -99,7 +165,8 @@ class ColumnStats:
     """
 
     def __init__(self, template: Column, *, as_strings: bool, capacity: int) -> None:
-        self._template = template
+        self.template = template
+        """What the options say of its cells."""
         self._as_strings = as_strings
         self.used_fast_path = False
         self.marks_assumed: set[DecimalMark] = set()
@@ -116,9 +183,16 @@ class ColumnStats:
         self.separators: set[str] = set()
         self.units: dict[str, str] = {}
         """The first cell with each unit."""
+        self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
+        self.has_fractions = False
+        """Known only of the cells that the fast path has not taken."""
+        self.largest = 0.0
+        """The greatest size of its numbers."""
+        self.sentinels: set[float] = set()
+        """The usual sentinels that may be its least or its greatest number."""
         self.code: Example | None = None
         self._too_long: Example | None = None
-        self.zoned = False
+        self.calendar = CalendarStats()
         self.value_counts = ValueCounts(capacity)
         self.first_lists: list[list[float | None]] = []
         """A few cells, where the format has lists of its own."""
@@ -155,13 +229,15 @@ class ColumnStats:
             if not self._as_strings and (plain := plain_floats(cells)):
                 return self._add_plain(plain, first_row)
             cells = to_strings(cells)
-        if self._template.missing_markers:
-            cells = null_where(pc.is_in(trimmed(cells), pa.array(self._template.missing_markers)), cells)
+        cells = without_spellings(cells, self.template.missing_markers)
         if not self._as_strings:
             if plain := read_plain(cells):
                 return self._add_plain(plain, first_row)
-            if re.match(ISO_DATE, cells[0].as_py() or "1970-01-01") and iso_dates(cells) is not None:
-                self._add_iso_dates(cells)
+            if (
+                re.match(ISO_DATE, cells[0].as_py() or "1970-01-01")
+                and (dates := iso_dates(cells)) is not None
+            ):
+                self._add_iso_dates(dates)
                 return cells
         encoded = cells.dictionary_encode()
         self._add_distinct(encoded, first_row)
@@ -173,6 +249,8 @@ class ColumnStats:
         self.filled += count + sum(plain.na_counts.values())
         self.na_counts.update(plain.na_counts)
         self.sums = {mark: before + plain.total for mark, before in self.sums.items()}
+        self.largest = max(self.largest, plain.high, -plain.low)
+        self.sentinels |= SENTINELS.intersection((plain.low, plain.high))
         if plain.mark is None:
             self.numbers.add_to_both(count)
             return plain.values
@@ -180,14 +258,17 @@ class ColumnStats:
         # Once the mark is known, looking for more cells that prove it would only cost time.
         row, proven = (0, True) if self.numbers.majority == plain.mark else plain.first_with_mark()
         if proven:
-            self.numbers.add([plain.mark], count, partial(_example, plain.cells, row, first_row))
+            self.numbers.add("", [plain.mark], count, partial(_example, plain.cells, row, first_row))
         else:
             self.numbers.add_to_both(count)
             self.numbers.ambiguous = self.numbers.ambiguous or plain.cells[row].as_py()
         return plain.values
 
-    def _add_iso_dates(self, cells: pa.Array) -> None:
-        count = len(cells) - cells.null_count
+    def _add_iso_dates(self, dates: pa.Array) -> None:
+        count = len(dates) - dates.null_count
+        if not self.calendar.has_times:
+            times = dates.drop_null().cast(pa.int64()).to_numpy() % _DAY_MICROSECONDS
+            self.calendar.has_times = bool(times.any())
         self.used_fast_path = True
         self.filled += count
         self.dates.add_to_both(count)
@@ -201,7 +282,7 @@ class ColumnStats:
         filled = [
             (spelling, count)
             for spelling, count in zip(spellings, counts, strict=True)
-            if spelling.strip(PADDING) and not is_marker(self._template, spelling)
+            if spelling.strip(PADDING) and not is_marker(self.template, spelling)
         ]
         for spelling, count in filled:
             self.filled += count
@@ -209,7 +290,7 @@ class ColumnStats:
             text = spelling.strip(PADDING)
             if len(text) <= _LONGEST_NA_VALUE and normalise(text) in NA_VALUES:
                 self.na_counts[text] += count
-            elif self._words > _ENOUGH_WORDS + self.numbers.parsed + self.dates.parsed:
+            elif self._is_surely_words:
                 # By now the column can be neither numbers nor dates, so parsing would only cost time.
                 self._words += count
             else:
@@ -221,17 +302,22 @@ class ColumnStats:
         for spelling, count in filled:
             self.value_counts.add(spelling, count)
 
+    @property
+    def _is_surely_words(self) -> bool:
+        are_many = self._words > _ENOUGH_WORDS + self.numbers.parsed + self.dates.parsed
+        return are_many and self.numbers.failures.full
+
     def _add_value(self, text: str, count: int, example: Callable[[], Example]) -> None:
-        number = parse_number(text)
-        date = None if number else parse_date(text)
+        number = None if text in self.numbers.failures.counts else parse_number(text)
+        date = None if number or text in self.dates.failures.counts else parse_date(text)
         marks = [mark for mark in self.numbers.conventions if number and number.value(mark) is not None]
         orders = [order for order in self.dates.conventions if date and date.value(order)]
-        self.numbers.add(marks, count, example)
-        self.dates.add(orders, count, example)
+        self.numbers.add(text, marks, count, example)
+        self.dates.add(text, orders, count, example)
         if number:
             self._add_number(number, text, count, example)
         elif date:
-            self.zoned |= date.zoned
+            self.calendar.add(date)
             if date.ambiguous and not self.dates.ambiguous:
                 self.dates.ambiguous = text
         else:
@@ -245,8 +331,17 @@ class ColumnStats:
         self.separators.update(mark for mark in ".," if mark in number.digits)
         if number.ambiguous and not self.numbers.ambiguous:
             self.numbers.ambiguous = text
+        value = number.preferring(".")
+        self.has_fractions |= not value.is_integer()
+        self.largest = max(self.largest, abs(value))
+        self.sentinels |= SENTINELS.intersection((number.point, number.comma))
         if number.unit:
             self.units.setdefault(number.unit, text)
+            if has_attached_unit(text, number):
+                self.with_attached_unit += count
+            else:
+                self.with_spaced_unit += count
+            self.small_percents += count if number.unit == "%" and 0 < abs(value) < 1 else 0
         if not self.code and is_code(text):
             self.code = example()
         if not self._too_long and is_too_long(text):

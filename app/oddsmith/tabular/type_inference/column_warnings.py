@@ -1,27 +1,22 @@
 """The warnings about a column: what was ambiguous or changed, and the option that decides it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
+from datetime import datetime
 
-from oddsmith.errors import Notice, listed, quoted
-from oddsmith.tabular.options import ReadOptions, option_text, with_fix
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import Column, ColumnType, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, Example, ParseCounts
-from oddsmith.tabular.type_inference.file_locale import DecimalChoice, FileLocale
+from oddsmith.tabular.type_inference.file_locale import DateOrderChoice, DecimalChoice, FileLocale
+from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
 from oddsmith.tabular.values.dates import serial_date
 from oddsmith.tabular.values.numbers import ERROR_CELLS, INFINITIES
 
-_FEW = 0.2
 _CORRECTION = "Correct the cell, or if it means unknown,"
 _ERRORS = ERROR_CELLS | INFINITIES
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datum|fecha|dob|born|joined|created|updated)(?![a-z]))|[a-z]Date$|_(at|on)$"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
-_CODE_NAME = re.compile(
-    r"(.* )?((?<!\bof )(?<!\bby )(?<!\bper )(?<!\bin )"
-    r"(zip|postal|(zip|post|postal|pin|area)?code|plz|postleitzahl|postnummer|cep|fips|naics|sic|mcc)"
-    r") ?[0-9]?"
 )
 
 
@@ -29,6 +24,12 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
     warnings = []
     example = stats.numbers.ambiguous or ""
     is_usual_point = "." in example and locale.decimal.mark == "."
+    if column.guessed and "." in example and locale.has_semicolons and not locale.options.precedent.columns:
+        detail = (
+            f"In column {quoted(column.name)}, the point in {quoted(example)} may be a decimal mark or a "
+            "thousands separator, as it often is between semicolons. Upload with decimal=. or decimal=,"
+        )
+        raise InvalidInputError("ambiguous_numbers", detail)
     if column.guessed and not is_usual_point:
         other = "," if column.decimal == "." else "."
         role = "the decimal mark" if column.decimal in example else "a thousands separator"
@@ -38,6 +39,10 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
         column.decimal == "," and stats.has_marks and locale.decimal != DecimalChoice(",") and not column.unit
     ):
         complaint = "a comma was read as a decimal mark, and a point as a thousands separator."
+        warnings.append(_retyping("ambiguous_numbers", column, complaint, "category"))
+    has_both_marks = stats.numbers.parsed_under[column.decimal] < stats.numbers.parsed
+    if has_both_marks and not column.type_given:
+        complaint = "most cells have one decimal mark and a few have the other. Each was read by its own."
         warnings.append(_retyping("ambiguous_numbers", column, complaint, "category"))
     mean = stats.sums[column.decimal] / max(stats.values, 1)
     if _DATE_NAME.search(column.name) and serial_date(mean):
@@ -59,33 +64,81 @@ def rounding_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
     return [_notice("long_numbers", column, complaint)]
 
 
-def code_warnings(columns: Sequence[Column], options: ReadOptions) -> Iterator[Notice]:
-    """Whole numbers under a name such as "zip" or "area_code". Two values are the same either way."""
-    asked = options.types_of([column.name for column in columns])
-    for column in columns:
-        is_plain = column.whole and not (column.unit or column.grouped) and column.name not in asked
-        if is_plain and column.profile and column.profile.distinct > 2 and _is_code_name(column.name):
-            complaint = "the numbers look like codes, whose size means nothing."
-            yield _retyping("possible_code", column, complaint, "category")
-
-
-def _is_code_name(name: str) -> bool:
-    return _CODE_NAME.fullmatch(_WORD_BREAK.sub(" ", name).strip().lower()) is not None
-
-
-def date_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
+def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) -> list[Notice]:
     warnings = []
-    if column.guessed:
-        first, other = ("day", "mdy") if column.day_first else ("month", "dmy")
+    if order.by_months:
         complaint = (
-            f"dates such as {quoted(stats.dates.ambiguous)} were read with the {first} first. "
-            "If that is wrong,"
+            f"dates such as {quoted(stats.dates.ambiguous)} were read as the firsts of months. "
+            "If they are days of January,"
         )
+        other = "mdy" if column.day_first else "dmy"
         warnings.append(_notice("ambiguous_dates", column, complaint, date_order=other))
-    if stats.zoned:
+    if column.local_days and stats.calendar.holds_local_days:
+        complaint = "every time is a midnight in its own zone, and was read as that day. To convert to UTC,"
+        warnings.append(_notice("local_days", column, complaint, literal="true"))
+    elif stats.calendar.zoned:
         complaint = "times with a time zone were converted to UTC."
         warnings.append(_retyping("converted_to_utc", column, complaint, "category"))
+    if column.in_past and stats.calendar.latest_with_short_year > datetime.now():
+        complaint = "years of two digits that would lie in the future were put in the 1900s. If they do,"
+        warnings.append(_notice("years_in_past", column, complaint, literal="true"))
     return warnings + _error_cells(column, stats)
+
+
+def undecided_dates(column: Column, stats: ColumnStats) -> Notice:
+    complaint = (
+        f"nothing shows whether {quoted(stats.dates.ambiguous)} has the day or the month first, so the dates "
+        "were kept as written. To use them, say dmy or mdy:"
+    )
+    return _notice("ambiguous_dates", column, complaint, date_order="")
+
+
+def unknown_date_order(name: str, example: str | None = None) -> InvalidInputError:
+    dates = quoted(example) if example else "a date"
+    detail = (
+        f"In column {quoted(name)}, nothing shows whether {dates} has the day or the month first. "
+        "Upload the file with date_order=dmy or date_order=mdy."
+    )
+    return InvalidInputError("ambiguous_dates", detail)
+
+
+def strays_warning(column: Column, strays: Mapping[str, int]) -> list[Notice]:
+    """Say which cells were no numbers or dates, and were read as missing."""
+    if not strays:
+        return []
+    complaint = f"cells that are no {column.type}s were read as missing: {_counted(strays)}."
+    return [_retyping(f"mostly_{column.type}s", column, complaint, "category")]
+
+
+def blanks_warning(column: Column, blanks: Mapping[str, int]) -> list[Notice]:
+    """Say which levels, or which numbers, were read as missing."""
+    if not blanks:
+        return []
+    complaint = f"these were read as missing: {_counted(blanks)}. If they are values,"
+    return [_notice("read_as_missing", column, complaint, not_missing=option_text(blanks))]
+
+
+def placeholder_warning(column: Column, text: str, outcome: str | None = None) -> Notice:
+    outcome = outcome or f"was read as {'a number' if column.type == 'number' else 'it is written'}"
+    complaint = f"{quoted(text)} may stand for a missing value, but {outcome}. If it means unknown,"
+    return _notice("possible_missing", column, complaint, missing_in=_only_in(column, text))
+
+
+def ids_kept_apart(column: Column, alike: Mapping[str, str]) -> Notice:
+    complaint = (
+        f"ids such as {listed(next(iter(alike.items())))} differ only a little, and were kept apart. "
+        "If they are one,"
+    )
+    return _notice("similar_levels", column, complaint, case_sensitive="false")
+
+
+def _counted(spellings: Mapping[str, int]) -> str:
+    count = sum(spellings.values())
+    return f"{listed(spellings)}, in {count:,} {'row' if count == 1 else 'rows'}"
+
+
+def _only_in(column: Column, text: str) -> str:
+    return option_text([f"{column.name}:{text}"])
 
 
 def _error_cells(column: Column, stats: ColumnStats) -> list[Notice]:
@@ -98,25 +151,22 @@ def _error_cells(column: Column, stats: ColumnStats) -> list[Notice]:
     return [_notice("error_cells", column, complaint)]
 
 
-def error_cell_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
-    errors = [text for text in stats.na_counts if normalise(text) in ERROR_CELLS or normalise(text) == "#n/a"]
-    if not errors:
-        return []
-    complaint = f"a spreadsheet's errors ({listed(errors)}) were kept as written. If they mean unknown,"
-    return [_notice("error_cells", column, complaint, missing=option_text(errors))]
-
-
-def mixed_type_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
-    """Why a column that is nearly numbers or dates is neither."""
+def why_not_values(column: Column, stats: ColumnStats) -> list[Notice]:
+    """Say why a column that is nearly numbers or dates is neither."""
     kept = f"so the column was read as {column.type}."
     if _nearly_all(stats.dates, stats) and (failure := stats.dates.first_failure.get(column.day_first)):
         complaint = f"{_cell(failure)} is not a date like the others, {kept} {_CORRECTION}"
-        return [_notice("mostly_dates", column, complaint, missing=option_text([failure.text]))]
+        return [_notice("mostly_dates", column, complaint, missing_in=_only_in(column, failure.text))]
     if not _nearly_all(stats.numbers, stats) or (stats.code and not stats.has_marks):
         return []
+    if column.declared_strings and stats.numbers.parsed == stats.values and len(stats.units) < 2:
+        return []
+    if is_named_as_codes(column, stats) and not stats.long_id:
+        complaint = f"the name says that the numbers are codes, whose size means nothing, {kept}"
+        return [_retyping("possible_code", column, complaint, "number")]
     if failure := stats.numbers.first_failure.get(column.decimal):
         complaint = f"{_cell(failure)} is not a number like the others, {kept} {_CORRECTION}"
-        return [_notice("mostly_numbers", column, complaint, missing=option_text([failure.text]))]
+        return [_notice("mostly_numbers", column, complaint, missing_in=_only_in(column, failure.text))]
     if len(stats.units) > 1:
         complaint = f"the units differ ({listed(stats.units.values(), 3)}), {kept} Convert them to one"
         return [_notice("mostly_numbers", column, complaint)]
@@ -131,7 +181,7 @@ def mixed_type_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
 
 def _nearly_all(counts: ParseCounts[Convention], stats: ColumnStats) -> bool:
     failures = stats.values - counts.parsed
-    return counts.parsed >= 2 and failures <= max(1, _FEW * stats.values)
+    return counts.parsed >= 2 and failures <= max(1, FEW * stats.values)
 
 
 def _cell(example: Example) -> str:

@@ -20,6 +20,9 @@ class DecimalChoice(NamedTuple):
 class DateOrderChoice(NamedTuple):
     day_first: bool
     guessed: bool = False
+    """Nothing shows the order, and some cell depends on it."""
+    by_months: bool = False
+    """In this order the dates are the firsts of months."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class FileLocale:
     options: ReadOptions
     decimal: DecimalChoice
     order: DateOrderChoice
+    has_semicolons: bool
 
     def decimal_of(self, stats: ColumnStats, like: Column | None) -> DecimalChoice:
         """`like` is the column that this one continues."""
@@ -41,7 +45,7 @@ class FileLocale:
             has_its_decimals = like.decimal in example and not like.whole
             if has_its_decimals or (like.grouped and like.decimal == self.decimal.mark):
                 return DecimalChoice(like.decimal)
-        # With nothing to go by, 1.234 is what it most often is, even between semicolons.
+        # With nothing to go by, 1.234 is what it most often is.
         return DecimalChoice(self.decimal.mark if "," in example else ".", guessed=bool(example))
 
     def order_of(self, stats: ColumnStats, like: Column | None) -> DateOrderChoice:
@@ -54,6 +58,8 @@ class FileLocale:
             return DateOrderChoice(day_first=True)
         if self.order.guessed and like and like.type == "date" and not like.order_unknown:
             return DateOrderChoice(like.day_first)
+        if self.order.guessed and (day_first := stats.calendar.order_of_firsts) is not None:
+            return DateOrderChoice(day_first, by_months=True)
         return DateOrderChoice(self.order.day_first, guessed=self.order.guessed and bool(example))
 
 
@@ -75,7 +81,7 @@ def infer_locale(all_stats: Sequence[ColumnStats], delimiter: object, options: R
         order = DateOrderChoice(orders == {True})
     else:
         order = DateOrderChoice(decimal.mark == "," or delimiter == ";", guessed=True)
-    return FileLocale(options, decimal, order)
+    return FileLocale(options, decimal, order, delimiter == ";")
 
 
 def _proven(counts: ParseCounts[Convention], stats: ColumnStats) -> Convention | None:

@@ -7,17 +7,32 @@ from oddsmith.errors import Notice
 from oddsmith.tabular.formats.source import DeclaredType, Source
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnType, Place, normalise
+from oddsmith.tabular.type_inference import column_warnings as warn
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
-from oddsmith.tabular.type_inference.column_warnings import (
-    date_warnings,
-    error_cell_warnings,
-    mixed_type_warnings,
-    number_warnings,
-    rounding_warnings,
+from oddsmith.tabular.type_inference.file_locale import (
+    DateOrderChoice,
+    DecimalChoice,
+    FileLocale,
+    infer_locale,
 )
-from oddsmith.tabular.type_inference.file_locale import DecimalChoice, FileLocale, infer_locale
-from oddsmith.tabular.type_inference.levels import is_text, merge_levels, numerals
+from oddsmith.tabular.type_inference.levels import (
+    codes_like_na,
+    has_no_type_yet,
+    is_text,
+    merge_levels,
+    numerals,
+    tells_ids_apart,
+)
+from oddsmith.tabular.type_inference.name_hints import is_past_name
+from oddsmith.tabular.type_inference.value_types import (
+    ValueType,
+    continued_type,
+    is_named_as_codes,
+    value_type,
+)
 from oddsmith.tabular.type_inference.vectors import dimensions_of, undeclared_vectors
+from oddsmith.tabular.values.cells import is_marker
+from oddsmith.tabular.values.missing import is_na_level
 from oddsmith.tabular.values.numbers import INFINITIES
 
 _MOST_NA_SPELLINGS = 20
@@ -32,6 +47,8 @@ class InferredColumn:
     warnings: list[Notice]
     replacements: dict[str, str] = field(default_factory=dict)
     """The spellings of a level that give way to its most common one."""
+    placeholder: str | None = None
+    """A cell that may stand for a missing value, and was kept."""
 
     @property
     def must_be_read_again(self) -> bool:
@@ -57,90 +74,144 @@ def infer_columns(
     inferred = []
     for position, name in names.items():
         place = Place(source.margin + position + 1, source.margin + len(all_stats), len(names))
-        like = options.precedent.column(name)
-        keeps_case = options.case_sensitive or position in source.case_sensitive
         column = replace(
-            options.column_template,
+            all_stats[position].template,
             name=name,
-            case_sensitive=like.case_sensitive if like else keeps_case,
-            takes_booleans=like is not None and like.takes_booleans,
             place=place if is_headerless else None,
             sparse=source.is_sparse,
             declared_strings=source.declared.get(position) in ("string", "category"),
+            type_given=name in asked,
         )
-        declared = asked.get(name) or source.declared.get(position)
-        inferred.append(_infer(position, column, declared, all_stats[position], row_count, source, locale))
+        inference = _Inference(position, all_stats[position], row_count, source, locale, name)
+        inferred.append(inference.run(column, asked.get(name)))
     return inferred
 
 
-def _infer(
-    position: int,
-    column: Column,
-    declared: DeclaredType | None,
-    stats: ColumnStats,
-    row_count: int,
-    source: Source,
-    locale: FileLocale,
-) -> InferredColumn:
-    like = locale.options.precedent.column(column.name)
-    is_ours = position in source.decimal_point_columns
-    decimal = DecimalChoice(".") if is_ours else locale.decimal_of(stats, like)
-    order = locale.order_of(stats, like)
-    column = replace(column, decimal=decimal.mark, day_first=source.day_first.get(position, order.day_first))
-    column = replace(column, type=_column_type(column, stats, declared))
-    if column.type == "number":
-        fractions = position in source.fractions
+class _Inference:
+    """Settles the rules of one column."""
+
+    def __init__(
+        self, position: int, stats: ColumnStats, row_count: int, source: Source, locale: FileLocale, name: str
+    ) -> None:
+        self._position, self._stats, self._source, self._locale = position, stats, source, locale
+        self._options = locale.options
+        self._empty = ("",) if stats.filled < row_count else ()
+        like = self._options.precedent.column(name)
+        self._like = None if like is None or has_no_type_yet(like) else like
+        is_ours = position in source.decimal_point_columns
+        self._decimal = DecimalChoice(".") if is_ours else locale.decimal_of(stats, like)
+        stated = source.day_first.get(position)
+        self._order = locale.order_of(stats, like) if stated is None else DateOrderChoice(stated)
+
+    def run(self, column: Column, asked: ColumnType | None) -> InferredColumn:
+        column = replace(column, decimal=self._decimal.mark, day_first=self._order.day_first)
+        declared = self._source.declared.get(self._position)
+        chosen = ValueType(asked, {}) if asked else self._choose(column, declared)
+        is_free = not (asked or self._like)
+        if chosen is None:
+            column = replace(column, type="text" if is_text(self._stats.value_counts) else "category")
+            return self._strings(column, warn.why_not_values(column, self._stats) if is_free else [])
+        column = replace(column, type=chosen.type)
+        if column.type == "date" and self._order.guessed:
+            if asked or (self._like and self._like.type == "date"):
+                raise warn.unknown_date_order(column.name, self._stats.dates.ambiguous)
+            column = replace(column, type="category", undecided_dates=True)
+            return self._strings(column, [warn.undecided_dates(column, self._stats)])
+        if column.type == "vector":
+            return self._result(
+                replace(column, dimensions=dimensions_of(column, self._stats, self._like)), []
+            )
+        if column.type not in ("number", "date"):
+            return self._strings(column, [])
         column = replace(
             column,
-            blanks=_na_spellings(stats, row_count),
-            guessed=decimal.guessed,
+            missing_markers=(*column.missing_markers, *chosen.strays),
+            blanks=(*self._na_spellings(), *chosen.strays, *self._empty),
+        )
+        inferred = self._numbers(column) if column.type == "number" else self._dates(column)
+        return replace(inferred, warnings=warn.strays_warning(column, chosen.strays) + inferred.warnings)
+
+    def _choose(self, column: Column, declared: DeclaredType | None) -> ValueType | None:
+        like, stats = self._like, self._stats
+        if like and like.undecided_dates:
+            found = value_type(column, stats)
+            shows_order = stats.dates.convention_matters or self._options.date_order
+            return found if found and found.type == "date" and shows_order else ValueType("category", {})
+        if like:
+            is_values = like.type in ("number", "date")
+            return continued_type(column, stats, like) if is_values else ValueType(like.type, {})
+        if declared in (None, "string") or (declared == "number" and is_named_as_codes(column, stats)):
+            return value_type(column, stats)
+        return ValueType(declared, {})
+
+    def _numbers(self, column: Column) -> InferredColumn:
+        stats, fractions = self._stats, self._position in self._source.fractions
+        unit = None if fractions else next(iter(stats.units), None)
+        column = replace(
+            column,
+            guessed=self._decimal.guessed,
             fractions=fractions,
-            unit=None if fractions else next(iter(stats.units), None),
+            unit=unit,
             grouped=bool(stats.separators - {column.decimal}),
+            takes_booleans=self._like is not None and self._like.takes_booleans,
+            small_percents=stats.small_percents / stats.numbers.parsed if unit == "%" else None,
         )
-        rounded = rounding_warnings(column, stats) if like else []
-        return InferredColumn(position, column, stats, number_warnings(column, stats, locale) + rounded)
-    if column.type == "date":
-        is_given = locale.options.date_order or position in source.day_first
+        rounded = warn.rounding_warnings(column, stats) if self._like else []
+        return self._result(column, warn.number_warnings(column, stats, self._locale) + rounded)
+
+    def _dates(self, column: Column) -> InferredColumn:
+        stats, like, literal = self._stats, self._like, self._options.literal
+        is_given = self._options.date_order or self._position in self._source.day_first
         column = replace(
             column,
-            blanks=_na_spellings(stats, row_count),
-            guessed=order.guessed,
             order_unknown=not (is_given or stats.dates.convention_matters),
+            local_days=not literal and (stats.calendar.holds_local_days or bool(like and like.local_days)),
+            in_past=like.in_past
+            if like and like.type == "date"
+            else not literal and is_past_name(column.name),
         )
-        return InferredColumn(position, column, stats, date_warnings(column, stats))
-    if column.type == "vector":
-        return InferredColumn(
-            position, replace(column, dimensions=dimensions_of(column, stats, like)), stats, []
+        return self._result(column, warn.date_warnings(column, stats, self._order))
+
+    def _strings(self, column: Column, warnings: list[Notice]) -> InferredColumn:
+        """Settle what is missing in a column of levels or texts, and which levels are one."""
+        stats, like, levels = self._stats, self._like, self._stats.value_counts
+        if like and like.type in ("category", "text"):
+            is_na_missing, like_codes = like.na_is_missing, []
+        else:
+            is_na_missing, like_codes = not self._source.keeps_na, codes_like_na(levels)
+        placeholder = next((text for text in like_codes if text in stats.na_counts), None)
+        placeholder = None if placeholder in column.not_missing or not is_na_missing else placeholder
+        column = replace(column, na_is_missing=is_na_missing, not_missing=(*column.not_missing, *like_codes))
+        suspects = {text: count for text, count in levels.counts.items() if is_na_level(text)}
+        blanks = {text: n for text, n in (suspects | stats.na_counts).items() if is_marker(column, text)}
+        column, levels = replace(column, blanks=(*blanks, *self._empty)), levels.without(blanks)
+        warnings = warnings + warn.blanks_warning(column, blanks)
+        warnings += [warn.placeholder_warning(column, placeholder)] if placeholder else []
+        if not (column.type_given or like) and self._source.declared.get(self._position) in (None, "string"):
+            warnings += undeclared_vectors(column, stats)
+        if column.type == "text":
+            return replace(self._result(column, warnings), placeholder=placeholder)
+        column = replace(
+            column, case_sensitive=column.case_sensitive or self._position in self._source.case_sensitive
         )
-    warnings = [] if declared else mixed_type_warnings(column, stats) + error_cell_warnings(column, stats)
-    warnings += undeclared_vectors(column, stats) if declared in (None, "string") else []
-    if column.type == "text":
-        return InferredColumn(position, column, stats, warnings)
-    replacements, level_warnings = merge_levels(column, stats.value_counts)
-    column = replace(
-        column,
-        merged=bool(replacements) and not column.case_sensitive,
-        numerals=numerals(column, stats.value_counts, replacements),
-    )
-    return InferredColumn(position, column, stats, warnings + level_warnings, replacements)
+        replacements, merging = merge_levels(column, levels)
+        if replacements and self._options.case_sensitive is None and tells_ids_apart(column, levels, like):
+            column = replace(column, case_sensitive=True)
+            replacements, merging = (
+                merge_levels(column, levels)[0],
+                [warn.ids_kept_apart(column, replacements)],
+            )
+        column = replace(
+            column,
+            merged=bool(replacements) and not column.case_sensitive,
+            numerals=numerals(column, levels, replacements),
+        )
+        return InferredColumn(self._position, column, stats, warnings + merging, replacements, placeholder)
 
+    def _na_spellings(self) -> list[str]:
+        """Infinities come first, since a prediction may have one only if `Column.blanks` lists it."""
+        spellings = sorted(self._stats.na_counts, key=lambda text: (normalise(text) not in INFINITIES, text))
+        return spellings[:_MOST_NA_SPELLINGS]
 
-def _column_type(column: Column, stats: ColumnStats, declared: DeclaredType | None) -> ColumnType:
-    if declared and declared != "string":
-        return declared
-    if not declared and stats.values > 0:
-        if stats.numbers.parsed_under[column.decimal] == stats.values:
-            would_lose_something = stats.code or stats.long_id or len(stats.units) > 1
-            if not would_lose_something:
-                return "number"
-        elif stats.dates.parsed_under[column.day_first] == stats.values:
-            return "date"
-    return "text" if is_text(stats.value_counts) else "category"
-
-
-def _na_spellings(stats: ColumnStats, row_count: int) -> tuple[str, ...]:
-    """For `Column.blanks`. Infinities come first, since a prediction may have one only if they are listed."""
-    spellings = sorted(stats.na_counts, key=lambda text: (normalise(text) not in INFINITIES, text))
-    empty = [""] if stats.filled < row_count else []
-    return (*spellings[:_MOST_NA_SPELLINGS], *empty)
+    def _result(self, column: Column, warnings: list[Notice]) -> InferredColumn:
+        return InferredColumn(self._position, column, self._stats, warnings)

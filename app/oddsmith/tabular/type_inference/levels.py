@@ -1,17 +1,24 @@
-"""What a column's spellings say about it: whether it is text, and which levels are one."""
+"""What a column's spellings say about it: whether it is text or ids, and which levels are one."""
 
 import re
+from collections.abc import Iterable
 from itertools import chain, islice
 
 from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
+from oddsmith.tabular.type_inference.name_hints import is_id_name, may_be_id_name
+from oddsmith.tabular.values.booleans import are_booleans, truth
 from oddsmith.tabular.values.cells import canonical_label, level_key
+from oddsmith.tabular.values.level_index import loose_key
+from oddsmith.tabular.values.missing import says_unknown
 from oddsmith.tabular.values.words import count_words
 
 _MOST_NUMERALS = 2000
-_BOOLEANS = dict.fromkeys(("true", "1", "1.0"), "true") | dict.fromkeys(("false", "0", "0.0"), "false")
+_FEWEST_IDS = 10
+_MOST_FLAGS = 12
+_REGIONS = frozenset({"EMEA", "APAC", "LATAM", "APJ", "ANZ", "MEA", "EU"})
 # Punctuation beside a digit, and the minus of a grade such as "A-", carry meaning.
 _IDLE_PUNCTUATION = re.compile(
     r"""[\s'"\u2018\u2019\u201c\u201d]|[.,;:!]+$|(?<!\d)[.,;:_/\u2013\u2014-](?!\d|$)"""
@@ -32,12 +39,64 @@ def is_text(value_counts: ValueCounts) -> bool:
     return distinct >= 1000 and mean_words(value_counts) >= 5
 
 
+def has_no_type_yet(column: Column) -> bool:
+    """Say whether a stored column is a category only for want of any value to go by."""
+    profile = column.profile
+    if column.type != "category" or column.type_given or profile is None:
+        return False
+    levels = profile.top_levels or ()
+    return profile.distinct == len(levels) and all(says_unknown(each.level) for each in levels)
+
+
+def codes_like_na(value_counts: ValueCounts) -> list[str]:
+    """Return the usual spellings of a missing value that are just like this column's other levels.
+
+    "NA" is Namibia beside "FR", and North America beside "EMEA". A "?" is a token beside a ",".
+    """
+    levels = {spelling.strip(PADDING) for spelling in islice(value_counts.counts, 1000)}
+    others = {level for level in levels if not says_unknown(level)}
+    found = ["?", "."] if levels & {",", "!"} else []
+    for spelling, has_case in (("NA", str.isupper), ("na", str.islower)):
+        pairs = {level for level in others if len(level) == 2 and level.isalpha() and has_case(level)}
+        if (2 * len(pairs) > len(others) and not are_booleans(pairs)) or (
+            spelling == "NA" and levels & _REGIONS
+        ):
+            found.append(spelling)
+    return found
+
+
+def holds_ids(column: Column) -> bool:
+    """Say whether a stored category holds ids, in which a letter's case may be all that differs."""
+    profile = column.profile
+    if profile is None:
+        return is_id_name(column.name)
+    levels = [each.level for each in profile.top_levels or ()]
+    return _are_ids(column.name, levels, profile.distinct, are_distinct=profile.identifier)
+
+
+def tells_ids_apart(column: Column, value_counts: ValueCounts, like: Column | None) -> bool:
+    """The same as `holds_ids`, for a column that is being read."""
+    if like is not None:
+        return holds_ids(like)
+    counts = value_counts.counts
+    are_distinct = len(counts) >= 0.98 * sum(counts.values())
+    return _are_ids(column.name, islice(counts, _FEWEST_IDS), len(counts), are_distinct=are_distinct)
+
+
+def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distinct: bool) -> bool:
+    has_digits = any(re.search(r"\d", level) for level in some_levels)
+    return is_id_name(name) or (
+        are_distinct and (distinct >= _FEWEST_IDS or has_digits or may_be_id_name(name))
+    )
+
+
 def merge_levels(column: Column, value_counts: ValueCounts) -> tuple[dict[str, str], list[Notice]]:
     """Each trimmed spelling that gives way to a more common one, and what the user should know."""
     groups: dict[str, list[str]] = {}
     for spelling in value_counts.counts:
-        groups.setdefault(level_key(column, spelling), []).append(spelling)
-    if groups.keys() <= _BOOLEANS.keys() and not column.case_sensitive:
+        key = level_key(column, spelling)
+        groups.setdefault(key if column.case_sensitive else loose_key(key), []).append(spelling)
+    if not column.case_sensitive and len(groups) <= _MOST_FLAGS and are_booleans(groups):
         groups = _by_boolean(groups)
     merged = [group for group in groups.values() if len(group) > 1]
     replacements: dict[str, str] = {}
@@ -54,7 +113,7 @@ def _by_boolean(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     """A column of flags that several programs wrote may have both 1 and true."""
     joined: dict[str, list[str]] = {}
     for key, group in groups.items():
-        joined.setdefault(_BOOLEANS[key], []).extend(group)
+        joined.setdefault(str(truth(key)), []).extend(group)
     return joined
 
 
@@ -62,15 +121,13 @@ def _merged_notice(column: Column, merged: list[list[str]]) -> list[Notice]:
     if not merged:
         return []
     message = (
-        f"In column {quoted(column.name)}, spellings that differ only in letter case, outer spaces or "
-        "Unicode form, or as 1 does from true, were made one level: "
+        f"In column {quoted(column.name)}, spellings that differ only in letter case, spacing, a closing "
+        "full stop or Unicode form, or as 1 does from true, were made one level: "
         f"{'; '.join(listed(group, 4) for group in merged[:3])}."
     )
     if column.case_sensitive:
         return [Notice("levels_merged", message, column.name)]
-    return [
-        with_fix("levels_merged", f"{message} To tell letter case apart,", column.name, case_sensitive="true")
-    ]
+    return [with_fix("levels_merged", f"{message} To keep them apart,", column.name, case_sensitive="true")]
 
 
 def _similar_notice(column: Column, groups: dict[str, list[str]]) -> list[Notice]:

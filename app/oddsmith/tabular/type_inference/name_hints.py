@@ -1,8 +1,9 @@
-"""What a column's name suggests that it holds: an id, a person, a time or a measurement."""
+"""What a column's name suggests that it holds: an id, a code, a person, a time or a measurement."""
 
 import re
 
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.numbers import CURRENCY
 
 
 def _word_set(words: str) -> frozenset[str]:
@@ -11,7 +12,7 @@ def _word_set(words: str) -> frozenset[str]:
 
 _ID_WORDS = _word_set("id uid uuid guid identifier rowid")
 # These end the names of ids and of measurements alike: "order number", "Reynolds number".
-_ID_ENDINGS = _word_set("no nr num number code # key serial")
+_ID_ENDINGS = _word_set("no nr nbr num number code # key serial")
 _SUBJECTS = _word_set(
     "user username customer cust client patient member subject person participant student employee "
     "respondent household account speaker author donor visitor device owner"
@@ -26,6 +27,32 @@ _QUANTITIES = _word_set(
 )
 _MEASURE_WORDS = _word_set("age year time timestamp epoch income price amount score")
 _TIME_WORDS = _word_set("date datetime day month time timestamp ts epoch created")
+_MONEY_WORDS = _word_set("price cost fee amount charge charges plan payment total")
+_PAST_WORDS = _word_set(
+    "dob birth birthdate birthday born geburtsdatum geburtstag naissance nacimiento nascita nascimento "
+    "geboortedatum hire hired founded joined"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+_CODE_NAME = re.compile(
+    r"(.* )?((?<!\bof )(?<!\bby )(?<!\bper )(?<!\bin )"
+    r"(zip|postal|(zip|post|postal|pin|area)?code|plz|postleitzahl|postnummer|cep|fips|naics|sic|mcc)"
+    r") ?[0-9]?"
+)
+
+
+def is_code_name(name: str) -> bool:
+    """Say whether the name is like "zip" or "area_code", and unlike "lines_of_code"."""
+    return _CODE_NAME.fullmatch(_WORD_BREAK.sub(" ", name).strip().lower()) is not None
+
+
+def is_past_name(name: str) -> bool:
+    """Say whether dates under this name have happened already, as births have."""
+    return not _PAST_WORDS.isdisjoint(_words(name)) or "dateofbirth" in name.lower()
+
+
+def is_money(column: Column) -> bool:
+    """Say whether its unit or its name suggests prices, among which 99 and 999 are ordinary."""
+    return bool(re.fullmatch(CURRENCY, column.unit or "") or _MONEY_WORDS.intersection(_words(column.name)))
 
 
 def is_time_name(name: str) -> bool:
@@ -48,10 +75,12 @@ def is_id_name(name: str) -> bool:
 
 
 def is_subject_name(name: str) -> bool:
-    """Like "patient" or "CustomerNo", and unlike "customer_age" or "visits_per_patient"."""
+    """Like "patient", "CustomerNo" or "id_customer", and unlike "customer_age" or "visits_per_patient"."""
     words = _words(name)
     if words[-1] in _ID_WORDS | _ID_ENDINGS | {"name"}:
         return len(words) > 1 and words[-2] in _SUBJECTS
+    if words[0] in _ID_WORDS:
+        words = words[1:]
     return len(words) == 1 and words[0] in _SUBJECTS
 
 

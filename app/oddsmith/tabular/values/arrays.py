@@ -1,6 +1,6 @@
 """The rules of `cells` over whole Arrow arrays: Arrow reads the plain cells, Python each distinct other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -115,16 +115,29 @@ def comparable_keys(cells: pa.Array, column: Column) -> pa.Array:
 
 def to_numbers(cells: pa.Array, column: Column, first_row: int) -> pa.Array:
     """Strings or floats as float64, null where missing."""
+    read = partial(read_number, column)
+    if column.small_percents == 0:  # a plain 0.45 must be refused
+        return nan_as_null(map_distinct(cells, read, pa.float64(), column.name, first_row))
     if not pa.types.is_floating(cells.type):
         plain = _cast_plain(cells, column.decimal)
-        others = null_where(plain.is_valid(), cells)
-        parsed = map_distinct(others, partial(read_number, column), pa.float64(), column.name, first_row)
+        parsed = map_distinct(null_where(plain.is_valid(), cells), read, pa.float64(), column.name, first_row)
         cells = pc.coalesce(plain, nan_as_null(parsed))
-    if markers := marker_numbers(column.missing_markers, column.decimal):
-        # Not pc.is_in, which tells 0.0 from -0.0.
-        is_marker = np.isin(cells.to_numpy(zero_copy_only=False), list(markers))
-        cells = null_where(pa.array(is_marker), cells)
-    return cells
+    return without_numbers(cells, marker_numbers(column.missing_markers, column.decimal))
+
+
+def without_numbers(cells: pa.Array, numbers: Collection[float]) -> pa.Array:
+    """Make these numbers null."""
+    if not numbers:
+        return cells
+    # Not pc.is_in, which tells 0.0 from -0.0.
+    return null_where(pa.array(np.isin(cells.to_numpy(zero_copy_only=False), list(numbers))), cells)
+
+
+def without_spellings(cells: pa.Array, spellings: Collection[str]) -> pa.Array:
+    """Make these strings null, whatever spaces stand around them."""
+    return (
+        null_where(pc.is_in(trimmed(cells), pa.array(spellings, pa.string())), cells) if spellings else cells
+    )
 
 
 def _cast_plain(cells: pa.Array, decimal: DecimalMark) -> pa.Array:
@@ -140,7 +153,8 @@ def _cast_plain(cells: pa.Array, decimal: DecimalMark) -> pa.Array:
 
 def to_dates(cells: pa.Array, column: Column, first_row: int) -> pa.Array:
     """Strings as timestamps, null where missing."""
-    if not column.missing_markers and (timestamps := iso_dates(cells)) is not None:
+    cells = without_spellings(cells, [*column.missing_markers, *filter(None, column.blanks)])
+    if (timestamps := iso_dates(cells)) is not None:
         return timestamps
     return map_distinct(cells, partial(read_date, column), TIMESTAMPS, column.name, first_row)
 

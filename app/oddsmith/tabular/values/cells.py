@@ -11,7 +11,8 @@ from oddsmith.errors import listed, quoted
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.booleans import truth
-from oddsmith.tabular.values.dates import date_label, parse_date, serial_date
+from oddsmith.tabular.values.dates import ParsedDate, date_label, is_midnight, parse_date, serial_date
+from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS, is_na_level
 from oddsmith.tabular.values.nested import as_cell
 from oddsmith.tabular.values.numbers import (
     INFINITIES,
@@ -49,7 +50,21 @@ def read_number(column: Column, cell: object) -> float:
         return math.nan
     if column.missing_markers and value in marker_numbers(column.missing_markers, column.decimal):
         return math.nan
+    if value in NEGATIVE_SENTINELS and value in implied_sentinels(column):
+        return math.nan
+    if column.small_percents == 0 and 0 < abs(value) < 1 and "%" not in normalise(str(cell)):
+        raise CellError(
+            f"{number_label(value)} may mean {value:g}% or {100 * value:g}%, since the column holds "
+            f'percentages of 1% and more. Send the one that you mean with its sign, as "{100 * value:g}%".'
+        )
     return value
+
+
+def implied_sentinels(column: Column) -> frozenset[float]:
+    """Return the numbers that are missing in a column with no negative ones, even if it never had them."""
+    if column.span is None or column.span[0] < 0:
+        return frozenset()
+    return NEGATIVE_SENTINELS - marker_numbers(column.not_missing, column.decimal)
 
 
 def date_at(seconds: float) -> str:
@@ -67,10 +82,19 @@ def read_date(column: Column, cell: object) -> datetime | None:
     if parsed := parse_date(text):
         if parsed.ambiguous and column.order_unknown:
             raise CellError(f"{quoted(text)} may have the day or the month first. Send it like 2024-01-31.")
-        return parsed.preferring(column.day_first)
+        return _as_meant(column, parsed)
     if (number := parse_number(text)) and (timestamp := serial_date(number.preferring(column.decimal))):
         return timestamp
     raise CellError(f"{quoted(text)} is not a date. Send one like 2024-01-31, or null if it is unknown.")
+
+
+def _as_meant(column: Column, date: ParsedDate) -> datetime:
+    timestamp = date.preferring(column.day_first)
+    if column.local_days and is_midnight(timestamp + date.offset):
+        timestamp += date.offset
+    if column.in_past and date.has_short_year and timestamp > datetime.now() + timedelta(days=1):
+        timestamp = timestamp.replace(year=timestamp.year - 100)
+    return timestamp
 
 
 def read_level(column: Column, cell: object) -> str | None:
@@ -159,9 +183,12 @@ def _marker_keys(markers: tuple[str, ...], keep_case: bool) -> frozenset[str]:
 
 
 def is_marker(column: Column, text: str) -> bool:
-    """Whether the user named this spelling as missing."""
+    """Say whether this spelling is a missing cell by the column's own rules."""
     markers = column.missing_markers
-    return bool(markers) and level_key(column, text) in _marker_keys(markers, column.case_sensitive)
+    if markers and level_key(column, text) in _marker_keys(markers, column.case_sensitive):
+        return True
+    is_na = column.na_is_missing and is_na_level(text.strip(PADDING))
+    return is_na and normalise(text) not in _marker_keys(column.not_missing, False)
 
 
 def _as_string(column: Column, cell: object) -> str | None:

@@ -68,6 +68,9 @@ class ParsedDate(NamedTuple):
     day_first: datetime | None
     month_first: datetime | None
     zoned: bool
+    offset: timedelta = timedelta()
+    """What was taken off to give UTC."""
+    has_short_year: bool = False
 
     def value(self, day_first: bool) -> datetime | None:
         return self.day_first if day_first else self.month_first
@@ -97,7 +100,8 @@ def parse_date(text: str) -> ParsedDate | None:
         day_first = month_first = timestamp_of(parts, parts["day"], parts["month"])
     if day_first is None and month_first is None:
         return None
-    return ParsedDate(day_first, month_first, zoned=bool(parts["zone"] or parts["east"]))
+    zoned = bool(parts["zone"] or parts["east"])
+    return ParsedDate(day_first, month_first, zoned, _offset(parts), len(parts["year"]) == 2)
 
 
 def timestamp_of(parts: dict[str, str], day: str, month: str) -> datetime | None:
@@ -124,6 +128,10 @@ def _offset(parts: dict[str, str]) -> timedelta:
         return timedelta(hours=_ZONES.get(parts["zone"], 0))
     size = timedelta(hours=int(parts["east"][1:]), minutes=int(parts["east_minutes"] or 0))
     return -size if parts["east"].startswith("-") else size
+
+
+def is_midnight(timestamp: datetime) -> bool:
+    return timestamp.time() == time()
 
 
 def serial_date(days: float) -> datetime | None:

@@ -52,7 +52,7 @@ PERCENT_OR_CURRENCY = re.compile(f"%|{CURRENCY}")
 _WRITTEN = re.compile(
     rf"(?P<before>[(+-]?) ?(?P<currency>{CURRENCY})? *+(?P<sign>[(+-]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?"
-    rf"(?: ?(?P<symbol>[%‰]|°[CF]?|{CURRENCY})| (?P<measure>{MEASURE}))?(?P<after>[)-]?)"
+    rf"(?: ?(?P<symbol>[%‰]|°[CF]?|{CURRENCY})| ?(?P<measure>{MEASURE}))?(?P<after>[)-]?)"
 )
 # A spreadsheet's accounting format shows zero as a dash.
 _NO_MONEY = re.compile(rf"({CURRENCY}) *-|- +({CURRENCY})")
@@ -127,6 +127,13 @@ def _value(pattern: re.Pattern[str], digits: str, exponent: str, factor: float) 
     whole, fraction = match["whole"].translate(_NO_GAPS), match["fraction"] or ""
     value = factor * float(f"{whole}.{fraction}{exponent}")
     return value if math.isfinite(value) else None
+
+
+def has_attached_unit(text: str, number: ParsedNumber) -> bool:
+    """Say whether a unit of letters follows the digits with no space, as it does in a code too."""
+    unit = number.unit
+    is_letters = unit is not None and unit[0].isalpha() and not PERCENT_OR_CURRENCY.fullmatch(unit)
+    return is_letters and not any(map(str.isspace, text))
 
 
 def is_code(text: str) -> bool:

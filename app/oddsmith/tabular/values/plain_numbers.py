@@ -22,8 +22,9 @@ _PROBED_CELLS = 4
 class PlainBlock(NamedTuple):
     values: pa.Array
     total: float
-    largest: float
-    """The largest absolute value."""
+    low: float
+    high: float
+    """The least and the greatest value, with 0 counted among them."""
     cells: pa.Array
     mark: DecimalMark | None
     """None if no cell has one."""
@@ -45,10 +46,10 @@ def plain_floats(values: pa.Array) -> PlainBlock | None:
     present = (values.drop_null() if values.null_count else values).to_numpy()
     # Most blocks of a sparse table are all zeros, and in any other the first cell nearly always says not.
     if not np.count_nonzero(present[:1]) and not np.count_nonzero(present):
-        return PlainBlock(values, 0.0, 0.0, values, None, {})
+        return PlainBlock(values, 0.0, 0.0, 0.0, values, None, {})
     with np.errstate(over="ignore", invalid="ignore"):
-        total, largest = float(present.sum()), float(max(present.max(initial=0), -present.min(initial=0)))
-    return PlainBlock(values, total, largest, values, None, {}) if math.isfinite(total) else None
+        total, low, high = float(present.sum()), float(present.min(initial=0)), float(present.max(initial=0))
+    return PlainBlock(values, total, low, high, values, None, {}) if math.isfinite(total) else None
 
 
 def read_plain(cells: pa.Array) -> PlainBlock | None:
@@ -94,7 +95,7 @@ def _cast(cells: pa.Array) -> PlainBlock | None:
     plain = plain_floats(values)
     if plain is None or _has_leading_zero(cells):
         return None
-    if plain.largest >= 1e9 and pc.match_substring_regex(cells, _LONG_CODE).true_count:
+    if max(plain.high, -plain.low) >= 1e9 and pc.match_substring_regex(cells, _LONG_CODE).true_count:
         return None
     return plain._replace(cells=cells)
 

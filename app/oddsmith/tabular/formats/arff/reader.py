@@ -1,6 +1,7 @@
 """Weka's ARFF, dense and sparse."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,8 @@ _VALUE = re.compile(
     rf"""[ \t]*+({_QUOTED}|(?!['"])(?:[^,\t% ]++|(?<=[^\s,])%| ++(?![%,\t]))*+) *+(,|\t|%.*|$)""", re.DOTALL
 )
 _PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\s}}]++)\s*+(,|\}})", re.DOTALL)
-_WEIGHT = re.compile(r"\{\s*[\d.]+\s*\}")
+_WEIGHT = re.compile(r"\{\s*+((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*+\}(?:\s*+%[^'\"]*+)?$")
+_LONGEST_WEIGHT = 200
 _ESCAPE = re.compile(r"\\(u[0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 _TYPES: dict[str, ColumnType] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
@@ -60,11 +62,12 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     lines = _lines(file, limits)
     attributes = _attributes(lines, limits)
     # A few sparse lines can stand for very many cells, so they are counted before any is made.
-    limits.check_shape(sum(1 for _ in lines), len(attributes))
+    by_weight = Counter(_WEIGHT.search(line[-_LONGEST_WEIGHT:]) is not None for _, line in lines)
+    limits.check_shape(by_weight.total(), len(attributes))
     file.seek(start)
     lines = _lines(file, limits)
     _attributes(lines, limits)
-    source = Source([attribute.name for attribute in attributes], {"format": "arff"})
+    source = Source([attribute.name for attribute in attributes], {"format": "arff"}, keeps_na=True)
     for position, attribute in enumerate(attributes):
         source.declared[position] = attribute.type or "string"
         if attribute.type == "number":
@@ -73,7 +76,15 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
             source.day_first[position] = bool(order["day_first"])
         if attribute.tells_case_apart:
             source.case_sensitive.add(position)
-    source.blocks = in_blocks(_rows(lines, attributes, source), len(attributes))
+    if by_weight[True]:
+        source.weights = len(attributes)
+        source.names.append("row_weight")
+        source.declared[source.weights] = "number"
+        source.decimal_point_columns.add(source.weights)
+        source.warn_once(
+            "row_weights", "The rows' weights became the last column, which training weights by."
+        )
+    source.blocks = in_blocks(_rows(lines, attributes, source), len(source.names))
     return source
 
 
@@ -157,15 +168,12 @@ def _rows(lines: _NumberedLines, attributes: list[_Attribute], source: Source) -
             ]
             rest = ",".join(values[len(attributes) :])
         rest = rest.partition("%")[0].strip(", \t")
-        if _WEIGHT.fullmatch(rest):
-            source.warn_once(
-                "weights_ignored", "The rows' weights were left out. To use them, make them an attribute."
-            )
-        elif rest:
+        weight = _WEIGHT.fullmatch(rest) if source.weights is not None else None
+        if rest and not weight:
             raise malformed(
                 "ARFF", number, f"{quoted(rest)} follows the last of the {len(attributes)} attributes"
             )
-        yield row
+        yield row if source.weights is None else [*row, weight[1] if weight else "1"]
 
 
 def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:

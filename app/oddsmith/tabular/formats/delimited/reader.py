@@ -1,9 +1,12 @@
 """CSV and its relatives."""
 
+import operator
 import re
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO
+
+import pyarrow as pa
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.delimited.body import BodyReader
@@ -12,8 +15,9 @@ from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Csv
 from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename, usual_width
 from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS, filled_width, is_number_or_date
 from oddsmith.tabular.formats.lines import each_line, lines_at
-from oddsmith.tabular.formats.source import BLOCK_BYTES, Source, block_rows
+from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.values.formulas import unescaped
 
 _SAMPLE_BYTES = 2**16
 _SAMPLE_CELLS = 200_000
@@ -64,7 +68,22 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
     written_width = max(usual_width(rows[first:]), len(source.names))
     body = BodyReader(dialect, source, written_width, limits)
     source.blocks = data_rows(body.blocks(file, start, line, size), header, source)
+    if dialect.delimiter == "," and not options.literal:
+        source.names = _unescaped([pa.array(source.names, pa.string())], source)[0].to_pylist()
+        source.blocks = (_unescaped(block, source) for block in source.blocks)
     return source
+
+
+def _unescaped(block: RowBlock, source: Source) -> RowBlock:
+    """Read back what a CSV export, ours or another program's, did to keep its text from running."""
+    restored = list(map(unescaped, block))
+    if any(map(operator.is_not, restored, block)):
+        message = (
+            "An apostrophe before =, +, - or @ only keeps a spreadsheet from running the text, and was "
+            "removed. To keep it,"
+        )
+        source.warn_once("apostrophes_removed", message, literal="true")
+    return restored
 
 
 def skip_opening(file: IO[bytes], options: ReadOptions, limits: Limits) -> tuple[int, int, str | None]:

@@ -43,6 +43,9 @@ class _BlockBuilder:
         self._limits = limits
         self._keys: dict[str | int, None] = {}
         self._cells = 0
+        self._key_sets: dict[frozenset[str | int], frozenset[str | int]] | None = None
+        if options.precedent.key is not None:
+            self._key_sets = {}
 
     def blocks(self, items: Iterator[Any]) -> Iterator[RowBlock]:
         rows: list[JsonRow] = []
@@ -66,6 +69,9 @@ class _BlockBuilder:
 
     def _add_keys(self, row: JsonRow, number: int) -> None:
         self._cells += len(row)
+        if self._key_sets is not None:
+            keys = frozenset(row)
+            self._source.row_keys.append(self._key_sets.setdefault(keys, keys))  # equal sets are held once
         if not row.keys() <= self._keys.keys():
             self._keys.update(dict.fromkeys(row))
             self._limits.check_shape(number, len(self._keys))

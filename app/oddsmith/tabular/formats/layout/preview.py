@@ -7,7 +7,7 @@ from statistics import median_high
 
 from oddsmith.tabular.schema import PADDING, normalise
 from oddsmith.tabular.values.dates import parse_date
-from oddsmith.tabular.values.numbers import CURRENCY, MEASURE, NA_VALUES, parse_number
+from oddsmith.tabular.values.numbers import CURRENCY, MEASURE, NA_VALUES, has_attached_unit, parse_number
 
 Row = Sequence[str]
 
@@ -46,7 +46,9 @@ def is_note(cell: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def is_number_or_date(cell: str) -> bool:
-    return parse_number(cell) is not None or parse_date(cell) is not None
+    if number := parse_number(cell):
+        return not has_attached_unit(cell, number)  # "100m" may as well be a column's name
+    return parse_date(cell) is not None
 
 
 def is_word(cell: str) -> bool:

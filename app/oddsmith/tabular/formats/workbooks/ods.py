@@ -91,11 +91,14 @@ class _SheetScanner:
 
     def _end_cell(self, cell: dict[str, str]) -> None:
         stats, copies = self._stats, self._height * self._width
-        if (span := _count(cell, "table:number-rows-spanned")) > 1:
-            stats.last_merged_row = max(stats.last_merged_row, self._row + span)
         has_value = "office:value-type" in cell or any(map(_VALUE.fullmatch, cell))
         if not (has_value or "table:formula" in cell):
             return
+        rows, columns = (_span(cell.get(f"table:number-{kind}-spanned", "")) for kind in ("rows", "columns"))
+        if rows * columns > 1:
+            stats.merged.append(
+                (range(self._row, self._row + rows), range(self._column, self._column + columns))
+            )
         stats.cells += copies
         stats.rows, stats.columns = self._row + self._height, max(stats.columns, self._column + self._width)
         self._hold(len(cell.get("office:string-value", "")) + len(cell.get("table:formula", "")))
@@ -127,6 +130,11 @@ class _SheetScanner:
                 f"cells and {limits.max_held_bytes:,} bytes in all. Save the one that you need by itself."
             )
             raise TooLargeError("too_many_cells", detail)
+
+
+def _span(written: str) -> int:
+    """pandas may write a span of 0."""
+    return max(int(written), 1) if re.fullmatch(r"[0-9]{1,18}", written) else 1
 
 
 def _count(attributes: dict[str, str], name: str) -> int:

@@ -1,7 +1,7 @@
 """Workbooks of any kind: chooses a sheet, and reads it as a grid."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
@@ -41,14 +41,51 @@ def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limi
     source.decimal_point_columns, source.fractions = decimal_point_columns, patterns.keys() - codes.keys()
     source.margin = sheet.first_column
     source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
-    if sheets[name].last_merged_row > skipped + first:
-        message = "Cells merged across rows hold a value in their first row only. Unmerge and fill them."
-        source.warn_once("merged_cells", message)
     header = list(source.names)
     rename(source, head[first:], options)
-    data = ([cell or None for cell in row] for row in chain(head[first:], rows))
+    body: Iterator[list[str]] = chain(head[first:], rows)
+    if sheets[name].merged and not options.literal:
+        body = _unmerged(enumerate(body, skipped + first), sheets[name].merged, source, limits)
+    data = ([cell or None for cell in row] for row in body)
     source.blocks = data_rows(in_blocks(data, len(header)), header, source)
     return source
+
+
+def _unmerged(
+    rows: Iterable[tuple[int, list[str]]],
+    merged: Iterable[tuple[range, range]],
+    source: Source,
+    limits: Limits,
+) -> Iterator[list[str]]:
+    """Give a merged cell's value to all the cells that it covers. Only the first holds it in the file.
+
+    A row with nothing else stays as it is: it is a note, or the lower half of a tall row.
+    """
+    by_corner = {(down.start, across.start - source.margin): (down, across) for down, across in merged}
+    tops = {row for row, _ in by_corner}
+    covered: dict[int, tuple[int, str]] = {}  # for a column, the row at which its value stops, and that value
+    copied = 0
+    for number, row in rows:
+        starts = (
+            [at for at, cell in enumerate(row) if cell and (number, at) in by_corner]
+            if number in tops
+            else []
+        )
+        for start in starts:
+            down, across = by_corner[number, start]
+            covered |= dict.fromkeys(
+                range(start, min(start + len(across), len(row))), (down.stop, row[start])
+            )
+        covered = {at: each for at, each in covered.items() if each[0] > number}
+        gaps = {at: value for at, (_, value) in covered.items() if not row[at]}
+        filled = sum(map(bool, row)) if gaps else 0
+        if filled > 1 or (filled and not starts):
+            row = [gaps.get(at, cell) for at, cell in enumerate(row)]
+            copied += sum(map(len, gaps.values()))
+            limits.check_bytes(copied, "With its merged cells filled, the sheet")
+            message = "A merged cell's value was given to every cell that it covers. To leave those empty,"
+            source.warn_once("merged_cells", message, literal="true")
+        yield row
 
 
 def _named_sheet(wanted: str, names: list[str]) -> str:

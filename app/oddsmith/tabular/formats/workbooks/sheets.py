@@ -23,8 +23,8 @@ class SheetStats:
     """Its unpacked size, with each shared or repeated string as often as it is used."""
     errors: int = 0
     uncalculated: int = 0
-    last_merged_row: int = 0
-    """The lowest row that a cell merged across rows reaches."""
+    merged: list[tuple[range, range]] = field(default_factory=list)
+    """The rows and the columns of each merged cell, from 0."""
     patterns: dict[int, str] = field(default_factory=dict)
     """The number formats that tell what a number means, by column from 0."""
 

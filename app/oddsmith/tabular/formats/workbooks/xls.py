@@ -91,8 +91,8 @@ def _refusing_damage() -> Iterator[None]:
 
 def _measure(sheet: xlrd.sheet.Sheet, codes: list[str]) -> SheetStats:
     patterns = {style: pattern for style, code in enumerate(codes) if (pattern := significant_format(code))}
-    merged = (end for start, end, _, _ in sheet.merged_cells if end - start > 1)
-    stats = SheetStats(last_merged_row=max(merged, default=0))
+    merged = [(range(top, bottom), range(left, right)) for top, bottom, left, right in sheet.merged_cells]
+    stats = SheetStats(merged=merged)
     for row in range(sheet.nrows):
         for column, kind in enumerate(sheet.row_types(row)):
             if kind in _EMPTY:

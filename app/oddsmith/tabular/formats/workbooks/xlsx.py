@@ -33,7 +33,7 @@ _SHARED = re.compile(rb"""t=["']s["'][^<>]*><(?:\w+:)?v>(\d{1,9})<""")
 _ERROR = re.compile(rb"""\st=["']e["']""")
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _EMPTY_TEXT_RESULT = re.compile(rb'"str"[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)</c>')
-_MERGED = re.compile(rb'mergeCell ref="[A-Z]+(\d{1,9}):[A-Z]+(?!\1")(\d{1,9})"')
+_MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})""")
 _STRING = re.compile(_TAG + rb"si[\s>/]")
 
 
@@ -114,7 +114,10 @@ def _inspect(
         used = np.array(_SHARED.findall(piece), np.int64)
         stats.held_bytes += int(string_sizes.take(used, mode="clip").sum())
         stats.errors += len(_ERROR.findall(piece)) if b'"e"' in piece else 0
-        stats.last_merged_row = max([stats.last_merged_row, *(int(end) for _, end in _MERGED.findall(piece))])
+        stats.merged += [
+            (range(int(top) - 1, int(bottom)), range(_column_number(left) - 1, _column_number(right)))
+            for left, top, right, bottom in _MERGED.findall(piece)
+        ]
         stats.patterns |= {
             _column_number(at) - 1: shown for at, shown in styled_columns(piece, styles).items()
         }

@@ -1,0 +1,113 @@
+"""How appended rows change a column's type and reading rules."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import pyarrow as pa
+
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.column_stats import ColumnStats
+from oddsmith.tabular.type_inference.levels import has_no_type_yet
+from oddsmith.tabular.type_inference.value_types import continued_type
+
+_VALUES = ("number", "date")
+_STRINGS = ("category", "text")
+
+
+def widened(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
+    """Return the rules by which both the old and the new cells are read. `cells` are the new ones."""
+    if has_no_type_yet(column):
+        return _first_type(column, new)
+    if column.undecided_dates and new.type == "date" and not new.order_unknown:
+        return replace(_in_place_of(column, new), blanks=_both(column.blanks, new.blanks))
+    _refuse_another_guess(column, new)
+    found = (
+        [marker for marker in new.missing_markers if marker in new.blanks] if new.type == column.type else []
+    )
+    if column.type in _VALUES and new.type in _STRINGS and not has_no_type_yet(new):
+        stats = ColumnStats(new, as_strings=True, capacity=1)
+        for chunk in cells:
+            stats.add(chunk.cast(pa.string()), 0)
+        kind, strays = continued_type(new, stats, column)
+        found += strays
+        if kind == "category":
+            column = _as_codes(column)
+    elif column.type in _VALUES and new.type in _STRINGS:
+        found += _levels(new)
+    if column.unit == "%" and column.small_percents is None and (_maximum(column) or 0) > 1:
+        column = replace(column, small_percents=0.0)  # an earlier release did not count them
+    return replace(
+        column,
+        missing_markers=_both(column.missing_markers, found),
+        not_missing=_both(column.not_missing, [each for each in new.not_missing if new.type == column.type]),
+    )
+
+
+def continued(column: Column, new: Column | None) -> Column:
+    """Add to a widened column what the new rows have shown of it."""
+    if new is None:
+        return replace(column, blanks=_both(column.blanks, [""]))
+    if new.type != column.type:
+        return replace(column, blanks=_both(column.blanks, [*new.blanks, ""]))
+    if column.order_unknown and not new.order_unknown:
+        column = replace(column, order_unknown=False, day_first=new.day_first, guessed=new.guessed)
+    if column.whole and not (new.whole or column.grouped):  # the first decimals show their mark
+        column = replace(column, decimal=new.decimal)
+    if column.small_percents == 0:
+        column = replace(column, small_percents=new.small_percents or 0.0)
+    return replace(
+        column,
+        merged=column.merged or new.merged,
+        local_days=column.local_days or new.local_days,
+        blanks=_both(column.blanks, new.blanks),
+        numerals=tuple(sorted({*column.numerals, *new.numerals})) if column.numerals else (),
+    )
+
+
+def _first_type(column: Column, new: Column) -> Column:
+    """A column that has held nothing, or only words such as "unknown", takes the type of its first values."""
+    words = _levels(column)
+    if words and new.type in _STRINGS:
+        return column
+    taken = _in_place_of(column, new)
+    markers = _both(taken.missing_markers, words)
+    return replace(taken, missing_markers=markers, blanks=_both(column.blanks, [*words, *new.blanks]))
+
+
+def _in_place_of(column: Column, new: Column) -> Column:
+    return replace(new, name=column.name, place=column.place)
+
+
+def _as_codes(numbers: Column) -> Column:
+    profile = numbers.profile and replace(numbers.profile, placeholder=None)
+    return replace(numbers, type="category", profile=profile, unit=None, na_is_missing=True, whole=False)
+
+
+def _refuse_another_guess(column: Column, new: Column) -> None:
+    """The earlier rows may have been read by a wrong guess, which cannot be undone."""
+    if not column.guessed or new.type != column.type or new.guessed:
+        return
+    if column.type == "date" and not new.order_unknown and new.day_first != column.day_first:
+        what, option = "order of day and month", "date_order"
+    elif column.type == "number" and (new.grouped or not new.whole) and new.decimal != column.decimal:
+        what, option = "decimal mark", "decimal"
+    else:
+        return
+    detail = (
+        f"In column {quoted(column.name)}, the {what} of the earlier rows was a guess, and the new rows have "
+        f"the other. Upload the earlier rows again with the option {option}, and append to those."
+    )
+    raise InvalidInputError("column_read_differently", detail)
+
+
+def _levels(column: Column) -> list[str]:
+    return [each.level for each in (column.profile and column.profile.top_levels) or ()]
+
+
+def _maximum(column: Column) -> float | None:
+    return column.profile.maximum if column.profile else None
+
+
+def _both(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*first, *second]))

@@ -1,0 +1,104 @@
+"""Finds the numbers that stand for a missing value in a column, such as -999 among ages."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.column_warnings import blanks_warning, placeholder_warning
+from oddsmith.tabular.type_inference.infer import InferredColumn
+from oddsmith.tabular.type_inference.name_hints import is_money
+from oddsmith.tabular.values.cells import marker_numbers
+from oddsmith.tabular.values.missing import SENTINELS
+from oddsmith.tabular.values.numbers import number_label
+
+# How far a sentinel lies from the other numbers, in multiples of their range.
+_NEAR, _FAR, _VERY_FAR = 0.2, 2, 10
+_SPIKE_SHARE, _SPIKE_CELLS = 0.02, 5
+# A tail that reaches so many standard deviations may well go on to 99999, as capital gains do.
+_LONG_TAIL = 8
+
+
+class SentinelScan:
+    """Counts a column's usual sentinels, and sums up its other numbers. `like` is the column it continues."""
+
+    def __init__(self, inferred: InferredColumn, like: Column | None) -> None:
+        self.inferred = inferred
+        self._kept = marker_numbers(inferred.column.not_missing, inferred.column.decimal)
+        self._counts: Counter[float] = Counter()
+        self._others = 0
+        self._sum = self._squares = 0.0
+        self._low, self._high = math.inf, -math.inf
+        if like and like.profile and like.profile.minimum is not None and like.profile.maximum is not None:
+            self._low, self._high = like.profile.minimum, like.profile.maximum
+
+    def add(self, cells: pa.Array) -> None:
+        numbers = cells.drop_null().to_numpy()
+        is_usual = np.isin(numbers, list(SENTINELS))
+        found, counts = np.unique(numbers[is_usual], return_counts=True)
+        self._counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+        others = numbers[~is_usual]
+        self._others += len(others)
+        self._low, self._high = float(others.min(initial=self._low)), float(others.max(initial=self._high))
+        with np.errstate(over="ignore"):
+            self._sum += float(others.sum())
+            self._squares += float(np.square(others).sum())
+
+    @property
+    def has_suspects(self) -> bool:
+        """False once the other numbers have come near every sentinel that the first pass saw."""
+        suspects = self.inferred.stats.sentinels - self._kept
+        return any(self._low > self._high or self._stands_apart(number, _NEAR) for number in suspects)
+
+    def result(self) -> InferredColumn:
+        """Return the column with its clear sentinels as missing, and with a warning of a doubtful one."""
+        suspects = sorted(filter(self._is_suspect, self._counts.keys() - self._kept))
+        clear = {number_label(each): self._counts[each] for each in suspects if self._is_clear(each)}
+        doubtful = next((number_label(each) for each in suspects if not self._is_clear(each)), None)
+        column = self.inferred.column
+        column = replace(
+            column, missing_markers=(*column.missing_markers, *clear), blanks=(*clear, *column.blanks)
+        )
+        warnings = [*self.inferred.warnings, *blanks_warning(column, clear)]
+        warnings += [placeholder_warning(column, doubtful)] if doubtful else []
+        return replace(self.inferred, column=column, warnings=warnings, placeholder=doubtful)
+
+    def _is_suspect(self, number: float) -> bool:
+        is_a_price = number > 0 and self._low % 10 == self._high % 10 == 9
+        ranges = _NEAR if abs(number) >= 999 and self._is_spike(number) else _FAR
+        if self._low > self._high or is_a_price or not self._stands_apart(number, ranges):
+            return False
+        # One 99 or -9 may be an outlier like any other, and 0 and 99 alone may be two answers.
+        return number <= -999 or (self._counts[number] > 1 and self._low < self._high)
+
+    def _is_clear(self, number: float) -> bool:
+        if number < 0 <= self._low:
+            return number <= -999 or self._is_spike(number) or self._is_beyond(number, _FAR)
+        if number <= -999 and self._is_spike(number):
+            return True
+        if self._counts[number] == 1:
+            return False
+        if is_money(self.inferred.column) or self._has_long_tail(number):
+            return abs(number) >= 9999 and self._is_beyond(number, _VERY_FAR)
+        return self._is_beyond(number, _FAR)
+
+    def _stands_apart(self, number: float, ranges: float) -> bool:
+        return number < 0 <= self._low or self._is_beyond(number, ranges)
+
+    def _is_beyond(self, number: float, ranges: float) -> bool:
+        gap = self._low - number if number < 0 else number - self._high
+        return gap > ranges * (self._high - self._low)
+
+    def _is_spike(self, number: float) -> bool:
+        cells = self._others + self._counts.total()
+        return self._counts[number] >= max(_SPIKE_SHARE * cells, _SPIKE_CELLS)
+
+    def _has_long_tail(self, towards: float) -> bool:
+        if self._others < 2 or self._high - self._low <= 1:  # a rare flag has no tail
+            return False
+        mean = self._sum / self._others
+        deviation = math.sqrt(max(self._squares / self._others - mean * mean, 0))
+        return (self._high - mean if towards > 0 else mean - self._low) > _LONG_TAIL * deviation > 0

@@ -1,0 +1,142 @@
+"""Whether a column holds numbers or dates, and which of its other cells then count as missing."""
+
+import re
+from typing import Any, NamedTuple
+
+from oddsmith.tabular.schema import PADDING, Column, ColumnType, normalise
+from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
+from oddsmith.tabular.type_inference.name_hints import is_code_name, is_id_name, is_measurement
+from oddsmith.tabular.values.booleans import truth
+from oddsmith.tabular.values.dates import parse_date
+from oddsmith.tabular.values.missing import says_unknown
+
+FEW = 0.2
+_FEW_BAD_DATES = 0.05
+# So few different numbers lose little as levels, and a word among them is likely to be one more level.
+_MOST_LEVELS = 12
+_FEW_WORDS, _MANY_NUMBERS = 3, 20
+_LONGEST_STRAY = 100
+_CODE = re.compile(r"(?=.*\d)(?=.*(?:[^\W\d_]|\d[-/]\d))[\w/#.+-]+")
+_DIGIT = re.compile(r"\d")
+
+
+class ValueType(NamedTuple):
+    """`strays` counts the spellings that do not fit the type, and are read as missing."""
+
+    type: ColumnType
+    strays: dict[str, int]
+
+
+def value_type(column: Column, stats: ColumnStats) -> ValueType | None:
+    """Return None for a column of levels or texts. `column` has its name and its conventions."""
+    if stats.dates.parsed > stats.numbers.parsed:
+        strays = _strays(column, stats.dates, stats)
+        has_one_order = stats.dates.parsed_under[column.day_first] == stats.dates.parsed
+        fits = strays is not None and has_one_order and _are_few_among_dates(strays, stats)
+        return ValueType("date", strays) if strays is not None and fits else None
+    strays = _strays(column, stats.numbers, stats)
+    if not stats.numbers.parsed or strays is None or _are_codes(column, stats) or len(stats.units) > 1:
+        return None
+    with_other_mark = stats.numbers.parsed - stats.numbers.parsed_under[column.decimal]
+    if with_other_mark > FEW * stats.numbers.parsed or not _are_few_among_numbers(column, strays, stats):
+        return None
+    # A file that declares strings means its digits as text. Words or units may have forced it to, though.
+    if column.declared_strings and not (stats.units or (strays and not _has_few_levels(stats))):
+        return None
+    return ValueType("number", strays)
+
+
+def continued_type(column: Column, stats: ColumnStats, like: Column) -> ValueType:
+    """Choose for cells that are appended to the numbers or dates `like`.
+
+    Codes widen whole numbers to a category. Any other cell that is no stray is refused when it is read.
+    """
+    counts: ParseCounts[Any] = stats.numbers if like.type == "number" else stats.dates
+    if like.type_given:
+        return ValueType(like.type, {})
+    failures = counts.failures.counts
+    if like.type == "number" and like.whole and not (like.grouped or like.fractions or is_measurement(like)):
+        is_named = is_id_name(like.name) or is_code_name(like.name)
+        has_few_levels = like.profile is not None and like.profile.distinct <= _MOST_LEVELS
+        has_codes = any(
+            is_named
+            or (_CODE.fullmatch(text) and not parse_date(text))
+            or (has_few_levels and _DIGIT.match(text))
+            for text in _words(failures)
+        )
+        if (has_codes or stats.code or stats.long_id or _has_suffixes(like, stats)) and not stats.has_marks:
+            return ValueType("category", {})
+    strays = _strays(column, counts, stats) or {}
+    words = _words(strays)
+    may_be_levels = (
+        like.type == "number" and like.profile is not None and like.profile.distinct <= _MOST_LEVELS
+    )
+    if may_be_levels or sum(words.values()) > FEW * stats.values:
+        strays = {text: count for text, count in strays.items() if text not in words}
+    if like.takes_booleans:
+        strays = {text: count for text, count in strays.items() if truth(text) is None}
+    return ValueType(like.type, strays)
+
+
+def is_named_as_codes(column: Column, stats: ColumnStats) -> bool:
+    """Say whether these are plain whole numbers under a name such as "zip", and no mere flags."""
+    is_plain = not (stats.has_fractions or stats.units or stats.separators - {column.decimal})
+    return is_code_name(column.name) and is_plain and stats.largest > 1
+
+
+def _are_codes(column: Column, stats: ColumnStats) -> bool:
+    return bool(stats.code or stats.long_id or _has_suffixes(column, stats)) or is_named_as_codes(
+        column, stats
+    )
+
+
+def _has_suffixes(column: Column, stats: ColumnStats) -> bool:
+    """A letter on only some whole numbers, as in the stock code "4411L", is no unit."""
+    is_rare = 0 < 2 * stats.with_attached_unit <= stats.numbers.parsed - stats.with_spaced_unit
+    return is_rare and not (stats.has_marks or is_measurement(column))
+
+
+def _strays(column: Column, counts: ParseCounts[Convention], stats: ColumnStats) -> dict[str, int] | None:
+    """Return the cells that did not parse, or None if they are too many to list or must not be missing."""
+    failures, kept = counts.failures.counts, set(map(normalise, column.not_missing))
+    if sum(failures.values()) < stats.values - counts.parsed:
+        return None
+    may_go = all(len(text) <= _LONGEST_STRAY and normalise(text) not in kept for text in failures)
+    return dict(failures) if may_go else None
+
+
+def _words(strays: dict[str, int]) -> dict[str, int]:
+    """Return the strays that may mean something."""
+    return {text: count for text, count in strays.items() if not says_unknown(text)}
+
+
+def _are_few_among_dates(strays: dict[str, int], stats: ColumnStats) -> bool:
+    words = _words(strays)
+    with_digits = sum(count for text, count in words.items() if _DIGIT.search(text))
+    is_few = sum(words.values()) <= FEW * stats.values or _are_remarks(words, stats.dates.parsed)
+    return is_few and with_digits <= max(1, _FEW_BAD_DATES * stats.values)
+
+
+def _are_few_among_numbers(column: Column, strays: dict[str, int], stats: ColumnStats) -> bool:
+    if not (words := _words(strays)):
+        return True
+    if _has_few_levels(stats) or is_id_name(column.name):
+        return False
+    if not (stats.units or is_measurement(column)):
+        # Among decimals, "V58.67" is a code as 250.01 is, but "1.5x" is a slip.
+        codes = [text for text in words if _CODE.fullmatch(text)]
+        if any(text[0].isalpha() or not stats.has_marks for text in codes):
+            return False
+    return sum(words.values()) <= FEW * stats.values or _are_remarks(words, stats.numbers.parsed)
+
+
+def _are_remarks(words: dict[str, int], values: int) -> bool:
+    """A word or two, such as "ongoing", may fill any share of a column that has plenty of values."""
+    return len(words) <= _FEW_WORDS and values >= _MANY_NUMBERS and not any(map(_DIGIT.search, words))
+
+
+def _has_few_levels(stats: ColumnStats) -> bool:
+    """The fast path counts no values, so after it a yes is what has the column read again and counted."""
+    others = stats.numbers.failures.counts.keys() | stats.na_counts.keys()
+    counts = [count for text, count in stats.value_counts.counts.items() if text.strip(PADDING) not in others]
+    return len(counts) <= _MOST_LEVELS and (stats.used_fast_path or 2 * len(counts) <= sum(counts))

@@ -1,0 +1,40 @@
+"""The spellings and numbers that stand for a missing value."""
+
+from oddsmith.tabular.schema import normalise
+from oddsmith.tabular.values.numbers import ERROR_CELLS, NA_VALUES
+
+NEGATIVE_SENTINELS = frozenset({-999.0, -9999.0, -99999.0})
+"""These are missing in any column that has no negative numbers."""
+
+_NINES = [10.0**digits - 1 for digits in range(2, 10)]
+_HIGH = {*_NINES, *(nines - 1 for nines in _NINES[1:]), 999.9, 9999.9, 999.99, 9999.99}
+_LOW = {-9.0, -99.9, -99.99, -999.25, -88.0, -888.0, -8888.0, -777.0, -7777.0, -200.0, -32768.0}
+SENTINELS = frozenset(_HIGH | _LOW | {-high for high in _HIGH})
+"""These are missing where they lie far from the rest of their column."""
+
+# "None", "-" and "missing" are left out, since among levels they are as often answers.
+_NA_LEVELS = frozenset(
+    {"na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "undefined", "?", "."}
+    | {f"{number:.{digits}f}" for number in NEGATIVE_SENTINELS for digits in (0, 1)}
+    | {error for error in ERROR_CELLS if error.strip("#")}
+)
+_LONGEST_NA_LEVEL = max(map(len, _NA_LEVELS))
+_UNKNOWN = frozenset(
+    {"unknown", "unk", "not known", "don't know", "dont know", "do not know", "dk", "tbd", "tba", "tbc"}
+    | {"pending", "refused", "declined", "withheld", "undisclosed", "unspecified", "unavailable", "blank"}
+    | {"not available", "not applicable", "not given", "not provided", "not recorded", "not reported"}
+    | {"not specified", "not stated", "no data", "no answer", "(blank)", "empty", "n/d", "n.d.", "nd", "??"}
+    | {"???", "unbekannt", "k.a.", "inconnu", "desconocido", "sconosciuto", "desconhecido", "onbekend"}
+)
+
+
+def is_na_level(text: str) -> bool:
+    """Say whether a trimmed cell is a program's way to write a missing value, even among words."""
+    is_word = text in ("Na", "Nan", "Nat")  # sodium, and two names
+    return len(text) <= _LONGEST_NA_LEVEL and not is_word and normalise(text) in _NA_LEVELS
+
+
+def says_unknown(text: str) -> bool:
+    """Say whether a cell among numbers or dates plainly means that there is no value."""
+    key = normalise(text)
+    return key in _UNKNOWN or key in NA_VALUES

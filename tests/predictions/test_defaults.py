@@ -1,0 +1,157 @@
+"""A cell and a column's name mean the same by every way to a model, with no option given."""
+
+import pandas as pd
+import pytest
+from pytest import approx
+
+import oddsmith
+from tests.service import codes, problem
+
+ROWS = 120
+TABLE = pd.DataFrame(
+    {
+        "monthly_income": ["unknown" if n % 20 == 0 else 1000 + 37 * n for n in range(ROWS)],
+        "age": [-999 if n % 15 == 0 else 20 + n % 50 for n in range(ROWS)],
+        "visits": [n % 9 for n in range(ROWS)],
+        "colour": [("red", "blue", "NA")[n % 3] for n in range(ROWS)],
+        "member": [("yes", "no")[n % 4 == 0] for n in range(ROWS)],
+        "rate": [f"{5 + n % 41}%" for n in range(ROWS)],
+        "y": [("a", "b")[n % 3 == 2 or n > 90] for n in range(ROWS)],
+    }
+)
+ROW = {"monthly_income": 2000, "age": 30, "visits": 2, "colour": "red", "member": "yes", "rate": 20}
+
+
+@pytest.fixture(scope="module")
+def model(api):
+    return api.post("/models", dataset=api.upload(TABLE)["id"], target="y", algorithm="logistic_regression")
+
+
+@pytest.fixture(scope="module")
+def ways(api, model, tmp_path_factory):
+    """Each takes a row, and gives its posterior of "a" or raises an error that holds the refusal."""
+    path = tmp_path_factory.mktemp("export") / "model.json"
+    path.write_bytes(api.http.get(f"/models/{model['id']}/export").content)
+    loaded, predict = oddsmith.load(path), f"/models/{model['id']}/predict"
+
+    def as_csv(row):
+        file = pd.DataFrame([row]).to_csv(index=False)
+        reply = api.http.post(predict, content=file, headers={"Content-Type": "text/csv"})
+        return api.finish(reply)["predictions"][0]["posteriors"]["a"]
+
+    def scored(row):
+        dataset = api.post(f"/models/{model['id']}/score", dataset=api.upload([row])["id"])
+        return api.get(f"/datasets/{dataset['id']}/rows")["items"][0]["p_a"]
+
+    def tested(row):
+        dataset = api.upload([row | {"y": "a"}])["id"]
+        evaluation = api.post("/evaluations/test", model=model["id"], dataset=dataset)
+        return api.get(f"/evaluations/{evaluation['id']}/predictions")["items"][0]["posteriors"]["a"]
+
+    def as_tensors(row):
+        cells = {name: "" if cell is None else str(cell) for name, cell in row.items()}
+        inputs = [
+            {"name": name, "shape": [1], "datatype": "BYTES", "data": [cell]} for name, cell in cells.items()
+        ]
+        outputs = api.post(f"/v2/models/{model['id']}/infer", inputs=inputs)["outputs"]
+        return next(each for each in outputs if each["datatype"] == "FP64")["data"][0]
+
+    return [
+        lambda row: api.post(predict, rows=[row])["predictions"][0]["posteriors"]["a"],
+        lambda row: api.post(predict, rows=[row] * 5)["predictions"][4]["posteriors"]["a"],
+        lambda row: loaded.predict([row])[0]["posteriors"]["a"],
+        as_csv,
+        scored,
+        tested,
+        as_tensors,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("column", "sent", "meant"),
+    [
+        ("monthly_income", "unknown", None),
+        ("monthly_income", "Unknown", None),
+        ("age", -999, None),
+        ("visits", -999, None),
+        ("colour", "NA", None),
+        ("colour", "\\N", None),
+        ("colour", "blue.", "blue"),
+        ("member", "f", "no"),
+        ("member", "N", "no"),
+        ("member", 0, "no"),
+        ("member", False, "no"),
+        ("rate", "45%", 45),
+    ],
+)
+def test_a_cell_means_the_same_by_every_way(ways, column, sent, meant):
+    expected = ways[0](ROW | {column: meant})
+    assert expected != approx(ways[0](ROW))
+    assert [way(ROW | {column: sent}) for way in ways] == approx([expected] * len(ways))
+
+
+def renamed(key):
+    return {key if name == "monthly_income" else name: cell for name, cell in ROW.items()}
+
+
+@pytest.mark.parametrize("key", ["monthlyIncome", "Monthly Income", "MONTHLY-INCOME", "monthly.income"])
+def test_a_column_is_found_in_another_spelling_by_every_way(ways, key):
+    assert [way(renamed(key)) for way in ways] == approx([ways[0](ROW)] * len(ways))
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [
+        (renamed("montly_income"), "looks like a slip"),
+        (renamed("income_monthly"), "looks like a slip"),
+        (ROW | {"rate": 0.45}, "45% or 0.45%|0.45% or 45%"),
+    ],
+)
+def test_what_could_mean_two_things_is_refused_by_every_way(ways, row, named):
+    for way in ways:
+        with pytest.raises((AssertionError, ValueError), match=named):
+            way(row)
+
+
+@pytest.mark.parametrize(("trained", "sent"), [("pay_2", "pay_3"), ("weight", "height"), ("age", "note")])
+def test_another_column_is_no_slip(api, trained, sent):
+    table = {trained: [1, 2, 5, 6], "x": [1, 2, 3, 4], "y": list("aabb")}
+    model = api.post("/models", dataset=api.upload(table)["id"], target="y", algorithm="naive_bayes")
+    reply = api.post(f"/models/{model['id']}/predict", rows=[{sent: 1, "x": 1}])
+    assert (codes(reply), codes(reply["predictions"][0])) == ({"unused_column"}, {"missing_feature"})
+
+
+def train(api, labels, **options):
+    dataset = api.upload({"x": list(range(len(labels))), "y": labels}, **options)["id"]
+    return api.http.post("/models", json={"dataset": dataset, "target": "y", "algorithm": "naive_bayes"})
+
+
+@pytest.mark.parametrize("odd", ["NA", "?", "NULL", "yes.", "Y"])
+def test_a_blank_or_another_spelling_is_no_class(api, odd):
+    assert api.finish(train(api, ["no", "yes"] * 5 + [odd]))["classes"] == ["no", "yes"]
+
+
+def test_na_is_a_class_on_request(api):
+    assert api.finish(train(api, ["no", "yes", "NA"] * 3, not_missing="NA"))["classes"] == ["NA", "no", "yes"]
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("Y", "N"), ("t", "f"), ("pos", "neg"), ("churn", "No Churn"), ("spam", "not_spam")]
+)
+def test_the_affirmative_is_positive_even_if_it_is_common(api, yes, no):
+    assert api.finish(train(api, [yes] * 6 + [no] * 3))["positive_class"] == yes
+
+
+@pytest.mark.parametrize(
+    "labels", [[["a"], ["a", "b"]], ["['a', 'b']", "['b']"], [[1], [1, 2, 3]], ["a", ["a", "b"]]]
+)
+def test_a_target_of_lists_is_refused(api, labels):
+    assert "a row has one label" in problem(train(api, labels * 4))["detail"]
+
+
+def test_intervals_are_labels(api):
+    assert len(api.finish(train(api, ["[0, 10]", "(10, 20]", "[deleted]"] * 4))["classes"]) == 3
+
+
+def test_training_points_out_a_doubtful_blank_that_it_learns_from(api):
+    assert "possible_missing" in codes(api.finish(train(api, ["FR", "DE", "NA"] * 3)))
