@@ -13,6 +13,7 @@ from oddsmith.engine.arrays import Floats
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.type_inference.levels import has_no_type_yet
 
 _OTHERWISE = 'To count each row once, send "weighted": false.'
 
@@ -21,7 +22,7 @@ def filled_column(table: Table, name: str | None) -> Column | None:
     """Return the table's column of this name, unless it has none or that column is empty."""
     columns = {column.name: column for column in table.columns}
     found = None if name is None else find_name(name, columns)
-    return None if found is None or columns[found].has_no_type_yet else columns[found]
+    return None if found is None or has_no_type_yet(columns[found]) else columns[found]
 
 
 def read_weights(
