@@ -95,8 +95,9 @@ def test_whole_numbers_that_are_named_as_codes_are_a_category(name):
     assert f'types="{name}:number"' in table.warning("possible_code")
     assert table.cells(name) == ["10115", "60601", "94103"]
     assert read(file, types=f"{name}:number").cells(name) == [10115, 60601, 94103]
-    floats = pd.DataFrame({name: [10115, None, 94103]}).to_parquet()
-    assert read(floats).cells(name) == ["10115", None, "94103"]
+    floats = pd.DataFrame({name: [10115, None, 94103], "y": "a"})
+    for saved in (floats.to_parquet(), floats.to_csv(index=False)):
+        assert read(saved).cells(name) == ["10115", None, "94103"]
 
 
 @pytest.mark.parametrize("name", ["income", "lines_of_code", "zip_population", "sales per zip", "unzip"])

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from oddsmith.errors import Notice
-from oddsmith.tabular.formats.source import DeclaredType, Source
+from oddsmith.tabular.formats.source import Source
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnType, Place, normalise
 from oddsmith.tabular.type_inference import column_warnings as warn
-from oddsmith.tabular.type_inference.column_stats import ColumnStats
+from oddsmith.tabular.type_inference.column_stats import ColumnStats, ValueCounts
 from oddsmith.tabular.type_inference.file_locale import (
     DateOrderChoice,
     DecimalChoice,
@@ -22,6 +22,7 @@ from oddsmith.tabular.type_inference.levels import (
     merge_levels,
     numerals,
     tells_ids_apart,
+    without_point_zero,
 )
 from oddsmith.tabular.type_inference.name_hints import is_past_name
 from oddsmith.tabular.type_inference.value_types import (
@@ -105,34 +106,30 @@ class _Inference:
 
     def run(self, column: Column, asked: ColumnType | None) -> InferredColumn:
         column = replace(column, decimal=self._decimal.mark, day_first=self._order.day_first)
-        declared = self._source.declared.get(self._position)
-        chosen = ValueType(asked, {}) if asked else self._choose(column, declared)
-        is_free = not (asked or self._like)
+        chosen = ValueType(asked, {}) if asked else self._choose(column)
         if chosen is None:
             column = replace(column, type="text" if is_text(self._stats.value_counts) else "category")
-            return self._strings(column, warn.why_not_values(column, self._stats) if is_free else [])
-        column = replace(column, type=chosen.type)
+            warnings = warn.why_not_values(column, self._stats) + undeclared_vectors(column, self._stats)
+            return self._strings(column, warnings)
+        column = replace(column, type=chosen.type, missing_markers=(*column.missing_markers, *chosen.strays))
+        of_strays = warn.strays_warning(column, chosen.strays)
         if column.type == "date" and self._order.guessed:
             if asked or (self._like and self._like.type == "date"):
                 raise warn.unknown_date_order(column.name, self._stats.dates.ambiguous)
             column = replace(column, type="category", undecided_dates=True)
-            return self._strings(column, [warn.undecided_dates(column, self._stats)])
+            return self._strings(column, [warn.undecided_dates(column, self._stats), *of_strays])
         if column.type == "vector":
-            return self._result(
-                replace(column, dimensions=dimensions_of(column, self._stats, self._like)), []
-            )
+            dimensions = dimensions_of(column, self._stats, self._like)
+            return self._result(replace(column, dimensions=dimensions), [])
         if column.type not in ("number", "date"):
             return self._strings(column, [])
-        column = replace(
-            column,
-            missing_markers=(*column.missing_markers, *chosen.strays),
-            blanks=(*self._na_spellings(), *chosen.strays, *self._empty),
-        )
+        column = replace(column, blanks=(*self._na_spellings(), *chosen.strays, *self._empty))
         inferred = self._numbers(column) if column.type == "number" else self._dates(column)
-        return replace(inferred, warnings=warn.strays_warning(column, chosen.strays) + inferred.warnings)
+        return replace(inferred, warnings=of_strays + inferred.warnings)
 
-    def _choose(self, column: Column, declared: DeclaredType | None) -> ValueType | None:
-        like, stats = self._like, self._stats
+    def _choose(self, column: Column) -> ValueType | None:
+        """Return None for strings that nothing declares to be either a category or a text."""
+        like, stats, declared = self._like, self._stats, self._source.declared.get(self._position)
         if like and like.undecided_dates:
             found = value_type(column, stats)
             shows_order = stats.dates.convention_matters or self._options.date_order
@@ -166,47 +163,49 @@ class _Inference:
             column,
             order_unknown=not (is_given or stats.dates.convention_matters),
             local_days=not literal and (stats.calendar.holds_local_days or bool(like and like.local_days)),
-            in_past=like.in_past
-            if like and like.type == "date"
-            else not literal and is_past_name(column.name),
+            in_past=not literal and (like.in_past if like else is_past_name(column.name)),
         )
         return self._result(column, warn.date_warnings(column, stats, self._order))
 
     def _strings(self, column: Column, warnings: list[Notice]) -> InferredColumn:
-        """Settle what is missing in a column of levels or texts, and which levels are one."""
+        """Settle what is missing in a column of levels or texts."""
         stats, like, levels = self._stats, self._like, self._stats.value_counts
         if like and like.type in ("category", "text"):
             is_na_missing, like_codes = like.na_is_missing, []
         else:
             is_na_missing, like_codes = not self._source.keeps_na, codes_like_na(levels)
-        placeholder = next((text for text in like_codes if text in stats.na_counts), None)
-        placeholder = None if placeholder in column.not_missing or not is_na_missing else placeholder
+        in_doubt = [text for text in like_codes if text in stats.na_counts and text not in column.not_missing]
+        placeholder = in_doubt[0] if in_doubt and is_na_missing else None
         column = replace(column, na_is_missing=is_na_missing, not_missing=(*column.not_missing, *like_codes))
         suspects = {text: count for text, count in levels.counts.items() if is_na_level(text)}
         blanks = {text: n for text, n in (suspects | stats.na_counts).items() if is_marker(column, text)}
-        column, levels = replace(column, blanks=(*blanks, *self._empty)), levels.without(blanks)
+        column = replace(column, blanks=(*blanks, *self._empty))
         warnings = warnings + warn.blanks_warning(column, blanks)
         warnings += [warn.placeholder_warning(column, placeholder)] if placeholder else []
-        if not (column.type_given or like) and self._source.declared.get(self._position) in (None, "string"):
-            warnings += undeclared_vectors(column, stats)
-        if column.type == "text":
-            return replace(self._result(column, warnings), placeholder=placeholder)
-        column = replace(
-            column, case_sensitive=column.case_sensitive or self._position in self._source.case_sensitive
+        inferred = replace(self._result(column, warnings), placeholder=placeholder)
+        return (
+            inferred if column.type == "text" else self._with_levels_merged(inferred, levels.without(blanks))
         )
-        replacements, merging = merge_levels(column, levels)
-        if replacements and self._options.case_sensitive is None and tells_ids_apart(column, levels, like):
+
+    def _with_levels_merged(self, inferred: InferredColumn, levels: ValueCounts) -> InferredColumn:
+        column = inferred.column
+        if self._position in self._source.case_sensitive:
             column = replace(column, case_sensitive=True)
-            replacements, merging = (
-                merge_levels(column, levels)[0],
+        replacements, warnings = merge_levels(column, levels)
+        is_unasked = self._options.case_sensitive is None and not column.case_sensitive
+        if replacements and is_unasked and tells_ids_apart(column, levels, self._like):
+            warnings, column = (
                 [warn.ids_kept_apart(column, replacements)],
+                replace(column, case_sensitive=True),
             )
-        column = replace(
-            column,
-            merged=bool(replacements) and not column.case_sensitive,
-            numerals=numerals(column, levels, replacements),
+            replacements, _ = merge_levels(column, levels)
+        column = replace(column, merged=bool(replacements) and not column.case_sensitive)
+        if is_named_as_codes(column, self._stats) and not (column.type_given or column.declared_strings):
+            replacements |= without_point_zero(levels)
+        column = replace(column, numerals=numerals(column, levels, replacements))
+        return replace(
+            inferred, column=column, warnings=inferred.warnings + warnings, replacements=replacements
         )
-        return InferredColumn(self._position, column, stats, warnings + merging, replacements, placeholder)
 
     def _na_spellings(self) -> list[str]:
         """Infinities come first, since a prediction may have one only if `Column.blanks` lists it."""

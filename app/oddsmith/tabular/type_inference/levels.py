@@ -109,6 +109,12 @@ def merge_levels(column: Column, value_counts: ValueCounts) -> tuple[dict[str, s
     return replacements, _merged_notice(column, merged) + _similar_notice(column, groups)
 
 
+def without_point_zero(value_counts: ValueCounts) -> dict[str, str]:
+    """Respell the codes that pandas wrote as "10115.0" because their column had a missing cell."""
+    found = (re.fullmatch(r"([0-9]+)\.0+", spelling.strip(PADDING)) for spelling in value_counts.counts)
+    return {match[0]: match[1] for match in found if match}
+
+
 def _by_boolean(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     """A column of flags that several programs wrote may have both 1 and true."""
     joined: dict[str, list[str]] = {}
