@@ -1,5 +1,6 @@
 """Frames and rows, with the cells that Python users have."""
 
+import asyncio
 import io
 from datetime import date, time
 from decimal import Decimal
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import oddsmith
-from oddsmith_client import OddsmithError, _batches, _options
+from oddsmith_client import OddsmithError, _batches, _options, _predicting
 
 LIBRARIES = {
     "pandas": lambda frame: frame,
@@ -268,3 +269,18 @@ def test_lists_of_item_numbers_are_no_vectors(client, library):
 def test_blanks_of_single_columns_may_be_a_mapping():
     query = _options.as_query({"missing_in": {"age": 99, "a, b": [-1, "x"]}, "not_missing": ["NA", -999]})
     assert query == {"missing_in": '"age:99","a, b:-1","a, b:x"', "not_missing": '"NA","-999"'}
+
+
+def test_where_the_model_cannot_be_read_the_classes_spelling_decides():
+    class MayOnlyPredict:
+        async def call(self, method, path):
+            raise OddsmithError("forbidden", "This key may only predict.", 403)
+
+    def values(*classes):
+        predictions = [{"posteriors": dict.fromkeys(classes, 0.5)}]
+        return list(asyncio.run(_predicting.labels_of(MayOnlyPredict(), "/models/m", predictions)).values())
+
+    assert (
+        repr([values("0", "1"), values("False", "True"), values("01", "2")])
+        == "[[0, 1], [False, True], ['01', '2']]"
+    )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 from sklearn import metrics
 from sklearn.naive_bayes import GaussianNB
 
@@ -142,9 +143,12 @@ def test_an_evaluation_outlives_its_sources_until_it_is_deleted(api):
 
 
 @pytest.mark.parametrize("x", [[1] * 40, list("ppqq") * 10], ids=["constant", "balanced levels"])
-def test_leave_one_out_gives_no_ranking_that_its_lean_has_spoilt(api, x):
+@pytest.mark.parametrize(
+    "resampling", [{"method": "leave_one_out"}, {"method": "kfold", "folds": 40}], ids=str
+)
+def test_leave_one_out_gives_no_ranking_that_its_lean_has_spoilt(api, x, resampling):
     dataset = api.upload({"x": x, "y": list("ab") * 20})["id"]
-    options = {"resampling": {"method": "leave_one_out"}, "duplicates": "independent"}
+    options = {"resampling": resampling, "duplicates": "independent"}
     evaluation = cross_validate(api, dataset, "y", **options)
     assert [values(evaluation)[name] for name in ("auc", "average_precision", "ks")] == [None] * 3
     assert '"kfold"' in evaluation["per_class"]["a"]["auc"]["undefined"]
@@ -156,6 +160,16 @@ def test_leave_one_out_gives_no_ranking_that_its_lean_has_spoilt(api, x):
 def test_leave_one_out_keeps_a_ranking_that_folds_bear_out(api, dataset, folds):
     evaluation = cross_validate(api, dataset, resampling={"method": "leave_one_out"})
     assert values(evaluation)["auc"] == approx(values(folds)["auc"], abs=0.02)
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_a_large_tables_ranking_is_checked_on_a_sample(api, signal):
+    """The levels say nothing, so the ties among them decide the AUC unless `x` breaks them."""
+    y = np.arange(24_000) % 2
+    x = signal * np.random.default_rng(0).normal(y).round(5)
+    dataset = api.upload({"level": list("ppqq") * 6000, "x": x.tolist(), "y": y.tolist()})["id"]
+    evaluation = cross_validate(api, dataset, "y", resampling={"method": "leave_one_out"})
+    assert values(evaluation)["auc"] == (approx(stats.norm.cdf(0.5**0.5), abs=0.01) if signal else None)
 
 
 def test_a_test_set_with_none_of_the_classes_is_refused(api):

@@ -10,17 +10,8 @@ from sklearn import metrics
 from oddsmith.classifier.validation import shared_counts
 from oddsmith.evaluations import requests
 from tests.classifier import tables
-from tests.evaluations.asking import (
-    ask,
-    cross_validate,
-    decide,
-    judge,
-    posteriors,
-    predictions,
-    refusal,
-    values,
-)
-from tests.service import codes
+from tests.evaluations.asking import ask, cross_validate, decide, judge, posteriors, predictions, values
+from tests.service import codes, problem
 
 LR = "logistic_regression"
 COUNTS = pd.DataFrame(
@@ -194,7 +185,10 @@ def test_evaluations_that_are_weighted_differently_are_not_compared(api):
     )
     assert ask(api, first, f"compare/{doubled['id']}")["differences"]["auc"]["value"] == approx(0, abs=1e-3)
     for each in (other, plain):
-        assert '"weighted": false' in refusal(api, first, f"compare/{each['id']}")["detail"]
+        assert (
+            '"weighted": false'
+            in problem(api.http.get(f"/evaluations/{first['id']}/compare/{each['id']}"))["detail"]
+        )
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,11 @@ def outside(api, scale=lambda a: 100 * a + 600, **options):
     return judge(api, pd.DataFrame({"y": table.kind, "said": said, "points": scale(table.a)}), **options)
 
 
+def on_one_side(api, has_weight):
+    table = patients().rename(columns={"kind": "y"}).assign(p=lambda table: special.expit(table.a - 1))
+    return judge(api, table.assign(w=has_weight(table) * 1), probability="p", weight_column="w", by=["y"])
+
+
 def reviewed(api):
     table = patients().assign(p=lambda table: special.expit(1.5 * table.a - 2).round(2))
     table = table.assign(ward=np.resize([*HOSTILE, None], 200), patient=np.arange(200) // 2)
@@ -148,6 +153,8 @@ TWO_CLASSES = {
     "labels_and_scores": lambda api: outside(api, predicted="said", score="points", decision=REVIEW),
 }
 NO_SLIDER = {
+    "weightless_class": lambda api: on_one_side(api, lambda table: table.y == "well"),
+    "one_row_of_weight": lambda api: on_one_side(api, lambda table: table.index == 5),
     "unrankable": lambda api: validated(
         api,
         {"x": [1, 1, 2, 2] * 10, "kind": list("ab") * 20},

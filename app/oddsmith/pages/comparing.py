@@ -58,6 +58,7 @@ def differences(first: Side, second: Side) -> list[tuple[str, tuple[object, obje
 def _fields(side: Side, recipe: Mapping[str, Any] | None) -> Iterator[tuple[str, object]]:
     """A test may have had another rule than its model's own. A column's family stands by itself."""
     used = {name: side.summary.get(name) for name in ("target", "decision", "resampling")}
+    used["weighted"] = side.evaluation.weighted
     is_searched = recipe is not None and recipe["algorithm"] == "auto"
     for name, value in {**(recipe or {}), **used}.items():
         if name == "families":

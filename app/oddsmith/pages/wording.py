@@ -101,11 +101,12 @@ def rule(decision: Decision | None, positive_class: str | None) -> str:
 
 
 def particulars(summary: Mapping[str, Any]) -> str:
-    """What tells an evaluation from others of the same model and rows: its rule and its gate."""
+    """What tells an evaluation from others of the same model and rows: its rule, weights and gate."""
     decision, gate = summary.get("decision") or {}, summary.get("gate")
     cuts = (name for name in ("threshold", "log_odds", "confidence") if decision.get(name) is not None)
     said = [f"{name.replace('_', '-')} {decision[name]:.6g}" for name in cuts]
     said += {"min_loss": ["with costs"], "max_likelihood": ["no priors"]}.get(decision.get("rule", ""), [])
+    said += ["weighted"] if summary.get("weighted") else []
     return ", ".join([*said, f"gate {'passed' if gate['passed'] else 'failed'}"] if gate else said)
 
 

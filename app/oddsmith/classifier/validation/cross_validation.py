@@ -26,10 +26,11 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress, stages
-from oddsmith.engine.resampling import count_units, k_fold, subsample_training
+from oddsmith.engine.resampling import balanced_sample, count_units, k_fold, subsample_training
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError
 
 MAX_STORED_SCORES = 1_000_000_000
+_ROWS_THAT_SHOW_A_BIAS = 20_000
 
 
 class _Run(NamedTuple):
@@ -89,8 +90,8 @@ def cross_validate(
         [(size, outcomes_of(found)) for size, found in run.curve],
         warnings,
         weight_column=None if weight is None else weight.name,
-        can_rank=resampling.method != "leave_one_out"
-        or ranks_fairly(outcomes, lambda: outcomes_of(_in_a_few_folds(task, counts))),
+        can_rank=not _must_pool(outcomes, splits)
+        or ranks_fairly(outcomes, lambda: _in_a_few_folds(task, counts, weighted=weighted)),
     )
 
 
@@ -119,11 +120,33 @@ def _run_counts(counts: SharedCounts, splits: OuterSplits, sizes: Sequence[int],
     return _Run(counts.hold_out(repeats, next(steps)), curve, [])
 
 
-def _in_a_few_folds(task: Task, counts: SharedCounts | None) -> list[HeldOut]:
-    """Run up to ten stratified folds, each large enough to be ranked apart."""
+def _must_pool(outcomes: Outcomes, splits: OuterSplits) -> bool:
+    """Say whether this is leave-one-out, or is like it in that no split tests rows of two classes."""
+    if splits.resampling.method == "leave_one_out":
+        return True
+    if outcomes.split is None or splits.recipe.ordered or splits.resampling.method == "forward":
+        return False
+    one_of_each = np.empty(outcomes.split_count, outcomes.actual.dtype)
+    one_of_each[outcomes.split] = outcomes.actual
+    return bool((one_of_each[outcomes.split] == outcomes.actual).all())
+
+
+def _in_a_few_folds(task: Task, counts: SharedCounts | None, *, weighted: bool) -> Outcomes:
+    """Run up to ten stratified folds, each large enough to be ranked apart, on a sample of a large table."""
+    if counts is None and len(task.labels) > _ROWS_THAT_SHOW_A_BIAS:
+        is_sampled = np.zeros(len(task.labels), bool)
+        is_sampled[balanced_sample(task.labels, _ROWS_THAT_SHOW_A_BIAS)] = True
+        task = task.only(is_sampled).compacted()
     labels = task.labels if counts is None else counts.labels
     (folds,) = k_fold(labels, task.groups, int(np.clip(count_units(labels, task.groups) // 4, 2, 10)))
-    return [hold_out(task, folds, no_progress)] if counts is None else counts.hold_out([folds], no_progress)
+    if counts is not None:
+        return _outcomes(task, counts.hold_out([folds], no_progress), None)
+    outcomes = _outcomes(task, [hold_out(task, folds, no_progress)], None)
+    return (
+        replace(outcomes, weights=task.weights[outcomes.rows])
+        if weighted and task.weights is not None
+        else outcomes
+    )
 
 
 def _refuse_refinements(recipe: Recipe, train_sizes: Sequence[int] | None) -> None:

@@ -40,8 +40,8 @@ from oddsmith.engine.metrics.weights import Sample, kish_size
 NO_LABELS = 'A score alone gives no labels. Send a "threshold" rule, or a "predicted" column.'
 NO_SCORES = 'Labels alone cannot be ranked. Send a "score" column.'
 NOT_RANKABLE = (
-    "Each fit of leave-one-out leans away from the class left out, and here by enough to spoil a ranking of "
-    'their scores. Use "kfold".'
+    "Each fit leans away from the class of the rows left out, and here by enough to spoil a ranking of their "
+    'scores. Use "kfold", with folds large enough to hold every class.'
 )
 NO_POSTERIORS = 'Labels and scores are not taken for probabilities. Send a "probability" column.'
 
@@ -258,7 +258,8 @@ def _means(
         values = Ratio(sums.sum(axis=1), counts.sum(axis=1)).value().tolist()
     splits = Ratio(sums, counts).value()[:, : 0 if experiment.splits is None else None]
     if experiment.splits_are_rows:
-        samples = [experiment.sample(terms, places) for places in parts.split(np.arange(len(terms)))]
+        by_part = parts.split(np.arange(len(terms))) if parts.count > 1 else [None]
+        samples = [experiment.sample(terms, places) for places in by_part]
     else:
         samples = [*map(Sample.of, splits)]
     rows = experiment.effective_size.over(parts.sums).tolist() if metric.is_proportion else ()

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import numpy as np
 from scipy import special
 
-from oddsmith.engine.arrays import Floats
+from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, MetricDefinition
@@ -52,6 +52,12 @@ class ComparedSystem:
     def estimates(self) -> dict[str, Estimate]:
         return assess(self.experiment, self.rule).metrics
 
+    @cached_property
+    def _chosen(self) -> Ints:
+        chosen = self.experiment.actions(self.rule)
+        assert chosen is not None
+        return chosen
+
     def has_the_costs_of(self, other: Self) -> bool:
         """An action or a label that only one of them has is no disagreement."""
         ours, theirs = (each.experiment.costs(each.rule) for each in (self, other))
@@ -60,7 +66,7 @@ class ComparedSystem:
 
     def answers_the_rows_of(self, other: Self) -> bool:
         """Say whether the two give a class to the same rows, leaving aside those of no weight."""
-        ours, theirs = (np.isnan(each.row_terms(ACCURACY)) for each in (self, other))
+        ours, theirs = (each._chosen < each.experiment.classes for each in (self, other))
         weights = self.experiment.weights
         return not (ours != theirs if weights is None else weights[ours != theirs]).any()
 
@@ -70,8 +76,7 @@ class ComparedSystem:
         if metric is LOG_LOSS:
             assert outcomes.log_posteriors is not None
             return log_losses(outcomes.log_posteriors, outcomes.actual)
-        chosen = self.experiment.actions(self.rule)
-        assert chosen is not None
+        chosen = self._chosen
         if metric is ACCURACY:
             return np.where(chosen < self.experiment.classes, chosen == outcomes.actual, np.nan)
         costs: Floats = self.experiment.costs(self.rule)[outcomes.actual, chosen]
@@ -164,10 +169,13 @@ def _discordant_counts(differences: Floats, experiment: Experiment) -> tuple[flo
 
     differences: (rows,), each 1, 0, -1 or NaN.
     """
-    verdicts = Division(np.nan_to_num(differences + 1, nan=3).astype(np.int8), 4)
-    losses, ties, wins, _ = verdicts.sums(experiment.weights).tolist()
+    weights = experiment.weights
+    wins, losses, ties = (
+        float(np.count_nonzero(each) if weights is None else weights @ each)
+        for each in (differences > 0, differences < 0, differences == 0)
+    )
     scale = 1.0
-    if experiment.weights is not None:
+    if weights is not None:
         seen = experiment.sample(
             np.where(differences != 0, differences, np.nan) if wins + losses else differences
         )

@@ -68,7 +68,8 @@ class Sample:
     @classmethod
     def of(cls, values: Floats) -> Self:
         """Return the finite ones of these values, which all count alike."""
-        kept = values[np.isfinite(values)]
+        is_finite = np.isfinite(values)
+        kept = values if is_finite.all() else values[is_finite]
         return cls(kept, len(kept))
 
     @property
@@ -83,7 +84,8 @@ class Sample:
         counted = self.values if self.weights is None else self.values[self.weights > 0]
         if not np.ptp(counted) > ROUNDING * abs(counted[0]):
             return 0.0
-        return self._average(np.square(self.values - self.mean)) * self.size / (self.size - 1)
+        deviations = self.values - self.mean
+        return self._average(np.square(deviations, out=deviations)) * self.size / (self.size - 1)
 
     def _average(self, values: Floats) -> float:
         return float(values.mean() if self.weights is None else values @ (self.weights / self.weights.sum()))
