@@ -284,3 +284,26 @@ def test_where_the_model_cannot_be_read_the_classes_spelling_decides():
         repr([values("0", "1"), values("False", "True"), values("01", "2")])
         == "[[0, 1], [False, True], ['01', '2']]"
     )
+
+
+def test_a_frame_is_read_as_its_csv_is_but_for_its_digits(client):
+    rows = np.arange(300)
+    frame = pd.DataFrame(
+        {
+            "day": pd.date_range("2024-01-01", periods=300).strftime("%d/%m/%Y"),
+            "colour": np.resize(["red", "Red", "blue", "N/A"], 300),
+            "age": np.where(rows % 10 == 0, -999, 20 + rows % 50),
+            "children": np.resize([0, 1, 2, 99], 300),
+        }
+    )
+    incomes = pd.Series(["unknown", *(1000 + 37 * rows[1:]).tolist()], dtype=object)
+    for table in (frame, frame.assign(income=incomes)):
+        found, expected = (
+            client.upload(each, missing_in={"children": [99]})
+            for each in (table, table.to_csv(index=False).encode())
+        )
+        assert client.rows(found) == client.rows(expected)
+        assert {each.code for each in found.warnings} == {each.code for each in expected.warnings}
+    assert [each.missing for each in found.columns] == [0, 75, 30, 75, 1]
+    assert client.upload(frame, not_missing=["N/A", -999]).columns[2].missing == 0
+    assert client.rows(client.upload(pd.DataFrame({"code": ["7", "8"]}))) == [{"code": "7"}, {"code": "8"}]

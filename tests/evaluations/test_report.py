@@ -195,6 +195,16 @@ def test_a_hand_offs_probability_as_shown_gives_the_coverage_beside_it(api):
         assert percent(decided["metrics"]["coverage"]["value"]) == answered
 
 
+def test_a_weighted_summary_and_the_console_give_shares_of_the_weight(api):
+    evaluation = evaluation_of(api, "weighted")
+    coverage, accuracy = (percent(evaluation["metrics"][name]["value"]) for name in ("coverage", "accuracy"))
+    said = (
+        f"It gave a class to {coverage}, and set the rest aside. Of those, it got {accuracy} right. It found"
+    )
+    assert said in text(part(report(api, evaluation), "summary"))
+    assert f"on the {coverage} answered" in api.http.get(f"/ui/evaluations/{evaluation['id']}").text
+
+
 def test_confused_classes_have_their_full_names(api):
     evaluation = evaluation_of(api, "twenty")
     expected = [[*map(str, each.values())] for each in ask(api, evaluation, "confusions", limit=10)["items"]]

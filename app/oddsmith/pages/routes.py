@@ -199,7 +199,7 @@ def evaluation(id: str, visit: Visit, database: Store) -> Response:
         visit,
         "evaluation.html",
         evaluation=found,
-        summary=found.model_dump(include={"confusion_matrix", "classes", "row_count"}),
+        summary=found.model_dump(include={"confusion_matrix", "classes", "metrics"}),
         sections=sections(found, data),
         charts=overlays.by_class(found, data),
         others=others,
