@@ -252,3 +252,11 @@ def test_rows_that_are_equal_only_in_a_recipes_features_are_pointed_out():
     assert "duplicate_rows" in codes(cross_validate(frame, NB, features=["text"]).warnings)
     numbers = frame.assign(z=np.arange(160) % 100 / 7).drop(columns="text")
     assert "duplicate_rows" in codes(cross_validate(numbers, NB, features=["z"]).warnings)
+
+
+def test_a_partition_with_no_labels_takes_no_part():
+    frame = copied().assign(kind="k", x=1.5, patient_id=np.arange(160) // 2)
+    frame = pd.concat([frame[:40].assign(y=None), frame], ignore_index=True)
+    found = cross_validate(table(frame, rows_each=40), NB)
+    assert found.outcomes.rows.min() == 40
+    assert is_whole(found, frame.text.where(frame.y.notna()))

@@ -176,7 +176,7 @@ def test_the_first_error_arrives_as_itself_and_stays_out_of_the_clusters_log(clu
         (2, partial(train, algorithm=NB, calibration="sigmoid")),
         (3, partial(train, algorithm=LR)),
         (3, partial(train, algorithm=LR, smooth=True, interactions=[["size", "colour"]], penalty="learned")),
-        (2, partial(train, algorithm=LR, interactions="auto", monotone={"size": "increasing"}, l1=1)),
+        (2, partial(train, algorithm=LR, interactions="auto", monotone={"size": "decreasing"}, l1=1)),
         (
             2,
             partial(
