@@ -22,7 +22,7 @@ def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) ->
     sample = _sample(
         task, [*task.feature_columns, *candidates], folds or k_fold(task.labels, None, _FOLDS)[0]
     )
-    copies = duplicates_across_splits(fingerprints, folds, task.labels) if _may_share_features(task) else []
+    copies = duplicates_across_splits(fingerprints, folds, task.labels) if may_share_features(task) else []
     groups = possible_group(sample, candidates, task.recipe)
     return [*(copies or near_copies(sample.without(groups), task.feature_columns, task.texts)), *groups]
 
@@ -39,7 +39,7 @@ def groups_across_inner_folds(task: Task) -> list[Notice]:
     ]
 
 
-def _may_share_features(task: Task) -> bool:
+def may_share_features(task: Task) -> bool:
     """Say whether rows may have equal features although the search for copies left none across the splits.
 
     They may if the recipe has fewer columns than that search compared, or if texts have the same words.

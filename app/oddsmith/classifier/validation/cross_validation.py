@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.classifier.leakage.splits import shared_across_splits
+from oddsmith.classifier.leakage.splits import may_share_features, shared_across_splits
 from oddsmith.classifier.leakage.target import leaking_columns
 from oddsmith.classifier.learners.registry import allowed_learners
 from oddsmith.classifier.recipe.defaults import completed
@@ -102,7 +102,8 @@ def _run_rows(splits: OuterSplits, sizes: Sequence[int], progress: Progress) -> 
         return _Run(found, [], shared_across_splits(task, None, found[0].fingerprints))
     _limit_scores(repeats, len(task.classes))
     steps = stages(progress, (len(sizes) + 1) * len(repeats))
-    found = [hold_out(task, each, next(steps), fingerprint=each is repeats[0]) for each in repeats]
+    checked = repeats[0] if may_share_features(task) else None
+    found = [hold_out(task, each, next(steps), fingerprint=each is checked) for each in repeats]
     warnings = shared_across_splits(task, repeats[0], found[0].fingerprints)
     curve = [
         (size, [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]) for size in sizes
