@@ -13,6 +13,7 @@ from oddsmith.db.recordings import SECONDS_A_DAY
 from oddsmith.drift.schemas import PeriodLength
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import date_at
 
@@ -82,6 +83,7 @@ def time_column_of(
     dates = {column.name: column for column in table.columns if column.type == "date"}
     if name is not None:
         column = find_column(table, name, "time_column")
+        require_date_order(column)
         if column.type != "date":
             raise InvalidInputError(
                 "invalid_request",
@@ -89,6 +91,7 @@ def time_column_of(
                 f"it again with types={quoted(f'{name}:date')}.",
             )
         return column
+    require_date_order(*(each for each in table.columns if each.name == usual or (length and not dates)))
     if usual in dates or length is None:
         return dates.get(usual or "")
     if len(dates) != 1:

@@ -12,6 +12,7 @@ from oddsmith.classifier.table import HasColumns, Table
 from oddsmith.classifier.task.targets import find_column, read_labels
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.division import Division
+from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.export import json_number
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.numbers import number_label
@@ -39,7 +40,9 @@ class Segmentation:
 
 def segment_columns(dataset: HasColumns, names: Sequence[str] | None) -> list[Column]:
     found = (find_column(dataset, name, "by") for name in names or ())
-    return list({column.name: column for column in found}.values())
+    columns = {column.name: column for column in found}.values()
+    require_date_order(*columns)
+    return list(columns)
 
 
 def divide(table: Table, column: Column, rows: Ints) -> Segmentation:

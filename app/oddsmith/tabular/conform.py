@@ -198,11 +198,12 @@ def require_single_values(column: Column) -> None:
         )
 
 
-def require_date_order(column: Column) -> None:
+def require_date_order(*columns: Column) -> None:
     """Refuse to use dates that may have the day or the month first."""
-    if column.undecided_dates:
-        levels = column.profile.top_levels if column.profile else None
-        raise unknown_date_order(column.name, levels[0].level if levels else None)
+    for column in columns:
+        if column.undecided_dates:
+            levels = column.profile.top_levels if column.profile else None
+            raise unknown_date_order(column.name, levels[0].level if levels else None)
 
 
 def _refuse_losses(stored: Column, wanted: Column) -> None:

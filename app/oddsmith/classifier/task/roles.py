@@ -17,6 +17,7 @@ from oddsmith.classifier.task.terms import families_of_terms, with_terms_spelt
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE
 from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.schema import Column
 
 _SPECIAL_COLUMNS = ("target", "weight_column", "group_column", "time_column")
@@ -85,6 +86,7 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
         reasons, optional = {name: why for name, why in reasons.items() if name not in read}, frozenset()
     dropped = reasons.keys() - optional
     features = tuple(column for column in offered if column.name not in dropped)
+    require_date_order(*features)
 
     warnings = [notice for name, notice in reasons.items() if name in dropped]
     about_columns = [_cells_warning(column, families.get(column.name)) for column in features]
@@ -101,10 +103,12 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     special.pop("resampling.column", None)
     # Naming an optional feature would bind `auto` to it.
     is_listed = bool(features) and not optional
+    # A file's own weights are used unless they are excluded, so the recipe must go on saying that.
+    unweighted = [name for name in excluded if (profile := by_name[name].profile) and profile.row_weights]
     resolved = recipe.changed(
         **special,
         features=[column.name for column in features] if is_listed else None,
-        exclude=None if is_listed else recipe.exclude,
+        exclude=(unweighted or None) if is_listed else recipe.exclude,
         families={name: family.for_column(by_name[name]) for name, family in families.items()} or None,
         number_family=None,
     )
@@ -162,7 +166,7 @@ def _reasons_to_leave_out(table: Table) -> dict[str, Notice]:
     rows, indexes, reasons = sum(table.partition_sizes), saved_indexes(table), {}
     for column in table.columns:
         name = column.name
-        if column.type == "date":
+        if column.type == "date" or column.undecided_dates:
             reasons[name] = Notice("date_column", f"Column {quoted(name)} holds dates, {_LEFT_OUT}", name)
         elif rows >= FEWEST_ROWS_FOR_IDENTIFIERS and _is_row_id(column, rows):
             reasons[name] = identifier_left_out(name)

@@ -189,7 +189,7 @@ def open_task(
     encoder = encoder or find_encoder(recipe, table.encoders)
     labels, asked = read_labels(table, recipe.target), recipe
     fold_column = resampling.column if resampling and resampling.method == "column" else None
-    recipe, groups = _with_split_columns(table, recipe, labels, resampling)
+    recipe, groups = _with_split_columns(table, _with_row_weights(table, recipe), labels, resampling)
     roles = assign_roles(table, recipe, fold_column)
     recipe = roles.recipe
     _require_moderate(roles.feature_columns)
@@ -209,6 +209,12 @@ def open_task(
     if recipe.group_column and not asked.group_column:
         is_feature = any(column.name == recipe.group_column for column in roles.feature_columns)
         warnings.append(group_found_warning(recipe.group_column, is_feature=is_feature))
+    if recipe.weight_column and not asked.weight_column:
+        message = (
+            f"Column {quoted(recipe.weight_column)} holds the weights that the file gave its rows, so it is "
+            'the "weight_column". To count each row once, put it in "exclude".'
+        )
+        warnings.append(Notice("row_weights", message, recipe.weight_column))
     if recipe.time_column and not asked.time_column:
         warnings.append(time_found_warning(recipe.time_column))
     warnings += training_placeholder_warnings(
@@ -244,6 +250,16 @@ def open_task(
         is_positive_guessed=wanted is None and affirmative(labels.classes) is None,
         subjects=groups,
     )
+
+
+def _with_row_weights(table: Table, recipe: Recipe) -> Recipe:
+    """Weight the rows as their file did, unless the recipe has other weights or another use for these."""
+    named = [recipe.target, *(recipe.exclude or ()), *(recipe.features or ()), *(recipe.families or ())]
+    for column in table.columns:
+        is_declared = column.profile is not None and column.profile.row_weights
+        if is_declared and recipe.weight_column is None and find_name(column.name, named) is None:
+            return recipe.changed(weight_column=column.name)
+    return recipe
 
 
 def _with_split_columns(

@@ -42,6 +42,7 @@ class TextProfile:
 
 def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProfile]:
     """Of the text columns, and of the categories whose levels are sentences, paths or addresses."""
+    columns = [column for column in columns if not column.undecided_dates]
     columns = [column for column in columns if column.type == "text" or _levels(column) >= _FEWEST_LEVELS / 2]
     sample = cells_in_rows(table, [column.name for column in columns], sample_rows(table, _SAMPLE_ROWS))
     profiles = {}

@@ -12,6 +12,7 @@ from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.name_hints import is_time_name
 
@@ -26,6 +27,7 @@ _BIRTH = re.compile(r"birth|(?<![a-z])(born|dob)(?![a-z])", re.IGNORECASE)
 def read_times(table: Table, name: str, labels: Ints) -> Floats:
     """A date as seconds. Only a row with no label may lack one."""
     column = find_column(table, name, "time_column")
+    require_date_order(column)
     if column.type not in ("date", "number"):
         raise InvalidInputError(
             "invalid_recipe",
@@ -49,6 +51,8 @@ def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_sp
     refused. The columns `taken` have other parts in the recipe.
     """
     dates = list(filter(_holds_times, table.columns))
+    if is_split and not dates:
+        require_date_order(*(column for column in table.columns if not _BIRTH.search(column.name)))
     rows = np.flatnonzero(labels >= 0)
     if not (dates and len(rows)):
         return None
