@@ -55,7 +55,7 @@ class Recipe(TypedDict, total=False):
     smooth: Sequence[str] | bool | _Auto | None
     interactions: Sequence[Sequence[str]] | _Auto | None
     monotone: Mapping[str, Literal["increasing", "decreasing"]] | None
-    weight_column: str | None
+    weight_column: str | Literal[False] | None
     group_column: str | Literal[False] | None
     duplicates: Literal["together", "independent"] | None
     ordered: bool

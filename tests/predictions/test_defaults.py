@@ -159,7 +159,7 @@ def test_training_points_out_a_doubtful_blank_that_it_learns_from(api):
 
 def test_dates_of_no_known_order_are_no_feature_and_are_refused_wherever_they_are_used(api):
     days = [f"{day:02}/{month:02}/2025" for day in range(2, 12) for month in range(2, 8)]
-    dataset = api.upload({"day": days, "x": list(range(60)), "y": ["a", "b"] * 30})["id"]
+    dataset = api.upload({"day": days, "x": [1, 2, 3] * 20, "y": ["a", "b"] * 30})["id"]
     recipe = {"dataset": dataset, "target": "y", "algorithm": "naive_bayes"}
     model = api.post("/models", **recipe)
     assert ([each["name"] for each in model["features"]], "date_column" in codes(model)) == (["x"], True)
@@ -169,10 +169,10 @@ def test_dates_of_no_known_order_are_no_feature_and_are_refused_wherever_they_ar
         assert "date_order" in api.refused("/drift-checks", model=model["id"], dataset=dataset, **use)
 
 
-def test_an_arff_files_weights_count_unless_they_are_excluded(api):
+def test_an_arff_files_weights_count_unless_the_recipe_says_otherwise(api):
     file = b"@relation r\n@attribute x {p,q}\n@attribute y {a,b}\n@data\np,a,{8}\np,b\nq,b\n"
     recipe = {"dataset": api.upload(file)["id"], "target": "y", "algorithm": "naive_bayes", "alpha": 0}
-    for more, expected in (({}, 8 / 9), ({"features": ["x"]}, 8 / 9), ({"exclude": ["row_weight"]}, 1 / 2)):
+    for more, expected in (({}, 8 / 9), ({"features": ["x"]}, 8 / 9), ({"weight_column": False}, 1 / 2)):
         first = api.post("/models", **recipe, **more)
         for model in (first, api.post(f"/models/{first['id']}/retrain")):
             (prediction,) = api.post(f"/models/{model['id']}/predict", rows=[{"x": "p"}])["predictions"]

@@ -69,7 +69,7 @@ def find_weights(classifier: Classifier, table: Table) -> tuple[str | None, Floa
 
     Weights that are all equal are none: recorded traffic gives 1 to each row that was sent without one.
     """
-    column = filled_column(table, classifier.recipe.weight_column)
+    column = filled_column(table, classifier.recipe.weight_column or None)
     if column is None or column.type != "number":
         return None, None
     weights = read_numbers(table, column)

@@ -95,9 +95,10 @@ def _own_dataset(connection: Connection, model: Entry) -> str:
 def _with_rows(
     attempt: Attempt, base: Parent, classifier: Classifier, request: RetrainRequest
 ) -> DatasetDraft:
-    rows, weight, target = request.add, classifier.recipe.weight_column, classifier.target.name
-    lacks_weight = [bool(weight) and not find_name(weight or "", row) for row in rows]
-    rows = [row | {weight or "": 1} if lacks else row for row, lacks in zip(rows, lacks_weight, strict=True)]
+    rows, weight, target = request.add, classifier.weight and classifier.weight.name, classifier.target.name
+    lacks_weight = [find_name(weight, row) is None for row in rows] if weight else []
+    if weight:
+        rows = [row | {weight: 1} if lacks else row for row, lacks in zip(rows, lacks_weight, strict=True)]
     with within("add"):
         if request.key is None:
             require_labels(classifier, RowMatcher(classifier, [target])(rows).rows)

@@ -55,7 +55,7 @@ def _check(header: Header) -> None:
         raise ValueError("its columns are not its recipe's features")
     if recipe.is_tuned or (recipe.families or {}).keys() != set(names):
         raise ValueError(format2.OPEN_CHOICES)
-    if recipe.weight_column != (header.weight and header.weight.name):
+    if (recipe.weight_column or None) != (header.weight and header.weight.name):
         raise ValueError("its column of weights is not its recipe's")
     if (recipe.encoder or None) != (header.encoder and header.encoder.name):
         raise ValueError("its encoder is not its recipe's")

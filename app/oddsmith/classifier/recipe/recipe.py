@@ -172,7 +172,9 @@ class Recipe(Options):
     monotone: ColumnDirections | None = optional(
         "Logistic regression, two classes: the only way that each number may move the positive class."
     )
-    weight_column: str | None = optional("Row weights: 2 counts like the row given twice.")
+    weight_column: ColumnOrFalse | None = optional(
+        "Row weights: 2 counts like the row given twice. Default: an ARFF file's own. `false` means none."
+    )
     group_column: ColumnOrFalse | None = optional(
         "Rows of one group are never split apart. Default: a subject's id whose values repeat, such as "
         "`patient_id`. `false` means none."

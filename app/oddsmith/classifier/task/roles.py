@@ -103,12 +103,10 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     special.pop("resampling.column", None)
     # Naming an optional feature would bind `auto` to it.
     is_listed = bool(features) and not optional
-    # A file's own weights are used unless they are excluded, so the recipe must go on saying that.
-    unweighted = [name for name in excluded if (profile := by_name[name].profile) and profile.row_weights]
     resolved = recipe.changed(
         **special,
         features=[column.name for column in features] if is_listed else None,
-        exclude=(unweighted or None) if is_listed else recipe.exclude,
+        exclude=None if is_listed else recipe.exclude,
         families={name: family.for_column(by_name[name]) for name, family in families.items()} or None,
         number_family=None,
     )
@@ -141,7 +139,8 @@ def _texts_for_encoder(
 
 
 def _was_added(column: Column) -> bool:
-    return column.profile is not None and column.profile.added
+    """Say whether a column is about its row and not of it, as a recorded answer and a row's weight are."""
+    return column.profile is not None and (column.profile.added or column.profile.row_weights)
 
 
 def _require_usable(offered: list[Column], named: dict[str, str], taken: dict[str, str]) -> None:

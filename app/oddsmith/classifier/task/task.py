@@ -212,7 +212,7 @@ def open_task(
     if recipe.weight_column and not asked.weight_column:
         message = (
             f"Column {quoted(recipe.weight_column)} holds the weights that the file gave its rows, so it is "
-            'the "weight_column". To count each row once, put it in "exclude".'
+            'the "weight_column". To count each row once, set that to false.'
         )
         warnings.append(Notice("row_weights", message, recipe.weight_column))
     if recipe.time_column and not asked.time_column:
@@ -254,7 +254,7 @@ def open_task(
 
 def _with_row_weights(table: Table, recipe: Recipe) -> Recipe:
     """Weight the rows as their file did, unless the recipe has other weights or another use for these."""
-    named = [recipe.target, *(recipe.exclude or ()), *(recipe.features or ()), *(recipe.families or ())]
+    named = [recipe.target, *(recipe.features or ()), *(recipe.families or ())]
     for column in table.columns:
         is_declared = column.profile is not None and column.profile.row_weights
         if is_declared and recipe.weight_column is None and find_name(column.name, named) is None:
@@ -335,7 +335,7 @@ def _by_key(keys: Sequence[str], *data: Any) -> Inputs:
 
 
 def _weight_column(table: Table, recipe: Recipe) -> Column | None:
-    if recipe.weight_column is None:
+    if not isinstance(recipe.weight_column, str):
         return None
     column = find_column(table, recipe.weight_column, "weight_column")
     if column.type != "number":

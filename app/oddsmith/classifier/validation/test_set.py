@@ -48,7 +48,7 @@ def apply_to_test_set(
         train_rows=np.array([classifier.row_count]),
         log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
     )
-    weight = filled_column(table, classifier.recipe.weight_column) if weighted else None
+    weight = filled_column(table, classifier.recipe.weight_column or None) if weighted else None
     if weight is not None:
         features = [column for name in classifier.columns if (column := filled_column(table, name))]
         outcomes = read_weights(outcomes, table, weight, labels.column.name, features)
