@@ -260,3 +260,21 @@ def test_a_partition_with_no_labels_takes_no_part():
     found = cross_validate(table(frame, rows_each=40), NB)
     assert found.outcomes.rows.min() == 40
     assert is_whole(found, frame.text.where(frame.y.notna()))
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"), [("device", "iPhone{}"), ("subject", "CS1{}"), ("account_code", "4{}0")]
+)
+def test_a_kind_of_thing_is_a_feature_and_no_subject(name, spelling):
+    kinds = np.arange(240) % 12
+    found = cross_validate(
+        {name: list(map(spelling.format, kinds)), "x": np.arange(240) / 7, "y": kinds % 2}, NB
+    )
+    assert (found.recipe.group_column, name in found.recipe.features) == (None, True)
+
+
+@pytest.mark.parametrize(("column", "recipe"), [("id", {}), ("w", {"weight_column": "w"})])
+def test_neither_a_small_tables_id_nor_a_weight_hides_copies(column, recipe):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(22, 5))).add_prefix("x").assign(y=[0, 1] * 11)
+    frame = pd.concat([rows, rows]).assign(**{column: np.arange(1, 45)})
+    assert is_whole(cross_validate(frame, NB, **recipe), frame.x0)

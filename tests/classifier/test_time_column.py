@@ -135,3 +135,8 @@ def test_an_update_expects_the_column():
 def test_what_cannot_be_ordered_is_named(rows, resampling, recipe, named):
     with pytest.raises(InvalidInputError, match=named):
         cross_validate(rows, NB, resampling, **{"time_column": "when"} | recipe)
+
+
+def test_a_year_that_falls_orders_the_rows():
+    frame = SORTED.drop(columns="when").assign(year=2024 - np.arange(120) // 10)
+    assert cross_validate(frame, NB, ordered=True).recipe.time_column == "year"

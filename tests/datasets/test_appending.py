@@ -91,6 +91,9 @@ def test_bare_fractions_in_a_column_of_percentages_are_refused(api):
         ("day", ["14/03/2025"], ["01/04/2025", "TBD"]),
         ("day", ["01/03/2025", "TBD", "05/03/2025"], ["14/03/2025"]),
         ("day", ["01/03/2025"], ["05/03/2025"]),
+        ("at", ["2024-01-01T09:00+02:00"], ["2024-01-02T00:00+02:00"]),
+        ("day", ["2024-01-01T00:00+02:00"], ["2024-01-02T00:00+02:00"]),
+        ("flag", ["T", "F", "Y", "N", "X"], ["T", "Y", "Y", "N", "F"]),
         ("id", ["aKq7r", "aKq7s"], ["aKq7R"]),
     ],
 )
@@ -99,6 +102,10 @@ def test_an_append_gives_what_one_upload_of_both_files_would(api, name, first, m
         return f"{name},y\n".encode() + "".join(f"{cell},a\n" for cell in cells).encode()
 
     parent, whole = api.upload(file(first), header=True), api.upload(file(first + more), header=True)
+    if is_stored and name in ("at", "flag"):  # read on their own, the new rows have lost something
+        stored = api.upload(file(more), header=True)["id"]
+        assert problem(send(api, parent["id"], dataset=stored))["code"] == "column_read_differently"
+        return
     if is_stored:
         child = append(api, parent, dataset=api.upload(file(more), header=True)["id"])
     else:
@@ -153,6 +160,31 @@ def test_a_replaced_row_keeps_the_cells_that_the_new_one_lacks(api):
         {"ref": "C", "income": 31, "town": "Ayr", "y": "no"},
         {"ref": "A", "income": 10, "town": None, "y": "yes"},
     ]
+
+
+def test_a_key_is_not_matched_by_its_value_nor_to_keys_that_were_merged(api):
+    zeros = api.upload(b"sku,n\n01234,1\n05678,2\n")
+    assert cells(api, append(api, zeros, b"sku,n\n1234,3\n", key="sku"), "n") == [1, 2, 3]
+    merged = api.upload(b"tag,n\nab,1\nAB,2\ncd,3\n")
+    assert "case_sensitive" in problem(send(api, merged["id"], b"tag,n\nAB,4\n", key="tag"))["detail"]
+    assert cells(api, append(api, merged, b"tag,n\ncd,4\n", key="tag"), "n") == [1, 2, 4]
+
+
+def test_firsts_of_months_are_not_mixed_with_days_of_january(api):
+    parent = api.upload({"day": [f"01/{n:02}/2024" for n in range(1, 13)], "n": [1] * 12})
+    assert "date_order" in problem(send(api, parent["id"], b"day,n\n01/13/2024,1\n"))["detail"]
+    assert cells(api, append(api, parent, b"day,n\n01/02/2025,1\n"), "day")[-1] == "2025-02-01"
+
+
+def test_a_padded_month_is_a_number_and_an_unweighted_arff_row_weighs_one(api):
+    head = b"@relation r\n@attribute month numeric\n@attribute n numeric\n@data\n"
+    child = append(api, api.upload(head + b"11,1,{3}\n"), b"month,n\n07,1\n")
+    assert rows(api, child)[1] == {"month": 7, "n": 1, "row_weight": 1}
+
+
+def test_rows_that_spell_a_key_in_two_ways_are_refused(api):
+    more = [{"monthly_income": 1}, {"monthlyIncome": 2}]
+    assert "Spell it alike" in problem(send(api, api.upload({"monthly_income": [5]})["id"], more))["detail"]
 
 
 def test_a_key_that_widens_its_column_still_finds_the_rows_that_were_numbers(api):

@@ -125,6 +125,7 @@ def loans(column, classes=("repaid", "default")):
     [
         *("p_repaid", "prob_repaid", "P(repaid)", "Pr(y = 'repaid')", "Probability of Repaid", "probRepaid"),
         *("v2_p_repaid", ".pred_repaid", "repaid_prob", "model_repaid_probability", "p_not_default"),
+        *("repaid", "pRepaid", "score_repaid", "confidence(repaid)"),
     ],
 )
 def test_a_column_named_for_a_class_makes_it_positive(api, column):

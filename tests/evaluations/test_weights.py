@@ -8,7 +8,6 @@ from scipy import special
 from sklearn import metrics
 
 from oddsmith.classifier.validation import shared_counts
-from oddsmith.evaluations import requests
 from tests.classifier import tables
 from tests.evaluations.asking import ask, cross_validate, decide, judge, posteriors, predictions, values
 from tests.service import codes, problem
@@ -264,8 +263,3 @@ def test_a_confusion_matrix_may_be_judged_as_a_table(api):
     table = {"y": [1, 1, 0, 0], "said": [1, 0, 1, 0], "n": [140, 20, 10, 180]}
     evaluation = judge(api, table, predicted="said", weight_column="n")
     assert (values(evaluation)["ppv"], evaluation["effective_rows"]) == approx((140 / 150, 350))
-
-
-def test_a_job_that_an_earlier_release_queued_stays_unweighted():
-    assert not requests.TestSetOrder.model_validate({"model": "m", "dataset": "d"}).weighted
-    assert not requests.CrossValidationOrder.model_validate({"target": "y", "dataset": "d"}).weighted

@@ -72,6 +72,7 @@ def ways(api, model, tmp_path_factory):
     [
         ("monthly_income", "unknown", None),
         ("monthly_income", "Unknown", None),
+        ("monthly_income", "TBD", None),
         ("age", -999, None),
         ("visits", -999, None),
         ("colour", "NA", None),
@@ -136,14 +137,25 @@ def test_na_is_a_class_on_request(api):
 
 
 @pytest.mark.parametrize(
-    ("yes", "no"), [("Y", "N"), ("t", "f"), ("pos", "neg"), ("churn", "No Churn"), ("spam", "not_spam")]
+    ("yes", "no"),
+    [
+        ("Y", "N"),
+        ("t", "f"),
+        ("pos", "neg"),
+        ("churn", "No Churn"),
+        ("spam", "not_spam"),
+        ("tested_positive", "tested_negative"),
+        ("readmitted", "NO"),
+        ("P", "N"),
+    ],
 )
 def test_the_affirmative_is_positive_even_if_it_is_common(api, yes, no):
     assert api.finish(train(api, [yes] * 6 + [no] * 3))["positive_class"] == yes
 
 
 @pytest.mark.parametrize(
-    "labels", [[["a"], ["a", "b"]], ["['a', 'b']", "['b']"], [[1], [1, 2, 3]], ["a", ["a", "b"]]]
+    "labels",
+    [[["a"], ["a", "b"]], ["['a', 'b']", "['b']"], [[1], [1, 2, 3]], ["a", ["a", "b"]], ["{a}", "{a,b}"]],
 )
 def test_a_target_of_lists_is_refused(api, labels):
     assert "a row has one label" in problem(train(api, labels * 4))["detail"]
@@ -177,3 +189,49 @@ def test_an_arff_files_weights_count_unless_the_recipe_says_otherwise(api):
         for model in (first, api.post(f"/models/{first['id']}/retrain")):
             (prediction,) = api.post(f"/models/{model['id']}/predict", rows=[{"x": "p"}])["predictions"]
             assert prediction["posteriors"]["a"] == approx(expected)
+
+
+def test_a_class_that_looks_like_a_sentinel_must_be_named(api):
+    labels = [1, 2, 3, 99] * 5
+    assert "not_missing" in problem(train(api, labels))["detail"]
+    assert api.finish(train(api, labels, not_missing="99"))["classes"] == ["1", "2", "3", "99"]
+    assert api.finish(train(api, labels, missing_in="y:99"))["classes"] == ["1", "2", "3"]
+
+
+def test_a_test_says_which_new_words_it_took_for_missing(api, model):
+    dataset = api.upload(TABLE.assign(visits=["lots", *range(ROWS - 1)]))["id"]
+    warnings = api.post("/evaluations/test", model=model["id"], dataset=dataset)["warnings"]
+    assert [each["column"] for each in warnings if each["code"] == "mostly_numbers"] == ["visits"]
+
+
+def test_a_misspelt_weight_column_is_refused_in_a_test(api):
+    table = pd.DataFrame({"x": [1, 2, 5, 6], "y": list("aabb"), "sample_weight": [1, 2, 1, 3]})
+    recipe = {"target": "y", "algorithm": "naive_bayes", "weight_column": "sample_weight"}
+    model = api.post("/models", dataset=api.upload(table)["id"], **recipe)
+    other = api.upload(table.rename(columns={"sample_weight": "sample_weights"}))["id"]
+    assert "slip" in api.refused("/evaluations/test", model=model["id"], dataset=other)
+
+
+def test_a_retraining_follows_a_column_that_an_append_has_widened(api):
+    api.upload({"stock": [4411, 4412, 5120, 5121] * 3, "y": list("aabb") * 3}, name="widened")
+    api.post("/models", name="widened", dataset="widened", target="y", algorithm="logistic_regression")
+    model = api.post("/models/widened/retrain", add=[{"stock": "4411B", "y": "a"}])
+    assert model["features"] == [{"name": "stock", "family": "categorical"}]
+
+
+def test_a_direction_is_refused_for_a_positive_class_that_an_earlier_version_guessed(api):
+    x = list(range(-150, 150))
+    table = {"x": [n / 10 for n in x], "y": ["default" if n + n % 7 * 10 < -40 else "repaid" for n in x]}
+    recipe = {"name": "guessed", "dataset": api.upload(table)["id"], "target": "y"}
+    api.post("/models", **recipe, algorithm="logistic_regression")
+    assert "positive_class" in api.refused("/models", **recipe, monotone={"x": "increasing"})
+    api.post("/models", **recipe, monotone={"x": "increasing"}, positive_class="default")
+    assert "opposite_effect" in codes(api.post("/models/guessed/retrain"))
+
+
+def test_a_recordings_id_in_another_spelling_is_not_unused(api):
+    table = {"x": [1, 2, 5, 6], "y": list("aabb")}
+    api.post("/models", name="spelt", dataset=api.upload(table)["id"], target="y", algorithm="naive_bayes")
+    api.finish(api.http.put("/models/spelt/recording", json={"id_column": "ticket_id"}))
+    reply = api.post("/models/spelt/predict", rows=[{"TicketId": 7, "x": 1}])
+    assert (reply["predictions"][0]["id"], codes(reply)) == (7, set())

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import Decision, find_label
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import read_labels
@@ -33,5 +34,25 @@ def retrain(
         recipe = recipe.changed(group_column=None)
         message = f"The dataset has no column {quoted(group)}, so its rows are not grouped by that."
         warnings.append(Notice("group_lapsed", message, group))
+    recipe = _for_widened_columns(recipe, parent, table)
     child = train(table, recipe, progress, parent.positive_class, start=parent)
     return replace(child, warnings=[*warnings, *child.warnings])
+
+
+def _for_widened_columns(recipe: Recipe, parent: Classifier, table: Table) -> Recipe:
+    """Let a column of numbers that an append has made a category take that type's family."""
+    types = {column.name: column.type for column in table.columns}
+    widened = {
+        name
+        for name, each in parent.columns.items()
+        if (each.type, types.get(name)) == ("number", "category")
+    }
+    if not widened:
+        return recipe
+    families = {name: family for name, family in (recipe.families or {}).items() if name not in widened}
+    smooth = (
+        [name for name in recipe.smooth if name not in widened]
+        if isinstance(recipe.smooth, list)
+        else recipe.smooth
+    )
+    return recipe.changed(families=families or None, smooth=smooth)

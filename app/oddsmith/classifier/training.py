@@ -40,6 +40,8 @@ def train(
     task = open_task(
         table, recipe, inherited_positive=inherited_positive, encoder=start.encoder if start else None
     )
+    if start is not None:  # its own training has settled which class the directions are for
+        task = replace(task, is_positive_guessed=False)
     if task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
     warnings = [*task.warnings, *check_directions(task)]

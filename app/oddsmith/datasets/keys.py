@@ -15,6 +15,7 @@ from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.conform import as_cells, require_date_order, require_single_values
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import comparable_keys
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 
@@ -33,6 +34,8 @@ class Replacement:
         keys = pa.chunked_array(parts)
         _require_exact(keys, self._key)
         distinct = keys.unique()
+        if self._stored[self._key.name].merged:
+            self._refuse_merged_keys(distinct)
         codes = pc.index_in(keys, distinct).to_numpy()
         self._keeps_new = _cut_like(np.isin(np.arange(len(keys)), _last_places(codes, len(distinct))), parts)
         self._codes = _cut_like(codes, parts)
@@ -65,6 +68,20 @@ class Replacement:
         if stored.name not in self._new.sources:
             detail = f"The new rows have no column {name}, which is the key. Give every row one."
             raise InvalidInputError("unknown_column", detail)
+
+    def _refuse_merged_keys(self, keys: pa.Array) -> None:
+        """Rows that now share a key may have had two, before their upload merged like spellings."""
+        stored = self._stored[self._key.name]
+        chunks = range(len(self._parent.chunks))
+        old = pa.chunked_array([comparable_keys(self._old_cells(chunk, stored), stored) for chunk in chunks])
+        for found in pc.value_counts(old.filter(pc.is_in(old, comparable_keys(keys, stored)))).to_pylist():
+            if found["counts"] > 1:
+                detail = (
+                    f"Several rows have the key {quoted(found['values'])}, and their upload merged like "
+                    f"spellings in column {quoted(stored.name)}, so they may be different records. Upload "
+                    "them again with case_sensitive=true, and append to those."
+                )
+                raise InvalidInputError("column_read_differently", detail)
 
     def _old_cells(self, chunk: int, column: Column) -> pa.Array:
         """Read a column of the parent as the type that it is to have."""

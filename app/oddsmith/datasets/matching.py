@@ -8,7 +8,12 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.inference.matching import Misspellings, column_warnings, match_columns
+from oddsmith.classifier.inference.matching import (
+    Misspellings,
+    column_warnings,
+    match_columns,
+    refuse_split_columns,
+)
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.datasets.storage import StoredDataset
 from oddsmith.datasets.widening import continued, widened
@@ -33,6 +38,7 @@ class AppendedRows:
         self._parent, self._new, self._absent = parent, new, absent
         self.sources, match = match_columns(new, dict.fromkeys(parent.names))
         Misspellings(parent.names).refuse(match, "The new table")
+        refuse_split_columns(new.columns, new.row_count, match)
         self.left_out = dict.fromkeys(match.unused)
         if not self.sources:
             raise InvalidInputError(
@@ -58,7 +64,7 @@ class AppendedRows:
     def is_incomplete(self, column: Column) -> bool:
         """Say whether any new row lacks this column."""
         source = self.sources.get(column.name)
-        return not self._is_zeros(column) if source is None else source.name in self._absent
+        return self._implied(column) is None if source is None else source.name in self._absent
 
     def lacking(self, name: str, chunk: int) -> Bools:
         """Mark the rows of a chunk that lack an incomplete column."""
@@ -86,7 +92,7 @@ class AppendedRows:
         absent = [
             each.name
             for each in self._parent.columns
-            if each.name not in self.sources and not self._is_zeros(each)
+            if each.name not in self.sources and self._implied(each) is None
         ]
         fate = "a row that is replaced keeps its cell" if self.key else "taken as missing"
         yield from column_warnings("missing_column", absent, f"absent from the new rows, and {fate}")
@@ -109,18 +115,19 @@ class AppendedRows:
 
     def _cells(self, column: Column, arrays: dict[str, pa.Array], rows: int, first_row: int) -> pa.Array:
         if (source := self.sources.get(column.name)) is None:
-            return (
-                pa.repeat(0.0, rows) if self._is_zeros(column) else pa.nulls(rows, PLAIN_TYPES[column.type])
-            )
+            implied = self._implied(column)
+            return pa.nulls(rows, PLAIN_TYPES[column.type]) if implied is None else pa.repeat(implied, rows)
         known = self._levels[column.name][0] if column.name in self._levels else []
         cells = as_cells(arrays[source.name], source, column, first_row, known)
-        if not known:
+        if not known or column is self.key:
             return cells
         return map_distinct(cells, partial(self._respell, column.name), pa.string(), column.name, first_row)
 
-    def _is_zeros(self, column: Column) -> bool:
-        """A LIBSVM file has no column for an index that is 0 in all its rows."""
-        return self._is_sparse and column.type == "number" and column.name.isdecimal()
+    def _implied(self, column: Column) -> float | None:
+        """Return what an absent column holds: 1 for ARFF's weights, and 0 for an index of LIBSVM."""
+        if column.profile and column.profile.row_weights:
+            return 1.0
+        return 0.0 if self._is_sparse and column.type == "number" and column.name.isdecimal() else None
 
     def _respell(self, name: str, level: str) -> str:
         levels, index = self._levels[name]

@@ -8,6 +8,7 @@ import pyarrow as pa
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
+from oddsmith.tabular.type_inference.infer import holds_days
 from oddsmith.tabular.type_inference.levels import has_no_type_yet
 from oddsmith.tabular.type_inference.value_types import continued_type
 
@@ -35,6 +36,8 @@ def widened(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
             column = _as_codes(column)
     elif column.type in _VALUES and new.type in _STRINGS:
         found += _levels(new)
+    if column.type == "date":
+        column = replace(column, local_days=holds_days(column))
     if column.unit == "%" and column.small_percents is None and (_maximum(column) or 0) > 1:
         column = replace(column, small_percents=0.0)  # an earlier release did not count them
     return replace(
@@ -59,7 +62,8 @@ def continued(column: Column, new: Column | None) -> Column:
     return replace(
         column,
         merged=column.merged or new.merged,
-        local_days=column.local_days or new.local_days,
+        moved_dates=column.moved_dates or new.moved_dates,
+        merged_levels=tuple(dict.fromkeys([*column.merged_levels, *new.merged_levels])),
         blanks=_both(column.blanks, new.blanks),
         numerals=tuple(sorted({*column.numerals, *new.numerals})) if column.numerals else (),
     )

@@ -11,8 +11,8 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import Column, normalise
-from oddsmith.tabular.values.booleans import are_booleans, truth
+from oddsmith.tabular.schema import Column, find_name, normalise
+from oddsmith.tabular.values.booleans import NEGATION
 from oddsmith.tabular.values.numbers import number_label
 
 # Enough for probabilities that were rounded to two decimals, and too little for a column that was forgotten.
@@ -20,14 +20,14 @@ _ROUNDING_A_CLASS, _MOST_ROUNDING = 0.005, 0.05
 # Sums of float32 probabilities overshoot by about this.
 _OVERSHOOT = 1e-6
 
-_WORD = r"(?:p|pr|prob|probs|proba|probability|pred|posterior)"
+_WORD = r"(?:p|pr|prob|probs|proba|probability|pred|posterior|score|confidence)"
 _STARTS_A_WORD = r"(?<![^\W_])"
 # A column's name is cut after each match of the first, and before each match of the second.
 _BEFORE_A_CLASS = re.compile(
     rf"{_STARTS_A_WORD}(?:{_WORD}(?:[ _]of)?(?:[ _.:-]|(?=\d)|\s?[(\[](?:[^=]*=+)?)|prob(?:a|ability)?)"
 )
 _AFTER_A_CLASS = re.compile(r"[ _.-](?:p|prob|probs|proba|probability)$")
-_NEGATED = re.compile(rf"{_STARTS_A_WORD}(?:no|not|non)[ _-]$")
+_NEGATED = re.compile(rf"{_STARTS_A_WORD}{NEGATION}[ _-]$")
 _LONGEST_NAME = 300
 
 
@@ -69,7 +69,7 @@ def class_columns(
 def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | None:
     """Return which of two classes a column's name says that it is the probability of, if it says.
 
-    Such names are `p_repaid`, `P(repaid)`, `repaid_prob`, and `p_repaid` after a scored dataset's prefix.
+    Such names are `repaid`, `p_repaid`, `P(repaid)` and `repaid_prob`, after a scored dataset's prefix too.
     """
     prefixes = (
         each.name.removesuffix("predicted_label")
@@ -77,33 +77,28 @@ def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | Non
         if each.name.endswith("predicted_label")
     )
     name = name.removeprefix(max(filter(name.startswith, prefixes), key=len, default=""))
-    key = normalise(name)[-_LONGEST_NAME:]
+    # A number is as likely to be a column's place or a model's, as in `0` and `score_0`.
+    if re.fullmatch(r"(score[ _]?)?\d+", name, re.IGNORECASE):
+        return None
+    if (label := find_name(name, classes)) is not None:
+        return classes.index(label)
+    key = normalise(re.sub(r"(?<=^p)(?=[A-Z])", "_", name))[-_LONGEST_NAME:]
     for found in _BEFORE_A_CLASS.finditer(key):
         rest = key[found.end() :]
         for spelling in (rest, rest.strip(" )]'\"")):
-            if (place := _find_class(spelling, classes)) is not None:
+            if (place := find_label(spelling, classes)) is not None:
                 return place
-        if negation := re.match(r"(?:no|not|non)[ _-]", spelling):
-            place = _find_class(spelling[negation.end() :], classes)
+        if negation := re.match(f"{NEGATION}[ _-]", spelling):
+            place = find_label(spelling[negation.end() :], classes)
             return None if place is None else 1 - place
     if found_after := _AFTER_A_CLASS.search(key):
         before = key[: found_after.start()]
         for start in (0, *(gap.end() for gap in re.finditer(r"[ _.]", before))):
             # A number there is as likely to be that of a model, as in `model_1_prob`.
             is_doubtful = start > 0 and before[start:].isdecimal()
-            if not is_doubtful and (place := _find_class(before[start:], classes)) is not None:
+            if not is_doubtful and (place := find_label(before[start:], classes)) is not None:
                 return 1 - place if _NEGATED.search(before[:start]) else place
     return None
-
-
-def _find_class(spelling: str, classes: Sequence[str]) -> int | None:
-    """Find a class as a column's name would spell it, perhaps with underscores or as another boolean."""
-    place = find_label(spelling, classes)
-    if place is None:
-        place = find_label(re.sub(r"[ .-]", "_", spelling), [re.sub(r"[ .-]", "_", each) for each in classes])
-    if place is None and are_booleans(classes) and truth(spelling) in (values := [*map(truth, classes)]):
-        return values.index(truth(spelling))
-    return place
 
 
 def as_posteriors(columns: Mapping[str, Floats], classes: Sequence[str], rows: Ints) -> Floats:

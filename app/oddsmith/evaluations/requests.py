@@ -66,8 +66,6 @@ class CrossValidationRequest(Recipe):
 
 
 class CrossValidationOrder(CrossValidationRequest):
-    weighted: bool = False
-    """Every order says which. One that does not was queued by a release whose metrics had no weights."""
     default_encoder: str | None = None
     """That of the server which was asked, since the job may run on another."""
 
@@ -124,8 +122,6 @@ class TestSetOrder(TestSetRequest):
     """`live` is the id of the version that a gate is to replace, if it promotes."""
 
     live: str | None = None
-    weighted: bool = False
-    """As in `CrossValidationOrder`."""
 
 
 class OutsidePredictionsRequest(RequestSchema):

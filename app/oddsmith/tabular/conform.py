@@ -60,6 +60,8 @@ def as_levels(
 
     `known` has the wanted column's own levels, which tell whether a spelling that was lost matters.
     """
+    if stored.merged_levels and known:
+        _refuse_merged_levels(stored, wanted, known)
     if stored.type == "category" and _reads_alike(stored, wanted):
         return array
     if stored.unit and wanted.type == "category":  # an earlier release kept "5kg" as a level
@@ -131,6 +133,17 @@ def _as_strings(
     if array.null_count and (level := _level_read_as_missing(stored, wanted, known)):
         return pc.if_else(array.is_null(), level, strings.cast(pa.string())).cast(kind)
     return strings
+
+
+def _refuse_merged_levels(stored: Column, wanted: Column, known: Sequence[str]) -> None:
+    keys = {level_key(wanted, level) for level in known}
+    into: dict[str, set[str]] = {}
+    for level, kept in stored.merged_levels:
+        into.setdefault(kept, {level_key(wanted, kept)}).add(level_key(wanted, level))
+    for group in into.values():
+        if len(apart := sorted(group & keys)) > 1:
+            cause = f"had {listed(apart)} made one level, but they are apart in the earlier data"
+            _refuse(stored, cause, "case_sensitive=true")
 
 
 def _level_read_as_missing(stored: Column, wanted: Column, known: Sequence[str]) -> str | None:
@@ -228,7 +241,12 @@ def _refuse_losses(stored: Column, wanted: Column) -> None:
             "was guessed to have decimals, but the earlier data had whole numbers, so they may be thousands"
         )
         _refuse(stored, cause, 'the option decimal= as "," or ".", to say which mark it has')
-    if stored.guessed and stored.type == "date" and stored.day_first != wanted.day_first:
+    if stored.moved_dates and (stored.in_past > wanted.in_past or stored.local_days > wanted.local_days):
+        _refuse(
+            stored, "had its zoned midnights or two-digit years read otherwise than before", "literal=true"
+        )
+    has_order = wanted.type == "date" and not wanted.order_unknown
+    if stored.guessed and has_order and stored.day_first != wanted.day_first:
         cause = "was guessed to have day and month in another order than the earlier data"
         _refuse(stored, cause, "date_order=dmy or date_order=mdy to say which it has")
 
@@ -241,5 +259,5 @@ def _may_be_fractions(stored: Column, wanted: Column) -> bool:
 
 
 def _refuse(stored: Column, cause: str, remedy: str) -> NoReturn:
-    detail = f"Column {quoted(stored.name)} of this dataset {cause}. Upload it again with {remedy}."
+    detail = f"Column {quoted(stored.name)} of the new data {cause}. Upload it again with {remedy}."
     raise InvalidInputError("column_read_differently", detail)

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal, get_args
 
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
-from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, name_key
+from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, match_names, name_key
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
@@ -74,9 +74,12 @@ class ReadOptions:
     def names(self) -> list[str]:
         return option_items("columns", self.columns)
 
-    def template(self, name: str) -> Column:
-        """Return a column with what these options, and the column that it continues, say of its cells."""
-        like, own = self.precedent.column(name), self._missing_by_column.get(name_key(name), ())
+    def template(self, name: str, own: Sequence[str]) -> Column:
+        """Return a column with what these options, and the column that it continues, say of its cells.
+
+        `own` has its values in `missing_in`.
+        """
+        like = self.precedent.column(name)
         markers = (*(like.missing_markers if like else ()), *self._missing, *own)
         kept = (*(like.not_missing if like else ()), *self._not_missing)
         is_key = self.precedent.key is not None and name_key(name) == name_key(self.precedent.key)
@@ -88,12 +91,18 @@ class ReadOptions:
             case_sensitive=is_key or (like.case_sensitive if like else bool(self.case_sensitive)),
         )
 
-    def require_columns_of_missing(self, names: Sequence[str]) -> None:
-        keys = set(map(name_key, names)) if self.missing_in else set()
-        for item in filter(None, option_items("missing_in", self.missing_in)):
-            if not any(name_key(name) in keys for name, _ in _splits(item)):
+    def missing_by_column(self, names: Sequence[str], *, are_all: bool) -> dict[str, list[str]]:
+        """Return the values of `missing_in` for these columns. If they `are_all`, each must name one."""
+        found: dict[str, list[str]] = {}
+        for item in self._missing_in:
+            splits = dict(_splits(item))
+            matched = match_names(splits, names)
+            if are_all and not matched:
                 complaint = f"has {quoted(item)}. Write name:value, with one of the columns {listed(names)}"
                 raise invalid_option("missing_in", complaint)
+            for written, name in matched.items():
+                found.setdefault(name, []).append(splits[written])
+        return found
 
     @cached_property
     def _missing(self) -> list[str]:
@@ -104,12 +113,8 @@ class ReadOptions:
         return list(filter(None, option_items("not_missing", self.not_missing)))
 
     @cached_property
-    def _missing_by_column(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for item in option_items("missing_in", self.missing_in):
-            for name, value in _splits(item):
-                found.setdefault(name_key(name), []).append(value)
-        return found
+    def _missing_in(self) -> list[str]:
+        return list(filter(None, option_items("missing_in", self.missing_in)))
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
         """The types that were asked for, under the table's own spelling of each name."""

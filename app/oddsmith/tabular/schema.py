@@ -93,9 +93,9 @@ class Column:
     numerals: tuple[str, ...] = ()
     """Levels such as "1.0", whose spelling is lost in a file where the column reads as numbers or dates."""
     guessed: bool = False
-    """Nothing in the file showed `decimal`, or an earlier release's `day_first`, and some cells need it."""
+    """Nothing in the file proved `decimal` or `day_first`, and some cells depend on it."""
     merged: bool = False
-    """Levels that differ in letter case were made one."""
+    """Levels that are spelt nearly alike were made one."""
     blanks: tuple[str, ...] = ()
     """The spellings in its file, such as "", "NA" and "-999", that were read as missing unasked."""
     profile: Profile | None = None
@@ -133,6 +133,10 @@ class Column:
     """A midnight in any time zone is that day, and is not converted to UTC."""
     in_past: bool = False
     """A year of two digits never lies in the future, as with a date of birth."""
+    moved_dates: bool = False
+    """One of those two rules changed some of its dates."""
+    merged_levels: tuple[tuple[str, str], ...] = ()
+    """Each level that gave way to another for more than its letter case, with that other."""
 
 
 def row_width(columns: Iterable[Column]) -> int:

@@ -85,6 +85,12 @@ def test_a_near_tie_goes_to_windows_1252_and_other_code_pages_are_still_found(en
     assert read(cities(cells).encode(encoding), types="city:text").cells("city") == cells
 
 
+@pytest.mark.parametrize("price", ["£{}.13", "¥{}", "£0-£{}k"])
+def test_prices_among_bare_numbers_keep_their_sign(price):
+    file = "amount,term,default\n" + "".join(f"{price.format(n)},36,{n % 2}\n" for n in range(600))
+    assert read(file.encode("cp1252"), types="amount:text").cells("amount")[7] == price.format(7)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_character_that_is_cut_off_is_refused_with_its_line(encoding):
     assert "line 3" in refusal("n,city\n1,Zürich\n2,Bogotá".encode(encoding)[:-1])

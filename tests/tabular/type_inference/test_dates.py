@@ -48,3 +48,4 @@ def test_nobody_is_born_in_the_future():
     assert table.cells("date_of_birth") == ["1965-03-25", "2005-03-25"]
     assert (table.cells("matures")[0], table.codes) == ("2065-03-25", ["years_in_past"])
     assert read(file, literal=True).cells("date_of_birth")[0] == "2065-03-25"
+    assert read(file.replace("date_of_birth", "expected_birth")).cells("expected_birth")[0] == "2065-03-25"

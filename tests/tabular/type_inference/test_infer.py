@@ -100,7 +100,9 @@ def test_whole_numbers_that_are_named_as_codes_are_a_category(name):
         assert read(saved).cells(name) == ["10115", None, "94103"]
 
 
-@pytest.mark.parametrize("name", ["income", "lines_of_code", "zip_population", "sales per zip", "unzip"])
+@pytest.mark.parametrize(
+    "name", ["income", "lines_of_code", "zip_population", "sales per zip", "unzip", "median_income_zip"]
+)
 def test_a_measurement_is_no_code(name):
     assert read(f"{name},y\n10115,a\n60601,b\n94103,a\n").codes == []
 

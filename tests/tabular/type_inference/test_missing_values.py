@@ -78,6 +78,15 @@ def test_ordinary_cells_stay_and_draw_no_warning(cells):
     assert (lost(cells), read_column(cells).codes) == (set(), [])
 
 
+@pytest.mark.parametrize("name", ["patient_id", "quantity", "n"])
+def test_99_may_be_an_id_or_a_count(name):
+    assert read(f"{name},y\n" + "".join(f"{n},a\n" for n in [1, 2, 3, 99, 99])).cells(name)[-1] == 99
+
+
+def test_missing_in_prefers_the_exact_name():
+    assert read("co_2,CO2\n2,2\n3,3\n", missing_in="co_2:2").rows[0] == {"co_2": None, "CO2": 2}
+
+
 def test_a_sentinel_is_missing_in_its_own_column_alone():
     file = "age,balance\n" + "".join(f"{age},{40 * age - 2000}\n" for age in AGES) + "-999,-999\n" * 3
     assert read(file).rows[-1] == {"age": None, "balance": -999}
@@ -90,6 +99,8 @@ def test_a_sentinel_is_missing_in_its_own_column_alone():
         (INCOMES, ["twelve", "<5", "about 30"]),
         (INCOMES, ["refused"] * 100),
         (INCOMES, ["ongoing"] * 100),
+        (INCOMES, ["<4000"] * 30),
+        (INCOMES, ["10k"]),
         ([n + 0.5 for n in AGES], ["1..5", "2.5x"]),
         ([1, 2, 3, 4, 5] * 10, ["don't know"]),
         (DAYS, ["TBD", "2024-02-31"]),
@@ -116,6 +127,9 @@ def test_a_few_words_leave_numbers_and_dates_what_they_are(values, words, words_
         ("diagnosis", [*(f"{n}.01" for n in range(200, 300)), "V58.67"]),
         ("dependants", [0, 1, 2] * 30 + ["3+"]),
         ("y", [1, 2, 3] * 30 + ["other"]),
+        ("chromosome", [*range(1, 23), "X", "Y"] * 10),
+        ("source", ["organic", "direct", "email"] * 100 + [*range(100, 125)]),
+        ("size", [*range(28, 88), *["S", "M", "L"] * 20]),
     ],
 )
 def test_codes_and_levels_keep_their_spelling(name, cells):

@@ -152,7 +152,7 @@ class Misspellings:
         close = get_close_matches(own, alike, cutoff=_NEAR)
         # "height" is no slip for "weight", but "icnome" is one for "income".
         close = [other for other in close if other[0] == own[0] or len(other) != len(own)]
-        close += [other for other in alike if len(other) == len(own) > 4 and sorted(other) == sorted(own)]
+        close += [other for other in alike if len(other) == len(own) > 2 and sorted(other) == sorted(own)]
         return [alike[other] for other in close]
 
     @cached_property
@@ -162,6 +162,18 @@ class Misspellings:
         for name in self._names:
             found.setdefault(tuple(_DIGITS.findall(name)), {})[name_key(name)] = name
         return found
+
+
+def refuse_split_columns(columns: Iterable[Column], rows: int, match: Match) -> None:
+    """Refuse a table whose rows spell one key in two ways, so that each has its cell in another column."""
+    filled = {each.name: rows - each.profile.missing for each in columns if each.profile}
+    others = [key for key in match.unused if filled.get(key, 0) > 0]
+    for other, key in match_names(others, dict.fromkeys(match.keys.values())).items():
+        if filled.get(key, rows) + filled[other] <= rows:
+            raise InvalidInputError(
+                "ambiguous_column",
+                f"Some rows have {quoted(key)} and others {quoted(other)}. Spell it alike in every row.",
+            )
 
 
 def _misspellings_of(classifier: Classifier, expected: Collection[str] = ()) -> Misspellings:

@@ -12,7 +12,7 @@ from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.sets import readers_of
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks
-from oddsmith.classifier.inference.matching import absent_features, match_columns
+from oddsmith.classifier.inference.matching import absent_features, match_columns, refuse_split_columns
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader, read_partitions
 from oddsmith.classifier.readers.encoding_ahead import encode_ahead
@@ -21,8 +21,10 @@ from oddsmith.classifier.table import Table
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
 from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import is_marker
+from oddsmith.tabular.values.numbers import parse_number
 
 # A warning's code, column and fault, to the number of rows that deserve it.
 _WarningCounts: TypeAlias = Counter[tuple[str, str | None, str]]
@@ -38,7 +40,11 @@ class Scoring:
         table = aligned(table, classifier, needs_target=False)
         self._classifier, self._table, self._progress = classifier, table, progress
         sources, match = match_columns(table, classifier.columns)
-        self._absent = absent_features(classifier, match, "The dataset")
+        self._of_columns = [
+            *absent_features(classifier, match, "The dataset"),
+            *_lost_words(sources, classifier),
+        ]
+        refuse_split_columns(table.columns, sum(table.partition_sizes), match)
         self._counts: _WarningCounts = Counter()
         self._present = {None, *sources}
         readers = {key: each.using(table.encoders) for key, each in readers_of(classifier.features).items()}
@@ -63,11 +69,27 @@ class Scoring:
 
     @property
     def warnings(self) -> list[Notice]:
-        total, warnings = sum(self._table.partition_sizes), list(self._absent)
+        total, warnings = sum(self._table.partition_sizes), list(self._of_columns)
         for (code, name, fault), count in (+self._counts).most_common(_MOST_WARNINGS):
             subject = "" if name is None else f"column {quoted(name)} "
             warnings.append(Notice(code, f"In {count:,} of {total:,} rows, {subject}{fault}.", name))
         return warnings
+
+
+def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[Notice]:
+    """Warn of the words among numbers or dates that the upload read as missing, and training never had."""
+    warnings = []
+    for name, stored in sources.items():
+        if stored.type in ("number", "date") and name in classifier.used_columns:
+            strays = (text for text in stored.blanks if text in stored.missing_markers)
+            wanted = classifier.columns[name]
+            new = [text for text in strays if not (is_marker(wanted, text) or parse_number(text))]
+            if new and wanted.type == stored.type:
+                message = (
+                    f"In column {quoted(name)}, {listed(new)} was read as missing, which training never had."
+                )
+                warnings.append(Notice(f"mostly_{stored.type}s", message, name))
+    return warnings[:_MOST_WARNINGS]
 
 
 def _read(

@@ -22,7 +22,7 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.errors import Notice
-from oddsmith.tabular.schema import Column, normalise
+from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.cells import read_level
 
 TRAINED_ON_THIS_DATA = Notice(
@@ -79,8 +79,8 @@ def overlap_warnings(
         trained_on, [column for column in trained_on.columns if column.name in classifier.columns]
     )
     # Of a column that is no feature, a test set may well have several spellings, or none.
-    spellings = Counter(normalise(column.name) for column in test.table.columns)
-    shared = [each for each in trained_on.columns if spellings[normalise(each.name)] == 1]
+    spellings = Counter(name_key(column.name) for column in test.table.columns)
+    shared = [each for each in trained_on.columns if spellings[name_key(each.name)] == 1]
     candidates = group_candidates(shared, classifier.recipe, texts)
     columns = {column.name: column for column in candidates} | classifier.columns
     samples = [

@@ -158,7 +158,7 @@ def _without_empty_folds(repeats: list[Folds]) -> list[Folds]:
     if not all(each.sizes().all() for each in repeats):
         raise _refusal(
             "The groups overlap so much in time that a split would be left with no rows. "
-            'Lower "folds", or drop "group_column" or "ordered".'
+            'Lower "folds", set "group_column" to false, or drop "ordered".'
         )
     return repeats
 

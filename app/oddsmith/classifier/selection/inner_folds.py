@@ -39,8 +39,8 @@ def inner_folds(task: Task, repeats: int = 1, most_splits: int = INNER_FOLDS) ->
 
 
 def _all_folds(task: Task, repeats: int) -> list[Folds]:
-    if task.copies is not None:
-        _, ids = np.unique(task.copies.folds[task.labels >= 0], return_inverse=True)
+    if task.count_shares is not None:
+        _, ids = np.unique(task.count_shares.folds[task.labels >= 0], return_inverse=True)
         return resampling.predefined(task.labels, ids) if ids.any() else []
     labels = task.labels if task.weights is None else np.where(task.weights > 0, task.labels, -1)
     units = resampling.count_units(labels, task.groups, task.times)

@@ -24,6 +24,7 @@ from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, connected_groups, 
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import Notice
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.name_hints import is_id_name
 
 # Columns that can spell this many rows for each one that there is leave few rows alike by chance.
 _SPELLINGS_A_ROW = 1000
@@ -43,7 +44,9 @@ def with_duplicates_together(task: Task) -> Task:
     columns = [
         column
         for column in default_features(task.table)
-        if column.name not in (recipe.target, recipe.group_column)
+        if column.name not in (recipe.target, recipe.group_column, recipe.weight_column)
+        # A table may be too small for its row ids to be left out of the features.
+        if not (column.profile and column.profile.identifier and is_id_name(column.name))
     ]
     is_asked = recipe.duplicates == "together"
     searched = replace(task, compared_columns=frozenset(column.name for column in columns))

@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import hash_table
-from oddsmith.classifier.task.task import Copies, Task
+from oddsmith.classifier.task.task import CountShares, Task
 from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.tabular.schema import Column
@@ -84,4 +84,6 @@ def with_counts_divided(task: Task, folds: int) -> Task:
     assert task.weights is not None
     rows, fold_ids, counts = resampling.divide_counts(task.labels, task.weights / unit, folds)
     labels = np.where(fold_ids < 0, -1, task.labels[rows]).astype(task.labels.dtype)
-    return replace(task, labels=labels, weights=counts * unit, rows=rows, copies=Copies(fold_ids, unit))
+    return replace(
+        task, labels=labels, weights=counts * unit, rows=rows, count_shares=CountShares(fold_ids, unit)
+    )

@@ -176,7 +176,7 @@ def _reasons_to_leave_out(table: Table) -> dict[str, Notice]:
 
 
 def _is_row_id(column: Column, rows: int) -> bool:
-    """A subject's id that repeats too seldom to be a group is one too."""
+    """Say whether the column identifies rows. A subject's id that hardly repeats does."""
     profile = column.profile
     return profile is not None and (
         profile.identifier

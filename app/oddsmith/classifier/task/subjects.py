@@ -23,8 +23,11 @@ from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measuremen
 _FEWEST_GROUPS = 3
 _MANY_GROUPS = 10
 _LARGEST_SHARE = 0.2
-# These columns hold people even if their cells are words. "subject" and "device" then hold a category.
+# These columns hold people even if their cells are words. "student" and "owner" then hold a category.
 _PERSON = re.compile(r"(user|customer|patient|participant|respondent|employee)[ _.-]?(name)?", re.IGNORECASE)
+# These are as often kinds, such as a phone's model, a ledger's account or a course.
+_KIND = re.compile(r"(device|account)([ _.-]?(code|name))?|subject[ _.-]?(code|name)", re.IGNORECASE)
+_SUBJECT_CODE = re.compile(r"(s|sub|subj|subject|p|id)?[_-]?[0-9]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -83,11 +86,15 @@ def _may_hold_subjects(column: Column) -> bool:
     profile = column.profile
     if profile is None or profile.added or profile.identifier or not is_subject_name(column.name):
         return False
+    if _KIND.fullmatch(column.name):
+        return False
     if column.type == "number":
         return (column.whole and not is_measurement(column)) or is_subject_id(column.name)
     if column.type not in ("category", "text"):
         return False
     levels = [each.level for each in profile.top_levels or ()]
+    if column.name.lower() == "subject":
+        return bool(levels) and all(map(_SUBJECT_CODE.fullmatch, levels))
     are_codes = bool(levels) and all(" " not in level and any(map(str.isdigit, level)) for level in levels)
     return are_codes or is_subject_id(column.name) or _PERSON.fullmatch(column.name) is not None
 

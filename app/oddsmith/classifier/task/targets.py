@@ -15,15 +15,17 @@ from oddsmith.classifier.table import HasColumns, Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.conform import as_levels
+from oddsmith.tabular.options import option_text
 from oddsmith.tabular.schema import Column, find_name
 from oddsmith.tabular.values.booleans import affirmative
 from oddsmith.tabular.values.cells import level_key, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
+from oddsmith.tabular.values.missing import says_unknown
 
 MAX_CLASSES = 1000
 
-# As JSON, Python and numpy write a list. "[deleted]" is a label, and so is the interval "[0, 10]".
-_LIST = re.compile(r"""\[\s*(?:["'].*["']|[-\d][-\d.,\s]*)?\s*\]""", re.DOTALL)
+# As JSON, Python, numpy and Postgres write a list. "[deleted]" is a label, and so is "[0, 10]".
+_LIST = re.compile(r"""\[\s*(?:["'].*["']|[-\d][-\d.,\s]*)?\s*\]|\{[^{}:,]+,[^{}:]*\}""", re.DOTALL)
 _INTERVAL = re.compile(r"\[-?[\d.]+, ?-?[\d.]+\]")
 
 
@@ -65,12 +67,15 @@ def read_labels(
     """`known` classes come first, and the others follow, sorted. `read_as` is a model's own target."""
     stored = find_column(table, name, "target")
     column = read_as or stored
+    is_own_target = most is not None and not known
+    if is_own_target:
+        _refuse_lost_classes(stored)
     index, numbers = LevelIndex(known, case_sensitive=column.case_sensitive), dict[str, int]()
     classes, parts = list(known), []
     for levels, indices in read_partitions(
         table, [stored], partial(_levels_and_indices, stored, column, known)
     ):
-        if most is not None and not known:
+        if is_own_target:
             _refuse_lists(stored, levels)
         own = []
         for level in levels:
@@ -98,6 +103,19 @@ def _levels_and_indices(
 ) -> tuple[list[str], Ints]:
     levels = as_levels(arrays[0], stored, wanted, first_row, known)
     return levels.dictionary.to_pylist(), levels.indices.fill_null(len(levels.dictionary)).to_numpy()
+
+
+def _refuse_lost_classes(column: Column) -> None:
+    """Among class numbers, 99 or "other" is as likely a class as a missing label."""
+    found = (text for text in column.blanks if column.type == "number" and text in column.missing_markers)
+    if lost := [text for text in found if not (says_unknown(text) or text.startswith("-"))]:
+        in_column = option_text(f"{column.name}:{text}" for text in lost[:3])
+        raise InvalidInputError(
+            "column_read_differently",
+            f"In the target {quoted(column.name)}, {listed(lost, 3)} was read as missing, but may be a "
+            f"class. Upload again with not_missing={option_text(lost[:3])} if it is one, or with "
+            f"missing_in={in_column} if not.",
+        )
 
 
 def _refuse_lists(column: Column, labels: Sequence[str]) -> None:

@@ -34,7 +34,7 @@ from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.schema import Column, find_name, match_names
 from oddsmith.tabular.type_inference.name_hints import is_measurement
 from oddsmith.tabular.values.booleans import affirmative
 
@@ -45,7 +45,7 @@ _BY_ROW = "weights", "groups", "subjects", "duplicates", "times"
 
 
 @dataclass(frozen=True)
-class Copies:
+class CountShares:
     """Of rows that stand for many observations: each copy's inner fold."""
 
     folds: Ints
@@ -83,7 +83,7 @@ class Task:
     compared_columns: frozenset[str] | None = None
     """The columns in which copies were sought, if `groups` keeps whole all that were found."""
     rows: Ints | None = None
-    copies: Copies | None = None
+    count_shares: CountShares | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
 
     @cached_property
@@ -91,7 +91,7 @@ class Task:
         """How many independent observations each row stands for."""
         if self.weights is None:
             return (self.labels >= 0).astype(np.float64)
-        counts = self.weights / self.copies.unit if self.copies else np.sign(self.weights)
+        counts = self.weights / self.count_shares.unit if self.count_shares else np.sign(self.weights)
         return np.where(self.labels >= 0, counts, 0)
 
     @cached_property
@@ -111,7 +111,8 @@ class Task:
             rows=kept if self.rows is None else self.rows[kept],
             labels=self.labels[kept],
             **{name: own[kept] for name in _BY_ROW if (own := getattr(self, name)) is not None},
-            copies=self.copies and replace(self.copies, folds=self.copies.folds[kept]),
+            count_shares=self.count_shares
+            and replace(self.count_shares, folds=self.count_shares.folds[kept]),
         )
 
     @cached_property
@@ -227,6 +228,8 @@ def open_task(
         if is_needed or find_label(inherited_positive, labels.classes) is not None:
             wanted = inherited_positive
     positive = choose_positive(labels.classes, counts, wanted)
+    # A name's earlier version may have handed down a guess of its own.
+    rarer = choose_positive(labels.classes, counts, None) if affirmative(labels.classes) is None else -1
     has_likelihood = any(learner.is_generative for learner in allowed_learners(recipe))
     bind(recipe.decision, labels.classes, positive, has_likelihood)
     for learner in LEARNERS.values():
@@ -247,7 +250,7 @@ def open_task(
         times,
         warnings,
         encoder,
-        is_positive_guessed=wanted is None and affirmative(labels.classes) is None,
+        is_positive_guessed=asked.positive_class is None and positive == rarer,
         subjects=groups,
     )
 
@@ -271,9 +274,9 @@ def _with_split_columns(
     """
 
     def spelt(*names: object) -> set[str]:
-        return {find_name(name, columns) or name for name in names if isinstance(name, str)}
+        return set(match_names((name for name in names if isinstance(name, str)), columns).values())
 
-    columns = [column.name for column in table.columns]
+    columns = {column.name for column in table.columns}
     taken = spelt(recipe.target, recipe.weight_column, getattr(resampling, "column", None))
     if recipe.time_column is None and (recipe.ordered or (resampling and resampling.method == "forward")):
         features = spelt(*recipe.features or (), *recipe.families or (), *dict(recipe.term_columns))
@@ -355,6 +358,8 @@ def require_weights(weights: Floats, column: Column) -> None:
     if unusable.any():
         row = int(unusable.argmax())
         found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        if np.isnan(weights[row]) and (lost := [each for each in column.blanks if each.isdecimal()]):
+            found += f", perhaps because the upload read {lost[0]} so, which not_missing={lost[0]} prevents"
         raise cell_error(
             row, column, f"The weight {found}. Give every row a weight from 0 to {MAX_WEIGHT:g}."
         )

@@ -1,6 +1,5 @@
 """The rows' times, and what orders the rows of a recipe that names no time column."""
 
-import re
 from collections.abc import Container
 
 import numpy as np
@@ -14,14 +13,13 @@ from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import InvalidInputError, Notice, quoted
 from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.name_hints import is_time_name
+from oddsmith.tabular.type_inference.name_hints import is_birth_name, is_time_name
 
 _SAMPLE_ROWS = 10_000
 # A log is seldom in perfect order. This share of its rows may lie over this share of it from their place.
 _STRAYING = 0.02
 # A time that is written as a number, such as 202401, 20240131 or seconds since 1970, is at least this.
 _EARLIEST = 190001
-_BIRTH = re.compile(r"birth|(?<![a-z])(born|dob)(?![a-z])", re.IGNORECASE)
 
 
 def read_times(table: Table, name: str, labels: Ints) -> Floats:
@@ -52,7 +50,7 @@ def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_sp
     """
     dates = list(filter(_holds_times, table.columns))
     if is_split and not dates:
-        require_date_order(*(column for column in table.columns if not _BIRTH.search(column.name)))
+        require_date_order(*(column for column in table.columns if not is_birth_name(column.name)))
     rows = np.flatnonzero(labels >= 0)
     if not (dates and len(rows)):
         return None
@@ -85,9 +83,11 @@ def time_found_warning(name: str) -> Notice:
 
 
 def _holds_times(column: Column) -> bool:
-    if column.profile is None or column.profile.distinct <= 1 or _BIRTH.search(column.name):
+    if column.profile is None or column.profile.distinct <= 1 or is_birth_name(column.name):
         return False
-    return column.type == "date" or (is_time_name(column.name) and (column.profile.minimum or 0) >= _EARLIEST)
+    least = column.profile.minimum or 0
+    is_year = column.name.lower() == "year" and least >= _EARLIEST // 100
+    return column.type == "date" or is_year or (is_time_name(column.name) and least >= _EARLIEST)
 
 
 def _take(seconds: Floats, rows: Ints) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.matching import Misspellings, match_columns
 from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
@@ -49,8 +50,11 @@ def apply_to_test_set(
         log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
     )
     weight = filled_column(table, classifier.recipe.weight_column or None) if weighted else None
+    if weighted and weight is None and classifier.weight is not None:
+        wanted = [classifier.weight.name, classifier.target.name, *classifier.columns]
+        Misspellings(wanted[:1]).refuse(match_columns(table, dict.fromkeys(wanted))[1], "The dataset")
     if weight is not None:
-        features = [column for name in classifier.columns if (column := filled_column(table, name))]
+        features = list(match_columns(table, classifier.columns)[0].values())
         outcomes = read_weights(outcomes, table, weight, labels.column.name, features)
     return ValidationResult(
         labels.column.name,

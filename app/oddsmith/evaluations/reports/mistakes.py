@@ -12,7 +12,7 @@ from oddsmith.evaluations.data import EvaluationData
 from oddsmith.evaluations.requests import PredictionQuery
 from oddsmith.evaluations.schemas import EvaluatedRow, Evaluation
 from oddsmith.tabular.export import JsonCell
-from oddsmith.tabular.schema import normalise
+from oddsmith.tabular.schema import match_names
 
 SHOWN = 10
 # Under repeats, one row may be the worst many times over.
@@ -37,12 +37,11 @@ def worst_mistakes(database: Database, evaluation: Evaluation, data: EvaluationD
     rows = list(worst.values())[:SHOWN]
     with suppress(NotFoundError):
         dataset = open_dataset(database, evaluation.dataset)
-        wanted = {*map(normalise, _features(database, evaluation) or dataset.names)}
         left_out = evaluation.target, *((evaluation.recipe and evaluation.recipe.exclude) or ())
-        wanted -= {*map(normalise, left_out)}
-        columns = [
-            each for each in dataset.columns if normalise(each.name) in wanted and each.type != "vector"
-        ]
+        own = dict.fromkeys(dataset.names)
+        wanted = {*match_names(_features(database, evaluation) or own, own).values()}
+        wanted -= {*match_names(left_out, own).values()}
+        columns = [each for each in dataset.columns if each.name in wanted and each.type != "vector"]
         names = [each.name for each in sorted(columns, key=lambda each: each.type != "text")[:MOST_COLUMNS]]
         return Mistakes(
             rows, dataset.rows_at(sorted(each.row for each in rows), names), len(columns) - len(names)

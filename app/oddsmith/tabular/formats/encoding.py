@@ -12,7 +12,9 @@ _PIECE_BYTES = 2**20
 _NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined"})
 # Where a table in Windows-1252 is taken for another code page, Windows-1252 has about 0.7 or more of the
 # leader's confidence. Where a table really is in another, it mostly has under half.
-_NEAR_TIE = 0.6
+_NEAR_TIE = 0.65
+# chardet goes by letters. In other code pages, the £ or ¥ of a price is a letter that no digit ever follows.
+_PRICE = re.compile(rb"(?<![\x80-\xff])[\xa3\xa5](?=[0-9])")
 _WORD_BREAK = re.compile(r'[\s,;"]+', re.ASCII)
 
 
@@ -77,10 +79,12 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
         prefer_superset=True,
         compat_names=False,
     )
-    best = ranking[0]
-    close = (each["encoding"] for each in ranking if each["confidence"] >= _NEAR_TIE * best["confidence"])
-    # The Turkish code page always nearly ties, since it differs in only six letters.
-    return "cp1252" if best["encoding"] not in (None, "cp1254") and "cp1252" in close else best["encoding"]
+    best, least = ranking[0]["encoding"], _NEAR_TIE * ranking[0]["confidence"]
+    if best is None or best == "cp1254":  # the Turkish page always nearly ties, as only six letters differ
+        return best
+    is_close = any(each["encoding"] == "cp1252" and each["confidence"] >= least for each in ranking)
+    spoils_prices = best in ("cp874", "cp1250", "cp1251", "koi8-r", "koi8-u") and _PRICE.search(data)
+    return "cp1252" if is_close or spoils_prices else best
 
 
 def guess_warning(encoding: str, decoded: IO[bytes]) -> Notice:

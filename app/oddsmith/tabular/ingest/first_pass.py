@@ -14,6 +14,7 @@ from oddsmith.tabular.ingest.footer import Footer
 from oddsmith.tabular.ingest.staging import Spill, prefetch
 from oddsmith.tabular.names import clean_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import InferredColumn, infer_columns
 from oddsmith.tabular.type_inference.name_hints import is_code_name
@@ -33,8 +34,8 @@ class FirstPassResult:
 class FirstPass:
     """One reading of a file. An earlier one may have shown what it has to do otherwise.
 
-    `as_strings` holds the positions of the columns that were mistaken for numbers or dates. `names` has the
-    columns' final names, on which `missing_in` depends and which a header does not always give.
+    `as_strings` holds the positions of the columns that were mistaken for numbers or dates. `templates` has
+    what the options say of each column under its final name, which a header does not always give.
     """
 
     def __init__(
@@ -44,9 +45,9 @@ class FirstPass:
         options: ReadOptions,
         limits: Limits,
         as_strings: Collection[int],
-        names: Mapping[int, str],
+        templates: Mapping[int, Column],
     ) -> None:
-        self._names = names
+        self._templates = templates
         self._source = source
         self._spill = spill
         self._options = options
@@ -81,11 +82,11 @@ class FirstPass:
     def _new_stats(self, position: int, width: int) -> ColumnStats:
         declared_strings = self._source.declared.get(position) in ("string", "category", "text")
         capacity = min(max(2_000_000 // width, 1000), 100_000)
-        name = (
-            self._names.get(position) or clean_name(self._source.names[position]) or f"column_{position + 1}"
-        )
+        name = clean_name(self._source.names[position]) or f"column_{position + 1}"
         as_strings = declared_strings or position in self._as_strings or is_code_name(name)
-        return ColumnStats(self._options.template(name), as_strings=as_strings, capacity=capacity)
+        own = self._options.missing_by_column([name], are_all=False).get(name, ())
+        template = self._templates.get(position) or self._options.template(name, own)
+        return ColumnStats(template, as_strings=as_strings, capacity=capacity)
 
     def _check_cell_sizes(self, cells: pa.Array, position: int) -> None:
         limit = self._limits.max_cell_bytes
@@ -111,7 +112,6 @@ class FirstPass:
                 "no_rows", "The table is empty: it has no rows of data. Upload at least one."
             )
         names, renamed = unique_names(source.names, keep)
-        self._options.require_columns_of_missing(list(names.values()))
         columns = infer_columns(names, self._all_stats, self._rows, source, self._options)
         read_as = dict(source.read_as)
         if empty := len(self._all_stats) - len(keep) - len(source.left_out):

@@ -21,7 +21,7 @@ from oddsmith.tabular.ingest.staging import Spill, prefetch, scratch_file
 from oddsmith.tabular.ingest.upload import Upload, open_upload
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiling.profiler import Profiler
-from oddsmith.tabular.schema import Column, row_width
+from oddsmith.tabular.schema import Column, find_name, row_width
 from oddsmith.tabular.type_inference.infer import InferredColumn
 from oddsmith.tabular.type_inference.name_hints import is_id_name, may_be_id_name
 from oddsmith.tabular.type_inference.sentinels import SentinelScan
@@ -52,7 +52,7 @@ class TableSummary:
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
     """One that has taken all its chunks, and could go on to more."""
     absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
-    """Of JSON rows that are to replace others, those that lack each key."""
+    """For each JSON key, a mask of the rows that lack it. It is filled only for a keyed append."""
 
 
 def read_table(
@@ -89,6 +89,7 @@ def _with_sentinels(first_pass: FirstPassResult, spill: Spill, options: ReadOpti
         SentinelScan(each, options.precedent.column(each.column.name))
         for each in first_pass.columns
         if each.column.type == "number" and each.stats.sentinels and not each.column.sparse
+        if options.precedent.key is None or not find_name(options.precedent.key, [each.column.name])
     ]
     for block in _typed_blocks(spill, [scan.inferred for scan in scans]) if scans else ():
         for scan, cells in zip(scans, block.columns, strict=True):
@@ -127,7 +128,7 @@ def _run_first_pass(
     limits: Limits,
     progress: Callable[[float], None],
 ) -> tuple[FirstPassResult, Spill]:
-    """Runs it again while the fast path has taken some column for what it is not, or under another name."""
+    """Run the first pass, and repeat it if a column was misread or its final name changes its options."""
     furthest = 0.0
 
     def report() -> None:
@@ -136,15 +137,18 @@ def _run_first_pass(
         progress(_FIRST_PASS_SHARE * furthest)
 
     as_strings: set[int] = set()
-    names: dict[int, str] = {}
+    templates: dict[int, Column] = {}
     while True:
         spill = Spill(scratch)
-        first_pass = FirstPass(upload.read(), spill, options, limits, as_strings, names).run(report)
+        first_pass = FirstPass(upload.read(), spill, options, limits, as_strings, templates).run(report)
         misread = {inferred.position for inferred in first_pass.columns if inferred.must_be_read_again}
-        is_misnamed = not names and any(
-            each.stats.template != options.template(each.column.name) for each in first_pass.columns
-        )
-        names = {each.position: each.column.name for each in first_pass.columns}
+        columns, is_first = first_pass.columns, not templates
+        own = options.missing_by_column([each.column.name for each in columns], are_all=True)
+        templates = {
+            each.position: options.template(each.column.name, own.get(each.column.name, ()))
+            for each in columns
+        }
+        is_misnamed = is_first and any(each.stats.template != templates[each.position] for each in columns)
         if not (misread or is_misnamed):
             return first_pass, spill
         as_strings |= misread

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from typing import Generic, NamedTuple, Self, TypeVar
 
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, level_counts, to_strings, without_spellings
 from oddsmith.tabular.values.cells import is_marker
-from oddsmith.tabular.values.dates import ParsedDate, is_midnight, parse_date
+from oddsmith.tabular.values.dates import ParsedDate, is_future, is_midnight, parse_date
 from oddsmith.tabular.values.missing import SENTINELS
 from oddsmith.tabular.values.numbers import (
     NA_VALUES,
@@ -122,7 +121,8 @@ class CalendarStats:
     days: dict[bool, set[int]] = field(default_factory=lambda: {False: set(), True: set()})
     """The days of the month, by whether the day comes first."""
     years: set[int] = field(default_factory=set)
-    latest_with_short_year: datetime = datetime.min
+    has_future_years: bool = False
+    """Some date with a year of two digits lies in the future."""
     zoned: bool = False
     has_offsets: bool = False
     has_times: bool = False
@@ -133,8 +133,7 @@ class CalendarStats:
             days.add(date.preferring(day_first).day)
         timestamp = date.preferring(day_first=True)
         self.years.add(timestamp.year)
-        if date.has_short_year:
-            self.latest_with_short_year = max(self.latest_with_short_year, timestamp)
+        self.has_future_years |= date.has_short_year and is_future(timestamp)
         self.zoned |= date.zoned
         self.has_offsets |= bool(date.offset)
         self.has_times |= not is_midnight(timestamp + date.offset)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.options import option_text, with_fix
@@ -79,8 +78,8 @@ def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) ->
     elif stats.calendar.zoned:
         complaint = "times with a time zone were converted to UTC."
         warnings.append(_retyping("converted_to_utc", column, complaint, "category"))
-    if column.in_past and stats.calendar.latest_with_short_year > datetime.now():
-        complaint = "years of two digits that would lie in the future were put in the 1900s. If they do,"
+    if column.in_past and stats.calendar.has_future_years:
+        complaint = "two-digit years that are yet to come were put in the 1900s. If they are in the future,"
         warnings.append(_notice("years_in_past", column, complaint, literal="true"))
     return warnings + _error_cells(column, stats)
 
@@ -106,7 +105,7 @@ def strays_warning(column: Column, strays: Mapping[str, int]) -> list[Notice]:
     """Say which cells were no numbers or dates, and were read as missing."""
     if not strays:
         return []
-    complaint = f"cells that are no {column.type}s were read as missing: {_counted(strays)}."
+    complaint = f"cells that are not {column.type}s were read as missing: {_counted(strays)}."
     return [_retyping(f"mostly_{column.type}s", column, complaint, "category")]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from oddsmith.errors import Notice
 from oddsmith.tabular.formats.source import Source
@@ -24,7 +25,7 @@ from oddsmith.tabular.type_inference.levels import (
     tells_ids_apart,
     without_point_zero,
 )
-from oddsmith.tabular.type_inference.name_hints import is_past_name
+from oddsmith.tabular.type_inference.name_hints import is_birth_name
 from oddsmith.tabular.type_inference.value_types import (
     ValueType,
     continued_type,
@@ -37,6 +38,7 @@ from oddsmith.tabular.values.missing import is_na_level
 from oddsmith.tabular.values.numbers import INFINITIES
 
 _MOST_NA_SPELLINGS = 20
+_MOST_MERGED_LEVELS = 200
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,12 @@ def infer_columns(
         inference = _Inference(position, all_stats[position], row_count, source, locale, name)
         inferred.append(inference.run(column, asked.get(name)))
     return inferred
+
+
+def holds_days(column: Column) -> bool:
+    """Say whether a stored column of dates has no times of day. An earlier release's shows it by its ends."""
+    ends = (column.profile.earliest, column.profile.latest) if column.profile else ()
+    return column.local_days or not any("T" in (end or "") for end in ends)
 
 
 class _Inference:
@@ -159,11 +167,20 @@ class _Inference:
     def _dates(self, column: Column) -> InferredColumn:
         stats, like, literal = self._stats, self._like, self._options.literal
         is_given = self._options.date_order or self._position in self._source.day_first
+        if like and like.type == "date":
+            local_days, in_past = holds_days(like), like.in_past
+        else:
+            local_days, in_past = not stats.calendar.has_times, is_birth_name(column.name)
         column = replace(
             column,
+            guessed=self._order.by_months,
             order_unknown=not (is_given or stats.dates.convention_matters),
-            local_days=not literal and (stats.calendar.holds_local_days or bool(like and like.local_days)),
-            in_past=not literal and (like.in_past if like else is_past_name(column.name)),
+            local_days=local_days and not literal,
+            in_past=in_past and not literal,
+        )
+        has_local_days = column.local_days and stats.calendar.holds_local_days
+        column = replace(
+            column, moved_dates=has_local_days or (column.in_past and stats.calendar.has_future_years)
         )
         return self._result(column, warn.date_warnings(column, stats, self._order))
 
@@ -191,15 +208,20 @@ class _Inference:
         column = inferred.column
         if self._position in self._source.case_sensitive:
             column = replace(column, case_sensitive=True)
-        replacements, warnings = merge_levels(column, levels)
+        replacements, warnings = merge_levels(column, levels, self._like)
         is_unasked = self._options.case_sensitive is None and not column.case_sensitive
         if replacements and is_unasked and tells_ids_apart(column, levels, self._like):
             warnings, column = (
                 [warn.ids_kept_apart(column, replacements)],
                 replace(column, case_sensitive=True),
             )
-            replacements, _ = merge_levels(column, levels)
-        column = replace(column, merged=bool(replacements) and not column.case_sensitive)
+            replacements, _ = merge_levels(column, levels, self._like)
+        respelt = (pair for pair in replacements.items() if normalise(pair[0]) != normalise(pair[1]))
+        column = replace(
+            column,
+            merged=bool(replacements) and not column.case_sensitive,
+            merged_levels=tuple(islice(respelt, _MOST_MERGED_LEVELS)),
+        )
         if is_named_as_codes(column, self._stats) and not (column.type_given or column.declared_strings):
             replacements |= without_point_zero(levels)
         column = replace(column, numerals=numerals(column, levels, replacements))

@@ -8,7 +8,7 @@ from oddsmith.errors import Notice, listed, quoted
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
-from oddsmith.tabular.type_inference.name_hints import is_id_name, may_be_id_name
+from oddsmith.tabular.type_inference.name_hints import is_id_name, may_hold_codes
 from oddsmith.tabular.values.booleans import are_booleans, truth
 from oddsmith.tabular.values.cells import canonical_label, level_key
 from oddsmith.tabular.values.level_index import loose_key
@@ -58,9 +58,8 @@ def codes_like_na(value_counts: ValueCounts) -> list[str]:
     found = ["?", "."] if levels & {",", "!"} else []
     for spelling, has_case in (("NA", str.isupper), ("na", str.islower)):
         pairs = {level for level in others if len(level) == 2 and level.isalpha() and has_case(level)}
-        if (2 * len(pairs) > len(others) and not are_booleans(pairs)) or (
-            spelling == "NA" and levels & _REGIONS
-        ):
+        are_answers = ("OK" in levels and len(others) <= 3) or are_booleans(others)
+        if (2 * len(pairs) > len(others) and not are_answers) or (spelling == "NA" and levels & _REGIONS):
             found.append(spelling)
     return found
 
@@ -86,17 +85,23 @@ def tells_ids_apart(column: Column, value_counts: ValueCounts, like: Column | No
 def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distinct: bool) -> bool:
     has_digits = any(re.search(r"\d", level) for level in some_levels)
     return is_id_name(name) or (
-        are_distinct and (distinct >= _FEWEST_IDS or has_digits or may_be_id_name(name))
+        are_distinct and (distinct >= _FEWEST_IDS or has_digits or may_hold_codes(name))
     )
 
 
-def merge_levels(column: Column, value_counts: ValueCounts) -> tuple[dict[str, str], list[Notice]]:
-    """Each trimmed spelling that gives way to a more common one, and what the user should know."""
+def merge_levels(
+    column: Column, value_counts: ValueCounts, like: Column | None
+) -> tuple[dict[str, str], list[Notice]]:
+    """Return each trimmed spelling that gives way to a more common one, and what the user should know.
+
+    What the column `like` may hold apart stays apart here, and takes its spelling when it is appended.
+    """
+    is_loose = not column.case_sensitive and (like is None or like.na_is_missing)
     groups: dict[str, list[str]] = {}
     for spelling in value_counts.counts:
         key = level_key(column, spelling)
-        groups.setdefault(key if column.case_sensitive else loose_key(key), []).append(spelling)
-    if not column.case_sensitive and len(groups) <= _MOST_FLAGS and are_booleans(groups):
+        groups.setdefault(loose_key(key) if is_loose else key, []).append(spelling)
+    if is_loose and like is None and len(groups) <= _MOST_FLAGS and are_booleans(groups):
         groups = _by_boolean(groups)
     merged = [group for group in groups.values() if len(group) > 1]
     replacements: dict[str, str] = {}

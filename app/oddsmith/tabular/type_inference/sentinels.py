@@ -10,7 +10,7 @@ import pyarrow as pa
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_warnings import blanks_warning, placeholder_warning
 from oddsmith.tabular.type_inference.infer import InferredColumn
-from oddsmith.tabular.type_inference.name_hints import is_money
+from oddsmith.tabular.type_inference.name_hints import is_amount, may_hold_codes
 from oddsmith.tabular.values.cells import marker_numbers
 from oddsmith.tabular.values.missing import SENTINELS
 from oddsmith.tabular.values.numbers import number_label
@@ -75,13 +75,16 @@ class SentinelScan:
         return number <= -999 or (self._counts[number] > 1 and self._low < self._high)
 
     def _is_clear(self, number: float) -> bool:
-        if number < 0 <= self._low:
-            return number <= -999 or self._is_spike(number) or self._is_beyond(number, _FAR)
+        column, is_repeated = self.inferred.column, self._counts[number] > 1
+        if number > 0 and may_hold_codes(column.name):
+            return False
         if number <= -999 and self._is_spike(number):
             return True
-        if self._counts[number] == 1:
-            return False
-        if is_money(self.inferred.column) or self._has_long_tail(number):
+        if number < 0 <= self._low and not is_amount(column):
+            return number <= -999 or self._is_spike(number) or self._is_beyond(number, _FAR)
+        if not is_repeated or (number <= -999 and self._low >= 0):
+            return is_repeated
+        if is_amount(column) or self._has_long_tail(number):
             return abs(number) >= 9999 and self._is_beyond(number, _VERY_FAR)
         return self._is_beyond(number, _FAR)
 

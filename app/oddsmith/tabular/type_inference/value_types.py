@@ -5,7 +5,12 @@ from typing import Any, NamedTuple
 
 from oddsmith.tabular.schema import PADDING, Column, ColumnType, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
-from oddsmith.tabular.type_inference.name_hints import is_code_name, is_id_name, is_measurement
+from oddsmith.tabular.type_inference.name_hints import (
+    is_code_name,
+    is_id_name,
+    is_measurement,
+    may_hold_codes,
+)
 from oddsmith.tabular.values.booleans import truth
 from oddsmith.tabular.values.dates import parse_date
 from oddsmith.tabular.values.missing import says_unknown
@@ -14,7 +19,9 @@ FEW = 0.2
 _FEW_BAD_DATES = 0.05
 # So few different numbers lose little as levels, and a word among them is likely to be one more level.
 _MOST_LEVELS = 12
-_FEW_WORDS, _MANY_NUMBERS = 3, 20
+# Among a few more, so is a word that is about as common as they are, like the chromosome "X".
+_MOST_LEVELS_IF_COMMON, _FEWEST_OF_A_LEVEL = 50, 5
+_MANY_VALUES = 20
 _LONGEST_STRAY = 100
 _CODE = re.compile(r"(?=.*\d)(?=.*(?:[^\W\d_]|\d[-/]\d))[\w/#.+-]+")
 _DIGIT = re.compile(r"\d")
@@ -41,7 +48,7 @@ def value_type(column: Column, stats: ColumnStats) -> ValueType | None:
     if with_other_mark > FEW * stats.numbers.parsed or not _are_few_among_numbers(column, strays, stats):
         return None
     # A file that declares strings means its digits as text. Words or units may have forced it to, though.
-    if column.declared_strings and not (stats.units or (strays and not _has_few_levels(stats))):
+    if column.declared_strings and not (stats.units or (strays and not _may_be_levels(column, {}, stats))):
         return None
     return ValueType("number", strays)
 
@@ -54,23 +61,21 @@ def continued_type(column: Column, stats: ColumnStats, like: Column) -> ValueTyp
     counts: ParseCounts[Any] = stats.numbers if like.type == "number" else stats.dates
     if like.type_given:
         return ValueType(like.type, {})
-    failures = counts.failures.counts
+    failures, distinct = counts.failures.counts, like.profile.distinct if like.profile else 0
+    may_be_levels = like.type == "number" and distinct <= _MOST_LEVELS
     if like.type == "number" and like.whole and not (like.grouped or like.fractions or is_measurement(like)):
         is_named = is_id_name(like.name) or is_code_name(like.name)
-        has_few_levels = like.profile is not None and like.profile.distinct <= _MOST_LEVELS
+        largest = like.profile.maximum or 0 if like.profile else 0
         has_codes = any(
-            is_named
-            or (_CODE.fullmatch(text) and not parse_date(text))
-            or (has_few_levels and _DIGIT.match(text))
+            is_named or _is_code(text, like.name, largest) or (may_be_levels and _DIGIT.match(text))
             for text in _words(failures)
         )
-        if (has_codes or stats.code or stats.long_id or _has_suffixes(like, stats)) and not stats.has_marks:
+        # A month of "07" is a number like the others, but the postcode "01234" is not.
+        has_zeros = stats.code is not None and len(stats.code.text) > 2
+        if (has_codes or has_zeros or stats.long_id or _has_suffixes(like, stats)) and not stats.has_marks:
             return ValueType("category", {})
     strays = _strays(column, counts, stats) or {}
     words = _words(strays)
-    may_be_levels = (
-        like.type == "number" and like.profile is not None and like.profile.distinct <= _MOST_LEVELS
-    )
     if may_be_levels or sum(words.values()) > FEW * stats.values:
         strays = {text: count for text, count in strays.items() if text not in words}
     if like.takes_booleans:
@@ -113,30 +118,45 @@ def _words(strays: dict[str, int]) -> dict[str, int]:
 def _are_few_among_dates(strays: dict[str, int], stats: ColumnStats) -> bool:
     words = _words(strays)
     with_digits = sum(count for text, count in words.items() if _DIGIT.search(text))
-    is_few = sum(words.values()) <= FEW * stats.values or _are_remarks(words, stats.dates.parsed)
-    return is_few and with_digits <= max(1, _FEW_BAD_DATES * stats.values)
+    return _are_few(words, stats.dates.parsed, stats) and with_digits <= max(1, _FEW_BAD_DATES * stats.values)
 
 
 def _are_few_among_numbers(column: Column, strays: dict[str, int], stats: ColumnStats) -> bool:
     if not (words := _words(strays)):
         return True
-    if _has_few_levels(stats) or is_id_name(column.name):
+    if _may_be_levels(column, words, stats) or is_id_name(column.name):
         return False
     if not (stats.units or is_measurement(column)):
         # Among decimals, "V58.67" is a code as 250.01 is, but "1.5x" is a slip.
-        codes = [text for text in words if _CODE.fullmatch(text)]
+        codes = [text for text in words if _is_code(text, column.name, stats.largest)]
         if any(text[0].isalpha() or not stats.has_marks for text in codes):
             return False
-    return sum(words.values()) <= FEW * stats.values or _are_remarks(words, stats.numbers.parsed)
+    return _are_few(words, stats.numbers.parsed, stats)
 
 
-def _are_remarks(words: dict[str, int], values: int) -> bool:
-    """A word or two, such as "ongoing", may fill any share of a column that has plenty of values."""
-    return len(words) <= _FEW_WORDS and values >= _MANY_NUMBERS and not any(map(_DIGIT.search, words))
+def _are_few(words: dict[str, int], values: int, stats: ColumnStats) -> bool:
+    """One word, such as "ongoing", may fill any share of a column, since being missing then stands for it."""
+    return sum(words.values()) <= FEW * stats.values or (len(words) == 1 and values >= _MANY_VALUES)
 
 
-def _has_few_levels(stats: ColumnStats) -> bool:
-    """The fast path counts no values, so after it a yes is what has the column read again and counted."""
+def _is_code(text: str, name: str, largest: float) -> bool:
+    """Say whether a cell is like "C700103", or like "4411B" among four digits. "10k" is no code there."""
+    if not _CODE.fullmatch(text) or parse_date(text):
+        return False
+    digits = len(text) - len(text.lstrip("0123456789"))
+    return digits in (0, len(f"{largest:.0f}")) or may_hold_codes(name)
+
+
+def _may_be_levels(column: Column, words: dict[str, int], stats: ColumnStats) -> bool:
+    """Say whether the column has so few different numbers that its words may be further levels.
+
+    After the fast path the counts are incomplete, so True makes the column be read again.
+    """
     others = stats.numbers.failures.counts.keys() | stats.na_counts.keys()
     counts = [count for text, count in stats.value_counts.counts.items() if text.strip(PADDING) not in others]
-    return len(counts) <= _MOST_LEVELS and (stats.used_fast_path or 2 * len(counts) <= sum(counts))
+    if len(counts) <= _MOST_LEVELS:
+        return stats.used_fast_path or 2 * len(counts) <= sum(counts)
+    commonest = max(words.values(), default=0)
+    if len(counts) > _MOST_LEVELS_IF_COMMON or commonest < _FEWEST_OF_A_LEVEL or is_measurement(column):
+        return False
+    return stats.used_fast_path or 2 * len(counts) <= sum(counts) <= 2 * commonest * len(counts)

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from oddsmith.tabular.schema import normalise
 
 _PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("1", "0"), ("1.0", "0.0"))
 _TRUTH = {word: value for pair in _PAIRS for word, value in zip(pair, (True, False), strict=True)}
 # These name a positive class, but a cell that says "pos" is no boolean.
-_VERDICTS = (("positive", "negative"), ("pos", "neg"), ("+ve", "-ve"), ("+", "-"), ("1", "-1"), ("+1", "-1"))
-_NEGATION = re.compile(r"(?:no|not|non)[ _-]?")
+_VERDICTS = (
+    *(("positive", "negative"), ("pos", "neg"), ("+ve", "-ve"), ("+", "-"), ("p", "n"), ("1", "-1")),
+    *(("+1", "-1"), ("present", "absent"), ("with", "without"), ("ja", "nein"), ("oui", "non")),
+)
+NEGATION = r"(?:not|non|no|without)"
+_GAP = re.compile(r"(?<=\w)[ _-]+(?=\w)")
 
 
 def truth(text: str) -> bool | None:
@@ -33,13 +38,17 @@ def are_booleans(levels: Iterable[str]) -> bool:
 def affirmative(classes: Sequence[str]) -> int | None:
     """Return the index of the one of two labels that says yes, or None if their words do not tell.
 
-    It is "Y" beside "N", "pos" beside "neg", and "churn" beside "no churn".
+    It is "Y" beside "N", "tested_positive" beside "tested_negative", and "churn" beside "no churn" or "no".
     """
     if len(classes) != 2:
         return None
-    keys = [normalise(label) for label in classes]
+    keys = [normalise(label).removesuffix(".") for label in classes]
+    if are_booleans(keys):
+        return None if truth(keys[0]) == truth(keys[1]) else int(bool(truth(keys[1])))
     for index, (yes, no) in enumerate((keys, keys[::-1])):
-        is_negated = no.endswith(yes) and _NEGATION.fullmatch(no.removesuffix(yes)) is not None
-        if is_negated or (yes, no) in _VERDICTS or (truth(yes) and are_booleans(keys) and not truth(no)):
+        is_negated = no == "no" or re.fullmatch(f"{NEGATION}[ _-]?", no.removesuffix(yes)) is not None
+        words = _GAP.split(yes), _GAP.split(no)
+        differing = [pair for pair in zip_longest(*words) if pair[0] != pair[1]]
+        if is_negated or (len(differing) == 1 and differing[0] in _VERDICTS):
             return index
     return None

@@ -11,8 +11,15 @@ from oddsmith.errors import listed, quoted
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.booleans import truth
-from oddsmith.tabular.values.dates import ParsedDate, date_label, is_midnight, parse_date, serial_date
-from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS, is_na_level
+from oddsmith.tabular.values.dates import (
+    ParsedDate,
+    date_label,
+    is_future,
+    is_midnight,
+    parse_date,
+    serial_date,
+)
+from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS, is_na_level, says_unknown
 from oddsmith.tabular.values.nested import as_cell
 from oddsmith.tabular.values.numbers import (
     INFINITIES,
@@ -92,7 +99,7 @@ def _as_meant(column: Column, date: ParsedDate) -> datetime:
     timestamp = date.preferring(column.day_first)
     if column.local_days and is_midnight(timestamp + date.offset):
         timestamp += date.offset
-    if column.in_past and date.has_short_year and timestamp > datetime.now() + timedelta(days=1):
+    if column.in_past and date.has_short_year and is_future(timestamp):
         timestamp = timestamp.replace(year=timestamp.year - 100)
     return timestamp
 
@@ -229,6 +236,8 @@ def _number_from_text(column: Column, text: str) -> float:
     if column.takes_booleans and (flag := truth(key)) is not None:
         return float(flag)
     parsed = parse_number(text)
+    if parsed is None and says_unknown(text) and any(map(says_unknown, column.missing_markers)):
+        return math.nan  # training had "unknown", so "TBD" is no surprise
     if parsed is None:
         raise CellError(f"{quoted(text)} is not a number. Send a number, or null if it is unknown.")
     _check_unit(column, parsed, text)

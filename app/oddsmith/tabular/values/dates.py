@@ -130,6 +130,11 @@ def _offset(parts: dict[str, str]) -> timedelta:
     return -size if parts["east"].startswith("-") else size
 
 
+def is_future(timestamp: datetime) -> bool:
+    """Say whether a time is yet to come in every zone."""
+    return timestamp > datetime.now() + timedelta(days=1)
+
+
 def is_midnight(timestamp: datetime) -> bool:
     return timestamp.time() == time()
 

@@ -17,7 +17,7 @@ _PADDED = re.compile(r"0[0-9]+")
 # As a program writes a number. Whoever writes 1.10 means that spelling, and not the value.
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
 _MOST_LEVELS_OF_FLAGS = 20
-_LAST_STOP = re.compile(r"(?<=[^\W_])[.,;]$")
+_IDLE_END = re.compile(r"(?<=[^\W_])[.,;]$|^'(?=[=+@-])")
 _WORD_GAP = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
@@ -98,8 +98,8 @@ def _only(codes: Iterable[int]) -> int | None:
 
 
 def loose_key(key: str) -> str:
-    """Drop a level key's closing full stop or comma, and put one space between its words."""
-    return key if key.isalnum() else _WORD_GAP.sub(" ", _LAST_STOP.sub("", key))
+    """Drop a key's closing stop, and an export's opening apostrophe, and put one space between its words."""
+    return key if key.isalnum() else _WORD_GAP.sub(" ", _IDLE_END.sub("", key))
 
 
 def canonical_key(key: str) -> str:

@@ -28,7 +28,7 @@ ERROR_CELLS = frozenset(
     | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
     | {"#" * width for width in range(3, 21)}
 )
-# Normalised spellings that mean "unknown" among numbers or dates, and stand for themselves anywhere else.
+# Normalised spellings that mean "unknown" among numbers or dates. `missing.py` has those among levels.
 NA_VALUES = (
     ERROR_CELLS
     | INFINITIES

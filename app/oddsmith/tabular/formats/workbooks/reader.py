@@ -73,6 +73,7 @@ def _unmerged(
         )
         for start in starts:
             down, across = by_corner[number, start]
+            across = across[:1] if " " in row[start] else across  # a remark only needs the room
             covered |= dict.fromkeys(
                 range(start, min(start + len(across), len(row))), (down.stop, row[start])
             )
