@@ -19,7 +19,7 @@ from oddsmith.classifier.task.roles import default_features
 from oddsmith.classifier.task.samples import cells_of_batch
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import text_profiles
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, connected_groups, copied_rows, lies_within
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import Notice
@@ -53,22 +53,27 @@ def with_duplicates_together(task: Task) -> Task:
     if not columns or not (is_asked or _may_have_copies(task, columns)):
         return searched
     rows = np.flatnonzero(task.labels >= 0)
-    hashes = _hash_rows(task.table, columns, rows)
+    varied = _most_varied(columns, len(task.labels))
+    hashes = _hash_rows(task.table, varied, rows)
+    # Only rows that are alike in the most varied columns need to be compared in the others.
+    suspects = np.flatnonzero(_are_repeated(hashes))
+    if len(varied) < len(columns) and len(suspects):
+        hashes[suspects] = _hash_rows(task.table, columns, rows[suspects])
     if not (is_asked or _has_enough_copies(hashes, task.labels[rows])):
         return searched
     # Rows that differ only in their label stay together too, or each would be tested on its contradiction.
-    _, kinds, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    if not is_asked and _fill_a_grid(task.table, columns, len(sizes)):
+    _, kinds, sizes = np.unique(hashes[suspects], return_inverse=True, return_counts=True)
+    if not is_asked and _fill_a_grid(task.table, columns, len(sizes) + len(rows) - len(suspects)):
         return task
     duplicates = np.full(len(task.labels), -1)
-    duplicates[rows] = np.where(sizes[kinds] > 1, kinds, -1)
+    duplicates[rows[suspects]] = np.where(sizes[kinds] > 1, kinds, -1)
     groups = duplicates
     if task.groups is not None:
         groups = connected_groups(task.groups, duplicates)
         if not is_asked and (lies_within(duplicates, task.groups) or _chains_groups(task.groups, groups)):
             return task
     message = (
-        f"{np.count_nonzero(duplicates >= 0):,} of {len(kinds):,} rows have an exact copy, so random splits "
+        f"{np.count_nonzero(duplicates >= 0):,} of {len(rows):,} rows have an exact copy, so random splits "
         'keep each row with its copies. If they are separate cases that happen to be alike, set "duplicates" '
         'to "independent".'
     )
@@ -87,15 +92,10 @@ def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
     A share s of n rows makes at least s n / 2 pairs, and a random m rows keep (m / n)² of those. So a sample
     of about 50 √n rows is enough. The most varied columns alone usually tell all its rows apart.
     """
-    rows, spellings, varied = len(task.labels), 1, []
+    rows, varied = len(task.labels), _most_varied(columns, len(task.labels))
     size = math.ceil(math.sqrt(2 * _EXPECTED_PAIRS * rows / LEAST_DEPENDENT_SHARE))
     if 2 * size > np.count_nonzero(task.labels >= 0):
         return True
-    for column in sorted(columns, key=_distinct, reverse=True):
-        varied.append(column)
-        spellings *= _distinct(column)
-        if spellings >= _SPELLINGS_A_ROW * rows or _distinct(column) >= _NEARLY_ALL * rows:
-            break
     sample = np.sort(np.random.default_rng(0).choice(np.flatnonzero(task.labels >= 0), size, replace=False))
 
     def count_repeats(among: Sequence[Column]) -> tuple[int, int]:
@@ -108,6 +108,24 @@ def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
     if repeats >= _FEWEST_PAIRS and len(varied) < len(columns):
         repeats, conflicts = count_repeats(columns)
     return repeats >= _FEWEST_PAIRS and conflicts < max(_MANY_CONFLICTS, repeats / 3)
+
+
+def _most_varied(columns: Sequence[Column], rows: int) -> list[Column]:
+    """Return as few columns as will probably tell the rows apart."""
+    spellings, varied = 1, []
+    for column in sorted(columns, key=_distinct, reverse=True):
+        varied.append(column)
+        spellings *= _distinct(column)
+        if spellings >= _SPELLINGS_A_ROW * rows or _distinct(column) >= _NEARLY_ALL * rows:
+            break
+    return varied
+
+
+def _are_repeated(hashes: Ints) -> Bools:
+    ordered = np.sort(hashes)
+    repeated = pa.array(ordered[1:][ordered[1:] == ordered[:-1]])
+    flags: Bools = pc.is_in(hashes, repeated).to_numpy(zero_copy_only=False)
+    return flags
 
 
 def _count_kinds(hashes: Ints) -> int:
