@@ -168,9 +168,8 @@ def test_a_model_with_a_found_group_is_reproduced_retrained_and_updated():
         assert again.recipe == model.recipe
         assert posteriors(again, frame) == approx(posteriors(model, frame))
     assert not update(model, records(frame[:2]), []).warnings
-    anonymous = retrain(model, table(frame[["x", "y"]]), None)
-    assert anonymous.recipe.group_column is None
-    assert "group_lapsed" in codes(anonymous.warnings)
+    with pytest.raises(InvalidInputError, match="patient_id"):  # it would be calibrated on known patients
+        retrain(model, table(frame[["x", "y"]]), None)
 
 
 @pytest.mark.parametrize("resampling", RANDOM_METHODS)

@@ -113,6 +113,14 @@ def test_an_append_gives_what_one_upload_of_both_files_would(api, name, first, m
     assert (child["columns"][0]["type"], rows(api, child)) == (whole["columns"][0]["type"], rows(api, whole))
 
 
+def test_a_sentinel_stays_missing_until_new_numbers_surround_it(api):
+    parent = api.upload({"x": [1, 2, 3, 99, 99]})
+    assert cells(api, append(api, parent, [{"x": 4}, {"x": 99}]), "x")[-2:] == [4, None]
+    child = append(api, parent, [{"x": 98}, {"x": 99}, {"x": 105}])
+    assert cells(api, child, "x")[-3:] == [98, 99, 105]
+    assert cells(api, append(api, child, [{"x": 99}]), "x")[-1] == 99
+
+
 def test_a_change_of_type_is_told_and_a_given_type_holds(api):
     first, more = b"ref,y\n1,a\n2,b\n", b"ref,y\nC3,a\n"
     assert "type_changed" in codes(append(api, api.upload(first), more))

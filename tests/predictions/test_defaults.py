@@ -235,3 +235,16 @@ def test_a_recordings_id_in_another_spelling_is_not_unused(api):
     api.finish(api.http.put("/models/spelt/recording", json={"id_column": "ticket_id"}))
     reply = api.post("/models/spelt/predict", rows=[{"TicketId": 7, "x": 1}])
     assert (reply["predictions"][0]["id"], codes(reply)) == (7, set())
+
+
+def test_a_batch_of_plain_numbers_loses_each_columns_own_sentinels(api):
+    table = {"children": [0, 1, 2, 3, 99, 99], "kilos": [60, 99, 70, 110, 80, 90], "y": list("aabbab")}
+    model = api.post("/models", dataset=api.upload(table)["id"], target="y", algorithm="naive_bayes")
+
+    def posteriors(rows):
+        reply = api.post(f"/models/{model['id']}/predict", rows=rows)
+        return [each["posteriors"]["a"] for each in reply["predictions"]]
+
+    sent = [{"children": 99, "kilos": 99}, {"children": 1, "kilos": -999}]
+    meant = [{"children": None, "kilos": 99}, {"children": 1, "kilos": None}]
+    assert posteriors(sent * 3) == approx(posteriors(meant) * 3)

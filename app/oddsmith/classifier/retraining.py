@@ -11,9 +11,6 @@ from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.training import train
 from oddsmith.classifier.updating import PRIORS_LAPSED, new_class_warnings
 from oddsmith.engine.progress import Progress, no_progress
-from oddsmith.errors import Notice, quoted
-from oddsmith.tabular.schema import find_name
-from oddsmith.tabular.type_inference.name_hints import is_subject_name
 
 
 def retrain(
@@ -28,12 +25,6 @@ def retrain(
     if (new or len(labels) != len(parent.classes)) and recipe.priors not in (None, "uniform"):
         recipe = recipe.changed(priors=None)
         warnings.append(PRIORS_LAPSED)
-    group = recipe.group_column
-    # Such a column is found unasked, so nobody may have meant every later dataset to have it.
-    if group and is_subject_name(group) and find_name(group, [each.name for each in table.columns]) is None:
-        recipe = recipe.changed(group_column=None)
-        message = f"The dataset has no column {quoted(group)}, so its rows are not grouped by that."
-        warnings.append(Notice("group_lapsed", message, group))
     recipe = _for_widened_columns(recipe, parent, table)
     child = train(table, recipe, progress, parent.positive_class, start=parent)
     return replace(child, warnings=[*warnings, *child.warnings])

@@ -1,4 +1,4 @@
-"""What happens when new rows take the place of the rows that have their key."""
+"""Replaces a dataset's rows by the appended rows that have the same key."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -41,7 +41,7 @@ class Replacement:
         self._codes = _cut_like(codes, parts)
         old_codes = list(self._codes_of_old_rows(distinct))
         self.keeps_old: list[Bools] = [codes < 0 for codes in old_codes]
-        """For each chunk of the parent, the rows that stay."""
+        """This has a mask for each chunk of the old dataset, true for the rows that no new row replaces."""
         replaced = np.concatenate([codes[codes >= 0] for codes in old_codes])
         self._replaced_row = _last_places(replaced, len(distinct))
         self._replaced_cells = self._cells_of_replaced_rows() if len(replaced) else {}
@@ -70,7 +70,7 @@ class Replacement:
             raise InvalidInputError("unknown_column", detail)
 
     def _refuse_merged_keys(self, keys: pa.Array) -> None:
-        """Rows that now share a key may have had two, before their upload merged like spellings."""
+        """Refuse a key that several old rows share, since the upload may have merged two keys into it."""
         stored = self._stored[self._key.name]
         chunks = range(len(self._parent.chunks))
         old = pa.chunked_array([comparable_keys(self._old_cells(chunk, stored), stored) for chunk in chunks])
@@ -104,7 +104,7 @@ class Replacement:
                 parts = []
 
     def _cells_of_replaced_rows(self) -> dict[str, pa.Array]:
-        """Only the columns that some new row lacks are read."""
+        """Read the replaced rows' old cells, in each column that some new row lacks."""
         chunks = [(chunk, ~keeps) for chunk, keeps in enumerate(self.keeps_old) if not keeps.all()]
         return {
             column.name: pa.concat_arrays(

@@ -11,6 +11,7 @@ from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import holds_days
 from oddsmith.tabular.type_inference.levels import has_no_type_yet
 from oddsmith.tabular.type_inference.value_types import continued_type
+from oddsmith.tabular.values.missing import SENTINELS
 
 _VALUES = ("number", "date")
 _STRINGS = ("category", "text")
@@ -23,6 +24,7 @@ def widened(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
     if column.undecided_dates and new.type == "date" and not new.order_unknown:
         return replace(_in_place_of(column, new), blanks=_both(column.blanks, new.blanks))
     _refuse_another_guess(column, new)
+    column = _without_surrounded_sentinels(column, new)
     found = (
         [marker for marker in new.missing_markers if marker in new.blanks] if new.type == column.type else []
     )
@@ -70,13 +72,31 @@ def continued(column: Column, new: Column | None) -> Column:
 
 
 def _first_type(column: Column, new: Column) -> Column:
-    """A column that has held nothing, or only words such as "unknown", takes the type of its first values."""
+    """Give a column that has held nothing, or only words such as "unknown", the type of its first values."""
     words = _levels(column)
     if words and new.type in _STRINGS:
         return column
     taken = _in_place_of(column, new)
     markers = _both(taken.missing_markers, words)
     return replace(taken, missing_markers=markers, blanks=_both(column.blanks, [*words, *new.blanks]))
+
+
+def _without_surrounded_sentinels(column: Column, new: Column) -> Column:
+    """Let a sentinel such as 99 be a number again, once new rows have ordinary numbers on both its sides."""
+    low, high = new.span or (0, 0)
+    real = {
+        each
+        for each in column.sentinels
+        if low < float(each) < high and (high if float(each) > 0 else low) not in SENTINELS
+    }
+    if not real:
+        return column
+    markers = tuple(each for each in column.missing_markers if each not in real)
+    return replace(
+        column,
+        missing_markers=markers,
+        blanks=_both((each for each in column.blanks if each not in real), [""]),
+    )
 
 
 def _in_place_of(column: Column, new: Column) -> Column:

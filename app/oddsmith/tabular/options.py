@@ -80,7 +80,9 @@ class ReadOptions:
         `own` has its values in `missing_in`.
         """
         like = self.precedent.column(name)
-        markers = (*(like.missing_markers if like else ()), *self._missing, *own)
+        # Whether a number such as 99 is still a sentinel depends on the new rows, so it is kept for now.
+        earlier = [each for each in like.missing_markers if each not in like.sentinels] if like else []
+        markers = (*earlier, *self._missing, *own)
         kept = (*(like.not_missing if like else ()), *self._not_missing)
         is_key = self.precedent.key is not None and name_key(name) == name_key(self.precedent.key)
         return Column(

@@ -20,6 +20,7 @@ PADDING = (
     " \t\n\r\v\f\0\x1a\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 # A separator between two digits is kept, so that "q1_1" is not "q11".
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=\d)[\s_.-]+(?=[^\W\d_])")
 
@@ -126,7 +127,7 @@ class Column:
     span: tuple[float, float] | None = None
     """Its least and its greatest number. Earlier releases did not keep them."""
     small_percents: float | None = None
-    """Of percentages, the share that lay between -1% and 1%, and so could be mistaken for fractions."""
+    """This share of its percentages lay between -1% and 1%, and so could be mistaken for fractions."""
     undecided_dates: bool = False
     """It is a category only because nothing showed whether its dates have the day or the month first."""
     local_days: bool = False
@@ -134,9 +135,15 @@ class Column:
     in_past: bool = False
     """A year of two digits never lies in the future, as with a date of birth."""
     moved_dates: bool = False
-    """One of those two rules changed some of its dates."""
+    """Some of its dates were changed by `local_days` or `in_past`."""
     merged_levels: tuple[tuple[str, str], ...] = ()
-    """Each level that gave way to another for more than its letter case, with that other."""
+    """These are pairs of a spelling and the level that replaced it, where more than letter case differed."""
+
+    @property
+    def sentinels(self) -> list[str]:
+        """List the numbers, such as "-999", that an upload read as missing without being told to."""
+        found = (blank for blank in self.blanks if blank in self.missing_markers)
+        return [blank for blank in found if self.type == "number" and _NUMBER.fullmatch(blank)]
 
 
 def row_width(columns: Iterable[Column]) -> int:

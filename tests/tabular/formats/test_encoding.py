@@ -85,6 +85,13 @@ def test_a_near_tie_goes_to_windows_1252_and_other_code_pages_are_still_found(en
     assert read(cities(cells).encode(encoding), types="city:text").cells("city") == cells
 
 
+@pytest.mark.parametrize("rows", [30, 300])
+def test_a_few_polish_words_among_english_ones_stay_polish(rows):
+    towns = (["Łódź", "Kraków", "Gdańsk"] * rows)[:rows]
+    lines = (f"{('Leeds', 'York')[at % 2]},{town},yes\r\n" for at, town in enumerate(towns))
+    assert read(("city,town,paid\r\n" + "".join(lines)).encode("cp1250")).cells("town") == towns
+
+
 @pytest.mark.parametrize("price", ["£{}.13", "¥{}", "£0-£{}k"])
 def test_prices_among_bare_numbers_keep_their_sign(price):
     file = "amount,term,default\n" + "".join(f"{price.format(n)},36,{n % 2}\n" for n in range(600))

@@ -50,6 +50,7 @@ class RowMatcher:
         self._classifier = classifier
         self._names = dict.fromkeys([*classifier.columns, *others]).keys()
         self._outer = _outer_names(self._names)
+        self._misspellings = Misspellings(classifier.used_columns)
 
     def __call__(
         self, rows: Sequence[Any], first_row: int = 0, expected: Collection[str] = ()
@@ -57,7 +58,6 @@ class RowMatcher:
         """Errors count the rows from `first_row`. The keys `expected` draw no warning if they are unused."""
         named, row_warnings, unused, keys = [], {}, dict[str, None](), None
         exact: list[str] | None = None
-        misspellings = None
         for at, row in enumerate(rows):
             if not isinstance(row, (dict, Mapping)):
                 raise InvalidInputError(
@@ -74,9 +74,10 @@ class RowMatcher:
             # Rows of one request nearly always have the same keys.
             if row.keys() != keys:
                 keys = row.keys()
-                match = _match_keys(keys, self._names, f"Row {first_row + at + 1}")
-                misspellings = misspellings or _misspellings_of(self._classifier, expected)
-                absent = absent_features(self._classifier, match, f"Row {first_row + at + 1}", misspellings)
+                where = f"Row {first_row + at + 1}"
+                match = _match_keys(keys, self._names, where)
+                misspellings = self._misspellings if len(unused) < _MOST_KEYS_COMPARED else None
+                absent = absent_features(self._classifier, match, where, misspellings, expected)
                 unused.update(dict.fromkeys(match.unused))
             named.append(match.renamed(row))
             if absent:
@@ -128,26 +129,34 @@ def _match_keys(keys: Iterable[str], names: Collection[str], where: str) -> Matc
 
 
 class Misspellings:
-    """Refuses an unused key that is nearly the name of an absent column. `others` are known to be no slip."""
+    """Finds the keys that are nearly, but not quite, one of some column names."""
 
-    def __init__(self, names: Collection[str], others: Collection[str] = ()) -> None:
-        self._names, self._others = names, others
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
         self._near: dict[str, list[str]] = {}
 
-    def refuse(self, match: Match, where: str) -> None:
-        for key in match.unused:
-            if key not in self._near and len(self._near) < _MOST_KEYS_COMPARED:
-                self._near[key] = [] if find_name(str(key), self._others) else self._names_near(str(key))
-            if absent := [name for name in self._near.get(key, ()) if name not in match.keys]:
+    def refuse(self, match: Match, where: str, known: Collection[str] = ()) -> None:
+        """Refuse an unused key that is nearly the name of an absent column, unless it is a `known` one."""
+        for key in map(str, match.unused[:_MOST_KEYS_COMPARED]):
+            absent = [name for name in self._remembered(key) if name not in match.keys]
+            if absent and find_name(key, known) is None:
                 raise InvalidInputError(
                     "misspelt_column",
                     f"{where} has {quoted(key)} but no {quoted(absent[0])}, which looks like a slip. Correct "
                     f"the name. If they are two columns, send {quoted(absent[0])} too, with its cells empty.",
                 )
 
-    def _names_near(self, key: str) -> list[str]:
+    def _remembered(self, key: str) -> list[str]:
+        """Return the names near a key. A caller sends the same unused keys with every request."""
         if len(key) > _LONGEST_COMPARED:
             return []
+        if (near := self._near.get(key)) is None:
+            if len(self._near) > 10 * _MOST_KEYS_COMPARED:
+                self._near.clear()
+            near = self._near[key] = self._names_near(key)
+        return near
+
+    def _names_near(self, key: str) -> list[str]:
         own, alike = name_key(key), self._by_digits.get(tuple(_DIGITS.findall(key)), {})
         close = get_close_matches(own, alike, cutoff=_NEAR)
         # "height" is no slip for "weight", but "icnome" is one for "income".
@@ -176,11 +185,6 @@ def refuse_split_columns(columns: Iterable[Column], rows: int, match: Match) -> 
             )
 
 
-def _misspellings_of(classifier: Classifier, expected: Collection[str] = ()) -> Misspellings:
-    others = [classifier.target.name, *classifier.role_columns, *(classifier.recipe.exclude or ()), *expected]
-    return Misspellings(classifier.used_columns, others)
-
-
 def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
     """Each name that an object of a row could have, such as `a` and `a.b` for `a.b.c`, and those in it."""
     found: dict[str, list[str]] = {}
@@ -191,12 +195,22 @@ def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
 
 
 def absent_features(
-    classifier: Classifier, match: Match, where: str, misspellings: Misspellings | None = None
+    classifier: Classifier,
+    match: Match,
+    where: str,
+    misspellings: Misspellings | None,
+    expected: Collection[str] = (),
 ) -> list[Notice]:
     """Warn of each feature that has no key. A row that has none of them, or misspells one, is refused."""
     absent = [name for name in classifier.used_columns if name not in match.keys]
-    if absent:
-        (misspellings or _misspellings_of(classifier)).refuse(match, where)
+    if absent and match.unused and misspellings:
+        known = [
+            classifier.target.name,
+            *classifier.role_columns,
+            *(classifier.recipe.exclude or ()),
+            *expected,
+        ]
+        misspellings.refuse(match, where, known)
     if absent and not any(name in match.keys for name in classifier.columns):
         found = f" It has {listed(match.unused)}." if match.unused else ""
         raise InvalidInputError(

@@ -12,7 +12,12 @@ from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.features.sets import readers_of
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks
-from oddsmith.classifier.inference.matching import absent_features, match_columns, refuse_split_columns
+from oddsmith.classifier.inference.matching import (
+    Misspellings,
+    absent_features,
+    match_columns,
+    refuse_split_columns,
+)
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader, read_partitions
 from oddsmith.classifier.readers.encoding_ahead import encode_ahead
@@ -41,7 +46,7 @@ class Scoring:
         self._classifier, self._table, self._progress = classifier, table, progress
         sources, match = match_columns(table, classifier.columns)
         self._of_columns = [
-            *absent_features(classifier, match, "The dataset"),
+            *absent_features(classifier, match, "The dataset", Misspellings(classifier.used_columns)),
             *_lost_words(sources, classifier),
         ]
         refuse_split_columns(table.columns, sum(table.partition_sizes), match)

@@ -20,7 +20,7 @@ from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.conform import as_levels
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.cells import level_key, read_level, sorted_levels
+from oddsmith.tabular.values.cells import is_marker, level_key, read_level, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
 from oddsmith.tabular.values.nested import as_cell
 
@@ -122,11 +122,12 @@ class LevelReader(Reader):
 
     @cached_property
     def _as_trained(self) -> list[dict[str | None, int]]:
-        """The cells that need no reading, because they are spelt exactly as a category's own levels."""
+        """Give the codes of the cells that need no reading: each category's own levels and missing values."""
         found = []
         for column, levels in zip(self.columns, self.levels, strict=True):
             spellings = levels if column.type == "category" else ()
-            found.append({None: MISSING} | dict(zip(spellings, count())))
+            blanks = (blank for blank in column.blanks if not blank or is_marker(column, blank))
+            found.append(dict.fromkeys([None, *blanks], MISSING) | dict(zip(spellings, count())))
         return found
 
     @cached_property

@@ -17,8 +17,7 @@ from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.cells import date_at, marker_numbers, read_number
-from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS
+from oddsmith.tabular.values.cells import date_at, missing_numbers, read_number
 from oddsmith.tabular.values.numbers import number_label
 
 Domain: TypeAlias = Literal["any", "amounts", "counts"]
@@ -28,7 +27,6 @@ LARGEST_NUMBER = 1e300
 
 _JSON_NUMBERS = frozenset({int, float, NoneType})
 _ROWS_WORTH_A_CHECK = 4
-_SENTINELS = np.array(list(NEGATIVE_SENTINELS))
 _WANTED = {"amounts": "a number that is not negative", "counts": "a whole number that is not negative"}
 
 
@@ -72,25 +70,28 @@ class NumberReader(Reader):
         return [[_cell(column, value) for value in values] for column, values in pairs]
 
     def _as_sent(self, rows: Rows) -> Floats | None:
-        """The cells, if they need no reading: each is a finite number or null, and means just that."""
+        """Read the cells all at once, if each is a finite number or null. Otherwise return None."""
         if len(rows) < _ROWS_WORTH_A_CHECK or self._has_own_rules:
             return None
         with suppress(KeyError, OverflowError):
             cells = list(self.cells(rows))
             if _JSON_NUMBERS.issuperset(map(type, cells)):
                 numbers = np.array(cells, np.float64).reshape(len(rows), -1)
-                needs_reading = np.isinf(numbers).any() or np.isin(numbers, _SENTINELS).any()
-                return None if needs_reading else numbers.T.copy()
+                return None if np.isinf(numbers).any() else self._without_sentinels(numbers.T.copy())
         return None
+
+    def _without_sentinels(self, numbers: Floats) -> Floats:
+        for at in np.flatnonzero(np.isin(numbers, self._sentinels).any(axis=1)).tolist():
+            numbers[at, np.isin(numbers[at], list(missing_numbers(self.columns[at])))] = np.nan
+        return numbers
+
+    @cached_property
+    def _sentinels(self) -> Floats:
+        return np.array(list(frozenset[float]().union(*map(missing_numbers, self.columns))))
 
     @cached_property
     def _has_own_rules(self) -> bool:
-        return any(
-            each.type == "date"
-            or each.small_percents == 0
-            or marker_numbers(each.missing_markers, each.decimal)
-            for each in self.columns
-        )
+        return any(each.type == "date" or each.small_percents == 0 for each in self.columns)
 
     def _checked(self, numbers: Floats, first_row: int) -> Floats:
         if self.domain == "any":

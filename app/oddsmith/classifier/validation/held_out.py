@@ -28,9 +28,9 @@ _MOST_PARAMETERS_AT_ONCE = 30_000_000
 
 @dataclass(frozen=True)
 class HeldOut:
-    """For each prediction its row, split and log-posteriors; for each split its size and log-priors.
+    """Holds the predictions that the splits made on their test rows, and each split's size and log-priors.
 
-    The last three are as in `Outcomes`, and are given only where counts were shared among the splits.
+    The last three fields are as in `Outcomes`, and are given only where counts were shared among the splits.
     """
 
     rows: Ints

@@ -248,7 +248,7 @@ def _of_posteriors(experiment: Experiment, divisions: Sequence[Division]) -> lis
 def _means(
     metric: MetricDefinition, terms: Floats, parts: Division, experiment: Experiment
 ) -> Iterator[Estimate]:
-    """For each part, a metric that is the weighted mean of the (predictions,) `terms` that are not NaN."""
+    """Estimate a metric in each part, as the weighted mean of the (predictions,) `terms` but for NaNs."""
     cells, weights = parts.crossed(experiment.splits), experiment.weights
     if (is_left_out := np.isnan(terms)).any():
         weights = np.where(is_left_out, 0.0, 1.0 if weights is None else weights)

@@ -39,7 +39,7 @@ Key: TypeAlias = tuple[str, int | None]
 Statistics: TypeAlias = Callable[[Floats], Iterable[tuple[Key, Floats]]]
 """From (rows, resamples) weights to the (resamples,) values of some metrics."""
 Draw: TypeAlias = Callable[[int, np.random.Generator], Floats]
-"""It gives the (rows, resamples) weights of so many resamples."""
+"""A function that draws a number of resamples, and returns their (rows, resamples) weights."""
 
 _CELLS_A_BATCH = 1_000_000
 _MOST_DRAWS = 2**62

@@ -71,7 +71,7 @@ def counts_at_thresholds(experiment: Experiment, class_index: int, max_points: i
 
 
 def counts_at_quantiles(experiment: Experiment, class_index: int, bins: int) -> ThresholdCounts:
-    """A cut below each of so many equal shares of the weight. Ties stay together, so there may be fewer."""
+    """Count the rows above thresholds that cut the weight into `bins` equal shares, or fewer with ties."""
     return _counts_at(experiment, class_index, partial(_quantile_cuts, bins=bins))
 
 

@@ -122,7 +122,7 @@ def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
 def influence_variances(
     influences: Floats, strata: Division, parts: Division, experiment: Experiment
 ) -> Floats:
-    """For each part, the variance of a statistic with these influences, each stratum's size being fixed.
+    """Estimate a statistic's variance in each part, from the rows' influences on it, in fixed strata.
 
     It is Σₕ Wₕ / (nₕ - 1) · Σ w (influence - its stratum's mean)², over strata h of weight Wₕ and effective
     size nₕ. For the AUC's influences, with the two sides as strata, that is DeLong's. It is NaN where a

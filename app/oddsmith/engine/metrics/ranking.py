@@ -183,7 +183,7 @@ class Ranking:
         )
 
     def auc_influences(self) -> Floats:
-        """Each row's (placement - AUC) / the weight of its side: the negatives', then the positives'.
+        """Return each row's influence on the AUC, (placement - AUC) / its side's weight, negatives first.
 
         Unlike variances, influences add up over classes and subtract over models.
         """

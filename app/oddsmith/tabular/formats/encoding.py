@@ -15,6 +15,8 @@ _NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "unicode-escape", "raw-unic
 _NEAR_TIE = 0.65
 # chardet goes by letters. In other code pages, the £ or ¥ of a price is a letter that no digit ever follows.
 _PRICE = re.compile(rb"(?<![\x80-\xff])[\xa3\xa5](?=[0-9])")
+# Windows-1252 would turn these Polish letters into signs such as ³ and £, in the middle of a word.
+_POLISH = re.compile(rb"[A-Za-z][\xb3\xb9\xbf][a-z]|(?<![A-Za-z0-9])\xa3[a-z\xf3\xea]")
 _WORD_BREAK = re.compile(r'[\s,;"]+', re.ASCII)
 
 
@@ -81,6 +83,8 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
     )
     best, least = ranking[0]["encoding"], _NEAR_TIE * ranking[0]["confidence"]
     if best is None or best == "cp1254":  # the Turkish page always nearly ties, as only six letters differ
+        return best
+    if best == "cp1250" and _POLISH.search(data):
         return best
     is_close = any(each["encoding"] == "cp1252" and each["confidence"] >= least for each in ranking)
     spoils_prices = best in ("cp874", "cp1250", "cp1251", "koi8-r", "koi8-u") and _PRICE.search(data)

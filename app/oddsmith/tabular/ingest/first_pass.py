@@ -32,7 +32,7 @@ class FirstPassResult:
 
 
 class FirstPass:
-    """One reading of a file. An earlier one may have shown what it has to do otherwise.
+    """Reads a file once. If the file must be read again, two arguments carry what the last reading found.
 
     `as_strings` holds the positions of the columns that were mistaken for numbers or dates. `templates` has
     what the options say of each column under its final name, which a header does not always give.
@@ -122,7 +122,7 @@ class FirstPass:
         )
 
     def _absent(self, names: Mapping[int, str]) -> dict[str, NDArray[np.bool_]]:
-        """For each key that only some rows of a JSON file have, mark the rows that lack it."""
+        """Return a mask of the JSON rows that lack a column's key, for each column that some row lacks."""
         row_keys, written = self._source.row_keys, self._source.names
         numbers = {keys: number for number, keys in enumerate(dict.fromkeys(row_keys))}
         of_rows = np.array([numbers[keys] for keys in row_keys], np.intp)

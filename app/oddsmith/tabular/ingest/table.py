@@ -52,7 +52,7 @@ class TableSummary:
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
     """One that has taken all its chunks, and could go on to more."""
     absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
-    """For each JSON key, a mask of the rows that lack it. It is filled only for a keyed append."""
+    """In a keyed append of JSON, this maps a column's name to a mask of the rows that lack its key."""
 
 
 def read_table(
@@ -84,7 +84,10 @@ def read_table(
 
 
 def _with_sentinels(first_pass: FirstPassResult, spill: Spill, options: ReadOptions) -> FirstPassResult:
-    """Only columns with a suspect are read again, and only until the other numbers come near it."""
+    """Find the numbers, such as -999, that stand for missing values, and add them to their columns' rules.
+
+    A column is scanned only if its least or greatest number is such a one, and only until others come near.
+    """
     scans = [
         SentinelScan(each, options.precedent.column(each.column.name))
         for each in first_pass.columns

@@ -165,7 +165,7 @@ class ColumnStats:
 
     def __init__(self, template: Column, *, as_strings: bool, capacity: int) -> None:
         self.template = template
-        """What the options say of its cells."""
+        """This holds the reading rules that the upload's options give the column."""
         self._as_strings = as_strings
         self.used_fast_path = False
         self.marks_assumed: set[DecimalMark] = set()
@@ -184,7 +184,7 @@ class ColumnStats:
         """The first cell with each unit."""
         self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
         self.has_fractions = False
-        """Known only of the cells that the fast path has not taken."""
+        """Some number is not whole. Cells that the fast path took are not counted."""
         self.largest = 0.0
         """The greatest size of its numbers."""
         self.sentinels: set[float] = set()

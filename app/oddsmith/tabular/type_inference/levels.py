@@ -74,7 +74,7 @@ def holds_ids(column: Column) -> bool:
 
 
 def tells_ids_apart(column: Column, value_counts: ValueCounts, like: Column | None) -> bool:
-    """The same as `holds_ids`, for a column that is being read."""
+    """Say whether a column that is being read holds ids, whose like spellings must not be merged."""
     if like is not None:
         return holds_ids(like)
     counts = value_counts.counts

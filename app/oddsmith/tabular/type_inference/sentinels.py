@@ -49,7 +49,7 @@ class SentinelScan:
 
     @property
     def has_suspects(self) -> bool:
-        """False once the other numbers have come near every sentinel that the first pass saw."""
+        """Say whether a possible sentinel still lies apart from the other numbers that have been scanned."""
         suspects = self.inferred.stats.sentinels - self._kept
         return any(self._low > self._high or self._stands_apart(number, _NEAR) for number in suspects)
 

@@ -1,4 +1,4 @@
-"""Whether a column holds numbers or dates, and which of its other cells then count as missing."""
+"""Decides whether a column holds numbers or dates, and which of its other cells then count as missing."""
 
 import re
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from oddsmith.tabular.type_inference.name_hints import (
     is_measurement,
     may_hold_codes,
 )
-from oddsmith.tabular.values.booleans import truth
 from oddsmith.tabular.values.dates import parse_date
 from oddsmith.tabular.values.missing import says_unknown
 
@@ -28,19 +27,20 @@ _DIGIT = re.compile(r"\d")
 
 
 class ValueType(NamedTuple):
-    """`strays` counts the spellings that do not fit the type, and are read as missing."""
+    """A column's type, with the counts of its `strays`: cells that do not fit, and are read as missing."""
 
     type: ColumnType
     strays: dict[str, int]
 
 
 def value_type(column: Column, stats: ColumnStats) -> ValueType | None:
-    """Return None for a column of levels or texts. `column` has its name and its conventions."""
+    """Choose between numbers and dates for a column, or return None if it holds levels or texts."""
     if stats.dates.parsed > stats.numbers.parsed:
         strays = _strays(column, stats.dates, stats)
         has_one_order = stats.dates.parsed_under[column.day_first] == stats.dates.parsed
-        fits = strays is not None and has_one_order and _are_few_among_dates(strays, stats)
-        return ValueType("date", strays) if strays is not None and fits else None
+        if strays is None or not has_one_order or not _are_few_among_dates(strays, stats):
+            return None
+        return ValueType("date", strays)
     strays = _strays(column, stats.numbers, stats)
     if not stats.numbers.parsed or strays is None or _are_codes(column, stats) or len(stats.units) > 1:
         return None
@@ -54,7 +54,7 @@ def value_type(column: Column, stats: ColumnStats) -> ValueType | None:
 
 
 def continued_type(column: Column, stats: ColumnStats, like: Column) -> ValueType:
-    """Choose for cells that are appended to the numbers or dates `like`.
+    """Choose the type of cells that are appended to `like`, a stored column of numbers or dates.
 
     Codes widen whole numbers to a category. Any other cell that is no stray is refused when it is read.
     """
@@ -78,8 +78,6 @@ def continued_type(column: Column, stats: ColumnStats, like: Column) -> ValueTyp
     words = _words(strays)
     if may_be_levels or sum(words.values()) > FEW * stats.values:
         strays = {text: count for text, count in strays.items() if text not in words}
-    if like.takes_booleans:
-        strays = {text: count for text, count in strays.items() if truth(text) is None}
     return ValueType(like.type, strays)
 
 
@@ -96,7 +94,7 @@ def _are_codes(column: Column, stats: ColumnStats) -> bool:
 
 
 def _has_suffixes(column: Column, stats: ColumnStats) -> bool:
-    """A letter on only some whole numbers, as in the stock code "4411L", is no unit."""
+    """Say whether only some whole numbers end in a letter, which is then no unit: "4411L" is a code."""
     is_rare = 0 < 2 * stats.with_attached_unit <= stats.numbers.parsed - stats.with_spaced_unit
     return is_rare and not (stats.has_marks or is_measurement(column))
 
@@ -135,7 +133,10 @@ def _are_few_among_numbers(column: Column, strays: dict[str, int], stats: Column
 
 
 def _are_few(words: dict[str, int], values: int, stats: ColumnStats) -> bool:
-    """One word, such as "ongoing", may fill any share of a column, since being missing then stands for it."""
+    """Say whether a column's words are few enough to be read as missing.
+
+    A single word, such as "ongoing", may fill any share of it, since a missing cell then means that word.
+    """
     return sum(words.values()) <= FEW * stats.values or (len(words) == 1 and values >= _MANY_VALUES)
 
 

@@ -55,9 +55,7 @@ def read_number(column: Column, cell: object) -> float:
     else:
         _require_missing(cell)
         return math.nan
-    if column.missing_markers and value in marker_numbers(column.missing_markers, column.decimal):
-        return math.nan
-    if value in NEGATIVE_SENTINELS and value in implied_sentinels(column):
+    if (column.missing_markers or value in NEGATIVE_SENTINELS) and value in missing_numbers(column):
         return math.nan
     if column.small_percents == 0 and 0 < abs(value) < 1 and "%" not in normalise(str(cell)):
         raise CellError(
@@ -65,6 +63,11 @@ def read_number(column: Column, cell: object) -> float:
             f'percentages of 1% and more. Send the one that you mean with its sign, as "{100 * value:g}%".'
         )
     return value
+
+
+def missing_numbers(column: Column) -> frozenset[float]:
+    """Return all the numbers that stand for a missing value in this column."""
+    return marker_numbers(column.missing_markers, column.decimal) | implied_sentinels(column)
 
 
 def implied_sentinels(column: Column) -> frozenset[float]:

@@ -69,7 +69,7 @@ class ParsedDate(NamedTuple):
     month_first: datetime | None
     zoned: bool
     offset: timedelta = timedelta()
-    """What was taken off to give UTC."""
+    """The zone's offset has been subtracted from both times, which are in UTC."""
     has_short_year: bool = False
 
     def value(self, day_first: bool) -> datetime | None:

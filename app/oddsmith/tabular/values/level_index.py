@@ -76,7 +76,7 @@ class LevelIndex:
 
     @cached_property
     def _by_loose_key(self) -> dict[str, list[int]]:
-        """Only the levels that are not their own loose key."""
+        """Map a `loose_key` to the codes of the levels that have it and are spelt otherwise."""
         found: dict[str, list[int]] = {}
         for key, code in self._by_spelling.items():
             if (loose := loose_key(key)) != key:
