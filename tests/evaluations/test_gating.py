@@ -151,7 +151,7 @@ def test_it_warns_where_passing_means_less_than_it_seems(api, sets, name):
     assert warned(min={"accuracy": 0.5}) == {"gate_ignores_coverage"}
     assert warned(min={"accuracy": 0.5, "coverage": 0.1}) == set()
     assert warned({"rule": "max_posterior"}, min={"f1": 0.5}, promote=True) == {"gate_under_another_rule"}
-    assert warned(max={"brier": 5}) == warned(min={"log_loss": 0.1}) == {"doubtful_bound"}
+    assert warned(min={"auc": 0.5}, max={"auc": 0.999}) == {"doubtful_bound"}
     api.http.delete(f"/datasets/{training}")
     assert warned(min={"auc": 0.5}) == {"training_rows_unknown"}
 
@@ -172,10 +172,93 @@ def test_a_model_that_learned_the_test_rows_is_not_promoted(api, sets, name):
     assert "learned" in gate["not_promoted"]
 
 
-def test_a_model_that_is_already_live_is_told_so(api, sets, name):
-    assert "gate_against_itself" in codes(
-        gated(api, train(api, name, sets["good"]), sets["test"], against=name)
+@pytest.mark.parametrize("gone", ["deleted", "imported"])
+def test_a_model_whose_training_rows_are_unknown_is_not_promoted(api, sets, name, gone):
+    train(api, name, sets["random"])
+    training = api.upload(TRAINING)["id"]
+    model = train(api, name, training)
+    if gone == "imported":
+        export = api.http.get(f"/models/{model}/export").content
+        model = api.finish(api.http.post(f"/models/import?name={name}&promote=false", content=export))["id"]
+    else:
+        api.http.delete(f"/datasets/{training}").raise_for_status()
+    gate = gated(api, model, sets["good"], min={"auc": 0.6}, promote=True)["gate"]
+    assert (gate["passed"], gate["held_back"], live(api, name)) == (True, ["training_rows_unknown"], 1)
+    assert gone in gate["not_promoted"]
+
+
+def test_a_model_that_learned_near_copies_of_the_test_rows_is_not_promoted(api, name):
+    random = np.random.default_rng(0)
+    words, labels = random.integers(3000, size=(400, 10)), random.choice(["a", "b"], 400).tolist()
+    changed = np.where(np.arange(10) == 4, 5000, words)
+    first, copies, test = (
+        api.upload(
+            [{"text": " ".join(f"w{n}" for n in row), "kind": y} for row, y in zip(*each, strict=True)]
+        )["id"]
+        for each in ((words[:200], labels[:200]), (words, labels), (changed[200:], labels[200:]))
     )
+    *_, model = (train(api, name, each, features=["text"]) for each in (first, copies))
+    gate = gated(api, model, test, against=name, promote=True)["gate"]
+    assert (gate["passed"], gate["held_back"], live(api, name)) == (True, ["trained_on_this_data"], 1)
+
+
+@pytest.mark.parametrize("confidence", [0.9, 1])
+def test_a_model_that_answers_fewer_rows_is_promoted_only_if_coverage_is_bounded(api, sets, name, confidence):
+    train(api, name, sets["random"])
+    model = train(api, name, sets["good"], decision={"rule": "min_confidence", "confidence": confidence})
+    gate = gated(api, model, sets["test"], against=name, promote=True)["gate"]
+    assert (gate["passed"], gate["held_back"], live(api, name)) == (True, ["coverage_dropped"], 1)
+    assert gated(api, model, sets["test"], against=name, min={"coverage": 0}, promote=True)["gate"][
+        "promoted"
+    ]
+
+
+def test_a_model_that_hands_off_as_many_rows_as_the_live_one_is_promoted(api, sets, name):
+    *_, model = (train(api, name, sets["good"], decision=REVIEW) for _ in range(2))
+    evaluation = gated(api, model, sets["test"], against=name, promote=True)
+    assert (values(evaluation)["coverage"] < 0.9, evaluation["gate"]["promoted"]) == (True, True)
+
+
+def test_labels_that_passed_under_another_rule_promote_nothing(api, sets, name):
+    train(api, name, sets["random"])
+    model = train(api, name, sets["good"], decision={"rule": "threshold", "threshold": 1})
+    asked = {"decision": {"rule": "max_posterior"}, "gate": {"min": {"sensitivity": 0.3}, "promote": True}}
+    gate = api.post("/evaluations/test", model=model, dataset=sets["test"], **asked)["gate"]
+    assert (gate["passed"], gate["held_back"]) == (True, ["gate_under_another_rule"])
+
+
+def test_a_gate_holds_back_what_training_would(api, sets, name):
+    train(api, name, sets["good"], decision={"rule": "threshold", "threshold": 0.7})
+    misspelt = TRAINING.assign(kind=TRAINING.kind.where(TRAINING.index > 1, "welll"))
+    for model, code in (
+        (train(api, name, sets["good"], algorithm="logistic_regression", l2=300), "decision_inherited"),
+        (train(api, name, api.upload(misspelt)["id"], decision=None, positive_class=None), "new_class"),
+    ):
+        gate = gated(api, model, sets["test"], min={"accuracy": 0.3}, promote=True)["gate"]
+        assert (gate["passed"], gate["held_back"], live(api, name)) == (True, [code], 1)
+
+
+def test_few_rows_that_beat_the_live_version_are_enough(api, sets, name):
+    train(api, name, sets["random"])
+    model = train(api, name, api.upload(TRAINING[:28])["id"], algorithm="logistic_regression")
+    assert gated(api, model, sets["test"], min={"auc": 0.6}, promote=True)["gate"]["held_back"] == [
+        "rows_dropped"
+    ]
+    assert gated(api, model, sets["test"], against=name, metric="auc", promote=True)["gate"]["promoted"]
+
+
+def test_a_gate_that_cannot_fail_is_refused(api, sets, name):
+    model = train(api, name, sets["good"])
+    for gate, named in [
+        ({"against": name}, "under test"),
+        ({"against": model, "min": {"auc": 0.5}}, "under test"),
+        ({"max": {"error": 5}}, "percentage"),
+        ({"min": {"accuracy": 95, "auc": 0.5}}, "percentage"),
+        ({"min": {"mcc": -2}}, "from -1 to 1"),
+        ({"min": {"auc": 0}, "max": {"error": 1}}, "worst model"),
+        ({"min": {"log_loss": 0.3}}, "worst model"),
+    ]:
+        assert named in api.refused("/evaluations/test", model=model, dataset=sets["test"], gate=gate)
 
 
 def test_a_gate_that_waited_does_not_undo_a_promotion(database_url):

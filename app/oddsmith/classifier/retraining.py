@@ -9,7 +9,7 @@ from oddsmith.classifier.recipe.rules import Decision, find_label
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.training import train
-from oddsmith.classifier.updating import PRIORS_LAPSED, new_class_warnings
+from oddsmith.classifier.updating import PRIORS_LAPSED
 from oddsmith.engine.progress import Progress, no_progress
 
 
@@ -21,12 +21,12 @@ def retrain(
     labels = read_labels(table, parent.target.name).classes
     new = [label for label in labels if find_label(label, parent.classes) is None]
     recipe = parent.recipe.changed(decision=decision, positive_class=None)
-    warnings = new_class_warnings(new, parent.target)
+    warnings = []
     if (new or len(labels) != len(parent.classes)) and recipe.priors not in (None, "uniform"):
         recipe = recipe.changed(priors=None)
         warnings.append(PRIORS_LAPSED)
     recipe = _for_widened_columns(recipe, parent, table)
-    child = train(table, recipe, progress, parent.positive_class, start=parent)
+    child = train(table, recipe, progress, parent.positive_class, start=parent, check_signal=True)
     return replace(child, warnings=[*warnings, *child.warnings])
 
 

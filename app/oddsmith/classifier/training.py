@@ -16,8 +16,10 @@ from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.reports import FitReport
 from oddsmith.classifier.selection.calibrating import fit_calibration
+from oddsmith.classifier.selection.inner_folds import NO_SIGNAL
 from oddsmith.classifier.selection.inner_validation import with_terms_chosen
 from oddsmith.classifier.selection.search import tune
+from oddsmith.classifier.selection.signal import lacks_signal
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
@@ -35,8 +37,14 @@ def train(
     progress: Progress = no_progress,
     inherited_positive: str | None = None,
     start: Classifier | None = None,
+    *,
+    check_signal: bool = False,
 ) -> Classifier:
-    """`start` is an earlier fit of the recipe. It may save time, and does not change the result."""
+    """Fit a recipe to a table.
+
+    `start` is an earlier fit of the recipe. It may save time, and does not change the result. A search or a
+    calibration warns of a model that has no signal anyway, and `check_signal` has any other recipe do so.
+    """
     task = open_task(
         table, recipe, inherited_positive=inherited_positive, encoder=start.encoder if start else None
     )
@@ -48,10 +56,13 @@ def train(
     progress(0.05)
     classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
     classifier = replace(classifier, features=tuple(each.measured(examples) for each in classifier.features))
+    row_count = int(np.count_nonzero(task.labels >= 0))
+    classifier = replace(classifier, row_count=row_count, fit_report=_fit_report(classifier, examples))
+    is_checked = task.recipe.compares_candidates or task.recipe.is_calibrated or not classifier.used_columns
+    if check_signal and not is_checked and lacks_signal(task, classifier):
+        warnings.append(NO_SIGNAL)
     return replace(
         _without_unused_terms(classifier),
-        row_count=int(np.count_nonzero(task.labels >= 0)),
-        fit_report=_fit_report(classifier, examples),
         warnings=[
             *warnings,
             *classifier.warnings,

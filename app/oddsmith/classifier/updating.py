@@ -23,8 +23,7 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.statistics.base import subtract_counts
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted, within
-from oddsmith.tabular.schema import Column
+from oddsmith.errors import InvalidInputError, Notice, quoted, within
 from oddsmith.tabular.values.cells import read_level
 
 Row: TypeAlias = Mapping[str, Any]
@@ -82,7 +81,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     require_two_classes(updated.target, updated.classes)
     warnings += more_warnings
     if updated.classes != classifier.classes:
-        updated, lapses = _without_what_lapsed(updated, classifier.classes)
+        updated, lapses = _without_what_lapsed(updated)
         warnings += lapses
     features = with_unused_dropped(updated.features, updatable=True)
     updated = replace(
@@ -164,17 +163,10 @@ def _read(classifier: Classifier, rows: Rows) -> tuple[Inputs, Grouping]:
     return inputs, Grouping.of(labels, len(classifier.classes), weights)
 
 
-def new_class_warnings(new: Sequence[str], target: Column) -> list[Notice]:
-    message = f"The model now also predicts {listed(new)}. If that is a misspelt label, roll back."
-    return [Notice("new_class", message, target.name)] if new else []
-
-
-def _without_what_lapsed(
-    classifier: Classifier, old_classes: Sequence[str]
-) -> tuple[Classifier, list[Notice]]:
+def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[Notice]]:
     """What was chosen or fitted for the old classes does not hold for others."""
     recipe, classes, calibration = classifier.recipe, classifier.classes, classifier.calibration
-    warnings = new_class_warnings([label for label in classes if label not in old_classes], classifier.target)
+    warnings = []
     wanted = recipe.positive_class if len(classes) == 2 and recipe.positive_class in classes else None
     positive = choose_positive(classes, classifier.class_counts, wanted)
     recipe = recipe.changed(positive_class=None if positive is None else classes[positive])

@@ -169,9 +169,12 @@ class NamedCatalog(Catalog):
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version)
 
+    def lock(self, connection: Connection) -> None:
+        """Keep other transactions from adding, promoting or deleting a version, until this one ends."""
+        lock(connection, self.table.name)
+
     def find_for_update(self, connection: Connection, ref: str) -> Entry:
-        """The entry. Until this transaction ends, no other can add, promote or delete a version."""
-        self._lock(connection)
+        self.lock(connection)
         return self.find(connection, ref)
 
     def named(self, name: str | None) -> Condition:
@@ -192,7 +195,7 @@ class NamedCatalog(Catalog):
         return connection.scalar(sa.select(names.c.name).where(self._is_named(name))) is not None
 
     def delete(self, connection: Connection, ref: str, *, all_versions: bool = False) -> None:
-        self._lock(connection)
+        self.lock(connection)
         entry = self.check_deletion(connection, ref, all_versions=all_versions)
         self._remove(connection, self.table.c.name == ref if all_versions else self.table.c.id == entry.id)
 
@@ -247,13 +250,10 @@ class NamedCatalog(Catalog):
     def _is_named(self, name: str) -> Condition:
         return (names.c.kind == self.noun) & (names.c.name == name)
 
-    def _lock(self, connection: Connection) -> None:
-        lock(connection, self.table.name)
-
     def _next_version(self, connection: Connection, name: str | None) -> int | None:
         if name is None:
             return None
-        self._lock(connection)
+        self.lock(connection)
         count = names.update().where(self._is_named(name)).values(last_version=names.c.last_version + 1)
         version: int | None = connection.scalar(count.returning(names.c.last_version))
         if version is None:
@@ -282,7 +282,7 @@ class LiveCatalog(NamedCatalog):
         base_id: str | None = None,
     ) -> None:
         """`base_id` is the resource whose content this one's is a difference from. It has no base itself."""
-        self._lock(connection)
+        self.lock(connection)
         if base_id is not None:
             if (base := self._stored_summary(connection, base_id)) is None:
                 raise WriteConflictError
@@ -302,7 +302,7 @@ class LiveCatalog(NamedCatalog):
 
     def rebase(self, connection: Connection, base_id: str, rewritten: Rewritten) -> None:
         """Gives each dependant a new base and one section of content."""
-        self._lock(connection)
+        self.lock(connection)
         if set(self.dependants(connection, base_id)) != rewritten.keys():
             raise WriteConflictError
         old_base = self._stored_summary(connection, base_id)
@@ -324,9 +324,12 @@ class LiveCatalog(NamedCatalog):
         return dict(connection.execute(sa.select(self.table.c.id, self._is_live).where(is_wanted)).all())
 
     def promote(self, connection: Connection, name: str, version: int) -> Entry:
-        self._lock(connection)
+        self.lock(connection)
         chosen = self.resolve(connection, f"{name}@{version}")
         connection.execute(names.update().where(self._is_named(name)).values(live_id=chosen))
+        if (summary := self._stored_summary(connection, chosen)).get("held_back"):
+            released = summary | {"held_back": []}
+            connection.execute(self.table.update().where(self.table.c.id == chosen).values(summary=released))
         return self.find(connection, chosen)
 
     def _columns(self) -> list[sa.ColumnElement[Any]]:

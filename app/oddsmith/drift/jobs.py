@@ -20,8 +20,8 @@ from oddsmith.errors import ConflictError, NotFoundError, Notice, quoted, within
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
-from oddsmith.models.adding import TrainedOn
 from oddsmith.models.store import load_classifier
+from oddsmith.models.versions import TrainedOn
 from oddsmith.traffic.dataset import draft_traffic
 from oddsmith.traffic.layout import SERVED_AT_PLACE
 from oddsmith.traffic.recordings import find_setting

@@ -17,7 +17,7 @@ from oddsmith.evaluations.data import EvaluationData, metadata_of
 from oddsmith.evaluations.drafting import draft_evaluation
 from oddsmith.evaluations.gating.caveats import caveats
 from oddsmith.evaluations.gating.checks import check, find_rival
-from oddsmith.evaluations.gating.promotion import promote, require_named
+from oddsmith.evaluations.gating.promotion import gather_evidence, promote, require_named
 from oddsmith.evaluations.model_tests import apply_model
 from oddsmith.evaluations.outside import read_predictions
 from oddsmith.evaluations.requests import (
@@ -76,15 +76,17 @@ def _test(order: TestSetOrder, attempt: Attempt) -> None:
             )
             for at, (each, step) in enumerate(zip(models, stages(predicting, len(models)), strict=True))
         ]
-        verdict, warnings = None, list(own.warnings)
+        verdict, evidence, warnings = None, None, list(own.warnings)
         if gate is not None:
             verdict = check(gate, own, *others)
             warnings += caveats(gate, own, *others)
+            if promotes:
+                evidence = gather_evidence(attempt.database, gate, verdict, own, table, order.live)
         draft = draft_evaluation(attempt, own.data, table, by, order.bootstrap, resampling)
     with attempt.finishing(draft.path) as connection:
-        if promotes and verdict is not None:
-            verdict, losses = promote(connection, verdict, own, order.live)
-            warnings += losses
+        if verdict is not None and evidence is not None:
+            verdict, differences = promote(connection, verdict, model, evidence)
+            warnings += differences
         draft.add(connection, "test", dataset.id, warnings, model=model.id, gate=verdict)
 
 

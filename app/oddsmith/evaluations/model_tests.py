@@ -17,12 +17,13 @@ from oddsmith.evaluations.data import EvaluationData, metadata_of
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt
 from oddsmith.models.store import load_classifier
-from oddsmith.models.succession import learned_rows
+from oddsmith.models.versions import Version
 
 
 @dataclass(frozen=True)
 class Tested:
     model: Entry
+    classifier: Classifier
     data: EvaluationData
     warnings: list[Notice]
     training_rows_are_known: bool
@@ -30,7 +31,8 @@ class Tested:
 
     @property
     def was_trained_on_it(self) -> bool:
-        return any(warning.code == TRAINED_ON_THIS_DATA.code for warning in self.warnings)
+        """Whether it learned some of the test rows, or copies of them, be they exact or near."""
+        return any(warning.code in (TRAINED_ON_THIS_DATA.code, "duplicate_rows") for warning in self.warnings)
 
     @property
     def absent_features(self) -> list[str]:
@@ -54,6 +56,7 @@ def apply_model(
     overlap, is_known = _overlap(attempt, model, classifier, dataset_id, table)
     return Tested(
         model,
+        classifier,
         EvaluationData(metadata_of(result, decision or own_rule, weighted=weighted), result.outcomes),
         [*overlap, *result.warnings],
         training_rows_are_known=is_known,
@@ -65,7 +68,8 @@ def _overlap(
     attempt: Attempt, model: Entry, classifier: Classifier, dataset_id: str, table: Table
 ) -> tuple[list[Notice], bool]:
     """Warnings that it learned these rows, and whether its training rows were there to look in."""
-    own_id, updates = model.summary["dataset"], learned_rows(model)
+    version = Version.of(model)
+    own_id, updates = version.trained_on.id, version.corrections.learned
     if own_id is not None:
         if have_same_rows(attempt.database, own_id, dataset_id):
             return [TRAINED_ON_THIS_DATA], True

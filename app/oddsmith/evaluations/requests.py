@@ -10,7 +10,7 @@ from typing_extensions import TypeAliasType
 from oddsmith.classifier.recipe.recipe import Label, Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.engine.metrics.catalogue import BY_NAME, LOG_LOSS
+from oddsmith.engine.metrics.catalogue import BY_NAME, LABEL_METRICS, LOG_LOSS, MetricDefinition
 from oddsmith.engine.metrics.comparison import COMPARED
 from oddsmith.errors import listed, quoted
 from oddsmith.web.schemas import RequestSchema
@@ -86,6 +86,21 @@ class Gate(RequestSchema):
     promote: bool = False
     """Make a model that passes its name's live version."""
 
+    @property
+    def bounds(self) -> list[tuple[str, MetricDefinition, float]]:
+        """Each bound, as its field, its metric and its value."""
+        fields = {"min": self.min or {}, "max": self.max or {}}
+        return [(field, BY_NAME[name], value) for field, own in fields.items() for name, value in own.items()]
+
+    @property
+    def checked_metrics(self) -> set[str]:
+        return {*(self.min or ()), *(self.max or ()), *([] if self.against is None else [self.metric])}
+
+    @property
+    def checks_labels(self) -> bool:
+        """Whether a check is of the labels that the decision rule gives, and not only of the posteriors."""
+        return any(metric.name in self.checked_metrics for metric in LABEL_METRICS)
+
     @model_validator(mode="after")
     def _can_be_checked(self) -> Self:
         bounded = [*(self.min or ()), *(self.max or ())]
@@ -101,6 +116,25 @@ class Gate(RequestSchema):
             raise ValueError(
                 f'"better" needs a paired test, and {quoted(self.metric)} has none. '
                 f'Use "not_worse", or one of {tested}'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        can_fail = self.against is not None
+        for field, metric, bound in self.bounds:
+            low, high = metric.bounds
+            if not low <= bound <= high:
+                raise ValueError(
+                    f'the "{field}" of {metric.name} is {bound:g}, but that metric lies from {low:g} to '
+                    f"{high:g}. Give a share such as 0.95, and not a percentage"
+                )
+            is_for_poor_models = metric.higher_is_better == (field == "min")
+            can_fail |= is_for_poor_models and bound != (low if field == "min" else high)
+        if not can_fail:
+            raise ValueError(
+                'the worst model would pass these bounds. Give a "min" to a metric such as auc, above its '
+                'lowest value, or a "max" to one such as error, below its highest'
             )
         return self
 

@@ -120,6 +120,8 @@ class GateResult(Reply):
     """The id of the model that it was compared with."""
     not_promoted: str | None = omitted_if_none()
     """Why, if `promote` was asked for in vain."""
+    held_back: list[str] | None = omitted_if_none()
+    """The codes of those reasons."""
 
 
 class EvaluationSummary(Reply):

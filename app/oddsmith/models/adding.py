@@ -1,89 +1,45 @@
-"""How a job adds its model: the last transaction, and the warnings about the version that it follows."""
+"""How a job stores its model, as the next version of a name."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, NamedTuple, Protocol, Self
+from datetime import UTC, datetime
+from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
-from oddsmith.classifier.leakage.overlap import HashedTable
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.label_types import label_type
 from oddsmith.db.catalog import MODELS, Entry, WriteConflictError
-from oddsmith.engine.arrays import Ints
-from oddsmith.errors import InvalidInputError, NotFoundError, Notice
+from oddsmith.errors import Notice
 from oddsmith.jobs.attempt import Attempt
-from oddsmith.models import succession
+from oddsmith.models.promotion import Evidence, decide
 from oddsmith.models.schemas import ModelSummary
-from oddsmith.models.store import DELTA_BYTES, load_classifier, write_model
+from oddsmith.models.store import DELTA_BYTES, write_model
+from oddsmith.models.versions import Corrections, TrainedOn, Version, live_version
 
 
-class TrainedOn(NamedTuple):
-    """The dataset that a model was trained on. Its name leads to later versions, even once it is deleted."""
+def promotion_of_child(
+    connection: Connection, ref: str, parent: Entry, promote: bool | None, *, has_new_rows: bool = False
+) -> bool | None:
+    """Return the request's `promote`. If it has none, the child of a version that is not live stays so too.
 
-    id: str | None = None
-    name: str | None = None
-
-    @classmethod
-    def of(cls, model: Entry) -> Self:
-        return cls(model.summary["dataset"], model.summary.get("dataset_name"))
-
-    @property
-    def why_absent(self) -> str:
-        """Of the model, once its dataset has been looked for in vain."""
-        return "was imported" if self.id is None else "was trained on a dataset that has been deleted"
-
-
-def rows_for_updates(attempt: Attempt, name: str | None, table: Table) -> Ints:
-    """The table's hashes as the live version reads it, if it has learned rows to look for among them."""
-    # It may be deleted meanwhile, or be unable to read this table, which then does not hold its rows.
-    with suppress(NotFoundError, InvalidInputError):
-        with attempt.database.read() as connection:
-            live = None if name is None else MODELS.find(connection, name)
-        if live is not None and len(succession.learned_rows(live)):
-            return HashedTable.of(table, load_classifier(attempt.database, live.id)).labelled
-    return succession.NO_ROWS
-
-
-def follows_the_live(connection: Connection, ref: str, parent: Entry, *, has_new_rows: bool = False) -> bool:
-    """Whether a child of what `ref` meant goes live. It locks, so as not to undo a rollback or deletion.
-
+    It locks the name, so as not to undo a rollback or a deletion.
     A retraining that adds rows queues with its dataset, so another child may have gone live meanwhile. The
     job then starts again from that one, unless it has the new rows and would only repeat its recipe.
     """
     if MODELS.find_for_update(connection, parent.id).live:
-        return True
+        return promote
     live = MODELS.find(connection, ref)
     if live.summary["parent"] is None or live.created_at <= parent.created_at:
-        return False
+        return bool(promote)
     if has_new_rows and live.summary["recipe"] == parent.summary["recipe"]:
-        return True
+        return promote
     raise WriteConflictError
 
 
-def _losses_against_live(
-    connection: Connection, name: str | None, new: Classifier, has_updates_of: Callable[[Entry], bool]
-) -> list[Notice]:
-    if name is not None:
-        with suppress(NotFoundError):
-            live = MODELS.find_for_update(connection, name)
-            return list(
-                succession.losses(live, new.target.name, new.classes, has_its_updates=has_updates_of(live))
-            )
-    return []
-
-
 class _Add(Protocol):
-    def __call__(
-        self,
-        name: str | None,
-        *,
-        promote: bool,
-        has_updates_of: Callable[[Entry], bool],
-        warnings: Sequence[Notice] = (),
-    ) -> None: ...
+    def __call__(self, name: str | None, evidence: Evidence, promote: bool | None) -> None: ...
 
 
 @contextmanager
@@ -92,11 +48,12 @@ def adding(
     classifier: Classifier,
     source: TrainedOn,
     parent: Entry | None = None,
-    learned_rows: Ints | None = None,
+    corrections: Corrections | None = None,
+    warnings: Sequence[Notice] = (),
 ) -> Iterator[tuple[Connection, _Add]]:
-    """The job's last transaction, and the call that makes the model visible in it.
+    """Open the job's last transaction, and give the call that makes the model visible in it.
 
-    Warnings about its place among the name's versions are no part of the classifier,
+    `warnings`, and those about its place among the name's versions, are no part of the classifier,
     so that neither an export nor an update carries them on.
     """
     content = attempt.draft(MODELS.new_id())
@@ -119,25 +76,34 @@ def adding(
             "fit": classifier.fit_report,
             "candidates": classifier.candidates,
             "skipped": classifier.skipped,
-            "warnings": classifier.warnings,
+            "warnings": [*classifier.warnings, *warnings],
         }
     )
     stored: dict[str, Any] = summary.model_dump(mode="json") | {
         DELTA_BYTES: placement.delta_bytes,
         "dataset_name": source.name,
     }
-    stored |= {} if learned_rows is None else succession.as_stored(learned_rows)
+    stored |= {} if corrections is None else corrections.as_stored()
+    new = Version.of(Entry(content.owner, datetime.now(UTC), stored))
     with attempt.finishing(MODELS.path(content.owner)) as connection:
 
-        def add(
-            name: str | None,
-            *,
-            promote: bool,
-            has_updates_of: Callable[[Entry], bool],
-            warnings: Sequence[Notice] = (),
-        ) -> None:
-            warnings = [*warnings, *_losses_against_live(connection, name, classifier, has_updates_of)]
-            warned = stored | {"warnings": [*stored["warnings"], *map(asdict, warnings)]}
-            MODELS.add(connection, content, warned, name=name, promote=promote, base_id=placement.base_id)
+        def add(name: str | None, evidence: Evidence, promote: bool | None) -> None:
+            MODELS.lock(connection)
+            if name is None:  # nothing goes live, but how it differs from its parent is still worth a warning
+                verdict = decide(new, None if parent is None else Version.of(parent), evidence, promote=False)
+            else:
+                verdict = decide(new, live_version(connection, name), evidence, promote)
+            decided = {
+                "warnings": [*stored["warnings"], *map(asdict, verdict.warnings)],
+                "held_back": verdict.held_back,
+            }
+            MODELS.add(
+                connection,
+                content,
+                stored | decided,
+                name=name,
+                promote=verdict.goes_live,
+                base_id=placement.base_id,
+            )
 
         yield connection, add

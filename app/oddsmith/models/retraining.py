@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -22,10 +21,11 @@ from oddsmith.db.database import Database
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, within
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
-from oddsmith.models import succession
-from oddsmith.models.adding import TrainedOn, adding, follows_the_live, rows_for_updates
+from oddsmith.models import evidence
+from oddsmith.models.adding import adding, promotion_of_child
 from oddsmith.models.schemas import RetrainOrder, RetrainRequest
 from oddsmith.models.store import load_classifier
+from oddsmith.models.versions import NO_CORRECTIONS, TrainedOn, Version, live_version
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.nested import find_cell
@@ -45,7 +45,7 @@ def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
     with database.read() as connection:
         parent = MODELS.find(connection, order.ref)
         dataset_ref = request.dataset or _own_dataset(connection, parent)
-        entry = DATASETS.find(connection, dataset_ref)
+        entry, live = DATASETS.find(connection, dataset_ref), live_version(connection, parent.name)
     before, dataset, grown = load_classifier(database, parent.id), StoredDataset.of(database, entry), None
     if request.add:
         base = Parent.find(database, dataset_ref)
@@ -55,23 +55,17 @@ def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
     decision = before.recipe.decision if is_inherited else request.decision
     with open_table(dataset, attempt.settings) as table, _advising(is_inherited=is_inherited):
         after = retrain(before, table, decision, attempt.progress)
-        rows = rows_for_updates(attempt, parent.name, table)
-    warnings = [
-        *(grown.table.warnings if grown else ()),
-        *succession.inherited(decision if is_inherited else None),
-    ]
-    source = TrainedOn(dataset.id, entry.name)
-    with adding(attempt, after, source, parent, succession.NO_ROWS) as (connection, add):
+        version = Version.of(parent)
+        rule_from = version if is_inherited else None
+        found = evidence.of_training(attempt, after, dataset.id, table, live or version, rule_from)
+    source, warnings = TrainedOn(dataset.id, entry.name), grown.table.warnings if grown else ()
+    with adding(attempt, after, source, parent, NO_CORRECTIONS, warnings) as (connection, add):
         if grown is not None:  # so that a failure leaves neither, and a retry does not add the rows twice
             base.add_child(connection, grown)
-        is_live = follows_the_live(connection, order.ref, parent, has_new_rows=grown is not None)
-        promote = is_live if request.promote is None else request.promote
-        add(
-            parent.name,
-            promote=promote,
-            has_updates_of=partial(succession.holds_updates, rows),
-            warnings=warnings,
+        promote = promotion_of_child(
+            connection, order.ref, parent, request.promote, has_new_rows=grown is not None
         )
+        add(parent.name, found, promote)
 
 
 def _subject(order: RetrainOrder) -> Subject:

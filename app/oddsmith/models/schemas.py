@@ -24,13 +24,21 @@ Row = TypeAliasType(
     "Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell | list[float]).json_schema())]]
 )
 
+Promote = Annotated[
+    bool | None,
+    Field(
+        description="Whether to make it the version that its name serves. Left out, it goes live unless "
+        "it is held back, or is made from a version that is not live."
+    ),
+]
+
 
 class TrainRequest(Recipe):
     """A dataset and a recipe."""
 
     dataset: str
     name: Name | None = Field(default=None, description="Using a name again makes its next version.")
-    promote: bool = Field(default=True, description="Make it the version that its name serves.")
+    promote: Promote = None
 
 
 class TrainOrder(TrainRequest):
@@ -45,8 +53,7 @@ class UpdateRequest(RequestSchema):
     forget: list[Row] = Field(default_factory=list)
     decision: Decision | None = None
     """`null` restores the default rule. Left out, the rule stays."""
-    promote: bool | None = None
-    """By default the new version goes live if its parent is."""
+    promote: Promote = None
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
@@ -69,8 +76,7 @@ class RetrainRequest(RequestSchema):
     """A column. A row of `add` takes the place of the dataset's rows that have its key."""
     decision: Decision | None = None
     """`null` restores the default rule. Left out, the rule stays."""
-    promote: bool | None = None
-    """By default the new version goes live if its parent is."""
+    promote: Promote = None
 
     @model_validator(mode="after")
     def _uses_its_key(self) -> Self:
@@ -90,8 +96,7 @@ class ImportOptions(RequestSchema):
 
     name: Name | None = None
     """Using a name again makes its next version."""
-    promote: bool = True
-    """Make it the version that its name serves."""
+    promote: Promote = None
 
 
 class VersionChoice(RequestSchema):
@@ -141,6 +146,8 @@ class Model(ModelSummary, NamedResource):
 
     live: bool
     """Whether its bare name means this version."""
+    held_back: list[str] = Field(default_factory=list)
+    """The codes of the warnings that kept it from going live. Promoting it empties the list."""
 
 
 class ModelList(Page[Model]):

@@ -11,8 +11,8 @@ from oddsmith.db.database import Database
 from oddsmith.db.references import is_name
 from oddsmith.engine.arrays import finite_or_none
 from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.models.promotion import Evidence, promote_stored
 from oddsmith.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
-from oddsmith.models.succession import losses_by_promoting
 from oddsmith.tabular.schema import find_name
 
 
@@ -35,9 +35,8 @@ def require_bare_name(name: str, route: str) -> None:
 def promote(database: Database, name: str, version: int) -> Model:
     require_bare_name(name, "PUT /models/NAME/live")
     with database.write() as connection:
-        MODELS.find_for_update(connection, f"{name}@{version}")
-        live, chosen = MODELS.find(connection, name), MODELS.promote(connection, name, version)
-    warnings = [*chosen.summary["warnings"], *losses_by_promoting(live, chosen)]
+        chosen, verdict = promote_stored(connection, f"{name}@{version}", Evidence(), promote=True)
+    warnings = [*chosen.summary["warnings"], *verdict.warnings]
     return Model.model_validate(chosen.fields() | {"warnings": warnings})
 
 

@@ -14,7 +14,7 @@ from oddsmith.datasets.storage import open_dataset
 from oddsmith.db.catalog import MODELS
 from oddsmith.db.database import Database
 from oddsmith.errors import NotFoundError
-from oddsmith.models.adding import TrainedOn
+from oddsmith.models.versions import TrainedOn
 from oddsmith.tabular.schema import Column, ColumnType
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
 from oddsmith.tabular.values.cells import CellError, read_value

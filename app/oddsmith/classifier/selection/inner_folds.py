@@ -24,7 +24,7 @@ _ENOUGH_SCORES = 40_000
 _RARE_ROWS = 5
 _WORST_LOSS = 10
 
-_NO_SIGNAL = Notice(
+NO_SIGNAL = Notice(
     "no_signal",
     "On rows held out of training, the model did no better than the classes' frequencies. "
     "It needs other columns, or more rows.",
@@ -118,11 +118,14 @@ class OutOfFold:
         return float(np.linalg.norm(shares * (values - shares @ values) / np.sqrt(self.observations)))
 
     def no_signal(self, method: Method | None) -> list[Notice]:
-        """A warning, unless the log loss is below the classes' frequencies' by its standard error."""
+        return [] if self.has_signal(method) else [NO_SIGNAL]
+
+    def has_signal(self, method: Method | None, errors: float = 1) -> bool:
+        """Say whether the log loss is below that of the classes' frequencies by so many standard errors."""
         shares = np.bincount(self.labels, self.weights)[self.labels] / self.weights.sum()
         # An impossible row says that a model is too sure, and not that it knows nothing.
         gains = -np.log(shares) - np.minimum(self.losses(method), _WORST_LOSS)
-        return [] if np.average(gains, weights=self.weights) > self.standard_error(gains) else [_NO_SIGNAL]
+        return bool(np.average(gains, weights=self.weights) > errors * self.standard_error(gains))
 
     def losses(self, method: Method | None = None) -> Floats:
         """Each row's log loss. With a method, each half of the rows is calibrated by the other."""

@@ -21,7 +21,8 @@ from oddsmith.evaluations.model_tests import Tested
 from oddsmith.evaluations.pairing import require_paired
 from oddsmith.evaluations.requests import Gate
 from oddsmith.evaluations.schemas import GateCheck, GateResult
-from oddsmith.tabular.schema import normalise
+from oddsmith.models.versions import Version
+from oddsmith.tabular.schema import name_key
 from oddsmith.tabular.values.numbers import number_label
 
 _SIGNIFICANCE = 0.05
@@ -31,8 +32,15 @@ def find_rival(connection: Connection, gate: Gate, model: Entry) -> Entry | None
     if gate.against is None:
         return None
     rival = MODELS.find(connection, gate.against)
-    ours, theirs = model.summary["target"], rival.summary["target"]
-    if normalise(ours) != normalise(theirs):
+    if rival.id == model.id:
+        raise InvalidInputError(
+            "invalid_gate",
+            f'"against" names {rival.reference}, which is the model under test, so the comparison cannot '
+            "fail. Name an earlier version. To keep a new one from going live unchecked, train it with "
+            '"promote": false.',
+        )
+    ours, theirs = (Version.of(each).target for each in (model, rival))
+    if name_key(ours) != name_key(theirs):
         raise _not_comparable(
             f'"against" names {quoted(gate.against)}, whose target is {quoted(theirs)}, and this model\'s is '
             f"{quoted(ours)}. Compare models of one target."
@@ -52,15 +60,16 @@ def check(gate: Gate, own: Tested, rival: Tested | None = None) -> GateResult:
 
 
 def _bounds(gate: Gate, system: ComparedSystem) -> Iterator[GateCheck]:
-    for bounds, is_least, words in ((gate.min, True, "at least"), (gate.max, False, "at most")):
-        for name, bound in (bounds or {}).items():
-            found = _estimate(system, name)
-            if found.value is None:
-                yield _undefined(name, "this model", found)
-                continue
-            passed = replace(BY_NAME[name], higher_is_better=is_least).is_at_least_as_good(found.value, bound)
-            detail = f"{name} is {found.value:.6g}, and must be {words} {number_label(bound)}."
-            yield GateCheck(metric=name, passed=bool(passed), detail=detail)
+    for field, metric, bound in gate.bounds:
+        name, is_least = metric.name, field == "min"
+        found = _estimate(system, name)
+        if found.value is None:
+            yield _undefined(name, "this model", found)
+            continue
+        passed = replace(metric, higher_is_better=is_least).is_at_least_as_good(found.value, bound)
+        words = "at least" if is_least else "at most"
+        detail = f"{name} is {found.value:.6g}, and must be {words} {number_label(bound)}."
+        yield GateCheck(metric=name, passed=bool(passed), detail=detail)
 
 
 def _require_fair(gate: Gate, own: Tested, rival: Tested) -> None:

@@ -2,19 +2,25 @@
 
 from contextlib import suppress
 
+import numpy as np
 from sqlalchemy import Connection
 
+from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_in_table
+from oddsmith.classifier.table import Table
 from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.db.database import Database
+from oddsmith.engine.metrics.catalogue import COVERAGE
 from oddsmith.errors import InvalidInputError, NotFoundError, Notice
 from oddsmith.evaluations.model_tests import Tested
-from oddsmith.evaluations.requests import TestSetOrder, TestSetRequest
+from oddsmith.evaluations.requests import Gate, TestSetOrder, TestSetRequest
 from oddsmith.evaluations.schemas import GateResult
-from oddsmith.models.succession import losses_by_promoting
+from oddsmith.models.promotion import Evidence, GateEvidence, promote_stored
+from oddsmith.models.store import load_classifier
+from oddsmith.models.versions import Version
 
 
 def with_live_version(database: Database, request: TestSetRequest) -> TestSetOrder:
-    """It is noted on arrival, so that a gate which waits its turn does not undo a later rollback."""
+    """Note the live version on arrival, so that a gate which waits does not undo a later rollback."""
     live = None
     if request.gate is not None and request.gate.promote:
         # The job answers for a model that is gone, since a retry under its key must get the first reply.
@@ -30,29 +36,60 @@ def require_named(model: Entry) -> None:
         raise InvalidInputError("invalid_gate", detail)
 
 
+def gather_evidence(
+    database: Database, gate: Gate, result: GateResult, own: Tested, table: Table, live_id: str | None
+) -> Evidence:
+    """Sum up a gate's test, and compare what the model and the live version do with its rows."""
+    version, outcomes = Version.of(own.model), own.data.outcomes
+    log_posteriors = outcomes.log_posteriors
+    assert log_posteriors is not None
+
+    def against_live(label: str | None) -> ShareChange | None:
+        """Compare the rows that their own rules give this label, or without one, that they hand off."""
+        if live_id is None:
+            return None
+        with suppress(NotFoundError):
+            before = flagged_in_table(load_classifier(database, live_id), table, label)
+            after = flagged(own.classifier, log_posteriors, label)
+            return None if before is None else ShareChange.of(before[outcomes.rows], after, outcomes.weights)
+        return None
+
+    coverage, handed_off = None, flagged(own.classifier, log_posteriors, None)
+    if result.passed and handed_off.any() and COVERAGE.name not in (gate.min or ()):
+        # A live version that cannot read these rows is taken to answer them all.
+        change = against_live(None) or ShareChange.of(np.zeros_like(handed_off), handed_off, outcomes.weights)
+        coverage = ShareChange(1 - change.before, 1 - change.after, change.error)
+    inherits_rule = (
+        result.passed and version.flagged_class is not None and version.warns("decision_inherited")
+    )
+    tested = GateEvidence(
+        passed=result.passed,
+        expected_live=live_id,
+        against=result.against,
+        learned_test_rows=own.was_trained_on_it or (False if own.training_rows_are_known else None),
+        checks_labels=gate.checks_labels,
+        is_under_its_own_rule=own.is_under_its_own_rule,
+        coverage=coverage,
+    )
+    shares = against_live(version.flagged_class) if inherits_rule else None
+    return Evidence(inherits_rule=inherits_rule, flagged=shares, gate=tested)
+
+
 def promote(
-    connection: Connection, result: GateResult, own: Tested, expected_live: str | None
+    connection: Connection, result: GateResult, model: Entry, evidence: Evidence
 ) -> tuple[GateResult, list[Notice]]:
-    """Within the transaction that stores the evaluation, so that there is both or neither.
+    """Promote a model if it may be, and return the warnings about how it differs from the live version.
 
-    The warnings are of what the new live version lacks.
+    This runs in the transaction that stores the evaluation, so that there is both or neither.
     """
-
-    def held_back(reason: str) -> tuple[GateResult, list[Notice]]:
-        return result.model_copy(update={"not_promoted": reason}), []
-
-    if not result.passed:
-        return held_back("It failed a check.")
-    if own.was_trained_on_it:
-        return held_back("It learned some of the test rows, so its results are too good. Test it on others.")
     try:
-        model = MODELS.find_for_update(connection, own.model.id)
+        _, verdict = promote_stored(connection, model.id, evidence)
     except NotFoundError:
-        return held_back("It was deleted meanwhile.")
-    assert model.name is not None
-    assert model.version is not None
-    live = MODELS.find(connection, model.name)
-    if live.id not in (expected_live, model.id):
-        return held_back(f"The live version changed meanwhile, to {live.reference}. Run the gate again.")
-    MODELS.promote(connection, model.name, model.version)
-    return result.model_copy(update={"promoted": True}), losses_by_promoting(live, model)
+        return result.model_copy(update={"not_promoted": "It was deleted meanwhile."}), []
+    reasons = " ".join(each.message for each in verdict.obstacles)
+    outcome = {
+        "promoted": verdict.goes_live,
+        "not_promoted": reasons or None,
+        "held_back": verdict.held_back or None,
+    }
+    return result.model_copy(update=outcome), verdict.warnings if result.passed else []

@@ -84,7 +84,7 @@ const ACTIONS = {
   },
   retrain: {
     request(form) {
-      const json = { dataset: given(form.elements.rows), promote: form.elements.promote?.checked };
+      const json = { dataset: given(form.elements.rows), promote: form.elements.promote?.checked && undefined };
       return { method: "POST", path: `/models/${form.dataset.model}/retrain`, json };
     },
   },

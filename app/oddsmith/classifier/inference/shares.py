@@ -1,0 +1,95 @@
+"""The share of rows that a model's decision rule singles out, and how it differs under another model."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.inference.scoring import Scoring
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.table import Table
+from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.data import Inputs
+from oddsmith.errors import InvalidInputError
+
+# So large a change counts even among a handful of rows.
+_ALWAYS_CLEAR = 0.1
+
+
+@dataclass(frozen=True)
+class ShareChange:
+    """A share of rows under an earlier model and under a new one, with the difference's standard error."""
+
+    before: float
+    after: float
+    error: float
+
+    @classmethod
+    def of(cls, before: Bools, after: Bools, weights: Floats | None = None) -> Self:
+        """Compare two models on the same rows. With weights w that sum to 1, error² = Σ w² [before ≠ after].
+
+        before, after, weights: (rows,).
+        """
+        shares = np.full(len(before), 1 / len(before)) if weights is None else weights / weights.sum()
+        return cls(
+            float(shares @ before), float(shares @ after), float(np.linalg.norm(shares[before != after]))
+        )
+
+    @classmethod
+    def between(cls, before: Bools, after: Bools) -> Self:
+        """Compare two models on different rows. Each share p of n rows adds p (1 - p) / n to error²."""
+        error = np.sqrt(sum(each.var() / len(each) for each in (before, after)))
+        return cls(float(before.mean()), float(after.mean()), float(error))
+
+    def is_below(self, ratio: float) -> bool:
+        """Say whether the share has fallen below this part of what it was, and by more than chance."""
+        return self.after < ratio * self.before and self._is_clear
+
+    @property
+    def is_twofold(self) -> bool:
+        """Whether the share, or that of the other rows, has halved or doubled, and by more than chance."""
+        (low, high), is_clear = sorted((self.before, self.after)), self._is_clear
+        return is_clear and (2 * low < high or 2 * (1 - high) < 1 - low)
+
+    @property
+    def _is_clear(self) -> bool:
+        return abs(self.after - self.before) >= min(2 * self.error, _ALWAYS_CLEAR)
+
+
+def flagged_in_table(classifier: Classifier, table: Table, label: str | None) -> Bools | None:
+    """Mark the rows that `flagged` marks. Return None if the classifier cannot read all that it needs."""
+    try:
+        scoring = Scoring(classifier, table)
+        if any(warning.code == "missing_feature" for warning in scoring.warnings):
+            return None
+        return np.concatenate(list(scoring.apply(partial(_in_partition, classifier, label))))
+    except InvalidInputError:
+        return None
+
+
+def flagged_in_rows(classifier: Classifier, rows: Rows, label: str | None) -> Bools:
+    return flagged(classifier, Predictor(classifier).score(rows, ()).log_posteriors, label)
+
+
+def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -> Bools:
+    """Mark the rows that the classifier's own rule gives this label, or without one, that it hands off.
+
+    log_posteriors: (classes, rows).
+    """
+    actions = classifier.rule(classifier.recipe.decision).choose(
+        log_posteriors, classifier.posterior.log_priors
+    )
+    is_flagged: Bools = (
+        actions >= len(classifier.classes)
+        if label is None
+        else actions == find_label(label, classifier.classes)
+    )
+    return is_flagged
+
+
+def _in_partition(classifier: Classifier, label: str | None, log_posteriors: Floats, _: Inputs) -> Bools:
+    return flagged(classifier, log_posteriors, label)
