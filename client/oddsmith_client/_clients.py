@@ -2,20 +2,26 @@
 
 from typing import Any, ClassVar, Literal, Self, TypeVar, Unpack, overload
 
+import httpx
+
 from oddsmith_client._cells import encode
 from oddsmith_client._datasets import DatasetOperations
+from oddsmith_client._errors import ArgumentError
 from oddsmith_client._evaluations import EvaluationOperations
 from oddsmith_client._models import ModelOperations
 from oddsmith_client._operation import Ref, operation, path_of
 from oddsmith_client._options import Json, PredictOptions, given
-from oddsmith_client._predicting import as_columns, labels_of, predict_in_batches
+from oddsmith_client._predicting import predict
 from oddsmith_client._replies import Job, Prediction, parse
 from oddsmith_client._session import Session
-from oddsmith_client._tables import DataFrame, Rows, as_frame, as_rows
+from oddsmith_client._tables import DataFrame, Rows
 from oddsmith_client._traffic import TrafficOperations
 from oddsmith_client._transports import Awaiting, Blocking, run_blocking
 
 FrameT = TypeVar("FrameT", bound=DataFrame)
+
+# A host that is up accepts a connection at once. This allows for two lost packets.
+_CONNECT_SECONDS = 5
 
 
 class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, TrafficOperations):
@@ -32,18 +38,26 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
         progress: bool | None = None,
         **httpx_options: Any,
     ) -> None:
-        """`timeout` is the seconds for one reply; a job may take any time. A call that fails for a passing
-        reason is tried again for `retry_for` seconds. `progress` turns the bar on or off. The rest, such as
-        `verify` or `proxy`, goes to httpx.
+        """Make a client, which connects at its first call.
+
+        `timeout` is the seconds for one reply; a job may take any time. A call that fails for a passing
+        reason is tried again for `retry_for` seconds in all. `progress` turns the bar on or off. The rest,
+        such as `verify` or `proxy`, goes to httpx.
         """
         key = key and key.strip()
         if key and not (key.isascii() and key.isprintable()):  # httpx's error would quote it
             raise ValueError("The key must be one line of ASCII.")
         headers = dict(httpx_options.pop("headers", {})) | given(Authorization=key and f"Bearer {key}")
-        self._transport = self._transport_type(
-            base_url=url, timeout=timeout, headers=headers, **httpx_options
-        )
-        self._session = Session(self._transport, retry_for, progress)
+        waits = httpx.Timeout(timeout)
+        if not isinstance(timeout, httpx.Timeout):
+            waits.connect = min(waits.connect or _CONNECT_SECONDS, _CONNECT_SECONDS)
+        try:
+            self._transport = self._transport_type(
+                dict(base_url=url, timeout=waits, headers=headers, **httpx_options)
+            )
+        except httpx.InvalidURL:  # its message may quote a part of a password
+            raise ArgumentError('The URL is malformed. Give one like "http://localhost:8000".') from None
+        self._session = Session(self._transport, waits, retry_for, progress)
 
     @operation
     async def jobs(self, *, limit: int | None = 100) -> list[Job]:
@@ -60,20 +74,9 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
         reply = await self._session.send(method.upper(), path, None if json is None else encode(json), query)
         return reply.json() if reply.headers.get("Content-Type") == "application/json" else reply.content
 
-    async def _predict(self, model: Ref, table: DataFrame | Rows, options: Json) -> Any:
-        path, frame = path_of("models", model), as_frame(table)
-        if frame is None:
-            _, predictions = await predict_in_batches(self._session, path, as_rows(table), options)
-            return [parse(Prediction, each) for each in predictions]
-        if "explain" in options:
-            raise TypeError('An explanation does not fit in a frame. Give rows, or ask for "reasons".')
-        path, predictions = await predict_in_batches(self._session, path, frame.rows(), options)
-        labels = await labels_of(self._session, path, predictions)
-        return frame.like(as_columns(predictions, labels, options, may_mix=frame.may_mix_types))
-
 
 class Client(_AllOperations):
-    """Each call that starts a job waits for it. Any number of threads may share one."""
+    """Each call that starts a job waits for it. Threads and processes may share one client."""
 
     _blocks: ClassVar[Literal[True]] = True
     _transport_type = Blocking
@@ -84,10 +87,11 @@ class Client(_AllOperations):
     def predict(self, model: Ref, table: Rows, **options: Unpack[PredictOptions]) -> list[Prediction]: ...
     def predict(self, model: Ref, table: DataFrame | Rows, **options: Unpack[PredictOptions]) -> Any:
         """For a frame, one like it with `predicted_label` and `p_CLASS`. For rows, a prediction each."""
-        return run_blocking(self._predict(model, table, given(**options)))
+        return run_blocking(predict(self._session, model, table, given(**options)))
 
     def close(self) -> None:
-        self._transport.http.close()
+        """Close this process's connections. A later call opens new ones."""
+        self._transport.close()
 
     def __enter__(self) -> Self:
         return self
@@ -110,10 +114,11 @@ class AsyncClient(_AllOperations):
     ) -> list[Prediction]: ...
     async def predict(self, model: Ref, table: DataFrame | Rows, **options: Unpack[PredictOptions]) -> Any:
         """For a frame, one like it with `predicted_label` and `p_CLASS`. For rows, a prediction each."""
-        return await self._predict(model, table, given(**options))
+        return await predict(self._session, model, table, given(**options))
 
     async def close(self) -> None:
-        await self._transport.http.aclose()
+        """Close this event loop's connections. A later call opens new ones."""
+        await self._transport.close()
 
     async def __aenter__(self) -> Self:
         return self

@@ -15,9 +15,9 @@ class DatasetOperations(Operations):
         self, table: Table, name: str | None = None, **options: Unpack[UploadOptions]
     ) -> Dataset:
         """Makes a dataset of a path, a file's bytes, a data frame or a list of rows."""
-        body, declared = as_file(table)
+        body, vectors = as_file(table)
         # Of two types for one column, the later holds.
-        lines = as_query({"declared": declared, "asked": options.get("types")}).values()
+        lines = as_query({"found": dict.fromkeys(vectors, "vector"), "asked": options.get("types")}).values()
         query = {"name": name, **options, "types": ",".join(filter(None, lines)) or None}
         return parse(Dataset, await self._session.make("/datasets", body, query))
 

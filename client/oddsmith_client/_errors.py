@@ -10,7 +10,10 @@ _FOLDER = Path(__file__).parent
 
 
 class OddsmithError(Exception):
-    """Test its `code`; its `detail` is for people. `status` is None where the service gave no answer."""
+    """A call failed. Test its `code`; its `detail` is for people. `status` is None if no reply had one."""
+
+    partial: Any = None
+    """The predictions for the first rows, if `predict` failed after it had made some."""
 
     def __init__(self, code: str, detail: str, status: int | None = None) -> None:
         super().__init__(code, detail, status)
@@ -18,6 +21,14 @@ class OddsmithError(Exception):
 
     def __str__(self) -> str:
         return f"{self.detail} ({self.code})"
+
+
+class ArgumentError(OddsmithError, TypeError):
+    """The client was given something that it cannot send."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("invalid_argument", detail)
+        self.args = (detail,)
 
 
 class OddsmithWarning(UserWarning):
@@ -33,7 +44,7 @@ def error_of(problem: Mapping[str, Any]) -> OddsmithError:
 
 
 def warn(notices: Iterable[Mapping[str, Any]]) -> None:
-    """As from the line that called the client."""
+    """Raise the warnings as from the line that called the client."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and Path(frame.f_code.co_filename).parent == _FOLDER:
         frame, level = frame.f_back, level + 1

@@ -1,10 +1,11 @@
 """Making and questioning evaluations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
+from oddsmith_client._cells import column_name
 from oddsmith_client._errors import warn
 from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
 from oddsmith_client._options import Decision, Json, Label, Recipe, given
@@ -16,7 +17,7 @@ class EvaluationOperations(Operations):
     async def cross_validate(
         self,
         dataset: Ref,
-        target: str,
+        target: Hashable,
         *,
         resampling: Mapping[str, Any] | None = None,
         train_sizes: Sequence[int] | None = None,
@@ -27,7 +28,7 @@ class EvaluationOperations(Operations):
         """Tests a recipe on rows that it was not trained on. No model is kept."""
         body = given(
             dataset=reference(dataset),
-            target=target,
+            target=column_name(target),
             resampling=resampling,
             train_sizes=train_sizes,
             by=by,
@@ -65,7 +66,7 @@ class EvaluationOperations(Operations):
     async def evaluate_predictions(
         self,
         dataset: Ref,
-        target: str,
+        target: Hashable,
         *,
         predicted: str | None = None,
         score: str | None = None,
@@ -81,7 +82,7 @@ class EvaluationOperations(Operations):
         """Judges another system by the columns that hold its labels, scores or probabilities."""
         body = given(
             dataset=reference(dataset),
-            target=target,
+            target=column_name(target),
             predicted=predicted,
             score=score,
             probability=probability,

@@ -1,132 +1,143 @@
-"""Data frames of any library, through narwhals, which is an extra and is imported only with this module."""
+"""Data frames of any library. Narwhals and Arrow are an extra, and are imported only with this module."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
-from numbers import Number
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals.stable.v2 as nw
-from narwhals import Series
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from oddsmith_client._cells import are_vectors, encode, plain
-from oddsmith_client._errors import OddsmithError
+from oddsmith_client._cells import column_name
+from oddsmith_client._columns import as_list, cells_of, is_sparse, parquet_columns
+from oddsmith_client._errors import OddsmithError, warn
 from oddsmith_client._options import Json
 
-_ROWS_AT_A_TIME = 10_000
+# A sparse column is made dense only in slices, and a slice of rows is all that is held as Python's objects.
+_CELLS_A_ROW_GROUP = 2**24
+_CELLS_AS_ROWS = 2**20
+_MOST_ROWS = 10_000
+_BREAKS = re.compile(r"\s*[\x00-\x1f\x7f]\s*")
 
 
 class Frame:
-    def __init__(self, native: object) -> None:
-        try:
-            frame: Any = nw.from_native(native)
-            self._is_lazy = isinstance(frame, nw.LazyFrame)
-            frame = frame.collect() if self._is_lazy else frame
-            self._index = nw.maybe_get_index(frame)
-            # An index of pandas counts as columns only where it has names, and new ones.
-            if self._index is not None and (
-                levels := [
-                    each for each in self._index.names if each is not None and each not in frame.columns
-                ]
-            ):
-                frame = nw.from_native(frame.to_native().reset_index(levels))
-            self._frame: nw.DataFrame[Any] = nw.maybe_reset_index(
-                frame.rename({name: str(name) for name in frame.columns})
-            )
-        except ValueError as error:
-            raise OddsmithError("invalid_frame", f"The frame cannot be read: {error}") from error
-        if not self._frame.columns:
-            raise OddsmithError("invalid_frame", "The frame has no columns.")
+    _library: Any
 
-    def __len__(self) -> int:
-        return len(self._frame)
+    def __init__(self, native: Any) -> None:
+        self._is_batch, self._is_lazy, self._index = isinstance(native, pa.RecordBatch), False, None
+        with _refusing("The frame"):
+            labelled = self._labelled_columns(native)
+        if not labelled:
+            raise OddsmithError("invalid_frame", "The frame has no columns.")
+        labels, columns = zip(*labelled, strict=True)
+        self._columns = dict(zip(_unique_names(labels), columns, strict=True))
+        self._length = len(columns[0])
+
+    def _labelled_columns(self, native: Any) -> list[tuple[Any, Any]]:
+        """List each column with its label. Narwhals would refuse labels that repeat."""
+        if nw.dependencies.is_pandas_dataframe(native):
+            self._library, self._index = nw.Implementation.PANDAS, native.index
+            columns = list(native.items())
+            # The index counts as columns only where it has names, and new ones.
+            taken = {column_name(label) for label, _ in columns}
+            return [
+                (label, native.index.get_level_values(level).to_series())
+                for level, label in enumerate(native.index.names)
+                if label is not None and column_name(label) not in taken
+            ] + columns
+        frame = native if isinstance(native, pa.Table) else nw.from_native(native, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            self._is_lazy, frame = True, frame.collect()
+        if not isinstance(frame, nw.DataFrame):
+            self._library, table = nw.Implementation.PYARROW, pa.table(native)
+            return list(zip(table.column_names, table.columns, strict=True))
+        if frame.implementation.is_polars():
+            self._library = frame.implementation
+            return [(each.name, each) for each in frame.to_native()]
+        is_like_pandas = frame.implementation.is_pandas_like()
+        columns = self._labelled_columns(frame.to_pandas() if is_like_pandas else frame.to_arrow())
+        self._library = frame.implementation
+        return columns
 
     @property
     def may_mix_types(self) -> bool:
-        """Whether one column of this library can hold both numbers and text."""
-        return bool(self._frame.implementation.is_pandas())
+        """Say whether one column of this library can hold both numbers and text."""
+        return bool(self._library.is_pandas())
 
-    def declared_types(self) -> dict[str, str]:
-        """Those that Parquet alone would not tell the service."""
-        types = {}
-        for name, kind in self._frame.schema.items():
-            if kind in (nw.Categorical, nw.Enum):
-                types[name] = "category"
-            elif kind in (nw.List, nw.Array, nw.Object) and are_vectors(
-                self._frame[name].drop_nulls().head(_ROWS_AT_A_TIME).to_list()
-            ):
-                types[name] = "vector"
-        return types
-
-    def to_file(self) -> bytes:
-        """Write Parquet, or else JSON if a column mixes text with other cells, as a spreadsheet's may.
-
-        The service reads such a column as it would in a CSV. A schema keeps the strings of the others text.
-        """
-        kinds = {column.name: _kinds(column) for column in self._frame.iter_columns()}
-        if not any(str in each and len(each) > 1 for each in kinds.values()):
-            return self._to_parquet()
-        fields = [{"name": name, "type": "string"} for name, each in kinds.items() if each == {str}]
-        return encode({"schema": {"fields": fields}, "data": self.rows()})
-
-    def _to_parquet(self) -> bytes:
-        file = io.BytesIO()
-        spelt = [
-            nw.new_series(column.name, plain(column.to_list()), backend=self._frame.implementation)
-            for column in self._frame.iter_columns()
-            if _goes_as_text(column)
-        ]
-        try:
-            self._frame.with_columns(*spelt).write_parquet(file)
-        except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
-            detail = (
-                f"The frame cannot be sent: {'. '.join(map(str, error.args))}. Give that column one type."
-            )
-            raise OddsmithError("invalid_frame", detail) from error
-        return file.getvalue()
+    def to_file(self) -> tuple[bytes, list[str]]:
+        """Return the frame as Parquet, and the names of its columns of vectors."""
+        fields, arrays, vectors = [], [], []
+        for name, column in self._columns.items():
+            with _refusing(f"Column {name!a}"):
+                in_slices = is_sparse(column) and column.dtype.subtype.kind in "biuf"
+                for field, array, is_vector in parquet_columns(
+                    name, column.iloc[:0] if in_slices else column
+                ):
+                    fields.append(field)
+                    arrays.append(column if in_slices else array)
+                    vectors += [field.name] * is_vector
+        file, schema, step = io.BytesIO(), pa.schema(fields), max(_CELLS_A_ROW_GROUP // (len(fields) or 1), 1)
+        with _refusing("The frame"), pq.ParquetWriter(file, schema) as writer:
+            for start in range(0, self._length, step):
+                parts = [_slice(each, start, step) for each in arrays]
+                parts = [each if isinstance(each, pa.Array) else cells_of(each)[0] for each in parts]
+                writer.write_table(pa.table(parts, schema=schema))
+        return file.getvalue(), vectors
 
     def rows(self) -> Iterator[Json]:
-        for start in range(0, len(self), _ROWS_AT_A_TIME):
-            part = self._frame[start : start + _ROWS_AT_A_TIME]
-            for cells in zip(*map(_cells, part.iter_columns()), strict=True):
-                yield dict(zip(part.columns, cells, strict=True))
+        step = min(max(_CELLS_AS_ROWS // len(self._columns), 1), _MOST_ROWS)
+        for start in range(0, self._length, step):
+            parts = []
+            for name, column in self._columns.items():
+                with _refusing(f"Column {name!a}"):
+                    parts.append(as_list(cells_of(_slice(column, start, step))[0]))
+            for cells in zip(*parts, strict=True):
+                yield dict(zip(self._columns, cells, strict=True))
 
     def like(self, columns: Mapping[str, Sequence[Any]]) -> Any:
-        """A frame of the same library, with the same index if that has one."""
-        frame = nw.from_dict(dict(columns), backend=self._frame.implementation)
+        """Make a frame of the same library for this one's first rows, with their index if it has one."""
+        if self._is_batch:
+            return pa.record_batch(dict(columns))
+        frame = nw.from_dict(dict(columns), backend=self._library)
         made = (frame.lazy() if self._is_lazy else frame).to_native()
         if self._index is not None:
-            made.index = self._index
+            made.index = self._index[: len(frame)]
         return made
 
 
-def _first(column: Series[Any]) -> Any:
-    return next(iter(column.drop_nulls().head(1).to_list()), None)
+def _slice(column: Any, start: int, length: int) -> Any:
+    return getattr(column, "iloc", column)[start : start + length]
 
 
-def _kinds(column: Series[Any]) -> set[type]:
-    """Return the types of a column's cells, if they may be text."""
-    if column.dtype not in (nw.Object, nw.String, nw.Categorical, nw.Enum):
-        return set()
-    # pandas calls a column of objects one of strings if its first cells are.
-    is_typed = getattr(column.to_native(), "dtype", None) != object  # noqa: E721
-    cells = [_first(column)] if is_typed else column.drop_nulls().to_list()
-    return {str if issubclass(kind, str) else kind for kind in set(map(type, cells))}
+def _unique_names(labels: Sequence[Any]) -> list[str]:
+    """Name the columns as the service names a CSV's, so that a prediction has the names that training had."""
+    given = [
+        _BREAKS.sub(" ", column_name(label)).strip() or f"column_{number}"
+        for number, label in enumerate(labels, 1)
+    ]
+    taken, copies, names = set(given), dict[str, int](), []
+    for base in given:
+        name = base
+        while base in copies and name in taken:
+            copies[base] += 1
+            name = f"{base}_{copies[base]}"
+        copies.setdefault(base, 1)
+        taken.add(name)
+        names.append(name)
+    if renamed := [name for name, base in zip(names, given, strict=True) if name != base]:
+        message = f"Some columns had the same name, so the later ones are now {', '.join(renamed[:10])}."
+        warn([{"code": "columns_renamed", "message": message}])
+    return names
 
 
-def _goes_as_text(column: Series[Any]) -> bool:
-    """Times, periods, intervals and dates as levels, which Parquet spells otherwise than `plain`."""
-    if column.dtype.is_numeric() or column.dtype == nw.String:
-        return False
-    cell = _first(column)
-    if isinstance(cell, date):
-        return column.dtype in (nw.Categorical, nw.Enum)
-    return isinstance(plain(cell), str) and not isinstance(cell, str | bytes | Number)
-
-
-def _cells(column: Series[Any]) -> Sequence[Any]:
-    if column.dtype == nw.Float32:  # `to_list` would add digits that an upload does not have
-        return [
-            cell and float(cell) for cell in column.fill_null(float("nan")).to_numpy().astype(str).tolist()
-        ]
-    return column.to_list()
+@contextmanager
+def _refusing(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, OddsmithError, Warning):
+        raise
+    except Exception as error:  # the libraries' errors have no base class in common
+        detail = f"{subject} cannot be read ({error}). Give a data frame of numbers, text, dates or lists."
+        raise OddsmithError("invalid_frame", detail) from error

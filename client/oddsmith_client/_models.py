@@ -1,9 +1,12 @@
 """Training, using, changing and moving models."""
 
+from collections.abc import Hashable
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
+from oddsmith_client._cells import column_name
+from oddsmith_client._errors import warn
 from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
 from oddsmith_client._options import Decision, Json, Recipe, Succession, given
 from oddsmith_client._replies import Dataset, Model, parse
@@ -15,15 +18,17 @@ class ModelOperations(Operations):
     async def train(
         self,
         dataset: Ref,
-        target: str,
+        target: Hashable,
         name: str | None = None,
         *,
-        promote: bool = True,
+        promote: bool | None = None,
         **recipe: Unpack[Recipe],
     ) -> Model:
-        """Using a `name` again makes its next version, which goes live unless `promote` is false."""
-        body = given(dataset=reference(dataset), target=target, name=name, promote=promote) | recipe
-        return parse(Model, await self._session.make("/models", body))
+        """Train a model. Using a `name` again makes its next version, which goes live unless held back."""
+        body = (
+            given(dataset=reference(dataset), target=column_name(target), name=name, promote=promote) | recipe
+        )
+        return _new_version(await self._session.make("/models", body))
 
     @operation
     async def score(
@@ -54,7 +59,7 @@ class ModelOperations(Operations):
     ) -> Model:
         """Makes the next version at once: with another `decision`, or under Naive Bayes with other rows."""
         body = {"learn": list(as_rows(learn)), "forget": list(as_rows(forget)), **options}
-        return parse(Model, await self._session.make(path_of("models", model) + "/update", body))
+        return _new_version(await self._session.make(path_of("models", model) + "/update", body))
 
     @operation
     async def retrain(
@@ -68,7 +73,7 @@ class ModelOperations(Operations):
     ) -> Model:
         """Makes the next version from the newest rows. Those in `add` are appended to the dataset first."""
         body = given(dataset=optional_reference(dataset), add=list(as_rows(add)), key=key) | options
-        return parse(Model, await self._session.make(path_of("models", model) + "/retrain", body))
+        return _new_version(await self._session.make(path_of("models", model) + "/retrain", body))
 
     @operation
     async def promote(self, model: Ref, version: int | None = None) -> Model:
@@ -77,7 +82,9 @@ class ModelOperations(Operations):
             model = parse(Model, await self._session.call("GET", path_of("models", model)))
             version = model.version or 1
         path = await self._path_of_name(model) + "/live"
-        return parse(Model, await self._session.call("PUT", path, {"version": version}))
+        promoted = await self._session.call("PUT", path, {"version": version})
+        warn(promoted["warnings"])
+        return parse(Model, promoted)
 
     @operation
     async def model(self, model: Ref) -> Model:
@@ -106,10 +113,23 @@ class ModelOperations(Operations):
         Path(path).expanduser().write_bytes(reply.content)
 
     @operation
-    async def import_model(self, file: File, name: str | None = None, *, promote: bool = True) -> Model:
+    async def import_model(
+        self, file: File, name: str | None = None, *, promote: bool | None = None
+    ) -> Model:
         query = {"name": name, "promote": promote}
-        return parse(Model, await self._session.make("/models/import", as_file(file)[0], query))
+        return _new_version(await self._session.make("/models/import", as_file(file)[0], query))
 
     @operation
     async def delete_model(self, model: Ref, *, all_versions: bool = False) -> None:
         await self._session.send("DELETE", path_of("models", model), query={"all_versions": all_versions})
+
+
+def _new_version(json: Json) -> Model:
+    model = parse(Model, json)
+    if model.held_back:
+        message = (
+            f"Version {model.version} of {model.name!r} is not live: it was held back for "
+            f"{', '.join(model.held_back)}. To serve it all the same, pass it to `promote`."
+        )
+        warn([{"code": "held_back", "message": message}])
+    return model

@@ -7,6 +7,7 @@ from types import MethodType
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 from urllib.parse import quote
 
+from oddsmith_client._errors import ArgumentError
 from oddsmith_client._replies import Model, Resource
 from oddsmith_client._session import Session
 from oddsmith_client._transports import run_blocking
@@ -65,7 +66,9 @@ class operation(Generic[Arguments, Result]):  # noqa: N801 - a decorator, as `pr
 
 def reference(ref: Ref) -> str:
     if not isinstance(ref, Ref):
-        raise TypeError(f"Give an id, a name or a reply, not a {type(ref).__name__}. Upload a table first.")
+        raise ArgumentError(
+            f"Give an id, a name or a reply, not a {type(ref).__name__}. Upload a table first."
+        )
     return ref.id if isinstance(ref, Resource) else ref
 
 

@@ -3,47 +3,133 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
-from oddsmith_client._batches import batches
-from oddsmith_client._errors import OddsmithError, warn
+from oddsmith_client._batches import Batch, batches
+from oddsmith_client._errors import ArgumentError, OddsmithError, warn
+from oddsmith_client._operation import Ref, path_of
 from oddsmith_client._options import Json
+from oddsmith_client._replies import Prediction, parse
 from oddsmith_client._session import Session
-from oddsmith_client._tables import Rows
+from oddsmith_client._tables import DataFrame, Rows, as_frame, as_rows
+
+if TYPE_CHECKING:
+    from oddsmith_client._frames import Frame
 
 _SPELLS_A_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?(e[+-]?[0-9]{1,2})?", re.I | re.A)
+_MOST_RESTARTS = 3
 
 
-async def predict_in_batches(
-    session: Session, path: str, rows: Rows, options: Json
-) -> tuple[str, list[Json]]:
-    """Return the path of the model that answered, and its predictions.
+@dataclass
+class _Answers:
+    """What one version of a model has answered so far. `labels` has each class's value."""
 
-    The model that answers the first batch answers them all, though another is promoted meanwhile.
+    model: str | None = None
+    predictions: list[Json] = field(default_factory=list)
+    notices: dict[str, Json] = field(default_factory=dict)
+    labels: dict[str, Any] = field(default_factory=dict)
+
+    async def collect(self, session: Session, path: str, parts: Iterable[Batch], options: Json) -> None:
+        """Ask for each batch. The version that answers the first answers all, whatever goes live later."""
+        for batch in parts:
+            reply = await batch.post(session, f"{path}/predict", options)
+            for unread in filter(None, (each.get("error") for each in reply["predictions"])):
+                unread["detail"] = batch.renumbered(unread["detail"])
+            self.model, path = reply["model"], path_of("models", reply["model"])
+            self.predictions += reply["predictions"]
+            self.notices |= {notice["message"]: notice for notice in reply["warnings"]}
+            seen = chain(self.labels, *(each.get("posteriors", ()) for each in reply["predictions"]))
+            self.labels = label_values(list(dict.fromkeys(seen)), reply.get("label_type"))
+
+    def result(self, frame: "Frame | None", options: Json) -> Any:
+        if frame is None:
+            return [self._typed(parse(Prediction, each)) for each in self.predictions]
+        return frame.like(as_columns(self.predictions, self.labels, options, may_mix=frame.may_mix_types))
+
+    def _typed(self, prediction: Prediction) -> Prediction:
+        if prediction.label is None or all(isinstance(value, str) for value in self.labels.values()):
+            return prediction
+        return replace(
+            prediction,
+            label=self.labels.get(prediction["label"], prediction.label),
+            posteriors=_ByLabel(prediction.posteriors, self.labels),
+            expected_loss=prediction.expected_loss and _ByLabel(prediction.expected_loss, self.labels),
+        )
+
+
+class _ByLabel(dict[str, float]):
+    """The keys are the API's classes, which are text. A label of the target's type finds its class too."""
+
+    def __init__(self, numbers: Any = (), labels: Mapping[str, Any] | None = None) -> None:
+        super().__init__(numbers)
+        self._labels = labels or {}
+
+    def __missing__(self, label: Any) -> float:
+        for spelling, number in self.items():
+            if self._labels.get(spelling, spelling) == label:
+                return number
+        raise KeyError(label)
+
+    def get(self, label: Any, default: Any = None) -> Any:
+        try:
+            return self[label]
+        except KeyError:
+            return default
+
+
+async def predict(session: Session, model: Ref, table: DataFrame | Rows, options: Json) -> Any:
+    """Predict every row with one version. If that is deleted midway, start again with the one then live.
+
+    An error that comes after the first batch holds the predictions so far.
     """
-    predictions, notices = list[Json](), dict[str, Json]()
-    for batch in batches(rows):
-        reply = await batch.post(session, f"{path}/predict", options)
-        for unread in filter(None, (each.get("error") for each in reply["predictions"])):
-            unread["detail"] = batch.renumbered(unread["detail"])
-        path = f"/models/{reply['model']}"
-        predictions += reply["predictions"]
-        notices |= {notice["message"]: notice for notice in reply["warnings"]}
-    warn([*notices.values(), *_row_warnings(predictions)])
-    return path, predictions
+    path, frame = path_of("models", model), as_frame(table)
+    if frame is not None and "explain" in options:
+        raise ArgumentError('An explanation does not fit in a frame. Give rows, or ask for "reasons".')
+    # Rows may come from a generator, which cannot be read again, so their batches are kept.
+    unsent, sent = batches(as_rows(table) if frame is None else frame.rows()), list[Batch]()
+    runs = [_Answers()]
+    while True:
+        answers = runs[-1]
+        parts = chain(list(sent), _keeping(unsent, sent)) if frame is None else batches(frame.rows())
+        try:
+            await answers.collect(session, path, parts, options)
+            break
+        except OddsmithError as error:
+            if error.status == 404 and answers.model and len(runs) <= _MOST_RESTARTS:
+                runs.append(_Answers())
+                continue
+            longest = max(runs, key=lambda each: len(each.predictions))
+            if not longest.predictions:
+                raise
+            kept = f"The error's `partial` has the first {len(longest.predictions):,} rows' predictions."
+            failure = OddsmithError(error.code, f"{error.detail} {kept}", error.status)
+            failure.partial = longest.result(frame, options)
+            raise failure from None
+    warn([*answers.notices.values(), *_row_warnings(answers.predictions)])
+    if len(runs) > 1:
+        message = (
+            f"The version {runs[0].model} was deleted midway, so {answers.model} predicted all the rows anew."
+        )
+        warn([{"code": "version_replaced", "message": message}])
+    if frame is not None and not answers.labels:  # no row was answered, and the columns still need names
+        with suppress(OddsmithError):  # a key may be allowed only to predict
+            answers.labels = dict.fromkeys((await session.call("GET", f"/models/{answers.model}"))["classes"])
+    return answers.result(frame, options)
 
 
-async def labels_of(session: Session, path: str, predictions: Sequence[Json]) -> dict[str, Any]:
+def _keeping(parts: Iterator[Batch], kept: list[Batch]) -> Iterator[Batch]:
+    for batch in parts:
+        kept.append(batch)
+        yield batch
+
+
+def label_values(classes: Sequence[str], label_type: str | None) -> dict[str, Any]:
     """Return each class with its value, which has the type that the target's cells had."""
-    classes = [*dict.fromkeys(label for each in predictions for label in each.get("posteriors", ()))]
-    model: Json = {"classes": classes}
-    if all(map(_SPELLS_A_VALUE.fullmatch, classes)):
-        with suppress(OddsmithError):  # a key may be allowed only to predict, and then the spelling decides
-            model = await session.call("GET", path)
-    classes = model["classes"]
-    if model.get("label_type") == "text" or not all(map(_SPELLS_A_VALUE.fullmatch, classes)):
+    if label_type == "text" or not all(map(_SPELLS_A_VALUE.fullmatch, classes)):
         return {label: label for label in classes}
     values = json.loads(f"[{','.join(classes)}]".lower())
     as_floats = any(isinstance(value, float) for value in values)
@@ -51,7 +137,7 @@ async def labels_of(session: Session, path: str, predictions: Sequence[Json]) ->
 
 
 def _row_warnings(predictions: Sequence[Json]) -> Iterator[Json]:
-    """One for each code and column, however many rows have it."""
+    """Yield one warning for each code and column, however many rows have it."""
     firsts, counts = dict[Any, tuple[int, Json]](), Counter[Any]()
     for row, prediction in enumerate(predictions, 1):
         for notice in prediction.get("warnings", ()):

@@ -58,6 +58,8 @@ class Model(Resource):
     name: str | None
     version: int | None
     live: bool
+    held_back: list[str]
+    """The codes of the warnings that kept it from going live."""
     algorithm: str
     target: str
     dataset: str | None = field(repr=False)
@@ -70,12 +72,12 @@ class Model(Resource):
 
 @dataclass(frozen=True)
 class Prediction(Reply):
-    """Under `on_error="row"`, one that could not be made has an `error`, and no label."""
+    """One row's answer, whose `label` has the target's type. Under `on_error="row"` it may be an `error`."""
 
-    label: str | None
-    posteriors: dict[str, float]
+    label: str | float | bool | None
+    posteriors: dict[Any, float]
     id: Any = field(repr=False)
-    expected_loss: dict[str, float] | None = field(repr=False)
+    expected_loss: dict[Any, float] | None = field(repr=False)
     explanation: Json | None = field(repr=False)
     reasons: list[Json] = field(repr=False)
     warnings: list[Notice] = field(repr=False)

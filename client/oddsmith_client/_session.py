@@ -12,7 +12,7 @@ from time import monotonic
 import httpx
 
 from oddsmith_client._cells import encode
-from oddsmith_client._errors import OddsmithError, error_of, warn
+from oddsmith_client._errors import ArgumentError, OddsmithError, error_of, warn
 from oddsmith_client._options import Json, as_query
 from oddsmith_client._progress import ProgressBar
 from oddsmith_client._transports import Body, Transport
@@ -20,6 +20,8 @@ from oddsmith_client._transports import Body, Transport
 _LOST_BY_A_PROXY = (502, 504)
 _RETRIED_STATUSES = (429, 503, *_LOST_BY_A_PROXY)
 _LOST = httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError
+_NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
+_SHORTEST_WAIT = 0.1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5
 _FIRST_POLL, _LONGEST_POLL = 0.02, 1
 # A service that has never answered is likelier at another address than restarting.
@@ -31,6 +33,7 @@ _PAGE = 1000
 @dataclass
 class Session:
     transport: Transport
+    timeout: httpx.Timeout
     retry_for: float
     progress: bool | None
     _has_answered: bool = False
@@ -38,24 +41,26 @@ class Session:
     async def send(
         self, method: str, path: str, body: Body = None, query: Json | None = None
     ) -> httpx.Response:
-        """A successful reply. Every try has the same idempotency key, so work is never done twice."""
+        """Return a successful reply. Every try has the same idempotency key, so work is never done twice."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
         if isinstance(body, Path) and body.is_file():  # so that a file past the limit is refused at once
             headers["Content-Length"] = str(body.stat().st_size)
-        failing_since, may_have_run = None, False
-        url = httpx.URL(path).copy_merge_params(as_query(query or {}))
+        url, failing_since, may_have_run = _url(path, query or {}), None, False
         for tries in count():
-            patience, pause = self.retry_for, min(_FIRST_PAUSE * 2**tries, _LONGEST_PAUSE)
+            patience, pause = self.retry_for, min(_FIRST_PAUSE * 2 ** min(tries, 10), _LONGEST_PAUSE)
+            began = monotonic()
+            timeout = self._timeout_after(0 if failing_since is None else began - failing_since)
             try:
-                reply = await self.transport.send(method, str(url), body, headers=headers)
+                reply = await self.transport.send(method, url, body, headers=headers, timeout=timeout)
             except httpx.HTTPError as cause:
                 error = _unanswered(cause)
                 if not isinstance(cause, _LOST):
                     raise error from cause
-                if not isinstance(cause, httpx.ConnectError):
-                    may_have_run = True
-                elif not self._has_answered:
+                may_have_run |= not isinstance(cause, _NEVER_SENT)
+                if not self._has_answered and isinstance(cause, httpx.ConnectError | httpx.TimeoutException):
                     patience = min(patience, _FIRST_CONTACT_SECONDS)
+                if failing_since is None and isinstance(cause, httpx.TimeoutException):
+                    failing_since = began
             else:
                 self._has_answered = True
                 # An earlier try whose reply was lost may have done the deleting.
@@ -67,13 +72,21 @@ class Session:
                 may_have_run |= reply.status_code in _LOST_BY_A_PROXY
                 with suppress(KeyError, ValueError):
                     pause = max(pause, float(reply.headers["Retry-After"]))
-            failing_since = failing_since or monotonic()
+            failing_since = monotonic() if failing_since is None else failing_since
+            pause *= random.uniform(1, 1.25)  # or many clients would return at once
             if monotonic() + pause > failing_since + patience:
                 break
-            await self.transport.sleep(
-                pause * random.uniform(1, 1.25)
-            )  # or many clients would return at once
+            await self.transport.sleep(pause)
         raise error
+
+    def _timeout_after(self, failing_for: float) -> httpx.Timeout:
+        """Shorten a retry's waits, so that a request fails within the longer of its wait and `retry_for`."""
+        return httpx.Timeout(
+            **{
+                phase: wait and min(wait, max(max(wait, self.retry_for) - failing_for, _SHORTEST_WAIT))
+                for phase, wait in self.timeout.as_dict().items()
+            }
+        )
 
     async def call(self, method: str, path: str, body: Json | Body = None, query: Json | None = None) -> Json:
         return _json(await self.send(method, path, encode(body) if isinstance(body, dict) else body, query))
@@ -126,6 +139,15 @@ class Session:
         finally:
             bar.clear()
         return job
+
+
+def _url(path: str, query: Json) -> str:
+    try:
+        return str(httpx.URL(path).copy_merge_params(as_query(query)))
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise ArgumentError(
+            f"The options do not fit in a URL: {error}. Give fewer or shorter ones."
+        ) from error
 
 
 def refusal(reply: httpx.Response) -> OddsmithError:

@@ -5,14 +5,15 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from oddsmith_client._cells import are_vectors, encode, plain
+from oddsmith_client._cells import are_vectors, column_name, encode, is_missing
+from oddsmith_client._errors import ArgumentError
 
 if TYPE_CHECKING:
     from oddsmith_client._frames import Frame
 
 
 class DataFrame(Protocol):
-    """Of pandas, polars, Arrow, or another library that narwhals knows."""
+    """A frame of pandas, polars, Arrow, or another library that narwhals knows."""
 
     @property
     def columns(self) -> Any: ...
@@ -24,7 +25,7 @@ Table: TypeAlias = File | DataFrame | Rows
 
 
 def as_frame(table: object) -> "Frame | None":
-    if not hasattr(type(table), "columns"):
+    if not (hasattr(type(table), "columns") or hasattr(type(table), "__arrow_c_stream__")):
         return None
     try:
         from oddsmith_client._frames import Frame
@@ -33,33 +34,36 @@ def as_frame(table: object) -> "Frame | None":
     return Frame(table)
 
 
-def as_file(table: Any) -> tuple[bytes | Path, dict[str, str]]:
-    """What to send, and the types of those columns whose cells would not show them."""
+def as_file(table: Any) -> tuple[bytes | Path, list[str]]:
+    """Return what to send, and the names of its columns of vectors, a type that the service never guesses."""
     if isinstance(table, str | PathLike):
         path = Path(table).expanduser()
-        return path if path.is_file() else path.read_bytes(), {}  # a pipe can be read only once
+        return path if path.is_file() else path.read_bytes(), []  # a pipe can be read only once
     if isinstance(table, bytes):
-        return table, {}
+        return table, []
     if (frame := as_frame(table)) is not None:
-        return frame.to_file(), frame.declared_types()
+        return frame.to_file()
     if hasattr(table, "read"):
         content = table.read()
-        return content.encode() if isinstance(content, str) else content, {}
-    rows, filled = plain(list(as_rows(table))), dict[str, list[Any]]()
+        return content.encode() if isinstance(content, str) else content, []
+    rows, filled = list(as_rows(table)), dict[Any, list[Any]]()
     for row in rows:
-        for name, cell in row.items():
-            if cell is not None:
-                filled.setdefault(name, []).append(cell)
-    return encode(rows), {name: "vector" for name, cells in filled.items() if are_vectors(cells)}
+        for label, cell in row.items():
+            if not is_missing(cell):
+                filled.setdefault(label, []).append(cell)
+    return encode(rows), [column_name(label) for label, cells in filled.items() if are_vectors(cells)]
 
 
 def as_rows(table: Any) -> Iterator[Mapping[str, Any]]:
     if (frame := as_frame(table)) is not None:
         yield from frame.rows()
         return
-    for row in table:
+    if fields := getattr(getattr(table, "dtype", None), "names", None):  # numpy's structured array
+        table = (dict(zip(fields, record, strict=True)) for record in table.flat)
+    for row in table if isinstance(table, Iterable) and getattr(table, "ndim", 1) == 1 else [None]:
         if not isinstance(row, Mapping):
-            raise TypeError(
-                "Give a data frame, or a list of rows that are each a dict. For one row, give [row]."
+            raise ArgumentError(
+                "Give a data frame, or a list of rows that are each a dict. For one row, give [row]. "
+                "For an array, give a data frame that names its columns."
             )
         yield row

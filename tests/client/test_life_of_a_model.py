@@ -59,9 +59,19 @@ def test_models(client, loans, model, name, tmp_path):
     assert client.models(name) == []
 
 
+def test_a_version_that_is_held_back_is_pointed_out(client, loans, model, name):
+    few = client.upload(loans[:20])
+    with pytest.warns(OddsmithWarning) as raised:
+        held = client.train(few, "outcome", name, algorithm=NB)
+    assert held.held_back and not held.live and client.model(name).id == model.id
+    assert (raised[-1].message.code, raised[-1].filename) == ("held_back", __file__)
+    assert client.train(few, "outcome", name, algorithm=NB, promote=True).live
+
+
 def test_evaluations(client, loans, model, name):
     scored = loans.assign(risk=client.predict(name, loans).p_bad)
-    tested = client.test(model, name, gate={"min": {"auc": 0.99}, "against": model}, by=["plan"])
+    other = client.train(name, "outcome", algorithm=NB)
+    tested = client.test(model, name, gate={"min": {"auc": 0.99}, "against": other}, by=["plan"])
     outside = client.evaluate_predictions(client.upload(scored), "outcome", probability="risk")
     expected = pytest.approx(roc_auc_score(scored.outcome == "bad", scored.risk))
     assert tested.metrics["auc"].value == outside.metrics["auc"].value == expected

@@ -3,12 +3,21 @@
 import asyncio
 import socket
 from contextlib import contextmanager
+from itertools import count
 from unittest.mock import create_autospec
 
 import httpx
 import pytest
 
-from oddsmith_client import AsyncClient, Client, OddsmithError, _progress, _transports
+from oddsmith_client import (
+    AsyncClient,
+    Client,
+    OddsmithError,
+    OddsmithWarning,
+    _batches,
+    _progress,
+    _transports,
+)
 from tests.service import eventually, serve
 
 ENDLESS = {"resampling": {"method": "kfold", "folds": 10, "repeats": 100}}
@@ -113,6 +122,100 @@ def test_a_wrong_address_fails_soon_and_shows_no_password(pauses):
     assert "secret" not in str(raised.value)
 
 
+def silence(kind, phase, pauses):
+    """Make a service that lets each request wait as long as it may."""
+
+    def meddle(request, send):
+        pauses.append(request.extensions["timeout"][phase])
+        raise kind("timed out", request=request)
+
+    return meddle
+
+
+@pytest.mark.parametrize(
+    ("kind", "phase", "options", "budget"),
+    [
+        (httpx.ConnectTimeout, "connect", {}, 60),
+        (httpx.ReadTimeout, "read", {}, 300),
+        (httpx.ReadTimeout, "read", {"timeout": 25}, 60),
+        (httpx.WriteTimeout, "write", {"timeout": 2, "retry_for": 10}, 10),
+    ],
+)
+def test_timeouts_are_retried_within_one_budget(url, pauses, kind, phase, options, budget):
+    transport = Meddling(lambda request, send: send(request))
+    with Client(url, transport=transport, **options) as client:
+        client.models()
+        transport.meddle = silence(kind, phase, pauses)
+        with pytest.raises(OddsmithError, match="no_answer"):
+            client.models()
+    assert 0.6 * budget < sum(pauses) <= budget + 0.1
+
+
+def test_a_host_that_has_never_accepted_a_connection_gets_one_try(url, pauses):
+    silent = meddled(url, silence(httpx.ConnectTimeout, "connect", pauses))
+    with silent as (client, _), pytest.raises(OddsmithError, match="no_answer"):
+        client.models()
+    assert pauses == [5]
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(_batches, "_MOST_ROWS", 100)
+
+
+def test_each_batch_has_its_own_key_and_a_retry_repeats_it(client, url, loans, model, small_batches):
+    client.start_recording(model)
+    outcomes = [{"id": at, "label": "bad"} for at in range(300)]
+    for call in (lambda api: api.predict(model, loans), lambda api: api.add_outcomes(model, outcomes)):
+        with meddled(url, losing_the_first("POST")) as (flaky, requests):
+            call(flaky)
+            call(flaky)
+        sent = [(each.headers["Idempotency-Key"], each.url, each.content) for each in requests]
+        assert len(sent) == 7 and sent[0] == sent[1] and len({key for key, *_ in sent}) == 6
+
+
+def before_the_third_batch(action):
+    batches = count(1)
+
+    def meddle(request, send):
+        if request.url.path.endswith("/predict") and next(batches) == 3:
+            action()
+        return send(request)
+
+    return meddle
+
+
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_the_live_version_takes_over_from_a_deleted_one(
+    client, url, loans, model, name, small_batches, as_rows
+):
+    def replace_it():
+        client.train(name, "outcome", name, algorithm="naive_bayes", promote=True)
+        client.delete_model(model)
+
+    table = iter(loans.to_dict("records")) if as_rows else loans
+    with (
+        meddled(url, before_the_third_batch(replace_it)) as (predicting, _),
+        pytest.warns(OddsmithWarning, match="version_replaced"),
+    ):
+        found = predicting.predict(name, table)
+    found = [each.posteriors["bad"] for each in found] if as_rows else list(found.p_bad)
+    assert found == list(client.predict(f"{name}@2", loans).p_bad)
+
+
+def test_a_prediction_that_cannot_go_on_keeps_what_it_had(client, url, loans, model, small_batches):
+    expected, deleting = (
+        client.predict(model, loans),
+        before_the_third_batch(lambda: client.delete_model(model)),
+    )
+    with (
+        meddled(url, deleting) as (predicting, _),
+        pytest.raises(OddsmithError, match="first 200 rows") as raised,
+    ):
+        predicting.predict(model, loans)
+    assert raised.value.code == "not_found" and raised.value.partial.equals(expected[:200])
+
+
 def test_ctrl_c_cancels_the_job_and_clears_the_bar(client, url, model, name, capsys, monkeypatch):
     monkeypatch.setattr(_progress, "_QUIET_SECONDS", -1)
 
@@ -168,6 +271,9 @@ def test_a_key_that_may_only_predict(tmp_path, loans):
         )
         model = full.train(full.upload(loans), "outcome", algorithm="naive_bayes")
         assert small.predict(model, loans).equals(full.predict(model, loans))
+        digits = full.upload(loans.assign(outcome=loans.outcome.map({"bad": "1", "good": "0"})))
+        predicted = small.predict(full.train(digits, "outcome", algorithm="naive_bayes"), loans)
+        assert set(predicted.predicted_label) == {"0", "1"}
         for client, status in ((small, 403), (none, 401)):
             with pytest.raises(OddsmithError) as refused:
                 client.models()

@@ -1,9 +1,10 @@
 """Frames and rows, with the cells that Python users have."""
 
-import asyncio
 import io
+import pickle
 from datetime import date, time
 from decimal import Decimal
+from functools import partial
 from uuid import UUID
 
 import narwhals as nw
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 import oddsmith
-from oddsmith_client import OddsmithError, _batches, _options, _predicting
+from oddsmith_client import Client, OddsmithError, _batches, _options
 
 LIBRARIES = {
     "pandas": lambda frame: frame,
@@ -196,8 +197,16 @@ def test_an_open_file_and_options_that_hold_commas(client):
 def test_what_is_no_table_is_refused_by_its_cause(client, model):
     with pytest.raises(TypeError, match=r"give \[row\]"):
         client.predict(model, {"debt": 1})
-    with pytest.raises(OddsmithError, match="column mixed"):
-        client.upload(pd.DataFrame({"mixed": [1, date(2024, 1, 1)]}))
+    for table in (None, np.ones((2, 2)), {"debt": [1]}, pd.Series([1]), pl.Series([1])):
+        for call in (client.upload, partial(client.predict, model)):
+            with pytest.raises(OddsmithError, match="Give a data frame"):
+                call(table)
+    with pytest.raises(OddsmithError, match="Column 'broken'"):
+        client.upload(pd.DataFrame({"broken": pd.Series(["\ud800"], dtype=object)}))
+    with pytest.raises(OddsmithError, match="do not fit in a URL"):
+        client.upload(b"x\n1\n", missing=range(20_000))
+    with pytest.raises(OddsmithError, match="URL is malformed"):
+        Client("http://localhost:port")
     with pytest.raises(OddsmithError, match="no columns"):
         client.predict(model, pd.DataFrame(index=[0, 1]))
     with pytest.raises(TypeError, match="Upload a table first"):
@@ -235,6 +244,17 @@ def test_a_frames_labels_have_the_targets_type(client, kind, library, tmp_path):
         assert [(type(each), each) for each in nw.from_native(found)[name].to_list()] == expected
 
 
+@pytest.mark.parametrize("kind", ["ints", "floats", "bools", "digits", "words for bools"])
+def test_the_labels_of_dicts_have_the_targets_type_and_find_their_posteriors(client, kind):
+    rows = [{"x": x, "y": y} for x, y in zip([0, 9], TARGETS[kind], strict=True)] * 5
+    model = client.train(client.upload(rows), "y", algorithm="logistic_regression")
+    for row, prediction in zip(rows, client.predict(model, rows), strict=True):
+        assert (type(prediction.label), prediction.label) == (type(row["y"]), row["y"])
+        assert list(prediction.posteriors) == model.classes
+        assert prediction.posteriors[row["y"]] == prediction.posteriors[prediction["label"]] > 0.5
+        assert pickle.loads(pickle.dumps(prediction)).posteriors.get(row["y"]) > 0.5
+
+
 def test_a_hand_off_stands_beside_numbers_where_a_column_can_hold_both(client, tmp_path):
     dataset = client.upload(pd.DataFrame({"x": [0, 9] * 5, "y": [0, 1] * 5}))
     rule = {"rule": "min_confidence", "confidence": 0.6}
@@ -269,21 +289,6 @@ def test_lists_of_item_numbers_are_no_vectors(client, library):
 def test_blanks_of_single_columns_may_be_a_mapping():
     query = _options.as_query({"missing_in": {"age": 99, "a, b": [-1, "x"]}, "not_missing": ["NA", -999]})
     assert query == {"missing_in": '"age:99","a, b:-1","a, b:x"', "not_missing": '"NA","-999"'}
-
-
-def test_where_the_model_cannot_be_read_the_classes_spelling_decides():
-    class MayOnlyPredict:
-        async def call(self, method, path):
-            raise OddsmithError("forbidden", "This key may only predict.", 403)
-
-    def values(*classes):
-        predictions = [{"posteriors": dict.fromkeys(classes, 0.5)}]
-        return list(asyncio.run(_predicting.labels_of(MayOnlyPredict(), "/models/m", predictions)).values())
-
-    assert (
-        repr([values("0", "1"), values("False", "True"), values("01", "2")])
-        == "[[0, 1], [False, True], ['01', '2']]"
-    )
 
 
 def test_a_frame_is_read_as_its_csv_is_but_for_its_digits(client):

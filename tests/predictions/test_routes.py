@@ -26,6 +26,7 @@ def model(api):
 
 def test_a_plain_row_gets_a_label_and_named_posteriors(api, model):
     assert api.post(f"{model}/predict", rows=[ROW]) == {
+        "label_type": "text",
         "model": model.rpartition("/")[2],
         "name": None,
         "version": None,

@@ -3,9 +3,10 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, overload
@@ -13,12 +14,14 @@ from uuid import UUID
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pyarrow as pa
 from narwhals import Series
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
 from oddsmith.classifier.task.label_types import label_values
 from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
+from oddsmith.tabular.names import unique_names
 
 
 class _HasColumns(Protocol):
@@ -52,6 +55,8 @@ class LoadedModel:
         A data frame gets one of its own library, with a `predicted_label` of the target's own type and a
         `p_CLASS` for each class. Its rows' warnings are raised as Python's.
         """
+        if isinstance(rows, pa.RecordBatch | pa.RecordBatchReader):
+            rows = pa.table(rows)
         frame = nw.from_native(rows, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             return nw.from_native(self._predict_frame(frame.collect())).lazy().to_native()
@@ -63,12 +68,14 @@ class LoadedModel:
 
     def _predict_frame(self, frame: nw.DataFrame[Any]) -> Any:
         index = nw.maybe_get_index(frame)
-        cells = (
-            {}
-            if index is None
-            else {name: index.get_level_values(name) for name in filter(None, index.names)}
-        )
-        cells |= {str(column.name): _cells(column) for column in frame.iter_columns()}
+        own = [(self._name(column.name), _cells(column)) for column in frame.iter_columns()]
+        levels = [
+            (self._name(label), index.get_level_values(level))
+            for level, label in enumerate(() if index is None else index.names)
+            if index is not None and label is not None and self._name(label) not in dict(own)
+        ]
+        names, _ = unique_names([name for name, _ in levels + own], range(len(levels + own)))
+        cells = {names[at]: column for at, (_, column) in enumerate(levels + own)}
         predictions = self.predict(
             dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)
         )
@@ -85,6 +92,12 @@ class LoadedModel:
         if index is not None:
             made.index = index
         return made
+
+    def _name(self, label: Any) -> str:
+        """Name ("price", "mean") as the client does, `price.mean`, unless the model has pandas's spelling."""
+        if isinstance(label, tuple) and str(label) not in self._predictor.classifier.columns:
+            return ".".join(filter(None, map(str, label)))
+        return "" if _as_json(label) is None else str(label)
 
 
 def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
@@ -113,6 +126,8 @@ def _as_json(cell: Any) -> Any:
         return {name: _as_json(inner) for name, inner in cell.items()}
     if isinstance(cell, (list, tuple)) or (isinstance(cell, np.ndarray) and cell.ndim):
         return [_as_json(inner) for inner in cell]
+    if isinstance(cell, Set):
+        return sorted(map(_as_json, cell), key=str)
     if isinstance(cell, Decimal):
         cell = int(cell) if cell.is_finite() and cell == cell.to_integral_value() else float(cell)
     if isinstance(cell, np.floating):  # by its shortest spelling, a float32 0.1 stays 0.1, as in an upload
@@ -127,6 +142,9 @@ def _as_json(cell: Any) -> Any:
         return cell.total_seconds()
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
-    if isinstance(cell, UUID) or type(cell).__name__ in ("Period", "Interval"):
+    if (isinstance(cell, UUID | Enum) and not isinstance(cell, str | int)) or type(cell).__name__ in (
+        "Period",
+        "Interval",
+    ):
         return str(cell)
     return cell.isoformat() if isinstance(cell, date | time) else cell

@@ -10,6 +10,7 @@ from oddsmith.classifier.features.sets import term_count
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import unpack
+from oddsmith.classifier.task.label_types import LabelType, label_type
 from oddsmith.embedding.source import EncoderSource
 from oddsmith.models.cost import Cost
 
@@ -32,6 +33,10 @@ class Served:
     @property
     def classifier(self) -> Classifier:
         return self.predictor.classifier
+
+    @cached_property
+    def label_type(self) -> LabelType:
+        return label_type(self.classifier.target, self.classifier.classes)
 
     @cached_property
     def plain_cost(self) -> Cost:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.classifier.task.label_types import LabelType
 from oddsmith.models.schemas import Cell, Row
 from oddsmith.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema, omitted_if_none
 
@@ -132,3 +133,5 @@ class Predictions(Reply):
     warnings: list[Notice]
     name: str | None = None
     version: int | None = None
+    label_type: LabelType | None = None
+    """The type that the target's cells had. A label is always sent as text."""

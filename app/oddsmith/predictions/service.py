@@ -116,6 +116,7 @@ def _result(model: Served, reading: Reading, predicted: _Predicted) -> PredictRe
         "model": model.id,
         "name": model.name,
         "version": model.version,
+        "label_type": model.label_type,
         "predictions": predictions,
         "warnings": [*map(as_json, warnings + predicted.warnings)],
     }

@@ -27,6 +27,9 @@ _BINARY_KINDS = (
     pa.types.is_fixed_size_binary,
     pa.types.is_binary_view,
 )
+_NUMBER_KINDS = pa.types.is_floating, pa.types.is_decimal, pa.types.is_integer
+# Parquet has no type for numbers that are levels, or for mixed cells, so a field's metadata may say it.
+_READ_AS = b"oddsmith:read_as"
 _CONTROL = r"[\x01-\x08\x0e-\x19]"
 
 
@@ -61,9 +64,9 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[Source, list[int
     """The names and declared types of the columns that can be read, and their indices in the file."""
     source = Source([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
-    for name, kind in _leaves(schema, ""):
+    for name, kind, read_as in _leaves(schema, ""):
         if not pa.types.is_nested(kind) or (_is_list_of_numbers(kind) and options.wants_vector(name)):
-            _declare(source, len(wanted), kind)
+            _declare(source, len(wanted), kind, read_as)
             source.names.append(name)
             wanted.append(index)
         elif options.wants_vector(name):
@@ -156,16 +159,21 @@ def _refusing_damage() -> Iterator[None]:
         raise InvalidInputError("malformed_file", detail) from None
 
 
-def _leaves(fields: pa.Schema | pa.StructType, prefix: str) -> Iterator[tuple[str, pa.DataType]]:
+def _leaves(
+    fields: pa.Schema | pa.StructType, prefix: str
+) -> Iterator[tuple[str, pa.DataType, bytes | None]]:
     for field in fields:
         if pa.types.is_struct(field.type):
             yield from _leaves(field.type, f"{prefix}{field.name}.")
         else:
-            yield prefix + field.name, getattr(field.type, "storage_type", field.type)
+            read_as = (field.metadata or {}).get(_READ_AS)
+            yield prefix + field.name, getattr(field.type, "storage_type", field.type), read_as
 
 
-def _declare(source: Source, position: int, kind: pa.DataType) -> None:
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_integer(kind):
+def _declare(source: Source, position: int, kind: pa.DataType, read_as: bytes | None) -> None:
+    if read_as == b"category":
+        source.categories.add(position)
+    if read_as == b"mixed" or any(is_kind(kind) for is_kind in _NUMBER_KINDS):
         # Left to type inference, which keeps whole numbers too long for a float as codes.
         source.decimal_point_columns.add(position)
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):

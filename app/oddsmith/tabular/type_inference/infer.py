@@ -72,7 +72,12 @@ def infer_columns(
 ) -> list[InferredColumn]:
     """`names` holds the columns to keep, by their position in the file."""
     locale = infer_locale(all_stats, source.read_as.get("delimiter"), options)
-    asked = options.types_of(list(names.values()))
+    asked: dict[str, ColumnType] = {
+        name: "category"
+        for position, name in names.items()
+        if position in source.categories and options.precedent.column(name) is None
+    }
+    asked |= options.types_of(list(names.values()))
     is_headerless = not any(source.names)
     inferred = []
     for position, name in names.items():
@@ -86,7 +91,10 @@ def infer_columns(
             type_given=name in asked,
         )
         inference = _Inference(position, all_stats[position], row_count, source, locale, name)
-        inferred.append(inference.run(column, asked.get(name)))
+        found = inference.run(column, asked.get(name))
+        if source.quoted.get(position):  # its digits were read as numbers, but as labels they are text
+            found = replace(found, column=replace(found.column, declared_strings=True))
+        inferred.append(found)
     return inferred
 
 
