@@ -51,7 +51,7 @@ class Synonyms(EncoderSource):
     def encode(self, encoder, texts, first_row, progress=None):
         sums = np.array([sum(_meaning(word[:2]) for word in text.split()) for text in texts])
         vectors = sums / np.linalg.norm(sums, axis=1, keepdims=True)
-        return Embeddings(vectors.astype(np.float32), np.zeros(len(texts), bool))
+        return Embeddings(vectors.astype(np.float32), *np.zeros((2, len(texts)), bool))
 
 
 @lru_cache(1024)

@@ -14,10 +14,11 @@ def token_vectors(seed=0):
     return np.random.default_rng(seed).normal(size=(len(WORDS), DIMENSIONS)).astype(np.float32)
 
 
-def tiny_encoder(folder, seed=0, *, leaks=False, **files):
+def tiny_encoder(folder, seed=0, *, leaks=False, pools=False, **files):
     """A folder in which each word's state is its row of `token_vectors`. It reads eight words.
 
-    One that `leaks` adds its batch's mean to each state. `files` are more JSON files, by their paths.
+    One that `leaks` adds its batch's mean to each state. One that `pools` gives its states' maximum as
+    `sentence_embedding`. `files` are more files, by their paths: bytes, or else JSON.
     """
     nodes = [helper.make_node("Gather", ["table", "input_ids"], ["states"])]
     if leaks:
@@ -25,13 +26,15 @@ def tiny_encoder(folder, seed=0, *, leaks=False, **files):
             helper.make_node("ReduceMean", ["states"], ["mean"]),
             helper.make_node("Add", ["states", "mean"], ["sum"]),
         ]
+    if pools:
+        nodes += [helper.make_node("ReduceMax", ["states"], ["sentence_embedding"], axes=[1], keepdims=0)]
     graph = helper.make_graph(
         nodes,
         "tiny",
         [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["texts", "tokens"])],
         [
             helper.make_tensor_value_info(
-                nodes[-1].output[0], TensorProto.FLOAT, ["texts", "tokens", DIMENSIONS]
+                nodes[-1].output[0], TensorProto.FLOAT, ["texts", *["tokens"] * (not pools), DIMENSIONS]
             )
         ],
         [numpy_helper.from_array(token_vectors(seed), "table")],
@@ -49,7 +52,7 @@ def tiny_encoder(folder, seed=0, *, leaks=False, **files):
     }
     for path, content in ({"tokenizer.json": tokenizer} | files).items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(json.dumps(content))
+        (folder / path).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     return str(folder)

@@ -30,6 +30,15 @@ def real():
     [
         ({}, lambda states: states.mean(axis=0)),
         ({"pooling_mode_cls_token": True}, lambda states: states[0]),
+        ({"pooling_mode_weightedmean_tokens": True}, lambda states: np.arange(1, len(states) + 1) @ states),
+        (
+            {"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": True},
+            lambda states: np.r_[states[0], states.mean(axis=0)],
+        ),
+        (
+            {"pooling_mode": ["mean_sqrt_len_tokens", "cls"]},
+            lambda states: np.r_[states.sum(axis=0) / len(states) ** 0.5, states[0]],
+        ),
         ({"pooling_mode": "lasttoken"}, lambda states: states[-1]),
         (
             {"pooling_mode_max_tokens": True, "pooling_mode_cls_token": False},
@@ -54,10 +63,25 @@ def test_tokens_are_pooled_as_its_files_say_and_scaled_to_length_one(tmp_path, c
         ({"sentence_bert_config.json": {"max_seq_length": 8192}}, 512),
         ({"tokenizer_config.json": {"model_max_length": 5}}, 5),
         ({"tokenizer_config.json": {"model_max_length": 1e30}}, 8),
+        ({"tokenizer_config.json": {"model_max_length": 30}}, 30),
+        (
+            {
+                "tokenizer_config.json": {"model_max_length": 10**30},
+                "config.json": {"max_position_embeddings": 40},
+            },
+            40,
+        ),
+        (
+            {
+                "sentence_bert_config.json": {"max_seq_length": 20},
+                "tokenizer_config.json": {"model_max_length": 5},
+            },
+            20,
+        ),
     ],
 )
 def test_it_reads_as_many_tokens_as_its_files_say(tmp_path, files, most):
-    vectors, is_cut = opened(tiny_encoder(tmp_path, **files)).encode(
+    vectors, is_cut, _ = opened(tiny_encoder(tmp_path, **files)).encode(
         ["red " * most, "red " * most + "dog", "red " * (most - 1) + "dog"]
     )
     assert is_cut.tolist() == [False, True, False]
@@ -82,7 +106,7 @@ def test_the_digest_is_of_the_graph_the_tokenizer_and_the_settings_wherever_they
         ("model.onnx", "version https://git-lfs.example/spec/v1", "failed on a trial text"),
         ("tokenizer.json", "{}", "failed on a trial text"),
         ("config.json", "{", "cannot be used"),
-        ("1_Pooling/config.json", '{"pooling_mode": "weightedmean"}', "pooling is weightedmean"),
+        ("1_Pooling/config.json", '{"pooling_mode": "median"}', "pooling is median"),
         ("model.onnx_data", "weights", "must be within it"),
     ],
 )
@@ -153,8 +177,13 @@ def test_the_real_encoder_gives_the_published_similarities(real):
     vectors = real.encode(
         ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
     ).vectors
-    assert (real.dimensions, real.max_tokens) == (384, 128)
+    assert (real.dimensions, real.max_tokens) == (384, 512)
     assert (vectors @ vectors.T)[np.triu_indices(3, 1)] == approx([0.6660, 0.1046, 0.1411], abs=2e-4)
+
+
+def test_the_real_encoder_says_which_texts_it_knows_nothing_of(real):
+    texts = ["😡😡😡", "😡 🎉", "\u200b", "late 😡", "[UNK]"]
+    assert real.encode(texts).is_unknown.tolist() == [True, True, True, False, False]
 
 
 def test_the_real_encoder_gives_a_text_one_vector_alone_or_among_others(real):

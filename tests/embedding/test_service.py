@@ -224,9 +224,40 @@ def test_long_texts_draw_a_warning(reading, tiny):
         reading.post("/evaluations/cross-validation", dataset=model["dataset"], encoder=tiny, **LR)
     )
     assert "text_cut" in codes(reading.post("/evaluations/test", model=model["id"], dataset=model["dataset"]))
-    rows = [{"text": text} for text in ("red " * 9, "unheard of", " ")]
+    rows = [{"text": text} for text in ("red " * 9, "unheard of red", " ")]
     found = reading.post(f"/models/{model['id']}/predict", rows=rows)["predictions"]
     assert list(map(codes, found)) == [{"text_cut"}, set(), {"no_known_words"}]
+
+
+def test_a_text_of_unknown_tokens_draws_a_warning_from_the_cache_too(reading, tiny):
+    model, table = trained(reading, tiny), {"text": ["unheard of", "red"], "y": ["animal", "colour"]}
+    found = reading.post(f"/models/{model['id']}/predict", rows=[{"text": each} for each in table["text"]])
+    assert list(map(codes, found["predictions"])) == [{"no_known_words"}, set()]
+    dataset = reading.upload(table)["id"]
+    for _ in range(2):
+        assert "no_known_words" in codes(reading.post(f"/models/{model['id']}/score", dataset=dataset))
+
+
+def test_a_model_keeps_the_settings_that_it_was_trained_with(reading, tiny, database_url, tmp_path):
+    """The same graph and tokenizer are now read with a prefix and a greater length."""
+    model = trained(reading, tiny, keep_words=False)
+    rows, document = [*ROWS, {"text": "red " * 8 + "dog"}], reading.http.get(f"/models/{model['id']}/export")
+    expected = posteriors(reading, model, rows)
+    name = (
+        tiny_encoder(tmp_path / "new", **{"tokenizer_config.json": {"model_max_length": 30}}) + "?prefix=cat:"
+    )
+    with serve(database_url, "--encoder", name, "--job-workers", "1") as api:
+        imported = api.finish(api.http.post("/models/import?name=old", content=document.content))
+        assert np.array_equal(posteriors(api, imported, rows), expected)
+        assert [(each["name"], each["max_tokens"]) for each in api.get("/encoders")["items"]] == [(name, 30)]
+        assert posteriors(api, trained(api, name, keep_words=False), rows) != approx(expected, abs=1e-6)
+        again = api.post(
+            f"/models/{imported['id']}/retrain", dataset=api.upload(tickets(), types="text:text")["id"]
+        )
+        assert posteriors(api, again, rows) == approx(expected, abs=1e-6)
+    (path := tmp_path / "model.json").write_bytes(document.content)
+    local = oddsmith.load(path, encoder=name).predict(rows)
+    assert [each["posteriors"]["animal"] for each in local] == expected[:, 0].tolist()
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@
 import json
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,35 +10,29 @@ import numpy as np
 from oddsmith.cores import usable_cores
 from oddsmith.embedding.batching import Batcher, Tokens, Vectors
 from oddsmith.embedding.extra import require_extra
-from oddsmith.embedding.files import EncoderFiles, Pooling, not_an_encoder
-from oddsmith.engine.arrays import Bools, divide_or_zero
+from oddsmith.embedding.files import POOLED_OUTPUT, EncoderFiles, not_an_encoder
+from oddsmith.embedding.pooling import Pooler, unit_length
+from oddsmith.embedding.tokenising import Tokeniser
+from oddsmith.engine.arrays import Bools
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import quoted
 
 CHARACTERS_A_TOKEN = 4
 """About, for estimates of work."""
 
-# No token is so long, so the tokenizer need not see the rest of a longer text.
-_LONGEST_TOKEN = 32
 # A batch's matrices are too small to gain from more.
 _MOST_THREADS_A_BATCH = 4
 _ROUNDING = 1e-5
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 _PADDED_LENGTHS = 3, 7, 9, 16, 19, 34
-# Each takes one text's (tokens, dimensions) states.
-_POOLINGS: dict[Pooling, Callable[[Vectors], Vectors]] = {
-    "mean": lambda states: states.mean(axis=0, dtype=np.float64),
-    "cls": lambda states: states[0],
-    "max": lambda states: states.max(axis=0),
-    "lasttoken": lambda states: states[-1],
-}
 
 
 class Embeddings(NamedTuple):
-    """(texts, dimensions) vectors of length 1, and whether each text was too long to be read whole."""
+    """The (texts, dimensions) vectors of length 1, and which texts were cut or had no known token."""
 
     vectors: Vectors
     is_cut: Bools
+    is_unknown: Bools
 
 
 class SentenceEncoder:
@@ -48,23 +41,21 @@ class SentenceEncoder:
     def __init__(self, name: str, files: EncoderFiles, threads: int) -> None:
         require_extra()
         import onnxruntime
-        import tokenizers
 
         settings = json.loads(files.settings)
         self.max_tokens: int = settings["max_tokens"]
-        self._pooled = _POOLINGS[settings["pooling"]]
-        self._truncations = [tokenizers.Truncation(self.max_tokens + more) for more in (0, 1)]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(threads, _MOST_THREADS_A_BATCH)
         options.log_severity_level = 4  # its errors are raised as well, and its lines are not our log's JSON
         # An idle thread that spins takes the core from the next batch, and from the event loop.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(files.tokenizer.decode()).compile()
+            self._tokeniser = Tokeniser(files.tokenizer, settings)
+            self._pooler = Pooler(settings, self._tokeniser.skipped_tokens)
             self._session = onnxruntime.InferenceSession(files.graph, options, ["CPUExecutionProvider"])
             self._inputs = {each.name: each.type for each in self._session.get_inputs()}
             outputs = [each.name for each in self._session.get_outputs()]
-            self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+            self._output = POOLED_OUTPUT if POOLED_OUTPUT in outputs else outputs[0]
             self.dimensions, may_pad = self._probe(), self._ignores_padding()
         except MemoryError:
             raise
@@ -73,28 +64,24 @@ class SentenceEncoder:
         self._batcher = Batcher(self._run, threads, may_pad=may_pad)
 
     def encode(self, texts: Sequence[str], progress: Progress = no_progress) -> Embeddings:
-        tokenised = [self._tokenise(text) for text in texts]
+        tokenised = [self._tokeniser.tokenise(text) for text in texts]
         found = Embeddings(
-            np.zeros((len(texts), self.dimensions), np.float32), np.array([cut for _, cut in tokenised], bool)
+            np.zeros((len(texts), self.dimensions), np.float32),
+            np.array([each.is_cut for each in tokenised], bool),
+            np.array([each.is_unknown for each in tokenised], bool),
         )
         # A tokenizer that adds no marks of its own may leave nothing of a text.
-        filled = np.flatnonzero([len(tokens) for tokens, _ in tokenised])
-        done, total = 0, sum(len(tokens) for tokens, _ in tokenised)
-        for places, vectors in self._batcher.map([tokenised[place][0] for place in filled]):
+        filled = np.flatnonzero([len(each.tokens) for each in tokenised])
+        done, total = 0, sum(len(each.tokens) for each in tokenised)
+        for places, vectors in self._batcher.map([tokenised[place].tokens for place in filled]):
             found.vectors[filled[places]] = vectors
-            done += len(places) * len(tokenised[filled[places[0]]][0])
+            done += len(places) * len(tokenised[filled[places[0]]].tokens)
             progress(done / total)
         return found
 
-    def _tokenise(self, text: str) -> tuple[Tokens, bool]:
-        """Its first tokens, and whether it has more. A "[SEP]" that it holds stays text."""
-        start = text[: self.max_tokens * _LONGEST_TOKEN]
-        encode = partial(self._tokenizer.encode, start, padding=None, encode_special_tokens=True)
-        to_fit, to_one_more = self._truncations
-        tokens = encode(truncation=to_one_more)
-        if len(tokens) > self.max_tokens:
-            return encode(truncation=to_fit).ids, True
-        return tokens.ids, len(start) < len(text)
+    def is_unknown(self, text: str) -> bool:
+        """Say whether the encoder knows no token of a text, without running its graph."""
+        return self._tokeniser.tokenise(text).is_unknown
 
     def _run(self, texts: Sequence[Tokens]) -> Vectors:
         lengths = np.array([len(text) for text in texts])
@@ -112,13 +99,12 @@ class SentenceEncoder:
         }
         (states,) = self._session.run([self._output], inputs)
         if states.ndim == 3:
-            states = [self._pooled(own[:length]) for own, length in zip(states, lengths, strict=True)]
-        pooled = np.array(states, np.float64)
-        return divide_or_zero(pooled, np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32)
+            states = [own[:length] for own, length in zip(states, lengths, strict=True)]
+        return unit_length(np.array([self._pooler.vector(own) for own in states])).astype(np.float32)
 
     def _probe(self) -> int:
-        """Its dimensions. The longest text must fit, and a batch must not change a vector."""
-        tokens, _ = self._tokenise("a text to try it on")
+        """Return its dimensions. The longest text must fit, and a batch must not change a vector."""
+        tokens = self._tokeniser.tokenise("a text to try it on").tokens
         together, alone = self._together_and_alone([tokens, list(range(len(tokens)))])
         longest = self._run([(tokens * self.max_tokens)[: self.max_tokens]])
         if together.ndim != 2 or together.shape[1] != longest.shape[1] or not np.isfinite(longest).all():
@@ -130,7 +116,7 @@ class SentenceEncoder:
         return int(together.shape[1])
 
     def _ignores_padding(self) -> bool:
-        """To the last bit, which depends on the graph and on the processor."""
+        """Say whether padding changes no bit of a vector, which depends on the graph and on the processor."""
         texts = [
             [1 + place % 3 for place in range(min(length, self.max_tokens))] for length in _PADDED_LENGTHS
         ]

@@ -2,35 +2,28 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, cast, get_args
+from typing import Self
+from urllib.parse import unquote
 
 from oddsmith.embedding.extra import require_extra
+from oddsmith.embedding.modules import DENSE_WEIGHTS, TOKENIZER, read_settings
+from oddsmith.embedding.pooling import POOLINGS
 from oddsmith.errors import InvalidInputError, quoted
 
-Pooling: TypeAlias = Literal["mean", "cls", "max", "lasttoken"]
-
-MOST_TOKENS = 512
-"""Attention's time and memory grow with the square of this, whatever an encoder would allow."""
+POOLED_OUTPUT = "sentence_embedding"
 
 _GRAPHS = "onnx/model.onnx", "model.onnx"
-_TOKENIZER = "tokenizer.json"
-_POOLING = "1_Pooling/config.json"
-_POOLING_FLAGS: dict[str, Any] = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_lasttoken": "lasttoken",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-}
-_SETTINGS = "sentence_bert_config.json", "tokenizer_config.json", "config.json", _POOLING
+_SETTINGS = "modules.json", "*config.json", "config_sentence_transformers.json", f"*Dense*/{DENSE_WEIGHTS}"
 _EXAMPLE = "Xenova/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
 class EncoderFiles:
-    """All that decides a text's vector. `settings` is the JSON of its `pooling` and `max_tokens`."""
+    """All that decides a text's vector. `settings` is the JSON of what `read_settings` gives."""
 
     graph: bytes
     tokenizer: bytes
@@ -38,36 +31,57 @@ class EncoderFiles:
 
     @classmethod
     def fetch(cls, name: str) -> Self:
-        """From the folder of this name, or else from Hugging Face: `NAME` or `NAME@REVISION`."""
+        """Read a folder, or else Hugging Face's `NAME` or `NAME@REVISION`. `?prefix=TEXT` may follow."""
         require_extra()
-        folder = Path(name).expanduser()
-        return cls._read(name, folder if folder.is_dir() else _download(name))
-
-    @classmethod
-    def _read(cls, name: str, folder: Path) -> Self:
-        graph = next((folder / each for each in _GRAPHS if (folder / each).is_file()), None)
-        if graph is None or not (folder / _TOKENIZER).is_file():
-            raise not_an_encoder(name, f"it has no {_TOKENIZER if graph else ' or '.join(_GRAPHS)}")
-        if any(graph.parent.glob(f"{graph.name}?data*")):
+        place, prefix = _split(name)
+        folder = folder_of(name) or _download(place)
+        file = next((folder / each for each in _GRAPHS if (folder / each).is_file()), None)
+        if file is None or not (folder / TOKENIZER).is_file():
+            raise not_an_encoder(name, f"it has no {TOKENIZER if file else ' or '.join(_GRAPHS)}")
+        if any(file.parent.glob(f"{file.name}?data*")):
             raise not_an_encoder(name, "its weights lie in a file beside the graph, and must be within it")
         try:
-            settings = {"max_tokens": _max_tokens(folder), "pooling": _pooling(folder)}
-            return cls(graph.read_bytes(), (folder / _TOKENIZER).read_bytes(), json.dumps(settings).encode())
+            graph = file.read_bytes()
+            settings = read_settings(folder, prefix, graph_pools=_pools(graph))
+            return cls(graph, (folder / TOKENIZER).read_bytes(), json.dumps(settings).encode())
         except (OSError, ValueError) as error:
             raise not_an_encoder(name, f"its files cannot be used ({quoted(error, 200)})") from None
+        except (LookupError, TypeError, AttributeError) as error:
+            fault = f"its files are not as sentence-transformers writes them ({quoted(repr(error), 200)})"
+            raise not_an_encoder(name, fault) from None
 
     @cached_property
     def sha256(self) -> str:
-        """Of the three parts' own digests. Stored models name it, so it must never change."""
-        parts = self.graph, self.tokenizer, self.settings
-        return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+        """The digest of the three parts' own digests. Stored models name it, so it must never change."""
+        return self._digest_with(self.settings)
+
+    def as_named_by(self, sha256: str, max_tokens: int) -> Self | None:
+        """Return these files under the settings that a model's digest covers, or None if none fit.
+
+        Earlier releases read only a length and a pooling from the same files, and their models keep that.
+        """
+        plain = (json.dumps({"max_tokens": max_tokens, "pooling": each}).encode() for each in POOLINGS)
+        settings = next((each for each in (self.settings, *plain) if self._digest_with(each) == sha256), None)
+        return None if settings is None else replace(self, settings=settings)
+
+    def _digest_with(self, settings: bytes) -> str:
+        return hashlib.sha256(self._digests + hashlib.sha256(settings).digest()).hexdigest()
+
+    @cached_property
+    def _digests(self) -> bytes:
+        return hashlib.sha256(self.graph).digest() + hashlib.sha256(self.tokenizer).digest()
+
+
+def folder_of(name: str) -> Path | None:
+    place, _ = _split(name)
+    return folder if (folder := Path(place).expanduser()).is_dir() else None
 
 
 def not_an_encoder(name: str, fault: str) -> InvalidInputError:
     return InvalidInputError(
         "invalid_encoder",
         f"{quoted(name, 200)} is not a usable sentence encoder: {fault}. Name a folder or a Hugging Face "
-        f"model that has {_GRAPHS[0]} and {_TOKENIZER}, such as {_EXAMPLE}.",
+        f"model that has {_GRAPHS[0]} and {TOKENIZER}, such as {_EXAMPLE}.",
     )
 
 
@@ -78,7 +92,7 @@ def _download(name: str) -> Path:
 
     repository, _, revision = name.partition("@")
     try:
-        wanted = [*_GRAPHS, _TOKENIZER, *_SETTINGS]
+        wanted = [*_GRAPHS, TOKENIZER, *_SETTINGS]
         return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
     except HFValidationError:
         raise not_an_encoder(name, "there is no such folder") from None
@@ -89,30 +103,18 @@ def _download(name: str) -> Path:
         ) from None
 
 
-def _max_tokens(folder: Path) -> int:
-    """The length that it was tuned for, where its files say, and else the most that it can take."""
-    tuned = _setting(folder / "sentence_bert_config.json", "max_seq_length") or _setting(
-        folder / _TOKENIZER, "truncation", "max_length"
-    )
-    possible = (
-        _setting(folder / "tokenizer_config.json", "model_max_length"),
-        _setting(folder / "config.json", "max_position_embeddings"),
-    )
-    return min(each for each in (tuned, *possible, MOST_TOKENS) if isinstance(each, int) and each > 0)
+def _split(name: str) -> tuple[str, str | None]:
+    """Return where an encoder is, and any prefix. A list of names loses its spaces, so a colon gets one."""
+    place, has_prefix, spelt = name.partition("?prefix=")
+    return place, unquote(spelt) + " " * spelt.endswith(":") if has_prefix else None
 
 
-def _pooling(folder: Path) -> Pooling:
-    """As sentence-transformers writes it: by name, or in older releases as flags."""
-    named = _setting(folder / _POOLING, "pooling_mode")
-    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if _setting(folder / _POOLING, flag)]
-    pooling = cast(Pooling, named or next(iter(flagged), "mean"))
-    if pooling not in get_args(Pooling):
-        raise ValueError(f"its pooling is {pooling}, and not one of {', '.join(get_args(Pooling))}")
-    return pooling
+def _pools(graph: bytes) -> bool:
+    """Say whether the graph gives the sentence's vector itself. A damaged one is refused when it is tried."""
+    import onnxruntime
 
-
-def _setting(file: Path, *keys: str) -> Any:
-    found = json.loads(file.read_bytes()) if file.is_file() else None
-    for key in keys:
-        found = found.get(key) if isinstance(found, dict) else None
-    return found
+    if POOLED_OUTPUT.encode() in graph:
+        with suppress(Exception):
+            session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+            return any(each.name == POOLED_OUTPUT for each in session.get_outputs())
+    return False

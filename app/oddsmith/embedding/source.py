@@ -73,15 +73,15 @@ class FetchedEncoder(EncoderSource):
 
     @classmethod
     def of(cls, name: str, wanted: EncoderId) -> Self:
-        files = EncoderFiles.fetch(name)
-        if files.sha256 != wanted.sha256:
+        fetched = EncoderFiles.fetch(name)
+        if (files := fetched.as_named_by(wanted.sha256, wanted.max_tokens)) is None:
             raise InvalidInputError(
                 "encoder_differs",
-                f"{quoted(name, 200)} has the digest {files.sha256}, but the model was trained with "
+                f"{quoted(name, 200)} has the digest {fetched.sha256}, but the model was trained with "
                 f"{quoted(wanted.name, 200)} of the digest {wanted.sha256}. Name a folder with those very "
                 "files, or their revision as NAME@COMMIT.",
             )
-        return cls(loaded=loaded_encoder(name, files.sha256, lambda: files))
+        return cls(loaded=loaded_encoder(name, wanted.sha256, lambda: files))
 
     def load(self, encoder: EncoderId) -> SentenceEncoder:
         return self.loaded

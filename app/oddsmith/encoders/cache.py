@@ -56,7 +56,7 @@ class CachingEncoders(StoredEncoders):
     ) -> Embeddings:
         owner = self.owners[bisect_right(list(accumulate(self.sizes)), first_row)]
         result = Embeddings(
-            np.empty((len(texts), encoder.dimensions), np.float32), np.empty(len(texts), bool)
+            np.empty((len(texts), encoder.dimensions), np.float32), *np.empty((2, len(texts)), bool)
         )
         # By length, so that texts which can share a batch come together.
         lengths = np.array([len(text) for text in texts])
@@ -71,6 +71,7 @@ class CachingEncoders(StoredEncoders):
                 *self._cached(encoder, [texts[at] for at in some], owner, step), strict=True
             )
             result.vectors[some] = np.frombuffer(b"".join(vectors), _STORED).reshape(len(some), -1)
+            result.is_unknown[some] = [self.load(encoder).is_unknown(texts[at]) for at in some]
             step(1)
         return result
 
@@ -84,7 +85,7 @@ class CachingEncoders(StoredEncoders):
         if new := {
             key: text for key, text in zip(keys, texts, strict=True) if key not in own and key not in more
         }:
-            vectors, is_cut = self.load(encoder).encode(list(new.values()), progress)
+            vectors, is_cut, _ = self.load(encoder).encode(list(new.values()), progress)
             more |= zip(
                 new, zip(is_cut.tolist(), map(bytes, vectors.astype(_STORED)), strict=True), strict=True
             )

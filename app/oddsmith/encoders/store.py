@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
-from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -15,7 +14,7 @@ from oddsmith.db.references import new_id
 from oddsmith.db.tables import encoders
 from oddsmith.embedding.encoder import SentenceEncoder, loaded_encoder
 from oddsmith.embedding.extra import require_extra
-from oddsmith.embedding.files import EncoderFiles
+from oddsmith.embedding.files import EncoderFiles, folder_of
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.errors import ConflictError, InvalidInputError, quoted
 
@@ -40,23 +39,36 @@ class StoredEncoders(EncoderSource):
         return loaded_encoder(encoder.name, encoder.sha256, lambda: self._read(encoder), self.threads)
 
     def require(self, encoder: EncoderId) -> None:
-        """Refuses a model whose encoder is not here, under any name."""
+        """Refuse a model whose encoder is not here, under any name."""
         if any(replace(each, name=encoder.name) == encoder for each in self.known()):
             return
+        files = self._read(encoder)
+        loaded = loaded_encoder(encoder.name, encoder.sha256, lambda: files, self.threads)
+        if (loaded.dimensions, loaded.max_tokens) != (encoder.dimensions, encoder.max_tokens):
+            raise self._lacking(encoder)
+
+    def _lacking(self, encoder: EncoderId) -> InvalidInputError:
         name, other = quoted(encoder.name, 200), self.find(encoder.name)
         needed = f"The model needs the encoder {name} with the digest {encoder.sha256}"
         if other is None:
             advice = f"Start the service with --encoder {name}, and send it again."
-            raise InvalidInputError("unknown_encoder", f"{needed}, and this store lacks it. {advice}")
-        raise InvalidInputError(
+            return InvalidInputError("unknown_encoder", f"{needed}, and this store lacks it. {advice}")
+        return InvalidInputError(
             "encoder_differs",
             f"{needed}, and here that name has {other.sha256}. Start the service with --encoder naming a "
             "folder of those very files, or their revision as NAME@COMMIT; or train the model again.",
         )
 
     def _read(self, encoder: EncoderId) -> EncoderFiles:
-        require_extra()
-        self.require(encoder)
+        """Return the files of this digest, or else the same graph and tokenizer with the model's settings."""
+        known = self.known()
+        exact = [each for each in known if each.sha256 == encoder.sha256]
+        for stored in exact or sorted(known, key=lambda each: each.name != encoder.name):
+            if files := self._stored_files(stored).as_named_by(encoder.sha256, encoder.max_tokens):
+                return files
+        raise self._lacking(encoder)
+
+    def _stored_files(self, encoder: EncoderId) -> EncoderFiles:
         with self.database.read() as connection:
             owner = _owner(connection, encoder.sha256)
         assert owner is not None
@@ -75,7 +87,7 @@ def install(database: Database, names: Iterable[str]) -> None:
     for name in names:
         require_extra()
         current = StoredEncoders(database=database).find(name)
-        if current is not None and not Path(name).expanduser().is_dir():
+        if current is not None and folder_of(name) is None:
             continue
         log.info("Fetching the encoder %s.", name)
         files = EncoderFiles.fetch(name)

@@ -175,7 +175,7 @@ class Embedding(Vector):
         return 2 if self.is_with_tfidf else super().total_variance
 
     def encode(self, data: Floats) -> Floats:
-        return data[:-1].astype(np.float64)
+        return data[:-2].astype(np.float64)
 
     def handles_missing(self, usage: Usage) -> bool:
         """The words have an indicator already."""
@@ -187,7 +187,12 @@ class Embedding(Vector):
     def cell_checks(self) -> list[CellCheck]:
         fault = f"is longer than the {self.reader.encoder.max_tokens} tokens that the encoder reads"
         return [
-            CellCheck(self.reader, "no_known_words", "is empty", self.reader.is_missing),
+            CellCheck(
+                self.reader,
+                "no_known_words",
+                "has no word that the encoder knows",
+                self.reader.has_no_known_token,
+            ),
             CellCheck(self.reader, "text_cut", fault, self.reader.is_cut),
         ]
 

@@ -53,7 +53,7 @@ class VectorReader(Reader):
 
 @dataclass(frozen=True)
 class EmbeddingReader(Reader):
-    """Its data is in single precision, and has one more dimension, which is 1 where a text was cut.
+    """Its data is in single precision, with two more dimensions: 1 if a text was cut, and 1 if unknown.
 
     A model's own has no `source`, so that it can be stored and inspected with no encoder at hand.
     """
@@ -98,16 +98,21 @@ class EmbeddingReader(Reader):
         return np.isnan(data[:1])
 
     def is_cut(self, data: Floats) -> Bools:
-        return data[-1:] > 0
+        return data[-2:-1] > 0
+
+    def has_no_known_token(self, data: Floats) -> Bools:
+        """Mark the texts that are missing, or of which the encoder knows no token."""
+        marked: Bools = data[-1:] != 0
+        return marked
 
     def to_cells(self, data: Floats) -> list[list[Any]]:
         raise NotImplementedError("No text can be made from its vector.")
 
     def _embedded(self, texts: Sequence[str | None], first_row: int, progress: Progress) -> Floats:
         codes = {text: code for code, text in enumerate(filter(None, dict.fromkeys(texts)))}
-        table: NDArray[Any] = np.full((len(codes) + 1, self.width + 1), np.nan, np.float32)
+        table: NDArray[Any] = np.full((len(codes) + 1, self.width + 2), np.nan, np.float32)
         if codes:
-            table[:-1, :-1], table[:-1, -1] = self.source.encode(
+            table[:-1, :-2], table[:-1, -2], table[:-1, -1] = self.source.encode(
                 self.encoder, list(codes), first_row, progress
             )
         return np.ascontiguousarray(table.take([codes.get(text or "", -1) for text in texts], axis=0).T)

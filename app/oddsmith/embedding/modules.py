@@ -1,0 +1,183 @@
+"""What sentence-transformers' files say about an encoder, as the settings that its digest covers.
+
+A setting is left out where it would change nothing, so an encoder that needs none keeps its digest.
+Whatever cannot be honoured is a ValueError that names it.
+"""
+
+import base64
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oddsmith.embedding.pooling import ACTIVATIONS, POOLINGS
+
+MOST_TOKENS = 512
+"""Attention's time and memory grow with the square of this, whatever an encoder would allow."""
+
+TOKENIZER = "tokenizer.json"
+DENSE_WEIGHTS = "model.safetensors"
+
+_TRANSFORMER = "sentence_*_config.json"
+# Older releases of sentence-transformers write flags, and join the vectors in this order.
+_POOLING_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}
+
+
+def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dict[str, Any]:
+    """Return the settings. A `prefix` replaces the default prompt.
+
+    If the `graph_pools`, it was exported with its modules inside, and they are not applied again.
+    """
+    modules, model = _listed_modules(folder), _json(folder / "config_sentence_transformers.json")
+    homes = [path for kind, path in modules if kind == "Transformer"] + [folder]
+    transformer: Any = next((_json(file) for home in homes for file in sorted(home.glob(_TRANSFORMER))), {})
+    tokenizer = _json(folder / TOKENIZER)
+    _require_plain_text_model(folder, model, transformer, tokenizer)
+    pooling = _json(
+        next((path for kind, path in modules if kind == "Pooling"), folder / "1_Pooling") / "config.json"
+    )
+    layers = [] if graph_pools else _layers(modules)
+    modes = _pooling_modes(folder, pooling, has_modules=bool(modules))
+    if prefix is None and (prompt := model.get("default_prompt_name")):
+        prefix = model.get("prompts", {})[prompt]
+    skips_prefix = bool(prefix) and pooling.get("include_prompt") is False
+    if skips_prefix and graph_pools:
+        raise ValueError("its pooling must leave the prompt out, and its graph pools all the tokens")
+    further = {
+        "prefix": prefix,
+        "skips_prefix": skips_prefix,
+        "lower_case": bool(transformer.get("do_lower_case")) and not _lowers(tokenizer.get("normalizer")),
+        "layers": layers,
+        "dimensions": model.get("truncate_dim"),
+    }
+    if modes == ["mean_sqrt_len_tokens"] and not layers:  # it has the mean's direction
+        modes = ["mean"]
+    settings = {"max_tokens": _max_tokens(folder, transformer, tokenizer), "pooling": "+".join(modes)}
+    return settings | {name: value for name, value in further.items() if value}
+
+
+def _listed_modules(folder: Path) -> list[tuple[str, Path]]:
+    """List the kind and folder of each module. A module of another package keeps its whole name."""
+    modules = []
+    for module in _json(folder / "modules.json") or ():
+        kind, path = module["type"], Path(module["path"])
+        if path.is_absolute() or ".." in path.parts:
+            raise ValueError(f"its module {kind} lies outside its folder")
+        modules.append(
+            (kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, folder / path)
+        )
+    return modules
+
+
+def _require_plain_text_model(folder: Path, model: Any, transformer: Any, tokenizer: Any) -> None:
+    side = _json(folder / "tokenizer_config.json").get("truncation_side")
+    usual = {
+        "model_type": (model.get("model_type"), "SentenceTransformer"),
+        "transformer_task": (transformer.get("transformer_task"), "feature-extraction"),
+        "processing_kwargs": (transformer.get("processing_kwargs"), None),
+        "modality": ("message" in transformer.get("modality_config", ()) and "message", None),
+        "truncation_side": (
+            side or (tokenizer.get("truncation") or {}).get("direction", "").lower(),
+            "right",
+        ),
+    }
+    for name, (found, expected) in usual.items():
+        if found and found != expected:
+            raise ValueError(f"its {name} is {found}, which is not supported")
+
+
+def _max_tokens(folder: Path, transformer: Any, tokenizer: Any) -> int:
+    """Return the length that it was tuned for, and else the most that its tokenizer and its graph can take.
+
+    The truncation in tokenizer.json is only what its last user left there, so it comes last.
+    """
+    config = _json(folder / "tokenizer_config.json")
+    wanted = transformer.get("max_seq_length") or config.get("model_max_length") or config.get("max_len")
+    limits = wanted, _json(folder / "config.json").get("max_position_embeddings")
+    stated = [each for each in limits if isinstance(each, int) and each > 0]
+    return min(*stated or [(tokenizer.get("truncation") or {}).get("max_length", MOST_TOKENS)], MOST_TOKENS)
+
+
+def _pooling_modes(folder: Path, pooling: Any, *, has_modules: bool) -> list[str]:
+    named = pooling.get("pooling_mode") or [
+        mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(flag)
+    ]
+    if not (named or has_modules):
+        config = _json(folder / "config.json")
+        is_causal = any(each.endswith("ForCausalLM") for each in config.get("architectures") or ())
+        named = "lasttoken" if is_causal and config.get("is_causal", True) else None
+    modes = [named] if isinstance(named, str) else named or ["mean"]
+    for mode in modes:
+        if mode not in POOLINGS:
+            raise ValueError(f"its pooling is {mode}, and not one of {', '.join(POOLINGS)}")
+    return modes
+
+
+def _lowers(normalizer: Any) -> bool:
+    parts = (normalizer or {}).get("normalizers", [normalizer or {}])
+    return any(each.get("type") == "Lowercase" or each.get("lowercase") for each in parts)
+
+
+def _layers(modules: list[tuple[str, Path]]) -> list[dict[str, Any]]:
+    """Describe what follows the pooling. A last Normalize is left out, since every vector gets length 1."""
+    layers: list[dict[str, Any]] = []
+    for place, (kind, path) in enumerate(module for module in modules if module[0] != "Dropout"):
+        if kind not in ([("Transformer",), ("Pooling",)][place] if place < 2 else ("Dense", "Normalize")):
+            raise ValueError(f"its module {kind} is not supported at place {place + 1} of modules.json")
+        if place >= 2:
+            config = _json(path / "config.json")
+            ends = {config.get("module_input_name"), config.get("module_output_name")}
+            if config.get("use_residual") or ends - {None, "sentence_embedding"}:
+                raise ValueError(
+                    f"its module {kind} has a residual, or does not act on the sentence's vector"
+                )
+            layers.append({"kind": kind} | (_dense(path, config) if kind == "Dense" else {}))
+    while layers and layers[-1]["kind"] == "Normalize":
+        layers.pop()
+    return layers
+
+
+def _dense(path: Path, config: Any) -> dict[str, Any]:
+    function = config.get("activation_function", "torch.nn.Tanh")
+    activation = function.rpartition(".")[2]
+    if not function.startswith("torch.") or activation not in ACTIVATIONS:
+        raise ValueError(f"its module Dense has the activation {function}, which is not supported")
+    if not (path / DENSE_WEIGHTS).is_file():
+        raise ValueError(f"its module Dense has no {path.name}/{DENSE_WEIGHTS}, and a pickle is never opened")
+    tensors, shape = (path / DENSE_WEIGHTS).read_bytes(), (config["out_features"], config["in_features"])
+    bias = _tensor(tensors, "linear.bias", shape[:1]) if config.get("bias", True) else bytes(4 * shape[0])
+    return {
+        "activation": activation,
+        "weight": base64.b64encode(_tensor(tensors, "linear.weight", shape)).decode(),
+        "bias": base64.b64encode(bias).decode(),
+    }
+
+
+def _tensor(tensors: bytes, name: str, shape: tuple[int, ...]) -> bytes:
+    """Return a tensor as float32. A safetensors file is a header's length, that JSON header, and the data."""
+    start = 8 + int.from_bytes(tensors[:8], "little")
+    entry = json.loads(tensors[8:start])[name]
+    if tuple(entry["shape"]) != shape:
+        raise ValueError(
+            f"its module Dense has a {name} of the shape {entry['shape']}, and not {list(shape)}"
+        )
+    values = np.frombuffer(
+        tensors, _FLOATS[entry["dtype"]], math.prod(shape), start + entry["data_offsets"][0]
+    )
+    if entry["dtype"] == "BF16":  # the upper half of a float32
+        values = (values.astype(np.uint32) << 16).view(np.float32)
+    return values.astype("<f4").tobytes()
+
+
+def _json(file: Path) -> Any:
+    return json.loads(file.read_bytes()) if file.is_file() else {}
