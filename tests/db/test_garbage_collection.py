@@ -2,15 +2,17 @@
 
 import random
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from oddsmith.db import tables
 from oddsmith.db.catalog import DATASETS
-from oddsmith.db.contents import TRANSACTION_BYTES, Draft
-from oddsmith.db.database import connect
+from oddsmith.db.contents import TRANSACTION_BYTES, Draft, read_sections
+from oddsmith.db.database import Sqlite, connect
 from oddsmith.db.garbage_collection import BATCH_ROWS, erasing
+from oddsmith.db.migrate import migrate
 from tests.service import problem
 
 
@@ -26,24 +28,46 @@ def all_bytes(database):
     return b"".join(cell if isinstance(cell, bytes) else str(cell).encode() for row in rows for cell in row)
 
 
-def add(database, name, data, chance):
-    """The ids set the order of deletion, in a few of which SQLite leaves a fragment, as the manual says."""
-    content = Draft(f"ds_{chance.randbytes(10).hex()}", database.write)
+def add(database, name, data):
+    content = Draft(DATASETS.new_id(), database.write)
     content.append("data", data)
     with database.write() as connection:
         DATASETS.add(connection, content, {"sample": data[:600].decode()}, name=name)
 
 
 def test_content_of_any_size_goes_and_its_neighbours_stay(database):
-    chance = random.Random(0)
-    add(database, "doomed", b"<doomed>" * (TRANSACTION_BYTES // 7), chance)
+    chance = random.Random()
+    add(database, "doomed", b"<doomed>" * (TRANSACTION_BYTES // 7))
     for _ in range(2 * BATCH_ROWS + 100):
         name = chance.choice(["doomed", "spared"])
-        add(database, name, f"<{name}>".encode() * chance.randrange(1, 400), chance)
+        add(database, name, f"<{name}>".encode() * chance.randrange(1, 400))
     with erasing(database) as connection:
         DATASETS.delete(connection, "doomed", all_versions=True)
     left = all_bytes(database)
     assert (left.count(b"<doomed>"), b"<spared>" in left) == (0, True)
+
+
+def test_no_copy_stays_where_sqlite_has_moved_rows_between_pages(tmp_path):
+    """Each deletion rebuilds some pages, and so leaves copies of the rows that a later one deletes."""
+    database = Sqlite(tmp_path / "store.db")
+    migrate(database)
+    names, chance = [f"name{n}" for n in range(8)], random.Random()
+    for _ in range(1500):
+        name = chance.choice(names)
+        add(database, name, f"<{name}>".encode() * chance.randrange(1, 400))
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [add(database, "kept", b"<kept>" * (n + 1)) for n in range(300)])
+        for name in names:
+            with erasing(database) as connection:
+                DATASETS.delete(connection, name, all_versions=True)
+            assert f"<{name}>".encode() not in all_bytes(database)
+        writing.result()
+    with database.read() as connection:
+        assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+        ids = [DATASETS.resolve(connection, f"kept@{n + 1}") for n in range(300)]
+    assert [read_sections(database, each, ["data"])[0] for each in ids] == [
+        b"<kept>" * (n + 1) for n in range(300)
+    ]
 
 
 def test_deleting_over_http_leaves_no_trace_of_the_rows(api):

@@ -1,5 +1,7 @@
 """Connections and transactions that behave alike on SQLite and on Postgres."""
 
+import logging
+import os
 import sqlite3
 import threading
 import time
@@ -7,7 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 
 from oddsmith.db.changes import ChangeNotifier
+from oddsmith.db.sqlite_pages import PageFile
 from oddsmith.errors import InvalidInputError
+
+log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 60
 """How long to wait for a lock or a connection."""
@@ -26,6 +31,7 @@ _PAGE_BYTES = 2**14  # content reads at half the speed from smaller pages, and l
 _WAL_BYTES = 256 * 2**20  # past this a writer stops to checkpoint, which is otherwise done in the background
 _BINARY_FORMAT = 1
 _POOL_SIZE = 15
+_TRIES = 10
 _MIN_SQLITE_VERSION = (3, 35)  # the first with RETURNING
 _READ_ONLY = "25006"
 # Unless told otherwise, a connection to a machine that has vanished hangs for many minutes.
@@ -70,6 +76,10 @@ class Database(ABC):
         """Refuses a database that would fail only later, and obscurely."""
 
     @abstractmethod
+    def make_private(self) -> None:
+        """Keep the machine's other users from reading the store."""
+
+    @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement sees what has been committed by then."""
 
@@ -94,8 +104,8 @@ class Database(ABC):
         """Moves what has been committed out of the write-ahead log (WAL), while readers and writers go on."""
 
     @abstractmethod
-    def truncate_wal(self) -> None:
-        """Rids the WAL of its copies of deleted content, unless a long read holds on to them."""
+    def wipe_deleted(self) -> None:
+        """Rid the files of their copies of deleted content, unless a long read holds on to them."""
 
     @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
@@ -121,6 +131,22 @@ class Sqlite(Database):
                 "Install a newer one, or set ODDSMITH_DATABASE_URL to Postgres.",
             )
 
+    def make_private(self) -> None:
+        # SQLite gives its log the mode of the main file. A file that is there must not be opened and closed,
+        # since that would drop this process's locks on it. SQLite reports a file that cannot be made.
+        path = self._path.resolve()
+        with suppress(OSError):
+            path.touch(0o600, exist_ok=False)
+        folder = Path(f"{path}-uploads")
+        for each in (path, Path(f"{path}-wal"), Path(f"{path}-shm"), folder, *folder.glob("*")):
+            try:
+                if (mode := each.stat().st_mode) & 0o077:
+                    each.chmod(mode & 0o700)
+            except PermissionError:
+                log.warning("Other users may read %s, and only its owner can change that.", each)
+            except OSError:  # it is not there
+                continue
+
     def read(self) -> AbstractContextManager[Connection]:
         return self.engine.connect()
 
@@ -137,18 +163,50 @@ class Sqlite(Database):
         with self.read() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
-    def truncate_wal(self) -> None:
+    def wipe_deleted(self) -> None:
+        if not self.truncate_wal():
+            return
+        with self.read() as connection:
+            roots = connection.exec_driver_sql("SELECT rootpage FROM sqlite_master").scalars().all()
+        if stale := list(self._pages.stale_leaves(roots)):
+            self._wipe(stale)
+            self.truncate_wal()
+
+    @cached_property
+    def _pages(self) -> PageFile:
+        """The main file stays open for good, since closing it would drop this process's locks on it."""
+        with self.read() as connection:
+            page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
+        return PageFile(os.open(self._path, os.O_RDWR), page_bytes)
+
+    def _wipe(self, leaves: list[int]) -> None:
+        """The main file is up to date, and stays so, once all of the log is in it and no one can write."""
+        with self._transaction(quiet=True) as writer, self.read() as other:
+            for _ in range(_TRIES):
+                is_busy, frames, moved = other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+                if not is_busy and frames == moved:
+                    self._pages.wipe(leaves)
+                    break
+                time.sleep(0.02)
+            # No connection may write a page back from its cache. This one is closed, and any write makes
+            # the others drop theirs.
+            writer.exec_driver_sql("PRAGMA user_version = 0")
+            writer.detach()
+
+    def truncate_wal(self) -> bool:
+        """Empty the log, and say whether that could be done."""
         with self.read() as connection:
             connection.detach()  # its setting must not return to the pool
             # Writers stand still while this waits for readers, so it waits briefly and retries.
             connection.exec_driver_sql("PRAGMA busy_timeout = 100")
-            for _ in range(10):
+            for _ in range(_TRIES):
                 self.checkpoint()
                 with self._writing:
                     is_blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
                 if not is_blocked:
-                    return
+                    return True
                 time.sleep(0.1)
+        return False
 
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:
@@ -209,6 +267,9 @@ class Postgres(Database):
                 "To keep what is stored, dump the old one and restore it there.",
             )
 
+    def make_private(self) -> None:
+        """Postgres has its own roles for that."""
+
     def read(self) -> AbstractContextManager[Connection]:
         return self._reader.connect()
 
@@ -226,8 +287,8 @@ class Postgres(Database):
     def checkpoint(self) -> None:
         """Postgres has a process of its own for that."""
 
-    def truncate_wal(self) -> None:
-        """What Postgres keeps in its log is for its administrator to say."""
+    def wipe_deleted(self) -> None:
+        """What Postgres keeps in its files and its log is for its administrator to say."""
 
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:

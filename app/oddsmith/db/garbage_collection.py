@@ -1,4 +1,4 @@
-"""Takes what is discarded or expired out of the tables, and then out of the write-ahead log."""
+"""Takes what is discarded or expired out of the tables, and then out of the files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,7 +26,7 @@ BATCH_EMBEDDINGS = 4096
 YIELD_SECONDS = 0.01
 ERASE_TIMEOUT_SECONDS = 10
 """How long a request to delete waits for the bytes to go, before it leaves the rest to the background."""
-TRUNCATE_WAL_EVERY_SECONDS = 60
+WIPE_EVERY_SECONDS = 60
 
 _IS_EXPIRED = contents.c.expires_at <= Now()
 _IS_DISCARDED = contents.c.expires_at == DISCARDED
@@ -37,7 +37,7 @@ def in_background(database: Database) -> Iterator[None]:
     with (
         repeating(lambda stop: collect_garbage(database, stop.is_set)),
         repeating(lambda _: database.checkpoint()),
-        repeating(lambda _: database.truncate_wal(), pause=TRUNCATE_WAL_EVERY_SECONDS),
+        repeating(lambda _: database.wipe_deleted(), pause=WIPE_EVERY_SECONDS),
     ):
         yield
 
@@ -48,9 +48,9 @@ def erasing(database: Database) -> Iterator[Connection]:
     with database.write() as connection:
         yield connection
     deadline = monotonic() + ERASE_TIMEOUT_SECONDS
-    with suppress(*UNAVAILABLE):  # the deletion stands, and the background will finish it
+    with suppress(OSError, *UNAVAILABLE):  # the deletion stands, and the background will finish it
         collect_garbage(database, lambda: monotonic() > deadline)
-        database.truncate_wal()
+        database.wipe_deleted()
 
 
 def collect_garbage(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:

@@ -13,6 +13,7 @@ from oddsmith.shipped import shipped
 
 def migrate(database: Database) -> None:
     """Upgrades in one transaction, under a lock, so that replicas may start together."""
+    database.make_private()
     database.require_supported()
     with database.engine.connect() as connection:
         connection.detach()  # its settings must not return to the pool

@@ -39,9 +39,8 @@ class UploadWriter:
             return
         self._draft.begin()  # which also keeps it from expiring
         with _as_outage():
-            self._path.parent.mkdir(exist_ok=True)
-            # No more widely readable than the database is.
-            self._path.touch(Path(str(self._database.engine.url.database)).stat().st_mode & 0o777)
+            self._path.parent.mkdir(0o700, exist_ok=True)
+            self._path.touch(0o600)
             with self._path.open("ab") as file:
                 file.write(block)
 

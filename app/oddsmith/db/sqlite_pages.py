@@ -1,0 +1,68 @@
+"""Wipes the copies of rows that SQLite leaves in the unused part of a page.
+
+`secure_delete` zeroes a row where it lies. But when SQLite rebuilds a page to even out its tree, it does not
+clear where the page's rows lay before, so a copy can outlive the row. SQLite's only cure is VACUUM, which
+stops every writer while it rewrites the whole store.
+
+A page of a tree has a header, the offsets of its cells, an unused gap, and then the cells
+(sqlite.org/fileformat2.html, section 1.6). SQLite never reads the gap, so zeros there change no content.
+"""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+_INTERIOR_TYPES, _LEAF_TYPES = (2, 5), (10, 13)
+_LEAF_HEADER, _INTERIOR_HEADER = struct.Struct(">BxxHHx"), struct.Struct(">BxxHHxI")
+# A page that is in no tree starts with a page's number. Below this, its first byte is not a leaf's type.
+_MOST_PAGES = min(_LEAF_TYPES) << 24
+
+
+@dataclass(frozen=True)
+class PageFile:
+    """A database's main file, by its descriptor. Pages count from 1."""
+
+    descriptor: int
+    page_bytes: int
+
+    def stale_leaves(self, roots: Iterable[int]) -> Iterator[int]:
+        """Yield the leaves of these trees whose gap is not all zeros. The file may change meanwhile."""
+        waiting, seen = list(roots), set[int]()
+        while waiting:
+            if (number := waiting.pop()) < 2 or number in seen:  # the first page has only the schema
+                continue
+            seen.add(number)
+            page = self._read(number)
+            if page[0] in _INTERIOR_TYPES:
+                waiting += _children(page)
+            elif page[_gap(page)].strip(b"\0"):
+                yield number
+
+    def wipe(self, leaves: Iterable[int]) -> None:
+        """Zero the gaps of those that are still leaves. The caller must keep all writers out of the file."""
+        if os.fstat(self.descriptor).st_size < _MOST_PAGES * self.page_bytes:
+            for number in leaves:
+                gap = _gap(self._read(number))
+                os.pwrite(self.descriptor, bytes(gap.stop - gap.start), self._offset(number) + gap.start)
+            os.fsync(self.descriptor)
+
+    def _read(self, number: int) -> bytes:
+        return os.pread(self.descriptor, self.page_bytes, self._offset(number)).ljust(self.page_bytes, b"\0")
+
+    def _offset(self, number: int) -> int:
+        return (number - 1) * self.page_bytes
+
+
+def _gap(page: bytes) -> slice:
+    """Return a leaf's unused bytes, and nothing of any other page."""
+    kind, cells, first_cell = _LEAF_HEADER.unpack_from(page)
+    start, stop = _LEAF_HEADER.size + 2 * cells, first_cell or 2**16
+    return slice(start, stop) if kind in _LEAF_TYPES and start <= stop <= len(page) else slice(0, 0)
+
+
+def _children(page: bytes) -> list[int]:
+    """Each cell of an interior page starts with a child's number, and the header has the last child's."""
+    _, cells, _, last = _INTERIOR_HEADER.unpack_from(page)
+    offsets = page[_INTERIOR_HEADER.size :][: 2 * cells]
+    return [last, *(int.from_bytes(page[at : at + 4]) for (at,) in struct.iter_unpack(">H", offsets))]
