@@ -1,5 +1,7 @@
 """A test file is typed on its own, and must still be read as the training file was."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -110,3 +112,16 @@ def test_an_earlier_releases_model_gets_the_cells_that_it_was_trained_on():
         table = read_column(cells)
         wanted = as_released(table.column("x"), type="category", unit=None)
         assert as_levels(table.chunks[0]["x"], table.column("x"), wanted, 0, cells).to_pylist() == cells
+
+
+def test_one_long_level_takes_no_room_in_the_other_rows():
+    """Arrow's own decoding reserves a gigabyte for these cells. A pool's peak needs a process of its own."""
+    code = """
+import pyarrow as pa
+from oddsmith.tabular.values.arrays import decoded, map_distinct, to_strings
+cells = pa.array(["a", None, "b"] * 3333 + ["x" * 300_000])
+for plain in (decoded, to_strings, lambda levels: map_distinct(levels, str, pa.string(), "", 0)):
+    assert plain(cells.dictionary_encode()).equals(cells)
+print(pa.default_memory_pool().max_memory())
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 10 * 2**20

@@ -21,7 +21,7 @@ from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
 from oddsmith.tabular.ingest.table import TableSummary, capped
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.values.arrays import PLAIN_TYPES
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, decoded
 
 # A chunk of fewer cells costs more to visit than to write again.
 _FEW_CELLS = 2**13
@@ -104,7 +104,7 @@ class DatasetBuilder:
         """Without dictionaries, which would keep the levels of rows that are left out."""
         kinds = (PLAIN_TYPES[column.type] for column in self._columns)
         arrays = [
-            pa.nulls(len(each), kind) if each.null_count == len(each) else each.cast(kind)
+            pa.nulls(len(each), kind) if each.null_count == len(each) else decoded(each).cast(kind)
             for each, kind in zip(cells, kinds, strict=True)
         ]
         return pa.RecordBatch.from_arrays(arrays, self._names)

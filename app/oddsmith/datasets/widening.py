@@ -11,6 +11,7 @@ from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import holds_days
 from oddsmith.tabular.type_inference.levels import has_no_type_yet
 from oddsmith.tabular.type_inference.value_types import continued_type
+from oddsmith.tabular.values.arrays import decoded
 from oddsmith.tabular.values.missing import SENTINELS
 
 _VALUES = ("number", "date")
@@ -31,7 +32,7 @@ def widened(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
     if column.type in _VALUES and new.type in _STRINGS and not has_no_type_yet(new):
         stats = ColumnStats(new, as_strings=True, capacity=1)
         for chunk in cells:
-            stats.add(chunk.cast(pa.string()), 0)
+            stats.add(decoded(chunk).cast(pa.string()), 0)
         kind, strays = continued_type(new, stats, column)
         found += strays
         if kind == "category":

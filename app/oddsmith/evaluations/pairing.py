@@ -8,6 +8,7 @@ from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.db.database import Database
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.evaluations.data import EvaluationData
+from oddsmith.tabular.values.arrays import decoded
 
 
 def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
@@ -68,6 +69,4 @@ def not_comparable(fault: str) -> InvalidInputError:
 
 def _cells(dataset: StoredDataset, name: str) -> pa.ChunkedArray:
     chunks = (dataset.load(chunk, [name]).column(0) for chunk in range(len(dataset.chunk_sizes)))
-    return pa.chunked_array(
-        [chunk.dictionary_decode() if pa.types.is_dictionary(chunk.type) else chunk for chunk in chunks]
-    )
+    return pa.chunked_array(list(map(decoded, chunks)))

@@ -19,7 +19,14 @@ from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.options import option_text
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_warnings import unknown_date_order
-from oddsmith.tabular.values.arrays import LEVELS, TIMESTAMPS, map_distinct, to_strings, without_numbers
+from oddsmith.tabular.values.arrays import (
+    LEVELS,
+    TIMESTAMPS,
+    decoded,
+    map_distinct,
+    to_strings,
+    without_numbers,
+)
 from oddsmith.tabular.values.cells import (
     implied_sentinels,
     is_marker,
@@ -92,7 +99,7 @@ def as_cells(
     if wanted.type == "vector":
         return as_vectors(array, stored, wanted, first_row)
     if wanted.type == "category":
-        return as_levels(array, stored, wanted, first_row, known).cast(pa.string())
+        return decoded(as_levels(array, stored, wanted, first_row, known))
     if wanted.type == "text":
         return as_text(array, stored, wanted, first_row)
     array = _comparable(array, stored, wanted)
@@ -131,7 +138,7 @@ def _as_strings(
     else:
         strings = map_distinct(array, partial(read, wanted), kind, stored.name, first_row)
     if array.null_count and (level := _level_read_as_missing(stored, wanted, known)):
-        return pc.if_else(array.is_null(), level, strings.cast(pa.string())).cast(kind)
+        return pc.if_else(array.is_null(), level, decoded(strings).cast(pa.string())).cast(kind)
     return strings
 
 

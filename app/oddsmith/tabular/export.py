@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from oddsmith.tabular.formats.source import block_rows
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.values.arrays import ARROW_TYPES, to_strings
+from oddsmith.tabular.values.arrays import ARROW_TYPES, expanded, to_strings
 from oddsmith.tabular.values.formulas import escaped
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
@@ -54,7 +54,7 @@ def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> 
 
 def _csv_cells(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type) and len(array.dictionary) <= len(array):
-        return _csv_cells(array.dictionary).take(array.indices)
+        return expanded(_csv_cells(array.dictionary), array.indices)
     if pa.types.is_floating(array.type):
         # Arrow would write the id 12345678901 as 1.2345678901e+10.
         whole = pc.and_(pc.equal(pc.trunc(array), array), pc.less_equal(pc.abs(array), float(LARGEST_EXACT)))

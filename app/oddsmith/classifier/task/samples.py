@@ -8,6 +8,7 @@ import pyarrow as pa
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import by_partition
+from oddsmith.tabular.values.arrays import decoded
 
 _MOST_PARTITIONS = 4
 _FEW_LEVELS = 100
@@ -40,4 +41,4 @@ def cells_of_batch(batch: pa.RecordBatch, rows: Ints) -> list[pa.Array]:
 
 def _without_unused_levels(array: pa.Array) -> pa.Array:
     has_many = pa.types.is_dictionary(array.type) and len(array.dictionary) > _FEW_LEVELS
-    return array.dictionary_decode().dictionary_encode() if has_many else array
+    return decoded(array).dictionary_encode() if has_many else array

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import decoded
 from oddsmith.tabular.values.words import UNSPACED
 
 _SAMPLE_ROWS = 5000
@@ -47,7 +48,7 @@ def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProf
     sample = cells_in_rows(table, [column.name for column in columns], sample_rows(table, _SAMPLE_ROWS))
     profiles = {}
     for column in columns:
-        strings = sample[column.name].cast(pa.string())
+        strings = decoded(sample[column.name]).cast(pa.string())
         distinct = strings.drop_null().unique()
         some = distinct[:: len(distinct) // _SAMPLE_CELLS + 1]
         cells = pc.utf8_slice_codeunits(some, 0, _LONGEST_CELL).to_pylist()

@@ -13,7 +13,7 @@ from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.formats.archives import UNPACKED
 from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.values.arrays import nan_as_null
+from oddsmith.tabular.values.arrays import decoded, nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 from oddsmith.tabular.values.vectors import vector_warning
 
@@ -238,8 +238,7 @@ def _cells(array: pa.Array) -> pa.Array:
         return pa.array([cell and str(cell) for cell in array.to_pylist()], pa.string())
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+    array = decoded(array)
     kind = array.type
     if pa.types.is_nested(kind):
         numbers = array.flatten()

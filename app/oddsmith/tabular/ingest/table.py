@@ -28,6 +28,7 @@ from oddsmith.tabular.type_inference.sentinels import SentinelScan
 from oddsmith.tabular.values.arrays import (
     ARROW_TYPES,
     compacted,
+    decoded,
     is_blank,
     map_distinct,
     map_levels,
@@ -197,7 +198,7 @@ def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Arra
     if column.type == "category":
         return map_levels(cells, read, column.name, first_row)
     if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+        cells = decoded(cells)
     if column.type == "number":
         return to_numbers(cells, column, first_row)
     if column.type == "date":

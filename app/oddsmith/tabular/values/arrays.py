@@ -27,6 +27,7 @@ ARROW_TYPES = {
     "vector": VECTORS,
 }
 PLAIN_TYPES = ARROW_TYPES | {"category": pa.string()}
+_LONG_LEVEL = 64
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
@@ -36,7 +37,7 @@ def map_distinct(
 ) -> pa.Array:
     """`read` of every cell, called once for each distinct one. `first_row` counts from 0."""
     encoded = cells.dictionary_encode()
-    return _map_dictionary(encoded, read, kind, name, first_row).take(encoded.indices)
+    return expanded(_map_dictionary(encoded, read, kind, name, first_row), encoded.indices)
 
 
 def map_levels(cells: pa.Array, read: Callable[[Any], str | None], name: str, first_row: int) -> pa.Array:
@@ -44,6 +45,23 @@ def map_levels(cells: pa.Array, read: Callable[[Any], str | None], name: str, fi
     encoded = cells.dictionary_encode()
     levels = _map_dictionary(encoded, read, pa.string(), name, first_row)
     return encoded if levels.equals(encoded.dictionary) else levels.dictionary_encode().take(encoded.indices)
+
+
+def expanded(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """Return `values.take(indices)`, in no more memory than the result needs.
+
+    Arrow reserves the values' mean length for every index, so one long level among a few would take
+    gigabytes. Nulls after them bring that mean down.
+    """
+    spare = len(indices) - len(values)
+    if spare > 0 and pa.types.is_string(values.type) and values.nbytes > _LONG_LEVEL * len(values):
+        values = pa.concat_arrays([values, pa.nulls(spare, values.type)])
+    return values.take(indices)
+
+
+def decoded(cells: pa.Array) -> pa.Array:
+    """Return the same cells without a dictionary."""
+    return expanded(cells.dictionary, cells.indices) if pa.types.is_dictionary(cells.type) else cells
 
 
 def level_counts(cells: pa.DictionaryArray) -> NDArray[np.intp]:
@@ -96,7 +114,7 @@ def to_strings(cells: pa.Array) -> pa.Array:
         return map_distinct(cells, number_label, pa.string(), "", 0)
     if pa.types.is_timestamp(cells.type):
         return map_distinct(cells, date_label, pa.string(), "", 0)
-    return vector_texts(cells) if pa.types.is_list(cells.type) else cells.cast(pa.string())
+    return vector_texts(cells) if pa.types.is_list(cells.type) else decoded(cells).cast(pa.string())
 
 
 def comparable_keys(cells: pa.Array, column: Column) -> pa.Array:
@@ -106,7 +124,7 @@ def comparable_keys(cells: pa.Array, column: Column) -> pa.Array:
     if column.type != "category":
         return cells
     if pa.types.is_dictionary(cells.type):
-        return comparable_keys(cells.dictionary, column).take(cells.indices)
+        return expanded(comparable_keys(cells.dictionary, column), cells.indices)
     # In ASCII it is only a matter of case, which Arrow can see to.
     others = null_where(pc.string_is_ascii(cells), cells)
     keys = map_distinct(others, partial(level_key, column), pa.string(), column.name, 0)
