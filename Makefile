@@ -1,4 +1,7 @@
-PYTHON ?= python3
+# The pinned libraries have wheels for these versions. The first that is installed is used, `python3` before all.
+VERSIONS := 3.14 3.13 3.12 3.11
+IS_SUPPORTED := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] not in "$(VERSIONS)".split())'
+PYTHON ?= $(shell for each in python3 $(VERSIONS:%=python%); do $$each $(IS_SUPPORTED) 2>/dev/null && break; done; echo $$each)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # `make run` installs only what serving needs; the other targets add the tools.
@@ -46,7 +49,7 @@ requirements: $(BIN)/uv
 	$(PIN) --group clients -o requirements-clients.txt
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Oddsmith needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) $(IS_SUPPORTED) 2>/dev/null || { echo "Oddsmith needs Python 3.11 to 3.14. Install one, or name it: make PYTHON=/path/to/python" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(BIN)/uv: | $(BIN)/pip

@@ -25,6 +25,8 @@ services:
     environment:
       POSTGRES_USER: oddsmith
       POSTGRES_PASSWORD: *password
+    # Parallel queries and vacuums share memory through /dev/shm, of which Docker gives only 64 MB.
+    shm_size: 1g
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:

@@ -132,6 +132,8 @@ def _setting_fault(fault: ErrorDetails) -> str:
 
 
 def main() -> None:
+    if os.name != "posix":
+        sys.exit("The service runs on Linux and macOS. On Windows, run it under WSL 2 or in Docker.")
     # The cores are used through partitions. BLAS's own threads would only fight them, and would make
     # the last bits of a result depend on the machine.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
