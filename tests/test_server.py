@@ -1,8 +1,12 @@
+import os
+import pickle
 import subprocess
 import sys
 
 import pytest
 
+from oddsmith.server import ServeOptions, _configure
+from oddsmith.settings import Settings
 from tests.service import environment, problem, running, serve
 
 FILE = b"x,y\n1,a\n2,b\n"
@@ -57,3 +61,33 @@ def test_numpy_loads_after_its_threads_are_set_and_importing_changes_nothing():
         "sys.exit('numpy' in sys.modules or dict(os.environ) != before)"
     )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_the_store_is_made_private_and_so_is_one_that_was_not(tmp_path):
+    def modes():
+        files = [*tmp_path.iterdir(), *tmp_path.glob("*/*")]
+        return {path.name.partition("job_")[0]: path.stat().st_mode & 0o077 for path in files}
+
+    url, before = f"sqlite:///{tmp_path}/store.db", os.umask(0)
+    private = dict.fromkeys(["store.db", "store.db-wal", "store.db-shm", "store.db-uploads", ""], 0)
+    try:
+        with serve(url, "--job-workers", "0", cold=True) as api:
+            api.http.post("/datasets?wait=0", content=FILE * 10**6).raise_for_status()
+            assert modes() == private
+            api.process.kill()
+        for path in tmp_path.rglob("*"):
+            path.chmod(0o777)
+        with serve(url, "--job-workers", "0"):
+            assert modes() == private
+    finally:
+        os.umask(before)
+
+
+def test_a_serving_process_answers_health_checks_before_it_imports_the_app():
+    """It starts to answer once it has unpickled uvicorn's configuration."""
+    options = ServeOptions("127.0.0.1", 0, workers=2, job_workers=0, demo=False, no_auth=False)
+    config = pickle.dumps(_configure(Settings(), options, None))
+    code = "import pickle, sys; pickle.load(sys.stdin.buffer); print({'numpy', 'fastapi'} & set(sys.modules))"
+    assert (
+        subprocess.run([sys.executable, "-c", code], input=config, capture_output=True).stdout == b"set()\n"
+    )

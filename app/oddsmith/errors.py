@@ -27,6 +27,10 @@ class TooLargeError(OddsmithError, ValueError):
     """The input is past a size limit."""
 
 
+class UnsupportedMediaError(OddsmithError):
+    """The body is packed in a way that the service cannot undo."""
+
+
 class NotFoundError(OddsmithError):
     """A reference names nothing."""
 

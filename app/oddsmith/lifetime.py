@@ -1,14 +1,16 @@
-"""How the service's processes end: workers with their parent, and all in time after a signal to stop."""
+"""How the service's processes start and end: workers with their parent, and all in time after a signal."""
 
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +45,15 @@ def exit_by_the_deadline() -> None:
     timer.start()
 
 
+def call_pickled(call: bytes) -> Any:
+    """Make a call that this program pickled, and so import what it needs only now."""
+    return pickle.loads(call)()
+
+
 def become_a_worker(niceness: int) -> None:
-    """Leaves signals to the parent, gives way to it for cores and memory, and dies when it does."""
+    """Leave signals to the parent, give way to it for cores and memory, and die when it does."""
+    # Pydantic panics when memory runs out. Rust then needs more for a backtrace, and hangs on its own lock.
+    os.environ["RUST_BACKTRACE"] = "0"
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     if hasattr(os, "nice"):

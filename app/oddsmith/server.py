@@ -1,6 +1,7 @@
 """Wires together the side that answers requests."""
 
 import gc
+import pickle
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -29,7 +30,7 @@ from oddsmith.inference_protocol.schemas import InferenceRequest
 from oddsmith.jobs import routes as jobs
 from oddsmith.jobs.supervisor import Supervisor
 from oddsmith.jobs.waiting import JobWaiter
-from oddsmith.lifetime import exit_by_the_deadline, on_signal_to_stop
+from oddsmith.lifetime import call_pickled, exit_by_the_deadline, on_signal_to_stop
 from oddsmith.logs import configure_logs
 from oddsmith.models import routes as models
 from oddsmith.models.cache import ModelCache
@@ -48,7 +49,6 @@ from oddsmith.web import health
 from oddsmith.web.access_policy import AccessPolicy, is_loopback
 from oddsmith.web.docs import add_docs
 from oddsmith.web.errors import add_exception_handlers
-from oddsmith.web.http_protocol import HttpProtocol
 from oddsmith.web.middleware import RequestMiddleware
 from oddsmith.web.offloading import WORKERS, Offloader
 from oddsmith.web.problem_forms import ProblemFormMiddleware
@@ -83,7 +83,7 @@ QUIET_ROUTES = (
 TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "encoders", "jobs")
 
 SHUTDOWN_SECONDS = 5
-# uvicorn's own five are too few for a busy machine to import in, and it would restart processes for ever.
+# uvicorn's own five seconds are too few for a busy machine, where it would restart processes for ever.
 UNRESPONSIVE_SECONDS = 60
 # Beside a busy thread a prediction waits this long for each of its dozens of turns. Python's own is 5 ms.
 SWITCH_SECONDS = 0.0005
@@ -191,12 +191,13 @@ def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
 
 def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:
     return uvicorn.Config(
-        partial(_start_process, settings, options, metrics_folder),
+        # A new process answers uvicorn's health checks only once it has this, so it must import little.
+        partial(call_pickled, pickle.dumps(partial(_start_process, settings, options, metrics_folder))),
         factory=True,
         host=options.host,
         port=options.port,
         workers=options.workers,
-        http=HttpProtocol,
+        http="oddsmith.web.http_protocol:HttpProtocol",
         ws="none",
         timeout_keep_alive=settings.keep_alive_seconds,
         forwarded_allow_ips=settings.trusted_proxies,

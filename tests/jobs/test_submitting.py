@@ -1,3 +1,9 @@
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
 from tests.service import problem
 
 FILE = b"x,y\n1,a\n2,b\n"
@@ -31,6 +37,35 @@ def test_a_repeated_key_gives_the_first_result_or_is_refused(api):
     assert api.get("/datasets", name="retried")["total"] == 1
     for different in (send("name=other"), send("name=retried", FILE + b"3,c\n")):
         assert problem(different)["code"] == "idempotency_key_reused"
+
+
+def test_a_retry_whose_result_was_deleted_is_told_that_it_succeeded(api):
+    def append(key):
+        return api.http.post("/datasets/growing/append", content=FILE, headers={"Idempotency-Key": key})
+
+    api.upload(FILE, name="growing")
+    for key in ("first append", "second append"):
+        api.finish(append(key))
+    api.http.delete("/datasets/growing@2").raise_for_status()
+    retried = append("first append")
+    assert problem(retried, 410)["code"] == "result_deleted"
+    assert api.get(retried.headers["location"])["status"] == "succeeded"
+    assert api.get("/datasets/growing")["row_count"] == 6
+
+
+@pytest.mark.slow
+def test_a_parquet_file_that_aborts_arrow_is_refused_as_damaged(api):
+    """The statistics of its row group count one more kind of missing cell than its schema allows."""
+    file = io.BytesIO()
+    pq.write_table(pa.table({"x": [1, None, 3]}), file)
+    # In Thrift, a list of the counts 1 and 2, and then one of the counts 1, 2 and 0
+    front, counts, back = file.getvalue()[:-8].rpartition(b"\x26\x02\x04\x00")
+    assert counts
+    footer_bytes = int.from_bytes(file.getvalue()[-8:-4], "little") + 1
+    damaged = front + b"\x36\x02\x04\x00\x00" + back + footer_bytes.to_bytes(4, "little") + b"PAR1"
+    refusal = problem(api.http.post("/datasets?wait=100", content=damaged))
+    assert (refusal["code"], "crashed" in refusal["detail"]) == ("malformed_file", True)
+    assert api.upload(FILE)["row_count"] == 2
 
 
 def test_an_unknown_job_is_not_found(api):

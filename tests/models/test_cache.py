@@ -15,6 +15,7 @@ from oddsmith.models.store import delete_model
 from oddsmith.web.worker_pool import WorkerPool
 from tests.classifier.tables import NB, train
 from tests.models.test_store import add, message
+from tests.web import errands
 
 CLASSIFIER = train([message(label) for label in "abab"], NB)
 
@@ -68,6 +69,25 @@ def test_an_outage_keeps_what_was_current_and_brings_nothing_back(database, monk
             for outdated in ("m", doomed.id):
                 with pytest.raises(sa.exc.OperationalError):
                     await cache.get(outdated)
+
+    asyncio.run(use())
+
+
+def test_a_deleted_model_leaves_the_request_workers_too(database, monkeypatch):
+    monkeypatch.setattr(caching, "TTL_SECONDS", 0.01)
+    doomed, kept = add(database, CLASSIFIER), add(database, CLASSIFIER)
+
+    async def use():
+        workers = WorkerPool(1, "oddsmith", "error")
+        cache = ModelCache(database, 2**30, workers)
+        with workers.running(), cache.kept_current():
+            for each in (doomed, kept):
+                await workers.run(bool, await cache.get(each.id))
+            assert await workers.run(errands.loaded_models) == [doomed.id, kept.id]
+            delete_model(database, doomed.id, all_versions=False)
+            async with asyncio.timeout(60):
+                while await workers.run(errands.loaded_models) != [kept.id]:
+                    await asyncio.sleep(0.05)
 
     asyncio.run(use())
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 
 from oddsmith.errors import NotFoundError
@@ -18,3 +19,19 @@ def refuse():
 
 def be_killed():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+class PanicError(BaseException):
+    """A Rust library's panic is no `Exception` either."""
+
+
+def panic():
+    raise PanicError
+
+
+def run_out_of_memory():
+    raise MemoryError
+
+
+def loaded_models():
+    return sys.modules["oddsmith.models.served"]._IN_THIS_WORKER.ids()

@@ -97,17 +97,19 @@ def test_every_kind_of_body_may_be_compressed(api):
 @pytest.mark.parametrize(
     ("coding", "body", "status", "named"),
     [
-        ("br", ROWS, 422, "gzip or deflate"),
-        ("gzip, gzip", gzip.compress(gzip.compress(ROWS)), 422, "gzip or deflate"),
+        ("br", ROWS, 415, "gzip or deflate"),
+        ("snappy", ROWS, 415, "gzip or deflate"),
+        ("gzip, gzip", gzip.compress(gzip.compress(ROWS)), 415, "gzip or deflate"),
         ("gzip", ROWS, 422, "gzip stream"),
         ("gzip", gzip.compress(ROWS)[:-1], 422, "gzip stream"),
         ("gzip", gzip.compress(b" " * (MAX_BODY_BYTES + 1)), 413, "decompressed"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_body_that_cannot_be_decompressed_is_refused_for_that(api, coding, body, status, named):
     reply = api.http.post(PREDICT, content=body, headers={"content-encoding": coding})
     assert named in problem(reply, status)["detail"]
+    assert reply.headers.get("accept-encoding") == ("gzip, deflate" if status == 415 else None)
 
 
 @pytest.mark.parametrize(

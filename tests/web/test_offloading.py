@@ -51,8 +51,12 @@ def test_work_is_placed_by_its_length_and_a_workers_failure_costs_one_request():
             with pytest.raises(WorkerError):
                 await offloader.run(LONG, int, "a fault of ours")
             assert await offloader.run(LONG, os.getpid) == first
-            with pytest.raises(TooLargeError, match="memory"):
-                await offloader.run(LONG, errands.be_killed)
+            for errand in (errands.be_killed, errands.panic, errands.run_out_of_memory):
+                doomed = await offloader.run(LONG, os.getpid)
+                with pytest.raises(TooLargeError, match="memory"):
+                    await offloader.run(LONG, errand)
+                assert await offloader.run(LONG, os.getpid) != doomed
+            assert await offloader.run(LONG, os.getenv, "RUST_BACKTRACE") == "0"
             assert await offloader.run(LONG, bytes.upper, b"a" * 2**24) == b"A" * 2**24
 
     asyncio.run(scenario())

@@ -69,7 +69,8 @@ FAULTY = {
     "in-a-union": (b'{"target": "y", "splits": [{"method": "kfold", "folds": 1}]}', '"splits[0].folds" must'),
     "absent": (b'{"target": "y", "splits": [{"method": "kfold"}]}', '"splits[0].folds" is required'),
     "huge-tag": (b'{"target": "y", "splits": [{"method": "%s"}]}' % (b"k" * 10**6), "kfold"),
-    "many": (b'{"target": "y", "splits": [%s1]}' % (b"1," * 5000), "further faults"),
+    "many": (b'{"target": "y", "splits": [%s1]}' % (b"1," * 5000), '"splits[0]" must be'),
+    "many-keys": (b'{%s"target": "y"}' % b"".join(b'"k%d": 1,' % n for n in range(5000)), "further faults"),
     "true-for-a-number": (b'{"target": "y", "alpha": true}', '"alpha"'),
     "bad-name": (b'{"target": "y", "name": "ds_1"}', '"ds_1" cannot be a name'),
 }

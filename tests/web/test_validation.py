@@ -1,10 +1,14 @@
 import warnings
 
 import pytest
+from pydantic import ValidationError
 
-from oddsmith.errors import InvalidInputError
-from oddsmith.evaluations.requests import CrossValidationRequest
-from oddsmith.models.schemas import UpdateOrder
+from oddsmith.datasets.schemas import SelectRequest
+from oddsmith.errors import InvalidInputError, TooLargeError
+from oddsmith.evaluations.requests import CrossValidationRequest, Gate
+from oddsmith.inference_protocol.schemas import InferenceRequest
+from oddsmith.models.schemas import RetrainRequest, UpdateOrder, UpdateRequest
+from oddsmith.web.bodies import MAX_CONTAINERS, parse_json
 from oddsmith.web.validation import validated
 from tests.service import problem
 
@@ -51,3 +55,44 @@ def test_cells_pass_through_a_jobs_payload_exactly_and_quietly():
     with warnings.catch_warnings(action="error"):
         stored = order.model_dump_json(exclude_unset=True)
     assert repr(UpdateOrder.model_validate_json(stored).request.learn) == repr([row])
+
+
+WRONG_ITEMS, WRONG_ENTRIES = [None] * 5000, {str(n): [] for n in range(5000)}
+
+
+@pytest.mark.parametrize(
+    ("schema", "body"),
+    [
+        (CrossValidationRequest, RECIPE | {"features": WRONG_ITEMS, "interactions": WRONG_ITEMS}),
+        (CrossValidationRequest, RECIPE | {"families": WRONG_ENTRIES, "priors": WRONG_ENTRIES}),
+        (CrossValidationRequest, RECIPE | {"decision": {"rule": "min_loss", "loss": {"a": WRONG_ENTRIES}}}),
+        (CrossValidationRequest, RECIPE | {"decision": {"rule": "threshold", **WRONG_ENTRIES}}),
+        (CrossValidationRequest, RECIPE | WRONG_ENTRIES),
+        (Gate, {"min": WRONG_ENTRIES}),
+        (SelectRequest, {"where": WRONG_ENTRIES, "columns": WRONG_ITEMS}),
+        (InferenceRequest, {"inputs": WRONG_ITEMS}),
+        (RetrainRequest, {"add": WRONG_ITEMS}),
+    ],
+)
+def test_a_body_is_given_up_within_a_hundred_faults(schema, body):
+    with pytest.raises(ValidationError) as raised:
+        schema.model_validate(body)
+    assert raised.value.error_count() <= 100
+
+
+@pytest.mark.parametrize(
+    ("schema", "body"),
+    [
+        (RetrainRequest, {"add": [1] * 10_001}),
+        (UpdateRequest, {"learn": [1] * 6000, "forget": [1] * 6000}),
+        (SelectRequest, {"where": dict.fromkeys(map(str, range(100_001)), 1)}),
+    ],
+)
+def test_a_body_is_counted_before_it_is_validated(schema, body):
+    with pytest.raises(TooLargeError, match="limit is"):
+        validated(schema, body)
+
+
+def test_a_cell_of_very_many_lists_is_refused():
+    with pytest.raises(TooLargeError, match="lists and objects"):
+        parse_json(b'{"rows": [{"x": [%s[]]}]}' % (b"[]," * MAX_CONTAINERS))

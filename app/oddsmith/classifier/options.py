@@ -1,12 +1,57 @@
 """The base of every object of options in a request."""
 
+from itertools import islice
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, model_validator
+from pydantic_core import CoreSchema
+
+from oddsmith.errors import TooLargeError, quoted
+
+# No object has this many fields, so most of these keys are unknown ones, which are refused.
+_MOST_KEYS = 100
+# A mapping has a key for each column or class at most, and a table has half as many columns as this.
+_MOST_ENTRIES = 100_000
+
+
+def _fail_fast(part: Any, handler: GetCoreSchemaHandler) -> None:
+    """Set pydantic's `FailFast` on every list and mapping within a part of a schema."""
+    if isinstance(part, dict):
+        if part.get("type") == "definition-ref":
+            part = handler.resolve_ref_schema(part)
+        if part.get("type") in ("list", "dict"):
+            part["fail_fast"] = True
+        part = list(part.values())
+    for inner in part if isinstance(part, list | tuple) else ():
+        _fail_fast(inner, handler)
 
 
 class Options(BaseModel):
+    """An object that refuses an unknown field, and a number that is not finite.
+
+    Pydantic spends a kilobyte on each fault that it finds. So a list or a mapping is given up at its first
+    fault, and an object after a hundred keys.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        _fail_fast(schema, handler)
+        return schema
+
+    @model_validator(mode="before")
+    @classmethod
+    def _within_limits(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = dict(islice(given.items(), _MOST_KEYS)) if len(given) > _MOST_KEYS else given
+        for field, value in given.items():
+            if isinstance(value, dict) and len(value) > _MOST_ENTRIES:
+                count = f"{quoted(field)} has {len(value):,} keys"
+                raise TooLargeError("too_large", f"{count}, and the limit is {_MOST_ENTRIES:,}. Send fewer.")
+        return given
 
 
 def optional(description: str, **constraints: Any) -> Any:

@@ -140,4 +140,4 @@ def _subject(order: AppendOrder) -> Subject:
     return Subject(order.ref)
 
 
-APPEND = JobKind("append", AppendOrder, _append, _subject)
+APPEND = JobKind("append", AppendOrder, _append, _subject, reads_a_file=True)

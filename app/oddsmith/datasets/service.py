@@ -33,7 +33,7 @@ def _subject(upload: UploadOptions) -> Subject:
     return Subject(upload.name)
 
 
-UPLOAD = JobKind("upload", UploadOptions, _read_upload, _subject, is_self_contained=True)
+UPLOAD = JobKind("upload", UploadOptions, _read_upload, _subject, is_self_contained=True, reads_a_file=True)
 
 
 def describe_dataset(database: Database, ref: str) -> Dataset:

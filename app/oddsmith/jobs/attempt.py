@@ -83,6 +83,8 @@ class JobKind(Generic[Payload]):
     subject: Callable[[Payload], Subject]
     is_self_contained: bool = False
     """It reads no dataset, so that a small request makes a short job."""
+    reads_a_file: bool = False
+    """It has libraries parse a user's file, so that a crash is put down to the file."""
 
     def submit(
         self, database: Database, payload: Payload, options: QueueOptions, job_input: Draft | None = None

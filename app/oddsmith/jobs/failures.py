@@ -35,11 +35,21 @@ LEASE_EXPIRED = _crashed("its worker fell silent, as when a server is killed")
 DATABASE_LOST = _crashed("its worker lost the database")
 
 
-def of_death(exit_code: int | None) -> Problem:
+_CRASHING_FILE = Problem.of(
+    422,
+    "malformed_file",
+    f"The file crashed its reader {MAX_CRASHES} times, as a Parquet file with damaged metadata does. "
+    "Write it again, or send it as CSV.",
+)
+
+
+def of_death(exit_code: int | None, *, reads_a_file: bool = False) -> Problem:
     if exit_code is None or exit_code >= 0:
         return _crashed(f"its worker ended with exit code {exit_code}")
     if -exit_code == signal.SIGKILL:
         return KILLED
+    if reads_a_file and -exit_code in (signal.SIGABRT, signal.SIGSEGV):
+        return _CRASHING_FILE
     return _crashed(f"its worker ended on signal {-exit_code} ({signal.strsignal(-exit_code)})")
 
 

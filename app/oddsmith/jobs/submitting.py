@@ -16,6 +16,7 @@ from oddsmith.db.catalog import CATALOGS
 from oddsmith.db.contents import TRANSACTION_BYTES, Draft
 from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.uploads import UploadWriter
+from oddsmith.errors import NotFoundError
 from oddsmith.jobs import queue
 from oddsmith.jobs.attempt import JobKind, Payload
 from oddsmith.jobs.queue import Idempotency, QueueOptions
@@ -48,7 +49,7 @@ def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
     return {
         "status_code": 201,
         "response_model": resource,
-        "responses": responses | problems(404, 409, 429, 507),
+        "responses": responses | problems(404, 409, 410, 429, 507),
     }
 
 
@@ -156,9 +157,7 @@ class Submitter:
             self.database.changes.notify()  # no cache may lag behind what this client is told
             size = await run_in_threadpool(_size, self.database, job.result)
             seconds = JSON_SECONDS_PER_BYTE * size
-            return await offloader(self.request).run_blocking(
-                seconds, _created, self.database, describe, job.result
-            )
+            return await offloader(self.request).run_blocking(seconds, _created, self.database, describe, job)
         cancelled = Problem.of(409, "cancelled", f"The job {job.id} was cancelled before it ended.")
         return problem_response(job.error or cancelled, {"Location": f"/jobs/{job.id}"})
 
@@ -174,8 +173,16 @@ def _size(database: Database, path: str) -> int:
     return sum(catalog.size(database, made) for catalog in CATALOGS if catalog.path(made) == path)
 
 
-def _created(database: Database, describe: Describe, path: str) -> Response:
-    return _located(describe(database, path.rpartition("/")[2]), 201, path)
+def _created(database: Database, describe: Describe, job: Job) -> Response:
+    assert job.result is not None
+    try:
+        return _located(describe(database, job.result.rpartition("/")[2]), 201, job.result)
+    except NotFoundError:  # a 404 would have the client do the work a second time
+        detail = (
+            f"This request has succeeded. It made {job.result}, which has been deleted since. Sending it "
+            "under a new Idempotency-Key would do the work a second time."
+        )
+        return problem_response(Problem.of(410, "result_deleted", detail), {"Location": f"/jobs/{job.id}"})
 
 
 def _accepted(job: Job) -> Response:

@@ -103,7 +103,8 @@ class Supervisor:
                     # Either the job was taken away, or the worker has just ended it and is about to say so.
                     return worker.wait_until_idle(HEARTBEAT_SECONDS)
         except WorkerDiedError as death:
-            self._record_crash(lease, failures.of_death(death.exit_code), stop)
+            reads_a_file = any(kind.reads_a_file for kind in self.kinds if kind.name == lease.kind)
+            self._record_crash(lease, failures.of_death(death.exit_code, reads_a_file=reads_a_file), stop)
             raise
         finally:
             del self._started_at[lease]

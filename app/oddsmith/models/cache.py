@@ -18,7 +18,7 @@ from oddsmith.db.database import UNAVAILABLE, Database
 from oddsmith.db.references import is_name
 from oddsmith.encoders.store import StoredEncoders
 from oddsmith.errors import NotFoundError
-from oddsmith.models.served import RecentModels, Served
+from oddsmith.models.served import RecentModels, Served, keep_only
 from oddsmith.models.single_flight import SingleFlight
 from oddsmith.models.store import read_packed
 from oddsmith.web.worker_pool import WorkerPool
@@ -140,13 +140,15 @@ class ModelCache:
         return self._models.add(Served(entry.id, entry.name, entry.version, packed, predictor))
 
     async def _prune_after_changes(self) -> None:
-        pruned_at = 0
+        # A model may finish loading after it was deleted, so a new one is a reason to look too.
+        pruned_at = 0, frozenset[str]()
         while True:
             await asyncio.sleep(TTL_SECONDS)
-            if (changes := self._database.changes.count) != pruned_at:
+            if (now := (self._database.changes.count, frozenset(self._models.ids()))) != pruned_at:
                 with suppress(*UNAVAILABLE):
                     await self._prune()
-                    pruned_at = changes
+                    pruned_at = now
+            self._workers.tell_idle(keep_only, frozenset(self._models.ids()))
 
     async def _prune(self) -> None:
         loaded, meanings = self._models.ids(), self._meanings.copy()

@@ -34,7 +34,6 @@ from oddsmith.models.schemas import (
     UpdateOrder,
     UpdateRequest,
     VersionChoice,
-    limit_rows,
 )
 from oddsmith.models.served import Served
 from oddsmith.shipped import shipped
@@ -143,7 +142,6 @@ async def update_model(
     jobs: Jobs,
 ) -> Response:
     """Make a model's next version, by learning or forgetting rows, or with another decision rule."""
-    limit_rows(request.learn + request.forget, "Send them in several updates.")
     queue_key = await run_in_threadpool(MODELS.queue_key, jobs.database, ref)
     return await jobs.run(
         UPDATE, UpdateOrder(ref=ref, request=request), service.describe_model, queue_key=queue_key
@@ -160,7 +158,6 @@ async def retrain_model(
 
     Rows in `add` are appended to the dataset, so every later retraining has them too.
     """
-    limit_rows(request.add, "Append them to the dataset, and then retrain.")
     queue_key = await run_in_threadpool(retrain_queue, jobs.database, ref, request)
     order = RetrainOrder(ref=ref, request=request)
     return await jobs.run(RETRAIN, order, service.describe_model, queue_key=queue_key)

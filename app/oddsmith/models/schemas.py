@@ -55,6 +55,12 @@ class UpdateRequest(RequestSchema):
     """`null` restores the default rule. Left out, the rule stays."""
     promote: Promote = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_within_the_limit(cls, given: Any) -> Any:
+        limit_rows(_rows_in(given, "learn") + _rows_in(given, "forget"), "Send them in several updates.")
+        return given
+
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
         if not (self.learn or self.forget or "decision" in self.model_fields_set):
@@ -77,6 +83,12 @@ class RetrainRequest(RequestSchema):
     decision: Decision | None = None
     """`null` restores the default rule. Left out, the rule stays."""
     promote: Promote = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_within_the_limit(cls, given: Any) -> Any:
+        limit_rows(_rows_in(given, "add"), "Append them to the dataset, and then retrain.")
+        return given
 
     @model_validator(mode="after")
     def _uses_its_key(self) -> Self:
@@ -258,3 +270,9 @@ def limit_rows(rows: Sized, advice: str) -> None:
         raise TooLargeError(
             "too_many_rows", f"The request has {len(rows):,} rows, and the limit is {MAX_ROWS:,}. {advice}"
         )
+
+
+def _rows_in(body: Any, field: str) -> list[Any]:
+    """Return a field's rows from a body that is yet to be validated, so that they can be counted first."""
+    rows = body.get(field) if isinstance(body, dict) else None
+    return rows if isinstance(rows, list) else []

@@ -1,5 +1,6 @@
 """Models as a serving process, or one of its request workers, holds them."""
 
+import gc
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -81,6 +82,14 @@ class RecentModels:
 
 
 _IN_THIS_WORKER = RecentModels(WORKER_CACHE_BYTES)
+
+
+def keep_only(model_ids: frozenset[str]) -> None:
+    """Have this request worker let go of the models that its serving process no longer holds."""
+    if outdated := set(_IN_THIS_WORKER.ids()) - model_ids:
+        for model_id in outdated:
+            _IN_THIS_WORKER.discard(model_id)
+        gc.collect()
 
 
 def _unpickle(

@@ -1,7 +1,8 @@
 """Request bodies: bounded in size, and strict JSON whatever the Content-Type says."""
 
 import codecs
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from itertools import chain
 from operator import countOf
 from typing import Any
 
@@ -14,7 +15,8 @@ from oddsmith.web.long_integers import with_long_integers
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_DEPTH = 32
-_ORJSON_WRITES_TO_DEPTH = 254
+MAX_CONTAINERS = 1_000_000
+"""The lists and objects in a body. Each takes three bytes to send, and 64 or more to hold."""
 
 
 def too_large(limit: int, advice: str) -> TooLargeError:
@@ -73,10 +75,8 @@ def parse_json(body: bytes) -> Any:
             f"The body is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
             "Send UTF-8, with double quotes, and null for what is not a finite number.",
         ) from None
-    if _most_depth(body, value) > MAX_DEPTH and _is_too_deep(value):
-        raise InvalidInputError(
-            "invalid_json", f"The body is nested over {MAX_DEPTH} levels deep. Flatten it."
-        )
+    if _most_depth(body, value) > MAX_DEPTH:
+        _check_nesting(value)
     return with_long_integers(value, body)
 
 
@@ -89,12 +89,16 @@ def _most_depth(body: bytes, value: object) -> int:
     return brackets + 1 - countOf(map(type, rows), dict) if isinstance(rows, list) else brackets
 
 
-def _is_too_deep(value: object) -> bool:
-    # Having orjson write it, and give up at its own limit, is many times quicker than a walk in Python.
-    for _ in range(_ORJSON_WRITES_TO_DEPTH - MAX_DEPTH):
-        value = [value]
-    try:
-        orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        return True
-    return False
+def _check_nesting(value: object) -> None:
+    """Go down one level of the lists and objects at a time, and refuse too many of either."""
+    level: Iterable[Any] = [value]
+    room = MAX_CONTAINERS
+    for _ in range(MAX_DEPTH + 1):
+        containers = [each for each in level if type(each) is list or type(each) is dict]
+        if not containers:
+            return
+        if (room := room - len(containers)) < 0:
+            detail = f"The body has over {MAX_CONTAINERS:,} lists and objects. Send fewer rows at a time."
+            raise TooLargeError("too_large", detail)
+        level = chain.from_iterable(each.values() if type(each) is dict else each for each in containers)
+    raise InvalidInputError("invalid_json", f"The body is nested over {MAX_DEPTH} levels deep. Flatten it.")

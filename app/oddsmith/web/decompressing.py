@@ -1,26 +1,29 @@
 """Undoes a request's Content-Encoding as its bytes arrive."""
 
 import asyncio
+import re
 import zlib
 from collections.abc import AsyncIterator
 
-from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.errors import InvalidInputError, UnsupportedMediaError, quoted
 
 WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
-_UNSUPPORTED = {"br", "zstd", "compress"}
+# Some clients put their charset in the header.
+_NO_CODING = re.compile(
+    r"|identity|none|binary|utf-?8|(us-)?ascii|latin-?1|iso-?8859-?\d+|(windows-|cp)125\d"
+)
 _PIECE_BYTES = 2**18
 
 
 def decompressed(pieces: AsyncIterator[bytes], content_encoding: str) -> AsyncIterator[bytes]:
-    """A header that names no compression is passed over, since some clients put their charset there."""
     named = (name.strip().removeprefix("x-") for name in content_encoding.lower().split(","))
-    codings = [name for name in named if name in WINDOW_BITS or name in _UNSUPPORTED]
+    codings = [name for name in named if not _NO_CODING.fullmatch(name)]
     if not codings:
         return pieces
-    if len(codings) > 1 or codings[0] in _UNSUPPORTED:
-        raise InvalidInputError(
-            "invalid_request",
+    if len(codings) > 1 or codings[0] not in WINDOW_BITS:
+        raise UnsupportedMediaError(
+            "unsupported_encoding",
             f"The Content-Encoding {quoted(content_encoding)} is not supported. Use gzip or deflate.",
         )
     return _inflated(pieces, codings[0])

@@ -11,6 +11,7 @@ from starlette.routing import Match, Route
 
 from oddsmith.db.database import UNAVAILABLE
 from oddsmith.errors import OddsmithError, quoted
+from oddsmith.web.decompressing import WINDOW_BITS
 from oddsmith.web.keys import AUTH_CHALLENGES
 from oddsmith.web.problems import DATABASE_UNAVAILABLE, MEDIA_TYPE, RETRYABLE_STATUSES, Problem
 from oddsmith.web.validation import invalid_request
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 def problem_response(problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
     if problem.status in RETRYABLE_STATUSES:
         headers = {"Retry-After": "2", **(headers or {})}
+    if problem.status == 415:
+        headers = {"Accept-Encoding": ", ".join(WINDOW_BITS), **(headers or {})}
     response = Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
     for challenge in AUTH_CHALLENGES if problem.status == 401 else ():
         response.headers.append("WWW-Authenticate", challenge)

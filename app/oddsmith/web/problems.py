@@ -5,12 +5,25 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from oddsmith.errors import BusyError, ConflictError, NotFoundError, OddsmithError, TooLargeError
+from oddsmith.errors import (
+    BusyError,
+    ConflictError,
+    NotFoundError,
+    OddsmithError,
+    TooLargeError,
+    UnsupportedMediaError,
+)
 
 MEDIA_TYPE = "application/problem+json"
 RETRYABLE_STATUSES = (429, 503)
 
-_STATUSES = {NotFoundError: 404, ConflictError: 409, TooLargeError: 413, BusyError: 429}
+_STATUSES = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    TooLargeError: 413,
+    UnsupportedMediaError: 415,
+    BusyError: 429,
+}
 # Python renamed these in 3.13, and a title should not depend on the interpreter.
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 

@@ -27,7 +27,9 @@ _DESCRIPTIONS = {
     403: "The key may not do this, or the request comes from another site's page.",
     404: "A reference names nothing.",
     409: "What is stored forbids it.",
+    410: "The request succeeded before, and what it made has been deleted since.",
     413: "The request is past a size limit.",
+    415: "The body has a Content-Encoding other than gzip or deflate.",
     422: "The request cannot be used as it is.",
     429: "The queue of jobs is full.",
     503: "The database is unavailable.",
@@ -85,7 +87,7 @@ class StrictRoute(APIRoute):
         if self.param_convertors:
             self.responses = problems(404) | self.responses
         if self.body_field or "requestBody" in (self.openapi_extra or {}):
-            self.responses = problems(413) | self.responses
+            self.responses = problems(413, 415) | self.responses
         if endpoint in _direct_endpoints:
             self.app = self._call_directly
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, model_validator
 from typing_extensions import TypeAliasType
 
+from oddsmith.classifier.options import Options
 from oddsmith.db.references import ID_PREFIXES, MAX_NAME_LENGTH, is_name
 from oddsmith.errors import listed, quoted
 
@@ -13,10 +14,10 @@ Item = TypeVar("Item")
 Posteriors = TypeAliasType("Posteriors", dict[str, float])
 
 
-class RequestSchema(BaseModel):
-    """A body or a part of one: a misspelt field is refused, and so is a number that is not finite."""
+class RequestSchema(Options):
+    """A request's body, or a part of one."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     @model_validator(mode="wrap")
     @classmethod

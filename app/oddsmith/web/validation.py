@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 
 Body = TypeVar("Body", bound=BaseModel)
 ErrorDetails: TypeAlias = Mapping[str, Any]
@@ -34,11 +34,16 @@ _MAX_MISSPELLING_LENGTH = 60
 
 
 def validated(model: type[Body], body: object, place: Literal["body", "query"] = "body") -> Body:
-    """For a route that parses its own body or query."""
+    """Validate a parsed body or query. A validator's `TooLargeError` passes through as it is."""
     try:
         return model.model_validate(body)
     except ValidationError as error:
-        errors = [{**each, "loc": (place, *each["loc"])} for each in error.errors(include_url=False)]
+        errors: list[ErrorDetails] = [
+            {**each, "loc": (place, *each["loc"])} for each in error.errors(include_url=False)
+        ]
+        for each in errors:
+            if isinstance(cause := each.get("ctx", {}).get("error"), TooLargeError):
+                raise cause from None
         raise invalid_request(errors, body, model) from None
 
 

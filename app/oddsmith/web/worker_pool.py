@@ -27,6 +27,7 @@ class WorkerPool:
         self._idle: asyncio.LifoQueue[WorkerProcess] = asyncio.LifoQueue()
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="request-worker")
         self._callers = 0
+        self._told: dict[WorkerProcess, Call] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -55,6 +56,16 @@ class WorkerPool:
         finally:
             self._callers -= 1
 
+    def tell_idle(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Have each idle worker make a brief call, unless that was the last call that it made."""
+        call, idle = Call(function, arguments), [self._idle.get_nowait() for _ in range(self._idle.qsize())]
+        for worker in reversed(idle):
+            if self._told.get(worker) == call or not worker.is_alive:
+                self._idle.put_nowait(worker)
+            else:
+                self._occupy(worker, call)
+                self._told[worker] = call
+
     async def _take(self) -> WorkerProcess:
         """All of the pool may have died while idle. If their replacements do too, none can start."""
         self._grow()
@@ -63,6 +74,7 @@ class WorkerPool:
             if worker.is_alive:
                 return worker
             self._workers.remove(worker)
+            self._told.pop(worker, None)
             worker.close()
             self._grow()
         raise WorkerError
@@ -78,6 +90,7 @@ class WorkerPool:
             outcome.exception()  # or asyncio would log it, where the caller has gone
             self._idle.put_nowait(worker)
 
+        self._told.pop(worker, None)
         outcome = asyncio.get_running_loop().run_in_executor(self._threads, worker.run, call)
         outcome.add_done_callback(release)
         return outcome

@@ -2,11 +2,11 @@
 
 import logging
 import multiprocessing
+import os
 import pickle
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 
 NICENESS = 5
 """Behind small predictions, and ahead of jobs."""
+
+# Linux kills a process that takes too much, and Rust and C++ abort one that is refused more.
+_OUT_OF_MEMORY_EXITS = -signal.SIGKILL, -signal.SIGABRT
 
 
 class WorkerError(Exception):
@@ -57,7 +60,7 @@ class WorkerProcess:
             result, error = _receive(self._channel)
         except (EOFError, OSError, pickle.UnpicklingError):
             self._process.join(1)
-            was_out_of_memory = not self._is_killed and self._process.exitcode == -signal.SIGKILL
+            was_out_of_memory = not self._is_killed and self._process.exitcode in _OUT_OF_MEMORY_EXITS
             self.kill()
             raise _out_of_memory() if was_out_of_memory else WorkerError() from None
         if error is not None:
@@ -88,9 +91,15 @@ def _receive(channel: socket.socket) -> Any:
 def _serve(channel: socket.socket, log_level: str) -> None:
     become_a_worker(NICENESS)
     configure_logs(log_level)
-    with suppress(EOFError, ConnectionError):
+    try:
         while True:
             _send(channel, _outcome(_receive(channel)))
+    except (EOFError, ConnectionError):
+        return
+    except BaseException as error:  # a MemoryError, or a library's panic, which is no Exception
+        # Neither leaves the process fit for another call, or even for an orderly exit.
+        os.write(2, f"A request worker ends on a {type(error).__name__}.\n".encode())
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _outcome(call: Call) -> tuple[Any, Exception | None]:
@@ -100,7 +109,7 @@ def _outcome(call: Call) -> tuple[Any, Exception | None]:
     except (OddsmithError, *UNAVAILABLE) as error:
         return None, error
     except MemoryError:
-        return None, _out_of_memory()
+        raise
     except Exception:
         log.exception("A request failed in its worker.")
         return None, WorkerError()
