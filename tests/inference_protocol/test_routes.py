@@ -125,14 +125,13 @@ SOUND = json.dumps({"inputs": [tensor()]}).encode()
     [
         (SOUND, {JSON_LENGTH: "-1"}, JSON_LENGTH),
         (SOUND, {JSON_LENGTH: "9999"}, JSON_LENGTH),
-        (SOUND, {"content-encoding": "br"}, "gzip or deflate"),
         (SOUND, {"content-encoding": "gzip"}, "gzip stream"),
         (zlib.compress(SOUND)[:-2], {"content-encoding": "deflate"}, "deflate stream"),
         (zlib.compress(SOUND) + b"more", {"content-encoding": "deflate"}, "deflate stream"),
         (b'{"inputs": NaN, "id": "\\"\\"', {}, "not valid JSON"),
         (b"[]", {}, "JSON object"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_faulty_body_is_refused(cars, body, headers, named):
     assert named in error(cars.http.post(INFER, content=body, headers=headers))

@@ -43,7 +43,7 @@ BINARY = {
 }
 INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
-    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 409, 413)},
+    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 409, 413, 415)},
     "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": BODY}}},
 }
 
