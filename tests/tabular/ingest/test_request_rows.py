@@ -61,3 +61,20 @@ def test_a_guessed_encoding_is_told():
 def test_too_many_rows():
     with pytest.raises(TooLargeError):
         read_rows(b"x\n1\n2\n3\n", COLUMNS, 2, "Send fewer.")
+
+
+def test_short_rows_are_not_filled_out_to_millions_of_cells():
+    short = b"1,2\n" * 2000
+    assert (
+        read_rows(b"x,y%b\n%b" % (b"," * 40_000, short), COLUMNS, 2000, "")[0]
+        == [{"x": "1", "y": "2"}] * 2000
+    )
+    names = b",".join(b"c%d" % n for n in range(5000))
+    with pytest.raises(InvalidInputError, match="line 2: the table has 5002 columns"):
+        read_rows(b"x,y,%b\n%b" % (names, short), COLUMNS, 2000, "")
+
+
+def test_blank_lines_are_passed_over_only_up_to_a_limit():
+    assert len(read_rows(b"x,y\n" + b"\n\n1,2\n" * 10, COLUMNS, 10, "")[0]) == 10
+    with pytest.raises(TooLargeError):
+        read_rows(b"x,y\n" + b"\n" * 100 + b"1,2\n", COLUMNS, 10, "")

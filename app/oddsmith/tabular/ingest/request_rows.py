@@ -35,6 +35,8 @@ Rows = list[dict[str, str | None]]
 
 _OPTIONS = ReadOptions(format="csv")
 _HEADER_LINES = 20
+_LINES_A_ROW = 4  # blank lines and comments are no rows, but millions of them would take a minute
+_MOST_FILLED_IN = 1_000_000
 _LIMITS = Limits(max_bytes=2**28)
 
 
@@ -60,10 +62,11 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str
         text = upload.file.read().decode().rstrip("\r\n") + "\n"
     dialect, header = _find_header(text, line, delimiter, columns)
     records = split_records(text[header.end :], dialect, header.next_line, last=True)
+    found = list(islice(records, _LINES_A_ROW * max_rows + 1))
+    has_too_many_lines = len(found) > _LINES_A_ROW * max_rows
     if len(header.cells) > 1:
-        records = (record for record in records if not _is_blank_or_comment(record.cells))
-    found = list(islice(records, max_rows + 1))
-    if len(found) > max_rows:
+        found = [record for record in found if not _is_blank_or_comment(record.cells)]
+    if len(found) > max_rows or has_too_many_lines:
         raise TooLargeError("too_many_rows", f"The body has more than {max_rows:,} rows. {advice}")
     # Spreadsheets leave rows of bare delimiters below a table. Higher up, one is a row of missing cells.
     while len(found) > 1 and not filled_width(found[-1].cells):
@@ -84,7 +87,10 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str
     names = header.cells
     if dialect.delimiter in (",", ONE_COLUMN) and "'" in text:
         names, *lines = _unescaped([names, *lines])
-    rows = _named(lines, names, columns)
+    used = _used_places(names, lines)
+    if len(lines) * len(used) > len(text) + _MOST_FILLED_IN:  # short rows below a wide header
+        raise wrong_width(min(found, key=lambda record: len(record.cells)), width, dialect)
+    rows = _named(lines, unique_names(names, used)[0], columns)
     return RequestRows(rows, upload.warnings, dict(_ambiguous_numbers(rows, columns, dialect)) | errors)
 
 
@@ -122,21 +128,23 @@ def _unescaped(lines: list[list[str]]) -> list[list[str]]:
     return [list(islice(cells, len(line))) for line in lines]
 
 
-def _named(lines: list[list[str]], header: list[str], columns: Sequence[Column]) -> Rows:
-    used = [
-        at
-        for at, name in enumerate(header)
-        if name.strip(PADDING) or any(filled_width(cells[at : at + 1]) for cells in lines)
-    ]
-    names, _ = unique_names(header, used)
+def _used_places(header: list[str], lines: list[list[str]]) -> list[int]:
+    """List the columns that have a name or any cell."""
+    unnamed = {at for at, name in enumerate(header) if not name.strip(PADDING)}
+    for cells in lines if unnamed else ():
+        unnamed.difference_update(at for at, cell in enumerate(cells) if cell.strip(PADDING))
+    return [at for at in range(len(header)) if at not in unnamed]
+
+
+def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Column]) -> Rows:
+    """Give each line's cells the `names` of their places."""
     # An empty text stays one, and so draws the warning that it does in JSON.
     texts = {column.name for column in columns if column.type == "text"}
     meant = match_names(names.values(), {column.name for column in columns})
     empty = {name: "" if meant.get(name) in texts else None for name in names.values()}
-    padding = [""] * len(header)
     return [
-        {name: cells[position] or empty[name] for position, name in names.items()}
-        for cells in (line + padding[len(line) :] for line in lines)
+        {name: (at < len(cells) and cells[at]) or empty[name] for at, name in names.items()}
+        for cells in lines
     ]
 
 
