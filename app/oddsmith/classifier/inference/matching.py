@@ -65,7 +65,7 @@ class RowMatcher:
                     f"Row {first_row + at + 1} is not an object. Send each row as {{column: value}}.",
                 )
             # Rows that were parsed together share their keys' strings, so lists compare sooner than sets.
-            if (own := [*row]) == exact or row.keys() == self._names:
+            if (own := [*row]) == exact or row.keys() == self._names or self._is_exact_but_for(row, expected):
                 exact = own
                 named.append(row)
                 continue
@@ -86,6 +86,10 @@ class RowMatcher:
             unused.pop(find_name(name, unused) or name, None)
         warnings = column_warnings("unused_column", list(unused), "not used by the model") if unused else []
         return MatchedRows(named, row_warnings, warnings)
+
+    def _is_exact_but_for(self, row: Mapping[str, Any], expected: Collection[str]) -> bool:
+        """Say whether a row has every name, and beside those only expected keys, as a recorded one has."""
+        return bool(expected) and self._names <= row.keys() <= {*self._names, *expected}
 
     def _flattened(self, row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         """Nested objects as keys like `outer.inner`, as an upload reads them.
