@@ -53,15 +53,15 @@ def revision_of(folder, scratch):
         return store.execute("SELECT version_num FROM alembic_version").fetchone()[0]
 
 
-def test_every_released_format_and_the_newest_schema_have_fixtures(tmp_path):
-    """The current format gets its fixtures when it is released."""
+def test_every_released_format_and_schema_has_fixtures(tmp_path):
+    """The current format, and the one migration that comes with it, get their fixtures at their release."""
     recorded = {
         folder.name: {json.loads(path.read_bytes())["format_version"] for path in folder.glob("*.model.json")}
         for folder in FORMATS
     }
     assert recorded == {f"format-{number}": {number} for number in range(1, FORMAT_VERSION)}
-    newest = ScriptDirectory(str(shipped("migrations"))).get_current_head()
-    assert newest in {revision_of(folder, tmp_path) for folder in FORMATS}
+    newest = ScriptDirectory(str(shipped("migrations"))).get_revision("head")
+    assert revision_of(FORMATS[-1], tmp_path) in (newest.revision, newest.down_revision)
 
 
 @every_release

@@ -1,5 +1,5 @@
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -7,14 +7,11 @@ from pytest import approx
 
 from oddsmith.db import tables
 from oddsmith.db.database import connect
+from oddsmith.traffic import snapshot
+from oddsmith.traffic.schemas import TimeWindow
 from tests.datasets.asking import append
 from tests.service import codes, eventually, problem
 from tests.traffic.asking import POINTS, deploy, predict, row_count, tell, traffic
-
-
-@pytest.fixture
-def name(request):
-    return f"rec-{abs(hash(request.node.name))}"
 
 
 def test_every_answer_is_kept_however_it_was_asked_for(api, name):
@@ -45,6 +42,7 @@ def test_every_answer_is_kept_however_it_was_asked_for(api, name):
         "model_version": 1,
         "x": 1.5,
         "kind": "p",
+        "ref": "7",
         "predicted_label": "a",
         "p_a": p_a,
         "p_b": approx(1 - p_a),
@@ -115,6 +113,25 @@ def test_a_window_of_time_includes_its_start_and_not_its_end(api, name):
     assert [row["x"] for row in traffic(api, name, **{"from": middle})] == [1, 2]
     assert [row["x"] for row in traffic(api, name, before=middle)] == [0]
     assert "span of time" in api.refused(f"/models/{name}/traffic", before="2020-01-01")
+
+
+def test_a_window_that_has_just_ended_has_the_rows_that_were_still_in_a_buffer(api, name, monkeypatch):
+    deploy(api, name)
+    database, now = connect(api.database_url), datetime.now(UTC)
+    monkeypatch.setattr(snapshot, "SETTLING_SECONDS", 3600)
+    monkeypatch.setattr(snapshot, "sleep", lambda _: predict(api, name, {"x": 1}) and row_count(api, name))
+    counts = [
+        snapshot.Snapshot.take(database, name, TimeWindow(before=before)).row_count
+        for before in (None, now + timedelta(days=1), now + timedelta(minutes=30))
+    ]
+    assert counts == [0, 0, 1]
+
+
+def test_a_number_that_the_model_read_as_missing_is_recorded_so(api, name):
+    deploy(api, name)
+    odd, absent = predict(api, name, {"x": -999, "kind": "p"}, {"x": None, "kind": "p"})
+    assert odd["posteriors"] == absent["posteriors"]
+    assert [row["x"] for row in traffic(api, name)] == [None, None]
 
 
 def test_versions_with_other_features_and_classes_share_one_table(api, name):

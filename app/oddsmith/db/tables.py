@@ -159,6 +159,21 @@ recorded_batches = sa.Table(
     sa.Index("ix_recorded_batches_age", "recording_id", "last_at", "first_at", "version", "row_count"),
 )
 
+# A receipt says that a batch was stored, even once that is merged away. `requests` are the digests of those
+# that it holds, at 8 bytes each. Readers go on from the last serial that they saw, so none is used twice.
+recorded_receipts = sa.Table(
+    "recorded_receipts",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("recording_id", sa.Text, sa.ForeignKey("recordings.id"), nullable=False),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("requests", sa.LargeBinary),
+    sa.UniqueConstraint("recording_id", "id"),
+    sa.Index("ix_recorded_receipts_order", "recording_id", "serial"),
+    sqlite_autoincrement=True,
+)
+
 jobs = _listed(
     "jobs",
     sa.Column("kind", sa.Text, nullable=False),

@@ -22,7 +22,7 @@ from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
 from oddsmith.models.store import load_classifier
 from oddsmith.models.versions import TrainedOn
-from oddsmith.traffic.dataset import draft_traffic
+from oddsmith.traffic.dataset import ABOUT_TRAFFIC, draft_traffic
 from oddsmith.traffic.layout import SERVED_AT_PLACE
 from oddsmith.traffic.recordings import find_setting
 from oddsmith.traffic.schemas import TimeWindow
@@ -42,7 +42,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     if request.dataset is None:
         traffic = _traffic_of(attempt, model, classifier, request, gathering)
         dataset = traffic.dataset
-        warnings = [each for each in traffic.table.warnings if each.code == "other_features"]
+        warnings = [each for each in traffic.table.warnings if each.code in ABOUT_TRAFFIC]
         usual_time: str | None = dataset.names[SERVED_AT_PLACE]
     else:
         dataset = open_dataset(database, request.dataset)

@@ -19,6 +19,7 @@ from oddsmith.monitoring.metrics import PredictionCounts
 from oddsmith.predictions.ids import recorded_ids
 from oddsmith.traffic.answers import Answers, answers_of, kept_columns
 from oddsmith.traffic.ids import id_text
+from oddsmith.traffic.receipts import request_digest
 from oddsmith.traffic.recordings import RecordingSetting
 from oddsmith.web.offloading import THREAD_SECONDS
 from oddsmith.web.validation import validated
@@ -39,9 +40,13 @@ def estimate(model: Served, body: bytes) -> float:
 
 
 def answer(
-    model: Served, body: bytes, headers: Mapping[str, str], recording: RecordingSetting | None = None
+    model: Served,
+    body: bytes,
+    headers: Mapping[str, str],
+    recording: RecordingSetting | None = None,
+    key: bytes = b"",
 ) -> tuple[Response, PredictionCounts, Answers | None]:
-    """The reply, its counts, and what to record of it."""
+    """Return the reply, its counts, and what to record of it. `key` is the `request_key`."""
     sent, binary = unframe(body, headers)
     request = validated(InferenceRequest, sent)
     notices = _check_parameters(request)
@@ -51,8 +56,12 @@ def answer(
     parameters = model_parameters(model)
     answers = None
     if recording is not None and rows:
-        ids = recorded_ids(rows, recording.id_column)
-        answers = answers_of(model, rows, ids, predictions, scored.rows, scored.log_posteriors)
+        digest = request_digest(key, body)
+        ids, about_ids = recorded_ids(rows, recording.id_column, digest)
+        answers, about_cells = answers_of(
+            model, rows, ids, predictions, scored.rows, scored.log_posteriors, body, digest
+        )
+        notices += about_ids + about_cells
         parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()
     if found := _all_warnings([*notices, *scored.warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()

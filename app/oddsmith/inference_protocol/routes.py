@@ -19,6 +19,7 @@ from oddsmith.inference_protocol.schemas import (
 from oddsmith.models.cache import Models
 from oddsmith.models.routes import DEMO, REF
 from oddsmith.models.served import Served
+from oddsmith.traffic.receipts import KEY_PARAMETER, request_key
 from oddsmith.traffic.recorder import Recorder
 from oddsmith.web.bodies import read_body
 from oddsmith.web.dependencies import Store
@@ -44,7 +45,10 @@ BINARY = {
 INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
     "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 409, 413, 415)},
-    "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": BODY}}},
+    "openapi_extra": {
+        "parameters": [KEY_PARAMETER],
+        "requestBody": {"required": True, "content": {"application/json": BODY}},
+    },
 }
 
 
@@ -74,12 +78,13 @@ async def _answer(model: Served, request: Request) -> Response:
         body,
         request.headers,
         recording,
+        b"" if recording is None else request_key(request),
         client=request,
         waiting=model.plain_cost.encoding * len(body),
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:
-        recorder.add(recording, model, answers)
+        await recorder.add(recording, model, answers)
     return response
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
 from oddsmith.tabular.values.nested import find_cell, leaves
-from oddsmith.traffic.ids import id_text, new_prediction_id
+from oddsmith.traffic.ids import id_text, made_id
+from oddsmith.traffic.limits import LONGEST_ID, shortened
 
 _ABSENT = object()
 _OTHER_ID = Notice(
@@ -27,15 +28,33 @@ def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
     return [None if cell is _ABSENT else cell for cell in cells]
 
 
-def recorded_ids(rows: Sequence[Any], id_column: str | None, asked: Sequence[Any] | None = None) -> list[Any]:
-    """Each row's cell in the recording's `id_column`, else the id that was `asked` for, else a new one."""
+def recorded_ids(
+    rows: Sequence[Any], id_column: str | None, request: int, asked: Sequence[Any] | None = None
+) -> tuple[list[Any], list[Notice]]:
+    """Give each row its cell in the recording's `id_column`, else the `asked` id, else a new one.
+
+    `request` is the request's digest. An id that is too long is shortened, with a warning.
+    """
     ids = []
+    warnings: list[Notice] = []
     for at, row in enumerate(rows):
         cell = None if id_column is None or not isinstance(row, dict) else find_cell(row, id_column)
-        if cell is None or id_text(cell) is None:
-            cell = asked[at] if asked and id_text(asked[at]) else new_prediction_id()
+        if (text := id_text(cell)) is None and asked:
+            text = id_text(cell := asked[at])
+        if text is None:
+            cell = made_id(request, at)
+        elif len(text) > LONGEST_ID:
+            cell, warnings = shortened(text, LONGEST_ID), warnings or [_id_cut(at)]
         ids.append(cell)
-    return ids
+    return ids, warnings
+
+
+def _id_cut(row: int) -> Notice:
+    message = (
+        f"Ids of more than {LONGEST_ID:,} characters, as in row {row + 1}, are recorded as their start and "
+        "their digest. Send their outcomes by that shorter id, or use shorter ids."
+    )
+    return Notice("id_cut", message)
 
 
 def ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[Any], list[Notice]]:
@@ -43,4 +62,8 @@ def ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[An
     if asked is None:
         return recorded, []
     ids = [own if id_text(own) else other for own, other in zip(asked, recorded, strict=True)]
-    return ids, [] if ids == recorded else [_OTHER_ID]
+    are_recorded = ids == recorded or all(
+        shortened(id_text(own) or "", LONGEST_ID) == id_text(other)
+        for own, other in zip(ids, recorded, strict=True)
+    )
+    return ids, [] if are_recorded else [_OTHER_ID]

@@ -27,6 +27,8 @@ class RawRequest(NamedTuple):
     is_csv: bool
     query: PredictOptions
     recording: RecordingSetting | None = None
+    key: bytes = b""
+    """It is the `request_key`, if the request is recorded."""
 
 
 class Reading(NamedTuple):

@@ -13,6 +13,7 @@ from oddsmith.predictions import service
 from oddsmith.predictions.reading import RawRequest
 from oddsmith.predictions.schemas import Predictions, PredictOptions, PredictRequest, ScoreOrder, ScoreRequest
 from oddsmith.predictions.scoring import SCORE
+from oddsmith.traffic.receipts import KEY_PARAMETER, request_key
 from oddsmith.traffic.recorder import Recorder
 from oddsmith.web.bodies import is_csv, read_body
 from oddsmith.web.offloading import offloader
@@ -35,7 +36,7 @@ BODY = {
     "/{ref}/predict",
     response_model=Predictions,
     openapi_extra={
-        "parameters": [REF_PARAMETER, *query_parameters(PredictOptions)],
+        "parameters": [REF_PARAMETER, *query_parameters(PredictOptions), KEY_PARAMETER],
         "requestBody": {"required": True, "content": BODY},
     },
 )
@@ -59,13 +60,13 @@ async def predict(request: Request) -> Response:
         seconds,
         service.predict,
         model,
-        RawRequest(body, as_csv, query, recording),
+        RawRequest(body, as_csv, query, recording, b"" if recording is None else request_key(request)),
         client=request,
         waiting=model.plain_cost.encoding * len(body),
     )
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:
-        recorder.add(recording, model, answers)
+        await recorder.add(recording, model, answers)
     return Response(reply, media_type="application/json")
 
 

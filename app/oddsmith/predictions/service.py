@@ -1,6 +1,7 @@
 """From requests' bodies to their replies'."""
 
 import re
+import zlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,6 +17,7 @@ from oddsmith.predictions.ids import ids_to_answer, recorded_ids
 from oddsmith.predictions.reading import RawRequest, Reading, read_request
 from oddsmith.predictions.schemas import PredictOptions
 from oddsmith.traffic.answers import Answers, answers_of
+from oddsmith.traffic.receipts import request_digest
 from oddsmith.web.offloading import THREAD_SECONDS
 
 # An option's name, or an escape that might spell part of one.
@@ -57,7 +59,7 @@ def predict(model: Served, calls: Sequence[RawRequest]) -> list[PredictResult]:
     for places in alike.values():
         own = [readings[at] for at in places]
         for at, predicted in zip(places, _predict_alike(model.predictor, own), strict=True):
-            outcomes[at] = _result(model, readings[at], predicted)
+            outcomes[at] = _result(model, calls[at], readings[at], predicted)
     return [outcomes[at] for at in range(len(calls))]
 
 
@@ -87,7 +89,7 @@ def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterato
         yield _Predicted(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
 
 
-def _result(model: Served, reading: Reading, predicted: _Predicted) -> PredictResult:
+def _result(model: Served, call: RawRequest, reading: Reading, predicted: _Predicted) -> PredictResult:
     rows, ids, recording, warnings = reading.rows, reading.ids, reading.recording, reading.warnings
     predictions, errors = predicted.predictions, predicted.errors
     counts = PredictionCounts.of(
@@ -95,17 +97,22 @@ def _result(model: Served, reading: Reading, predicted: _Predicted) -> PredictRe
     )
     answers = None
     if recording is not None and predictions:
-        kept = recorded_ids(rows, recording.id_column, ids)
-        answers = answers_of(
+        request = request_digest(call.key, call.body)
+        kept, about_long_ids = recorded_ids(rows, recording.id_column, request, ids)
+        if request and errors:  # another version may answer a retry's other rows, which must not be lost
+            request ^= zlib.crc32(orjson.dumps(sorted(errors)))
+        answers, about_cells = answers_of(
             model,
             _readable(rows, errors),
             _readable(kept, errors),
             predictions,
             predicted.rows,
             predicted.log_posteriors,
+            call.body,
+            request,
         )
         ids, about_ids = ids_to_answer(ids, kept)
-        warnings = warnings + about_ids
+        warnings = warnings + about_long_ids + about_ids + about_cells
 
     for at in sorted(errors):
         predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})

@@ -23,6 +23,7 @@ from oddsmith.models.served import Served
 from oddsmith.tabular.ipc import from_ipc, to_ipc
 from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.arrays import TIMESTAMPS
+from oddsmith.traffic.limits import LONGEST_CELL, LONGEST_ID, shortened_cells
 
 OUTCOMES = 0
 """In place of a version."""
@@ -58,12 +59,26 @@ class RecordedVersion:
         own = {(name_key(column.name), column.type, column.dimensions) for column in self.features}
         return all((name_key(column.name), column.type, column.dimensions) in own for column in features)
 
+    def within_limits(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str]]:
+        """Shorten a batch's long ids and cells. Also return the names of the columns with such cells."""
+        arrays, cut = rows.columns, []
+        arrays[OWN_COLUMNS.index("id")] = shortened_cells(rows["id"], LONGEST_ID)
+        types = {column.name: column.type for column in self.features} | dict.fromkeys(self.roles, "category")
+        for at, (name, kind) in enumerate(types.items(), len(OWN_COLUMNS)):
+            if (
+                kind in LONGEST_CELL
+                and (own := shortened_cells(arrays[at], LONGEST_CELL[kind])) is not arrays[at]
+            ):
+                arrays[at] = own
+                cut.append(name)
+        return pa.RecordBatch.from_arrays(arrays, schema=rows.schema), cut
+
 
 _VERSION = TypeAdapter(RecordedVersion)
 
 
 class StoredBatch(NamedTuple):
-    """A row of the table. Its `id` is made before it is written, so that a retry finds it there."""
+    """A row of the table. Its `id` is made before it is written, so that a retry finds its receipt."""
 
     id: str
     recording_id: str
@@ -92,7 +107,7 @@ def timestamps_of(rows: pa.RecordBatch) -> pa.Array:
 
 
 def add_batches(connection: Connection, batches: Sequence[StoredBatch]) -> None:
-    connection.execute(insert_if_absent(connection, recorded_batches), [each._asdict() for each in batches])
+    connection.execute(recorded_batches.insert(), [each._asdict() for each in batches])
 
 
 def add_version(connection: Connection, recording_id: str, version: RecordedVersion) -> None:

@@ -1,6 +1,7 @@
 """The job that makes a dataset of recorded predictions and their outcomes."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from oddsmith.datasets.building import DatasetBuilder
 from oddsmith.datasets.writing import DatasetDraft
 from oddsmith.db.catalog import WriteConflictError
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
 from oddsmith.tabular.options import Limits
@@ -19,11 +20,15 @@ from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
 from oddsmith.tabular.values.cells import read_value
 from oddsmith.traffic.joining import OutcomeJoin
-from oddsmith.traffic.layout import TrafficLayout
+from oddsmith.traffic.layout import PREDICTION_ID, TrafficLayout
+from oddsmith.traffic.limits import count_shortened
 from oddsmith.traffic.recordings import require_setting
 from oddsmith.traffic.roles import training_columns
 from oddsmith.traffic.schemas import TimeWindow, TrafficOrder
 from oddsmith.traffic.snapshot import Snapshot
+
+ABOUT_TRAFFIC = ("other_features", "unmatched_outcomes", "cell_cut")
+"""These warnings say what the traffic lacks, so whatever is worked out from it should pass them on."""
 
 
 def draft_traffic(
@@ -35,8 +40,13 @@ def draft_traffic(
     labelled: bool | None = None,
     to_score: Collection[Column] | None = None,
 ) -> DatasetDraft:
-    """Oldest first. With features `to_score` anew, only the versions that kept them, and no posteriors."""
-    whole = Snapshot.take(attempt.database, name, window)
+    """Join a name's predictions to their outcomes, oldest first.
+
+    Given the features `to_score` anew, it has only the versions that kept those, and no posteriors. Its
+    warnings then hold no id, as they may outlive the recording.
+    """
+    database = attempt.database
+    whole = Snapshot.take(database, name, window)
     snapshot = whole if to_score is None else whole.having(to_score)
     if not snapshot.served:
         raise _no_traffic(
@@ -44,32 +54,69 @@ def draft_traffic(
         )
     versions = [snapshot.versions[number] for number in {each.version for each in snapshot.served}]
     layout = TrafficLayout(
-        versions, training_columns(attempt.database, name), with_posteriors=to_score is None
+        versions,
+        training_columns(database, name),
+        snapshot.setting.id_column,
+        with_posteriors=to_score is None,
     )
     with ExitStack() as files:
-        join = OutcomeJoin(files, sum(each.row_count for each in snapshot.outcomes))
-        target = _add_outcomes(join, snapshot.outcome_blocks(attempt.database), layout.target)
+        join = OutcomeJoin(files, snapshot.outcome_blocks(database))
+        target = _target_for(join.labels(), layout.target)
         columns, warnings = layout.columns(target)
         if labelled is None:
             _limit_cells(snapshot.row_count, row_width(columns))
-        builder, done = DatasetBuilder(attempt, columns, snapshot.row_count), 0
-        for cells, labels in join.labelled(snapshot.prediction_blocks(attempt.database, layout)):
+        builder, done, cut = DatasetBuilder(attempt, columns, snapshot.row_count), 0, Counter[str]()
+        predictions = snapshot.prediction_blocks(database, layout)
+        for cells, labels in join.labelled(predictions, snapshot.other_ids(database)):
             block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
             if labelled is not None:
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())
             _limit_cells(builder.row_count + len(block), row_width(columns))
             builder.add(block.columns)
+            cut += {
+                column.name: count_shortened(own) for column, own in zip(columns, block.columns, strict=True)
+            }
             done += len(labels)
             progress(done / snapshot.row_count)
-    with attempt.database.read() as connection:
+    with database.read() as connection:
         if require_setting(connection, name).id != snapshot.setting.id:  # its rows are being erased
             raise WriteConflictError
+    unmatched = (
+        [_unmatched(join, name, shows_id=to_score is None and builder.row_count > 0)]
+        if join.unmatched
+        else []
+    )
     if not builder.row_count:
-        raise _no_traffic(name, "" if not done else "have an outcome" if labelled else "lack an outcome")
+        lack = "" if not done else "have an outcome" if labelled else "lack an outcome"
+        raise _no_traffic(name, lack, unmatched if done and labelled else [])
     if left_out := whole.row_count - snapshot.row_count:
         message = f"{left_out:,} predictions were left out, as their versions lack features of this model."
         warnings.append(Notice("other_features", message))
-    return builder.draft({"format": "traffic", "model": name}, warnings)
+    if cut:
+        where = f"{cut.total():,} in {listed(cut)}"
+        message = f"Cells that were too long to record have only their start and their digest: {where}."
+        warnings.append(Notice("cell_cut", message))
+    return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings])
+
+
+def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> Notice:
+    example = f"the id {quoted(join.unmatched_example)}"
+    if not shows_id:
+        form = "".join(map(_form_of, join.unmatched_example[:40]))
+        example = f"an id of the form {quoted(form)} (POST /models/{name}/traffic shows one)"
+    count = "1 outcome matches" if join.unmatched == 1 else f"{join.unmatched:,} outcomes match"
+    message = (
+        f"{count} no recorded prediction, such as that with {example}. Send outcomes by the ids in the "
+        f'traffic\'s "{PREDICTION_ID}". If they are right, the predictions have expired, were not '
+        "recorded, or are yet to come."
+    )
+    return Notice("unmatched_outcomes", message)
+
+
+def _form_of(sign: str) -> str:
+    if sign.isascii() and not sign.isalnum():
+        return sign
+    return "9" if sign.isnumeric() else "A" if sign.isupper() else "a"
 
 
 def _traffic(order: TrafficOrder, attempt: Attempt) -> None:
@@ -85,12 +132,12 @@ def _subject(order: TrafficOrder) -> Subject:
 TRAFFIC = JobKind("traffic", TrafficOrder, _traffic, _subject)
 
 
-def _no_traffic(name: str, lack: str) -> InvalidInputError:
+def _no_traffic(name: str, lack: str, causes: Sequence[Notice] = ()) -> InvalidInputError:
     found = f"No recorded predictions of {name} {lack}" if lack else f"{name} has no recorded predictions"
-    advice = (
-        'in this span of time. One is stored within a second of its reply. Check "from" and "before" too.'
+    advice = 'One is stored within a second of its reply. Check "from" and "before" too.'
+    return InvalidInputError(
+        "no_rows", f"{found} in this span of time. {causes[0].message if causes else advice}"
     )
-    return InvalidInputError("no_rows", f"{found} {advice}")
 
 
 def _limit_cells(rows: int, columns: int) -> None:
@@ -101,14 +148,13 @@ def _limit_cells(rows: int, columns: int) -> None:
         raise TooLargeError("too_many_cells", detail)
 
 
-def _add_outcomes(join: OutcomeJoin, outcomes: Iterable[list[pa.Array]], target: Column) -> Column:
-    """Gives the target, as a category if another version's labels are not of its type."""
-    for ids, _, labels in outcomes:
-        join.add_outcomes(ids, labels)
-        try:
-            _as_target(labels, target)
-        except InvalidInputError:
-            target = replace(target, type="category")
+def _target_for(labels: Iterable[pa.Array], target: Column) -> Column:
+    """Return the target, as a category if another version's labels are not of its type."""
+    try:
+        for some in labels:
+            _as_target(some, target)
+    except InvalidInputError:
+        return replace(target, type="category")
     return target
 
 

@@ -6,13 +6,15 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from oddsmith.errors import Notice
 from oddsmith.tabular.names import unique_names
-from oddsmith.tabular.schema import Column, Profile, match_names
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, to_strings
+from oddsmith.tabular.schema import Column, Profile, find_name, match_names
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, null_where, to_strings
 from oddsmith.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
-from oddsmith.traffic.roles import role_cells, role_column
+from oddsmith.traffic.ids import MADE_ID, without_points
+from oddsmith.traffic.roles import read_leniently, role_cells, role_column
 
 PREDICTION_ID = "prediction_id"
 SERVED_AT = "served_at"
@@ -32,6 +34,7 @@ class TrafficLayout:
         self,
         versions: Collection[RecordedVersion],
         trained_on: Mapping[str, Column],
+        id_column: str | None,
         *,
         with_posteriors: bool,
     ) -> None:
@@ -47,15 +50,16 @@ class TrafficLayout:
             for name, field in newest_first[0].roles.items()
             if name not in self._features
         ]
+        self._id_column, self._keeps_made_ids = self._place_ids(id_column, trained_on)
 
     def columns(self, target: Column) -> tuple[list[Column], list[Notice]]:
-        """Of `cells`, and last the target. Ours give way to a feature or target of the same name."""
+        """List the columns of `cells`, and last the target. Ours give way to the user's of the same name."""
         added = partial(Column, profile=_ADDED)
         before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]
         before.append(added(MODEL_VERSION, "number"))
         after = [added(PREDICTED_LABEL, "category", case_sensitive=self.target.case_sensitive)]
         after += (added(f"p_{label[:_LONGEST_CLASS_IN_A_NAME]}", "number") for label in self._classes)
-        groups = [target], [*self._features.values(), *(column for column, _ in self._roles)], before, after
+        groups = [target], [*self._own_columns().values()], before, after
         wanted = [column.name for group in groups for column in group]
         names, warnings = unique_names(wanted, range(len(wanted)))
         given = iter(names.values())
@@ -74,18 +78,37 @@ class TrafficLayout:
         posteriors = np.zeros((len(self._classes), len(rows)))
         if classes:
             posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
-        return [
-            rows["id"],
-            served_at,
-            pa.repeat(float(version), len(rows)),
-            *(_as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()),
-            *(
-                role_cells(column, field, roles.get(column.name, gaps), served_at)
-                for column, field in self._roles
-            ),
-            rows["label"],
-            *map(pa.array, posteriors),
-        ]
+        own = {name: _as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()}
+        for column, field in self._roles:
+            own[column.name] = role_cells(column, field, roles.get(column.name, gaps), served_at)
+        if (ids := self._id_column) is not None and ids.name not in cells | roles:
+            own[ids.name] = self._id_cells(ids, rows["id"])
+        versions = pa.repeat(float(version), len(rows))
+        return [rows["id"], served_at, versions, *own.values(), rows["label"], *map(pa.array, posteriors)]
+
+    def _own_columns(self) -> dict[str, Column]:
+        """List the columns that have the user's names: the features, the roles and the id."""
+        others = [*(column for column, _ in self._roles), *filter(None, [self._id_column])]
+        return self._features | {column.name: column for column in others}
+
+    def _place_ids(self, name: str | None, trained_on: Mapping[str, Column]) -> tuple[Column | None, bool]:
+        """Find or make the column that has the ids under the name of the recording's `id_column`.
+
+        Also say whether it takes the ids that we made. Those could not be appended to a column of numbers.
+        """
+        if name is None or find_name(name, [PREDICTION_ID, self.target.name]):
+            return None, False
+        kept = self._features | {column.name: column for column, _ in self._roles}
+        if (known := find_name(name, kept)) is not None:
+            return kept[known], False
+        earlier = trained_on.get(find_name(name, trained_on) or name)
+        column = Column(name, "category", case_sensitive=True, profile=_ADDED)
+        return column, earlier is None or earlier.type in ("category", "text")
+
+    def _id_cells(self, column: Column, ids: pa.Array) -> pa.Array:
+        if not self._keeps_made_ids:
+            ids = null_where(pc.match_substring_regex(ids, MADE_ID), ids)
+        return without_points(ids) if column.type in ("category", "text") else read_leniently(column, ids)
 
     def _make_room(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
         """The name here of each of its features, and the place of each of its classes."""

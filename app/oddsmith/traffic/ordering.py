@@ -11,6 +11,11 @@ BLOCK_ROWS = 100_000
 _BLOCK_BYTES = 16 * 2**20
 
 
+def detached(cells: pa.Array) -> pa.Array:
+    """Copy an array that is to be held. A column of a stored batch would keep all that batch in memory."""
+    return pa.concat_arrays([cells])
+
+
 def merged_by_time(parts: Iterable[tuple[float, list[pa.Array]]]) -> Iterator[list[pa.Array]]:
     """Sorts blocks that come in the order of their first times, and whose second array is their times.
 
@@ -28,5 +33,5 @@ def merged_by_time(parts: Iterable[tuple[float, list[pa.Array]]]) -> Iterator[li
                 yield merged.take(order[:ready]).columns
             held, rows, size = [merged.take(order[ready:])], 0, 0
         if cells:
-            held.append(pa.RecordBatch.from_arrays(cells, [""] * len(cells)))
+            held.append(pa.RecordBatch.from_arrays([*map(detached, cells)], [""] * len(cells)))
             rows, size = rows + len(held[-1]), size + held[-1].get_total_buffer_size()

@@ -41,15 +41,20 @@ def role_column(name: str, field: str, trained_on: Mapping[str, Column]) -> Colu
     return trained_on.get(name) or Column(name, _USUAL_TYPES[field], order_unknown=True)
 
 
-def role_cells(column: Column, field: str, sent: pa.Array, served_at: pa.Array) -> pa.Array:
-    """Where a cell is of no use, a date is the time of serving, and a weight is 1."""
+def read_leniently(column: Column, sent: pa.Array) -> pa.Array:
+    """Read some strings by a column's rules, and take those that cannot be read as missing."""
 
     def read(cell: str) -> Any:
         with suppress(CellError):
             return read_value(column, cell)
         return None
 
-    cells = map_distinct(sent, read, PLAIN_TYPES[column.type], column.name, 0)
+    return map_distinct(sent, read, PLAIN_TYPES[column.type], column.name, 0)
+
+
+def role_cells(column: Column, field: str, sent: pa.Array, served_at: pa.Array) -> pa.Array:
+    """Where a cell is of no use, a date is the time of serving, and a weight is 1."""
+    cells = read_leniently(column, sent)
     if field == "time_column" and column.type == "date":
         return pc.coalesce(cells, served_at)
     return cells.fill_null(1.0) if field == "weight_column" and column.type == "number" else cells

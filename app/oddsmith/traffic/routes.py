@@ -15,6 +15,7 @@ from oddsmith.models.service import require_bare_name
 from oddsmith.traffic import recordings
 from oddsmith.traffic.dataset import TRAFFIC
 from oddsmith.traffic.outcomes import OutcomeReader, receive_outcomes
+from oddsmith.traffic.receipts import KEY_PARAMETER, request_key
 from oddsmith.traffic.recorder import OwnRecorder
 from oddsmith.traffic.schemas import (
     OutcomesReceipt,
@@ -86,7 +87,10 @@ def stop_recording(name: BareName, database: Store, recorder: OwnRecorder) -> No
 @router.post(
     "/{name}/outcomes",
     responses=problems(409),
-    openapi_extra={"requestBody": {"required": True, "content": OUTCOMES_BODY}},
+    openapi_extra={
+        "parameters": [KEY_PARAMETER],
+        "requestBody": {"required": True, "content": OUTCOMES_BODY},
+    },
 )
 async def add_outcomes(name: BareName, request: Request, database: Store, models: Models) -> OutcomesReceipt:
     """Say what turned out true, for up to 100,000 predictions.
@@ -98,7 +102,7 @@ async def add_outcomes(name: BareName, request: Request, database: Store, models
     reader = OutcomeReader(setting, classifier.target, classifier.classes)
     seconds = _SECONDS_PER_BYTE * len(body)
     return await offloader(request).run_blocking(
-        seconds, receive_outcomes, database, reader, body, is_csv(request)
+        seconds, receive_outcomes, database, reader, body, is_csv(request), request_key(request)
     )
 
 
