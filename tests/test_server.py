@@ -8,6 +8,7 @@ import pytest
 from oddsmith.server import ServeOptions, _configure
 from oddsmith.settings import Settings
 from tests.service import environment, problem, running, serve
+from tests.traffic.asking import CSV, deploy, predict, tell, traffic
 
 FILE = b"x,y\n1,a\n2,b\n"
 
@@ -53,6 +54,34 @@ def test_a_faulty_start_gets_a_sentence(tmp_path, capsys, flags, settings, named
         process.wait(60)
     said = capsys.readouterr().out
     assert (process.returncode, named in said, "Traceback" in said) == (1, True, False)
+
+
+WATCH_IMPORTS = """
+import os, pathlib, sys
+log = pathlib.Path(__file__).with_name(f"imports-{os.getpid()}").open("w", buffering=1)
+sys.addaudithook(lambda event, arguments: event == "import" and print(arguments[0], file=log))
+"""
+
+
+def test_a_process_that_serves_has_nothing_left_to_import(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(WATCH_IMPORTS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with serve(f"sqlite:///{tmp_path}/oddsmith.db", "--job-workers", "1", cold=True) as api:
+        log = tmp_path / f"imports-{api.process.pid}"
+        at_start = log.read_text()
+        deploy(api, "m")
+        for count in (1, 60):
+            predict(api, "m", *[{"x": 1}] * count, explain=1, reasons=1)
+        for encoding in ("utf-16", "cp1252", "cp1251"):
+            content = "x,kind\n1,«p»\n".encode(encoding)
+            api.finish(api.http.post("/models/m/predict", content=content, headers=CSV))
+        api.post("/v2/models/m/infer", inputs=[{"name": "x", "shape": [1], "datatype": "FP64", "data": [1]}])
+        tell(api, "m", [(1, "a")])
+        assert len(traffic(api, "m")) == 65
+        for path in ("/", "/docs", "/openapi.json", "/metrics"):
+            assert not api.http.get(path).is_error
+        later = {module.partition(".")[0] for module in log.read_text().removeprefix(at_start).split()}
+    assert "pyarrow" in at_start.split() and later <= {"encodings"}  # a codec is one small table
 
 
 def test_numpy_loads_after_its_threads_are_set_and_importing_changes_nothing():

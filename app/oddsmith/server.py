@@ -1,6 +1,7 @@
 """Wires together the side that answers requests."""
 
 import gc
+import io
 import pickle
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -10,6 +11,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import pyarrow as pa
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
@@ -42,6 +44,8 @@ from oddsmith.pages.rendering import as_error_page
 from oddsmith.predictions import routes as predictions
 from oddsmith.predictions.schemas import PredictRequest
 from oddsmith.settings import Settings
+from oddsmith.tabular.formats.encoding import detect_encoding
+from oddsmith.tabular.options import Limits
 from oddsmith.traffic import routes as traffic
 from oddsmith.traffic.recorder import Recorder
 from oddsmith.traffic.schemas import OutcomesRequest
@@ -178,9 +182,16 @@ def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Pa
     configure_logs(settings.log_level)
     app = create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
     _load_encoders(StoredEncoders(database=app.state.database), settings.encoders)
+    _import_ahead()
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # or each full collection would stop the process to look through the libraries' objects
     return app
+
+
+def _import_ahead() -> None:
+    """Do the imports that requests would set off. Among busy threads, one stalls a process for seconds."""
+    pa.array([0])  # pyarrow imports pandas, wherever that is installed
+    detect_encoding(io.BytesIO("city\nZürich\n".encode("cp1252")), Limits())
 
 
 def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
