@@ -1,11 +1,14 @@
 """Made-up populations to draw any number of rows from, for tests and for the simulation."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.classifier.drift.comparing import compare_periods
 from oddsmith.classifier.drift.reference import describe_reference
+from oddsmith.drift.checking import CheckedRows, check_periods
+from oddsmith.drift.periods import Periods
 from oddsmith.engine.progress import no_progress
 from tests.classifier.tables import table
 
@@ -41,16 +44,50 @@ def messages(rows, seed, topics=2, new_words=0.0):
     return pd.DataFrame({"text": texts, "y": np.char.add("c", labels.astype(str))})
 
 
-def checker(classifier, trained_on):
-    """Gives the movements of each period of some rows, each checked as if it were the only one."""
-    reference = describe_reference(classifier, table(trained_on), no_progress, cross_fit=True)
+def payments(rows, seed, share=0.01, distance=2.0, copies=1):
+    """Fraud is a `share` of the rows, and lies `distance` deviations from the rest.
 
-    def check(frame):
-        return compare_periods(
-            classifier,
-            reference,
-            table(frame, rows_each=20_000),
-            *(np.zeros(len(frame), kind) for kind in (int, bool)),
+    Several noisy `copies` of the one feature make Naive Bayes overconfident.
+    """
+    random = np.random.default_rng(seed)
+    is_fraud = random.random(rows) < share
+    x = random.normal(size=rows) + distance * is_fraud
+    columns = {f"x{n}": (x + random.normal(0, 0.2, rows)).round(3) for n in range(copies)}
+    return pd.DataFrame(columns | {"y": np.where(is_fraud, "fraud", "ok")})
+
+
+def loans(rows, seed, odds=1.0):
+    """About 1% go bad. `odds` multiplies each one's odds of that, and leaves the features as they are."""
+    random = np.random.default_rng(seed)
+    x, other = random.normal(size=(2, rows)).round(3)
+    is_bad = random.random(rows) < expit(np.log(odds) - 5.35 + 1.2 * x + 0.4 * other)
+    return pd.DataFrame({"x": x, "other": other, "y": np.where(is_bad, "bad", "good")})
+
+
+def with_outcomes(frame, seed=0, **shares):
+    """Keeps this share of each named class's labels, and none of the other classes'."""
+    is_kept = np.random.default_rng([seed, 1]).random(len(frame)) < frame.y.map(shares).fillna(0)
+    return frame.assign(y=frame.y.where(is_kept))
+
+
+def checker(classifier, trained_on, read=table):
+    """Gives a function that checks some rows as one period, against the training rows."""
+    past = read(trained_on)
+
+    @cache
+    def reference(weighted):
+        return describe_reference(
+            classifier, past, no_progress, cross_fit=True, trained_on=past, weighted=weighted
         )
 
+    def check(frame):
+        rows = CheckedRows.of(classifier, read(frame, rows_each=20_000))
+        periods = Periods(np.zeros(len(frame), int), [None], [])
+        (period,), _ = check_periods(classifier, reference(rows.weighted_sides), rows, periods, no_progress)
+        return period
+
     return check
+
+
+def is_alarm(period):
+    return period.drifted or period.worse_than_expected

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.datasets.asking import append
-from tests.drift.populations import customers, messages
+from tests.drift.populations import customers, loans, messages, with_outcomes
 from tests.monitoring.exposition import samples
 from tests.service import codes, problem
 
@@ -110,13 +110,34 @@ def test_the_training_rows_uploaded_again_have_not_shifted(api):
     assert period["log_odds_shift"] == approx(0)
 
 
-def test_a_later_version_of_the_training_dataset_is_as_good_a_reference(api):
-    api.upload(messages(1500, 0, topics=12), name="tickets")
-    model = api.post("/models", dataset="tickets", target="y", algorithm=LR)["id"]
-    append(api, "tickets", [{"text": "one more", "y": "c0"}])
-    assert api.http.delete("/datasets/tickets@1").is_success
+@pytest.mark.parametrize("is_deleted", [False, True], ids=["kept", "deleted"])
+def test_any_reference_that_overlaps_the_training_rows_is_fair(api, is_deleted):
+    past, name = messages(1500, 0, topics=12), f"tickets-{is_deleted}"
+    own = api.upload(past, name=name)["id"]
+    model = api.post("/models", dataset=name, target="y", algorithm=LR)["id"]
+    append(api, name, messages(400, 2, topics=12).to_dict("records"))
+    references = [name, api.post(f"/datasets/{own}/select", fraction=0.7)["id"], api.upload(past[::-1])["id"]]
+    if is_deleted:
+        assert api.http.delete(f"/datasets/{own}").is_success
+    else:
+        references.append(api.upload(past[["text"]][::2])["id"])
     later = api.upload(messages(2000, 1, topics=12))["id"]
-    assert not api.post("/drift-checks", model=model, dataset=later, reference="tickets")["drifted"]
+    for reference in references:
+        check = api.post("/drift-checks", model=model, dataset=later, reference=reference)
+        assert (check["drifted"], check["worse_than_expected"]) == (False, False)
+
+
+def test_a_model_of_rebalanced_rows_is_judged_by_a_natural_reference(api):
+    natural = loans(20_000, 0)
+    balanced = api.upload(natural.groupby("y").head(200))["id"]
+    model = api.post("/models", dataset=balanced, target="y", algorithm=LR)["id"]
+    request = {"model": model, "reference": api.upload(natural)["id"]}
+    check = api.post("/drift-checks", **request, dataset=api.upload(loans(10_000, 1))["id"])
+    assert (check["drifted"], check["worse_than_expected"], "miscalibrated" in codes(check)) == (
+        False,
+        False,
+        True,
+    )
 
 
 def test_checks_are_listed_and_deleted_and_the_live_versions_newest_is_in_the_metrics(api, model, later):
@@ -192,7 +213,9 @@ def test_weights_count_alike_in_what_is_expected_and_what_is_found(api):
     for name in ("accuracy", "auc"):
         assert period["metrics"][name]["interval"] == approx(tested[name]["interval"])
         assert period["expected"][name] == approx(tested[name]["value"], abs=0.02)
-    assert api.post("/drift-checks", **request, weighted=False)["periods"][0]["worse_than_expected"]
+    plain = api.post("/drift-checks", **request, weighted=False)
+    assert plain["periods"][0]["classes"][1]["observed"] > 2 * plain["periods"][0]["classes"][1]["expected"]
+    assert (plain["worse_than_expected"], "miscalibrated" in codes(plain)) == (False, True)
 
 
 def test_labels_of_which_none_is_a_class_give_no_metrics(api, model):
@@ -200,3 +223,57 @@ def test_labels_of_which_none_is_a_class_give_no_metrics(api, model):
     check = api.post("/drift-checks", model="watched", dataset=dataset)
     assert (check["periods"][0]["metrics"], check["periods"][0]["worse_than_expected"]) == (None, False)
     assert "unseen_label" in codes(check)
+
+
+def test_nothing_that_sums_a_check_up_says_no_drift_of_a_model_that_is_worse(api):
+    api.post(
+        "/models", name="worsening", dataset=api.upload(loans(10_000, 0))["id"], target="y", algorithm=LR
+    )
+    months = [loans(5000, 1), loans(5000, 2, odds=3), with_outcomes(loans(5000, 3, odds=3), bad=1)]
+    dated = pd.concat(months).assign(day=np.repeat(["2025-01-09", "2025-02-09", "2025-03-09"], 5000))
+    check = api.post("/drift-checks", model="worsening", dataset=api.upload(dated)["id"], period="month")
+    assert (check["drifted"], check["worse_than_expected"]) == (False, True)
+    assert {"worse_than_expected", "partial_outcomes"} <= codes(check)
+    february = check["periods"][1]
+    assert [(each["class"], each["observed"]) for each in february["classes"]] == sorted(
+        months[1].y.value_counts().items()
+    )
+    report, page = (
+        api.http.get(path).text for path in (f"/drift-checks/{check['id']}/report", "/ui/models/worsening")
+    )
+    assert "since the month from 2025-02-01" in report
+    assert "The classes" in report
+    assert all("Worse than expected" in each and "No drift" not in each for each in (report, page))
+    gauges = samples(api.http.get("/metrics").text, "oddsmith_drift_accuracy")
+    assert gauges[("worsening",)] == february["metrics"]["accuracy"]["value"]
+
+
+@pytest.mark.parametrize("labels", [["Jane Doe", "yes"], ["Jane Doe", "Jane Doe II"]], ids=["some", "all"])
+def test_a_check_keeps_no_cell_and_no_label_but_the_models_classes(api, model, labels):
+    rows = customers(200, 1).assign(y=labels * 100).astype({"strong": object})
+    rows.loc[0, "strong"] = "TBD"
+    check = api.post("/drift-checks", model="watched", dataset=api.upload(rows)["id"])
+    assert {"unseen_label", "mostly_numbers"} <= codes(check)
+    assert not any(word in str(check).lower() for word in ("jane", "tbd"))
+
+
+def test_odd_rows_and_references_are_checked_all_the_same(api):
+    rows = pd.DataFrame(
+        {
+            "x": [1, 2, 3, 4] * 5,
+            "w": [0, 1, 0, 2] * 5,
+            "day": ["2025-01-01", "2025-01-02"] * 10,
+            "y": list("aabb") * 5,
+        }
+    ).assign(same=1, v=["[1, 2]", "[1, 2]", None, "[0, 1]"] * 5)
+    dataset, one = (api.upload(each, types="v:vector")["id"] for each in (rows, rows[1:2]))
+    for features in (["x", "v"], ["same"]):
+        model = api.post(
+            "/models", dataset=dataset, target="y", algorithm=LR, weight_column="w", features=features
+        )
+        for checked, reference in ((dataset, one), (one, dataset), (dataset, dataset)):
+            check = api.post(
+                "/drift-checks", model=model["id"], dataset=checked, reference=reference, period="day"
+            )
+            assert not check["worse_than_expected"]
+            assert api.http.get(f"/drift-checks/{check['id']}/report").is_success

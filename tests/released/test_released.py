@@ -100,6 +100,9 @@ def test_its_recipes_still_mean_no_groups_and_independent_rows(folder):
 
 
 def assert_answers_later_routes(api):
+    for check in api.get("/drift-checks")["items"]:
+        assert (check["worse_than_expected"], check["periods"][0]["classes"]) == (False, [])
+        assert "Expected and actual" in api.http.get(f"/drift-checks/{check['id']}/report").text
     for evaluation in api.get("/evaluations")["items"]:
         path = f"/evaluations/{evaluation['id']}"
         sources = {name: evaluation[name] for name in ("dataset", "model") if name in evaluation}

@@ -1,100 +1,102 @@
 """From a classifier, its reference and a table to the periods of a check."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from oddsmith.classifier.drift.comparing import FALSE_ALARMS, Movement, compare_periods
+from oddsmith.classifier.drift.baseline import Baseline
+from oddsmith.classifier.drift.comparing import Movement, compare_periods
+from oddsmith.classifier.drift.labelling import WeightedSides, find_labels, find_weights
 from oddsmith.classifier.drift.reference import ReferenceSummary
-from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.drift.thresholds import HALF_IN_ODDS, Levels
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.targets import MAX_CLASSES, Labels, read_labels
-from oddsmith.classifier.task.task import MAX_WEIGHT
-from oddsmith.classifier.validation.test_set import unseen_label_warning
+from oddsmith.classifier.task.targets import Labels
 from oddsmith.classifier.validation.weighting import filled_column
-from oddsmith.drift.performance import PerformanceMeter
+from oddsmith.drift.performance import Performance, PerformanceMeter
 from oddsmith.drift.periods import Periods
 from oddsmith.drift.schemas import DriftPeriod, FeatureDrift
 from oddsmith.engine.arrays import Floats, finite_or_none
+from oddsmith.engine.drift import compare_shares
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import Notice, listed
-from oddsmith.tabular.schema import find_name
+from oddsmith.errors import Notice, quoted
 
 FEW_ROWS = 50
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """Holds the table to check, with its labels and any (2, rows) weights."""
+
+    table: Table
+    labels: Labels
+    warnings: list[Notice]
+    weighted_sides: WeightedSides
+    weights: Floats | None = None
+    weight_column: str | None = None
+
+    @classmethod
+    def of(cls, classifier: Classifier, table: Table, *, weighted: bool = True) -> Self:
+        labels, warnings = find_labels(classifier, table)
+        if not weighted:
+            return cls(table, labels, warnings, "neither")
+        column = filled_column(table, classifier.recipe.weight_column or None)
+        if column is None or (weights := find_weights(classifier, table, labels.codes)) is None:
+            return cls(table, labels, warnings, "reference")
+        message = (
+            f"The rows are weighted by {quoted(column.name)}, in the metrics and in all that is compared. "
+            'To count each row once, send "weighted": false.'
+        )
+        warnings.append(Notice("weighted_metrics", message, column.name))
+        return cls(table, labels, warnings, "both", weights, column.name)
 
 
 def check_periods(
     classifier: Classifier,
     reference: ReferenceSummary,
-    table: Table,
+    rows: CheckedRows,
     periods: Periods,
-    weights: Floats | None,
     progress: Progress,
 ) -> tuple[list[DriftPeriod], list[Notice]]:
-    (labels, label_warnings), count = _labels(classifier, table), len(periods.starts)
-    movements = compare_periods(classifier, reference, table, periods.codes, labels.codes >= 0, progress)
-    meter = PerformanceMeter(classifier, movements.posteriors, labels, FALSE_ALARMS / (2 * count), weights)
+    is_labelled = rows.labels.codes >= 0
+    movements = compare_periods(
+        classifier, reference, rows.table, periods.codes, is_labelled, progress, rows.weights
+    )
+    meter = PerformanceMeter(classifier, movements, rows.labels, rows.weights)
     ends = np.cumsum(np.bincount(periods.codes + 1))
-    found, shortfalls = [], []
-    for at, rows in enumerate(np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])[1:]):
-        own = meter.measure(rows)
+    found, measured = [], []
+    for at, members in enumerate(np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])[1:]):
+        own = meter.measure(at, members)
         features = [_feature(name, each, at) for name, each in movements.columns.items()]
         period = DriftPeriod(
             start=periods.starts[at],
-            row_count=len(rows),
+            row_count=len(members),
             labelled_rows=own.labelled_rows,
-            drifted=movements.drifted[at],
+            drifted=movements.drifted[at] or any(each.drifted for each in own.classes),
             scores_drifted=movements.scores.moved[at],
             score_psi=movements.scores.psi[at],
             log_odds_shift=_shift(movements.scores, at),
             features=sorted(features, key=lambda each: (-abs(each.log_odds_shift or 0), -each.psi)),
+            classes=own.classes,
             expected=own.expected,
             metrics=own.metrics,
-            worse_than_expected=own.shortfall is not None,
+            partial_outcomes=own.is_partial,
+            worse_than_expected=own.fault is not None,
         )
         found.append(period)
-        shortfalls += [] if own.shortfall is None else [(period.start, own.shortfall)]
-    warnings = [*_shortfall_warnings(shortfalls, count), *_size_warnings(reference, found), *periods.warnings]
-    warnings += label_warnings
-    absent = [each for each in reference.warnings if each.code == "missing_feature"]
-    warnings += (replace(each, message=f"In the reference: {each.message}") for each in absent)
-    return found, warnings + movements.warnings
-
-
-def find_weights(classifier: Classifier, table: Table) -> tuple[str | None, Floats | None]:
-    """Return the model's column of weights and its cells, as shares of the largest, if every row has one.
-
-    Weights that are all equal are none: recorded traffic gives 1 to each row that was sent without one.
-    """
-    column = filled_column(table, classifier.recipe.weight_column or None)
-    if column is None or column.type != "number":
-        return None, None
-    weights = read_numbers(table, column)
-    if not 0 <= weights.min() < weights.max() <= MAX_WEIGHT:
-        return None, None
-    return column.name, weights / weights.max()
-
-
-def _labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Notice]]:
-    """Read the rows' labels. If none is a class they say nothing of the model, and so count as missing."""
-    table = aligned(table, classifier, needs_target=True)
-    target, classes = classifier.target, classifier.classes
-    unlabelled = Labels(target, list(classes), np.full(sum(table.partition_sizes), -1, np.int8))
-    if find_name(target.name, [column.name for column in table.columns]) is None:
-        return unlabelled, []
-    labels = read_labels(table, target.name, classes, target, most=len(classes) + MAX_CLASSES)
-    if not (unseen := labels.classes[len(classes) :]):
-        return labels, []
-    if ((labels.codes >= 0) & (labels.codes < len(classes))).any():
-        return labels, [unseen_label_warning(unseen, labels.column)]
-    message = (
-        f"The labels {listed(unseen)} are none of the model's classes, {listed(classes)}, so there are no "
-        "metrics. Label the rows as its training rows were."
-    )
-    return unlabelled, [Notice("unseen_label", message, labels.column.name)]
+        measured.append(own)
+    absent = (each for each in reference.warnings if each.code == "missing_feature")
+    return found, [
+        *_outcome_warnings(periods.starts, measured, movements.baseline),
+        *(_calibration_warnings(classifier, movements.baseline) if is_labelled.any() else ()),
+        *_size_warnings(reference, found),
+        *periods.warnings,
+        *rows.warnings,
+        *(replace(each, message=f"In the reference: {each.message}") for each in absent),
+        *map(_without_cells, movements.warnings),
+    ]
 
 
 def _feature(name: str, movement: Movement, at: int) -> FeatureDrift:
@@ -111,19 +113,49 @@ def _shift(movement: Movement, at: int) -> float | None:
     return None if movement.shift is None else finite_or_none(movement.shift[at])
 
 
-def _shortfall_warnings(shortfalls: Sequence[tuple[str | None, str]], periods: int) -> Iterator[Notice]:
-    if shortfalls:
-        start, shortfall = shortfalls[-1]
-        where = (
-            f" in {len(shortfalls):,} of {periods:,} periods, last in the one from {start}"
-            if periods > 1
-            else ""
-        )
+def _outcome_warnings(
+    starts: Sequence[str | None], measured: Sequence[Performance], baseline: Baseline
+) -> Iterator[Notice]:
+    def where(marked: Sequence[int]) -> str:
+        last = f"last in the one from {starts[marked[-1]]}"
+        return f" in {len(marked):,} of {len(starts):,} periods, {last}" if len(starts) > 1 else ""
+
+    if worse := [at for at, each in enumerate(measured) if each.fault]:
+        doubt = "" if baseline.rows else ", or it was never calibrated, which only a labelled reference shows"
         message = (
-            f"The model did worse than expected{where}: {shortfall}. Either the labels no longer follow the "
-            "features as they did, or it was never calibrated. Retrain it on recent rows."
+            f"The model did worse than expected{where(worse)}: {measured[worse[-1]].fault}. The labels no "
+            f"longer follow the features as they did{doubt}. Retrain it on recent rows."
         )
         yield Notice("worse_than_expected", message)
+    if partial := [at for at, each in enumerate(measured) if each.is_partial]:
+        message = (
+            f"The outcomes so far lean to some classes{where(partial)}, as when one kind is reported first. "
+            "So the metrics may mislead, and only more of a class than all the rows' posteriors allow counts "
+            "as worse than expected. Check again when the other outcomes are in."
+        )
+        yield Notice("partial_outcomes", message)
+
+
+def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterator[Notice]:
+    """Say so if the posteriors were already off on the reference, since that raises no alarm."""
+    level = Levels(1, len(classifier.classes)).of_a_class
+    change = compare_shares(baseline.shares[None], baseline.sizes, baseline.frequencies, baseline.sizes)
+    if baseline.is_of_reference and (is_off := change.exceeds(HALF_IN_ODDS, level)).any():
+        at = min(np.flatnonzero(is_off), key=baseline.frequencies.__getitem__)
+        message = (
+            f"In the reference, {quoted(classifier.classes[at])} has {baseline.frequencies[at]:.2%} of the "
+            f"outcomes but a mean posterior of {baseline.shares[at]:.2%}. Priors, weights or the lack of a "
+            '"calibration" can do that. The same gap in later rows does not count as worse than expected.'
+        )
+        yield Notice("miscalibrated", message)
+
+
+def _without_cells(warning: Notice) -> Notice:
+    """A check outlives the rows that it read, so it must not quote them."""
+    if warning.code not in ("mostly_numbers", "mostly_dates"):
+        return warning
+    message = f"In column {quoted(warning.column)}, words that training never had were read as missing."
+    return replace(warning, message=message)
 
 
 def _size_warnings(reference: ReferenceSummary, periods: Sequence[DriftPeriod]) -> Iterator[Notice]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 
 from oddsmith.drawing.axes import Axis
-from oddsmith.drift.schemas import DriftCheck
+from oddsmith.drawing.wording import shortened
+from oddsmith.drift.schemas import ClassDrift, DriftCheck
 from oddsmith.evaluations.reports.charts import Chart, Series
 
 _FEATURES_DRAWN = 4
@@ -20,6 +21,17 @@ def by_largest_shift(check: DriftCheck) -> list[str]:
                 largest.get(each.name, (0, 0)), (abs(each.log_odds_shift or 0), each.psi)
             )
     return sorted(largest, key=largest.__getitem__, reverse=True)
+
+
+def by_concern(check: DriftCheck) -> list[int]:
+    """Order the classes' places: those with most alarms first, then the most surprising and the rarest."""
+
+    def concern(periods: Sequence[ClassDrift]) -> tuple[int, float, float]:
+        alarms = sum(each.drifted + each.worse_than_expected for each in periods)
+        return alarms, max(each.surprise for each in periods), -periods[0].reference_share
+
+    concerns = list(map(concern, zip(*(period.classes for period in check.periods), strict=True)))
+    return sorted(range(len(concerns)), key=concerns.__getitem__, reverse=True)
 
 
 def drift_charts(check: DriftCheck) -> list[Chart]:
@@ -54,12 +66,27 @@ def drift_charts(check: DriftCheck) -> list[Chart]:
             )
 
     def against_expected(name: str) -> list[tuple[str, Sequence[float | None]]]:
-        actual = [period.metrics[name].value if period.metrics else None for period in periods]
+        actual = [period.fair_metrics.get(name) for period in periods]
         return [("Expected", [getattr(period.expected, name) for period in periods]), ("Actual", actual)]
+
+    def of_a_class(at: int) -> Iterator[Chart]:
+        own = [period.classes[at] for period in periods]
+        label = f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(own[0].label, 24)}\N{RIGHT DOUBLE QUOTATION MARK}"
+        counts = (
+            ("Expected", [check.promised(each, at) for each in periods]),
+            ("Observed", [each.observed for each in own]),
+        )
+        yield from chart(f"Outcomes of {label}", "Labelled rows", counts)
+        shares = (
+            ("Reference", [each.reference_share for each in own]),
+            ("Period", [each.share for each in own]),
+        )
+        yield from chart(f"Share of {label}", "Mean posterior", shares)
 
     shifts = [(name, [each[name].log_odds_shift for each in features]) for name in names]
     indexes = [(name, [each[name].psi for each in features]) for name in names]
     return [
+        *(each for at in by_concern(check)[:1] for each in of_a_class(at)),
         *chart(
             "What moved the scores",
             "Shift in mean log-odds",

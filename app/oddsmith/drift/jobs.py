@@ -1,27 +1,27 @@
 """The job that makes a drift check."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection
 
 from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.table import Table
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import StoredDataset, open_dataset
 from oddsmith.datasets.writing import DatasetDraft
 from oddsmith.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
-from oddsmith.db.database import Database
-from oddsmith.db.naming import source
-from oddsmith.drift.checking import check_periods, find_weights
+from oddsmith.drift.checking import CheckedRows, check_periods
 from oddsmith.drift.periods import find_periods, time_column_of
 from oddsmith.drift.schemas import DriftRequest, DriftSummary
 from oddsmith.engine.progress import Progress, weighted_stages
-from oddsmith.errors import ConflictError, NotFoundError, Notice, quoted, within
+from oddsmith.errors import ConflictError, NotFoundError, within
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
 from oddsmith.models.store import load_classifier
-from oddsmith.models.versions import TrainedOn
+from oddsmith.models.versions import Corrections, TrainedOn
 from oddsmith.traffic.dataset import ABOUT_TRAFFIC, draft_traffic
 from oddsmith.traffic.layout import SERVED_AT_PLACE
 from oddsmith.traffic.recordings import find_setting
@@ -33,10 +33,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     with database.read() as connection:
         model = MODELS.find(connection, request.model)
         entry = _reference_of(connection, model, request.reference)
-    reference_set, is_training_set = (
-        StoredDataset.of(database, entry),
-        _is_training_set(database, model, entry),
-    )
+    reference_set = StoredDataset.of(database, entry)
     classifier = load_classifier(database, model.id)
     gathering, describing, comparing = weighted_stages(attempt.progress, [request.dataset is None, 1, 1])
     if request.dataset is None:
@@ -47,21 +44,27 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     else:
         dataset = open_dataset(database, request.dataset)
         warnings, usual_time = [], classifier.recipe.time_column or None
-    cross_fit = is_training_set and not have_same_rows(database, dataset.id, reference_set.id)
+    cross_fit = not have_same_rows(database, dataset.id, reference_set.id)
 
     with open_table(dataset, settings) as table:
         time_column = time_column_of(table, request.time_column, request.period, usual_time)
-        periods = find_periods(table, time_column, request.period, len(classifier.used_columns))
-        with open_table(reference_set, settings) as reference_table, within("reference"):
-            reference = describe_reference(classifier, reference_table, describing, cross_fit=cross_fit)
-        weight_column, weights = find_weights(classifier, table) if request.weighted else (None, None)
-        checked, found = check_periods(classifier, reference, table, periods, weights, comparing)
-    if weight_column is not None:
-        message = (
-            f"The metrics, and what the posteriors imply of them, are weighted by {quoted(weight_column)}. "
-            'To count each row once, send "weighted": false.'
-        )
-        warnings.append(Notice("weighted_metrics", message, weight_column))
+        width = max(len(classifier.used_columns), len(classifier.classes))
+        periods = find_periods(table, time_column, request.period, width)
+        rows = CheckedRows.of(classifier, table, weighted=request.weighted)
+        with (
+            open_table(reference_set, settings) as reference_table,
+            _training_table(attempt, model, reference_set.id, reference_table) as trained_on,
+            within("reference"),
+        ):
+            reference = describe_reference(
+                classifier,
+                reference_table,
+                describing,
+                cross_fit=cross_fit,
+                trained_on=trained_on,
+                weighted=rows.weighted_sides,
+            )
+        checked, found = check_periods(classifier, reference, rows, periods, comparing)
     summary = DriftSummary(
         model=model.id,
         dataset=None if request.dataset is None else dataset.id,
@@ -70,7 +73,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         positive_class=classifier.positive_class,
         time_column=time_column and time_column.name,
         period=request.period,
-        weight_column=weight_column,
+        weight_column=rows.weight_column,
         drifted=any(each.drifted for each in checked),
         periods=checked,
         warnings=[*found, *warnings],
@@ -78,7 +81,9 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     content = attempt.draft(DRIFT_CHECKS.new_id())
     with attempt.finishing(DRIFT_CHECKS.path(content.owner)) as connection:
         DRIFT_CHECKS.add(
-            connection, content, summary.model_dump(mode="json") | {"headline": _headline(summary)}
+            connection,
+            content,
+            summary.model_dump(mode="json", by_alias=True) | {"headline": _headline(summary)},
         )
 
 
@@ -100,15 +105,20 @@ def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entr
     raise ConflictError("no_reference", detail)
 
 
-def _is_training_set(database: Database, model: Entry, reference: Entry) -> bool:
-    """Or another version of it, which has mostly the same rows."""
-    own = TrainedOn.of(model)
-    if own.id is None:
-        return False
-    names = own.name, (source(database, own.id).reference or "").partition("@")[0]  # format 1 kept no name
-    is_a_version = reference.name is not None and reference.name in names
-    is_its_child = reference.summary["read_as"].get("appended_to") == own.id
-    return is_a_version or is_its_child or have_same_rows(database, own.id, reference.id)
+@contextmanager
+def _training_table(
+    attempt: Attempt, model: Entry, reference_id: str, reference: Table
+) -> Iterator[Table | None]:
+    """Open the table of all that the model learned. There is none if that is gone, or after an update."""
+    own, dataset = TrainedOn.of(model).id, None
+    if own is not None and own != reference_id and not len(Corrections.of(model).learned):
+        with suppress(NotFoundError):
+            dataset = open_dataset(attempt.database, own)
+    if dataset is None:
+        yield reference if own == reference_id else None
+    else:
+        with open_table(dataset, attempt.settings) as table:
+            yield table
 
 
 def _traffic_of(
@@ -128,8 +138,7 @@ def _traffic_of(
 def _headline(check: DriftSummary) -> dict[str, float | None]:
     """For /metrics. Outcomes come late, so their figures are of the latest period that has any."""
     latest = check.periods[-1]
-    labelled = next((each for each in reversed(check.periods) if each.metrics), None)
-    actual = {name: metric.value for name, metric in ((labelled and labelled.metrics) or {}).items()}
+    actual = next(filter(None, (each.fair_metrics for each in reversed(check.periods))), {})
     return {
         "drifted": check.drifted,
         "latest_period_drifted": latest.drifted,
@@ -137,5 +146,5 @@ def _headline(check: DriftSummary) -> dict[str, float | None]:
         "expected_accuracy": latest.expected.accuracy,
         "accuracy": actual.get("accuracy"),
         "auc": actual.get("auc"),
-        "worse_than_expected": any(each.worse_than_expected for each in check.periods),
+        "worse_than_expected": check.worse_than_expected,
     }

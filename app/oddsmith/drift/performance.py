@@ -5,77 +5,99 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-from oddsmith.classifier.drift.posteriors import KeptPosteriors
+from oddsmith.classifier.drift.baseline import LabelledRows
+from oddsmith.classifier.drift.comparing import Movements
+from oddsmith.classifier.drift.labelling import weights_of
+from oddsmith.classifier.drift.outcomes import PeriodOutcomes, Shortfall
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.targets import Labels
-from oddsmith.drift.schemas import ExpectedMetrics
+from oddsmith.drift.schemas import ClassDrift, ExpectedMetrics
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.drift import SampleMean
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import TITLES
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.outcomes import Outcomes
+from oddsmith.errors import quoted
 from oddsmith.evaluations import results
 from oddsmith.evaluations.schemas import Metric
 
-GAP_WORTH_ACTING_ON = 0.05
-
 
 class Performance(NamedTuple):
-    """`shortfall` names the metric that is far below its expectation, if any is."""
+    """`fault` says how the model was worse than expected, and `is_partial` that some outcomes lag."""
 
     expected: ExpectedMetrics
-    labelled_rows: int = 0
+    classes: list[ClassDrift]
+    labelled_rows: int
     metrics: dict[str, Metric] | None = None
-    shortfall: str | None = None
+    fault: str | None = None
+    is_partial: bool = False
 
 
 @dataclass(frozen=True)
 class PerformanceMeter:
-    """`level` is the chance that a calibrated model may seem to fall short in one metric of one period.
-
-    Any `weights`, one for each row, count alike in what is expected and in what was found.
-    """
+    """Any (2, rows) `weights` count alike in what is expected and in what was found."""
 
     classifier: Classifier
-    posteriors: KeptPosteriors
+    movements: Movements
     labels: Labels
-    level: float
     weights: Floats | None
 
-    def measure(self, rows: Ints) -> Performance:
-        of_all = self.posteriors.expectations(rows, self._weights_of(rows))
-        expected = ExpectedMetrics.model_validate(
-            {name: each and each.value for name, each in of_all.items()}
-        )
+    def measure(self, period: int, rows: Ints) -> Performance:
+        weights, shares = self._weights_of(rows), self.movements.classes
+        expected = ExpectedMetrics.model_validate(self.movements.posteriors.expectations(rows, weights))
+        classes = [
+            ClassDrift(
+                label=label,
+                reference_share=shares.reference[at],
+                share=shares.own.mean[at, period],
+                expected=None,
+                observed=None,
+                drifted=shares.moved[at, period],
+                worse_than_expected=False,
+            )
+            for at, label in enumerate(self.classifier.classes)
+        ]
         labelled = rows[self.labels.codes[rows] >= 0]
-        weights = self._weights_of(labelled)
-        if not len(labelled) or (weights is not None and not weights.any()):
-            return Performance(expected, len(labelled))
-        metrics, shortfall = self._metrics(labelled), None
-        # The labelled rows may be unlike the rest, so they are set against their own posteriors.
-        for name, own in self.posteriors.expectations(labelled, weights).items():
-            if own is not None and (actual := metrics[name].value) is not None:
-                # One error is never proof.
-                one_error = 1 / len(labelled) if weights is None else weights.max() / weights.sum()
-                if own.value - actual > max(
-                    GAP_WORTH_ACTING_ON, one_error - special.ndtri(self.level) * own.deviation
-                ):
-                    found = f"{TITLES[name]} was {actual:.3f}{_of_the_answered(name, metrics)}"
-                    shortfall = f"{found}, where the posteriors imply {own.value:.3f}"
-        return Performance(expected, len(labelled), metrics, shortfall)
+        log_posteriors = self.movements.posteriors.labelled[:, self._labelled_rows.searchsorted(labelled)]
+        own = LabelledRows.of(
+            self.classifier,
+            log_posteriors,
+            self.labels.codes[labelled],
+            weights_of(self.weights, labelled),
+            self.movements.baseline.rows,
+        )
+        if not own.total:
+            return Performance(expected, classes, len(labelled))
+        outcomes = PeriodOutcomes(
+            own,
+            SampleMean(*(each[:, period] for each in shares.own)),
+            len(rows) if weights is None else weights.sum(),
+            self.movements.baseline,
+            self.movements.levels,
+        )
+        alarms = outcomes.class_alarms(shares.moved[:, period])
+        sums = (each @ own.weights[0] for each in (own.posteriors, own.outcomes))
+        for each, promised, found, worse, moved in zip(classes, *sums, *alarms, strict=True):
+            each.expected, each.observed = float(promised), round(found) if weights is None else float(found)
+            each.worse_than_expected, each.drifted = bool(worse), bool(each.drifted or moved)
+        metrics = self._metrics(labelled, log_posteriors)
+        faults = _count_fault(classes, outcomes), _metric_fault(outcomes.shortfall(), metrics)
+        is_waiting = outcomes.is_partial and len(labelled) < len(rows)
+        fault = "; and ".join(filter(None, faults)) or None
+        return Performance(expected, classes, len(labelled), metrics, fault, is_waiting)
 
     def _weights_of(self, rows: Ints) -> Floats | None:
-        return None if self.weights is None else self.weights[rows]
+        return None if self.weights is None else self.weights[0, rows]
 
-    def _metrics(self, rows: Ints) -> dict[str, Metric]:
+    def _metrics(self, rows: Ints, log_posteriors: Floats) -> dict[str, Metric]:
         classifier, label_count = self.classifier, len(self.labels.classes)
         outcomes = Outcomes(
             rows=rows,
             actual=self.labels.codes[rows],
             weights=self._weights_of(rows),
-            log_posteriors=self.posteriors.labelled[:, self._labelled_rows.searchsorted(rows)],
+            log_posteriors=log_posteriors,
             log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
         )
         experiment = Experiment(
@@ -88,6 +110,21 @@ class PerformanceMeter:
         return np.flatnonzero(self.labels.codes >= 0)
 
 
-def _of_the_answered(name: str, metrics: dict[str, Metric]) -> str:
+def _count_fault(classes: list[ClassDrift], outcomes: PeriodOutcomes) -> str | None:
+    """Describe the count that is off by the largest factor."""
+    if not (worse := [each for each in classes if each.worse_than_expected]):
+        return None
+    worst = max(worse, key=lambda each: each.surprise)
+    found = f"{worst.observed:,.0f} outcomes were {quoted(worst.label)}"
+    if outcomes.is_partial:
+        return f"{found}, where the posteriors of all the rows add up to {worst.share * outcomes.total:,.1f}"
+    return f"{found}, where the posteriors add up to {worst.expected:,.1f}"
+
+
+def _metric_fault(shortfall: Shortfall | None, metrics: dict[str, Metric]) -> str | None:
+    if shortfall is None:
+        return None
+    name, actual, implied = shortfall
     coverage = metrics["coverage"].value or 0
-    return f" on the {coverage:.1%} of rows answered" if name == "accuracy" and coverage < 1 else ""
+    among = f" on the {coverage:.1%} of rows answered" if name == "accuracy" and coverage < 1 else ""
+    return f"{TITLES[name]} was {actual:.3f}{among}, where the posteriors imply {implied:.3f}"

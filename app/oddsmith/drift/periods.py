@@ -18,7 +18,7 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import date_at
 
 MAX_PERIODS = 1000
-MAX_PERIODS_TIMES_FEATURES = 200_000
+MAX_PERIODS_TIMES_WIDTH = 200_000
 
 # Day 0, the first of January 1970, was a Thursday.
 _DAYS_SINCE_MONDAY = 3
@@ -32,7 +32,8 @@ class Periods(NamedTuple):
     warnings: list[Notice]
 
 
-def find_periods(table: Table, column: Column | None, length: PeriodLength | None, features: int) -> Periods:
+def find_periods(table: Table, column: Column | None, length: PeriodLength | None, width: int) -> Periods:
+    """Give each row its period. `width` is the number of the model's features, or of its classes if more."""
     codes = np.zeros(sum(table.partition_sizes), np.int32)
     if column is None:
         return Periods(codes, [None], [])
@@ -45,7 +46,7 @@ def find_periods(table: Table, column: Column | None, length: PeriodLength | Non
     if length is None:
         return Periods(codes, [date_at(math.floor(seconds[is_dated].min()))], [])
     days, places = np.unique(_first_days(seconds[is_dated], length), return_inverse=True)
-    _limit(len(days), length, features)
+    _limit(len(days), length, width)
     codes[is_dated], codes[~is_dated] = places, -1
     message = (
         f"Rows with no time in {quoted(column.name)} were left out: {np.count_nonzero(~is_dated):,} of "
@@ -66,8 +67,8 @@ def _first_days(seconds: Floats, length: PeriodLength) -> NDArray[np.datetime64]
     )
 
 
-def _limit(count: int, length: PeriodLength, features: int) -> None:
-    most = min(MAX_PERIODS, MAX_PERIODS_TIMES_FEATURES // max(features, 1))
+def _limit(count: int, length: PeriodLength, width: int) -> None:
+    most = min(MAX_PERIODS, MAX_PERIODS_TIMES_WIDTH // width)
     if count > most:
         raise TooLargeError(
             "too_many_periods",

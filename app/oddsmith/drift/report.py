@@ -6,12 +6,13 @@ from oddsmith.db.database import Database
 from oddsmith.db.naming import source
 from oddsmith.drawing.markup import environment
 from oddsmith.drawing.replies import document_reply
-from oddsmith.drift.figures import by_largest_shift, drift_charts
+from oddsmith.drift.figures import by_concern, by_largest_shift, drift_charts
 from oddsmith.drift.service import describe_drift_check
 from oddsmith.evaluations.reports.charts import draw
 from oddsmith.evaluations.reports.markup import REPORT_STYLE
 
 FEATURES_SHOWN = 20
+CLASSES_SHOWN = 10
 PERIODS_SIDE_BY_SIDE = 10
 
 TEMPLATES = environment(__package__)
@@ -30,5 +31,6 @@ def report_reply(database: Database, check_id: str) -> Response:
         reference=source(database, check.reference),
         charts={chart.title: draw(chart) for chart in drift_charts(check)},
         names=by_largest_shift(check)[:FEATURES_SHOWN],
+        classes=by_concern(check)[:CLASSES_SHOWN],
         recent=[(period, {each.name: each for each in period.features}) for period in recent],
     )

@@ -1,8 +1,9 @@
 """Drift checks on the wire."""
 
+import math
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import ConfigDict, Field, computed_field, model_validator
 from typing_extensions import TypeAliasType
 
 from oddsmith.evaluations.schemas import Metric
@@ -23,7 +24,7 @@ class DriftRequest(TimeWindow):
     period: PeriodLength | None = None
     """Without it there is one period. They are in UTC, and a week starts on Monday."""
     weighted: bool = True
-    """Whether the model's `weight_column` weights `metrics` and `expected`, if every row has it."""
+    """Whether the model's `weight_column` weights the rows, where every row has it."""
 
     @model_validator(mode="after")
     def _limits_only_traffic(self) -> Self:
@@ -41,9 +42,32 @@ class FeatureDrift(Reply):
     log_odds_shift: float | None
     """Its part in the period's. Null with more than two classes, or if it is infinite."""
     drifted: bool
-    """Whether it moved beyond both chance and a size worth acting on."""
+    """Whether its cells, or its mean part in the log-odds, moved beyond chance and enough to act on."""
     matters: bool
     """Whether it does enough to the scores for its drift to be the period's."""
+
+
+class ClassDrift(Reply):
+    model_config = ConfigDict(validate_by_name=True)
+
+    label: str = Field(alias="class")
+    reference_share: float
+    """Its mean posterior in the reference."""
+    share: float
+    """Its mean posterior in the period."""
+    expected: float | None
+    """The sum of its posteriors over the labelled rows. Null if there are none."""
+    observed: int | float | None
+    """How many of those rows are of it. With weights, both are weighted."""
+    drifted: bool
+    """Whether its share moved by half in odds, and beyond chance."""
+    worse_than_expected: bool
+    """Whether `observed` is off by half in odds, and beyond chance and what the reference showed."""
+
+    @property
+    def surprise(self) -> float:
+        """Return the logarithm of the factor between `observed` and `expected`, each with one case more."""
+        return abs(math.log1p(self.observed or 0) - math.log1p(self.expected or 0))
 
 
 class ExpectedMetrics(Reply):
@@ -60,18 +84,28 @@ class DriftPeriod(Reply):
     row_count: int
     labelled_rows: int
     drifted: bool
-    """Whether the scores, or a feature that matters, moved beyond both chance and a size worth acting on."""
+    """Whether a class's share, the scores or a feature that matters moved far, and beyond chance."""
     scores_drifted: bool
     score_psi: float
     log_odds_shift: float | None
     """Two classes: the change in the positive one's mean log-odds, before calibration."""
     features: list[FeatureDrift]
     """The largest shift first."""
+    classes: list[ClassDrift] = Field(default_factory=list)
+    """In the model's order. Empty in a check that an earlier release made."""
     expected: ExpectedMetrics
     metrics: dict[str, Metric] | None
     """On the labelled rows, if there are any."""
+    partial_outcomes: bool = False
+    """Whether some classes' outcomes seem to lag behind the others', so that `metrics` mislead."""
     worse_than_expected: bool
-    """Whether accuracy or AUC on those rows is far below what their posteriors imply."""
+    """Whether a class's count, the accuracy or the AUC is far from what those rows' posteriors imply."""
+
+    @property
+    def fair_metrics(self) -> dict[str, float | None]:
+        """Return the metrics' values, unless the outcomes are partial."""
+        metrics = {} if self.partial_outcomes else self.metrics or {}
+        return {name: metric.value for name, metric in metrics.items()}
 
 
 class DriftSummary(Reply):
@@ -84,12 +118,25 @@ class DriftSummary(Reply):
     time_column: str | None
     period: PeriodLength | None
     weight_column: str | None = omitted_if_none()
-    """The column that weights `metrics` and `expected`, if one does."""
+    """The column that weights the checked rows, if one does."""
     drifted: bool
     """Whether any period did."""
     periods: list[DriftPeriod]
     """Oldest first. One with no rows is left out."""
     warnings: list[Notice]
+
+    def promised(self, period: DriftPeriod, place: int) -> float | None:
+        """Return what a class's `observed` was set against: while outcomes are partial, all the rows' sum."""
+        own = period.classes[place]
+        if not period.partial_outcomes:
+            return own.expected
+        return None if self.weight_column else own.share * period.row_count
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def worse_than_expected(self) -> bool:
+        """Whether any period was."""
+        return any(each.worse_than_expected for each in self.periods)
 
 
 class DriftCheck(DriftSummary, Resource):

@@ -1,24 +1,49 @@
-"""How far two histograms differ, whether chance explains that, and what accuracy posteriors imply."""
+"""How far two samples differ in a histogram, a mean or a share, and whether chance explains that.
 
-import math
-from typing import NamedTuple
+Weights are (2, rows): each row's weight w, and the variance v that it adds to a weighted count. For a row
+that was observed once v = w², and for a row that stands for w observations v = w.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
 
 _MIXTURES = np.linspace(0, 1, 5)
+_ROUNDING = 1e-9
+# Among fewer, one pair of like rows would be far beyond what the χ² allows.
+_FEWEST_VECTORS = 20
 
 
-class HistogramDistance(NamedTuple):
+class Distance(NamedTuple):
     """Each is (periods,)."""
 
     psi: Floats
     p_value: Floats
 
 
-def compare_histograms(reference: Floats, counts: Floats) -> HistogramDistance:
+def count_in_bins(groups: Ints, codes: Ints, shape: tuple[int, int], weights: Floats | None) -> Floats:
+    """Return the (2, groups, bins) sums of w and of v. A row whose group or code is -1 is left out."""
+    size = shape[0] * shape[1]
+    places = np.where((groups < 0) | (codes < 0), size, groups * shape[1] + codes)
+    sums = [np.bincount(places, each, size + 1)[:size] for each in ([None] if weights is None else weights)]
+    return np.array([sums[0], sums[-1]], np.float64).reshape(2, *shape)
+
+
+def effective_counts(sums: Floats) -> Floats:
+    """Scale `count_in_bins` to the numbers of unweighted rows that would say no more of any bin.
+
+    A bin's count varies Σv / Σw times as much as that of so many unweighted rows. The largest such ratio
+    divides them all, which is a cautious form of the design effect of Rao and Scott (1981).
+    """
+    weights, variances = sums
+    counts: Floats = weights / divide_or_zero(variances, weights).max(axis=-1, keepdims=True)
+    return counts
+
+
+def compare_histograms(reference: Floats, counts: Floats) -> Distance:
     """Each period's (periods, bins) `counts` against the nearest variant of the (variants, bins) `reference`.
 
     Rows that a model learned look different to it from new ones. Where the reference has a variant of each
@@ -27,7 +52,7 @@ def compare_histograms(reference: Floats, counts: Floats) -> HistogramDistance:
     sizes = reference.sum(axis=1, keepdims=True)
     first, last = (reference / sizes * sizes.min())[[0, -1]]
     mixtures = [first + share * (last - first) for share in _MIXTURES[: 1 if len(reference) == 1 else None]]
-    return HistogramDistance(
+    return Distance(
         np.min([population_stability_index(each, counts) for each in mixtures], axis=0),
         np.max([g_test(each, counts) for each in mixtures], axis=0),
     )
@@ -61,53 +86,117 @@ def g_test(reference: Floats, counts: Floats) -> Floats:
     return p_values
 
 
-class Expectation(NamedTuple):
-    """A metric's mean if each label were drawn from its row's posteriors, and its standard deviation."""
+def power_sums(values: Floats, groups: Ints, count: int, weights: Floats | None) -> Floats:
+    """Return Σ w xᵏ and Σ v xᵏ for k = 0, 1, 2, which add up over partitions. Group -1 is left out.
 
-    value: float
-    deviation: float
-
-
-def chances_of_being_right(log_posteriors: Floats, actions: Ints) -> Floats:
-    """Each row's posterior of the class that it was given. NaN where its action is no class."""
-    is_class = actions < len(log_posteriors)
-    given = np.take_along_axis(log_posteriors, np.where(is_class, actions, 0)[None], axis=0)[0]
-    return np.where(is_class, np.exp(given), np.nan)
-
-
-def expected_accuracy(chances: Floats, weights: Floats | None = None) -> Expectation | None:
-    """The weighted mean of `chances_of_being_right`, among the rows that have one."""
-    is_answered = ~np.isnan(chances)
-    right = chances[is_answered]
-    own = np.ones(len(right)) if weights is None else weights[is_answered]
-    if not own.any():
-        return None
-    shares = own / own.sum()
-    return Expectation(min(float(shares @ right), 1), math.sqrt(shares**2 @ (right * (1 - right))))
-
-
-def expected_auc(log_odds: Floats, weights: Floats | None = None) -> Expectation | None:
-    """Σ wᵢ wⱼ pᵢ (1 - pⱼ) [sᵢ > sⱼ] / Σ wᵢ wⱼ pᵢ (1 - pⱼ) over pairs of rows i ≠ j. A tie counts half.
-
-    The deviation is Hanley and McNeil's (1982), for the effective size that each side is expected to have.
+    values: (quantities, rows). groups: (rows,). The result is (2, 3, quantities, groups).
     """
-    if weights is None:
-        scores, counts = np.unique(log_odds, return_counts=True)
-        totals = squares = counts.astype(float)
-    else:
-        scores, places = np.unique(log_odds, return_inverse=True)
-        totals, squares = (np.bincount(places, each).astype(float) for each in (weights, weights**2))
-    p, q = special.expit(scores), special.expit(-scores)
-    positives, negatives, with_itself = totals * p, totals * q, float(squares @ (p * q))
-    pairs = float(positives.sum() * negatives.sum())
-    if len(log_odds) < 2 or pairs <= with_itself:
-        return None
-    wins = float(positives @ (np.cumsum(negatives) - negatives / 2)) - with_itself / 2
-    auc = min(max(wins / (pairs - with_itself), 0), 1)
-    m, n = (float(totals @ each / (squares @ each) * (totals @ each)) for each in (p, q))
-    spread = (
-        auc * (1 - auc)
-        + max(m - 1, 0) * (auc / (2 - auc) - auc**2)
-        + max(n - 1, 0) * (2 * auc**2 / (1 + auc) - auc**2)
+    rows, sums = len(groups), []
+    powers = np.empty((rows, 2 * len(values) + 1))
+    powers[:, 0], powers[:, 1 : len(values) + 1] = 1, values.T
+    with np.errstate(all="ignore"):
+        np.square(values.T, out=powers[:, len(values) + 1 :])
+        for own in [np.ones(rows)] if weights is None else weights:
+            members = sparse.csc_array((own, groups + 1, np.arange(rows + 1)), (count + 1, rows))
+            total, first, second = np.split((members @ powers)[1:].T, [1, len(values) + 1])
+            sums.append([np.broadcast_to(total, first.shape), first, second])
+    return np.array([sums[0], sums[-1]])
+
+
+class SampleMean(NamedTuple):
+    """A weighted mean and variance. `size` unweighted rows would give a mean that is as precise."""
+
+    size: Floats
+    mean: Floats
+    variance: Floats
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, sums: Floats) -> Self:
+        """From `power_sums`. The mean's own variance is Σ v (x - mean)² / (Σ w)², or variance / size."""
+        (total, first, second), (squares, by_first, by_second) = sums
+        mean = first / total
+        variance = np.maximum(second / total - mean**2, 0)
+        error = (by_second - 2 * mean * by_first + mean**2 * squares) / total**2
+        # Where nothing varies beyond rounding, Kish's size stands in.
+        varies = (variance > _ROUNDING * mean**2) & (error > 0)
+        return cls(np.where(varies, variance / error, total**2 / squares), mean, variance)
+
+
+class Change(NamedTuple):
+    """A signed change in log-odds, and the two-sided chance of one so large if nothing had changed."""
+
+    amount: Floats
+    p_value: Floats
+
+    def exceeds(self, amount: float, level: float) -> Bools:
+        return (np.abs(self.amount) >= amount) & (self.p_value < level)
+
+
+@np.errstate(all="ignore")
+def compare_means(reference: SampleMean, own: SampleMean) -> Change:
+    """Test own means against the nearest that lies between the reference's variants, on its first axis.
+
+    z = shift / √(s² (1 / n + 1 / m)). Either sample may have missed a long tail, so s² is the larger of their
+    mean squares about the reference's mean. Then z < √n, and a few wild rows prove nothing.
+    """
+    shift = own.mean - _nearest(reference.mean, own.mean)
+    spread = np.maximum(reference.variance.max(axis=0), own.variance + shift**2)
+    z = shift / np.sqrt(spread * (1 / own.size + 1 / reference.size.min(axis=0)))
+    return Change(shift, 2 * special.ndtr(-np.abs(z)))
+
+
+@np.errstate(all="ignore")
+def compare_mean_vectors(reference: SampleMean, own: SampleMean, dimensions: float) -> Distance:
+    """Compare the mean of whitened vectors: (axes, 1) in the reference, and (axes, periods) since.
+
+    The squared distance between two means, less what chance adds to it (Chen and Qin, 2010), is D² in units
+    of the variance of one of the k effective `dimensions`. For normal vectors that is their PSI. If nothing
+    has changed, k + D² / (1 / n + 1 / m) is about χ² with k degrees of freedom.
+    """
+    sizes = [np.median(each.size, axis=0) for each in (reference, own)]
+    spreads = [each.variance.sum(axis=0) for each in (reference, own)]
+    by_chance = sum(spread / (size - 1) for spread, size in zip(spreads, sizes, strict=True))
+    distance = np.square(own.mean - reference.mean).sum(axis=0) - by_chance
+    psi = distance * dimensions / np.maximum(*spreads)
+    psi = np.where((psi > 0) & (np.minimum(*sizes) >= _FEWEST_VECTORS), psi, 0)
+    return Distance(psi, special.chdtrc(dimensions, dimensions + psi / (1 / sizes[0] + 1 / sizes[1])))
+
+
+@np.errstate(all="ignore")
+def compare_mean_posteriors(reference: SampleMean, own: SampleMean) -> Change:
+    """Test means of probabilities as `compare_means` does, but in odds, which suits a rare class.
+
+    Probabilities of mean p vary less than outcomes do, by the dispersion variance / (p (1 - p)).
+    """
+    before = _nearest(reference.mean, own.mean)
+    dispersion = np.fmax(
+        np.fmax.reduce(reference.variance / (reference.mean * (1 - reference.mean))),
+        (own.variance + (own.mean - before) ** 2) / (own.mean * (1 - own.mean)),
     )
-    return Expectation(auc, math.sqrt(max(spread, 0) / (m * n)))
+    return compare_shares(reference.mean, reference.size.min(axis=0), own.mean, own.size, dispersion)
+
+
+@np.errstate(all="ignore")
+def compare_shares(
+    variants: Floats, reference_size: Floats, share: Floats, size: Floats, dispersion: Floats | float = 1
+) -> Change:
+    """Test a share of `size` rows against the nearest that lies between some variants of another sample's.
+
+    This is the G-test of their 2 x 2 table. G is divided by any dispersion below 1, as a quasi-likelihood has
+    it (Wedderburn, 1974). The variants lie along the first axis, and the rest is broadcast.
+    """
+    share = np.clip(share, 0, 1)
+    before = np.clip(_nearest(variants, share), 0, 1)
+    pooled = (before * reference_size + share * size) / (reference_size + size)
+    g = 2 * sum(
+        rows * (special.rel_entr(own, pooled) + special.rel_entr(1 - own, 1 - pooled))
+        for own, rows in ((before, reference_size), (share, size))
+    )
+    amount = np.where(share == before, 0, special.logit(share) - special.logit(before))
+    return Change(amount, special.chdtrc(1, np.maximum(g, 0) / np.fmin(dispersion, 1)))
+
+
+def _nearest(variants: Floats, values: Floats) -> Floats:
+    nearest: Floats = np.clip(values, variants.min(axis=0), variants.max(axis=0))
+    return nearest

@@ -1,9 +1,8 @@
 """Bins that a sample of the reference sets, and in which later rows are counted. The last is for gaps."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +11,10 @@ import pyarrow.compute as pc
 from oddsmith.classifier.readers.tokens import Tokens, tokenise
 from oddsmith.engine.arrays import Bools, Floats, Ints
 
-_DECILES = np.linspace(0, 1, 11)
 _SHARE_OF_A_COMMON_LEVEL = 0.05
-_SHARE_OF_A_BUCKET = 0.1
+_SHARE_OF_A_BIN = 0.1
+_FEWEST_BINS = 5
+_FEWEST_ROWS_A_BIN = 20
 
 
 class Binning(Protocol):
@@ -25,15 +25,15 @@ class Binning(Protocol):
         """The bin of each."""
 
 
-class ReferenceCounts(NamedTuple):
-    """`reference` is (variants, bins): the sample as new rows would look, and perhaps also as it is."""
+class BinnedSample(NamedTuple):
+    """`variants` has each row's bin as a new row would look, and perhaps also as it is.
+
+    The rows say as much as `design_effect` times fewer independent ones would.
+    """
 
     bins: Binning
-    reference: Floats
-
-    @classmethod
-    def of(cls, bins: Binning, variants: Iterable[Ints]) -> Self:
-        return cls(bins, np.array([np.bincount(each, minlength=bins.count) for each in variants], np.float64))
+    variants: list[Ints]
+    design_effect: float = 1
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,27 @@ class NumberBins:
         return np.where(np.isnan(values), self.count - 1, self.edges.searchsorted(values))
 
 
-def of_numbers(*variants: Floats) -> ReferenceCounts:
-    """The first variant's deciles. What lies beyond either end has a bin, and so has a very common value."""
+def of_numbers(*variants: Floats) -> BinnedSample:
+    """Give each very common value of the first variant a bin, and cut its other values into quantiles.
+
+    Those get a bin for each tenth of the values, and at least five if there are rows enough. What lies beyond
+    either end has a bin too.
+    """
     present = variants[0][~np.isnan(variants[0])]
-    deciles = np.quantile(present, _DECILES, method="inverted_cdf") if len(present) else np.zeros(1)
-    lower_ends = np.concatenate([deciles[:1], deciles[1:][deciles[1:] == deciles[:-1]]])
-    bins = NumberBins(np.union1d(deciles[1:], np.nextafter(lower_ends, -np.inf)))
-    return ReferenceCounts.of(bins, map(bins.codes, variants))
+    values, counts = np.unique(present, return_counts=True)
+    is_common = counts >= _SHARE_OF_A_BIN * len(present)
+    common, rest = values[is_common], np.repeat(values[~is_common], counts[~is_common])
+    cuts = np.linspace(0, 1, _bins_for(len(rest), len(present)) + 1)[1:]
+    quantiles = np.quantile(rest, cuts, method="inverted_cdf") if len(rest) else rest
+    lower_ends = np.nextafter(np.concatenate([values[:1], common]), -np.inf)
+    bins = NumberBins(np.unique(np.concatenate([lower_ends, common, quantiles])))
+    return BinnedSample(bins, list(map(bins.codes, variants)))
+
+
+def _bins_for(rest: int, rows: int) -> int:
+    """Return how many bins the `rest` of the rows share, beside those of the common values."""
+    by_share = math.ceil(rest / max(rows, 1) / _SHARE_OF_A_BIN)
+    return max(by_share, min(_FEWEST_BINS, rest // _FEWEST_ROWS_A_BIN))
 
 
 @dataclass(frozen=True)
@@ -71,7 +85,7 @@ class _LevelBins:
         return np.where(is_known, np.append(self.places, 0)[at], self.count - 2 + np.isnan(values))
 
 
-def of_levels(*variants: Floats) -> ReferenceCounts:
+def of_levels(*variants: Floats) -> BinnedSample:
     """Of levels given as whole numbers. A common one has a bin, and the rest share a few by their remainder.
 
     New rows bring new levels even without drift: as large a share as the levels seen only once have of the
@@ -79,15 +93,17 @@ def of_levels(*variants: Floats) -> ReferenceCounts:
     """
     sample = variants[0]
     keys, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
-    is_common = counts >= max(_SHARE_OF_A_COMMON_LEVEL * len(sample), 2)
-    common, buckets = (
-        int(is_common.sum()),
-        math.ceil(counts[~is_common].sum() / len(sample) / _SHARE_OF_A_BUCKET),
-    )
+    # Beside a level that most rows have, or missing cells, the others are common or rare among themselves.
+    others = min(counts.sum(), len(sample) - counts.max(initial=0))
+    least = _SHARE_OF_A_COMMON_LEVEL * len(sample)
+    if 2 * others < len(sample):
+        least = min(least, max(_SHARE_OF_A_COMMON_LEVEL * others, _FEWEST_ROWS_A_BIN))
+    is_common = counts >= max(least, 2)
+    common, buckets = int(is_common.sum()), _bins_for(int(counts[~is_common].sum()), len(sample))
     places = np.where(is_common, np.cumsum(is_common) - 1, common + keys.astype(np.int64) % max(buckets, 1))
     bins = _LevelBins(keys, places, common + buckets + 2)
     as_new = np.where(np.isin(sample, keys[counts == 1]), bins.count - 2, bins.codes(sample))
-    return ReferenceCounts.of(bins, [as_new, bins.codes(variants[-1])])
+    return BinnedSample(bins, [as_new, bins.codes(variants[-1])])
 
 
 @dataclass(frozen=True)
@@ -105,13 +121,13 @@ class _UnknownWordBins:
         return self.shares.codes(_share_of(tokens, ~is_known))
 
 
-def of_texts(sample: pa.StringArray) -> ReferenceCounts:
+def of_texts(sample: pa.StringArray) -> BinnedSample:
     """Of each text's share of words that the sample lacks. Its own texts are each set against the others."""
     tokens = _words(sample)
     terms = len(tokens.terms)
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)
-    shares, reference = of_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
-    return ReferenceCounts(_UnknownWordBins(tokens.terms, shares), reference)
+    shares = of_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
+    return BinnedSample(_UnknownWordBins(tokens.terms, shares.bins), shares.variants)
 
 
 def _words(texts: pa.StringArray) -> Tokens:

@@ -1,6 +1,5 @@
 """Each period of a table against the reference: what moved, and what that did to the scores."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,35 +7,48 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from oddsmith.classifier.drift.baseline import Baseline
 from oddsmith.classifier.drift.bins import Binning
+from oddsmith.classifier.drift.labelling import never_zero, weights_by_partition, weights_of
 from oddsmith.classifier.drift.observing import (
     Aspect,
     Observations,
     Observer,
     column_log_odds,
-    observe_scores,
-    observe_vectors,
+    observe_all,
+    scored_columns,
 )
 from oddsmith.classifier.drift.posteriors import KeptPosteriors
-from oddsmith.classifier.drift.reference import ReferenceSummary
+from oddsmith.classifier.drift.reference import ReferenceSummary, WeightedReference
+from oddsmith.classifier.drift.thresholds import (
+    HALF_IN_ODDS,
+    LOG_ODDS_THAT_MATTER,
+    PSI_WORTH_ACTING_ON,
+    Levels,
+)
+from oddsmith.classifier.drift.vectors import TopicSpace
+from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.drift import HistogramDistance, compare_histograms
+from oddsmith.engine.drift import (
+    SampleMean,
+    compare_histograms,
+    compare_mean_posteriors,
+    compare_mean_vectors,
+    compare_means,
+    count_in_bins,
+    effective_counts,
+    power_sums,
+)
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import Notice
 
-FALSE_ALARMS = 0.02
-"""The chance of any alarm in a whole check, which is shared among its periods and aspects (Bonferroni)."""
-PSI_WORTH_ACTING_ON = 0.1
-LOG_ODDS_THAT_MATTER = 0.2
-
 
 class Movement(NamedTuple):
-    """Of a column, or of the scores, in each period. Only two classes have a `shift` in log-odds."""
+    """Describes a column, or the scores, in each period. Only two classes have a `shift` in log-odds."""
 
     psi: Floats
     moved: Bools
@@ -44,20 +56,38 @@ class Movement(NamedTuple):
     matters: Bools
 
 
+class ClassShares(NamedTuple):
+    """Holds the classes' mean posteriors: (classes,) in the reference, and (classes, periods) since."""
+
+    reference: Floats
+    own: SampleMean
+    moved: Bools
+
+
 @dataclass(frozen=True)
 class Movements:
     scores: Movement
     columns: dict[str, Movement]
+    classes: ClassShares
+    baseline: Baseline
+    levels: Levels
     posteriors: KeptPosteriors
     warnings: list[Notice]
 
     @cached_property
     def drifted(self) -> Bools:
-        """(periods,)"""
-        drifted: Bools = np.any(
-            [each.moved & each.matters for each in (self.scores, *self.columns.values())], axis=0
-        )
+        """Say for each period whether a class's share, the scores or a column that matters moved."""
+        moves = [each.moved & each.matters for each in (self.scores, *self.columns.values())]
+        drifted: Bools = np.any([*moves, *self.classes.moved], axis=0)
         return drifted
+
+
+class _Counted(NamedTuple):
+    """Holds each aspect's sums by period, and the `power_sums` of the columns' parts and the posteriors."""
+
+    counts: dict[Aspect, Floats]
+    parts: Floats
+    shares: Floats
 
 
 def compare_periods(
@@ -67,74 +97,118 @@ def compare_periods(
     periods: Ints,
     is_labelled: Bools,
     progress: Progress = no_progress,
+    weights: Floats | None = None,
 ) -> Movements:
-    """`periods` has each row's, from 0, or -1 to leave it out."""
-    sizes, observer = np.bincount(periods + 1)[1:], Observer(classifier, table, progress)
-    all_bins = {aspect: histogram.bins for aspect, histogram in reference.histograms.items()}
-    counts = {aspect: np.zeros((len(sizes), bins.count)) for aspect, bins in all_bins.items()}
-    sums, posteriors = np.zeros((len(classifier.used_columns), len(sizes))), []
-    step = partial(_count, classifier, all_bins, len(sizes))
-    ends = np.cumsum(table.partition_sizes)[:-1]
-    for own in observer.apply(step, np.split(periods, ends), np.split(is_labelled, ends)):
-        for aspect, own_counts in own.counts.items():
-            counts[aspect] += own_counts
-        with np.errstate(invalid="ignore"):
-            sums += own.sums
-        posteriors.append(own.posteriors)
+    """Compare the periods with the weighting of the reference that they are most like.
 
-    differences: dict[str | None, list[HistogramDistance]] = defaultdict(list)
-    for aspect, histogram in reference.histograms.items():
-        differences[aspect.column].append(compare_histograms(histogram.reference, counts[aspect]))
-    level, has_shifts = FALSE_ALARMS / (len(counts) * len(sizes)), classifier.positive is not None
+    `periods` has each row's, from 0, or -1 to leave it out.
+    """
+    observer, ends = Observer(classifier, table, progress), np.cumsum(table.partition_sizes)[:-1]
+    step = partial(
+        _count, classifier, reference.bins, reference.topics, reference.outputs, int(periods.max()) + 1
+    )
+    beside = (
+        np.split(periods, ends),
+        np.split(is_labelled, ends),
+        weights_by_partition(never_zero(weights), table),
+    )
+    partitions = observer.apply(step, *beside)
+    total, first = next(partitions)
+    kept = [first]
+    for own, posteriors in partitions:
+        with np.errstate(invalid="ignore"):
+            counts = {aspect: each + own.counts[aspect] for aspect, each in total.counts.items()}
+            total = _Counted(counts, total.parts + own.parts, total.shares + own.shares)
+        kept.append(posteriors)
+    joined = KeptPosteriors.joined(kept)
+    found = (_compare(classifier, each, total, joined, observer.warnings) for each in reference.weightings)
+    return min(found, key=lambda each: (each.drifted.sum(), each.scores.psi.sum()))
+
+
+def _compare(
+    classifier: Classifier,
+    reference: WeightedReference,
+    counted: _Counted,
+    posteriors: KeptPosteriors,
+    warnings: list[Notice],
+) -> Movements:
+    parts, shares = SampleMean.of(counted.parts), SampleMean.of(counted.shares)
+    classes, periods = shares.mean.shape
+    levels, names = Levels(periods, classes), list(classifier.used_columns)
+    distances: dict[str | None, list[tuple[Floats, Bools]]] = defaultdict(list)
+    for aspect, sums in counted.counts.items():
+        if aspect in reference.histograms:
+            psi, p_value = compare_histograms(reference.histograms[aspect], effective_counts(sums))
+        else:
+            mean, dimensions = reference.directions[aspect]
+            psi, p_value = compare_mean_vectors(mean, SampleMean.of(sums), dimensions)
+        moved = (psi >= PSI_WORTH_ACTING_ON) & (p_value < levels.of_a_histogram(len(counted.counts)))
+        distances[aspect.column].append((psi, moved))
+    is_shifted = compare_means(reference.parts, parts).exceeds(
+        LOG_ODDS_THAT_MATTER, levels.of_a_shift(len(names))
+    )
+    is_shifted &= _has_its_shift_tested(classifier)[:, None]
+    # A text or a vector counts from its cross-fitted mean.
+    is_scored = np.isin(names, scored_columns(classifier))[:, None]
     with np.errstate(invalid="ignore"):
-        shifts = sums / sizes - reference.means[:, None] if has_shifts else sums
+        shifts = parts.mean - np.where(is_scored, *reference.parts.mean)
         total = shifts.sum(axis=0)
 
-    def movement(column: str | None, shift: Floats, deviation: float) -> Movement:
-        psi, p_values = np.swapaxes(differences[column], 0, 1)
-        moved = ((psi >= PSI_WORTH_ACTING_ON) & (p_values < level)).any(axis=0)
+    def movement(column: str | None, shift: Floats, shifted: Bools, variance: Floats) -> Movement:
+        psi, moved = zip(*distances[column], strict=True)
+        has_shift = classifier.positive is not None
         # What is infinite gives NaN, and matters.
-        matters = ~(np.maximum(deviation, np.abs(shift)) < LOG_ODDS_THAT_MATTER)
-        return Movement(psi.max(axis=0), moved, shift if has_shifts else None, matters)
+        size = np.maximum(np.sqrt(variance), np.abs(shift) if has_shift else 0)
+        matters = ~(size < LOG_ODDS_THAT_MATTER) | shifted
+        return Movement(
+            np.max(psi, axis=0), np.any([*moved, shifted], axis=0), shift if has_shift else None, matters
+        )
 
-    parts = zip(classifier.used_columns, shifts, reference.deviations, strict=True)
-    columns = {name: movement(name, shift, deviation) for name, shift, deviation in parts}
+    columns = zip(names, shifts, is_shifted, reference.parts.variance[-1], strict=True)
+    has_moved = compare_mean_posteriors(reference.shares, shares).exceeds(HALF_IN_ODDS, levels.of_a_class)
     return Movements(
-        movement(None, total, math.inf), columns, KeptPosteriors.joined(posteriors), observer.warnings
+        movement(None, total, np.zeros(periods, bool), np.array(np.inf)),
+        {name: movement(name, *rest) for name, *rest in columns},
+        ClassShares(reference.shares.mean[0, :, 0], shares, has_moved),
+        reference.baseline,
+        levels,
+        posteriors,
+        warnings,
     )
 
 
-class _Counted(NamedTuple):
-    """Of a partition: (periods, bins) `counts`, and (used columns, periods) `sums` of log-odds."""
+def _has_its_shift_tested(classifier: Classifier) -> Bools:
+    """Mark the columns whose mean part the reference can vouch for.
 
-    counts: dict[Aspect, Ints]
-    sums: Floats
-    posteriors: KeptPosteriors
+    With more than two classes no part is cross-fitted, and only those of numbers need not be.
+    """
+    columns = (classifier.columns[name] for name in classifier.used_columns)
+    return np.array([classifier.positive is not None or is_numeric(each) for each in columns], bool)
 
 
 def _count(
     classifier: Classifier,
     all_bins: Mapping[Aspect, Binning],
+    topics: Mapping[Aspect, TopicSpace],
+    outputs: Ints,
     count: int,
     log_posteriors: Floats,
     inputs: Inputs,
     cells: Observations,
     periods: Ints,
     is_labelled: Bools,
-) -> _Counted:
-    """The rows that are left out go to one more period, which is then dropped."""
-    rows, periods = len(periods), np.where(periods < 0, count, periods)
-    counts = {}
-    for aspect, values in (
-        cells | observe_vectors(classifier, inputs) | observe_scores(classifier, inputs, rows)
-    ).items():
-        bins = all_bins[aspect]
-        flat = np.bincount(periods * bins.count + bins.codes(values), minlength=(count + 1) * bins.count)
-        counts[aspect] = flat.reshape(count + 1, -1)[:count]
-    sums = np.zeros((len(classifier.used_columns), count + 1))
-    for tile, parts in column_log_odds(classifier, inputs, rows) if classifier.positive is not None else ():
-        own = periods[tile]
-        by_period = sparse.csr_array((np.ones(len(own)), own, np.arange(len(own) + 1)), (len(own), count + 1))
-        with np.errstate(invalid="ignore"):
-            sums += parts[:, 0] @ by_period
-    return _Counted(counts, sums[:, :count], KeptPosteriors.of(classifier, log_posteriors, is_labelled))
+    weights: Floats | None,
+) -> tuple[_Counted, KeptPosteriors]:
+    rows, counts = len(periods), {}
+    for aspect, values in observe_all(classifier, inputs, cells, rows).items():
+        if bins := all_bins.get(aspect):
+            counts[aspect] = count_in_bins(periods, bins.codes(values), (count, bins.count), weights)
+        else:
+            counts[aspect] = topics[aspect].sums(values, periods, count, weights)
+    sums, columns = np.zeros((2, 3, len(outputs), count)), np.arange(len(outputs))
+    if _has_its_shift_tested(classifier).any():
+        for tile, parts in column_log_odds(classifier, classifier.used_columns, inputs, rows):
+            with np.errstate(invalid="ignore"):
+                sums += power_sums(parts[columns, outputs], periods[tile], count, weights_of(weights, tile))
+    shares = power_sums(np.exp(log_posteriors), periods, count, weights)
+    return _Counted(counts, sums, shares), KeptPosteriors.of(classifier, log_posteriors, is_labelled)

@@ -1,55 +1,153 @@
-"""A model's training rows, scored as new rows would be: each by a fit of its recipe that left it out."""
+"""The rows of a reference that a model learned, scored as new rows would be: by fits that left them out."""
 
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.classifier.drift.observing import Observations, join_observations, observe_scores, text_columns
+from oddsmith.classifier.drift.observing import (
+    ScoredRows,
+    column_log_odds,
+    observe_scores,
+    scored_columns,
+    text_columns,
+)
 from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.matching import match_columns
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.resampling import KFold, make_folds
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.duplicates import with_duplicates_together
-from oddsmith.classifier.task.task import open_task
+from oddsmith.classifier.task.frequency_tables import is_table_of_counts
+from oddsmith.classifier.task.hashing import hash_table
+from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.classifier.validation.held_out import fit_splits
-from oddsmith.engine.arrays import Ints
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.posterior import Posterior
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import InvalidInputError
 
 _FOLDS = 5
 _ENOUGH_ROWS = 20_000
 # With more rows than this for each term, a model scores its own rows much as it does others.
-_ROWS_A_TERM = 50
+_ROWS_A_TERM, _CASES_A_TERM = 50, 10
+_RARE = 0.01
+_LEAST_OVERLAP = 0.01
 
 
-def cross_fitted_scores(classifier: Classifier, trained_on: Table, progress: Progress) -> Observations:
-    """Empty if that would tell nothing new, or cannot be done. Only enough of the folds are fitted."""
-    has_few_terms = term_count(classifier.features) * _ROWS_A_TERM <= classifier.row_count
-    if has_few_terms and not text_columns(classifier):
-        return {}
+class CrossFitted(NamedTuple):
+    """The sample's rows at `places` take the `scored` rows at `sources`. Those `kept` stand for new rows."""
+
+    places: Ints
+    sources: Ints
+    scored: ScoredRows
+    kept: Bools
+
+    def is_less_right_than(self, sample: ScoredRows, labels: Ints) -> bool:
+        """Say whether these scores have a higher log loss on the sample's `labels` than its own have."""
+        own = labels[self.places]
+        theirs, ours = sample.log_posteriors[own, self.places], self.scored.log_posteriors[own, self.sources]
+        return bool(ours.sum() < theirs.sum())
+
+
+def cross_fit_sample(
+    classifier: Classifier, trained_on: Table, reference: Table, sample: Ints, progress: Progress
+) -> CrossFitted | None:
+    """Score the sampled rows of the reference that are in the training table too.
+
+    Only enough of the folds are fitted. Return None if that would tell nothing new, or cannot be done.
+    """
+    if not _may_flatter_its_rows(classifier):
+        return None
+    twins = sample if reference is trained_on else _twins(classifier, trained_on, reference, sample)
+    if np.mean(twins >= 0) < _LEAST_OVERLAP or (opened := _folded(classifier, trained_on)) is None:
+        return None
+    task, folds = opened
+    is_learned = (twins >= 0) & (task.labels[twins] >= 0)
+    if not is_learned.any():
+        return None
+    folds = folds.select(folds.splits[: math.ceil(_ENOUGH_ROWS * _FOLDS / is_learned.sum())])
+    places = np.flatnonzero(is_learned & (folds.testing_splits()[twins] >= 0))
+    if not len(places):
+        return None
+    wanted, sizes = np.unique(twins[places]), trained_on.partition_sizes
+    found, rows = list[ScoredRows](), list[Ints]()
+    for some, examples, classifiers, _ in fit_splits(task, folds, progress):
+        splits = np.full(len(task.labels), -1, np.int16)
+        splits[wanted] = some.testing_splits()[wanted]
+        step = partial(
+            _score,
+            classifiers,
+            classifier.posterior,
+            list(classifier.used_columns),
+            scored_columns(classifier),
+        )
+        for start, own in zip(np.cumsum(sizes) - sizes, examples.map(step, splits), strict=True):
+            rows += (start + tested for tested, _ in own)
+            found += (scored for _, scored in own)
+    order = np.argsort(np.concatenate(rows))
+    # The rows that it never learned are thinned as the others were, or they would count for too much.
+    kept = ~is_learned & (np.random.default_rng(0).random(len(sample)) < len(places) / is_learned.sum())
+    kept[places] = True
+    return CrossFitted(places, order[wanted.searchsorted(twins[places])], ScoredRows.joined(found), kept)
+
+
+def _may_flatter_its_rows(classifier: Classifier) -> bool:
+    """Say whether it has text, or few rows or few of its rarest class for each of its terms."""
+    counts, rows = classifier.class_counts, classifier.row_count
+    # Weights may hide how rare a class was.
+    cases = rows * min(counts.min() / counts.sum(), _RARE if classifier.weight else 1)
+    most_terms = min(rows / _ROWS_A_TERM, cases / _CASES_A_TERM)
+    return term_count(classifier.features) > most_terms or bool(text_columns(classifier))
+
+
+def _twins(classifier: Classifier, trained_on: Table, reference: Table, sample: Ints) -> Ints:
+    """Return for each sampled row a training row that has the same features, or -1."""
+
+    def hashes(table: Table) -> Ints:
+        table = aligned(table, classifier, needs_target=False)
+        return hash_table(
+            table, list(classifier.columns.values()), match_columns(table, classifier.columns)[0]
+        )
+
+    known, firsts = np.unique(hashes(trained_on), return_index=True)
+    own = hashes(reference)[sample]
+    at = np.minimum(known.searchsorted(own), len(known) - 1)
+    return np.where(known[at] == own, firsts[at], -1)
+
+
+def _folded(classifier: Classifier, trained_on: Table) -> tuple[Task, Folds] | None:
     recipe = classifier.recipe.changed(
         calibration="none", decision=classifier.recipe.decision if classifier.recipe.fit_to_loss else None
     )
     try:
         task = with_duplicates_together(open_task(trained_on, recipe, encoder=classifier.encoder))
         repeats = make_folds(KFold(folds=_FOLDS), task.labels, task.groups, ordered=False)
-    except (
-        InvalidInputError
-    ):  # too few rows or groups, or a recipe that updates have moved on from these rows
-        return {}
-    if repeats is None or tuple(task.classes) != classifier.classes:
-        return {}
-    folds = repeats[0].select(repeats[0].splits[: math.ceil(_ENOUGH_ROWS * _FOLDS / len(task.labels))])
-    parts: list[Observations] = []
-    for some, examples, classifiers, _ in fit_splits(task, folds, progress):
-        for found in examples.map(partial(_observe_test_rows, classifiers), some.testing_splits()):
-            parts += found
-    return join_observations(parts)
+    except InvalidInputError:  # too few rows or groups, or a table that does not suit the recipe
+        return None
+    is_unfit = tuple(task.classes) != classifier.classes or is_table_of_counts(task)
+    return None if repeats is None or is_unfit else (task, repeats[0])
 
 
-def _observe_test_rows(classifiers: Sequence[Classifier], inputs: Inputs, splits: Ints) -> list[Observations]:
-    tested = ((each, np.flatnonzero(splits == split)) for split, each in enumerate(classifiers))
-    return [observe_scores(each, take_rows(inputs, rows), len(rows)) for each, rows in tested if len(rows)]
+def _score(
+    fits: Sequence[Classifier],
+    posterior: Posterior,
+    used: Sequence[str],
+    scored: Sequence[str],
+    inputs: Inputs,
+    splits: Ints,
+) -> list[tuple[Ints, ScoredRows]]:
+    """Score each split's rows of a partition. `posterior` has the whole model's calibration and priors."""
+    found = []
+    for split, fit in enumerate(fits):
+        if count := len(rows := np.flatnonzero(splits == split)):
+            own = take_rows(inputs, rows)
+            log_posteriors, _ = posterior.of(fit.decision_function(own, count))
+            parts = np.concatenate([each[:, 0] for _, each in column_log_odds(fit, used, own, count)], axis=1)
+            found.append((rows, ScoredRows(observe_scores(fit, scored, own, count), log_posteriors, parts)))
+    return found

@@ -1,8 +1,8 @@
 """What a drift check looks at in each row: its cells, its scores, and each column's part in those."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +72,13 @@ def scored_columns(classifier: Classifier) -> list[str]:
     ]
 
 
-def observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
+def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, rows: int) -> Observations:
+    """Observe every aspect of a partition's rows."""
+    scores = observe_scores(classifier, scored_columns(classifier), inputs, rows)
+    return cells | _observe_vectors(classifier, inputs) | scores
+
+
+def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
     """(rows, dimensions) each."""
     features = (
         each for each in vector_features(classifier.features) if each.names[0] in classifier.used_columns
@@ -98,10 +104,10 @@ def _observe_cells(
     return observed
 
 
-def observe_scores(classifier: Classifier, inputs: Inputs, rows: int) -> Observations:
-    """Those of the model, before calibration, and those of each text and vector."""
+def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Inputs, rows: int) -> Observations:
+    """Observe the model's scores before calibration, and those of each of these `scored_columns`."""
     observed = _score_aspects(classifier, None, classifier.decision_function(inputs, rows))
-    for name in scored_columns(classifier):
+    for name in columns:
         own = (each for each in classifier.features if each.names == [name])
         scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)
         observed |= _score_aspects(classifier, name, scores)
@@ -118,15 +124,17 @@ def _score_aspects(classifier: Classifier, column: str | None, scores: Floats) -
     return {Aspect(column, "best class"): best, Aspect(column, "margin"): first - second}
 
 
-def column_log_odds(classifier: Classifier, inputs: Inputs, rows: int) -> Iterator[tuple[slice, Floats]]:
-    """For some rows at a time: (used columns, outputs, rows), each column's part in the log-odds.
+def column_log_odds(
+    classifier: Classifier, columns: Iterable[str], inputs: Inputs, rows: int
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield each column's part in the log-odds as (columns, outputs, rows), for some rows at a time.
 
     With two classes, the one output is the positive class's, and the parts add up to it but for a constant.
     With more, each class is set against the mean of the others. A pair's interaction is shared equally.
     """
     places = {name: place for place, name in enumerate(classifier.columns)}
     used, classes, positive = (
-        [places[name] for name in classifier.used_columns],
+        [places[name] for name in columns],
         len(classifier.classes),
         classifier.positive,
     )
@@ -144,7 +152,23 @@ def column_log_odds(classifier: Classifier, inputs: Inputs, rows: int) -> Iterat
         yield tile, against_rest[used]
 
 
-def join_observations(parts: Sequence[Observations]) -> Observations:
+class ScoredRows(NamedTuple):
+    """Holds some rows' observations and (classes, rows) log-posteriors.
+
+    `parts` is (used columns, rows): the first output of `column_log_odds`.
+    """
+
+    observed: Observations
+    log_posteriors: Floats
+    parts: Floats
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        observed, log_posteriors, parts = zip(*pieces, strict=True)
+        return cls(_join(observed), np.concatenate(log_posteriors, axis=1), np.concatenate(parts, axis=1))
+
+
+def _join(parts: Sequence[Observations]) -> Observations:
     return {
         aspect: (pa.concat_arrays if aspect.kind == "text" else np.concatenate)(
             [part[aspect] for part in parts]

@@ -9,7 +9,12 @@ import numpy as np
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.decisions import log_odds
-from oddsmith.engine.drift import Expectation, chances_of_being_right, expected_accuracy, expected_auc
+from oddsmith.engine.expectations import chances_of_being_right, expected_accuracy, expected_auc
+
+
+def actions_of(classifier: Classifier, log_posteriors: Floats) -> Ints:
+    """Return what the model's own rule does with each row."""
+    return classifier.rule(classifier.recipe.decision).choose(log_posteriors, classifier.posterior.log_priors)
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,9 @@ class KeptPosteriors:
 
     @classmethod
     def of(cls, classifier: Classifier, log_posteriors: Floats, is_labelled: Bools) -> Self:
-        rule, positive = classifier.rule(classifier.recipe.decision), classifier.positive
-        actions = rule.choose(log_posteriors, classifier.posterior.log_priors)
-        odds = None if positive is None else log_odds(log_posteriors, positive)
-        return cls(chances_of_being_right(log_posteriors, actions), odds, log_posteriors[:, is_labelled])
+        chances = chances_of_being_right(np.exp(log_posteriors), actions_of(classifier, log_posteriors))
+        odds = None if classifier.positive is None else log_odds(log_posteriors, classifier.positive)
+        return cls(chances, odds, log_posteriors[:, is_labelled])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -39,7 +43,7 @@ class KeptPosteriors:
             np.concatenate([each.labelled for each in parts], axis=1),
         )
 
-    def expectations(self, rows: Ints, weights: Floats | None) -> dict[str, Expectation | None]:
+    def expectations(self, rows: Ints, weights: Floats | None) -> dict[str, float | None]:
         """Return what these rows' posteriors imply, by the name of the metric. `weights` are those rows'."""
         found = {"accuracy": expected_accuracy(self.chances[rows], weights)}
         return found if self.log_odds is None else found | {"auc": expected_auc(self.log_odds[rows], weights)}

@@ -1,98 +1,190 @@
 """What a classifier makes of the rows that later ones are set against."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from oddsmith.classifier.drift import bins
-from oddsmith.classifier.drift.bins import ReferenceCounts
-from oddsmith.classifier.drift.cross_fitting import cross_fitted_scores
+from oddsmith.classifier.drift.baseline import Baseline, LabelledRows
+from oddsmith.classifier.drift.bins import Binning
+from oddsmith.classifier.drift.cross_fitting import cross_fit_sample
+from oddsmith.classifier.drift.labelling import (
+    WeightedSides,
+    find_labels,
+    never_zero,
+    no_labels,
+    reference_weightings,
+    weights_by_partition,
+    weights_of,
+)
 from oddsmith.classifier.drift.observing import (
     Aspect,
     Observations,
     Observer,
+    ScoredRows,
     column_log_odds,
-    join_observations,
-    observe_scores,
-    observe_vectors,
+    observe_all,
 )
-from oddsmith.classifier.drift.vector_bins import of_novelty, of_topics
-from oddsmith.classifier.features.vectors import vector_features
+from oddsmith.classifier.drift.reference_sample import ReferenceSample, choose_rows
+from oddsmith.classifier.drift.vectors import TopicSpace
+from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
-from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
+from oddsmith.engine.drift import SampleMean, power_sums
 from oddsmith.engine.partitions import by_partition
-from oddsmith.engine.progress import Progress, stage
-from oddsmith.errors import Notice
+from oddsmith.engine.progress import Progress, no_progress, stage
+from oddsmith.errors import InvalidInputError, Notice
 
-_MOST_SAMPLE_ROWS = 100_000
-_MOST_SAMPLE_CELLS = 10_000_000
-_FEWEST_SAMPLE_ROWS = 1000
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class WeightedReference:
+    """Describes the reference under one weighting of its rows.
+
+    Each array starts with an axis of variants: the rows as new ones would look, and as they are.
+    histograms: (variants, bins) effective counts of a sample.
+    directions: (axes, 1) with no variants, of the vectors; and their effective dimensions.
+    parts: (variants, used columns, 1), of each column's part in the log-odds.
+    shares: (variants, classes, 1), of the posteriors.
+    """
+
+    histograms: dict[Aspect, Floats]
+    directions: dict[Aspect, tuple[SampleMean, float]]
+    parts: SampleMean
+    shares: SampleMean
+    baseline: Baseline
 
 
 @dataclass(frozen=True)
 class ReferenceSummary:
-    """The histograms are of a sample, and the rest is of all the rows.
+    """Holds the bins that the reference set, and each weighting under which later rows may be like it.
 
-    means: (used columns,), each one's mean part in the log-odds. Only two classes have any.
-    deviations: (used columns,), that part's standard deviation, for the class where it is largest.
+    outputs: (used columns,), the output of `column_log_odds` that each column says most about.
     """
 
-    histograms: dict[Aspect, ReferenceCounts]
-    means: Floats
-    deviations: Floats
+    bins: dict[Aspect, Binning]
+    topics: dict[Aspect, TopicSpace]
+    outputs: Ints
+    weightings: list[WeightedReference]
     row_count: int
     warnings: list[Notice]
 
 
 def describe_reference(
-    classifier: Classifier, table: Table, progress: Progress, *, cross_fit: bool
+    classifier: Classifier,
+    table: Table,
+    progress: Progress,
+    *,
+    cross_fit: bool,
+    trained_on: Table | None = None,
+    weighted: WeightedSides = "reference",
 ) -> ReferenceSummary:
-    """`cross_fit` is for the rows that it was trained on, of which it is surer than of any new ones."""
+    """Describe a reference. A model is surer of the rows that it learned, so `cross_fit` scores those anew.
+
+    They are the rows that are in `trained_on`. Without that table it is taken to have learned them all,
+    if it is more right about them than a fit that left them out.
+    """
     rows, observer = sum(table.partition_sizes), Observer(classifier, table, stage(progress, 0, 0.3))
-    width = len(classifier.columns) + sum(each.reader.width for each in vector_features(classifier.features))
-    most = np.clip(_MOST_SAMPLE_CELLS // max(width, 1), _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
-    sample = np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
-    parts = observer.apply(partial(_summarise, classifier), by_partition(sample, table.partition_sizes))
-    samples, sums = zip(*parts, strict=True)
+    labels = no_labels(classifier, table).codes
+    with suppress(InvalidInputError):  # a reference needs no labels
+        labels = find_labels(classifier, table)[0].codes
+    weightings = reference_weightings(classifier, table, labels, weighted)
+    chosen = choose_rows(classifier, rows)
+    pieces, part_sums, share_sums = zip(
+        *observer.apply(
+            partial(_summarise, classifier),
+            by_partition(chosen, table.partition_sizes),
+            *(weights_by_partition(never_zero(each), table) for each in weightings),
+        ),
+        strict=True,
+    )
+    scored, held_out = ScoredRows.joined(pieces), None
+    if cross_fit:
+        held_out = cross_fit_sample(classifier, trained_on or table, table, chosen, stage(progress, 0.3, 1))
+    if held_out and trained_on is None and not held_out.is_less_right_than(scored, labels[chosen]):
+        held_out = None
+    sample = ReferenceSample.of(chosen, scored, held_out)
     with np.errstate(all="ignore"):
-        means, squares = np.sum(sums, axis=0) / rows
-        deviations = np.sqrt(np.maximum(squares - means**2, 0)).max(axis=1)
-    held_out = cross_fitted_scores(classifier, table, stage(progress, 0.3, 1)) if cross_fit else {}
-    for place, name in enumerate(classifier.used_columns):
-        if classifier.positive is not None and (margins := held_out.get(Aspect(name, "margin"))) is not None:
-            means[place] = np.mean(margins)
-    histograms = {
-        aspect: _histogram(aspect, [held_out[aspect], values] if aspect in held_out else [values])
-        for aspect, values in join_observations(samples).items()
-    }
-    return ReferenceSummary(histograms, means[:, 0], deviations, rows, observer.warnings)
+        part_totals, share_totals = np.sum(part_sums, axis=0), np.sum(share_sums, axis=0)
+    outputs = SampleMean.of(part_totals[0]).variance.argmax(axis=1)
+    part_totals = part_totals[..., np.arange(len(outputs)), outputs, None]
+    described = list(
+        map(partial(_describe, classifier, sample, labels), weightings, part_totals, share_totals)
+    )
+    if not described[0].baseline.is_of_reference and trained_on is not None and trained_on is not table:
+        # The training rows' outcomes say more than a few of the reference's, perhaps of one class.
+        own = describe_reference(classifier, trained_on, no_progress, cross_fit=True, weighted=weighted)
+        baseline = replace(own.weightings[0].baseline, is_of_reference=False)
+        described = [replace(each, baseline=baseline) for each in described]
+    all_bins = {aspect: each.bins for aspect, each in sample.binned.items()}
+    return ReferenceSummary(all_bins, sample.topics, outputs, described, rows, observer.warnings)
+
+
+def _describe(
+    classifier: Classifier,
+    sample: ReferenceSample,
+    labels: Ints,
+    weights: Floats | None,
+    parts: Floats,
+    shares: Floats,
+) -> WeightedReference:
+    """Describe the reference under one weighting. `parts` and `shares` are all its rows' `power_sums`."""
+    own, as_new = weights_of(never_zero(weights), sample.rows), sample.as_new
+    new_parts, new_shares, groups = parts, shares, np.where(sample.kept, 0, -1)
+    if sample.is_cross_fitted:
+        new_parts = np.where(
+            _is_refitted(classifier)[:, None], power_sums(as_new.parts, groups, 1, own), parts
+        )
+        new_shares = power_sums(np.exp(as_new.log_posteriors), groups, 1, own)
+    means = SampleMean.of(np.stack([new_shares, shares], axis=2))
+    codes = np.where(sample.kept, labels[sample.rows], -1)
+    outcomes = LabelledRows.of(classifier, as_new.log_posteriors, codes, weights_of(weights, sample.rows))
+    if len(np.unique(outcomes.labels)) > 1:
+        baseline = Baseline.of(outcomes, is_of_reference=bool(np.mean(labels >= 0) >= _NEARLY_ALL))
+    else:
+        baseline = Baseline.of_training_counts(classifier, means.mean[0, :, 0], means.variance[0, :, 0])
+    both_parts = SampleMean.of(np.stack([new_parts, parts], axis=2))
+    return WeightedReference(sample.histograms(own), sample.directions(own), both_parts, means, baseline)
 
 
 def _summarise(
-    classifier: Classifier, log_posteriors: Floats, inputs: Inputs, cells: Observations, sample: Ints
-) -> tuple[Observations, Floats]:
-    """The sample's observations, and all rows' (2, used columns, outputs) sums of parts and of squares."""
-    rows = log_posteriors.shape[1]
-    observed = cells | observe_vectors(classifier, inputs) | observe_scores(classifier, inputs, rows)
-    with np.errstate(all="ignore"):
-        sums = [
-            (parts.sum(axis=2), np.square(parts).sum(axis=2))
-            for _, parts in column_log_odds(classifier, inputs, rows)
-        ]
-        return {
-            aspect: values.take(sample) if aspect.kind == "text" else values[sample]
-            for aspect, values in observed.items()
-        }, np.sum(sums, axis=0)
+    classifier: Classifier,
+    log_posteriors: Floats,
+    inputs: Inputs,
+    cells: Observations,
+    sample: Ints,
+    *weightings: Floats | None,
+) -> tuple[ScoredRows, Floats, Floats]:
+    """Return a partition's sampled rows, and all its rows' `power_sums` under each weighting.
+
+    Those of the parts are (weightings, 2, 3, used columns, outputs), and those of the posteriors are
+    (weightings, 2, 3, classes, 1).
+    """
+    rows, sampled, sums = log_posteriors.shape[1], [], np.zeros(())
+    is_sampled = np.isin(np.arange(rows), sample)
+
+    def sums_of(values: Floats, tile: slice) -> Floats:
+        groups = np.zeros(values.shape[1], int)
+        return np.array([power_sums(values, groups, 1, weights_of(each, tile)) for each in weightings])
+
+    for tile, parts in column_log_odds(classifier, classifier.used_columns, inputs, rows):
+        sampled.append(parts[:, 0, is_sampled[tile]])
+        own = sums_of(parts.reshape(-1, parts.shape[2]), tile)
+        with np.errstate(all="ignore"):
+            sums = sums + own.reshape(*own.shape[:3], *parts.shape[:2])
+    observed = {
+        aspect: values.take(sample) if aspect.kind == "text" else values[sample]
+        for aspect, values in observe_all(classifier, inputs, cells, rows).items()
+    }
+    scored = ScoredRows(observed, log_posteriors[:, sample], np.concatenate(sampled, axis=1))
+    return scored, sums, sums_of(np.exp(log_posteriors), slice(None))
 
 
-def _histogram(aspect: Aspect, variants: Sequence[Any]) -> ReferenceCounts:
-    if aspect.kind == "text":
-        return bins.of_texts(variants[0])
-    if aspect.kind in ("topic", "novelty"):
-        return (of_topics if aspect.kind == "topic" else of_novelty)(variants[0])
-    return bins.of_levels(*variants) if aspect.kind in ("level", "best class") else bins.of_numbers(*variants)
+def _is_refitted(classifier: Classifier) -> Bools:
+    """Mark the columns whose parts the cross-fitting replaces. A number's has another origin in each fit."""
+    columns = (classifier.columns[name] for name in classifier.used_columns)
+    return np.array([classifier.positive is not None and not is_numeric(each) for each in columns], bool)

@@ -1,0 +1,190 @@
+"""How a model's posteriors stood to the outcomes of the reference, which is what it usually does.
+
+Priors, class weights and the overconfidence of Naive Bayes all part the posteriors from the frequencies on
+rows that never changed. So later outcomes must fall short both of the posteriors and of this baseline.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from oddsmith.classifier.drift.posteriors import actions_of
+from oddsmith.classifier.model import Classifier
+from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
+from oddsmith.engine.calibration import Isotonic
+from oddsmith.engine.decisions import log_odds
+from oddsmith.engine.expectations import auc_variance, chances_of_being_right, expected_accuracy, expected_auc
+
+_LEAST_SHARE = 1e-12
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """Holds (classes, rows) log-posteriors, the rows' labels, and their (2, rows) weights, none of them 0.
+
+    A label beyond the classes is one that the model never saw. A few rows may happen to lack the heavy
+    ones, and so look more precise than they are: `least_units` are the `units` of a larger sample.
+    """
+
+    classifier: Classifier
+    log_posteriors: Floats
+    labels: Ints
+    weights: Floats
+    least_units: Floats | float = 0
+
+    @classmethod
+    def of(
+        cls,
+        classifier: Classifier,
+        log_posteriors: Floats,
+        labels: Ints,
+        weights: Floats | None,
+        like: Self | None = None,
+    ) -> Self:
+        """Keep the rows that have a label and a weight. If they are weighted, it is `like` those rows."""
+        least_units = 0 if weights is None or like is None else like.units
+        weights = np.ones((2, len(labels))) if weights is None else weights
+        kept = (labels >= 0) & (weights[0] > 0)
+        return cls(classifier, log_posteriors[:, kept], labels[kept], weights[:, kept], least_units)
+
+    @cached_property
+    def posteriors(self) -> Floats:
+        return np.exp(self.log_posteriors)
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """Return 1 where a row is of a class and 0 elsewhere, in the shape of the posteriors."""
+        return np.where(self.labels == np.arange(len(self.log_posteriors))[:, None], 1.0, 0.0)
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weights[0].sum())
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        return self.mean(self.outcomes)
+
+    @cached_property
+    def units(self) -> Floats:
+        """Return for each class the weight that says as much of its residuals y - p as one unweighted row."""
+        by_weight, by_variance = self.weights @ (np.square(self.outcomes - self.posteriors) + _LEAST_SHARE).T
+        units: Floats = np.maximum(by_variance / by_weight, self.least_units)
+        return units
+
+    @property
+    def sizes(self) -> Floats:
+        return self.total / self.units
+
+    def mean(self, values: Floats) -> Floats:
+        means: Floats = values @ self.weights[0] / self.total
+        return means
+
+    def implied(self, chances: Floats) -> dict[str, float]:
+        """Return the model's accuracy and AUC if the labels had these (classes, rows) chances."""
+        weights, positive = self.weights[0], self.classifier.positive
+        found = {"accuracy": expected_accuracy(chances_of_being_right(chances, self._actions), weights)}
+        if positive is not None:
+            found["auc"] = expected_auc(log_odds(self.log_posteriors, positive), weights, chances[positive])
+        return {name: value for name, value in found.items() if value is not None}
+
+    def chance_error(self, metric: str, value: float) -> tuple[float, float]:
+        """Return the metric's variance on so many rows if it had this value, and what one error costs it."""
+        if metric == "accuracy":
+            answered = self._size(self._actions < len(self.log_posteriors), self.units.max())
+            return value * (1 - value) / answered, 1 / answered
+        is_positive = self.labels == self.classifier.positive
+        sizes = self._size(is_positive), self._size(~is_positive)
+        return auc_variance(value, *sizes), 0.5 / min(sizes)
+
+    @cached_property
+    def _actions(self) -> Ints:
+        return actions_of(self.classifier, self.log_posteriors)
+
+    def _size(self, among: Bools, least_unit: float = 0) -> float:
+        """Return Kish's effective number of these rows, and at least 1."""
+        total, variance = self.weights @ among
+        return max(float(total / max(variance / total, least_unit)), 1) if variance else 1
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The arrays are (classes,). `frequencies` and `shares` are the mean outcomes and posteriors.
+
+    `slopes` says how much higher a class's mean posterior is on its own rows than on the others. The offsets,
+    in log-odds, and the metrics' `gaps` are what the `recalibration` left over on the `rows`.
+    `is_of_reference` says that the frequencies are those of the reference itself.
+    """
+
+    frequencies: Floats
+    shares: Floats
+    sizes: Floats
+    slopes: Floats
+    offsets: Floats
+    recalibration: Isotonic | None = None
+    rows: LabelledRows | None = None
+    gaps: dict[str, float] = field(default_factory=dict)
+    is_of_reference: bool = False
+
+    @classmethod
+    def of(cls, rows: LabelledRows, *, is_of_reference: bool) -> Self:
+        """Fit a rising curve from each class's posterior to its outcomes."""
+        frequencies, shares = rows.frequencies, rows.mean(rows.posteriors)
+        covariances = rows.mean(rows.outcomes * rows.posteriors) - frequencies * shares
+        slopes = divide_or_zero(covariances, frequencies * (1 - frequencies))
+        recalibration = Isotonic.fit(rows.log_posteriors, rows.labels, rows.weights[0])
+        chances = np.exp(recalibration.apply(rows.log_posteriors))
+        implied, actual = rows.implied(chances), rows.implied(rows.outcomes)
+        return cls(
+            frequencies,
+            shares,
+            rows.sizes,
+            slopes,
+            odds_ratio(frequencies, rows.mean(chances)),
+            recalibration,
+            rows,
+            {name: implied[name] - actual[name] for name in implied.keys() & actual},
+            is_of_reference,
+        )
+
+    @classmethod
+    def of_training_counts(cls, classifier: Classifier, shares: Floats, variances: Floats) -> Self:
+        """Take the training frequencies for those of a reference that has no outcomes."""
+        frequencies = classifier.class_counts / classifier.class_counts.sum()
+        slopes = divide_or_zero(variances, shares * (1 - shares))
+        sizes = np.full(len(shares), max(classifier.row_count, 1.0))
+        return cls(frequencies, shares, sizes, slopes, odds_ratio(frequencies, shares))
+
+    def chances(self, rows: LabelledRows) -> Floats:
+        """Return the posteriors as the reference would correct them."""
+        if self.recalibration is None:
+            return rows.posteriors
+        return np.exp(self.recalibration.apply(rows.log_posteriors))
+
+    def usual_frequencies(self, mean_chances: Floats) -> Floats:
+        return _shifted(mean_chances, self.offsets)
+
+    def frequencies_at(self, shares: Floats) -> Floats:
+        """Return the usual frequencies of rows of which only the mean posteriors are known."""
+        return _shifted(shares, odds_ratio(self.frequencies, self.shares))
+
+    def sizes_at(self, frequencies: Floats) -> Floats:
+        """Return how many rows of these frequencies would hold no more of each class than the baseline."""
+        own = np.clip(frequencies, _LEAST_SHARE, 1 - _LEAST_SHARE)
+        cases, others = np.maximum(self.sizes * [self.frequencies, 1 - self.frequencies], 1)
+        sizes: Floats = np.minimum(self.sizes, np.minimum(cases / own, others / (1 - own)))
+        return sizes
+
+
+def odds_ratio(first: Floats, second: Floats) -> Floats:
+    """Return the difference in log-odds, which is finite even for a share of 0 or 1."""
+    one, other = special.logit(np.clip([first, second], _LEAST_SHARE, 1 - _LEAST_SHARE))
+    difference: Floats = one - other
+    return difference
+
+
+def _shifted(shares: Floats, offsets: Floats) -> Floats:
+    shifted: Floats = special.expit(special.logit(np.clip(shares, 0, 1)) + offsets)
+    return shifted

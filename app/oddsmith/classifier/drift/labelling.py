@@ -1,0 +1,111 @@
+"""The labels and the weights of the rows in a drift check."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from oddsmith.classifier.inference.alignment import aligned
+from oddsmith.classifier.inference.matching import match_columns
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.frequency_tables import observation_weight
+from oddsmith.classifier.task.targets import MAX_CLASSES, Labels, read_labels
+from oddsmith.classifier.task.task import MAX_WEIGHT
+from oddsmith.classifier.validation.weighting import filled_column
+from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
+from oddsmith.engine.drift import count_in_bins
+from oddsmith.errors import Notice, listed
+from oddsmith.tabular.schema import find_name
+
+WeightedSides: TypeAlias = Literal["both", "reference", "neither"]
+"""Whose weights count: those of the later rows and of the reference, only the reference's, or none."""
+
+_EVENED_OUT = 1.5
+# A period whose rows all have weight 0 still needs a histogram.
+_LEAST_WEIGHTS = np.array([[1e-9], [1e-18]])
+
+
+def no_labels(classifier: Classifier, table: Table) -> Labels:
+    codes = np.full(sum(table.partition_sizes), -1, np.int8)
+    return Labels(classifier.target, list(classifier.classes), codes)
+
+
+def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Notice]]:
+    """Read the rows' labels. If none is a class they say nothing of the model, and so count as missing.
+
+    A check outlives the rows that it read, so the warnings count the other labels and never quote them.
+    """
+    table = aligned(table, classifier, needs_target=True)
+    target, classes = classifier.target, classifier.classes
+    if find_name(target.name, [column.name for column in table.columns]) is None:
+        return no_labels(classifier, table), []
+    labels = read_labels(table, target.name, classes, target, most=len(classes) + MAX_CLASSES)
+    labelled, unseen = (np.count_nonzero(labels.codes >= least) for least in (0, len(classes)))
+    if not unseen:
+        return labels, []
+    found = f"{unseen:,} of {labelled:,} labels are none of the model's classes, {listed(classes)}"
+    if unseen < labelled:
+        return labels, [Notice("unseen_label", f"{found}. Their rows count as errors.", labels.column.name)]
+    message = f"{found}, so there are no metrics. Label the rows as its training rows were."
+    return no_labels(classifier, table), [Notice("unseen_label", message, labels.column.name)]
+
+
+def find_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats | None:
+    """Return the (2, rows) weights of `engine.drift`, if every row has the model's column of weights.
+
+    Weights that are all equal are none: recorded traffic gives 1 to each row that was sent without one.
+    A table of counts is weighted by its observations, and any other table's weights have a mean of 1.
+    """
+    column = filled_column(table, classifier.recipe.weight_column or None)
+    if column is None or column.type != "number":
+        return None
+    weights = read_numbers(table, column)
+    if not 0 <= weights.min() < weights.max() <= MAX_WEIGHT:
+        return None
+    features = list(match_columns(table, classifier.columns)[0].values())
+    ignored = {classifier.target.name, column.name}
+    unit = observation_weight(table, np.maximum(labels, 0).astype(np.int32), weights, features, ignored)
+    weights = weights / (unit or weights.mean())
+    return np.array([weights, weights if unit else weights**2])
+
+
+def reference_weightings(
+    classifier: Classifier, table: Table, labels: Ints, weighted: WeightedSides
+) -> list[Floats | None]:
+    """Return the weightings of the reference that unchanged rows may be like.
+
+    The first counts its rows as the later ones will be counted. The second is the population that the weights
+    and priors describe, as when a common class was thinned for training. But weights and priors that even the
+    classes out are costs, and describe no population: a wave of the rare class must not pass for one.
+    """
+    weights = None if weighted == "neither" else find_weights(classifier, table, labels)
+    first, priors = weights if weighted == "both" else None, classifier.posterior.priors
+    if weights is first and priors is None:
+        return [first]
+    classes, second = len(classifier.classes), np.ones((2, len(labels))) if weights is None else weights
+    codes = np.where(labels < classes, labels, -1)
+
+    def frequencies(own: Floats | None) -> Floats:
+        counts = count_in_bins(np.zeros(len(codes), int), codes, (1, classes), own)[0, 0]
+        return divide_or_zero(counts, counts.sum())
+
+    if priors is not None:
+        factors = np.append(divide_or_zero(priors[:, 0], frequencies(second)), 1)[codes]
+        second = second * [factors, factors**2]
+    before, after = frequencies(first), frequencies(second)
+    is_evened = after[before > 0].min(initial=1) > _EVENED_OUT * before[before > 0].min(initial=1)
+    return [first] if is_evened else [first, second]
+
+
+def never_zero(weights: Floats | None) -> Floats | None:
+    return None if weights is None else np.maximum(weights, _LEAST_WEIGHTS)
+
+
+def weights_of(weights: Floats | None, rows: Ints | slice) -> Floats | None:
+    return None if weights is None else weights[:, rows]
+
+
+def weights_by_partition(weights: Floats | None, table: Table) -> list[Floats] | list[None]:
+    sizes = table.partition_sizes
+    return [None] * len(sizes) if weights is None else np.split(weights, np.cumsum(sizes)[:-1], axis=1)

@@ -1,0 +1,156 @@
+"""A period's outcomes against what its posteriors promised: each class's count, the accuracy and the AUC."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from oddsmith.classifier.drift.baseline import Baseline, LabelledRows, odds_ratio
+from oddsmith.classifier.drift.thresholds import HALF_IN_ODDS, METRIC_GAP, Levels
+from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.drift import Change, SampleMean, compare_shares
+
+# These are numbers of standard errors. They only choose which alarms may ring, and raise none.
+_CLEARLY, _BEYOND_DOUBT = 2, 3
+_SUGGESTIVE = 0.05
+_HARDLY_ANY = 0.2
+_VAST = math.log(8)
+# A rare class's posteriors are so skewed that the mean of fewer may be anything.
+_ENOUGH_CASES = 20
+
+
+class Shortfall(NamedTuple):
+    metric: str
+    actual: float
+    implied: float
+
+
+class ClassAlarms(NamedTuple):
+    """Says for each class whether its count is off, and whether only the outcomes show that it moved."""
+
+    worse: Bools
+    moved: Bools
+
+
+@dataclass(frozen=True)
+class PeriodOutcomes:
+    """Holds a period's labelled `rows`, and the (classes,) mean posteriors and the weight of all its rows."""
+
+    rows: LabelledRows
+    shares: SampleMean
+    total: float
+    baseline: Baseline
+    levels: Levels
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Say whether the outcomes of some class may be coming in ahead of the others', as chargebacks do.
+
+        Plainly they may if nearly all are of one class, where far fewer were expected. Otherwise the
+        posteriors tell. Rows that were picked for being of a class have higher posteriors of it than all the
+        rows, by its excess times the baseline's slope, and rows that were picked at random do not. The nearer
+        reading wins, but a vast excess counts as picked unless the posteriors rule that out.
+        """
+        observed, expected = self.rows.frequencies, np.maximum(self._expected, self._usual)
+        (lean, error), counts = self._lean, self._counts
+        if not error.any() or observed.max() > 1 - 1e-9:
+            return bool(observed.max() > 1 - 1e-9)
+        if_picked = (observed - self.baseline.frequencies_at(self.shares.mean)) * self.baseline.slopes
+        is_picked = (lean > if_picked / 2) & (if_picked > 0)
+        is_ruled_out = (lean < if_picked - _BEYOND_DOUBT * error) & (
+            observed * self.rows.sizes >= _ENOUGH_CASES
+        )
+        is_picked |= (counts.amount > _VAST) & ~is_ruled_out
+        has_excess = counts.exceeds(0, _SUGGESTIVE / self.levels.class_tests) & (counts.amount > 0)
+        return bool((has_excess & is_picked | (1 - observed < _HARDLY_ANY * (1 - expected))).any())
+
+    def class_alarms(self, has_moved: Bools) -> ClassAlarms:
+        """Test each class's count. `has_moved` marks the classes whose mean posterior has drifted."""
+        rows, baseline, level = self.rows, self.baseline, self.levels.of_a_class
+        none = np.zeros_like(has_moved)
+        if self.is_partial:
+            # However the other outcomes turn out, these have already come in.
+            allowed = np.array([self.shares.mean, baseline.frequencies_at(self.shares.mean)])
+            found, size = rows.frequencies * rows.total / self.total, self.total / rows.units
+            change = compare_shares(allowed, baseline.sizes_at(allowed[1]), found, size)
+            return ClassAlarms(change.exceeds(HALF_IN_ODDS, level) & (change.amount > 0), none)
+        worse = self._counts.exceeds(HALF_IN_ODDS, level)
+        if not baseline.is_of_reference:
+            return ClassAlarms(worse, none)
+        # A class that doubles may raise its mean posterior by 41%, and outrun that by another 41%. So where
+        # the labelled rows are like the rest, the two count together, and the larger names the alarm.
+        both = compare_shares(baseline.frequencies[None], baseline.sizes, rows.frequencies, rows.sizes)
+        gap = np.abs(rows.frequencies - self._expected)
+        is_off = gap > _CLEARLY * np.sqrt(self._variances[0] / rows.sizes)
+        if_picked = (rows.frequencies - baseline.frequencies) * baseline.slopes
+        is_like_the_rest = np.abs(self._lean[0]) < np.abs(if_picked) / 3
+        together = both.exceeds(HALF_IN_ODDS, level) & is_off & is_like_the_rest & ~worse & ~has_moved
+        is_unforeseen = np.abs(odds_ratio(rows.frequencies, self._usual)) >= np.abs(both.amount) / 2
+        return ClassAlarms(worse | together & is_unforeseen, together & ~is_unforeseen)
+
+    def shortfall(self) -> Shortfall | None:
+        """Return a metric that is far below both what the posteriors imply and what is usual, if any is."""
+        if self.is_partial:
+            return None
+        rows, baseline, z = self.rows, self.baseline, -special.ndtri(self.levels.of_a_metric)
+        implied, usual = rows.implied(rows.posteriors), rows.implied(self._chances)
+
+        def falls_short(name: str, actual: float, bar: float, reference: LabelledRows | None) -> bool:
+            bar = min(max(bar, 0), 1)
+            variance, one_error = rows.chance_error(name, bar)
+            variance += 0 if reference is None else reference.chance_error(name, bar)[0]
+            return bool(bar - actual > max(METRIC_GAP, one_error + z * math.sqrt(variance)))
+
+        for name, actual in reversed(rows.implied(rows.outcomes).items()):
+            if name in implied and falls_short(name, actual, implied[name], None):
+                bar = usual.get(name, implied[name]) - baseline.gaps.get(name, 0)
+                if falls_short(name, actual, bar, baseline.rows):
+                    return Shortfall(name, actual, implied[name])
+        return None
+
+    @cached_property
+    def _chances(self) -> Floats:
+        return self.baseline.chances(self.rows)
+
+    @cached_property
+    def _expected(self) -> Floats:
+        return self.rows.mean(self.rows.posteriors)
+
+    @cached_property
+    def _usual(self) -> Floats:
+        return self.baseline.usual_frequencies(self.rows.mean(self._chances))
+
+    @cached_property
+    def _variances(self) -> Floats:
+        """Return the (2, classes) means of p (1 - p), by the posteriors and by the baseline."""
+        return np.array([self.rows.mean(each * (1 - each)) for each in (self.rows.posteriors, self._chances)])
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _counts(self) -> Change:
+        """Test each count against the nearest one between the expected and the usual.
+
+        For large counts this is z = (observed - Σp) / √(Σp(1 - p) + the same error in the baseline). Every
+        case too many or too few is a whole error, however sure the posteriors are, which bounds the variance.
+        """
+        observed, variants = self.rows.frequencies, np.array([self._expected, self._usual])
+        spreads = variants * (1 - variants)
+        errors = np.abs(observed - variants).min(axis=0)
+        dispersion = np.fmax(
+            np.fmax.reduce(self._variances / spreads),
+            errors / np.maximum(observed * (1 - observed), spreads.min(axis=0)),
+        )
+        sizes = self.baseline.sizes_at(self._usual)
+        return compare_shares(variants, sizes, observed, self.rows.sizes, dispersion)
+
+    @cached_property
+    def _lean(self) -> tuple[Floats, Floats]:
+        """Return how far the labelled rows' mean posteriors exceed all the rows', and the standard error."""
+        rows = self.rows
+        own = rows.mean(np.square(rows.posteriors)) - self._expected**2
+        unlabelled = max(round(1 - rows.total / self.total, 9), 0)
+        variance = np.maximum(own, self.shares.variance) * unlabelled / rows.sizes
+        return self._expected - self.shares.mean, np.sqrt(variance)

@@ -1,0 +1,40 @@
+"""How large a change must be to raise an alarm, and how unlikely by chance."""
+
+import math
+from dataclasses import dataclass
+
+PSI_WORTH_ACTING_ON = 0.1
+LOG_ODDS_THAT_MATTER = 0.2
+HALF_IN_ODDS = math.log(1.5)
+METRIC_GAP = 0.05
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Gives the level of each test. Each kind shares its own among a check's periods (Bonferroni).
+
+    Histograms have 1% and shifts 0.5%. Mean posteriors, counts and the two together have 0.5% each, and so do
+    accuracy and AUC. That makes 4% for a whole check, before any size is asked for.
+    """
+
+    periods: int
+    classes: int
+
+    def of_a_histogram(self, histograms: int) -> float:
+        return 0.01 / (self.periods * histograms)
+
+    def of_a_shift(self, columns: int) -> float:
+        return 0.005 / (self.periods * max(columns, 1))
+
+    @property
+    def of_a_class(self) -> float:
+        return 0.005 / (self.periods * self.class_tests)
+
+    @property
+    def of_a_metric(self) -> float:
+        return 0.005 / self.periods
+
+    @property
+    def class_tests(self) -> int:
+        """Return how many tests the classes need. With two, a test of one is a test of the other."""
+        return self.classes if self.classes > 2 else 1
