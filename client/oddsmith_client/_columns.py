@@ -7,6 +7,7 @@ Any other goes through `plain`, so a cell means the same in training and in a pr
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -33,8 +34,11 @@ _SCALARS = (
     types.is_temporal,
 )
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-# In a few rows, lists may have one length by chance. As text they suit a column of any type.
-_FEWEST_VECTORS_IN_ARROW = 1000
+_CELLS_SAMPLED = 1000
+# A few short lists may have one length by chance. As text they can be appended to a column of any type.
+_FEWEST_NUMBERS_IN_ARROW = 10_000
+# Arrow would change the cells of some other types, and of a mixture: a date beside a time drops the time.
+_UNIFORM = [{kind} for kind in (str, bytes, bool, int, float, date)]
 
 
 def cells_of(column: Any) -> tuple[Cells, bool]:
@@ -95,8 +99,10 @@ def parquet_columns(name: str, column: Any) -> Iterator[tuple[pa.Field, pa.Array
     for leaf_name, leaf in _leaves(name, cells):
         is_vector = is_mixed = False
         if isinstance(leaf, list) or _holds_numbers(leaf.type):
-            is_vector = not is_categorical and are_vectors(_first_filled(leaf))
-            array = _as_vectors(leaf) if is_vector and len(leaf) >= _FEWEST_VECTORS_IN_ARROW else None
+            sample = _first_filled(leaf)
+            is_vector = not is_categorical and are_vectors(sample)
+            is_large = is_vector and len(leaf) * len(sample[0]) >= _FEWEST_NUMBERS_IN_ARROW
+            array = _as_vectors(leaf) if is_large else None
             leaf, is_mixed = _typed(as_list(leaf)) if array is None else (array, False)
         metadata = (
             {_READ_AS: "category" if is_categorical else "mixed"} if is_categorical or is_mixed else None
@@ -113,7 +119,7 @@ def _to_arrow(column: Any) -> pa.Array | None:
             return None if str(column.dtype) in ("Object", "Int128", "UInt128") else column.to_arrow()
         column = column.sparse.to_dense() if is_sparse(column) else column
         values = column.cat.categories if column.dtype == "category" else column
-        if values.dtype == object and set(map(type, values.dropna())) not in ({str}, {bytes}):
+        if values.dtype == object and set(map(type, values.dropna())) not in _UNIFORM:
             return None
         array = pa.array(column, from_pandas=True)
         array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -147,8 +153,8 @@ def _leaves(name: str, cells: Cells) -> Iterator[tuple[str, Cells]]:
 
 def _first_filled(cells: Cells) -> list[Any]:
     if isinstance(cells, list):
-        return list(islice((cell for cell in cells if not is_missing(cell)), _FEWEST_VECTORS_IN_ARROW))
-    return list(cells.drop_null()[:_FEWEST_VECTORS_IN_ARROW].to_pylist())
+        return list(islice((cell for cell in cells if not is_missing(cell)), _CELLS_SAMPLED))
+    return list(cells.drop_null()[:_CELLS_SAMPLED].to_pylist())
 
 
 def _as_vectors(cells: Cells) -> pa.Array | None:

@@ -60,7 +60,10 @@ class EvaluationOperations(Operations):
             gate=gate,
             weighted=weighted,
         )
-        return self._evaluation(await self._session.make("/evaluations/test", body))
+        evaluation = self._evaluation(await self._session.make("/evaluations/test", body))
+        if evaluation.gate and evaluation.gate.passed and evaluation.gate.held_back:
+            warn([{"code": "held_back", "message": evaluation.gate.not_promoted}])
+        return evaluation
 
     @operation
     async def evaluate_predictions(

@@ -99,6 +99,7 @@ class Gate(Reply):
     promoted: bool
     checks: list[Json]
     not_promoted: str | None
+    held_back: list[str]
 
 
 @dataclass(frozen=True)
@@ -140,14 +141,18 @@ class DriftPeriod(Reply):
     row_count: int
     drifted: bool
     worse_than_expected: bool
+    classes: list[Json] = field(repr=False)
     features: list[Json] = field(repr=False)
     metrics: dict[str, Metric] | None = field(repr=False)
 
 
 @dataclass(frozen=True)
 class DriftCheck(Resource):
+    """A model may be `worse_than_expected` though its rows have not `drifted`, so test both."""
+
     model: str
     drifted: bool
+    worse_than_expected: bool
     periods: list[DriftPeriod] = field(repr=False)
     warnings: list[Notice] = field(repr=False)
 

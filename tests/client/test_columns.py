@@ -128,7 +128,7 @@ def test_sparse_columns_are_made_dense_a_slice_at_a_time(client, loans, monkeypa
 
 @pytest.mark.parametrize("fewest", [1, 1000])
 def test_vectors_are_the_same_as_text_and_in_arrow(client, monkeypatch, fewest):
-    monkeypatch.setattr(_columns, "_FEWEST_VECTORS_IN_ARROW", fewest)
+    monkeypatch.setattr(_columns, "_FEWEST_NUMBERS_IN_ARROW", fewest)
     vectors = np.array([[0.1, 0.2], [0.3, 0.1]], np.float32)
     for frame in (in_pandas(*vectors), in_polars(*vectors.tolist(), pl.Array(pl.Float32, 2))):
         assert first_cells(client, client.upload(frame)) == [[0.1, 0.2], [0.3, 0.1]]

@@ -65,6 +65,9 @@ def test_a_version_that_is_held_back_is_pointed_out(client, loans, model, name):
         held = client.train(few, "outcome", name, algorithm=NB)
     assert held.held_back and not held.live and client.model(name).id == model.id
     assert (raised[-1].message.code, raised[-1].filename) == ("held_back", __file__)
+    with pytest.warns(OddsmithWarning, match="held_back"):  # it learned the rows that it is tested on
+        gate = client.test(held, few, gate={"min": {"auc": 0.55}, "promote": True}).gate
+    assert gate.passed and gate.held_back and not gate.promoted
     assert client.train(few, "outcome", name, algorithm=NB, promote=True).live
 
 
@@ -107,6 +110,13 @@ def test_production(client, loans, model, name):
     client.stop_recording(name)
     assert client.drift_checks(name) == []
     assert "id" not in client.predict(name, loans[:1])
+
+
+def test_a_check_shows_a_model_that_is_worse_though_nothing_drifted(client, loans, model):
+    check = client.check_drift(model, client.upload(loans.assign(outcome=loans.outcome[::-1].to_numpy())))
+    assert "drifted=False, worse_than_expected=True" in repr(check)
+    observed = {each["class"]: each["observed"] for each in check.periods[0].classes}
+    assert observed == loans.outcome.value_counts().to_dict()
 
 
 def test_a_notebook_shows_the_report_even_once_the_client_is_closed(client, model, name):

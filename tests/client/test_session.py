@@ -172,6 +172,7 @@ def test_each_batch_has_its_own_key_and_a_retry_repeats_it(client, url, loans, m
             call(flaky)
         sent = [(each.headers["Idempotency-Key"], each.url, each.content) for each in requests]
         assert len(sent) == 7 and sent[0] == sent[1] and len({key for key, *_ in sent}) == 6
+    assert client.traffic(model).row_count == 600
 
 
 def before_the_third_batch(action):
