@@ -72,7 +72,8 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
     async def request(self, /, method: str, path: str, json: Json | None = None, **query: Any) -> Any:
         """Any other route, with the same key, retries and errors. Gives its JSON, or else its bytes."""
         reply = await self._session.send(method.upper(), path, None if json is None else encode(json), query)
-        return reply.json() if reply.headers.get("Content-Type") == "application/json" else reply.content
+        is_json = reply.content and reply.headers.get("Content-Type") == "application/json"
+        return reply.json() if is_json else reply.content
 
 
 class Client(_AllOperations):

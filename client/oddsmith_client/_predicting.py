@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -47,38 +47,8 @@ class _Answers:
 
     def result(self, frame: "Frame | None", options: Json) -> Any:
         if frame is None:
-            return [self._typed(parse(Prediction, each)) for each in self.predictions]
+            return [parse(Prediction, each) for each in self.predictions]
         return frame.like(as_columns(self.predictions, self.labels, options, may_mix=frame.may_mix_types))
-
-    def _typed(self, prediction: Prediction) -> Prediction:
-        if prediction.label is None or all(isinstance(value, str) for value in self.labels.values()):
-            return prediction
-        return replace(
-            prediction,
-            label=self.labels.get(prediction["label"], prediction.label),
-            posteriors=_ByLabel(prediction.posteriors, self.labels),
-            expected_loss=prediction.expected_loss and _ByLabel(prediction.expected_loss, self.labels),
-        )
-
-
-class _ByLabel(dict[str, float]):
-    """The keys are the API's classes, which are text. A label of the target's type finds its class too."""
-
-    def __init__(self, numbers: Any = (), labels: Mapping[str, Any] | None = None) -> None:
-        super().__init__(numbers)
-        self._labels = labels or {}
-
-    def __missing__(self, label: Any) -> float:
-        for spelling, number in self.items():
-            if self._labels.get(spelling, spelling) == label:
-                return number
-        raise KeyError(label)
-
-    def get(self, label: Any, default: Any = None) -> Any:
-        try:
-            return self[label]
-        except KeyError:
-            return default
 
 
 async def predict(session: Session, model: Ref, table: DataFrame | Rows, options: Json) -> Any:

@@ -72,12 +72,12 @@ class Model(Resource):
 
 @dataclass(frozen=True)
 class Prediction(Reply):
-    """One row's answer, whose `label` has the target's type. Under `on_error="row"` it may be an `error`."""
+    """One row's answer, whose `label` is always text. Under `on_error="row"` it may be an `error`."""
 
-    label: str | float | bool | None
-    posteriors: dict[Any, float]
+    label: str | None
+    posteriors: dict[str, float]
     id: Any = field(repr=False)
-    expected_loss: dict[Any, float] | None = field(repr=False)
+    expected_loss: dict[str, float] | None = field(repr=False)
     explanation: Json | None = field(repr=False)
     reasons: list[Json] = field(repr=False)
     warnings: list[Notice] = field(repr=False)

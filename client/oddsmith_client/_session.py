@@ -108,7 +108,13 @@ class Session:
             raise error_of(job["error"])
         if job["result"] is None:
             raise OddsmithError("cancelled", f"The job {job['id']} was cancelled before it ended.", 409)
-        made = await self.call("GET", job["result"])
+        try:
+            made = await self.call("GET", job["result"])
+        except OddsmithError as error:
+            if error.status != 404:
+                raise
+            detail = f"The job {job['id']} succeeded, and {job['result']} was deleted since."
+            raise OddsmithError("result_deleted", detail, 410) from None
         warn(made["warnings"])
         return made
 

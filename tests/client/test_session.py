@@ -76,6 +76,20 @@ def test_a_lost_reply_makes_one_dataset_of_a_file_that_is_read_again(client, url
     assert len(client.datasets(name)) == 1
 
 
+def test_a_job_whose_result_is_gone_is_not_taken_for_one_that_failed(client, url, loans):
+    def delete_it_first(request, send):
+        if request.method == "GET" and request.url.path.startswith("/datasets/"):
+            client.request("DELETE", request.url.path)
+        return send(request)
+
+    with (
+        meddled(url, delete_it_first) as (slow, _),
+        pytest.raises(OddsmithError, match="succeeded") as raised,
+    ):
+        slow.upload(loans)
+    assert (raised.value.code, raised.value.status) == ("result_deleted", 410)
+
+
 def test_a_delete_whose_reply_was_lost_succeeds(client, url, model):
     with meddled(url, losing_the_first("DELETE")) as (flaky, _):
         flaky.delete_model(model)

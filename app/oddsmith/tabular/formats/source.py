@@ -36,8 +36,6 @@ class Source:
     """The types that the format states, by column."""
     categories: set[int] = field(default_factory=set)
     """Columns that the file asks to have read as categories, as the option `types` would."""
-    quoted: dict[int, bool] = field(default_factory=dict)
-    """Whether all of a column's cells were strings, in a format that could have written numbers."""
     decimal_point_columns: set[int] = field(default_factory=set)
     """Columns in which the reader wrote numbers as strings itself, and so with a decimal point."""
     fractions: set[int] = field(default_factory=set)

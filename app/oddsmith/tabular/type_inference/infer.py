@@ -91,10 +91,7 @@ def infer_columns(
             type_given=name in asked,
         )
         inference = _Inference(position, all_stats[position], row_count, source, locale, name)
-        found = inference.run(column, asked.get(name))
-        if source.quoted.get(position):  # its digits were read as numbers, but as labels they are text
-            found = replace(found, column=replace(found.column, declared_strings=True))
-        inferred.append(found)
+        inferred.append(inference.run(column, asked.get(name)))
     return inferred
 
 

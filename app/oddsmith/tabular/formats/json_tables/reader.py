@@ -112,7 +112,6 @@ class _BlockBuilder:
 
     def _array(self, cells: list[Any], position: int) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}
-        self._source.quoted[position] = self._source.quoted.get(position, True) and kinds <= {str}
         if kinds <= {str}:
             if kinds and self._source.names[position] in self._strings:
                 self._source.declared[position] = "string"
