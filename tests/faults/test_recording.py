@@ -14,13 +14,15 @@ from tests.traffic.asking import deploy, predict, row_count, tell, traffic
 pytestmark = [pytest.mark.slow, needs_linux]
 
 
-def test_replicas_and_their_processes_all_record_and_an_orderly_stop_loses_nothing(database_url, capsys):
-    def ask(number):
-        url = (first, second)[number % 2].http.base_url.join("/models/m/predict")
+def test_replicas_and_their_processes_record_each_request_once_and_an_orderly_stop_loses_nothing(
+    database_url, capsys
+):
+    def ask(number, tries=0):
+        url = (first, second)[(number + tries) % 2].http.base_url.join("/models/m/predict")
         row = {"ref": number, "x": number, "kind": "private"}
-        return httpx.post(url, json={"rows": [row]}, trust_env=False, verify=False).json()["predictions"][0][
-            "id"
-        ]
+        headers = {"Idempotency-Key": f"request {number}"} if number % 3 else {}
+        reply = httpx.post(url, json={"rows": [row]}, headers=headers, trust_env=False, verify=False)
+        return reply.json()["predictions"][0]["id"]
 
     with serve(database_url, "--workers", "2") as first, serve(database_url, "--job-workers", "0") as second:
         deploy(second, "m", id_column="ref")
@@ -28,8 +30,11 @@ def test_replicas_and_their_processes_all_record_and_an_orderly_stop_loses_nothi
         with ThreadPoolExecutor(8) as pool:
             told = pool.map(lambda n: tell((first, second)[n % 2], "m", [(n, "b")]), range(0, 300, 7))
             assert list(pool.map(ask, range(300))) == list(range(300))
+            assert list(pool.map(ask, range(1, 300, 3), [1] * 100)) == list(range(1, 300, 3))
             assert len(list(told)) == 43
     with serve(database_url) as api:
+        first = api
+        assert ask(2) == 2
         kept = traffic(api, "m")
     assert sorted((row["x"], row["y"]) for row in kept) == [(n, None if n % 7 else "b") for n in range(300)]
     assert "private" not in capsys.readouterr().out

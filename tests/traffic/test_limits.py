@@ -94,3 +94,18 @@ def test_what_an_earlier_release_recorded_past_the_limits_still_joins(api, name)
         ("p", cut("l" * 2**20, 1000)),
     ]
     assert api.post("/drift-checks", model=name)["periods"][0]["labelled_rows"] == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "code"),
+    [
+        (b'{"rows": [%b1]}' % (b"1," * 100_000), {}, "too_many_rows"),
+        (b"id,label\n" + b"1\n" * 100_001, CSV, "too_many_rows"),
+        (json.dumps({"rows": [dict.fromkeys(range(50_001))]}).encode(), {}, "too_many_columns"),
+    ],
+)
+def test_outcomes_are_counted_before_they_are_read(api, name, body, headers, code):
+    deploy(api, name)
+    assert (
+        problem(api.http.post(f"/models/{name}/outcomes", content=body, headers=headers), 413)["code"] == code
+    )

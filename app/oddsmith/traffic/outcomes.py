@@ -16,6 +16,7 @@ from oddsmith.db.tables import recordings
 from oddsmith.db.types import Now
 from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
 from oddsmith.tabular.ingest.request_rows import read_rows
+from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, find_name
 from oddsmith.tabular.values.cells import CellError, read_level
 from oddsmith.tabular.values.level_index import LevelIndex
@@ -52,6 +53,7 @@ class OutcomeReader:
         if not rows:
             return [], [], warnings
         keys = dict.fromkeys(key for row in rows for key in row)
+        Limits().check_shape(1, len(keys))
         label_keys = _keys_among(keys, label_names, "label")
         id_key = _keys_among(keys, id_names, "id")[0]
         ids = _read_column(_read_id, Column(id_key, "category"), rows)
