@@ -90,3 +90,12 @@ def test_the_alarms_are_the_same_whichever_class_is_positive():
         rows.loc[: 20 * seed, "y"] = np.roll(rows.y, 1)[: 20 * seed + 1]
         first, second = (each(rows).worse_than_expected for each in checks)
         assert first == second
+
+
+def test_a_sample_of_very_many_rows_is_tested_but_all_are_counted(check, monkeypatch):
+    monkeypatch.setattr("oddsmith.classifier.drift.baseline.MOST_SAMPLE_CELLS", 10_000)
+    assert not is_alarm(check(loans(20_000, 1)))
+    rows = loans(20_000, 1, odds=3)
+    found = check(rows)
+    assert (found.worse_than_expected, found.partial_outcomes) == (True, False)
+    assert [each.observed for each in found.classes] == rows.y.value_counts().sort_index().tolist()

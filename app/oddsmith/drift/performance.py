@@ -78,7 +78,7 @@ class PerformanceMeter:
             self.movements.levels,
         )
         alarms = outcomes.class_alarms(shares.moved[:, period])
-        sums = (each @ own.weights[0] for each in (own.posteriors, own.outcomes))
+        sums = self._class_sums(labelled, log_posteriors)
         for each, promised, found, worse, moved in zip(classes, *sums, *alarms, strict=True):
             each.expected, each.observed = float(promised), round(found) if weights is None else float(found)
             each.worse_than_expected, each.drifted = bool(worse), bool(each.drifted or moved)
@@ -90,6 +90,15 @@ class PerformanceMeter:
 
     def _weights_of(self, rows: Ints) -> Floats | None:
         return None if self.weights is None else self.weights[0, rows]
+
+    def _class_sums(self, rows: Ints, log_posteriors: Floats) -> tuple[Floats, Floats]:
+        """Return each class's sum of posteriors over these labelled rows, and its count among them."""
+        weights, classes = (
+            np.ones(len(rows)) if self.weights is None else self.weights[0, rows],
+            len(log_posteriors),
+        )
+        counts = np.bincount(self.labels.codes[rows], weights, classes)[:classes].astype(np.float64)
+        return np.array([np.exp(each) @ weights for each in log_posteriors]), counts
 
     def _metrics(self, rows: Ints, log_posteriors: Floats) -> dict[str, Metric]:
         classifier, label_count = self.classifier, len(self.labels.classes)

@@ -12,12 +12,14 @@ import numpy as np
 from scipy import special
 
 from oddsmith.classifier.drift.posteriors import actions_of
+from oddsmith.classifier.drift.thresholds import METRIC_GAP
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
 from oddsmith.engine.calibration import Isotonic
 from oddsmith.engine.decisions import log_odds
 from oddsmith.engine.expectations import auc_variance, chances_of_being_right, expected_accuracy, expected_auc
 
+MOST_SAMPLE_CELLS = 10_000_000
 _LEAST_SHARE = 1e-12
 
 
@@ -44,11 +46,21 @@ class LabelledRows:
         weights: Floats | None,
         like: Self | None = None,
     ) -> Self:
-        """Keep the rows that have a label and a weight. If they are weighted, it is `like` those rows."""
+        """Keep the rows that have a label and a weight. If they are weighted, it is `like` those rows.
+
+        Of more rows than memory allows it keeps a sample, which is weighted to stand for them all.
+        """
         least_units = 0 if weights is None or like is None else like.units
         weights = np.ones((2, len(labels))) if weights is None else weights
-        kept = (labels >= 0) & (weights[0] > 0)
-        return cls(classifier, log_posteriors[:, kept], labels[kept], weights[:, kept], least_units)
+        kept, scale = np.flatnonzero((labels >= 0) & (weights[0] > 0)), 1.0
+        if len(kept) > (most := MOST_SAMPLE_CELLS // len(log_posteriors)):
+            kept, total = (
+                np.sort(np.random.default_rng(0).choice(kept, most, replace=False)),
+                weights[0, kept].sum(),
+            )
+            scale = total / weights[0, kept].sum()
+        own = weights[:, kept] * [[scale], [scale**2]]
+        return cls(classifier, log_posteriors[:, kept], labels[kept], own, least_units)
 
     @cached_property
     def posteriors(self) -> Floats:
@@ -114,8 +126,8 @@ class Baseline:
     """The arrays are (classes,). `frequencies` and `shares` are the mean outcomes and posteriors.
 
     `slopes` says how much higher a class's mean posterior is on its own rows than on the others. The offsets,
-    in log-odds, and the metrics' `gaps` are what the `recalibration` left over on the `rows`.
-    `is_of_reference` says that the frequencies are those of the reference itself.
+    in log-odds, and the `gaps` from the actual `metrics` are what the `recalibration` left over on the
+    `rows`. `is_of_reference` says that the frequencies are those of the reference itself.
     """
 
     frequencies: Floats
@@ -126,6 +138,7 @@ class Baseline:
     recalibration: Isotonic | None = None
     rows: LabelledRows | None = None
     gaps: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
     is_of_reference: bool = False
 
     @classmethod
@@ -146,6 +159,7 @@ class Baseline:
             recalibration,
             rows,
             {name: implied[name] - actual[name] for name in implied.keys() & actual},
+            actual,
             is_of_reference,
         )
 
@@ -165,6 +179,15 @@ class Baseline:
 
     def usual_frequencies(self, mean_chances: Floats) -> Floats:
         return _shifted(mean_chances, self.offsets)
+
+    def usual_metric(self, name: str, implied: float) -> float:
+        """Return the metric that is usual where the corrected posteriors imply this.
+
+        A whole model may be a little surer than its cross-fits, and no more right. So a small gain over the
+        reference's own metric is not asked for.
+        """
+        usual = implied - self.gaps.get(name, 0)
+        return max(min(usual, self.metrics.get(name, 1)), usual - METRIC_GAP)
 
     def frequencies_at(self, shares: Floats) -> Floats:
         """Return the usual frequencies of rows of which only the mean posteriors are known."""

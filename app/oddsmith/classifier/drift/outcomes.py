@@ -106,7 +106,7 @@ class PeriodOutcomes:
 
         for name, actual in reversed(rows.implied(rows.outcomes).items()):
             if name in implied and falls_short(name, actual, implied[name], None):
-                bar = usual.get(name, implied[name]) - baseline.gaps.get(name, 0)
+                bar = baseline.usual_metric(name, usual.get(name, implied[name]))
                 if falls_short(name, actual, bar, baseline.rows):
                     return Shortfall(name, actual, implied[name])
         return None
@@ -133,8 +133,9 @@ class PeriodOutcomes:
     def _counts(self) -> Change:
         """Test each count against the nearest one between the expected and the usual.
 
-        For large counts this is z = (observed - Σp) / √(Σp(1 - p) + the same error in the baseline). Every
-        case too many or too few is a whole error, however sure the posteriors are, which bounds the variance.
+        For large counts this is z = (observed - Σp) / √(Σp(1 - p) + the fit's own error). Every case too many
+        or too few is a whole error, however sure the posteriors are, which bounds the first term from below.
+        The second is the binomial error of the baseline's cases, which the dispersion must not shrink.
         """
         observed, variants = self.rows.frequencies, np.array([self._expected, self._usual])
         spreads = variants * (1 - variants)
@@ -143,7 +144,7 @@ class PeriodOutcomes:
             np.fmax.reduce(self._variances / spreads),
             errors / np.maximum(observed * (1 - observed), spreads.min(axis=0)),
         )
-        sizes = self.baseline.sizes_at(self._usual)
+        sizes = self.baseline.sizes_at(self._usual) * np.fmin(dispersion, 1)
         return compare_shares(variants, sizes, observed, self.rows.sizes, dispersion)
 
     @cached_property

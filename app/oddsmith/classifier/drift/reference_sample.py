@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from oddsmith.classifier.drift import bins
+from oddsmith.classifier.drift.baseline import MOST_SAMPLE_CELLS
 from oddsmith.classifier.drift.bins import BinnedSample
 from oddsmith.classifier.drift.cross_fitting import CrossFitted
 from oddsmith.classifier.drift.observing import Aspect, Observations, ScoredRows
@@ -18,7 +19,6 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.drift import SampleMean, count_in_bins, effective_counts
 
 _MOST_SAMPLE_ROWS = 100_000
-_MOST_SAMPLE_CELLS = 10_000_000
 _FEWEST_SAMPLE_ROWS = 1000
 
 
@@ -26,7 +26,7 @@ def choose_rows(classifier: Classifier, rows: int) -> Ints:
     """Choose the ascending rows of the sample: as many as memory allows."""
     dimensions = sum(each.reader.width for each in vector_features(classifier.features))
     width = len(classifier.columns) + len(classifier.classes) + dimensions
-    most = np.clip(_MOST_SAMPLE_CELLS // width, _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
+    most = np.clip(MOST_SAMPLE_CELLS // width, _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
 
 
