@@ -183,8 +183,9 @@ def _inherited_rule(rule: ThresholdRule | MinConfidenceRule, evidence: Evidence)
         effect = (
             f"It {does} {flagged.after:.1%} of the rows with it, where that fit {does} {flagged.before:.1%}"
         )
-        # More training rows make a model surer, so a small fall in the hand-offs is no harm.
-        is_gain = not is_threshold and 0 < flagged.before - flagged.after < _NOTABLE_SHARE
+        # More training rows make a model surer, so only a steep fall in the hand-offs is a harm.
+        fall = flagged.before - flagged.after
+        is_gain = not is_threshold and 0 < fall <= max(flagged.after, _NOTABLE_SHARE)
         is_harmful = flagged.is_twofold and not is_gain
     is_notable = flagged is not None and (is_harmful or abs(flagged.after - flagged.before) > _NOTABLE_SHARE)
     if evidence.inherits_rule or is_notable:
