@@ -109,3 +109,12 @@ def test_outcomes_are_counted_before_they_are_read(api, name, body, headers, cod
     assert (
         problem(api.http.post(f"/models/{name}/outcomes", content=body, headers=headers), 413)["code"] == code
     )
+
+
+def test_a_list_is_given_back_as_an_id_only_if_it_is_short(api, name):
+    deploy(api, name)
+    assert predict(api, name, {"x": 1, "key": [1, 2]}, id_column="key")[0]["id"] == [1, 2]
+    rows = [{"x": 1, "key": 1}, {"x": 1, "key": [[1] * 1000]}]
+    assert api.refused(f"/models/{name}/predict", rows=rows, id_column="key").startswith(
+        'Row 2, column "key"'
+    )

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from oddsmith.classifier.readers.base import cell_error
 from oddsmith.errors import InvalidInputError, Notice, listed, quoted
-from oddsmith.tabular.values.nested import find_cell, leaves
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.nested import as_cell, find_cell, leaves
 from oddsmith.traffic.ids import id_text, made_id
 from oddsmith.traffic.limits import LONGEST_ID, shortened
 
@@ -25,6 +27,11 @@ def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
             f'"id_column" names {quoted(id_column)}, which no row has. '
             f"The first has {listed(dict(leaves(first)), 20) or 'no cells'}.",
         )
+    for at, cell in enumerate(cells):
+        # To write a list again, orjson reserves so much for each item that millions would end the process.
+        if type(cell) in (list, dict) and len(as_cell(cell)) > LONGEST_ID:
+            reason = f"A list or object that is an id may have {LONGEST_ID:,} characters. Use a shorter id."
+            raise cell_error(at, Column(id_column, "category"), reason)
     return [None if cell is _ABSENT else cell for cell in cells]
 
 

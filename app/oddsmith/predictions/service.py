@@ -52,7 +52,8 @@ def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) ->
 
 def predict(model: Served, calls: Sequence[RawRequest]) -> list[PredictResult]:
     """The rows of the calls that ask for the same are scored together."""
-    readings, alike = [read_request(model, call) for call in calls], dict[Hashable, list[int]]()
+    readings = [read_request(model, call) for call in calls]
+    alike: dict[Hashable, list[int]] = {}
     for at, reading in enumerate(readings):
         alike.setdefault(reading.batch_key, []).append(at)
     outcomes = {}

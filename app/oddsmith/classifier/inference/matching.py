@@ -56,7 +56,8 @@ class RowMatcher:
         self, rows: Sequence[Any], first_row: int = 0, expected: Collection[str] = ()
     ) -> MatchedRows:
         """Errors count the rows from `first_row`. The keys `expected` draw no warning if they are unused."""
-        named, row_warnings, unused, keys = [], {}, dict[str, None](), None
+        named, row_warnings, keys = [], {}, None
+        unused: dict[str, None] = {}
         exact: list[str] | None = None
         for at, row in enumerate(rows):
             if not isinstance(row, (dict, Mapping)):
