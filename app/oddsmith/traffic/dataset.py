@@ -56,7 +56,7 @@ def draft_traffic(
     layout = TrafficLayout(
         versions,
         training_columns(database, name),
-        snapshot.setting.id_column,
+        snapshot.setting.id_column if to_score is None else None,
         with_posteriors=to_score is None,
     )
     with ExitStack() as files:

@@ -11,31 +11,40 @@ from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.calibration import Method
+from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import no_progress
+from oddsmith.engine.resampling import balanced_sample
 
 # Fewer rows than this fail to show even a strong signal.
 _FEWEST_ROWS = 30
-# A number of splits, and the standard errors by which they must beat the classes' frequencies.
-_STAGES = (1, 4), (INNER_FOLDS, 1)
+# A sample of this many rows, and of some for each class, shows a strong signal at little cost.
+_SAMPLED_ROWS, _SAMPLED_OF_A_CLASS = 1000, 20
+# The standard errors by which a sample must beat the classes' frequencies, so that noise never does.
+_BEYOND_DOUBT = 4
 
 
 def lacks_signal(task: Task, classifier: Classifier) -> bool:
     """Say whether the recipe does no better than the classes' frequencies on rows held out of the task."""
     if classifier.row_count < _FEWEST_ROWS or _fits_beyond_chance(classifier):
         return False
-    task, recipe = with_counts_divided(with_duplicates_together(task), INNER_FOLDS), classifier.recipe
+    task = with_counts_divided(with_duplicates_together(task), INNER_FOLDS)
+    is_sampled = np.zeros(len(task.labels), bool)
+    is_sampled[balanced_sample(task.labels, _SAMPLED_ROWS + _SAMPLED_OF_A_CLASS * len(task.classes))] = True
+    sample = task.only(is_sampled).compacted()
+    if _has_signal(sample, classifier, inner_folds(sample, most_splits=1), _BEYOND_DOUBT):
+        return False
+    return _has_signal(task, classifier, inner_folds(task), 1) is False
+
+
+def _has_signal(task: Task, classifier: Classifier, repeats: list[Folds], errors: float) -> bool | None:
+    """Cross-validate the classifier's recipe. Return None if no row can be held out."""
     # A model that is too sure of itself still has a signal, which a calibration brings out.
     methods: list[Method | None] = [None, "sigmoid" if len(classifier.classes) == 2 else "temperature"]
-    is_tested = False
-    for splits, errors in _STAGES:
-        validation = InnerValidation(
-            task, recipe, inner_folds(task, most_splits=splits), no_progress, classifier
-        )
-        for scores in validation.scores(recipe, no_progress, is_final=True):
-            is_tested = len(scores.labels) > 0
-            if is_tested and any(scores.has_signal(method, errors) for method in methods):
-                return False
-    return is_tested
+    recipe = classifier.recipe
+    for scores in InnerValidation(task, recipe, repeats, no_progress).scores(recipe, no_progress):
+        if len(scores.labels):
+            return any(scores.has_signal(method, errors) for method in methods)
+    return None
 
 
 def _fits_beyond_chance(classifier: Classifier) -> bool:
