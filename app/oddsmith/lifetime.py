@@ -46,7 +46,7 @@ def exit_by_the_deadline() -> None:
 
 
 def call_pickled(call: bytes) -> Any:
-    """Make a call that this program pickled, and so import what it needs only now."""
+    """Unpickle a call that this program made and run it, which delays its imports until now."""
     return pickle.loads(call)()
 
 

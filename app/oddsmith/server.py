@@ -202,7 +202,7 @@ def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
 
 def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:
     return uvicorn.Config(
-        # A new process answers uvicorn's health checks only once it has this, so it must import little.
+        # A child answers uvicorn's health checks only after it unpickles this, so the imports must wait.
         partial(call_pickled, pickle.dumps(partial(_start_process, settings, options, metrics_folder))),
         factory=True,
         host=options.host,

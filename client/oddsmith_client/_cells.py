@@ -11,9 +11,9 @@ from typing import Any
 
 from oddsmith_client._errors import ArgumentError
 
-# They are known by name, since numpy and pandas need not be installed.
+# These types are matched by name, since numpy and pandas need not be installed.
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
-# Embeddings of which a few have another length are a mistake, which the service refuses by its row.
+# If this share of a column's lists has one length, the rest are mistakes, which the service refuses by row.
 _SHARE_OF_ONE_LENGTH = 0.9
 
 

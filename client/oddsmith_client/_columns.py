@@ -1,7 +1,7 @@
 """A frame's columns as Arrow arrays or plain cells, from which both an upload and a request's rows are made.
 
 A column stays in Arrow only if the service reads its type from Parquet as it reads its cells from JSON.
-Any other goes through `plain`, so a cell means the same in training and in a prediction.
+Any other column goes through `plain`, so a cell means the same in training and in a prediction.
 """
 
 import json

@@ -47,7 +47,7 @@ class _Pools(Generic[Pool]):
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
-        # The first is made now, so that a wrong option fails at once.
+        # The first pool is made now, so that a wrong option fails at once.
         self._unused: list[Pool] = [self._pool_type(**options)]
         self._first_user: int | None = None
 
@@ -79,7 +79,7 @@ class Blocking(_Pools[httpx.Client]):
 
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__(options)
-        # They are kept by process id. A child leaves its parent's alone, since a lock in it may be held.
+        # Pools are kept by process id. A child leaves its parent's alone, since a lock in it may be held.
         self._pools: dict[int, httpx.Client] = {}
 
     async def send(self, method: str, path: str, body: Body, **options: Any) -> httpx.Response:

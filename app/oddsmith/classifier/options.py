@@ -8,9 +8,9 @@ from pydantic_core import CoreSchema
 
 from oddsmith.errors import TooLargeError, quoted
 
-# No object has this many fields, so most of these keys are unknown ones, which are refused.
+# No object has this many fields, so its first hundred keys include unknown ones, which are refused.
 _MOST_KEYS = 100
-# A mapping has a key for each column or class at most, and a table has half as many columns as this.
+# A mapping needs at most one key for each column or class, and a table has at most 50,000 columns.
 _MOST_ENTRIES = 100_000
 
 

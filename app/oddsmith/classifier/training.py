@@ -43,7 +43,7 @@ def train(
     """Fit a recipe to a table.
 
     `start` is an earlier fit of the recipe. It may save time, and does not change the result. A search or a
-    calibration warns of a model that has no signal anyway, and `check_signal` has any other recipe do so.
+    calibration always warns of a model with no signal. `check_signal` tests any other recipe for that too.
     """
     task = open_task(
         table, recipe, inherited_positive=inherited_positive, encoder=start.encoder if start else None

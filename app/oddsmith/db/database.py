@@ -105,7 +105,7 @@ class Database(ABC):
 
     @abstractmethod
     def wipe_deleted(self) -> None:
-        """Rid the files of their copies of deleted content, unless a long read holds on to them."""
+        """Remove the copies of deleted content from the store's files, unless a long read needs them."""
 
     @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
@@ -174,13 +174,16 @@ class Sqlite(Database):
 
     @cached_property
     def _pages(self) -> PageFile:
-        """The main file stays open for good, since closing it would drop this process's locks on it."""
+        """Open the main file for good, since closing it would drop this process's SQLite locks on it."""
         with self.read() as connection:
             page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
         return PageFile(os.open(self._path, os.O_RDWR), page_bytes)
 
     def _wipe(self, leaves: list[int]) -> None:
-        """The main file is up to date, and stays so, once all of the log is in it and no one can write."""
+        """Zero these pages' gaps in the main file, unless a reader keeps the log from being moved into it.
+
+        Once all of the log is in it, the file is current, and the write lock keeps it so.
+        """
         with self._transaction(quiet=True) as writer, self.read() as other:
             for _ in range(_TRIES):
                 is_busy, frames, moved = other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
@@ -268,7 +271,7 @@ class Postgres(Database):
             )
 
     def make_private(self) -> None:
-        """Postgres has its own roles for that."""
+        """Do nothing, since Postgres controls access by its own roles."""
 
     def read(self) -> AbstractContextManager[Connection]:
         return self._reader.connect()

@@ -13,7 +13,7 @@ SECONDS_A_DAY = 86_400
 OLDEST_KEPT = Now() - recordings.c.keep_days * SECONDS_A_DAY
 """The time before which a recording's rows have expired."""
 RECEIPT_SECONDS = SECONDS_A_DAY
-"""A retry is known as one for at least this long."""
+"""A receipt is kept, and so a retry is recognised, for at least this long."""
 
 _MOST_AT_ONCE = 256
 _RECEIPTS_AT_ONCE = 4096

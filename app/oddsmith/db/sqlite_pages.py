@@ -15,7 +15,8 @@ from dataclasses import dataclass
 
 _INTERIOR_TYPES, _LEAF_TYPES = (2, 5), (10, 13)
 _LEAF_HEADER, _INTERIOR_HEADER = struct.Struct(">BxxHHx"), struct.Struct(">BxxHHxI")
-# A page that is in no tree starts with a page's number. Below this, its first byte is not a leaf's type.
+# An overflow or freelist page starts with a page number. In a file of fewer pages than this, that number's
+# first byte cannot be mistaken for a leaf's type, so a larger file is not wiped.
 _MOST_PAGES = min(_LEAF_TYPES) << 24
 
 
@@ -40,7 +41,7 @@ class PageFile:
                 yield number
 
     def wipe(self, leaves: Iterable[int]) -> None:
-        """Zero the gaps of those that are still leaves. The caller must keep all writers out of the file."""
+        """Zero the gap of each page that is still a leaf. The caller must keep writers out of the file."""
         if os.fstat(self.descriptor).st_size < _MOST_PAGES * self.page_bytes:
             for number in leaves:
                 gap = _gap(self._read(number))
@@ -55,14 +56,14 @@ class PageFile:
 
 
 def _gap(page: bytes) -> slice:
-    """Return a leaf's unused bytes, and nothing of any other page."""
+    """Return where a leaf's unused bytes lie. Any other page gets an empty slice."""
     kind, cells, first_cell = _LEAF_HEADER.unpack_from(page)
     start, stop = _LEAF_HEADER.size + 2 * cells, first_cell or 2**16
     return slice(start, stop) if kind in _LEAF_TYPES and start <= stop <= len(page) else slice(0, 0)
 
 
 def _children(page: bytes) -> list[int]:
-    """Each cell of an interior page starts with a child's number, and the header has the last child's."""
+    """List an interior page's children. Each cell starts with one's number, and the header has the last."""
     _, cells, _, last = _INTERIOR_HEADER.unpack_from(page)
     offsets = page[_INTERIOR_HEADER.size :][: 2 * cells]
     return [last, *(int.from_bytes(page[at : at + 4]) for (at,) in struct.iter_unpack(">H", offsets))]

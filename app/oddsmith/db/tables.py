@@ -159,8 +159,8 @@ recorded_batches = sa.Table(
     sa.Index("ix_recorded_batches_age", "recording_id", "last_at", "first_at", "version", "row_count"),
 )
 
-# A receipt says that a batch was stored, even once that is merged away. `requests` are the digests of those
-# that it holds, at 8 bytes each. Readers go on from the last serial that they saw, so none is used twice.
+# A receipt says that a batch was stored, and outlasts the batch's merging. `requests` has 8 bytes of digest
+# for each request in the batch. Readers go on from the last serial that they saw, so no serial is reused.
 recorded_receipts = sa.Table(
     "recorded_receipts",
     metadata,

@@ -151,7 +151,7 @@ def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterato
 
 
 def _without_cells(warning: Notice) -> Notice:
-    """A check outlives the rows that it read, so it must not quote them."""
+    """Reword a warning that quotes cells, since a check outlives the rows that it read."""
     if warning.code not in ("mostly_numbers", "mostly_dates"):
         return warning
     message = f"In column {quoted(warning.column)}, words that training never had were read as missing."

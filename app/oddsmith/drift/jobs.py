@@ -109,7 +109,10 @@ def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entr
 def _training_table(
     attempt: Attempt, model: Entry, reference_id: str, reference: Table
 ) -> Iterator[Table | None]:
-    """Open the table of all that the model learned. There is none if that is gone, or after an update."""
+    """Open the model's training table, or give None if it is gone or updates have taught further rows.
+
+    A reference that is the training dataset is given as it is, even after an update.
+    """
     own, dataset = TrainedOn.of(model).id, None
     if own is not None and own != reference_id and not len(Corrections.of(model).learned):
         with suppress(NotFoundError):

@@ -37,7 +37,7 @@ class Performance(NamedTuple):
 
 @dataclass(frozen=True)
 class PerformanceMeter:
-    """Any (2, rows) `weights` count alike in what is expected and in what was found."""
+    """Measures a period's outcomes. Any (2, rows) `weights` apply to the expected and the actual alike."""
 
     classifier: Classifier
     movements: Movements

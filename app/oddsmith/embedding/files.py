@@ -104,7 +104,7 @@ def _download(name: str) -> Path:
 
 
 def _split(name: str) -> tuple[str, str | None]:
-    """Return where an encoder is, and any prefix. A list of names loses its spaces, so a colon gets one."""
+    """Split a name into its place and any prefix. A final colon gets a space, which a setting would trim."""
     place, has_prefix, spelt = name.partition("?prefix=")
     return place, unquote(spelt) + " " * spelt.endswith(":") if has_prefix else None
 

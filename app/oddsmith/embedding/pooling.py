@@ -1,4 +1,4 @@
-"""From the states of a text's tokens to its vector, as sentence-transformers' modules do it."""
+"""Turns the states of a text's tokens into its vector, as sentence-transformers' modules do."""
 
 import base64
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""From a text to the tokens that an encoder reads."""
+"""Turns a text into the tokens that an encoder reads."""
 
 import json
 from collections.abc import Mapping

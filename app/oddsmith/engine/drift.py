@@ -13,12 +13,12 @@ from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
 
 _MIXTURES = np.linspace(0, 1, 5)
 _ROUNDING = 1e-9
-# Among fewer, one pair of like rows would be far beyond what the χ² allows.
+# Among fewer vectors than this, one pair of like rows would be far beyond what the χ² allows.
 _FEWEST_VECTORS = 20
 
 
 class Distance(NamedTuple):
-    """Each is (periods,)."""
+    """Holds the PSI and the p-value of each period, as (periods,) arrays."""
 
     psi: Floats
     p_value: Floats
@@ -113,7 +113,7 @@ class SampleMean(NamedTuple):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, sums: Floats) -> Self:
-        """From `power_sums`. The mean's own variance is Σ v (x - mean)² / (Σ w)², or variance / size."""
+        """Reduce `power_sums`. The mean's own variance is Σ v (x - mean)² / (Σ w)², or variance / size."""
         (total, first, second), (squares, by_first, by_second) = sums
         mean = first / total
         variance = np.maximum(second / total - mean**2, 0)
@@ -135,7 +135,7 @@ class Change(NamedTuple):
 
 @np.errstate(all="ignore")
 def compare_means(reference: SampleMean, own: SampleMean) -> Change:
-    """Test own means against the nearest that lies between the reference's variants, on its first axis.
+    """Test each `own` mean against the nearest value between the reference's variants, its first axis.
 
     z = shift / √(s² (1 / n + 1 / m)). Either sample may have missed a long tail, so s² is the larger of their
     mean squares about the reference's mean. Then z < √n, and a few wild rows prove nothing.

@@ -49,7 +49,7 @@ def effective_dimensions(points: Floats) -> float:
 
 
 def nearest(centres: Floats, points: Floats, *, leave_own_out: bool = False) -> tuple[Ints, Floats]:
-    """Each point's nearest centre, and ‖x - c‖² = ‖x‖² - 2 x·c + ‖c‖², which is NaN for a point of NaNs.
+    """Return each point's nearest centre and ‖x - c‖² = ‖x‖² - 2 x·c + ‖c‖², or NaN for a point of NaNs.
 
     With `leave_own_out` the points are the centres themselves, and each is set against the others.
     """

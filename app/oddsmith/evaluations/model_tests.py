@@ -31,7 +31,7 @@ class Tested:
 
     @property
     def was_trained_on_it(self) -> bool:
-        """Whether it learned some of the test rows, or copies of them, be they exact or near."""
+        """Whether the model learned some of the test rows, or exact or near copies of them."""
         return any(warning.code in (TRAINED_ON_THIS_DATA.code, "duplicate_rows") for warning in self.warnings)
 
     @property

@@ -84,7 +84,7 @@ class JobKind(Generic[Payload]):
     is_self_contained: bool = False
     """It reads no dataset, so that a small request makes a short job."""
     reads_a_file: bool = False
-    """It has libraries parse a user's file, so that a crash is put down to the file."""
+    """Whether the job parses a user's file, in which case a library's crash is blamed on that file."""
 
     def submit(
         self, database: Database, payload: Payload, options: QueueOptions, job_input: Draft | None = None

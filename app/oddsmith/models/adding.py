@@ -22,9 +22,9 @@ from oddsmith.models.versions import Corrections, TrainedOn, Version, live_versi
 def promotion_of_child(
     connection: Connection, ref: str, parent: Entry, promote: bool | None, *, has_new_rows: bool = False
 ) -> bool | None:
-    """Return the request's `promote`. If it has none, the child of a version that is not live stays so too.
+    """Return the `promote` to decide by: the request's own, or else False if the parent is not live.
 
-    It locks the name, so as not to undo a rollback or a deletion.
+    This locks the name, so as not to undo a rollback or a deletion.
     A retraining that adds rows queues with its dataset, so another child may have gone live meanwhile. The
     job then starts again from that one, unless it has the new rows and would only repeat its recipe.
     """

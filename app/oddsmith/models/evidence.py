@@ -55,7 +55,7 @@ def of_training(
 def of_update(
     before: Classifier, after: Classifier, parent: Version, rows: int, *, inherits_rule: bool
 ) -> Evidence:
-    """Compare an update of so many rows with its parent, on rows that are drawn from the parent."""
+    """Compare an update with its parent, on rows drawn from the parent. `rows` is the update's size."""
     if not (inherits_rule and _has_a_cut(after)):
         return Evidence(parent.corrections)
     is_another_fit, flagged = rows > _ANOTHER_FIT * before.row_count, None
@@ -69,7 +69,10 @@ def of_update(
 
 
 def of_import(new: Classifier, live: Version | None) -> Evidence:
-    """An export does not say which rows it learned, but an update that has as many may well have the same."""
+    """Guess whether an imported model has the live version's corrections, which no export lists.
+
+    It is taken to have them if it is itself an update, and has at least as many rows.
+    """
     is_update = new.fit_report.conditional_log_likelihood is None
     may_have_them = live is not None and is_update and new.row_count >= live.row_count
     return Evidence(live.corrections if live is not None and may_have_them else NO_CORRECTIONS)
@@ -86,7 +89,7 @@ def _corrections_in(table: Table, new: Classifier, live: Classifier, corrections
         corrections.learned,
         corrections.forgotten,
     )
-    # A table that has no more rows than the live version has only other copies of a forgotten row.
+    # In a table no larger than the live version's, a match is taken for another copy of the forgotten row.
     is_back = np.isin(forgotten, rows) & (new.row_count > live.row_count)
     return Corrections(learned[np.isin(learned, rows)], forgotten[~is_back])
 

@@ -1,4 +1,4 @@
-"""Whether a version goes live. Every route that can change a name's live version comes to `decide`."""
+"""Decides whether a version goes live. Every route that can change the live version calls `decide`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ class GateEvidence:
     against: str | None
     """The id of the model that it was compared with."""
     learned_test_rows: bool | None
-    """None if its training rows were not there to compare."""
+    """Whether the model learned test rows. It is None if its training rows were not there to compare."""
     checks_labels: bool
     is_under_its_own_rule: bool
     coverage: ShareChange | None
@@ -85,7 +85,7 @@ def decide(new: Version, live: Version | None, evidence: Evidence, promote: bool
 def promote_stored(
     connection: Connection, ref: str, evidence: Evidence, promote: bool | None = None
 ) -> tuple[Entry, Verdict]:
-    """Decide on a stored version of a name, and act on that. The warnings are those that it lacks so far."""
+    """Make a stored version live if `decide` allows. The verdict omits the warnings that it already has."""
     model = MODELS.find_for_update(connection, ref)
     assert model.name is not None
     assert model.version is not None
@@ -110,7 +110,7 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
             'the corrections, make them in the dataset too, as "add" and "key" of a retraining do.'
         )
         yield _Concern(Notice("updates_dropped", message))
-    # Beating the live version on a test set settles what the signal and the number of rows only suggest.
+    # Passing a test against the live version settles what the signal and the number of rows only suggest.
     is_proven = evidence.gate is not None and evidence.gate.against == live.id
     if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
         yield from (_Concern(each) for each in new.warnings if each.code in _LEARNED_NOTHING)

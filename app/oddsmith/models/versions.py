@@ -15,7 +15,7 @@ from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.engine.arrays import Ints
 from oddsmith.errors import NotFoundError, Notice
 
-# The smallest hashes are a fair sample of the rows, and so many of them keep a model's summary small.
+# The smallest hashes are a fair sample of the rows, and keeping only this many keeps a summary small.
 _MOST_HASHES = 1000
 _NO_ROWS: Ints = np.empty(0, np.int64)
 # This hash stands for rows of which nothing is known, and so is found in no dataset.
@@ -74,7 +74,7 @@ class Corrections:
         return type(self)(_without(learned, forgotten), _without(forgotten, learned))
 
     def include(self, other: Self) -> bool:
-        """Say whether these have all of the other's rows, as far as their samples reach."""
+        """Say whether these corrections include all of the other's, as far as the samples show."""
         return all(
             np.isin(theirs if len(own) < _MOST_HASHES else theirs[theirs <= own[-1]], own).all()
             for own, theirs in ((self.learned, other.learned), (self.forgotten, other.forgotten))

@@ -28,7 +28,7 @@ class RawRequest(NamedTuple):
     query: PredictOptions
     recording: RecordingSetting | None = None
     key: bytes = b""
-    """It is the `request_key`, if the request is recorded."""
+    """The `request_key` of a request that is recorded."""
 
 
 class Reading(NamedTuple):

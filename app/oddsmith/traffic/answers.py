@@ -40,7 +40,7 @@ class Answers(NamedTuple):
     Python's objects would weigh on the processor's cache and on the garbage collector while they wait."""
     size: int
     request: int
-    """It is the low 64 bits of the request's digest, or 0."""
+    """The low 64 bits of the request's digest, or 0 if it has no Idempotency-Key."""
 
 
 Line: TypeAlias = Sequence[Any]

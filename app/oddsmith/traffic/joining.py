@@ -19,7 +19,7 @@ from oddsmith.tabular.values.arrays import expanded
 from oddsmith.traffic.ids import join_keys
 
 Block: TypeAlias = list[pa.Array]
-"""These are some rows' columns, of which the first is their ids."""
+"""A block is the columns of some rows, and its first column has their ids."""
 
 PARTITION_BYTES = 16 * 2**20
 _BYTES_A_ROW = 40  # in a hash table, beside its cells
@@ -27,7 +27,7 @@ _MOST_PARTITIONS = 200  # each has three open files
 
 
 class OutcomeJoin:
-    """It takes blocks of outcomes, oldest first, and can then be asked once for the `labelled` predictions.
+    """Joins outcomes, given in blocks and oldest first, to predictions. Call `labelled` only once.
 
     An outcome has an id, a label, and a flag that says whether it counts as `unmatched` if no prediction has
     that id.

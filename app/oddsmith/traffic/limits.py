@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# These count characters.
+# The limits count characters, not bytes.
 LONGEST_ID = 1000
 LONGEST_CELL = {"category": 10_000, "text": 1_000_000}
 

@@ -151,7 +151,7 @@ def _read_id(_: Column, cell: object) -> str | None:
 
 
 def _other_ids(ids: Sequence[str], cells: Iterable[object]) -> list[bool]:
-    """Mark the rows whose cell is another id. An id that we made is surely the prediction's own."""
+    """Mark the rows whose cell differs from their id. An id that we made may differ from any cell."""
     own, other = (pa.array(map(id_text, each), pa.string()) for each in (ids, cells))
     differs = pc.not_equal(join_keys(own), join_keys(shortened_cells(other, LONGEST_ID)))
     return list(pc.and_not(differs, pc.match_substring_regex(own, MADE_ID)).fill_null(False).to_pylist())

@@ -32,7 +32,7 @@ KEY_PARAMETER: dict[str, Any] = {
 }
 
 Digests = NDArray[np.uint64]
-"""These are the low 64 bits of requests' digests, with 0 for a request that had no key."""
+"""Each entry is the low 64 bits of a request's digest, or 0 for a request that had no key."""
 _STORED = np.dtype("<u8")
 _RECEIPTS_A_READ = 500
 

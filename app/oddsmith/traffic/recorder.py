@@ -134,8 +134,8 @@ class Recorder:
     async def add(self, setting: RecordingSetting, model: Served, answers: Answers) -> None:
         """Buffer a request's answers. Call this before replying.
 
-        Requests can make rows faster than the thread that shares Python's lock with them can encode them. So
-        they wait while it is behind, or answered rows would grow old in the buffer and then overflow it.
+        Requests can make rows faster than the flushing thread, which shares the GIL, can encode them. So a
+        request waits while that thread is behind, or answered rows would age in the buffer and overflow it.
         """
         while monotonic() > self._behind_at:
             await asyncio.sleep(0.01)
@@ -207,7 +207,7 @@ class Recorder:
             self._unwritten_bytes -= len(self._unwritten.popleft().batch.data)
 
     def _prepare_for(self, keyed: set[str]) -> None:
-        """Read these recordings' receipts, which may be many, before others must wait for the transaction."""
+        """Read these recordings' receipts, which may be many, before the transaction takes any lock."""
         wanted = keyed | {setting.id for setting in self._settings.values()}
         self._recent = {each: self._recent.get(each) or RecentRequests(each) for each in wanted}
         for recording_id in keyed:

@@ -30,7 +30,7 @@ from oddsmith.traffic.ordering import detached, merged_by_time
 from oddsmith.traffic.recordings import RecordingSetting, require_setting
 from oddsmith.traffic.schemas import TimeWindow
 
-# A process may hold its answers for so long before they are stored.
+# A process may buffer its answers for this long before it stores them.
 SETTLING_SECONDS = 2
 
 
@@ -52,7 +52,7 @@ class Snapshot:
 
     @classmethod
     def take(cls, database: Database, name: str, window: TimeWindow) -> Self:
-        """A window that has only just ended waits for its last rows, which the next one would not have."""
+        """List a recording's batches. If the window ends about now, first wait for its buffered rows."""
         with database.read() as connection:
             setting = require_setting(connection, name)
             now = connection.execute(sa.select(Now())).scalar_one()
@@ -74,12 +74,12 @@ class Snapshot:
         return sum(each.row_count for each in self.served)
 
     def having(self, features: Collection[Column]) -> Self:
-        """Serve only the versions that kept these features."""
+        """Narrow `served` to the versions that kept these features."""
         able = {number for number, version in self.versions.items() if version.has(features)}
         return replace(self, served=[each for each in self.served if each.version in able])
 
     def prediction_blocks(self, database: Database, layout: TrafficLayout) -> Iterator[list[pa.Array]]:
-        """Yield the wanted rows. Here and below, what an earlier release kept past a limit is shortened."""
+        """Yield the wanted rows, shortening any cells that an earlier release kept past a limit."""
 
         def cells(version: int, rows: pa.RecordBatch) -> list[pa.Array]:
             rows, _ = self.versions[version].within_limits(_between(rows, self.start, self.stop))

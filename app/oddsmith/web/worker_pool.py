@@ -57,7 +57,7 @@ class WorkerPool:
             self._callers -= 1
 
     def tell_idle(self, function: Callable[..., None], *arguments: Any) -> None:
-        """Have each idle worker make a brief call, unless that was the last call that it made."""
+        """Have each idle worker make a brief call, unless its last call was the very same."""
         call, idle = Call(function, arguments), [self._idle.get_nowait() for _ in range(self._idle.qsize())]
         for worker in reversed(idle):
             if self._told.get(worker) == call or not worker.is_alive:

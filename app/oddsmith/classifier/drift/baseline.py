@@ -1,7 +1,7 @@
-"""How a model's posteriors stood to the outcomes of the reference, which is what it usually does.
+"""The baseline of a drift check: how well the model's posteriors matched the reference's outcomes.
 
-Priors, class weights and the overconfidence of Naive Bayes all part the posteriors from the frequencies on
-rows that never changed. So later outcomes must fall short both of the posteriors and of this baseline.
+Priors, class weights and the overconfidence of Naive Bayes make the posteriors differ from the frequencies
+even on unchanged rows. So an alarm needs outcomes that are off from both the posteriors and this baseline.
 """
 
 from dataclasses import dataclass, field
@@ -46,9 +46,9 @@ class LabelledRows:
         weights: Floats | None,
         like: Self | None = None,
     ) -> Self:
-        """Keep the rows that have a label and a weight. If they are weighted, it is `like` those rows.
+        """Keep the rows that have a label and a weight. Weighted rows take their `least_units` from `like`.
 
-        Of more rows than memory allows it keeps a sample, which is weighted to stand for them all.
+        If the rows are too many for memory, a sample is kept, and weighted to stand for them all.
         """
         least_units = 0 if weights is None or like is None else like.units
         weights = np.ones((2, len(labels))) if weights is None else weights
@@ -81,7 +81,7 @@ class LabelledRows:
 
     @cached_property
     def units(self) -> Floats:
-        """Return for each class the weight that says as much of its residuals y - p as one unweighted row."""
+        """Return each class's Σ v r² / Σ w r², for r = y - p: the weight that is worth one plain row."""
         by_weight, by_variance = self.weights @ (np.square(self.outcomes - self.posteriors) + _LEAST_SHARE).T
         units: Floats = np.maximum(by_variance / by_weight, self.least_units)
         return units
@@ -123,7 +123,7 @@ class LabelledRows:
 
 @dataclass(frozen=True)
 class Baseline:
-    """The arrays are (classes,). `frequencies` and `shares` are the mean outcomes and posteriors.
+    """Holds the reference's mean outcomes (`frequencies`) and posteriors (`shares`). Arrays are (classes,).
 
     `slopes` says how much higher a class's mean posterior is on its own rows than on the others. The offsets,
     in log-odds, and the `gaps` from the actual `metrics` are what the `recalibration` left over on the

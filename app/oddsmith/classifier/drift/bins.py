@@ -26,9 +26,10 @@ class Binning(Protocol):
 
 
 class BinnedSample(NamedTuple):
-    """`variants` has each row's bin as a new row would look, and perhaps also as it is.
+    """Holds the bins that a sample set, and the bin of each of its rows.
 
-    The rows say as much as `design_effect` times fewer independent ones would.
+    The first of the `variants` bins the rows as if they were new, and any second bins them as they are.
+    Dividing their counts by `design_effect` gives the effective numbers of independent rows.
     """
 
     bins: Binning
@@ -51,8 +52,8 @@ class NumberBins:
 def of_numbers(*variants: Floats) -> BinnedSample:
     """Give each very common value of the first variant a bin, and cut its other values into quantiles.
 
-    Those get a bin for each tenth of the values, and at least five if there are rows enough. What lies beyond
-    either end has a bin too.
+    Each quantile holds about a tenth of all the values, and there are at least five if the rows allow.
+    What lies beyond either end has a bin too.
     """
     present = variants[0][~np.isnan(variants[0])]
     values, counts = np.unique(present, return_counts=True)
@@ -86,14 +87,14 @@ class _LevelBins:
 
 
 def of_levels(*variants: Floats) -> BinnedSample:
-    """Of levels given as whole numbers. A common one has a bin, and the rest share a few by their remainder.
+    """Bin levels given as whole numbers. A common one has a bin, and the rest share a few by remainder.
 
     New rows bring new levels even without drift: as large a share as the levels seen only once have of the
     sample (Good, 1953). So for new rows' sake, those are read as unseen.
     """
     sample = variants[0]
     keys, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
-    # Beside a level that most rows have, or missing cells, the others are common or rare among themselves.
+    # If most cells are one level, or missing, the other levels are judged common among themselves.
     others = min(counts.sum(), len(sample) - counts.max(initial=0))
     least = _SHARE_OF_A_COMMON_LEVEL * len(sample)
     if 2 * others < len(sample):
@@ -122,7 +123,7 @@ class _UnknownWordBins:
 
 
 def of_texts(sample: pa.StringArray) -> BinnedSample:
-    """Of each text's share of words that the sample lacks. Its own texts are each set against the others."""
+    """Bin each text's share of words that the sample lacks. A text of the sample is left out of that."""
     tokens = _words(sample)
     terms = len(tokens.terms)
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)

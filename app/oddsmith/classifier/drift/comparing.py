@@ -148,7 +148,7 @@ def _compare(
         LOG_ODDS_THAT_MATTER, levels.of_a_shift(len(names))
     )
     is_shifted &= _has_its_shift_tested(classifier)[:, None]
-    # A text or a vector counts from its cross-fitted mean.
+    # The shift of a text or a vector is measured from its cross-fitted mean.
     is_scored = np.isin(names, scored_columns(classifier))[:, None]
     with np.errstate(invalid="ignore"):
         shifts = parts.mean - np.where(is_scored, *reference.parts.mean)
@@ -178,9 +178,9 @@ def _compare(
 
 
 def _has_its_shift_tested(classifier: Classifier) -> Bools:
-    """Mark the columns whose mean part the reference can vouch for.
+    """Mark the columns whose shift in log-odds is tested.
 
-    With more than two classes no part is cross-fitted, and only those of numbers need not be.
+    With more than two classes the parts are not cross-fitted, and only a numeric column is fair without that.
     """
     columns = (classifier.columns[name] for name in classifier.used_columns)
     return np.array([classifier.positive is not None or is_numeric(each) for each in columns], bool)

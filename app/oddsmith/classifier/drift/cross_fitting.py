@@ -41,7 +41,10 @@ _LEAST_OVERLAP = 0.01
 
 
 class CrossFitted(NamedTuple):
-    """The sample's rows at `places` take the `scored` rows at `sources`. Those `kept` stand for new rows."""
+    """Holds the out-of-fold scores of some of a sample's rows.
+
+    The row at `places[i]` has the score at `sources[i]` in `scored`. The `kept` rows stand for new ones.
+    """
 
     places: Ints
     sources: Ints
@@ -98,7 +101,7 @@ def cross_fit_sample(
 
 
 def _may_flatter_its_rows(classifier: Classifier) -> bool:
-    """Say whether it has text, or few rows or few of its rarest class for each of its terms."""
+    """Say whether the model has text, or has few rows, or few of its rarest class, for each term."""
     counts, rows = classifier.class_counts, classifier.row_count
     # Weights may hide how rare a class was.
     cases = rows * min(counts.min() / counts.sum(), _RARE if classifier.weight else 1)

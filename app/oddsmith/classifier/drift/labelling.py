@@ -52,9 +52,9 @@ def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Noti
 
 
 def find_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats | None:
-    """Return the (2, rows) weights of `engine.drift`, if every row has the model's column of weights.
+    """Return (2, rows) weights as `engine.drift` defines them, if every row has the model's weight column.
 
-    Weights that are all equal are none: recorded traffic gives 1 to each row that was sent without one.
+    Equal weights count as none: recorded traffic gives 1 to each row that was sent without one.
     A table of counts is weighted by its observations, and any other table's weights have a mean of 1.
     """
     column = filled_column(table, classifier.recipe.weight_column or None)

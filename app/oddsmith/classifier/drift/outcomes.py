@@ -13,7 +13,7 @@ from oddsmith.classifier.drift.thresholds import HALF_IN_ODDS, METRIC_GAP, Level
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.drift import Change, SampleMean, compare_shares
 
-# These are numbers of standard errors. They only choose which alarms may ring, and raise none.
+# These two count standard errors. They choose which tests apply, and raise no alarm themselves.
 _CLEARLY, _BEYOND_DOUBT = 2, 3
 _SUGGESTIVE = 0.05
 _HARDLY_ANY = 0.2
@@ -49,10 +49,10 @@ class PeriodOutcomes:
     def is_partial(self) -> bool:
         """Say whether the outcomes of some class may be coming in ahead of the others', as chargebacks do.
 
-        Plainly they may if nearly all are of one class, where far fewer were expected. Otherwise the
-        posteriors tell. Rows that were picked for being of a class have higher posteriors of it than all the
-        rows, by its excess times the baseline's slope, and rows that were picked at random do not. The nearer
-        reading wins, but a vast excess counts as picked unless the posteriors rule that out.
+        They are if nearly all are of one class, where far fewer were expected. Otherwise the posteriors
+        tell. If rows were labelled for being of a class, their mean posterior of it exceeds that of all the
+        rows by the class's excess times the baseline's slope. If they were labelled at random, it does not.
+        The nearer of the two explanations wins, but a vast excess counts as the first unless it is ruled out.
         """
         observed, expected = self.rows.frequencies, np.maximum(self._expected, self._usual)
         (lean, error), counts = self._lean, self._counts

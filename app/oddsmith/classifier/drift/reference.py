@@ -85,8 +85,8 @@ def describe_reference(
 ) -> ReferenceSummary:
     """Describe a reference. A model is surer of the rows that it learned, so `cross_fit` scores those anew.
 
-    They are the rows that are in `trained_on`. Without that table it is taken to have learned them all,
-    if it is more right about them than a fit that left them out.
+    The learned rows are those in `trained_on`. Without that table, the whole reference counts as learned if
+    the model's log loss on it is below that of fits which left its rows out.
     """
     rows, observer = sum(table.partition_sizes), Observer(classifier, table, stage(progress, 0, 0.3))
     labels = no_labels(classifier, table).codes

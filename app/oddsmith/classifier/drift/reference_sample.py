@@ -32,7 +32,10 @@ def choose_rows(classifier: Classifier, rows: int) -> Ints:
 
 @dataclass(frozen=True)
 class ReferenceSample:
-    """`as_new` has any cross-fitted scores, and observes nothing else. Only its `kept` rows count."""
+    """Holds the sampled rows as they are `observed`, and `as_new`, with any cross-fitted scores merged in.
+
+    Only the `kept` rows of `as_new` count.
+    """
 
     rows: Ints
     observed: Observations

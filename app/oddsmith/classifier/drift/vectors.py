@@ -20,7 +20,8 @@ _DESIGN_EFFECT = 2
 class TopicSpace(NamedTuple):
     """Holds a whitening under which a new topic pulls the mean of the vectors far from where it was.
 
-    It is fitted to a third of the sample. The `others` stand for new rows, and have so many `dimensions`.
+    It is fitted to a third of the sample. The `others` stand for new rows, and `dimensions` is their
+    effective number of dimensions.
     """
 
     whitening: Whitening
@@ -59,7 +60,7 @@ class _NoveltyBins:
 
 
 def of_novelty(sample: Floats) -> BinnedSample:
-    """Of the distance to the nearest of some of the sample's rows. Those are each set against the others."""
+    """Bin each vector's distance to the nearest of some sampled rows. None is its own neighbour."""
     order = np.random.default_rng(0).permutation(len(sample))
     own = order[~np.isnan(sample[order, 0])][:_MOST_NEIGHBOURS]
     neighbours = _present(sample[own])
@@ -74,6 +75,6 @@ def of_novelty(sample: Floats) -> BinnedSample:
 
 
 def _present(vectors: Floats) -> Floats:
-    """If all are missing, the origin stands in."""
+    """Return the vectors that are not missing, or the origin if all are."""
     present: Floats = vectors[~np.isnan(vectors[:, 0])]
     return present if len(present) else np.zeros((1, vectors.shape[1]))

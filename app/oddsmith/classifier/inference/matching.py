@@ -89,7 +89,7 @@ class RowMatcher:
         return MatchedRows(named, row_warnings, warnings)
 
     def _is_exact_but_for(self, row: Mapping[str, Any], expected: Collection[str]) -> bool:
-        """Say whether a row has every name, and beside those only expected keys, as a recorded one has."""
+        """Say whether a row has all the model's columns, and no other keys but the `expected` ones."""
         return bool(expected) and self._names <= row.keys() <= {*self._names, *expected}
 
     def _flattened(self, row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

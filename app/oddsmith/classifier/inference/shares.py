@@ -16,7 +16,7 @@ from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.data import Inputs
 from oddsmith.errors import InvalidInputError
 
-# So large a change counts even among a handful of rows.
+# A change of this size counts as beyond chance even among a handful of rows.
 _ALWAYS_CLEAR = 0.1
 
 
@@ -61,7 +61,7 @@ class ShareChange:
 
 
 def flagged_in_table(classifier: Classifier, table: Table, label: str | None) -> Bools | None:
-    """Mark the rows that `flagged` marks. Return None if the classifier cannot read all that it needs."""
+    """Score a table and apply `flagged`. Return None if the classifier cannot read all its features."""
     try:
         scoring = Scoring(classifier, table)
         if any(warning.code == "missing_feature" for warning in scoring.warnings):
@@ -76,7 +76,7 @@ def flagged_in_rows(classifier: Classifier, rows: Rows, label: str | None) -> Bo
 
 
 def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -> Bools:
-    """Mark the rows that the classifier's own rule gives this label, or without one, that it hands off.
+    """Mark the rows that the classifier's own rule gives `label`, or hands off if that is None.
 
     log_posteriors: (classes, rows).
     """

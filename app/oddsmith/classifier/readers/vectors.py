@@ -53,7 +53,7 @@ class VectorReader(Reader):
 
 @dataclass(frozen=True)
 class EmbeddingReader(Reader):
-    """Its data is in single precision, with two more dimensions: 1 if a text was cut, and 1 if unknown.
+    """Reads texts as float32 vectors, with two more dimensions that flag a cut text and an unknown one.
 
     A model's own has no `source`, so that it can be stored and inspected with no encoder at hand.
     """

@@ -1,4 +1,4 @@
-"""Whether a classifier that no search or calibration has cross-validated has learned anything."""
+"""Checks that a classifier has learned something, where no search or calibration has shown that."""
 
 import numpy as np
 from scipy.special import xlogy

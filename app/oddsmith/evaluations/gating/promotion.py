@@ -45,7 +45,7 @@ def gather_evidence(
     assert log_posteriors is not None
 
     def against_live(label: str | None) -> ShareChange | None:
-        """Compare the rows that their own rules give this label, or without one, that they hand off."""
+        """Compare the shares of rows that the two versions give `label`, or hand off if it is None."""
         if live_id is None:
             return None
         with suppress(NotFoundError):
