@@ -85,4 +85,4 @@ def are_vectors(cells: Sequence[Any]) -> bool:
     if not (isinstance(first, list) and first and all(type(each) in (int, float) for each in first)):
         return False
     lengths = Counter(len(cell) for cell in cells if isinstance(cell, Sized))
-    return lengths[len(first)] >= len(cells) * (_SHARE_OF_ONE_LENGTH if float in map(type, first) else 1)
+    return max(lengths.values()) >= len(cells) * (_SHARE_OF_ONE_LENGTH if float in map(type, first) else 1)

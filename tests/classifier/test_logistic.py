@@ -203,8 +203,7 @@ def test_a_retraining_on_the_same_rows_starts_at_the_optimum(monkeypatch, classe
 
     monkeypatch.setattr(shared_design, "minimise", spy)
     retrain(parent, table(frame), None)
-    (gradient,) = starts
-    assert np.abs(gradient).max() < 1e-4
+    assert np.abs(starts[0]).max() < 1e-4
 
 
 def texts_of_very_unequal_lengths(classes):

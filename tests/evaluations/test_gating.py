@@ -244,6 +244,8 @@ def test_few_rows_that_beat_the_live_version_are_enough(api, sets, name):
     assert gated(api, model, sets["test"], min={"auc": 0.6}, promote=True)["gate"]["held_back"] == [
         "rows_dropped"
     ]
+    tie = gated(api, model, sets["test"], against=name, metric="coverage", promote=True)["gate"]
+    assert (tie["passed"], tie["promoted"]) == (True, False)
     assert gated(api, model, sets["test"], against=name, metric="auc", promote=True)["gate"]["promoted"]
 
 
@@ -256,7 +258,7 @@ def test_a_gate_that_cannot_fail_is_refused(api, sets, name):
         ({"min": {"accuracy": 95, "auc": 0.5}}, "percentage"),
         ({"min": {"mcc": -2}}, "from -1 to 1"),
         ({"min": {"auc": 0}, "max": {"error": 1}}, "worst model"),
-        ({"min": {"log_loss": 0.3}}, "worst model"),
+        ({"min": {"log_loss": 0.3}, "promote": True}, "worst model"),
     ]:
         assert named in api.refused("/evaluations/test", model=model, dataset=sets["test"], gate=gate)
 

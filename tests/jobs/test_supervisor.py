@@ -1,7 +1,7 @@
 from oddsmith.jobs import failures, queue, supervisor
 from oddsmith.jobs.supervisor import Supervisor
 from oddsmith.settings import Settings
-from tests.jobs.errands import ERRAND, submit
+from tests.jobs.errands import ERRAND, Errand, submit
 from tests.service import eventually
 
 
@@ -31,6 +31,13 @@ def test_a_job_that_the_system_keeps_killing_is_told_why(database, monkeypatch):
     monkeypatch.setattr("oddsmith.jobs.leases.MAX_CRASHES", 1)
     with one_worker(database):
         assert ended(database, submit(database, "be_killed")).error.code == "out_of_memory"
+
+
+def test_a_queued_request_that_this_release_refuses_fails_with_the_reason(database):
+    job = ERRAND.submit(database, Errand.model_construct(attempts=None), queue.QueueOptions())
+    with one_worker(database):
+        error = ended(database, job.id).error
+    assert (error.status, "valid integer" in error.detail) == (422, True)
 
 
 def test_another_death_is_named():

@@ -73,10 +73,10 @@ def test_updates_of_an_older_version_and_imports_say_so_too(api):
     row = {"x": 2.5, "y": "a"}
     api.post("/models/branch/update", learn=[row])
     assert warnings(api.post("/models/branch@1/update", learn=ROWS[:1])) == {"updates_dropped"}
-    for version, expected in ((1, {"updates_dropped"}), (2, set())):
+    for version in (1, 2):
         export = api.http.get(f"/models/branch@{version}/export").content
         reply = api.http.post("/models/import?name=branch&promote=false", content=export)
-        assert warnings(api.finish(reply)) == expected
+        assert warnings(api.finish(reply)) == {"updates_dropped"}
     api.post("/models/branch/update", forget=[row])
     assert not warnings(train(api, "branch"))
 
@@ -123,8 +123,8 @@ def test_nested_rows_are_recognised_in_a_later_dataset(api):
 
 
 def test_one_outlier_that_moves_the_flagged_share_is_pointed_out(api):
-    train(api, "widened", decision={"rule": "threshold", "threshold": 0.5})
-    assert warnings(api.post("/models/widened/update", learn=[{"x": 500, "y": "a"}])) == {
+    train(api, "outlying", decision={"rule": "threshold", "threshold": 0.5})
+    assert warnings(api.post("/models/outlying/update", learn=[{"x": 500, "y": "a"}])) == {
         "decision_inherited"
     }
 
@@ -176,6 +176,29 @@ def test_a_retraining_goes_live_once_its_dataset_has_the_corrections(api, name):
     assert held_back(api, api.post(f"/models/{name}/retrain", add=[right], key="x")) == []
 
 
+def test_a_forgotten_row_may_stay_only_in_the_copies_that_were_not_forgotten(api, name):
+    train(api, name, [ROWS[0], *ROWS])
+    api.post(f"/models/{name}/update", forget=ROWS[:2])
+    assert held_back(api, train(api, name, ROWS[:-2])) == ["updates_dropped"]
+    assert held_back(api, train(api, name, [ROWS[0], ROWS[0], *ROWS[2:]])) == ["updates_dropped"]
+    assert held_back(api, train(api, name, [ROWS[0], *ROWS[2:], {"x": 30, "y": "b"}])) == []
+
+
+def test_a_gate_knows_whether_a_waiting_version_has_the_corrections(api, name):
+    def gate(model):
+        test = api.upload([row | {"x": row["x"] + 0.25} for row in ROWS])["id"]
+        asked = {"min": {"auc": 0.6}, "promote": True}
+        return api.post("/evaluations/test", model=model["id"], dataset=test, gate=asked)["gate"]
+
+    row = {"x": 2.5, "y": "a"}
+    train(api, name)
+    api.post(f"/models/{name}/update", learn=[row], promote=False)
+    unaware = train(api, name, promote=False)
+    api.finish(api.http.put(f"/models/{name}/live", json={"version": 2}))
+    assert gate(unaware)["held_back"] == ["updates_dropped"]
+    assert gate(train(api, name, [*ROWS, row], promote=False))["promoted"]
+
+
 @pytest.mark.parametrize(
     ("classes", "label", "is_slip"),
     [
@@ -201,7 +224,8 @@ def test_only_a_new_class_that_is_spelt_nearly_like_an_old_one_is_held_back(
 
 def test_labels_in_another_case_would_break_the_callers(api, name):
     train(api, name)
-    assert held_back(api, train(api, name, [row | {"y": row["y"].upper()} for row in ROWS])) == ["new_class"]
+    model = train(api, name, [row | {"y": row["y"].upper()} for row in ROWS])
+    assert held_back(api, model) == ["classes_dropped", "new_class"]
 
 
 def test_a_tenth_of_the_rows_is_the_least(api, name):

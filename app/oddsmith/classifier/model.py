@@ -13,7 +13,7 @@ from oddsmith.classifier.recipe.recipe import Algorithm, Recipe
 from oddsmith.classifier.recipe.rules import Decision, bind
 from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.embedding.source import EncoderId
-from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.calibration import Calibration
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.decisions import Rule
@@ -127,6 +127,10 @@ class Classifier:
 
     def rule(self, decision: Decision | None) -> Rule:
         return bind(decision, self.classes, self.positive, has_likelihood=self.is_generative)
+
+    def actions(self, log_posteriors: Floats) -> Ints:
+        """Return what the model's own rule does with each row, from (classes, rows) log-posteriors."""
+        return self.rule(self.recipe.decision).choose(log_posteriors, self.posterior.log_priors)
 
     @cached_property
     def _scored(self) -> Features:

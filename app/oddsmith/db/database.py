@@ -104,8 +104,8 @@ class Database(ABC):
         """Moves what has been committed out of the write-ahead log (WAL), while readers and writers go on."""
 
     @abstractmethod
-    def wipe_deleted(self) -> None:
-        """Remove the copies of deleted content from the store's files, unless a long read needs them."""
+    def wipe_deleted(self) -> bool:
+        """Rid the files of their copies of deleted content. Return False if a long read holds on to some."""
 
     @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
@@ -163,14 +163,13 @@ class Sqlite(Database):
         with self.read() as connection:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
-    def wipe_deleted(self) -> None:
+    def wipe_deleted(self) -> bool:
         if not self.truncate_wal():
-            return
+            return False
         with self.read() as connection:
             roots = connection.exec_driver_sql("SELECT rootpage FROM sqlite_master").scalars().all()
-        if stale := list(self._pages.stale_leaves(roots)):
-            self._wipe(stale)
-            self.truncate_wal()
+        stale = list(self._pages.stale_leaves(roots))
+        return not stale or (self._wipe(stale) and self.truncate_wal())
 
     @cached_property
     def _pages(self) -> PageFile:
@@ -179,7 +178,7 @@ class Sqlite(Database):
             page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
         return PageFile(os.open(self._path, os.O_RDWR), page_bytes)
 
-    def _wipe(self, leaves: list[int]) -> None:
+    def _wipe(self, leaves: list[int]) -> bool:
         """Zero these pages' gaps in the main file, unless a reader keeps the log from being moved into it.
 
         Once all of the log is in it, the file is current, and the write lock keeps it so.
@@ -187,7 +186,7 @@ class Sqlite(Database):
         with self._transaction(quiet=True) as writer, self.read() as other:
             for _ in range(_TRIES):
                 is_busy, frames, moved = other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
-                if not is_busy and frames == moved:
+                if is_up_to_date := not is_busy and frames == moved:
                     self._pages.wipe(leaves)
                     break
                 time.sleep(0.02)
@@ -195,6 +194,7 @@ class Sqlite(Database):
             # the others drop theirs.
             writer.exec_driver_sql("PRAGMA user_version = 0")
             writer.detach()
+        return bool(is_up_to_date)
 
     def truncate_wal(self) -> bool:
         """Empty the log, and say whether that could be done."""
@@ -290,8 +290,9 @@ class Postgres(Database):
     def checkpoint(self) -> None:
         """Postgres has a process of its own for that."""
 
-    def wipe_deleted(self) -> None:
+    def wipe_deleted(self) -> bool:
         """What Postgres keeps in its files and its log is for its administrator to say."""
+        return True
 
     @contextmanager
     def _transaction(self, quiet: bool) -> Iterator[Connection]:

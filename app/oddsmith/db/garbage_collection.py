@@ -34,10 +34,17 @@ _IS_DISCARDED = contents.c.expires_at == DISCARDED
 
 @contextmanager
 def in_background(database: Database) -> Iterator[None]:
+    wiped_at = None
+
+    def wipe_if_changed(_: object) -> None:
+        nonlocal wiped_at
+        if (changes := database.changes.count) != wiped_at and database.wipe_deleted():
+            wiped_at = changes
+
     with (
         repeating(lambda stop: collect_garbage(database, stop.is_set)),
         repeating(lambda _: database.checkpoint()),
-        repeating(lambda _: database.wipe_deleted(), pause=WIPE_EVERY_SECONDS),
+        repeating(wipe_if_changed, pause=WIPE_EVERY_SECONDS),
     ):
         yield
 

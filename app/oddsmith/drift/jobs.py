@@ -1,7 +1,6 @@
 """The job that makes a drift check."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from sqlalchemy import Connection
 
@@ -20,6 +19,7 @@ from oddsmith.errors import ConflictError, NotFoundError, within
 from oddsmith.evaluations.pairing import have_same_rows
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
+from oddsmith.models.evidence import training_table
 from oddsmith.models.store import load_classifier
 from oddsmith.models.versions import Corrections, TrainedOn
 from oddsmith.traffic.dataset import ABOUT_TRAFFIC, draft_traffic
@@ -53,7 +53,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         rows = CheckedRows.of(classifier, table, weighted=request.weighted)
         with (
             open_table(reference_set, settings) as reference_table,
-            _training_table(attempt, model, reference_set.id, reference_table) as trained_on,
+            _learned_rows(attempt, model, reference_set.id, reference_table) as trained_on,
             within("reference"),
         ):
             reference = describe_reference(
@@ -105,23 +105,17 @@ def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entr
     raise ConflictError("no_reference", detail)
 
 
-@contextmanager
-def _training_table(
+def _learned_rows(
     attempt: Attempt, model: Entry, reference_id: str, reference: Table
-) -> Iterator[Table | None]:
+) -> AbstractContextManager[Table | None]:
     """Open the model's training table, or give None if it is gone or updates have taught further rows.
 
     A reference that is the training dataset is given as it is, even after an update.
     """
-    own, dataset = TrainedOn.of(model).id, None
-    if own is not None and own != reference_id and not len(Corrections.of(model).learned):
-        with suppress(NotFoundError):
-            dataset = open_dataset(attempt.database, own)
-    if dataset is None:
-        yield reference if own == reference_id else None
-    else:
-        with open_table(dataset, attempt.settings) as table:
-            yield table
+    own = TrainedOn.of(model)
+    if own.id == reference_id:
+        return nullcontext(reference)
+    return nullcontext() if len(Corrections.of(model).learned) else training_table(attempt, own)
 
 
 def _traffic_of(

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
+from oddsmith.engine.arrays import Floats, divide_or_zero
 
 _POINTS_AT_A_TIME = 1024
 _RESOLUTION = 1e-6
@@ -48,22 +48,23 @@ def effective_dimensions(points: Floats) -> float:
     return max(float(own.mean() ** 2 / pairs), 1) if pairs > 0 else 1
 
 
-def nearest(centres: Floats, points: Floats, *, leave_own_out: bool = False) -> tuple[Ints, Floats]:
-    """Return each point's nearest centre and ‖x - c‖² = ‖x‖² - 2 x·c + ‖c‖², or NaN for a point of NaNs.
+def squares_to_nearest(centres: Floats, points: Floats, *, leave_own_out: bool = False) -> Floats:
+    """Return ‖x - c‖² = ‖x‖² - 2 x·c + ‖c‖² for each point's nearest centre, or NaN for a point of NaNs.
 
     With `leave_own_out` the points are the centres themselves, and each is set against the others.
     """
     origin = centres.mean(axis=0)
     centres = centres - origin
     lengths = np.vecdot(centres, centres)
-    places, squares = np.empty(len(points), np.intp), np.empty(len(points))
+    squares = np.empty(len(points))
     for start in range(0, len(points), _POINTS_AT_A_TIME):
         run = slice(start, start + _POINTS_AT_A_TIME)
         some = points[run] - origin
         found = lengths - 2 * some @ centres.T
         if leave_own_out:
             np.fill_diagonal(found[:, start:], np.inf)
-        places[run], squares[run] = found.argmin(axis=1), found.min(axis=1) + np.vecdot(some, some)
+        squares[run] = found.min(axis=1) + np.vecdot(some, some)
     # Equal distances must tie, and those of copies be 0, whatever the products' rounding.
     unit = _RESOLUTION * lengths.mean() or 1
-    return places, np.round(squares / unit) * unit
+    rounded: Floats = np.round(squares / unit) * unit
+    return rounded

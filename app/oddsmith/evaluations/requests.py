@@ -129,8 +129,9 @@ class Gate(RequestSchema):
                     f'the "{field}" of {metric.name} is {bound:g}, but that metric lies from {low:g} to '
                     f"{high:g}. Give a share such as 0.95, and not a percentage"
                 )
-            is_for_poor_models = metric.higher_is_better == (field == "min")
-            can_fail |= is_for_poor_models and bound != (low if field == "min" else high)
+            # A bound on a metric's good side stops no poor model, so nothing is promoted on that alone.
+            counts = metric.higher_is_better == (field == "min") or not self.promote
+            can_fail |= counts and bound != (low if field == "min" else high)
         if not can_fail:
             raise ValueError(
                 'the worst model would pass these bounds. Give a "min" to a metric such as auc, above its '

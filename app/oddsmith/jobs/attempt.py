@@ -6,13 +6,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection
 
 from oddsmith.db import redaction, uploads
 from oddsmith.db.catalog import WriteConflictError
 from oddsmith.db.contents import Draft, read_sections
 from oddsmith.db.database import UNAVAILABLE, Database
+from oddsmith.errors import InvalidInputError
 from oddsmith.jobs import failures, leases, queue
 from oddsmith.jobs.leases import Lease
 from oddsmith.jobs.queue import QueueOptions, Subject
@@ -27,6 +28,7 @@ Payload = TypeVar("Payload", bound=BaseModel)
 
 PAYLOAD = "payload"
 """A section of a job's own content, which is discarded when the job ends."""
+_OUTDATED = "An earlier release queued this request, and this one refuses it. Send it anew."
 
 
 class LeaseLostError(Exception):
@@ -124,5 +126,9 @@ def run(kind: JobKind[Any], attempt: Attempt) -> None:
 def _handle(kind: JobKind[Any], attempt: Attempt) -> None:
     (encoded,) = read_sections(attempt.database, attempt.lease.job_id, [PAYLOAD])
     while True:
+        try:
+            payload = kind.payload.model_validate_json(encoded)
+        except ValidationError as error:
+            raise InvalidInputError("invalid_request", f"{_OUTDATED} {error.errors()[0]['msg']}.") from None
         with suppress(WriteConflictError):  # the handler is retried on what the other writer left
-            return kind.handler(kind.payload.model_validate_json(encoded), attempt)
+            return kind.handler(payload, attempt)

@@ -39,7 +39,7 @@ _CRASHING_FILE = Problem.of(
     422,
     "malformed_file",
     f"The file crashed its reader {MAX_CRASHES} times, as a Parquet file with damaged metadata does. "
-    "Write it again, or send it as CSV.",
+    "Write it again, or in another format. If it is sound, give the workers more memory.",
 )
 
 

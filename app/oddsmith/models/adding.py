@@ -93,10 +93,12 @@ def adding(
                 verdict = decide(new, None if parent is None else Version.of(parent), evidence, promote=False)
             else:
                 verdict = decide(new, live_version(connection, name), evidence, promote)
-            decided = {
+            decided: dict[str, Any] = {
                 "warnings": [*stored["warnings"], *map(asdict, verdict.warnings)],
                 "held_back": verdict.held_back,
             }
+            if evidence.kept_corrections and not corrections:  # an update has its own
+                decided["kept_corrections"] = evidence.kept_corrections.as_stored()
             MODELS.add(
                 connection,
                 content,

@@ -15,11 +15,12 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.task import open_task
 from oddsmith.compute.tables import open_table
 from oddsmith.datasets.storage import open_dataset
+from oddsmith.engine.arrays import Ints
 from oddsmith.errors import InvalidInputError, NotFoundError, TooLargeError
 from oddsmith.jobs.attempt import Attempt
 from oddsmith.models.promotion import Evidence
 from oddsmith.models.store import load_classifier
-from oddsmith.models.versions import NO_CORRECTIONS, Corrections, Version
+from oddsmith.models.versions import NO_CORRECTIONS, Corrections, TrainedOn, Version
 
 _ROWS_DRAWN = 400
 # An update of fewer rows than this share mostly leaves much the same fit.
@@ -39,12 +40,12 @@ def of_training(
     # An earlier version may be deleted meanwhile, or be unable to read this table.
     if live is not None and live.corrections and dataset_id != live.trained_on.id:
         with suppress(NotFoundError, InvalidInputError):
-            kept = _corrections_in(table, new, load_classifier(attempt.database, live.id), live.corrections)
+            kept = _corrections_in(attempt, table, live)
     if rule_from is not None and _has_a_cut(new):
         with suppress(NotFoundError):
             flagged = _flagged_shares(attempt, new, dataset_id, table, rule_from)
     if live is not None and any(warning.code == "no_signal" for warning in new.warnings):
-        with suppress(NotFoundError, InvalidInputError), _training_table(attempt, live) as own:
+        with suppress(NotFoundError, InvalidInputError), training_table(attempt, live.trained_on) as own:
             old = load_classifier(attempt.database, live.id)
             live_lacks_signal = own is not None and lacks_signal(
                 open_task(own, old.recipe, encoder=old.encoder), old
@@ -68,30 +69,28 @@ def of_update(
     return Evidence(parent.corrections, is_another_fit, flagged)
 
 
-def of_import(new: Classifier, live: Version | None) -> Evidence:
-    """Guess whether an imported model has the live version's corrections, which no export lists.
-
-    It is taken to have them if it is itself an update, and has at least as many rows.
-    """
-    is_update = new.fit_report.conditional_log_likelihood is None
-    may_have_them = live is not None and is_update and new.row_count >= live.row_count
-    return Evidence(live.corrections if live is not None and may_have_them else NO_CORRECTIONS)
-
-
 def _has_a_cut(classifier: Classifier) -> bool:
     return isinstance(classifier.recipe.decision, ThresholdRule | MinConfidenceRule)
 
 
-def _corrections_in(table: Table, new: Classifier, live: Classifier, corrections: Corrections) -> Corrections:
+def _corrections_in(attempt: Attempt, table: Table, live: Version) -> Corrections:
     """Return those of the live version's corrections that the table has too."""
-    rows, learned, forgotten = (
-        HashedTable.of(table, live).labelled,
-        corrections.learned,
-        corrections.forgotten,
-    )
-    # In a table no larger than the live version's, a match is taken for another copy of the forgotten row.
-    is_back = np.isin(forgotten, rows) & (new.row_count > live.row_count)
+    classifier = load_classifier(attempt.database, live.id)
+    learned, forgotten = live.corrections.learned, live.corrections.forgotten
+    rows = HashedTable.of(table, classifier).labelled
+    is_back = np.isin(forgotten, rows)
+    if is_back.any():  # a table may rightly have the copies of a row that were not forgotten
+        with training_table(attempt, live.trained_on) as own:
+            if own is not None:
+                before = _copies(forgotten, HashedTable.of(own, classifier).labelled)
+                is_back &= _copies(forgotten, rows) > before - _copies(forgotten, forgotten)
     return Corrections(learned[np.isin(learned, rows)], forgotten[~is_back])
+
+
+def _copies(hashes: Ints, rows: Ints) -> Ints:
+    """Count the rows that have each hash."""
+    found = np.sort(rows[np.isin(rows, hashes)])
+    return found.searchsorted(hashes, "right") - found.searchsorted(hashes)
 
 
 def _flagged_shares(
@@ -106,7 +105,7 @@ def _flagged_shares(
     change = None if before is None or after is None else ShareChange.of(before, after)
     if after is None or dataset_id == earlier.trained_on.id or (change and not change.is_twofold):
         return change
-    with _training_table(attempt, earlier) as own:
+    with training_table(attempt, earlier.trained_on) as own:
         if own is None or (before := flagged_in_table(old, own, label)) is None:
             return change
         if (on_its_rows := flagged_in_table(new, own, label)) is None:
@@ -121,12 +120,12 @@ def _flagged_shares(
 
 
 @contextmanager
-def _training_table(attempt: Attempt, model: Version) -> Iterator[Table | None]:
+def training_table(attempt: Attempt, source: TrainedOn) -> Iterator[Table | None]:
     """Open the dataset that a model was trained on, or give None if that is gone."""
     with ExitStack() as stack:
         table = None
-        if model.trained_on.id is not None:
+        if source.id is not None:
             with suppress(NotFoundError):
-                dataset = open_dataset(attempt.database, model.trained_on.id)
+                dataset = open_dataset(attempt.database, source.id)
                 table = stack.enter_context(open_table(dataset, attempt.settings))
         yield table

@@ -18,6 +18,7 @@ from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
 from oddsmith.models import evidence
 from oddsmith.models.adding import adding, promotion_of_child
+from oddsmith.models.promotion import Evidence
 from oddsmith.models.schemas import ImportOptions, TrainOrder, TrainRequest, UpdateOrder
 from oddsmith.models.store import load_classifier
 from oddsmith.models.versions import TrainedOn, Version, live_version
@@ -95,10 +96,8 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
         classifier = read_export(file.read())
     if classifier.encoder is not None:
         StoredEncoders(database=attempt.database).require(classifier.encoder)
-    with adding(attempt, classifier, TrainedOn()) as (connection, add):
-        MODELS.lock(connection)
-        found = evidence.of_import(classifier, live_version(connection, options.name))
-        add(options.name, found, options.promote)
+    with adding(attempt, classifier, TrainedOn()) as (_, add):
+        add(options.name, Evidence(), options.promote)
 
 
 def _train_subject(order: TrainOrder) -> Subject:

@@ -1,7 +1,7 @@
 """Decides whether a version goes live. Every route that can change the live version calls `decide`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -9,10 +9,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from oddsmith.classifier.inference.shares import ShareChange
-from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule, find_label
+from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
 from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.errors import Notice, listed, quoted
-from oddsmith.models.versions import Corrections, Version
+from oddsmith.models.versions import NO_CORRECTIONS, Corrections, Version
 from oddsmith.tabular.schema import name_key
 
 _LEARNED_NOTHING = "no_features", "no_signal"
@@ -20,6 +20,7 @@ _LEAST_SHARE_OF_ROWS = 0.1
 _LEAST_SHARE_OF_COVERAGE = 0.95
 _NOTABLE_SHARE = 0.1
 _LONG_LABEL = 9
+_NUMBERS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class GateEvidence:
     passed: bool
     expected_live: str | None
     """The id of the version that was live when the request arrived."""
-    against: str | None
-    """The id of the model that it was compared with."""
+    outdone: str | None
+    """The id of the model that it was compared with, unless knowing nothing could have passed that check."""
     learned_test_rows: bool | None
     """Whether the model learned test rows. It is None if its training rows were not there to compare."""
     checks_labels: bool
@@ -43,8 +44,8 @@ class GateEvidence:
 class Evidence:
     """What was measured on rows, and so is in neither version's summary."""
 
-    kept_corrections: Corrections | None = None
-    """Corrections that the new version has taken in. None for a version that was stored earlier."""
+    kept_corrections: Corrections = NO_CORRECTIONS
+    """The corrections of an earlier version that the new one has taken in."""
     inherits_rule: bool = False
     """The new version is another fit, and has taken over its decision rule."""
     flagged: ShareChange | None = None
@@ -104,14 +105,16 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
         yield _Concern(Notice("target_changed", f"{message} Give a model of another target another name."))
         return
     yield from _changed_classes(new, live)
-    if not _keeps_corrections(new, live, evidence.kept_corrections):
+    kept = new.corrections, new.kept_corrections, evidence.kept_corrections
+    if not any(each.include(live.corrections) for each in kept):
         message = (
             f"{live.reference} learned or forgot rows through updates, and this version undoes that. To keep "
-            'the corrections, make them in the dataset too, as "add" and "key" of a retraining do.'
+            'the corrections, make them in the dataset too, as "add" and "key" of a retraining do. If '
+            'they are no longer wanted, send "promote": true.'
         )
         yield _Concern(Notice("updates_dropped", message))
     # Passing a test against the live version settles what the signal and the number of rows only suggest.
-    is_proven = evidence.gate is not None and evidence.gate.against == live.id
+    is_proven = evidence.gate is not None and evidence.gate.outdone == live.id
     if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
         yield from (_Concern(each) for each in new.warnings if each.code in _LEARNED_NOTHING)
     if new.row_count < _LEAST_SHARE_OF_ROWS * live.row_count:
@@ -125,12 +128,14 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
 
 
 def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
-    if lost := [label for label in live.classes if find_label(label, new.classes) is None]:
+    old, now = set(live.classes), set(new.classes)
+    if lost := [label for label in live.classes if label not in now]:
         message = f"{live.reference} predicts {listed(lost)}, and this version cannot. Add rows of it."
         yield _Concern(Notice("classes_dropped", message, live.target))
-    added = [label for label in new.classes if label not in live.classes]
+    added = [label for label in new.classes if label not in old]
+    by_key = {name_key(label): label for label in live.classes}
     for label in added:
-        if (meant := _class_meant(label, live.classes)) is not None:
+        if (meant := _class_meant(label, by_key)) is not None:
             message = (
                 f"The new class {quoted(label)} is spelt nearly like {quoted(meant)}, which {live.reference} "
                 "predicts. If that is a slip, correct its rows: every later training would learn them too."
@@ -142,14 +147,18 @@ def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
         yield _Concern(Notice("new_class", message, new.target), holds_back=False)
 
 
-def _class_meant(label: str, classes: Sequence[str]) -> str | None:
-    """Return the class that a new label may misspell. "tier_c" is no slip beside "tier_a" and "tier_b"."""
-    if (same := find_label(label, classes)) is not None:
-        return classes[same]
-    near = [each for each in classes if _is_slip(label, each)]
-    if not near or (len(near) > 1 and _is_slip(*near[:2]) and len({len(label), *map(len, near)}) == 1):
+def _class_meant(label: str, classes: Mapping[str, str]) -> str | None:
+    """Return the class that a new label may misspell. `classes` has each one under its `name_key`.
+
+    A label that only goes on with a pattern is no slip, as "tier_c" beside "tier_a" and "tier_b".
+    """
+    key = name_key(label)
+    if key in classes:
+        return classes[key]
+    near = [each for each in classes if _is_slip(key, each)]
+    if not near or (len(near) > 1 and _is_slip(*near[:2]) and len({len(key), *map(len, near)}) == 1):
         return None
-    return near[0]
+    return classes[near[0]]
 
 
 def _is_slip(first: str, second: str) -> bool:
@@ -157,21 +166,14 @@ def _is_slip(first: str, second: str) -> bool:
 
     Labels that have other numbers are different, and so are "subscribe" and "unsubscribe".
     """
-    first, second = name_key(first), name_key(second)
     longest = max(len(first), len(second))
     allowed = 0 if longest < 3 else 2 if longest >= _LONG_LABEL and first[:1] == second[:1] else 1
-    matcher = SequenceMatcher(None, first, second)
-    if abs(len(first) - len(second)) > allowed or re.findall(r"\d+", first) != re.findall(r"\d+", second):
+    if abs(len(first) - len(second)) > allowed or len(set(first) ^ set(second)) > 2 * allowed:
         return False
-    return longest - sum(block.size for block in matcher.get_matching_blocks()) <= allowed
-
-
-def _keeps_corrections(new: Version, live: Version, kept: Corrections | None) -> bool:
-    if new.corrections.include(live.corrections):
-        return True
-    if kept is None:  # a later version was compared with these corrections when it was made
-        return new.created_at > live.created_at and not new.warns("updates_dropped")
-    return kept.include(live.corrections)
+    if _NUMBERS.findall(first) != _NUMBERS.findall(second):
+        return False
+    blocks = SequenceMatcher(None, first, second).get_matching_blocks()
+    return longest - sum(block.size for block in blocks) <= allowed
 
 
 def _inherited_rule(rule: ThresholdRule | MinConfidenceRule, evidence: Evidence) -> Iterator[_Concern]:

@@ -1,10 +1,10 @@
 """What a model's stored summary says about its place among the versions of a name."""
 
 import base64
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -50,15 +50,18 @@ class Corrections:
     def of(cls, model: Entry) -> Self:
         summary = model.summary
         if "learned_rows" in summary:
-            stored = summary["learned_rows"], summary.get("forgotten_rows", "")
-            return cls(*(np.frombuffer(base64.b64decode(each), "<i8") for each in stored))
+            return cls.from_stored(summary)
         # An update that was imported, or stored before hashes were, shows only in having no `fit`.
         may_be_update = summary["parent"] is not None or summary["dataset"] is None
         is_update = may_be_update and set(summary["fit"].values()) == {None}
         return cls(_UNKNOWN_ROWS if is_update else _NO_ROWS, _NO_ROWS)
 
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any]) -> Self:
+        stored = (fields.get(name, "") for name in ("learned_rows", "forgotten_rows"))
+        return cls(*(np.frombuffer(base64.b64decode(each), "<i8") for each in stored))
+
     def as_stored(self) -> dict[str, str]:
-        """Return the fields of a summary that `of` reads."""
         fields = {"learned_rows": self.learned, "forgotten_rows": self.forgotten}
         return {
             name: base64.b64encode(rows.astype("<i8").tobytes()).decode() for name, rows in fields.items()
@@ -96,7 +99,6 @@ class Version:
 
     id: str
     reference: str
-    created_at: datetime
     trained_on: TrainedOn
     target: str
     classes: list[str]
@@ -104,6 +106,8 @@ class Version:
     decision: Decision | None
     positive_class: str | None
     corrections: Corrections
+    kept_corrections: Corrections
+    """The corrections of an earlier version that its training rows were found to have."""
     warnings: list[Notice]
 
     @classmethod
@@ -112,7 +116,6 @@ class Version:
         return cls(
             model.id,
             model.reference,
-            model.created_at,
             TrainedOn.of(model),
             summary["target"],
             summary["classes"],
@@ -120,6 +123,7 @@ class Version:
             _DECISION.validate_python(summary["recipe"].get("decision")),
             summary["positive_class"],
             Corrections.of(model),
+            Corrections.from_stored(summary.get("kept_corrections", {})),
             [Notice(each["code"], each["message"], each.get("column")) for each in summary["warnings"]],
         )
 

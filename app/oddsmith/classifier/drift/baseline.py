@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from oddsmith.classifier.drift.posteriors import actions_of
 from oddsmith.classifier.drift.thresholds import METRIC_GAP
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
@@ -113,7 +112,7 @@ class LabelledRows:
 
     @cached_property
     def _actions(self) -> Ints:
-        return actions_of(self.classifier, self.log_posteriors)
+        return self.classifier.actions(self.log_posteriors)
 
     def _size(self, among: Bools, least_unit: float = 0) -> float:
         """Return Kish's effective number of these rows, and at least 1."""

@@ -12,11 +12,6 @@ from oddsmith.engine.decisions import log_odds
 from oddsmith.engine.expectations import chances_of_being_right, expected_accuracy, expected_auc
 
 
-def actions_of(classifier: Classifier, log_posteriors: Floats) -> Ints:
-    """Return what the model's own rule does with each row."""
-    return classifier.rule(classifier.recipe.decision).choose(log_posteriors, classifier.posterior.log_priors)
-
-
 @dataclass(frozen=True)
 class KeptPosteriors:
     """For every row, its chance of being right, and with two classes the positive one's log-odds.
@@ -30,7 +25,7 @@ class KeptPosteriors:
 
     @classmethod
     def of(cls, classifier: Classifier, log_posteriors: Floats, is_labelled: Bools) -> Self:
-        chances = chances_of_being_right(np.exp(log_posteriors), actions_of(classifier, log_posteriors))
+        chances = chances_of_being_right(np.exp(log_posteriors), classifier.actions(log_posteriors))
         odds = None if classifier.positive is None else log_odds(log_posteriors, classifier.positive)
         return cls(chances, odds, log_posteriors[:, is_labelled])
 

@@ -9,7 +9,7 @@ from oddsmith.classifier.drift.bins import BinnedSample, Binning, NumberBins
 from oddsmith.classifier.drift.labelling import weights_of
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.drift import power_sums
-from oddsmith.engine.vector_geometry import Whitening, effective_dimensions, nearest
+from oddsmith.engine.vector_geometry import Whitening, effective_dimensions, squares_to_nearest
 
 _MOST_NEIGHBOURS = 2000
 _FAR_QUANTILES = 0.5, 0.8, 0.95
@@ -56,7 +56,7 @@ class _NoveltyBins:
         return self.distances.count
 
     def codes(self, values: Floats) -> Ints:
-        return self.distances.codes(nearest(self.neighbours, values)[1])
+        return self.distances.codes(squares_to_nearest(self.neighbours, values))
 
 
 def of_novelty(sample: Floats) -> BinnedSample:
@@ -64,10 +64,10 @@ def of_novelty(sample: Floats) -> BinnedSample:
     order = np.random.default_rng(0).permutation(len(sample))
     own = order[~np.isnan(sample[order, 0])][:_MOST_NEIGHBOURS]
     neighbours = _present(sample[own])
-    as_they_are = nearest(neighbours, sample)[1]
+    as_they_are = squares_to_nearest(neighbours, sample)
     as_new = as_they_are.copy()
     if len(neighbours) > 1:
-        as_new[own] = nearest(neighbours, neighbours, leave_own_out=True)[1]
+        as_new[own] = squares_to_nearest(neighbours, neighbours, leave_own_out=True)
     # Copies have a bin, and the rest are fine only where a new topic would fall.
     distances = NumberBins(np.union1d(0, np.quantile(np.nan_to_num(as_new), _FAR_QUANTILES)))
     variants = [distances.codes(as_new), distances.codes(as_they_are)]

@@ -80,9 +80,7 @@ def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -
 
     log_posteriors: (classes, rows).
     """
-    actions = classifier.rule(classifier.recipe.decision).choose(
-        log_posteriors, classifier.posterior.log_priors
-    )
+    actions = classifier.actions(log_posteriors)
     is_flagged: Bools = (
         actions >= len(classifier.classes)
         if label is None

@@ -9,7 +9,7 @@ from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_i
 from oddsmith.classifier.table import Table
 from oddsmith.db.catalog import MODELS, Entry
 from oddsmith.db.database import Database
-from oddsmith.engine.metrics.catalogue import COVERAGE
+from oddsmith.engine.metrics.catalogue import BY_NAME, COVERAGE, LABEL_METRICS
 from oddsmith.errors import InvalidInputError, NotFoundError, Notice
 from oddsmith.evaluations.model_tests import Tested
 from oddsmith.evaluations.requests import Gate, TestSetOrder, TestSetRequest
@@ -62,10 +62,12 @@ def gather_evidence(
     inherits_rule = (
         result.passed and version.flagged_class is not None and version.warns("decision_inherited")
     )
+    # Labels tie easily: where one class is rare, always giving the other is as accurate as most models.
+    is_telling = gate.require == "better" or BY_NAME[gate.metric] not in LABEL_METRICS
     tested = GateEvidence(
         passed=result.passed,
         expected_live=live_id,
-        against=result.against,
+        outdone=result.against if is_telling else None,
         learned_test_rows=own.was_trained_on_it or (False if own.training_rows_are_known else None),
         checks_labels=gate.checks_labels,
         is_under_its_own_rule=own.is_under_its_own_rule,

@@ -84,7 +84,9 @@ const ACTIONS = {
   },
   retrain: {
     request(form) {
-      const json = { dataset: given(form.elements.rows), promote: form.elements.promote?.checked && undefined };
+      // The box starts ticked for the live version, whose retraining the server may hold back.
+      const box = form.elements.promote;
+      const json = { dataset: given(form.elements.rows), promote: box?.checked && box.defaultChecked ? undefined : box?.checked };
       return { method: "POST", path: `/models/${form.dataset.model}/retrain`, json };
     },
   },
