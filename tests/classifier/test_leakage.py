@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.classifier.leakage.overlap import HashedTable, hash_labelled_rows, overlap_warnings
+from oddsmith.classifier.leakage.overlap import HashedTable, find_overlap, hash_labelled_rows
 from oddsmith.classifier.task.identifiers import saved_indexes
 from tests.classifier.tables import LR, NB, codes, cross_validate, mixed, records, table, train, uploaded
 
@@ -32,7 +32,9 @@ def about(warnings):
 
 def overlap(training, test, **recipe):
     trained_on = table(training, rows_each=max(len(training) // 7, 1))
-    return overlap_warnings(train(trained_on, NB, **recipe), trained_on, np.empty(0, np.int64), table(test))
+    return find_overlap(
+        train(trained_on, NB, **recipe), trained_on, np.empty(0, np.int64), table(test)
+    ).warnings
 
 
 @pytest.mark.parametrize(

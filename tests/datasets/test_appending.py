@@ -345,3 +345,20 @@ def test_a_warning_advises_no_option_that_an_append_lacks(api):
     ]
     assert "fix" not in warning
     assert warning["message"].endswith('were read without "kg".')
+
+
+def test_traffic_without_an_outcome_clears_no_label(api):
+    name = "relabelled"
+    api.upload([{"ref": f"R{x}", "x": x, "y": "ab"[x > 9]} for x in range(20)], name=name)
+    api.post("/models", name=name, dataset=name, target="y", algorithm="naive_bayes", features=["x"])
+    api.finish(api.http.put(f"/models/{name}/recording", json={"id_column": "ref"}))
+    api.post(f"/models/{name}/predict", rows=[{"ref": ref, "x": 5.5} for ref in ("R0", "R1", "R99")])
+    api.post(f"/models/{name}/outcomes", rows=[{"id": "R1", "label": "b"}])
+    traffic = api.post(f"/models/{name}/traffic")["id"]
+    api.finish(api.http.post(f"/datasets/{name}/append", params={"dataset": traffic, "key": "ref"}))
+    rows = api.get(f"/datasets/{name}/rows")["items"][-3:]
+    assert [(row["ref"], row["x"], row["y"]) for row in rows] == [
+        ("R0", 5.5, "a"),
+        ("R1", 5.5, "b"),
+        ("R99", 5.5, None),
+    ]

@@ -202,6 +202,40 @@ def test_a_model_that_learned_near_copies_of_the_test_rows_is_not_promoted(api, 
     assert (gate["passed"], gate["held_back"], live(api, name)) == (True, ["trained_on_this_data"], 1)
 
 
+@pytest.mark.parametrize("change", ["dropped", "emptied", "respelt"])
+def test_a_column_that_has_changed_hides_no_learned_rows(api, name, change):
+    table = TRAINING.assign(channel=["web", "app", "shop"] * 100)
+    *_, model = (train(api, name, api.upload(table)["id"], features=["a", "b", "channel"]) for _ in range(2))
+    test = {
+        "dropped": table.drop(columns="channel"),
+        "emptied": table.assign(channel=None),
+        "respelt": table.assign(channel="by " + table.channel),
+    }[change]
+    gate = gated(api, model, api.upload(test[:150])["id"], min={"auc": 0.5}, promote=True)["gate"]
+    assert gate["held_back"] == ["trained_on_this_data"]
+
+
+@pytest.mark.parametrize(("recurring", "is_promoted"), [(0.1, True), (0.45, False)])
+def test_a_few_texts_may_recur_in_a_fair_test_set(api, name, recurring, is_promoted):
+    random = np.random.default_rng(0)
+    kinds = np.where(random.random(1500) < recurring, random.integers(30, size=1500), 100 + np.arange(1500))
+    words = random.integers(500, size=(1600, 10))
+    rows = [{"text": " ".join(f"w{n + 200 * (k % 2)}" for n in words[k]), "kind": "ab"[k % 2]} for k in kinds]
+    *_, model = (train(api, name, api.upload(rows[:1000])["id"], features=["text"]) for _ in range(2))
+    evaluation = gated(api, model, api.upload(rows[1000:])["id"], min={"auc": 0.6}, promote=True)
+    assert ("duplicate_rows" in codes(evaluation), evaluation["gate"]["promoted"]) == (True, is_promoted)
+
+
+def test_a_rule_that_was_set_while_a_version_waited_is_not_dropped(api, sets, name):
+    *_, model = (train(api, name, sets["good"]) for _ in range(2))
+    api.post(f"/models/{name}/update", decision={"rule": "threshold", "threshold": 0.05})
+    assert gated(api, model, sets["test"], against=name, promote=True)["gate"]["held_back"] == [
+        "decision_dropped"
+    ]
+    chosen = train(api, name, sets["good"], decision=None)
+    assert gated(api, chosen, sets["test"], against=name, promote=True)["gate"]["promoted"]
+
+
 @pytest.mark.parametrize("confidence", [0.9, 1])
 def test_a_model_that_answers_fewer_rows_is_promoted_only_if_coverage_is_bounded(api, sets, name, confidence):
     train(api, name, sets["random"])
@@ -244,7 +278,7 @@ def test_few_rows_that_beat_the_live_version_are_enough(api, sets, name):
     assert gated(api, model, sets["test"], min={"auc": 0.6}, promote=True)["gate"]["held_back"] == [
         "rows_dropped"
     ]
-    tie = gated(api, model, sets["test"], against=name, metric="coverage", promote=True)["gate"]
+    tie = gated(api, model, sets["test"], against=name, metric="accuracy", promote=True)["gate"]
     assert (tie["passed"], tie["promoted"]) == (True, False)
     assert gated(api, model, sets["test"], against=name, metric="auc", promote=True)["gate"]["promoted"]
 
@@ -259,6 +293,7 @@ def test_a_gate_that_cannot_fail_is_refused(api, sets, name):
         ({"min": {"mcc": -2}}, "from -1 to 1"),
         ({"min": {"auc": 0}, "max": {"error": 1}}, "worst model"),
         ({"min": {"log_loss": 0.3}, "promote": True}, "worst model"),
+        ({"min": {"coverage": 1}, "promote": True}, "worst model"),
     ]:
         assert named in api.refused("/evaluations/test", model=model, dataset=sets["test"], gate=gate)
 

@@ -295,4 +295,46 @@ def test_an_update_that_silences_a_threshold_is_held_back(api, name):
     train(api, name, loans(800)[["x0", "y"]], decision={"rule": "threshold", "threshold": 0.4})
     assert held_back(api, api.post(f"/models/{name}/update", learn=[{"x0": 0.5, "y": "bad"}])) == []
     outlier = api.post(f"/models/{name}/update", learn=[{"x0": 1e4, "y": "bad"}])
-    assert held_back(api, outlier) == ["decision_inherited"]
+    assert "decision_inherited" in held_back(api, outlier)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "route", "field"),
+    [
+        ("naive_bayes", "update", "learn"),
+        ("naive_bayes", "retrain", "add"),
+        ("logistic_regression", "retrain", "add"),
+    ],
+)
+def test_one_mistyped_number_does_not_ruin_the_live_model(api, name, algorithm, route, field):
+    table = loans(800)[["x0", "y"]].assign(other=loans(800, seed=1).x0)
+    train(api, name, table, algorithm=algorithm)
+    far, mistyped = (
+        api.post(f"/models/{name}/{route}", **{field: [{"x0": x, "other": 0, "y": label}]})
+        for x, label in ((20, "bad"), (9_999_999, "good"))
+    )
+    assert (far["live"], "fit_collapsed" in held_back(api, mistyped)) == (True, True)
+
+
+def test_a_change_in_the_world_is_no_collapse(api, name):
+    train(api, name, loans(800))
+    assert held_back(api, train(api, name, loans(800, seed=1).replace({"bad": "good", "good": "bad"}))) == []
+
+
+def test_an_import_without_a_rule_does_not_drop_the_live_one(api, name):
+    train(api, name, decision=THRESHOLD)
+    export = api.http.get(f"/models/{train(api, None)['id']}/export").content
+    model = api.finish(api.http.post(f"/models/import?name={name}", content=export))
+    assert held_back(api, model) == ["decision_dropped"]
+
+
+def test_a_column_that_callers_must_now_send_is_pointed_out(api, name):
+    train(api, name)
+    model = train(api, name, [row | {"z": row["x"] % 3} for row in ROWS])
+    assert (held_back(api, model), warnings(model)) == ([], {"new_feature"})
+
+
+def test_added_rows_with_countless_keys_are_refused_at_once(api, name):
+    train(api, name)
+    rows = [{"x": n, "y": "a", f"key {n}": 1} for n in range(2000)]
+    assert "keys that the dataset lacks" in api.refused(f"/models/{name}/retrain", status=413, add=rows)

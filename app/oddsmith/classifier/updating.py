@@ -176,7 +176,7 @@ def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[Notic
     if recipe.calibration in ("sigmoid", "isotonic"):
         recipe, calibration = recipe.changed(calibration="none"), None
         message = (
-            "The classes changed, so the calibration no longer fits and was dropped. Retrain to restore it."
+            "The classes changed, so the calibration no longer fits and was dropped. Train anew to fit one."
         )
         warnings.append(Notice("calibration_lapsed", message))
     if recipe.priors not in (None, "uniform"):

@@ -1,19 +1,21 @@
 """A dataset's next version: its rows, and then more, which are read by its own rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Self
 
+import numpy as np
 from sqlalchemy import Connection
 
 from oddsmith.datasets.building import DatasetBuilder, derived
 from oddsmith.datasets.keys import Replacement
 from oddsmith.datasets.matching import AppendedRows
 from oddsmith.datasets.schemas import AppendOrder
-from oddsmith.datasets.storage import StoredDataset, open_dataset
+from oddsmith.datasets.storage import StoredDataset
 from oddsmith.datasets.writing import DatasetDraft, read_file
 from oddsmith.db.catalog import DATASETS, Entry, WriteConflictError
 from oddsmith.db.database import Database
+from oddsmith.engine.arrays import Bools
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import ConflictError, InvalidInputError
 from oddsmith.jobs.attempt import Attempt, JobKind
@@ -96,9 +98,12 @@ def appended(
     new: StoredDataset | DatasetDraft,
     key: str | None,
     progress: Progress = no_progress,
+    absent: Mapping[str, Bools] | None = None,
 ) -> DatasetDraft:
-    """`new` is a stored dataset, or a file that `read_for` has read."""
-    warnings, absent = ([], {}) if isinstance(new, StoredDataset) else (new.table.warnings, new.table.absent)
+    """Append a file that `read_for` has read, or a stored dataset with the cells that count as `absent`."""
+    warnings, absent = (
+        ([], absent or {}) if isinstance(new, StoredDataset) else (new.table.warnings, new.table.absent)
+    )
     new = new if isinstance(new, StoredDataset) else new.dataset
     old, matched = parent.dataset, AppendedRows(parent.dataset, new, key, absent)
     replacement = Replacement(old, matched) if matched.key else None
@@ -125,15 +130,27 @@ def appended(
 def _append(order: AppendOrder, attempt: Attempt) -> None:
     parent, options = Parent.find(attempt.database, order.ref), order.options
     new: StoredDataset | DatasetDraft
+    absent = None
     if options.dataset is None:
         reading = ReadOptions(**options.model_dump(exclude={"key", "dataset"}))
         with attempt.open_file() as file:
             new = read_for(attempt, parent, file, reading, options.key, stage(attempt.progress, 0, 0.7))
     else:
-        new = open_dataset(attempt.database, options.dataset)
-    child = appended(attempt, parent, new, options.key, stage(attempt.progress, 0.7, 1))
+        with attempt.database.read() as connection:
+            entry = DATASETS.find(connection, options.dataset)
+        new = StoredDataset.of(attempt.database, entry)
+        if options.key is not None and entry.summary["read_as"].get("format") == "traffic":
+            absent = _unknown_outcomes(new)
+    child = appended(attempt, parent, new, options.key, stage(attempt.progress, 0.7, 1), absent)
     with attempt.finishing(DATASETS.path(child.dataset.id)) as connection:
         parent.add_child(connection, child)
+
+
+def _unknown_outcomes(traffic: StoredDataset) -> dict[str, Bools]:
+    """Mark the predictions that have no outcome yet, so that they clear no label. It is the last column."""
+    name = traffic.names[-1]
+    chunks = (traffic.load(chunk, [name]).column(0) for chunk in range(len(traffic.chunks)))
+    return {name: np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in chunks])}
 
 
 def _subject(order: AppendOrder) -> Subject:

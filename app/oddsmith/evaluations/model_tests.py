@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from oddsmith.classifier.leakage.overlap import TRAINED_ON_THIS_DATA, overlap_warnings
+from oddsmith.classifier.leakage.overlap import LEARNED, Overlap, find_overlap
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.rules import Decision, MaxPosteriorRule
 from oddsmith.classifier.table import Table
@@ -26,13 +26,9 @@ class Tested:
     classifier: Classifier
     data: EvaluationData
     warnings: list[Notice]
+    was_trained_on_it: bool
     training_rows_are_known: bool
     is_under_its_own_rule: bool
-
-    @property
-    def was_trained_on_it(self) -> bool:
-        """Whether the model learned some of the test rows, or exact or near copies of them."""
-        return any(warning.code in (TRAINED_ON_THIS_DATA.code, "duplicate_rows") for warning in self.warnings)
 
     @property
     def absent_features(self) -> list[str]:
@@ -58,7 +54,8 @@ def apply_model(
         model,
         classifier,
         EvaluationData(metadata_of(result, decision or own_rule, weighted=weighted), result.outcomes),
-        [*overlap, *result.warnings],
+        [*overlap.warnings, *result.warnings],
+        was_trained_on_it=overlap.is_learned,
         training_rows_are_known=is_known,
         is_under_its_own_rule=decision in (None, own_rule or MaxPosteriorRule()),
     )
@@ -66,16 +63,16 @@ def apply_model(
 
 def _overlap(
     attempt: Attempt, model: Entry, classifier: Classifier, dataset_id: str, table: Table
-) -> tuple[list[Notice], bool]:
-    """Warnings that it learned these rows, and whether its training rows were there to look in."""
+) -> tuple[Overlap, bool]:
+    """Look for these rows among those that the model learned, and say whether those were still there."""
     version = Version.of(model)
     own_id, updates = version.trained_on.id, version.corrections.learned
     if own_id is not None:
         if have_same_rows(attempt.database, own_id, dataset_id):
-            return [TRAINED_ON_THIS_DATA], True
+            return LEARNED, True
         with (
             suppress(NotFoundError),
             open_table(open_dataset(attempt.database, own_id), attempt.settings) as trained_on,
         ):
-            return overlap_warnings(classifier, trained_on, updates, table), True
-    return overlap_warnings(classifier, None, updates, table), False
+            return find_overlap(classifier, trained_on, updates, table), True
+    return find_overlap(classifier, None, updates, table), False

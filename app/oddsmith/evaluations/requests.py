@@ -10,7 +10,7 @@ from typing_extensions import TypeAliasType
 from oddsmith.classifier.recipe.recipe import Label, Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.engine.metrics.catalogue import BY_NAME, LABEL_METRICS, LOG_LOSS, MetricDefinition
+from oddsmith.engine.metrics.catalogue import BY_NAME, COVERAGE, LABEL_METRICS, LOG_LOSS, MetricDefinition
 from oddsmith.engine.metrics.comparison import COMPARED
 from oddsmith.errors import listed, quoted
 from oddsmith.web.schemas import RequestSchema
@@ -121,7 +121,8 @@ class Gate(RequestSchema):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        can_fail = self.against is not None
+        # Coverage, and a bound on a metric's good side, stop no poor model, so neither alone may promote.
+        can_fail = self.against is not None and not (self.promote and self.metric == COVERAGE.name)
         for field, metric, bound in self.bounds:
             low, high = metric.bounds
             if not low <= bound <= high:
@@ -129,12 +130,13 @@ class Gate(RequestSchema):
                     f'the "{field}" of {metric.name} is {bound:g}, but that metric lies from {low:g} to '
                     f"{high:g}. Give a share such as 0.95, and not a percentage"
                 )
-            # A bound on a metric's good side stops no poor model, so nothing is promoted on that alone.
-            counts = metric.higher_is_better == (field == "min") or not self.promote
+            counts = not self.promote or (
+                metric.higher_is_better == (field == "min") and metric is not COVERAGE
+            )
             can_fail |= counts and bound != (low if field == "min" else high)
         if not can_fail:
             raise ValueError(
-                'the worst model would pass these bounds. Give a "min" to a metric such as auc, above its '
+                'the worst model would pass this gate. Give a "min" to a metric such as auc, above its '
                 'lowest value, or a "max" to one such as error, below its highest'
             )
         return self

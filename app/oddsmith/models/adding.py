@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
@@ -89,13 +89,18 @@ def adding(
 
         def add(name: str | None, evidence: Evidence, promote: bool | None) -> None:
             MODELS.lock(connection)
+            live = live_version(connection, name)
+            is_import = source.id is None and parent is None
+            borrows_rule = live is not None and (
+                new.decision is None if is_import else new.decision == live.decision
+            )
             if name is None:  # nothing goes live, but how it differs from its parent is still worth a warning
-                verdict = decide(new, None if parent is None else Version.of(parent), evidence, promote=False)
-            else:
-                verdict = decide(new, live_version(connection, name), evidence, promote)
+                live, promote = None if parent is None else Version.of(parent), False
+            verdict = decide(replace(new, borrows_rule=borrows_rule), live, evidence, promote)
             decided: dict[str, Any] = {
                 "warnings": [*stored["warnings"], *map(asdict, verdict.warnings)],
                 "held_back": verdict.held_back,
+                "borrows_rule": borrows_rule,
             }
             if evidence.kept_corrections and not corrections:  # an update has its own
                 decided["kept_corrections"] = evidence.kept_corrections.as_stored()

@@ -83,8 +83,8 @@ def _update(order: UpdateOrder, attempt: Attempt) -> None:
     is_given = "decision" in request.model_fields_set
     decision = request.decision if is_given else updating.inherited_decision(before, after)
     after = updating.with_decision(after, decision)
-    version, rows = Version.of(parent), len(request.learn) + len(request.forget)
-    found = evidence.of_update(before, after, version, rows, inherits_rule=not is_given)
+    version = Version.of(parent)
+    found = evidence.of_update(before, after, version, request)
     learned, forgotten = (hash_labelled_rows(after, rows) for rows in (request.learn, request.forget))
     corrections = version.corrections.followed_by(learned, forgotten)
     with adding(attempt, after, version.trained_on, parent, corrections) as (connection, add):

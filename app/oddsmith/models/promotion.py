@@ -19,7 +19,8 @@ _LEARNED_NOTHING = "no_features", "no_signal"
 _LEAST_SHARE_OF_ROWS = 0.1
 _LEAST_SHARE_OF_COVERAGE = 0.95
 _NOTABLE_SHARE = 0.1
-_LONG_LABEL = 9
+_LONG_LABEL = 8
+_LEAST_SHARE_OF_SKILL, _NOTABLE_AUC = 0.75, 0.05
 _NUMBERS = re.compile(r"\d+")
 
 
@@ -51,6 +52,8 @@ class Evidence:
     flagged: ShareChange | None = None
     """The shares of rows that the rule flags or hands off, before and now, if they could be measured."""
     live_lacks_signal: bool = False
+    aucs: tuple[float, float] | None = None
+    """The AUC of the earlier version and of the new one, on rows where the new one should be no worse."""
     gate: GateEvidence | None = None
 
 
@@ -123,8 +126,29 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
             "If the dataset has only the new rows, append it to the old one."
         )
         yield _Concern(Notice("rows_dropped", message), holds_back=not is_proven)
-    if isinstance(new.decision, ThresholdRule | MinConfidenceRule):  # the other rules suit any fit
+    if evidence.aucs is not None:
+        yield from _lost_skill(*evidence.aucs, live)
+    known = set(map(name_key, live.columns))
+    if needed := [name for name in new.columns if name_key(name) not in known]:
+        message = f"This version uses {listed(needed)}, which {live.reference} does not."
+        yield _Concern(Notice("new_feature", f"{message} Have its callers send that."), holds_back=False)
+    if new.borrows_rule and new.decision != live.decision:
+        message = (
+            f'{live.reference} has another "decision", and this version was given none of its own. Give it '
+            "one with an update, and promote that."
+        )
+        yield _Concern(Notice("decision_dropped", message))
+    elif isinstance(new.decision, ThresholdRule | MinConfidenceRule):  # the other rules suit any fit
         yield from _inherited_rule(new.decision, evidence)
+
+
+def _lost_skill(before: float, after: float, live: Version) -> Iterator[_Concern]:
+    if after < before - _NOTABLE_AUC and after - 0.5 < _LEAST_SHARE_OF_SKILL * (before - 0.5):
+        message = (
+            f"This version has an AUC of {after:.2f} on rows where {live.reference} has {before:.2f}. One "
+            "mistyped number can do that: look for one far outside its column's range, and correct its row."
+        )
+        yield _Concern(Notice("fit_collapsed", message))
 
 
 def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
@@ -138,7 +162,8 @@ def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
         if (meant := _class_meant(label, by_key)) is not None:
             message = (
                 f"The new class {quoted(label)} is spelt nearly like {quoted(meant)}, which {live.reference} "
-                "predicts. If that is a slip, correct its rows: every later training would learn them too."
+                "predicts. If that is a slip, correct its rows, or every later training will learn them. "
+                "If it is meant, promote this version with PUT /models/NAME/live."
             )
             yield _Concern(Notice("new_class", message, new.target))
             return

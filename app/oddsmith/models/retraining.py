@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -18,17 +18,19 @@ from oddsmith.datasets.storage import StoredDataset
 from oddsmith.datasets.writing import DatasetDraft
 from oddsmith.db.catalog import DATASETS, MODELS, Entry
 from oddsmith.db.database import Database
-from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, within
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, within
 from oddsmith.jobs.attempt import Attempt, JobKind
 from oddsmith.jobs.queue import Subject
 from oddsmith.models import evidence
 from oddsmith.models.adding import adding, promotion_of_child
-from oddsmith.models.schemas import RetrainOrder, RetrainRequest
+from oddsmith.models.schemas import RetrainOrder, RetrainRequest, Row
 from oddsmith.models.store import load_classifier
 from oddsmith.models.versions import NO_CORRECTIONS, TrainedOn, Version, live_version
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.nested import find_cell
+
+_MOST_UNKNOWN_KEYS = 1000
 
 
 def retrain_queue(database: Database, ref: str, request: RetrainRequest) -> str | None:
@@ -94,6 +96,7 @@ def _with_rows(
     if weight:
         rows = [row | {weight: 1} if lacks else row for row, lacks in zip(rows, lacks_weight, strict=True)]
     with within("add"):
+        _limit_unknown_keys(rows, base)
         if request.key is None:
             require_labels(classifier, RowMatcher(classifier, [target])(rows).rows)
         else:  # a correction may leave out any cell, its label too
@@ -105,6 +108,14 @@ def _with_rows(
         if weight and any(lacks_weight):  # so that a row which is replaced keeps its own
             new.table.absent[find_name(weight, new.dataset.names) or weight] = np.array(lacks_weight)
         return appended(attempt, base, new, request.key)
+
+
+def _limit_unknown_keys(rows: Sequence[Row], base: Parent) -> None:
+    """Refuse rows that each have keys of their own, since every key would be read as a column of them all."""
+    keys = {key for row in rows for key in row}
+    if (unknown := len(keys) - len(base.dataset.columns)) > _MOST_UNKNOWN_KEYS:
+        detail = f"The rows have at least {unknown:,} keys that the dataset lacks. Leave those out."
+        raise TooLargeError("too_many_columns", f"{detail} The limit is {_MOST_UNKNOWN_KEYS:,}.")
 
 
 @contextmanager

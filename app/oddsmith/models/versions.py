@@ -102,8 +102,11 @@ class Version:
     trained_on: TrainedOn
     target: str
     classes: list[str]
+    columns: list[str]
     row_count: int
     decision: Decision | None
+    borrows_rule: bool
+    """It has no decision rule of its own, but the one that was live when it was made."""
     positive_class: str | None
     corrections: Corrections
     kept_corrections: Corrections
@@ -119,8 +122,10 @@ class Version:
             TrainedOn.of(model),
             summary["target"],
             summary["classes"],
+            [feature["name"] for feature in summary["features"]],
             summary["row_count"],
             _DECISION.validate_python(summary["recipe"].get("decision")),
+            summary.get("borrows_rule", False),
             summary["positive_class"],
             Corrections.of(model),
             Corrections.from_stored(summary.get("kept_corrections", {})),

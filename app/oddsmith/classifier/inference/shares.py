@@ -6,10 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats
@@ -69,10 +67,6 @@ def flagged_in_table(classifier: Classifier, table: Table, label: str | None) ->
         return np.concatenate(list(scoring.apply(partial(_in_partition, classifier, label))))
     except InvalidInputError:
         return None
-
-
-def flagged_in_rows(classifier: Classifier, rows: Rows, label: str | None) -> Bools:
-    return flagged(classifier, Predictor(classifier).score(rows, ()).log_posteriors, label)
 
 
 def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -> Bools:

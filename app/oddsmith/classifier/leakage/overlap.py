@@ -1,9 +1,9 @@
 """What a test set shares with the rows that a model learned."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,17 @@ TRAINED_ON_THIS_DATA = Notice(
     "The model learned these rows, or some of them, so the results flatter it. "
     "Test on others, or cross-validate.",
 )
+# Some texts recur in any traffic, and so in a fair test set. A larger share is not by chance.
+_NATURAL_COPIES = 0.25
+
+
+class Overlap(NamedTuple):
+    warnings: list[Notice]
+    is_learned: bool
+    """Whether the model has learned the test rows, or more copies of them than traffic would bring."""
+
+
+LEARNED = Overlap([TRAINED_ON_THIS_DATA], is_learned=True)
 
 
 @dataclass(frozen=True)
@@ -43,11 +54,13 @@ class HashedTable:
     """A hash of the features and label of each row that has one."""
 
     @classmethod
-    def of(cls, table: Table, classifier: Classifier) -> Self:
+    def of(cls, table: Table, classifier: Classifier, without: Collection[str] = ()) -> Self:
         table = aligned(table, classifier, needs_target=True)
         target, columns = classifier.target, classifier.columns
         labels = read_labels(table, target.name, classifier.classes, target, most=None)
-        sources, _ = match_columns(table, columns)
+        sources = {
+            name: each for name, each in match_columns(table, columns)[0].items() if name not in without
+        }
         features = hash_table(table, list(columns.values()), sources)
         labelled = features + hash_labels(labels.classes, target)[labels.codes]
         return cls(table, labels.codes, features, labelled[labels.codes >= 0])
@@ -61,20 +74,27 @@ def hash_labelled_rows(classifier: Classifier, rows: Sequence[Mapping[str, Any]]
     return hash_rows(named, list(classifier.columns.values())) + hash_labels(labels, target)
 
 
-def overlap_warnings(
+def find_overlap(
     classifier: Classifier, trained_on: Table | None, updates: Ints, tested_on: Table
-) -> list[Notice]:
-    """`trained_on` is None if that dataset is gone. `updates` are hashes of rows that it learned since."""
+) -> Overlap:
+    """Look for the test rows among those that a classifier learned.
+
+    `trained_on` is None if that dataset is gone. `updates` are hashes of rows that it learned since.
+    """
     if trained_on is None and not len(updates):
-        return []
+        return Overlap([], is_learned=False)
     test = HashedTable.of(tested_on, classifier)
     if trained_on is None:
-        return [TRAINED_ON_THIS_DATA] if shared_rows(updates, test.labelled) else []
+        return LEARNED if shared_rows(updates, test.labelled) else Overlap([], is_learned=False)
     training = HashedTable.of(trained_on, classifier)
     if shared_rows(np.concatenate([training.labelled, updates]), test.labelled):
-        return [TRAINED_ON_THIS_DATA]
+        return LEARNED
+    if unlike := _unlike_columns(training.table, test.table, classifier.columns):
+        training, test = (HashedTable.of(each, classifier, unlike) for each in (trained_on, tested_on))
+        if shared_rows(training.labelled, test.labelled):
+            return LEARNED
 
-    features = list(classifier.columns.values())
+    features = [column for name, column in classifier.columns.items() if name not in unlike]
     texts = text_profiles(
         trained_on, [column for column in trained_on.columns if column.name in classifier.columns]
     )
@@ -92,7 +112,22 @@ def overlap_warnings(
     sample = samples[0].tested_on(samples[1])
     groups = possible_group(sample, candidates, classifier.recipe)
     copies = _exact_copies(training, test, classifier)
-    return [*(copies or near_copies(sample.without(groups), features, texts)), *groups]
+    are_many = bool(copies) and np.isin(test.labelled, training.labelled).mean() > _NATURAL_COPIES
+    near = [] if are_many else near_copies(sample.without(groups), features, texts)
+    return Overlap([*(near or copies), *groups], bool(are_many or near))
+
+
+def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column]) -> set[str]:
+    """Name the columns that the test set lacks, has empty or spells anew, which would hide a shared row."""
+    ours, theirs = (match_columns(each, columns)[0] for each in (training, test))
+    unlike = ours.keys() - theirs.keys()
+    for name in ours.keys() & theirs.keys():
+        before, now = ours[name].profile, theirs[name].profile
+        if before is not None and now is not None and before.distinct:
+            old, new = ({each.level for each in own.top_levels or ()} for own in (before, now))
+            if not now.distinct or (len(new) == now.distinct and old and old.isdisjoint(new)):
+                unlike.add(name)
+    return unlike
 
 
 def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[Notice]:

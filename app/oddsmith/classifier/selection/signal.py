@@ -52,8 +52,14 @@ def _fits_beyond_chance(classifier: Classifier) -> bool:
 
     On noise, k free weights gain about k / 2 of log-likelihood over the frequencies (Wilks, 1938).
     """
+    gain = gain_over_frequencies(classifier)
+    weights = term_count(classifier.features) * (len(classifier.classes) - 1)
+    return gain is not None and gain * classifier.row_count > 4 * weights + 20
+
+
+def gain_over_frequencies(classifier: Classifier) -> float | None:
+    """Return the mean log-likelihood of a training row's class, less that under the classes' frequencies."""
     likelihood, counts = classifier.fit_report.conditional_log_likelihood, classifier.class_counts
     if likelihood is None:
-        return False
-    gain = (likelihood - np.sum(xlogy(counts, counts / counts.sum()))) * classifier.row_count / counts.sum()
-    return bool(gain > 4 * term_count(classifier.features) * (len(counts) - 1) + 20)
+        return None
+    return float((likelihood - np.sum(xlogy(counts, counts / counts.sum()))) / counts.sum())

@@ -58,7 +58,7 @@ def gather_evidence(
     if result.passed and handed_off.any() and COVERAGE.name not in (gate.min or ()):
         # A live version that cannot read these rows is taken to answer them all.
         change = against_live(None) or ShareChange.of(np.zeros_like(handed_off), handed_off, outcomes.weights)
-        coverage = ShareChange(1 - change.before, 1 - change.after, change.error)
+        coverage = ShareChange(max(1 - change.before, 0), max(1 - change.after, 0), change.error)
     inherits_rule = (
         result.passed and version.flagged_class is not None and version.warns("decision_inherited")
     )
