@@ -86,8 +86,9 @@ class SharedDesign:
         self._slices = term_slices(base, splits)
         step = partial(_build_partition, base, splits, self._slices)
         self._design = examples.map(step, fold_ids, examples.labels, examples.weights).keep(resident=True)
-        starts = np.cumsum([0, *examples.sizes])[:-1]
-        self._sizes = np.add.reduceat(base.has_fold[fold_ids], starts, dtype=np.intp)
+        # A partition of a sample may be empty.
+        parts = np.split(base.has_fold[fold_ids], np.cumsum(examples.sizes)[:-1])
+        self._sizes = np.array([np.count_nonzero(each) for each in parts])
         self._last: Solution | None = None
 
     def fit(
