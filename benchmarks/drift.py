@@ -18,7 +18,16 @@ from oddsmith.embedding.encoder import SentenceEncoder
 from oddsmith.embedding.files import EncoderFiles
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from tests.classifier.tables import LR, NB, table, train
-from tests.drift.populations import checker, customers, is_alarm, loans, messages, payments, with_outcomes
+from tests.drift.populations import (
+    checker,
+    customers,
+    is_alarm,
+    loans,
+    messages,
+    payments,
+    sectors,
+    with_outcomes,
+)
 from tests.embedding.encoders import REAL
 
 TRAINING_SAMPLES = 5
@@ -45,6 +54,11 @@ UNCHANGED = {
     ),
     "The same, with the rare class's outcomes only": (loans, known_of_loans(bad=1), BOTH),
     "The same, with those and 1% of the others": (loans, known_of_loans(bad=1, good=0.01), BOTH),
+    "Six classes, with a fifth of one's outcomes and all of the others'": (
+        sectors,
+        lambda rows, seed: with_outcomes(sectors(rows, seed), seed, others=1, c0=0.2),
+        BOTH,
+    ),
     "Overconfident Naive Bayes, with and without uniform priors": (
         overconfident,
         overconfident,
@@ -54,6 +68,11 @@ UNCHANGED = {
 MOVED = {
     "A table, a strong feature moved by half a deviation": (customers, partial(customers, shift=0.5), BOTH),
     "Text, 15% of the words replaced by new ones": (messages, partial(messages, new_words=0.15), BOTH),
+    "Six classes, one now labelled as its neighbour, with 30% of the outcomes": (
+        sectors,
+        lambda rows, seed: with_outcomes(sectors(rows, seed).replace("c0", "c1"), seed, others=0.3),
+        BOTH,
+    ),
 }
 DOUBLED = {
     "The features stay as they were": (loans, partial(loans, odds=2.1), BOTH),

@@ -64,9 +64,18 @@ def loans(rows, seed, odds=1.0):
     return pd.DataFrame({"x": x, "other": other, "y": np.where(is_bad, "bad", "good")})
 
 
-def with_outcomes(frame, seed=0, **shares):
-    """Keeps this share of each named class's labels, and none of the other classes'."""
-    is_kept = np.random.default_rng([seed, 1]).random(len(frame)) < frame.y.map(shares).fillna(0)
+def sectors(rows, seed, classes=6):
+    """The classes lie around a circle, and each overlaps its two neighbours."""
+    random = np.random.default_rng(seed)
+    labels = random.integers(classes, size=rows)
+    angles = 2 * np.pi * labels / classes
+    x, z = random.normal([3 * np.cos(angles), 3 * np.sin(angles)]).round(3)
+    return pd.DataFrame({"x": x, "z": z, "y": np.char.add("c", labels.astype(str))})
+
+
+def with_outcomes(frame, seed=0, others=0, **shares):
+    """Keeps this share of each named class's labels, and the share `others` of the other classes'."""
+    is_kept = np.random.default_rng([seed, 1]).random(len(frame)) < frame.y.map(shares).fillna(others)
     return frame.assign(y=frame.y.where(is_kept))
 
 

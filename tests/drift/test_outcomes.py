@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from tests.classifier.tables import LR, NB, posteriors, train
-from tests.drift.populations import checker, is_alarm, loans, messages, payments, with_outcomes
+from tests.drift.populations import checker, is_alarm, loans, messages, payments, sectors, with_outcomes
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,20 @@ def test_outcomes_of_some_of_many_classes():
     check = checker(train(past, NB), past)
     assert not is_alarm(check(with_outcomes(later, c0=1, c1=1)))
     assert check(with_outcomes(later.replace({"y": {"c2": "c0"}}), c0=1, c1=1)).worse_than_expected
+
+
+@pytest.mark.parametrize("classes", [3, 6, 12])
+def test_one_class_that_lags_among_several_is_no_alarm_but_one_that_is_gone_is(classes):
+    past, later = sectors(3000, 0, classes), sectors(3000, 1, classes)
+    check = checker(train(past, LR), past)
+    for known in (0, 0.2):
+        found = check(with_outcomes(later, others=1, c0=known))
+        assert (is_alarm(found), found.partial_outcomes) == (False, True)
+    found = check(with_outcomes(later, others=0.3))
+    assert (is_alarm(found), found.partial_outcomes) == (False, False)
+    for harmed in (later.y.replace("c0", "c1"), later.y.mask(later.index % 4 == 0, "new")):
+        found = check(with_outcomes(later.assign(y=harmed), others=0.3))
+        assert (found.worse_than_expected, found.partial_outcomes) == (True, False)
 
 
 @pytest.mark.parametrize("recipe", [{}, {"priors": "uniform"}], ids=["overconfident", "priors"])

@@ -7,6 +7,7 @@ from tests.datasets.asking import append
 from tests.drift.populations import customers, loans, messages, with_outcomes
 from tests.monitoring.exposition import samples
 from tests.service import codes, problem
+from tests.traffic.asking import predict, tell
 
 LR = "logistic_regression"
 
@@ -246,6 +247,74 @@ def test_nothing_that_sums_a_check_up_says_no_drift_of_a_model_that_is_worse(api
     assert all("Worse than expected" in each and "No drift" not in each for each in (report, page))
     gauges = samples(api.http.get("/metrics").text, "oddsmith_drift_accuracy")
     assert gauges[("worsening",)] == february["metrics"]["accuracy"]["value"]
+
+
+def summaries(api, check):
+    paths = f"/drift-checks/{check['id']}/report", f"/ui/models/{check['model']}"
+    return [api.http.get(path).text for path in paths]
+
+
+@pytest.mark.parametrize(
+    ("labels", "why"),
+    [
+        (lambda rows: rows.y, None),
+        (lambda rows: None, "there are no outcomes"),
+        (lambda rows: "lost", "no label is one of the model"),
+        (lambda rows: np.where(rows.strong > 1.3, "no", None), "the outcomes so far lean"),
+        (lambda rows: "yes", None),
+        (lambda rows: rows.y.where(rows.day < "2025-02"), "in 1 of 2 months, because there are no"),
+    ],
+    ids=["all", "absent", "unseen", "partial", "worse", "late"],
+)
+def test_no_summary_clears_a_model_whose_outcomes_are_not_in(api, model, labels, why):
+    own = api.post("/models", dataset=model["dataset"], target="y", algorithm=LR)["id"]
+    rows = customers(2000, 1).assign(day=["2025-01-09", "2025-02-09"] * 1000).assign(y=labels)
+    check = api.post("/drift-checks", model=own, dataset=api.upload(rows)["id"], period="month")
+    for page in summaries(api, check):
+        assert ("cannot be judged yet" in page) == (why is not None)
+        assert why is None or (why in page and "not worse than expected" not in page)
+
+
+def served(api, name, rows, **recipe):
+    dataset = api.upload(loans(5000, 0))["id"]
+    api.post("/models", name=name, dataset=dataset, target="y", algorithm="naive_bayes", **recipe)
+    assert api.http.put(f"/models/{name}/recording", json={"id_column": "ref"}).is_success
+    predict(api, name, *rows.drop(columns="y").assign(ref=rows.index).to_dict("records"))
+
+
+def test_any_number_of_stray_labels_count_as_errors(api):
+    served(api, "strays", loans(3000, 1))
+    tell(api, "strays", [(n, f"note {n}" if n < 1100 else "good") for n in range(3000)])
+    check = api.post("/drift-checks", model="strays")
+    assert check["periods"][0]["metrics"]["accuracy"]["value"] == approx(1900 / 3000, abs=0.001)
+    assert any(each["message"].startswith("1,100 of 3,000 labels") for each in check["warnings"])
+
+
+def test_unmatched_outcomes_show_in_the_metrics_and_the_summaries(api):
+    served(api, "astray", loans(200, 1))
+    tell(api, "astray", [(f"O-{n}", "good") for n in range(150)] + [(0, "good")])
+    check = api.post("/drift-checks", model="astray")
+    text = api.http.get("/metrics").text
+    for gauge, count in (("unmatched_outcomes", 150), ("labelled_rows", 1)):
+        assert samples(text, f"oddsmith_drift_{gauge}")[("astray",)] == count
+    assert all("some outcomes match no prediction." in page for page in summaries(api, check))
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "recipe", "warned"),
+    [
+        ("chargebacks", {"bad": 1, "good": 0.001}, {}, 1),
+        ("sound", {"good": 1}, {}, 1),
+        ("sampled", {"others": 0.5}, {}, 0),
+        ("evened", {"others": 0.5}, {"priors": "uniform"}, 0),
+    ],
+)
+def test_traffic_with_one_class_of_outcomes_is_warned_of_once(api, name, known, recipe, warned):
+    rows = with_outcomes(loans(5000, 1), **known)
+    served(api, name, rows, **recipe)
+    tell(api, name, list(rows.y.dropna().items()))
+    for reply in (api.post(f"/models/{name}/traffic", labelled=True), api.post("/drift-checks", model=name)):
+        assert [each["code"] for each in reply["warnings"]].count("partial_outcomes") == warned
 
 
 @pytest.mark.parametrize("labels", [["Jane Doe", "yes"], ["Jane Doe", "Jane Doe II"]], ids=["some", "all"])

@@ -36,14 +36,15 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
     reference_set = StoredDataset.of(database, entry)
     classifier = load_classifier(database, model.id)
     gathering, describing, comparing = weighted_stages(attempt.progress, [request.dataset is None, 1, 1])
+    unmatched: int | None
     if request.dataset is None:
-        traffic = _traffic_of(attempt, model, classifier, request, gathering)
+        traffic, unmatched = _traffic_of(attempt, model, classifier, request, gathering)
         dataset = traffic.dataset
         warnings = [each for each in traffic.table.warnings if each.code in ABOUT_TRAFFIC]
         usual_time: str | None = dataset.names[SERVED_AT_PLACE]
     else:
         dataset = open_dataset(database, request.dataset)
-        warnings, usual_time = [], classifier.recipe.time_column or None
+        warnings, unmatched, usual_time = [], None, classifier.recipe.time_column or None
     cross_fit = not have_same_rows(database, dataset.id, reference_set.id)
 
     with open_table(dataset, settings) as table:
@@ -83,7 +84,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         DRIFT_CHECKS.add(
             connection,
             content,
-            summary.model_dump(mode="json", by_alias=True) | {"headline": _headline(summary)},
+            summary.model_dump(mode="json", by_alias=True) | {"headline": _headline(summary, unmatched)},
         )
 
 
@@ -120,7 +121,7 @@ def _learned_rows(
 
 def _traffic_of(
     attempt: Attempt, model: Entry, classifier: Classifier, window: TimeWindow, progress: Progress
-) -> DatasetDraft:
+) -> tuple[DatasetDraft, int]:
     """What all its name's versions were asked, as far as they kept the features that it needs."""
     with attempt.database.read() as connection:
         if model.name is None or find_setting(connection, model.name) is None:
@@ -132,8 +133,8 @@ def _traffic_of(
     return draft_traffic(attempt, model.name, window, progress, to_score=needed)
 
 
-def _headline(check: DriftSummary) -> dict[str, float | None]:
-    """For /metrics. Outcomes come late, so their figures are of the latest period that has any."""
+def _headline(check: DriftSummary, unmatched: int | None) -> dict[str, float | str | None]:
+    """Sum a check up for /metrics and the console. The metrics are of the latest period that has any."""
     latest = check.periods[-1]
     actual = next(filter(None, (each.fair_metrics for each in reversed(check.periods))), {})
     return {
@@ -144,4 +145,7 @@ def _headline(check: DriftSummary) -> dict[str, float | None]:
         "accuracy": actual.get("accuracy"),
         "auc": actual.get("auc"),
         "worse_than_expected": check.worse_than_expected,
+        "labelled_rows": sum(each.labelled_rows for each in check.periods),
+        "unmatched_outcomes": unmatched,
+        "why_unjudged": check.why_unjudged,
     }

@@ -84,8 +84,9 @@ class PerformanceMeter:
             each.worse_than_expected, each.drifted = bool(worse), bool(each.drifted or moved)
         metrics = self._metrics(labelled, log_posteriors)
         faults = _count_fault(classes, outcomes), _metric_fault(outcomes.shortfall(), metrics)
-        is_waiting = outcomes.is_partial and len(labelled) < len(rows)
         fault = "; and ".join(filter(None, faults)) or None
+        is_uneven = outcomes.is_partial or (not fault and outcomes.lacks_a_class)
+        is_waiting = is_uneven and len(labelled) < len(rows)
         return Performance(expected, classes, len(labelled), metrics, fault, is_waiting)
 
     def _weights_of(self, rows: Ints) -> Floats | None:

@@ -132,6 +132,25 @@ class DriftSummary(Reply):
             return own.expected
         return None if self.weight_column else own.share * period.row_count
 
+    @property
+    def why_unjudged(self) -> str | None:
+        """Say why the outcomes cannot clear the model yet, in words that follow "cannot be judged yet"."""
+        codes, periods = {each.code for each in self.warnings}, self.periods
+        reasons = {
+            "the outcomes so far lean to some classes": any(each.partial_outcomes for each in periods),
+            "some outcomes match no prediction": "unmatched_outcomes" in codes,
+        }
+        waiting = sum(not each.fair_metrics for each in periods)
+        if not (why := " and ".join(reason for reason, holds in reasons.items() if holds)):
+            if not waiting:
+                return None
+            is_unseen = "unseen_label" in codes and waiting == len(periods)
+            why = "no label is one of the model's classes" if is_unseen else "there are no outcomes"
+        if waiting == len(periods):
+            return f"because {why}"
+        where = f"in {waiting:,} of {len(periods):,} {self.period}s" if waiting else "on every row"
+        return f"{where}, because {why}"
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def worse_than_expected(self) -> bool:

@@ -33,6 +33,8 @@ _DRIFT_GAUGES = {
     "expected_accuracy": ("oddsmith_drift_expected_accuracy", "What the posteriors imply in that period."),
     "accuracy": ("oddsmith_drift_accuracy", "The accuracy in its latest period that has labels."),
     "auc": ("oddsmith_drift_auc", "The AUC in its latest period that has labels."),
+    "labelled_rows": ("oddsmith_drift_labelled_rows", "Its rows that have an outcome."),
+    "unmatched_outcomes": ("oddsmith_drift_unmatched_outcomes", "Outcomes that matched no prediction."),
     "made_at": ("oddsmith_drift_check_timestamp_seconds", "When the check was made."),
 }
 
@@ -70,6 +72,6 @@ class StoreGauges:
         with self.database.read() as connection:
             for name, created_at, headline in connection.execute(_CHECKS_OF_LIVE_MODELS):
                 for field, value in (headline | {"made_at": created_at.timestamp()}).items():
-                    if value is not None:
+                    if value is not None and field in gauges:
                         gauges[field].add_metric([name], float(value))
         return list(gauges.values())

@@ -19,6 +19,7 @@ from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
 from oddsmith.tabular.values.cells import read_value
+from oddsmith.traffic.balance import OutcomeBalance
 from oddsmith.traffic.joining import OutcomeJoin
 from oddsmith.traffic.layout import PREDICTION_ID, TrafficLayout
 from oddsmith.traffic.limits import count_shortened
@@ -39,8 +40,8 @@ def draft_traffic(
     *,
     labelled: bool | None = None,
     to_score: Collection[Column] | None = None,
-) -> DatasetDraft:
-    """Join a name's predictions to their outcomes, oldest first.
+) -> tuple[DatasetDraft, int]:
+    """Join a name's predictions to their outcomes, oldest first. Also count the outcomes that match none.
 
     Given the features `to_score` anew, it has only the versions that kept those, and no posteriors. Its
     warnings then hold no id, as they may outlive the recording.
@@ -66,9 +67,12 @@ def draft_traffic(
         if labelled is None:
             _limit_cells(snapshot.row_count, row_width(columns))
         builder, done, cut = DatasetBuilder(attempt, columns, snapshot.row_count), 0, Counter[str]()
+        balance = OutcomeBalance()
         predictions = snapshot.prediction_blocks(database, layout)
         for cells, labels in join.labelled(predictions, snapshot.other_ids(database)):
             block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
+            if to_score is None and labelled is not False:  # a drift check has a finer test of its own
+                balance.add(labels, layout.posterior_sums(cells))
             if labelled is not None:
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())
             _limit_cells(builder.row_count + len(block), row_width(columns))
@@ -92,11 +96,12 @@ def draft_traffic(
     if left_out := whole.row_count - snapshot.row_count:
         message = f"{left_out:,} predictions were left out, as their versions lack features of this model."
         warnings.append(Notice("other_features", message))
+    warnings += balance.warnings(database, name)
     if cut:
         where = f"{cut.total():,} in {listed(cut)}"
         message = f"Cells that were too long to record have only their start and their digest: {where}."
         warnings.append(Notice("cell_cut", message))
-    return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings])
+    return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings]), join.unmatched
 
 
 def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> Notice:
@@ -121,7 +126,7 @@ def _form_of(sign: str) -> str:
 
 def _traffic(order: TrafficOrder, attempt: Attempt) -> None:
     request = order.request
-    draft = draft_traffic(attempt, order.model, request, attempt.progress, labelled=request.labelled)
+    draft, _ = draft_traffic(attempt, order.model, request, attempt.progress, labelled=request.labelled)
     draft.finish(attempt, request.name)
 
 

@@ -1,6 +1,6 @@
 """The one table that holds the traffic of several versions, whose features and classes may differ."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -85,6 +85,11 @@ class TrafficLayout:
             own[ids.name] = self._id_cells(ids, rows["id"])
         versions = pa.repeat(float(version), len(rows))
         return [rows["id"], served_at, versions, *own.values(), rows["label"], *map(pa.array, posteriors)]
+
+    def posterior_sums(self, cells: Sequence[pa.Array]) -> dict[str, float]:
+        """Add up each class's posteriors in a block of `cells`."""
+        posteriors = cells[len(cells) - len(self._classes) :]
+        return {label: pc.sum(own).as_py() or 0 for label, own in zip(self._classes, posteriors, strict=True)}
 
     def _own_columns(self) -> dict[str, Column]:
         """List the columns that have the user's names: the features, the roles and the id."""

@@ -40,7 +40,10 @@ def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Noti
     target, classes = classifier.target, classifier.classes
     if find_name(target.name, [column.name for column in table.columns]) is None:
         return no_labels(classifier, table), []
-    labels = read_labels(table, target.name, classes, target, most=len(classes) + MAX_CLASSES)
+    labels = read_labels(table, target.name, classes, target, most=None)
+    if len(labels.classes) > (most := len(classes) + MAX_CLASSES):
+        # The metrics count each pair of labels, so the rest share the last place.
+        labels = Labels(labels.column, labels.classes[:most], np.minimum(labels.codes, most - 1))
     labelled, unseen = (np.count_nonzero(labels.codes >= least) for least in (0, len(classes)))
     if not unseen:
         return labels, []

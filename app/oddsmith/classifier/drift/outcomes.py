@@ -17,6 +17,7 @@ from oddsmith.engine.drift import Change, SampleMean, compare_shares
 _CLEARLY, _BEYOND_DOUBT = 2, 3
 _SUGGESTIVE = 0.05
 _HARDLY_ANY = 0.2
+_STEEP = 0.8
 _VAST = math.log(8)
 # A rare class's posteriors are so skewed that the mean of fewer may be anything.
 _ENOUGH_CASES = 20
@@ -53,19 +54,37 @@ class PeriodOutcomes:
         tell. If rows were labelled for being of a class, their mean posterior of it exceeds that of all the
         rows by the class's excess times the baseline's slope. If they were labelled at random, it does not.
         The nearer of the two explanations wins, but a vast excess counts as the first unless it is ruled out.
+
+        Among many classes, one that lags leaves each of the others only a slight excess. So a shortfall
+        counts too, if it is not one that labels beyond the classes account for.
         """
         observed, expected = self.rows.frequencies, np.maximum(self._expected, self._usual)
         (lean, error), counts = self._lean, self._counts
         if not error.any() or observed.max() > 1 - 1e-9:
             return bool(observed.max() > 1 - 1e-9)
-        if_picked = (observed - self.baseline.frequencies_at(self.shares.mean)) * self.baseline.slopes
+        if_picked = (observed - self._overall) * self.baseline.slopes
         is_picked = (lean > if_picked / 2) & (if_picked > 0)
         is_ruled_out = (lean < if_picked - _BEYOND_DOUBT * error) & (
             observed * self.rows.sizes >= _ENOUGH_CASES
         )
         is_picked |= (counts.amount > _VAST) & ~is_ruled_out
-        has_excess = counts.exceeds(0, _SUGGESTIVE / self.levels.class_tests) & (counts.amount > 0)
-        return bool((has_excess & is_picked | (1 - observed < _HARDLY_ANY * (1 - expected))).any())
+        is_left_out = (lean < np.minimum(if_picked / 3, -_CLEARLY * error)) & (
+            self._overall - observed > 1 - observed.sum()
+        )
+        is_off = counts.exceeds(0, _SUGGESTIVE / self.levels.class_tests)
+        is_explained = is_off & np.where(counts.amount > 0, is_picked, is_left_out)
+        return bool((is_explained | (1 - observed < _HARDLY_ANY * (1 - expected))).any())
+
+    @property
+    def lacks_a_class(self) -> bool:
+        """Say whether the labelled rows lack much of a class, which puts no count off if the model is right.
+
+        With two classes, labelling by score is common and does the same, so the model must be nearly sure.
+        """
+        lean, error = self._lean
+        is_scarce = odds_ratio(self.rows.frequencies, self._overall) < -HALF_IN_ODDS
+        is_left_out = (lean < -_BEYOND_DOUBT * error) & (error > 0)
+        return bool((is_scarce & is_left_out & ((self.baseline.slopes > _STEEP) | (len(lean) > 2))).any())
 
     def class_alarms(self, has_moved: Bools) -> ClassAlarms:
         """Test each class's count. `has_moved` marks the classes whose mean posterior has drifted."""
@@ -73,7 +92,7 @@ class PeriodOutcomes:
         none = np.zeros_like(has_moved)
         if self.is_partial:
             # However the other outcomes turn out, these have already come in.
-            allowed = np.array([self.shares.mean, baseline.frequencies_at(self.shares.mean)])
+            allowed = np.array([self.shares.mean, self._overall])
             found, size = rows.frequencies * rows.total / self.total, self.total / rows.units
             change = compare_shares(allowed, baseline.sizes_at(allowed[1]), found, size)
             return ClassAlarms(change.exceeds(HALF_IN_ODDS, level) & (change.amount > 0), none)
@@ -122,6 +141,11 @@ class PeriodOutcomes:
     @cached_property
     def _usual(self) -> Floats:
         return self.baseline.usual_frequencies(self.rows.mean(self._chances))
+
+    @cached_property
+    def _overall(self) -> Floats:
+        """Return the usual frequencies of all the period's rows, labelled or not."""
+        return self.baseline.frequencies_at(self.shares.mean)
 
     @cached_property
     def _variances(self) -> Floats:
