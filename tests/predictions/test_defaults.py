@@ -225,7 +225,7 @@ def test_a_direction_is_refused_for_a_positive_class_that_an_earlier_version_gue
     recipe = {"name": "guessed", "dataset": api.upload(table)["id"], "target": "y"}
     api.post("/models", **recipe, algorithm="logistic_regression")
     assert "positive_class" in api.refused("/models", **recipe, monotone={"x": "increasing"})
-    api.post("/models", **recipe, monotone={"x": "increasing"}, positive_class="default")
+    api.post("/models", **recipe, monotone={"x": "increasing"}, positive_class="default", promote=True)
     assert "opposite_effect" in codes(api.post("/models/guessed/retrain"))
 
 
