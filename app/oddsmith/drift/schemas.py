@@ -52,9 +52,9 @@ class ClassDrift(Reply):
 
     label: str = Field(alias="class")
     reference_share: float
-    """Its mean posterior in the reference."""
+    """The class's mean posterior in the reference."""
     share: float
-    """Its mean posterior in the period."""
+    """The class's mean posterior in the period."""
     expected: float | None
     """The sum of its posteriors over the labelled rows. Null if there are none."""
     observed: int | float | None

@@ -106,7 +106,7 @@ class Version:
     row_count: int
     decision: Decision | None
     borrows_rule: bool
-    """It has no decision rule of its own, but the one that was live when it was made."""
+    """Whether the version was given no decision rule of its own, and so should have the live version's."""
     positive_class: str | None
     corrections: Corrections
     kept_corrections: Corrections

@@ -135,7 +135,7 @@ class Column:
     in_past: bool = False
     """A year of two digits never lies in the future, as with a date of birth."""
     moved_dates: bool = False
-    """Some of its dates were changed by `local_days` or `in_past`."""
+    """Whether the rule `local_days` or `in_past` changed any of the column's dates."""
     merged_levels: tuple[tuple[str, str], ...] = ()
     """These are pairs of a spelling and the level that replaced it, where more than letter case differed."""
 

@@ -184,7 +184,7 @@ class ColumnStats:
         """The first cell with each unit."""
         self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
         self.has_fractions = False
-        """Some number is not whole. Cells that the fast path took are not counted."""
+        """Whether the column has a number that is not whole, among the cells that the fast path left."""
         self.largest = 0.0
         """The greatest size of its numbers."""
         self.sentinels: set[float] = set()
