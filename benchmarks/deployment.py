@@ -13,7 +13,7 @@ from benchmarks.data import FOLD, TARGET
 from benchmarks.fitting import LR, NB
 from benchmarks.growth import peak_of_worker
 from benchmarks.harness import Bench, Result, at_most, require_agreement
-from oddsmith.traffic.outcomes import MAX_OUTCOMES
+from oddsmith.service.traffic.outcomes import MAX_OUTCOMES
 
 APPENDED_ROWS = 1000
 DAYS = 365

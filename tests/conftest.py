@@ -10,8 +10,8 @@ from hypothesis import settings
 from sqlalchemy import make_url
 
 from oddsmith.cli import BLAS_THREAD_VARIABLES
-from oddsmith.db.database import connect
-from oddsmith.db.migrate import migrate
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.migrate import migrate
 
 pytest.register_assert_rewrite("tests.service")
 

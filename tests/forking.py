@@ -14,14 +14,14 @@ from multiprocessing import forkserver, reduction
 from unittest import mock
 
 from oddsmith import cli
-from oddsmith.monitoring.multiprocess import ignore_inherited_folder
+from oddsmith.service.monitoring.multiprocess import ignore_inherited_folder
 
 # Elsewhere, the system's own libraries are not safe to use after a fork.
 IS_SAFE = sys.platform == "linux"
 # The service, and what it imports only on first use. pyarrow asks for pandas wherever that is installed.
 PRELOADED = [
     __name__,
-    "oddsmith.server",
+    "oddsmith.service.server",
     "joblib",
     "pandas",
     "psycopg",

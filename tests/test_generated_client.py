@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from oddsmith.shipped import shipped
+from oddsmith.service.shipped import shipped
 from tests.clients.environment import run, run_script
 from tests.service import serve
 

@@ -15,8 +15,8 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from oddsmith.server import create_app
-from oddsmith.settings import Settings
+from oddsmith.service.server import create_app
+from oddsmith.service.settings import Settings
 from tests.conftest import empty_store
 from tests.service import serve
 

@@ -9,16 +9,16 @@ import sys
 import httpx
 import pytest
 
-from oddsmith.logs import JsonFormatter
-from oddsmith.server import create_app
-from oddsmith.settings import Settings
+from oddsmith.service.logs import JsonFormatter
+from oddsmith.service.server import create_app
+from oddsmith.service.settings import Settings
 from tests.service import problem, serve
 
 SECRET = "s3cr3t"
 
 FAULTS = """
 import asyncio, logging, sys, threading, warnings
-from oddsmith.logs import configure_logs
+from oddsmith.service.logs import configure_logs
 
 def fail():
     try:

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from oddsmith.server import ROUTERS, create_app
-from oddsmith.settings import Settings
+from oddsmith.service.server import ROUTERS, create_app
+from oddsmith.service.settings import Settings
 from tests.service import serve
 
 DOCUMENT = create_app(Settings(), local_only=True).openapi()

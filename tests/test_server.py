@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from oddsmith.server import ServeOptions, _configure
-from oddsmith.settings import Settings
+from oddsmith.service.server import ServeOptions, _configure
+from oddsmith.service.settings import Settings
 from tests.service import environment, problem, running, serve
 from tests.traffic.asking import CSV, deploy, predict, tell, traffic
 

@@ -18,9 +18,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from oddsmith.errors import OddsmithError
-from oddsmith.logs import configure_logs
-from oddsmith.monitoring.multiprocess import ignore_inherited_folder
-from oddsmith.settings import Settings
+from oddsmith.service.logs import configure_logs
+from oddsmith.service.monitoring.multiprocess import ignore_inherited_folder
+from oddsmith.service.settings import Settings
 
 BLAS_THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
@@ -62,7 +62,7 @@ def serve(
 ) -> None:
     """Migrate the database, then serve the API and run jobs."""
     with _collecting_no_garbage():
-        from oddsmith import server
+        from oddsmith.service import server
 
     with _explaining_failures():
         options = server.ServeOptions(host, port, workers, job_workers, demo=demo, no_auth=no_auth)
@@ -76,7 +76,7 @@ def worker(
 ) -> None:
     """Migrate the database, then run jobs without serving."""
     with _collecting_no_garbage():
-        from oddsmith.worker import work
+        from oddsmith.service.worker import work
 
     with _explaining_failures():
         work(_load_settings(encoder), job_workers)
@@ -85,8 +85,8 @@ def worker(
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(help="Where to write the copy: a new file.")]) -> None:
     """Write a consistent copy of an SQLite store, which may be in use."""
-    from oddsmith.db.backup import back_up
-    from oddsmith.db.database import connect
+    from oddsmith.service.db.backup import back_up
+    from oddsmith.service.db.database import connect
 
     with _explaining_failures():
         back_up(connect(_load_settings().database_url), file)
@@ -115,7 +115,7 @@ def _explaining_failures() -> Iterator[None]:
     """What the operator can mend gets a sentence, not a traceback."""
     from sqlalchemy.exc import DBAPIError
 
-    from oddsmith.db.database import UNAVAILABLE
+    from oddsmith.service.db.database import UNAVAILABLE
 
     try:
         yield

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from oddsmith.shipped import shipped
+from oddsmith.service.shipped import shipped
 from tests.browser.gestures import drop, excuse, predict, press
 from tests.pages import hostile
 from tests.service import eventually, serve

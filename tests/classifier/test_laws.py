@@ -20,7 +20,7 @@ from oddsmith.classifier.persistence import serialising
 from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.updating import update
 from oddsmith.engine.progress import no_progress
-from oddsmith.models.schemas import Distributions
+from oddsmith.service.models.schemas import Distributions
 from tests.classifier import tables
 from tests.classifier.tables import (
     LR,

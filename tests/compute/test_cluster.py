@@ -17,17 +17,17 @@ from pydantic import TypeAdapter, ValidationError
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from oddsmith import settings
 from oddsmith.classifier import training
 from oddsmith.classifier.persistence.serialising import pack
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.validation import cross_validation
-from oddsmith.compute import cluster as on_cluster
-from oddsmith.compute import tasks
-from oddsmith.compute.tables import open_table
 from oddsmith.errors import InvalidInputError, OddsmithError
-from oddsmith.settings import Settings
+from oddsmith.service import settings
+from oddsmith.service.compute import cluster as on_cluster
+from oddsmith.service.compute import tasks
+from oddsmith.service.compute.tables import open_table
+from oddsmith.service.settings import Settings
 from tests import service
 from tests.classifier import tables
 from tests.classifier.tables import LR, NB

@@ -7,9 +7,9 @@ import pytest
 import sqlalchemy as sa
 from pytest import approx
 
-from oddsmith.datasets.storage import open_dataset
-from oddsmith.db import tables
-from oddsmith.db.database import connect
+from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.db import tables
+from oddsmith.service.db.database import connect
 from tests.datasets.asking import append, cells, rows, select, send
 from tests.service import codes, problem, serve
 

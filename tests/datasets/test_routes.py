@@ -5,7 +5,7 @@ from dataclasses import fields
 import pandas as pd
 import pytest
 
-from oddsmith.datasets.schemas import UploadOptions
+from oddsmith.service.datasets.schemas import UploadOptions
 from oddsmith.tabular.options import ReadOptions
 from tests.service import problem
 

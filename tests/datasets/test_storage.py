@@ -4,15 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from oddsmith.datasets import storage
-from oddsmith.datasets.schemas import UploadOptions
-from oddsmith.datasets.service import UPLOAD
-from oddsmith.datasets.storage import open_dataset
-from oddsmith.datasets.writing import DatasetWriter
-from oddsmith.jobs.attempt import Attempt
-from oddsmith.jobs.leases import JobFilter, claim
-from oddsmith.jobs.queue import QueueOptions
-from oddsmith.settings import Settings
+from oddsmith.service.datasets import storage
+from oddsmith.service.datasets.schemas import UploadOptions
+from oddsmith.service.datasets.service import UPLOAD
+from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.datasets.writing import DatasetWriter
+from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.service.jobs.leases import JobFilter, claim
+from oddsmith.service.jobs.queue import QueueOptions
+from oddsmith.service.settings import Settings
 from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.schema import Column
 

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oddsmith.db.backup import back_up
-from oddsmith.db.database import connect
-from oddsmith.db.migrate import migrate
 from oddsmith.errors import OddsmithError
+from oddsmith.service.db.backup import back_up
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.migrate import migrate
 from tests.service import COMMAND, environment, serve
 
 ROWS = [{"text": "You have won a prize"}]

@@ -2,9 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oddsmith.db.catalog import DATASETS, EVALUATIONS, MODELS, WriteConflictError
-from oddsmith.db.contents import Draft, read_sections
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError
+from oddsmith.service.db.catalog import DATASETS, EVALUATIONS, MODELS, WriteConflictError
+from oddsmith.service.db.contents import Draft, read_sections
 
 
 def add(database, catalog, summary=None, **options):

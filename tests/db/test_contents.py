@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db import contents, tables
-from oddsmith.db.contents import Draft, open_section, read_sections
-from oddsmith.db.garbage_collection import collect_garbage
 from oddsmith.errors import ConflictError, NotFoundError
+from oddsmith.service.db import contents, tables
+from oddsmith.service.db.contents import Draft, open_section, read_sections
+from oddsmith.service.db.garbage_collection import collect_garbage
 
 DATA = random.Random(0).randbytes(1000)
 

@@ -7,10 +7,10 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db import tables
-from oddsmith.db.database import UNAVAILABLE, connect
-from oddsmith.db.migrate import migrate
 from oddsmith.errors import InvalidInputError
+from oddsmith.service.db import tables
+from oddsmith.service.db.database import UNAVAILABLE, connect
+from oddsmith.service.db.migrate import migrate
 from tests.conftest import POSTGRES_URL
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from oddsmith.db import tables
-from oddsmith.db.catalog import DATASETS
-from oddsmith.db.contents import TRANSACTION_BYTES, Draft, read_sections
-from oddsmith.db.database import Sqlite, connect
-from oddsmith.db.garbage_collection import BATCH_ROWS, erasing
-from oddsmith.db.migrate import migrate
+from oddsmith.service.db import tables
+from oddsmith.service.db.catalog import DATASETS
+from oddsmith.service.db.contents import TRANSACTION_BYTES, Draft, read_sections
+from oddsmith.service.db.database import Sqlite, connect
+from oddsmith.service.db.garbage_collection import BATCH_ROWS, erasing
+from oddsmith.service.db.migrate import migrate
 from tests.service import problem
 
 

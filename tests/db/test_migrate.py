@@ -8,16 +8,16 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import select
 
-from oddsmith.db.database import connect
-from oddsmith.db.migrate import migrate
-from oddsmith.db.tables import evaluations, metadata
 from oddsmith.errors import ConflictError
-from oddsmith.shipped import shipped
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.migrate import migrate
+from oddsmith.service.db.tables import evaluations, metadata
+from oddsmith.service.shipped import shipped
 
 MIGRATE = """
 import sys
-from oddsmith.db.database import connect
-from oddsmith.db.migrate import migrate
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.migrate import migrate
 print(flush=True)
 input()
 migrate(connect(sys.argv[1]))

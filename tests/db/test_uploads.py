@@ -5,9 +5,9 @@ import stat
 
 import pytest
 
-from oddsmith.db.backup import back_up
-from oddsmith.db.contents import TRANSACTION_BYTES
-from oddsmith.db.database import connect
+from oddsmith.service.db.backup import back_up
+from oddsmith.service.db.contents import TRANSACTION_BYTES
+from oddsmith.service.db.database import connect
 from tests.service import eventually, problem, serve
 
 ROWS = TRANSACTION_BYTES // 400

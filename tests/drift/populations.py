@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import expit
 
 from oddsmith.classifier.drift.reference import describe_reference
-from oddsmith.drift.checking import CheckedRows, check_periods
-from oddsmith.drift.periods import Periods
 from oddsmith.engine.progress import no_progress
+from oddsmith.service.drift.checking import CheckedRows, check_periods
+from oddsmith.service.drift.periods import Periods
 from tests.classifier.tables import table
 
 

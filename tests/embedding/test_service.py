@@ -11,12 +11,12 @@ import sqlalchemy as sa
 from pytest import approx
 
 import oddsmith
-from oddsmith.datasets.storage import open_dataset
-from oddsmith.db import tables
-from oddsmith.db.database import connect
 from oddsmith.embedding.encoder import SentenceEncoder
-from oddsmith.encoders.store import StoredEncoders, install
 from oddsmith.errors import ConflictError
+from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.db import tables
+from oddsmith.service.db.database import connect
+from oddsmith.service.encoders.store import StoredEncoders, install
 from tests.conftest import empty_store
 from tests.embedding.encoders import DIMENSIONS, REAL, tickets, tiny_encoder
 from tests.service import COMMAND, codes, environment, eventually, problem, serve

@@ -8,8 +8,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from oddsmith.engine.metrics.catalogue import METRICS, THRESHOLD_GOALS
-from oddsmith.evaluations.requests import Goal, OperatingGoal
-from oddsmith.evaluations.schemas import ClassMetrics
+from oddsmith.service.evaluations.requests import Goal, OperatingGoal
+from oddsmith.service.evaluations.schemas import ClassMetrics
 from tests.evaluations.asking import (
     ask,
     cross_validate,

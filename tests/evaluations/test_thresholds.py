@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import log_expit
 
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.evaluations.reports.thresholds import thresholds
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.service.evaluations.reports.thresholds import thresholds
 
 LOG_ODDS = st.floats(-60, 60) | st.floats(allow_nan=False) | st.sampled_from([0, 1e-17, 9.21, -9.21, 37, 750])
 SCORES = st.floats(allow_nan=False, allow_infinity=False)

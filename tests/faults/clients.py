@@ -12,10 +12,10 @@ import httpx
 import orjson
 import sqlalchemy as sa
 
-from oddsmith.db import tables
-from oddsmith.db.contents import TRANSACTION_BYTES
-from oddsmith.db.database import connect
-from oddsmith.db.garbage_collection import collect_garbage
+from oddsmith.service.db import tables
+from oddsmith.service.db.contents import TRANSACTION_BYTES
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.garbage_collection import collect_garbage
 
 ROWS = 60
 LARGE_ROWS = TRANSACTION_BYTES // 1000 + 500

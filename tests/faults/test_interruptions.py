@@ -12,8 +12,8 @@ import httpx
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db import tables
-from oddsmith.db.database import lock
+from oddsmith.service.db import tables
+from oddsmith.service.db.database import lock
 from tests.faults.clients import LARGE_ROWS, table
 from tests.service import COMMAND, environment, eventually, problem, serve
 

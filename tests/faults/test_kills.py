@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db.tables import jobs
+from oddsmith.service.db.tables import jobs
 from tests.faults.clients import Ledger, clients, lasting_content
 from tests.faults.machine import has_ended, needs_linux, workers
 from tests.service import eventually, serve

@@ -7,10 +7,10 @@ import zlib
 import httpx
 import pytest
 
-from oddsmith.inference_protocol.framing import JSON_LENGTH
-from oddsmith.server import create_app
-from oddsmith.settings import Settings
-from oddsmith.web.bodies import MAX_BODY_BYTES
+from oddsmith.service.inference_protocol.framing import JSON_LENGTH
+from oddsmith.service.server import create_app
+from oddsmith.service.settings import Settings
+from oddsmith.service.web.bodies import MAX_BODY_BYTES
 
 INFER = "/v2/models/v2-cars/infer"
 

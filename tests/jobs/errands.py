@@ -8,10 +8,10 @@ import time
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from oddsmith.db.catalog import EVALUATIONS
 from oddsmith.errors import InvalidInputError
-from oddsmith.jobs.attempt import JobKind
-from oddsmith.jobs.queue import QueueOptions, Subject
+from oddsmith.service.db.catalog import EVALUATIONS
+from oddsmith.service.jobs.attempt import JobKind
+from oddsmith.service.jobs.queue import QueueOptions, Subject
 
 FAULTS = {
     "refuse": InvalidInputError("no_good", "No."),

@@ -4,17 +4,17 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from oddsmith.db.catalog import EVALUATIONS
-from oddsmith.db.contents import TRANSACTION_BYTES, read_sections
-from oddsmith.db.redaction import REDACTED
-from oddsmith.db.tables import jobs
 from oddsmith.errors import BusyError, NotFoundError
-from oddsmith.jobs import failures, leases, queue
-from oddsmith.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
-from oddsmith.jobs.leases import JobFilter
-from oddsmith.jobs.queue import Idempotency
-from oddsmith.settings import Settings
-from oddsmith.web.problems import Problem
+from oddsmith.service.db.catalog import EVALUATIONS
+from oddsmith.service.db.contents import TRANSACTION_BYTES, read_sections
+from oddsmith.service.db.redaction import REDACTED
+from oddsmith.service.db.tables import jobs
+from oddsmith.service.jobs import failures, leases, queue
+from oddsmith.service.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
+from oddsmith.service.jobs.leases import JobFilter
+from oddsmith.service.jobs.queue import Idempotency
+from oddsmith.service.settings import Settings
+from oddsmith.service.web.problems import Problem
 from tests.jobs.errands import ERRAND, submit
 
 

@@ -1,6 +1,6 @@
-from oddsmith.jobs import failures, queue, supervisor
-from oddsmith.jobs.supervisor import Supervisor
-from oddsmith.settings import Settings
+from oddsmith.service.jobs import failures, queue, supervisor
+from oddsmith.service.jobs.supervisor import Supervisor
+from oddsmith.service.settings import Settings
 from tests.jobs.errands import ERRAND, Errand, submit
 from tests.service import eventually
 
@@ -28,7 +28,7 @@ def test_a_crash_or_a_lost_database_costs_only_time_and_not_the_lease(database):
 
 
 def test_a_job_that_the_system_keeps_killing_is_told_why(database, monkeypatch):
-    monkeypatch.setattr("oddsmith.jobs.leases.MAX_CRASHES", 1)
+    monkeypatch.setattr("oddsmith.service.jobs.leases.MAX_CRASHES", 1)
     with one_worker(database):
         assert ended(database, submit(database, "be_killed")).error.code == "out_of_memory"
 

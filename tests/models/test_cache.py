@@ -7,12 +7,12 @@ from concurrent.futures import Executor, Future
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db.catalog import MODELS
 from oddsmith.errors import NotFoundError
-from oddsmith.models import cache as caching
-from oddsmith.models.cache import ModelCache
-from oddsmith.models.store import delete_model
-from oddsmith.web.worker_pool import WorkerPool
+from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.models import cache as caching
+from oddsmith.service.models.cache import ModelCache
+from oddsmith.service.models.store import delete_model
+from oddsmith.service.web.worker_pool import WorkerPool
 from tests.classifier.tables import NB, train
 from tests.models.test_store import add, message
 from tests.web import errands

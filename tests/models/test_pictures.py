@@ -9,8 +9,8 @@ import pytest
 
 from oddsmith.classifier.features.shapes import LevelShape, NumberShape
 from oddsmith.classifier.inspection.effects import PartialEffect
-from oddsmith.drawing.markup import hash_source
-from oddsmith.models.pictures.picture import AGAINST, FOR, draw
+from oddsmith.service.drawing.markup import hash_source
+from oddsmith.service.models.pictures.picture import AGAINST, FOR, draw
 from tests.pages import hostile
 from tests.service import problem
 

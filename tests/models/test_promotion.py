@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.db.catalog import Entry
-from oddsmith.models.versions import NO_CORRECTIONS, Corrections
+from oddsmith.service.db.catalog import Entry
+from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections
 from tests.service import codes
 
 ROWS = [{"x": x, "y": "ab"[x > 9]} for x in range(20)]

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from oddsmith.classifier.persistence.serialising import pack
 from oddsmith.classifier.updating import update
-from oddsmith.db import contents, tables
-from oddsmith.db.catalog import MODELS, WriteConflictError
-from oddsmith.db.garbage_collection import collect_garbage
-from oddsmith.models.store import delete_model, read_packed, write_model
+from oddsmith.service.db import contents, tables
+from oddsmith.service.db.catalog import MODELS, WriteConflictError
+from oddsmith.service.db.garbage_collection import collect_garbage
+from oddsmith.service.models.store import delete_model, read_packed, write_model
 from tests.classifier.tables import NB, train
 from tests.service import serve
 

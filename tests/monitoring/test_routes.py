@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client import generate_latest
 
-from oddsmith.db.database import connect
-from oddsmith.monitoring.store import StoreGauges
+from oddsmith.service.db.database import connect
+from oddsmith.service.monitoring.store import StoreGauges
 from tests.monitoring.exposition import samples
 from tests.service import serve
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from oddsmith.classifier.reports import Skipped
-from oddsmith.models.schemas import Model
-from oddsmith.pages.rendering import TEMPLATES
+from oddsmith.service.models.schemas import Model
+from oddsmith.service.pages.rendering import TEMPLATES
 from tests.pages.reading import Page, visit
 
 ROWS = 1500

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.errors import InvalidInputError
-from oddsmith.models.served import Served
-from oddsmith.predictions.reading import RawRequest
-from oddsmith.predictions.routes import NO_OPTIONS
-from oddsmith.predictions.schemas import PredictOptions
-from oddsmith.predictions.service import predict
+from oddsmith.service.models.served import Served
+from oddsmith.service.predictions.reading import RawRequest
+from oddsmith.service.predictions.routes import NO_OPTIONS
+from oddsmith.service.predictions.schemas import PredictOptions
+from oddsmith.service.predictions.service import predict
 from oddsmith.tabular.schema import Column
 from tests.classifier.tables import LR, NB, mixed, records, train
 

@@ -8,13 +8,13 @@ from sklearn.naive_bayes import MultinomialNB
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inspection.distributions import distributions
-from oddsmith.inference_protocol import inference
-from oddsmith.models.cache import LONGEST_HEADER_IN_A_THREAD
-from oddsmith.models.served import Served
-from oddsmith.predictions import service
-from oddsmith.predictions.routes import NO_OPTIONS
-from oddsmith.predictions.schemas import PredictOptions
-from oddsmith.web.offloading import LOOP_SECONDS, THREAD_SECONDS
+from oddsmith.service.inference_protocol import inference
+from oddsmith.service.models.cache import LONGEST_HEADER_IN_A_THREAD
+from oddsmith.service.models.served import Served
+from oddsmith.service.predictions import service
+from oddsmith.service.predictions.routes import NO_OPTIONS
+from oddsmith.service.predictions.schemas import PredictOptions
+from oddsmith.service.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from tests.classifier.tables import NB, train
 from tests.monitoring.exposition import samples
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oddsmith.traffic.schemas import MAX_KEEP_DAYS
+from oddsmith.service.traffic.schemas import MAX_KEEP_DAYS
 from tests.classifier.tables import LR, NB, mixed, records
 from tests.embedding.encoders import tickets, tiny_encoder
 from tests.service import serve

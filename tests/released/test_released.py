@@ -20,8 +20,8 @@ from oddsmith.classifier.persistence.document import FORMAT_VERSION
 from oddsmith.classifier.persistence.serialising import export, read_export
 from oddsmith.classifier.recipe import defaults
 from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS
-from oddsmith.db.database import connect
-from oddsmith.shipped import shipped
+from oddsmith.service.db.database import connect
+from oddsmith.service.shipped import shipped
 from tests.service import serve
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))

@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from oddsmith.traffic.ids import join_keys
+from oddsmith.service.traffic.ids import join_keys
 from tests.datasets.asking import append, cells, rows
 from tests.service import codes, problem
 from tests.traffic.asking import CSV, POINTS, deploy, message, predict, tell, traffic

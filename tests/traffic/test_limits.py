@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db.database import connect
-from oddsmith.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
-from oddsmith.traffic.recordings import find_setting
+from oddsmith.service.db.database import connect
+from oddsmith.service.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
+from oddsmith.service.traffic.recordings import find_setting
 from tests.service import codes, problem
 from tests.traffic.asking import CSV, POINTS, deploy, message, predict, row_count, tell, traffic
 

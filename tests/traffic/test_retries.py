@@ -11,18 +11,18 @@ import pytest
 import sqlalchemy as sa
 
 from oddsmith.classifier.inference.predicting import Predictor
-from oddsmith.db import recordings as retention
-from oddsmith.db import tables
-from oddsmith.db.garbage_collection import collect_garbage
-from oddsmith.models.served import Served
-from oddsmith.monitoring.metrics import ServiceMetrics
-from oddsmith.predictions import service
-from oddsmith.predictions.reading import RawRequest
-from oddsmith.predictions.routes import NO_OPTIONS
-from oddsmith.traffic import compaction, receipts, recorder
-from oddsmith.traffic.batches import list_batches, read_batches
-from oddsmith.traffic.outcomes import OutcomeReader, receive_outcomes
-from oddsmith.traffic.recordings import RecordingSetting
+from oddsmith.service.db import recordings as retention
+from oddsmith.service.db import tables
+from oddsmith.service.db.garbage_collection import collect_garbage
+from oddsmith.service.models.served import Served
+from oddsmith.service.monitoring.metrics import ServiceMetrics
+from oddsmith.service.predictions import service
+from oddsmith.service.predictions.reading import RawRequest
+from oddsmith.service.predictions.routes import NO_OPTIONS
+from oddsmith.service.traffic import compaction, receipts, recorder
+from oddsmith.service.traffic.batches import list_batches, read_batches
+from oddsmith.service.traffic.outcomes import OutcomeReader, receive_outcomes
+from oddsmith.service.traffic.recordings import RecordingSetting
 from tests.classifier.tables import NB, train
 from tests.service import eventually
 from tests.traffic.asking import POINTS, deploy, predict, row_count, tell, traffic

@@ -5,10 +5,10 @@ import pytest
 import sqlalchemy as sa
 from pytest import approx
 
-from oddsmith.db import tables
-from oddsmith.db.database import connect
-from oddsmith.traffic import snapshot
-from oddsmith.traffic.schemas import TimeWindow
+from oddsmith.service.db import tables
+from oddsmith.service.db.database import connect
+from oddsmith.service.traffic import snapshot
+from oddsmith.service.traffic.schemas import TimeWindow
 from tests.datasets.asking import append
 from tests.service import codes, eventually, problem
 from tests.traffic.asking import POINTS, deploy, predict, row_count, tell, traffic

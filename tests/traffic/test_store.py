@@ -9,12 +9,12 @@ import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
-from oddsmith.db.tables import recordings
+from oddsmith.service.db.tables import recordings
+from oddsmith.service.traffic import compaction, joining, ordering
+from oddsmith.service.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
+from oddsmith.service.traffic.ids import join_keys
+from oddsmith.service.traffic.recordings import count_by_day, find_setting
 from oddsmith.tabular.ipc import from_ipc, to_ipc
-from oddsmith.traffic import compaction, joining, ordering
-from oddsmith.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
-from oddsmith.traffic.ids import join_keys
-from oddsmith.traffic.recordings import count_by_day, find_setting
 
 
 @pytest.mark.parametrize("outcomes", [0, 40, 900])

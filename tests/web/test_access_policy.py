@@ -1,7 +1,7 @@
 import pytest
 
-from oddsmith.settings import Settings
-from oddsmith.web.access_policy import AccessPolicy
+from oddsmith.service.settings import Settings
+from oddsmith.service.web.access_policy import AccessPolicy
 from tests.service import problem
 
 

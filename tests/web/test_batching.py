@@ -1,6 +1,6 @@
 import asyncio
 
-from oddsmith.web.batching import Batcher
+from oddsmith.service.web.batching import Batcher
 
 
 def outcomes_and_batches(*requests, cancelled=()):

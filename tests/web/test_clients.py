@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from oddsmith.web.bodies import MAX_BODY_BYTES
+from oddsmith.service.web.bodies import MAX_BODY_BYTES
 from tests.service import problem, serve
 
 PREDICT = "/models/spam-demo/predict"

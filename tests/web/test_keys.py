@@ -4,9 +4,9 @@ from base64 import b64encode
 import pytest
 from pydantic import ValidationError
 
-from oddsmith.server import create_app
-from oddsmith.settings import Settings
-from oddsmith.web.access_policy import AccessPolicy
+from oddsmith.service.server import create_app
+from oddsmith.service.settings import Settings
+from oddsmith.service.web.access_policy import AccessPolicy
 from tests.service import problem, serve
 
 FULL, SPARE, LIMITED = "full-key", "spare:key", "limited-key"

@@ -7,10 +7,10 @@ import pytest
 from starlette.requests import ClientDisconnect, Request
 
 from oddsmith.errors import NotFoundError, TooLargeError
-from oddsmith.web import worker_pool
-from oddsmith.web.offloading import HEAVY_READS, LOOP_SECONDS, THREAD_SECONDS, WORKERS, Offloader
-from oddsmith.web.worker_pool import WorkerPool
-from oddsmith.web.worker_process import WorkerError
+from oddsmith.service.web import worker_pool
+from oddsmith.service.web.offloading import HEAVY_READS, LOOP_SECONDS, THREAD_SECONDS, WORKERS, Offloader
+from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.web.worker_process import WorkerError
 from tests.faults.machine import has_ended, needs_linux
 from tests.web import errands
 

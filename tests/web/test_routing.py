@@ -7,12 +7,12 @@ from fastapi import FastAPI
 from pydantic import Field
 
 from oddsmith.errors import InvalidInputError
-from oddsmith.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, parse_json
-from oddsmith.web.errors import add_exception_handlers
-from oddsmith.web.offloading import Offloader
-from oddsmith.web.routing import make_router
-from oddsmith.web.schemas import Name, RequestSchema
-from oddsmith.web.worker_pool import WorkerPool
+from oddsmith.service.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, parse_json
+from oddsmith.service.web.errors import add_exception_handlers
+from oddsmith.service.web.offloading import Offloader
+from oddsmith.service.web.routing import make_router
+from oddsmith.service.web.schemas import Name, RequestSchema
+from oddsmith.service.web.worker_pool import WorkerPool
 from tests.service import problem
 
 

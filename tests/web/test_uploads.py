@@ -4,7 +4,7 @@ import pytest
 from starlette.requests import Request
 
 from oddsmith.errors import InvalidInputError, TooLargeError
-from oddsmith.web.uploads import stream_file
+from oddsmith.service.web.uploads import stream_file
 
 FILE = b"x,y\r\n--edg\r\n1,a\r\n"
 END = b"--edge--\r\n"

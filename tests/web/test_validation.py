@@ -3,13 +3,13 @@ import warnings
 import pytest
 from pydantic import ValidationError
 
-from oddsmith.datasets.schemas import SelectRequest
 from oddsmith.errors import InvalidInputError, TooLargeError
-from oddsmith.evaluations.requests import CrossValidationRequest, Gate
-from oddsmith.inference_protocol.schemas import InferenceRequest
-from oddsmith.models.schemas import RetrainRequest, UpdateOrder, UpdateRequest
-from oddsmith.web.bodies import MAX_CONTAINERS, parse_json
-from oddsmith.web.validation import validated
+from oddsmith.service.datasets.schemas import SelectRequest
+from oddsmith.service.evaluations.requests import CrossValidationRequest, Gate
+from oddsmith.service.inference_protocol.schemas import InferenceRequest
+from oddsmith.service.models.schemas import RetrainRequest, UpdateOrder, UpdateRequest
+from oddsmith.service.web.bodies import MAX_CONTAINERS, parse_json
+from oddsmith.service.web.validation import validated
 from tests.service import problem
 
 RECIPE = {"dataset": "messages", "target": "label"}

@@ -1,0 +1,116 @@
+"""Partitions computed on a Dask cluster.
+
+Mapping only builds an expression. A pass sends it out, with a batch of consecutive partitions to each task.
+Nothing is scattered: Dask knows how every value was made, and so can make a dead worker's values again.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain, groupby, islice
+from typing import Any, TypeVar
+
+from distributed import Future
+
+from oddsmith.engine.partitions import Partitions, Result
+from oddsmith.service.compute import tasks
+from oddsmith.service.compute.scheduler import Scheduler, connect
+from oddsmith.service.compute.tasks import Expression, KeptValue, Leaves, Pickled, TaskResult
+
+Part = TypeVar("Part")
+
+# A task costs Dask several milliseconds, which is all that many a step takes on one partition.
+MAX_PARTITIONS_PER_TASK = 16
+TASKS_AHEAD_PER_THREAD = 2
+# An expression up to this size goes with each task, which spares the workers a trip to fetch it.
+SMALL_EXPRESSION_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class ClusterPartitions(Partitions[Part]):
+    scheduler: Scheduler
+    batches: Sequence[int]
+    """The batch that each partition has always been in. Neighbours in one batch share a task."""
+    expression: Expression | None
+    leaves: Sequence[Leaves]
+    kept: Mapping[str, Future[TaskResult]] = field(default_factory=dict)
+    """The tasks that the leaves refer to. The workers drop their values when no one holds these."""
+
+    def map(self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Partitions[Result]:
+        sources = [self, *map(self._as_partitions, beside)]
+        expression = Expression(step, tuple(source.expression for source in sources))
+        by_partition = zip(*(source.leaves for source in sources), strict=True)
+        leaves = [tuple(chain.from_iterable(each)) for each in by_partition]
+        kept = {key: task for source in sources for key, task in source.kept.items()}
+        return ClusterPartitions(self.scheduler, self.batches, expression, leaves, kept)
+
+    def keep(self, *, resident: bool = False) -> Partitions[Part]:
+        """What deserves memory is for the workers to say: they spill what was least recently used."""
+        kept: dict[str, Future[TaskResult]] = {}
+
+        def checks() -> Iterator[Future[TaskResult]]:
+            for slot, task in self._submit(slots):
+                kept[str(task.key)] = task
+                yield self.scheduler.submit(slot, tasks.without_values, task)
+
+        slots = self.scheduler.slots()
+        list(self._gather(checks(), len(slots)))  # it brings back no values, but raises the first error
+        leaves: list[Leaves] = []
+        for key, (_, batch) in zip(kept, self._by_batch(), strict=True):
+            leaves += [(KeptValue(key, index),) for index in range(len(batch))]
+        return replace(self, expression=None, leaves=leaves, kept=kept)
+
+    def for_two_readings(self) -> Partitions[Part]:
+        """Workers have no way to let go of one value at a time, so they compute it again."""
+        return self
+
+    def select(self, positions: Sequence[int]) -> Partitions[Part]:
+        return replace(
+            self, batches=[self.batches[at] for at in positions], leaves=[self.leaves[at] for at in positions]
+        )
+
+    def __iter__(self) -> Iterator[Part]:
+        slots = self.scheduler.slots()
+        return self._gather((task for _, task in self._submit(slots)), len(slots))
+
+    def _submit(self, slots: Sequence[str]) -> Iterator[tuple[str, Future[TaskResult]]]:
+        """A batch has the same slot in every pass, so that it finds its kept values there."""
+        pickled = Pickled.of(self.expression)
+        is_small = len(pickled.data) <= SMALL_EXPRESSION_BYTES
+        expression = pickled if is_small else self.scheduler.submit(slots[0], Pickled, pickled.data)
+        for number, batch in self._by_batch():
+            slot = slots[number % len(slots)]
+            needed = [leaf.task for leaf in chain.from_iterable(batch) if isinstance(leaf, KeptValue)]
+            earlier = {key: self.kept[key] for key in needed}
+            arguments = tasks.installed_releases(), expression, Pickled.of(batch), earlier
+            yield slot, self.scheduler.submit(slot, tasks.compute, *arguments)
+
+    def _by_batch(self) -> Iterator[tuple[int, list[Leaves]]]:
+        for number, positions in groupby(range(len(self.leaves)), self.batches.__getitem__):
+            yield number, [self.leaves[at] for at in positions]
+
+    def _gather(self, submitting: Iterator[Future[TaskResult]], threads: int) -> Iterator[Any]:
+        # Only a few run ahead of the reader, and their values wait on the workers until it wants them.
+        running = deque(islice(submitting, TASKS_AHEAD_PER_THREAD * threads))
+        while running:
+            result = self.scheduler.result(running.popleft())
+            running.extend(islice(submitting, 1))
+            yield from result
+
+    def _as_partitions(self, others: Partitions[Any] | list[Any]) -> "ClusterPartitions[Any]":
+        if isinstance(others, list):
+            return ClusterPartitions(self.scheduler, self.batches, None, [(item,) for item in others])
+        assert isinstance(others, ClusterPartitions)
+        return others
+
+
+@contextmanager
+def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
+    """Partitions whose values are their own numbers, from which all others are mapped."""
+    with connect(address) as scheduler:
+        even_share = math.ceil(count / (TASKS_AHEAD_PER_THREAD * len(scheduler.slots())))
+        batch_size = min(even_share, MAX_PARTITIONS_PER_TASK)
+        batches = [position // batch_size for position in range(count)]
+        yield ClusterPartitions(scheduler, batches, None, [(position,) for position in range(count)])

@@ -1,0 +1,162 @@
+"""One dataset's rows, under the columns, types and spellings of the dataset that they are appended to."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.inference.matching import (
+    Misspellings,
+    column_warnings,
+    match_columns,
+    refuse_split_columns,
+)
+from oddsmith.classifier.task.targets import find_column
+from oddsmith.engine.arrays import Bools
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.service.datasets.storage import StoredDataset
+from oddsmith.service.datasets.widening import continued, widened
+from oddsmith.tabular.conform import as_cells
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.levels import holds_ids
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
+from oddsmith.tabular.values.level_index import LevelIndex
+
+# In a column of more levels than this, new ones keep their own spelling. Models still match them.
+_MOST_LEVELS_RESPELT = 10_000
+
+
+class AppendedRows:
+    """`absent` marks, for a column of `new`, the rows that had no such key in their JSON."""
+
+    def __init__(
+        self, parent: StoredDataset, new: StoredDataset, key: str | None, absent: Mapping[str, Bools]
+    ) -> None:
+        self._parent, self._new, self._absent = parent, new, absent
+        self.sources, match = match_columns(new, dict.fromkeys(parent.names))
+        Misspellings(parent.names).refuse(match, "The new table")
+        refuse_split_columns(new.columns, new.row_count, match)
+        self.left_out = dict.fromkeys(match.unused)
+        if not self.sources:
+            raise InvalidInputError(
+                "no_matching_columns",
+                f"The new rows have none of the dataset's columns: {listed(parent.names)}. They have "
+                f"{listed(new.names)}. If their file has no header, name its columns with columns=.",
+            )
+        self._first_rows = [0, *accumulate(new.chunk_sizes)]
+        self._is_sparse = any(column.sparse for column in new.columns)
+        self._respelt: dict[str, tuple[str, str]] = {}
+        key = key and find_column(parent, key, "key").name
+        self._rules = [self._rules_for(column, is_key=column.name == key) for column in parent.columns]
+        self.key = next((column for column in self._rules if column.name == key), None)
+        self.columns = [continued(column, self.sources.get(column.name)) for column in self._rules]
+        """The parent's, with what the new rows add to their rules."""
+
+    def _rules_for(self, column: Column, *, is_key: bool) -> Column:
+        if (source := self.sources.get(column.name)) is not None:
+            cells = (self._new.load(chunk, [source.name]).column(0) for chunk in range(self.chunk_count))
+            column = widened(column, source, cells)
+        return replace(column, case_sensitive=True) if is_key and column.type == "category" else column
+
+    def is_incomplete(self, column: Column) -> bool:
+        """Say whether any new row lacks this column."""
+        source = self.sources.get(column.name)
+        return self._implied(column) is None if source is None else source.name in self._absent
+
+    def lacking(self, name: str, chunk: int) -> Bools:
+        """Mark the rows of a chunk that lack an incomplete column."""
+        start, stop = self._first_rows[chunk : chunk + 2]
+        return (
+            self._absent[self.sources[name].name][start:stop]
+            if name in self.sources
+            else np.ones(stop - start, bool)
+        )
+
+    @property
+    def chunk_count(self) -> int:
+        return len(self._new.chunks)
+
+    def load(self, chunk: int, columns: Sequence[Column] | None = None) -> list[pa.Array]:
+        """The cells of a chunk of the new rows, in all the parent's columns or in these."""
+        columns = self._rules if columns is None else columns
+        present = [self.sources[column.name].name for column in columns if column.name in self.sources]
+        batch = self._new.load(chunk, present)
+        arrays = dict(zip(present, batch.columns, strict=True))
+        return [self._cells(column, arrays, len(batch), self._first_rows[chunk]) for column in columns]
+
+    def warnings(self) -> Iterator[Notice]:
+        """They are complete once every chunk has been loaded."""
+        absent = [
+            each.name
+            for each in self._parent.columns
+            if each.name not in self.sources and self._implied(each) is None
+        ]
+        fate = "a row that is replaced keeps its cell" if self.key else "taken as missing"
+        yield from column_warnings("missing_column", absent, f"absent from the new rows, and {fate}")
+        yield from column_warnings("unused_column", list(self.left_out), "not in the dataset, and left out")
+        for before, after in zip(self._parent.columns, self.columns, strict=True):
+            if before.type != after.type and before.profile and before.profile.distinct:
+                message = (
+                    f"The new rows showed that column {quoted(before.name)} has the type {after.type}, "
+                    f"and not {before.type}, so the earlier rows now have that too."
+                )
+                if before.type == "number":
+                    message += " To have such rows refused, give the first upload its types."
+                yield Notice("type_changed", message, before.name)
+        for name, (sent, kept) in self._respelt.items():
+            message = (
+                f"In column {quoted(name)}, new cells took the spelling that the dataset has for their "
+                f"level: {quoted(sent)} became {quoted(kept)}."
+            )
+            yield Notice("levels_merged", message, name)
+
+    def _cells(self, column: Column, arrays: dict[str, pa.Array], rows: int, first_row: int) -> pa.Array:
+        if (source := self.sources.get(column.name)) is None:
+            implied = self._implied(column)
+            return pa.nulls(rows, PLAIN_TYPES[column.type]) if implied is None else pa.repeat(implied, rows)
+        known = self._levels[column.name][0] if column.name in self._levels else []
+        cells = as_cells(arrays[source.name], source, column, first_row, known)
+        if not known or column is self.key:
+            return cells
+        return map_distinct(cells, partial(self._respell, column.name), pa.string(), column.name, first_row)
+
+    def _implied(self, column: Column) -> float | None:
+        """Return what an absent column holds: 1 for ARFF's weights, and 0 for an index of LIBSVM."""
+        if column.profile and column.profile.row_weights:
+            return 1.0
+        return 0.0 if self._is_sparse and column.type == "number" and column.name.isdecimal() else None
+
+    def _respell(self, name: str, level: str) -> str:
+        levels, index = self._levels[name]
+        code = index.find(level)
+        # 01234 may well be another code than 1234, while 1234 has most likely lost its zero on the way.
+        if code is None or levels[code] == level or levels[code] == level.lstrip("0"):
+            return level
+        self._respelt.setdefault(name, (level, levels[code]))
+        return levels[code]
+
+    @cached_property
+    def _levels(self) -> dict[str, tuple[list[str], LevelIndex]]:
+        """Of the parent's categories. Its chunks are read only until they have shown every level."""
+        counts = {
+            column.name: column.profile.distinct
+            for column, rules in zip(self._parent.columns, self._rules, strict=True)
+            if column.type == rules.type == "category" and column.name in self.sources and column.profile
+            if column.profile.distinct <= _MOST_LEVELS_RESPELT
+        }
+        found: dict[str, dict[str, None]] = {name: {} for name in counts}
+        for chunk in range(len(self._parent.chunks)):
+            names = [name for name, count in counts.items() if len(found[name]) < count]
+            for name, cells in zip(names, self._parent.load(chunk, names).columns, strict=True):
+                found[name].update(dict.fromkeys(cells.dictionary.to_pylist()))
+        return {
+            column.name: (
+                levels,
+                LevelIndex(levels, case_sensitive=column.case_sensitive or holds_ids(column)),
+            )
+            for column in self._rules
+            if (levels := list(found.get(column.name, ())))
+        }

@@ -1,0 +1,199 @@
+"""Datasets on the wire."""
+
+from typing import Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_validator,
+)
+from typing_extensions import TypeAliasType
+
+from oddsmith.errors import listed, quoted
+from oddsmith.service.web.schemas import (
+    Name,
+    NamedResource,
+    Notice,
+    Page,
+    Reply,
+    RequestSchema,
+    omitted_if_none,
+)
+from oddsmith.tabular import options, schema
+
+# Named, so that generated clients have these names too.
+ExportFormat = TypeAliasType("ExportFormat", Literal["csv", "parquet"])
+FileFormat = TypeAliasType("FileFormat", options.Format)
+DateOrder = TypeAliasType("DateOrder", options.DateOrder)
+JsonOrient = TypeAliasType("JsonOrient", options.Orient)
+DecimalMark = TypeAliasType("DecimalMark", schema.DecimalMark)
+ColumnType = TypeAliasType("ColumnType", schema.ColumnType)
+DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | None])
+
+
+class FileOptions(BaseModel):
+    """The part of a query that overrides what would be detected of a file."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    format: FileFormat | None = None
+    delimiter: str | None = None
+    """The character between a row's cells."""
+    encoding: str | None = None
+    """Such as `utf-8` or `cp1252`."""
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    """Whether 03/04 is day and month, or month and day."""
+    sheet: str | None = None
+    """The name of a workbook's sheet."""
+    orient: JsonOrient | None = None
+    """Whether the outer keys of a JSON object of objects are its columns, or its rows' labels."""
+    skip_rows: int | None = Field(None, ge=0, lt=2**31)
+    """How many lines stand above the table."""
+    header: bool | None = None
+    """Whether the table's first row names its columns."""
+    columns: str | None = None
+    """Names for a file without a header: `a,b`."""
+    missing: str | None = None
+    """Further spellings of a missing cell, in every column: `-,n.a`."""
+    missing_in: str | None = None
+    """Further spellings of a missing cell, each in one column: `age:99,children:99`."""
+    not_missing: str | None = None
+    """Spellings to keep as values, though they look like missing cells: `NA,-999`."""
+    literal: bool = False
+    """Leave merged cells, apostrophes before formulas, zoned midnights and two-digit years uninterpreted."""
+
+
+class _Named(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    name: Name | None = None
+    """Using a name again makes its next version."""
+
+
+# The last base's fields come first, and a generated client takes its arguments in their order.
+class UploadOptions(FileOptions, _Named):
+    """An upload's query."""
+
+    types: str | None = None
+    """Such as `zip:category,note:text,embedding:vector`."""
+    case_sensitive: bool | None = None
+    """Whether levels that differ only in letter case stay apart. By default only ids do."""
+
+
+class AppendOptions(FileOptions):
+    """An append's query."""
+
+    key: str | None = None
+    """A column. A new row takes the place of the rows that have its key."""
+    dataset: str | None = None
+    """Append the rows of this dataset, and send no body."""
+
+
+class AppendOrder(RequestSchema):
+    ref: str
+    options: AppendOptions
+
+
+Operand = StrictStr | StrictBool | StrictInt | StrictFloat
+
+
+class ColumnTests(RequestSchema):
+    """Tests of one column, all of which must hold. A missing cell passes none but `missing`."""
+
+    eq: Operand | None = None
+    ne: Operand | None = None
+    lt: Operand | None = None
+    le: Operand | None = None
+    gt: Operand | None = None
+    ge: Operand | None = None
+    among: list[Operand] | None = Field(default=None, alias="in", max_length=100_000)
+    missing: StrictBool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_operators(cls, given: Any) -> Any:
+        operators = [field.alias or name for name, field in cls.model_fields.items()]
+        if not isinstance(given, dict) or not given or given.keys() - operators:
+            unknown = [key for key in given if key not in operators] if isinstance(given, dict) else []
+            fault = f"there is no operator {quoted(unknown[0])}. " if unknown else ""
+            raise ValueError(f'{fault}Give tests such as {{"eq": 1}}, with any of {listed(operators)}')
+        if any(each is None or (isinstance(each, list) and None in each) for each in given.values()):
+            raise ValueError('null equals nothing. To test for a missing cell, use "missing": true or false')
+        return given
+
+
+class SelectRequest(RequestSchema):
+    name: Name | None = None
+    """For the new dataset."""
+    where: dict[str, ColumnTests] = Field(default_factory=dict)
+    """Column to tests, all of which must hold. Values are read as that column's cells are."""
+    columns: list[str] | None = Field(default=None, min_length=1)
+    """Keep only these, in this order."""
+    fraction: float | None = Field(default=None, ge=0, le=1)
+    """Keep this share of the rows that pass, drawn at random."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    invert: bool = False
+    """Give exactly the other rows."""
+
+
+class SelectOrder(RequestSchema):
+    ref: str
+    request: SelectRequest
+
+
+class LevelCount(Reply):
+    level: str
+    count: int
+
+
+class DatasetColumn(Reply):
+    """A column and its profile. What does not apply to its type is left out."""
+
+    name: str
+    type: ColumnType
+    missing: int
+    distinct: int
+    """Exact into the thousands; beyond that an estimate."""
+    minimum: float | None = omitted_if_none()
+    maximum: float | None = omitted_if_none()
+    mean: float | None = omitted_if_none()
+    std: float | None = omitted_if_none()
+    top_levels: list[LevelCount] | None = omitted_if_none()
+    earliest: str | None = omitted_if_none()
+    latest: str | None = omitted_if_none()
+    dimensions: int | None = omitted_if_none()
+    """The length of every vector."""
+    read_as_missing: list[str] | None = omitted_if_none()
+    """The spellings in its file, such as `NA` and `-999`, that were read as missing unasked."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_profile(cls, column: dict[str, Any]) -> dict[str, Any]:
+        blanks = [blank for blank in column.get("blanks", ()) if blank]
+        return {"read_as_missing": blanks or None, **column, **column.get("profile", {})}
+
+
+class Dataset(NamedResource):
+    """A table, which never changes once made."""
+
+    row_count: int
+    columns: list[DatasetColumn]
+    read_as: dict[str, str | int | bool | None]
+    """What was detected about the file."""
+    warnings: list[Notice]
+    options: dict[str, str | int | bool] | None = omitted_if_none()
+    """Those that its upload was given."""
+
+
+class DatasetList(Page[Dataset]):
+    """Datasets, newest first."""
+
+
+class RowList(Page[DatasetRow]):
+    """Rows, in the file's order."""

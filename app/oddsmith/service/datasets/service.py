@@ -1,0 +1,63 @@
+"""What can be done with datasets."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import orjson
+
+from oddsmith.service.datasets.schemas import Dataset, DatasetList, UploadOptions
+from oddsmith.service.datasets.storage import StoredDataset
+from oddsmith.service.datasets.writing import read_file
+from oddsmith.service.db.catalog import DATASETS
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.garbage_collection import erasing
+from oddsmith.service.jobs.attempt import Attempt, JobKind
+from oddsmith.service.jobs.queue import Subject
+from oddsmith.tabular.export import to_rows
+from oddsmith.tabular.options import ReadOptions
+from oddsmith.tabular.schema import row_width
+
+CELLS_AT_A_TIME = 50_000
+"""Turning cells into Python objects holds up the process's other requests, so it goes by slices."""
+
+
+def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
+    options = ReadOptions(**upload.model_dump(exclude={"name"}))
+    with attempt.open_file() as file:
+        draft = read_file(attempt, file, options, attempt.progress)
+    given = upload.model_dump(exclude={"name"}, exclude_defaults=True)
+    replace(draft, options=given).finish(attempt, upload.name)
+
+
+def _subject(upload: UploadOptions) -> Subject:
+    return Subject(upload.name)
+
+
+UPLOAD = JobKind("upload", UploadOptions, _read_upload, _subject, is_self_contained=True, reads_a_file=True)
+
+
+def describe_dataset(database: Database, ref: str) -> Dataset:
+    with database.read() as connection:
+        return Dataset.model_validate(DATASETS.find(connection, ref).fields())
+
+
+def list_datasets(database: Database, limit: int, offset: int, name: str | None) -> DatasetList:
+    with database.read() as connection:
+        entries, total = DATASETS.page(connection, limit, offset, DATASETS.named(name))
+    return DatasetList(items=[Dataset.model_validate(entry.fields()) for entry in entries], total=total)
+
+
+def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
+    with erasing(database) as connection:
+        DATASETS.delete(connection, ref, all_versions=all_versions)
+
+
+def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:
+    """A `RowList`, which even at one page may be too large to build whole."""
+    step = max(1, CELLS_AT_A_TIME // row_width(dataset.columns))
+    opening, separator = b'{"items":[', b""
+    for batch in dataset.batches(offset, offset + limit):
+        for start in range(0, batch.num_rows, step):
+            yield opening + separator + orjson.dumps(to_rows(batch.slice(start, step)))[1:-1]
+            opening, separator = b"", b","
+    yield opening + b'],"total":%d}' % dataset.row_count

@@ -1,0 +1,171 @@
+"""How a dataset lies in the store: chunks of rows, each cut into stripes of consecutive columns.
+
+A chunk is shared content, so that versions which have the same rows hold them once. A stripe is one of its
+sections, narrowed and in Arrow's IPC format. So reading a few columns fetches little else.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from oddsmith.engine.partitions import by_partition
+from oddsmith.errors import NotFoundError
+from oddsmith.service.db.catalog import DATASETS, Entry
+from oddsmith.service.db.contents import read_sections
+from oddsmith.service.db.database import Database
+from oddsmith.service.encoders.cache import CachingEncoders
+from oddsmith.tabular.export import JsonCell, to_rows
+from oddsmith.tabular.ipc import from_ipc, to_ipc
+from oddsmith.tabular.narrowing import narrowed, widened
+from oddsmith.tabular.profiling.profiler import Profiler
+from oddsmith.tabular.schema import Column
+
+MOST_STRIPES = 16
+PROFILER = "profiler"
+
+_COLUMNS = TypeAdapter(tuple[Column, ...])
+
+
+class Chunk(NamedTuple):
+    """One that `is_small` may be merged with the rows that are appended after it.
+
+    Format 1 kept all chunks in the dataset's own content, each under a `prefix`. Those cannot be shared.
+    """
+
+    owner: str
+    rows: int
+    is_small: bool = False
+    prefix: str = ""
+
+
+class SavedProfiler(NamedTuple):
+    """Shared content with a profiler's state after so many chunks, so that only later ones need reading."""
+
+    owner: str
+    chunks: int
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """A handle that any thread may use, and that can be pickled for another process or machine."""
+
+    database: Database
+    id: str
+    columns: tuple[Column, ...]
+    chunks: tuple[Chunk, ...]
+    saved_profiler: SavedProfiler | None = None
+
+    @classmethod
+    def of(cls, database: Database, entry: Entry) -> Self:
+        summary = entry.summary
+        columns = _COLUMNS.validate_python(summary["columns"])
+        if "chunks" in summary:
+            saved = summary["saved_profiler"]
+            chunks = tuple(Chunk(*each) for each in summary["chunks"])
+            return cls(database, entry.id, columns, chunks, saved and SavedProfiler(*saved))
+        if summary["read_as"].get("format") == "libsvm":
+            columns = tuple(replace(column, sparse=True) for column in columns)
+        chunks = tuple(
+            Chunk(entry.id, rows, prefix=f"{at}/") for at, rows in enumerate(summary["chunk_sizes"])
+        )
+        return cls(database, entry.id, columns, chunks)
+
+    def layout(self) -> dict[str, Any]:
+        """The fields of a summary that `of` finds the content by."""
+        chunks = [(chunk.owner, chunk.rows, chunk.is_small) for chunk in self.chunks]
+        return {"chunks": chunks, "saved_profiler": self.saved_profiler and tuple(self.saved_profiler)}
+
+    @cached_property
+    def chunk_sizes(self) -> tuple[int, ...]:
+        return tuple(chunk.rows for chunk in self.chunks)
+
+    @property
+    def row_count(self) -> int:
+        return sum(self.chunk_sizes)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._places)
+
+    def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
+        """These columns of one chunk, in this order. Their names must be exact."""
+        owner, rows, _, prefix = self.chunks[chunk]
+        if not names:  # a batch of no columns still has a number of rows
+            return pa.record_batch({"": pa.nulls(rows)}).select([])
+        places = [self._places[name] for name in names]
+        wanted = list({stripe for stripe, _ in places})
+        stored = self._read(owner, [f"{prefix}{stripe}" for stripe in wanted])
+        stripes = {stripe: from_ipc(content) for stripe, content in zip(wanted, stored, strict=True)}
+        arrays = [widened(stripes[stripe], index) for stripe, index in places]
+        return pa.RecordBatch.from_arrays(arrays, names=list(names))
+
+    def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
+        """Every column of the rows from `start` up to `stop`, a chunk at a time."""
+        stop = self.row_count if stop is None else stop
+        first = 0
+        for chunk, size in enumerate(self.chunk_sizes):
+            low, high = max(start - first, 0), min(stop - first, size)
+            if low < high:
+                yield self.load(chunk, self.names).slice(low, high - low)
+            first += size
+
+    def rows_at(self, rows: Sequence[int], names: Sequence[str]) -> dict[int, dict[str, JsonCell]]:
+        """These cells of some ascending rows. Only the chunks that hold them are read."""
+        found: list[dict[str, JsonCell]] = []
+        for chunk, own in enumerate(by_partition(np.array(rows, np.int64), self.chunk_sizes)):
+            if len(own):
+                found += to_rows(self.load(chunk, names).take(own)) if names else [{}] * len(own)
+        return dict(zip(rows, found, strict=True))
+
+    def encoders(self, default: str | None, threads: int | None) -> CachingEncoders:
+        owners = [chunk.owner for chunk in self.chunks]
+        return CachingEncoders(
+            default, database=self.database, threads=threads, owners=owners, sizes=self.chunk_sizes
+        )
+
+    def profiler(self) -> Profiler:
+        """One that has taken all the rows."""
+        profiler, saved = Profiler(self.columns), self.saved_profiler
+        if saved is not None:
+            profiler = Profiler.restored(self.columns, from_ipc(*self._read(saved.owner, [PROFILER])))
+        for chunk in range(saved.chunks if saved else 0, len(self.chunks)):
+            profiler.add(self.load(chunk, self.names))
+        return profiler
+
+    def _read(self, owner: str, sections: Sequence[str]) -> list[bytes]:
+        try:
+            return read_sections(self.database, owner, sections)
+        except NotFoundError:
+            raise NotFoundError(
+                "not_found", "The dataset has been deleted while it was being read."
+            ) from None
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, int]]:
+        width = _stripe_width(len(self.columns))
+        return {column.name: divmod(index, width) for index, column in enumerate(self.columns)}
+
+
+def open_dataset(database: Database, ref: str) -> StoredDataset:
+    with database.read() as connection:
+        return StoredDataset.of(database, DATASETS.find(connection, ref))
+
+
+def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:
+    """A chunk's sections."""
+    columns, width = range(batch.num_columns), _stripe_width(batch.num_columns)
+    return {
+        str(stripe): to_ipc(narrowed(batch.select(columns[first : first + width])))
+        for stripe, first in enumerate(columns[::width])
+    }
+
+
+def _stripe_width(columns: int) -> int:
+    """It is part of the stored format."""
+    return math.ceil(columns / MOST_STRIPES)

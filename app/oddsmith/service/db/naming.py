@@ -1,0 +1,48 @@
+"""What to call a dataset or a model that something else was made from, even once it is deleted."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.service.db import tables
+from oddsmith.service.db.catalog import DATASETS, MODELS
+from oddsmith.service.db.database import Database
+
+
+class Origin(NamedTuple):
+    """One that had no name has no `reference` once it is deleted."""
+
+    noun: str
+    reference: str | None
+    exists: bool
+
+    def __str__(self) -> str:
+        if self.reference is None:
+            return f"a deleted {self.noun}"
+        return self.reference if self.exists else f"{self.reference} (deleted)"
+
+
+def sources(connection: Connection, ids: Iterable[str | None]) -> dict[str, Origin]:
+    wanted = set(filter(None, ids))
+    found = {each: Origin(_noun(each), None, exists=False) for each in wanted}
+    for table in (tables.datasets, tables.models, tables.tombstones):
+        for id_, name, version in connection.execute(_naming(table, wanted)):
+            found[id_] = Origin(
+                _noun(id_), f"{name}@{version}" if name else id_, table is not tables.tombstones
+            )
+    return found
+
+
+def source(database: Database, resource_id: str) -> Origin:
+    with database.read() as connection:
+        return sources(connection, [resource_id])[resource_id]
+
+
+def _naming(table: sa.Table, ids: Collection[str]) -> sa.Select[str, str | None, int | None]:
+    return sa.select(table.c.id, table.c.name, table.c.version).where(table.c.id.in_(ids))
+
+
+def _noun(resource_id: str) -> str:
+    return (DATASETS if resource_id.startswith(DATASETS.prefix) else MODELS).noun

@@ -1,0 +1,197 @@
+"""The tables as the newest migration leaves them."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from oddsmith.service.db.types import Json, UtcDateTime
+
+metadata = sa.MetaData()
+
+# SQLite counts by itself only in a column declared INTEGER, which holds 64 bits there.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _listed(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
+    """A table whose rows have public ids, and are listed in the order of their making."""
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("serial", Serial, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("created_at", UtcDateTime, nullable=False, default=lambda: datetime.now(UTC)),
+        *rest,
+    )
+
+
+def _resources(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
+    return _listed(name, sa.Column("summary", Json, nullable=False), *rest)
+
+
+def _named_resources(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
+    naming = sa.Column("name", sa.Text), sa.Column("version", sa.Integer)
+    return _resources(name, *naming, sa.UniqueConstraint("name", "version"), *rest)
+
+
+datasets = _named_resources("datasets")
+
+models = _named_resources(
+    "models",
+    # The model that this one is stored as a difference from.
+    sa.Column("base_id", sa.Text, sa.ForeignKey("contents.owner"), index=True),
+)
+
+# No foreign keys, since an evaluation outlives its dataset and its model.
+evaluations = _resources(
+    "evaluations", sa.Column("dataset_id", sa.Text, index=True), sa.Column("model_id", sa.Text, index=True)
+)
+
+# `headline` is the little that /metrics needs of a summary, which may be long.
+drift_checks = _resources(
+    "drift_checks",
+    sa.Column("dataset_id", sa.Text, index=True),
+    sa.Column("model_id", sa.Text, index=True),
+    sa.Column("headline", Json, nullable=False),
+)
+
+# A row outlives its name's versions, so that their numbers are never reused.
+names = sa.Table(
+    "names",
+    metadata,
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("last_version", sa.Integer, nullable=False),
+    sa.Column("live_id", sa.Text, index=True),
+)
+
+# What a deleted version was called, for the pages of what was made from it.
+tombstones = sa.Table(
+    "tombstones",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+)
+
+# Content with a `job_id` lasts until that job ends, and with `expires_at` until then.
+# With neither, it belongs to a resource, or lasts while any `content_references` point to it.
+contents = sa.Table(
+    "contents",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("job_id", sa.Text, index=True),
+    sa.Column("expires_at", sa.Double, index=True),
+)
+
+content_parts = sa.Table(
+    "content_parts",
+    metadata,
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True),
+    sa.Column("section", sa.Text, primary_key=True),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+content_references = sa.Table(
+    "content_references",
+    metadata,
+    sa.Column("holder", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True),
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True, index=True),
+)
+
+# Rows of one digest share the content of one `owner`. A name means its newest row.
+encoders = sa.Table(
+    "encoders",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("sha256", sa.Text, nullable=False),
+    sa.Column("dimensions", sa.Integer, nullable=False),
+    sa.Column("max_tokens", sa.Integer, nullable=False),
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), nullable=False),
+    sa.UniqueConstraint("name", "sha256"),
+)
+
+# A cache. `key` is a hash of an encoder and a text, and `owner` is a dataset's chunk that has the text.
+embeddings = sa.Table(
+    "embeddings",
+    metadata,
+    sa.Column("key", sa.LargeBinary, primary_key=True),
+    sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True, index=True),
+    sa.Column("is_cut", sa.Boolean, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
+)
+
+# `name` is a model's, and null once the recording has been stopped and waits to be erased.
+# Times here are seconds since 1970. `outcomes_at` is that of the latest outcomes.
+recordings = sa.Table(
+    "recordings",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, unique=True),
+    sa.Column("id_column", Json),
+    sa.Column("keep_days", sa.Double, nullable=False),
+    sa.Column("outcomes_at", sa.Double, nullable=False, default=0),
+)
+
+# What a version's batches hold, which must outlive the version.
+recorded_versions = sa.Table(
+    "recorded_versions",
+    metadata,
+    sa.Column("recording_id", sa.Text, sa.ForeignKey("recordings.id"), primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("summary", Json, nullable=False),
+)
+
+# Predictions of one version, or with version 0 outcomes. A batch is merged with others until it is `sealed`.
+recorded_batches = sa.Table(
+    "recorded_batches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("recording_id", sa.Text, sa.ForeignKey("recordings.id"), nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("first_at", sa.Double, nullable=False),
+    sa.Column("last_at", sa.Double, nullable=False),
+    sa.Column("row_count", sa.Integer, nullable=False),
+    sa.Column("sealed", sa.Boolean, nullable=False, index=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    # It holds all that counting needs, which then leaves the rows and their data unread.
+    sa.Index("ix_recorded_batches_age", "recording_id", "last_at", "first_at", "version", "row_count"),
+)
+
+# A receipt says that a batch was stored, and outlasts the batch's merging. `requests` has 8 bytes of digest
+# for each request in the batch. Readers go on from the last serial that they saw, so no serial is reused.
+recorded_receipts = sa.Table(
+    "recorded_receipts",
+    metadata,
+    sa.Column("serial", Serial, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("recording_id", sa.Text, sa.ForeignKey("recordings.id"), nullable=False),
+    sa.Column("at", sa.Double, nullable=False, index=True),
+    sa.Column("requests", sa.LargeBinary),
+    sa.UniqueConstraint("recording_id", "id"),
+    sa.Index("ix_recorded_receipts_order", "recording_id", "serial"),
+    sqlite_autoincrement=True,
+)
+
+jobs = _listed(
+    "jobs",
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("progress", sa.Double, nullable=False, default=0),
+    sa.Column("attempt", sa.Integer, nullable=False, default=0),
+    sa.Column("crashes", sa.Integer, nullable=False, default=0),
+    sa.Column("lease_ends_at", sa.Double),
+    sa.Column("queue_key", sa.Text),
+    sa.Column("is_small", sa.Boolean, nullable=False),
+    sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Column("fingerprint", sa.Text),
+    sa.Column("result", sa.Text),
+    sa.Column("error", Json),
+    sa.Column("sources", sa.Text),  # the ids that the error may quote from, with spaces between
+    sa.Column("ended_at", UtcDateTime, index=True),
+    # As the request named them.
+    sa.Column("dataset", sa.Text),
+    sa.Column("model", sa.Text),
+    sa.Column("target", Json),
+)

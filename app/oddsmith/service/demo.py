@@ -1,0 +1,60 @@
+"""The example that `serve --demo` adds, by the same jobs that a client would start."""
+
+import logging
+import time
+
+from oddsmith.service.datasets.schemas import UploadOptions
+from oddsmith.service.datasets.service import UPLOAD
+from oddsmith.service.db.catalog import DATASETS, MODELS
+from oddsmith.service.db.contents import Draft
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.uploads import UploadWriter
+from oddsmith.service.jobs import queue
+from oddsmith.service.jobs.attempt import JobKind, Payload
+from oddsmith.service.jobs.queue import Idempotency, QueueOptions
+from oddsmith.service.jobs.schemas import UNFINISHED
+from oddsmith.service.models.jobs import TRAIN
+from oddsmith.service.models.schemas import TrainOrder
+from oddsmith.service.shipped import shipped
+
+log = logging.getLogger(__name__)
+
+DATASET = "messages"
+MODEL = "spam-demo"
+TIMEOUT_SECONDS = 30
+
+
+def add_demo(database: Database, *, wait: bool) -> None:
+    """Adds it only once, so that it stays deleted, and never over a user's own of the same name."""
+    with database.read() as connection:
+        if DATASETS.was_ever_named(connection, DATASET) or MODELS.was_ever_named(connection, MODEL):
+            return
+    upload = queue.new_input(database)
+    UploadWriter(database, upload).append((shipped("examples") / "messages.csv").read_bytes())
+    steps = [
+        _submit(database, UPLOAD, UploadOptions(name=DATASET), upload),
+        _submit(
+            database,
+            TRAIN,
+            TrainOrder(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
+        ),
+    ]
+    if wait:
+        for job_id in steps:
+            _wait_for(database, job_id)
+
+
+def _submit(
+    database: Database, kind: JobKind[Payload], payload: Payload, job_input: Draft | None = None
+) -> str:
+    # Replicas that start together all get here. No client can send this key, which is not ASCII.
+    once = Idempotency(f"demo \N{MIDDLE DOT} {kind.name}", fingerprint="")
+    return kind.submit(database, payload, QueueOptions("the demo", once), job_input).id
+
+
+def _wait_for(database: Database, job_id: str) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while (job := queue.find(database, job_id)).status in UNFINISHED and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if job.error:
+        log.warning("The demo could not be added: %s", job.error.detail)

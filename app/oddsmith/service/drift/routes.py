@@ -1,0 +1,73 @@
+"""/drift-checks"""
+
+from typing import Annotated
+
+from fastapi import Path, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
+
+from oddsmith.service.db.catalog import DRIFT_CHECKS, made_from
+from oddsmith.service.db.database import Database
+from oddsmith.service.drift import service
+from oddsmith.service.drift.jobs import CHECK_DRIFT
+from oddsmith.service.drift.report import report_reply
+from oddsmith.service.drift.schemas import DriftCheck, DriftCheckList, DriftRequest
+from oddsmith.service.evaluations.routes import Source
+from oddsmith.service.jobs.submitting import Jobs, made_by_job
+from oddsmith.service.traffic.recorder import OwnRecorder
+from oddsmith.service.web.dependencies import Pagination, Paging, Store
+from oddsmith.service.web.offloading import heavy_read, sized_read
+from oddsmith.service.web.routing import example, make_router
+
+router = make_router("/drift-checks", "drift checks")
+
+Id = Annotated[str, Path(description="A drift check's id, as `GET /drift-checks` lists them.")]
+
+
+@router.post("", **made_by_job(DriftCheck))
+async def check_drift(
+    request: Annotated[DriftRequest, example(model="spam-demo", dataset="messages")],
+    jobs: Jobs,
+    recorder: OwnRecorder,
+) -> Response:
+    """See whether a model's rows have moved, which column moved its scores, and how well it still does.
+
+    It sets the recorded traffic, or a `dataset`, against the training dataset, or another `reference`.
+    """
+    await run_in_threadpool(recorder.flush)
+    return await jobs.run(CHECK_DRIFT, request, service.describe_drift_check)
+
+
+def _page_size(database: Database, paging: Pagination, **sources: str | None) -> int:
+    return DRIFT_CHECKS.page_size(database, paging.limit, paging.offset, made_from(DRIFT_CHECKS, **sources))
+
+
+@router.get("")
+@sized_read(_page_size)
+def list_drift_checks(
+    database: Store, paging: Paging, model: Source = None, dataset: Source = None
+) -> DriftCheckList:
+    """List drift checks, newest first."""
+    return service.list_drift_checks(
+        database, paging.limit, paging.offset, made_from(DRIFT_CHECKS, model, dataset)
+    )
+
+
+@router.get("/{id}")
+@sized_read(lambda id, database: DRIFT_CHECKS.size(database, id))
+def get_drift_check(id: Id, database: Store) -> DriftCheck:
+    """See a drift check, period by period."""
+    return service.describe_drift_check(database, id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_drift_check(id: Id, database: Store) -> None:
+    """Delete a drift check."""
+    service.delete_drift_check(database, id)
+
+
+@router.get("/{id}/report", response_class=HTMLResponse)
+@heavy_read
+def get_drift_report(id: Id, database: Store) -> Response:
+    """Get a drift check as one page of HTML, with its periods on a time axis. It needs no network."""
+    return report_reply(database, id)

@@ -1,0 +1,127 @@
+"""A page of an evaluation's predictions, or of its kinds of mistake."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.task.targets import find_column
+from oddsmith.engine.arrays import Bools, Floats, Ints, largest
+from oddsmith.engine.decisions import Threshold
+from oddsmith.engine.metrics.losses import log_losses
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.service.datasets.storage import StoredDataset
+from oddsmith.service.evaluations.data import EvaluationData, no_labels
+from oddsmith.service.evaluations.requests import PredictionQuery
+from oddsmith.service.evaluations.schemas import (
+    Confusion,
+    ConfusionList,
+    EvaluatedRow,
+    EvaluatedRowList,
+    Evaluation,
+)
+from oddsmith.tabular.options import option_items
+
+
+def page(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) -> EvaluatedRowList:
+    chosen = data.experiment.actions(data.rule)
+    wanted = np.flatnonzero(_matching(data, chosen, query))
+    total = len(wanted)
+    if query.order == "worst":
+        confidence = _confidence_in_actual(data)[wanted]
+        wanted = wanted[largest(-confidence, offset + limit)]
+    return EvaluatedRowList(
+        items=_rows(data, chosen, wanted[offset : offset + limit], query.top), total=total
+    )
+
+
+def add_cells(items: Sequence[EvaluatedRow], dataset: StoredDataset, columns: str) -> None:
+    """`columns` is a list as an upload's options write one."""
+    names = dict.fromkeys(
+        find_column(dataset, name, "columns").name for name in option_items("columns", columns)
+    )
+    cells = dataset.rows_at(sorted({item.row for item in items}), list(names))
+    for item in items:
+        item.cells = cells[item.row]
+
+
+def confusions(evaluation: Evaluation, limit: int, offset: int) -> ConfusionList:
+    """An extra action is no mistake."""
+    matrix, classes = evaluation.confusion_matrix, len(evaluation.classes)
+    if matrix is None:
+        raise no_labels("a list of confusions")
+    counts = np.array(matrix.counts)[:, :classes]
+    np.fill_diagonal(counts[:classes], 0)
+    cells = np.argwhere(counts)
+    commonest = cells[np.argsort(-counts[counts > 0], kind="stable")]
+    items = [
+        Confusion(
+            actual=matrix.actual[actual], predicted=matrix.predicted[given], count=counts[actual, given]
+        )
+        for actual, given in commonest[offset : offset + limit].tolist()
+    ]
+    return ConfusionList(items=items, total=len(cells))
+
+
+def _matching(data: EvaluationData, chosen: Ints | None, query: PredictionQuery) -> Bools:
+    """A prediction is `wrong` if it gives a class, and not the actual one: an extra action never is."""
+    actual, metadata = data.outcomes.actual, data.metadata
+    matches = np.ones(len(actual), bool)
+    if query.actual is not None:
+        matches &= actual == _named(query.actual, metadata.labels, "actual")
+    if query.label is not None:
+        if chosen is None:
+            raise no_labels('"label"')
+        matches &= chosen == _named(query.label, metadata.actions, "label")
+    if query.wrong is not None:
+        if chosen is None:
+            raise no_labels('"wrong"')
+        matches &= ((chosen != actual) & (chosen < len(metadata.classes))) == query.wrong
+    return matches
+
+
+def _named(wanted: str, labels: Sequence[str], option: str) -> int:
+    if (place := find_label(wanted, labels)) is None:
+        raise InvalidInputError(
+            "unknown_class", f'"{option}" is {quoted(wanted)}. Use one of {listed(labels)}.'
+        )
+    return place
+
+
+def _confidence_in_actual(data: EvaluationData) -> Floats:
+    """How far each prediction leans towards the actual class. Labels alone all lean alike."""
+    outcomes = data.outcomes
+    if outcomes.log_posteriors is not None:
+        return -log_losses(outcomes.log_posteriors, outcomes.actual)
+    if outcomes.score is None:
+        return np.zeros(len(outcomes))
+    with np.errstate(over="ignore"):
+        cut = data.rule.cut if isinstance(data.rule, Threshold) else np.median(outcomes.score)
+        above = outcomes.score - cut
+    return np.where(outcomes.actual == data.metadata.positive, above, -above)
+
+
+def _rows(data: EvaluationData, chosen: Ints | None, places: Ints, top: int | None) -> list[EvaluatedRow]:
+    outcomes, classes = data.outcomes, data.metadata.classes
+    labels, actions = data.metadata.labels, data.metadata.actions
+    rows = []
+    for place in places.tolist():
+        split = 0 if outcomes.split is None else outcomes.split[place]
+        posteriors = None
+        if outcomes.log_posteriors is not None:
+            given = outcomes.posteriors
+            own = np.exp(outcomes.log_posteriors[:, place]) if given is None else given[:, place]
+            shown = range(len(classes)) if top is None else np.argsort(-own, kind="stable")[:top].tolist()
+            posteriors = {classes[at]: float(own[at]) for at in shown}
+        row = EvaluatedRow(
+            row=outcomes.rows[place],
+            repeat=outcomes.repeat[split],
+            fold=outcomes.fold[split],
+            actual=labels[outcomes.actual[place]],
+            label=None if chosen is None else actions[chosen[place]],
+            posteriors=posteriors,
+            score=None if outcomes.score is None else outcomes.score[place],
+            weight=None if outcomes.weights is None else outcomes.weights[place],
+        )
+        rows.append(row)
+    return rows

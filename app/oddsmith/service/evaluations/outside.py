@@ -1,0 +1,256 @@
+"""Reads another system's labels, scores and probabilities out of a dataset."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import compress
+
+import numpy as np
+
+from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.recipe.rules import action_names, find_label
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
+from oddsmith.classifier.validation.weighting import read_weights
+from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
+from oddsmith.engine.outcomes import Outcomes
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.service.evaluations.outside_warnings import outside_warnings
+from oddsmith.service.evaluations.probabilities import (
+    as_posteriors,
+    class_columns,
+    class_named_by,
+    read_probabilities,
+)
+from oddsmith.service.evaluations.requests import OutsidePredictionsRequest
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values import booleans
+from oddsmith.tabular.values.cells import canonical_label, sorted_levels
+
+
+def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[EvaluationData, list[Notice]]:
+    truth = read_labels(table, request.target)
+    extra_actions = action_names(request.decision, [])
+    predicted, warnings = _read_predicted(table, request, truth, extra_actions)
+    numbers = _read_number_columns(table, request)
+    missing = {each.column.name: each.codes < 0 for each in (truth, predicted) if each is not None}
+    missing |= {name: np.isnan(values) for name, values in numbers.items()}
+    kept = _complete_rows(missing)
+    rows = np.arange(len(truth.codes), dtype=np.min_scalar_type(-len(truth.codes) - 1))[kept]
+
+    unknown_labels = _unknown_labels(truth, predicted, extra_actions)
+    columns = class_columns(table, request.probability, [*truth.classes, *unknown_labels])
+    if len(columns) > 1:
+        classes = sorted_levels({*columns, *_labels_given(predicted)})
+    else:
+        classes = _final_classes(
+            [*dict.fromkeys([*truth.classes, *unknown_labels, *columns])], truth.column, request
+        )
+    unseen = [label for label in truth.classes if label not in classes]
+    actual = _recode(truth, [*classes, *unseen])[kept]
+    positive = choose_positive(classes, np.bincount(actual, minlength=len(classes)), request.positive_class)
+    if positive is not None and numbers and not columns:
+        (name,) = numbers
+        positive, own, notices = _class_of_column(table, request, name, classes, positive)
+        columns, warnings = {classes[own]: name}, [*warnings, *notices]
+
+    outcomes = Outcomes(rows=rows, actual=actual)
+    if predicted is not None:
+        outcomes = replace(outcomes, predicted=_recode(predicted, [*classes, *extra_actions])[kept])
+    if request.score is not None:
+        outcomes = replace(outcomes, score=next(iter(numbers.values()))[kept])
+    elif numbers:
+        given = as_posteriors({label: numbers[name][kept] for label, name in columns.items()}, classes, rows)
+        outcomes = replace(outcomes, posteriors=given, log_posteriors=log_or_minus_infinity(given))
+    if request.group_column is not None:
+        outcomes = replace(outcomes, groups=_read_groups(table, request.group_column)[kept])
+    weight = (
+        None if request.weight_column is None else find_column(table, request.weight_column, "weight_column")
+    )
+    if weight is not None and request.weighted:
+        outputs = [find_column(table, name, "predicted") for name in missing if name != truth.column.name]
+        outcomes = read_weights(outcomes, table, weight, truth.column.name, outputs)
+    metadata = EvaluationMetadata(
+        truth.column.name,
+        tuple(classes),
+        positive,
+        request.decision,
+        tuple(unseen),
+        predicted_column=request.predicted,
+        score_column=request.score,
+        probability_columns=request.probability,
+        group_column=request.group_column,
+        weight_column=weight.name if weight and request.weighted else None,
+        allows_weights=request.weighted,
+    )
+    data = EvaluationData(metadata, outcomes)
+    return data, [*warnings, *outside_warnings(data, missing, unknown_labels)]
+
+
+def _class_of_column(
+    table: Table, request: OutsidePredictionsRequest, name: str, classes: Sequence[str], positive: int
+) -> tuple[int, int, list[Notice]]:
+    """Return the positive class, the class that a lone score or probability is for, and any warning.
+
+    `positive` is the class that would be positive if the column's name said nothing.
+    """
+    own = class_named_by(name, classes, table)
+    if own is None or own == positive:
+        return positive, positive, []
+    named, other = quoted(classes[own]), quoted(classes[positive])
+    if request.score is not None and request.positive_class is not None:
+        raise InvalidInputError(
+            "invalid_positive_class",
+            f'A higher "score" means the "positive_class", {other}, but the column {quoted(name)} is named '
+            f'for {named}. Leave out "positive_class", or send the column as "probability".',
+        )
+    is_given = request.positive_class is not None
+    outcome = f"so that of {other} is 1 minus it" if is_given else "which is therefore the positive class"
+    message = (
+        f"By its name, {quoted(name)} is the probability of {named}, {outcome}. If it is that of {other}, "
+        f'send "probability": {{{other}: {quoted(name)}}}.'
+    )
+    return positive if is_given else own, own, [Notice("class_from_name", message, name)]
+
+
+def _read_predicted(
+    table: Table, request: OutsidePredictionsRequest, truth: Labels, extra_actions: Sequence[str]
+) -> tuple[Labels | None, list[Notice]]:
+    """Read the labels in the target's spelling. There are none where a rule is to choose them anew."""
+    if request.predicted is None:
+        return None, []
+    column = find_column(table, request.predicted, "predicted")
+    if request.probability is not None and request.decision is not None:
+        return None, []
+    predicted = _by_value(read_labels(table, column.name, truth.classes), truth)
+    given = [label for label in _labels_given(predicted) if find_label(label, extra_actions) is None]
+    if len(truth.classes) < 2 or set(given) <= set(truth.classes):
+        return predicted, []
+    written = [
+        label for label in read_labels(table, column.name).classes if find_label(label, extra_actions) is None
+    ]
+    ours, theirs = booleans.affirmative(truth.classes), booleans.affirmative(written)
+    if ours is not None and theirs is not None:
+        meanings = {written[theirs]: truth.classes[ours], written[1 - theirs]: truth.classes[1 - ours]}
+        meanings = {label: own for label, own in meanings.items() if label in given}
+        pairs = " and ".join(
+            f"{quoted(label)} as {quoted(own)}" for label, own in meanings.items() if label != own
+        )
+        message = (
+            f"The labels say yes and no in other words than the target, and were read so: {pairs}. If one is "
+            'a hand-off, name it in the "decision".'
+        )
+        return _respelt(predicted, meanings), [Notice("labels_matched", message, column.name)]
+    if set(given).isdisjoint(truth.classes):
+        raise InvalidInputError(
+            "no_known_label",
+            f'The "predicted" labels in {quoted(column.name)}, {listed(given)}, are none of the target\'s '
+            f'classes, {listed(truth.classes)}. Spell them as the target does, or send numbers as "score" or '
+            '"probability".',
+        )
+    return predicted, []
+
+
+def _read_number_columns(table: Table, request: OutsidePredictionsRequest) -> dict[str, Floats]:
+    """The score, or the probabilities, by the names of their columns."""
+    if request.score is not None:
+        column = find_column(table, request.score, "score")
+        return {column.name: _read_scores(table, column)}
+    given = request.probability
+    names = [given] if isinstance(given, str) else (given or {}).values()
+    columns = [find_column(table, name, "probability") for name in names]
+    return {column.name: read_probabilities(table, column) for column in columns}
+
+
+def _read_groups(table: Table, name: str) -> Ints:
+    return read_labels(table, find_column(table, name, "group_column").name, most=None).codes
+
+
+def _read_scores(table: Table, column: Column) -> Floats:
+    if column.type != "number":
+        raise InvalidInputError(
+            "invalid_score",
+            f'The "score" column {quoted(column.name)} holds {column.type} cells, and not only numbers. '
+            'Name a column of numbers, or send labels as "predicted".',
+        )
+    return read_numbers(table, column)
+
+
+def _by_value(predicted: Labels, truth: Labels) -> Labels:
+    """Match labels to classes by their value, since a system may answer Y for true, or 1 for 1.0."""
+    is_boolean = booleans.are_booleans(truth.classes)
+
+    def value(label: str) -> bool | str:
+        meant = booleans.truth(label) if is_boolean else None
+        return canonical_label(label, ".", day_first=False) or label if meant is None else meant
+
+    classes = {value(label): label for label in truth.classes}
+    if len(classes) < len(truth.classes):
+        return predicted
+    return _respelt(
+        predicted, {label: classes.setdefault(value(label), label) for label in predicted.classes}
+    )
+
+
+def _respelt(labels: Labels, spellings: Mapping[str, str]) -> Labels:
+    """Give some labels another spelling, which may be that of an earlier label."""
+    spelt = [spellings.get(label, label) for label in labels.classes]
+    places = {label: place for place, label in enumerate(dict.fromkeys(spelt))}
+    codes = np.array([*(places[label] for label in spelt), -1], labels.codes.dtype)
+    return Labels(labels.column, list(places), codes[labels.codes])
+
+
+def _unknown_labels(truth: Labels, predicted: Labels | None, extra_actions: Sequence[str]) -> list[str]:
+    """Predicted labels that are neither an actual class nor an extra action."""
+    new = [] if predicted is None else predicted.classes[len(truth.classes) :]
+    return [label for label in new if find_label(label, [*truth.classes, *extra_actions]) is None]
+
+
+def _labels_given(predicted: Labels | None) -> Iterable[str]:
+    if predicted is None:
+        return ()
+    return compress(predicted.classes, np.bincount(predicted.codes + 1)[1:])
+
+
+def _final_classes(found: list[str], target: Column, request: OutsidePredictionsRequest) -> list[str]:
+    """A file of negatives alone can still name the positive class."""
+    named = request.positive_class
+    if len(found) == 1 and named is not None and find_label(named, found) is None:
+        found = [*found, named]
+    if len(found) < 2:
+        raise InvalidInputError(
+            "too_few_classes",
+            f"The target {quoted(target.name)} needs two classes, and has {listed(found) or 'none'}. "
+            'If every row is negative, name the other class as "positive_class".',
+        )
+    if len(found) > 2 and request.score is not None:
+        raise InvalidInputError(
+            "not_two_classes",
+            f'One "score" can rank only two classes, and there are {len(found)}: {listed(found)}. '
+            'Evaluate the labels alone, as "predicted".',
+        )
+    if len(found) > 2 and isinstance(request.probability, str):
+        raise InvalidInputError(
+            "not_two_classes",
+            f'One "probability" column is for two classes, and there are {len(found)}: {listed(found)}. '
+            'Give each class its column, as in {"a": "p_a", "b": "p_b", "c": "p_c"}. If one of these is a '
+            'hand-off, give its rule as "decision".',
+        )
+    return sorted_levels(found)
+
+
+def _recode(labels: Labels, names: Sequence[str]) -> Ints:
+    """Indices into `names`. Those of missing cells mean nothing. A label that no row has may be absent."""
+    if list(labels.classes) == list(names):
+        return labels.codes
+    return np.array([find_label(label, names) or 0 for label in labels.classes])[labels.codes]
+
+
+def _complete_rows(missing: dict[str, Bools]) -> Bools | slice:
+    incomplete = reduce(np.logical_or, missing.values())
+    if incomplete.all():
+        raise InvalidInputError(
+            "no_rows", f"No row has a value in all of {listed(missing)}. Check the names of the columns."
+        )
+    return ~incomplete if incomplete.any() else slice(None)

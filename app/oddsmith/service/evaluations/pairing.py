@@ -1,0 +1,72 @@
+"""Whether two datasets, or two evaluations, are of the same rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.errors import InvalidInputError, NotFoundError, quoted
+from oddsmith.service.datasets.storage import StoredDataset, open_dataset
+from oddsmith.service.db.database import Database
+from oddsmith.service.evaluations.data import EvaluationData
+from oddsmith.tabular.values.arrays import decoded
+
+
+def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
+    """One dataset, or two of which one holds every column of the other, such as a file uploaded twice."""
+    if first_id == second_id:
+        return True
+    try:
+        pair = (open_dataset(database, dataset_id) for dataset_id in (first_id, second_id))
+        narrow, wide = sorted(pair, key=lambda dataset: len(dataset.columns))
+        names = [column.name for column in narrow.columns]
+        return (
+            narrow.row_count == wide.row_count
+            and set(names) <= {column.name for column in wide.columns}
+            and all(_cells(narrow, name).equals(_cells(wide, name)) for name in names)
+        )
+    except NotFoundError:
+        return False
+
+
+def require_paired(first: EvaluationData, second: EvaluationData) -> None:
+    """Two evaluations of the same rows must also have tested the same ones, in the same splits."""
+    ours, theirs = first.outcomes, second.outcomes
+    same_rows = np.array_equal(ours.rows, theirs.rows) and ours.split_count == theirs.split_count
+    same_splits = ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split)
+    if not (same_rows and same_splits):
+        raise not_comparable(
+            'test other rows or splits. Give both the same "target", "resampling", "group_column" and '
+            '"duplicates"'
+        )
+    places = [find_label(label, second.metadata.labels) for label in first.metadata.labels]
+    their_codes = np.array([-1 if at is None else at for at in places])
+    if not np.array_equal(their_codes[ours.actual], theirs.actual):
+        raise not_comparable('disagree on the actual classes. Give both the same "target"')
+
+
+def require_same_weights(first: EvaluationData, second: EvaluationData) -> None:
+    """Refuse two evaluations whose rows do not count alike. The weights' scale does not matter."""
+    shares = [
+        np.array(1 / len(each.outcomes))
+        if (weights := each.outcomes.weights) is None
+        else weights / weights.sum()
+        for each in (first, second)
+    ]
+    if len(first.outcomes) == len(second.outcomes) and np.allclose(shares[0], shares[1], rtol=1e-9, atol=0):
+        return
+    ours, theirs = (each.metadata.weight_column for each in (first, second))
+    if ours != theirs or (ours is not None and np.array_equal(first.outcomes.rows, second.outcomes.rows)):
+        one, other = ("no column" if name is None else quoted(name) for name in (ours, theirs))
+        raise not_comparable(
+            f"weight their rows differently: one by {one}, and the other by {other}. Give both the same "
+            '"weight_column" and "resampling", or evaluate both with "weighted": false'
+        )
+
+
+def not_comparable(fault: str) -> InvalidInputError:
+    return InvalidInputError("not_comparable", f"These two evaluations {fault}.")
+
+
+def _cells(dataset: StoredDataset, name: str) -> pa.ChunkedArray:
+    chunks = (dataset.load(chunk, [name]).column(0) for chunk in range(len(dataset.chunk_sizes)))
+    return pa.chunked_array(list(map(decoded, chunks)))

@@ -1,0 +1,252 @@
+"""What a client sends to make or question an evaluation."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from fastapi import Query
+from pydantic import Field, model_validator
+from typing_extensions import TypeAliasType
+
+from oddsmith.classifier.recipe.recipe import Label, Recipe
+from oddsmith.classifier.recipe.resampling import Resampling
+from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.engine.metrics.catalogue import BY_NAME, COVERAGE, LABEL_METRICS, LOG_LOSS, MetricDefinition
+from oddsmith.engine.metrics.comparison import COMPARED
+from oddsmith.errors import listed, quoted
+from oddsmith.service.web.schemas import RequestSchema
+
+MAX_TRAIN_SIZES = 50
+MAX_SEGMENT_COLUMNS = 10
+# With fewer, even the range of the resampled values is no 95% interval.
+FEWEST_RESAMPLES, MAX_RESAMPLES = 40, 10_000
+
+SegmentColumns = Annotated[
+    list[str] | None,
+    Field(max_length=MAX_SEGMENT_COLUMNS, description="Columns, for whose values to give `segments`."),
+]
+Resamples = Annotated[
+    int | None,
+    Field(
+        ge=FEWEST_RESAMPLES,
+        le=MAX_RESAMPLES,
+        description="This many seeded resamples give an interval to each metric that has none.",
+    ),
+]
+Weighted = Annotated[
+    bool, Field(description="Whether `weight_column` weights the metrics and curves, if the rows have it.")
+]
+MetricBounds = TypeAliasType("MetricBounds", dict[str, float])
+ClassColumns = TypeAliasType("ClassColumns", dict[str, str])
+Minimum = Annotated[float | None, Field(ge=-1, le=1)]
+Goal = Literal[
+    "accuracy",
+    "balanced_accuracy",
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "f1",
+    "mcc",
+    "kappa",
+    "coverage",
+]
+PredictionOrder = Literal["row", "worst"]
+
+
+class CrossValidationRequest(Recipe):
+    """A dataset, a recipe, and how to split the rows."""
+
+    dataset: str
+    resampling: Resampling | None = Field(None, description="By default 10 folds, or `forward` if `ordered`.")
+    train_sizes: list[Annotated[int, Field(ge=2)]] | None = Field(
+        None, max_length=MAX_TRAIN_SIZES, description="Numbers of training rows, for a learning curve."
+    )
+    by: SegmentColumns = None
+    weighted: Weighted = True
+
+
+class CrossValidationOrder(CrossValidationRequest):
+    default_encoder: str | None = None
+    """That of the server which was asked, since the job may run on another."""
+
+
+class Gate(RequestSchema):
+    """Checks that a model must pass. A metric that is undefined fails."""
+
+    min: MetricBounds | None = None
+    """Metric to the least that it may be."""
+    max: MetricBounds | None = None
+    """Metric to the most that it may be."""
+    against: str | None = None
+    """Another model, which is tested on the same rows."""
+    metric: str = LOG_LOSS.name
+    """What the two are compared by."""
+    require: Literal["not_worse", "better"] = "not_worse"
+    """`better` needs the paired test to favour this model at 95%."""
+    promote: bool = False
+    """Make a model that passes its name's live version."""
+
+    @property
+    def bounds(self) -> list[tuple[str, MetricDefinition, float]]:
+        """Each bound, as its field, its metric and its value."""
+        fields = {"min": self.min or {}, "max": self.max or {}}
+        return [(field, BY_NAME[name], value) for field, own in fields.items() for name, value in own.items()]
+
+    @property
+    def checked_metrics(self) -> set[str]:
+        return {*(self.min or ()), *(self.max or ()), *([] if self.against is None else [self.metric])}
+
+    @property
+    def checks_labels(self) -> bool:
+        """Whether a check is of the labels that the decision rule gives, and not only of the posteriors."""
+        return any(metric.name in self.checked_metrics for metric in LABEL_METRICS)
+
+    @model_validator(mode="after")
+    def _can_be_checked(self) -> Self:
+        bounded = [*(self.min or ()), *(self.max or ())]
+        for name in (*bounded, self.metric):
+            if name not in BY_NAME:
+                raise ValueError(f"there is no metric {quoted(name)}. Use one of {listed(BY_NAME, 30)}")
+        if self.against is None and (self.metric, self.require) != (LOG_LOSS.name, "not_worse"):
+            raise ValueError('"metric" and "require" compare two models. Name the other as "against"')
+        if self.against is None and not bounded:
+            raise ValueError('give it a check: "min", "max" or "against"')
+        if self.require == "better" and BY_NAME[self.metric] not in COMPARED:
+            tested = listed(metric.name for metric in COMPARED)
+            raise ValueError(
+                f'"better" needs a paired test, and {quoted(self.metric)} has none. '
+                f'Use "not_worse", or one of {tested}'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        # Coverage, and a bound on a metric's good side, stop no poor model, so neither alone may promote.
+        can_fail = self.against is not None and not (self.promote and self.metric == COVERAGE.name)
+        for field, metric, bound in self.bounds:
+            low, high = metric.bounds
+            if not low <= bound <= high:
+                raise ValueError(
+                    f'the "{field}" of {metric.name} is {bound:g}, but that metric lies from {low:g} to '
+                    f"{high:g}. Give a share such as 0.95, and not a percentage"
+                )
+            counts = not self.promote or (
+                metric.higher_is_better == (field == "min") and metric is not COVERAGE
+            )
+            can_fail |= counts and bound != (low if field == "min" else high)
+        if not can_fail:
+            raise ValueError(
+                'the worst model would pass this gate. Give a "min" to a metric such as auc, above its '
+                'lowest value, or a "max" to one such as error, below its highest'
+            )
+        return self
+
+
+class TestSetRequest(RequestSchema):
+    """A model, and labelled rows that it was not trained on."""
+
+    model: str
+    dataset: str
+    decision: Decision | None = None
+    """By default the model's own rule."""
+    by: SegmentColumns = None
+    bootstrap: Resamples = None
+    gate: Gate | None = None
+    weighted: Weighted = True
+
+
+class TestSetOrder(TestSetRequest):
+    """`live` is the id of the version that a gate is to replace, if it promotes."""
+
+    live: str | None = None
+
+
+class OutsidePredictionsRequest(RequestSchema):
+    """A dataset that holds the actual classes beside another system's output."""
+
+    dataset: str
+    target: str
+    predicted: str | None = None
+    """The column of its labels."""
+    score: str | None = None
+    """The column of its scores, on any scale. Higher means positive."""
+    positive_class: Label | None = None
+    decision: Decision | None = None
+    """Any rule for probabilities, a threshold on a score's own scale, or a loss matrix to price labels."""
+    probability: str | ClassColumns | None = None
+    """A column of one class's probability, or each class to its column.
+
+    One column is of the class that it is named for, as `p_repaid` is, and else of the positive class.
+    """
+    group_column: str | None = None
+    """Rows of one group are not independent, and `bootstrap` draws them together."""
+    weight_column: str | None = None
+    """The column of how much each row counts in the metrics and curves."""
+    weighted: Weighted = True
+    by: SegmentColumns = None
+    bootstrap: Resamples = None
+
+    @model_validator(mode="after")
+    def _has_output(self) -> Self:
+        if self.score is not None and self.probability is not None:
+            raise ValueError('give "score" or "probability", and not both')
+        if self.probability == {}:
+            raise ValueError('"probability" is empty. Give each class its column')
+        if self.predicted is None and self.score is None and self.probability is None:
+            raise ValueError(
+                'name the column of labels as "predicted", or that of a "score" or "probability"'
+            )
+        return self
+
+
+class DecideRequest(RequestSchema):
+    decision: Decision
+
+
+class ThresholdQuery(RequestSchema):
+    """A query that may name a threshold."""
+
+    threshold: float | None = None
+    """Give the positive class where its posterior, or another system's score, is at least this."""
+    log_odds: float | None = None
+    """The same cut on the log-odds, which stay apart where posteriors round to 1."""
+
+    @model_validator(mode="after")
+    def _has_one_at_most(self) -> Self:
+        if self.threshold is not None and self.log_odds is not None:
+            raise ValueError('give "threshold" or "log_odds", and not both')
+        return self
+
+
+class OperatingGoal(RequestSchema):
+    """A query that names a metric to maximise, and the least that others may be."""
+
+    maximize: Goal = "balanced_accuracy"
+    min_accuracy: Minimum = None
+    min_balanced_accuracy: Minimum = None
+    min_sensitivity: Minimum = None
+    min_specificity: Minimum = None
+    min_ppv: Minimum = None
+    min_npv: Minimum = None
+    min_f1: Minimum = None
+    min_mcc: Minimum = None
+    min_kappa: Minimum = None
+    max_positive_rate: Annotated[float | None, Field(ge=0, le=1)] = None
+    """The largest share of the rows that may be given the positive class."""
+
+    def constraints(self) -> dict[str, float]:
+        return self.model_dump(exclude={"maximize"}, exclude_none=True)
+
+
+@dataclass(frozen=True)
+class PredictionQuery:
+    """Which predictions to list, and which of their rows' cells to show."""
+
+    wrong: Annotated[bool | None, Query(description="Only the mistakes, or only the rest.")] = None
+    order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row"
+    actual: Annotated[str | None, Query(description="Only the rows of this class.")] = None
+    label: Annotated[str | None, Query(description="Only the rows that were given this.")] = None
+    columns: Annotated[str | None, Query(description="Add these `cells`, with commas between them.")] = None
+    top: Annotated[int | None, Query(ge=1, description="Only this many posteriors, the likeliest first.")] = (
+        None
+    )

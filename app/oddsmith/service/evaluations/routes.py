@@ -1,0 +1,236 @@
+"""/evaluations"""
+
+from typing import Annotated, Literal
+
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
+
+from oddsmith.service.db.catalog import EVALUATIONS, made_from
+from oddsmith.service.db.database import Database
+from oddsmith.service.drawing.replies import OR_SVG
+from oddsmith.service.evaluations import jobs as kinds
+from oddsmith.service.evaluations import service
+from oddsmith.service.evaluations.gating.promotion import with_live_version
+from oddsmith.service.evaluations.reports import figures
+from oddsmith.service.evaluations.reports.replies import chart_reply, report_reply
+from oddsmith.service.evaluations.reports.report import build_report
+from oddsmith.service.evaluations.requests import (
+    CrossValidationOrder,
+    CrossValidationRequest,
+    DecideRequest,
+    OperatingGoal,
+    OutsidePredictionsRequest,
+    PredictionQuery,
+    TestSetRequest,
+    ThresholdQuery,
+)
+from oddsmith.service.evaluations.schemas import (
+    CalibrationCurves,
+    Comparison,
+    ConfusionList,
+    Decided,
+    EvaluatedRowList,
+    Evaluation,
+    EvaluationList,
+    Gains,
+    MatrixWithMetrics,
+    OperatingPoint,
+    PrecisionRecallCurves,
+    RocCurves,
+)
+from oddsmith.service.jobs.submitting import Jobs, extended, made_by_job
+from oddsmith.service.web.dependencies import AppSettings, Pagination, Paging, Store
+from oddsmith.service.web.offloading import heavy_read, sized_read
+from oddsmith.service.web.routing import example, make_router, problems
+
+router = make_router("/evaluations", "evaluations")
+
+Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` lists them.")]
+MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
+Format = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
+Source = Annotated[
+    str | None, Query(description="Only those of this one. A bare name means all its versions.")
+]
+DEFAULT_POINTS = 1000
+MAX_BINS = 1000
+
+
+async def _base_url(request: Request) -> str:
+    return str(request.base_url)
+
+
+@router.post("/cross-validation", **made_by_job(Evaluation))
+async def cross_validate(
+    request: Annotated[
+        CrossValidationRequest, example(dataset="messages", target="label", algorithm="naive_bayes")
+    ],
+    jobs: Jobs,
+    settings: AppSettings,
+) -> Response:
+    """Cross-validate a recipe.
+
+    Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
+    """
+    explicit = request.model_copy(update={"weighted": request.weighted})  # an order keeps only what was set
+    order = extended(explicit, CrossValidationOrder, default_encoder=settings.default_encoder)
+    return await jobs.run(kinds.CROSS_VALIDATE, order, service.describe_evaluation)
+
+
+@router.post("/test", **made_by_job(Evaluation))
+async def evaluate_model(
+    request: Annotated[TestSetRequest, example(model="spam-demo", dataset="messages")], jobs: Jobs
+) -> Response:
+    """Evaluate a model on a test set.
+
+    With a `gate`, the reply says whether it passed, and a model that did may be promoted.
+    """
+    order = await run_in_threadpool(with_live_version, jobs.database, request)
+    return await jobs.run(kinds.TEST, order, service.describe_evaluation)
+
+
+@router.post("/predictions", **made_by_job(Evaluation))
+async def evaluate_predictions(
+    request: Annotated[
+        OutsidePredictionsRequest, example(dataset="messages", target="label", predicted="label")
+    ],
+    jobs: Jobs,
+) -> Response:
+    """Evaluate another system's labels, scores or probabilities.
+
+    What they cannot give is null: a score alone has no confusion matrix until it has a threshold.
+    """
+    return await jobs.run(kinds.EVALUATE_PREDICTIONS, request, service.describe_evaluation)
+
+
+def _page_size(database: Database, paging: Pagination, **sources: str | None) -> int:
+    return EVALUATIONS.page_size(database, paging.limit, paging.offset, made_from(EVALUATIONS, **sources))
+
+
+@router.get("")
+@sized_read(_page_size)
+def list_evaluations(
+    database: Store, paging: Paging, model: Source = None, dataset: Source = None
+) -> EvaluationList:
+    """List evaluations, newest first."""
+    return service.list_evaluations(
+        database, paging.limit, paging.offset, made_from(EVALUATIONS, model, dataset)
+    )
+
+
+@router.get("/{id}")
+@sized_read(lambda id, database: EVALUATIONS.size(database, id))
+def get_evaluation(id: Id, database: Store) -> Evaluation:
+    """See an evaluation's metrics, overall, by class and by split."""
+    return service.describe_evaluation(database, id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_evaluation(id: Id, database: Store) -> None:
+    """Delete an evaluation and its stored predictions."""
+    service.delete_evaluation(database, id)
+
+
+@router.get("/{id}/confusion-matrix")
+@heavy_read
+def get_confusion_matrix(
+    id: Id, query: Annotated[ThresholdQuery, Query()], database: Store
+) -> MatrixWithMetrics:
+    """Get the confusion matrix and the metrics, under the evaluation's rule or at a threshold."""
+    return service.confusion_matrix(database, id, query)
+
+
+@router.get("/{id}/report", response_class=HTMLResponse)
+@heavy_read
+def get_report(id: Id, base_url: Annotated[str, Depends(_base_url)], database: Store) -> Response:
+    """Get the whole evaluation as one page of HTML, to read, print or forward.
+
+    It needs no network. With two classes, it has a slider for the threshold.
+    """
+    return report_reply(build_report(database, id, base_url))
+
+
+@router.get("/{id}/roc", response_model=RocCurves, responses=OR_SVG)
+@heavy_read
+def get_roc(
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
+) -> RocCurves | Response:
+    """Get the ROC curve of the positive class, or of each class against the rest."""
+    found = service.roc(database, id, max_points)
+    return chart_reply(figures.roc(figures.by_class(found.curves))) if format else found
+
+
+@router.get("/{id}/precision-recall", response_model=PrecisionRecallCurves, responses=OR_SVG)
+@heavy_read
+def get_precision_recall(
+    id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
+) -> PrecisionRecallCurves | Response:
+    """Get the precision-recall curve of the positive class, or of each class against the rest."""
+    found = service.precision_recall(database, id, max_points)
+    return chart_reply(figures.precision_recall(figures.by_class(found.curves))) if format else found
+
+
+@router.get("/{id}/calibration", response_model=CalibrationCurves, responses=OR_SVG)
+@heavy_read
+def get_calibration(id: Id, database: Store, format: Format = None) -> CalibrationCurves | Response:
+    """See whether the posteriors come true as often as they say, in ten bins."""
+    found = service.calibration(database, id)
+    return chart_reply(figures.calibration(figures.by_class(found.curves))) if format else found
+
+
+@router.get("/{id}/operating-point")
+@heavy_read
+def get_operating_point(id: Id, goal: Annotated[OperatingGoal, Query()], database: Store) -> OperatingPoint:
+    """Find the best rule that meets every constraint.
+
+    That is a threshold for two classes, or with `maximize=coverage` a `min_confidence` rule for any number.
+    Its `decision` is ready to send with a prediction or a training request.
+    """
+    return service.operating_point(database, id, goal)
+
+
+@router.get("/{id}/gains")
+@heavy_read
+def get_gains(
+    id: Id,
+    database: Store,
+    bins: Annotated[
+        int, Query(ge=1, le=MAX_BINS, description="Ties stay in one, so there may be fewer.")
+    ] = 10,
+) -> Gains:
+    """See how many of the positives the highest scores hold: gains and lift, for two classes."""
+    return service.gains(database, id, bins)
+
+
+@router.get("/{id}/confusions")
+@sized_read(lambda id, database, paging: EVALUATIONS.size(database, id))
+def list_confusions(id: Id, database: Store, paging: Paging) -> ConfusionList:
+    """List which class was taken for which, the commonest mistakes first."""
+    return service.list_confusions(database, id, paging.limit, paging.offset)
+
+
+@router.get("/{id}/predictions", responses=problems(409))
+@heavy_read
+def list_evaluated_rows(
+    id: Id, database: Store, paging: Paging, query: Annotated[PredictionQuery, Depends()]
+) -> EvaluatedRowList:
+    """List the predictions that were evaluated."""
+    return service.list_predictions(database, id, paging.limit, paging.offset, query)
+
+
+@router.get("/{id}/compare/{other}")
+@heavy_read
+def compare_evaluations(id: Id, other: Id, database: Store) -> Comparison:
+    """Test whether two evaluations of the same rows and splits really differ."""
+    return service.compare(database, id, other)
+
+
+@router.post("/{id}/decide")
+@heavy_read
+def decide(
+    id: Id,
+    request: Annotated[DecideRequest, example(decision={"rule": "threshold", "threshold": 0.9})],
+    database: Store,
+) -> Decided:
+    """Price the stored predictions under another decision rule, with no refit."""
+    return service.decide(database, id, request.decision)

@@ -1,0 +1,133 @@
+"""From an inference request to its reply, by way of the predictor that /predict uses."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+from fastapi import Response
+
+from oddsmith.classifier.inference.predicting import Json, as_json
+from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.service.inference_protocol.framing import frame, unframe
+from oddsmith.service.inference_protocol.metadata import model_parameters, output_tensors
+from oddsmith.service.inference_protocol.rows import to_rows
+from oddsmith.service.inference_protocol.schemas import InferenceRequest
+from oddsmith.service.inference_protocol.tensors import to_bytes
+from oddsmith.service.models.served import Served
+from oddsmith.service.monitoring.metrics import PredictionCounts
+from oddsmith.service.predictions.ids import recorded_ids
+from oddsmith.service.traffic.answers import Answers, answers_of, kept_columns
+from oddsmith.service.traffic.ids import id_text
+from oddsmith.service.traffic.receipts import request_digest
+from oddsmith.service.traffic.recordings import RecordingSetting
+from oddsmith.service.web.offloading import THREAD_SECONDS
+from oddsmith.service.web.validation import validated
+
+MAX_WARNINGS = 100
+# Triton's extensions that change what a client takes the reply to mean.
+_UNSUPPORTED = ("classification", "shared_memory_region")
+_ROW_COUNT = re.compile(rb'"shape"\s*:\s*\[\s*([0-9]{1,18})')
+
+
+def estimate(model: Served, body: bytes) -> float:
+    """About how many seconds `answer` will take."""
+    seconds = model.plain_cost.seconds(len(body), 0)
+    if seconds > THREAD_SECONDS:  # it is not worth a search
+        return seconds
+    rows = max(map(int, _ROW_COUNT.findall(body)), default=len(body))
+    return model.plain_cost.seconds(len(body), rows)
+
+
+def answer(
+    model: Served,
+    body: bytes,
+    headers: Mapping[str, str],
+    recording: RecordingSetting | None = None,
+    key: bytes = b"",
+) -> tuple[Response, PredictionCounts, Answers | None]:
+    """Return the reply, its counts, and what to record of it. `key` is the `request_key`."""
+    sent, binary = unframe(body, headers)
+    request = validated(InferenceRequest, sent)
+    notices = _check_parameters(request)
+    rows = to_rows(model.classifier, request.inputs, binary)
+    predictions, scored = model.predictor.predict(rows, expected=kept_columns(model, recording))
+    outputs, tensors = _outputs(model, request, predictions)
+    parameters = model_parameters(model)
+    answers = None
+    if recording is not None and rows:
+        digest = request_digest(key, body)
+        ids, about_ids = recorded_ids(rows, recording.id_column, digest)
+        answers, about_cells = answers_of(
+            model, rows, ids, predictions, scored.rows, scored.log_posteriors, body, digest
+        )
+        notices += about_ids + about_cells
+        parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()
+    if found := _all_warnings([*notices, *scored.warnings], predictions):
+        parameters["warnings"] = orjson.dumps(found).decode()
+    message = {
+        "model_name": model.name or model.id,
+        "model_version": model.version and str(model.version),
+        "id": request.id,
+        "parameters": parameters,
+        "outputs": outputs,
+    }
+    message = {key: value for key, value in message.items() if value is not None}
+    return frame(message, tensors, headers), PredictionCounts.of(predictions), answers
+
+
+def _check_parameters(request: InferenceRequest) -> list[Notice]:
+    groups = [
+        request.parameters,
+        *(tensor.parameters for tensor in request.inputs),
+        *(output.parameters for output in request.outputs or ()),
+    ]
+    unknown = dict.fromkeys(name for group in groups if group for name in group.model_extra or ())
+    for name in _UNSUPPORTED:
+        if name in unknown:
+            raise InvalidInputError(
+                "unknown_option", f"The parameter {quoted(name)} is not supported. Leave it out."
+            )
+    if not unknown:
+        return []
+    return [Notice("unused_parameter", f"These parameters are not used: {listed(unknown)}.")]
+
+
+def _outputs(
+    model: Served, request: InferenceRequest, predictions: list[Json]
+) -> tuple[list[Json], list[bytes]]:
+    """The outputs that were asked for, and the bytes of the binary ones."""
+    described = {tensor.name: tensor for tensor in output_tensors(model, len(predictions))}
+    by_default = request.parameters is not None and request.parameters.binary_data_output
+    choices: dict[str, bool | None] = {
+        each.name: each.parameters.binary_data if each.parameters else None for each in request.outputs or ()
+    }
+    outputs, tensors = [], []
+    for name, choice in (choices or dict.fromkeys(described)).items():
+        output, elements = described[name].model_dump(), _elements(name, predictions)
+        is_binary = by_default if choice is None else choice
+        if is_binary:
+            tensors.append(to_bytes(described[name].datatype, elements))
+            outputs.append(output | {"parameters": {"binary_data_size": len(tensors[-1])}})
+        else:
+            outputs.append(output | {"data": elements})
+    return outputs, tensors
+
+
+def _elements(output: str, predictions: list[Json]) -> list[Any]:
+    if output == "predict":
+        return [prediction["label"] for prediction in predictions]
+    return [posterior for prediction in predictions for posterior in prediction["posteriors"].values()]
+
+
+def _all_warnings(notices: Sequence[Notice], predictions: list[Json]) -> list[Json]:
+    """The request's warnings, then the rows': each once, with the rows that have it."""
+    rows: dict[tuple[tuple[str, str], ...], list[int]] = {}
+    for at, prediction in enumerate(predictions):
+        for warning in prediction.get("warnings", ()):
+            rows.setdefault(tuple(warning.items()), []).append(at)
+    found = [as_json(notice) for notice in notices]
+    found += [{**dict(warning), "rows": own} for warning, own in rows.items()]
+    if (more := len(found) - MAX_WARNINGS) > 0:
+        found[MAX_WARNINGS:] = [as_json(Notice("more_warnings", f"{more:,} more warnings are left out."))]
+    return found

@@ -1,0 +1,141 @@
+"""A tensor's elements as plain values, from and to JSON or the binary tensor extension's bytes."""
+
+import math
+import struct
+from collections.abc import Callable, Container, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.service.inference_protocol.schemas import Datatype, InputTensor
+
+_DTYPES: dict[Datatype, np.dtype[Any]] = {
+    "BOOL": np.dtype("?"),
+    "UINT8": np.dtype("u1"),
+    "UINT16": np.dtype("<u2"),
+    "UINT32": np.dtype("<u4"),
+    "UINT64": np.dtype("<u8"),
+    "INT8": np.dtype("i1"),
+    "INT16": np.dtype("<i2"),
+    "INT32": np.dtype("<i4"),
+    "INT64": np.dtype("<i8"),
+    "FP16": np.dtype("<f2"),
+    "BF16": np.dtype("<u2"),  # numpy has no such type; it is the upper half of an FP32
+    "FP32": np.dtype("<f4"),
+    "FP64": np.dtype("<f8"),
+}
+_LENGTH = struct.Struct("<I")
+
+
+def invalid_tensor(tensor: InputTensor, fault: str) -> InvalidInputError:
+    return InvalidInputError("invalid_tensor", f"Input {quoted(tensor.name)} {fault}")
+
+
+def read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: Container[str]) -> list[Any]:
+    """Each tensor's elements as a flat list, or for those named in `vectors` as a (rows, dimensions) array.
+
+    `binary` is the bytes of the binary ones, one after another.
+    """
+    sizes = [tensor.parameters.binary_data_size if tensor.parameters else None for tensor in tensors]
+    if (declared := sum(filter(None, sizes))) != len(binary):
+        raise InvalidInputError(
+            "invalid_tensor",
+            f"The inputs' binary_data_size adds up to {declared:,}, but {len(binary):,} bytes follow the "
+            "JSON. Check each size, and the header Inference-Header-Content-Length.",
+        )
+    found: list[Any] = []
+    for tensor, size in zip(tensors, sizes, strict=True):
+        if tensor.data is None and size is not None:
+            elements = _from_bytes(tensor, binary[:size])
+            binary = binary[size:]
+        elif tensor.data is not None and size is None:
+            elements = _checked(tensor, _flattened(tensor, tensor.data))
+        else:
+            raise invalid_tensor(tensor, 'needs either "data" or the parameter "binary_data_size".')
+        if tensor.name in vectors:
+            found.append(np.array(elements, np.float64).reshape(tensor.shape[0], math.prod(tensor.shape[1:])))
+        else:
+            found.append(elements if isinstance(elements, list) else elements.tolist())
+    return found
+
+
+def to_bytes(datatype: Datatype, elements: list[Any]) -> bytes:
+    if datatype != "BYTES":
+        return np.array(elements, _DTYPES[datatype]).tobytes()
+    return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, elements))
+
+
+def _flattened(tensor: InputTensor, data: list[Any]) -> list[Any]:
+    if len(tensor.shape) == 2 and data and isinstance(data[0], list):
+        width = tensor.shape[1]
+        for at, row in enumerate(data):
+            if not isinstance(row, list) or len(row) != width:
+                raise invalid_tensor(
+                    tensor, f"has the shape {tensor.shape}, but its row {at + 1} is not a list of {width:,}."
+                )
+        data = list(chain.from_iterable(data))
+    if len(data) != math.prod(tensor.shape):
+        raise _wrong_size(tensor, f"{math.prod(tensor.shape):,} elements", len(data))
+    return data
+
+
+def _checked(tensor: InputTensor, elements: list[Any]) -> list[Any]:
+    fits = _test_of(tensor.datatype)
+    for at, element in enumerate(elements):
+        if element is not None and not fits(element):
+            raise invalid_tensor(
+                tensor,
+                f"is {tensor.datatype}, which cannot hold its element {at + 1}, {quoted(element)}. "
+                "Change the datatype, or send null for what is unknown.",
+            )
+    return elements
+
+
+def _test_of(datatype: Datatype) -> Callable[[Any], bool]:
+    if "INT" in datatype:
+        limits = np.iinfo(_DTYPES[datatype])
+        low, high = limits.min, limits.max
+        return lambda element: type(element) in (int, float) and low <= element <= high and element % 1 == 0
+    types = {"BOOL": (bool,), "BYTES": (str,)}.get(datatype, (int, float))
+    return lambda element: type(element) in types
+
+
+def _from_bytes(tensor: InputTensor, raw: memoryview) -> list[Any] | NDArray[Any]:
+    count = math.prod(tensor.shape)
+    if tensor.datatype == "BYTES":
+        return _texts(tensor, raw, count)
+    dtype = _DTYPES[tensor.datatype]
+    if len(raw) != count * dtype.itemsize:
+        raise _wrong_size(tensor, f"{count * dtype.itemsize:,} bytes of {tensor.datatype}", len(raw))
+    array = np.frombuffer(raw, dtype)
+    if tensor.datatype == "BF16":
+        array = (array.astype(np.uint32) << 16).view(np.float32)
+    return array
+
+
+def _texts(tensor: InputTensor, raw: memoryview, count: int) -> list[str]:
+    """Each is its length in four bytes, and then its UTF-8."""
+    texts: list[str] = []
+    end = 0
+    while len(texts) < count and (start := end + _LENGTH.size) <= len(raw):
+        end = start + _LENGTH.unpack_from(raw, end)[0]
+        try:
+            texts.append(str(raw[start:end], "utf-8"))
+        except UnicodeDecodeError:
+            raise invalid_tensor(tensor, f"is not UTF-8 in its element {len(texts) + 1}.") from None
+    if len(texts) != count or end != len(raw):
+        raise invalid_tensor(
+            tensor,
+            f"has the shape {tensor.shape}, but its {len(raw):,} bytes are not {count:,} elements. "
+            "Send each as its length in four bytes, little-endian, and then its UTF-8.",
+        )
+    return texts
+
+
+def _wrong_size(tensor: InputTensor, wanted: str, found: int) -> InvalidInputError:
+    return invalid_tensor(
+        tensor, f"has the shape {tensor.shape}, which takes {wanted}, but its data has {found:,}."
+    )

@@ -1,0 +1,146 @@
+"""A job's row as workers deal with it: leased to one attempt at a time, and ended once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.service.db import contents, redaction, tables
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.tables import jobs
+from oddsmith.service.db.types import Now
+from oddsmith.service.jobs import queue
+from oddsmith.service.jobs.failures import LEASE_EXPIRED, MAX_CRASHES
+from oddsmith.service.jobs.schemas import UNFINISHED, JobStatus
+from oddsmith.service.web.problems import Problem
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One attempt's right to a job. Every write on its behalf first makes sure that it still holds."""
+
+    job_id: str
+    kind: str
+    attempt: int
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """The jobs that a worker takes. Those of other kinds are left for a newer release."""
+
+    kinds: Collection[str]
+    small_only: bool = False
+
+    def parameters(self) -> dict[str, object]:
+        return {"kinds": list(self.kinds), "any_size": not self.small_only}
+
+
+def _next_ready() -> sa.Select[int]:
+    job, earlier = jobs.alias("job"), jobs.alias("earlier")
+    must_wait = sa.exists().where(
+        earlier.c.queue_key == job.c.queue_key,
+        earlier.c.serial < job.c.serial,
+        earlier.c.status.in_(UNFINISHED),
+    )
+    ready = sa.select(job.c.serial).where(
+        job.c.status == JobStatus.QUEUED,
+        job.c.kind.in_(sa.bindparam("kinds")),
+        job.c.is_small | sa.bindparam("any_size", type_=sa.Boolean),
+        job.c.queue_key.is_(None) | ~must_wait,
+    )
+    return ready.order_by(job.c.serial).limit(1)
+
+
+_NEXT = _next_ready()
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.serial == _NEXT.with_for_update(skip_locked=True).scalar_subquery())
+    .values(
+        status=JobStatus.RUNNING,
+        attempt=jobs.c.attempt + 1,
+        lease_ends_at=Now() + sa.bindparam("seconds", type_=sa.Double),
+    )
+    .returning(jobs.c.id, jobs.c.kind, jobs.c.attempt)
+)
+_HOLD = sa.select(jobs.c.attempt, jobs.c.status).where(jobs.c.id == sa.bindparam("id")).with_for_update()
+
+
+def is_any_ready(database: Database, job_filter: JobFilter) -> bool:
+    with database.read() as connection:
+        return connection.scalar(_NEXT, job_filter.parameters()) is not None
+
+
+def claim(database: Database, job_filter: JobFilter, seconds: float) -> Lease | None:
+    """Leases the oldest job that is free to run."""
+    if not is_any_ready(database, job_filter):  # an idle worker must not take SQLite's write lock
+        return None
+    with database.write(quiet=True) as connection:
+        row = connection.execute(_CLAIM, job_filter.parameters() | {"seconds": seconds}).first()
+    return None if row is None else Lease(*row)
+
+
+def holds(connection: Connection, lease: Lease) -> bool:
+    """Whether the lease is held. If so, it stays held until the transaction ends."""
+    return connection.execute(_HOLD, {"id": lease.job_id}).first() == (lease.attempt, JobStatus.RUNNING)
+
+
+def renew(database: Database, lease: Lease, seconds: float, progress: float) -> bool:
+    """Extends the lease, and says whether it was still held."""
+    with database.write(quiet=True) as connection:
+        if is_held := holds(connection, lease):
+            connection.execute(_update(lease.job_id).values(lease_ends_at=Now() + seconds, progress=progress))
+    return is_held
+
+
+def fail(database: Database, lease: Lease, problem: Problem, read: Collection[str]) -> None:
+    """`read` holds the ids of the resources that the problem may quote."""
+    error = problem.model_dump()
+    with database.write() as connection:
+        if holds(connection, lease):
+            if problem.code != "not_found" and not redaction.lock_undeleted(connection, read):
+                error["detail"] = redaction.REDACTED
+            queue.end(connection, lease.job_id, JobStatus.FAILED, error=error, sources=" ".join(read) or None)
+
+
+def release(database: Database, lease: Lease) -> None:
+    """Hands back a job whose worker is being shut down, through no fault of the job's."""
+    with database.write() as connection:
+        if holds(connection, lease):
+            _queue_again(connection, lease.job_id)
+
+
+def record_crash(database: Database, lease: Lease, problem: Problem) -> None:
+    """Queues the job again, or fails it with this problem if it has crashed too often."""
+    with database.write() as connection:
+        if holds(connection, lease):
+            _count_crash(connection, lease.job_id, problem)
+
+
+def recover_expired(database: Database) -> None:
+    """Takes back the jobs whose leases have expired, for want of a heartbeat."""
+    expired = sa.select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, jobs.c.lease_ends_at < Now())
+    with database.read() as connection:
+        if connection.scalar(expired) is None:
+            return
+    with database.write() as connection:
+        for job_id in connection.scalars(expired.with_for_update(skip_locked=True)).all():
+            _count_crash(connection, job_id, LEASE_EXPIRED)
+
+
+def _count_crash(connection: Connection, job_id: str, problem: Problem) -> None:
+    counting = _update(job_id).values(crashes=jobs.c.crashes + 1).returning(jobs.c.crashes)
+    if connection.execute(counting).scalar_one() < MAX_CRASHES:
+        _queue_again(connection, job_id)
+    else:
+        queue.end(connection, job_id, JobStatus.FAILED, error=problem.model_dump())
+
+
+def _queue_again(connection: Connection, job_id: str) -> None:
+    connection.execute(_update(job_id).values(status=JobStatus.QUEUED, progress=0))
+    is_half_made = (tables.contents.c.job_id == job_id) & (tables.contents.c.owner != job_id)
+    contents.discard(connection, is_half_made)
+
+
+def _update(job_id: str) -> sa.Update:
+    return jobs.update().where(jobs.c.id == job_id)

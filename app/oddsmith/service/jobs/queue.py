@@ -1,0 +1,171 @@
+"""A job's row as its client deals with it: submitted, followed, cancelled, and at last deleted."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.errors import BusyError, InvalidInputError, NotFoundError, quoted
+from oddsmith.service.db import contents, tables
+from oddsmith.service.db.catalog import newest_first
+from oddsmith.service.db.contents import Draft
+from oddsmith.service.db.database import UNAVAILABLE, Database, lock
+from oddsmith.service.db.references import Reference, new_id, parse_reference
+from oddsmith.service.db.tables import jobs
+from oddsmith.service.jobs.schemas import UNFINISHED, Job, JobList, JobStatus
+
+RETENTION = timedelta(days=7)
+DELETE_BATCH_ROWS = 1000
+_LONGEST_TARGET = 1000
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key: str
+    fingerprint: str
+    """A digest of the request, by which to tell a retry from another request under the same key."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What tells a job from others of its kind."""
+
+    dataset: str | None = None
+    model: str | None = None
+    target: str | None = None
+
+    def as_columns(self) -> dict[str, str]:
+        """What could name nothing is left out, since it may be any text, of any length."""
+        named = {"dataset": self.dataset, "model": self.model}
+        columns = {
+            column: ref for column, ref in named.items() if ref and parse_reference(ref) != Reference()
+        }
+        return columns | ({} if self.target is None else {"target": self.target[:_LONGEST_TARGET]})
+
+
+@dataclass(frozen=True)
+class QueueOptions:
+    """How a job joins the queue."""
+
+    queue_key: str | None = None
+    """Jobs with one key run one at a time, in order."""
+    idempotency: Idempotency | None = None
+    is_small: bool = False
+    """It need not wait for long jobs to end."""
+    max_queued: int | None = None
+
+
+def new_input(database: Database) -> Draft:
+    """The content of a job that is yet to be submitted. Its owner will be the job's id."""
+    return Draft(new_id("job_"), partial(database.write, quiet=True))
+
+
+def abandon(job_input: Draft) -> None:
+    """Frees the content of a job that will not be submitted. Failing that, it expires."""
+    with suppress(*UNAVAILABLE):
+        job_input.abandon()
+
+
+# Statements on the path of every job are built once, since that takes longer than running them.
+_INSERT = jobs.insert().returning(jobs)
+_BY_ID = sa.select(jobs).where(jobs.c.id == sa.bindparam("id"))
+_BY_KEY = sa.select(jobs).where(jobs.c.idempotency_key == sa.bindparam("key"))
+_ENDED = sa.select(jobs).where(jobs.c.id.in_(sa.bindparam("ids")), jobs.c.ended_at.is_not(None))
+_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == JobStatus.QUEUED)
+_END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.is_(None))
+
+
+def submit(database: Database, kind: str, subject: Subject, job_input: Draft, options: QueueOptions) -> Job:
+    """Queues a job, unless this is a retry of one."""
+    row = {"id": job_input.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": options.is_small}
+    row |= subject.as_columns()
+    if options.queue_key is not None:
+        row["queue_key"] = sha256(options.queue_key.encode()).hexdigest()  # it may be any text of a user's
+    with database.write() as connection:
+        job_input.keep(connection, for_job=job_input.owner)
+        lock(connection, jobs.name)  # so that jobs are counted exactly, and commit in the order of serials
+        if (idempotency := options.idempotency) is not None:
+            if first := _first_submitted(connection, idempotency):
+                contents.discard(connection, tables.contents.c.owner == job_input.owner)
+                return first
+            row |= {"idempotency_key": idempotency.key, "fingerprint": idempotency.fingerprint}
+        if options.max_queued is not None:
+            _require_capacity(connection, options.max_queued)
+        return Job.model_validate(connection.execute(_INSERT, row).one())
+
+
+def check_capacity(database: Database, max_queued: int, idempotency_key: str | None) -> None:
+    """Refuses now what `submit` would refuse later. A retry needs no capacity."""
+    with database.read() as connection:
+        if idempotency_key is None or not connection.execute(_BY_KEY, {"key": idempotency_key}).first():
+            _require_capacity(connection, max_queued)
+
+
+def _require_capacity(connection: Connection, max_queued: int) -> None:
+    if connection.execute(_COUNT_QUEUED).scalar_one() >= max_queued:
+        raise BusyError(
+            "queue_full",
+            f"The queue is at its limit of {max_queued:,} waiting jobs. Try again soon, or add workers.",
+        )
+
+
+def _first_submitted(connection: Connection, idempotency: Idempotency) -> Job | None:
+    first = connection.execute(_BY_KEY, {"key": idempotency.key}).first()
+    if first is not None and first.fingerprint != idempotency.fingerprint:
+        raise InvalidInputError(
+            "idempotency_key_reused",
+            f"The Idempotency-Key {quoted(idempotency.key)} came with a different request before. "
+            "Use a new key for a new request.",
+        )
+    return None if first is None else Job.model_validate(first)
+
+
+def find(database: Database, job_id: str) -> Job:
+    with database.read() as connection:
+        row = connection.execute(_BY_ID, {"id": parse_reference(job_id).id}).first()
+    if row is None:
+        raise NotFoundError("not_found", f"There is no job {quoted(job_id)}. GET /jobs lists them.")
+    return Job.model_validate(row)
+
+
+def ended_among(database: Database, job_ids: Collection[str]) -> list[Job]:
+    with database.read() as connection:
+        return [Job.model_validate(row) for row in connection.execute(_ENDED, {"ids": list(job_ids)})]
+
+
+def page(database: Database, limit: int, offset: int) -> JobList:
+    with database.read() as connection:
+        rows, total = newest_first(connection, jobs, sa.select(jobs), limit, offset)
+    return JobList(items=[Job.model_validate(dict(row)) for row in rows], total=total)
+
+
+def cancel(database: Database, job_id: str) -> Job:
+    """Ends the job unless it has ended. Its worker learns of this at its next heartbeat."""
+    job = find(database, job_id)
+    if job.status in UNFINISHED:
+        with database.write() as connection:
+            end(connection, job.id, JobStatus.CANCELLED)
+    return find(database, job_id)
+
+
+def end(connection: Connection, job_id: str, status: JobStatus, **outcome: Any) -> None:
+    """Ends a job unless it has ended, and discards its payload, its upload and its drafts."""
+    connection.execute(_END, {"job_id": job_id, "status": status, "ended_at": datetime.now(UTC), **outcome})
+    contents.discard(connection, tables.contents.c.job_id == job_id)
+
+
+def delete_old(database: Database) -> None:
+    """Removes some of the jobs that ended long ago, and with them their idempotency keys."""
+    old = sa.select(jobs.c.serial).where(jobs.c.ended_at < datetime.now(UTC) - RETENTION)
+    with database.read() as connection:
+        serials = connection.scalars(old.limit(DELETE_BATCH_ROWS)).all()
+    if serials:
+        still_old = old.where(jobs.c.serial.in_(serials))  # SQLite may have given a serial to a new job
+        with database.write(quiet=True) as connection:
+            connection.execute(jobs.delete().where(jobs.c.serial.in_(still_old)))

@@ -1,0 +1,32 @@
+"""/jobs"""
+
+from oddsmith.service.jobs import queue
+from oddsmith.service.jobs.schemas import Job, JobList
+from oddsmith.service.web.dependencies import Paging, Store
+from oddsmith.service.web.routing import make_router
+
+router = make_router("/jobs", "jobs")
+
+
+@router.get("")
+def list_jobs(database: Store, paging: Paging) -> JobList:
+    """List jobs, newest first."""
+    return queue.page(database, paging.limit, paging.offset)
+
+
+@router.get("/{job_id}")
+def get_job(job_id: str, database: Store) -> Job:
+    """See how far a job has come, and what it made."""
+    job = queue.find(database, job_id)
+    if job.result:
+        database.changes.notify()  # no cache may lag behind what this client is told
+    return job
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, database: Store) -> Job:
+    """Stop a job.
+
+    It leaves nothing behind. A job that has already ended stays as it is.
+    """
+    return queue.cancel(database, job_id)

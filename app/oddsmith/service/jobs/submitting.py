@@ -1,0 +1,222 @@
+"""The HTTP side of long work: submit a job, wait a while, and answer with its result or with the job."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
+
+from oddsmith.errors import NotFoundError
+from oddsmith.service.db.catalog import CATALOGS
+from oddsmith.service.db.contents import TRANSACTION_BYTES, Draft
+from oddsmith.service.db.database import UNAVAILABLE, Database
+from oddsmith.service.db.uploads import UploadWriter
+from oddsmith.service.jobs import queue
+from oddsmith.service.jobs.attempt import JobKind, Payload
+from oddsmith.service.jobs.queue import Idempotency, QueueOptions
+from oddsmith.service.jobs.schemas import UNFINISHED, Job, JobStatus
+from oddsmith.service.jobs.waiting import JobWaiter
+from oddsmith.service.logs import fields
+from oddsmith.service.web.bodies import in_blocks, parse_json
+from oddsmith.service.web.dependencies import AppSettings, Store
+from oddsmith.service.web.errors import problem_response
+from oddsmith.service.web.offloading import JSON_SECONDS_PER_BYTE, offloader
+from oddsmith.service.web.problems import Problem
+from oddsmith.service.web.routing import problems
+
+log = logging.getLogger(__name__)
+
+Describe = Callable[[Database, str], BaseModel]
+"""Gives the reply for the resource with this id."""
+
+MAX_WAIT_SECONDS = 3600
+SMALL_BYTES = 8 * 2**20
+
+
+def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
+    """The decorator's options for a route that ends in `Submitter.run`."""
+    located = {"headers": {"Location": {"schema": {"type": "string"}}}}
+    responses = {
+        201: {"description": "The job ended within the wait, and made this.", **located},
+        202: {"description": "The job goes on. Follow it at its Location.", "model": Job, **located},
+    }
+    return {
+        "status_code": 201,
+        "response_model": resource,
+        "responses": responses | problems(404, 409, 410, 429, 507),
+    }
+
+
+@dataclass(frozen=True)
+class Submitter:
+    database: Database
+    waiter: JobWaiter
+    max_queued: int
+    request: Request
+    wait: float
+    idempotency_key: str | None
+
+    async def run(
+        self,
+        kind: JobKind[Payload],
+        payload: Payload,
+        describe: Describe,
+        *,
+        queue_key: str | None = None,
+        file: AsyncIterator[bytes] | None = None,
+    ) -> Response:
+        """201 with the resource, 202 with the job, or the job's own error.
+
+        Jobs with one `queue_key` run one at a time, in order. The request's body is JSON unless it is
+        given as `file`, which is stored before the job is queued.
+        """
+        if file is None:
+            job = await self._submit_json(kind, payload, queue_key)
+        else:
+            job = await self._submit_file(kind, payload, queue_key, file)
+        log.info("Submitted a job.", extra=fields(job_id=job.id, kind=kind.name))
+        if not self.wait:
+            return _accepted(job)
+        ended = await self.waiter.ended(job.id, self.wait)
+        try:
+            latest = ended or await run_in_threadpool(queue.find, self.database, job.id)
+            return await self._answer(latest, describe)
+        except UNAVAILABLE:
+            # The job is safely stored. A 503 would have the client send it a second time.
+            return _accepted(ended or job)
+
+    async def _submit_json(self, kind: JobKind[Payload], payload: Payload, queue_key: str | None) -> Job:
+        body = await self.request.body()
+        offload = offloader(self.request)
+        seconds = JSON_SECONDS_PER_BYTE * len(body)
+        fingerprint = None
+        if self.idempotency_key is not None:
+            fingerprint = await offload.run(seconds, _fingerprint, *self._path_and_query(), body)
+        options = self._queue_options(kind, queue_key, fingerprint, len(body))
+        return await offload.run_blocking(seconds, kind.submit, self.database, payload, options)
+
+    async def _submit_file(
+        self, kind: JobKind[Payload], payload: Payload, queue_key: str | None, file: AsyncIterator[bytes]
+    ) -> Job:
+        job_input = queue.new_input(self.database)
+        try:
+            digest, size = await self._receive(file, job_input)
+        except Exception:
+            await run_in_threadpool(queue.abandon, job_input)
+            raise
+        fingerprint = _fingerprint(*self._path_and_query(), orjson.dumps(digest))
+        options = self._queue_options(kind, queue_key, fingerprint, size)
+        return await run_in_threadpool(kind.submit, self.database, payload, options, job_input)
+
+    async def _receive(self, file: AsyncIterator[bytes], job_input: Draft) -> tuple[str, int]:
+        """Stores the file. Gives its digest, if a retry will need telling from another file, and its size."""
+        upload, digest, size = UploadWriter(self.database, job_input), hashlib.sha256(), 0
+
+        def store(block: bytes, is_first: bool) -> None:
+            if is_first and len(block) >= TRANSACTION_BYTES:  # spare the client sending the rest in vain
+                queue.check_capacity(self.database, self.max_queued, self.idempotency_key)
+            upload.append(block)
+            if self.idempotency_key is not None:
+                digest.update(block)
+
+        # The next block arrives while this one is stored.
+        storing = asyncio.ensure_future(asyncio.sleep(0))
+        try:
+            async for block in in_blocks(file, TRANSACTION_BYTES):
+                await storing
+                storing = asyncio.ensure_future(run_in_threadpool(store, block, is_first=not size))
+                size += len(block)
+        finally:
+            await storing
+        if size >= TRANSACTION_BYTES:
+            await run_in_threadpool(upload.finish)
+        return digest.hexdigest(), size
+
+    def _path_and_query(self) -> tuple[str, dict[str, str]]:
+        query = {name: value for name, value in self.request.query_params.items() if name != "wait"}
+        return self.request.scope["path"], query
+
+    def _queue_options(
+        self, kind: JobKind[Any], queue_key: str | None, fingerprint: str | None, size: int
+    ) -> QueueOptions:
+        key = self.idempotency_key
+        idempotency = Idempotency(key, fingerprint) if key and fingerprint else None
+        is_small = kind.is_self_contained and size <= SMALL_BYTES
+        return QueueOptions(queue_key, idempotency, is_small, self.max_queued)
+
+    async def _answer(self, job: Job, describe: Describe) -> Response:
+        if job.status in UNFINISHED:
+            return _accepted(job)
+        if job.status == JobStatus.SUCCEEDED and job.result:
+            self.database.changes.notify()  # no cache may lag behind what this client is told
+            size = await run_in_threadpool(_size, self.database, job.result)
+            seconds = JSON_SECONDS_PER_BYTE * size
+            return await offloader(self.request).run_blocking(seconds, _created, self.database, describe, job)
+        cancelled = Problem.of(409, "cancelled", f"The job {job.id} was cancelled before it ended.")
+        return problem_response(job.error or cancelled, {"Location": f"/jobs/{job.id}"})
+
+
+def _fingerprint(path: str, query: dict[str, str], body: bytes) -> str:
+    """It goes by the request as sent, since what a name stands for may change before a retry."""
+    described = orjson.dumps([path, query, parse_json(body)], option=orjson.OPT_SORT_KEYS)
+    return hashlib.sha256(described).hexdigest()
+
+
+def _size(database: Database, path: str) -> int:
+    made = path.rpartition("/")[2]
+    return sum(catalog.size(database, made) for catalog in CATALOGS if catalog.path(made) == path)
+
+
+def _created(database: Database, describe: Describe, job: Job) -> Response:
+    assert job.result is not None
+    try:
+        return _located(describe(database, job.result.rpartition("/")[2]), 201, job.result)
+    except NotFoundError:  # a 404 would have the client do the work a second time
+        detail = (
+            f"This request has succeeded. It made {job.result}, which has been deleted since. Sending it "
+            "under a new Idempotency-Key would do the work a second time."
+        )
+        return problem_response(Problem.of(410, "result_deleted", detail), {"Location": f"/jobs/{job.id}"})
+
+
+def _accepted(job: Job) -> Response:
+    return _located(job, 202, f"/jobs/{job.id}")
+
+
+def _located(reply: BaseModel, status: int, path: str) -> Response:
+    return Response(reply.model_dump_json(by_alias=True), status, {"Location": path}, "application/json")
+
+
+async def _submitter(
+    request: Request,
+    database: Store,
+    settings: AppSettings,
+    wait: Annotated[
+        float,
+        Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job before giving 202."),
+    ] = 25,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            pattern=r"^[ -~]{1,255}$",
+            description="A request repeated under the same key gets the first one's result.",
+        ),
+    ] = None,
+) -> Submitter:
+    waiter = request.app.state.job_waiter
+    return Submitter(database, waiter, settings.max_queued_jobs, request, wait, idempotency_key)
+
+
+Jobs = Annotated[Submitter, Depends(_submitter)]
+
+
+def extended(request: BaseModel, order: type[Payload], **more: Any) -> Payload:
+    """A valid request as its subclass `order`, which adds fields that no client may send."""
+    return order.model_construct(request.model_fields_set | more.keys(), **dict(request), **more)

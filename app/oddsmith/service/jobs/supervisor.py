@@ -1,0 +1,128 @@
+"""Keeps worker processes alive and busy: a thread for each claims its jobs and renews their leases."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from oddsmith.service.db import garbage_collection
+from oddsmith.service.db.background import PAUSE_SECONDS, repeating
+from oddsmith.service.db.database import UNAVAILABLE, Database
+from oddsmith.service.jobs import failures, leases, queue
+from oddsmith.service.jobs.attempt import JobKind
+from oddsmith.service.jobs.leases import JobFilter, Lease
+from oddsmith.service.jobs.process import JobWorker, WorkerDiedError
+from oddsmith.service.settings import Settings
+from oddsmith.service.web.problems import Problem
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 0.2
+"""How often progress is stored, and so how soon a cancelling or a shutdown is noticed."""
+LONG_SECONDS = 2
+"""When every worker has been at its job this long, small jobs get a spare one."""
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    database: Database
+    settings: Settings
+    kinds: Sequence[JobKind[Any]]
+    _started_at: dict[Lease, float] = field(default_factory=dict, init=False)
+
+    @contextmanager
+    def running(self, workers: int) -> Iterator[None]:
+        """Runs jobs and garbage collection until the block is left. Unfinished jobs are queued again."""
+        database = self.database
+        with ExitStack() as threads:
+            threads.enter_context(repeating(lambda _: leases.recover_expired(database)))
+            threads.enter_context(repeating(lambda _: queue.delete_old(database)))
+            threads.enter_context(garbage_collection.in_background(database))
+            if workers:
+                threads.enter_context(repeating(partial(self._run_spare_worker, workers)))
+            for _ in range(workers):
+                threads.enter_context(repeating(partial(self._run_worker, self._job_filter(), lambda: True)))
+            yield
+
+    def _job_filter(self, *, small_only: bool = False) -> JobFilter:
+        return JobFilter([kind.name for kind in self.kinds], small_only)
+
+    def _run_spare_worker(self, workers: int, stop: threading.Event) -> None:
+        def all_are_busy() -> bool:
+            ages = [monotonic() - started_at for started_at in self._started_at.copy().values()]
+            return sum(age > LONG_SECONDS for age in ages) >= workers
+
+        job_filter = self._job_filter(small_only=True)
+        if all_are_busy() and leases.is_any_ready(self.database, job_filter):
+            self._run_worker(job_filter, all_are_busy, stop)
+
+    def _run_worker(
+        self, job_filter: JobFilter, is_needed: Callable[[], bool], stop: threading.Event
+    ) -> None:
+        """One process from its start to its end."""
+        worker = JobWorker(self.database, self.settings, self.kinds)
+        changed = threading.Event()
+        try:
+            with self.database.changes.subscribed(changed.set):
+                while is_needed() and not stop.is_set():
+                    if not worker.wait_until_idle(HEARTBEAT_SECONDS):
+                        continue
+                    changed.clear()
+                    lease = self._claim(job_filter, stop)
+                    if lease is None:
+                        changed.wait(HEARTBEAT_SECONDS)
+                    elif not self._supervise_job(worker, lease, stop):
+                        return
+        except WorkerDiedError as death:
+            log.warning("A job worker died with exit code %s, and will be replaced.", death.exit_code)
+        finally:
+            worker.kill()
+
+    def _claim(self, job_filter: JobFilter, stop: threading.Event) -> Lease | None:
+        try:
+            return leases.claim(self.database, job_filter, self.settings.job_lease_seconds)
+        except UNAVAILABLE:  # the worker stays warm for the database's return
+            stop.wait(PAUSE_SECONDS)
+            return None
+
+    def _supervise_job(self, worker: JobWorker, lease: Lease, stop: threading.Event) -> bool:
+        """Sees one job through, and says whether the process is fit for another."""
+        worker.start(lease)
+        self._started_at[lease] = monotonic()
+        try:
+            while not worker.wait_until_idle(HEARTBEAT_SECONDS):
+                if stop.is_set():
+                    worker.kill()
+                    leases.release(self.database, lease)
+                    return False
+                if not self._renew(lease, worker.progress):
+                    # Either the job was taken away, or the worker has just ended it and is about to say so.
+                    return worker.wait_until_idle(HEARTBEAT_SECONDS)
+        except WorkerDiedError as death:
+            reads_a_file = any(kind.reads_a_file for kind in self.kinds if kind.name == lease.kind)
+            self._record_crash(lease, failures.of_death(death.exit_code, reads_a_file=reads_a_file), stop)
+            raise
+        finally:
+            del self._started_at[lease]
+        if worker.lost_database:
+            self._record_crash(lease, failures.DATABASE_LOST, stop)
+        self.database.changes.notify()  # sooner than a notification could come through the database
+        return True
+
+    def _renew(self, lease: Lease, progress: float) -> bool:
+        # A fit goes on through an outage. Should it lose its lease meanwhile, its writes are fenced off.
+        with suppress(*UNAVAILABLE):
+            return leases.renew(self.database, lease, self.settings.job_lease_seconds, progress)
+        return True
+
+    def _record_crash(self, lease: Lease, problem: Problem, stop: threading.Event) -> None:
+        """As soon as the database allows, which spares the job the rest of its lease."""
+        while True:
+            with suppress(*UNAVAILABLE):
+                return leases.record_crash(self.database, lease, problem)
+            if stop.wait(HEARTBEAT_SECONDS):
+                return None

@@ -1,0 +1,186 @@
+"""Measures on rows how a new version differs from an earlier one, for `promotion.decide` to judge."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_in_table
+from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.leakage.overlap import HashedTable
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
+from oddsmith.classifier.selection.signal import gain_over_frequencies, lacks_signal
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.task import open_task
+from oddsmith.classifier.validation.test_set import apply_to_test_set
+from oddsmith.engine.arrays import Ints
+from oddsmith.engine.metrics.assessment import assess
+from oddsmith.engine.metrics.catalogue import AUC
+from oddsmith.engine.metrics.experiment import Experiment
+from oddsmith.engine.outcomes import Outcomes
+from oddsmith.errors import InvalidInputError, NotFoundError, TooLargeError
+from oddsmith.service.compute.tables import open_table
+from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.service.models.promotion import Evidence
+from oddsmith.service.models.schemas import UpdateRequest
+from oddsmith.service.models.store import load_classifier
+from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, TrainedOn, Version
+
+_ROWS_DRAWN = 400
+# An update of fewer rows than this share mostly leaves much the same fit.
+_ANOTHER_FIT = 0.1
+# A fit that gains this share of what the earlier one did has not collapsed, which saves testing both.
+_SOUND_SHARE_OF_GAIN = 0.75
+
+
+def of_training(
+    attempt: Attempt,
+    new: Classifier,
+    dataset_id: str,
+    table: Table,
+    live: Version | None,
+    rule_from: Version | None,
+) -> Evidence:
+    """Compare a classifier of `table` with the live version, and with the one whose rule it took over."""
+    kept, shares, live_lacks_signal, aucs = NO_CORRECTIONS, None, False, None
+    # An earlier version may be deleted meanwhile, or be unable to read this table.
+    if live is not None and live.corrections and dataset_id != live.trained_on.id:
+        with suppress(NotFoundError, InvalidInputError):
+            kept = _corrections_in(attempt, table, live)
+    if rule_from is not None and _has_a_cut(new):
+        with suppress(NotFoundError):
+            shares = _flagged_shares(attempt, new, dataset_id, table, rule_from)
+    if live is not None and any(warning.code == "no_signal" for warning in new.warnings):
+        with suppress(NotFoundError, InvalidInputError), training_table(attempt, live.trained_on) as own:
+            old = load_classifier(attempt.database, live.id)
+            live_lacks_signal = own is not None and lacks_signal(
+                open_task(own, old.recipe, encoder=old.encoder), old
+            )
+    if live is not None:
+        with suppress(NotFoundError, InvalidInputError):
+            aucs = _aucs_if_in_doubt(load_classifier(attempt.database, live.id), new, table)
+    return Evidence(kept, rule_from is not None, shares, live_lacks_signal, aucs)
+
+
+def of_update(before: Classifier, after: Classifier, parent: Version, request: UpdateRequest) -> Evidence:
+    """Compare an update with its parent, on rows drawn from the parent."""
+    inherits_cut = "decision" not in request.model_fields_set and _has_a_cut(after)
+    has_outlier = _has_an_outlier(before, request.learn)
+    is_another_fit = len(request.learn) + len(request.forget) > _ANOTHER_FIT * before.row_count
+    found = Evidence(parent.corrections, inherits_cut and is_another_fit)
+    if not (inherits_cut or has_outlier):
+        return found
+    # Each class gets as many rows, so that a rare one shows.
+    count = max(_ROWS_DRAWN // len(before.classes), 1)
+    with suppress(TooLargeError, InvalidInputError):  # its rows are too large to draw, or it has no features
+        drawn = [row for each in before.classes for row in sample(before, count, each, seed=0)]
+        old, new = (Predictor(each).score(drawn, ()).log_posteriors for each in (before, after))
+        if inherits_cut:
+            marked = flagged(before, old, parent.flagged_class), flagged(after, new, parent.flagged_class)
+            found = replace(found, flagged=ShareChange.of(*marked, np.repeat(before.class_counts, count)))
+        if has_outlier and after.classes == before.classes:
+            actual = np.repeat(np.arange(len(before.classes)), count)
+            tested = (
+                Outcomes(rows=np.arange(len(actual)), actual=actual, log_posteriors=each)
+                for each in (old, new)
+            )
+            found = replace(found, aucs=_aucs(zip((before, after), tested, strict=True)))
+    return found
+
+
+def _has_an_outlier(classifier: Classifier, rows: Rows) -> bool:
+    if rows and any(map(is_numeric, classifier.columns.values())):
+        warnings = Predictor(classifier).score(rows, ()).row_warnings.values()
+        return any(each.code == "out_of_range" for own in warnings for each in own)
+    return False
+
+
+def _aucs_if_in_doubt(old: Classifier, new: Classifier, table: Table) -> tuple[float, float] | None:
+    """Test both on the new one's training rows, if it fits far less well than the old one did.
+
+    A model that was given another algorithm or fewer columns is meant to differ, and is not compared.
+    """
+    if old.algorithm != new.algorithm or not old.columns.keys() <= new.columns.keys():
+        return None
+    before, after = map(gain_over_frequencies, (old, new))
+    if before and after and new.weight is None and after > _SOUND_SHARE_OF_GAIN * before > 0:
+        return None
+    return _aucs((each, apply_to_test_set(each, table, weighted=False).outcomes) for each in (old, new))
+
+
+def _aucs(tests: Iterable[tuple[Classifier, Outcomes]]) -> tuple[float, float] | None:
+    found = []
+    for classifier, outcomes in tests:
+        classes, labels = len(classifier.classes), int(outcomes.actual.max()) + 1
+        experiment = Experiment(outcomes, classes, max(classes, labels), classifier.positive)
+        found.append(assess(experiment, classifier.rule(None)).metrics[AUC.name].value)
+    before, after = found
+    return None if before is None or after is None else (before, after)
+
+
+def _has_a_cut(classifier: Classifier) -> bool:
+    return isinstance(classifier.recipe.decision, ThresholdRule | MinConfidenceRule)
+
+
+def _corrections_in(attempt: Attempt, table: Table, live: Version) -> Corrections:
+    """Return those of the live version's corrections that the table has too."""
+    classifier = load_classifier(attempt.database, live.id)
+    learned, forgotten = live.corrections.learned, live.corrections.forgotten
+    rows = HashedTable.of(table, classifier).labelled
+    is_back = np.isin(forgotten, rows)
+    if is_back.any():  # a table may rightly have the copies of a row that were not forgotten
+        with training_table(attempt, live.trained_on) as own:
+            if own is not None:
+                before = _copies(forgotten, HashedTable.of(own, classifier).labelled)
+                is_back &= _copies(forgotten, rows) > before - _copies(forgotten, forgotten)
+    return Corrections(learned[np.isin(learned, rows)], forgotten[~is_back])
+
+
+def _copies(hashes: Ints, rows: Ints) -> Ints:
+    """Count the rows that have each hash."""
+    found = np.sort(rows[np.isin(rows, hashes)])
+    return found.searchsorted(hashes, "right") - found.searchsorted(hashes)
+
+
+def _flagged_shares(
+    attempt: Attempt, new: Classifier, dataset_id: str, table: Table, earlier: Version
+) -> ShareChange | None:
+    """Compare the two models on the new one's training rows, and if they differ much, on the earlier one's.
+
+    A model is surer of the rows that it has learned, so a change counts only if both tables show it.
+    """
+    old, label = load_classifier(attempt.database, earlier.id), earlier.flagged_class
+    before, after = (flagged_in_table(each, table, label) for each in (old, new))
+    change = None if before is None or after is None else ShareChange.of(before, after)
+    if after is None or dataset_id == earlier.trained_on.id or (change and not change.is_twofold):
+        return change
+    with training_table(attempt, earlier.trained_on) as own:
+        if own is None or (before := flagged_in_table(old, own, label)) is None:
+            return change
+        if (on_its_rows := flagged_in_table(new, own, label)) is None:
+            return change or ShareChange.between(before, after)
+    other = ShareChange.of(before, on_its_rows)
+    if change is None or not other.is_twofold:
+        return other
+    if (change.after > change.before) == (other.after > other.before):
+        return change
+    # Each model flags more of its own rows, or each fewer, so each is judged on its own.
+    return ShareChange.between(before, after)
+
+
+@contextmanager
+def training_table(attempt: Attempt, source: TrainedOn) -> Iterator[Table | None]:
+    """Open the dataset that a model was trained on, or give None if that is gone."""
+    with ExitStack() as stack:
+        table = None
+        if source.id is not None:
+            with suppress(NotFoundError):
+                dataset = open_dataset(attempt.database, source.id)
+                table = stack.enter_context(open_table(dataset, attempt.settings))
+        yield table

@@ -1,0 +1,256 @@
+"""Decides whether a version goes live. Every route that can change the live version calls `decide`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from oddsmith.classifier.inference.shares import ShareChange
+from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
+from oddsmith.errors import Notice, listed, quoted
+from oddsmith.service.db.catalog import MODELS, Entry
+from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, Version
+from oddsmith.tabular.schema import name_key
+
+_LEARNED_NOTHING = "no_features", "no_signal"
+_LEAST_SHARE_OF_ROWS = 0.1
+_LEAST_SHARE_OF_COVERAGE = 0.95
+_NOTABLE_SHARE = 0.1
+_LONG_LABEL = 8
+_LEAST_SHARE_OF_SKILL, _NOTABLE_AUC = 0.75, 0.05
+_NUMBERS = re.compile(r"\d+")
+
+
+@dataclass(frozen=True)
+class GateEvidence:
+    """What the test of a gate showed."""
+
+    passed: bool
+    expected_live: str | None
+    """The id of the version that was live when the request arrived."""
+    outdone: str | None
+    """The id of the model that it was compared with, unless knowing nothing could have passed that check."""
+    learned_test_rows: bool | None
+    """Whether the model learned test rows. It is None if its training rows were not there to compare."""
+    checks_labels: bool
+    is_under_its_own_rule: bool
+    coverage: ShareChange | None
+    """The shares of the rows that the live version and this one answer. None if the gate bounds that."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What was measured on rows, and so is in neither version's summary."""
+
+    kept_corrections: Corrections = NO_CORRECTIONS
+    """The corrections of an earlier version that the new one has taken in."""
+    inherits_rule: bool = False
+    """The new version is another fit, and has taken over its decision rule."""
+    flagged: ShareChange | None = None
+    """The shares of rows that the rule flags or hands off, before and now, if they could be measured."""
+    live_lacks_signal: bool = False
+    aucs: tuple[float, float] | None = None
+    """The AUC of the earlier version and of the new one, on rows where the new one should be no worse."""
+    gate: GateEvidence | None = None
+
+
+class Verdict(NamedTuple):
+    goes_live: bool
+    warnings: list[Notice]
+    """How the new version differs from the live one."""
+    obstacles: list[Notice]
+    """What kept it from going live."""
+
+    @property
+    def held_back(self) -> list[str]:
+        return list(dict.fromkeys(each.code for each in self.obstacles))
+
+
+class _Concern(NamedTuple):
+    warning: Notice
+    holds_back: bool = True
+
+
+def decide(new: Version, live: Version | None, evidence: Evidence, promote: bool | None = None) -> Verdict:
+    """Decide whether `new` replaces `live`. A `promote` that is given is obeyed, whatever the warnings."""
+    concerns = [] if live is None or live.id == new.id else list(_concerns(new, live, evidence))
+    warnings = [each.warning for each in concerns if each.warning not in new.warnings]
+    if promote is not None:
+        return Verdict(promote, warnings, [])
+    obstacles = [each.warning for each in concerns if each.holds_back]
+    if evidence.gate is not None and live is not None:
+        obstacles = _gate_obstacles(new, live, evidence.gate) or obstacles
+    return Verdict(not obstacles, warnings, obstacles)
+
+
+def promote_stored(
+    connection: Connection, ref: str, evidence: Evidence, promote: bool | None = None
+) -> tuple[Entry, Verdict]:
+    """Make a stored version live if `decide` allows. The verdict omits the warnings that it already has."""
+    model = MODELS.find_for_update(connection, ref)
+    assert model.name is not None
+    assert model.version is not None
+    chosen = Version.of(model)
+    verdict = decide(chosen, Version.of(MODELS.find(connection, model.name)), evidence, promote)
+    if verdict.goes_live:
+        model = MODELS.promote(connection, model.name, model.version)
+    return model, verdict._replace(
+        warnings=[each for each in verdict.warnings if not chosen.warns(each.code)]
+    )
+
+
+def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Concern]:
+    if name_key(new.target) != name_key(live.target):
+        message = f"{live.reference} predicts {quoted(live.target)}, and this version {quoted(new.target)}."
+        yield _Concern(Notice("target_changed", f"{message} Give a model of another target another name."))
+        return
+    yield from _changed_classes(new, live)
+    kept = new.corrections, new.kept_corrections, evidence.kept_corrections
+    if not any(each.include(live.corrections) for each in kept):
+        message = (
+            f"{live.reference} learned or forgot rows through updates, and this version undoes that. To keep "
+            'the corrections, make them in the dataset too, as "add" and "key" of a retraining do. If '
+            'they are no longer wanted, send "promote": true.'
+        )
+        yield _Concern(Notice("updates_dropped", message))
+    # Passing a test against the live version settles what the signal and the number of rows only suggest.
+    is_proven = evidence.gate is not None and evidence.gate.outdone == live.id
+    if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
+        yield from (_Concern(each) for each in new.warnings if each.code in _LEARNED_NOTHING)
+    if new.row_count < _LEAST_SHARE_OF_ROWS * live.row_count:
+        message = (
+            f"This version learned {new.row_count:,} rows, and {live.reference} learned {live.row_count:,}. "
+            "If the dataset has only the new rows, append it to the old one."
+        )
+        yield _Concern(Notice("rows_dropped", message), holds_back=not is_proven)
+    if evidence.aucs is not None:
+        yield from _lost_skill(*evidence.aucs, live)
+    known = set(map(name_key, live.columns))
+    if needed := [name for name in new.columns if name_key(name) not in known]:
+        message = f"This version uses {listed(needed)}, which {live.reference} does not."
+        yield _Concern(Notice("new_feature", f"{message} Have its callers send that."), holds_back=False)
+    if new.borrows_rule and new.decision != live.decision:
+        message = (
+            f'{live.reference} has another "decision", and this version was given none of its own. Give it '
+            "one with an update, and promote that."
+        )
+        yield _Concern(Notice("decision_dropped", message))
+    elif isinstance(new.decision, ThresholdRule | MinConfidenceRule):  # the other rules suit any fit
+        yield from _inherited_rule(new.decision, evidence)
+
+
+def _lost_skill(before: float, after: float, live: Version) -> Iterator[_Concern]:
+    if after < before - _NOTABLE_AUC and after - 0.5 < _LEAST_SHARE_OF_SKILL * (before - 0.5):
+        message = (
+            f"This version has an AUC of {after:.2f} on rows where {live.reference} has {before:.2f}. One "
+            "mistyped number can do that: look for one far outside its column's range, and correct its row."
+        )
+        yield _Concern(Notice("fit_collapsed", message))
+
+
+def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
+    old, now = set(live.classes), set(new.classes)
+    if lost := [label for label in live.classes if label not in now]:
+        message = f"{live.reference} predicts {listed(lost)}, and this version cannot. Add rows of it."
+        yield _Concern(Notice("classes_dropped", message, live.target))
+    added = [label for label in new.classes if label not in old]
+    by_key = {name_key(label): label for label in live.classes}
+    for label in added:
+        if (meant := _class_meant(label, by_key)) is not None:
+            message = (
+                f"The new class {quoted(label)} is spelt nearly like {quoted(meant)}, which {live.reference} "
+                "predicts. If that is a slip, correct its rows, or every later training will learn them. "
+                "If it is meant, promote this version with PUT /models/NAME/live."
+            )
+            yield _Concern(Notice("new_class", message, new.target))
+            return
+    if added:
+        message = f"This version also predicts {listed(added)}, which {live.reference} does not."
+        yield _Concern(Notice("new_class", message, new.target), holds_back=False)
+
+
+def _class_meant(label: str, classes: Mapping[str, str]) -> str | None:
+    """Return the class that a new label may misspell. `classes` has each one under its `name_key`.
+
+    A label that only goes on with a pattern is no slip, as "tier_c" beside "tier_a" and "tier_b".
+    """
+    key = name_key(label)
+    if key in classes:
+        return classes[key]
+    near = [each for each in classes if _is_slip(key, each)]
+    if not near or (len(near) > 1 and _is_slip(*near[:2]) and len({len(key), *map(len, near)}) == 1):
+        return None
+    return classes[near[0]]
+
+
+def _is_slip(first: str, second: str) -> bool:
+    """Say whether two labels differ by one letter that is added, changed or moved, or by two if long.
+
+    Labels that have other numbers are different, and so are "subscribe" and "unsubscribe".
+    """
+    longest = max(len(first), len(second))
+    allowed = 0 if longest < 3 else 2 if longest >= _LONG_LABEL and first[:1] == second[:1] else 1
+    if abs(len(first) - len(second)) > allowed or len(set(first) ^ set(second)) > 2 * allowed:
+        return False
+    if _NUMBERS.findall(first) != _NUMBERS.findall(second):
+        return False
+    blocks = SequenceMatcher(None, first, second).get_matching_blocks()
+    return longest - sum(block.size for block in blocks) <= allowed
+
+
+def _inherited_rule(rule: ThresholdRule | MinConfidenceRule, evidence: Evidence) -> Iterator[_Concern]:
+    flagged, is_threshold = evidence.flagged, isinstance(rule, ThresholdRule)
+    cut, does = ("threshold", "flags") if is_threshold else ("confidence", "hands off")
+    if flagged is None:
+        effect, is_harmful = f"Nothing shows whether it still {does} about the same share of rows", True
+    else:
+        effect = (
+            f"It {does} {flagged.after:.1%} of the rows with it, where that fit {does} {flagged.before:.1%}"
+        )
+        # More training rows make a model surer, so only a steep fall in the hand-offs is a harm.
+        fall = flagged.before - flagged.after
+        is_gain = not is_threshold and 0 < fall <= max(flagged.after, _NOTABLE_SHARE)
+        is_harmful = flagged.is_twofold and not is_gain
+    is_notable = flagged is not None and (is_harmful or abs(flagged.after - flagged.before) > _NOTABLE_SHARE)
+    if evidence.inherits_rule or is_notable:
+        message = (
+            f"This version took over a {cut} that was set for another fit. {effect}. Test it, and give a "
+            '"decision" anew.'
+        )
+        yield _Concern(Notice("decision_inherited", message), holds_back=is_harmful)
+
+
+def _gate_obstacles(new: Version, live: Version, gate: GateEvidence) -> list[Notice]:
+    """Return the first reason for which a gate's test does not justify a promotion, if there is one."""
+    if not gate.passed:
+        code, reason = "gate_failed", "It failed a check."
+    elif live.id not in (gate.expected_live, new.id):
+        code = "live_changed"
+        reason = f"The live version changed meanwhile, to {live.reference}. Run the gate again."
+    elif gate.learned_test_rows:
+        code = "trained_on_this_data"
+        reason = (
+            "It learned some of the test rows, or near copies of them, so its results are too good. "
+            "Test it on others."
+        )
+    elif gate.learned_test_rows is None:
+        code = "training_rows_unknown"
+        reason = (
+            f"It {new.trained_on.why_absent}, so nothing shows whether it learned the test rows. If you know "
+            "that it did not, promote it with PUT /models/NAME/live."
+        )
+    elif gate.checks_labels and not gate.is_under_its_own_rule:
+        code = "gate_under_another_rule"
+        reason = 'Its labels were checked under a "decision" that it does not serve under. Leave that out.'
+    elif gate.coverage is not None and gate.coverage.is_below(_LEAST_SHARE_OF_COVERAGE):
+        code = "coverage_dropped"
+        reason = (
+            f"It answers {gate.coverage.after:.1%} of the rows, and {live.reference} answers "
+            f'{gate.coverage.before:.1%}. If that is intended, put "coverage" in the gate\'s "min".'
+        )
+    else:
+        return []
+    return [Notice(code, reason)]

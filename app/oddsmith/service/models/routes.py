@@ -1,0 +1,217 @@
+"""/models"""
+
+from typing import Annotated, Literal
+
+import orjson
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.openapi.models import Example
+
+from oddsmith.classifier.inspection.distributions import distributions
+from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.persistence.serialising import ExportedModel, export
+from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.drawing.replies import OR_SVG
+from oddsmith.service.jobs.submitting import Jobs, extended, made_by_job
+from oddsmith.service.models import service, store
+from oddsmith.service.models.cache import Models
+from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
+from oddsmith.service.models.pictures.picture import picture_reply
+from oddsmith.service.models.retraining import RETRAIN, retrain_queue
+from oddsmith.service.models.schemas import (
+    CoefficientList,
+    Distributions,
+    EffectList,
+    ImportOptions,
+    Model,
+    ModelList,
+    RetrainOrder,
+    RetrainRequest,
+    Sample,
+    SampleRequest,
+    TrainOrder,
+    TrainRequest,
+    UpdateOrder,
+    UpdateRequest,
+    VersionChoice,
+)
+from oddsmith.service.models.served import Served
+from oddsmith.service.shipped import shipped
+from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
+from oddsmith.service.web.offloading import heavy_read, sized_read
+from oddsmith.service.web.routing import example, make_router, problems
+from oddsmith.service.web.uploads import stream_file
+
+router = make_router("/models", "models")
+
+DEMO: dict[str, Example] = {"demo": {"value": "spam-demo"}}
+REF = "An id, `name@2`, or a name for its live version."
+Ref = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
+
+REF_PARAMETER = {
+    "name": "ref",
+    "in": "path",
+    "required": True,
+    "description": REF,
+    "schema": {"type": "string"},
+    "examples": DEMO,
+}
+
+EXPORTED = {
+    "application/json": {
+        "schema": {"$ref": f"#/components/schemas/{ExportedModel.__name__}"},
+        "example": orjson.loads((shipped("examples") / "exported-model.json").read_bytes()),
+    }
+}
+
+
+async def _served(ref: Ref, models: Models) -> Served:
+    return await models.get(ref)
+
+
+ServedModel = Annotated[Served, Depends(_served)]
+
+
+@router.post("", **made_by_job(Model))
+async def train_model(
+    request: Annotated[TrainRequest, example(name="spam", dataset="messages", target="label")],
+    jobs: Jobs,
+    settings: AppSettings,
+) -> Response:
+    """Train a model.
+
+    A name's next version inherits `decision` and `positive_class` from the live one, unless they are given.
+    """
+    order = extended(request, TrainOrder, default_encoder=settings.default_encoder)
+    return await jobs.run(TRAIN, order, service.describe_model)
+
+
+@router.get("")
+@sized_read(
+    lambda database, window, name: MODELS.page_size(database, window.limit, window.offset, MODELS.named(name))
+)
+def list_models(database: Store, window: Paging, name: NameFilter = None) -> ModelList:
+    """List models, newest first."""
+    return service.list_models(database, window.limit, window.offset, name)
+
+
+@router.post(
+    "/import", **made_by_job(Model), openapi_extra={"requestBody": {"required": True, "content": EXPORTED}}
+)
+async def import_model(
+    request: Request, options: Annotated[ImportOptions, Query()], jobs: Jobs, settings: AppSettings
+) -> Response:
+    """Import a model.
+
+    The body is what `GET /models/{ref}/export` gave, on this server or another.
+    """
+    file = stream_file(request, settings.max_upload_bytes)
+    return await jobs.run(IMPORT, options, service.describe_model, file=file)
+
+
+@router.get("/{ref}")
+@sized_read(MODELS.size)
+def get_model(ref: Ref, database: Store) -> Model:
+    """See a model and its recipe."""
+    return service.describe_model(database, ref)
+
+
+@router.delete("/{ref}", status_code=204, responses=problems(409))
+def delete_model(ref: str, database: Store, all_versions: AllVersions = False) -> None:
+    """Delete a model, by its id or as `name@2`.
+
+    Its evaluations, and the versions made from it, keep working.
+    """
+    store.delete_model(database, ref, all_versions=all_versions)
+
+
+@router.put("/{name}/live")
+def promote_model(
+    name: Annotated[str, Path(openapi_examples=DEMO)],
+    choice: Annotated[VersionChoice, example(version=1)],
+    database: Store,
+) -> Model:
+    """Make one version the model that this name serves."""
+    return service.promote(database, name, choice.version)
+
+
+@router.post("/{ref}/update", **made_by_job(Model))
+async def update_model(
+    ref: Ref,
+    request: Annotated[UpdateRequest, example(learn=[{"label": "spam", "text": "Claim your free voucher"}])],
+    jobs: Jobs,
+) -> Response:
+    """Make a model's next version, by learning or forgetting rows, or with another decision rule."""
+    queue_key = await run_in_threadpool(MODELS.queue_key, jobs.database, ref)
+    return await jobs.run(
+        UPDATE, UpdateOrder(ref=ref, request=request), service.describe_model, queue_key=queue_key
+    )
+
+
+@router.post("/{ref}/retrain", **made_by_job(Model))
+async def retrain_model(
+    ref: Ref,
+    request: Annotated[RetrainRequest, example(add=[{"label": "spam", "text": "Claim your free voucher"}])],
+    jobs: Jobs,
+) -> Response:
+    """Make a model's next version, by training its recipe on the newest rows.
+
+    Rows in `add` are appended to the dataset, so every later retraining has them too.
+    """
+    queue_key = await run_in_threadpool(retrain_queue, jobs.database, ref, request)
+    order = RetrainOrder(ref=ref, request=request)
+    return await jobs.run(RETRAIN, order, service.describe_model, queue_key=queue_key)
+
+
+@router.get("/{ref}/coefficients")
+@heavy_read
+def list_coefficients(model: ServedModel, window: Paging) -> CoefficientList:
+    """See a linear model's weights, in the data's own units."""
+    return service.list_coefficients(model.classifier, window.limit, window.offset)
+
+
+@router.get("/{ref}/effects", response_model=EffectList, responses=OR_SVG)
+@heavy_read
+def list_effects(
+    model: ServedModel,
+    window: Paging,
+    feature: Annotated[str | None, Query(description="Only this column's effect, and its pairs'.")] = None,
+    partner: Annotated[str | None, Query(alias="with", description="With `feature`: only that pair.")] = None,
+    label: Annotated[str | None, Query(alias="class", description="Only for this class.")] = None,
+    format: Annotated[Literal["json", "svg"], Query(description="`svg` draws one effect.")] = "json",
+) -> EffectList | Response:
+    """See what each column and each pair does to the log-odds.
+
+    A picture is of the first effect listed. With `feature` alone it is of that column, and never of a pair.
+    """
+    names = [name for name in (feature, partner) if name is not None]
+    effects = service.find_effects(model.classifier, names, label)
+    if format == "svg":
+        return picture_reply(service.effect_to_draw(effects, names, window.offset), model.classifier)
+    return service.list_effects(effects, window.limit, window.offset)
+
+
+@router.get("/{ref}/distributions")
+@heavy_read
+def get_distributions(
+    model: ServedModel,
+    words: Annotated[
+        int, Query(ge=0, le=1000, description="How many telling words to give for each class.")
+    ] = 20,
+) -> Distributions:
+    """See what Naive Bayes learned of each feature in each class."""
+    return Distributions.model_validate(distributions(model.classifier, words))
+
+
+@router.post("/{ref}/sample")
+@heavy_read
+def sample_model(model: ServedModel, request: Annotated[SampleRequest, example(count=5, seed=1)]) -> Sample:
+    """Draw rows from a Naive Bayes model."""
+    return Sample(rows=sample(model.classifier, request.count, request.label, request.seed))
+
+
+@router.get("/{ref}/export", response_model=ExportedModel)
+@heavy_read
+def export_model(model: ServedModel) -> Response:
+    """Download a model as one JSON document, for `POST /models/import` or `oddsmith.load`."""
+    return Response(export(model.classifier), media_type="application/json")

@@ -1,0 +1,286 @@
+"""Models on the wire."""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, TypeAdapter, WithJsonSchema, model_validator
+from typing_extensions import TypeAliasType
+
+from oddsmith.classifier.features.registry import FamilyName
+from oddsmith.classifier.recipe.recipe import Algorithm, Label, Recipe
+from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.classifier.reports import Candidate, FitReport, Skipped
+from oddsmith.classifier.task.label_types import LabelType
+from oddsmith.errors import TooLargeError
+from oddsmith.service.web.schemas import (
+    Name,
+    NamedResource,
+    Notice,
+    Page,
+    Reply,
+    RequestSchema,
+    omitted_if_none,
+)
+
+MAX_ROWS = 10_000
+
+Cell = str | float | bool | None
+Value = float | str | None
+# A cell is read by the model's own schema, which knows better than pydantic what to say of a bad one.
+Row = TypeAliasType(
+    "Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell | list[float]).json_schema())]]
+)
+
+Promote = Annotated[
+    bool | None,
+    Field(
+        description="Whether to make it the version that its name serves. Left out, it goes live unless "
+        "it is held back, or is made from a version that is not live."
+    ),
+]
+
+
+class TrainRequest(Recipe):
+    """A dataset and a recipe."""
+
+    dataset: str
+    name: Name | None = Field(default=None, description="Using a name again makes its next version.")
+    promote: Promote = None
+
+
+class TrainOrder(TrainRequest):
+    default_encoder: str | None = None
+    """That of the server which was asked, since the job may run on another."""
+
+
+class UpdateRequest(RequestSchema):
+    """Rows to learn, rows to forget, or another decision rule."""
+
+    learn: list[Row] = Field(default_factory=list)
+    forget: list[Row] = Field(default_factory=list)
+    decision: Decision | None = None
+    """`null` restores the default rule. Left out, the rule stays."""
+    promote: Promote = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_within_the_limit(cls, given: Any) -> Any:
+        limit_rows(_rows_in(given, "learn") + _rows_in(given, "forget"), "Send them in several updates.")
+        return given
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not (self.learn or self.forget or "decision" in self.model_fields_set):
+            raise ValueError('give rows to "learn" or "forget", or a "decision"')
+        return self
+
+
+class UpdateOrder(RequestSchema):
+    ref: str
+    request: UpdateRequest
+
+
+class RetrainRequest(RequestSchema):
+    dataset: str | None = None
+    """By default the newest version of the one that the model was trained on."""
+    add: list[Row] = Field(default_factory=list)
+    """Labelled rows, which are first appended to the dataset."""
+    key: str | None = None
+    """A column. A row of `add` takes the place of the dataset's rows that have its key."""
+    decision: Decision | None = None
+    """`null` restores the default rule. Left out, the rule stays."""
+    promote: Promote = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_within_the_limit(cls, given: Any) -> Any:
+        limit_rows(_rows_in(given, "add"), "Append them to the dataset, and then retrain.")
+        return given
+
+    @model_validator(mode="after")
+    def _uses_its_key(self) -> Self:
+        if self.key is not None and not self.add:
+            raise ValueError('"key" is for the rows of "add". Give some, or leave it out')
+        return self
+
+
+class RetrainOrder(RequestSchema):
+    ref: str
+    request: RetrainRequest
+
+
+class ImportOptions(RequestSchema):
+    # The query also holds `wait`, and the route itself refuses what is not known.
+    model_config = ConfigDict(extra="ignore")
+
+    name: Name | None = None
+    """Using a name again makes its next version."""
+    promote: Promote = None
+
+
+class VersionChoice(RequestSchema):
+    version: int = Field(ge=1, lt=10**9)
+
+
+class SampleRequest(RequestSchema):
+    count: int = Field(ge=1, le=MAX_ROWS)
+    label: Label | None = Field(default=None, alias="class")
+    """Draw only from this class."""
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    family: FamilyName
+
+
+class ModelSummary(Reply):
+    """What is stored of a model beside its content."""
+
+    dataset: str | None
+    """What it was trained on. An imported model has none."""
+    target: str
+    algorithm: Algorithm
+    classes: list[str]
+    label_type: LabelType | None = None
+    """The type of the target's cells, which `classes` spell as text. Null if an earlier release stored it."""
+    positive_class: str | None
+    row_count: int
+    parent: str | None
+    """The version that this one is an update or a retraining of."""
+    updatable: bool
+    features: list[Feature]
+    recipe: Recipe
+    """Every choice made. Without a `parent`, posting it with the same `dataset` gives the same model."""
+    fit: FitReport
+    candidates: list[Candidate] | None = omitted_if_none()
+    skipped: list[Skipped] | None = omitted_if_none()
+    """What tuning passed over, to keep within its budget of work."""
+    warnings: list[Notice]
+
+
+class Model(ModelSummary, NamedResource):
+    """A trained classifier, which never changes once made."""
+
+    live: bool
+    """Whether its bare name means this version."""
+    held_back: list[str] = Field(default_factory=list)
+    """The codes of the warnings that kept it from going live. Promoting it empties the list."""
+
+
+class ModelList(Page[Model]):
+    """Models, newest first."""
+
+
+class Coefficient(Reply):
+    label: str = Field(alias="class")
+    feature: str | None
+    """Null for the intercept."""
+    level: str | None
+    """The level, bin or word."""
+    missing: bool = Field(default=False, exclude_if=lambda missing: not missing)
+    """The term stands for a missing cell."""
+    lower: float | None = omitted_if_none()
+    """A bin holds the numbers above this, and up to `upper`. The first holds `lower` too."""
+    upper: float | None = omitted_if_none()
+    partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
+    """The second column of a pair."""
+    at: list[Value] | None = omitted_if_none()
+    """A curve's knot, or a pair's cell: a value of each column. The weight is the table's height there."""
+    dimension: int | None = omitted_if_none()
+    """A place in the column's vector, from 0."""
+    characters: bool = Field(default=False, exclude_if=lambda characters: not characters)
+    """The `level` is one of the `character_ngrams`, and not a word."""
+    weight: float | None
+    """Null if it is infinite."""
+    standard_error: float | None = omitted_if_none()
+    p_value: float | None = omitted_if_none()
+
+
+class CoefficientList(Page[Coefficient]):
+    """Class by class: the intercept, then each feature's terms."""
+
+
+class EffectPoint(Reply):
+    at: list[Value]
+    """A value of each column. Null is a missing cell."""
+    log_odds: float | None
+    """Null if it is infinite."""
+    rows: float | None = omitted_if_none()
+    """The weight of the training rows here, where the model knows it."""
+
+
+class Effect(Reply):
+    """What a column or a pair adds to the log-odds before calibration, counted from its training mean."""
+
+    features: list[str]
+    label: str = Field(alias="class")
+    strength: float | None
+    """Its standard deviation over the training rows. Null if that is infinite."""
+    exact: bool
+    """If not, it is a picture: of a parabola, or of a text's most telling words. A vector has none."""
+    points: list[EffectPoint]
+
+
+class EffectList(Page[Effect]):
+    """The strongest first."""
+
+
+class TellingWord(Reply):
+    word: str
+    probability: float
+    log_ratio: float | None
+    """The log of how much likelier it is in this class than in the others. Null if they never have it."""
+
+
+def _without_additional_properties(schema: dict[str, Any]) -> None:
+    del schema["additionalProperties"]
+
+
+class ClassParameters(Reply):
+    """Those of the feature's family."""
+
+    # A family's own names pass through, so that a new one needs nothing here. OpenAPI allows them by default.
+    model_config = ConfigDict(extra="allow", json_schema_extra=_without_additional_properties)
+
+    mean: float | None = omitted_if_none()
+    std: float | None = omitted_if_none()
+    rate: float | None = omitted_if_none()
+    probability: float | None = omitted_if_none()
+    levels: dict[str, float] | None = omitted_if_none()
+    words: list[TellingWord] | None = omitted_if_none()
+    means: list[float] | None = omitted_if_none()
+    """Of each dimension of a vector, as are `stds`."""
+    stds: list[float] | None = omitted_if_none()
+    missing: float | None = omitted_if_none()
+    """The probability of a missing cell, where that counts as evidence."""
+
+
+class FeatureDistribution(Reply):
+    name: str
+    family: FamilyName
+    classes: dict[str, ClassParameters]
+
+
+class Distributions(Reply):
+    priors: dict[str, float]
+    features: list[FeatureDistribution]
+
+
+class Sample(Reply):
+    rows: list[dict[str, str | int | float | list[float] | None]]
+
+
+def limit_rows(rows: Sized, advice: str) -> None:
+    if len(rows) > MAX_ROWS:
+        raise TooLargeError(
+            "too_many_rows", f"The request has {len(rows):,} rows, and the limit is {MAX_ROWS:,}. {advice}"
+        )
+
+
+def _rows_in(body: Any, field: str) -> list[Any]:
+    """Return a field's rows from a body that is yet to be validated, so that they can be counted first."""
+    rows = body.get(field) if isinstance(body, dict) else None
+    return rows if isinstance(rows, list) else []

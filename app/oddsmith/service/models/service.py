@@ -1,0 +1,101 @@
+"""What can be done with models, apart from the jobs that make them."""
+
+from collections.abc import Sequence
+
+from oddsmith.classifier.inspection.coefficients import coefficients
+from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.engine.arrays import finite_or_none
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.references import is_name
+from oddsmith.service.models.promotion import Evidence, promote_stored
+from oddsmith.service.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
+from oddsmith.tabular.schema import find_name
+
+
+def describe_model(database: Database, ref: str) -> Model:
+    with database.read() as connection:
+        return Model.model_validate(MODELS.find(connection, ref).fields())
+
+
+def list_models(database: Database, limit: int, offset: int, name: str | None) -> ModelList:
+    with database.read() as connection:
+        entries, total = MODELS.page(connection, limit, offset, MODELS.named(name))
+    return ModelList(items=[Model.model_validate(entry.fields()) for entry in entries], total=total)
+
+
+def require_bare_name(name: str, route: str) -> None:
+    if not is_name(name):
+        raise InvalidInputError("invalid_request", f"{quoted(name)} is not a model's bare name. Use {route}.")
+
+
+def promote(database: Database, name: str, version: int) -> Model:
+    require_bare_name(name, "PUT /models/NAME/live")
+    with database.write() as connection:
+        chosen, verdict = promote_stored(connection, f"{name}@{version}", Evidence(), promote=True)
+    warnings = [*chosen.summary["warnings"], *verdict.warnings]
+    return Model.model_validate(chosen.fields() | {"warnings": warnings})
+
+
+def list_coefficients(classifier: Classifier, limit: int, offset: int) -> CoefficientList:
+    table = coefficients(classifier)
+    items = table.items(range(len(table))[offset : offset + limit])
+    return CoefficientList(items=[Coefficient.model_validate(item) for item in items], total=len(table))
+
+
+def find_effects(classifier: Classifier, features: Sequence[str], label: str | None) -> list[PartialEffect]:
+    """Those that have all these columns, and are for this class."""
+    wanted = {_feature_named(classifier, name) for name in features}
+    if len(wanted) < len(features):
+        raise InvalidInputError(
+            "invalid_request",
+            f'"feature" and "with" are both {quoted(features[0])}. A pair needs two columns.',
+        )
+    return partial_effects(classifier, _class_named(classifier, label), wanted)
+
+
+def _feature_named(classifier: Classifier, name: str) -> str:
+    if (found := find_name(name, classifier.used_columns)) is None:
+        detail = f"The model uses no column {quoted(name)}. Use one of {listed(classifier.used_columns, 20)}."
+        raise InvalidInputError("unknown_column", detail)
+    return found
+
+
+def _class_named(classifier: Classifier, label: str | None) -> int | None:
+    found = None if label is None else find_label(label, classifier.classes)
+    if label is not None and found is None:
+        raise InvalidInputError(
+            "unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classifier.classes)}.'
+        )
+    return found
+
+
+def effect_to_draw(effects: Sequence[PartialEffect], features: Sequence[str], offset: int) -> PartialEffect:
+    """Of those found for these columns. One column means its own effect, however strong its pairs are."""
+    own = [each for each in effects if not features or len(each.features) == len(features)]
+    if offset < len(own):
+        return own[offset]
+    if own:
+        detail = f'"offset" is {offset:,}, which is past the last effect. Use at most {len(own) - 1:,}.'
+    elif features:
+        detail = f'The model has no pair of {" and ".join(map(quoted, features))}. Leave out "with".'
+    else:
+        detail = "The model has no effect to draw, since no column tells its classes apart."
+    raise InvalidInputError("nothing_to_draw", detail)
+
+
+def list_effects(effects: Sequence[PartialEffect], limit: int, offset: int) -> EffectList:
+    items = [
+        {
+            "features": each.features,
+            "class": each.label,
+            "strength": finite_or_none(each.strength),
+            "exact": each.shape.is_exact,
+            "points": each.points(),
+        }
+        for each in effects[offset : offset + limit]
+    ]
+    return EffectList.model_validate({"items": items, "total": len(effects)})

@@ -1,0 +1,142 @@
+"""How a model lies in the store: whole, or as its difference from an earlier version that is whole.
+
+Differences are always from a whole model and never from another difference, so that loading takes
+one step however many updates there have been.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import zstandard
+
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.persistence.serialising import pack, unpack
+from oddsmith.errors import NotFoundError
+from oddsmith.service.db import contents
+from oddsmith.service.db.catalog import MODELS, Entry, Rewritten, WriteConflictError
+from oddsmith.service.db.contents import Draft
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.garbage_collection import erasing
+
+WHOLE = "whole"
+DIFFERENCE = "difference"
+
+_LONGEST_REACH_BITS = 30
+
+
+DELTA_BYTES = "drift"  # the key in stored summaries
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The model that a version differs from, and the bytes of all the differences since that one."""
+
+    base_id: str | None = None
+    delta_bytes: int = 0
+
+
+def write_model(
+    database: Database, content: Draft, classifier: Classifier, parent: Entry | None = None
+) -> Placement:
+    packed = pack(classifier)
+    if parent is not None:
+        base_id = parent.base_id or parent.id
+        try:
+            difference = _difference(packed, _read(database, base_id, WHOLE))
+        except NotFoundError:
+            raise WriteConflictError from None
+        # Differences grow as a model moves on. Once they add up to a whole copy, a new one is the cheaper.
+        delta_bytes = len(difference) + (parent.summary[DELTA_BYTES] if parent.base_id else 0)
+        if delta_bytes < len(packed):
+            content.append(DIFFERENCE, difference)
+            return Placement(base_id, delta_bytes)
+    content.append(WHOLE, packed)
+    return Placement()
+
+
+def load_classifier(database: Database, ref: str) -> Classifier:
+    return unpack(read_packed(database, ref))
+
+
+def read_packed(database: Database, ref: str) -> bytes:
+    while True:
+        entry = _find(database, ref)
+        try:
+            if entry.base_id is None:
+                return _read(database, entry.id, WHOLE)
+            return _restored(_read(database, entry.id, DIFFERENCE), _read(database, entry.base_id, WHOLE))
+        except (NotFoundError, zstandard.ZstdError):
+            # Its base may have been deleted, and it rewritten against another, in the meantime.
+            now = _find(database, ref)
+            if (now.id, now.base_id) == (entry.id, entry.base_id):
+                raise
+
+
+def delete_model(database: Database, ref: str, *, all_versions: bool) -> None:
+    """The versions that differ from it are first rewritten without it, so that none of its content stays."""
+    rewritten: Rewritten = {}
+    while True:
+        with database.read() as connection:
+            entry = MODELS.check_deletion(connection, ref, all_versions=all_versions)
+            dependants = [] if all_versions else MODELS.dependants(connection, entry.id)
+        with suppress(WriteConflictError):
+            rewritten = _rebased(database, dependants, rewritten)
+            with erasing(database) as connection:
+                if not all_versions:
+                    MODELS.rebase(connection, entry.id, rewritten)
+                MODELS.delete(connection, ref, all_versions=all_versions)
+            return
+
+
+def _rebased(database: Database, models: list[str], earlier: Rewritten) -> Rewritten:
+    """The newest, likely the last to be deleted, is made whole and the base of the others.
+
+    What was worked out `earlier` is kept if its base is still there, or a stream of updates could
+    overtake every try.
+    """
+    if not models:
+        return {}
+    kept = {each: earlier[each] for each in models if each in earlier}
+    try:
+        base_id = next((each for each, (_, section, _) in kept.items() if section == WHOLE), None)
+        if base_id is None:
+            base_id = models[-1]
+            kept = {base_id: (None, WHOLE, read_packed(database, base_id))}
+        _, _, base = kept[base_id]
+        for each in set(models) - kept.keys():
+            kept[each] = base_id, DIFFERENCE, _difference(read_packed(database, each), base)
+    except NotFoundError:
+        raise WriteConflictError from None
+    return kept
+
+
+def _find(database: Database, ref: str) -> Entry:
+    with database.read() as connection:
+        return MODELS.find(connection, ref)
+
+
+def _read(database: Database, owner: str, section: str) -> bytes:
+    return contents.read_sections(database, owner, [section])[0]
+
+
+def _difference(content: bytes, base: bytes) -> bytes:
+    """Compressed with the base as its dictionary, whose every byte a match may reach back to."""
+    reach = min(max((len(content) + len(base)).bit_length(), 10), _LONGEST_REACH_BITS)
+    settings = zstandard.ZstdCompressionParameters.from_level(
+        7,
+        window_log=reach,
+        hash_log=max(min(reach - 1, 26), 10),
+        write_checksum=True,
+        write_content_size=True,
+    )
+    return zstandard.ZstdCompressor(dict_data=_as_dictionary(base), compression_params=settings).compress(
+        content
+    )
+
+
+def _restored(difference: bytes, base: bytes) -> bytes:
+    return zstandard.ZstdDecompressor(_as_dictionary(base), 2**_LONGEST_REACH_BITS).decompress(difference)
+
+
+def _as_dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(base, zstandard.DICT_TYPE_RAWCONTENT)

@@ -1,0 +1,99 @@
+"""What a request to predict asks for. It builds no pydantic objects for a plain list of rows."""
+
+import codecs
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from oddsmith.classifier.inference.predicting import RowErrors
+from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.service.models.schemas import MAX_ROWS, limit_rows
+from oddsmith.service.models.served import Served
+from oddsmith.service.predictions.ids import row_ids
+from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
+from oddsmith.service.traffic.answers import kept_columns
+from oddsmith.service.traffic.recordings import RecordingSetting
+from oddsmith.service.web.bodies import parse_json
+from oddsmith.service.web.validation import validated
+from oddsmith.tabular.ingest.request_rows import read_rows
+
+_ADVICE = "Send fewer at a time, or upload them and use /score."
+
+
+class RawRequest(NamedTuple):
+    """A request as it came."""
+
+    body: bytes
+    is_csv: bool
+    query: PredictOptions
+    recording: RecordingSetting | None = None
+    key: bytes = b""
+    """The `request_key` of a request that is recorded."""
+
+
+class Reading(NamedTuple):
+    """`expected` are the keys that draw no warning though the model does not use them."""
+
+    rows: list[Any]
+    options: PredictOptions
+    decision: Decision | None
+    recording: RecordingSetting | None
+    ids: list[Any] | None
+    expected: list[str]
+    warnings: list[Notice]
+    errors: RowErrors
+
+    @property
+    def batch_key(self) -> Hashable:
+        """Equal for requests whose rows can be scored together."""
+        options = self.options
+        if self.errors or self.decision is not None:
+            return object()
+        return options.explain, options.reasons, options.top, options.on_error, *self.expected
+
+
+def read_request(model: Served, call: RawRequest) -> Reading:
+    if call.is_csv:
+        rows, warnings, errors = read_rows(
+            call.body, list(model.classifier.columns.values()), MAX_ROWS, _ADVICE
+        )
+        options, decision = call.query, None
+    else:
+        rows, options, decision = _read_json(call.body, call.query)
+        warnings, errors = [], {}
+    limit_rows(rows, _ADVICE)
+    ids, expected = None, kept_columns(model, call.recording)
+    if options.id_column is not None:
+        ids = row_ids(rows, options.id_column)
+        expected.append(options.id_column)
+    return Reading(rows, options, decision, call.recording, ids, expected, warnings, errors)
+
+
+def _read_json(body: bytes, query: PredictOptions) -> tuple[list[Any], PredictOptions, Decision | None]:
+    sent = _parsed_json(body)
+    rows = sent.get("rows") if isinstance(sent, dict) else None
+    if isinstance(rows, list) and len(sent) == 1:
+        return rows, query, None
+    request = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
+    assert rows is not None
+    return rows, _together(request, query) if query.model_fields_set else request, request.decision
+
+
+def _together(body: PredictOptions, query: PredictOptions) -> PredictOptions:
+    """A generated client sends each option's default in both places, so a default gives way."""
+    in_query = query.model_dump(exclude_defaults=True)
+    for name, value in body.model_dump(include=set(in_query), exclude_defaults=True).items():
+        if value != in_query[name]:
+            detail = f"The query and the body each give another {quoted(name)}. Give it once."
+            raise InvalidInputError("invalid_request", detail)
+    return body.model_copy(update=in_query)
+
+
+def _parsed_json(body: bytes) -> Any:
+    try:
+        return parse_json(body)
+    except InvalidInputError as error:
+        if body.removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"", b"{", b"["):
+            raise
+        advice = 'If it is CSV, send it with the header "Content-Type: text/csv".'
+        raise InvalidInputError(error.code, f"{error.detail} {advice}") from None

@@ -1,0 +1,135 @@
+"""From requests' bodies to their replies'."""
+
+import re
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import orjson
+
+from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, as_json
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.engine.arrays import Floats
+from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.service.models.served import Served
+from oddsmith.service.monitoring.metrics import PredictionCounts
+from oddsmith.service.predictions.ids import ids_to_answer, recorded_ids
+from oddsmith.service.predictions.reading import RawRequest, Reading, read_request
+from oddsmith.service.predictions.schemas import PredictOptions
+from oddsmith.service.traffic.answers import Answers, answers_of
+from oddsmith.service.traffic.receipts import request_digest
+from oddsmith.service.web.offloading import THREAD_SECONDS
+
+# An option's name, or an escape that might spell part of one.
+_OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
+_READINGS_TO_FIND_ERRORS = 4
+
+# The reply, its counts, and what to record of it.
+PredictResult: TypeAlias = tuple[bytes, PredictionCounts, Answers | None]
+
+
+class _Predicted(NamedTuple):
+    """Of one call's readable rows, which `rows` has under the model's own names. `errors` are the others'."""
+
+    predictions: list[Json]
+    rows: Rows
+    log_posteriors: Floats
+    warnings: list[Notice]
+    errors: RowErrors
+
+
+def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
+    """About how many seconds `predict` will take."""
+    size = len(body)
+    if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # it is not worth a search
+        return seconds
+    rows = max(body.count(b"\n"), body.count(b"\r"), 1) if is_csv else body.count(b"{", 1)
+    if query.explain is not None or query.reasons is not None or (not is_csv and _OPTION.search(body)):
+        return model.cost_with_options.seconds(size, rows)
+    may_reread = query.on_error == "row" or b"on_error" in body
+    return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
+
+
+def predict(model: Served, calls: Sequence[RawRequest]) -> list[PredictResult]:
+    """The rows of the calls that ask for the same are scored together."""
+    readings = [read_request(model, call) for call in calls]
+    alike: dict[Hashable, list[int]] = {}
+    for at, reading in enumerate(readings):
+        alike.setdefault(reading.batch_key, []).append(at)
+    outcomes = {}
+    for places in alike.values():
+        own = [readings[at] for at in places]
+        for at, predicted in zip(places, _predict_alike(model.predictor, own), strict=True):
+            outcomes[at] = _result(model, calls[at], readings[at], predicted)
+    return [outcomes[at] for at in range(len(calls))]
+
+
+def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterator[_Predicted]:
+    first = readings[0]
+    options, expected, errors = first.options, first.expected, first.errors
+    wanted = first.decision, options.explain, options.reasons, options.top, expected
+    rows = [row for reading in readings for row in reading.rows]
+    try:
+        if errors:
+            raise errors[min(errors)]
+        predictions, scored = predictor.predict(rows, *wanted)
+    except InvalidInputError:
+        if options.on_error == "request":
+            raise
+        for reading in readings:
+            # A fault that is no row's, such as a rule that does not fit, is raised again here.
+            errors = predictor.row_errors(reading.rows) | reading.errors
+            predictions, scored = predictor.predict(_readable(reading.rows, errors), *wanted)
+            yield _Predicted(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)
+        return
+    start = 0
+    for reading in readings:
+        own, warnings = slice(start, start := start + len(reading.rows)), scored.warnings
+        if warnings and len(readings) > 1:  # they may be about another's rows
+            warnings = predictor.match(reading.rows, 0, expected).warnings
+        yield _Predicted(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
+
+
+def _result(model: Served, call: RawRequest, reading: Reading, predicted: _Predicted) -> PredictResult:
+    rows, ids, recording, warnings = reading.rows, reading.ids, reading.recording, reading.warnings
+    predictions, errors = predicted.predictions, predicted.errors
+    counts = PredictionCounts.of(
+        predictions, only=None if reading.decision is None else model.classifier.classes
+    )
+    answers = None
+    if recording is not None and predictions:
+        request = request_digest(call.key, call.body)
+        kept, about_long_ids = recorded_ids(rows, recording.id_column, request, ids)
+        if request and errors:  # another version may answer a retry's other rows, which must not be lost
+            request ^= zlib.crc32(orjson.dumps(sorted(errors)))
+        answers, about_cells = answers_of(
+            model,
+            _readable(rows, errors),
+            _readable(kept, errors),
+            predictions,
+            predicted.rows,
+            predicted.log_posteriors,
+            call.body,
+            request,
+        )
+        ids, about_ids = ids_to_answer(ids, kept)
+        warnings = warnings + about_long_ids + about_ids + about_cells
+
+    for at in sorted(errors):
+        predictions.insert(at, {"error": {"code": errors[at].code, "detail": errors[at].detail}})
+    if ids is not None:
+        for at, prediction in enumerate(predictions):
+            prediction["id"] = ids[at]
+    reply = {
+        "model": model.id,
+        "name": model.name,
+        "version": model.version,
+        "label_type": model.label_type,
+        "predictions": predictions,
+        "warnings": [*map(as_json, warnings + predicted.warnings)],
+    }
+    return orjson.dumps(reply), counts, answers
+
+
+def _readable(by_row: list[Any], errors: RowErrors) -> list[Any]:
+    return [each for at, each in enumerate(by_row) if at not in errors] if errors else by_row

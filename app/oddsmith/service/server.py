@@ -1,0 +1,220 @@
+"""Wires together the side that answers requests."""
+
+import gc
+import io
+import pickle
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import pyarrow as pa
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.service.datasets import routes as datasets
+from oddsmith.service.db.background import repeating
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.migrate import migrate
+from oddsmith.service.demo import add_demo
+from oddsmith.service.drift import routes as drift
+from oddsmith.service.encoders import routes as encoders
+from oddsmith.service.encoders.store import StoredEncoders, install
+from oddsmith.service.evaluations import routes as evaluations
+from oddsmith.service.inference_protocol import routes as inference_protocol
+from oddsmith.service.inference_protocol.errors import as_protocol_error
+from oddsmith.service.inference_protocol.schemas import InferenceRequest
+from oddsmith.service.jobs import routes as jobs
+from oddsmith.service.jobs.supervisor import Supervisor
+from oddsmith.service.jobs.waiting import JobWaiter
+from oddsmith.service.lifetime import call_pickled, exit_by_the_deadline, on_signal_to_stop
+from oddsmith.service.logs import configure_logs
+from oddsmith.service.models import routes as models
+from oddsmith.service.models.cache import ModelCache
+from oddsmith.service.monitoring import routes as monitoring
+from oddsmith.service.monitoring.metrics import ServiceMetrics
+from oddsmith.service.monitoring.multiprocess import multiprocess_mode
+from oddsmith.service.pages import routes as pages
+from oddsmith.service.pages.rendering import as_error_page
+from oddsmith.service.predictions import routes as predictions
+from oddsmith.service.predictions.schemas import PredictRequest
+from oddsmith.service.settings import Settings
+from oddsmith.service.traffic import routes as traffic
+from oddsmith.service.traffic.recorder import Recorder
+from oddsmith.service.traffic.schemas import OutcomesRequest
+from oddsmith.service.web import health
+from oddsmith.service.web.access_policy import AccessPolicy, is_loopback
+from oddsmith.service.web.docs import add_docs
+from oddsmith.service.web.errors import add_exception_handlers
+from oddsmith.service.web.middleware import RequestMiddleware
+from oddsmith.service.web.offloading import WORKERS, Offloader
+from oddsmith.service.web.problem_forms import ProblemFormMiddleware
+from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.worker import JOB_KINDS
+from oddsmith.tabular.formats.encoding import detect_encoding
+from oddsmith.tabular.options import Limits
+
+# Routes are matched in order, and predictions are the ones in a hurry.
+ROUTERS = [
+    predictions.router,
+    inference_protocol.router,
+    datasets.router,
+    models.router,
+    evaluations.router,
+    traffic.router,
+    drift.router,
+    encoders.router,
+    jobs.router,
+    health.router,
+    monitoring.router,
+]
+# These are called so often that a line for each success would drown the log, and slow them.
+QUIET_ROUTES = (
+    "/models/{ref}/predict",
+    "/v2/models/{name}/infer",
+    "/v2/models/{name}/versions/{version}/infer",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/health",
+    "/metrics",
+)
+
+TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "encoders", "jobs")
+
+SHUTDOWN_SECONDS = 5
+# uvicorn's own five seconds are too few for a busy machine, where it would restart processes for ever.
+UNRESPONSIVE_SECONDS = 60
+# Beside a busy thread a prediction waits this long for each of its dozens of turns. Python's own is 5 ms.
+SWITCH_SECONDS = 0.0005
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    host: str
+    port: int
+    workers: int
+    job_workers: int
+    demo: bool
+    no_auth: bool
+
+
+def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | None = None) -> FastAPI:
+    database = connect(settings.database_url)
+    workers = WorkerPool(WORKERS, __name__, settings.log_level)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        on_signal_to_stop(exit_by_the_deadline)
+        with (
+            repeating(database.watch),
+            app.state.job_waiter.running(),
+            app.state.models.kept_current(),
+            workers.running(),
+            app.state.recorder.running(),
+        ):
+            yield
+
+    app = FastAPI(
+        title="Oddsmith",
+        summary="From a raw file to a served, honestly evaluated classifier.",
+        description="The examples work on a server started with `--demo`.",
+        version=version("oddsmith"),
+        lifespan=lifespan,
+        openapi_url=None,
+        openapi_tags=[{"name": tag} for tag in TAGS],
+        separate_input_output_schemas=False,
+        # It would look for OpenTelemetry on every request, and hand it the messages of exceptions.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    # One flat list, since an included router matches each request twice over.
+    for router in (*ROUTERS, pages.router):
+        app.router.routes.extend(router.routes)
+    app.state.database = database
+    app.state.settings = settings
+    app.state.job_waiter = JobWaiter(database)
+    app.state.models = ModelCache(database, settings.model_cache_bytes, workers)
+    app.state.offloader = Offloader(workers)
+    app.state.metrics = metrics = ServiceMetrics(metrics_folder)
+    app.state.recorder = Recorder(database, settings.recording_buffer_bytes, metrics)
+    access_policy = AccessPolicy(settings, local_only=local_only)
+    app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
+    # Last, and so outermost: it also sees a 401, 403 or 500.
+    app.add_middleware(ProblemFormMiddleware, [as_protocol_error, as_error_page])
+    add_exception_handlers(app)
+    add_docs(
+        app, extra_schemas=[PredictRequest, InferenceRequest, OutcomesRequest], has_keys=settings.has_keys
+    )
+    return app
+
+
+def serve(settings: Settings, options: ServeOptions) -> None:
+    """Serves, and runs jobs, until a signal ends the process."""
+    if not (is_loopback(options.host) or settings.has_keys or options.no_auth):
+        raise InvalidInputError(
+            "open_to_the_network",
+            f"Anyone who can reach {quoted(options.host)} could read and delete everything. "
+            "Set ODDSMITH_API_KEYS, or add --no-auth if something else keeps them out.",
+        )
+    on_signal_to_stop(exit_by_the_deadline)
+    database = connect(settings.database_url)
+    migrate(database)
+    install(database, settings.encoders)
+    with Supervisor(database, settings, JOB_KINDS).running(options.job_workers):
+        if options.demo:
+            add_demo(database, wait=options.job_workers > 0)
+        if options.workers == 1:
+            uvicorn.Server(_configure(settings, options, None)).run()
+            return
+        # The app, which would watch the store, is in other processes.
+        with repeating(database.watch), multiprocess_mode() as metrics_folder:
+            config = _configure(settings, options, metrics_folder)
+            processes = Multiprocess(config, [config.bind_socket()])
+            on_signal_to_stop(exit_by_the_deadline)
+            processes.run()
+
+
+def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> FastAPI:
+    configure_logs(settings.log_level)
+    app = create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
+    _load_encoders(StoredEncoders(database=app.state.database), settings.encoders)
+    _import_ahead()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # or each full collection would stop the process to look through the libraries' objects
+    return app
+
+
+def _import_ahead() -> None:
+    """Do the imports that requests would set off. Among busy threads, one stalls a process for seconds."""
+    pa.array([0])  # pyarrow imports pandas, wherever that is installed
+    detect_encoding(io.BytesIO("city\nZürich\n".encode("cp1252")), Limits())
+
+
+def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
+    """Now, or the first prediction would wait a second for it."""
+    for name in names:
+        source.load(source.named(name))
+
+
+def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:
+    return uvicorn.Config(
+        # A child answers uvicorn's health checks only after it unpickles this, so the imports must wait.
+        partial(call_pickled, pickle.dumps(partial(_start_process, settings, options, metrics_folder))),
+        factory=True,
+        host=options.host,
+        port=options.port,
+        workers=options.workers,
+        http="oddsmith.service.web.http_protocol:HttpProtocol",
+        ws="none",
+        timeout_keep_alive=settings.keep_alive_seconds,
+        forwarded_allow_ips=settings.trusted_proxies,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        timeout_worker_healthcheck=UNRESPONSIVE_SECONDS,
+    )

@@ -1,0 +1,139 @@
+"""What one request was answered, from where it is computed to a batch of rows."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from oddsmith.classifier.inference.matching import column_warnings
+from oddsmith.classifier.inference.predicting import Json
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.engine.arrays import Floats
+from oddsmith.errors import Notice
+from oddsmith.service.models.served import Served
+from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion
+from oddsmith.service.traffic.ids import id_text
+from oddsmith.service.traffic.limits import LONGEST_CELL
+from oddsmith.service.traffic.recordings import RecordingSetting
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers, without_numbers
+from oddsmith.tabular.values.cells import implied_sentinels, read_value
+from oddsmith.tabular.values.nested import as_cell, find_cell
+from oddsmith.tabular.values.vectors import read_vector
+
+# More rows than this are turned into a batch where they were predicted, which may be another process.
+_FEW_ROWS = 50
+# A body of this size has no cell past a limit, even when a list in it is spelt with spaces.
+_SURELY_SHORT = min(LONGEST_CELL.values()) // 2
+
+
+class Answers(NamedTuple):
+    """What is to be recorded of one request."""
+
+    rows: bytes | pa.RecordBatch
+    """A few rows are the JSON of their `Line`s. A batch of one would cost as much as its prediction, and
+    Python's objects would weigh on the processor's cache and on the garbage collector while they wait."""
+    size: int
+    request: int
+    """The low 64 bits of the request's digest, or 0 if it has no Idempotency-Key."""
+
+
+Line: TypeAlias = Sequence[Any]
+"""A prediction's time, id, label and log-posteriors, and then its features' and roles' cells as sent."""
+
+
+def kept_columns(model: Served, recording: RecordingSetting | None) -> list[str]:
+    """List the columns that a recording keeps, though the model does not use them."""
+    if recording is None:
+        return []
+    return [*model.classifier.role_columns, *filter(None, [recording.id_column])]
+
+
+def answers_of(
+    model: Served,
+    sent: Sequence[Any],
+    ids: Sequence[Any],
+    predictions: Sequence[Json],
+    named: Rows,
+    log_posteriors: Floats,
+    body: bytes,
+    request: int,
+) -> tuple[Answers, list[Notice]]:
+    """Return what to record of the rows that were scored, and a warning for each column that is cut.
+
+    `sent` has the rows as they came, and `named` under the model's names. `request` is a `request_digest`.
+    """
+    now = time.time_ns() // 1000 / 1e6  # as fine as `served_at`, so that one can be given as a bound
+    names, by_row = model.classifier.columns, log_posteriors.T.tolist()
+    lines = [
+        [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
+        for at, row in enumerate(named)
+    ]
+    for name in model.classifier.role_columns:
+        for line, row in zip(lines, sent, strict=True):
+            line.append(id_text(find_cell(row, name)))
+    size, request = len(lines), request % 2**64
+    if size <= _FEW_ROWS and (len(body) <= _SURELY_SHORT or _are_short(model, lines)):
+        few = orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+        return Answers(few, size, request), []
+    version = RecordedVersion.of(model)
+    batch, cut = version.within_limits(to_batch(version, lines))
+    fault = "too long for the recording, which keeps its start and its digest. The model read all of it"
+    batch = pa.concat_batches([batch]) if cut else batch  # Arrow has kept room for the long cells
+    return Answers(batch, size, request), column_warnings("cell_cut", cut, fault)
+
+
+def _are_short(model: Served, lines: Sequence[Line]) -> bool:
+    """Say whether every cell that is kept as a string is sure to be within its limit."""
+    classifier = model.classifier
+    types = [
+        *(column.type for column in classifier.columns.values()),
+        *["category"] * len(classifier.role_columns),
+    ]
+    limits = [
+        (at, LONGEST_CELL[kind]) for at, kind in enumerate(types, len(OWN_COLUMNS)) if kind in LONGEST_CELL
+    ]
+    return all(
+        len(cell) <= limit if isinstance(cell := line[at], str) else not isinstance(cell, list | dict)
+        for line in lines
+        for at, limit in limits
+    )
+
+
+def lines_of(answers: bytes | bytearray) -> list[Line]:
+    """Parse the JSON of any number of requests' answers, one after another."""
+    lines: list[Line] = orjson.loads(answers.replace(b"]\n[", b","))
+    return lines
+
+
+def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
+    """Each cell is kept as the model read it."""
+    times, ids, labels, log_posteriors, *cells = zip(*lines, strict=True)
+    posteriors = np.nan_to_num(np.exp(np.array(log_posteriors, np.float64)))  # JSON has null for log 0
+    own = [
+        pa.array(times, pa.float64()),
+        pa.array(map(id_text, ids), pa.string()),
+        pa.array(labels, pa.string()),
+        pa.FixedSizeListArray.from_arrays(posteriors.ravel(), len(version.classes)),
+    ]
+    features = map(_read, version.features, cells)
+    roles = (pa.array(each, pa.string()) for each in cells[len(version.features) :])
+    return pa.RecordBatch.from_arrays([*own, *features, *roles], [*OWN_COLUMNS, *[""] * len(cells)])
+
+
+def _read(column: Column, cells: Sequence[Any]) -> pa.Array:
+    """Arrow takes them if all are of the plainest kind for their column."""
+    kind = PLAIN_TYPES[column.type]
+    if column.type == "vector":
+        return pa.array([read_vector(column, cell) for cell in cells], kind)
+    with suppress(pa.ArrowException):
+        if column.type == "number":
+            numbers = to_numbers(pa.array(cells, kind, from_pandas=True), column, 0)
+            return without_numbers(numbers, implied_sentinels(column))
+        return map_distinct(pa.array(cells, pa.string()), partial(read_value, column), kind, column.name, 0)
+    return pa.array([read_value(column, None if cell == {} else as_cell(cell)) for cell in cells], kind)

@@ -1,0 +1,149 @@
+"""How predictions and outcomes lie in the store: as compressed Arrow batches, each with its span of time.
+
+A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, then its version's features, and
+last, as text, its roles. One of outcomes has only the first three. `at` is in seconds since 1970.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+import zstandard
+from pydantic import TypeAdapter
+from sqlalchemy import Connection
+
+from oddsmith.service.db.database import Database, insert_if_absent
+from oddsmith.service.db.references import new_id
+from oddsmith.service.db.tables import recorded_batches, recorded_versions
+from oddsmith.service.models.served import Served
+from oddsmith.service.traffic.limits import LONGEST_CELL, LONGEST_ID, shortened_cells
+from oddsmith.tabular.ipc import from_ipc, to_ipc
+from oddsmith.tabular.schema import Column, name_key
+from oddsmith.tabular.values.arrays import TIMESTAMPS
+
+OUTCOMES = 0
+"""In place of a version."""
+OWN_COLUMNS = ("at", "id", "label", "posteriors")
+
+# A batch of this size is not worth merging with others.
+_SEALED_BYTES = 2**17
+
+
+@dataclass(frozen=True)
+class RecordedVersion:
+    """What a version's batches hold. It is stored under these names."""
+
+    version: int
+    features: tuple[Column, ...]
+    target: Column
+    classes: tuple[str, ...]
+    roles: dict[str, str]
+    """As `Classifier.role_columns`."""
+
+    @classmethod
+    def of(cls, model: Served) -> Self:
+        classifier = model.classifier
+        return cls(
+            model.version or 0,
+            tuple(classifier.columns.values()),
+            classifier.target,
+            classifier.classes,
+            classifier.role_columns,
+        )
+
+    def has(self, features: Iterable[Column]) -> bool:
+        own = {(name_key(column.name), column.type, column.dimensions) for column in self.features}
+        return all((name_key(column.name), column.type, column.dimensions) in own for column in features)
+
+    def within_limits(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, list[str]]:
+        """Shorten a batch's long ids and cells. Also return the names of the columns with such cells."""
+        arrays, cut = rows.columns, []
+        arrays[OWN_COLUMNS.index("id")] = shortened_cells(rows["id"], LONGEST_ID)
+        types = {column.name: column.type for column in self.features} | dict.fromkeys(self.roles, "category")
+        for at, (name, kind) in enumerate(types.items(), len(OWN_COLUMNS)):
+            if (
+                kind in LONGEST_CELL
+                and (own := shortened_cells(arrays[at], LONGEST_CELL[kind])) is not arrays[at]
+            ):
+                arrays[at] = own
+                cut.append(name)
+        return pa.RecordBatch.from_arrays(arrays, schema=rows.schema), cut
+
+
+_VERSION = TypeAdapter(RecordedVersion)
+
+
+class StoredBatch(NamedTuple):
+    """A row of the table. Its `id` is made before it is written, so that a retry finds its receipt."""
+
+    id: str
+    recording_id: str
+    version: int
+    first_at: float
+    last_at: float
+    row_count: int
+    sealed: bool
+    data: bytes
+
+    @classmethod
+    def of(cls, recording_id: str, version: int, rows: pa.RecordBatch) -> Self:
+        plain, span = to_ipc(rows), pc.min_max(rows["at"]).as_py()
+        is_large = plain.nbytes >= _SEALED_BYTES
+        data = zstandard.compress(plain, level=1)
+        return cls(
+            new_id("batch_"), recording_id, version, span["min"], span["max"], len(rows), is_large, data
+        )
+
+    def rows(self) -> pa.RecordBatch:
+        return from_ipc(zstandard.decompress(self.data))
+
+
+def timestamps_of(rows: pa.RecordBatch) -> pa.Array:
+    return pa.array(np.round(rows["at"].to_numpy() * 1e6).astype(np.int64), TIMESTAMPS)
+
+
+def add_batches(connection: Connection, batches: Sequence[StoredBatch]) -> None:
+    connection.execute(recorded_batches.insert(), [each._asdict() for each in batches])
+
+
+def add_version(connection: Connection, recording_id: str, version: RecordedVersion) -> None:
+    row = {"recording_id": recording_id, "version": version.version, "summary": _VERSION.dump_python(version)}
+    connection.execute(insert_if_absent(connection, recorded_versions), row)
+
+
+def read_versions(database: Database, recording_id: str) -> dict[int, RecordedVersion]:
+    query = sa.select(recorded_versions.c.summary).where(recorded_versions.c.recording_id == recording_id)
+    with database.read() as connection:
+        versions = [_VERSION.validate_python(summary) for summary in connection.scalars(query)]
+    return {each.version: each for each in versions}
+
+
+def list_batches(database: Database, which: sa.ColumnElement[bool]) -> list[StoredBatch]:
+    """Oldest first. Only those that may yet be merged away bring their data. `read_batches` gets it."""
+    table = recorded_batches
+    data = sa.case((table.c.sealed, b""), else_=table.c.data).cast(sa.LargeBinary)
+    query = sa.select(*(table.c[field] for field in StoredBatch._fields[:-1]), data).where(which)
+    with database.read() as connection:
+        return [
+            StoredBatch._make(row) for row in connection.execute(query.order_by(table.c.first_at, table.c.id))
+        ]
+
+
+def read_batches(
+    database: Database, batches: Sequence[StoredBatch]
+) -> Iterator[tuple[StoredBatch, pa.RecordBatch]]:
+    """Those that have been erased since they were listed are passed over."""
+    query = sa.select(recorded_batches.c.data).where(recorded_batches.c.id == sa.bindparam("id"))
+    for batch in batches:
+        data = batch.data
+        if not data:
+            with database.read() as connection:
+                data = (
+                    connection.scalar(query.execution_options(binary_results=True), {"id": batch.id}) or b""
+                )
+        if data:
+            yield batch, batch._replace(data=data).rows()

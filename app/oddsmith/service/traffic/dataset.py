@@ -1,0 +1,168 @@
+"""The job that makes a dataset of recorded predictions and their outcomes."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from oddsmith.engine.progress import Progress
+from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.service.datasets.building import DatasetBuilder
+from oddsmith.service.datasets.writing import DatasetDraft
+from oddsmith.service.db.catalog import WriteConflictError
+from oddsmith.service.jobs.attempt import Attempt, JobKind
+from oddsmith.service.jobs.queue import Subject
+from oddsmith.service.traffic.balance import OutcomeBalance
+from oddsmith.service.traffic.joining import OutcomeJoin
+from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout
+from oddsmith.service.traffic.limits import count_shortened
+from oddsmith.service.traffic.recordings import require_setting
+from oddsmith.service.traffic.roles import training_columns
+from oddsmith.service.traffic.schemas import TimeWindow, TrafficOrder
+from oddsmith.service.traffic.snapshot import Snapshot
+from oddsmith.tabular.options import Limits
+from oddsmith.tabular.schema import Column, row_width
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
+from oddsmith.tabular.values.cells import read_value
+
+ABOUT_TRAFFIC = ("other_features", "unmatched_outcomes", "cell_cut")
+"""These warnings say what the traffic lacks, so whatever is worked out from it should pass them on."""
+
+
+def draft_traffic(
+    attempt: Attempt,
+    name: str,
+    window: TimeWindow,
+    progress: Progress,
+    *,
+    labelled: bool | None = None,
+    to_score: Collection[Column] | None = None,
+) -> tuple[DatasetDraft, int]:
+    """Join a name's predictions to their outcomes, oldest first. Also count the outcomes that match none.
+
+    Given the features `to_score` anew, it has only the versions that kept those, and no posteriors. Its
+    warnings then hold no id, as they may outlive the recording.
+    """
+    database = attempt.database
+    whole = Snapshot.take(database, name, window)
+    snapshot = whole if to_score is None else whole.having(to_score)
+    if not snapshot.served:
+        raise _no_traffic(
+            name, "were made by a version that has this model's features" if whole.served else ""
+        )
+    versions = [snapshot.versions[number] for number in {each.version for each in snapshot.served}]
+    layout = TrafficLayout(
+        versions,
+        training_columns(database, name),
+        snapshot.setting.id_column if to_score is None else None,
+        with_posteriors=to_score is None,
+    )
+    with ExitStack() as files:
+        join = OutcomeJoin(files, snapshot.outcome_blocks(database))
+        target = _target_for(join.labels(), layout.target)
+        columns, warnings = layout.columns(target)
+        if labelled is None:
+            _limit_cells(snapshot.row_count, row_width(columns))
+        builder, done, cut = DatasetBuilder(attempt, columns, snapshot.row_count), 0, Counter[str]()
+        balance = OutcomeBalance()
+        predictions = snapshot.prediction_blocks(database, layout)
+        for cells, labels in join.labelled(predictions, snapshot.other_ids(database)):
+            block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
+            if to_score is None and labelled is not False:  # a drift check has a finer test of its own
+                balance.add(labels, layout.posterior_sums(cells))
+            if labelled is not None:
+                block = block.filter(labels.is_valid() if labelled else labels.is_null())
+            _limit_cells(builder.row_count + len(block), row_width(columns))
+            builder.add(block.columns)
+            cut += {
+                column.name: count_shortened(own) for column, own in zip(columns, block.columns, strict=True)
+            }
+            done += len(labels)
+            progress(done / snapshot.row_count)
+    with database.read() as connection:
+        if require_setting(connection, name).id != snapshot.setting.id:  # its rows are being erased
+            raise WriteConflictError
+    unmatched = (
+        [_unmatched(join, name, shows_id=to_score is None and builder.row_count > 0)]
+        if join.unmatched
+        else []
+    )
+    if not builder.row_count:
+        lack = "" if not done else "have an outcome" if labelled else "lack an outcome"
+        raise _no_traffic(name, lack, unmatched if done and labelled else [])
+    if left_out := whole.row_count - snapshot.row_count:
+        message = f"{left_out:,} predictions were left out, as their versions lack features of this model."
+        warnings.append(Notice("other_features", message))
+    warnings += balance.warnings(database, name)
+    if cut:
+        where = f"{cut.total():,} in {listed(cut)}"
+        message = f"Cells that were too long to record have only their start and their digest: {where}."
+        warnings.append(Notice("cell_cut", message))
+    return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings]), join.unmatched
+
+
+def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> Notice:
+    example = f"the id {quoted(join.unmatched_example)}"
+    if not shows_id:
+        form = "".join(map(_form_of, join.unmatched_example[:40]))
+        example = f"an id of the form {quoted(form)} (POST /models/{name}/traffic shows one)"
+    count = "1 outcome matches" if join.unmatched == 1 else f"{join.unmatched:,} outcomes match"
+    message = (
+        f"{count} no recorded prediction, such as that with {example}. Send outcomes by the ids in the "
+        f'traffic\'s "{PREDICTION_ID}". If they are right, the predictions have expired, were not '
+        "recorded, or are yet to come."
+    )
+    return Notice("unmatched_outcomes", message)
+
+
+def _form_of(sign: str) -> str:
+    if sign.isascii() and not sign.isalnum():
+        return sign
+    return "9" if sign.isnumeric() else "A" if sign.isupper() else "a"
+
+
+def _traffic(order: TrafficOrder, attempt: Attempt) -> None:
+    request = order.request
+    draft, _ = draft_traffic(attempt, order.model, request, attempt.progress, labelled=request.labelled)
+    draft.finish(attempt, request.name)
+
+
+def _subject(order: TrafficOrder) -> Subject:
+    return Subject(model=order.model)
+
+
+TRAFFIC = JobKind("traffic", TrafficOrder, _traffic, _subject)
+
+
+def _no_traffic(name: str, lack: str, causes: Sequence[Notice] = ()) -> InvalidInputError:
+    found = f"No recorded predictions of {name} {lack}" if lack else f"{name} has no recorded predictions"
+    advice = 'One is stored within a second of its reply. Check "from" and "before" too.'
+    return InvalidInputError(
+        "no_rows", f"{found} in this span of time. {causes[0].message if causes else advice}"
+    )
+
+
+def _limit_cells(rows: int, columns: int) -> None:
+    if rows * columns > (most := Limits().max_cells):
+        detail = (
+            f'The traffic has more than the limit of {most:,} cells. Take a part, with "from" and "before".'
+        )
+        raise TooLargeError("too_many_cells", detail)
+
+
+def _target_for(labels: Iterable[pa.Array], target: Column) -> Column:
+    """Return the target, as a category if another version's labels are not of its type."""
+    try:
+        for some in labels:
+            _as_target(some, target)
+    except InvalidInputError:
+        return replace(target, type="category")
+    return target
+
+
+def _as_target(labels: pa.Array, target: Column) -> pa.Array:
+    plain = Column(target.name, target.type)  # they were read on arrival, and are spelt our way
+    return map_distinct(labels, partial(read_value, plain), PLAIN_TYPES[target.type], target.name, 0)

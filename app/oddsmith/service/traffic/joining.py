@@ -1,0 +1,135 @@
+"""Gives each prediction its latest outcome, in bounded memory: a Grace hash join (Kitsuregawa, 1983).
+
+Ids are spread over partitions by their hash, on disk, so that one partition's outcomes fit in memory and
+meet every prediction that could be theirs.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.service.traffic.ids import join_keys
+from oddsmith.tabular.ingest.staging import Spill
+from oddsmith.tabular.values.arrays import expanded
+
+Block: TypeAlias = list[pa.Array]
+"""A block is the columns of some rows, and its first column has their ids."""
+
+PARTITION_BYTES = 16 * 2**20
+_BYTES_A_ROW = 40  # in a hash table, beside its cells
+_MOST_PARTITIONS = 200  # each has three open files
+
+
+class OutcomeJoin:
+    """Joins outcomes, given in blocks and oldest first, to predictions. Call `labelled` only once.
+
+    An outcome has an id, a label, and a flag that says whether it counts as `unmatched` if no prediction has
+    that id.
+    """
+
+    def __init__(self, files: ExitStack, outcomes: Iterable[Block]) -> None:
+        self._files = files
+        self.unmatched = 0
+        self.unmatched_example = ""
+        with tempfile.TemporaryFile() as file:  # their size is known only once all have been read
+            whole, size = Spill(file), 0
+            for block in outcomes:
+                whole.add(block)
+                size += _size(block)
+            count = min(size // PARTITION_BYTES + 1, _MOST_PARTITIONS)
+            self._outcomes = [self._spill() for _ in range(count)]
+            for block in whole:
+                for spill, rows in zip(self._outcomes, self._partitioned(join_keys(block[0])), strict=True):
+                    spill.add([cells.take(rows) for cells in block])
+
+    def labels(self) -> Iterator[pa.Array]:
+        """Yield all the outcomes' labels, in no order."""
+        return (_column(group, 1) for spill in self._outcomes for group in _in_groups(spill))
+
+    def labelled(
+        self, blocks: Iterable[Block], other_ids: Iterable[pa.Array] = ()
+    ) -> Iterator[tuple[Block, pa.Array]]:
+        """Yield each block of predictions with its labels, which are null where there is no outcome.
+
+        `other_ids` are those of predictions that need no label. Their outcomes are not unmatched.
+        """
+        held, asked = self._spill(), [self._spill() for _ in self._outcomes]
+        for block in blocks:
+            held.add(block)
+            keys = join_keys(block[0])
+            for spill, rows in zip(asked, self._partitioned(keys), strict=True):
+                spill.add([keys.take(rows), pa.array(rows)])
+        for group in _in_groups([ids] for ids in other_ids):
+            keys = join_keys(_column(group, 0))
+            for spill, rows in zip(asked, self._partitioned(keys), strict=True):
+                spill.add([keys.take(rows)])
+        answered = [self._answered(*each) for each in zip(self._outcomes, asked, strict=True)]
+        for block, *parts in zip(held, *answered, strict=True):
+            yield block, _column(parts, 0).take(pc.inverse_permutation(_column(parts, 1)))
+
+    def _answered(self, outcomes: Spill, asked: Spill) -> Spill:
+        """Answer each block of (keys, rows) that one partition was asked with its (labels, rows)."""
+        ids, labels, counts = _latest(outcomes)
+        keys, answered = join_keys(ids), self._spill()
+        is_unmatched: Bools = counts.to_numpy(zero_copy_only=False, writable=True)
+        for group in _in_groups(asked):  # Arrow hashes what it looks in anew at each call
+            places, start = pc.index_in(_column(group, 0), keys), 0
+            is_unmatched[places.drop_null().to_numpy()] = False
+            for own, *rows in group:
+                if rows:
+                    answered.add([expanded(labels, places.slice(start, len(own))), *rows])
+                start += len(own)
+        if len(unmatched := ids.filter(is_unmatched)):
+            self.unmatched += len(unmatched)
+            self.unmatched_example = unmatched[0].as_py()
+        return answered
+
+    def _partitioned(self, keys: pa.Array) -> list[Ints]:
+        """List the rows that belong to each partition, in order."""
+        if (count := len(self._outcomes)) == 1:
+            return [np.arange(len(keys))]
+        hashes = np.fromiter(map(hash, keys.to_numpy(zero_copy_only=False)), np.int64)
+        parts = (hashes % count).astype(np.uint8)
+        return np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts, minlength=count))[:-1])
+
+    def _spill(self) -> Spill:
+        return Spill(self._files.enter_context(tempfile.TemporaryFile()))
+
+
+def _latest(outcomes: Iterable[Block]) -> Block:
+    """Keep each id's last outcome. This goes by groups, since one id's many outcomes share a partition."""
+    latest = [pa.array([], kind) for kind in (pa.string(), pa.string(), pa.bool_())]
+    for group in _in_groups(outcomes):
+        together = [_column([latest, *group], at) for at in range(len(latest))]
+        keys = join_keys(together[0]).dictionary_encode()
+        last = np.zeros(len(keys.dictionary), np.int64)
+        np.maximum.at(last, keys.indices.to_numpy(), np.arange(len(keys)))
+        latest = [cells.take(last) for cells in together]
+    return latest
+
+
+def _in_groups(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """Gather blocks until they are as large as a partition."""
+    group, size = [], 0
+    for block in blocks:
+        group.append(block)
+        size += _size(block)
+        if size >= PARTITION_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _column(blocks: Iterable[Block], at: int) -> pa.Array:
+    return pa.concat_arrays([block[at] for block in blocks])
+
+
+def _size(block: Block) -> int:
+    return int(sum(cells.nbytes for cells in block)) + _BYTES_A_ROW * len(block[0])

@@ -1,0 +1,144 @@
+"""The one table that holds the traffic of several versions, whose features and classes may differ."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.errors import Notice
+from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
+from oddsmith.service.traffic.ids import MADE_ID, without_points
+from oddsmith.service.traffic.roles import read_leniently, role_cells, role_column
+from oddsmith.tabular.names import unique_names
+from oddsmith.tabular.schema import Column, Profile, find_name, match_names
+from oddsmith.tabular.values.arrays import PLAIN_TYPES, null_where, to_strings
+
+PREDICTION_ID = "prediction_id"
+SERVED_AT = "served_at"
+SERVED_AT_PLACE = 1
+"""Among the columns, since it is renamed if a feature has its name."""
+MODEL_VERSION = "model_version"
+PREDICTED_LABEL = "predicted_label"
+
+_ADDED = Profile(0, 0, added=True)
+_LONGEST_CLASS_IN_A_NAME = 900
+
+
+class TrafficLayout:
+    """It has every version's features and classes. Where versions disagree, the newest has its way."""
+
+    def __init__(
+        self,
+        versions: Collection[RecordedVersion],
+        trained_on: Mapping[str, Column],
+        id_column: str | None,
+        *,
+        with_posteriors: bool,
+    ) -> None:
+        self._with_posteriors = with_posteriors
+        newest_first = sorted(versions, key=lambda each: -each.version)
+        self.target = _as_stored(newest_first[0].target)
+        self._features: dict[str, Column] = {}
+        self._classes: list[str] = []
+        self._places = {each.version: self._make_room(each) for each in newest_first}
+        self._roles_sent = {each.version: list(each.roles) for each in newest_first}
+        self._roles = [
+            (replace(_as_stored(role_column(name, field, trained_on)), profile=_ADDED), field)
+            for name, field in newest_first[0].roles.items()
+            if name not in self._features
+        ]
+        self._id_column, self._keeps_made_ids = self._place_ids(id_column, trained_on)
+
+    def columns(self, target: Column) -> tuple[list[Column], list[Notice]]:
+        """List the columns of `cells`, and last the target. Ours give way to the user's of the same name."""
+        added = partial(Column, profile=_ADDED)
+        before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]
+        before.append(added(MODEL_VERSION, "number"))
+        after = [added(PREDICTED_LABEL, "category", case_sensitive=self.target.case_sensitive)]
+        after += (added(f"p_{label[:_LONGEST_CLASS_IN_A_NAME]}", "number") for label in self._classes)
+        groups = [target], [*self._own_columns().values()], before, after
+        wanted = [column.name for group in groups for column in group]
+        names, warnings = unique_names(wanted, range(len(wanted)))
+        given = iter(names.values())
+        last, features, before, after = (
+            [replace(each, name=next(given)) for each in group] for group in groups
+        )
+        return [*before, *features, *after, *last], warnings
+
+    def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
+        """A feature that the version lacks is missing, and a class that it lacks has the posterior 0."""
+        features, classes = self._places[version]
+        stored = rows.columns[len(OWN_COLUMNS) :]
+        cells = dict(zip(features, stored, strict=False))
+        roles = dict(zip(self._roles_sent[version], stored[len(features) :], strict=True))
+        served_at, gaps = timestamps_of(rows), pa.nulls(len(rows), pa.string())
+        posteriors = np.zeros((len(self._classes), len(rows)))
+        if classes:
+            posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
+        own = {name: _as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()}
+        for column, field in self._roles:
+            own[column.name] = role_cells(column, field, roles.get(column.name, gaps), served_at)
+        if (ids := self._id_column) is not None and ids.name not in cells | roles:
+            own[ids.name] = self._id_cells(ids, rows["id"])
+        versions = pa.repeat(float(version), len(rows))
+        return [rows["id"], served_at, versions, *own.values(), rows["label"], *map(pa.array, posteriors)]
+
+    def posterior_sums(self, cells: Sequence[pa.Array]) -> dict[str, float]:
+        """Add up each class's posteriors in a block of `cells`."""
+        posteriors = cells[len(cells) - len(self._classes) :]
+        return {label: pc.sum(own).as_py() or 0 for label, own in zip(self._classes, posteriors, strict=True)}
+
+    def _own_columns(self) -> dict[str, Column]:
+        """List the columns that have the user's names: the features, the roles and the id."""
+        others = [*(column for column, _ in self._roles), *filter(None, [self._id_column])]
+        return self._features | {column.name: column for column in others}
+
+    def _place_ids(self, name: str | None, trained_on: Mapping[str, Column]) -> tuple[Column | None, bool]:
+        """Find or make the column that has the ids under the name of the recording's `id_column`.
+
+        Also say whether it takes the ids that we made. Those could not be appended to a column of numbers.
+        """
+        if name is None or find_name(name, [PREDICTION_ID, self.target.name]):
+            return None, False
+        kept = self._features | {column.name: column for column, _ in self._roles}
+        if (known := find_name(name, kept)) is not None:
+            return kept[known], False
+        earlier = trained_on.get(find_name(name, trained_on) or name)
+        column = Column(name, "category", case_sensitive=True, profile=_ADDED)
+        return column, earlier is None or earlier.type in ("category", "text")
+
+    def _id_cells(self, column: Column, ids: pa.Array) -> pa.Array:
+        if not self._keeps_made_ids:
+            ids = null_where(pc.match_substring_regex(ids, MADE_ID), ids)
+        return without_points(ids) if column.type in ("category", "text") else read_leniently(column, ids)
+
+    def _make_room(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
+        """The name here of each of its features, and the place of each of its classes."""
+        known_as = match_names((column.name for column in version.features), self._features)
+        names: list[str] = []
+        for column in version.features:
+            name = known_as.get(column.name, column.name)
+            name = column.name if name in names else name  # the version has both "Age" and "AGE"
+            names.append(name)
+            known = self._features.setdefault(name, _as_stored(column))
+            differs = (known.type, known.dimensions) != (column.type, column.dimensions)
+            if differs and known.type not in ("category", "text"):
+                is_long = not {"text", "vector"}.isdisjoint([known.type, column.type])
+                self._features[name] = replace(known, type="text" if is_long else "category", dimensions=None)
+        classes = version.classes if self._with_posteriors else ()
+        self._classes += [label for label in classes if label not in self._classes]
+        return names, [self._classes.index(label) for label in classes]
+
+
+def _as_stored(column: Column) -> Column:
+    """With its rules, but not what only the training file showed."""
+    return replace(column, guessed=False, merged=False, blanks=(), place=None, sparse=False)
+
+
+def _as_type(cells: pa.Array | None, column: Column, rows: int) -> pa.Array:
+    if cells is None:
+        return pa.nulls(rows, PLAIN_TYPES[column.type])
+    return cells if cells.type == PLAIN_TYPES[column.type] else to_strings(cells)

@@ -1,0 +1,237 @@
+"""A serving process's buffer of answers, and the threads that write it to the store."""
+
+import asyncio
+import logging
+import math
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import sqlalchemy as sa
+from fastapi import Depends, Request
+from sqlalchemy import Connection
+
+from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.service.db.background import repeating
+from oddsmith.service.db.contents import in_one_transaction
+from oddsmith.service.db.database import UNAVAILABLE, Database, lock
+from oddsmith.service.db.tables import recordings
+from oddsmith.service.models.served import Served
+from oddsmith.service.monitoring.metrics import ServiceMetrics
+from oddsmith.service.traffic.answers import Answers, lines_of, to_batch
+from oddsmith.service.traffic.batches import RecordedVersion, StoredBatch, add_batches, add_version
+from oddsmith.service.traffic.compaction import compact
+from oddsmith.service.traffic.receipts import Digests, RecentRequests, add_receipt
+from oddsmith.service.traffic.recordings import RecordingSetting, all_settings
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 0.25
+FLUSH_SECONDS = 0.9
+COMPACT_SECONDS = 10
+ENCODING_SECONDS = 0.2
+"""Once a flush has computed for this long, requests give way to it."""
+
+_POLL_SECONDS = 0.1
+# Parsing more at a time would keep the requests waiting. But wide rows need a larger page, since each of a
+# page's columns takes as long as hundreds of cells.
+_PAGE_BYTES, _PAGE_REQUESTS, _WIDE_PAGE_BYTES = 2**19, 200, 2**22
+
+
+@dataclass
+class _Page:
+    """One version's answers to some requests, with each request's digest and number of rows."""
+
+    setting: RecordingSetting
+    version: RecordedVersion
+    rows: bytearray | pa.RecordBatch
+    requests: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.rows) > (_PAGE_BYTES if len(self.sizes) > _PAGE_REQUESTS else _WIDE_PAGE_BYTES)
+
+
+@dataclass
+class _Unwritten:
+    """A page as it is to be stored. `stored_rows` outlasts a commit whose reply is lost."""
+
+    setting: RecordingSetting
+    version: RecordedVersion
+    batch: StoredBatch
+    requests: Digests
+    sizes: Ints
+    stored_rows: int = 0
+
+    @classmethod
+    def of(cls, page: _Page) -> "_Unwritten":
+        rows = to_batch(page.version, lines_of(page.rows)) if isinstance(page.rows, bytearray) else page.rows
+        batch = StoredBatch.of(page.setting.id, page.version.version, rows)
+        return cls(
+            page.setting, page.version, batch, np.array(page.requests, np.uint64), np.array(page.sizes)
+        )
+
+    def write(self, connection: Connection, is_first_try: Bools) -> None:
+        """Store the rows of the marked requests, unless an earlier attempt has done so."""
+        batch = self.batch
+        if not add_receipt(connection, batch.recording_id, batch.id, self.requests[is_first_try]):
+            return
+        self.stored_rows = int(self.sizes[is_first_try].sum())
+        if 0 < self.stored_rows < batch.row_count:
+            rows = batch.rows().filter(np.repeat(is_first_try, self.sizes))
+            batch = StoredBatch.of(batch.recording_id, batch.version, rows)
+        if self.stored_rows:
+            add_batches(connection, [batch])
+
+
+class Recorder:
+    """A request never waits for the database here. Once `budget` bytes are waiting, more are dropped."""
+
+    def __init__(self, database: Database, budget: int, metrics: ServiceMetrics) -> None:
+        self._settings: dict[str, RecordingSetting] = {}
+        self._database, self._budget, self._metrics = database, budget, metrics
+        self._pages: list[_Page] = []
+        self._open: dict[tuple[str, str], _Page] = {}
+        self._unwritten: deque[_Unwritten] = deque()
+        self._pending_bytes = self._unwritten_bytes = self._dropped_rows = 0
+        self._due_at, self._behind_at = 0.0, math.inf
+        self._recent: dict[str, RecentRequests] = {}
+        self._described: set[tuple[str, int]] = set()
+        self._adding, self._flushing, self._refreshing = threading.Lock(), threading.Lock(), threading.Lock()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with suppress(*UNAVAILABLE):
+            self.refresh()
+        with (
+            repeating(lambda _: self.refresh(), REFRESH_SECONDS),
+            repeating(lambda _: self._flush_if_due(), _POLL_SECONDS),
+            repeating(lambda stop: compact(self._database, stop.is_set), COMPACT_SECONDS),
+        ):
+            try:
+                yield
+            finally:
+                with suppress(*UNAVAILABLE):
+                    self.flush()
+                if lost := sum(each.batch.row_count for each in self._unwritten):
+                    log.error("The database is unavailable, so %d predictions were not recorded.", lost)
+
+    def refresh(self) -> None:
+        """Read the settings, one call at a time, lest an answer from before a change overtake a later one."""
+        with self._refreshing, self._database.read() as connection:
+            self._settings = all_settings(connection)
+
+    def setting_of(self, model: Served) -> RecordingSetting | None:
+        return self._settings.get(model.name or "")
+
+    async def add(self, setting: RecordingSetting, model: Served, answers: Answers) -> None:
+        """Buffer a request's answers. Call this before replying.
+
+        Requests can make rows faster than the flushing thread, which shares the GIL, can encode them. So a
+        request waits while that thread is behind, or answered rows would age in the buffer and overflow it.
+        """
+        while monotonic() > self._behind_at:
+            await asyncio.sleep(0.01)
+        rows, size, request = answers
+        with self._adding:
+            if self._pending_bytes + self._unwritten_bytes >= self._budget:
+                self._metrics.count_dropped(setting.name, size)
+                self._dropped_rows += size
+                return
+            if isinstance(rows, bytes):
+                page = self._open.get((setting.id, model.id))
+                if page is None or page.is_full:
+                    page = self._open[setting.id, model.id] = self._new_page(setting, model, bytearray())
+                page.rows += rows  # a copy, since orjson leaves kilobytes spare behind each
+                self._pending_bytes += len(rows)
+            else:
+                page = self._new_page(setting, model, rows)
+                self._pending_bytes += rows.nbytes
+            page.requests.append(request)
+            page.sizes.append(size)
+
+    def flush(self) -> None:
+        """Write all that has been added. What cannot be written now is kept for the next call."""
+        with self._flushing:
+            with self._adding:
+                pages, self._pages, self._open, self._pending_bytes = self._pages, [], {}, 0
+                dropped, self._dropped_rows = self._dropped_rows, 0
+            if dropped:
+                log.warning("The recording buffer is full, so %d predictions were not recorded.", dropped)
+            self._due_at, self._behind_at = monotonic() + FLUSH_SECONDS, monotonic() + ENCODING_SECONDS
+            try:
+                for page in pages:
+                    self._queue(page)
+            finally:
+                self._behind_at = math.inf
+            while self._unwritten:
+                self._write_some()
+
+    def _flush_if_due(self) -> None:
+        if monotonic() >= self._due_at or self._pending_bytes > self._budget // 16:
+            self.flush()
+
+    def _new_page(self, setting: RecordingSetting, model: Served, rows: bytearray | pa.RecordBatch) -> _Page:
+        self._pages.append(page := _Page(setting, RecordedVersion.of(model), rows))
+        return page
+
+    def _queue(self, page: _Page) -> None:
+        try:
+            unwritten = _Unwritten.of(page)
+        except Exception:  # one page must not take the other models' rows with it
+            log.exception("Some predictions could not be recorded.")
+            self._metrics.count_dropped(page.setting.name, sum(page.sizes))
+            return
+        self._unwritten.append(unwritten)
+        self._unwritten_bytes += len(unwritten.batch.data)
+
+    def _write_some(self) -> None:
+        some = in_one_transaction((each, len(each.batch.data)) for each in self._unwritten)
+        self._prepare_for({each.setting.id for each in some if each.requests.any()})
+        with self._database.write(quiet=True) as connection:
+            # The lock keeps a recording from being stopped and erased between this look and the write.
+            on = sa.select(recordings.c.id).where(recordings.c.name.is_not(None)).order_by(recordings.c.id)
+            on = on.where(recordings.c.id.in_({each.setting.id for each in some}))
+            for recording_id in connection.scalars(on.with_for_update(read=True, key_share=True)).all():
+                self._write(connection, recording_id, [one for one in some if one.setting.id == recording_id])
+        for each in some:
+            self._described.add((each.setting.id, each.version.version))
+            self._metrics.count_recorded(each.setting.name, each.stored_rows)
+            self._unwritten_bytes -= len(self._unwritten.popleft().batch.data)
+
+    def _prepare_for(self, keyed: set[str]) -> None:
+        """Read these recordings' receipts, which may be many, before the transaction takes any lock."""
+        wanted = keyed | {setting.id for setting in self._settings.values()}
+        self._recent = {each: self._recent.get(each) or RecentRequests(each) for each in wanted}
+        for recording_id in keyed:
+            with self._database.read() as connection:
+                self._recent[recording_id].catch_up(connection)
+
+    def _write(self, connection: Connection, recording_id: str, own: Sequence[_Unwritten]) -> None:
+        requests = np.concatenate([each.requests for each in own])
+        is_first_try = requests == 0
+        if requests.any():
+            lock(connection, f"receipts of {recording_id}")
+            self._recent[recording_id].catch_up(connection)
+            is_first_try = self._recent[recording_id].first_tries(requests)
+        for number, version in sorted({each.version.version: each.version for each in own}.items()):
+            if (recording_id, number) not in self._described:
+                add_version(connection, recording_id, version)
+        ends = np.cumsum([len(each.requests) for each in own])
+        for each, marks in zip(own, np.split(is_first_try, ends[:-1]), strict=True):
+            each.write(connection, marks)
+
+
+async def _recorder(request: Request) -> Recorder:
+    recorder: Recorder = request.app.state.recorder
+    return recorder
+
+
+OwnRecorder = Annotated[Recorder, Depends(_recorder)]

@@ -1,0 +1,122 @@
+"""Reading a recording while it is written to, merged and erased."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from time import sleep
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from oddsmith.service.db.database import Database
+from oddsmith.service.db.recordings import SECONDS_A_DAY
+from oddsmith.service.db.tables import recorded_batches as batches
+from oddsmith.service.db.types import Now
+from oddsmith.service.traffic.batches import (
+    OUTCOMES,
+    RecordedVersion,
+    StoredBatch,
+    list_batches,
+    read_batches,
+    read_versions,
+    timestamps_of,
+)
+from oddsmith.service.traffic.layout import TrafficLayout
+from oddsmith.service.traffic.limits import LONGEST_ID, longest_label, shortened_cells
+from oddsmith.service.traffic.ordering import detached, merged_by_time
+from oddsmith.service.traffic.recordings import RecordingSetting, require_setting
+from oddsmith.service.traffic.schemas import TimeWindow
+from oddsmith.tabular.schema import Column
+
+# A process may buffer its answers for this long before it stores them.
+SETTLING_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The batches that a recording had at one moment. Only rows from `start` up to `stop` are wanted.
+
+    `served` are the batches that have such rows, and `predictions` are all, whatever their time and version.
+    """
+
+    setting: RecordingSetting
+    versions: dict[int, RecordedVersion]
+    predictions: list[StoredBatch]
+    served: list[StoredBatch]
+    outcomes: list[StoredBatch]
+    oldest_kept: float
+    start: float
+    stop: float
+
+    @classmethod
+    def take(cls, database: Database, name: str, window: TimeWindow) -> Self:
+        """List a recording's batches. If the window ends about now, first wait for its buffered rows."""
+        with database.read() as connection:
+            setting = require_setting(connection, name)
+            now = connection.execute(sa.select(Now())).scalar_one()
+        oldest = now - setting.keep_days * SECONDS_A_DAY
+        start = max(oldest, window.start.timestamp()) if window.start else oldest
+        stop = window.before.timestamp() if window.before else math.inf
+        if abs(now - stop) < SETTLING_SECONDS:
+            sleep(stop + SETTLING_SECONDS - now)
+        kept = list_batches(database, (batches.c.recording_id == setting.id) & (batches.c.last_at >= oldest))
+        outcomes = [each for each in kept if each.version == OUTCOMES]
+        predictions = [each for each in kept if each.version != OUTCOMES]
+        served = [each for each in predictions if each.last_at >= start and each.first_at < stop]
+        versions = read_versions(database, setting.id)
+        return cls(setting, versions, predictions, served, outcomes, oldest, start, stop)
+
+    @property
+    def row_count(self) -> int:
+        """It may count a few beyond the ends."""
+        return sum(each.row_count for each in self.served)
+
+    def having(self, features: Collection[Column]) -> Self:
+        """Narrow `served` to the versions that kept these features."""
+        able = {number for number, version in self.versions.items() if version.has(features)}
+        return replace(self, served=[each for each in self.served if each.version in able])
+
+    def prediction_blocks(self, database: Database, layout: TrafficLayout) -> Iterator[list[pa.Array]]:
+        """Yield the wanted rows, shortening any cells that an earlier release kept past a limit."""
+
+        def cells(version: int, rows: pa.RecordBatch) -> list[pa.Array]:
+            rows, _ = self.versions[version].within_limits(_between(rows, self.start, self.stop))
+            return layout.cells(version, rows)
+
+        return merged_by_time(
+            (batch.first_at, cells(batch.version, rows))
+            for batch, rows in read_batches(database, self.served)
+        )
+
+    def other_ids(self, database: Database) -> Iterator[pa.Array]:
+        """Yield the ids of the predictions that are not wanted, if any outcome could count as unmatched."""
+        if any(each.last_at >= self.start for each in self.outcomes):
+            whole = {
+                each.id for each in self.served if self.start <= each.first_at and each.last_at < self.stop
+            }
+            for _, rows in read_batches(
+                database, [each for each in self.predictions if each.id not in whole]
+            ):
+                yield detached(shortened_cells(rows["id"], LONGEST_ID))
+
+    def outcome_blocks(self, database: Database) -> Iterator[list[pa.Array]]:
+        """Yield the outcomes' ids and labels, and whether each has come since the window's start."""
+        limit = longest_label(label for each in self.versions.values() for label in each.classes)
+
+        def cells(rows: pa.RecordBatch) -> list[pa.Array]:
+            ids, labels = shortened_cells(rows["id"], LONGEST_ID), shortened_cells(rows["label"], limit)
+            return [ids, timestamps_of(rows), labels, pc.greater_equal(rows["at"], self.start)]
+
+        kept = (
+            (batch.first_at, cells(_between(rows, self.oldest_kept, math.inf)))
+            for batch, rows in read_batches(database, self.outcomes)
+        )
+        return ([ids, labels, is_recent] for ids, _, labels, is_recent in merged_by_time(kept))
+
+
+def _between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
+    times = rows["at"].to_numpy()
+    is_within = (start <= times) & (times < stop)
+    return rows if is_within.all() else rows.filter(is_within)

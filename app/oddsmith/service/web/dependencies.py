@@ -1,0 +1,41 @@
+"""Parameters that many routes take. Each is made by a coroutine, which costs no trip to a thread."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+
+from oddsmith.service.db.database import Database
+from oddsmith.service.settings import Settings
+
+MAX_PAGE = 10_000
+
+
+@dataclass(frozen=True)
+class Pagination:
+    limit: int
+    offset: int
+
+
+async def _pagination(
+    limit: Annotated[int, Query(ge=0, le=MAX_PAGE, description="How many items to give.")] = 100,
+    offset: Annotated[int, Query(ge=0, lt=2**53, description="How many items to skip.")] = 0,
+) -> Pagination:
+    return Pagination(limit, offset)
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+async def _settings(request: Request) -> Settings:
+    settings: Settings = request.app.state.settings
+    return settings
+
+
+Store = Annotated[Database, Depends(_database)]
+AppSettings = Annotated[Settings, Depends(_settings)]
+Paging = Annotated[Pagination, Depends(_pagination)]
+NameFilter = Annotated[str | None, Query(description="Only the versions of this name.")]
+AllVersions = Annotated[bool, Query(description="With a bare name: delete every version of it.")]

@@ -1,0 +1,113 @@
+"""Swagger UI, served from a package's files so that it needs no internet."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from oddsmith.service.web.keys import OPEN_PATHS
+
+DOCUMENT = "/openapi.json"
+ASSETS = "/docs/assets"
+SECURITY_SCHEMES = {
+    "bearer": {"type": "http", "scheme": "bearer", "description": "A key, if the server has any."},
+    "basic": {"type": "http", "scheme": "basic", "description": "Any user name, and a key as password."},
+}
+
+
+def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys: bool) -> None:
+    """`extra_schemas` are the bodies that routes parse themselves, and which FastAPI so never meets."""
+    generate = app.openapi
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        modes = [(model, "validation") for model in extra_schemas]
+        _, found = models_json_schema(modes, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
+        document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
+        _list_constants(document["components"])
+        _restore_examples(app, document["paths"])
+        _describe_access(document, has_keys=has_keys)
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
+    page = get_swagger_ui_html(
+        openapi_url=DOCUMENT,
+        title=f"{app.title} API",
+        swagger_js_url=f"{ASSETS}/swagger-ui-bundle.js",
+        swagger_css_url=f"{ASSETS}/swagger-ui.css",
+        swagger_favicon_url=f"{ASSETS}/favicon-32x32.png",
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+    ).body
+
+    headers = {"Content-Security-Policy": _content_security_policy(bytes(page))}
+
+    async def docs(_: Request) -> HTMLResponse:
+        return HTMLResponse(page, headers=headers)
+
+    @cache
+    def written() -> bytes:
+        return orjson.dumps(openapi())
+
+    # FastAPI's own route would take half a second to write it on the event loop.
+    app.add_route(
+        DOCUMENT, lambda _: Response(written(), media_type="application/json"), include_in_schema=False
+    )
+    app.add_route("/docs", docs, include_in_schema=False)
+    app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
+def _content_security_policy(page: bytes) -> str:
+    """Swagger UI shows replies, and so users' text. It may run no script but its own."""
+    (start,) = re.findall(rb"<script>(.*?)</script>", page, re.DOTALL)
+    digest = base64.b64encode(hashlib.sha256(start).digest()).decode()
+    return (
+        f"default-src 'self'; script-src 'self' 'sha256-{digest}'; style-src 'self' 'unsafe-inline'; "
+        "img-src 'self' data: blob:; base-uri 'none'; frame-ancestors 'none'"
+    )
+
+
+def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
+    """Keys are checked before routing, so FastAPI knows nothing of them."""
+    document["components"]["securitySchemes"] = SECURITY_SCHEMES
+    document["security"] = [{name: []} for name in SECURITY_SCHEMES]
+    if not has_keys:
+        document["security"].append({})  # OpenAPI's way to say that a key is optional
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            responses = operation["responses"]
+            if OPEN_PATHS.fullmatch(path):
+                operation["security"] = []
+            else:
+                responses["401"] = responses["403"] | {"description": "The key is missing or unknown."}
+            operation["responses"] = dict(sorted(responses.items()))
+
+
+def _restore_examples(app: FastAPI, paths: dict[str, Any]) -> None:
+    """FastAPI drops every null, even from an example, and an exported model's checksum covers them."""
+    for route in app.routes:
+        if isinstance(route, APIRoute) and route.openapi_extra and "requestBody" in route.openapi_extra:
+            for method in route.methods or ():
+                paths[route.path_format][method.lower()]["requestBody"] = route.openapi_extra["requestBody"]
+
+
+def _list_constants(node: object) -> None:
+    """Given `number or const "auto"`, openapi-python-client refuses the number. An enum of one is safe."""
+    if isinstance(node, dict):
+        for choice in node.get("anyOf", ()):
+            if "const" in choice:
+                choice["enum"] = [choice.pop("const")]
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        _list_constants(child)

@@ -1,0 +1,98 @@
+"""The middleware that gives each request an id, applies the access policy, and counts and logs the reply.
+
+Every prediction passes here, so a microsecond counts.
+"""
+
+import itertools
+import logging
+import re
+import secrets
+from asyncio import CancelledError
+from collections.abc import Awaitable, Callable, Collection
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from oddsmith.service.logs import REQUEST_ID, fields
+from oddsmith.service.web.access_policy import AccessPolicy
+from oddsmith.service.web.errors import problem_response
+from oddsmith.service.web.head import without_body
+from oddsmith.service.web.problems import INTERNAL_ERROR, SHUTTING_DOWN
+
+log = logging.getLogger(__name__)
+
+CountRequest = Callable[[str, str, int, float], None]
+"""Takes the method, the route's template, the status and the seconds."""
+
+UNROUTED = "(none)"
+ID_HEADER = b"x-request-id"
+_VALID_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
+
+
+class RequestMiddleware:
+    """Successes on the `quiet_routes` are counted but not logged."""
+
+    def __init__(
+        self, app: ASGIApp, policy: AccessPolicy, count: CountRequest, quiet_routes: Collection[str]
+    ) -> None:
+        self._app = app
+        self._policy = policy
+        self._count = count
+        self._quiet_routes = frozenset(quiet_routes)
+        # Counting on from a random start is several times quicker than drawing each id.
+        self._ids = map(b"%024x".__mod__, itertools.count(secrets.randbits(95)))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, method = perf_counter(), scope["method"]
+        if method == "HEAD":
+            scope, send = {**scope, "method": "GET"}, without_body(send)
+        headers = dict(scope["headers"])
+        request_id = headers.get(ID_HEADER)
+        if request_id is None or not _VALID_ID.fullmatch(request_id):
+            request_id = next(self._ids)
+        REQUEST_ID.set(request_id.decode())
+        has_answered = False
+
+        def answer(message: Message) -> Awaitable[None]:
+            nonlocal has_answered
+            if not has_answered:
+                has_answered = True
+                message["headers"] = [*message["headers"], (ID_HEADER, request_id)]
+                # Before it is sent, so that whoever has had a reply finds it counted.
+                self._record(method, scope, message["status"], perf_counter() - began)
+            return send(message)
+
+        problem = self._policy.refusal(method, scope["path"], headers)
+        app = self._app if problem is None else problem_response(problem)
+        try:
+            await app(scope, receive, answer)
+        except CancelledError:  # uvicorn's graceful shutdown has timed out
+            if has_answered:
+                raise
+            await problem_response(SHUTTING_DOWN)(scope, receive, answer)
+        except Exception:
+            if has_answered:
+                raise  # for the server to cut the reply short, so that it cannot pass for a whole one
+            log.exception("A request failed.")
+            await problem_response(INTERNAL_ERROR)(scope, receive, answer)
+
+    def _record(self, method: str, scope: Scope, status: int, seconds: float) -> None:
+        route = scope["route"].path if "route" in scope else UNROUTED
+        self._count(method, route, status, seconds)
+        if status >= 400 or route not in self._quiet_routes:
+            _log_request(method, scope, route, status, seconds)
+
+
+def _log_request(method: str, scope: Scope, route: str, status: int, seconds: float) -> None:
+    described = fields(
+        method=method,
+        route=route,
+        # A query, or a path that names nothing of ours, may hold anything: even a misplaced key.
+        path=scope["path"] if status < 300 else None,
+        status=status,
+        milliseconds=round(1000 * seconds, 1),
+        client=scope["client"][0] if scope.get("client") else None,
+    )
+    log.log(logging.INFO if status < 500 else logging.ERROR, "Answered a request.", extra=described)

@@ -1,0 +1,158 @@
+"""Routers whose routes read JSON strictly, refuse unknown options and document their errors."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from fastapi import APIRouter, Body, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import ParamTypes
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.datastructures import MutableHeaders
+from starlette.types import Receive, Scope, Send
+
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.service.web.bodies import parse_json, read_body
+from oddsmith.service.web.offloading import JSON_SECONDS_PER_BYTE, offloader
+from oddsmith.service.web.problems import MEDIA_TYPE, RETRYABLE_STATUSES
+from oddsmith.service.web.validation import validated
+
+DirectEndpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
+
+_direct_endpoints: set[DirectEndpoint] = set()
+
+_DESCRIPTIONS = {
+    403: "The key may not do this, or the request comes from another site's page.",
+    404: "A reference names nothing.",
+    409: "What is stored forbids it.",
+    410: "The request succeeded before, and what it made has been deleted since.",
+    413: "The request is past a size limit.",
+    415: "The body has a Content-Encoding other than gzip or deflate.",
+    422: "The request cannot be used as it is.",
+    429: "The queue of jobs is full.",
+    503: "The database is unavailable.",
+    507: "The job filled a disk.",
+}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, for errors beyond the 403, 422 and 503 that any route may give."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    retry = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
+    responses: dict[int | str, dict[str, Any]] = {}
+    for status in statuses:
+        responses[status] = {"description": _DESCRIPTIONS[status], "content": content}
+        if status in RETRYABLE_STATUSES:
+            responses[status]["headers"] = retry
+    return responses
+
+
+def example(**body: object) -> Any:
+    """Annotates a body with an example that works against the demo."""
+    return Body(openapi_examples={"demo": {"value": body}})
+
+
+def direct(endpoint: DirectEndpoint) -> DirectEndpoint:
+    """Has the route call this endpoint with the bare request, and skip FastAPI's dependency injection.
+
+    That takes as long as a prediction, even with nothing to inject. Put this below the router's decorator,
+    and describe the parameters and the body in `openapi_extra`.
+    """
+    _direct_endpoints.add(endpoint)
+    return endpoint
+
+
+def query_parameters(options: type[BaseModel]) -> list[dict[str, Any]]:
+    """A model of plain, optional fields as the `parameters` of a `direct` route."""
+    return [
+        {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+        for name, schema in options.model_json_schema()["properties"].items()
+    ]
+
+
+def make_router(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=StrictRoute, responses=problems(403, 422, 503))
+
+
+class StrictRoute(APIRoute):
+    """Its operation id is its function's name, and its summary the first line of the docstring."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, endpoint, **options)
+        self.operation_id = self.unique_id = self.name
+        headline, _, rest = self.description.partition("\n")
+        self.summary, self.description = headline.removesuffix("."), rest.strip()
+        if self.param_convertors:
+            self.responses = problems(404) | self.responses
+        if self.body_field or "requestBody" in (self.openapi_extra or {}):
+            self.responses = problems(413, 415) | self.responses
+        if endpoint in _direct_endpoints:
+            self.app = self._call_directly
+
+    async def _call_directly(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        self._check_options(request)
+        response = await self.endpoint(request)
+        await response(scope, receive, send)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            self._check_options(request)
+            if self.body_field:
+                model = self.body_field.field_info.annotation
+                body = await read_body(request)
+                parsed = await offloader(request).run(JSON_SECONDS_PER_BYTE * len(body), _parsed, model, body)
+                request = _ParsedRequest(request, body, parsed)
+            return await handle(request)
+
+        return handle_strictly
+
+    @cached_property
+    def _options(self) -> list[str]:
+        # The fields of a model of query options say nothing of where they are sent.
+        injected = [
+            field.alias
+            for field in get_flat_params(self.dependant)
+            if getattr(field.field_info, "in_", ParamTypes.query) is ParamTypes.query
+        ]
+        described = (self.openapi_extra or {}).get("parameters", [])
+        return injected + [each["name"] for each in described if each["in"] == "query"]
+
+    def _check_options(self, request: Request) -> None:
+        if not request.scope["query_string"]:
+            return
+        for option, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+            if option not in self._options:
+                known = listed(self._options, most=20) or "none"
+                raise InvalidInputError(
+                    "unknown_option", f"There is no query option {quoted(option)}. This route takes {known}."
+                )
+            if count > 1:
+                raise InvalidInputError(
+                    "invalid_request", f"The query option {quoted(option)} is repeated. Give it once."
+                )
+
+
+def _parsed(model: type[BaseModel], body: bytes) -> BaseModel:
+    return validated(model, parse_json(body))
+
+
+class _ParsedRequest(Request):
+    """A request that FastAPI finds already validated, and labelled as JSON."""
+
+    def __init__(self, request: Request, body: bytes, parsed: BaseModel) -> None:
+        scope = dict(request.scope)
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        super().__init__(scope, request.receive)
+        self._received = body
+        self._parsed = parsed
+
+    async def body(self) -> bytes:
+        return self._received
+
+    async def json(self) -> BaseModel:
+        return self._parsed

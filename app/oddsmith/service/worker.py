@@ -1,0 +1,53 @@
+"""Wires together the side that runs jobs."""
+
+import logging
+import time
+from typing import Any
+
+from oddsmith.service.datasets.appending import APPEND
+from oddsmith.service.datasets.selecting import SELECT
+from oddsmith.service.datasets.service import UPLOAD
+from oddsmith.service.db.background import repeating
+from oddsmith.service.db.database import connect
+from oddsmith.service.db.migrate import migrate
+from oddsmith.service.drift.jobs import CHECK_DRIFT
+from oddsmith.service.encoders.store import install
+from oddsmith.service.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
+from oddsmith.service.jobs.attempt import JobKind
+from oddsmith.service.jobs.supervisor import Supervisor
+from oddsmith.service.lifetime import exit_by_the_deadline, on_signal_to_stop
+from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
+from oddsmith.service.models.retraining import RETRAIN
+from oddsmith.service.predictions.scoring import SCORE
+from oddsmith.service.settings import Settings
+from oddsmith.service.traffic.dataset import TRAFFIC
+
+log = logging.getLogger(__name__)
+
+JOB_KINDS: list[JobKind[Any]] = [
+    UPLOAD,
+    APPEND,
+    SELECT,
+    TRAIN,
+    UPDATE,
+    RETRAIN,
+    IMPORT,
+    SCORE,
+    CROSS_VALIDATE,
+    TEST,
+    EVALUATE_PREDICTIONS,
+    TRAFFIC,
+    CHECK_DRIFT,
+]
+
+
+def work(settings: Settings, job_workers: int) -> None:
+    """Runs jobs until a signal ends the process."""
+    on_signal_to_stop(exit_by_the_deadline)
+    database = connect(settings.database_url)
+    migrate(database)
+    install(database, settings.encoders)
+    with repeating(database.watch), Supervisor(database, settings, JOB_KINDS).running(job_workers):
+        log.info("Waiting for jobs.")
+        while True:
+            time.sleep(3600)
