@@ -44,7 +44,7 @@ class BusyError(OddsmithError):
 
 
 @dataclass(frozen=True)
-class Notice:
+class DataWarning:
     """A warning: the work was done, and the user should know this about it."""
 
     code: str

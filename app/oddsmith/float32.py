@@ -1,7 +1,7 @@
 """The decimals that stand for one float32, which must all mean the same.
 
 The float32 nearest to 0.1 reaches us as 0.1 from a CSV writer, as 0.10000000149011612 from a program that
-widens it first, and as 0.1000000015 from pandas's `to_json`. A density hardly notices, but a level, a
+widens it first, and as 0.1000000015 from pandas's `to_json`. A density hardly warnings, but a level, a
 missing marker, a threshold and the edge of a bin each ask for an exact comparison.
 """
 

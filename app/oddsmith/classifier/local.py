@@ -104,9 +104,9 @@ def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
     """Once for each code and column, as from the line that called `predict`."""
     firsts, counts = dict[Any, tuple[int, str]](), Counter[Any]()
     for row, prediction in enumerate(predictions, 1):
-        for notice in prediction.get("warnings", ()):
-            key = notice["code"], notice.get("column")
-            firsts.setdefault(key, (row, f"{notice['message']} ({notice['code']})"))
+        for warning in prediction.get("warnings", ()):
+            key = warning["code"], warning.get("column")
+            firsts.setdefault(key, (row, f"{warning['message']} ({warning['code']})"))
             counts[key] += 1
     for key, (row, message) in firsts.items():
         others = f" and {counts[key] - 1:,} more" if counts[key] > 1 else ""

@@ -19,7 +19,7 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.effects import FAR, Effect, margins_to_best, total_score
 from oddsmith.engine.posterior import Posterior
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 
 # (terms, classes) arrays: the intercept's one row, and then the terms of each feature's block.
@@ -50,7 +50,7 @@ class Classifier:
     fit_report: FitReport = NOT_REPORTED
     candidates: Sequence[Candidate] | None = None
     skipped: Sequence[Skipped] | None = None
-    warnings: Sequence[Notice] = ()
+    warnings: Sequence[DataWarning] = ()
 
     @property
     def algorithm(self) -> Algorithm:

@@ -23,12 +23,12 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.statistics.base import subtract_counts
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.errors import InvalidInputError, Notice, quoted, within
+from oddsmith.errors import DataWarning, InvalidInputError, quoted, within
 from oddsmith.tabular.values.cells import read_level
 
 Row: TypeAlias = Mapping[str, Any]
 
-PRIORS_LAPSED = Notice(
+PRIORS_LAPSED = DataWarning(
     "priors_lapsed", 'The classes changed, so their frequencies replace "priors". Train anew to set others.'
 )
 
@@ -96,7 +96,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     return learner_of(updated.recipe).assemble(updated, [])
 
 
-def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[Notice]]:
+def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[DataWarning]]:
     """The rows under the model's own names, each with its class, and with a weight of 1 if it has none."""
     weight = classifier.recipe.weight_column
     match = RowMatcher(classifier, [classifier.target.name, *classifier.role_columns])
@@ -163,7 +163,7 @@ def _read(classifier: Classifier, rows: Rows) -> tuple[Inputs, Grouping]:
     return inputs, Grouping.of(labels, len(classifier.classes), weights)
 
 
-def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[Notice]]:
+def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[DataWarning]]:
     """What was chosen or fitted for the old classes does not hold for others."""
     recipe, classes, calibration = classifier.recipe, classifier.classes, classifier.calibration
     warnings = []
@@ -172,13 +172,13 @@ def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[Notic
     recipe = recipe.changed(positive_class=None if positive is None else classes[positive])
     if positive is not None and wanted is None:
         message = f"The classes changed, and the positive one is now {quoted(classes[positive])}."
-        warnings.append(Notice("positive_class_changed", message))
+        warnings.append(DataWarning("positive_class_changed", message))
     if recipe.calibration in ("sigmoid", "isotonic"):
         recipe, calibration = recipe.changed(calibration="none"), None
         message = (
             "The classes changed, so the calibration no longer fits and was dropped. Train anew to fit one."
         )
-        warnings.append(Notice("calibration_lapsed", message))
+        warnings.append(DataWarning("calibration_lapsed", message))
     if recipe.priors not in (None, "uniform"):
         recipe = recipe.changed(priors=None)
         warnings.append(PRIORS_LAPSED)

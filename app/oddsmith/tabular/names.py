@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import PADDING
 
 _LONGEST_NAME = 1000
@@ -21,7 +21,7 @@ def clean_name(name: str) -> str:
     return _BREAKS.sub(" ", name).strip(PADDING)
 
 
-def unique_names(written: Sequence[str], keep: Sequence[int]) -> tuple[dict[int, str], list[Notice]]:
+def unique_names(written: Sequence[str], keep: Sequence[int]) -> tuple[dict[int, str], list[DataWarning]]:
     """The names of the columns at the positions `keep`. A repeated "a" becomes "a_2", a blank "column_3"."""
     cleaned = [clean_name(written[position]) for position in keep]
     taken = set(cleaned)
@@ -39,4 +39,4 @@ def unique_names(written: Sequence[str], keep: Sequence[int]) -> tuple[dict[int,
         taken.add(name)
         names[position] = name
     message = f"Some columns had the same name, so the later ones are now {listed(renamed)}."
-    return names, [Notice("columns_renamed", message)] if renamed else []
+    return names, [DataWarning("columns_renamed", message)] if renamed else []

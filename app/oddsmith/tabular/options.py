@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, get_args
 
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, match_names, name_key
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
@@ -214,23 +214,23 @@ def option_items(option: str, text: str | None) -> list[str]:
 
 
 @dataclass(frozen=True)
-class NoticeWithFix(Notice):
+class WarningWithFix(DataWarning):
     """A warning whose message ends in options to upload the file again with, which `fix` has as a query."""
 
     fix: dict[str, str] = field(default_factory=dict)
 
 
-def with_fix(code: str, lead: str, column: str | None = None, /, **fix: str) -> Notice:
+def with_fix(code: str, lead: str, column: str | None = None, /, **fix: str) -> DataWarning:
     """`lead` ends in a condition, such as "If not,". An empty option is one for the user to fill in."""
-    return NoticeWithFix(code, f"{lead} {advice(fix)}", column, fix)
+    return WarningWithFix(code, f"{lead} {advice(fix)}", column, fix)
 
 
-def without_fix(notice: Notice, *options: str) -> Notice:
+def without_fix(warning: DataWarning, *options: str) -> DataWarning:
     """If its fix needs one of these, it loses that, and the sentence that advises it."""
-    if not (isinstance(notice, NoticeWithFix) and notice.fix.keys() & options):
-        return notice
-    finding = notice.message.removesuffix(advice(notice.fix)).rpartition(". ")[0]
-    return Notice(notice.code, f"{finding}.", notice.column)
+    if not (isinstance(warning, WarningWithFix) and warning.fix.keys() & options):
+        return warning
+    finding = warning.message.removesuffix(advice(warning.fix)).rpartition(". ")[0]
+    return DataWarning(warning.code, f"{finding}.", warning.column)
 
 
 def advice(fix: Mapping[str, str]) -> str:

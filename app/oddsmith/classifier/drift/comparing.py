@@ -44,7 +44,7 @@ from oddsmith.engine.drift import (
     power_sums,
 )
 from oddsmith.engine.progress import Progress, no_progress
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 
 
 class Movement(NamedTuple):
@@ -72,7 +72,7 @@ class Movements:
     baseline: Baseline
     levels: Levels
     posteriors: KeptPosteriors
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
     @cached_property
     def drifted(self) -> Bools:
@@ -130,7 +130,7 @@ def _compare(
     reference: WeightedReference,
     counted: _Counted,
     posteriors: KeptPosteriors,
-    warnings: list[Notice],
+    warnings: list[DataWarning],
 ) -> Movements:
     parts, shares = SampleMean.of(counted.parts), SampleMean.of(counted.shares)
     classes, periods = shares.mean.shape

@@ -15,7 +15,7 @@ from oddsmith.classifier.task.task import MAX_WEIGHT
 from oddsmith.classifier.validation.weighting import filled_column
 from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
 from oddsmith.engine.drift import count_in_bins
-from oddsmith.errors import Notice, listed
+from oddsmith.errors import DataWarning, listed
 from oddsmith.tabular.schema import find_name
 
 WeightedSides: TypeAlias = Literal["both", "reference", "neither"]
@@ -31,7 +31,7 @@ def no_labels(classifier: Classifier, table: Table) -> Labels:
     return Labels(classifier.target, list(classifier.classes), codes)
 
 
-def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Notice]]:
+def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[DataWarning]]:
     """Read the rows' labels. If none is a class they say nothing of the model, and so count as missing.
 
     A check outlives the rows that it read, so the warnings count the other labels and never quote them.
@@ -49,9 +49,11 @@ def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Noti
         return labels, []
     found = f"{unseen:,} of {labelled:,} labels are none of the model's classes, {listed(classes)}"
     if unseen < labelled:
-        return labels, [Notice("unseen_label", f"{found}. Their rows count as errors.", labels.column.name)]
+        return labels, [
+            DataWarning("unseen_label", f"{found}. Their rows count as errors.", labels.column.name)
+        ]
     message = f"{found}, so there are no metrics. Label the rows as its training rows were."
-    return no_labels(classifier, table), [Notice("unseen_label", message, labels.column.name)]
+    return no_labels(classifier, table), [DataWarning("unseen_label", message, labels.column.name)]
 
 
 def find_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats | None:

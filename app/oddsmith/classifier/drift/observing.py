@@ -20,7 +20,7 @@ from oddsmith.engine.arrays import Floats, tiles
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Result
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
@@ -53,7 +53,7 @@ class Observer:
         return self._scoring.apply(use, cells, *beside)
 
     @property
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[DataWarning]:
         return self._scoring.warnings
 
 

@@ -36,7 +36,7 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.drift import SampleMean, power_sums
 from oddsmith.engine.partitions import by_partition
 from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 
 _NEARLY_ALL = 0.9
 
@@ -71,7 +71,7 @@ class ReferenceSummary:
     outputs: Ints
     weightings: list[WeightedReference]
     row_count: int
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
 
 def describe_reference(

@@ -19,7 +19,7 @@ from oddsmith.engine.examples import Examples
 from oddsmith.engine.logistic.blocks import Block
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 
 ReaderType = TypeVar("ReaderType", bound=Reader)
 Encoded = TypeVar("Encoded")
@@ -169,7 +169,7 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         """The columns whose values it leaves out since they never varied, and whether each had gaps."""
         return {}
 
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[DataWarning]:
         return []
 
     def cell_checks(self) -> list[CellCheck]:

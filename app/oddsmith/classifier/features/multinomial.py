@@ -22,7 +22,7 @@ from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity, s
 from oddsmith.engine.data import Bag
 from oddsmith.engine.effects import WordEffect
 from oddsmith.engine.statistics.base import subtract_counts
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 
 _LONGEST_SAMPLE = 10_000
@@ -119,7 +119,7 @@ class CharacterNgrams(Multinomial):
     def sample(self, label: int, count: int, random: np.random.Generator, earlier: Cells) -> Cells:
         return {}
 
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[DataWarning]:
         return []
 
     def cell_checks(self) -> list[CellCheck]:

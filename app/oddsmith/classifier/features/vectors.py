@@ -25,7 +25,7 @@ from oddsmith.engine.examples import Examples
 from oddsmith.engine.logistic.vector_blocks import VectorBlock, VectorEffect
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.moments import Moments
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 
 _DRAWS = 1000
 _SHARE_CUT_WORTH_A_WARNING = 0.1
@@ -196,7 +196,7 @@ class Embedding(Vector):
             CellCheck(self.reader, "text_cut", fault, self.reader.is_cut),
         ]
 
-    def cut_warnings(self, examples: Examples) -> list[Notice]:
+    def cut_warnings(self, examples: Examples) -> list[DataWarning]:
         """If many of the training texts were too long for the encoder."""
         cut, rows = (
             sum(examples.map(self._count_cut, examples.labels)),
@@ -209,7 +209,7 @@ class Embedding(Vector):
             f"{round(cut / rows, 1):.0%} of those in column {quoted(self.names[0])} are longer. Put what "
             "matters first, keep the words beside the vectors, or use an encoder that reads more."
         )
-        return [Notice("text_cut", message, self.names[0])]
+        return [DataWarning("text_cut", message, self.names[0])]
 
     def _count_cut(self, inputs: Inputs, labels: Ints) -> int:
         return int(np.count_nonzero(self.reader.is_cut(inputs[self.reader.key]) & (labels >= 0)))
@@ -219,7 +219,7 @@ def vector_features(features: Iterable[AnyFeature]) -> list[Vector]:
     return [feature for feature in features if isinstance(feature, Vector)]
 
 
-def cut_warnings(features: Iterable[AnyFeature], examples: Examples) -> list[Notice]:
+def cut_warnings(features: Iterable[AnyFeature], examples: Examples) -> list[DataWarning]:
     return [
         warning for each in features if isinstance(each, Embedding) for warning in each.cut_warnings(examples)
     ]

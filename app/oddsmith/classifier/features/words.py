@@ -25,7 +25,7 @@ from oddsmith.engine.statistics.counts import Counts
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.moments import Moments
 from oddsmith.engine.statistics.word_counts import WordCounts
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.values.cells import read_text
 
 Weighting: TypeAlias = Literal["counts", "binary", "tfidf"]
@@ -181,10 +181,10 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts]):
     def varies(self, usage: Usage) -> bool:
         return bool(self.known().any())
 
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[DataWarning]:
         (name,) = self.names
         message = f'Column {quoted(name)} has no words to learn from. Try "tokens": "characters".'
-        return [] if self.known().any() else [Notice("no_words", message, name)]
+        return [] if self.known().any() else [DataWarning("no_words", message, name)]
 
     def cell_checks(self) -> list[CellCheck]:
         find = partial(_has_none_of, self.known().astype(np.float64))

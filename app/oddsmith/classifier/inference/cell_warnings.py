@@ -9,10 +9,10 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.engine.arrays import Bools
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.values.nested import as_cell
 
-ZERO_LIKELIHOOD = Notice(
+ZERO_LIKELIHOOD = DataWarning(
     "zero_likelihood", "No class can produce this row, so its posteriors are the priors."
 )
 
@@ -32,7 +32,7 @@ def cell_checks(classifier: Classifier) -> list[CellCheck]:
     ]
 
 
-def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple[int, Notice]]:
+def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple[int, DataWarning]]:
     """A warning for each of the (columns, rows) cells that the check marked, with its row."""
     shown = marked & (marked.cumsum(axis=0) <= _MOST_WARNINGS_A_ROW)
     for at, column in np.argwhere(shown.T).tolist():
@@ -41,5 +41,7 @@ def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple
         if (cell := rows[at].get(name)) is not None:
             yield (
                 at,
-                Notice(check.code, f"{quoted(as_cell(cell))} in column {quoted(name)} {check.fault}.", name),
+                DataWarning(
+                    check.code, f"{quoted(as_cell(cell))} in column {quoted(name)} {check.fault}.", name
+                ),
             )

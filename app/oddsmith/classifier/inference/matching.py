@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.table import HasColumns
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column, find_name, match_names, name_key
 
 _MOST_NAMED = 10
@@ -39,8 +39,8 @@ class MatchedRows(NamedTuple):
     """Rows under a classifier's own names, with the warnings for each row that has any, and for them all."""
 
     rows: Rows
-    row_warnings: dict[int, list[Notice]]
-    warnings: list[Notice]
+    row_warnings: dict[int, list[DataWarning]]
+    warnings: list[DataWarning]
 
 
 class RowMatcher:
@@ -205,7 +205,7 @@ def absent_features(
     where: str,
     misspellings: Misspellings | None,
     expected: Collection[str] = (),
-) -> list[Notice]:
+) -> list[DataWarning]:
     """Warn of each feature that has no key. A row that has none of them, or misspells one, is refused."""
     absent = [name for name in classifier.used_columns if name not in match.keys]
     if absent and match.unused and misspellings:
@@ -224,13 +224,14 @@ def absent_features(
     return column_warnings("missing_feature", absent, "absent, and taken as missing")
 
 
-def column_warnings(code: str, names: Sequence[str], fault: str) -> list[Notice]:
+def column_warnings(code: str, names: Sequence[str], fault: str) -> list[DataWarning]:
     """One for each of the first few columns, and one for all the rest."""
     warnings = [
-        Notice(code, f"Column {quoted(name)} is {fault}.", _printable(name)) for name in names[:_MOST_NAMED]
+        DataWarning(code, f"Column {quoted(name)} is {fault}.", _printable(name))
+        for name in names[:_MOST_NAMED]
     ]
     if len(names) > _MOST_NAMED:
-        warnings.append(Notice(code, f"{len(names) - _MOST_NAMED:,} more columns are {fault}."))
+        warnings.append(DataWarning(code, f"{len(names) - _MOST_NAMED:,} more columns are {fault}."))
     return warnings
 
 

@@ -20,7 +20,7 @@ from oddsmith.embedding.source import NO_ENCODERS, EncoderSource
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.decisions import top_classes
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 
 Json: TypeAlias = dict[str, Any]
 RowErrors: TypeAlias = dict[int, InvalidInputError]
@@ -36,8 +36,8 @@ class Scored:
     rows: Rows
     inputs: Inputs
     log_posteriors: Floats
-    row_warnings: dict[int, list[Notice]]
-    warnings: list[Notice]
+    row_warnings: dict[int, list[DataWarning]]
+    warnings: list[DataWarning]
 
 
 class Predictor:
@@ -150,6 +150,6 @@ def _by_class(classes: Sequence[str], log_posteriors: Floats, top: int | None) -
     return [dict(zip(*own, strict=True)) for own in zip(names.T.tolist(), posteriors.T.tolist(), strict=True)]
 
 
-def as_json(notice: Notice) -> Json:
-    named = {} if notice.column is None else {"column": notice.column}
-    return {"code": notice.code, "message": notice.message, **named}
+def as_json(warning: DataWarning) -> Json:
+    named = {} if warning.column is None else {"column": warning.column}
+    return {"code": warning.code, "message": warning.message, **named}

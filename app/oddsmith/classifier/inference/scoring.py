@@ -26,7 +26,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
 from oddsmith.engine.progress import Progress, no_progress, stage
-from oddsmith.errors import Notice, listed, quoted
+from oddsmith.errors import DataWarning, listed, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.numbers import parse_number
@@ -73,15 +73,15 @@ class Scoring:
             yield result
 
     @property
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[DataWarning]:
         total, warnings = sum(self._table.partition_sizes), list(self._of_columns)
         for (code, name, fault), count in (+self._counts).most_common(_MOST_WARNINGS):
             subject = "" if name is None else f"column {quoted(name)} "
-            warnings.append(Notice(code, f"In {count:,} of {total:,} rows, {subject}{fault}.", name))
+            warnings.append(DataWarning(code, f"In {count:,} of {total:,} rows, {subject}{fault}.", name))
         return warnings
 
 
-def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[Notice]:
+def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[DataWarning]:
     """Warn of the words among numbers or dates that the upload read as missing, and training never had."""
     warnings = []
     for name, stored in sources.items():
@@ -93,7 +93,7 @@ def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[N
                 message = (
                     f"In column {quoted(name)}, {listed(new)} was read as missing, which training never had."
                 )
-                warnings.append(Notice(f"mostly_{stored.type}s", message, name))
+                warnings.append(DataWarning(f"mostly_{stored.type}s", message, name))
     return warnings[:_MOST_WARNINGS]
 
 

@@ -14,7 +14,7 @@ from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.engine import dependence
 from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
 from oddsmith.engine.folds import Folds
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 
 _ROWS_TRIED = 250
@@ -23,7 +23,7 @@ _LONGEST_TEXT = 1500
 _ADVICE = 'If these are copies, the results are too good: remove them, or set "group_column".'
 
 
-def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: Ints) -> list[Notice]:
+def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: Ints) -> list[DataWarning]:
     """With no folds, each row is tested against all the others."""
     used = (labels if folds is None else folds.ids) >= 0
     kinds = dependence.copied_rows(fingerprints[used], labels[used])
@@ -38,12 +38,12 @@ def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: In
         f"{crossing:,} of {tested:,} test rows have a duplicate, with the same features and label, among "
         f"their training rows. {_ADVICE}"
     )
-    return [Notice("duplicate_rows", message)]
+    return [DataWarning("duplicate_rows", message)]
 
 
 def near_copies(
     sample: SplitSample, features: Sequence[Column], texts: Mapping[str, TextProfile]
-) -> list[Notice]:
+) -> list[DataWarning]:
     """Such as a text with a word changed, or measurements with a little noise added."""
     folds, features = sample.folds, [column for column in features if column.name in sample.keys]
     hashes = hash_keys(np.reshape([sample.keys[column.name] for column in features], (-1, len(folds.ids))))
@@ -58,7 +58,7 @@ def near_copies(
     squares[~trains_on_fold[:, folds.ids]] = np.inf
     share = dependence.near_copies(squares, sample.labels[tried], sample.labels)
     message = f"In a sample, {share:.0%} of test rows have a near copy among their training rows. {_ADVICE}"
-    return [Notice("duplicate_rows", message)] if share else []
+    return [DataWarning("duplicate_rows", message)] if share else []
 
 
 def _squared_distances(

@@ -10,7 +10,7 @@ from oddsmith.classifier.task.identifiers import LIKELY_INDEX_NAME
 from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, are_rarer, crossing
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
 
@@ -38,7 +38,7 @@ def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container
     return sorted(found, key=lambda column: (not _is_named(column, recipe), not is_id_name(column.name)))
 
 
-def possible_group(sample: SplitSample, candidates: Iterable[Column], recipe: Recipe) -> list[Notice]:
+def possible_group(sample: SplitSample, candidates: Iterable[Column], recipe: Recipe) -> list[DataWarning]:
     """Only the likeliest column, since what is constant within its groups would be found too."""
     for column in candidates:
         if column.name in sample.keys and _is_crossing_group(sample, column, recipe):
@@ -47,7 +47,7 @@ def possible_group(sample: SplitSample, candidates: Iterable[Column], recipe: Re
                 "values are in both training and test rows. If the model is for new ones, the results are "
                 'too good: keep each on one side, as "group_column" does.'
             )
-            return [Notice("possible_group", message, column.name)]
+            return [DataWarning("possible_group", message, column.name)]
     return []
 
 

@@ -21,11 +21,11 @@ from oddsmith.classifier.task.text_columns import text_profiles
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.folds import Folds
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.cells import read_level
 
-TRAINED_ON_THIS_DATA = Notice(
+TRAINED_ON_THIS_DATA = DataWarning(
     "trained_on_this_data",
     "The model learned these rows, or some of them, so the results flatter it. "
     "Test on others, or cross-validate.",
@@ -35,7 +35,7 @@ _NATURAL_COPIES = 0.25
 
 
 class Overlap(NamedTuple):
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     is_learned: bool
     """Whether the model has learned the test rows, or more copies of them than traffic would bring."""
 
@@ -130,7 +130,7 @@ def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column])
     return unlike
 
 
-def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[Notice]:
+def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[DataWarning]:
     """Of rows that repeat in training too, which `shared_rows` puts down to chance.
 
     It may well be chance, unless the rows are of many kinds and some one column all but tells them apart.

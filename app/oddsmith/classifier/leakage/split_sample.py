@@ -13,7 +13,7 @@ from oddsmith.classifier.task.hashing import cell_keys
 from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.folds import Folds
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
@@ -53,7 +53,7 @@ class SplitSample:
                     sample.texts[wanted.name] = as_text(cells[stored.name], stored, wanted, 0)
         return sample
 
-    def without(self, reported: Sequence[Notice]) -> Self:
+    def without(self, reported: Sequence[DataWarning]) -> Self:
         """Less the columns that these warnings name, so that one fault is not reported twice."""
         names = {warning.column for warning in reported}
         return replace(self, keys={name: keys for name, keys in self.keys.items() if name not in names})

@@ -8,13 +8,13 @@ from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import k_fold
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 
 _FOLDS = 10
 
 
-def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[Notice]:
+def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[DataWarning]:
     """With no folds, each row is tested against all the others, which is much like ten folds."""
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
     if folds is None and task.duplicates is not None:  # a row's copies were left out with it
@@ -27,7 +27,7 @@ def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) ->
     return [*(copies or near_copies(sample.without(groups), task.feature_columns, task.texts)), *groups]
 
 
-def groups_across_inner_folds(task: Task) -> list[Notice]:
+def groups_across_inner_folds(task: Task) -> list[DataWarning]:
     """They flatter the candidates of tuning, and make a calibration too sure."""
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
     if not (candidates and (task.recipe.compares_candidates or task.recipe.is_calibrated)):

@@ -13,7 +13,7 @@ from oddsmith.classifier.task.hashing import cell_keys
 from oddsmith.classifier.task.samples import cells_in_rows
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
@@ -28,7 +28,7 @@ _FEWEST_VALUES = 10
 _FILLED_SHARE = 0.25
 
 
-def leaking_columns(task: Task) -> list[Notice]:
+def leaking_columns(task: Task) -> list[DataWarning]:
     """The features that alone all but determine the target, or one class of it, judged on a sample."""
     rows = _sample(task)
     if len(rows) < max(_FEWEST_ROWS, 5 * len(task.classes)):
@@ -38,7 +38,7 @@ def leaking_columns(task: Task) -> list[Notice]:
     return list(islice(filter(None, leaks), _MOST_LEAKS_NAMED))
 
 
-def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> Notice | None:
+def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarning | None:
     keys = np.nan_to_num(cell_keys(cells, column, column), nan=-np.inf)
     allowed = _LEAKING_ERRORS * (len(labels) - np.bincount(labels).max())
     if column.type != "text" and allowed and _errors_alone(keys, labels, is_numeric(column)) <= allowed:
@@ -50,7 +50,7 @@ def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> Notice |
     else:
         return None
     advice = 'If it is not known at the time of predicting, put it in "exclude".'
-    return Notice("possible_leak", f"Column {quoted(column.name)} {fault}. {advice}", column.name)
+    return DataWarning("possible_leak", f"Column {quoted(column.name)} {fault}. {advice}", column.name)
 
 
 def _only_class_filled_in(keys: Floats, labels: Ints) -> int | None:

@@ -15,7 +15,7 @@ from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
 from oddsmith.engine.progress import Progress, no_progress
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.schema import Column
 
 
@@ -87,7 +87,7 @@ class LeftOut(NamedTuple):
 
     log_posteriors: Floats
     log_priors: Floats
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
 
 class Learner(ABC):

@@ -17,7 +17,7 @@ from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.classifier.task.targets import MAX_CLASSES
 from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.statistics.base import Arrays
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
 
 FORMAT_VERSION = 3
@@ -44,7 +44,7 @@ class Header(BaseModel):
     row_count: int = Field(ge=0, lt=2**63)
     fit: FitReport
     candidates: list[Candidate] | None
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     features: Manifest | None = None
     skipped: list[Skipped] | None = None
     encoder: EncoderId | None = None

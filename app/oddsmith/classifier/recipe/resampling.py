@@ -9,7 +9,7 @@ from oddsmith.classifier.options import Options
 from oddsmith.engine import resampling as splitting
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.folds import Folds
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 
 MAX_SPLITS = 1000
 
@@ -116,14 +116,14 @@ def make_folds(
             return _by_column(column, labels, groups, ordered, fold_codes, times)
 
 
-def unused_rows(repeats: list[Folds], labels: Ints) -> list[Notice]:
+def unused_rows(repeats: list[Folds], labels: Ints) -> list[DataWarning]:
     """Where groups interleave in time, keeping to both costs some rows."""
     unused = np.count_nonzero((repeats[0].ids < 0) & (labels >= 0))
     message = (
         f"Some groups span several periods. Each keeps the rows of one period, so {unused:,} rows were "
         "neither trained nor tested on."
     )
-    return [Notice("unused_rows", message)] if unused else []
+    return [DataWarning("unused_rows", message)] if unused else []
 
 
 def _refusal(detail: str) -> InvalidInputError:

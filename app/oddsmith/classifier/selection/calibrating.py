@@ -10,12 +10,12 @@ from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.calibration import Calibration, Method
 from oddsmith.engine.progress import Progress, no_progress
-from oddsmith.errors import InvalidInputError, Notice, listed
+from oddsmith.errors import DataWarning, InvalidInputError, listed
 
 
 def fit_calibration(
     task: Task, recipe: Recipe, whole: Classifier, progress: Progress
-) -> tuple[Calibration | None, list[Notice]]:
+) -> tuple[Calibration | None, list[DataWarning]]:
     """`recipe` has every choice made. The folds start from `whole`, its fit to all the rows."""
     method = recipe.calibration_method
     if method is None:
@@ -36,10 +36,10 @@ def fit_calibration(
     )
 
 
-def _not_calibrated(task: Task, method: Method) -> list[Notice]:
+def _not_calibrated(task: Task, method: Method) -> list[DataWarning]:
     rare = list(compress(task.classes, rare_classes(task.class_observations, method)))
     message = (
         f"There are too few rows of {listed(rare)} to fit a calibration on, so they took no part "
         "in it. Their posteriors may be too sure."
     )
-    return [Notice("not_calibrated", message)] if rare else []
+    return [DataWarning("not_calibrated", message)] if rare else []

@@ -16,7 +16,7 @@ from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
 from oddsmith.engine.calibration import METHODS, Calibration, Method
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 
 INNER_FOLDS = 5
 # Rows times classes. So many out-of-fold scores rank candidates and fit a calibration; more only cost time.
@@ -24,7 +24,7 @@ _ENOUGH_SCORES = 40_000
 _RARE_ROWS = 5
 _WORST_LOSS = 10
 
-NO_SIGNAL = Notice(
+NO_SIGNAL = DataWarning(
     "no_signal",
     "On rows held out of training, the model did no better than the classes' frequencies. "
     "It needs other columns, or more rows.",
@@ -117,7 +117,7 @@ class OutOfFold:
         shares = self.weights / self.weights.sum()
         return float(np.linalg.norm(shares * (values - shares @ values) / np.sqrt(self.observations)))
 
-    def no_signal(self, method: Method | None) -> list[Notice]:
+    def no_signal(self, method: Method | None) -> list[DataWarning]:
         return [] if self.has_signal(method) else [NO_SIGNAL]
 
     def has_signal(self, method: Method | None, errors: float = 1) -> bool:

@@ -39,7 +39,7 @@ from oddsmith.classifier.task.task import Task
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
 from oddsmith.engine.resampling import subsample_training
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import row_width
 
 # Each pair is for a cheap search and for a costly one.
@@ -66,7 +66,7 @@ class Tuned(NamedTuple):
     recipe: Recipe
     candidates: list[Candidate]
     skipped: list[Skipped]
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
 
 def tune(task: Task, progress: Progress) -> Tuned:
@@ -77,7 +77,7 @@ def tune(task: Task, progress: Progress) -> Tuned:
     if not search.can_compare:
         message = "There are too few rows or groups to compare candidates, so the plainest was used."
         recipe = search.plainest(learners[0])
-        return Tuned(recipe, [], [], [Notice("not_tuned", message), *_unused_columns(task, recipe)])
+        return Tuned(recipe, [], [], [DataWarning("not_tuned", message), *_unused_columns(task, recipe)])
     search.run()
     best, candidates = search.trials.ranked()
     warnings = [*_unused_columns(task, best.recipe), *search.no_signal(best)]
@@ -135,7 +135,7 @@ class _Search:
             if (trial := self._walk(flexible, chosen, None)) and self.budget.rows < MOST_ROWS:
                 self.trials.prefer(trial)
 
-    def no_signal(self, best: Trial) -> list[Notice]:
+    def no_signal(self, best: Trial) -> list[DataWarning]:
         """A few splits may be too few to show a weak signal, so the plainest recipe then gets them all."""
         warnings = best.scores.no_signal(best.recipe.calibration_method)
         if warnings and self._tries_flexible:
@@ -380,5 +380,5 @@ def _usual_step(chosen: Representations) -> int:
     return next((_step_of(each.regularisation) for each in chosen if each.regularisation is not None), 0)
 
 
-def _unused_columns(task: Task, chosen: Recipe) -> list[Notice]:
+def _unused_columns(task: Task, chosen: Recipe) -> list[DataWarning]:
     return [identifier_left_out(name) for name in sorted(task.optional.difference(chosen.features or ()))]

@@ -14,7 +14,7 @@ from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import balanced_sample
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 
 _SAMPLE_ROWS = 20_000
 # In standard errors, which chance passes once in 2,000 times; and in log-odds for a standard deviation.
@@ -22,7 +22,7 @@ _CLEAR_SCORE = 3.3
 _CLEAR_SLOPE = 0.1
 
 
-def check_directions(task: Task) -> list[Notice]:
+def check_directions(task: Task) -> list[DataWarning]:
     """Warn of each column that its direction holds flat against the rows.
 
     If the positive class was only guessed, the direction was more likely meant for the other, so refuse.
@@ -42,7 +42,7 @@ def check_directions(task: Task) -> list[Notice]:
                 '"positive_class" to the class that the direction is meant for.',
             )
         advice = 'Check the direction and "positive_class".'
-        warnings.append(Notice("opposite_effect", f"{fault} {advice}", name))
+        warnings.append(DataWarning("opposite_effect", f"{fault} {advice}", name))
     return warnings
 
 

@@ -22,7 +22,7 @@ from oddsmith.classifier.task.text_columns import text_profiles
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, connected_groups, copied_rows, lies_within
 from oddsmith.engine.partitions import by_partition
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.name_hints import is_id_name
 
@@ -82,7 +82,7 @@ def with_duplicates_together(task: Task) -> Task:
         recipe=recipe.changed(duplicates="together"),
         groups=groups,
         duplicates=duplicates,
-        warnings=task.warnings if is_asked else [*task.warnings, Notice("duplicates_found", message)],
+        warnings=task.warnings if is_asked else [*task.warnings, DataWarning("duplicates_found", message)],
     )
 
 

@@ -16,7 +16,7 @@ from oddsmith.classifier.task.targets import find_column
 from oddsmith.classifier.task.terms import families_of_terms, with_terms_spelt
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.schema import Column
 
@@ -37,7 +37,7 @@ class Roles:
     feature_columns: tuple[Column, ...]
     optional: frozenset[str]
     texts: dict[str, TextProfile]
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
 
 def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -> Roles:
@@ -88,7 +88,7 @@ def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -
     features = tuple(column for column in offered if column.name not in dropped)
     require_date_order(*features)
 
-    warnings = [notice for name, notice in reasons.items() if name in dropped]
+    warnings = [warning for name, warning in reasons.items() if name in dropped]
     about_columns = [_cells_warning(column, families.get(column.name)) for column in features]
     for column in filter(lambda each: each.name in texts, features):
         given = families.get(column.name)
@@ -160,18 +160,20 @@ def _require_usable(offered: list[Column], named: dict[str, str], taken: dict[st
         raise _invalid('There is no column to learn from. Put one in "features", and not in "exclude".')
 
 
-def _reasons_to_leave_out(table: Table) -> dict[str, Notice]:
+def _reasons_to_leave_out(table: Table) -> dict[str, DataWarning]:
     """Give a warning for each column that is no feature unless a recipe names it."""
     rows, indexes, reasons = sum(table.partition_sizes), saved_indexes(table), {}
     for column in table.columns:
         name = column.name
         if column.type == "date" or column.undecided_dates:
-            reasons[name] = Notice("date_column", f"Column {quoted(name)} holds dates, {_LEFT_OUT}", name)
+            reasons[name] = DataWarning(
+                "date_column", f"Column {quoted(name)} holds dates, {_LEFT_OUT}", name
+            )
         elif rows >= FEWEST_ROWS_FOR_IDENTIFIERS and _is_row_id(column, rows):
             reasons[name] = identifier_left_out(name)
         elif name in indexes:
             message = f"Column {quoted(name)} looks like a data frame's saved index, {_LEFT_OUT}"
-            reasons[name] = Notice("identifier_column", message, name)
+            reasons[name] = DataWarning("identifier_column", message, name)
     return reasons
 
 
@@ -184,14 +186,14 @@ def _is_row_id(column: Column, rows: int) -> bool:
     )
 
 
-def identifier_left_out(name: str) -> Notice:
-    return Notice("identifier_column", f"Column {quoted(name)} looks like a row id, {_LEFT_OUT}", name)
+def identifier_left_out(name: str) -> DataWarning:
+    return DataWarning("identifier_column", f"Column {quoted(name)} looks like a row id, {_LEFT_OUT}", name)
 
 
-def _cells_warning(column: Column, family: Family | None) -> Notice | None:
+def _cells_warning(column: Column, family: Family | None) -> DataWarning | None:
     name = quoted(column.name)
     if column.profile and not column.profile.distinct:
-        return Notice(
+        return DataWarning(
             "constant_column", f"Column {name} is empty, so there is nothing to learn from it.", column.name
         )
     if column.profile and column.profile.mostly_numbers and family is None:
@@ -199,7 +201,7 @@ def _cells_warning(column: Column, family: Family | None) -> Notice | None:
             f"Column {name} is mostly numbers, but a few other cells made it a {column.type}. "
             f"Upload it again with missing_in={quoted(f'{column.name}:VALUE')} for each such value."
         )
-        return Notice("mostly_numbers", message, column.name)
+        return DataWarning("mostly_numbers", message, column.name)
     return None
 
 
@@ -211,26 +213,28 @@ def _text_family(given: Family | None, text: TextProfile) -> Family:
     return family.model_copy(update=_CHARACTERS | options) if is_open and text.is_unspaced else family
 
 
-def _text_warning(column: Column, given: Family | None, family: Family, text: TextProfile) -> Notice | None:
+def _text_warning(
+    column: Column, given: Family | None, family: Family, text: TextProfile
+) -> DataWarning | None:
     name, unit = quoted(column.name), family.for_column(column).token_unit
     if text.is_unspaced and unit == "words":
         message = (
             f"Column {name} has no spaces between its words, so each phrase is taken for one. Give it "
             '"tokens": "characters" in "families".'
         )
-        return Notice("unspaced_text", message, column.name)
+        return DataWarning("unspaced_text", message, column.name)
     if given is None and column.type == "category":
         message = (
             f"Column {name} holds sentences, paths or addresses, so it is read by its {unit}. To take each "
             'cell whole, give it the family "categorical" in "families".'
         )
-        return Notice("looks_like_text", message, column.name)
+        return DataWarning("looks_like_text", message, column.name)
     if unit == "characters" and (given is None or given.token_unit is None):
         message = (
             f"Column {name} has no words with spaces between them, so it is read by its characters. To read "
             'words, give it "tokens": "words" in "families".'
         )
-        return Notice("unspaced_text", message, column.name)
+        return DataWarning("unspaced_text", message, column.name)
     return None
 
 

@@ -15,7 +15,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, lies_within
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
 
@@ -73,13 +73,13 @@ def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> tupl
     return best.column.name, best.codes
 
 
-def group_found_warning(name: str, *, is_feature: bool) -> Notice:
+def group_found_warning(name: str, *, is_feature: bool) -> DataWarning:
     message = (
         f"Column {quoted(name)} is named like a subject's id and its values repeat, so random splits keep "
         f"the rows of each value together{'' if is_feature else ', and it is no feature'}. If the model is "
         'only for the subjects that it has seen, set "group_column" to false.'
     )
-    return Notice("group_found", message, name)
+    return DataWarning("group_found", message, name)
 
 
 def _may_hold_subjects(column: Column) -> bool:

@@ -32,7 +32,7 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings
 from oddsmith.tabular.schema import Column, find_name, match_names
 from oddsmith.tabular.type_inference.name_hints import is_measurement
@@ -75,7 +75,7 @@ class Task:
     weights: Floats | None
     groups: Ints | None
     times: Floats | None
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     encoder: EncoderId | None
     is_positive_guessed: bool = False
     subjects: Ints | None = None
@@ -215,7 +215,7 @@ def open_task(
             f"Column {quoted(recipe.weight_column)} holds the weights that the file gave its rows, so it is "
             'the "weight_column". To count each row once, set that to false.'
         )
-        warnings.append(Notice("row_weights", message, recipe.weight_column))
+        warnings.append(DataWarning("row_weights", message, recipe.weight_column))
     if recipe.time_column and not asked.time_column:
         warnings.append(time_found_warning(recipe.time_column))
     warnings += training_placeholder_warnings(
@@ -289,7 +289,7 @@ def _with_split_columns(
     return (recipe, None) if found is None else (recipe.changed(group_column=found[0]), found[1])
 
 
-def missing_target(target: Column, labels: Ints) -> list[Notice]:
+def missing_target(target: Column, labels: Ints) -> list[DataWarning]:
     absent = labels < 0
     if not absent.any():
         return []
@@ -297,13 +297,13 @@ def missing_target(target: Column, labels: Ints) -> list[Notice]:
         f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(labels):,}, "
         f"the first being row {absent.argmax() + 1}."
     )
-    return [Notice("missing_target", message, target.name)]
+    return [DataWarning("missing_target", message, target.name)]
 
 
-def _class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[Notice]:
+def _class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[DataWarning]:
     name, classes = labels.column.name, len(labels.classes)
     if weightless := [label for label, count in zip(labels.classes, counts, strict=True) if not count]:
-        yield Notice(
+        yield DataWarning(
             "weightless_class",
             f"Every row of {listed(weightless)} has weight 0, so they were left out.",
             name,
@@ -312,13 +312,13 @@ def _class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[Notice]:
         message = (
             f"Column {quoted(name)} has {classes} classes, most of one row. Is it a measurement or an id?"
         )
-        yield Notice("many_classes", message, name)
+        yield DataWarning("many_classes", message, name)
     elif _is_measurement(labels):
         message = (
             f"Column {quoted(name)} looks like a measurement. Its {classes} values are taken as classes that "
             "have no order, so a near miss is as wrong as any. Cut it into a few ranges, and upload it again."
         )
-        yield Notice("many_classes", message, name)
+        yield DataWarning("many_classes", message, name)
 
 
 def _is_measurement(labels: Labels) -> bool:

@@ -10,7 +10,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.name_hints import is_birth_name, is_time_name
@@ -74,12 +74,12 @@ def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_sp
     )
 
 
-def time_found_warning(name: str) -> Notice:
+def time_found_warning(name: str) -> DataWarning:
     message = (
         f"The dates in column {quoted(name)} fall from row to row, so the rows were ordered by them. To keep "
         'the order of the file, set "time_column" to false.'
     )
-    return Notice("not_in_time_order", message, name)
+    return DataWarning("not_in_time_order", message, name)
 
 
 def _holds_times(column: Column) -> bool:

@@ -27,7 +27,7 @@ from oddsmith.engine.folds import Folds
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress, stages
 from oddsmith.engine.resampling import balanced_sample, count_units, k_fold, subsample_training
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError
 
 MAX_STORED_SCORES = 1_000_000_000
 _ROWS_THAT_SHOW_A_BIAS = 20_000
@@ -38,7 +38,7 @@ class _Run(NamedTuple):
 
     repeats: list[HeldOut]
     curve: list[tuple[int, list[HeldOut]]]
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
 
 def cross_validate(

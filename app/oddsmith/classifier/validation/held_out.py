@@ -19,7 +19,7 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import Progress, stages
-from oddsmith.errors import Notice, listed
+from oddsmith.errors import DataWarning, listed
 
 MOST_SPLITS_AT_ONCE = 16
 # Splits fitted together each hold their own parameters in memory.
@@ -39,7 +39,7 @@ class HeldOut:
     train_rows: Ints
     log_priors: Floats
     fingerprints: Ints
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     weights: Floats | None = None
     observations: Floats | None = None
     test_rows: Ints | None = None
@@ -89,7 +89,7 @@ def _scored(
     folds: Folds,
     examples: Examples,
     classifiers: list[Classifier],
-    warnings: Sequence[Notice],
+    warnings: Sequence[DataWarning],
     *,
     fingerprint: bool = False,
 ) -> HeldOut:
@@ -107,7 +107,7 @@ def _scored(
 
 def fit_splits(
     task: Task, folds: Folds, progress: Progress
-) -> Iterator[tuple[Folds, Examples, list[Classifier], Sequence[Notice]]]:
+) -> Iterator[tuple[Folds, Examples, list[Classifier], Sequence[DataWarning]]]:
     """A few splits at a time. Tuning and calibration need folds of their own, so those go one by one."""
     recipe = task.recipe
     if recipe.is_tuned or recipe.is_calibrated:
@@ -128,8 +128,10 @@ def fit_splits(
         step(1)
 
 
-def _absent_classes(task: Task, classifiers: list[Classifier]) -> Iterator[Notice]:
+def _absent_classes(task: Task, classifiers: list[Classifier]) -> Iterator[DataWarning]:
     absent = np.flatnonzero(np.any([each.class_counts == 0 for each in classifiers], axis=0))
     if len(absent):
         names = listed(task.classes[label] for label in absent)
-        yield Notice("absent_class", f"A split had no training row of {names}, and could never predict that.")
+        yield DataWarning(
+            "absent_class", f"A split had no training row of {names}, and could never predict that."
+        )

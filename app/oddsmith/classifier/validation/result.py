@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class ValidationResult:
     recipe: Recipe
     resampling: Resampling | None = None
     learning_curve: list[tuple[int, Outcomes]] = field(default_factory=list)
-    warnings: list[Notice] = field(default_factory=list)
+    warnings: list[DataWarning] = field(default_factory=list)
     weight_column: str | None = None
     """The column that the outcomes' weights came from."""
     can_rank: bool = True

@@ -17,7 +17,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.outcomes import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column, find_name
 
 
@@ -68,9 +68,9 @@ def apply_to_test_set(
     )
 
 
-def unseen_label_warning(unseen: Sequence[str], target: Column) -> Notice:
+def unseen_label_warning(unseen: Sequence[str], target: Column) -> DataWarning:
     message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
-    return Notice("unseen_label", message, target.name)
+    return DataWarning("unseen_label", message, target.name)
 
 
 def _groups(table: Table, name: str | None, rows: Ints) -> Ints | None:

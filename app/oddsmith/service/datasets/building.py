@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.engine.arrays import Bools
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.service.datasets.storage import Chunk, SavedProfiler, StoredDataset
 from oddsmith.service.datasets.writing import DatasetDraft, DatasetWriter
 from oddsmith.service.jobs.attempt import Attempt
@@ -86,7 +86,7 @@ class DatasetBuilder:
         if self._loose_rows >= self._usual_rows or self._loose_text >= TEXT_IN_CHUNK:
             self._store_loose()
 
-    def draft(self, read_as: ReadAs, warnings: Sequence[Notice]) -> DatasetDraft:
+    def draft(self, read_as: ReadAs, warnings: Sequence[DataWarning]) -> DatasetDraft:
         self._store_loose()
         # A saved profiler is of use only while its chunks stay, so it stops short of the small ones.
         small = sum(1 for _ in takewhile(attrgetter("is_small"), reversed(self._chunks)))

@@ -16,7 +16,7 @@ from oddsmith.classifier.inference.matching import (
 )
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Bools
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.widening import continued, widened
 from oddsmith.tabular.conform import as_cells
@@ -87,7 +87,7 @@ class AppendedRows:
         arrays = dict(zip(present, batch.columns, strict=True))
         return [self._cells(column, arrays, len(batch), self._first_rows[chunk]) for column in columns]
 
-    def warnings(self) -> Iterator[Notice]:
+    def warnings(self) -> Iterator[DataWarning]:
         """They are complete once every chunk has been loaded."""
         absent = [
             each.name
@@ -105,13 +105,13 @@ class AppendedRows:
                 )
                 if before.type == "number":
                     message += " To have such rows refused, give the first upload its types."
-                yield Notice("type_changed", message, before.name)
+                yield DataWarning("type_changed", message, before.name)
         for name, (sent, kept) in self._respelt.items():
             message = (
                 f"In column {quoted(name)}, new cells took the spelling that the dataset has for their "
                 f"level: {quoted(sent)} became {quoted(kept)}."
             )
-            yield Notice("levels_merged", message, name)
+            yield DataWarning("levels_merged", message, name)
 
     def _cells(self, column: Column, arrays: dict[str, pa.Array], rows: int, first_row: int) -> pa.Array:
         if (source := self.sources.get(column.name)) is None:

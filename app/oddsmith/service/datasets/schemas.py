@@ -18,10 +18,10 @@ from oddsmith.errors import listed, quoted
 from oddsmith.service.web.schemas import (
     Name,
     NamedResource,
-    Notice,
     Page,
     Reply,
     RequestSchema,
+    WarningReply,
     omitted_if_none,
 )
 from oddsmith.tabular import options, schema
@@ -186,7 +186,7 @@ class Dataset(NamedResource):
     columns: list[DatasetColumn]
     read_as: dict[str, str | int | bool | None]
     """What was detected about the file."""
-    warnings: list[Notice]
+    warnings: list[WarningReply]
     options: dict[str, str | int | bool] | None = omitted_if_none()
     """Those that its upload was given."""
 

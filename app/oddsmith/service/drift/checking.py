@@ -18,7 +18,7 @@ from oddsmith.classifier.validation.weighting import filled_column
 from oddsmith.engine.arrays import Floats, finite_or_none
 from oddsmith.engine.drift import compare_shares
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.service.drift.performance import Performance, PerformanceMeter
 from oddsmith.service.drift.periods import Periods
 from oddsmith.service.drift.schemas import DriftPeriod, FeatureDrift
@@ -32,7 +32,7 @@ class CheckedRows:
 
     table: Table
     labels: Labels
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     weighted_sides: WeightedSides
     weights: Floats | None = None
     weight_column: str | None = None
@@ -49,7 +49,7 @@ class CheckedRows:
             f"The rows are weighted by {quoted(column.name)}, in the metrics and in all that is compared. "
             'To count each row once, send "weighted": false.'
         )
-        warnings.append(Notice("weighted_metrics", message, column.name))
+        warnings.append(DataWarning("weighted_metrics", message, column.name))
         return cls(table, labels, warnings, "both", weights, column.name)
 
 
@@ -59,7 +59,7 @@ def check_periods(
     rows: CheckedRows,
     periods: Periods,
     progress: Progress,
-) -> tuple[list[DriftPeriod], list[Notice]]:
+) -> tuple[list[DriftPeriod], list[DataWarning]]:
     is_labelled = rows.labels.codes >= 0
     movements = compare_periods(
         classifier, reference, rows.table, periods.codes, is_labelled, progress, rows.weights
@@ -115,7 +115,7 @@ def _shift(movement: Movement, at: int) -> float | None:
 
 def _outcome_warnings(
     starts: Sequence[str | None], measured: Sequence[Performance], baseline: Baseline
-) -> Iterator[Notice]:
+) -> Iterator[DataWarning]:
     def where(marked: Sequence[int]) -> str:
         last = f"last in the one from {starts[marked[-1]]}"
         return f" in {len(marked):,} of {len(starts):,} periods, {last}" if len(starts) > 1 else ""
@@ -126,17 +126,17 @@ def _outcome_warnings(
             f"The model did worse than expected{where(worse)}: {measured[worse[-1]].fault}. The labels no "
             f"longer follow the features as they did{doubt}. Retrain it on recent rows."
         )
-        yield Notice("worse_than_expected", message)
+        yield DataWarning("worse_than_expected", message)
     if partial := [at for at, each in enumerate(measured) if each.is_partial]:
         message = (
             f"The outcomes so far lean to some classes{where(partial)}, as when one kind is reported first. "
             "So the metrics may mislead, and only more of a class than all the rows' posteriors allow counts "
             "as worse than expected. Check again when the other outcomes are in."
         )
-        yield Notice("partial_outcomes", message)
+        yield DataWarning("partial_outcomes", message)
 
 
-def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterator[Notice]:
+def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterator[DataWarning]:
     """Say so if the posteriors were already off on the reference, since that raises no alarm."""
     level = Levels(1, len(classifier.classes)).of_a_class
     change = compare_shares(baseline.shares[None], baseline.sizes, baseline.frequencies, baseline.sizes)
@@ -147,10 +147,10 @@ def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterato
             f"outcomes but a mean posterior of {baseline.shares[at]:.2%}. Priors, weights or the lack of a "
             '"calibration" can do that. The same gap in later rows does not count as worse than expected.'
         )
-        yield Notice("miscalibrated", message)
+        yield DataWarning("miscalibrated", message)
 
 
-def _without_cells(warning: Notice) -> Notice:
+def _without_cells(warning: DataWarning) -> DataWarning:
     """Reword a warning that quotes cells, since a check outlives the rows that it read."""
     if warning.code not in ("mostly_numbers", "mostly_dates"):
         return warning
@@ -158,17 +158,17 @@ def _without_cells(warning: Notice) -> Notice:
     return replace(warning, message=message)
 
 
-def _size_warnings(reference: ReferenceSummary, periods: Sequence[DriftPeriod]) -> Iterator[Notice]:
+def _size_warnings(reference: ReferenceSummary, periods: Sequence[DriftPeriod]) -> Iterator[DataWarning]:
     outcome = "so only a very large change can be told from chance"
     if reference.row_count < FEW_ROWS:
-        yield Notice(
+        yield DataWarning(
             "few_rows", f"The reference has fewer than {FEW_ROWS} rows, {outcome}. Name a larger one."
         )
     if small := sum(each.row_count < FEW_ROWS for each in periods):
         if len(periods) == 1:
-            yield Notice("few_rows", f"There are fewer than {FEW_ROWS} rows to check, {outcome}.")
+            yield DataWarning("few_rows", f"There are fewer than {FEW_ROWS} rows to check, {outcome}.")
         else:
             message = (
                 f"{small:,} of {len(periods):,} periods have fewer than {FEW_ROWS} rows, {outcome} there."
             )
-            yield Notice("few_rows", f'{message} A longer "period" would see more.')
+            yield DataWarning("few_rows", f'{message} A longer "period" would see more.')

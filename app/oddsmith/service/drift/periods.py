@@ -10,7 +10,7 @@ from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.db.recordings import SECONDS_A_DAY
 from oddsmith.service.drift.schemas import PeriodLength
 from oddsmith.tabular.conform import require_date_order
@@ -29,7 +29,7 @@ class Periods(NamedTuple):
 
     codes: Ints
     starts: list[str | None]
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
 
 def find_periods(table: Table, column: Column | None, length: PeriodLength | None, width: int) -> Periods:
@@ -52,7 +52,7 @@ def find_periods(table: Table, column: Column | None, length: PeriodLength | Non
         f"Rows with no time in {quoted(column.name)} were left out: {np.count_nonzero(~is_dated):,} of "
         f"{len(seconds):,}, the first being row {is_dated.argmin() + 1}."
     )
-    warnings = [] if is_dated.all() else [Notice("missing_time", message, column.name)]
+    warnings = [] if is_dated.all() else [DataWarning("missing_time", message, column.name)]
     return Periods(codes, list(map(str, days)), warnings)
 
 

@@ -8,7 +8,7 @@ from typing_extensions import TypeAliasType
 
 from oddsmith.service.evaluations.schemas import Metric
 from oddsmith.service.traffic.schemas import TimeWindow
-from oddsmith.service.web.schemas import Notice, Page, Reply, Resource, omitted_if_none
+from oddsmith.service.web.schemas import Page, Reply, Resource, WarningReply, omitted_if_none
 
 PeriodLength = TypeAliasType("PeriodLength", Literal["day", "week", "month"])
 
@@ -123,7 +123,7 @@ class DriftSummary(Reply):
     """Whether any period did."""
     periods: list[DriftPeriod]
     """Oldest first. One with no rows is left out."""
-    warnings: list[Notice]
+    warnings: list[WarningReply]
 
     def promised(self, period: DriftPeriod, place: int) -> float | None:
         """Return what a class's `observed` was set against: while outcomes are partial, all the rows' sum."""

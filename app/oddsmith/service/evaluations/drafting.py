@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from oddsmith.classifier.table import Table
 from oddsmith.engine.metrics.division import Division
 from oddsmith.engine.progress import Progress, no_progress
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.db.contents import Draft
 from oddsmith.service.evaluations import results
@@ -28,7 +28,7 @@ class EvaluationDraft:
 
     content: Draft
     measured: dict[str, Any]
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
     @property
     def path(self) -> str:
@@ -39,7 +39,7 @@ class EvaluationDraft:
         connection: Connection,
         kind: Kind,
         dataset_id: str,
-        warnings: Sequence[Notice],
+        warnings: Sequence[DataWarning],
         **described: Any,
     ) -> None:
         """Makes it visible. `described` are further fields of its summary."""
@@ -85,7 +85,7 @@ def draft_evaluation(
     return EvaluationDraft(content, measured, warnings)
 
 
-def _weighting(data: EvaluationData) -> tuple[float | None, list[Notice]]:
+def _weighting(data: EvaluationData) -> tuple[float | None, list[DataWarning]]:
     """Return the effective number of rows, and a warning that says how they were weighted, if they were."""
     if (column := data.metadata.weight_column) is None:
         return None, []
@@ -100,4 +100,4 @@ def _weighting(data: EvaluationData) -> tuple[float | None, list[Notice]]:
         f"The metrics and curves are weighted by {quoted(column)}, {reading}. The confusion matrix counts "
         'rows. To count each row once, send "weighted": false.'
     )
-    return size, [Notice("weighted_metrics", message, column)]
+    return size, [DataWarning("weighted_metrics", message, column)]

@@ -9,7 +9,7 @@ from oddsmith.classifier.recipe.rules import Decision, MaxPosteriorRule
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import NotFoundError, Notice
+from oddsmith.errors import DataWarning, NotFoundError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import Entry
@@ -25,7 +25,7 @@ class Tested:
     model: Entry
     classifier: Classifier
     data: EvaluationData
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     was_trained_on_it: bool
     training_rows_are_known: bool
     is_under_its_own_rule: bool

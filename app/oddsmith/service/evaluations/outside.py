@@ -14,7 +14,7 @@ from oddsmith.classifier.task.targets import Labels, choose_positive, find_colum
 from oddsmith.classifier.validation.weighting import read_weights
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
 from oddsmith.engine.outcomes import Outcomes
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.outside_warnings import outside_warnings
 from oddsmith.service.evaluations.probabilities import (
@@ -29,7 +29,9 @@ from oddsmith.tabular.values import booleans
 from oddsmith.tabular.values.cells import canonical_label, sorted_levels
 
 
-def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[EvaluationData, list[Notice]]:
+def read_predictions(
+    table: Table, request: OutsidePredictionsRequest
+) -> tuple[EvaluationData, list[DataWarning]]:
     truth = read_labels(table, request.target)
     extra_actions = action_names(request.decision, [])
     predicted, warnings = _read_predicted(table, request, truth, extra_actions)
@@ -52,8 +54,8 @@ def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[
     positive = choose_positive(classes, np.bincount(actual, minlength=len(classes)), request.positive_class)
     if positive is not None and numbers and not columns:
         (name,) = numbers
-        positive, own, notices = _class_of_column(table, request, name, classes, positive)
-        columns, warnings = {classes[own]: name}, [*warnings, *notices]
+        positive, own, probability_warnings = _class_of_column(table, request, name, classes, positive)
+        columns, warnings = {classes[own]: name}, [*warnings, *probability_warnings]
 
     outcomes = Outcomes(rows=rows, actual=actual)
     if predicted is not None:
@@ -90,7 +92,7 @@ def read_predictions(table: Table, request: OutsidePredictionsRequest) -> tuple[
 
 def _class_of_column(
     table: Table, request: OutsidePredictionsRequest, name: str, classes: Sequence[str], positive: int
-) -> tuple[int, int, list[Notice]]:
+) -> tuple[int, int, list[DataWarning]]:
     """Return the positive class, the class that a lone score or probability is for, and any warning.
 
     `positive` is the class that would be positive if the column's name said nothing.
@@ -111,12 +113,12 @@ def _class_of_column(
         f"By its name, {quoted(name)} is the probability of {named}, {outcome}. If it is that of {other}, "
         f'send "probability": {{{other}: {quoted(name)}}}.'
     )
-    return positive if is_given else own, own, [Notice("class_from_name", message, name)]
+    return positive if is_given else own, own, [DataWarning("class_from_name", message, name)]
 
 
 def _read_predicted(
     table: Table, request: OutsidePredictionsRequest, truth: Labels, extra_actions: Sequence[str]
-) -> tuple[Labels | None, list[Notice]]:
+) -> tuple[Labels | None, list[DataWarning]]:
     """Read the labels in the target's spelling. There are none where a rule is to choose them anew."""
     if request.predicted is None:
         return None, []
@@ -141,7 +143,7 @@ def _read_predicted(
             f"The labels say yes and no in other words than the target, and were read so: {pairs}. If one is "
             'a hand-off, name it in the "decision".'
         )
-        return _respelt(predicted, meanings), [Notice("labels_matched", message, column.name)]
+        return _respelt(predicted, meanings), [DataWarning("labels_matched", message, column.name)]
     if set(given).isdisjoint(truth.classes):
         raise InvalidInputError(
             "no_known_label",

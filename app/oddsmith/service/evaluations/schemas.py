@@ -10,7 +10,7 @@ from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule
 from oddsmith.engine.metrics import comparison, intervals
 from oddsmith.engine.metrics.catalogue import METRICS
-from oddsmith.service.web.schemas import Notice, Page, Posteriors, Reply, Resource, omitted_if_none
+from oddsmith.service.web.schemas import Page, Posteriors, Reply, Resource, WarningReply, omitted_if_none
 
 Kind = Literal["cross-validation", "test", "predictions"]
 IntervalMethod = TypeAliasType("IntervalMethod", intervals.IntervalMethod)
@@ -148,7 +148,7 @@ class EvaluationSummary(Reply):
     confusion_matrix: ConfusionMatrix | None
     splits: list[SplitResult] | None = omitted_if_none()
     learning_curve: list[LearningCurvePoint] | None = omitted_if_none()
-    warnings: list[Notice]
+    warnings: list[WarningReply]
     segments: list[Segment] | None = omitted_if_none()
     bootstrap: int | None = omitted_if_none()
     """The number of resamples."""
@@ -172,7 +172,7 @@ class Decided(Reply):
 
 class OperatingPoint(Decided):
     decision: ThresholdRule | MinConfidenceRule
-    warnings: list[Notice]
+    warnings: list[WarningReply]
 
 
 class CurvePoint(Reply):
@@ -307,4 +307,4 @@ class Difference(Reply):
 
 class Comparison(Reply):
     differences: dict[str, Difference]
-    warnings: list[Notice]
+    warnings: list[WarningReply]

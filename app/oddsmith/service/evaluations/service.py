@@ -29,13 +29,13 @@ from oddsmith.service.evaluations.schemas import (
     RocCurves,
 )
 from oddsmith.service.evaluations.storage import read_data
-from oddsmith.service.web.schemas import Notice
+from oddsmith.service.web.schemas import WarningReply
 
-CHOSEN_ON_THIS_DATA = Notice(
+CHOSEN_ON_THIS_DATA = WarningReply(
     code="chosen_on_this_data",
     message="The rule was chosen on these very rows, so its metrics flatter it. Test it on others.",
 )
-DIFFERENT_COSTS = Notice(
+DIFFERENT_COSTS = WarningReply(
     code="different_costs",
     message="The loss matrices differ, so the two mean losses are not on one scale and get no test.",
 )

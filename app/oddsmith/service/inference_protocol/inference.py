@@ -8,7 +8,7 @@ import orjson
 from fastapi import Response
 
 from oddsmith.classifier.inference.predicting import Json, as_json
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.inference_protocol.framing import frame, unframe
 from oddsmith.service.inference_protocol.metadata import model_parameters, output_tensors
 from oddsmith.service.inference_protocol.rows import to_rows
@@ -49,7 +49,7 @@ def answer(
     """Return the reply, its counts, and what to record of it. `key` is the `request_key`."""
     sent, binary = unframe(body, headers)
     request = validated(InferenceRequest, sent)
-    notices = _check_parameters(request)
+    warnings = _check_parameters(request)
     rows = to_rows(model.classifier, request.inputs, binary)
     predictions, scored = model.predictor.predict(rows, expected=kept_columns(model, recording))
     outputs, tensors = _outputs(model, request, predictions)
@@ -61,9 +61,9 @@ def answer(
         answers, about_cells = answers_of(
             model, rows, ids, predictions, scored.rows, scored.log_posteriors, body, digest
         )
-        notices += about_ids + about_cells
+        warnings += about_ids + about_cells
         parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()
-    if found := _all_warnings([*notices, *scored.warnings], predictions):
+    if found := _all_warnings([*warnings, *scored.warnings], predictions):
         parameters["warnings"] = orjson.dumps(found).decode()
     message = {
         "model_name": model.name or model.id,
@@ -76,7 +76,7 @@ def answer(
     return frame(message, tensors, headers), PredictionCounts.of(predictions), answers
 
 
-def _check_parameters(request: InferenceRequest) -> list[Notice]:
+def _check_parameters(request: InferenceRequest) -> list[DataWarning]:
     groups = [
         request.parameters,
         *(tensor.parameters for tensor in request.inputs),
@@ -90,7 +90,7 @@ def _check_parameters(request: InferenceRequest) -> list[Notice]:
             )
     if not unknown:
         return []
-    return [Notice("unused_parameter", f"These parameters are not used: {listed(unknown)}.")]
+    return [DataWarning("unused_parameter", f"These parameters are not used: {listed(unknown)}.")]
 
 
 def _outputs(
@@ -120,14 +120,16 @@ def _elements(output: str, predictions: list[Json]) -> list[Any]:
     return [posterior for prediction in predictions for posterior in prediction["posteriors"].values()]
 
 
-def _all_warnings(notices: Sequence[Notice], predictions: list[Json]) -> list[Json]:
+def _all_warnings(warnings: Sequence[DataWarning], predictions: list[Json]) -> list[Json]:
     """The request's warnings, then the rows': each once, with the rows that have it."""
     rows: dict[tuple[tuple[str, str], ...], list[int]] = {}
     for at, prediction in enumerate(predictions):
         for warning in prediction.get("warnings", ()):
             rows.setdefault(tuple(warning.items()), []).append(at)
-    found = [as_json(notice) for notice in notices]
+    found = [as_json(warning) for warning in warnings]
     found += [{**dict(warning), "rows": own} for warning, own in rows.items()]
     if (more := len(found) - MAX_WARNINGS) > 0:
-        found[MAX_WARNINGS:] = [as_json(Notice("more_warnings", f"{more:,} more warnings are left out."))]
+        found[MAX_WARNINGS:] = [
+            as_json(DataWarning("more_warnings", f"{more:,} more warnings are left out."))
+        ]
     return found

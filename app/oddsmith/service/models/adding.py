@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.label_types import label_type
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.service.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.service.models.promotion import Evidence, decide
@@ -49,7 +49,7 @@ def adding(
     source: TrainedOn,
     parent: Entry | None = None,
     corrections: Corrections | None = None,
-    warnings: Sequence[Notice] = (),
+    warnings: Sequence[DataWarning] = (),
 ) -> Iterator[tuple[Connection, _Add]]:
     """Open the job's last transaction, and give the call that makes the model visible in it.
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from oddsmith.classifier.inference.shares import ShareChange
 from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
-from oddsmith.errors import Notice, listed, quoted
+from oddsmith.errors import DataWarning, listed, quoted
 from oddsmith.service.db.catalog import MODELS, Entry
 from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, Version
 from oddsmith.tabular.schema import name_key
@@ -59,9 +59,9 @@ class Evidence:
 
 class Verdict(NamedTuple):
     goes_live: bool
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     """How the new version differs from the live one."""
-    obstacles: list[Notice]
+    obstacles: list[DataWarning]
     """What kept it from going live."""
 
     @property
@@ -70,7 +70,7 @@ class Verdict(NamedTuple):
 
 
 class _Concern(NamedTuple):
-    warning: Notice
+    warning: DataWarning
     holds_back: bool = True
 
 
@@ -105,7 +105,9 @@ def promote_stored(
 def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Concern]:
     if name_key(new.target) != name_key(live.target):
         message = f"{live.reference} predicts {quoted(live.target)}, and this version {quoted(new.target)}."
-        yield _Concern(Notice("target_changed", f"{message} Give a model of another target another name."))
+        yield _Concern(
+            DataWarning("target_changed", f"{message} Give a model of another target another name.")
+        )
         return
     yield from _changed_classes(new, live)
     kept = new.corrections, new.kept_corrections, evidence.kept_corrections
@@ -115,7 +117,7 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
             'the corrections, make them in the dataset too, as "add" and "key" of a retraining do. If '
             'they are no longer wanted, send "promote": true.'
         )
-        yield _Concern(Notice("updates_dropped", message))
+        yield _Concern(DataWarning("updates_dropped", message))
     # Passing a test against the live version settles what the signal and the number of rows only suggest.
     is_proven = evidence.gate is not None and evidence.gate.outdone == live.id
     if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
@@ -125,19 +127,19 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
             f"This version learned {new.row_count:,} rows, and {live.reference} learned {live.row_count:,}. "
             "If the dataset has only the new rows, append it to the old one."
         )
-        yield _Concern(Notice("rows_dropped", message), holds_back=not is_proven)
+        yield _Concern(DataWarning("rows_dropped", message), holds_back=not is_proven)
     if evidence.aucs is not None:
         yield from _lost_skill(*evidence.aucs, live)
     known = set(map(name_key, live.columns))
     if needed := [name for name in new.columns if name_key(name) not in known]:
         message = f"This version uses {listed(needed)}, which {live.reference} does not."
-        yield _Concern(Notice("new_feature", f"{message} Have its callers send that."), holds_back=False)
+        yield _Concern(DataWarning("new_feature", f"{message} Have its callers send that."), holds_back=False)
     if new.borrows_rule and new.decision != live.decision:
         message = (
             f'{live.reference} has another "decision", and this version was given none of its own. Give it '
             "one with an update, and promote that."
         )
-        yield _Concern(Notice("decision_dropped", message))
+        yield _Concern(DataWarning("decision_dropped", message))
     elif isinstance(new.decision, ThresholdRule | MinConfidenceRule):  # the other rules suit any fit
         yield from _inherited_rule(new.decision, evidence)
 
@@ -148,14 +150,14 @@ def _lost_skill(before: float, after: float, live: Version) -> Iterator[_Concern
             f"This version has an AUC of {after:.2f} on rows where {live.reference} has {before:.2f}. One "
             "mistyped number can do that: look for one far outside its column's range, and correct its row."
         )
-        yield _Concern(Notice("fit_collapsed", message))
+        yield _Concern(DataWarning("fit_collapsed", message))
 
 
 def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
     old, now = set(live.classes), set(new.classes)
     if lost := [label for label in live.classes if label not in now]:
         message = f"{live.reference} predicts {listed(lost)}, and this version cannot. Add rows of it."
-        yield _Concern(Notice("classes_dropped", message, live.target))
+        yield _Concern(DataWarning("classes_dropped", message, live.target))
     added = [label for label in new.classes if label not in old]
     by_key = {name_key(label): label for label in live.classes}
     for label in added:
@@ -165,11 +167,11 @@ def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
                 "predicts. If that is a slip, correct its rows, or every later training will learn them. "
                 "If it is meant, promote this version with PUT /models/NAME/live."
             )
-            yield _Concern(Notice("new_class", message, new.target))
+            yield _Concern(DataWarning("new_class", message, new.target))
             return
     if added:
         message = f"This version also predicts {listed(added)}, which {live.reference} does not."
-        yield _Concern(Notice("new_class", message, new.target), holds_back=False)
+        yield _Concern(DataWarning("new_class", message, new.target), holds_back=False)
 
 
 def _class_meant(label: str, classes: Mapping[str, str]) -> str | None:
@@ -220,10 +222,10 @@ def _inherited_rule(rule: ThresholdRule | MinConfidenceRule, evidence: Evidence)
             f"This version took over a {cut} that was set for another fit. {effect}. Test it, and give a "
             '"decision" anew.'
         )
-        yield _Concern(Notice("decision_inherited", message), holds_back=is_harmful)
+        yield _Concern(DataWarning("decision_inherited", message), holds_back=is_harmful)
 
 
-def _gate_obstacles(new: Version, live: Version, gate: GateEvidence) -> list[Notice]:
+def _gate_obstacles(new: Version, live: Version, gate: GateEvidence) -> list[DataWarning]:
     """Return the first reason for which a gate's test does not justify a promotion, if there is one."""
     if not gate.passed:
         code, reason = "gate_failed", "It failed a check."
@@ -253,4 +255,4 @@ def _gate_obstacles(new: Version, live: Version, gate: GateEvidence) -> list[Not
         )
     else:
         return []
-    return [Notice(code, reason)]
+    return [DataWarning(code, reason)]

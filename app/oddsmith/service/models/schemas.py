@@ -16,10 +16,10 @@ from oddsmith.errors import TooLargeError
 from oddsmith.service.web.schemas import (
     Name,
     NamedResource,
-    Notice,
     Page,
     Reply,
     RequestSchema,
+    WarningReply,
     omitted_if_none,
 )
 
@@ -158,7 +158,7 @@ class ModelSummary(Reply):
     candidates: list[Candidate] | None = omitted_if_none()
     skipped: list[Skipped] | None = omitted_if_none()
     """What tuning passed over, to keep within its budget of work."""
-    warnings: list[Notice]
+    warnings: list[WarningReply]
 
 
 class Model(ModelSummary, NamedResource):

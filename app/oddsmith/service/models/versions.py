@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
 from oddsmith.engine.arrays import Ints
-from oddsmith.errors import NotFoundError, Notice
+from oddsmith.errors import DataWarning, NotFoundError
 from oddsmith.service.db.catalog import MODELS, Entry
 
 # The smallest hashes are a fair sample of the rows, and keeping only this many keeps a summary small.
@@ -111,7 +111,7 @@ class Version:
     corrections: Corrections
     kept_corrections: Corrections
     """The corrections of an earlier version that its training rows were found to have."""
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
     @classmethod
     def of(cls, model: Entry) -> Self:
@@ -129,7 +129,7 @@ class Version:
             summary["positive_class"],
             Corrections.of(model),
             Corrections.from_stored(summary.get("kept_corrections", {})),
-            [Notice(each["code"], each["message"], each.get("column")) for each in summary["warnings"]],
+            [DataWarning(each["code"], each["message"], each.get("column")) for each in summary["warnings"]],
         )
 
     @property

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from oddsmith.service.datasets.schemas import Dataset
 from oddsmith.service.pages.wording import setting
-from oddsmith.service.web.schemas import Notice
+from oddsmith.service.web.schemas import WarningReply
 from oddsmith.tabular.options import DateOrder, Format, Orient, advice
 
 
@@ -66,17 +66,17 @@ def read_again(dataset: Dataset, fix: Mapping[str, str] | None = None) -> str | 
     return f"/?{urlencode({'name': dataset.name or ''} | query)}#upload"
 
 
-def advised(dataset: Dataset, notice: Notice) -> Advised:
-    if not notice.fix or (link := read_again(dataset, notice.fix)) is None:
-        return Advised(notice.message)
+def advised(dataset: Dataset, warning: WarningReply) -> Advised:
+    if not warning.fix or (link := read_again(dataset, warning.fix)) is None:
+        return Advised(warning.message)
     changes = (
         f"{OPTIONS[name].label}: {setting(value) if name == 'decimal' else value}"
         if value
         else f"“{OPTIONS[name].label}” filled in"
-        for name, value in notice.fix.items()
+        for name, value in warning.fix.items()
     )
     return Advised(
-        notice.message.removesuffix(advice(notice.fix)),
+        warning.message.removesuffix(advice(warning.fix)),
         f"read the file again with {' and '.join(changes)}",
         link,
     )

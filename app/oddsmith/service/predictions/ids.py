@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from oddsmith.classifier.readers.base import cell_error
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.traffic.ids import id_text, made_id
 from oddsmith.service.traffic.limits import LONGEST_ID, shortened
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.nested import as_cell, find_cell, leaves
 
 _ABSENT = object()
-_OTHER_ID = Notice(
+_OTHER_ID = DataWarning(
     "other_id_recorded",
     'The recording has another "id_column" than this request. Send outcomes by that cell, not by these ids.',
 )
@@ -37,13 +37,13 @@ def row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
 
 def recorded_ids(
     rows: Sequence[Any], id_column: str | None, request: int, asked: Sequence[Any] | None = None
-) -> tuple[list[Any], list[Notice]]:
+) -> tuple[list[Any], list[DataWarning]]:
     """Give each row its cell in the recording's `id_column`, else the `asked` id, else a new one.
 
     `request` is the request's digest. An id that is too long is shortened, with a warning.
     """
     ids = []
-    warnings: list[Notice] = []
+    warnings: list[DataWarning] = []
     for at, row in enumerate(rows):
         cell = None if id_column is None or not isinstance(row, dict) else find_cell(row, id_column)
         if (text := id_text(cell)) is None and asked:
@@ -56,15 +56,15 @@ def recorded_ids(
     return ids, warnings
 
 
-def _id_cut(row: int) -> Notice:
+def _id_cut(row: int) -> DataWarning:
     message = (
         f"Ids of more than {LONGEST_ID:,} characters, as in row {row + 1}, are recorded as their start and "
         "their digest. Send their outcomes by that shorter id, or use shorter ids."
     )
-    return Notice("id_cut", message)
+    return DataWarning("id_cut", message)
 
 
-def ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[Any], list[Notice]]:
+def ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[Any], list[DataWarning]]:
     """A request's own `id_column` is answered as it would be with no recording."""
     if asked is None:
         return recorded, []

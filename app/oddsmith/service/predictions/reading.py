@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from oddsmith.classifier.inference.predicting import RowErrors
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.service.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.service.models.served import Served
 from oddsmith.service.predictions.ids import row_ids
@@ -40,7 +40,7 @@ class Reading(NamedTuple):
     recording: RecordingSetting | None
     ids: list[Any] | None
     expected: list[str]
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     errors: RowErrors
 
     @property

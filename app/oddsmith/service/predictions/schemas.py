@@ -8,7 +8,7 @@ from typing_extensions import TypeAliasType
 from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.classifier.task.label_types import LabelType
 from oddsmith.service.models.schemas import Cell, Row
-from oddsmith.service.web.schemas import Name, Notice, Posteriors, Reply, RequestSchema, omitted_if_none
+from oddsmith.service.web.schemas import Name, Posteriors, Reply, RequestSchema, WarningReply, omitted_if_none
 
 MAX_REASONS = 100
 
@@ -109,7 +109,7 @@ class Prediction(Reply):
     expected_loss: ExpectedLoss | None = omitted_if_none()
     explanation: Explanation | None = omitted_if_none()
     reasons: list[Reason] | None = omitted_if_none()
-    warnings: list[Notice] | None = omitted_if_none()
+    warnings: list[WarningReply] | None = omitted_if_none()
     id: Any = omitted_if_none()
     """The row's cell in `id_column`, as it was sent. Else, while the name is recorded, its id there."""
 
@@ -130,7 +130,7 @@ class Predictions(Reply):
     model: str
     """The id of the one model that made them all."""
     predictions: list[Prediction | UnreadableRow]
-    warnings: list[Notice]
+    warnings: list[WarningReply]
     name: str | None = None
     version: int | None = None
     label_type: LabelType | None = None

@@ -10,7 +10,7 @@ import orjson
 from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, as_json
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.models.served import Served
 from oddsmith.service.monitoring.metrics import PredictionCounts
 from oddsmith.service.predictions.ids import ids_to_answer, recorded_ids
@@ -34,7 +34,7 @@ class _Predicted(NamedTuple):
     predictions: list[Json]
     rows: Rows
     log_posteriors: Floats
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     errors: RowErrors
 
 

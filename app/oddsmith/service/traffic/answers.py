@@ -14,7 +14,7 @@ from oddsmith.classifier.inference.matching import column_warnings
 from oddsmith.classifier.inference.predicting import Json
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.service.models.served import Served
 from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion
 from oddsmith.service.traffic.ids import id_text
@@ -63,7 +63,7 @@ def answers_of(
     log_posteriors: Floats,
     body: bytes,
     request: int,
-) -> tuple[Answers, list[Notice]]:
+) -> tuple[Answers, list[DataWarning]]:
     """Return what to record of the rows that were scored, and a warning for each column that is cut.
 
     `sent` has the rows as they came, and `named` under the model's names. `request` is a `request_digest`.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.models.store import load_classifier
@@ -30,7 +30,7 @@ class OutcomeBalance:
         self.posteriors.update(posterior_sums)
         self.unlabelled += labels.null_count
 
-    def warnings(self, database: Database, name: str) -> list[Notice]:
+    def warnings(self, database: Database, name: str) -> list[DataWarning]:
         """Warn if the other classes have under a fifth of their due, and the unlabelled rows may hold it."""
         if not (labelled := self.outcomes.total()) or not self.unlabelled:
             return []
@@ -55,4 +55,4 @@ class OutcomeBalance:
             f"{predicted:.1%} in this traffic, and {self.unlabelled:,} predictions have no outcome yet. "
             "Do not train on these rows until the other outcomes are in."
         )
-        return [Notice("partial_outcomes", message)]
+        return [DataWarning("partial_outcomes", message)]

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.datasets.building import DatasetBuilder
 from oddsmith.service.datasets.writing import DatasetDraft
 from oddsmith.service.db.catalog import WriteConflictError
@@ -95,16 +95,16 @@ def draft_traffic(
         raise _no_traffic(name, lack, unmatched if done and labelled else [])
     if left_out := whole.row_count - snapshot.row_count:
         message = f"{left_out:,} predictions were left out, as their versions lack features of this model."
-        warnings.append(Notice("other_features", message))
+        warnings.append(DataWarning("other_features", message))
     warnings += balance.warnings(database, name)
     if cut:
         where = f"{cut.total():,} in {listed(cut)}"
         message = f"Cells that were too long to record have only their start and their digest: {where}."
-        warnings.append(Notice("cell_cut", message))
+        warnings.append(DataWarning("cell_cut", message))
     return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings]), join.unmatched
 
 
-def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> Notice:
+def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> DataWarning:
     example = f"the id {quoted(join.unmatched_example)}"
     if not shows_id:
         form = "".join(map(_form_of, join.unmatched_example[:40]))
@@ -115,7 +115,7 @@ def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> Notice:
         f'traffic\'s "{PREDICTION_ID}". If they are right, the predictions have expired, were not '
         "recorded, or are yet to come."
     )
-    return Notice("unmatched_outcomes", message)
+    return DataWarning("unmatched_outcomes", message)
 
 
 def _form_of(sign: str) -> str:
@@ -137,7 +137,7 @@ def _subject(order: TrafficOrder) -> Subject:
 TRAFFIC = JobKind("traffic", TrafficOrder, _traffic, _subject)
 
 
-def _no_traffic(name: str, lack: str, causes: Sequence[Notice] = ()) -> InvalidInputError:
+def _no_traffic(name: str, lack: str, causes: Sequence[DataWarning] = ()) -> InvalidInputError:
     found = f"No recorded predictions of {name} {lack}" if lack else f"{name} has no recorded predictions"
     advice = 'One is stored within a second of its reply. Check "from" and "before" too.'
     return InvalidInputError(

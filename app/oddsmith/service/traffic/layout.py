@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
 from oddsmith.service.traffic.ids import MADE_ID, without_points
 from oddsmith.service.traffic.roles import read_leniently, role_cells, role_column
@@ -52,7 +52,7 @@ class TrafficLayout:
         ]
         self._id_column, self._keeps_made_ids = self._place_ids(id_column, trained_on)
 
-    def columns(self, target: Column) -> tuple[list[Column], list[Notice]]:
+    def columns(self, target: Column) -> tuple[list[Column], list[DataWarning]]:
         """List the columns of `cells`, and last the target. Ours give way to the user's of the same name."""
         added = partial(Column, profile=_ADDED)
         before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from oddsmith.classifier.inference.matching import column_warnings
 from oddsmith.classifier.readers.base import Rows, cell_error, read_cells
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.tables import recordings
 from oddsmith.service.db.types import Now
@@ -45,7 +45,7 @@ class OutcomeReader:
     target: Column
     classes: tuple[str, ...]
 
-    def read(self, body: bytes, *, is_csv: bool) -> tuple[list[str], list[str], list[Notice]]:
+    def read(self, body: bytes, *, is_csv: bool) -> tuple[list[str], list[str], list[DataWarning]]:
         """Return the ids, the labels and any warnings."""
         id_names = [PREDICTION_ID, "id", *filter(None, [self.setting.id_column])]
         label_names = ["label", self.target.name]
@@ -94,7 +94,7 @@ class OutcomeReader:
             )
         return label
 
-    def _spelt_as_classes(self, labels: list[str]) -> tuple[list[str], list[Notice]]:
+    def _spelt_as_classes(self, labels: list[str]) -> tuple[list[str], list[DataWarning]]:
         index = LevelIndex(self.classes, case_sensitive=self.target.case_sensitive)
         codes = {label: index.find(label) for label in dict.fromkeys(labels)}
         spellings = {label: label if code is None else self.classes[code] for label, code in codes.items()}
@@ -103,10 +103,12 @@ class OutcomeReader:
             f"The live version has no class {listed(unknown)}. These outcomes were kept, and count as its "
             "errors. If they are misspelt, send them again."
         )
-        return [spellings[label] for label in labels], [Notice("unseen_label", message)] if unknown else []
+        return [spellings[label] for label in labels], [
+            DataWarning("unseen_label", message)
+        ] if unknown else []
 
 
-def _read_csv(body: bytes, names: Iterable[str]) -> tuple[Rows, list[Notice]]:
+def _read_csv(body: bytes, names: Iterable[str]) -> tuple[Rows, list[DataWarning]]:
     rows, warnings, errors = read_rows(
         body, [Column(name, "category") for name in names], MAX_OUTCOMES, _ADVICE
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from oddsmith.service.models.schemas import Row
-from oddsmith.service.web.schemas import Name, Notice, Reply, RequestSchema, omitted_if_none
+from oddsmith.service.web.schemas import Name, Reply, RequestSchema, WarningReply, omitted_if_none
 
 MAX_KEEP_DAYS = 36_500
 
@@ -41,7 +41,7 @@ class OutcomesRequest(RequestSchema):
 
 class OutcomesReceipt(Reply):
     received: int
-    warnings: list[Notice] | None = omitted_if_none()
+    warnings: list[WarningReply] | None = omitted_if_none()
 
 
 class TimeWindow(RequestSchema):

@@ -62,7 +62,7 @@ def _checked_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(_checked_name)]
 
 
-class Notice(Reply):
+class WarningReply(Reply):
     """A warning: the work was done, and this is worth knowing about it."""
 
     code: str

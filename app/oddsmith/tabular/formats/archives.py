@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.options import Limits
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -88,7 +88,7 @@ def _require_readable(member: ZipInfo) -> None:
         raise BadZipFile("its beginning is missing")
 
 
-def only_table(archive: ZipFile) -> tuple[ZipInfo, list[Notice]]:
+def only_table(archive: ZipFile) -> tuple[ZipInfo, list[DataWarning]]:
     """The member that is the table, and a warning if a person put others beside it."""
     members = [member for member in archive.infolist() if not _SYSTEM_FILE.search(member.filename)]
     if not members:
@@ -103,7 +103,7 @@ def only_table(archive: ZipFile) -> tuple[ZipInfo, list[Notice]]:
         raise InvalidInputError("several_tables", detail)
     others = [member.filename for member in members if member is not table]
     message = f"Of the zip archive, {quoted(table.filename)} was read, and not {listed(others)}."
-    return table, [Notice("other_files", message)] if others else []
+    return table, [DataWarning("other_files", message)] if others else []
 
 
 def _likeness_to_a_table(member: ZipInfo) -> int:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.options import Limits, invalid_option, with_fix
 
 _PIECE_BYTES = 2**20
@@ -91,7 +91,7 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
     return "cp1252" if is_close or spoils_prices else best
 
 
-def guess_warning(encoding: str, decoded: IO[bytes]) -> Notice:
+def guess_warning(encoding: str, decoded: IO[bytes]) -> DataWarning:
     """Shows the first words that depend on the guess. `decoded` is the file in UTF-8."""
     decoded.seek(0)
     words: list[str] = []

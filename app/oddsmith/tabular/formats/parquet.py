@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.formats.archives import UNPACKED
 from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -77,7 +77,7 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[Source, list[int
         index += _leaf_count(kind)
     if left_out:
         message = f"Columns of lists were left out: {listed(left_out)}."
-        source.warnings.append(Notice("columns_left_out", message))
+        source.warnings.append(DataWarning("columns_left_out", message))
     source.warnings += (
         vector_warning(name, "holds lists of numbers, and was left out")
         for name, kind in left_out.items()
@@ -203,7 +203,7 @@ def _blocks(batches: Iterator[pa.RecordBatch], source: Source, limits: Limits) -
         raise InvalidInputError("no_rows", detail)
     if binary:
         message = f"Columns of binary data, which is not text, were left out: {listed(binary)}."
-        source.warnings.append(Notice("columns_left_out", message))
+        source.warnings.append(DataWarning("columns_left_out", message))
 
 
 def _column(array: pa.Array, position: int, source: Source) -> pa.Array:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pyarrow as pa
 
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import ColumnType
 
@@ -31,7 +31,7 @@ class Source:
     """As written; "" for a column with no name."""
     read_as: ReadAs
     blocks: Iterator[RowBlock] = field(default_factory=lambda: iter(()))
-    warnings: list[Notice] = field(default_factory=list)
+    warnings: list[DataWarning] = field(default_factory=list)
     declared: dict[int, DeclaredType] = field(default_factory=dict)
     """The types that the format states, by column."""
     categories: set[int] = field(default_factory=set)
@@ -63,7 +63,7 @@ class Source:
 
     def warn_once(self, code: str, message: str, **fix: str) -> None:
         if all(warning.code != code for warning in self.warnings):
-            self.warnings.append(with_fix(code, message, **fix) if fix else Notice(code, message))
+            self.warnings.append(with_fix(code, message, **fix) if fix else DataWarning(code, message))
 
 
 def block_rows(width: int) -> int:

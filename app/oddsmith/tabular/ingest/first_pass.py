@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted
 from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
 from oddsmith.tabular.ingest.footer import Footer
 from oddsmith.tabular.ingest.staging import Spill, prefetch
@@ -25,7 +25,7 @@ class FirstPassResult:
     columns: list[InferredColumn]
     row_count: int
     read_as: ReadAs
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     indexes: set[str]
     weights: str | None
     absent: dict[str, NDArray[np.bool_]]
@@ -100,7 +100,7 @@ class FirstPass:
                 )
                 raise TooLargeError("cell_too_large", detail)
 
-    def _result(self, warnings: list[Notice]) -> FirstPassResult:
+    def _result(self, warnings: list[DataWarning]) -> FirstPassResult:
         source = self._source
         keep = [
             position

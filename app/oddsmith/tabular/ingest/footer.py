@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
-from oddsmith.errors import Notice, quoted
+from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.formats.layout.preview import is_note, is_word
 from oddsmith.tabular.formats.source import RowBlock
 from oddsmith.tabular.schema import PADDING, normalise
@@ -50,16 +50,18 @@ class Footer:
         if end:
             yield [cells.slice(0, end) for cells in block]
 
-    def resolve(self, all_stats: Sequence[ColumnStats], keep: Callable[[RowBlock], None]) -> list[Notice]:
+    def resolve(
+        self, all_stats: Sequence[ColumnStats], keep: Callable[[RowBlock], None]
+    ) -> list[DataWarning]:
         """Hands `keep` each held row that is data after all. Warns of each that is not or may not be."""
         warnings = _totals_among_rows(all_stats)
         for held in self._held:
             below_totals = any(warning.code == "totals_row" for warning in warnings)
-            notice = _classify_row(_row(held, 0), all_stats, below_totals) if all_stats else None
-            if notice is None or notice.code == "possible_totals_row":
+            warning = _classify_row(_row(held, 0), all_stats, below_totals) if all_stats else None
+            if warning is None or warning.code == "possible_totals_row":
                 keep(held)
-            if notice:
-                warnings.append(notice)
+            if warning:
+                warnings.append(warning)
         return warnings
 
 
@@ -99,12 +101,14 @@ def _label(row: FilledCells, words: re.Pattern[str]) -> int | None:
     return next((position for position, cell in short if words.fullmatch(normalise(cell))), None)
 
 
-def _classify_row(row: FilledCells, all_stats: Sequence[ColumnStats], below_totals: bool) -> Notice | None:
+def _classify_row(
+    row: FilledCells, all_stats: Sequence[ColumnStats], below_totals: bool
+) -> DataWarning | None:
     if not any(map(is_word, row.values())):
         return _classify_bare_numbers(row, all_stats)
     if len(row) == 1:
         ((position, cell),) = row.items()
-        note = Notice("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
+        note = DataWarning("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
         return note if _is_footnote(cell, position, all_stats) else None
     total = _label(row, _TOTAL)
     labelled = _label(row, _STATISTIC) if total is None else total
@@ -121,7 +125,7 @@ def _classify_row(row: FilledCells, all_stats: Sequence[ColumnStats], below_tota
     return _kept(f"{name} near the end looks like a totals row, but does not sum the rows above")
 
 
-def _classify_bare_numbers(row: FilledCells, all_stats: Sequence[ColumnStats]) -> Notice | None:
+def _classify_bare_numbers(row: FilledCells, all_stats: Sequence[ColumnStats]) -> DataWarning | None:
     """With no label to go by, a row is left out only if it also lacks a cell that all the others have."""
     sums = [position for position in _matches(row, all_stats) if _size(row[position]) > 1]
     rows = max(stats.filled for stats in all_stats)
@@ -134,7 +138,7 @@ def _classify_bare_numbers(row: FilledCells, all_stats: Sequence[ColumnStats]) -
     return _kept(f"{name} sums the rows above, but is not labelled as their total") if rows > 4 else None
 
 
-def _totals_among_rows(all_stats: Sequence[ColumnStats]) -> list[Notice]:
+def _totals_among_rows(all_stats: Sequence[ColumnStats]) -> list[DataWarning]:
     """A pivot table has "North Total" below its rows for "North", and a report may begin with its total."""
     if not any(stats.values == stats.numbers.parsed > 0 for stats in all_stats):
         return []
@@ -151,12 +155,12 @@ def _totals_among_rows(all_stats: Sequence[ColumnStats]) -> list[Notice]:
     return []
 
 
-def _left_out(name: str) -> Notice:
-    return Notice("totals_row", f"{name} sums up the rows above it, and was left out.")
+def _left_out(name: str) -> DataWarning:
+    return DataWarning("totals_row", f"{name} sums up the rows above it, and was left out.")
 
 
-def _kept(suspicion: str) -> Notice:
-    return Notice(
+def _kept(suspicion: str) -> DataWarning:
+    return DataWarning(
         "possible_totals_row", f"{suspicion}. It was kept. If it is not data, remove it from the file."
     )
 

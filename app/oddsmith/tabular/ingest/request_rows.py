@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.archives import GZIP_MAGIC, ZIP_MAGICS
 from oddsmith.tabular.formats.delimited.body import wrong_width
 from oddsmith.tabular.formats.delimited.reader import skip_opening
@@ -44,7 +44,7 @@ class RequestRows(NamedTuple):
     """`errors` are by row. One of the wrong width keeps only its first cell, which is surely in place."""
 
     rows: Rows
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     errors: dict[int, InvalidInputError]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
 from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult
@@ -49,7 +49,7 @@ class TableSummary:
     columns: list[Column]
     row_count: int
     read_as: ReadAs
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
     """One that has taken all its chunks, and could go on to more."""
     absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
@@ -224,7 +224,7 @@ def _conventions(columns: list[InferredColumn]) -> ReadAs:
     return found
 
 
-def capped(warnings: list[Notice]) -> list[Notice]:
+def capped(warnings: list[DataWarning]) -> list[DataWarning]:
     """A wide table can have the same fault in thousands of columns."""
     seen: Counter[str] = Counter()
     kept = []
@@ -234,7 +234,7 @@ def capped(warnings: list[Notice]) -> list[Notice]:
             kept.append(warning)
     more = {code: count - _MOST_WARNINGS_OF_A_KIND for code, count in seen.items()}
     return kept + [
-        Notice(code, f"The same holds for {count:,} more columns.")
+        DataWarning(code, f"The same holds for {count:,} more columns.")
         for code, count in more.items()
         if count > 0
     ]

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-from oddsmith.errors import InvalidInputError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.formats.archives import (
     GZIP_MAGIC,
     ZIP_MAGICS,
@@ -45,7 +45,7 @@ class Upload:
     size: int
     reader: Callable[[IO[bytes]], Source]
     read_as: ReadAs
-    warnings: list[Notice]
+    warnings: list[DataWarning]
 
     def read(self) -> Source:
         self.file.seek(self.start)
@@ -91,7 +91,7 @@ class _Content:
     def __init__(self, file: IO[bytes], limits: Limits, scratch_files: ExitStack) -> None:
         self.file = file
         self.read_as: ReadAs = {}
-        self.warnings: list[Notice] = []
+        self.warnings: list[DataWarning] = []
         self._limits = limits
         self._scratch_files = scratch_files
 

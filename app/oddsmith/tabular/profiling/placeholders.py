@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_warnings import placeholder_warning
 from oddsmith.tabular.values.missing import is_na_level
@@ -11,12 +11,12 @@ from oddsmith.tabular.values.missing import is_na_level
 _MOST_WARNINGS = 20
 
 
-def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[Notice]:
+def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[DataWarning]:
     """Warn of a model that takes such cells for a class, or for evidence."""
     found = ((column, text) for column in (target, *features) if (text := _placeholder(column)))
     for column, text in islice(found, _MOST_WARNINGS):
-        notice = placeholder_warning(column, text, "is one of the classes" if column is target else None)
-        yield Notice(notice.code, notice.message, notice.column)  # a fix is for a dataset's page
+        warning = placeholder_warning(column, text, "is one of the classes" if column is target else None)
+        yield DataWarning(warning.code, warning.message, warning.column)  # a fix is for a dataset's page
 
 
 def _placeholder(column: Column) -> str | None:

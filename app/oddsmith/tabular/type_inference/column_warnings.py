@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import Column, ColumnType, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, Example, ParseCounts
@@ -19,7 +19,7 @@ _DATE_NAME = re.compile(
 )
 
 
-def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[Notice]:
+def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[DataWarning]:
     warnings = []
     example = stats.numbers.ambiguous or ""
     is_usual_point = "." in example and locale.decimal.mark == "."
@@ -33,7 +33,7 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
         other = "," if column.decimal == "." else "."
         role = "the decimal mark" if column.decimal in example else "a thousands separator"
         complaint = f"the mark in {quoted(example)} was read as {role}. If not,"
-        warnings.append(_notice("ambiguous_numbers", column, complaint, decimal=other))
+        warnings.append(_warning("ambiguous_numbers", column, complaint, decimal=other))
     elif (
         column.decimal == "," and stats.has_marks and locale.decimal != DecimalChoice(",") and not column.unit
     ):
@@ -55,15 +55,15 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
     return warnings + _error_cells(column, stats)
 
 
-def rounding_warnings(column: Column, stats: ColumnStats) -> list[Notice]:
+def rounding_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
     """For a column that had to be read as numbers."""
     if not stats.long_id:
         return []
     complaint = f"{_cell(stats.long_id)} has more digits than a number keeps, and was rounded"
-    return [_notice("long_numbers", column, complaint)]
+    return [_warning("long_numbers", column, complaint)]
 
 
-def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) -> list[Notice]:
+def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) -> list[DataWarning]:
     warnings = []
     if order.by_months:
         complaint = (
@@ -71,25 +71,25 @@ def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) ->
             "If they are days of January,"
         )
         other = "mdy" if column.day_first else "dmy"
-        warnings.append(_notice("ambiguous_dates", column, complaint, date_order=other))
+        warnings.append(_warning("ambiguous_dates", column, complaint, date_order=other))
     if column.local_days and stats.calendar.holds_local_days:
         complaint = "every time is a midnight in its own zone, and was read as that day. To convert to UTC,"
-        warnings.append(_notice("local_days", column, complaint, literal="true"))
+        warnings.append(_warning("local_days", column, complaint, literal="true"))
     elif stats.calendar.zoned:
         complaint = "times with a time zone were converted to UTC."
         warnings.append(_retyping("converted_to_utc", column, complaint, "category"))
     if column.in_past and stats.calendar.has_future_years:
         complaint = "two-digit years that are yet to come were put in the 1900s. If they are in the future,"
-        warnings.append(_notice("years_in_past", column, complaint, literal="true"))
+        warnings.append(_warning("years_in_past", column, complaint, literal="true"))
     return warnings + _error_cells(column, stats)
 
 
-def undecided_dates(column: Column, stats: ColumnStats) -> Notice:
+def undecided_dates(column: Column, stats: ColumnStats) -> DataWarning:
     complaint = (
         f"nothing shows whether {quoted(stats.dates.ambiguous)} has the day or the month first, so the dates "
         "were kept as written. To use them, say dmy or mdy:"
     )
-    return _notice("ambiguous_dates", column, complaint, date_order="")
+    return _warning("ambiguous_dates", column, complaint, date_order="")
 
 
 def unknown_date_order(name: str, example: str | None = None) -> InvalidInputError:
@@ -101,7 +101,7 @@ def unknown_date_order(name: str, example: str | None = None) -> InvalidInputErr
     return InvalidInputError("ambiguous_dates", detail)
 
 
-def strays_warning(column: Column, strays: Mapping[str, int]) -> list[Notice]:
+def strays_warning(column: Column, strays: Mapping[str, int]) -> list[DataWarning]:
     """Say which cells were no numbers or dates, and were read as missing."""
     if not strays:
         return []
@@ -109,26 +109,26 @@ def strays_warning(column: Column, strays: Mapping[str, int]) -> list[Notice]:
     return [_retyping(f"mostly_{column.type}s", column, complaint, "category")]
 
 
-def blanks_warning(column: Column, blanks: Mapping[str, int]) -> list[Notice]:
+def blanks_warning(column: Column, blanks: Mapping[str, int]) -> list[DataWarning]:
     """Say which levels, or which numbers, were read as missing."""
     if not blanks:
         return []
     complaint = f"these were read as missing: {_counted(blanks)}. If they are values,"
-    return [_notice("read_as_missing", column, complaint, not_missing=option_text(blanks))]
+    return [_warning("read_as_missing", column, complaint, not_missing=option_text(blanks))]
 
 
-def placeholder_warning(column: Column, text: str, outcome: str | None = None) -> Notice:
+def placeholder_warning(column: Column, text: str, outcome: str | None = None) -> DataWarning:
     outcome = outcome or f"was read as {'a number' if column.type == 'number' else 'it is written'}"
     complaint = f"{quoted(text)} may stand for a missing value, but {outcome}. If it means unknown,"
-    return _notice("possible_missing", column, complaint, missing_in=_only_in(column, text))
+    return _warning("possible_missing", column, complaint, missing_in=_only_in(column, text))
 
 
-def ids_kept_apart(column: Column, alike: Mapping[str, str]) -> Notice:
+def ids_kept_apart(column: Column, alike: Mapping[str, str]) -> DataWarning:
     complaint = (
         f"ids such as {listed(next(iter(alike.items())))} differ only a little, and were kept apart. "
         "If they are one,"
     )
-    return _notice("similar_levels", column, complaint, case_sensitive="false")
+    return _warning("similar_levels", column, complaint, case_sensitive="false")
 
 
 def _counted(spellings: Mapping[str, int]) -> str:
@@ -140,22 +140,22 @@ def _only_in(column: Column, text: str) -> str:
     return option_text([f"{column.name}:{text}"])
 
 
-def _error_cells(column: Column, stats: ColumnStats) -> list[Notice]:
+def _error_cells(column: Column, stats: ColumnStats) -> list[DataWarning]:
     errors = {text: count for text, count in stats.na_counts.items() if normalise(text) in _ERRORS}
     if not errors:
         return []
     complaint = (
         f"errors or infinities ({listed(errors)}) were read as missing, {sum(errors.values()):,} in all"
     )
-    return [_notice("error_cells", column, complaint)]
+    return [_warning("error_cells", column, complaint)]
 
 
-def why_not_values(column: Column, stats: ColumnStats) -> list[Notice]:
+def why_not_values(column: Column, stats: ColumnStats) -> list[DataWarning]:
     """Say why a column that is nearly numbers or dates is neither."""
     kept = f"so the column was read as {column.type}."
     if _nearly_all(stats.dates, stats) and (failure := stats.dates.first_failure.get(column.day_first)):
         complaint = f"{_cell(failure)} is not a date like the others, {kept} {_CORRECTION}"
-        return [_notice("mostly_dates", column, complaint, missing_in=_only_in(column, failure.text))]
+        return [_warning("mostly_dates", column, complaint, missing_in=_only_in(column, failure.text))]
     if not _nearly_all(stats.numbers, stats) or (stats.code and not stats.has_marks):
         return []
     if column.declared_strings and stats.numbers.parsed == stats.values and len(stats.units) < 2:
@@ -165,10 +165,10 @@ def why_not_values(column: Column, stats: ColumnStats) -> list[Notice]:
         return [_retyping("possible_code", column, complaint, "number")]
     if failure := stats.numbers.first_failure.get(column.decimal):
         complaint = f"{_cell(failure)} is not a number like the others, {kept} {_CORRECTION}"
-        return [_notice("mostly_numbers", column, complaint, missing_in=_only_in(column, failure.text))]
+        return [_warning("mostly_numbers", column, complaint, missing_in=_only_in(column, failure.text))]
     if len(stats.units) > 1:
         complaint = f"the units differ ({listed(stats.units.values(), 3)}), {kept} Convert them to one"
-        return [_notice("mostly_numbers", column, complaint)]
+        return [_warning("mostly_numbers", column, complaint)]
     if stats.code:
         complaint = f"{_cell(stats.code)} is written like a code, {kept}"
         return [_retyping("mostly_numbers", column, complaint, "number")]
@@ -187,11 +187,13 @@ def _cell(example: Example) -> str:
     return f"{quoted(example.text)} in row {example.row}"
 
 
-def _retyping(code: str, column: Column, complaint: str, kind: ColumnType) -> Notice:
+def _retyping(code: str, column: Column, complaint: str, kind: ColumnType) -> DataWarning:
     types = option_text([f"{column.name}:{kind}"])
-    return _notice(code, column, f"{complaint} To read it as {kind} instead,", types=types)
+    return _warning(code, column, f"{complaint} To read it as {kind} instead,", types=types)
 
 
-def _notice(code: str, column: Column, complaint: str, **fix: str) -> Notice:
+def _warning(code: str, column: Column, complaint: str, **fix: str) -> DataWarning:
     message = f"In column {quoted(column.name)}, {complaint}"
-    return with_fix(code, message, column.name, **fix) if fix else Notice(code, f"{message}.", column.name)
+    return (
+        with_fix(code, message, column.name, **fix) if fix else DataWarning(code, f"{message}.", column.name)
+    )

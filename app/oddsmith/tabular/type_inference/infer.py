@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from oddsmith.errors import Notice
+from oddsmith.errors import DataWarning
 from oddsmith.tabular.formats.source import Source
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnType, Place, normalise
@@ -47,7 +47,7 @@ class InferredColumn:
     """The column's position in the file, from 0."""
     column: Column
     stats: ColumnStats
-    warnings: list[Notice]
+    warnings: list[DataWarning]
     replacements: dict[str, str] = field(default_factory=dict)
     """The spellings of a level that give way to its most common one."""
     placeholder: str | None = None
@@ -189,7 +189,7 @@ class _Inference:
         )
         return self._result(column, warn.date_warnings(column, stats, self._order))
 
-    def _strings(self, column: Column, warnings: list[Notice]) -> InferredColumn:
+    def _strings(self, column: Column, warnings: list[DataWarning]) -> InferredColumn:
         """Settle what is missing in a column of levels or texts."""
         stats, like, levels = self._stats, self._like, self._stats.value_counts
         if like and like.type in ("category", "text"):
@@ -239,5 +239,5 @@ class _Inference:
         spellings = sorted(self._stats.na_counts, key=lambda text: (normalise(text) not in INFINITIES, text))
         return spellings[:_MOST_NA_SPELLINGS]
 
-    def _result(self, column: Column, warnings: list[Notice]) -> InferredColumn:
+    def _result(self, column: Column, warnings: list[DataWarning]) -> InferredColumn:
         return InferredColumn(self._position, column, self._stats, warnings)

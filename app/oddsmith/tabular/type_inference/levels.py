@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import chain, islice
 
-from oddsmith.errors import Notice, listed, quoted
+from oddsmith.errors import DataWarning, listed, quoted
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
@@ -91,7 +91,7 @@ def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distin
 
 def merge_levels(
     column: Column, value_counts: ValueCounts, like: Column | None
-) -> tuple[dict[str, str], list[Notice]]:
+) -> tuple[dict[str, str], list[DataWarning]]:
     """Return each trimmed spelling that gives way to a more common one, and what the user should know.
 
     What the column `like` may hold apart stays apart here, and takes its spelling when it is appended.
@@ -111,7 +111,7 @@ def merge_levels(
             counts[spelling.strip(PADDING)] += value_counts.counts[spelling]
         commonest = max(counts, key=counts.__getitem__)
         replacements |= {level: commonest for level in counts if level != commonest}
-    return replacements, _merged_notice(column, merged) + _similar_notice(column, groups)
+    return replacements, _merged_warning(column, merged) + _similar_warning(column, groups)
 
 
 def without_point_zero(value_counts: ValueCounts) -> dict[str, str]:
@@ -128,7 +128,7 @@ def _by_boolean(groups: dict[str, list[str]]) -> dict[str, list[str]]:
     return joined
 
 
-def _merged_notice(column: Column, merged: list[list[str]]) -> list[Notice]:
+def _merged_warning(column: Column, merged: list[list[str]]) -> list[DataWarning]:
     if not merged:
         return []
     message = (
@@ -137,11 +137,11 @@ def _merged_notice(column: Column, merged: list[list[str]]) -> list[Notice]:
         f"{'; '.join(listed(group, 4) for group in merged[:3])}."
     )
     if column.case_sensitive:
-        return [Notice("levels_merged", message, column.name)]
+        return [DataWarning("levels_merged", message, column.name)]
     return [with_fix("levels_merged", f"{message} To keep them apart,", column.name, case_sensitive="true")]
 
 
-def _similar_notice(column: Column, groups: dict[str, list[str]]) -> list[Notice]:
+def _similar_warning(column: Column, groups: dict[str, list[str]]) -> list[DataWarning]:
     seen: dict[str, str] = {}
     for key, (level, *_) in groups.items():
         bare = _IDLE_PUNCTUATION.sub("", key[:200]) + key[200:]
@@ -150,7 +150,7 @@ def _similar_notice(column: Column, groups: dict[str, list[str]]) -> list[Notice
                 f"In column {quoted(column.name)}, {quoted(seen[bare])} and {quoted(level)} differ only in "
                 "punctuation or inner spaces, and were kept apart. If they mean the same, spell them alike."
             )
-            return [Notice("similar_levels", message, column.name)]
+            return [DataWarning("similar_levels", message, column.name)]
         seen[bare] = level
     return []
 

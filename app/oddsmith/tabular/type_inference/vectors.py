@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import islice
 
-from oddsmith.errors import InvalidInputError, Notice, TooLargeError, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.values.vectors import MAX_DIMENSIONS, usual_length, vector_warning
@@ -31,7 +31,7 @@ def dimensions_of(column: Column, stats: ColumnStats, like: Column | None) -> in
     return length
 
 
-def undeclared_vectors(column: Column, stats: ColumnStats) -> list[Notice]:
+def undeclared_vectors(column: Column, stats: ColumnStats) -> list[DataWarning]:
     """For a column of strings, if most are lists of numbers of one length."""
     cells = list(islice(stats.value_counts.counts, _CELLS_TRIED))
     lengths = Counter(usual_length(column, [cell]) for cell in cells if cell.lstrip().startswith("["))

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.errors import InvalidInputError, Notice, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import PADDING, Column, normalise
 from oddsmith.tabular.values.cells import CellError, is_marker
@@ -141,6 +141,6 @@ def usual_length(column: Column, cells: Iterable[Any]) -> int | None:
     return mode(lengths) if lengths else None
 
 
-def vector_warning(name: str, complaint: str) -> Notice:
+def vector_warning(name: str, complaint: str) -> DataWarning:
     lead = f"Column {quoted(name)} {complaint}. If they are vectors,"
     return with_fix("looks_like_vector", lead, name, types=option_text([f"{name}:vector"]))

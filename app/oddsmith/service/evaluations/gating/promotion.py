@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_in_table
 from oddsmith.classifier.table import Table
 from oddsmith.engine.metrics.catalogue import BY_NAME, COVERAGE, LABEL_METRICS
-from oddsmith.errors import InvalidInputError, NotFoundError, Notice
+from oddsmith.errors import DataWarning, InvalidInputError, NotFoundError
 from oddsmith.service.db.catalog import MODELS, Entry
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.model_tests import Tested
@@ -79,7 +79,7 @@ def gather_evidence(
 
 def promote(
     connection: Connection, result: GateResult, model: Entry, evidence: Evidence
-) -> tuple[GateResult, list[Notice]]:
+) -> tuple[GateResult, list[DataWarning]]:
     """Promote a model if it may be, and return the warnings about how it differs from the live version.
 
     This runs in the transaction that stores the evaluation, so that there is both or neither.

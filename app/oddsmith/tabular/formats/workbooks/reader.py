@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
-from oddsmith.errors import InvalidInputError, Notice, listed, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename
 from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS
 from oddsmith.tabular.formats.source import Source, in_blocks
@@ -40,7 +40,7 @@ def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limi
     source, first = open_grid(head, lines, options, {"format": kind, "sheet": name})
     source.decimal_point_columns, source.fractions = decimal_point_columns, patterns.keys() - codes.keys()
     source.margin = sheet.first_column
-    source.warnings += _notices(name, sheets, chosen=options.sheet is not None)
+    source.warnings += _warnings(name, sheets, chosen=options.sheet is not None)
     header = list(source.names)
     rename(source, head[first:], options)
     body: Iterator[list[str]] = chain(head[first:], rows)
@@ -110,22 +110,22 @@ def _data_sheet(sheets: dict[str, SheetStats], hidden: set[str]) -> str:
     return next(name for name in tables if 2 * sheets[name].cells > largest)
 
 
-def _notices(name: str, sheets: dict[str, SheetStats], *, chosen: bool) -> list[Notice]:
-    notices = []
+def _warnings(name: str, sheets: dict[str, SheetStats], *, chosen: bool) -> list[DataWarning]:
+    warnings = []
     others = [other for other, stats in sheets.items() if stats.cells and other != name]
     if others and not chosen:
         lead = f"The sheet {quoted(name)} was read, not {listed(others)}. To read another,"
-        notices.append(with_fix("other_sheets", lead, sheet=others[0]))
+        warnings.append(with_fix("other_sheets", lead, sheet=others[0]))
     if errors := sheets[name].errors:
         message = f"Cells with an error such as #DIV/0! or #N/A were read as missing, {errors:,} in all."
-        notices.append(Notice("error_cells", message))
+        warnings.append(DataWarning("error_cells", message))
     if formulas := sheets[name].uncalculated:
         message = (
             f"Formulas with no stored result were read as missing, {formulas:,} in all. "
             "Open the workbook in a spreadsheet and save it again."
         )
-        notices.append(Notice("uncalculated_formulas", message))
-    return notices
+        warnings.append(DataWarning("uncalculated_formulas", message))
+    return warnings
 
 
 def _rows(sheet: SheetCells, codes: dict[int, str], decimal_point_columns: set[int]) -> Iterator[list[str]]:
