@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from oddsmith.errors import InvalidInputError
 from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.jobs.attempt import JobKind
-from oddsmith.service.jobs.queue import QueueOptions, Subject
+from oddsmith.service.jobs.queue import QueueOptions
 
 FAULTS = {
     "refuse": InvalidInputError("no_good", "No."),
@@ -32,7 +32,7 @@ def submit(database, do="finish", attempts=99, **terms):
     return ERRAND.submit(database, Errand(do=do, attempts=attempts), QueueOptions(**terms)).id
 
 
-def run_errand(errand, attempt):
+def run_errand(errand: Errand, attempt):
     do = errand.do if attempt.lease.attempt <= errand.attempts else "finish"
     if do in FAULTS:
         raise FAULTS[do]
@@ -48,8 +48,4 @@ def run_errand(errand, attempt):
         EVALUATIONS.add(connection, content, {"attempt": attempt.lease.attempt})
 
 
-def no_subject(errand):
-    return Subject()
-
-
-ERRAND = JobKind("errand", Errand, run_errand, no_subject)
+ERRAND = JobKind("errand", run_errand)

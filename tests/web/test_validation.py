@@ -7,7 +7,8 @@ from oddsmith.errors import InvalidInputError, TooLargeError
 from oddsmith.service.datasets.schemas import SelectRequest
 from oddsmith.service.evaluations.requests import CrossValidationRequest, Gate
 from oddsmith.service.inference_protocol.schemas import InferenceRequest
-from oddsmith.service.models.schemas import RetrainRequest, UpdateOrder, UpdateRequest
+from oddsmith.service.jobs.attempt import RefPayload
+from oddsmith.service.models.schemas import RetrainRequest, UpdateRequest
 from oddsmith.service.web.bodies import MAX_CONTAINERS, parse_json
 from oddsmith.service.web.validation import validated
 from tests.service import problem
@@ -51,10 +52,10 @@ def test_unlabelled_csv_gets_a_hint(api, body, is_hinted):
 
 def test_cells_pass_through_a_jobs_payload_exactly_and_quietly():
     row = {"whole": 3, "long": 2**63 + 1, "real": 3.0, "text": "3", "yes": True, "gap": None, "list": [1]}
-    order = validated(UpdateOrder, {"ref": "m", "request": {"learn": [row]}})
+    payload = validated(RefPayload[UpdateRequest], {"ref": "m", "request": {"learn": [row]}})
     with warnings.catch_warnings(action="error"):
-        stored = order.model_dump_json(exclude_unset=True)
-    assert repr(UpdateOrder.model_validate_json(stored).request.learn) == repr([row])
+        stored = payload.model_dump_json(exclude_unset=True)
+    assert repr(RefPayload[UpdateRequest].model_validate_json(stored).request.learn) == repr([row])
 
 
 WRONG_ITEMS, WRONG_ENTRIES = [None] * 5000, {str(n): [] for n in range(5000)}

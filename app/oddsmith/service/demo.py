@@ -14,7 +14,7 @@ from oddsmith.service.jobs.attempt import JobKind, Payload
 from oddsmith.service.jobs.queue import Idempotency, QueueOptions
 from oddsmith.service.jobs.schemas import UNFINISHED
 from oddsmith.service.models.jobs import TRAIN
-from oddsmith.service.models.schemas import TrainOrder
+from oddsmith.service.models.schemas import TrainPayload
 from oddsmith.service.shipped import shipped
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def add_demo(database: Database, *, wait: bool) -> None:
         _submit(
             database,
             TRAIN,
-            TrainOrder(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
+            TrainPayload(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
         ),
     ]
     if wait:

@@ -13,13 +13,12 @@ from oddsmith.errors import ConflictError, InvalidInputError
 from oddsmith.service.datasets.building import DatasetBuilder, derived
 from oddsmith.service.datasets.keys import Replacement
 from oddsmith.service.datasets.matching import AppendedRows
-from oddsmith.service.datasets.schemas import AppendOrder
+from oddsmith.service.datasets.schemas import AppendPayload
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.writing import DatasetDraft, read_file
 from oddsmith.service.db.catalog import DATASETS, Entry, WriteConflictError
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
 from oddsmith.tabular.options import Precedent, ReadOptions, option_text, without_fix
 from oddsmith.tabular.schema import Column
 
@@ -127,8 +126,8 @@ def appended(
     return builder.draft(read_as, [*matched.warnings(), *relevant])
 
 
-def _append(order: AppendOrder, attempt: Attempt) -> None:
-    parent, options = Parent.find(attempt.database, order.ref), order.options
+def _append(payload: AppendPayload, attempt: Attempt) -> None:
+    parent, options = Parent.find(attempt.database, payload.ref), payload.options
     new: StoredDataset | DatasetDraft
     absent = None
     if options.dataset is None:
@@ -153,8 +152,4 @@ def _unknown_outcomes(traffic: StoredDataset) -> dict[str, Bools]:
     return {name: np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in chunks])}
 
 
-def _subject(order: AppendOrder) -> Subject:
-    return Subject(order.ref)
-
-
-APPEND = JobKind("append", AppendOrder, _append, _subject, reads_a_file=True)
+APPEND = JobKind("append", _append, dataset="ref", reads_a_file=True)

@@ -13,18 +13,18 @@ from oddsmith.service.datasets import service
 from oddsmith.service.datasets.appending import APPEND
 from oddsmith.service.datasets.schemas import (
     AppendOptions,
-    AppendOrder,
+    AppendPayload,
     Dataset,
     DatasetList,
     ExportFormat,
     RowList,
-    SelectOrder,
     SelectRequest,
     UploadOptions,
 )
 from oddsmith.service.datasets.selecting import SELECT
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import DATASETS
+from oddsmith.service.jobs.attempt import RefPayload
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
 from oddsmith.service.web.offloading import offloader, sized_read
@@ -112,11 +112,9 @@ async def append_to_dataset(
     file = stream_file(request, settings.max_upload_bytes)
     if options.dataset is not None:
         await _require_no_file(file, options)
-    order, queue_key = (
-        AppendOrder(ref=ref, options=options),
-        await run_in_threadpool(DATASETS.queue_key, jobs.database, ref),
-    )
-    return await jobs.run(APPEND, order, service.describe_dataset, queue_key=queue_key, file=file)
+    payload = AppendPayload(ref=ref, options=options)
+    queue_key = await run_in_threadpool(DATASETS.queue_key, jobs.database, ref)
+    return await jobs.run(APPEND, payload, service.describe_dataset, queue_key=queue_key, file=file)
 
 
 async def _require_no_file(file: AsyncIterator[bytes], options: AppendOptions) -> None:
@@ -133,7 +131,7 @@ async def select_from_dataset(
     ref: Ref, request: Annotated[SelectRequest, example(where={"label": {"eq": "spam"}})], jobs: Jobs
 ) -> Response:
     """Make a dataset of some of another's rows and columns."""
-    return await jobs.run(SELECT, SelectOrder(ref=ref, request=request), service.describe_dataset)
+    return await jobs.run(SELECT, RefPayload(ref=ref, request=request), service.describe_dataset)
 
 
 @router.delete("/{ref}", status_code=204)

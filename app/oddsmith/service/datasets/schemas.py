@@ -95,7 +95,7 @@ class AppendOptions(FileOptions):
     """Append the rows of this dataset, and send no body."""
 
 
-class AppendOrder(RequestSchema):
+class AppendPayload(RequestSchema):
     ref: str
     options: AppendOptions
 
@@ -140,11 +140,6 @@ class SelectRequest(RequestSchema):
     seed: int = Field(default=0, ge=0, lt=2**63)
     invert: bool = False
     """Give exactly the other rows."""
-
-
-class SelectOrder(RequestSchema):
-    ref: str
-    request: SelectRequest
 
 
 class LevelCount(Reply):

@@ -9,17 +9,16 @@ from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError
 from oddsmith.service.datasets.building import DatasetBuilder, derived
 from oddsmith.service.datasets.conditions import CellTest, tests_of
-from oddsmith.service.datasets.schemas import SelectOrder, SelectRequest
+from oddsmith.service.datasets.schemas import SelectRequest
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.db.catalog import DATASETS
-from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
+from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 
 
-def _select(order: SelectOrder, attempt: Attempt) -> None:
+def _select(payload: RefPayload[SelectRequest], attempt: Attempt) -> None:
     with attempt.database.read() as connection:
-        entry = DATASETS.find(connection, order.ref)
-    source, request = StoredDataset.of(attempt.database, entry), order.request
+        entry = DATASETS.find(connection, payload.ref)
+    source, request = StoredDataset.of(attempt.database, entry), payload.request
     named = (find_column(source, name, "columns") for name in request.columns or ())
     columns = list(dict.fromkeys(named)) or source.columns
     chosen = _chosen_rows(source, request)
@@ -38,11 +37,7 @@ def _select(order: SelectOrder, attempt: Attempt) -> None:
     )
 
 
-def _subject(order: SelectOrder) -> Subject:
-    return Subject(order.ref)
-
-
-SELECT = JobKind("select", SelectOrder, _select, _subject)
+SELECT = JobKind("select", _select, dataset="ref")
 
 
 def _chosen_rows(source: StoredDataset, request: SelectRequest) -> Bools:

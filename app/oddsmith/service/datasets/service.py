@@ -12,7 +12,6 @@ from oddsmith.service.db.catalog import DATASETS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import row_width
@@ -29,11 +28,7 @@ def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
     replace(draft, options=given).finish(attempt, upload.name)
 
 
-def _subject(upload: UploadOptions) -> Subject:
-    return Subject(upload.name)
-
-
-UPLOAD = JobKind("upload", UploadOptions, _read_upload, _subject, is_self_contained=True, reads_a_file=True)
+UPLOAD = JobKind("upload", _read_upload, dataset="name", is_self_contained=True, reads_a_file=True)
 
 
 def describe_dataset(database: Database, ref: str) -> Dataset:

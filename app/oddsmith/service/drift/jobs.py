@@ -18,7 +18,6 @@ from oddsmith.service.drift.periods import find_periods, time_column_of
 from oddsmith.service.drift.schemas import DriftRequest, DriftSummary
 from oddsmith.service.evaluations.pairing import have_same_rows
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
 from oddsmith.service.models.evidence import training_table
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import Corrections, TrainedOn
@@ -88,11 +87,7 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         )
 
 
-def _subject(order: DriftRequest) -> Subject:
-    return Subject(order.dataset, order.model)
-
-
-CHECK_DRIFT = JobKind("drift_check", DriftRequest, _check_drift, _subject)
+CHECK_DRIFT = JobKind("drift_check", _check_drift, dataset="dataset", model="model")
 
 
 def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entry:

@@ -21,19 +21,18 @@ from oddsmith.service.evaluations.gating.promotion import gather_evidence, promo
 from oddsmith.service.evaluations.model_tests import apply_model
 from oddsmith.service.evaluations.outside import read_predictions
 from oddsmith.service.evaluations.requests import (
-    CrossValidationOrder,
+    CrossValidationPayload,
     OutsidePredictionsRequest,
-    TestSetOrder,
+    TestSetPayload,
 )
 from oddsmith.service.evaluations.schemas import LearningCurvePoint
 from oddsmith.service.evaluations.segments import segment_columns
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
 
 SHARE_SPENT_PREDICTING = 0.9
 
 
-def _cross_validate(request: CrossValidationOrder, attempt: Attempt) -> None:
+def _cross_validate(request: CrossValidationPayload, attempt: Attempt) -> None:
     dataset = open_dataset(attempt.database, request.dataset)
     by, progress = segment_columns(dataset, request.by), stage(attempt.progress, 0, SHARE_SPENT_PREDICTING)
     with open_table(dataset, attempt.settings, request.default_encoder) as table:
@@ -58,21 +57,21 @@ def _cross_validate(request: CrossValidationOrder, attempt: Attempt) -> None:
         draft.add(connection, "cross-validation", dataset.id, result.warnings, **described)
 
 
-def _test(order: TestSetOrder, attempt: Attempt) -> None:
-    gate, promotes = order.gate, order.gate is not None and order.gate.promote
+def _test(payload: TestSetPayload, attempt: Attempt) -> None:
+    gate, promotes = payload.gate, payload.gate is not None and payload.gate.promote
     with attempt.database.read() as connection:
-        model = MODELS.find(connection, order.model)
+        model = MODELS.find(connection, payload.model)
         rival = None if gate is None else find_rival(connection, gate, model)
     if promotes:
         require_named(model)
-    dataset = open_dataset(attempt.database, order.dataset)
-    by, models = segment_columns(dataset, order.by), [model] if rival is None else [model, rival]
-    predicting, resampling = weighted_stages(attempt.progress, [1, 5 if order.bootstrap else 0.1])
+    dataset = open_dataset(attempt.database, payload.dataset)
+    by, models = segment_columns(dataset, payload.by), [model] if rival is None else [model, rival]
+    predicting, resampling = weighted_stages(attempt.progress, [1, 5 if payload.bootstrap else 0.1])
     with open_table(dataset, attempt.settings) as table:
         # Only this model's weights are read, since a rival is measured by them too.
         own, *others = [
             apply_model(
-                attempt, each, dataset.id, table, order.decision, step, weighted=order.weighted and not at
+                attempt, each, dataset.id, table, payload.decision, step, weighted=payload.weighted and not at
             )
             for at, (each, step) in enumerate(zip(models, stages(predicting, len(models)), strict=True))
         ]
@@ -81,8 +80,8 @@ def _test(order: TestSetOrder, attempt: Attempt) -> None:
             verdict = check(gate, own, *others)
             warnings += caveats(gate, own, *others)
             if promotes:
-                evidence = gather_evidence(attempt.database, gate, verdict, own, table, order.live)
-        draft = draft_evaluation(attempt, own.data, table, by, order.bootstrap, resampling)
+                evidence = gather_evidence(attempt.database, gate, verdict, own, table, payload.live)
+        draft = draft_evaluation(attempt, own.data, table, by, payload.bootstrap, resampling)
     with attempt.finishing(draft.path) as connection:
         if verdict is not None and evidence is not None:
             verdict, differences = promote(connection, verdict, model, evidence)
@@ -100,23 +99,9 @@ def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) 
         draft.add(connection, "predictions", dataset.id, warnings)
 
 
-def _cross_validate_subject(order: CrossValidationOrder) -> Subject:
-    return Subject(order.dataset, target=order.target)
-
-
-def _test_subject(order: TestSetOrder) -> Subject:
-    return Subject(order.dataset, order.model)
-
-
-def _evaluate_predictions_subject(order: OutsidePredictionsRequest) -> Subject:
-    return Subject(order.dataset, target=order.target)
-
-
-CROSS_VALIDATE = JobKind("cross-validation", CrossValidationOrder, _cross_validate, _cross_validate_subject)
-TEST = JobKind("test", TestSetOrder, _test, _test_subject)
-EVALUATE_PREDICTIONS = JobKind(
-    "predictions", OutsidePredictionsRequest, _evaluate_predictions, _evaluate_predictions_subject
-)
+CROSS_VALIDATE = JobKind("cross-validation", _cross_validate, dataset="dataset", target="target")
+TEST = JobKind("test", _test, dataset="dataset", model="model")
+EVALUATE_PREDICTIONS = JobKind("predictions", _evaluate_predictions, dataset="dataset", target="target")
 
 
 def _design(result: ValidationResult) -> SplitDesign:

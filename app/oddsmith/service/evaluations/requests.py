@@ -65,7 +65,7 @@ class CrossValidationRequest(Recipe):
     weighted: Weighted = True
 
 
-class CrossValidationOrder(CrossValidationRequest):
+class CrossValidationPayload(CrossValidationRequest):
     default_encoder: str | None = None
     """That of the server which was asked, since the job may run on another."""
 
@@ -155,7 +155,7 @@ class TestSetRequest(RequestSchema):
     weighted: Weighted = True
 
 
-class TestSetOrder(TestSetRequest):
+class TestSetPayload(TestSetRequest):
     """`live` is the id of the version that a gate is to replace, if it promotes."""
 
     live: str | None = None

@@ -16,7 +16,7 @@ from oddsmith.service.evaluations.reports import figures
 from oddsmith.service.evaluations.reports.replies import chart_reply, report_reply
 from oddsmith.service.evaluations.reports.report import build_report
 from oddsmith.service.evaluations.requests import (
-    CrossValidationOrder,
+    CrossValidationPayload,
     CrossValidationRequest,
     DecideRequest,
     OperatingGoal,
@@ -39,7 +39,8 @@ from oddsmith.service.evaluations.schemas import (
     PrecisionRecallCurves,
     RocCurves,
 )
-from oddsmith.service.jobs.submitting import Jobs, extended, made_by_job
+from oddsmith.service.jobs.attempt import extended
+from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.web.dependencies import AppSettings, Pagination, Paging, Store
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
@@ -72,9 +73,9 @@ async def cross_validate(
 
     Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
     """
-    explicit = request.model_copy(update={"weighted": request.weighted})  # an order keeps only what was set
-    order = extended(explicit, CrossValidationOrder, default_encoder=settings.default_encoder)
-    return await jobs.run(kinds.CROSS_VALIDATE, order, service.describe_evaluation)
+    explicit = request.model_copy(update={"weighted": request.weighted})  # a payload keeps only what was set
+    payload = extended(explicit, CrossValidationPayload, default_encoder=settings.default_encoder)
+    return await jobs.run(kinds.CROSS_VALIDATE, payload, service.describe_evaluation)
 
 
 @router.post("/test", **made_by_job(Evaluation))
@@ -85,8 +86,8 @@ async def evaluate_model(
 
     With a `gate`, the reply says whether it passed, and a model that did may be promoted.
     """
-    order = await run_in_threadpool(with_live_version, jobs.database, request)
-    return await jobs.run(kinds.TEST, order, service.describe_evaluation)
+    payload = await run_in_threadpool(with_live_version, jobs.database, request)
+    return await jobs.run(kinds.TEST, payload, service.describe_evaluation)
 
 
 @router.post("/predictions", **made_by_job(Evaluation))

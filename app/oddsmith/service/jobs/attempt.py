@@ -1,14 +1,16 @@
-"""What a resource writes to have work done: a kind of job, whose handler is given an attempt."""
+"""Kinds of job: how a resource declares one, and how a worker runs its handler."""
 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import IO, Any, Generic, TypeVar
+from dataclasses import KW_ONLY, dataclass
+from operator import attrgetter
+from typing import IO, Any, Generic, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection
 
+from oddsmith.classifier.options import Options
 from oddsmith.errors import InvalidInputError
 from oddsmith.service.db import redaction, uploads
 from oddsmith.service.db.catalog import WriteConflictError
@@ -16,7 +18,7 @@ from oddsmith.service.db.contents import Draft, read_sections
 from oddsmith.service.db.database import UNAVAILABLE, Database
 from oddsmith.service.jobs import failures, leases, queue
 from oddsmith.service.jobs.leases import Lease
-from oddsmith.service.jobs.queue import QueueOptions, Subject
+from oddsmith.service.jobs.queue import QueueOptions
 from oddsmith.service.jobs.schemas import Job, JobStatus
 from oddsmith.service.logs import fields
 from oddsmith.service.settings import Settings
@@ -25,6 +27,7 @@ from oddsmith.service.web.problems import INTERNAL_ERROR
 log = logging.getLogger(__name__)
 
 Payload = TypeVar("Payload", bound=BaseModel)
+Body = TypeVar("Body")
 
 PAYLOAD = "payload"
 """A section of a job's own content, which is discarded when the job ends."""
@@ -72,31 +75,65 @@ class Attempt:
             raise LeaseLostError
 
 
+class RefPayload(Options, Generic[Body]):
+    """A RefPayload is the job payload of a route such as `/models/{ref}/update`: its `ref` and its body."""
+
+    ref: str
+    request: Body
+
+
+def extended(request: BaseModel, payload_type: type[Payload], **more: Any) -> Payload:
+    """Copy a valid request into `payload_type`, a subclass with more fields, which no client may send."""
+    return payload_type.model_construct(request.model_fields_set | more.keys(), **dict(request), **more)
+
+
 @dataclass(frozen=True)
 class JobKind(Generic[Payload]):
-    """A handler ends in `attempt.finishing`, or raises: an OddsmithError becomes the job's error.
+    """A JobKind names a kind of job and the function that runs it. List each one in `worker.JOB_KINDS`.
 
-    A kind is pickled for the workers, so neither of its functions may be a lambda.
+    The annotation of the handler's first parameter is the pydantic model that the job's payload is
+    stored as. A job queued by one release may be run by the next, so that model's fields
+    keep their names. The handler ends in `attempt.finishing`, or raises an OddsmithError, which becomes
+    the job's error. It is pickled for the worker processes, so it cannot be a lambda.
     """
 
     name: str
-    payload: type[Payload]
     handler: Callable[[Payload, Attempt], None]
-    subject: Callable[[Payload], Subject]
+    _: KW_ONLY
+    dataset: str | None = None
+    """`dataset`, `model` and `target` each name the payload's attribute that `GET /jobs` shows as such."""
+    model: str | None = None
+    target: str | None = None
     is_self_contained: bool = False
-    """It reads no dataset, so that a small request makes a short job."""
+    """A self-contained job reads no dataset, so a small request is sure to make a short job."""
     reads_a_file: bool = False
-    """Whether the job parses a user's file, in which case a library's crash is blamed on that file."""
+    """If the job parses a user's file, a crash of its worker is blamed on that file."""
+
+    @property
+    def payload_type(self) -> type[Payload]:
+        payload_type: type[Payload] = next(iter(get_type_hints(self.handler).values()))
+        return payload_type
+
+    def subject(self, payload: Payload) -> dict[str, str | None]:
+        """Return the dataset, model and target that a job with this payload is about."""
+        paths = {"dataset": self.dataset, "model": self.model, "target": self.target}
+        return {column: attrgetter(path)(payload) for column, path in paths.items() if path}
 
     def submit(
-        self, database: Database, payload: Payload, options: QueueOptions, job_input: Draft | None = None
+        self,
+        database: Database,
+        payload: Payload,
+        options: QueueOptions | None = None,
+        job_input: Draft | None = None,
     ) -> Job:
-        """Queues a job. A `job_input`, from `queue.new_input`, may hold an upload."""
+        """Queue a job. To send a file with it, write that to a `job_input` from `queue.new_input`."""
         job_input = job_input or queue.new_input(database)
         try:
             # Fields that were left out stay so, since a handler may tell them from an explicit null.
             job_input.append(PAYLOAD, payload.model_dump_json(exclude_unset=True, by_alias=True).encode())
-            return queue.submit(database, self.name, self.subject(payload), job_input, options)
+            return queue.submit(
+                database, self.name, self.subject(payload), job_input, options or QueueOptions()
+            )
         except Exception:
             queue.abandon(job_input)
             raise
@@ -127,7 +164,7 @@ def _handle(kind: JobKind[Any], attempt: Attempt) -> None:
     (encoded,) = read_sections(attempt.database, attempt.lease.job_id, [PAYLOAD])
     while True:
         try:
-            payload = kind.payload.model_validate_json(encoded)
+            payload = kind.payload_type.model_validate_json(encoded)
         except ValidationError as error:
             raise InvalidInputError("invalid_request", f"{_OUTDATED} {error.errors()[0]['msg']}.") from None
         with suppress(WriteConflictError):  # the handler is retried on what the other writer left

@@ -1,6 +1,6 @@
 """A job's row as its client deals with it: submitted, followed, cancelled, and at last deleted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -30,23 +30,6 @@ class Idempotency:
     key: str
     fingerprint: str
     """A digest of the request, by which to tell a retry from another request under the same key."""
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What tells a job from others of its kind."""
-
-    dataset: str | None = None
-    model: str | None = None
-    target: str | None = None
-
-    def as_columns(self) -> dict[str, str]:
-        """What could name nothing is left out, since it may be any text, of any length."""
-        named = {"dataset": self.dataset, "model": self.model}
-        columns = {
-            column: ref for column, ref in named.items() if ref and parse_reference(ref) != Reference()
-        }
-        return columns | ({} if self.target is None else {"target": self.target[:_LONGEST_TARGET]})
 
 
 @dataclass(frozen=True)
@@ -81,10 +64,12 @@ _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == JobStatus.QUEU
 _END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.is_(None))
 
 
-def submit(database: Database, kind: str, subject: Subject, job_input: Draft, options: QueueOptions) -> Job:
+def submit(
+    database: Database, kind: str, subject: Mapping[str, str | None], job_input: Draft, options: QueueOptions
+) -> Job:
     """Queues a job, unless this is a retry of one."""
     row = {"id": job_input.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": options.is_small}
-    row |= subject.as_columns()
+    row |= _subject_columns(**subject)
     if options.queue_key is not None:
         row["queue_key"] = sha256(options.queue_key.encode()).hexdigest()  # it may be any text of a user's
     with database.write() as connection:
@@ -98,6 +83,12 @@ def submit(database: Database, kind: str, subject: Subject, job_input: Draft, op
         if options.max_queued is not None:
             _require_capacity(connection, options.max_queued)
         return Job.model_validate(connection.execute(_INSERT, row).one())
+
+
+def _subject_columns(target: str | None = None, **refs: str | None) -> dict[str, str]:
+    """Leave out malformed references and cut the target short, since a client may send any text as these."""
+    columns = {column: ref for column, ref in refs.items() if ref and parse_reference(ref) != Reference()}
+    return columns | ({} if target is None else {"target": target[:_LONGEST_TARGET]})
 
 
 def check_capacity(database: Database, max_queued: int, idempotency_key: str | None) -> None:

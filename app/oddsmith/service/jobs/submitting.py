@@ -215,8 +215,3 @@ async def _submitter(
 
 
 Jobs = Annotated[Submitter, Depends(_submitter)]
-
-
-def extended(request: BaseModel, order: type[Payload], **more: Any) -> Payload:
-    """A valid request as its subclass `order`, which adds fields that no client may send."""
-    return order.model_construct(request.model_fields_set | more.keys(), **dict(request), **more)

@@ -14,12 +14,11 @@ from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.db.catalog import DATASETS, MODELS, WriteConflictError
 from oddsmith.service.encoders.store import StoredEncoders
-from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
+from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 from oddsmith.service.models import evidence
 from oddsmith.service.models.adding import adding, promotion_of_child
 from oddsmith.service.models.promotion import Evidence
-from oddsmith.service.models.schemas import ImportOptions, TrainOrder, TrainRequest, UpdateOrder
+from oddsmith.service.models.schemas import ImportOptions, TrainPayload, TrainRequest, UpdateRequest
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import TrainedOn, Version, live_version
 
@@ -36,7 +35,7 @@ class _Inherited(NamedTuple):
         return cls() if live is None else cls(**{field: getattr(live, field) for field in left_out})
 
 
-def _train(request: TrainOrder, attempt: Attempt) -> None:
+def _train(request: TrainPayload, attempt: Attempt) -> None:
     with attempt.database.read() as connection:
         entry, live = DATASETS.find(connection, request.dataset), live_version(connection, request.name)
     inherited = _Inherited.of(request, live)
@@ -73,10 +72,10 @@ def _trained(
         raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
 
 
-def _update(order: UpdateOrder, attempt: Attempt) -> None:
-    request = order.request
+def _update(payload: RefPayload[UpdateRequest], attempt: Attempt) -> None:
+    request = payload.request
     with attempt.database.read() as connection:
-        parent = MODELS.find(connection, order.ref)
+        parent = MODELS.find(connection, payload.ref)
     before = after = load_classifier(attempt.database, parent.id)
     if request.learn or request.forget:
         after = updating.update(before, request.learn, request.forget)
@@ -88,7 +87,7 @@ def _update(order: UpdateOrder, attempt: Attempt) -> None:
     learned, forgotten = (hash_labelled_rows(after, rows) for rows in (request.learn, request.forget))
     corrections = version.corrections.followed_by(learned, forgotten)
     with adding(attempt, after, version.trained_on, parent, corrections) as (connection, add):
-        add(parent.name, found, promotion_of_child(connection, order.ref, parent, request.promote))
+        add(parent.name, found, promotion_of_child(connection, payload.ref, parent, request.promote))
 
 
 def _import(options: ImportOptions, attempt: Attempt) -> None:
@@ -100,18 +99,6 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
         add(options.name, Evidence(), options.promote)
 
 
-def _train_subject(order: TrainOrder) -> Subject:
-    return Subject(order.dataset, order.name, order.target)
-
-
-def _update_subject(order: UpdateOrder) -> Subject:
-    return Subject(model=order.ref)
-
-
-def _import_subject(options: ImportOptions) -> Subject:
-    return Subject(model=options.name)
-
-
-TRAIN = JobKind("train", TrainOrder, _train, _train_subject)
-UPDATE = JobKind("update", UpdateOrder, _update, _update_subject, is_self_contained=True)
-IMPORT = JobKind("import", ImportOptions, _import, _import_subject, is_self_contained=True)
+TRAIN = JobKind("train", _train, dataset="dataset", model="name", target="target")
+UPDATE = JobKind("update", _update, model="ref", is_self_contained=True)
+IMPORT = JobKind("import", _import, model="name", is_self_contained=True)

@@ -19,11 +19,10 @@ from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.writing import DatasetDraft
 from oddsmith.service.db.catalog import DATASETS, MODELS, Entry
 from oddsmith.service.db.database import Database
-from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
+from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 from oddsmith.service.models import evidence
 from oddsmith.service.models.adding import adding, promotion_of_child
-from oddsmith.service.models.schemas import RetrainOrder, RetrainRequest, Row
+from oddsmith.service.models.schemas import RetrainRequest, Row
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import NO_CORRECTIONS, TrainedOn, Version, live_version
 from oddsmith.tabular.options import ReadOptions
@@ -42,10 +41,10 @@ def retrain_queue(database: Database, ref: str, request: RetrainRequest) -> str 
     return (dataset and DATASETS.queue_key(database, dataset)) or MODELS.queue_key(database, ref)
 
 
-def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
-    database, request = attempt.database, order.request
+def _retrain(payload: RefPayload[RetrainRequest], attempt: Attempt) -> None:
+    database, request = attempt.database, payload.request
     with database.read() as connection:
-        parent = MODELS.find(connection, order.ref)
+        parent = MODELS.find(connection, payload.ref)
         dataset_ref = request.dataset or _own_dataset(connection, parent)
         entry, live = DATASETS.find(connection, dataset_ref), live_version(connection, parent.name)
     before, dataset, grown = load_classifier(database, parent.id), StoredDataset.of(database, entry), None
@@ -65,16 +64,12 @@ def _retrain(order: RetrainOrder, attempt: Attempt) -> None:
         if grown is not None:  # so that a failure leaves neither, and a retry does not add the rows twice
             base.add_child(connection, grown)
         promote = promotion_of_child(
-            connection, order.ref, parent, request.promote, has_new_rows=grown is not None
+            connection, payload.ref, parent, request.promote, has_new_rows=grown is not None
         )
         add(parent.name, found, promote)
 
 
-def _subject(order: RetrainOrder) -> Subject:
-    return Subject(order.request.dataset, order.ref)
-
-
-RETRAIN = JobKind("retrain", RetrainOrder, _retrain, _subject)
+RETRAIN = JobKind("retrain", _retrain, dataset="request.dataset", model="ref")
 
 
 def _own_dataset(connection: Connection, model: Entry) -> str:

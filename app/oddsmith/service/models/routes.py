@@ -12,7 +12,8 @@ from oddsmith.classifier.inspection.sampling import sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.drawing.replies import OR_SVG
-from oddsmith.service.jobs.submitting import Jobs, extended, made_by_job
+from oddsmith.service.jobs.attempt import RefPayload, extended
+from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models import service, store
 from oddsmith.service.models.cache import Models
 from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
@@ -25,13 +26,11 @@ from oddsmith.service.models.schemas import (
     ImportOptions,
     Model,
     ModelList,
-    RetrainOrder,
     RetrainRequest,
     Sample,
     SampleRequest,
-    TrainOrder,
+    TrainPayload,
     TrainRequest,
-    UpdateOrder,
     UpdateRequest,
     VersionChoice,
 )
@@ -82,8 +81,8 @@ async def train_model(
 
     A name's next version inherits `decision` and `positive_class` from the live one, unless they are given.
     """
-    order = extended(request, TrainOrder, default_encoder=settings.default_encoder)
-    return await jobs.run(TRAIN, order, service.describe_model)
+    payload = extended(request, TrainPayload, default_encoder=settings.default_encoder)
+    return await jobs.run(TRAIN, payload, service.describe_model)
 
 
 @router.get("")
@@ -144,7 +143,7 @@ async def update_model(
     """Make a model's next version, by learning or forgetting rows, or with another decision rule."""
     queue_key = await run_in_threadpool(MODELS.queue_key, jobs.database, ref)
     return await jobs.run(
-        UPDATE, UpdateOrder(ref=ref, request=request), service.describe_model, queue_key=queue_key
+        UPDATE, RefPayload(ref=ref, request=request), service.describe_model, queue_key=queue_key
     )
 
 
@@ -159,8 +158,8 @@ async def retrain_model(
     Rows in `add` are appended to the dataset, so every later retraining has them too.
     """
     queue_key = await run_in_threadpool(retrain_queue, jobs.database, ref, request)
-    order = RetrainOrder(ref=ref, request=request)
-    return await jobs.run(RETRAIN, order, service.describe_model, queue_key=queue_key)
+    payload = RefPayload[RetrainRequest](ref=ref, request=request)
+    return await jobs.run(RETRAIN, payload, service.describe_model, queue_key=queue_key)
 
 
 @router.get("/{ref}/coefficients")

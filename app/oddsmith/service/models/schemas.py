@@ -49,7 +49,7 @@ class TrainRequest(Recipe):
     promote: Promote = None
 
 
-class TrainOrder(TrainRequest):
+class TrainPayload(TrainRequest):
     default_encoder: str | None = None
     """That of the server which was asked, since the job may run on another."""
 
@@ -76,11 +76,6 @@ class UpdateRequest(RequestSchema):
         return self
 
 
-class UpdateOrder(RequestSchema):
-    ref: str
-    request: UpdateRequest
-
-
 class RetrainRequest(RequestSchema):
     dataset: str | None = None
     """By default the newest version of the one that the model was trained on."""
@@ -103,11 +98,6 @@ class RetrainRequest(RequestSchema):
         if self.key is not None and not self.add:
             raise ValueError('"key" is for the rows of "add". Give some, or leave it out')
         return self
-
-
-class RetrainOrder(RequestSchema):
-    ref: str
-    request: RetrainRequest
 
 
 class ImportOptions(RequestSchema):

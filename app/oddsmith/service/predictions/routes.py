@@ -6,6 +6,7 @@ from fastapi import Request, Response
 
 from oddsmith.service.datasets.schemas import Dataset
 from oddsmith.service.datasets.service import describe_dataset
+from oddsmith.service.jobs.attempt import RefPayload
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models.cache import ModelCache
 from oddsmith.service.models.routes import REF_PARAMETER, Ref
@@ -15,7 +16,6 @@ from oddsmith.service.predictions.schemas import (
     Predictions,
     PredictOptions,
     PredictRequest,
-    ScoreOrder,
     ScoreRequest,
 )
 from oddsmith.service.predictions.scoring import SCORE
@@ -85,4 +85,4 @@ async def score_dataset(
     The result is a new dataset: the rows, with `predicted_label` and one `p_CLASS` for each class, or
     the `top` few.
     """
-    return await jobs.run(SCORE, ScoreOrder(ref=ref, request=request), describe_dataset)
+    return await jobs.run(SCORE, RefPayload(ref=ref, request=request), describe_dataset)

@@ -62,11 +62,6 @@ class ScoreRequest(RequestSchema):
     """Goes before the name of each column that is added, so that a scored dataset can be scored again."""
 
 
-class ScoreOrder(RequestSchema):
-    ref: str
-    request: ScoreRequest
-
-
 class Contribution(Reply):
     feature: str
     value: Cell

@@ -19,10 +19,9 @@ from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.datasets.writing import DatasetWriter, DraftChunks
 from oddsmith.service.db.catalog import MODELS
-from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
+from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 from oddsmith.service.models.store import load_classifier
-from oddsmith.service.predictions.schemas import ScoreOrder
+from oddsmith.service.predictions.schemas import ScoreRequest
 from oddsmith.service.traffic.layout import PREDICTED_LABEL
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.table import TableSummary
@@ -83,11 +82,11 @@ def _unnamed(arrays: list[pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
 
 
-def _score(order: ScoreOrder, attempt: Attempt) -> None:
+def _score(payload: RefPayload[ScoreRequest], attempt: Attempt) -> None:
     with attempt.database.read() as connection:
-        model_id = MODELS.resolve(connection, order.ref)
+        model_id = MODELS.resolve(connection, payload.ref)
     classifier = load_classifier(attempt.database, model_id)
-    request = order.request
+    request = payload.request
     dataset = open_dataset(attempt.database, request.dataset)
     decision = request.decision or classifier.recipe.decision
     actions = action_names(decision, classifier.classes)
@@ -108,11 +107,7 @@ def _score(order: ScoreOrder, attempt: Attempt) -> None:
     writer.draft(summary, chunks).finish(attempt, request.name)
 
 
-def _subject(order: ScoreOrder) -> Subject:
-    return Subject(order.request.dataset, order.ref)
-
-
-SCORE = JobKind("score", ScoreOrder, _score, _subject)
+SCORE = JobKind("score", _score, dataset="request.dataset", model="ref")
 
 
 def _require_free(added: Sequence[Column], existing: Sequence[Column]) -> None:

@@ -14,14 +14,13 @@ from oddsmith.service.datasets.building import DatasetBuilder
 from oddsmith.service.datasets.writing import DatasetDraft
 from oddsmith.service.db.catalog import WriteConflictError
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.jobs.queue import Subject
 from oddsmith.service.traffic.balance import OutcomeBalance
 from oddsmith.service.traffic.joining import OutcomeJoin
 from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout
 from oddsmith.service.traffic.limits import count_shortened
 from oddsmith.service.traffic.recordings import require_setting
 from oddsmith.service.traffic.roles import training_columns
-from oddsmith.service.traffic.schemas import TimeWindow, TrafficOrder
+from oddsmith.service.traffic.schemas import TimeWindow, TrafficPayload
 from oddsmith.service.traffic.snapshot import Snapshot
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
@@ -124,17 +123,13 @@ def _form_of(sign: str) -> str:
     return "9" if sign.isnumeric() else "A" if sign.isupper() else "a"
 
 
-def _traffic(order: TrafficOrder, attempt: Attempt) -> None:
-    request = order.request
-    draft, _ = draft_traffic(attempt, order.model, request, attempt.progress, labelled=request.labelled)
+def _traffic(payload: TrafficPayload, attempt: Attempt) -> None:
+    request = payload.request
+    draft, _ = draft_traffic(attempt, payload.model, request, attempt.progress, labelled=request.labelled)
     draft.finish(attempt, request.name)
 
 
-def _subject(order: TrafficOrder) -> Subject:
-    return Subject(model=order.model)
-
-
-TRAFFIC = JobKind("traffic", TrafficOrder, _traffic, _subject)
+TRAFFIC = JobKind("traffic", _traffic, model="model")
 
 
 def _no_traffic(name: str, lack: str, causes: Sequence[DataWarning] = ()) -> InvalidInputError:

@@ -22,7 +22,7 @@ from oddsmith.service.traffic.schemas import (
     OutcomesRequest,
     Recording,
     RecordingRequest,
-    TrafficOrder,
+    TrafficPayload,
     TrafficRequest,
 )
 from oddsmith.service.web.bodies import is_csv, read_body
@@ -120,4 +120,4 @@ async def make_traffic_dataset(
 ) -> Response:
     """Make a dataset of the recorded predictions and their outcomes, oldest first."""
     await run_in_threadpool(recorder.flush)
-    return await jobs.run(TRAFFIC, TrafficOrder(model=name, request=request), describe_dataset)
+    return await jobs.run(TRAFFIC, TrafficPayload(model=name, request=request), describe_dataset)

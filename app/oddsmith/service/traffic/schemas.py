@@ -64,6 +64,6 @@ class TrafficRequest(TimeWindow):
     """Only the predictions that have an outcome, or with `false` only those that have none."""
 
 
-class TrafficOrder(RequestSchema):
+class TrafficPayload(RequestSchema):
     model: str
     request: TrafficRequest

@@ -12,14 +12,14 @@ from oddsmith.errors import DataWarning, InvalidInputError, NotFoundError
 from oddsmith.service.db.catalog import MODELS, Entry
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.model_tests import Tested
-from oddsmith.service.evaluations.requests import Gate, TestSetOrder, TestSetRequest
+from oddsmith.service.evaluations.requests import Gate, TestSetPayload, TestSetRequest
 from oddsmith.service.evaluations.schemas import GateResult
 from oddsmith.service.models.promotion import Evidence, GateEvidence, promote_stored
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import Version
 
 
-def with_live_version(database: Database, request: TestSetRequest) -> TestSetOrder:
+def with_live_version(database: Database, request: TestSetRequest) -> TestSetPayload:
     """Note the live version on arrival, so that a gate which waits does not undo a later rollback."""
     live = None
     if request.gate is not None and request.gate.promote:
@@ -27,7 +27,7 @@ def with_live_version(database: Database, request: TestSetRequest) -> TestSetOrd
         with suppress(NotFoundError), database.read() as connection:
             name = MODELS.find(connection, request.model).name
             live = None if name is None else MODELS.resolve(connection, name)
-    return TestSetOrder(**dict(request), live=live)
+    return TestSetPayload(**dict(request), live=live)
 
 
 def require_named(model: Entry) -> None:
