@@ -23,9 +23,8 @@ from oddsmith.engine.folds import Folds
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.bootstrap import with_bootstrap
 from oddsmith.engine.metrics.comparison import ComparedSystem, compare
-from oddsmith.engine.metrics.experiment import Experiment
+from oddsmith.engine.metrics.experiment import Experiment, Outcomes
 from oddsmith.engine.metrics.intervals import Estimate
-from oddsmith.engine.outcomes import Outcomes
 
 PREVALENCE = 0.3
 SHIFT = np.array([1.0, 0.7, 0.4, 0.2, 0.0])

@@ -17,7 +17,7 @@ from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.learners import shared_design
 from oddsmith.classifier.learners.logistic_fitter import LogisticFitter
 from oddsmith.classifier.retraining import retrain
-from oddsmith.engine.logistic import directions, loss, starts
+from oddsmith.engine.logistic import directions, loss
 from oddsmith.engine.logistic.blocks import NumberBlock
 from oddsmith.engine.logistic.low_rank import LargestParts
 from tests.classifier.tables import LR, codes, cross_validate, held_out, mixed, posteriors, table, train
@@ -73,8 +73,8 @@ def test_numbers_levels_words_and_gaps_in_one_design(solver, classes):
 
 
 def test_starting_from_a_sample_does_not_move_the_optimum(monkeypatch):
-    monkeypatch.setattr(starts, "_SAMPLE_ROWS", 100)
-    monkeypatch.setattr(starts, "_ROWS_A_WEIGHT", 10)
+    monkeypatch.setattr("oddsmith.engine.logistic.solver._SAMPLE_ROWS", 100)
+    monkeypatch.setattr("oddsmith.engine.logistic.solver._ROWS_A_WEIGHT", 10)
     frame = mixed(rows=4000, classes=2, gaps=0)[["size", "kind", "y"]]
     frame.loc[1:5:2, "kind"] = "rare"
     design = np.column_stack([StandardScaler().fit_transform(frame[["size"]]), pd.get_dummies(frame.kind)])

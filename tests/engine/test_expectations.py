@@ -5,7 +5,7 @@ from pytest import approx
 from scipy import special
 from sklearn.metrics import roc_auc_score
 
-from oddsmith.engine.expectations import auc_variance, chances_of_being_right, expected_accuracy, expected_auc
+from oddsmith.engine.drift import auc_variance, chances_of_being_right, expected_accuracy, expected_auc
 
 
 def test_expected_auc_is_the_ratio_of_expected_pairs_over_every_labelling():

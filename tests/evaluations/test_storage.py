@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oddsmith.classifier.recipe.rules import MinLossRule
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.service.db.contents import Draft
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.storage import read_data, write_data

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import log_expit
 
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.reports.thresholds import thresholds
 

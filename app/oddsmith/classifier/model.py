@@ -14,11 +14,10 @@ from oddsmith.classifier.recipe.rules import Decision, bind
 from oddsmith.classifier.reports import Candidate, FitReport, Skipped
 from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.calibration import Calibration
+from oddsmith.engine.calibration import Calibration, Posterior
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.decisions import Rule
-from oddsmith.engine.effects import FAR, Effect, margins_to_best, total_score
-from oddsmith.engine.posterior import Posterior
+from oddsmith.engine.effects import FAR, AdditiveEffect, margins_to_best, total_score
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column
 
@@ -86,8 +85,8 @@ class Classifier:
         ignored = {
             name
             for feature in self.features
-            for name, has_gaps in feature.constant_columns().items()
-            if not (has_gaps and self.usage.missing_is_evidence)
+            for name, has_missing in feature.constant_columns().items()
+            if not (has_missing and self.usage.missing_is_evidence)
         }
         families = self.recipe.families or {}
         return {name: families[name].family for name in self.columns if name not in ignored}
@@ -138,5 +137,5 @@ class Classifier:
         return tuple(feature for feature in self.features if not feature.effect.is_zero)
 
     @cached_property
-    def _effects(self) -> list[Effect[Any]]:
+    def _effects(self) -> list[AdditiveEffect[Any]]:
         return [feature.effect for feature in self._scored]

@@ -26,8 +26,8 @@ from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.engine.arrays import Floats, Ints, finite_or_none
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress, no_progress, stage, weighted_stages
 
 

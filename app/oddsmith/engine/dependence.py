@@ -27,7 +27,7 @@ _NEAR_BY_CHANCE = 0.01
 _COPIES = {0.15: 0.1, 0.3: 0.3}
 
 
-def crossing(kinds: Ints, folds: Folds) -> Bools:
+def crosses_splits(kinds: Ints, folds: Folds) -> Bools:
     """Whether each row is tested by a split that trains on a row of its kind. Kinds count from 0."""
     crosses, count = np.zeros(len(kinds), bool), kinds.max(initial=0) + 1
     for split, has_fold in zip(folds.splits, folds.training_mask(), strict=True):
@@ -139,7 +139,7 @@ def shared_rows(training: Ints, test: Ints) -> int:
     return round(found - expected) if found - expected >= enough else 0
 
 
-def near_copies(squares: Floats, test_labels: Ints, labels: Ints) -> float:
+def near_copy_share(squares: Floats, test_labels: Ints, labels: Ints) -> float:
     """The share of test rows that have a near copy, or 0 where chance explains it.
 
     squares: (test rows, rows) squared distances, infinite where that row was not trained on.

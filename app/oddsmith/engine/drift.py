@@ -17,7 +17,7 @@ _ROUNDING = 1e-9
 _FEWEST_VECTORS = 20
 
 
-class Distance(NamedTuple):
+class PeriodDistance(NamedTuple):
     """Holds the PSI and the p-value of each period, as (periods,) arrays."""
 
     psi: Floats
@@ -43,7 +43,7 @@ def effective_counts(sums: Floats) -> Floats:
     return counts
 
 
-def compare_histograms(reference: Floats, counts: Floats) -> Distance:
+def compare_histograms(reference: Floats, counts: Floats) -> PeriodDistance:
     """Each period's (periods, bins) `counts` against the nearest variant of the (variants, bins) `reference`.
 
     Rows that a model learned look different to it from new ones. Where the reference has a variant of each
@@ -52,7 +52,7 @@ def compare_histograms(reference: Floats, counts: Floats) -> Distance:
     sizes = reference.sum(axis=1, keepdims=True)
     first, last = (reference / sizes * sizes.min())[[0, -1]]
     mixtures = [first + share * (last - first) for share in _MIXTURES[: 1 if len(reference) == 1 else None]]
-    return Distance(
+    return PeriodDistance(
         np.min([population_stability_index(each, counts) for each in mixtures], axis=0),
         np.max([g_test(each, counts) for each in mixtures], axis=0),
     )
@@ -123,7 +123,7 @@ class SampleMean(NamedTuple):
         return cls(np.where(varies, variance / error, total**2 / squares), mean, variance)
 
 
-class Change(NamedTuple):
+class LogOddsChange(NamedTuple):
     """A signed change in log-odds, and the two-sided chance of one so large if nothing had changed."""
 
     amount: Floats
@@ -134,7 +134,7 @@ class Change(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def compare_means(reference: SampleMean, own: SampleMean) -> Change:
+def compare_means(reference: SampleMean, own: SampleMean) -> LogOddsChange:
     """Test each `own` mean against the nearest value between the reference's variants, its first axis.
 
     z = shift / √(s² (1 / n + 1 / m)). Either sample may have missed a long tail, so s² is the larger of their
@@ -143,11 +143,11 @@ def compare_means(reference: SampleMean, own: SampleMean) -> Change:
     shift = own.mean - _nearest(reference.mean, own.mean)
     spread = np.maximum(reference.variance.max(axis=0), own.variance + shift**2)
     z = shift / np.sqrt(spread * (1 / own.size + 1 / reference.size.min(axis=0)))
-    return Change(shift, 2 * special.ndtr(-np.abs(z)))
+    return LogOddsChange(shift, 2 * special.ndtr(-np.abs(z)))
 
 
 @np.errstate(all="ignore")
-def compare_mean_vectors(reference: SampleMean, own: SampleMean, dimensions: float) -> Distance:
+def compare_mean_vectors(reference: SampleMean, own: SampleMean, dimensions: float) -> PeriodDistance:
     """Compare the mean of whitened vectors: (axes, 1) in the reference, and (axes, periods) since.
 
     The squared distance between two means, less what chance adds to it (Chen and Qin, 2010), is D² in units
@@ -160,11 +160,11 @@ def compare_mean_vectors(reference: SampleMean, own: SampleMean, dimensions: flo
     distance = np.square(own.mean - reference.mean).sum(axis=0) - by_chance
     psi = distance * dimensions / np.maximum(*spreads)
     psi = np.where((psi > 0) & (np.minimum(*sizes) >= _FEWEST_VECTORS), psi, 0)
-    return Distance(psi, special.chdtrc(dimensions, dimensions + psi / (1 / sizes[0] + 1 / sizes[1])))
+    return PeriodDistance(psi, special.chdtrc(dimensions, dimensions + psi / (1 / sizes[0] + 1 / sizes[1])))
 
 
 @np.errstate(all="ignore")
-def compare_mean_posteriors(reference: SampleMean, own: SampleMean) -> Change:
+def compare_mean_posteriors(reference: SampleMean, own: SampleMean) -> LogOddsChange:
     """Test means of probabilities as `compare_means` does, but in odds, which suits a rare class.
 
     Probabilities of mean p vary less than outcomes do, by the dispersion variance / (p (1 - p)).
@@ -180,7 +180,7 @@ def compare_mean_posteriors(reference: SampleMean, own: SampleMean) -> Change:
 @np.errstate(all="ignore")
 def compare_shares(
     variants: Floats, reference_size: Floats, share: Floats, size: Floats, dispersion: Floats | float = 1
-) -> Change:
+) -> LogOddsChange:
     """Test a share of `size` rows against the nearest that lies between some variants of another sample's.
 
     This is the G-test of their 2 x 2 table. G is divided by any dispersion below 1, as a quasi-likelihood has
@@ -194,9 +194,121 @@ def compare_shares(
         for own, rows in ((before, reference_size), (share, size))
     )
     amount = np.where(share == before, 0, special.logit(share) - special.logit(before))
-    return Change(amount, special.chdtrc(1, np.maximum(g, 0) / np.fmin(dispersion, 1)))
+    return LogOddsChange(amount, special.chdtrc(1, np.maximum(g, 0) / np.fmin(dispersion, 1)))
 
 
 def _nearest(variants: Floats, values: Floats) -> Floats:
     nearest: Floats = np.clip(values, variants.min(axis=0), variants.max(axis=0))
     return nearest
+
+
+def chances_of_being_right(posteriors: Floats, actions: Ints) -> Floats:
+    """Return each row's posterior of the class that it was given, or NaN where its action is no class."""
+    is_class = actions < len(posteriors)
+    given = np.take_along_axis(posteriors, np.where(is_class, actions, 0)[None], axis=0)[0]
+    return np.where(is_class, given, np.nan)
+
+
+def expected_accuracy(chances: Floats, weights: Floats | None = None) -> float | None:
+    """Return the weighted mean of `chances_of_being_right`, among the rows that have one."""
+    is_answered = ~np.isnan(chances)
+    own = np.ones(np.count_nonzero(is_answered)) if weights is None else weights[is_answered]
+    return min(float(own @ chances[is_answered] / own.sum()), 1) if own.any() else None
+
+
+def expected_auc(
+    log_odds: Floats, weights: Floats | None = None, chances: Floats | None = None
+) -> float | None:
+    """Return Σ wᵢ wⱼ pᵢ (1 - pⱼ) [sᵢ > sⱼ] / Σ wᵢ wⱼ pᵢ (1 - pⱼ) over pairs of rows i ≠ j. A tie counts half.
+
+    The rows are ranked by their log-odds s, which also give their `chances` p of being positive by default.
+    With the labels as the chances, this is the actual AUC.
+    """
+    p, q = (special.expit(log_odds), special.expit(-log_odds)) if chances is None else (chances, 1 - chances)
+    if weights is not None:
+        p, q = p * weights, q * weights
+    places = np.unique(log_odds, return_inverse=True)[1]
+    positives, negatives, with_itself = np.bincount(places, p), np.bincount(places, q), float(p @ q)
+    pairs = float(positives.sum() * negatives.sum())
+    if len(log_odds) < 2 or pairs <= with_itself:
+        return None
+    wins = float(positives @ (np.cumsum(negatives) - negatives / 2)) - with_itself / 2
+    return min(max(wins / (pairs - with_itself), 0), 1)
+
+
+def auc_variance(auc: float, one_class: float, other_class: float) -> float:
+    """Return the variance of an AUC between classes of these sizes, by Hanley and McNeil (1982).
+
+    Their formula is not symmetric in the classes. The rarer one gets its larger term, whichever is positive.
+    """
+    rarer, commoner = sorted((one_class, other_class))
+    spread = (
+        auc * (1 - auc)
+        + max(commoner - 1, 0) * (2 * auc**2 / (1 + auc) - auc**2)
+        + max(rarer - 1, 0) * (auc / (2 - auc) - auc**2)
+    )
+    return max(spread, 0) / (rarer * commoner)
+
+
+_POINTS_AT_A_TIME = 1024
+_RESOLUTION = 1e-6
+_RIDGE = 0.5
+
+
+class Whitening(NamedTuple):
+    """Shrinks each principal axis of some points by √(r / (λ + r)), where λ is their variance along it.
+
+    A direction in which they hardly vary then counts as much as one in which they do. The ridge r is half
+    the mean variance. `axes` is (axes, dimensions), and `cuts` is the share that each axis loses.
+    """
+
+    origin: Floats
+    axes: Floats
+    cuts: Floats
+
+    @classmethod
+    def fit(cls, points: Floats) -> Self:
+        origin = points.mean(axis=0)
+        _, lengths, axes = np.linalg.svd(points - origin, full_matrices=False)
+        ridge = _RIDGE * np.square(lengths).sum() / points.shape[1]
+        return cls(origin, axes, 1 - np.sqrt(divide_or_zero(ridge, lengths**2 + ridge)) if ridge else lengths)
+
+    def directions(self, points: Floats) -> Floats:
+        """Whiten (rows, dimensions) points and scale them to length 1. A point of NaNs becomes 0."""
+        centred = np.nan_to_num(points - self.origin)
+        white = centred - (centred @ self.axes.T * self.cuts) @ self.axes
+        return divide_or_zero(white, np.linalg.norm(white, axis=1, keepdims=True))
+
+
+def effective_dimensions(points: Floats) -> float:
+    """Return (tr Σ)² / tr Σ² for the points' covariance Σ: how many equal axes would vary alike.
+
+    tr Σ² is the mean of (xᵢ·xⱼ)² over pairs of different centred points.
+    """
+    centred, rows = points - points.mean(axis=0), len(points)
+    products = centred @ centred.T
+    own = products.diagonal()
+    pairs = (np.square(products).sum() - own @ own) / max(rows * (rows - 1), 1)
+    return max(float(own.mean() ** 2 / pairs), 1) if pairs > 0 else 1
+
+
+def squares_to_nearest(centres: Floats, points: Floats, *, leave_own_out: bool = False) -> Floats:
+    """Return ‖x - c‖² = ‖x‖² - 2 x·c + ‖c‖² for each point's nearest centre, or NaN for a point of NaNs.
+
+    With `leave_own_out` the points are the centres themselves, and each is set against the others.
+    """
+    origin = centres.mean(axis=0)
+    centres = centres - origin
+    lengths = np.vecdot(centres, centres)
+    squares = np.empty(len(points))
+    for start in range(0, len(points), _POINTS_AT_A_TIME):
+        run = slice(start, start + _POINTS_AT_A_TIME)
+        some = points[run] - origin
+        found = lengths - 2 * some @ centres.T
+        if leave_own_out:
+            np.fill_diagonal(found[:, start:], np.inf)
+        squares[run] = found.min(axis=1) + np.vecdot(some, some)
+    # Equal distances must tie, and those of copies be 0, whatever the products' rounding.
+    unit = _RESOLUTION * lengths.mean() or 1
+    rounded: Floats = np.round(squares / unit) * unit
+    return rounded

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from oddsmith.engine.arrays import Floats, Ints, by_tiles, sum_in_order
+from oddsmith.engine.arrays import Floats, Ints, by_tiles, sum_in_order, tiles
 from oddsmith.engine.data import Bag
 
 Encoded_contra = TypeVar("Encoded_contra", contravariant=True)
@@ -35,7 +35,7 @@ class Coefficients:
     if_missing: Floats | None = None
 
 
-class Effect(Protocol[Encoded_contra]):
+class AdditiveEffect(Protocol[Encoded_contra]):
     """What one feature adds to each class's score."""
 
     @abstractmethod
@@ -69,7 +69,9 @@ class Effect(Protocol[Encoded_contra]):
         """None if the scores are not linear in the data."""
 
 
-def total_score(intercept: Floats, effects: Sequence[Effect[Any]], data: Iterable[Any], rows: int) -> Floats:
+def total_score(
+    intercept: Floats, effects: Sequence[AdditiveEffect[Any]], data: Iterable[Any], rows: int
+) -> Floats:
     """(classes, rows), from a (classes,) intercept and each effect's own data."""
     scores = intercept.repeat(rows).reshape(len(intercept), rows)
     for effect, own in zip(effects, data, strict=True):
@@ -79,7 +81,7 @@ def total_score(intercept: Floats, effects: Sequence[Effect[Any]], data: Iterabl
 
 @np.errstate(over="ignore", invalid="ignore")
 def margins_to_best(
-    intercept: Floats, effects: Sequence[Effect[Any]], data: Sequence[Any], rows: int
+    intercept: Floats, effects: Sequence[AdditiveEffect[Any]], data: Sequence[Any], rows: int
 ) -> Floats:
     """Each class's total score less the best one's, for rows so extreme that only margins tell them apart.
 
@@ -101,7 +103,7 @@ def margins_to_best(
 
 
 @dataclass(frozen=True)
-class LevelEffect(Effect[Ints]):
+class LevelEffect(AdditiveEffect[Ints]):
     """An (indicators, classes) table. The data has the index of one indicator for each column of a row."""
 
     table: Floats
@@ -123,7 +125,7 @@ class LevelEffect(Effect[Ints]):
 
 
 @dataclass(frozen=True)
-class WordEffect(Effect[Bag]):
+class WordEffect(AdditiveEffect[Bag]):
     """A (words, classes) table."""
 
     table: Floats
@@ -148,7 +150,7 @@ _FARTHEST = 1e150
 
 
 @dataclass(frozen=True)
-class LinearEffect(Effect[Floats]):
+class LinearEffect(AdditiveEffect[Floats]):
     """Σⱼ slopeⱼ · (xⱼ - centreⱼ) / scaleⱼ, in which a missing xⱼ scores `if_missing` instead.
 
     centre, scale: (columns, 1). slopes, if_missing: (columns, classes).
@@ -203,3 +205,27 @@ class LinearEffect(Effect[Floats]):
             return slopes * standard[:, None]
         standard = standard.clip(-_FARTHEST, _FARTHEST)[:, None]
         return np.where(np.isnan(standard), if_missing, slopes * standard)
+
+
+@dataclass(frozen=True)
+class VectorEffect(LinearEffect):
+    """The dimensions of one column, which are explained together. A missing vector scores 0."""
+
+    def score(self, data: Floats) -> Floats:
+        scores = np.empty((data.shape[1], self.slopes.shape[1]))
+        for tile in tiles(data.shape[1], len(data)):
+            centred = np.subtract(data[:, tile].T, self.centre.T, order="C")
+            centred[np.isnan(centred[:, 0])] = 0
+            # Unlike BLAS, this adds up a row's products in one order wherever the row stands.
+            np.einsum("rd,dk->rk", centred, self._weights, out=scores[tile])
+        return scores.T
+
+    def by_column(self, data: Floats) -> Floats:
+        return self.score(data)[None]
+
+    def contributions(self, row: Floats) -> tuple[Ints, Floats]:
+        return np.zeros(1, np.intp), self.score(row).T
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.ascontiguousarray(self.slopes / self.scale)

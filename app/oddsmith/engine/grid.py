@@ -20,14 +20,14 @@ from oddsmith.engine.statistics.counts import Counts
 from oddsmith.engine.statistics.grouping import Grouping
 
 
-class Located(NamedTuple):
+class GridLocation(NamedTuple):
     """Each row's cell in each table, (tables, rows), and its fractions there, (1 or 2, tables, rows)."""
 
     cells: Ints
     fractions: Floats
 
-    def take(self, rows: Ints | slice) -> "Located":
-        return Located(self.cells[:, rows], self.fractions[:, :, rows])
+    def take(self, rows: Ints | slice) -> "GridLocation":
+        return GridLocation(self.cells[:, rows], self.fractions[:, :, rows])
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,16 @@ class Grid:
         pairs = zip(self.slices, self.shapes, strict=True)
         return [by_cell[cells].reshape(*shape, *by_cell.shape[1:]) for cells, shape in pairs]
 
-    def locate(self, positions: Floats) -> Located:
+    def locate(self, positions: Floats) -> GridLocation:
         """From (axes, rows) positions."""
         if len(self.axes) == 1:
             slots = positions.astype(np.intp)
-            return Located(slots + self._starts, (positions - slots)[None])
+            return GridLocation(slots + self._starts, (positions - slots)[None])
         by_table = positions.take(self.axes, axis=0)
         slots = by_table.astype(np.intp)
-        return Located(slots[0] * self._strides + slots[1] + self._starts, by_table - slots)
+        return GridLocation(slots[0] * self._strides + slots[1] + self._starts, by_table - slots)
 
-    def locate_row(self, positions: Sequence[float]) -> Located:
+    def locate_row(self, positions: Sequence[float]) -> GridLocation:
         """The same for one row, for which numpy's calls would cost more than the arithmetic."""
         slots = list(map(int, positions))
         if len(self.axes) == 1:
@@ -77,9 +77,11 @@ class Grid:
                 for start, stride, first, second in self._by_table
             ]
         fractions = [positions[axis] - slots[axis] for axis in self._flat_axes]
-        return Located(np.array(cells, np.intp)[:, None], np.array(fractions).reshape(len(self.axes), -1, 1))
+        return GridLocation(
+            np.array(cells, np.intp)[:, None], np.array(fractions).reshape(len(self.axes), -1, 1)
+        )
 
-    def matrix(self, located: Located) -> sparse.csr_array:
+    def matrix(self, located: GridLocation) -> sparse.csr_array:
         """(rows, cells), whose product with the tables is the sum of their interpolated values.
 
         A row has 1 - f and f at the two ends of its cell, or their products at its four corners: these are
@@ -99,7 +101,7 @@ class Grid:
         matrix.eliminate_zeros()
         return matrix
 
-    def moments(self, located: Located, grouping: Grouping) -> Counts:
+    def moments(self, located: GridLocation, grouping: Grouping) -> Counts:
         """For each cell, the weighted sums of fᵃ, or of fᵃ·gᵇ, over its rows, for powers of 0, 1 and 2.
 
         They give the exact mean and variance of any table over those rows.
@@ -153,7 +155,7 @@ def polynomial(table: Floats, axes: int) -> Floats:
     return table
 
 
-def interpolate(polynomials: Floats, located: Located) -> Floats:
+def interpolate(polynomials: Floats, located: GridLocation) -> Floats:
     """(tables, rows, classes), by Horner's rule from (2 or 4, cells, classes) coefficients."""
     terms, fractions = polynomials.take(located.cells, axis=1), located.fractions[..., None]
     if len(terms) == 4:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.engine.arrays import CACHE_CELLS, Floats, Ints, divide_or_zero, sum_in_order, tiles
-from oddsmith.engine.effects import Coefficients, Effect
-from oddsmith.engine.grid import Grid, Located, interpolate
+from oddsmith.engine.effects import AdditiveEffect, Coefficients
+from oddsmith.engine.grid import Grid, GridLocation, interpolate
 
 
 @dataclass(frozen=True)
-class CurveEffect(Effect[Located]):
+class SplineEffect(AdditiveEffect[GridLocation]):
     """(cells, classes) values on a grid, which has a table for each column."""
 
     grid: Grid
     table: Floats
 
-    def score(self, data: Located) -> Floats:
+    def score(self, data: GridLocation) -> Floats:
         tables, rows = data.cells.shape
         terms, _, classes = self._polynomials.shape
         if tables * rows * terms * classes <= CACHE_CELLS:
@@ -28,10 +28,10 @@ class CurveEffect(Effect[Located]):
         )
         return np.concatenate([sum_in_order(part).T for part in parts], axis=1)
 
-    def by_column(self, data: Located) -> Floats:
+    def by_column(self, data: GridLocation) -> Floats:
         return interpolate(self._polynomials, data).transpose(0, 2, 1)
 
-    def contributions(self, row: Located) -> tuple[Ints, Floats]:
+    def contributions(self, row: GridLocation) -> tuple[Ints, Floats]:
         return np.arange(len(row.cells)), self.by_column(row)[:, :, 0]
 
     def coefficients(self) -> Coefficients:
@@ -42,7 +42,7 @@ class CurveEffect(Effect[Located]):
         return self.grid.polynomials(self.table)
 
 
-class PairParts(NamedTuple):
+class InteractionParts(NamedTuple):
     """A pair's table, less a constant: what each column does alone, and what is left for the two together."""
 
     first: Floats
@@ -51,19 +51,19 @@ class PairParts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PairEffect(CurveEffect):
+class InteractionEffect(SplineEffect):
     """Its grid has a table for each pair. `weights` says how much each slot of each counts in its margins.
 
-    Its terms are three for each pair, in the order of `PairParts`.
+    Its terms are three for each pair, in the order of `InteractionParts`.
     """
 
     weights: tuple[Floats, ...]
 
     @cached_property
-    def parts(self) -> list[PairParts]:
+    def parts(self) -> list[InteractionParts]:
         return list(map(_purified, self.grid.tables(self.table), self.weights))
 
-    def by_column(self, data: Located) -> Floats:
+    def by_column(self, data: GridLocation) -> Floats:
         """Each column gets its margins, and half of each interaction."""
         *margins, interactions = (interpolate(each, data) for each in self._part_polynomials)
         totals = np.zeros((len(self.grid.slots), *interactions.shape[1:]))
@@ -71,7 +71,7 @@ class PairEffect(CurveEffect):
             np.add.at(totals, axes, own + interactions / 2)
         return totals.transpose(0, 2, 1)
 
-    def contributions(self, row: Located) -> tuple[Ints, Floats]:
+    def contributions(self, row: GridLocation) -> tuple[Ints, Floats]:
         scores = np.concatenate([interpolate(each, row) for each in self._part_polynomials], axis=1)
         return np.arange(3 * len(scores)), scores.reshape(3 * len(scores), -1)
 
@@ -83,7 +83,7 @@ class PairEffect(CurveEffect):
         return [self.grid.polynomials(np.concatenate(tables)) for tables in by_part]
 
 
-def _purified(table: Floats, weights: Floats) -> PairParts:
+def _purified(table: Floats, weights: Floats) -> InteractionParts:
     """The margins a and b that minimise Σ wᵢⱼ (tᵢⱼ - mean - aᵢ - bⱼ)², and the rest (Lengerich et al., 2020).
 
     table: (slots, slots, classes). weights: (slots, slots).
@@ -97,4 +97,4 @@ def _purified(table: Floats, weights: Floats) -> PairParts:
     # Any constant may pass from one margin to the other.
     shift = by_row @ first
     first, second = first - shift, second + shift
-    return PairParts(first, second, centred - first[:, None] - second)
+    return InteractionParts(first, second, centred - first[:, None] - second)

@@ -5,8 +5,7 @@ import numpy as np
 from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.decisions import MaxPosterior
 from oddsmith.engine.metrics.assessment import assess
-from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Experiment, Outcomes, SplitDesign
 
 
 def noisy_posteriors(actual, classes, seed=0, skill=1.0, decimals=1):

@@ -11,8 +11,7 @@ from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.decisions import MaxPosterior, MinConfidence, MinLoss, Threshold
 from oddsmith.engine.metrics.assessment import assess, assess_labels, assess_segments
 from oddsmith.engine.metrics.catalogue import BY_NAME, METRICS, RANKING_METRICS
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.experiment import SplitDesign
+from oddsmith.engine.metrics.experiment import Breakdown, SplitDesign
 from tests.engine.metrics.made import estimates, experiment, folded, labels, noisy_posteriors, values
 
 
@@ -218,7 +217,7 @@ def test_a_segment_is_assessed_as_if_it_were_alone(design, classes, unseen, colu
     )
     # Both tests of a repeated row lie in one segment, and one segment has a single row.
     codes = [np.tile(np.r_[0, random.integers(1, 3, 119)], 2) for _ in range(columns)]
-    _, *found = assess_segments(made, rule, [Division(each, 3) for each in codes])
+    _, *found = assess_segments(made, rule, [Breakdown(each, 3) for each in codes])
     pooled = {metric.name for metric in RANKING_METRICS} if made.splits else set()
     for part, places in zip(
         found, (np.flatnonzero(each == at) for each in codes for at in range(3)), strict=True
@@ -243,7 +242,7 @@ def test_segments_rank_within_splits_only_if_each_has_every_class_in_each():
     lopsided = np.where(np.arange(400) < 3, 2, half)
     made = experiment(actual, log_posteriors=logs, **splits)
     _, _, full, _, sparse, _ = assess_segments(
-        made, MaxPosterior(2), [Division(half, 2), Division(lopsided, 3)]
+        made, MaxPosterior(2), [Breakdown(half, 2), Breakdown(lopsided, 3)]
     )
     parts = [(half == 1) & (splits["split"] == split) for split in range(4)]
     by_split = [metrics.roc_auc_score(actual[part], logs[1, part]) for part in parts]

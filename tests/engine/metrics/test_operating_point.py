@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from oddsmith.engine.arrays import log_normalise
 from oddsmith.engine.metrics.catalogue import ACCURACY, F1, MCC, PPV, SENSITIVITY, SPECIFICITY
-from oddsmith.engine.metrics.operating_point import best_threshold
+from oddsmith.engine.metrics.curves import best_threshold
 from tests.engine.metrics.made import experiment, labels, noisy_posteriors, values
 
 

@@ -4,8 +4,8 @@ from pytest import approx
 from scipy import stats
 from sklearn import metrics
 
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.ranking import Ranker, Ranking, SortedScores, Steps, WeightedRanking
+from oddsmith.engine.metrics.experiment import Breakdown
+from oddsmith.engine.metrics.ranking import Ranker, Ranking, RankingSteps, SortedScores, WeightedRanking
 from tests.engine.metrics.made import delong_placements, estimates, experiment, labels, noisy_posteriors
 
 # Hanley and McNeil (1982), table I: normal and abnormal scans by rating, from 1 to 5.
@@ -28,9 +28,9 @@ def test_against_the_definition_over_all_pairs(decimals, shift):
     assert ranking.average_precision() == approx(metrics.average_precision_score(is_positive, scores))
     assert ranking.auc_variance() == approx(variance)
     sides = scores[is_positive], scores[~is_positive]
-    assert ranking.measure(Steps.ks) == approx(stats.ks_2samp(*sides).statistic)
+    assert ranking.measure(RankingSteps.ks) == approx(stats.ks_2samp(*sides).statistic)
     _, influences = Ranker.of(scores, is_positive, in_order=True).rank(
-        Division.whole(150), with_influences=True
+        Breakdown.whole(150), with_influences=True
     )
     for side, placements in zip(
         (is_positive, ~is_positive), delong_placements(scores, is_positive), strict=True

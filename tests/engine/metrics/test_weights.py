@@ -10,8 +10,7 @@ from oddsmith.engine.decisions import MaxPosterior, Threshold
 from oddsmith.engine.metrics.assessment import assess, assess_segments
 from oddsmith.engine.metrics.bootstrap import with_bootstrap
 from oddsmith.engine.metrics.comparison import ComparedSystem, compare
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.experiment import SplitDesign
+from oddsmith.engine.metrics.experiment import Breakdown, SplitDesign
 from tests.engine.metrics.made import estimates, experiment, folded, labels, noisy_posteriors, values
 
 ROWS = 240
@@ -95,8 +94,8 @@ def test_counts_give_the_intervals_and_tests_of_a_row_for_each_observation(class
     table = experiment(actual, classes, log_posteriors=first, **counted)
     expanded = experiment(actual[rows], classes, log_posteriors=first[:, rows])
     for found, expected in zip(
-        assess_segments(table, rule, [Division(parts, 3)]),
-        assess_segments(expanded, rule, [Division(parts[rows], 3)]),
+        assess_segments(table, rule, [Breakdown(parts, 3)]),
+        assess_segments(expanded, rule, [Breakdown(parts[rows], 3)]),
         strict=True,
     ):
         assert_alike(found.metrics, expected.metrics)

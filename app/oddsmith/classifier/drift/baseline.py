@@ -11,12 +11,12 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from oddsmith.classifier.drift.thresholds import METRIC_GAP
+from oddsmith.classifier.drift.thresholds import LEAST_METRIC_DROP
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
 from oddsmith.engine.calibration import Isotonic
 from oddsmith.engine.decisions import log_odds
-from oddsmith.engine.expectations import auc_variance, chances_of_being_right, expected_accuracy, expected_auc
+from oddsmith.engine.drift import auc_variance, chances_of_being_right, expected_accuracy, expected_auc
 
 MOST_SAMPLE_CELLS = 10_000_000
 _LEAST_SHARE = 1e-12
@@ -186,7 +186,7 @@ class Baseline:
         reference's own metric is not asked for.
         """
         usual = implied - self.gaps.get(name, 0)
-        return max(min(usual, self.metrics.get(name, 1)), usual - METRIC_GAP)
+        return max(min(usual, self.metrics.get(name, 1)), usual - LEAST_METRIC_DROP)
 
     def frequencies_at(self, shares: Floats) -> Floats:
         """Return the usual frequencies of rows of which only the mean posteriors are known."""

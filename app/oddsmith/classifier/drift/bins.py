@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.classifier.drift.labelling import weights_of
 from oddsmith.classifier.readers.tokens import Tokens, tokenise
 from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.drift import Whitening, effective_dimensions, power_sums, squares_to_nearest
 
 _SHARE_OF_A_COMMON_LEVEL = 0.05
 _SHARE_OF_A_BIN = 0.1
@@ -49,7 +51,7 @@ class NumberBins:
         return np.where(np.isnan(values), self.count - 1, self.edges.searchsorted(values))
 
 
-def of_numbers(*variants: Floats) -> BinnedSample:
+def bin_numbers(*variants: Floats) -> BinnedSample:
     """Give each very common value of the first variant a bin, and cut its other values into quantiles.
 
     Each quantile holds about a tenth of all the values, and there are at least five if the rows allow.
@@ -86,7 +88,7 @@ class _LevelBins:
         return np.where(is_known, np.append(self.places, 0)[at], self.count - 2 + np.isnan(values))
 
 
-def of_levels(*variants: Floats) -> BinnedSample:
+def bin_levels(*variants: Floats) -> BinnedSample:
     """Bin levels given as whole numbers. A common one has a bin, and the rest share a few by remainder.
 
     New rows bring new levels even without drift: as large a share as the levels seen only once have of the
@@ -122,12 +124,12 @@ class _UnknownWordBins:
         return self.shares.codes(_share_of(tokens, ~is_known))
 
 
-def of_texts(sample: pa.StringArray) -> BinnedSample:
+def bin_texts(sample: pa.StringArray) -> BinnedSample:
     """Bin each text's share of words that the sample lacks. A text of the sample is left out of that."""
     tokens = _words(sample)
     terms = len(tokens.terms)
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)
-    shares = of_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
+    shares = bin_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
     return BinnedSample(_UnknownWordBins(tokens.terms, shares.bins), shares.variants)
 
 
@@ -140,3 +142,72 @@ def _share_of(tokens: Tokens, is_marked: Bools) -> Floats:
     marked = np.bincount(tokens.rows, is_marked[tokens.ids], len(tokens.lengths))
     shares: Floats = marked / np.maximum(tokens.lengths, 1)
     return shares
+
+
+_MOST_NEIGHBOURS = 2000
+_FAR_QUANTILES = 0.5, 0.8, 0.95
+# Two rows are often each other's nearest, and then have one distance between them.
+_DESIGN_EFFECT = 2
+
+
+class TopicSpace(NamedTuple):
+    """Holds a whitening under which a new topic pulls the mean of the vectors far from where it was.
+
+    It is fitted to a third of the sample. The `others` stand for new rows, and `dimensions` is their
+    effective number of dimensions.
+    """
+
+    whitening: Whitening
+    others: Ints
+    dimensions: float
+
+    @classmethod
+    def of(cls, sample: Floats) -> Self:
+        order = np.random.default_rng(0).permutation(len(sample))
+        fitted, others = np.split(order, [min(len(sample) // 3, _MOST_NEIGHBOURS)])
+        whitening = Whitening.fit(_present(sample[fitted]))
+        some = whitening.directions(sample[others[:_MOST_NEIGHBOURS]])
+        return cls(whitening, others, effective_dimensions(some))
+
+    def sums(self, vectors: Floats, groups: Ints, count: int, weights: Floats | None) -> Floats:
+        """Return the `power_sums` of the vectors' directions."""
+        sums = np.zeros((2, 3, vectors.shape[1], count))
+        for start in range(0, len(vectors), _MOST_NEIGHBOURS):
+            run = slice(start, start + _MOST_NEIGHBOURS)
+            directions = self.whitening.directions(vectors[run])
+            sums += power_sums(directions.T, groups[run], count, weights_of(weights, run))
+        return sums
+
+
+@dataclass(frozen=True)
+class _NoveltyBins:
+    neighbours: Floats
+    distances: Binning
+
+    @property
+    def count(self) -> int:
+        return self.distances.count
+
+    def codes(self, values: Floats) -> Ints:
+        return self.distances.codes(squares_to_nearest(self.neighbours, values))
+
+
+def bin_novelty(sample: Floats) -> BinnedSample:
+    """Bin each vector's distance to the nearest of some sampled rows. None is its own neighbour."""
+    order = np.random.default_rng(0).permutation(len(sample))
+    own = order[~np.isnan(sample[order, 0])][:_MOST_NEIGHBOURS]
+    neighbours = _present(sample[own])
+    as_they_are = squares_to_nearest(neighbours, sample)
+    as_new = as_they_are.copy()
+    if len(neighbours) > 1:
+        as_new[own] = squares_to_nearest(neighbours, neighbours, leave_own_out=True)
+    # Copies have a bin, and the rest are fine only where a new topic would fall.
+    distances = NumberBins(np.union1d(0, np.quantile(np.nan_to_num(as_new), _FAR_QUANTILES)))
+    variants = [distances.codes(as_new), distances.codes(as_they_are)]
+    return BinnedSample(_NoveltyBins(neighbours, distances), variants, _DESIGN_EFFECT)
+
+
+def _present(vectors: Floats) -> Floats:
+    """Return the vectors that are not missing, or the origin if all are."""
+    present: Floats = vectors[~np.isnan(vectors[:, 0])]
+    return present if len(present) else np.zeros((1, vectors.shape[1]))

@@ -1,53 +1,87 @@
 """Each period of a table against the reference: what moved, and what that did to the scores."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from oddsmith.classifier.drift.baseline import Baseline
-from oddsmith.classifier.drift.bins import Binning
-from oddsmith.classifier.drift.labelling import never_zero, weights_by_partition, weights_of
+from oddsmith.classifier.drift.bins import Binning, TopicSpace
+from oddsmith.classifier.drift.labelling import positive_weights, weights_by_partition, weights_of
 from oddsmith.classifier.drift.observing import (
-    Aspect,
+    DriftVariable,
     Observations,
     Observer,
     column_log_odds,
     observe_all,
     scored_columns,
 )
-from oddsmith.classifier.drift.posteriors import KeptPosteriors
 from oddsmith.classifier.drift.reference import ReferenceSummary, WeightedReference
 from oddsmith.classifier.drift.thresholds import (
-    HALF_IN_ODDS,
+    LEAST_CLASS_SHIFT,
     LOG_ODDS_THAT_MATTER,
     PSI_WORTH_ACTING_ON,
-    Levels,
+    SignificanceLevels,
 )
-from oddsmith.classifier.drift.vectors import TopicSpace
 from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
+from oddsmith.engine.decisions import log_odds
 from oddsmith.engine.drift import (
     SampleMean,
+    chances_of_being_right,
     compare_histograms,
     compare_mean_posteriors,
     compare_mean_vectors,
     compare_means,
     count_in_bins,
     effective_counts,
+    expected_accuracy,
+    expected_auc,
     power_sums,
 )
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning
 
 
-class Movement(NamedTuple):
+@dataclass(frozen=True)
+class KeptPosteriors:
+    """For every row, its chance of being right, and with two classes the positive one's log-odds.
+
+    labelled: (classes, labelled rows), the log-posteriors of those.
+    """
+
+    chances: Floats
+    log_odds: Floats | None
+    labelled: Floats
+
+    @classmethod
+    def of(cls, classifier: Classifier, log_posteriors: Floats, is_labelled: Bools) -> Self:
+        chances = chances_of_being_right(np.exp(log_posteriors), classifier.actions(log_posteriors))
+        odds = None if classifier.positive is None else log_odds(log_posteriors, classifier.positive)
+        return cls(chances, odds, log_posteriors[:, is_labelled])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        odds = [each.log_odds for each in parts if each.log_odds is not None]
+        return cls(
+            np.concatenate([each.chances for each in parts]),
+            np.concatenate(odds) if odds else None,
+            np.concatenate([each.labelled for each in parts], axis=1),
+        )
+
+    def expectations(self, rows: Ints, weights: Floats | None) -> dict[str, float | None]:
+        """Return what these rows' posteriors imply, by the name of the metric. `weights` are those rows'."""
+        found = {"accuracy": expected_accuracy(self.chances[rows], weights)}
+        return found if self.log_odds is None else found | {"auc": expected_auc(self.log_odds[rows], weights)}
+
+
+class VariableDrift(NamedTuple):
     """Describes a column, or the scores, in each period. Only two classes have a `shift` in log-odds."""
 
     psi: Floats
@@ -65,12 +99,12 @@ class ClassShares(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Movements:
-    scores: Movement
-    columns: dict[str, Movement]
+class PeriodComparison:
+    scores: VariableDrift
+    columns: dict[str, VariableDrift]
     classes: ClassShares
     baseline: Baseline
-    levels: Levels
+    levels: SignificanceLevels
     posteriors: KeptPosteriors
     warnings: list[DataWarning]
 
@@ -83,9 +117,9 @@ class Movements:
 
 
 class _Counted(NamedTuple):
-    """Holds each aspect's sums by period, and the `power_sums` of the columns' parts and the posteriors."""
+    """Holds each variable's sums by period, and the `power_sums` of the columns' parts and the posteriors."""
 
-    counts: dict[Aspect, Floats]
+    counts: dict[DriftVariable, Floats]
     parts: Floats
     shares: Floats
 
@@ -98,7 +132,7 @@ def compare_periods(
     is_labelled: Bools,
     progress: Progress = no_progress,
     weights: Floats | None = None,
-) -> Movements:
+) -> PeriodComparison:
     """Compare the periods with the weighting of the reference that they are most like.
 
     `periods` has each row's, from 0, or -1 to leave it out.
@@ -110,14 +144,14 @@ def compare_periods(
     beside = (
         np.split(periods, ends),
         np.split(is_labelled, ends),
-        weights_by_partition(never_zero(weights), table),
+        weights_by_partition(positive_weights(weights), table),
     )
     partitions = observer.apply(step, *beside)
     total, first = next(partitions)
     kept = [first]
     for own, posteriors in partitions:
         with np.errstate(invalid="ignore"):
-            counts = {aspect: each + own.counts[aspect] for aspect, each in total.counts.items()}
+            counts = {variable: each + own.counts[variable] for variable, each in total.counts.items()}
             total = _Counted(counts, total.parts + own.parts, total.shares + own.shares)
         kept.append(posteriors)
     joined = KeptPosteriors.joined(kept)
@@ -131,19 +165,19 @@ def _compare(
     counted: _Counted,
     posteriors: KeptPosteriors,
     warnings: list[DataWarning],
-) -> Movements:
+) -> PeriodComparison:
     parts, shares = SampleMean.of(counted.parts), SampleMean.of(counted.shares)
     classes, periods = shares.mean.shape
-    levels, names = Levels(periods, classes), list(classifier.used_columns)
+    levels, names = SignificanceLevels(periods, classes), list(classifier.used_columns)
     distances: dict[str | None, list[tuple[Floats, Bools]]] = defaultdict(list)
-    for aspect, sums in counted.counts.items():
-        if aspect in reference.histograms:
-            psi, p_value = compare_histograms(reference.histograms[aspect], effective_counts(sums))
+    for variable, sums in counted.counts.items():
+        if variable in reference.histograms:
+            psi, p_value = compare_histograms(reference.histograms[variable], effective_counts(sums))
         else:
-            mean, dimensions = reference.directions[aspect]
+            mean, dimensions = reference.directions[variable]
             psi, p_value = compare_mean_vectors(mean, SampleMean.of(sums), dimensions)
         moved = (psi >= PSI_WORTH_ACTING_ON) & (p_value < levels.of_a_histogram(len(counted.counts)))
-        distances[aspect.column].append((psi, moved))
+        distances[variable.column].append((psi, moved))
     is_shifted = compare_means(reference.parts, parts).exceeds(
         LOG_ODDS_THAT_MATTER, levels.of_a_shift(len(names))
     )
@@ -154,19 +188,21 @@ def _compare(
         shifts = parts.mean - np.where(is_scored, *reference.parts.mean)
         total = shifts.sum(axis=0)
 
-    def movement(column: str | None, shift: Floats, shifted: Bools, variance: Floats) -> Movement:
+    def movement(column: str | None, shift: Floats, shifted: Bools, variance: Floats) -> VariableDrift:
         psi, moved = zip(*distances[column], strict=True)
         has_shift = classifier.positive is not None
         # What is infinite gives NaN, and matters.
         size = np.maximum(np.sqrt(variance), np.abs(shift) if has_shift else 0)
         matters = ~(size < LOG_ODDS_THAT_MATTER) | shifted
-        return Movement(
+        return VariableDrift(
             np.max(psi, axis=0), np.any([*moved, shifted], axis=0), shift if has_shift else None, matters
         )
 
     columns = zip(names, shifts, is_shifted, reference.parts.variance[-1], strict=True)
-    has_moved = compare_mean_posteriors(reference.shares, shares).exceeds(HALF_IN_ODDS, levels.of_a_class)
-    return Movements(
+    has_moved = compare_mean_posteriors(reference.shares, shares).exceeds(
+        LEAST_CLASS_SHIFT, levels.of_a_class
+    )
+    return PeriodComparison(
         movement(None, total, np.zeros(periods, bool), np.array(np.inf)),
         {name: movement(name, *rest) for name, *rest in columns},
         ClassShares(reference.shares.mean[0, :, 0], shares, has_moved),
@@ -188,8 +224,8 @@ def _has_its_shift_tested(classifier: Classifier) -> Bools:
 
 def _count(
     classifier: Classifier,
-    all_bins: Mapping[Aspect, Binning],
-    topics: Mapping[Aspect, TopicSpace],
+    all_bins: Mapping[DriftVariable, Binning],
+    topics: Mapping[DriftVariable, TopicSpace],
     outputs: Ints,
     count: int,
     log_posteriors: Floats,
@@ -200,11 +236,11 @@ def _count(
     weights: Floats | None,
 ) -> tuple[_Counted, KeptPosteriors]:
     rows, counts = len(periods), {}
-    for aspect, values in observe_all(classifier, inputs, cells, rows).items():
-        if bins := all_bins.get(aspect):
-            counts[aspect] = count_in_bins(periods, bins.codes(values), (count, bins.count), weights)
+    for variable, values in observe_all(classifier, inputs, cells, rows).items():
+        if bins := all_bins.get(variable):
+            counts[variable] = count_in_bins(periods, bins.codes(values), (count, bins.count), weights)
         else:
-            counts[aspect] = topics[aspect].sums(values, periods, count, weights)
+            counts[variable] = topics[variable].sums(values, periods, count, weights)
     sums, columns = np.zeros((2, 3, len(outputs), count)), np.arange(len(outputs))
     if _has_its_shift_tested(classifier).any():
         for tile, parts in column_log_odds(classifier, classifier.used_columns, inputs, rows):

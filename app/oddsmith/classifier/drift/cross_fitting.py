@@ -26,9 +26,9 @@ from oddsmith.classifier.task.hashing import hash_table
 from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.classifier.validation.held_out import fit_splits
 from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.calibration import Posterior
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.posterior import Posterior
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import InvalidInputError
 
@@ -67,18 +67,22 @@ def cross_fit_sample(
     """
     if not _may_flatter_its_rows(classifier):
         return None
-    twins = sample if reference is trained_on else _twins(classifier, trained_on, reference, sample)
-    if np.mean(twins >= 0) < _LEAST_OVERLAP or (opened := _folded(classifier, trained_on)) is None:
+    matches = (
+        sample
+        if reference is trained_on
+        else _matching_training_rows(classifier, trained_on, reference, sample)
+    )
+    if np.mean(matches >= 0) < _LEAST_OVERLAP or (opened := _folded(classifier, trained_on)) is None:
         return None
     task, folds = opened
-    is_learned = (twins >= 0) & (task.labels[twins] >= 0)
+    is_learned = (matches >= 0) & (task.labels[matches] >= 0)
     if not is_learned.any():
         return None
     folds = folds.select(folds.splits[: math.ceil(_ENOUGH_ROWS * _FOLDS / is_learned.sum())])
-    places = np.flatnonzero(is_learned & (folds.testing_splits()[twins] >= 0))
+    places = np.flatnonzero(is_learned & (folds.testing_splits()[matches] >= 0))
     if not len(places):
         return None
-    wanted, sizes = np.unique(twins[places]), trained_on.partition_sizes
+    wanted, sizes = np.unique(matches[places]), trained_on.partition_sizes
     found, rows = list[ScoredRows](), list[Ints]()
     for some, examples, classifiers, _ in fit_splits(task, folds, progress):
         splits = np.full(len(task.labels), -1, np.int16)
@@ -97,7 +101,7 @@ def cross_fit_sample(
     # The rows that it never learned are thinned as the others were, or they would count for too much.
     kept = ~is_learned & (np.random.default_rng(0).random(len(sample)) < len(places) / is_learned.sum())
     kept[places] = True
-    return CrossFitted(places, order[wanted.searchsorted(twins[places])], ScoredRows.joined(found), kept)
+    return CrossFitted(places, order[wanted.searchsorted(matches[places])], ScoredRows.joined(found), kept)
 
 
 def _may_flatter_its_rows(classifier: Classifier) -> bool:
@@ -109,7 +113,9 @@ def _may_flatter_its_rows(classifier: Classifier) -> bool:
     return term_count(classifier.features) > most_terms or bool(text_columns(classifier))
 
 
-def _twins(classifier: Classifier, trained_on: Table, reference: Table, sample: Ints) -> Ints:
+def _matching_training_rows(
+    classifier: Classifier, trained_on: Table, reference: Table, sample: Ints
+) -> Ints:
     """Return for each sampled row a training row that has the same features, or -1."""
 
     def hashes(table: Table) -> Ints:

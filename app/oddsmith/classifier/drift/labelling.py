@@ -103,7 +103,7 @@ def reference_weightings(
     return [first] if is_evened else [first, second]
 
 
-def never_zero(weights: Floats | None) -> Floats | None:
+def positive_weights(weights: Floats | None) -> Floats | None:
     return None if weights is None else np.maximum(weights, _LEAST_WEIGHTS)
 
 

@@ -24,18 +24,18 @@ from oddsmith.errors import DataWarning
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
-AspectKind: TypeAlias = Literal["number", "level", "text", "topic", "novelty", "best class", "margin"]
+VariableKind: TypeAlias = Literal["number", "level", "text", "topic", "novelty", "best class", "margin"]
 
 
-class Aspect(NamedTuple):
+class DriftVariable(NamedTuple):
     """One thing whose distribution may move: of a column, or with none, of the model's scores."""
 
     column: str | None
-    kind: AspectKind
+    kind: VariableKind
 
 
-Observations: TypeAlias = dict[Aspect, Any]
-"""For each aspect an array, with an entry for each row."""
+Observations: TypeAlias = dict[DriftVariable, Any]
+"""For each variable an array, with an entry for each row."""
 
 
 class Observer:
@@ -73,7 +73,7 @@ def scored_columns(classifier: Classifier) -> list[str]:
 
 
 def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, rows: int) -> Observations:
-    """Observe every aspect of a partition's rows."""
+    """Observe every variable of a partition's rows."""
     scores = observe_scores(classifier, scored_columns(classifier), inputs, rows)
     return cells | _observe_vectors(classifier, inputs) | scores
 
@@ -84,8 +84,8 @@ def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
         each for each in vector_features(classifier.features) if each.names[0] in classifier.used_columns
     )
     vectors = {each.names[0]: each.transform(inputs).T for each in features}
-    kinds: tuple[AspectKind, ...] = "topic", "novelty"
-    return {Aspect(name, kind): own for name, own in vectors.items() for kind in kinds}
+    kinds: tuple[VariableKind, ...] = "topic", "novelty"
+    return {DriftVariable(name, kind): own for name, own in vectors.items() for kind in kinds}
 
 
 def _observe_cells(
@@ -98,30 +98,30 @@ def _observe_cells(
         column = classifier.columns[name]
         cells = found.get(name, gaps), sources.get(name) or Column(name, "number"), column, first_row
         if name in texts:
-            observed[Aspect(name, "text")] = as_text(*cells)
+            observed[DriftVariable(name, "text")] = as_text(*cells)
         elif column.type != "vector":
-            observed[Aspect(name, "number" if is_numeric(column) else "level")] = cell_keys(*cells)
+            observed[DriftVariable(name, "number" if is_numeric(column) else "level")] = cell_keys(*cells)
     return observed
 
 
 def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Inputs, rows: int) -> Observations:
     """Observe the model's scores before calibration, and those of each of these `scored_columns`."""
-    observed = _score_aspects(classifier, None, classifier.decision_function(inputs, rows))
+    observed = _score_variables(classifier, None, classifier.decision_function(inputs, rows))
     for name in columns:
         own = (each for each in classifier.features if each.names == [name])
         scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)
-        observed |= _score_aspects(classifier, name, scores)
+        observed |= _score_variables(classifier, name, scores)
     return observed
 
 
 @np.errstate(invalid="ignore")
-def _score_aspects(classifier: Classifier, column: str | None, scores: Floats) -> Observations:
+def _score_variables(classifier: Classifier, column: str | None, scores: Floats) -> Observations:
     """With two classes the margin is the positive one's log-odds, and else the best one's over the next."""
     if (positive := classifier.positive) is not None:
-        return {Aspect(column, "margin"): scores[positive] - scores[1 - positive]}
+        return {DriftVariable(column, "margin"): scores[positive] - scores[1 - positive]}
     second, first = np.partition(scores, -2, axis=0)[-2:]
     best = scores.argmax(axis=0).astype(np.float64)
-    return {Aspect(column, "best class"): best, Aspect(column, "margin"): first - second}
+    return {DriftVariable(column, "best class"): best, DriftVariable(column, "margin"): first - second}
 
 
 def column_log_odds(
@@ -170,8 +170,8 @@ class ScoredRows(NamedTuple):
 
 def _join(parts: Sequence[Observations]) -> Observations:
     return {
-        aspect: (pa.concat_arrays if aspect.kind == "text" else np.concatenate)(
-            [part[aspect] for part in parts]
+        variable: (pa.concat_arrays if variable.kind == "text" else np.concatenate)(
+            [part[variable] for part in parts]
         )
-        for aspect in parts[0]
+        for variable in parts[0]
     }

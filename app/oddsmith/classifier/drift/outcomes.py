@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from oddsmith.classifier.drift.baseline import Baseline, LabelledRows, odds_ratio
-from oddsmith.classifier.drift.thresholds import HALF_IN_ODDS, METRIC_GAP, Levels
+from oddsmith.classifier.drift.thresholds import LEAST_CLASS_SHIFT, LEAST_METRIC_DROP, SignificanceLevels
 from oddsmith.engine.arrays import Bools, Floats
-from oddsmith.engine.drift import Change, SampleMean, compare_shares
+from oddsmith.engine.drift import LogOddsChange, SampleMean, compare_shares
 
 # These two count standard errors. They choose which tests apply, and raise no alarm themselves.
 _CLEARLY, _BEYOND_DOUBT = 2, 3
@@ -44,7 +44,7 @@ class PeriodOutcomes:
     shares: SampleMean
     total: float
     baseline: Baseline
-    levels: Levels
+    levels: SignificanceLevels
 
     @cached_property
     def is_partial(self) -> bool:
@@ -82,7 +82,7 @@ class PeriodOutcomes:
         With two classes, labelling by score is common and does the same, so the model must be nearly sure.
         """
         lean, error = self._lean
-        is_scarce = odds_ratio(self.rows.frequencies, self._overall) < -HALF_IN_ODDS
+        is_scarce = odds_ratio(self.rows.frequencies, self._overall) < -LEAST_CLASS_SHIFT
         is_left_out = (lean < -_BEYOND_DOUBT * error) & (error > 0)
         return bool((is_scarce & is_left_out & ((self.baseline.slopes > _STEEP) | (len(lean) > 2))).any())
 
@@ -95,8 +95,8 @@ class PeriodOutcomes:
             allowed = np.array([self.shares.mean, self._overall])
             found, size = rows.frequencies * rows.total / self.total, self.total / rows.units
             change = compare_shares(allowed, baseline.sizes_at(allowed[1]), found, size)
-            return ClassAlarms(change.exceeds(HALF_IN_ODDS, level) & (change.amount > 0), none)
-        worse = self._counts.exceeds(HALF_IN_ODDS, level)
+            return ClassAlarms(change.exceeds(LEAST_CLASS_SHIFT, level) & (change.amount > 0), none)
+        worse = self._counts.exceeds(LEAST_CLASS_SHIFT, level)
         if not baseline.is_of_reference:
             return ClassAlarms(worse, none)
         # A class that doubles may raise its mean posterior by 41%, and outrun that by another 41%. So where
@@ -106,7 +106,7 @@ class PeriodOutcomes:
         is_off = gap > _CLEARLY * np.sqrt(self._variances[0] / rows.sizes)
         if_picked = (rows.frequencies - baseline.frequencies) * baseline.slopes
         is_like_the_rest = np.abs(self._lean[0]) < np.abs(if_picked) / 3
-        together = both.exceeds(HALF_IN_ODDS, level) & is_off & is_like_the_rest & ~worse & ~has_moved
+        together = both.exceeds(LEAST_CLASS_SHIFT, level) & is_off & is_like_the_rest & ~worse & ~has_moved
         is_unforeseen = np.abs(odds_ratio(rows.frequencies, self._usual)) >= np.abs(both.amount) / 2
         return ClassAlarms(worse | together & is_unforeseen, together & ~is_unforeseen)
 
@@ -121,7 +121,7 @@ class PeriodOutcomes:
             bar = min(max(bar, 0), 1)
             variance, one_error = rows.chance_error(name, bar)
             variance += 0 if reference is None else reference.chance_error(name, bar)[0]
-            return bool(bar - actual > max(METRIC_GAP, one_error + z * math.sqrt(variance)))
+            return bool(bar - actual > max(LEAST_METRIC_DROP, one_error + z * math.sqrt(variance)))
 
         for name, actual in reversed(rows.implied(rows.outcomes).items()):
             if name in implied and falls_short(name, actual, implied[name], None):
@@ -154,7 +154,7 @@ class PeriodOutcomes:
 
     @cached_property
     @np.errstate(all="ignore")
-    def _counts(self) -> Change:
+    def _counts(self) -> LogOddsChange:
         """Test each count against the nearest one between the expected and the usual.
 
         For large counts this is z = (observed - Σp) / √(Σp(1 - p) + the fit's own error). Every case too many

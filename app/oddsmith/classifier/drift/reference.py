@@ -1,42 +1,143 @@
 """What a classifier makes of the rows that later ones are set against."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
-from oddsmith.classifier.drift.baseline import Baseline, LabelledRows
-from oddsmith.classifier.drift.bins import Binning
-from oddsmith.classifier.drift.cross_fitting import cross_fit_sample
+from oddsmith.classifier.drift.baseline import MOST_SAMPLE_CELLS, Baseline, LabelledRows
+from oddsmith.classifier.drift.bins import (
+    BinnedSample,
+    Binning,
+    TopicSpace,
+    bin_levels,
+    bin_novelty,
+    bin_numbers,
+    bin_texts,
+)
+from oddsmith.classifier.drift.cross_fitting import CrossFitted, cross_fit_sample
 from oddsmith.classifier.drift.labelling import (
     WeightedSides,
     find_labels,
-    never_zero,
     no_labels,
+    positive_weights,
     reference_weightings,
     weights_by_partition,
     weights_of,
 )
 from oddsmith.classifier.drift.observing import (
-    Aspect,
+    DriftVariable,
     Observations,
     Observer,
     ScoredRows,
     column_log_odds,
     observe_all,
 )
-from oddsmith.classifier.drift.reference_sample import ReferenceSample, choose_rows
-from oddsmith.classifier.drift.vectors import TopicSpace
 from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.drift import SampleMean, power_sums
+from oddsmith.engine.drift import SampleMean, count_in_bins, effective_counts, power_sums
 from oddsmith.engine.partitions import by_partition
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import DataWarning, InvalidInputError
+
+_MOST_SAMPLE_ROWS = 100_000
+_FEWEST_SAMPLE_ROWS = 1000
+
+
+def choose_rows(classifier: Classifier, rows: int) -> Ints:
+    """Choose the ascending rows of the sample: as many as memory allows."""
+    dimensions = sum(each.reader.width for each in vector_features(classifier.features))
+    width = len(classifier.columns) + len(classifier.classes) + dimensions
+    most = np.clip(MOST_SAMPLE_CELLS // width, _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))
+
+
+@dataclass(frozen=True)
+class ReferenceSample:
+    """Holds the sampled rows as they are `observed`, and `as_new`, with any cross-fitted scores merged in.
+
+    Only the `kept` rows of `as_new` count.
+    """
+
+    rows: Ints
+    observed: Observations
+    as_new: ScoredRows
+    kept: Bools
+
+    @classmethod
+    def of(cls, rows: Ints, scored: ScoredRows, held_out: CrossFitted | None) -> Self:
+        if held_out is None:
+            return cls(rows, scored.observed, scored._replace(observed={}), np.ones(len(rows), bool))
+
+        def merged(own: Floats, others: Floats) -> Floats:
+            own = own.copy()
+            own[..., held_out.places] = others[..., held_out.sources]
+            return own
+
+        observed, log_posteriors, parts = held_out.scored
+        as_new = ScoredRows(
+            {variable: merged(scored.observed[variable], each) for variable, each in observed.items()},
+            merged(scored.log_posteriors, log_posteriors),
+            merged(scored.parts, parts),
+        )
+        return cls(rows, scored.observed, as_new, held_out.kept)
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        return bool(self.as_new.observed)
+
+    @cached_property
+    def binned(self) -> dict[DriftVariable, BinnedSample]:
+        new = self.as_new.observed
+        return {
+            variable: _binned(variable, [new[variable], values] if variable in new else [values])
+            for variable, values in self.observed.items()
+            if variable.kind != "topic"
+        }
+
+    @cached_property
+    def topics(self) -> dict[DriftVariable, TopicSpace]:
+        return {
+            variable: TopicSpace.of(each)
+            for variable, each in self.observed.items()
+            if variable.kind == "topic"
+        }
+
+    def histograms(self, weights: Floats | None) -> dict[DriftVariable, Floats]:
+        """Return each variable's (variants, bins) effective counts, under the sampled rows' weights."""
+        found, groups = {}, np.zeros(len(self.rows), int)
+        for variable, (binning, (first, *others), design_effect) in self.binned.items():
+            variants = np.where(self.kept, first, -1) if variable in self.as_new.observed else first, *others
+            sums = (count_in_bins(groups, each, (1, binning.count), weights) for each in variants)
+            found[variable] = np.concatenate(list(map(effective_counts, sums))) / design_effect
+        return found
+
+    def directions(self, weights: Floats | None) -> dict[DriftVariable, tuple[SampleMean, float]]:
+        """Return the mean direction of each column of vectors, and its effective dimensions."""
+        found = {}
+        for variable, space in self.topics.items():
+            groups = np.where(np.isin(np.arange(len(self.rows)), space.others), 0, -1)
+            found[variable] = (
+                SampleMean.of(space.sums(self.observed[variable], groups, 1, weights)),
+                space.dimensions,
+            )
+        return found
+
+
+def _binned(variable: DriftVariable, variants: Sequence[Any]) -> BinnedSample:
+    if variable.kind == "text":
+        return bin_texts(variants[0])
+    if variable.kind == "novelty":
+        return bin_novelty(variants[0])
+    return bin_levels(*variants) if variable.kind in ("level", "best class") else bin_numbers(*variants)
+
 
 _NEARLY_ALL = 0.9
 
@@ -52,8 +153,8 @@ class WeightedReference:
     shares: (variants, classes, 1), of the posteriors.
     """
 
-    histograms: dict[Aspect, Floats]
-    directions: dict[Aspect, tuple[SampleMean, float]]
+    histograms: dict[DriftVariable, Floats]
+    directions: dict[DriftVariable, tuple[SampleMean, float]]
     parts: SampleMean
     shares: SampleMean
     baseline: Baseline
@@ -66,8 +167,8 @@ class ReferenceSummary:
     outputs: (used columns,), the output of `column_log_odds` that each column says most about.
     """
 
-    bins: dict[Aspect, Binning]
-    topics: dict[Aspect, TopicSpace]
+    bins: dict[DriftVariable, Binning]
+    topics: dict[DriftVariable, TopicSpace]
     outputs: Ints
     weightings: list[WeightedReference]
     row_count: int
@@ -98,7 +199,7 @@ def describe_reference(
         *observer.apply(
             partial(_summarise, classifier),
             by_partition(chosen, table.partition_sizes),
-            *(weights_by_partition(never_zero(each), table) for each in weightings),
+            *(weights_by_partition(positive_weights(each), table) for each in weightings),
         ),
         strict=True,
     )
@@ -120,7 +221,7 @@ def describe_reference(
         own = describe_reference(classifier, trained_on, no_progress, cross_fit=True, weighted=weighted)
         baseline = replace(own.weightings[0].baseline, is_of_reference=False)
         described = [replace(each, baseline=baseline) for each in described]
-    all_bins = {aspect: each.bins for aspect, each in sample.binned.items()}
+    all_bins = {variable: each.bins for variable, each in sample.binned.items()}
     return ReferenceSummary(all_bins, sample.topics, outputs, described, rows, observer.warnings)
 
 
@@ -133,7 +234,7 @@ def _describe(
     shares: Floats,
 ) -> WeightedReference:
     """Describe the reference under one weighting. `parts` and `shares` are all its rows' `power_sums`."""
-    own, as_new = weights_of(never_zero(weights), sample.rows), sample.as_new
+    own, as_new = weights_of(positive_weights(weights), sample.rows), sample.as_new
     new_parts, new_shares, groups = parts, shares, np.where(sample.kept, 0, -1)
     if sample.is_cross_fitted:
         new_parts = np.where(
@@ -177,8 +278,8 @@ def _summarise(
         with np.errstate(all="ignore"):
             sums = sums + own.reshape(*own.shape[:3], *parts.shape[:2])
     observed = {
-        aspect: values.take(sample) if aspect.kind == "text" else values[sample]
-        for aspect, values in observe_all(classifier, inputs, cells, rows).items()
+        variable: values.take(sample) if variable.kind == "text" else values[sample]
+        for variable, values in observe_all(classifier, inputs, cells, rows).items()
     }
     scored = ScoredRows(observed, log_posteriors[:, sample], np.concatenate(sampled, axis=1))
     return scored, sums, sums_of(np.exp(log_posteriors), slice(None))

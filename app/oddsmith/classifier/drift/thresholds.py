@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 PSI_WORTH_ACTING_ON = 0.1
 LOG_ODDS_THAT_MATTER = 0.2
-HALF_IN_ODDS = math.log(1.5)
-METRIC_GAP = 0.05
+LEAST_CLASS_SHIFT = math.log(1.5)
+LEAST_METRIC_DROP = 0.05
 
 
 @dataclass(frozen=True)
-class Levels:
+class SignificanceLevels:
     """Gives the level of each test. Each kind shares its own among a check's periods (Bonferroni).
 
     Histograms have 1% and shifts 0.5%. Mean posteriors, counts and the two together have 0.5% each, and so do

@@ -14,9 +14,9 @@ from oddsmith.classifier.readers.base import Reader
 from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.effects import Coefficients, Effect
-from oddsmith.engine.examples import Examples
+from oddsmith.engine.effects import AdditiveEffect, Coefficients
 from oddsmith.engine.logistic.blocks import Block
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import DataWarning
@@ -54,7 +54,7 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
 
     reader: ReaderType
     statistics: Statistics = field(default=_UNFITTED, kw_only=True)
-    effect: Effect[Encoded] = field(default=_UNFITTED, kw_only=True)
+    effect: AdditiveEffect[Encoded] = field(default=_UNFITTED, kw_only=True)
     signs: Mapping[str, int] = field(default_factory=dict, kw_only=True)
 
     kind: ClassVar[str]

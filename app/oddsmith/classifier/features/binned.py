@@ -16,8 +16,7 @@ from oddsmith.classifier.features.levels import LevelFeature
 from oddsmith.classifier.features.shapes import NumberShape, Shape
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.data import MISSING
-from oddsmith.engine.one_hot import OneHot
+from oddsmith.engine.data import MISSING, OneHot
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.histogram import Histogram, Histograms

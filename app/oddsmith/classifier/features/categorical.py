@@ -14,8 +14,7 @@ from oddsmith.classifier.features.levels import LevelFeature
 from oddsmith.classifier.features.shapes import LevelShape, Shape
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.engine.arrays import Bools, Ints
-from oddsmith.engine.data import MISSING, UNSEEN
-from oddsmith.engine.one_hot import OneHot
+from oddsmith.engine.data import MISSING, UNSEEN, OneHot
 from oddsmith.tabular.schema import Column
 
 

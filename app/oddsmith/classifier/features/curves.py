@@ -15,10 +15,10 @@ from oddsmith.classifier.features.shapes import NumberShape
 from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.grid import Grid, Located
-from oddsmith.engine.grid_effects import CurveEffect
+from oddsmith.engine.grid import Grid, GridLocation
+from oddsmith.engine.grid_effects import SplineEffect
 from oddsmith.engine.knots import Knots, KnotSet
-from oddsmith.engine.logistic.grid_blocks import CurveBlock
+from oddsmith.engine.logistic.grid_blocks import SplineBlock
 from oddsmith.engine.statistics.base import ArrayReader
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.histogram import Histograms
@@ -51,13 +51,13 @@ class Curves(GridFeature[NumberReader]):
         ]
         return replace(self, knots=KnotSet(tuple(map(Knots.of, histograms, wanted))))
 
-    def encode(self, data: Floats) -> Located:
+    def encode(self, data: Floats) -> GridLocation:
         if data.shape[1] == 1:
             return self.grid.locate_row(self.knots.positions_of_row(data.ravel().tolist()))
         return self.grid.locate(self.knots.positions(data))
 
-    def block(self) -> CurveBlock:
-        return CurveBlock(
+    def block(self) -> SplineBlock:
+        return SplineBlock(
             self.grid, self.grid.moments_by_table(self.statistics), self.knots.columns, self.column_signs
         )
 
@@ -74,7 +74,7 @@ class Curves(GridFeature[NumberReader]):
 
     def shapes(self) -> Iterator[NumberShape]:
         tables, moments = (
-            self.grid.tables(cast(CurveEffect, self.effect).table),
+            self.grid.tables(cast(SplineEffect, self.effect).table),
             self.grid.moments_by_table(self.statistics),
         )
         return map(curve_shape, self.names, self.knots.columns, tables, moments)

@@ -15,10 +15,9 @@ import numpy as np
 from oddsmith.classifier.features.base import AnyFeature, Features
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
-from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.engine.statistics.splits import by_split
+from oddsmith.engine.partitions import Examples
+from oddsmith.engine.statistics.grouping import Grouping, by_split
 
 # By a feature's place: one item for each split if it is stateful, and else a single one for them all.
 _Versions: TypeAlias = dict[int, list[Any]]

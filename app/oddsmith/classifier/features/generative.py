@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.classifier.features.base import Encoded, Feature, Features, ReaderType, Statistics
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.effects import Effect
+from oddsmith.engine.effects import AdditiveEffect
 from oddsmith.engine.statistics.base import NeverLearnedError, PrecisionLossError, RemovalError
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import InvalidInputError, quoted
@@ -22,7 +22,7 @@ ParameterSet: TypeAlias = tuple[str, int, dict[str, Any]]
 Cells: TypeAlias = dict[str, list[Any]]
 
 
-class Distribution(Effect[Encoded], Protocol[Encoded]):
+class Distribution(AdditiveEffect[Encoded], Protocol[Encoded]):
     """An effect whose scores are log-likelihoods. A missing cell scores 0."""
 
     def sample(self, label: int, count: int, random: np.random.Generator) -> Encoded: ...

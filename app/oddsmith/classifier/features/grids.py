@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.classifier.features.base import Feature, ReaderType, Usage
 from oddsmith.classifier.features.shapes import NumberShape
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.grid import Grid, Located, quadrature, rows_by_slot
+from oddsmith.engine.grid import Grid, GridLocation, quadrature, rows_by_slot
 from oddsmith.engine.knots import Knots, KnotSet
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.counts import Counts
@@ -17,7 +17,7 @@ from oddsmith.engine.statistics.grouping import Grouping
 
 
 @dataclass(frozen=True)
-class GridFeature(Feature[ReaderType, Located, Counts]):
+class GridFeature(Feature[ReaderType, GridLocation, Counts]):
     """Its statistics are the moments of its grid's cells."""
 
     knots: KnotSet = field(default=KnotSet(()), kw_only=True)
@@ -33,7 +33,7 @@ class GridFeature(Feature[ReaderType, Located, Counts]):
     def handles_missing(self, usage: Usage) -> bool:
         return True
 
-    def summarise(self, encoded: Located, grouping: Grouping) -> Counts:
+    def summarise(self, encoded: GridLocation, grouping: Grouping) -> Counts:
         return self.grid.moments(encoded, grouping)
 
     def save(self) -> Arrays:

@@ -20,10 +20,9 @@ from oddsmith.engine.arrays import (
     sum_in_order,
     tiles,
 )
-from oddsmith.engine.data import MISSING, UNSEEN
+from oddsmith.engine.data import MISSING, UNSEEN, OneHot
 from oddsmith.engine.effects import LevelEffect
 from oddsmith.engine.logistic.blocks import LevelBlock
-from oddsmith.engine.one_hot import OneHot
 from oddsmith.engine.statistics.base import ArrayReader, Arrays, subtract_counts
 from oddsmith.engine.statistics.counts import Counts
 from oddsmith.engine.statistics.grouping import Grouping

@@ -66,11 +66,15 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         deviation = np.where(moments.varies, moments.deviation, 0)
         scale = np.where(self.is_measurement & (deviation > 0), deviation, 1)
         signs = np.array(self.column_signs)[:, None]
-        return NumberBlock(moments.mean, scale, deviation, moments.has_gaps, not moments.missing.any(), signs)
+        return NumberBlock(
+            moments.mean, scale, deviation, moments.has_missing, not moments.missing.any(), signs
+        )
 
     def block_weights(self, earlier: Self) -> Floats:
         block = self.block()
-        gaps = earlier.weights_of([Term.for_missing(name) for name in compress(self.names, block.has_gaps)])
+        gaps = earlier.weights_of(
+            [Term.for_missing(name) for name in compress(self.names, block.has_missing)]
+        )
         return np.vstack([cast(Coefficients, earlier.effect.coefficients()).weights * block.scale, gaps])
 
     def leave_one_out(self, alpha: float, encoded: Floats, labels: Ints, weights: Floats) -> Floats:
@@ -99,7 +103,7 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         if found is None or found.if_missing is None:
             return super().coefficients(drop_first=drop_first)
         (indices, terms), names = self.terms(), self.names
-        with_gaps = np.flatnonzero(self.statistics.has_gaps)
+        with_gaps = np.flatnonzero(self.statistics.has_missing)
         terms += [Term.for_missing(names[column]) for column in with_gaps]
         weights = np.concatenate([found.weights[indices], found.if_missing[with_gaps]])
         return terms, Coefficients(weights, found.offset)
@@ -140,14 +144,14 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
 
     def varies(self, usage: Usage) -> bool:
         overall = self.statistics.pooled()
-        return bool(overall.varies.any() or (usage.missing_is_evidence and overall.has_gaps.any()))
+        return bool(overall.varies.any() or (usage.missing_is_evidence and overall.has_missing.any()))
 
     def constant_columns(self) -> dict[str, bool]:
         if not self.ignores_constants:
             return {}
         overall, names = self.statistics.pooled(), self.names
-        has_gaps = overall.has_gaps[:, 0].tolist()
-        return {names[column]: has_gaps[column] for column in np.flatnonzero(~overall.varies)}
+        has_missing = overall.has_missing[:, 0].tolist()
+        return {names[column]: has_missing[column] for column in np.flatnonzero(~overall.varies)}
 
     def cell_checks(self) -> list[CellCheck]:
         if not self.is_measurement:

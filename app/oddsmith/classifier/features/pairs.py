@@ -17,12 +17,11 @@ from oddsmith.classifier.features.shapes import LevelShape, Shape, Surface, Surf
 from oddsmith.classifier.features.terms import MISSING_LEVEL, Source, Term
 from oddsmith.classifier.readers.mixed import MixedReader
 from oddsmith.engine.arrays import Floats, Ints, largest
-from oddsmith.engine.data import UNSEEN
-from oddsmith.engine.grid import Grid, Located, axis_moments
-from oddsmith.engine.grid_effects import PairEffect
+from oddsmith.engine.data import UNSEEN, OneHot
+from oddsmith.engine.grid import Grid, GridLocation, axis_moments
+from oddsmith.engine.grid_effects import InteractionEffect
 from oddsmith.engine.knots import Knots, KnotSet
-from oddsmith.engine.logistic.grid_blocks import PairBlock
-from oddsmith.engine.one_hot import OneHot
+from oddsmith.engine.logistic.grid_blocks import InteractionBlock
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.counts import Counts
 from oddsmith.engine.statistics.grouping import Grouping
@@ -98,7 +97,7 @@ class Pairs(GridFeature[MixedReader]):
             parts.append(self.level_slots.take(self.reader.codes(data) + self._one_hot.offsets))
         return np.concatenate(parts, dtype=np.float64)
 
-    def encode(self, data: Floats) -> Located:
+    def encode(self, data: Floats) -> GridLocation:
         if data.shape[1] != 1:
             return self.grid.locate(self.positions(data))
         row = data.ravel().tolist()
@@ -106,8 +105,8 @@ class Pairs(GridFeature[MixedReader]):
         slots = [own[int(code) - UNSEEN] for own, code in codes]
         return self.grid.locate_row(self.knots.positions_of_row(row) + slots)
 
-    def block(self) -> PairBlock:
-        return PairBlock(
+    def block(self) -> InteractionBlock:
+        return InteractionBlock(
             self.grid, self.grid.moments_by_table(self.statistics), self.axis_knots, self.column_signs
         )
 
@@ -173,8 +172,8 @@ class Pairs(GridFeature[MixedReader]):
         return replace(self, knots=knots, level_slots=slots)._with_statistics(read, groups)
 
     @property
-    def _effect(self) -> PairEffect:
-        return cast(PairEffect, self.effect)
+    def _effect(self) -> InteractionEffect:
+        return cast(InteractionEffect, self.effect)
 
     @cached_property
     def _one_hot(self) -> OneHot:

@@ -20,9 +20,9 @@ from oddsmith.classifier.features.terms import Source, Term
 from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.engine.arrays import Bools, Floats, Ints, by_tiles, sum_in_order
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.effects import Coefficients
-from oddsmith.engine.examples import Examples
-from oddsmith.engine.logistic.vector_blocks import VectorBlock, VectorEffect
+from oddsmith.engine.effects import Coefficients, VectorEffect
+from oddsmith.engine.logistic.blocks import VectorBlock
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.moments import Moments
 from oddsmith.errors import DataWarning, quoted
@@ -139,7 +139,7 @@ class Vector(Gaussian):
 
     def constant_columns(self) -> dict[str, bool]:
         overall = self.statistics.pooled()
-        return {} if overall.varies.any() else {self.names[0]: bool(overall.has_gaps.any())}
+        return {} if overall.varies.any() else {self.names[0]: bool(overall.has_missing.any())}
 
     def cell_checks(self) -> list[CellCheck]:
         overall = self.statistics.pooled()

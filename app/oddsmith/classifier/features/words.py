@@ -21,10 +21,9 @@ from oddsmith.engine.data import Bag, Inputs
 from oddsmith.engine.effects import WordEffect
 from oddsmith.engine.logistic.blocks import WordBlock
 from oddsmith.engine.statistics.base import RESIDUE, ArrayReader, Arrays
-from oddsmith.engine.statistics.counts import Counts
+from oddsmith.engine.statistics.counts import Counts, WordCounts
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.moments import Moments
-from oddsmith.engine.statistics.word_counts import WordCounts
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.values.cells import read_text
 

@@ -10,7 +10,7 @@ from oddsmith.classifier.features.terms import Term
 from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Floats, finite_or_none
-from oddsmith.engine.logistic.wald import wald_p_values
+from oddsmith.engine.logistic.diagnosis import wald_p_values
 from oddsmith.errors import InvalidInputError, quoted
 
 _INTERCEPT = Term(None, None)

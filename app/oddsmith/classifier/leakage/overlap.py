@@ -9,9 +9,13 @@ import numpy as np
 
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.matching import RowMatcher, match_columns
-from oddsmith.classifier.leakage.duplicates import duplicates_across_splits, near_copies
-from oddsmith.classifier.leakage.groups import group_candidates, possible_group
-from oddsmith.classifier.leakage.split_sample import SplitSample
+from oddsmith.classifier.leakage.splits import (
+    SplitSample,
+    duplicates_across_splits,
+    group_candidates,
+    near_copies,
+    possible_group,
+)
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import read_cells
 from oddsmith.classifier.table import Table

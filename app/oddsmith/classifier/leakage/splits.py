@@ -1,17 +1,93 @@
 """The signs, within one dataset, that results on its held-out rows are too good."""
 
-from oddsmith.classifier.leakage.duplicates import duplicates_across_splits, near_copies
-from oddsmith.classifier.leakage.groups import group_candidates, possible_group
-from oddsmith.classifier.leakage.split_sample import SplitSample
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.classifier.features.family import is_numeric
+from oddsmith.classifier.readers.tokens import tokenise
+from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection.inner_folds import inner_folds
+from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.hashing import cell_keys, hash_keys
+from oddsmith.classifier.task.identifiers import LIKELY_INDEX_NAME
+from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
+from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.classifier.task.task import Task
-from oddsmith.engine.arrays import Ints
+from oddsmith.classifier.task.text_columns import TextProfile
+from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
+from oddsmith.engine.dependence import (
+    LEAST_DEPENDENT_SHARE,
+    are_rarer,
+    copied_rows,
+    crosses_splits,
+    near_copy_share,
+)
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import k_fold
-from oddsmith.errors import DataWarning
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
+from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
 
 _FOLDS = 10
+
+
+_MOST_ROWS = 10_000
+_FEWEST_ROWS = 1000
+_MOST_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class SplitSample:
+    """Every column has `keys`, as `cell_keys` gives them. Those that hold text also have `texts`."""
+
+    keys: dict[str, Floats]
+    texts: dict[str, pa.StringArray]
+    labels: Ints
+    folds: Folds
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        columns: Sequence[tuple[Column, Column]],
+        texts: Container[str],
+        labels: Ints,
+        folds: Folds,
+    ) -> Self:
+        """`columns` pairs each of the table's own with the column to read it as."""
+        most = min(max(_MOST_CELLS // max(len(columns), 1), _FEWEST_ROWS), _MOST_ROWS)
+        rows = sample_rows(table, most, folds.ids >= 0)
+        cells = cells_in_rows(table, [stored.name for stored, _ in columns], rows)
+        sample = cls({}, {}, labels[rows], folds.take(rows))
+        for stored, wanted in columns:
+            # A column that is no feature may hold anything in a test set.
+            with suppress(InvalidInputError):
+                sample.keys[wanted.name] = cell_keys(cells[stored.name], stored, wanted)
+                if wanted.name in texts:
+                    sample.texts[wanted.name] = as_text(cells[stored.name], stored, wanted, 0)
+        return sample
+
+    def without(self, reported: Sequence[DataWarning]) -> Self:
+        """Less the columns that these warnings name, so that one fault is not reported twice."""
+        names = {warning.column for warning in reported}
+        return replace(self, keys={name: keys for name, keys in self.keys.items() if name not in names})
+
+    def tested_on(self, test: Self) -> Self:
+        """One split, that trains on these rows and tests on those. It has the columns that those have."""
+        fold_ids = np.repeat([0, 1], [len(self.labels), len(test.labels)])
+        return type(self)(
+            {name: np.concatenate([self.keys[name], keys]) for name, keys in test.keys.items()},
+            {name: pa.concat_arrays([self.texts[name], texts]) for name, texts in test.texts.items()},
+            np.concatenate([self.labels, test.labels]),
+            Folds.train_test(fold_ids),
+        )
 
 
 def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[DataWarning]:
@@ -52,3 +128,172 @@ def may_share_features(task: Task) -> bool:
 def _sample(task: Task, columns: list[Column], folds: Folds) -> SplitSample:
     pairs = {column.name: (column, column) for column in columns}
     return SplitSample.of(task.table, list(pairs.values()), task.texts, task.labels, folds)
+
+
+_ROWS_TRIED = 250
+_LONGEST_TEXT = 1500
+
+_ADVICE = 'If these are copies, the results are too good: remove them, or set "group_column".'
+
+
+def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: Ints) -> list[DataWarning]:
+    """With no folds, each row is tested against all the others."""
+    used = (labels if folds is None else folds.ids) >= 0
+    kinds = copied_rows(fingerprints[used], labels[used])
+    is_copied = kinds >= 0
+    crossing, tested = int(np.count_nonzero(is_copied)), len(kinds)
+    if crossing and folds is not None:
+        crosses = crosses_splits(kinds[is_copied], folds.take(used).take(is_copied))
+        crossing, tested = int(crosses.sum()), folds.test_size()
+    if crossing < max(LEAST_DEPENDENT_SHARE * tested, 1):
+        return []
+    message = (
+        f"{crossing:,} of {tested:,} test rows have a duplicate, with the same features and label, among "
+        f"their training rows. {_ADVICE}"
+    )
+    return [DataWarning("duplicate_rows", message)]
+
+
+def near_copies(
+    sample: SplitSample, features: Sequence[Column], texts: Mapping[str, TextProfile]
+) -> list[DataWarning]:
+    """Such as a text with a word changed, or measurements with a little noise added."""
+    folds, features = sample.folds, [column for column in features if column.name in sample.keys]
+    hashes = hash_keys(np.reshape([sample.keys[column.name] for column in features], (-1, len(folds.ids))))
+    _, kinds, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    # Equal rows are common by chance, and are judged apart.
+    tested = np.flatnonzero(np.isin(folds.ids, folds.test_folds()) & (sizes[kinds] == 1))
+    if not len(tested):
+        return []
+    tried = np.random.default_rng(0).permutation(tested)[:_ROWS_TRIED]
+    squares = _squared_distances(sample, features, texts, tried)
+    trains_on_fold = folds.training_mask()[folds.testing_splits()[tried]]
+    squares[~trains_on_fold[:, folds.ids]] = np.inf
+    share = near_copy_share(squares, sample.labels[tried], sample.labels)
+    message = f"In a sample, {share:.0%} of test rows have a near copy among their training rows. {_ADVICE}"
+    return [DataWarning("duplicate_rows", message)] if share else []
+
+
+def _squared_distances(
+    sample: SplitSample, features: Sequence[Column], texts: Mapping[str, TextProfile], tried: Ints
+) -> Floats:
+    """(tried, rows). Between unrelated rows each column adds about 2, whatever its type."""
+    numbers = _standardised([sample.keys[column.name] for column in features if is_numeric(column)], sample)
+    norms = np.square(numbers).sum(axis=0)
+    squares: Floats = norms[tried, None] - 2 * numbers[:, tried].T @ numbers + norms
+    mismatches = np.zeros(squares.shape, np.uint16)
+    for column in features:
+        if column.name in texts:
+            squares += _between_texts(sample.texts[column.name], texts[column.name], tried)
+        elif not is_numeric(column):
+            _, codes = np.unique(sample.keys[column.name], return_inverse=True)
+            mismatches += codes[tried, None] != codes
+    squares += 2 * mismatches
+    # Equal rows must tie, and the products above have rounding errors.
+    squares[squares < 1e-10] = 0
+    return squares
+
+
+def _standardised(columns: Sequence[Floats], sample: SplitSample) -> Floats:
+    numbers = np.ma.masked_invalid(np.reshape(columns, (len(columns), len(sample.labels))))
+    numbers /= np.abs(numbers).max(axis=1, keepdims=True)
+    numbers -= numbers.mean(axis=1, keepdims=True)
+    centred = numbers.filled(0)
+    return divide_or_zero(centred, centred.std(axis=1, keepdims=True))
+
+
+def _between_texts(texts: pa.StringArray, profile: TextProfile, tried: Ints) -> Floats:
+    """Squared distances between the texts' sets of terms, each scaled to length 1."""
+    starts = pc.utf8_slice_codeunits(texts, 0, _LONGEST_TEXT)
+    tokens = (
+        tokenise(starts, "characters", (2, 2)) if profile.is_unspaced else tokenise(starts, "words", (1, 1))
+    )
+    bag = tokens.counted(np.arange(len(tokens.terms)), len(tokens.terms))
+    sizes = np.diff(bag.counts.indptr)
+    units = bag.with_values(sizes[bag.entry_rows()] ** -0.5).counts
+    shared = np.unique(units[tried].indices)
+    products = (units[:, shared] @ units[tried][:, shared].T.toarray()).T
+    squares: Floats = np.sign(sizes)[tried, None] - 2 * products + np.sign(sizes)
+    return squares
+
+
+_FEWEST_GROUPS = 10
+_FEWEST_UNNAMED_GROUPS = 20
+_FEWEST_CROSSING = 5
+
+
+def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container[str]) -> list[Column]:
+    """Features or not, and the likeliest first."""
+    taken = recipe.target, recipe.weight_column, recipe.time_column
+    found = [
+        column
+        for column in columns
+        if column.name not in taken
+        and (column.name == recipe.group_column or not LIKELY_INDEX_NAME.fullmatch(column.name))
+        and column.type != "vector"
+        and (column.type != "number" or column.whole)
+        and (
+            _is_named(column, recipe)
+            or is_id_name(column.name)
+            or (_holds_codes(column) and column.name not in texts)
+        )
+    ]
+    return sorted(found, key=lambda column: (not _is_named(column, recipe), not is_id_name(column.name)))
+
+
+def possible_group(sample: SplitSample, candidates: Iterable[Column], recipe: Recipe) -> list[DataWarning]:
+    """Only the likeliest column, since what is constant within its groups would be found too."""
+    for column in candidates:
+        if column.name in sample.keys and _is_crossing_group(sample, column, recipe):
+            message = (
+                f"Column {quoted(column.name)} repeats like a patient's or customer's id, and some of its "
+                "values are in both training and test rows. If the model is for new ones, the results are "
+                'too good: keep each on one side, as "group_column" does.'
+            )
+            return [DataWarning("possible_group", message, column.name)]
+    return []
+
+
+def _is_named(column: Column, recipe: Recipe) -> bool:
+    return column.name == recipe.group_column or is_subject_name(column.name)
+
+
+def _holds_codes(column: Column) -> bool:
+    profile = column.profile
+    if profile is None or profile.distinct < _FEWEST_UNNAMED_GROUPS:
+        return False
+    if profile.top_levels:
+        return all(any(map(str.isdigit, each.level)) for each in profile.top_levels)
+    return column.whole and not is_measurement(column) and (profile.minimum or 0) >= 0
+
+
+def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> bool:
+    is_present = ~np.isnan(sample.keys[column.name])
+    keys, labels = sample.keys[column.name][is_present], sample.labels[is_present]
+    _, kinds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    # A few values under "device" or "student" are a category. Under "patient_id" they are still ids.
+    is_certain = column.name == recipe.group_column or is_subject_id(column.name)
+    if len(sizes) < _FEWEST_GROUPS and not is_certain:
+        return False
+    if not _is_named(column, recipe) and (
+        sizes.max() > len(keys) / 5 or not _shares_labels(column, keys, labels)
+    ):
+        return False
+    crosses = crosses_splits(kinds, sample.folds.take(is_present))
+    return int(crosses.sum()) >= max(_FEWEST_CROSSING, LEAST_DEPENDENT_SHARE * sample.folds.test_size())
+
+
+def _shares_labels(column: Column, keys: Floats, labels: Ints) -> bool:
+    """Whether rows of one value agree in label more than chance explains.
+
+    A measurement's rows do so too, but then its neighbouring values agree as well, and an id's do not.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(keys))
+    order = shuffled[np.argsort(keys[shuffled], kind="stable")]
+    differs, is_tie = labels[order][1:] != labels[order][:-1], keys[order][1:] == keys[order][:-1]
+    if is_id_name(column.name):
+        return are_rarer(differs[is_tie], 1 - np.square(np.bincount(labels) / len(labels)).sum(), share=0.8)
+    between = differs[~is_tie]
+    # The values may be few, so their rate is taken at the low end of what they allow.
+    rate = between.mean() - 2 * between.std() / np.sqrt(len(between))
+    return rate > 0 and are_rarer(differs[is_tie], rate, share=0.5)

@@ -11,9 +11,9 @@ from oddsmith.classifier.features.base import Features, Usage
 from oddsmith.classifier.model import Classifier, Weights
 from oddsmith.classifier.recipe.recipe import Algorithm, CalibrationName, Recipe
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.schema import Column

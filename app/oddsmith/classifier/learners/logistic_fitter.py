@@ -25,7 +25,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import bind
 from oddsmith.classifier.reports import FitReport
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.effects import Coefficients, Effect
+from oddsmith.engine.effects import AdditiveEffect, Coefficients
 from oddsmith.engine.folds import Folds, Split
 from oddsmith.engine.logistic.diagnosis import Diagnosis
 from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
@@ -195,7 +195,7 @@ def _may_share(training: TrainingSet) -> bool:
     return is_cheap and not needs_pilot(training.recipe)
 
 
-def with_effects(features: Features, effects: Sequence[Effect[Any]]) -> Features:
+def with_effects(features: Features, effects: Sequence[AdditiveEffect[Any]]) -> Features:
     return tuple(replace(each, effect=effect) for each, effect in zip(features, effects, strict=True))
 
 

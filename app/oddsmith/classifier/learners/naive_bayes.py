@@ -15,10 +15,10 @@ from oddsmith.classifier.model import Classifier, Weights
 from oddsmith.classifier.recipe.priors import given_priors
 from oddsmith.classifier.recipe.recipe import CalibrationName, Recipe
 from oddsmith.engine.arrays import Floats, Ints, log_frequencies
+from oddsmith.engine.calibration import Posterior
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.posterior import Posterior
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.engine.statistics.base import subtract_counts
 

@@ -8,10 +8,10 @@ import numpy as np
 from oddsmith.classifier.features.base import Features
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.pilot import Pilot
 from oddsmith.engine.logistic.solver import TOLERANCE
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress
 from oddsmith.engine.resampling import balanced_sample, number_groups
 

@@ -16,18 +16,16 @@ from oddsmith.classifier.features.base import Features
 from oddsmith.classifier.model import Weights
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
-from oddsmith.engine.effects import Effect
-from oddsmith.engine.examples import Examples
+from oddsmith.engine.effects import AdditiveEffect
 from oddsmith.engine.logistic.blocks import Block
 from oddsmith.engine.logistic.design import Design, TermSlices
-from oddsmith.engine.logistic.diagnosis import Diagnosis, diagnose
+from oddsmith.engine.logistic.diagnosis import Diagnosis, diagnose, wald_errors
 from oddsmith.engine.logistic.directions import Hessians
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.pilot import Pilot
-from oddsmith.engine.logistic.solver import Solution, minimise
-from oddsmith.engine.logistic.starts import START_TOLERANCE, starting_point
-from oddsmith.engine.logistic.wald import wald_errors
+from oddsmith.engine.logistic.solver import START_TOLERANCE, Solution, minimise, starting_point
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress
 
 
@@ -135,7 +133,7 @@ class SharedDesign:
         rows = np.concatenate([[0], *terms])[stacked.row]
         return sparse.csr_array((stacked.data, (rows, stacked.col)), (self._slices.width, stacked.shape[1]))
 
-    def effects(self, split: TrainingSplit, weights: Floats) -> list[Effect[Any]]:
+    def effects(self, split: TrainingSplit, weights: Floats) -> list[AdditiveEffect[Any]]:
         """Of each of its features, from its (terms, classes) weights on this design."""
         by_feature = zip(self._columns(split), split.blocks, self._slices.split(weights)[1:], strict=True)
         return [columns.effect(own, part[: columns.width]) for columns, own, part in by_feature]

@@ -13,8 +13,8 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.grid import Grid
-from oddsmith.engine.logistic.grid_blocks import Axis
-from oddsmith.engine.logistic.pair_scores import LEAST_SCORE, best_pairs, pair_scores
+from oddsmith.engine.logistic.evidence import LEAST_SCORE, best_interactions, interaction_scores
+from oddsmith.engine.logistic.grid_blocks import GridAxis
 from oddsmith.engine.logistic.pilot import Pilot, PilotGroup
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.engine.statistics.grouping import Grouping
@@ -56,7 +56,7 @@ def search_terms(training: TrainingSet, costs: Floats, progress: Progress) -> Re
     }
 
     def is_optional(each: PilotGroup) -> bool:
-        return features[each.owner].kind in kinds and each.group.kind in ("curve", "jump", "pair")
+        return features[each.owner].kind in kinds and each.group.kind in ("spline", "jump", "interaction")
 
     def pruned(pilot: Pilot) -> tuple[Pilot, list[PilotGroup]]:
         """Without the optional groups that lack evidence; and the rest of those, the surest first."""
@@ -84,17 +84,17 @@ def search_terms(training: TrainingSet, costs: Floats, progress: Progress) -> Re
         return [[features[each.owner].names[column] for column in each.group.columns] for each in groups]
 
     if recipe.smooth == "auto":
-        curved = {name for (name,) in chosen("curve", "jump")}
+        curved = {name for (name,) in chosen("spline", "jump")}
         recipe = recipe.changed(smooth=[name for name in recipe.features or () if name in curved])
     if recipe.interactions == "auto":
         in_order = (recipe.features or []).index
-        recipe = recipe.changed(interactions=[sorted(pair, key=in_order) for pair in chosen("pair")])
+        recipe = recipe.changed(interactions=[sorted(pair, key=in_order) for pair in chosen("interaction")])
     return recipe
 
 
 def _least_evidence(each: PilotGroup) -> float:
     """A pair has passed a test already, but one that took its rows to be independent."""
-    return LEAST_SCORE * (1 - 1 / each.design_effect) if each.group.kind == "pair" else 0
+    return LEAST_SCORE * (1 - 1 / each.design_effect) if each.group.kind == "interaction" else 0
 
 
 class _PairSearch:
@@ -111,8 +111,8 @@ class _PairSearch:
         """With their statistics. A pair is tried only once."""
         if len(self._axes) < 2:
             return None
-        scores = pair_scores(self._components, *pilot.residuals_and_curvatures())
-        best = best_pairs(self._components, scores, self._tried, _PAIRS_A_ROUND)
+        scores = interaction_scores(self._components, *pilot.residuals_and_curvatures())
+        best = best_interactions(self._components, scores, self._tried, _PAIRS_A_ROUND)
         self._tried += best
         if not best:
             return None
@@ -128,7 +128,7 @@ class _PairSearch:
         each = int(np.clip(_MOST_COMPONENTS // len(positions), 1, _NUMBER_COMPONENTS))
         found = {}
         for axis, knots in enumerate(self._candidates.axis_knots[:_MOST_COMPONENTS]):
-            basis, _ = Axis(moments[axis], knots).components
+            basis, _ = GridAxis(moments[axis], knots).components
             if basis.size:
                 found[axis] = (by_slot[:, grid.slices[axis]] @ basis[:, : each if knots else 2 * each]).T
         return found

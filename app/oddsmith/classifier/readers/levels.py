@@ -14,8 +14,7 @@ import pyarrow as pa
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Ints
-from oddsmith.engine.data import MISSING, UNSEEN
-from oddsmith.engine.one_hot import OneHot
+from oddsmith.engine.data import MISSING, UNSEEN, OneHot
 from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.conform import as_levels

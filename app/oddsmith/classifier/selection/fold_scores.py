@@ -10,8 +10,8 @@ import numpy as np
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs, fingerprints, take_rows
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
+from oddsmith.engine.partitions import Examples
 from oddsmith.engine.statistics.grouping import Grouping
 
 

@@ -14,8 +14,8 @@ from oddsmith.classifier.task.task import Task
 from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
 from oddsmith.engine.calibration import METHODS, Calibration, Method
-from oddsmith.engine.examples import Examples
 from oddsmith.engine.folds import Folds
+from oddsmith.engine.partitions import Examples
 from oddsmith.errors import DataWarning
 
 INNER_FOLDS = 5

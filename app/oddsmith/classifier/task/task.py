@@ -29,8 +29,7 @@ from oddsmith.classifier.task.time_order import find_time_column, read_times, ti
 from oddsmith.embedding.source import EncoderId
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
-from oddsmith.engine.examples import Examples
-from oddsmith.engine.partitions import Partitions, by_partition
+from oddsmith.engine.partitions import Examples, Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.profiling.placeholders import training_placeholder_warnings

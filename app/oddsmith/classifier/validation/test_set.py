@@ -11,11 +11,11 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
 from oddsmith.classifier.task.task import missing_target
-from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.classifier.validation.weighting import filled_column, read_weights
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column, find_name

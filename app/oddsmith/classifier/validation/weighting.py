@@ -10,7 +10,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.frequency_tables import observation_weight
 from oddsmith.classifier.task.task import require_weights
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column, find_name
 from oddsmith.tabular.type_inference.levels import has_no_type_yet

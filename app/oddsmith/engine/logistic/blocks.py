@@ -13,16 +13,17 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, divide_or_zero
-from oddsmith.engine.data import Bag
-from oddsmith.engine.effects import Effect, LevelEffect, LinearEffect, WordEffect
-from oddsmith.engine.one_hot import OneHot
+from oddsmith.engine.data import Bag, OneHot
+from oddsmith.engine.effects import AdditiveEffect, LevelEffect, LinearEffect, VectorEffect, WordEffect
 
 # Beyond this many of its own deviations from the shared centre, a split would lose digits.
 _NEAR = 10
 _MOST_LINES_APART = 1000
 
 
-GroupKind: TypeAlias = Literal["line", "curve", "jump", "gap", "levels", "words", "vector", "pair"]
+GroupKind: TypeAlias = Literal[
+    "line", "spline", "jump", "missing", "levels", "words", "vector", "interaction"
+]
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Block(ABC):
         return None
 
     @abstractmethod
-    def effect(self, own: Self, weights: Floats) -> Effect[Any]:
+    def effect(self, own: Self, weights: Floats) -> AdditiveEffect[Any]:
         """From (terms, classes) weights on these columns, fitted to `own`'s rows."""
 
     @abstractmethod
@@ -96,7 +97,7 @@ class NumberBlock(Block):
     centre: Floats
     scale: Floats
     deviation: Floats
-    has_gaps: Bools
+    has_missing: Bools
     is_complete: bool
     signs: Ints
 
@@ -104,7 +105,7 @@ class NumberBlock(Block):
 
     @property
     def width(self) -> int:
-        return len(self.centre) + int(self.has_gaps.sum())
+        return len(self.centre) + int(self.has_missing.sum())
 
     def expand(self, data: Floats) -> Floats:
         standard = data - self.centre
@@ -113,7 +114,7 @@ class NumberBlock(Block):
             return standard
         is_missing = np.isnan(standard)
         standard[is_missing] = 0
-        return np.concatenate([standard, is_missing[self.has_gaps.ravel()]])
+        return np.concatenate([standard, is_missing[self.has_missing.ravel()]])
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
         """A line for each column, or if they are very many one for them all."""
@@ -123,8 +124,8 @@ class NumberBlock(Block):
             yield WeightGroup("line", (column,), np.array([column]), sign=int(signs[column]))
         if len(together := varying[~is_apart]):
             yield WeightGroup("line", tuple(together.tolist()), together)
-        for term, column in enumerate(np.flatnonzero(self.has_gaps).tolist(), len(self.centre)):
-            yield WeightGroup("gap", (column,), np.array([term]))
+        for term, column in enumerate(np.flatnonzero(self.has_missing).tolist(), len(self.centre)):
+            yield WeightGroup("missing", (column,), np.array([term]))
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
         """With δ the change of centre, a split's own z' = (scale / scale') z - (δ / scale')(1 - missing).
@@ -135,22 +136,22 @@ class NumberBlock(Block):
         if (varies & (np.abs(shift) / _NEAR > own.deviation)).any():
             return None
         stretch = (varies * self.scale / own.scale).ravel()
-        with_gaps = np.flatnonzero(self.has_gaps)
-        shear = divide_or_zero(varies * shift, own.scale).ravel()[with_gaps]
+        with_missing = np.flatnonzero(self.has_missing)
+        shear = divide_or_zero(varies * shift, own.scale).ravel()[with_missing]
         diagonal = np.arange(self.width)
         indicators = diagonal[len(stretch) :]
-        values = np.concatenate([stretch, own.has_gaps.ravel()[with_gaps], shear])
-        rows, columns = np.concatenate([diagonal, indicators]), np.concatenate([diagonal, with_gaps])
+        values = np.concatenate([stretch, own.has_missing.ravel()[with_missing], shear])
+        rows, columns = np.concatenate([diagonal, indicators]), np.concatenate([diagonal, with_missing])
         return sparse.csr_array((values, (rows, columns)), (self.width, self.width))
 
     def effect(self, own: Self, weights: Floats) -> LinearEffect:
         slopes = weights[: len(self.centre)]
         if_missing = np.zeros_like(slopes)
-        if_missing[self.has_gaps.ravel()] = weights[len(self.centre) :]
+        if_missing[self.has_missing.ravel()] = weights[len(self.centre) :]
         return LinearEffect(self.centre, self.scale, slopes, if_missing)
 
     def weights(self, effect: LinearEffect) -> Floats:
-        return np.concatenate([effect.slopes, effect.if_missing[self.has_gaps.ravel()]])
+        return np.concatenate([effect.slopes, effect.if_missing[self.has_missing.ravel()]])
 
     def origin(self) -> Floats:
         zeros = -(self.centre / self.scale).ravel()
@@ -245,3 +246,20 @@ class WordBlock(Block):
 def _diagonal(used: Bools) -> sparse.csr_array:
     positions = np.arange(len(used) + 1, dtype=np.int32)
     return sparse.csr_array((used.astype(np.float64), positions[:-1], positions), (len(used), len(used)))
+
+
+@dataclass(frozen=True)
+class VectorBlock(NumberBlock):
+    """(vector - centre) / scale, which is 0 if it is missing. It has no indicators, and one penalty."""
+
+    def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
+        if len(varying := np.flatnonzero(self.deviation > 0)):
+            yield WeightGroup("vector", (0,), varying)
+
+    def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
+        """Where some vectors are missing, a change of centre would need their indicator."""
+        is_sound = self.is_complete or np.array_equal(own.centre, self.centre)
+        return super().basis(own, drop_first=drop_first) if is_sound else None
+
+    def effect(self, own: Self, weights: Floats) -> VectorEffect:
+        return VectorEffect(self.centre, self.scale, weights, np.zeros_like(weights))

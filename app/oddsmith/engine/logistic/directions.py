@@ -33,7 +33,7 @@ def can_factor(weight_count: int, penalty: Penalty) -> bool:
     return weight_count <= (MOST_FACTORED_WEIGHTS_UNPENALISED if penalty.is_zero else MOST_FACTORED_WEIGHTS)
 
 
-class Factored:
+class FactoredSteps:
     """Steps from a Cholesky factor of H, or from its pseudo-inverse where it is singular.
 
     A Hessian costs many gradients, so one is kept for as long as its steps close in quickly: this is the

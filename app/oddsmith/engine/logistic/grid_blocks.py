@@ -13,18 +13,18 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.engine.arrays import Floats, divide_or_zero, largest
-from oddsmith.engine.grid import Grid, Located, axis_moments, hats, quadrature, rows_by_slot
-from oddsmith.engine.grid_effects import CurveEffect, PairEffect
+from oddsmith.engine.grid import Grid, GridLocation, axis_moments, hats, quadrature, rows_by_slot
+from oddsmith.engine.grid_effects import InteractionEffect, SplineEffect
 from oddsmith.engine.knots import Knots
 from oddsmith.engine.logistic.blocks import Block, GroupKind, WeightGroup
 
-_PAIR_COMPONENTS = 24
+_INTERACTION_COMPONENTS = 24
 _MONOTONE_KNOTS = 5
 _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class Axis:
+class GridAxis:
     """One column, with the (slots, 3) moments of its training rows. A category has no `knots`.
 
     Its last slot is for a missing cell. `sign` is the way that its effect must go, if it is not 0.
@@ -94,7 +94,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class CurveBlock(Block):
+class SplineBlock(Block):
     """A table over each axis."""
 
     grid: Grid
@@ -110,7 +110,7 @@ class CurveBlock(Block):
     def entries_per_row(self) -> int:
         return len(self.grid.shapes) << len(self.grid.axes)
 
-    def expand(self, data: Located) -> sparse.csr_array:
+    def expand(self, data: GridLocation) -> sparse.csr_array:
         return self.grid.matrix(data)
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
@@ -119,23 +119,26 @@ class CurveBlock(Block):
         A ridge on the ramps is the first-difference penalty of a P-spline (Eilers and Marx, 1996).
         """
         for column, cells in enumerate(self.grid.slices):
-            axis, terms = Axis(self.moments[column], self.knots[column]), np.arange(cells.start, cells.stop)
-            for kind, basis in _curve_bases(cast(Knots, axis.knots), drop_first=drop_first):
+            axis, terms = (
+                GridAxis(self.moments[column], self.knots[column]),
+                np.arange(cells.start, cells.stop),
+            )
+            for kind, basis in _spline_bases(cast(Knots, axis.knots), drop_first=drop_first):
                 yield WeightGroup(
                     kind, (column,), terms, axis.standardised(axis.centred(basis)), self.signs[column]
                 )
             if 0 < axis.shares[-1] < 1:
-                yield WeightGroup("gap", (column,), terms[-1:])
+                yield WeightGroup("missing", (column,), terms[-1:])
 
-    def effect(self, own: Self, weights: Floats) -> CurveEffect:
-        return CurveEffect(self.grid, weights)
+    def effect(self, own: Self, weights: Floats) -> SplineEffect:
+        return SplineEffect(self.grid, weights)
 
-    def weights(self, effect: CurveEffect) -> Floats:
+    def weights(self, effect: SplineEffect) -> Floats:
         return effect.table
 
 
 @dataclass(frozen=True)
-class PairBlock(CurveBlock):
+class InteractionBlock(SplineBlock):
     """A table over each pair of axes. `knots` and `signs` are by axis, and `moments` by table."""
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
@@ -143,23 +146,23 @@ class PairBlock(CurveBlock):
             self.grid.axes.T.tolist(), self.grid.slices, self.moments, strict=True
         ):
             first, second = (
-                Axis(own, self.knots[column], self.signs[column])
+                GridAxis(own, self.knots[column], self.signs[column])
                 for column, own in zip(columns, axis_moments(moments), strict=True)
             )
             is_monotone = bool(first.sign or second.sign)
             basis = _monotone_basis(first, second) if is_monotone else _smooth_basis(first, second)
             if basis.any():
                 yield WeightGroup(
-                    "pair", tuple(columns), np.arange(cells.start, cells.stop), basis, int(is_monotone)
+                    "interaction", tuple(columns), np.arange(cells.start, cells.stop), basis, int(is_monotone)
                 )
 
-    def effect(self, own: Self, weights: Floats) -> PairEffect:
+    def effect(self, own: Self, weights: Floats) -> InteractionEffect:
         """Margins are means over the training rows. To stay monotone, they must weigh each line alike."""
         rows = [rows_by_slot(moments, 2) for moments in self.moments]
         for table, columns in enumerate(self.grid.axes.T):
             if any(self.signs[column] for column in columns):
                 rows[table] = np.outer(rows[table].sum(axis=1), rows[table].sum(axis=0))
-        return PairEffect(self.grid, weights, tuple(rows))
+        return InteractionEffect(self.grid, weights, tuple(rows))
 
 
 def _ramps(knots: int) -> Floats:
@@ -167,17 +170,17 @@ def _ramps(knots: int) -> Floats:
     return np.tri(knots, knots - 1, -1)
 
 
-def _curve_bases(knots: Knots, *, drop_first: bool) -> Iterator[tuple[GroupKind, Floats]]:
+def _spline_bases(knots: Knots, *, drop_first: bool) -> Iterator[tuple[GroupKind, Floats]]:
     values, ramps = knots.values, _ramps(len(knots.values))
     if len(values) == 2 or (len(values) > 2 and not drop_first):
         yield "line", ((values - values[0]) / (values[-1] - values[0]))[:, None]
     if len(values) > 2:
-        yield "curve", np.delete(ramps, knots.jumps, axis=1)
+        yield "spline", np.delete(ramps, knots.jumps, axis=1)
         for jump in knots.jumps:
             yield "jump", ramps[:, [jump]]
 
 
-def _smooth_basis(first: Axis, second: Axis) -> Floats:
+def _smooth_basis(first: GridAxis, second: GridAxis) -> Floats:
     """(cells, weights): the products of two components that have the most variance.
 
     They are scaled as if the columns were independent. Where they are not, a product that few rows have
@@ -186,13 +189,13 @@ def _smooth_basis(first: Axis, second: Axis) -> Floats:
     (left, left_variances), (right, right_variances) = first.components, second.components
     variances = np.outer(left_variances, right_variances).ravel()
     # Rounding must not decide between components of equal variance.
-    kept = largest(variances.round(9), _PAIR_COMPONENTS)
+    kept = largest(variances.round(9), _INTERACTION_COMPONENTS)
     of_left, of_right = np.divmod(kept, max(len(right_variances), 1))
     products = (left[:, None, of_left] * right[:, of_right]).reshape(len(left) * len(right), len(kept))
     return divide_or_zero(products, np.sqrt(variances[kept].sum()))
 
 
-def _monotone_basis(first: Axis, second: Axis) -> Floats:
+def _monotone_basis(first: GridAxis, second: GridAxis) -> Floats:
     """(cells, weights): tables that each go the right way along every line, as then does any positive sum.
 
     For one monotone column they are its ramps r within each region of the other. For two they are r·s, which

@@ -33,7 +33,7 @@ def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[
 
 
 @dataclass(frozen=True)
-class Line:
+class ScoresAlongStep:
     """One fit's (1, outputs, rows) scores along a step d from w: X·w + t · X·d."""
 
     scores: Floats

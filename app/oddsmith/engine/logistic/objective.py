@@ -66,13 +66,13 @@ class Objective:
     def along(self, weights: Floats, step: Floats) -> Callable[[float], float]:
         """t ↦ one fit's value at w + t·d under a ridge. It takes no product, as scores are linear in t."""
         on_design = self.on_design(weights), self.on_design(step)
-        lines = self._map(partial(loss.Line.of, *on_design, self.shares)).keep(resident=True)
+        lines = self._map(partial(loss.ScoresAlongStep.of, *on_design, self.shares)).keep(resident=True)
         # The ridge is a parabola in t.
         here, ahead, alone = (float(self.penalty.value(each)[0]) for each in (weights, weights + step, step))
 
         def value(length: float) -> float:
             ridge = here + (ahead - here - alone) * length + alone * length**2
-            return ridge + sum(lines.map(partial(loss.Line.loss, length=length)))
+            return ridge + sum(lines.map(partial(loss.ScoresAlongStep.loss, length=length)))
 
         return value
 

@@ -1,13 +1,13 @@
 """Newton's method with a line search. Several fits advance in step, so that one pass serves them all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
 from oddsmith.engine.logistic.conjugate_gradients import ConjugateGradients, enough_decrease
-from oddsmith.engine.logistic.directions import Directions, Factored, Hessians, can_factor, inner
+from oddsmith.engine.logistic.directions import Directions, FactoredSteps, Hessians, can_factor, inner
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, no_progress
 
@@ -60,7 +60,7 @@ def minimise(
     from conjugate gradients that it preconditions, as they must if the penalty is not smooth.
     """
     is_small = gram is None and can_factor(start[0].size, objective.penalty)
-    factored = Factored(objective, hessians, start.shape[2]) if is_small else None
+    factored = FactoredSteps(objective, hessians, start.shape[2]) if is_small else None
     directions: Directions = factored or ConjugateGradients(objective, tolerance, gram)
     found, last_steps = np.empty_like(start), np.zeros_like(start)
     losses, converged = np.empty(len(start)), np.zeros(len(start), bool)
@@ -126,3 +126,36 @@ def _share_done(decrements: Floats, values: Floats, tolerance: float) -> float:
     """The digits won so far, out of those needed."""
     distance = np.clip(decrements.max() / max(values.max(), 1), tolerance, 1)
     return float(np.log(distance) / np.log(tolerance))
+
+
+_SAMPLE_ROWS = 100_000
+_ROWS_A_WEIGHT = 200
+# A thinner sample misjudges rare levels, and each step that they then need costs a Hessian of all the rows.
+_MOST_STRIDE = 10
+_CONTINUATION_TOLERANCE = 0.03
+START_TOLERANCE = 1e-3
+
+
+def starting_point(
+    objective: Objective, weights: Floats, earlier: Floats | None = None
+) -> tuple[Floats, Hessians | None]:
+    """Better weights than these for one fit, and perhaps a Hessian of the loss to go on with.
+
+    A tall problem starts from the optimum of a sample of its rows. A wide one follows a path of stronger
+    penalties, since under a faint one Newton's first steps on many words overshoot. The optimum of an
+    `earlier` fit serves in place of either, unless the rows have changed so much that it is the worse start.
+    """
+    is_wide = not can_factor(weights.size, objective.penalty)
+    stride = min(objective.rows // max(_SAMPLE_ROWS, _ROWS_A_WEIGHT * weights.size), _MOST_STRIDE)
+    is_tall = not is_wide and stride >= 3
+    sample = objective.sampled(stride) if is_tall else objective
+    if earlier is not None and sample.evaluate(earlier)[0] < sample.evaluate(weights)[0]:
+        weights = earlier
+    elif is_wide:
+        for penalty in objective.penalty.continuation():
+            weights = minimise(
+                replace(objective, penalty=penalty), weights, None, _CONTINUATION_TOLERANCE
+            ).weights
+    elif is_tall:
+        weights = minimise(sample, weights, None, START_TOLERANCE).weights
+    return weights, list(sample.loss_hessian(weights)) if is_tall else None

@@ -1,6 +1,6 @@
 """Every metric of an experiment, with its interval: of all the predictions, and of any segments of them.
 
-What a prediction adds to a metric is worked out once. Each division then costs a few passes over the
+What a prediction adds to a metric is worked out once. Each breakdown then costs a few passes over the
 predictions, and a ranking for each class and part.
 """
 
@@ -31,11 +31,10 @@ from oddsmith.engine.metrics.catalogue import (
     applicable,
 )
 from oddsmith.engine.metrics.confusion import Marginals, Ratio, confusion_matrix
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.experiment import Experiment
+from oddsmith.engine.metrics.experiment import Breakdown, Experiment
 from oddsmith.engine.metrics.intervals import Estimate, estimate
 from oddsmith.engine.metrics.one_vs_rest import rank_classes
-from oddsmith.engine.metrics.weights import Sample, kish_size
+from oddsmith.engine.metrics.weights import MetricValues, kish_size
 
 NO_LABELS = 'A score alone gives no labels. Send a "threshold" rule, or a "predicted" column.'
 NO_SCORES = 'Labels alone cannot be ranked. Send a "score" column.'
@@ -72,17 +71,17 @@ def assess(experiment: Experiment, rule: Rule) -> Assessment:
 
 def assess_labels(experiment: Experiment, rule: Rule) -> Assessment:
     """Only the metrics of the confusion matrix, which are all that another rule changes."""
-    return _of_labels(experiment, rule, [Division.whole(len(experiment.outcomes))])[0]
+    return _of_labels(experiment, rule, [Breakdown.whole(len(experiment.outcomes))])[0]
 
 
-def assess_segments(experiment: Experiment, rule: Rule, segments: Sequence[Division]) -> list[Assessment]:
-    """Of all the predictions, and then of each part of each division."""
-    divisions = [Division.whole(len(experiment.outcomes)), *segments]
-    # Divisions share the cores rather than take turns, or the last would run alone.
-    with ThreadPoolExecutor(min(max(usable_cores(), len(divisions)), MAX_THREADS)) as threads:
-        of_labels = threads.submit(_of_labels, experiment, rule, divisions)
-        of_posteriors = threads.submit(_of_posteriors, experiment, divisions)
-        of_rankings, by_class = _of_rankings(experiment, divisions, threads)
+def assess_segments(experiment: Experiment, rule: Rule, segments: Sequence[Breakdown]) -> list[Assessment]:
+    """Of all the predictions, and then of each part of each breakdown."""
+    breakdowns = [Breakdown.whole(len(experiment.outcomes)), *segments]
+    # Breakdowns share the cores rather than take turns, or the last would run alone.
+    with ThreadPoolExecutor(min(max(usable_cores(), len(breakdowns)), MAX_THREADS)) as threads:
+        of_labels = threads.submit(_of_labels, experiment, rule, breakdowns)
+        of_posteriors = threads.submit(_of_posteriors, experiment, breakdowns)
+        of_rankings, by_class = _of_rankings(experiment, breakdowns, threads)
     whole, *parts = (
         replace(own, metrics=own.metrics | ranking | posteriors)
         for own, ranking, posteriors in zip(
@@ -101,26 +100,26 @@ def _per_class(metrics: Sequence[AnyMetric]) -> list[AnyMetric]:
     return [metric for metric in metrics if metric.per_class]
 
 
-def _part_count(divisions: Sequence[Division]) -> int:
-    return sum(parts.count for parts in divisions)
+def _part_count(breakdowns: Sequence[Breakdown]) -> int:
+    return sum(parts.count for parts in breakdowns)
 
 
 def _transposed(by_metric: dict[str, list[Estimate]]) -> list[Estimates]:
     return [dict(zip(by_metric, own, strict=True)) for own in zip(*by_metric.values(), strict=True)]
 
 
-def _of_labels(experiment: Experiment, rule: Rule, divisions: Sequence[Division]) -> list[Assessment]:
+def _of_labels(experiment: Experiment, rule: Rule, breakdowns: Sequence[Breakdown]) -> list[Assessment]:
     """Pooled over the splits."""
     actual, chosen, costs = experiment.outcomes.actual, experiment.actions(rule), experiment.costs(rule)
     if chosen is None:
         per_class = [_undefined(_per_class(LABEL_METRICS), NO_LABELS)] * experiment.classes
         missing = Assessment(_undefined(LABEL_METRICS, NO_LABELS))
-        return [replace(missing, per_class=per_class), *[missing] * (_part_count(divisions) - 1)]
+        return [replace(missing, per_class=per_class), *[missing] * (_part_count(breakdowns) - 1)]
     chosen = chosen.astype(np.min_scalar_type(-rule.actions))
     mean_loss = replace(MEAN_LOSS, bounds=(float(np.nanmin(costs)), float(np.nanmax(costs))))
-    all_marginals = [_PartMarginals.of(experiment, chosen, costs, parts) for parts in divisions]
+    all_marginals = [_PartMarginals.of(experiment, chosen, costs, parts) for parts in breakdowns]
     found: list[Assessment] = []
-    for parts, marginals in zip(divisions, all_marginals, strict=True):
+    for parts, marginals in zip(breakdowns, all_marginals, strict=True):
         metrics = {metric.name: marginals.by_part(metric, experiment.positive) for metric in LABEL_METRICS}
         if experiment.splits_are_rows:
             metrics[mean_loss.name] = list(_means(mean_loss, costs[actual, chosen], parts, experiment))
@@ -154,8 +153,8 @@ class _PartMarginals:
     by_split: Marginals
 
     @classmethod
-    def of(cls, experiment: Experiment, chosen: Ints, costs: Floats, parts: Division) -> Self:
-        def of_rows(sets: Division, weights: Floats | None) -> Marginals:
+    def of(cls, experiment: Experiment, chosen: Ints, costs: Floats, parts: Breakdown) -> Self:
+        def of_rows(sets: Breakdown, weights: Floats | None) -> Marginals:
             return Marginals.of_rows(
                 experiment.outcomes.actual,
                 chosen,
@@ -202,25 +201,25 @@ class _PartMarginals:
             found = map(intervals.wilson, values.tolist(), rows.tolist())
         else:
             corrected_t = partial(intervals.corrected_t, experiment=self.experiment)
-            found = map(corrected_t, values.tolist(), map(Sample.of, splits))
+            found = map(corrected_t, values.tolist(), map(MetricValues.of, splits))
         undecided = metric if metric.name == MEAN_LOSS.name else replace(metric, undefined=NO_CLASS_GIVEN)
         metrics = (metric if count else undecided for count in decided)
         return [*map(estimate, metrics, values.tolist(), splits, found)]
 
 
 def _of_rankings(
-    experiment: Experiment, divisions: Sequence[Division], threads: Executor
+    experiment: Experiment, breakdowns: Sequence[Breakdown], threads: Executor
 ) -> tuple[list[Estimates], list[Estimates]]:
     """For each part, and for each class."""
     metrics = applicable(RANKING_METRICS, experiment)
     if not (experiment.has_scores and experiment.can_rank):
         reason = NOT_RANKABLE if experiment.has_scores else NO_SCORES
         overall, of_class = _undefined(metrics, reason), _undefined(_per_class(metrics), reason)
-        return [overall] * _part_count(divisions), [of_class] * experiment.classes
-    by_division, by_class = rank_classes(experiment, divisions, threads)
+        return [overall] * _part_count(breakdowns), [of_class] * experiment.classes
+    by_breakdown, by_class = rank_classes(experiment, breakdowns, threads)
     by_part = [
         {metric.name: ranked.estimate(metric, part, experiment) for metric in metrics}
-        for ranked, parts in zip(by_division, divisions, strict=True)
+        for ranked, parts in zip(by_breakdown, breakdowns, strict=True)
         for part in range(parts.count)
     ]
     return by_part, [
@@ -229,24 +228,24 @@ def _of_rankings(
     ]
 
 
-def _of_posteriors(experiment: Experiment, divisions: Sequence[Division]) -> list[Estimates]:
+def _of_posteriors(experiment: Experiment, breakdowns: Sequence[Breakdown]) -> list[Estimates]:
     log_posteriors, actual = experiment.outcomes.log_posteriors, experiment.outcomes.actual
     metrics, positive = applicable(POSTERIOR_METRICS, experiment), experiment.positive
     if log_posteriors is None:
         reason = NO_POSTERIORS if experiment.has_scores else NO_SCORES
-        return [_undefined(metrics, reason)] * _part_count(divisions)
+        return [_undefined(metrics, reason)] * _part_count(breakdowns)
     found = {}
     for metric in metrics:
         terms = metric.terms(log_posteriors, actual, positive)
         bounded = replace(metric, bounds=(0, 1)) if metric is BRIER and positive is not None else metric
         found[metric.name] = [
-            each for parts in divisions for each in _means(bounded, terms, parts, experiment)
+            each for parts in breakdowns for each in _means(bounded, terms, parts, experiment)
         ]
     return _transposed(found)
 
 
 def _means(
-    metric: MetricDefinition, terms: Floats, parts: Division, experiment: Experiment
+    metric: MetricDefinition, terms: Floats, parts: Breakdown, experiment: Experiment
 ) -> Iterator[Estimate]:
     """Estimate a metric in each part, as the weighted mean of the (predictions,) `terms` but for NaNs."""
     cells, weights = parts.crossed(experiment.splits), experiment.weights
@@ -261,7 +260,7 @@ def _means(
         by_part = parts.split(np.arange(len(terms))) if parts.count > 1 else [None]
         samples = [experiment.sample(terms, places) for places in by_part]
     else:
-        samples = [*map(Sample.of, splits)]
+        samples = [*map(MetricValues.of, splits)]
     rows = experiment.effective_size.over(parts.sums).tolist() if metric.is_proportion else ()
     for part, sample in enumerate(samples):
         if metric.is_proportion and experiment.has_independent_rows:

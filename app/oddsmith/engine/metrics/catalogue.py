@@ -16,7 +16,7 @@ from oddsmith.engine.metrics.confusion import (
 )
 from oddsmith.engine.metrics.experiment import Experiment
 from oddsmith.engine.metrics.losses import brier_scores, log_losses, log_losses_of_known_labels, top_k_hits
-from oddsmith.engine.metrics.ranking import Steps
+from oddsmith.engine.metrics.ranking import RankingSteps
 from oddsmith.engine.metrics.weights import ROUNDING
 
 
@@ -72,7 +72,7 @@ class LabelMetric(MetricDefinition):
 class RankingMetric(MetricDefinition):
     """A metric of how scores rank one class above the rest. Beyond two classes, the mean of theirs."""
 
-    statistic: Callable[[Steps], Floats]
+    statistic: Callable[[RankingSteps], Floats]
     is_pooled: bool = False
     """Its value is that of all the splits' rows together, and not the mean of the splits' values."""
 
@@ -182,14 +182,14 @@ AUC = RankingMetric(
     meaning="The chance that a row of the class scores above one that is not. Ties count half.",
     undefined=ONE_CLASS_ONLY,
     per_class=True,
-    statistic=Steps.auc,
+    statistic=RankingSteps.auc,
 )
 AVERAGE_PRECISION = RankingMetric(
     name="average_precision",
     title="Average precision",
     meaning="The precision at each row of the class, averaged.",
     undefined=ONE_CLASS_ONLY,
-    statistic=Steps.average_precision,
+    statistic=RankingSteps.average_precision,
 )
 KS = RankingMetric(
     name="ks",
@@ -197,7 +197,7 @@ KS = RankingMetric(
     meaning="Kolmogorov-Smirnov: the widest gap between the shares of each class that a threshold flags.",
     undefined=ONE_CLASS_ONLY,
     applies=lambda experiment: experiment.positive is not None,
-    statistic=Steps.ks,
+    statistic=RankingSteps.ks,
     is_pooled=True,  # a maximum over the few rows of one split is too high
 )
 TOP_3_ACCURACY = PosteriorMetric(

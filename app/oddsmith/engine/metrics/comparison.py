@@ -12,12 +12,11 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import ACCURACY, AUC, LOG_LOSS, MEAN_LOSS, MetricDefinition
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
+from oddsmith.engine.metrics.experiment import Breakdown, Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, Z, corrected_variance, t_quantile
 from oddsmith.engine.metrics.losses import log_losses
 from oddsmith.engine.metrics.one_vs_rest import auc_influences_of, influence_variances
-from oddsmith.engine.metrics.weights import Sample
+from oddsmith.engine.metrics.weights import MetricValues
 from oddsmith.engine.resampling import number_groups
 
 COMPARED = (AUC, ACCURACY, LOG_LOSS, MEAN_LOSS)
@@ -122,7 +121,7 @@ def _test(
     if first.splits_are_rows and second.splits_are_rows and metric is not AUC:
         splits = first.sample(_row_differences(metric, *pair))
     else:
-        splits = Sample.of(own - other if len(own) == len(other) else np.empty(0))
+        splits = MetricValues.of(own - other if len(own) == len(other) else np.empty(0))
     if not splits.size:
         return PairedTest(value, untested=NO_SPREAD)
     return t_test(splits, first.test_to_train, "corrected_t")
@@ -151,9 +150,9 @@ def _test_over_groups(
         differences = _row_differences(metric, first, second)
         weights = np.where(np.isfinite(differences), weights, 0)
         influences = (differences - value) / weights.sum()
-    groups = Division(groupings[0], int(groupings[0].max()) + 1)
+    groups = Breakdown(groupings[0], int(groupings[0].max()) + 1)
     sums = groups.weighted_sums(influences, weights)[groups.sums(weights) > 0]
-    return t_test(Sample.of(value + len(sums) * sums), 0, "paired_t")
+    return t_test(MetricValues.of(value + len(sums) * sums), 0, "paired_t")
 
 
 @np.errstate(invalid="ignore")  # a row of no weight may have an infinite loss under both
@@ -191,7 +190,7 @@ def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTe
     """
     own, strata = auc_influences_of(first)
     other, _ = auc_influences_of(second)
-    variance = float(influence_variances(own - other, strata, Division.whole(len(own)), first)[0])
+    variance = float(influence_variances(own - other, strata, Breakdown.whole(len(own)), first)[0])
     if not variance > 0:
         return _without_spread(value, variance, "delong")
     standard_error = math.sqrt(variance)
@@ -224,7 +223,7 @@ def mcnemar_test(wins: float, losses: float, rows: float) -> PairedTest:
     return PairedTest(value, interval, fewer, p_value, "mcnemar")
 
 
-def t_test(differences: Sample, test_to_train: float, method: TestMethod) -> PairedTest:
+def t_test(differences: MetricValues, test_to_train: float, method: TestMethod) -> PairedTest:
     """The corrected resampled t-test (Nadeau and Bengio, 2003), or with `test_to_train` at 0 the paired one.
 
     t = mean / √((1/J + test_to_train) s²), with J - 1 degrees of freedom, for J splits or rows.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 
 
 class Ratio(NamedTuple):
@@ -32,7 +32,7 @@ def confusion_matrix(
 ) -> Floats:
     """Return the (labels, actions) counts, or sums of weights. The other arrays are (predictions,)."""
     labels, actions = shape
-    return Division(actual, labels).crossed(Division(chosen, actions)).sums(weights).reshape(shape)
+    return Breakdown(actual, labels).crossed(Breakdown(chosen, actions)).sums(weights).reshape(shape)
 
 
 def indicators(codes: Ints, count: int) -> sparse.csc_array:
@@ -75,19 +75,19 @@ class Marginals:
         chosen: Ints,
         classes: int,
         costs: Floats,
-        count: Callable[[Division], Floats],
+        count: Callable[[Breakdown], Floats],
         total: Callable[[Floats], Floats],
     ) -> Self:
         """Of many sets of the rows, such as splits or resamples, with no matrix made for each.
 
-        `count` gives the (parts, sets) rows of a division, and `total` the (sets,) sums of a value a row.
+        `count` gives the (parts, sets) rows of a breakdown, and `total` the (sets,) sums of a value a row.
         """
         labels, actions = costs.shape
         verdicts = (chosen != actual).view(np.int8)  # right, wrong, or an extra action
         if actions > classes:
             verdicts[chosen >= classes] = 2
-        by_label, by_action = Division(actual, labels), Division(chosen, actions)
-        right, wrong, extra = count(Division(verdicts, 3).crossed(by_label)).reshape(3, labels, -1)
+        by_label, by_action = Breakdown(actual, labels), Breakdown(chosen, actions)
+        right, wrong, extra = count(Breakdown(verdicts, 3).crossed(by_label)).reshape(3, labels, -1)
         predicted = np.pad(count(by_action)[:classes], ((0, labels - classes), (0, 0)))
         loss = total(costs.take(by_label.crossed(by_action).codes))
         return cls(right, right + wrong, predicted, (right + wrong + extra).sum(axis=0), loss)

@@ -1,18 +1,132 @@
 """Predictions together with how they were made, which settles what may be said about them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.decisions import MaxLikelihood, MinConfidence, Rule, Threshold, log_odds
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.weights import EffectiveSize, Sample, as_whole_numbers
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.weights import EffectiveSize, MetricValues, as_whole_numbers
+
+_BY_PREDICTION = (
+    *("rows", "actual", "split", "groups", "weights", "observations"),
+    *("log_posteriors", "posteriors", "score", "predicted"),
+)
+
+
+def _one_split() -> Ints:
+    return np.zeros(1, np.int64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcomes:
+    """The predictions made, in any order. A row appears once for each time it was tested.
+
+    One entry a prediction:
+      rows            its row in the dataset
+      actual          its class; indices past the model's classes are labels that the model never saw
+      split           its index into the arrays of splits; None if there is only one
+      groups          its group's code, if rows come in groups
+      weights         how much it counts in the metrics; None if every prediction counts 1
+      observations    in a table of counts, how many it stands for; one that was tested k times counts 1/k
+      log_posteriors  (classes, predictions); -inf for a class that the model did not train on
+      posteriors      from another system: the same as it gave them, since exp(log(0.3)) is not quite 0.3
+      score           from another system: higher means positive, on any scale
+      predicted       from another system: the index of its action
+
+    One entry a split (under leave-one-out, each row is a split):
+      repeat, fold, train_rows
+      test_rows       only where counts were shared among the splits; both sizes then count observations
+      log_priors      (classes, splits), where the model has likelihoods
+
+    Evaluations store each array under its name here.
+    """
+
+    rows: Ints
+    actual: Ints
+    split: Ints | None = None
+    groups: Ints | None = None
+    weights: Floats | None = None
+    observations: Floats | None = None
+    log_posteriors: Floats | None = None
+    posteriors: Floats | None = None
+    score: Floats | None = None
+    predicted: Ints | None = None
+
+    repeat: Ints = field(default_factory=_one_split)
+    fold: Ints = field(default_factory=_one_split)
+    train_rows: Ints = field(default_factory=_one_split)
+    test_rows: Ints | None = None
+    log_priors: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    @property
+    def split_count(self) -> int:
+        return len(self.fold)
+
+    def take(self, places: Ints) -> Self:
+        """These predictions, in this order."""
+        arrays = {name: getattr(self, name) for name in _BY_PREDICTION}
+        return replace(
+            self, **{name: each.take(places, axis=-1) for name, each in arrays.items() if each is not None}
+        )
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """`codes` is (predictions,), each from 0 to `count` - 1."""
+
+    codes: Ints
+    count: int
+
+    @classmethod
+    def whole(cls, predictions: int) -> Self:
+        return cls(np.zeros(predictions, np.int8), 1)
+
+    def crossed(self, inner: "Breakdown | None") -> "Breakdown":
+        """Each part divided again. What is (parts,) of the result reshapes to (outer parts, inner parts)."""
+        if inner is None:
+            return self
+        count = self.count * inner.count
+        # The narrowest type, since numpy sorts narrow integers in linear time.
+        codes = self.codes.astype(np.min_scalar_type(-count - 1))
+        codes *= inner.count
+        codes += inner.codes
+        return Breakdown(codes, count)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        if self.count == 1:
+            return np.array([len(self.codes)])
+        return np.bincount(self.codes, minlength=self.count)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The predictions part by part, each part's in the order that they had."""
+        return np.argsort(self.codes, kind="stable")
+
+    def sums(self, values: Floats | None) -> Floats:
+        """(parts,). With no values, each prediction counts 1."""
+        if values is None:
+            return self.sizes.astype(float)
+        if self.count == 1:  # summed in pairs, which rounds less
+            return np.array([values.sum()])
+        return np.bincount(self.codes, values, self.count).astype(float)
+
+    def weighted_sums(self, values: Floats, weights: Floats | None) -> Floats:
+        """Return the (parts,) sums of values times weights. A value of no weight may be NaN or infinite."""
+        return self.sums(values if weights is None else np.where(weights > 0, values, 0) * weights)
+
+    def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(values[self.order], np.cumsum(self.sizes)[:-1])
 
 
 class SplitDesign(StrEnum):
@@ -57,10 +171,10 @@ class Experiment:
         return list(range(self.classes)) if self.positive is None else [self.positive]
 
     @cached_property
-    def splits(self) -> Division | None:
+    def splits(self) -> Breakdown | None:
         """None if there is only one split, or one for every row."""
         split, count = self.outcomes.split, self.outcomes.split_count
-        return None if split is None or count == 1 or self.splits_are_rows else Division(split, count)
+        return None if split is None or count == 1 or self.splits_are_rows else Breakdown(split, count)
 
     @property
     def test_to_train(self) -> float:
@@ -83,17 +197,24 @@ class Experiment:
 
     @cached_property
     def effective_size(self) -> EffectiveSize:
-        return EffectiveSize.of(self.outcomes, self.weights)
+        outcomes, weights = self.outcomes, self.weights
+        if outcomes.observations is not None:
+            return EffectiveSize(outcomes.observations)
+        shares = 1 / np.bincount(outcomes.rows)[outcomes.rows] if outcomes.repeat.any() else None
+        if weights is None:
+            return EffectiveSize(shares)
+        shared = weights if shares is None else weights * shares
+        return EffectiveSize(shared, shared * weights)
 
-    def sample(self, values: Floats, places: Ints | None = None) -> Sample:
+    def sample(self, values: Floats, places: Ints | None = None) -> MetricValues:
         """Return the finite ones of the (predictions,) `values`, or of those at `places`, as a sample."""
         values = values if places is None else values[places]
         if self.weights is None:
-            return Sample.of(values)
+            return MetricValues.of(values)
         is_finite = np.isfinite(values)
         kept = np.flatnonzero(is_finite) if places is None else places[is_finite]
         size = self.effective_size.over(lambda terms: np.sum(np.take(np.asarray(terms), kept)))
-        return Sample(values[is_finite], float(size), self.weights[kept])
+        return MetricValues(values[is_finite], float(size), self.weights[kept])
 
     def scores(self, class_index: int) -> Floats:
         """What ranks the rows for one class: log-odds, or another system's own scale."""

@@ -10,7 +10,7 @@ from scipy import special
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics.catalogue import MetricDefinition
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
-from oddsmith.engine.metrics.weights import ROUNDING, Sample
+from oddsmith.engine.metrics.weights import ROUNDING, MetricValues
 
 UPPER_TAIL = 0.975
 Z = float(special.ndtri(UPPER_TAIL))
@@ -35,12 +35,12 @@ class Estimate:
 
     @property
     def mean(self) -> float | None:
-        splits = Sample.of(self.by_split)
+        splits = MetricValues.of(self.by_split)
         return splits.mean if splits.size else None
 
     @property
     def std(self) -> float | None:
-        splits = Sample.of(self.by_split)
+        splits = MetricValues.of(self.by_split)
         return math.sqrt(splits.variance()) if splits.size > 1 else None
 
 
@@ -76,7 +76,7 @@ def delong(auc: float, variance: float) -> Interval | None:
     return Interval(auc - half_width, auc + half_width, "delong")
 
 
-def corrected_t(value: float, splits: Sample, experiment: Experiment) -> Interval | None:
+def corrected_t(value: float, splits: MetricValues, experiment: Experiment) -> Interval | None:
     """The interval value ± t(J - 1) √`corrected_variance`, where the J splits are exchangeable and differ."""
     if experiment.design is SplitDesign.FORWARD or not splits.variance() > 0:
         return None
@@ -95,7 +95,7 @@ def percentile(value: float, resampled: Floats, units: float) -> Interval | None
 
     resampled: (resamples,), of which those that are finite count. With no spread they show no uncertainty.
     """
-    sample = Sample.of(resampled)
+    sample = MetricValues.of(resampled)
     values = sample.values
     if not sample.variance() > 0:
         return None
@@ -106,7 +106,7 @@ def percentile(value: float, resampled: Floats, units: float) -> Interval | None
     return Interval(min(low, value), max(high, value), "bootstrap")
 
 
-def corrected_variance(splits: Sample, test_to_train: float) -> float:
+def corrected_variance(splits: MetricValues, test_to_train: float) -> float:
     """The variance of a mean over splits that share training rows (Nadeau and Bengio, 2003).
 
     It is (1/J + test rows / training rows) s², where s² is the sample variance of the J splits' values. The

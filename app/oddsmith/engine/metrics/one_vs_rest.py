@@ -12,22 +12,21 @@ from oddsmith.engine.arrays import Floats, divide_or_zero
 from oddsmith.engine.metrics import intervals
 from oddsmith.engine.metrics.catalogue import AUC, RANKING_METRICS, RankingMetric, applicable
 from oddsmith.engine.metrics.confusion import mean_where_defined
-from oddsmith.engine.metrics.division import Division
-from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
+from oddsmith.engine.metrics.experiment import Breakdown, Experiment, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate, estimate
 from oddsmith.engine.metrics.ranking import Ranker, Ranking
-from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE, Sample
+from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE, MetricValues
 
 NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
 
-# Finding the order of the rows takes as long as sorting their values twice, so it pays from three divisions.
+# Finding the order of the rows takes as long as sorting their values twice, so it pays from three breakdowns.
 # With one class to rank it also leaves the other threads waiting.
-_DIVISIONS_WORTH_AN_ORDER, _DIVISIONS_WORTH_A_WAIT = 3, 5
+_BREAKDOWNS_WORTH_AN_ORDER, _BREAKDOWNS_WORTH_A_WAIT = 3, 5
 
 
 @dataclass(frozen=True)
 class RankingResults:
-    """For one division, by the name of each metric: its (parts, splits) values, or pooled its (parts,).
+    """For one breakdown, by the name of each metric: its (parts, splits) values, or pooled its (parts,).
 
     Scores of different fits do not rank together, so one that is not pooled is the mean over the splits.
     Only pooled, independent rows have (parts,) `variances` of the AUC.
@@ -45,25 +44,25 @@ class RankingResults:
             value, metric = float(mean_where_defined(by_split)), replace(metric, undefined=NO_SPLIT_RANKS)
         if metric is AUC and self.variances is not None:
             return estimate(metric, value, by_split, intervals.delong(value, float(self.variances[part])))
-        interval = intervals.corrected_t(value, Sample.of(by_split), experiment)
+        interval = intervals.corrected_t(value, MetricValues.of(by_split), experiment)
         return estimate(metric, value, by_split, interval)
 
 
 @dataclass(frozen=True)
 class _RankingPlan:
-    """How one division is ranked: within any `splits`, and else pooled, perhaps with DeLong's variance."""
+    """How one breakdown is ranked: within any `splits`, and else pooled, perhaps with DeLong's variance."""
 
-    parts: Division
-    splits: Division | None
+    parts: Breakdown
+    splits: Breakdown | None
     has_variance: bool
 
     @classmethod
-    def of(cls, parts: Division, experiment: Experiment) -> Self:
+    def of(cls, parts: Breakdown, experiment: Experiment) -> Self:
         """Segments pool the splits unless each has every class in each, since a few tiny ones say little."""
         splits = experiment.splits
         if experiment.design is SplitDesign.LEAVE_ONE_OUT or splits is None:
             return cls(parts, None, experiment.is_one_test_set)
-        actual = Division(experiment.outcomes.actual, experiment.labels)
+        actual = Breakdown(experiment.outcomes.actual, experiment.labels)
         could_be_full = parts.count * splits.count * actual.count <= len(parts.codes)
         if parts.count == 1 or (could_be_full and parts.crossed(splits).crossed(actual).sizes.all()):
             return cls(parts, splits, has_variance=False)
@@ -71,25 +70,25 @@ class _RankingPlan:
 
 
 def rank_classes(
-    experiment: Experiment, divisions: Sequence[Division], threads: Executor
+    experiment: Experiment, breakdowns: Sequence[Breakdown], threads: Executor
 ) -> tuple[list[RankingResults], list[RankingResults]]:
-    """The overall results in each division, and each class's in the first."""
-    plans = [_RankingPlan.of(parts, experiment) for parts in divisions]
+    """The overall results in each breakdown, and each class's in the first."""
+    plans = [_RankingPlan.of(parts, experiment) for parts in breakdowns]
     if experiment.positive is not None and experiment.labels == 2:
-        ranker = _ranker(experiment, experiment.positive, in_order=len(plans) >= _DIVISIONS_WORTH_A_WAIT)
+        ranker = _ranker(experiment, experiment.positive, in_order=len(plans) >= _BREAKDOWNS_WORTH_A_WAIT)
         found = [
             each for each, _ in threads.map(partial(_rank, experiment, experiment.positive, ranker), plans)
         ]
         return found, [found[0]] * 2  # Each class's AUC mirrors the other's.
     needs_influences = experiment.positive is None and any(plan.has_variance for plan in plans)
-    in_order = needs_influences or len(plans) >= _DIVISIONS_WORTH_AN_ORDER
+    in_order = needs_influences or len(plans) >= _BREAKDOWNS_WORTH_AN_ORDER
 
     def rank_class(class_index: int) -> list[tuple[RankingResults, Floats | None]]:
         ranker = _ranker(experiment, class_index, in_order=in_order)
         return [_rank(experiment, class_index, ranker, plan) for plan in plans]
 
     by_class: list[list[RankingResults]] = []
-    influences: list[Floats | int] = [0] * len(divisions)
+    influences: list[Floats | int] = [0] * len(breakdowns)
     for own in threads.map(rank_class, range(experiment.classes)):
         by_class.append([ranked for ranked, _ in own])
         influences = [
@@ -97,11 +96,11 @@ def rank_classes(
         ]
     if experiment.positive is not None:
         return by_class[experiment.positive], [each[0] for each in by_class]
-    by_division = zip(zip(*by_class, strict=True), influences, divisions, strict=True)
-    return [_macro_average(*each, experiment) for each in by_division], [each[0] for each in by_class]
+    by_breakdown = zip(zip(*by_class, strict=True), influences, breakdowns, strict=True)
+    return [_macro_average(*each, experiment) for each in by_breakdown], [each[0] for each in by_class]
 
 
-def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
+def auc_influences_of(experiment: Experiment) -> tuple[Floats, Breakdown]:
     """Each prediction's influence on the overall AUC, and the strata that they were drawn from.
 
     Beyond two classes that AUC is the macro average of one-vs-rest AUCs, so its influences are the mean of
@@ -111,16 +110,16 @@ def auc_influences_of(experiment: Experiment) -> tuple[Floats, Division]:
     total, ranked = np.zeros(len(actual)), 0
     for class_index in experiment.curve_classes:
         ranker = _ranker(experiment, class_index, in_order=True)
-        (ranking,), influences = ranker.rank(Division.whole(len(actual)), with_influences=True)
+        (ranking,), influences = ranker.rank(Breakdown.whole(len(actual)), with_influences=True)
         if ranking.pairs and influences is not None:
             total, ranked = total + influences, ranked + 1
     if experiment.positive is None:
-        return total / max(ranked, 1), Division(actual, experiment.labels)
+        return total / max(ranked, 1), Breakdown(actual, experiment.labels)
     return total, _sides(experiment, experiment.positive)
 
 
 def influence_variances(
-    influences: Floats, strata: Division, parts: Division, experiment: Experiment
+    influences: Floats, strata: Breakdown, parts: Breakdown, experiment: Experiment
 ) -> Floats:
     """Estimate a statistic's variance in each part, from the rows' influences on it, in fixed strata.
 
@@ -138,9 +137,9 @@ def influence_variances(
     return variances
 
 
-def _sides(experiment: Experiment, class_index: int) -> Division:
+def _sides(experiment: Experiment, class_index: int) -> Breakdown:
     """Divide the predictions into the rest and those of the class."""
-    return Division((experiment.outcomes.actual == class_index).view(np.int8), 2)
+    return Breakdown((experiment.outcomes.actual == class_index).view(np.int8), 2)
 
 
 def _ranker(experiment: Experiment, class_index: int, *, in_order: bool) -> Ranker:
@@ -181,7 +180,7 @@ def _measured(
 
 
 def _macro_average(
-    by_class: Sequence[RankingResults], influences: Floats | int, parts: Division, experiment: Experiment
+    by_class: Sequence[RankingResults], influences: Floats | int, parts: Breakdown, experiment: Experiment
 ) -> RankingResults:
     """`influences` is the sum of the classes', if there are any."""
 
@@ -191,7 +190,7 @@ def _macro_average(
     variances = None
     if isinstance(influences, np.ndarray):
         ranked = np.isfinite([each.pooled[AUC.name] for each in by_class]).sum(axis=0)
-        strata = Division(experiment.outcomes.actual, experiment.labels)
+        strata = Breakdown(experiment.outcomes.actual, experiment.labels)
         variances = influence_variances(influences, strata, parts, experiment) / np.maximum(ranked, 1) ** 2
     return RankingResults(
         mean([each.by_split for each in by_class]), mean([each.pooled for each in by_class]), variances

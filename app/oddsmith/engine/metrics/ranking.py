@@ -11,11 +11,11 @@ from scipy import sparse
 
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.metrics.confusion import Ratio, indicators
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE
 
 
-class Steps(NamedTuple):
+class RankingSteps(NamedTuple):
     """Weights at each distinct score of a positive row, from the lowest: (steps,), or (steps, resamples).
 
     The weights are whole numbers, such as counts of rows. Each statistic is a scalar, or (resamples,). It is
@@ -157,12 +157,12 @@ class Ranking:
     def pairs(self) -> float:
         return self.positives.total * self.negatives.total
 
-    def measure(self, statistic: Callable[[Steps], Floats]) -> float:
+    def measure(self, statistic: Callable[[RankingSteps], Floats]) -> float:
         return float(statistic(self._steps)) if self.pairs else math.nan
 
     @cached_property
     def auc(self) -> float:
-        return self.measure(Steps.auc)
+        return self.measure(RankingSteps.auc)
 
     def auc_variance(self, sizes: Sequence[float] | None = None) -> float:
         """The variance of the AUC, by DeLong, DeLong and Clarke-Pearson (1988).
@@ -200,17 +200,17 @@ class Ranking:
         return np.concatenate([np.repeat(gaps, rows.astype(np.intp)) for gaps, rows in sides])
 
     def _placements(self) -> Iterator[Floats]:
-        """Yield the placement less the AUC of each of `Steps.runs`."""
+        """Yield the placement less the AUC of each of `RankingSteps.runs`."""
         steps, positives = self._steps, self.positives.total
         yield (steps.below + steps.tied / 2) / self.negatives.total - self.auc
         yield np.append(steps.reached, 0) / positives - self.auc
         yield (steps.reached - steps.positives / 2) / positives - self.auc
 
     def average_precision(self) -> float:
-        return self.measure(Steps.average_precision)
+        return self.measure(RankingSteps.average_precision)
 
     @cached_property
-    def _steps(self) -> Steps:
+    def _steps(self) -> RankingSteps:
         ours, theirs = self.positives, self.negatives
         starts = np.flatnonzero(run_starts(ours.scores))
         scores = ours.scores[starts]
@@ -220,7 +220,7 @@ class Ranking:
         ties = np.flatnonzero(theirs.scores.take(places, mode="clip") == scores)
         tied[ties] = theirs.weight_before(np.searchsorted(theirs.scores, scores[ties], "right")) - below[ties]
         reached = ours.total - ours.weight_before(starts)
-        return Steps(reached - np.append(reached[1:], 0), reached, below, tied, np.array(theirs.total))
+        return RankingSteps(reached - np.append(reached[1:], 0), reached, below, tied, np.array(theirs.total))
 
 
 @dataclass(frozen=True)
@@ -241,18 +241,18 @@ class WeightedRanking:
         is_tied = steps.take(places, mode="clip") == scores
         return cls(indicators(3 * places + is_tied + is_positive, 3 * len(steps) + 1))
 
-    def steps(self, weights: Floats) -> Steps:
+    def steps(self, weights: Floats) -> RankingSteps:
         """weights: (rows, resamples), whole numbers."""
         counts = self.buckets @ weights
         between, tied, positives = counts[:-1:3], counts[1::3], counts[2::3]
         passed = np.cumsum(between + tied, axis=0)
         reached = np.cumsum(positives[::-1], axis=0)[::-1]
-        return Steps(positives, reached, passed - tied, tied, passed[-1] + counts[-1])
+        return RankingSteps(positives, reached, passed - tied, tied, passed[-1] + counts[-1])
 
 
 @dataclass(frozen=True)
 class Ranker:
-    """Ranks one class within the parts of any division. With an `order`, the rows are sorted once for all.
+    """Ranks one class within the parts of any breakdown. With an `order`, the rows are sorted once for all.
 
     The other arrays are then in that order.
     """
@@ -270,12 +270,12 @@ class Ranker:
         order = np.argsort(scores)
         return cls(scores[order], is_positive[order], None if weights is None else weights[order], order)
 
-    def rank(self, parts: Division, *, with_influences: bool = False) -> tuple[list[Ranking], Floats | None]:
+    def rank(self, parts: Breakdown, *, with_influences: bool = False) -> tuple[list[Ranking], Floats | None]:
         """Each part's ranking; and given an `order`, each row's influence on the AUC of its own part."""
         if self.order is None and parts.count == 1:
             return [Ranking.of(self.scores, self.is_positive)], None
-        ordered = parts if self.order is None else Division(parts.codes[self.order], parts.count)
-        sides = ordered.crossed(Division(self.is_positive.view(np.int8), 2))
+        ordered = parts if self.order is None else Breakdown(parts.codes[self.order], parts.count)
+        sides = ordered.crossed(Breakdown(self.is_positive.view(np.int8), 2))
         weights = [None] * sides.count if self.weights is None else sides.split(self.weights)
         make = SortedScores.sorting if self.order is None else SortedScores
         found = [*map(make, sides.split(self.scores), weights)]

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from oddsmith.engine.arrays import Floats, divide_or_zero
-from oddsmith.engine.outcomes import Outcomes
 
 # Values that differ by less than this share of their size differ only by rounding.
 ROUNDING = 1e-12
@@ -40,17 +39,6 @@ class EffectiveSize:
     weights: Floats | None
     squares: Floats | None = None
 
-    @classmethod
-    def of(cls, outcomes: Outcomes, weights: Floats | None) -> Self:
-        """`weights` are the outcomes' own, on a scale whose squares a float can hold."""
-        if outcomes.observations is not None:
-            return cls(outcomes.observations)
-        shares = 1 / np.bincount(outcomes.rows)[outcomes.rows] if outcomes.repeat.any() else None
-        if weights is None:
-            return cls(shares)
-        shared = weights if shares is None else weights * shares
-        return cls(shared, shared * weights)
-
     def over(self, total: Callable[[Floats | None], Floats]) -> Floats:
         """Return the size of each set of predictions that `total` sums a value over."""
         sums = total(self.weights)
@@ -58,7 +46,7 @@ class EffectiveSize:
 
 
 @dataclass(frozen=True)
-class Sample:
+class MetricValues:
     """Finite values, one for each split or row. `size` is their number, or with `weights` Kish's."""
 
     values: Floats

@@ -1,13 +1,16 @@
 """Rows sorted into groups, such as the classes within each fold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, reduce
+from typing import Generic, Self
 
 import numpy as np
 from scipy import sparse
 
 from oddsmith.engine.arrays import Floats, Ints
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.statistics.base import Mergeable
 
 
 @dataclass(frozen=True)
@@ -61,3 +64,34 @@ class Grouping:
         """The (groups, rows) matrix whose product with rows gives each group's weighted sum."""
         parts = self.ordered_weights, self.order.astype(np.int32), self.bounds.astype(np.int32)
         return sparse.csr_array(parts, (self.count, len(self.index)))
+
+
+def by_split(by_fold: Mergeable, folds: Folds, classes: int) -> list[Mergeable]:
+    """`by_fold` has a group for each class in each fold, and each result has one for each class.
+
+    Subtracting the test fold from the total would be quicker than merging the others, but inexact.
+    """
+    merges = _PrefixMerges(by_fold, folds.count, classes)
+    return [merges.union(split.train) for split in folds.splits]
+
+
+class _PrefixMerges(Generic[Mergeable]):
+    """Merges of folds that reuse the prefixes and suffixes: k splits take 3k merges, not k²."""
+
+    def __init__(self, by_fold: Mergeable, folds: int, classes: int) -> None:
+        self.folds = [by_fold.take(np.arange(classes) + fold * classes) for fold in range(folds)]
+        self.prefixes = self.folds[:1]
+        self.suffixes = self.folds[-1:]
+
+    def union(self, wanted: Sequence[int]) -> Mergeable:
+        ids, last = sorted(wanted), len(self.folds) - 1
+        head = sum(fold == position for position, fold in enumerate(ids))
+        tail = sum(fold == last - position for position, fold in enumerate(reversed(ids[head:])))
+        while len(self.prefixes) < head:
+            self.prefixes.append(self.prefixes[-1].merge(self.folds[len(self.prefixes)]))
+        while len(self.suffixes) < tail:
+            self.suffixes.append(self.suffixes[-1].merge(self.folds[last - len(self.suffixes)]))
+        prefix = [self.prefixes[head - 1]] if head else []
+        middle = [self.folds[fold] for fold in ids[head : len(ids) - tail]]
+        suffix = [self.suffixes[tail - 1]] if tail else []
+        return reduce(lambda total, part: total.merge(part), prefix + middle + suffix)

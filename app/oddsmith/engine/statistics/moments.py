@@ -53,7 +53,7 @@ class Moments:
         return self.low < self.high
 
     @property
-    def has_gaps(self) -> Bools:
+    def has_missing(self) -> Bools:
         """Whether some cells are missing, and some are not."""
         return (self.missing > 0) & (self.count > 0)
 

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from oddsmith.classifier.drift.baseline import Baseline
-from oddsmith.classifier.drift.comparing import Movement, compare_periods
+from oddsmith.classifier.drift.comparing import VariableDrift, compare_periods
 from oddsmith.classifier.drift.labelling import WeightedSides, find_labels, find_weights
 from oddsmith.classifier.drift.reference import ReferenceSummary
-from oddsmith.classifier.drift.thresholds import HALF_IN_ODDS, Levels
+from oddsmith.classifier.drift.thresholds import LEAST_CLASS_SHIFT, SignificanceLevels
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import Labels
@@ -99,7 +99,7 @@ def check_periods(
     ]
 
 
-def _feature(name: str, movement: Movement, at: int) -> FeatureDrift:
+def _feature(name: str, movement: VariableDrift, at: int) -> FeatureDrift:
     return FeatureDrift(
         name=name,
         psi=movement.psi[at],
@@ -109,7 +109,7 @@ def _feature(name: str, movement: Movement, at: int) -> FeatureDrift:
     )
 
 
-def _shift(movement: Movement, at: int) -> float | None:
+def _shift(movement: VariableDrift, at: int) -> float | None:
     return None if movement.shift is None else finite_or_none(movement.shift[at])
 
 
@@ -138,9 +138,9 @@ def _outcome_warnings(
 
 def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterator[DataWarning]:
     """Say so if the posteriors were already off on the reference, since that raises no alarm."""
-    level = Levels(1, len(classifier.classes)).of_a_class
+    level = SignificanceLevels(1, len(classifier.classes)).of_a_class
     change = compare_shares(baseline.shares[None], baseline.sizes, baseline.frequencies, baseline.sizes)
-    if baseline.is_of_reference and (is_off := change.exceeds(HALF_IN_ODDS, level)).any():
+    if baseline.is_of_reference and (is_off := change.exceeds(LEAST_CLASS_SHIFT, level)).any():
         at = min(np.flatnonzero(is_off), key=baseline.frequencies.__getitem__)
         message = (
             f"In the reference, {quoted(classifier.classes[at])} has {baseline.frequencies[at]:.2%} of the "

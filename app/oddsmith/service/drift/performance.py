@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.classifier.drift.baseline import LabelledRows
-from oddsmith.classifier.drift.comparing import Movements
+from oddsmith.classifier.drift.comparing import PeriodComparison
 from oddsmith.classifier.drift.labelling import weights_of
 from oddsmith.classifier.drift.outcomes import PeriodOutcomes, Shortfall
 from oddsmith.classifier.model import Classifier
@@ -16,8 +16,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.drift import SampleMean
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import TITLES
-from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Experiment, Outcomes, SplitDesign
 from oddsmith.errors import quoted
 from oddsmith.service.drift.schemas import ClassDrift, ExpectedMetrics
 from oddsmith.service.evaluations import results
@@ -40,7 +39,7 @@ class PerformanceMeter:
     """Measures a period's outcomes. Any (2, rows) `weights` apply to the expected and the actual alike."""
 
     classifier: Classifier
-    movements: Movements
+    movements: PeriodComparison
     labels: Labels
     weights: Floats | None
 

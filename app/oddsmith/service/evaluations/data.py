@@ -10,10 +10,9 @@ from pydantic import with_config
 
 from oddsmith.classifier.recipe import rules
 from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule, invalid_decision
-from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.engine.decisions import Rule
-from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Experiment, Outcomes, SplitDesign
 from oddsmith.errors import InvalidInputError, quoted
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from oddsmith.classifier.table import Table
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.service.db.catalog import EVALUATIONS
@@ -89,7 +89,7 @@ def _weighting(data: EvaluationData) -> tuple[float | None, list[DataWarning]]:
     """Return the effective number of rows, and a warning that says how they were weighted, if they were."""
     if (column := data.metadata.weight_column) is None:
         return None, []
-    size = float(data.experiment.effective_size.over(Division.whole(len(data.outcomes)).sums)[0])
+    size = float(data.experiment.effective_size.over(Breakdown.whole(len(data.outcomes)).sums)[0])
     if data.outcomes.observations is None:
         reading = f"which makes the rows worth {size:,.0f} of equal weight"
     else:

@@ -4,10 +4,9 @@ import numpy as np
 
 from oddsmith.classifier.recipe.resampling import Forward, LeaveOneOut
 from oddsmith.classifier.validation.cross_validation import cross_validate
-from oddsmith.classifier.validation.result import ValidationResult
+from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.engine.metrics.assessment import assess
-from oddsmith.engine.metrics.experiment import SplitDesign
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes, SplitDesign
 from oddsmith.engine.progress import stage, stages, weighted_stages
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset

@@ -4,8 +4,7 @@ from itertools import chain, count
 
 from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule, find_label
 from oddsmith.engine.metrics.catalogue import COVERAGE, POSITIVE_RATE, THRESHOLD_GOALS
-from oddsmith.engine.metrics.curves import coverage_curve
-from oddsmith.engine.metrics.operating_point import best_threshold
+from oddsmith.engine.metrics.curves import best_threshold, coverage_curve
 from oddsmith.errors import InvalidInputError, listed
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.requests import OperatingGoal

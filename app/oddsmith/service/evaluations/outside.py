@@ -13,7 +13,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.classifier.validation.weighting import read_weights
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.outside_warnings import outside_warnings

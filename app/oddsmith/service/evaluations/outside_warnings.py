@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from oddsmith.engine.arrays import Bools, Floats
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.errors import DataWarning, listed, quoted
 from oddsmith.service.evaluations.data import EvaluationData
@@ -61,7 +61,7 @@ def _reversal(data: EvaluationData) -> Iterator[DataWarning]:
     is_positive = data.outcomes.actual == positive
     ranking = Ranking.of(scores, is_positive, data.experiment.weights)
     if not _is_reversed(
-        ranking, data.experiment.effective_size.over(Division(is_positive.view(np.int8), 2).sums)
+        ranking, data.experiment.effective_size.over(Breakdown(is_positive.view(np.int8), 2).sums)
     ):
         return
     own, other = quoted(metadata.classes[positive]), quoted(metadata.classes[1 - positive])

@@ -8,7 +8,7 @@ from oddsmith.engine.arrays import finite_or_none
 from oddsmith.engine.metrics.assessment import Assessment, assess_labels
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.engine.metrics.confusion import Marginals
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.engine.metrics.intervals import Estimate
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.schemas import (
@@ -65,7 +65,7 @@ def splits(data: EvaluationData, estimates: Mapping[str, Estimate]) -> list[Spli
     outcomes = data.outcomes
     sizes = outcomes.test_rows
     if sizes is None:
-        sizes = (data.experiment.splits or Division.whole(len(outcomes))).sizes
+        sizes = (data.experiment.splits or Breakdown.whole(len(outcomes))).sizes
     return [
         SplitResult(
             repeat=outcomes.repeat[split],

@@ -11,7 +11,7 @@ from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.table import HasColumns, Table
 from oddsmith.classifier.task.targets import find_column, read_labels
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.tabular.conform import require_date_order
 from oddsmith.tabular.export import json_number
 from oddsmith.tabular.schema import Column
@@ -35,7 +35,7 @@ class SegmentLabel:
 @dataclass(frozen=True)
 class Segmentation:
     labels: list[SegmentLabel]
-    parts: Division
+    parts: Breakdown
 
 
 def segment_columns(dataset: HasColumns, names: Sequence[str] | None) -> list[Column]:
@@ -81,7 +81,7 @@ def _pooling(
 def _segmentation(name: str, labels: list[SegmentLabel], codes: Ints, *, has_missing: bool) -> Segmentation:
     """A missing cell has the code after the last label's."""
     labels = [*labels, SegmentLabel(name, None)] if has_missing else labels
-    return Segmentation(labels, Division(codes, len(labels)))
+    return Segmentation(labels, Breakdown(codes, len(labels)))
 
 
 def _by_month(name: str, seconds: Floats) -> Segmentation:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from oddsmith.engine.arrays import Ints
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.service.db.contents import Draft, read_sections
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata

@@ -21,8 +21,7 @@ from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import AUC
-from oddsmith.engine.metrics.experiment import Experiment
-from oddsmith.engine.outcomes import Outcomes
+from oddsmith.engine.metrics.experiment import Experiment, Outcomes
 from oddsmith.errors import InvalidInputError, NotFoundError, TooLargeError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset

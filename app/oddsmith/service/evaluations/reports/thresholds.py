@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.classifier.recipe.rules import ThresholdRule
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.curves import counts_at_thresholds
-from oddsmith.engine.metrics.division import Division
+from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.service.evaluations.data import EvaluationData
 
 # Nearer than this to 0 or 1, a posterior is harder to read than its log-odds, and at last it rounds.
@@ -52,7 +52,7 @@ def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
     rules = list(_rules(data, positive, scores, bands, size))
 
     def matrices(weights: Floats | None) -> Floats:
-        in_band = Division(cells, size * experiment.labels).sums(weights).reshape(size, -1)
+        in_band = Breakdown(cells, size * experiment.labels).sums(weights).reshape(size, -1)
         let_in = in_band[::-1].cumsum(axis=0)[::-1]
         left_out = let_in[0] - let_in
         return np.stack([left_out, let_in] if positive == 1 else [let_in, left_out], axis=-1)[: len(rules)]
