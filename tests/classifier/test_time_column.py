@@ -137,6 +137,11 @@ def test_what_cannot_be_ordered_is_named(rows, resampling, recipe, named):
         cross_validate(rows, NB, resampling, **{"time_column": "when"} | recipe)
 
 
+def test_a_time_column_contradicts_unordered_rows():
+    with pytest.raises(ValueError, match='"ordered" cannot be false'):
+        train(SORTED, NB, time_column="when", ordered=False)
+
+
 def test_a_year_that_falls_orders_the_rows():
     frame = SORTED.drop(columns="when").assign(year=2024 - np.arange(120) // 10)
     assert cross_validate(frame, NB, ordered=True).recipe.time_column == "year"

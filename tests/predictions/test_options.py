@@ -92,6 +92,9 @@ def test_a_query_and_a_body_may_not_disagree(api):
     (found,) = api.post(f"{PREDICT}?top=1&on_error=request", rows=ROWS[:1], reasons=1)["predictions"]
     assert (len(found["posteriors"]), "reasons" in found) == (1, True)
     assert '"top"' in api.refused(f"{PREDICT}?top=1", rows=ROWS[:1], top=2)
+    assert '"on_error"' in api.refused(f"{PREDICT}?on_error=request", rows=ROWS[:1], on_error="row")
+    assert '"on_error"' in api.refused(f"{PREDICT}?on_error=row", rows=ROWS[:1], on_error="request")
+    assert len(api.post(f"{PREDICT}?top=1", rows=ROWS[:1], top=None)["predictions"][0]["posteriors"]) == 1
 
 
 def test_a_model_keeps_its_hand_off_and_a_new_version_is_warned_of_it(api, dataset):

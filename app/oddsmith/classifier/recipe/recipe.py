@@ -21,7 +21,7 @@ from oddsmith.engine.calibration import Method
 from oddsmith.tabular.values.numbers import number_label
 
 Algorithm: TypeAlias = Literal["naive_bayes", "logistic_regression"]
-# Named, so that generated clients have these names too.
+# An alias gives its type a schema of that name in the OpenAPI document.
 CalibrationName = TypeAliasType("CalibrationName", Literal["none", "sigmoid", "isotonic", "temperature"])
 MissingCells = TypeAliasType("MissingCells", Literal["skip", "level"])
 AlgorithmChoice = TypeAliasType("AlgorithmChoice", Literal["auto", "naive_bayes", "logistic_regression"])
@@ -202,12 +202,13 @@ class Recipe(Options):
     @model_validator(mode="before")
     @classmethod
     def _ordered_by_time(cls, given: Any) -> Any:
-        """Even over `false`, which generated clients send unasked."""
         has_time = isinstance(given, dict) and isinstance(given.get("time_column"), str)
-        return given | {"ordered": True} if has_time and given.get("ordered", False) is False else given
+        return {"ordered": True} | given if has_time else given
 
     @model_validator(mode="after")
     def _uses_every_field(self) -> Self:
+        if isinstance(self.time_column, str) and not self.ordered:
+            raise ValueError('"time_column" orders the rows, so "ordered" cannot be false. Remove one')
         for owner, fields in ALGORITHM_FIELDS.items():
             for name in fields:
                 if self.algorithm not in ("auto", owner) and self._sets(name):

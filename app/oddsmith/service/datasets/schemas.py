@@ -26,7 +26,7 @@ from oddsmith.service.web.schemas import (
 )
 from oddsmith.tabular import options, schema
 
-# Named, so that generated clients have these names too.
+# An alias gives its type a schema of that name in the OpenAPI document.
 ExportFormat = TypeAliasType("ExportFormat", Literal["csv", "parquet"])
 FileFormat = TypeAliasType("FileFormat", options.Format)
 DateOrder = TypeAliasType("DateOrder", options.DateOrder)
@@ -69,17 +69,11 @@ class FileOptions(BaseModel):
     """Leave merged cells, apostrophes before formulas, zoned midnights and two-digit years uninterpreted."""
 
 
-class _Named(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+class UploadOptions(FileOptions):
+    """An upload's query."""
 
     name: Name | None = None
     """Using a name again makes its next version."""
-
-
-# The last base's fields come first, and a generated client takes its arguments in their order.
-class UploadOptions(FileOptions, _Named):
-    """An upload's query."""
-
     types: str | None = None
     """Such as `zip:category,note:text,embedding:vector`."""
     case_sensitive: bool | None = None

@@ -76,13 +76,13 @@ def _read_json(body: bytes, query: PredictOptions) -> tuple[list[Any], PredictOp
         return rows, query, None
     request = validated(PredictRequest, sent | {"rows": []} if isinstance(rows, list) else sent)
     assert rows is not None
-    return rows, _together(request, query) if query.model_fields_set else request, request.decision
+    return rows, _merged_options(request, query) if query.model_fields_set else request, request.decision
 
 
-def _together(body: PredictOptions, query: PredictOptions) -> PredictOptions:
-    """A generated client sends each option's default in both places, so a default gives way."""
-    in_query = query.model_dump(exclude_defaults=True)
-    for name, value in body.model_dump(include=set(in_query), exclude_defaults=True).items():
+def _merged_options(body: PredictOptions, query: PredictOptions) -> PredictOptions:
+    """Combine the options of the body and of the query, and refuse one that has another value in each."""
+    in_query = query.model_dump(exclude_unset=True)
+    for name, value in body.model_dump(include=set(in_query), exclude_unset=True, exclude_none=True).items():
         if value != in_query[name]:
             detail = f"The query and the body each give another {quoted(name)}. Give it once."
             raise InvalidInputError("invalid_request", detail)

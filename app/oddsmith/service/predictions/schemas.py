@@ -36,16 +36,13 @@ class PredictOptions(RequestSchema):
     """With `row`, a row that cannot be read gets an `error` in its place, and the rest are answered."""
 
 
-class _Rows(RequestSchema):
+class PredictRequest(PredictOptions):
+    """A request to predict holds the rows, and any options."""
+
     rows: list[Row]
     """Each is column to cell. `null` is a missing cell."""
     decision: Decision | None = None
     """By default the model's own rule."""
-
-
-# The last base's fields come first, and a generated client takes its arguments in their order.
-class PredictRequest(PredictOptions, _Rows):
-    """Rows to predict."""
 
 
 class ScoreRequest(RequestSchema):

@@ -36,7 +36,6 @@ def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys
         modes = [(model, "validation") for model in extra_schemas]
         _, found = models_json_schema(modes, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         document["components"]["schemas"] = found["$defs"] | document["components"]["schemas"]
-        _list_constants(document["components"])
         _restore_examples(app, document["paths"])
         _describe_access(document, has_keys=has_keys)
         return document
@@ -100,14 +99,3 @@ def _restore_examples(app: FastAPI, paths: dict[str, Any]) -> None:
         if isinstance(route, APIRoute) and route.openapi_extra and "requestBody" in route.openapi_extra:
             for method in route.methods or ():
                 paths[route.path_format][method.lower()]["requestBody"] = route.openapi_extra["requestBody"]
-
-
-def _list_constants(node: object) -> None:
-    """Given `number or const "auto"`, openapi-python-client refuses the number. An enum of one is safe."""
-    if isinstance(node, dict):
-        for choice in node.get("anyOf", ()):
-            if "const" in choice:
-                choice["enum"] = [choice.pop("const")]
-        node = list(node.values())
-    for child in node if isinstance(node, list) else ():
-        _list_constants(child)
