@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from oddsmith.tabular.column_types.registry import type_of, type_of_cells
 from oddsmith.tabular.formats.source import block_rows
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.values.arrays import ARROW_TYPES, expanded, to_strings
+from oddsmith.tabular.values.arrays import expanded
 from oddsmith.tabular.values.formulas import escaped
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
@@ -21,20 +22,8 @@ _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 
 def to_rows(batch: pa.RecordBatch) -> list[dict[str, JsonCell]]:
     """Rows ready for JSON: whole numbers as ints, dates in ISO form."""
-    names = batch.schema.names
-    return [dict(zip(names, row, strict=True)) for row in zip(*map(_json_cells, batch.columns), strict=True)]
-
-
-def _json_cells(array: pa.Array) -> list[JsonCell]:
-    if pa.types.is_list(array.type):
-        return list(array.to_pylist())
-    if not pa.types.is_floating(array.type):
-        return list(to_strings(array).to_pylist())
-    return [*map(json_number, array.to_pylist())]
-
-
-def json_number(value: float | None) -> int | float | None:
-    return int(value) if value is not None and value.is_integer() and abs(value) <= LARGEST_EXACT else value
+    names, columns = batch.schema.names, (type_of_cells(cells).to_json(cells) for cells in batch.columns)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
@@ -60,14 +49,14 @@ def _csv_cells(array: pa.Array) -> pa.Array:
         whole = pc.and_(pc.equal(pc.trunc(array), array), pc.less_equal(pc.abs(array), float(LARGEST_EXACT)))
         digits = pc.if_else(whole, array, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.if_else(whole, digits, array.cast(pa.string()))
-    text = escaped(to_strings(array))
+    text = escaped(type_of_cells(array).to_strings(array))
     in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), in_quotes, text)
 
 
 def parquet_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
     """Parquet, with a row group for each chunk."""
-    schema = pa.schema([(column.name, ARROW_TYPES[column.type]) for column in columns])
+    schema = pa.schema([(column.name, type_of(column).arrow_type) for column in columns])
     written = io.BytesIO()
 
     def drain() -> bytes:

@@ -9,7 +9,15 @@ from itertools import islice
 from typing import Literal, get_args
 
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.tabular.schema import PADDING, Column, ColumnType, DecimalMark, find_name, match_names, name_key
+from oddsmith.tabular.schema import (
+    PADDING,
+    Column,
+    ColumnTypeName,
+    DecimalMark,
+    find_name,
+    match_names,
+    name_key,
+)
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
@@ -118,9 +126,9 @@ class ReadOptions:
     def _missing_in(self) -> list[str]:
         return list(filter(None, option_items("missing_in", self.missing_in)))
 
-    def types_of(self, names: Sequence[str]) -> dict[str, ColumnType]:
+    def types_of(self, names: Sequence[str]) -> dict[str, ColumnTypeName]:
         """The types that were asked for, under the table's own spelling of each name."""
-        chosen: dict[str, ColumnType] = {}
+        chosen: dict[str, ColumnTypeName] = {}
         for wanted, kind in self._given_types():
             name = find_name(wanted, names)
             if name is None:
@@ -128,13 +136,16 @@ class ReadOptions:
             chosen[name] = kind
         return chosen
 
-    def wants_vector(self, name: str) -> bool:
+    def asked_type(self, name: str) -> ColumnTypeName | None:
+        """Return the type that `types` gives a column, or else the type of the column that it continues."""
+        given = dict(self._given_types())
+        if (wanted := find_name(name, given)) is not None:
+            return given[wanted]
         like = self.precedent.column(name)
-        given = [wanted for wanted, kind in self._given_types() if kind == "vector"]
-        return find_name(name, given) is not None or (like is not None and like.type == "vector")
+        return like.type if like else None
 
-    def _given_types(self) -> Iterator[tuple[str, ColumnType]]:
-        kinds: dict[str, ColumnType] = {kind: kind for kind in get_args(ColumnType)}
+    def _given_types(self) -> Iterator[tuple[str, ColumnTypeName]]:
+        kinds: dict[str, ColumnTypeName] = {kind: kind for kind in get_args(ColumnTypeName)}
         for item in filter(None, option_items("types", self.types)):
             wanted, colon, kind = (part.strip(PADDING) for part in item.rpartition(":"))
             if not colon or kind not in kinds:

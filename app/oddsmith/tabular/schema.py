@@ -12,7 +12,8 @@ from typing import Literal
 
 from pydantic import with_config
 
-ColumnType = Literal["number", "category", "text", "date", "vector"]
+# This is the registry of column types. Each has a file in `column_types/`.
+ColumnTypeName = Literal["number", "category", "text", "date", "vector"]
 DecimalMark = Literal[".", ","]
 
 # Unicode's white space, and the invisible characters that exports and web pages leave around a value.
@@ -81,7 +82,7 @@ class Column:
     """A column, with all that is needed to read another cell as its own were read."""
 
     name: str
-    type: ColumnType
+    type: ColumnTypeName
     decimal: DecimalMark = "."
     grouped: bool = False
     """Some of its numbers had thousands separators."""

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from pytest import approx
 
-from oddsmith.tabular.profiling.profiler import Profiler
+from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column, TopLevel
 from tests.tabular.tables import read
 

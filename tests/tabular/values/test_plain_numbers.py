@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from oddsmith.errors import InvalidInputError
+from oddsmith.tabular.column_types.number import NumberType
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import to_numbers
 from oddsmith.tabular.values.numbers import parse_number, parse_plain
 from oddsmith.tabular.values.plain_numbers import read_plain
 
@@ -35,7 +35,7 @@ def test_the_full_parser_and_the_array_agree(mark):
     numbers = {text.replace(".", mark): value for text in TEXTS if (value := by_python(text)) is not None}
     assert {text: parse_number(text).value(mark) for text in numbers} == numbers
     column = Column("x", "number", decimal=mark)
-    assert to_numbers(pa.array(list(numbers)), column, 0).to_pylist() == list(numbers.values())
+    assert NumberType().read_array(column, pa.array(list(numbers)), 0).to_pylist() == list(numbers.values())
 
 
 def test_arrows_cast_takes_nothing_else():
@@ -49,4 +49,4 @@ def test_arrows_cast_takes_nothing_else():
 def test_an_array_refuses_what_one_cell_does(text):
     assert parse_plain(text, ".") is None
     with pytest.raises(InvalidInputError, match="Row 2"):
-        to_numbers(pa.array(["1", text]), Column("x", "number"), 0)
+        NumberType().read_array(Column("x", "number"), pa.array(["1", text]), 0)

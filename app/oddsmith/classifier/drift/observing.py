@@ -21,6 +21,7 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Result
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
@@ -68,7 +69,7 @@ def scored_columns(classifier: Classifier) -> list[str]:
     return [
         name
         for name in classifier.used_columns
-        if families[name].token_unit or classifier.columns[name].type == "vector"
+        if families[name].token_unit or not type_of(classifier.columns[name]).is_scalar
     ]
 
 
@@ -99,7 +100,7 @@ def _observe_cells(
         cells = found.get(name, gaps), sources.get(name) or Column(name, "number"), column, first_row
         if name in texts:
             observed[DriftVariable(name, "text")] = as_text(*cells)
-        elif column.type != "vector":
+        elif type_of(column).is_scalar:
             observed[DriftVariable(name, "number" if is_numeric(column) else "level")] = cell_keys(*cells)
     return observed
 

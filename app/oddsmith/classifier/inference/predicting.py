@@ -21,12 +21,10 @@ from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.decisions import top_classes
 from oddsmith.errors import DataWarning, InvalidInputError
+from oddsmith.tabular.column_types.registry import type_of
 
 Json: TypeAlias = dict[str, Any]
 RowErrors: TypeAlias = dict[int, InvalidInputError]
-
-# Reading these builds every look-up table: the text is not ASCII, and has n-grams of any length.
-_ANY_CELL = {"number": 0, "date": "2000-01-01", "category": "éé " * 8, "text": "éé " * 8}
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Predictor:
 
     def _warm_up(self) -> None:
         """An encoder is left to the first text, since a model that is only inspected needs none."""
-        row = {name: _ANY_CELL.get(column.type) for name, column in self.classifier.columns.items()}
+        row = {name: type_of(column).example for name, column in self.classifier.columns.items()}
         inputs = {
             key: each.from_rows([{} if isinstance(each, EmbeddingReader) else row])
             for key, each in self._readers

@@ -10,6 +10,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats, Ints, tiles
 from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.values.nested import as_cell
 
 # A missing cell counts as its column's mean, whose margin is 0 but for rounding.
@@ -62,13 +63,13 @@ def _largest(margins: Floats, most: int) -> Reasons:
 def as_json_reasons(classifier: Classifier, reasons: Reasons, rows: Rows) -> Iterator[list[dict[str, Any]]]:
     """For each row. What is infinite is null."""
     names = list(classifier.columns)
-    vectors = {name for name, column in classifier.columns.items() if column.type == "vector"}
+    compound = {name for name, column in classifier.columns.items() if not type_of(column).is_scalar}
     for row, columns, sizes in zip(rows, reasons.columns.tolist(), reasons.log_odds.tolist(), strict=True):
         found = [(names[column], size) for column, size in zip(columns, sizes, strict=True) if column >= 0]
         yield [
             {
                 "feature": name,
-                "value": None if name in vectors else as_cell(row.get(name)),
+                "value": None if name in compound else as_cell(row.get(name)),
                 "log_odds": size if size < math.inf else None,
             }
             for name, size in found

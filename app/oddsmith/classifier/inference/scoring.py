@@ -27,6 +27,7 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import DataWarning, listed, quoted
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.numbers import parse_number
@@ -85,7 +86,7 @@ def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[D
     """Warn of the words among numbers or dates that the upload read as missing, and training never had."""
     warnings = []
     for name, stored in sources.items():
-        if stored.type in ("number", "date") and name in classifier.used_columns:
+        if type_of(stored).is_numeric and name in classifier.used_columns:
             strays = (text for text in stored.blanks if text in stored.missing_markers)
             wanted = classifier.columns[name]
             new = [text for text in strays if not (is_marker(wanted, text) or parse_number(text))]

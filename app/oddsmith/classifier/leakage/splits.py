@@ -31,9 +31,10 @@ from oddsmith.engine.dependence import (
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import k_fold
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_text
+from oddsmith.tabular.name_hints import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
 
 _FOLDS = 10
 
@@ -230,7 +231,7 @@ def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container
         for column in columns
         if column.name not in taken
         and (column.name == recipe.group_column or not LIKELY_INDEX_NAME.fullmatch(column.name))
-        and column.type != "vector"
+        and type_of(column).is_scalar
         and (column.type != "number" or column.whole)
         and (
             _is_named(column, recipe)

@@ -14,6 +14,7 @@ from oddsmith.classifier.task.samples import cells_in_rows
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import DataWarning, quoted
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_text
 from oddsmith.tabular.schema import Column
 
@@ -75,7 +76,7 @@ def _departure(keys: Floats, cells: pa.Array, column: Column) -> str:
         return "is filled in"
     if len(values) == 2 and values[0] == -np.inf:
         return "is missing"
-    if column.type == "vector":
+    if not type_of(column).is_scalar:
         return "varies"
     (cell,) = as_text(cells.slice(first_rows[usual], 1), column, column, 0).to_pylist()
     return f"differs from {quoted(cell)}"

@@ -23,8 +23,8 @@ from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.logistic.design import TermSlices
 from oddsmith.engine.statistics.base import RANGES, Arrays, ValueRange
 from oddsmith.errors import quoted
-from oddsmith.tabular.conform import require_single_values
-from oddsmith.tabular.values.vectors import MAX_DIMENSIONS
+from oddsmith.tabular.column_types.registry import require_single_values
+from oddsmith.tabular.column_types.vector import MAX_DIMENSIONS
 
 _Unfitted: TypeAlias = dict[StoredFeature, AnyFeature]
 

@@ -18,10 +18,10 @@ from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.partitions import Partitions
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.float32 import in_each_form
+from oddsmith.tabular.column_types.vector import read_vector, stacked
 from oddsmith.tabular.conform import as_text, as_vectors
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.cells import read_text
-from oddsmith.tabular.values.vectors import read_vector, stacked
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from oddsmith.classifier.readers.base import Rows, read_cells, read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import fingerprints
-from oddsmith.tabular.conform import as_levels, as_numbers, as_text, as_vectors
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.conform import as_cells, as_levels, as_numbers, as_text
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import level_key, read_number, read_text
 from oddsmith.tabular.values.level_index import canonical_key
 from oddsmith.tabular.values.nested import as_cell
-from oddsmith.tabular.values.vectors import VECTORS, read_vector, vector_bytes
 
 
 def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:
@@ -42,8 +42,8 @@ def cell_keys(array: pa.Array, stored: Column, wanted: Column, first_row: int = 
     """A number for each cell, equal for equal cells: its value, a checksum of its string, or NaN."""
     if is_numeric(wanted):
         return as_numbers(array, stored, wanted, first_row)
-    if wanted.type == "vector":
-        return _vector_keys(as_vectors(array, stored, wanted, first_row))
+    if not type_of(wanted).is_scalar:
+        return _compound_keys(wanted, as_cells(array, stored, wanted, first_row))
     read = as_text if wanted.type == "text" else as_levels
     cells = read(array, stored, wanted, first_row).dictionary_encode()
     keys: Floats = np.array([*(_string_key(wanted, cell) for cell in cells.dictionary.to_pylist()), math.nan])
@@ -54,16 +54,15 @@ def cell_keys(array: pa.Array, stored: Column, wanted: Column, first_row: int = 
 def _cell_key(column: Column, cell: object) -> float:
     if is_numeric(column):
         return read_number(column, cell)
-    if column.type == "vector":
-        return float(_vector_keys(pa.array([read_vector(column, cell)], VECTORS))[0])
+    if not (kind := type_of(column)).is_scalar:
+        return float(_compound_keys(column, kind.read_json(column, [cell]))[0])
     return _string_key(column, read_text(column, None if cell == {} else as_cell(cell)))
 
 
-def _vector_keys(vectors: pa.ListArray) -> Floats:
-    return np.array(
-        [math.nan if each is None else zlib.crc32(each) for each in vector_bytes(vectors).to_pylist()],
-        np.float64,
-    )
+def _compound_keys(column: Column, cells: pa.Array) -> Floats:
+    """Return a checksum of each cell that holds several values, such as a vector."""
+    keys = type_of(column).keys(column, cells).cast(pa.binary()).to_pylist()
+    return np.array([math.nan if key is None else zlib.crc32(key) for key in keys], np.float64)
 
 
 def _string_key(column: Column, cell: str | None) -> float:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Container
 
 from oddsmith.classifier.table import Table
+from oddsmith.tabular.name_hints import is_measurement
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.name_hints import is_measurement
 
 # In fewer rows, any column may be all distinct by chance.
 FEWEST_ROWS_FOR_IDENTIFIERS = 50

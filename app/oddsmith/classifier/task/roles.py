@@ -17,7 +17,7 @@ from oddsmith.classifier.task.terms import families_of_terms, with_terms_spelt
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
-from oddsmith.tabular.conform import require_date_order
+from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.schema import Column
 
 _SPECIAL_COLUMNS = ("target", "weight_column", "group_column", "time_column")

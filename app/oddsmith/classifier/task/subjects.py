@@ -16,8 +16,9 @@ from oddsmith.classifier.task.targets import read_labels
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, lies_within
 from oddsmith.errors import DataWarning, quoted
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.name_hints import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.name_hints import is_id_name, is_measurement, is_subject_name
 
 # A split must leave two groups to train on, since tuning and calibration split those again.
 _FEWEST_GROUPS = 3
@@ -90,7 +91,7 @@ def _may_hold_subjects(column: Column) -> bool:
         return False
     if column.type == "number":
         return (column.whole and not is_measurement(column)) or is_subject_id(column.name)
-    if column.type not in ("category", "text"):
+    if not type_of(column).is_string:
         return False
     levels = [each.level for each in profile.top_levels or ()]
     if column.name.lower() == "subject":

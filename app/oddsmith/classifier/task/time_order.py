@@ -11,9 +11,9 @@ from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
-from oddsmith.tabular.conform import require_date_order
+from oddsmith.tabular.column_types.date import require_date_order
+from oddsmith.tabular.name_hints import is_birth_name, is_time_name
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.name_hints import is_birth_name, is_time_name
 
 _SAMPLE_ROWS = 10_000
 # A log is seldom in perfect order. This share of its rows may lie over this share of it from their place.

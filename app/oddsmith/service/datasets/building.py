@@ -15,13 +15,14 @@ from oddsmith.errors import DataWarning
 from oddsmith.service.datasets.storage import Chunk, SavedProfiler, StoredDataset
 from oddsmith.service.datasets.writing import DatasetDraft, DatasetWriter
 from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
 from oddsmith.tabular.ingest.table import TableSummary, capped
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, decoded
+from oddsmith.tabular.values.arrays import decoded
 
 # A chunk of fewer cells costs more to visit than to write again.
 _FEW_CELLS = 2**13
@@ -102,7 +103,7 @@ class DatasetBuilder:
 
     def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
         """Without dictionaries, which would keep the levels of rows that are left out."""
-        kinds = (PLAIN_TYPES[column.type] for column in self._columns)
+        kinds = (type_of(column).plain_type for column in self._columns)
         arrays = [
             pa.nulls(len(each), kind) if each.null_count == len(each) else decoded(each).cast(kind)
             for each, kind in zip(cells, kinds, strict=True)
@@ -129,7 +130,7 @@ class DatasetBuilder:
         fullness = max(self._loose_rows / self._usual_rows, self._loose_text / TEXT_IN_CHUNK)
         for batch in rechunk(self._loose, self._loose_rows, min(max(int(fullness), 1), self._loose_rows)):
             arrays = [
-                cells.dictionary_encode() if column.type == "category" else cells
+                type_of(column).to_chunk(cells)
                 for column, cells in zip(self._columns, batch.columns, strict=True)
             ]
             chunk = self._writer.chunks.store(len(self._chunks), pa.record_batch(arrays, self._names))

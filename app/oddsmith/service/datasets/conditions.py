@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.datasets.schemas import ColumnTests
-from oddsmith.tabular.conform import require_date_order, require_single_values
+from oddsmith.tabular.column_types.date import require_date_order
+from oddsmith.tabular.column_types.registry import require_single_values, type_of
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, comparable_keys, map_distinct
-from oddsmith.tabular.values.cells import CellError, level_key, read_value
+from oddsmith.tabular.values.arrays import map_distinct
+from oddsmith.tabular.values.cells import CellError, level_key
 from oddsmith.tabular.values.level_index import LevelIndex
 from oddsmith.tabular.values.numbers import parse_number
 
@@ -41,7 +42,7 @@ def tests_of(column: Column, condition: ColumnTests) -> Iterator[CellTest]:
 def _read(column: Column, name: str, given: object) -> Any:
     where = f'In "where", {quoted(name)} of column {quoted(column.name)}'
     try:
-        value = read_value(column, given)
+        value = type_of(column).read_cell(column, given)
     except CellError as error:
         raise InvalidInputError("invalid_condition", f"{where}: {error}") from None
     if value is None:
@@ -57,10 +58,10 @@ def _is_among(
     if column.type == "category" and unspelt:
         levels = cells.dictionary.to_pylist()
         index = LevelIndex(levels, case_sensitive=column.case_sensitive)
-        codes = (index.find(read_value(column, each)) for each in unspelt)
+        codes = (index.find(type_of(column).read_cell(column, each)) for each in unspelt)
         values = [*values, *(levels[code] for code in codes if code is not None)]
-    wanted = comparable_keys(pa.array(values, PLAIN_TYPES[column.type]), column)
-    is_found = pc.is_in(comparable_keys(cells, column), wanted)
+    wanted = type_of(column).keys(column, pa.array(values, type_of(column).plain_type))
+    is_found = pc.is_in(type_of(column).keys(column, cells), wanted)
     return is_found if is_wanted else pc.and_not(cells.is_valid(), is_found)
 
 
@@ -69,7 +70,7 @@ def _compare(column: Column, name: str, bound: Any, cells: pa.Array) -> pa.Boole
     if column.type != "category":
         return _ORDERINGS[name](cells, pa.scalar(bound, cells.type))
     if (number := _number(column, bound)) is None:
-        return _ORDERINGS[name](comparable_keys(cells, column), level_key(column, bound))
+        return _ORDERINGS[name](type_of(column).keys(column, cells), level_key(column, bound))
     return _ORDERINGS[name](
         map_distinct(cells, partial(_number, column), pa.float64(), column.name, 0), number
     )

@@ -1,6 +1,7 @@
 """Replaces a dataset's rows by the appended rows that have the same key."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.datasets.matching import AppendedRows
 from oddsmith.service.datasets.storage import StoredDataset
-from oddsmith.tabular.conform import as_cells, require_date_order, require_single_values
+from oddsmith.tabular.column_types.date import require_date_order
+from oddsmith.tabular.column_types.registry import require_single_values, type_of
+from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import comparable_keys
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 
@@ -73,8 +75,9 @@ class Replacement:
         """Refuse a key that several old rows share, since the upload may have merged two keys into it."""
         stored = self._stored[self._key.name]
         chunks = range(len(self._parent.chunks))
-        old = pa.chunked_array([comparable_keys(self._old_cells(chunk, stored), stored) for chunk in chunks])
-        for found in pc.value_counts(old.filter(pc.is_in(old, comparable_keys(keys, stored)))).to_pylist():
+        as_keys = partial(type_of(stored).keys, stored)
+        old = pa.chunked_array([as_keys(self._old_cells(chunk, stored)) for chunk in chunks])
+        for found in pc.value_counts(old.filter(pc.is_in(old, as_keys(keys)))).to_pylist():
             if found["counts"] > 1:
                 detail = (
                     f"Several rows have the key {quoted(found['values'])}, and their upload merged like "

@@ -18,11 +18,12 @@ from oddsmith.classifier.task.targets import find_column
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.datasets.storage import StoredDataset
-from oddsmith.service.datasets.widening import continued, widened
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.levels import holds_ids
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
+from oddsmith.tabular.type_inference.widening import continued, widened_rules
+from oddsmith.tabular.values.arrays import map_distinct
 from oddsmith.tabular.values.level_index import LevelIndex
 
 # In a column of more levels than this, new ones keep their own spelling. Models still match them.
@@ -58,7 +59,7 @@ class AppendedRows:
     def _rules_for(self, column: Column, *, is_key: bool) -> Column:
         if (source := self.sources.get(column.name)) is not None:
             cells = (self._new.load(chunk, [source.name]).column(0) for chunk in range(self.chunk_count))
-            column = widened(column, source, cells)
+            column = widened_rules(column, source, cells)
         return replace(column, case_sensitive=True) if is_key and column.type == "category" else column
 
     def is_incomplete(self, column: Column) -> bool:
@@ -116,7 +117,7 @@ class AppendedRows:
     def _cells(self, column: Column, arrays: dict[str, pa.Array], rows: int, first_row: int) -> pa.Array:
         if (source := self.sources.get(column.name)) is None:
             implied = self._implied(column)
-            return pa.nulls(rows, PLAIN_TYPES[column.type]) if implied is None else pa.repeat(implied, rows)
+            return pa.nulls(rows, type_of(column).plain_type) if implied is None else pa.repeat(implied, rows)
         known = self._levels[column.name][0] if column.name in self._levels else []
         cells = as_cells(arrays[source.name], source, column, first_row, known)
         if not known or column is self.key:

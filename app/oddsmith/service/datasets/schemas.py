@@ -32,7 +32,7 @@ FileFormat = TypeAliasType("FileFormat", options.Format)
 DateOrder = TypeAliasType("DateOrder", options.DateOrder)
 JsonOrient = TypeAliasType("JsonOrient", options.Orient)
 DecimalMark = TypeAliasType("DecimalMark", schema.DecimalMark)
-ColumnType = TypeAliasType("ColumnType", schema.ColumnType)
+ColumnType = TypeAliasType("ColumnType", schema.ColumnTypeName)
 DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | None])
 
 

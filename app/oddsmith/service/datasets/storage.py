@@ -23,7 +23,7 @@ from oddsmith.service.encoders.cache import CachingEncoders
 from oddsmith.tabular.export import JsonCell, to_rows
 from oddsmith.tabular.ipc import from_ipc, to_ipc
 from oddsmith.tabular.narrowing import narrowed, widened
-from oddsmith.tabular.profiling.profiler import Profiler
+from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
 MOST_STRIPES = 16

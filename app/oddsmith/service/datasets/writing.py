@@ -17,7 +17,7 @@ from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.tabular.ingest.table import TableSummary, read_table
 from oddsmith.tabular.ipc import to_ipc
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.profiling.profiler import Profiler
+from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
 # A profiler is saved only when that spares reading so many times its own size.

@@ -13,7 +13,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.db.recordings import SECONDS_A_DAY
 from oddsmith.service.drift.schemas import PeriodLength
-from oddsmith.tabular.conform import require_date_order
+from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import date_at
 

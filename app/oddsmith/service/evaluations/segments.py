@@ -12,8 +12,9 @@ from oddsmith.classifier.table import HasColumns, Table
 from oddsmith.classifier.task.targets import find_column, read_labels
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.experiment import Breakdown
-from oddsmith.tabular.conform import require_date_order
-from oddsmith.tabular.export import json_number
+from oddsmith.tabular.column_types.date import require_date_order
+from oddsmith.tabular.column_types.number import json_number
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.numbers import number_label
 
@@ -47,7 +48,7 @@ def segment_columns(dataset: HasColumns, names: Sequence[str] | None) -> list[Co
 
 def divide(table: Table, column: Column, rows: Ints) -> Segmentation:
     """`rows` has each prediction's row. Those whose cell is missing come last."""
-    if column.type in ("category", "text"):
+    if type_of(column).is_string:
         found = read_labels(table, column.name, most=None)
         return _pooling(column.name, found.classes, found.codes.take(rows), keep_latest=False)
     numbers = read_numbers(table, column).take(rows)

@@ -7,6 +7,7 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.inference_protocol.schemas import ModelMetadata, ModelParameters, TensorMetadata
 from oddsmith.service.models.served import Served
+from oddsmith.tabular.column_types.registry import type_of
 
 ANY_SIZE = -1
 
@@ -21,7 +22,7 @@ def describe(database: Database, model: Served) -> ModelMetadata:
         inputs=[
             TensorMetadata(
                 name=column.name,
-                datatype="FP64" if column.type in ("number", "vector") else "BYTES",
+                datatype="FP64" if type_of(column).holds_floats else "BYTES",
                 shape=[ANY_SIZE, *filter(None, [column.dimensions])],
             )
             for column in columns

@@ -12,6 +12,7 @@ from oddsmith.errors import NotFoundError
 from oddsmith.service.datasets.schemas import DatasetColumn
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.database import Database
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.schema import Column
 
@@ -24,14 +25,14 @@ MOST_LEVELS_OFFERED = 100
 def possible_targets(columns: Sequence[DatasetColumn]) -> list[DatasetColumn]:
     """Those with few values come first."""
     possible = [
-        column for column in columns if 2 <= column.distinct <= MAX_CLASSES and column.type != "vector"
+        column for column in columns if 2 <= column.distinct <= MAX_CLASSES and type_of(column).is_scalar
     ]
     return sorted(possible, key=lambda column: column.distinct > FEW_CLASSES)
 
 
 def segment_columns(columns: Iterable[DatasetColumn | Column]) -> list[str]:
     """The first few that an evaluation could be divided by."""
-    return [column.name for column in columns if column.type not in ("text", "vector")][:SEGMENTS_OFFERED]
+    return [column.name for column in columns if not type_of(column).is_long][:SEGMENTS_OFFERED]
 
 
 def likely_target(targets: Sequence[DatasetColumn], last_used: str | None) -> DatasetColumn | None:

@@ -12,9 +12,11 @@ from oddsmith.service.drawing.markup import environment, hash_source, inline
 from oddsmith.service.evaluations.reports.markup import SHARED_STYLE
 from oddsmith.service.pages import wording
 from oddsmith.service.web.problems import Problem
+from oddsmith.tabular.column_types.registry import type_of
 
 TEMPLATES = environment(__package__)
 TEMPLATES.filters.update(wording.FILTERS)
+TEMPLATES.globals["type_of"] = type_of
 
 # Inline and named by hash, so that a page never meets the script of another release.
 STYLE = SHARED_STYLE + inline(__package__, "console.css")

@@ -25,7 +25,7 @@ from oddsmith.service.predictions.schemas import ScoreRequest
 from oddsmith.service.traffic.layout import PREDICTED_LABEL
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.table import TableSummary
-from oddsmith.tabular.profiling.profiler import Profiler
+from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
 

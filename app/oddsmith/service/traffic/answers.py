@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,11 +18,8 @@ from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion
 from oddsmith.service.traffic.ids import id_text
 from oddsmith.service.traffic.limits import LONGEST_CELL
 from oddsmith.service.traffic.recordings import RecordingSetting
-from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct, to_numbers, without_numbers
-from oddsmith.tabular.values.cells import implied_sentinels, read_value
-from oddsmith.tabular.values.nested import as_cell, find_cell
-from oddsmith.tabular.values.vectors import read_vector
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.values.nested import find_cell
 
 # More rows than this are turned into a batch where they were predicted, which may be another process.
 _FEW_ROWS = 50
@@ -121,19 +116,8 @@ def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
         pa.array(labels, pa.string()),
         pa.FixedSizeListArray.from_arrays(posteriors.ravel(), len(version.classes)),
     ]
-    features = map(_read, version.features, cells)
+    features = (
+        type_of(column).read_json(column, sent) for column, sent in zip(version.features, cells, strict=False)
+    )
     roles = (pa.array(each, pa.string()) for each in cells[len(version.features) :])
     return pa.RecordBatch.from_arrays([*own, *features, *roles], [*OWN_COLUMNS, *[""] * len(cells)])
-
-
-def _read(column: Column, cells: Sequence[Any]) -> pa.Array:
-    """Arrow takes them if all are of the plainest kind for their column."""
-    kind = PLAIN_TYPES[column.type]
-    if column.type == "vector":
-        return pa.array([read_vector(column, cell) for cell in cells], kind)
-    with suppress(pa.ArrowException):
-        if column.type == "number":
-            numbers = to_numbers(pa.array(cells, kind, from_pandas=True), column, 0)
-            return without_numbers(numbers, implied_sentinels(column))
-        return map_distinct(pa.array(cells, pa.string()), partial(read_value, column), kind, column.name, 0)
-    return pa.array([read_value(column, None if cell == {} else as_cell(cell)) for cell in cells], kind)

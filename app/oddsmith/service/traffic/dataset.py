@@ -22,10 +22,10 @@ from oddsmith.service.traffic.recordings import require_setting
 from oddsmith.service.traffic.roles import training_columns
 from oddsmith.service.traffic.schemas import TimeWindow, TrafficPayload
 from oddsmith.service.traffic.snapshot import Snapshot
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
-from oddsmith.tabular.values.cells import read_value
+from oddsmith.tabular.values.arrays import map_distinct
 
 ABOUT_TRAFFIC = ("other_features", "unmatched_outcomes", "cell_cut")
 """These warnings say what the traffic lacks, so whatever is worked out from it should pass them on."""
@@ -160,4 +160,5 @@ def _target_for(labels: Iterable[pa.Array], target: Column) -> Column:
 
 def _as_target(labels: pa.Array, target: Column) -> pa.Array:
     plain = Column(target.name, target.type)  # they were read on arrival, and are spelt our way
-    return map_distinct(labels, partial(read_value, plain), PLAIN_TYPES[target.type], target.name, 0)
+    kind = type_of(target)
+    return map_distinct(labels, partial(kind.read_cell, plain), kind.plain_type, target.name, 0)

@@ -12,9 +12,10 @@ from oddsmith.errors import DataWarning
 from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
 from oddsmith.service.traffic.ids import MADE_ID, without_points
 from oddsmith.service.traffic.roles import read_leniently, role_cells, role_column
+from oddsmith.tabular.column_types.registry import type_of, type_of_cells
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.schema import Column, Profile, find_name, match_names
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, null_where, to_strings
+from oddsmith.tabular.values.arrays import null_where
 
 PREDICTION_ID = "prediction_id"
 SERVED_AT = "served_at"
@@ -108,12 +109,12 @@ class TrafficLayout:
             return kept[known], False
         earlier = trained_on.get(find_name(name, trained_on) or name)
         column = Column(name, "category", case_sensitive=True, profile=_ADDED)
-        return column, earlier is None or earlier.type in ("category", "text")
+        return column, earlier is None or type_of(earlier).is_string
 
     def _id_cells(self, column: Column, ids: pa.Array) -> pa.Array:
         if not self._keeps_made_ids:
             ids = null_where(pc.match_substring_regex(ids, MADE_ID), ids)
-        return without_points(ids) if column.type in ("category", "text") else read_leniently(column, ids)
+        return without_points(ids) if type_of(column).is_string else read_leniently(column, ids)
 
     def _make_room(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
         """The name here of each of its features, and the place of each of its classes."""
@@ -125,8 +126,8 @@ class TrafficLayout:
             names.append(name)
             known = self._features.setdefault(name, _as_stored(column))
             differs = (known.type, known.dimensions) != (column.type, column.dimensions)
-            if differs and known.type not in ("category", "text"):
-                is_long = not {"text", "vector"}.isdisjoint([known.type, column.type])
+            if differs and not type_of(known).is_string:
+                is_long = type_of(known).is_long or type_of(column).is_long
                 self._features[name] = replace(known, type="text" if is_long else "category", dimensions=None)
         classes = version.classes if self._with_posteriors else ()
         self._classes += [label for label in classes if label not in self._classes]
@@ -140,5 +141,5 @@ def _as_stored(column: Column) -> Column:
 
 def _as_type(cells: pa.Array | None, column: Column, rows: int) -> pa.Array:
     if cells is None:
-        return pa.nulls(rows, PLAIN_TYPES[column.type])
-    return cells if cells.type == PLAIN_TYPES[column.type] else to_strings(cells)
+        return pa.nulls(rows, type_of(column).plain_type)
+    return cells if cells.type == type_of(column).plain_type else type_of_cells(cells).to_strings(cells)

@@ -15,11 +15,12 @@ from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.models.versions import TrainedOn
-from oddsmith.tabular.schema import Column, ColumnType
-from oddsmith.tabular.values.arrays import PLAIN_TYPES, map_distinct
-from oddsmith.tabular.values.cells import CellError, read_value
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.schema import Column, ColumnTypeName
+from oddsmith.tabular.values.arrays import map_distinct
+from oddsmith.tabular.values.cells import CellError
 
-_USUAL_TYPES: dict[str, ColumnType] = {
+_USUAL_TYPES: dict[str, ColumnTypeName] = {
     "time_column": "date",
     "weight_column": "number",
     "group_column": "category",
@@ -46,10 +47,10 @@ def read_leniently(column: Column, sent: pa.Array) -> pa.Array:
 
     def read(cell: str) -> Any:
         with suppress(CellError):
-            return read_value(column, cell)
+            return type_of(column).read_cell(column, cell)
         return None
 
-    return map_distinct(sent, read, PLAIN_TYPES[column.type], column.name, 0)
+    return map_distinct(sent, read, type_of(column).plain_type, column.name, 0)
 
 
 def role_cells(column: Column, field: str, sent: pa.Array, served_at: pa.Array) -> pa.Array:

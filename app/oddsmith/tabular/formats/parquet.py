@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
+from oddsmith.tabular.column_types.vector import vector_warning
 from oddsmith.tabular.formats.archives import UNPACKED
 from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import decoded, nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
-from oddsmith.tabular.values.vectors import vector_warning
 
 _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
 # In these a few bytes can stand for a long string, any number of times.
@@ -65,11 +65,13 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[Source, list[int
     source = Source([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
     for name, kind, read_as in _leaves(schema, ""):
-        if not pa.types.is_nested(kind) or (_is_list_of_numbers(kind) and options.wants_vector(name)):
+        if not pa.types.is_nested(kind) or (
+            _is_list_of_numbers(kind) and options.asked_type(name) == "vector"
+        ):
             _declare(source, len(wanted), kind, read_as)
             source.names.append(name)
             wanted.append(index)
-        elif options.wants_vector(name):
+        elif options.asked_type(name) == "vector":
             detail = f"Column {quoted(name)} is a {quoted(kind)}. For vectors, save flat lists of numbers."
             raise InvalidInputError("invalid_cell", detail)
         else:

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.tabular.options import with_fix
-from oddsmith.tabular.schema import ColumnType
+from oddsmith.tabular.schema import ColumnTypeName
 
 RowBlock = list[pa.Array]
 """Some rows, as one array of strings, floats or lists of floats for each column. Never empty."""
 
 ReadAs = dict[str, str | int | bool | None]
 
-DeclaredType = ColumnType | Literal["string"]
+DeclaredType = ColumnTypeName | Literal["string"]
 """A "string" is a category or text."""
 
 BLOCK_BYTES = 4 * 2**20

@@ -12,12 +12,12 @@ from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quote
 from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
 from oddsmith.tabular.ingest.footer import Footer
 from oddsmith.tabular.ingest.staging import Spill, prefetch
+from oddsmith.tabular.name_hints import is_code_name
 from oddsmith.tabular.names import clean_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import InferredColumn, infer_columns
-from oddsmith.tabular.type_inference.name_hints import is_code_name
 
 
 @dataclass(frozen=True)

@@ -14,31 +14,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oddsmith.errors import DataWarning
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.formats.source import ReadAs
 from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
 from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult
 from oddsmith.tabular.ingest.staging import Spill, prefetch, scratch_file
 from oddsmith.tabular.ingest.upload import Upload, open_upload
+from oddsmith.tabular.name_hints import is_id_name, may_be_id_name
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.profiling.profiler import Profiler
+from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column, find_name, row_width
 from oddsmith.tabular.type_inference.infer import InferredColumn
-from oddsmith.tabular.type_inference.name_hints import is_id_name, may_be_id_name
 from oddsmith.tabular.type_inference.sentinels import SentinelScan
 from oddsmith.tabular.values.arrays import (
-    ARROW_TYPES,
-    compacted,
-    decoded,
-    is_blank,
-    map_distinct,
     map_levels,
-    null_where,
-    to_dates,
-    to_numbers,
-    without_spellings,
 )
-from oddsmith.tabular.values.cells import read_text
-from oddsmith.tabular.values.vectors import to_vectors
 
 _FIRST_PASS_SHARE = 0.6
 _MOST_WARNINGS_OF_A_KIND = 50
@@ -160,13 +150,12 @@ def _run_first_pass(
 
 def _chunks(spill: Spill, first_pass: FirstPassResult) -> Iterator[pa.RecordBatch]:
     columns = [inferred.column for inferred in first_pass.columns]
-    schema = pa.schema([(column.name, ARROW_TYPES[column.type]) for column in columns])
+    schema = pa.schema([(column.name, type_of(column).arrow_type) for column in columns])
     text = sum(inferred.stats.characters for inferred in first_pass.columns if inferred.column.type == "text")
     count = chunk_count(first_pass.row_count, row_width(columns), text)
     for batch in rechunk(_typed_blocks(spill, first_pass.columns), first_pass.row_count, count):
         arrays = [
-            compacted(array) if column.type == "category" else array
-            for column, array in zip(columns, batch.columns, strict=True)
+            type_of(column).to_chunk(cells) for column, cells in zip(columns, batch.columns, strict=True)
         ]
         yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
@@ -189,25 +178,13 @@ def _typed_blocks(spill: Spill, columns: list[InferredColumn]) -> Iterator[pa.Re
 
 
 def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Array:
-    column = inferred.column
-
-    def read(cell: str) -> str | None:
-        level = read_text(column, cell)
-        return inferred.replacements.get(level, level) if level else None
-
-    if column.type == "category":
-        return map_levels(cells, read, column.name, first_row)
-    if pa.types.is_dictionary(cells.type):
-        cells = decoded(cells)
-    if column.type == "number":
-        return to_numbers(cells, column, first_row)
-    if column.type == "date":
-        return to_dates(cells, column, first_row)
-    if column.type == "vector":
-        return to_vectors(cells, column, first_row)
-    if not column.missing_markers:
-        return without_spellings(null_where(is_blank(cells), cells), list(filter(None, column.blanks)))
-    return map_distinct(cells, read, pa.string(), column.name, first_row)
+    column, respelt = inferred.column, inferred.replacements
+    cells = type_of(column).read_array(column, cells, first_row)
+    return (
+        map_levels(cells, lambda level: respelt.get(level, level), column.name, first_row)
+        if respelt
+        else cells
+    )
 
 
 def _conventions(columns: list[InferredColumn]) -> ReadAs:

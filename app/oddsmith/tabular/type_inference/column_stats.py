@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, NamedTuple, Self, TypeVar
+from itertools import islice
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,7 +33,7 @@ _LONGEST_NA_VALUE = max(map(len, NA_VALUES))
 _ENOUGH_WORDS = 1000
 _MOST_FAILURES = 1000
 _DAY_MICROSECONDS = 86_400_000_000
-_LISTS_KEPT = 20
+_EXAMPLES_KEPT = 20
 _MOST_COUNTED_CHARACTERS = 4 * 2**20
 
 
@@ -193,8 +194,7 @@ class ColumnStats:
         self._too_long: Example | None = None
         self.calendar = CalendarStats()
         self.value_counts = ValueCounts(capacity)
-        self.first_lists: list[list[float | None]] = []
-        """A few cells, where the format has lists of its own."""
+        self._nested_examples: list[Any] = []
         self._words = 0
         """Cells that are no number, date or NA value."""
 
@@ -202,6 +202,11 @@ class ColumnStats:
     def values(self) -> int:
         """The cells that would have to be numbers, or dates, for the column to be so."""
         return self.filled - self.na_counts.total()
+
+    @property
+    def examples(self) -> list[Any]:
+        """Return a few of the first cells: distinct strings, or lists if the format has lists of its own."""
+        return self._nested_examples or list(islice(self.value_counts.counts, _EXAMPLES_KEPT))
 
     @property
     def has_marks(self) -> bool:
@@ -220,9 +225,9 @@ class ColumnStats:
         """
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.string())
-        if pa.types.is_list(cells.type):
+        if pa.types.is_nested(cells.type):
             self.filled += len(cells) - cells.null_count
-            self.first_lists = self.first_lists or cells.drop_null()[:_LISTS_KEPT].to_pylist()
+            self._nested_examples = self._nested_examples or cells.drop_null()[:_EXAMPLES_KEPT].to_pylist()
             return cells
         if pa.types.is_floating(cells.type):
             if not self._as_strings and (plain := plain_floats(cells)):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.options import option_text, with_fix
-from oddsmith.tabular.schema import Column, ColumnType, normalise
+from oddsmith.tabular.schema import Column, ColumnTypeName, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, Example, ParseCounts
 from oddsmith.tabular.type_inference.file_locale import DateOrderChoice, DecimalChoice, FileLocale
 from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
@@ -90,15 +90,6 @@ def undecided_dates(column: Column, stats: ColumnStats) -> DataWarning:
         "were kept as written. To use them, say dmy or mdy:"
     )
     return _warning("ambiguous_dates", column, complaint, date_order="")
-
-
-def unknown_date_order(name: str, example: str | None = None) -> InvalidInputError:
-    dates = quoted(example) if example else "a date"
-    detail = (
-        f"In column {quoted(name)}, nothing shows whether {dates} has the day or the month first. "
-        "Upload the file with date_order=dmy or date_order=mdy."
-    )
-    return InvalidInputError("ambiguous_dates", detail)
 
 
 def strays_warning(column: Column, strays: Mapping[str, int]) -> list[DataWarning]:
@@ -187,7 +178,7 @@ def _cell(example: Example) -> str:
     return f"{quoted(example.text)} in row {example.row}"
 
 
-def _retyping(code: str, column: Column, complaint: str, kind: ColumnType) -> DataWarning:
+def _retyping(code: str, column: Column, complaint: str, kind: ColumnTypeName) -> DataWarning:
     types = option_text([f"{column.name}:{kind}"])
     return _warning(code, column, f"{complaint} To read it as {kind} instead,", types=types)
 

@@ -5,9 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from oddsmith.errors import DataWarning
+from oddsmith.tabular.column_types.date import unknown_date_order
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.column_types.vector import undeclared_vectors
 from oddsmith.tabular.formats.source import Source
+from oddsmith.tabular.name_hints import is_birth_name
 from oddsmith.tabular.options import ReadOptions
-from oddsmith.tabular.schema import Column, ColumnType, Place, normalise
+from oddsmith.tabular.schema import Column, ColumnTypeName, Place, normalise
 from oddsmith.tabular.type_inference import column_warnings as warn
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, ValueCounts
 from oddsmith.tabular.type_inference.file_locale import (
@@ -25,14 +29,12 @@ from oddsmith.tabular.type_inference.levels import (
     tells_ids_apart,
     without_point_zero,
 )
-from oddsmith.tabular.type_inference.name_hints import is_birth_name
 from oddsmith.tabular.type_inference.value_types import (
     ValueType,
     continued_type,
     is_named_as_codes,
     value_type,
 )
-from oddsmith.tabular.type_inference.vectors import dimensions_of, undeclared_vectors
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.missing import is_na_level
 from oddsmith.tabular.values.numbers import INFINITIES
@@ -72,7 +74,7 @@ def infer_columns(
 ) -> list[InferredColumn]:
     """`names` holds the columns to keep, by their position in the file."""
     locale = infer_locale(all_stats, source.read_as.get("delimiter"), options)
-    asked: dict[str, ColumnType] = {
+    asked: dict[str, ColumnTypeName] = {
         name: "category"
         for position, name in names.items()
         if position in source.categories and options.precedent.column(name) is None
@@ -117,25 +119,26 @@ class _Inference:
         stated = source.day_first.get(position)
         self._order = locale.order_of(stats, like) if stated is None else DateOrderChoice(stated)
 
-    def run(self, column: Column, asked: ColumnType | None) -> InferredColumn:
+    def run(self, column: Column, asked: ColumnTypeName | None) -> InferredColumn:
         column = replace(column, decimal=self._decimal.mark, day_first=self._order.day_first)
         chosen = ValueType(asked, {}) if asked else self._choose(column)
         if chosen is None:
             column = replace(column, type="text" if is_text(self._stats.value_counts) else "category")
-            warnings = warn.why_not_values(column, self._stats) + undeclared_vectors(column, self._stats)
+            warnings = warn.why_not_values(column, self._stats) + undeclared_vectors(
+                column, self._stats.examples
+            )
             return self._strings(column, warnings)
         column = replace(column, type=chosen.type, missing_markers=(*column.missing_markers, *chosen.strays))
         of_strays = warn.strays_warning(column, chosen.strays)
         if column.type == "date" and self._order.guessed:
             if asked or (self._like and self._like.type == "date"):
-                raise warn.unknown_date_order(column.name, self._stats.dates.ambiguous)
+                raise unknown_date_order(column.name, self._stats.dates.ambiguous)
             column = replace(column, type="category", undecided_dates=True)
             return self._strings(column, [warn.undecided_dates(column, self._stats), *of_strays])
-        if column.type == "vector":
-            dimensions = dimensions_of(column, self._stats, self._like)
-            return self._result(replace(column, dimensions=dimensions), [])
-        if column.type not in ("number", "date"):
+        if column.type in ("category", "text"):
             return self._strings(column, [])
+        if column.type not in ("number", "date"):
+            return self._result(type_of(column).with_rules(column, self._stats.examples, self._like), [])
         column = replace(column, blanks=(*self._na_spellings(), *chosen.strays, *self._empty))
         inferred = self._numbers(column) if column.type == "number" else self._dates(column)
         return replace(inferred, warnings=of_strays + inferred.warnings)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from oddsmith.errors import DataWarning, listed, quoted
+from oddsmith.tabular.name_hints import is_id_name, may_hold_codes
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
-from oddsmith.tabular.type_inference.name_hints import is_id_name, may_hold_codes
 from oddsmith.tabular.values.booleans import are_booleans, truth
 from oddsmith.tabular.values.cells import canonical_label, level_key
 from oddsmith.tabular.values.level_index import loose_key

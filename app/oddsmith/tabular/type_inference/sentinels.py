@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from oddsmith.tabular.name_hints import is_amount, may_hold_codes
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_warnings import blanks_warning, placeholder_warning
 from oddsmith.tabular.type_inference.infer import InferredColumn
-from oddsmith.tabular.type_inference.name_hints import is_amount, may_hold_codes
 from oddsmith.tabular.values.cells import marker_numbers
 from oddsmith.tabular.values.missing import SENTINELS
 from oddsmith.tabular.values.numbers import number_label

@@ -3,14 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
-from oddsmith.tabular.schema import PADDING, Column, ColumnType, normalise
+from oddsmith.tabular.name_hints import is_code_name, is_id_name, is_measurement, may_hold_codes
+from oddsmith.tabular.schema import PADDING, Column, ColumnTypeName, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
-from oddsmith.tabular.type_inference.name_hints import (
-    is_code_name,
-    is_id_name,
-    is_measurement,
-    may_hold_codes,
-)
 from oddsmith.tabular.values.dates import parse_date
 from oddsmith.tabular.values.missing import says_unknown
 
@@ -29,7 +24,7 @@ _DIGIT = re.compile(r"\d")
 class ValueType(NamedTuple):
     """A column's type, with the counts of its `strays`: cells that do not fit, and are read as missing."""
 
-    type: ColumnType
+    type: ColumnTypeName
     strays: dict[str, int]
 
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
 
 from oddsmith.errors import listed, quoted
 from oddsmith.float32 import float32_forms
@@ -126,13 +125,6 @@ def read_text(column: Column, cell: object) -> str | None:
     if isinstance(cell, list):
         cell = as_cell(cell)
     return _as_string(column, cell) if column.type == "text" else read_level(column, cell)
-
-
-def read_value(column: Column, cell: object) -> Any:
-    """The cell as a dataset holds it: a float, a datetime or a string. None if it is missing."""
-    if column.type == "number":
-        return None if math.isnan(number := read_number(column, cell)) else number
-    return read_date(column, cell) if column.type == "date" else read_text(column, cell)
 
 
 def level_key(column: Column, level: str) -> str:

@@ -11,6 +11,7 @@ from oddsmith.service.evaluations import listing
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.requests import PredictionQuery
 from oddsmith.service.evaluations.schemas import EvaluatedRow, Evaluation
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.export import JsonCell
 from oddsmith.tabular.schema import match_names
 
@@ -41,7 +42,7 @@ def worst_mistakes(database: Database, evaluation: Evaluation, data: EvaluationD
         own = dict.fromkeys(dataset.names)
         wanted = {*match_names(_features(database, evaluation) or own, own).values()}
         wanted -= {*match_names(left_out, own).values()}
-        columns = [each for each in dataset.columns if each.name in wanted and each.type != "vector"]
+        columns = [each for each in dataset.columns if each.name in wanted and type_of(each).is_scalar]
         names = [each.name for each in sorted(columns, key=lambda each: each.type != "text")[:MOST_COLUMNS]]
         return Mistakes(
             rows, dataset.rows_at(sorted(each.row for each in rows), names), len(columns) - len(names)

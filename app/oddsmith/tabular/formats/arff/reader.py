@@ -12,7 +12,7 @@ from oddsmith.tabular.formats.arff.java_dates import DatePattern
 from oddsmith.tabular.formats.lines import each_line
 from oddsmith.tabular.formats.source import Source, in_blocks, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.schema import ColumnType, normalise
+from oddsmith.tabular.schema import ColumnTypeName, normalise
 from oddsmith.tabular.values.dates import date_label, parse_date
 from oddsmith.tabular.values.numbers import NA_VALUES, PLAIN_NUMBER
 
@@ -26,7 +26,12 @@ _WEIGHT = re.compile(r"\{\s*+((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*+\}(?:\s*+
 _LONGEST_WEIGHT = 200
 _ESCAPE = re.compile(r"\\(u[0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
-_TYPES: dict[str, ColumnType] = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
+_TYPES: dict[str, ColumnTypeName] = {
+    "numeric": "number",
+    "real": "number",
+    "integer": "number",
+    "date": "date",
+}
 _PATTERN = re.compile(rf"{_QUOTED}|[^%]+", re.DOTALL)
 _ORDER_BEFORE_YEAR = re.compile(r"[^yY]*?(?:(?P<day_first>d).*M|M.*d)")
 
@@ -36,7 +41,7 @@ _NumberedLines = Iterator[tuple[int, str]]
 @dataclass(frozen=True)
 class _Attribute:
     name: str
-    type: ColumnType | None
+    type: ColumnTypeName | None
     """None for a string."""
     levels: dict[str, None]
     pattern: str | None = None

@@ -8,6 +8,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from oddsmith.errors import quoted
+from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
 from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
@@ -39,7 +40,7 @@ class _BlockBuilder:
         self._scanner = scanner
         self._source = source
         self._strings = strings
-        self._is_vector = lru_cache(options.wants_vector)
+        self._asked_type = lru_cache(options.asked_type)
         self._limits = limits
         self._keys: dict[str | int, None] = {}
         self._cells = 0
@@ -86,8 +87,8 @@ class _BlockBuilder:
                 self._scanner.fail(f"two cells of a row would both be named {quoted(key)}. Rename one")
             row[key] = as_cell(cell)
         message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
-        nested = (key for key, cell in item.items() if type(cell) not in _SCALARS)
-        if not all(self._is_vector(str(key)) for key in nested):
+        asked = (self._asked_type(str(key)) for key, cell in item.items() if type(cell) not in _SCALARS)
+        if any(name is None or COLUMN_TYPES[name].is_scalar for name in asked):
             self._source.warn_once("nested_json", message)
         return row
 

@@ -18,7 +18,7 @@ _VALUES = ("number", "date")
 _STRINGS = ("category", "text")
 
 
-def widened(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
+def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
     """Return the rules by which both the old and the new cells are read. `cells` are the new ones."""
     if has_no_type_yet(column):
         return _first_type(column, new)

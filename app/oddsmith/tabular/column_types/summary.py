@@ -1,0 +1,124 @@
+"""This module summarises a column's chunks in bounded memory. Each column type extends the summary."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from oddsmith.tabular.schema import Column, Profile
+
+
+class ColumnSummary:
+    """A ColumnSummary counts a column's missing and distinct cells, one chunk at a time.
+
+    `keys` is the column type's method of that name, and `capacity` is the number of hashes to keep.
+    """
+
+    saved: ClassVar[tuple[str, ...]] = "count", "missing"
+    """Datasets store these attributes under their names, so that an append can go on from them."""
+
+    def __init__(self, column: Column, keys: Callable[[Column, pa.Array], pa.Array], capacity: int) -> None:
+        self.column, self._keys = column, keys
+        self.count = self.missing = 0
+        self.distinct = DistinctSketch(capacity)
+
+    def add(self, cells: pa.Array) -> None:
+        self.missing += cells.null_count
+        if present := len(cells) - cells.null_count:
+            self._add_present(cells.drop_null() if cells.null_count else cells)
+            self.count += present
+
+    def _add_present(self, cells: pa.Array) -> None:
+        """Add some cells of which none is missing. `count` does not include them yet."""
+        self.distinct.add_strings(self._keys(self.column, cells), len(cells))
+
+    def totals(self) -> dict[str, Any]:
+        """Return the summary's state as JSON values, without the sketch's hashes."""
+        return {name: getattr(self, name) for name in self.saved} | {"repeats": self.distinct.repeats}
+
+    def restore(self, totals: dict[str, Any], hashes: NDArray[np.uint64]) -> None:
+        vars(self).update({name: totals[name] for name in self.saved})
+        self.distinct.restore(hashes, repeats=totals["repeats"])
+
+    def profile(self) -> Profile:
+        return Profile(self.missing, self.distinct.estimate(self.count))
+
+    def profiled_column(self) -> Column:
+        """Return the column with its profile, and with the reading rules that follow from the profile."""
+        # These rules are for numbers, and an append may have given a column of numbers another type.
+        return replace(
+            self.column,
+            profile=self.profile(),
+            takes_booleans=False,
+            proportions=False,
+            whole=False,
+            span=None,
+        )
+
+
+class DistinctSketch:
+    """A DistinctSketch counts distinct values by keeping their k smallest hashes (the KMV sketch).
+
+    The count is exact below k. Past it, with the k-th smallest hash at the share u of the hashes' range,
+    the estimate is (k - 1) / u.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
+        self._waiting: list[NDArray[np.uint64]] = []
+        self.repeats = False
+
+    def add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
+        """Add the hashes of `cells` values. The caller may already have dropped those that repeat."""
+        self.repeats |= len(hashes) < cells
+        if len(self._smallest) == self._capacity:
+            hashes = hashes.compress(hashes <= self._smallest[-1])
+        self._waiting.append(hashes)
+        if sum(map(len, self._waiting)) > self._capacity:
+            self._merge()
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """Return the k smallest hashes, in ascending order."""
+        self._merge()
+        return self._smallest
+
+    def restore(self, hashes: NDArray[np.uint64], *, repeats: bool) -> None:
+        self._smallest, self.repeats = hashes, repeats
+
+    def _merge(self) -> None:
+        if not self._waiting:
+            return
+        merged = np.concatenate([self._smallest, *self._waiting])
+        merged[len(self._smallest) :].sort()
+        merged.sort(kind="stable")  # A stable sort only has to merge the two sorted runs.
+        first = np.ones(len(merged), bool)
+        first[1:] = merged[1:] != merged[:-1]
+        self.repeats |= not first.all()
+        self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
+
+    def add_bits(self, bits: NDArray[np.uint64], cells: int) -> None:
+        """Add 64-bit values, which are hashed by shifts and by SplitMix64's multipliers."""
+        hashes, high = bits.copy(), np.empty_like(bits)
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            hashes ^= np.right_shift(hashes, np.uint64(32), out=high)
+            hashes *= np.uint64(factor)
+        self.add_hashes(hashes, cells)
+
+    def add_strings(self, strings: pa.Array, cells: int) -> None:
+        digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
+        self.add_hashes(np.frombuffer(b"".join(digests), np.uint64), cells)
+
+    def estimate(self, cells: int) -> int:
+        """Estimate how many of `cells` values differ. It is `cells` only if no repeat was seen."""
+        self._merge()
+        if not self.repeats:
+            return cells
+        if len(self._smallest) < self._capacity:
+            return len(self._smallest)
+        estimate = (self._capacity - 1) * 2**64 / int(self._smallest[-1])
+        return min(round(estimate), cells - 1)

@@ -1,0 +1,46 @@
+"""This module profiles a table's columns, one chunk at a time and in bounded memory."""
+
+import json
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.schema import Column
+
+
+class Profiler:
+    """A Profiler takes a table's chunks, and then returns its columns with their profiles."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        capacity = min(max(2**19 // max(len(columns), 1), 2**10), 2**16)
+        self._summaries = [type_of(each).summary(each, type_of(each).keys, capacity) for each in columns]
+        self.bytes_taken = 0
+        """This is the size of the chunks that were added since the profiler was made or restored."""
+
+    @classmethod
+    def restored(cls, columns: Sequence[Column], state: pa.RecordBatch) -> Self:
+        """Make a profiler that goes on from a saved `state`."""
+        profiler = cls(columns)
+        for summary, totals, hashes in zip(
+            profiler._summaries, state["totals"], state["hashes"], strict=True
+        ):
+            summary.restore(json.loads(totals.as_py()), hashes.values.to_numpy())
+        return profiler
+
+    def state(self) -> pa.RecordBatch:
+        """Return the state, with a row for each column. Datasets store it, so its fields must not change."""
+        hashes = [summary.distinct.hashes() for summary in self._summaries]
+        totals = [json.dumps(summary.totals()) for summary in self._summaries]
+        lists = pa.ListArray.from_arrays(np.cumsum([0, *map(len, hashes)]), np.concatenate(hashes))
+        return pa.record_batch({"totals": totals, "hashes": lists})
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        self.bytes_taken += batch.get_total_buffer_size()
+        for summary, cells in zip(self._summaries, batch.columns, strict=True):
+            summary.add(cells)
+
+    def columns(self) -> list[Column]:
+        return [summary.profiled_column() for summary in self._summaries]
