@@ -51,7 +51,7 @@ def test_the_same_table_however_it_is_sent(api):
 def test_every_reading_option_is_offered(api):
     assert UploadOptions.model_fields.keys() ^ {field.name for field in fields(ReadOptions)} == {
         "name",
-        "precedent",
+        "earlier",
     }
     dataset = api.upload(b"1;-200\n2;5\n", header="false", columns="a,b", types="a:category", missing="-200")
     assert rows(api, dataset)["items"] == [{"a": "1", "b": None}, {"a": "2", "b": 5}]

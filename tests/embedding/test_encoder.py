@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from oddsmith.embedding.batching import Batcher
+from oddsmith.embedding.batching import TextBatcher
 from oddsmith.embedding.encoder import SentenceEncoder, loaded_encoder
 from oddsmith.embedding.files import EncoderFiles
 from oddsmith.errors import InvalidInputError
@@ -158,7 +158,7 @@ def test_texts_of_like_lengths_that_wait_together_share_a_batch_and_its_error(ma
             raise MemoryError
         return np.array([text[:1] for text in texts])
 
-    batcher = Batcher(run, threads=1, may_pad=may_pad)
+    batcher = TextBatcher(run, threads=1, may_pad=may_pad)
     with ThreadPoolExecutor(6) as pool:
         calls = [pool.submit(list, batcher.map([[0]]))]
         eventually(lambda: batches)

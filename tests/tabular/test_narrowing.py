@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oddsmith.tabular.ipc import from_ipc, to_ipc
-from oddsmith.tabular.narrowing import narrowed, widened
+from oddsmith.tabular.ipc import from_ipc, narrowed, to_ipc, widened
 
 DECIMALS = st.builds(
     lambda whole, places: whole / 10**places, st.integers(-(2**32), 2**32), st.integers(0, 10)

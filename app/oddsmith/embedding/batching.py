@@ -33,7 +33,7 @@ class _Waiting(NamedTuple):
         return len(self.texts[0])
 
 
-class Batcher:
+class TextBatcher:
     """`run` takes texts to their (texts, dimensions) vectors. Any thread may call `map`.
 
     Unless it `may_pad`, it is given only texts of one length at a time.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.cores import usable_cores
-from oddsmith.embedding.batching import Batcher, Tokens, Vectors
+from oddsmith.embedding.batching import TextBatcher, Tokens, Vectors
 from oddsmith.embedding.extra import require_extra
 from oddsmith.embedding.files import POOLED_OUTPUT, EncoderFiles, not_an_encoder
 from oddsmith.embedding.pooling import Pooler, unit_length
@@ -61,7 +61,7 @@ class SentenceEncoder:
             raise
         except Exception as error:  # neither library has a base class of its own
             raise not_an_encoder(name, f"it failed on a trial text ({quoted(error, 300)})") from None
-        self._batcher = Batcher(self._run, threads, may_pad=may_pad)
+        self._batcher = TextBatcher(self._run, threads, may_pad=may_pad)
 
     def encode(self, texts: Sequence[str], progress: Progress = no_progress) -> Embeddings:
         tokenised = [self._tokeniser.tokenise(text) for text in texts]

@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 from oddsmith.tabular.column_types.registry import type_of, type_of_cells
 from oddsmith.tabular.formats.source import block_rows
 from oddsmith.tabular.schema import Column, row_width
-from oddsmith.tabular.values.arrays import expanded
-from oddsmith.tabular.values.formulas import escaped
+from oddsmith.tabular.values.arrays import escaped, expanded
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 JsonCell = str | int | float | list[float] | None

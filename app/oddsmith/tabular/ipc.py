@@ -1,6 +1,9 @@
 """A batch of rows as bytes, in Arrow's IPC stream format."""
 
+import numpy as np
 import pyarrow as pa
+
+from oddsmith.tabular.values.arrays import LEVELS
 
 
 def to_ipc(batch: pa.RecordBatch) -> memoryview:
@@ -12,3 +15,82 @@ def to_ipc(batch: pa.RecordBatch) -> memoryview:
 
 def from_ipc(content: bytes) -> pa.RecordBatch:
     return pa.ipc.open_stream(pa.py_buffer(content)).read_next_batch()
+
+
+_DECIMALS = b"decimals"
+_SCALES = 10.0 ** np.arange(10)
+_NONE = len(_SCALES)
+_WIDTHS = (pa.int8(), pa.int16(), pa.int32())
+_LIMITS = (2**7, 2**15, 2**31)
+_SAMPLED_ROWS = 8
+
+
+def narrowed(batch: pa.RecordBatch) -> pa.RecordBatch:
+    arrays, decimals = batch.columns, {}
+    numbers = [at for at, kind in enumerate(batch.schema.types) if kind == pa.float64()]
+    if numbers and len(batch):
+        values = np.stack([_filled(arrays[at]) for at in numbers])
+        wholes, found = _as_decimals(values)
+        # ~w is -w - 1, so that -128 takes one byte, as 127 does.
+        widths = np.searchsorted(_LIMITS, np.maximum(wholes.max(axis=1), ~wholes.min(axis=1)), side="right")
+        for at, own, places, width in zip(numbers, wholes, found.tolist(), widths.tolist(), strict=True):
+            if places != _NONE:
+                arrays[at] = _with_nulls_of(arrays[at], own.astype(f"i{2**width}", copy=False))
+                decimals[at] = {_DECIMALS: b"%d" % places}
+    for at, cells in enumerate(arrays):
+        if cells.type == LEVELS:
+            width = _WIDTHS[np.searchsorted(_LIMITS, len(cells.dictionary))]
+            arrays[at] = pa.DictionaryArray.from_arrays(
+                cells.indices.cast(width), cells.dictionary, safe=False
+            )
+    fields = [pa.field("", cells.type, metadata=decimals.get(at)) for at, cells in enumerate(arrays)]
+    return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def widened(batch: pa.RecordBatch, position: int) -> pa.Array:
+    """One column of a batch, as it was before any narrowing."""
+    cells = batch.column(position)
+    if pa.types.is_dictionary(cells.type):
+        return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), cells.dictionary, safe=False)
+    if pa.types.is_integer(cells.type):
+        return _with_nulls_of(cells, _filled(cells) / _SCALES[int(batch.field(position).metadata[_DECIMALS])])
+    return cells
+
+
+def _as_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """w (columns, rows) and d (columns,) of values (columns, rows). Where there is none, d is `_NONE`."""
+    decimals = _fewest_decimals(values[:, :_SAMPLED_ROWS]).max(axis=1)
+    wholes, fits = _scaled(values, _SCALES[decimals % _NONE, None])
+    left = np.arange(len(values))
+    while (is_left := ~fits.all(axis=1) & (decimals[left] != _NONE)).any():
+        left, misfits = left[is_left], fits[is_left].argmin(axis=1)
+        needed = _fewest_decimals(values[left, misfits])
+        # One that needs no more decimals than were tried has too many digits before its point.
+        decimals[left] = np.where(needed > decimals[left], needed, _NONE)
+        wholes[left], fits = _scaled(values[left], _SCALES[decimals[left] % _NONE, None])
+    return wholes, decimals
+
+
+def _fewest_decimals(values: np.ndarray) -> np.ndarray:
+    _, fits = _scaled(values[..., None], _SCALES)
+    return np.where(fits.any(axis=-1), fits.argmax(axis=-1), _NONE)
+
+
+def _scaled(values: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest wholes, and which of them give their value back. Bits are compared, since -0 is not 0."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = values * scales
+        wholes = np.rint(scaled, out=scaled).astype(np.int32)
+    restored = np.divide(wholes, scales, out=scaled)
+    return wholes, restored.view(np.int64) == values.view(np.int64)
+
+
+def _filled(cells: pa.Array) -> np.ndarray:
+    values: np.ndarray = (cells.fill_null(0) if cells.null_count else cells).to_numpy()
+    return values
+
+
+def _with_nulls_of(cells: pa.Array, values: np.ndarray) -> pa.Array:
+    is_valid = cells.is_valid().buffers()[1] if cells.null_count else None
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [is_valid, pa.py_buffer(values)], cells.null_count)

@@ -28,7 +28,7 @@ _MOST_COLONS = 10
 
 
 @dataclass(frozen=True)
-class Precedent:
+class EarlierTable:
     """How the table was read that a file is to continue. It settles what the file itself leaves open."""
 
     columns: tuple[Column, ...] = ()
@@ -68,7 +68,7 @@ class ReadOptions:
     not_missing: str | None = None
     case_sensitive: bool | None = None
     literal: bool = False
-    precedent: Precedent = field(default_factory=Precedent)
+    earlier: EarlierTable = field(default_factory=EarlierTable)
 
     def __post_init__(self) -> None:
         _require_choice("format", self.format, get_args(Format))
@@ -87,12 +87,12 @@ class ReadOptions:
 
         `own` has its values in `missing_in`.
         """
-        like = self.precedent.column(name)
+        like = self.earlier.column(name)
         # Whether a number such as 99 is still a sentinel depends on the new rows, so it is kept for now.
         earlier = [each for each in like.missing_markers if each not in like.sentinels] if like else []
         markers = (*earlier, *self._missing, *own)
         kept = (*(like.not_missing if like else ()), *self._not_missing)
-        is_key = self.precedent.key is not None and name_key(name) == name_key(self.precedent.key)
+        is_key = self.earlier.key is not None and name_key(name) == name_key(self.earlier.key)
         return Column(
             "",
             "category",
@@ -141,7 +141,7 @@ class ReadOptions:
         given = dict(self._given_types())
         if (wanted := find_name(name, given)) is not None:
             return given[wanted]
-        like = self.precedent.column(name)
+        like = self.earlier.column(name)
         return like.type if like else None
 
     def _given_types(self) -> Iterator[tuple[str, ColumnTypeName]]:

@@ -10,7 +10,7 @@ from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.readers.words import WordReader
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import DataWarning, quoted
-from oddsmith.tabular.values.nested import as_cell
+from oddsmith.tabular.values.cells import as_cell
 
 ZERO_LIKELIHOOD = DataWarning(
     "zero_likelihood", "No class can produce this row, so its posteriors are the priors."

@@ -9,7 +9,7 @@ from oddsmith.classifier.features.terms import Source
 from oddsmith.classifier.model import Classifier
 from oddsmith.engine.arrays import Floats, finite_or_none
 from oddsmith.engine.data import Inputs
-from oddsmith.tabular.values.nested import as_cell
+from oddsmith.tabular.values.cells import as_cell
 
 
 def explain_row(

@@ -11,7 +11,7 @@ from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats, Ints, tiles
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.values.nested import as_cell
+from oddsmith.tabular.values.cells import as_cell
 
 # A missing cell counts as its column's mean, whose margin is 0 but for rounding.
 _NO_EVIDENCE = 1e-9

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from oddsmith.classifier.readers.tokens import as_characters
 from oddsmith.engine.arrays import Floats
-from oddsmith.tabular.values.words import UNSPACED
+from oddsmith.tabular.values.cells import UNSPACED
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")

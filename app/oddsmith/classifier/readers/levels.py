@@ -19,9 +19,8 @@ from oddsmith.engine.partitions import Partitions
 from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.conform import as_levels
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.cells import is_marker, level_key, read_level, sorted_levels
+from oddsmith.tabular.values.cells import as_cell, is_marker, level_key, read_level, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
-from oddsmith.tabular.values.nested import as_cell
 
 MAX_LEVELS = 1_000_000
 

@@ -19,9 +19,8 @@ from oddsmith.engine.data import fingerprints
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells, as_levels, as_numbers, as_text
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.cells import level_key, read_number, read_text
+from oddsmith.tabular.values.cells import as_cell, level_key, read_number, read_text
 from oddsmith.tabular.values.level_index import canonical_key
-from oddsmith.tabular.values.nested import as_cell
 
 
 def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:

@@ -32,9 +32,9 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Examples, Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
-from oddsmith.tabular.name_hints import is_measurement
+from oddsmith.tabular.names import is_measurement
 from oddsmith.tabular.schema import Column, find_name, match_names
-from oddsmith.tabular.type_inference.placeholders import training_placeholder_warnings
+from oddsmith.tabular.type_inference.column_warnings import training_placeholder_warnings
 from oddsmith.tabular.values.booleans import affirmative
 
 MAX_WEIGHT = 1e15

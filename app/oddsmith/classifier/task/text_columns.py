@@ -12,7 +12,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import decoded
-from oddsmith.tabular.values.words import UNSPACED
+from oddsmith.tabular.values.cells import UNSPACED
 
 _SAMPLE_ROWS = 5000
 _SAMPLE_CELLS = 200

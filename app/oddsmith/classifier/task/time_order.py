@@ -12,7 +12,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.column_types.date import require_date_order
-from oddsmith.tabular.name_hints import is_birth_name, is_time_name
+from oddsmith.tabular.names import is_birth_name, is_time_name
 from oddsmith.tabular.schema import Column
 
 _SAMPLE_ROWS = 10_000

@@ -19,7 +19,7 @@ from oddsmith.service.datasets.writing import DatasetDraft, read_file
 from oddsmith.service.db.catalog import DATASETS, Entry, WriteConflictError
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.tabular.options import Precedent, ReadOptions, option_text, without_fix
+from oddsmith.tabular.options import EarlierTable, ReadOptions, option_text, without_fix
 from oddsmith.tabular.schema import Column
 
 # Its advice is to choose another type, which the first file has settled.
@@ -64,8 +64,8 @@ def read_for(
 ) -> DatasetDraft:
     """The file as a dataset that is never shown. What it leaves in doubt goes as in the parent's."""
     read_as, columns = parent.entry.summary["read_as"], parent.dataset.columns
-    precedent = Precedent(columns, read_as.get("encoding"), key)
-    options = replace(options, precedent=precedent)
+    earlier = EarlierTable(columns, read_as.get("encoding"), key)
+    options = replace(options, earlier=earlier)
     may_choose, had_header = options.header is None and not options.columns, read_as.get("header", True)
     try:
         new = read_file(attempt, file, options, progress)
@@ -75,7 +75,7 @@ def read_for(
         read: Sequence[Column] = ()
     else:
         read = new.table.columns
-        is_named = any(precedent.column(each.name) and not each.place for each in read)
+        is_named = any(earlier.column(each.name) and not each.place for each in read)
         if is_named or not may_choose or "header" not in new.table.read_as:
             return new
     names = None if had_header else option_text(_names_by_place(columns, read))

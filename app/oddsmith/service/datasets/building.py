@@ -18,8 +18,7 @@ from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.formats.source import ReadAs
-from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, rechunk, rows_in_chunk
-from oddsmith.tabular.ingest.table import TableSummary, capped
+from oddsmith.tabular.ingest.table import TEXT_IN_CHUNK, TableSummary, capped, rechunk, rows_in_chunk
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import decoded

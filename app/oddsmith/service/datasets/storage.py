@@ -21,8 +21,7 @@ from oddsmith.service.db.contents import read_sections
 from oddsmith.service.db.database import Database
 from oddsmith.service.encoders.cache import CachingEncoders
 from oddsmith.tabular.export import JsonCell, to_rows
-from oddsmith.tabular.ipc import from_ipc, to_ipc
-from oddsmith.tabular.narrowing import narrowed, widened
+from oddsmith.tabular.ipc import from_ipc, narrowed, to_ipc, widened
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column
 

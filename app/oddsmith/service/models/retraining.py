@@ -27,7 +27,7 @@ from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import NO_CORRECTIONS, TrainedOn, Version, live_version
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import find_name
-from oddsmith.tabular.values.nested import find_cell
+from oddsmith.tabular.values.cells import find_cell
 
 _MOST_UNKNOWN_KEYS = 1000
 

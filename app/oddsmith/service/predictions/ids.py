@@ -8,7 +8,7 @@ from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.traffic.ids import id_text, made_id
 from oddsmith.service.traffic.limits import LONGEST_ID, shortened
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.values.nested import as_cell, find_cell, leaves
+from oddsmith.tabular.values.cells import as_cell, find_cell, leaves
 
 _ABSENT = object()
 _OTHER_ID = DataWarning(

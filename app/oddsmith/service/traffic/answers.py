@@ -19,7 +19,7 @@ from oddsmith.service.traffic.ids import id_text
 from oddsmith.service.traffic.limits import LONGEST_CELL
 from oddsmith.service.traffic.recordings import RecordingSetting
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.values.nested import find_cell
+from oddsmith.tabular.values.cells import find_cell
 
 # More rows than this are turned into a batch where they were predicted, which may be another process.
 _FEW_ROWS = 50

@@ -12,8 +12,7 @@ from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.column_types.summary import ColumnSummary
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell, map_distinct, to_strings
-from oddsmith.tabular.values.cells import CellError
-from oddsmith.tabular.values.nested import as_cell
+from oddsmith.tabular.values.cells import CellError, as_cell
 
 
 class ColumnType(ABC):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from oddsmith.errors import listed, quoted
 from oddsmith.tabular.column_types.base import ScalarType, refuse_reading
 from oddsmith.tabular.column_types.summary import ColumnSummary
-from oddsmith.tabular.name_hints import is_id_name, is_measurement, may_be_id_name
+from oddsmith.tabular.names import is_id_name, is_measurement, may_be_id_name
 from oddsmith.tabular.options import option_text
 from oddsmith.tabular.schema import Column, DecimalMark, Profile
 from oddsmith.tabular.values.arrays import decoded, map_distinct, nan_as_null, null_where, to_strings

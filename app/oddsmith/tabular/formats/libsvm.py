@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import quoted
 from oddsmith.tabular.formats.lines import each_line
-from oddsmith.tabular.formats.source import RowBlock, Source, block_rows, malformed
+from oddsmith.tabular.formats.source import RawTable, RowBlock, block_rows, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 
@@ -37,7 +37,7 @@ def looks_like_libsvm(head: bytes) -> bool:
     return any(re.match(rb"[^\s:,;|]+\s+(qid:\d+\s+)?%s(\s|$)" % _PAIR, line) for line in lines)
 
 
-def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
     start = file.tell()
     lowest, highest, has_queries = 1, 0, False
     for rows, (_, line) in enumerate(_lines(file, limits), 1):
@@ -47,7 +47,7 @@ def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source
         limits.check_shape(rows, highest - lowest + 2)
     file.seek(start)
     features = range(lowest, highest + 1)
-    source = Source(["label", *map(str, features)], {"format": "libsvm"})
+    source = RawTable(["label", *map(str, features)], {"format": "libsvm"})
     if has_queries:
         source.names.append("qid")
     source.decimal_point_columns.add(0)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.vector import vector_warning
 from oddsmith.tabular.formats.archives import UNPACKED
-from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
+from oddsmith.tabular.formats.source import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import decoded, nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
@@ -33,7 +33,7 @@ _READ_AS = b"oddsmith:read_as"
 _CONTROL = r"[\x01-\x08\x0e-\x19]"
 
 
-def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
     with _refusing_damage():
         described = _open(file)
         metadata, schema = described.metadata, described.schema_arrow
@@ -60,9 +60,9 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sourc
     return source
 
 
-def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[Source, list[int]]:
+def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[int]]:
     """The names and declared types of the columns that can be read, and their indices in the file."""
-    source = Source([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
+    source = RawTable([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
     for name, kind, read_as in _leaves(schema, ""):
         if not pa.types.is_nested(kind) or (
@@ -172,7 +172,7 @@ def _leaves(
             yield prefix + field.name, getattr(field.type, "storage_type", field.type), read_as
 
 
-def _declare(source: Source, position: int, kind: pa.DataType, read_as: bytes | None) -> None:
+def _declare(source: RawTable, position: int, kind: pa.DataType, read_as: bytes | None) -> None:
     if read_as == b"category":
         source.categories.add(position)
     if read_as == b"mixed" or any(is_kind(kind) for is_kind in _NUMBER_KINDS):
@@ -186,7 +186,7 @@ def _declare(source: Source, position: int, kind: pa.DataType, read_as: bytes | 
         source.declared[position] = "number"
 
 
-def _blocks(batches: Iterator[pa.RecordBatch], source: Source, limits: Limits) -> Iterator[RowBlock]:
+def _blocks(batches: Iterator[pa.RecordBatch], source: RawTable, limits: Limits) -> Iterator[RowBlock]:
     unpacked = 0
     with _refusing_damage():
         for batch in batches:
@@ -208,7 +208,7 @@ def _blocks(batches: Iterator[pa.RecordBatch], source: Source, limits: Limits) -
         source.warnings.append(DataWarning("columns_left_out", message))
 
 
-def _column(array: pa.Array, position: int, source: Source) -> pa.Array:
+def _column(array: pa.Array, position: int, source: RawTable) -> pa.Array:
     """Older writers store text as binary, so a binary column is left out only if it is not text."""
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if not any(is_kind(getattr(kind, "storage_type", kind)) for is_kind in _BINARY_KINDS):

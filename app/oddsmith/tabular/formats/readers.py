@@ -10,11 +10,11 @@ from oddsmith.tabular.formats.json_tables.reader import read_json
 from oddsmith.tabular.formats.libsvm import looks_like_libsvm, read_libsvm
 from oddsmith.tabular.formats.parquet import read_parquet
 from oddsmith.tabular.formats.signatures import text_format
-from oddsmith.tabular.formats.source import Source
+from oddsmith.tabular.formats.source import RawTable
 from oddsmith.tabular.formats.workbooks.reader import read_workbook
 from oddsmith.tabular.options import Format, Limits, ReadOptions, invalid_option
 
-FormatReader = Callable[[IO[bytes], ReadOptions, Limits], Source]
+FormatReader = Callable[[IO[bytes], ReadOptions, Limits], RawTable]
 
 _LAYOUT = ("skip_rows", "header", "columns")
 _FORMAT_OPTIONS = ("encoding", "delimiter", "sheet", "orient", *_LAYOUT)

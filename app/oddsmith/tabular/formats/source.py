@@ -24,7 +24,7 @@ _FEWEST_ROWS = 250
 
 
 @dataclass
-class Source:
+class RawTable:
     """A table being read. Every field may still grow until `blocks` is exhausted."""
 
     names: list[str]

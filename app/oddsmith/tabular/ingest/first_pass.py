@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted
-from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
+from oddsmith.tabular.formats.source import RawTable, ReadAs, RowBlock
 from oddsmith.tabular.ingest.footer import Footer
 from oddsmith.tabular.ingest.staging import Spill, prefetch
-from oddsmith.tabular.name_hints import is_code_name
-from oddsmith.tabular.names import clean_name, unique_names
+from oddsmith.tabular.names import clean_name, is_code_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
@@ -40,7 +39,7 @@ class FirstPass:
 
     def __init__(
         self,
-        source: Source,
+        source: RawTable,
         spill: Spill,
         options: ReadOptions,
         limits: Limits,

@@ -28,7 +28,7 @@ from oddsmith.tabular.ingest.upload import open_upload
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import PADDING, Column, match_names
-from oddsmith.tabular.values.formulas import unescaped
+from oddsmith.tabular.values.arrays import unescaped
 from oddsmith.tabular.values.numbers import parse_number
 
 Rows = list[dict[str, str | None]]

@@ -4,23 +4,24 @@ The first pass parses the file, gathers each column's statistics and spills the 
 gives those blocks the types that were inferred from whole columns.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.formats.source import ReadAs
-from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
 from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult
 from oddsmith.tabular.ingest.staging import Spill, prefetch, scratch_file
 from oddsmith.tabular.ingest.upload import Upload, open_upload
-from oddsmith.tabular.name_hints import is_id_name, may_be_id_name
+from oddsmith.tabular.names import is_id_name, may_be_id_name
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column, find_name, row_width
@@ -80,10 +81,10 @@ def _with_sentinels(first_pass: FirstPassResult, spill: Spill, options: ReadOpti
     A column is scanned only if its least or greatest number is such a one, and only until others come near.
     """
     scans = [
-        SentinelScan(each, options.precedent.column(each.column.name))
+        SentinelScan(each, options.earlier.column(each.column.name))
         for each in first_pass.columns
         if each.column.type == "number" and each.stats.sentinels and not each.column.sparse
-        if options.precedent.key is None or not find_name(options.precedent.key, [each.column.name])
+        if options.earlier.key is None or not find_name(options.earlier.key, [each.column.name])
     ]
     for block in _typed_blocks(spill, [scan.inferred for scan in scans]) if scans else ():
         for scan, cells in zip(scans, block.columns, strict=True):
@@ -215,3 +216,58 @@ def capped(warnings: list[DataWarning]) -> list[DataWarning]:
         for code, count in more.items()
         if count > 0
     ]
+
+
+_CHUNK_BYTES = 8_000_000
+TEXT_IN_CHUNK = _CHUNK_BYTES // 2
+"""In characters. Text counts double, for the work that tokenising it takes."""
+_USUAL_ROWS = 20_000
+_MOST_ROWS = 250_000
+_FEWEST_WIDE_ROWS = 500
+_USUAL_CHUNKS = 50
+_MOST_STRING_BYTES = 32_000_000
+
+
+def rows_in_chunk(rows: int, columns: int) -> int:
+    """Of a table of this size that has little text."""
+    usual = min(max(rows // _USUAL_CHUNKS, _USUAL_ROWS), _MOST_ROWS)
+    return min(usual, max(_CHUNK_BYTES // (8 * columns), _FEWEST_WIDE_ROWS))
+
+
+def chunk_count(rows: int, columns: int, text_characters: int) -> int:
+    for_rows = math.ceil(rows / rows_in_chunk(rows, columns))
+    for_text = math.ceil(text_characters / TEXT_IN_CHUNK)
+    return min(max(for_rows, for_text), rows)
+
+
+def rechunk(batches: Iterable[pa.RecordBatch], rows: int, count: int) -> Iterator[pa.RecordBatch]:
+    """The same rows in `count` equal chunks, cut further only where long strings crowd together."""
+    ends = (rows * number // count for number in range(1, count + 1))
+    end, done, room = next(ends), 0, _MOST_STRING_BYTES
+    pieces = []
+    for batch in batches:
+        sizes = _string_bytes(batch)
+        start = 0
+        while start < len(batch):
+            running = np.cumsum(sizes[start : start + end - done])
+            taken = min(int(np.searchsorted(running, room)) + 1, len(running))
+            pieces.append(batch.slice(start, taken))
+            start += taken
+            done += taken
+            room -= int(running[taken - 1])
+            if done == end or room <= 0:
+                yield pa.concat_batches(pieces)
+                pieces, room = [], _MOST_STRING_BYTES
+            if done == end:
+                end = next(ends, rows)
+
+
+def _string_bytes(batch: pa.RecordBatch) -> np.typing.NDArray[np.int64]:
+    sizes = np.zeros(len(batch), np.int64)
+    for position, kind in enumerate(batch.schema.types):
+        if pa.types.is_string(kind):
+            sizes += pc.binary_length(batch.column(position)).fill_null(0).to_numpy()
+        elif pa.types.is_dictionary(kind):
+            cells = batch.column(position)
+            sizes += pc.binary_length(cells.dictionary).take(cells.indices).fill_null(0).to_numpy()
+    return sizes

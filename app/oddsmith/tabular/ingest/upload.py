@@ -26,7 +26,7 @@ from oddsmith.tabular.formats.encoding import (
 )
 from oddsmith.tabular.formats.readers import detect_text_format, reader_for
 from oddsmith.tabular.formats.signatures import binary_format, has_binary_bytes, not_text, workbook_format
-from oddsmith.tabular.formats.source import ReadAs, Source
+from oddsmith.tabular.formats.source import RawTable, ReadAs
 from oddsmith.tabular.formats.workbooks.reader import WORKBOOKS
 from oddsmith.tabular.ingest.staging import scratch_file
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -43,11 +43,11 @@ class Upload:
     file: IO[bytes]
     start: int
     size: int
-    reader: Callable[[IO[bytes]], Source]
+    reader: Callable[[IO[bytes]], RawTable]
     read_as: ReadAs
     warnings: list[DataWarning]
 
-    def read(self) -> Source:
+    def read(self) -> RawTable:
         self.file.seek(self.start)
         source = self.reader(self.file)
         source.read_as.update(self.read_as)
@@ -69,7 +69,7 @@ def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterat
         if kind in WORKBOOKS:  # Its name is often that of another kind.
             kind = workbook_format(content.file, content.head()) or kind
         elif kind != "parquet":
-            content.decode(options.encoding, options.precedent.encoding)
+            content.decode(options.encoding, options.earlier.encoding)
         head = content.head()
         size = content.file.seek(0, io.SEEK_END)
         start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -79,7 +79,7 @@ def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterat
             )
         reader = reader_for(kind or detect_text_format(head[start:], options), options)
 
-        def read(opened: IO[bytes]) -> Source:
+        def read(opened: IO[bytes]) -> RawTable:
             return reader(opened, options, limits)
 
         yield Upload(content.file, start, size, read, content.read_as, content.warnings)

@@ -1,7 +1,8 @@
 """The warnings about a column: what was ambiguous or changed, and the option that decides it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.options import option_text, with_fix
@@ -10,6 +11,7 @@ from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention
 from oddsmith.tabular.type_inference.file_locale import DateOrderChoice, DecimalChoice, FileLocale
 from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
 from oddsmith.tabular.values.dates import serial_date
+from oddsmith.tabular.values.missing import is_na_level
 from oddsmith.tabular.values.numbers import ERROR_CELLS, INFINITIES
 
 _CORRECTION = "Correct the cell, or if it means unknown,"
@@ -23,7 +25,7 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
     warnings = []
     example = stats.numbers.ambiguous or ""
     is_usual_point = "." in example and locale.decimal.mark == "."
-    if column.guessed and "." in example and locale.has_semicolons and not locale.options.precedent.columns:
+    if column.guessed and "." in example and locale.has_semicolons and not locale.options.earlier.columns:
         detail = (
             f"In column {quoted(column.name)}, the point in {quoted(example)} may be a decimal mark or a "
             "thousands separator, as it often is between semicolons. Upload with decimal=. or decimal=,"
@@ -188,3 +190,22 @@ def _warning(code: str, column: Column, complaint: str, **fix: str) -> DataWarni
     return (
         with_fix(code, message, column.name, **fix) if fix else DataWarning(code, f"{message}.", column.name)
     )
+
+
+_MOST_WARNINGS = 20
+
+
+def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[DataWarning]:
+    """Warn of a model that takes such cells for a class, or for evidence."""
+    found = ((column, text) for column in (target, *features) if (text := _placeholder(column)))
+    for column, text in islice(found, _MOST_WARNINGS):
+        warning = placeholder_warning(column, text, "is one of the classes" if column is target else None)
+        yield DataWarning(warning.code, warning.message, warning.column)  # a fix is for a dataset's page
+
+
+def _placeholder(column: Column) -> str | None:
+    if not (profile := column.profile):
+        return None
+    # The first release's datasets have no `placeholder`, but they list their commonest levels.
+    levels = () if column.na_is_missing else (each.level for each in profile.top_levels or ())
+    return profile.placeholder or next(filter(is_na_level, levels), None)

@@ -8,8 +8,8 @@ from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.date import unknown_date_order
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.column_types.vector import undeclared_vectors
-from oddsmith.tabular.formats.source import Source
-from oddsmith.tabular.name_hints import is_birth_name
+from oddsmith.tabular.formats.source import RawTable
+from oddsmith.tabular.names import is_birth_name
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnTypeName, Place, normalise
 from oddsmith.tabular.type_inference import column_warnings as warn
@@ -69,7 +69,7 @@ def infer_columns(
     names: dict[int, str],
     all_stats: Sequence[ColumnStats],
     row_count: int,
-    source: Source,
+    source: RawTable,
     options: ReadOptions,
 ) -> list[InferredColumn]:
     """`names` holds the columns to keep, by their position in the file."""
@@ -77,7 +77,7 @@ def infer_columns(
     asked: dict[str, ColumnTypeName] = {
         name: "category"
         for position, name in names.items()
-        if position in source.categories and options.precedent.column(name) is None
+        if position in source.categories and options.earlier.column(name) is None
     }
     asked |= options.types_of(list(names.values()))
     is_headerless = not any(source.names)
@@ -107,12 +107,18 @@ class _Inference:
     """Settles the rules of one column."""
 
     def __init__(
-        self, position: int, stats: ColumnStats, row_count: int, source: Source, locale: FileLocale, name: str
+        self,
+        position: int,
+        stats: ColumnStats,
+        row_count: int,
+        source: RawTable,
+        locale: FileLocale,
+        name: str,
     ) -> None:
         self._position, self._stats, self._source, self._locale = position, stats, source, locale
         self._options = locale.options
         self._empty = ("",) if stats.filled < row_count else ()
-        like = self._options.precedent.column(name)
+        like = self._options.earlier.column(name)
         self._like = None if like is None or has_no_type_yet(like) else like
         is_ours = position in source.decimal_point_columns
         self._decimal = DecimalChoice(".") if is_ours else locale.decimal_of(stats, like)

@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from oddsmith.errors import DataWarning, listed, quoted
-from oddsmith.tabular.name_hints import is_id_name, may_hold_codes
+from oddsmith.tabular.names import is_id_name, may_hold_codes
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
 from oddsmith.tabular.values.booleans import are_booleans, truth
-from oddsmith.tabular.values.cells import canonical_label, level_key
+from oddsmith.tabular.values.cells import canonical_label, count_words, level_key
 from oddsmith.tabular.values.level_index import loose_key
 from oddsmith.tabular.values.missing import says_unknown
-from oddsmith.tabular.values.words import count_words
 
 _MOST_NUMERALS = 2000
 _FEWEST_IDS = 10

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.tabular.name_hints import is_amount, may_hold_codes
+from oddsmith.tabular.names import is_amount, may_hold_codes
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_warnings import blanks_warning, placeholder_warning
 from oddsmith.tabular.type_inference.infer import InferredColumn

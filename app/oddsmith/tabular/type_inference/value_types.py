@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from oddsmith.tabular.name_hints import is_code_name, is_id_name, is_measurement, may_hold_codes
+from oddsmith.tabular.names import is_code_name, is_id_name, is_measurement, may_hold_codes
 from oddsmith.tabular.schema import PADDING, Column, ColumnTypeName, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
 from oddsmith.tabular.values.dates import parse_date

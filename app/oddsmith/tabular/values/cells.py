@@ -1,14 +1,17 @@
 """What one cell means under a column's rules. Files and prediction rows are both read by these."""
 
+import json
 import math
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import Any
 
 from oddsmith.errors import listed, quoted
 from oddsmith.float32 import float32_forms
-from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
+from oddsmith.tabular.schema import PADDING, Column, DecimalMark, find_name, normalise
 from oddsmith.tabular.values.booleans import truth
 from oddsmith.tabular.values.dates import (
     ParsedDate,
@@ -19,7 +22,6 @@ from oddsmith.tabular.values.dates import (
     serial_date,
 )
 from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS, is_na_level, says_unknown
-from oddsmith.tabular.values.nested import as_cell
 from oddsmith.tabular.values.numbers import (
     INFINITIES,
     NA_VALUES,
@@ -261,3 +263,55 @@ def _check_unit(column: Column, number: ParsedNumber, text: str) -> None:
             f"{quoted(text)} is a percentage, but the column held plain numbers up to 1. "
             "Send a plain number on their scale."
         )
+
+
+def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
+    """Each cell that is no object, under a name like `outer.inner`."""
+    for key, cell in row.items():
+        name = f"{prefix}{key}" if prefix else key
+        if isinstance(cell, dict):
+            yield from leaves(cell, f"{name}.")
+        else:
+            yield name, cell
+
+
+def find_cell(row: Mapping[str, Any], name: str, default: object = None) -> Any:
+    """It is found as a feature's is: in a nested object too, and whatever the case of its key."""
+    if name in row:
+        return row[name]
+    flat = dict(leaves(row))
+    key = find_name(name, flat)
+    return default if key is None else flat[key]
+
+
+def as_cell(value: Any) -> Any:
+    """A list or object as its JSON text, and anything else as it is."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, (list, dict)) else value
+
+
+def canonical_json(text: str) -> str | None:
+    """One spelling for a list or object, whatever its spacing, escapes and order of keys, and 1 for 1.0."""
+    if not text.startswith(("[", "{")):
+        return None
+    try:
+        return json.dumps(json.loads(text, parse_float=_whole_if_possible), sort_keys=True)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _whole_if_possible(digits: str) -> float:
+    number = float(digits)
+    return int(number) if number.is_integer() else number
+
+
+# These scripts put no spaces between words, so two characters count as one.
+UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese; Khmer
+    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # the Tai scripts, Balinese, Javanese
+    "\u3040-\u30ff\uff66-\uff9f\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Japanese, Chinese
+)
+_WORD = re.compile(rf"[{UNSPACED}]{{2}}|[^\s{UNSPACED}]+")
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))

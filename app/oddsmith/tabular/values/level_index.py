@@ -7,7 +7,7 @@ from functools import cached_property
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import normalise
 from oddsmith.tabular.values.booleans import are_booleans, truth
-from oddsmith.tabular.values.nested import canonical_json
+from oddsmith.tabular.values.cells import canonical_json
 from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBER
 
 _Value = int | float | str

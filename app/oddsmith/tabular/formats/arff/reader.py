@@ -10,7 +10,7 @@ from typing import IO
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.arff.java_dates import DatePattern
 from oddsmith.tabular.formats.lines import each_line
-from oddsmith.tabular.formats.source import Source, in_blocks, malformed
+from oddsmith.tabular.formats.source import RawTable, in_blocks, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import ColumnTypeName, normalise
 from oddsmith.tabular.values.dates import date_label, parse_date
@@ -62,7 +62,7 @@ class _Attribute:
         return len(with_case) > len(set(map(normalise, self.levels)))
 
 
-def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
     start = file.tell()
     lines = _lines(file, limits)
     attributes = _attributes(lines, limits)
@@ -72,7 +72,7 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
     file.seek(start)
     lines = _lines(file, limits)
     _attributes(lines, limits)
-    source = Source([attribute.name for attribute in attributes], {"format": "arff"}, keeps_na=True)
+    source = RawTable([attribute.name for attribute in attributes], {"format": "arff"}, keeps_na=True)
     for position, attribute in enumerate(attributes):
         source.declared[position] = attribute.type or "string"
         if attribute.type == "number":
@@ -152,7 +152,9 @@ def _values(text: str, line: int) -> list[str]:
     )
 
 
-def _rows(lines: _NumberedLines, attributes: list[_Attribute], source: Source) -> Iterator[list[str | None]]:
+def _rows(
+    lines: _NumberedLines, attributes: list[_Attribute], source: RawTable
+) -> Iterator[list[str | None]]:
     defaults = [attribute.default for attribute in attributes]
     for number, line in lines:
         if line.startswith("{"):

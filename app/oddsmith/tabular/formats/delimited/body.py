@@ -13,7 +13,7 @@ from oddsmith.tabular.formats.delimited.tokenizer import SPACES, CsvRecord, Dial
 from oddsmith.tabular.formats.layout.grid import count_blank_rows
 from oddsmith.tabular.formats.layout.preview import filled_width, is_comment, is_note
 from oddsmith.tabular.formats.lines import count_lines, lines_at
-from oddsmith.tabular.formats.source import RowBlock, Source, block_rows, malformed, to_block
+from oddsmith.tabular.formats.source import RawTable, RowBlock, block_rows, malformed, to_block
 from oddsmith.tabular.options import Limits
 
 
@@ -28,7 +28,7 @@ def wrong_width(record: CsvRecord, width: int, dialect: Dialect) -> InvalidInput
 @dataclass(frozen=True)
 class BodyReader:
     dialect: Dialect
-    source: Source
+    source: RawTable
     written_width: int
     """More than the table's width when each row ends in a delimiter."""
     limits: Limits

@@ -15,9 +15,9 @@ from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, Csv
 from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename, usual_width
 from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS, filled_width, is_number_or_date
 from oddsmith.tabular.formats.lines import each_line, lines_at
-from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
+from oddsmith.tabular.formats.source import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.values.formulas import unescaped
+from oddsmith.tabular.values.arrays import unescaped
 
 _SAMPLE_BYTES = 2**16
 _SAMPLE_CELLS = 200_000
@@ -38,7 +38,7 @@ class _Head:
     is_whole_file: bool
 
 
-def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
     head = _read_head(file, options, limits)
     rows, dialect = [record.cells for record in head.records], head.dialect
     if dialect.delimiter == SPACES:
@@ -74,7 +74,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Sou
     return source
 
 
-def _unescaped(block: RowBlock, source: Source) -> RowBlock:
+def _unescaped(block: RowBlock, source: RawTable) -> RowBlock:
     """Read back what a CSV export, ours or another program's, did to keep its text from running."""
     restored = list(map(unescaped, block))
     if any(map(operator.is_not, restored, block)):
@@ -148,7 +148,7 @@ def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
     return cleaned
 
 
-def _warn_of_one_column(source: Source, rows: list[list[str]]) -> None:
+def _warn_of_one_column(source: RawTable, rows: list[list[str]]) -> None:
     """Rows that all hold some sign equally often were probably meant to be split at it."""
     cells = [row[0].strip() for row in rows if filled_width(row)]
     found = _SEPARATOR.search(cells[0])
@@ -164,7 +164,7 @@ def _warn_of_one_column(source: Source, rows: list[list[str]]) -> None:
         source.warn_once("one_column", f"{finding} {remedy}", delimiter=found[0])
 
 
-def _name_row_labels(source: Source, rows: list[list[str]], head: _Head) -> None:
+def _name_row_labels(source: RawTable, rows: list[list[str]], head: _Head) -> None:
     """R writes a label before each row, and no name for them in the header."""
     rows = [row for row in rows if filled_width(row)]
     width = len(source.names) + 1

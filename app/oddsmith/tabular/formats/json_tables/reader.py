@@ -11,18 +11,18 @@ from oddsmith.errors import quoted
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
-from oddsmith.tabular.formats.source import BLOCK_BYTES, RowBlock, Source, block_rows
+from oddsmith.tabular.formats.source import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
-from oddsmith.tabular.values.nested import as_cell, leaves
+from oddsmith.tabular.values.cells import as_cell, leaves
 from oddsmith.tabular.values.numbers import LARGEST_EXACT, number_label
 
 _ROWS_TO_SHARE_KEYS = 1000
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
-    source = Source([], {"format": "json"})
+def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
+    source = RawTable([], {"format": "json"})
     shapes = ShapeReader(file, source, options, limits)
     rows = shapes.rows()
     source.blocks = _BlockBuilder(shapes.scanner, source, shapes.declared_strings, options, limits).blocks(
@@ -35,7 +35,7 @@ class _BlockBuilder:
     """Gathers rows into blocks, with a column for each key in order of first appearance."""
 
     def __init__(
-        self, scanner: JsonScanner, source: Source, strings: set[str], options: ReadOptions, limits: Limits
+        self, scanner: JsonScanner, source: RawTable, strings: set[str], options: ReadOptions, limits: Limits
     ) -> None:
         self._scanner = scanner
         self._source = source
@@ -45,7 +45,7 @@ class _BlockBuilder:
         self._keys: dict[str | int, None] = {}
         self._cells = 0
         self._key_sets: dict[frozenset[str | int], frozenset[str | int]] | None = None
-        if options.precedent.key is not None:
+        if options.earlier.key is not None:
             self._key_sets = {}
 
     def blocks(self, items: Iterator[Any]) -> Iterator[RowBlock]:

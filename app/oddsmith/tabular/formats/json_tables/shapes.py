@@ -9,7 +9,7 @@ from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.json_tables.outline import ROW_KEYS, KeyPath, Outline, outline_of
 from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS, Preview
-from oddsmith.tabular.formats.source import Source
+from oddsmith.tabular.formats.source import RawTable
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, Orient, ReadOptions, invalid_option
 
@@ -25,7 +25,7 @@ _LABEL = 0
 class ShapeReader:
     """Tells a file's shape and gives its rows, which come from `scanner`."""
 
-    def __init__(self, file: IO[bytes], source: Source, options: ReadOptions, limits: Limits) -> None:
+    def __init__(self, file: IO[bytes], source: RawTable, options: ReadOptions, limits: Limits) -> None:
         self._file, self._start = file, file.tell()
         self._source, self._options, self._limits = source, options, limits
         self.declared_strings: set[str] = set()

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.formats.layout.preview import Row, filled_width, is_word
 from oddsmith.tabular.formats.layout.table_start import find_table_start
-from oddsmith.tabular.formats.source import ReadAs, RowBlock, Source
+from oddsmith.tabular.formats.source import RawTable, ReadAs, RowBlock
 from oddsmith.tabular.options import ReadOptions, invalid_option, with_fix
 from oddsmith.tabular.schema import PADDING
 from oddsmith.tabular.values.arrays import is_blank, trimmed
@@ -17,7 +17,7 @@ from oddsmith.tabular.values.arrays import is_blank, trimmed
 
 def open_grid(
     rows: Sequence[Row], lines: Sequence[int], options: ReadOptions, read_as: ReadAs
-) -> tuple[Source, int]:
+) -> tuple[RawTable, int]:
     """A source with its names, and the index of the first of `rows` that is data. `lines` number them."""
     if not any(map(filled_width, rows)):
         skipped = " below the rows that skip_rows leaves out" if options.skip_rows else ""
@@ -25,7 +25,7 @@ def open_grid(
     start = find_table_start(rows, options)
     top = start.data if start.header is None else start.header
     read_as = read_as | {"header": start.header is not None, "skip_rows": lines[top] - 1}
-    source = Source([], read_as, is_grid=True)
+    source = RawTable([], read_as, is_grid=True)
     if above := [row for row in rows[:top] if filled_width(row)]:
         message = (
             f"The table starts at line {lines[top]}; what is above it was left out, beginning with "
@@ -67,7 +67,7 @@ def _names(rows: Sequence[Row], header: int, data: int) -> list[str]:
     return names
 
 
-def rename(source: Source, rows: Sequence[Row], options: ReadOptions) -> None:
+def rename(source: RawTable, rows: Sequence[Row], options: ReadOptions) -> None:
     """Gives the columns the user's names, if there are any."""
     if not (names := options.names):
         return
@@ -90,7 +90,7 @@ def _shown(row: Row) -> str:
     return ", ".join(filter(None, (cell.strip() for cell in row[:10])))
 
 
-def data_rows(blocks: Iterator[RowBlock], header: Row, source: Source) -> Iterator[RowBlock]:
+def data_rows(blocks: Iterator[RowBlock], header: Row, source: RawTable) -> Iterator[RowBlock]:
     """The blocks without blank rows, and without the header that files joined end to end repeat."""
     for block in blocks:
         drop = _all_columns(block, [None] * len(block))
@@ -107,7 +107,7 @@ def data_rows(blocks: Iterator[RowBlock], header: Row, source: Source) -> Iterat
             yield block
 
 
-def count_blank_rows(source: Source, more: int) -> None:
+def count_blank_rows(source: RawTable, more: int) -> None:
     source.read_as["blank_rows"] = int(source.read_as.get("blank_rows") or 0) + more
 
 

@@ -8,7 +8,7 @@ from typing import IO
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename
 from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS
-from oddsmith.tabular.formats.source import Source, in_blocks
+from oddsmith.tabular.formats.source import RawTable, in_blocks
 from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, padded
 from oddsmith.tabular.formats.workbooks.ods import open_ods
 from oddsmith.tabular.formats.workbooks.sheets import SheetCells, SheetStats
@@ -22,7 +22,7 @@ from oddsmith.tabular.values.numbers import number_label
 WORKBOOKS = {"xlsx": open_xlsx, "xls": open_xls, "ods": open_ods}
 
 
-def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limits) -> Source:
+def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
     with WORKBOOKS[kind](file, limits) as book:
         sheets = book.sheets
         name = (
@@ -54,7 +54,7 @@ def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limi
 def _unmerged(
     rows: Iterable[tuple[int, list[str]]],
     merged: Iterable[tuple[range, range]],
-    source: Source,
+    source: RawTable,
     limits: Limits,
 ) -> Iterator[list[str]]:
     """Give a merged cell's value to all the cells that it covers. Only the first holds it in the file.
