@@ -14,7 +14,7 @@ from multiprocessing import forkserver, reduction
 from unittest import mock
 
 from oddsmith import cli
-from oddsmith.service.monitoring.multiprocess import ignore_inherited_folder
+from oddsmith.cli import ignore_inherited_folder
 
 # Elsewhere, the system's own libraries are not safe to use after a fork.
 IS_SAFE = sys.platform == "linux"

@@ -19,7 +19,6 @@ from pydantic_core import ErrorDetails
 
 from oddsmith.errors import OddsmithError
 from oddsmith.service.logs import configure_logs
-from oddsmith.service.monitoring.multiprocess import ignore_inherited_folder
 from oddsmith.service.settings import Settings
 
 BLAS_THREAD_VARIABLES = (
@@ -129,6 +128,15 @@ def _explaining_failures() -> Iterator[None]:
 
 def _setting_fault(fault: ErrorDetails) -> str:
     return f"ODDSMITH_{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}."
+
+
+def ignore_inherited_folder() -> None:
+    """Unset prometheus-client's multiprocess folder, which that library reads when it is first imported.
+
+    A folder that was named for another program may be missing, or hold that program's counts.
+    """
+    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)
+    os.environ.pop("prometheus_multiproc_dir", None)
 
 
 def main() -> None:

@@ -18,9 +18,8 @@ from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.validation import cross_validation
 from oddsmith.embedding.encoder import Embeddings
 from oddsmith.embedding.source import EncoderId, EncoderSource
-from oddsmith.service.compute.spill_cache import MemoryBudget
+from oddsmith.service.compute.local import Machine, MemoryBudget
 from oddsmith.service.compute.tables import LocalTable
-from oddsmith.service.compute.threads import Machine
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read

@@ -7,7 +7,7 @@ import zlib
 import httpx
 import pytest
 
-from oddsmith.service.inference_protocol.framing import JSON_LENGTH
+from oddsmith.service.inference_protocol.inference import JSON_LENGTH
 from oddsmith.service.server import create_app
 from oddsmith.service.settings import Settings
 from oddsmith.service.web.bodies import MAX_BODY_BYTES

@@ -9,7 +9,7 @@ from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.db.contents import TRANSACTION_BYTES, read_sections
 from oddsmith.service.db.redaction import REDACTED
 from oddsmith.service.db.tables import jobs
-from oddsmith.service.jobs import failures, leases, queue
+from oddsmith.service.jobs import leases, queue
 from oddsmith.service.jobs.attempt import PAYLOAD, Attempt, LeaseLostError, run
 from oddsmith.service.jobs.leases import JobFilter
 from oddsmith.service.jobs.queue import Idempotency
@@ -67,7 +67,7 @@ def test_three_crashes_fail_a_job_and_shutdowns_do_not_count(database):
     statuses = []
     for _ in range(3):
         leases.release(database, claim(database).lease)
-        leases.record_crash(database, claim(database).lease, failures.of_death(1))
+        leases.record_crash(database, claim(database).lease, leases.problem_of_death(1))
         statuses.append(queue.find(database, job_id).status)
     assert statuses == ["queued", "queued", "failed"]
     assert queue.find(database, job_id).error.code == "worker_crashed"

@@ -1,4 +1,4 @@
-from oddsmith.service.jobs import failures, queue, supervisor
+from oddsmith.service.jobs import leases, queue, supervisor
 from oddsmith.service.jobs.supervisor import Supervisor
 from oddsmith.service.settings import Settings
 from tests.jobs.errands import ERRAND, Errand, submit
@@ -41,8 +41,8 @@ def test_a_queued_request_that_this_release_refuses_fails_with_the_reason(databa
 
 
 def test_another_death_is_named():
-    assert "signal 11" in failures.of_death(-11).detail
-    assert "exit code 3" in failures.of_death(3).detail
+    assert "signal 11" in leases.problem_of_death(-11).detail
+    assert "exit code 3" in leases.problem_of_death(3).detail
 
 
 def test_cancelling_frees_the_worker_and_a_shutdown_hands_its_job_back(database):

@@ -12,7 +12,7 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.models import cache as caching
 from oddsmith.service.models.cache import ModelCache
 from oddsmith.service.models.store import delete_model
-from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.web.workers import WorkerPool
 from tests.classifier.tables import NB, train
 from tests.models.test_store import add, message
 from tests.web import errands

@@ -1,12 +1,7 @@
 import pytest
 from prometheus_client import generate_latest
 
-from oddsmith.service.monitoring.metrics import (
-    MAX_LABEL_LENGTH,
-    MAX_MODEL_SERIES,
-    PredictionCounts,
-    ServiceMetrics,
-)
+from oddsmith.service.monitoring import MAX_LABEL_LENGTH, MAX_MODEL_SERIES, PredictionCounts, ServiceMetrics
 from tests.monitoring.exposition import samples
 
 

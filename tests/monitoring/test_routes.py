@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from prometheus_client import generate_latest
 
 from oddsmith.service.db.database import connect
-from oddsmith.service.monitoring.store import StoreGauges
+from oddsmith.service.monitoring import StoreGauges
 from tests.monitoring.exposition import samples
 from tests.service import serve
 

@@ -1,8 +1,11 @@
 """Requests that are too much work for the event loop."""
 
+import json
+
 import numpy as np
 import orjson
 import pytest
+from pydantic import create_model
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
@@ -13,7 +16,7 @@ from oddsmith.service.models.cache import LONGEST_HEADER_IN_A_THREAD
 from oddsmith.service.models.served import Served
 from oddsmith.service.predictions import service
 from oddsmith.service.predictions.routes import NO_OPTIONS
-from oddsmith.service.predictions.schemas import PredictOptions
+from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.service.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from tests.classifier.tables import NB, train
 from tests.monitoring.exposition import samples
@@ -41,6 +44,32 @@ def test_a_request_is_weighed_by_its_work_and_not_by_its_size():
     assert service.estimate(few, b"text\r" + b"w\r" * 500, True, PredictOptions(explain=1)) > THREAD_SECONDS
     assert inference.estimate(many, b'{"inputs": [{"shape": [1], "data": ["w1"]}]}') <= LOOP_SECONDS
     assert inference.estimate(many, b'{"inputs": [{"shape": [500, 1]}]}' + bytes(500)) > THREAD_SECONDS
+
+
+def spellings(name):
+    """The name as it is, and with each of its characters escaped in turn."""
+    return [name, *(f"{name[:at]}\\u{ord(name[at]):04x}{name[at + 1 :]}" for at in range(len(name)))]
+
+
+@pytest.mark.parametrize("option", ["explain", "reasons", "decision", "samples_2"])
+def test_a_costly_option_is_found_however_it_is_spelt_and_so_is_a_new_one(option):
+    pattern = service.costly_option_pattern(
+        create_model("Later", __base__=PredictRequest, samples_2=(int, 0))
+    )
+    for spelling in spellings(option):
+        body = f'{{"rows": [], "{spelling}": 1}}'.encode()
+        assert option in json.loads(body) and pattern.search(body)
+    assert not pattern.search(b'{"rows": [{"text": "caf\\u00e9"}], "top": 1, "id_column": "text"}')
+
+
+@pytest.mark.parametrize("option", PredictOptions.model_fields)
+def test_an_option_weighs_the_same_in_the_query_as_in_the_body(option):
+    model, value = served(2), {"id_column": "text", "on_error": "row"}.get(option, 1)
+    body = json.dumps({"rows": [{"text": "w1"}] * 100, option: value}).encode()
+    in_query = service.estimate(
+        model, body.replace(option.encode(), b"_" * len(option)), False, PredictOptions(**{option: value})
+    )
+    assert in_query == service.estimate(model, body, False, NO_OPTIONS)
 
 
 def test_a_worker_gives_the_answers_and_refusals_of_the_server_and_they_are_counted(api):

@@ -10,10 +10,11 @@ import pytest
 import sqlalchemy as sa
 
 from oddsmith.service.db.tables import recordings
-from oddsmith.service.traffic import compaction, joining, ordering
+from oddsmith.service.traffic import joining, recorder
 from oddsmith.service.traffic.batches import OUTCOMES, StoredBatch, add_batches, list_batches, read_batches
 from oddsmith.service.traffic.ids import join_keys
 from oddsmith.service.traffic.recordings import count_by_day, find_setting
+from oddsmith.service.traffic.snapshot import merged_by_time
 from oddsmith.tabular.ipc import from_ipc, to_ipc
 
 
@@ -63,7 +64,7 @@ def test_the_join_holds_a_bounded_number_of_bytes_however_long_the_ids(monkeypat
 
 
 def test_overlapping_batches_come_out_as_a_stable_sort_would_give_them(monkeypatch):
-    monkeypatch.setattr(ordering, "BLOCK_ROWS", 20)
+    monkeypatch.setattr("oddsmith.service.traffic.snapshot.BLOCK_ROWS", 20)
     random = np.random.default_rng(0)
     spans = sorted(
         (start + random.integers(random.integers(1, 60), size=9) for start in range(0, 300, 5)), key=min
@@ -72,7 +73,7 @@ def test_overlapping_batches_come_out_as_a_stable_sort_would_give_them(monkeypat
         (min(each) / 1e6, [pa.array(np.arange(9) + 9 * at), pa.array(each, pa.timestamp("us"))])
         for at, each in enumerate(spans)
     ]
-    blocks = list(ordering.merged_by_time(parts))
+    blocks = list(merged_by_time(parts))
     assert len(blocks) > 10
     assert (
         np.concatenate([block[0] for block in blocks]).tolist()
@@ -89,12 +90,12 @@ def test_rows_that_wait_for_their_turn_do_not_keep_their_whole_batches_in_memory
             held.append(pa.total_allocated_bytes() - before)
 
     held, before = [], pa.total_allocated_bytes()
-    assert [block[1].to_pylist() for block in ordering.merged_by_time(parts())] == [list(range(50))]
+    assert [block[1].to_pylist() for block in merged_by_time(parts())] == [list(range(50))]
     assert 2**20 < max(held) < 8 * 2**20
 
 
 def test_small_batches_are_merged_when_they_are_many_or_their_hour_is_over(database, monkeypatch):
-    monkeypatch.setattr(compaction, "BATCHES_MERGED", 4)
+    monkeypatch.setattr(recorder, "BATCHES_MERGED", 4)
     today = time.time() // 86_400 * 86_400
     times = [today - 86_400 + n for n in range(3)] + [today + 2 * 86_400 - 10 + n for n in range(6)]
     batches = [
@@ -105,7 +106,7 @@ def test_small_batches_are_merged_when_they_are_many_or_their_hour_is_over(datab
         connection.execute(recordings.insert(), {"id": "r", "name": "m", "keep_days": 9})
         add_batches(connection, batches)
     listed_before = list_batches(database, sa.true())
-    compaction.compact(database)
+    recorder.compact(database)
     listed = list_batches(database, sa.true())
     assert [(each.row_count, each.sealed) for each in listed] == [
         (3, True),

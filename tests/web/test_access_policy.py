@@ -1,7 +1,7 @@
 import pytest
 
 from oddsmith.service.settings import Settings
-from oddsmith.service.web.access_policy import AccessPolicy
+from oddsmith.service.web.access import AccessPolicy
 from tests.service import problem
 
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from oddsmith.service.web.batching import Batcher
+from oddsmith.service.web.offloading import MicroBatcher
 
 
 def outcomes_and_batches(*requests, cancelled=()):
@@ -12,7 +12,7 @@ def outcomes_and_batches(*requests, cancelled=()):
         return [numerator / each for each in denominators]
 
     async def together():
-        batcher = Batcher(most_seconds=3)
+        batcher = MicroBatcher(most_seconds=3)
         futures = [batcher.run(1, divide, *request) for request in requests]
         for position in cancelled:
             futures.pop(position).cancel()

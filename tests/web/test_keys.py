@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from oddsmith.service.server import create_app
 from oddsmith.service.settings import Settings
-from oddsmith.service.web.access_policy import AccessPolicy
+from oddsmith.service.web.access import AccessPolicy
 from tests.service import problem, serve
 
 FULL, SPARE, LIMITED = "full-key", "spare:key", "limited-key"

@@ -7,10 +7,8 @@ import pytest
 from starlette.requests import ClientDisconnect, Request
 
 from oddsmith.errors import NotFoundError, TooLargeError
-from oddsmith.service.web import worker_pool
 from oddsmith.service.web.offloading import HEAVY_READS, LOOP_SECONDS, THREAD_SECONDS, WORKERS, Offloader
-from oddsmith.service.web.worker_pool import WorkerPool
-from oddsmith.service.web.worker_process import WorkerError
+from oddsmith.service.web.workers import WorkerError, WorkerPool
 from tests.faults.machine import has_ended, needs_linux
 from tests.web import errands
 
@@ -64,7 +62,7 @@ def test_work_is_placed_by_its_length_and_a_workers_failure_costs_one_request():
 
 @needs_linux
 def test_heavy_reads_take_turns_leave_room_for_predictions_and_end_with_their_clients(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker_pool, "GRACE_SECONDS", 0)
+    monkeypatch.setattr("oddsmith.service.web.workers.GRACE_SECONDS", 0)
 
     def begun():
         return [int(text) for mark in tmp_path.iterdir() if (text := mark.read_text())]

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from oddsmith.errors import InvalidInputError
 from oddsmith.service.web.bodies import MAX_BODY_BYTES, MAX_DEPTH, parse_json
-from oddsmith.service.web.errors import add_exception_handlers
 from oddsmith.service.web.offloading import Offloader
+from oddsmith.service.web.problems import add_exception_handlers
 from oddsmith.service.web.routing import make_router
 from oddsmith.service.web.schemas import Name, RequestSchema
-from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.web.workers import WorkerPool
 from tests.service import problem
 
 

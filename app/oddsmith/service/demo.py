@@ -11,8 +11,7 @@ from oddsmith.service.db.database import Database
 from oddsmith.service.db.uploads import UploadWriter
 from oddsmith.service.jobs import queue
 from oddsmith.service.jobs.attempt import JobKind, Payload
-from oddsmith.service.jobs.queue import Idempotency, QueueOptions
-from oddsmith.service.jobs.schemas import UNFINISHED
+from oddsmith.service.jobs.queue import UNFINISHED, Idempotency, QueueOptions
 from oddsmith.service.models.jobs import TRAIN
 from oddsmith.service.models.schemas import TrainPayload
 from oddsmith.service.shipped import shipped

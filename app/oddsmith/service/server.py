@@ -14,9 +14,9 @@ from pathlib import Path
 import pyarrow as pa
 import uvicorn
 from fastapi import FastAPI
-from uvicorn.supervisors import Multiprocess
 
 from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.service import monitoring
 from oddsmith.service.datasets import routes as datasets
 from oddsmith.service.db.background import repeating
 from oddsmith.service.db.database import connect
@@ -27,34 +27,31 @@ from oddsmith.service.encoders import routes as encoders
 from oddsmith.service.encoders.store import StoredEncoders, install
 from oddsmith.service.evaluations import routes as evaluations
 from oddsmith.service.inference_protocol import routes as inference_protocol
-from oddsmith.service.inference_protocol.errors import as_protocol_error
+from oddsmith.service.inference_protocol.routes import as_protocol_error
 from oddsmith.service.inference_protocol.schemas import InferenceRequest
 from oddsmith.service.jobs import routes as jobs
+from oddsmith.service.jobs.submitting import JobWaiter
 from oddsmith.service.jobs.supervisor import Supervisor
-from oddsmith.service.jobs.waiting import JobWaiter
-from oddsmith.service.lifetime import call_pickled, exit_by_the_deadline, on_signal_to_stop
 from oddsmith.service.logs import configure_logs
 from oddsmith.service.models import routes as models
 from oddsmith.service.models.cache import ModelCache
-from oddsmith.service.monitoring import routes as monitoring
-from oddsmith.service.monitoring.metrics import ServiceMetrics
-from oddsmith.service.monitoring.multiprocess import multiprocess_mode
+from oddsmith.service.monitoring import ServiceMetrics, multiprocess_mode
 from oddsmith.service.pages import routes as pages
 from oddsmith.service.pages.rendering import as_error_page
 from oddsmith.service.predictions import routes as predictions
 from oddsmith.service.predictions.schemas import PredictRequest
+from oddsmith.service.processes import call_pickled, exit_by_the_deadline, on_signal_to_stop
 from oddsmith.service.settings import Settings
 from oddsmith.service.traffic import routes as traffic
 from oddsmith.service.traffic.recorder import Recorder
 from oddsmith.service.traffic.schemas import OutcomesRequest
-from oddsmith.service.web import health
-from oddsmith.service.web.access_policy import AccessPolicy, is_loopback
+from oddsmith.service.web import internals
+from oddsmith.service.web.access import AccessPolicy, is_loopback
 from oddsmith.service.web.docs import add_docs
-from oddsmith.service.web.errors import add_exception_handlers
-from oddsmith.service.web.middleware import RequestMiddleware
+from oddsmith.service.web.middleware import ProblemFormMiddleware, RequestMiddleware
 from oddsmith.service.web.offloading import WORKERS, Offloader
-from oddsmith.service.web.problem_forms import ProblemFormMiddleware
-from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.web.problems import add_exception_handlers
+from oddsmith.service.web.workers import WorkerPool
 from oddsmith.service.worker import JOB_KINDS
 from oddsmith.tabular.formats.encoding import detect_encoding
 from oddsmith.tabular.options import Limits
@@ -70,7 +67,6 @@ ROUTERS = [
     drift.router,
     encoders.router,
     jobs.router,
-    health.router,
     monitoring.router,
 ]
 # These are called so often that a line for each success would drown the log, and slow them.
@@ -131,9 +127,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         # It would look for OpenTelemetry on every request, and hand it the messages of exceptions.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    # One flat list, since an included router matches each request twice over.
-    for router in (*ROUTERS, pages.router):
-        app.router.routes.extend(router.routes)
+    internals.add_routes(app, [*ROUTERS, pages.router])
     app.state.database = database
     app.state.settings = settings
     app.state.job_waiter = JobWaiter(database)
@@ -172,10 +166,9 @@ def serve(settings: Settings, options: ServeOptions) -> None:
             return
         # The app, which would watch the store, is in other processes.
         with repeating(database.watch), multiprocess_mode() as metrics_folder:
-            config = _configure(settings, options, metrics_folder)
-            processes = Multiprocess(config, [config.bind_socket()])
+            supervise = internals.process_supervisor(_configure(settings, options, metrics_folder))
             on_signal_to_stop(exit_by_the_deadline)
-            processes.run()
+            supervise()
 
 
 def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> FastAPI:
@@ -208,7 +201,7 @@ def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path |
         host=options.host,
         port=options.port,
         workers=options.workers,
-        http="oddsmith.service.web.http_protocol:HttpProtocol",
+        http="oddsmith.service.web.internals:HttpProtocol",
         ws="none",
         timeout_keep_alive=settings.keep_alive_seconds,
         forwarded_allow_ips=settings.trusted_proxies,

@@ -4,20 +4,26 @@ Mapping only builds an expression. A pass sends it out, with a batch of consecut
 Nothing is scattered: Dask knows how every value was made, and so can make a dead worker's values again.
 """
 
+import logging
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby, islice
 from typing import Any, TypeVar
 
-from distributed import Future
+import dask.config
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker
 
 from oddsmith.engine.partitions import Partitions, Result
+from oddsmith.errors import OddsmithError, TooLargeError
 from oddsmith.service.compute import tasks
-from oddsmith.service.compute.scheduler import Scheduler, connect
-from oddsmith.service.compute.tasks import Expression, KeptValue, Leaves, Pickled, TaskResult
+from oddsmith.service.compute.tasks import Expression, KeptValue, Leaves, Pickled, TaskResult, unavailable
+
+log = logging.getLogger(__name__)
 
 Part = TypeVar("Part")
 
@@ -26,11 +32,22 @@ MAX_PARTITIONS_PER_TASK = 16
 TASKS_AHEAD_PER_THREAD = 2
 # An expression up to this size goes with each task, which spares the workers a trip to fetch it.
 SMALL_EXPRESSION_BYTES = 2**16
+_LOST = "The job lost the cluster's scheduler, or the cluster could not run its tasks (the log says why)"
+
+
+@contextmanager
+def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
+    """Partitions whose values are their own numbers, from which all others are mapped."""
+    with _connect(address) as scheduler:
+        even_share = math.ceil(count / (TASKS_AHEAD_PER_THREAD * len(scheduler.slots())))
+        batch_size = min(even_share, MAX_PARTITIONS_PER_TASK)
+        batches = [position // batch_size for position in range(count)]
+        yield ClusterPartitions(scheduler, batches, None, [(position,) for position in range(count)])
 
 
 @dataclass(frozen=True)
 class ClusterPartitions(Partitions[Part]):
-    scheduler: Scheduler
+    scheduler: "_Scheduler"
     batches: Sequence[int]
     """The batch that each partition has always been in. Neighbours in one batch share a task."""
     expression: Expression | None
@@ -106,11 +123,61 @@ class ClusterPartitions(Partitions[Part]):
         return others
 
 
+@dataclass(frozen=True)
+class _Scheduler:
+    """Whatever goes wrong with the cluster itself comes out of here as an OddsmithError."""
+
+    client: Client
+    timeout: float
+
+    def slots(self) -> list[str]:
+        """Each worker's address, once for each of its threads."""
+        deadline = time.monotonic() + self.timeout
+        with _translating_errors(_LOST):
+            while not (threads := self.client.nthreads()):
+                if time.monotonic() > deadline:
+                    raise unavailable(f"The cluster has had no workers for {self.timeout:g} seconds")
+                time.sleep(0.1)
+        places = sorted((thread, worker) for worker, count in threads.items() for thread in range(count))
+        return [worker for _, worker in places]
+
+    def submit(self, slot: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Any other worker may take the task, should that one die or fall behind."""
+        with _translating_errors(_LOST):
+            return self.client.submit(work, *arguments, pure=False, workers=slot, allow_other_workers=True)
+
+    def result(self, task: Future[TaskResult]) -> TaskResult:
+        with _translating_errors(_LOST):
+            while True:
+                with suppress(TimeoutError):
+                    return task.result(self.timeout)
+                self.slots()  # Dask would wait for ever for a worker
+
+
 @contextmanager
-def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
-    """Partitions whose values are their own numbers, from which all others are mapped."""
-    with connect(address) as scheduler:
-        even_share = math.ceil(count / (TASKS_AHEAD_PER_THREAD * len(scheduler.slots())))
-        batch_size = min(even_share, MAX_PARTITIONS_PER_TASK)
-        batches = [position // batch_size for position in range(count)]
-        yield ClusterPartitions(scheduler, batches, None, [(position,) for position in range(count)])
+def _connect(address: str) -> Iterator[_Scheduler]:
+    timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    with _translating_errors(f"The cluster's scheduler did not answer within {timeout:g} seconds"):
+        client = Client(address, timeout=timeout, set_as_default=False)
+    try:
+        yield _Scheduler(client, timeout)
+    finally:
+        with suppress(OSError):  # which would hide the reason why the job is ending
+            client.close()
+
+
+@contextmanager
+def _translating_errors(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except (OddsmithError, MemoryError):
+        raise
+    except KilledWorker as error:
+        raise TooLargeError(
+            "out_of_memory",
+            "One part of the job killed several of the cluster's workers in turn, as happens when memory "
+            "runs out. Give them more memory or fewer threads, or use fewer columns.",
+        ) from error
+    except Exception as error:  # the tasks return their own errors, so this one is Dask's
+        log.exception("%s.", fault)
+        raise unavailable(fault) from error

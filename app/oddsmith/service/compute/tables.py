@@ -13,8 +13,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.cores import usable_cores
 from oddsmith.embedding.source import NO_ENCODERS, EncoderSource
 from oddsmith.engine.partitions import Partitions
-from oddsmith.service.compute.spill_cache import MemoryBudget
-from oddsmith.service.compute.threads import Machine, ThreadedPartitions
+from oddsmith.service.compute.local import Machine, MemoryBudget, ThreadedPartitions
 from oddsmith.service.settings import Settings
 from oddsmith.tabular.schema import Column
 

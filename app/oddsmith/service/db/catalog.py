@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -15,7 +15,6 @@ from oddsmith.service.db import contents, recordings, redaction, tables
 from oddsmith.service.db.contents import Draft
 from oddsmith.service.db.database import Database, lock
 from oddsmith.service.db.references import Reference, is_name, new_id, parse_reference
-from oddsmith.service.db.summaries import with_shared, without_shared
 from oddsmith.service.db.tables import names
 
 Query = sa.Select[*tuple[Any, ...]]
@@ -390,3 +389,32 @@ def made_from(catalog: Catalog, model: str | None = None, dataset: str | None = 
     if dataset is not None:
         conditions.append(DATASETS.is_referred_to(table.c.dataset_id, dataset))
     return sa.and_(sa.true(), *conditions)
+
+
+Summary: TypeAlias = Mapping[str, Any]
+
+# Stands in a stored summary for the base's value. No column list or mapping of families is a string.
+_AS_IN_BASE = "as in base"
+# None stands for a whole field, and a mapping for some of the fields within one.
+_SHARED: Summary = {"features": None, "recipe": {"features": None, "families": None}}
+
+
+def without_shared(summary: Summary, base: Summary, shared: Summary = _SHARED) -> dict[str, Any]:
+    own = dict(summary)
+    for field in shared.keys() & summary.keys() & base.keys():
+        if shared[field] is not None:
+            own[field] = without_shared(summary[field], base[field], shared[field])
+        elif summary[field] == base[field]:
+            own[field] = _AS_IN_BASE
+    return own
+
+
+def with_shared(own: Summary, base: Summary, shared: Summary = _SHARED) -> dict[str, Any]:
+    """The inverse of `without_shared`."""
+    summary = dict(own)
+    for field in shared.keys() & own.keys() & base.keys():
+        if shared[field] is not None:
+            summary[field] = with_shared(own[field], base[field], shared[field])
+        elif own[field] == _AS_IN_BASE:
+            summary[field] = base[field]
+    return summary

@@ -17,9 +17,8 @@ from sqlalchemy import Connection
 
 from oddsmith.errors import ConflictError, NotFoundError
 from oddsmith.service.db.database import Database, insert_if_absent, lock
+from oddsmith.service.db.tables import Now, content_references, contents
 from oddsmith.service.db.tables import content_parts as parts
-from oddsmith.service.db.tables import content_references, contents
-from oddsmith.service.db.types import Now
 
 Item = TypeVar("Item")
 

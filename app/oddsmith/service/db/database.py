@@ -19,7 +19,6 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 
 from oddsmith.errors import InvalidInputError
-from oddsmith.service.db.changes import ChangeNotifier
 from oddsmith.service.db.sqlite_pages import PageFile
 
 log = logging.getLogger(__name__)
@@ -356,3 +355,30 @@ def lock(connection: Connection, subject: str) -> None:
     """Makes other transactions that lock this subject wait for the end of this one."""
     if connection.dialect.name == "postgresql":  # SQLite has one writer at a time anyway
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(subject.encode()))))
+
+
+class ChangeNotifier:
+    """Says only when to look again; what happened is in the tables."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        """Grows with every change, so that a cache can tell without a query that it is current."""
+        self._listeners: set[Callable[[], object]] = set()
+        self._lock = threading.Lock()
+
+    def notify(self) -> None:
+        with self._lock:
+            self.count += 1
+            for listener in self._listeners:
+                listener()
+
+    @contextmanager
+    def subscribed(self, listener: Callable[[], object]) -> Iterator[None]:
+        """Calls `listener`, which must not block, on the thread that learns of each change."""
+        with self._lock:
+            self._listeners.add(listener)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)

@@ -17,9 +17,8 @@ from oddsmith.service.db.contents import (
     release,
 )
 from oddsmith.service.db.database import UNAVAILABLE, Database
+from oddsmith.service.db.tables import Now, contents, embeddings
 from oddsmith.service.db.tables import content_parts as parts
-from oddsmith.service.db.tables import contents, embeddings
-from oddsmith.service.db.types import Now
 
 BATCH_ROWS = 256
 BATCH_EMBEDDINGS = 4096

@@ -4,10 +4,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from oddsmith.service.db.contents import in_one_transaction, lock_against_collection
+from oddsmith.service.db.tables import Now, recorded_versions, recordings
 from oddsmith.service.db.tables import recorded_batches as batches
 from oddsmith.service.db.tables import recorded_receipts as receipts
-from oddsmith.service.db.tables import recorded_versions, recordings
-from oddsmith.service.db.types import Now
 
 SECONDS_A_DAY = 86_400
 OLDEST_KEPT = Now() - recordings.c.keep_days * SECONDS_A_DAY

@@ -1,28 +1,35 @@
 """From an inference request to its reply, by way of the predictor that /predict uses."""
 
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
+import sqlalchemy as sa
 from fastapi import Response
 
 from oddsmith.classifier.inference.predicting import Json, as_json
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
-from oddsmith.service.inference_protocol.framing import frame, unframe
-from oddsmith.service.inference_protocol.metadata import model_parameters, output_tensors
-from oddsmith.service.inference_protocol.rows import to_rows
-from oddsmith.service.inference_protocol.schemas import InferenceRequest
-from oddsmith.service.inference_protocol.tensors import to_bytes
+from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.db.database import Database
+from oddsmith.service.inference_protocol.schemas import (
+    InferenceRequest,
+    ModelMetadata,
+    ModelParameters,
+    TensorMetadata,
+)
+from oddsmith.service.inference_protocol.tensors import to_bytes, to_rows
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring.metrics import PredictionCounts
-from oddsmith.service.predictions.ids import recorded_ids
+from oddsmith.service.monitoring import PredictionCounts
 from oddsmith.service.traffic.answers import Answers, answers_of, kept_columns
-from oddsmith.service.traffic.ids import id_text
+from oddsmith.service.traffic.ids import id_text, recorded_ids
 from oddsmith.service.traffic.receipts import request_digest
 from oddsmith.service.traffic.recordings import RecordingSetting
+from oddsmith.service.web.bodies import WINDOW_BITS, parse_json
 from oddsmith.service.web.offloading import THREAD_SECONDS
 from oddsmith.service.web.validation import validated
+from oddsmith.tabular.column_types.registry import type_of
 
 MAX_WARNINGS = 100
 # Triton's extensions that change what a client takes the reply to mean.
@@ -133,3 +140,93 @@ def _all_warnings(warnings: Sequence[DataWarning], predictions: list[Json]) -> l
             as_json(DataWarning("more_warnings", f"{more:,} more warnings are left out."))
         ]
     return found
+
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+MIN_COMPRESSED_BYTES = 500
+
+# All up to the next NaN outside a string, and from there to the next string. It never backtracks.
+_UP_TO_NAN = re.compile(rb'((?:[^"N]++|"(?:[^"\\]++|\\.)*+"?|N(?!aN))*+)((?:NaN[^"]*+)?)', re.DOTALL)
+_REFUSED = re.compile(r"q=0(\.0*)?")
+
+
+def unframe(body: bytes, headers: Mapping[str, str]) -> tuple[Any, memoryview]:
+    """The request's JSON, and the bytes that follow it."""
+    length = headers.get(JSON_LENGTH, str(len(body)))
+    if not re.fullmatch("[0-9]{1,18}", length) or int(length) > len(body):
+        raise InvalidInputError(
+            "invalid_request",
+            f"The header {JSON_LENGTH} is {quoted(length)}, in a body of {len(body):,} bytes. "
+            "Give the length of the JSON that comes before the binary tensors.",
+        )
+    return parse_json(_with_null_for_nan(body[: int(length)])), memoryview(body)[int(length) :]
+
+
+def frame(message: object, tensors: Sequence[bytes], headers: Mapping[str, str]) -> Response:
+    """The reply to a request with these `headers`."""
+    text = orjson.dumps(message)
+    body = b"".join([text, *tensors])
+    own = {JSON_LENGTH: str(len(text))} if tensors else {}
+    if len(body) >= MIN_COMPRESSED_BYTES and (coding := _accepted(headers.get("accept-encoding", ""))):
+        body = zlib.compress(body, zlib.Z_BEST_SPEED, WINDOW_BITS[coding])
+        own["Content-Encoding"] = coding
+    return Response(
+        body, headers=own, media_type="application/octet-stream" if tensors else "application/json"
+    )
+
+
+def _with_null_for_nan(text: bytes) -> bytes:
+    """Triton's client writes a bare NaN, which is not JSON."""
+    if b"NaN" not in text:
+        return text
+    return _UP_TO_NAN.sub(lambda found: found[1] + found[2].replace(b"NaN", b"null"), text)
+
+
+def _accepted(header: str) -> str | None:
+    for offer in header.lower().replace(" ", "").split(","):
+        coding, _, weight = offer.partition(";")
+        if coding in WINDOW_BITS and not _REFUSED.fullmatch(weight):
+            return coding
+    return None
+
+
+ANY_SIZE = -1
+
+
+def describe_model(database: Database, model: Served) -> ModelMetadata:
+    classifier = model.predictor.classifier
+    columns = [classifier.columns[name] for name in classifier.used_columns]
+    return ModelMetadata(
+        name=model.name or model.id,
+        versions=[] if model.name is None else _versions(database, model.name),
+        platform="oddsmith",
+        inputs=[
+            TensorMetadata(
+                name=column.name,
+                datatype="FP64" if type_of(column).holds_floats else "BYTES",
+                shape=[ANY_SIZE, *filter(None, [column.dimensions])],
+            )
+            for column in columns
+        ],
+        outputs=output_tensors(model, ANY_SIZE),
+        parameters=ModelParameters(**model_parameters(model)),
+    )
+
+
+def output_tensors(model: Served, rows: int) -> list[TensorMetadata]:
+    classes = len(model.predictor.classifier.classes)
+    return [
+        TensorMetadata(name="predict", datatype="BYTES", shape=[rows]),
+        TensorMetadata(name="predict_proba", datatype="FP64", shape=[rows, classes]),
+    ]
+
+
+def model_parameters(model: Served) -> dict[str, str]:
+    return {"model_id": model.id, "classes": orjson.dumps(model.predictor.classifier.classes).decode()}
+
+
+def _versions(database: Database, name: str) -> list[str]:
+    version = MODELS.table.c.version
+    with database.read() as connection:
+        found = connection.scalars(sa.select(version).where(MODELS.table.c.name == name).order_by(version))
+        return [str(number) for number in found]

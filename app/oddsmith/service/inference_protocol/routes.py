@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette.types import Scope
 
-from oddsmith.service.inference_protocol import inference, metadata
-from oddsmith.service.inference_protocol.errors import PREFIX, errors
+from oddsmith.service.inference_protocol import inference
 from oddsmith.service.inference_protocol.schemas import (
+    InferenceError,
     InferenceRequest,
     InferenceResponse,
     Liveness,
@@ -19,13 +20,31 @@ from oddsmith.service.inference_protocol.schemas import (
 from oddsmith.service.models.cache import Models
 from oddsmith.service.models.routes import DEMO, REF
 from oddsmith.service.models.served import Served
+from oddsmith.service.monitoring import check_health
 from oddsmith.service.traffic.receipts import KEY_PARAMETER, request_key
 from oddsmith.service.traffic.recorder import Recorder
 from oddsmith.service.web.bodies import read_body
 from oddsmith.service.web.dependencies import Store
-from oddsmith.service.web.health import check_health
 from oddsmith.service.web.offloading import offloader
-from oddsmith.service.web.routing import StrictRoute
+from oddsmith.service.web.problems import Problem
+from oddsmith.service.web.routing import StrictRoute, problems
+
+PREFIX = "/v2"
+
+
+def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`."""
+    return {
+        status: {"description": response["description"], "model": InferenceError}
+        for status, response in problems(*statuses).items()
+    }
+
+
+def as_protocol_error(scope: Scope, problem: Problem) -> Response | None:
+    if not f"{scope['path']}/".startswith(f"{PREFIX}/"):
+        return None
+    return Response(InferenceError(error=problem.detail).model_dump_json(), media_type="application/json")
+
 
 router = APIRouter(
     prefix=PREFIX, tags=["inference protocol"], route_class=StrictRoute, responses=errors(403, 422, 503)
@@ -91,7 +110,7 @@ async def _answer(model: Served, request: Request) -> Response:
 @router.get("/models/{name}", responses=errors(404))
 async def get_model_metadata(name: Name, models: Models, database: Store) -> ModelMetadata:
     """See a model's tensors, classes and versions."""
-    return await run_in_threadpool(metadata.describe, database, await models.get(name))
+    return await run_in_threadpool(inference.describe_model, database, await models.get(name))
 
 
 @router.get("/models/{name}/versions/{version}", responses=errors(404))

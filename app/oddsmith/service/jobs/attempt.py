@@ -16,10 +16,9 @@ from oddsmith.service.db import redaction, uploads
 from oddsmith.service.db.catalog import WriteConflictError
 from oddsmith.service.db.contents import Draft, read_sections
 from oddsmith.service.db.database import UNAVAILABLE, Database
-from oddsmith.service.jobs import failures, leases, queue
+from oddsmith.service.jobs import leases, queue
 from oddsmith.service.jobs.leases import Lease
-from oddsmith.service.jobs.queue import QueueOptions
-from oddsmith.service.jobs.schemas import Job, JobStatus
+from oddsmith.service.jobs.queue import Job, JobStatus, QueueOptions
 from oddsmith.service.logs import fields
 from oddsmith.service.settings import Settings
 from oddsmith.service.web.problems import INTERNAL_ERROR
@@ -151,7 +150,7 @@ def run(kind: JobKind[Any], attempt: Attempt) -> None:
             log.info("%s is no longer this worker's.", attempt.lease.job_id)
             return
         except Exception as error:
-            problem = failures.of_error(error)
+            problem = leases.problem_of_error(error)
             if problem is None:
                 if isinstance(error, UNAVAILABLE):
                     raise

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum
 from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import Field
 from sqlalchemy import Connection
 
 from oddsmith.errors import BusyError, InvalidInputError, NotFoundError, quoted
@@ -18,7 +20,42 @@ from oddsmith.service.db.contents import Draft
 from oddsmith.service.db.database import UNAVAILABLE, Database, lock
 from oddsmith.service.db.references import Reference, new_id, parse_reference
 from oddsmith.service.db.tables import jobs
-from oddsmith.service.jobs.schemas import UNFINISHED, Job, JobList, JobStatus
+from oddsmith.service.web.problems import Problem
+from oddsmith.service.web.schemas import Page, Resource, omitted_if_none
+
+
+class JobStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
+
+
+class Job(Resource):
+    """Long work, such as an upload, a training or an evaluation."""
+
+    kind: str
+    status: JobStatus
+    progress: float = Field(ge=0, le=1)
+    result: str | None
+    """The path of what the job made, once it has succeeded."""
+    error: Problem | None
+    ended_at: datetime | None
+    dataset: str | None = omitted_if_none()
+    """The one that it reads or uploads, as the request named it."""
+    model: str | None = omitted_if_none()
+    """The one that it uses or makes, as the request named it."""
+    target: str | None = omitted_if_none()
+    """If the request named one. It goes when that dataset is deleted."""
+
+
+class JobList(Page[Job]):
+    """Jobs, newest first."""
+
 
 RETENTION = timedelta(days=7)
 DELETE_BATCH_ROWS = 1000

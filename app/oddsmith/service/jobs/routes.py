@@ -1,7 +1,7 @@
 """/jobs"""
 
 from oddsmith.service.jobs import queue
-from oddsmith.service.jobs.schemas import Job, JobList
+from oddsmith.service.jobs.queue import Job, JobList
 from oddsmith.service.web.dependencies import Paging, Store
 from oddsmith.service.web.routing import make_router
 

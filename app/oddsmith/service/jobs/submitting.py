@@ -3,8 +3,11 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Callable
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import orjson
@@ -13,21 +16,20 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
 from oddsmith.errors import NotFoundError
+from oddsmith.service.db.background import repeating
 from oddsmith.service.db.catalog import CATALOGS
 from oddsmith.service.db.contents import TRANSACTION_BYTES, Draft
 from oddsmith.service.db.database import UNAVAILABLE, Database
 from oddsmith.service.db.uploads import UploadWriter
 from oddsmith.service.jobs import queue
 from oddsmith.service.jobs.attempt import JobKind, Payload
-from oddsmith.service.jobs.queue import Idempotency, QueueOptions
-from oddsmith.service.jobs.schemas import UNFINISHED, Job, JobStatus
-from oddsmith.service.jobs.waiting import JobWaiter
+from oddsmith.service.jobs.queue import UNFINISHED, Idempotency, Job, JobStatus, QueueOptions
 from oddsmith.service.logs import fields
+from oddsmith.service.processes import on_signal_to_stop
 from oddsmith.service.web.bodies import in_blocks, parse_json
 from oddsmith.service.web.dependencies import AppSettings, Store
-from oddsmith.service.web.errors import problem_response
 from oddsmith.service.web.offloading import JSON_SECONDS_PER_BYTE, offloader
-from oddsmith.service.web.problems import Problem
+from oddsmith.service.web.problems import Problem, problem_response
 from oddsmith.service.web.routing import problems
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,10 @@ Describe = Callable[[Database, str], BaseModel]
 
 MAX_WAIT_SECONDS = 3600
 SMALL_BYTES = 8 * 2**20
+POLL_SECONDS = 0.25
+"""How often to look even without a notification of a change."""
+SHUTDOWN_GRACE_SECONDS = 1
+"""How much longer requests wait once the server is told to stop."""
 
 
 def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
@@ -56,7 +62,7 @@ def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Submitter:
     database: Database
-    waiter: JobWaiter
+    waiter: "JobWaiter"
     max_queued: int
     request: Request
     wait: float
@@ -215,3 +221,60 @@ async def _submitter(
 
 
 Jobs = Annotated[Submitter, Depends(_submitter)]
+
+
+class JobWaiter:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: dict[asyncio.Future[Job | None], str] = {}
+        self._wake = threading.Event()
+        self._is_closed = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """For as long as the app lives. Enter it on the event loop."""
+        on_signal_to_stop(partial(asyncio.get_running_loop().call_soon_threadsafe, self._close))
+        with repeating(self._poll):
+            yield
+
+    async def ended(self, job_id: str, timeout: float) -> Job | None:
+        """The job, if it ends in time and before the server stops."""
+        if self._is_closed:
+            return None
+        future: asyncio.Future[Job | None] = asyncio.get_running_loop().create_future()
+        self._waiting[future] = job_id
+        self._wake.set()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    return await future
+            return None
+        finally:
+            del self._waiting[future]
+
+    def _close(self) -> None:
+        """Ends every wait, so that its request is answered before the server cuts the connection."""
+        self._is_closed = True
+        for future in self._waiting:
+            future.get_loop().call_later(SHUTDOWN_GRACE_SECONDS, _resolve, future, None)
+
+    def _poll(self, stop: threading.Event) -> None:
+        with self._database.changes.subscribed(self._wake.set):
+            while not stop.is_set():
+                self._wake.wait(POLL_SECONDS)
+                self._wake.clear()
+                self._resolve_ended()
+
+    def _resolve_ended(self) -> None:
+        waiting = self._waiting.copy()
+        if not waiting:
+            return
+        ended = {job.id: job for job in queue.ended_among(self._database, waiting.values())}
+        for future, job_id in waiting.items():
+            if job_id in ended:
+                future.get_loop().call_soon_threadsafe(_resolve, future, ended[job_id])
+
+
+def _resolve(future: asyncio.Future[Job | None], job: Job | None) -> None:
+    if not future.done():
+        future.set_result(job)

@@ -1,9 +1,11 @@
 """Keeps worker processes alive and busy: a thread for each claims its jobs and renews their leases."""
 
 import logging
+import multiprocessing
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from ctypes import c_double
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
@@ -12,10 +14,11 @@ from typing import Any
 from oddsmith.service.db import garbage_collection
 from oddsmith.service.db.background import PAUSE_SECONDS, repeating
 from oddsmith.service.db.database import UNAVAILABLE, Database
-from oddsmith.service.jobs import failures, leases, queue
-from oddsmith.service.jobs.attempt import JobKind
+from oddsmith.service.jobs import leases, queue
+from oddsmith.service.jobs.attempt import Attempt, JobKind, run
 from oddsmith.service.jobs.leases import JobFilter, Lease
-from oddsmith.service.jobs.process import JobWorker, WorkerDiedError
+from oddsmith.service.logs import JOB_ID
+from oddsmith.service.processes import Channel, WorkerDiedError, WorkerProcess
 from oddsmith.service.settings import Settings
 from oddsmith.service.web.problems import Problem
 
@@ -25,6 +28,36 @@ HEARTBEAT_SECONDS = 0.2
 """How often progress is stored, and so how soon a cancelling or a shutdown is noticed."""
 LONG_SECONDS = 2
 """When every worker has been at its job this long, small jobs get a spare one."""
+NICENESS = 10
+"""Predictions come before fits when both want the same core."""
+
+
+class _JobWorker:
+    """A _JobWorker is the supervisor's handle on a process that runs one job at a time."""
+
+    def __init__(self, database: Database, settings: Settings, kinds: Sequence[JobKind[Any]]) -> None:
+        self._progress = multiprocessing.get_context("spawn").RawValue(c_double)
+        # Unpickling the kinds imports their handlers, so that the first job finds them loaded.
+        serve = partial(_serve, self._progress, database, settings, kinds)
+        self.process = WorkerProcess("oddsmith-job-worker", serve, NICENESS, settings.log_level)
+        self._is_idle = False
+        self.lost_database = False
+        """This is true if the last job was left unfinished because the database was unavailable."""
+
+    @property
+    def progress(self) -> float:
+        return self._progress.value
+
+    def start(self, lease: Lease) -> None:
+        self._progress.value = 0
+        self._is_idle = False
+        self.process.send(lease)
+
+    def wait_until_idle(self, seconds: float) -> bool:
+        """Wait up to this long for the process to be ready for a job, and return whether it is."""
+        if self.process.poll(0 if self._is_idle else seconds):
+            self.lost_database, self._is_idle = self.process.receive(), True
+        return self._is_idle
 
 
 @dataclass(frozen=True)
@@ -64,7 +97,7 @@ class Supervisor:
         self, job_filter: JobFilter, is_needed: Callable[[], bool], stop: threading.Event
     ) -> None:
         """One process from its start to its end."""
-        worker = JobWorker(self.database, self.settings, self.kinds)
+        worker = _JobWorker(self.database, self.settings, self.kinds)
         changed = threading.Event()
         try:
             with self.database.changes.subscribed(changed.set):
@@ -80,7 +113,7 @@ class Supervisor:
         except WorkerDiedError as death:
             log.warning("A job worker died with exit code %s, and will be replaced.", death.exit_code)
         finally:
-            worker.kill()
+            worker.process.close()
 
     def _claim(self, job_filter: JobFilter, stop: threading.Event) -> Lease | None:
         try:
@@ -89,14 +122,14 @@ class Supervisor:
             stop.wait(PAUSE_SECONDS)
             return None
 
-    def _supervise_job(self, worker: JobWorker, lease: Lease, stop: threading.Event) -> bool:
+    def _supervise_job(self, worker: _JobWorker, lease: Lease, stop: threading.Event) -> bool:
         """Sees one job through, and says whether the process is fit for another."""
         worker.start(lease)
         self._started_at[lease] = monotonic()
         try:
             while not worker.wait_until_idle(HEARTBEAT_SECONDS):
                 if stop.is_set():
-                    worker.kill()
+                    worker.process.close()
                     leases.release(self.database, lease)
                     return False
                 if not self._renew(lease, worker.progress):
@@ -104,12 +137,14 @@ class Supervisor:
                     return worker.wait_until_idle(HEARTBEAT_SECONDS)
         except WorkerDiedError as death:
             reads_a_file = any(kind.reads_a_file for kind in self.kinds if kind.name == lease.kind)
-            self._record_crash(lease, failures.of_death(death.exit_code, reads_a_file=reads_a_file), stop)
+            self._record_crash(
+                lease, leases.problem_of_death(death.exit_code, reads_a_file=reads_a_file), stop
+            )
             raise
         finally:
             del self._started_at[lease]
         if worker.lost_database:
-            self._record_crash(lease, failures.DATABASE_LOST, stop)
+            self._record_crash(lease, leases.DATABASE_LOST, stop)
         self.database.changes.notify()  # sooner than a notification could come through the database
         return True
 
@@ -126,3 +161,32 @@ class Supervisor:
                 return leases.record_crash(self.database, lease, problem)
             if stop.wait(HEARTBEAT_SECONDS):
                 return None
+
+
+def _serve(
+    progress: c_double,
+    database: Database,
+    settings: Settings,
+    kinds: Sequence[JobKind[Any]],
+    channel: Channel,
+) -> None:
+    """Run the jobs that the supervisor sends. This is a job worker's main loop.
+
+    Whenever the worker is ready for a job, it says so by sending whether the last one lost the database.
+    """
+    by_name = {kind.name: kind for kind in kinds}
+
+    def report(share: float) -> None:
+        progress.value = min(1.0, max(progress.value, share))
+
+    channel.send(False)
+    while True:
+        lease = channel.receive()
+        JOB_ID.set(lease.job_id)
+        try:
+            run(by_name[lease.kind], Attempt(database, settings, lease, report))
+        except UNAVAILABLE as error:
+            log.warning("%s lost the database: %s", lease.job_id, error)
+            channel.send(True)
+        else:
+            channel.send(False)

@@ -21,7 +21,7 @@ from oddsmith.service.encoders.store import StoredEncoders
 from oddsmith.service.models.served import RecentModels, Served, keep_only
 from oddsmith.service.models.single_flight import SingleFlight
 from oddsmith.service.models.store import read_packed
-from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.web.workers import WorkerPool
 
 Result = TypeVar("Result")
 

@@ -24,7 +24,7 @@ from oddsmith.service.db.catalog import (
 )
 from oddsmith.service.db.naming import Origin, sources
 from oddsmith.service.db.references import is_name
-from oddsmith.service.jobs.schemas import UNFINISHED, Job
+from oddsmith.service.jobs.queue import UNFINISHED, Job
 
 Item = TypeVar("Item")
 

@@ -1,21 +1,24 @@
 """What a request to predict asks for. It builds no pydantic objects for a plain list of rows."""
 
 import codecs
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from oddsmith.classifier.inference.predicting import RowErrors
+from oddsmith.classifier.readers.base import cell_error
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.errors import DataWarning, InvalidInputError, quoted
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.models.schemas import MAX_ROWS, limit_rows
 from oddsmith.service.models.served import Served
-from oddsmith.service.predictions.ids import row_ids
 from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.service.traffic.answers import kept_columns
+from oddsmith.service.traffic.batches import LONGEST_ID
 from oddsmith.service.traffic.recordings import RecordingSetting
 from oddsmith.service.web.bodies import parse_json
 from oddsmith.service.web.validation import validated
 from oddsmith.tabular.ingest.request_rows import read_rows
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import as_cell, find_cell, leaves
 
 _ADVICE = "Send fewer at a time, or upload them and use /score."
 
@@ -64,7 +67,7 @@ def read_request(model: Served, call: RawRequest) -> Reading:
     limit_rows(rows, _ADVICE)
     ids, expected = None, kept_columns(model, call.recording)
     if options.id_column is not None:
-        ids = row_ids(rows, options.id_column)
+        ids = _row_ids(rows, options.id_column)
         expected.append(options.id_column)
     return Reading(rows, options, decision, call.recording, ids, expected, warnings, errors)
 
@@ -97,3 +100,24 @@ def _parsed_json(body: bytes) -> Any:
             raise
         advice = 'If it is CSV, send it with the header "Content-Type: text/csv".'
         raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
+
+
+_ABSENT = object()
+
+
+def _row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
+    """Each row's cell as it was sent, or None. A column that no row has is a mistake, and not a gap."""
+    cells = [find_cell(row, id_column, _ABSENT) if isinstance(row, dict) else _ABSENT for row in rows]
+    first = next((row for row in rows if isinstance(row, dict)), None)
+    if first is not None and all(cell is _ABSENT for cell in cells):
+        raise InvalidInputError(
+            "unknown_column",
+            f'"id_column" names {quoted(id_column)}, which no row has. '
+            f"The first has {listed(dict(leaves(first)), 20) or 'no cells'}.",
+        )
+    for at, cell in enumerate(cells):
+        # To write a list again, orjson reserves so much for each item that millions would end the process.
+        if type(cell) in (list, dict) and len(as_cell(cell)) > LONGEST_ID:
+            reason = f"A list or object that is an id may have {LONGEST_ID:,} characters. Use a shorter id."
+            raise cell_error(at, Column(id_column, "category"), reason)
+    return [None if cell is _ABSENT else cell for cell in cells]

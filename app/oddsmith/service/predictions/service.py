@@ -6,23 +6,29 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import orjson
+from pydantic import BaseModel
 
 from oddsmith.classifier.inference.predicting import Json, Predictor, RowErrors, as_json
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring.metrics import PredictionCounts
-from oddsmith.service.predictions.ids import ids_to_answer, recorded_ids
+from oddsmith.service.monitoring import PredictionCounts
 from oddsmith.service.predictions.reading import RawRequest, Reading, read_request
-from oddsmith.service.predictions.schemas import PredictOptions
+from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.service.traffic.answers import Answers, answers_of
+from oddsmith.service.traffic.batches import LONGEST_ID, shortened
+from oddsmith.service.traffic.ids import id_text, recorded_ids
 from oddsmith.service.traffic.receipts import request_digest
 from oddsmith.service.web.offloading import THREAD_SECONDS
 
-# An option's name, or an escape that might spell part of one.
-_OPTION = re.compile(rb"explain|decision|reasons|\\u00[67]")
+# Any field of a request but these counts as costly, so a new option is not taken for cheap by oversight.
+_CHEAP_FIELDS = {"rows", "top", "id_column", "on_error"}
 _READINGS_TO_FIND_ERRORS = 4
+_OTHER_ID = DataWarning(
+    "other_id_recorded",
+    'The recording has another "id_column" than this request. Send outcomes by that cell, not by these ids.',
+)
 
 # The reply, its counts, and what to record of it.
 PredictResult: TypeAlias = tuple[bytes, PredictionCounts, Answers | None]
@@ -38,13 +44,28 @@ class _Predicted(NamedTuple):
     errors: RowErrors
 
 
+def costly_option_pattern(request_type: type[BaseModel]) -> re.Pattern[bytes]:
+    r"""Build a regex that finds the name of any costly option in a JSON body, without parsing that.
+
+    JSON may spell a name with escapes, as in "\u0065xplain". So the regex also matches an escape that has
+    all but its last digit in common with that of a character of any field's name.
+    """
+    names = [field.alias or name for name, field in request_type.model_fields.items()]
+    costly = [re.escape(name) for name in names if name not in _CHEAP_FIELDS]
+    escapes = sorted({f"{ord(character):04x}"[:3] for character in "".join(names)})
+    return re.compile("|".join([*costly, rf"\\u(?:{'|'.join(escapes)})"]).encode())
+
+
+_COSTLY_OPTION = costly_option_pattern(PredictRequest)
+
+
 def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
     """About how many seconds `predict` will take."""
     size = len(body)
     if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # it is not worth a search
         return seconds
     rows = max(body.count(b"\n"), body.count(b"\r"), 1) if is_csv else body.count(b"{", 1)
-    if query.explain is not None or query.reasons is not None or (not is_csv and _OPTION.search(body)):
+    if not query.model_fields_set <= _CHEAP_FIELDS or (not is_csv and _COSTLY_OPTION.search(body)):
         return model.cost_with_options.seconds(size, rows)
     may_reread = query.on_error == "row" or b"on_error" in body
     return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
@@ -112,7 +133,7 @@ def _result(model: Served, call: RawRequest, reading: Reading, predicted: _Predi
             call.body,
             request,
         )
-        ids, about_ids = ids_to_answer(ids, kept)
+        ids, about_ids = _ids_to_answer(ids, kept)
         warnings = warnings + about_long_ids + about_ids + about_cells
 
     for at in sorted(errors):
@@ -133,3 +154,15 @@ def _result(model: Served, call: RawRequest, reading: Reading, predicted: _Predi
 
 def _readable(by_row: list[Any], errors: RowErrors) -> list[Any]:
     return [each for at, each in enumerate(by_row) if at not in errors] if errors else by_row
+
+
+def _ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[Any], list[DataWarning]]:
+    """A request's own `id_column` is answered as it would be with no recording."""
+    if asked is None:
+        return recorded, []
+    ids = [own if id_text(own) else other for own, other in zip(asked, recorded, strict=True)]
+    are_recorded = ids == recorded or all(
+        shortened(id_text(own) or "", LONGEST_ID) == id_text(other)
+        for own, other in zip(ids, recorded, strict=True)
+    )
+    return ids, [] if are_recorded else [_OTHER_ID]

@@ -14,9 +14,8 @@ from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats
 from oddsmith.errors import DataWarning
 from oddsmith.service.models.served import Served
-from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion
+from oddsmith.service.traffic.batches import LONGEST_CELL, OWN_COLUMNS, RecordedVersion
 from oddsmith.service.traffic.ids import id_text
-from oddsmith.service.traffic.limits import LONGEST_CELL
 from oddsmith.service.traffic.recordings import RecordingSetting
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.values.cells import find_cell

@@ -4,6 +4,7 @@ A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, the
 last, as text, its roles. One of outcomes has only the first three. `at` is in seconds since 1970.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -20,7 +21,6 @@ from oddsmith.service.db.database import Database, insert_if_absent
 from oddsmith.service.db.references import new_id
 from oddsmith.service.db.tables import recorded_batches, recorded_versions
 from oddsmith.service.models.served import Served
-from oddsmith.service.traffic.limits import LONGEST_CELL, LONGEST_ID, shortened_cells
 from oddsmith.tabular.ipc import from_ipc, to_ipc
 from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.arrays import TIMESTAMPS
@@ -147,3 +147,39 @@ def read_batches(
                 )
         if data:
             yield batch, batch._replace(data=data).rows()
+
+
+# The limits count characters, not bytes.
+LONGEST_ID = 1000
+LONGEST_CELL = {"category": 10_000, "text": 1_000_000}
+
+_DIGEST = "#[0-9a-f]{64}$"
+_DIGEST_LENGTH = 65
+
+
+def longest_label(classes: Iterable[str]) -> int:
+    """Return the limit of an outcome's label, which every class must fit."""
+    return max([LONGEST_ID, *map(len, classes)])
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut a text to the limit. It then ends with "#" and its SHA-256, so different texts stay different."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit - _DIGEST_LENGTH]}#{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def shortened_cells(cells: pa.Array, limit: int) -> pa.Array:
+    """Apply `shortened` to some strings. Return the very same array if none is too long."""
+    if cells.nbytes <= limit or not (is_long := pc.greater(pc.utf8_length(cells), limit)).true_count:
+        return cells
+    short = [shortened(cell.as_py(), limit) for cell in cells.filter(is_long)]
+    return pc.replace_with_mask(cells, is_long.fill_null(False), pa.array(short, pa.string()))
+
+
+def count_shortened(cells: pa.Array) -> int:
+    """Count the cells that `shortened` has cut, under any of the limits."""
+    if not pa.types.is_string(cells.type):
+        return 0
+    long = cells.filter(pc.greater_equal(pc.binary_length(cells), LONGEST_ID))
+    return int(pc.match_substring_regex(long, _DIGEST).true_count)

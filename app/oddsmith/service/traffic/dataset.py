@@ -1,9 +1,9 @@
 """The job that makes a dataset of recorded predictions and their outcomes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
@@ -12,14 +12,14 @@ from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.datasets.building import DatasetBuilder
 from oddsmith.service.datasets.writing import DatasetDraft
-from oddsmith.service.db.catalog import WriteConflictError
+from oddsmith.service.db.catalog import MODELS, WriteConflictError
+from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
-from oddsmith.service.traffic.balance import OutcomeBalance
+from oddsmith.service.models.store import load_classifier
+from oddsmith.service.traffic.batches import count_shortened
 from oddsmith.service.traffic.joining import OutcomeJoin
-from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout
-from oddsmith.service.traffic.limits import count_shortened
+from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout, training_columns
 from oddsmith.service.traffic.recordings import require_setting
-from oddsmith.service.traffic.roles import training_columns
 from oddsmith.service.traffic.schemas import TimeWindow, TrafficPayload
 from oddsmith.service.traffic.snapshot import Snapshot
 from oddsmith.tabular.column_types.registry import type_of
@@ -162,3 +162,50 @@ def _as_target(labels: pa.Array, target: Column) -> pa.Array:
     plain = Column(target.name, target.type)  # they were read on arrival, and are spelt our way
     kind = type_of(target)
     return map_distinct(labels, partial(kind.read_cell, plain), kind.plain_type, target.name, 0)
+
+
+_HARDLY_ANY = 0.2
+# Where this many are due, chance brings none less than once in a hundred times.
+_FEWEST_DUE = 5
+
+
+@dataclass
+class OutcomeBalance:
+    """Counts each class's outcomes, and adds up its posteriors over all the predictions."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    posteriors: Counter[str] = field(default_factory=Counter)
+    unlabelled: int = 0
+
+    def add(self, labels: pa.Array, posterior_sums: Mapping[str, float]) -> None:
+        counts = {each["values"]: each["counts"] for each in labels.value_counts().to_pylist()}
+        self.outcomes.update({label: counts.get(label, 0) for label in posterior_sums})
+        self.posteriors.update(posterior_sums)
+        self.unlabelled += labels.null_count
+
+    def warnings(self, database: Database, name: str) -> list[DataWarning]:
+        """Warn if the other classes have under a fifth of their due, and the unlabelled rows may hold it."""
+        if not (labelled := self.outcomes.total()) or not self.unlabelled:
+            return []
+        ((label, count),) = self.outcomes.most_common(1)
+        predicted, others = self.posteriors[label] / self.posteriors.total(), labelled - count
+
+        def is_too_common(share: float) -> bool:
+            due = labelled * (1 - share)
+            return due >= _FEWEST_DUE and others < _HARDLY_ANY * due and self.unlabelled >= due / 2
+
+        if not is_too_common(predicted):
+            return []
+        # Priors and class weights shift the posteriors by design, so the training rows must agree.
+        with database.read() as connection:
+            model = MODELS.find(connection, name)
+        classifier = load_classifier(database, model.id)
+        trained = dict(zip(classifier.classes, classifier.class_counts, strict=True))
+        if not is_too_common(trained.get(label, 0) / classifier.class_counts.sum()):
+            return []
+        message = (
+            f"{count:,} of {labelled:,} outcomes are {quoted(label)}, which has a mean posterior of "
+            f"{predicted:.1%} in this traffic, and {self.unlabelled:,} predictions have no outcome yet. "
+            "Do not train on these rows until the other outcomes are in."
+        )
+        return [DataWarning("partial_outcomes", message)]

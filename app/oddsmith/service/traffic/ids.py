@@ -3,11 +3,16 @@
 import json
 import math
 import random
+from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.errors import DataWarning
+from oddsmith.service.traffic.batches import LONGEST_ID, shortened
 from oddsmith.tabular.schema import PADDING
+from oddsmith.tabular.values.cells import find_cell
 from oddsmith.tabular.values.numbers import number_label
 
 MADE_ID = "^p_[0-9a-f]{24}$"
@@ -16,7 +21,36 @@ _WHOLE_WITH_POINT = r"^(0|-?[1-9][0-9]*)\.0+$"
 _UUID = r"^(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$"
 
 
-def made_id(request: int, row: int) -> str:
+def recorded_ids(
+    rows: Sequence[Any], id_column: str | None, request: int, asked: Sequence[Any] | None = None
+) -> tuple[list[Any], list[DataWarning]]:
+    """Give each row its cell in the recording's `id_column`, else the `asked` id, else a new one.
+
+    `request` is the request's digest. An id that is too long is shortened, with a warning.
+    """
+    ids = []
+    warnings: list[DataWarning] = []
+    for at, row in enumerate(rows):
+        cell = None if id_column is None or not isinstance(row, dict) else find_cell(row, id_column)
+        if (text := id_text(cell)) is None and asked:
+            text = id_text(cell := asked[at])
+        if text is None:
+            cell = _made_id(request, at)
+        elif len(text) > LONGEST_ID:
+            cell, warnings = shortened(text, LONGEST_ID), warnings or [_id_cut(at)]
+        ids.append(cell)
+    return ids, warnings
+
+
+def _id_cut(row: int) -> DataWarning:
+    message = (
+        f"Ids of more than {LONGEST_ID:,} characters, as in row {row + 1}, are recorded as their start and "
+        "their digest. Send their outcomes by that shorter id, or use shorter ids."
+    )
+    return DataWarning("id_cut", message)
+
+
+def _made_id(request: int, row: int) -> str:
     """Make an id for a row that has none. A request with a digest gets the same ones at every try."""
     number = (request >> 64) + row if request else random.getrandbits(96)
     return f"p_{number % 2**96:024x}"

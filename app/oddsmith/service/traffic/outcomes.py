@@ -13,12 +13,17 @@ from oddsmith.classifier.inference.matching import column_warnings
 from oddsmith.classifier.readers.base import Rows, cell_error, read_cells
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.db.database import Database
-from oddsmith.service.db.tables import recordings
-from oddsmith.service.db.types import Now
-from oddsmith.service.traffic.batches import OUTCOMES, StoredBatch, add_batches
+from oddsmith.service.db.tables import Now, recordings
+from oddsmith.service.traffic.batches import (
+    LONGEST_ID,
+    OUTCOMES,
+    StoredBatch,
+    add_batches,
+    longest_label,
+    shortened_cells,
+)
 from oddsmith.service.traffic.ids import MADE_ID, id_text, join_keys
 from oddsmith.service.traffic.layout import PREDICTION_ID
-from oddsmith.service.traffic.limits import LONGEST_ID, longest_label, shortened_cells
 from oddsmith.service.traffic.receipts import add_receipt, request_digest
 from oddsmith.service.traffic.recordings import RecordingSetting, not_recording
 from oddsmith.service.traffic.schemas import OutcomesReceipt, OutcomesRequest

@@ -20,8 +20,8 @@ from starlette.requests import Request
 from oddsmith.engine.arrays import Bools
 from oddsmith.service.db.database import insert_if_absent
 from oddsmith.service.db.recordings import RECEIPT_SECONDS
+from oddsmith.service.db.tables import Now
 from oddsmith.service.db.tables import recorded_receipts as receipts
-from oddsmith.service.db.types import Now
 
 REQUESTS_REMEMBERED = 1_000_000
 KEY_PARAMETER: dict[str, Any] = {

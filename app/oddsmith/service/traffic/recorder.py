@@ -4,8 +4,8 @@ import asyncio
 import logging
 import math
 import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -19,14 +19,22 @@ from sqlalchemy import Connection
 
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.service.db.background import repeating
-from oddsmith.service.db.contents import in_one_transaction
+from oddsmith.service.db.catalog import WriteConflictError
+from oddsmith.service.db.contents import in_one_transaction, lock_against_collection
 from oddsmith.service.db.database import UNAVAILABLE, Database, lock
-from oddsmith.service.db.tables import recordings
+from oddsmith.service.db.recordings import SECONDS_A_DAY
+from oddsmith.service.db.tables import Now, recordings
+from oddsmith.service.db.tables import recorded_batches as batches
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring.metrics import ServiceMetrics
+from oddsmith.service.monitoring import ServiceMetrics
 from oddsmith.service.traffic.answers import Answers, lines_of, to_batch
-from oddsmith.service.traffic.batches import RecordedVersion, StoredBatch, add_batches, add_version
-from oddsmith.service.traffic.compaction import compact
+from oddsmith.service.traffic.batches import (
+    RecordedVersion,
+    StoredBatch,
+    add_batches,
+    add_version,
+    list_batches,
+)
 from oddsmith.service.traffic.receipts import Digests, RecentRequests, add_receipt
 from oddsmith.service.traffic.recordings import RecordingSetting, all_settings
 
@@ -45,7 +53,7 @@ _PAGE_BYTES, _PAGE_REQUESTS, _WIDE_PAGE_BYTES = 2**19, 200, 2**22
 
 
 @dataclass
-class _Page:
+class _Buffer:
     """One version's answers to some requests, with each request's digest and number of rows."""
 
     setting: RecordingSetting
@@ -71,7 +79,7 @@ class _Unwritten:
     stored_rows: int = 0
 
     @classmethod
-    def of(cls, page: _Page) -> "_Unwritten":
+    def of(cls, page: _Buffer) -> "_Unwritten":
         rows = to_batch(page.version, lines_of(page.rows)) if isinstance(page.rows, bytearray) else page.rows
         batch = StoredBatch.of(page.setting.id, page.version.version, rows)
         return cls(
@@ -97,8 +105,8 @@ class Recorder:
     def __init__(self, database: Database, budget: int, metrics: ServiceMetrics) -> None:
         self._settings: dict[str, RecordingSetting] = {}
         self._database, self._budget, self._metrics = database, budget, metrics
-        self._pages: list[_Page] = []
-        self._open: dict[tuple[str, str], _Page] = {}
+        self._pages: list[_Buffer] = []
+        self._open: dict[tuple[str, str], _Buffer] = {}
         self._unwritten: deque[_Unwritten] = deque()
         self._pending_bytes = self._unwritten_bytes = self._dropped_rows = 0
         self._due_at, self._behind_at = 0.0, math.inf
@@ -178,11 +186,13 @@ class Recorder:
         if monotonic() >= self._due_at or self._pending_bytes > self._budget // 16:
             self.flush()
 
-    def _new_page(self, setting: RecordingSetting, model: Served, rows: bytearray | pa.RecordBatch) -> _Page:
-        self._pages.append(page := _Page(setting, RecordedVersion.of(model), rows))
+    def _new_page(
+        self, setting: RecordingSetting, model: Served, rows: bytearray | pa.RecordBatch
+    ) -> _Buffer:
+        self._pages.append(page := _Buffer(setting, RecordedVersion.of(model), rows))
         return page
 
-    def _queue(self, page: _Page) -> None:
+    def _queue(self, page: _Buffer) -> None:
         try:
             unwritten = _Unwritten.of(page)
         except Exception:  # one page must not take the other models' rows with it
@@ -235,3 +245,54 @@ async def _recorder(request: Request) -> Recorder:
 
 
 OwnRecorder = Annotated[Recorder, Depends(_recorder)]
+
+
+BATCHES_MERGED = 256
+# A batch is erased whole, so its span is how long a row may outstay `keep_days`.
+_LONGEST_SPAN_SECONDS = 3600
+_SPANS_KEPT = 24
+
+_OPEN = (
+    sa.select(
+        batches.c.id, batches.c.recording_id, batches.c.version, batches.c.first_at, recordings.c.keep_days
+    )
+    .join_from(batches, recordings)
+    .where(batches.c.sealed == sa.false(), recordings.c.name.is_not(None))
+    .order_by(batches.c.first_at)
+)
+
+
+def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
+    """Any number of processes may do this at once."""
+    for ids in _due(database):
+        if must_stop():
+            return
+        with suppress(WriteConflictError):
+            _merge(database, ids)
+
+
+def _due(database: Database) -> Iterator[list[str]]:
+    """Batches of one version and one span of time: when they are many, or that span is over."""
+    groups = defaultdict[tuple[str, int, float], list[str]](list)
+    with database.read() as connection:
+        now = connection.execute(sa.select(Now())).scalar_one()
+        for batch_id, recording_id, version, first_at, keep_days in connection.execute(_OPEN):
+            span = min(_LONGEST_SPAN_SECONDS, max(keep_days * SECONDS_A_DAY / _SPANS_KEPT, 1))
+            groups[recording_id, version, (first_at // span + 1) * span].append(batch_id)
+    for (_, _, ends_at), ids in groups.items():
+        for start in range(0, len(ids), BATCHES_MERGED):
+            if ends_at < now or start + BATCHES_MERGED <= len(ids):
+                yield ids[start : start + BATCHES_MERGED]
+
+
+def _merge(database: Database, ids: list[str]) -> None:
+    parts = list_batches(database, batches.c.id.in_(ids))
+    if len(parts) < len(ids):
+        raise WriteConflictError
+    rows = pa.concat_batches([each.rows() for each in parts])
+    merged = StoredBatch.of(parts[0].recording_id, parts[0].version, rows)._replace(sealed=True)
+    with database.write(quiet=True) as connection:
+        lock_against_collection(connection)
+        if connection.execute(batches.delete().where(batches.c.id.in_(ids))).rowcount < len(ids):
+            raise WriteConflictError
+        add_batches(connection, [merged])

@@ -1,31 +1,34 @@
 """Reading a recording while it is written to, merged and erased."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from time import sleep
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.recordings import SECONDS_A_DAY
+from oddsmith.service.db.tables import Now
 from oddsmith.service.db.tables import recorded_batches as batches
-from oddsmith.service.db.types import Now
 from oddsmith.service.traffic.batches import (
+    LONGEST_ID,
     OUTCOMES,
     RecordedVersion,
     StoredBatch,
     list_batches,
+    longest_label,
     read_batches,
     read_versions,
+    shortened_cells,
     timestamps_of,
 )
 from oddsmith.service.traffic.layout import TrafficLayout
-from oddsmith.service.traffic.limits import LONGEST_ID, longest_label, shortened_cells
-from oddsmith.service.traffic.ordering import detached, merged_by_time
 from oddsmith.service.traffic.recordings import RecordingSetting, require_setting
 from oddsmith.service.traffic.schemas import TimeWindow
 from oddsmith.tabular.schema import Column
@@ -120,3 +123,33 @@ def _between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
     times = rows["at"].to_numpy()
     is_within = (start <= times) & (times < stop)
     return rows if is_within.all() else rows.filter(is_within)
+
+
+BLOCK_ROWS = 100_000
+_BLOCK_BYTES = 16 * 2**20
+
+
+def detached(cells: pa.Array) -> pa.Array:
+    """Copy an array that is to be held. A column of a stored batch would keep all that batch in memory."""
+    return pa.concat_arrays([cells])
+
+
+def merged_by_time(parts: Iterable[tuple[float, list[pa.Array]]]) -> Iterator[list[pa.Array]]:
+    """Sorts blocks that come in the order of their first times, and whose second array is their times.
+
+    No later block has a row from before the first time of the next, so those rows can go.
+    """
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for first_at, cells in chain(parts, [(math.inf, [])]):
+        if held and (rows >= BLOCK_ROWS or size >= _BLOCK_BYTES or not cells):
+            merged = pa.concat_batches(held)
+            times = merged.column(1).cast(pa.int64()).to_numpy()
+            order = np.argsort(times, kind="stable")
+            ready = int(np.count_nonzero(times < first_at * 1e6))
+            if ready:
+                yield merged.take(order[:ready]).columns
+            held, rows, size = [merged.take(order[ready:])], 0, 0
+        if cells:
+            held.append(pa.RecordBatch.from_arrays([*map(detached, cells)], [""] * len(cells)))
+            rows, size = rows + len(held[-1]), size + held[-1].get_total_buffer_size()

@@ -1,6 +1,10 @@
 """Request bodies: bounded in size, and strict JSON whatever the Content-Type says."""
 
+import asyncio
 import codecs
+import json
+import re
+import zlib
 from collections.abc import AsyncIterator, Iterable
 from itertools import chain
 from operator import countOf
@@ -9,9 +13,7 @@ from typing import Any
 import orjson
 from starlette.requests import Request
 
-from oddsmith.errors import InvalidInputError, TooLargeError
-from oddsmith.service.web.decompressing import decompressed
-from oddsmith.service.web.long_integers import with_long_integers
+from oddsmith.errors import InvalidInputError, TooLargeError, UnsupportedMediaError, quoted
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_DEPTH = 32
@@ -102,3 +104,67 @@ def _check_nesting(value: object) -> None:
             raise TooLargeError("too_large", detail)
         level = chain.from_iterable(each.values() if type(each) is dict else each for each in containers)
     raise InvalidInputError("invalid_json", f"The body is nested over {MAX_DEPTH} levels deep. Flatten it.")
+
+
+WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+
+# Some clients put their charset in the header.
+_NO_CODING = re.compile(
+    r"|identity|none|binary|utf-?8|(us-)?ascii|latin-?1|iso-?8859-?\d+|(windows-|cp)125\d"
+)
+_PIECE_BYTES = 2**18
+
+
+def decompressed(pieces: AsyncIterator[bytes], content_encoding: str) -> AsyncIterator[bytes]:
+    named = (name.strip().removeprefix("x-") for name in content_encoding.lower().split(","))
+    codings = [name for name in named if not _NO_CODING.fullmatch(name)]
+    if not codings:
+        return pieces
+    if len(codings) > 1 or codings[0] not in WINDOW_BITS:
+        raise UnsupportedMediaError(
+            "unsupported_encoding",
+            f"The Content-Encoding {quoted(content_encoding)} is not supported. Use gzip or deflate.",
+        )
+    return _inflated(pieces, codings[0])
+
+
+async def _inflated(pieces: AsyncIterator[bytes], coding: str) -> AsyncIterator[bytes]:
+    """In small pieces, so that a body which unpacks to a great deal holds up nothing before it is refused."""
+    damaged = InvalidInputError(
+        "invalid_request", f"The body is not one whole {coding} stream, as its Content-Encoding says it is."
+    )
+    stream = zlib.decompressobj(WINDOW_BITS[coding])
+    async for packed in pieces:
+        while packed:
+            if stream.eof:  # gzip files may be joined end to end
+                stream = zlib.decompressobj(WINDOW_BITS[coding])
+            try:
+                yield stream.decompress(packed, _PIECE_BYTES)
+            except zlib.error:
+                raise damaged from None
+            packed = stream.unused_data if stream.eof else stream.unconsumed_tail
+            await asyncio.sleep(0)
+    if not stream.eof:
+        raise damaged
+
+
+_ROW_FIELDS = ("rows", "learn", "forget", "add", "where")
+# Leaves "0" for a digit or sign, and " " for what may stand before a number.
+_SHAPES = bytes.maketrans(b"-123456789:,[\t\r\n", b"0000000000      ")
+_LONG_INTEGER = b" " + b"0" * 20
+
+
+def with_long_integers(parsed: Any, body: bytes) -> Any:
+    """`parsed`, which orjson made of `body`, with each such cell as a string of its digits.
+
+    A column reads that string as it would the number, and unlike the number orjson can write it again.
+    """
+    if _LONG_INTEGER not in body.translate(_SHAPES) or not isinstance(parsed, dict):
+        return parsed
+    exact = json.loads(body, parse_int=_integer_or_digits)
+    return parsed | {field: exact[field] for field in _ROW_FIELDS if field in exact}
+
+
+def _integer_or_digits(digits: str) -> int | str:
+    number = int(digits)
+    return number if -(2**63) <= number < 2**64 else digits

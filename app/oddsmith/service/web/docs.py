@@ -16,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from oddsmith.service.web.keys import OPEN_PATHS
+from oddsmith.service.web.access import OPEN_PATHS
 
 DOCUMENT = "/openapi.json"
 ASSETS = "/docs/assets"

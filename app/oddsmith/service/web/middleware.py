@@ -8,16 +8,17 @@ import logging
 import re
 import secrets
 from asyncio import CancelledError
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from time import perf_counter
+from typing import TypeAlias
 
+from starlette.datastructures import Headers
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oddsmith.service.logs import REQUEST_ID, fields
-from oddsmith.service.web.access_policy import AccessPolicy
-from oddsmith.service.web.errors import problem_response
-from oddsmith.service.web.head import without_body
-from oddsmith.service.web.problems import INTERNAL_ERROR, SHUTTING_DOWN
+from oddsmith.service.web.access import AccessPolicy
+from oddsmith.service.web.problems import INTERNAL_ERROR, MEDIA_TYPE, SHUTTING_DOWN, Problem, problem_response
 
 log = logging.getLogger(__name__)
 
@@ -96,3 +97,53 @@ def _log_request(method: str, scope: Scope, route: str, status: int, seconds: fl
         client=scope["client"][0] if scope.get("client") else None,
     )
     log.log(logging.INFO if status < 500 else logging.ERROR, "Answered a request.", extra=described)
+
+
+def without_body(send: Send) -> Send:
+    """Ends the reply at its first piece, which uvicorn does not write. A download then stops being made."""
+    has_ended = False
+
+    async def send_until_the_body(message: Message) -> None:
+        nonlocal has_ended
+        if message["type"] != "http.response.body":
+            await send(message)
+        elif not has_ended:
+            has_ended = True
+            await send({**message, "more_body": False})
+
+    return send_until_the_body
+
+
+Form: TypeAlias = Callable[[Scope, Problem], Response | None]
+"""Gives the reply, or None if this request is not one of its own."""
+
+
+class ProblemFormMiddleware:
+    """The first form that gives a reply replaces the problem's body. Its other headers stay."""
+
+    def __init__(self, app: ASGIApp, forms: Sequence[Form]) -> None:
+        self._app, self._forms = app, forms
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        held: Message | None = None  # a problem's start, which waits for the length of its new body
+
+        async def rewrite(message: Message) -> None:
+            nonlocal held
+            if held is not None:
+                for each in self._rewritten(scope, held, message):
+                    await send(each)
+            elif message.get("status", 0) >= 400 and Headers(scope=message).get("content-type") == MEDIA_TYPE:
+                held = message
+            else:
+                await send(message)
+
+        await self._app(scope, receive, rewrite)
+
+    def _rewritten(self, scope: Scope, start: Message, body: Message) -> tuple[Message, Message]:
+        problem = Problem.model_validate_json(body["body"])
+        reply = next(filter(None, (form(scope, problem) for form in self._forms)), None)
+        if reply is None:
+            return start, body
+        replaced = dict(reply.raw_headers)
+        kept = [header for header in start["headers"] if header[0] not in replaced]
+        return {**start, "headers": kept + reply.raw_headers}, {**body, "body": reply.body}

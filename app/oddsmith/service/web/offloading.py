@@ -6,7 +6,8 @@ seconds. So a thread will do only for work that is brief in all, and the rest go
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,12 +16,15 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from oddsmith.service.web.batching import Batcher, Item, Shared, Work
-from oddsmith.service.web.worker_pool import WorkerPool
+from oddsmith.service.web.workers import WorkerPool
 
 Result = TypeVar("Result")
+Shared = TypeVar("Shared", bound=Hashable)
+Item = TypeVar("Item")
 Endpoint: TypeAlias = Callable[..., BaseModel | Response]
 Offloaded: TypeAlias = Callable[..., Awaitable[Response]]
+# Gives a result for each item. It may be called again with any of them, so it must change nothing.
+Work: TypeAlias = Callable[[Shared, Sequence[Item]], Sequence[Result]]
 
 # The most work, by an estimate of its seconds, that is done in each place.
 LOOP_SECONDS = 0.003
@@ -42,7 +46,7 @@ HEAVY_READS = WORKERS - 1
 class Offloader:
     def __init__(self, workers: WorkerPool) -> None:
         self._workers = workers
-        self._batcher = Batcher(LOOP_SECONDS)
+        self._batcher = MicroBatcher(LOOP_SECONDS)
         self._threads = CapacityLimiter(THREADS)
         # For light work and for heavier. They are apart, so that no other model waits for an encoder.
         self._waiting_threads = CapacityLimiter(WAITING_THREADS), CapacityLimiter(THREADS)
@@ -161,3 +165,55 @@ async def _while_connected(client: Request, work: Coroutine[Any, Any, Result]) -
 async def _wait_for_disconnect(client: Request) -> None:
     while (await client.receive())["type"] != "http.disconnect":
         pass
+
+
+@dataclass
+class _Batch:
+    items: list[Any] = field(default_factory=list)
+    futures: list[asyncio.Future[Any]] = field(default_factory=list)
+    seconds: float = 0
+
+
+class MicroBatcher:
+    """For use on the event loop only. A batch takes no more once it has `most_seconds` of work."""
+
+    def __init__(self, most_seconds: float) -> None:
+        self._most_seconds = most_seconds
+        self._open: dict[tuple[Work[Any, Any, Any], Hashable], _Batch] = {}
+
+    def run(
+        self, seconds: float, work: Work[Shared, Item, Result], shared: Shared, item: Item
+    ) -> asyncio.Future[Result]:
+        loop, batch = asyncio.get_running_loop(), self._open.get((work, shared))
+        if batch is None or batch.seconds >= self._most_seconds:
+            batch = self._open[work, shared] = _Batch()
+            loop.call_soon(self._close, work, shared, batch)
+        future = loop.create_future()
+        batch.items.append(item)
+        batch.futures.append(future)
+        batch.seconds += seconds
+        return future
+
+    def _close(self, work: Work[Any, Any, Any], shared: Hashable, batch: _Batch) -> None:
+        self._open.pop((work, shared), None)
+        _settle(work, shared, batch.items, batch.futures)
+
+
+def _settle(
+    work: Work[Any, Any, Any], shared: Hashable, items: list[Any], futures: list[asyncio.Future[Any]]
+) -> None:
+    """If one item fails, each is done alone, and so gets just what it would have had with no batch."""
+    try:
+        results = work(shared, items)
+    except Exception as error:
+        failure = error
+    else:
+        for future, result in zip(futures, results, strict=True):
+            if not future.cancelled():
+                future.set_result(result)
+        return
+    if len(items) > 1:
+        for item, future in zip(items, futures, strict=True):
+            _settle(work, shared, [item], [future])
+    elif not futures[0].cancelled():
+        futures[0].set_exception(failure)

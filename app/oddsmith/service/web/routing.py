@@ -6,14 +6,12 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from fastapi import APIRouter, Body, Request, Response
-from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import ParamTypes
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
-from starlette.datastructures import MutableHeaders
 from starlette.types import Receive, Scope, Send
 
 from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.service.web import internals
 from oddsmith.service.web.bodies import parse_json, read_body
 from oddsmith.service.web.offloading import JSON_SECONDS_PER_BYTE, offloader
 from oddsmith.service.web.problems import MEDIA_TYPE, RETRYABLE_STATUSES
@@ -81,15 +79,15 @@ class StrictRoute(APIRoute):
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
-        self.operation_id = self.unique_id = self.name
+        self.operation_id = self.name
         headline, _, rest = self.description.partition("\n")
         self.summary, self.description = headline.removesuffix("."), rest.strip()
-        if self.param_convertors:
+        if "{" in path:
             self.responses = problems(404) | self.responses
-        if self.body_field or "requestBody" in (self.openapi_extra or {}):
+        if internals.body_model(self) or "requestBody" in (self.openapi_extra or {}):
             self.responses = problems(413, 415) | self.responses
         if endpoint in _direct_endpoints:
-            self.app = self._call_directly
+            internals.replace_handling(self, self._call_directly)
 
     async def _call_directly(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -98,29 +96,22 @@ class StrictRoute(APIRoute):
         await response(scope, receive, send)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, model = super().get_route_handler(), internals.body_model(self)
 
         async def handle_strictly(request: Request) -> Response:
             self._check_options(request)
-            if self.body_field:
-                model = self.body_field.field_info.annotation
+            if model is not None:
                 body = await read_body(request)
                 parsed = await offloader(request).run(JSON_SECONDS_PER_BYTE * len(body), _parsed, model, body)
-                request = _ParsedRequest(request, body, parsed)
+                request = internals.ValidatedRequest(request, body, parsed)
             return await handle(request)
 
         return handle_strictly
 
     @cached_property
     def _options(self) -> list[str]:
-        # The fields of a model of query options say nothing of where they are sent.
-        injected = [
-            field.alias
-            for field in get_flat_params(self.dependant)
-            if getattr(field.field_info, "in_", ParamTypes.query) is ParamTypes.query
-        ]
         described = (self.openapi_extra or {}).get("parameters", [])
-        return injected + [each["name"] for each in described if each["in"] == "query"]
+        return internals.query_names(self) + [each["name"] for each in described if each["in"] == "query"]
 
     def _check_options(self, request: Request) -> None:
         if not request.scope["query_string"]:
@@ -139,20 +130,3 @@ class StrictRoute(APIRoute):
 
 def _parsed(model: type[BaseModel], body: bytes) -> BaseModel:
     return validated(model, parse_json(body))
-
-
-class _ParsedRequest(Request):
-    """A request that FastAPI finds already validated, and labelled as JSON."""
-
-    def __init__(self, request: Request, body: bytes, parsed: BaseModel) -> None:
-        scope = dict(request.scope)
-        MutableHeaders(scope=scope)["content-type"] = "application/json"
-        super().__init__(scope, request.receive)
-        self._received = body
-        self._parsed = parsed
-
-    async def body(self) -> bytes:
-        return self._received
-
-    async def json(self) -> BaseModel:
-        return self._parsed

@@ -3,15 +3,19 @@
 Since plain `curl -d` is accepted a browser's form would be too, with any key that the browser remembers.
 """
 
+import re
+from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
+from hmac import compare_digest
 from ipaddress import ip_address
+from typing import Self
 from urllib.parse import urlsplit
 
 from oddsmith.errors import quoted
 from oddsmith.service.settings import Settings
-from oddsmith.service.web.keys import Keys
 from oddsmith.service.web.problems import Problem
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -64,3 +68,59 @@ def _is_same_origin(headers: Mapping[bytes, bytes]) -> bool:
     scheme, _, authority = headers[b"origin"].lower().partition(b"://")
     host = headers.get(b"host", b"").lower()
     return scheme in _DEFAULT_PORTS and host in (authority, authority + _DEFAULT_PORTS[scheme])
+
+
+# Every other path needs a full key, whether or not a route has it.
+OPEN_PATHS = re.compile(r"/health|/v2/health/(live|ready)|/openapi\.json|/docs|/docs/assets/[\w.-]+")
+PREDICTING_PATHS = re.compile(r"/models/[^/]+/predict|/v2|/v2/.*")
+
+_HOW = 'Send "Authorization: Bearer KEY", or Basic with any user name and the key as password.'
+_MISSING = Problem.of(401, "missing_key", f"This server needs a key. {_HOW}")
+_UNKNOWN = Problem.of(401, "unknown_key", f"The Authorization header holds no key of this server. {_HOW}")
+_PREDICT_ONLY = Problem.of(
+    403, "predict_only_key", "This key may use only /models/{ref}/predict and /v2. Send a full key."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Keys:
+    full: tuple[bytes, ...]
+    predict_only: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(
+            full=tuple(key.get_secret_value().encode() for key in settings.api_keys),
+            predict_only=tuple(key.get_secret_value().encode() for key in settings.predict_keys),
+        )
+
+    def refusal(self, path: str, authorization: bytes | None) -> Problem | None:
+        key = _key_in(authorization or b"")
+        if _is_among(key, self.full):
+            return None
+        may_predict = _is_among(key, self.predict_only)
+        if (may_predict and PREDICTING_PATHS.fullmatch(path)) or OPEN_PATHS.fullmatch(path):
+            return None
+        if may_predict:
+            return _PREDICT_ONLY
+        return _MISSING if authorization is None else _UNKNOWN
+
+
+def _key_in(authorization: bytes) -> bytes:
+    """Empty, as no key is, if the header is malformed."""
+    scheme, _, credentials = authorization.partition(b" ")
+    scheme = scheme.lower()
+    if scheme == b"bearer":
+        return credentials.strip()
+    if scheme == b"basic":
+        with suppress(ValueError):
+            return b64decode(credentials.strip(), validate=True).partition(b":")[2]
+    return b""
+
+
+def _is_among(given: bytes, keys: tuple[bytes, ...]) -> bool:
+    found = False
+    for key in keys:
+        # Its time follows the length of its second argument alone, which the sender knows already.
+        found |= compare_digest(key, given)
+    return found

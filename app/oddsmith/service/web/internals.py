@@ -1,0 +1,105 @@
+"""All the code that relies on undocumented parts of FastAPI, Starlette or uvicorn.
+
+This file is the reason for their narrow pins in pyproject.toml. Check it against their source before raising
+one. Ruff keeps other files from importing their internal modules.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import cast
+
+import httptools
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import ParamTypes
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.supervisors import Multiprocess
+
+
+def add_routes(app: FastAPI, routers: Iterable[APIRouter]) -> None:
+    """Put the routers' routes in the app's own list. `include_router` would match each request twice."""
+    for router in routers:
+        app.router.routes.extend(router.routes)
+
+
+def query_names(route: APIRoute) -> list[str]:
+    """List the query parameters that a route's function and its dependencies declare."""
+    # The fields of a pydantic model of query parameters have no `in_`.
+    return [
+        field.alias
+        for field in get_flat_params(route.dependant)
+        if getattr(field.field_info, "in_", ParamTypes.query) is ParamTypes.query
+    ]
+
+
+def body_model(route: APIRoute) -> type[BaseModel] | None:
+    """Return the pydantic model that a route's function takes as its body, if it takes one."""
+    return cast(type[BaseModel], route.body_field.field_info.annotation) if route.body_field else None
+
+
+def replace_handling(route: APIRoute, app: ASGIApp) -> None:
+    """Have a route pass its requests straight to this ASGI app, in place of all that FastAPI would do."""
+    route.app = app
+
+
+class ValidatedRequest(Request):
+    """A ValidatedRequest hands FastAPI a body that has been parsed and validated already.
+
+    FastAPI calls `json()` if the Content-Type is JSON, and accepts an instance of the body's model as it is.
+    """
+
+    def __init__(self, request: Request, body: bytes, validated: BaseModel) -> None:
+        scope = dict(request.scope)
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        super().__init__(scope, request.receive)
+        self._received = body
+        self._validated = validated
+
+    async def body(self) -> bytes:
+        return self._received
+
+    async def json(self) -> BaseModel:
+        return self._validated
+
+
+def process_supervisor(config: uvicorn.Config) -> Callable[[], None]:
+    """Bind the port, and return a function that serves it from `config.workers` processes until a signal.
+
+    This call installs uvicorn's signal handlers. `uvicorn.run` would leave no moment to add ours to those.
+    """
+    return Multiprocess(config, [config.bind_socket()]).run
+
+
+class HttpProtocol(HttpToolsProtocol):
+    """HttpProtocol mends uvicorn's HTTP/1.1 protocol, to decline an upgrade and still read the body.
+
+    Java's HttpClient and `curl --http2` offer `Upgrade: h2c`. The parser stops after the headers of such a
+    request, taking the rest for the new protocol, and uvicorn would then serve it with no body.
+    """
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+            except httptools.HttpParserUpgrade as offer:
+                if not self._should_upgrade():  # CONNECT, which is being refused
+                    return None
+                data = self._head_without_offer() + data[offer.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own is
+
+    def _should_upgrade(self) -> bool:
+        """uvicorn asks this only where the parser will stop, and on a yes leaves the request unstarted."""
+        return any(name == b"upgrade" for name, _ in self.headers)
+
+    def _head_without_offer(self) -> bytes:
+        start = f"{self.scope['method']} %b HTTP/{self.scope['http_version']}".encode() % self.url
+        headers = (b"%b: %b" % header for header in self.headers if header[0] != b"upgrade")
+        return b"\r\n".join([start, *headers, b"", b""])
