@@ -23,9 +23,9 @@ import xlwt
 with atheris.instrument_imports(include=["oddsmith"]):
     from oddsmith.errors import OddsmithError
     from oddsmith.tabular.export import csv_stream, to_rows
-    from oddsmith.tabular.formats.delimited.arrow_parser import parse_with_arrow, well_quoted_end
-    from oddsmith.tabular.formats.delimited.tokenizer import Dialect, split_records
-    from oddsmith.tabular.formats.lines import count_lines
+    from oddsmith.tabular.formats.base import count_lines
+    from oddsmith.tabular.formats.delimited.body import parse_with_arrow, well_quoted_end
+    from oddsmith.tabular.formats.delimited.dialects import Dialect, split_records
     from oddsmith.tabular.ingest.request_rows import read_rows
     from oddsmith.tabular.ingest.table import read_table
     from oddsmith.tabular.options import Limits, ReadOptions

@@ -5,6 +5,6 @@ import pytest
 def tiny_blocks(monkeypatch):
     """Makes a small file cross many block boundaries, as a large one does."""
     monkeypatch.setattr("oddsmith.tabular.formats.delimited.reader.BLOCK_BYTES", 40)
-    monkeypatch.setattr("oddsmith.tabular.formats.source._BLOCK_CELLS", 1)
-    monkeypatch.setattr("oddsmith.tabular.formats.source._FEWEST_ROWS", 3)
+    monkeypatch.setattr("oddsmith.tabular.formats.base._BLOCK_CELLS", 1)
+    monkeypatch.setattr("oddsmith.tabular.formats.base._FEWEST_ROWS", 3)
     monkeypatch.setattr("oddsmith.tabular.formats.json_tables.scanner._WINDOW_BYTES", 7)

@@ -2,23 +2,25 @@
 
 import hashlib
 import json
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 from urllib.parse import unquote
 
-from oddsmith.embedding.extra import require_extra
-from oddsmith.embedding.modules import DENSE_WEIGHTS, TOKENIZER, read_settings
-from oddsmith.embedding.pooling import POOLINGS
-from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.embedding.modules import DENSE_WEIGHTS, POOLINGS, TOKENIZER, read_settings
+from oddsmith.errors import ConflictError, InvalidInputError, quoted
 
 POOLED_OUTPUT = "sentence_embedding"
 
 _GRAPHS = "onnx/model.onnx", "model.onnx"
 _SETTINGS = "modules.json", "*config.json", "config_sentence_transformers.json", f"*Dense*/{DENSE_WEIGHTS}"
 _EXAMPLE = "Xenova/all-MiniLM-L6-v2"
+
+_PACKAGES = "onnxruntime", "tokenizers", "huggingface_hub"
 
 
 @dataclass(frozen=True)
@@ -118,3 +120,18 @@ def _pools(graph: bytes) -> bool:
             session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
             return any(each.name == POOLED_OUTPUT for each in session.get_outputs())
     return False
+
+
+class MissingExtraError(ConflictError, ImportError):
+    """An encoder is needed where its packages are not installed."""
+
+
+def require_extra() -> None:
+    if missing := [name for name in _PACKAGES if find_spec(name) is None]:
+        raise MissingExtraError(
+            "missing_extra",
+            f"A sentence encoder needs {', '.join(missing)}. Install Oddsmith with its extra, as in "
+            'pip install ".[text]", wherever it serves or runs jobs.',
+        )
+    # ONNX Runtime would otherwise report to its makers over the network. It reads this as it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

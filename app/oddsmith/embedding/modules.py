@@ -7,12 +7,16 @@ Whatever cannot be honoured is a ValueError that names it.
 import base64
 import json
 import math
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from oddsmith.embedding.pooling import ACTIVATIONS, POOLINGS
+from oddsmith.embedding.batching import Vectors
+from oddsmith.engine.arrays import Floats, divide_or_zero
 
 MOST_TOKENS = 512
 """Attention's time and memory grow with the square of this, whatever an encoder would allow."""
@@ -32,6 +36,24 @@ _POOLING_FLAGS = {
 }
 _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}
 
+# Each takes (tokens, dimensions) states, and the position in its text of the first of them, from 0.
+POOLINGS: dict[str, Callable[[Vectors, int], Any]] = {
+    "mean": lambda states, _: states.mean(axis=0, dtype=np.float64),
+    "cls": lambda states, _: states[0],
+    "max": lambda states, _: states.max(axis=0),
+    "lasttoken": lambda states, _: states[-1],
+    "mean_sqrt_len_tokens": lambda states, _: states.sum(axis=0, dtype=np.float64) / np.sqrt(len(states)),
+    "weightedmean": lambda states, first: np.average(states, 0, first + 1 + np.arange(len(states))),
+}
+ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "Identity": lambda x: x,
+    "Tanh": np.tanh,
+    "ReLU": lambda x: np.maximum(x, 0),
+    "Sigmoid": special.expit,
+    "GELU": lambda x: x * special.ndtr(x),
+    "SiLU": lambda x: x * special.expit(x),
+}
+
 
 def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dict[str, Any]:
     """Return the settings. A `prefix` replaces the default prompt.
@@ -46,7 +68,7 @@ def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dic
     pooling = _json(
         next((path for kind, path in modules if kind == "Pooling"), folder / "1_Pooling") / "config.json"
     )
-    layers = [] if graph_pools else _layers(modules)
+    layers = [] if graph_pools else _read_layers(modules)
     modes = _pooling_modes(folder, pooling, has_modules=bool(modules))
     if prefix is None and (prompt := model.get("default_prompt_name")):
         prefix = model.get("prompts", {})[prompt]
@@ -128,7 +150,7 @@ def _lowers(normalizer: Any) -> bool:
     return any(each.get("type") == "Lowercase" or each.get("lowercase") for each in parts)
 
 
-def _layers(modules: list[tuple[str, Path]]) -> list[dict[str, Any]]:
+def _read_layers(modules: list[tuple[str, Path]]) -> list[dict[str, Any]]:
     """Describe what follows the pooling. A last Normalize is left out, since every vector gets length 1."""
     layers: list[dict[str, Any]] = []
     for place, (kind, path) in enumerate(module for module in modules if module[0] != "Dropout"):
@@ -141,13 +163,13 @@ def _layers(modules: list[tuple[str, Path]]) -> list[dict[str, Any]]:
                 raise ValueError(
                     f"its module {kind} has a residual, or does not act on the sentence's vector"
                 )
-            layers.append({"kind": kind} | (_dense(path, config) if kind == "Dense" else {}))
+            layers.append({"kind": kind} | (_read_dense(path, config) if kind == "Dense" else {}))
     while layers and layers[-1]["kind"] == "Normalize":
         layers.pop()
     return layers
 
 
-def _dense(path: Path, config: Any) -> dict[str, Any]:
+def _read_dense(path: Path, config: Any) -> dict[str, Any]:
     function = config.get("activation_function", "torch.nn.Tanh")
     activation = function.rpartition(".")[2]
     if not function.startswith("torch.") or activation not in ACTIVATIONS:
@@ -181,3 +203,45 @@ def _tensor(tensors: bytes, name: str, shape: tuple[int, ...]) -> bytes:
 
 def _json(file: Path) -> Any:
     return json.loads(file.read_bytes()) if file.is_file() else {}
+
+
+class Pooler:
+    """Pools the states and applies the layers that an encoder's settings name.
+
+    It takes one text at a time, so that the rounding of a vector does not depend on its batch.
+    """
+
+    def __init__(self, settings: Mapping[str, Any], skipped_tokens: int) -> None:
+        self._poolings = [POOLINGS[mode] for mode in settings["pooling"].split("+")]
+        self._layers = [_layer(each) for each in settings.get("layers", ())]
+        self._dimensions, self._skipped = settings.get("dimensions"), skipped_tokens
+
+    def vector(self, states: Vectors) -> Floats:
+        """Take a text's (tokens, dimensions) states, or the (dimensions,) vector of a graph that pools."""
+        if states.ndim == 2:
+            first = min(self._skipped, len(states) - 1)
+            states = np.concatenate([pooling(states[first:], first) for pooling in self._poolings])
+        vector = states.astype(np.float64)
+        for layer in self._layers:
+            vector = layer(vector)
+        return vector[: self._dimensions]
+
+
+def unit_length(vectors: Floats) -> Floats:
+    return divide_or_zero(vectors, np.linalg.norm(vectors, axis=-1, keepdims=True))
+
+
+def _layer(layer: Mapping[str, Any]) -> Callable[[Floats], Floats]:
+    if layer["kind"] == "Normalize":
+        return unit_length
+    weight, bias = (
+        np.frombuffer(base64.b64decode(layer[each]), "<f4").astype(np.float64) for each in ("weight", "bias")
+    )
+    return partial(_dense, weight.reshape(len(bias), -1), bias, ACTIVATIONS[layer["activation"]])
+
+
+def _dense(weight: Floats, bias: Floats, activation: Callable[[Floats], Floats], vector: Floats) -> Floats:
+    """Return f(W·x + b), for a W of (outputs, inputs)."""
+    if len(vector) != weight.shape[1]:
+        raise ValueError(f"its module Dense takes {weight.shape[1]} numbers, and is given {len(vector)}")
+    return activation(weight @ vector + bias)

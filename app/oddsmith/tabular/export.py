@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from oddsmith.tabular.column_types.registry import type_of, type_of_cells
-from oddsmith.tabular.formats.source import block_rows
+from oddsmith.tabular.formats.base import block_rows
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import escaped, expanded
 from oddsmith.tabular.values.numbers import LARGEST_EXACT

@@ -5,6 +5,13 @@ import pyarrow as pa
 
 from oddsmith.tabular.values.arrays import LEVELS
 
+_DECIMALS = b"decimals"
+_SCALES = 10.0 ** np.arange(10)
+_NONE = len(_SCALES)
+_WIDTHS = (pa.int8(), pa.int16(), pa.int32())
+_LIMITS = (2**7, 2**15, 2**31)
+_SAMPLED_ROWS = 8
+
 
 def to_ipc(batch: pa.RecordBatch) -> memoryview:
     sink = pa.BufferOutputStream()
@@ -15,14 +22,6 @@ def to_ipc(batch: pa.RecordBatch) -> memoryview:
 
 def from_ipc(content: bytes) -> pa.RecordBatch:
     return pa.ipc.open_stream(pa.py_buffer(content)).read_next_batch()
-
-
-_DECIMALS = b"decimals"
-_SCALES = 10.0 ** np.arange(10)
-_NONE = len(_SCALES)
-_WIDTHS = (pa.int8(), pa.int16(), pa.int32())
-_LIMITS = (2**7, 2**15, 2**31)
-_SAMPLED_ROWS = 8
 
 
 def narrowed(batch: pa.RecordBatch) -> pa.RecordBatch:

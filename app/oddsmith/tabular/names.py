@@ -9,6 +9,11 @@ from oddsmith.tabular.values.numbers import CURRENCY
 
 _LONGEST_NAME = 1000
 _BREAKS = re.compile(r"\s*[\x00-\x1f\x7f]\s*")
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
+_CODE_NAME = re.compile(
+    r"(?P<before>.* )?(zip|postal|(zip|post|postal|pin|area)?code|plz|postleitzahl|postnummer|cep|fips|naics"
+    r"|sic|mcc) ?[0-9]?"
+)
 
 
 def clean_name(name: str) -> str:
@@ -77,11 +82,6 @@ _FUTURE_WORDS = _word_set("expected due estimated planned next")
 _ABOUT_CODES = _word_set(
     "of by per in to from since for avg average mean median min max sum total count num share rate ratio "
     "age income price amount score distance dist population pop density size length days lines value"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
-_CODE_NAME = re.compile(
-    r"(?P<before>.* )?(zip|postal|(zip|post|postal|pin|area)?code|plz|postleitzahl|postnummer|cep|fips|naics"
-    r"|sic|mcc) ?[0-9]?"
 )
 
 

@@ -120,7 +120,7 @@ def test_merging_adds_no_row_and_leaves_a_note_a_note():
         sheet.write_merge(1, 2, 2, 2, 3)
         sheet.write_merge(3, 3, 1, 2, 7)
         sheet.write_merge(4, 4, 1, 2, "left the study")
-        sheet.write_merge(5, 5, 0, 2, "RawTable: the ledger")
+        sheet.write_merge(5, 5, 0, 2, "Source: the ledger")
 
     table = read(xls(merge, data=[["a", "b", "c"], [], [], [4], [8]]))
     assert [list(row.values()) for row in table.rows] == [

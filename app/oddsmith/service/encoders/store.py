@@ -9,8 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from oddsmith.embedding.encoder import SentenceEncoder, loaded_encoder
-from oddsmith.embedding.extra import require_extra
-from oddsmith.embedding.files import EncoderFiles, folder_of
+from oddsmith.embedding.files import EncoderFiles, folder_of, require_extra
 from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.errors import ConflictError, InvalidInputError, quoted
 from oddsmith.service.db.contents import Draft, read_sections

@@ -23,7 +23,7 @@ from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.predictions.schemas import ScoreRequest
 from oddsmith.service.traffic.layout import PREDICTED_LABEL
-from oddsmith.tabular.formats.source import ReadAs
+from oddsmith.tabular.formats.base import ReadAs
 from oddsmith.tabular.ingest.table import TableSummary
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.service.datasets.building import DatasetBuilder
-from oddsmith.service.datasets.writing import DatasetDraft
+from oddsmith.service.datasets.writing import DatasetBuilder, DatasetDraft
 from oddsmith.service.db.catalog import MODELS, WriteConflictError
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.service.traffic.ids import join_keys
-from oddsmith.tabular.ingest.staging import Spill
+from oddsmith.tabular.ingest.first_pass import Spill
 from oddsmith.tabular.values.arrays import expanded
 
 Block: TypeAlias = list[pa.Array]

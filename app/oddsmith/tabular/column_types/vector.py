@@ -19,7 +19,7 @@ from oddsmith.tabular.column_types.base import ColumnType
 from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import PADDING, Column, normalise
 from oddsmith.tabular.values.cells import CellError, is_marker
-from oddsmith.tabular.values.numbers import NA_VALUES
+from oddsmith.tabular.values.missing import NA_VALUES
 
 _Floats: TypeAlias = NDArray[np.float64]
 

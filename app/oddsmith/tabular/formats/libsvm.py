@@ -10,8 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from oddsmith.errors import quoted
-from oddsmith.tabular.formats.lines import each_line
-from oddsmith.tabular.formats.source import RawTable, RowBlock, block_rows, malformed
+from oddsmith.tabular.formats.base import RawTable, RowBlock, block_rows, each_line, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.numbers import PLAIN_NUMBER
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.vector import vector_warning
 from oddsmith.tabular.formats.archives import UNPACKED
-from oddsmith.tabular.formats.source import BLOCK_BYTES, RawTable, RowBlock, block_rows
+from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import decoded, nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT

@@ -1,7 +1,11 @@
 """Reads a file through once: gathers its columns' statistics, spills its blocks, and infers the types."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +13,54 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted
-from oddsmith.tabular.formats.source import RawTable, ReadAs, RowBlock
+from oddsmith.tabular.formats.base import RawTable, ReadAs, RowBlock
 from oddsmith.tabular.ingest.footer import Footer
-from oddsmith.tabular.ingest.staging import Spill, prefetch
 from oddsmith.tabular.names import clean_name, is_code_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import InferredColumn, infer_columns
+
+Item = TypeVar("Item")
+
+_ITEMS_AHEAD = 2
+
+
+def prefetch(items: Iterator[Item]) -> "closing[Generator[Item, None, None]]":
+    """The same items, the next few made in a second thread while one is being used."""
+
+    def prefetched() -> Generator[Item, None, None]:
+        thread = ThreadPoolExecutor(1)
+        try:
+            coming = deque(thread.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
+            while (item := coming.popleft().result()) is not None:
+                yield item
+                coming.append(thread.submit(next, items, None))
+        finally:
+            thread.shutdown(cancel_futures=True)
+
+    return closing(prefetched())
+
+
+class Spill:
+    """Parsed blocks that wait for their columns' types to be inferred."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._count = 0
+        file.seek(0)
+
+    def add(self, block: RowBlock) -> None:
+        batch = pa.RecordBatch.from_arrays(block, [""] * len(block))
+        with pa.ipc.new_stream(self._file, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._count += 1
+
+    def __iter__(self) -> Iterator[RowBlock]:
+        self._file.seek(0)
+        for _ in range(self._count):
+            (batch,) = pa.ipc.open_stream(self._file)
+            yield batch.columns
 
 
 @dataclass(frozen=True)

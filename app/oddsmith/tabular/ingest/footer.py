@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 
 from oddsmith.errors import DataWarning, quoted
-from oddsmith.tabular.formats.layout.preview import is_note, is_word
-from oddsmith.tabular.formats.source import RowBlock
+from oddsmith.tabular.formats.base import RowBlock
+from oddsmith.tabular.formats.layout import is_note, is_word
 from oddsmith.tabular.schema import PADDING, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.levels import mean_words

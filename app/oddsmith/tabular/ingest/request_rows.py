@@ -14,16 +14,17 @@ import pyarrow as pa
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.archives import GZIP_MAGIC, ZIP_MAGICS
 from oddsmith.tabular.formats.delimited.body import wrong_width
-from oddsmith.tabular.formats.delimited.reader import skip_opening
-from oddsmith.tabular.formats.delimited.sniffer import DELIMITERS, sniff_dialect
-from oddsmith.tabular.formats.delimited.tokenizer import (
+from oddsmith.tabular.formats.delimited.dialects import (
+    DELIMITERS,
     ONE_COLUMN,
     CsvRecord,
     Dialect,
+    sniff_dialect,
     split_records,
     trial_records,
 )
-from oddsmith.tabular.formats.layout.preview import filled_width, is_comment
+from oddsmith.tabular.formats.delimited.reader import skip_opening
+from oddsmith.tabular.formats.layout import filled_width, is_comment
 from oddsmith.tabular.ingest.upload import open_upload
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, ReadOptions

@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.formats.source import ReadAs
-from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult
-from oddsmith.tabular.ingest.staging import Spill, prefetch, scratch_file
-from oddsmith.tabular.ingest.upload import Upload, open_upload
+from oddsmith.tabular.formats.base import ReadAs
+from oddsmith.tabular.ingest.first_pass import FirstPass, FirstPassResult, Spill, prefetch
+from oddsmith.tabular.ingest.upload import Upload, open_upload, scratch_file
 from oddsmith.tabular.names import is_id_name, may_be_id_name
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiler import Profiler
@@ -33,6 +32,15 @@ from oddsmith.tabular.values.arrays import (
 
 _FIRST_PASS_SHARE = 0.6
 _MOST_WARNINGS_OF_A_KIND = 50
+
+_CHUNK_BYTES = 8_000_000
+TEXT_IN_CHUNK = _CHUNK_BYTES // 2
+"""In characters. Text counts double, for the work that tokenising it takes."""
+_USUAL_ROWS = 20_000
+_MOST_ROWS = 250_000
+_FEWEST_WIDE_ROWS = 500
+_USUAL_CHUNKS = 50
+_MOST_STRING_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -216,16 +224,6 @@ def capped(warnings: list[DataWarning]) -> list[DataWarning]:
         for code, count in more.items()
         if count > 0
     ]
-
-
-_CHUNK_BYTES = 8_000_000
-TEXT_IN_CHUNK = _CHUNK_BYTES // 2
-"""In characters. Text counts double, for the work that tokenising it takes."""
-_USUAL_ROWS = 20_000
-_MOST_ROWS = 250_000
-_FEWEST_WIDE_ROWS = 500
-_USUAL_CHUNKS = 50
-_MOST_STRING_BYTES = 32_000_000
 
 
 def rows_in_chunk(rows: int, columns: int) -> int:

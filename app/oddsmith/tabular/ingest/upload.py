@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from oddsmith.errors import DataWarning, InvalidInputError
@@ -16,6 +17,14 @@ from oddsmith.tabular.formats.archives import (
     open_zip,
     unzipped,
 )
+from oddsmith.tabular.formats.base import RawTable, ReadAs, not_text
+from oddsmith.tabular.formats.detection import (
+    binary_format,
+    detect_text_format,
+    has_binary_bytes,
+    reader_for,
+    workbook_format,
+)
 from oddsmith.tabular.formats.encoding import (
     as_utf8,
     detect_encoding,
@@ -24,11 +33,7 @@ from oddsmith.tabular.formats.encoding import (
     is_utf8,
     named_encoding,
 )
-from oddsmith.tabular.formats.readers import detect_text_format, reader_for
-from oddsmith.tabular.formats.signatures import binary_format, has_binary_bytes, not_text, workbook_format
-from oddsmith.tabular.formats.source import RawTable, ReadAs
 from oddsmith.tabular.formats.workbooks.reader import WORKBOOKS
-from oddsmith.tabular.ingest.staging import scratch_file
 from oddsmith.tabular.options import Limits, ReadOptions
 
 _HEAD_BYTES = 2**16
@@ -137,3 +142,8 @@ class _Content:
         for piece in pieces:
             copy.write(piece)
         self.file = copy
+
+
+def scratch_file() -> IO[bytes]:
+    """In memory while it is small, and on disk after that."""
+    return SpooledTemporaryFile(4 * 2**20)

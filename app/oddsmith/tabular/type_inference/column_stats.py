@@ -16,9 +16,8 @@ from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.arrays import ISO_DATE, iso_dates, level_counts, to_strings, without_spellings
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.dates import ParsedDate, is_future, is_midnight, parse_date
-from oddsmith.tabular.values.missing import SENTINELS
+from oddsmith.tabular.values.missing import NA_VALUES, SENTINELS
 from oddsmith.tabular.values.numbers import (
-    NA_VALUES,
     ParsedNumber,
     has_attached_unit,
     is_code,

@@ -11,14 +11,15 @@ from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention
 from oddsmith.tabular.type_inference.file_locale import DateOrderChoice, DecimalChoice, FileLocale
 from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
 from oddsmith.tabular.values.dates import serial_date
-from oddsmith.tabular.values.missing import is_na_level
-from oddsmith.tabular.values.numbers import ERROR_CELLS, INFINITIES
+from oddsmith.tabular.values.missing import ERROR_CELLS, INFINITIES, is_na_level
 
 _CORRECTION = "Correct the cell, or if it means unknown,"
 _ERRORS = ERROR_CELLS | INFINITIES
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datum|fecha|dob|born|joined|created|updated)(?![a-z]))|[a-z]Date$|_(at|on)$"
 )
+
+_MOST_WARNINGS = 20
 
 
 def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[DataWarning]:
@@ -190,9 +191,6 @@ def _warning(code: str, column: Column, complaint: str, **fix: str) -> DataWarni
     return (
         with_fix(code, message, column.name, **fix) if fix else DataWarning(code, f"{message}.", column.name)
     )
-
-
-_MOST_WARNINGS = 20
 
 
 def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[DataWarning]:

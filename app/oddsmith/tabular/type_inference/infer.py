@@ -8,7 +8,7 @@ from oddsmith.errors import DataWarning
 from oddsmith.tabular.column_types.date import unknown_date_order
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.column_types.vector import undeclared_vectors
-from oddsmith.tabular.formats.source import RawTable
+from oddsmith.tabular.formats.base import RawTable
 from oddsmith.tabular.names import is_birth_name
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import Column, ColumnTypeName, Place, normalise
@@ -36,8 +36,7 @@ from oddsmith.tabular.type_inference.value_types import (
     value_type,
 )
 from oddsmith.tabular.values.cells import is_marker
-from oddsmith.tabular.values.missing import is_na_level
-from oddsmith.tabular.values.numbers import INFINITIES
+from oddsmith.tabular.values.missing import INFINITIES, is_na_level
 
 _MOST_NA_SPELLINGS = 20
 _MOST_MERGED_LEVELS = 200

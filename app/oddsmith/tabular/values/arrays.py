@@ -21,6 +21,10 @@ _LONG_LEVEL = 64
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
+# Text that has such an apostrophe already gets another, so that taking one off always gives it back.
+_FORMULA = r"^'*([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
+_SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
+
 
 def map_distinct(
     cells: pa.Array, read: Callable[[Any], object], kind: pa.DataType, name: str, first_row: int
@@ -124,11 +128,6 @@ def iso_dates(cells: pa.Array) -> pa.Array | None:
         with suppress(pa.ArrowInvalid):
             return cells.cast(TIMESTAMPS)
     return None
-
-
-# Text that has such an apostrophe already gets another, so that taking one off always gives it back.
-_FORMULA = r"^'*([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
-_SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
 
 
 def escaped(texts: pa.Array) -> pa.Array:

@@ -21,10 +21,14 @@ from oddsmith.tabular.values.dates import (
     parse_date,
     serial_date,
 )
-from oddsmith.tabular.values.missing import NEGATIVE_SENTINELS, is_na_level, says_unknown
-from oddsmith.tabular.values.numbers import (
+from oddsmith.tabular.values.missing import (
     INFINITIES,
     NA_VALUES,
+    NEGATIVE_SENTINELS,
+    is_na_level,
+    says_unknown,
+)
+from oddsmith.tabular.values.numbers import (
     PERCENT_OR_CURRENCY,
     ParsedNumber,
     is_code,
@@ -36,6 +40,14 @@ from oddsmith.tabular.values.numbers import (
 
 _EPOCH = datetime(1970, 1, 1)
 _LARGEST = sys.float_info.max
+
+# These scripts put no spaces between words, so two characters count as one.
+UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese; Khmer
+    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # the Tai scripts, Balinese, Javanese
+    "\u3040-\u30ff\uff66-\uff9f\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Japanese, Chinese
+)
+_WORD = re.compile(rf"[{UNSPACED}]{{2}}|[^\s{UNSPACED}]+")
 
 
 class CellError(ValueError):
@@ -287,30 +299,6 @@ def find_cell(row: Mapping[str, Any], name: str, default: object = None) -> Any:
 def as_cell(value: Any) -> Any:
     """A list or object as its JSON text, and anything else as it is."""
     return json.dumps(value, ensure_ascii=False) if isinstance(value, (list, dict)) else value
-
-
-def canonical_json(text: str) -> str | None:
-    """One spelling for a list or object, whatever its spacing, escapes and order of keys, and 1 for 1.0."""
-    if not text.startswith(("[", "{")):
-        return None
-    try:
-        return json.dumps(json.loads(text, parse_float=_whole_if_possible), sort_keys=True)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _whole_if_possible(digits: str) -> float:
-    number = float(digits)
-    return int(number) if number.is_integer() else number
-
-
-# These scripts put no spaces between words, so two characters count as one.
-UNSPACED = (
-    "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese; Khmer
-    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # the Tai scripts, Balinese, Javanese
-    "\u3040-\u30ff\uff66-\uff9f\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Japanese, Chinese
-)
-_WORD = re.compile(rf"[{UNSPACED}]{{2}}|[^\s{UNSPACED}]+")
 
 
 def count_words(text: str) -> int:

@@ -1,5 +1,6 @@
 """Finds a cell among known levels, also where the way it was sent has changed its spelling."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -7,7 +8,6 @@ from functools import cached_property
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import normalise
 from oddsmith.tabular.values.booleans import are_booleans, truth
-from oddsmith.tabular.values.cells import canonical_json
 from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBER
 
 _Value = int | float | str
@@ -115,3 +115,18 @@ def _value(key: str) -> _Value | None:
     if len(key) <= LONGEST_NUMBER and PLAIN_NUMBER.fullmatch(key):
         return int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else float(key)
     return canonical_json(key)
+
+
+def canonical_json(text: str) -> str | None:
+    """One spelling for a list or object, whatever its spacing, escapes and order of keys, and 1 for 1.0."""
+    if not text.startswith(("[", "{")):
+        return None
+    try:
+        return json.dumps(json.loads(text, parse_float=_whole_if_possible), sort_keys=True)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _whole_if_possible(digits: str) -> float:
+    number = float(digits)
+    return int(number) if number.is_integer() else number

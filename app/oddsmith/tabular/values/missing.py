@@ -1,7 +1,24 @@
 """The spellings and numbers that stand for a missing value."""
 
 from oddsmith.tabular.schema import normalise
-from oddsmith.tabular.values.numbers import ERROR_CELLS, NA_VALUES
+
+INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+# As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
+ERROR_CELLS = frozenset(
+    {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#error"}
+    | {"#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!"}
+    | {"#¡ref!", "#¡num!", "#¿nombre?", "#n/d", "#valore!", "#rif!", "#nome?", "#valor!", "#núm!"}
+    | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
+    | {"#" * width for width in range(3, 21)}
+)
+# Normalised spellings that mean "unknown" among numbers or dates. `missing.py` has those among levels.
+NA_VALUES = (
+    ERROR_CELLS
+    | INFINITIES
+    | {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none"}
+    | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
+    | {"0000-00-00", "0000-00-00 00:00:00"}
+)
 
 NEGATIVE_SENTINELS = frozenset({-999.0, -9999.0, -99999.0})
 """These are missing in any column that has no negative numbers."""

@@ -19,24 +19,6 @@ Every fast path takes these and nothing else. Arrow runs the patterns too, so th
 """
 PLAIN_NUMBER = PLAIN_NUMBERS["."]
 
-INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
-# As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
-ERROR_CELLS = frozenset(
-    {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#error"}
-    | {"#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!"}
-    | {"#¡ref!", "#¡num!", "#¿nombre?", "#n/d", "#valore!", "#rif!", "#nome?", "#valor!", "#núm!"}
-    | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
-    | {"#" * width for width in range(3, 21)}
-)
-# Normalised spellings that mean "unknown" among numbers or dates. `missing.py` has those among levels.
-NA_VALUES = (
-    ERROR_CELLS
-    | INFINITIES
-    | {"", "na", "n/a", "n.a.", "n.a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none"}
-    | {"nil", "missing", "undefined", "\\n", "?", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014"}
-    | {"0000-00-00", "0000-00-00 00:00:00"}
-)
-
 # Not NFKC, which would turn 10² into 102.
 ASCII_FORMS = (
     {code + 0xFEE0: code for code in range(0x21, 0x7F)}

@@ -9,13 +9,26 @@ from typing import IO
 import pyarrow as pa
 
 from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows, each_line, lines_at
 from oddsmith.tabular.formats.delimited.body import BodyReader
-from oddsmith.tabular.formats.delimited.sniffer import named_delimiter, sniff_dialect
-from oddsmith.tabular.formats.delimited.tokenizer import ONE_COLUMN, SPACES, CsvRecord, Dialect, split_records
-from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename, usual_width
-from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS, filled_width, is_number_or_date
-from oddsmith.tabular.formats.lines import each_line, lines_at
-from oddsmith.tabular.formats.source import BLOCK_BYTES, RawTable, RowBlock, block_rows
+from oddsmith.tabular.formats.delimited.dialects import (
+    ONE_COLUMN,
+    SPACES,
+    CsvRecord,
+    Dialect,
+    named_delimiter,
+    sniff_dialect,
+    split_records,
+)
+from oddsmith.tabular.formats.layout import (
+    PREVIEW_ROWS,
+    data_rows,
+    filled_width,
+    is_number_or_date,
+    open_grid,
+    rename,
+    usual_width,
+)
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import unescaped
 

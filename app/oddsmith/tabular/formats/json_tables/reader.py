@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from oddsmith.errors import quoted
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES
+from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
-from oddsmith.tabular.formats.source import BLOCK_BYTES, RawTable, RowBlock, block_rows
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
 from oddsmith.tabular.values.cells import as_cell, leaves

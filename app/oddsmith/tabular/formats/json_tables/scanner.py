@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import IO, Any, NoReturn
 
 from oddsmith.errors import TooLargeError, quoted
-from oddsmith.tabular.formats.source import malformed
+from oddsmith.tabular.formats.base import malformed
 from oddsmith.tabular.options import Limits
 
 _GAP = re.compile(r"(?:[ \t\r\n]++|(?://|```)[^\r\n]*+)*+")

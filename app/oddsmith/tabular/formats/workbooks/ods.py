@@ -10,11 +10,12 @@ from xml.parsers import expat
 
 from oddsmith.errors import TooLargeError
 from oddsmith.tabular.formats.archives import UNPACKED, open_zip
-from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, format_from_display
 from oddsmith.tabular.formats.workbooks.sheets import (
+    PERCENT,
     SheetStats,
     Workbook,
     damaged_workbook,
+    format_from_display,
     locked_workbook,
     open_with_calamine,
 )

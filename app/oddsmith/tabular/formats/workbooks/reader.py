@@ -6,12 +6,10 @@ from itertools import chain, islice
 from typing import IO
 
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
-from oddsmith.tabular.formats.layout.grid import data_rows, open_grid, rename
-from oddsmith.tabular.formats.layout.preview import PREVIEW_ROWS
-from oddsmith.tabular.formats.source import RawTable, in_blocks
-from oddsmith.tabular.formats.workbooks.number_formats import PERCENT, padded
+from oddsmith.tabular.formats.base import RawTable, in_blocks
+from oddsmith.tabular.formats.layout import PREVIEW_ROWS, data_rows, open_grid, rename
 from oddsmith.tabular.formats.workbooks.ods import open_ods
-from oddsmith.tabular.formats.workbooks.sheets import SheetCells, SheetStats
+from oddsmith.tabular.formats.workbooks.sheets import PERCENT, SheetCells, SheetStats, padded
 from oddsmith.tabular.formats.workbooks.xls import open_xls
 from oddsmith.tabular.formats.workbooks.xlsx import open_xlsx
 from oddsmith.tabular.options import Limits, ReadOptions, invalid_option, with_fix

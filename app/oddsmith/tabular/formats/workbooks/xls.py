@@ -15,15 +15,16 @@ import xlrd
 from xlrd.compdoc import SIGNATURE, CompDoc, CompDocError
 
 from oddsmith.errors import OddsmithError
-from oddsmith.tabular.formats.signatures import unknown_format
-from oddsmith.tabular.formats.workbooks.number_formats import is_duration, significant_format
+from oddsmith.tabular.formats.base import unknown_format
 from oddsmith.tabular.formats.workbooks.sheets import (
     SheetCell,
     SheetCells,
     SheetStats,
     Workbook,
     damaged_workbook,
+    is_duration,
     locked_workbook,
+    significant_format,
 )
 from oddsmith.tabular.options import Limits
 

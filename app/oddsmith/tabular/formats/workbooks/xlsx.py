@@ -20,8 +20,8 @@ from oddsmith.tabular.formats.workbooks.sheets import (
     Workbook,
     damaged_workbook,
     open_with_calamine,
+    significant_format,
 )
-from oddsmith.tabular.formats.workbooks.xlsx_styles import significant_styles, styled_columns
 from oddsmith.tabular.options import Limits
 
 _MOST_INDEX_BYTES = 2**24
@@ -35,6 +35,11 @@ _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _EMPTY_TEXT_RESULT = re.compile(rb'"str"[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)</c>')
 _MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})""")
 _STRING = re.compile(_TAG + rb"si[\s>/]")
+
+_BUILT_IN: dict[str | None, str] = {"9": "0%", "10": "0.00%"}
+_STYLED_CELL = re.compile(
+    rb'<(?:\w+:)?c r="([A-Z]{1,3})\d+"(?![^<>]* t="[^n])[^<>]*? s="(\d{1,9})"[^<>]*(?<!/)>'
+)
 
 
 def open_xlsx(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workbook]:
@@ -132,3 +137,18 @@ def _column_number(letters: bytes) -> int:
     for letter in letters[:8].upper():
         number = 26 * number + letter - ord("A") + 1
     return number
+
+
+def significant_styles(styles: ElementTree.Element) -> dict[int, str]:
+    """PERCENT, or a pattern such as 00000 or 000-00-0000, by the index of each style that has either."""
+    codes = _BUILT_IN | {
+        each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {index: pattern for index, code in enumerate(used) if (pattern := significant_format(code))}
+
+
+def styled_columns(xml: bytes, styles: dict[int, str]) -> dict[bytes, str]:
+    """One of `styles` for each column, by its letters, in which some number of this XML has it."""
+    cells = _STYLED_CELL.findall(xml) if styles else []
+    return {letters: styles[int(style)] for letters, style in cells if int(style) in styles}

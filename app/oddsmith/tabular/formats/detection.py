@@ -1,13 +1,37 @@
-"""Detects a format from a file's first bytes, and names those that cannot be read."""
+"""Each format's reader, and the options that apply to it."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import IO
 
-from oddsmith.errors import InvalidInputError
 from oddsmith.tabular.formats.archives import ZIP_MAGICS, open_zip
-from oddsmith.tabular.options import Format
+from oddsmith.tabular.formats.arff import read_arff
+from oddsmith.tabular.formats.base import RawTable, unknown_format
+from oddsmith.tabular.formats.delimited.reader import read_delimited
+from oddsmith.tabular.formats.json_tables.reader import read_json
+from oddsmith.tabular.formats.libsvm import looks_like_libsvm, read_libsvm
+from oddsmith.tabular.formats.parquet import read_parquet
+from oddsmith.tabular.formats.workbooks.reader import read_workbook
+from oddsmith.tabular.options import Format, Limits, ReadOptions, invalid_option
 
-_FORMATS = "Upload CSV, JSON, JSON Lines, Parquet, xlsx, xls, ods, ARFF or LIBSVM: plain, gzipped or zipped."
+FormatReader = Callable[[IO[bytes], ReadOptions, Limits], RawTable]
+
+_LAYOUT = ("skip_rows", "header", "columns")
+_FORMAT_OPTIONS = ("encoding", "delimiter", "sheet", "orient", *_LAYOUT)
+_READERS: dict[Format, tuple[FormatReader, tuple[str, ...]]] = {
+    "csv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
+    "tsv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
+    "json": (read_json, ("encoding", "orient", "header", "columns")),
+    "jsonl": (read_json, ("encoding", "header", "columns")),
+    "parquet": (read_parquet, ()),
+    "xlsx": (partial(read_workbook, "xlsx"), ("sheet", *_LAYOUT)),
+    "xls": (partial(read_workbook, "xls"), ("sheet", *_LAYOUT)),
+    "ods": (partial(read_workbook, "ods"), ("sheet", *_LAYOUT)),
+    "arff": (read_arff, ("encoding",)),
+    "libsvm": (read_libsvm, ("encoding",)),
+}
+
 _PARQUET = re.compile(rb"PAR1(?![A-Za-z0-9,;\t|\r\n _])")
 _XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 _UNREADABLE = {
@@ -32,6 +56,24 @@ _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _MARKUP = re.compile(rb"\s*<(\?xml|!doctype|html|table)\b", re.IGNORECASE)
 _JSON = re.compile(rb'\s*(?:(?://|```)[^\r\n]*[\r\n]\s*)*+(?:\{\s*["\'}]|\[\s*(?:[\[\]{"]|[-\d.,\s]*\]\s*$))')
 _ARFF = re.compile(rb"\s*(?:%[^\r\n]*[\r\n]\s*)*+@relation\b", re.IGNORECASE)
+
+
+def detect_text_format(head: bytes, options: ReadOptions) -> Format:
+    """From the first bytes of a file in UTF-8."""
+    if options.delimiter:
+        return "csv"
+    if kind := text_format(head):
+        return kind
+    return "libsvm" if looks_like_libsvm(head) else "csv"
+
+
+def reader_for(kind: Format, options: ReadOptions) -> FormatReader:
+    """Refuses an option that the format has no use for."""
+    reader, applicable = _READERS[kind]
+    for option in _FORMAT_OPTIONS:
+        if option not in applicable and getattr(options, option) is not None:
+            raise invalid_option(option, f"does not apply to a file in the format {kind}. Leave it out")
+    return reader
 
 
 def binary_format(file: IO[bytes], head: bytes) -> Format | None:
@@ -82,15 +124,3 @@ def text_format(head: bytes) -> Format | None:
     if _MARKUP.match(head):
         raise unknown_format("a web page or XML, a format that cannot be read")
     return None
-
-
-def unknown_format(what: str) -> InvalidInputError:
-    return InvalidInputError("unknown_format", f"The file is {what}. {_FORMATS}")
-
-
-def not_text() -> InvalidInputError:
-    detail = (
-        f"The file is neither text nor in a format that can be read. {_FORMATS} "
-        "If it is text, upload with encoding= and its name."
-    )
-    return InvalidInputError("unknown_format", detail)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import IO, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from oddsmith.errors import DataWarning, InvalidInputError
-from oddsmith.tabular.options import with_fix
+from oddsmith.tabular.options import Limits, with_fix
 from oddsmith.tabular.schema import ColumnTypeName
 
 RowBlock = list[pa.Array]
@@ -21,6 +22,10 @@ DeclaredType = ColumnTypeName | Literal["string"]
 BLOCK_BYTES = 4 * 2**20
 _BLOCK_CELLS = 200_000
 _FEWEST_ROWS = 250
+
+_FORMATS = "Upload CSV, JSON, JSON Lines, Parquet, xlsx, xls, ods, ARFF or LIBSVM: plain, gzipped or zipped."
+
+_STEP = 2**18
 
 
 @dataclass
@@ -92,3 +97,59 @@ def malformed(format_name: str, line: int, complaint: str) -> InvalidInputError:
     return InvalidInputError(
         "malformed_file", f"The {format_name} cannot be read at line {line}: {complaint}."
     )
+
+
+def unknown_format(what: str) -> InvalidInputError:
+    return InvalidInputError("unknown_format", f"The file is {what}. {_FORMATS}")
+
+
+def not_text() -> InvalidInputError:
+    detail = (
+        f"The file is neither text nor in a format that can be read. {_FORMATS} "
+        "If it is text, upload with encoding= and its name."
+    )
+    return InvalidInputError("unknown_format", detail)
+
+
+class Lines(NamedTuple):
+    data: bytes
+    """Ends with a line end, which is added if the file has none."""
+    last: bool
+    """Nothing follows in the file."""
+
+
+def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) -> Lines:
+    """The whole lines in about `size` bytes from `start`: at least one, unless the file ends there."""
+    while True:
+        file.seek(start)
+        data = file.read(size)
+        if len(data) < size:
+            return Lines(data + b"\n" if data and not data.endswith((b"\n", b"\r")) else data, last=True)
+        # A CR at the very end may be half of a CRLF.
+        end = data.rfind(b"\n") + 1
+        end = max(end, data.rfind(b"\r", end, -1) + 1)
+        if end:
+            return Lines(data[:end], last=False)
+        limits.check_row(size, line)
+        size = min(2 * size, limits.max_row_bytes + 1)
+
+
+def each_line(file: IO[bytes], limits: Limits) -> Iterator[tuple[int, bytes]]:
+    """Each line from the file's position on, with its line end, and its number from 1."""
+    start, number, last = file.tell(), 1, False
+    while not last:
+        data, last = lines_at(file, start, _STEP, number, limits)
+        start += len(data)
+        for line in data.splitlines(keepends=True):
+            yield number, line
+            number += 1
+
+
+def count_lines(data: bytes) -> int:
+    codes = np.frombuffer(data, np.uint8)
+    feeds = codes == ord("\n")
+    count = np.count_nonzero(feeds)
+    if b"\r" in data:
+        returns = codes == ord("\r")
+        count += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(count)

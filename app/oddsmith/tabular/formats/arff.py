@@ -1,20 +1,28 @@
-"""Weka's ARFF, dense and sparse."""
+"""Dates in a pattern of Java's SimpleDateFormat, such as "d/M/yyyy h:mm a", which ARFF declares."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
+from itertools import pairwise
 from typing import IO
 
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.formats.arff.java_dates import DatePattern
-from oddsmith.tabular.formats.lines import each_line
-from oddsmith.tabular.formats.source import RawTable, in_blocks, malformed
+from oddsmith.tabular.formats.base import RawTable, each_line, in_blocks, malformed
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import ColumnTypeName, normalise
-from oddsmith.tabular.values.dates import date_label, parse_date
-from oddsmith.tabular.values.numbers import NA_VALUES, PLAIN_NUMBER
+from oddsmith.tabular.values.dates import ZONE, ParsedDate, date_label, parse_date, timestamp_of
+from oddsmith.tabular.values.missing import NA_VALUES
+from oddsmith.tabular.values.numbers import PLAIN_NUMBER
+
+_DATE_TOKEN = re.compile(r"'(?:[^']|'')*'|([A-Za-z])\1*|.", re.DOTALL)
+_NUMBER_FIELDS = {"y": "year", "Y": "year", "M": "month", "L": "month", "d": "day", "D": "day_of_year"}
+_NUMBER_FIELDS |= dict.fromkeys("HkKh", "hour") | {"m": "minute", "s": "second", "S": "fraction"}
+_WORD_FIELDS = {"a": "(?P<half>[ap]m)", "E": r"[^\W\d_]++\.?"} | dict.fromkeys("zZX", ZONE)
+_MONTH_NAME = r"(?P<month>[^\W\d_]++)\.?"
+_DEFAULT_FIELDS = {"year": "1970", "month": "1", "day": "1", "hour": "0"}
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(.+)", re.IGNORECASE | re.DOTALL)
@@ -36,30 +44,6 @@ _PATTERN = re.compile(rf"{_QUOTED}|[^%]+", re.DOTALL)
 _ORDER_BEFORE_YEAR = re.compile(r"[^yY]*?(?:(?P<day_first>d).*M|M.*d)")
 
 _NumberedLines = Iterator[tuple[int, str]]
-
-
-@dataclass(frozen=True)
-class _Attribute:
-    name: str
-    type: ColumnTypeName | None
-    """None for a string."""
-    levels: dict[str, None]
-    pattern: str | None = None
-    """Of a date."""
-
-    @property
-    def default(self) -> str | None:
-        """What a sparse row means by leaving it out."""
-        return "0" if self.type == "number" else next(iter(self.levels), None)
-
-    @cached_property
-    def date_pattern(self) -> DatePattern | None:
-        return DatePattern.of(self.pattern) if self.pattern else None
-
-    @property
-    def tells_case_apart(self) -> bool:
-        with_case = {normalise(level, keep_case=True) for level in self.levels}
-        return len(with_case) > len(set(map(normalise, self.levels)))
 
 
 def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
@@ -91,6 +75,83 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
         )
     source.blocks = in_blocks(_rows(lines, attributes, source), len(source.names))
     return source
+
+
+@dataclass(frozen=True)
+class DatePattern:
+    regex: re.Pattern[str]
+
+    @classmethod
+    def of(cls, pattern: str) -> "DatePattern | None":
+        """None if it has a field that cannot be read, such as the week of the year."""
+        tokens = [token[0] for token in _DATE_TOKEN.finditer(pattern)]
+        try:
+            return cls(re.compile("".join(_regex(*pair) for pair in pairwise([*tokens, " "]))))
+        except (KeyError, re.error):
+            return None
+
+    def parse(self, text: str) -> ParsedDate | None:
+        if not (match := self.regex.fullmatch(text.lower())):
+            return None
+        parts = defaultdict(str, _DEFAULT_FIELDS | match.groupdict(""))
+        if parts["fraction"]:  # It counts milliseconds, so "5" is not half a second.
+            parts["fraction"] = parts["fraction"].zfill(3)
+        if parts["hour"] == "24":
+            parts["hour"] = "0"
+        timestamp = timestamp_of(parts, parts["day"], parts["month"])
+        if timestamp and parts["day_of_year"]:
+            days = timedelta(int(parts["day_of_year"]) - 1)
+            timestamp = timestamp + days if days <= timestamp.replace(month=12, day=31) - timestamp else None
+        return (
+            ParsedDate(timestamp, timestamp, zoned=bool(parts["zone"] or parts["east"]))
+            if timestamp
+            else None
+        )
+
+
+def _regex(token: str, following: str) -> str:
+    letter = token[0]
+    if not (letter.isascii() and letter.isalpha()):
+        return re.escape(_literal(token).lower())
+    if letter in "ML" and len(token) > 2:
+        return _MONTH_NAME
+    if letter in _WORD_FIELDS:
+        return _WORD_FIELDS[letter]
+    # As in Java, the number of letters is the number of digits only where another number follows.
+    is_packed = following[0] in _NUMBER_FIELDS and not following.startswith(("MMM", "LLL"))
+    digits = len(token) if is_packed else "1,9"
+    return rf"(?P<{_NUMBER_FIELDS[letter]}>[0-9]{{{digits}}}+)"
+
+
+def _literal(token: str) -> str:
+    """Text stands between single quotes, and two of them stand for one."""
+    if not token.startswith("'"):
+        return token
+    return token[1:-1].replace("''", "'") or "'"
+
+
+@dataclass(frozen=True)
+class _Attribute:
+    name: str
+    type: ColumnTypeName | None
+    """None for a string."""
+    levels: dict[str, None]
+    pattern: str | None = None
+    """Of a date."""
+
+    @property
+    def default(self) -> str | None:
+        """What a sparse row means by leaving it out."""
+        return "0" if self.type == "number" else next(iter(self.levels), None)
+
+    @cached_property
+    def date_pattern(self) -> DatePattern | None:
+        return DatePattern.of(self.pattern) if self.pattern else None
+
+    @property
+    def tells_case_apart(self) -> bool:
+        with_case = {normalise(level, keep_case=True) for level in self.levels}
+        return len(with_case) > len(set(map(normalise, self.levels)))
 
 
 def _lines(file: IO[bytes], limits: Limits) -> _NumberedLines:
