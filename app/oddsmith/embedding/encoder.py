@@ -55,7 +55,7 @@ class SentenceEncoder:
         # An idle thread that spins takes the core from the next batch, and from the event loop.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._tokeniser = Tokeniser(files.tokenizer, settings)
+            self._tokeniser = _Tokeniser(files.tokenizer, settings)
             self._pooler = Pooler(settings, self._tokeniser.skipped_tokens)
             self._session = onnxruntime.InferenceSession(files.graph, options, ["CPUExecutionProvider"])
             self._inputs = {each.name: each.type for each in self._session.get_inputs()}
@@ -145,7 +145,7 @@ def loaded_encoder(
     return _LOADED[sha256]
 
 
-class Tokenised(NamedTuple):
+class _Tokenised(NamedTuple):
     """A text's first tokens, whether it has more, and whether the encoder knows none of them."""
 
     tokens: Tokens
@@ -153,7 +153,7 @@ class Tokenised(NamedTuple):
     is_unknown: bool
 
 
-class Tokeniser:
+class _Tokeniser:
     """Applies an encoder's tokenizer.json and its settings. A "[SEP]" that a text holds stays text."""
 
     def __init__(self, tokenizer: bytes, settings: Mapping[str, Any]) -> None:
@@ -178,14 +178,14 @@ class Tokeniser:
         self.skipped_tokens: int = len(prefixed) - ends_in_mark if settings.get("skips_prefix") else 0
         """How many of a text's first tokens the pooling leaves out, as those of the prefix."""
 
-    def tokenise(self, text: str) -> Tokenised:
+    def tokenise(self, text: str) -> _Tokenised:
         longest = self._max_tokens * _LONGEST_TOKEN
         start = self._cased(text[:longest])
         tokens = self._encode(self._prefix + start, truncation=self._to_one_more).ids
         if is_cut := len(tokens) > self._max_tokens:
             tokens = self._encode(self._prefix + start, truncation=self._to_fit).ids
         own = self._encode(start, truncation=self._to_fit).ids if self._prefix else tokens
-        return Tokenised(tokens, is_cut or len(text) > longest, self._meaningless.issuperset(own))
+        return _Tokenised(tokens, is_cut or len(text) > longest, self._meaningless.issuperset(own))
 
     def _cased(self, text: str) -> str:
         return text.lower() if self._lowers else text

@@ -18,7 +18,7 @@ from scipy import special
 from oddsmith.embedding.batching import Vectors
 from oddsmith.engine.arrays import Floats, divide_or_zero
 
-MOST_TOKENS = 512
+_MOST_TOKENS = 512
 """Attention's time and memory grow with the square of this, whatever an encoder would allow."""
 
 TOKENIZER = "tokenizer.json"
@@ -45,7 +45,7 @@ POOLINGS: dict[str, Callable[[Vectors, int], Any]] = {
     "mean_sqrt_len_tokens": lambda states, _: states.sum(axis=0, dtype=np.float64) / np.sqrt(len(states)),
     "weightedmean": lambda states, first: np.average(states, 0, first + 1 + np.arange(len(states))),
 }
-ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+_ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "Identity": lambda x: x,
     "Tanh": np.tanh,
     "ReLU": lambda x: np.maximum(x, 0),
@@ -127,7 +127,7 @@ def _max_tokens(folder: Path, transformer: Any, tokenizer: Any) -> int:
     wanted = transformer.get("max_seq_length") or config.get("model_max_length") or config.get("max_len")
     limits = wanted, _json(folder / "config.json").get("max_position_embeddings")
     stated = [each for each in limits if isinstance(each, int) and each > 0]
-    return min(*stated or [(tokenizer.get("truncation") or {}).get("max_length", MOST_TOKENS)], MOST_TOKENS)
+    return min(*stated or [(tokenizer.get("truncation") or {}).get("max_length", _MOST_TOKENS)], _MOST_TOKENS)
 
 
 def _pooling_modes(folder: Path, pooling: Any, *, has_modules: bool) -> list[str]:
@@ -172,7 +172,7 @@ def _read_layers(modules: list[tuple[str, Path]]) -> list[dict[str, Any]]:
 def _read_dense(path: Path, config: Any) -> dict[str, Any]:
     function = config.get("activation_function", "torch.nn.Tanh")
     activation = function.rpartition(".")[2]
-    if not function.startswith("torch.") or activation not in ACTIVATIONS:
+    if not function.startswith("torch.") or activation not in _ACTIVATIONS:
         raise ValueError(f"its module Dense has the activation {function}, which is not supported")
     if not (path / DENSE_WEIGHTS).is_file():
         raise ValueError(f"its module Dense has no {path.name}/{DENSE_WEIGHTS}, and a pickle is never opened")
@@ -237,7 +237,7 @@ def _layer(layer: Mapping[str, Any]) -> Callable[[Floats], Floats]:
     weight, bias = (
         np.frombuffer(base64.b64decode(layer[each]), "<f4").astype(np.float64) for each in ("weight", "bias")
     )
-    return partial(_dense, weight.reshape(len(bias), -1), bias, ACTIVATIONS[layer["activation"]])
+    return partial(_dense, weight.reshape(len(bias), -1), bias, _ACTIVATIONS[layer["activation"]])
 
 
 def _dense(weight: Floats, bias: Floats, activation: Callable[[Floats], Floats], vector: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,7 @@ from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import escaped, expanded
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-JsonCell = str | int | float | list[float] | None
+JsonCell = str | int | float | list[Any] | dict[str, Any] | None
 
 # Spreadsheets in some languages split at semicolons and tabs, which would start a new, unescaped cell.
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'

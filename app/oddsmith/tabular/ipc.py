@@ -7,7 +7,7 @@ from oddsmith.tabular.values.arrays import LEVELS
 
 _DECIMALS = b"decimals"
 _SCALES = 10.0 ** np.arange(10)
-_NONE = len(_SCALES)
+_NOT_DECIMAL = len(_SCALES)
 _WIDTHS = (pa.int8(), pa.int16(), pa.int32())
 _LIMITS = (2**7, 2**15, 2**31)
 _SAMPLED_ROWS = 8
@@ -33,7 +33,7 @@ def narrowed(batch: pa.RecordBatch) -> pa.RecordBatch:
         # ~w is -w - 1, so that -128 takes one byte, as 127 does.
         widths = np.searchsorted(_LIMITS, np.maximum(wholes.max(axis=1), ~wholes.min(axis=1)), side="right")
         for at, own, places, width in zip(numbers, wholes, found.tolist(), widths.tolist(), strict=True):
-            if places != _NONE:
+            if places != _NOT_DECIMAL:
                 arrays[at] = _with_nulls_of(arrays[at], own.astype(f"i{2**width}", copy=False))
                 decimals[at] = {_DECIMALS: b"%d" % places}
     for at, cells in enumerate(arrays):
@@ -57,22 +57,22 @@ def widened(batch: pa.RecordBatch, position: int) -> pa.Array:
 
 
 def _as_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """w (columns, rows) and d (columns,) of values (columns, rows). Where there is none, d is `_NONE`."""
+    """w (columns, rows) and d (columns,) of values (columns, rows). Where there is none, d is `_NOT_DECIMAL`."""
     decimals = _fewest_decimals(values[:, :_SAMPLED_ROWS]).max(axis=1)
-    wholes, fits = _scaled(values, _SCALES[decimals % _NONE, None])
+    wholes, fits = _scaled(values, _SCALES[decimals % _NOT_DECIMAL, None])
     left = np.arange(len(values))
-    while (is_left := ~fits.all(axis=1) & (decimals[left] != _NONE)).any():
+    while (is_left := ~fits.all(axis=1) & (decimals[left] != _NOT_DECIMAL)).any():
         left, misfits = left[is_left], fits[is_left].argmin(axis=1)
         needed = _fewest_decimals(values[left, misfits])
         # One that needs no more decimals than were tried has too many digits before its point.
-        decimals[left] = np.where(needed > decimals[left], needed, _NONE)
-        wholes[left], fits = _scaled(values[left], _SCALES[decimals[left] % _NONE, None])
+        decimals[left] = np.where(needed > decimals[left], needed, _NOT_DECIMAL)
+        wholes[left], fits = _scaled(values[left], _SCALES[decimals[left] % _NOT_DECIMAL, None])
     return wholes, decimals
 
 
 def _fewest_decimals(values: np.ndarray) -> np.ndarray:
     _, fits = _scaled(values[..., None], _SCALES)
-    return np.where(fits.any(axis=-1), fits.argmax(axis=-1), _NONE)
+    return np.where(fits.any(axis=-1), fits.argmax(axis=-1), _NOT_DECIMAL)
 
 
 def _scaled(values: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

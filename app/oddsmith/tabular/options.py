@@ -87,18 +87,20 @@ class ReadOptions:
 
         `own` has its values in `missing_in`.
         """
-        like = self.earlier.column(name)
+        earlier = self.earlier.column(name)
         # Whether a number such as 99 is still a sentinel depends on the new rows, so it is kept for now.
-        earlier = [each for each in like.missing_markers if each not in like.sentinels] if like else []
-        markers = (*earlier, *self._missing, *own)
-        kept = (*(like.not_missing if like else ()), *self._not_missing)
+        inherited = (
+            [each for each in earlier.missing_markers if each not in earlier.sentinels] if earlier else []
+        )
+        markers = (*inherited, *self._missing, *own)
+        kept = (*(earlier.not_missing if earlier else ()), *self._not_missing)
         is_key = self.earlier.key is not None and name_key(name) == name_key(self.earlier.key)
         return Column(
             "",
             "category",
             missing_markers=tuple(dict.fromkeys(markers)),
             not_missing=tuple(dict.fromkeys(kept)),
-            case_sensitive=is_key or (like.case_sensitive if like else bool(self.case_sensitive)),
+            case_sensitive=is_key or (earlier.case_sensitive if earlier else bool(self.case_sensitive)),
         )
 
     def missing_by_column(self, names: Sequence[str], *, are_all: bool) -> dict[str, list[str]]:
@@ -141,8 +143,8 @@ class ReadOptions:
         given = dict(self._given_types())
         if (wanted := find_name(name, given)) is not None:
             return given[wanted]
-        like = self.earlier.column(name)
-        return like.type if like else None
+        earlier = self.earlier.column(name)
+        return earlier.type if earlier else None
 
     def _given_types(self) -> Iterator[tuple[str, ColumnTypeName]]:
         kinds: dict[str, ColumnTypeName] = {kind: kind for kind in get_args(ColumnTypeName)}

@@ -11,14 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from oddsmith.classifier.readers.base import cell_error
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import ConflictError, InvalidInputError, quoted
 from oddsmith.service.datasets.matching import AppendedRows
 from oddsmith.service.datasets.schemas import AppendPayload
 from oddsmith.service.datasets.storage import StoredDataset
-from oddsmith.service.datasets.writing import DatasetBuilder, DatasetDraft, derived, read_file
+from oddsmith.service.datasets.writing import DatasetBuilder, DatasetDraft, derived_read_as, read_file
 from oddsmith.service.db.catalog import DATASETS, Entry, WriteConflictError
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
@@ -27,6 +26,7 @@ from oddsmith.tabular.column_types.registry import require_single_values, type_o
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.options import EarlierTable, ReadOptions, option_text, without_fix
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 # Its advice is to choose another type, which the first file has settled.
@@ -34,7 +34,7 @@ _SETTLED = "serial_dates"
 
 
 @dataclass(frozen=True)
-class Parent:
+class ParentDataset:
     """The newest version of its name, or a dataset that has none."""
 
     entry: Entry
@@ -61,9 +61,9 @@ class Parent:
         child.add(connection, name)
 
 
-def read_for(
+def read_new_rows(
     attempt: Attempt,
-    parent: Parent,
+    parent: ParentDataset,
     file: IO[bytes],
     options: ReadOptions,
     key: str | None,
@@ -100,19 +100,19 @@ def _names_by_place(columns: Sequence[Column], read: Sequence[Column]) -> list[s
 
 def appended(
     attempt: Attempt,
-    parent: Parent,
+    parent: ParentDataset,
     new: StoredDataset | DatasetDraft,
     key: str | None,
     progress: Progress = no_progress,
     absent: Mapping[str, Bools] | None = None,
 ) -> DatasetDraft:
-    """Append a file that `read_for` has read, or a stored dataset with the cells that count as `absent`."""
+    """Append a file that `read_new_rows` has read, or a stored dataset with the cells that count as `absent`."""
     warnings, absent = (
         ([], absent or {}) if isinstance(new, StoredDataset) else (new.table.warnings, new.table.absent)
     )
     new = new if isinstance(new, StoredDataset) else new.dataset
     old, matched = parent.dataset, AppendedRows(parent.dataset, new, key, absent)
-    replacement = Replacement(old, matched) if matched.key else None
+    replacement = _KeyedReplacement(old, matched) if matched.key else None
     builder = DatasetBuilder(attempt, matched.columns, old.row_count + new.row_count, old)
     for chunk in range(len(old.chunks)):
         builder.take(chunk, replacement.keeps_old[chunk] if replacement else None)
@@ -122,7 +122,7 @@ def appended(
         builder.add(replacement.completed(chunk, cells) if replacement else cells)
         progress((chunk + 1) / len(new.chunks))
     added, replaced = builder.row_count - kept, old.row_count - kept
-    read_as = derived(
+    read_as = derived_read_as(
         parent.entry.summary["read_as"], appended_to=old.id, rows_added=added, rows_replaced=replaced
     )
     relevant = [
@@ -134,13 +134,13 @@ def appended(
 
 
 def _append(payload: AppendPayload, attempt: Attempt) -> None:
-    parent, options = Parent.find(attempt.database, payload.ref), payload.options
+    parent, options = ParentDataset.find(attempt.database, payload.ref), payload.options
     new: StoredDataset | DatasetDraft
     absent = None
     if options.dataset is None:
         reading = ReadOptions(**options.model_dump(exclude={"key", "dataset"}))
         with attempt.open_file() as file:
-            new = read_for(attempt, parent, file, reading, options.key, stage(attempt.progress, 0, 0.7))
+            new = read_new_rows(attempt, parent, file, reading, options.key, stage(attempt.progress, 0, 0.7))
     else:
         with attempt.database.read() as connection:
             entry = DATASETS.find(connection, options.dataset)
@@ -162,7 +162,7 @@ def _unknown_outcomes(traffic: StoredDataset) -> dict[str, Bools]:
 APPEND = JobKind("append", _append, dataset="ref", reads_a_file=True)
 
 
-class Replacement:
+class _KeyedReplacement:
     """Says which old rows stay, and gives a new row the cells that it lacks from the row that it replaces.
 
     Keys match exactly. Where several rows have one key, the last of them counts.
@@ -180,8 +180,10 @@ class Replacement:
         if self._stored[self._key.name].merged:
             self._refuse_merged_keys(distinct)
         codes = pc.index_in(keys, distinct).to_numpy()
-        self._keeps_new = _cut_like(np.isin(np.arange(len(keys)), _last_places(codes, len(distinct))), parts)
-        self._codes = _cut_like(codes, parts)
+        self._keeps_new = _split_like(
+            np.isin(np.arange(len(keys)), _last_places(codes, len(distinct))), parts
+        )
+        self._codes = _split_like(codes, parts)
         old_codes = list(self._codes_of_old_rows(distinct))
         self.keeps_old: list[Bools] = [codes < 0 for codes in old_codes]
         """This has a mask for each chunk of the old dataset, true for the rows that no new row replaces."""
@@ -242,7 +244,7 @@ class Replacement:
         for chunk in range(len(self._parent.chunks)):
             parts.append(_comparable(self._old_cells(chunk, self._key)))
             if sum(map(len, parts)) >= len(keys) or chunk == len(self._parent.chunks) - 1:
-                yield from _cut_like(
+                yield from _split_like(
                     pc.index_in(pa.chunked_array(parts), keys).fill_null(-1).to_numpy(), parts
                 )
                 parts = []
@@ -266,14 +268,14 @@ def _comparable(cells: pa.Array) -> pa.Array:
 def _require_exact(keys: pa.ChunkedArray, column: Column) -> None:
     if keys.null_count:
         row = pc.index(keys.is_null(), True).as_py()
-        raise cell_error(row, column, "The key is missing. Give every new row one.")
+        raise invalid_cell(row, column.name, "The key is missing. Give every new row one.")
     if column.type != "number":
         return
     if (row := pc.index(pc.greater_equal(pc.abs(keys), float(LARGEST_EXACT)), True).as_py()) >= 0:
         reason = (
             "The key has more digits than a number keeps. Upload the dataset with its keys as a category."
         )
-        raise cell_error(row, column, reason)
+        raise invalid_cell(row, column.name, reason)
 
 
 def _last_places(codes: Ints, count: int) -> Ints:
@@ -283,5 +285,5 @@ def _last_places(codes: Ints, count: int) -> Ints:
     return places
 
 
-def _cut_like(values: NDArray[Any], parts: Sequence[pa.Array]) -> list[NDArray[Any]]:
+def _split_like(values: NDArray[Any], parts: Sequence[pa.Array]) -> list[NDArray[Any]]:
     return np.split(values, np.cumsum([len(part) for part in parts])[:-1])

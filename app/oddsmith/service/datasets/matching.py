@@ -22,7 +22,7 @@ from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.levels import holds_ids
-from oddsmith.tabular.type_inference.widening import continued, widened_rules
+from oddsmith.tabular.type_inference.widening import rules_after_append, widened_rules
 from oddsmith.tabular.values.arrays import map_distinct
 from oddsmith.tabular.values.level_index import LevelIndex
 
@@ -53,7 +53,7 @@ class AppendedRows:
         key = key and find_column(parent, key, "key").name
         self._rules = [self._rules_for(column, is_key=column.name == key) for column in parent.columns]
         self.key = next((column for column in self._rules if column.name == key), None)
-        self.columns = [continued(column, self.sources.get(column.name)) for column in self._rules]
+        self.columns = [rules_after_append(column, self.sources.get(column.name)) for column in self._rules]
         """The parent's, with what the new rows add to their rules."""
 
     def _rules_for(self, column: Column, *, is_key: bool) -> Column:

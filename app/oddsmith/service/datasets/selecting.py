@@ -13,7 +13,7 @@ from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.datasets.schemas import ColumnTests, SelectRequest
 from oddsmith.service.datasets.storage import StoredDataset
-from oddsmith.service.datasets.writing import DatasetBuilder, derived
+from oddsmith.service.datasets.writing import DatasetBuilder, derived_read_as
 from oddsmith.service.db.catalog import DATASETS
 from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 from oddsmith.tabular.column_types.date import require_date_order
@@ -24,7 +24,7 @@ from oddsmith.tabular.values.cells import CellError, level_key
 from oddsmith.tabular.values.level_index import LevelIndex
 from oddsmith.tabular.values.numbers import parse_number
 
-CellTest: TypeAlias = Callable[[pa.Array], pa.BooleanArray]
+_CellTest: TypeAlias = Callable[[pa.Array], pa.BooleanArray]
 
 _ORDERINGS = {"lt": pc.less, "le": pc.less_equal, "gt": pc.greater, "ge": pc.greater_equal}
 
@@ -46,7 +46,7 @@ def _select(payload: RefPayload[SelectRequest], attempt: Attempt) -> None:
     for chunk, rows in enumerate(np.split(chosen, np.cumsum(source.chunk_sizes)[:-1])):
         builder.take(chunk, rows)
         attempt.progress((chunk + 1) / len(source.chunks))
-    builder.draft(derived(entry.summary["read_as"], selected_from=source.id), []).finish(
+    builder.draft(derived_read_as(entry.summary["read_as"], selected_from=source.id), []).finish(
         attempt, request.name
     )
 
@@ -55,10 +55,10 @@ SELECT = JobKind("select", _select, dataset="ref")
 
 
 def _chosen_rows(source: StoredDataset, request: SelectRequest) -> Bools:
-    tests: list[tuple[str, CellTest]] = []
+    tests: list[tuple[str, _CellTest]] = []
     for name, condition in request.where.items():
         column = find_column(source, name, "where")
-        tests += [(column.name, test) for test in tests_of(column, condition)]
+        tests += [(column.name, test) for test in _cell_tests(column, condition)]
     chosen = np.concatenate([_passing(source, chunk, tests) for chunk in range(len(source.chunks))])
     if request.fraction is not None:
         matching = int(chosen.sum())
@@ -68,7 +68,7 @@ def _chosen_rows(source: StoredDataset, request: SelectRequest) -> Bools:
     return ~chosen if request.invert else chosen
 
 
-def _passing(source: StoredDataset, chunk: int, tests: Sequence[tuple[str, CellTest]]) -> Bools:
+def _passing(source: StoredDataset, chunk: int, tests: Sequence[tuple[str, _CellTest]]) -> Bools:
     batch = source.load(chunk, [name for name, _ in tests])
     passing = np.ones(len(batch), bool)
     for (_, test), cells in zip(tests, batch.columns, strict=True):
@@ -76,7 +76,7 @@ def _passing(source: StoredDataset, chunk: int, tests: Sequence[tuple[str, CellT
     return passing
 
 
-def tests_of(column: Column, condition: ColumnTests) -> Iterator[CellTest]:
+def _cell_tests(column: Column, condition: ColumnTests) -> Iterator[_CellTest]:
     for name, given in condition.model_dump(by_alias=True, exclude_none=True).items():
         if name == "missing":
             yield pc.is_null if given else pc.is_valid
@@ -106,13 +106,13 @@ def _read(column: Column, name: str, given: object) -> Any:
 
 
 def _is_among(
-    column: Column, values: Sequence[Any], unspelt: Sequence[object], is_wanted: bool, cells: pa.Array
+    column: Column, values: Sequence[Any], non_strings: Sequence[object], is_wanted: bool, cells: pa.Array
 ) -> pa.BooleanArray:
-    """`unspelt` are those of the values that were sent as numbers or booleans, so 1234 finds "01234"."""
-    if column.type == "category" and unspelt:
+    """`non_strings` are those of the values that were sent as numbers or booleans, so 1234 finds "01234"."""
+    if column.type == "category" and non_strings:
         levels = cells.dictionary.to_pylist()
         index = LevelIndex(levels, case_sensitive=column.case_sensitive)
-        codes = (index.find(type_of(column).read_cell(column, each)) for each in unspelt)
+        codes = (index.find(type_of(column).read_cell(column, each)) for each in non_strings)
         values = [*values, *(levels[code] for code in codes if code is not None)]
     wanted = type_of(column).keys(column, pa.array(values, type_of(column).plain_type))
     is_found = pc.is_in(type_of(column).keys(column, cells), wanted)

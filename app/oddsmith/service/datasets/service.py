@@ -16,7 +16,7 @@ from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import row_width
 
-CELLS_AT_A_TIME = 50_000
+_CELLS_AT_A_TIME = 50_000
 """Turning cells into Python objects holds up the process's other requests, so it goes by slices."""
 
 
@@ -49,7 +49,7 @@ def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
 
 def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:
     """A `RowList`, which even at one page may be too large to build whole."""
-    step = max(1, CELLS_AT_A_TIME // row_width(dataset.columns))
+    step = max(1, _CELLS_AT_A_TIME // row_width(dataset.columns))
     opening, separator = b'{"items":[', b""
     for batch in dataset.batches(offset, offset + limit):
         for start in range(0, batch.num_rows, step):

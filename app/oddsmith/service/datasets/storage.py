@@ -25,7 +25,7 @@ from oddsmith.tabular.ipc import from_ipc, narrowed, to_ipc, widened
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column
 
-MOST_STRIPES = 16
+_MOST_STRIPES = 16
 PROFILER = "profiler"
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
@@ -167,4 +167,4 @@ def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:
 
 def _stripe_width(columns: int) -> int:
     """It is part of the stored format."""
-    return math.ceil(columns / MOST_STRIPES)
+    return math.ceil(columns / _MOST_STRIPES)

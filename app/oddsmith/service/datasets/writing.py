@@ -27,7 +27,7 @@ from oddsmith.tabular.formats.base import ReadAs
 from oddsmith.tabular.ingest.table import (
     TEXT_IN_CHUNK,
     TableSummary,
-    capped,
+    capped_warnings,
     read_table,
     rechunk,
     rows_in_chunk,
@@ -164,23 +164,23 @@ class DatasetBuilder:
         self._usual_rows = rows_in_chunk(rows, self._width)
         self._chunks: list[Chunk] = []
         self._borrowed: dict[Chunk, int] = {}
-        self._loose: list[pa.RecordBatch] = []
-        self._loose_rows = self._loose_text = self.row_count = 0
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_rows = self._pending_text = self.row_count = 0
 
     def take(self, chunk: int, rows: Bools | None = None) -> None:
         """Some rows of one of the source's chunks, or all. A whole chunk is shared, and not copied."""
         assert self._source is not None
         stored, is_whole = self._source.chunks[chunk], rows is None or bool(rows.all())
         if is_whole and not stored.prefix and self._may_share:
-            self._store_loose()
+            self._store_pending()
             self._chunks.append(stored)
             self._borrowed[stored] = chunk
             self.row_count += stored.rows
         elif rows is None or rows.any():
             batch = self._source.load(chunk, self._names)
-            self.add(self._widened(batch if is_whole else batch.filter(rows)))
+            self.add(self._retyped(batch if is_whole else batch.filter(rows)))
 
-    def _widened(self, batch: pa.RecordBatch) -> list[pa.Array]:
+    def _retyped(self, batch: pa.RecordBatch) -> list[pa.Array]:
         """Give the source's cells the types that an append has changed."""
         assert self._source is not None
         stored = {column.name: column for column in self._source.columns}
@@ -197,12 +197,12 @@ class DatasetBuilder:
         self.row_count += len(batch)
         Limits().check_shape(self.row_count, len(cells))
         Limits().check_cells(self.row_count * self._width)
-        self._hold(len(self._loose), batch)
-        if self._loose_rows >= self._usual_rows or self._loose_text >= TEXT_IN_CHUNK:
-            self._store_loose()
+        self._hold(len(self._pending), batch)
+        if self._pending_rows >= self._usual_rows or self._pending_text >= TEXT_IN_CHUNK:
+            self._store_pending()
 
     def draft(self, read_as: ReadAs, warnings: Sequence[DataWarning]) -> DatasetDraft:
-        self._store_loose()
+        self._store_pending()
         # A saved profiler is of use only while its chunks stay, so it stops short of the small ones.
         small = sum(1 for _ in takewhile(attrgetter("is_small"), reversed(self._chunks)))
         settled, saved = len(self._chunks) - small, self._saved_profiler()
@@ -211,8 +211,8 @@ class DatasetBuilder:
         for batch in self._writer.view(self._columns, self._chunks[settled:]).batches():
             profiler.add(batch)
         profiled = zip(profiler.columns(), self._columns, strict=True)
-        columns = [_with_hints(column, before, self.row_count) for column, before in profiled]
-        table = TableSummary(columns, self.row_count, read_as, capped(list(warnings)))
+        columns = [_with_earlier_hints(column, before, self.row_count) for column, before in profiled]
+        table = TableSummary(columns, self.row_count, read_as, capped_warnings(list(warnings)))
         return self._writer.draft(table, self._chunks, saved)
 
     def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
@@ -225,9 +225,9 @@ class DatasetBuilder:
         return pa.RecordBatch.from_arrays(arrays, self._names)
 
     def _hold(self, place: int, batch: pa.RecordBatch) -> None:
-        self._loose.insert(place, batch)
-        self._loose_rows += len(batch)
-        self._loose_text += self._text_in(batch)
+        self._pending.insert(place, batch)
+        self._pending_rows += len(batch)
+        self._pending_text += self._text_in(batch)
 
     def _text_in(self, batch: pa.RecordBatch) -> int:
         texts = (
@@ -235,24 +235,26 @@ class DatasetBuilder:
         )
         return sum(pc.sum(pc.binary_length(cells), min_count=0).as_py() for cells in texts)
 
-    def _store_loose(self) -> None:
-        if not self._loose_rows:
+    def _store_pending(self) -> None:
+        if not self._pending_rows:
             return
-        while self._source is not None and self._chunks and self._swallows(self._chunks[-1]):
+        while self._source is not None and self._chunks and self._should_merge(self._chunks[-1]):
             small = self._source.load(self._borrowed[self._chunks.pop()], self._names)
             self._hold(0, self._plain(small.columns))
-        fullness = max(self._loose_rows / self._usual_rows, self._loose_text / TEXT_IN_CHUNK)
-        for batch in rechunk(self._loose, self._loose_rows, min(max(int(fullness), 1), self._loose_rows)):
+        fullness = max(self._pending_rows / self._usual_rows, self._pending_text / TEXT_IN_CHUNK)
+        for batch in rechunk(
+            self._pending, self._pending_rows, min(max(int(fullness), 1), self._pending_rows)
+        ):
             arrays = [
                 type_of(column).to_chunk(cells)
                 for column, cells in zip(self._columns, batch.columns, strict=True)
             ]
             chunk = self._writer.chunks.store(len(self._chunks), pa.record_batch(arrays, self._names))
             self._chunks.append(chunk._replace(is_small=fullness < 1))
-        self._loose, self._loose_rows, self._loose_text = [], 0, 0
+        self._pending, self._pending_rows, self._pending_text = [], 0, 0
 
-    def _swallows(self, chunk: Chunk) -> bool:
-        is_comparable = chunk.rows < 2 * self._loose_rows or chunk.rows * self._width < _FEW_CELLS
+    def _should_merge(self, chunk: Chunk) -> bool:
+        is_comparable = chunk.rows < 2 * self._pending_rows or chunk.rows * self._width < _FEW_CELLS
         return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:
@@ -262,12 +264,12 @@ class DatasetBuilder:
         return saved if tuple(self._chunks[: saved.chunks]) == self._source.chunks[: saved.chunks] else None
 
 
-def derived(read_as: ReadAs, **origin: str | int) -> ReadAs:
+def derived_read_as(read_as: ReadAs, **origin: str | int) -> ReadAs:
     """How the first file was read, and how this dataset came from the one before it."""
     return {key: value for key, value in read_as.items() if key not in _ORIGIN} | origin
 
 
-def _with_hints(column: Column, before: Column, rows: int) -> Column:
+def _with_earlier_hints(column: Column, before: Column, rows: int) -> Column:
     """With what the earlier profile knew from its file, or from rows that are now left out."""
     new, old = column.profile, before.profile
     if new is None or old is None:

@@ -14,7 +14,7 @@ from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.updating import require_labels
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, within
 from oddsmith.service.compute.tables import open_table
-from oddsmith.service.datasets.appending import Parent, appended, read_for
+from oddsmith.service.datasets.appending import ParentDataset, appended, read_new_rows
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.writing import DatasetDraft
 from oddsmith.service.db.catalog import DATASETS, MODELS, Entry
@@ -49,7 +49,7 @@ def _retrain(payload: RefPayload[RetrainRequest], attempt: Attempt) -> None:
         entry, live = DATASETS.find(connection, dataset_ref), live_version(connection, parent.name)
     before, dataset, grown = load_classifier(database, parent.id), StoredDataset.of(database, entry), None
     if request.add:
-        base = Parent.find(database, dataset_ref)
+        base = ParentDataset.find(database, dataset_ref)
         grown = _with_rows(attempt, base, before, request)
         dataset = grown.dataset
     is_inherited = "decision" not in request.model_fields_set
@@ -84,7 +84,7 @@ def _own_dataset(connection: Connection, model: Entry) -> str:
 
 
 def _with_rows(
-    attempt: Attempt, base: Parent, classifier: Classifier, request: RetrainRequest
+    attempt: Attempt, base: ParentDataset, classifier: Classifier, request: RetrainRequest
 ) -> DatasetDraft:
     rows, weight, target = request.add, classifier.weight and classifier.weight.name, classifier.target.name
     lacks_weight = [find_name(weight, row) is None for row in rows] if weight else []
@@ -99,13 +99,13 @@ def _with_rows(
                 classifier, [{target: find_cell(row, target, classifier.classes[0])} for row in rows]
             )
         file = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
-        new = read_for(attempt, base, file, ReadOptions(format="jsonl"), request.key)
+        new = read_new_rows(attempt, base, file, ReadOptions(format="jsonl"), request.key)
         if weight and any(lacks_weight):  # so that a row which is replaced keeps its own
             new.table.absent[find_name(weight, new.dataset.names) or weight] = np.array(lacks_weight)
         return appended(attempt, base, new, request.key)
 
 
-def _limit_unknown_keys(rows: Sequence[Row], base: Parent) -> None:
+def _limit_unknown_keys(rows: Sequence[Row], base: ParentDataset) -> None:
     """Refuse rows that each have keys of their own, since every key would be read as a column of them all."""
     keys = {key for row in rows for key in row}
     if (unknown := len(keys) - len(base.dataset.columns)) > _MOST_UNKNOWN_KEYS:

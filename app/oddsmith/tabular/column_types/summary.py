@@ -24,7 +24,7 @@ class ColumnSummary:
     def __init__(self, column: Column, keys: Callable[[Column, pa.Array], pa.Array], capacity: int) -> None:
         self.column, self._keys = column, keys
         self.count = self.missing = 0
-        self.distinct = DistinctSketch(capacity)
+        self.distinct = _DistinctSketch(capacity)
 
     def add(self, cells: pa.Array) -> None:
         self.missing += cells.null_count
@@ -60,7 +60,7 @@ class ColumnSummary:
         )
 
 
-class DistinctSketch:
+class _DistinctSketch:
     """A DistinctSketch counts distinct values by keeping their k smallest hashes (the KMV sketch).
 
     The count is exact below k. Past it, with the k-th smallest hash at the share u of the hashes' range,

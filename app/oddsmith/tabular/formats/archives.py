@@ -25,21 +25,8 @@ _ABOUT_THE_DATA = re.compile(
     re.IGNORECASE,
 )
 _TABLE_SUFFIXES = frozenset(
-    {
-        ".csv",
-        ".tsv",
-        ".tab",
-        ".data",
-        ".dat",
-        ".test",
-        ".json",
-        ".jsonl",
-        ".ndjson",
-        ".parquet",
-        ".gz",
-        ".zip",
-    }
-    | {".xlsx", ".xlsm", ".xls", ".ods", ".arff", ".libsvm", ".svm"}
+    {".csv", ".tsv", ".tab", ".data", ".dat", ".test", ".json", ".jsonl", ".ndjson", ".parquet"}
+    | {".xlsx", ".xlsm", ".xls", ".ods", ".arff", ".libsvm", ".svm", ".gz", ".zip"}
 )
 _DOCUMENT_SUFFIXES = frozenset(
     {".md", ".rst", ".names", ".pdf", ".doc", ".docx", ".rtf", ".html", ".htm", ".png", ".jpg", ".jpeg"}

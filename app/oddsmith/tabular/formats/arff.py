@@ -78,11 +78,11 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
 
 
 @dataclass(frozen=True)
-class DatePattern:
+class _DatePattern:
     regex: re.Pattern[str]
 
     @classmethod
-    def of(cls, pattern: str) -> "DatePattern | None":
+    def of(cls, pattern: str) -> "_DatePattern | None":
         """None if it has a field that cannot be read, such as the week of the year."""
         tokens = [token[0] for token in _DATE_TOKEN.finditer(pattern)]
         try:
@@ -145,8 +145,8 @@ class _Attribute:
         return "0" if self.type == "number" else next(iter(self.levels), None)
 
     @cached_property
-    def date_pattern(self) -> DatePattern | None:
-        return DatePattern.of(self.pattern) if self.pattern else None
+    def date_pattern(self) -> _DatePattern | None:
+        return _DatePattern.of(self.pattern) if self.pattern else None
 
     @property
     def tells_case_apart(self) -> bool:

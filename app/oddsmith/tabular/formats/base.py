@@ -16,7 +16,7 @@ RowBlock = list[pa.Array]
 
 ReadAs = dict[str, str | int | bool | None]
 
-DeclaredType = ColumnTypeName | Literal["string"]
+_DeclaredType = ColumnTypeName | Literal["string"]
 """A "string" is a category or text."""
 
 BLOCK_BYTES = 4 * 2**20
@@ -37,7 +37,7 @@ class RawTable:
     read_as: ReadAs
     blocks: Iterator[RowBlock] = field(default_factory=lambda: iter(()))
     warnings: list[DataWarning] = field(default_factory=list)
-    declared: dict[int, DeclaredType] = field(default_factory=dict)
+    declared: dict[int, _DeclaredType] = field(default_factory=dict)
     """The types that the format states, by column."""
     categories: set[int] = field(default_factory=set)
     """Columns that the file asks to have read as categories, as the option `types` would."""
@@ -111,25 +111,25 @@ def not_text() -> InvalidInputError:
     return InvalidInputError("unknown_format", detail)
 
 
-class Lines(NamedTuple):
+class _Lines(NamedTuple):
     data: bytes
     """Ends with a line end, which is added if the file has none."""
     last: bool
     """Nothing follows in the file."""
 
 
-def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) -> Lines:
+def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) -> _Lines:
     """The whole lines in about `size` bytes from `start`: at least one, unless the file ends there."""
     while True:
         file.seek(start)
         data = file.read(size)
         if len(data) < size:
-            return Lines(data + b"\n" if data and not data.endswith((b"\n", b"\r")) else data, last=True)
+            return _Lines(data + b"\n" if data and not data.endswith((b"\n", b"\r")) else data, last=True)
         # A CR at the very end may be half of a CRLF.
         end = data.rfind(b"\n") + 1
         end = max(end, data.rfind(b"\r", end, -1) + 1)
         if end:
-            return Lines(data[:end], last=False)
+            return _Lines(data[:end], last=False)
         limits.check_row(size, line)
         size = min(2 * size, limits.max_row_bytes + 1)
 

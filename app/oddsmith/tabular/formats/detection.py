@@ -15,11 +15,11 @@ from oddsmith.tabular.formats.parquet import read_parquet
 from oddsmith.tabular.formats.workbooks.reader import read_workbook
 from oddsmith.tabular.options import Format, Limits, ReadOptions, invalid_option
 
-FormatReader = Callable[[IO[bytes], ReadOptions, Limits], RawTable]
+_FormatReader = Callable[[IO[bytes], ReadOptions, Limits], RawTable]
 
 _LAYOUT = ("skip_rows", "header", "columns")
 _FORMAT_OPTIONS = ("encoding", "delimiter", "sheet", "orient", *_LAYOUT)
-_READERS: dict[Format, tuple[FormatReader, tuple[str, ...]]] = {
+_READERS: dict[Format, tuple[_FormatReader, tuple[str, ...]]] = {
     "csv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
     "tsv": (read_delimited, ("encoding", "delimiter", *_LAYOUT)),
     "json": (read_json, ("encoding", "orient", "header", "columns")),
@@ -62,12 +62,12 @@ def detect_text_format(head: bytes, options: ReadOptions) -> Format:
     """From the first bytes of a file in UTF-8."""
     if options.delimiter:
         return "csv"
-    if kind := text_format(head):
+    if kind := _text_format(head):
         return kind
     return "libsvm" if looks_like_libsvm(head) else "csv"
 
 
-def reader_for(kind: Format, options: ReadOptions) -> FormatReader:
+def reader_for(kind: Format, options: ReadOptions) -> _FormatReader:
     """Refuses an option that the format has no use for."""
     reader, applicable = _READERS[kind]
     for option in _FORMAT_OPTIONS:
@@ -115,7 +115,7 @@ def has_binary_bytes(head: bytes) -> bool:
     return has_controls or is_tar or head.count(0) > len(head) / 4
 
 
-def text_format(head: bytes) -> Format | None:
+def _text_format(head: bytes) -> Format | None:
     """The format of UTF-8 text, if the way it opens shows one."""
     if _JSON.match(head):
         return "json"

@@ -20,7 +20,7 @@ from oddsmith.tabular.values.dates import parse_date
 from oddsmith.tabular.values.missing import NA_VALUES
 from oddsmith.tabular.values.numbers import CURRENCY, MEASURE, has_attached_unit, parse_number
 
-Row = Sequence[str]
+_Row = Sequence[str]
 
 PREVIEW_ROWS = 200
 _MOST_COLUMNS = 60
@@ -43,13 +43,13 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 
 def open_grid(
-    rows: Sequence[Row], lines: Sequence[int], options: ReadOptions, read_as: ReadAs
+    rows: Sequence[_Row], lines: Sequence[int], options: ReadOptions, read_as: ReadAs
 ) -> tuple[RawTable, int]:
     """A source with its names, and the index of the first of `rows` that is data. `lines` number them."""
     if not any(map(filled_width, rows)):
         skipped = " below the rows that skip_rows leaves out" if options.skip_rows else ""
         raise InvalidInputError("no_rows", f"The table is empty: it has no rows of data{skipped}.")
-    start = find_table_start(rows, options)
+    start = _find_table_start(rows, options)
     top = start.data if start.header is None else start.header
     read_as = read_as | {"header": start.header is not None, "skip_rows": lines[top] - 1}
     source = RawTable([], read_as, is_grid=True)
@@ -83,7 +83,7 @@ def open_grid(
     return source, start.data
 
 
-def _names(rows: Sequence[Row], header: int, data: int) -> list[str]:
+def _names(rows: Sequence[_Row], header: int, data: int) -> list[str]:
     """A header of several rows may name a column in only one of them."""
     names = list(rows[header])
     above = [row for row in rows[max(header - 1, 0) : header] if sum(map(bool, row)) > 1]
@@ -94,7 +94,7 @@ def _names(rows: Sequence[Row], header: int, data: int) -> list[str]:
     return names
 
 
-def rename(source: RawTable, rows: Sequence[Row], options: ReadOptions) -> None:
+def rename(source: RawTable, rows: Sequence[_Row], options: ReadOptions) -> None:
     """Gives the columns the user's names, if there are any."""
     if not (names := options.names):
         return
@@ -108,23 +108,23 @@ def rename(source: RawTable, rows: Sequence[Row], options: ReadOptions) -> None:
     source.names = names + [""] * (len(source.names) - len(names))
 
 
-def usual_width(rows: Sequence[Row]) -> int:
+def usual_width(rows: Sequence[_Row]) -> int:
     widths = Counter(len(row) for row in rows if filled_width(row))
     return widths.most_common(1)[0][0] if widths else 0
 
 
-def _shown(row: Row) -> str:
+def _shown(row: _Row) -> str:
     return ", ".join(filter(None, (cell.strip() for cell in row[:10])))
 
 
-def data_rows(blocks: Iterator[RowBlock], header: Row, source: RawTable) -> Iterator[RowBlock]:
+def data_rows(blocks: Iterator[RowBlock], header: _Row, source: RawTable) -> Iterator[RowBlock]:
     """The blocks without blank rows, and without the header that files joined end to end repeat."""
     for block in blocks:
-        drop = _all_columns(block, [None] * len(block))
+        drop = _rows_equal_to(block, [None] * len(block))
         if drop is not None:
             count_blank_rows(source, drop.true_count)
             block = [cells.filter(pc.invert(drop)) for cells in block]
-        if sum(map(bool, header)) > 1 and (drop := _all_columns(block, header)) is not None:
+        if sum(map(bool, header)) > 1 and (drop := _rows_equal_to(block, header)) is not None:
             message = (
                 "The header is repeated among the rows, as when files are joined. Its copies were left out."
             )
@@ -138,7 +138,7 @@ def count_blank_rows(source: RawTable, more: int) -> None:
     source.read_as["blank_rows"] = int(source.read_as.get("blank_rows") or 0) + more
 
 
-def _all_columns(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | None:
+def _rows_equal_to(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | None:
     """The rows in which each cell is the wanted one, or blank where none is; None if there are none."""
     rows = None
     for cells, cell in zip(block, wanted, strict=False):
@@ -150,7 +150,7 @@ def _all_columns(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | No
     return rows
 
 
-def filled_width(row: Row) -> int:
+def filled_width(row: _Row) -> int:
     """The number of cells up to the last filled one."""
     end = len(row)
     while end and not row[end - 1].strip(PADDING):
@@ -158,7 +158,7 @@ def filled_width(row: Row) -> int:
     return end
 
 
-def is_comment(row: Row) -> bool:
+def is_comment(row: _Row) -> bool:
     """A comment, or a rule such as database shells draw."""
     first = row[0].lstrip()
     is_rule = len(row) == 1 and _RULE.fullmatch(first) is not None
@@ -181,10 +181,10 @@ def is_word(cell: str) -> bool:
     return not is_number_or_date(cell) and normalise(cell) not in NA_VALUES
 
 
-class Preview:
+class TablePreview:
     """Rows that are not blank. Of a wide table, only the first and last columns are looked at."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[_Row]) -> None:
         width, half = max(map(len, rows)), _MOST_COLUMNS // 2
         positions = range(width) if width <= _MOST_COLUMNS else [*range(half), *range(width - half, width)]
         self.rows = [
@@ -250,43 +250,43 @@ def _holds_values(cells: list[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class TableStart:
+class _TableStart:
     """The header's row, if there is one, and the first row of data, as indexes of the given rows."""
 
     header: int | None
     data: int
 
 
-def find_table_start(rows: Sequence[Row], options: ReadOptions) -> TableStart:
+def _find_table_start(rows: Sequence[_Row], options: ReadOptions) -> _TableStart:
     """At least one of `rows` has a filled cell."""
     filled_rows = [index for index, row in enumerate(rows) if filled_width(row)]
-    start = _find(Preview([rows[index] for index in filled_rows]), options)
+    start = _start_in_preview(TablePreview([rows[index] for index in filled_rows]), options)
     if start.header is None:
-        return TableStart(None, filled_rows[start.data])
-    return TableStart(filled_rows[start.header], filled_rows[start.data - 1] + 1)
+        return _TableStart(None, filled_rows[start.data])
+    return _TableStart(filled_rows[start.header], filled_rows[start.data - 1] + 1)
 
 
-def _find(preview: Preview, options: ReadOptions) -> TableStart:
+def _start_in_preview(preview: TablePreview, options: ReadOptions) -> _TableStart:
     placed = options.skip_rows is not None
     last = min(len(preview.rows) - 1, _MOST_ROWS_ABOVE)
     top = 0 if placed else next((at for at in range(last) if not _is_title(preview, at)), last)
     if options.header is False:
-        return TableStart(None, top)
+        return _TableStart(None, top)
     if options.header and placed:
-        return TableStart(top, top + 1)
+        return _TableStart(top, top + 1)
     if preview.typed_columns and not preview.is_data(top):
         data = next(filter(preview.is_data, range(top + 1, last + 1)), top + 1)
         header = top if placed else _best_header(preview, top, data)
         below = _below_header(preview, header, data)
         if below > top + 1 and _names_the_index(preview, header, below):
             below += 1
-        return TableStart(header, below)
-    if options.header or is_header(preview, top, likely=options.columns is None):
-        return TableStart(top, top + 1)
-    return TableStart(None, top)
+        return _TableStart(header, below)
+    if options.header or _is_header(preview, top, likely=options.columns is None):
+        return _TableStart(top, top + 1)
+    return _TableStart(None, top)
 
 
-def _is_title(preview: Preview, at: int) -> bool:
+def _is_title(preview: TablePreview, at: int) -> bool:
     row, filled = preview.rows[at], preview.filled[at]
     above_data = preview.is_data(at + 1) and not preview.comments[at + 1]
     if preview.comments[at]:
@@ -298,7 +298,7 @@ def _is_title(preview: Preview, at: int) -> bool:
     return not preview.typed_columns and _groups_names(preview, at)
 
 
-def _groups_names(preview: Preview, at: int) -> bool:
+def _groups_names(preview: TablePreview, at: int) -> bool:
     """With only words to go by: a row with gaps, above a full one that is unlike the levels below it."""
     row, later = preview.rows[at], preview.rows[at + 2 :]
     if preview.filled[at] >= preview.filled[at + 1] or all(row[1:]) or len(later) < 4:
@@ -307,7 +307,7 @@ def _groups_names(preview: Preview, at: int) -> bool:
     return has_levels and not preview.recurs(at + 1)
 
 
-def _best_header(preview: Preview, top: int, data: int) -> int:
+def _best_header(preview: TablePreview, top: int, data: int) -> int:
     """The fullest of the rows above the data. Of equals the first, unless it has only groups or codes."""
 
     def merit(at: int) -> tuple[int, int, bool]:
@@ -318,37 +318,41 @@ def _best_header(preview: Preview, top: int, data: int) -> int:
         return len(preview.typed_cells(at)), preview.filled[at], not makeshift
 
     def is_names(at: int) -> bool:
-        below_groups = _names_gaps(preview, top, at) and not (preview.is_units(at) or preview.recurs(at))
+        below_groups = _fills_blank_names(preview, top, at) and not (
+            preview.is_units(at) or preview.recurs(at)
+        )
         return below_groups or preview.is_names(at)
 
     return max([top, *filter(is_names, range(top + 1, data))], key=merit)
 
 
-def _below_header(preview: Preview, header: int, data: int) -> int:
+def _below_header(preview: TablePreview, header: int, data: int) -> int:
     """The first row after any units or second names."""
     end = min(data, header + 1 + _MOST_ROWS_BETWEEN)
     for at in range(header + 1, end):
         words = sum(map(is_word, preview.typed_cells(at)))
-        second_names = (words > 1 and not preview.recurs(at)) or (words and _names_gaps(preview, header, at))
+        second_names = (words > 1 and not preview.recurs(at)) or (
+            words and _fills_blank_names(preview, header, at)
+        )
         if not (preview.is_units(at) or second_names):
             return at
     return end
 
 
-def _names_gaps(preview: Preview, header: int, at: int) -> bool:
+def _fills_blank_names(preview: TablePreview, header: int, at: int) -> bool:
     """A group's name, or a survey's question, stands over its first column only. The row below has all."""
     pairs = list(zip(preview.rows[header], preview.rows[at], strict=True))
-    under_gaps = [cell for name, cell in pairs[1 : filled_width(preview.rows[at])] if not name]
-    return bool(under_gaps) and all(map(is_word, under_gaps))
+    under_blanks = [cell for name, cell in pairs[1 : filled_width(preview.rows[at])] if not name]
+    return bool(under_blanks) and all(map(is_word, under_blanks))
 
 
-def _names_the_index(preview: Preview, header: int, at: int) -> bool:
+def _names_the_index(preview: TablePreview, header: int, at: int) -> bool:
     """Below several rows of names, pandas gives the name of the index a row of its own."""
     lone = at + 1 < len(preview.rows) and preview.filled[at] == 1 < preview.usual_filled
     return lone and not preview.rows[header][0] and is_word(preview.rows[at][0])
 
 
-def is_header(preview: Preview, at: int, *, likely: bool) -> bool:
+def _is_header(preview: TablePreview, at: int, *, likely: bool) -> bool:
     """`likely` decides when the rows do not."""
     row, below = preview.rows[at], preview.rows[at + 1 :]
     if not below:
@@ -364,7 +368,7 @@ def is_header(preview: Preview, at: int, *, likely: bool) -> bool:
     return votes > 0 or (likely and votes == 0)
 
 
-def _has_odd_names(preview: Preview, at: int, *, words_agree: bool) -> bool:
+def _has_odd_names(preview: TablePreview, at: int, *, words_agree: bool) -> bool:
     """Above numbers: names such as 0, 1, 2 or 2019, 2020, or none above the index of pandas."""
     cells = preview.typed_cells(at)
     values, words = list(filter(is_number_or_date, cells)), list(filter(is_word, cells))
@@ -382,7 +386,7 @@ def _has_odd_names(preview: Preview, at: int, *, words_agree: bool) -> bool:
     return _counts_up(values) and _is_unlike(values, below)
 
 
-def _is_above_an_index(preview: Preview, at: int) -> bool:
+def _is_above_an_index(preview: TablePreview, at: int) -> bool:
     first, *others = preview.rows[at]
     index = [row[0] for row in preview.rows[at + 1 :]]
     return not first and all(map(is_word, others)) and index[0] in ("0", "1") and _counts_up(index)

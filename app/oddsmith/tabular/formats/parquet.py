@@ -65,13 +65,12 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[i
     source = RawTable([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
     for name, kind, read_as in _leaves(schema, ""):
-        if not pa.types.is_nested(kind) or (
-            _is_list_of_numbers(kind) and options.asked_type(name) == "vector"
-        ):
+        wants_vectors = pa.types.is_nested(kind) and options.asked_type(name) == "vector"
+        if not pa.types.is_nested(kind) or (wants_vectors and _is_list_of_numbers(kind)):
             _declare(source, len(wanted), kind, read_as)
             source.names.append(name)
             wanted.append(index)
-        elif options.asked_type(name) == "vector":
+        elif wants_vectors:
             detail = f"Column {quoted(name)} is a {quoted(kind)}. For vectors, save flat lists of numbers."
             raise InvalidInputError("invalid_cell", detail)
         else:

@@ -14,22 +14,22 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted
 from oddsmith.tabular.formats.base import RawTable, ReadAs, RowBlock
-from oddsmith.tabular.ingest.footer import Footer
+from oddsmith.tabular.ingest.footer import FooterFilter
 from oddsmith.tabular.names import clean_name, is_code_name, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.infer import InferredColumn, infer_columns
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 _ITEMS_AHEAD = 2
 
 
-def prefetch(items: Iterator[Item]) -> "closing[Generator[Item, None, None]]":
+def prefetch(items: Iterator[_Item]) -> "closing[Generator[_Item, None, None]]":
     """The same items, the next few made in a second thread while one is being used."""
 
-    def prefetched() -> Generator[Item, None, None]:
+    def prefetched() -> Generator[_Item, None, None]:
         thread = ThreadPoolExecutor(1)
         try:
             coming = deque(thread.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
@@ -100,7 +100,7 @@ class FirstPass:
         self._rows = 0
 
     def run(self, after_block: Callable[[], None]) -> FirstPassResult:
-        source, footer = self._source, Footer()
+        source, footer = self._source, FooterFilter()
         with (
             prefetch(footer.above(source.blocks) if source.is_grid else source.blocks) as parsed,
             prefetch(map(self._add, parsed)) as blocks,

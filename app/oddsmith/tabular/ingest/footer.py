@@ -15,7 +15,7 @@ from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.levels import mean_words
 from oddsmith.tabular.values.numbers import parse_number
 
-FilledCells = dict[int, str]
+_FilledCells = dict[int, str]
 """The filled cells, by column."""
 
 _MOST_ROWS = 10
@@ -30,7 +30,7 @@ _STATISTIC = re.compile(
 _SUBTOTAL = re.compile(r"(?:(?P<group>.+) |sub-?)?total:?", re.IGNORECASE)
 
 
-class Footer:
+class FooterFilter:
     """Holds back the last rows that look like a footer, until the rows above can tell if they are."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Footer:
         return warnings
 
 
-def _row(block: RowBlock, index: int) -> FilledCells:
+def _row(block: RowBlock, index: int) -> _FilledCells:
     cells = ((cells[index].as_py() or "").strip(PADDING) for cells in block)
     return {position: cell for position, cell in enumerate(cells) if cell}
 
@@ -79,16 +79,16 @@ def _footer_start(block: RowBlock) -> int:
     return end
 
 
-def _looks_apart(row: FilledCells) -> bool:
+def _looks_apart(row: _FilledCells) -> bool:
     return len(row) == 1 or _label(row, _TOTAL) is not None or _label(row, _STATISTIC) is not None
 
 
-def _may_be_sums(row: FilledCells, above: FilledCells) -> bool:
+def _may_be_sums(row: _FilledCells, above: _FilledCells) -> bool:
     """Bare numbers that leave a gap, or of which each outgrows the one above."""
     if not all(map(parse_number, row.values())):
         return False
-    leaves_a_gap = any(position not in row for position in above)
-    return leaves_a_gap or all(_size(cell) > _size(above.get(position, "")) for position, cell in row.items())
+    lacks_a_cell = any(position not in row for position in above)
+    return lacks_a_cell or all(_size(cell) > _size(above.get(position, "")) for position, cell in row.items())
 
 
 def _size(cell: str) -> float:
@@ -96,13 +96,13 @@ def _size(cell: str) -> float:
     return abs(number.preferring(".")) if number else 0.0
 
 
-def _label(row: FilledCells, words: re.Pattern[str]) -> int | None:
+def _label(row: _FilledCells, words: re.Pattern[str]) -> int | None:
     short = ((position, cell) for position, cell in row.items() if len(cell) < _LONGEST_LABEL)
     return next((position for position, cell in short if words.fullmatch(normalise(cell))), None)
 
 
 def _classify_row(
-    row: FilledCells, all_stats: Sequence[ColumnStats], below_totals: bool
+    row: _FilledCells, all_stats: Sequence[ColumnStats], below_totals: bool
 ) -> DataWarning | None:
     if not any(map(is_word, row.values())):
         return _classify_bare_numbers(row, all_stats)
@@ -125,15 +125,17 @@ def _classify_row(
     return _kept(f"{name} near the end looks like a totals row, but does not sum the rows above")
 
 
-def _classify_bare_numbers(row: FilledCells, all_stats: Sequence[ColumnStats]) -> DataWarning | None:
+def _classify_bare_numbers(row: _FilledCells, all_stats: Sequence[ColumnStats]) -> DataWarning | None:
     """With no label to go by, a row is left out only if it also lacks a cell that all the others have."""
     sums = [position for position in _matches(row, all_stats) if _size(row[position]) > 1]
     rows = max(stats.filled for stats in all_stats)
     if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:
         return None
-    has_gap = any(stats.filled == rows and position not in row for position, stats in enumerate(all_stats))
+    lacks_a_cell = any(
+        stats.filled == rows and position not in row for position, stats in enumerate(all_stats)
+    )
     name = f"The row with {quoted(row[sums[0]])} near the end"
-    if has_gap and len(sums) > 1:
+    if lacks_a_cell and len(sums) > 1:
         return _left_out(name)
     return _kept(f"{name} sums the rows above, but is not labelled as their total") if rows > 4 else None
 
@@ -165,7 +167,7 @@ def _kept(suspicion: str) -> DataWarning:
     )
 
 
-def _matches(row: FilledCells, all_stats: Sequence[ColumnStats], *, as_means: bool = False) -> list[int]:
+def _matches(row: _FilledCells, all_stats: Sequence[ColumnStats], *, as_means: bool = False) -> list[int]:
     """The columns in which the row has the sum, or the mean, of the cells above."""
 
     def matches(cell: str, stats: ColumnStats) -> bool:

@@ -32,7 +32,7 @@ from oddsmith.tabular.schema import PADDING, Column, match_names
 from oddsmith.tabular.values.arrays import unescaped
 from oddsmith.tabular.values.numbers import parse_number
 
-Rows = list[dict[str, str | None]]
+_Rows = list[dict[str, str | None]]
 
 _OPTIONS = ReadOptions(format="csv")
 _HEADER_LINES = 20
@@ -44,7 +44,7 @@ _LIMITS = Limits(max_bytes=2**28)
 class RequestRows(NamedTuple):
     """`errors` are by row. One of the wrong width keeps only its first cell, which is surely in place."""
 
-    rows: Rows
+    rows: _Rows
     warnings: list[DataWarning]
     errors: dict[int, InvalidInputError]
 
@@ -137,7 +137,7 @@ def _used_places(header: list[str], lines: list[list[str]]) -> list[int]:
     return [at for at in range(len(header)) if at not in unnamed]
 
 
-def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Column]) -> Rows:
+def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Column]) -> _Rows:
     """Give each line's cells the `names` of their places."""
     # An empty text stays one, and so draws the warning that it does in JSON.
     texts = {column.name for column in columns if column.type == "text"}
@@ -150,7 +150,7 @@ def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Colu
 
 
 def _ambiguous_numbers(
-    rows: Rows, columns: Sequence[Column], dialect: Dialect
+    rows: _Rows, columns: Sequence[Column], dialect: Dialect
 ) -> Iterator[tuple[int, InvalidInputError]]:
     """1.234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
     sent = {name: key for key, name in match_names(rows[0], {column.name for column in columns}).items()}

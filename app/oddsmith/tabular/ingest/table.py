@@ -76,11 +76,14 @@ def read_table(
                 stored += len(chunk)
                 progress(_FIRST_PASS_SHARE + (1 - _FIRST_PASS_SHARE) * stored / first_pass.row_count)
     columns = [
-        _with_hints(*pair, first_pass) for pair in zip(profiler.columns(), first_pass.columns, strict=True)
+        _with_file_hints(*pair, first_pass)
+        for pair in zip(profiler.columns(), first_pass.columns, strict=True)
     ]
     warnings = first_pass.warnings + [warning for each in first_pass.columns for warning in each.warnings]
     read_as = first_pass.read_as | _conventions(first_pass.columns)
-    return TableSummary(columns, first_pass.row_count, read_as, capped(warnings), profiler, first_pass.absent)
+    return TableSummary(
+        columns, first_pass.row_count, read_as, capped_warnings(warnings), profiler, first_pass.absent
+    )
 
 
 def _with_sentinels(first_pass: FirstPassResult, spill: Spill, options: ReadOptions) -> FirstPassResult:
@@ -104,7 +107,7 @@ def _with_sentinels(first_pass: FirstPassResult, spill: Spill, options: ReadOpti
     return replace(first_pass, columns=[found.get(each.position, each) for each in first_pass.columns])
 
 
-def _with_hints(column: Column, inferred: InferredColumn, first_pass: FirstPassResult) -> Column:
+def _with_file_hints(column: Column, inferred: InferredColumn, first_pass: FirstPassResult) -> Column:
     """Add to a column's profile what only its file showed."""
     assert column.profile is not None
     name = column.name
@@ -210,7 +213,7 @@ def _conventions(columns: list[InferredColumn]) -> ReadAs:
     return found
 
 
-def capped(warnings: list[DataWarning]) -> list[DataWarning]:
+def capped_warnings(warnings: list[DataWarning]) -> list[DataWarning]:
     """A wide table can have the same fault in thousands of columns."""
     seen: Counter[str] = Counter()
     kept = []

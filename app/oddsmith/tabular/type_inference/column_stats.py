@@ -36,7 +36,7 @@ _EXAMPLES_KEPT = 20
 _MOST_COUNTED_CHARACTERS = 4 * 2**20
 
 
-class Example(NamedTuple):
+class ExampleCell(NamedTuple):
     row: int
     """Counted from 1."""
     text: str
@@ -77,13 +77,13 @@ class ParseCounts(Generic[Convention]):
     parsed: int = 0
     """Under either."""
     parsed_under: Counter[Convention] = field(default_factory=Counter)
-    first_failure: dict[Convention, Example] = field(default_factory=dict)
+    first_failure: dict[Convention, ExampleCell] = field(default_factory=dict)
     ambiguous: str | None = None
     """The first cell that parses under both, with different meanings."""
     failures: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_FAILURES))
     """The trimmed cells that parse under neither."""
 
-    def add(self, text: str, valid: list[Convention], count: int, example: Callable[[], Example]) -> None:
+    def add(self, text: str, valid: list[Convention], count: int, example: Callable[[], ExampleCell]) -> None:
         """Counts cells that parse under the `valid` conventions. `example` is lazy, since it searches."""
         if valid:
             self.parsed += count
@@ -115,7 +115,7 @@ class ParseCounts(Generic[Convention]):
 
 
 @dataclass
-class CalendarStats:
+class _CalendarStats:
     """What a column's dates show of their order, their zones and their century."""
 
     days: dict[bool, set[int]] = field(default_factory=lambda: {False: set(), True: set()})
@@ -189,9 +189,9 @@ class ColumnStats:
         """The greatest size of its numbers."""
         self.sentinels: set[float] = set()
         """The usual sentinels that may be its least or its greatest number."""
-        self.code: Example | None = None
-        self._too_long: Example | None = None
-        self.calendar = CalendarStats()
+        self.code: ExampleCell | None = None
+        self._too_long: ExampleCell | None = None
+        self.calendar = _CalendarStats()
         self.value_counts = ValueCounts(capacity)
         self._nested_examples: list[Any] = []
         self._words = 0
@@ -213,7 +213,7 @@ class ColumnStats:
         return bool(self.separators or self.marks_assumed)
 
     @property
-    def long_id(self) -> Example | None:
+    def long_id(self) -> ExampleCell | None:
         """Among whole numbers, one that a float would round."""
         return None if self.has_marks else self._too_long
 
@@ -279,7 +279,7 @@ class ColumnStats:
     def _add_distinct(self, cells: pa.DictionaryArray, first_row: int) -> None:
         spellings, counts = cells.dictionary.to_pylist(), level_counts(cells).tolist()
 
-        def locate(spelling: str) -> Example:
+        def locate(spelling: str) -> ExampleCell:
             return _example(cells, pc.index(cells.indices, spellings.index(spelling)).as_py(), first_row)
 
         filled = [
@@ -310,7 +310,7 @@ class ColumnStats:
         are_many = self._words > _ENOUGH_WORDS + self.numbers.parsed + self.dates.parsed
         return are_many and self.numbers.failures.full
 
-    def _add_value(self, text: str, count: int, example: Callable[[], Example]) -> None:
+    def _add_value(self, text: str, count: int, example: Callable[[], ExampleCell]) -> None:
         number = None if text in self.numbers.failures.counts else parse_number(text)
         date = None if number or text in self.dates.failures.counts else parse_date(text)
         marks = [mark for mark in self.numbers.conventions if number and number.value(mark) is not None]
@@ -327,7 +327,7 @@ class ColumnStats:
             self._words += count
 
     def _add_number(
-        self, number: ParsedNumber, text: str, count: int, example: Callable[[], Example]
+        self, number: ParsedNumber, text: str, count: int, example: Callable[[], ExampleCell]
     ) -> None:
         for mark in self.sums:
             self.sums[mark] += number.preferring(mark) * count
@@ -351,5 +351,5 @@ class ColumnStats:
             self._too_long = example()
 
 
-def _example(cells: pa.Array, row: int, first_row: int) -> Example:
-    return Example(first_row + row + 1, cells[row].as_py().strip(PADDING))
+def _example(cells: pa.Array, row: int, first_row: int) -> ExampleCell:
+    return ExampleCell(first_row + row + 1, cells[row].as_py().strip(PADDING))

@@ -7,7 +7,7 @@ from itertools import islice
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import Column, ColumnTypeName, normalise
-from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, Example, ParseCounts
+from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ExampleCell, ParseCounts
 from oddsmith.tabular.type_inference.file_locale import DateOrderChoice, DecimalChoice, FileLocale
 from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
 from oddsmith.tabular.values.dates import serial_date
@@ -87,7 +87,7 @@ def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) ->
     return warnings + _error_cells(column, stats)
 
 
-def undecided_dates(column: Column, stats: ColumnStats) -> DataWarning:
+def undecided_dates_warning(column: Column, stats: ColumnStats) -> DataWarning:
     complaint = (
         f"nothing shows whether {quoted(stats.dates.ambiguous)} has the day or the month first, so the dates "
         "were kept as written. To use them, say dmy or mdy:"
@@ -117,7 +117,7 @@ def placeholder_warning(column: Column, text: str, outcome: str | None = None) -
     return _warning("possible_missing", column, complaint, missing_in=_only_in(column, text))
 
 
-def ids_kept_apart(column: Column, alike: Mapping[str, str]) -> DataWarning:
+def ids_apart_warning(column: Column, alike: Mapping[str, str]) -> DataWarning:
     complaint = (
         f"ids such as {listed(next(iter(alike.items())))} differ only a little, and were kept apart. "
         "If they are one,"
@@ -144,7 +144,7 @@ def _error_cells(column: Column, stats: ColumnStats) -> list[DataWarning]:
     return [_warning("error_cells", column, complaint)]
 
 
-def why_not_values(column: Column, stats: ColumnStats) -> list[DataWarning]:
+def nearly_typed_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
     """Say why a column that is nearly numbers or dates is neither."""
     kept = f"so the column was read as {column.type}."
     if _nearly_all(stats.dates, stats) and (failure := stats.dates.first_failure.get(column.day_first)):
@@ -177,7 +177,7 @@ def _nearly_all(counts: ParseCounts[Convention], stats: ColumnStats) -> bool:
     return counts.parsed >= 2 and failures <= max(1, FEW * stats.values)
 
 
-def _cell(example: Example) -> str:
+def _cell(example: ExampleCell) -> str:
     return f"{quoted(example.text)} in row {example.row}"
 
 

@@ -34,21 +34,21 @@ class FileLocale:
     order: DateOrderChoice
     has_semicolons: bool
 
-    def decimal_of(self, stats: ColumnStats, like: Column | None) -> DecimalChoice:
-        """`like` is the column that this one continues."""
+    def decimal_of(self, stats: ColumnStats, earlier: Column | None) -> DecimalChoice:
+        """`earlier` is the column that this one continues."""
         if mark := self.options.decimal or stats.numbers.majority:
             return DecimalChoice(mark)
         if not self.decimal.guessed:
             return self.decimal
         example = stats.numbers.ambiguous or ""
-        if like and like.type == "number":
-            has_its_decimals = like.decimal in example and not like.whole
-            if has_its_decimals or (like.grouped and like.decimal == self.decimal.mark):
-                return DecimalChoice(like.decimal)
+        if earlier and earlier.type == "number":
+            has_its_decimals = earlier.decimal in example and not earlier.whole
+            if has_its_decimals or (earlier.grouped and earlier.decimal == self.decimal.mark):
+                return DecimalChoice(earlier.decimal)
         # With nothing to go by, 1.234 is what it most often is.
         return DecimalChoice(self.decimal.mark if "," in example else ".", guessed=bool(example))
 
-    def order_of(self, stats: ColumnStats, like: Column | None) -> DateOrderChoice:
+    def order_of(self, stats: ColumnStats, earlier: Column | None) -> DateOrderChoice:
         if self.options.date_order:
             return self.order
         if stats.dates.majority is not None:
@@ -56,8 +56,8 @@ class FileLocale:
         example = stats.dates.ambiguous or ""
         if _DOTTED_DATE.match(example):
             return DateOrderChoice(day_first=True)
-        if self.order.guessed and like and like.type == "date" and not like.order_unknown:
-            return DateOrderChoice(like.day_first)
+        if self.order.guessed and earlier and earlier.type == "date" and not earlier.order_unknown:
+            return DateOrderChoice(earlier.day_first)
         if self.order.guessed and (day_first := stats.calendar.order_of_firsts) is not None:
             return DateOrderChoice(day_first, by_months=True)
         return DateOrderChoice(self.order.day_first, guessed=self.order.guessed and bool(example))

@@ -21,16 +21,16 @@ from oddsmith.tabular.type_inference.file_locale import (
     infer_locale,
 )
 from oddsmith.tabular.type_inference.levels import (
-    codes_like_na,
     has_no_type_yet,
     is_text,
+    levels_spelt_like_na,
     merge_levels,
     numerals,
     tells_ids_apart,
     without_point_zero,
 )
 from oddsmith.tabular.type_inference.value_types import (
-    ValueType,
+    ChosenType,
     continued_type,
     is_named_as_codes,
     value_type,
@@ -117,50 +117,50 @@ class _Inference:
         self._position, self._stats, self._source, self._locale = position, stats, source, locale
         self._options = locale.options
         self._empty = ("",) if stats.filled < row_count else ()
-        like = self._options.earlier.column(name)
-        self._like = None if like is None or has_no_type_yet(like) else like
-        is_ours = position in source.decimal_point_columns
-        self._decimal = DecimalChoice(".") if is_ours else locale.decimal_of(stats, like)
+        earlier = self._options.earlier.column(name)
+        self._earlier = None if earlier is None or has_no_type_yet(earlier) else earlier
+        has_our_point = position in source.decimal_point_columns
+        self._decimal = DecimalChoice(".") if has_our_point else locale.decimal_of(stats, earlier)
         stated = source.day_first.get(position)
-        self._order = locale.order_of(stats, like) if stated is None else DateOrderChoice(stated)
+        self._order = locale.order_of(stats, earlier) if stated is None else DateOrderChoice(stated)
 
     def run(self, column: Column, asked: ColumnTypeName | None) -> InferredColumn:
         column = replace(column, decimal=self._decimal.mark, day_first=self._order.day_first)
-        chosen = ValueType(asked, {}) if asked else self._choose(column)
+        chosen = ChosenType(asked, {}) if asked else self._choose(column)
         if chosen is None:
             column = replace(column, type="text" if is_text(self._stats.value_counts) else "category")
-            warnings = warn.why_not_values(column, self._stats) + undeclared_vectors(
+            warnings = warn.nearly_typed_warnings(column, self._stats) + undeclared_vectors(
                 column, self._stats.examples
             )
             return self._strings(column, warnings)
         column = replace(column, type=chosen.type, missing_markers=(*column.missing_markers, *chosen.strays))
-        of_strays = warn.strays_warning(column, chosen.strays)
+        stray_warnings = warn.strays_warning(column, chosen.strays)
         if column.type == "date" and self._order.guessed:
-            if asked or (self._like and self._like.type == "date"):
+            if asked or (self._earlier and self._earlier.type == "date"):
                 raise unknown_date_order(column.name, self._stats.dates.ambiguous)
             column = replace(column, type="category", undecided_dates=True)
-            return self._strings(column, [warn.undecided_dates(column, self._stats), *of_strays])
+            return self._strings(column, [warn.undecided_dates_warning(column, self._stats), *stray_warnings])
         if column.type in ("category", "text"):
             return self._strings(column, [])
         if column.type not in ("number", "date"):
-            return self._result(type_of(column).with_rules(column, self._stats.examples, self._like), [])
+            return self._result(type_of(column).with_rules(column, self._stats.examples, self._earlier), [])
         column = replace(column, blanks=(*self._na_spellings(), *chosen.strays, *self._empty))
         inferred = self._numbers(column) if column.type == "number" else self._dates(column)
-        return replace(inferred, warnings=of_strays + inferred.warnings)
+        return replace(inferred, warnings=stray_warnings + inferred.warnings)
 
-    def _choose(self, column: Column) -> ValueType | None:
+    def _choose(self, column: Column) -> ChosenType | None:
         """Return None for strings that nothing declares to be either a category or a text."""
-        like, stats, declared = self._like, self._stats, self._source.declared.get(self._position)
-        if like and like.undecided_dates:
+        earlier, stats, declared = self._earlier, self._stats, self._source.declared.get(self._position)
+        if earlier and earlier.undecided_dates:
             found = value_type(column, stats)
             shows_order = stats.dates.convention_matters or self._options.date_order
-            return found if found and found.type == "date" and shows_order else ValueType("category", {})
-        if like:
-            is_values = like.type in ("number", "date")
-            return continued_type(column, stats, like) if is_values else ValueType(like.type, {})
+            return found if found and found.type == "date" and shows_order else ChosenType("category", {})
+        if earlier:
+            is_values = earlier.type in ("number", "date")
+            return continued_type(column, stats, earlier) if is_values else ChosenType(earlier.type, {})
         if declared in (None, "string") or (declared == "number" and is_named_as_codes(column, stats)):
             return value_type(column, stats)
-        return ValueType(declared, {})
+        return ChosenType(declared, {})
 
     def _numbers(self, column: Column) -> InferredColumn:
         stats, fractions = self._stats, self._position in self._source.fractions
@@ -171,17 +171,17 @@ class _Inference:
             fractions=fractions,
             unit=unit,
             grouped=bool(stats.separators - {column.decimal}),
-            takes_booleans=self._like is not None and self._like.takes_booleans,
+            takes_booleans=self._earlier is not None and self._earlier.takes_booleans,
             small_percents=stats.small_percents / stats.numbers.parsed if unit == "%" else None,
         )
-        rounded = warn.rounding_warnings(column, stats) if self._like else []
+        rounded = warn.rounding_warnings(column, stats) if self._earlier else []
         return self._result(column, warn.number_warnings(column, stats, self._locale) + rounded)
 
     def _dates(self, column: Column) -> InferredColumn:
-        stats, like, literal = self._stats, self._like, self._options.literal
+        stats, earlier, literal = self._stats, self._earlier, self._options.literal
         is_given = self._options.date_order or self._position in self._source.day_first
-        if like and like.type == "date":
-            local_days, in_past = holds_days(like), like.in_past
+        if earlier and earlier.type == "date":
+            local_days, in_past = holds_days(earlier), earlier.in_past
         else:
             local_days, in_past = not stats.calendar.has_times, is_birth_name(column.name)
         column = replace(
@@ -199,14 +199,18 @@ class _Inference:
 
     def _strings(self, column: Column, warnings: list[DataWarning]) -> InferredColumn:
         """Settle what is missing in a column of levels or texts."""
-        stats, like, levels = self._stats, self._like, self._stats.value_counts
-        if like and like.type in ("category", "text"):
-            is_na_missing, like_codes = like.na_is_missing, []
+        stats, earlier, levels = self._stats, self._earlier, self._stats.value_counts
+        if earlier and earlier.type in ("category", "text"):
+            is_na_missing, kept_as_levels = earlier.na_is_missing, []
         else:
-            is_na_missing, like_codes = not self._source.keeps_na, codes_like_na(levels)
-        in_doubt = [text for text in like_codes if text in stats.na_counts and text not in column.not_missing]
+            is_na_missing, kept_as_levels = not self._source.keeps_na, levels_spelt_like_na(levels)
+        in_doubt = [
+            text for text in kept_as_levels if text in stats.na_counts and text not in column.not_missing
+        ]
         placeholder = in_doubt[0] if in_doubt and is_na_missing else None
-        column = replace(column, na_is_missing=is_na_missing, not_missing=(*column.not_missing, *like_codes))
+        column = replace(
+            column, na_is_missing=is_na_missing, not_missing=(*column.not_missing, *kept_as_levels)
+        )
         suspects = {text: count for text, count in levels.counts.items() if is_na_level(text)}
         blanks = {text: n for text, n in (suspects | stats.na_counts).items() if is_marker(column, text)}
         column = replace(column, blanks=(*blanks, *self._empty))
@@ -221,14 +225,14 @@ class _Inference:
         column = inferred.column
         if self._position in self._source.case_sensitive:
             column = replace(column, case_sensitive=True)
-        replacements, warnings = merge_levels(column, levels, self._like)
+        replacements, warnings = merge_levels(column, levels, self._earlier)
         is_unasked = self._options.case_sensitive is None and not column.case_sensitive
-        if replacements and is_unasked and tells_ids_apart(column, levels, self._like):
+        if replacements and is_unasked and tells_ids_apart(column, levels, self._earlier):
             warnings, column = (
-                [warn.ids_kept_apart(column, replacements)],
+                [warn.ids_apart_warning(column, replacements)],
                 replace(column, case_sensitive=True),
             )
-            replacements, _ = merge_levels(column, levels, self._like)
+            replacements, _ = merge_levels(column, levels, self._earlier)
         respelt = (pair for pair in replacements.items() if normalise(pair[0]) != normalise(pair[1]))
         column = replace(
             column,

@@ -47,7 +47,7 @@ def has_no_type_yet(column: Column) -> bool:
     return profile.distinct == len(levels) and all(says_unknown(each.level) for each in levels)
 
 
-def codes_like_na(value_counts: ValueCounts) -> list[str]:
+def levels_spelt_like_na(value_counts: ValueCounts) -> list[str]:
     """Return the usual spellings of a missing value that are just like this column's other levels.
 
     "NA" is Namibia beside "FR", and North America beside "EMEA". A "?" is a token beside a ",".
@@ -72,10 +72,10 @@ def holds_ids(column: Column) -> bool:
     return _are_ids(column.name, levels, profile.distinct, are_distinct=profile.identifier)
 
 
-def tells_ids_apart(column: Column, value_counts: ValueCounts, like: Column | None) -> bool:
+def tells_ids_apart(column: Column, value_counts: ValueCounts, earlier: Column | None) -> bool:
     """Say whether a column that is being read holds ids, whose like spellings must not be merged."""
-    if like is not None:
-        return holds_ids(like)
+    if earlier is not None:
+        return holds_ids(earlier)
     counts = value_counts.counts
     are_distinct = len(counts) >= 0.98 * sum(counts.values())
     return _are_ids(column.name, islice(counts, _FEWEST_IDS), len(counts), are_distinct=are_distinct)
@@ -89,18 +89,18 @@ def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distin
 
 
 def merge_levels(
-    column: Column, value_counts: ValueCounts, like: Column | None
+    column: Column, value_counts: ValueCounts, earlier: Column | None
 ) -> tuple[dict[str, str], list[DataWarning]]:
     """Return each trimmed spelling that gives way to a more common one, and what the user should know.
 
-    What the column `like` may hold apart stays apart here, and takes its spelling when it is appended.
+    What the column `earlier` may hold apart stays apart here, and takes its spelling when it is appended.
     """
-    is_loose = not column.case_sensitive and (like is None or like.na_is_missing)
+    is_loose = not column.case_sensitive and (earlier is None or earlier.na_is_missing)
     groups: dict[str, list[str]] = {}
     for spelling in value_counts.counts:
         key = level_key(column, spelling)
         groups.setdefault(loose_key(key) if is_loose else key, []).append(spelling)
-    if is_loose and like is None and len(groups) <= _MOST_FLAGS and are_booleans(groups):
+    if is_loose and earlier is None and len(groups) <= _MOST_FLAGS and are_booleans(groups):
         groups = _by_boolean(groups)
     merged = [group for group in groups.values() if len(group) > 1]
     replacements: dict[str, str] = {}

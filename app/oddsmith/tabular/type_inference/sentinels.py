@@ -23,17 +23,22 @@ _LONG_TAIL = 8
 
 
 class SentinelScan:
-    """Counts a column's usual sentinels, and sums up its other numbers. `like` is the column it continues."""
+    """Counts a column's usual sentinels, and sums up its other numbers. `earlier` is the column it continues."""
 
-    def __init__(self, inferred: InferredColumn, like: Column | None) -> None:
+    def __init__(self, inferred: InferredColumn, earlier: Column | None) -> None:
         self.inferred = inferred
         self._kept = marker_numbers(inferred.column.not_missing, inferred.column.decimal)
         self._counts: Counter[float] = Counter()
         self._others = 0
         self._sum = self._squares = 0.0
         self._low, self._high = math.inf, -math.inf
-        if like and like.profile and like.profile.minimum is not None and like.profile.maximum is not None:
-            self._low, self._high = like.profile.minimum, like.profile.maximum
+        if (
+            earlier
+            and earlier.profile
+            and earlier.profile.minimum is not None
+            and earlier.profile.maximum is not None
+        ):
+            self._low, self._high = earlier.profile.minimum, earlier.profile.maximum
 
     def add(self, cells: pa.Array) -> None:
         numbers = cells.drop_null().to_numpy()
@@ -92,8 +97,8 @@ class SentinelScan:
         return number < 0 <= self._low or self._is_beyond(number, ranges)
 
     def _is_beyond(self, number: float, ranges: float) -> bool:
-        gap = self._low - number if number < 0 else number - self._high
-        return gap > ranges * (self._high - self._low)
+        distance = self._low - number if number < 0 else number - self._high
+        return distance > ranges * (self._high - self._low)
 
     def _is_spike(self, number: float) -> bool:
         cells = self._others + self._counts.total()

@@ -21,21 +21,21 @@ _CODE = re.compile(r"(?=.*\d)(?=.*(?:[^\W\d_]|\d[-/]\d))[\w/#.+-]+")
 _DIGIT = re.compile(r"\d")
 
 
-class ValueType(NamedTuple):
+class ChosenType(NamedTuple):
     """A column's type, with the counts of its `strays`: cells that do not fit, and are read as missing."""
 
     type: ColumnTypeName
     strays: dict[str, int]
 
 
-def value_type(column: Column, stats: ColumnStats) -> ValueType | None:
+def value_type(column: Column, stats: ColumnStats) -> ChosenType | None:
     """Choose between numbers and dates for a column, or return None if it holds levels or texts."""
     if stats.dates.parsed > stats.numbers.parsed:
         strays = _strays(column, stats.dates, stats)
         has_one_order = stats.dates.parsed_under[column.day_first] == stats.dates.parsed
         if strays is None or not has_one_order or not _are_few_among_dates(strays, stats):
             return None
-        return ValueType("date", strays)
+        return ChosenType("date", strays)
     strays = _strays(column, stats.numbers, stats)
     if not stats.numbers.parsed or strays is None or _are_codes(column, stats) or len(stats.units) > 1:
         return None
@@ -45,35 +45,39 @@ def value_type(column: Column, stats: ColumnStats) -> ValueType | None:
     # A file that declares strings means its digits as text. Words or units may have forced it to, though.
     if column.declared_strings and not (stats.units or (strays and not _may_be_levels(column, {}, stats))):
         return None
-    return ValueType("number", strays)
+    return ChosenType("number", strays)
 
 
-def continued_type(column: Column, stats: ColumnStats, like: Column) -> ValueType:
-    """Choose the type of cells that are appended to `like`, a stored column of numbers or dates.
+def continued_type(column: Column, stats: ColumnStats, earlier: Column) -> ChosenType:
+    """Choose the type of cells that are appended to `earlier`, a stored column of numbers or dates.
 
     Codes widen whole numbers to a category. Any other cell that is no stray is refused when it is read.
     """
-    counts: ParseCounts[Any] = stats.numbers if like.type == "number" else stats.dates
-    if like.type_given:
-        return ValueType(like.type, {})
-    failures, distinct = counts.failures.counts, like.profile.distinct if like.profile else 0
-    may_be_levels = like.type == "number" and distinct <= _MOST_LEVELS
-    if like.type == "number" and like.whole and not (like.grouped or like.fractions or is_measurement(like)):
-        is_named = is_id_name(like.name) or is_code_name(like.name)
-        largest = like.profile.maximum or 0 if like.profile else 0
+    counts: ParseCounts[Any] = stats.numbers if earlier.type == "number" else stats.dates
+    if earlier.type_given:
+        return ChosenType(earlier.type, {})
+    failures, distinct = counts.failures.counts, earlier.profile.distinct if earlier.profile else 0
+    may_be_levels = earlier.type == "number" and distinct <= _MOST_LEVELS
+    if (
+        earlier.type == "number"
+        and earlier.whole
+        and not (earlier.grouped or earlier.fractions or is_measurement(earlier))
+    ):
+        is_named = is_id_name(earlier.name) or is_code_name(earlier.name)
+        largest = earlier.profile.maximum or 0 if earlier.profile else 0
         has_codes = any(
-            is_named or _is_code(text, like.name, largest) or (may_be_levels and _DIGIT.match(text))
+            is_named or _is_code(text, earlier.name, largest) or (may_be_levels and _DIGIT.match(text))
             for text in _words(failures)
         )
         # A month of "07" is a number like the others, but the postcode "01234" is not.
         has_zeros = stats.code is not None and len(stats.code.text) > 2
-        if (has_codes or has_zeros or stats.long_id or _has_suffixes(like, stats)) and not stats.has_marks:
-            return ValueType("category", {})
+        if (has_codes or has_zeros or stats.long_id or _has_suffixes(earlier, stats)) and not stats.has_marks:
+            return ChosenType("category", {})
     strays = _strays(column, counts, stats) or {}
     words = _words(strays)
     if may_be_levels or sum(words.values()) > FEW * stats.values:
         strays = {text: count for text, count in strays.items() if text not in words}
-    return ValueType(like.type, strays)
+    return ChosenType(earlier.type, strays)
 
 
 def is_named_as_codes(column: Column, stats: ColumnStats) -> bool:

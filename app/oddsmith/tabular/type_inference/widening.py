@@ -50,7 +50,7 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
     )
 
 
-def continued(column: Column, new: Column | None) -> Column:
+def rules_after_append(column: Column, new: Column | None) -> Column:
     """Add to a widened column what the new rows have shown of it."""
     if new is None:
         return replace(column, blanks=_both(column.blanks, [""]))

@@ -14,7 +14,7 @@ _VERDICTS = (
     *(("+1", "-1"), ("present", "absent"), ("with", "without"), ("ja", "nein"), ("oui", "non")),
 )
 NEGATION = r"(?:not|non|no|without)"
-_GAP = re.compile(r"(?<=\w)[ _-]+(?=\w)")
+_WORD_BREAK = re.compile(r"(?<=\w)[ _-]+(?=\w)")
 
 
 def truth(text: str) -> bool | None:
@@ -47,7 +47,7 @@ def affirmative(classes: Sequence[str]) -> int | None:
         return None if truth(keys[0]) == truth(keys[1]) else int(bool(truth(keys[1])))
     for index, (yes, no) in enumerate((keys, keys[::-1])):
         is_negated = no == "no" or re.fullmatch(f"{NEGATION}[ _-]?", no.removesuffix(yes)) is not None
-        words = _GAP.split(yes), _GAP.split(no)
+        words = _WORD_BREAK.split(yes), _WORD_BREAK.split(no)
         differing = [pair for pair in zip_longest(*words) if pair[0] != pair[1]]
         if is_negated or (len(differing) == 1 and differing[0] in _VERDICTS):
             return index

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from oddsmith.tabular.values.numbers import ASCII_FORMS
 
-LONGEST_DATE = 80
+_LONGEST_DATE = 80
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch.
 _MONTH_NAMES = (
@@ -48,10 +48,10 @@ _TIME = rf"(?:(?:[t:]|,? +(?:at )?){_CLOCK})?"
 _PATTERNS = [
     re.compile(_WEEKDAY + pattern)
     for pattern in (
-        rf"(?P<year>\d{{4}})(?P<gap>[-/.])(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?){_TIME}",
-        rf"(?P<first>\d\d?)(?P<gap>[-/]|\. ?)(?P<then>\d\d?)(?P=gap)(?P<year>\d{{4}}){_TIME}",
-        rf"(?P<first>\d\d?)(?P<gap>/)(?P<then>\d\d?)/(?P<year>\d\d){_TIME}",
-        rf"(?P<first>\d\d)(?P<gap>[-.])(?P<then>\d\d)(?P=gap)(?P<year>\d\d){_TIME}",
+        rf"(?P<year>\d{{4}})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?){_TIME}",
+        rf"(?P<first>\d\d?)(?P<mark>[-/]|\. ?)(?P<then>\d\d?)(?P=mark)(?P<year>\d{{4}}){_TIME}",
+        rf"(?P<first>\d\d?)(?P<mark>/)(?P<then>\d\d?)/(?P<year>\d\d){_TIME}",
+        rf"(?P<first>\d\d)(?P<mark>[-.])(?P<then>\d\d)(?P=mark)(?P<year>\d\d){_TIME}",
         rf"{_DAY}(?: de | of |[-/ ])?{_NAME}(?: de |,? |[-/])?{_YEAR}{_TIME}",
         rf"{_NAME}[-/ ]+{_DAY}(?:,? +|[-/,]){_YEAR}{_TIME}",
         rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ](?P<day>\d\d?){_TIME}",
@@ -86,7 +86,7 @@ class ParsedDate(NamedTuple):
 
 def parse_date(text: str) -> ParsedDate | None:
     """Reads a trimmed cell such as "2024-01-31T10:00Z", "31.01.2024" or "Jan 31st, 2024 5:30 pm"."""
-    if not 6 <= len(text) <= LONGEST_DATE:
+    if not 6 <= len(text) <= _LONGEST_DATE:
         return None
     text = (text if text.isascii() else text.translate(ASCII_FORMS)).lower()
     match = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)

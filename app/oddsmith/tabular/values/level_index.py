@@ -18,7 +18,7 @@ _PADDED = re.compile(r"0[0-9]+")
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
 _MOST_LEVELS_OF_FLAGS = 20
 _IDLE_END = re.compile(r"(?<=[^\W_])[.,;]$|^'(?=[=+@-])")
-_WORD_GAP = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
+_WORD_BREAK = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
 class LevelIndex:
@@ -99,7 +99,7 @@ def _only(codes: Iterable[int]) -> int | None:
 
 def loose_key(key: str) -> str:
     """Drop a key's closing stop, and an export's opening apostrophe, and put one space between its words."""
-    return key if key.isalnum() else _WORD_GAP.sub(" ", _IDLE_END.sub("", key))
+    return key if key.isalnum() else _WORD_BREAK.sub(" ", _IDLE_END.sub("", key))
 
 
 def canonical_key(key: str) -> str:
@@ -114,10 +114,10 @@ def _value(key: str) -> _Value | None:
     """Return a key's number, with all its digits if it is whole, or the text of its list or object."""
     if len(key) <= LONGEST_NUMBER and PLAIN_NUMBER.fullmatch(key):
         return int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else float(key)
-    return canonical_json(key)
+    return _canonical_json(key)
 
 
-def canonical_json(text: str) -> str | None:
+def _canonical_json(text: str) -> str | None:
     """One spelling for a list or object, whatever its spacing, escapes and order of keys, and 1 for 1.0."""
     if not text.startswith(("[", "{")):
         return None

@@ -43,7 +43,7 @@ _CODE = re.compile(r"0[0-9]|\+[0-9]{10,}$")
 
 
 def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    western = rf"[1-9][0-9]{{0,2}}(?P<gap>[{thousands}' ])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
+    western = rf"[1-9][0-9]{{0,2}}(?P<mark>[{thousands}' ])[0-9]{{3}}(?:(?P=mark)[0-9]{{3}})*"
     indian = rf"[1-9][0-9]?(?:[{thousands}][0-9]{{2}})+[{thousands}][0-9]{{3}}"
     whole = f"[0-9]*|{western}" + (f"|{indian}" if decimal == "." else "")
     return re.compile(rf"(?P<whole>{whole})(?:[{decimal}](?P<fraction>[0-9]*))?")
@@ -51,7 +51,7 @@ def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _WITH_POINT = _digits_pattern(".", ",")
 _WITH_COMMA = _digits_pattern(",", ".")
-_NO_GAPS = str.maketrans("", "", ".,' ")
+_NO_SEPARATORS = str.maketrans("", "", ".,' ")
 
 
 class ParsedNumber(NamedTuple):
@@ -104,9 +104,9 @@ def parse_number(text: str) -> ParsedNumber | None:
 
 def _value(pattern: re.Pattern[str], digits: str, exponent: str, factor: float) -> float | None:
     match = pattern.fullmatch(digits)
-    if match is None or (exponent and match["gap"]):
+    if match is None or (exponent and match["mark"]):
         return None
-    whole, fraction = match["whole"].translate(_NO_GAPS), match["fraction"] or ""
+    whole, fraction = match["whole"].translate(_NO_SEPARATORS), match["fraction"] or ""
     value = factor * float(f"{whole}.{fraction}{exponent}")
     return value if math.isfinite(value) else None
 

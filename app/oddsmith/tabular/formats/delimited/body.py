@@ -130,16 +130,16 @@ class BodyReader:
 
     def _look_for_swallowed_rows(self, block: RowBlock) -> None:
         """Two stray quotes some lines apart make one well-formed cell of the rows between them."""
-        gaps, delimiter = len(block) - 1, self.dialect.delimiter
-        for position, cells in enumerate(block if gaps else []):
+        separators, delimiter = len(block) - 1, self.dialect.delimiter
+        for position, cells in enumerate(block if separators else []):
             breaks = pc.count_substring(cells, "\n")
             if not pc.max(breaks).as_py():
                 continue
-            even = pc.equal(pc.count_substring(cells, delimiter), pc.multiply(breaks, gaps))
+            even = pc.equal(pc.count_substring(cells, delimiter), pc.multiply(breaks, separators))
             for cell in cells.filter(pc.and_(even, pc.greater(breaks, 0))).to_pylist():
                 first, *middle, _ = (part.count(delimiter) for part in cell.split("\n"))
                 is_prose = delimiter == "," and cell.count(", ") == cell.count(",")
-                if first == gaps - position and set(middle) <= {gaps} and not is_prose:
+                if first == separators - position and set(middle) <= {separators} and not is_prose:
                     message = (
                         f"The quoted cell {quoted(cell)} spans lines that look like whole rows. "
                         "If they are, remove or double the stray quotes around them."

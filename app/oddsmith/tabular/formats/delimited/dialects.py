@@ -66,7 +66,7 @@ class _Patterns(NamedTuple):
     backslashed: re.Pattern[str]
     careless: re.Pattern[str]
     bare: re.Pattern[str]
-    gap: re.Pattern[str]
+    separator: re.Pattern[str]
 
 
 @cache
@@ -82,7 +82,7 @@ def _patterns(delimiter: str, quote: str) -> _Patterns:
         backslashed=re.compile(rf"((?:[^{quote}\\\r\n]++|\\[^\r\n])*+){closing}"),
         careless=re.compile(rf"((?:(?![{stops}]{pad}{quote})[^\r\n])*?){closing}"),
         bare=re.compile(rf"[^{stops}\r\n]*+"),
-        gap=re.compile(r"[ \t]++(?![\r\n])" if delimiter == SPACES else rf"(?!\n)[{stops}]"),
+        separator=re.compile(r"[ \t]++(?![\r\n])" if delimiter == SPACES else rf"(?!\n)[{stops}]"),
     )
 
 
@@ -144,11 +144,11 @@ def _quoted_record(text: str, at: int, first_line: int, dialect: Dialect, last: 
         cells.append(cell)
         if len(cells) > _MOST_CELLS:
             raise malformed("CSV", first_line, f"it has more than {_MOST_CELLS:,} cells. Check its line ends")
-        if not (gap := patterns.gap.match(text, match.end())):
+        if not (separator := patterns.separator.match(text, match.end())):
             line_end = _LINE_END.search(text, match.end())
             assert line_end is not None
             return CsvRecord(first_line, cells, line_end.end(), line + 1, has_stray_quotes)
-        at = gap.end()
+        at = separator.end()
 
 
 def named_delimiter(name: str) -> str:

@@ -11,8 +11,8 @@ from oddsmith.errors import TooLargeError, quoted
 from oddsmith.tabular.formats.base import malformed
 from oddsmith.tabular.options import Limits
 
-_GAP = re.compile(r"(?:[ \t\r\n]++|(?://|```)[^\r\n]*+)*+")
-_OPENING = re.compile(rf"\[{_GAP.pattern}")
+_PADDING = re.compile(r"(?:[ \t\r\n]++|(?://|```)[^\r\n]*+)*+")
+_OPENING = re.compile(rf"\[{_PADDING.pattern}")
 _WINDOW_BYTES = 2**20
 _BYTES_PER_VALUE = 32
 _NEAR_THE_END = 4096
@@ -72,10 +72,10 @@ class JsonScanner:
     def peek(self) -> str:
         """The next character that means something, or "" at the end."""
         while True:
-            gap = _GAP.match(self._text, self._at)
-            assert gap is not None
-            if gap.end() + 3 < len(self._text) or not self._read_more():
-                self._at = gap.end()
+            padding = _PADDING.match(self._text, self._at)
+            assert padding is not None
+            if padding.end() + 3 < len(self._text) or not self._read_more():
+                self._at = padding.end()
                 return self._text[self._at : self._at + 1]
 
     def take(self, sign: str) -> bool:

@@ -9,13 +9,13 @@ from typing import IO, Any, NamedTuple
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.formats.base import RawTable
 from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
-from oddsmith.tabular.formats.layout import PREVIEW_ROWS, Preview
+from oddsmith.tabular.formats.layout import PREVIEW_ROWS, TablePreview
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.options import Limits, Orient, ReadOptions, invalid_option
 
-KeyPath = tuple[str, ...]
+_KeyPath = tuple[str, ...]
 
-ROW_KEYS = ("rows", "data", "records", "items", "results")
+_ROW_KEYS = ("rows", "data", "records", "items", "results")
 
 _SAMPLED = 20
 _INTEGER = re.compile(r"-?[0-9]+")
@@ -29,25 +29,25 @@ _TWO_LINES = re.compile(rb"\s*+(?:\{[^\r\n]*+(?<=\})\s++\{|\[[^\r\n]*+(?<=\])\s+
 _LABEL = 0
 
 
-class ListOutline(NamedTuple):
+class _ListOutline(NamedTuple):
     length: int
     holds: type | None
     """`dict` or `list`, if its first item is one."""
 
 
-class ObjectOutline(NamedTuple):
+class _ObjectOutline(NamedTuple):
     length: int
     types: dict[str, type | None]
     """Of its first few values. Every number is a float."""
 
 
 @dataclass
-class Outline:
+class _Outline:
     keys: list[str] = field(default_factory=list)
-    lists: dict[str, ListOutline] = field(default_factory=dict)
-    objects: dict[str, ObjectOutline] = field(default_factory=dict)
-    row_lists: list[KeyPath] = field(default_factory=list)
-    """The lists of objects, at any depth. A list under one of `ROW_KEYS` is the only one."""
+    lists: dict[str, _ListOutline] = field(default_factory=dict)
+    objects: dict[str, _ObjectOutline] = field(default_factory=dict)
+    row_lists: list[_KeyPath] = field(default_factory=list)
+    """The lists of objects, at any depth. A list under one of `_ROW_KEYS` is the only one."""
     declared_strings: set[str] | None = None
     """The columns that a Table Schema, as pandas writes it, declares to hold strings; None without one."""
     primary_key: list[Any] = field(default_factory=list)
@@ -93,27 +93,27 @@ class Outline:
         return "index" if len(members) > longest else "columns", True
 
 
-def outline_of(scanner: JsonScanner, limits: Limits) -> Outline:
+def _outline_of(scanner: JsonScanner, limits: Limits) -> _Outline:
     """Reads no further than it must, so that {"rows": [...]} is parsed only once."""
-    outline, seen = Outline(), set[str]()
+    outline, seen = _Outline(), set[str]()
     for key in scanner.object_keys():
         if key in seen:
             scanner.fail(f"an object has the key {quoted(key)} twice. Keep one of them")
         seen.add(key)
         outline.keys.append(key)
         opening = scanner.opening()
-        if opening == "[{" and key in ROW_KEYS:
+        if opening == "[{" and key in _ROW_KEYS:
             return replace(outline, keys=[key], lists={}, objects={}, row_lists=[(key,)])
         if opening in ("[{", "[["):
             length = sum(1 for _ in scanner.list_items())
-            outline.lists[key] = ListOutline(length, dict if opening == "[{" else list)
+            outline.lists[key] = _ListOutline(length, dict if opening == "[{" else list)
             if opening == "[{":
                 outline.row_lists.append((key,))
         elif isinstance(value := scanner.value(), list):
-            outline.lists[key] = ListOutline(len(value), None)
+            outline.lists[key] = _ListOutline(len(value), None)
         elif isinstance(value, dict):
             types = {name: _type(cell) for name, cell in islice(value.items(), _SAMPLED)}
-            outline.objects[key] = ObjectOutline(len(value), types)
+            outline.objects[key] = _ObjectOutline(len(value), types)
             outline.row_lists += islice(_row_lists(value, (key,), limits.max_json_depth), _SAMPLED)
             if key == "schema" and isinstance(value.get("fields"), list):
                 outline.declared_strings = _declared_strings(value["fields"])
@@ -125,7 +125,7 @@ def outline_of(scanner: JsonScanner, limits: Limits) -> Outline:
     return outline
 
 
-def _row_lists(value: dict[str, Any], path: KeyPath, depth: int) -> Iterator[KeyPath]:
+def _row_lists(value: dict[str, Any], path: _KeyPath, depth: int) -> Iterator[_KeyPath]:
     for key, inner in value.items():
         if isinstance(inner, dict) and depth > 1:
             yield from _row_lists(inner, (*path, key), depth - 1)
@@ -183,16 +183,16 @@ class ShapeReader:
         self.scanner = JsonScanner(self._file, self._limits)
         return self.scanner
 
-    def _outline(self) -> Outline:
+    def _outline(self) -> _Outline:
         try:
-            return outline_of(self.scanner, self._limits)
+            return _outline_of(self.scanner, self._limits)
         except TooLargeError as error:
             if error.code != "row_too_large":
                 raise
             detail = f"The JSON at line {self.scanner.line()} has too large a value. {SHAPES}."
             raise TooLargeError(error.code, detail) from None
 
-    def _of_one_object(self, outline: Outline) -> Iterator[JsonRow]:
+    def _of_one_object(self, outline: _Outline) -> Iterator[JsonRow]:
         self._rewind()
         self.declared_strings = outline.declared_strings or set()
         self._source.indexes = set(map(str, outline.primary_key))
@@ -209,7 +209,7 @@ class ShapeReader:
         is_all_lists = len(lists) == len(outline.keys) and any(not each.holds for each in lists.values())
         if is_all_lists and len({each.length for each in lists.values()}) == 1:
             return self._by_lists()
-        if empty := [key for key in ROW_KEYS if key in lists and not lists[key].length]:
+        if empty := [key for key in _ROW_KEYS if key in lists and not lists[key].length]:
             return self._under((empty[0],))
         if len(paths) > 1:
             detail = (
@@ -234,7 +234,7 @@ class ShapeReader:
             )
         return self._lines()
 
-    def _orient(self, outline: Outline) -> Orient:
+    def _orient(self, outline: _Outline) -> Orient:
         orient, is_guess = (self._options.orient, False) if self._options.orient else outline.orient()
         if is_guess:
             taken, other = ("columns", "index") if orient == "columns" else ("rows' labels", "columns")
@@ -255,7 +255,7 @@ class ShapeReader:
         self._source.read_as["format"] = "jsonl"
         return self._listed(values(self._rewind()))
 
-    def _under(self, path: KeyPath, read: Container[str] = ()) -> Iterator[Any]:
+    def _under(self, path: _KeyPath, read: Container[str] = ()) -> Iterator[Any]:
         """The items of the list at `path`. `read` are the keys beside it that were of use."""
         for key in self.scanner.object_keys():
             if key == path[0] and self.scanner.peek() == ("{" if path[1:] else "["):
@@ -373,5 +373,5 @@ def _starts_with_names(rows: list[Any]) -> bool:
     """Whether the first row has only words, above columns of numbers or dates."""
     if not (rows[0] and all(isinstance(cell, str) for cell in rows[0])):
         return False
-    preview = Preview([list(map(_name, row)) for row in rows if isinstance(row, list) and row])
+    preview = TablePreview([list(map(_name, row)) for row in rows if isinstance(row, list) and row])
     return bool(preview.typed_columns) and not preview.is_data(0)

@@ -76,11 +76,11 @@ def _unmerged(
                 range(start, min(start + len(across), len(row))), (down.stop, row[start])
             )
         covered = {at: each for at, each in covered.items() if each[0] > number}
-        gaps = {at: value for at, (_, value) in covered.items() if not row[at]}
-        filled = sum(map(bool, row)) if gaps else 0
+        blanks = {at: value for at, (_, value) in covered.items() if not row[at]}
+        filled = sum(map(bool, row)) if blanks else 0
         if filled > 1 or (filled and not starts):
-            row = [gaps.get(at, cell) for at, cell in enumerate(row)]
-            copied += sum(map(len, gaps.values()))
+            row = [blanks.get(at, cell) for at, cell in enumerate(row)]
+            copied += sum(map(len, blanks.values()))
             limits.check_bytes(copied, "With its merged cells filled, the sheet")
             message = "A merged cell's value was given to every cell that it covers. To leave those empty,"
             source.warn_once("merged_cells", message, literal="true")

@@ -66,7 +66,7 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
 
 def _styles(archive: ZipFile) -> dict[int, str]:
     readable = _STYLES in archive.namelist() and archive.getinfo(_STYLES).file_size <= _MOST_INDEX_BYTES
-    return significant_styles(_parse(archive, _STYLES)) if readable else {}
+    return _significant_styles(_parse(archive, _STYLES)) if readable else {}
 
 
 def _sheet_paths(archive: ZipFile) -> dict[str, str]:
@@ -124,7 +124,7 @@ def _inspect(
             for left, top, right, bottom in _MERGED.findall(piece)
         ]
         stats.patterns |= {
-            _column_number(at) - 1: shown for at, shown in styled_columns(piece, styles).items()
+            _column_number(at) - 1: shown for at, shown in _styled_columns(piece, styles).items()
         }
         if b"</f>" in piece:
             stats.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
@@ -139,7 +139,7 @@ def _column_number(letters: bytes) -> int:
     return number
 
 
-def significant_styles(styles: ElementTree.Element) -> dict[int, str]:
+def _significant_styles(styles: ElementTree.Element) -> dict[int, str]:
     """PERCENT, or a pattern such as 00000 or 000-00-0000, by the index of each style that has either."""
     codes = _BUILT_IN | {
         each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")
@@ -148,7 +148,7 @@ def significant_styles(styles: ElementTree.Element) -> dict[int, str]:
     return {index: pattern for index, code in enumerate(used) if (pattern := significant_format(code))}
 
 
-def styled_columns(xml: bytes, styles: dict[int, str]) -> dict[bytes, str]:
+def _styled_columns(xml: bytes, styles: dict[int, str]) -> dict[bytes, str]:
     """One of `styles` for each column, by its letters, in which some number of this XML has it."""
     cells = _STYLED_CELL.findall(xml) if styles else []
     return {letters: styles[int(style)] for letters, style in cells if int(style) in styles}
