@@ -1,4 +1,4 @@
-"""Fuzzes the file readers: any input must be read or refused, never crash or hang.
+"""Fuzz the file readers: any input must be read or refused, never crash or hang.
 
     pip install atheris
     python fuzz/readers.py csv -max_total_time=180
@@ -57,7 +57,7 @@ def request(data: bytes) -> None:
 
 
 def cell(data: bytes) -> None:
-    """The fast paths for numbers agree with the rules for one cell."""
+    """Check that the fast paths for numbers agree with the rules for one cell."""
     text = data.decode(errors="ignore")
     for column in COLUMNS:
         with suppress(CellError):
@@ -70,7 +70,7 @@ def cell(data: bytes) -> None:
 
 
 def tokenizers(data: bytes) -> None:
-    """Arrow splits what we hand it just as our own tokenizer does."""
+    """Check that Arrow splits the lines that we hand it just as our own tokenizer does."""
     text = data.decode("ascii", "ignore") + "\n"
     lines, dialect = text.encode(), Dialect(",")
     if well_quoted_end(lines, dialect) == len(lines) and (
@@ -91,7 +91,7 @@ def workbook_parts(engine: str) -> dict[str, bytes]:
 
 
 def sheet(parts: dict[str, bytes], changed: str, data: bytes) -> None:
-    """Changes the sheet's XML, since a changed archive would seldom get past its checksums."""
+    """Read a workbook whose sheet's XML is `data`. A changed archive would seldom pass its checksums."""
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in (parts | {changed: data}).items():

@@ -1,4 +1,4 @@
-"""What goes wrong, and what merely deserves a word: each a stable code and a sentence."""
+"""Define the errors and the warnings that users see. Each has a stable code and a message."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from itertools import islice
 
 
 class OddsmithError(Exception):
-    """A refusal whose `detail` says where the fault is and what to do about it."""
+    """An OddsmithError refuses a request. Its `detail` says where the fault is and what to do about it."""
 
     def __init__(self, code: str, detail: str) -> None:
         super().__init__(code, detail)
@@ -28,24 +28,24 @@ class TooLargeError(OddsmithError, ValueError):
 
 
 class UnsupportedMediaError(OddsmithError):
-    """The body is packed in a way that the service cannot undo."""
+    """The body is compressed or encoded in a way that the service cannot undo."""
 
 
 class NotFoundError(OddsmithError):
-    """A reference names nothing."""
+    """A name or an id refers to nothing that is stored."""
 
 
 class ConflictError(OddsmithError):
-    """The request is sound, but what is stored forbids it."""
+    """The request is valid, but conflicts with what is stored."""
 
 
 class BusyError(OddsmithError):
-    """The request is sound, but there is no room for it just now."""
+    """The request is valid, but the service has no capacity for it just now."""
 
 
 @dataclass(frozen=True)
 class DataWarning:
-    """A warning: the work was done, and the user should know this about it."""
+    """A DataWarning tells the user something about work that was done all the same."""
 
     code: str
     message: str
@@ -53,7 +53,7 @@ class DataWarning:
 
 
 def quoted(value: object, longest: int = 60) -> str:
-    """A user's value, cut short and escaped so that any message, log or database can hold it."""
+    """Quote a user's value, cut short and escaped so that any message, log or database can hold it."""
     text = str(value)
     if len(text) > longest:
         text = text[:longest] + "..."
@@ -61,14 +61,14 @@ def quoted(value: object, longest: int = 60) -> str:
 
 
 def listed(values: Iterable[object], most: int = 10) -> str:
-    """The first few of a user's values, quoted."""
+    """Quote the first few of a user's values, with commas between them."""
     shown = [quoted(value) for value in islice(values, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 @contextmanager
 def within(field: str) -> Iterator[None]:
-    """Has errors name the field of the request that they are about."""
+    """Prefix any OddsmithError that the block raises with the name of the request's field."""
     try:
         yield
     except OddsmithError as error:

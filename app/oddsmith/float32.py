@@ -1,8 +1,8 @@
-"""The decimals that stand for one float32, which must all mean the same.
+"""Treat the different decimal spellings of one float32 as the same number.
 
-The float32 nearest to 0.1 reaches us as 0.1 from a CSV writer, as 0.10000000149011612 from a program that
-widens it first, and as 0.1000000015 from pandas's `to_json`. A density hardly warnings, but a level, a
-missing marker, a threshold and the edge of a bin each ask for an exact comparison.
+The float32 nearest to 0.1 arrives as 0.1 from a CSV writer, as 0.10000000149011612 from a program that widens
+it first, and as 0.1000000015 from pandas's `to_json`. That hardly matters to a density, but a level, a
+missing-value marker, a threshold and the edge of a bin are all compared exactly.
 """
 
 from functools import lru_cache
@@ -16,7 +16,7 @@ _PANDAS_DECIMALS = 10
 
 
 def _forms(values: _Floats) -> _Floats:
-    """(3, values): the float32 nearest to each value, in its shortest, widened and rounded decimal."""
+    """Return the float32 nearest to each value in its shortest, widened and rounded form, as (3, values)."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32)
     widened = single.astype(np.float64)
@@ -28,21 +28,21 @@ def _forms(values: _Floats) -> _Floats:
 
 @lru_cache(maxsize=1024)
 def float32_forms(value: float) -> frozenset[float]:
-    """All the decimals of the float32 that `value` is one decimal of; else just the value."""
+    """Return all three forms of the float32 that `value` spells, or just `value` if it spells none."""
     return frozenset(in_each_form(np.array([value])).ravel().tolist())
 
 
 def in_each_form(values: _Floats) -> _Floats:
-    """(3, ...): the values, with every one that is a decimal of a float32 in each of its decimals."""
+    """Return the values in each of the three forms, as (3, ...). One that spells no float32 is repeated."""
     forms = _forms(values)
     return np.where((forms == values).any(axis=0), forms, values)
 
 
 def cuts_between_float32s(cuts: _Floats, below: _Floats, above: _Floats) -> _Floats:
-    """The cuts, each moved just far enough that it parts no float32 from its other decimals.
+    """Move each cut point just far enough that all the forms of a float32 fall on one side of it.
 
-    A value is under a cut that it equals. `below` and `above` are the training values next to each cut,
-    which stay on their sides. A float32 that is neither goes where its shortest decimal does.
+    A value that equals a cut counts as below it. `below` and `above` are the training values next to each
+    cut, and they stay on their sides. Any other float32 goes to the side of its shortest form.
     """
     forms = _forms(cuts)
     least, most = forms.min(axis=0), forms.max(axis=0)

@@ -1,1 +1,1 @@
-"""From texts to vectors, by a frozen sentence encoder in ONNX form. It needs the extra `text`."""
+"""This package turns texts into vectors with a frozen ONNX sentence encoder. It needs the extra `text`."""

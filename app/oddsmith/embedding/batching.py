@@ -1,4 +1,4 @@
-"""Shares the cores among all the texts that a process is encoding, whoever asked for them.
+"""Batch all the texts that a process is encoding, whichever request or job they come from.
 
 A full batch takes about half the time of its texts one by one, as long as little of it is padding.
 """
@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 Tokens: TypeAlias = list[int]
 Vectors: TypeAlias = NDArray[np.float32]
 
-# More would save no time, and would keep other requests waiting for longer.
+# A larger batch would save no time, and would keep other requests waiting for longer.
 _TOKENS_A_BATCH = 512
-# Joining two batches saves a pass over the weights, which is worth so many tokens of padding.
+# Joining two batches saves a pass over the weights, which is worth this many tokens of padding.
 _PADDING_A_RUN_SAVED = 5
 
 
 class _Waiting(NamedTuple):
-    """Texts of one length."""
+    """A _Waiting holds some queued texts of one length, and the future for their vectors."""
 
     texts: list[Tokens]
     result: Future[Vectors]
@@ -34,9 +34,10 @@ class _Waiting(NamedTuple):
 
 
 class TextBatcher:
-    """`run` takes texts to their (texts, dimensions) vectors. Any thread may call `map`.
+    """A TextBatcher runs an encoder on a pool of threads, and joins the texts of different callers.
 
-    Unless it `may_pad`, it is given only texts of one length at a time.
+    `run` turns texts into their (texts, dimensions) vectors. Unless `may_pad` is set, it is given only texts
+    of one length at a time. Any thread may call `map`.
     """
 
     def __init__(self, run: Callable[[Sequence[Tokens]], Vectors], threads: int, *, may_pad: bool) -> None:
@@ -46,7 +47,7 @@ class TextBatcher:
         self._lock = threading.Lock()
 
     def map(self, texts: Sequence[Tokens]) -> Iterator[tuple[list[int], Vectors]]:
-        """Some of the texts' places at a time, with their vectors.
+        """Yield the positions of some of the texts and their vectors, a batch at a time.
 
         A caller has only a few batches waiting at once, so a short request does not queue behind a long one.
         """
@@ -80,7 +81,7 @@ class TextBatcher:
             vectors = vectors[len(each.texts) :]
 
     def _take(self) -> list[_Waiting]:
-        """The oldest, and those nearest to it in length that are worth joining. There may be none left."""
+        """Dequeue the oldest texts, if any are left, and those of a similar length that can join them."""
         with self._lock:
             batch = self._waiting[:1]
             for other in sorted(self._waiting[1:], key=lambda each: abs(each.length - batch[0].length)):

@@ -1,4 +1,4 @@
-"""A loaded encoder: its tokenizer, its graph in ONNX Runtime, and the pooling of its tokens' vectors."""
+"""Load a sentence encoder and run it: tokenise a text, run the ONNX graph, and pool the tokens' vectors."""
 
 import json
 import threading
@@ -17,23 +17,26 @@ from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import quoted
 
 CHARACTERS_A_TOKEN = 4
-"""About, for estimates of work."""
+"""A token has about this many characters, which serves to estimate work."""
 
-# A batch's matrices are too small to gain from more.
+# A batch's matrices are too small to gain from more threads.
 _MOST_THREADS_A_BATCH = 4
 _ROUNDING = 1e-5
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 _PADDED_LENGTHS = 3, 7, 9, 16, 19, 34
 _LOADING = threading.Lock()
 
-# No token is so long, so the tokenizer need not see the rest of a longer text.
+# No token has this many characters, so the tokenizer need not see the rest of a long text.
 _LONGEST_TOKEN = 32
 # SentencePiece writes this token for the space before an unknown word.
 _SPACE = "▁"
 
 
 class Embeddings(NamedTuple):
-    """The (texts, dimensions) vectors of length 1, and which texts were cut or had no known token."""
+    """Embeddings holds (texts, dimensions) unit vectors, and marks the texts that were cut or unknown.
+
+    A text is unknown if the encoder knows none of its tokens.
+    """
 
     vectors: Vectors
     is_cut: Bools
@@ -41,7 +44,7 @@ class Embeddings(NamedTuple):
 
 
 class SentenceEncoder:
-    """Any number of threads may use one. `name` is only for messages."""
+    """A SentenceEncoder turns texts into vectors, for any number of threads. `name` is only for messages."""
 
     def __init__(self, name: str, files: EncoderFiles, threads: int) -> None:
         require_extra()
@@ -51,7 +54,8 @@ class SentenceEncoder:
         self.max_tokens: int = settings["max_tokens"]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(threads, _MOST_THREADS_A_BATCH)
-        options.log_severity_level = 4  # its errors are raised as well, and its lines are not our log's JSON
+        # ONNX Runtime's log is off: its errors are raised anyway, and its lines are not JSON like ours.
+        options.log_severity_level = 4
         # An idle thread that spins takes the core from the next batch, and from the event loop.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
@@ -64,7 +68,7 @@ class SentenceEncoder:
             self.dimensions, may_pad = self._probe(), self._ignores_padding()
         except MemoryError:
             raise
-        except Exception as error:  # neither library has a base class of its own
+        except Exception as error:  # Neither library has a base class for its errors.
             raise not_an_encoder(name, f"it failed on a trial text ({quoted(error, 300)})") from None
         self._batcher = TextBatcher(self._run, threads, may_pad=may_pad)
 
@@ -108,7 +112,9 @@ class SentenceEncoder:
         return unit_length(np.array([self._pooler.vector(own) for own in states])).astype(np.float32)
 
     def _probe(self) -> int:
-        """Return its dimensions. The longest text must fit, and a batch must not change a vector."""
+        """Return the vectors' length, after checking that the longest text fits and batching changes no
+        vector.
+        """
         tokens = self._tokeniser.tokenise("a text to try it on").tokens
         together, alone = self._together_and_alone([tokens, list(range(len(tokens)))])
         longest = self._run([(tokens * self.max_tokens)[: self.max_tokens]])
@@ -137,7 +143,7 @@ _LOADED: dict[str, SentenceEncoder] = {}
 def loaded_encoder(
     name: str, sha256: str, read: Callable[[], EncoderFiles], threads: int | None = None
 ) -> SentenceEncoder:
-    """The one copy that this process has of these bytes. `read` is called only if it has none yet."""
+    """Return this process's one copy of an encoder. `read` is called only if it is not loaded yet."""
     if sha256 not in _LOADED:
         with _LOADING:
             if sha256 not in _LOADED:
@@ -146,7 +152,7 @@ def loaded_encoder(
 
 
 class _Tokenised(NamedTuple):
-    """A text's first tokens, whether it has more, and whether the encoder knows none of them."""
+    """A _Tokenised holds a text's first tokens, whether it has more, and whether none of them is known."""
 
     tokens: Tokens
     is_cut: bool
@@ -154,7 +160,7 @@ class _Tokenised(NamedTuple):
 
 
 class _Tokeniser:
-    """Applies an encoder's tokenizer.json and its settings. A "[SEP]" that a text holds stays text."""
+    """A _Tokeniser applies an encoder's tokenizer.json and settings. A "[SEP]" within a text stays text."""
 
     def __init__(self, tokenizer: bytes, settings: Mapping[str, Any]) -> None:
         import tokenizers
@@ -176,7 +182,7 @@ class _Tokeniser:
             raise ValueError("its prefix holds a special token")
         ends_in_mark = bool(marks) and prefixed[-1] == marks[-1]
         self.skipped_tokens: int = len(prefixed) - ends_in_mark if settings.get("skips_prefix") else 0
-        """How many of a text's first tokens the pooling leaves out, as those of the prefix."""
+        """The pooling leaves out this many of a text's first tokens, which are those of the prefix."""
 
     def tokenise(self, text: str) -> _Tokenised:
         longest = self._max_tokens * _LONGEST_TOKEN

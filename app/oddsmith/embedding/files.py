@@ -1,4 +1,4 @@
-"""An encoder's files, from a folder or a model hub. They are data: none of a hub's code is ever run."""
+"""Fetch an encoder's files from a folder or a model hub. They are data: no code from a hub is ever run."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ _PACKAGES = "onnxruntime", "tokenizers", "huggingface_hub"
 
 @dataclass(frozen=True)
 class EncoderFiles:
-    """All that decides a text's vector. `settings` is the JSON of what `read_settings` gives."""
+    """EncoderFiles holds all that decides a text's vector. `settings` is `read_settings`'s result as JSON."""
 
     graph: bytes
     tokenizer: bytes
@@ -54,7 +54,7 @@ class EncoderFiles:
 
     @cached_property
     def sha256(self) -> str:
-        """The digest of the three parts' own digests. Stored models name it, so it must never change."""
+        """Return the digest of the three parts' digests. Stored models name it, so it must not change."""
         return self._digest_with(self.settings)
 
     def as_named_by(self, sha256: str, max_tokens: int) -> Self | None:
@@ -75,6 +75,7 @@ class EncoderFiles:
 
 
 def folder_of(name: str) -> Path | None:
+    """Return the local folder that an encoder's name refers to, or None if there is none."""
     place, _ = _split(name)
     return folder if (folder := Path(place).expanduser()).is_dir() else None
 
@@ -127,6 +128,7 @@ class MissingExtraError(ConflictError, ImportError):
 
 
 def require_extra() -> None:
+    """Refuse to go on without the packages of the extra `text`, which are imported only when needed."""
     if missing := [name for name in _PACKAGES if find_spec(name) is None]:
         raise MissingExtraError(
             "missing_extra",

@@ -1,7 +1,7 @@
-"""What sentence-transformers' files say about an encoder, as the settings that its digest covers.
+"""Read sentence-transformers' files into an encoder's settings, and apply its pooling and dense layers.
 
-A setting is left out where it would change nothing, so an encoder that needs none keeps its digest.
-Whatever cannot be honoured is a ValueError that names it.
+The encoder's digest covers the settings. A setting is left out where it would change nothing, so an encoder
+that needs none keeps its digest. Whatever cannot be honoured raises a ValueError that names it.
 """
 
 import base64
@@ -19,7 +19,7 @@ from oddsmith.embedding.batching import Vectors
 from oddsmith.engine.arrays import Floats, divide_or_zero
 
 _MOST_TOKENS = 512
-"""Attention's time and memory grow with the square of this, whatever an encoder would allow."""
+"""No text is read further, whatever its encoder allows, since attention's cost grows with the square."""
 
 TOKENIZER = "tokenizer.json"
 DENSE_WEIGHTS = "model.safetensors"
@@ -36,7 +36,7 @@ _POOLING_FLAGS = {
 }
 _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}
 
-# Each takes (tokens, dimensions) states, and the position in its text of the first of them, from 0.
+# A pooling takes (tokens, dimensions) states, and the position in its text of the first of them, from 0.
 POOLINGS: dict[str, Callable[[Vectors, int], Any]] = {
     "mean": lambda states, _: states.mean(axis=0, dtype=np.float64),
     "cls": lambda states, _: states[0],
@@ -56,9 +56,9 @@ _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
 
 
 def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dict[str, Any]:
-    """Return the settings. A `prefix` replaces the default prompt.
+    """Read an encoder's settings from its folder. A `prefix` replaces the default prompt.
 
-    If the `graph_pools`, it was exported with its modules inside, and they are not applied again.
+    If `graph_pools` is set, the graph was exported with its modules inside, and they are not applied again.
     """
     modules, model = _listed_modules(folder), _json(folder / "config_sentence_transformers.json")
     homes = [path for kind, path in modules if kind == "Transformer"] + [folder]
@@ -82,7 +82,8 @@ def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dic
         "layers": layers,
         "dimensions": model.get("truncate_dim"),
     }
-    if modes == ["mean_sqrt_len_tokens"] and not layers:  # it has the mean's direction
+    # That pooling has the mean's direction, and every vector gets length 1.
+    if modes == ["mean_sqrt_len_tokens"] and not layers:
         modes = ["mean"]
     settings = {"max_tokens": _max_tokens(folder, transformer, tokenizer), "pooling": "+".join(modes)}
     return settings | {name: value for name, value in further.items() if value}
@@ -119,7 +120,7 @@ def _require_plain_text_model(folder: Path, model: Any, transformer: Any, tokeni
 
 
 def _max_tokens(folder: Path, transformer: Any, tokenizer: Any) -> int:
-    """Return the length that it was tuned for, and else the most that its tokenizer and its graph can take.
+    """Return the length that the encoder was tuned for, or else the most that its tokenizer and graph take.
 
     The truncation in tokenizer.json is only what its last user left there, so it comes last.
     """
@@ -196,7 +197,7 @@ def _tensor(tensors: bytes, name: str, shape: tuple[int, ...]) -> bytes:
     values = np.frombuffer(
         tensors, _FLOATS[entry["dtype"]], math.prod(shape), start + entry["data_offsets"][0]
     )
-    if entry["dtype"] == "BF16":  # the upper half of a float32
+    if entry["dtype"] == "BF16":  # A bfloat16 is the upper half of a float32.
         values = (values.astype(np.uint32) << 16).view(np.float32)
     return values.astype("<f4").tobytes()
 
@@ -206,7 +207,7 @@ def _json(file: Path) -> Any:
 
 
 class Pooler:
-    """Pools the states and applies the layers that an encoder's settings name.
+    """A Pooler turns the states of a text's tokens into its vector, as an encoder's settings say.
 
     It takes one text at a time, so that the rounding of a vector does not depend on its batch.
     """
@@ -217,7 +218,9 @@ class Pooler:
         self._dimensions, self._skipped = settings.get("dimensions"), skipped_tokens
 
     def vector(self, states: Vectors) -> Floats:
-        """Take a text's (tokens, dimensions) states, or the (dimensions,) vector of a graph that pools."""
+        """Return a text's vector from its (tokens, dimensions) states, or from the output of a graph that
+        pools.
+        """
         if states.ndim == 2:
             first = min(self._skipped, len(states) - 1)
             states = np.concatenate([pooling(states[first:], first) for pooling in self._poolings])

@@ -1,4 +1,4 @@
-"""How a classifier names its encoder, and where it gets vectors from."""
+"""Define how a classifier names its encoder, and where it gets that encoder from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from oddsmith.errors import InvalidInputError, quoted
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class EncoderId:
-    """A model is tied to the `sha256`, whatever the name comes to mean. Models store these fields."""
+    """An EncoderId ties a model to an encoder by its `sha256`, whatever its name comes to mean later.
+
+    Models store these fields.
+    """
 
     name: str
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -25,18 +28,22 @@ class EncoderId:
 
 @dataclass(frozen=True)
 class EncoderSource:
-    """The encoders at hand, of which this base has none. `default` names the one that `auto` tries."""
+    """An EncoderSource finds and loads encoders. This base class has none.
+
+    `default` names the encoder that `auto` tries.
+    """
 
     default: str | None = None
 
     def known(self) -> list[EncoderId]:
-        """Of two with one name, the first is what that name means now."""
+        """List the encoders. If two have one name, the first is what that name means now."""
         return []
 
     def find(self, name: str) -> EncoderId | None:
         return next((each for each in self.known() if each.name == name), None)
 
     def named(self, name: str) -> EncoderId:
+        """Return the encoder of this name, or refuse the name."""
         if found := self.find(name):
             return found
         known = self.known()
@@ -58,7 +65,7 @@ class EncoderSource:
     def encode(
         self, encoder: EncoderId, texts: Sequence[str], first_row: int, progress: Progress = no_progress
     ) -> Embeddings:
-        """Of distinct texts. The source of a table knows their partition by its `first_row`."""
+        """Encode some distinct texts. `first_row` tells a cache which partition they are from."""
         return self.load(encoder).encode(texts, progress)
 
 
@@ -67,7 +74,7 @@ NO_ENCODERS = EncoderSource()
 
 @dataclass(frozen=True, kw_only=True)
 class FetchedEncoder(EncoderSource):
-    """One from a folder or a hub, for a program that has no store."""
+    """A FetchedEncoder gives one encoder from a folder or a hub, to a program that has no database."""
 
     loaded: SentenceEncoder
 

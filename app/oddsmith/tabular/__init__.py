@@ -1,1 +1,1 @@
-"""From the bytes of a file to a typed table, and from a cell to its meaning."""
+"""This package reads a file's bytes into a typed table, and a single cell into its value."""

@@ -1,4 +1,4 @@
-"""This module reads a stored column by the rules of another: a model's, or a dataset's that it is added to.
+"""Read a stored column by the rules of another: a model's, or that of the dataset it is appended to.
 
 Each file is typed on its own, so its column (`stored`) may have got another type than the `wanted` one, or
 may have lost something that the wanted one kept. The stored type first restores what it can and refuses

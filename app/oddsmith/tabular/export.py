@@ -1,8 +1,7 @@
-"""Stored chunks as JSON rows, CSV or Parquet."""
+"""Export a dataset's chunks as JSON rows, CSV or Parquet."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,20 +13,20 @@ from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import escaped, expanded
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-JsonCell = str | int | float | list[Any] | dict[str, Any] | None
+JsonCell = str | int | float | list[float] | None
 
 # Spreadsheets in some languages split at semicolons and tabs, which would start a new, unescaped cell.
 _NEEDS_QUOTES = r'[",;\t\r\n]|^ | $'
 
 
 def to_rows(batch: pa.RecordBatch) -> list[dict[str, JsonCell]]:
-    """Rows ready for JSON: whole numbers as ints, dates in ISO form."""
+    """Return a batch as rows for JSON, with whole numbers as ints and dates in ISO form."""
     names, columns = batch.schema.names, (type_of_cells(cells).to_json(cells) for cells in batch.columns)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    """UTF-8 CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
+    """Yield a UTF-8 CSV file, with an apostrophe before any text that a spreadsheet would run."""
     names = _csv_cells(pa.array([column.name for column in columns], pa.string()))
     yield (",".join(names.to_pylist()) + "\r\n").encode()
     # A row of one missing cell must not look like a blank line.
@@ -55,7 +54,7 @@ def _csv_cells(array: pa.Array) -> pa.Array:
 
 
 def parquet_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    """Parquet, with a row group for each chunk."""
+    """Yield a Parquet file that has a row group for each chunk."""
     schema = pa.schema([(column.name, type_of(column).arrow_type) for column in columns])
     written = io.BytesIO()
 

@@ -1,4 +1,9 @@
-"""A batch of rows as bytes, in Arrow's IPC stream format."""
+"""Store a batch of rows as compact bytes, in Arrow's IPC stream format, and get the same bits back.
+
+Most numbers in files are short decimals. If every number in a column is w / 10^d, for a whole w of at most 32
+bits, `narrowed` keeps those w, with d in the field's metadata. It also gives a dictionary the smallest
+indices that fit. `widened` undoes both.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +30,7 @@ def from_ipc(content: bytes) -> pa.RecordBatch:
 
 
 def narrowed(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Return the batch in the smallest Arrow types that lose nothing, and without its columns' names."""
     arrays, decimals = batch.columns, {}
     numbers = [at for at, kind in enumerate(batch.schema.types) if kind == pa.float64()]
     if numbers and len(batch):
@@ -47,7 +53,7 @@ def narrowed(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def widened(batch: pa.RecordBatch, position: int) -> pa.Array:
-    """One column of a batch, as it was before any narrowing."""
+    """Return one column of a batch as it was before `narrowed`."""
     cells = batch.column(position)
     if pa.types.is_dictionary(cells.type):
         return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), cells.dictionary, safe=False)
@@ -57,14 +63,17 @@ def widened(batch: pa.RecordBatch, position: int) -> pa.Array:
 
 
 def _as_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """w (columns, rows) and d (columns,) of values (columns, rows). Where there is none, d is `_NOT_DECIMAL`."""
+    """Write (columns, rows) values as w / 10^d, and return w (columns, rows) and d (columns,).
+
+    A column that cannot be written so has `_NOT_DECIMAL` for its d.
+    """
     decimals = _fewest_decimals(values[:, :_SAMPLED_ROWS]).max(axis=1)
     wholes, fits = _scaled(values, _SCALES[decimals % _NOT_DECIMAL, None])
     left = np.arange(len(values))
     while (is_left := ~fits.all(axis=1) & (decimals[left] != _NOT_DECIMAL)).any():
         left, misfits = left[is_left], fits[is_left].argmin(axis=1)
         needed = _fewest_decimals(values[left, misfits])
-        # One that needs no more decimals than were tried has too many digits before its point.
+        # A misfit that needs no more decimals than were tried has too many digits before its point.
         decimals[left] = np.where(needed > decimals[left], needed, _NOT_DECIMAL)
         wholes[left], fits = _scaled(values[left], _SCALES[decimals[left] % _NOT_DECIMAL, None])
     return wholes, decimals
@@ -76,7 +85,10 @@ def _fewest_decimals(values: np.ndarray) -> np.ndarray:
 
 
 def _scaled(values: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest wholes, and which of them give their value back. Bits are compared, since -0 is not 0."""
+    """Return the scaled values as whole numbers, and a mask of those that give their value back exactly.
+
+    Bits are compared, since -0.0 must not become 0.0.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = values * scales
         wholes = np.rint(scaled, out=scaled).astype(np.int32)

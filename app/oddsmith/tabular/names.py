@@ -1,4 +1,4 @@
-"""Gives every column a name of its own."""
+"""Make a table's column names unique, and guess from a name what its column holds, such as ids."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _CODE_NAME = re.compile(
 
 
 def clean_name(name: str) -> str:
-    """Trimmed, and on one line."""
+    """Return a column's name trimmed and on one line. Refuse one that is too long."""
     if len(name) > _LONGEST_NAME:
         detail = (
             f"The column name {quoted(name)} is longer than {_LONGEST_NAME:,} characters. "
@@ -28,7 +28,10 @@ def clean_name(name: str) -> str:
 
 
 def unique_names(written: Sequence[str], keep: Sequence[int]) -> tuple[dict[int, str], list[DataWarning]]:
-    """The names of the columns at the positions `keep`. A repeated "a" becomes "a_2", a blank "column_3"."""
+    """Return a unique name for each column whose position is in `keep`, and a warning if any changed.
+
+    A repeated "a" becomes "a_2", and a blank third name becomes "column_3".
+    """
     cleaned = [clean_name(written[position]) for position in keep]
     taken = set(cleaned)
     copies: dict[str, int] = {}
@@ -112,12 +115,12 @@ def is_time_name(name: str) -> bool:
 
 
 def is_measurement(column: Column) -> bool:
-    """Whether its unit or its name says that it measures something."""
+    """Say whether a column's unit or its name, such as "age", shows that it measures something."""
     return bool(column.unit or _MEASURE_WORDS.intersection(_words(column.name)))
 
 
 def is_id_name(name: str) -> bool:
-    """Whether the name can only be an id's."""
+    """Say whether a name, such as "user_id" or "order no", can only be that of an id."""
     *others, last = words = _words(name)
     if last in _ID_WORDS or name.lower() in ("index", "idx") or name.startswith("__index_level_"):
         return True
@@ -127,9 +130,12 @@ def is_id_name(name: str) -> bool:
 
 
 def is_subject_name(name: str) -> bool:
-    """Like "patient", "CustomerNo" or "id_customer", and unlike "customer_age" or "visits_per_patient"."""
+    """Say whether a name identifies a person or other subject that may have several rows.
+
+    "patient", "CustomerNo" and "id_customer" do, and "customer_age" and "visits_per_patient" do not.
+    """
     words = _words(name)
-    if words[-1] == "mrn":  # a medical record number
+    if words[-1] == "mrn":  # An MRN is a medical record number.
         return True
     if words[-1] in _ID_WORDS | _ID_ENDINGS | {"name"}:
         return len(words) > 1 and words[-2] in _SUBJECTS
@@ -139,12 +145,13 @@ def is_subject_name(name: str) -> bool:
 
 
 def may_be_id_name(name: str) -> bool:
+    """Say whether a name has a word, such as "id" or "number", that the names of ids often have."""
     words = _words(name)
     return (words[-1] in _ID_ENDINGS and _QUANTITIES.isdisjoint(words)) or not _ID_WORDS.isdisjoint(words)
 
 
 def _words(name: str) -> list[str]:
-    """At least one. "userid" is two."""
+    """Split a name into lower-case words, of which there is at least one. "userid" gives two."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)] or [""]
     stem = words[-1].removesuffix("id")
     return [*words[:-1], stem, "id"] if stem != words[-1] and stem in _RECORDS else words

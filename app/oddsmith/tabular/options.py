@@ -1,4 +1,4 @@
-"""What the user may say about a file, and the limits that every file must keep."""
+"""Define the options for reading a file, the size limits, and the warnings that suggest an option."""
 
 import csv
 import re
@@ -29,12 +29,15 @@ _MOST_COLONS = 10
 
 @dataclass(frozen=True)
 class EarlierTable:
-    """How the table was read that a file is to continue. It settles what the file itself leaves open."""
+    """An EarlierTable says how the table was read that a file is appended to.
+
+    It settles what the file itself leaves open. For a first upload it is empty.
+    """
 
     columns: tuple[Column, ...] = ()
     encoding: str | None = None
     key: str | None = None
-    """The column by which the file's rows replace the table's."""
+    """A new row replaces the earlier rows that have its value in this column."""
 
     def column(self, name: str) -> Column | None:
         return self._by_name.get(name) or self._by_key.get(name_key(name))
@@ -50,7 +53,7 @@ class EarlierTable:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Overrides of what is detected, as the user gave them."""
+    """ReadOptions holds the user's overrides of what would be detected about a file, as they were sent."""
 
     format: Format | None = None
     delimiter: str | None = None
@@ -80,15 +83,17 @@ class ReadOptions:
 
     @property
     def names(self) -> list[str]:
+        """List the column names that the option `columns` gives."""
         return option_items("columns", self.columns)
 
     def template(self, name: str, own: Sequence[str]) -> Column:
-        """Return a column with what these options, and the column that it continues, say of its cells.
+        """Return an unnamed column that has the rules for missing values and letter case that `name` gets.
 
-        `own` has its values in `missing_in`.
+        They come from these options and from the earlier table. `own` holds the column's values in
+        `missing_in`.
         """
         earlier = self.earlier.column(name)
-        # Whether a number such as 99 is still a sentinel depends on the new rows, so it is kept for now.
+        # An earlier sentinel such as 99 is not inherited, since the new rows may show it to be a real value.
         inherited = (
             [each for each in earlier.missing_markers if each not in earlier.sentinels] if earlier else []
         )
@@ -104,7 +109,10 @@ class ReadOptions:
         )
 
     def missing_by_column(self, names: Sequence[str], *, are_all: bool) -> dict[str, list[str]]:
-        """Return the values of `missing_in` for these columns. If they `are_all`, each must name one."""
+        """Return the values that `missing_in` gives each of these columns.
+
+        If the names `are_all` of the table's, refuse an item that names none of them.
+        """
         found: dict[str, list[str]] = {}
         for item in self._missing_in:
             splits = dict(_splits(item))
@@ -129,7 +137,7 @@ class ReadOptions:
         return list(filter(None, option_items("missing_in", self.missing_in)))
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnTypeName]:
-        """The types that were asked for, under the table's own spelling of each name."""
+        """Return the types that the option `types` asks for, under the table's own spelling of each name."""
         chosen: dict[str, ColumnTypeName] = {}
         for wanted, kind in self._given_types():
             name = find_name(wanted, names)
@@ -166,16 +174,18 @@ def _splits(item: str) -> Iterator[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class Limits:
+    """Limits holds the sizes beyond which a file is refused."""
+
     max_bytes: int = 4 * 2**30
-    """Of the file, before and after unpacking."""
+    """This limits the file, both before and after it is unpacked."""
     max_cells: int = 500_000_000
     max_columns: int = 50_000
     max_cell_bytes: int = 16 * 2**20
     max_row_bytes: int = 64 * 2**20
     max_sheet_cells: int = 20_000_000
-    """Lower than `max_cells`, because a workbook's sheet, or JSON written by columns, is held in memory."""
+    """This limits a table that must be held in memory: a workbook's sheet, or JSON written by columns."""
     max_held_bytes: int = 2**30
-    """Of such a table, unpacked."""
+    """This limits the unpacked size of a table that must be held in memory."""
     max_json_depth: int = 32
 
     def check_bytes(self, count: int, what: str = "The file") -> None:
@@ -213,12 +223,12 @@ def _require_choice(option: str, value: str | None, choices: Sequence[str]) -> N
 
 
 def option_text(items: Iterable[str]) -> str:
-    """The inverse of `option_items`."""
+    """Join items into the text of an option, which `option_items` splits again."""
     return ",".join('"' + item.replace('"', '""') + '"' for item in items)
 
 
 def option_items(option: str, text: str | None) -> list[str]:
-    """A list with commas between its items, and double quotes around any item that holds a comma."""
+    """Split an option's text at its commas. An item that holds a comma stands in double quotes."""
     try:
         items = next(csv.reader([text], skipinitialspace=True)) if text else []
     except csv.Error:
@@ -228,18 +238,21 @@ def option_items(option: str, text: str | None) -> list[str]:
 
 @dataclass(frozen=True)
 class WarningWithFix(DataWarning):
-    """A warning whose message ends in options to upload the file again with, which `fix` has as a query."""
+    """A WarningWithFix ends in advice to upload the file again, and `fix` holds the options for that."""
 
     fix: dict[str, str] = field(default_factory=dict)
 
 
 def with_fix(code: str, lead: str, column: str | None = None, /, **fix: str) -> DataWarning:
-    """`lead` ends in a condition, such as "If not,". An empty option is one for the user to fill in."""
+    """Make a warning whose message is `lead` and then "upload with" these options.
+
+    `lead` ends in a condition, such as "If not,". An option with an empty value is for the user to fill in.
+    """
     return WarningWithFix(code, f"{lead} {advice(fix)}", column, fix)
 
 
 def without_fix(warning: DataWarning, *options: str) -> DataWarning:
-    """If its fix needs one of these, it loses that, and the sentence that advises it."""
+    """Return the warning without its fix and its last sentence, if the fix needs one of these options."""
     if not (isinstance(warning, WarningWithFix) and warning.fix.keys() & options):
         return warning
     finding = warning.message.removesuffix(advice(warning.fix)).rpartition(". ")[0]
@@ -247,6 +260,7 @@ def without_fix(warning: DataWarning, *options: str) -> DataWarning:
 
 
 def advice(fix: Mapping[str, str]) -> str:
+    """Spell some options as the end of a sentence: "upload with header=true." """
     spelt = (f"{option}={_shortened(value)}" if value else option for option, value in fix.items())
     text = f"upload with {' and '.join(spelt)}"
     return text if text.endswith(("=.", "=,")) else f"{text}."

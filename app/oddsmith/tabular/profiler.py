@@ -1,4 +1,4 @@
-"""This module profiles a table's columns, one chunk at a time and in bounded memory."""
+"""Profile a table's columns, one chunk at a time and in bounded memory."""
 
 import json
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
-"""What is known of a column: its type, how its cells were read, and a summary of them.
+"""Define `Column`, which holds a column's type, the rules by which its cells are read, and its profile.
 
-Datasets and models store these under their fields' names. A field may be added with a default, but
+Datasets and models store these classes under their fields' names. A field may be added with a default, but
 never renamed or removed.
 """
 
@@ -16,7 +16,7 @@ from pydantic import with_config
 ColumnTypeName = Literal["number", "category", "text", "date", "vector"]
 DecimalMark = Literal[".", ","]
 
-# Unicode's white space, and the invisible characters that exports and web pages leave around a value.
+# Cells are trimmed of Unicode's white space, and of the invisible characters that exports and pages leave.
 PADDING = (
     " \t\n\r\v\f\0\x1a\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -35,11 +35,11 @@ class TopLevel:
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class Profile:
-    """A summary of a column's cells. What does not apply to its type is None."""
+    """A Profile summarises a column's cells. A field that does not apply to the column's type is None."""
 
     missing: int
     distinct: int
-    """Exact into the thousands; beyond that an estimate."""
+    """The count is exact into the thousands, and an estimate beyond that."""
     identifier: bool = False
     """The column looks like a row id."""
     minimum: float | None = None
@@ -47,98 +47,101 @@ class Profile:
     mean: float | None = None
     std: float | None = None
     binary: bool | None = None
-    """The only numbers are 0 and 1."""
+    """The column's only numbers are 0 and 1."""
     top_levels: tuple[TopLevel, ...] | None = None
     earliest: str | None = None
     latest: str | None = None
     mostly_numbers: bool = False
-    """A few cells kept the column from being numbers, as its dataset's warning of this name says."""
+    """A few cells kept the column from being read as numbers, as the warning `mostly_numbers` says."""
     placeholder: str | None = None
-    """A level or number that may stand for a missing value, such as "NA" or 9999, and was kept."""
+    """This level or number, such as "NA" or 9999, may stand for a missing value, but was kept."""
     declared_index: bool = False
-    """Its file says that it was a data frame's index."""
+    """The file said that the column was a data frame's index."""
     added: bool = False
-    """It describes a recorded prediction and not its row, and so is no feature unless it is named as one."""
+    """The service added the column to recorded traffic, so it is a feature only if a recipe names it."""
     row_weights: bool = False
-    """Its file says that it holds the rows' weights."""
+    """The file said that the column holds the rows' weights."""
 
 
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class Place:
-    """Where a column stood in a file with no header."""
+    """A Place says where a column stood in a file that had no header."""
 
     number: int
-    """From 1, counting the empty columns too."""
+    """The position counts from 1, and counts the empty columns too."""
     width: int
-    """How many columns the file had."""
+    """The file had this many columns."""
     filled: int
-    """How many of them were not empty."""
+    """This many of the file's columns were not empty."""
 
 
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class Column:
-    """A column, with all that is needed to read another cell as its own were read."""
+    """A Column holds all that is needed to read another cell just as the column's own cells were read."""
 
     name: str
     type: ColumnTypeName
     decimal: DecimalMark = "."
     grouped: bool = False
-    """Some of its numbers had thousands separators."""
+    """The column had numbers with thousands separators."""
     unit: str | None = None
-    """The percent sign, currency or unit that stood beside its numbers."""
+    """This percent sign, currency or unit stood beside the numbers."""
     day_first: bool = False
     missing_markers: tuple[str, ...] = ()
-    """Its own spellings of a missing cell: those that the user named, and those that were found in it."""
+    """These spellings mean a missing value in this column. The user named them, or the upload found them."""
     case_sensitive: bool = False
     numerals: tuple[str, ...] = ()
-    """Levels such as "1.0", whose spelling is lost in a file where the column reads as numbers or dates."""
+    """These levels, such as "1.0", lose their spelling in a file where the column is read as numbers or
+    dates.
+    """
     guessed: bool = False
     """Nothing in the file proved `decimal` or `day_first`, and some cells depend on it."""
     merged: bool = False
-    """Levels that are spelt nearly alike were made one."""
+    """The upload made one level of spellings that are nearly alike."""
     blanks: tuple[str, ...] = ()
-    """The spellings in its file, such as "", "NA" and "-999", that were read as missing unasked."""
+    """The upload read these spellings, such as "", "NA" and "-999", as missing without being told to."""
     profile: Profile | None = None
     fractions: bool = False
-    """A spreadsheet showed its numbers as percentages, so 45% is 0.45."""
+    """A spreadsheet showed the numbers as percentages, so 45% is stored as 0.45."""
     takes_booleans: bool = False
-    """Its only numbers were 0 and 1, so false and true may stand for them."""
+    """The only numbers were 0 and 1, so false and true may stand for them."""
     proportions: bool = False
-    """Its numbers were plain and at most 1 in size, so 45% might stand for 0.45 as well as for 45."""
+    """The numbers had no unit and lay between -1 and 1, so a later 45% might mean 0.45 as well as 45."""
     whole: bool = False
-    """All its numbers were whole, so 51.900 more likely has a thousands point than decimals."""
+    """All the numbers were whole, so a later 51.900 more likely has a thousands point than decimals."""
     order_unknown: bool = False
-    """None of its dates showed or needed an order of day and month, so `day_first` means nothing."""
+    """No date showed or needed an order of day and month, so `day_first` means nothing."""
     place: Place | None = None
-    """Only in a file with no header."""
+    """A column has a place only if its file had no header."""
     sparse: bool = False
-    """Its file leaves zeros out, so a numbered column that the file lacks is all zeros."""
+    """The file's format leaves zeros out, so a numbered column that the file lacks is all zeros."""
     dimensions: int | None = None
-    """The length of every vector."""
+    """Every vector in a vector column has this length."""
     declared_strings: bool = False
-    """Its file declared its cells to be strings, so "1" and "true" were no number and no boolean."""
+    """The file declared the cells to be strings, so "1" was no number and "true" no boolean."""
     type_given: bool = False
-    """The user chose its type, so no append changes it."""
+    """The user chose the type, so no append changes it."""
     na_is_missing: bool = False
-    """Cells such as "NA" and "?" are missing among its levels or texts. Earlier releases kept them."""
+    """Cells such as "NA" and "?" are missing among the levels or texts. Earlier releases kept them."""
     not_missing: tuple[str, ...] = ()
-    """The spellings that are values here, though they are often missing ones elsewhere."""
+    """These spellings are values in this column, though elsewhere they often mean a missing value."""
     span: tuple[float, float] | None = None
-    """Its least and its greatest number. Earlier releases did not keep them."""
+    """This holds the least and the greatest number. Earlier releases did not keep them."""
     small_percents: float | None = None
-    """This share of its percentages lay between -1% and 1%, and so could be mistaken for fractions."""
+    """This share of the percentages lay between -1% and 1%, and so could be mistaken for fractions."""
     undecided_dates: bool = False
-    """It is a category only because nothing showed whether its dates have the day or the month first."""
+    """The column is a category only because nothing showed whether its dates have the day or the month first.
+    """
     local_days: bool = False
     """A midnight in any time zone is that day, and is not converted to UTC."""
     in_past: bool = False
     """A year of two digits never lies in the future, as with a date of birth."""
     moved_dates: bool = False
-    """Whether the rule `local_days` or `in_past` changed any of the column's dates."""
+    """The rule `local_days` or `in_past` changed at least one of the column's dates."""
     merged_levels: tuple[tuple[str, str], ...] = ()
-    """These are pairs of a spelling and the level that replaced it, where more than letter case differed."""
+    """Each item is a spelling and the level that replaced it, where more than letter case differed."""
 
     @property
     def sentinels(self) -> list[str]:
@@ -148,12 +151,12 @@ class Column:
 
 
 def row_width(columns: Iterable[Column]) -> int:
-    """The values in a row, of which a vector has many."""
+    """Count the values in a row, where a vector counts as its length."""
     return sum(column.dimensions or 1 for column in columns)
 
 
 def normalise(text: str, *, keep_case: bool = False) -> str:
-    """Text without its outer spaces and the differences of Unicode form and letter case."""
+    """Return text trimmed, in Unicode's form NFKC, and case-folded unless `keep_case` is set."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
     text = text.strip(PADDING)
@@ -166,10 +169,10 @@ def name_key(name: str) -> str:
 
 
 def match_names(keys: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    """Return the name that each key stands for. A key that stands for none is left out.
+    """Map each key to the name that it stands for, and leave out a key that stands for none.
 
-    A key is matched exactly; else but for case, outer spaces and Unicode form; else but for the
-    separators between its words too. It must fit just one of the names that no closer key has taken.
+    A key is first matched exactly, then ignoring case, outer spaces and Unicode form, and then also ignoring
+    the separators between words. It must fit just one of the names that no closer key has taken.
     """
     keys = list(keys)
     found = {key: key for key in keys if key in names}

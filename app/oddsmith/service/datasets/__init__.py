@@ -1,1 +1,1 @@
-"""Uploaded tables: /datasets."""
+"""This package serves /datasets, the uploaded tables."""

@@ -1,4 +1,4 @@
-"""A dataset's next version: its rows, and then more, which are read by its own rules."""
+"""Make a dataset's next version from its rows and new ones, which may replace old rows by a key."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,13 +29,13 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-# Its advice is to choose another type, which the first file has settled.
+# An append drops this warning, which advises another type, since the first file has settled the type.
 _SETTLED = "serial_dates"
 
 
 @dataclass(frozen=True)
 class ParentDataset:
-    """The newest version of its name, or a dataset that has none."""
+    """A ParentDataset is the dataset that is appended to. If it has a name, it is the newest version."""
 
     entry: Entry
     dataset: StoredDataset
@@ -54,7 +54,7 @@ class ParentDataset:
         return cls(entry, StoredDataset.of(database, entry))
 
     def add_child(self, connection: Connection, child: DatasetDraft) -> None:
-        """Unless an upload or a deletion has come between."""
+        """Add the parent's next version, unless an upload or a deletion has come between."""
         name = self.entry.name
         if DATASETS.find_for_update(connection, name or self.entry.id).id != self.entry.id:
             raise WriteConflictError
@@ -69,7 +69,7 @@ def read_new_rows(
     key: str | None,
     progress: Progress = no_progress,
 ) -> DatasetDraft:
-    """The file as a dataset that is never shown. What it leaves in doubt goes as in the parent's."""
+    """Read a file as a draft that is never shown. What it leaves in doubt is read as in the parent."""
     read_as, columns = parent.entry.summary["read_as"], parent.dataset.columns
     earlier = EarlierTable(columns, read_as.get("encoding"), key)
     options = replace(options, earlier=earlier)
@@ -77,7 +77,8 @@ def read_new_rows(
     try:
         new = read_file(attempt, file, options, progress)
     except InvalidInputError as error:
-        if had_header or not may_choose or error.code != "no_rows":  # its one row may have passed for names
+        # A headerless file's only row may have been taken for its names, so it is read again below.
+        if had_header or not may_choose or error.code != "no_rows":
             raise
         read: Sequence[Column] = ()
     else:
@@ -90,7 +91,10 @@ def read_new_rows(
 
 
 def _names_by_place(columns: Sequence[Column], read: Sequence[Column]) -> list[str]:
-    """For a file with no header. It has the first file's empty columns too, if it is as wide as that was."""
+    """Name the columns of a file with no header, as they stood in the first file.
+
+    If the new file is as wide as the first was, it is taken to have that file's empty columns too.
+    """
     placed = {column.place.number: column.name for column in columns if column.place}
     widths = {column.place.width for column in (*columns, *read) if column.place}
     if len(placed) < len(columns) or len(widths) != 1:
@@ -106,7 +110,11 @@ def appended(
     progress: Progress = no_progress,
     absent: Mapping[str, Bools] | None = None,
 ) -> DatasetDraft:
-    """Append a file that `read_new_rows` has read, or a stored dataset with the cells that count as `absent`."""
+    """Append to the parent either a file that `read_new_rows` has read, or a stored dataset.
+
+    For a stored dataset, `absent` marks the cells in each column that must not overwrite those of a replaced
+    row.
+    """
     warnings, absent = (
         ([], absent or {}) if isinstance(new, StoredDataset) else (new.table.warnings, new.table.absent)
     )
@@ -126,7 +134,7 @@ def appended(
         parent.entry.summary["read_as"], appended_to=old.id, rows_added=added, rows_replaced=replaced
     )
     relevant = [
-        without_fix(each, "types", "case_sensitive")  # those belong to the first upload
+        without_fix(each, "types", "case_sensitive")  # Only a first upload takes these options.
         for each in warnings
         if each.code != _SETTLED and each.column not in matched.left_out
     ]
@@ -153,7 +161,10 @@ def _append(payload: AppendPayload, attempt: Attempt) -> None:
 
 
 def _unknown_outcomes(traffic: StoredDataset) -> dict[str, Bools]:
-    """Mark the predictions that have no outcome yet, so that they clear no label. It is the last column."""
+    """Mark the recorded predictions that have no outcome yet, so that they clear no label.
+
+    The outcome is a traffic dataset's last column.
+    """
     name = traffic.names[-1]
     chunks = (traffic.load(chunk, [name]).column(0) for chunk in range(len(traffic.chunks)))
     return {name: np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in chunks])}
@@ -163,9 +174,10 @@ APPEND = JobKind("append", _append, dataset="ref", reads_a_file=True)
 
 
 class _KeyedReplacement:
-    """Says which old rows stay, and gives a new row the cells that it lacks from the row that it replaces.
+    """A _KeyedReplacement works out which old rows the new rows replace, by their exact keys.
 
-    Keys match exactly. Where several rows have one key, the last of them counts.
+    A new row takes the cells that it lacks from the row that it replaces. Where several rows have one key,
+    the last of them counts.
     """
 
     def __init__(self, parent: StoredDataset, new: AppendedRows) -> None:
@@ -262,7 +274,7 @@ class _KeyedReplacement:
 
 
 def _comparable(cells: pa.Array) -> pa.Array:
-    return pc.add(cells, 0.0) if pa.types.is_floating(cells.type) else cells  # Arrow tells -0.0 from 0.0
+    return pc.add(cells, 0.0) if pa.types.is_floating(cells.type) else cells  # Arrow tells -0.0 from 0.0.
 
 
 def _require_exact(keys: pa.ChunkedArray, column: Column) -> None:

@@ -1,4 +1,4 @@
-"""One dataset's rows, under the columns, types and spellings of the dataset that they are appended to."""
+"""Read appended rows under the columns, types and spellings of the dataset that they are appended to."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -31,7 +31,10 @@ _MOST_LEVELS_RESPELT = 10_000
 
 
 class AppendedRows:
-    """`absent` marks, for a column of `new`, the rows that had no such key in their JSON."""
+    """AppendedRows loads the chunks of `new` as if they had been uploaded with `parent`.
+
+    `absent` marks, for a column of `new`, the rows that had no such key in their JSON.
+    """
 
     def __init__(
         self, parent: StoredDataset, new: StoredDataset, key: str | None, absent: Mapping[str, Bools]
@@ -54,7 +57,7 @@ class AppendedRows:
         self._rules = [self._rules_for(column, is_key=column.name == key) for column in parent.columns]
         self.key = next((column for column in self._rules if column.name == key), None)
         self.columns = [rules_after_append(column, self.sources.get(column.name)) for column in self._rules]
-        """The parent's, with what the new rows add to their rules."""
+        """These are the parent's columns, with what the new rows add to their rules."""
 
     def _rules_for(self, column: Column, *, is_key: bool) -> Column:
         if (source := self.sources.get(column.name)) is not None:
@@ -81,7 +84,7 @@ class AppendedRows:
         return len(self._new.chunks)
 
     def load(self, chunk: int, columns: Sequence[Column] | None = None) -> list[pa.Array]:
-        """The cells of a chunk of the new rows, in all the parent's columns or in these."""
+        """Load one chunk of the new rows, with an array for each of the parent's columns or of `columns`."""
         columns = self._rules if columns is None else columns
         present = [self.sources[column.name].name for column in columns if column.name in self.sources]
         batch = self._new.load(chunk, present)
@@ -89,7 +92,7 @@ class AppendedRows:
         return [self._cells(column, arrays, len(batch), self._first_rows[chunk]) for column in columns]
 
     def warnings(self) -> Iterator[DataWarning]:
-        """They are complete once every chunk has been loaded."""
+        """Yield the warnings about the append. They are complete only once every chunk has been loaded."""
         absent = [
             each.name
             for each in self._parent.columns
@@ -141,7 +144,7 @@ class AppendedRows:
 
     @cached_property
     def _levels(self) -> dict[str, tuple[list[str], LevelIndex]]:
-        """Of the parent's categories. Its chunks are read only until they have shown every level."""
+        """Collect the levels of the parent's categories, reading chunks only until every level has shown."""
         counts = {
             column.name: column.profile.distinct
             for column, rules in zip(self._parent.columns, self._rules, strict=True)

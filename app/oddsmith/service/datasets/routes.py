@@ -1,4 +1,4 @@
-"""/datasets"""
+"""These routes upload, list, read, append to, select from and delete datasets."""
 
 from collections.abc import AsyncIterator
 from itertools import chain

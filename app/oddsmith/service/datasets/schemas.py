@@ -1,4 +1,4 @@
-"""Datasets on the wire."""
+"""Define the requests and the replies of /datasets."""
 
 from typing import Any, Literal
 
@@ -37,54 +37,54 @@ DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | N
 
 
 class FileOptions(BaseModel):
-    """The part of a query that overrides what would be detected of a file."""
+    """These query parameters override what would be detected about a file."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     format: FileFormat | None = None
     delimiter: str | None = None
-    """The character between a row's cells."""
+    """This character stands between a row's cells."""
     encoding: str | None = None
-    """Such as `utf-8` or `cp1252`."""
+    """The file has this encoding, such as `utf-8` or `cp1252`."""
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    """Whether 03/04 is day and month, or month and day."""
+    """This says whether 03/04 is day and month, or month and day."""
     sheet: str | None = None
-    """The name of a workbook's sheet."""
+    """Read the workbook's sheet of this name."""
     orient: JsonOrient | None = None
-    """Whether the outer keys of a JSON object of objects are its columns, or its rows' labels."""
+    """This says whether the outer keys of a JSON object of objects are its columns, or its rows' labels."""
     skip_rows: int | None = Field(None, ge=0, lt=2**31)
-    """How many lines stand above the table."""
+    """This many lines stand above the table."""
     header: bool | None = None
-    """Whether the table's first row names its columns."""
+    """This says whether the table's first row names its columns."""
     columns: str | None = None
-    """Names for a file without a header: `a,b`."""
+    """Give these names to the columns of a file without a header: `a,b`."""
     missing: str | None = None
-    """Further spellings of a missing cell, in every column: `-,n.a`."""
+    """These further spellings mean a missing value in every column: `-,n.a`."""
     missing_in: str | None = None
-    """Further spellings of a missing cell, each in one column: `age:99,children:99`."""
+    """These further spellings mean a missing value, each in one column: `age:99,children:99`."""
     not_missing: str | None = None
-    """Spellings to keep as values, though they look like missing cells: `NA,-999`."""
+    """Keep these spellings as values, though they look like missing ones: `NA,-999`."""
     literal: bool = False
     """Leave merged cells, apostrophes before formulas, zoned midnights and two-digit years uninterpreted."""
 
 
 class UploadOptions(FileOptions):
-    """An upload's query."""
+    """These are the query parameters of an upload."""
 
     name: Name | None = None
     """Using a name again makes its next version."""
     types: str | None = None
-    """Such as `zip:category,note:text,embedding:vector`."""
+    """Give some columns their types, as in `zip:category,note:text,embedding:vector`."""
     case_sensitive: bool | None = None
-    """Whether levels that differ only in letter case stay apart. By default only ids do."""
+    """This says whether levels that differ only in letter case stay apart. By default only ids do."""
 
 
 class AppendOptions(FileOptions):
-    """An append's query."""
+    """These are the query parameters of an append."""
 
     key: str | None = None
-    """A column. A new row takes the place of the rows that have its key."""
+    """A new row takes the place of the rows that have its value in this column."""
     dataset: str | None = None
     """Append the rows of this dataset, and send no body."""
 
@@ -98,7 +98,7 @@ Operand = StrictStr | StrictBool | StrictInt | StrictFloat
 
 
 class ColumnTests(RequestSchema):
-    """Tests of one column, all of which must hold. A missing cell passes none but `missing`."""
+    """A row passes if its cell passes all these tests. A missing cell passes none but `missing`."""
 
     eq: Operand | None = None
     ne: Operand | None = None
@@ -124,11 +124,11 @@ class ColumnTests(RequestSchema):
 
 class SelectRequest(RequestSchema):
     name: Name | None = None
-    """For the new dataset."""
+    """The new dataset gets this name."""
     where: dict[str, ColumnTests] = Field(default_factory=dict)
-    """Column to tests, all of which must hold. Values are read as that column's cells are."""
+    """This maps a column to its tests, all of which must hold. Values are read as that column's cells are."""
     columns: list[str] | None = Field(default=None, min_length=1)
-    """Keep only these, in this order."""
+    """Keep only these columns, in this order."""
     fraction: float | None = Field(default=None, ge=0, le=1)
     """Keep this share of the rows that pass, drawn at random."""
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -142,13 +142,13 @@ class LevelCount(Reply):
 
 
 class DatasetColumn(Reply):
-    """A column and its profile. What does not apply to its type is left out."""
+    """This describes a column and its profile. A field that does not apply to its type is left out."""
 
     name: str
     type: ColumnType
     missing: int
     distinct: int
-    """Exact into the thousands; beyond that an estimate."""
+    """The count is exact into the thousands, and an estimate beyond that."""
     minimum: float | None = omitted_if_none()
     maximum: float | None = omitted_if_none()
     mean: float | None = omitted_if_none()
@@ -157,9 +157,9 @@ class DatasetColumn(Reply):
     earliest: str | None = omitted_if_none()
     latest: str | None = omitted_if_none()
     dimensions: int | None = omitted_if_none()
-    """The length of every vector."""
+    """Every vector has this length."""
     read_as_missing: list[str] | None = omitted_if_none()
-    """The spellings in its file, such as `NA` and `-999`, that were read as missing unasked."""
+    """The upload read these spellings, such as `NA` and `-999`, as missing without being told to."""
 
     @model_validator(mode="before")
     @classmethod
@@ -169,20 +169,20 @@ class DatasetColumn(Reply):
 
 
 class Dataset(NamedResource):
-    """A table, which never changes once made."""
+    """A dataset is a table, which never changes once it is made."""
 
     row_count: int
     columns: list[DatasetColumn]
     read_as: dict[str, str | int | bool | None]
-    """What was detected about the file."""
+    """This says what was detected about the file."""
     warnings: list[WarningReply]
     options: dict[str, str | int | bool] | None = omitted_if_none()
-    """Those that its upload was given."""
+    """The upload was given these options."""
 
 
 class DatasetList(Page[Dataset]):
-    """Datasets, newest first."""
+    """The datasets are listed newest first."""
 
 
 class RowList(Page[DatasetRow]):
-    """Rows, in the file's order."""
+    """The rows are in the file's order."""

@@ -1,4 +1,4 @@
-"""A dataset of some of another's rows and columns."""
+"""Make a dataset from some of another's rows and columns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -77,6 +77,7 @@ def _passing(source: StoredDataset, chunk: int, tests: Sequence[tuple[str, _Cell
 
 
 def _cell_tests(column: Column, condition: ColumnTests) -> Iterator[_CellTest]:
+    """Yield a function for each of a column's tests in `where`. A missing cell passes none but `missing`."""
     for name, given in condition.model_dump(by_alias=True, exclude_none=True).items():
         if name == "missing":
             yield pc.is_null if given else pc.is_valid
@@ -108,7 +109,11 @@ def _read(column: Column, name: str, given: object) -> Any:
 def _is_among(
     column: Column, values: Sequence[Any], non_strings: Sequence[object], is_wanted: bool, cells: pa.Array
 ) -> pa.BooleanArray:
-    """`non_strings` are those of the values that were sent as numbers or booleans, so 1234 finds "01234"."""
+    """Mask the cells that are among `values`, or that are not if `is_wanted` is false.
+
+    `non_strings` are the values that were sent as numbers or booleans. They match by value, so 1234 finds
+    "01234".
+    """
     if column.type == "category" and non_strings:
         levels = cells.dictionary.to_pylist()
         index = LevelIndex(levels, case_sensitive=column.case_sensitive)
@@ -120,7 +125,7 @@ def _is_among(
 
 
 def _compare(column: Column, name: str, bound: Any, cells: pa.Array) -> pa.BooleanArray:
-    """Levels go by their value if the bound is a number, and else by their spelling."""
+    """Compare cells with a bound. Levels go by their value if the bound is a number, and else by spelling."""
     if column.type != "category":
         return _ORDERINGS[name](cells, pa.scalar(bound, cells.type))
     if (number := _number(column, bound)) is None:

@@ -1,4 +1,4 @@
-"""What can be done with datasets."""
+"""Upload, describe, list and delete datasets, and stream their rows as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import row_width
 
 _CELLS_AT_A_TIME = 50_000
-"""Turning cells into Python objects holds up the process's other requests, so it goes by slices."""
+"""Turning cells into Python objects holds up the process's other requests, so it is done in slices."""
 
 
 def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:
@@ -48,7 +48,7 @@ def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
 
 
 def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:
-    """A `RowList`, which even at one page may be too large to build whole."""
+    """Yield the JSON of a `RowList` in pieces, since even one page may be too large to build whole."""
     step = max(1, _CELLS_AT_A_TIME // row_width(dataset.columns))
     opening, separator = b'{"items":[', b""
     for batch in dataset.batches(offset, offset + limit):

@@ -1,7 +1,7 @@
-"""How a dataset lies in the store: chunks of rows, each cut into stripes of consecutive columns.
+"""Store a dataset as chunks of rows, each cut into stripes of consecutive columns, and load them.
 
-A chunk is shared content, so that versions which have the same rows hold them once. A stripe is one of its
-sections, narrowed and in Arrow's IPC format. So reading a few columns fetches little else.
+Versions that have the same rows share those chunks. Each stripe is stored apart, narrowed and in Arrow's IPC
+format, so reading a few columns fetches little else.
 """
 
 import math
@@ -32,9 +32,10 @@ _COLUMNS = TypeAdapter(tuple[Column, ...])
 
 
 class Chunk(NamedTuple):
-    """One that `is_small` may be merged with the rows that are appended after it.
+    """A Chunk refers to some stored rows. `owner` is the id of the content that holds them.
 
-    Format 1 kept all chunks in the dataset's own content, each under a `prefix`. Those cannot be shared.
+    A chunk that `is_small` may be merged with the rows that are appended after it. Format 1 kept all chunks
+    in the dataset's own content, each under a `prefix`, and those cannot be shared.
     """
 
     owner: str
@@ -44,7 +45,7 @@ class Chunk(NamedTuple):
 
 
 class SavedProfiler(NamedTuple):
-    """Shared content with a profiler's state after so many chunks, so that only later ones need reading."""
+    """A SavedProfiler refers to a profiler's state after the first `chunks`, which an append goes on from."""
 
     owner: str
     chunks: int
@@ -52,7 +53,7 @@ class SavedProfiler(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredDataset:
-    """A handle that any thread may use, and that can be pickled for another process or machine."""
+    """A StoredDataset loads a dataset's chunks. Any thread may use it, and it can be pickled."""
 
     database: Database
     id: str
@@ -76,7 +77,7 @@ class StoredDataset:
         return cls(database, entry.id, columns, chunks)
 
     def layout(self) -> dict[str, Any]:
-        """The fields of a summary that `of` finds the content by."""
+        """Return the fields of the dataset's summary by which `of` finds its content."""
         chunks = [(chunk.owner, chunk.rows, chunk.is_small) for chunk in self.chunks]
         return {"chunks": chunks, "saved_profiler": self.saved_profiler and tuple(self.saved_profiler)}
 
@@ -93,9 +94,9 @@ class StoredDataset:
         return list(self._places)
 
     def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
-        """These columns of one chunk, in this order. Their names must be exact."""
+        """Load these columns of one chunk, in this order. Their names must be exact."""
         owner, rows, _, prefix = self.chunks[chunk]
-        if not names:  # a batch of no columns still has a number of rows
+        if not names:  # A batch of no columns must still have its number of rows.
             return pa.record_batch({"": pa.nulls(rows)}).select([])
         places = [self._places[name] for name in names]
         wanted = list({stripe for stripe, _ in places})
@@ -105,7 +106,7 @@ class StoredDataset:
         return pa.RecordBatch.from_arrays(arrays, names=list(names))
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
-        """Every column of the rows from `start` up to `stop`, a chunk at a time."""
+        """Yield every column of the rows from `start` up to `stop`, a chunk at a time."""
         stop = self.row_count if stop is None else stop
         first = 0
         for chunk, size in enumerate(self.chunk_sizes):
@@ -115,7 +116,7 @@ class StoredDataset:
             first += size
 
     def rows_at(self, rows: Sequence[int], names: Sequence[str]) -> dict[int, dict[str, JsonCell]]:
-        """These cells of some ascending rows. Only the chunks that hold them are read."""
+        """Return these columns of some ascending rows, for JSON. Only the chunks that hold them are read."""
         found: list[dict[str, JsonCell]] = []
         for chunk, own in enumerate(by_partition(np.array(rows, np.int64), self.chunk_sizes)):
             if len(own):
@@ -129,7 +130,7 @@ class StoredDataset:
         )
 
     def profiler(self) -> Profiler:
-        """One that has taken all the rows."""
+        """Return a profiler that has taken all the rows."""
         profiler, saved = Profiler(self.columns), self.saved_profiler
         if saved is not None:
             profiler = Profiler.restored(self.columns, from_ipc(*self._read(saved.owner, [PROFILER])))
@@ -157,7 +158,7 @@ def open_dataset(database: Database, ref: str) -> StoredDataset:
 
 
 def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:
-    """A chunk's sections."""
+    """Encode a chunk as its stripes, each under the name of the section that stores it."""
     columns, width = range(batch.num_columns), _stripe_width(batch.num_columns)
     return {
         str(stripe): to_ipc(narrowed(batch.select(columns[first : first + width])))
@@ -166,5 +167,5 @@ def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:
 
 
 def _stripe_width(columns: int) -> int:
-    """It is part of the stored format."""
+    """Return how many columns a stripe holds. This is part of the stored format, so it must not change."""
     return math.ceil(columns / _MOST_STRIPES)

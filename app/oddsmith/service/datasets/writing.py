@@ -1,4 +1,7 @@
-"""Making a dataset within a job. It can be read as a draft, and is visible only once it is added."""
+"""Write a dataset within a job: from a file, or from another dataset's chunks and new rows.
+
+The job can read its draft, and others see the dataset only once it is added to the catalog.
+"""
 
 import math
 import operator
@@ -38,7 +41,7 @@ from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import decoded
 
-# A profiler is saved only when that spares reading so many times its own size.
+# A profiler is saved only when that spares reading this many times its own size.
 _WORTH_SAVING = 10
 _FEWEST_BYTES_SPARED = 2**20
 
@@ -49,9 +52,9 @@ _ORIGIN = ("appended_to", "rows_added", "rows_replaced", "selected_from")
 
 @dataclass(frozen=True)
 class DraftChunks:
-    """Where a new dataset's chunks go: in any order, and from any thread, process or machine.
+    """DraftChunks stores a new dataset's chunks, in any order and from any thread, process or machine.
 
-    A job's drafts are discarded when it is cancelled or loses its lease, and then take no more.
+    A job's drafts are discarded when it is cancelled or loses its lease, and then take no more chunks.
     """
 
     database: Database
@@ -66,7 +69,7 @@ class DraftChunks:
         return chunk
 
     def save(self, profiler: Profiler, chunks: int) -> SavedProfiler | None:
-        """If that is worth its room."""
+        """Store a profiler's state after this many chunks. Return None if that is not worth the space."""
         if profiler.bytes_taken < _FEWEST_BYTES_SPARED:
             return None
         state, owner = to_ipc(profiler.state()), f"{self.id}/{PROFILER}"
@@ -85,17 +88,20 @@ class DraftChunks:
 
 @dataclass(frozen=True)
 class DatasetDraft:
-    """`borrowed` are the owners of the content that it takes from other datasets."""
+    """A DatasetDraft is a dataset that is written but not yet visible.
+
+    `borrowed` holds the ids of the content that it shares with other datasets.
+    """
 
     content: Draft
     dataset: StoredDataset
     table: TableSummary
     borrowed: Sequence[str]
     options: Mapping[str, object] | None = None
-    """Those that its upload was given."""
+    """The upload was given these options."""
 
     def add(self, connection: Connection, name: str | None) -> None:
-        """Makes it visible."""
+        """Add the dataset to the catalog, which makes it visible."""
         described = {
             field: getattr(self.table, field) for field in ("columns", "row_count", "read_as", "warnings")
         }
@@ -106,13 +112,13 @@ class DatasetDraft:
             raise WriteConflictError
 
     def finish(self, attempt: Attempt, name: str | None) -> None:
-        """Makes it visible, as the job's result."""
+        """Add the dataset to the catalog, and end the job with it as the result."""
         with attempt.finishing(DATASETS.path(self.dataset.id)) as connection:
             self.add(connection, name)
 
 
 class DatasetWriter:
-    """Store its `chunks`, and then take the `draft`."""
+    """A DatasetWriter begins a new dataset. Store each chunk through `chunks`, and then call `draft`."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._content = attempt.draft(DATASETS.new_id())
@@ -122,6 +128,7 @@ class DatasetWriter:
     def view(
         self, columns: Sequence[Column], chunks: Sequence[Chunk], saved: SavedProfiler | None = None
     ) -> StoredDataset:
+        """Return a dataset through which the job can read these chunks before they are visible."""
         return StoredDataset(self.chunks.database, self.chunks.id, tuple(columns), tuple(chunks), saved)
 
     def draft(
@@ -144,10 +151,11 @@ def read_file(attempt: Attempt, file: IO[bytes], options: ReadOptions, progress:
 
 
 class DatasetBuilder:
-    """Takes rows in order. `rows` is about how many there will be, and `source` is what `take` reads.
+    """A DatasetBuilder makes a dataset from chunks of `source` and from new rows, which it takes in order.
 
-    Small chunks would slow every later fit, so new rows swallow the small chunks before them that are less
-    than twice their number. As in a log-structured merge tree, a row is then rewritten only O(log n) times.
+    `rows` is about how many there will be. Small chunks would slow every later fit, so new rows are merged
+    with the small chunks before them that have less than twice their number. As in a log-structured merge
+    tree, a row is then rewritten only O(log n) times.
     """
 
     def __init__(
@@ -168,7 +176,7 @@ class DatasetBuilder:
         self._pending_rows = self._pending_text = self.row_count = 0
 
     def take(self, chunk: int, rows: Bools | None = None) -> None:
-        """Some rows of one of the source's chunks, or all. A whole chunk is shared, and not copied."""
+        """Add one of the source's chunks, or the `rows` of it. A whole chunk is shared, and not copied."""
         assert self._source is not None
         stored, is_whole = self._source.chunks[chunk], rows is None or bool(rows.all())
         if is_whole and not stored.prefix and self._may_share:
@@ -192,7 +200,7 @@ class DatasetBuilder:
         ]
 
     def add(self, cells: Sequence[pa.Array]) -> None:
-        """An array for each column."""
+        """Add new rows, given as an array for each column."""
         batch = self._plain(cells)
         self.row_count += len(batch)
         Limits().check_shape(self.row_count, len(cells))
@@ -216,7 +224,7 @@ class DatasetBuilder:
         return self._writer.draft(table, self._chunks, saved)
 
     def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
-        """Without dictionaries, which would keep the levels of rows that are left out."""
+        """Make a batch without dictionaries, which would keep the levels of rows that are left out."""
         kinds = (type_of(column).plain_type for column in self._columns)
         arrays = [
             pa.nulls(len(each), kind) if each.null_count == len(each) else decoded(each).cast(kind)
@@ -258,19 +266,19 @@ class DatasetBuilder:
         return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:
-        """The source's, if the chunks that it has taken are the first here too."""
+        """Return the source's saved profiler, if the chunks that it has taken are the first ones here too."""
         if self._source is None or (saved := self._source.saved_profiler) is None:
             return None
         return saved if tuple(self._chunks[: saved.chunks]) == self._source.chunks[: saved.chunks] else None
 
 
 def derived_read_as(read_as: ReadAs, **origin: str | int) -> ReadAs:
-    """How the first file was read, and how this dataset came from the one before it."""
+    """Return the `read_as` of a derived dataset: how the first file was read, and then this `origin`."""
     return {key: value for key, value in read_as.items() if key not in _ORIGIN} | origin
 
 
 def _with_earlier_hints(column: Column, before: Column, rows: int) -> Column:
-    """With what the earlier profile knew from its file, or from rows that are now left out."""
+    """Add to a new profile what the earlier one knew from its file, or from rows that are now left out."""
     new, old = column.profile, before.profile
     if new is None or old is None:
         return column

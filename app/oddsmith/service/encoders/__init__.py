@@ -1,1 +1,1 @@
-"""Sentence encoders in the store, and the vectors that they have made."""
+"""This package stores sentence encoders, and caches the vectors that they have made."""

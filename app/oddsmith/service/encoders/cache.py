@@ -1,7 +1,7 @@
-"""The vectors of datasets' texts, so that each text is encoded once.
+"""Cache the vectors of datasets' texts, so that each text is encoded once.
 
-A vector belongs to the chunk that has its text, and goes when that does. A chunk copies what any other has
-already, so an append, a selection or a second upload encodes only the texts that are new.
+A vector belongs to the chunk that has its text, and is deleted with it. A chunk copies the vectors that any
+other chunk has already, so an append, a selection or a second upload encodes only the new texts.
 """
 
 from bisect import bisect_right
@@ -22,10 +22,10 @@ from oddsmith.service.db.database import insert_if_absent
 from oddsmith.service.db.tables import embeddings
 from oddsmith.service.encoders.store import StoredEncoders
 
-# By key: whether the text was cut, and its vector's bytes.
+# This maps a text's key to whether the text was cut, and to its vector's bytes.
 _Found: TypeAlias = dict[bytes, tuple[bool, bytes]]
 
-# A few seconds' work for a small encoder, which is all that a cancelled job loses.
+# This is a few seconds' work for a small encoder, which is all that a cancelled job loses.
 _TOKENS_AT_A_TIME = 16_000
 _FEWEST_TOKENS = 8
 _STORED = np.dtype("<f4")
@@ -46,7 +46,10 @@ _ANY = _CELLS.join(
 
 @dataclass(frozen=True, kw_only=True)
 class CachingEncoders(StoredEncoders):
-    """For one dataset, whose chunks have these `owners` and `sizes`."""
+    """CachingEncoders encodes one dataset's texts through the cache.
+
+    `owners` and `sizes` hold the content id and the number of rows of each of the dataset's chunks.
+    """
 
     owners: Sequence[str]
     sizes: Sequence[int]
@@ -58,7 +61,7 @@ class CachingEncoders(StoredEncoders):
         result = Embeddings(
             np.empty((len(texts), encoder.dimensions), np.float32), *np.empty((2, len(texts)), bool)
         )
-        # By length, so that texts which can share a batch come together.
+        # The texts go in order of length, so that those which can share a batch come together.
         lengths = np.array([len(text) for text in texts])
         order = np.argsort(lengths, kind="stable")
         work = np.cumsum(
@@ -78,6 +81,7 @@ class CachingEncoders(StoredEncoders):
     def _cached(
         self, encoder: EncoderId, texts: list[str], owner: str, progress: Progress
     ) -> list[tuple[bool, bytes]]:
+        """Return whether each text was cut, and its vector's bytes. Encode only those not yet stored."""
         digest = bytes.fromhex(encoder.sha256)
         keys = [blake2b(text.encode(), digest_size=16, key=digest).digest() for text in texts]
         own = self._find(_OWN, keys, owner=owner)
@@ -101,7 +105,7 @@ class CachingEncoders(StoredEncoders):
             return {key: (is_cut, vector) for key, is_cut, vector in rows}
 
     def _add(self, owner: str, found: _Found) -> None:
-        """In the keys' order, so that two jobs on one chunk cannot each wait for the other."""
+        """Store a chunk's vectors in the order of their keys, so that two jobs on it cannot deadlock."""
         rows = [
             {"key": key, "owner": owner, "is_cut": is_cut, "vector": vector}
             for key, (is_cut, vector) in sorted(found.items())

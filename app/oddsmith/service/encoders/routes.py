@@ -1,4 +1,4 @@
-"""/encoders"""
+"""This route lists the encoders at /encoders."""
 
 from dataclasses import asdict
 
@@ -11,20 +11,20 @@ router = make_router("/encoders", "encoders")
 
 
 class Encoder(Reply):
-    """A sentence encoder in the store."""
+    """An encoder turns a text into a vector. This one is in the store, so a recipe can name it."""
 
     name: str
     dimensions: int
     sha256: str
-    """Of its files. A model is tied to this."""
+    """This is the digest of the encoder's files. A model is tied to it."""
     max_tokens: int
-    """It reads so much of a text, and leaves the rest."""
+    """The encoder reads this many tokens of a text, and ignores the rest."""
     default: bool
-    """Whether it is the one that `auto` tries."""
+    """This is true for the encoder that `auto` tries."""
 
 
 class EncoderList(Page[Encoder]):
-    """Encoders: those that are set, in their order, and then the rest. A name means the first that has it."""
+    """The encoders in the settings come first, in their order. A name means the first encoder that has it."""
 
 
 @router.get("")

@@ -1,4 +1,4 @@
-"""Encoders' files, kept once by their digest, so that no model depends on a hub or a folder."""
+"""Store each encoder's files once, by their digest, so that no model depends on a hub or a folder."""
 
 import logging
 from collections.abc import Iterable
@@ -24,7 +24,10 @@ _SECTIONS = "graph", "tokenizer", "settings"
 
 @dataclass(frozen=True, kw_only=True)
 class StoredEncoders(EncoderSource):
-    """A handle that can be pickled for another process or machine. `threads` is by default the cores."""
+    """StoredEncoders loads encoders from the database, and can be pickled for another process or machine.
+
+    `threads` defaults to the number of usable cores.
+    """
 
     database: Database
     threads: int | None = None
@@ -38,7 +41,7 @@ class StoredEncoders(EncoderSource):
         return loaded_encoder(encoder.name, encoder.sha256, lambda: self._read(encoder), self.threads)
 
     def require(self, encoder: EncoderId) -> None:
-        """Refuse a model whose encoder is not here, under any name."""
+        """Refuse a model whose encoder is not in the store under any name."""
         if any(replace(each, name=encoder.name) == encoder for each in self.known()):
             return
         files = self._read(encoder)
@@ -82,7 +85,7 @@ class StoredEncoders(EncoderSource):
 
 
 def install(database: Database, names: Iterable[str]) -> None:
-    """Puts these in the store. A hub is asked only for a new name, and a folder is read every time."""
+    """Put these encoders in the store. A hub is asked only for a new name, but a folder is always read."""
     for name in names:
         require_extra()
         current = StoredEncoders(database=database).find(name)
@@ -95,7 +98,7 @@ def install(database: Database, names: Iterable[str]) -> None:
 
 
 def _add(database: Database, name: str, files: EncoderFiles) -> None:
-    """Replicas may all be starting at once. The first to finish has its copy kept."""
+    """Try an encoder and store it. If several replicas do so at once, the first one's copy is kept."""
     trial = SentenceEncoder(name, files, threads=1)
     encoder = EncoderId(name, files.sha256, trial.dimensions, trial.max_tokens)
     draft = Draft(new_id("encoder_"), partial(database.write, quiet=True))

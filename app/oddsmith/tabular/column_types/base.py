@@ -1,4 +1,4 @@
-"""This module defines what a column type must give, and the defaults that most types share."""
+"""Define what a column type must give, and the defaults that most types share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -62,7 +62,8 @@ class CategoryType(ScalarType):
     arrow_type = LEVELS
     plain_type = pa.string()
     summary = _CategorySummary
-    example = "éé " * 8  # It is not ASCII and has several words, so reading it builds every look-up table.
+    # The example is not ASCII and has several words, so reading it builds every look-up table.
+    example = "éé " * 8
     is_string = True
 
     def read_cell(self, column: Column, cell: Any) -> str | None:

@@ -28,7 +28,7 @@ from oddsmith.tabular.values.dates import date_label
 
 class _DateSummary(ColumnSummary):
     saved = *ColumnSummary.saved, "earliest", "latest"
-    earliest, latest = 2**63, -(2**63)  # They count microseconds since 1970.
+    earliest, latest = 2**63, -(2**63)  # Both count microseconds since 1970.
 
     def _add_present(self, cells: pa.Array) -> None:
         self.distinct.add_bits(cells.to_numpy().view(np.uint64), len(cells))

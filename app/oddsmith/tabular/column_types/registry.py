@@ -1,4 +1,4 @@
-"""This module finds the `ColumnType` object of a column, of a type's name or of an array."""
+"""Find the `ColumnType` object of a column, of a type's name or of an array."""
 
 from pkgutil import resolve_name
 from typing import Protocol, get_args

@@ -1,4 +1,4 @@
-"""This module summarises a column's chunks in bounded memory. Each column type extends the summary."""
+"""Summarise a column's chunks in bounded memory. Each column type extends the summary."""
 
 from collections.abc import Callable
 from dataclasses import replace

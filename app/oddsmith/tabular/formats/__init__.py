@@ -1,1 +1,1 @@
-"""One reader to a format. Each gives cells as they were written, and leaves their meaning to others."""
+"""Each format has one reader, which gives the cells as they were written and does not interpret them."""

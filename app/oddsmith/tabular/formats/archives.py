@@ -1,4 +1,4 @@
-"""Unpacks gzip, and a zip of one table."""
+"""Unpack a gzip file, or a zip archive that holds one table."""
 
 import gzip
 import re
@@ -47,7 +47,7 @@ def gunzipped(file: IO[bytes], limits: Limits) -> Iterator[bytes]:
 
 @contextmanager
 def open_zip(file: IO[bytes]) -> Iterator[ZipFile]:
-    """An archive whose members can all be read, a bounded piece at a time."""
+    """Open a zip archive. Refuse one that is damaged, or whose members cannot be read in bounded pieces."""
     try:
         with ZipFile(file) as archive:
             for member in archive.infolist():
@@ -76,7 +76,7 @@ def _require_readable(member: ZipInfo) -> None:
 
 
 def only_table(archive: ZipFile) -> tuple[ZipInfo, list[DataWarning]]:
-    """The member that is the table, and a warning if a person put others beside it."""
+    """Return the archive's member that is the table, and a warning if there are other files beside it."""
     members = [member for member in archive.infolist() if not _SYSTEM_FILE.search(member.filename)]
     if not members:
         raise InvalidInputError("empty_file", "The zip archive has no file in it. Upload one with a table.")

@@ -1,4 +1,4 @@
-"""Dates in a pattern of Java's SimpleDateFormat, such as "d/M/yyyy h:mm a", which ARFF declares."""
+"""Read Weka's ARFF files, both dense and sparse."""
 
 import re
 from collections import Counter, defaultdict
@@ -79,11 +79,13 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
 
 @dataclass(frozen=True)
 class _DatePattern:
+    """A _DatePattern parses dates by a pattern of Java's SimpleDateFormat, such as "d/M/yyyy h:mm a"."""
+
     regex: re.Pattern[str]
 
     @classmethod
     def of(cls, pattern: str) -> "_DatePattern | None":
-        """None if it has a field that cannot be read, such as the week of the year."""
+        """Compile a pattern. Return None if it has an unsupported field, such as the week of the year."""
         tokens = [token[0] for token in _DATE_TOKEN.finditer(pattern)]
         try:
             return cls(re.compile("".join(_regex(*pair) for pair in pairwise([*tokens, " "]))))
@@ -94,7 +96,7 @@ class _DatePattern:
         if not (match := self.regex.fullmatch(text.lower())):
             return None
         parts = defaultdict(str, _DEFAULT_FIELDS | match.groupdict(""))
-        if parts["fraction"]:  # It counts milliseconds, so "5" is not half a second.
+        if parts["fraction"]:  # Java's fraction counts milliseconds, so "5" is not half a second.
             parts["fraction"] = parts["fraction"].zfill(3)
         if parts["hour"] == "24":
             parts["hour"] = "0"
@@ -124,7 +126,7 @@ def _regex(token: str, following: str) -> str:
 
 
 def _literal(token: str) -> str:
-    """Text stands between single quotes, and two of them stand for one."""
+    """Unquote a pattern's literal text. It stands between single quotes, and two of those stand for one."""
     if not token.startswith("'"):
         return token
     return token[1:-1].replace("''", "'") or "'"
@@ -134,14 +136,14 @@ def _literal(token: str) -> str:
 class _Attribute:
     name: str
     type: ColumnTypeName | None
-    """None for a string."""
+    """The type of a string attribute is None."""
     levels: dict[str, None]
     pattern: str | None = None
-    """Of a date."""
+    """A date attribute may declare this pattern."""
 
     @property
     def default(self) -> str | None:
-        """What a sparse row means by leaving it out."""
+        """Return the value that a sparse row means by leaving this attribute out."""
         return "0" if self.type == "number" else next(iter(self.levels), None)
 
     @cached_property
@@ -201,7 +203,7 @@ def _unquoted(value: str) -> str:
 
 
 def _values(text: str, line: int) -> list[str]:
-    """The values as written, quotes and all."""
+    """Split a line into its values, with their quotes still on."""
     values, at = [], 0
     while match := _VALUE.match(text, at):
         values.append(match[1].rstrip())
@@ -245,7 +247,7 @@ def _rows(
 
 
 def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:
-    """The values of a sparse row by position, and what follows it."""
+    """Return the values of a sparse row by their positions, and the text that follows the row."""
     pairs: dict[int, str] = {}
     at = 1
     while match := _PAIR.match(line, at):
@@ -280,7 +282,7 @@ def _cell(written: str, attribute: _Attribute, line: int) -> str | None:
 
 
 def _date(value: str, attribute: _Attribute, line: int) -> str:
-    """A date that does not fit its pattern is still read if it shows its own order, as 2024-01-31 does."""
+    """Respell a date in ISO form. One that does not fit its pattern is still read if it is unambiguous."""
     date = (attribute.date_pattern and attribute.date_pattern.parse(value)) or parse_date(value)
     if date is None or date.day_first != date.month_first:
         complaint = (

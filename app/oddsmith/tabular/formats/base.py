@@ -1,4 +1,4 @@
-"""What every format's reader gives."""
+"""Define `RawTable`, which every format's reader returns, and the helpers that the readers share."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,12 +12,14 @@ from oddsmith.tabular.options import Limits, with_fix
 from oddsmith.tabular.schema import ColumnTypeName
 
 RowBlock = list[pa.Array]
-"""Some rows, as one array of strings, floats or lists of floats for each column. Never empty."""
+"""A block holds one or more rows, as an array of strings, floats or lists of floats for each column."""
 
 ReadAs = dict[str, str | int | bool | None]
+"""This says what was detected about a file, such as its format and delimiter. Replies show it as `read_as`.
+"""
 
 _DeclaredType = ColumnTypeName | Literal["string"]
-"""A "string" is a category or text."""
+"""The type "string" leaves open whether a column is a category or a text."""
 
 BLOCK_BYTES = 4 * 2**20
 _BLOCK_CELLS = 200_000
@@ -30,41 +32,44 @@ _STEP = 2**18
 
 @dataclass
 class RawTable:
-    """A table being read. Every field may still grow until `blocks` is exhausted."""
+    """A RawTable streams a file's untyped cells, with what its format says about the columns.
+
+    Columns are named by their positions. Every field may still grow until `blocks` is exhausted.
+    """
 
     names: list[str]
-    """As written; "" for a column with no name."""
+    """The names are as the file wrote them, with "" for a column that has none."""
     read_as: ReadAs
     blocks: Iterator[RowBlock] = field(default_factory=lambda: iter(()))
     warnings: list[DataWarning] = field(default_factory=list)
     declared: dict[int, _DeclaredType] = field(default_factory=dict)
-    """The types that the format states, by column."""
+    """The format states these columns' types."""
     categories: set[int] = field(default_factory=set)
-    """Columns that the file asks to have read as categories, as the option `types` would."""
+    """The file asks to have these columns read as categories, as the option `types` would."""
     decimal_point_columns: set[int] = field(default_factory=set)
-    """Columns in which the reader wrote numbers as strings itself, and so with a decimal point."""
+    """The reader itself spelt these columns' numbers as strings, so their decimal mark is a point."""
     fractions: set[int] = field(default_factory=set)
-    """Columns that a spreadsheet shows as percentages."""
+    """A spreadsheet shows these columns as percentages."""
     is_grid: bool = False
     """People lay the file out by hand, so it may end in totals and notes."""
     is_sparse: bool = False
     """A numbered column that the file does not have is all zeros."""
     margin: int = 0
-    """How many empty columns stand to the left of the first."""
+    """This many empty columns stand to the left of the first one."""
     case_sensitive: set[int] = field(default_factory=set)
-    """Columns with declared levels that differ only in letter case."""
+    """These columns have declared levels that differ only in letter case."""
     keeps_na: bool = False
-    """The format has one mark for a missing cell, so an "NA" among its levels or texts is meant."""
+    """The format has its own mark for a missing value, so an "NA" among levels or texts is a real value."""
     weights: int | None = None
-    """The column that holds the rows' weights."""
+    """This column holds the rows' weights."""
     row_keys: list[frozenset[str | int]] = field(default_factory=list)
-    """The keys that each row of a JSON file has. They are kept only for rows that replace others."""
+    """This lists the keys of each row of a JSON file. It is filled only when rows replace others by a key."""
     indexes: set[str] = field(default_factory=set)
-    """The names of the columns that the file declares to be a data frame's index."""
+    """The file declares the columns of these names to be a data frame's index."""
     day_first: dict[int, bool] = field(default_factory=dict)
-    """The order of day and month in the date columns that declare one."""
+    """These date columns declare their order of day and month."""
     left_out: set[int] = field(default_factory=set)
-    """Columns that turned out to be of no use, such as binary data."""
+    """These columns turned out to be of no use, as binary data is."""
 
     def warn_once(self, code: str, message: str, **fix: str) -> None:
         if all(warning.code != code for warning in self.warnings):
@@ -72,7 +77,10 @@ class RawTable:
 
 
 def block_rows(width: int) -> int:
-    """Each block costs some Python for each column, so wide tables need more cells in one."""
+    """Return how many rows a block should have.
+
+    Each block costs some Python for each column, so even a wide table's blocks get a few hundred rows.
+    """
     return max(_BLOCK_CELLS // max(width, 1), _FEWEST_ROWS)
 
 
@@ -113,13 +121,13 @@ def not_text() -> InvalidInputError:
 
 class _Lines(NamedTuple):
     data: bytes
-    """Ends with a line end, which is added if the file has none."""
+    """The bytes end with a line end, which is added if the file has none."""
     last: bool
     """Nothing follows in the file."""
 
 
 def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) -> _Lines:
-    """The whole lines in about `size` bytes from `start`: at least one, unless the file ends there."""
+    """Read the whole lines in about `size` bytes from `start`: at least one, unless the file ends there."""
     while True:
         file.seek(start)
         data = file.read(size)
@@ -135,7 +143,7 @@ def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) 
 
 
 def each_line(file: IO[bytes], limits: Limits) -> Iterator[tuple[int, bytes]]:
-    """Each line from the file's position on, with its line end, and its number from 1."""
+    """Yield each line from the file's position on, with its number from 1. A line keeps its line end."""
     start, number, last = file.tell(), 1, False
     while not last:
         data, last = lines_at(file, start, _STEP, number, limits)

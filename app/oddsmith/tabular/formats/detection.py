@@ -1,4 +1,4 @@
-"""Each format's reader, and the options that apply to it."""
+"""Detect a file's format from its first bytes and choose its reader, or name the format and refuse it."""
 
 import re
 from collections.abc import Callable
@@ -59,7 +59,7 @@ _ARFF = re.compile(rb"\s*(?:%[^\r\n]*[\r\n]\s*)*+@relation\b", re.IGNORECASE)
 
 
 def detect_text_format(head: bytes, options: ReadOptions) -> Format:
-    """From the first bytes of a file in UTF-8."""
+    """Detect the format of a UTF-8 file from its first bytes. The default is CSV."""
     if options.delimiter:
         return "csv"
     if kind := _text_format(head):
@@ -68,7 +68,7 @@ def detect_text_format(head: bytes, options: ReadOptions) -> Format:
 
 
 def reader_for(kind: Format, options: ReadOptions) -> _FormatReader:
-    """Refuses an option that the format has no use for."""
+    """Return a format's reader. Refuse an option that does not apply to that format."""
     reader, applicable = _READERS[kind]
     for option in _FORMAT_OPTIONS:
         if option not in applicable and getattr(options, option) is not None:
@@ -77,6 +77,7 @@ def reader_for(kind: Format, options: ReadOptions) -> _FormatReader:
 
 
 def binary_format(file: IO[bytes], head: bytes) -> Format | None:
+    """Detect Parquet or a workbook, and refuse a known format that cannot be read. Else return None."""
     if _PARQUET.match(head):
         return "parquet"
     if kind := workbook_format(file, head):
@@ -88,7 +89,7 @@ def binary_format(file: IO[bytes], head: bytes) -> Format | None:
 
 
 def workbook_format(file: IO[bytes], head: bytes) -> Format | None:
-    """Which kind of workbook the file is. An xlsx or ods is a zip archive of certain parts."""
+    """Return the kind of workbook that a file is, or None. An xlsx or ods is a zip of certain parts."""
     if head.startswith(_XLS_MAGIC):
         return "xls"
     if not head.startswith(ZIP_MAGICS):
@@ -109,14 +110,14 @@ def workbook_format(file: IO[bytes], head: bytes) -> Format | None:
 
 
 def has_binary_bytes(head: bytes) -> bool:
-    """Whether these bytes are no table in UTF-8, valid though they may be: a tar archive, say, or UTF-16."""
+    """Say whether these bytes, even if they are valid UTF-8, are something else, such as tar or UTF-16."""
     has_controls = len(_CONTROL.findall(head)) > max(len(head) / 50, 2)
     is_tar = head[257:262] == b"ustar"
     return has_controls or is_tar or head.count(0) > len(head) / 4
 
 
 def _text_format(head: bytes) -> Format | None:
-    """The format of UTF-8 text, if the way it opens shows one."""
+    """Return the format that the opening of some UTF-8 text shows, or None if it shows none."""
     if _JSON.match(head):
         return "json"
     if _ARFF.match(head):

@@ -1,4 +1,4 @@
-"""Detects a text file's encoding, and turns it into UTF-8."""
+"""Detect a text file's encoding, and convert the file to UTF-8."""
 
 import codecs
 import re
@@ -21,7 +21,7 @@ _WORD_BREAK = re.compile(r'[\s,;"]+', re.ASCII)
 
 
 def named_encoding(name: str) -> str:
-    """Python's name for the user's `encoding=`."""
+    """Return Python's name for the user's `encoding=`, or refuse it."""
     try:
         "a".encode(name)
         encoding = codecs.lookup(name).name
@@ -66,7 +66,7 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
     This is not for a file that is valid UTF-8: chardet must hold all that it examines in memory, and it
     takes a header that starts with "BMI" for the signature of a bitmap.
     """
-    import chardet  # Slow to import, and seldom needed.
+    import chardet  # chardet is slow to import, and seldom needed.
 
     file.seek(0)
     data = file.read(limits.max_held_bytes)
@@ -82,7 +82,8 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
         compat_names=False,
     )
     best, least = ranking[0]["encoding"], _NEAR_TIE * ranking[0]["confidence"]
-    if best is None or best == "cp1254":  # the Turkish page always nearly ties, as only six letters differ
+    # The Turkish code page always nearly ties with Windows-1252, since only six letters differ.
+    if best is None or best == "cp1254":
         return best
     if best == "cp1250" and _POLISH.search(data):
         return best
@@ -92,7 +93,10 @@ def detect_encoding(file: IO[bytes], limits: Limits) -> str | None:
 
 
 def guess_warning(encoding: str, decoded: IO[bytes]) -> DataWarning:
-    """Shows the first words that depend on the guess. `decoded` is the file in UTF-8."""
+    """Warn that the encoding was guessed, and show the first words that depend on it.
+
+    `decoded` is the file in UTF-8.
+    """
     decoded.seek(0)
     words: list[str] = []
     for piece in codecs.iterdecode(iter(lambda: decoded.read(_PIECE_BYTES), b""), "utf-8"):
@@ -107,7 +111,7 @@ def guess_warning(encoding: str, decoded: IO[bytes]) -> DataWarning:
 
 
 def as_utf8(file: IO[bytes], encoding: str) -> Iterator[bytes]:
-    """The file in pieces. A byte that does not decode is an error, and is never replaced."""
+    """Yield the file in pieces of UTF-8. A byte that does not decode is an error, and is never replaced."""
     file.seek(0)
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1

@@ -1,4 +1,4 @@
-"""What CSV files and sheets share: a header to name the columns, and rows that are not data."""
+"""Find the header and the data of a CSV file or a sheet, among titles, units and blank rows."""
 
 import re
 from collections import Counter
@@ -45,7 +45,10 @@ _YEAR = re.compile(r"(19|20)\d\d")
 def open_grid(
     rows: Sequence[_Row], lines: Sequence[int], options: ReadOptions, read_as: ReadAs
 ) -> tuple[RawTable, int]:
-    """A source with its names, and the index of the first of `rows` that is data. `lines` number them."""
+    """Return a table that has its names, and the index of the first of `rows` that is data.
+
+    `lines` holds the rows' line numbers, for warnings.
+    """
     if not any(map(filled_width, rows)):
         skipped = " below the rows that skip_rows leaves out" if options.skip_rows else ""
         raise InvalidInputError("no_rows", f"The table is empty: it has no rows of data{skipped}.")
@@ -84,7 +87,7 @@ def open_grid(
 
 
 def _names(rows: Sequence[_Row], header: int, data: int) -> list[str]:
-    """A header of several rows may name a column in only one of them."""
+    """Return the header's names. A blank one is filled from the header's other rows, if it has several."""
     names = list(rows[header])
     above = [row for row in rows[max(header - 1, 0) : header] if sum(map(bool, row)) > 1]
     for row in (*rows[header + 1 : data], *above):
@@ -95,7 +98,7 @@ def _names(rows: Sequence[_Row], header: int, data: int) -> list[str]:
 
 
 def rename(source: RawTable, rows: Sequence[_Row], options: ReadOptions) -> None:
-    """Gives the columns the user's names, if there are any."""
+    """Give the columns the names in the option `columns`, if there are any."""
     if not (names := options.names):
         return
     widest_row = max(map(filled_width, rows), default=0)
@@ -118,7 +121,7 @@ def _shown(row: _Row) -> str:
 
 
 def data_rows(blocks: Iterator[RowBlock], header: _Row, source: RawTable) -> Iterator[RowBlock]:
-    """The blocks without blank rows, and without the header that files joined end to end repeat."""
+    """Yield the blocks without blank rows, and without the copies of the header that joined files have."""
     for block in blocks:
         drop = _rows_equal_to(block, [None] * len(block))
         if drop is not None:
@@ -139,10 +142,10 @@ def count_blank_rows(source: RawTable, more: int) -> None:
 
 
 def _rows_equal_to(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | None:
-    """The rows in which each cell is the wanted one, or blank where none is; None if there are none."""
+    """Mask the rows whose cells equal `wanted`, where None wants a blank. Return None if no row does."""
     rows = None
     for cells, cell in zip(block, wanted, strict=False):
-        # Trimmed, because each of the joined files may begin with a byte order mark.
+        # Cells are trimmed, because each of the joined files may begin with a byte order mark.
         matching = pc.equal(trimmed(cells), cell.strip(PADDING)).fill_null(False) if cell else is_blank(cells)
         rows = matching if rows is None else pc.and_(rows, matching)
         if not rows.true_count:
@@ -151,7 +154,7 @@ def _rows_equal_to(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | 
 
 
 def filled_width(row: _Row) -> int:
-    """The number of cells up to the last filled one."""
+    """Count a row's cells up to its last filled one."""
     end = len(row)
     while end and not row[end - 1].strip(PADDING):
         end -= 1
@@ -159,7 +162,7 @@ def filled_width(row: _Row) -> int:
 
 
 def is_comment(row: _Row) -> bool:
-    """A comment, or a rule such as database shells draw."""
+    """Say whether a row is a comment, or a line of dashes such as database shells draw."""
     first = row[0].lstrip()
     is_rule = len(row) == 1 and _RULE.fullmatch(first) is not None
     return is_rule or first.startswith(("```", "// ", "# ", "##"))
@@ -172,17 +175,20 @@ def is_note(cell: str) -> bool:
 @lru_cache(maxsize=1024)
 def is_number_or_date(cell: str) -> bool:
     if number := parse_number(cell):
-        return not has_attached_unit(cell, number)  # "100m" may as well be a column's name
+        return not has_attached_unit(cell, number)  # "100m" may as well be a column's name.
     return parse_date(cell) is not None
 
 
 def is_word(cell: str) -> bool:
-    """Whether it is no number, date or NA value."""
+    """Say whether a cell is neither a number, a date nor an NA value."""
     return not is_number_or_date(cell) and normalise(cell) not in NA_VALUES
 
 
 class TablePreview:
-    """Rows that are not blank. Of a wide table, only the first and last columns are looked at."""
+    """A TablePreview judges whether each of a table's first rows looks like names, units or data.
+
+    The rows must not be blank. In a wide table, only the first and the last columns are looked at.
+    """
 
     def __init__(self, rows: Sequence[_Row]) -> None:
         width, half = max(map(len, rows)), _MOST_COLUMNS // 2
@@ -194,16 +200,16 @@ class TablePreview:
         self.comments = [is_comment(row) for row in rows]
         body = self._body()
         self.usual_filled = median_high(self.filled[at] for at in body)
-        """How many cells a row of data fills."""
+        """A row of data usually fills this many cells."""
         self.typed_columns = [
             position
             for position in range(len(positions))
             if _holds_values([self.rows[at][position] for at in body])
         ]
-        """The columns of numbers or dates."""
+        """These columns hold numbers or dates."""
 
     def _body(self) -> list[int]:
-        """Some rows that are far enough down to be data."""
+        """Return the indices of some rows that are far enough down to be data."""
         lower = [at for at in range(len(self.rows) // 2, len(self.rows)) if not self.comments[at]]
         # Lone cells among full rows are notes, and say nothing of the table.
         full = [at for at in lower if self.filled[at] > 1]
@@ -214,7 +220,7 @@ class TablePreview:
         return [cell for position in self.typed_columns if (cell := self.rows[at][position])]
 
     def recurs(self, at: int) -> bool:
-        """Whether some word of the row stands again further down its column, as data does."""
+        """Say whether a word of this row appears again further down its column, as data does."""
         words = [(position, cell) for position, cell in enumerate(self.rows[at]) if is_word(cell)]
         return any(below[position] == cell for below in self.rows[at + 1 :] for position, cell in words)
 
@@ -251,14 +257,14 @@ def _holds_values(cells: list[str]) -> bool:
 
 @dataclass(frozen=True)
 class _TableStart:
-    """The header's row, if there is one, and the first row of data, as indexes of the given rows."""
+    """A _TableStart holds the index of the header's row, if there is one, and of the first row of data."""
 
     header: int | None
     data: int
 
 
 def _find_table_start(rows: Sequence[_Row], options: ReadOptions) -> _TableStart:
-    """At least one of `rows` has a filled cell."""
+    """Find the header and the first row of data. At least one of `rows` must have a filled cell."""
     filled_rows = [index for index, row in enumerate(rows) if filled_width(row)]
     start = _start_in_preview(TablePreview([rows[index] for index in filled_rows]), options)
     if start.header is None:
@@ -293,13 +299,16 @@ def _is_title(preview: TablePreview, at: int) -> bool:
         # numpy writes the header as a comment, and "# of rooms" is a name.
         return not (filled >= preview.usual_filled > 1 and above_data)
     if filled == 1 < preview.usual_filled:
-        # Neither a row of data with gaps, nor one name beside the unnamed index of pandas.
+        # A lone cell is a title, unless its row is data with missing values or a name beside pandas's index.
         return not (preview.typed_columns and above_data and (not row[0] or is_number_or_date(row[0])))
     return not preview.typed_columns and _groups_names(preview, at)
 
 
 def _groups_names(preview: TablePreview, at: int) -> bool:
-    """With only words to go by: a row with gaps, above a full one that is unlike the levels below it."""
+    """Say whether a row names groups of columns, in a table with only words to go by.
+
+    Such a row has blanks, and stands above a full row that is unlike the levels below it.
+    """
     row, later = preview.rows[at], preview.rows[at + 2 :]
     if preview.filled[at] >= preview.filled[at + 1] or all(row[1:]) or len(later) < 4:
         return False
@@ -308,7 +317,7 @@ def _groups_names(preview: TablePreview, at: int) -> bool:
 
 
 def _best_header(preview: TablePreview, top: int, data: int) -> int:
-    """The fullest of the rows above the data. Of equals the first, unless it has only groups or codes."""
+    """Choose the fullest row above the data. A tie goes to the first, unless it has only groups or codes."""
 
     def merit(at: int) -> tuple[int, int, bool]:
         cells = list(filter(None, preview.rows[at]))
@@ -327,7 +336,7 @@ def _best_header(preview: TablePreview, top: int, data: int) -> int:
 
 
 def _below_header(preview: TablePreview, header: int, data: int) -> int:
-    """The first row after any units or second names."""
+    """Return the index of the first row after the header and any units or second names."""
     end = min(data, header + 1 + _MOST_ROWS_BETWEEN)
     for at in range(header + 1, end):
         words = sum(map(is_word, preview.typed_cells(at)))
@@ -340,20 +349,24 @@ def _below_header(preview: TablePreview, header: int, data: int) -> int:
 
 
 def _fills_blank_names(preview: TablePreview, header: int, at: int) -> bool:
-    """A group's name, or a survey's question, stands over its first column only. The row below has all."""
+    """Say whether the row `at` has a word below each blank of the header.
+
+    A group's name, or a survey's question, stands over its first column only, and the next row names them
+    all.
+    """
     pairs = list(zip(preview.rows[header], preview.rows[at], strict=True))
     under_blanks = [cell for name, cell in pairs[1 : filled_width(preview.rows[at])] if not name]
     return bool(under_blanks) and all(map(is_word, under_blanks))
 
 
 def _names_the_index(preview: TablePreview, header: int, at: int) -> bool:
-    """Below several rows of names, pandas gives the name of the index a row of its own."""
+    """Say whether a row only names the index, as pandas writes it below several rows of names."""
     lone = at + 1 < len(preview.rows) and preview.filled[at] == 1 < preview.usual_filled
     return lone and not preview.rows[header][0] and is_word(preview.rows[at][0])
 
 
 def _is_header(preview: TablePreview, at: int, *, likely: bool) -> bool:
-    """`likely` decides when the rows do not."""
+    """Say whether a row holds names, when it is not plainly words above numbers. `likely` breaks a tie."""
     row, below = preview.rows[at], preview.rows[at + 1 :]
     if not below:
         return likely and not all(map(is_number_or_date, filter(None, row)))
@@ -369,7 +382,9 @@ def _is_header(preview: TablePreview, at: int, *, likely: bool) -> bool:
 
 
 def _has_odd_names(preview: TablePreview, at: int, *, words_agree: bool) -> bool:
-    """Above numbers: names such as 0, 1, 2 or 2019, 2020, or none above the index of pandas."""
+    """Say whether a row above numbers is a header such as 0, 1, 2 or 2019, 2020, or is pandas's with an
+    index.
+    """
     cells = preview.typed_cells(at)
     values, words = list(filter(is_number_or_date, cells)), list(filter(is_word, cells))
     if len(set(values)) < len(values):
@@ -408,7 +423,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _vote(cell: str, below: tuple[str, ...]) -> int:
-    """Whether the top cell of a column of words looks like its name (1), its data (-1), or either (0)."""
+    """Return 1 if the top cell of a column of words looks like its name, -1 if like its data, and else 0."""
     if not cell:
         return 0
     if cell in below or _is_like_codes(cell, below):

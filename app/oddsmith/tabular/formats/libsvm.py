@@ -1,4 +1,4 @@
-"""LIBSVM: a label and then index:value pairs, where a pair left out means 0."""
+"""Read LIBSVM files. A row is a label and then index:value pairs, and a pair that is left out means 0."""
 
 import re
 from collections.abc import Iterator

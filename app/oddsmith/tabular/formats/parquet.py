@@ -1,4 +1,4 @@
-"""Parquet, whose declared types hold."""
+"""Read Parquet files, and keep the column types that they declare."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +18,7 @@ from oddsmith.tabular.values.arrays import decoded, nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
 _DELTAS = frozenset({"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
-# In these a few bytes can stand for a long string, any number of times.
+# In these encodings a few bytes can stand for a long string, any number of times.
 _REPEATING = frozenset({"DELTA_BYTE_ARRAY", "PLAIN_DICTIONARY", "RLE_DICTIONARY"})
 _FEWEST_BATCH_ROWS = 64
 _BINARY_KINDS = (
@@ -61,7 +61,7 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTa
 
 
 def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[int]]:
-    """The names and declared types of the columns that can be read, and their indices in the file."""
+    """Return the names and declared types of the columns that can be read, and their indices in the file."""
     source = RawTable([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
     for name, kind, read_as in _leaves(schema, ""):
@@ -110,7 +110,7 @@ def _open(file: IO[bytes], **options: object) -> pq.ParquetFile:
 
 
 def _pandas_indexes(schema: pa.Schema) -> set[str]:
-    with suppress(ValueError, KeyError, TypeError):  # any writer may put anything there
+    with suppress(ValueError, KeyError, TypeError):  # Any writer may have put anything in the metadata.
         return {name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)}
     return set()
 
@@ -118,10 +118,10 @@ def _pandas_indexes(schema: pa.Schema) -> set[str]:
 def _plan_strings(
     groups: list[pq.RowGroupMetaData], strings: list[int], limits: Limits
 ) -> tuple[list[int], int | None]:
-    """The columns to read as dictionaries, and the most rows to read at a time if that must be bounded.
+    """Return the string columns to read as dictionaries, and the most rows to read at once, if any limit.
 
-    As a dictionary, a long string repeated a million times is measured before it is copied. Arrow cannot
-    read a delta encoding so, and then the only bound is that no string is longer than its column chunk.
+    As a dictionary, a long string repeated a million times is measured before it is copied. Arrow cannot read
+    a delta encoding that way, and then the only bound is that no string is longer than its column chunk.
     """
     chunks = {index: [group.column(index) for group in groups] for index in strings}
     encodings = {index: {name for chunk in own for name in chunk.encodings} for index, own in chunks.items()}
@@ -175,7 +175,7 @@ def _declare(source: RawTable, position: int, kind: pa.DataType, read_as: bytes 
     if read_as == b"category":
         source.categories.add(position)
     if read_as == b"mixed" or any(is_kind(kind) for is_kind in _NUMBER_KINDS):
-        # Left to type inference, which keeps whole numbers too long for a float as codes.
+        # The type is left to inference, which keeps whole numbers that are too long for a float as codes.
         source.decimal_point_columns.add(position)
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         source.declared[position] = "date"
@@ -208,7 +208,7 @@ def _blocks(batches: Iterator[pa.RecordBatch], source: RawTable, limits: Limits)
 
 
 def _column(array: pa.Array, position: int, source: RawTable) -> pa.Array:
-    """Older writers store text as binary, so a binary column is left out only if it is not text."""
+    """Convert one column of a block. Leave out a binary column, unless it is text from an older writer."""
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if not any(is_kind(getattr(kind, "storage_type", kind)) for is_kind in _BINARY_KINDS):
         return _cells(array)
@@ -268,10 +268,13 @@ def _cells(array: pa.Array) -> pa.Array:
 
 
 def _holds_local_days(times: pa.Array) -> bool:
-    """Midnights of another zone than UTC keep their offset, so that type inference can see them as days."""
+    """Say whether all the times are midnights in another zone than UTC.
+
+    Such times keep their offset, so that type inference can see them as days.
+    """
     if times.type.tz is None:
         return False
-    with suppress(pa.ArrowInvalid):  # the zone may be unknown here
+    with suppress(pa.ArrowInvalid):  # This machine may not know the zone.
         local = pc.local_timestamp(times)
         is_shifted = not local.equals(times.cast(local.type))
         return is_shifted and bool(local.equals(pc.floor_temporal(local, unit="day")))

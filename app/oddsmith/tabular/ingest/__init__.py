@@ -1,1 +1,1 @@
-"""The passes over an upload, from its bytes to typed chunks."""
+"""These modules run the passes over an upload, from its bytes to typed chunks."""

@@ -1,4 +1,4 @@
-"""Reads a file through once: gathers its columns' statistics, spills its blocks, and infers the types."""
+"""Read a file through once: gather its columns' statistics, spill its blocks, and infer the types."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
@@ -27,7 +27,7 @@ _ITEMS_AHEAD = 2
 
 
 def prefetch(items: Iterator[_Item]) -> "closing[Generator[_Item, None, None]]":
-    """The same items, the next few made in a second thread while one is being used."""
+    """Yield the same items, while a second thread makes the next few."""
 
     def prefetched() -> Generator[_Item, None, None]:
         thread = ThreadPoolExecutor(1)
@@ -43,7 +43,7 @@ def prefetch(items: Iterator[_Item]) -> "closing[Generator[_Item, None, None]]":
 
 
 class Spill:
-    """Parsed blocks that wait for their columns' types to be inferred."""
+    """A Spill writes blocks of rows to a scratch file, and reads them back in order."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -75,9 +75,9 @@ class FirstPassResult:
 
 
 class FirstPass:
-    """Reads a file once. If the file must be read again, two arguments carry what the last reading found.
+    """A FirstPass reads a file once. If the file is read again, two arguments carry what the last pass found.
 
-    `as_strings` holds the positions of the columns that were mistaken for numbers or dates. `templates` has
+    `as_strings` holds the positions of the columns that were mistaken for numbers or dates. `templates` holds
     what the options say of each column under its final name, which a header does not always give.
     """
 
@@ -112,7 +112,7 @@ class FirstPass:
         return self._result(source.warnings + below)
 
     def _add(self, block: RowBlock) -> RowBlock:
-        """Gives what the second pass needs of it."""
+        """Add a block to the statistics, and return the form of it that the second pass needs."""
         self._limits.check_shape(self._rows + len(block[0]), len(block))
         for position in range(len(self._all_stats), len(block)):
             self._all_stats.append(self._new_stats(position, len(block)))

@@ -1,4 +1,4 @@
-"""Totals and notes below a table."""
+"""Detect the totals and notes that people put below a table, and leave them out."""
 
 import math
 import re
@@ -16,7 +16,7 @@ from oddsmith.tabular.type_inference.levels import mean_words
 from oddsmith.tabular.values.numbers import parse_number
 
 _FilledCells = dict[int, str]
-"""The filled cells, by column."""
+"""This maps the position of each filled cell in a row to its text."""
 
 _MOST_ROWS = 10
 _FEWEST_SUMMED = 3
@@ -31,12 +31,13 @@ _SUBTOTAL = re.compile(r"(?:(?P<group>.+) |sub-?)?total:?", re.IGNORECASE)
 
 
 class FooterFilter:
-    """Holds back the last rows that look like a footer, until the rows above can tell if they are."""
+    """A FooterFilter holds back the last rows if they may be a footer, until the rows above can tell."""
 
     def __init__(self) -> None:
         self._held: list[RowBlock] = []
 
     def above(self, blocks: Iterator[RowBlock]) -> Iterator[RowBlock]:
+        """Yield the blocks without the rows that are held back."""
         last: deque[RowBlock] = deque()
         for block in blocks:
             last.append(block)
@@ -53,7 +54,7 @@ class FooterFilter:
     def resolve(
         self, all_stats: Sequence[ColumnStats], keep: Callable[[RowBlock], None]
     ) -> list[DataWarning]:
-        """Hands `keep` each held row that is data after all. Warns of each that is not or may not be."""
+        """Pass each held row that is data after all to `keep`, and warn of each that is not or may not be."""
         warnings = _totals_among_rows(all_stats)
         for held in self._held:
             below_totals = any(warning.code == "totals_row" for warning in warnings)
@@ -84,7 +85,7 @@ def _looks_apart(row: _FilledCells) -> bool:
 
 
 def _may_be_sums(row: _FilledCells, above: _FilledCells) -> bool:
-    """Bare numbers that leave a gap, or of which each outgrows the one above."""
+    """Say whether a row is bare numbers, and either lacks a cell of the row above or exceeds each of them."""
     if not all(map(parse_number, row.values())):
         return False
     lacks_a_cell = any(position not in row for position in above)
@@ -104,6 +105,7 @@ def _label(row: _FilledCells, words: re.Pattern[str]) -> int | None:
 def _classify_row(
     row: _FilledCells, all_stats: Sequence[ColumnStats], below_totals: bool
 ) -> DataWarning | None:
+    """Return the warning for a row that is or may be a footer, or None if the row is data."""
     if not any(map(is_word, row.values())):
         return _classify_bare_numbers(row, all_stats)
     if len(row) == 1:
@@ -126,7 +128,7 @@ def _classify_row(
 
 
 def _classify_bare_numbers(row: _FilledCells, all_stats: Sequence[ColumnStats]) -> DataWarning | None:
-    """With no label to go by, a row is left out only if it also lacks a cell that all the others have."""
+    """Classify a row with no label. It is left out only if it also lacks a cell that all the others have."""
     sums = [position for position in _matches(row, all_stats) if _size(row[position]) > 1]
     rows = max(stats.filled for stats in all_stats)
     if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:
@@ -141,7 +143,7 @@ def _classify_bare_numbers(row: _FilledCells, all_stats: Sequence[ColumnStats]) 
 
 
 def _totals_among_rows(all_stats: Sequence[ColumnStats]) -> list[DataWarning]:
-    """A pivot table has "North Total" below its rows for "North", and a report may begin with its total."""
+    """Warn of subtotals within the table, such as a pivot table's "North Total" below its "North"."""
     if not any(stats.values == stats.numbers.parsed > 0 for stats in all_stats):
         return []
     for stats in all_stats:
@@ -168,7 +170,7 @@ def _kept(suspicion: str) -> DataWarning:
 
 
 def _matches(row: _FilledCells, all_stats: Sequence[ColumnStats], *, as_means: bool = False) -> list[int]:
-    """The columns in which the row has the sum, or the mean, of the cells above."""
+    """List the columns in which the row holds the sum, or the mean, of the cells above."""
 
     def matches(cell: str, stats: ColumnStats) -> bool:
         number, count = parse_number(cell), stats.numbers.parsed

@@ -1,7 +1,7 @@
-"""The rows of a prediction request that is sent as CSV.
+"""Read the rows of a prediction request that is sent as CSV.
 
-The model knows its columns' names, so the header is looked up and not guessed, and no row is taken
-for units or totals: each row sent gets its prediction.
+The model knows its columns' names, so the header is looked up and not guessed. No row is taken for units or
+totals, since each row that is sent must get its prediction.
 """
 
 import io
@@ -36,13 +36,17 @@ _Rows = list[dict[str, str | None]]
 
 _OPTIONS = ReadOptions(format="csv")
 _HEADER_LINES = 20
-_LINES_A_ROW = 4  # blank lines and comments are no rows, but millions of them would take a minute
+# Blank lines and comments are not rows, but they are limited too, since millions would take a minute.
+_LINES_A_ROW = 4
 _MOST_FILLED_IN = 1_000_000
 _LIMITS = Limits(max_bytes=2**28)
 
 
 class RequestRows(NamedTuple):
-    """`errors` are by row. One of the wrong width keeps only its first cell, which is surely in place."""
+    """RequestRows holds the rows of a CSV body, its warnings, and the error of each row that has one.
+
+    A row of the wrong width keeps only its first cell, which is surely in its place.
+    """
 
     rows: _Rows
     warnings: list[DataWarning]
@@ -50,7 +54,10 @@ class RequestRows(NamedTuple):
 
 
 def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str) -> RequestRows:
-    """The rows of a CSV body, as text for the model's `columns` to read. `advice` is for too many."""
+    """Read a CSV body as rows of strings for a model with these `columns`.
+
+    `advice` ends the message that refuses more than `max_rows` rows.
+    """
     if body.startswith((GZIP_MAGIC, *ZIP_MAGICS)):
         # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
         raise InvalidInputError(
@@ -89,21 +96,22 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str
     if dialect.delimiter in (",", ONE_COLUMN) and "'" in text:
         names, *lines = _unescaped([names, *lines])
     used = _used_places(names, lines)
-    if len(lines) * len(used) > len(text) + _MOST_FILLED_IN:  # short rows below a wide header
+    # Short rows below a wide header would be padded to far more cells than were sent.
+    if len(lines) * len(used) > len(text) + _MOST_FILLED_IN:
         raise wrong_width(min(found, key=lambda record: len(record.cells)), width, dialect)
     rows = _named(lines, unique_names(names, used)[0], columns)
     return RequestRows(rows, upload.warnings, dict(_ambiguous_numbers(rows, columns, dialect)) | errors)
 
 
 def _is_blank_or_comment(cells: list[str]) -> bool:
-    """An empty line or a comment, in a table of several columns."""
+    """Say whether a record in a table of several columns is an empty line or a comment."""
     return len(cells) == 1 and (not filled_width(cells) or is_comment(cells))
 
 
 def _find_header(
     text: str, line: int, delimiter: str | None, columns: Sequence[Column]
 ) -> tuple[Dialect, CsvRecord]:
-    """The dialect and the first line that name the most of the model's columns."""
+    """Find the dialect and the first line that name the most of the model's columns."""
     names = {column.name for column in columns}
     signs = [delimiter] if delimiter else [ONE_COLUMN, *(sign for sign in DELIMITERS if sign in text)]
     best: tuple[Dialect, CsvRecord] | None = None
@@ -138,7 +146,7 @@ def _used_places(header: list[str], lines: list[list[str]]) -> list[int]:
 
 
 def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Column]) -> _Rows:
-    """Give each line's cells the `names` of their places."""
+    """Turn each line into a row. `names` maps the position of a cell to its column's name."""
     # An empty text stays one, and so draws the warning that it does in JSON.
     texts = {column.name for column in columns if column.type == "text"}
     meant = match_names(names.values(), {column.name for column in columns})
@@ -152,7 +160,7 @@ def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Colu
 def _ambiguous_numbers(
     rows: _Rows, columns: Sequence[Column], dialect: Dialect
 ) -> Iterator[tuple[int, InvalidInputError]]:
-    """1.234 is read by the model's decimal mark, which is wrong if this body plainly uses the other."""
+    """Yield an error for each cell like 1.234, if the body's decimal mark is plainly not the model's."""
     sent = {name: key for key, name in match_names(rows[0], {column.name for column in columns}).items()}
     cells = [
         (at, column, cell.strip(PADDING))

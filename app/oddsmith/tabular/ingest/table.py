@@ -1,7 +1,9 @@
-"""Reads a file into typed chunks, in two passes and bounded memory.
+"""Read a file into typed chunks, in two passes and in bounded memory.
 
 The first pass parses the file, gathers each column's statistics and spills the parsed blocks. The second
-gives those blocks the types that were inferred from whole columns.
+gives those blocks the types that were inferred from whole columns, and cuts them into chunks, which every
+later fit takes as its partitions. The cuts depend on the table alone, so the same rows give the same results
+from any format.
 """
 
 import math
@@ -35,7 +37,7 @@ _MOST_WARNINGS_OF_A_KIND = 50
 
 _CHUNK_BYTES = 8_000_000
 TEXT_IN_CHUNK = _CHUNK_BYTES // 2
-"""In characters. Text counts double, for the work that tokenising it takes."""
+"""A chunk holds about this many characters of text, which counts double for the work of tokenising it."""
 _USUAL_ROWS = 20_000
 _MOST_ROWS = 250_000
 _FEWEST_WIDE_ROWS = 500
@@ -45,14 +47,16 @@ _MOST_STRING_BYTES = 32_000_000
 
 @dataclass(frozen=True)
 class TableSummary:
+    """A TableSummary holds all that is known of a table but its cells."""
+
     columns: list[Column]
     row_count: int
     read_as: ReadAs
     warnings: list[DataWarning]
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
-    """One that has taken all its chunks, and could go on to more."""
+    """This profiler has taken all the table's chunks, and can go on to more."""
     absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
-    """In a keyed append of JSON, this maps a column's name to a mask of the rows that lack its key."""
+    """This maps a column's name to a mask of the rows that lack its key, in a keyed append of JSON."""
 
 
 def read_table(
@@ -62,7 +66,7 @@ def read_table(
     store: Callable[[pa.RecordBatch], None],
     progress: Callable[[float], None],
 ) -> TableSummary:
-    """Hands `store` the table's chunks in order. Both callbacks run in the caller's thread."""
+    """Read a file, and pass its chunks to `store` in order. Both callbacks run in the caller's thread."""
     with open_upload(file, options, limits) as upload, scratch_file() as scratch:
         first_pass, spill = _run_first_pass(upload, scratch, options, limits, progress)
         first_pass = _with_sentinels(first_pass, spill, options)
@@ -200,7 +204,7 @@ def _typed(cells: pa.Array, inferred: InferredColumn, first_row: int) -> pa.Arra
 
 
 def _conventions(columns: list[InferredColumn]) -> ReadAs:
-    """The decimal mark that most columns were read with, and the date order if it mattered."""
+    """Report the decimal mark that most columns were read with, and the date order if it mattered."""
     marks = Counter(each.column.decimal for each in columns if each.column.type == "number")
     orders = Counter(
         "dmy" if each.column.day_first else "mdy"
@@ -214,7 +218,7 @@ def _conventions(columns: list[InferredColumn]) -> ReadAs:
 
 
 def capped_warnings(warnings: list[DataWarning]) -> list[DataWarning]:
-    """A wide table can have the same fault in thousands of columns."""
+    """Keep the first few warnings of each code, since a wide table can have one fault in every column."""
     seen: Counter[str] = Counter()
     kept = []
     for warning in warnings:
@@ -230,7 +234,7 @@ def capped_warnings(warnings: list[DataWarning]) -> list[DataWarning]:
 
 
 def rows_in_chunk(rows: int, columns: int) -> int:
-    """Of a table of this size that has little text."""
+    """Return how many rows a chunk should have in a table of this size, if it has little text."""
     usual = min(max(rows // _USUAL_CHUNKS, _USUAL_ROWS), _MOST_ROWS)
     return min(usual, max(_CHUNK_BYTES // (8 * columns), _FEWEST_WIDE_ROWS))
 
@@ -242,7 +246,7 @@ def chunk_count(rows: int, columns: int, text_characters: int) -> int:
 
 
 def rechunk(batches: Iterable[pa.RecordBatch], rows: int, count: int) -> Iterator[pa.RecordBatch]:
-    """The same rows in `count` equal chunks, cut further only where long strings crowd together."""
+    """Yield the same rows in `count` equal chunks, cut further only where long strings crowd together."""
     ends = (rows * number // count for number in range(1, count + 1))
     end, done, room = next(ends), 0, _MOST_STRING_BYTES
     pieces = []

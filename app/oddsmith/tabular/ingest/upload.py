@@ -1,4 +1,4 @@
-"""Unpacks and decodes an upload, and chooses its reader."""
+"""Unpack and decode an upload, and choose its reader."""
 
 import codecs
 import io
@@ -43,7 +43,7 @@ _LONGEST_PATH = 300
 
 @dataclass(frozen=True)
 class Upload:
-    """A file that is unpacked, in UTF-8 if it is text, and can be read any number of times."""
+    """An Upload is a file that is unpacked, is in UTF-8 if it is text, and can be read many times."""
 
     file: IO[bytes]
     start: int
@@ -71,7 +71,8 @@ def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterat
         for _ in range(_MOST_PACKINGS):
             content.unpack()
         kind = options.format or binary_format(content.file, content.head())
-        if kind in WORKBOOKS:  # Its name is often that of another kind.
+        # A workbook's file name, and so the option `format`, often names another kind of workbook.
+        if kind in WORKBOOKS:
             kind = workbook_format(content.file, content.head()) or kind
         elif kind != "parquet":
             content.decode(options.encoding, options.earlier.encoding)
@@ -91,7 +92,7 @@ def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterat
 
 
 class _Content:
-    """An upload's bytes. A step that changes them writes a scratch file, which takes the place of `file`."""
+    """_Content holds an upload's bytes. A step that changes them replaces `file` by a scratch file."""
 
     def __init__(self, file: IO[bytes], limits: Limits, scratch_files: ExitStack) -> None:
         self.file = file
@@ -105,7 +106,7 @@ class _Content:
         return self.file.read(_HEAD_BYTES)
 
     def unpack(self) -> None:
-        """Takes off one layer of gzip or zip, if there is one."""
+        """Take off one layer of gzip or zip, if there is one."""
         head = self.head()
         if head.startswith(GZIP_MAGIC):
             self._replace(gunzipped(self.file, self._limits))
@@ -118,7 +119,9 @@ class _Content:
             self.warnings += warnings
 
     def decode(self, named: str | None, usual: str | None) -> None:
-        """Makes the text UTF-8. `named` is the user's `encoding=`, and `usual` that of the earlier rows."""
+        """Convert the text to UTF-8. `named` is the user's `encoding=`, and `usual` is the earlier rows'
+        encoding.
+        """
         declared = "utf-8" if self.head().startswith(codecs.BOM_UTF8) else None
         given = named_encoding(named) if named else declared
         may_be_utf8 = given == "utf-8" if given else not has_binary_bytes(self.head())
@@ -126,12 +129,13 @@ class _Content:
             self.read_as["encoding"] = "utf-8"
             return
         if may_be_utf8 and not given and is_damaged_utf8(self.file):
-            given = "utf-8"  # the stray byte is refused with its line, since a guess would garble the rest
+            # The stray byte is then refused with its line, since a guess would garble the rest.
+            given = "utf-8"
         encoding = given or detect_encoding(self.file, self._limits)
         if encoding is None:
             raise not_text()
         if usual and not (given or encoding.startswith("utf") or usual.startswith("utf")):
-            encoding = usual  # a few rows are too little to tell one code page from another
+            encoding = usual  # A few rows are too little to tell one code page from another.
         self.read_as["encoding"] = encoding
         self._replace(as_utf8(self.file, encoding))
         if not given and not encoding.startswith("utf"):
@@ -145,5 +149,5 @@ class _Content:
 
 
 def scratch_file() -> IO[bytes]:
-    """In memory while it is small, and on disk after that."""
+    """Open a temporary file that stays in memory while it is small."""
     return SpooledTemporaryFile(4 * 2**20)

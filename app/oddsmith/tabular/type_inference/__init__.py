@@ -1,1 +1,1 @@
-"""Infers each column's type, decimal mark and date order from all of its cells."""
+"""These modules infer each column's type and reading rules from all of its cells."""

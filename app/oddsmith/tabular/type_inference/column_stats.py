@@ -1,4 +1,4 @@
-"""The statistics that the first pass gathers of a column, from which its type is inferred."""
+"""Gather the statistics of a column's raw cells, from which its type is inferred."""
 
 import re
 from collections import Counter
@@ -37,13 +37,14 @@ _MOST_COUNTED_CHARACTERS = 4 * 2**20
 
 
 class ExampleCell(NamedTuple):
+    """An ExampleCell is a cell that a warning quotes, with its row, counted from 1."""
+
     row: int
-    """Counted from 1."""
     text: str
 
 
 class ValueCounts:
-    """Counts spellings in order of first appearance, and takes no new ones once it is full."""
+    """ValueCounts counts spellings in order of first appearance, and takes no new ones once it is full."""
 
     def __init__(self, capacity: int) -> None:
         self.counts: dict[str, int] = {}
@@ -61,7 +62,7 @@ class ValueCounts:
             self.full = True
 
     def without(self, spellings: Collection[str]) -> Self:
-        """Return these counts but for some trimmed spellings."""
+        """Return these counts without some spellings, which are compared after trimming."""
         if not spellings:
             return self
         others = copy(self)
@@ -71,20 +72,23 @@ class ValueCounts:
 
 @dataclass
 class ParseCounts(Generic[Convention]):
-    """How many cells parse under each of two conventions, such as a decimal point and a decimal comma."""
+    """ParseCounts counts the cells that parse under each of two conventions.
+
+    The conventions are a decimal point and a decimal comma, or the month first and the day first.
+    """
 
     conventions: tuple[Convention, Convention]
     parsed: int = 0
-    """Under either."""
+    """This many cells parse under at least one of the conventions."""
     parsed_under: Counter[Convention] = field(default_factory=Counter)
     first_failure: dict[Convention, ExampleCell] = field(default_factory=dict)
     ambiguous: str | None = None
-    """The first cell that parses under both, with different meanings."""
+    """This is the first cell that parses under both conventions, with different meanings."""
     failures: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_FAILURES))
-    """The trimmed cells that parse under neither."""
+    """This counts the trimmed cells that parse under neither convention."""
 
     def add(self, text: str, valid: list[Convention], count: int, example: Callable[[], ExampleCell]) -> None:
-        """Counts cells that parse under the `valid` conventions. `example` is lazy, since it searches."""
+        """Count cells that parse under the `valid` conventions. `example` is lazy, since it must search."""
         if valid:
             self.parsed += count
         else:
@@ -102,7 +106,7 @@ class ParseCounts(Generic[Convention]):
 
     @property
     def majority(self) -> Convention | None:
-        """The convention under which more cells parse, or None for a tie."""
+        """Return the convention under which more cells parse, or None for a tie."""
         first, second = self.conventions
         if self.parsed_under[first] == self.parsed_under[second]:
             return None
@@ -110,23 +114,23 @@ class ParseCounts(Generic[Convention]):
 
     @property
     def convention_matters(self) -> bool:
-        """Whether some cell parses under one convention only, or differently under the two."""
+        """Say whether some cell parses under one convention only, or differently under the two."""
         return self.ambiguous is not None or self.majority is not None
 
 
 @dataclass
 class _CalendarStats:
-    """What a column's dates show of their order, their zones and their century."""
+    """_CalendarStats records what a column's dates show of their order, their zones and their century."""
 
     days: dict[bool, set[int]] = field(default_factory=lambda: {False: set(), True: set()})
-    """The days of the month, by whether the day comes first."""
+    """This maps `day_first` to the days of the month that the dates have in that order."""
     years: set[int] = field(default_factory=set)
     has_future_years: bool = False
-    """Some date with a year of two digits lies in the future."""
+    """A date with a year of two digits lies in the future."""
     zoned: bool = False
     has_offsets: bool = False
     has_times: bool = False
-    """Some cell is no midnight in its own zone."""
+    """A cell has another time than midnight in its own zone."""
 
     def add(self, date: ParsedDate) -> None:
         for day_first, days in self.days.items():
@@ -144,9 +148,10 @@ class _CalendarStats:
 
     @property
     def order_of_firsts(self) -> bool | None:
-        """Whether the day comes first, if one order gives firsts of months and the other days of January.
+        """Return `day_first` for the order that makes every date the first of a month, or else None.
 
-        Within one year, only all twelve months tell the two apart.
+        The other order makes them days of January. Within one year, it takes all twelve months to rule that
+        out.
         """
         for day_first, days in self.days.items():
             months = len(self.days[not day_first])
@@ -156,11 +161,11 @@ class _CalendarStats:
 
 
 class ColumnStats:
-    """All that has been seen of one column.
+    """ColumnStats holds all that the first pass over a file has seen of one column.
 
-    Unless `as_strings`, a block of nothing but numbers or dates takes a fast path: its values are not
-    counted, and plain numbers become floats at once. `used_fast_path` tells whether that happened,
-    so that the column can be read again if it turns out to be something else.
+    Unless `as_strings` is set, a block of nothing but numbers or dates takes a fast path: its values are not
+    counted, and plain numbers become floats at once. `used_fast_path` tells whether that happened, so that
+    the column can be read again if it turns out to be something else.
     """
 
     def __init__(self, template: Column, *, as_strings: bool, capacity: int) -> None:
@@ -169,37 +174,37 @@ class ColumnStats:
         self._as_strings = as_strings
         self.used_fast_path = False
         self.marks_assumed: set[DecimalMark] = set()
-        """The decimal marks by which the fast path has made floats."""
+        """The fast path has read numbers with these decimal marks."""
         self.filled = 0
-        """Cells that are neither empty nor one of the user's missing markers."""
+        """This many cells are neither empty nor one of the user's missing-value markers."""
         self.characters = 0
         self.na_counts: Counter[str] = Counter()
         self.numbers: ParseCounts[DecimalMark] = ParseCounts((".", ","))
         self.dates: ParseCounts[bool] = ParseCounts((False, True))
-        """By whether the day comes first."""
+        """A date's convention is True if its day comes first."""
         self.sums: dict[DecimalMark, float] = {".": 0.0, ",": 0.0}
-        """Of its numbers, under each decimal mark. A totals row is recognised by them."""
+        """This sums the numbers under each decimal mark, so that a totals row can be recognised."""
         self.separators: set[str] = set()
         self.units: dict[str, str] = {}
-        """The first cell with each unit."""
+        """This maps each unit to the first cell that has it."""
         self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
         self.has_fractions = False
-        """Whether the column has a number that is not whole, among the cells that the fast path left."""
+        """The column has a number that is not whole, among the cells that the fast path left."""
         self.largest = 0.0
-        """The greatest size of its numbers."""
+        """This is the greatest absolute value of the numbers."""
         self.sentinels: set[float] = set()
-        """The usual sentinels that may be its least or its greatest number."""
+        """These possible sentinels, such as -999, may be the column's least or greatest number."""
         self.code: ExampleCell | None = None
         self._too_long: ExampleCell | None = None
         self.calendar = _CalendarStats()
         self.value_counts = ValueCounts(capacity)
         self._nested_examples: list[Any] = []
         self._words = 0
-        """Cells that are no number, date or NA value."""
+        """This many cells are neither a number, a date nor an NA value."""
 
     @property
     def values(self) -> int:
-        """The cells that would have to be numbers, or dates, for the column to be so."""
+        """Count the filled cells that are not NA values, which would have to parse as numbers or dates."""
         return self.filled - self.na_counts.total()
 
     @property
@@ -209,18 +214,18 @@ class ColumnStats:
 
     @property
     def has_marks(self) -> bool:
-        """Whether any of its numbers has a point or a comma."""
+        """Say whether any of the column's numbers has a point or a comma."""
         return bool(self.separators or self.marks_assumed)
 
     @property
     def long_id(self) -> ExampleCell | None:
-        """Among whole numbers, one that a float would round."""
+        """Return a cell that a float would round, if all the column's numbers are whole."""
         return None if self.has_marks else self._too_long
 
     def add(self, cells: pa.Array, first_row: int) -> pa.Array:
-        """Takes in strings, floats or lists, and returns what to keep of them for the second pass.
+        """Count a block of strings, floats or lists, and return the array to keep for the second pass.
 
-        Strings whose values were counted are kept dictionary-encoded, so that none is hashed twice.
+        Strings whose values were counted are returned dictionary-encoded, so that none is hashed twice.
         """
         if cells.null_count == len(cells):
             return pa.nulls(len(cells), pa.string())

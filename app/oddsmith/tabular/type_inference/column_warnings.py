@@ -1,4 +1,4 @@
-"""The warnings about a column: what was ambiguous or changed, and the option that decides it."""
+"""Word the warnings about a column: what was ambiguous or was changed, and which option decides it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,6 +23,7 @@ _MOST_WARNINGS = 20
 
 
 def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[DataWarning]:
+    """Warn of the guesses made in reading numbers. Refuse them if the decimal mark is too doubtful."""
     warnings = []
     example = stats.numbers.ambiguous or ""
     is_usual_point = "." in example and locale.decimal.mark == "."
@@ -59,7 +60,7 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
 
 
 def rounding_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
-    """For a column that had to be read as numbers."""
+    """Warn of long ids that were rounded, because their column had to be read as numbers."""
     if not stats.long_id:
         return []
     complaint = f"{_cell(stats.long_id)} has more digits than a number keeps, and was rounded"
@@ -145,7 +146,7 @@ def _error_cells(column: Column, stats: ColumnStats) -> list[DataWarning]:
 
 
 def nearly_typed_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
-    """Say why a column that is nearly numbers or dates is neither."""
+    """Say why a column that is nearly all numbers or dates was read as neither."""
     kept = f"so the column was read as {column.type}."
     if _nearly_all(stats.dates, stats) and (failure := stats.dates.first_failure.get(column.day_first)):
         complaint = f"{_cell(failure)} is not a date like the others, {kept} {_CORRECTION}"
@@ -182,6 +183,7 @@ def _cell(example: ExampleCell) -> str:
 
 
 def _retyping(code: str, column: Column, complaint: str, kind: ColumnTypeName) -> DataWarning:
+    """Make a warning whose fix is to upload the column as the type `kind`."""
     types = option_text([f"{column.name}:{kind}"])
     return _warning(code, column, f"{complaint} To read it as {kind} instead,", types=types)
 
@@ -194,11 +196,12 @@ def _warning(code: str, column: Column, complaint: str, **fix: str) -> DataWarni
 
 
 def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[DataWarning]:
-    """Warn of a model that takes such cells for a class, or for evidence."""
+    """Warn a training of cells, such as "NA", that it takes for a class or a value but may be missing."""
     found = ((column, text) for column in (target, *features) if (text := _placeholder(column)))
     for column, text in islice(found, _MOST_WARNINGS):
         warning = placeholder_warning(column, text, "is one of the classes" if column is target else None)
-        yield DataWarning(warning.code, warning.message, warning.column)  # a fix is for a dataset's page
+        # The fix is dropped, since only a dataset's page can apply one.
+        yield DataWarning(warning.code, warning.message, warning.column)
 
 
 def _placeholder(column: Column) -> str | None:

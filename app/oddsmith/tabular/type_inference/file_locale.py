@@ -1,4 +1,4 @@
-"""Which decimal mark and date order a column has: by the options, its own cells, or the file's locale."""
+"""Choose a column's decimal mark and date order, by the options, its own cells or the other columns."""
 
 import re
 from collections.abc import Sequence
@@ -22,12 +22,12 @@ class DateOrderChoice(NamedTuple):
     guessed: bool = False
     """Nothing shows the order, and some cell depends on it."""
     by_months: bool = False
-    """In this order the dates are the firsts of months."""
+    """The order was chosen because it makes every date the first of a month."""
 
 
 @dataclass(frozen=True)
 class FileLocale:
-    """The file's way of writing numbers and dates, for the columns whose own cells leave it open."""
+    """A FileLocale says how a file writes numbers and dates, for the columns whose cells leave it open."""
 
     options: ReadOptions
     decimal: DecimalChoice
@@ -35,7 +35,7 @@ class FileLocale:
     has_semicolons: bool
 
     def decimal_of(self, stats: ColumnStats, earlier: Column | None) -> DecimalChoice:
-        """`earlier` is the column that this one continues."""
+        """Choose a column's decimal mark. `earlier` is the column that it is appended to, if any."""
         if mark := self.options.decimal or stats.numbers.majority:
             return DecimalChoice(mark)
         if not self.decimal.guessed:
@@ -45,10 +45,11 @@ class FileLocale:
             has_its_decimals = earlier.decimal in example and not earlier.whole
             if has_its_decimals or (earlier.grouped and earlier.decimal == self.decimal.mark):
                 return DecimalChoice(earlier.decimal)
-        # With nothing to go by, 1.234 is what it most often is.
+        # With nothing to go by, 1.234 is read with a decimal point, as it most often is.
         return DecimalChoice(self.decimal.mark if "," in example else ".", guessed=bool(example))
 
     def order_of(self, stats: ColumnStats, earlier: Column | None) -> DateOrderChoice:
+        """Choose a column's order of day and month. `earlier` is the column that it is appended to."""
         if self.options.date_order:
             return self.order
         if stats.dates.majority is not None:
@@ -85,5 +86,5 @@ def infer_locale(all_stats: Sequence[ColumnStats], delimiter: object, options: R
 
 
 def _proven(counts: ParseCounts[Convention], stats: ColumnStats) -> Convention | None:
-    """Only a column in which every cell parses says anything of the file."""
+    """Return the convention that a column proves for its file, which it does only if all its cells parse."""
     return counts.majority if counts.parsed == stats.values else None

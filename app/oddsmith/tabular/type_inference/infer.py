@@ -1,4 +1,4 @@
-"""Infers each column's type and reading rules from its statistics."""
+"""Infer each column's type and reading rules from its statistics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -44,19 +44,21 @@ _MOST_MERGED_LEVELS = 200
 
 @dataclass(frozen=True)
 class InferredColumn:
+    """An InferredColumn holds a column's rules, with the statistics and the warnings that go with them."""
+
     position: int
-    """The column's position in the file, from 0."""
+    """This is the column's position in the file, from 0."""
     column: Column
     stats: ColumnStats
     warnings: list[DataWarning]
     replacements: dict[str, str] = field(default_factory=dict)
-    """The spellings of a level that give way to its most common one."""
+    """This maps each rarer spelling of a level to its most common one."""
     placeholder: str | None = None
-    """A cell that may stand for a missing value, and was kept."""
+    """This cell may stand for a missing value, but was kept."""
 
     @property
     def must_be_read_again(self) -> bool:
-        """Whether the fast path took the column for something that it is not."""
+        """Say whether the first pass's fast path took the column for something that it is not."""
         if self.column.type == "number":
             return bool(self.stats.marks_assumed - {self.column.decimal})
         if self.column.type == "date":
@@ -71,7 +73,7 @@ def infer_columns(
     source: RawTable,
     options: ReadOptions,
 ) -> list[InferredColumn]:
-    """`names` holds the columns to keep, by their position in the file."""
+    """Infer the rules of the columns in `names`, which maps their positions in the file to their names."""
     locale = infer_locale(all_stats, source.read_as.get("delimiter"), options)
     asked: dict[str, ColumnTypeName] = {
         name: "category"
@@ -97,13 +99,16 @@ def infer_columns(
 
 
 def holds_days(column: Column) -> bool:
-    """Say whether a stored column of dates has no times of day. An earlier release's shows it by its ends."""
+    """Say whether a stored column of dates has no times of day.
+
+    Earlier releases did not record that, so their columns are judged by the earliest and the latest date.
+    """
     ends = (column.profile.earliest, column.profile.latest) if column.profile else ()
     return column.local_days or not any("T" in (end or "") for end in ends)
 
 
 class _Inference:
-    """Settles the rules of one column."""
+    """An _Inference settles the type and the rules of one column."""
 
     def __init__(
         self,
@@ -149,7 +154,7 @@ class _Inference:
         return replace(inferred, warnings=stray_warnings + inferred.warnings)
 
     def _choose(self, column: Column) -> ChosenType | None:
-        """Return None for strings that nothing declares to be either a category or a text."""
+        """Choose a type that the user did not give. Return None if it is either a category or a text."""
         earlier, stats, declared = self._earlier, self._stats, self._source.declared.get(self._position)
         if earlier and earlier.undecided_dates:
             found = value_type(column, stats)
@@ -247,7 +252,10 @@ class _Inference:
         )
 
     def _na_spellings(self) -> list[str]:
-        """Infinities come first, since a prediction may have one only if `Column.blanks` lists it."""
+        """List the column's NA values, with the infinities first so that they survive the cut.
+
+        A row to predict may hold an infinity only if `Column.blanks` lists one.
+        """
         spellings = sorted(self._stats.na_counts, key=lambda text: (normalise(text) not in INFINITIES, text))
         return spellings[:_MOST_NA_SPELLINGS]
 

@@ -1,4 +1,4 @@
-"""What a column's spellings say about it: whether it is text or ids, and which levels are one."""
+"""Judge a column by its strings: whether it holds text or ids, and which spellings are one level."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def mean_words(value_counts: ValueCounts) -> float:
 
 
 def is_text(value_counts: ValueCounts) -> bool:
-    """Mostly distinct cells of several words, or a great many different sentences."""
+    """Say whether the cells are mostly distinct and of several words, or are many different sentences."""
     distinct = len(value_counts.counts)
     if value_counts.full or 2 * distinct > sum(value_counts.counts.values()):
         return mean_words(value_counts) >= 2
@@ -39,7 +39,7 @@ def is_text(value_counts: ValueCounts) -> bool:
 
 
 def has_no_type_yet(column: Column) -> bool:
-    """Say whether a stored column is a category only for want of any value to go by."""
+    """Say whether a stored column is a category only because it has had no value to go by."""
     profile = column.profile
     if column.type != "category" or column.type_given or profile is None:
         return False
@@ -48,7 +48,7 @@ def has_no_type_yet(column: Column) -> bool:
 
 
 def levels_spelt_like_na(value_counts: ValueCounts) -> list[str]:
-    """Return the usual spellings of a missing value that are just like this column's other levels.
+    """Return the usual spellings of a missing value that look just like this column's other levels.
 
     "NA" is Namibia beside "FR", and North America beside "EMEA". A "?" is a token beside a ",".
     """
@@ -73,7 +73,7 @@ def holds_ids(column: Column) -> bool:
 
 
 def tells_ids_apart(column: Column, value_counts: ValueCounts, earlier: Column | None) -> bool:
-    """Say whether a column that is being read holds ids, whose like spellings must not be merged."""
+    """Say whether a column that is being read holds ids, whose similar spellings must not be merged."""
     if earlier is not None:
         return holds_ids(earlier)
     counts = value_counts.counts
@@ -91,9 +91,10 @@ def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distin
 def merge_levels(
     column: Column, value_counts: ValueCounts, earlier: Column | None
 ) -> tuple[dict[str, str], list[DataWarning]]:
-    """Return each trimmed spelling that gives way to a more common one, and what the user should know.
+    """Map each trimmed spelling to the more common one that replaces it, and warn of what was merged.
 
-    What the column `earlier` may hold apart stays apart here, and takes its spelling when it is appended.
+    Spellings that the `earlier` column may hold apart are not merged here. The append matches them to its
+    levels.
     """
     is_loose = not column.case_sensitive and (earlier is None or earlier.na_is_missing)
     groups: dict[str, list[str]] = {}
@@ -120,7 +121,7 @@ def without_point_zero(value_counts: ValueCounts) -> dict[str, str]:
 
 
 def _by_boolean(groups: dict[str, list[str]]) -> dict[str, list[str]]:
-    """A column of flags that several programs wrote may have both 1 and true."""
+    """Regroup spellings by their truth value, since several programs may have written both 1 and true."""
     joined: dict[str, list[str]] = {}
     for key, group in groups.items():
         joined.setdefault(str(truth(key)), []).extend(group)
@@ -155,7 +156,7 @@ def _similar_warning(column: Column, groups: dict[str, list[str]]) -> list[DataW
 
 
 def numerals(column: Column, value_counts: ValueCounts, replacements: dict[str, str]) -> tuple[str, ...]:
-    """The levels that share a number or date with another spelling than its own. See `Column.numerals`."""
+    """List the levels whose spelling would be lost if they were read as numbers or dates, such as "1.0"."""
     spellings: dict[str, set[str]] = {}
     for spelling in islice(value_counts.counts, _MOST_NUMERALS):
         level = spelling.strip(PADDING)

@@ -1,4 +1,4 @@
-"""Finds the numbers that stand for a missing value in a column, such as -999 among ages."""
+"""Find the sentinels in a column: the numbers that stand for a missing value, such as -999 among ages."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ from oddsmith.tabular.values.cells import marker_numbers
 from oddsmith.tabular.values.missing import SENTINELS
 from oddsmith.tabular.values.numbers import number_label
 
-# How far a sentinel lies from the other numbers, in multiples of their range.
+# These say how far a sentinel lies from the other numbers, in multiples of their range.
 _NEAR, _FAR, _VERY_FAR = 0.2, 2, 10
 _SPIKE_SHARE, _SPIKE_CELLS = 0.02, 5
 # A tail that reaches so many standard deviations may well go on to 99999, as capital gains do.
@@ -23,7 +23,10 @@ _LONG_TAIL = 8
 
 
 class SentinelScan:
-    """Counts a column's usual sentinels, and sums up its other numbers. `earlier` is the column it continues."""
+    """A SentinelScan counts a column's possible sentinels, and summarises its other numbers.
+
+    `earlier` is the column that it is appended to, whose range counts too.
+    """
 
     def __init__(self, inferred: InferredColumn, earlier: Column | None) -> None:
         self.inferred = inferred
@@ -105,7 +108,7 @@ class SentinelScan:
         return self._counts[number] >= max(_SPIKE_SHARE * cells, _SPIKE_CELLS)
 
     def _has_long_tail(self, towards: float) -> bool:
-        if self._others < 2 or self._high - self._low <= 1:  # a rare flag has no tail
+        if self._others < 2 or self._high - self._low <= 1:  # A rare flag has no tail.
             return False
         mean = self._sum / self._others
         deviation = math.sqrt(max(self._squares / self._others - mean * mean, 0))

@@ -1,4 +1,4 @@
-"""Decides whether a column holds numbers or dates, and which of its other cells then count as missing."""
+"""Decide whether a column holds numbers or dates, and which of its other cells then count as missing."""
 
 import re
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from oddsmith.tabular.values.missing import says_unknown
 
 FEW = 0.2
 _FEW_BAD_DATES = 0.05
-# So few different numbers lose little as levels, and a word among them is likely to be one more level.
+# A column of this few distinct numbers loses little as a category, so a word in it is taken for a level.
 _MOST_LEVELS = 12
-# Among a few more, so is a word that is about as common as they are, like the chromosome "X".
+# Among a few more numbers, a word is a level if it is about as common as they are, like the chromosome "X".
 _MOST_LEVELS_IF_COMMON, _FEWEST_OF_A_LEVEL = 50, 5
 _MANY_VALUES = 20
 _LONGEST_STRAY = 100
@@ -22,7 +22,10 @@ _DIGIT = re.compile(r"\d")
 
 
 class ChosenType(NamedTuple):
-    """A column's type, with the counts of its `strays`: cells that do not fit, and are read as missing."""
+    """A ChosenType holds a column's type and counts its `strays`, the cells that do not fit that type.
+
+    Strays are read as missing.
+    """
 
     type: ColumnTypeName
     strays: dict[str, int]
@@ -42,7 +45,7 @@ def value_type(column: Column, stats: ColumnStats) -> ChosenType | None:
     with_other_mark = stats.numbers.parsed - stats.numbers.parsed_under[column.decimal]
     if with_other_mark > FEW * stats.numbers.parsed or not _are_few_among_numbers(column, strays, stats):
         return None
-    # A file that declares strings means its digits as text. Words or units may have forced it to, though.
+    # A file that declares strings means its digits as text, unless words or units forced it to use strings.
     if column.declared_strings and not (stats.units or (strays and not _may_be_levels(column, {}, stats))):
         return None
     return ChosenType("number", strays)
@@ -51,7 +54,8 @@ def value_type(column: Column, stats: ColumnStats) -> ChosenType | None:
 def continued_type(column: Column, stats: ColumnStats, earlier: Column) -> ChosenType:
     """Choose the type of cells that are appended to `earlier`, a stored column of numbers or dates.
 
-    Codes widen whole numbers to a category. Any other cell that is no stray is refused when it is read.
+    Codes such as "4411B" turn whole numbers into a category. Any other cell that is neither a value nor a
+    stray is refused when it is read.
     """
     counts: ParseCounts[Any] = stats.numbers if earlier.type == "number" else stats.dates
     if earlier.type_given:
@@ -108,7 +112,7 @@ def _strays(column: Column, counts: ParseCounts[Convention], stats: ColumnStats)
 
 
 def _words(strays: dict[str, int]) -> dict[str, int]:
-    """Return the strays that may mean something."""
+    """Return the strays that may mean something, as "ongoing" does and "unknown" does not."""
     return {text: count for text, count in strays.items() if not says_unknown(text)}
 
 

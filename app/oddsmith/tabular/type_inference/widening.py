@@ -1,4 +1,4 @@
-"""How appended rows change a column's type and reading rules."""
+"""Work out how appended rows change a column's type and reading rules."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +19,10 @@ _STRINGS = ("category", "text")
 
 
 def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Column:
-    """Return the rules by which both the old and the new cells are read. `cells` are the new ones."""
+    """Return the rules by which both the old and the new cells are read.
+
+    `column` is the dataset's column, `new` is the appended one, and `cells` are the new one's chunks.
+    """
     if has_no_type_yet(column):
         return _first_type(column, new)
     if column.undecided_dates and new.type == "date" and not new.order_unknown:
@@ -42,7 +45,8 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
     if column.type == "date":
         column = replace(column, local_days=holds_days(column))
     if column.unit == "%" and column.small_percents is None and (_maximum(column) or 0) > 1:
-        column = replace(column, small_percents=0.0)  # an earlier release did not count them
+        # An earlier release did not count the small percentages.
+        column = replace(column, small_percents=0.0)
     return replace(
         column,
         missing_markers=_both(column.missing_markers, found),
@@ -51,14 +55,15 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
 
 
 def rules_after_append(column: Column, new: Column | None) -> Column:
-    """Add to a widened column what the new rows have shown of it."""
+    """Add what the new rows showed to `widened_rules`'s result. `new` is None if they lack the column."""
     if new is None:
         return replace(column, blanks=_both(column.blanks, [""]))
     if new.type != column.type:
         return replace(column, blanks=_both(column.blanks, [*new.blanks, ""]))
     if column.order_unknown and not new.order_unknown:
         column = replace(column, order_unknown=False, day_first=new.day_first, guessed=new.guessed)
-    if column.whole and not (new.whole or column.grouped):  # the first decimals show their mark
+    # The column's first decimals show which mark it has.
+    if column.whole and not (new.whole or column.grouped):
         column = replace(column, decimal=new.decimal)
     if column.small_percents == 0:
         column = replace(column, small_percents=new.small_percents or 0.0)
@@ -110,7 +115,7 @@ def _as_codes(numbers: Column) -> Column:
 
 
 def _refuse_another_guess(column: Column, new: Column) -> None:
-    """The earlier rows may have been read by a wrong guess, which cannot be undone."""
+    """Refuse new rows that contradict a guess made for the earlier ones, since that cannot be undone."""
     if not column.guessed or new.type != column.type or new.guessed:
         return
     if column.type == "date" and not new.order_unknown and new.day_first != column.day_first:

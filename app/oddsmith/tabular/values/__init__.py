@@ -1,1 +1,1 @@
-"""One cell's number, date or level, and the same rules over whole arrays."""
+"""These modules parse one cell as a number, a date or a level, and apply that to whole arrays."""

@@ -1,4 +1,4 @@
-"""The rules of `cells` over whole Arrow arrays: Arrow reads the plain cells, Python each distinct other."""
+"""Transform Arrow arrays of cells: map a Python function over them, blank some, or escape them for CSV."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -29,13 +29,16 @@ _SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
 def map_distinct(
     cells: pa.Array, read: Callable[[Any], object], kind: pa.DataType, name: str, first_row: int
 ) -> pa.Array:
-    """`read` of every cell, called once for each distinct one. `first_row` counts from 0."""
+    """Apply `read` to every cell, calling it once for each distinct one, and return an array of `kind`.
+
+    A `CellError` is reported with the column's `name` and the cell's row. `first_row` counts from 0.
+    """
     encoded = cells.dictionary_encode()
     return expanded(_map_dictionary(encoded, read, kind, name, first_row), encoded.indices)
 
 
 def map_levels(cells: pa.Array, read: Callable[[Any], str | None], name: str, first_row: int) -> pa.Array:
-    """The same, dictionary-encoded."""
+    """Do what `map_distinct` does, but return the strings dictionary-encoded."""
     encoded = cells.dictionary_encode()
     levels = _map_dictionary(encoded, read, pa.string(), name, first_row)
     return encoded if levels.equals(encoded.dictionary) else levels.dictionary_encode().take(encoded.indices)
@@ -59,12 +62,12 @@ def decoded(cells: pa.Array) -> pa.Array:
 
 
 def level_counts(cells: pa.DictionaryArray) -> NDArray[np.intp]:
-    """How many cells have each entry of the dictionary."""
+    """Count the cells that hold each entry of the dictionary."""
     return np.bincount(cells.indices.drop_null().to_numpy(), minlength=len(cells.dictionary))
 
 
 def compacted(cells: pa.DictionaryArray) -> pa.DictionaryArray:
-    """With just the levels that are in use in its dictionary, in order of appearance."""
+    """Return the same cells with only the levels in use in their dictionary, in order of appearance."""
     used = cells.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary), safe=False)
 
@@ -107,7 +110,7 @@ def is_blank(cells: pa.Array) -> pa.Array:
 
 
 def to_strings(cells: pa.Array) -> pa.Array:
-    """Any stored array as strings, numbers and dates in their one canonical spelling."""
+    """Return an array of single values as strings. Each number and date gets its one canonical spelling."""
     if pa.types.is_floating(cells.type):
         return map_distinct(cells, number_label, pa.string(), "", 0)
     if pa.types.is_timestamp(cells.type):
@@ -123,7 +126,7 @@ def without_spellings(cells: pa.Array, spellings: Collection[str]) -> pa.Array:
 
 
 def iso_dates(cells: pa.Array) -> pa.Array | None:
-    """The strings as timestamps, if all are in ISO form with no offset."""
+    """Return the strings as timestamps if all are in ISO form with no offset, and else None."""
     if not pc.match_substring_regex(cells, ISO_DATE).false_count:
         with suppress(pa.ArrowInvalid):
             return cells.cast(TIMESTAMPS)

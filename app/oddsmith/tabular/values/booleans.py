@@ -1,4 +1,4 @@
-"""The spellings of true and false, and which of two class labels says yes."""
+"""Recognise the spellings of true and false, and which of two class labels means yes."""
 
 import re
 from collections.abc import Iterable, Sequence

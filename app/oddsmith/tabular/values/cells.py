@@ -1,4 +1,4 @@
-"""What one cell means under a column's rules. Files and prediction rows are both read by these."""
+"""Read one cell by its column's rules. Both files and the rows of a request are read by these functions."""
 
 import json
 import math
@@ -44,7 +44,7 @@ _LARGEST = sys.float_info.max
 # These scripts put no spaces between words, so two characters count as one.
 UNSPACED = (
     "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese; Khmer
-    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # the Tai scripts, Balinese, Javanese
+    "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # Tai scripts, Balinese, Javanese
     "\u3040-\u30ff\uff66-\uff9f\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Japanese, Chinese
 )
 _WORD = re.compile(rf"[{UNSPACED}]{{2}}|[^\s{UNSPACED}]+")
@@ -55,7 +55,7 @@ class CellError(ValueError):
 
 
 def read_number(column: Column, cell: object) -> float:
-    """The cell's number, or NaN if it is missing. A date counts its seconds since 1970."""
+    """Return the cell's number, or NaN if it is missing. A date counts its seconds since 1970."""
     if column.type == "date":
         timestamp = read_date(column, cell)
         return math.nan if timestamp is None else (timestamp - _EPOCH).total_seconds()
@@ -91,7 +91,7 @@ def implied_sentinels(column: Column) -> frozenset[float]:
 
 
 def date_at(seconds: float) -> str:
-    """The date that counts about so many seconds since 1970, or the nearest that can be written."""
+    """Spell the date that lies this many seconds after 1970 began, clamped to the years 1000 to 9999."""
     first, last = ((datetime(year, 1, 1) - _EPOCH).total_seconds() for year in (1000, 9999))
     clamped = min(max(seconds, first), last)
     return date_label(_EPOCH + timedelta(seconds=round(clamped)))
@@ -121,7 +121,7 @@ def _as_meant(column: Column, date: ParsedDate) -> datetime:
 
 
 def read_level(column: Column, cell: object) -> str | None:
-    """The cell as a level or class label, or None if it is missing."""
+    """Return the cell as a level or a class label, or None if it is missing."""
     if column.type == "number":
         value = read_number(column, cell)
         return None if math.isnan(value) else number_label(value)
@@ -135,19 +135,19 @@ def read_level(column: Column, cell: object) -> str | None:
 
 
 def read_text(column: Column, cell: object) -> str | None:
-    """The cell as free text, or None if it is missing."""
+    """Return the cell as free text, or None if it is missing."""
     if isinstance(cell, list):
         cell = as_cell(cell)
     return _as_string(column, cell) if column.type == "text" else read_level(column, cell)
 
 
 def level_key(column: Column, level: str) -> str:
-    """Levels with equal keys are one level."""
+    """Return a key that is equal for the spellings that this column takes for one level."""
     return normalise(level, keep_case=column.case_sensitive)
 
 
 def sorted_levels(levels: Iterable[str]) -> list[str]:
-    """In order of value if all are numbers, else of spelling."""
+    """Sort levels by their value if all are numbers, and else by their spelling."""
     ordered = sorted(levels)
     values = {}
     for level in ordered:
@@ -159,7 +159,7 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
 
 
 def respell(column: Column, label: str) -> str:
-    """The label of a number or date, as the category `column` spells it."""
+    """Return the category's own spelling of a number or a date, such as "1.0" for the label "1"."""
     if not column.numerals:
         return label
     spellings = _numerals_by_label(column.numerals, column.decimal, column.day_first).get(label, [label])
@@ -169,7 +169,7 @@ def respell(column: Column, label: str) -> str:
 
 
 def canonical_label(level: str, decimal: DecimalMark, day_first: bool) -> str | None:
-    """The label that a level would get in a column of numbers or dates, if it could stand in one."""
+    """Return the label that a level would get in a column of numbers or dates, or None if it is neither."""
     if number := parse_number(level):
         return None if is_code(level) or is_too_long(level) else number_label(number.preferring(decimal))
     date = parse_date(level)
@@ -188,7 +188,7 @@ def _numerals_by_label(
 
 @lru_cache(maxsize=256)
 def marker_numbers(markers: tuple[str, ...], decimal: DecimalMark) -> frozenset[float]:
-    """The numbers among the user's missing markers, so that -200 also covers -200.0."""
+    """Return the numbers among some missing-value markers, so that "-200" also covers -200.0."""
     numbers = (number.preferring(decimal) for number in map(parse_number, markers) if number)
     return frozenset().union(*map(float32_forms, numbers))
 
@@ -246,7 +246,7 @@ def _number_from_text(column: Column, text: str) -> float:
         return float(flag)
     parsed = parse_number(text)
     if parsed is None and says_unknown(text) and any(map(says_unknown, column.missing_markers)):
-        return math.nan  # training had "unknown", so "TBD" is no surprise
+        return math.nan  # Training had "unknown", so "TBD" is no surprise.
     if parsed is None:
         raise CellError(f"{quoted(text)} is not a number. Send a number, or null if it is unknown.")
     _check_unit(column, parsed, text)
@@ -260,7 +260,7 @@ def _number_from_text(column: Column, text: str) -> float:
 
 
 def _check_unit(column: Column, number: ParsedNumber, text: str) -> None:
-    """A number may have its column's unit, or a percent sign or currency if the column has none."""
+    """Refuse a number whose unit is not its column's. A column with no unit allows % and currencies."""
     unit = number.unit
     if unit is None:
         return
@@ -278,7 +278,7 @@ def _check_unit(column: Column, number: ParsedNumber, text: str) -> None:
 
 
 def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]]:
-    """Each cell that is no object, under a name like `outer.inner`."""
+    """Yield each cell of a nested JSON row that is not an object, under a name like `outer.inner`."""
     for key, cell in row.items():
         name = f"{prefix}{key}" if prefix else key
         if isinstance(cell, dict):
@@ -288,7 +288,7 @@ def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]
 
 
 def find_cell(row: Mapping[str, Any], name: str, default: object = None) -> Any:
-    """It is found as a feature's is: in a nested object too, and whatever the case of its key."""
+    """Find a row's cell as a feature's is found: in a nested object too, and whatever its key's case."""
     if name in row:
         return row[name]
     flat = dict(leaves(row))
@@ -297,9 +297,10 @@ def find_cell(row: Mapping[str, Any], name: str, default: object = None) -> Any:
 
 
 def as_cell(value: Any) -> Any:
-    """A list or object as its JSON text, and anything else as it is."""
+    """Return a list or an object as its JSON text, and any other value as it is."""
     return json.dumps(value, ensure_ascii=False) if isinstance(value, (list, dict)) else value
 
 
 def count_words(text: str) -> int:
+    """Count a text's words, in any script."""
     return len(_WORD.findall(text))

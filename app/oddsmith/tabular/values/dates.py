@@ -1,4 +1,4 @@
-"""Dates as people write them. A time with an offset becomes UTC; one without stays as it is."""
+"""Parse dates as people write them. A time with an offset becomes UTC, and any other stays as it is."""
 
 import re
 from contextlib import suppress
@@ -9,7 +9,7 @@ from oddsmith.tabular.values.numbers import ASCII_FORMS
 
 _LONGEST_DATE = 80
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch.
+# The names are in English, German, French, Spanish, Italian, Portuguese and Dutch.
 _MONTH_NAMES = (
     "jan january januar janv janvier ene enero gen gennaio janeiro januari",
     "feb february februar févr février febrero febbraio fev fevereiro februari",
@@ -63,7 +63,7 @@ _PATTERNS = [
 
 
 class ParsedDate(NamedTuple):
-    """What a cell means with the day first and with the month first; None where it makes no sense."""
+    """A ParsedDate holds a cell's date with the day first and with the month first. One may be None."""
 
     day_first: datetime | None
     month_first: datetime | None
@@ -76,7 +76,7 @@ class ParsedDate(NamedTuple):
         return self.day_first if day_first else self.month_first
 
     def preferring(self, day_first: bool) -> datetime:
-        """Its meaning in this order if it has one, else in the other."""
+        """Return the date in this order of day and month if it is valid so, and else in the other."""
         return next(filter(None, (self.value(day_first), self.value(not day_first))))
 
     @property
@@ -85,7 +85,7 @@ class ParsedDate(NamedTuple):
 
 
 def parse_date(text: str) -> ParsedDate | None:
-    """Reads a trimmed cell such as "2024-01-31T10:00Z", "31.01.2024" or "Jan 31st, 2024 5:30 pm"."""
+    """Parse a trimmed cell such as "2024-01-31T10:00Z", "31.01.2024" or "Jan 31st, 2024 5:30 pm"."""
     if not 6 <= len(text) <= _LONGEST_DATE:
         return None
     text = (text if text.isascii() else text.translate(ASCII_FORMS)).lower()
@@ -105,7 +105,7 @@ def parse_date(text: str) -> ParsedDate | None:
 
 
 def timestamp_of(parts: dict[str, str], day: str, month: str) -> datetime | None:
-    """From the groups of a date's pattern. None if there is no such day or time."""
+    """Build a timestamp from the groups of a date's regex. Return None if there is no such day or time."""
     year = int(parts["year"])
     if len(parts["year"]) == 2:
         year += 2000 if year < 69 else 1900
@@ -140,12 +140,12 @@ def is_midnight(timestamp: datetime) -> bool:
 
 
 def serial_date(days: float) -> datetime | None:
-    """A spreadsheet's count of days as a date, if it falls in the years that data is usually from."""
+    """Convert a spreadsheet's count of days to a date. Return None outside the years 1927 to 2119."""
     if not 10_000 <= days <= 80_000:
         return None
     return datetime(1899, 12, 30) + timedelta(seconds=round(days * 86_400))
 
 
 def date_label(timestamp: datetime) -> str:
-    """ISO 8601, with no time when it is midnight."""
+    """Spell a timestamp in ISO 8601, without the time if it is midnight."""
     return timestamp.isoformat().removesuffix("T00:00:00")

@@ -1,4 +1,4 @@
-"""Finds a cell among known levels, also where the way it was sent has changed its spelling."""
+"""Find a cell among known levels, even if the way that it was sent has changed its spelling."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _Value = int | float | str
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)(?:\.0*)?")
 _PADDED = re.compile(r"0[0-9]+")
-# As a program writes a number. Whoever writes 1.10 means that spelling, and not the value.
+# This matches a number as a program prints it. Whoever writes 1.10 means that spelling, not the value.
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
 _MOST_LEVELS_OF_FLAGS = 20
 _IDLE_END = re.compile(r"(?<=[^\W_])[.,;]$|^'(?=[=+@-])")
@@ -22,10 +22,10 @@ _WORD_BREAK = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
 class LevelIndex:
-    """Finds a level by its spelling, and failing that by its value, if only one level has that.
+    """A LevelIndex finds a level by its spelling, or else by its value if only one level has that value.
 
     So 1234 finds "01234" and back, 0.10000000149011612 finds "0.1", `["a","b"]` finds `["a", "b"]`, and
-    "yes." finds "yes". Where all the levels are booleans, any spelling of a boolean finds its own.
+    "yes." finds "yes". Where all the levels are booleans, any spelling of a boolean finds its level.
     """
 
     def __init__(self, levels: Sequence[str], *, case_sensitive: bool) -> None:
@@ -35,13 +35,14 @@ class LevelIndex:
         }
 
     def find(self, level: str) -> int | None:
+        """Return the position of the level that a cell stands for, or None if there is none."""
         key = normalise(level, keep_case=self._keep_case)
         code = self._by_spelling.get(key)
         if code is not None:
             return code
         if self._by_truth and (value := truth(key)) is not None:
             return _only(self._by_truth.get(value, ()))
-        if self._by_value and _PADDED.fullmatch(key):  # it may be the level that has lost its zeros
+        if self._by_value and _PADDED.fullmatch(key):  # The stored level may have lost its leading zeros.
             return self._by_spelling.get(key.lstrip("0") or "0")
         code = _only(code for value in self._values_meant(key) for code in self._by_value.get(value, ()))
         if code is None and not self._keep_case:
@@ -51,7 +52,7 @@ class LevelIndex:
 
     @cached_property
     def holds_json(self) -> bool:
-        """Whether any level is the text of a list or an object."""
+        """Say whether any level is the JSON text of a list or an object."""
         return any(isinstance(value, str) for value in self._by_value)
 
     def _values_meant(self, key: str) -> Iterable[_Value]:
@@ -62,7 +63,7 @@ class LevelIndex:
 
     @cached_property
     def _by_truth(self) -> dict[bool | None, list[int]]:
-        """The codes of true and of false, if the levels are booleans and at most a few words like "maybe"."""
+        """Map true and false to their codes, if the levels are booleans and a few words like "maybe"."""
         if len(self._by_spelling) > _MOST_LEVELS_OF_FLAGS:
             return {}
         flags = {key: code for key, code in self._by_spelling.items() if truth(key) is not None}
@@ -98,7 +99,7 @@ def _only(codes: Iterable[int]) -> int | None:
 
 
 def loose_key(key: str) -> str:
-    """Drop a key's closing stop, and an export's opening apostrophe, and put one space between its words."""
+    """Loosen a level's key: drop a final stop or an export's apostrophe, and put one space between words."""
     return key if key.isalnum() else _WORD_BREAK.sub(" ", _IDLE_END.sub("", key))
 
 
@@ -118,7 +119,7 @@ def _value(key: str) -> _Value | None:
 
 
 def _canonical_json(text: str) -> str | None:
-    """One spelling for a list or object, whatever its spacing, escapes and order of keys, and 1 for 1.0."""
+    """Respell a JSON list or object so that spacing, escapes, key order and 1.0 for 1 do not matter."""
     if not text.startswith(("[", "{")):
         return None
     try:

@@ -1,9 +1,10 @@
-"""The spellings and numbers that stand for a missing value."""
+"""List the spellings and the sentinel numbers, such as -999, that stand for a missing value."""
 
 from oddsmith.tabular.schema import normalise
 
 INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
-# As spreadsheets write them in English, German, French, Spanish, Italian, Portuguese and Dutch.
+# These are the errors that spreadsheets write in English, German, French, Spanish, Italian, Portuguese
+# and Dutch.
 ERROR_CELLS = frozenset(
     {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#error"}
     | {"#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!"}
@@ -11,7 +12,7 @@ ERROR_CELLS = frozenset(
     | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
     | {"#" * width for width in range(3, 21)}
 )
-# Normalised spellings that mean "unknown" among numbers or dates. `missing.py` has those among levels.
+# These normalised spellings are the "NA values": they mean a missing value among numbers or dates.
 NA_VALUES = (
     ERROR_CELLS
     | INFINITIES
@@ -21,15 +22,15 @@ NA_VALUES = (
 )
 
 NEGATIVE_SENTINELS = frozenset({-999.0, -9999.0, -99999.0})
-"""These are missing in any column that has no negative numbers."""
+"""These numbers mean a missing value in any column that has no other negative numbers."""
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _HIGH = {*_NINES, *(nines - 1 for nines in _NINES[1:]), 999.9, 9999.9, 999.99, 9999.99}
 _LOW = {-9.0, -99.9, -99.99, -999.25, -88.0, -888.0, -8888.0, -777.0, -7777.0, -200.0, -32768.0}
 SENTINELS = frozenset(_HIGH | _LOW | {-high for high in _HIGH})
-"""These are missing where they lie far from the rest of their column."""
+"""These numbers mean a missing value where they lie far from the rest of their column."""
 
-# "None", "-" and "missing" are left out, since among levels they are as often answers.
+# These mean a missing value even among levels, where "None", "-" and "missing" are as often real answers.
 _NA_LEVELS = frozenset(
     {"na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "undefined", "?", "."}
     | {f"{number:.{digits}f}" for number in NEGATIVE_SENTINELS for digits in (0, 1)}
@@ -47,7 +48,7 @@ _UNKNOWN = frozenset(
 
 def is_na_level(text: str) -> bool:
     """Say whether a trimmed cell is a program's way to write a missing value, even among words."""
-    is_word = text in ("Na", "Nan", "Nat")  # sodium, and two names
+    is_word = text in ("Na", "Nan", "Nat")  # These are sodium and two people's names.
     return len(text) <= _LONGEST_NA_LEVEL and not is_word and normalise(text) in _NA_LEVELS
 
 

@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parse numbers as people write them: with either decimal mark, thousands separators and units."""
 
 import math
 import re
@@ -13,13 +13,14 @@ PLAIN_NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
     mark: re.compile(rf"[+-]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
     for mark in get_args(DecimalMark)
 }
-"""A plain number, by its decimal mark: digits, with a sign and an exponent if any, but no grouping or unit.
+"""Each regex matches a plain number with that decimal mark: a sign, digits and an exponent, but no grouping
+or unit.
 
 Every fast path takes these and nothing else. Arrow runs the patterns too, so they keep to RE2's syntax.
 """
 PLAIN_NUMBER = PLAIN_NUMBERS["."]
 
-# Not NFKC, which would turn 10² into 102.
+# This maps other forms of digits and signs to ASCII. NFKC would also turn 10² into 102.
 ASCII_FORMS = (
     {code + 0xFEE0: code for code in range(0x21, 0x7F)}
     | {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0, 0x966) for digit in range(10)}
@@ -55,7 +56,7 @@ _NO_SEPARATORS = str.maketrans("", "", ".,' ")
 
 
 class ParsedNumber(NamedTuple):
-    """What a cell is worth with a decimal point and with a decimal comma; None where it makes no sense."""
+    """A ParsedNumber holds a cell's value with a decimal point and with a decimal comma. One may be None."""
 
     point: float | None
     comma: float | None
@@ -66,7 +67,7 @@ class ParsedNumber(NamedTuple):
         return self.point if decimal == "." else self.comma
 
     def preferring(self, decimal: DecimalMark) -> float:
-        """Its value under this mark if it has one, else under the other."""
+        """Return the value under this decimal mark if it is valid so, and else under the other."""
         values = (self.point, self.comma) if decimal == "." else (self.comma, self.point)
         return next(value for value in values if value is not None)
 
@@ -76,7 +77,7 @@ class ParsedNumber(NamedTuple):
 
 
 def parse_plain(text: str, decimal: DecimalMark) -> float | None:
-    """The value of a plain number, as `parse_number` would give it but faster. None for any other text."""
+    """Parse a plain number, as `parse_number` would but faster. Return None for any other text."""
     if len(text) > LONGEST_NUMBER or not PLAIN_NUMBERS[decimal].fullmatch(text):
         return None
     value = float(text if decimal == "." else text.replace(",", "."))
@@ -84,7 +85,7 @@ def parse_plain(text: str, decimal: DecimalMark) -> float | None:
 
 
 def parse_number(text: str) -> ParsedNumber | None:
-    """Reads a trimmed cell such as "-1.5e3", "1.234,50 €", "($12)" or "45%", which is 45."""
+    """Parse a trimmed cell such as "-1.5e3", "1.234,50 €", "($12)" or "45%", which gives 45."""
     if len(text) > LONGEST_NUMBER:
         return None
     text = text if text.isascii() else text.translate(ASCII_FORMS)
@@ -119,17 +120,17 @@ def has_attached_unit(text: str, number: ParsedNumber) -> bool:
 
 
 def is_code(text: str) -> bool:
-    """Whether a number is better kept as written: it has leading zeros, or is a telephone number."""
+    """Say whether a number is better kept as written, since it has leading zeros or is a phone number."""
     return _CODE.match(text if text.isascii() else text.translate(ASCII_FORMS)) is not None
 
 
 def is_too_long(text: str) -> bool:
-    """Whether this is a whole number with more digits than a float keeps."""
+    """Say whether a text is a whole number with more digits than a float keeps."""
     digits = text.lstrip("+-")
     return 16 <= len(digits) <= LONGEST_NUMBER and digits.isdecimal() and int(digits) > LARGEST_EXACT
 
 
 def number_label(value: float) -> str:
-    """A number as a level: the shortest spelling that reads back to it, whole numbers with no point."""
+    """Spell a number as a level: the shortest text that reads back to it, with no point if it is whole."""
     whole = abs(value) <= LARGEST_EXACT and value == int(value)
     return str(int(value)) if whole else repr(float(value))

@@ -1,4 +1,4 @@
-"""Reads a block of plain numbers without looking at each of them in Python."""
+"""Read a block of plain numbers at once, without looking at each of them in Python."""
 
 import math
 import re
@@ -20,18 +20,23 @@ _PROBED_CELLS = 4
 
 
 class PlainBlock(NamedTuple):
+    """A PlainBlock holds some plain numbers as floats, with what type inference needs to know of them."""
+
     values: pa.Array
     total: float
     low: float
     high: float
-    """The least and the greatest value, with 0 counted among them."""
+    """`low` and `high` are the least and the greatest of the values and 0."""
     cells: pa.Array
     mark: DecimalMark | None
-    """None if no cell has one."""
+    """This is the decimal mark that the cells use, or None if no cell has one."""
     na_counts: dict[str, int]
 
     def first_with_mark(self) -> tuple[int, bool]:
-        """The first cell whose mark cannot be a thousands separator, and True; else the first with a mark."""
+        """Return the row of a cell that has the mark, and whether that cell proves it to be a decimal mark.
+
+        The first cell that proves it is preferred. "1.5" does, and "1.500" does not.
+        """
         assert self.mark is not None
         for row, cell in enumerate(self.cells.slice(0, _PROBED_CELLS).to_pylist()):
             if cell and self.mark in cell and not re.match(_MAYBE_GROUPED, cell):
@@ -43,8 +48,9 @@ class PlainBlock(NamedTuple):
 
 
 def plain_floats(values: pa.Array) -> PlainBlock | None:
+    """Summarise an array of floats. Return None if their sum is not finite."""
     present = (values.drop_null() if values.null_count else values).to_numpy()
-    # Most blocks of a sparse table are all zeros, and in any other the first cell nearly always says not.
+    # Most blocks of a sparse table are all zeros. The first cell rules that out for nearly any other block.
     if not np.count_nonzero(present[:1]) and not np.count_nonzero(present):
         return PlainBlock(values, 0.0, 0.0, 0.0, values, None, {})
     with np.errstate(over="ignore", invalid="ignore"):
@@ -53,7 +59,10 @@ def plain_floats(values: pa.Array) -> PlainBlock | None:
 
 
 def read_plain(cells: pa.Array) -> PlainBlock | None:
-    """None unless every cell is a common NA value, or a finite plain number with no leading zero."""
+    """Read strings that are all common NA values or finite plain numbers with no leading zero.
+
+    Return None if any is something else.
+    """
     # A cast that fails is slow, so a few cells are tried first.
     probe = [cell for cell in cells.slice(0, _PROBED_CELLS).to_pylist() if cell]
     if all(map(PLAIN_NUMBER.fullmatch, probe)) and (plain := _cast(cells)):
@@ -69,7 +78,7 @@ def _is_plain_or_na(text: str) -> bool:
 
 
 def _read_trimmed(cells: pa.Array) -> PlainBlock | None:
-    """For trimmed cells that may have NA values among them, or decimal commas."""
+    """Read trimmed cells that may have NA values among them, or decimal commas."""
     is_na = pc.is_in(cells, pa.array(_COMMON_NA_VALUES, pa.string()))
     counted = pc.value_counts(cells.filter(is_na)).to_pylist()
     cells = null_where(is_na, cells)
@@ -101,7 +110,7 @@ def _cast(cells: pa.Array) -> PlainBlock | None:
 
 
 def _bytes(cells: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    """Where each string starts, and the bytes of all. On these numpy is several times faster than Arrow."""
+    """Return the strings' offsets and their bytes, on which numpy is several times faster than Arrow."""
     _, offsets, data = (cells.drop_null() if cells.null_count else cells).buffers()
     first = 0 if cells.null_count else cells.offset
     starts = np.frombuffer(offsets, np.int32, len(cells) - cells.null_count + 1, 4 * first)
@@ -114,7 +123,7 @@ def _any_holds(cells: pa.Array, mark: str) -> bool:
 
 
 def _has_leading_zero(cells: pa.Array) -> bool:
-    """Of strings that are numbers, and so not empty."""
+    """Say whether any of some numbers is written like "07". No string may be empty."""
     starts, data = _bytes(cells)
     with_zero_first = np.flatnonzero(data.take(starts[:-1]) == ord("0"))
     begins, ends = starts[with_zero_first], starts[with_zero_first + 1]

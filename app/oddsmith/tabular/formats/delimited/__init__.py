@@ -1,1 +1,1 @@
-"""CSV and its relatives."""
+"""These modules read CSV, TSV and other delimited text."""

@@ -1,4 +1,8 @@
-"""The rows of a delimited file below its header, a block at a time."""
+"""Read the rows of a delimited file below its header, a block at a time.
+
+Arrow's fast parser takes each block that it is sure to read correctly, which is one that is properly quoted
+and even in width. Our own tokenizer takes any other.
+"""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -44,7 +48,8 @@ class BodyReader:
     dialect: Dialect
     source: RawTable
     written_width: int
-    """More than the table's width when each row ends in a delimiter."""
+    """The file's rows have this many cells, which is more than the table's width if each ends in a delimiter.
+    """
     limits: Limits
 
     @property
@@ -74,7 +79,9 @@ class BodyReader:
             size = block_size if used else min(2 * size, self.limits.max_row_bytes + 1)
 
     def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[RowBlock, int, int] | None:
-        """The whole records among these lines, with the bytes and lines they take. None if any is odd."""
+        """Return the whole records in `data`, and the bytes and lines that they take. Return None if any is
+        odd.
+        """
         end = well_quoted_end(data, self.dialect)
         if end is None or (last and end < len(data)):
             return None
@@ -129,7 +136,7 @@ class BodyReader:
         return [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
     def _look_for_swallowed_rows(self, block: RowBlock) -> None:
-        """Two stray quotes some lines apart make one well-formed cell of the rows between them."""
+        """Warn if two stray quotes have made one well-formed cell of the rows between them."""
         separators, delimiter = len(block) - 1, self.dialect.delimiter
         for position, cells in enumerate(block if separators else []):
             breaks = pc.count_substring(cells, "\n")
@@ -149,7 +156,7 @@ class BodyReader:
 
 
 def well_quoted_end(data: bytes, dialect: Dialect) -> int | None:
-    """Where the last whole record of these lines ends, or None if some quote is out of place."""
+    """Return where the last whole record of these lines ends, or None if some quote is out of place."""
     if dialect.quote is None or dialect.quote.encode() not in data:
         return len(data)
     if dialect.delimiter == SPACES or dialect.padded:
@@ -170,9 +177,9 @@ def well_quoted_end(data: bytes, dialect: Dialect) -> int | None:
 
 
 def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> RowBlock | None:
-    """None if some row has another width."""
+    """Parse well-quoted lines into a block. Return None if Arrow cannot, as when a row has another width."""
     delimiter = dialect.delimiter
-    if data.startswith(BOM_UTF8):  # Arrow would drop it, though here it is part of a cell.
+    if data.startswith(BOM_UTF8):  # Arrow would drop the BOM, though here it is part of a cell.
         return None
     if delimiter == SPACES:
         if b"\v" in data or b"\f" in data:
@@ -206,7 +213,11 @@ def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> R
 
 
 def _piece_bytes(data: bytes, dialect: Dialect, lines: int) -> int:
-    """Arrow goes through a piece once for each column, which is quicker if the processor's cache holds it."""
-    if dialect.quote and dialect.quote.encode() in data:  # it can lose the LF of a quoted CRLF between two
+    """Choose how many bytes Arrow parses at once.
+
+    It goes through a piece once for each column, which is quicker if the processor's cache holds the piece.
+    """
+    # Arrow can lose the LF of a quoted CRLF that falls between two pieces.
+    if dialect.quote and dialect.quote.encode() in data:
         return len(data) + 1
     return min(max(_CACHED_BYTES, _FEWEST_PIECE_ROWS * len(data) // max(lines, 1)), len(data) + 1)

@@ -1,4 +1,4 @@
-"""Splits delimited text into rows and cells, forgiving the quotes that people leave lying about."""
+"""Split delimited text into records, forgiving stray quotes, and detect its dialect by trying each."""
 
 import re
 from collections import Counter
@@ -16,15 +16,15 @@ from oddsmith.tabular.options import invalid_option
 from oddsmith.tabular.values.numbers import parse_number
 
 SPACES = " "
-"""As a delimiter: any run of spaces and tabs."""
+"""This delimiter stands for any run of spaces and tabs."""
 ONE_COLUMN = "\n"
-"""As a delimiter: there is none."""
+"""This delimiter means that the file has none."""
 
-# Far past any table's width. A line is split no further, so that it cannot fill the memory.
+# No table is this wide. A line is split no further, so that it cannot fill the memory.
 _MOST_CELLS = 200_000
 _LINE_END = re.compile(r"\r\n?|\n")
 
-# In order of preference: a comma may be a decimal mark or part of a sentence, a tab seldom is.
+# These are in order of preference: a comma may be a decimal mark or part of a sentence, and a tab seldom is.
 DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _NAMED = {
     "tab": "\t",
@@ -53,7 +53,7 @@ class CsvRecord(NamedTuple):
     line: int
     cells: list[str]
     end: int
-    """Where the next record starts in the text."""
+    """The next record starts at this offset in the text."""
     next_line: int
     has_stray_quotes: bool = False
     """A quoted cell had quotes in it that were not doubled."""
@@ -87,7 +87,10 @@ def _patterns(delimiter: str, quote: str) -> _Patterns:
 
 
 def split_records(text: str, dialect: Dialect, line: int, *, last: bool) -> Iterator[CsvRecord]:
-    """The records of `text`, which ends with a line end. Unless it is `last`, one may be left unfinished."""
+    """Yield the records of `text`, which ends with a line end and starts at the file's line `line`.
+
+    Unless the text is the `last` of its file, a record that is unfinished at its end is left out.
+    """
     start = 0
     while line_end := _LINE_END.search(text, start):
         written = text[start : line_end.start()]
@@ -103,7 +106,7 @@ def split_records(text: str, dialect: Dialect, line: int, *, last: bool) -> Iter
 
 
 def trial_records(text: str, dialect: Dialect, line: int, most: int, *, last: bool) -> Iterator[CsvRecord]:
-    """The first records under a dialect that may be the wrong one, up to any fault."""
+    """Yield the first records under a dialect that may be the wrong one, and stop at any fault."""
     with suppress(InvalidInputError):
         yield from islice(split_records(text, dialect, line, last=last), most)
 
@@ -179,6 +182,7 @@ def _uses_single_quotes(text: str) -> bool:
 
 
 def _refined(text: str, dialect: Dialect) -> Dialect:
+    """Work out whether a dialect's quotes are plain text, and whether its cells are padded with spaces."""
     if dialect.delimiter == "\t":
         return replace(dialect, quote=None) if _quotes_are_text(text) else dialect
     if dialect.delimiter in (SPACES, ONE_COLUMN):
@@ -190,7 +194,7 @@ def _refined(text: str, dialect: Dialect) -> Dialect:
 
 
 def _quotes_are_text(text: str) -> bool:
-    """Many programs write tabs between cells and quote nothing, so that a quote is just a character."""
+    """Say whether a tab-delimited file quotes nothing, so that a quote is just a character, as is common."""
     lines = [line for line in re.split(r"[\r\n]+", text[: 2**20])[:-1] if line]
     opening = sum(line.startswith('"') or '\t"' in line for line in lines)
     if not opening or len({line.count("\t") for line in lines[1:]}) > 1:
@@ -210,7 +214,10 @@ def _trial_rows(text: str, dialect: Dialect, last: bool) -> list[list[str]]:
 
 
 def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | None:
-    """The share of rows with the usual width, then of cells that look whole. None if it splits nothing."""
+    """Score a dialect by the share of rows with the usual width, and then of cells that look whole.
+
+    Return None if the dialect does not split the text into a table.
+    """
     rows = _trial_rows(text, dialect, last)
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
@@ -224,19 +231,19 @@ def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | Non
         is_even = len(table) - count <= max(0.1 * len(table), int(has_short_header))
         is_no_prose = any(map(parse_number, cells)) or len(rows[0]) == width > 2
         is_table = is_even and 2 * count >= len(rows) and is_no_prose
-    elif len(rows[0]) == 1:  # A title, or the name of the only column.
+    elif len(rows[0]) == 1:  # The first row is a title, or the name of the only column.
         is_table = count >= 0.6 * len(table) and count > 1
     else:
         is_table = True
     if not is_table or _is_one_column(rows, dialect.delimiter):
         return None
     whole = sum(not _MISSPLIT.search(cell) or parse_number(cell) is not None for cell in cells)
-    # The half favours the dialect that gets further before a fault in its quotes.
+    # Adding 0.5 favours the dialect that gets further before a fault in its quotes.
     return count / (len(rows) + 0.5), whole / len(cells)
 
 
 def _is_one_column(rows: list[list[str]], delimiter: str) -> bool:
-    """One name above cells that hold the delimiter: decimal commas, or values of several words."""
+    """Say whether one name stands above cells that hold the delimiter, as decimal commas do."""
     if len(rows[0]) > 1 or len(rows) < 2 or len(rows[0][0].split()) > 1:
         return False
     if delimiter == ",":

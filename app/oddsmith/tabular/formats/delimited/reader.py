@@ -1,4 +1,4 @@
-"""CSV and its relatives."""
+"""Read a delimited file: detect its dialect and its header from the first lines, and then stream the rest."""
 
 import operator
 import re
@@ -42,7 +42,7 @@ _SEP_LINE = re.compile(rb'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t ]*[\r\n]+', re.IGNORE
 
 @dataclass(frozen=True)
 class _Head:
-    """The first records of a file, and how it is written."""
+    """A _Head holds the first records of a file, and its dialect."""
 
     start: int
     text: str
@@ -88,7 +88,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Raw
 
 
 def _unescaped(block: RowBlock, source: RawTable) -> RowBlock:
-    """Read back what a CSV export, ours or another program's, did to keep its text from running."""
+    """Remove the apostrophes that a CSV export put before text that a spreadsheet would run."""
     restored = list(map(unescaped, block))
     if any(map(operator.is_not, restored, block)):
         message = (
@@ -100,7 +100,10 @@ def _unescaped(block: RowBlock, source: RawTable) -> RowBlock:
 
 
 def skip_opening(file: IO[bytes], options: ReadOptions, limits: Limits) -> tuple[int, int, str | None]:
-    """The offset and line number after skipped and blank lines, and the delimiter if anything states it."""
+    """Return the offset and the line number after any skipped and blank lines, and the delimiter.
+
+    The delimiter is None unless an option or a first line of "sep=" states it.
+    """
     delimiter = named_delimiter(options.delimiter) if options.delimiter else None
     delimiter = delimiter or ("\t" if options.format == "tsv" else None)
     start, line = file.tell(), 1
@@ -131,7 +134,7 @@ def _read_head(file: IO[bytes], options: ReadOptions, limits: Limits) -> _Head:
 
 
 def _check_width(data: bytes, limits: Limits) -> None:
-    """Refuses a first line of millions of cells before they are made."""
+    """Refuse a first line of millions of cells before they are made."""
     first = re.split(rb"[\r\n]", data[:BLOCK_BYTES], maxsplit=1)[0]
     unquoted = b"".join(first.split(b'"')[::2])
     limits.check_shape(0, max(unquoted.count(sign) for sign in b",;\t|") + 1)
@@ -150,7 +153,7 @@ def _first_records(text: str, dialect: Dialect, line: int, last: bool) -> list[C
 
 
 def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
-    """Between spaces, "#" is a cell of its own. Joins each comment, and unmarks numpy's header."""
+    """Join each opening comment of a space-delimited file into one cell, and take "#" off numpy's header."""
     marked = next((at for at, row in enumerate(rows) if not row[0].startswith("#")), 0)
     cleaned = [[" ".join(row)] for row in rows[:marked]] + rows[marked:]
     if marked:
@@ -162,7 +165,7 @@ def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _warn_of_one_column(source: RawTable, rows: list[list[str]]) -> None:
-    """Rows that all hold some sign equally often were probably meant to be split at it."""
+    """Warn if every row holds some sign equally often, since it was probably meant as the delimiter."""
     cells = [row[0].strip() for row in rows if filled_width(row)]
     found = _SEPARATOR.search(cells[0])
     if not found or is_number_or_date(cells[0]):
@@ -178,7 +181,7 @@ def _warn_of_one_column(source: RawTable, rows: list[list[str]]) -> None:
 
 
 def _name_row_labels(source: RawTable, rows: list[list[str]], head: _Head) -> None:
-    """R writes a label before each row, and no name for them in the header."""
+    """Add a first column if the header is one name short, as when R writes a label before each row."""
     rows = [row for row in rows if filled_width(row)]
     width = len(source.names) + 1
     like_r = head.dialect.delimiter in (SPACES, "\t") or head.text.startswith('"')

@@ -1,1 +1,1 @@
-"""JSON and JSON Lines, in each of the shapes that pandas writes."""
+"""These modules read JSON and JSON Lines, in each of the shapes that pandas writes."""

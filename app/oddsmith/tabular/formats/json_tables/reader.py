@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, read one row at a time however long the file is."""
+"""Read JSON and JSON Lines into blocks, one row at a time however long the file is."""
 
 import math
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
 
 
 class _BlockBuilder:
-    """Gathers rows into blocks, with a column for each key in order of first appearance."""
+    """A _BlockBuilder gathers rows into blocks, with a column for each key in order of first appearance."""
 
     def __init__(
         self, scanner: JsonScanner, source: RawTable, strings: set[str], options: ReadOptions, limits: Limits
@@ -72,7 +72,8 @@ class _BlockBuilder:
         self._cells += len(row)
         if self._key_sets is not None:
             keys = frozenset(row)
-            self._source.row_keys.append(self._key_sets.setdefault(keys, keys))  # equal sets are held once
+            # Equal sets share one object.
+            self._source.row_keys.append(self._key_sets.setdefault(keys, keys))
         if not row.keys() <= self._keys.keys():
             self._keys.update(dict.fromkeys(row))
             self._limits.check_shape(number, len(self._keys))

@@ -1,4 +1,4 @@
-"""Walks through JSON text a value at a time, holding only a window of it."""
+"""Walk through JSON text one value at a time, holding only a window of it in memory."""
 
 import codecs
 import json
@@ -70,7 +70,7 @@ class JsonScanner:
         return True
 
     def peek(self) -> str:
-        """The next character that means something, or "" at the end."""
+        """Return the next character that is not white space or a comment, or "" at the end."""
         while True:
             padding = _PADDING.match(self._text, self._at)
             assert padding is not None
@@ -79,13 +79,14 @@ class JsonScanner:
                 return self._text[self._at : self._at + 1]
 
     def take(self, sign: str) -> bool:
+        """Consume the next character if it is `sign`, and say whether it was."""
         found = self.peek() == sign
         if found:
             self._at += 1
         return found
 
     def opening(self) -> str:
-        """How the next value starts, without taking it: "[{" is a list of objects, and "[[" one of lists."""
+        """Peek at how the next value starts: "[{" is a list of objects, and "[[" is a list of lists."""
         if (sign := self.peek()) != "[":
             return sign
         while True:
@@ -95,7 +96,7 @@ class JsonScanner:
                 return sign + self._text[opened.end() : opened.end() + 1]
 
     def list_items(self) -> Iterator[Any]:
-        """The values of the list that comes next."""
+        """Yield the values of the list that comes next."""
         self.take("[")
         while not self.take("]"):
             yield self.value()
@@ -103,7 +104,7 @@ class JsonScanner:
                 self.fail('a comma or "]" is missing. Check that the file is whole')
 
     def object_keys(self) -> Iterator[str]:
-        """The keys of the object that comes next. After each, the caller takes its value."""
+        """Yield the keys of the object that comes next. After each, the caller must consume its value."""
         self.take("{")
         while not self.take("}"):
             if self.peek() != '"':
@@ -116,7 +117,7 @@ class JsonScanner:
                 self.fail('a comma or "}" is missing. Check that the file is whole')
 
     def skip(self) -> None:
-        """Passes over the next value, holding no more than a row of it."""
+        """Pass over the next value, holding no more than one row of it in memory."""
         if self.opening() in ("[{", "[["):
             deque(self.list_items(), maxlen=0)
         else:

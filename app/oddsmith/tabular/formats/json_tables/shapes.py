@@ -1,4 +1,4 @@
-"""The rows of a JSON table, whichever way round it is written. The shapes have pandas's names."""
+"""Find the rows of a JSON table, whichever way round it is written. The shapes have pandas's names."""
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ _SAMPLED = 20
 _INTEGER = re.compile(r"-?[0-9]+")
 
 JsonRow = dict[str | int, Any]
-"""A column with no name has its position for a key."""
+"""A row maps names to cells. A column with no name has its position for a key."""
 
 SHAPES = 'Send a list of objects, {"rows": [...]} or one object a line; in pandas, to_json(orient="records")'
 
@@ -32,26 +32,30 @@ _LABEL = 0
 class _ListOutline(NamedTuple):
     length: int
     holds: type | None
-    """`dict` or `list`, if its first item is one."""
+    """This is `dict` or `list` if the first item is one, and else None."""
 
 
 class _ObjectOutline(NamedTuple):
     length: int
     types: dict[str, type | None]
-    """Of its first few values. Every number is a float."""
+    """This maps the first few keys to their values' types. Every number counts as a float."""
 
 
 @dataclass
 class _Outline:
+    """An _Outline says what the keys of a file's one outer object hold, and so where its rows are."""
+
     keys: list[str] = field(default_factory=list)
     lists: dict[str, _ListOutline] = field(default_factory=dict)
     objects: dict[str, _ObjectOutline] = field(default_factory=dict)
     row_lists: list[_KeyPath] = field(default_factory=list)
-    """The lists of objects, at any depth. A list under one of `_ROW_KEYS` is the only one."""
+    """These paths lead to lists of objects, at any depth. A list under one of `_ROW_KEYS` hides all others.
+    """
     declared_strings: set[str] | None = None
-    """The columns that a Table Schema, as pandas writes it, declares to hold strings; None without one."""
+    """A Table Schema, as pandas writes it, declares these columns to hold strings. Without one, this is None.
+    """
     primary_key: list[Any] = field(default_factory=list)
-    """Of that schema: the frame's index."""
+    """The Table Schema names these columns as the frame's index."""
     is_alone: bool = True
     """No other value follows in the file."""
 
@@ -61,7 +65,7 @@ class _Outline:
 
     @property
     def is_rectangular(self) -> bool:
-        """Whether its objects have keys in common, as the columns of one table do, or its rows."""
+        """Say whether the inner objects have keys in common, as the columns or the rows of one table do."""
         if not self.is_object_of_objects or self._wraps_rows:
             return False
         first, *others = (each.types for each in self.objects.values())
@@ -70,14 +74,14 @@ class _Outline:
 
     @property
     def _wraps_rows(self) -> bool:
-        """Whether a list of objects stands under a key that no other member has, and so is no cell."""
+        """Say whether a list of objects is the table's rows, since no other inner object has its key."""
         members = [each.types for each in self.objects.values()]
         if len(members) > 1 and len(self.row_lists) > 1:
             return False
         return any(sum(path[1] in types for types in members) <= 1 for path in self.row_lists)
 
     def orient(self) -> tuple[Orient, bool]:
-        """Of an object of objects, and whether that is a guess."""
+        """Return which way round an object of objects is written, and whether that is a guess."""
         members = [each.types for each in self.objects.values()]
         inner = dict.fromkeys(key for types in members[:_SAMPLED] for key in types)
         if _are_integers(inner) and not _are_integers(self.objects):
@@ -94,7 +98,7 @@ class _Outline:
 
 
 def _outline_of(scanner: JsonScanner, limits: Limits) -> _Outline:
-    """Reads no further than it must, so that {"rows": [...]} is parsed only once."""
+    """Outline the outer object. Stop as early as possible, so that {"rows": [...]} is parsed only once."""
     outline, seen = _Outline(), set[str]()
     for key in scanner.object_keys():
         if key in seen:
@@ -153,7 +157,7 @@ def _are_mixed(types: Iterable[type | None]) -> bool:
 
 
 class ShapeReader:
-    """Tells a file's shape and gives its rows, which come from `scanner`."""
+    """A ShapeReader detects a JSON file's shape and yields its rows. `scanner` is where it is in the file."""
 
     def __init__(self, file: IO[bytes], source: RawTable, options: ReadOptions, limits: Limits) -> None:
         self._file, self._start = file, file.tell()
@@ -200,7 +204,7 @@ class ShapeReader:
         tables = [
             key for key, each in lists.items() if each.holds is list and key not in ("columns", "index")
         ]
-        # Beside a list of lists, these describe its columns.
+        # Beside a list of lists, "columns" and "fields" describe its columns and are no rows.
         paths = [path for path in outline.row_lists if not (tables and path in (("columns",), ("fields",)))]
         if outline.is_rectangular or (self._options.orient and outline.is_object_of_objects):
             return self._by_index() if self._orient(outline) == "index" else self._by_columns()
@@ -256,7 +260,7 @@ class ShapeReader:
         return self._listed(values(self._rewind()))
 
     def _under(self, path: _KeyPath, read: Container[str] = ()) -> Iterator[Any]:
-        """The items of the list at `path`. `read` are the keys beside it that were of use."""
+        """Yield the items of the list at `path`, and warn of any key beside it that is not in `read`."""
         for key in self.scanner.object_keys():
             if key == path[0] and self.scanner.peek() == ("{" if path[1:] else "["):
                 yield from self._under(path[1:]) if path[1:] else self.scanner.list_items()
@@ -270,7 +274,7 @@ class ShapeReader:
                 self._source.warn_once("keys_ignored", message, format="jsonl")
 
     def _listed(self, items: Iterator[Any]) -> Iterator[JsonRow]:
-        """Rows that are all objects, or all lists."""
+        """Return the rows for some items that are either all objects or all lists."""
         first = list(islice(items, 1))
         if not (first and isinstance(first[0], list)):
             return chain(first, items)
@@ -304,7 +308,9 @@ class ShapeReader:
             yield dict(zip(keys, cells, strict=True))
 
     def _labelled(self, rows: Iterable[tuple[Any, Any]]) -> Iterator[JsonRow]:
-        """A frame's index is an unnamed first column, as in its CSV, unless it only counts the rows."""
+        """Put a frame's index before each row as an unnamed column, and leave it out if it only counts the
+        rows.
+        """
         only_counts = True
         for number, (label, row) in enumerate(rows):
             only_counts = only_counts and str(label) == str(number)
@@ -363,14 +369,14 @@ class ShapeReader:
 
 
 def _name(written: Any) -> str:
-    """The levels of a frame's name are joined as those of nested objects are."""
+    """Spell a column's name. The parts of a MultiIndex's name are joined by dots, as nested keys are."""
     if isinstance(written, list):
         return ".".join(map(str, written))
     return "" if written is None else str(written)
 
 
 def _starts_with_names(rows: list[Any]) -> bool:
-    """Whether the first row has only words, above columns of numbers or dates."""
+    """Say whether the first row has only words, above columns of numbers or dates."""
     if not (rows[0] and all(isinstance(cell, str) for cell in rows[0])):
         return False
     preview = TablePreview([list(map(_name, row)) for row in rows if isinstance(row, list) and row])

@@ -1,1 +1,1 @@
-"""Spreadsheets: xlsx, xls and ods."""
+"""These modules read xlsx, xls and ods workbooks."""

@@ -1,4 +1,4 @@
-"""OpenDocument workbooks, measured from their XML before calamine holds all their sheets in memory.
+"""Open an OpenDocument workbook, and measure it from its XML before calamine loads all its sheets.
 
 One element may stand for any number of equal rows or cells, so a small file can be a very large table.
 """
@@ -50,7 +50,7 @@ def open_ods(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workbook
 
 
 class _SheetScanner:
-    """Handles the XML's elements, and refuses the workbook as soon as it is past a limit."""
+    """A _SheetScanner handles the XML's elements, and refuses the workbook as soon as it is past a limit."""
 
     def __init__(self, limits: Limits) -> None:
         self.sheets: dict[str, SheetStats] = {}
@@ -134,7 +134,7 @@ class _SheetScanner:
 
 
 def _span(written: str) -> int:
-    """pandas may write a span of 0."""
+    """Return how many rows or columns a cell spans. It is at least 1, though pandas may write 0."""
     return max(int(written), 1) if re.fullmatch(r"[0-9]{1,18}", written) else 1
 
 

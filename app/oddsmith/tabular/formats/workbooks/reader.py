@@ -1,4 +1,4 @@
-"""Workbooks of any kind: chooses a sheet, and reads it as a grid."""
+"""Choose a sheet from a workbook of any kind, and read it as a table."""
 
 import datetime as dt
 from collections.abc import Iterable, Iterator
@@ -61,7 +61,8 @@ def _unmerged(
     """
     by_corner = {(down.start, across.start - source.margin): (down, across) for down, across in merged}
     tops = {row for row, _ in by_corner}
-    covered: dict[int, tuple[int, str]] = {}  # for a column, the row at which its value stops, and that value
+    # This maps a column to the row at which its merged cell ends, and to that cell's value.
+    covered: dict[int, tuple[int, str]] = {}
     copied = 0
     for number, row in rows:
         starts = (
@@ -71,7 +72,8 @@ def _unmerged(
         )
         for start in starts:
             down, across = by_corner[number, start]
-            across = across[:1] if " " in row[start] else across  # a remark only needs the room
+            # A remark is merged across columns only to make room, so it is not copied sideways.
+            across = across[:1] if " " in row[start] else across
             covered |= dict.fromkeys(
                 range(start, min(start + len(across), len(row))), (down.stop, row[start])
             )
@@ -98,7 +100,7 @@ def _named_sheet(wanted: str, names: list[str]) -> str:
 
 
 def _data_sheet(sheets: dict[str, SheetStats], hidden: set[str]) -> str:
-    """The first sheet that holds a table, passing over covers and notes that are small beside it."""
+    """Choose the first sheet that holds a table, passing over covers and notes that are small beside it."""
     filled = [name for name, stats in sheets.items() if stats.cells]
     if not filled:
         raise InvalidInputError("no_rows", "The workbook is empty: no sheet has any cells.")
@@ -127,7 +129,7 @@ def _warnings(name: str, sheets: dict[str, SheetStats], *, chosen: bool) -> list
 
 
 def _rows(sheet: SheetCells, codes: dict[int, str], decimal_point_columns: set[int]) -> Iterator[list[str]]:
-    """The cells as text."""
+    """Yield each row's cells as strings, and add each column with decimals to `decimal_point_columns`."""
     for row in sheet.rows:
         cells = []
         for position, cell in enumerate(row):

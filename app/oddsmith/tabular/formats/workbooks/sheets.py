@@ -1,4 +1,7 @@
-"""What every kind of workbook gives: the statistics of its sheets, and then the cells of one."""
+"""Define what every kind of workbook gives: its sheets' sizes, their number formats, and one's cells.
+
+A number format can say what a stored number means: 501 may be the postcode 00501, and 0.45 may be 45%.
+"""
 
 import datetime as dt
 import re
@@ -23,17 +26,20 @@ _ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.IGNORECASE)
 
 @dataclass
 class SheetStats:
+    """SheetStats holds what is known of a sheet before its cells are loaded."""
+
     cells: int = 0
     rows: int = 0
     columns: int = 0
     held_bytes: int = 0
-    """Its unpacked size, with each shared or repeated string as often as it is used."""
+    """This is the sheet's unpacked size, with each shared or repeated string counted as often as it is used.
+    """
     errors: int = 0
     uncalculated: int = 0
     merged: list[tuple[range, range]] = field(default_factory=list)
-    """The rows and the columns of each merged cell, from 0."""
+    """This lists the rows and the columns of each merged cell, from 0."""
     patterns: dict[int, str] = field(default_factory=dict)
-    """The number formats that tell what a number means, by column from 0."""
+    """This maps a column, from 0, to its `significant_format`."""
 
     def check(self, name: str, limits: Limits) -> None:
         limits.check_shape(self.rows, self.columns)
@@ -51,9 +57,9 @@ class SheetStats:
 class SheetCells:
     first_row: int
     first_column: int
-    """Of those that are used, from 0."""
+    """`first_row` and `first_column` are those of the first used cell, from 0."""
     rows: Iterable[Sequence[SheetCell]]
-    """From the sheet's top, and its first used column. An empty cell is ""."""
+    """The rows start at the sheet's top, and each at `first_column`. An empty cell is ""."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ def open_with_calamine(kind: str, file: IO[bytes], sheets: dict[str, SheetStats]
 
 
 def significant_format(code: str) -> str | None:
-    """PERCENT, or a pattern such as 00000 or 000-00-0000, if Excel's format `code` is either."""
+    """Return `PERCENT` or a pattern such as 000-00-0000 if Excel's format `code` is either, and else None."""
     if PERCENT in _LITERAL.sub("", code):
         return PERCENT
     bare = re.sub(r'[\\"]', "", code)
@@ -100,7 +106,7 @@ def significant_format(code: str) -> str | None:
 
 
 def format_from_display(shown: str) -> str | None:
-    """The pattern of a number that is shown with leading zeros."""
+    """Return the pattern of a number that is shown with leading zeros, or None for any other."""
     return (
         significant_format(re.sub("[0-9]", "0", shown)) if shown[:1] == "0" and PERCENT not in shown else None
     )
@@ -111,6 +117,7 @@ def is_duration(code: str) -> bool:
 
 
 def padded(number: int, pattern: str) -> str:
+    """Spell a number in a pattern such as 00000 or 000-00-0000."""
     places = pattern.count("0")
     digits = str(number).zfill(places)
     return digits[:-places] + pattern.replace("0", "{}").format(*digits[-places:])

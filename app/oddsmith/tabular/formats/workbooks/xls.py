@@ -1,7 +1,7 @@
-"""Workbooks of Excel 95 to 2003.
+"""Open a workbook of Excel 95 to 2003 with xlrd, a sheet at a time.
 
-These are read by xlrd, a sheet at a time. Calamine lays out all their sheets as it opens the file, before
-any limit can be checked, and shows neither number formats nor errors.
+Calamine would lay out all its sheets as it opens the file, before any limit can be checked, and would show
+neither number formats nor errors.
 """
 
 import datetime as dt
@@ -60,7 +60,7 @@ def open_xls(file: IO[bytes], limits: Limits) -> Iterator[Workbook]:
 
 
 class _Chain(dict[int, int]):
-    """Gives each sector's successor once, since xlrd would follow a loop of short sectors for ever."""
+    """A _Chain gives each sector's successor only once, since xlrd would follow a loop for ever."""
 
     def __getitem__(self, sector: int) -> int:
         if sector not in self:
@@ -69,7 +69,7 @@ class _Chain(dict[int, int]):
 
 
 def _workbook_stream(content: bytes) -> bytes:
-    """Out of the container that all of Office's older documents have, as does an xlsx with a password."""
+    """Extract the workbook from the container that older Office files, and an xlsx with a password, use."""
     document = CompDoc(content, logfile=io.StringIO())
     document.SSAT = _Chain(enumerate(document.SSAT))
     if any(entry.name == "EncryptedPackage" for entry in document.dirlist):
@@ -86,7 +86,7 @@ def _refusing_damage() -> Iterator[None]:
         yield
     except (MemoryError, OddsmithError):
         raise
-    except Exception as error:  # xlrd meets damage with whatever Python raises at that spot
+    except Exception as error:  # A damaged file can make xlrd raise any exception.
         raise (locked_workbook() if "encrypted" in str(error) else damaged_workbook("xls", error)) from None
 
 

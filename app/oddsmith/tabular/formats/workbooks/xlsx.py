@@ -1,4 +1,4 @@
-"""Excel workbooks, measured from their XML before calamine holds a whole sheet in memory.
+"""Open an Excel workbook, and measure it from its XML before calamine loads a whole sheet.
 
 The size that a sheet declares may be wrong, and two cells at its far corners make billions between them.
 """
@@ -82,7 +82,7 @@ def _sheet_paths(archive: ZipFile) -> dict[str, str]:
 
 
 def _pieces(archive: ZipFile, path: str, closing: bytes, limits: Limits) -> Iterator[bytes]:
-    """A part of the archive, cut only after the tags that end in `closing`."""
+    """Yield a member of the archive in pieces, cut only after the tags that end in `closing`."""
     with archive.open(path) as part:
         rest = b""
         while data := part.read(max(2**20, len(rest))):
@@ -132,7 +132,7 @@ def _inspect(
 
 
 def _column_number(letters: bytes) -> int:
-    """A is 1, and AA is 27."""
+    """Convert a column's letters to its number: A is 1, and AA is 27."""
     number = 0
     for letter in letters[:8].upper():
         number = 26 * number + letter - ord("A") + 1
@@ -140,7 +140,7 @@ def _column_number(letters: bytes) -> int:
 
 
 def _significant_styles(styles: ElementTree.Element) -> dict[int, str]:
-    """PERCENT, or a pattern such as 00000 or 000-00-0000, by the index of each style that has either."""
+    """Map the index of each style that has a `significant_format` to that format."""
     codes = _BUILT_IN | {
         each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")
     }
@@ -149,6 +149,6 @@ def _significant_styles(styles: ElementTree.Element) -> dict[int, str]:
 
 
 def _styled_columns(xml: bytes, styles: dict[int, str]) -> dict[bytes, str]:
-    """One of `styles` for each column, by its letters, in which some number of this XML has it."""
+    """Map a column's letters to the format in `styles` that some number of it has in this XML."""
     cells = _STYLED_CELL.findall(xml) if styles else []
     return {letters: styles[int(style)] for letters, style in cells if int(style) in styles}
