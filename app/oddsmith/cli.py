@@ -1,7 +1,7 @@
-"""The `oddsmith` command.
+"""This module defines the `oddsmith` command.
 
-Each command imports what it runs only when it is called, so that `--help` is quick and numpy loads
-after `main` has set its threads.
+Each command imports what it runs only when it is called, so that `--help` is quick and numpy loads after
+`main` has set its threads.
 """
 
 import gc
@@ -27,7 +27,7 @@ BLAS_THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
-# Read by glibc in the processes that we start. By default it hands each chunk's memory back to the
+# glibc reads these in the processes that we start. By default it hands each chunk's memory back to the
 # system and faults it in again for the next, which takes longer than reading the chunk.
 ALLOCATOR_DEFAULTS = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 DEFAULT_JOB_WORKERS = 2
@@ -60,7 +60,7 @@ def serve(
     encoder: EncoderNames = None,
 ) -> None:
     """Migrate the database, then serve the API and run jobs."""
-    with _collecting_no_garbage():
+    with _without_garbage_collection():
         from oddsmith.service import server
 
     with _explaining_failures():
@@ -74,7 +74,7 @@ def worker(
     encoder: EncoderNames = None,
 ) -> None:
     """Migrate the database, then run jobs without serving."""
-    with _collecting_no_garbage():
+    with _without_garbage_collection():
         from oddsmith.service.worker import work
 
     with _explaining_failures():
@@ -99,8 +99,8 @@ def _load_settings(encoders: list[str] | None = None) -> Settings:
 
 
 @contextmanager
-def _collecting_no_garbage() -> Iterator[None]:
-    """Imports make objects that all stay, and looking through them again and again takes a fifth as long."""
+def _without_garbage_collection() -> Iterator[None]:
+    """Turn the garbage collector off during imports. It would find nothing, and make them a fifth slower."""
     gc.disable()
     try:
         yield
@@ -111,7 +111,7 @@ def _collecting_no_garbage() -> Iterator[None]:
 
 @contextmanager
 def _explaining_failures() -> Iterator[None]:
-    """What the operator can mend gets a sentence, not a traceback."""
+    """Exit with one sentence, not a traceback, on an error that the operator can mend."""
     from sqlalchemy.exc import DBAPIError
 
     from oddsmith.service.db.database import UNAVAILABLE
@@ -142,8 +142,8 @@ def ignore_inherited_folder() -> None:
 def main() -> None:
     if os.name != "posix":
         sys.exit("The service runs on Linux and macOS. On Windows, run it under WSL 2 or in Docker.")
-    # The cores are used through partitions. BLAS's own threads would only fight them, and would make
-    # the last bits of a result depend on the machine.
+    # A job keeps the cores busy by computing its partitions on several threads. BLAS's own threads would only
+    # compete with those, and would make the last bits of a result depend on the machine.
     os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
     for variable, value in ALLOCATOR_DEFAULTS.items():
         os.environ.setdefault(variable, value)

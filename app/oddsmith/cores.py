@@ -1,11 +1,11 @@
-"""How many threads are worth running at once."""
+"""This module counts the cores that the process may use."""
 
 from functools import cache
 
 
 @cache
 def usable_cores() -> int:
-    """Within the process's affinity and its container's CPU quota. `os.cpu_count` gives the host's."""
+    """Count the cores within the process's affinity and its container's quota, unlike `os.cpu_count`."""
     import joblib  # not at the top, since only a job or a report asks, and it slows a start
 
     cores: int = joblib.cpu_count()

@@ -18,7 +18,7 @@ from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.validation import cross_validation
 from oddsmith.embedding.encoder import Embeddings
 from oddsmith.embedding.source import EncoderId, EncoderSource
-from oddsmith.service.compute.local import Machine, MemoryBudget
+from oddsmith.service.compute.local import LocalResources, MemoryBudget
 from oddsmith.service.compute.tables import LocalTable
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
@@ -65,7 +65,9 @@ def table(frame, *, rows_each=10**9, threads=1, memory=2**30, default_encoder=No
     columns, whole = _read_csv(frame.to_csv(index=False), types)
     chunks = Chunks(columns, whole.to_batches(rows_each))
     return LocalTable(
-        chunks, Machine(POOLS[threads], threads, MemoryBudget(memory)), encoders=Synonyms(default_encoder)
+        chunks,
+        LocalResources(POOLS[threads], threads, MemoryBudget(memory)),
+        encoders=Synonyms(default_encoder),
     )
 
 
@@ -79,7 +81,9 @@ def _read_csv(text, types):
 
 def uploaded(file, **options):
     found = read(file if isinstance(file, (str, bytes)) else json.dumps(file), **options)
-    return LocalTable(Chunks(found.summary.columns, found.chunks), Machine(POOLS[1], 1, MemoryBudget(2**30)))
+    return LocalTable(
+        Chunks(found.summary.columns, found.chunks), LocalResources(POOLS[1], 1, MemoryBudget(2**30))
+    )
 
 
 def as_table(source):

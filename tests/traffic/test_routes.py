@@ -121,7 +121,7 @@ def test_a_window_that_has_just_ended_has_the_rows_that_were_still_in_a_buffer(a
     monkeypatch.setattr(snapshot, "SETTLING_SECONDS", 3600)
     monkeypatch.setattr(snapshot, "sleep", lambda _: predict(api, name, {"x": 1}) and row_count(api, name))
     counts = [
-        snapshot.Snapshot.take(database, name, TimeWindow(before=before)).row_count
+        snapshot.RecordingSnapshot.take(database, name, TimeWindow(before=before)).row_count
         for before in (None, now + timedelta(days=1), now + timedelta(minutes=30))
     ]
     assert counts == [0, 0, 1]

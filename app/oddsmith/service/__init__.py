@@ -1,1 +1,1 @@
-"""The service: all the code that knows HTTP or a database."""
+"""This package holds all the code that knows HTTP or a database."""

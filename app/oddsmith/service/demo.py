@@ -1,4 +1,4 @@
-"""The example that `serve --demo` adds, by the same jobs that a client would start."""
+"""`serve --demo` adds an example dataset and model, by the same jobs that a client would start."""
 
 import logging
 import time
@@ -24,7 +24,7 @@ TIMEOUT_SECONDS = 30
 
 
 def add_demo(database: Database, *, wait: bool) -> None:
-    """Adds it only once, so that it stays deleted, and never over a user's own of the same name."""
+    """Queue the demo's jobs, unless either name was ever used. So a deleted demo stays deleted."""
     with database.read() as connection:
         if DATASETS.was_ever_named(connection, DATASET) or MODELS.was_ever_named(connection, MODEL):
             return
@@ -46,7 +46,8 @@ def add_demo(database: Database, *, wait: bool) -> None:
 def _submit(
     database: Database, kind: JobKind[Payload], payload: Payload, job_input: Draft | None = None
 ) -> str:
-    # Replicas that start together all get here. No client can send this key, which is not ASCII.
+    # The key makes one job of the submissions of replicas that start together. It is not ASCII, so no client
+    # can send it.
     once = Idempotency(f"demo \N{MIDDLE DOT} {kind.name}", fingerprint="")
     return kind.submit(database, payload, QueueOptions("the demo", once), job_input).id
 

@@ -1,4 +1,4 @@
-"""The log: one JSON object a line on standard error, or plain lines if that is a terminal.
+"""The service logs one JSON object a line to standard error, or plain lines if that is a terminal.
 
 An exception's message often quotes the value that caused it, so only its type and frames are written.
 """
@@ -22,12 +22,12 @@ JOB_ID: ContextVar[str | None] = ContextVar("job_id", default=None)
 
 
 def fields(**values: object) -> dict[str, object]:
-    """The `extra` of a logging call, whose values become fields of the line."""
+    """Build the `extra` argument of a logging call, whose values become fields of the line."""
     return {"fields": values}
 
 
 def configure_logs(level: str) -> None:
-    """Each process calls this as it starts."""
+    """Send all logs, warnings and uncaught exceptions to our formatter. Every process calls this first."""
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter() if sys.stderr.isatty() else JsonFormatter())
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
@@ -89,7 +89,7 @@ def _entry(record: logging.LogRecord) -> dict[str, Any]:
 
 
 def _traceback(error: BaseException, seen: set[int]) -> Iterator[str]:
-    """In Python's order: causes first, and each exception's frames before its type."""
+    """Yield a traceback's lines in Python's order: causes first, and frames before the exception's type."""
     seen.add(id(error))
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for cause in (error.__cause__ or error.__context__, *members):

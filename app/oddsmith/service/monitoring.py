@@ -1,4 +1,7 @@
-"""/metrics"""
+"""This module serves /health and /metrics, and counts the requests and predictions that /metrics reports.
+
+The number of Prometheus series stays bounded whatever clients send.
+"""
 
 import collections
 import os
@@ -34,6 +37,13 @@ from oddsmith.service.web.dependencies import Store
 from oddsmith.service.web.routing import make_router
 from oddsmith.service.web.schemas import Reply
 
+BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0)
+MAX_MODEL_SERIES = 2000
+MAX_LABEL_LENGTH = 100
+OTHER = "(other)"
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+SHARED_MEMORY = "/dev/shm"
+
 router = make_router("", "service")
 
 
@@ -56,23 +66,17 @@ def get_metrics(request: Request, database: Store) -> PlainTextResponse:
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0)
-MAX_MODEL_SERIES = 2000
-MAX_LABEL_LENGTH = 100
-OTHER = "(other)"
-
-
 class PredictionCounts(NamedTuple):
-    """How many of a reply's rows got each label, and each warning."""
+    """PredictionCounts says how many of a reply's rows got each label, and each warning code."""
 
     labels: Mapping[str, int]
     warnings: Mapping[str, int]
 
     @classmethod
     def of(cls, predictions: Sequence[Mapping[str, Any]], only: Collection[str] | None = None) -> Self:
-        """Labels beyond `only`, such as a request may make up, count as one."""
+        """Count a reply's rows. A label outside `only`, such as a made-up action, counts as "(other)"."""
         if len(predictions) == 1 and only is None and "warnings" not in predictions[0]:
-            return cls({predictions[0]["label"]: 1}, {})  # a Counter would cost more than the rest
+            return cls({predictions[0]["label"]: 1}, {})  # building a Counter would take longer
         labels: Iterator[str] = map(itemgetter("label"), predictions)
         if only is not None:
             labels = (label if label in only else OTHER for label in labels)
@@ -81,7 +85,7 @@ class PredictionCounts(NamedTuple):
 
 
 class ServiceMetrics:
-    """One app's counters, as a Prometheus collector.
+    """ServiceMetrics holds one app's counters, and is a Prometheus collector.
 
     Given the folder of `multiprocess_mode`, it reports the sums over all the processes that count there.
     """
@@ -104,7 +108,7 @@ class ServiceMetrics:
         self._dropped = self._counter(
             "oddsmith_dropped_rows", "Predictions that a full buffer did not record.", "model"
         )
-        # Looking a series up with `labels` takes longer than adding to it.
+        # The series are cached, since looking one up with `labels` takes longer than adding to it.
         self._request_series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self._model_series: dict[tuple[Counter, str, str], Counter] = {}
 
@@ -132,7 +136,7 @@ class ServiceMetrics:
         if self._multiprocess_folder is not None:
             collector: Any = MultiProcessCollector(None, self._multiprocess_folder)  # type: ignore[no-untyped-call]
             totals = {family.name: family for family in collector.collect()}
-        # The folder knows nothing of a metric that no process has counted yet.
+        # The folder lacks a metric that no process has counted yet, so that comes from our own registry.
         for family in self._registry.collect():
             yield totals.get(family.name, family)
 
@@ -157,13 +161,12 @@ class ServiceMetrics:
         return series
 
 
-FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
-SHARED_MEMORY = "/dev/shm"
-
-
 @contextmanager
 def multiprocess_mode() -> Iterator[Path]:
-    """Processes that start within the block count in this folder, where a dead one's counts remain."""
+    """Turn on prometheus-client's multiprocess mode for the processes that are started within the block.
+
+    They count in the yielded folder, where the counts of a dead process remain.
+    """
     # The library maps sparse files, so on a disk that a job has filled a new series would kill its process.
     parent = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-", dir=parent) as folder:
@@ -185,7 +188,8 @@ _CHECKS_OF_LIVE_MODELS = (
     .order_by(drift_checks.c.serial.desc())
     .limit(MAX_MODEL_SERIES)
 )
-# By the field of a check's headline: its gauge, and what that says of the live version's newest check.
+# This maps each field of a drift check's `headline` to the name and help text of its gauge. The gauges report
+# the newest check of each name's live version.
 _DRIFT_GAUGES = {
     "drifted": ("oddsmith_drifted", "1 if any period of the newest drift check drifted."),
     "latest_period_drifted": ("oddsmith_drifted_latest_period", "1 if its latest period did."),
@@ -202,13 +206,15 @@ _DRIFT_GAUGES = {
 
 @dataclass(frozen=True)
 class StoreGauges:
+    """StoreGauges reads the gauges of jobs and drift from the database, so all replicas report the same."""
+
     database: Database
 
     def collect(self) -> Iterator[Metric]:
         try:
             gauges = [*self._job_gauges(), *self._drift_gauges()]
         except UNAVAILABLE:
-            gauges = []  # the other metrics are never wanted more than now
+            gauges = []  # the other metrics must still be served during an outage
         yield GaugeMetricFamily("oddsmith_database_up", "1 if the database answers.", float(bool(gauges)))
         yield from gauges
 

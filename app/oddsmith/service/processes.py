@@ -1,4 +1,4 @@
-"""How the service's processes start and end: workers with their parent, and all in time after a signal."""
+"""This module starts and ends processes: it wraps worker processes, and handles the signals to stop."""
 
 import logging
 import multiprocessing
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 DEADLINE_SECONDS = 9
-"""Operators are told to allow ten between SIGTERM and SIGKILL."""
+"""A process exits this long after SIGTERM at the latest. The manual tells operators to allow ten seconds."""
 
 
 class Channel:
@@ -124,7 +124,10 @@ def _exit_with_parent() -> None:
 
 
 def on_signal_to_stop(call: Callable[[], object]) -> None:
-    """Joins the present handlers. uvicorn tells an app of a shutdown only after cutting its requests."""
+    """Have SIGINT and SIGTERM run `call` before their present handlers.
+
+    An app's lifespan hook would be too late, since uvicorn runs that only after it has cut off the requests.
+    """
 
     def handle(theirs: Callable[..., object], *details: object) -> None:
         call()
@@ -138,7 +141,10 @@ def on_signal_to_stop(call: Callable[[], object]) -> None:
 
 @cache
 def exit_by_the_deadline() -> None:
-    """A thread that waits for the database cannot be interrupted. The store is safe against any end."""
+    """Start a timer that ends the process after DEADLINE_SECONDS, whatever it is doing then.
+
+    A thread that waits for the database cannot be interrupted, and the store is safe against a sudden exit.
+    """
 
     def give_up() -> None:
         log.warning("Some work had not ended %d seconds after the signal to stop.", DEADLINE_SECONDS)

@@ -1,4 +1,4 @@
-"""Wires together the side that answers requests."""
+"""This module builds the FastAPI app, and runs `oddsmith serve`."""
 
 import gc
 import io
@@ -48,7 +48,7 @@ from oddsmith.service.traffic.schemas import OutcomesRequest
 from oddsmith.service.web import internals
 from oddsmith.service.web.access import AccessPolicy, is_loopback
 from oddsmith.service.web.docs import add_docs
-from oddsmith.service.web.middleware import ProblemFormMiddleware, RequestMiddleware
+from oddsmith.service.web.middleware import ErrorFormatMiddleware, RequestMiddleware
 from oddsmith.service.web.offloading import WORKERS, Offloader
 from oddsmith.service.web.problems import add_exception_handlers
 from oddsmith.service.web.workers import WorkerPool
@@ -56,7 +56,7 @@ from oddsmith.service.worker import JOB_KINDS
 from oddsmith.tabular.formats.encoding import detect_encoding
 from oddsmith.tabular.options import Limits
 
-# Routes are matched in order, and predictions are the ones in a hurry.
+# Routes are matched in order, so the predictions come first, where latency matters most.
 ROUTERS = [
     predictions.router,
     inference_protocol.router,
@@ -85,12 +85,15 @@ TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift ch
 SHUTDOWN_SECONDS = 5
 # uvicorn's own five seconds are too few for a busy machine, where it would restart processes for ever.
 UNRESPONSIVE_SECONDS = 60
-# Beside a busy thread a prediction waits this long for each of its dozens of turns. Python's own is 5 ms.
+# This is the GIL's switch interval, by default 5 ms. Beside a busy thread, a prediction waits this long each
+# time that it takes the GIL again, which it does dozens of times.
 SWITCH_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
 class ServeOptions:
+    """ServeOptions holds the flags of `oddsmith serve`."""
+
     host: str
     port: int
     workers: int
@@ -100,6 +103,7 @@ class ServeOptions:
 
 
 def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | None = None) -> FastAPI:
+    """Build the app for one serving process. `local_only` says that it listens on a loopback address."""
     database = connect(settings.database_url)
     workers = WorkerPool(WORKERS, __name__, settings.log_level)
 
@@ -124,7 +128,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
         openapi_url=None,
         openapi_tags=[{"name": tag} for tag in TAGS],
         separate_input_output_schemas=False,
-        # It would look for OpenTelemetry on every request, and hand it the messages of exceptions.
+        # FastAPI would look for OpenTelemetry on every request, and hand it the messages of exceptions.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     internals.add_routes(app, [*ROUTERS, pages.router])
@@ -137,8 +141,8 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
     app.state.recorder = Recorder(database, settings.recording_buffer_bytes, metrics)
     access_policy = AccessPolicy(settings, local_only=local_only)
     app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
-    # Last, and so outermost: it also sees a 401, 403 or 500.
-    app.add_middleware(ProblemFormMiddleware, [as_protocol_error, as_error_page])
+    # The middleware that is added last is the outermost, so this one also rewrites a 401, 403 or 500.
+    app.add_middleware(ErrorFormatMiddleware, [as_protocol_error, as_error_page])
     add_exception_handlers(app)
     add_docs(
         app, extra_schemas=[PredictRequest, InferenceRequest, OutcomesRequest], has_keys=settings.has_keys
@@ -147,7 +151,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
 
 
 def serve(settings: Settings, options: ServeOptions) -> None:
-    """Serves, and runs jobs, until a signal ends the process."""
+    """Serve requests and run jobs until a signal ends the process."""
     if not (is_loopback(options.host) or settings.has_keys or options.no_auth):
         raise InvalidInputError(
             "open_to_the_network",
@@ -164,7 +168,7 @@ def serve(settings: Settings, options: ServeOptions) -> None:
         if options.workers == 1:
             uvicorn.Server(_configure(settings, options, None)).run()
             return
-        # The app, which would watch the store, is in other processes.
+        # The app watches the store only in the child processes, so this one must watch it for its job workers.
         with repeating(database.watch), multiprocess_mode() as metrics_folder:
             supervise = internals.process_supervisor(_configure(settings, options, metrics_folder))
             on_signal_to_stop(exit_by_the_deadline)
@@ -172,6 +176,7 @@ def serve(settings: Settings, options: ServeOptions) -> None:
 
 
 def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> FastAPI:
+    """Set up one serving process, and return its app. uvicorn calls this as its app factory."""
     configure_logs(settings.log_level)
     app = create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
     _load_encoders(StoredEncoders(database=app.state.database), settings.encoders)
@@ -182,13 +187,13 @@ def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Pa
 
 
 def _import_ahead() -> None:
-    """Do the imports that requests would set off. Among busy threads, one stalls a process for seconds."""
+    """Trigger the libraries' lazy imports now. Among busy threads, one would stall requests for seconds."""
     pa.array([0])  # pyarrow imports pandas, wherever that is installed
     detect_encoding(io.BytesIO("city\nZürich\n".encode("cp1252")), Limits())
 
 
 def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
-    """Now, or the first prediction would wait a second for it."""
+    """Load the sentence encoders now, so that the first prediction does not wait a second for one."""
     for name in names:
         source.load(source.named(name))
 

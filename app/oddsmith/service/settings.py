@@ -1,4 +1,4 @@
-"""What the environment may set: each field is the variable `ODDSMITH_` + its name in capitals."""
+"""This module reads the service's settings from the environment."""
 
 import re
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ def _split_keys(text: object) -> object:
     if not isinstance(text, str):
         return text
     keys = [key.strip() for key in text.split(",") if key.strip()]
-    # Commas alone are what a script leaves of keys that it failed to find, and must not open the server.
+    # A script that fails to find its keys may pass "," here. That must not leave the server open.
     if not keys or not all(re.fullmatch("[!-~]+", key) for key in keys):
         raise ValueError("give keys of ASCII letters, digits and punctuation, with commas between them")
     return keys
@@ -27,6 +27,8 @@ def _split_names(text: object) -> object:
 
 
 class Settings(BaseSettings):
+    """Each field of Settings is read from the variable `ODDSMITH_` + its name in capitals."""
+
     model_config = SettingsConfigDict(
         env_prefix="ODDSMITH_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
@@ -51,7 +53,7 @@ class Settings(BaseSettings):
     @field_validator("trusted_proxies")
     @classmethod
     def _are_networks(cls, proxies: str | None) -> str | None:
-        """uvicorn would take a misspelt one for a name that never matches."""
+        """Refuse a misspelt address, which uvicorn would silently take for a host name that never matches."""
         try:
             for proxy in proxies.split(",") if proxies and proxies != "*" else ():
                 ip_network(proxy.strip())
@@ -85,5 +87,5 @@ class Settings(BaseSettings):
 
     @property
     def default_encoder(self) -> str | None:
-        """The one that `auto` tries."""
+        """Return the name of the encoder that `auto` tries, which is the first one."""
         return next(iter(self.encoders), None)

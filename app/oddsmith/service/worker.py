@@ -1,4 +1,4 @@
-"""Wires together the side that runs jobs."""
+"""This module lists every kind of job, and runs `oddsmith worker`."""
 
 import logging
 import time
@@ -42,7 +42,7 @@ JOB_KINDS: list[JobKind[Any]] = [
 
 
 def work(settings: Settings, job_workers: int) -> None:
-    """Runs jobs until a signal ends the process."""
+    """Run jobs, and serve no requests, until a signal ends the process."""
     on_signal_to_stop(exit_by_the_deadline)
     database = connect(settings.database_url)
     migrate(database)

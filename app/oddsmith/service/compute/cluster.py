@@ -1,7 +1,7 @@
-"""Partitions computed on a Dask cluster.
+"""This module computes partitions on a Dask cluster.
 
-Mapping only builds an expression. A pass sends it out, with a batch of consecutive partitions to each task.
-Nothing is scattered: Dask knows how every value was made, and so can make a dead worker's values again.
+`map` only builds an expression. Iterating sends that out, with a batch of consecutive partitions in each
+task. No data is scattered: Dask knows how every value was made, and so can make a dead worker's values again.
 """
 
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 Part = TypeVar("Part")
 
-# A task costs Dask several milliseconds, which is all that many a step takes on one partition.
+# Dask's overhead for a task is several milliseconds, as long as many steps take on a whole partition.
 MAX_PARTITIONS_PER_TASK = 16
 TASKS_AHEAD_PER_THREAD = 2
 # An expression up to this size goes with each task, which spares the workers a trip to fetch it.
@@ -37,23 +37,25 @@ _LOST = "The job lost the cluster's scheduler, or the cluster could not run its 
 
 @contextmanager
 def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
-    """Partitions whose values are their own numbers, from which all others are mapped."""
+    """Connect to the cluster, and yield partitions whose values are 0, 1, 2..., to map all others from."""
     with _connect(address) as scheduler:
         even_share = math.ceil(count / (TASKS_AHEAD_PER_THREAD * len(scheduler.slots())))
         batch_size = min(even_share, MAX_PARTITIONS_PER_TASK)
         batches = [position // batch_size for position in range(count)]
-        yield ClusterPartitions(scheduler, batches, None, [(position,) for position in range(count)])
+        yield _ClusterPartitions(scheduler, batches, None, [(position,) for position in range(count)])
 
 
 @dataclass(frozen=True)
-class ClusterPartitions(Partitions[Part]):
+class _ClusterPartitions(Partitions[Part]):
+    """_ClusterPartitions describes each value as one shared expression of its partition's own leaves."""
+
     scheduler: "_Scheduler"
     batches: Sequence[int]
-    """The batch that each partition has always been in. Neighbours in one batch share a task."""
+    """This gives each partition's batch number, which never changes. Neighbours in one batch share a task."""
     expression: Expression | None
     leaves: Sequence[Leaves]
     kept: Mapping[str, Future[TaskResult]] = field(default_factory=dict)
-    """The tasks that the leaves refer to. The workers drop their values when no one holds these."""
+    """The leaves refer to these tasks. The workers drop a task's values once nothing holds its future."""
 
     def map(self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Partitions[Result]:
         sources = [self, *map(self._as_partitions, beside)]
@@ -61,10 +63,10 @@ class ClusterPartitions(Partitions[Part]):
         by_partition = zip(*(source.leaves for source in sources), strict=True)
         leaves = [tuple(chain.from_iterable(each)) for each in by_partition]
         kept = {key: task for source in sources for key, task in source.kept.items()}
-        return ClusterPartitions(self.scheduler, self.batches, expression, leaves, kept)
+        return _ClusterPartitions(self.scheduler, self.batches, expression, leaves, kept)
 
     def keep(self, *, resident: bool = False) -> Partitions[Part]:
-        """What deserves memory is for the workers to say: they spill what was least recently used."""
+        """Compute the values and keep them on the workers. Dask decides what to spill, not `resident`."""
         kept: dict[str, Future[TaskResult]] = {}
 
         def checks() -> Iterator[Future[TaskResult]]:
@@ -80,7 +82,7 @@ class ClusterPartitions(Partitions[Part]):
         return replace(self, expression=None, leaves=leaves, kept=kept)
 
     def for_two_readings(self) -> Partitions[Part]:
-        """Workers have no way to let go of one value at a time, so they compute it again."""
+        """Keep nothing, and compute each value twice, since a worker cannot let go of one value at a time."""
         return self
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
@@ -93,7 +95,7 @@ class ClusterPartitions(Partitions[Part]):
         return self._gather((task for _, task in self._submit(slots)), len(slots))
 
     def _submit(self, slots: Sequence[str]) -> Iterator[tuple[str, Future[TaskResult]]]:
-        """A batch has the same slot in every pass, so that it finds its kept values there."""
+        """Submit a task for each batch, always to the same slot, where the batch's kept values are."""
         pickled = Pickled.of(self.expression)
         is_small = len(pickled.data) <= SMALL_EXPRESSION_BYTES
         expression = pickled if is_small else self.scheduler.submit(slots[0], Pickled, pickled.data)
@@ -109,29 +111,29 @@ class ClusterPartitions(Partitions[Part]):
             yield number, [self.leaves[at] for at in positions]
 
     def _gather(self, submitting: Iterator[Future[TaskResult]], threads: int) -> Iterator[Any]:
-        # Only a few run ahead of the reader, and their values wait on the workers until it wants them.
+        # Only a few tasks run ahead of the reader, and their values wait on the workers until then.
         running = deque(islice(submitting, TASKS_AHEAD_PER_THREAD * threads))
         while running:
             result = self.scheduler.result(running.popleft())
             running.extend(islice(submitting, 1))
             yield from result
 
-    def _as_partitions(self, others: Partitions[Any] | list[Any]) -> "ClusterPartitions[Any]":
+    def _as_partitions(self, others: Partitions[Any] | list[Any]) -> "_ClusterPartitions[Any]":
         if isinstance(others, list):
-            return ClusterPartitions(self.scheduler, self.batches, None, [(item,) for item in others])
-        assert isinstance(others, ClusterPartitions)
+            return _ClusterPartitions(self.scheduler, self.batches, None, [(item,) for item in others])
+        assert isinstance(others, _ClusterPartitions)
         return others
 
 
 @dataclass(frozen=True)
 class _Scheduler:
-    """Whatever goes wrong with the cluster itself comes out of here as an OddsmithError."""
+    """A _Scheduler wraps one job's Dask client, and raises any failure of the cluster as an OddsmithError."""
 
     client: Client
     timeout: float
 
     def slots(self) -> list[str]:
-        """Each worker's address, once for each of its threads."""
+        """List each worker's address, once for each of its threads. Wait a while if there is none yet."""
         deadline = time.monotonic() + self.timeout
         with _translating_errors(_LOST):
             while not (threads := self.client.nthreads()):
@@ -142,7 +144,7 @@ class _Scheduler:
         return [worker for _, worker in places]
 
     def submit(self, slot: str, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """Any other worker may take the task, should that one die or fall behind."""
+        """Submit a task to the worker at `slot`. Another may take it, if that one dies or falls behind."""
         with _translating_errors(_LOST):
             return self.client.submit(work, *arguments, pure=False, workers=slot, allow_other_workers=True)
 
@@ -156,13 +158,14 @@ class _Scheduler:
 
 @contextmanager
 def _connect(address: str) -> Iterator[_Scheduler]:
+    """Connect to a Dask scheduler. Closing the connection frees all that the job had on the cluster."""
     timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     with _translating_errors(f"The cluster's scheduler did not answer within {timeout:g} seconds"):
         client = Client(address, timeout=timeout, set_as_default=False)
     try:
         yield _Scheduler(client, timeout)
     finally:
-        with suppress(OSError):  # which would hide the reason why the job is ending
+        with suppress(OSError):  # an error here would hide the reason why the job is ending
             client.close()
 
 

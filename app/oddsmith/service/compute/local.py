@@ -1,4 +1,4 @@
-"""Partitions computed on this machine's cores."""
+"""This module computes partitions on this machine's threads, and caches them within a job's memory budget."""
 
 import pickle
 import tempfile
@@ -22,11 +22,11 @@ TRANSIENT_BYTES = 64 * 2**20
 
 @dataclass
 class MemoryBudget:
-    """The bytes that a job's caches may hold, and those that they do."""
+    """A MemoryBudget counts the bytes that a job's caches hold, against the bytes that they may hold."""
 
     budget: int
     used: int = 0
-    # Reentrant, since the garbage collector may release at any moment.
+    # The lock is reentrant, since the garbage collector may call `release` at any moment.
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
     def reserve(self, size: int, limit: int) -> bool:
@@ -42,7 +42,9 @@ class MemoryBudget:
 
 
 @dataclass(frozen=True)
-class Machine:
+class LocalResources:
+    """LocalResources holds the threads and the memory that one job may use on this machine."""
+
     pool: Executor
     threads: int
     memory: MemoryBudget
@@ -50,7 +52,9 @@ class Machine:
 
 @dataclass(frozen=True)
 class ThreadedPartitions(Partitions[Part]):
-    machine: Machine
+    """ThreadedPartitions computes each value lazily, as `compute(position)`, on a pool of threads."""
+
+    machine: LocalResources
     count: int
     compute: Callable[[int], Part]
 
@@ -75,7 +79,8 @@ class ThreadedPartitions(Partitions[Part]):
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))
 
     def map_items(self, work: Callable[[Item], Result], items: Sequence[Item], size: int) -> Iterator[Result]:
-        # A single partition is computed by its reader, so no work waits for the pool that it runs in.
+        # Items may use the pool only if the table is one partition, which is computed on its reader's thread.
+        # Otherwise an item would wait for the very pool that it runs in.
         if self.count > 1 or size * min(self.machine.threads, len(items)) > self.machine.memory.budget:
             return map(work, items)
         return iter(ThreadedPartitions(self.machine, len(items), lambda at: work(items[at])))
@@ -84,7 +89,7 @@ class ThreadedPartitions(Partitions[Part]):
         if self.count == 1:
             yield self.compute(0)
             return
-        # Only a few run ahead of the reader, or a slow one would have the whole table waiting in memory.
+        # Only a few partitions run ahead, or a slow reader would leave the whole table waiting in memory.
         running: deque[Future[Part]] = deque()
         try:
             for position in range(self.count):
@@ -107,7 +112,7 @@ def _by_position(others: Partitions[Any] | list[Any]) -> Callable[[int], Any]:
 
 @dataclass(frozen=True)
 class _Spilled:
-    """The pickle never leaves the process. Only its arrays' bytes go to the file."""
+    """A _Spilled value keeps its pickle in memory, and its arrays' bytes in the file, from `offset` on."""
 
     skeleton: bytes
     offset: int
@@ -115,7 +120,10 @@ class _Spilled:
 
 
 class SpillCache(Generic[Part]):
-    """One thread appends; after that, any number may read."""
+    """A SpillCache keeps values in memory while the budget lasts, and the rest in a temporary file.
+
+    Only a `resident` cache may use the whole budget. One thread appends, and after that any number may read.
+    """
 
     def __init__(self, memory: MemoryBudget, *, resident: bool) -> None:
         self._memory = memory
@@ -153,7 +161,7 @@ class SpillCache(Generic[Part]):
 
 
 class TwoPassCache(Generic[Part]):
-    """Holds each value from its first reading to its second, so that what is made of it can take its room."""
+    """A TwoPassCache keeps each value from its first reading to its second, and then frees its memory."""
 
     def __init__(self, memory: MemoryBudget, compute: Callable[[int], Part]) -> None:
         self._memory = memory
@@ -177,7 +185,7 @@ class TwoPassCache(Generic[Part]):
 
 
 def _pickle_out_of_band(part: object) -> tuple[bytes, list[memoryview]]:
-    """A pickle that lacks the arrays' bytes, and views of those."""
+    """Pickle a value without its arrays' bytes. Return that pickle, and views of those bytes."""
     buffers: list[pickle.PickleBuffer] = []
     skeleton = pickle.dumps(part, protocol=5, buffer_callback=buffers.append)
     return skeleton, [buffer.raw() for buffer in buffers]

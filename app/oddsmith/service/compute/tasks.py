@@ -1,7 +1,7 @@
-"""What travels to a cluster's workers, what they do with it, and what comes back.
+"""This module holds the code that runs on a cluster's workers, and the values that travel to and from them.
 
-Values cross as plain pickles, which Dask does not look into. Its own format would leave arrays wherever
-they lay in a message, and numpy adds up a misaligned array in another order.
+Values cross as plain pickles, which Dask does not look into. Its own format would leave arrays wherever they
+lay in a message, and numpy adds up a misaligned array in another order, which changes the last bits.
 """
 
 import pickle
@@ -21,12 +21,12 @@ from oddsmith.errors import BusyError
 Content = TypeVar("Content")
 
 Leaves: TypeAlias = tuple[Any, ...]
-"""All that is one partition's own: its chunk's number, its labels, where its kept values are."""
+"""A partition's leaves are its own inputs to an Expression: its chunk's number, its labels, any KeptValue."""
 
 
 @dataclass(frozen=True)
 class Expression:
-    """What all partitions share: a step, applied to other expressions' values. `None` takes the next leaf."""
+    """An Expression applies a step to other expressions' values. An operand of None takes the next leaf."""
 
     step: Callable[..., Any]
     operands: "tuple[Expression | None, ...]"
@@ -34,7 +34,7 @@ class Expression:
 
 @dataclass(frozen=True)
 class KeptValue:
-    """A leaf that stands for one value of an earlier task."""
+    """A KeptValue is a leaf that stands for one value of an earlier task."""
 
     task: str
     index: int
@@ -42,7 +42,7 @@ class KeptValue:
 
 @dataclass(frozen=True)
 class Pickled(Generic[Content]):
-    """A value as a plain pickle. It is loaded once where it arrives, however many tasks use it."""
+    """A Pickled value travels as bytes. It is loaded once where it arrives, however many tasks use it."""
 
     data: bytes
 
@@ -64,7 +64,10 @@ class Pickled(Generic[Content]):
 
 @dataclass(frozen=True)
 class TaskResult:
-    """A task's values, up to its first error. Were that raised, Dask would log the cells that it quotes."""
+    """A TaskResult holds a task's values up to its first error, and that error.
+
+    A task never raises, since Dask would log the error's message, which may quote users' cells.
+    """
 
     values: list[Any]
     error: Exception | None = None
@@ -78,7 +81,7 @@ class TaskResult:
         return _unpack_result, (pickle.dumps((self.values, self.error), protocol=5),)
 
     def __sizeof__(self) -> int:
-        """By this Dask decides what to move, and when to spill to disk."""
+        """Return the size of the values, by which Dask decides what to move, and when to spill to disk."""
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(self.values, protocol=5, buffer_callback=buffers.append)
         return len(skeleton) + sum(buffer.raw().nbytes for buffer in buffers)
@@ -94,6 +97,7 @@ def compute(
     partitions: Pickled[Sequence[Leaves]],
     earlier: Mapping[str, TaskResult],
 ) -> TaskResult:
+    """Evaluate an expression for each of a batch's partitions. This is the function that a Dask task runs."""
     values = []
     try:
         _prepare_worker(releases)
@@ -123,13 +127,14 @@ def _look_up(leaf: Any, earlier: Mapping[str, TaskResult]) -> Any:
 
 @cache
 def installed_releases() -> str:
-    """Of all that can change a result."""
+    """Name the versions of Python and of every package that can change a result."""
     packages = [f"{name} {version(name)}" for name in ("oddsmith", "numpy", "scipy", "pyarrow")]
     return ", ".join([f"Python {sys.version_info.major}.{sys.version_info.minor}", *packages])
 
 
 @cache
 def _prepare_worker(releases: str) -> None:
+    """Refuse a worker whose versions differ from the service's, and limit its BLAS to one thread."""
     if releases != installed_releases():
         raise unavailable(f"A worker has {installed_releases()}, but the service has {releases}")
     import_module("scipy.linalg")  # it brings a BLAS of its own, and only loaded ones can be limited

@@ -1,1 +1,1 @@
-"""The store. Everything lives in one SQLite file or Postgres database."""
+"""This package is the store: one SQLite file or Postgres database, which holds all of the service's state."""

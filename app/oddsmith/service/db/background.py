@@ -1,4 +1,4 @@
-"""Background threads that repeat a task on the store, and retry it after a failure."""
+"""This module repeats a task on a background thread, and tries it again after a failure."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ PAUSE_SECONDS = 1
 
 @contextmanager
 def repeating(task: Callable[[threading.Event], None], pause: float = PAUSE_SECONDS) -> Iterator[None]:
-    """Calls `task(stop)` on a thread, and again a pause after each end, until the block is left."""
+    """Call `task(stop)` on a thread, again and again with a pause between, until the block is left."""
     stop = threading.Event()
 
     def repeat() -> None:

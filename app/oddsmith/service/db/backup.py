@@ -1,4 +1,4 @@
-"""A consistent copy of an SQLite store, made while it is in use."""
+"""This module makes a consistent copy of an SQLite store while that is in use."""
 
 import tempfile
 from pathlib import Path
@@ -12,7 +12,7 @@ from oddsmith.service.db.database import Database, Sqlite
 
 
 def back_up(database: Database, target: Path) -> None:
-    """The copy takes its name only once it is whole and on the disk."""
+    """Copy the store to a new file. The copy takes its name only once it is whole and on the disk."""
     _check_source(database)
     try:
         if target.exists():
@@ -39,10 +39,11 @@ def _check_source(database: Database) -> None:
 
 def _copy(database: Database, copy: Path) -> None:
     copy.touch(mode=0o600)
-    # The snapshot may have a job that ends meanwhile, or one whose file came only just before it.
+    # Open the uploads both before and after the snapshot. A job in it may end, and lose its file, while it is
+    # taken, and another's file may arrive only just before it.
     with uploads.held_open(database) as before:
         with database.read() as connection:
-            # One snapshot, which holds up no writer and takes none of the free pages along.
+            # This copies one snapshot, holds up no writer, and leaves out the free pages.
             connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
         with uploads.held_open(database) as after:
             _add_files(Sqlite(copy), before | after)
@@ -50,6 +51,7 @@ def _copy(database: Database, copy: Path) -> None:
 
 
 def _add_files(copied: Sqlite, files: dict[str, IO[bytes]]) -> None:
+    """Put the files of unfinished uploads into the copy's tables, so that the backup is a single file."""
     try:
         for owner, file in files.items():
             uploads.copy_into(copied, owner, file)

@@ -1,4 +1,7 @@
-"""What all stored resources share: ids, names, versions, lists and the rules of DELETE."""
+"""A catalog keeps the stored resources of one kind: their ids, names, versions, lists and deletion.
+
+Each resource is a row with a JSON summary, from which replies are built. Its bulk is content (`contents.py`).
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -20,9 +23,14 @@ from oddsmith.service.db.tables import names
 Query = sa.Select[*tuple[Any, ...]]
 Condition = sa.ColumnElement[bool]
 Rewritten = Mapping[str, tuple[str | None, str, bytes]]
-"""By id: a new base, and the name and bytes of a new section of content."""
+"""This maps a model's id to its new base's id, and to the name and bytes of its new section of content."""
 
 ALL = sa.true()
+_Summary: TypeAlias = Mapping[str, Any]
+# A stored summary has this in place of a value that equals its base's. No shared field is ever a string.
+_AS_IN_BASE = "as in base"
+# These fields may be shared. None means the whole field, and a mapping names some fields within it.
+_SHARED: _Summary = {"features": None, "recipe": {"features": None, "families": None}}
 
 
 class WriteConflictError(Exception):
@@ -31,7 +39,7 @@ class WriteConflictError(Exception):
 
 @dataclass(frozen=True)
 class Entry:
-    """A stored resource. Its content's owner is its `id`."""
+    """An Entry is the catalog's row for one stored resource. Its `id` is also the owner of its content."""
 
     id: str
     created_at: datetime
@@ -43,11 +51,11 @@ class Entry:
 
     @property
     def reference(self) -> str:
-        """What to call it."""
+        """Return `name@version`, or the id if the resource has no name."""
         return self.id if self.name is None else f"{self.name}@{self.version}"
 
     def fields(self) -> dict[str, Any]:
-        """The summary together with what the catalog knows, for a reply to pick from."""
+        """Return the summary together with the row's own fields, for a reply to pick from."""
         known = {"id": self.id, "name": self.name, "version": self.version, "live": self.live}
         return self.summary | known | {"created_at": self.created_at}
 
@@ -55,7 +63,7 @@ class Entry:
 def newest_first(
     connection: Connection, table: sa.Table, query: Query, limit: int, offset: int
 ) -> tuple[Sequence[sa.RowMapping], int]:
-    """One page of a query's rows, and how many rows it has in all."""
+    """Return one page of a query's rows, newest first, and how many rows the query has in all."""
     total = connection.execute(query.with_only_columns(sa.func.count(table.c.serial))).scalar_one()
     page = query.order_by(table.c.serial.desc()).limit(limit).offset(offset)
     return connection.execute(page).mappings().all(), total
@@ -63,15 +71,18 @@ def newest_first(
 
 @dataclass(frozen=True)
 class Catalog:
-    """Resources of one kind, known by id alone."""
+    """A Catalog keeps resources of one kind that are known by their ids alone."""
 
     noun: str
     prefix: str
     table: sa.Table
     sources: tuple[str, ...] = ()
-    """Fields of a summary that hold ids. Each is copied to a column, FIELD_id, for lists to filter by."""
-    apart: tuple[str, ...] = ()
-    """Fields of a summary that are copied to columns of their own, to be read without the rest."""
+    """These fields of a summary hold other resources' ids.
+
+    Lists filter by their copies in columns FIELD_id.
+    """
+    own_columns: tuple[str, ...] = ()
+    """These fields of a summary are copied to columns of their own, to be read without the rest."""
 
     def new_id(self) -> str:
         return new_id(self.prefix)
@@ -80,16 +91,16 @@ class Catalog:
         return f"{self._collection}/{resource_id}"
 
     def add(self, connection: Connection, content: Draft, summary: Mapping[str, Any]) -> None:
-        """Makes the resource whose id is the content's owner. `summary` is anything that orjson writes."""
+        """Store a new resource, whose id is the content's owner. orjson must be able to write `summary`."""
         sources = {f"{source}_id": summary.get(source) for source in self.sources}
-        apart = {field: summary[field] for field in self.apart}
-        self._insert(connection, content, summary=summary, **sources, **apart)
+        own_columns = {field: summary[field] for field in self.own_columns}
+        self._insert(connection, content, summary=summary, **sources, **own_columns)
 
     def find(self, connection: Connection, ref: str) -> Entry:
         return self._entry(**self._find(connection, self._entries, ref)._mapping)
 
     def resolve(self, connection: Connection, ref: str) -> str:
-        """The id that a reference stands for now, without reading the summary."""
+        """Return the id that a reference stands for now, without reading the summary."""
         return str(self._find(connection, self._entries.with_only_columns(self.table.c.id), ref).id)
 
     def page(
@@ -99,12 +110,12 @@ class Catalog:
         return [self._entry(**row) for row in rows], total
 
     def size(self, database: Database, ref: str) -> int:
-        """The length of the summary that `find` would parse, or 0 if there is none."""
+        """Return the length of the JSON that `find` would parse, or 0 if there is no such resource."""
         with database.read() as connection:
             return connection.scalar(self._matching(self._sizes, parse_reference(ref))) or 0
 
     def page_size(self, database: Database, limit: int, offset: int, wanted: Condition = ALL) -> int:
-        """The length of the summaries that `page` would parse."""
+        """Return the total length of the JSON that `page` would parse."""
         query = self._sizes.where(wanted).order_by(self.table.c.serial.desc())
         with database.read() as connection:
             return sum(connection.scalars(query.limit(limit).offset(offset)))
@@ -134,7 +145,7 @@ class Catalog:
         return [column for column in self.table.c if column.name in Entry.__annotations__]
 
     def _matching(self, query: Query, reference: Reference) -> Query:
-        # A prefix that is not reserved makes ids that are spelt like names.
+        # An id whose prefix is not reserved, such as "drift_", is parsed as a name.
         is_bare = reference.version is None
         return query.where(self.table.c.id == (reference.id or (reference.name if is_bare else None)))
 
@@ -160,7 +171,7 @@ class Catalog:
 
 @dataclass(frozen=True)
 class NamedCatalog(Catalog):
-    """Resources that may also have a name and a version. A bare name means its newest version."""
+    """A NamedCatalog keeps resources that may have a name and a version. A bare name means the newest."""
 
     def add(
         self, connection: Connection, content: Draft, summary: Mapping[str, Any], *, name: str | None = None
@@ -177,13 +188,16 @@ class NamedCatalog(Catalog):
         return self.find(connection, ref)
 
     def named(self, name: str | None) -> Condition:
-        """The versions of this name, or with none, all."""
+        """Build the condition that selects this name's versions, or every resource if the name is None."""
         if name is None:
             return ALL
         return self.table.c.name == name if is_name(name) else sa.false()
 
     def is_referred_to(self, ids: sa.ColumnElement[str], ref: str) -> Condition:
-        """Whether another table's column holds this id, even a deleted one, or any version of a bare name."""
+        """Build the condition that `ids`, a column of another table, holds a resource that `ref` refers to.
+
+        An id matches even if its resource is deleted, and a bare name matches all its versions.
+        """
         reference = parse_reference(ref)
         if reference.name is None:
             return sa.false() if reference.id is None else ids == reference.id
@@ -199,6 +213,7 @@ class NamedCatalog(Catalog):
         self._remove(connection, self.table.c.name == ref if all_versions else self.table.c.id == entry.id)
 
     def check_deletion(self, connection: Connection, ref: str, *, all_versions: bool) -> Entry:
+        """Refuse a deletion that is ambiguous or not allowed. Otherwise return the entry that `ref` means."""
         entry = self.find(connection, ref)
         is_bare_name = entry.name == ref
         if is_bare_name and not all_versions:
@@ -221,14 +236,14 @@ class NamedCatalog(Catalog):
         return sa.select(self.table.c.id, self.table.c.name, self.table.c.version)
 
     def queue_key(self, database: Database, ref: str) -> str | None:
-        """Jobs that make a name's next version wait for each other, however they refer to it."""
+        """Return the queue key that makes the jobs on one name run in turn, however they refer to it."""
         with suppress(NotFoundError), database.read() as connection:
             name = self.find(connection, ref).name
             return name and f"{self.noun} {name}"
         return None
 
     def _check_removable(self, connection: Connection, entry: Entry) -> None:
-        """Any one version may go."""
+        """Refuse to delete this one version, if a subclass has a reason. By default any version may go."""
 
     def _remove(self, connection: Connection, which: Condition) -> None:
         named = self.references().where(which, self.table.c.name.is_not(None))
@@ -261,14 +276,19 @@ class NamedCatalog(Catalog):
 
 
 @dataclass(frozen=True)
-class DatasetCatalog(NamedCatalog):
+class _DatasetCatalog(NamedCatalog):
+    """The catalog of datasets also removes a deleted dataset's target column from the jobs that named it."""
+
     def _remove(self, connection: Connection, which: Condition) -> None:
         redaction.redact_targets(connection, self.references().where(which))
         super()._remove(connection, which)
 
 
 class LiveCatalog(NamedCatalog):
-    """Named resources of which a bare name means the live version, and which may share content."""
+    """A LiveCatalog keeps models. A bare name means the live version, which need not be the newest.
+
+    An updated model may be stored as its difference from another, which is called its base.
+    """
 
     def add(
         self,
@@ -280,12 +300,12 @@ class LiveCatalog(NamedCatalog):
         promote: bool = True,
         base_id: str | None = None,
     ) -> None:
-        """`base_id` is the resource whose content this one's is a difference from. It has no base itself."""
+        """Store a new model. Its content may be a difference from `base_id`, which has no base itself."""
         self.lock(connection)
         if base_id is not None:
             if (base := self._stored_summary(connection, base_id)) is None:
                 raise WriteConflictError
-            summary = without_shared(summary, base)
+            summary = _without_shared(summary, base)
         version = self._next_version(connection, name)
         self._insert(connection, content, summary=summary, name=name, version=version, base_id=base_id)
         if name is not None:
@@ -295,29 +315,29 @@ class LiveCatalog(NamedCatalog):
             connection.execute(make_live)
 
     def dependants(self, connection: Connection, base_id: str) -> list[str]:
-        """The ids of those that have this base, oldest first."""
+        """List the ids of the models that are stored as differences from this base, oldest first."""
         query = sa.select(self.table.c.id).where(self.table.c.base_id == base_id)
         return list(connection.scalars(query.order_by(self.table.c.serial)))
 
     def rebase(self, connection: Connection, base_id: str, rewritten: Rewritten) -> None:
-        """Gives each dependant a new base and one section of content."""
+        """Give each dependant new content and a new base (or none), so that the old base can be deleted."""
         self.lock(connection)
         if set(self.dependants(connection, base_id)) != rewritten.keys():
             raise WriteConflictError
         old_base = self._stored_summary(connection, base_id)
 
         def whole(owner: str) -> dict[str, Any]:
-            return with_shared(self._stored_summary(connection, owner), old_base)
+            return _with_shared(self._stored_summary(connection, owner), old_base)
 
         new_bases = {owner: whole(owner) for owner, (base, _, _) in rewritten.items() if base is None}
         for owner, (base, section, content) in rewritten.items():
             contents.rewrite(connection, owner, section, content)
-            summary = new_bases[owner] if base is None else without_shared(whole(owner), new_bases[base])
+            summary = new_bases[owner] if base is None else _without_shared(whole(owner), new_bases[base])
             update = self.table.update().where(self.table.c.id == owner)
             connection.execute(update.values(base_id=base, summary=summary))
 
     def liveness(self, connection: Connection, ids: Collection[str]) -> dict[str, bool]:
-        """Whether each of these is live. Those that have been deleted are left out."""
+        """Map each of these ids to whether its model is live. Deleted models are left out."""
         # Written into the statement, since they may be more than a database takes as parameters.
         is_wanted = self.table.c.id.in_(sa.bindparam("ids", list(ids), literal_execute=True))
         return dict(connection.execute(sa.select(self.table.c.id, self._is_live).where(is_wanted)).all())
@@ -339,7 +359,7 @@ class LiveCatalog(NamedCatalog):
 
     def _entry(self, **columns: Any) -> Entry:
         if (base := columns.pop("base")) is not None:
-            columns["summary"] = with_shared(columns["summary"], base)
+            columns["summary"] = _with_shared(columns["summary"], base)
         return Entry(**columns)
 
     def _stored_summary(self, connection: Connection, owner: str) -> Any:
@@ -374,7 +394,7 @@ class LiveCatalog(NamedCatalog):
         super()._remove(connection, which)
 
 
-DATASETS = DatasetCatalog("dataset", "ds_", tables.datasets)
+DATASETS = _DatasetCatalog("dataset", "ds_", tables.datasets)
 MODELS = LiveCatalog("model", "mod_", tables.models)
 EVALUATIONS = Catalog("evaluation", "ev_", tables.evaluations, sources=("dataset", "model"))
 DRIFT_CHECKS = Catalog("drift check", "drift_", tables.drift_checks, ("dataset", "model"), ("headline",))
@@ -382,7 +402,7 @@ CATALOGS = (DATASETS, MODELS, EVALUATIONS, DRIFT_CHECKS)
 
 
 def made_from(catalog: Catalog, model: str | None = None, dataset: str | None = None) -> Condition:
-    """Its resources that have these sources. A bare name means all its versions."""
+    """Build the condition that a resource came from this model and dataset. A bare name means any version."""
     table, conditions = catalog.table, []
     if model is not None:
         conditions.append(MODELS.is_referred_to(table.c.model_id, model))
@@ -391,30 +411,26 @@ def made_from(catalog: Catalog, model: str | None = None, dataset: str | None = 
     return sa.and_(sa.true(), *conditions)
 
 
-Summary: TypeAlias = Mapping[str, Any]
+def _without_shared(summary: _Summary, base: _Summary, shared: _Summary = _SHARED) -> dict[str, Any]:
+    """Replace the long fields that a summary has in common with its base's by a marker.
 
-# Stands in a stored summary for the base's value. No column list or mapping of families is a string.
-_AS_IN_BASE = "as in base"
-# None stands for a whole field, and a mapping for some of the fields within one.
-_SHARED: Summary = {"features": None, "recipe": {"features": None, "families": None}}
-
-
-def without_shared(summary: Summary, base: Summary, shared: Summary = _SHARED) -> dict[str, Any]:
+    Those fields list the model's columns, and would take many times the room of an update itself.
+    """
     own = dict(summary)
     for field in shared.keys() & summary.keys() & base.keys():
         if shared[field] is not None:
-            own[field] = without_shared(summary[field], base[field], shared[field])
+            own[field] = _without_shared(summary[field], base[field], shared[field])
         elif summary[field] == base[field]:
             own[field] = _AS_IN_BASE
     return own
 
 
-def with_shared(own: Summary, base: Summary, shared: Summary = _SHARED) -> dict[str, Any]:
-    """The inverse of `without_shared`."""
+def _with_shared(own: _Summary, base: _Summary, shared: _Summary = _SHARED) -> dict[str, Any]:
+    """Undo `_without_shared`, by filling in the marked fields from the base's summary."""
     summary = dict(own)
     for field in shared.keys() & own.keys() & base.keys():
         if shared[field] is not None:
-            summary[field] = with_shared(own[field], base[field], shared[field])
+            summary[field] = _with_shared(own[field], base[field], shared[field])
         elif own[field] == _AS_IN_BASE:
             summary[field] = base[field]
     return summary

@@ -1,9 +1,10 @@
-"""Binary content of any size: an owner has named sections, each stored in parts of bounded size.
+"""This module stores binary content of any size, such as a model's arrays or a dataset's chunks.
 
-Content is written as a draft, a short transaction at a time, and kept by the transaction that makes its
-owner visible. It is removed the same way round: discarded at once, then garbage-collected in batches.
+Content has an owner, which is usually a resource's id, and named sections, each stored in parts of bounded
+size. It is written as a draft, a short transaction at a time, and kept by the transaction that makes its
+owner visible. It is removed in the opposite order: discarded at once, and then garbage-collected in batches.
 
-Shared content is counted by reference. It lasts while any other content holds it, be that a draft.
+Shared content is counted by reference. It lasts while any other content holds it, even a draft.
 """
 
 import io
@@ -26,11 +27,11 @@ PART_BYTES = 2**20
 TRANSACTION_BYTES = 8 * PART_BYTES
 IDLE_DRAFT_SECONDS = 3600
 DISCARDED = 0.0
-"""The `expires_at` of content that no one wants."""
+"""Content that has this as its `expires_at` is discarded, and waits for the garbage collector."""
 
 
 class Draft:
-    """Content being written, by one thread at a time. Left alone, it is garbage-collected."""
+    """A Draft is content that one thread at a time is writing. Unless it is kept, it is garbage-collected."""
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Draft:
         self._stored = False
 
     def append(self, section: str, data: bytes | memoryview) -> None:
-        """Adds to the end of a section. `data` is not copied, so it must not change afterwards."""
+        """Add bytes to the end of a section. `data` is not copied, so it must not change afterwards."""
         self._sizes.setdefault(section, 0)
         view = memoryview(data)
         for start in range(0, view.nbytes, PART_BYTES):
@@ -59,17 +60,17 @@ class Draft:
                 self._flush()
 
     def begin(self) -> None:
-        """Makes its place in the store at once, so that more can be attached to it."""
+        """Store the draft's row now, so that other rows can refer to it. This also puts off its expiry."""
         self._flush()
 
     def keep(self, connection: Connection, *, for_job: str | None = None) -> None:
-        """Writes the rest. The content then lasts until it is discarded, or until that job ends."""
+        """Write the rest, and keep the content until it is discarded, or until the job `for_job` ends."""
         empty = [section for section, size in self._sizes.items() if not size]
         self._pending += [{"section": section, "start": 0, "data": b""} for section in empty]
         self._store(connection, for_job, None)
 
     def abandon(self) -> None:
-        """Frees at once what would otherwise wait to expire. Kept content is not touched."""
+        """Discard the draft now, and do not wait for it to expire. Content that was kept is not touched."""
         if self._stored:
             with self._transaction() as connection:
                 discard(connection, (contents.c.owner == self.owner) & contents.c.expires_at.is_not(None))
@@ -98,7 +99,7 @@ def _not_discarded(owner: str | sa.BindParameter[str]) -> sa.ColumnElement[bool]
 
 
 def _select_parts(*columns: Any) -> sa.Select[*tuple[Any, ...]]:
-    """Parts of the `owner` and `sections` given on execution: all, or none once they are discarded."""
+    """Build a query for the parts of the bound `owner` and `sections`, unless those are discarded."""
     wanted = parts.c.section.in_(sa.bindparam("sections", expanding=True))
     query = (
         sa.select(*columns).join_from(parts, contents).where(_not_discarded(sa.bindparam("owner")), wanted)
@@ -116,7 +117,7 @@ def _gone(owner: str) -> NotFoundError:
 
 
 def read_sections(database: Database, owner: str, sections: Sequence[str]) -> list[bytes]:
-    """Each of these sections whole, in the order asked, by one query."""
+    """Read each of these sections whole, in the order given, with one query."""
     with database.read() as connection:
         rows = connection.execute(_WHOLE, {"owner": owner, "sections": list(sections)}).all()
     found: dict[str, list[bytes]] = {section: [] for section in sections}
@@ -128,7 +129,7 @@ def read_sections(database: Database, owner: str, sections: Sequence[str]) -> li
 
 
 def open_section(database: Database, owner: str, section: str) -> io.BufferedReader:
-    """A section as a seekable file, which holds one part in memory at a time."""
+    """Open a section as a seekable file, which holds one part in memory at a time."""
     return io.BufferedReader(_SectionFile(database, owner, section))
 
 
@@ -182,7 +183,7 @@ def exists(connection: Connection, owner: str) -> bool:
 
 
 def add_sections(connection: Connection, owner: str, sections: Mapping[str, bytes | memoryview]) -> None:
-    """Adds whole sections, unless the content has been discarded. Adding the same twice does no harm."""
+    """Add whole sections to content that has not been discarded. Adding the same twice does no harm."""
     if not exists(connection, owner):
         raise _gone(owner)
     views = {section: memoryview(content).cast("B") for section, content in sections.items()}
@@ -195,10 +196,7 @@ def add_sections(connection: Connection, owner: str, sections: Mapping[str, byte
 
 
 def hold(connection: Connection, owner: str) -> bool:
-    """Keeps content from being discarded, and so collected, before this transaction's rows about it show.
-
-    False if it is too late.
-    """
+    """Keep content from being discarded until this transaction ends. Return False if that is too late."""
     lasting = sa.select(contents.c.owner).where(_not_discarded(owner)).with_for_update(read=True)
     return connection.scalar(lasting) is not None
 
@@ -206,7 +204,7 @@ def hold(connection: Connection, owner: str) -> bool:
 def add_shared(
     connection: Connection, holder: str, owner: str, sections: Mapping[str, bytes | memoryview]
 ) -> None:
-    """New content that `holder` holds, and that others may `share`. Adding the same twice does no harm."""
+    """Store new content that `holder` holds, and others may `share`. Adding the same twice does no harm."""
     if not hold(connection, holder):
         raise _gone(holder)
     connection.execute(insert_if_absent(connection, contents), {"owner": owner})
@@ -215,7 +213,7 @@ def add_shared(
 
 
 def share(connection: Connection, holder: str, owners: Collection[str]) -> bool:
-    """Has `holder` hold these too. It does nothing, and says so, if any has lost its last holder."""
+    """Have `holder` hold this shared content too. If any of it is discarded, do nothing and return False."""
     lock_against_collection(connection)
     # Written into the statement, since they may be more than a database takes as parameters.
     is_wanted = contents.c.owner.in_(sa.bindparam("owners", list(owners), literal_execute=True))
@@ -227,7 +225,7 @@ def share(connection: Connection, holder: str, owners: Collection[str]) -> bool:
 
 
 def release(connection: Connection, holders: Sequence[str]) -> int:
-    """Lets go of what they hold, and discards what no other holds. Gives the number of references."""
+    """Drop these holders' references and return their number. Discard the content that no other holds."""
     own, other = content_references, content_references.alias()
     held = sa.select(own.c.owner).where(own.c.holder.in_(holders))
     has_other_holder = sa.exists().where(other.c.owner == contents.c.owner, other.c.holder.not_in(holders))
@@ -236,7 +234,7 @@ def release(connection: Connection, holders: Sequence[str]) -> int:
 
 
 def in_one_transaction(sized: Iterable[tuple[Item, int]]) -> list[Item]:
-    """The first few of some items with their bytes: a transaction's worth, and at least one."""
+    """Take from (item, bytes) pairs the first few items: a transaction's worth, and at least one."""
     taken, total = [], 0
     for item, size in sized:
         if total >= TRANSACTION_BYTES:
@@ -247,14 +245,16 @@ def in_one_transaction(sized: Iterable[tuple[Item, int]]) -> list[Item]:
 
 
 def lock_against_collection(connection: Connection) -> None:
+    """Make the garbage collector wait until this transaction ends."""
     lock(connection, "sweeping")  # every release that may share the store must lock the same name
 
 
 def rewrite(connection: Connection, owner: str, section: str, content: bytes) -> None:
-    """Makes this section all of an owner's content, within the caller's transaction."""
+    """Replace all of an owner's content by this one section, within the caller's transaction."""
     connection.execute(parts.delete().where(parts.c.owner == owner))
     add_sections(connection, owner, {section: content})
 
 
 def discard(connection: Connection, which: sa.ColumnElement[bool]) -> None:
+    """Hide the content that matches a condition from readers, and leave it to the garbage collector."""
     connection.execute(contents.update().where(which).values(job_id=None, expires_at=DISCARDED))

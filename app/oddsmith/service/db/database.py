@@ -1,4 +1,4 @@
-"""Connections and transactions that behave alike on SQLite and on Postgres."""
+"""This module gives connections and transactions that behave alike on SQLite and on Postgres."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ from oddsmith.service.db.sqlite_pages import PageFile
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 60
-"""How long to wait for a lock or a connection."""
+"""A statement waits this long for a lock or for a connection."""
 
 _PAGE_BYTES = 2**14  # content reads at half the speed from smaller pages, and larger ones slow each commit
 _WAL_BYTES = 256 * 2**20  # past this a writer stops to checkpoint, which is otherwise done in the background
@@ -53,14 +53,29 @@ _SESSION_SETTINGS = {
 }
 
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
-"""What is raised when the database is down, full, busy or read-only, as against misused."""
+"""These exceptions mean that the database is down, full, busy or read-only, and not that we have a bug."""
+
+
+@cache
+def connect(url: str) -> "Database":
+    """Return this process's one Database for a `sqlite:///` or `postgresql://` URL."""
+    with suppress(sa.exc.ArgumentError, ValueError):
+        parsed = sa.make_url(url)
+        if parsed.get_backend_name() in ("postgresql", "postgres"):
+            return Postgres(parsed)
+        if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+            return Sqlite(Path(parsed.database).absolute())
+    raise InvalidInputError(
+        "invalid_database_url",
+        "ODDSMITH_DATABASE_URL must look like sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
+    )
 
 
 class Database(ABC):
-    """A pool of connections. It pickles as its URL, so that another process opens its own."""
+    """A Database holds a pool of connections. It pickles as its URL, so another process opens its own."""
 
     upload_folder: Path | None = None
-    """Where large uploads wait to be read, if every process that shares the database can see its disk."""
+    """Large uploads wait in this folder. It is None where the database's users may not share a disk."""
 
     def __init__(self, url: str, engine: sa.Engine) -> None:
         self.url = url
@@ -72,7 +87,7 @@ class Database(ABC):
 
     @abstractmethod
     def require_supported(self) -> None:
-        """Refuses a database that would fail only later, and obscurely."""
+        """Refuse a database whose version or encoding would cause an obscure failure later."""
 
     @abstractmethod
     def make_private(self) -> None:
@@ -80,14 +95,14 @@ class Database(ABC):
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
-        """A connection on which each statement sees what has been committed by then."""
+        """Open a connection for reading, on which each statement sees all that has been committed by then."""
 
     @contextmanager
     def write(self, *, quiet: bool = False) -> Iterator[Connection]:
-        """A transaction. Keep it short: on SQLite every other writer waits for it.
+        """Open a transaction. Keep it short, since on SQLite every other writer waits for it.
 
-        A `quiet` one is a step that no client hears of, such as a heartbeat or a part of a draft.
-        It need not wake anyone, nor reach the disk before the next ordinary write does.
+        A `quiet` one is a step that no client hears of, such as a heartbeat or a part of a draft. It notifies
+        no listener of `changes`, and need not reach the disk before the next ordinary write does.
         """
         with self._transaction(quiet) as connection:
             yield connection
@@ -96,15 +111,15 @@ class Database(ABC):
 
     @abstractmethod
     def watch(self, stop: threading.Event) -> None:
-        """Notifies `changes` of other processes' writes, until told to stop."""
+        """Notify `changes` of other processes' writes, until `stop` is set."""
 
     @abstractmethod
     def checkpoint(self) -> None:
-        """Moves what has been committed out of the write-ahead log (WAL), while readers and writers go on."""
+        """Move what has been committed out of the write-ahead log (WAL), while readers and writers go on."""
 
     @abstractmethod
     def wipe_deleted(self) -> bool:
-        """Rid the files of their copies of deleted content. Return False if a long read holds on to some."""
+        """Overwrite deleted content in the database's files. Return False if a long read prevents that."""
 
     @abstractmethod
     def _transaction(self, quiet: bool) -> AbstractContextManager[Connection]: ...
@@ -167,26 +182,27 @@ class Sqlite(Database):
             return False
         with self.read() as connection:
             roots = connection.exec_driver_sql("SELECT rootpage FROM sqlite_master").scalars().all()
-        stale = list(self._pages.stale_leaves(roots))
+        stale = list(self._page_file.stale_leaves(roots))
         return not stale or (self._wipe(stale) and self.truncate_wal())
 
     @cached_property
-    def _pages(self) -> PageFile:
+    def _page_file(self) -> PageFile:
         """Open the main file for good, since closing it would drop this process's SQLite locks on it."""
         with self.read() as connection:
             page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
         return PageFile(os.open(self._path, os.O_RDWR), page_bytes)
 
     def _wipe(self, leaves: list[int]) -> bool:
-        """Zero these pages' gaps in the main file, unless a reader keeps the log from being moved into it.
+        """Zero the unused bytes of these pages in the main file. Return False if a reader prevents that.
 
-        Once all of the log is in it, the file is current, and the write lock keeps it so.
+        The whole write-ahead log must be moved into the file first. The write lock then keeps the file
+        current.
         """
         with self._transaction(quiet=True) as writer, self.read() as other:
             for _ in range(_TRIES):
                 is_busy, frames, moved = other.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
                 if is_up_to_date := not is_busy and frames == moved:
-                    self._pages.wipe(leaves)
+                    self._page_file.wipe(leaves)
                     break
                 time.sleep(0.02)
             # No connection may write a page back from its cache. This one is closed, and any write makes
@@ -196,7 +212,7 @@ class Sqlite(Database):
         return bool(is_up_to_date)
 
     def truncate_wal(self) -> bool:
-        """Empty the log, and say whether that could be done."""
+        """Empty the write-ahead log. Return False if a reader prevents that."""
         with self.read() as connection:
             connection.detach()  # its setting must not return to the pool
             # Writers stand still while this waits for readers, so it waits briefly and retries.
@@ -279,7 +295,7 @@ class Postgres(Database):
         with self.read() as connection:
             connection.exec_driver_sql("LISTEN oddsmith")
             driver: Any = connection.connection.driver_connection
-            self.changes.notify()  # whatever happened while no one listened
+            self.changes.notify()  # something may have changed while no one was listening
             with suppress(self.engine.dialect.loaded_dbapi.OperationalError):
                 while not stop.is_set():
                     for _ in driver.notifies(timeout=0.25):
@@ -287,10 +303,10 @@ class Postgres(Database):
             connection.invalidate()
 
     def checkpoint(self) -> None:
-        """Postgres has a process of its own for that."""
+        """Do nothing, since Postgres has a process of its own for checkpoints."""
 
     def wipe_deleted(self) -> bool:
-        """What Postgres keeps in its files and its log is for its administrator to say."""
+        """Do nothing, since its administrator decides what Postgres keeps in its files and its log."""
         return True
 
     @contextmanager
@@ -307,7 +323,7 @@ def _set_up_session(driver: Any, _: object) -> None:
 
 
 def _translate_outage(context: ExceptionContext) -> Exception | None:
-    """Makes a lost connection, whatever Postgres gave as its reason, and a refused write UNAVAILABLE."""
+    """Turn any lost connection, and a write to a read-only server, into one of the UNAVAILABLE exceptions."""
     error = context.original_exception
     if getattr(error, "sqlstate", None) == _READ_ONLY:
         # After a failover only a new connection reaches the new primary.
@@ -323,46 +339,31 @@ def _choose_format(_: Connection, cursor: Any, _sql: str, _values: Any, context:
         cursor.format = _BINARY_FORMAT
 
 
-@cache
-def connect(url: str) -> Database:
-    """This process's one pool for a `sqlite:///` or `postgresql://` URL."""
-    with suppress(sa.exc.ArgumentError, ValueError):
-        parsed = sa.make_url(url)
-        if parsed.get_backend_name() in ("postgresql", "postgres"):
-            return Postgres(parsed)
-        if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
-            return Sqlite(Path(parsed.database).absolute())
-    raise InvalidInputError(
-        "invalid_database_url",
-        "ODDSMITH_DATABASE_URL must look like sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
-    )
-
-
 def is_full(error: Exception) -> bool:
-    """Whether this is the database saying that its disk is full."""
+    """Return whether this exception says that the database's disk is full."""
     cause = getattr(error, "orig", None)
     is_sqlites = getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     return is_sqlites or getattr(cause, "sqlstate", None) == "53100"
 
 
 def insert_if_absent(connection: Connection, table: sa.Table) -> sa.Insert:
-    """An INSERT that passes over a row whose key is there already."""
+    """Build an INSERT that skips any row whose key is in the table already."""
     insert = postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
     return insert.on_conflict_do_nothing()
 
 
-def lock(connection: Connection, subject: str) -> None:
-    """Makes other transactions that lock this subject wait for the end of this one."""
+def lock(connection: Connection, name: str) -> None:
+    """Take the lock of this name, so that other transactions that ask for it wait until this one ends."""
     if connection.dialect.name == "postgresql":  # SQLite has one writer at a time anyway
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(subject.encode()))))
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
 
 
 class ChangeNotifier:
-    """Says only when to look again; what happened is in the tables."""
+    """A ChangeNotifier tells one process's threads that something in the store has changed, but not what."""
 
     def __init__(self) -> None:
         self.count = 0
-        """Grows with every change, so that a cache can tell without a query that it is current."""
+        """This grows with every change, so that a cache can tell without a query that it is current."""
         self._listeners: set[Callable[[], object]] = set()
         self._lock = threading.Lock()
 
@@ -374,7 +375,7 @@ class ChangeNotifier:
 
     @contextmanager
     def subscribed(self, listener: Callable[[], object]) -> Iterator[None]:
-        """Calls `listener`, which must not block, on the thread that learns of each change."""
+        """Call `listener` at each change within the block. It runs on any thread, and must not block."""
         with self._lock:
             self._listeners.add(listener)
         try:

@@ -1,4 +1,4 @@
-"""Takes what is discarded or expired out of the tables, and then out of the files."""
+"""The garbage collector removes discarded and expired content from the tables, and then from the files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -24,7 +24,7 @@ BATCH_ROWS = 256
 BATCH_EMBEDDINGS = 4096
 YIELD_SECONDS = 0.01
 ERASE_TIMEOUT_SECONDS = 10
-"""How long a request to delete waits for the bytes to go, before it leaves the rest to the background."""
+"""A request to delete waits this long for the bytes to go, and then leaves the rest to the background."""
 WIPE_EVERY_SECONDS = 60
 
 _IS_EXPIRED = contents.c.expires_at <= Now()
@@ -33,6 +33,7 @@ _IS_DISCARDED = contents.c.expires_at == DISCARDED
 
 @contextmanager
 def in_background(database: Database) -> Iterator[None]:
+    """Collect garbage, checkpoint the log and wipe deleted bytes on threads, while the block runs."""
     wiped_at = None
 
     def wipe_if_changed(_: object) -> None:
@@ -50,7 +51,7 @@ def in_background(database: Database) -> Iterator[None]:
 
 @contextmanager
 def erasing(database: Database) -> Iterator[Connection]:
-    """A transaction that deletes resources. When the block is left, their bytes are gone too."""
+    """Open a transaction that deletes resources. When it has committed, collect and wipe their bytes too."""
     with database.write() as connection:
         yield connection
     deadline = monotonic() + ERASE_TIMEOUT_SECONDS
@@ -60,7 +61,7 @@ def erasing(database: Database) -> Iterator[Connection]:
 
 
 def collect_garbage(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
-    """Works in short transactions, and pauses between them for other writers."""
+    """Remove discarded content and expired recordings, in short transactions with pauses between."""
     for has_garbage, remove_some in (
         (_has_garbage, _remove_batch),
         (recordings.has_garbage, recordings.erase_some),
@@ -80,7 +81,7 @@ def _has_garbage(connection: Connection) -> bool:
 
 
 def _remove_batch(connection: Connection) -> bool:
-    """Removes a transaction's worth, and says whether any may be left."""
+    """Delete as much discarded content as suits one transaction. Return whether any may be left."""
     lock_against_collection(connection)
     discard(connection, _IS_EXPIRED & ~_IS_DISCARDED)
     owners = connection.scalars(sa.select(contents.c.owner).where(_IS_DISCARDED).limit(BATCH_ROWS)).all()
@@ -100,7 +101,7 @@ def _remove_batch(connection: Connection) -> bool:
 
 
 def _remove_embeddings(connection: Connection, owners: Sequence[str]) -> bool:
-    """Some that these own. False if they have none."""
+    """Delete one batch of these owners' cached embeddings. Return False if there was none."""
     key = embeddings.c.key, embeddings.c.owner
     some = sa.select(*key).where(embeddings.c.owner.in_(owners)).limit(BATCH_EMBEDDINGS).correlate(None)
     return connection.execute(embeddings.delete().where(sa.tuple_(*key).in_(some))).rowcount > 0

@@ -1,4 +1,4 @@
-"""Brings a store up to this release's tables."""
+"""This module brings a store's tables up to this release, with Alembic."""
 
 from alembic import command
 from alembic.config import Config
@@ -12,7 +12,7 @@ from oddsmith.service.shipped import shipped
 
 
 def migrate(database: Database) -> None:
-    """Upgrades in one transaction, under a lock, so that replicas may start together."""
+    """Run the migrations in one transaction and under a lock, so that replicas may start together."""
     database.make_private()
     database.require_supported()
     with database.engine.connect() as connection:

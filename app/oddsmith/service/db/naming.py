@@ -1,4 +1,4 @@
-"""What to call a dataset or a model that something else was made from, even once it is deleted."""
+"""This module names the dataset or model that something was made from, even once that is deleted."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from oddsmith.service.db.database import Database
 
 
 class Origin(NamedTuple):
-    """One that had no name has no `reference` once it is deleted."""
+    """An Origin names a dataset or model for a page. A deleted one that had no name has no `reference`."""
 
     noun: str
     reference: str | None
@@ -25,6 +25,7 @@ class Origin(NamedTuple):
 
 
 def sources(connection: Connection, ids: Iterable[str | None]) -> dict[str, Origin]:
+    """Look up the Origin of each of these ids."""
     wanted = set(filter(None, ids))
     found = {each: Origin(_noun(each), None, exists=False) for each in wanted}
     for table in (tables.datasets, tables.models, tables.tombstones):

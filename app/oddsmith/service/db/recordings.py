@@ -1,4 +1,4 @@
-"""How long recorded traffic lasts. A recording is stopped at once, and erased in batches afterwards."""
+"""This module ends recordings. One is stopped at once, and its rows are erased in batches later."""
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -10,7 +10,7 @@ from oddsmith.service.db.tables import recorded_receipts as receipts
 
 SECONDS_A_DAY = 86_400
 OLDEST_KEPT = Now() - recordings.c.keep_days * SECONDS_A_DAY
-"""The time before which a recording's rows have expired."""
+"""A recording's rows from before this time, which is an SQL expression, have expired."""
 RECEIPT_SECONDS = SECONDS_A_DAY
 """A receipt is kept, and so a retry is recognised, for at least this long."""
 
@@ -22,7 +22,7 @@ _ERASE_BEFORE = sa.select(recordings.c.id, sa.case((_IS_STOPPED, sa.literal(1e18
 
 
 def stop(connection: Connection, name: str) -> bool:
-    """Says whether the name was being recorded."""
+    """Stop recording a name. Return False if it was not being recorded."""
     return (
         connection.execute(recordings.update().where(recordings.c.name == name).values(name=None)).rowcount
         > 0
@@ -30,6 +30,7 @@ def stop(connection: Connection, name: str) -> bool:
 
 
 def has_garbage(connection: Connection) -> bool:
+    """Return whether any recording is stopped, or has expired rows or receipts."""
     has_expired = sa.exists().where(
         batches.c.recording_id == recordings.c.id, batches.c.last_at < OLDEST_KEPT
     )
@@ -38,7 +39,7 @@ def has_garbage(connection: Connection) -> bool:
 
 
 def erase_some(connection: Connection) -> bool:
-    """Removes a transaction's worth, and says whether any may be left."""
+    """Erase as much stopped or expired traffic as suits one transaction. Return whether any may be left."""
     lock_against_collection(connection)
     for recording_id, cutoff in connection.execute(_ERASE_BEFORE).all():
         is_old = (batches.c.recording_id == recording_id) & (batches.c.last_at < cutoff)

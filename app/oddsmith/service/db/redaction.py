@@ -1,4 +1,4 @@
-"""A job's error and target may quote the resources that it read, so they go when those are deleted."""
+"""A job's error and target may quote the resources that it read, so this module removes them with those."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,34 +11,34 @@ from oddsmith.service.db.tables import contents, jobs
 
 REDACTED = "The details were removed when a dataset or model that the job read was deleted."
 
-_found: ContextVar[set[str] | None] = ContextVar("found", default=None)
+_read_ids: ContextVar[set[str] | None] = ContextVar("read_ids", default=None)
 
 
 @contextmanager
 def tracking_reads() -> Iterator[set[str]]:
-    """Gathers the ids of the resources that this thread looks up within the block."""
+    """Collect the ids of the resources that this thread looks up in a catalog within the block."""
     found: set[str] = set()
-    token = _found.set(found)
+    token = _read_ids.set(found)
     try:
         yield found
     finally:
-        _found.reset(token)
+        _read_ids.reset(token)
 
 
 def track_read(resource_id: str) -> None:
-    found = _found.get()
+    found = _read_ids.get()
     if found is not None:
         found.add(resource_id)
 
 
 def lock_undeleted(connection: Connection, ids: Collection[str]) -> bool:
-    """Whether none of these has been deleted. If so, none is until the transaction ends."""
+    """Return whether all these resources still exist. If so, they stay until the transaction ends."""
     kept = sa.select(contents.c.owner).where(contents.c.owner.in_(ids), contents.c.expires_at.is_(None))
     return len(connection.execute(kept.with_for_update(read=True)).all()) == len(ids)
 
 
 def redact_errors(connection: Connection, ids: sa.Select[str]) -> None:
-    """Leaves only the status and the code of each error that may quote one of these resources."""
+    """Remove the `detail` of every job's error that may quote one of these resources."""
     deleted = ids.subquery()
     quotes_one = sa.exists().where(jobs.c.sources.contains(deleted.c.id))
     failed = sa.select(jobs.c.id, jobs.c.error).where(jobs.c.status == "failed", quotes_one)
@@ -48,7 +48,7 @@ def redact_errors(connection: Connection, ids: sa.Select[str]) -> None:
 
 
 def redact_targets(connection: Connection, datasets: sa.Select[str, str | None, int | None]) -> None:
-    """Of the jobs that named one of these, by its id or as its name with or without its version."""
+    """Clear the `target` of every job that named one of these datasets, by id, name or `name@version`."""
     id_, name, version = datasets.subquery().c
     names_one = sa.exists().where(jobs.c.dataset.in_([id_, name, name + "@" + sa.cast(version, sa.Text)]))
     # A job that is storing its result holds its row, and may be waiting for the dataset's.

@@ -1,4 +1,4 @@
-"""The spelling of ids, names and references."""
+"""This module defines how ids, names and references such as `name@2` are spelt."""
 
 import re
 import secrets
@@ -13,7 +13,7 @@ _REFERENCE = re.compile(rf"({NAME})(?:@([0-9]{{1,9}}))?")
 
 @dataclass(frozen=True)
 class Reference:
-    """An id, or a name with or without a version."""
+    """A Reference holds an id, or a name with or without a version."""
 
     id: str | None = None
     name: str | None = None
@@ -25,7 +25,7 @@ def new_id(prefix: str) -> str:
 
 
 def parse_reference(text: str) -> Reference:
-    """What cannot be a reference comes back empty, and so never reaches a database."""
+    """Parse a reference. Malformed text gives an empty Reference, and so never reaches the database."""
     match = _REFERENCE.fullmatch(text)
     if match is None:
         return Reference()

@@ -1,11 +1,11 @@
-"""Wipes the copies of rows that SQLite leaves in the unused part of a page.
+"""This module wipes the copies of rows that SQLite leaves in the unused part of a page.
 
 `secure_delete` zeroes a row where it lies. But when SQLite rebuilds a page to even out its tree, it does not
 clear where the page's rows lay before, so a copy can outlive the row. SQLite's only cure is VACUUM, which
 stops every writer while it rewrites the whole store.
 
-A page of a tree has a header, the offsets of its cells, an unused gap, and then the cells
-(sqlite.org/fileformat2.html, section 1.6). SQLite never reads the gap, so zeros there change no content.
+A page of a tree has a header, the offsets of its cells, some unused bytes, and then the cells
+(sqlite.org/fileformat2.html, section 1.6). SQLite never reads the unused bytes, so zeros there are safe.
 """
 
 import os
@@ -22,13 +22,13 @@ _MOST_PAGES = min(_LEAF_TYPES) << 24
 
 @dataclass(frozen=True)
 class PageFile:
-    """A database's main file, by its descriptor. Pages count from 1."""
+    """A PageFile reads and writes the pages of a database's main file directly. Pages count from 1."""
 
     descriptor: int
     page_bytes: int
 
     def stale_leaves(self, roots: Iterable[int]) -> Iterator[int]:
-        """Yield the leaves of these trees whose gap is not all zeros. The file may change meanwhile."""
+        """Yield these B-trees' leaves whose unused bytes are not all zero. The file may change meanwhile."""
         waiting, seen = list(roots), set[int]()
         while waiting:
             if (number := waiting.pop()) < 2 or number in seen:  # the first page has only the schema
@@ -37,15 +37,17 @@ class PageFile:
             page = self._read(number)
             if page[0] in _INTERIOR_TYPES:
                 waiting += _children(page)
-            elif page[_gap(page)].strip(b"\0"):
+            elif page[_unused(page)].strip(b"\0"):
                 yield number
 
     def wipe(self, leaves: Iterable[int]) -> None:
-        """Zero the gap of each page that is still a leaf. The caller must keep writers out of the file."""
+        """Zero the unused bytes of each page that is still a leaf. The caller must keep all writers out."""
         if os.fstat(self.descriptor).st_size < _MOST_PAGES * self.page_bytes:
             for number in leaves:
-                gap = _gap(self._read(number))
-                os.pwrite(self.descriptor, bytes(gap.stop - gap.start), self._offset(number) + gap.start)
+                unused = _unused(self._read(number))
+                os.pwrite(
+                    self.descriptor, bytes(unused.stop - unused.start), self._offset(number) + unused.start
+                )
             os.fsync(self.descriptor)
 
     def _read(self, number: int) -> bytes:
@@ -55,7 +57,7 @@ class PageFile:
         return (number - 1) * self.page_bytes
 
 
-def _gap(page: bytes) -> slice:
+def _unused(page: bytes) -> slice:
     """Return where a leaf's unused bytes lie. Any other page gets an empty slice."""
     kind, cells, first_cell = _LEAF_HEADER.unpack_from(page)
     start, stop = _LEAF_HEADER.size + 2 * cells, first_cell or 2**16

@@ -1,4 +1,4 @@
-"""The tables as the newest migration leaves them."""
+"""These are the tables as the newest migration leaves them, and types that work alike on both databases."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -8,9 +8,13 @@ import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+metadata = sa.MetaData()
+# SQLite counts by itself only in a column declared INTEGER, which holds 64 bits there.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 class Json(sa.TypeDecorator[Any]):
-    """JSON as plain text, since Postgres's own types reorder keys or refuse an escaped NUL."""
+    """A Json column stores JSON as text, since Postgres's own types reorder keys or refuse an escaped NUL."""
 
     impl = sa.Text
     cache_ok = True
@@ -23,7 +27,7 @@ class Json(sa.TypeDecorator[Any]):
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
-    """A time in UTC. SQLite keeps no offset, and Postgres answers in its session's zone."""
+    """A UtcDateTime column is read in UTC. SQLite keeps no offset, and Postgres uses its session's zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -35,7 +39,7 @@ class UtcDateTime(sa.TypeDecorator[datetime]):
 
 
 class Now(FunctionElement[float]):
-    """Seconds since 1970 by the database's clock, the only one that all replicas share."""
+    """Now() gives the seconds since 1970 by the database's clock, the only one that all replicas share."""
 
     type = sa.Double()
     inherit_cache = True
@@ -51,14 +55,8 @@ def _now_on_postgres(*_: Any, **__: Any) -> str:
     return "date_part('epoch', statement_timestamp())"
 
 
-metadata = sa.MetaData()
-
-# SQLite counts by itself only in a column declared INTEGER, which holds 64 bits there.
-Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-
-
 def _listed(name: str, *rest: sa.schema.SchemaItem) -> sa.Table:
-    """A table whose rows have public ids, and are listed in the order of their making."""
+    """Define a table whose rows have public ids, and a `serial` that orders them by when they were made."""
     return sa.Table(
         name,
         metadata,
@@ -82,16 +80,16 @@ datasets = _named_resources("datasets")
 
 models = _named_resources(
     "models",
-    # The model that this one is stored as a difference from.
+    # A model may be stored as its difference from this other model.
     sa.Column("base_id", sa.Text, sa.ForeignKey("contents.owner"), index=True),
 )
 
-# No foreign keys, since an evaluation outlives its dataset and its model.
+# This table has no foreign keys, since an evaluation outlives its dataset and its model.
 evaluations = _resources(
     "evaluations", sa.Column("dataset_id", sa.Text, index=True), sa.Column("model_id", sa.Text, index=True)
 )
 
-# `headline` is the little that /metrics needs of a summary, which may be long.
+# `headline` holds the few figures that /metrics needs, so that it never reads a summary, which may be long.
 drift_checks = _resources(
     "drift_checks",
     sa.Column("dataset_id", sa.Text, index=True),
@@ -109,7 +107,7 @@ names = sa.Table(
     sa.Column("live_id", sa.Text, index=True),
 )
 
-# What a deleted version was called, for the pages of what was made from it.
+# A tombstone keeps a deleted version's name, for the pages of the resources that were made from it.
 tombstones = sa.Table(
     "tombstones",
     metadata,
@@ -157,7 +155,7 @@ encoders = sa.Table(
     sa.UniqueConstraint("name", "sha256"),
 )
 
-# A cache. `key` is a hash of an encoder and a text, and `owner` is a dataset's chunk that has the text.
+# This table is a cache. `key` hashes an encoder and a text, and `owner` is a dataset's chunk with that text.
 embeddings = sa.Table(
     "embeddings",
     metadata,
@@ -179,7 +177,7 @@ recordings = sa.Table(
     sa.Column("outcomes_at", sa.Double, nullable=False, default=0),
 )
 
-# What a version's batches hold, which must outlive the version.
+# `summary` describes the columns of a version's recorded batches. It must outlive the version itself.
 recorded_versions = sa.Table(
     "recorded_versions",
     metadata,
@@ -188,7 +186,8 @@ recorded_versions = sa.Table(
     sa.Column("summary", Json, nullable=False),
 )
 
-# Predictions of one version, or with version 0 outcomes. A batch is merged with others until it is `sealed`.
+# A batch holds the predictions of one version, or outcomes if `version` is 0. It may be merged with others
+# until it is `sealed`.
 recorded_batches = sa.Table(
     "recorded_batches",
     metadata,
@@ -200,7 +199,7 @@ recorded_batches = sa.Table(
     sa.Column("row_count", sa.Integer, nullable=False),
     sa.Column("sealed", sa.Boolean, nullable=False, index=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
-    # It holds all that counting needs, which then leaves the rows and their data unread.
+    # This index covers the queries that count rows, so that those never read the table and its data.
     sa.Index("ix_recorded_batches_age", "recording_id", "last_at", "first_at", "version", "row_count"),
 )
 
@@ -235,7 +234,7 @@ jobs = _listed(
     sa.Column("error", Json),
     sa.Column("sources", sa.Text),  # the ids that the error may quote from, with spaces between
     sa.Column("ended_at", UtcDateTime, index=True),
-    # As the request named them.
+    # These three are spelt as the request named them.
     sa.Column("dataset", sa.Text),
     sa.Column("model", sa.Text),
     sa.Column("target", Json),

@@ -1,7 +1,8 @@
-"""The file that comes with a job. It belongs to the job's content, and lasts as long as that does.
+"""This module stores the file that comes with a job. It is part of the job's content, and lasts as long.
 
 SQLite would write a file's bytes four times: to its log and to its tables, and then zeros to both. So a large
-one lies in a folder beside the database, as the log does. Its row is made first and is discarded first.
+file lies in a folder beside the database, as the log does. Its row in `contents` is made before the file, and
+discarded before it.
 """
 
 import logging
@@ -25,7 +26,7 @@ _SECTION = "file"
 
 
 class UploadWriter:
-    """Takes blocks of at least `TRANSACTION_BYTES`, and then the rest."""
+    """An UploadWriter stores a job's file. Every block but the last must have at least TRANSACTION_BYTES."""
 
     def __init__(self, database: Database, draft: Draft) -> None:
         self._database, self._draft = database, draft
@@ -45,7 +46,7 @@ class UploadWriter:
                 file.write(block)
 
     def finish(self) -> None:
-        """Puts it on the disk, before its job is."""
+        """Flush the file to the disk. Call this before the job is queued."""
         if self._path is not None:
             with _as_outage():
                 for path in (self._path, *self._path.parents[:2]):
@@ -54,7 +55,7 @@ class UploadWriter:
 
 @contextmanager
 def _as_outage() -> Iterator[None]:
-    """The folder is part of the store, so that a full disk is answered as the database's would be."""
+    """Raise an error of the upload folder as a database outage, so a full disk gets the same answer."""
     try:
         yield
     except OSError as error:
@@ -73,6 +74,7 @@ def open_file(database: Database, owner: str) -> IO[bytes]:
 
 
 def remove_unowned(database: Database) -> None:
+    """Delete the files in the upload folder whose content has been discarded."""
     for owner, path in _files(database).items():
         with database.read() as connection:
             is_wanted = contents.exists(connection, owner)
@@ -85,7 +87,7 @@ def remove_unowned(database: Database) -> None:
 
 @contextmanager
 def held_open(database: Database) -> Iterator[dict[str, IO[bytes]]]:
-    """The files by their owners. They stay readable though their jobs may end meanwhile."""
+    """Open every file in the upload folder, by its owner. An open file stays readable if its job ends."""
     with ExitStack() as stack:
         files: dict[str, IO[bytes]] = {}
         for owner, path in _files(database).items():
@@ -95,7 +97,7 @@ def held_open(database: Database) -> Iterator[dict[str, IO[bytes]]]:
 
 
 def copy_into(database: Database, owner: str, file: IO[bytes]) -> None:
-    """Puts a file into the tables of a database that has its owner."""
+    """Copy an upload's file into a database's tables, if that database has its owner."""
     with database.write() as connection:
         if contents.exists(connection, owner) and os.fstat(file.fileno()).st_size:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -103,7 +105,7 @@ def copy_into(database: Database, owner: str, file: IO[bytes]) -> None:
 
 
 def flush(path: Path) -> None:
-    """Of a file or a folder."""
+    """Flush a file or a folder to the disk."""
     if os.name == "posix" or path.is_file():  # elsewhere a folder cannot be opened
         descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
         try:

@@ -1,1 +1,1 @@
-"""The Open Inference Protocol of KServe, Triton and MLServer: another face on the same models."""
+"""This package serves the same models by the Open Inference Protocol of KServe, Triton and MLServer."""

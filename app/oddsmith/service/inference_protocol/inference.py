@@ -1,4 +1,7 @@
-"""From an inference request to its reply, by way of the predictor that /predict uses."""
+"""This module describes a model in the protocol's terms, and answers inference requests as /predict would.
+
+The body of a request or a reply is JSON, followed by the bytes of any binary tensors.
+"""
 
 import re
 import zlib
@@ -22,7 +25,7 @@ from oddsmith.service.inference_protocol.schemas import (
 from oddsmith.service.inference_protocol.tensors import to_bytes, to_rows
 from oddsmith.service.models.served import Served
 from oddsmith.service.monitoring import PredictionCounts
-from oddsmith.service.traffic.answers import Answers, answers_of, kept_columns
+from oddsmith.service.traffic.answers import AnswersToRecord, answers_to_record, kept_columns
 from oddsmith.service.traffic.ids import id_text, recorded_ids
 from oddsmith.service.traffic.receipts import request_digest
 from oddsmith.service.traffic.recordings import RecordingSetting
@@ -32,15 +35,22 @@ from oddsmith.service.web.validation import validated
 from oddsmith.tabular.column_types.registry import type_of
 
 MAX_WARNINGS = 100
-# Triton's extensions that change what a client takes the reply to mean.
+# These extensions of Triton's are refused, since a client would misread a reply that ignored them.
 _UNSUPPORTED = ("classification", "shared_memory_region")
 _ROW_COUNT = re.compile(rb'"shape"\s*:\s*\[\s*([0-9]{1,18})')
+JSON_LENGTH = "Inference-Header-Content-Length"
+MIN_COMPRESSED_BYTES = 500
+ANY_SIZE = -1
+# The first group runs to the next NaN outside a string, and the second on to the next string. The possessive
+# quantifiers never backtrack.
+_UP_TO_NAN = re.compile(rb'((?:[^"N]++|"(?:[^"\\]++|\\.)*+"?|N(?!aN))*+)((?:NaN[^"]*+)?)', re.DOTALL)
+_REFUSED = re.compile(r"q=0(\.0*)?")
 
 
 def estimate(model: Served, body: bytes) -> float:
-    """About how many seconds `answer` will take."""
+    """Estimate the seconds that `answer` will take, without parsing the body. That decides where it runs."""
     seconds = model.plain_cost.seconds(len(body), 0)
-    if seconds > THREAD_SECONDS:  # it is not worth a search
+    if seconds > THREAD_SECONDS:  # its size alone sends it to a worker
         return seconds
     rows = max(map(int, _ROW_COUNT.findall(body)), default=len(body))
     return model.plain_cost.seconds(len(body), rows)
@@ -52,20 +62,20 @@ def answer(
     headers: Mapping[str, str],
     recording: RecordingSetting | None = None,
     key: bytes = b"",
-) -> tuple[Response, PredictionCounts, Answers | None]:
-    """Return the reply, its counts, and what to record of it. `key` is the `request_key`."""
-    sent, binary = unframe(body, headers)
+) -> tuple[Response, PredictionCounts, AnswersToRecord | None]:
+    """Return the reply, its counts for /metrics, and what to record of it. `key` is the `request_key`."""
+    sent, binary = _split_body(body, headers)
     request = validated(InferenceRequest, sent)
     warnings = _check_parameters(request)
     rows = to_rows(model.classifier, request.inputs, binary)
     predictions, scored = model.predictor.predict(rows, expected=kept_columns(model, recording))
     outputs, tensors = _outputs(model, request, predictions)
-    parameters = model_parameters(model)
+    parameters = _model_parameters(model)
     answers = None
     if recording is not None and rows:
         digest = request_digest(key, body)
         ids, about_ids = recorded_ids(rows, recording.id_column, digest)
-        answers, about_cells = answers_of(
+        answers, about_cells = answers_to_record(
             model, rows, ids, predictions, scored.rows, scored.log_posteriors, body, digest
         )
         warnings += about_ids + about_cells
@@ -80,10 +90,31 @@ def answer(
         "outputs": outputs,
     }
     message = {key: value for key, value in message.items() if value is not None}
-    return frame(message, tensors, headers), PredictionCounts.of(predictions), answers
+    return _response(message, tensors, headers), PredictionCounts.of(predictions), answers
+
+
+def describe_model(database: Database, model: Served) -> ModelMetadata:
+    classifier = model.predictor.classifier
+    columns = [classifier.columns[name] for name in classifier.used_columns]
+    return ModelMetadata(
+        name=model.name or model.id,
+        versions=[] if model.name is None else _versions(database, model.name),
+        platform="oddsmith",
+        inputs=[
+            TensorMetadata(
+                name=column.name,
+                datatype="FP64" if type_of(column).holds_floats else "BYTES",
+                shape=[ANY_SIZE, *filter(None, [column.dimensions])],
+            )
+            for column in columns
+        ],
+        outputs=_output_tensors(model, ANY_SIZE),
+        parameters=ModelParameters(**_model_parameters(model)),
+    )
 
 
 def _check_parameters(request: InferenceRequest) -> list[DataWarning]:
+    """Refuse the parameters that are not supported, and warn of any others that are unknown."""
     groups = [
         request.parameters,
         *(tensor.parameters for tensor in request.inputs),
@@ -103,8 +134,8 @@ def _check_parameters(request: InferenceRequest) -> list[DataWarning]:
 def _outputs(
     model: Served, request: InferenceRequest, predictions: list[Json]
 ) -> tuple[list[Json], list[bytes]]:
-    """The outputs that were asked for, and the bytes of the binary ones."""
-    described = {tensor.name: tensor for tensor in output_tensors(model, len(predictions))}
+    """Return the JSON of the outputs that were asked for, and the bytes of the binary ones."""
+    described = {tensor.name: tensor for tensor in _output_tensors(model, len(predictions))}
     by_default = request.parameters is not None and request.parameters.binary_data_output
     choices: dict[str, bool | None] = {
         each.name: each.parameters.binary_data if each.parameters else None for each in request.outputs or ()
@@ -128,7 +159,7 @@ def _elements(output: str, predictions: list[Json]) -> list[Any]:
 
 
 def _all_warnings(warnings: Sequence[DataWarning], predictions: list[Json]) -> list[Json]:
-    """The request's warnings, then the rows': each once, with the rows that have it."""
+    """List the request's warnings, and then each distinct warning on rows, with the rows that have it."""
     rows: dict[tuple[tuple[str, str], ...], list[int]] = {}
     for at, prediction in enumerate(predictions):
         for warning in prediction.get("warnings", ()):
@@ -142,16 +173,8 @@ def _all_warnings(warnings: Sequence[DataWarning], predictions: list[Json]) -> l
     return found
 
 
-JSON_LENGTH = "Inference-Header-Content-Length"
-MIN_COMPRESSED_BYTES = 500
-
-# All up to the next NaN outside a string, and from there to the next string. It never backtracks.
-_UP_TO_NAN = re.compile(rb'((?:[^"N]++|"(?:[^"\\]++|\\.)*+"?|N(?!aN))*+)((?:NaN[^"]*+)?)', re.DOTALL)
-_REFUSED = re.compile(r"q=0(\.0*)?")
-
-
-def unframe(body: bytes, headers: Mapping[str, str]) -> tuple[Any, memoryview]:
-    """The request's JSON, and the bytes that follow it."""
+def _split_body(body: bytes, headers: Mapping[str, str]) -> tuple[Any, memoryview]:
+    """Split a request's body into its parsed JSON, and the bytes of its binary tensors."""
     length = headers.get(JSON_LENGTH, str(len(body)))
     if not re.fullmatch("[0-9]{1,18}", length) or int(length) > len(body):
         raise InvalidInputError(
@@ -162,8 +185,8 @@ def unframe(body: bytes, headers: Mapping[str, str]) -> tuple[Any, memoryview]:
     return parse_json(_with_null_for_nan(body[: int(length)])), memoryview(body)[int(length) :]
 
 
-def frame(message: object, tensors: Sequence[bytes], headers: Mapping[str, str]) -> Response:
-    """The reply to a request with these `headers`."""
+def _response(message: object, tensors: Sequence[bytes], headers: Mapping[str, str]) -> Response:
+    """Join a reply's JSON and binary tensors, and compress them if the request's `headers` accept that."""
     text = orjson.dumps(message)
     body = b"".join([text, *tensors])
     own = {JSON_LENGTH: str(len(text))} if tensors else {}
@@ -176,13 +199,14 @@ def frame(message: object, tensors: Sequence[bytes], headers: Mapping[str, str])
 
 
 def _with_null_for_nan(text: bytes) -> bytes:
-    """Triton's client writes a bare NaN, which is not JSON."""
+    """Replace each bare NaN by null. Triton's client writes NaN, which is not JSON."""
     if b"NaN" not in text:
         return text
     return _UP_TO_NAN.sub(lambda found: found[1] + found[2].replace(b"NaN", b"null"), text)
 
 
 def _accepted(header: str) -> str | None:
+    """Return the first compression that an Accept-Encoding header offers and that we support, if any."""
     for offer in header.lower().replace(" ", "").split(","):
         coding, _, weight = offer.partition(";")
         if coding in WINDOW_BITS and not _REFUSED.fullmatch(weight):
@@ -190,30 +214,7 @@ def _accepted(header: str) -> str | None:
     return None
 
 
-ANY_SIZE = -1
-
-
-def describe_model(database: Database, model: Served) -> ModelMetadata:
-    classifier = model.predictor.classifier
-    columns = [classifier.columns[name] for name in classifier.used_columns]
-    return ModelMetadata(
-        name=model.name or model.id,
-        versions=[] if model.name is None else _versions(database, model.name),
-        platform="oddsmith",
-        inputs=[
-            TensorMetadata(
-                name=column.name,
-                datatype="FP64" if type_of(column).holds_floats else "BYTES",
-                shape=[ANY_SIZE, *filter(None, [column.dimensions])],
-            )
-            for column in columns
-        ],
-        outputs=output_tensors(model, ANY_SIZE),
-        parameters=ModelParameters(**model_parameters(model)),
-    )
-
-
-def output_tensors(model: Served, rows: int) -> list[TensorMetadata]:
+def _output_tensors(model: Served, rows: int) -> list[TensorMetadata]:
     classes = len(model.predictor.classifier.classes)
     return [
         TensorMetadata(name="predict", datatype="BYTES", shape=[rows]),
@@ -221,7 +222,7 @@ def output_tensors(model: Served, rows: int) -> list[TensorMetadata]:
     ]
 
 
-def model_parameters(model: Served) -> dict[str, str]:
+def _model_parameters(model: Served) -> dict[str, str]:
     return {"model_id": model.id, "classes": orjson.dumps(model.predictor.classifier.classes).decode()}
 
 

@@ -1,4 +1,4 @@
-"""/v2"""
+"""These are the routes under /v2."""
 
 from typing import Annotated, Any
 
@@ -32,8 +32,8 @@ from oddsmith.service.web.routing import StrictRoute, problems
 PREFIX = "/v2"
 
 
-def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`."""
+def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Build a route's `responses` for these error statuses, in the protocol's format."""
     return {
         status: {"description": response["description"], "model": InferenceError}
         for status, response in problems(*statuses).items()
@@ -41,13 +41,14 @@ def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def as_protocol_error(scope: Scope, problem: Problem) -> Response | None:
+    """Rewrite a problem as the protocol's `{"error": ...}`, if the request was for a path under /v2."""
     if not f"{scope['path']}/".startswith(f"{PREFIX}/"):
         return None
     return Response(InferenceError(error=problem.detail).model_dump_json(), media_type="application/json")
 
 
 router = APIRouter(
-    prefix=PREFIX, tags=["inference protocol"], route_class=StrictRoute, responses=errors(403, 422, 503)
+    prefix=PREFIX, tags=["inference protocol"], route_class=StrictRoute, responses=_errors(403, 422, 503)
 )
 
 Name = Annotated[str, Path(description=REF, openapi_examples=DEMO)]
@@ -63,7 +64,7 @@ BINARY = {
 }
 INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
-    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **errors(404, 409, 413, 415)},
+    "responses": {200: {"content": {"application/octet-stream": BINARY}}, **_errors(404, 409, 413, 415)},
     "openapi_extra": {
         "parameters": [KEY_PARAMETER],
         "requestBody": {"required": True, "content": {"application/json": BODY}},
@@ -107,13 +108,13 @@ async def _answer(model: Served, request: Request) -> Response:
     return response
 
 
-@router.get("/models/{name}", responses=errors(404))
+@router.get("/models/{name}", responses=_errors(404))
 async def get_model_metadata(name: Name, models: Models, database: Store) -> ModelMetadata:
     """See a model's tensors, classes and versions."""
     return await run_in_threadpool(inference.describe_model, database, await models.get(name))
 
 
-@router.get("/models/{name}/versions/{version}", responses=errors(404))
+@router.get("/models/{name}/versions/{version}", responses=_errors(404))
 async def get_version_metadata(
     name: Name, version: Version, models: Models, database: Store
 ) -> ModelMetadata:
@@ -121,7 +122,7 @@ async def get_version_metadata(
     return await get_model_metadata(f"{name}@{version}", models, database)
 
 
-@router.get("/models/{name}/ready", responses=errors(404, 409))
+@router.get("/models/{name}/ready", responses=_errors(404, 409))
 async def check_model_ready(name: Name, models: Models) -> ModelReadiness:
     """Load a model, so that it is ready to answer."""
     model = await models.get(name)
@@ -130,7 +131,7 @@ async def check_model_ready(name: Name, models: Models) -> ModelReadiness:
     return ModelReadiness(name=model.name or model.id, ready=True)
 
 
-@router.get("/models/{name}/versions/{version}/ready", responses=errors(404, 409))
+@router.get("/models/{name}/versions/{version}/ready", responses=_errors(404, 409))
 async def check_version_ready(name: Name, version: Version, models: Models) -> ModelReadiness:
     """Load one version of a model, so that it is ready to answer."""
     return await check_model_ready(f"{name}@{version}", models)

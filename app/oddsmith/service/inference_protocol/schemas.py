@@ -1,4 +1,4 @@
-"""The protocol's messages."""
+"""These are the protocol's requests and replies."""
 
 from typing import Annotated, Any, Literal
 
@@ -19,12 +19,12 @@ Size = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 
 
 class Parameters(RequestSchema):
-    """The protocol leaves these open, so one that is not known gets a warning and not a refusal."""
+    """The protocol allows any parameters, so one that is not known gets a warning and is not refused."""
 
     model_config = ConfigDict(extra="allow")
 
     content_type: ContentType | None = None
-    """MLServer's hint. These four change nothing, as cells are read by the model's schema."""
+    """MLServer's clients send this hint. It changes nothing, since cells are read by the model's schema."""
 
 
 class InferenceParameters(Parameters):
@@ -34,23 +34,25 @@ class InferenceParameters(Parameters):
 
 class InputParameters(Parameters):
     binary_data_size: Size | None = None
-    """In place of `data`: how many of the bytes after the JSON are this tensor's."""
+    """This many of the bytes after the JSON are this tensor's. Give it in place of `data`."""
 
 
 class OutputParameters(Parameters):
     binary_data: StrictBool | None = None
-    """Overrides `binary_data_output`."""
+    """This overrides `binary_data_output` for one output."""
 
 
 class InputTensor(RequestSchema):
     name: str
-    """The feature's column."""
+    """This names the feature's column."""
     shape: list[Size] = Field(min_length=1, max_length=2)
-    """`[rows]` or `[rows, 1]`. If every feature is a number, a lone tensor may be `[rows, features]`.
-    Vectors are `[rows, dimensions]`."""
+    """The shape is `[rows]` or `[rows, 1]`, and for vectors `[rows, dimensions]`.
+
+    If every feature is a number, a lone tensor may be `[rows, features]`.
+    """
     datatype: Datatype
     data: list[Any] | None = None
-    """Row by row, flat or nested. `null` and `NaN` are missing."""
+    """The elements come row by row, flat or nested. `null` and `NaN` are missing values."""
     parameters: InputParameters | None = None
 
 
@@ -62,12 +64,12 @@ class RequestedOutput(RequestSchema):
 class InferenceRequest(RequestSchema):
     inputs: list[InputTensor] = Field(min_length=1)
     outputs: list[RequestedOutput] | None = Field(default=None, max_length=2)
-    """By default both."""
+    """Name the outputs to give. By default the reply has both."""
     id: str | None = None
-    """Comes back in the reply."""
+    """The reply repeats this id."""
     parameters: InferenceParameters | None = None
     model_name: str | None = None
-    """KServe's client sends it. The path decides."""
+    """KServe's client sends this name. It is ignored, since the path names the model."""
 
 
 class TensorMetadata(Reply):
@@ -78,23 +80,23 @@ class TensorMetadata(Reply):
 
 class OutputTensor(TensorMetadata):
     data: list[str | float] | None = omitted_if_none()
-    """Flat, row by row. A binary tensor has none."""
+    """The elements come flat, row by row. A binary tensor has none here."""
     parameters: InputParameters | None = omitted_if_none()
 
 
 class ModelParameters(Reply):
-    """The protocol allows no lists here, so each is a string of JSON."""
+    """The protocol allows no list as a parameter, so each list is a string of JSON."""
 
     model_id: str
     classes: str
-    """The order of the columns of `predict_proba`."""
+    """This lists the classes in the order of the columns of `predict_proba`."""
 
 
 class ResponseParameters(ModelParameters):
     warnings: str | None = omitted_if_none()
-    """One that is about some of the rows has `rows`, which count from 0."""
+    """This lists the warnings. One that is about some of the rows has `rows`, which count from 0."""
     ids: str | None = omitted_if_none()
-    """While the model is recorded: a JSON list of each row's id."""
+    """This lists each row's id, while the model is recorded."""
 
 
 class InferenceResponse(Reply):
@@ -134,4 +136,4 @@ class ModelReadiness(Readiness):
 
 class InferenceError(Reply):
     error: str
-    """Where the fault is, and what to do about it."""
+    """The message says where the fault is, and what to do about it."""

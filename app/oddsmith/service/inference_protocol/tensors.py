@@ -1,4 +1,4 @@
-"""A tensor's elements as plain values, from and to JSON or the binary tensor extension's bytes."""
+"""This module turns a request's tensors, JSON or binary, into rows, and a reply's tensors into bytes."""
 
 import math
 import struct
@@ -15,102 +15,9 @@ from oddsmith.service.inference_protocol.schemas import Datatype, InputTensor
 from oddsmith.service.models.schemas import limit_rows
 from oddsmith.tabular.schema import find_name
 
-# About what the largest JSON body can hold. As bytes, or compressed, many more would fit.
+# The largest JSON body holds about this many cells. A binary or compressed one could hold many more.
 MAX_CELLS = 5_000_000
 _ADVICE = "Send fewer at a time, or upload them and use /score."
-
-
-def to_rows(
-    classifier: Classifier, tensors: Sequence[InputTensor], binary: memoryview
-) -> list[dict[str, Any]]:
-    _check_sizes(tensors)
-    vectors = _vector_columns(classifier, tensors)
-    names = _column_names(classifier, tensors, vectors)
-    columns = read_tensors(tensors, binary, vectors)
-    if len(names) > len(tensors):
-        columns = [columns[0][at :: len(names)] for at in range(len(names))]
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _check_sizes(tensors: Sequence[InputTensor]) -> None:
-    first = tensors[0]
-    for tensor in tensors:
-        if tensor.shape[0] != first.shape[0]:
-            raise invalid_tensor(
-                tensor,
-                f"has the shape {tensor.shape}, but {quoted(first.name)} has {first.shape}. "
-                "Give every input the same number of rows.",
-            )
-    limit_rows(range(first.shape[0]), _ADVICE)
-    if (cells := sum(math.prod(tensor.shape) for tensor in tensors)) > MAX_CELLS:
-        raise TooLargeError(
-            "too_large", f"The request has {cells:,} cells, and the limit is {MAX_CELLS:,}. {_ADVICE}"
-        )
-
-
-def _vector_columns(classifier: Classifier, tensors: Sequence[InputTensor]) -> dict[str, str]:
-    """For each tensor that holds vectors, its column. A model that has only that one takes it by any name."""
-    columns = {name: column for name, column in classifier.columns.items() if column.type == "vector"}
-    only = next(iter(columns)) if columns and len(tensors) == len(classifier.columns) == 1 else None
-    found = {}
-    for tensor in tensors if columns else ():
-        name = find_name(tensor.name, columns) or only
-        if name is None or tensor.datatype == "BYTES":
-            continue
-        if _width(tensor) != columns[name].dimensions or tensor.datatype == "BOOL":
-            raise invalid_tensor(
-                tensor,
-                f"is {tensor.datatype} of the shape {tensor.shape}. The column {quoted(name)} holds vectors: "
-                f"send numbers of the shape [rows, {columns[name].dimensions}].",
-            )
-        found[tensor.name] = name
-    return found
-
-
-def _column_names(
-    classifier: Classifier, tensors: Sequence[InputTensor], vectors: Mapping[str, str]
-) -> list[str]:
-    if len(tensors) == 1 and vectors:
-        return list(vectors.values())
-    if len(tensors) == 1 and _is_matrix(classifier, tensors[0]):
-        return _matrix_names(classifier, tensors[0])
-    names: dict[str, None] = {}
-    for tensor in tensors:
-        if tensor.name in names:
-            raise invalid_tensor(tensor, "is given twice. Keep one.")
-        if _width(tensor) != 1 and tensor.name not in vectors:
-            raise invalid_tensor(
-                tensor, f"has the shape {tensor.shape}. Among several inputs, each is [rows] or [rows, 1]."
-            )
-        names[tensor.name] = None
-    return list(names)
-
-
-def _width(tensor: InputTensor) -> int:
-    return math.prod(tensor.shape[1:])
-
-
-def _is_matrix(classifier: Classifier, tensor: InputTensor) -> bool:
-    is_unnamed = find_name(tensor.name, classifier.columns) is None
-    return _width(tensor) != 1 or (is_unnamed and tensor.datatype != "BYTES")
-
-
-def _matrix_names(classifier: Classifier, tensor: InputTensor) -> list[str]:
-    """The model's features, with or without the constant columns that it was also given."""
-    features = list(classifier.used_columns)
-    names = list(classifier.columns) if _width(tensor) == len(classifier.columns) else features
-    advice = f"one input for each feature, named {listed(features)}"
-    if any(classifier.columns[name].type != "number" for name in names):
-        raise invalid_tensor(
-            tensor, f"cannot stand for all the features, as they are not all numbers. Send {advice}."
-        )
-    if not names or _width(tensor) != len(names):
-        raise invalid_tensor(
-            tensor, f"has the shape {tensor.shape}. Send [rows, {len(features)}], or else {advice}."
-        )
-    return names
-
-
 _DTYPES: dict[Datatype, np.dtype[Any]] = {
     "BOOL": np.dtype("?"),
     "UINT8": np.dtype("u1"),
@@ -129,14 +36,114 @@ _DTYPES: dict[Datatype, np.dtype[Any]] = {
 _LENGTH = struct.Struct("<I")
 
 
-def invalid_tensor(tensor: InputTensor, fault: str) -> InvalidInputError:
+def to_rows(
+    classifier: Classifier, tensors: Sequence[InputTensor], binary: memoryview
+) -> list[dict[str, Any]]:
+    """Turn a request's input tensors into rows, each of which maps the model's columns to their cells."""
+    _check_sizes(tensors)
+    vectors = _vector_columns(classifier, tensors)
+    names = _column_names(classifier, tensors, vectors)
+    columns = _read_tensors(tensors, binary, vectors)
+    if len(names) > len(tensors):
+        columns = [columns[0][at :: len(names)] for at in range(len(names))]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def to_bytes(datatype: Datatype, elements: list[Any]) -> bytes:
+    """Encode a tensor's elements as the binary tensor extension specifies."""
+    if datatype != "BYTES":
+        return np.array(elements, _DTYPES[datatype]).tobytes()
+    return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, elements))
+
+
+def _check_sizes(tensors: Sequence[InputTensor]) -> None:
+    first = tensors[0]
+    for tensor in tensors:
+        if tensor.shape[0] != first.shape[0]:
+            raise _invalid_tensor(
+                tensor,
+                f"has the shape {tensor.shape}, but {quoted(first.name)} has {first.shape}. "
+                "Give every input the same number of rows.",
+            )
+    limit_rows(range(first.shape[0]), _ADVICE)
+    if (cells := sum(math.prod(tensor.shape) for tensor in tensors)) > MAX_CELLS:
+        raise TooLargeError(
+            "too_large", f"The request has {cells:,} cells, and the limit is {MAX_CELLS:,}. {_ADVICE}"
+        )
+
+
+def _vector_columns(classifier: Classifier, tensors: Sequence[InputTensor]) -> dict[str, str]:
+    """Map each tensor of vectors to its column. A model whose only column is a vector takes any name."""
+    columns = {name: column for name, column in classifier.columns.items() if column.type == "vector"}
+    only = next(iter(columns)) if columns and len(tensors) == len(classifier.columns) == 1 else None
+    found = {}
+    for tensor in tensors if columns else ():
+        name = find_name(tensor.name, columns) or only
+        if name is None or tensor.datatype == "BYTES":
+            continue
+        if _width(tensor) != columns[name].dimensions or tensor.datatype == "BOOL":
+            raise _invalid_tensor(
+                tensor,
+                f"is {tensor.datatype} of the shape {tensor.shape}. The column {quoted(name)} holds vectors: "
+                f"send numbers of the shape [rows, {columns[name].dimensions}].",
+            )
+        found[tensor.name] = name
+    return found
+
+
+def _column_names(
+    classifier: Classifier, tensors: Sequence[InputTensor], vectors: Mapping[str, str]
+) -> list[str]:
+    if len(tensors) == 1 and vectors:
+        return list(vectors.values())
+    if len(tensors) == 1 and _is_matrix(classifier, tensors[0]):
+        return _matrix_names(classifier, tensors[0])
+    names: dict[str, None] = {}
+    for tensor in tensors:
+        if tensor.name in names:
+            raise _invalid_tensor(tensor, "is given twice. Keep one.")
+        if _width(tensor) != 1 and tensor.name not in vectors:
+            raise _invalid_tensor(
+                tensor, f"has the shape {tensor.shape}. Among several inputs, each is [rows] or [rows, 1]."
+            )
+        names[tensor.name] = None
+    return list(names)
+
+
+def _width(tensor: InputTensor) -> int:
+    return math.prod(tensor.shape[1:])
+
+
+def _is_matrix(classifier: Classifier, tensor: InputTensor) -> bool:
+    """Return whether a lone tensor stands for all the features, and not for the one column that it names."""
+    is_unnamed = find_name(tensor.name, classifier.columns) is None
+    return _width(tensor) != 1 or (is_unnamed and tensor.datatype != "BYTES")
+
+
+def _matrix_names(classifier: Classifier, tensor: InputTensor) -> list[str]:
+    """Name a matrix's columns: the model's features, with or without the constant columns it ignores."""
+    features = list(classifier.used_columns)
+    names = list(classifier.columns) if _width(tensor) == len(classifier.columns) else features
+    advice = f"one input for each feature, named {listed(features)}"
+    if any(classifier.columns[name].type != "number" for name in names):
+        raise _invalid_tensor(
+            tensor, f"cannot stand for all the features, as they are not all numbers. Send {advice}."
+        )
+    if not names or _width(tensor) != len(names):
+        raise _invalid_tensor(
+            tensor, f"has the shape {tensor.shape}. Send [rows, {len(features)}], or else {advice}."
+        )
+    return names
+
+
+def _invalid_tensor(tensor: InputTensor, fault: str) -> InvalidInputError:
     return InvalidInputError("invalid_tensor", f"Input {quoted(tensor.name)} {fault}")
 
 
-def read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: Container[str]) -> list[Any]:
-    """Each tensor's elements as a flat list, or for those named in `vectors` as a (rows, dimensions) array.
+def _read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: Container[str]) -> list[Any]:
+    """Read each tensor as a flat list, or as a (rows, dimensions) array if it is named in `vectors`.
 
-    `binary` is the bytes of the binary ones, one after another.
+    `binary` holds the bytes of the binary tensors, one after another.
     """
     sizes = [tensor.parameters.binary_data_size if tensor.parameters else None for tensor in tensors]
     if (declared := sum(filter(None, sizes))) != len(binary):
@@ -153,7 +160,7 @@ def read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: Co
         elif tensor.data is not None and size is None:
             elements = _checked(tensor, _flattened(tensor, tensor.data))
         else:
-            raise invalid_tensor(tensor, 'needs either "data" or the parameter "binary_data_size".')
+            raise _invalid_tensor(tensor, 'needs either "data" or the parameter "binary_data_size".')
         if tensor.name in vectors:
             found.append(np.array(elements, np.float64).reshape(tensor.shape[0], math.prod(tensor.shape[1:])))
         else:
@@ -161,18 +168,12 @@ def read_tensors(tensors: Sequence[InputTensor], binary: memoryview, vectors: Co
     return found
 
 
-def to_bytes(datatype: Datatype, elements: list[Any]) -> bytes:
-    if datatype != "BYTES":
-        return np.array(elements, _DTYPES[datatype]).tobytes()
-    return b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, elements))
-
-
 def _flattened(tensor: InputTensor, data: list[Any]) -> list[Any]:
     if len(tensor.shape) == 2 and data and isinstance(data[0], list):
         width = tensor.shape[1]
         for at, row in enumerate(data):
             if not isinstance(row, list) or len(row) != width:
-                raise invalid_tensor(
+                raise _invalid_tensor(
                     tensor, f"has the shape {tensor.shape}, but its row {at + 1} is not a list of {width:,}."
                 )
         data = list(chain.from_iterable(data))
@@ -185,7 +186,7 @@ def _checked(tensor: InputTensor, elements: list[Any]) -> list[Any]:
     fits = _test_of(tensor.datatype)
     for at, element in enumerate(elements):
         if element is not None and not fits(element):
-            raise invalid_tensor(
+            raise _invalid_tensor(
                 tensor,
                 f"is {tensor.datatype}, which cannot hold its element {at + 1}, {quoted(element)}. "
                 "Change the datatype, or send null for what is unknown.",
@@ -216,7 +217,7 @@ def _from_bytes(tensor: InputTensor, raw: memoryview) -> list[Any] | NDArray[Any
 
 
 def _texts(tensor: InputTensor, raw: memoryview, count: int) -> list[str]:
-    """Each is its length in four bytes, and then its UTF-8."""
+    """Decode a binary BYTES tensor, in which each element is its length in four bytes and then its UTF-8."""
     texts: list[str] = []
     end = 0
     while len(texts) < count and (start := end + _LENGTH.size) <= len(raw):
@@ -224,9 +225,9 @@ def _texts(tensor: InputTensor, raw: memoryview, count: int) -> list[str]:
         try:
             texts.append(str(raw[start:end], "utf-8"))
         except UnicodeDecodeError:
-            raise invalid_tensor(tensor, f"is not UTF-8 in its element {len(texts) + 1}.") from None
+            raise _invalid_tensor(tensor, f"is not UTF-8 in its element {len(texts) + 1}.") from None
     if len(texts) != count or end != len(raw):
-        raise invalid_tensor(
+        raise _invalid_tensor(
             tensor,
             f"has the shape {tensor.shape}, but its {len(raw):,} bytes are not {count:,} elements. "
             "Send each as its length in four bytes, little-endian, and then its UTF-8.",
@@ -235,6 +236,6 @@ def _texts(tensor: InputTensor, raw: memoryview, count: int) -> list[str]:
 
 
 def _wrong_size(tensor: InputTensor, wanted: str, found: int) -> InvalidInputError:
-    return invalid_tensor(
+    return _invalid_tensor(
         tensor, f"has the shape {tensor.shape}, which takes {wanted}, but its data has {found:,}."
     )

@@ -1,1 +1,1 @@
-"""Long work as rows of a table, run by supervised worker processes."""
+"""This package runs long work as jobs: rows of a table, which supervised worker processes claim and run."""

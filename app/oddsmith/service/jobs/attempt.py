@@ -1,4 +1,4 @@
-"""Kinds of job: how a resource declares one, and how a worker runs its handler."""
+"""This module defines JobKind, which declares a job, and Attempt, which the job's handler is given."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -29,7 +29,7 @@ Payload = TypeVar("Payload", bound=BaseModel)
 Body = TypeVar("Body")
 
 PAYLOAD = "payload"
-"""A section of a job's own content, which is discarded when the job ends."""
+"""A job's payload is stored in this section of the job's content, which is discarded when the job ends."""
 _OUTDATED = "An earlier release queued this request, and this one refuses it. Send it anew."
 
 
@@ -39,32 +39,36 @@ class LeaseLostError(Exception):
 
 @dataclass(frozen=True)
 class Attempt:
-    """A handler's view of its job. The job may be retried, so all its writes go through here."""
+    """An Attempt is one try at a job, as its handler sees it.
+
+    A job may be cancelled, or tried again elsewhere. So a handler writes only through `draft` and
+    `finishing`, which check that this attempt still holds the lease.
+    """
 
     database: Database
     settings: Settings
     lease: Lease
     progress: Callable[[float], None]
-    """Takes the share of the work that is done. It is cheap, and any thread may call it."""
+    """Call this with the share of the work that is done. It is cheap, and any thread may call it."""
 
     def open_file(self) -> IO[bytes]:
-        """The file that was submitted with the job."""
+        """Open the file that was submitted with the job."""
         return uploads.open_file(self.database, self.lease.job_id)
 
     def draft(self, owner: str) -> Draft:
-        """Content for a new resource, which is garbage-collected unless `finishing` keeps it."""
-        return Draft(owner, self._fenced, self.lease.job_id)
+        """Start a new resource's content. It is garbage-collected unless it is kept within `finishing`."""
+        return Draft(owner, self._write_under_lease, self.lease.job_id)
 
     @contextmanager
     def finishing(self, result: str) -> Iterator[Connection]:
-        """The one transaction that makes the resource at this path and marks the job as done."""
+        """Open the one transaction that stores the resource at the path `result` and ends the job."""
         with self.database.write() as connection:
             self._check_lease(connection)
             yield connection
             queue.end(connection, self.lease.job_id, JobStatus.SUCCEEDED, progress=1, result=result)
 
     @contextmanager
-    def _fenced(self) -> Iterator[Connection]:
+    def _write_under_lease(self) -> Iterator[Connection]:
         with self.database.write(quiet=True) as connection:
             self._check_lease(connection)
             yield connection
@@ -139,9 +143,9 @@ class JobKind(Generic[Payload]):
 
 
 def run(kind: JobKind[Any], attempt: Attempt) -> None:
-    """Takes a job to its end. Only a lost lease or an unavailable database leaves it unfinished."""
+    """Run a job, and record any failure. Only a lost lease or a database outage leaves it unfinished."""
     log.info("Started a job.", extra=fields(kind=kind.name, attempt=attempt.lease.attempt))
-    with redaction.tracking_reads() as found:
+    with redaction.tracking_reads() as read_ids:
         try:
             _handle(kind, attempt)
             log.info("Finished a job.")
@@ -155,8 +159,8 @@ def run(kind: JobKind[Any], attempt: Attempt) -> None:
                 if isinstance(error, UNAVAILABLE):
                     raise
                 log.exception("%s failed.", attempt.lease.job_id)
-    # Out here the traceback has let go of the job's memory and temporary files.
-    leases.fail(attempt.database, attempt.lease, problem or INTERNAL_ERROR, found)
+    # Outside the `except`, the traceback no longer holds on to the job's memory and temporary files.
+    leases.fail(attempt.database, attempt.lease, problem or INTERNAL_ERROR, read_ids)
 
 
 def _handle(kind: JobKind[Any], attempt: Attempt) -> None:
@@ -166,5 +170,5 @@ def _handle(kind: JobKind[Any], attempt: Attempt) -> None:
             payload = kind.payload_type.model_validate_json(encoded)
         except ValidationError as error:
             raise InvalidInputError("invalid_request", f"{_OUTDATED} {error.errors()[0]['msg']}.") from None
-        with suppress(WriteConflictError):  # the handler is retried on what the other writer left
+        with suppress(WriteConflictError):  # run the handler again, on what the other writer left
             return kind.handler(payload, attempt)

@@ -1,4 +1,4 @@
-"""A job's row as workers deal with it: leased to one attempt at a time, and ended once."""
+"""This module keeps the queue as workers see it: it leases each job to one attempt, and records failures."""
 
 import errno
 import signal
@@ -16,10 +16,42 @@ from oddsmith.service.jobs import queue
 from oddsmith.service.jobs.queue import UNFINISHED, JobStatus
 from oddsmith.service.web.problems import Problem
 
+MAX_CRASHES = 3
+"""A job fails for good once its worker has crashed this many times."""
+_MORE_MEMORY = "Give the workers more memory, or use fewer rows or columns."
+OUT_OF_MEMORY = Problem.of(413, "out_of_memory", f"The job ran out of memory. {_MORE_MEMORY}")
+KILLED = Problem.of(
+    413,
+    "out_of_memory",
+    f"The job was started {MAX_CRASHES} times. The last time its worker was killed, which is what the "
+    f"system does when memory runs out. {_MORE_MEMORY}",
+)
+DISK_FULL = Problem.of(
+    507,
+    "disk_full",
+    "The job filled the disk of the database, or of its worker's temporary files. "
+    "Make room, then send it as a new request.",
+)
+
+
+def _crashed(how: str) -> Problem:
+    detail = f"The job was started {MAX_CRASHES} times. The last time {how}. See the log, then send it anew."
+    return Problem.of(500, "worker_crashed", detail)
+
+
+LEASE_EXPIRED = _crashed("its worker fell silent, as when a server is killed")
+DATABASE_LOST = _crashed("its worker lost the database")
+_CRASHING_FILE = Problem.of(
+    422,
+    "malformed_file",
+    f"The file crashed its reader {MAX_CRASHES} times, as a Parquet file with damaged metadata does. "
+    "Write it again, or in another format. If it is sound, give the workers more memory.",
+)
+
 
 @dataclass(frozen=True)
 class Lease:
-    """One attempt's right to a job. Every write on its behalf first makes sure that it still holds."""
+    """A Lease is one attempt's right to run a job. Every write for the job first checks that it holds."""
 
     job_id: str
     kind: str
@@ -28,7 +60,7 @@ class Lease:
 
 @dataclass(frozen=True)
 class JobFilter:
-    """The jobs that a worker takes. Those of other kinds are left for a newer release."""
+    """A JobFilter says which jobs a worker takes. Jobs of unknown kinds are left for a newer release."""
 
     kinds: Collection[str]
     small_only: bool = False
@@ -38,6 +70,7 @@ class JobFilter:
 
 
 def _next_ready() -> sa.Select[int]:
+    """Build the query for the oldest queued job that passes a JobFilter and need not wait for another."""
     job, earlier = jobs.alias("job"), jobs.alias("earlier")
     must_wait = sa.exists().where(
         earlier.c.queue_key == job.c.queue_key,
@@ -73,7 +106,7 @@ def is_any_ready(database: Database, job_filter: JobFilter) -> bool:
 
 
 def claim(database: Database, job_filter: JobFilter, seconds: float) -> Lease | None:
-    """Leases the oldest job that is free to run."""
+    """Lease the oldest job that is free to run, for this many seconds. Return None if there is none."""
     if not is_any_ready(database, job_filter):  # an idle worker must not take SQLite's write lock
         return None
     with database.write(quiet=True) as connection:
@@ -82,44 +115,46 @@ def claim(database: Database, job_filter: JobFilter, seconds: float) -> Lease | 
 
 
 def holds(connection: Connection, lease: Lease) -> bool:
-    """Whether the lease is held. If so, it stays held until the transaction ends."""
+    """Return whether the lease is still held. If so, it stays held until the transaction ends."""
     return connection.execute(_HOLD, {"id": lease.job_id}).first() == (lease.attempt, JobStatus.RUNNING)
 
 
 def renew(database: Database, lease: Lease, seconds: float, progress: float) -> bool:
-    """Extends the lease, and says whether it was still held."""
+    """Extend the lease and store the job's progress. Return False if the lease was lost."""
     with database.write(quiet=True) as connection:
         if is_held := holds(connection, lease):
             connection.execute(_update(lease.job_id).values(lease_ends_at=Now() + seconds, progress=progress))
     return is_held
 
 
-def fail(database: Database, lease: Lease, problem: Problem, read: Collection[str]) -> None:
-    """`read` holds the ids of the resources that the problem may quote."""
+def fail(database: Database, lease: Lease, problem: Problem, read_ids: Collection[str]) -> None:
+    """Mark a job as failed. The problem is redacted if any resource in `read_ids` is deleted."""
     error = problem.model_dump()
     with database.write() as connection:
         if holds(connection, lease):
-            if problem.code != "not_found" and not redaction.lock_undeleted(connection, read):
+            if problem.code != "not_found" and not redaction.lock_undeleted(connection, read_ids):
                 error["detail"] = redaction.REDACTED
-            queue.end(connection, lease.job_id, JobStatus.FAILED, error=error, sources=" ".join(read) or None)
+            queue.end(
+                connection, lease.job_id, JobStatus.FAILED, error=error, sources=" ".join(read_ids) or None
+            )
 
 
 def release(database: Database, lease: Lease) -> None:
-    """Hands back a job whose worker is being shut down, through no fault of the job's."""
+    """Queue a job again because its worker is being shut down. That does not count as a crash."""
     with database.write() as connection:
         if holds(connection, lease):
             _queue_again(connection, lease.job_id)
 
 
 def record_crash(database: Database, lease: Lease, problem: Problem) -> None:
-    """Queues the job again, or fails it with this problem if it has crashed too often."""
+    """Queue a job again after a crash, or fail it with this problem if it has crashed too often."""
     with database.write() as connection:
         if holds(connection, lease):
             _count_crash(connection, lease.job_id, problem)
 
 
 def recover_expired(database: Database) -> None:
-    """Takes back the jobs whose leases have expired, for want of a heartbeat."""
+    """Count a crash for every running job whose lease has expired, because its heartbeats stopped."""
     expired = sa.select(jobs.c.id).where(jobs.c.status == JobStatus.RUNNING, jobs.c.lease_ends_at < Now())
     with database.read() as connection:
         if connection.scalar(expired) is None:
@@ -147,43 +182,8 @@ def _update(job_id: str) -> sa.Update:
     return jobs.update().where(jobs.c.id == job_id)
 
 
-MAX_CRASHES = 3
-
-_MORE_MEMORY = "Give the workers more memory, or use fewer rows or columns."
-
-OUT_OF_MEMORY = Problem.of(413, "out_of_memory", f"The job ran out of memory. {_MORE_MEMORY}")
-KILLED = Problem.of(
-    413,
-    "out_of_memory",
-    f"The job was started {MAX_CRASHES} times. The last time its worker was killed, which is what the "
-    f"system does when memory runs out. {_MORE_MEMORY}",
-)
-DISK_FULL = Problem.of(
-    507,
-    "disk_full",
-    "The job filled the disk of the database, or of its worker's temporary files. "
-    "Make room, then send it as a new request.",
-)
-
-
-def _crashed(how: str) -> Problem:
-    detail = f"The job was started {MAX_CRASHES} times. The last time {how}. See the log, then send it anew."
-    return Problem.of(500, "worker_crashed", detail)
-
-
-LEASE_EXPIRED = _crashed("its worker fell silent, as when a server is killed")
-DATABASE_LOST = _crashed("its worker lost the database")
-
-
-_CRASHING_FILE = Problem.of(
-    422,
-    "malformed_file",
-    f"The file crashed its reader {MAX_CRASHES} times, as a Parquet file with damaged metadata does. "
-    "Write it again, or in another format. If it is sound, give the workers more memory.",
-)
-
-
 def problem_of_death(exit_code: int | None, *, reads_a_file: bool = False) -> Problem:
+    """Explain to a job's client why its worker died, from the exit code."""
     if exit_code is None or exit_code >= 0:
         return _crashed(f"its worker ended with exit code {exit_code}")
     if -exit_code == signal.SIGKILL:
@@ -194,7 +194,7 @@ def problem_of_death(exit_code: int | None, *, reads_a_file: bool = False) -> Pr
 
 
 def problem_of_error(error: Exception) -> Problem | None:
-    """The problem, if this is an error that a retry would only repeat."""
+    """Return the problem for an error that a retry would only repeat. Return None for any other error."""
     if isinstance(error, OddsmithError):
         return Problem.of_error(error)
     if isinstance(error, MemoryError):

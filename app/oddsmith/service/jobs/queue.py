@@ -1,4 +1,4 @@
-"""A job's row as its client deals with it: submitted, followed, cancelled, and at last deleted."""
+"""This module keeps the queue as clients see it: it submits, finds, lists, cancels and deletes jobs."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -23,6 +23,10 @@ from oddsmith.service.db.tables import jobs
 from oddsmith.service.web.problems import Problem
 from oddsmith.service.web.schemas import Page, Resource, omitted_if_none
 
+RETENTION = timedelta(days=7)
+DELETE_BATCH_ROWS = 1000
+_LONGEST_TARGET = 1000
+
 
 class JobStatus(StrEnum):
     QUEUED = "queued"
@@ -36,58 +40,56 @@ UNFINISHED = (JobStatus.QUEUED, JobStatus.RUNNING)
 
 
 class Job(Resource):
-    """Long work, such as an upload, a training or an evaluation."""
+    """A job is long work, such as an upload, a training or an evaluation."""
 
     kind: str
     status: JobStatus
     progress: float = Field(ge=0, le=1)
     result: str | None
-    """The path of what the job made, once it has succeeded."""
+    """This is the path of what the job made, once it has succeeded."""
     error: Problem | None
     ended_at: datetime | None
     dataset: str | None = omitted_if_none()
-    """The one that it reads or uploads, as the request named it."""
+    """The job reads or uploads this dataset. It is spelt as the request named it."""
     model: str | None = omitted_if_none()
-    """The one that it uses or makes, as the request named it."""
+    """The job uses or makes this model. It is spelt as the request named it."""
     target: str | None = omitted_if_none()
-    """If the request named one. It goes when that dataset is deleted."""
+    """This is the target column, if the request named one. It is removed when the dataset is deleted."""
 
 
 class JobList(Page[Job]):
-    """Jobs, newest first."""
-
-
-RETENTION = timedelta(days=7)
-DELETE_BATCH_ROWS = 1000
-_LONGEST_TARGET = 1000
+    """Jobs are listed newest first."""
 
 
 @dataclass(frozen=True)
 class Idempotency:
+    """An Idempotency makes a repeated submission return the first one's job, and queue no other."""
+
     key: str
     fingerprint: str
-    """A digest of the request, by which to tell a retry from another request under the same key."""
+    """This digest of the request tells a retry from a different request under the same key."""
 
 
 @dataclass(frozen=True)
 class QueueOptions:
-    """How a job joins the queue."""
+    """QueueOptions says how a job joins the queue."""
 
     queue_key: str | None = None
-    """Jobs with one key run one at a time, in order."""
+    """Jobs that have the same key run one at a time, in order."""
     idempotency: Idempotency | None = None
     is_small: bool = False
-    """It need not wait for long jobs to end."""
+    """A small job may get a spare worker, and so need not wait for long jobs to end."""
     max_queued: int | None = None
+    """The job is refused if this many are waiting already."""
 
 
 def new_input(database: Database) -> Draft:
-    """The content of a job that is yet to be submitted. Its owner will be the job's id."""
+    """Pick the id of a job that is not yet submitted, and start its content: the payload and any file."""
     return Draft(new_id("job_"), partial(database.write, quiet=True))
 
 
 def abandon(job_input: Draft) -> None:
-    """Frees the content of a job that will not be submitted. Failing that, it expires."""
+    """Free the content of a job that will not be submitted. If that fails, the content expires later."""
     with suppress(*UNAVAILABLE):
         job_input.abandon()
 
@@ -104,11 +106,11 @@ _END = jobs.update().where(jobs.c.id == sa.bindparam("job_id"), jobs.c.ended_at.
 def submit(
     database: Database, kind: str, subject: Mapping[str, str | None], job_input: Draft, options: QueueOptions
 ) -> Job:
-    """Queues a job, unless this is a retry of one."""
+    """Queue a job and return it. A retry under an idempotency key returns the first job instead."""
     row = {"id": job_input.owner, "kind": kind, "status": JobStatus.QUEUED, "is_small": options.is_small}
     row |= _subject_columns(**subject)
     if options.queue_key is not None:
-        row["queue_key"] = sha256(options.queue_key.encode()).hexdigest()  # it may be any text of a user's
+        row["queue_key"] = sha256(options.queue_key.encode()).hexdigest()  # hashed, as it may be any text
     with database.write() as connection:
         job_input.keep(connection, for_job=job_input.owner)
         lock(connection, jobs.name)  # so that jobs are counted exactly, and commit in the order of serials
@@ -129,7 +131,7 @@ def _subject_columns(target: str | None = None, **refs: str | None) -> dict[str,
 
 
 def check_capacity(database: Database, max_queued: int, idempotency_key: str | None) -> None:
-    """Refuses now what `submit` would refuse later. A retry needs no capacity."""
+    """Refuse a request early if the queue is full, as `submit` would later. A retry is never refused."""
     with database.read() as connection:
         if idempotency_key is None or not connection.execute(_BY_KEY, {"key": idempotency_key}).first():
             _require_capacity(connection, max_queued)
@@ -174,7 +176,7 @@ def page(database: Database, limit: int, offset: int) -> JobList:
 
 
 def cancel(database: Database, job_id: str) -> Job:
-    """Ends the job unless it has ended. Its worker learns of this at its next heartbeat."""
+    """Cancel a job, unless it has ended. Its worker learns of this at its next heartbeat."""
     job = find(database, job_id)
     if job.status in UNFINISHED:
         with database.write() as connection:
@@ -183,13 +185,13 @@ def cancel(database: Database, job_id: str) -> Job:
 
 
 def end(connection: Connection, job_id: str, status: JobStatus, **outcome: Any) -> None:
-    """Ends a job unless it has ended, and discards its payload, its upload and its drafts."""
+    """End a job, unless it has ended, and discard its payload, its upload and its drafts."""
     connection.execute(_END, {"job_id": job_id, "status": status, "ended_at": datetime.now(UTC), **outcome})
     contents.discard(connection, tables.contents.c.job_id == job_id)
 
 
 def delete_old(database: Database) -> None:
-    """Removes some of the jobs that ended long ago, and with them their idempotency keys."""
+    """Delete one batch of the jobs that ended over RETENTION ago, and with them their idempotency keys."""
     old = sa.select(jobs.c.serial).where(jobs.c.ended_at < datetime.now(UTC) - RETENTION)
     with database.read() as connection:
         serials = connection.scalars(old.limit(DELETE_BATCH_ROWS)).all()

@@ -1,4 +1,4 @@
-"""The HTTP side of long work: submit a job, wait a while, and answer with its result or with the job."""
+"""This module is the HTTP side of jobs: submit one, wait a while, and answer with its result or the job."""
 
 import asyncio
 import hashlib
@@ -35,18 +35,18 @@ from oddsmith.service.web.routing import problems
 log = logging.getLogger(__name__)
 
 Describe = Callable[[Database, str], BaseModel]
-"""Gives the reply for the resource with this id."""
+"""A Describe function takes a resource's id, and returns the reply that shows the resource."""
 
 MAX_WAIT_SECONDS = 3600
 SMALL_BYTES = 8 * 2**20
 POLL_SECONDS = 0.25
-"""How often to look even without a notification of a change."""
+"""The waiter looks for ended jobs this often, even if it hears of no change."""
 SHUTDOWN_GRACE_SECONDS = 1
-"""How much longer requests wait once the server is told to stop."""
+"""Requests wait this much longer for their jobs once the server is told to stop."""
 
 
 def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
-    """The decorator's options for a route that ends in `Submitter.run`."""
+    """Return the decorator's options for a route that ends in `Submitter.run`, and makes this resource."""
     located = {"headers": {"Location": {"schema": {"type": "string"}}}}
     responses = {
         201: {"description": "The job ended within the wait, and made this.", **located},
@@ -61,6 +61,8 @@ def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Submitter:
+    """A Submitter submits one request's job. A route gets one by taking a parameter of the type `Jobs`."""
+
     database: Database
     waiter: "JobWaiter"
     max_queued: int
@@ -77,10 +79,10 @@ class Submitter:
         queue_key: str | None = None,
         file: AsyncIterator[bytes] | None = None,
     ) -> Response:
-        """201 with the resource, 202 with the job, or the job's own error.
+        """Submit a job and wait for it. Answer 201 with the resource, 202 with the job, or the job's error.
 
-        Jobs with one `queue_key` run one at a time, in order. The request's body is JSON unless it is
-        given as `file`, which is stored before the job is queued.
+        Jobs with one `queue_key` run one at a time, in order. The request's body is JSON unless it is given
+        as `file`, which is stored before the job is queued.
         """
         if file is None:
             job = await self._submit_json(kind, payload, queue_key)
@@ -121,7 +123,10 @@ class Submitter:
         return await run_in_threadpool(kind.submit, self.database, payload, options, job_input)
 
     async def _receive(self, file: AsyncIterator[bytes], job_input: Draft) -> tuple[str, int]:
-        """Stores the file. Gives its digest, if a retry will need telling from another file, and its size."""
+        """Store the file.
+
+        Return its SHA-256, which is computed only under an idempotency key, and its size.
+        """
         upload, digest, size = UploadWriter(self.database, job_input), hashlib.sha256(), 0
 
         def store(block: bytes, is_first: bool) -> None:
@@ -160,7 +165,7 @@ class Submitter:
         if job.status in UNFINISHED:
             return _accepted(job)
         if job.status == JobStatus.SUCCEEDED and job.result:
-            self.database.changes.notify()  # no cache may lag behind what this client is told
+            self.database.changes.notify()  # refresh this process's caches before the client hears of the result
             size = await run_in_threadpool(_size, self.database, job.result)
             seconds = JSON_SECONDS_PER_BYTE * size
             return await offloader(self.request).run_blocking(seconds, _created, self.database, describe, job)
@@ -169,12 +174,13 @@ class Submitter:
 
 
 def _fingerprint(path: str, query: dict[str, str], body: bytes) -> str:
-    """It goes by the request as sent, since what a name stands for may change before a retry."""
+    """Digest a request as it was sent. Names are not resolved, as their meaning may change before a retry."""
     described = orjson.dumps([path, query, parse_json(body)], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(described).hexdigest()
 
 
 def _size(database: Database, path: str) -> int:
+    """Return the size of the stored summary of the resource at this path."""
     made = path.rpartition("/")[2]
     return sum(catalog.size(database, made) for catalog in CATALOGS if catalog.path(made) == path)
 
@@ -224,6 +230,8 @@ Jobs = Annotated[Submitter, Depends(_submitter)]
 
 
 class JobWaiter:
+    """A JobWaiter lets requests wait for their jobs to end. One query polls for all of those jobs."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: dict[asyncio.Future[Job | None], str] = {}
@@ -232,13 +240,13 @@ class JobWaiter:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """For as long as the app lives. Enter it on the event loop."""
+        """Poll for ended jobs while the block runs. Enter it on the event loop."""
         on_signal_to_stop(partial(asyncio.get_running_loop().call_soon_threadsafe, self._close))
         with repeating(self._poll):
             yield
 
     async def ended(self, job_id: str, timeout: float) -> Job | None:
-        """The job, if it ends in time and before the server stops."""
+        """Wait for a job to end, and return it. Return None if time runs out or the server stops first."""
         if self._is_closed:
             return None
         future: asyncio.Future[Job | None] = asyncio.get_running_loop().create_future()
@@ -253,7 +261,7 @@ class JobWaiter:
             del self._waiting[future]
 
     def _close(self) -> None:
-        """Ends every wait, so that its request is answered before the server cuts the connection."""
+        """End every wait soon, so that its request is answered before the server cuts the connection."""
         self._is_closed = True
         for future in self._waiting:
             future.get_loop().call_later(SHUTDOWN_GRACE_SECONDS, _resolve, future, None)

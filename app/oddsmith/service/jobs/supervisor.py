@@ -1,4 +1,4 @@
-"""Keeps worker processes alive and busy: a thread for each claims its jobs and renews their leases."""
+"""This module keeps job workers alive and busy. A thread for each claims its jobs and renews their leases."""
 
 import logging
 import multiprocessing
@@ -25,11 +25,11 @@ from oddsmith.service.web.problems import Problem
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.2
-"""How often progress is stored, and so how soon a cancelling or a shutdown is noticed."""
+"""A job's progress is stored this often, which is also how soon a cancellation or shutdown is noticed."""
 LONG_SECONDS = 2
 """When every worker has been at its job this long, small jobs get a spare one."""
 NICENESS = 10
-"""Predictions come before fits when both want the same core."""
+"""Job workers have a low priority, so that predictions come first when both want the same core."""
 
 
 class _JobWorker:
@@ -62,6 +62,8 @@ class _JobWorker:
 
 @dataclass(frozen=True)
 class Supervisor:
+    """A Supervisor runs jobs in worker processes, replaces workers that die, and keeps the queue tidy."""
+
     database: Database
     settings: Settings
     kinds: Sequence[JobKind[Any]]
@@ -69,7 +71,7 @@ class Supervisor:
 
     @contextmanager
     def running(self, workers: int) -> Iterator[None]:
-        """Runs jobs and garbage collection until the block is left. Unfinished jobs are queued again."""
+        """Run jobs and garbage collection until the block is left. Then queue the unfinished jobs again."""
         database = self.database
         with ExitStack() as threads:
             threads.enter_context(repeating(lambda _: leases.recover_expired(database)))
@@ -85,6 +87,8 @@ class Supervisor:
         return JobFilter([kind.name for kind in self.kinds], small_only)
 
     def _run_spare_worker(self, workers: int, stop: threading.Event) -> None:
+        """Run one more worker, for small jobs only, for as long as all the others are busy with long ones."""
+
         def all_are_busy() -> bool:
             ages = [monotonic() - started_at for started_at in self._started_at.copy().values()]
             return sum(age > LONG_SECONDS for age in ages) >= workers
@@ -96,7 +100,7 @@ class Supervisor:
     def _run_worker(
         self, job_filter: JobFilter, is_needed: Callable[[], bool], stop: threading.Event
     ) -> None:
-        """One process from its start to its end."""
+        """Start a worker process, and feed it jobs until it dies, is no longer needed, or is told to stop."""
         worker = _JobWorker(self.database, self.settings, self.kinds)
         changed = threading.Event()
         try:
@@ -123,7 +127,7 @@ class Supervisor:
             return None
 
     def _supervise_job(self, worker: _JobWorker, lease: Lease, stop: threading.Event) -> bool:
-        """Sees one job through, and says whether the process is fit for another."""
+        """Have the worker run one job, renewing its lease. Return whether the worker can take another."""
         worker.start(lease)
         self._started_at[lease] = monotonic()
         try:
@@ -145,17 +149,17 @@ class Supervisor:
             del self._started_at[lease]
         if worker.lost_database:
             self._record_crash(lease, leases.DATABASE_LOST, stop)
-        self.database.changes.notify()  # sooner than a notification could come through the database
+        self.database.changes.notify()  # wake the waiters now, before the database tells them
         return True
 
     def _renew(self, lease: Lease, progress: float) -> bool:
-        # A fit goes on through an outage. Should it lose its lease meanwhile, its writes are fenced off.
+        # A job goes on through an outage. If it loses its lease meanwhile, its later writes are refused.
         with suppress(*UNAVAILABLE):
             return leases.renew(self.database, lease, self.settings.job_lease_seconds, progress)
         return True
 
     def _record_crash(self, lease: Lease, problem: Problem, stop: threading.Event) -> None:
-        """As soon as the database allows, which spares the job the rest of its lease."""
+        """Record a crash as soon as the database answers, so that the job need not wait out its lease."""
         while True:
             with suppress(*UNAVAILABLE):
                 return leases.record_crash(self.database, lease, problem)

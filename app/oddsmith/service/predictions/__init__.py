@@ -1,1 +1,1 @@
-"""Predictions: for rows in a request, and for a whole stored dataset."""
+"""This package makes predictions: for the rows of a request, and for a whole stored dataset."""

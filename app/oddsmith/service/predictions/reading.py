@@ -1,4 +1,4 @@
-"""What a request to predict asks for. It builds no pydantic objects for a plain list of rows."""
+"""This module parses a request to predict. For speed, a plain list of rows never goes through pydantic."""
 
 import codecs
 from collections.abc import Hashable, Sequence
@@ -21,41 +21,45 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import as_cell, find_cell, leaves
 
 _ADVICE = "Send fewer at a time, or upload them and use /score."
+_ABSENT = object()
 
 
 class RawRequest(NamedTuple):
-    """A request as it came."""
+    """A RawRequest holds a request to predict whose body is not yet parsed. It pickles, for a worker."""
 
     body: bytes
     is_csv: bool
     query: PredictOptions
     recording: RecordingSetting | None = None
     key: bytes = b""
-    """The `request_key` of a request that is recorded."""
+    """This is the request's `request_key` if it is being recorded, and else empty."""
 
 
-class Reading(NamedTuple):
-    """`expected` are the keys that draw no warning though the model does not use them."""
+class ParsedRequest(NamedTuple):
+    """A ParsedRequest holds the rows and the options of a request to predict."""
 
     rows: list[Any]
     options: PredictOptions
     decision: Decision | None
     recording: RecordingSetting | None
     ids: list[Any] | None
+    """This has each row's cell in the request's `id_column`, if it names one."""
     expected: list[str]
+    """These keys of a row draw no warning, though the model does not use them."""
     warnings: list[DataWarning]
     errors: RowErrors
+    """This maps the position of each CSV line that could not be read to its error."""
 
     @property
     def batch_key(self) -> Hashable:
-        """Equal for requests whose rows can be scored together."""
+        """Return a key that is equal for requests whose rows can be scored in one call."""
         options = self.options
         if self.errors or self.decision is not None:
             return object()
         return options.explain, options.reasons, options.top, options.on_error, *self.expected
 
 
-def read_request(model: Served, call: RawRequest) -> Reading:
+def read_request(model: Served, call: RawRequest) -> ParsedRequest:
     if call.is_csv:
         rows, warnings, errors = read_rows(
             call.body, list(model.classifier.columns.values()), MAX_ROWS, _ADVICE
@@ -69,7 +73,7 @@ def read_request(model: Served, call: RawRequest) -> Reading:
     if options.id_column is not None:
         ids = _row_ids(rows, options.id_column)
         expected.append(options.id_column)
-    return Reading(rows, options, decision, call.recording, ids, expected, warnings, errors)
+    return ParsedRequest(rows, options, decision, call.recording, ids, expected, warnings, errors)
 
 
 def _read_json(body: bytes, query: PredictOptions) -> tuple[list[Any], PredictOptions, Decision | None]:
@@ -102,11 +106,8 @@ def _parsed_json(body: bytes) -> Any:
         raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
 
 
-_ABSENT = object()
-
-
 def _row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
-    """Each row's cell as it was sent, or None. A column that no row has is a mistake, and not a gap."""
+    """Return each row's cell in `id_column` as it was sent, or None. Refuse a column that no row has."""
     cells = [find_cell(row, id_column, _ABSENT) if isinstance(row, dict) else _ABSENT for row in rows]
     first = next((row for row in rows if isinstance(row, dict)), None)
     if first is not None and all(cell is _ABSENT for cell in cells):

@@ -1,4 +1,4 @@
-"""/models/{ref}/predict and /score"""
+"""These are the routes /models/{ref}/predict and /models/{ref}/score."""
 
 from typing import Annotated
 

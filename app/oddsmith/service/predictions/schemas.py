@@ -1,4 +1,4 @@
-"""Predictions on the wire."""
+"""These are the requests and replies of /predict and /score."""
 
 from typing import Annotated, Any, Literal
 
@@ -22,7 +22,7 @@ def _checked_prefix(prefix: str) -> str:
 
 
 class PredictOptions(RequestSchema):
-    """What a query can say as well as a body."""
+    """These options of a prediction may be given in the query or in a JSON body."""
 
     explain: int | None = Field(default=None, ge=0, le=10_000)
     """Explain each prediction by this many terms."""
@@ -33,55 +33,55 @@ class PredictOptions(RequestSchema):
     id_column: str | None = None
     """Give each prediction this cell of its row, as `id`."""
     on_error: Literal["request", "row"] = "request"
-    """With `row`, a row that cannot be read gets an `error` in its place, and the rest are answered."""
+    """Choose `row` to give a row that cannot be read an `error` in its place, and have the rest answered."""
 
 
 class PredictRequest(PredictOptions):
     """A request to predict holds the rows, and any options."""
 
     rows: list[Row]
-    """Each is column to cell. `null` is a missing cell."""
+    """Each row maps its columns to their cells. `null` is a missing value."""
     decision: Decision | None = None
-    """By default the model's own rule."""
+    """This rule chooses the labels. By default it is the model's own."""
 
 
 class ScoreRequest(RequestSchema):
     dataset: str
     name: Name | None = None
-    """For the new dataset."""
+    """The new dataset gets this name."""
     decision: Decision | None = None
-    """By default the model's own rule."""
+    """This rule chooses the labels. By default it is the model's own."""
     reasons: int | None = Field(default=None, ge=0, le=MAX_REASONS)
     """Add the columns `reason_1` and so on, which name the columns that speak most for each label."""
     top: int | None = Field(default=None, ge=1)
-    """In place of every `p_CLASS`, add `class_1`, `probability_1` and so on, for this many classes."""
+    """Add `class_1`, `probability_1` and so on for this many classes, in place of every `p_CLASS`."""
     prefix: Annotated[str, Field(max_length=100), AfterValidator(_checked_prefix)] = ""
-    """Goes before the name of each column that is added, so that a scored dataset can be scored again."""
+    """Put this before the name of each column that is added, so that a scored dataset can be scored again."""
 
 
 class Contribution(Reply):
     feature: str
     value: Cell
-    """The cell, or one word of it."""
+    """This is the cell, or one word of it."""
     partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
-    """The second column of a pair."""
+    """This is the second column, if the contribution is an interaction's."""
     with_value: Cell = omitted_if_none()
     vector: bool = Field(default=False, exclude_if=lambda vector: not vector)
-    """It is that of the cell's whole vector, and `value` is null."""
+    """This is true if the contribution is that of the cell's whole vector. `value` is then null."""
     log_odds: float | None
 
 
 class Reason(Reply):
-    """What a column adds to the label's log-odds against its best rival, before calibration."""
+    """A reason says what a column adds to the label's log-odds against its best rival, before calibration."""
 
     feature: str
     value: Cell
     log_odds: float | None
-    """Above 0. Null if it is infinite."""
+    """The amount is above 0, or null if it is infinite."""
 
 
 class Explanation(Reply):
-    """The log-odds before calibration. `baseline`, `contributions` and `rest` add up to it."""
+    """An explanation splits the log-odds before calibration into `baseline`, `contributions` and `rest`."""
 
     favoured: str = Field(alias="for")
     against: str
@@ -90,9 +90,9 @@ class Explanation(Reply):
     contributions: list[Contribution]
     rest: float | None
     calibrated_log_odds: float | None = omitted_if_none()
-    """Of a calibrated model: the log-odds that the posteriors show. Null if it is infinite."""
+    """A calibrated model also gives the log-odds that its posteriors show, or null if that is infinite."""
     log_evidence: float | None = omitted_if_none()
-    """Naive Bayes: log p(row)."""
+    """Naive Bayes also gives log p(row)."""
 
 
 class Prediction(Reply):
@@ -103,7 +103,7 @@ class Prediction(Reply):
     reasons: list[Reason] | None = omitted_if_none()
     warnings: list[WarningReply] | None = omitted_if_none()
     id: Any = omitted_if_none()
-    """The row's cell in `id_column`, as it was sent. Else, while the name is recorded, its id there."""
+    """This is the row's cell in `id_column`, as it was sent, or else its id in the name's recording."""
 
 
 class RowError(Reply):
@@ -112,7 +112,7 @@ class RowError(Reply):
 
 
 class UnreadableRow(Reply):
-    """It stands in a prediction's place, only under `"on_error": "row"`."""
+    """An unreadable row stands in a prediction's place, only under `"on_error": "row"`."""
 
     error: RowError
     id: Any = omitted_if_none()
@@ -120,10 +120,10 @@ class UnreadableRow(Reply):
 
 class Predictions(Reply):
     model: str
-    """The id of the one model that made them all."""
+    """This is the id of the one model that made all the predictions."""
     predictions: list[Prediction | UnreadableRow]
     warnings: list[WarningReply]
     name: str | None = None
     version: int | None = None
     label_type: LabelType | None = None
-    """The type that the target's cells had. A label is always sent as text."""
+    """This is the type that the target's cells had. A label is always sent as text."""

@@ -1,4 +1,4 @@
-"""The job that scores a stored dataset into a new one, a partition at a time."""
+"""This job scores a stored dataset into a new one, a partition at a time."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,10 @@ from oddsmith.tabular.schema import Column
 
 @dataclass(frozen=True)
 class _Annotator:
-    """It runs where each partition is scored, so that the rows never pass through the job's own process."""
+    """An _Annotator adds the columns of predictions to each partition, and stores that as a chunk.
+
+    It runs where the partition is scored, so that on a cluster the rows never pass through the job's process.
+    """
 
     rule: Rule
     actions: list[str]
@@ -40,7 +43,7 @@ class _Annotator:
     top: int | None
 
     def columns(self, prefix: str) -> list[Column]:
-        """Those that `store` adds."""
+        """List the columns that `store` adds."""
         classes = self.classifier.classes
         labels = partial(Column, type="category", case_sensitive=self.classifier.target.case_sensitive)
         columns = [labels(PREDICTED_LABEL)]
@@ -56,7 +59,7 @@ class _Annotator:
     def store(
         self, chunks: DraftChunks, log_posteriors: Floats, inputs: Inputs, chunk: int, rows: pa.RecordBatch
     ) -> pa.RecordBatch:
-        """Stores the rows with their label, posteriors and reasons, and gives those columns alone."""
+        """Store the rows with their label, posteriors and reasons. Return the added columns alone."""
         chosen = self.rule.choose(log_posteriors, self.classifier.posterior.log_priors)
         scores = [_levels(self.actions, chosen)]
         if self.top is None:
@@ -73,12 +76,12 @@ class _Annotator:
 
 
 def _levels(names: Iterable[str], codes: Ints) -> pa.DictionaryArray:
-    """Missing where the code is -1."""
+    """Build a category array of `names[code]` for each code, with a missing value where the code is -1."""
     return pa.array(names, pa.string()).take(pa.array(codes, mask=codes < 0)).dictionary_encode()
 
 
 def _unnamed(arrays: list[pa.Array]) -> pa.RecordBatch:
-    """A dataset's names are in its summary, not in its chunks."""
+    """Build a batch with unnamed columns. A dataset keeps its names in its summary, not in its chunks."""
     return pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
 
 

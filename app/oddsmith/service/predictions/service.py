@@ -1,4 +1,4 @@
-"""From requests' bodies to their replies'."""
+"""This module answers requests to predict: it estimates their time, scores their rows and writes replies."""
 
 import re
 import zlib
@@ -14,9 +14,9 @@ from oddsmith.engine.arrays import Floats
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.models.served import Served
 from oddsmith.service.monitoring import PredictionCounts
-from oddsmith.service.predictions.reading import RawRequest, Reading, read_request
+from oddsmith.service.predictions.reading import ParsedRequest, RawRequest, read_request
 from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
-from oddsmith.service.traffic.answers import Answers, answers_of
+from oddsmith.service.traffic.answers import AnswersToRecord, answers_to_record
 from oddsmith.service.traffic.batches import LONGEST_ID, shortened
 from oddsmith.service.traffic.ids import id_text, recorded_ids
 from oddsmith.service.traffic.receipts import request_digest
@@ -24,18 +24,21 @@ from oddsmith.service.web.offloading import THREAD_SECONDS
 
 # Any field of a request but these counts as costly, so a new option is not taken for cheap by oversight.
 _CHEAP_FIELDS = {"rows", "top", "id_column", "on_error"}
-_READINGS_TO_FIND_ERRORS = 4
+_PASSES_TO_FIND_ERRORS = 4
 _OTHER_ID = DataWarning(
     "other_id_recorded",
     'The recording has another "id_column" than this request. Send outcomes by that cell, not by these ids.',
 )
 
-# The reply, its counts, and what to record of it.
-PredictResult: TypeAlias = tuple[bytes, PredictionCounts, Answers | None]
+# A PredictResult holds the reply's body, its counts for /metrics, and what to record of it.
+PredictResult: TypeAlias = tuple[bytes, PredictionCounts, AnswersToRecord | None]
 
 
-class _Predicted(NamedTuple):
-    """Of one call's readable rows, which `rows` has under the model's own names. `errors` are the others'."""
+class _ScoredRows(NamedTuple):
+    """_ScoredRows holds the results for one request's readable rows, and the `errors` of its other rows.
+
+    `rows` has the readable rows under the model's own column names. `log_posteriors` is (classes, rows).
+    """
 
     predictions: list[Json]
     rows: Rows
@@ -60,36 +63,37 @@ _COSTLY_OPTION = costly_option_pattern(PredictRequest)
 
 
 def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
-    """About how many seconds `predict` will take."""
+    """Estimate the seconds that `predict` will take, without parsing the body. That decides where it runs."""
     size = len(body)
-    if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # it is not worth a search
+    if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # its size alone sends it to a worker
         return seconds
     rows = max(body.count(b"\n"), body.count(b"\r"), 1) if is_csv else body.count(b"{", 1)
     if not query.model_fields_set <= _CHEAP_FIELDS or (not is_csv and _COSTLY_OPTION.search(body)):
         return model.cost_with_options.seconds(size, rows)
     may_reread = query.on_error == "row" or b"on_error" in body
-    return model.plain_cost.seconds(size, rows) * (_READINGS_TO_FIND_ERRORS if may_reread else 1)
+    return model.plain_cost.seconds(size, rows) * (_PASSES_TO_FIND_ERRORS if may_reread else 1)
 
 
 def predict(model: Served, calls: Sequence[RawRequest]) -> list[PredictResult]:
-    """The rows of the calls that ask for the same are scored together."""
-    readings = [read_request(model, call) for call in calls]
+    """Answer several requests to one model. Requests with the same options are scored in one call."""
+    requests = [read_request(model, call) for call in calls]
     alike: dict[Hashable, list[int]] = {}
-    for at, reading in enumerate(readings):
-        alike.setdefault(reading.batch_key, []).append(at)
+    for at, parsed in enumerate(requests):
+        alike.setdefault(parsed.batch_key, []).append(at)
     outcomes = {}
     for places in alike.values():
-        own = [readings[at] for at in places]
+        own = [requests[at] for at in places]
         for at, predicted in zip(places, _predict_alike(model.predictor, own), strict=True):
-            outcomes[at] = _result(model, calls[at], readings[at], predicted)
+            outcomes[at] = _result(model, calls[at], requests[at], predicted)
     return [outcomes[at] for at in range(len(calls))]
 
 
-def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterator[_Predicted]:
-    first = readings[0]
+def _predict_alike(predictor: Predictor, requests: Sequence[ParsedRequest]) -> Iterator[_ScoredRows]:
+    """Score the rows of requests that have the same `batch_key`, and yield each request's results."""
+    first = requests[0]
     options, expected, errors = first.options, first.expected, first.errors
     wanted = first.decision, options.explain, options.reasons, options.top, expected
-    rows = [row for reading in readings for row in reading.rows]
+    rows = [row for parsed in requests for row in parsed.rows]
     try:
         if errors:
             raise errors[min(errors)]
@@ -97,25 +101,26 @@ def _predict_alike(predictor: Predictor, readings: Sequence[Reading]) -> Iterato
     except InvalidInputError:
         if options.on_error == "request":
             raise
-        for reading in readings:
-            # A fault that is no row's, such as a rule that does not fit, is raised again here.
-            errors = predictor.row_errors(reading.rows) | reading.errors
-            predictions, scored = predictor.predict(_readable(reading.rows, errors), *wanted)
-            yield _Predicted(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)
+        for parsed in requests:
+            # An error that is not about a row, such as a decision rule that does not fit, is raised again here.
+            errors = predictor.row_errors(parsed.rows) | parsed.errors
+            predictions, scored = predictor.predict(_readable(parsed.rows, errors), *wanted)
+            yield _ScoredRows(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)
         return
     start = 0
-    for reading in readings:
-        own, warnings = slice(start, start := start + len(reading.rows)), scored.warnings
-        if warnings and len(readings) > 1:  # they may be about another's rows
-            warnings = predictor.match(reading.rows, 0, expected).warnings
-        yield _Predicted(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
+    for parsed in requests:
+        own, warnings = slice(start, start := start + len(parsed.rows)), scored.warnings
+        if warnings and len(requests) > 1:  # they may be about another request's rows
+            warnings = predictor.match(parsed.rows, 0, expected).warnings
+        yield _ScoredRows(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
 
 
-def _result(model: Served, call: RawRequest, reading: Reading, predicted: _Predicted) -> PredictResult:
-    rows, ids, recording, warnings = reading.rows, reading.ids, reading.recording, reading.warnings
+def _result(model: Served, call: RawRequest, parsed: ParsedRequest, predicted: _ScoredRows) -> PredictResult:
+    """Write one request's reply, and gather what is to be counted and recorded of it."""
+    rows, ids, recording, warnings = parsed.rows, parsed.ids, parsed.recording, parsed.warnings
     predictions, errors = predicted.predictions, predicted.errors
     counts = PredictionCounts.of(
-        predictions, only=None if reading.decision is None else model.classifier.classes
+        predictions, only=None if parsed.decision is None else model.classifier.classes
     )
     answers = None
     if recording is not None and predictions:
@@ -123,7 +128,7 @@ def _result(model: Served, call: RawRequest, reading: Reading, predicted: _Predi
         kept, about_long_ids = recorded_ids(rows, recording.id_column, request, ids)
         if request and errors:  # another version may answer a retry's other rows, which must not be lost
             request ^= zlib.crc32(orjson.dumps(sorted(errors)))
-        answers, about_cells = answers_of(
+        answers, about_cells = answers_to_record(
             model,
             _readable(rows, errors),
             _readable(kept, errors),
@@ -157,7 +162,7 @@ def _readable(by_row: list[Any], errors: RowErrors) -> list[Any]:
 
 
 def _ids_to_answer(asked: list[Any] | None, recorded: list[Any]) -> tuple[list[Any], list[DataWarning]]:
-    """A request's own `id_column` is answered as it would be with no recording."""
+    """Choose the reply's ids: the request's own, or else the recorded ones. Warn if the two differ."""
     if asked is None:
         return recorded, []
     ids = [own if id_text(own) else other for own, other in zip(asked, recorded, strict=True)]

@@ -1,1 +1,1 @@
-"""Recorded predictions, their outcomes, and the dataset that joins the two."""
+"""This package records predictions and their outcomes, and joins the two into a dataset."""

@@ -1,4 +1,4 @@
-"""What one request was answered, from where it is computed to a batch of rows."""
+"""This module packs what one request was answered, for the recorder to buffer and then to store."""
 
 import time
 from collections.abc import Sequence
@@ -22,33 +22,36 @@ from oddsmith.tabular.values.cells import find_cell
 
 # More rows than this are turned into a batch where they were predicted, which may be another process.
 _FEW_ROWS = 50
-# A body of this size has no cell past a limit, even when a list in it is spelt with spaces.
+# A body up to this size cannot hold a cell that is too long, even once a list in it is spelt with spaces.
 _SURELY_SHORT = min(LONGEST_CELL.values()) // 2
 
 
-class Answers(NamedTuple):
-    """What is to be recorded of one request."""
+class AnswersToRecord(NamedTuple):
+    """AnswersToRecord holds what is to be recorded of one request, whose number of rows is `size`."""
 
     rows: bytes | pa.RecordBatch
-    """A few rows are the JSON of their `Line`s. A batch of one would cost as much as its prediction, and
-    Python's objects would weigh on the processor's cache and on the garbage collector while they wait."""
+    """Many rows are an Arrow batch, and a few are the JSON of their AnswerLines.
+
+    A batch of one row would cost as much as its prediction, and Python objects would burden the garbage
+    collector while they wait.
+    """
     size: int
     request: int
-    """The low 64 bits of the request's digest, or 0 if it has no Idempotency-Key."""
+    """This is the low 64 bits of the request's digest, or 0 if it has no Idempotency-Key."""
 
 
-Line: TypeAlias = Sequence[Any]
-"""A prediction's time, id, label and log-posteriors, and then its features' and roles' cells as sent."""
+AnswerLine: TypeAlias = Sequence[Any]
+"""An AnswerLine lists a prediction's time, id, label and log-posteriors, and then its row's cells as sent."""
 
 
 def kept_columns(model: Served, recording: RecordingSetting | None) -> list[str]:
-    """List the columns that a recording keeps, though the model does not use them."""
+    """List the columns that a recording keeps though the model ignores them: its role columns and the id."""
     if recording is None:
         return []
     return [*model.classifier.role_columns, *filter(None, [recording.id_column])]
 
 
-def answers_of(
+def answers_to_record(
     model: Served,
     sent: Sequence[Any],
     ids: Sequence[Any],
@@ -57,12 +60,12 @@ def answers_of(
     log_posteriors: Floats,
     body: bytes,
     request: int,
-) -> tuple[Answers, list[DataWarning]]:
+) -> tuple[AnswersToRecord, list[DataWarning]]:
     """Return what to record of the rows that were scored, and a warning for each column that is cut.
 
     `sent` has the rows as they came, and `named` under the model's names. `request` is a `request_digest`.
     """
-    now = time.time_ns() // 1000 / 1e6  # as fine as `served_at`, so that one can be given as a bound
+    now = time.time_ns() // 1000 / 1e6  # in microseconds, so that a `served_at` can be given as a bound
     names, by_row = model.classifier.columns, log_posteriors.T.tolist()
     lines = [
         [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
@@ -74,15 +77,15 @@ def answers_of(
     size, request = len(lines), request % 2**64
     if size <= _FEW_ROWS and (len(body) <= _SURELY_SHORT or _are_short(model, lines)):
         few = orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
-        return Answers(few, size, request), []
+        return AnswersToRecord(few, size, request), []
     version = RecordedVersion.of(model)
     batch, cut = version.within_limits(to_batch(version, lines))
     fault = "too long for the recording, which keeps its start and its digest. The model read all of it"
     batch = pa.concat_batches([batch]) if cut else batch  # Arrow has kept room for the long cells
-    return Answers(batch, size, request), column_warnings("cell_cut", cut, fault)
+    return AnswersToRecord(batch, size, request), column_warnings("cell_cut", cut, fault)
 
 
-def _are_short(model: Served, lines: Sequence[Line]) -> bool:
+def _are_short(model: Served, lines: Sequence[AnswerLine]) -> bool:
     """Say whether every cell that is kept as a string is sure to be within its limit."""
     classifier = model.classifier
     types = [
@@ -99,14 +102,14 @@ def _are_short(model: Served, lines: Sequence[Line]) -> bool:
     )
 
 
-def lines_of(answers: bytes | bytearray) -> list[Line]:
-    """Parse the JSON of any number of requests' answers, one after another."""
-    lines: list[Line] = orjson.loads(answers.replace(b"]\n[", b","))
+def parse_lines(answers: bytes | bytearray) -> list[AnswerLine]:
+    """Parse the JSON of any number of requests' AnswerLines, which stand one after another, into one list."""
+    lines: list[AnswerLine] = orjson.loads(answers.replace(b"]\n[", b","))
     return lines
 
 
-def to_batch(version: RecordedVersion, lines: Sequence[Line]) -> pa.RecordBatch:
-    """Each cell is kept as the model read it."""
+def to_batch(version: RecordedVersion, lines: Sequence[AnswerLine]) -> pa.RecordBatch:
+    """Turn some AnswerLines into an Arrow batch, reading each feature's cells as the model read them."""
     times, ids, labels, log_posteriors, *cells = zip(*lines, strict=True)
     posteriors = np.nan_to_num(np.exp(np.array(log_posteriors, np.float64)))  # JSON has null for log 0
     own = [

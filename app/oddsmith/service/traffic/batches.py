@@ -1,7 +1,8 @@
-"""How predictions and outcomes lie in the store: as compressed Arrow batches, each with its span of time.
+"""This module stores predictions and outcomes, as compressed Arrow batches that each cover a span of time.
 
 A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, then its version's features, and
-last, as text, its roles. One of outcomes has only the first three. `at` is in seconds since 1970.
+last, as text, its role columns (the recipe's time, weight and group columns). A batch of outcomes has only
+the first three. `at` is in seconds since 1970.
 """
 
 import hashlib
@@ -26,8 +27,13 @@ from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.arrays import TIMESTAMPS
 
 OUTCOMES = 0
-"""In place of a version."""
+"""A batch of outcomes has this as its version."""
 OWN_COLUMNS = ("at", "id", "label", "posteriors")
+# A longer id or cell is recorded as `shortened` gives it. The limits count characters, not bytes.
+LONGEST_ID = 1000
+LONGEST_CELL = {"category": 10_000, "text": 1_000_000}
+_DIGEST = "#[0-9a-f]{64}$"
+_DIGEST_LENGTH = 65
 
 # A batch of this size is not worth merging with others.
 _SEALED_BYTES = 2**17
@@ -35,14 +41,14 @@ _SEALED_BYTES = 2**17
 
 @dataclass(frozen=True)
 class RecordedVersion:
-    """What a version's batches hold. It is stored under these names."""
+    """A RecordedVersion describes the columns of one model version's batches. Its field names are stored."""
 
     version: int
     features: tuple[Column, ...]
     target: Column
     classes: tuple[str, ...]
     roles: dict[str, str]
-    """As `Classifier.role_columns`."""
+    """This maps each role column to the recipe's field that names it, such as "time_column"."""
 
     @classmethod
     def of(cls, model: Served) -> Self:
@@ -56,6 +62,7 @@ class RecordedVersion:
         )
 
     def has(self, features: Iterable[Column]) -> bool:
+        """Return whether this version recorded all these features, with the same types."""
         own = {(name_key(column.name), column.type, column.dimensions) for column in self.features}
         return all((name_key(column.name), column.type, column.dimensions) in own for column in features)
 
@@ -78,7 +85,7 @@ _VERSION = TypeAdapter(RecordedVersion)
 
 
 class StoredBatch(NamedTuple):
-    """A row of the table. Its `id` is made before it is written, so that a retry finds its receipt."""
+    """A StoredBatch is a row of `recorded_batches`. Its `id` is made early, so a retry finds its receipt."""
 
     id: str
     recording_id: str
@@ -123,7 +130,11 @@ def read_versions(database: Database, recording_id: str) -> dict[int, RecordedVe
 
 
 def list_batches(database: Database, which: sa.ColumnElement[bool]) -> list[StoredBatch]:
-    """Oldest first. Only those that may yet be merged away bring their data. `read_batches` gets it."""
+    """List the batches that match a condition, oldest first.
+
+    An unsealed batch comes with its data, since compaction may delete it at any time. A sealed one comes
+    without, and `read_batches` fetches that.
+    """
     table = recorded_batches
     data = sa.case((table.c.sealed, b""), else_=table.c.data).cast(sa.LargeBinary)
     query = sa.select(*(table.c[field] for field in StoredBatch._fields[:-1]), data).where(which)
@@ -136,7 +147,7 @@ def list_batches(database: Database, which: sa.ColumnElement[bool]) -> list[Stor
 def read_batches(
     database: Database, batches: Sequence[StoredBatch]
 ) -> Iterator[tuple[StoredBatch, pa.RecordBatch]]:
-    """Those that have been erased since they were listed are passed over."""
+    """Yield each batch with its rows. Skip any that has been erased since it was listed."""
     query = sa.select(recorded_batches.c.data).where(recorded_batches.c.id == sa.bindparam("id"))
     for batch in batches:
         data = batch.data
@@ -147,14 +158,6 @@ def read_batches(
                 )
         if data:
             yield batch, batch._replace(data=data).rows()
-
-
-# The limits count characters, not bytes.
-LONGEST_ID = 1000
-LONGEST_CELL = {"category": 10_000, "text": 1_000_000}
-
-_DIGEST = "#[0-9a-f]{64}$"
-_DIGEST_LENGTH = 65
 
 
 def longest_label(classes: Iterable[str]) -> int:

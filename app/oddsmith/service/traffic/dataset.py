@@ -1,4 +1,4 @@
-"""The job that makes a dataset of recorded predictions and their outcomes."""
+"""This job makes a dataset of recorded predictions and their outcomes."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -20,14 +20,17 @@ from oddsmith.service.traffic.joining import OutcomeJoin
 from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout, training_columns
 from oddsmith.service.traffic.recordings import require_setting
 from oddsmith.service.traffic.schemas import TimeWindow, TrafficPayload
-from oddsmith.service.traffic.snapshot import Snapshot
+from oddsmith.service.traffic.snapshot import RecordingSnapshot
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import map_distinct
 
 ABOUT_TRAFFIC = ("other_features", "unmatched_outcomes", "cell_cut")
-"""These warnings say what the traffic lacks, so whatever is worked out from it should pass them on."""
+"""Warnings with these codes say what the traffic lacks, so any result that rests on it should repeat them."""
+_HARDLY_ANY = 0.2
+# If this many outcomes are expected, the chance that none comes is under 1%.
+_FEWEST_EXPECTED = 5
 
 
 def draft_traffic(
@@ -39,13 +42,14 @@ def draft_traffic(
     labelled: bool | None = None,
     to_score: Collection[Column] | None = None,
 ) -> tuple[DatasetDraft, int]:
-    """Join a name's predictions to their outcomes, oldest first. Also count the outcomes that match none.
+    """Draft a dataset of a name's predictions and outcomes, oldest first. Also count unmatched outcomes.
 
-    Given the features `to_score` anew, it has only the versions that kept those, and no posteriors. Its
-    warnings then hold no id, as they may outlive the recording.
+    A caller that will score the rows again gives its model's features as `to_score`. The dataset then has
+    only the rows of versions that recorded those features, and no posteriors. Its warnings then quote no id,
+    since they may outlive the recording.
     """
     database = attempt.database
-    whole = Snapshot.take(database, name, window)
+    whole = RecordingSnapshot.take(database, name, window)
     snapshot = whole if to_score is None else whole.having(to_score)
     if not snapshot.served:
         raise _no_traffic(
@@ -65,7 +69,7 @@ def draft_traffic(
         if labelled is None:
             _limit_cells(snapshot.row_count, row_width(columns))
         builder, done, cut = DatasetBuilder(attempt, columns, snapshot.row_count), 0, Counter[str]()
-        balance = OutcomeBalance()
+        balance = _OutcomeBalance()
         predictions = snapshot.prediction_blocks(database, layout)
         for cells, labels in join.labelled(predictions, snapshot.other_ids(database)):
             block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
@@ -102,10 +106,19 @@ def draft_traffic(
     return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings]), join.unmatched
 
 
+def _make_dataset(payload: TrafficPayload, attempt: Attempt) -> None:
+    request = payload.request
+    draft, _ = draft_traffic(attempt, payload.model, request, attempt.progress, labelled=request.labelled)
+    draft.finish(attempt, request.name)
+
+
+TRAFFIC = JobKind("traffic", _make_dataset, model="model")
+
+
 def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> DataWarning:
     example = f"the id {quoted(join.unmatched_example)}"
     if not shows_id:
-        form = "".join(map(_form_of, join.unmatched_example[:40]))
+        form = "".join(map(_masked, join.unmatched_example[:40]))
         example = f"an id of the form {quoted(form)} (POST /models/{name}/traffic shows one)"
     count = "1 outcome matches" if join.unmatched == 1 else f"{join.unmatched:,} outcomes match"
     message = (
@@ -116,19 +129,11 @@ def _unmatched(join: OutcomeJoin, name: str, *, shows_id: bool) -> DataWarning:
     return DataWarning("unmatched_outcomes", message)
 
 
-def _form_of(sign: str) -> str:
-    if sign.isascii() and not sign.isalnum():
-        return sign
-    return "9" if sign.isnumeric() else "A" if sign.isupper() else "a"
-
-
-def _traffic(payload: TrafficPayload, attempt: Attempt) -> None:
-    request = payload.request
-    draft, _ = draft_traffic(attempt, payload.model, request, attempt.progress, labelled=request.labelled)
-    draft.finish(attempt, request.name)
-
-
-TRAFFIC = JobKind("traffic", _traffic, model="model")
+def _masked(character: str) -> str:
+    """Hide one character of an id: a digit becomes "9", and a letter "A" or "a". ASCII punctuation stays."""
+    if character.isascii() and not character.isalnum():
+        return character
+    return "9" if character.isnumeric() else "A" if character.isupper() else "a"
 
 
 def _no_traffic(name: str, lack: str, causes: Sequence[DataWarning] = ()) -> InvalidInputError:
@@ -148,7 +153,7 @@ def _limit_cells(rows: int, columns: int) -> None:
 
 
 def _target_for(labels: Iterable[pa.Array], target: Column) -> Column:
-    """Return the target, as a category if another version's labels are not of its type."""
+    """Return the target column, changed to a category if some labels cannot be read as its type."""
     try:
         for some in labels:
             _as_target(some, target)
@@ -158,19 +163,17 @@ def _target_for(labels: Iterable[pa.Array], target: Column) -> Column:
 
 
 def _as_target(labels: pa.Array, target: Column) -> pa.Array:
-    plain = Column(target.name, target.type)  # they were read on arrival, and are spelt our way
+    plain = Column(target.name, target.type)  # the target's own rules were applied on arrival
     kind = type_of(target)
     return map_distinct(labels, partial(kind.read_cell, plain), kind.plain_type, target.name, 0)
 
 
-_HARDLY_ANY = 0.2
-# Where this many are due, chance brings none less than once in a hundred times.
-_FEWEST_DUE = 5
-
-
 @dataclass
-class OutcomeBalance:
-    """Counts each class's outcomes, and adds up its posteriors over all the predictions."""
+class _OutcomeBalance:
+    """An _OutcomeBalance detects outcomes that are nearly all of one class, as the others are yet to come.
+
+    It counts each class's outcomes, and adds up the class's posteriors over all the predictions.
+    """
 
     outcomes: Counter[str] = field(default_factory=Counter)
     posteriors: Counter[str] = field(default_factory=Counter)
@@ -183,15 +186,19 @@ class OutcomeBalance:
         self.unlabelled += labels.null_count
 
     def warnings(self, database: Database, name: str) -> list[DataWarning]:
-        """Warn if the other classes have under a fifth of their due, and the unlabelled rows may hold it."""
+        """Warn if the other classes have under a fifth of their expected outcomes, and many rows lack one."""
         if not (labelled := self.outcomes.total()) or not self.unlabelled:
             return []
         ((label, count),) = self.outcomes.most_common(1)
         predicted, others = self.posteriors[label] / self.posteriors.total(), labelled - count
 
         def is_too_common(share: float) -> bool:
-            due = labelled * (1 - share)
-            return due >= _FEWEST_DUE and others < _HARDLY_ANY * due and self.unlabelled >= due / 2
+            expected = labelled * (1 - share)
+            return (
+                expected >= _FEWEST_EXPECTED
+                and others < _HARDLY_ANY * expected
+                and self.unlabelled >= expected / 2
+            )
 
         if not is_too_common(predicted):
             return []

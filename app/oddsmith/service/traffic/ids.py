@@ -1,4 +1,4 @@
-"""The ids by which outcomes find their predictions."""
+"""This module chooses and normalises the ids by which outcomes are matched to their predictions."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from oddsmith.tabular.schema import PADDING
 from oddsmith.tabular.values.cells import find_cell
 from oddsmith.tabular.values.numbers import number_label
 
-MADE_ID = "^p_[0-9a-f]{24}$"
+GENERATED_ID = "^p_[0-9a-f]{24}$"
 
 _WHOLE_WITH_POINT = r"^(0|-?[1-9][0-9]*)\.0+$"
 _UUID = r"^(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$"
@@ -24,7 +24,7 @@ _UUID = r"^(urn:uuid:|\{)?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?$"
 def recorded_ids(
     rows: Sequence[Any], id_column: str | None, request: int, asked: Sequence[Any] | None = None
 ) -> tuple[list[Any], list[DataWarning]]:
-    """Give each row its cell in the recording's `id_column`, else the `asked` id, else a new one.
+    """Choose each row's id: its cell in the recording's `id_column`, else its `asked` id, else a new one.
 
     `request` is the request's digest. An id that is too long is shortened, with a warning.
     """
@@ -35,7 +35,7 @@ def recorded_ids(
         if (text := id_text(cell)) is None and asked:
             text = id_text(cell := asked[at])
         if text is None:
-            cell = _made_id(request, at)
+            cell = _generated_id(request, at)
         elif len(text) > LONGEST_ID:
             cell, warnings = shortened(text, LONGEST_ID), warnings or [_id_cut(at)]
         ids.append(cell)
@@ -50,7 +50,7 @@ def _id_cut(row: int) -> DataWarning:
     return DataWarning("id_cut", message)
 
 
-def _made_id(request: int, row: int) -> str:
+def _generated_id(request: int, row: int) -> str:
     """Make an id for a row that has none. A request with a digest gets the same ones at every try."""
     number = (request >> 64) + row if request else random.getrandbits(96)
     return f"p_{number % 2**96:024x}"
@@ -67,7 +67,7 @@ def id_text(cell: object) -> str | None:
     return None if cell is None or cell == {} else json.dumps(cell, ensure_ascii=False)
 
 
-def without_points(ids: pa.Array) -> pa.Array:
+def without_decimal_zeros(ids: pa.Array) -> pa.Array:
     """Spell "17.0" as "17". This works on the text, so no digit of a long number is rounded."""
     if not pc.match_substring(ids, ".").true_count:
         return ids
@@ -76,7 +76,7 @@ def without_points(ids: pa.Array) -> pa.Array:
 
 def join_keys(ids: pa.Array) -> pa.Array:
     """Give equal keys to the ids that match: "17.0" and "17", and a UUID in either case."""
-    ids = without_points(ids)
+    ids = without_decimal_zeros(ids)
     if (lower := pc.ascii_lower(ids)).equals(ids):
         return ids
     return pc.if_else(pc.match_substring_regex(lower, _UUID), lower, ids)

@@ -1,7 +1,7 @@
-"""Gives each prediction its latest outcome, in bounded memory: a Grace hash join (Kitsuregawa, 1983).
+"""This module gives each prediction its latest outcome, in bounded memory, by a Grace hash join.
 
-Ids are spread over partitions by their hash, on disk, so that one partition's outcomes fit in memory and
-meet every prediction that could be theirs.
+Ids are spread over partitions on disk by their hash, so that one partition's outcomes fit in memory and meet
+every prediction that could be theirs (Kitsuregawa, 1983).
 """
 
 import tempfile
@@ -27,10 +27,10 @@ _MOST_PARTITIONS = 200  # each has three open files
 
 
 class OutcomeJoin:
-    """Joins outcomes, given in blocks and oldest first, to predictions. Call `labelled` only once.
+    """An OutcomeJoin takes outcomes in blocks, oldest first, and labels predictions with them in `labelled`.
 
     An outcome has an id, a label, and a flag that says whether it counts as `unmatched` if no prediction has
-    that id.
+    that id. Call `labelled` only once.
     """
 
     def __init__(self, files: ExitStack, outcomes: Iterable[Block]) -> None:
@@ -69,12 +69,15 @@ class OutcomeJoin:
             keys = join_keys(_column(group, 0))
             for spill, rows in zip(asked, self._partitioned(keys), strict=True):
                 spill.add([keys.take(rows)])
-        answered = [self._answered(*each) for each in zip(self._outcomes, asked, strict=True)]
+        answered = [self._look_up(*each) for each in zip(self._outcomes, asked, strict=True)]
         for block, *parts in zip(held, *answered, strict=True):
             yield block, _column(parts, 0).take(pc.inverse_permutation(_column(parts, 1)))
 
-    def _answered(self, outcomes: Spill, asked: Spill) -> Spill:
-        """Answer each block of (keys, rows) that one partition was asked with its (labels, rows)."""
+    def _look_up(self, outcomes: Spill, asked: Spill) -> Spill:
+        """Look up one partition's keys in its outcomes.
+
+        A block of (keys, rows) gives one of (labels, rows).
+        """
         ids, labels, counts = _latest(outcomes)
         keys, answered = join_keys(ids), self._spill()
         is_unmatched: Bools = counts.to_numpy(zero_copy_only=False, writable=True)
@@ -103,7 +106,7 @@ class OutcomeJoin:
 
 
 def _latest(outcomes: Iterable[Block]) -> Block:
-    """Keep each id's last outcome. This goes by groups, since one id's many outcomes share a partition."""
+    """Keep each id's last outcome. Read by groups, since one id's outcomes alone may overfill a partition."""
     latest = [pa.array([], kind) for kind in (pa.string(), pa.string(), pa.bool_())]
     for group in _in_groups(outcomes):
         together = [_column([latest, *group], at) for at in range(len(latest))]

@@ -1,4 +1,8 @@
-"""The one table that holds the traffic of several versions, whose features and classes may differ."""
+"""This module lays out one table for the traffic of several versions, whose features and classes may differ.
+
+The table also has the role columns: the recipe's time, weight and group columns, which retraining needs. No
+prediction reads those, so they were recorded as they came, and may be absent or unreadable.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +20,7 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.models.versions import TrainedOn
 from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
-from oddsmith.service.traffic.ids import MADE_ID, without_points
+from oddsmith.service.traffic.ids import GENERATED_ID, without_decimal_zeros
 from oddsmith.tabular.column_types.registry import type_of, type_of_cells
 from oddsmith.tabular.names import unique_names
 from oddsmith.tabular.schema import Column, ColumnTypeName, Profile, find_name, match_names
@@ -26,16 +30,21 @@ from oddsmith.tabular.values.cells import CellError
 PREDICTION_ID = "prediction_id"
 SERVED_AT = "served_at"
 SERVED_AT_PLACE = 1
-"""Among the columns, since it is renamed if a feature has its name."""
+"""Find the time of serving by this position, since its column is renamed if a feature has its name."""
 MODEL_VERSION = "model_version"
 PREDICTED_LABEL = "predicted_label"
 
 _ADDED = Profile(0, 0, added=True)
 _LONGEST_CLASS_IN_A_NAME = 900
+_USUAL_TYPES: dict[str, ColumnTypeName] = {
+    "time_column": "date",
+    "weight_column": "number",
+    "group_column": "category",
+}
 
 
 class TrafficLayout:
-    """It has every version's features and classes. Where versions disagree, the newest has its way."""
+    """A TrafficLayout has columns for every version's features and classes. In a conflict the newest wins."""
 
     def __init__(
         self,
@@ -47,20 +56,23 @@ class TrafficLayout:
     ) -> None:
         self._with_posteriors = with_posteriors
         newest_first = sorted(versions, key=lambda each: -each.version)
-        self.target = _as_stored(newest_first[0].target)
+        self.target = _without_file_notes(newest_first[0].target)
         self._features: dict[str, Column] = {}
         self._classes: list[str] = []
-        self._places = {each.version: self._make_room(each) for each in newest_first}
+        self._places = {each.version: self._add_version(each) for each in newest_first}
         self._roles_sent = {each.version: list(each.roles) for each in newest_first}
         self._roles = [
-            (replace(_as_stored(role_column(name, field, trained_on)), profile=_ADDED), field)
+            (replace(_without_file_notes(_role_column(name, field, trained_on)), profile=_ADDED), field)
             for name, field in newest_first[0].roles.items()
             if name not in self._features
         ]
-        self._id_column, self._keeps_made_ids = self._place_ids(id_column, trained_on)
+        self._id_column, self._keeps_generated_ids = self._place_ids(id_column, trained_on)
 
     def columns(self, target: Column) -> tuple[list[Column], list[DataWarning]]:
-        """List the columns of `cells`, and last the target. Ours give way to the user's of the same name."""
+        """List the columns of `cells`, and last the target.
+
+        Ours are renamed if the user's have their names.
+        """
         added = partial(Column, profile=_ADDED)
         before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]
         before.append(added(MODEL_VERSION, "number"))
@@ -76,18 +88,21 @@ class TrafficLayout:
         return [*before, *features, *after, *last], warnings
 
     def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
-        """A feature that the version lacks is missing, and a class that it lacks has the posterior 0."""
+        """Lay out one version's batch.
+
+        A feature that it lacks is missing, and such a class has posterior 0.
+        """
         features, classes = self._places[version]
         stored = rows.columns[len(OWN_COLUMNS) :]
         cells = dict(zip(features, stored, strict=False))
         roles = dict(zip(self._roles_sent[version], stored[len(features) :], strict=True))
-        served_at, gaps = timestamps_of(rows), pa.nulls(len(rows), pa.string())
+        served_at, all_missing = timestamps_of(rows), pa.nulls(len(rows), pa.string())
         posteriors = np.zeros((len(self._classes), len(rows)))
         if classes:
             posteriors[classes] = rows["posteriors"].flatten().to_numpy().reshape(-1, len(classes)).T
         own = {name: _as_type(cells.get(name), column, len(rows)) for name, column in self._features.items()}
         for column, field in self._roles:
-            own[column.name] = role_cells(column, field, roles.get(column.name, gaps), served_at)
+            own[column.name] = _role_cells(column, field, roles.get(column.name, all_missing), served_at)
         if (ids := self._id_column) is not None and ids.name not in cells | roles:
             own[ids.name] = self._id_cells(ids, rows["id"])
         versions = pa.repeat(float(version), len(rows))
@@ -106,7 +121,8 @@ class TrafficLayout:
     def _place_ids(self, name: str | None, trained_on: Mapping[str, Column]) -> tuple[Column | None, bool]:
         """Find or make the column that has the ids under the name of the recording's `id_column`.
 
-        Also say whether it takes the ids that we made. Those could not be appended to a column of numbers.
+        Also return whether it keeps the ids that we generated. Those could not be appended to a column of
+        numbers.
         """
         if name is None or find_name(name, [PREDICTION_ID, self.target.name]):
             return None, False
@@ -118,19 +134,19 @@ class TrafficLayout:
         return column, earlier is None or type_of(earlier).is_string
 
     def _id_cells(self, column: Column, ids: pa.Array) -> pa.Array:
-        if not self._keeps_made_ids:
-            ids = null_where(pc.match_substring_regex(ids, MADE_ID), ids)
-        return without_points(ids) if type_of(column).is_string else read_leniently(column, ids)
+        if not self._keeps_generated_ids:
+            ids = null_where(pc.match_substring_regex(ids, GENERATED_ID), ids)
+        return without_decimal_zeros(ids) if type_of(column).is_string else _read_leniently(column, ids)
 
-    def _make_room(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
-        """The name here of each of its features, and the place of each of its classes."""
+    def _add_version(self, version: RecordedVersion) -> tuple[list[str], list[int]]:
+        """Add a version's features and classes. Return the names and the positions that they have here."""
         known_as = match_names((column.name for column in version.features), self._features)
         names: list[str] = []
         for column in version.features:
             name = known_as.get(column.name, column.name)
             name = column.name if name in names else name  # the version has both "Age" and "AGE"
             names.append(name)
-            known = self._features.setdefault(name, _as_stored(column))
+            known = self._features.setdefault(name, _without_file_notes(column))
             differs = (known.type, known.dimensions) != (column.type, column.dimensions)
             if differs and not type_of(known).is_string:
                 is_long = type_of(known).is_long or type_of(column).is_long
@@ -140,8 +156,8 @@ class TrafficLayout:
         return names, [self._classes.index(label) for label in classes]
 
 
-def _as_stored(column: Column) -> Column:
-    """With its rules, but not what only the training file showed."""
+def _without_file_notes(column: Column) -> Column:
+    """Keep a column's reading rules, and drop the notes that were true only of the training file."""
     return replace(column, guessed=False, merged=False, blanks=(), place=None, sparse=False)
 
 
@@ -151,15 +167,8 @@ def _as_type(cells: pa.Array | None, column: Column, rows: int) -> pa.Array:
     return cells if cells.type == type_of(column).plain_type else type_of_cells(cells).to_strings(cells)
 
 
-_USUAL_TYPES: dict[str, ColumnTypeName] = {
-    "time_column": "date",
-    "weight_column": "number",
-    "group_column": "category",
-}
-
-
 def training_columns(database: Database, model_name: str) -> dict[str, Column]:
-    """Those of the live version's dataset, if that is still there. A model does not keep their types."""
+    """Return the columns of the live version's dataset, if it still exists, for the role columns' types."""
     with suppress(NotFoundError):
         with database.read() as connection:
             dataset = TrainedOn.of(MODELS.find(connection, model_name)).id
@@ -169,11 +178,11 @@ def training_columns(database: Database, model_name: str) -> dict[str, Column]:
     return {}
 
 
-def role_column(name: str, field: str, trained_on: Mapping[str, Column]) -> Column:
+def _role_column(name: str, field: str, trained_on: Mapping[str, Column]) -> Column:
     return trained_on.get(name) or Column(name, _USUAL_TYPES[field], order_unknown=True)
 
 
-def read_leniently(column: Column, sent: pa.Array) -> pa.Array:
+def _read_leniently(column: Column, sent: pa.Array) -> pa.Array:
     """Read some strings by a column's rules, and take those that cannot be read as missing."""
 
     def read(cell: str) -> Any:
@@ -184,9 +193,9 @@ def read_leniently(column: Column, sent: pa.Array) -> pa.Array:
     return map_distinct(sent, read, type_of(column).plain_type, column.name, 0)
 
 
-def role_cells(column: Column, field: str, sent: pa.Array, served_at: pa.Array) -> pa.Array:
-    """Where a cell is of no use, a date is the time of serving, and a weight is 1."""
-    cells = read_leniently(column, sent)
+def _role_cells(column: Column, field: str, sent: pa.Array, served_at: pa.Array) -> pa.Array:
+    """Read a role column. A missing or unreadable date becomes the time of serving, and such a weight 1."""
+    cells = _read_leniently(column, sent)
     if field == "time_column" and column.type == "date":
         return pc.coalesce(cells, served_at)
     return cells.fill_null(1.0) if field == "weight_column" and column.type == "number" else cells

@@ -1,4 +1,4 @@
-"""Receiving what turned out true."""
+"""This module reads and stores outcomes, which are the true labels of earlier predictions."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from oddsmith.service.traffic.batches import (
     longest_label,
     shortened_cells,
 )
-from oddsmith.service.traffic.ids import MADE_ID, id_text, join_keys
+from oddsmith.service.traffic.ids import GENERATED_ID, id_text, join_keys
 from oddsmith.service.traffic.layout import PREDICTION_ID
 from oddsmith.service.traffic.receipts import add_receipt, request_digest
 from oddsmith.service.traffic.recordings import RecordingSetting, not_recording
@@ -44,7 +44,10 @@ _TICK_SECONDS = 1e-5
 
 @dataclass(frozen=True)
 class OutcomeReader:
-    """Labels are read as the live version's target is. A cell may also go by its name in the traffic."""
+    """An OutcomeReader parses a request's outcomes, and reads each label by the live version's rules.
+
+    The columns are "id" and "label", or else the names that those have in a dataset of the traffic.
+    """
 
     setting: RecordingSetting
     target: Column
@@ -71,14 +74,10 @@ class OutcomeReader:
                 [second or first for first, second in zip(labels, also, strict=True)]
             )[0]
             _require_agreement(label_key, other, map(str.__ne__, spelt, both), "true label")
-        if (own := self.setting.id_column and find_name(self.setting.id_column, keys)) not in (
-            None,
-            id_key,
-            label_key,
-        ):
-            _require_agreement(
-                id_key, own, _other_ids(ids, [row.get(own) for row in rows]), "prediction's id"
-            )
+        own = self.setting.id_column and find_name(self.setting.id_column, keys)
+        if own not in (None, id_key, label_key):
+            differences = _ids_that_differ(ids, [row.get(own) for row in rows])
+            _require_agreement(id_key, own, differences, "prediction's id")
         unused = column_warnings(
             "unused_column",
             [key for key in keys if key not in (id_key, label_key)],
@@ -100,6 +99,7 @@ class OutcomeReader:
         return label
 
     def _spelt_as_classes(self, labels: list[str]) -> tuple[list[str], list[DataWarning]]:
+        """Spell each label as the class that it matches, and warn of labels that match none."""
         index = LevelIndex(self.classes, case_sensitive=self.target.case_sensitive)
         codes = {label: index.find(label) for label in dict.fromkeys(labels)}
         spellings = {label: label if code is None else self.classes[code] for label, code in codes.items()}
@@ -108,9 +108,40 @@ class OutcomeReader:
             f"The live version has no class {listed(unknown)}. These outcomes were kept, and count as its "
             "errors. If they are misspelt, send them again."
         )
-        return [spellings[label] for label in labels], [
-            DataWarning("unseen_label", message)
-        ] if unknown else []
+        warnings = [DataWarning("unseen_label", message)] if unknown else []
+        return [spellings[label] for label in labels], warnings
+
+
+def receive_outcomes(
+    database: Database, reader: OutcomeReader, body: bytes, is_csv: bool, key: bytes
+) -> OutcomesReceipt:
+    """Store a request's outcomes. `key` is its `request_key`."""
+    ids, labels, warnings = reader.read(body, is_csv=is_csv)
+    if ids:
+        arrays = pa.array(ids, pa.string()), pa.array(labels, pa.string())
+        add_outcomes(database, reader.setting, *arrays, request_digest(key, body))
+    return OutcomesReceipt.model_validate({"received": len(ids), "warnings": warnings or None})
+
+
+def add_outcomes(
+    database: Database, setting: RecordingSetting, ids: pa.Array, labels: pa.Array, request: int = 0
+) -> None:
+    """Store outcomes with a later time than any before, whatever the clocks do, so that they replace those.
+
+    A retry, which has the same `request` digest, stores nothing. It would undo any correction made since.
+    """
+    next_tick = recordings.c.outcomes_at + _TICK_SECONDS
+    stamp = (
+        recordings.update()
+        .where(recordings.c.id == setting.id, recordings.c.name.is_not(None))
+        .values(outcomes_at=sa.case((next_tick > Now(), next_tick), else_=Now()))
+    )
+    with database.write() as connection:
+        if (at := connection.scalar(stamp.returning(recordings.c.outcomes_at))) is None:
+            raise not_recording(setting.name)
+        if not request or add_receipt(connection, setting.id, f"outcomes_{request:x}"):
+            rows = pa.record_batch({"at": np.full(len(ids), float(at)), "id": ids, "label": labels})
+            add_batches(connection, [StoredBatch.of(setting.id, OUTCOMES, rows)])
 
 
 def _read_csv(body: bytes, names: Iterable[str]) -> tuple[Rows, list[DataWarning]]:
@@ -157,11 +188,11 @@ def _read_id(_: Column, cell: object) -> str | None:
     return text
 
 
-def _other_ids(ids: Sequence[str], cells: Iterable[object]) -> list[bool]:
-    """Mark the rows whose cell differs from their id. An id that we made may differ from any cell."""
+def _ids_that_differ(ids: Sequence[str], cells: Iterable[object]) -> list[bool]:
+    """Mark the rows whose cell differs from their id. An id that we generated may differ from any cell."""
     own, other = (pa.array(map(id_text, each), pa.string()) for each in (ids, cells))
     differs = pc.not_equal(join_keys(own), join_keys(shortened_cells(other, LONGEST_ID)))
-    return list(pc.and_not(differs, pc.match_substring_regex(own, MADE_ID)).fill_null(False).to_pylist())
+    return list(pc.and_not(differs, pc.match_substring_regex(own, GENERATED_ID)).fill_null(False).to_pylist())
 
 
 def _require_agreement(first: str, second: str, differences: Iterable[bool], meaning: str) -> None:
@@ -171,35 +202,3 @@ def _require_agreement(first: str, second: str, differences: Iterable[bool], mea
             f"Send only the column that holds the {meaning}."
         )
         raise InvalidInputError("ambiguous_column", detail)
-
-
-def receive_outcomes(
-    database: Database, reader: OutcomeReader, body: bytes, is_csv: bool, key: bytes
-) -> OutcomesReceipt:
-    """Store a request's outcomes. `key` is its `request_key`."""
-    ids, labels, warnings = reader.read(body, is_csv=is_csv)
-    if ids:
-        arrays = pa.array(ids, pa.string()), pa.array(labels, pa.string())
-        add_outcomes(database, reader.setting, *arrays, request_digest(key, body))
-    return OutcomesReceipt.model_validate({"received": len(ids), "warnings": warnings or None})
-
-
-def add_outcomes(
-    database: Database, setting: RecordingSetting, ids: pa.Array, labels: pa.Array, request: int = 0
-) -> None:
-    """Store outcomes at a later time than the last, whatever the clocks do, so that they replace those.
-
-    A retry, which has the same `request` digest, stores nothing, or it would undo any correction since.
-    """
-    next_tick = recordings.c.outcomes_at + _TICK_SECONDS
-    stamp = (
-        recordings.update()
-        .where(recordings.c.id == setting.id, recordings.c.name.is_not(None))
-        .values(outcomes_at=sa.case((next_tick > Now(), next_tick), else_=Now()))
-    )
-    with database.write() as connection:
-        if (at := connection.scalar(stamp.returning(recordings.c.outcomes_at))) is None:
-            raise not_recording(setting.name)
-        if not request or add_receipt(connection, setting.id, f"outcomes_{request:x}"):
-            rows = pa.record_batch({"at": np.full(len(ids), float(at)), "id": ids, "label": labels})
-            add_batches(connection, [StoredBatch.of(setting.id, OUTCOMES, rows)])

@@ -1,4 +1,4 @@
-"""Receipts, by which a recording stores a retried request or a retried write only once.
+"""Receipts let a recording store a retried request, or a retried write, only once.
 
 Each batch is stored in one transaction with its receipt, which stays when the batch is merged away. A receipt
 also lists the digests of the requests in its batch. A row in an index for each request would cost more than
@@ -66,7 +66,7 @@ def add_receipt(
 
 
 class RecentRequests:
-    """One process's copy of the digests in a recording's newest receipts.
+    """RecentRequests holds one process's copy of the request digests in a recording's newest receipts.
 
     Whoever lists requests in a receipt holds the recording's lock, so such receipts commit in serial order.
     """

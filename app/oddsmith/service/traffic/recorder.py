@@ -1,4 +1,4 @@
-"""A serving process's buffer of answers, and the threads that write it to the store."""
+"""This module buffers a serving process's predictions, writes them to the store, and merges small batches."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ from oddsmith.service.db.tables import Now, recordings
 from oddsmith.service.db.tables import recorded_batches as batches
 from oddsmith.service.models.served import Served
 from oddsmith.service.monitoring import ServiceMetrics
-from oddsmith.service.traffic.answers import Answers, lines_of, to_batch
+from oddsmith.service.traffic.answers import AnswersToRecord, parse_lines, to_batch
 from oddsmith.service.traffic.batches import (
     RecordedVersion,
     StoredBatch,
@@ -44,17 +44,31 @@ REFRESH_SECONDS = 0.25
 FLUSH_SECONDS = 0.9
 COMPACT_SECONDS = 10
 ENCODING_SECONDS = 0.2
-"""Once a flush has computed for this long, requests give way to it."""
+"""Once a flush has spent this long on encoding, recorded requests wait for it to finish that."""
 
 _POLL_SECONDS = 0.1
-# Parsing more at a time would keep the requests waiting. But wide rows need a larger page, since each of a
-# page's columns takes as long as hundreds of cells.
-_PAGE_BYTES, _PAGE_REQUESTS, _WIDE_PAGE_BYTES = 2**19, 200, 2**22
+# A buffer is parsed in one call, which holds up the requests, so it is kept small. But one of wide rows may
+# be larger, since converting each column has an overhead as large as hundreds of cells.
+_BUFFER_BYTES, _BUFFER_REQUESTS, _WIDE_BUFFER_BYTES = 2**19, 200, 2**22
+
+
+BATCHES_MERGED = 256
+# A batch is erased whole, so a row may be kept past `keep_days` for as long as its batch's span of time.
+_LONGEST_SPAN_SECONDS = 3600
+_SPANS_KEPT = 24
+_UNSEALED = (
+    sa.select(
+        batches.c.id, batches.c.recording_id, batches.c.version, batches.c.first_at, recordings.c.keep_days
+    )
+    .join_from(batches, recordings)
+    .where(batches.c.sealed == sa.false(), recordings.c.name.is_not(None))
+    .order_by(batches.c.first_at)
+)
 
 
 @dataclass
 class _Buffer:
-    """One version's answers to some requests, with each request's digest and number of rows."""
+    """A _Buffer holds one version's answers to some requests, with each request's digest and row count."""
 
     setting: RecordingSetting
     version: RecordedVersion
@@ -64,12 +78,15 @@ class _Buffer:
 
     @property
     def is_full(self) -> bool:
-        return len(self.rows) > (_PAGE_BYTES if len(self.sizes) > _PAGE_REQUESTS else _WIDE_PAGE_BYTES)
+        return len(self.rows) > (_BUFFER_BYTES if len(self.sizes) > _BUFFER_REQUESTS else _WIDE_BUFFER_BYTES)
 
 
 @dataclass
-class _Unwritten:
-    """A page as it is to be stored. `stored_rows` outlasts a commit whose reply is lost."""
+class _UnwrittenBatch:
+    """An _UnwrittenBatch is a buffer that has been encoded, and waits to be stored.
+
+    `stored_rows` keeps its count across tries, in case a commit succeeds but its acknowledgement is lost.
+    """
 
     setting: RecordingSetting
     version: RecordedVersion
@@ -79,11 +96,19 @@ class _Unwritten:
     stored_rows: int = 0
 
     @classmethod
-    def of(cls, page: _Buffer) -> "_Unwritten":
-        rows = to_batch(page.version, lines_of(page.rows)) if isinstance(page.rows, bytearray) else page.rows
-        batch = StoredBatch.of(page.setting.id, page.version.version, rows)
+    def of(cls, buffer: _Buffer) -> "_UnwrittenBatch":
+        rows = (
+            to_batch(buffer.version, parse_lines(buffer.rows))
+            if isinstance(buffer.rows, bytearray)
+            else buffer.rows
+        )
+        batch = StoredBatch.of(buffer.setting.id, buffer.version.version, rows)
         return cls(
-            page.setting, page.version, batch, np.array(page.requests, np.uint64), np.array(page.sizes)
+            buffer.setting,
+            buffer.version,
+            batch,
+            np.array(buffer.requests, np.uint64),
+            np.array(buffer.sizes),
         )
 
     def write(self, connection: Connection, is_first_try: Bools) -> None:
@@ -100,22 +125,26 @@ class _Unwritten:
 
 
 class Recorder:
-    """A request never waits for the database here. Once `budget` bytes are waiting, more are dropped."""
+    """A Recorder buffers one process's recorded predictions, and a thread stores them about once a second.
+
+    A request never waits for the database here. Once `budget` bytes are waiting, further rows are dropped.
+    """
 
     def __init__(self, database: Database, budget: int, metrics: ServiceMetrics) -> None:
         self._settings: dict[str, RecordingSetting] = {}
         self._database, self._budget, self._metrics = database, budget, metrics
-        self._pages: list[_Buffer] = []
+        self._buffers: list[_Buffer] = []
         self._open: dict[tuple[str, str], _Buffer] = {}
-        self._unwritten: deque[_Unwritten] = deque()
+        self._unwritten: deque[_UnwrittenBatch] = deque()
         self._pending_bytes = self._unwritten_bytes = self._dropped_rows = 0
         self._due_at, self._behind_at = 0.0, math.inf
         self._recent: dict[str, RecentRequests] = {}
-        self._described: set[tuple[str, int]] = set()
+        self._stored_versions: set[tuple[str, int]] = set()
         self._adding, self._flushing, self._refreshing = threading.Lock(), threading.Lock(), threading.Lock()
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Run the background threads while the block runs, and flush once more at its end."""
         with suppress(*UNAVAILABLE):
             self.refresh()
         with (
@@ -132,14 +161,14 @@ class Recorder:
                     log.error("The database is unavailable, so %d predictions were not recorded.", lost)
 
     def refresh(self) -> None:
-        """Read the settings, one call at a time, lest an answer from before a change overtake a later one."""
+        """Reload which names are recorded. Calls take turns, so an old answer cannot replace a newer one."""
         with self._refreshing, self._database.read() as connection:
             self._settings = all_settings(connection)
 
     def setting_of(self, model: Served) -> RecordingSetting | None:
         return self._settings.get(model.name or "")
 
-    async def add(self, setting: RecordingSetting, model: Served, answers: Answers) -> None:
+    async def add(self, setting: RecordingSetting, model: Served, answers: AnswersToRecord) -> None:
         """Buffer a request's answers. Call this before replying.
 
         Requests can make rows faster than the flushing thread, which shares the GIL, can encode them. So a
@@ -154,29 +183,29 @@ class Recorder:
                 self._dropped_rows += size
                 return
             if isinstance(rows, bytes):
-                page = self._open.get((setting.id, model.id))
-                if page is None or page.is_full:
-                    page = self._open[setting.id, model.id] = self._new_page(setting, model, bytearray())
-                page.rows += rows  # a copy, since orjson leaves kilobytes spare behind each
+                buffer = self._open.get((setting.id, model.id))
+                if buffer is None or buffer.is_full:
+                    buffer = self._open[setting.id, model.id] = self._new_buffer(setting, model, bytearray())
+                buffer.rows += rows  # a copy, since orjson leaves kilobytes spare behind each
                 self._pending_bytes += len(rows)
             else:
-                page = self._new_page(setting, model, rows)
+                buffer = self._new_buffer(setting, model, rows)
                 self._pending_bytes += rows.nbytes
-            page.requests.append(request)
-            page.sizes.append(size)
+            buffer.requests.append(request)
+            buffer.sizes.append(size)
 
     def flush(self) -> None:
         """Write all that has been added. What cannot be written now is kept for the next call."""
         with self._flushing:
             with self._adding:
-                pages, self._pages, self._open, self._pending_bytes = self._pages, [], {}, 0
+                buffers, self._buffers, self._open, self._pending_bytes = self._buffers, [], {}, 0
                 dropped, self._dropped_rows = self._dropped_rows, 0
             if dropped:
                 log.warning("The recording buffer is full, so %d predictions were not recorded.", dropped)
             self._due_at, self._behind_at = monotonic() + FLUSH_SECONDS, monotonic() + ENCODING_SECONDS
             try:
-                for page in pages:
-                    self._queue(page)
+                for buffer in buffers:
+                    self._encode(buffer)
             finally:
                 self._behind_at = math.inf
             while self._unwritten:
@@ -186,37 +215,37 @@ class Recorder:
         if monotonic() >= self._due_at or self._pending_bytes > self._budget // 16:
             self.flush()
 
-    def _new_page(
+    def _new_buffer(
         self, setting: RecordingSetting, model: Served, rows: bytearray | pa.RecordBatch
     ) -> _Buffer:
-        self._pages.append(page := _Buffer(setting, RecordedVersion.of(model), rows))
-        return page
+        self._buffers.append(buffer := _Buffer(setting, RecordedVersion.of(model), rows))
+        return buffer
 
-    def _queue(self, page: _Buffer) -> None:
+    def _encode(self, buffer: _Buffer) -> None:
         try:
-            unwritten = _Unwritten.of(page)
-        except Exception:  # one page must not take the other models' rows with it
+            unwritten = _UnwrittenBatch.of(buffer)
+        except Exception:  # one buffer must not take the other models' rows with it
             log.exception("Some predictions could not be recorded.")
-            self._metrics.count_dropped(page.setting.name, sum(page.sizes))
+            self._metrics.count_dropped(buffer.setting.name, sum(buffer.sizes))
             return
         self._unwritten.append(unwritten)
         self._unwritten_bytes += len(unwritten.batch.data)
 
     def _write_some(self) -> None:
         some = in_one_transaction((each, len(each.batch.data)) for each in self._unwritten)
-        self._prepare_for({each.setting.id for each in some if each.requests.any()})
+        self._read_receipts({each.setting.id for each in some if each.requests.any()})
         with self._database.write(quiet=True) as connection:
-            # The lock keeps a recording from being stopped and erased between this look and the write.
+            # The lock keeps a recording from being stopped and erased between this query and the write.
             on = sa.select(recordings.c.id).where(recordings.c.name.is_not(None)).order_by(recordings.c.id)
             on = on.where(recordings.c.id.in_({each.setting.id for each in some}))
             for recording_id in connection.scalars(on.with_for_update(read=True, key_share=True)).all():
                 self._write(connection, recording_id, [one for one in some if one.setting.id == recording_id])
         for each in some:
-            self._described.add((each.setting.id, each.version.version))
+            self._stored_versions.add((each.setting.id, each.version.version))
             self._metrics.count_recorded(each.setting.name, each.stored_rows)
             self._unwritten_bytes -= len(self._unwritten.popleft().batch.data)
 
-    def _prepare_for(self, keyed: set[str]) -> None:
+    def _read_receipts(self, keyed: set[str]) -> None:
         """Read these recordings' receipts, which may be many, before the transaction takes any lock."""
         wanted = keyed | {setting.id for setting in self._settings.values()}
         self._recent = {each: self._recent.get(each) or RecentRequests(each) for each in wanted}
@@ -224,7 +253,7 @@ class Recorder:
             with self._database.read() as connection:
                 self._recent[recording_id].catch_up(connection)
 
-    def _write(self, connection: Connection, recording_id: str, own: Sequence[_Unwritten]) -> None:
+    def _write(self, connection: Connection, recording_id: str, own: Sequence[_UnwrittenBatch]) -> None:
         requests = np.concatenate([each.requests for each in own])
         is_first_try = requests == 0
         if requests.any():
@@ -232,7 +261,7 @@ class Recorder:
             self._recent[recording_id].catch_up(connection)
             is_first_try = self._recent[recording_id].first_tries(requests)
         for number, version in sorted({each.version.version: each.version for each in own}.items()):
-            if (recording_id, number) not in self._described:
+            if (recording_id, number) not in self._stored_versions:
                 add_version(connection, recording_id, version)
         ends = np.cumsum([len(each.requests) for each in own])
         for each, marks in zip(own, np.split(is_first_try, ends[:-1]), strict=True):
@@ -247,36 +276,24 @@ async def _recorder(request: Request) -> Recorder:
 OwnRecorder = Annotated[Recorder, Depends(_recorder)]
 
 
-BATCHES_MERGED = 256
-# A batch is erased whole, so its span is how long a row may outstay `keep_days`.
-_LONGEST_SPAN_SECONDS = 3600
-_SPANS_KEPT = 24
-
-_OPEN = (
-    sa.select(
-        batches.c.id, batches.c.recording_id, batches.c.version, batches.c.first_at, recordings.c.keep_days
-    )
-    .join_from(batches, recordings)
-    .where(batches.c.sealed == sa.false(), recordings.c.name.is_not(None))
-    .order_by(batches.c.first_at)
-)
-
-
 def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
-    """Any number of processes may do this at once."""
-    for ids in _due(database):
+    """Merge small batches, of which light traffic makes one a second, into ones that are quicker to read.
+
+    Any number of processes may do this at once.
+    """
+    for ids in _groups_to_merge(database):
         if must_stop():
             return
         with suppress(WriteConflictError):
             _merge(database, ids)
 
 
-def _due(database: Database) -> Iterator[list[str]]:
-    """Batches of one version and one span of time: when they are many, or that span is over."""
+def _groups_to_merge(database: Database) -> Iterator[list[str]]:
+    """Yield the ids of the batches of one version and span of time, once they are many or the span is over."""
     groups = defaultdict[tuple[str, int, float], list[str]](list)
     with database.read() as connection:
         now = connection.execute(sa.select(Now())).scalar_one()
-        for batch_id, recording_id, version, first_at, keep_days in connection.execute(_OPEN):
+        for batch_id, recording_id, version, first_at, keep_days in connection.execute(_UNSEALED):
             span = min(_LONGEST_SPAN_SECONDS, max(keep_days * SECONDS_A_DAY / _SPANS_KEPT, 1))
             groups[recording_id, version, (first_at // span + 1) * span].append(batch_id)
     for (_, _, ends_at), ids in groups.items():

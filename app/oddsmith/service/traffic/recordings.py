@@ -1,4 +1,4 @@
-"""Turning a name's recording on and off, and seeing what it holds."""
+"""This module turns a name's recording on and off, and counts what it holds."""
 
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from oddsmith.service.traffic.schemas import Recording, RecordingRequest
 
 
 class RecordingSetting(NamedTuple):
-    """A recording that is on. One that is stopped and started again has another `id`."""
+    """A RecordingSetting describes a recording that is on. One that is restarted gets a new `id`."""
 
     id: str
     name: str
@@ -28,7 +28,7 @@ class RecordingSetting(NamedTuple):
 
 
 class Day(NamedTuple):
-    """How many were stored on a day, in UTC."""
+    """A Day counts the predictions and the outcomes that were stored on one date, in UTC."""
 
     date: date
     predictions: int
@@ -67,7 +67,7 @@ def not_recording(name: str, error: type[OddsmithError] = ConflictError) -> Odds
 
 
 def start_recording(database: Database, name: str, request: RecordingRequest) -> None:
-    """One that is on already keeps its rows."""
+    """Start recording a name, or change its setting. A recording that is on already keeps its rows."""
     with database.write() as connection:
         MODELS.find_for_update(connection, name)
         change = recordings.update().where(recordings.c.name == name).values(request.model_dump())
@@ -92,8 +92,8 @@ def describe_recording(database: Database, name: str) -> Recording:
 
 
 def count_by_day(connection: Connection, setting: RecordingSetting) -> list[Day]:
-    """Oldest first, and only the days that have any."""
-    # Rounded, since the two databases make a float whole in different ways, and SQLite may have no floor.
+    """Count a recording's rows for each day that has any, oldest first."""
+    # This is floor(), by `round`: SQLite may lack floor(), and the two databases cast to an integer differently.
     day = sa.literal_column(f"round(first_at / {SECONDS_A_DAY} - 0.499999999)", sa.Double)
     counted = connection.execute(_of_kept(setting, day, *_COUNTS).group_by(day).order_by(day))
     return [Day(datetime.fromtimestamp(at * SECONDS_A_DAY, UTC).date(), *counts) for at, *counts in counted]

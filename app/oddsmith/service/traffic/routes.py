@@ -1,4 +1,4 @@
-"""/models/{name}/recording, /outcomes and /traffic"""
+"""These are the routes /models/{name}/recording, /outcomes and /traffic."""
 
 from typing import Annotated
 
@@ -63,7 +63,7 @@ def start_recording(
 ) -> Recording:
     """Keep what a name's versions predict from now on, or change how.
 
-    It holds at once in the process that answers, and within a second in every other.
+    The setting applies at once in the process that answers, and within a second in every other.
     """
     recordings.start_recording(database, name, request)
     recorder.refresh()

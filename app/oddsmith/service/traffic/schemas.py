@@ -1,4 +1,4 @@
-"""Recordings, outcomes and traffic on the wire."""
+"""These are the requests and replies of recordings, outcomes and traffic."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Self
@@ -15,28 +15,28 @@ Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo els
 
 class RecordingRequest(RequestSchema):
     id_column: str | None = Field(default=None, min_length=1, max_length=1000)
-    """The cell by which outcomes will name a prediction. A row without it is given an id."""
+    """Outcomes will name a prediction by its row's cell in this column. A row without one is given an id."""
     keep_days: float = Field(default=90, gt=0, le=MAX_KEEP_DAYS)
-    """Older predictions and outcomes are erased."""
+    """Predictions and outcomes that are older than this are erased."""
 
 
 class Recording(Reply):
-    """What is kept of a name's predictions."""
+    """A recording keeps a name's predictions, and their outcomes."""
 
     name: str
     id_column: str | None
     keep_days: float
     row_count: int
-    """The predictions that are stored."""
+    """This counts the predictions that are stored."""
     outcome_count: int
-    """The outcomes that are stored, counting those that later ones replace."""
+    """This counts the outcomes that are stored, including those that later ones replace."""
 
 
 class OutcomesRequest(RequestSchema):
-    """What turned out true."""
+    """Outcomes give the true labels of earlier predictions."""
 
     rows: list[Row]
-    """Each has a prediction's `id`, and the true `label`."""
+    """Each row has a prediction's `id`, and the true `label`."""
 
 
 class OutcomesReceipt(Reply):
@@ -46,9 +46,9 @@ class OutcomesReceipt(Reply):
 
 class TimeWindow(RequestSchema):
     start: Moment | None = Field(default=None, alias="from")
-    """Only traffic from this date or time on. Without an offset it is in UTC."""
+    """Take only the traffic from this date or time on. Without an offset it is in UTC."""
     before: Moment | None = None
-    """Only traffic before this date or time."""
+    """Take only the traffic before this date or time."""
 
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
@@ -59,11 +59,13 @@ class TimeWindow(RequestSchema):
 
 class TrafficRequest(TimeWindow):
     name: Name | None = None
-    """For the new dataset."""
+    """The new dataset gets this name."""
     labelled: StrictBool | None = None
-    """Only the predictions that have an outcome, or with `false` only those that have none."""
+    """Take only the predictions that have an outcome, or with `false` only those that have none."""
 
 
 class TrafficPayload(RequestSchema):
+    """A TrafficPayload is the payload of the job that makes a dataset of a model name's traffic."""
+
     model: str
     request: TrafficRequest

@@ -1,4 +1,4 @@
-"""Reading a recording while it is written to, merged and erased."""
+"""This module reads a recording in time order and bounded memory, while it is written, merged and erased."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -35,13 +35,16 @@ from oddsmith.tabular.schema import Column
 
 # A process may buffer its answers for this long before it stores them.
 SETTLING_SECONDS = 2
+BLOCK_ROWS = 100_000
+_BLOCK_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """The batches that a recording had at one moment. Only rows from `start` up to `stop` are wanted.
+class RecordingSnapshot:
+    """A RecordingSnapshot lists the batches that a recording had at one moment.
 
-    `served` are the batches that have such rows, and `predictions` are all, whatever their time and version.
+    Only the rows from `start` up to `stop` are wanted. `served` lists the batches that have such rows, and
+    `predictions` lists all the batches of predictions, whatever their time and version.
     """
 
     setting: RecordingSetting
@@ -73,7 +76,7 @@ class Snapshot:
 
     @property
     def row_count(self) -> int:
-        """It may count a few beyond the ends."""
+        """Count the rows of the `served` batches, which may include a few from outside the window."""
         return sum(each.row_count for each in self.served)
 
     def having(self, features: Collection[Column]) -> Self:
@@ -102,7 +105,7 @@ class Snapshot:
             for _, rows in read_batches(
                 database, [each for each in self.predictions if each.id not in whole]
             ):
-                yield detached(shortened_cells(rows["id"], LONGEST_ID))
+                yield _detached(shortened_cells(rows["id"], LONGEST_ID))
 
     def outcome_blocks(self, database: Database) -> Iterator[list[pa.Array]]:
         """Yield the outcomes' ids and labels, and whether each has come since the window's start."""
@@ -125,19 +128,16 @@ def _between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
     return rows if is_within.all() else rows.filter(is_within)
 
 
-BLOCK_ROWS = 100_000
-_BLOCK_BYTES = 16 * 2**20
-
-
-def detached(cells: pa.Array) -> pa.Array:
+def _detached(cells: pa.Array) -> pa.Array:
     """Copy an array that is to be held. A column of a stored batch would keep all that batch in memory."""
     return pa.concat_arrays([cells])
 
 
 def merged_by_time(parts: Iterable[tuple[float, list[pa.Array]]]) -> Iterator[list[pa.Array]]:
-    """Sorts blocks that come in the order of their first times, and whose second array is their times.
+    """Merge blocks that overlap in time into blocks whose rows are in time order.
 
-    No later block has a row from before the first time of the next, so those rows can go.
+    Each part is a block's first time and its arrays, of which the second holds the times. Parts must come in
+    the order of their first times, so every held row from before the next part's can be yielded.
     """
     held: list[pa.RecordBatch] = []
     rows = size = 0
@@ -151,5 +151,5 @@ def merged_by_time(parts: Iterable[tuple[float, list[pa.Array]]]) -> Iterator[li
                 yield merged.take(order[:ready]).columns
             held, rows, size = [merged.take(order[ready:])], 0, 0
         if cells:
-            held.append(pa.RecordBatch.from_arrays([*map(detached, cells)], [""] * len(cells)))
+            held.append(pa.RecordBatch.from_arrays([*map(_detached, cells)], [""] * len(cells)))
             rows, size = rows + len(held[-1]), size + held[-1].get_total_buffer_size()

@@ -1,1 +1,1 @@
-"""What every route shares: strict requests, problem replies, lists and the docs."""
+"""This package holds what every route shares: access, bodies, validation, errors, offloading and the docs."""

@@ -1,6 +1,8 @@
-"""The access policy: API keys, and the checks against cross-site request forgery (CSRF) and DNS rebinding.
+"""This module decides who may make a request: it checks API keys, the Origin header and the Host header.
 
-Since plain `curl -d` is accepted a browser's form would be too, with any key that the browser remembers.
+A JSON body is accepted under any Content-Type, for the sake of plain `curl -d`. So another site's form could
+post one too, with any key that the browser remembers. The check of the Origin stops such cross-site request
+forgery (CSRF).
 """
 
 import re
@@ -20,21 +22,32 @@ from oddsmith.service.web.problems import Problem
 
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _DEFAULT_PORTS = {b"http": b":80", b"https": b":443"}
+# The first paths need no key, and the second take a predict-only key. Every other path needs a full key,
+# whether or not a route has it.
+OPEN_PATHS = re.compile(r"/health|/v2/health/(live|ready)|/openapi\.json|/docs|/docs/assets/[\w.-]+")
+PREDICTING_PATHS = re.compile(r"/models/[^/]+/predict|/v2|/v2/.*")
+_HOW = 'Send "Authorization: Bearer KEY", or Basic with any user name and the key as password.'
+_MISSING = Problem.of(401, "missing_key", f"This server needs a key. {_HOW}")
+_UNKNOWN = Problem.of(401, "unknown_key", f"The Authorization header holds no key of this server. {_HOW}")
+_PREDICT_ONLY = Problem.of(
+    403, "predict_only_key", "This key may use only /models/{ref}/predict and /v2. Send a full key."
+)
 
 
 class AccessPolicy:
-    """A server that is `local_only` and has no keys also refuses a foreign Host.
+    """An AccessPolicy applies a server's checks to each request, before routing.
 
-    That stops DNS rebinding, where a site points its own name at 127.0.0.1 and so is its own origin. Keys
-    stop it too, and leave a reverse proxy free to pass on the public name.
+    A server that is `local_only` and has no keys also refuses a foreign Host. That stops DNS rebinding, in
+    which a site points its own name at 127.0.0.1 and so passes as the same origin. Keys stop that too, so a
+    server with keys leaves a reverse proxy free to pass on the public name.
     """
 
     def __init__(self, settings: Settings, *, local_only: bool) -> None:
-        self._keys = Keys.of(settings) if settings.has_keys else None
+        self._keys = _ApiKeys.of(settings) if settings.has_keys else None
         self._checks_host = local_only and not settings.has_keys
 
     def refusal(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Problem | None:
-        """Why the request may not go on, or None if it may."""
+        """Return the problem to refuse this request with, or None if it may go on."""
         host = headers.get(b"host", b"localhost")
         if self._checks_host and not _names_this_machine(host):
             shown = quoted(host.decode("latin-1"))
@@ -61,7 +74,7 @@ def _names_this_machine(host: bytes) -> bool:
 
 
 def _is_same_origin(headers: Mapping[bytes, bytes]) -> bool:
-    # A browser's own word, which no page can set, holds even where a proxy has rewritten the Host.
+    # The browser sets this header and no page can, so it holds even where a proxy has rewritten the Host.
     if site := headers.get(b"sec-fetch-site"):
         return site == b"same-origin"
     # The scheme is not compared, since a proxy may have taken https off.
@@ -70,20 +83,10 @@ def _is_same_origin(headers: Mapping[bytes, bytes]) -> bool:
     return scheme in _DEFAULT_PORTS and host in (authority, authority + _DEFAULT_PORTS[scheme])
 
 
-# Every other path needs a full key, whether or not a route has it.
-OPEN_PATHS = re.compile(r"/health|/v2/health/(live|ready)|/openapi\.json|/docs|/docs/assets/[\w.-]+")
-PREDICTING_PATHS = re.compile(r"/models/[^/]+/predict|/v2|/v2/.*")
-
-_HOW = 'Send "Authorization: Bearer KEY", or Basic with any user name and the key as password.'
-_MISSING = Problem.of(401, "missing_key", f"This server needs a key. {_HOW}")
-_UNKNOWN = Problem.of(401, "unknown_key", f"The Authorization header holds no key of this server. {_HOW}")
-_PREDICT_ONLY = Problem.of(
-    403, "predict_only_key", "This key may use only /models/{ref}/predict and /v2. Send a full key."
-)
-
-
 @dataclass(frozen=True, repr=False)
-class Keys:
+class _ApiKeys:
+    """_ApiKeys holds the server's full keys, and those that may only predict."""
+
     full: tuple[bytes, ...]
     predict_only: tuple[bytes, ...]
 
@@ -107,7 +110,7 @@ class Keys:
 
 
 def _key_in(authorization: bytes) -> bytes:
-    """Empty, as no key is, if the header is malformed."""
+    """Extract the key from an Authorization header. A malformed one gives b"", which matches no key."""
     scheme, _, credentials = authorization.partition(b" ")
     scheme = scheme.lower()
     if scheme == b"bearer":
@@ -119,8 +122,9 @@ def _key_in(authorization: bytes) -> bytes:
 
 
 def _is_among(given: bytes, keys: tuple[bytes, ...]) -> bool:
+    """Compare a key with all of `keys` in constant time, so that the timing reveals nothing of them."""
     found = False
     for key in keys:
-        # Its time follows the length of its second argument alone, which the sender knows already.
+        # The time of this call depends only on the length of `given`, which the sender knows already.
         found |= compare_digest(key, given)
     return found

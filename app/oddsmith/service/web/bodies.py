@@ -1,4 +1,4 @@
-"""Request bodies: bounded in size, and strict JSON whatever the Content-Type says."""
+"""This module reads a request's body: it limits its size, decompresses it, and parses it as strict JSON."""
 
 import asyncio
 import codecs
@@ -18,7 +18,19 @@ from oddsmith.errors import InvalidInputError, TooLargeError, UnsupportedMediaEr
 MAX_BODY_BYTES = 32 * 2**20
 MAX_DEPTH = 32
 MAX_CONTAINERS = 1_000_000
-"""The lists and objects in a body. Each takes three bytes to send, and 64 or more to hold."""
+"""A body may have this many lists and objects. Each takes three bytes to send, and 64 or more to hold."""
+WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+"""This maps each supported Content-Encoding to the `wbits` argument that selects it in zlib."""
+# These values of Content-Encoding mean no compression. Some clients put their charset there by mistake.
+_NO_CODING = re.compile(
+    r"|identity|none|binary|utf-?8|(us-)?ascii|latin-?1|iso-?8859-?\d+|(windows-|cp)125\d"
+)
+_PIECE_BYTES = 2**18
+_ROW_FIELDS = ("rows", "learn", "forget", "add", "where")
+# This table turns every digit or minus sign into "0", and all that may stand before a number into a space.
+# A plain search then finds an integer of 20 characters or more.
+_SHAPES = bytes.maketrans(b"-123456789:,[\t\r\n", b"0000000000      ")
+_LONG_INTEGER = b" " + b"0" * 20
 
 
 def too_large(limit: int, advice: str) -> TooLargeError:
@@ -26,15 +38,15 @@ def too_large(limit: int, advice: str) -> TooLargeError:
 
 
 async def stream_body(request: Request, limit: int, advice: str) -> AsyncIterator[bytes]:
-    """The body as it arrives, decompressed, and refused as soon as it is known to pass the limit."""
-    headers = dict(request.scope["headers"])  # several times quicker to ask than Starlette's
+    """Yield the body as it arrives, decompressed. Refuse it as soon as it is known to be over the limit."""
+    headers = dict(request.scope["headers"])  # a dict is several times quicker than `request.headers`
     if int(headers.get(b"content-length", 0)) > limit:
         raise too_large(limit, advice)
     size = 0
     pieces: AsyncIterator[bytes] = request.stream()
     if content_encoding := headers.get(b"content-encoding"):
         advice = f"That counts it decompressed. {advice}"
-        pieces = decompressed(pieces, content_encoding.decode("latin-1"))
+        pieces = _decompressed(pieces, content_encoding.decode("latin-1"))
     async for piece in pieces:
         size += len(piece)
         if size > limit:
@@ -42,8 +54,41 @@ async def stream_body(request: Request, limit: int, advice: str) -> AsyncIterato
         yield piece
 
 
+def _decompressed(pieces: AsyncIterator[bytes], content_encoding: str) -> AsyncIterator[bytes]:
+    named = (name.strip().removeprefix("x-") for name in content_encoding.lower().split(","))
+    codings = [name for name in named if not _NO_CODING.fullmatch(name)]
+    if not codings:
+        return pieces
+    if len(codings) > 1 or codings[0] not in WINDOW_BITS:
+        raise UnsupportedMediaError(
+            "unsupported_encoding",
+            f"The Content-Encoding {quoted(content_encoding)} is not supported. Use gzip or deflate.",
+        )
+    return _inflated(pieces, codings[0])
+
+
+async def _inflated(pieces: AsyncIterator[bytes], coding: str) -> AsyncIterator[bytes]:
+    """Decompress in small pieces, so that a decompression bomb is refused before it holds anything up."""
+    damaged = InvalidInputError(
+        "invalid_request", f"The body is not one whole {coding} stream, as its Content-Encoding says it is."
+    )
+    stream = zlib.decompressobj(WINDOW_BITS[coding])
+    async for packed in pieces:
+        while packed:
+            if stream.eof:  # gzip files may be joined end to end
+                stream = zlib.decompressobj(WINDOW_BITS[coding])
+            try:
+                yield stream.decompress(packed, _PIECE_BYTES)
+            except zlib.error:
+                raise damaged from None
+            packed = stream.unused_data if stream.eof else stream.unconsumed_tail
+            await asyncio.sleep(0)
+    if not stream.eof:
+        raise damaged
+
+
 async def in_blocks(pieces: AsyncIterator[bytes], size: int) -> AsyncIterator[bytes]:
-    """The same bytes in blocks of at least this size, and then the rest, even if that is nothing."""
+    """Regroup bytes into blocks of at least `size`. The last block has the rest, and may be empty."""
     gathered: list[bytes] = []
     count = 0
     async for piece in pieces:
@@ -66,7 +111,7 @@ def is_csv(request: Request) -> bool:
 
 
 def parse_json(body: bytes) -> Any:
-    """Refuses NaN, infinities, half characters, bytes that are not UTF-8, and deep nesting."""
+    """Parse a body as JSON. Refuse NaN, infinities, lone surrogates, invalid UTF-8 and deep nesting."""
     if not body:
         raise InvalidInputError("invalid_json", "The body is empty. Send a JSON object.")
     try:
@@ -77,22 +122,24 @@ def parse_json(body: bytes) -> Any:
             f"The body is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
             "Send UTF-8, with double quotes, and null for what is not a finite number.",
         ) from None
-    if _most_depth(body, value) > MAX_DEPTH:
+    if _depth_bound(body, value) > MAX_DEPTH:
         _check_nesting(value)
-    return with_long_integers(value, body)
+    return _with_long_integers(value, body)
 
 
-def _most_depth(body: bytes, value: object) -> int:
-    """Each level takes a bracket, and of rows that stand side by side only one's can count."""
-    brackets, rows = (
-        body.count(b"[") + body.count(b"{"),
-        value.get("rows") if isinstance(value, dict) else None,
-    )
+def _depth_bound(body: bytes, value: object) -> int:
+    """Return an upper bound on a body's depth, which spares an ordinary body the slower `_check_nesting`.
+
+    Every level takes an opening bracket. The objects in "rows" lie side by side, so their brackets count as
+    one.
+    """
+    brackets = body.count(b"[") + body.count(b"{")
+    rows = value.get("rows") if isinstance(value, dict) else None
     return brackets + 1 - countOf(map(type, rows), dict) if isinstance(rows, list) else brackets
 
 
 def _check_nesting(value: object) -> None:
-    """Go down one level of the lists and objects at a time, and refuse too many of either."""
+    """Walk the lists and objects a level at a time, and refuse too many levels or too many containers."""
     level: Iterable[Any] = [value]
     room = MAX_CONTAINERS
     for _ in range(MAX_DEPTH + 1):
@@ -106,58 +153,10 @@ def _check_nesting(value: object) -> None:
     raise InvalidInputError("invalid_json", f"The body is nested over {MAX_DEPTH} levels deep. Flatten it.")
 
 
-WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+def _with_long_integers(parsed: Any, body: bytes) -> Any:
+    """Restore the cells that are integers past 64 bits, which orjson rounded when it made `parsed` of `body`.
 
-# Some clients put their charset in the header.
-_NO_CODING = re.compile(
-    r"|identity|none|binary|utf-?8|(us-)?ascii|latin-?1|iso-?8859-?\d+|(windows-|cp)125\d"
-)
-_PIECE_BYTES = 2**18
-
-
-def decompressed(pieces: AsyncIterator[bytes], content_encoding: str) -> AsyncIterator[bytes]:
-    named = (name.strip().removeprefix("x-") for name in content_encoding.lower().split(","))
-    codings = [name for name in named if not _NO_CODING.fullmatch(name)]
-    if not codings:
-        return pieces
-    if len(codings) > 1 or codings[0] not in WINDOW_BITS:
-        raise UnsupportedMediaError(
-            "unsupported_encoding",
-            f"The Content-Encoding {quoted(content_encoding)} is not supported. Use gzip or deflate.",
-        )
-    return _inflated(pieces, codings[0])
-
-
-async def _inflated(pieces: AsyncIterator[bytes], coding: str) -> AsyncIterator[bytes]:
-    """In small pieces, so that a body which unpacks to a great deal holds up nothing before it is refused."""
-    damaged = InvalidInputError(
-        "invalid_request", f"The body is not one whole {coding} stream, as its Content-Encoding says it is."
-    )
-    stream = zlib.decompressobj(WINDOW_BITS[coding])
-    async for packed in pieces:
-        while packed:
-            if stream.eof:  # gzip files may be joined end to end
-                stream = zlib.decompressobj(WINDOW_BITS[coding])
-            try:
-                yield stream.decompress(packed, _PIECE_BYTES)
-            except zlib.error:
-                raise damaged from None
-            packed = stream.unused_data if stream.eof else stream.unconsumed_tail
-            await asyncio.sleep(0)
-    if not stream.eof:
-        raise damaged
-
-
-_ROW_FIELDS = ("rows", "learn", "forget", "add", "where")
-# Leaves "0" for a digit or sign, and " " for what may stand before a number.
-_SHAPES = bytes.maketrans(b"-123456789:,[\t\r\n", b"0000000000      ")
-_LONG_INTEGER = b" " + b"0" * 20
-
-
-def with_long_integers(parsed: Any, body: bytes) -> Any:
-    """`parsed`, which orjson made of `body`, with each such cell as a string of its digits.
-
-    A column reads that string as it would the number, and unlike the number orjson can write it again.
+    Each becomes a string of its digits. A column reads that as it would the number, and orjson can write it.
     """
     if _LONG_INTEGER not in body.translate(_SHAPES) or not isinstance(parsed, dict):
         return parsed

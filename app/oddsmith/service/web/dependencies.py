@@ -1,4 +1,4 @@
-"""Parameters that many routes take. Each is made by a coroutine, which costs no trip to a thread."""
+"""These are the FastAPI dependencies that many routes take. Each is async, which saves a trip to a thread."""
 
 from dataclasses import dataclass
 from typing import Annotated

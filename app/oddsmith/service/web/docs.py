@@ -1,4 +1,4 @@
-"""Swagger UI, served from a package's files so that it needs no internet."""
+"""This module serves the OpenAPI document, and Swagger UI from a package's files, which needs no internet."""
 
 import base64
 import hashlib
@@ -27,7 +27,7 @@ SECURITY_SCHEMES = {
 
 
 def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys: bool) -> None:
-    """`extra_schemas` are the bodies that routes parse themselves, and which FastAPI so never meets."""
+    """Add /openapi.json and /docs. `extra_schemas` are the bodies that routes parse without FastAPI."""
     generate = app.openapi
 
     @cache
@@ -56,19 +56,19 @@ def add_docs(app: FastAPI, *, extra_schemas: Sequence[type[BaseModel]], has_keys
         return HTMLResponse(page, headers=headers)
 
     @cache
-    def written() -> bytes:
+    def document_json() -> bytes:
         return orjson.dumps(openapi())
 
-    # FastAPI's own route would take half a second to write it on the event loop.
+    # FastAPI's own route would take half a second to serialise the document, on the event loop.
     app.add_route(
-        DOCUMENT, lambda _: Response(written(), media_type="application/json"), include_in_schema=False
+        DOCUMENT, lambda _: Response(document_json(), media_type="application/json"), include_in_schema=False
     )
     app.add_route("/docs", docs, include_in_schema=False)
     app.mount(ASSETS, StaticFiles(packages=[("fastapi_swagger", "resources")]))
 
 
 def _content_security_policy(page: bytes) -> str:
-    """Swagger UI shows replies, and so users' text. It may run no script but its own."""
+    """Build a policy that lets the page run only its own scripts, since Swagger UI shows users' text."""
     (start,) = re.findall(rb"<script>(.*?)</script>", page, re.DOTALL)
     digest = base64.b64encode(hashlib.sha256(start).digest()).decode()
     return (
@@ -78,7 +78,7 @@ def _content_security_policy(page: bytes) -> str:
 
 
 def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
-    """Keys are checked before routing, so FastAPI knows nothing of them."""
+    """Add the API keys to the document. They are checked before routing, so FastAPI knows nothing of them."""
     document["components"]["securitySchemes"] = SECURITY_SCHEMES
     document["security"] = [{name: []} for name in SECURITY_SCHEMES]
     if not has_keys:
@@ -94,7 +94,7 @@ def _describe_access(document: dict[str, Any], *, has_keys: bool) -> None:
 
 
 def _restore_examples(app: FastAPI, paths: dict[str, Any]) -> None:
-    """FastAPI drops every null, even from an example, and an exported model's checksum covers them."""
+    """Put back the request examples. FastAPI drops their nulls, which breaks an exported model's checksum."""
     for route in app.routes:
         if isinstance(route, APIRoute) and route.openapi_extra and "requestBody" in route.openapi_extra:
             for method in route.methods or ():

@@ -1,7 +1,4 @@
-"""The middleware that gives each request an id, applies the access policy, and counts and logs the reply.
-
-Every prediction passes here, so a microsecond counts.
-"""
+"""This module holds the two ASGI middlewares. Every prediction passes them, so a microsecond counts."""
 
 import itertools
 import logging
@@ -23,7 +20,9 @@ from oddsmith.service.web.problems import INTERNAL_ERROR, MEDIA_TYPE, SHUTTING_D
 log = logging.getLogger(__name__)
 
 CountRequest = Callable[[str, str, int, float], None]
-"""Takes the method, the route's template, the status and the seconds."""
+"""A CountRequest function takes the method, the route's path template, the status and the seconds."""
+ErrorFormat: TypeAlias = Callable[[Scope, Problem], Response | None]
+"""An ErrorFormat function rewrites a problem as another reply, or returns None to leave it as it is."""
 
 UNROUTED = "(none)"
 ID_HEADER = b"x-request-id"
@@ -31,7 +30,11 @@ _VALID_ID = re.compile(rb"[\w.:=+/@-]{1,128}")
 
 
 class RequestMiddleware:
-    """Successes on the `quiet_routes` are counted but not logged."""
+    """RequestMiddleware gives each request an id, applies the access policy, and counts and logs the reply.
+
+    It also answers HEAD as GET, and turns an uncaught exception into a 500. Successes on the `quiet_routes`
+    are counted but not logged.
+    """
 
     def __init__(
         self, app: ASGIApp, policy: AccessPolicy, count: CountRequest, quiet_routes: Collection[str]
@@ -40,7 +43,7 @@ class RequestMiddleware:
         self._policy = policy
         self._count = count
         self._quiet_routes = frozenset(quiet_routes)
-        # Counting on from a random start is several times quicker than drawing each id.
+        # Request ids count up from a random start, which is several times quicker than drawing each at random.
         self._ids = map(b"%024x".__mod__, itertools.count(secrets.randbits(95)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +51,7 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         began, method = perf_counter(), scope["method"]
         if method == "HEAD":
-            scope, send = {**scope, "method": "GET"}, without_body(send)
+            scope, send = {**scope, "method": "GET"}, _without_body(send)
         headers = dict(scope["headers"])
         request_id = headers.get(ID_HEADER)
         if request_id is None or not _VALID_ID.fullmatch(request_id):
@@ -61,7 +64,7 @@ class RequestMiddleware:
             if not has_answered:
                 has_answered = True
                 message["headers"] = [*message["headers"], (ID_HEADER, request_id)]
-                # Before it is sent, so that whoever has had a reply finds it counted.
+                # Count the reply before sending it, so that a client that has it finds it in /metrics.
                 self._record(method, scope, message["status"], perf_counter() - began)
             return send(message)
 
@@ -75,7 +78,7 @@ class RequestMiddleware:
             await problem_response(SHUTTING_DOWN)(scope, receive, answer)
         except Exception:
             if has_answered:
-                raise  # for the server to cut the reply short, so that it cannot pass for a whole one
+                raise  # uvicorn then cuts the reply short, so that it cannot pass for a whole one
             log.exception("A request failed.")
             await problem_response(INTERNAL_ERROR)(scope, receive, answer)
 
@@ -90,7 +93,7 @@ def _log_request(method: str, scope: Scope, route: str, status: int, seconds: fl
     described = fields(
         method=method,
         route=route,
-        # A query, or a path that names nothing of ours, may hold anything: even a misplaced key.
+        # A query or a failed path is never logged, since it may hold anything, even a misplaced key.
         path=scope["path"] if status < 300 else None,
         status=status,
         milliseconds=round(1000 * seconds, 1),
@@ -99,8 +102,8 @@ def _log_request(method: str, scope: Scope, route: str, status: int, seconds: fl
     log.log(logging.INFO if status < 500 else logging.ERROR, "Answered a request.", extra=described)
 
 
-def without_body(send: Send) -> Send:
-    """Ends the reply at its first piece, which uvicorn does not write. A download then stops being made."""
+def _without_body(send: Send) -> Send:
+    """Wrap `send` for a HEAD request, to end the reply at its first piece and so stop any download."""
     has_ended = False
 
     async def send_until_the_body(message: Message) -> None:
@@ -114,18 +117,17 @@ def without_body(send: Send) -> Send:
     return send_until_the_body
 
 
-Form: TypeAlias = Callable[[Scope, Problem], Response | None]
-"""Gives the reply, or None if this request is not one of its own."""
+class ErrorFormatMiddleware:
+    """ErrorFormatMiddleware rewrites problem replies for clients that expect a /v2 error or an HTML page.
 
+    The first of `formats` that returns a reply supplies the new body. The status and other headers stay.
+    """
 
-class ProblemFormMiddleware:
-    """The first form that gives a reply replaces the problem's body. Its other headers stay."""
-
-    def __init__(self, app: ASGIApp, forms: Sequence[Form]) -> None:
-        self._app, self._forms = app, forms
+    def __init__(self, app: ASGIApp, formats: Sequence[ErrorFormat]) -> None:
+        self._app, self._formats = app, formats
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        held: Message | None = None  # a problem's start, which waits for the length of its new body
+        held: Message | None = None  # the headers of a problem reply, held until its new body is known
 
         async def rewrite(message: Message) -> None:
             nonlocal held
@@ -141,7 +143,7 @@ class ProblemFormMiddleware:
 
     def _rewritten(self, scope: Scope, start: Message, body: Message) -> tuple[Message, Message]:
         problem = Problem.model_validate_json(body["body"])
-        reply = next(filter(None, (form(scope, problem) for form in self._forms)), None)
+        reply = next(filter(None, (rewrite_as(scope, problem) for rewrite_as in self._formats)), None)
         if reply is None:
             return start, body
         replaced = dict(reply.raw_headers)

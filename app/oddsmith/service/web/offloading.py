@@ -1,7 +1,7 @@
-"""Keeps heavy requests from holding up the rest.
+"""This module chooses where a request's work runs, so that heavy requests do not hold up the rest.
 
-Python runs one thread at a time, and a single call into orjson or pydantic can keep the others out for
-seconds. So a thread will do only for work that is brief in all, and the rest goes to other processes.
+One call into orjson or pydantic can hold the GIL for seconds, so a thread will do only for brief work. Light
+work runs on the event loop, brief work in a thread, and the rest in a request worker, which is a process.
 """
 
 import asyncio
@@ -23,32 +23,36 @@ Shared = TypeVar("Shared", bound=Hashable)
 Item = TypeVar("Item")
 Endpoint: TypeAlias = Callable[..., BaseModel | Response]
 Offloaded: TypeAlias = Callable[..., Awaitable[Response]]
-# Gives a result for each item. It may be called again with any of them, so it must change nothing.
+# A Work function returns a result for each item. It may be called again with any of them, so it must have no
+# side effects.
 Work: TypeAlias = Callable[[Shared, Sequence[Item]], Sequence[Result]]
 
-# The most work, by an estimate of its seconds, that is done in each place.
+# Work runs on the event loop or in a thread if its estimated seconds are within these, and else in a process.
 LOOP_SECONDS = 0.003
 THREAD_SECONDS = 0.03
 JSON_SECONDS_PER_BYTE = 1e-7
-"""To parse and validate the densest JSON, or to write it."""
+"""Parsing and validating the densest JSON takes this long for each byte, and so does writing it."""
 
 WAITING_SECONDS = 1
-"""The longest that a thread waits for an encoder. Beyond it, work should end if its client goes."""
+"""Work that would wait longer for an encoder goes to a process, which is killed if its client leaves."""
 
 THREADS = 2
 WAITING_THREADS = 64
-"""Many, since texts that wait for an encoder together are encoded together."""
+"""Many threads may wait for an encoder, since the texts that wait together are encoded as one batch."""
 WORKERS = 3
 HEAVY_READS = WORKERS - 1
-"""So that a large prediction or body never waits for a read."""
+"""Heavy reads leave one request worker free, so that a large prediction or body never waits for them."""
 
 
 class Offloader:
+    """An Offloader runs a function on the event loop, in a thread or in a process, by its estimated time."""
+
     def __init__(self, workers: WorkerPool) -> None:
         self._workers = workers
         self._batcher = MicroBatcher(LOOP_SECONDS)
         self._threads = CapacityLimiter(THREADS)
-        # For light work and for heavier. They are apart, so that no other model waits for an encoder.
+        # Work that waits for an encoder has its own threads, for light work and for heavier, so that it never
+        # holds up a model without an encoder.
         self._waiting_threads = CapacityLimiter(WAITING_THREADS), CapacityLimiter(THREADS)
         self._streams = CapacityLimiter(HEAVY_READS)
         self._reads = asyncio.Semaphore(HEAVY_READS)
@@ -61,9 +65,9 @@ class Offloader:
         client: Request | None = None,
         waiting: float = 0,
     ) -> Result:
-        """Computes about so many seconds' work. Long work is dropped if its `client` disconnects.
+        """Run a function that computes for about `seconds`. Long work is dropped if `client` disconnects.
 
-        `waiting` is the seconds more that it spends without Python's lock.
+        `waiting` is the further seconds for which it waits for an encoder, without holding the GIL.
         """
         if seconds <= LOOP_SECONDS and not waiting:
             return function(*arguments)
@@ -83,20 +87,20 @@ class Offloader:
         client: Request,
         waiting: float,
     ) -> Result:
-        """The same for one item of work that takes many. Light ones that come together are done together."""
+        """Run `work` on one item. Light items that arrive together, with equal `shared`, share a call."""
         if seconds <= LOOP_SECONDS and not waiting:
             return await self._batcher.run(seconds, work, shared, item)
         (result,) = await self.run(seconds, work, shared, [item], client=client, waiting=waiting)
         return result
 
     async def run_blocking(self, seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
-        """The same for work that also waits for the database, and so can never be done on the loop."""
+        """Run a function that also waits for the database, so in a thread or a process, never the loop."""
         if seconds <= THREAD_SECONDS:
             return await to_thread.run_sync(function, *arguments)
         return await self._workers.run(function, *arguments)
 
     async def read(self, client: Request, function: Callable[..., Result], *arguments: Any) -> Result:
-        """For work that grows with what is stored, and that changes nothing."""
+        """Run a heavy read in a request worker. That may be killed midway, so it must write nothing."""
 
         async def in_turn() -> Result:
             async with self._reads:
@@ -105,7 +109,7 @@ class Offloader:
         return await _while_connected(client, in_turn())
 
     async def stream(self, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
-        """Downloads take turns, piece by piece, so that a slow client holds nothing that another needs."""
+        """Yield a download's pieces. No thread is held between them, so a slow client blocks no other."""
         while (piece := await to_thread.run_sync(next, pieces, None, limiter=self._streams)) is not None:
             yield piece
 
@@ -116,12 +120,15 @@ def offloader(request: Request) -> Offloader:
 
 
 def heavy_read(endpoint: Endpoint) -> Offloaded:
-    """Has a request worker run an endpoint and write its reply. Its arguments must pickle."""
+    """Decorate an endpoint to run and serialise its reply in a request worker. Its arguments must pickle."""
     return _offloaded(endpoint, None)
 
 
 def sized_read(json_bytes: Callable[..., int]) -> Callable[[Endpoint], Offloaded]:
-    """A heavy read only where there is much stored JSON. `json_bytes` takes the endpoint's arguments."""
+    """Decorate an endpoint to be a `heavy_read` only when the JSON that it reads from the store is large.
+
+    `json_bytes` takes the endpoint's arguments, and returns the size of that JSON.
+    """
     return lambda endpoint: _offloaded(endpoint, json_bytes)
 
 
@@ -132,7 +139,7 @@ def _offloaded(endpoint: Endpoint, json_bytes: Callable[..., int] | None) -> Off
             size = await to_thread.run_sync(partial(json_bytes, **arguments))
             if JSON_SECONDS_PER_BYTE * size <= THREAD_SECONDS:
                 return await to_thread.run_sync(_respond, endpoint, arguments)
-        # Pickle finds a function by its name, which now stands for this one.
+        # Pickle finds a function by its name, and the endpoint's name now means this wrapper.
         return await offloader(_client).read(_client, _respond, offloaded, arguments)
 
     signature = inspect.signature(endpoint)
@@ -149,7 +156,7 @@ def _respond(endpoint: Callable[..., Any], arguments: dict[str, Any]) -> Respons
 
 
 async def _while_connected(client: Request, work: Coroutine[Any, Any, Result]) -> Result:
-    """The request's body must have been read, if it is wanted."""
+    """Await `work`, and cancel it if the client disconnects. Any unread part of the body is discarded."""
     task = asyncio.create_task(work)
     disconnect = asyncio.create_task(_wait_for_disconnect(client))
     try:
@@ -175,7 +182,12 @@ class _Batch:
 
 
 class MicroBatcher:
-    """For use on the event loop only. A batch takes no more once it has `most_seconds` of work."""
+    """A MicroBatcher does the light work that reaches the event loop in one turn in a single call.
+
+    For a row or two, nearly all of a prediction's time is numpy's overhead for each call, which a batch
+    shares. Nothing waits for a batch to fill, so a lone request loses only one turn of the loop. A batch is
+    closed once it has `most_seconds` of work. Use this class only on the event loop.
+    """
 
     def __init__(self, most_seconds: float) -> None:
         self._most_seconds = most_seconds
@@ -202,7 +214,7 @@ class MicroBatcher:
 def _settle(
     work: Work[Any, Any, Any], shared: Hashable, items: list[Any], futures: list[asyncio.Future[Any]]
 ) -> None:
-    """If one item fails, each is done alone, and so gets just what it would have had with no batch."""
+    """Run a batch and resolve its futures. If it fails, run each item alone, so only faulty ones fail."""
     try:
         results = work(shared, items)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Errors as HTTP tells them: RFC 9457 problem details."""
+"""This module turns errors into HTTP replies, in the format of RFC 9457 (problem details)."""
 
 import logging
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ _AUTH_CHALLENGES = ('Basic realm="Oddsmith", charset="UTF-8"', 'Bearer realm="Od
 
 
 class Problem(BaseModel):
-    """Why a request or a job failed."""
+    """A problem says why a request or a job failed."""
 
     status: int
     title: str
@@ -81,7 +81,8 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
 
 
 def add_exception_handlers(app: FastAPI) -> None:
-    app.exception_handler(OddsmithError)(_handle_refusal)
+    """Have the app answer every expected exception with a problem reply."""
+    app.exception_handler(OddsmithError)(_handle_our_error)
     app.exception_handler(RequestValidationError)(_handle_validation_error)
     app.exception_handler(HTTPException)(_handle_http_exception)
     app.exception_handler(ClientDisconnect)(_handle_disconnect)
@@ -89,13 +90,13 @@ def add_exception_handlers(app: FastAPI) -> None:
         app.exception_handler(kind)(_handle_outage)
 
 
-async def _handle_refusal(_: Request, error: OddsmithError) -> Response:
+async def _handle_our_error(_: Request, error: OddsmithError) -> Response:
     return problem_response(Problem.of_error(error))
 
 
 async def _handle_validation_error(request: Request, error: RequestValidationError) -> Response:
-    """Of the query, path or headers. A body has been validated by then."""
-    return await _handle_refusal(request, invalid_request(error.errors(), None, None))
+    """Answer an invalid query, path or header. StrictRoute refuses an invalid body before it gets here."""
+    return await _handle_our_error(request, invalid_request(error.errors(), None, None))
 
 
 async def _handle_http_exception(request: Request, error: HTTPException) -> Response:
@@ -106,7 +107,7 @@ async def _handle_http_exception(request: Request, error: HTTPException) -> Resp
 
 
 def _allowed_methods(request: Request) -> str:
-    """Starlette names only those of the first route that has the path."""
+    """List all the path's methods for the Allow header. Starlette lists only those of its first route."""
     routes = (route for route in request.app.routes if isinstance(route, Route))
     matching = (route for route in routes if route.matches(request.scope)[0] is not Match.NONE)
     methods = {method for route in matching for method in route.methods or ()}
@@ -116,7 +117,7 @@ def _allowed_methods(request: Request) -> str:
 
 
 async def _handle_disconnect(_: Request, __: ClientDisconnect) -> Response:
-    """No one reads this reply, but the log and the metrics have its status."""
+    """Answer a client that has hung up. No one reads this, but the log and the metrics get its status."""
     return problem_response(Problem.of(422, "cut_off", "The client hung up. Send the request again."))
 
 

@@ -1,4 +1,4 @@
-"""Routers whose routes read JSON strictly, refuse unknown options and document their errors."""
+"""This module makes routers that read JSON strictly, refuse unknown options and document their errors."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
@@ -36,7 +36,7 @@ _DESCRIPTIONS = {
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses`, for errors beyond the 403, 422 and 503 that any route may give."""
+    """Build a route's `responses` for these error statuses. Every route has 403, 422 and 503 already."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     retry = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
     responses: dict[int | str, dict[str, Any]] = {}
@@ -48,22 +48,22 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def example(**body: object) -> Any:
-    """Annotates a body with an example that works against the demo."""
+    """Annotate a body with an example for /docs. The example must work against the demo."""
     return Body(openapi_examples={"demo": {"value": body}})
 
 
 def direct(endpoint: DirectEndpoint) -> DirectEndpoint:
-    """Has the route call this endpoint with the bare request, and skip FastAPI's dependency injection.
+    """Decorate an endpoint to be called with the bare request, skipping FastAPI's dependency injection.
 
-    That takes as long as a prediction, even with nothing to inject. Put this below the router's decorator,
-    and describe the parameters and the body in `openapi_extra`.
+    That injection takes as long as a prediction, even with nothing to inject. Put this below the router's
+    decorator, and describe the parameters and the body in `openapi_extra`.
     """
     _direct_endpoints.add(endpoint)
     return endpoint
 
 
 def query_parameters(options: type[BaseModel]) -> list[dict[str, Any]]:
-    """A model of plain, optional fields as the `parameters` of a `direct` route."""
+    """Describe a pydantic model's fields as the OpenAPI query `parameters` of a `direct` route."""
     return [
         {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
         for name, schema in options.model_json_schema()["properties"].items()
@@ -75,7 +75,10 @@ def make_router(prefix: str, tag: str) -> APIRouter:
 
 
 class StrictRoute(APIRoute):
-    """Its operation id is its function's name, and its summary the first line of the docstring."""
+    """A StrictRoute refuses unknown or repeated query options, and reads its body as JSON whatever its type.
+
+    The route's operation id is its function's name, and its summary is the first line of the docstring.
+    """
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)

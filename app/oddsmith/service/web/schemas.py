@@ -1,4 +1,4 @@
-"""The shapes that requests and replies of every resource are built from."""
+"""These are the base classes and common fields of every resource's requests and replies."""
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
@@ -15,7 +15,7 @@ Posteriors = TypeAliasType("Posteriors", dict[str, float])
 
 
 class RequestSchema(Options):
-    """A request's body, or a part of one."""
+    """A RequestSchema is a request's body, or a part of one. It refuses `true` where it wants a number."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -29,7 +29,7 @@ class RequestSchema(Options):
 
 
 def _boolean_read_as_number(given: object, read: object) -> str | None:
-    """The key of a value that pydantic has quietly turned from `true` into 1."""
+    """Return the key of a value that pydantic has silently turned from a boolean into a number, or None."""
     if isinstance(given, dict) and isinstance(read, dict):
         for key, value in given.items():
             if isinstance(value, bool) and type(read.get(key)) in (int, float):
@@ -40,13 +40,13 @@ def _boolean_read_as_number(given: object, read: object) -> str | None:
 
 
 class Reply(BaseModel):
-    """A reply or a part of one. It takes its fields from a dict or an object, and ignores the rest."""
+    """A Reply is a reply's body, or a part of one. It picks its fields from a dict or an object."""
 
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
 
 def omitted_if_none(**options: Any) -> Any:
-    """The default of a reply's optional field, which is left out and not written as null."""
+    """Declare an optional field of a reply that is left out when it is None, and not written as null."""
     return Field(default=None, exclude_if=lambda value: value is None, **options)
 
 
@@ -63,13 +63,13 @@ Name = Annotated[str, AfterValidator(_checked_name)]
 
 
 class WarningReply(Reply):
-    """A warning: the work was done, and this is worth knowing about it."""
+    """A warning says that the work was done, and that something about it is worth knowing."""
 
     code: str
     message: str
     column: str | None = omitted_if_none()
     fix: dict[str, str] | None = omitted_if_none()
-    """Of an upload: options to send the file again with. An empty one is for you to fill in."""
+    """An upload's warning may give options to send the file again with. Fill in any that is empty."""
 
 
 class Resource(Reply):
@@ -83,10 +83,10 @@ class NamedResource(Resource):
 
 
 class Page(Reply, Generic[Item]):
-    """Subclass it for each kind of item, so that the schema has a readable name."""
+    """A Page holds one page of a list. Subclass it for each kind of item, to give the schema a name."""
 
     # To find the docstrings of each Page[Item], pydantic would search every loaded module.
     model_config = ConfigDict(use_attribute_docstrings=False)
 
     items: list[Item]
-    total: int = Field(description="How many there are on all the pages together.")
+    total: int = Field(description="This counts the items on all the pages together.")

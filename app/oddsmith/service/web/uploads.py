@@ -1,4 +1,4 @@
-"""A file sent as the whole body or as the multipart field `file`, streamed either way."""
+"""This module streams an uploaded file, which is either the whole body or the multipart field `file`."""
 
 from collections.abc import AsyncIterator
 
@@ -11,14 +11,14 @@ from oddsmith.service.web.bodies import stream_body, too_large
 
 FIELD = b"file"
 FRAMING_BYTES = 2**16
-"""Room for a multipart body's boundaries and headers, which are no part of the file."""
+"""A multipart body may pass the file's limit by this much, for its boundaries and headers."""
 
 BINARY = {"type": "string", "format": "binary"}
 _ADVICE = "Send a smaller file, or raise ODDSMITH_MAX_UPLOAD_BYTES."
 
 
 def file_body(example: str, *, required: bool = True) -> dict[str, object]:
-    """The `openapi_extra` of a route that calls `stream_file`."""
+    """Build the `openapi_extra` of a route that calls `stream_file`."""
     form = {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}
     content = {
         "text/csv": {"schema": {"type": "string"}, "example": example},
@@ -29,6 +29,7 @@ def file_body(example: str, *, required: bool = True) -> dict[str, object]:
 
 
 async def stream_file(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """Yield the uploaded file's bytes as they arrive, and refuse a file of more than `limit` bytes."""
     media_type, options = parse_options_header(request.headers.get("content-type"))
     if media_type.lower() != b"multipart/form-data":
         async for piece in stream_body(request, limit, _ADVICE):
@@ -36,7 +37,7 @@ async def stream_file(request: Request, limit: int) -> AsyncIterator[bytes]:
         return
     size = 0
     try:
-        form = _Form(options.get(b"boundary", b""))
+        form = _FileForm(options.get(b"boundary", b""))
         async for framed in stream_body(request, limit + FRAMING_BYTES, _ADVICE):
             piece = form.feed(framed)
             size += len(piece)
@@ -56,8 +57,8 @@ def _bad_form(fault: str) -> InvalidInputError:
     )
 
 
-class _Form:
-    """Strips the framing from a form whose only field is the file."""
+class _FileForm:
+    """A _FileForm extracts the file, piece by piece, from a multipart body whose only field is the file."""
 
     def __init__(self, boundary: bytes) -> None:
         self._header = bytearray()

@@ -1,4 +1,4 @@
-"""Pydantic's errors as a few short sentences, which name the field and never echo a large input."""
+"""This module turns pydantic's errors into short sentences that name the field and echo no large input."""
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -48,8 +48,8 @@ def validated(model: type[Body], body: object, place: Literal["body", "query"] =
 
 
 def invalid_request(errors: Sequence[ErrorDetails], body: object, body_type: object) -> InvalidInputError:
-    """`errors` are pydantic's, each `loc` starting with "body", "query", "path" or "header"."""
-    # A misspelt field also leaves the right one missing, and is the more useful half of the story.
+    """Turn pydantic's `errors` into one of ours. Each `loc` starts with body, query, path or header."""
+    # Unknown fields come first. A misspelt one also leaves the right one missing, which says less.
     ordered = sorted(errors[:100], key=lambda details: details["type"] != "extra_forbidden")
     sentences = list(dict.fromkeys(_sentence(details, body, body_type) for details in ordered))
     more = " There are further faults." if len(sentences) > MAX_ERRORS else ""
@@ -59,7 +59,7 @@ def invalid_request(errors: Sequence[ErrorDetails], body: object, body_type: obj
 
 def _sentence(details: ErrorDetails, body: object, body_type: object) -> str:
     kind, context = details["type"], details.get("ctx", {})
-    subject = _subject(details, body)
+    subject = _faulty_part(details, body)
     place, *steps = details["loc"]
     root = body_type if place == "body" else None
     if kind in _PREDICATES:
@@ -80,23 +80,24 @@ def _sentence(details: ErrorDetails, body: object, body_type: object) -> str:
     return f"{subject}: {message[:400]}."
 
 
-def _subject(details: ErrorDetails, body: object) -> str:
+def _faulty_part(details: ErrorDetails, body: object) -> str:
+    """Name the place of an error, as in `Field "rows[3].age"`."""
     place, *steps = details["loc"]
     if place == "body":
-        steps = _steps_in(body, steps, ends_outside=details["type"] == "missing")
+        steps = _steps_in(body, steps, last_is_missing=details["type"] == "missing")
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")
     return f"{_PLACES[place]} {quoted(path, longest=120)}" if path else f"The {place}"
 
 
-def _steps_in(body: Any, steps: Location, *, ends_outside: bool) -> list[str | int]:
-    """The steps that the user wrote, without the names that pydantic gives to a union's branches."""
+def _steps_in(body: Any, steps: Location, *, last_is_missing: bool) -> list[str | int]:
+    """Keep the steps of a location that the user wrote, and drop pydantic's names for a union's branches."""
     kept = []
-    for step in steps[:-1] if ends_outside else steps:
+    for step in steps[:-1] if last_is_missing else steps:
         in_list = isinstance(body, list) and isinstance(step, int) and step < len(body)
         if in_list or (isinstance(body, dict) and step in body):
             kept.append(step)
             body = body[step]
-    return [*kept, *steps[-1:]] if ends_outside else kept
+    return [*kept, *steps[-1:]] if last_is_missing else kept
 
 
 def _suggestion(unknown: str, models: Sequence[type[BaseModel]]) -> str:
@@ -107,7 +108,7 @@ def _suggestion(unknown: str, models: Sequence[type[BaseModel]]) -> str:
 
 
 def _models_at(root: object, steps: Location) -> list[type[BaseModel]]:
-    """The models that may stand at a location, each step of which is a field, a tag, an index or a key."""
+    """List the pydantic models that may stand at a location: a path of fields, tags, indices and keys."""
     models = _models_in(root)
     for step in steps:
         tagged = [model for model in models if (step,) in _constants(model).values()]
@@ -117,7 +118,7 @@ def _models_at(root: object, steps: Location) -> list[type[BaseModel]]:
 
 
 def _models_in(annotation: Any) -> list[type[BaseModel]]:
-    """Those inside its unions, lists, dicts and named aliases too."""
+    """List the pydantic models in a type, looking inside unions, lists, dicts and named aliases."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
     parts = [annotation.__value__] if hasattr(annotation, "__value__") else get_args(annotation)

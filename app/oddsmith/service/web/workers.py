@@ -1,4 +1,4 @@
-"""A bounded pool of request workers, which grows with the demand."""
+"""Request workers are processes that do a server's heavy calls, one at a time. This module pools them."""
 
 import asyncio
 import gc
@@ -22,15 +22,15 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 GRACE_SECONDS = 1.5
-"""A call that no one waits for may run on this long, which is about what a new worker would cost."""
+"""A call that no one waits for is killed after this long, which is about what starting a new worker takes."""
 NICENESS = 5
-"""Behind small predictions, and ahead of jobs."""
+"""Request workers get the cores after small predictions, and before jobs."""
 # Linux kills a process that takes too much, and Rust and C++ abort one that is refused more.
 _OUT_OF_MEMORY_EXITS = -signal.SIGKILL, -signal.SIGABRT
 
 
 class WorkerError(Exception):
-    """The worker died, or met a fault that it has logged."""
+    """A request worker died, or met an unexpected exception, which it has logged."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class _Call:
 
 
 class WorkerPool:
-    """For use on the event loop only. A worker imports the module `preload` before it takes a call."""
+    """A WorkerPool starts request workers as they are needed, up to `size`, and replaces those that die.
+
+    A worker imports the module `preload` before it takes a call. Use this class only on the event loop.
+    """
 
     def __init__(self, size: int, preload: str, log_level: str) -> None:
         self._size, self._preload, self._log_level = size, preload, log_level
@@ -50,12 +53,12 @@ class WorkerPool:
         self._idle: asyncio.LifoQueue[WorkerProcess] = asyncio.LifoQueue()
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="request-worker")
         self._callers = 0
-        self._told: dict[WorkerProcess, _Call] = {}
+        self._last_told: dict[WorkerProcess, _Call] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Keeps one worker ready from the start, and kills them all at the end."""
-        self._grow()
+        """Keep one worker ready from the start of the block, and kill them all at its end."""
+        self._add_workers()
         try:
             yield
         finally:
@@ -64,11 +67,11 @@ class WorkerPool:
                 worker.kill()
 
     async def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """The function, its arguments and its result must pickle. Cancelling this stops the work."""
+        """Call a function in a worker, or stop it if cancelled. Its arguments and result must pickle."""
         self._callers += 1
         try:
             worker = await self._take()
-            outcome = self._occupy(worker, _Call(function, arguments, REQUEST_ID.get()))
+            outcome = self._start_call(worker, _Call(function, arguments, REQUEST_ID.get()))
             try:
                 result: Result = await asyncio.shield(outcome)
             except asyncio.CancelledError:
@@ -83,37 +86,37 @@ class WorkerPool:
         """Have each idle worker make a brief call, unless its last call was the very same."""
         call, idle = _Call(function, arguments), [self._idle.get_nowait() for _ in range(self._idle.qsize())]
         for worker in reversed(idle):
-            if self._told.get(worker) == call or not worker.is_alive:
+            if self._last_told.get(worker) == call or not worker.is_alive:
                 self._idle.put_nowait(worker)
             else:
-                self._occupy(worker, call)
-                self._told[worker] = call
+                self._start_call(worker, call)
+                self._last_told[worker] = call
 
     async def _take(self) -> WorkerProcess:
-        """All of the pool may have died while idle. If their replacements do too, none can start."""
-        self._grow()
+        """Wait for a live, idle worker. Give up once the whole pool and its replacements have died."""
+        self._add_workers()
         for _ in range(2 * self._size + 1):
             worker = await self._idle.get()
             if worker.is_alive:
                 return worker
             self._workers.remove(worker)
-            self._told.pop(worker, None)
+            self._last_told.pop(worker, None)
             worker.close()
-            self._grow()
+            self._add_workers()
         raise WorkerError
 
-    def _grow(self) -> None:
+    def _add_workers(self) -> None:
         while len(self._workers) < min(max(self._callers, 1), self._size):
             worker = WorkerProcess("oddsmith-request-worker", _serve, NICENESS, self._log_level)
             self._workers.add(worker)
-            self._occupy(worker, _Call(_import, (self._preload,)))
+            self._start_call(worker, _Call(_import, (self._preload,)))
 
-    def _occupy(self, worker: WorkerProcess, call: _Call) -> asyncio.Future[Any]:
+    def _start_call(self, worker: WorkerProcess, call: _Call) -> asyncio.Future[Any]:
         def release(outcome: asyncio.Future[Any]) -> None:
-            outcome.exception()  # or asyncio would log it, where the caller has gone
+            outcome.exception()  # if the caller has gone, asyncio would log an exception that no one fetched
             self._idle.put_nowait(worker)
 
-        self._told.pop(worker, None)
+        self._last_told.pop(worker, None)
         outcome = asyncio.get_running_loop().run_in_executor(self._threads, _call_in, worker, call)
         outcome.add_done_callback(release)
         return outcome
@@ -121,7 +124,7 @@ class WorkerPool:
 
 def _import(module: str) -> None:
     import_module(module)
-    gc.freeze()  # or a large body would have the libraries' objects looked through again and again
+    gc.freeze()  # or parsing a large body would make the collector scan the libraries again and again
 
 
 def _call_in(worker: WorkerProcess, call: _Call) -> Any:
