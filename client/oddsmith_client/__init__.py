@@ -1,4 +1,4 @@
-"""The Python client of Oddsmith. These names are its whole public interface."""
+"""This package is the Python client of Oddsmith. The names below are its whole public interface."""
 
 from oddsmith_client._clients import AsyncClient, Client
 from oddsmith_client._errors import OddsmithError, OddsmithWarning

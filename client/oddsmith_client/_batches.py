@@ -1,4 +1,4 @@
-"""Any number of rows, in requests that are within the service's limits."""
+"""This module sends any number of rows, in requests that are each within the service's limits."""
 
 import re
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ from oddsmith_client._session import Session
 from oddsmith_client._tables import Rows
 
 _MOST_ROWS = 10_000
-# A quarter of the service's limit on a body.
+# This is a quarter of the service's limit on a body.
 _MOST_BYTES = 8 * 2**20
 
 
 class Batch(NamedTuple):
-    """Each row is JSON already."""
+    """A Batch holds one request's rows, each encoded as JSON, and counts the rows that come before them."""
 
     rows: list[bytes]
     rows_before: int
@@ -29,12 +29,12 @@ class Batch(NamedTuple):
             raise OddsmithError(error.code, self.renumbered(error.detail), error.status) from None
 
     def renumbered(self, detail: str) -> str:
-        """The service counts rows within a request, and the caller within the whole table."""
+        """Correct the row number in an error, which the service counted within this batch alone."""
         return re.sub(r"^Row (\d+)", lambda found: f"Row {int(found[1]) + self.rows_before}", detail)
 
 
 def batches(rows: Rows) -> Iterator[Batch]:
-    """There is always one, though it may be empty."""
+    """Split rows into batches. There is always at least one, though it may be empty."""
     batch, size = Batch([], 0), 0
     for place, row in enumerate(map(encode, rows)):
         if len(batch.rows) == _MOST_ROWS or (batch.rows and size + len(row) > _MOST_BYTES):

@@ -1,4 +1,4 @@
-"""Python's, numpy's and pandas's values as the JSON that the service reads."""
+"""This module converts Python's, numpy's and pandas's values to the JSON that the service reads."""
 
 import json
 import math
@@ -25,7 +25,7 @@ def encode(value: object) -> bytes:
 
 
 def column_name(label: Any) -> str:
-    """Return the name of a column. The rows of a header such as ("price", "mean") give `price.mean`."""
+    """Return a column's name as text. A label of several levels, such as ("a", "b"), gives `a.b`."""
     if type(label) is str:
         return label
     if isinstance(label, tuple):
@@ -72,7 +72,7 @@ def _from_numpy(value: Any) -> Any:
     kind = getattr(value.dtype, "kind", None)
     if getattr(value, "ndim", 1):
         return value.tolist() if kind in ("i", "u") or value.dtype == "float64" else list(value)
-    if kind == "f":  # by its shortest spelling, a float32 0.1 stays 0.1, as it does in an upload
+    if kind == "f":  # going through text keeps a float32 0.1 as 0.1, as an upload does
         return float(str(value))
     if kind == "c":
         return str(complex(value))

@@ -1,4 +1,4 @@
-"""The two clients, which have the same methods."""
+"""This module defines the blocking client and the asynchronous one, which have the same methods."""
 
 from typing import Any, ClassVar, Literal, Self, TypeVar, Unpack, overload
 
@@ -40,9 +40,9 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
     ) -> None:
         """Make a client, which connects at its first call.
 
-        `timeout` is the seconds for one reply; a job may take any time. A call that fails for a passing
-        reason is tried again for `retry_for` seconds in all. `progress` turns the bar on or off. The rest,
-        such as `verify` or `proxy`, goes to httpx.
+        `timeout` is the seconds to wait for one reply; a job may take any time. A call that fails for a
+        temporary reason is tried again for `retry_for` seconds in all. `progress` turns the progress bar on
+        or off. Any other option, such as `verify` or `proxy`, goes to httpx.
         """
         key = key and key.strip()
         if key and not (key.isascii() and key.isprintable()):  # httpx's error would quote it
@@ -61,7 +61,7 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
 
     @operation
     async def jobs(self, *, limit: int | None = 100) -> list[Job]:
-        """Newest first."""
+        """List jobs, newest first."""
         return [parse(Job, each) for each in await self._session.listed("/jobs", {}, limit)]
 
     @operation
@@ -70,14 +70,14 @@ class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, T
 
     @operation
     async def request(self, /, method: str, path: str, json: Json | None = None, **query: Any) -> Any:
-        """Any other route, with the same key, retries and errors. Gives its JSON, or else its bytes."""
+        """Call any other route, with the same key, retries and errors. Return its JSON, or its bytes."""
         reply = await self._session.send(method.upper(), path, None if json is None else encode(json), query)
         is_json = reply.content and reply.headers.get("Content-Type") == "application/json"
         return reply.json() if is_json else reply.content
 
 
 class Client(_AllOperations):
-    """Each call that starts a job waits for it. Threads and processes may share one client."""
+    """A Client calls the service, and waits for any job it starts. Threads and processes may share one."""
 
     _blocks: ClassVar[Literal[True]] = True
     _transport_type = Blocking
@@ -87,7 +87,7 @@ class Client(_AllOperations):
     @overload
     def predict(self, model: Ref, table: Rows, **options: Unpack[PredictOptions]) -> list[Prediction]: ...
     def predict(self, model: Ref, table: DataFrame | Rows, **options: Unpack[PredictOptions]) -> Any:
-        """For a frame, one like it with `predicted_label` and `p_CLASS`. For rows, a prediction each."""
+        """Predict a table. A frame gives a frame of `predicted_label` and `p_CLASS`, and rows a list."""
         return run_blocking(predict(self._session, model, table, given(**options)))
 
     def close(self) -> None:
@@ -102,7 +102,7 @@ class Client(_AllOperations):
 
 
 class AsyncClient(_AllOperations):
-    """The same methods, to await under asyncio. Cancelling a task cancels the job that it waits for."""
+    """An AsyncClient has Client's methods, to await. Cancelling a task cancels the job that it waits for."""
 
     _blocks: ClassVar[Literal[False]] = False
     _transport_type = Awaiting
@@ -114,7 +114,7 @@ class AsyncClient(_AllOperations):
         self, model: Ref, table: Rows, **options: Unpack[PredictOptions]
     ) -> list[Prediction]: ...
     async def predict(self, model: Ref, table: DataFrame | Rows, **options: Unpack[PredictOptions]) -> Any:
-        """For a frame, one like it with `predicted_label` and `p_CLASS`. For rows, a prediction each."""
+        """Predict a table. A frame gives a frame of `predicted_label` and `p_CLASS`, and rows a list."""
         return await predict(self._session, model, table, given(**options))
 
     async def close(self) -> None:

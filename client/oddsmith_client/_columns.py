@@ -1,7 +1,7 @@
-"""A frame's columns as Arrow arrays or plain cells, from which both an upload and a request's rows are made.
+"""This module reads a frame's columns as Arrow arrays or plain cells, for both uploads and predictions.
 
-A column stays in Arrow only if the service reads its type from Parquet as it reads its cells from JSON.
-Any other column goes through `plain`, so a cell means the same in training and in a prediction.
+A column stays in Arrow only if the service reads its type from Parquet as it reads its cells from JSON. Any
+other column goes through `plain`, so a cell means the same in training and in a prediction.
 """
 
 import json
@@ -77,7 +77,7 @@ def is_sparse(column: Any) -> bool:
 
 
 def as_list(cells: Cells) -> list[Any]:
-    """Return Python's values. By its shortest spelling a float32 0.1 stays 0.1, as it does in an upload."""
+    """Return the cells as Python values. A float32 goes through text, so 0.1 stays 0.1, as in an upload."""
     if isinstance(cells, list):
         return cells
     if cells.type == pa.float32():
@@ -111,7 +111,7 @@ def parquet_columns(name: str, column: Any) -> Iterator[tuple[pa.Field, pa.Array
 
 
 def _to_arrow(column: Any) -> pa.Array | None:
-    """Return None for a column that Arrow has no type for, or would change to make it fit one."""
+    """Convert a column to Arrow. Return None if Arrow has no type for it, or would change its cells."""
     if isinstance(column, pa.ChunkedArray):
         return column.combine_chunks() if column.num_chunks != 1 else column.chunk(0)
     with suppress(pa.ArrowException, TypeError, OverflowError):

@@ -1,4 +1,4 @@
-"""Making, reading and deleting datasets."""
+"""This module holds the client's methods that make, read and delete datasets."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
@@ -14,9 +14,9 @@ class DatasetOperations(Operations):
     async def upload(
         self, table: Table, name: str | None = None, **options: Unpack[UploadOptions]
     ) -> Dataset:
-        """Makes a dataset of a path, a file's bytes, a data frame or a list of rows."""
+        """Make a dataset of a path, a file's bytes, a data frame or a list of rows."""
         body, vectors = as_file(table)
-        # Of two types for one column, the later holds.
+        # If a column is given two types, the later one holds, so the caller's come last.
         lines = as_query({"found": dict.fromkeys(vectors, "vector"), "asked": options.get("types")}).values()
         query = {"name": name, **options, "types": ",".join(filter(None, lines)) or None}
         return parse(Dataset, await self._session.make("/datasets", body, query))
@@ -25,7 +25,7 @@ class DatasetOperations(Operations):
     async def append(
         self, dataset: Ref, table: Table | Dataset, *, key: str | None = None, **options: Unpack[FileOptions]
     ) -> Dataset:
-        """Makes a dataset's next version, with more rows. Each replaces the rows that have its `key`."""
+        """Make a dataset's next version, with more rows. A new row replaces those that have its `key`."""
         body, source = (None, table.id) if isinstance(table, Dataset) else (as_file(table)[0], None)
         query = {"key": key, "dataset": source, **options}
         return parse(Dataset, await self._session.make(path_of("datasets", dataset) + "/append", body, query))
@@ -42,7 +42,7 @@ class DatasetOperations(Operations):
         seed: int = 0,
         invert: bool = False,
     ) -> Dataset:
-        """Makes a dataset of some rows and columns, as with `where={"date": {"lt": "2025-01-01"}}`."""
+        """Make a dataset of some rows and columns, as with `where={"date": {"lt": "2025-01-01"}}`."""
         body = given(name=name, where=where, columns=columns, fraction=fraction, seed=seed, invert=invert)
         return parse(Dataset, await self._session.make(path_of("datasets", dataset) + "/select", body))
 
@@ -52,14 +52,14 @@ class DatasetOperations(Operations):
 
     @operation
     async def datasets(self, name: str | None = None, *, limit: int | None = None) -> list[Dataset]:
-        """Newest first."""
+        """List datasets, newest first."""
         return [
             parse(Dataset, each) for each in await self._session.listed("/datasets", {"name": name}, limit)
         ]
 
     @operation
     async def rows(self, dataset: Ref, *, limit: int | None = None) -> list[Json]:
-        """A dataset's rows, all from one version."""
+        """Fetch a dataset's rows, all from one version."""
         found = await self._session.call("GET", path_of("datasets", dataset))
         return await self._session.listed(f"/datasets/{found['id']}/rows", {}, limit)
 

@@ -1,4 +1,4 @@
-"""The service's problems as an exception, and its warnings as Python's."""
+"""This module turns the service's errors into exceptions, and its warnings into Python's."""
 
 import inspect
 import warnings
@@ -13,7 +13,7 @@ class OddsmithError(Exception):
     """A call failed. Test its `code`; its `detail` is for people. `status` is None if no reply had one."""
 
     partial: Any = None
-    """The predictions for the first rows, if `predict` failed after it had made some."""
+    """This holds the predictions for the first rows, if `predict` failed after it had made some."""
 
     def __init__(self, code: str, detail: str, status: int | None = None) -> None:
         super().__init__(code, detail, status)
@@ -32,7 +32,7 @@ class ArgumentError(OddsmithError, TypeError):
 
 
 class OddsmithWarning(UserWarning):
-    """The work was done, and this is worth knowing about it."""
+    """A call succeeded, and the service has something to say about it. Test the warning's `code`."""
 
     def __init__(self, message: str, code: str = "", column: str | None = None) -> None:
         super().__init__(message)
@@ -43,13 +43,11 @@ def error_of(problem: Mapping[str, Any]) -> OddsmithError:
     return OddsmithError(problem["code"], problem["detail"], problem["status"])
 
 
-def warn(notices: Iterable[Mapping[str, Any]]) -> None:
-    """Raise the warnings as from the line that called the client."""
+def warn(sent: Iterable[Mapping[str, Any]]) -> None:
+    """Issue the service's warnings as Python warnings, attributed to the line that called the client."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and Path(frame.f_code.co_filename).parent == _FOLDER:
         frame, level = frame.f_back, level + 1
-    for notice in notices:
-        warning = OddsmithWarning(
-            f"{notice['message']} ({notice['code']})", notice["code"], notice.get("column")
-        )
+    for each in sent:
+        warning = OddsmithWarning(f"{each['message']} ({each['code']})", each["code"], each.get("column"))
         warnings.warn(warning, stacklevel=level)

@@ -1,4 +1,4 @@
-"""Making and questioning evaluations."""
+"""This module holds the client's methods that make and read evaluations."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ class EvaluationOperations(Operations):
         weighted: bool | None = None,
         **recipe: Unpack[Recipe],
     ) -> Evaluation:
-        """Tests a recipe on rows that it was not trained on. No model is kept."""
+        """Cross-validate a recipe: test it on rows that it was not trained on. No model is kept."""
         body = given(
             dataset=reference(dataset),
             target=column_name(target),
@@ -48,7 +48,7 @@ class EvaluationOperations(Operations):
         gate: Mapping[str, Any] | None = None,
         weighted: bool | None = None,
     ) -> Evaluation:
-        """Tests a model. A `gate` that it fails raises nothing: look at `.gate.passed`."""
+        """Evaluate a model on a test set. A failed `gate` raises nothing, so look at `.gate.passed`."""
         if gate and gate.get("against"):
             gate = {**gate, "against": reference(gate["against"])}
         body = given(
@@ -82,7 +82,7 @@ class EvaluationOperations(Operations):
         by: Sequence[str] | None = None,
         bootstrap: int | None = None,
     ) -> Evaluation:
-        """Judges another system by the columns that hold its labels, scores or probabilities."""
+        """Evaluate another system, by the columns that hold its labels, scores or probabilities."""
         body = given(
             dataset=reference(dataset),
             target=column_name(target),
@@ -109,13 +109,13 @@ class EvaluationOperations(Operations):
     async def evaluations(
         self, *, model: Ref | None = None, dataset: Ref | None = None, limit: int | None = None
     ) -> list[Evaluation]:
-        """Newest first."""
+        """List evaluations, newest first."""
         query = {"model": optional_reference(model), "dataset": optional_reference(dataset)}
         return [*map(self._evaluation, await self._session.listed("/evaluations", query, limit))]
 
     @operation
     async def compare(self, evaluation: Ref, other: Ref) -> Json:
-        """Whether two evaluations of the same rows really differ."""
+        """Test whether two evaluations of the same rows differ by more than chance."""
         found = await self._session.call(
             "GET", path_of("evaluations", evaluation) + path_of("compare", other)
         )
@@ -126,7 +126,7 @@ class EvaluationOperations(Operations):
     async def operating_point(
         self, /, evaluation: Ref, maximize: str = "balanced_accuracy", **bounds: float
     ) -> Json:
-        """The best rule within bounds such as `min_accuracy=0.97`. Its "decision" suits `update`."""
+        """Find the best rule within bounds such as `min_accuracy=0.97`. Pass its "decision" to `update`."""
         path = path_of("evaluations", evaluation) + "/operating-point"
         found = await self._session.call("GET", path, query={"maximize": maximize, **bounds})
         warn(found["warnings"])
@@ -136,13 +136,13 @@ class EvaluationOperations(Operations):
     async def mistakes(
         self, evaluation: Ref, columns: Sequence[str] | None = None, *, limit: int | None = 100
     ) -> list[Json]:
-        """The most confident first, with their rows' cells in these `columns`."""
+        """List the wrong predictions, most confident first, with their rows' cells in these `columns`."""
         query = {"wrong": True, "order": "worst", "columns": columns}
         return await self._session.listed(path_of("evaluations", evaluation) + "/predictions", query, limit)
 
     @operation
     async def report(self, evaluation: Ref) -> str:
-        """An evaluation, or a drift check, as one page of HTML."""
+        """Fetch the report of an evaluation or a drift check, as one page of HTML."""
         collection = "drift-checks" if reference(evaluation).startswith("drift_") else "evaluations"
         return (await self._session.send("GET", path_of(collection, evaluation) + "/report")).text
 

@@ -1,4 +1,4 @@
-"""Data frames of any library. Narwhals and Arrow are an extra, and are imported only with this module."""
+"""This module reads and makes data frames of any library. Only it needs the extra of narwhals and Arrow."""
 
 import io
 import re
@@ -15,7 +15,7 @@ from oddsmith_client._columns import as_list, cells_of, is_sparse, parquet_colum
 from oddsmith_client._errors import OddsmithError, warn
 from oddsmith_client._options import Json
 
-# A sparse column is made dense only in slices, and a slice of rows is all that is held as Python's objects.
+# A frame is converted in slices, so that neither a sparse column nor its Python objects are ever held whole.
 _CELLS_A_ROW_GROUP = 2**24
 _CELLS_AS_ROWS = 2**20
 _MOST_ROWS = 10_000
@@ -23,11 +23,13 @@ _BREAKS = re.compile(r"\s*[\x00-\x1f\x7f]\s*")
 
 
 class Frame:
+    """A Frame wraps a caller's data frame, to send it as a file or as rows, and answer with one like it."""
+
     _library: Any
 
     def __init__(self, native: Any) -> None:
         self._is_batch, self._is_lazy, self._index = isinstance(native, pa.RecordBatch), False, None
-        with _refusing("The frame"):
+        with _as_invalid_frame("The frame"):
             labelled = self._labelled_columns(native)
         if not labelled:
             raise OddsmithError("invalid_frame", "The frame has no columns.")
@@ -70,7 +72,7 @@ class Frame:
         """Return the frame as Parquet, and the names of its columns of vectors."""
         fields, arrays, vectors = [], [], []
         for name, column in self._columns.items():
-            with _refusing(f"Column {name!a}"):
+            with _as_invalid_frame(f"Column {name!a}"):
                 in_slices = is_sparse(column) and column.dtype.subtype.kind in "biuf"
                 for field, array, is_vector in parquet_columns(
                     name, column.iloc[:0] if in_slices else column
@@ -79,7 +81,7 @@ class Frame:
                     arrays.append(column if in_slices else array)
                     vectors += [field.name] * is_vector
         file, schema, step = io.BytesIO(), pa.schema(fields), max(_CELLS_A_ROW_GROUP // (len(fields) or 1), 1)
-        with _refusing("The frame"), pq.ParquetWriter(file, schema) as writer:
+        with _as_invalid_frame("The frame"), pq.ParquetWriter(file, schema) as writer:
             for start in range(0, self._length, step):
                 parts = [_slice(each, start, step) for each in arrays]
                 parts = [each if isinstance(each, pa.Array) else cells_of(each)[0] for each in parts]
@@ -91,7 +93,7 @@ class Frame:
         for start in range(0, self._length, step):
             parts = []
             for name, column in self._columns.items():
-                with _refusing(f"Column {name!a}"):
+                with _as_invalid_frame(f"Column {name!a}"):
                     parts.append(as_list(cells_of(_slice(column, start, step))[0]))
             for cells in zip(*parts, strict=True):
                 yield dict(zip(self._columns, cells, strict=True))
@@ -133,7 +135,8 @@ def _unique_names(labels: Sequence[Any]) -> list[str]:
 
 
 @contextmanager
-def _refusing(subject: str) -> Iterator[None]:
+def _as_invalid_frame(subject: str) -> Iterator[None]:
+    """Raise any error of a data frame library as an OddsmithError that names `subject`."""
     try:
         yield
     except (MemoryError, OddsmithError, Warning):

@@ -1,4 +1,4 @@
-"""Training, using, changing and moving models."""
+"""This module holds the client's methods that train, use, change, export and import models."""
 
 from collections.abc import Hashable
 from os import PathLike
@@ -8,7 +8,7 @@ from typing import Unpack
 from oddsmith_client._cells import column_name
 from oddsmith_client._errors import warn
 from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
-from oddsmith_client._options import Decision, Json, Recipe, Succession, given
+from oddsmith_client._options import Decision, Json, NextVersionOptions, Recipe, given
 from oddsmith_client._replies import Dataset, Model, parse
 from oddsmith_client._tables import DataFrame, File, Rows, as_file, as_rows
 
@@ -42,7 +42,7 @@ class ModelOperations(Operations):
         top: int | None = None,
         prefix: str = "",
     ) -> Dataset:
-        """Makes a dataset of a stored one's rows, with their predictions beside them."""
+        """Make a dataset of a stored one's rows, with their predictions beside them."""
         body = given(
             dataset=reference(dataset), name=name, decision=decision, reasons=reasons, top=top, prefix=prefix
         )
@@ -55,9 +55,9 @@ class ModelOperations(Operations):
         *,
         learn: DataFrame | Rows = (),
         forget: DataFrame | Rows = (),
-        **options: Unpack[Succession],
+        **options: Unpack[NextVersionOptions],
     ) -> Model:
-        """Makes the next version at once: with another `decision`, or under Naive Bayes with other rows."""
+        """Make a model's next version with another `decision`, or under Naive Bayes with other rows."""
         body = {"learn": list(as_rows(learn)), "forget": list(as_rows(forget)), **options}
         return _new_version(await self._session.make(path_of("models", model) + "/update", body))
 
@@ -69,15 +69,15 @@ class ModelOperations(Operations):
         *,
         add: DataFrame | Rows = (),
         key: str | None = None,
-        **options: Unpack[Succession],
+        **options: Unpack[NextVersionOptions],
     ) -> Model:
-        """Makes the next version from the newest rows. Those in `add` are appended to the dataset first."""
+        """Train a model's next version on the newest rows. Rows in `add` first join the dataset."""
         body = given(dataset=optional_reference(dataset), add=list(as_rows(add)), key=key) | options
         return _new_version(await self._session.make(path_of("models", model) + "/retrain", body))
 
     @operation
     async def promote(self, model: Ref, version: int | None = None) -> Model:
-        """Makes one version live: `promote("spam", 2)`, `promote("spam@2")`, or with a model itself."""
+        """Make one version live: `promote("spam", 2)`, `promote("spam@2")`, or with a model itself."""
         if version is None:
             model = parse(Model, await self._session.call("GET", path_of("models", model)))
             version = model.version or 1
@@ -92,14 +92,14 @@ class ModelOperations(Operations):
 
     @operation
     async def models(self, name: str | None = None, *, limit: int | None = None) -> list[Model]:
-        """Newest first."""
+        """List models, newest first."""
         return [parse(Model, each) for each in await self._session.listed("/models", {"name": name}, limit)]
 
     @operation
     async def effects(
         self, model: Ref, feature: str | None = None, *, limit: int | None = None
     ) -> list[Json]:
-        """What each column and pair does to the log-odds, the strongest first."""
+        """List what each column and interaction does to the log-odds, the strongest first."""
         return await self._session.listed(path_of("models", model) + "/effects", {"feature": feature}, limit)
 
     @operation
@@ -108,7 +108,7 @@ class ModelOperations(Operations):
 
     @operation
     async def export_model(self, model: Ref, path: str | PathLike[str]) -> None:
-        """Writes the file that `import_model` and `oddsmith.load` read."""
+        """Write the file that `import_model` and `oddsmith.load` read."""
         reply = await self._session.send("GET", path_of("models", model) + "/export")
         Path(path).expanduser().write_bytes(reply.content)
 

@@ -1,4 +1,4 @@
-"""A method that is defined once, as a coroutine, and is awaited only on the asynchronous client."""
+"""This module lets a method be written once, as a coroutine, and be awaited only on the AsyncClient."""
 
 import inspect
 from collections.abc import Callable, Coroutine
@@ -15,7 +15,7 @@ from oddsmith_client._transports import run_blocking
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# An id, a name, "name@2", or what an earlier call gave.
+# A Ref is an id, a name, "name@2", or a resource that an earlier call returned.
 Ref: TypeAlias = str | Resource
 
 
@@ -23,14 +23,14 @@ class Operations:
     _session: Session
 
     def __init_subclass__(cls) -> None:
-        """A client holds its operations as plain functions, which `mock.create_autospec` knows as methods."""
+        """Turn a client's operations into plain functions, which `mock.create_autospec` takes for methods."""
         if "_blocks" in vars(cls):
             for name, member in inspect.getmembers_static(cls):
                 if isinstance(member, operation):
                     setattr(cls, name, getattr(cls, name))
 
     async def _path_of_name(self, model: Ref) -> str:
-        """For what covers all the versions of a model."""
+        """Return the path of a model's bare name, for a route that covers all its versions."""
         name = model.name if isinstance(model, Model) else reference(model).partition("@")[0]
         if name and name.startswith("mod_"):
             name = (await self._session.call("GET", path_of("models", name)))["name"]
@@ -48,6 +48,8 @@ class _Awaits(Protocol):
 
 
 class operation(Generic[Arguments, Result]):  # noqa: N801 - a decorator, as `property` is
+    """This decorator makes a coroutine a blocking method of Client, and an async method of AsyncClient."""
+
     def __init__(self, define: Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Result]]) -> None:
         @wraps(define)
         def block(client: Any, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:

@@ -1,4 +1,4 @@
-"""Keyword arguments that go to the service under their own names. Its /docs says what each means."""
+"""This module types the keyword arguments that go to the service as they are. Its /docs explains them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -12,7 +12,7 @@ _Auto: TypeAlias = Literal["auto"]
 
 
 class FileOptions(TypedDict, total=False):
-    """What overrides the detected layout of a file."""
+    """FileOptions override what the service would detect of a file's layout."""
 
     format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
     delimiter: str
@@ -31,14 +31,14 @@ class FileOptions(TypedDict, total=False):
 
 
 class UploadOptions(FileOptions, total=False):
-    """The same, and how a new dataset's cells are read."""
+    """UploadOptions add to FileOptions how a new dataset's cells are read."""
 
     types: str | Mapping[str, Literal["number", "category", "text", "date", "vector"]]
     case_sensitive: bool | None
 
 
 class Recipe(TypedDict, total=False):
-    """How to train, beyond the target."""
+    """A Recipe says how to train a model, apart from its dataset and its target."""
 
     algorithm: Literal["auto", "naive_bayes", "logistic_regression"]
     features: Sequence[str] | None
@@ -67,8 +67,8 @@ class Recipe(TypedDict, total=False):
     keep_words: bool | None
 
 
-class Succession(TypedDict, total=False):
-    """Of a model's next version. `decision=None` restores the default rule, and left out the rule stays."""
+class NextVersionOptions(TypedDict, total=False):
+    """A next version keeps its decision rule unless `decision` is given. None restores the default rule."""
 
     decision: Decision | None
     promote: bool | None

@@ -1,4 +1,4 @@
-"""Predictions for any number of rows, and their form as columns."""
+"""This module predicts any number of rows in batches, and lays the predictions out as columns."""
 
 import json
 import re
@@ -26,22 +26,22 @@ _MOST_RESTARTS = 3
 
 @dataclass
 class _Answers:
-    """What one version of a model has answered so far. `labels` has each class's value."""
+    """_Answers holds what one model version has answered so far. `labels` maps each class to its value."""
 
     model: str | None = None
     predictions: list[Json] = field(default_factory=list)
-    notices: dict[str, Json] = field(default_factory=dict)
+    warnings: dict[str, Json] = field(default_factory=dict)
     labels: dict[str, Any] = field(default_factory=dict)
 
     async def collect(self, session: Session, path: str, parts: Iterable[Batch], options: Json) -> None:
-        """Ask for each batch. The version that answers the first answers all, whatever goes live later."""
+        """Predict each batch. The version that answers the first answers all, whatever goes live later."""
         for batch in parts:
             reply = await batch.post(session, f"{path}/predict", options)
             for unread in filter(None, (each.get("error") for each in reply["predictions"])):
                 unread["detail"] = batch.renumbered(unread["detail"])
             self.model, path = reply["model"], path_of("models", reply["model"])
             self.predictions += reply["predictions"]
-            self.notices |= {notice["message"]: notice for notice in reply["warnings"]}
+            self.warnings |= {warning["message"]: warning for warning in reply["warnings"]}
             seen = chain(self.labels, *(each.get("posteriors", ()) for each in reply["predictions"]))
             self.labels = label_values(list(dict.fromkeys(seen)), reply.get("label_type"))
 
@@ -79,7 +79,7 @@ async def predict(session: Session, model: Ref, table: DataFrame | Rows, options
             failure = OddsmithError(error.code, f"{error.detail} {kept}", error.status)
             failure.partial = longest.result(frame, options)
             raise failure from None
-    warn([*answers.notices.values(), *_row_warnings(answers.predictions)])
+    warn([*answers.warnings.values(), *_row_warnings(answers.predictions)])
     if len(runs) > 1:
         message = (
             f"The version {runs[0].model} was deleted midway, so {answers.model} predicted all the rows anew."
@@ -110,21 +110,21 @@ def _row_warnings(predictions: Sequence[Json]) -> Iterator[Json]:
     """Yield one warning for each code and column, however many rows have it."""
     firsts, counts = dict[Any, tuple[int, Json]](), Counter[Any]()
     for row, prediction in enumerate(predictions, 1):
-        for notice in prediction.get("warnings", ()):
-            key = notice["code"], notice.get("column")
-            firsts.setdefault(key, (row, notice))
+        for warning in prediction.get("warnings", ()):
+            key = warning["code"], warning.get("column")
+            firsts.setdefault(key, (row, warning))
             counts[key] += 1
-    for key, (row, notice) in firsts.items():
+    for key, (row, warning) in firsts.items():
         others = f" and {counts[key] - 1:,} more" if counts[key] > 1 else ""
-        yield notice | {"message": f"Row {row}{others}: {notice['message']}"}
+        yield warning | {"message": f"Row {row}{others}: {warning['message']}"}
 
 
 def as_columns(
     predictions: Sequence[Json], classes: Mapping[str, Any], options: Json, *, may_mix: bool
 ) -> dict[str, list[Any]]:
-    """Lay the predictions out under the names that a scored dataset has. `classes` has each one's value.
+    """Lay the predictions out under the names that a scored dataset has. `classes` maps each to its value.
 
-    Unless a column `may_mix` types, labels stay text where a hand-off's name is among them.
+    If some labels are actions and not classes, all labels stay text, unless a column `may_mix` types.
     """
     posteriors = [each.get("posteriors", {}) for each in predictions]
     labels: list[Any] = [each.get("label") for each in predictions]

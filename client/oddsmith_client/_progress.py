@@ -1,4 +1,4 @@
-"""A job's progress, on one line of a terminal."""
+"""This module shows a job's progress on one line of a terminal."""
 
 import sys
 import time
@@ -10,7 +10,7 @@ _QUIET_SECONDS = 0.5
 
 
 class ProgressBar:
-    """With `shown` None, it shows only where the standard error is a terminal. A quick job gets none."""
+    """A ProgressBar appears once a job has taken half a second. If `shown` is None, it needs a terminal."""
 
     def __init__(self, shown: bool | None) -> None:
         self._is_shown = sys.stderr is not None and (sys.stderr.isatty() if shown is None else shown)

@@ -1,4 +1,4 @@
-"""The service's replies. The usual fields are attributes, and every field is there as `reply["name"]`."""
+"""This module types the service's replies. Usual fields are attributes, and any is `reply["name"]`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -14,7 +14,7 @@ from oddsmith_client._options import Json
 @dataclass(frozen=True)
 class Reply:
     json: Json = field(repr=False)
-    """All of it, as it came."""
+    """This is the whole reply, as it came."""
 
     def __getitem__(self, name: str) -> Any:
         return self.json[name]
@@ -22,7 +22,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Notice(Reply):
-    """A warning, which was also raised as an `OddsmithWarning` when the resource was made."""
+    """A Notice is a warning. It was also issued as an `OddsmithWarning` when its resource was made."""
 
     code: str
     message: str
@@ -59,7 +59,7 @@ class Model(Resource):
     version: int | None
     live: bool
     held_back: list[str]
-    """The codes of the warnings that kept it from going live."""
+    """This lists the codes of the warnings that kept the model from going live."""
     algorithm: str
     target: str
     dataset: str | None = field(repr=False)
@@ -72,7 +72,7 @@ class Model(Resource):
 
 @dataclass(frozen=True)
 class Prediction(Reply):
-    """One row's answer, whose `label` is always text. Under `on_error="row"` it may be an `error`."""
+    """A Prediction answers one row, with a `label` as text. Under `on_error="row"` it may be an `error`."""
 
     label: str | None
     posteriors: dict[str, float]
@@ -86,7 +86,7 @@ class Prediction(Reply):
 
 @dataclass(frozen=True)
 class Metric(Reply):
-    """A value and its 95% interval. If there is no value, `undefined` says why."""
+    """A Metric holds a value and its 95% interval. If there is no value, `undefined` says why."""
 
     value: float | None
     interval: list[float] | None
@@ -104,7 +104,7 @@ class Gate(Reply):
 
 @dataclass(frozen=True)
 class Evaluation(Resource):
-    """A notebook shows it as its report."""
+    """An Evaluation holds the metrics of some predictions. A notebook displays it as its HTML report."""
 
     kind: str
     target: str
@@ -122,7 +122,7 @@ class Evaluation(Resource):
     _fetch_report: Callable[[], str] | None = field(repr=False, compare=False)
 
     def _repr_html_(self) -> str | None:
-        """In a frame of its own, so that its style and the notebook's stay apart."""
+        """Show the report in an iframe, so that its style and the notebook's stay apart."""
         if self._fetch_report is None:
             return None
         frame = (
@@ -131,7 +131,7 @@ class Evaluation(Resource):
         return f'<iframe {frame} srcdoc="{escape(self._fetch_report())}"></iframe>'
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle must not carry the key."""
+        """Leave the connection out of a pickle, which must not carry the API key."""
         return vars(self) | {"_fetch_report": None}
 
 
@@ -182,7 +182,7 @@ AnyReply = TypeVar("AnyReply", bound=Reply)
 
 
 def parse(kind: type[AnyReply], json: Json) -> AnyReply:
-    """A field that is absent is None, or empty if it is always a list or a mapping."""
+    """Build a reply from its JSON. An absent field is None, or empty if it is always a list or a mapping."""
     readers = _readers(cast(type, kind))
     return kind(json, **{name: read(json.get(name)) for name, read in readers.items()})
 

@@ -1,4 +1,4 @@
-"""Calls that outlast a busy or restarting service, and jobs followed to their end."""
+"""This module retries calls while the service is busy or restarting, and follows jobs to their end."""
 
 import asyncio
 import random
@@ -41,7 +41,7 @@ class Session:
     async def send(
         self, method: str, path: str, body: Body = None, query: Json | None = None
     ) -> httpx.Response:
-        """Return a successful reply. Every try has the same idempotency key, so work is never done twice."""
+        """Send a request until it succeeds. All tries share an idempotency key, so no work is done twice."""
         headers = {"Idempotency-Key": uuid.uuid4().hex} if method == "POST" else {}
         if isinstance(body, Path) and body.is_file():  # so that a file past the limit is refused at once
             headers["Content-Length"] = str(body.stat().st_size)
@@ -92,7 +92,7 @@ class Session:
         return _json(await self.send(method, path, encode(body) if isinstance(body, dict) else body, query))
 
     async def listed(self, path: str, query: Json, limit: int | None) -> list[Json]:
-        """Page after page, up to `limit` items."""
+        """Fetch a list page after page, up to `limit` items."""
         items: list[Json] = []
         while (size := _PAGE if limit is None else min(limit - len(items), _PAGE)) > 0:
             page = await self.call("GET", path, query=query | {"limit": size, "offset": len(items)})
@@ -102,8 +102,8 @@ class Session:
         return items
 
     async def make(self, path: str, body: Json | Body, query: Json | None = None) -> Json:
-        """What a job makes. The service is not asked to wait, since only a job's id can cancel it."""
-        job = await self._followed(await self.call("POST", path, body, (query or {}) | {"wait": 0}))
+        """Start a job, follow it, and return what it made. Asking for the job at once lets us cancel it."""
+        job = await self._wait_for_job(await self.call("POST", path, body, (query or {}) | {"wait": 0}))
         if job["error"]:
             raise error_of(job["error"])
         if job["result"] is None:
@@ -127,7 +127,7 @@ class Session:
             raise refusal(reply)
         return reply.text
 
-    async def _followed(self, job: Json) -> Json:
+    async def _wait_for_job(self, job: Json) -> Json:
         path, bar, pause = f"/jobs/{job['id']}", ProgressBar(self.progress), _FIRST_POLL
         try:
             while job["ended_at"] is None:
@@ -180,5 +180,5 @@ def _unanswered(cause: httpx.HTTPError) -> OddsmithError:
 
 
 def _address(request: httpx.Request) -> str:
-    """Without any password or query."""
+    """Return a request's URL without any password or query, for use in an error."""
     return str(request.url.copy_with(userinfo=b"", query=None))

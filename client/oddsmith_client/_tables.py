@@ -1,4 +1,4 @@
-"""Whatever a caller has as a table: as a file to upload, or as rows in batches."""
+"""This module turns whatever a caller has as a table into a file to upload, or into rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class DataFrame(Protocol):
-    """A frame of pandas, polars, Arrow, or another library that narwhals knows."""
+    """A DataFrame is a frame of pandas, polars, Arrow, or another library that narwhals knows."""
 
     @property
     def columns(self) -> Any: ...

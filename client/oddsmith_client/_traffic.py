@@ -1,4 +1,4 @@
-"""After deployment: recording predictions and their outcomes, and checking for drift."""
+"""This module holds the client's methods that record predictions and outcomes, and check for drift."""
 
 from datetime import date
 from typing import Literal
@@ -16,7 +16,7 @@ class TrafficOperations(Operations):
     async def start_recording(
         self, model: Ref, *, id_column: str | None = None, keep_days: float | None = None
     ) -> Recording:
-        """Keeps what every version of a name predicts from now on, or changes how."""
+        """Record what every version of a name predicts from now on, or change a recording's setting."""
         body = given(id_column=id_column, keep_days=keep_days)
         path = await self._path_of_name(model) + "/recording"
         return parse(Recording, await self._session.call("PUT", path, body))
@@ -28,13 +28,13 @@ class TrafficOperations(Operations):
 
     @operation
     async def stop_recording(self, model: Ref) -> None:
-        """It erases the predictions and outcomes too."""
+        """Stop a name's recording, and erase its predictions and outcomes."""
         path = await self._path_of_name(model) + "/recording"
         await self._session.send("DELETE", path)
 
     @operation
     async def add_outcomes(self, model: Ref, outcomes: DataFrame | Rows) -> int:
-        """Says what turned out true, by each prediction's "id" and its "label". Gives how many were taken."""
+        """Send the true "label" for each prediction's "id". Return how many outcomes were received."""
         path, received = await self._path_of_name(model) + "/outcomes", 0
         for batch in batches(as_rows(outcomes)):
             receipt = await batch.post(self._session, path, {})
@@ -52,7 +52,7 @@ class TrafficOperations(Operations):
         since: date | str | None = None,
         before: date | str | None = None,
     ) -> Dataset:
-        """Makes a dataset of the recorded predictions and their outcomes."""
+        """Make a dataset of the recorded predictions and their outcomes."""
         body = given(name=name, labelled=labelled, before=before, **{"from": since})
         path = await self._path_of_name(model) + "/traffic"
         return parse(Dataset, await self._session.make(path, body))
@@ -70,7 +70,7 @@ class TrafficOperations(Operations):
         before: date | str | None = None,
         weighted: bool | None = None,
     ) -> DriftCheck:
-        """Sets the recorded traffic, or a `dataset`, against the training rows, or `against` others."""
+        """Compare the recorded traffic, or a `dataset`, with the training rows or those of `against`."""
         body = given(
             model=reference(model), dataset=optional_reference(dataset), reference=optional_reference(against)
         )
@@ -81,7 +81,7 @@ class TrafficOperations(Operations):
 
     @operation
     async def drift_checks(self, model: Ref | None = None, *, limit: int | None = None) -> list[DriftCheck]:
-        """Newest first."""
+        """List drift checks, newest first."""
         found = await self._session.listed("/drift-checks", {"model": optional_reference(model)}, limit)
         return [parse(DriftCheck, each) for each in found]
 

@@ -1,4 +1,4 @@
-"""The only part that differs between the two clients: how they send, and how they wait.
+"""A transport sends requests and waits. It is the only part that differs between the two clients.
 
 Everything else is written once, as coroutines. Over the blocking transport those never suspend.
 
@@ -41,7 +41,7 @@ class Transport(Protocol):
 
 
 class _Pools(Generic[Pool]):
-    """Makes pools of connections from httpx's options. A pickle holds only the options."""
+    """_Pools makes pools of connections from httpx's options. A pickle of it holds only the options."""
 
     _pool_type: type[Pool]
 

@@ -168,7 +168,7 @@ def serve(settings: Settings, options: ServeOptions) -> None:
         if options.workers == 1:
             uvicorn.Server(_configure(settings, options, None)).run()
             return
-        # The app watches the store only in the child processes, so this one must watch it for its job workers.
+        # The app watches the store only in the child processes, so this one watches it for its jobs.
         with repeating(database.watch), multiprocess_mode() as metrics_folder:
             supervise = internals.process_supervisor(_configure(settings, options, metrics_folder))
             on_signal_to_stop(exit_by_the_deadline)

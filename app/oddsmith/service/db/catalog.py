@@ -77,12 +77,9 @@ class Catalog:
     prefix: str
     table: sa.Table
     sources: tuple[str, ...] = ()
-    """These fields of a summary hold other resources' ids.
-
-    Lists filter by their copies in columns FIELD_id.
-    """
+    """A summary holds other resources' ids in these fields. Lists filter by the columns FIELD_id."""
     own_columns: tuple[str, ...] = ()
-    """These fields of a summary are copied to columns of their own, to be read without the rest."""
+    """A summary's fields of these names also have columns of their own, to be read without the rest."""
 
     def new_id(self) -> str:
         return new_id(self.prefix)

@@ -53,7 +53,7 @@ _SESSION_SETTINGS = {
 }
 
 UNAVAILABLE = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
-"""These exceptions mean that the database is down, full, busy or read-only, and not that we have a bug."""
+"""A database that is down, full, busy or read-only raises one of these. Any other exception is our bug."""
 
 
 @cache

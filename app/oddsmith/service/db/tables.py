@@ -1,4 +1,4 @@
-"""These are the tables as the newest migration leaves them, and types that work alike on both databases."""
+"""This module defines the tables, as the newest migration leaves them, and their portable column types."""
 
 from datetime import UTC, datetime
 from typing import Any

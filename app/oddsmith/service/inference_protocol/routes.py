@@ -1,4 +1,4 @@
-"""These are the routes under /v2."""
+"""This module defines the routes under /v2."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""These are the protocol's requests and replies."""
+"""This module defines the requests and replies of the Open Inference Protocol."""
 
 from typing import Annotated, Any, Literal
 

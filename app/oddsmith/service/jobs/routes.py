@@ -1,4 +1,4 @@
-"""These are the routes under /jobs."""
+"""This module defines the routes under /jobs."""
 
 from oddsmith.service.jobs import queue
 from oddsmith.service.jobs.queue import Job, JobList
@@ -19,7 +19,7 @@ def get_job(job_id: str, database: Store) -> Job:
     """See how far a job has come, and what it made."""
     job = queue.find(database, job_id)
     if job.result:
-        database.changes.notify()  # refresh this process's caches before the client hears of the result
+        database.changes.notify()  # refresh our caches before the client hears of the result
     return job
 
 

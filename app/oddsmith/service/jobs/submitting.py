@@ -165,7 +165,7 @@ class Submitter:
         if job.status in UNFINISHED:
             return _accepted(job)
         if job.status == JobStatus.SUCCEEDED and job.result:
-            self.database.changes.notify()  # refresh this process's caches before the client hears of the result
+            self.database.changes.notify()  # refresh our caches before the client hears of the result
             size = await run_in_threadpool(_size, self.database, job.result)
             seconds = JSON_SECONDS_PER_BYTE * size
             return await offloader(self.request).run_blocking(seconds, _created, self.database, describe, job)

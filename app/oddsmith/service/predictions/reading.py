@@ -45,7 +45,7 @@ class ParsedRequest(NamedTuple):
     ids: list[Any] | None
     """This has each row's cell in the request's `id_column`, if it names one."""
     expected: list[str]
-    """These keys of a row draw no warning, though the model does not use them."""
+    """A row may have these keys without a warning, though the model does not use them."""
     warnings: list[DataWarning]
     errors: RowErrors
     """This maps the position of each CSV line that could not be read to its error."""

@@ -1,4 +1,4 @@
-"""These are the routes /models/{ref}/predict and /models/{ref}/score."""
+"""This module defines the routes /models/{ref}/predict and /models/{ref}/score."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""These are the requests and replies of /predict and /score."""
+"""This module defines the requests and replies of /predict and /score."""
 
 from typing import Annotated, Any, Literal
 
@@ -22,7 +22,7 @@ def _checked_prefix(prefix: str) -> str:
 
 
 class PredictOptions(RequestSchema):
-    """These options of a prediction may be given in the query or in a JSON body."""
+    """A prediction's options may be given in the query or in a JSON body."""
 
     explain: int | None = Field(default=None, ge=0, le=10_000)
     """Explain each prediction by this many terms."""

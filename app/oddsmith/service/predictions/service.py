@@ -102,7 +102,7 @@ def _predict_alike(predictor: Predictor, requests: Sequence[ParsedRequest]) -> I
         if options.on_error == "request":
             raise
         for parsed in requests:
-            # An error that is not about a row, such as a decision rule that does not fit, is raised again here.
+            # An error that is not about a row, such as a rule that does not fit, is raised again here.
             errors = predictor.row_errors(parsed.rows) | parsed.errors
             predictions, scored = predictor.predict(_readable(parsed.rows, errors), *wanted)
             yield _ScoredRows(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)

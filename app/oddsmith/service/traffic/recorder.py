@@ -289,7 +289,7 @@ def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -
 
 
 def _groups_to_merge(database: Database) -> Iterator[list[str]]:
-    """Yield the ids of the batches of one version and span of time, once they are many or the span is over."""
+    """Yield the ids of one version's batches in a span of time, once they are many or the span is over."""
     groups = defaultdict[tuple[str, int, float], list[str]](list)
     with database.read() as connection:
         now = connection.execute(sa.select(Now())).scalar_one()

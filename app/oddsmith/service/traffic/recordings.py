@@ -93,7 +93,7 @@ def describe_recording(database: Database, name: str) -> Recording:
 
 def count_by_day(connection: Connection, setting: RecordingSetting) -> list[Day]:
     """Count a recording's rows for each day that has any, oldest first."""
-    # This is floor(), by `round`: SQLite may lack floor(), and the two databases cast to an integer differently.
+    # `round` stands in for floor(), which SQLite may lack. The two databases cast to integers differently.
     day = sa.literal_column(f"round(first_at / {SECONDS_A_DAY} - 0.499999999)", sa.Double)
     counted = connection.execute(_of_kept(setting, day, *_COUNTS).group_by(day).order_by(day))
     return [Day(datetime.fromtimestamp(at * SECONDS_A_DAY, UTC).date(), *counts) for at, *counts in counted]

@@ -1,4 +1,4 @@
-"""These are the routes /models/{name}/recording, /outcomes and /traffic."""
+"""This module defines the routes /models/{name}/recording, /outcomes and /traffic."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""These are the requests and replies of recordings, outcomes and traffic."""
+"""This module defines the requests and replies of recordings, outcomes and traffic."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Self

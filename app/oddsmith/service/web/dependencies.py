@@ -1,4 +1,4 @@
-"""These are the FastAPI dependencies that many routes take. Each is async, which saves a trip to a thread."""
+"""This module defines the dependencies that many routes take. Each is async, to save a trip to a thread."""
 
 from dataclasses import dataclass
 from typing import Annotated

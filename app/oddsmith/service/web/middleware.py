@@ -43,7 +43,7 @@ class RequestMiddleware:
         self._policy = policy
         self._count = count
         self._quiet_routes = frozenset(quiet_routes)
-        # Request ids count up from a random start, which is several times quicker than drawing each at random.
+        # Request ids count up from a random start, which is several times quicker than drawing each.
         self._ids = map(b"%024x".__mod__, itertools.count(secrets.randbits(95)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

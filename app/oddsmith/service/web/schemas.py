@@ -1,4 +1,4 @@
-"""These are the base classes and common fields of every resource's requests and replies."""
+"""This module defines the base classes and common fields of every resource's requests and replies."""
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
