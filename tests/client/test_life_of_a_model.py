@@ -187,7 +187,7 @@ def test_threads_share_a_client(client, loans, model, name):
         "Model": "Model",
         "Evaluation": "Evaluation",
         "Job": "Job",
-        "Notice": "Notice",
+        "Notice": "WarningReply",
         "DriftCheck": "DriftCheck",
         "Recording": "Recording",
     }.items(),

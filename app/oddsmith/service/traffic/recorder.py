@@ -44,13 +44,12 @@ REFRESH_SECONDS = 0.25
 FLUSH_SECONDS = 0.9
 COMPACT_SECONDS = 10
 ENCODING_SECONDS = 0.2
-"""Once a flush has spent this long on encoding, recorded requests wait for it to finish that."""
+"""Once a flush has spent this long active encoding, recorded requests wait for it to finish that."""
 
 _POLL_SECONDS = 0.1
 # A buffer is parsed in one call, which holds up the requests, so it is kept small. But one of wide rows may
 # be larger, since converting each column has an overhead as large as hundreds of cells.
 _BUFFER_BYTES, _BUFFER_REQUESTS, _WIDE_BUFFER_BYTES = 2**19, 200, 2**22
-
 
 BATCHES_MERGED = 256
 # A batch is erased whole, so a row may be kept past `keep_days` for as long as its batch's span of time.
@@ -97,19 +96,12 @@ class _UnwrittenBatch:
 
     @classmethod
     def of(cls, buffer: _Buffer) -> "_UnwrittenBatch":
-        rows = (
-            to_batch(buffer.version, parse_lines(buffer.rows))
-            if isinstance(buffer.rows, bytearray)
-            else buffer.rows
-        )
-        batch = StoredBatch.of(buffer.setting.id, buffer.version.version, rows)
-        return cls(
-            buffer.setting,
-            buffer.version,
-            batch,
-            np.array(buffer.requests, np.uint64),
-            np.array(buffer.sizes),
-        )
+        rows, version = buffer.rows, buffer.version
+        if isinstance(rows, bytearray):
+            rows = to_batch(version, parse_lines(rows))
+        batch = StoredBatch.of(buffer.setting.id, version.version, rows)
+        requests, sizes = np.array(buffer.requests, np.uint64), np.array(buffer.sizes)
+        return cls(buffer.setting, version, batch, requests, sizes)
 
     def write(self, connection: Connection, is_first_try: Bools) -> None:
         """Store the rows of the marked requests, unless an earlier attempt has done so."""
@@ -140,7 +132,9 @@ class Recorder:
         self._due_at, self._behind_at = 0.0, math.inf
         self._recent: dict[str, RecentRequests] = {}
         self._stored_versions: set[tuple[str, int]] = set()
-        self._adding, self._flushing, self._refreshing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._buffer_lock = threading.Lock()
+        self._flush_lock = threading.Lock()
+        self._refresh_lock = threading.Lock()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -162,7 +156,7 @@ class Recorder:
 
     def refresh(self) -> None:
         """Reload which names are recorded. Calls take turns, so an old answer cannot replace a newer one."""
-        with self._refreshing, self._database.read() as connection:
+        with self._refresh_lock, self._database.read() as connection:
             self._settings = all_settings(connection)
 
     def setting_of(self, model: Served) -> RecordingSetting | None:
@@ -177,7 +171,7 @@ class Recorder:
         while monotonic() > self._behind_at:
             await asyncio.sleep(0.01)
         rows, size, request = answers
-        with self._adding:
+        with self._buffer_lock:
             if self._pending_bytes + self._unwritten_bytes >= self._budget:
                 self._metrics.count_dropped(setting.name, size)
                 self._dropped_rows += size
@@ -196,8 +190,8 @@ class Recorder:
 
     def flush(self) -> None:
         """Write all that has been added. What cannot be written now is kept for the next call."""
-        with self._flushing:
-            with self._adding:
+        with self._flush_lock:
+            with self._buffer_lock:
                 buffers, self._buffers, self._open, self._pending_bytes = self._buffers, [], {}, 0
                 dropped, self._dropped_rows = self._dropped_rows, 0
             if dropped:
@@ -236,20 +230,22 @@ class Recorder:
         self._read_receipts({each.setting.id for each in some if each.requests.any()})
         with self._database.write(quiet=True) as connection:
             # The lock keeps a recording from being stopped and erased between this query and the write.
-            on = sa.select(recordings.c.id).where(recordings.c.name.is_not(None)).order_by(recordings.c.id)
-            on = on.where(recordings.c.id.in_({each.setting.id for each in some}))
-            for recording_id in connection.scalars(on.with_for_update(read=True, key_share=True)).all():
+            active = (
+                sa.select(recordings.c.id).where(recordings.c.name.is_not(None)).order_by(recordings.c.id)
+            )
+            active = active.where(recordings.c.id.in_({each.setting.id for each in some}))
+            for recording_id in connection.scalars(active.with_for_update(read=True, key_share=True)).all():
                 self._write(connection, recording_id, [one for one in some if one.setting.id == recording_id])
         for each in some:
             self._stored_versions.add((each.setting.id, each.version.version))
             self._metrics.count_recorded(each.setting.name, each.stored_rows)
             self._unwritten_bytes -= len(self._unwritten.popleft().batch.data)
 
-    def _read_receipts(self, keyed: set[str]) -> None:
+    def _read_receipts(self, with_keys: set[str]) -> None:
         """Read these recordings' receipts, which may be many, before the transaction takes any lock."""
-        wanted = keyed | {setting.id for setting in self._settings.values()}
+        wanted = with_keys | {setting.id for setting in self._settings.values()}
         self._recent = {each: self._recent.get(each) or RecentRequests(each) for each in wanted}
-        for recording_id in keyed:
+        for recording_id in with_keys:
             with self._database.read() as connection:
                 self._recent[recording_id].catch_up(connection)
 
