@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.tabular.column_types.base import ColumnType
+from oddsmith.tabular.column_types.base import ColumnType, reads_alike
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES, require_single_values, type_of
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import decoded
@@ -33,7 +33,7 @@ def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) 
 
     A date becomes its seconds since 1970.
     """
-    if wanted.type == "date":
+    if wanted.type == "date" and reads_alike(stored, wanted):
         dates = _conformed(COLUMN_TYPES["date"], array, stored, wanted, first_row)
         cells = pc.divide(dates.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     else:

@@ -140,7 +140,7 @@ class NumberType(ScalarType):
     def conform(
         self, cells: pa.Array, stored: Column, wanted: Column, first_row: int, known: Sequence[str] = ()
     ) -> pa.Array:
-        if stored.type == "number":
+        if stored.type == "number" and wanted.type != "date":
             return cells
         return _read_each(
             to_strings(cells) if stored.type == "date" else cells, wanted, stored.name, first_row
