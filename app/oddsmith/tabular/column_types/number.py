@@ -140,6 +140,7 @@ class NumberType(ScalarType):
     def conform(
         self, cells: pa.Array, stored: Column, wanted: Column, first_row: int, known: Sequence[str] = ()
     ) -> pa.Array:
+        # `as_numbers` also asks for dates here, and a stored number is then a spreadsheet's count of days.
         if stored.type == "number" and wanted.type != "date":
             return cells
         return _read_each(
