@@ -42,7 +42,7 @@ class Frame:
         if nw.dependencies.is_pandas_dataframe(native):
             self._library, self._index = nw.Implementation.PANDAS, native.index
             columns = list(native.items())
-            # The index counts as columns only where it has names, and new ones.
+            # A level of the index counts as a column only if it has a name that no column has.
             taken = {column_name(label) for label, _ in columns}
             return [
                 (label, native.index.get_level_values(level).to_series())

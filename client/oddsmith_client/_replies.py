@@ -148,7 +148,7 @@ class DriftPeriod(Reply):
 
 @dataclass(frozen=True)
 class DriftCheck(Resource):
-    """A model may be `worse_than_expected` though its rows have not `drifted`, so test both."""
+    """A DriftCheck has two alarms, `drifted` and `worse_than_expected`. Either may come alone."""
 
     model: str
     drifted: bool

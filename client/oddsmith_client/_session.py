@@ -24,7 +24,7 @@ _NEVER_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
 _SHORTEST_WAIT = 0.1
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 5
 _FIRST_POLL, _LONGEST_POLL = 0.02, 1
-# A service that has never answered is likelier at another address than restarting.
+# Give up sooner on a service that has never answered, since the URL is then probably wrong.
 _FIRST_CONTACT_SECONDS = 3
 _CANCEL_SECONDS = 5
 _PAGE = 1000

@@ -134,7 +134,7 @@ class Awaiting(_Pools[httpx.AsyncClient]):
 
 
 async def _while_the_loop_runs(pool: httpx.AsyncClient) -> AsyncGenerator[httpx.AsyncClient]:
-    """Yield the pool again and again. `asyncio.run` closes its generators as it ends, and so the pool."""
+    """Yield the pool again and again. `asyncio.run` closes this generator as it ends, and so the pool."""
     async with aclosing(pool):
         while True:
             yield pool

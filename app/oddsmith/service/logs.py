@@ -34,7 +34,7 @@ def configure_logs(level: str) -> None:
     for name in ("oddsmith", "uvicorn"):
         logging.getLogger(name).setLevel(_number(level))
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes the bytes that it refuses
-    # Python would print these itself, messages and all.
+    # Python would print uncaught exceptions and warnings itself, with messages that may quote users' cells.
     sys.excepthook = lambda _, error, __: _log_uncaught(error)
     sys.unraisablehook = lambda event: _log_uncaught(event.exc_value)
     threading.excepthook = lambda event: _log_uncaught(event.exc_value)
@@ -76,7 +76,7 @@ def _entry(record: logging.LogRecord) -> dict[str, Any]:
     entry = {
         "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
         "level": record.levelname.lower(),
-        # asyncio, uvicorn and Dask go on, below the first line, to quote arguments and exceptions.
+        # Only the first line is kept, since asyncio, uvicorn and Dask quote arguments and exceptions below.
         "message": record.getMessage().partition("\n")[0].encode(errors="backslashreplace").decode(),
         "logger": record.name,
         "process": record.process,

@@ -167,7 +167,7 @@ def multiprocess_mode() -> Iterator[Path]:
 
     They count in the yielded folder, where the counts of a dead process remain.
     """
-    # The library maps sparse files, so on a disk that a job has filled a new series would kill its process.
+    # The library memory-maps sparse files, so adding a series on a full disk would kill the process.
     parent = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="oddsmith-metrics-", dir=parent) as folder:
         os.environ[FOLDER_VARIABLE] = folder

@@ -69,7 +69,7 @@ ROUTERS = [
     jobs.router,
     monitoring.router,
 ]
-# These are called so often that a line for each success would drown the log, and slow them.
+# Successes on these routes are not logged. They are so many that they would drown the log, and be slowed.
 QUIET_ROUTES = (
     "/models/{ref}/predict",
     "/v2/models/{name}/infer",
@@ -83,7 +83,7 @@ QUIET_ROUTES = (
 TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "encoders", "jobs")
 
 SHUTDOWN_SECONDS = 5
-# uvicorn's own five seconds are too few for a busy machine, where it would restart processes for ever.
+# uvicorn restarts a process that is silent this long. Its default of 5 is too short for a busy machine.
 UNRESPONSIVE_SECONDS = 60
 # This is the GIL's switch interval, by default 5 ms. Beside a busy thread, a prediction waits this long each
 # time that it takes the GIL again, which it does dozens of times.
@@ -200,7 +200,8 @@ def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
 
 def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:
     return uvicorn.Config(
-        # A child answers uvicorn's health checks only after it unpickles this, so the imports must wait.
+        # A child answers uvicorn's health checks only once it has unpickled this config. The second pickle
+        # puts off our slow imports until after that.
         partial(call_pickled, pickle.dumps(partial(_start_process, settings, options, metrics_folder))),
         factory=True,
         host=options.host,

@@ -111,7 +111,7 @@ class _ClusterPartitions(Partitions[Part]):
             yield number, [self.leaves[at] for at in positions]
 
     def _gather(self, submitting: Iterator[Future[TaskResult]], threads: int) -> Iterator[Any]:
-        # Only a few tasks run ahead of the reader, and their values wait on the workers until then.
+        # Only a few tasks run ahead of the reader, and their values stay on the workers until it asks.
         running = deque(islice(submitting, TASKS_AHEAD_PER_THREAD * threads))
         while running:
             result = self.scheduler.result(running.popleft())

@@ -335,7 +335,7 @@ class LiveCatalog(NamedCatalog):
 
     def liveness(self, connection: Connection, ids: Collection[str]) -> dict[str, bool]:
         """Map each of these ids to whether its model is live. Deleted models are left out."""
-        # Written into the statement, since they may be more than a database takes as parameters.
+        # The ids are written into the SQL, since there may be more than a database takes as parameters.
         is_wanted = self.table.c.id.in_(sa.bindparam("ids", list(ids), literal_execute=True))
         return dict(connection.execute(sa.select(self.table.c.id, self._is_live).where(is_wanted)).all())
 

@@ -215,7 +215,7 @@ def add_shared(
 def share(connection: Connection, holder: str, owners: Collection[str]) -> bool:
     """Have `holder` hold this shared content too. If any of it is discarded, do nothing and return False."""
     lock_against_collection(connection)
-    # Written into the statement, since they may be more than a database takes as parameters.
+    # The ids are written into the SQL, since there may be more than a database takes as parameters.
     is_wanted = contents.c.owner.in_(sa.bindparam("owners", list(owners), literal_execute=True))
     kept = connection.scalars(sa.select(contents.c.owner).where(is_wanted, contents.c.expires_at.is_(None)))
     if set(kept) != set(owners):

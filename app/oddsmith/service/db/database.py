@@ -187,7 +187,7 @@ class Sqlite(Database):
 
     @cached_property
     def _page_file(self) -> PageFile:
-        """Open the main file for good, since closing it would drop this process's SQLite locks on it."""
+        """Open the main file and never close it, since that would drop this process's SQLite locks."""
         with self.read() as connection:
             page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
         return PageFile(os.open(self._path, os.O_RDWR), page_bytes)
@@ -247,7 +247,7 @@ class Sqlite(Database):
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    # Processes that race to switch a new file are refused at once, whatever the busy timeout.
+    # If processes race to switch a new file to WAL, the losers fail at once, whatever the busy timeout.
     for _ in range(100):
         with suppress(sqlite3.OperationalError):
             connection.execute("PRAGMA journal_mode = WAL")

@@ -51,7 +51,7 @@ def redact_targets(connection: Connection, datasets: sa.Select[str, str | None, 
     """Clear the `target` of every job that named one of these datasets, by id, name or `name@version`."""
     id_, name, version = datasets.subquery().c
     names_one = sa.exists().where(jobs.c.dataset.in_([id_, name, name + "@" + sa.cast(version, sa.Text)]))
-    # A job that is storing its result holds its row, and may be waiting for the dataset's.
+    # Skip locked rows, or we could deadlock with a job that is storing its result and waits for the dataset.
     found = (
         sa.select(jobs.c.id)
         .where(jobs.c.target.is_not(None), names_one)

@@ -9,7 +9,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 metadata = sa.MetaData()
-# SQLite counts by itself only in a column declared INTEGER, which holds 64 bits there.
+# SQLite auto-increments only a column declared INTEGER, which holds 64 bits there.
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
@@ -142,7 +142,7 @@ content_references = sa.Table(
     sa.Column("owner", sa.Text, sa.ForeignKey("contents.owner"), primary_key=True, index=True),
 )
 
-# Rows of one digest share the content of one `owner`. A name means its newest row.
+# Encoders with the same `sha256` share the content of one `owner`. A name means its newest row.
 encoders = sa.Table(
     "encoders",
     metadata,

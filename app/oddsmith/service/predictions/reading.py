@@ -117,7 +117,7 @@ def _row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
             f"The first has {listed(dict(leaves(first)), 20) or 'no cells'}.",
         )
     for at, cell in enumerate(cells):
-        # To write a list again, orjson reserves so much for each item that millions would end the process.
+        # orjson reserves so much memory for each item of a list that echoing millions would end the process.
         if type(cell) in (list, dict) and len(as_cell(cell)) > LONGEST_ID:
             reason = f"A list or object that is an id may have {LONGEST_ID:,} characters. Use a shorter id."
             raise cell_error(at, Column(id_column, "category"), reason)

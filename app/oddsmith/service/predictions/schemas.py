@@ -25,7 +25,7 @@ class PredictOptions(RequestSchema):
     """A prediction's options may be given in the query or in a JSON body."""
 
     explain: int | None = Field(default=None, ge=0, le=10_000)
-    """Explain each prediction by this many terms."""
+    """Explain each prediction by this many contributions."""
     reasons: int | None = Field(default=None, ge=0, le=MAX_REASONS)
     """Give up to this many columns that speak for each label."""
     top: int | None = Field(default=None, ge=1)

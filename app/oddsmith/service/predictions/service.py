@@ -34,8 +34,8 @@ _OTHER_ID = DataWarning(
 PredictResult: TypeAlias = tuple[bytes, PredictionCounts, AnswersToRecord | None]
 
 
-class _ScoredRows(NamedTuple):
-    """_ScoredRows holds the results for one request's readable rows, and the `errors` of its other rows.
+class _RequestResults(NamedTuple):
+    """_RequestResults holds the results for one request's readable rows, and the `errors` of its other rows.
 
     `rows` has the readable rows under the model's own column names. `log_posteriors` is (classes, rows).
     """
@@ -88,7 +88,7 @@ def predict(model: Served, calls: Sequence[RawRequest]) -> list[PredictResult]:
     return [outcomes[at] for at in range(len(calls))]
 
 
-def _predict_alike(predictor: Predictor, requests: Sequence[ParsedRequest]) -> Iterator[_ScoredRows]:
+def _predict_alike(predictor: Predictor, requests: Sequence[ParsedRequest]) -> Iterator[_RequestResults]:
     """Score the rows of requests that have the same `batch_key`, and yield each request's results."""
     first = requests[0]
     options, expected, errors = first.options, first.expected, first.errors
@@ -105,17 +105,19 @@ def _predict_alike(predictor: Predictor, requests: Sequence[ParsedRequest]) -> I
             # An error that is not about a row, such as a rule that does not fit, is raised again here.
             errors = predictor.row_errors(parsed.rows) | parsed.errors
             predictions, scored = predictor.predict(_readable(parsed.rows, errors), *wanted)
-            yield _ScoredRows(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)
+            yield _RequestResults(predictions, scored.rows, scored.log_posteriors, scored.warnings, errors)
         return
     start = 0
     for parsed in requests:
         own, warnings = slice(start, start := start + len(parsed.rows)), scored.warnings
         if warnings and len(requests) > 1:  # they may be about another request's rows
             warnings = predictor.match(parsed.rows, 0, expected).warnings
-        yield _ScoredRows(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
+        yield _RequestResults(predictions[own], scored.rows[own], scored.log_posteriors[:, own], warnings, {})
 
 
-def _result(model: Served, call: RawRequest, parsed: ParsedRequest, predicted: _ScoredRows) -> PredictResult:
+def _result(
+    model: Served, call: RawRequest, parsed: ParsedRequest, predicted: _RequestResults
+) -> PredictResult:
     """Write one request's reply, and gather what is to be counted and recorded of it."""
     rows, ids, recording, warnings = parsed.rows, parsed.ids, parsed.recording, parsed.warnings
     predictions, errors = predicted.predictions, predicted.errors

@@ -51,7 +51,7 @@ def _id_cut(row: int) -> DataWarning:
 
 
 def _generated_id(request: int, row: int) -> str:
-    """Make an id for a row that has none. A request with a digest gets the same ones at every try."""
+    """Generate an id for a row that has none. A request with a digest gets the same ids at every retry."""
     number = (request >> 64) + row if request else random.getrandbits(96)
     return f"p_{number % 2**96:024x}"
 

@@ -47,9 +47,9 @@ def request_key(request: Request) -> bytes:
 
 
 def request_digest(key: bytes, body: bytes) -> int:
-    """Return 160 bits that only a retry shares, or 0 if there is no `request_key`.
+    """Hash a request to 160 bits, which only its retries share. Return 0 if there is no `request_key`.
 
-    The body counts, so a key that is used again for other rows loses none of them.
+    The body is hashed too, so other rows that are sent under the same key are still recorded.
     """
     return int.from_bytes(hashlib.blake2b(key + body, digest_size=20).digest()) if key else 0
 
@@ -77,7 +77,7 @@ class RecentRequests:
         self._serial, self._stale_at = 0, -math.inf
 
     def catch_up(self, connection: Connection) -> None:
-        """Read the receipts that have come since the last call. A copy that is large or old starts afresh."""
+        """Read the receipts that have come since the last call. Start afresh if this copy is large or old."""
         if len(self._sorted) > 2 * REQUESTS_REMEMBERED or monotonic() > self._stale_at:
             self._sorted, self._serial = np.empty(0, np.uint64), 0
             self._stale_at = monotonic() + RECEIPT_SECONDS

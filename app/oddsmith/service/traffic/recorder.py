@@ -44,7 +44,7 @@ REFRESH_SECONDS = 0.25
 FLUSH_SECONDS = 0.9
 COMPACT_SECONDS = 10
 ENCODING_SECONDS = 0.2
-"""Once a flush has spent this long active encoding, recorded requests wait for it to finish that."""
+"""Once a flush has spent this long on encoding, recorded requests wait for it to finish that."""
 
 _POLL_SECONDS = 0.1
 # A buffer is parsed in one call, which holds up the requests, so it is kept small. But one of wide rows may

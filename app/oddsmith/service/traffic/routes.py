@@ -61,7 +61,7 @@ def start_recording(
     database: Store,
     recorder: OwnRecorder,
 ) -> Recording:
-    """Keep what a name's versions predict from now on, or change how.
+    """Record what a name's versions predict from now on, or change a recording's setting.
 
     The setting applies at once in the process that answers, and within a second in every other.
     """
@@ -93,7 +93,7 @@ def stop_recording(name: BareName, database: Store, recorder: OwnRecorder) -> No
     },
 )
 async def add_outcomes(name: BareName, request: Request, database: Store, models: Models) -> OutcomesReceipt:
-    """Say what turned out true, for up to 100,000 predictions.
+    """Send the true labels of up to 100,000 predictions.
 
     An outcome may come before or after its prediction, and a later one replaces it.
     """

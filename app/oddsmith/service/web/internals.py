@@ -1,4 +1,4 @@
-"""All the code that relies on undocumented parts of FastAPI, Starlette or uvicorn.
+"""This module holds all the code that relies on undocumented parts of FastAPI, Starlette or uvicorn.
 
 This file is the reason for their narrow pins in pyproject.toml. Check it against their source before raising
 one. Ruff keeps other files from importing their internal modules.
@@ -96,7 +96,7 @@ class HttpProtocol(HttpToolsProtocol):
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own is
 
     def _should_upgrade(self) -> bool:
-        """uvicorn asks this only where the parser will stop, and on a yes leaves the request unstarted."""
+        """Return whether the request offers an upgrade. If so, uvicorn leaves it for us to parse again."""
         return any(name == b"upgrade" for name, _ in self.headers)
 
     def _head_without_offer(self) -> bytes:

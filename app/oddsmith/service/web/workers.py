@@ -25,7 +25,7 @@ GRACE_SECONDS = 1.5
 """A call that no one waits for is killed after this long, which is about what starting a new worker takes."""
 NICENESS = 5
 """Request workers get the cores after small predictions, and before jobs."""
-# Linux kills a process that takes too much, and Rust and C++ abort one that is refused more.
+# Linux kills a process that takes too much memory, and Rust and C++ abort when an allocation fails.
 _OUT_OF_MEMORY_EXITS = -signal.SIGKILL, -signal.SIGABRT
 
 
