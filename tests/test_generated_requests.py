@@ -5,11 +5,12 @@ FUZZ_EXAMPLES sets how many requests each operation gets.
 
 import os
 import time
+from functools import cache
 
 import numpy as np
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -21,7 +22,6 @@ from tests.conftest import empty_store
 from tests.service import serve
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
-MOST_SEEDS = 30
 JOB_SECONDS = 2
 ALGORITHMS = ("naive_bayes", "logistic_regression")
 CHECKS = [
@@ -31,7 +31,8 @@ CHECKS = [
     checks.response_headers_conformance,
     checks.response_schema_conformance,
 ]
-SCHEMA = schemathesis.openapi.from_dict(create_app(Settings(), local_only=True).openapi())
+DOCUMENT = create_app(Settings(), local_only=True).openapi()
+SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
 OPERATIONS = {each.ok().definition.raw["operationId"]: each.ok() for each in SCHEMA.get_all_operations()}
 MOSTLY = st.sampled_from([True, True, True, True, True, False])
 
@@ -86,6 +87,8 @@ def real(service):
         # Whole bodies, where chance would seldom make one that works.
         "import_model": [service.get(f"/models/{model}/export") for model in models],
         "update_model": [{"decision": {"rule": "max_posterior"}}],
+        "decide": [{"decision": {"rule": "max_posterior"}}],
+        "sample_model": [{"count": 3}],
         "upload_dataset": [b"x,y\n1,a\n2.5,b\n"],
         "append_to_dataset": [b"size,y\n1,no\n"],
         "add_outcomes": [{"rows": [{"id": 1, "label": "no"}]}],
@@ -98,6 +101,8 @@ def candidates(name, service, real):
     collection = OPERATIONS[name].path.split("/")[1].removesuffix("s")
     refs = real.get(collection, [])
     names = ["served"]
+    if name == "list_coefficients":
+        refs = refs[::-1]  # a regression first
     if name == "stop_recording":
         recipe = {"dataset": real["dataset"][0], "target": "y", "algorithm": "naive_bayes"}
         names = [service.post("/models", name="spare", **recipe)["name"]]
@@ -162,27 +167,62 @@ def settle(service, job):
     assert error is None or error["status"] < 500
 
 
+def plain_case(name, service, real):
+    """Return a request that must succeed: it has only what is required, and names only what exists."""
+    operation, (in_path, in_body, _) = OPERATIONS[name], candidates(name, service, real)
+    parts = {"path_parameters": {each.name: in_path[each.name][0] for each in operation.path_parameters}}
+    if content := operation.definition.raw.get("requestBody", {}).get("content"):
+        media_type = "application/json" if "application/json" in content else "application/octet-stream"
+        if name in real:
+            body = real[name][0]
+        else:
+            schema = DOCUMENT["components"]["schemas"][content[media_type]["schema"]["$ref"].rpartition("/")[2]]
+            body = {field: in_body[field][0] for field in schema.get("required", [])}
+        parts |= {"media_type": media_type, "body": body}
+    return operation.Case(**parts)
+
+
+def send(service, case):
+    """Send a request, check its reply against the API's description, and return the reply."""
+    reply = case.call_and_validate(base_url=str(service.http.base_url), checks=CHECKS, timeout=120)
+    if reply.status_code == 202:
+        settle(service, reply.json())
+    return reply
+
+
+@pytest.fixture(scope="module")
+def fuzz(service, real):
+    """Give a function that tries an operation, only once, and returns the generated requests' statuses."""
+
+    @cache
+    def fuzz(name):
+        reply = send(service, plain_case(name, service, real))
+        assert reply.status_code < 300, reply.text
+        in_path, in_body, keys = candidates(name, service, real)
+        cases = st.one_of([OPERATIONS[name].as_strategy(generation_mode=mode) for mode in GenerationMode])
+        statuses = []
+
+        @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+        @given(cases, st.data())
+        def send_generated(case, data):
+            case.path_parameters = grounded(case.path_parameters, data.draw, in_path, {})
+            case.body = grounded(case.body, data.draw, in_body, keys)
+            case.body = data.draw(st.one_of(*map(st.just, real.get(name, [])), st.just(case.body)))
+            hasten(case, data.draw)
+            statuses.append(send(service, case).status_code)
+
+        send_generated()
+        return statuses
+
+    return fuzz
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_no_request_gets_a_server_error_or_an_undescribed_reply(service, real, name):
-    operation, statuses = OPERATIONS[name], set()
-    in_path, in_body, keys = candidates(name, service, real)
-    cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode])
+def test_no_request_gets_a_server_error_or_an_undescribed_reply(fuzz, name):
+    assert fuzz(name)
 
-    @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-    @given(cases, st.data())
-    def send(case, data):
-        case.path_parameters = grounded(case.path_parameters, data.draw, in_path, {})
-        case.body = grounded(case.body, data.draw, in_body, keys)
-        case.body = data.draw(st.one_of(*map(st.just, real.get(name, [])), st.just(case.body)))
-        hasten(case, data.draw)
-        reply = case.call_and_validate(base_url=str(service.http.base_url), checks=CHECKS, timeout=120)
-        statuses.add(reply.status_code)
-        if reply.status_code == 202:
-            settle(service, reply.json())
 
-    # Hypothesis also draws on the constants in our source, so one seed may come to meet only refusals.
-    for number in range(MOST_SEEDS):
-        seed(number)(send)()
-        if min(statuses) < 300:
-            break
-    assert min(statuses) < 300, "no request got past the refusals"
+def test_generated_requests_get_past_the_refusals_of_most_operations(fuzz):
+    """Chance decides whether one operation's few requests do, but not whether most operations' do."""
+    refused = [name for name in OPERATIONS if min(fuzz(name)) >= 300]
+    assert len(refused) < len(OPERATIONS) / 5, refused

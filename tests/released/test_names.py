@@ -1,15 +1,16 @@
-"""A client generated from the released OpenAPI document can still send its requests and read the replies.
+"""Every released name still works: routes, parameters, fields, values, flags, settings and Python methods.
 
-`openapi.json` is what the last release served at `/openapi.json`. Replace it only at a release.
+`openapi.json` is what the last release served at `/openapi.json`, and `names.txt` is what `names.py` printed
+then. Replace them only at a release. Replies may gain fields, and lists of values may gain values.
 """
 
 import json
 from pathlib import Path
 
 import jsonschema_rs
-import pytest
 
 from tests.classifier.tables import LR, NB, mixed, records
+from tests.released.names import public_names
 from tests.released.record import COSTS, RECIPES
 from tests.service import strict_json
 
@@ -29,17 +30,21 @@ def operations(document):
     }
 
 
-def allowing_added_fields(node):
+def allowing_additions(node):
+    """Return a schema that lets a reply have more fields and other values, but not lack a field."""
     if isinstance(node, list):
-        return [allowing_added_fields(item) for item in node]
+        return [allowing_additions(item) for item in node]
     if not isinstance(node, dict):
         return node
-    kept = {key: value for key, value in node.items() if (key, value) != ("additionalProperties", False)}
-    return {key: allowing_added_fields(value) for key, value in kept.items()}
+    return {
+        "anyOf" if key == "oneOf" else key: allowing_additions(value)
+        for key, value in node.items()
+        if key != "enum" and (key, value) != ("additionalProperties", False)
+    }
 
 
 OPERATIONS = operations(RELEASED)
-OPEN_COMPONENTS = allowing_added_fields(RELEASED["components"])
+OPEN_COMPONENTS = allowing_additions(RELEASED["components"])
 
 
 def validate(value, schema, components):
@@ -91,6 +96,8 @@ def use_datasets(call):
     call("get_dataset_rows", ref=DATASET)
     for file_format in ("csv", "parquet"):
         call("get_dataset_rows", ref=DATASET, format=file_format)
+    call("select_from_dataset", {"where": {"y": {"eq": "c0"}}, "name": "released-some"}, ref=DATASET)
+    call("append_to_dataset", FRAME[:3].to_csv(index=False).encode(), ref="released-some")
     call("get_dataset", ref="released-nothing", status=404)
     call("upload_dataset", b"", status=422)
 
@@ -107,6 +114,7 @@ def use_model(call, name, recipe):
         call("sample_model", {"count": 3, "seed": 0}, ref=name)
     else:
         call("list_coefficients", ref=name)
+        call("list_effects", ref=name)
 
 
 def use_models(call):
@@ -115,6 +123,8 @@ def use_models(call):
     use_model(call, "released-logit", BINARY | {"algorithm": LR, "l2": 0})
     use_model(call, "released-auto", BINARY)
     call("update_model", {"learn": ROWS}, ref="released-bayes")
+    call("retrain_model", {"add": ROWS, "promote": False}, ref="released-logit")
+    call("list_encoders")
     call("score_dataset", {"dataset": DATASET}, ref="released-logit")
     call("import_model", call("export_model", ref="released-bayes"), name="released-copy")
     call("delete_model", ref="released-copy@1")
@@ -137,7 +147,7 @@ def use_inference_protocol(call):
 
 def use_evaluation(call, evaluation):
     found = {"id": evaluation["id"]}
-    for operation_id in ("get_evaluation", "get_confusion_matrix", "list_evaluated_rows"):
+    for operation_id in ("get_evaluation", "get_confusion_matrix", "list_confusions", "list_evaluated_rows"):
         call(operation_id, **found)
     curves = ["get_roc", "get_precision_recall"]
     if evaluation["kind"] != "predictions":
@@ -147,6 +157,7 @@ def use_evaluation(call, evaluation):
         call(operation_id, format="svg", **found)
     if evaluation["positive_class"] is not None:
         call("get_confusion_matrix", threshold=0.4, **found)
+        call("get_gains", **found)
         point = call("get_operating_point", min_sensitivity=0.5, **found)
         call("decide", {"decision": point["decision"]}, **found)
 
@@ -170,6 +181,20 @@ def use_evaluations(call):
     call("delete_evaluation", id=logit["id"])
 
 
+def use_traffic(call):
+    model = {"name": "released-logit"}
+    call("start_recording", {"id_column": "at"}, **model)
+    call("predict", {"rows": [row | {"at": at} for at, row in enumerate(records(FRAME))]}, ref=model["name"])
+    call("add_outcomes", {"rows": [{"id": 0, "label": "True"}]}, **model)
+    call("get_recording", **model)
+    call("make_traffic_dataset", {}, **model)
+    call("stop_recording", **model)
+    check = call("check_drift", {"model": model["name"], "dataset": DATASET})
+    call("list_drift_checks", model=model["name"])
+    for operation_id in ("get_drift_check", "get_drift_report", "delete_drift_check"):
+        call(operation_id, id=check["id"])
+
+
 def use_jobs(call, api):
     job = call("upload_dataset", b"x\n1\n", name="released-later", wait=0, status=202)
     api.ended(job["id"])
@@ -180,59 +205,83 @@ def use_jobs(call, api):
     call("cancel_job", job_id=job["id"])
 
 
-def test_the_replies_of_every_released_operation_fit_the_released_document(api):
+def test_every_released_route_takes_a_released_request_and_gives_the_released_fields(api):
     call = ReleasedClient(api.http)
     use_datasets(call)
     use_models(call)
     use_inference_protocol(call)
     use_evaluations(call)
+    use_traffic(call)
     use_jobs(call, api)
     call("check_health")
     call("get_metrics")
     assert call.succeeded == OPERATIONS.keys()
 
 
-@pytest.fixture(scope="module")
-def document(api):
-    return api.get("/openapi.json")
+def names_under(schema, document, path, within=()):
+    """Yield the path of each field, type and value that a schema has, whatever its parts are called."""
+    if reference := schema.get("$ref"):
+        if reference not in within:
+            named = document["components"]["schemas"][reference.rpartition("/")[2]]
+            yield from names_under(named, document, path, (*within, reference))
+        return
+    values = schema.get("enum", [schema["const"]] if "const" in schema else [])
+    yield from (f"{path} = {value!r}" for value in values)
+    if "type" in schema and not values:
+        yield f"{path}: {schema['type']}"
+    parts = [(path, each) for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key, [])]
+    parts += [(f"{path}[]", each) for each in [schema.get("items"), *schema.get("prefixItems", [])]]
+    parts.append((f"{path}.*", schema.get("additionalProperties")))
+    for name, field in schema.get("properties", {}).items():
+        yield f"{path}.{name}"
+        parts.append((f"{path}.{name}", field))
+    for inner, part in parts:
+        if isinstance(part, dict):
+            yield from names_under(part, document, inner, within)
 
 
-def parameters_of(operation, *, only_required=False):
-    listed = operation.get("parameters", [])
-    return {(each["in"], each["name"]) for each in listed if each.get("required") or not only_required}
+def http_names(document):
+    """Return each route's parameters, the fields and values that it takes, and the fields that it gives."""
+    names = set()
+    for operation in operations(document).values():
+        route = f"{operation['method']} {operation['path']}"
+        for parameter in operation.get("parameters", []):
+            path = f"{route} {parameter['in']} {parameter['name']}"
+            names |= {path, *names_under(parameter["schema"], document, path)}
+        bodies = {"request": operation.get("requestBody", {})} | operation["responses"]
+        for role, body in bodies.items():
+            for media_type, content in body.get("content", {}).items():
+                path = f"{route} {role} {media_type} "
+                found = names_under(content.get("schema", {}), document, path)
+                # A reply may narrow its types, and is held to them where the routes are called.
+                names |= {path, *(each for each in found if role == "request" or ": " not in each)}
+    return names
 
 
-def test_every_released_operation_takes_what_it_took(document):
-    offered = operations(document)
-    for name, then in OPERATIONS.items():
-        now = offered[name]
-        assert (now["method"], now["path"]) == (then["method"], then["path"]), name
-        assert parameters_of(now) >= parameters_of(then), name
-        assert parameters_of(now, only_required=True) <= parameters_of(then, only_required=True), name
-        body_now, body_then = now.get("requestBody", {}), then.get("requestBody", {})
-        assert body_now.get("content", {}).keys() >= body_then.get("content", {}).keys(), name
-        assert body_then.get("required") or not body_now.get("required"), name
+def required_in_requests(document):
+    """Return the parameters, bodies and top-level fields that a request must have."""
+    required = set()
+    for operation in operations(document).values():
+        route, body = (operation["method"], operation["path"]), operation.get("requestBody", {})
+        required |= {(*route, each["name"]) for each in operation.get("parameters", []) if each.get("required")}
+        if body.get("required"):
+            required.add((*route, "a body"))
+        reference = body.get("content", {}).get("application/json", {}).get("schema", {}).get("$ref", "")
+        schema = document["components"]["schemas"].get(reference.rpartition("/")[2], {})
+        required |= {(*route, name) for name in schema.get("required", [])}
+    return required
 
 
-def schemas_under(node, found):
-    """Adds to `found` the name of each released schema that `node` refers to, however indirectly."""
-    if isinstance(node, dict):
-        name = node.get("$ref", "").rpartition("/")[2]
-        if name and name not in found:
-            found.add(name)
-            schemas_under(RELEASED["components"]["schemas"][name], found)
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            schemas_under(child, found)
-    return found
+def test_every_released_parameter_field_and_value_is_still_offered(api):
+    assert sorted(http_names(RELEASED) - http_names(api.get("/openapi.json"))) == []
 
 
-def test_every_released_schema_keeps_its_name_fields_and_choices(document):
-    in_requests = schemas_under([each.get("requestBody") for each in OPERATIONS.values()], set())
-    for name, then in RELEASED["components"]["schemas"].items():
-        now = document["components"]["schemas"][name]
-        assert now.get("properties", {}).keys() >= then.get("properties", {}).keys(), name
-        assert set(now.get("enum", ())) >= set(then.get("enum", ())), name
-        if name in in_requests:
-            assert set(now.get("required", ())) <= set(then.get("required", ())), name
+def test_no_released_route_requires_more(api):
+    routes = {(each["method"], each["path"]) for each in OPERATIONS.values()}
+    added = required_in_requests(api.get("/openapi.json")) - required_in_requests(RELEASED)
+    assert [each for each in added if each[:2] in routes] == []
+
+
+def test_every_released_flag_setting_and_python_name_is_still_there():
+    released = Path(__file__).with_name("names.txt").read_text().splitlines()
+    assert sorted(set(released) - public_names()) == []
