@@ -1,5 +1,6 @@
 """Tests that use a store run on SQLite, and on Postgres too when TEST_POSTGRES_URL names a server."""
 
+import gc
 import os
 import secrets
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import settings
 from sqlalchemy import make_url
 
-from oddsmith.cli import BLAS_THREAD_VARIABLES
+from oddsmith.cli import ALLOCATOR_DEFAULTS, BLAS_THREAD_VARIABLES
 from oddsmith.service.db.database import connect
 from oddsmith.service.db.migrate import migrate
 
@@ -26,7 +27,18 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     # As the command does. xdist's workers inherit this before they load numpy.
-    os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+    os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1") | ALLOCATOR_DEFAULTS)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector the objects that imports make, which all stay."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_itemcollected(item):
@@ -58,8 +70,8 @@ def backend(request):
 def api(backend, tmp_path_factory):
     """One running service with the demo, shared by all tests: give what you name a name of its own."""
     store = empty_store(backend, tmp_path_factory.mktemp("store"))
-    # Cold, so that the routes and jobs are tried with only what their own processes import.
-    with store as url, serve(url, "--demo", cold=True) as service:
+    # On Postgres it is cold, so that the routes and jobs are tried with only what their own processes import.
+    with store as url, serve(url, "--demo", cold=backend == "postgres") as service:
         yield service
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sysconfig
 import tempfile
@@ -15,6 +16,8 @@ import httpx
 from tests import forking
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "oddsmith"
+# Loopback needs no certificates, and httpx takes longer to load them for each client than most tests take.
+LOOPBACK = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 def eventually(condition, seconds=120):
@@ -131,7 +134,7 @@ def serve(database_url, *flags, cold=False, **settings):
     port, env = free_port(), environment(database_url, **settings)
     with (
         running("serve", "--port", str(port), *flags, env=env, cold=cold) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, **LOOPBACK) as http,
     ):
         eventually(lambda: _is_healthy(http, process))
         yield Api(http, process, database_url)

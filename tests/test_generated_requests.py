@@ -176,7 +176,9 @@ def plain_case(name, service, real):
         if name in real:
             body = real[name][0]
         else:
-            schema = DOCUMENT["components"]["schemas"][content[media_type]["schema"]["$ref"].rpartition("/")[2]]
+            schema = DOCUMENT["components"]["schemas"][
+                content[media_type]["schema"]["$ref"].rpartition("/")[2]
+            ]
             body = {field: in_body[field][0] for field in schema.get("required", [])}
         parts |= {"media_type": media_type, "body": body}
     return operation.Case(**parts)

@@ -63,6 +63,7 @@ sys.addaudithook(lambda event, arguments: event == "import" and print(arguments[
 """
 
 
+@pytest.mark.slow
 def test_a_process_that_serves_has_nothing_left_to_import(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(WATCH_IMPORTS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

@@ -151,6 +151,11 @@ def codes(warnings):
 
 def mixed(seed=0, rows=60, classes=3, gaps=0.1):
     """A column of every kind, each leaning a little towards the class."""
+    return _mixed(seed, rows, classes, gaps).copy()
+
+
+@lru_cache(256)
+def _mixed(seed, rows, classes, gaps):
     random = np.random.default_rng(seed)
     label = random.permutation(np.arange(rows) % classes)
     frame = pd.DataFrame(

@@ -1,7 +1,7 @@
 """`auto`'s log loss on test rows keeps its place beside LightGBM's, so that its search cannot slip unseen.
 
-LightGBM's figures are those of `python -m benchmarks.auto --small`, with LightGBM 4.7.0: the mean posteriors of
-five models at a learning rate of 0.03 and otherwise the defaults, each stopped early on a fold of its own.
+LightGBM's figures are those of `python -m benchmarks.auto --small`, with LightGBM 4.7.0: the mean posteriors
+of five models at a learning rate of 0.03 and otherwise the defaults, each stopped early on its own fold.
 """
 
 import pytest

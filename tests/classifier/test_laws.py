@@ -1,13 +1,16 @@
-"""Laws that hold for every family, under both algorithms. A new family is one line here."""
+"""Laws that hold for every family, under both algorithms. A new family is one line here.
 
+A law that takes a `seed` tries each family and setting on its own random table. LAW_TABLES asks for more.
+"""
+
+import os
+import zlib
 from operator import attrgetter
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pytest import approx
 
 from oddsmith.classifier.drift.comparing import compare_periods
@@ -71,8 +74,11 @@ NAIVE_BAYES = [name for name in SETTINGS if SETTINGS[name]["algorithm"] == NB]
 every_family = pytest.mark.parametrize("family", FAMILIES)
 every_setting = pytest.mark.parametrize("setting", SETTINGS)
 naive_bayes_settings = pytest.mark.parametrize("setting", NAIVE_BAYES)
-seeds = st.integers(0, 10**6)
-many = settings(max_examples=25)
+
+
+@pytest.fixture(params=range(int(os.environ.get("LAW_TABLES", 1))))
+def seed(request, family, setting):
+    return zlib.crc32(f"{request.function.__name__} {family} {setting} {request.param}".encode())
 
 
 def mixed(seed=0, rows=60, classes=3, gaps=0.1):
@@ -114,10 +120,9 @@ def test_every_family_is_listed():
 
 
 @every_family
-@many
-@given(setting=st.sampled_from(list(SETTINGS)), seed=seeds, rows_each=st.integers(7, 40))
-def test_any_partitioning_gives_the_same_model(family, setting, seed, rows_each):
-    frame = mixed(seed)
+@every_setting
+def test_any_partitioning_gives_the_same_model(family, setting, seed):
+    frame, rows_each = mixed(seed), 7 + seed % 34
     in_one = posteriors(train(frame, **recipe(family, setting)), frame)
     in_parts = posteriors(train(table(frame, rows_each=rows_each), **recipe(family, setting)), frame)
     assert in_parts == close(in_one)
@@ -142,8 +147,8 @@ def test_a_row_scores_the_same_alone_or_anywhere_in_a_batch(family, setting):
 
 
 @every_family
-@many
-@given(setting=st.sampled_from(list(SETTINGS)), seed=seeds, classes=st.integers(2, 3))
+@every_setting
+@pytest.mark.parametrize("classes", [2, 3])
 def test_each_fold_equals_training_afresh(family, setting, seed, classes):
     frame = mixed(seed, classes=classes).assign(fold=np.arange(60) % 3)
     result = cross_validate(
@@ -264,8 +269,7 @@ def test_an_explanation_adds_up_to_the_log_odds(family, setting):
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in STATEFUL])
-@many
-@given(setting=st.sampled_from(NAIVE_BAYES), seed=seeds)
+@naive_bayes_settings
 def test_learning_and_forgetting_equal_retraining(family, setting, seed):
     frame = mixed(seed)
     frame.loc[57:, "y"] = "a new class"
@@ -301,18 +305,16 @@ def test_training_on_samples_recovers_the_model(family, setting):
 
 
 @every_family
-@settings(max_examples=8)
-@given(setting=st.sampled_from(list(SETTINGS)), seed=seeds, classes=st.integers(2, 3))
-def test_retraining_equals_training_afresh(family, setting, seed, classes):
-    frame = mixed(seed, rows=90, classes=classes)
+@every_setting
+def test_retraining_equals_training_afresh(family, setting, seed):
+    frame = mixed(seed, rows=90, classes=2 + seed % 2)
     parent = train(frame[:60], **recipe(family, setting))
     afresh = train(frame, **parent.recipe.model_dump(exclude_none=True))
     assert posteriors(retrain(parent, table(frame), None), frame) == close(posteriors(afresh, frame))
 
 
 @every_family
-@settings(max_examples=8)
-@given(setting=st.sampled_from([name for name in SETTINGS if name != "unsmoothed"]), seed=seeds)
+@pytest.mark.parametrize("setting", [name for name in SETTINGS if name != "unsmoothed"])
 def test_the_columns_shifts_add_up_to_that_of_the_mean_log_odds(family, setting, seed):
     before, after = mixed(seed, classes=2), mixed(seed + 1, classes=2, gaps=0.4)
     classifier = train(before, **recipe(family, setting))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from oddsmith_client import Client
+from tests.service import LOOPBACK
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def url(api):
 
 @pytest.fixture
 def client(url):
-    with Client(url, trust_env=False) as opened:
+    with Client(url, **LOOPBACK) as opened:
         yield opened
 
 

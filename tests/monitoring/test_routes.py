@@ -1,6 +1,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from prometheus_client import generate_latest
 
 from oddsmith.service.db.database import connect
@@ -15,6 +16,7 @@ def scrape(api, name):
     return samples(api.http.get("/metrics").text, name)
 
 
+@pytest.mark.slow
 def test_every_scrape_counts_every_process_and_both_protocols(tmp_path):
     with serve(f"sqlite:///{tmp_path}/oddsmith.db", "--demo", "--workers", "2", "--job-workers", "1") as api:
         api.http.headers["connection"] = "close"  # so that any process may take the next request

@@ -4,10 +4,10 @@ import inspect
 from dataclasses import is_dataclass
 from typing import is_typeddict
 
-import oddsmith_client
 import typer
 
 import oddsmith
+import oddsmith_client
 from oddsmith import cli
 from oddsmith.classifier.local import LoadedModel
 from oddsmith.service.settings import Settings

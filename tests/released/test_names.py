@@ -263,7 +263,9 @@ def required_in_requests(document):
     required = set()
     for operation in operations(document).values():
         route, body = (operation["method"], operation["path"]), operation.get("requestBody", {})
-        required |= {(*route, each["name"]) for each in operation.get("parameters", []) if each.get("required")}
+        required |= {
+            (*route, each["name"]) for each in operation.get("parameters", []) if each.get("required")
+        }
         if body.get("required"):
             required.add((*route, "a body"))
         reference = body.get("content", {}).get("application/json", {}).get("schema", {}).get("$ref", "")
