@@ -11,7 +11,7 @@ import pytest
 
 from oddsmith.engine.metrics.catalogue import METRICS, TITLES
 from oddsmith.service.drawing.wording import narrow_count, number, percent, shortened
-from oddsmith.service.evaluations.reports.matrix import MatrixLayout
+from oddsmith.service.evaluations.matrix import MatrixLayout
 from tests.evaluations.asking import ask, cross_validate, decide, judge, predictions, refusal
 from tests.evaluations.variety import (
     HOSTILE,
@@ -217,7 +217,7 @@ def test_hand_offs_keep_their_own_column_and_are_no_mistakes():
     names = [f"c{number}" for number in range(30)]
     grid = MatrixLayout.fitting(30, names, [*names, "review"], counts)
     assert {28, 29} <= set(grid.named_classes)
-    assert [(line.name, len(line.places)) for line in grid.predicted[-2:]] == [(None, 6), ("review", 1)]
+    assert [(line.name, len(line.indices)) for line in grid.predicted[-2:]] == [(None, 6), ("review", 1)]
 
 
 def test_a_gates_checks_are_in_the_report(api):
@@ -309,7 +309,7 @@ def test_a_picture_is_plain_svg_with_a_line_for_each_curve(api, kind, curves, ro
     drawn = picture(api, evaluation_of(api, kind), route)
     assert len(drawn.findall(f".//{SVG}polyline")) == curves
     tags = {element.tag.removeprefix(SVG) for element in drawn.iter()}
-    assert tags <= {"svg", "title", "rect", "text", "path", "g", "polyline", "circle"}
+    assert tags <= {"svg", "title", "style", "rect", "text", "path", "g", "polyline", "circle"}
 
 
 def test_a_picture_draws_the_points_of_the_json(api, folds):

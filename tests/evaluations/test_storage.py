@@ -4,8 +4,7 @@ import pytest
 from oddsmith.classifier.recipe.rules import MinLossRule
 from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.service.db.contents import Draft
-from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.service.evaluations.storage import read_data, write_data
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata, read_data, write_data
 
 
 @pytest.mark.parametrize("rows", [[0, 1, 2], [0, 128, 2], [0, 2**15, 2**31]])

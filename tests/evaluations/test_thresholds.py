@@ -9,7 +9,7 @@ from scipy.special import log_expit
 
 from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.service.evaluations.reports.thresholds import thresholds
+from oddsmith.service.evaluations.slider import thresholds
 
 LOG_ODDS = st.floats(-60, 60) | st.floats(allow_nan=False) | st.sampled_from([0, 1e-17, 9.21, -9.21, 37, 750])
 SCORES = st.floats(allow_nan=False, allow_infinity=False)

@@ -9,13 +9,14 @@ import pytest
 
 from oddsmith.classifier.features.shapes import LevelShape, NumberShape
 from oddsmith.classifier.inspection.effects import PartialEffect
-from oddsmith.service.drawing.markup import hash_source
-from oddsmith.service.models.pictures.picture import AGAINST, FOR, draw
+from oddsmith.service.drawing.effects import effect_picture
+from oddsmith.service.drawing.palette import BLUE, ORANGE
+from oddsmith.service.drawing.rendering import hash_source
 from tests.pages import hostile
 from tests.service import problem
 
 ROWS = 1200
-CURVES = {"algorithm": "logistic_regression", "smooth": True, "penalty": "learned"}
+SPLINES = {"algorithm": "logistic_regression", "smooth": True, "penalty": "learned"}
 TAGS = {"svg", "title", "style", "g", "text", "rect", "path", "polyline", "circle"}
 
 
@@ -88,17 +89,17 @@ def train(api, table):
 
 @pytest.fixture(scope="module")
 def model(train):
-    return train(**CURVES, interactions=[["age", "job"], ["town", "day"]])
+    return train(**SPLINES, interactions=[["age", "job"], ["town", "day"]])
 
 
-def test_a_curve_runs_through_its_points_with_a_missing_cell_apart(api, model):
+def test_a_spline_runs_through_its_points_with_a_missing_cell_apart(api, model):
     picture, listed = drawn(api, model, feature="age"), points(api, model, "age")
     present, (x, y) = listed[:-1], picture.line
     assert picture.read("x", x) == pytest.approx(present.value, abs=0.05)
     assert picture.read("y", y) == pytest.approx(present.log_odds, abs=0.01)
-    (gap,) = picture.all("missing")
-    assert float(gap.get("cx")) > x.max() + 10
-    assert picture.read("y", float(gap.get("cy"))) == pytest.approx(listed.log_odds.iloc[-1], abs=0.01)
+    (missing,) = picture.all("missing")
+    assert float(missing.get("cx")) > x.max() + 10
+    assert picture.read("y", float(missing.get("cy"))) == pytest.approx(listed.log_odds.iloc[-1], abs=0.01)
     assert "log-odds of “yes”" in picture.text
     assert "Not exact" not in picture.text
 
@@ -169,12 +170,12 @@ def test_words_are_bars_and_not_exact(api):
     assert "Not exact" in picture.text
 
 
-def test_a_pair_is_a_heat_map_with_its_empty_cells_marked(api, model):
+def test_an_interaction_is_a_heat_map_with_its_empty_cells_marked(api, model):
     picture, listed = drawn(api, model, feature="job", **{"with": "age"}), points(api, model, "age", "job")
     held, cells = listed[listed.rows > 1e-6], picture.all("cell")
     assert len(picture.all("cell no-rows")) == len(listed) - len(held) > 0
     limit = held.log_odds.abs().max()
-    signs = [{FOR: 1, AGAINST: -1}[cell.get("fill")] for cell in cells]
+    signs = [{BLUE: 1, ORANGE: -1}[cell.get("fill")] for cell in cells]
     assert limit * numbers(cells, "fill-opacity") * signs == pytest.approx(held.log_odds, abs=0.01)
     labels = picture.all("y-ticks", "/text")
     middles = numbers(cells, "y") + numbers(cells, "height") / 2
@@ -225,7 +226,7 @@ def test_users_text_stays_text(api):
     rows = [row | {long: f"]]>&\x03{place % 3}" + "x" * 20} for place, row in enumerate(hostile.ROWS)]
     dataset = api.upload(rows)
     pair = [hostile.SHELL, dataset["columns"][-1]["name"]]
-    model = api.post("/models", dataset=dataset["id"], target=hostile.TARGET, interactions=[pair], **CURVES)[
+    model = api.post("/models", dataset=dataset["id"], target=hostile.TARGET, interactions=[pair], **SPLINES)[
         "id"
     ]
     total = api.get(f"/models/{model}/effects")["total"]
@@ -243,7 +244,8 @@ class Awkward:
         self.type, self.columns = type, {"x": self}
 
     def picture(self, shape):
-        return Picture(draw(PartialEffect(("x",), "yes", np.inf, shape, 0, 0.0), self, standalone=True))
+        effect = PartialEffect(("x",), "yes", np.inf, shape, 0, 0.0)
+        return Picture(effect_picture(effect, self).reply().body)
 
 
 LOG_ODDS = [(0, 0), (np.inf, -np.inf), (1, np.inf), (np.nan, 1), (-1.7e308, 1e300), (1e-300, 5e-324)]
@@ -253,7 +255,7 @@ LOG_ODDS = [(0, 0), (np.inf, -np.inf), (1, np.inf), (np.nan, 1), (-1.7e308, 1e30
 @pytest.mark.parametrize(
     "at", [(), (0,), (7, 7), (-1.7e308, 1.7e308), (0, 1e300), (1e-300, 3e-300), (0, 5e-324), (1e15, 1e15 + 1)]
 )
-def test_any_curve_stays_within_its_picture(at, type):
+def test_any_spline_stays_within_its_picture(at, type):
     at = np.array(at, float)
     for log_odds in LOG_ODDS:
         for rows in (None, np.ones(len(at)), np.zeros(len(at))):

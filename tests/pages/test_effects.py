@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from oddsmith.classifier.reports import Skipped
+from oddsmith.service.drawing.rendering import TEMPLATES
 from oddsmith.service.models.schemas import Model
-from oddsmith.service.pages.rendering import TEMPLATES
 from tests.pages.reading import Page, visit
 
 ROWS = 1500
@@ -100,8 +100,8 @@ def test_a_tuned_model_lists_its_candidates(api):
 def test_what_tuning_skipped_is_shown_with_its_reason(api, paired):
     skipped = Skipped("logistic_regression", "numbers in bins", "It would take too long.")
     model = Model.model_validate(api.get(f"/models/{paired}") | {"skipped": [skipped]})
-    parts = TEMPLATES.get_template("parts.html").module
-    html = TEMPLATES.get_template("recipe.html").render(model=model, parts=parts)
+    parts = TEMPLATES.get_template("pages/parts.html").module
+    html = TEMPLATES.get_template("pages/recipe.html").render(model=model, parts=parts)
     assert "<td>numbers in bins</td><td>It would take too long.</td>" in html
 
 

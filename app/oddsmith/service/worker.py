@@ -15,8 +15,7 @@ from oddsmith.service.encoders.store import install
 from oddsmith.service.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
 from oddsmith.service.jobs.attempt import JobKind
 from oddsmith.service.jobs.supervisor import Supervisor
-from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
-from oddsmith.service.models.retraining import RETRAIN
+from oddsmith.service.models.jobs import IMPORT, RETRAIN, TRAIN, UPDATE
 from oddsmith.service.predictions.scoring import SCORE
 from oddsmith.service.processes import exit_by_the_deadline, on_signal_to_stop
 from oddsmith.service.settings import Settings

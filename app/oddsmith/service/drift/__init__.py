@@ -1,1 +1,1 @@
-"""Drift checks: whether a model still meets the rows that it was made for, and how well it does on them."""
+"""A drift check says whether a model's rows are still like those it was made for, and how well it does."""

@@ -1,4 +1,4 @@
-"""The job that makes a drift check."""
+"""Runs the job that makes a drift check."""
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 
@@ -15,7 +15,7 @@ from oddsmith.service.datasets.writing import DatasetDraft
 from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
 from oddsmith.service.drift.checking import CheckedRows, check_periods
 from oddsmith.service.drift.periods import find_periods, time_column_of
-from oddsmith.service.drift.schemas import DriftRequest, DriftSummary
+from oddsmith.service.drift.schemas import DriftHeadline, DriftRequest, DriftSummary
 from oddsmith.service.evaluations.pairing import have_same_rows
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.service.models.evidence import training_table
@@ -78,19 +78,18 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         periods=checked,
         warnings=[*found, *warnings],
     )
+    headline = DriftHeadline.of(summary, unmatched).model_dump()
+    stored = summary.model_dump(mode="json", by_alias=True) | {"headline": headline}
     content = attempt.draft(DRIFT_CHECKS.new_id())
     with attempt.finishing(DRIFT_CHECKS.path(content.owner)) as connection:
-        DRIFT_CHECKS.add(
-            connection,
-            content,
-            summary.model_dump(mode="json", by_alias=True) | {"headline": _headline(summary, unmatched)},
-        )
+        DRIFT_CHECKS.add(connection, content, stored)
 
 
 CHECK_DRIFT = JobKind("drift_check", _check_drift, dataset="dataset", model="model")
 
 
 def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entry:
+    """Find the dataset to compare with: the one that `ref` names, or else the model's training dataset."""
     if ref is not None:
         return DATASETS.find(connection, ref)
     own = TrainedOn.of(model)
@@ -106,7 +105,7 @@ def _learned_rows(
 ) -> AbstractContextManager[Table | None]:
     """Open the model's training table, or give None if it is gone or updates have taught further rows.
 
-    A reference that is the training dataset is given as it is, even after an update.
+    If the reference is the training dataset, that table is given even after an update.
     """
     own = TrainedOn.of(model)
     if own.id == reference_id:
@@ -117,7 +116,10 @@ def _learned_rows(
 def _traffic_of(
     attempt: Attempt, model: Entry, classifier: Classifier, window: TimeWindow, progress: Progress
 ) -> tuple[DatasetDraft, int]:
-    """What all its name's versions were asked, as far as they kept the features that it needs."""
+    """Draft a dataset of the recorded rows of the model's name, from every version that kept its columns.
+
+    Also return the number of outcomes that match no prediction.
+    """
     with attempt.database.read() as connection:
         if model.name is None or find_setting(connection, model.name) is None:
             advice = f", or start with PUT /models/{model.name}/recording" if model.name else ""
@@ -126,21 +128,3 @@ def _traffic_of(
             )
     needed = [classifier.columns[name] for name in classifier.used_columns]
     return draft_traffic(attempt, model.name, window, progress, to_score=needed)
-
-
-def _headline(check: DriftSummary, unmatched: int | None) -> dict[str, float | str | None]:
-    """Sum a check up for /metrics and the console. The metrics are of the latest period that has any."""
-    latest = check.periods[-1]
-    actual = next(filter(None, (each.fair_metrics for each in reversed(check.periods))), {})
-    return {
-        "drifted": check.drifted,
-        "latest_period_drifted": latest.drifted,
-        "score_psi": latest.score_psi,
-        "expected_accuracy": latest.expected.accuracy,
-        "accuracy": actual.get("accuracy"),
-        "auc": actual.get("auc"),
-        "worse_than_expected": check.worse_than_expected,
-        "labelled_rows": sum(each.labelled_rows for each in check.periods),
-        "unmatched_outcomes": unmatched,
-        "why_unjudged": check.why_unjudged,
-    }

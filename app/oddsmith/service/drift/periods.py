@@ -1,4 +1,4 @@
-"""Which period each row belongs to."""
+"""Assigns each checked row to a day, a week or a month."""
 
 import math
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _DAYS_SINCE_MONDAY = 3
 
 
 class Periods(NamedTuple):
-    """`codes` has each row's index into `starts`, or -1 if it has no time."""
+    """Periods holds each period's start, and in `codes` each row's period, or -1 if it has no time."""
 
     codes: Ints
     starts: list[str | None]
@@ -46,7 +46,7 @@ def find_periods(table: Table, column: Column | None, length: PeriodLength | Non
     if length is None:
         return Periods(codes, [date_at(math.floor(seconds[is_dated].min()))], [])
     days, places = np.unique(_first_days(seconds[is_dated], length), return_inverse=True)
-    _limit(len(days), length, width)
+    _limit_periods(len(days), length, width)
     codes[is_dated], codes[~is_dated] = places, -1
     message = (
         f"Rows with no time in {quoted(column.name)} were left out: {np.count_nonzero(~is_dated):,} of "
@@ -57,6 +57,7 @@ def find_periods(table: Table, column: Column | None, length: PeriodLength | Non
 
 
 def _first_days(seconds: Floats, length: PeriodLength) -> NDArray[np.datetime64]:
+    """Return the first day of the period in which each time lies."""
     days = (seconds // SECONDS_A_DAY).astype(np.int64)
     if length == "week":
         days -= (days + _DAYS_SINCE_MONDAY) % 7
@@ -67,7 +68,7 @@ def _first_days(seconds: Floats, length: PeriodLength) -> NDArray[np.datetime64]
     )
 
 
-def _limit(count: int, length: PeriodLength, width: int) -> None:
+def _limit_periods(count: int, length: PeriodLength, width: int) -> None:
     most = min(MAX_PERIODS, MAX_PERIODS_TIMES_WIDTH // width)
     if count > most:
         raise TooLargeError(
@@ -80,7 +81,10 @@ def _limit(count: int, length: PeriodLength, width: int) -> None:
 def time_column_of(
     table: Table, name: str | None, length: PeriodLength | None, usual: str | None
 ) -> Column | None:
-    """The one named; or else the `usual` one; or, where periods need one, the table's only dates."""
+    """Return the column of dates that is named, or else the `usual` one, if the table has it.
+
+    Failing both, a check by periods takes the table's only column of dates.
+    """
     dates = {column.name: column for column in table.columns if column.type == "date"}
     if name is not None:
         column = find_column(table, name, "time_column")

@@ -1,4 +1,4 @@
-"""/drift-checks"""
+"""Serves the routes under /drift-checks."""
 
 from typing import Annotated
 
@@ -8,11 +8,11 @@ from fastapi.responses import HTMLResponse
 
 from oddsmith.service.db.catalog import DRIFT_CHECKS, made_from
 from oddsmith.service.db.database import Database
-from oddsmith.service.drift import service
+from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.drift.jobs import CHECK_DRIFT
 from oddsmith.service.drift.report import report_reply
 from oddsmith.service.drift.schemas import DriftCheck, DriftCheckList, DriftRequest
-from oddsmith.service.evaluations.routes import Source
+from oddsmith.service.evaluations.routes import MadeFrom
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.traffic.recorder import OwnRecorder
 from oddsmith.service.web.dependencies import Pagination, Paging, Store
@@ -35,7 +35,7 @@ async def check_drift(
     It sets the recorded traffic, or a `dataset`, against the training dataset, or another `reference`.
     """
     await run_in_threadpool(recorder.flush)
-    return await jobs.run(CHECK_DRIFT, request, service.describe_drift_check)
+    return await jobs.run(CHECK_DRIFT, request, _describe)
 
 
 def _page_size(database: Database, paging: Pagination, **sources: str | None) -> int:
@@ -45,29 +45,36 @@ def _page_size(database: Database, paging: Pagination, **sources: str | None) ->
 @router.get("")
 @sized_read(_page_size)
 def list_drift_checks(
-    database: Store, paging: Paging, model: Source = None, dataset: Source = None
+    database: Store, paging: Paging, model: MadeFrom = None, dataset: MadeFrom = None
 ) -> DriftCheckList:
     """List drift checks, newest first."""
-    return service.list_drift_checks(
-        database, paging.limit, paging.offset, made_from(DRIFT_CHECKS, model, dataset)
-    )
+    wanted = made_from(DRIFT_CHECKS, model, dataset)
+    with database.read() as connection:
+        entries, total = DRIFT_CHECKS.page(connection, paging.limit, paging.offset, wanted)
+    return DriftCheckList(items=[DriftCheck.model_validate(entry.fields()) for entry in entries], total=total)
 
 
 @router.get("/{id}")
 @sized_read(lambda id, database: DRIFT_CHECKS.size(database, id))
 def get_drift_check(id: Id, database: Store) -> DriftCheck:
     """See a drift check, period by period."""
-    return service.describe_drift_check(database, id)
+    return _describe(database, id)
 
 
 @router.delete("/{id}", status_code=204)
 def delete_drift_check(id: Id, database: Store) -> None:
     """Delete a drift check."""
-    service.delete_drift_check(database, id)
+    with erasing(database) as connection:
+        DRIFT_CHECKS.delete(connection, id)
 
 
 @router.get("/{id}/report", response_class=HTMLResponse)
 @heavy_read
 def get_drift_report(id: Id, database: Store) -> Response:
     """Get a drift check as one page of HTML, with its periods on a time axis. It needs no network."""
-    return report_reply(database, id)
+    return report_reply(database, _describe(database, id))
+
+
+def _describe(database: Database, check_id: str) -> DriftCheck:
+    with database.read() as connection:
+        return DriftCheck.model_validate(DRIFT_CHECKS.find(connection, check_id).fields())

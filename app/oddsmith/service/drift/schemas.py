@@ -1,7 +1,7 @@
-"""Drift checks on the wire."""
+"""Defines the request and the replies of the routes under /drift-checks."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, computed_field, model_validator
 from typing_extensions import TypeAliasType
@@ -16,15 +16,15 @@ PeriodLength = TypeAliasType("PeriodLength", Literal["day", "week", "month"])
 class DriftRequest(TimeWindow):
     model: str
     dataset: str | None = None
-    """By default the name's recorded traffic."""
+    """This dataset's rows are checked. The default is the recorded traffic of the model's name."""
     reference: str | None = None
-    """By default the dataset that the model was trained on."""
+    """The rows are compared with this dataset. The default is the one that the model was trained on."""
     time_column: str | None = None
-    """A column of dates. By default the time of serving, or else the model's own `time_column`."""
+    """This column dates the rows. The default is the time of serving, or else the model's `time_column`."""
     period: PeriodLength | None = None
-    """Without it there is one period. They are in UTC, and a week starts on Monday."""
+    """Periods are in UTC, and a week starts on Monday. The default is one period of all the rows."""
     weighted: bool = True
-    """Whether the model's `weight_column` weights the rows, where every row has it."""
+    """If true, the model's `weight_column` weights the rows, provided that every row has it."""
 
     @model_validator(mode="after")
     def _limits_only_traffic(self) -> Self:
@@ -38,13 +38,13 @@ class DriftRequest(TimeWindow):
 class FeatureDrift(Reply):
     name: str
     psi: float
-    """The population stability index of its cells. For a text, of its unknown words or of its scores."""
+    """This is the population stability index of its cells, or of a text's unknown words or scores."""
     log_odds_shift: float | None
-    """Its part in the period's. Null with more than two classes, or if it is infinite."""
+    """This is its part of the period's shift. It is null with over two classes, or if it is infinite."""
     drifted: bool
-    """Whether its cells, or its mean part in the log-odds, moved beyond chance and enough to act on."""
+    """This is true if its cells, or its mean part in the log-odds, moved far and beyond chance."""
     matters: bool
-    """Whether it does enough to the scores for its drift to be the period's."""
+    """This is true if the feature affects the scores enough for its drift to count as the period's."""
 
 
 class ClassDrift(Reply):
@@ -52,58 +52,58 @@ class ClassDrift(Reply):
 
     label: str = Field(alias="class")
     reference_share: float
-    """The class's mean posterior in the reference."""
+    """This is the class's mean posterior in the reference."""
     share: float
-    """The class's mean posterior in the period."""
+    """This is the class's mean posterior in the period."""
     expected: float | None
-    """The sum of its posteriors over the labelled rows. Null if there are none."""
+    """This is the sum of the class's posteriors over the labelled rows, or null if there are none."""
     observed: int | float | None
-    """How many of those rows are of it. With weights, both are weighted."""
+    """This many labelled rows are of the class. Any weights apply both to this and to `expected`."""
     drifted: bool
-    """Whether its share moved by half in odds, and beyond chance."""
+    """This is true if the class's share moved by half in odds, and beyond chance."""
     worse_than_expected: bool
-    """Whether `observed` is off by half in odds, and beyond chance and what the reference showed."""
+    """This is true if `observed` is off by half in odds, beyond chance and what the reference showed."""
 
     @property
     def surprise(self) -> float:
-        """Return the logarithm of the factor between `observed` and `expected`, each with one case more."""
+        """Return |log((1 + observed) / (1 + expected))|, which says how far off the class's count was."""
         return abs(math.log1p(self.observed or 0) - math.log1p(self.expected or 0))
 
 
 class ExpectedMetrics(Reply):
-    """What the posteriors imply, if the model is still calibrated."""
+    """The posteriors imply these metrics, if the model is still calibrated."""
 
     accuracy: float | None
-    """Null if no row was given a class."""
+    """This is null if no row was given a class."""
     auc: float | None = omitted_if_none()
 
 
 class DriftPeriod(Reply):
     start: str | None
-    """Null where there is no time."""
+    """This is null if the rows have no time."""
     row_count: int
     labelled_rows: int
     drifted: bool
-    """Whether a class's share, the scores or a feature that matters moved far, and beyond chance."""
+    """This is true if a class's share, the scores or a feature that matters moved far and beyond chance."""
     scores_drifted: bool
     score_psi: float
     log_odds_shift: float | None
-    """Two classes: the change in the positive one's mean log-odds, before calibration."""
+    """The positive class's mean log-odds, before calibration, changed by this. It needs two classes."""
     features: list[FeatureDrift]
-    """The largest shift first."""
+    """The feature with the largest shift comes first."""
     classes: list[ClassDrift] = Field(default_factory=list)
-    """In the model's order. Empty in a check that an earlier release made."""
+    """The classes are in the model's order. A check that an earlier release made has none."""
     expected: ExpectedMetrics
     metrics: dict[str, Metric] | None
-    """On the labelled rows, if there are any."""
+    """These are measured on the labelled rows, and are null if there are none."""
     partial_outcomes: bool = False
-    """Whether some classes' outcomes seem to lag behind the others', so that `metrics` mislead."""
+    """This is true if some classes' outcomes seem to lag behind the others', so that `metrics` mislead."""
     worse_than_expected: bool
-    """Whether a class's count, the accuracy or the AUC is far from what those rows' posteriors imply."""
+    """This is true if a class's count, the accuracy or the AUC is far from what the posteriors imply."""
 
     @property
     def fair_metrics(self) -> dict[str, float | None]:
-        """Return the metrics' values, unless the outcomes are partial."""
+        """Return the metrics' values, or nothing if the outcomes are partial and they would mislead."""
         metrics = {} if self.partial_outcomes else self.metrics or {}
         return {name: metric.value for name, metric in metrics.items()}
 
@@ -111,22 +111,25 @@ class DriftPeriod(Reply):
 class DriftSummary(Reply):
     model: str
     dataset: str | None
-    """Null for recorded traffic."""
+    """This is null if recorded traffic was checked."""
     reference: str
     reference_rows: int
     positive_class: str | None
     time_column: str | None
     period: PeriodLength | None
     weight_column: str | None = omitted_if_none()
-    """The column that weights the checked rows, if one does."""
+    """This column weights the checked rows."""
     drifted: bool
-    """Whether any period did."""
+    """This is true if any period drifted."""
     periods: list[DriftPeriod]
-    """Oldest first. One with no rows is left out."""
+    """The oldest period comes first. A period with no rows is left out."""
     warnings: list[WarningReply]
 
-    def promised(self, period: DriftPeriod, place: int) -> float | None:
-        """Return what a class's `observed` was set against: while outcomes are partial, all the rows' sum."""
+    def expected_count(self, period: DriftPeriod, place: int) -> float | None:
+        """Return the sum of posteriors that a class's `observed` count was compared with, if it is known.
+
+        The sum is over the labelled rows, or over all the rows while the outcomes are partial.
+        """
         own = period.classes[place]
         if not period.partial_outcomes:
             return own.expected
@@ -134,7 +137,7 @@ class DriftSummary(Reply):
 
     @property
     def why_unjudged(self) -> str | None:
-        """Say why the outcomes cannot clear the model yet, in words that follow "cannot be judged yet"."""
+        """Finish the sentence "Performance cannot be judged yet ...", or return None if it can be judged."""
         codes, periods = {each.code for each in self.warnings}, self.periods
         reasons = {
             "the outcomes so far lean to some classes": any(each.partial_outcomes for each in periods),
@@ -154,13 +157,53 @@ class DriftSummary(Reply):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def worse_than_expected(self) -> bool:
-        """Whether any period was."""
+        """This is true if any period was worse than expected."""
         return any(each.worse_than_expected for each in self.periods)
 
 
 class DriftCheck(DriftSummary, Resource):
-    """Some rows set against a reference, as one model sees them."""
+    """A drift check compares some rows with a reference, as one model sees them."""
 
 
 class DriftCheckList(Page[DriftCheck]):
-    """Drift checks, newest first."""
+    """This page lists drift checks, newest first."""
+
+
+class DriftHeadline(Reply):
+    """A headline is the little of a check that /metrics and the console need, stored apart from the rest."""
+
+    drifted: bool
+    latest_period_drifted: bool
+    score_psi: float
+    expected_accuracy: float | None
+    accuracy: float | None
+    """The accuracy and the AUC are those of the latest period whose outcomes are not partial."""
+    auc: float | None
+    worse_than_expected: bool
+    labelled_rows: int | None = None
+    unmatched_outcomes: int | None = None
+    why_unjudged: str | None
+
+    @classmethod
+    def of(cls, check: DriftSummary, unmatched_outcomes: int | None) -> Self:
+        latest = check.periods[-1]
+        actual = next(filter(None, (each.fair_metrics for each in reversed(check.periods))), {})
+        return cls(
+            drifted=check.drifted,
+            latest_period_drifted=latest.drifted,
+            score_psi=latest.score_psi,
+            expected_accuracy=latest.expected.accuracy,
+            accuracy=actual.get("accuracy"),
+            auc=actual.get("auc"),
+            worse_than_expected=check.worse_than_expected,
+            labelled_rows=sum(each.labelled_rows for each in check.periods),
+            unmatched_outcomes=unmatched_outcomes,
+            why_unjudged=check.why_unjudged,
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_older(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Give a reason to a headline from an earlier release, which lacks the last three fields."""
+        why = "because there are no outcomes" if stored["accuracy"] is None else None
+        return {"why_unjudged": why} | stored

@@ -1,1 +1,1 @@
-"""Evaluations: cross-validation, test sets and other systems' predictions, and all that is read off them."""
+"""An evaluation holds held-out predictions and their metrics, of a recipe, a model or another system."""

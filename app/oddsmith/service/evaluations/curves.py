@@ -1,6 +1,7 @@
-"""ROC, precision-recall, reliability and gains, for the positive class or each class against the rest.
+"""Works out the ROC, precision-recall, calibration and gains curves of an evaluation, as replies.
 
-`only` picks some of those classes, by index.
+A curve is of the positive class, or else of each class against the rest. The argument `only` picks some of
+those classes by index.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,8 +37,8 @@ from oddsmith.service.evaluations.schemas import (
 MAX_POINTS_IN_REPLY = 250_000
 
 
-class _Point(NamedTuple):
-    """A cut, with the number and the weight of the true and of the false positives."""
+class _CountedCut(NamedTuple):
+    """This is a threshold, with the count and the weight of the true and false positives that it flags."""
 
     threshold: float | None = None
     log_odds: float | None = None
@@ -66,7 +67,7 @@ def precision_recall(data: EvaluationData, max_points: int) -> PrecisionRecallCu
 def roc_and_precision_recall(
     evaluation: Evaluation, data: EvaluationData, max_points: int, only: Sequence[int]
 ) -> list[tuple[RocCurve, PrecisionRecallCurve]]:
-    """Both from one ranking of the rows, which is nearly all the work."""
+    """Return both curves of each class from one ranking of the rows, which is nearly all the work."""
     return [
         (_roc(evaluation, *each), _precision_recall(*each))
         for each in _curves_by_class(data, max_points, only)
@@ -105,9 +106,9 @@ def gains(data: EvaluationData, bins: int) -> Gains:
         raise InvalidInputError("not_rankable", f"A gains table ranks the rows. {NOT_RANKABLE}")
     counts = counts_at_quantiles(data.experiment, positive, bins)
     total = counts.ranking.positives.total
-    by_chance = total / (total + counts.ranking.negatives.total)  # the positives' share
+    by_chance = total / (total + counts.ranking.negatives.total)  # the positives' share of all the rows
     found = []
-    for before, point in pairwise([_Point(), *_points(data, counts)]):
+    for before, point in pairwise([_CountedCut(), *_counted_cuts(data, counts)]):
         weight, positives = point.weight - before.weight, point.tp - before.tp
         found.append(
             GainsBin(
@@ -126,7 +127,7 @@ def gains(data: EvaluationData, bins: int) -> Gains:
 
 def _curves_by_class(
     data: EvaluationData, max_points: int, only: Sequence[int] = ()
-) -> Iterator[tuple[str, ThresholdCounts, list[_Point]]]:
+) -> Iterator[tuple[str, ThresholdCounts, list[_CountedCut]]]:
     points = 0
     for class_index in only or data.experiment.curve_classes:
         counts = counts_at_thresholds(data.experiment, class_index, min(max_points, 2 * MAX_POINTS_IN_REPLY))
@@ -136,26 +137,26 @@ def _curves_by_class(
                 "too_many_points",
                 f'These curves would have over {MAX_POINTS_IN_REPLY:,} points in all. Lower "max_points".',
             )
-        yield data.metadata.classes[class_index], counts, _points(data, counts)
+        yield data.metadata.classes[class_index], counts, _counted_cuts(data, counts)
 
 
-def _points(data: EvaluationData, counts: ThresholdCounts) -> list[_Point]:
+def _counted_cuts(data: EvaluationData, counts: ThresholdCounts) -> list[_CountedCut]:
     has_odds = data.outcomes.log_posteriors is not None
     log_odds = [finite_or_none(cut) if has_odds else None for cut in counts.cuts.tolist()]
     columns = counts.tp, counts.fp, counts.tp_weight, counts.fp_weight
-    return [*map(_Point, counts.thresholds.tolist(), log_odds, *(each.tolist() for each in columns))]
+    return [*map(_CountedCut, counts.thresholds.tolist(), log_odds, *(each.tolist() for each in columns))]
 
 
-def _roc(evaluation: Evaluation, name: str, counts: ThresholdCounts, cuts: list[_Point]) -> RocCurve:
+def _roc(evaluation: Evaluation, name: str, counts: ThresholdCounts, cuts: list[_CountedCut]) -> RocCurve:
     return RocCurve(
         class_=name,
         auc=evaluation.per_class[name].auc,
         pooled_auc=counts.ranking.auc if cuts else None,
-        points=[_roc_point(cut, counts.ranking) for cut in [_Point(), *cuts]] if cuts else [],
+        points=[_roc_point(cut, counts.ranking) for cut in [_CountedCut(), *cuts]] if cuts else [],
     )
 
 
-def _precision_recall(name: str, counts: ThresholdCounts, cuts: list[_Point]) -> PrecisionRecallCurve:
+def _precision_recall(name: str, counts: ThresholdCounts, cuts: list[_CountedCut]) -> PrecisionRecallCurve:
     return PrecisionRecallCurve(
         class_=name,
         average_precision=counts.ranking.average_precision() if cuts else None,
@@ -163,7 +164,7 @@ def _precision_recall(name: str, counts: ThresholdCounts, cuts: list[_Point]) ->
     )
 
 
-def _roc_point(cut: _Point, ranking: Ranking) -> RocPoint:
+def _roc_point(cut: _CountedCut, ranking: Ranking) -> RocPoint:
     return RocPoint(
         threshold=cut.threshold,
         log_odds=cut.log_odds,
@@ -176,7 +177,7 @@ def _roc_point(cut: _Point, ranking: Ranking) -> RocPoint:
     )
 
 
-def _precision_recall_point(cut: _Point, ranking: Ranking) -> PrecisionRecallPoint:
+def _precision_recall_point(cut: _CountedCut, ranking: Ranking) -> PrecisionRecallPoint:
     return PrecisionRecallPoint(
         threshold=cut.threshold,
         log_odds=cut.log_odds,

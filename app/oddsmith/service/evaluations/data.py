@@ -1,25 +1,32 @@
-"""An evaluation's predictions, together with the names and the rule that give them meaning."""
+"""Holds an evaluation's predictions with the names and the rule that explain them, and stores them.
+
+They are stored as a JSON index, and a section of raw bytes for each array.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import with_config
+from numpy.typing import NDArray
+from pydantic import TypeAdapter, with_config
 
 from oddsmith.classifier.recipe import rules
 from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule, invalid_decision
 from oddsmith.classifier.validation.held_out import ValidationResult
+from oddsmith.engine.arrays import Ints
 from oddsmith.engine.decisions import Rule
 from oddsmith.engine.metrics.experiment import Experiment, Outcomes, SplitDesign
 from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.service.db.contents import Draft, read_sections
+from oddsmith.service.db.database import Database
 
 
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class EvaluationMetadata:
-    """All of the data but its arrays. It is stored under these names, so none may be renamed or removed."""
+    """This is all of an evaluation's data but the arrays. It is stored, so no field may be renamed."""
 
     target: str
     classes: tuple[str, ...]
@@ -32,22 +39,26 @@ class EvaluationMetadata:
     probability_columns: str | dict[str, str] | None = None
     group_column: str | None = None
     weight_column: str | None = None
-    """The column that weights the metrics, if one does."""
+    """This column weights the metrics."""
     allows_weights: bool | None = None
-    """The request's `weighted`. It is None only if an earlier release made the evaluation."""
+    """This is the request's `weighted`. It is None only if an earlier release made the evaluation."""
     can_rank: bool = True
 
     @property
     def labels(self) -> list[str]:
+        """Return every actual label: the classes, and then the labels that the model never saw."""
         return [*self.classes, *self.unseen_labels]
 
     @property
     def actions(self) -> list[str]:
+        """Return all that a row can be given: the classes, and then extra actions such as "review"."""
         return rules.action_names(self.decision, self.classes)
 
 
 @dataclass(frozen=True)
 class EvaluationData:
+    """EvaluationData holds what is needed to work out any metric under any rule, with no refit."""
+
     metadata: EvaluationMetadata
     outcomes: Outcomes
 
@@ -61,6 +72,7 @@ class EvaluationData:
 
     @cached_property
     def rule(self) -> Rule:
+        """Return the decision rule in the engine's form, or refuse one that these predictions do not fit."""
         metadata = self.metadata
         decision, classes, positive = metadata.decision, metadata.classes, metadata.positive
         if self.outcomes.log_posteriors is None and isinstance(decision, MinConfidenceRule):
@@ -76,7 +88,7 @@ class EvaluationData:
         return rules.bind_threshold(decision, classes, positive)
 
     def with_decision(self, decision: Decision) -> Self:
-        """The same predictions under another rule."""
+        """Return the same predictions under another decision rule."""
         metadata = replace(self.metadata, decision=decision)
         predicted = self.outcomes.predicted
         if self.outcomes.log_posteriors is not None:
@@ -86,7 +98,7 @@ class EvaluationData:
         # Another system's labels stand, so the extra actions that it took must be among the new rule's.
         taken = np.bincount(predicted, minlength=len(self.metadata.actions)) > 0
         places = [
-            _place(action, metadata.actions) if is_taken else 0
+            _index_of_action(action, metadata.actions) if is_taken else 0
             for action, is_taken in zip(self.metadata.actions, taken, strict=True)
         ]
         outcomes = replace(self.outcomes, predicted=np.array(places)[predicted])
@@ -104,6 +116,7 @@ class EvaluationData:
             raise no_posteriors(wanted)
 
     def require_positive(self, wanted: str, advice: str) -> int:
+        """Return the positive class's index, or refuse what was `wanted` unless there are two classes."""
         if self.metadata.positive is None:
             count = len(self.metadata.classes)
             detail = f"{wanted} needs two classes, and this evaluation has {count}. {advice}"
@@ -146,10 +159,65 @@ def no_labels(wanted: str) -> InvalidInputError:
     )
 
 
-def _place(action: str, actions: Sequence[str]) -> int:
+def _index_of_action(action: str, actions: Sequence[str]) -> int:
     place = rules.find_label(action, actions)
     if place is None:
         raise invalid_decision(
             f'Some rows were given {quoted(action)}. Send a "min_loss" rule that has it in "actions".'
         )
     return place
+
+
+@dataclass(frozen=True)
+class _ArrayHeader:
+    """An _ArrayHeader describes a stored array. One that `counts_up` as 0, 1, 2 and so on needs no bytes."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    counts_up: bool
+
+
+@dataclass(frozen=True)
+class _StoredIndex:
+    """This is stored as JSON, so no field may be renamed. `terms` is the metadata's stored name."""
+
+    terms: EvaluationMetadata
+    arrays: dict[str, _ArrayHeader]
+
+
+_INDEX_SECTION, _INDEX = "index", TypeAdapter(_StoredIndex)
+
+
+def write_data(content: Draft, data: EvaluationData) -> None:
+    arrays = {name: array for name, array in vars(data.outcomes).items() if array is not None}
+    headers = {name: _header(array) for name, array in arrays.items()}
+    content.append(_INDEX_SECTION, _INDEX.dump_json(_StoredIndex(data.metadata, headers)))
+    for name, header in headers.items():
+        if not header.counts_up:
+            content.append(name, np.ascontiguousarray(arrays[name], header.dtype).data)
+
+
+def read_data(database: Database, evaluation_id: str) -> EvaluationData:
+    (encoded,) = read_sections(database, evaluation_id, [_INDEX_SECTION])
+    index = _INDEX.validate_json(encoded)
+    arrays: dict[str, Any] = {}
+    for name, header in index.arrays.items():
+        if header.counts_up:
+            arrays[name] = np.arange(header.shape[0], dtype=header.dtype)
+        else:
+            (content,) = read_sections(database, evaluation_id, [name])
+            arrays[name] = np.frombuffer(content, header.dtype).reshape(header.shape)
+    return EvaluationData(index.terms, Outcomes(**arrays))
+
+
+def _header(array: NDArray[Any]) -> _ArrayHeader:
+    """Describe how to store an array: floats in 8 bytes, and integers in as few as hold them."""
+    if array.dtype.kind == "f":
+        return _ArrayHeader("<f8", array.shape, counts_up=False)
+    # A signed type that holds -max - 1 also holds max.
+    narrowest = np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1))
+    return _ArrayHeader(narrowest.newbyteorder("<").str, array.shape, _counts_up(array))
+
+
+def _counts_up(values: Ints) -> bool:
+    return bool(values[0] == 0 and values[-1] == len(values) - 1 and (values[1:] > values[:-1]).all())

@@ -1,4 +1,4 @@
-"""A page of an evaluation's predictions, or of its kinds of mistake."""
+"""Lists an evaluation's predictions, or the classes that it confused, a page at a time."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ from oddsmith.service.evaluations.schemas import (
 from oddsmith.tabular.options import option_items
 
 
-def page(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) -> EvaluatedRowList:
+def predictions(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) -> EvaluatedRowList:
     chosen = data.experiment.actions(data.rule)
     wanted = np.flatnonzero(_matching(data, chosen, query))
     total = len(wanted)
@@ -36,7 +36,7 @@ def page(data: EvaluationData, limit: int, offset: int, query: PredictionQuery) 
 
 
 def add_cells(items: Sequence[EvaluatedRow], dataset: StoredDataset, columns: str) -> None:
-    """`columns` is a list as an upload's options write one."""
+    """Give each prediction its row's cells in `columns`, which are names with commas between them."""
     names = dict.fromkeys(
         find_column(dataset, name, "columns").name for name in option_items("columns", columns)
     )
@@ -46,7 +46,7 @@ def add_cells(items: Sequence[EvaluatedRow], dataset: StoredDataset, columns: st
 
 
 def confusions(evaluation: Evaluation, limit: int, offset: int) -> ConfusionList:
-    """An extra action is no mistake."""
+    """List which class was taken for which, the commonest first. An extra action counts as no mistake."""
     matrix, classes = evaluation.confusion_matrix, len(evaluation.classes)
     if matrix is None:
         raise no_labels("a list of confusions")
@@ -64,15 +64,15 @@ def confusions(evaluation: Evaluation, limit: int, offset: int) -> ConfusionList
 
 
 def _matching(data: EvaluationData, chosen: Ints | None, query: PredictionQuery) -> Bools:
-    """A prediction is `wrong` if it gives a class, and not the actual one: an extra action never is."""
+    """Mark the predictions that pass the query's filters. An extra action never counts as `wrong`."""
     actual, metadata = data.outcomes.actual, data.metadata
     matches = np.ones(len(actual), bool)
     if query.actual is not None:
-        matches &= actual == _named(query.actual, metadata.labels, "actual")
+        matches &= actual == _index_of_label(query.actual, metadata.labels, "actual")
     if query.label is not None:
         if chosen is None:
             raise no_labels('"label"')
-        matches &= chosen == _named(query.label, metadata.actions, "label")
+        matches &= chosen == _index_of_label(query.label, metadata.actions, "label")
     if query.wrong is not None:
         if chosen is None:
             raise no_labels('"wrong"')
@@ -80,7 +80,7 @@ def _matching(data: EvaluationData, chosen: Ints | None, query: PredictionQuery)
     return matches
 
 
-def _named(wanted: str, labels: Sequence[str], option: str) -> int:
+def _index_of_label(wanted: str, labels: Sequence[str], option: str) -> int:
     if (place := find_label(wanted, labels)) is None:
         raise InvalidInputError(
             "unknown_class", f'"{option}" is {quoted(wanted)}. Use one of {listed(labels)}.'
@@ -89,7 +89,7 @@ def _named(wanted: str, labels: Sequence[str], option: str) -> int:
 
 
 def _confidence_in_actual(data: EvaluationData) -> Floats:
-    """How far each prediction leans towards the actual class. Labels alone all lean alike."""
+    """Return how far each prediction leans towards the actual class. Without scores, all get 0."""
     outcomes = data.outcomes
     if outcomes.log_posteriors is not None:
         return -log_losses(outcomes.log_posteriors, outcomes.actual)

@@ -1,4 +1,4 @@
-"""A stored model's predictions for a test set."""
+"""Applies a stored model to a test set, and finds out whether it had learned any of those rows."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, NotFoundError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset
-from oddsmith.service.db.catalog import Entry
 from oddsmith.service.evaluations.data import EvaluationData, metadata_of
 from oddsmith.service.evaluations.pairing import have_same_rows
 from oddsmith.service.jobs.attempt import Attempt
@@ -21,13 +20,17 @@ from oddsmith.service.models.versions import Version
 
 
 @dataclass(frozen=True)
-class Tested:
-    model: Entry
+class ModelTest:
+    """A ModelTest holds one model's predictions for a test set, and what a gate must know about them."""
+
+    model: Version
     classifier: Classifier
     data: EvaluationData
     warnings: list[DataWarning]
     was_trained_on_it: bool
+    """The model learned some of the test rows, or near copies of them."""
     training_rows_are_known: bool
+    """The model's training dataset was still there to compare the test rows with."""
     is_under_its_own_rule: bool
 
     @property
@@ -37,20 +40,20 @@ class Tested:
 
 def apply_model(
     attempt: Attempt,
-    model: Entry,
+    model: Version,
     dataset_id: str,
     table: Table,
     decision: Decision | None,
     progress: Progress,
     *,
     weighted: bool,
-) -> Tested:
-    """Under this rule, or else its own."""
+) -> ModelTest:
+    """Predict the test rows, and label them by `decision`, or if that is None by the model's own rule."""
     classifier = load_classifier(attempt.database, model.id)
     result = apply_to_test_set(classifier, table, progress, weighted=weighted)
     own_rule = classifier.recipe.decision
     overlap, is_known = _overlap(attempt, model, classifier, dataset_id, table)
-    return Tested(
+    return ModelTest(
         model,
         classifier,
         EvaluationData(metadata_of(result, decision or own_rule, weighted=weighted), result.outcomes),
@@ -62,11 +65,10 @@ def apply_model(
 
 
 def _overlap(
-    attempt: Attempt, model: Entry, classifier: Classifier, dataset_id: str, table: Table
+    attempt: Attempt, model: Version, classifier: Classifier, dataset_id: str, table: Table
 ) -> tuple[Overlap, bool]:
-    """Look for these rows among those that the model learned, and say whether those were still there."""
-    version = Version.of(model)
-    own_id, updates = version.trained_on.id, version.corrections.learned
+    """Look for the test rows among those that the model learned. Also say whether its dataset was there."""
+    own_id, updates = model.trained_on.id, model.corrections.learned
     if own_id is not None:
         if have_same_rows(attempt.database, own_id, dataset_id):
             return LEARNED, True

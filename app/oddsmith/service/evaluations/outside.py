@@ -1,6 +1,7 @@
-"""Reads another system's labels, scores and probabilities out of a dataset."""
+"""Reads another system's labels, scores or probabilities from a dataset, and warns of what looks wrong."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import compress
@@ -13,10 +14,10 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
 from oddsmith.classifier.validation.weighting import read_weights
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
-from oddsmith.engine.metrics.experiment import Outcomes
+from oddsmith.engine.metrics.experiment import Breakdown, Outcomes
+from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.service.evaluations.outside_warnings import outside_warnings
 from oddsmith.service.evaluations.probabilities import (
     as_posteriors,
     class_columns,
@@ -28,10 +29,15 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values import booleans
 from oddsmith.tabular.values.cells import canonical_label, sorted_levels
 
+_Z_AT_ONE_PERCENT = 2.326
+_MIN_REVERSAL = 0.05
+_MOST_COLUMNS_NAMED = 5
+
 
 def read_predictions(
     table: Table, request: OutsidePredictionsRequest
 ) -> tuple[EvaluationData, list[DataWarning]]:
+    """Read the columns that a request names. A row that lacks a value in any of them is left out."""
     truth = read_labels(table, request.target)
     extra_actions = action_names(request.decision, [])
     predicted, warnings = _read_predicted(table, request, truth, extra_actions)
@@ -87,7 +93,7 @@ def read_predictions(
         allows_weights=request.weighted,
     )
     data = EvaluationData(metadata, outcomes)
-    return data, [*warnings, *outside_warnings(data, missing, unknown_labels)]
+    return data, [*warnings, *_warnings(data, missing, unknown_labels)]
 
 
 def _class_of_column(
@@ -119,13 +125,13 @@ def _class_of_column(
 def _read_predicted(
     table: Table, request: OutsidePredictionsRequest, truth: Labels, extra_actions: Sequence[str]
 ) -> tuple[Labels | None, list[DataWarning]]:
-    """Read the labels in the target's spelling. There are none where a rule is to choose them anew."""
+    """Read the system's labels in the target's spelling, or None if it has none or a rule replaces them."""
     if request.predicted is None:
         return None, []
     column = find_column(table, request.predicted, "predicted")
     if request.probability is not None and request.decision is not None:
         return None, []
-    predicted = _by_value(read_labels(table, column.name, truth.classes), truth)
+    predicted = _matched_by_value(read_labels(table, column.name, truth.classes), truth)
     given = [label for label in _labels_given(predicted) if find_label(label, extra_actions) is None]
     if len(truth.classes) < 2 or set(given) <= set(truth.classes):
         return predicted, []
@@ -155,7 +161,7 @@ def _read_predicted(
 
 
 def _read_number_columns(table: Table, request: OutsidePredictionsRequest) -> dict[str, Floats]:
-    """The score, or the probabilities, by the names of their columns."""
+    """Read the score or the probabilities, and return them by the names of their columns."""
     if request.score is not None:
         column = find_column(table, request.score, "score")
         return {column.name: _read_scores(table, column)}
@@ -179,7 +185,7 @@ def _read_scores(table: Table, column: Column) -> Floats:
     return read_numbers(table, column)
 
 
-def _by_value(predicted: Labels, truth: Labels) -> Labels:
+def _matched_by_value(predicted: Labels, truth: Labels) -> Labels:
     """Match labels to classes by their value, since a system may answer Y for true, or 1 for 1.0."""
     is_boolean = booleans.are_booleans(truth.classes)
 
@@ -204,19 +210,20 @@ def _respelt(labels: Labels, spellings: Mapping[str, str]) -> Labels:
 
 
 def _unknown_labels(truth: Labels, predicted: Labels | None, extra_actions: Sequence[str]) -> list[str]:
-    """Predicted labels that are neither an actual class nor an extra action."""
+    """Return the predicted labels that are neither an actual class nor an extra action."""
     new = [] if predicted is None else predicted.classes[len(truth.classes) :]
     return [label for label in new if find_label(label, [*truth.classes, *extra_actions]) is None]
 
 
 def _labels_given(predicted: Labels | None) -> Iterable[str]:
+    """Return the labels that at least one row was given."""
     if predicted is None:
         return ()
     return compress(predicted.classes, np.bincount(predicted.codes + 1)[1:])
 
 
 def _final_classes(found: list[str], target: Column, request: OutsidePredictionsRequest) -> list[str]:
-    """A file of negatives alone can still name the positive class."""
+    """Check and sort the classes. If the rows have only one, `positive_class` may name the other."""
     named = request.positive_class
     if len(found) == 1 and named is not None and find_label(named, found) is None:
         found = [*found, named]
@@ -243,16 +250,103 @@ def _final_classes(found: list[str], target: Column, request: OutsidePredictions
 
 
 def _recode(labels: Labels, names: Sequence[str]) -> Ints:
-    """Indices into `names`. Those of missing cells mean nothing. A label that no row has may be absent."""
+    """Return each row's label as an index into `names`, which may lack the labels that no row has.
+
+    The index of a missing value means nothing.
+    """
     if list(labels.classes) == list(names):
         return labels.codes
     return np.array([find_label(label, names) or 0 for label in labels.classes])[labels.codes]
 
 
 def _complete_rows(missing: dict[str, Bools]) -> Bools | slice:
+    """Return an index that picks the rows with no missing value, or refuse a dataset that has none."""
     incomplete = reduce(np.logical_or, missing.values())
     if incomplete.all():
         raise InvalidInputError(
             "no_rows", f"No row has a value in all of {listed(missing)}. Check the names of the columns."
         )
     return ~incomplete if incomplete.any() else slice(None)
+
+
+def _warnings(
+    data: EvaluationData, missing: Mapping[str, Bools], unknown_labels: Sequence[str]
+) -> list[DataWarning]:
+    """Warn of rows that were left out, of labels that match no class, and of a score that runs backwards.
+
+    `missing` marks each column's missing values. `unknown_labels` were predicted, but no row is of them.
+    """
+    left_out = [
+        _rows_left_out(name, empty, data.metadata.target) for name, empty in missing.items() if empty.any()
+    ]
+    return [
+        *left_out[:_MOST_COLUMNS_NAMED],
+        *_label_warnings(data, unknown_labels),
+        *_reversal_warnings(data),
+    ]
+
+
+def _rows_left_out(name: str, is_missing: Bools, target: str) -> DataWarning:
+    count, first = np.count_nonzero(is_missing), is_missing.argmax() + 1
+    return DataWarning(
+        "missing_target" if name == target else "missing_prediction",
+        f"Rows with no {quoted(name)} were left out: {count:,}, from row {first}.",
+        name,
+    )
+
+
+def _label_warnings(data: EvaluationData, unknown_labels: Sequence[str]) -> Iterator[DataWarning]:
+    metadata, column = data.metadata, data.metadata.predicted_column
+    if unknown_labels:
+        message = (
+            f"No row's actual class is {listed(unknown_labels)}, so each such prediction counts as an error. "
+            'If it is a hand-off, name it among the "actions" of a "min_loss" rule as "decision".'
+        )
+        yield DataWarning("unknown_prediction", message, column)
+    if metadata.unseen_labels:
+        message = (
+            f"No column gives a probability of {listed(metadata.unseen_labels)}. Their rows count as errors."
+        )
+        yield DataWarning("unseen_label", message, metadata.target)
+    if column is not None and data.outcomes.predicted is None:
+        message = (
+            f'The "decision" chose the labels from the probabilities, in place of those in {quoted(column)}.'
+        )
+        yield DataWarning("unused_column", message, column)
+
+
+def _reversal_warnings(data: EvaluationData) -> Iterator[DataWarning]:
+    metadata, positive, score = data.metadata, data.metadata.positive, data.outcomes.score
+    if positive is None or not data.experiment.has_scores:
+        return
+    scores = data.experiment.posteriors(positive) if score is None else score
+    is_positive = data.outcomes.actual == positive
+    ranking = Ranking.of(scores, is_positive, data.experiment.weights)
+    if not _is_reversed(
+        ranking, data.experiment.effective_size.over(Breakdown(is_positive.view(np.int8), 2).sums)
+    ):
+        return
+    own, other = quoted(metadata.classes[positive]), quoted(metadata.classes[1 - positive])
+    fault = f"{own} clearly worse than chance, with an AUC of {ranking.auc:.2f}"
+    if (column := metadata.score_column) is not None:
+        advice = f'If higher means {other}, name that as "positive_class".'
+    elif isinstance(metadata.probability_columns, str):
+        column = metadata.probability_columns
+        advice = 'If it is the other class\'s probability, say whose it is: "probability": {CLASS: COLUMN}.'
+    else:
+        yield DataWarning(
+            "reversed_score", f"The probabilities rank {fault}. Are the classes' columns swapped?"
+        )
+        return
+    yield DataWarning("reversed_score", f"Column {quoted(column)} ranks {fault}. {advice}", column)
+
+
+def _is_reversed(ranking: Ranking, sizes: Floats) -> bool:
+    """Say whether the AUC is clearly below 1/2, by a one-sided Mann-Whitney test.
+
+    By chance it has mean 1/2 and variance (m + n + 1) / 12mn, where `sizes` holds m and n.
+    """
+    if not ranking.pairs:
+        return False
+    variance = (sizes.sum() + 1) / (12 * sizes.prod())
+    return 0.5 - ranking.auc > max(_Z_AT_ONE_PERCENT * math.sqrt(variance), _MIN_REVERSAL)

@@ -1,4 +1,4 @@
-"""Whether two datasets, or two evaluations, are of the same rows."""
+"""Checks that two datasets or two evaluations are of the same rows, as a paired test needs."""
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +12,12 @@ from oddsmith.tabular.values.arrays import decoded
 
 
 def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
-    """One dataset, or two of which one holds every column of the other, such as a file uploaded twice."""
+    """Say whether two datasets are one, or one has all the other's columns with the same cells."""
     if first_id == second_id:
         return True
     try:
-        pair = (open_dataset(database, dataset_id) for dataset_id in (first_id, second_id))
-        narrow, wide = sorted(pair, key=lambda dataset: len(dataset.columns))
+        both = (open_dataset(database, dataset_id) for dataset_id in (first_id, second_id))
+        narrow, wide = sorted(both, key=lambda dataset: len(dataset.columns))
         names = [column.name for column in narrow.columns]
         return (
             narrow.row_count == wide.row_count
@@ -29,7 +29,7 @@ def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
 
 
 def require_paired(first: EvaluationData, second: EvaluationData) -> None:
-    """Two evaluations of the same rows must also have tested the same ones, in the same splits."""
+    """Refuse two evaluations unless they tested the same rows, with the same labels, in the same splits."""
     ours, theirs = first.outcomes, second.outcomes
     same_rows = np.array_equal(ours.rows, theirs.rows) and ours.split_count == theirs.split_count
     same_splits = ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split)

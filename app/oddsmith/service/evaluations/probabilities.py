@@ -1,4 +1,4 @@
-"""Another system's probabilities, checked and laid out (classes, rows) as a model's own are."""
+"""Checks another system's probabilities, finds each column's class, and lays them out as posteriors."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,14 +15,14 @@ from oddsmith.tabular.schema import Column, find_name, normalise
 from oddsmith.tabular.values.booleans import NEGATION
 from oddsmith.tabular.values.numbers import number_label
 
-# Enough for probabilities that were rounded to two decimals, and too little for a column that was forgotten.
-_ROUNDING_A_CLASS, _MOST_ROUNDING = 0.005, 0.05
+# A row's probabilities may miss 1 by this: enough for rounding to two decimals, but not for a lost column.
+_ROUNDING_PER_CLASS, _MOST_ROUNDING = 0.005, 0.05
 # Sums of float32 probabilities overshoot by about this.
 _OVERSHOOT = 1e-6
 
 _WORD = r"(?:p|pr|prob|probs|proba|probability|pred|posterior|score|confidence)"
 _STARTS_A_WORD = r"(?<![^\W_])"
-# A column's name is cut after each match of the first, and before each match of the second.
+# In a column's name, a class may follow a match of the first pattern, or precede a match of the second.
 _BEFORE_A_CLASS = re.compile(
     rf"{_STARTS_A_WORD}(?:{_WORD}(?:[ _]of)?(?:[ _.:-]|(?=\d)|\s?[(\[](?:[^=]*=+)?)|prob(?:a|ability)?)"
 )
@@ -32,7 +32,7 @@ _LONGEST_NAME = 300
 
 
 def read_probabilities(table: Table, column: Column) -> Floats:
-    """NaN where a cell is missing."""
+    """Read a column of probabilities or percentages as numbers from 0 to 1, with NaN for a missing value."""
     if column.type != "number":
         raise _invalid(f"The column {quoted(column.name)} holds {column.type} cells, and not only numbers.")
     values = read_numbers(table, column) / (100 if column.unit == "%" else 1)
@@ -48,7 +48,7 @@ def read_probabilities(table: Table, column: Column) -> Floats:
 def class_columns(
     table: Table, probability: str | Mapping[str, str] | None, known: list[str]
 ) -> dict[str, str]:
-    """Each class that `probability` names, as the rows spell it if they have it, to its column."""
+    """Map each class that the request's `probability` names to its column, spelling it as `known` does."""
     columns: dict[str, str] = {}
     for key, name in probability.items() if isinstance(probability, Mapping) else ():
         labels = [*known, *columns]
@@ -93,7 +93,7 @@ def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | Non
             return None if place is None else 1 - place
     if found_after := _AFTER_A_CLASS.search(key):
         before = key[: found_after.start()]
-        for start in (0, *(gap.end() for gap in re.finditer(r"[ _.]", before))):
+        for start in (0, *(separator.end() for separator in re.finditer(r"[ _.]", before))):
             # A number there is as likely to be that of a model, as in `model_1_prob`.
             is_doubtful = start > 0 and before[start:].isdecimal()
             if not is_doubtful and (place := find_label(before[start:], classes)) is not None:
@@ -102,7 +102,11 @@ def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | Non
 
 
 def as_posteriors(columns: Mapping[str, Floats], classes: Sequence[str], rows: Ints) -> Floats:
-    """Of two classes, one column is enough. Else a class that has none gets 0. `rows` is for errors."""
+    """Stack each class's probabilities as (classes, rows), and check that each row's add up to 1.
+
+    With two classes one column is enough. Otherwise a class with no column gets 0. `rows` has the row numbers
+    for an error to cite.
+    """
     posteriors = np.zeros((len(classes), len(rows)))
     for label, values in columns.items():
         posteriors[classes.index(label)] = values
@@ -111,7 +115,7 @@ def as_posteriors(columns: Mapping[str, Floats], classes: Sequence[str], rows: I
         posteriors[1 - classes.index(label)] = 1 - columns[label]
         return posteriors
     totals = posteriors.sum(axis=0)
-    allowed = min(_ROUNDING_A_CLASS * len(columns), _MOST_ROUNDING) + _OVERSHOOT
+    allowed = min(_ROUNDING_PER_CLASS * len(columns), _MOST_ROUNDING) + _OVERSHOOT
     if (astray := np.abs(totals - 1) > allowed).any():
         at = int(astray.argmax())
         raise _invalid(

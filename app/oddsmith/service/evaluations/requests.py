@@ -1,4 +1,4 @@
-"""What a client sends to make or question an evaluation."""
+"""Defines what a client sends to make an evaluation, or to ask something of one."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -17,12 +17,15 @@ from oddsmith.service.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50
 MAX_SEGMENT_COLUMNS = 10
-# With fewer, even the range of the resampled values is no 95% interval.
+# With fewer resamples, even the range of the resampled values is no 95% interval.
 FEWEST_RESAMPLES, MAX_RESAMPLES = 40, 10_000
 
 SegmentColumns = Annotated[
     list[str] | None,
-    Field(max_length=MAX_SEGMENT_COLUMNS, description="Columns, for whose values to give `segments`."),
+    Field(
+        max_length=MAX_SEGMENT_COLUMNS,
+        description="The reply gives `segments` by the values of these columns.",
+    ),
 ]
 Resamples = Annotated[
     int | None,
@@ -33,7 +36,8 @@ Resamples = Annotated[
     ),
 ]
 Weighted = Annotated[
-    bool, Field(description="Whether `weight_column` weights the metrics and curves, if the rows have it.")
+    bool,
+    Field(description="If true, `weight_column` weights the metrics and curves, where the rows have it."),
 ]
 MetricBounds = TypeAliasType("MetricBounds", dict[str, float])
 ClassColumns = TypeAliasType("ClassColumns", dict[str, str])
@@ -54,12 +58,16 @@ PredictionOrder = Literal["row", "worst"]
 
 
 class CrossValidationRequest(Recipe):
-    """A dataset, a recipe, and how to split the rows."""
+    """This request names a dataset, a recipe, and how to split the rows."""
 
     dataset: str
-    resampling: Resampling | None = Field(None, description="By default 10 folds, or `forward` if `ordered`.")
+    resampling: Resampling | None = Field(
+        None, description="The default is 10 folds, or `forward` if `ordered`."
+    )
     train_sizes: list[Annotated[int, Field(ge=2)]] | None = Field(
-        None, max_length=MAX_TRAIN_SIZES, description="Numbers of training rows, for a learning curve."
+        None,
+        max_length=MAX_TRAIN_SIZES,
+        description="A learning curve is measured at these numbers of training rows.",
     )
     by: SegmentColumns = None
     weighted: Weighted = True
@@ -67,28 +75,28 @@ class CrossValidationRequest(Recipe):
 
 class CrossValidationPayload(CrossValidationRequest):
     default_encoder: str | None = None
-    """That of the server which was asked, since the job may run on another."""
+    """This is the default of the server that took the request, since the job may run on another."""
 
 
 class Gate(RequestSchema):
-    """Checks that a model must pass. A metric that is undefined fails."""
+    """A gate lists the checks that a model must pass. A metric that is undefined fails its check."""
 
     min: MetricBounds | None = None
-    """Metric to the least that it may be."""
+    """Each of these metrics must be at least its value here."""
     max: MetricBounds | None = None
-    """Metric to the most that it may be."""
+    """Each of these metrics must be at most its value here."""
     against: str | None = None
-    """Another model, which is tested on the same rows."""
+    """The model is compared with this other model, which is tested on the same rows."""
     metric: str = LOG_LOSS.name
-    """What the two are compared by."""
+    """The two models are compared by this metric."""
     require: Literal["not_worse", "better"] = "not_worse"
     """`better` needs the paired test to favour this model at 95%."""
     promote: bool = False
-    """Make a model that passes its name's live version."""
+    """If true, a model that passes becomes the live version of its name."""
 
     @property
     def bounds(self) -> list[tuple[str, MetricDefinition, float]]:
-        """Each bound, as its field, its metric and its value."""
+        """Return each bound as its field ("min" or "max"), its metric and its value."""
         fields = {"min": self.min or {}, "max": self.max or {}}
         return [(field, BY_NAME[name], value) for field, own in fields.items() for name, value in own.items()]
 
@@ -98,7 +106,7 @@ class Gate(RequestSchema):
 
     @property
     def checks_labels(self) -> bool:
-        """Whether a check is of the labels that the decision rule gives, and not only of the posteriors."""
+        """Say whether any check depends on the decision rule's labels, and not only on the posteriors."""
         return any(metric.name in self.checked_metrics for metric in LABEL_METRICS)
 
     @model_validator(mode="after")
@@ -121,7 +129,8 @@ class Gate(RequestSchema):
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
-        # Coverage, and a bound on a metric's good side, stop no poor model, so neither alone may promote.
+        # A check of coverage, or a bound such as a `max` of accuracy, stops no poor model. So a gate that
+        # promotes needs some other check.
         can_fail = self.against is not None and not (self.promote and self.metric == COVERAGE.name)
         for field, metric, bound in self.bounds:
             low, high = metric.bounds
@@ -143,12 +152,12 @@ class Gate(RequestSchema):
 
 
 class TestSetRequest(RequestSchema):
-    """A model, and labelled rows that it was not trained on."""
+    """This request names a model, and a labelled dataset that it was not trained on."""
 
     model: str
     dataset: str
     decision: Decision | None = None
-    """By default the model's own rule."""
+    """The default is the model's own rule."""
     by: SegmentColumns = None
     bootstrap: Resamples = None
     gate: Gate | None = None
@@ -162,26 +171,26 @@ class TestSetPayload(TestSetRequest):
 
 
 class OutsidePredictionsRequest(RequestSchema):
-    """A dataset that holds the actual classes beside another system's output."""
+    """This request names a dataset that holds the actual classes beside another system's output."""
 
     dataset: str
     target: str
     predicted: str | None = None
-    """The column of its labels."""
+    """This column holds the system's labels."""
     score: str | None = None
-    """The column of its scores, on any scale. Higher means positive."""
+    """This column holds the system's scores, on any scale. Higher means positive."""
     positive_class: Label | None = None
     decision: Decision | None = None
-    """Any rule for probabilities, a threshold on a score's own scale, or a loss matrix to price labels."""
+    """Probabilities take any rule, a score takes a threshold on its own scale, and labels a loss matrix."""
     probability: str | ClassColumns | None = None
-    """A column of one class's probability, or each class to its column.
+    """Name a column of one class's probability, or map each class to its column.
 
-    One column is of the class that it is named for, as `p_repaid` is, and else of the positive class.
+    A single column is of the class that it is named for, as `p_repaid` is, and else of the positive class.
     """
     group_column: str | None = None
-    """Rows of one group are not independent, and `bootstrap` draws them together."""
+    """Rows with the same value in this column are not independent, and `bootstrap` draws them together."""
     weight_column: str | None = None
-    """The column of how much each row counts in the metrics and curves."""
+    """This column says how much each row counts in the metrics and curves."""
     weighted: Weighted = True
     by: SegmentColumns = None
     bootstrap: Resamples = None
@@ -204,12 +213,12 @@ class DecideRequest(RequestSchema):
 
 
 class ThresholdQuery(RequestSchema):
-    """A query that may name a threshold."""
+    """This query may name a threshold to use in place of the evaluation's rule."""
 
     threshold: float | None = None
     """Give the positive class where its posterior, or another system's score, is at least this."""
     log_odds: float | None = None
-    """The same cut on the log-odds, which stay apart where posteriors round to 1."""
+    """Cut on the log-odds instead, which stay distinct where posteriors round to 1."""
 
     @model_validator(mode="after")
     def _has_one_at_most(self) -> Self:
@@ -219,7 +228,7 @@ class ThresholdQuery(RequestSchema):
 
 
 class OperatingGoal(RequestSchema):
-    """A query that names a metric to maximise, and the least that others may be."""
+    """This query names a metric to maximise, and bounds on the others."""
 
     maximize: Goal = "balanced_accuracy"
     min_accuracy: Minimum = None
@@ -232,7 +241,7 @@ class OperatingGoal(RequestSchema):
     min_mcc: Minimum = None
     min_kappa: Minimum = None
     max_positive_rate: Annotated[float | None, Field(ge=0, le=1)] = None
-    """The largest share of the rows that may be given the positive class."""
+    """At most this share of the rows may be given the positive class."""
 
     def constraints(self) -> dict[str, float]:
         return self.model_dump(exclude={"maximize"}, exclude_none=True)
@@ -240,13 +249,13 @@ class OperatingGoal(RequestSchema):
 
 @dataclass(frozen=True)
 class PredictionQuery:
-    """Which predictions to list, and which of their rows' cells to show."""
+    """This query says which predictions to list, and which of their rows' cells to show."""
 
-    wrong: Annotated[bool | None, Query(description="Only the mistakes, or only the rest.")] = None
+    wrong: Annotated[bool | None, Query(description="List only the mistakes, or only the rest.")] = None
     order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row"
-    actual: Annotated[str | None, Query(description="Only the rows of this class.")] = None
-    label: Annotated[str | None, Query(description="Only the rows that were given this.")] = None
+    actual: Annotated[str | None, Query(description="List only the rows of this class.")] = None
+    label: Annotated[str | None, Query(description="List only the rows given this label.")] = None
     columns: Annotated[str | None, Query(description="Add these `cells`, with commas between them.")] = None
-    top: Annotated[int | None, Query(ge=1, description="Only this many posteriors, the likeliest first.")] = (
+    top: Annotated[int | None, Query(ge=1, description="Give only this many of the largest posteriors.")] = (
         None
     )

@@ -1,4 +1,4 @@
-"""The engine's estimates, under the names and in the shapes of a reply."""
+"""Turns the engine's estimates of metrics into the schemas of a reply."""
 
 from collections.abc import Mapping
 
@@ -23,7 +23,7 @@ from oddsmith.service.evaluations.segments import SegmentLabel
 
 
 def metrics(estimates: Mapping[str, Estimate]) -> dict[str, Metric]:
-    """In the catalogue's order."""
+    """Return the estimates as a reply's metrics, in the catalogue's order."""
     return {metric.name: _metric(estimates[metric.name]) for metric in METRICS if metric.name in estimates}
 
 
@@ -83,7 +83,7 @@ def splits(data: EvaluationData, estimates: Mapping[str, Estimate]) -> list[Spli
 
 
 def decided(data: EvaluationData, stored: Mapping[str, Metric]) -> Decided:
-    """The results under the data's rule. Metrics of the scores owe it nothing, and stay as stored."""
+    """Work out the results under the data's rule. Metrics that need no rule, such as AUC, stay as stored."""
     labels = assess_labels(data.experiment, data.rule)
     return Decided(
         confusion_matrix=confusion_matrix(data.metadata, labels),

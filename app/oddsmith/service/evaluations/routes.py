@@ -1,4 +1,4 @@
-"""/evaluations"""
+"""Serves the routes under /evaluations."""
 
 from typing import Annotated, Literal
 
@@ -8,13 +8,11 @@ from fastapi.responses import HTMLResponse
 
 from oddsmith.service.db.catalog import EVALUATIONS, made_from
 from oddsmith.service.db.database import Database
-from oddsmith.service.drawing.replies import OR_SVG
+from oddsmith.service.drawing.rendering import OR_SVG
+from oddsmith.service.evaluations import charts, service
 from oddsmith.service.evaluations import jobs as kinds
-from oddsmith.service.evaluations import service
-from oddsmith.service.evaluations.gating.promotion import with_live_version
-from oddsmith.service.evaluations.reports import figures
-from oddsmith.service.evaluations.reports.replies import chart_reply, report_reply
-from oddsmith.service.evaluations.reports.report import build_report
+from oddsmith.service.evaluations.gate import with_live_version
+from oddsmith.service.evaluations.report import report_reply
 from oddsmith.service.evaluations.requests import (
     CrossValidationPayload,
     CrossValidationRequest,
@@ -50,8 +48,8 @@ router = make_router("/evaluations", "evaluations")
 Id = Annotated[str, Path(description="An evaluation's id, as `GET /evaluations` lists them.")]
 MaxPoints = Annotated[int, Query(ge=2, description="A curve with more points than this is thinned.")]
 Format = Annotated[Literal["svg"] | None, Query(description="Draw the curves as a picture.")]
-Source = Annotated[
-    str | None, Query(description="Only those of this one. A bare name means all its versions.")
+MadeFrom = Annotated[
+    str | None, Query(description="List only those made from this. A bare name means all its versions.")
 ]
 DEFAULT_POINTS = 1000
 MAX_BINS = 1000
@@ -111,7 +109,7 @@ def _page_size(database: Database, paging: Pagination, **sources: str | None) ->
 @router.get("")
 @sized_read(_page_size)
 def list_evaluations(
-    database: Store, paging: Paging, model: Source = None, dataset: Source = None
+    database: Store, paging: Paging, model: MadeFrom = None, dataset: MadeFrom = None
 ) -> EvaluationList:
     """List evaluations, newest first."""
     return service.list_evaluations(
@@ -148,7 +146,7 @@ def get_report(id: Id, base_url: Annotated[str, Depends(_base_url)], database: S
 
     It needs no network. With two classes, it has a slider for the threshold.
     """
-    return report_reply(build_report(database, id, base_url))
+    return report_reply(database, id, base_url)
 
 
 @router.get("/{id}/roc", response_model=RocCurves, responses=OR_SVG)
@@ -158,7 +156,7 @@ def get_roc(
 ) -> RocCurves | Response:
     """Get the ROC curve of the positive class, or of each class against the rest."""
     found = service.roc(database, id, max_points)
-    return chart_reply(figures.roc(figures.by_class(found.curves))) if format else found
+    return charts.roc(charts.by_class(found.curves)).reply() if format else found
 
 
 @router.get("/{id}/precision-recall", response_model=PrecisionRecallCurves, responses=OR_SVG)
@@ -168,7 +166,7 @@ def get_precision_recall(
 ) -> PrecisionRecallCurves | Response:
     """Get the precision-recall curve of the positive class, or of each class against the rest."""
     found = service.precision_recall(database, id, max_points)
-    return chart_reply(figures.precision_recall(figures.by_class(found.curves))) if format else found
+    return charts.precision_recall(charts.by_class(found.curves)).reply() if format else found
 
 
 @router.get("/{id}/calibration", response_model=CalibrationCurves, responses=OR_SVG)
@@ -176,7 +174,7 @@ def get_precision_recall(
 def get_calibration(id: Id, database: Store, format: Format = None) -> CalibrationCurves | Response:
     """See whether the posteriors come true as often as they say, in ten bins."""
     found = service.calibration(database, id)
-    return chart_reply(figures.calibration(figures.by_class(found.curves))) if format else found
+    return charts.calibration(charts.by_class(found.curves)).reply() if format else found
 
 
 @router.get("/{id}/operating-point")
@@ -196,7 +194,7 @@ def get_gains(
     id: Id,
     database: Store,
     bins: Annotated[
-        int, Query(ge=1, le=MAX_BINS, description="Ties stay in one, so there may be fewer.")
+        int, Query(ge=1, le=MAX_BINS, description="Tied scores share a bin, so there may be fewer.")
     ] = 10,
 ) -> Gains:
     """See how many of the positives the highest scores hold: gains and lift, for two classes."""
@@ -233,5 +231,5 @@ def decide(
     request: Annotated[DecideRequest, example(decision={"rule": "threshold", "threshold": 0.9})],
     database: Store,
 ) -> Decided:
-    """Price the stored predictions under another decision rule, with no refit."""
+    """Work out the metrics of the stored predictions under another decision rule, with no refit."""
     return service.decide(database, id, request.decision)

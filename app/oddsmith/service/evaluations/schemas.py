@@ -1,4 +1,4 @@
-"""Evaluations on the wire."""
+"""Defines the replies of the routes under /evaluations."""
 
 from typing import Annotated, Literal
 
@@ -19,16 +19,16 @@ Bounds = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
 class Metric(Reply):
-    """A value and its 95% interval."""
+    """A metric has a value and, where one is sound, a 95% interval."""
 
     value: float | None
     interval: Bounds | None = None
     method: IntervalMethod | None = None
     mean: float | None = omitted_if_none()
-    """Over the splits in which the metric exists."""
+    """This is the mean over the splits in which the metric is defined."""
     std: float | None = omitted_if_none()
     undefined: str | None = omitted_if_none()
-    """Why there is no value."""
+    """This says why there is no value."""
 
 
 Metrics = TypeAliasType(
@@ -41,7 +41,7 @@ Metrics = TypeAliasType(
 
 
 class ClassMetrics(Reply):
-    """One class against the rest."""
+    """These metrics set one class against the rest."""
 
     support: int
     sensitivity: Metric
@@ -62,11 +62,15 @@ class ConfusionMatrix(Reply):
     predicted: list[str]
     counts: list[list[int]]
     weights: list[list[float]] | None = omitted_if_none()
-    """The weight of those rows, if the metrics are weighted."""
+    """If the metrics are weighted, this has the weight of the rows in each cell of `counts`."""
     tp: int | None = omitted_if_none()
     fp: int | None = omitted_if_none()
     tn: int | None = omitted_if_none()
     fn: int | None = omitted_if_none()
+
+    def set_aside(self, classes: int) -> int:
+        """Count the predictions in the columns after the classes', which are of extra actions."""
+        return sum(sum(row[classes:]) for row in self.counts)
 
 
 class MatrixWithMetrics(ConfusionMatrix):
@@ -87,20 +91,20 @@ class LearningCurvePoint(Reply):
 
 
 class Segment(Reply):
-    """The predictions whose rows have one value in a column."""
+    """A segment holds the predictions whose rows have one value in a column."""
 
     column: str
     value: str | int | float | None
-    """A level or number, a month such as `2024-03`, a quartile's range, or `(other)`. Null if missing."""
+    """This is a level, a number, a month (`2024-03`), a quartile's range or `(other)`. Null means missing."""
     lower: float | None = omitted_if_none()
-    """A quartile's least number."""
+    """A quartile has this least number."""
     upper: float | None = omitted_if_none()
-    """A quartile's greatest number."""
+    """A quartile has this greatest number."""
     pooled_values: int | None = omitted_if_none()
-    """How many levels or months `(other)` stands for."""
+    """The segment `(other)` stands for this many levels or months."""
     row_count: int
     positive_rate: float | None = omitted_if_none()
-    """Two classes: the share of these rows that were given the positive one."""
+    """This share of the segment's rows was given the positive class. It needs two classes."""
     positive_rate_interval: Bounds | None = omitted_if_none()
     metrics: Metrics
 
@@ -113,19 +117,19 @@ class GateCheck(Reply):
 
 class GateResult(Reply):
     passed: bool
-    """Whether every check did."""
+    """This is true if every check passed."""
     promoted: bool
     checks: list[GateCheck]
     against: str | None = omitted_if_none()
-    """The id of the model that it was compared with."""
+    """This is the id of the model that it was compared with."""
     not_promoted: str | None = omitted_if_none()
-    """Why, if `promote` was asked for in vain."""
+    """This says why the model was not promoted, although `promote` was asked for."""
     held_back: list[str] | None = omitted_if_none()
-    """The codes of those reasons."""
+    """These are the codes of the reasons in `not_promoted`."""
 
 
 class EvaluationSummary(Reply):
-    """What is stored of the reply."""
+    """A summary is the part of an evaluation's reply that is stored as JSON."""
 
     kind: Kind
     dataset: str
@@ -137,12 +141,12 @@ class EvaluationSummary(Reply):
     classes: list[str]
     positive_class: str | None
     row_count: int
-    """The predictions made: a row counts each time it was tested."""
+    """This counts the predictions, so a row counts each time it was tested."""
     weighted: bool = False
-    """Whether `weight_column` weights the metrics and curves."""
+    """This is true if `weight_column` weights the metrics and curves."""
     weight_column: str | None = omitted_if_none()
     effective_rows: float | None = omitted_if_none()
-    """How many rows of equal weight the weighted ones are worth. In a table of counts, the observations."""
+    """The weighted rows are worth this many of equal weight. In a table of counts, it counts observations."""
     metrics: Metrics
     per_class: dict[str, ClassMetrics]
     confusion_matrix: ConfusionMatrix | None
@@ -151,20 +155,25 @@ class EvaluationSummary(Reply):
     warnings: list[WarningReply]
     segments: list[Segment] | None = omitted_if_none()
     bootstrap: int | None = omitted_if_none()
-    """The number of resamples."""
+    """The bootstrap drew this many resamples."""
     gate: GateResult | None = omitted_if_none()
+
+    @property
+    def set_aside(self) -> int:
+        """Count the predictions that were given an extra action, such as "review", in place of a class."""
+        return self.confusion_matrix.set_aside(len(self.classes)) if self.confusion_matrix else 0
 
 
 class Evaluation(EvaluationSummary, Resource):
-    """How well a recipe, a model or another system predicts. It never changes once made."""
+    """An evaluation says how well a recipe, a model or another system predicts. It never changes."""
 
 
 class EvaluationList(Page[Evaluation]):
-    """Evaluations, newest first."""
+    """This page lists evaluations, newest first."""
 
 
 class Decided(Reply):
-    """An evaluation's results under one rule."""
+    """These are an evaluation's results under one decision rule."""
 
     confusion_matrix: ConfusionMatrix | None
     metrics: Metrics
@@ -178,11 +187,11 @@ class OperatingPoint(Decided):
 class CurvePoint(Reply):
     threshold: float | None
     log_odds: float | None
-    """The same cut, exact where posteriors round to 1. Null for another system's score."""
+    """This is the same cut as log-odds, exact where posteriors round to 1. An outside score has null."""
 
 
 class RocPoint(CurvePoint):
-    """The rates follow any weights, and the four counts are of rows."""
+    """The two rates follow any weights, while `tp`, `fp`, `tn` and `fn` count rows."""
 
     fpr: float
     tpr: float
@@ -201,31 +210,31 @@ class CalibrationBin(Reply):
     row_count: int
     weight: float | None = omitted_if_none()
     predicted: float | None
-    """The mean posterior."""
+    """This is the mean posterior of the bin's rows."""
     observed: float | None
-    """The share of the rows that are of the class."""
+    """This share of the bin's rows is of the class."""
 
 
-class Curve(Reply, validate_by_name=True, serialize_by_alias=True):
+class ClassCurve(Reply, validate_by_name=True, serialize_by_alias=True):
     class_: str = Field(alias="class")
 
 
-class RocCurve(Curve):
+class RocCurve(ClassCurve):
     auc: Metric
     pooled_auc: float | None
-    """The area under the curve of all the predictions together, before any thinning."""
+    """This is the area under the curve of all the predictions together, before any thinning."""
     points: list[RocPoint]
 
 
-class PrecisionRecallCurve(Curve):
+class PrecisionRecallCurve(ClassCurve):
     average_precision: float | None
-    """Of all the predictions together, before any thinning."""
+    """This is worked out from all the predictions together, before any thinning."""
     points: list[PrecisionRecallPoint]
 
 
-class CalibrationCurve(Curve):
+class CalibrationCurve(ClassCurve):
     ece: float
-    """The mean gap between `predicted` and `observed`, over the rows."""
+    """The expected calibration error is the mean distance of `predicted` from `observed`, over the rows."""
     bins: list[CalibrationBin]
 
 
@@ -242,22 +251,22 @@ class CalibrationCurves(Reply):
 
 
 class GainsBin(CurvePoint):
-    """`threshold` is its lowest score. What is cumulative takes in the bins above it."""
+    """A bin holds the rows from its `threshold` up to the bin above. Cumulative fields include those bins."""
 
     row_count: int
     positives: int
     weight: float | None = omitted_if_none()
-    """The weight of its rows, if the metrics are weighted. The lifts and the gain are then by weight."""
+    """If the metrics are weighted, this is its rows' weight, and the lifts and the gain are by weight."""
     lift: float | None
-    """Its share of positives over that of all the rows. Null, like the others, if no row is positive."""
+    """Lift is the bin's share of positives over that of all rows. With no positives, these are null."""
     cumulative_gain: float | None
-    """The share of all the positives that score at least this."""
+    """This share of all the positives scores at least `threshold`."""
     cumulative_lift: float | None
 
 
 class Gains(Reply):
     bins: list[GainsBin]
-    """The highest scores first."""
+    """The bin of the highest scores comes first."""
 
 
 class Confusion(Reply):
@@ -267,14 +276,14 @@ class Confusion(Reply):
 
 
 class ConfusionList(Page[Confusion]):
-    """Each kind of mistake, the commonest first."""
+    """This page lists which class was taken for which, the commonest mistake first."""
 
 
 Cells = TypeAliasType("Cells", dict[str, str | int | float | list[float] | None])
 
 
 class EvaluatedRow(Reply):
-    """One prediction. `row`, `repeat` and `fold` count from 0."""
+    """This is one prediction. Its `row`, `repeat` and `fold` count from 0."""
 
     row: int
     repeat: int
@@ -283,18 +292,18 @@ class EvaluatedRow(Reply):
     label: str | None
     posteriors: Posteriors | None
     score: float | None = omitted_if_none()
-    """Another system's."""
+    """Another system gave the row this score."""
     weight: float | None = omitted_if_none()
     cells: Cells | None = omitted_if_none()
-    """Its row's, in the `columns` asked for."""
+    """These are the row's cells in the `columns` that were asked for."""
 
 
 class EvaluatedRowList(Page[EvaluatedRow]):
-    """An evaluation's predictions."""
+    """This page lists an evaluation's predictions."""
 
 
 class Difference(Reply):
-    """This evaluation's value minus the other's. The rest is null where no test is sound."""
+    """`value` is this evaluation's metric minus the other's. The rest is null where no test is sound."""
 
     value: float
     interval: Bounds | None
@@ -302,7 +311,7 @@ class Difference(Reply):
     p_value: float | None
     method: TestMethod | None
     untested: str | None = omitted_if_none()
-    """Why no test is sound."""
+    """This says why no test is sound."""
 
 
 class Comparison(Reply):

@@ -1,4 +1,4 @@
-"""Dividing an evaluation's predictions by what their rows hold in a column."""
+"""Splits an evaluation's predictions into segments, by their rows' values in a column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.numbers import number_label
 
-MOST_LEVELS = 50
-MOST_NUMBERS = 20
+_MOST_LEVELS = 50
+_MOST_NUMBERS = 20
 
 _SECONDS_A_DAY = 86_400
 
@@ -46,27 +46,33 @@ def segment_columns(dataset: HasColumns, names: Sequence[str] | None) -> list[Co
     return list(columns)
 
 
-def divide(table: Table, column: Column, rows: Ints) -> Segmentation:
-    """`rows` has each prediction's row. Those whose cell is missing come last."""
+def segment_by(table: Table, column: Column, rows: Ints) -> Segmentation:
+    """Segment the predictions by a column's level, month, number or quartile. Missing values come last.
+
+    `rows` has each prediction's row in the table.
+    """
     if type_of(column).is_string:
         found = read_labels(table, column.name, most=None)
-        return _pooling(column.name, found.classes, found.codes.take(rows), keep_latest=False)
+        return _by_level(column.name, found.classes, found.codes.take(rows), keep_latest=False)
     numbers = read_numbers(table, column).take(rows)
     if column.type == "date":
         return _by_month(column.name, numbers)
-    has_few = column.profile is not None and column.profile.distinct <= MOST_NUMBERS
+    has_few = column.profile is not None and column.profile.distinct <= _MOST_NUMBERS
     return (_by_value if has_few else _by_quartile)(column.name, numbers)
 
 
-def _pooling(
+def _by_level(
     name: str, values: Sequence[str | float | None], codes: Ints, *, keep_latest: bool
 ) -> Segmentation:
-    """The commonest values, or else the latest, in their own order. A code of -1 is a missing cell."""
+    """Give a segment to each of the 50 commonest values, or with `keep_latest` the last, and pool the rest.
+
+    `codes` are indices into `values`, with -1 for a missing value.
+    """
     codes = np.add(codes, 1, dtype=np.intp)
     counts = np.bincount(codes, minlength=len(values) + 1)
     present = np.flatnonzero(counts[1:]) + 1
     ranked = present[::-1] if keep_latest else present[np.argsort(-counts[present], kind="stable")]
-    kept = np.sort(ranked[:MOST_LEVELS])
+    kept = np.sort(ranked[:_MOST_LEVELS])
     labels = [SegmentLabel(name, values[code - 1]) for code in kept.tolist()]
     if len(kept) < len(present):
         taken = {label.value for label in labels}
@@ -80,34 +86,34 @@ def _pooling(
 
 
 def _segmentation(name: str, labels: list[SegmentLabel], codes: Ints, *, has_missing: bool) -> Segmentation:
-    """A missing cell has the code after the last label's."""
+    """Add a segment for missing values if there are any. Their code must be `len(labels)`."""
     labels = [*labels, SegmentLabel(name, None)] if has_missing else labels
     return Segmentation(labels, Breakdown(codes, len(labels)))
 
 
 def _by_month(name: str, seconds: Floats) -> Segmentation:
-    """Through a table of the days in range, since the calendar is slow to work out for every row."""
+    """Segment dates by month. Months are looked up by day, since converting every row would be slow."""
     is_dated = ~np.isnan(seconds)
     days = np.floor(seconds[is_dated] / _SECONDS_A_DAY).astype(np.int64)
     codes = np.full(len(seconds), -1, np.int32)
     if not len(days):
-        return _pooling(name, [], codes, keep_latest=True)
+        return _by_level(name, [], codes, keep_latest=True)
     first = days.min()
     in_range = np.arange(first, days.max() + 1).astype("datetime64[D]").astype("datetime64[M]")
     months, month_of_day = np.unique(in_range, return_inverse=True)
     codes[is_dated] = month_of_day[days - first]
-    return _pooling(name, np.datetime_as_string(months).tolist(), codes, keep_latest=True)
+    return _by_level(name, np.datetime_as_string(months).tolist(), codes, keep_latest=True)
 
 
 def _by_value(name: str, numbers: Floats) -> Segmentation:
     found = pa.array(numbers + 0.0, from_pandas=True).dictionary_encode()  # adding 0 makes -0 into 0
     values, places = np.unique(found.dictionary.to_numpy(), return_inverse=True)
     codes = np.append(places, -1).astype(np.int8)[found.indices.fill_null(-1).to_numpy()]
-    return _pooling(name, [*map(json_number, values.tolist())], codes, keep_latest=False)
+    return _by_level(name, [*map(json_number, values.tolist())], codes, keep_latest=False)
 
 
 def _by_quartile(name: str, numbers: Floats) -> Segmentation:
-    """Each is closed at its top, so that equal numbers stay together."""
+    """Segment numbers by quartile. Each includes its upper end, so that equal numbers stay together."""
     is_missing = np.isnan(numbers)
     present = numbers[~is_missing]
     if not len(present):
@@ -115,7 +121,7 @@ def _by_quartile(name: str, numbers: Floats) -> Segmentation:
     ranks = np.arange(5) * (len(present) - 1) // 4
     present.partition(ranks)
     tops, ends = np.unique(present[ranks[1:]], return_index=True)
-    # Whatever is above a top stands after it.
+    # After the partition, every number above a quartile's top stands behind that top's rank.
     after = [(present[rank:], top) for rank, top in zip(ranks[1:][ends], tops[:-1], strict=False)]
     bottoms = [present[0], *(rest[rest > top].min() for rest, top in after)]
     labels = [_quartile(name, float(lower), float(upper)) for lower, upper in zip(bottoms, tops, strict=True)]

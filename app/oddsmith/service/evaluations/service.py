@@ -1,17 +1,19 @@
-"""What can be asked of an evaluation once it is made. Nothing here fits a model again."""
+"""Answers questions about a stored evaluation from its predictions. Nothing here fits a model again."""
 
-from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
+from itertools import chain, count
+
+from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule, find_label
 from oddsmith.engine.metrics import comparison
-from oddsmith.engine.metrics.catalogue import MEAN_LOSS
-from oddsmith.errors import ConflictError, NotFoundError
+from oddsmith.engine.metrics.catalogue import COVERAGE, MEAN_LOSS, POSITIVE_RATE, THRESHOLD_GOALS
+from oddsmith.engine.metrics.curves import best_threshold, coverage_curve
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, listed
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import EVALUATIONS, Condition
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.db.naming import source
 from oddsmith.service.evaluations import curves, listing, pairing, results
-from oddsmith.service.evaluations.data import EvaluationData, no_labels
-from oddsmith.service.evaluations.operating_points import best_decision
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata, no_labels, read_data
 from oddsmith.service.evaluations.requests import OperatingGoal, PredictionQuery, ThresholdQuery
 from oddsmith.service.evaluations.schemas import (
     CalibrationCurves,
@@ -28,17 +30,21 @@ from oddsmith.service.evaluations.schemas import (
     PrecisionRecallCurves,
     RocCurves,
 )
-from oddsmith.service.evaluations.storage import read_data
 from oddsmith.service.web.schemas import WarningReply
 
-CHOSEN_ON_THIS_DATA = WarningReply(
+_CHOSEN_ON_THIS_DATA = WarningReply(
     code="chosen_on_this_data",
     message="The rule was chosen on these very rows, so its metrics flatter it. Test it on others.",
 )
-DIFFERENT_COSTS = WarningReply(
+_DIFFERENT_COSTS = WarningReply(
     code="different_costs",
     message="The loss matrices differ, so the two mean losses are not on one scale and get no test.",
 )
+
+
+_CONSTRAINED = {f"min_{name}": metric for name, metric in THRESHOLD_GOALS.items()} | {
+    "max_positive_rate": POSITIVE_RATE
+}
 
 
 def describe_evaluation(database: Database, evaluation_id: str) -> Evaluation:
@@ -98,7 +104,7 @@ def list_confusions(database: Database, evaluation_id: str, limit: int, offset: 
 def list_predictions(
     database: Database, evaluation_id: str, limit: int, offset: int, query: PredictionQuery
 ) -> EvaluatedRowList:
-    found = listing.page(_load_data(database, evaluation_id), limit, offset, query)
+    found = listing.predictions(_load_data(database, evaluation_id), limit, offset, query)
     if query.columns is not None:
         dataset_id = describe_evaluation(database, evaluation_id).dataset
         try:
@@ -110,16 +116,65 @@ def list_predictions(
 
 
 def operating_point(database: Database, evaluation_id: str, goal: OperatingGoal) -> OperatingPoint:
+    """Find the rule that does best on these predictions within the goal's constraints.
+
+    Its metrics get no intervals, since the rule was chosen on the same rows.
+    """
     evaluation, data = _load(database, evaluation_id)
-    decision = best_decision(data, goal)
+    by_coverage = goal.maximize == COVERAGE.name
+    decision = _best_confidence(data, goal) if by_coverage else _best_threshold(data, goal)
     found = results.decided(data.with_decision(decision), evaluation.metrics)
     bare = {"interval": None, "method": None}
     return OperatingPoint(
         decision=decision,
         confusion_matrix=found.confusion_matrix,
         metrics={name: metric.model_copy(update=bare) for name, metric in found.metrics.items()},
-        warnings=[CHOSEN_ON_THIS_DATA],
+        warnings=[_CHOSEN_ON_THIS_DATA],
     )
+
+
+def _best_threshold(data: EvaluationData, goal: OperatingGoal) -> ThresholdRule:
+    data.require_scores("an operating point")
+    advice = 'Ask for maximize=coverage with a min_accuracy, or send a "min_loss" rule to its decide route.'
+    data.require_positive("A threshold", advice)
+    limits = {_CONSTRAINED[option]: limit for option, limit in goal.constraints().items()}
+    rule = best_threshold(data.experiment, THRESHOLD_GOALS[goal.maximize], limits)
+    if rule is None:
+        demands = [
+            f"a defined {goal.maximize}",
+            *(f"{name}={limit}" for name, limit in goal.constraints().items()),
+        ]
+        raise InvalidInputError(
+            "no_operating_point",
+            f"No threshold gives {' and '.join(demands)}. Ask for less; the ROC curve shows what can be had.",
+        )
+    return ThresholdRule(log_odds=rule.cut) if rule.on_log_odds else ThresholdRule(threshold=rule.cut)
+
+
+def _best_confidence(data: EvaluationData, goal: OperatingGoal) -> MinConfidenceRule:
+    data.require_posteriors("Handing off unsure rows")
+    if others := sorted(goal.constraints().keys() - {"min_accuracy"}):
+        detail = f'maximize=coverage takes only "min_accuracy". Leave out {listed(others)}.'
+        raise InvalidInputError("invalid_request", detail)
+    curve = coverage_curve(data.experiment)
+    point = curve.most_covering(goal.min_accuracy or 0)
+    if point is None:
+        raise InvalidInputError(
+            "no_operating_point",
+            f"No confidence gives min_accuracy={goal.min_accuracy}. The most that any gives is "
+            f"{curve.accuracy.max():.6g}. Ask for less.",
+        )
+    return MinConfidenceRule(
+        confidence=float(curve.confidences[point]), action=_hand_off_action(data.metadata)
+    )
+
+
+def _hand_off_action(metadata: EvaluationMetadata) -> str:
+    """Return the evaluation's own name for a hand-off, or else "review", numbered if that is a label."""
+    if isinstance(metadata.decision, MinConfidenceRule):
+        return metadata.decision.action
+    names = chain(["review"], (f"review_{number}" for number in count(2)))
+    return next(name for name in names if find_label(name, metadata.labels) is None)
 
 
 def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison:
@@ -135,7 +190,7 @@ def compare(database: Database, evaluation_id: str, other_id: str) -> Comparison
     found = comparison.compare(ours, theirs)
     return Comparison(
         differences={name: Difference.model_validate(difference) for name, difference in found.items()},
-        warnings=[DIFFERENT_COSTS] if MEAN_LOSS.name in found and not ours.has_the_costs_of(theirs) else [],
+        warnings=[_DIFFERENT_COSTS] if MEAN_LOSS.name in found and not ours.has_the_costs_of(theirs) else [],
     )
 
 

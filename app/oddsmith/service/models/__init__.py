@@ -1,1 +1,1 @@
-"""Models: training, versions, and what can be asked of one."""
+"""Models are trained, stored as versions of a name, promoted, loaded for serving and inspected here."""

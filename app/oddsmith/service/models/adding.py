@@ -1,4 +1,4 @@
-"""How a job stores its model, as the next version of a name."""
+"""Stores the model that a job made, as the next version of a name, and has it go live or be held back."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from oddsmith.classifier.task.label_types import label_type
 from oddsmith.errors import DataWarning
 from oddsmith.service.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.service.jobs.attempt import Attempt
-from oddsmith.service.models.promotion import Evidence, decide
+from oddsmith.service.models.promotion import PromotionEvidence, decide
 from oddsmith.service.models.schemas import ModelSummary
 from oddsmith.service.models.store import DELTA_BYTES, write_model
 from oddsmith.service.models.versions import Corrections, TrainedOn, Version, live_version
@@ -25,21 +25,24 @@ def promotion_of_child(
     """Return the `promote` to decide by: the request's own, or else False if the parent is not live.
 
     This locks the name, so as not to undo a rollback or a deletion.
-    A retraining that adds rows queues with its dataset, so another child may have gone live meanwhile. The
-    job then starts again from that one, unless it has the new rows and would only repeat its recipe.
+
+    A retraining that adds rows queues with its dataset, and not with its model, so another child may have
+    gone live meanwhile. WriteConflictError then makes the job start again from that child, unless this job
+    has the new rows and would only repeat the same recipe.
     """
     if MODELS.find_for_update(connection, parent.id).live:
         return promote
     live = MODELS.find(connection, ref)
-    if live.summary["parent"] is None or live.created_at <= parent.created_at:
+    current, own = Version.of(live), Version.of(parent)
+    if current.parent_id is None or live.created_at <= parent.created_at:
         return bool(promote)
-    if has_new_rows and live.summary["recipe"] == parent.summary["recipe"]:
+    if has_new_rows and current.recipe == own.recipe:
         return promote
     raise WriteConflictError
 
 
-class _Add(Protocol):
-    def __call__(self, name: str | None, evidence: Evidence, promote: bool | None) -> None: ...
+class _AddVersion(Protocol):
+    def __call__(self, name: str | None, evidence: PromotionEvidence, promote: bool | None) -> None: ...
 
 
 @contextmanager
@@ -50,11 +53,11 @@ def adding(
     parent: Entry | None = None,
     corrections: Corrections | None = None,
     warnings: Sequence[DataWarning] = (),
-) -> Iterator[tuple[Connection, _Add]]:
-    """Open the job's last transaction, and give the call that makes the model visible in it.
+) -> Iterator[tuple[Connection, _AddVersion]]:
+    """Write a model, open the job's last transaction, and yield it with the call that adds the model in it.
 
-    `warnings`, and those about its place among the name's versions, are no part of the classifier,
-    so that neither an export nor an update carries them on.
+    `warnings`, and those that compare it with the live version, are kept in the summary and not in the
+    classifier, so that neither an export nor an update carries them on.
     """
     content = attempt.draft(MODELS.new_id())
     placement = write_model(attempt.database, content, classifier, parent)
@@ -87,7 +90,7 @@ def adding(
     new = Version.of(Entry(content.owner, datetime.now(UTC), stored))
     with attempt.finishing(MODELS.path(content.owner)) as connection:
 
-        def add(name: str | None, evidence: Evidence, promote: bool | None) -> None:
+        def add(name: str | None, evidence: PromotionEvidence, promote: bool | None) -> None:
             MODELS.lock(connection)
             live = live_version(connection, name)
             is_import = source.id is None and parent is None

@@ -1,13 +1,13 @@
-"""The models that this process has loaded, and what each reference meant when the store last changed."""
+"""Keeps models loaded in a serving process, and remembers which model each reference resolved to."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Generic, NamedTuple, TypeVar
 
 from fastapi import Depends, Request
 
@@ -19,54 +19,62 @@ from oddsmith.service.db.database import UNAVAILABLE, Database
 from oddsmith.service.db.references import is_name
 from oddsmith.service.encoders.store import StoredEncoders
 from oddsmith.service.models.served import RecentModels, Served, keep_only
-from oddsmith.service.models.single_flight import SingleFlight
 from oddsmith.service.models.store import read_packed
 from oddsmith.service.web.workers import WorkerPool
 
+Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
-# Word of a change can be lost with a connection, so a reference is looked up this often regardless.
+# A notification of a change can be lost with a connection, so a reference is looked up this often anyway.
 TTL_SECONDS = 0.5
 # A loaded model does not wait longer than this for a database that is slow or down.
 TIMEOUT_SECONDS = 0.25
-# Or than this, when word of a change shows that the database is only busy and the model may be outdated.
+# It waits this long after a change, which shows that the database is only busy and the model may be outdated.
 TIMEOUT_AFTER_CHANGE_SECONDS = 3
 MOST_REFERENCES = 10_000
 LONGEST_HEADER_IN_A_THREAD = 2**21
-"""In bytes: about 200,000 words, whose parsing keeps all other threads waiting for 30 ms."""
+"""A model whose header has more bytes than this is unpacked by a worker process.
+
+That is about 200,000 words, whose parsing keeps all other threads waiting for 30 ms.
+"""
 
 
 class _Lookup(NamedTuple):
-    """Requests share a look-up only if no change came between them, so its answer is new enough for all."""
+    """Requests share a look-up only if they have the same `ref` and count of `changes` to the store.
+
+    Its answer is then new enough for them all.
+    """
 
     ref: str
     changes: int
 
 
 @dataclass(frozen=True)
-class _Meaning:
+class _Resolution:
+    """A reference resolved to this model. That holds until the store changes again, or the time is up."""
+
     model_id: str
     changes: int
     trusted_until: float
 
 
 class ModelCache:
-    """For use on the event loop only."""
+    """A ModelCache gives the loaded model for a reference. It must be used only on the event loop."""
 
     def __init__(self, database: Database, budget: int, workers: WorkerPool) -> None:
         self._database = database
         self._workers = workers
-        self._meanings: dict[str, _Meaning] = {}
+        self._resolutions: dict[str, _Resolution] = {}
         self._models = RecentModels(budget)
-        self._lookups = SingleFlight(self._look_up)
-        self._loads = SingleFlight(self._load)
-        # Threads of its own, so that slow requests of other kinds can never hold up a prediction.
+        self._lookups = _SingleFlight(self._look_up)
+        self._loads = _SingleFlight(self._load)
+        # The cache has its own threads, so that slow requests of other kinds never hold up a prediction.
         self._asking = ThreadPoolExecutor(4, thread_name_prefix="model-lookup")
         self._loading = ThreadPoolExecutor(4, thread_name_prefix="model-load")
 
     @contextmanager
     def kept_current(self) -> Iterator[None]:
-        """Lets go of deleted models and outdated names unasked, lest an outage bring them back to use."""
+        """Drop deleted models and outdated names in the background, or an outage could revive them."""
         task = asyncio.create_task(self._prune_after_changes())
         try:
             yield
@@ -74,29 +82,29 @@ class ModelCache:
             task.cancel()
 
     def current(self, ref: str) -> Served | None:
-        """The model, if that takes no query."""
-        meaning = self._meanings.get(ref)
+        """Return the model that `ref` means if that is known without a query, and else None."""
+        resolution = self._resolutions.get(ref)
         if (
-            meaning is None
-            or meaning.changes != self._database.changes.count
-            or meaning.trusted_until < monotonic()
+            resolution is None
+            or resolution.changes != self._database.changes.count
+            or resolution.trusted_until < monotonic()
         ):
             return None
-        return self._models.get(meaning.model_id)
+        return self._models.get(resolution.model_id)
 
     async def get(self, ref: str) -> Served:
-        """The model that `ref` means, after every change that this process has heard of."""
+        """Return the model that `ref` means, after every change that this process has heard of."""
         while (served := self.current(ref)) is None:
             model_id = await self._resolve(ref)
             # If it is deleted before it has loaded, the reference now means another model, or none.
             with suppress(NotFoundError):
                 return self._models.get(model_id) or await self._loads.join(model_id)
-            self._meanings.pop(ref, None)
+            self._resolutions.pop(ref, None)
         return served
 
     async def _resolve(self, ref: str) -> str:
-        """Where the database does not answer in time, a loaded model goes on under its reference."""
-        lookup, known = _Lookup(ref, self._database.changes.count), self._meanings.get(ref)
+        """Return the id that `ref` means. If the database is too slow, a loaded model goes on serving."""
+        lookup, known = _Lookup(ref, self._database.changes.count), self._resolutions.get(ref)
         if known is None or self._models.get(known.model_id) is None:
             return await self._lookups.join(lookup)
         timeout = TIMEOUT_SECONDS if known.changes == lookup.changes else TIMEOUT_AFTER_CHANGE_SECONDS
@@ -110,23 +118,23 @@ class ModelCache:
         try:
             model_id = await _run(self._asking, self._query, lookup.ref)
         except NotFoundError:
-            if (former := self._meanings.pop(lookup.ref, None)) is not None:
+            if (former := self._resolutions.pop(lookup.ref, None)) is not None:
                 self._models.discard(former.model_id)
             raise
         except UNAVAILABLE:
-            if (former := self._meanings.get(lookup.ref)) is not None:
+            if (former := self._resolutions.get(lookup.ref)) is not None:
                 self._remember(lookup, former.model_id, monotonic())
             raise
         self._remember(lookup, model_id, began)
         return model_id
 
     def _remember(self, lookup: _Lookup, model_id: str, as_of: float) -> None:
-        """Look-ups may end out of order, and the later one stands."""
-        known = self._meanings.get(lookup.ref)
+        """Note a look-up's answer, unless one that began after more changes has already ended."""
+        known = self._resolutions.get(lookup.ref)
         if known is None or known.changes <= lookup.changes:
-            self._meanings[lookup.ref] = _Meaning(model_id, lookup.changes, as_of + TTL_SECONDS)
-        if len(self._meanings) > MOST_REFERENCES:
-            del self._meanings[next(iter(self._meanings))]
+            self._resolutions[lookup.ref] = _Resolution(model_id, lookup.changes, as_of + TTL_SECONDS)
+        if len(self._resolutions) > MOST_REFERENCES:
+            del self._resolutions[next(iter(self._resolutions))]
 
     async def _load(self, model_id: str) -> Served:
         entry, packed = await _run(self._loading, self._read, model_id)
@@ -151,13 +159,17 @@ class ModelCache:
             self._workers.tell_idle(keep_only, frozenset(self._models.ids()))
 
     async def _prune(self) -> None:
-        loaded, meanings = self._models.ids(), self._meanings.copy()
+        loaded, resolutions = self._models.ids(), self._resolutions.copy()
         is_live = await _run(self._asking, self._liveness, loaded) if loaded else {}
         for model_id in set(loaded) - is_live.keys():
             self._models.discard(model_id)
-        for ref, meaning in meanings.items():
-            if self._meanings.get(ref) is meaning and is_name(ref) and not is_live.get(meaning.model_id):
-                del self._meanings[ref]
+        for ref, resolution in resolutions.items():
+            if (
+                self._resolutions.get(ref) is resolution
+                and is_name(ref)
+                and not is_live.get(resolution.model_id)
+            ):
+                del self._resolutions[ref]
 
     def _liveness(self, model_ids: list[str]) -> dict[str, bool]:
         with self._database.read() as connection:
@@ -173,13 +185,54 @@ class ModelCache:
         return entry, read_packed(self._database, model_id)
 
 
-def _run(threads: Executor, call: Callable[..., Result], argument: object) -> asyncio.Future[Result]:
-    return asyncio.get_running_loop().run_in_executor(threads, call, argument)
-
-
 async def _cache(request: Request) -> ModelCache:
     cache: ModelCache = request.app.state.models
     return cache
 
 
 Models = Annotated[ModelCache, Depends(_cache)]
+
+
+def _run(threads: Executor, call: Callable[..., Result], argument: object) -> asyncio.Future[Result]:
+    return asyncio.get_running_loop().run_in_executor(threads, call, argument)
+
+
+@dataclass(frozen=True)
+class _Flight(Generic[Result]):
+    task: asyncio.Task[Result]
+    began: float
+
+
+class _SingleFlight(Generic[Key, Result]):
+    """Runs one task for all the callers that want the same key at the same time.
+
+    A task forgets itself before it ends, so `join` never meets a finished one, and always yields to the loop.
+    """
+
+    def __init__(self, work: Callable[[Key], Awaitable[Result]]) -> None:
+        self._work = work
+        self._flights: dict[Key, _Flight[Result]] = {}
+
+    async def join(self, key: Key, timeout: float | None = None) -> Result:
+        """Wait for the key's task, starting it if need be. It goes on even if every caller stops waiting.
+
+        The `timeout` counts from the start of the task, and not of this call.
+        """
+        if key not in self._flights:
+            self._flights[key] = _Flight(asyncio.create_task(self._run(key)), monotonic())
+            self._flights[key].task.add_done_callback(_retrieve_error)
+        flight = self._flights[key]
+        async with asyncio.timeout(None if timeout is None else flight.began + timeout - monotonic()):
+            return await asyncio.shield(flight.task)
+
+    async def _run(self, key: Key) -> Result:
+        try:
+            return await self._work(key)
+        finally:
+            del self._flights[key]
+
+
+def _retrieve_error(task: asyncio.Task[Result]) -> None:
+    """Retrieve a task's error, which asyncio would otherwise log if every caller had stopped waiting."""
+    if not task.cancelled():
+        task.exception()

@@ -26,15 +26,15 @@ from oddsmith.errors import InvalidInputError, NotFoundError, TooLargeError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.jobs.attempt import Attempt
-from oddsmith.service.models.promotion import Evidence
+from oddsmith.service.models.promotion import PromotionEvidence
 from oddsmith.service.models.schemas import UpdateRequest
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, TrainedOn, Version
 
 _ROWS_DRAWN = 400
-# An update of fewer rows than this share mostly leaves much the same fit.
+# An update counts as another fit if it has more than this share of the model's rows.
 _ANOTHER_FIT = 0.1
-# A fit that gains this share of what the earlier one did has not collapsed, which saves testing both.
+# A fit has not collapsed if its gain over the class frequencies is this share of the earlier fit's.
 _SOUND_SHARE_OF_GAIN = 0.75
 
 
@@ -45,8 +45,8 @@ def of_training(
     table: Table,
     live: Version | None,
     rule_from: Version | None,
-) -> Evidence:
-    """Compare a classifier of `table` with the live version, and with the one whose rule it took over."""
+) -> PromotionEvidence:
+    """Compare a model trained on `table` with the live version, and with the one whose rule it took over."""
     kept, shares, live_lacks_signal, aucs = NO_CORRECTIONS, None, False, None
     # An earlier version may be deleted meanwhile, or be unable to read this table.
     if live is not None and live.corrections and dataset_id != live.trained_on.id:
@@ -64,15 +64,17 @@ def of_training(
     if live is not None:
         with suppress(NotFoundError, InvalidInputError):
             aucs = _aucs_if_in_doubt(load_classifier(attempt.database, live.id), new, table)
-    return Evidence(kept, rule_from is not None, shares, live_lacks_signal, aucs)
+    return PromotionEvidence(kept, rule_from is not None, shares, live_lacks_signal, aucs)
 
 
-def of_update(before: Classifier, after: Classifier, parent: Version, request: UpdateRequest) -> Evidence:
-    """Compare an update with its parent, on rows drawn from the parent."""
+def of_update(
+    before: Classifier, after: Classifier, parent: Version, request: UpdateRequest
+) -> PromotionEvidence:
+    """Compare an updated model with its parent, on rows that are sampled from the parent."""
     inherits_cut = "decision" not in request.model_fields_set and _has_a_cut(after)
     has_outlier = _has_an_outlier(before, request.learn)
     is_another_fit = len(request.learn) + len(request.forget) > _ANOTHER_FIT * before.row_count
-    found = Evidence(parent.corrections, inherits_cut and is_another_fit)
+    found = PromotionEvidence(parent.corrections, inherits_cut and is_another_fit)
     if not (inherits_cut or has_outlier):
         return found
     # Each class gets as many rows, so that a rare one shows.
@@ -101,7 +103,7 @@ def _has_an_outlier(classifier: Classifier, rows: Rows) -> bool:
 
 
 def _aucs_if_in_doubt(old: Classifier, new: Classifier, table: Table) -> tuple[float, float] | None:
-    """Test both on the new one's training rows, if it fits far less well than the old one did.
+    """Return both models' AUCs on the new one's training rows, if it fits far less well than the old did.
 
     A model that was given another algorithm or fewer columns is meant to differ, and is not compared.
     """
@@ -128,12 +130,12 @@ def _has_a_cut(classifier: Classifier) -> bool:
 
 
 def _corrections_in(attempt: Attempt, table: Table, live: Version) -> Corrections:
-    """Return those of the live version's corrections that the table has too."""
+    """Return those of the live version's corrections that have also been made in the table."""
     classifier = load_classifier(attempt.database, live.id)
     learned, forgotten = live.corrections.learned, live.corrections.forgotten
     rows = HashedTable.of(table, classifier).labelled
     is_back = np.isin(forgotten, rows)
-    if is_back.any():  # a table may rightly have the copies of a row that were not forgotten
+    if is_back.any():  # other copies of a forgotten row may rightly be in the table
         with training_table(attempt, live.trained_on) as own:
             if own is not None:
                 before = _copies(forgotten, HashedTable.of(own, classifier).labelled)
@@ -150,9 +152,10 @@ def _copies(hashes: Ints, rows: Ints) -> Ints:
 def _flagged_shares(
     attempt: Attempt, new: Classifier, dataset_id: str, table: Table, earlier: Version
 ) -> ShareChange | None:
-    """Compare the two models on the new one's training rows, and if they differ much, on the earlier one's.
+    """Return the shares of rows that the earlier model and the new one flag, or None if they cannot be had.
 
-    A model is surer of the rows that it has learned, so a change counts only if both tables show it.
+    They are measured on the new one's training rows, and if they differ much, on the earlier one's too. A
+    model is surer of the rows that it has learned, so a change counts only if both tables show it.
     """
     old, label = load_classifier(attempt.database, earlier.id), earlier.flagged_class
     before, after = (flagged_in_table(each, table, label) for each in (old, new))
@@ -169,7 +172,7 @@ def _flagged_shares(
         return other
     if (change.after > change.before) == (other.after > other.before):
         return change
-    # Each model flags more of its own rows, or each fewer, so each is judged on its own.
+    # The two tables disagree on the direction, so each model is judged on its own training rows.
     return ShareChange.between(before, after)
 
 

@@ -26,43 +26,43 @@ _NUMBERS = re.compile(r"\d+")
 
 @dataclass(frozen=True)
 class GateEvidence:
-    """What the test of a gate showed."""
+    """GateEvidence holds what the test of a gate showed."""
 
     passed: bool
     expected_live: str | None
-    """The id of the version that was live when the request arrived."""
-    outdone: str | None
-    """The id of the model that it was compared with, unless knowing nothing could have passed that check."""
+    """This is the id of the version that was live when the request arrived."""
+    beaten_model: str | None
+    """This is the id of the gate's rival, or None if a model with no skill could have passed that check."""
     learned_test_rows: bool | None
-    """Whether the model learned test rows. It is None if its training rows were not there to compare."""
+    """This says whether the model learned test rows. It is None if its training rows are gone."""
     checks_labels: bool
     is_under_its_own_rule: bool
     coverage: ShareChange | None
-    """The shares of the rows that the live version and this one answer. None if the gate bounds that."""
+    """The live version and this one answer these shares of the rows. It is None if the gate bounds that."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What was measured on rows, and so is in neither version's summary."""
+class PromotionEvidence:
+    """PromotionEvidence holds what was measured on rows, and so is in neither version's summary."""
 
     kept_corrections: Corrections = NO_CORRECTIONS
-    """The corrections of an earlier version that the new one has taken in."""
+    """The new version has taken in these corrections of an earlier one."""
     inherits_rule: bool = False
-    """The new version is another fit, and has taken over its decision rule."""
+    """The new version is another fit, but has taken over an earlier version's decision rule."""
     flagged: ShareChange | None = None
-    """The shares of rows that the rule flags or hands off, before and now, if they could be measured."""
+    """The rule flags or hands off these shares of the rows, before and now, if they could be measured."""
     live_lacks_signal: bool = False
     aucs: tuple[float, float] | None = None
-    """The AUC of the earlier version and of the new one, on rows where the new one should be no worse."""
+    """These are the earlier version's AUC and the new one's, on rows where the new should be no worse."""
     gate: GateEvidence | None = None
 
 
 class Verdict(NamedTuple):
     goes_live: bool
     warnings: list[DataWarning]
-    """How the new version differs from the live one."""
+    """These say how the new version differs from the live one."""
     obstacles: list[DataWarning]
-    """What kept it from going live."""
+    """These kept the new version from going live."""
 
     @property
     def held_back(self) -> list[str]:
@@ -74,7 +74,9 @@ class _Concern(NamedTuple):
     holds_back: bool = True
 
 
-def decide(new: Version, live: Version | None, evidence: Evidence, promote: bool | None = None) -> Verdict:
+def decide(
+    new: Version, live: Version | None, evidence: PromotionEvidence, promote: bool | None = None
+) -> Verdict:
     """Decide whether `new` replaces `live`. A `promote` that is given is obeyed, whatever the warnings."""
     concerns = [] if live is None or live.id == new.id else list(_concerns(new, live, evidence))
     warnings = [each.warning for each in concerns if each.warning not in new.warnings]
@@ -87,7 +89,7 @@ def decide(new: Version, live: Version | None, evidence: Evidence, promote: bool
 
 
 def promote_stored(
-    connection: Connection, ref: str, evidence: Evidence, promote: bool | None = None
+    connection: Connection, ref: str, evidence: PromotionEvidence, promote: bool | None = None
 ) -> tuple[Entry, Verdict]:
     """Make a stored version live if `decide` allows. The verdict omits the warnings that it already has."""
     model = MODELS.find_for_update(connection, ref)
@@ -102,7 +104,8 @@ def promote_stored(
     )
 
 
-def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Concern]:
+def _concerns(new: Version, live: Version, evidence: PromotionEvidence) -> Iterator[_Concern]:
+    """Yield a warning for each way in which the new version differs, and whether that holds it back."""
     if name_key(new.target) != name_key(live.target):
         message = f"{live.reference} predicts {quoted(live.target)}, and this version {quoted(new.target)}."
         yield _Concern(
@@ -119,7 +122,7 @@ def _concerns(new: Version, live: Version, evidence: Evidence) -> Iterator[_Conc
         )
         yield _Concern(DataWarning("updates_dropped", message))
     # Passing a test against the live version settles what the signal and the number of rows only suggest.
-    is_proven = evidence.gate is not None and evidence.gate.outdone == live.id
+    is_proven = evidence.gate is not None and evidence.gate.beaten_model == live.id
     if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
         yield from (_Concern(each) for each in new.warnings if each.code in _LEARNED_NOTHING)
     if new.row_count < _LEAST_SHARE_OF_ROWS * live.row_count:
@@ -161,7 +164,7 @@ def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
     added = [label for label in new.classes if label not in old]
     by_key = {name_key(label): label for label in live.classes}
     for label in added:
-        if (meant := _class_meant(label, by_key)) is not None:
+        if (meant := _misspelt_class(label, by_key)) is not None:
             message = (
                 f"The new class {quoted(label)} is spelt nearly like {quoted(meant)}, which {live.reference} "
                 "predicts. If that is a slip, correct its rows, or every later training will learn them. "
@@ -174,21 +177,21 @@ def _changed_classes(new: Version, live: Version) -> Iterator[_Concern]:
         yield _Concern(DataWarning("new_class", message, new.target), holds_back=False)
 
 
-def _class_meant(label: str, classes: Mapping[str, str]) -> str | None:
-    """Return the class that a new label may misspell. `classes` has each one under its `name_key`.
+def _misspelt_class(label: str, classes: Mapping[str, str]) -> str | None:
+    """Return the class that a new label may misspell. `classes` has each class under its `name_key`.
 
-    A label that only goes on with a pattern is no slip, as "tier_c" beside "tier_a" and "tier_b".
+    A label that continues a pattern is no typo, such as "tier_c" beside "tier_a" and "tier_b".
     """
     key = name_key(label)
     if key in classes:
         return classes[key]
-    near = [each for each in classes if _is_slip(key, each)]
-    if not near or (len(near) > 1 and _is_slip(*near[:2]) and len({len(key), *map(len, near)}) == 1):
+    near = [each for each in classes if _is_typo(key, each)]
+    if not near or (len(near) > 1 and _is_typo(*near[:2]) and len({len(key), *map(len, near)}) == 1):
         return None
     return classes[near[0]]
 
 
-def _is_slip(first: str, second: str) -> bool:
+def _is_typo(first: str, second: str) -> bool:
     """Say whether two labels differ by one letter that is added, changed or moved, or by two if long.
 
     Labels that have other numbers are different, and so are "subscribe" and "unsubscribe".
@@ -203,7 +206,10 @@ def _is_slip(first: str, second: str) -> bool:
     return longest - sum(block.size for block in blocks) <= allowed
 
 
-def _inherited_rule(rule: ThresholdRule | MinConfidenceRule, evidence: Evidence) -> Iterator[_Concern]:
+def _inherited_rule(
+    rule: ThresholdRule | MinConfidenceRule, evidence: PromotionEvidence
+) -> Iterator[_Concern]:
+    """Warn that a rule's cut was set for another fit. Hold the version back if it acts very differently."""
     flagged, is_threshold = evidence.flagged, isinstance(rule, ThresholdRule)
     cut, does = ("threshold", "flags") if is_threshold else ("confidence", "hands off")
     if flagged is None:

@@ -1,4 +1,4 @@
-"""/models"""
+"""Serves the routes under /models, apart from predictions and traffic."""
 
 from typing import Annotated, Literal
 
@@ -11,14 +11,13 @@ from oddsmith.classifier.inspection.distributions import distributions
 from oddsmith.classifier.inspection.sampling import sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.service.db.catalog import MODELS
-from oddsmith.service.drawing.replies import OR_SVG
+from oddsmith.service.drawing.effects import effect_picture
+from oddsmith.service.drawing.rendering import OR_SVG
 from oddsmith.service.jobs.attempt import RefPayload, extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models import service, store
 from oddsmith.service.models.cache import Models
-from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
-from oddsmith.service.models.pictures.picture import picture_reply
-from oddsmith.service.models.retraining import RETRAIN, retrain_queue
+from oddsmith.service.models.jobs import IMPORT, RETRAIN, TRAIN, UPDATE, retrain_queue_key
 from oddsmith.service.models.schemas import (
     CoefficientList,
     Distributions,
@@ -157,7 +156,7 @@ async def retrain_model(
 
     Rows in `add` are appended to the dataset, so every later retraining has them too.
     """
-    queue_key = await run_in_threadpool(retrain_queue, jobs.database, ref, request)
+    queue_key = await run_in_threadpool(retrain_queue_key, jobs.database, ref, request)
     payload = RefPayload[RetrainRequest](ref=ref, request=request)
     return await jobs.run(RETRAIN, payload, service.describe_model, queue_key=queue_key)
 
@@ -174,19 +173,25 @@ def list_coefficients(model: ServedModel, window: Paging) -> CoefficientList:
 def list_effects(
     model: ServedModel,
     window: Paging,
-    feature: Annotated[str | None, Query(description="Only this column's effect, and its pairs'.")] = None,
-    partner: Annotated[str | None, Query(alias="with", description="With `feature`: only that pair.")] = None,
-    label: Annotated[str | None, Query(alias="class", description="Only for this class.")] = None,
+    feature: Annotated[
+        str | None, Query(description="List only this column's effect and its interactions.")
+    ] = None,
+    partner: Annotated[
+        str | None,
+        Query(alias="with", description="List only the interaction of `feature` with this column."),
+    ] = None,
+    label: Annotated[str | None, Query(alias="class", description="List only this class's effects.")] = None,
     format: Annotated[Literal["json", "svg"], Query(description="`svg` draws one effect.")] = "json",
 ) -> EffectList | Response:
-    """See what each column and each pair does to the log-odds.
+    """See what each column and each interaction does to the log-odds.
 
-    A picture is of the first effect listed. With `feature` alone it is of that column, and never of a pair.
+    A picture is of the first effect listed. With `feature` alone, it is of that column's own effect.
     """
     names = [name for name in (feature, partner) if name is not None]
     effects = service.find_effects(model.classifier, names, label)
     if format == "svg":
-        return picture_reply(service.effect_to_draw(effects, names, window.offset), model.classifier)
+        effect = service.effect_to_draw(effects, names, window.offset)
+        return effect_picture(effect, model.classifier).reply()
     return service.list_effects(effects, window.limit, window.offset)
 
 
@@ -195,7 +200,7 @@ def list_effects(
 def get_distributions(
     model: ServedModel,
     words: Annotated[
-        int, Query(ge=0, le=1000, description="How many telling words to give for each class.")
+        int, Query(ge=0, le=1000, description="Give this many telling words for each class.")
     ] = 20,
 ) -> Distributions:
     """See what Naive Bayes learned of each feature in each class."""

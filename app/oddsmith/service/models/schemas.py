@@ -1,4 +1,4 @@
-"""Models on the wire."""
+"""Defines the requests and the replies of the routes under /models."""
 
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -35,14 +35,14 @@ Row = TypeAliasType(
 Promote = Annotated[
     bool | None,
     Field(
-        description="Whether to make it the version that its name serves. Left out, it goes live unless "
+        description="If true, its name serves it. Left out, it goes live unless "
         "it is held back, or is made from a version that is not live."
     ),
 ]
 
 
 class TrainRequest(Recipe):
-    """A dataset and a recipe."""
+    """This request names a dataset, and gives the recipe to train by."""
 
     dataset: str
     name: Name | None = Field(default=None, description="Using a name again makes its next version.")
@@ -51,11 +51,11 @@ class TrainRequest(Recipe):
 
 class TrainPayload(TrainRequest):
     default_encoder: str | None = None
-    """That of the server which was asked, since the job may run on another."""
+    """This is the default of the server that took the request, since the job may run on another."""
 
 
 class UpdateRequest(RequestSchema):
-    """Rows to learn, rows to forget, or another decision rule."""
+    """This request gives rows to learn, rows to forget, or another decision rule."""
 
     learn: list[Row] = Field(default_factory=list)
     forget: list[Row] = Field(default_factory=list)
@@ -78,11 +78,11 @@ class UpdateRequest(RequestSchema):
 
 class RetrainRequest(RequestSchema):
     dataset: str | None = None
-    """By default the newest version of the one that the model was trained on."""
+    """The default is the newest version of the dataset that the model was trained on."""
     add: list[Row] = Field(default_factory=list)
-    """Labelled rows, which are first appended to the dataset."""
+    """These labelled rows are first appended to the dataset."""
     key: str | None = None
-    """A column. A row of `add` takes the place of the dataset's rows that have its key."""
+    """A row of `add` replaces the dataset's rows that have its value in this column."""
     decision: Decision | None = None
     """`null` restores the default rule. Left out, the rule stays."""
     promote: Promote = None
@@ -127,102 +127,102 @@ class Feature:
 
 
 class ModelSummary(Reply):
-    """What is stored of a model beside its content."""
+    """A summary is the part of a model's reply that is stored as JSON, beside the model itself."""
 
     dataset: str | None
-    """What it was trained on. An imported model has none."""
+    """The model was trained on this dataset. An imported model has none."""
     target: str
     algorithm: Algorithm
     classes: list[str]
     label_type: LabelType | None = None
-    """The type of the target's cells, which `classes` spell as text. Null if an earlier release stored it."""
+    """This is the type of the target's cells, which `classes` spell as text. An older model has null."""
     positive_class: str | None
     row_count: int
     parent: str | None
-    """The version that this one is an update or a retraining of."""
+    """This version is an update or a retraining of that model."""
     updatable: bool
     features: list[Feature]
     recipe: Recipe
-    """Every choice made. Without a `parent`, posting it with the same `dataset` gives the same model."""
+    """This holds every choice made. With no `parent`, posting it with the `dataset` gives the same model."""
     fit: FitReport
     candidates: list[Candidate] | None = omitted_if_none()
     skipped: list[Skipped] | None = omitted_if_none()
-    """What tuning passed over, to keep within its budget of work."""
+    """Tuning passed over these candidates, to keep within its budget of work."""
     warnings: list[WarningReply]
 
 
 class Model(ModelSummary, NamedResource):
-    """A trained classifier, which never changes once made."""
+    """A model is a trained classifier. It never changes once made."""
 
     live: bool
-    """Whether its bare name means this version."""
+    """This is true if the model's bare name means this version."""
     held_back: list[str] = Field(default_factory=list)
-    """The codes of the warnings that kept it from going live. Promoting it empties the list."""
+    """These are the codes of the warnings that kept it from going live. Promoting it empties the list."""
 
 
 class ModelList(Page[Model]):
-    """Models, newest first."""
+    """This page lists models, newest first."""
 
 
 class Coefficient(Reply):
     label: str = Field(alias="class")
     feature: str | None
-    """Null for the intercept."""
+    """This is the weight's column, or null for the intercept."""
     level: str | None
-    """The level, bin or word."""
+    """This is the level, bin or word that the weight is for."""
     missing: bool = Field(default=False, exclude_if=lambda missing: not missing)
-    """The term stands for a missing cell."""
+    """The weight is for a missing value."""
     lower: float | None = omitted_if_none()
     """A bin holds the numbers above this, and up to `upper`. The first holds `lower` too."""
     upper: float | None = omitted_if_none()
     partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
-    """The second column of a pair."""
+    """This is the second column of an interaction."""
     at: list[Value] | None = omitted_if_none()
-    """A curve's knot, or a pair's cell: a value of each column. The weight is the table's height there."""
+    """The weight is a spline's or an interaction's height at this point, which has a value of each column."""
     dimension: int | None = omitted_if_none()
-    """A place in the column's vector, from 0."""
+    """The weight is for this dimension of the column's vector, counted from 0."""
     characters: bool = Field(default=False, exclude_if=lambda characters: not characters)
     """The `level` is one of the `character_ngrams`, and not a word."""
     weight: float | None
-    """Null if it is infinite."""
+    """This is null if the weight is infinite."""
     standard_error: float | None = omitted_if_none()
     p_value: float | None = omitted_if_none()
 
 
 class CoefficientList(Page[Coefficient]):
-    """Class by class: the intercept, then each feature's terms."""
+    """This page lists weights class by class: first the intercept, then each feature's."""
 
 
 class EffectPoint(Reply):
     at: list[Value]
-    """A value of each column. Null is a missing cell."""
+    """The point has a value of each column. Null means missing."""
     log_odds: float | None
-    """Null if it is infinite."""
+    """This is null if the log-odds are infinite."""
     rows: float | None = omitted_if_none()
-    """The weight of the training rows here, where the model knows it."""
+    """This is the weight of the training rows at the point, where the model knows it."""
 
 
 class Effect(Reply):
-    """What a column or a pair adds to the log-odds before calibration, counted from its training mean."""
+    """An effect is what a column or an interaction adds to the uncalibrated log-odds, less its mean."""
 
     features: list[str]
     label: str = Field(alias="class")
     strength: float | None
-    """Its standard deviation over the training rows. Null if that is infinite."""
+    """This is the effect's standard deviation over the training rows, or null if that is infinite."""
     exact: bool
-    """If not, it is a picture: of a parabola, or of a text's most telling words. A vector has none."""
+    """If false, the points only sample a parabola or a text's most telling words. A vector has no points."""
     points: list[EffectPoint]
 
 
 class EffectList(Page[Effect]):
-    """The strongest first."""
+    """This page lists effects, the strongest first."""
 
 
 class TellingWord(Reply):
     word: str
     probability: float
     log_ratio: float | None
-    """The log of how much likelier it is in this class than in the others. Null if they never have it."""
+    """This is the log of how much likelier the word is in this class. It is null if no other class has it."""
 
 
 def _without_additional_properties(schema: dict[str, Any]) -> None:
@@ -230,7 +230,7 @@ def _without_additional_properties(schema: dict[str, Any]) -> None:
 
 
 class ClassParameters(Reply):
-    """Those of the feature's family."""
+    """These are the parameters of a feature's distribution in one class. They depend on its family."""
 
     # A family's own names pass through, so that a new one needs nothing here. OpenAPI allows them by default.
     model_config = ConfigDict(extra="allow", json_schema_extra=_without_additional_properties)
@@ -242,10 +242,10 @@ class ClassParameters(Reply):
     levels: dict[str, float] | None = omitted_if_none()
     words: list[TellingWord] | None = omitted_if_none()
     means: list[float] | None = omitted_if_none()
-    """Of each dimension of a vector, as are `stds`."""
+    """A vector has a mean here, and a standard deviation in `stds`, for each dimension."""
     stds: list[float] | None = omitted_if_none()
     missing: float | None = omitted_if_none()
-    """The probability of a missing cell, where that counts as evidence."""
+    """This is the probability of a missing value, where that counts as evidence."""
 
 
 class FeatureDistribution(Reply):

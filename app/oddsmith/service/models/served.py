@@ -1,26 +1,79 @@
-"""Models as a serving process, or one of its request workers, holds them."""
+"""Holds loaded models for a serving process or its request workers, and estimates their time and memory."""
 
 import gc
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from oddsmith.classifier.features.sets import term_count
+from oddsmith.classifier.features.sets import readers_of, term_count
+from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import unpack
+from oddsmith.classifier.readers.words import WordReader
 from oddsmith.classifier.task.label_types import LabelType, label_type
 from oddsmith.embedding.source import EncoderSource
-from oddsmith.service.models.cost import Cost
 
 WORKER_CACHE_BYTES = 2**27
+_MICROSECOND = 1e-6
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A Cost estimates the seconds that a prediction takes: for the request, for each byte and for each row.
+
+    The rates were measured, and rounded up. They only choose where the work is done, before the request is
+    parsed, so it is enough that no request takes many times its estimate.
+    """
+
+    request: float
+    byte: float
+    row: float
+    encoding: float = 0
+    """Each byte also waits this long for a sentence encoder, which leaves other threads free meanwhile."""
+
+    def seconds(self, size: int, rows: int) -> float:
+        return self.request + self.byte * size + self.row * rows
+
+    @classmethod
+    def plain(cls, classifier: Classifier) -> Self:
+        """Estimate a request with no options, which reads each column and scores each class for every row."""
+        classes, columns = len(classifier.classes), len(classifier.columns)
+        request = 20 * classes if classifier.recipe.calibration in ("sigmoid", "isotonic") else 0
+        byte = 0.05 + _ngrams_per_byte(classifier) * (0.5 + 0.002 * classes)
+        row = 10 + 0.4 * classes + columns * (1 + 0.01 * classes)
+        row += sum(
+            10 + each.reader.width * (0.01 + 0.004 * classes) for each in vector_features(classifier.features)
+        )
+        encoding = 40 if classifier.encoder else 0
+        return cls(*(each * _MICROSECOND for each in (request, byte, row, encoding)))
+
+    @classmethod
+    def with_options(cls, classifier: Classifier) -> Self:
+        """Estimate a request with options. An explanation scores rows again, and a rule may add actions."""
+        plain, classes, columns = cls.plain(classifier), len(classifier.classes), len(classifier.columns)
+        byte = 0.002 * classes + _ngrams_per_byte(classifier) * (3 + 0.01 * classes)
+        row = 500 + 0.02 * classes**2 + columns * (5 + 0.05 * classes)
+        return replace(plain, byte=plain.byte + byte * _MICROSECOND, row=plain.row + row * _MICROSECOND)
+
+
+def _ngrams_per_byte(classifier: Classifier) -> float:
+    """Return the most n-grams per byte of text. A token starts one of each length, and a word has 3 bytes."""
+    readers = [each for each in readers_of(classifier.features).values() if isinstance(each, WordReader)]
+    by_column = Counter[str]()
+    for reader in readers:
+        by_column[reader.columns[0].name] += reader.ngrams[1] * (1 if reader.unit == "words" else 3)
+    return max(by_column.values(), default=0) / 3
 
 
 @dataclass(frozen=True, eq=False)
 class Served:
-    """It pickles as its stored bytes, so that a request worker needs the database only to load an encoder."""
+    """A Served is a loaded model, ready to predict.
+
+    It pickles as its stored bytes, so that a request worker needs the database only to load an encoder.
+    """
 
     id: str
     name: str | None
@@ -49,9 +102,9 @@ class Served:
 
     @cached_property
     def size(self) -> int:
-        """An estimate of its memory, in bytes."""
+        """Estimate the model's memory, in bytes."""
         terms = term_count(self.classifier.features)
-        # Its bytes; a table of scores; a Python string and dictionary entry for each term; and its objects.
+        # It holds its bytes, some objects, and for each weight a row of scores, a string and a dict entry.
         return len(self.packed) + terms * (16 * len(self.classifier.classes) + 200) + 2**17
 
 

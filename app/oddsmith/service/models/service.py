@@ -1,4 +1,4 @@
-"""What can be done with models, apart from the jobs that make them."""
+"""Describes, lists, promotes and inspects models. The jobs that make them are in `jobs`."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,9 @@ from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.references import is_name
-from oddsmith.service.models.promotion import Evidence, promote_stored
+from oddsmith.service.models.promotion import PromotionEvidence, promote_stored
 from oddsmith.service.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
+from oddsmith.service.web.schemas import WarningReply
 from oddsmith.tabular.schema import find_name
 
 
@@ -35,9 +36,10 @@ def require_bare_name(name: str, route: str) -> None:
 def promote(database: Database, name: str, version: int) -> Model:
     require_bare_name(name, "PUT /models/NAME/live")
     with database.write() as connection:
-        chosen, verdict = promote_stored(connection, f"{name}@{version}", Evidence(), promote=True)
-    warnings = [*chosen.summary["warnings"], *verdict.warnings]
-    return Model.model_validate(chosen.fields() | {"warnings": warnings})
+        chosen, verdict = promote_stored(connection, f"{name}@{version}", PromotionEvidence(), promote=True)
+    model = Model.model_validate(chosen.fields())
+    model.warnings += map(WarningReply.model_validate, verdict.warnings)
+    return model
 
 
 def list_coefficients(classifier: Classifier, limit: int, offset: int) -> CoefficientList:
@@ -47,7 +49,7 @@ def list_coefficients(classifier: Classifier, limit: int, offset: int) -> Coeffi
 
 
 def find_effects(classifier: Classifier, features: Sequence[str], label: str | None) -> list[PartialEffect]:
-    """Those that have all these columns, and are for this class."""
+    """Return the effects that involve all these columns, for the class `label` if one is given."""
     wanted = {_feature_named(classifier, name) for name in features}
     if len(wanted) < len(features):
         raise InvalidInputError(
@@ -74,7 +76,7 @@ def _class_named(classifier: Classifier, label: str | None) -> int | None:
 
 
 def effect_to_draw(effects: Sequence[PartialEffect], features: Sequence[str], offset: int) -> PartialEffect:
-    """Of those found for these columns. One column means its own effect, however strong its pairs are."""
+    """Pick the effect at `offset` among those found. A single column means its own, and no interaction."""
     own = [each for each in effects if not features or len(each.features) == len(features)]
     if offset < len(own):
         return own[offset]

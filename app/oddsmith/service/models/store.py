@@ -1,7 +1,6 @@
-"""How a model lies in the store: whole, or as its difference from an earlier version that is whole.
+"""Stores a model either whole, or as its difference from an earlier version, which is called its base.
 
-Differences are always from a whole model and never from another difference, so that loading takes
-one step however many updates there have been.
+A base is always whole, so that loading takes one step however many updates there have been.
 """
 
 from contextlib import suppress
@@ -22,14 +21,13 @@ WHOLE = "whole"
 DIFFERENCE = "difference"
 
 _LONGEST_REACH_BITS = 30
-
-
-DELTA_BYTES = "drift"  # the key in stored summaries
+# A stored summary has `Placement.delta_bytes` under this key. It has nothing to do with drift checks.
+DELTA_BYTES = "drift"
 
 
 @dataclass(frozen=True)
 class Placement:
-    """The model that a version differs from, and the bytes of all the differences since that one."""
+    """A Placement names a model's base, if any, and sums the bytes of all the differences since that base."""
 
     base_id: str | None = None
     delta_bytes: int = 0
@@ -59,6 +57,7 @@ def load_classifier(database: Database, ref: str) -> Classifier:
 
 
 def read_packed(database: Database, ref: str) -> bytes:
+    """Return a model's packed bytes, restored from its base if it is stored as a difference."""
     while True:
         entry = _find(database, ref)
         try:
@@ -66,14 +65,14 @@ def read_packed(database: Database, ref: str) -> bytes:
                 return _read(database, entry.id, WHOLE)
             return _restored(_read(database, entry.id, DIFFERENCE), _read(database, entry.base_id, WHOLE))
         except (NotFoundError, zstandard.ZstdError):
-            # Its base may have been deleted, and it rewritten against another, in the meantime.
+            # The base may have been deleted meanwhile, and the model rewritten against another.
             now = _find(database, ref)
             if (now.id, now.base_id) == (entry.id, entry.base_id):
                 raise
 
 
 def delete_model(database: Database, ref: str, *, all_versions: bool) -> None:
-    """The versions that differ from it are first rewritten without it, so that none of its content stays."""
+    """Delete a model. Versions that have it as their base are first rewritten, so that none of it stays."""
     rewritten: Rewritten = {}
     while True:
         with database.read() as connection:
@@ -89,10 +88,10 @@ def delete_model(database: Database, ref: str, *, all_versions: bool) -> None:
 
 
 def _rebased(database: Database, models: list[str], earlier: Rewritten) -> Rewritten:
-    """The newest, likely the last to be deleted, is made whole and the base of the others.
+    """Rewrite models whose base is to go: the newest whole, and the others as differences from that one.
 
-    What was worked out `earlier` is kept if its base is still there, or a stream of updates could
-    overtake every try.
+    The newest is likely the last to be deleted. What an `earlier` try worked out is kept if its base is still
+    there, or a stream of updates could overtake every try.
     """
     if not models:
         return {}
@@ -120,7 +119,7 @@ def _read(database: Database, owner: str, section: str) -> bytes:
 
 
 def _difference(content: bytes, base: bytes) -> bytes:
-    """Compressed with the base as its dictionary, whose every byte a match may reach back to."""
+    """Compress `content` with `base` as the dictionary, and a window that reaches back over all of it."""
     reach = min(max((len(content) + len(base)).bit_length(), 10), _LONGEST_REACH_BITS)
     settings = zstandard.ZstdCompressionParameters.from_level(
         7,

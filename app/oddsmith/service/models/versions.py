@@ -1,4 +1,4 @@
-"""What a model's stored summary says about its place among the versions of a name."""
+"""Reads a model's stored summary into typed objects, by which the versions of a name are compared."""
 
 import base64
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _DECISION: TypeAdapter[Decision | None] = TypeAdapter(Decision | None)
 
 
 class TrainedOn(NamedTuple):
-    """The dataset that a model was trained on. Its name leads to later versions, even once it is deleted."""
+    """TrainedOn names a model's training dataset. Once that is deleted, the name finds later versions."""
 
     id: str | None = None
     name: str | None = None
@@ -35,13 +35,13 @@ class TrainedOn(NamedTuple):
 
     @property
     def why_absent(self) -> str:
-        """Say why the dataset is not there, in words that follow the model's name."""
+        """Finish a sentence that starts with the model's name, and says why its dataset is not there."""
         return "was imported" if self.id is None else "was trained on a dataset that has been deleted"
 
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
-    """Sorted hashes of the rows that updates taught a model, and of training rows that it forgot."""
+    """Corrections hold the sorted hashes of the rows that updates made a model learn, and forget."""
 
     learned: Ints
     forgotten: Ints
@@ -51,7 +51,7 @@ class Corrections:
         summary = model.summary
         if "learned_rows" in summary:
             return cls.from_stored(summary)
-        # An update that was imported, or stored before hashes were, shows only in having no `fit`.
+        # An update that was imported, or that an earlier release stored, has no hashes. Its `fit` is empty.
         may_be_update = summary["parent"] is not None or summary["dataset"] is None
         is_update = may_be_update and set(summary["fit"].values()) == {None}
         return cls(_UNKNOWN_ROWS if is_update else _NO_ROWS, _NO_ROWS)
@@ -77,7 +77,7 @@ class Corrections:
         return type(self)(_without(learned, forgotten), _without(forgotten, learned))
 
     def include(self, other: Self) -> bool:
-        """Say whether these corrections include all of the other's, as far as the samples show."""
+        """Say whether these corrections include all of the other's, as far as the kept hashes show."""
         return all(
             np.isin(theirs if len(own) < _MOST_HASHES else theirs[theirs <= own[-1]], own).all()
             for own, theirs in ((self.learned, other.learned), (self.forgotten, other.forgotten))
@@ -88,29 +88,32 @@ NO_CORRECTIONS = Corrections(_NO_ROWS, _NO_ROWS)
 
 
 def _without(hashes: Ints, others: Ints) -> Ints:
-    """Take one copy of a hash away for each copy in `others`, and keep a sample. Both must be sorted."""
+    """Remove one copy of a hash for each copy in `others`, and keep the smallest. Both must be sorted."""
     copy = np.arange(len(hashes)) - hashes.searchsorted(hashes)
     return hashes[copy >= others.searchsorted(hashes, "right") - others.searchsorted(hashes)][:_MOST_HASHES]
 
 
 @dataclass(frozen=True, eq=False)
 class Version:
-    """The part of a model's summary that decides whether it may replace another."""
+    """A Version holds the fields of a model's summary that decide whether it may replace another."""
 
     id: str
     reference: str
+    parent_id: str | None
     trained_on: TrainedOn
     target: str
     classes: list[str]
     columns: list[str]
     row_count: int
+    recipe: Mapping[str, Any]
+    """This is the recipe's stored JSON, which is only compared, since a wide recipe is slow to validate."""
     decision: Decision | None
     borrows_rule: bool
-    """Whether the version was given no decision rule of its own, and so should have the live version's."""
+    """The version was given no decision rule of its own, and so should have the live version's."""
     positive_class: str | None
     corrections: Corrections
     kept_corrections: Corrections
-    """The corrections of an earlier version that its training rows were found to have."""
+    """These corrections of an earlier version were found in this one's training dataset."""
     warnings: list[DataWarning]
 
     @classmethod
@@ -119,11 +122,13 @@ class Version:
         return cls(
             model.id,
             model.reference,
+            summary["parent"],
             TrainedOn.of(model),
             summary["target"],
             summary["classes"],
             [feature["name"] for feature in summary["features"]],
             summary["row_count"],
+            summary["recipe"],
             _DECISION.validate_python(summary["recipe"].get("decision")),
             summary.get("borrows_rule", False),
             summary["positive_class"],
@@ -134,7 +139,7 @@ class Version:
 
     @property
     def flagged_class(self) -> str | None:
-        """The class that its rule flags, if that rule is a threshold."""
+        """Return the class that the version's rule flags, if that rule is a threshold."""
         return self.positive_class if isinstance(self.decision, ThresholdRule) else None
 
     def warns(self, *codes: str) -> bool:

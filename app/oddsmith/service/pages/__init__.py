@@ -1,1 +1,1 @@
-"""The console. Its pages only read; their script acts by calling the API, as any other client would."""
+"""The console's HTML pages only read. Their script acts by calling the API, like any other client."""

@@ -1,4 +1,4 @@
-"""The two sides of a comparison, and where their recipes part."""
+"""Compares two evaluations' recipes and curves for the console, and charts one evaluation's classes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -7,45 +7,54 @@ from typing import Any, Self
 
 from sqlalchemy import Connection
 
-from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import Decision, MaxPosteriorRule
 from oddsmith.errors import NotFoundError
 from oddsmith.service.db.catalog import EVALUATIONS, MODELS, Entry
+from oddsmith.service.db.database import Database
+from oddsmith.service.drawing.line_chart import LineChart
+from oddsmith.service.drawing.wording import titled
+from oddsmith.service.evaluations.charts import ClassCurves, curve_charts, curves_of
+from oddsmith.service.evaluations.data import EvaluationData, read_data
+from oddsmith.service.evaluations.matrix import matrix_of, shown_classes
 from oddsmith.service.evaluations.schemas import Evaluation
+from oddsmith.service.models.versions import Version
 
 
 @dataclass(frozen=True)
-class Side:
-    """`model` is the one that was tested, if it is still there."""
+class ComparedEvaluation:
+    """A ComparedEvaluation is one side of the comparison page."""
 
-    summary: Mapping[str, Any]
     evaluation: Evaluation
     model: Entry | None
+    """This is the model that was tested, if it has not been deleted."""
+    recipe: dict[str, Any] | None
+    """This is the JSON of its recipe or its model's, as stored but without nulls, if there is one."""
 
     @classmethod
     def of(cls, connection: Connection, evaluation_id: str) -> Self:
         entry, model = EVALUATIONS.find(connection, evaluation_id), None
-        if model_id := entry.summary.get("model"):
+        evaluation = Evaluation.model_validate(entry.fields())
+        if evaluation.model is not None:
             with suppress(NotFoundError):
-                model = MODELS.find(connection, model_id)
-        return cls(entry.summary, Evaluation.model_validate(entry.fields()), model)
-
-    @property
-    def recipe(self) -> dict[str, Any] | None:
-        recipe = (self.model or self).summary.get("recipe")
-        return recipe and {name: value for name, value in recipe.items() if value is not None}
+                model = MODELS.find(connection, evaluation.model)
+        stored = (model or entry).summary.get("recipe")
+        recipe = stored and {name: value for name, value in stored.items() if value is not None}
+        return cls(evaluation, model, recipe)
 
     @property
     def served_rule(self) -> Decision:
-        return Recipe.model_validate(self.recipe).decision or MaxPosteriorRule()
+        """Return the rule that the model would serve under, which its test may not have used."""
+        return (self.model and Version.of(self.model).decision) or MaxPosteriorRule()
 
     @property
     def serves_another_rule(self) -> bool:
         return self.served_rule != (self.evaluation.decision or MaxPosteriorRule())
 
 
-def differences(first: Side, second: Side) -> list[tuple[str, tuple[object, object]]]:
-    """Each field in which they differ, with both its values. Recipes count only if both are known."""
+def differences(
+    first: ComparedEvaluation, second: ComparedEvaluation
+) -> list[tuple[str, tuple[object, object]]]:
+    """Return each field in which the two differ, with both values. Recipes count only if both are known."""
     has_recipes = first.recipe is not None and second.recipe is not None
     ours, theirs = (dict(_fields(side, side.recipe if has_recipes else None)) for side in (first, second))
     return [
@@ -55,13 +64,40 @@ def differences(first: Side, second: Side) -> list[tuple[str, tuple[object, obje
     ]
 
 
-def _fields(side: Side, recipe: Mapping[str, Any] | None) -> Iterator[tuple[str, object]]:
-    """A test may have had another rule than its model's own. A column's family stands by itself."""
-    used = {name: side.summary.get(name) for name in ("target", "decision", "resampling")}
+def _fields(side: ComparedEvaluation, recipe: Mapping[str, Any] | None) -> Iterator[tuple[str, object]]:
+    """Yield the fields to compare: the recipe's, each column's family, and those of the evaluation itself."""
+    evaluation = side.evaluation.model_dump(mode="json", include={"target", "decision", "resampling"})
+    used = {name: evaluation.get(name) for name in ("target", "decision", "resampling")}
     used["weighted"] = side.evaluation.weighted
     is_searched = recipe is not None and recipe["algorithm"] == "auto"
     for name, value in {**(recipe or {}), **used}.items():
         if name == "families":
             yield from ((f"family of {column}", family) for column, family in value.items())
-        elif value != [] or is_searched:  # only to `auto` does an empty list differ from none
+        elif value != [] or is_searched:  # an empty list differs from no list only under `auto`
             yield name, value
+
+
+def shared_classes(first: Evaluation, second: Evaluation) -> list[str]:
+    """Return the classes that both evaluations have a curve for."""
+    ours, theirs = ([e.positive_class] if e.positive_class else e.classes for e in (first, second))
+    return [label for label in ours if label in theirs]
+
+
+def charts_by_class(evaluation: Evaluation, data: EvaluationData) -> list[LineChart]:
+    """Chart one evaluation's curves, with a line for each class."""
+    return _charts(curves_of(evaluation, data, shown_classes(evaluation, matrix_of(evaluation))))
+
+
+def overlaid_charts(database: Database, first: Evaluation, second: Evaluation, label: str) -> list[LineChart]:
+    """Chart one class's curves from both evaluations on the same axes, as A and B."""
+    return _charts(
+        {
+            f"{letter}: {titled(each.recipe.algorithm)}" if each.recipe else letter: found
+            for letter, each in (("A", first), ("B", second))
+            for found in curves_of(each, read_data(database, each.id), [each.classes.index(label)]).values()
+        }
+    )
+
+
+def _charts(found: Mapping[str, ClassCurves]) -> list[LineChart]:
+    return [chart for chart in curve_charts(found).values() if chart.series]

@@ -1,21 +1,31 @@
-"""The console's lists. They take stored summaries as they are, since a wide one is slow to validate."""
+"""Reads the console's lists from the database, a page at a time.
+
+A listed model or evaluation has only the fields that its row shows, since a wide one is slow to validate
+whole.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import sqlalchemy as sa
+from pydantic import Field
 from sqlalchemy import Connection
 
+from oddsmith.classifier.recipe.rules import (
+    Decision,
+    MaxLikelihoodRule,
+    MinConfidenceRule,
+    MinLossRule,
+    ThresholdRule,
+)
 from oddsmith.service.db import tables
 from oddsmith.service.db.catalog import (
     DATASETS,
     DRIFT_CHECKS,
     EVALUATIONS,
     MODELS,
-    Catalog,
     Condition,
     Entry,
     NamedCatalog,
@@ -24,14 +34,17 @@ from oddsmith.service.db.catalog import (
 )
 from oddsmith.service.db.naming import Origin, sources
 from oddsmith.service.db.references import is_name
+from oddsmith.service.drift.schemas import DriftHeadline
+from oddsmith.service.evaluations.schemas import ConfusionMatrix, GateResult, Kind, Metric
 from oddsmith.service.jobs.queue import UNFINISHED, Job
+from oddsmith.service.web.schemas import NamedResource, Reply, Resource
 
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class ListPage(Generic[Item]):
-    """One page of a list, numbered from 1."""
+    """A ListPage holds one page of a list. Pages are numbered from 1."""
 
     items: Sequence[Item]
     total: int
@@ -47,10 +60,89 @@ def paginate(items: Sequence[Item], number: int, size: int) -> ListPage[Item]:
     return ListPage(items[(number - 1) * size : number * size], len(items), number, size)
 
 
-def current(
-    connection: Connection, catalog: NamedCatalog, number: int, size: int, find: str = ""
-) -> ListPage[Entry]:
-    """What each name means now, and all that has no name. So a thousand versions are one line."""
+class ListedModel(NamedResource):
+    """A ListedModel holds the fields of a model that its row in a list shows."""
+
+    live: bool
+    target: str
+    algorithm: str
+    row_count: int
+    dataset: str | None
+    parent: str | None
+
+
+class _ListedRecipe(Reply):
+    algorithm: str
+
+
+class ListedEvaluation(Resource):
+    """A ListedEvaluation holds the fields of an evaluation that its row in a list shows."""
+
+    kind: Kind
+    dataset: str
+    model: str | None = None
+    recipe: _ListedRecipe | None = None
+    decision: Decision | None = None
+    target: str
+    classes: list[str]
+    weighted: bool = False
+    metrics: dict[str, Metric]
+    confusion_matrix: ConfusionMatrix | None
+    gate: GateResult | None = None
+
+    @property
+    def set_aside(self) -> int:
+        return self.confusion_matrix.set_aside(len(self.classes)) if self.confusion_matrix else 0
+
+    @property
+    def particulars(self) -> str:
+        """Name what tells this evaluation from others of the same model and rows: rule, weights and gate."""
+        said = []
+        match self.decision:
+            case ThresholdRule(threshold=None, log_odds=cut):
+                said.append(f"log-odds {cut:.6g}")
+            case ThresholdRule(threshold=cut):
+                said.append(f"threshold {cut:.6g}")
+            case MinConfidenceRule(confidence=confidence):
+                said.append(f"confidence {confidence:.6g}")
+            case MinLossRule():
+                said.append("with costs")
+            case MaxLikelihoodRule():
+                said.append("no priors")
+        if self.weighted:
+            said.append("weighted")
+        if self.gate:
+            said.append("gate passed" if self.gate.passed else "gate failed")
+        return ", ".join(said)
+
+
+class ListedCheck(Resource):
+    """A ListedCheck holds the fields of a drift check that its row in a list shows."""
+
+    model: str = Field(alias="model_id")
+    dataset: str | None = Field(alias="dataset_id")
+    headline: DriftHeadline
+
+
+def datasets(connection: Connection, wanted: Condition, number: int, size: int) -> ListPage[Entry]:
+    return ListPage(*DATASETS.page(connection, size, (number - 1) * size, wanted), number, size)
+
+
+def models(connection: Connection, wanted: Condition, number: int, size: int) -> ListPage[ListedModel]:
+    entries, total = MODELS.page(connection, size, (number - 1) * size, wanted)
+    return ListPage([ListedModel.model_validate(each.fields()) for each in entries], total, number, size)
+
+
+def evaluations(connection: Connection, number: int, size: int, **made_of: str) -> ListPage[ListedEvaluation]:
+    """List all evaluations, or only those of the `dataset` or the `model` with this id."""
+    entries, total = EVALUATIONS.page(
+        connection, size, (number - 1) * size, made_from(EVALUATIONS, **made_of)
+    )
+    return ListPage([ListedEvaluation.model_validate(each.fields()) for each in entries], total, number, size)
+
+
+def current(catalog: NamedCatalog, find: str = "") -> Condition:
+    """Select each name's live or newest version, and all that is unnamed, or only names that hold `find`."""
     table = catalog.table
     if catalog is MODELS:
         meant = table.c.id.in_(sa.select(tables.names.c.live_id))
@@ -58,36 +150,18 @@ def current(
         meant = table.c.serial.in_(sa.select(sa.func.max(table.c.serial)).group_by(table.c.name))
     wanted = meant | table.c.name.is_(None)
     if find:
-        # What no name could hold never reaches the database, which may refuse some characters.
+        # Text that no name could hold is never sent to the database, which may refuse some characters.
         wanted &= table.c.name.icontains(find, autoescape=True) if is_name(f"a{find}") else sa.false()
-    return _entries(connection, catalog, wanted, number, size)
+    return wanted
 
 
-def versions(
-    connection: Connection, catalog: NamedCatalog, name: str, number: int, size: int
-) -> ListPage[Entry]:
-    return _entries(connection, catalog, catalog.named(name), number, size)
-
-
-def evaluations(connection: Connection, number: int, size: int, **sources: str) -> ListPage[Entry]:
-    """All of them, or those of the `dataset` or `model` with this id."""
-    return _entries(connection, EVALUATIONS, made_from(EVALUATIONS, **sources), number, size)
-
-
-class CheckLine(NamedTuple):
-    id: str
-    created_at: datetime
-    model_id: str
-    dataset_id: str | None
-    headline: dict[str, Any]
-
-
-def drift_checks(connection: Connection, model: str, number: int, size: int) -> ListPage[CheckLine]:
-    """Of a model, or of all the versions of a bare name."""
+def drift_checks(connection: Connection, model: str, number: int, size: int) -> ListPage[ListedCheck]:
+    """List the drift checks of one model, or of all the versions of a bare name."""
     table = DRIFT_CHECKS.table
-    query = sa.select(*(table.c[field] for field in CheckLine._fields)).where(made_from(DRIFT_CHECKS, model))
+    columns = table.c.id, table.c.created_at, table.c.model_id, table.c.dataset_id, table.c.headline
+    query = sa.select(*columns).where(made_from(DRIFT_CHECKS, model))
     rows, total = newest_first(connection, table, query, size, (number - 1) * size)
-    return ListPage([CheckLine(**row) for row in rows], total, number, size)
+    return ListPage([ListedCheck.model_validate(dict(row)) for row in rows], total, number, size)
 
 
 def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = False) -> ListPage[Job]:
@@ -96,21 +170,14 @@ def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = F
     return ListPage([Job.model_validate(dict(row)) for row in rows], total, number, size)
 
 
-def references(connection: Connection, made: Iterable[dict[str, Any]]) -> dict[str, Origin]:
-    """By id, the datasets and models that these summaries came from."""
-    return sources(
-        connection, (summary.get(field) for summary in made for field in ("dataset", "model", "parent"))
-    )
+def references(connection: Connection, *made: object) -> dict[str, Origin]:
+    """Look up the `dataset`, `model` and `parent` of each of these, and return their names by id."""
+    fields = "dataset", "model", "parent"
+    return sources(connection, (getattr(each, field, None) for each in made for field in fields))
 
 
 def dataset_names(connection: Connection, most: int) -> list[str]:
-    """The most lately used first."""
+    """Return the names of datasets, the one with the newest version first."""
     table = DATASETS.table
     names = sa.select(table.c.name).where(table.c.name.is_not(None)).group_by(table.c.name)
     return list(connection.scalars(names.order_by(sa.func.max(table.c.serial).desc()).limit(most)))
-
-
-def _entries(
-    connection: Connection, catalog: Catalog, wanted: Condition, number: int, size: int
-) -> ListPage[Entry]:
-    return ListPage(*catalog.page(connection, size, (number - 1) * size, wanted), number, size)

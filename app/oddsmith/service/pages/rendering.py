@@ -1,4 +1,4 @@
-"""From a template to a reply: the frame, the policy, and errors told as pages."""
+"""Renders the console's pages, and its error pages, under their content security policy."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,23 +8,19 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.types import Scope
 
-from oddsmith.service.drawing.markup import environment, hash_source, inline
-from oddsmith.service.evaluations.reports.markup import SHARED_STYLE
-from oddsmith.service.pages import wording
+from oddsmith.service.drawing.rendering import hash_source, read_scripts, render, security_headers
 from oddsmith.service.web.problems import Problem
 from oddsmith.tabular.column_types.registry import type_of
 
-TEMPLATES = environment(__package__)
-TEMPLATES.filters.update(wording.FILTERS)
-TEMPLATES.globals["type_of"] = type_of
-
-# Inline and named by hash, so that a page never meets the script of another release.
-STYLE = SHARED_STYLE + inline(__package__, "console.css")
-SCRIPT = inline(__package__, "requests.js", "jobs.js", "prediction.js", "actions.js", "upload.js")
-POLICY = (
+# The style and the script are inline, so that a page never meets the script of another release.
+_STYLE = render("pages/console.css")
+_SCRIPT = read_scripts(
+    *(f"pages/{name}.js" for name in ("requests", "jobs", "prediction", "actions", "upload"))
+)
+_POLICY = (
     "default-src 'none'",
-    f"style-src {hash_source(STYLE)}",
-    f"script-src {hash_source(SCRIPT)}",
+    f"style-src {hash_source(_STYLE)}",
+    f"script-src {hash_source(_SCRIPT)}",
     "img-src data:",
     "connect-src 'self'",
     "form-action 'self'",
@@ -32,16 +28,12 @@ POLICY = (
     "frame-ancestors 'none'",
     "require-trusted-types-for 'script'",
 )
-HEADERS = {
-    "Content-Security-Policy": "; ".join(POLICY),
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_HEADERS = security_headers("; ".join(_POLICY)) | {"Cache-Control": "no-store"}
 
 
 @dataclass(frozen=True)
 class _Visit:
-    """All that a page needs of its request. Unlike that, it can be sent to a request worker."""
+    """A visit holds what a page needs of its request. Unlike a Request, it can go to a worker process."""
 
     path: str
     query: dict[str, str]
@@ -55,27 +47,31 @@ async def _visit(request: Request) -> _Visit:
 Visit = Annotated[_Visit, Depends(_visit)]
 
 
-def render(visit: _Visit, template: str, /, **context: object) -> Response:
+def render_page(visit: _Visit, template: str, /, **context: object) -> Response:
     def changed(**options: object) -> str:
-        """A link to this page with other options."""
+        """Return a link to this page, with these query parameters changed."""
         return "?" + urlencode({**visit.query, **options})
 
-    page = TEMPLATES.get_template(template).render(
-        style=STYLE,
-        script=SCRIPT,
+    page = render(
+        f"pages/{template}",
+        style=_STYLE,
+        script=_SCRIPT,
         path=visit.path,
         has_keys=visit.has_keys,
         changed=changed,
+        type_of=type_of,
         **context,
     )
-    return HTMLResponse(page, headers=HEADERS)
+    return HTMLResponse(page, headers=_HEADERS)
 
 
 def as_error_page(scope: Scope, problem: Problem) -> Response | None:
-    """For the console, and for a browser that was sent to any other address."""
+    """Return an error as an HTML page for the console or a browser, and None for any other client."""
     request, path = Request(scope), scope["path"]
     # Some programs, such as Java's, also ask for HTML by default. Only browsers ask for XHTML.
     is_browsing = "application/xhtml+xml" in request.headers.get("accept", "")
     if not (is_browsing or path in ("/", "/ui") or path.startswith("/ui/")):
         return None
-    return render(_Visit(path, dict(request.query_params), has_keys=False), "error.html", problem=problem)
+    return render_page(
+        _Visit(path, dict(request.query_params), has_keys=False), "error.html", problem=problem
+    )

@@ -1,4 +1,4 @@
-"""/ and /ui"""
+"""Serves the console: the home page at /, and the pages under /ui."""
 
 from typing import Annotated
 
@@ -9,19 +9,19 @@ from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.service.datasets.service import describe_dataset
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, MODELS
+from oddsmith.service.db.naming import sources
 from oddsmith.service.db.references import parse_reference
+from oddsmith.service.drawing.effects import effect_picture
 from oddsmith.service.encoders.store import StoredEncoders
 from oddsmith.service.evaluations import service as evaluating
-from oddsmith.service.evaluations.reports.sections import sections
-from oddsmith.service.evaluations.storage import read_data
+from oddsmith.service.evaluations.charts import hand_off
+from oddsmith.service.evaluations.data import read_data
 from oddsmith.service.jobs import queue
-from oddsmith.service.models.pictures.picture import draw
 from oddsmith.service.models.routes import ServedModel
 from oddsmith.service.models.service import describe_model
-from oddsmith.service.pages import comparing, forms, listing, overlays, uploading
-from oddsmith.service.pages.deployment import traffic_of
-from oddsmith.service.pages.highlights import highlights
-from oddsmith.service.pages.rendering import Visit, render
+from oddsmith.service.pages import comparing, forms, listing
+from oddsmith.service.pages.model import model_effects, traffic_of
+from oddsmith.service.pages.rendering import Visit, render_page
 from oddsmith.service.web.dependencies import Store
 from oddsmith.service.web.offloading import heavy_read
 from oddsmith.tabular.export import to_rows
@@ -29,68 +29,72 @@ from oddsmith.tabular.schema import normalise
 
 router = APIRouter(include_in_schema=False)
 
-Number = Annotated[int, Query(ge=1, lt=10**9)]
+PageNumber = Annotated[int, Query(ge=1, lt=10**9)]
+# A class is chosen by its index, since a form would change some characters of its name.
+ClassIndex = Annotated[int, Query(alias="class", ge=0)]
 
-GLIMPSE = 8
-"""The length of a list that shares its page with others."""
-LINES = 25
-CHOICES = 50
-FIRST_ROWS = 5
-EFFECTS = 6
+# A list that shares its page with others shows this many rows, and a list on a page of its own this many.
+_SHORT_LIST, _LONG_LIST = 8, 25
+_MENU_ENTRIES = 50
+_FIRST_ROWS = 5
+_EFFECTS_A_PAGE = 6
 
 
 @router.get("/")
 @heavy_read
 def home(visit: Visit, database: Store) -> Response:
     with database.read() as connection:
-        models = listing.current(connection, MODELS, 1, GLIMPSE)
-        evaluations = listing.evaluations(connection, 1, GLIMPSE)
-        made = [entry.summary for entry in (*models.items, *evaluations.items)]
-        return render(
+        models = listing.models(connection, listing.current(MODELS), 1, _SHORT_LIST)
+        evaluations = listing.evaluations(connection, 1, _SHORT_LIST)
+        return render_page(
             visit,
             "home.html",
-            options=uploading.OPTIONS,
+            options=forms.UPLOAD_OPTIONS,
             again={
-                name: value for name, value in visit.query.items() if name in ("name", *uploading.OPTIONS)
+                name: value for name, value in visit.query.items() if name in ("name", *forms.UPLOAD_OPTIONS)
             },
-            jobs=listing.jobs(connection, 1, GLIMPSE, unfinished=True),
-            datasets=listing.current(connection, DATASETS, 1, GLIMPSE),
+            jobs=listing.jobs(connection, 1, _SHORT_LIST, unfinished=True),
+            datasets=listing.datasets(connection, listing.current(DATASETS), 1, _SHORT_LIST),
             models=models,
             evaluations=evaluations,
-            references=listing.references(connection, made),
+            references=listing.references(connection, *models.items, *evaluations.items),
         )
 
 
 @router.get("/ui/datasets")
 @heavy_read
-def datasets(visit: Visit, database: Store, page: Number = 1, find: str = "") -> Response:
+def datasets(visit: Visit, database: Store, page: PageNumber = 1, find: str = "") -> Response:
     with database.read() as connection:
-        list_page = listing.current(connection, DATASETS, page, LINES, find.strip())
-    return render(visit, "list.html", kind="datasets", list_page=list_page, find=find)
+        list_page = listing.datasets(connection, listing.current(DATASETS, find.strip()), page, _LONG_LIST)
+    return render_page(visit, "list.html", kind="datasets", list_page=list_page, find=find)
 
 
 @router.get("/ui/models")
 @heavy_read
-def models(visit: Visit, database: Store, page: Number = 1, find: str = "") -> Response:
+def models(visit: Visit, database: Store, page: PageNumber = 1, find: str = "") -> Response:
     with database.read() as connection:
-        list_page = listing.current(connection, MODELS, page, LINES, find.strip())
-        references = listing.references(connection, (entry.summary for entry in list_page.items))
-    return render(visit, "list.html", kind="models", list_page=list_page, find=find, references=references)
+        list_page = listing.models(connection, listing.current(MODELS, find.strip()), page, _LONG_LIST)
+        references = listing.references(connection, *list_page.items)
+    return render_page(
+        visit, "list.html", kind="models", list_page=list_page, find=find, references=references
+    )
 
 
 @router.get("/ui/evaluations")
 @heavy_read
-def evaluations(visit: Visit, database: Store, page: Number = 1) -> Response:
+def evaluations(visit: Visit, database: Store, page: PageNumber = 1) -> Response:
     with database.read() as connection:
-        list_page = listing.evaluations(connection, page, LINES)
-        references = listing.references(connection, (entry.summary for entry in list_page.items))
-    return render(visit, "list.html", kind="evaluations", list_page=list_page, references=references)
+        list_page = listing.evaluations(connection, page, _LONG_LIST)
+        references = listing.references(connection, *list_page.items)
+    return render_page(visit, "list.html", kind="evaluations", list_page=list_page, references=references)
 
 
 @router.get("/ui/jobs")
-def jobs(visit: Visit, database: Store, page: Number = 1) -> Response:
+def jobs(visit: Visit, database: Store, page: PageNumber = 1) -> Response:
     with database.read() as connection:
-        return render(visit, "list.html", kind="jobs", list_page=listing.jobs(connection, page, LINES))
+        return render_page(
+            visit, "list.html", kind="jobs", list_page=listing.jobs(connection, page, _LONG_LIST)
+        )
 
 
 @router.get("/ui/datasets/{ref}")
@@ -100,40 +104,39 @@ def dataset(
     visit: Visit,
     database: Store,
     find: str = "",
-    columns: Number = 1,
-    versions: Number = 1,
-    evaluations: Number = 1,
+    columns: PageNumber = 1,
+    versions: PageNumber = 1,
+    evaluations: PageNumber = 1,
 ) -> Response:
     found = describe_dataset(database, ref)
     shown = listing.paginate(
-        [c for c in found.columns if normalise(find) in normalise(c.name)], columns, LINES
+        [c for c in found.columns if normalise(find) in normalise(c.name)], columns, _LONG_LIST
     )
     first_chunk = open_dataset(database, found.id).load(0, [column.name for column in shown.items])
     targets = forms.possible_targets(found.columns)
     has_text = any(column.type == "text" for column in found.columns)
     encoders = StoredEncoders(database=database).known() if has_text else []
-    origins = [{"dataset": each} for each in uploading.source_ids(found).values() if parse_reference(each).id]
+    origins = [each for each in forms.source_ids(found).values() if parse_reference(each).id]
     with database.read() as connection:
-        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, dataset=found.id)
-        last_target = next((entry.summary["target"] for entry in evaluated.items), None)
-        return render(
+        evaluated = listing.evaluations(connection, evaluations, _SHORT_LIST, dataset=found.id)
+        last_target = next((each.target for each in evaluated.items), None)
+        return render_page(
             visit,
             "dataset.html",
             dataset=found,
-            again=uploading.read_again(found),
-            warnings=[uploading.advised(found, each) for each in found.warnings],
+            again=forms.read_again(found),
+            warnings=[forms.with_link(found, each) for each in found.warnings],
             encoders=list(dict.fromkeys(each.name for each in encoders)),
             segment_columns=forms.segment_columns(found.columns),
             find=find,
             columns=shown,
-            rows=to_rows(first_chunk.slice(0, FIRST_ROWS)),
+            rows=to_rows(first_chunk.slice(0, _FIRST_ROWS)),
             targets=targets,
             likely_target=forms.likely_target(targets, last_target),
-            versions=found.name and listing.versions(connection, DATASETS, found.name, versions, GLIMPSE),
+            versions=found.name
+            and listing.datasets(connection, DATASETS.named(found.name), versions, _SHORT_LIST),
             evaluations=evaluated,
-            references=listing.references(
-                connection, [*origins, *(entry.summary for entry in evaluated.items)]
-            ),
+            references=sources(connection, origins) | listing.references(connection, *evaluated.items),
         )
 
 
@@ -143,26 +146,28 @@ def model(
     served: ServedModel,
     visit: Visit,
     database: Store,
-    row: Number = 1,
-    effects: Number = 1,
-    label: Annotated[int | None, Query(alias="class", ge=0)] = None,
-    versions: Number = 1,
-    evaluations: Number = 1,
-    drift: Number = 1,
+    row: PageNumber = 1,
+    effects: PageNumber = 1,
+    class_index: ClassIndex = 0,
+    versions: PageNumber = 1,
+    evaluations: PageNumber = 1,
+    drift: PageNumber = 1,
 ) -> Response:
-    """The class goes by its place, since a form would change some characters of its name."""
     found, classifier = describe_model(database, served.id), served.classifier
-    known = highlights(served.predictor)
-    chosen = known.class_at(label)
-    shown = listing.paginate(known.effects[chosen], effects, EFFECTS)
-    trial = forms.trial(database, classifier, found.dataset, row - 1)
+    known = model_effects(served.predictor)
+    chosen = known.class_at(class_index)
+    shown = listing.paginate(known.effects[chosen], effects, _EFFECTS_A_PAGE)
+    trial = forms.trial_row(database, classifier, found.dataset, row - 1)
     with database.read() as connection:
-        history = listing.versions(connection, MODELS, found.name, versions, GLIMPSE) if found.name else None
-        evaluated = listing.evaluations(connection, evaluations, GLIMPSE, model=found.id)
-        made = [entry.summary for entry in (*evaluated.items, *(history.items if history else ()))]
-        checks = listing.drift_checks(connection, found.name or found.id, drift, GLIMPSE)
-        made += ({"model": each.model_id, "dataset": each.dataset_id} for each in checks.items)
-        return render(
+        history = (
+            listing.models(connection, MODELS.named(found.name), versions, _SHORT_LIST)
+            if found.name
+            else None
+        )
+        evaluated = listing.evaluations(connection, evaluations, _SHORT_LIST, model=found.id)
+        checks = listing.drift_checks(connection, found.name or found.id, drift, _SHORT_LIST)
+        listed = *evaluated.items, *checks.items, *(history.items if history else ())
+        return render_page(
             visit,
             "model.html",
             model=found,
@@ -173,15 +178,15 @@ def model(
             classes=list(known.effects),
             chosen=chosen,
             effects=shown,
-            pictures=[draw(effect, classifier) for effect in shown.items],
+            pictures=[effect_picture(effect, classifier) for effect in shown.items],
             strongest=known.strongest(chosen),
             words=known.words_of(shown.items),
             versions=history,
             evaluations=evaluated,
             traffic=traffic_of(connection, found.name),
             checks=checks,
-            dataset_names=listing.dataset_names(connection, CHOICES),
-            references=listing.references(connection, [vars(found), *made]),
+            dataset_names=listing.dataset_names(connection, _MENU_ENTRIES),
+            references=listing.references(connection, found, *listed),
         )
 
 
@@ -191,17 +196,16 @@ def evaluation(id: str, visit: Visit, database: Store) -> Response:
     found = evaluating.describe_evaluation(database, id)
     data = read_data(database, id)
     with database.read() as connection:
-        nearby = listing.evaluations(connection, 1, CHOICES, dataset=found.dataset).items
-        newest = listing.evaluations(connection, 1, LINES).items
-        others = list({entry.id: entry for entry in (*nearby, *newest) if entry.id != id}.values())
-        references = listing.references(connection, [vars(found), *(entry.summary for entry in others)])
-    return render(
+        nearby = listing.evaluations(connection, 1, _MENU_ENTRIES, dataset=found.dataset).items
+        newest = listing.evaluations(connection, 1, _LONG_LIST).items
+        others = list({each.id: each for each in (*nearby, *newest) if each.id != id}.values())
+        references = listing.references(connection, found, *others)
+    return render_page(
         visit,
         "evaluation.html",
         evaluation=found,
-        summary=found.model_dump(include={"confusion_matrix", "classes", "metrics"}),
-        sections=sections(found, data),
-        charts=overlays.by_class(found, data),
+        hand_off=hand_off(data),
+        charts=comparing.charts_by_class(found, data),
         others=others,
         references=references,
     )
@@ -214,20 +218,19 @@ def comparison(
     other: str,
     visit: Visit,
     database: Store,
-    label: Annotated[int, Query(alias="class", ge=0)] = 0,
+    class_index: ClassIndex = 0,
 ) -> Response:
-    """The class goes by its place, since a form would change some characters of its name."""
     with database.read() as connection:
-        sides = [comparing.Side.of(connection, each) for each in (id, other)]
-        references = listing.references(connection, [vars(side.evaluation) for side in sides])
+        sides = [comparing.ComparedEvaluation.of(connection, each) for each in (id, other)]
+        references = listing.references(connection, *(side.evaluation for side in sides))
     first, second = (side.evaluation for side in sides)
     try:
         compared, refusal = evaluating.compare(database, id, other), None
     except InvalidInputError as error:
         compared, refusal = None, error.detail
-    classes = overlays.shared_classes(first, second)
-    chosen = classes[min(label, len(classes) - 1)] if classes else None
-    return render(
+    classes = comparing.shared_classes(first, second)
+    chosen = classes[min(class_index, len(classes) - 1)] if classes else None
+    return render_page(
         visit,
         "comparison.html",
         first=first,
@@ -238,21 +241,21 @@ def comparison(
         differences=comparing.differences(*sides),
         classes=classes,
         chosen=chosen,
-        charts={} if chosen is None else overlays.overlaid(database, first, second, chosen),
+        charts=[] if chosen is None else comparing.overlaid_charts(database, first, second, chosen),
         references=references,
     )
 
 
 @router.get("/ui/drift-checks/{id}")
 def drift_check(id: str, database: Store) -> Response:
-    """Its report says all that a page could."""
+    """Redirect to the check's report, which says all that a page could."""
     with database.read() as connection:
         return RedirectResponse(f"{DRIFT_CHECKS.path(DRIFT_CHECKS.resolve(connection, id))}/report")
 
 
 @router.get("/ui/jobs/{id}")
 def job(id: str, visit: Visit, database: Store) -> Response:
-    return render(visit, "job.html", job=queue.find(database, id))
+    return render_page(visit, "job.html", job=queue.find(database, id))
 
 
 @router.get("/ui")

@@ -1,4 +1,4 @@
-// Each action makes a request from its form. One with a .job goes on to what the job made.
+// Each action builds an API request from its form. If it starts a job, the browser then opens what the job made.
 
 const EXPLAINED_TERMS = 8;
 
@@ -92,7 +92,7 @@ const ACTIONS = {
   },
 };
 
-// Undefined for a field that is empty or absent, which JSON then leaves out.
+// Returns a field's text, or undefined if the field is empty or absent, so that JSON leaves it out.
 function given(field) {
   return (field?.required ? filled(field) : field)?.value.trim() || undefined;
 }
@@ -146,7 +146,7 @@ function gate(form) {
   return Object.keys(checks).length ? checks : undefined;
 }
 
-// A value that the page came with is taken from its JSON, until it is edited.
+// Returns a field's value. Until the user edits it, that comes from data-cell, since HTML may have changed some characters.
 function asTyped(field) {
   return field.value === field.defaultValue ? JSON.parse(field.dataset.cell) : field.value;
 }
@@ -170,7 +170,7 @@ function wire(box) {
     try {
       next = request(form);
     } catch {
-      // There is none until the form is filled in.
+      // There is no request until the form is filled in.
     }
     showCurl(command, next);
     if (answered) edited?.(JSON.stringify(next) !== JSON.stringify(answered));

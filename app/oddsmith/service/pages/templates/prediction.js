@@ -7,7 +7,7 @@ function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
 }
 
-// Set apart, so that right-to-left text cannot reorder its neighbours.
+// Wraps a user's text in <bdi>, so that right-to-left text cannot reorder its neighbours.
 function isolated(value) {
   const letters = [...String(value).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd")];
   return element("bdi", letters.length > 200 ? `${letters.slice(0, 99).join("")}…${letters.slice(-99).join("")}` : letters.join(""));
@@ -24,7 +24,7 @@ function signed(logOdds) {
   return (logOdds < 0 ? "−" : "+") + (size < 1e4 ? size.toFixed(2) : size.toPrecision(3));
 }
 
-// Each line is {name: what to append, figure, from, to}; its bar spans those shares of the width.
+// Fills a table with a row for each {name, figure, from, to}. `name` is a list of nodes, and the bar spans `from` to `to`, as shares of its width.
 function fillBars(table, lines) {
   const template = document.querySelector("#prediction template");
   const rows = lines.map(({ name, figure, from = 0, to = from }) => {
@@ -69,10 +69,10 @@ function showPrediction(reply) {
   const box = document.querySelector("#prediction");
   const ranked = (figures, order) => Object.entries(figures).sort(([, a], [, b]) => order * (a - b)).slice(0, MOST_CLASSES);
 
-  const notices = [...reply.warnings, ...warnings].map((notice) => notice.message);
-  const unshown = notices.splice(MOST_WARNINGS).length;
-  if (unshown) notices.push(`And ${unshown} more.`);
-  box.querySelector(".warnings").replaceChildren(...notices.map((notice) => element("li", notice)));
+  const messages = [...reply.warnings, ...warnings].map((warning) => warning.message);
+  const unshown = messages.splice(MOST_WARNINGS).length;
+  if (unshown) messages.push(`And ${unshown} more.`);
+  box.querySelector(".warnings").replaceChildren(...messages.map((message) => element("li", message)));
 
   const likeliest = ranked(posteriors, -1).map(([name, p]) => ({ name: [isolated(name)], figure: percent(p), to: p }));
   fillBars(box.querySelector("#posteriors"), likeliest);

@@ -1,4 +1,4 @@
-// Choosing a file, or dropping one. Options belong to one file, and go when another takes its place.
+// Lets the user choose or drop a file. Options belong to one file, so they are cleared when another takes its place.
 
 function wireDrop(form) {
   const { file, name } = form.elements;

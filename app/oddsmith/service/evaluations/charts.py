@@ -1,0 +1,201 @@
+"""Turns an evaluation's curves into line charts, for its report, its SVG routes and the console.
+
+`roc`, `precision_recall` and `calibration` draw a line for each key of a mapping, so that a chart can show
+several classes or several evaluations.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from oddsmith.engine.metrics.catalogue import TITLES
+from oddsmith.engine.metrics.curves import coverage_curve
+from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Point, Series, in_the_same_colours
+from oddsmith.service.drawing.palette import LINE_STYLES
+from oddsmith.service.drawing.wording import number
+from oddsmith.service.evaluations import curves
+from oddsmith.service.evaluations.data import EvaluationData
+from oddsmith.service.evaluations.schemas import (
+    CalibrationCurve,
+    ClassCurve,
+    Evaluation,
+    GainsBin,
+    LearningCurvePoint,
+    PrecisionRecallCurve,
+    RocCurve,
+)
+
+AnyCurve = TypeVar("AnyCurve", bound=ClassCurve)
+
+POINTS_ON_A_CURVE = 300
+_POINTS_ON_A_CHART = 2400
+_ACCURACIES = (0.8, 0.9, 0.95, 0.97, 0.99, 0.999)
+
+
+class ClassCurves(NamedTuple):
+    roc: RocCurve
+    precision_recall: PrecisionRecallCurve
+    calibration: CalibrationCurve | None
+
+
+def curves_of(evaluation: Evaluation, data: EvaluationData, classes: Sequence[int]) -> dict[str, ClassCurves]:
+    """Return the curves of the positive class, or if there is none of these `classes`, by label.
+
+    An evaluation of labels alone has no curves.
+    """
+    if not data.experiment.has_scores:
+        return {}
+    only = classes if data.metadata.positive is None else [data.metadata.positive]
+    points = min(POINTS_ON_A_CURVE, _POINTS_ON_A_CHART // len(only))
+    has_posteriors = data.outcomes.log_posteriors is not None
+    calibrations = by_class(curves.calibration(data, only).curves if has_posteriors else ())
+    return {
+        rates.class_: ClassCurves(rates, precisions, calibrations.get(rates.class_))
+        for rates, precisions in curves.roc_and_precision_recall(evaluation, data, points, only)
+    }
+
+
+def curve_charts(found: Mapping[str, ClassCurves]) -> dict[str, LineChart]:
+    """Return the ROC, precision-recall and calibration charts, each with a line for each key of `found`."""
+    if not found:
+        return {}
+    charts = {
+        "roc": roc({key: each.roc for key, each in found.items()}),
+        "precision": precision_recall({key: each.precision_recall for key, each in found.items()}),
+    }
+    if calibrations := {key: each.calibration for key, each in found.items() if each.calibration}:
+        charts["reliability"] = calibration(calibrations)
+    return dict(zip(charts, in_the_same_colours(list(charts.values())), strict=True))
+
+
+def by_class(found: Iterable[AnyCurve]) -> dict[str, AnyCurve]:
+    return {curve.class_: curve for curve in found}
+
+
+def roc(curves: Mapping[str, RocCurve]) -> LineChart:
+    scored = [
+        (
+            curve.pooled_auc,
+            Series(label, [(p.fpr, p.tpr) for p in curve.points], f"AUC {number(curve.pooled_auc)}"),
+        )
+        for label, curve in curves.items()
+        if curve.pooled_auc is not None
+    ]
+    x, y = ChartAxis("False positive rate (1 − specificity)"), ChartAxis("Sensitivity")  # noqa: RUF001
+    return LineChart("ROC curve", x, y, _worst_first(scored), diagonal=True, rest="with more area")
+
+
+def precision_recall(curves: Mapping[str, PrecisionRecallCurve]) -> LineChart:
+    scored = [
+        (area, Series(label, list(_steps(curve)), f"AP {number(area)}"))
+        for label, curve in curves.items()
+        if (area := curve.average_precision) is not None and curve.points
+    ]
+    x, y = ChartAxis("Recall (sensitivity)"), ChartAxis("Precision (PPV)")
+    return LineChart("Precision and recall", x, y, _worst_first(scored), rest="with more area")
+
+
+def calibration(curves: Mapping[str, CalibrationCurve]) -> LineChart:
+    scored = [(-curve.ece, _calibration_series(label, curve)) for label, curve in curves.items()]
+    x, y = ChartAxis("Probability given"), ChartAxis("Share that came true")
+    return LineChart("Reliability", x, y, _worst_first(scored), diagonal=True, rest="with a smaller gap")
+
+
+def gains(bins: Sequence[GainsBin]) -> LineChart:
+    rows = list(accumulate(each.weight or each.row_count for each in bins))
+    points = [(own / rows[-1], each.cumulative_gain or 0) for own, each in zip(rows, bins, strict=True)]
+    x, y = ChartAxis("Share of rows, highest scores first"), ChartAxis("Share of the positives found")
+    series = Series("Gains", [(0, 0), *points], f"lift {number(bins[0].lift)} at the top", dotted=True)
+    return LineChart("Cumulative gains", x, y, [series], diagonal=True)
+
+
+def learning(curve: Sequence[LearningCurvePoint], metric: str) -> LineChart | None:
+    """Return one metric's learning curve, or None if the metric is undefined at every size."""
+    found = [(point.train_rows, point.metrics[metric]) for point in curve]
+    points = [(rows, each.value) for rows, each in found if each.value is not None]
+    if not points:
+        return None
+    error_bars = [(rows, each.interval[0], each.interval[1]) for rows, each in found if each.interval]
+    x = ChartAxis("Training rows", "number", includes=[0, *(rows for rows, _ in found)])
+    series = Series(
+        TITLES[metric], points, f"{number(points[-1][1])} at {points[-1][0]:,} rows", True, error_bars
+    )
+    return LineChart("Learning curve", x, ChartAxis(TITLES[metric], "number"), [series])
+
+
+def _worst_first(scored: Sequence[tuple[float, Series]]) -> list[Series]:
+    """Put the lowest scores first if the legend cannot name every line, so that it names the worst."""
+    if len(scored) > len(LINE_STYLES):
+        scored = sorted(scored, key=lambda each: each[0])
+    return [series for _, series in scored]
+
+
+def _steps(curve: PrecisionRecallCurve) -> Iterator[Point]:
+    """Yield the corners of a step line, since no threshold reaches the diagonal between two points."""
+    recall = 0.0
+    for point in curve.points:
+        yield recall, point.precision
+        recall = point.recall
+        yield recall, point.precision
+
+
+def _calibration_series(label: str, curve: CalibrationCurve) -> Series:
+    points = [
+        (b.predicted, b.observed) for b in curve.bins if b.predicted is not None and b.observed is not None
+    ]
+    rows = [b.weight or b.row_count for b in curve.bins if b.predicted is not None]
+    return Series(label, points, f"mean gap {number(curve.ece)}", dotted=True, dot_weights=rows)
+
+
+class CoveragePoint(NamedTuple):
+    """A CoveragePoint holds the largest share of rows that can be answered at an accuracy, and its cut."""
+
+    accuracy: float
+    coverage: float
+    confidence: str
+
+
+@dataclass(frozen=True)
+class HandOff:
+    """A HandOff shows what accuracy could be gained by handing the least certain rows to a person."""
+
+    chart: LineChart
+    options: list[CoveragePoint]
+    """There is one option for each usual accuracy that can be reached only by handing some rows off."""
+
+
+def hand_off(data: EvaluationData) -> HandOff | None:
+    """Chart accuracy against coverage. Return None if the evaluation has no posteriors."""
+    if data.outcomes.log_posteriors is None:
+        return None
+    curve = coverage_curve(data.experiment)
+    options = [
+        CoveragePoint(
+            accuracy, float(curve.coverage[at]), _cut_between(*curve.confidences[at : at + 2].tolist())
+        )
+        for accuracy in _ACCURACIES
+        if (at := curve.most_covering(accuracy)) is not None and curve.coverage[at] < 1
+    ]
+    drawn = np.unique(
+        np.searchsorted(curve.coverage, np.arange(1, POINTS_ON_A_CURVE + 1) / POINTS_ON_A_CURVE)
+    )
+    accuracies = curve.accuracy[drawn].tolist()
+    points = list(zip(curve.coverage[drawn].tolist(), accuracies, strict=True))
+    series = Series(
+        "Accuracy", points, f"{number(accuracies[-1])} with all answered", dotted=len(points) < 10
+    )
+    x, y = (
+        ChartAxis("Coverage: the share of rows answered"),
+        ChartAxis("Accuracy of those", "number", includes=[1]),
+    )
+    return HandOff(LineChart("Accuracy against coverage", x, y, [series]), options)
+
+
+def _cut_between(answered: float, handed_off: float) -> str:
+    """Return a short decimal between two confidences, so that typing it gives exactly the coverage shown."""
+    cuts = (f"{math.floor(answered * 10**decimals) / 10**decimals:.{decimals}f}" for decimals in range(3, 16))
+    return next((cut for cut in cuts if handed_off < float(cut) <= answered), repr(answered))

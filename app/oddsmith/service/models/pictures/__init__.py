@@ -1,1 +1,0 @@
-"""An effect as SVG: a curve, bars or a heat map."""

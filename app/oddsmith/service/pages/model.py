@@ -1,0 +1,92 @@
+"""Gathers what a model's page shows beyond its summary: its effects, its top words and its traffic."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection
+
+from oddsmith.classifier.inference.predicting import Predictor
+from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
+from oddsmith.classifier.inspection.top_words import Words, top_words
+from oddsmith.classifier.model import Classifier
+from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Series
+from oddsmith.service.traffic.recordings import Day, RecordingSetting, count_by_day, find_setting
+
+_TOP_WORDS = 10
+_FEWEST_DAYS_DRAWN, _MOST_DAYS_DRAWN = 7, 120
+
+
+@dataclass(frozen=True)
+class ModelEffects:
+    effects: dict[str, list[PartialEffect]]
+    """Each class has its effects, the strongest first. Of two classes, only the positive one is here."""
+    words: dict[str, dict[str, Words]]
+    """Each text column has the most telling words of each class."""
+
+    def class_at(self, index: int) -> str:
+        labels = list(self.effects)
+        return labels[min(index, len(labels) - 1)]
+
+    def strongest(self, label: str) -> float:
+        """Return the class's greatest finite strength, which fills a bar on the page, or 1 if it has none."""
+        return next((each.strength for each in self.effects[label] if 0 < each.strength < math.inf), 1)
+
+    def words_of(self, effects: Iterable[PartialEffect]) -> dict[str, dict[str, Words]]:
+        return {name: self.words[name] for each in effects for name in each.features if name in self.words}
+
+
+# A large vocabulary or a wide table takes seconds, so the result is kept while its model stays loaded.
+_CACHE: WeakKeyDictionary[Predictor, ModelEffects] = WeakKeyDictionary()
+
+
+def model_effects(predictor: Predictor) -> ModelEffects:
+    if predictor not in _CACHE:
+        classifier = predictor.classifier
+        _CACHE[predictor] = ModelEffects(_effects_by_class(classifier), top_words(classifier, _TOP_WORDS))
+    return _CACHE[predictor]
+
+
+def _effects_by_class(classifier: Classifier) -> dict[str, list[PartialEffect]]:
+    """Work out the effects of all the classes in one call, since most of the work is shared among them."""
+    labels = classifier.classes if classifier.positive_class is None else [classifier.positive_class]
+    by_class: dict[str, list[PartialEffect]] = {label: [] for label in labels}
+    for effect in partial_effects(classifier):
+        by_class[effect.label].append(effect)
+    return by_class
+
+
+@dataclass(frozen=True)
+class RecordedTraffic:
+    setting: RecordingSetting
+    predictions: int
+    outcomes: int
+    chart: LineChart | None
+
+
+def traffic_of(connection: Connection, name: str | None) -> RecordedTraffic | None:
+    if name is None or (setting := find_setting(connection, name)) is None:
+        return None
+    days = count_by_day(connection, setting)
+    totals = sum(day.predictions for day in days), sum(day.outcomes for day in days)
+    return RecordedTraffic(setting, *totals, _traffic_chart(days) if days else None)
+
+
+def _traffic_chart(days: Sequence[Day]) -> LineChart:
+    """Chart the latest days. A day with no rows is drawn as 0, or an outage would look like a slope."""
+    by_date, last = {day.date: day for day in days}, days[-1].date
+    span = min(max((last - days[0].date).days + 1, _FEWEST_DAYS_DRAWN), _MOST_DAYS_DRAWN)
+    dates = [last - timedelta(days=back) for back in reversed(range(span))]
+    shown = [by_date.get(each) or Day(each, 0, 0) for each in dates]
+    time = ChartAxis.of_days("Day, in UTC", dates)
+    counts = {
+        "Predictions": [day.predictions for day in shown],
+        "Outcomes received": [day.outcomes for day in shown],
+    }
+    series = [
+        Series(label, list(zip(time.includes, values, strict=True)), dotted=span <= 31)
+        for label, values in counts.items()
+    ]
+    return LineChart("Traffic by day", time, ChartAxis("Rows", "number", includes=[0, 4]), series)
