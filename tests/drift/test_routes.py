@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from oddsmith.service.drift.schemas import DriftHeadline
 from tests.datasets.asking import append
 from tests.drift.populations import customers, loans, messages, with_outcomes
 from tests.monitoring.exposition import samples
@@ -346,3 +347,17 @@ def test_odd_rows_and_references_are_checked_all_the_same(api):
             )
             assert not check["worse_than_expected"]
             assert api.http.get(f"/drift-checks/{check['id']}/report").is_success
+
+
+def test_the_reports_sentences_about_columns_and_classes_stand_apart(api, model, later):
+    check = api.post("/drift-checks", model="watched", dataset=later, period="month")
+    assert "log-odds). The share of" in " ".join(
+        api.http.get(f"/drift-checks/{check['id']}/report").text.split()
+    )
+
+
+@pytest.mark.parametrize(("accuracy", "why"), [(None, "because there are no outcomes"), (0.9, None)])
+def test_a_headline_that_an_earlier_release_stored_is_read(accuracy, why):
+    flags = dict.fromkeys(("drifted", "latest_period_drifted", "worse_than_expected"), False)
+    stored = flags | {"score_psi": 0.01, "expected_accuracy": 0.9, "accuracy": accuracy, "auc": None}
+    assert DriftHeadline.model_validate(stored).why_unjudged == why

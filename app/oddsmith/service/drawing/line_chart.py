@@ -11,7 +11,7 @@ from typing import Literal, Self
 from oddsmith.service.drawing.palette import LINE_STYLES
 from oddsmith.service.drawing.rendering import Picture
 from oddsmith.service.drawing.scales import Scale
-from oddsmith.service.drawing.wording import distinctly, shortened
+from oddsmith.service.drawing.wording import distinctly, shortened, value_labels
 
 Point = tuple[float, float]
 
@@ -44,7 +44,7 @@ class Series:
 
 @dataclass(frozen=True)
 class ChartAxis:
-    """An axis of shares runs from 0 to 1. Any other takes in the chart's points, and also `includes`."""
+    """An axis of shares runs from 0 to 1. An axis of numbers takes in the chart's points and `includes`."""
 
     title: str
     kind: Literal["share", "number", "date"] = "share"
@@ -52,14 +52,17 @@ class ChartAxis:
 
     @classmethod
     def of_days(cls, title: str, days: Sequence[date]) -> Self:
-        """Return an axis of dates. Its `includes` are these days in seconds, to be used as the points' x."""
+        """Return an axis of two or more ascending days. Its `includes` are the points' x, in seconds."""
         return cls(title, "date", [(day - date(1970, 1, 1)).total_seconds() for day in days])
 
     def scale(self, values: Sequence[float], start: int, end: int) -> Scale:
         if self.kind == "share":
             return Scale.covering([0, 1], start, end, steps=5)
         if self.kind == "date":
-            return Scale.of_column([*self.includes, *values], start, end, is_date=True)
+            # A few of the days themselves are ticked, since a point stands for the period that starts there.
+            *days, last = self.includes
+            ticked = [*days[:: math.ceil(len(days) / 3)], last]
+            return Scale([days[0], last], [start, end], value_labels(ticked, is_date=True))
         return Scale.covering([*self.includes, *values], start, end)
 
 
