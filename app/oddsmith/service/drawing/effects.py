@@ -48,7 +48,7 @@ def effect_picture(effect: PartialEffect, classifier: Classifier) -> Picture:
     return picture
 
 
-class _EffectPoint(NamedTuple):
+class _DrawnPoint(NamedTuple):
     """A point has a value of each column, where None means missing, and the training rows' weight there.
 
     Its `log_odds` may be infinite, with a sign, where the API's JSON has only null.
@@ -70,7 +70,7 @@ class _EffectPicture(Picture):
     def __init__(self, effect: PartialEffect) -> None:
         at, scores, rows = effect.shape.points(effect.output)
         log_odds = [score - effect.mean for score in scores[:, effect.output].tolist()]
-        self.effect, self.points = effect, list(map(_EffectPoint, at, log_odds, rows))
+        self.effect, self.points = effect, list(map(_DrawnPoint, at, log_odds, rows))
 
         def columns(room: int) -> str:
             return " \N{MULTIPLICATION SIGN} ".join(shortened(name, room) for name in effect.features)
@@ -85,7 +85,7 @@ class _Vertex(NamedTuple):
     x: float
     y: float
     label: str
-    point: _EffectPoint
+    point: _DrawnPoint
 
 
 class SplinePicture(_EffectPicture):
@@ -179,7 +179,7 @@ def _mean_and_deviation(shape: NumberShape) -> list[float]:
 class _HeatMapAxis:
     """Holds the values of one of an interaction's columns that are drawn, each with its label."""
 
-    def __init__(self, index: int, column: str, points: Sequence[_EffectPoint], *, is_date: bool) -> None:
+    def __init__(self, index: int, column: str, points: Sequence[_DrawnPoint], *, is_date: bool) -> None:
         """Take the values at `index` in the points' `at`. A category keeps only its commonest levels."""
         rows: dict[Value, float] = defaultdict(float)
         for point in points:
@@ -203,7 +203,7 @@ class _HeatMapCell(NamedTuple):
     column: int
     row: int
     label: str
-    point: _EffectPoint
+    point: _DrawnPoint
     has_rows: bool
 
 
@@ -295,7 +295,7 @@ class BarPicture(_EffectPicture):
         return next(each for each in choices if all(are_apart(*two) for two in pairwise(each)))
 
 
-def _importance(point: _EffectPoint) -> float:
+def _importance(point: _DrawnPoint) -> float:
     """Return the square root of a level's part in the effect's variance.
 
     By their log-odds alone, the rarest levels would crowd out those that most rows have.

@@ -33,7 +33,7 @@ class Periods(NamedTuple):
 
 
 def find_periods(table: Table, column: Column | None, length: PeriodLength | None, width: int) -> Periods:
-    """Give each row its period. `width` is the number of the model's features, or of its classes if more."""
+    """Give each row its period, or refuse too many periods for a model of `width` features or classes."""
     codes = np.zeros(sum(table.partition_sizes), np.int32)
     if column is None:
         return Periods(codes, [None], [])

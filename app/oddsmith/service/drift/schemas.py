@@ -38,13 +38,13 @@ class DriftRequest(TimeWindow):
 class FeatureDrift(Reply):
     name: str
     psi: float
-    """This is the population stability index of its cells, or of a text's unknown words or scores."""
+    """`psi` is the population stability index of its cells, or of a text's unknown words or scores."""
     log_odds_shift: float | None
-    """This is its part of the period's shift. It is null with over two classes, or if it is infinite."""
+    """The feature has this part in the period's shift. It is null with over two classes, or if infinite."""
     drifted: bool
-    """This is true if its cells, or its mean part in the log-odds, moved far and beyond chance."""
+    """`drifted` is true if its cells, or its mean part in the log-odds, moved far and beyond chance."""
     matters: bool
-    """This is true if the feature affects the scores enough for its drift to count as the period's."""
+    """`matters` is true if the feature affects the scores enough for its drift to count as the period's."""
 
 
 class ClassDrift(Reply):
@@ -52,17 +52,17 @@ class ClassDrift(Reply):
 
     label: str = Field(alias="class")
     reference_share: float
-    """This is the class's mean posterior in the reference."""
+    """`reference_share` is the class's mean posterior in the reference."""
     share: float
-    """This is the class's mean posterior in the period."""
+    """`share` is the class's mean posterior in the period."""
     expected: float | None
-    """This is the sum of the class's posteriors over the labelled rows, or null if there are none."""
+    """`expected` is the sum of the class's posteriors over the labelled rows, or null if there are none."""
     observed: int | float | None
     """This many labelled rows are of the class. Any weights apply both to this and to `expected`."""
     drifted: bool
-    """This is true if the class's share moved by half in odds, and beyond chance."""
+    """`drifted` is true if the class's share moved by half in odds, and beyond chance."""
     worse_than_expected: bool
-    """This is true if `observed` is off by half in odds, beyond chance and what the reference showed."""
+    """The class raises this alarm if `observed` is off by half in odds, beyond chance and the reference."""
 
     @property
     def surprise(self) -> float:
@@ -74,17 +74,17 @@ class ExpectedMetrics(Reply):
     """The posteriors imply these metrics, if the model is still calibrated."""
 
     accuracy: float | None
-    """This is null if no row was given a class."""
+    """`accuracy` is null if no row was given a class."""
     auc: float | None = omitted_if_none()
 
 
 class DriftPeriod(Reply):
     start: str | None
-    """This is null if the rows have no time."""
+    """`start` is null if the rows have no time."""
     row_count: int
     labelled_rows: int
     drifted: bool
-    """This is true if a class's share, the scores or a feature that matters moved far and beyond chance."""
+    """A period drifted if a class's share, the scores or a feature that matters moved far, beyond chance."""
     scores_drifted: bool
     score_psi: float
     log_odds_shift: float | None
@@ -95,11 +95,11 @@ class DriftPeriod(Reply):
     """The classes are in the model's order. A check that an earlier release made has none."""
     expected: ExpectedMetrics
     metrics: dict[str, Metric] | None
-    """These are measured on the labelled rows, and are null if there are none."""
+    """The `metrics` are measured on the labelled rows, and are null if there are none."""
     partial_outcomes: bool = False
-    """This is true if some classes' outcomes seem to lag behind the others', so that `metrics` mislead."""
+    """Outcomes are partial if some classes' seem to lag behind the others'. `metrics` then mislead."""
     worse_than_expected: bool
-    """This is true if a class's count, the accuracy or the AUC is far from what the posteriors imply."""
+    """This alarm means that a class's count, the accuracy or the AUC is far from what posteriors imply."""
 
     @property
     def fair_metrics(self) -> dict[str, float | None]:
@@ -111,7 +111,7 @@ class DriftPeriod(Reply):
 class DriftSummary(Reply):
     model: str
     dataset: str | None
-    """This is null if recorded traffic was checked."""
+    """`dataset` is null if recorded traffic was checked."""
     reference: str
     reference_rows: int
     positive_class: str | None
@@ -120,7 +120,7 @@ class DriftSummary(Reply):
     weight_column: str | None = omitted_if_none()
     """This column weights the checked rows."""
     drifted: bool
-    """This is true if any period drifted."""
+    """`drifted` is true if any period drifted."""
     periods: list[DriftPeriod]
     """The oldest period comes first. A period with no rows is left out."""
     warnings: list[WarningReply]

@@ -41,7 +41,7 @@ class EvaluationMetadata:
     weight_column: str | None = None
     """This column weights the metrics."""
     allows_weights: bool | None = None
-    """This is the request's `weighted`. It is None only if an earlier release made the evaluation."""
+    """`allows_weights` is the request's `weighted`, or None if an earlier release made the evaluation."""
     can_rank: bool = True
 
     @property
@@ -95,7 +95,7 @@ class EvaluationData:
             return replace(self, metadata=metadata, outcomes=replace(self.outcomes, predicted=None))
         if predicted is None or isinstance(decision, ThresholdRule | MinConfidenceRule):
             return replace(self, metadata=metadata)
-        # Another system's labels stand, so the extra actions that it took must be among the new rule's.
+        # Another system's labels are kept, so the new rule must have every extra action that they use.
         taken = np.bincount(predicted, minlength=len(self.metadata.actions)) > 0
         places = [
             _index_of_action(action, metadata.actions) if is_taken else 0

@@ -263,7 +263,7 @@ def gather_evidence(
     assert log_posteriors is not None
 
     def against_live(label: str | None) -> ShareChange | None:
-        """Compare the shares of rows that the two versions give `label`, or hand off if it is None."""
+        """Compare the two versions' shares of rows given `label`, or if that is None, handed off."""
         if live_id is None:
             return None
         with suppress(NotFoundError):

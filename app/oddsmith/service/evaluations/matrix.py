@@ -74,7 +74,7 @@ class MatrixLayout:
         return self._cells(counts, lambda rows: (shown(int(rows)), counted(int(rows))))
 
     def shares(self, weights: Floats) -> list[list[MatrixCell]]:
-        """Lay out each cell's share of all the weight."""
+        """Return the table's cells for a matrix of weights, each as a percentage of the total weight."""
         return self._cells(weights / weights.sum(), lambda share: (percent(share),) * 2)
 
     def _cells(

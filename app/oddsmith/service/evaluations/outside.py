@@ -202,7 +202,7 @@ def _matched_by_value(predicted: Labels, truth: Labels) -> Labels:
 
 
 def _respelt(labels: Labels, spellings: Mapping[str, str]) -> Labels:
-    """Give some labels another spelling, which may be that of an earlier label."""
+    """Rename some labels by `spellings`. Labels that then have the same spelling become one."""
     spelt = [spellings.get(label, label) for label in labels.classes]
     places = {label: place for place, label in enumerate(dict.fromkeys(spelt))}
     codes = np.array([*(places[label] for label in spelt), -1], labels.codes.dtype)

@@ -67,7 +67,7 @@ def class_columns(
 
 
 def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | None:
-    """Return which of two classes a column's name says that it is the probability of, if it says.
+    """Return the index of the class, of two, that a probability column is named after, or None.
 
     Such names are `repaid`, `p_repaid`, `P(repaid)` and `repaid_prob`, after a scored dataset's prefix too.
     """
@@ -77,7 +77,7 @@ def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | Non
         if each.name.endswith("predicted_label")
     )
     name = name.removeprefix(max(filter(name.startswith, prefixes), key=len, default=""))
-    # A number is as likely to be a column's place or a model's, as in `0` and `score_0`.
+    # In names such as `0` and `score_0`, the number may as well count columns or models as name a class.
     if re.fullmatch(r"(score[ _]?)?\d+", name, re.IGNORECASE):
         return None
     if (label := find_name(name, classes)) is not None:
@@ -94,7 +94,7 @@ def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | Non
     if found_after := _AFTER_A_CLASS.search(key):
         before = key[: found_after.start()]
         for start in (0, *(separator.end() for separator in re.finditer(r"[ _.]", before))):
-            # A number there is as likely to be that of a model, as in `model_1_prob`.
+            # In a name such as `model_1_prob`, the number may be a model's and no class.
             is_doubtful = start > 0 and before[start:].isdecimal()
             if not is_doubtful and (place := find_label(before[start:], classes)) is not None:
                 return 1 - place if _NEGATED.search(before[:start]) else place

@@ -96,7 +96,7 @@ def _spreads(evaluation: Evaluation, names: Sequence[str]) -> dict[str, list[flo
 class _Mistakes(NamedTuple):
     rows: list[EvaluatedRow]
     cells: dict[int, dict[str, JsonCell]] | None = None
-    """This holds each row's cells under its number. It is None if the dataset has been deleted."""
+    """`cells` holds each row's cells under its number. It is None if the dataset has been deleted."""
     more_columns: int = 0
 
 

@@ -75,7 +75,7 @@ class CrossValidationRequest(Recipe):
 
 class CrossValidationPayload(CrossValidationRequest):
     default_encoder: str | None = None
-    """This is the default of the server that took the request, since the job may run on another."""
+    """The job may run on another server, so it carries the default encoder of the one that was asked."""
 
 
 class Gate(RequestSchema):
@@ -165,7 +165,7 @@ class TestSetRequest(RequestSchema):
 
 
 class TestSetPayload(TestSetRequest):
-    """`live` is the id of the version that a gate is to replace, if it promotes."""
+    """This job payload adds `live`: the id of the version that was live when a promoting gate arrived."""
 
     live: str | None = None
 

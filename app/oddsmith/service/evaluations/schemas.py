@@ -25,10 +25,10 @@ class Metric(Reply):
     interval: Bounds | None = None
     method: IntervalMethod | None = None
     mean: float | None = omitted_if_none()
-    """This is the mean over the splits in which the metric is defined."""
+    """`mean` is the mean over the splits in which the metric is defined."""
     std: float | None = omitted_if_none()
     undefined: str | None = omitted_if_none()
-    """This says why there is no value."""
+    """`undefined` says why there is no value."""
 
 
 Metrics = TypeAliasType(
@@ -95,7 +95,7 @@ class Segment(Reply):
 
     column: str
     value: str | int | float | None
-    """This is a level, a number, a month (`2024-03`), a quartile's range or `(other)`. Null means missing."""
+    """`value` is a level, number, month (`2024-03`), quartile's range or `(other)`, or null if missing."""
     lower: float | None = omitted_if_none()
     """A quartile has this least number."""
     upper: float | None = omitted_if_none()
@@ -117,15 +117,15 @@ class GateCheck(Reply):
 
 class GateResult(Reply):
     passed: bool
-    """This is true if every check passed."""
+    """`passed` is true if every check passed."""
     promoted: bool
     checks: list[GateCheck]
     against: str | None = omitted_if_none()
-    """This is the id of the model that it was compared with."""
+    """`against` is the id of the model that it was compared with."""
     not_promoted: str | None = omitted_if_none()
-    """This says why the model was not promoted, although `promote` was asked for."""
+    """`not_promoted` says why the model was not promoted, although `promote` was asked for."""
     held_back: list[str] | None = omitted_if_none()
-    """These are the codes of the reasons in `not_promoted`."""
+    """`held_back` has the codes of the reasons in `not_promoted`."""
 
 
 class EvaluationSummary(Reply):
@@ -141,9 +141,9 @@ class EvaluationSummary(Reply):
     classes: list[str]
     positive_class: str | None
     row_count: int
-    """This counts the predictions, so a row counts each time it was tested."""
+    """`row_count` counts the predictions, so a row counts each time it was tested."""
     weighted: bool = False
-    """This is true if `weight_column` weights the metrics and curves."""
+    """`weighted` is true if `weight_column` weights the metrics and curves."""
     weight_column: str | None = omitted_if_none()
     effective_rows: float | None = omitted_if_none()
     """The weighted rows are worth this many of equal weight. In a table of counts, it counts observations."""
@@ -173,7 +173,7 @@ class EvaluationList(Page[Evaluation]):
 
 
 class Decided(Reply):
-    """These are an evaluation's results under one decision rule."""
+    """This reply has an evaluation's results under one decision rule."""
 
     confusion_matrix: ConfusionMatrix | None
     metrics: Metrics
@@ -187,7 +187,7 @@ class OperatingPoint(Decided):
 class CurvePoint(Reply):
     threshold: float | None
     log_odds: float | None
-    """This is the same cut as log-odds, exact where posteriors round to 1. An outside score has null."""
+    """`log_odds` is the same cut, exact even where posteriors round to 1. An outside score has null."""
 
 
 class RocPoint(CurvePoint):
@@ -210,7 +210,7 @@ class CalibrationBin(Reply):
     row_count: int
     weight: float | None = omitted_if_none()
     predicted: float | None
-    """This is the mean posterior of the bin's rows."""
+    """`predicted` is the mean posterior of the bin's rows."""
     observed: float | None
     """This share of the bin's rows is of the class."""
 
@@ -222,13 +222,13 @@ class ClassCurve(Reply, validate_by_name=True, serialize_by_alias=True):
 class RocCurve(ClassCurve):
     auc: Metric
     pooled_auc: float | None
-    """This is the area under the curve of all the predictions together, before any thinning."""
+    """`pooled_auc` is the area under the curve of all the predictions together, before any thinning."""
     points: list[RocPoint]
 
 
 class PrecisionRecallCurve(ClassCurve):
     average_precision: float | None
-    """This is worked out from all the predictions together, before any thinning."""
+    """`average_precision` is worked out from all the predictions together, before any thinning."""
     points: list[PrecisionRecallPoint]
 
 
@@ -295,7 +295,7 @@ class EvaluatedRow(Reply):
     """Another system gave the row this score."""
     weight: float | None = omitted_if_none()
     cells: Cells | None = omitted_if_none()
-    """These are the row's cells in the `columns` that were asked for."""
+    """`cells` has the row's cells in the `columns` that were asked for."""
 
 
 class EvaluatedRowList(Page[EvaluatedRow]):
@@ -311,7 +311,7 @@ class Difference(Reply):
     p_value: float | None
     method: TestMethod | None
     untested: str | None = omitted_if_none()
-    """This says why no test is sound."""
+    """`untested` says why no test is sound."""
 
 
 class Comparison(Reply):

@@ -36,7 +36,7 @@ class SliderStop(TypedDict):
     readings: list[str]
     cells: list[tuple[str, int]]
     markers: list[tuple[float, float] | None]
-    """These mark the stop on the ROC and precision-recall charts, in percent from the left and the top."""
+    """`markers` has its place on the ROC and precision-recall charts, in percent from left and top."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
     scores = experiment.scores(positive)
     own = _own_cut(data, scores)
     cuts = np.union1d(cuts, [*own, scores.min()])  # the lowest score may be that of a row of no weight
-    # Rule i gives the positive class to bands i and up. The last band is empty.
+    # A band holds the scores between two cuts. Rule i flags bands i and up, and the last band is empty.
     bands = np.searchsorted(cuts, scores, side="right") - 1
     size = len(cuts) + 1
     cells = bands * experiment.labels + data.outcomes.actual

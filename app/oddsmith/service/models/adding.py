@@ -105,7 +105,7 @@ def adding(
                 "held_back": verdict.held_back,
                 "borrows_rule": borrows_rule,
             }
-            if evidence.kept_corrections and not corrections:  # an update has its own
+            if evidence.kept_corrections and not corrections:  # an update stores its own corrections
                 decided["kept_corrections"] = evidence.kept_corrections.as_stored()
             MODELS.add(
                 connection,

@@ -148,7 +148,7 @@ class ModelCache:
         return self._models.add(Served(entry.id, entry.name, entry.version, packed, predictor))
 
     async def _prune_after_changes(self) -> None:
-        # A model may finish loading after it was deleted, so a new one is a reason to look too.
+        # A model may finish loading after it was deleted, so a newly loaded model also prompts a check.
         pruned_at = 0, frozenset[str]()
         while True:
             await asyncio.sleep(TTL_SECONDS)

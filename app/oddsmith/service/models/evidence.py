@@ -77,7 +77,7 @@ def of_update(
     found = PromotionEvidence(parent.corrections, inherits_cut and is_another_fit)
     if not (inherits_cut or has_outlier):
         return found
-    # Each class gets as many rows, so that a rare one shows.
+    # Every class gets the same number of rows, so that a change in a rare one shows.
     count = max(_ROWS_DRAWN // len(before.classes), 1)
     with suppress(TooLargeError, InvalidInputError):  # its rows are too large to draw, or it has no features
         drawn = [row for each in before.classes for row in sample(before, count, each, seed=0)]
@@ -144,7 +144,7 @@ def _corrections_in(attempt: Attempt, table: Table, live: Version) -> Correction
 
 
 def _copies(hashes: Ints, rows: Ints) -> Ints:
-    """Count the rows that have each hash."""
+    """Return, for each of `hashes`, how often it occurs among the row hashes `rows`."""
     found = np.sort(rows[np.isin(rows, hashes)])
     return found.searchsorted(hashes, "right") - found.searchsorted(hashes)
 

@@ -154,7 +154,7 @@ def _retrain(payload: RefPayload[RetrainRequest], attempt: Attempt) -> None:
         found = evidence.of_training(attempt, after, dataset.id, table, live or version, rule_from)
     source, warnings = TrainedOn(dataset.id, entry.name), grown.table.warnings if grown else ()
     with adding(attempt, after, source, parent, NO_CORRECTIONS, warnings) as (connection, add):
-        if grown is not None:  # so that a failure leaves neither, and a retry does not add the rows twice
+        if grown is not None:  # in the model's transaction, so that a retry does not add the rows twice
             base.add_child(connection, grown)
         promote = promotion_of_child(
             connection, payload.ref, parent, request.promote, has_new_rows=grown is not None
@@ -191,13 +191,13 @@ def _with_rows(
             )
         file = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
         new = read_new_rows(attempt, base, file, ReadOptions(format="jsonl"), request.key)
-        if weight and any(lacks_weight):  # so that a row which is replaced keeps its own
+        if weight and any(lacks_weight):  # so that a row which is replaced keeps its old weight
             new.table.absent[find_name(weight, new.dataset.names) or weight] = np.array(lacks_weight)
         return appended(attempt, base, new, request.key)
 
 
 def _limit_unknown_keys(rows: Sequence[Row], base: ParentDataset) -> None:
-    """Refuse rows that each have keys of their own, since every key would be read as a column of them all."""
+    """Refuse rows with too many keys that the dataset lacks, since each key would become a whole column."""
     keys = {key for row in rows for key in row}
     if (unknown := len(keys) - len(base.dataset.columns)) > _MOST_UNKNOWN_KEYS:
         detail = f"The rows have at least {unknown:,} keys that the dataset lacks. Leave those out."

@@ -30,11 +30,11 @@ class GateEvidence:
 
     passed: bool
     expected_live: str | None
-    """This is the id of the version that was live when the request arrived."""
+    """`expected_live` is the id of the version that was live when the request arrived."""
     beaten_model: str | None
-    """This is the id of the gate's rival, or None if a model with no skill could have passed that check."""
+    """`beaten_model` is the id of the gate's rival, or None if even a model with no skill could pass."""
     learned_test_rows: bool | None
-    """This says whether the model learned test rows. It is None if its training rows are gone."""
+    """The model did or did not learn test rows. None means that its training rows are gone."""
     checks_labels: bool
     is_under_its_own_rule: bool
     coverage: ShareChange | None
@@ -53,16 +53,16 @@ class PromotionEvidence:
     """The rule flags or hands off these shares of the rows, before and now, if they could be measured."""
     live_lacks_signal: bool = False
     aucs: tuple[float, float] | None = None
-    """These are the earlier version's AUC and the new one's, on rows where the new should be no worse."""
+    """`aucs` has the earlier version's AUC and the new one's, on rows where the new should be no worse."""
     gate: GateEvidence | None = None
 
 
 class Verdict(NamedTuple):
     goes_live: bool
     warnings: list[DataWarning]
-    """These say how the new version differs from the live one."""
+    """The `warnings` say how the new version differs from the live one."""
     obstacles: list[DataWarning]
-    """These kept the new version from going live."""
+    """The `obstacles` kept the new version from going live."""
 
     @property
     def held_back(self) -> list[str]:
@@ -121,7 +121,7 @@ def _concerns(new: Version, live: Version, evidence: PromotionEvidence) -> Itera
             'they are no longer wanted, send "promote": true.'
         )
         yield _Concern(DataWarning("updates_dropped", message))
-    # Passing a test against the live version settles what the signal and the number of rows only suggest.
+    # A weak signal or few rows only suggest a worse model, so a gate passed against the live one wins.
     is_proven = evidence.gate is not None and evidence.gate.beaten_model == live.id
     if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
         yield from (_Concern(each) for each in new.warnings if each.code in _LEARNED_NOTHING)

@@ -27,7 +27,7 @@ MAX_ROWS = 10_000
 
 Cell = str | float | bool | None
 Value = float | str | None
-# A cell is read by the model's own schema, which knows better than pydantic what to say of a bad one.
+# Pydantic accepts any cell here. The model's own columns read it later, and give better error messages.
 Row = TypeAliasType(
     "Row", dict[str, Annotated[Any, WithJsonSchema(TypeAdapter(Cell | list[float]).json_schema())]]
 )
@@ -51,7 +51,7 @@ class TrainRequest(Recipe):
 
 class TrainPayload(TrainRequest):
     default_encoder: str | None = None
-    """This is the default of the server that took the request, since the job may run on another."""
+    """The job may run on another server, so it carries the default encoder of the one that was asked."""
 
 
 class UpdateRequest(RequestSchema):
@@ -135,7 +135,7 @@ class ModelSummary(Reply):
     algorithm: Algorithm
     classes: list[str]
     label_type: LabelType | None = None
-    """This is the type of the target's cells, which `classes` spell as text. An older model has null."""
+    """`label_type` is the type of the target's cells, which `classes` spell as text. Old models have null."""
     positive_class: str | None
     row_count: int
     parent: str | None
@@ -143,7 +143,7 @@ class ModelSummary(Reply):
     updatable: bool
     features: list[Feature]
     recipe: Recipe
-    """This holds every choice made. With no `parent`, posting it with the `dataset` gives the same model."""
+    """The recipe has every choice made. With no `parent`, posting it with `dataset` gives the same model."""
     fit: FitReport
     candidates: list[Candidate] | None = omitted_if_none()
     skipped: list[Skipped] | None = omitted_if_none()
@@ -155,9 +155,9 @@ class Model(ModelSummary, NamedResource):
     """A model is a trained classifier. It never changes once made."""
 
     live: bool
-    """This is true if the model's bare name means this version."""
+    """`live` is true if the model's bare name means this version."""
     held_back: list[str] = Field(default_factory=list)
-    """These are the codes of the warnings that kept it from going live. Promoting it empties the list."""
+    """Warnings with these codes kept the model from going live. Promoting it empties the list."""
 
 
 class ModelList(Page[Model]):
@@ -167,16 +167,16 @@ class ModelList(Page[Model]):
 class Coefficient(Reply):
     label: str = Field(alias="class")
     feature: str | None
-    """This is the weight's column, or null for the intercept."""
+    """`feature` is the weight's column, or null for the intercept."""
     level: str | None
-    """This is the level, bin or word that the weight is for."""
+    """`level` is the level, bin or word that the weight is for."""
     missing: bool = Field(default=False, exclude_if=lambda missing: not missing)
     """The weight is for a missing value."""
     lower: float | None = omitted_if_none()
     """A bin holds the numbers above this, and up to `upper`. The first holds `lower` too."""
     upper: float | None = omitted_if_none()
     partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
-    """This is the second column of an interaction."""
+    """`with` is the second column of an interaction."""
     at: list[Value] | None = omitted_if_none()
     """The weight is a spline's or an interaction's height at this point, which has a value of each column."""
     dimension: int | None = omitted_if_none()
@@ -184,7 +184,7 @@ class Coefficient(Reply):
     characters: bool = Field(default=False, exclude_if=lambda characters: not characters)
     """The `level` is one of the `character_ngrams`, and not a word."""
     weight: float | None
-    """This is null if the weight is infinite."""
+    """`weight` is null if the weight is infinite."""
     standard_error: float | None = omitted_if_none()
     p_value: float | None = omitted_if_none()
 
@@ -197,9 +197,9 @@ class EffectPoint(Reply):
     at: list[Value]
     """The point has a value of each column. Null means missing."""
     log_odds: float | None
-    """This is null if the log-odds are infinite."""
+    """`log_odds` is null if the log-odds are infinite."""
     rows: float | None = omitted_if_none()
-    """This is the weight of the training rows at the point, where the model knows it."""
+    """`rows` is the weight of the training rows at the point, where the model knows it."""
 
 
 class Effect(Reply):
@@ -208,7 +208,7 @@ class Effect(Reply):
     features: list[str]
     label: str = Field(alias="class")
     strength: float | None
-    """This is the effect's standard deviation over the training rows, or null if that is infinite."""
+    """`strength` is the effect's standard deviation over the training rows, or null if that is infinite."""
     exact: bool
     """If false, the points only sample a parabola or a text's most telling words. A vector has no points."""
     points: list[EffectPoint]
@@ -222,7 +222,7 @@ class TellingWord(Reply):
     word: str
     probability: float
     log_ratio: float | None
-    """This is the log of how much likelier the word is in this class. It is null if no other class has it."""
+    """`log_ratio` is the log of how much likelier the word is in this class, or null if no other has it."""
 
 
 def _without_additional_properties(schema: dict[str, Any]) -> None:
@@ -230,7 +230,7 @@ def _without_additional_properties(schema: dict[str, Any]) -> None:
 
 
 class ClassParameters(Reply):
-    """These are the parameters of a feature's distribution in one class. They depend on its family."""
+    """A feature's distribution has these parameters in one class. They depend on its family."""
 
     # A family's own names pass through, so that a new one needs nothing here. OpenAPI allows them by default.
     model_config = ConfigDict(extra="allow", json_schema_extra=_without_additional_properties)
@@ -245,7 +245,7 @@ class ClassParameters(Reply):
     """A vector has a mean here, and a standard deviation in `stds`, for each dimension."""
     stds: list[float] | None = omitted_if_none()
     missing: float | None = omitted_if_none()
-    """This is the probability of a missing value, where that counts as evidence."""
+    """`missing` is the probability of a missing value, where that counts as evidence."""
 
 
 class FeatureDistribution(Reply):

@@ -21,8 +21,8 @@ _MICROSECOND = 1e-6
 
 
 @dataclass(frozen=True)
-class Cost:
-    """A Cost estimates the seconds that a prediction takes: for the request, for each byte and for each row.
+class TimeEstimate:
+    """A TimeEstimate gives the seconds that a prediction takes: for the request, each byte and each row.
 
     The rates were measured, and rounded up. They only choose where the work is done, before the request is
     parsed, so it is enough that no request takes many times its estimate.
@@ -93,12 +93,12 @@ class Served:
         return label_type(self.classifier.target, self.classifier.classes)
 
     @cached_property
-    def plain_cost(self) -> Cost:
-        return Cost.plain(self.classifier)
+    def plain_cost(self) -> TimeEstimate:
+        return TimeEstimate.plain(self.classifier)
 
     @cached_property
-    def cost_with_options(self) -> Cost:
-        return Cost.with_options(self.classifier)
+    def cost_with_options(self) -> TimeEstimate:
+        return TimeEstimate.with_options(self.classifier)
 
     @cached_property
     def size(self) -> int:

@@ -106,7 +106,7 @@ class Version:
     columns: list[str]
     row_count: int
     recipe: Mapping[str, Any]
-    """This is the recipe's stored JSON, which is only compared, since a wide recipe is slow to validate."""
+    """The recipe stays as its stored JSON, since it is only compared and a wide one is slow to validate."""
     decision: Decision | None
     borrows_rule: bool
     """The version was given no decision rule of its own, and so should have the live version's."""

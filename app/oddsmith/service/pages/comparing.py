@@ -26,9 +26,9 @@ class ComparedEvaluation:
 
     evaluation: Evaluation
     model: Entry | None
-    """This is the model that was tested, if it has not been deleted."""
+    """`model` is the model that was tested, if it has not been deleted."""
     recipe: dict[str, Any] | None
-    """This is the JSON of its recipe or its model's, as stored but without nulls, if there is one."""
+    """`recipe` is the JSON of its recipe or its model's, as stored but without nulls, if there is one."""
 
     @classmethod
     def of(cls, connection: Connection, evaluation_id: str) -> Self:

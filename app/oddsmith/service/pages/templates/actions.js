@@ -1,6 +1,6 @@
 // Each action builds an API request from its form. If it starts a job, the browser then opens what the job made.
 
-const EXPLAINED_TERMS = 8;
+const CONTRIBUTIONS_SHOWN = 8;
 
 const ACTIONS = {
   upload: {
@@ -48,7 +48,7 @@ const ACTIONS = {
     request(form) {
       const cells = [...form.querySelectorAll("[data-column]")].map((field) => [JSON.parse(field.dataset.column), cell(field)]);
       const row = form.elements.row ? jsonObject(form.elements.row, "The row") : Object.fromEntries(cells);
-      return { method: "POST", path: `/models/${form.dataset.model}/predict`, json: { rows: [row], explain: EXPLAINED_TERMS } };
+      return { method: "POST", path: `/models/${form.dataset.model}/predict`, json: { rows: [row], explain: CONTRIBUTIONS_SHOWN } };
     },
     done: showPrediction,
     edited: showStaleness,

@@ -45,16 +45,16 @@ function namedCell(column, value = null) {
 }
 
 function reasons({ contributions, baseline, rest, log_odds, calibrated_log_odds }) {
-  const terms = contributions.filter((term) => term.log_odds !== 0).map((term) => [
-    term.vector
-      ? [isolated(term.feature), ": ", element("i", "its vector")]
-      : [...namedCell(term.feature, term.value), ...("with" in term ? [" × ", ...namedCell(term.with, term.with_value)] : [])],
-    term.log_odds,
+  const parts = contributions.filter((each) => each.log_odds !== 0).map((each) => [
+    each.vector
+      ? [isolated(each.feature), ": ", element("i", "its vector")]
+      : [...namedCell(each.feature, each.value), ...("with" in each ? [" × ", ...namedCell(each.with, each.with_value)] : [])],
+    each.log_odds,
   ]);
-  if (rest !== 0) terms.push([[element("i", "All the rest")], rest]);
-  terms.push([[element("i", "Baseline")], baseline]);
-  const largest = Math.max(...terms.map(([, size]) => Math.abs(size))) || 1;
-  const lines = terms.map(([name, size]) => ({ name, figure: signed(size), from: 0.5, to: 0.5 + size / largest / 2 }));
+  if (rest !== 0) parts.push([[element("i", "All the rest")], rest]);
+  parts.push([[element("i", "Baseline")], baseline]);
+  const largest = Math.max(...parts.map(([, size]) => Math.abs(size))) || 1;
+  const lines = parts.map(([name, size]) => ({ name, figure: signed(size), from: 0.5, to: 0.5 + size / largest / 2 }));
   const totals = [["Total", log_odds], ["After calibration", calibrated_log_odds]].filter(([, size]) => size !== undefined);
   return [...lines, ...totals.map(([name, size]) => ({ name: [element("strong", name)], figure: signed(size) }))];
 }
