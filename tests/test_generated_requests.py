@@ -22,7 +22,8 @@ from tests.conftest import empty_store
 from tests.service import serve
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
-JOB_SECONDS = 2
+# A plain job on these rows takes a tenth of this, and a longer one is cancelled.
+JOB_SECONDS = 0.5
 ALGORITHMS = ("naive_bayes", "logistic_regression")
 CHECKS = [
     not_a_server_error,

@@ -1,1 +1,1 @@
-"""The mathematics. It knows arrays, and nothing of files, columns or HTTP."""
+"""The engine holds the mathematics. It works on arrays, and knows nothing of files, column names or HTTP."""

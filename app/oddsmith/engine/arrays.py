@@ -1,4 +1,4 @@
-"""Array types, and the few operations that the whole engine leans on.
+"""This module has the engine's array types, and the few array operations that all of it uses.
 
 Dense data is laid out (columns, rows) and scores are (classes, rows). Rows are the long axis, so
 sums over columns or classes run along whole contiguous rows of memory.
@@ -28,7 +28,7 @@ def divide_or_zero(numerator: Floats, denominator: Floats) -> Floats:
 
 
 def smoothed_share(count: Floats, total: Floats, alpha: float, outcomes: Floats | int) -> Floats:
-    """Additive (Lidstone) smoothing: (count + alpha) / (total + alpha · outcomes).
+    """Return a share under additive (Lidstone) smoothing: (count + alpha) / (total + alpha · outcomes).
 
     With a total of 0 it gives its limit, equal shares, even if alpha is 0. The arguments broadcast.
     """
@@ -42,17 +42,20 @@ def log_or_minus_infinity(values: Floats) -> Floats:
 
 
 def log_frequencies(weights: Floats) -> Floats:
-    """log(wₖ / Σw) over the first axis."""
+    """Return log(wₖ / Σw), with the sum taken over the first axis."""
     return log_or_minus_infinity(divide_or_zero(weights, weights.sum(axis=0)))
 
 
 def times_log(values: Floats, logs: Floats) -> Floats:
-    """`values * logs`, with 0 · log 0 as 0."""
+    """Return `values * logs`, taking 0 · log 0 to be 0."""
     return np.where(values == 0, 0, values * logs)
 
 
 def log_normalise(scores: Floats) -> Floats:
-    """Log-softmax of (classes, rows) scores: sₖ - log Σⱼ exp(sⱼ). Each row needs one finite score."""
+    """Return the log-softmax of (classes, rows) scores: sₖ - log Σⱼ exp(sⱼ).
+
+    Each row needs one finite score.
+    """
     # Shifted first, so that a winner's log-probability of -1e-40 is not lost beside a score of -1000.
     shifted: Floats = scores - np.maximum.reduce(scores)
     shifted -= np.logaddexp.reduce(shifted)
@@ -60,7 +63,7 @@ def log_normalise(scores: Floats) -> Floats:
 
 
 def sum_in_order(terms: Floats) -> Floats:
-    """The sum over the first axis, added first to last whatever the other axes' lengths.
+    """Sum over the first axis, always adding from first to last, whatever the other axes' lengths.
 
     BLAS and numpy's pairwise sum both choose their order by shape and position, which gives equal
     rows different last bits, and so breaks the ties of a ROC curve.
@@ -73,7 +76,10 @@ def sum_in_order(terms: Floats) -> Floats:
 
 
 def largest(values: Floats, count: int, ties: Floats | None = None) -> Ints:
-    """The indices of the largest values, in order, without sorting the rest. Larger `ties` go first."""
+    """Return the indices of the `count` largest values, largest first.
+
+    Among equal values, larger `ties` go first.
+    """
     bound = np.partition(values, -count)[-count] if 0 < count < len(values) else -np.inf
     near = np.flatnonzero(values >= bound)
     order = np.lexsort((-(values if ties is None else ties)[near], -values[near]))
@@ -81,18 +87,18 @@ def largest(values: Floats, count: int, ties: Floats | None = None) -> Ints:
 
 
 def finite_or_none(value: float) -> float | None:
-    """As JSON has it."""
+    """Return the value, or None if it is infinite or NaN, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None
 
 
 def add_multiple(total: Floats, factor: float, other: Floats) -> Floats:
-    """Adds `factor * other` to a contiguous array, in place, without the temporary that numpy would make."""
+    """Add `factor * other` to a contiguous array in place, without the temporary that numpy would make."""
     blas.get_blas_funcs("axpy", (total,))(other.ravel(), total.ravel(), a=factor)
     return total
 
 
 def by_tiles(score: Callable[[NDArray[Any]], Floats], data: NDArray[Any], classes: int) -> Floats:
-    """The (classes, rows) `score` of (columns, rows) data, worked out a tile at a time."""
+    """Apply `score` to (columns, rows) data a few rows at a time, and return the (classes, rows) scores."""
     if data.shape[1] <= _FEWEST_ROWS:
         return score(data)
     with np.errstate():  # which puts the size of the buffer back
@@ -102,6 +108,6 @@ def by_tiles(score: Callable[[NDArray[Any]], Floats], data: NDArray[Any], classe
 
 
 def tiles(rows: int, cells_per_row: int) -> Iterator[slice]:
-    """Slices of rows whose working arrays fit the processor's cache."""
+    """Yield slices of the rows (tiles) whose working arrays fit the processor's cache."""
     step = max(CACHE_CELLS // max(cells_per_row, 1), _FEWEST_ROWS)
     return (slice(start, start + step) for start in range(0, rows, step))

@@ -1,6 +1,7 @@
-"""Maps from a model's log-posteriors to ones that mean what they say, fitted on out-of-fold scores.
+"""This module turns a model's scores into its final posteriors: it calibrates them, and then applies priors.
 
-Where the scores hold no rows of a class, or none of any other, its odds are left as they are.
+A calibration is fitted on out-of-fold scores. Where those hold no rows of a class, or none of any other, that
+class's odds are left as they are.
 """
 
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ _UNCHANGED_KNOTS = np.array([np.linspace(-14, 14, 281), special.expit(np.linspac
 
 @dataclass(frozen=True)
 class Temperature:
-    """Temperature scaling (Guo et al., 2017): softmax(factor · log-posteriors), which changes no label.
+    """Temperature scaling (Guo et al., 2017) gives softmax(factor · log-posteriors), which changes no label.
 
     `factor` is 1 / temperature.
     """
@@ -35,7 +36,9 @@ class Temperature:
 
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
-        """The factor of least log loss, which is convex in it, so that its slope has at most one root.
+        """Find the factor that minimises the log loss.
+
+        The loss is convex in it, so its slope has at most one root.
 
         With scores s, posteriors q = softmax(factor · s) and targets t, the slope is Σ weight · (q·s - t·s).
 
@@ -62,7 +65,7 @@ class Temperature:
         return cls(float(np.exp(scipy.optimize.brentq(slope, low, high, xtol=1e-10))))
 
     def apply(self, log_posteriors: Floats) -> Floats:
-        """(classes, rows) scores, which are yet to be normalised."""
+        """Return the scaled (classes, rows) scores, which are not yet normalised."""
         return np.maximum(log_posteriors, -_MAX_LOG_ODDS) * self.factor
 
     def save(self) -> Arrays:
@@ -75,7 +78,7 @@ class Temperature:
 
 @dataclass(frozen=True)
 class Sigmoid:
-    """Platt scaling (Platt, 1999): p = expit(slope · log-odds + shift), for each class against the rest.
+    """Platt scaling (Platt, 1999) gives p = expit(slope · log-odds + shift), for each class against the rest.
 
     Both fields are (curves, 1).
     """
@@ -85,13 +88,13 @@ class Sigmoid:
 
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
-        """log_posteriors: (classes, rows). labels, weights: (rows,)."""
+        """Fit the curves to (classes, rows) log-posteriors, with (rows,) labels and weights."""
         curves = _one_vs_rest(log_posteriors, labels, weights)
         lines = np.array([_fit_sigmoid(*each, weights) if each else (1.0, 0.0) for each in curves])
         return cls(lines[:, :1], lines[:, 1:])
 
     def apply(self, log_posteriors: Floats) -> Floats:
-        """(classes, rows) logarithms of p, which beyond two classes are yet to be normalised."""
+        """Return log p as (classes, rows). With more than two classes the result is not yet normalised."""
         odds = _curve_inputs(log_posteriors) * self.slope + self.shift
         if len(odds) == 1:
             odds = np.concatenate([-odds, odds])
@@ -109,7 +112,7 @@ class Sigmoid:
 
 @dataclass(frozen=True)
 class Isotonic:
-    """Isotonic calibration (Zadrozny and Elkan, 2002): a rising curve for each class against the rest.
+    """Isotonic calibration (Zadrozny and Elkan, 2002) fits a rising curve for each class against the rest.
 
     Each of `knots` is (2, knots): log-odds, and the probabilities to interpolate between.
     """
@@ -118,12 +121,12 @@ class Isotonic:
 
     @classmethod
     def fit(cls, log_posteriors: Floats, labels: Ints, weights: Floats) -> Self:
-        """log_posteriors: (classes, rows). labels, weights: (rows,)."""
+        """Fit the curves to (classes, rows) log-posteriors, with (rows,) labels and weights."""
         curves = _one_vs_rest(log_posteriors, labels, weights)
         return cls(tuple(_fit_isotonic(*each, weights) if each else _UNCHANGED_KNOTS for each in curves))
 
     def apply(self, log_posteriors: Floats) -> Floats:
-        """(classes, rows) log-posteriors, normalised and then kept a margin away from 0 and 1."""
+        """Return (classes, rows) log-posteriors, normalised and kept a margin away from 0 and 1."""
         pairs = zip(_curve_inputs(log_posteriors), self.knots, strict=True)
         probabilities = np.array([np.interp(odds, *knots) for odds, knots in pairs])
         if len(probabilities) == 1:
@@ -149,7 +152,7 @@ METHODS: dict[Method, type[Calibration]] = {
 
 
 def _curves(classes: int) -> range:
-    """The classes that get a curve. With two, the second's says it all."""
+    """Return the classes that get a calibration curve. With two classes, only the second needs one."""
     return range(1, 2) if classes == 2 else range(classes)
 
 
@@ -160,7 +163,7 @@ def _curve_inputs(log_posteriors: Floats) -> Floats:
 
 
 def _one_vs_rest(log_posteriors: Floats, labels: Ints, weights: Floats) -> list[tuple[Floats, Floats] | None]:
-    """Each curve's inputs and targets, both (rows,), or None if either side has no rows.
+    """Return each curve's inputs and targets, both (rows,), or None if either side has no rows.
 
     The targets are Platt's (1999): (n₊ + 1) / (n₊ + 2) for the n₊ rows of the class and 1 / (n₋ + 2) for the
     rest, since so few rows cannot vouch for more.
@@ -175,7 +178,7 @@ def _one_vs_rest(log_posteriors: Floats, labels: Ints, weights: Floats) -> list[
 
 
 def _fit_sigmoid(odds: Floats, targets: Floats, weights: Floats) -> Floats:
-    """The slope and shift of least log loss, by Newton's method with step halving from a flat line.
+    """Find the slope and shift of least log loss, by Newton's method with step halving from a flat line.
 
     With z = slope · odds + shift, the loss is Σ weight · (ln(1 + eᶻ) - target · z). The odds are centred and
     scaled meanwhile, to keep the Hessian well conditioned. All three arguments are (rows,).
@@ -205,7 +208,7 @@ def _fit_sigmoid(odds: Floats, targets: Floats, weights: Floats) -> Floats:
 
 
 def _fit_isotonic(odds: Floats, targets: Floats, weights: Floats) -> Floats:
-    """The knots of the rising f of least Σ weight · (target - f(odds))², by pooling adjacent violators.
+    """Fit the rising f of least Σ weight · (target - f(odds))², by pooling adjacent violators.
 
     All three arguments are (rows,). The result is (2, knots), and holds the two ends of each flat step.
     """
@@ -219,7 +222,10 @@ def _fit_isotonic(odds: Floats, targets: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Posterior:
-    """`class_counts` and `priors` are (classes, 1). Leave-one-out gives each row its own weights."""
+    """A Posterior turns a model's scores into log-posteriors, by its calibration and then its priors.
+
+    `class_counts` and `priors` are (classes, 1). Under leave-one-out, each row has its own class counts.
+    """
 
     class_counts: Floats
     priors: Floats | None = None
@@ -231,7 +237,10 @@ class Posterior:
 
     @cached_property
     def log_priors(self) -> Floats:
-        """A class that had no training rows has no likelihood, and so gets no prior."""
+        """Return the log-priors.
+
+        A class with no training rows has no likelihood, and so gets a prior of 0.
+        """
         if self.priors is None:
             return self.log_frequencies
         possible = self.priors * (self.class_counts > 0)
@@ -239,11 +248,11 @@ class Posterior:
 
     @cached_property
     def prior_shift(self) -> Floats:
-        """What turns scores under the training frequencies into scores under the priors."""
+        """Return what to add to scores under the training frequencies, to get scores under the priors."""
         return self.log_priors - np.where(self.class_counts > 0, self.log_frequencies, 0)
 
     def of(self, scores: Floats) -> tuple[Floats, Bools]:
-        """The log-posteriors of (classes, rows) scores, and the rows that no class can produce.
+        """Return the log-posteriors of (classes, rows) scores, and the rows that no class can produce.
 
         Under priors π in place of the training frequencies f, p(k | x) ∝ p_f(k | x) · πₖ / fₖ (Saerens,
         Latinne and Decaestecker, 2002). A row that no class can produce gets the priors.

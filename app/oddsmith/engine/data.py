@@ -1,4 +1,4 @@
-"""The three forms that data takes: numbers, level codes and bags of words."""
+"""Data reaches the engine in three forms: numbers, level codes and bags of words."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -21,18 +21,21 @@ _TINY = np.finfo(np.float64).tiny
 
 @dataclass(frozen=True)
 class Bag:
-    """Word counts, (rows, words) with sorted indices, and each text's length in words, NaN if missing."""
+    """A Bag holds the word counts of some texts, as a (rows, words) sparse matrix with sorted indices.
+
+    `lengths` has each text's length in words, or NaN if the text is missing.
+    """
 
     counts: sparse.csr_array
     lengths: Floats
 
     def entry_rows(self) -> Ints:
-        """The row of each stored count."""
+        """Return the row of each stored count."""
         bounds = self.counts.indptr
         return np.arange(len(self.lengths)).repeat(bounds[1:] - bounds[:-1])
 
     def to_unit_length(self, values: Floats) -> Floats:
-        """Scales, in place, a value for each stored count, so that the squares of a row's add up to 1."""
+        """Scale `values`, one for each stored count, in place, so that each row has length 1."""
         bounds = self.counts.indptr
         sizes = bounds[1:] - bounds[:-1]
         (filled,) = sizes.nonzero()
@@ -44,7 +47,7 @@ class Bag:
         return Bag(self.counts[rows], self.lengths[rows])
 
     def presence(self) -> "Bag":
-        """With every count 1."""
+        """Return the same bag with every count set to 1."""
         return self.with_values(np.ones(self.counts.nnz))
 
     def with_values(self, values: Floats) -> "Bag":
@@ -53,7 +56,7 @@ class Bag:
 
 
 def sorted_csr(values: Floats, columns: Ints, bounds: Ints, width: int) -> sparse.csr_array:
-    """From parts that are known to be sound. scipy takes longer to check one row than we to score it."""
+    """Build a CSR matrix without scipy's checks, which take longer than it takes to score one row."""
     matrix = copy(_empty_csr(len(bounds) - 1, width))
     matrix.data, matrix.indices, matrix.indptr = values, columns, bounds
     return matrix
@@ -90,7 +93,7 @@ def concatenate_rows(parts: Sequence[Inputs]) -> Inputs:
 
 
 def fingerprints(inputs: Inputs, rows: int) -> Ints:
-    """A 64-bit hash of each row."""
+    """Return a 64-bit hash of each row."""
     hashes = np.zeros(rows, np.uint64)
     for data in inputs.values():
         hashes = _scramble(hashes + (_hash_bag(data) if isinstance(data, Bag) else _hash_columns(data)))
@@ -125,6 +128,11 @@ def _scramble(values: Any) -> Any:
 
 @dataclass(frozen=True)
 class OneHot:
+    """A OneHot numbers the indicators of several columns of level codes, one column after another.
+
+    Each column has an indicator for an unseen level, one for a missing value, and then one for each level.
+    """
+
     level_counts: tuple[int, ...]
 
     @property
@@ -133,31 +141,31 @@ class OneHot:
 
     @cached_property
     def columns(self) -> Ints:
-        """Each indicator's column."""
+        """Return each indicator's column."""
         return np.repeat(np.arange(len(self.level_counts)), np.add(self.level_counts, -UNSEEN))
 
     @cached_property
     def starts(self) -> Ints:
-        """Each column's first indicator."""
+        """Return each column's first indicator."""
         return np.flatnonzero(np.diff(self.columns, prepend=-1))
 
     @cached_property
     def codes(self) -> Ints:
-        """Each indicator's code within its column."""
+        """Return each indicator's code within its column."""
         return np.arange(self.width) - self.starts[self.columns] + UNSEEN
 
     @cached_property
     def offsets(self) -> Ints:
-        """(columns, 1): what turns a column's codes into the indices of their indicators."""
+        """Return the (columns, 1) numbers to add to each column's codes to get their indicators' indices."""
         return (self.starts - UNSEEN).astype(np.int32)[:, None]
 
     def matrix(self, indices: Ints) -> sparse.csr_array:
-        """(rows, indicators), from (columns, rows) indices."""
+        """Return the (rows, indicators) one-hot matrix of (columns, rows) indicator indices."""
         columns, rows = indices.shape
         bounds = np.arange(rows + 1, dtype=np.int32) * columns
         return sparse.csr_array((np.ones(indices.size), indices.T.ravel(), bounds), (rows, self.width))
 
     def column_sums(self, values: Floats) -> Floats:
-        """For each indicator, the sum of the (indicators, ...) values over those of its column."""
+        """Sum (indicators, ...) values within each column, and give each indicator its column's sum."""
         sums: Floats = np.add.reduceat(values, self.starts)[self.columns]
         return sums

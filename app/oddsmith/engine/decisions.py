@@ -1,4 +1,4 @@
-"""Decision rules: from log-posteriors, laid out (classes, rows), to an action for each row.
+"""A decision rule chooses an action for each row, from (classes, rows) log-posteriors.
 
 The actions are the classes, in order, and then any extra ones, such as sending a case to review.
 """
@@ -16,7 +16,10 @@ LIKELIHOOD_TIE = 1e-12
 
 @dataclass(frozen=True)
 class Rule(ABC):
-    """`loss` is (classes, actions). `default_loss` is the cost for a label that is none of the classes."""
+    """A Rule chooses one of a number of `actions` for each row, and may know what each mistake costs.
+
+    `loss` is (classes, actions). `default_loss` is the cost for a label that is none of the classes.
+    """
 
     actions: int
     loss: Floats | None = field(default=None, kw_only=True)
@@ -24,16 +27,16 @@ class Rule(ABC):
 
     @abstractmethod
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
-        """Each row's action, the first of any that tie. `log_priors` is (classes, 1 or rows)."""
+        """Return each row's action, or the first of any that tie. `log_priors` is (classes, 1 or rows)."""
 
     def expected_loss(self, log_posteriors: Floats) -> Floats | None:
-        """(actions, rows), if the rule has a loss matrix."""
+        """Return each action's expected loss as (actions, rows), or None if the rule has no loss matrix."""
         return None if self.loss is None else _expected_loss(self.loss, log_posteriors)
 
 
 @dataclass(frozen=True)
 class MaxPosterior(Rule):
-    """The maximum a posteriori (MAP) class, argmaxₖ P(k | x), which makes the fewest errors."""
+    """This rule chooses the maximum a posteriori class, argmaxₖ P(k | x), which makes the fewest errors."""
 
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
         if len(log_posteriors) == 2:  # many times quicker than numpy's argmax along a first axis
@@ -45,7 +48,7 @@ class MaxPosterior(Rule):
 
 @dataclass(frozen=True)
 class MaxLikelihood(Rule):
-    """The class argmaxₖ P(x | k), which by Bayes's rule is argmaxₖ P(k | x) / P(k)."""
+    """This rule chooses the class argmaxₖ P(x | k), which by Bayes's rule is argmaxₖ P(k | x) / P(k)."""
 
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
         assert log_priors is not None
@@ -58,7 +61,7 @@ class MaxLikelihood(Rule):
 
 @dataclass(frozen=True)
 class Threshold(Rule):
-    """The positive class when its posterior, or else its log-odds, is at least `cut`."""
+    """This rule chooses the positive class when its posterior, or its log-odds, is at least `cut`."""
 
     positive: int
     cut: float
@@ -77,7 +80,7 @@ class Threshold(Rule):
 
 @dataclass(frozen=True)
 class MinLoss(Rule):
-    """The Bayes decision rule: the action of least expected loss, Σₖ loss[k, action] · P(k | x)."""
+    """The Bayes decision rule chooses the action of least expected loss, Σₖ loss[k, action] · P(k | x)."""
 
     def choose(self, log_posteriors: Floats, log_priors: Floats | None = None) -> Ints:
         assert self.loss is not None
@@ -87,7 +90,10 @@ class MinLoss(Rule):
 
 @dataclass(frozen=True)
 class MinConfidence(Rule):
-    """The likeliest class if its posterior is at least `confidence`, else the last action (Chow, 1970)."""
+    """This rule chooses the likeliest class if its posterior is at least `confidence`.
+
+    Otherwise it abstains, by choosing the last action (Chow, 1970).
+    """
 
     confidence: float
 
@@ -99,13 +105,16 @@ class MinConfidence(Rule):
 
 
 def top_classes(log_posteriors: Floats, count: int) -> tuple[Ints, Floats]:
-    """Each row's likeliest classes and their posteriors, both (count, rows). Ties go to the first class."""
+    """Return each row's likeliest classes and their posteriors, both (count, rows).
+
+    Ties go to the first class.
+    """
     likeliest = np.argsort(-log_posteriors, axis=0, kind="stable")[:count]
     return likeliest, np.exp(np.take_along_axis(log_posteriors, likeliest, axis=0))
 
 
 def log_odds(log_posteriors: Floats, class_index: int) -> Floats:
-    """One class's ln(p / (1 - p)), which tells rows apart where their posteriors round to 1.
+    """Return one class's ln(p / (1 - p)), which tells rows apart where their posteriors round to 1.
 
     log_posteriors: (classes, rows), normalised. The result is (rows,).
     """
@@ -124,7 +133,10 @@ def log_odds(log_posteriors: Floats, class_index: int) -> Floats:
 
 
 def _expected_loss(loss: Floats, log_posteriors: Floats) -> Floats:
-    """lossᵀ · posteriors, (actions, rows), without BLAS, whose rounding depends on a row's position."""
+    """Return lossᵀ · posteriors as (actions, rows).
+
+    It avoids BLAS, whose rounding depends on a row's position.
+    """
     rows = log_posteriors.shape[1]
     expected = np.empty((loss.shape[1], rows))
     for tile in tiles(rows, loss.size):

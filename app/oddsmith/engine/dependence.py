@@ -1,4 +1,4 @@
-"""Tests of whether test rows depend on their training rows, as copies and the rows of one patient do.
+"""These tests find whether test rows depend on training rows, as copies and one patient's rows do.
 
 Rows that are alike by chance differ in label about as often as their neighbours do. Dependent ones seldom do.
 """
@@ -28,7 +28,10 @@ _COPIES = {0.15: 0.1, 0.3: 0.3}
 
 
 def crosses_splits(kinds: Ints, folds: Folds) -> Bools:
-    """Whether each row is tested by a split that trains on a row of its kind. Kinds count from 0."""
+    """Mark the test rows whose split also trains on a row with the same code in `kinds`.
+
+    The codes count from 0.
+    """
     crosses, count = np.zeros(len(kinds), bool), kinds.max(initial=0) + 1
     for split, has_fold in zip(folds.splits, folds.training_mask(), strict=True):
         is_trained = np.bincount(kinds[has_fold[folds.ids]], minlength=count) > 0
@@ -90,7 +93,7 @@ def connected_groups(first: Ints, second: Ints) -> Ints:
 
 
 def design_effect(columns: Any, residuals: Floats, groups: Ints) -> float:
-    """How many rows it takes to say as much about some weights as one independent row would.
+    """Return how many grouped rows say as much about some weights as one independent row would.
 
     Each row's gradient is its centred columns times its residual. The effect is the squared length of their
     sums within groups, over that of the gradients themselves, and at least 1 (Kish, Survey Sampling, 1965).
@@ -112,7 +115,7 @@ def design_effect(columns: Any, residuals: Floats, groups: Ints) -> float:
 
 
 def are_rarer(events: Bools, rate: float, *, share: float) -> bool:
-    """Whether these happen at most a `share` as often as `rate`, beyond doubt by a binomial test.
+    """Say whether `events` happen at most `share` times as often as `rate`, and significantly less often.
 
     The test is one-sided: P(X ≤ count) < 0.001 for X ~ Binomial(n, rate). events: (n,).
     """
@@ -122,7 +125,9 @@ def are_rarer(events: Bools, rate: float, *, share: float) -> bool:
 
 
 def shared_rows(training: Ints, test: Ints) -> int:
-    """From their hashes, about how many test rows are training rows. It is 0 where chance explains them.
+    """Estimate from row hashes how many test rows are also training rows.
+
+    Return 0 if chance explains the matches.
 
     By the Good-Turing estimate (Good, 1953), a fresh row equals one that training has once with probability
     2 N₂ / n, where N₂ of the n training rows' values occur twice. The matches beyond that must pass four
@@ -140,7 +145,7 @@ def shared_rows(training: Ints, test: Ints) -> int:
 
 
 def near_copy_share(squares: Floats, test_labels: Ints, labels: Ints) -> float:
-    """The share of test rows that have a near copy, or 0 where chance explains it.
+    """Return the share of test rows that have a near copy, or 0 where chance explains it.
 
     squares: (test rows, rows) squared distances, infinite where that row was not trained on.
     test_labels: (test rows,). labels: (rows,).

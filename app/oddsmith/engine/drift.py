@@ -1,4 +1,6 @@
-"""How far two samples differ in a histogram, a mean or a share, and whether chance explains that.
+"""These statistics say how far later rows are from a reference, and whether chance explains that.
+
+They compare histograms, means, shares and vectors, and give the accuracy and AUC that posteriors imply.
 
 Weights are (2, rows): each row's weight w, and the variance v that it adds to a weighted count. For a row
 that was observed once v = w², and for a row that stands for w observations v = w.
@@ -18,7 +20,7 @@ _FEWEST_VECTORS = 20
 
 
 class PeriodDistance(NamedTuple):
-    """Holds the PSI and the p-value of each period, as (periods,) arrays."""
+    """A PeriodDistance holds the population stability index (PSI) and the p-value, each as (periods,)."""
 
     psi: Floats
     p_value: Floats
@@ -33,7 +35,7 @@ def count_in_bins(groups: Ints, codes: Ints, shape: tuple[int, int], weights: Fl
 
 
 def effective_counts(sums: Floats) -> Floats:
-    """Scale `count_in_bins` to the numbers of unweighted rows that would say no more of any bin.
+    """Turn the weighted sums of `count_in_bins` into the counts of unweighted rows that would be as precise.
 
     A bin's count varies Σv / Σw times as much as that of so many unweighted rows. The largest such ratio
     divides them all, which is a cautious form of the design effect of Rao and Scott (1981).
@@ -44,7 +46,7 @@ def effective_counts(sums: Floats) -> Floats:
 
 
 def compare_histograms(reference: Floats, counts: Floats) -> PeriodDistance:
-    """Each period's (periods, bins) `counts` against the nearest variant of the (variants, bins) `reference`.
+    """Compare (periods, bins) `counts` with the nearest variant of the (variants, bins) `reference`.
 
     Rows that a model learned look different to it from new ones. Where the reference has a variant of each
     kind, any mixture of the two is no drift.
@@ -59,7 +61,7 @@ def compare_histograms(reference: Floats, counts: Floats) -> PeriodDistance:
 
 
 def population_stability_index(reference: Floats, counts: Floats) -> Floats:
-    """Σ (q - p) ln(q / p) over the bins, whose shares are p in the reference and q in a period.
+    """Return Σ (q - p) ln(q / p) over the bins, whose shares are p in the reference and q in a period.
 
     An empty bin is taken to hold half a row, but never more than its share on the other side.
     reference: (bins,). counts: (periods, bins).
@@ -73,7 +75,7 @@ def population_stability_index(reference: Floats, counts: Floats) -> Floats:
 
 
 def g_test(reference: Floats, counts: Floats) -> Floats:
-    """The p-value that each period and the reference are samples of one population.
+    """Return each period's p-value for the hypothesis that it and the reference come from one population.
 
     G = 2 Σ observed · ln(observed / expected) over their 2 x k table, which is χ² with k - 1 degrees of
     freedom. Only bins that hold a row count. reference: (bins,). counts: (periods, bins).
@@ -104,7 +106,10 @@ def power_sums(values: Floats, groups: Ints, count: int, weights: Floats | None)
 
 
 class SampleMean(NamedTuple):
-    """A weighted mean and variance. `size` unweighted rows would give a mean that is as precise."""
+    """A SampleMean holds a weighted mean and variance.
+
+    `size` is the number of unweighted rows that would give a mean as precise.
+    """
 
     size: Floats
     mean: Floats
@@ -113,7 +118,10 @@ class SampleMean(NamedTuple):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, sums: Floats) -> Self:
-        """Reduce `power_sums`. The mean's own variance is Σ v (x - mean)² / (Σ w)², or variance / size."""
+        """Compute the mean from `power_sums`.
+
+        The mean's own variance is Σ v (x - mean)² / (Σ w)², or variance / size.
+        """
         (total, first, second), (squares, by_first, by_second) = sums
         mean = first / total
         variance = np.maximum(second / total - mean**2, 0)
@@ -124,7 +132,7 @@ class SampleMean(NamedTuple):
 
 
 class LogOddsChange(NamedTuple):
-    """A signed change in log-odds, and the two-sided chance of one so large if nothing had changed."""
+    """A LogOddsChange holds a signed change in log-odds, and its two-sided p-value."""
 
     amount: Floats
     p_value: Floats
@@ -256,7 +264,7 @@ _RIDGE = 0.5
 
 
 class Whitening(NamedTuple):
-    """Shrinks each principal axis of some points by √(r / (λ + r)), where λ is their variance along it.
+    """A Whitening shrinks each principal axis of some points, of variance λ, by √(r / (λ + r)).
 
     A direction in which they hardly vary then counts as much as one in which they do. The ridge r is half
     the mean variance. `axes` is (axes, dimensions), and `cuts` is the share that each axis loses.

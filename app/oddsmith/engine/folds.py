@@ -1,4 +1,4 @@
-"""Each row's fold, and the splits that are made of those folds."""
+"""A fold is a set of rows, and a split names the folds to train on and the fold to test on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from oddsmith.engine.arrays import Bools, Ints
 
 @dataclass(frozen=True)
 class Split:
-    """The folds to train on, and the fold to test on."""
+    """A Split names the folds to train on, and the fold to test on."""
 
     train: tuple[int, ...]
     test: int | None
@@ -19,7 +19,10 @@ class Split:
 
 @dataclass(frozen=True)
 class Folds:
-    """One repeat of a resampling. `ids` is each row's fold, from 0 to `count` - 1, or -1 for none."""
+    """Folds holds one repeat of a resampling.
+
+    `ids` has each row's fold, from 0 to `count` - 1, or -1 for none.
+    """
 
     ids: Ints
     count: int
@@ -28,26 +31,29 @@ class Folds:
 
     @classmethod
     def all_training(cls, labels: Ints) -> Self:
-        """One split, which trains on every labelled row and tests on none."""
+        """Make one split, which trains on every labelled row and tests on none."""
         return cls(np.minimum(labels, 0).astype(np.int8), 1, (Split((0,), None),))
 
     @classmethod
     def train_test(cls, ids: Ints, *, ordered: bool = False) -> Self:
-        """One split, which trains on fold 0 and tests on fold 1."""
+        """Make one split, which trains on fold 0 and tests on fold 1."""
         return cls(ids, 2, (Split((0,), 1),), ordered)
 
     def sizes(self) -> Ints:
         return np.bincount(self.ids + 1, minlength=self.count + 1)[1:]
 
     def training_mask(self) -> Bools:
-        """Whether each split trains on each fold: (splits, folds + 1), so that fold -1 reads False."""
+        """Return a (splits, folds + 1) mask of the folds that each split trains on.
+
+        The extra column is for fold -1, and is False.
+        """
         mask = np.zeros((len(self.splits), self.count + 1), bool)
         for row, split in zip(mask, self.splits, strict=True):
             row[list(split.train)] = True
         return mask
 
     def training_sizes(self) -> Ints:
-        """How many rows each split trains on."""
+        """Return how many rows each split trains on."""
         sizes: Ints = self.training_mask()[:, :-1] @ self.sizes()
         return sizes
 
@@ -58,7 +64,7 @@ class Folds:
         return int(self.sizes()[self.test_folds()].sum())
 
     def testing_splits(self) -> Ints:
-        """The split that tests each row, or -1."""
+        """Return the split that tests each row, or -1."""
         split_of_fold = np.full(self.count + 1, -1, np.int16)
         split_of_fold[self.test_folds()] = range(len(self.splits))
         return split_of_fold[self.ids]
@@ -67,7 +73,7 @@ class Folds:
         return replace(self, ids=self.ids[rows])
 
     def select(self, splits: Sequence[Split]) -> Self:
-        """Only these splits, with the folds that they cannot tell apart made one."""
+        """Keep only these splits, and merge the folds that play the same role in every one of them."""
         if len(splits) == len(self.splits):
             return self
         unused, trained, tested = range(3)

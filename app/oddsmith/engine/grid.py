@@ -1,4 +1,4 @@
-"""Tables of values over one axis or two, read by linear or bilinear interpolation.
+"""Splines and interactions are tables over one axis or two, read by linear or bilinear interpolation.
 
 An axis has slots: a number's knots, or a category's levels. A row has a position on each axis, which is a
 slot plus the fraction f of the way to the next. The cell of a table is the slots at or before the position.
@@ -21,7 +21,10 @@ from oddsmith.engine.statistics.grouping import Grouping
 
 
 class GridLocation(NamedTuple):
-    """Each row's cell in each table, (tables, rows), and its fractions there, (1 or 2, tables, rows)."""
+    """A GridLocation says where each row falls in each table of a Grid.
+
+    `cells` is (tables, rows), and `fractions`, the way across each cell, is (1 or 2, tables, rows).
+    """
 
     cells: Ints
     fractions: Floats
@@ -32,7 +35,9 @@ class GridLocation(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """The cells of several tables, side by side. `slots` is by axis, and `axes` is (1 or 2, tables).
+    """A Grid numbers the cells of several tables, one table after another.
+
+    `slots` has each axis's number of slots. `axes` is (1 or 2, tables), and names the axes of each table.
 
     Tables over one axis have one each, in order.
     """
@@ -53,12 +58,12 @@ class Grid:
         return self.slices[-1].stop if self.slices else 0
 
     def tables(self, by_cell: Floats) -> list[Floats]:
-        """A (cells, ...) array as one (slots, ...) or (slots, slots, ...) array for each table."""
+        """Split a (cells, ...) array into one (slots, ...) or (slots, slots, ...) array for each table."""
         pairs = zip(self.slices, self.shapes, strict=True)
         return [by_cell[cells].reshape(*shape, *by_cell.shape[1:]) for cells, shape in pairs]
 
     def locate(self, positions: Floats) -> GridLocation:
-        """From (axes, rows) positions."""
+        """Find the cell and the fractions of each row, from its (axes, rows) positions."""
         if len(self.axes) == 1:
             slots = positions.astype(np.intp)
             return GridLocation(slots + self._starts, (positions - slots)[None])
@@ -67,7 +72,7 @@ class Grid:
         return GridLocation(slots[0] * self._strides + slots[1] + self._starts, by_table - slots)
 
     def locate_row(self, positions: Sequence[float]) -> GridLocation:
-        """The same for one row, for which numpy's calls would cost more than the arithmetic."""
+        """Do what `locate` does for one row, where numpy's calls would cost more than the arithmetic."""
         slots = list(map(int, positions))
         if len(self.axes) == 1:
             cells = [start + slots[axis] for start, _, axis, _ in self._by_table]
@@ -82,7 +87,7 @@ class Grid:
         )
 
     def matrix(self, located: GridLocation) -> sparse.csr_array:
-        """(rows, cells), whose product with the tables is the sum of their interpolated values.
+        """Return the (rows, cells) matrix whose product with the tables sums their interpolated values.
 
         A row has 1 - f and f at the two ends of its cell, or their products at its four corners: these are
         B-splines of degree 1, and their tensor product (de Boor, A Practical Guide to Splines, chapter 17).
@@ -102,7 +107,7 @@ class Grid:
         return matrix
 
     def moments(self, located: GridLocation, grouping: Grouping) -> Counts:
-        """For each cell, the weighted sums of fᵃ, or of fᵃ·gᵇ, over its rows, for powers of 0, 1 and 2.
+        """Return each cell's weighted sums of fᵃ, or of fᵃ·gᵇ, over its rows, for powers of 0, 1 and 2.
 
         They give the exact mean and variance of any table over those rows.
         """
@@ -115,11 +120,11 @@ class Grid:
         return Counts(sparse.csr_array(sums.T.reshape(grouping.count, -1).astype(np.float64)))
 
     def moments_by_table(self, moments: Counts) -> list[Floats]:
-        """(slots, 3) or (slots, slots, 3, 3) for each table."""
+        """Split the moments into a (slots, 3) or (slots, slots, 3, 3) array for each table."""
         return self.tables(moments.totals().reshape(self.width, *[3] * len(self.axes)))
 
     def polynomials(self, values: Floats) -> Floats:
-        """(2 or 4, cells, classes) coefficients of 1 and f, or of 1, g, f and fg, from each cell's values."""
+        """Return each cell's coefficients of 1 and f, or of 1, g, f and fg, as (2 or 4, cells, classes)."""
         by_table = [polynomial(table, len(self.axes)) for table in self.tables(values)]
         by_cell = np.concatenate(
             [each.reshape(-1, 2 ** len(self.axes), values.shape[1]) for each in by_table]
@@ -128,7 +133,7 @@ class Grid:
 
     @cached_property
     def _by_table(self) -> list[list[int]]:
-        """Each one's first cell, the slots of its last axis, and its first and last axis."""
+        """Return each table's first cell, the slots of its last axis, and its first and last axis."""
         by_table: list[list[int]] = np.column_stack(
             [self._starts, self._strides, *self.axes[[0, -1]]]
         ).tolist()
@@ -148,7 +153,10 @@ class Grid:
 
 
 def polynomial(table: Floats, axes: int) -> Floats:
-    """With an axis of 2 more, before the classes, for each of its axes: each value, and the step onward."""
+    """Pair each value of a table with the step to the next slot, along each of the table's axes.
+
+    For each of those axes, the result has one more axis of length 2, before the classes.
+    """
     for axis in range(axes):
         steps = np.diff(table, axis=axis, append=table.take([-1], axis))
         table = np.stack([table, steps], axis=-2)
@@ -156,7 +164,7 @@ def polynomial(table: Floats, axes: int) -> Floats:
 
 
 def interpolate(polynomials: Floats, located: GridLocation) -> Floats:
-    """(tables, rows, classes), by Horner's rule from (2 or 4, cells, classes) coefficients."""
+    """Evaluate (2 or 4, cells, classes) coefficients by Horner's rule, and return (tables, rows, classes)."""
     terms, fractions = polynomials.take(located.cells, axis=1), located.fractions[..., None]
     if len(terms) == 4:
         terms = terms[:2] + fractions[0] * terms[2:]
@@ -165,7 +173,7 @@ def interpolate(polynomials: Floats, located: GridLocation) -> Floats:
 
 
 def quadrature(moments: Floats) -> tuple[Floats, Floats]:
-    """Positions and weights that stand for the rows on one axis, from its (slots, 3) moments m₀, m₁ and m₂.
+    """Return positions and weights that stand for an axis's rows, from its (slots, 3) moments m₀, m₁, m₂.
 
     Each slot gets two: f = m₂ / m₁ with the weight m₁² / m₂, and f = 0 with the rest. This is Radau's rule,
     which is exact for the square of a straight line.
@@ -177,13 +185,13 @@ def quadrature(moments: Floats) -> tuple[Floats, Floats]:
 
 
 def hats(positions: Floats, slots: int) -> Floats:
-    """(positions, slots): each slot's share in each position."""
+    """Return the (positions, slots) hat functions: the interpolation weight of each slot at each position."""
     shares: Floats = np.maximum(1 - np.abs(positions[:, None] - np.arange(slots)), 0)
     return shares
 
 
 def rows_by_slot(moments: Floats, axes: int) -> Floats:
-    """The weight of the rows at each slot of a table, each row being shared among the corners of its cell."""
+    """Return the weight of the rows at each slot of a table, sharing each row among its cell's corners."""
     for axis in range(axes):
         total, onward = moments.take(0, axis=axes), moments.take(1, axis=axes)
         # Nothing goes onward from the last slot, so rolling brings in zeros.
@@ -192,12 +200,14 @@ def rows_by_slot(moments: Floats, axes: int) -> Floats:
 
 
 def axis_moments(moments: Floats) -> tuple[Floats, Floats]:
-    """The (slots, 3) moments of each axis, from a pair's."""
+    """Return the (slots, 3) moments of each of an interaction's two axes, from the moments of its table."""
     return moments[:, :, :, 0].sum(axis=1), moments[:, :, 0, :].sum(axis=0)
 
 
 def mean_and_variance(table: Floats, moments: Floats) -> tuple[Floats, Floats]:
-    """(classes,) each, of a pair's (slots, slots, classes) table over the rows that gave these moments.
+    """Return the mean and variance of an interaction's table over the rows that gave these moments.
+
+    The table is (slots, slots, classes), and each result is (classes,).
 
     Within a cell it is Σ c_ab·fᵃgᵇ, so its square sums to Σ c_ab·c_cd·m_(a+c)(b+d), for the moments m.
     """

@@ -1,4 +1,4 @@
-"""Where a curve may bend."""
+"""Knots are the values of a column at which its spline may bend."""
 
 import math
 from bisect import bisect_right
@@ -21,7 +21,7 @@ _LEAST_STEP = 1e-305
 
 @dataclass(frozen=True)
 class Knots:
-    """Ascending training values, from the least to the greatest.
+    """Knots holds one column's knots: ascending training values, from the least to the greatest.
 
     `jumps` are the stretches, by their first knot, between a spike and the values next to it. A spike, such
     as 0 for "none" or 999 for "never", may well mean something else than they do.
@@ -32,7 +32,10 @@ class Knots:
 
     @classmethod
     def of(cls, histogram: Histogram, wanted: int) -> Self:
-        """At about `wanted` quantiles of the values that are no spike, or at each if they are fewer."""
+        """Place about `wanted` knots at quantiles, or one at every value if there are fewer.
+
+        A spike's rows do not count towards the quantiles.
+        """
         low, high, weight = histogram.low, histogram.high, histogram.weight.copy()
         if not len(weight):
             return cls(np.zeros(1))
@@ -55,7 +58,7 @@ class Knots:
 
     @property
     def slots(self) -> int:
-        """One for each knot, and the last for a missing cell."""
+        """Return the number of slots: one for each knot, and a last one for a missing value."""
         return len(self.values) + 1
 
 
@@ -69,19 +72,19 @@ def _spike(weights: Floats) -> int | None:
 
 @dataclass(frozen=True)
 class KnotSet:
-    """The knots of several columns."""
+    """A KnotSet holds the knots of several columns."""
 
     columns: tuple[Knots, ...]
 
     def positions(self, numbers: Floats) -> Floats:
-        """Where (columns, rows) numbers lie among their slots: 2.5 is halfway from knot 2 to knot 3."""
+        """Return the positions of (columns, rows) numbers: 2.5 is halfway from knot 2 to knot 3."""
         positions: Floats = np.array(list(map(np.interp, numbers, *self._scales)))
         # NaN becomes the last slot.
         np.fmin(positions, self._last_slots, out=positions)
         return positions
 
     def positions_of_row(self, numbers: Iterable[float]) -> list[float]:
-        """The same for one row, for which numpy's calls would cost more than the arithmetic."""
+        """Do what `positions` does for one row, where numpy's calls would cost more than the arithmetic."""
         positions = []
         for number, knots in zip(numbers, self._lists, strict=False):
             after = bisect_right(knots, number)
@@ -95,7 +98,7 @@ class KnotSet:
         return positions
 
     def ranges(self) -> tuple[Floats, Floats]:
-        """Each column's least and greatest training value."""
+        """Return each column's least and greatest training value."""
         low, high = np.array([knots.values[[0, -1]] for knots in self.columns]).T
         return low, high
 
@@ -115,7 +118,10 @@ class KnotSet:
 
     @cached_property
     def _scales(self) -> tuple[list[Floats], list[Floats]]:
-        """Each column's knots and their indices. A lone knot is given twice, or `interp` would hide a NaN."""
+        """Return each column's knots and their indices.
+
+        A lone knot is given twice, or `interp` would hide a NaN.
+        """
         indices = [
             np.arange(count) if (count := len(knots.values)) > 1 else np.zeros(2, int)
             for knots in self.columns

@@ -1,4 +1,4 @@
-"""How the engine reaches its rows: map over partitions, then merge in partition order.
+"""The engine reaches its rows by mapping over partitions, and merging the results in partition order.
 
 Since the partitions are fixed when a dataset is stored, no result depends on how many threads or
 machines did the work.
@@ -21,36 +21,38 @@ Result = TypeVar("Result")
 
 
 class Partitions(Protocol[Part_co]):
-    """One value for each partition of a table, computed only when iterated."""
+    """Partitions has one value for each partition of a table, which is computed only when it is iterated."""
 
     def map(
         self, step: Callable[..., Result], *beside: "Partitions[Any] | list[Any]"
     ) -> "Partitions[Result]":
-        """`step(part, *others)` of each partition, with that partition's item of each of `beside`."""
+        """Apply `step(part, *others)` to each partition, where `others` has its item of each of `beside`."""
 
     def keep(self, *, resident: bool = False) -> "Partitions[Part_co]":
-        """The same values, computed once. `resident` ones are read often, and deserve memory."""
+        """Return the same values, computed only once. `resident` ones are read often, so deserve memory."""
 
     def for_two_readings(self) -> "Partitions[Part_co]":
-        """The same values, which may be held from their first reading until their second."""
+        """Return the same values, which may be cached from their first reading until their second."""
 
     def select(self, positions: Sequence[int]) -> "Partitions[Part_co]":
-        """Only these partitions."""
+        """Return only the partitions at these positions."""
 
     def map_items(self, work: Callable[[Item], Result], items: Sequence[Item], size: int) -> Iterator[Result]:
-        """`work(item)` in order, where each reads just these partitions and holds about `size` bytes.
+        """Yield `work(item)` for each item in order.
+
+        Each call reads only these partitions, and holds about `size` bytes.
 
         A single partition would keep only one core busy, so the items may then run side by side.
         """
         return map(work, items)
 
     def __iter__(self) -> Iterator[Part_co]:
-        """Computes the values side by side, and yields them in order."""
+        """Compute the values in parallel, and yield them in order."""
 
 
 @dataclass(frozen=True)
 class InMemory(Partitions[Part_co]):
-    """Partitions of a sample, which are few enough to be worked on where they are."""
+    """InMemory holds the partitions of a small sample, and works on them in the calling thread."""
 
     parts: Sequence[Part_co]
 
@@ -71,7 +73,7 @@ class InMemory(Partitions[Part_co]):
 
 
 def by_partition(rows: Ints, sizes: Sequence[int]) -> list[Ints]:
-    """Ascending rows of a table, as each partition's own, counted from its start."""
+    """Split a table's ascending row numbers by partition, counting each partition's from its own start."""
     ends = np.cumsum(sizes)
     parts = np.split(rows, np.searchsorted(rows, ends[:-1]))
     return [part - start for part, start in zip(parts, ends - sizes, strict=True)]
@@ -79,7 +81,10 @@ def by_partition(rows: Ints, sizes: Sequence[int]) -> list[Ints]:
 
 @dataclass(frozen=True)
 class Examples:
-    """Each array has an entry for every row of every partition. Label -1 leaves a row out."""
+    """Examples holds labelled rows: their inputs in partitions, and their labels, weights and groups.
+
+    Each array has an entry for every row of every partition. Label -1 leaves a row out.
+    """
 
     inputs: Partitions[Inputs]
     sizes: Sequence[int]
@@ -89,13 +94,13 @@ class Examples:
     groups: Ints | None = None
 
     def map(self, step: Callable[..., Result], *per_row: Any) -> Partitions[Result]:
-        """`step(inputs, ...)` of each partition, with its slice of each array. None stays None."""
+        """Apply `step(inputs, ...)` to each partition, with its slice of each array. None stays None."""
         ends = np.cumsum(self.sizes)[:-1]
         slices = ([None] * len(self.sizes) if each is None else np.split(each, ends) for each in per_row)
         return self.inputs.map(step, *slices)
 
     def gather(self, rows: Ints) -> "Examples":
-        """These ascending rows, as one partition in this process."""
+        """Collect these ascending rows into one partition, in this process."""
         own_rows = by_partition(rows, self.sizes)
         used = [position for position, own in enumerate(own_rows) if len(own)]
         parts = self.inputs.select(used).map(take_rows, [own_rows[position] for position in used])
@@ -105,7 +110,7 @@ class Examples:
         return Examples(inputs, [len(rows)], self.labels[rows], weights, self.class_count, groups)
 
     def class_counts(self, folds: Folds) -> Floats:
-        """The weight of each class among each split's training rows: (splits, classes)."""
+        """Return the weight of each class among each split's training rows, as (splits, classes)."""
         grouping = Grouping.by_fold(folds.ids, folds.count, self.labels, self.class_count, self.weights)
         by_fold = grouping.totals().reshape(folds.count, self.class_count)
         return np.array([by_fold[list(split.train)].sum(axis=0) for split in folds.splits])

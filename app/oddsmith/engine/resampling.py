@@ -1,4 +1,4 @@
-"""Dividing rows into training and test sets.
+"""This module divides rows into training and test sets.
 
 `labels` holds each row's class index, or -1 for a row with no target. Such a row lies in no fold,
 and the others are divided as if it were not there. `groups` holds each row's group code; a row
@@ -14,14 +14,17 @@ import numpy as np
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.folds import Folds, Split
 
-# The largest groups decide the balance, and are placed one by one; the rest fill the gaps at once.
+# The largest groups decide the balance, and are placed one by one; the rest fill what room is left.
 GROUPS_PLACED_SINGLY = 1000
 
 
 def k_fold(
     labels: Ints, groups: Ints | None, count: int, *, repeats: int = 1, seed: int = 0, stratify: bool = True
 ) -> list[Folds]:
-    """Each row is tested once a repeat. There must be at least `count` rows, or groups."""
+    """Make `count` folds, so that each row is tested once in each repeat.
+
+    There must be at least `count` rows, or groups.
+    """
     strata = _strata(labels, stratify)
     generators = _generators(seed, repeats)
     if groups is None:
@@ -42,7 +45,7 @@ def holdout(
     seed: int = 0,
     stratify: bool = True,
 ) -> list[Folds]:
-    """One random test set a repeat. There must be at least two rows, or groups."""
+    """Draw one random test set for each repeat. There must be at least two rows, or groups."""
     strata = _strata(labels, stratify)
     generators = _generators(seed, repeats)
     if groups is None:
@@ -57,7 +60,7 @@ def holdout(
 
 
 def forward(labels: Ints, groups: Ints | None, count: int, times: Floats | None = None) -> list[Folds]:
-    """Equal blocks of later rows, each tested after training on all before it."""
+    """Cut the later rows into `count` equal blocks, each tested after training on all the rows before it."""
     rows = int(np.count_nonzero(labels >= 0))
     return _in_order(labels, groups, times, rows - rows // (count + 1) * np.arange(count, 0, -1))
 
@@ -65,13 +68,16 @@ def forward(labels: Ints, groups: Ints | None, count: int, times: Floats | None 
 def ordered_holdout(
     labels: Ints, groups: Ints | None, test_fraction: float, times: Floats | None = None
 ) -> list[Folds]:
-    """The last rows are the test set."""
+    """Make one split, whose test set is the last rows."""
     rows = int(np.count_nonzero(labels >= 0))
     return _in_order(labels, groups, times, np.array([rows - _test_size(rows, test_fraction)]))
 
 
 def predefined(labels: Ints, ids: Ints, *, ordered: bool = False) -> list[Folds]:
-    """From the fold of each labelled row, numbered from 0 with none left out."""
+    """Make the splits of given folds.
+
+    `ids` has each labelled row's fold, numbered from 0 with no number skipped.
+    """
     count = int(ids.max()) + 1
     splits = _each_after_earlier(count) if ordered else _each_against_rest(count)
     return _repeats(labels, [ids], splits, ordered=ordered)
@@ -90,7 +96,9 @@ def each_alone(labels: Ints, units: Ints, tested: Ints) -> Folds:
 
 
 def divide_counts(labels: Ints, counts: Floats, folds: int) -> tuple[Ints, Ints, Floats]:
-    """Copies of the rows, in order: each one's row, its fold (-1 for none), and its share of the count.
+    """Share each row's count among the folds, by making a copy of the row for each fold.
+
+    Return each copy's row, its fold (-1 for none) and its share of the count, in the order of the rows.
 
     Each of a row's n observations falls in a fold at random, so its shares are Multinomial(n, 1 / folds).
     A row that counts for less than two stays whole.
@@ -109,7 +117,7 @@ def divide_counts(labels: Ints, counts: Floats, folds: int) -> tuple[Ints, Ints,
 def subsample_training(
     folds: Folds, split: Split, labels: Ints, size: int, seed: int, times: Floats | None = None
 ) -> Folds:
-    """The same test rows, with only `size` of the training rows: folds 1 and 0 of the result.
+    """Shrink a split to `size` of its training rows, as fold 0. Its test rows all stay, as fold 1.
 
     Ordered rows keep the latest. Others keep the classes' shares, and a larger size only adds rows.
     """
@@ -126,7 +134,10 @@ def subsample_training(
 
 
 def balanced_sample(labels: Ints, size: int) -> Ints:
-    """At most about `size` ascending rows. Each class gives as many as any other, or else all that it has."""
+    """Choose about `size` ascending rows at most.
+
+    Each class gives as many as any other, or else all that it has.
+    """
     counts = np.bincount(labels + 1)[1:]
     if counts.sum() <= size:
         return np.flatnonzero(labels >= 0)
@@ -140,7 +151,7 @@ def balanced_sample(labels: Ints, size: int) -> Ints:
 
 
 def count_units(labels: Ints, groups: Ints | None, times: Floats | None = None) -> int:
-    """How many things can be put in different folds: the labelled rows, their groups, or their times."""
+    """Count the things that can go in different folds: the labelled rows, their groups, or their times."""
     if times is not None:
         return len(_boundaries(in_time_order(labels, times), groups, times)) + 1
     if groups is None:
@@ -149,13 +160,13 @@ def count_units(labels: Ints, groups: Ints | None, times: Floats | None = None) 
 
 
 def in_time_order(labels: Ints, times: Floats | None) -> Ints:
-    """The labelled rows, earliest first."""
+    """Return the labelled rows, earliest first."""
     rows = np.flatnonzero(labels >= 0)
     return rows if times is None else rows[np.argsort(times[rows], kind="stable")]
 
 
 def number_groups(labels: Ints, groups: Ints) -> Ints:
-    """The group of each labelled row, numbered from 0 in order of first appearance."""
+    """Return the group of each labelled row, numbered from 0 in order of first appearance."""
     codes = groups[labels >= 0].astype(np.intp)
     positions = np.arange(len(codes))
     codes = np.where(codes < 0, codes.max(initial=0) + 1 + positions, codes)
@@ -177,7 +188,7 @@ def _each_after_earlier(count: int) -> tuple[Split, ...]:
 def _repeats(
     labels: Ints, assignments: Iterable[Ints], splits: tuple[Split, ...], *, ordered: bool = False
 ) -> list[Folds]:
-    """Folds over all the rows, from each assignment of the labelled ones."""
+    """Make the Folds of all the rows, for each assignment of the labelled rows to folds."""
     count = len(splits[-1].train) + 1
     repeats = []
     for assignment in assignments:
@@ -203,7 +214,7 @@ def _test_size(rows: int, fraction: float) -> int:
 
 
 def _apportion(counts: Ints, total: int) -> Ints:
-    """`total` rows shared out by largest remainder, sparing a class's last row while another will do."""
+    """Share `total` test rows among classes by largest remainder, sparing a class's last row if possible."""
     shares, remainders = np.divmod(counts * total, counts.sum())
     claims = np.lexsort((-remainders, shares + 1 >= counts, counts == 0))
     shares[claims[: total - shares.sum()]] += 1
@@ -211,7 +222,10 @@ def _apportion(counts: Ints, total: int) -> Ints:
 
 
 def _assign_rows(strata: Ints, ids: Ints, generators: Iterable[np.random.Generator]) -> Iterator[Ints]:
-    """`ids` lists the folds for the first stratum's rows, then the second's. Each part is shuffled."""
+    """Yield a random fold for each row, by shuffling `ids` within each stratum.
+
+    `ids` lists the folds of the first stratum's rows, then those of the second, and so on.
+    """
     by_stratum = np.argsort(strata, kind="stable")
     ids = ids.astype(np.min_scalar_type(-int(ids.max()) - 1))
     parts = np.split(ids, np.cumsum(np.bincount(strata))[:-1])
@@ -230,7 +244,7 @@ def _assign_groups(
 
 
 def _balance_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.random.Generator) -> Ints:
-    """Each row's fold, such that groups stay whole and a fold holds about its share of every stratum."""
+    """Return each row's fold, keeping groups whole and giving each fold its share of every stratum."""
     sizes, totals = np.bincount(groups), np.bincount(strata)
     # Largest first balances best, and the jitter lets repeats differ.
     queue = np.argsort(-sizes * generator.uniform(0.5, 1.5, len(sizes)))
@@ -255,7 +269,7 @@ def _balance_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.ra
 
 
 def _place_singly(contents: Floats, totals: Ints, shares: Floats) -> tuple[Ints, Floats]:
-    """Each group's fold, chosen greedily, and the (folds, strata) rows that the folds then hold.
+    """Choose each group's fold greedily. Return the folds, and the (folds, strata) rows that they then hold.
 
     With h rows of a stratum held, of t in all, Pearson's χ² grows by Σ ((h + c)² - h²) / (share · t) when a
     group with c of them joins. The least growth wins, and the last groups go to any fold still empty.
@@ -275,14 +289,17 @@ def _place_singly(contents: Floats, totals: Ints, shares: Floats) -> tuple[Ints,
 
 
 def _fill_in_proportion(sizes: Ints, room: Floats) -> Ints:
-    """Groups of these sizes, in turn, into folds in proportion to their room."""
+    """Assign groups of these sizes to folds, in turn, filling each fold in proportion to its room."""
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
     folds: Ints = np.searchsorted(np.cumsum(room)[:-1] / room.sum(), middles)
     return folds
 
 
 def _in_order(labels: Ints, groups: Ints | None, times: Floats | None, cuts: Ints) -> list[Folds]:
-    """Blocks of successive rows. A group that spans blocks keeps its rows in one, and loses the rest."""
+    """Cut the rows into successive blocks at about `cuts`.
+
+    A group that spans blocks keeps its rows in one, and its other rows are left out.
+    """
     rows = in_time_order(labels, times)
     if groups is not None or times is not None:
         cuts = _nearest_distinct(_boundaries(rows, groups, times), cuts)
@@ -296,7 +313,7 @@ def _in_order(labels: Ints, groups: Ints | None, times: Floats | None, cuts: Int
 
 
 def _boundaries(rows: Ints, groups: Ints | None, times: Floats | None) -> Ints:
-    """The places among these successive rows where both the group and the time change."""
+    """Return the places among these successive rows where both the group and the time change."""
     changes = np.ones(len(rows) - 1, bool)
     if groups is not None:
         changes &= (np.diff(groups[rows]) != 0) | (groups[rows[1:]] < 0)
@@ -306,7 +323,7 @@ def _boundaries(rows: Ints, groups: Ints | None, times: Floats | None) -> Ints:
 
 
 def _nearest_distinct(allowed: Ints, wanted: Ints) -> Ints:
-    """For each wanted position, the nearest allowed one that leaves one each for the others."""
+    """Move each wanted position to the nearest allowed one, so that no two end up at the same."""
     nearest = np.searchsorted((allowed[:-1] + allowed[1:]) / 2, wanted)
     turns = np.arange(len(wanted))
     spare = np.minimum(np.maximum.accumulate(nearest - turns), len(allowed) - len(wanted))
@@ -315,7 +332,7 @@ def _nearest_distinct(allowed: Ints, wanted: Ints) -> Ints:
 
 
 def _anchor_rows(groups: Ints) -> Ints:
-    """A row of each group: early in the first groups and late in the last.
+    """Choose one row of each group, to decide its block: early in the first groups, and late in the last.
 
     Where every group runs through the whole period, this still leaves each block some groups.
     """
@@ -326,7 +343,7 @@ def _anchor_rows(groups: Ints) -> Ints:
 
 
 def _interleave(labels: Ints, seed: int) -> Ints:
-    """A random order whose every beginning has the classes in proportion, after one row of each."""
+    """Return a random order that starts with a row of each class, and then keeps their proportions."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     turns = [np.r_[0, np.arange(1.5, count)] / count for count in np.bincount(labels) if count]

@@ -1,4 +1,4 @@
-"""Blocks of columns of a design matrix: what logistic regression makes of numbers, levels and words.
+"""A block is the part of a design matrix that some numbers, levels, words or vectors expand into.
 
 Splits that differ only in their means, deviations and levels seen can share one design matrix X, because
 each one's own columns are X·B for a sparse matrix B, its basis. Its weights w are then B·w on X.
@@ -17,8 +17,8 @@ from oddsmith.engine.data import Bag, OneHot
 from oddsmith.engine.effects import AdditiveEffect, LevelEffect, LinearEffect, VectorEffect, WordEffect
 
 # Beyond this many of its own deviations from the shared centre, a split would lose digits.
-_NEAR = 10
-_MOST_LINES_APART = 1000
+_MOST_DEVIATIONS_APART = 10
+_MOST_SLOPE_GROUPS = 1000
 
 
 GroupKind: TypeAlias = Literal[
@@ -28,7 +28,9 @@ GroupKind: TypeAlias = Literal[
 
 @dataclass(frozen=True)
 class WeightGroup:
-    """Weights of a block that share one penalty, which can be learned, and one sign, if `sign` is not 0.
+    """A WeightGroup is some weights of a block that share one penalty, which can be learned.
+
+    If `sign` is not 0, they must all have that sign.
 
     They are those of the block's `terms`. Or else `basis`, (terms, weights), maps them to those, and its
     columns have a total variance of 1. `columns` are the feature's own that they come from.
@@ -46,7 +48,7 @@ class WeightGroup:
 
 
 class Block(ABC):
-    """One feature's columns, which are called terms, as some set of training rows defines them."""
+    """A Block is one feature's columns of the design matrix (`terms`), as some training rows define them."""
 
     is_dense: ClassVar[bool] = False
 
@@ -56,19 +58,22 @@ class Block(ABC):
 
     @property
     def entries_per_row(self) -> int:
-        """At most so many of a row's terms are not 0."""
+        """Return the most entries of one row that can be other than 0."""
         return self.width
 
     @abstractmethod
     def expand(self, data: Any) -> Any:
-        """A dense (terms, rows) array, or else a sparse (rows, terms) one."""
+        """Return the block's columns: dense as (terms, rows), or else sparse as (rows, terms)."""
 
     @abstractmethod
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
-        """All its weights. `drop_first` leaves out those that the others could stand in for."""
+        """Yield all the block's weights, in groups.
+
+        `drop_first` leaves out those that are redundant without a penalty.
+        """
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
-        """The square map from weights on `own`'s columns to weights on these, if a sound one exists.
+        """Return the square map from weights on `own`'s columns to weights on these, if one is accurate.
 
         A column that `own` lacks is a column of zeros. `drop_first` makes each first level the reference.
         """
@@ -76,20 +81,22 @@ class Block(ABC):
 
     @abstractmethod
     def effect(self, own: Self, weights: Floats) -> AdditiveEffect[Any]:
-        """From (terms, classes) weights on these columns, fitted to `own`'s rows."""
+        """Turn (terms, classes) weights on these columns, fitted to `own`'s rows, into an effect."""
 
     @abstractmethod
     def weights(self, effect: Any) -> Floats:
-        """The inverse of `effect`."""
+        """Return the weights of an effect. This undoes `effect`."""
 
     def origin(self) -> Floats:
-        """(terms,): the row whose score is the intercept in the data's own units."""
+        """Return the (terms,) row of the design at which every number is 0 in the data's own units."""
         return np.zeros(self.width)
 
 
 @dataclass(frozen=True)
 class NumberBlock(Block):
-    """(number - centre) / scale, which is 0 if missing; then an indicator for each column with gaps.
+    """A NumberBlock standardises numbers as (number - centre) / scale, which is 0 for a missing value.
+
+    It then has an indicator for each column that has missing values.
 
     Each array is (columns, 1). `deviation` is that of the numbers themselves, and `signs` of their weights.
     """
@@ -117,9 +124,9 @@ class NumberBlock(Block):
         return np.concatenate([standard, is_missing[self.has_missing.ravel()]])
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
-        """A line for each column, or if they are very many one for them all."""
+        """Yield a group for each column's slope and for each indicator. Very many slopes share one."""
         varying, signs = np.flatnonzero(self.deviation > 0), self.signs.ravel()
-        is_apart = (signs[varying] != 0) | (len(varying) <= _MOST_LINES_APART)
+        is_apart = (signs[varying] != 0) | (len(varying) <= _MOST_SLOPE_GROUPS)
         for column in varying[is_apart].tolist():
             yield WeightGroup("line", (column,), np.array([column]), sign=int(signs[column]))
         if len(together := varying[~is_apart]):
@@ -128,12 +135,14 @@ class NumberBlock(Block):
             yield WeightGroup("missing", (column,), np.array([term]))
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
-        """With δ the change of centre, a split's own z' = (scale / scale') z - (δ / scale')(1 - missing).
+        """Map a split's own standardised numbers z' onto the shared z.
+
+        With δ the change of centre, z' = (scale / scale') z - (δ / scale')(1 - missing).
 
         The constant part of that goes to the intercept, which no penalty sees, and so is left out.
         """
         shift, varies = own.centre - self.centre, own.deviation > 0
-        if (varies & (np.abs(shift) / _NEAR > own.deviation)).any():
+        if (varies & (np.abs(shift) / _MOST_DEVIATIONS_APART > own.deviation)).any():
             return None
         stretch = (varies * self.scale / own.scale).ravel()
         with_missing = np.flatnonzero(self.has_missing)
@@ -160,9 +169,9 @@ class NumberBlock(Block):
 
 @dataclass(frozen=True)
 class LevelBlock(Block):
-    """A column for each indicator `seen` in training.
+    """A LevelBlock has a one-hot column for each indicator that was `seen` in training.
 
-    `never_occurred` marks the indicators that no training row had: an unseen level, and perhaps a gap.
+    `never_occurred` marks the indicators that no training row had: an unseen level, or a missing value.
     """
 
     one_hot: OneHot
@@ -190,18 +199,21 @@ class LevelBlock(Block):
             yield WeightGroup("levels", (column,), own)
 
     def used(self, *, drop_first: bool) -> Bools:
-        """The indicators that get a weight."""
+        """Return the indicators that get a weight."""
         used = self.seen.copy()
         if drop_first:
             levels = np.flatnonzero(self.seen & (self.one_hot.codes >= 0))
-            # The gap comes last, so that it is the reference only in a column that has nothing else.
+            # The missing value comes last, so it is the reference only in a column that has nothing else.
             candidates = np.concatenate([levels, np.flatnonzero(self.seen)])
             _, firsts = np.unique(self.one_hot.columns[candidates], return_index=True)
             used[candidates[firsts]] = False
         return used
 
     def effect(self, own: Self, weights: Floats) -> LevelEffect:
-        """What never occurred scores as the average level, which under a penalty is 0."""
+        """Build the effect.
+
+        An indicator that never occurred scores as the average level, which is 0 under a penalty.
+        """
         starts, columns = self.one_hot.starts, self.one_hot.columns
         table = np.zeros((len(self.seen), weights.shape[1]))
         table[self.seen] = weights
@@ -216,7 +228,7 @@ class LevelBlock(Block):
 
 @dataclass(frozen=True)
 class WordBlock(Block):
-    """A column for each word `known` from training."""
+    """A WordBlock has a column for each word that is `known` from training."""
 
     known: Bools
 
@@ -250,14 +262,17 @@ def _diagonal(used: Bools) -> sparse.csr_array:
 
 @dataclass(frozen=True)
 class VectorBlock(NumberBlock):
-    """(vector - centre) / scale, which is 0 if it is missing. It has no indicators, and one penalty."""
+    """A VectorBlock standardises a vector as (vector - centre) / scale, which is 0 if it is missing.
+
+    It has no indicators, and one penalty.
+    """
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
         if len(varying := np.flatnonzero(self.deviation > 0)):
             yield WeightGroup("vector", (0,), varying)
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
-        """Where some vectors are missing, a change of centre would need their indicator."""
+        """Return None if the centre changes and some vectors are missing, which needs an indicator."""
         is_sound = self.is_complete or np.array_equal(own.centre, self.centre)
         return super().basis(own, drop_first=drop_first) if is_sound else None
 

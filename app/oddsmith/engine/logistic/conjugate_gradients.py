@@ -1,4 +1,4 @@
-"""Solving Newton's equation H d = -g by products with H, where it is too large to hold or to factor."""
+"""This module solves Newton's equation H d = -g by products with H, where H is too large to factor."""
 
 import math
 from collections.abc import Callable
@@ -32,7 +32,7 @@ _Operator: TypeAlias = Callable[[Floats], Floats]
 
 
 class ConjugateGradients:
-    """Truncated Newton steps, each solved only as finely as its distance from the optimum repays.
+    """This class finds truncated Newton steps, and solves each more finely the nearer the optimum is.
 
     This is Newton-CG (Nocedal and Wright, Numerical Optimization, section 7.1), stopped by the test of Nash
     and Sofer (1990). `gram` is near the loss's Hessian in the first few terms, for any one output, and
@@ -45,7 +45,7 @@ class ConjugateGradients:
         self._last_diagonal: Floats | None = None
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
-        """Problems this large are fitted one at a time."""
+        """Return the Newton step of one fit. Problems this large are fitted one at a time."""
         (value,), penalty = values, self.objective.penalty
         hessian = self.objective.only(fits).hessian_operator(weights)
         ridge = penalty.curvature(weights.shape[1])
@@ -64,7 +64,10 @@ class ConjugateGradients:
         return self._solve(hessian.times, precondition, residual, value).astype(np.float64)
 
     def _diagonal(self, hessian: HessianOperator, weights: Floats) -> Floats:
-        """For one output it costs as much as a product, so the first is kept where it counts for little."""
+        """Return the diagonal of the loss's Hessian.
+
+        With one output it costs as much as a product, so the first one is reused where it matters little.
+        """
         _, terms, outputs = weights.shape
         if self.gram is not None and len(self.gram) == terms:
             return np.zeros((1, terms, 1))
@@ -79,13 +82,13 @@ class ConjugateGradients:
 
     @cached_property
     def _is_stiff(self) -> bool:
-        """Whether some rows are far longer than most, as in raw counts."""
+        """Say whether some rows are far longer than most, as in raw word counts."""
         return self._is_plain_ridge and any(self.objective.design.map(_has_unequal_rows))
 
     def _stiff_step(
         self, hessian: HessianOperator, diagonal: Floats, weights: Floats, residual: Floats, value: float
     ) -> Floats:
-        """For rows of very different lengths.
+        """Return a Newton step for a design whose rows have very different lengths.
 
         The longest make H ill-conditioned, so the preconditioner has their parts of it exactly. Their loss is
         also flat up to a steep wall, which H does not show, so the step is cut to about its best length.
@@ -113,7 +116,9 @@ class ConjugateGradients:
     def _within_orthant(
         self, times: _Operator, diagonal: Floats, weights: Floats, gradient: Floats, value: float
     ) -> Floats:
-        """Newton's step in the free weights. Any that it takes past 0 are held there, for another solve.
+        """Return Newton's step in the free weights.
+
+        A weight that it takes past 0 is held at 0, and the step is solved again.
 
         These are the corrective cycles of Keskar, Nocedal, Öztoprak and Wächter (2016). The step is the one
         of least g·d + dᵀHd / 2, or if none of them descends the first, which the line search projects.
@@ -148,7 +153,7 @@ class ConjugateGradients:
     def _preconditioner(
         self, diagonal: Floats, ridge: Floats, free: Bools, precision: np.dtype[Any]
     ) -> _Operator:
-        """r ↦ M⁻¹r, which is 0 in the weights that are not free."""
+        """Return the function r ↦ M⁻¹r, which gives 0 in the weights that are not free."""
         share = _DIAGONAL_SHARE if self.gram is None and self.objective.penalty.is_smooth else 1
         scale = _inverse(share * diagonal, ridge).astype(precision) * free
         if self.gram is None:
@@ -173,7 +178,7 @@ class ConjugateGradients:
     def _solve(
         self, times: _Operator, precondition: _Operator, residual: Floats, value: float, forcing: float = 0
     ) -> Floats:
-        """About H⁻¹·residual, by conjugate gradients from 0. It overwrites `residual`."""
+        """Approximate H⁻¹·residual by conjugate gradients, starting from 0. This overwrites `residual`."""
         step, direction = np.zeros_like(residual), precondition(residual)
         size, decrement = float(np.vdot(residual, direction)), 0.0
         for products in range(1, _MOST_PRODUCTS + 1):
@@ -195,19 +200,22 @@ class ConjugateGradients:
         return step
 
     def _forcing(self, distance: float) -> float:
-        """The forcing term: ever finer nearer the optimum, but no finer than it takes to arrive."""
+        """Return the forcing term: smaller nearer the optimum, but no smaller than convergence needs."""
         return min(max(math.sqrt(distance), self.tolerance / (distance or 1), 0.001), 0.5)
 
 
 def enough_decrease(values: Floats | float, tolerance: float) -> Floats:
-    """The Newton decrement at which a fit has arrived."""
+    """Return the Newton decrement below which a fit counts as converged."""
     # The floor lets separable data stop, and the cap keeps rare levels exact among millions of rows.
     enough: Floats = tolerance * np.clip(values, 1, 1e4)
     return enough
 
 
 def _inverse(diagonal: Floats, ridge: Floats) -> Floats:
-    """(1, terms, 1). One scale for all classes keeps steps summing to 0 over them, as the optimum does."""
+    """Return the inverse of H's diagonal, as (1, terms, 1).
+
+    Using one scale for all classes keeps steps summing to 0 over the classes, as the optimum does.
+    """
     return divide_or_zero(np.ones(1), diagonal + ridge[:, None])
 
 
@@ -218,7 +226,7 @@ def _has_unequal_rows(design: Design) -> bool:
 
 
 def _centred(precondition: _Operator, sums: Floats, precision: np.dtype[Any]) -> _Operator:
-    """As if the terms were centred on their means m, which would make a sparse design dense.
+    """Make a preconditioner act as if the columns were centred on their means m, and keep the design sparse.
 
     Texts have much in common, so that H's largest eigenvalue lies along m, and its least sets m against the
     intercept. Centring is the change of basis T = I - e₀mᵀ, and removes both: this is r ↦ T·M⁻¹·Tᵀ·r.

@@ -1,4 +1,4 @@
-"""The design matrix X, a partition at a time."""
+"""This module holds the design matrix X, one partition of the rows at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _MANY_OUTPUTS = 16
 
 @dataclass(frozen=True)
 class Design:
-    """One partition's training rows. Its terms are the intercept, the dense ones, and the sparse ones.
+    """A Design is one partition's design matrix: the intercept, then dense columns, then sparse ones.
 
     `dense` is (terms, rows), without the intercept. `sparse` is (rows, terms), with empty columns in the
     others' places, so that its products need no copying into place. `labels` count only the classes being
@@ -35,7 +35,7 @@ class Design:
         return replace(self, unshared=tuple(self.unshared[fit] for fit in fits)) if self.unshared else self
 
     def times(self, weights: Floats) -> Floats:
-        """X·W: from (fits, terms, outputs) weights to (fits, outputs, rows) scores."""
+        """Return X·W, the (fits, outputs, rows) scores of (fits, terms, outputs) weights."""
         fits, terms, outputs = weights.shape
         side_by_side = weights.transpose(1, 0, 2).reshape(terms, -1)
         of_dense = side_by_side[1 : 1 + len(self.dense)].astype(self.dense.dtype, copy=False)
@@ -49,7 +49,10 @@ class Design:
         return by_fit
 
     def transposed_times(self, residuals: Floats) -> Floats:
-        """Xᵀ·R: from (fits, outputs, rows) to (fits, terms, outputs), in the sparse terms' precision."""
+        """Return Xᵀ·R as (fits, terms, outputs), in the sparse part's precision.
+
+        The residuals R are (fits, outputs, rows).
+        """
         fits, outputs, rows = residuals.shape
         stacked = residuals.reshape(fits * outputs, rows)
         if self.sparse.nnz:
@@ -64,17 +67,17 @@ class Design:
         return by_fit
 
     def of_fit(self, fit: int) -> Self:
-        """That fit's whole matrix."""
+        """Return one fit's whole matrix, with its unshared columns added in."""
         return replace(self, sparse=self.sparse + self.unshared[fit], unshared=()) if self.unshared else self
 
     def rows(self, positions: Ints) -> csr_array:
-        """(positions, terms) of one fit's matrix."""
+        """Return these rows of the first fit's matrix, as (positions, terms)."""
         dense = csr_array(np.vstack([np.ones(len(positions)), self.dense[:, positions]]).T)
         dense.resize(len(positions), self.sparse.shape[1])
         return dense + self.of_fit(0).sparse[positions]
 
     def gram(self, weights: Floats) -> Floats:
-        """Xᵀ·diag(weights)·X of one fit's matrix, (terms, terms). No weight is negative."""
+        """Return Xᵀ·diag(weights)·X of one fit's matrix, as (terms, terms). No weight may be negative."""
         roots, edge = np.sqrt(weights), 1 + len(self.dense)
         dense = np.empty((edge, len(roots)), self.dense.dtype)
         dense[0] = roots
@@ -92,7 +95,7 @@ class Design:
         return total
 
     def astype(self, precision: np.dtype[Any], outputs: int) -> Self:
-        """With the shared terms in this precision. Only many outputs repay a copy of the dense ones."""
+        """Convert the shared columns to this precision. The dense ones are copied only for many outputs."""
         is_repaid = outputs >= _MANY_OUTPUTS and precision.itemsize < self.dense.itemsize
         return replace(
             self,
@@ -101,14 +104,17 @@ class Design:
         )
 
     def squared(self) -> Self:
-        """Entry by entry."""
+        """Return the design with every entry squared."""
         shared, *unshared = (_with_values(each, each.data**2) for each in (self.sparse, *self.unshared))
         return replace(self, dense=self.dense**2, sparse=shared, unshared=tuple(unshared))
 
 
 @dataclass(frozen=True)
 class TermSlices:
-    """Where each block stands among a design's terms. Term 0 is the intercept, and dense blocks come next."""
+    """TermSlices says which columns of a design belong to each block.
+
+    Column 0 is the intercept, and dense blocks come next.
+    """
 
     widths: tuple[int, ...]
     order: tuple[int, ...]
@@ -128,15 +134,15 @@ class TermSlices:
         return [by_place[place] for place in range(len(self.widths))]
 
     def split(self, by_term: Floats) -> list[Floats]:
-        """The intercept's row, and then each block's rows."""
+        """Split a (terms, ...) array into the intercept's row, and then each block's rows."""
         return [by_term[:1], *(by_term[own] for own in self.slices)]
 
     def join(self, parts: Sequence[Floats]) -> Floats:
-        """The inverse of `split`."""
+        """Join the parts that `split` gives into one array."""
         return np.concatenate([parts[0], *(parts[1 + place] for place in self.order)])
 
     def sparse_matrix(self, blocks: Mapping[int, csr_array], rows: int) -> csr_array:
-        """(rows, terms), with these blocks in their places and all other columns empty."""
+        """Return a (rows, terms) matrix with these blocks in their places, and all other columns empty."""
         parts, filled = [], 0
         for place in filter(blocks.__contains__, self.order):
             start = self.slices[place].start

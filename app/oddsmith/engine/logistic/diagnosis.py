@@ -1,4 +1,4 @@
-"""Whether an unpenalised optimum exists and is unique, and if so, how sure its weights are.
+"""This module finds whether an unpenalised optimum exists and is unique, and gives its standard errors.
 
 A penalty makes the optimum exist and be unique whatever the data, so there is nothing to ask.
 """
@@ -20,7 +20,11 @@ _FLAT = 1e-7
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`covariance` is that of the flattened (terms, outputs) weights, where Wald's theory holds."""
+    """A Diagnosis says whether a fit converged, and whether its data is separated or collinear.
+
+    `covariance` is that of the flattened (terms, outputs) weights. It is given only where Wald's theory
+    holds.
+    """
 
     converged: bool
     separated: bool = False
@@ -43,7 +47,7 @@ def diagnose(objective: Objective, solution: Solution) -> list[Diagnosis]:
 
 
 def _from_last_steps(objective: Objective, solution: Solution, used: Bools) -> list[Diagnosis]:
-    """Without a whole Hessian: separated fits end by stepping along d, where dᵀHd has all but vanished."""
+    """Diagnose fits that have no whole Hessian. A separated fit's last step d has a dᵀHd of nearly 0."""
 
     def curvatures(weights: Floats) -> Floats:
         times = objective.hessian_operator(weights).times
@@ -57,7 +61,9 @@ def _from_last_steps(objective: Objective, solution: Solution, used: Bools) -> l
 def _from_hessians(
     at_origin: Floats, at_end: Floats, outputs: int, unused: int, converged: bool
 ) -> Diagnosis:
-    """From the Hessians H₀ at weights of 0 and H at the optimum, each square over terms · outputs.
+    """Diagnose a fit from its Hessians: H₀ at weights of 0, and H at the optimum.
+
+    Each is square, with a side of terms · outputs.
 
     At the origin every row counts alike, so H₀ has the design's own rank, and shows collinearity. With
     WᵀH₀W = I, an eigenvalue of WᵀHW near 0 is a direction along which the classes are separated (Albert
@@ -81,7 +87,7 @@ def _from_hessians(
 
 
 def wald_errors(covariance: Floats, origin: Floats) -> Floats:
-    """(terms, outputs): the roots of the diagonal of the covariance V of the flattened weights.
+    """Return the (terms, outputs) standard errors (Wald, 1943): the roots of the covariance V's diagonal.
 
     The intercept's is √(xᵀVx), that of the score of the (terms,) row x = `origin`, which is the intercept
     in the data's own units.
@@ -96,6 +102,6 @@ def wald_errors(covariance: Floats, origin: Floats) -> Floats:
 
 
 def wald_p_values(weights: Floats, errors: Floats) -> Floats:
-    """Two-sided: 2 Φ(-|weight / error|)."""
+    """Return the two-sided p-values, 2 Φ(-|weight / error|)."""
     p_values: Floats = 2 * special.ndtr(-np.abs(divide_or_zero(weights, errors)))
     return p_values

@@ -1,4 +1,4 @@
-"""Solving Newton's equation H d = -g by factoring H, where it is small."""
+"""This module solves Newton's equation H d = -g by factoring H, where H is small."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -26,7 +26,7 @@ Hessians: TypeAlias = Sequence[Floats | None]
 
 class Directions(Protocol):
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
-        """A Newton step for each of these fits."""
+        """Return a Newton step for each of these fits."""
 
 
 def can_factor(weight_count: int, penalty: Penalty) -> bool:
@@ -34,7 +34,7 @@ def can_factor(weight_count: int, penalty: Penalty) -> bool:
 
 
 class FactoredSteps:
-    """Steps from a Cholesky factor of H, or from its pseudo-inverse where it is singular.
+    """This class finds Newton steps from a Cholesky factor of H, or its pseudo-inverse if H is singular.
 
     A Hessian costs many gradients, so one is kept for as long as its steps close in quickly: this is the
     chord method (Kelley, Iterative Methods for Linear and Nonlinear Equations, 1995, section 5.4).
@@ -69,7 +69,7 @@ class FactoredSteps:
         return steps, -inner(steps, gradient)
 
     def _factor(self, loss_hessian: Floats) -> Solve:
-        """g ↦ H⁻¹g = S·(S·H·S)⁻¹·S·g, by Cholesky, or else by the eigenvalues that are not 0."""
+        """Return g ↦ H⁻¹g = S·(S·H·S)⁻¹·S·g, by Cholesky, or else by the eigenvalues that are not 0."""
         matrix, scale = equilibrated(loss_hessian, self.objective.penalty, self.outputs)
         try:
             # Collinear columns can pass Cholesky by rounding alone, and then get arbitrary weights.
@@ -86,7 +86,7 @@ class FactoredSteps:
 
 
 def equilibrated(loss_hessian: Floats, penalty: Penalty, outputs: int) -> tuple[Floats, Floats]:
-    """S·H·S of the penalised Hessian, and S = diag(H)^(-1/2), so that units do not decide its rank.
+    """Return S·H·S for the penalised Hessian H, and S = diag(H)^(-1/2), so that units do not decide its rank.
 
     loss_hessian: (terms · outputs, terms · outputs).
     """
@@ -107,6 +107,6 @@ def equilibrated(loss_hessian: Floats, penalty: Penalty, outputs: int) -> tuple[
 
 
 def inner(left: Floats, right: Floats) -> Floats:
-    """Each fit's dot product."""
+    """Return the dot product of two (fits, ...) arrays within each fit."""
     products: Floats = np.vecdot(left.reshape(len(left), -1), right.reshape(len(left), -1))
     return products

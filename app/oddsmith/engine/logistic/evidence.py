@@ -1,4 +1,4 @@
-"""Learning each group of weights' penalty from the data, with no cross-validation.
+"""This module uses Bayesian evidence to learn penalties and rank interactions, with no cross-validation.
 
 A group has the prior N(0, τ) on its weights, once its columns are scaled to a total variance of 1. The τ
 that make the labels likeliest, under Laplace's approximation, are found by MacKay's update (1992).
@@ -22,7 +22,9 @@ _NARROWER = 1, 0.3, 0.1, 0.03, 0.01
 
 
 def log_evidence(squares: Floats, information: Floats, variance: float, contrasts: int) -> Floats:
-    """The log Bayes factor of a weight with the prior N(0, t) against 0: (u²t / (1 + th) - log(1 + th)) / 2.
+    """Return the log Bayes factor of a weight with the prior N(0, t), against a weight of 0.
+
+    It is (u²t / (1 + th) - log(1 + th)) / 2.
 
     `squares` is u², the squared gradient at 0 summed over the outputs, and `information` is the curvature h.
     """
@@ -34,7 +36,9 @@ def log_evidence(squares: Floats, information: Floats, variance: float, contrast
 def update_variances(
     variances: Floats, kinds: Ints, squares: Floats, freedom: Floats, most: Floats
 ) -> Floats:
-    """τ ← (‖β‖² + τ̄) / (edf + 1). The pseudo-observation of τ̄ keeps a weak group off 0.
+    """Return each group's next prior variance, τ ← (‖β‖² + τ̄) / (degrees of freedom + 1).
+
+    The pseudo-observation τ̄ keeps a weak group's variance from reaching 0.
 
     τ̄ is the geometric mean over the groups of the same kind. All the arrays are (groups,).
     """
@@ -44,7 +48,7 @@ def update_variances(
 
 @dataclass(frozen=True)
 class Laplace:
-    """The weights' posterior N(β, V) on the quadratic that Newton's method has just built.
+    """Laplace holds the weights' approximate posterior N(β, V), from Newton's current quadratic.
 
     With H the loss's Hessian for one output and λ each weight's precision, V = (H + diag λ)⁻¹ = RᵀR, and
     β = V·(H·w - g). `root` is R, and `mean` is (weights, outputs).
@@ -56,7 +60,7 @@ class Laplace:
 
     @classmethod
     def of(cls, hessian: Floats, target: Floats, precisions: Floats) -> Self:
-        """`target` is H·w - g, for the loss's gradient g at the weights w."""
+        """Solve for the posterior. `target` is H·w - g, for the loss's gradient g at the weights w."""
         root = _inverse_root(hessian, precisions)
         return cls(root, root.T @ (root @ target), precisions)
 
@@ -65,12 +69,12 @@ class Laplace:
         return cls(_inverse_root(hessian, precisions), optimum, precisions)
 
     def freedom(self) -> Floats:
-        """1 - λⱼ·Vⱼⱼ: how far each weight is decided by the data, and not by its prior."""
+        """Return 1 - λⱼ·Vⱼⱼ, which says how far each weight is decided by the data and not by its prior."""
         variances: Floats = np.einsum("ij,ij->j", self.root, self.root)
         return np.maximum(1 - self.precisions * variances, 0)
 
     def log_bayes_factor(self, weights: Ints, contrasts: int, design_effect: float = 1) -> float:
-        """For a model with these weights against one without, under their best prior that is no wider.
+        """Return the log Bayes factor for having these weights, under the best prior no wider than their own.
 
         In units of their prior, their own block of V has eigenvalues 1 / (1 + h), where h is what the data
         says in that direction, and the gradient there at 0 is (1 + h) times their mean.
@@ -85,7 +89,7 @@ class Laplace:
 
 
 def _inverse_root(hessian: Floats, precisions: Floats) -> Floats:
-    """The inverse of the lower Cholesky factor of H + diag λ."""
+    """Return the inverse of the lower Cholesky factor of H + diag λ."""
     matrix = hessian.copy()
     diagonal = np.einsum("ii->i", matrix)
     diagonal += precisions + JITTER * diagonal + 1e-300
@@ -95,7 +99,7 @@ def _inverse_root(hessian: Floats, precisions: Floats) -> Floats:
 
 
 def freedom_of_many(squares: Any, curvatures: Floats, precision: float) -> float:
-    """About the degrees of freedom of a group that is too large to invert, for one output.
+    """Estimate one output's degrees of freedom in a group that is too large to invert.
 
     They are Σ e / (e + λ) over the eigenvalues e of XᵀCX, which are also those of C^½XXᵀC^½. The diagonal of
     either in their place gives an upper bound: exact for the levels of a column, and close for long texts.
@@ -113,7 +117,9 @@ _COPY = 0.95
 
 
 def interaction_scores(components: Sequence[Floats], residuals: Floats, curvatures: Floats) -> Floats:
-    """(columns, columns): about the log Bayes factor for adding each pair's products of components.
+    """Score every interaction of two columns at once, and return the scores as (columns, columns).
+
+    A score is about the log Bayes factor for adding the products of the two columns' components.
 
     With the components stacked as F, each product has the gradient u = F·diag(r)·Fᵀ and the curvature
     h = F²·diag(c)·F²ᵀ. Their `log_evidence` is summed as if they were independent, and the score is the best
@@ -141,9 +147,12 @@ def interaction_scores(components: Sequence[Floats], residuals: Floats, curvatur
 def best_interactions(
     components: Sequence[Floats], scores: Floats, tried: Sequence[tuple[int, int]], most: int
 ) -> list[tuple[int, int]]:
-    """The best that score well enough, but for those that repeat a better one, or one already `tried`."""
+    """Choose up to `most` new interactions that score well enough, the best first.
+
+    One is skipped if its columns are copies of those of a better one, or of one already `tried`.
+    """
     is_copy = np.abs(np.corrcoef([each[0] for each in components])) > _COPY
-    # Among more pairs, more score well by chance.
+    # Among more candidates, more score well by chance.
     least = max(LEAST_SCORE, math.log(math.comb(len(scores), 2)) - 1)
     first, second = np.nonzero(np.triu(scores > least, 1) & ~is_copy)
     chosen = list(tried)

@@ -1,4 +1,4 @@
-"""What logistic regression makes of curves and pairs.
+"""These blocks put splines and interactions into a design matrix.
 
 The design holds each row's few interpolation weights, and so stays sparse. The weights that are fitted are
 those of a basis, chosen so that a plain ridge on them makes a table smooth, and a sign makes it monotone.
@@ -25,7 +25,9 @@ _NEGLIGIBLE = 1e-9
 
 @dataclass(frozen=True)
 class GridAxis:
-    """One column, with the (slots, 3) moments of its training rows. A category has no `knots`.
+    """A GridAxis builds bases for one column, from the (slots, 3) moments of its training rows.
+
+    A category has no `knots`.
 
     Its last slot is for a missing cell. `sign` is the way that its effect must go, if it is not 0.
     """
@@ -36,29 +38,29 @@ class GridAxis:
 
     @cached_property
     def shares(self) -> Floats:
-        """(slots,) of the rows."""
+        """Return the (slots,) share of the training rows at each slot."""
         rows = rows_by_slot(self.moments, 1)
         return divide_or_zero(rows, rows.sum())
 
     def centred(self, basis: Floats) -> Floats:
-        """A (knots, columns) basis as (slots, columns), less its mean, which a missing cell then gets."""
+        """Centre a (knots, columns) basis on its mean, and add a row of zeros for a missing value."""
         present = self.shares[:-1]
         centred = basis - divide_or_zero(present, present.sum()) @ basis
         return np.vstack([centred, np.zeros(basis.shape[1])])
 
     def covariance(self, centred: Floats) -> Floats:
-        """Of the columns of a (slots, columns) basis over the rows."""
+        """Return the covariance of a (slots, columns) basis's columns over the training rows."""
         positions, weights = quadrature(self.moments)
         values = hats(positions, len(centred)) @ centred
         return values.T @ (values * divide_or_zero(weights, weights.sum())[:, None])
 
     def standardised(self, centred: Floats) -> Floats:
-        """Scaled to a total variance of 1."""
+        """Scale a centred basis to a total variance of 1."""
         return divide_or_zero(centred, np.sqrt(np.trace(self.covariance(centred))))
 
     @cached_property
     def components(self) -> tuple[Floats, Floats]:
-        """The principal components of its ramps or its levels, (slots, components), and their variances.
+        """Return the (slots, components) principal components of the ramps or levels, and their variances.
 
         A ridge on them all is one on the ramps or levels. The first are the smoothest, or the commonest.
         """
@@ -73,14 +75,17 @@ class GridAxis:
         return basis @ directions[:, kept], variances[kept]
 
     def rising(self) -> Floats:
-        """(slots, ramps): a few wide ramps from 0 to 1, which go its `sign`'s way. A gap gets their mean."""
+        """Return a few wide ramps between 0 and 1 that follow `sign`, as (slots, ramps).
+
+        A missing value gets their mean.
+        """
         ramps = np.cumsum(self._wide_hats()[:, :0:-1], axis=1)
         ramps = ramps if self.sign > 0 else 1 - ramps
         present = self.shares[:-1]
         return np.vstack([ramps, divide_or_zero(present, present.sum()) @ ramps])
 
     def regions(self) -> Floats:
-        """(slots, regions): columns that are never negative, for parts of its range or for its levels."""
+        """Return (slots, regions) non-negative columns, each covering a part of the range or one level."""
         indicators = np.eye(len(self.shares))[:, self.shares > 0]
         if self.knots is None:
             return indicators
@@ -95,7 +100,7 @@ class GridAxis:
 
 @dataclass(frozen=True)
 class SplineBlock(Block):
-    """A table over each axis."""
+    """A SplineBlock has a linear spline for each of its columns, which is a table over one axis."""
 
     grid: Grid
     moments: list[Floats]
@@ -114,7 +119,9 @@ class SplineBlock(Block):
         return self.grid.matrix(data)
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
-        """A line, and a ramp from each knot to the next. Jumps and gaps get penalties of their own.
+        """Yield a straight line, and a ramp from each knot to the next.
+
+        Jumps and missing values get penalties of their own.
 
         A ridge on the ramps is the first-difference penalty of a P-spline (Eilers and Marx, 1996).
         """
@@ -139,7 +146,10 @@ class SplineBlock(Block):
 
 @dataclass(frozen=True)
 class InteractionBlock(SplineBlock):
-    """A table over each pair of axes. `knots` and `signs` are by axis, and `moments` by table."""
+    """An InteractionBlock has a table over two axes for each interaction.
+
+    `knots` and `signs` are by axis, and `moments` by table.
+    """
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
         for columns, cells, moments in zip(
@@ -157,7 +167,10 @@ class InteractionBlock(SplineBlock):
                 )
 
     def effect(self, own: Self, weights: Floats) -> InteractionEffect:
-        """Margins are means over the training rows. To stay monotone, they must weigh each line alike."""
+        """Build the effect, whose margins are means over the training rows.
+
+        A monotone interaction weights them as if its columns were independent, so that they stay monotone.
+        """
         rows = [rows_by_slot(moments, 2) for moments in self.moments]
         for table, columns in enumerate(self.grid.axes.T):
             if any(self.signs[column] for column in columns):
@@ -166,7 +179,7 @@ class InteractionBlock(SplineBlock):
 
 
 def _ramps(knots: int) -> Floats:
-    """(knots, knots - 1): column j is 0 up to knot j, and 1 from the next."""
+    """Return (knots, knots - 1) ramps: column j is 0 up to knot j, and 1 from the next knot on."""
     return np.tri(knots, knots - 1, -1)
 
 
@@ -181,7 +194,7 @@ def _spline_bases(knots: Knots, *, drop_first: bool) -> Iterator[tuple[GroupKind
 
 
 def _smooth_basis(first: GridAxis, second: GridAxis) -> Floats:
-    """(cells, weights): the products of two components that have the most variance.
+    """Return the (cells, weights) basis of an interaction: the products of components with the most variance.
 
     They are scaled as if the columns were independent. Where they are not, a product that few rows have
     would otherwise be blown up.
@@ -196,7 +209,7 @@ def _smooth_basis(first: GridAxis, second: GridAxis) -> Floats:
 
 
 def _monotone_basis(first: GridAxis, second: GridAxis) -> Floats:
-    """(cells, weights): tables that each go the right way along every line, as then does any positive sum.
+    """Return (cells, weights) tables that are each monotone, so that any positive sum of them is too.
 
     For one monotone column they are its ramps r within each region of the other. For two they are r·s, which
     needs both, and r + s - r·s, for which either is enough.

@@ -1,4 +1,4 @@
-"""The log loss of one partition, and its derivatives, for several fits at once.
+"""This module computes one partition's log loss and its derivatives, for several fits at once.
 
 With scores s = X·W, posteriors p, one-hot labels y and a weight c for each row i:
 
@@ -26,7 +26,7 @@ _LARGEST_EXPONENT = 700
 
 
 def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[Floats, Floats]:
-    """L as (fits,), and g in the shape of the weights."""
+    """Return the loss L as (fits,), and its gradient g in the shape of the weights."""
     scores, row_weights = design.times(weights), _row_weights(shares, design)
     losses, residuals = _losses(scores, design.labels, row_weights)
     return np.vecdot(losses, row_weights), design.transposed_times(residuals)
@@ -34,7 +34,7 @@ def loss_and_gradient(weights: Floats, shares: Floats, design: Design) -> tuple[
 
 @dataclass(frozen=True)
 class ScoresAlongStep:
-    """One fit's (1, outputs, rows) scores along a step d from w: X·w + t · X·d."""
+    """This class holds one fit's (1, outputs, rows) scores along a step d from w: X·w + t · X·d."""
 
     scores: Floats
     changes: Floats
@@ -55,7 +55,10 @@ def _losses(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, 
 
 
 def _sigmoid_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
-    """Each row's log(1 + eᵃ) and c (p - y), for log-odds a against its label. It overwrites `scores`."""
+    """Return each row's log(1 + eᵃ) and c (p - y), for log-odds a against its label.
+
+    This overwrites `scores`.
+    """
     signs = 1.0 - 2 * labels
     against = scores[:, 0]
     against *= signs
@@ -73,7 +76,7 @@ def _sigmoid_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Fl
 
 
 def _softmax_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Floats, Floats]:
-    """Each row's log Σₖ exp(sₖ) - s(label) and c (p - y). It overwrites `scores`."""
+    """Return each row's log Σₖ exp(sₖ) - s(label) and c (p - y). This overwrites `scores`."""
     rows = np.arange(len(labels))
     scores -= scores.max(axis=1, keepdims=True)
     residuals = np.exp(scores)
@@ -86,18 +89,18 @@ def _softmax_loss(scores: Floats, labels: Ints, row_weights: Floats) -> tuple[Fl
 
 @dataclass(frozen=True)
 class Curvature:
-    """What the Hessian needs of each row: its (fits, outputs, rows) posteriors and (fits, rows) weights."""
+    """A Curvature holds what the Hessian needs: (fits, outputs, rows) posteriors and (fits, rows) weights."""
 
     posteriors: Floats
     row_weights: Floats
 
     def variances(self) -> Floats:
-        """c p (1 - p)"""
+        """Return c p (1 - p), as (fits, outputs, rows)."""
         return self.posteriors * (1 - self.posteriors) * self.row_weights[:, None]
 
 
 def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
-    """p = softmax(X·W), or the sigmoid for one output, at (fits, terms, outputs) weights W."""
+    """Compute p = softmax(X·W), or the sigmoid for one output, at (fits, terms, outputs) weights W."""
     scores = design.times(weights)
     if weights.shape[2] == 1:
         # p(1 - p) is the same for either class, and the rarer one's p keeps its digits.
@@ -108,7 +111,7 @@ def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
 
 
 def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
-    """H, as (fits, terms · outputs, terms · outputs).
+    """Return the Hessian H, as (fits, terms · outputs, terms · outputs).
 
     Under softmax its block for classes j ≠ k is -Xᵀ·diag(c pⱼ pₖ)·X. Since pⱼ(1 - pⱼ) = Σₖ pⱼ pₖ over
     k ≠ j, a block on the diagonal is minus the sum of the others in its row, and needs no product.
@@ -130,7 +133,10 @@ def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
 
 
 def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
-    """H·v without H: with u = X·v, it is Xᵀ·(c p ∘ (u - p·u)), in the shape and precision of v."""
+    """Return H·v without forming H, in the shape and precision of v.
+
+    With u = X·v, it is Xᵀ·(c p ∘ (u - p·u)).
+    """
     design = design.astype(direction.dtype, direction.shape[2])
     change = design.times(direction)
     if direction.shape[2] == 1:
@@ -142,17 +148,17 @@ def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
 
 
 def hessian_diagonal(design: Design, rows: Curvature) -> Floats:
-    """(X ∘ X)ᵀ·(c p (1 - p)), averaged over the outputs: (fits, terms, 1)."""
+    """Return H's diagonal (X ∘ X)ᵀ·(c p (1 - p)), averaged over the outputs, as (fits, terms, 1)."""
     return design.squared().transposed_times(rows.variances().mean(axis=1, keepdims=True))
 
 
 def term_sums(design: Design, rows: Curvature) -> Floats:
-    """Xᵀ·(c p (1 - p)), averaged over the outputs: the intercept's column of H, as (fits, terms, 1)."""
+    """Return H's column for the intercept, Xᵀ·(c p (1 - p)), averaged over outputs: (fits, terms, 1)."""
     return design.transposed_times(rows.variances().mean(axis=1, keepdims=True))
 
 
 def _row_weights(shares: Floats, design: Design) -> Floats:
-    """c, as (fits, rows)."""
+    """Return each row's weight c in each fit, as (fits, rows)."""
     fits, _, classes = shares.shape
     fold_and_class = design.fold_ids.astype(np.intp) * classes + design.labels
     found: Floats = shares.reshape(fits, -1).take(fold_and_class, axis=1)

@@ -1,4 +1,4 @@
-"""The Hessian's largest rank-one parts, and a preconditioner that is exact in them.
+"""This module finds the Hessian's largest rank-one parts, and builds a preconditioner that is exact in them.
 
 With a weight c and posteriors p, a row x adds uuᵀ for each two classes j and k, where u = x ⊗ v and
 v = √(c·pⱼ·pₖ) (eⱼ - eₖ). In raw counts a long text's parts can be a million times a short one's, which no
@@ -33,7 +33,10 @@ _JITTER = 1e-10
 
 @dataclass(frozen=True)
 class LargestParts:
-    """The x as (rows, terms). For each part, the largest first: its `row`, its (outputs,) v, and its uᵀSu.
+    """LargestParts holds the Hessian's largest rank-one parts, the largest first.
+
+    `matrix` has their rows x, as (rows, terms). Each part has its `row` in that, its (outputs,) v in
+    `contrasts`, and its uᵀSu in `sizes`.
 
     `work` counts the multiplications of one product with the design that they come from.
     """
@@ -46,7 +49,10 @@ class LargestParts:
 
     @classmethod
     def of(cls, scale: Floats, design: Design, curvature: Curvature) -> Self:
-        """Of one partition, for one fit. `scale` is S as (1, terms, 1), the same for every output."""
+        """Find them in one partition, for one fit.
+
+        `scale` is S as (1, terms, 1), the same for every output.
+        """
         (posteriors,), (variances,) = curvature.posteriors, curvature.variances()
         outputs, likeliest = len(posteriors), posteriors.argmax(axis=0)
         if outputs > 1:  # the parts without a row's likeliest class are its smaller ones
@@ -64,7 +70,7 @@ class LargestParts:
         return cls(design.rows(distinct), row, contrasts, sizes[chosen], design.sparse.nnz * outputs)
 
     def merged(self, other: Self) -> Self:
-        """The largest of both."""
+        """Return the largest parts of the two sets together."""
         work, sizes = self.work + other.work, np.concatenate([self.sizes, other.sizes])
         both = type(self)(
             sparse.vstack([self.matrix, other.matrix], format="csr"),
@@ -79,13 +85,13 @@ class LargestParts:
         return self._largest(math.isqrt(self.work // _WORK_A_CELL))
 
     def diagonal(self) -> Floats:
-        """That of UᵀU, averaged over the outputs: (1, terms, 1)."""
+        """Return the diagonal of UᵀU, averaged over the outputs, as (1, terms, 1)."""
         by_row = np.bincount(self.row, np.square(self.contrasts).mean(axis=1), self.matrix.shape[0])
         by_term: Floats = by_row @ self.matrix.power(2)
         return by_term[None, :, None]
 
     def preconditioner(self, scale: Floats) -> Callable[[Floats], Floats]:
-        """r ↦ (S⁻¹ + UᵀU)⁻¹r for (1, terms, outputs) residuals, in the precision of `scale`."""
+        """Return r ↦ (S⁻¹ + UᵀU)⁻¹r for (1, terms, outputs) residuals, in the precision of `scale`."""
         if not len(self.row):
             return partial(np.multiply, scale)
         uses = np.bincount(self.matrix.indices)
@@ -116,7 +122,7 @@ class LargestParts:
 
 
 def _gram(matrix: sparse.csr_array, uses: Ints) -> Floats:
-    """X·Xᵀ, given how many rows have each term."""
+    """Return X·Xᵀ. `uses` counts the rows that have an entry in each column."""
     is_common = uses > _COMMON * matrix.shape[0] + 1
     common, rare = matrix[:, np.flatnonzero(is_common)].toarray(), matrix[:, np.flatnonzero(~is_common)]
     gram: Floats = common @ common.T + (rare @ rare.T).toarray()

@@ -1,4 +1,4 @@
-"""The log loss summed over all partitions, plus the penalty, for several fits at once."""
+"""The objective is the log loss summed over all partitions, plus the penalty, for several fits at once."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from oddsmith.engine.partitions import Partitions, Result
 
 @dataclass(frozen=True)
 class Objective:
-    """Weights are (fits, terms, outputs), each fit's on its own columns.
+    """An Objective gives the penalised loss and its derivatives, at (fits, terms, outputs) weights.
 
     A fit's basis B maps its weights w to B·w on the shared design, and is None if they are the same. So
     the design's gradient g and Hessian H are Bᵀ·g and Bᵀ·H·B for that fit. `sizes` counts each partition's
@@ -42,7 +42,7 @@ class Objective:
         return int(self.sizes.sum())
 
     def sampled(self, stride: int) -> Self:
-        """An estimate of this objective, from every `stride`th partition that has rows."""
+        """Return an estimate of this objective, from every `stride`th partition that has rows."""
         filled = np.flatnonzero(self.sizes)
         chosen = filled[min(stride, len(filled)) // 2 :: stride]
         sizes = self.sizes[chosen]
@@ -53,7 +53,10 @@ class Objective:
         return self._mapped(weights, self.bases)
 
     def evaluate(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Each fit's value, and its gradient, or where the penalty has a corner its pseudo-gradient."""
+        """Return each fit's value and gradient.
+
+        Where the penalty has a corner, that is its pseudo-gradient.
+        """
         step = partial(loss.loss_and_gradient, self.on_design(weights), self.shares)
         parts = iter(self._map(step))
         values, gradient = next(parts)
@@ -64,7 +67,10 @@ class Objective:
         return values + self.penalty.value(weights), gradient
 
     def along(self, weights: Floats, step: Floats) -> Callable[[float], float]:
-        """t ↦ one fit's value at w + t·d under a ridge. It takes no product, as scores are linear in t."""
+        """Return t ↦ one fit's value at w + t·d under a ridge.
+
+        Scores are linear in t, so a call needs no product with X.
+        """
         on_design = self.on_design(weights), self.on_design(step)
         lines = self._map(partial(loss.ScoresAlongStep.of, *on_design, self.shares)).keep(resident=True)
         # The ridge is a parabola in t.
@@ -77,7 +83,7 @@ class Objective:
         return value
 
     def loss_hessian(self, weights: Floats) -> Floats:
-        """Without the penalty, so that it can serve again under another."""
+        """Return the Hessian of the loss alone, so that it can be used again under another penalty."""
         total = _sum(self._map(partial(loss.hessian, self.on_design(weights), self.shares)))
         for fit, basis in enumerate(self.bases):
             if basis is not None:
@@ -90,7 +96,7 @@ class Objective:
         return HessianOperator(self, curvatures.keep(resident=True))
 
     def used(self, terms: int) -> Bools:
-        """(fits, terms): the columns that each fit really has."""
+        """Return a (fits, terms) mask of the columns that each fit really has."""
         return np.array(
             [np.ones(terms, bool) if basis is None else abs(basis).sum(axis=0) != 0 for basis in self.bases]
         )
@@ -114,13 +120,13 @@ class Objective:
 
 @dataclass(frozen=True)
 class HessianOperator:
-    """The Hessian at some weights, for when it is too large to hold."""
+    """A HessianOperator multiplies by the Hessian at some weights, where the matrix is too large to hold."""
 
     objective: Objective
     curvatures: Partitions[loss.Curvature]
 
     def times(self, direction: Floats) -> Floats:
-        """In the precision of the direction."""
+        """Return the penalised Hessian times a direction, in the precision of that direction."""
         on_design = self.objective.on_design(direction).astype(direction.dtype, copy=False)
         return self.objective._with_ridge(_sum(self._map(partial(loss.hessian_times, on_design))), direction)
 
@@ -132,7 +138,7 @@ class HessianOperator:
         return self.objective._mapped(_sum(self._map(loss.term_sums)), self.objective._transposed)
 
     def largest_parts(self, scale: Floats) -> LargestParts:
-        """Of one fit, whose columns are the design's own."""
+        """Find the Hessian's largest rank-one parts, for a single fit whose columns are the design's own."""
         return reduce(LargestParts.merged, self._map(partial(LargestParts.of, scale))).affordable()
 
     def _map(self, step: Callable[..., Result]) -> Partitions[Result]:

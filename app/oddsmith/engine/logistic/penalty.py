@@ -1,4 +1,7 @@
-"""What is added to the log loss to keep the weights small. The intercept, term 0, is never penalised."""
+"""A penalty is added to the log loss to keep the weights small.
+
+The intercept, weight 0, is never penalised.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -14,7 +17,7 @@ _FAINT = 1e-5
 
 @dataclass(frozen=True)
 class Penalty:
-    """The elastic net Σ (l2 / 2) · w² + l1 · |w| (Zou and Hastie, 2005), with some weights' signs fixed.
+    """A Penalty is the elastic net Σ (l2 / 2) · w² + l1 · |w| (Zou and Hastie, 2005), and may fix signs.
 
     It is scikit-learn's with C = 1 / (l1 + l2) and l1_ratio = l1 / (l1 + l2). Weights are (fits, terms,
     outputs). `l2` is one number, or (terms,). `signs` is (terms,): 1 for w ≥ 0, -1 for w ≤ 0, and else 0.
@@ -26,21 +29,27 @@ class Penalty:
 
     @property
     def is_zero(self) -> bool:
-        """Only then is a fit the maximum of the likelihood, with reference levels."""
+        """Say whether there is no penalty.
+
+        Only then is a fit the maximum likelihood, with reference levels.
+        """
         return not (self.l1 or np.any(self.l2))
 
     @property
     def is_faint(self) -> bool:
-        """If so, a fit that has converged may still show where it began: by up to √(tolerance / l2)."""
+        """Say whether the ridge is so weak that a converged fit may still depend on its start.
+
+        It can do so by up to √(tolerance / l2).
+        """
         return bool(np.min(self.l2) < _FAINT)
 
     @property
     def is_smooth(self) -> bool:
-        """If not, it has a corner at 0, where weights come to rest."""
+        """Say whether the penalty is differentiable. A lasso or a fixed sign gives it a corner at 0."""
         return not self.l1 and self.signs is None
 
     def value(self, weights: Floats) -> Floats:
-        """(fits,)"""
+        """Return each fit's penalty, as (fits,)."""
         penalised = weights[:, 1:]
         if np.ndim(self.l2):
             ridge = np.einsum("fto,fto,t->f", penalised, penalised, np.asarray(self.l2)[1:]) / 2
@@ -50,7 +59,7 @@ class Penalty:
         return total
 
     def add_ridge(self, total: Floats, weights: Floats) -> Floats:
-        """Adds l2 · w in place, which is both the ridge's gradient at w and its Hessian times w."""
+        """Add l2 · w to `total` in place. That is both the ridge's gradient at w and its Hessian times w."""
         intercepts = total[:, 0].copy()
         if np.ndim(self.l2):
             total += np.asarray(self.l2)[:, None] * weights
@@ -60,13 +69,13 @@ class Penalty:
         return total
 
     def curvature(self, terms: int) -> Floats:
-        """(terms,): the diagonal of its Hessian, which is the same for every output."""
+        """Return the (terms,) diagonal of the ridge's Hessian, which is the same for every output."""
         diagonal = np.full(terms, self.l2, np.float64)
         diagonal[0] = 0
         return diagonal
 
     def pseudo_gradient(self, gradient: Floats, weights: Floats) -> Floats:
-        """From the gradient g of the smooth part, the least subgradient (Andrew and Gao, 2007).
+        """Return the least subgradient (Andrew and Gao, 2007), from the gradient g of the smooth part.
 
         Away from 0 it is g + l1 · sign(w). At 0 it is g shrunk by l1, or 0 if no allowed move goes downhill.
         """
@@ -80,7 +89,7 @@ class Penalty:
         return slopes
 
     def orthant(self, weights: Floats, pseudo_gradient: Floats) -> tuple[Bools, Floats]:
-        """The weights that are free to move in one step, and the sign that each must keep, or 0 for any."""
+        """Return the weights that may move in one step, and the sign that each must keep (0 for any)."""
         has_corner = np.full(weights.shape[1], bool(self.l1)) | (
             False if self.signs is None else self.signs != 0
         )
@@ -89,14 +98,14 @@ class Penalty:
         return (sides != 0) | ~has_corner[:, None], sides * has_corner[:, None]
 
     def project(self, moved: Floats, weights: Floats, pseudo_gradient: Floats) -> Floats:
-        """Stops at exactly 0 any weight that a step from `weights` took past its corner."""
+        """Set to exactly 0 any weight that a step from `weights` took past its corner."""
         if self.is_smooth:
             return moved
         _, sides = self.orthant(weights, pseudo_gradient)
         return np.where(moved * sides < 0, 0, moved)
 
     def continuation(self) -> list[Self]:
-        """Stronger penalties, the strongest first, whose optima lead towards this one's."""
+        """Return stronger penalties, the strongest first, whose optima lead towards this one's."""
         if self.l1:
             return [replace(self, l1=factor * self.l1) for factor in _L1_PATH]
         return [replace(self, l2=l2) for l2 in _L2_PATH if l2 > 2 * np.max(self.l2)]

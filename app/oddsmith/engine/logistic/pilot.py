@@ -1,4 +1,4 @@
-"""A pilot fit: on a sample of the rows, held in memory, in a basis in which the penalty is plain.
+"""A pilot is a fit to a sample of the rows, held in memory, in a basis where each penalty is a plain ridge.
 
 It learns the penalties, and gives the fit on all the rows its start and its preconditioner. For any number
 of classes it uses one Hessian, whose row weights are the mean curvature Σ p(1 - p) / (classes - 1).
@@ -41,7 +41,7 @@ _TOLERANCE = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class PilotGroup:
-    """A group of weights, with its (weights, rows) columns in the sample, and what the pilot found of it.
+    """A PilotGroup holds a group of weights, its (weights, rows) columns in the sample, and what was fitted.
 
     `owner` says which feature it is of. `spread` is its columns' total variance, and `variance` is τ.
     """
@@ -57,7 +57,10 @@ class PilotGroup:
 
 @dataclass(frozen=True)
 class Pilot:
-    """`labels` count only the classes being fitted. `intercept` is (1, outputs). Exact groups come first.
+    """A Pilot holds the sample's labels and columns, and the weights and penalties fitted so far.
+
+    `labels` count only the classes being fitted, and `intercept` is (1, outputs). The exact groups come
+    first: those that are small enough to be judged from the whole Hessian.
 
     `orientation` is -1 if the groups' signs are meant for the first of two classes, and else 1. Rows
     that share one of the `row_groups` are not independent, and count only as far as they differ.
@@ -71,7 +74,7 @@ class Pilot:
     groups: tuple[PilotGroup, ...] = ()
 
     def including(self, owner: int, block: Block, data: Any, *, drop_first: bool = False) -> Self:
-        """With the groups of one more feature's block, whose data is this sample's."""
+        """Return the pilot with the groups of one more feature's block. `data` has the sample's rows."""
         expanded = block.expand(data)
         by_term = expanded if block.is_dense else expanded.T.tocsr()
         residuals = None if self.row_groups is None else self.residuals_and_curvatures()[0]
@@ -92,7 +95,7 @@ class Pilot:
         return replace(self, groups=tuple(each for each in self.groups if each not in unwanted))
 
     def reweighted(self, factors: Floats) -> Self:
-        """With each class's rows weighted by its factor, which moves only the best intercept."""
+        """Return the pilot with each class's rows weighted by its factor, which moves only the intercept."""
         logs = np.log(factors)
         shift = logs[1] - logs[0] if self.outputs == 1 else logs - logs.mean()
         return replace(
@@ -105,7 +108,7 @@ class Pilot:
 
     @property
     def weights(self) -> Floats:
-        """(1, terms, outputs)"""
+        """Return the intercept and all the groups' weights, as (1, terms, outputs)."""
         return np.concatenate([self.intercept, *(each.weights for each in self.groups)])[None]
 
     def signs(self) -> Floats | None:
@@ -116,18 +119,18 @@ class Pilot:
         return self._penalty(np.array([each.variance for each in self.groups]))
 
     def gram(self) -> Floats:
-        """The Hessian for one output, in the intercept and the exact groups."""
+        """Return the Hessian for one output, over the intercept and the exact groups."""
         return self._gram(self._curvatures(self.weights))
 
     def residuals_and_curvatures(self) -> tuple[Floats, Floats]:
-        """Weighted y - p, as (outputs, rows), and each row's mean curvature."""
+        """Return the weighted residuals y - p as (outputs, rows), and each row's mean curvature."""
         scores = self._design.times(self.weights)[0]
         posteriors = special.expit(scores) if self.outputs == 1 else special.softmax(scores, axis=0)
         outcomes = self.labels == (1 if self.outputs == 1 else np.arange(self.outputs)[:, None])
         return (outcomes - posteriors) * self.row_weights, self._curvatures(self.weights)
 
     def fitted(self, penalty: Penalty, steps: int, progress: Progress) -> Self:
-        """Nearer the optimum under a given penalty."""
+        """Return the pilot after some Newton steps towards the optimum under a given penalty."""
         weights, path = self.weights, [*penalty.continuation(), penalty, penalty]
         for each, step in zip(path, stages(progress, len(path)), strict=True):
             gram = self._gram(self._curvatures(weights))
@@ -138,7 +141,7 @@ class Pilot:
         return self._with(weights, [each.variance for each in self.groups])
 
     def learned(self, steps: int, progress: Progress) -> Self:
-        """After so many Newton steps, between which every group's τ is updated."""
+        """Return the pilot after this many Newton steps, between which every group's τ is updated."""
         weights, variances = self.weights, np.array([each.variance for each in self.groups])
         for step in range(steps):
             # The Hessian is most of the work, and after the first steps it changes little.
@@ -154,7 +157,10 @@ class Pilot:
         return self._with(weights, variances.tolist())
 
     def log_bayes_factors(self, is_wanted: Callable[[PilotGroup], bool]) -> dict[PilotGroup, float]:
-        """For having each of these dense groups. One that is not exact is judged with the rest fixed."""
+        """Return the log Bayes factor for having each wanted group, which must be dense.
+
+        A group that is not exact is judged with the other weights fixed.
+        """
         weights, penalty = self.weights, self.learned_penalty()
         curvatures, precisions = self._curvatures(weights), penalty.curvature(weights.shape[1])
         gram = self._gram(curvatures)
@@ -175,7 +181,7 @@ class Pilot:
         return factors
 
     def _free_and_target(self, penalty: Penalty, weights: Floats, gram: Floats) -> tuple[Ints, Floats]:
-        """The exact terms that no sign holds at 0, and H·w - g in those, for the loss's gradient g."""
+        """Return the exact weights that no sign holds at 0, and H·w - g in those, for the gradient g."""
         _, gradient = self._objective(penalty).evaluate(weights)
         is_free, _ = penalty.orthant(weights, gradient)
         free, own = np.flatnonzero(is_free[0, : len(gram), 0]), weights[0, : len(gram)]
@@ -187,7 +193,10 @@ class Pilot:
         return free, target[free]
 
     def _updated(self, variances: Floats, weights: Floats, gram: Floats, curvatures: Floats) -> Floats:
-        """The next τ. `squares` and `freedom` are by term, with a wide group's freedom at its first."""
+        """Return each group's next τ.
+
+        Inside, `squares` and `freedom` are by weight, with a wide group's whole freedom at its first weight.
+        """
         penalty, starts = self._penalty(variances), self._starts[:-1]
         free, target = self._free_and_target(penalty, weights, gram)
         hessian = gram[np.ix_(free, free)] if len(free) < len(gram) else gram
@@ -245,7 +254,7 @@ class Pilot:
         return Objective(InMemory([self._design]), rows, self._shares, (None,), np.zeros(1, np.intp), penalty)
 
     def _gram(self, curvatures: Floats) -> Floats:
-        """Scaled meanwhile, since row weights of any size must fit single precision."""
+        """Return the exact groups' Xᵀ·diag(curvatures)·X, scaled meanwhile to fit single precision."""
         unit = curvatures.max() or 1
         gram: Floats = unit * self._exact_design.gram(curvatures / unit)
         return gram
@@ -265,12 +274,15 @@ class Pilot:
 
     @cached_property
     def _precision_scales(self) -> Floats:
-        """Each group's λ·τ. Under softmax, log-odds are differences of two weights, so each gets τ / 2."""
+        """Return each group's λ·τ.
+
+        Under softmax, log-odds are differences of two weights, so each gets τ / 2.
+        """
         return np.array([each.spread * (1 if self.outputs == 1 else 2) for each in self.groups])
 
     @cached_property
     def _starts(self) -> Ints:
-        """Each group's first term, and then the number of terms."""
+        """Return each group's first term, and then the number of terms."""
         return np.cumsum([1, *(each.group.size for each in self.groups)])
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Newton's method with a line search. Several fits advance in step, so that one pass serves them all."""
+"""The solver is Newton's method with a line search. Several fits advance together, so one pass serves all."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Solution:
-    """Each fit's weights and loss, with its last step and the last Hessian of its loss, if one was made."""
+    """A Solution holds each fit's weights, loss and last step, and any last Hessian of its loss."""
 
     weights: Floats
     losses: Floats
@@ -31,7 +31,7 @@ class Solution:
 
 
 class _Iterate(NamedTuple):
-    """Where the fits that are still under way stand."""
+    """An _Iterate holds the current weights, values and gradient of the fits that have not finished."""
 
     fits: Ints
     weights: Floats
@@ -39,7 +39,7 @@ class _Iterate(NamedTuple):
     gradient: Floats
 
     def only(self, which: Bools) -> "_Iterate":
-        """A copy."""
+        """Return a copy that has only these fits."""
         return _Iterate(self.fits[which], self.weights[which], self.values[which], self.gradient[which])
 
 
@@ -53,7 +53,7 @@ def minimise(
     gram: Floats | None = None,
     most_steps: int = MOST_STEPS,
 ) -> Solution:
-    """Damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
+    """Take damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
 
     See Boyd and Vandenberghe, Convex Optimization, section 9.5. `start` is (fits, terms, outputs). It and
     `hessians`, from a nearby problem, save passes and do not move the optimum. With `gram`, the steps come
@@ -89,7 +89,7 @@ def minimise(
 def _line_search(
     objective: Objective, point: _Iterate, steps: Floats, decrements: Floats, moving: Bools
 ) -> tuple[_Iterate, Bools]:
-    """Halves each moving fit's step t until f(w + t·d) ≤ f(w) - 10⁻⁴ · t · decrement (Armijo, 1966).
+    """Halve each moving fit's step t until f(w + t·d) ≤ f(w) - 10⁻⁴ · t · decrement (Armijo, 1966).
 
     It also gives the fits for which no step does.
     """
@@ -114,7 +114,7 @@ def _line_search(
 
 
 def _is_optimal(decrements: Floats, gradient: Floats, values: Floats, tolerance: float) -> Bools:
-    """Whether gᵀH⁻¹g ≤ tolerance · f and max |g| ≤ 100 √tolerance · f, for each fit's value f."""
+    """Say whether gᵀH⁻¹g ≤ tolerance · f and max |g| ≤ 100 √tolerance · f, for each fit's value f."""
     # A decrement from a stale or truncated solve can be too small; the gradient cannot.
     steepest = np.maximum(gradient.max(axis=(1, 2)), -gradient.min(axis=(1, 2)))
     is_flat = steepest <= 100 * np.sqrt(tolerance) * np.maximum(values, 1)
@@ -123,7 +123,7 @@ def _is_optimal(decrements: Floats, gradient: Floats, values: Floats, tolerance:
 
 
 def _share_done(decrements: Floats, values: Floats, tolerance: float) -> float:
-    """The digits won so far, out of those needed."""
+    """Estimate the progress, as the share of the needed digits that the fits have reached."""
     distance = np.clip(decrements.max() / max(values.max(), 1), tolerance, 1)
     return float(np.log(distance) / np.log(tolerance))
 
@@ -139,7 +139,7 @@ START_TOLERANCE = 1e-3
 def starting_point(
     objective: Objective, weights: Floats, earlier: Floats | None = None
 ) -> tuple[Floats, Hessians | None]:
-    """Better weights than these for one fit, and perhaps a Hessian of the loss to go on with.
+    """Return cheap starting weights near one fit's optimum, and perhaps a Hessian of the loss to reuse.
 
     A tall problem starts from the optimum of a sample of its rows. A wide one follows a path of stronger
     penalties, since under a faint one Newton's first steps on many words overshoot. The optimum of an

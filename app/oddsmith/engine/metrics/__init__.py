@@ -1,1 +1,1 @@
-"""The statistics of an evaluation. Inside these modules, NaN stands for a value that does not exist."""
+"""This package computes an evaluation's statistics. Inside it, NaN stands for a value that does not exist."""

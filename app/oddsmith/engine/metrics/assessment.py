@@ -1,4 +1,4 @@
-"""Every metric of an experiment, with its interval: of all the predictions, and of any segments of them.
+"""This module estimates every metric of an experiment with its interval, overall and in any segments.
 
 What a prediction adds to a metric is worked out once. Each breakdown then costs a few passes over the
 predictions, and a ranking for each class and part.
@@ -52,10 +52,12 @@ Estimates: TypeAlias = dict[str, Estimate]
 
 @dataclass(frozen=True)
 class Assessment:
-    """`counts` is the (labels, actions) confusion matrix, and `weights` the same by weight, if there are any.
+    """An Assessment holds the metrics of some predictions, overall and for each class.
 
-    A segment has only the first two fields. What needs labels is None without them, and `positive_rate`
-    needs two classes too.
+    `counts` is the (labels, actions) confusion matrix. `weights` is the same by weight, if the rows have any.
+
+    A segment has only `metrics` and `positive_rate`. The counts and `positive_rate` are None without
+    predicted labels, and `positive_rate` also needs two classes.
     """
 
     metrics: Estimates
@@ -70,12 +72,12 @@ def assess(experiment: Experiment, rule: Rule) -> Assessment:
 
 
 def assess_labels(experiment: Experiment, rule: Rule) -> Assessment:
-    """Only the metrics of the confusion matrix, which are all that another rule changes."""
+    """Estimate only the metrics of the confusion matrix, which are all that a change of rule affects."""
     return _of_labels(experiment, rule, [Breakdown.whole(len(experiment.outcomes))])[0]
 
 
 def assess_segments(experiment: Experiment, rule: Rule, segments: Sequence[Breakdown]) -> list[Assessment]:
-    """Of all the predictions, and then of each part of each breakdown."""
+    """Return the assessment of all the predictions, and then one for each part of each breakdown."""
     breakdowns = [Breakdown.whole(len(experiment.outcomes)), *segments]
     # Breakdowns share the cores rather than take turns, or the last would run alone.
     with ThreadPoolExecutor(min(max(usable_cores(), len(breakdowns)), MAX_THREADS)) as threads:
@@ -109,7 +111,7 @@ def _transposed(by_metric: dict[str, list[Estimate]]) -> list[Estimates]:
 
 
 def _of_labels(experiment: Experiment, rule: Rule, breakdowns: Sequence[Breakdown]) -> list[Assessment]:
-    """Pooled over the splits."""
+    """Estimate the confusion matrix's metrics in each part, pooling the splits."""
     actual, chosen, costs = experiment.outcomes.actual, experiment.actions(rule), experiment.costs(rule)
     if chosen is None:
         per_class = [_undefined(_per_class(LABEL_METRICS), NO_LABELS)] * experiment.classes
@@ -141,7 +143,7 @@ def _of_labels(experiment: Experiment, rule: Rule, breakdowns: Sequence[Breakdow
 
 @dataclass(frozen=True)
 class _PartMarginals:
-    """The weighted marginals by part, and by part and split.
+    """This class holds the confusion matrix's weighted marginals, by part and by part and split.
 
     `distinct` and `squares` sum the two terms of `EffectiveSize` by part, in place of the weights.
     """
@@ -179,7 +181,7 @@ class _PartMarginals:
         return self._estimates(metric, values, splits, rows, self.pooled.decided)
 
     def by_class(self, metric: LabelMetric) -> list[Estimate]:
-        """Of the first part."""
+        """Estimate a metric for each class, in the first part."""
         own = np.s_[: self.experiment.classes, 0]
         values, splits = (metric.ratio(each).value()[own] for each in (self.pooled, self.by_split))
         rows, decided = self._sizes(metric)[own], self.pooled.decided[0]
@@ -195,7 +197,7 @@ class _PartMarginals:
     def _estimates(
         self, metric: LabelMetric, values: Floats, splits: Floats, rows: Floats | None, decided: Floats
     ) -> list[Estimate]:
-        """Wilson's interval for a plain proportion of independent `rows`, and else the corrected t."""
+        """Attach Wilson's interval to a proportion of independent `rows`, and else the corrected t."""
         splits = splits[:, :0] if self.experiment.splits is None else splits
         if metric.is_proportion and rows is not None and self.experiment.has_independent_rows:
             found = map(intervals.wilson, values.tolist(), rows.tolist())
@@ -210,7 +212,7 @@ class _PartMarginals:
 def _of_rankings(
     experiment: Experiment, breakdowns: Sequence[Breakdown], threads: Executor
 ) -> tuple[list[Estimates], list[Estimates]]:
-    """For each part, and for each class."""
+    """Estimate the ranking metrics, and return them for each part and for each class."""
     metrics = applicable(RANKING_METRICS, experiment)
     if not (experiment.has_scores and experiment.can_rank):
         reason = NOT_RANKABLE if experiment.has_scores else NO_SCORES

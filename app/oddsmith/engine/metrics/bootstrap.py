@@ -1,4 +1,4 @@
-"""Bootstrap intervals for one test set (Efron, 1979): every metric again, on rows drawn with replacement.
+"""The bootstrap (Efron, 1979) gives one test set intervals, by measuring rows drawn with replacement.
 
 A resample is a whole-number weight for each row: its own, times how often it was drawn. So the rows are
 ranked only once, and a batch of resamples is one product of a sparse matrix with (rows, resamples) weights.
@@ -35,11 +35,11 @@ from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.engine.resampling import number_groups
 
 Key: TypeAlias = tuple[str, int | None]
-"""A metric's name, and its class or else None for the overall value."""
+"""A key is a metric's name, with a class or else None for the overall value."""
 Statistics: TypeAlias = Callable[[Floats], Iterable[tuple[Key, Floats]]]
-"""From (rows, resamples) weights to the (resamples,) values of some metrics."""
+"""Such a function maps (rows, resamples) weights to the (resamples,) values of some metrics."""
 Draw: TypeAlias = Callable[[int, np.random.Generator], Floats]
-"""A function that draws a number of resamples, and returns their (rows, resamples) weights."""
+"""Such a function draws a number of resamples, and returns their (rows, resamples) weights."""
 
 _CELLS_A_BATCH = 1_000_000
 _MOST_DRAWS = 2**62
@@ -48,7 +48,7 @@ _MOST_DRAWS = 2**62
 def with_bootstrap(
     found: Assessment, experiment: Experiment, rule: Rule, resamples: int, progress: Progress = no_progress
 ) -> Assessment:
-    """Add an interval to each metric that has a value and none."""
+    """Add a bootstrap interval to each metric that has a value but no interval yet."""
     draw, unit_count = _sampler(experiment)
     estimates: dict[Key, Estimate] = {(name, None): own for name, own in found.metrics.items()}
     estimates |= {(name, at): own for at, each in enumerate(found.per_class) for name, own in each.items()}

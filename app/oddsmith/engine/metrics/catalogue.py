@@ -1,4 +1,4 @@
-"""Every metric, declared once: what it means, which way is better, its range and when it is undefined."""
+"""Each metric is declared here once: its meaning, which way is better, its range and when it is undefined."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -31,12 +31,12 @@ class MetricDefinition:
     per_class: bool = False
     is_proportion: bool = False
     applies: Callable[[Experiment], bool] = lambda experiment: True
-    """Where it does not, an evaluation leaves it out."""
+    """An evaluation leaves the metric out where this returns False."""
     otherwise: Self | None = None
-    """The metric that it equals where it does not apply."""
+    """This names the metric that stands in for this one where it does not apply, since they are equal."""
 
     def is_at_least_as_good(self, values: Floats | float, bound: float) -> Bools:
-        """Allowing for rounding."""
+        """Say whether the values are at least as good as a bound, allowing for rounding."""
         margins = np.subtract(values, bound) if self.higher_is_better else np.subtract(bound, values)
         is_good: Bools = margins >= -ROUNDING
         return is_good
@@ -44,14 +44,19 @@ class MetricDefinition:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelMetric(MetricDefinition):
-    """A metric of the confusion matrix. One that is `per_class` has a ratio for each label."""
+    """A LabelMetric is a ratio read off the confusion matrix.
+
+    One that is `per_class` has a ratio for each label.
+    """
 
     ratio: Callable[[Marginals], Ratio]
     zero_in_average: bool = False
-    """A class that has no value counts as 0 in the average, as under scikit-learn's `zero_division=0`."""
+    """If true, a class with no value counts as 0 in the average, like scikit-learn's `zero_division=0`."""
 
     def value(self, marginals: Marginals, class_index: int | None) -> Floats:
-        """For one class against the rest; without one, the macro average over the labels that have rows.
+        """Return the value for one class against the rest, or with no class the macro average.
+
+        That average is over the labels that have rows.
 
         The result has the shape of the marginals' last axis: a scalar, (splits,) or (thresholds,).
         """
@@ -70,19 +75,22 @@ class LabelMetric(MetricDefinition):
 
 @dataclass(frozen=True, kw_only=True)
 class RankingMetric(MetricDefinition):
-    """A metric of how scores rank one class above the rest. Beyond two classes, the mean of theirs."""
+    """A RankingMetric says how well scores rank one class above the rest.
+
+    With more than two classes, it is the mean over the classes.
+    """
 
     statistic: Callable[[RankingSteps], Floats]
     is_pooled: bool = False
-    """Its value is that of all the splits' rows together, and not the mean of the splits' values."""
+    """If true, the value comes from all the splits' rows together, and is not a mean over the splits."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PosteriorMetric(MetricDefinition):
-    """The mean of a term for each row. A term that is NaN leaves its row out."""
+    """A PosteriorMetric is the mean of one value for each row. A NaN leaves its row out."""
 
     terms: Callable[[Floats, Ints, int | None], Floats]
-    """From (classes, rows) log-posteriors, the actual classes and the positive class."""
+    """This gives the rows' values, from (classes, rows) log-posteriors, labels and the positive class."""
 
 
 AnyMetric = TypeVar("AnyMetric", bound=MetricDefinition)

@@ -1,4 +1,4 @@
-"""Paired, two-sided tests of the difference between two sets of predictions for the same rows."""
+"""These paired, two-sided tests compare two sets of predictions for the same rows."""
 
 import math
 from dataclasses import dataclass, replace
@@ -32,7 +32,10 @@ TestMethod = Literal["delong", "mcnemar", "paired_t", "corrected_t"]
 
 @dataclass(frozen=True)
 class PairedTest:
-    """The first minus the second. Where no test is sound, `untested` says why, and only `value` is given."""
+    """A PairedTest holds the first system's metric minus the second's, and a test of that difference.
+
+    Where no test is valid, `untested` says why, and only `value` is given.
+    """
 
     value: float
     interval: tuple[float, float] | None = None
@@ -58,7 +61,7 @@ class ComparedSystem:
         return chosen
 
     def has_the_costs_of(self, other: Self) -> bool:
-        """An action or a label that only one of them has is no disagreement."""
+        """Say whether the two have the same costs, over the labels and actions that both have."""
         ours, theirs = (each.experiment.costs(each.rule) for each in (self, other))
         shared = tuple(slice(size) for size in np.minimum(ours.shape, theirs.shape))
         return np.array_equal(ours[shared], theirs[shared], equal_nan=True)
@@ -70,7 +73,7 @@ class ComparedSystem:
         return not (ours != theirs if weights is None else weights[ours != theirs]).any()
 
     def row_terms(self, metric: MetricDefinition) -> Floats:
-        """What each prediction adds to a mean over rows; NaN for one that the metric leaves out."""
+        """Return what each prediction adds to a mean over rows, or NaN if the metric leaves it out."""
         outcomes = self.experiment.outcomes
         if metric is LOG_LOSS:
             assert outcomes.log_posteriors is not None
@@ -130,7 +133,7 @@ def _test(
 def _test_over_groups(
     metric: MetricDefinition, value: float, first: ComparedSystem, second: ComparedSystem
 ) -> PairedTest:
-    """The paired t-test on one test set whose rows come in groups, with a cluster-robust variance.
+    """Run the paired t-test on one test set whose rows come in groups, with a cluster-robust variance.
 
     Each row has an influence on the difference, and a group's is the sum u of its rows'. For G groups the
     variance is Σ u² · G / (G - 1), on G - 1 degrees of freedom, which is the t-test of value + G u.
@@ -183,7 +186,7 @@ def _discordant_counts(differences: Floats, experiment: Experiment) -> tuple[flo
 
 
 def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTest:
-    """The test of two correlated AUCs, whose difference is `value` (DeLong, DeLong and Clarke-Pearson, 1988).
+    """Test two correlated AUCs, whose difference is `value` (DeLong, DeLong and Clarke-Pearson, 1988).
 
     A row's influence on the difference is the difference of its influences. Their variance is therefore
     Var₁ + Var₂ - 2 Cov, and z = value / √variance is taken to be standard normal.
@@ -205,7 +208,7 @@ def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTe
 
 
 def mcnemar_test(wins: float, losses: float, rows: float) -> PairedTest:
-    """McNemar's test (1947) of two accuracies in its exact form, with Agresti and Min's interval (2005).
+    """Compare two accuracies by McNemar's exact test (1947), with Agresti and Min's interval (2005).
 
     Only the first is right on b rows, and only the second on c. If they are equally good, b is
     Binomial(b + c, ½), so p = 2 P(X ≤ min(b, c)). The interval is Wald's, with ½ added to each of the four
@@ -224,7 +227,7 @@ def mcnemar_test(wins: float, losses: float, rows: float) -> PairedTest:
 
 
 def t_test(differences: MetricValues, test_to_train: float, method: TestMethod) -> PairedTest:
-    """The corrected resampled t-test (Nadeau and Bengio, 2003), or with `test_to_train` at 0 the paired one.
+    """Run the corrected resampled t-test (Nadeau and Bengio, 2003), which is plain if `test_to_train` is 0.
 
     t = mean / √((1/J + test_to_train) s²), with J - 1 degrees of freedom, for J splits or rows.
     """
@@ -239,14 +242,17 @@ def t_test(differences: MetricValues, test_to_train: float, method: TestMethod) 
 
 
 def _without_spread(value: float, variance: float, method: TestMethod) -> PairedTest:
-    """Two that never differ are plainly alike. A difference that never varies has no test."""
+    """Handle a variance of 0: systems that never differ get p = 1, and a constant difference gets no test."""
     return (
         PairedTest(0, None, 0, 1, method) if value == 0 == variance else PairedTest(value, untested=NO_SPREAD)
     )
 
 
 def _containing(found: PairedTest, value: float, metric: MetricDefinition) -> PairedTest:
-    """With splits of unequal size, the mean difference is a little off that of the pooled values."""
+    """Report `value` as the difference, and widen the interval to contain it.
+
+    With splits of unequal size, the mean of their differences is a little off that of the pooled values.
+    """
     if found.interval is None:
         return replace(found, value=value)
     span = metric.bounds[1] - metric.bounds[0]

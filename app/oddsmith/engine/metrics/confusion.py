@@ -1,4 +1,4 @@
-"""Confusion matrices, and the ratios that are read off them."""
+"""This module counts confusion matrices, and reads ratios off them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -23,7 +23,7 @@ class Ratio(NamedTuple):
 
 
 def mean_where_defined(values: Floats) -> Floats:
-    """Over the first axis."""
+    """Return the mean over the first axis, leaving out NaNs."""
     return Ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)).value()
 
 
@@ -36,13 +36,16 @@ def confusion_matrix(
 
 
 def indicators(codes: Ints, count: int) -> sparse.csc_array:
-    """(count, rows), with a 1 at each row's code. Times (rows, resamples) weights, it counts each code."""
+    """Return a (count, rows) matrix with a 1 at each row's code.
+
+    Its product with (rows, resamples) weights counts each code.
+    """
     return sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes)))
 
 
 @dataclass(frozen=True)
 class Marginals:
-    """The marginal totals of a confusion matrix, or of many along a last axis: splits, or thresholds.
+    """Marginals holds the totals of a confusion matrix, or of many along a last axis of splits or thresholds.
 
     `tp`, `support` and `predicted` have an entry for each label, taken against all the others, and count
     only the rows that were given a class. `rows` and `loss` take in the extra actions too.
@@ -56,7 +59,7 @@ class Marginals:
 
     @classmethod
     def of(cls, counts: Floats, classes: int, costs: Floats) -> Self:
-        """From (labels, actions, ...) counts and (labels, actions) costs."""
+        """Sum (labels, actions, ...) counts into marginals, with (labels, actions) costs for the loss."""
         decided = counts[:, :classes]
         diagonal = np.arange(classes)
         support = decided.sum(axis=1)
@@ -78,7 +81,7 @@ class Marginals:
         count: Callable[[Breakdown], Floats],
         total: Callable[[Floats], Floats],
     ) -> Self:
-        """Of many sets of the rows, such as splits or resamples, with no matrix made for each.
+        """Compute the marginals of many sets of rows, such as splits or resamples, with no matrix for each.
 
         `count` gives the (parts, sets) rows of a breakdown, and `total` the (sets,) sums of a value a row.
         """
@@ -117,14 +120,14 @@ class Marginals:
 
 
 def balanced_accuracy(marginals: Marginals) -> Ratio:
-    """The mean of tpₖ / supportₖ over the labels that have rows, of which there must be two or more."""
+    """Return the mean of tpₖ / supportₖ over the labels that have rows. It needs two or more such labels."""
     present = _over_labels(np.sign(marginals.support))
     recalls = _over_labels(np.nan_to_num(Ratio(marginals.tp, marginals.support).value()))
     return Ratio(recalls, np.where(present > 1, present, 0))
 
 
 def matthews_corrcoef(marginals: Marginals) -> Ratio:
-    """The correlation of actual and predicted class (Matthews, 1975), for K classes (Gorodkin, 2004).
+    """Return the correlation of actual and predicted class (Matthews, 1975), for K classes (Gorodkin, 2004).
 
     Of n rows, r are right, aₖ are of class k and cₖ are given it:
     MCC = (r n - Σ aₖ cₖ) / √((n² - Σ aₖ²)(n² - Σ cₖ²)). Each factor is summed as Σ aₖ (n - aₖ), which
@@ -136,7 +139,7 @@ def matthews_corrcoef(marginals: Marginals) -> Ratio:
 
 
 def cohen_kappa(marginals: Marginals) -> Ratio:
-    """Agreement beyond chance, as a share of the most that there could be (Cohen, 1960).
+    """Return the agreement beyond chance, as a share of the most that there could be (Cohen, 1960).
 
     κ = (observed - chance) / (1 - chance) = (r n - Σ aₖ cₖ) / (n² - Σ aₖ cₖ), with the letters of
     `matthews_corrcoef`.

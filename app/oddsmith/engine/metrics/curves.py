@@ -1,4 +1,7 @@
-"""The points of ROC, precision-recall, gains, reliability (calibration) and accuracy-coverage curves."""
+"""This module sweeps a threshold over the scores, to draw curves or to choose an operating point.
+
+The curves are ROC, precision-recall, gains, reliability (calibration) and accuracy against coverage.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -19,7 +22,9 @@ RELIABILITY_BINS = 10
 
 @dataclass(frozen=True)
 class ThresholdCounts:
-    """The counts at each cut, from the highest. A row is called positive if it scores at least the cut.
+    """ThresholdCounts holds the true and false positives at each cut, from the highest.
+
+    A row is called positive if it scores at least the cut.
 
     `cuts` are on the ranking's scale, and `thresholds` are the same cuts as a threshold rule takes them.
     `tp` and `fp` count rows. The rates of a curve come from their weights.
@@ -36,7 +41,7 @@ class ThresholdCounts:
 
 @dataclass(frozen=True)
 class ReliabilityCurve:
-    """By bin of the posterior: the rows, their weight, their mean posterior, and the share of the class."""
+    """A ReliabilityCurve has each posterior bin's rows, weight, mean posterior and share of the class."""
 
     rows: Ints
     weights: Floats
@@ -45,26 +50,26 @@ class ReliabilityCurve:
 
     @property
     def expected_calibration_error(self) -> float:
-        """ECE = Σ weight · |predicted - observed| / Σ weight, over the bins (Guo et al., 2017)."""
+        """Return ECE = Σ weight · |predicted - observed| / Σ weight, over the bins (Guo et al., 2017)."""
         return float(np.nansum(self.weights * np.abs(self.predicted - self.observed)) / self.weights.sum())
 
 
 @dataclass(frozen=True)
 class CoverageCurve:
-    """The accuracy of the rows answered, and their share, at each distinct confidence from the highest."""
+    """A CoverageCurve has the share of rows answered and their accuracy, at each falling confidence."""
 
     confidences: Floats
     coverage: Floats
     accuracy: Floats
 
     def most_covering(self, min_accuracy: float) -> int | None:
-        """The point that answers the most rows at this accuracy, which need not fall steadily."""
+        """Return the point that answers the most rows with at least this accuracy, or None if none does."""
         meeting = np.flatnonzero(ACCURACY.is_at_least_as_good(self.accuracy, min_accuracy))
         return int(meeting[-1]) if len(meeting) else None
 
 
 def counts_at_thresholds(experiment: Experiment, class_index: int, max_points: int) -> ThresholdCounts:
-    """One class against the rest: what scikit-learn's `roc_curve` and `precision_recall_curve` are made of.
+    """Count one class against the rest, as scikit-learn's `roc_curve` and `precision_recall_curve` do.
 
     There is a cut at each distinct score, or at no more than `max_points` of them, the lowest among them.
     """
@@ -102,7 +107,7 @@ def coverage_curve(experiment: Experiment) -> CoverageCurve:
 def reliability_curve(
     posteriors: Floats, is_of_class: Bools, weights: Floats | None = None
 ) -> ReliabilityCurve:
-    """Bins of equal width, each closed at its top, as in scikit-learn's `calibration_curve`.
+    """Group the posteriors into equal bins, each closed at its top, like scikit-learn's `calibration_curve`.
 
     The arguments are (rows,).
     """
@@ -145,7 +150,7 @@ def _evenly(side: SortedScores, count: int) -> Floats:
 def best_threshold(
     experiment: Experiment, goal: LabelMetric, limits: Mapping[LabelMetric, float]
 ) -> Threshold | None:
-    """The rule with the highest `goal` of those that are as good as all the `limits`, if any does.
+    """Return the threshold rule with the highest `goal` among those that meet all the `limits`, or None.
 
     Every distinct score is tried as a cut, in O(n log n). Of equals, the one with the highest
     J = sensitivity + specificity - 1 wins (Youden, 1950), and then the strictest.
@@ -175,7 +180,7 @@ def best_threshold(
 
 
 def _candidate_cuts(by_label: list[SortedScores]) -> Floats:
-    """Each distinct score, ascending, and then one that no row reaches."""
+    """Return each distinct score, ascending, and then one that no row reaches."""
     merged = np.sort(np.concatenate([each.scores for each in by_label]))
     distinct = merged[run_starts(merged)]
     beyond = math.nextafter(distinct[-1], math.inf)
@@ -183,7 +188,7 @@ def _candidate_cuts(by_label: list[SortedScores]) -> Floats:
 
 
 def _scaled_youden(marginals: Marginals, positive: int) -> Floats:
-    """J + 1 times the positives and the negatives: a whole number, so that ties are exact."""
+    """Return (J + 1) · positives · negatives for Youden's J. That is a whole number, so ties are exact."""
     positives = marginals.support[positive]
     negatives = marginals.decided - positives
     scaled: Floats = marginals.tp[positive] * negatives + marginals.tn[positive] * positives
@@ -199,7 +204,7 @@ def _marginals_at(cuts: Floats, by_label: list[SortedScores], positive: int) -> 
 
 
 def _as_rule(cut: float, scores: Floats, experiment: Experiment, positive: int) -> Threshold:
-    """A cut on the posterior where that picks the very same rows, and otherwise on the log-odds."""
+    """Express a cut as a rule on the posterior if that picks the same rows, and otherwise on the log-odds."""
     if experiment.outcomes.log_posteriors is None:
         return Threshold(2, positive, cut)
     posteriors = experiment.posteriors(positive)

@@ -1,4 +1,4 @@
-"""Predictions together with how they were made, which settles what may be said about them."""
+"""These classes hold the predictions that metrics are computed from, and how those were made."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,9 @@ def _one_split() -> Ints:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes:
-    """The predictions made, in any order. A row appears once for each time it was tested.
+    """Outcomes holds tested predictions beside their actual classes: enough for any metric under any rule.
+
+    The predictions are in any order, and a row appears once for each time it was tested.
 
     One entry a prediction:
       rows            its row in the dataset
@@ -73,7 +75,7 @@ class Outcomes:
         return len(self.fold)
 
     def take(self, places: Ints) -> Self:
-        """These predictions, in this order."""
+        """Return the predictions at these places, in that order."""
         arrays = {name: getattr(self, name) for name in _BY_PREDICTION}
         return replace(
             self, **{name: each.take(places, axis=-1) for name, each in arrays.items() if each is not None}
@@ -82,7 +84,10 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """`codes` is (predictions,), each from 0 to `count` - 1."""
+    """A Breakdown puts each prediction in one of `count` parts, such as the splits or the segments of `by`.
+
+    It is like pandas's `groupby`, and lets one pass serve all the parts. `codes` is (predictions,), from 0.
+    """
 
     codes: Ints
     count: int
@@ -92,7 +97,10 @@ class Breakdown:
         return cls(np.zeros(predictions, np.int8), 1)
 
     def crossed(self, inner: "Breakdown | None") -> "Breakdown":
-        """Each part divided again. What is (parts,) of the result reshapes to (outer parts, inner parts)."""
+        """Divide each part again by `inner`.
+
+        A (parts,) array of the result reshapes to (outer parts, inner parts).
+        """
         if inner is None:
             return self
         count = self.count * inner.count
@@ -110,11 +118,11 @@ class Breakdown:
 
     @cached_property
     def order(self) -> Ints:
-        """The predictions part by part, each part's in the order that they had."""
+        """Return the predictions' places sorted by part, keeping their order within each part."""
         return np.argsort(self.codes, kind="stable")
 
     def sums(self, values: Floats | None) -> Floats:
-        """(parts,). With no values, each prediction counts 1."""
+        """Return the (parts,) sums of a value for each prediction. With no values, return the counts."""
         if values is None:
             return self.sizes.astype(float)
         if self.count == 1:  # summed in pairs, which rounds less
@@ -130,6 +138,8 @@ class Breakdown:
 
 
 class SplitDesign(StrEnum):
+    """A SplitDesign says how an evaluation's splits relate, and so which intervals are valid."""
+
     EXCHANGEABLE = "exchangeable"  # one test set, or splits that are alike
     FORWARD = "forward"  # each split trains on more rows than the last, and tests on another period
     LEAVE_ONE_OUT = "leave_one_out"  # splits too small to be ranked apart
@@ -137,7 +147,9 @@ class SplitDesign(StrEnum):
 
 @dataclass(frozen=True)
 class Experiment:
-    """`labels` counts the classes and then the labels that the model never saw.
+    """An Experiment is Outcomes together with how they were made, which decides what statistics are valid.
+
+    `labels` counts the classes and then the labels that the model never saw.
 
     `can_rank` is false where the scores come from fits that differ too much to be ranked together.
     """
@@ -167,12 +179,12 @@ class Experiment:
 
     @property
     def curve_classes(self) -> list[int]:
-        """The positive class, or each class against the rest."""
+        """Return the classes that are ranked against the rest: the positive one, or else all of them."""
         return list(range(self.classes)) if self.positive is None else [self.positive]
 
     @cached_property
     def splits(self) -> Breakdown | None:
-        """None if there is only one split, or one for every row."""
+        """Return the predictions' breakdown by split, or None if there is one split, or one for every row."""
         split, count = self.outcomes.split, self.outcomes.split_count
         return None if split is None or count == 1 or self.splits_are_rows else Breakdown(split, count)
 
@@ -184,7 +196,7 @@ class Experiment:
 
     @property
     def weights(self) -> Floats | None:
-        """The predictions' weights as whole numbers, which is how every metric takes them."""
+        """Return the predictions' weights scaled to whole numbers, which is how every metric takes them."""
         return self._scaled_weights[0]
 
     def unscaled(self, total: float) -> float:
@@ -217,7 +229,7 @@ class Experiment:
         return MetricValues(values[is_finite], float(size), self.weights[kept])
 
     def scores(self, class_index: int) -> Floats:
-        """What ranks the rows for one class: log-odds, or another system's own scale."""
+        """Return the scores that rank the rows for one class: log-odds, or another system's own scale."""
         if self.outcomes.posteriors is not None:  # its own alone, since rounded ones need not add up to 1
             own: Floats = special.logit(self.outcomes.posteriors[class_index])
             return own
@@ -227,7 +239,7 @@ class Experiment:
         return self.outcomes.score if class_index == self.positive else -self.outcomes.score
 
     def posteriors(self, class_index: int) -> Floats:
-        """The very numbers that a rule is held against, and that replies show."""
+        """Return one class's posteriors, exactly as rules compare them and replies show them."""
         outcomes = self.outcomes
         assert outcomes.log_posteriors is not None
         given = outcomes.posteriors
@@ -235,14 +247,17 @@ class Experiment:
         return own
 
     def likeliest(self) -> tuple[Ints, Floats]:
-        """Each prediction's likeliest class, and that class's posterior."""
+        """Return each prediction's likeliest class, and that class's posterior."""
         log_posteriors, given = self.outcomes.log_posteriors, self.outcomes.posteriors
         assert log_posteriors is not None
         confidences = np.exp(log_posteriors.max(axis=0)) if given is None else given.max(axis=0)
         return log_posteriors.argmax(axis=0), confidences
 
     def actions(self, rule: Rule) -> Ints | None:
-        """Each prediction's action. Another system's labels stand, unless a threshold cuts its score."""
+        """Return each prediction's action.
+
+        Another system's own labels are kept, unless a threshold cuts its score.
+        """
         outcomes = self.outcomes
         if isinstance(rule, Threshold):
             is_on_score = rule.on_log_odds or outcomes.log_posteriors is None
@@ -257,7 +272,10 @@ class Experiment:
         return rule.choose(outcomes.log_posteriors, priors)
 
     def costs(self, rule: Rule) -> Floats:
-        """(labels, actions): the rule's loss matrix, else 1 for all but the right class. NaN if unknown."""
+        """Return the (labels, actions) costs: the rule's loss matrix, or else zero-one.
+
+        An unknown cost is NaN.
+        """
         unseen = (0, self.labels - self.classes), (0, 0)
         if rule.loss is None:
             return np.pad(1 - np.eye(self.classes, rule.actions), unseen, constant_values=1)

@@ -1,4 +1,4 @@
-"""Estimates, and their 95% intervals."""
+"""This module gives a metric's estimate its 95% interval."""
 
 import math
 from dataclasses import dataclass, field
@@ -26,7 +26,10 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A metric's value, or the reason that it has none. `by_split` is empty unless there are several."""
+    """An Estimate holds a metric's value and interval, or the reason why it has none.
+
+    `by_split` is empty unless there are several splits.
+    """
 
     value: float | None
     interval: Interval | None = None
@@ -45,7 +48,10 @@ class Estimate:
 
 
 def estimate(metric: MetricDefinition, value: float, by_split: Floats, interval: Interval | None) -> Estimate:
-    """The value and its interval are cut to the metric's range, and the interval always holds the value."""
+    """Build an Estimate.
+
+    The value and interval are clipped to the metric's range, and the interval is widened to hold the value.
+    """
     if not math.isfinite(value):
         return Estimate(None, undefined=metric.undefined, by_split=by_split)
     value = float(min(max(value, metric.bounds[0]), metric.bounds[1]))
@@ -56,7 +62,7 @@ def estimate(metric: MetricDefinition, value: float, by_split: Floats, interval:
 
 
 def wilson(share: float, rows: float) -> Interval | None:
-    """The score interval (Wilson, 1927): each proportion that a z-test of this `share` would not reject.
+    """Return Wilson's interval (1927): every proportion that a z-test of this `share` would not reject.
 
     For a share q of m rows it is (q m + z²/2 ± z √(m q (1 - q) + z²/4)) / (m + z²). Weighted rows give
     their effective size as m.
@@ -69,7 +75,7 @@ def wilson(share: float, rows: float) -> Interval | None:
 
 
 def delong(auc: float, variance: float) -> Interval | None:
-    """The normal interval auc ± z √variance, for the variance of `Ranking.auc_variance`."""
+    """Return the normal interval auc ± z √variance, for the variance of `Ranking.auc_variance`."""
     if not variance > 0:
         return None
     half_width = Z * math.sqrt(variance)
@@ -77,7 +83,7 @@ def delong(auc: float, variance: float) -> Interval | None:
 
 
 def corrected_t(value: float, splits: MetricValues, experiment: Experiment) -> Interval | None:
-    """The interval value ± t(J - 1) √`corrected_variance`, where the J splits are exchangeable and differ."""
+    """Return value ± t(J - 1) √`corrected_variance`, if the J splits are exchangeable and differ."""
     if experiment.design is SplitDesign.FORWARD or not splits.variance() > 0:
         return None
     standard_error = math.sqrt(corrected_variance(splits, experiment.test_to_train))
@@ -88,7 +94,7 @@ def corrected_t(value: float, splits: MetricValues, experiment: Experiment) -> I
 
 
 def percentile(value: float, resampled: Floats, units: float) -> Interval | None:
-    """The bias-corrected percentile interval (Efron, 1987), widened for few units (Hesterberg, 2015).
+    """Return the bias-corrected percentile interval (Efron, 1987), widened for few units (Hesterberg, 2015).
 
     Its ends are the quantiles Φ(2 z₀ ± z) of the resampled values, where Φ(z₀) is the share of them that lie
     below `value`. In place of 1.96, z is t(n - 1) √(n / (n - 1)), for n rows or groups.
@@ -107,7 +113,7 @@ def percentile(value: float, resampled: Floats, units: float) -> Interval | None
 
 
 def corrected_variance(splits: MetricValues, test_to_train: float) -> float:
-    """The variance of a mean over splits that share training rows (Nadeau and Bengio, 2003).
+    """Return the variance of a mean over splits that share training rows (Nadeau and Bengio, 2003).
 
     It is (1/J + test rows / training rows) s², where s² is the sample variance of the J splits' values. The
     plain s²/J would take the splits for independent, and so be too small.

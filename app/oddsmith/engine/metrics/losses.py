@@ -1,4 +1,4 @@
-"""Metrics that are a mean over the rows: each prediction's own term."""
+"""These functions give each row's own value, for the metrics that are a mean over the rows."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from oddsmith.engine.arrays import Floats, Ints
 
 
 def log_losses(log_posteriors: Floats, actual: Ints) -> Floats:
-    """Each row's -ln p(actual class), which is infinite for a label that the model never saw.
+    """Return each row's -ln p(actual class), which is infinite for a label that the model never saw.
 
     log_posteriors: (classes, rows). actual: (rows,), where such a label is at least `classes`.
     """
@@ -18,12 +18,12 @@ def log_losses(log_posteriors: Floats, actual: Ints) -> Floats:
 
 
 def log_losses_of_known_labels(log_posteriors: Floats, actual: Ints) -> Floats:
-    """NaN, which leaves the row out, for a label that the model never saw."""
+    """Return each row's log loss, but NaN for a label that the model never saw, which leaves the row out."""
     return np.where(actual < len(log_posteriors), log_losses(log_posteriors, actual), np.nan)
 
 
 def top_k_hits(log_posteriors: Floats, actual: Ints, k: int) -> Floats:
-    """1 where fewer than `k` classes come before the actual one, and else 0. Ties go to the first class."""
+    """Return 1 where the actual class is among the `k` likeliest, and else 0. Ties go to the first class."""
     own, ahead = -log_losses(log_posteriors, actual), np.zeros(len(actual), np.int16)
     for class_index, rival in enumerate(log_posteriors):
         ahead += (rival > own) | ((rival == own) & (class_index < actual))
@@ -32,7 +32,7 @@ def top_k_hits(log_posteriors: Floats, actual: Ints, k: int) -> Floats:
 
 
 def brier_scores(log_posteriors: Floats, actual: Ints, positive: int | None) -> Floats:
-    """Each row's Σₖ (pₖ - yₖ)², where y is 1 for the actual class and 0 for the rest (Brier, 1950).
+    """Return each row's Σₖ (pₖ - yₖ)², where y is 1 for the actual class and 0 for the rest (Brier, 1950).
 
     Given a `positive` class, only its term counts, as is usual for two classes. A label that the model never
     saw has p = 0, and so adds 1. The shapes are those of `log_losses`.

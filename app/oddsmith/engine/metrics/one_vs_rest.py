@@ -1,4 +1,4 @@
-"""The metrics of the ranking, for each class against the rest and for their macro average."""
+"""This module computes the ranking metrics for each class against the rest, and their macro average."""
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
@@ -26,7 +26,9 @@ _BREAKDOWNS_WORTH_AN_ORDER, _BREAKDOWNS_WORTH_A_WAIT = 3, 5
 
 @dataclass(frozen=True)
 class RankingResults:
-    """For one breakdown, by the name of each metric: its (parts, splits) values, or pooled its (parts,).
+    """RankingResults holds the ranking metrics of one breakdown, by name.
+
+    `by_split` has (parts, splits) values, and `pooled` has (parts,) values.
 
     Scores of different fits do not rank together, so one that is not pooled is the mean over the splits.
     Only pooled, independent rows have (parts,) `variances` of the AUC.
@@ -50,7 +52,7 @@ class RankingResults:
 
 @dataclass(frozen=True)
 class _RankingPlan:
-    """How one breakdown is ranked: within any `splits`, and else pooled, perhaps with DeLong's variance."""
+    """A _RankingPlan says how to rank one breakdown: within each split, or pooled if `splits` is None."""
 
     parts: Breakdown
     splits: Breakdown | None
@@ -58,7 +60,7 @@ class _RankingPlan:
 
     @classmethod
     def of(cls, parts: Breakdown, experiment: Experiment) -> Self:
-        """Segments pool the splits unless each has every class in each, since a few tiny ones say little."""
+        """Rank within splits only if each part has every class in each, since tiny splits say little."""
         splits = experiment.splits
         if experiment.design is SplitDesign.LEAVE_ONE_OUT or splits is None:
             return cls(parts, None, experiment.is_one_test_set)
@@ -72,7 +74,7 @@ class _RankingPlan:
 def rank_classes(
     experiment: Experiment, breakdowns: Sequence[Breakdown], threads: Executor
 ) -> tuple[list[RankingResults], list[RankingResults]]:
-    """The overall results in each breakdown, and each class's in the first."""
+    """Return the overall results of each breakdown, and each class's results in the first breakdown."""
     plans = [_RankingPlan.of(parts, experiment) for parts in breakdowns]
     if experiment.positive is not None and experiment.labels == 2:
         ranker = _ranker(experiment, experiment.positive, in_order=len(plans) >= _BREAKDOWNS_WORTH_A_WAIT)
@@ -101,7 +103,7 @@ def rank_classes(
 
 
 def auc_influences_of(experiment: Experiment) -> tuple[Floats, Breakdown]:
-    """Each prediction's influence on the overall AUC, and the strata that they were drawn from.
+    """Return each prediction's influence on the overall AUC, and the strata that they were drawn from.
 
     Beyond two classes that AUC is the macro average of one-vs-rest AUCs, so its influences are the mean of
     theirs.
@@ -150,7 +152,7 @@ def _ranker(experiment: Experiment, class_index: int, *, in_order: bool) -> Rank
 def _rank(
     experiment: Experiment, class_index: int, ranker: Ranker, plan: _RankingPlan
 ) -> tuple[RankingResults, Floats | None]:
-    """One class's results, and any influences that the macro average needs."""
+    """Return one class's results, and any influences that the macro average needs."""
     parts, splits, metrics = plan.parts, plan.splits, applicable(RANKING_METRICS, experiment)
     with_influences = plan.has_variance and experiment.positive is None
     rankings, influences = ranker.rank(parts.crossed(splits), with_influences=with_influences)
@@ -182,7 +184,10 @@ def _measured(
 def _macro_average(
     by_class: Sequence[RankingResults], influences: Floats | int, parts: Breakdown, experiment: Experiment
 ) -> RankingResults:
-    """`influences` is the sum of the classes', if there are any."""
+    """Average the classes' results.
+
+    `influences` is the sum of the classes' influences, or 0 if there are none.
+    """
 
     def mean(values: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
         return {name: mean_where_defined(np.array([own[name] for own in values])) for name in values[0]}

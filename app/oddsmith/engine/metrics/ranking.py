@@ -1,4 +1,4 @@
-"""How well scores rank one class above others: AUC, its DeLong variance, average precision, KS."""
+"""This module measures how well scores rank one class: AUC, its DeLong variance, average precision and KS."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,9 @@ from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE
 
 
 class RankingSteps(NamedTuple):
-    """Weights at each distinct score of a positive row, from the lowest: (steps,), or (steps, resamples).
+    """RankingSteps holds the rows' weights at each distinct score of a positive row, from the lowest.
+
+    Each array is (steps,), or (steps, resamples).
 
     The weights are whole numbers, such as counts of rows. Each statistic is a scalar, or (resamples,). It is
     NaN unless both sides have weight.
@@ -29,7 +31,7 @@ class RankingSteps(NamedTuple):
     negatives: Floats  # in all, with no axis of steps
 
     def auc(self) -> Floats:
-        """The area under the ROC curve, as the Mann-Whitney statistic (Hanley and McNeil, 1982).
+        """Return the area under the ROC curve, as the Mann-Whitney statistic (Hanley and McNeil, 1982).
 
         AUC = (pairs in which the positive scores higher + ½ tied pairs) / (positives · negatives).
         """
@@ -37,14 +39,14 @@ class RankingSteps(NamedTuple):
         return np.minimum(self._per_pair(wins), 1)
 
     def average_precision(self) -> Floats:
-        """Σ (Rᵢ - Rᵢ₋₁) Pᵢ, for recall R and precision P at each distinct score, not interpolated."""
+        """Return Σ (Rᵢ - Rᵢ₋₁) Pᵢ, for recall R and precision P at each distinct score, not interpolated."""
         called = self.reached - self.below
         called += self.negatives
         precisions = np.divide(self.reached, np.maximum(called, 1, out=called), out=called)
         return np.minimum(self._per_pair(self._over_positives(precisions) * self.negatives), 1)
 
     def ks(self) -> Floats:
-        """The Kolmogorov-Smirnov statistic: the widest gap between the two sides' distribution functions.
+        """Return the Kolmogorov-Smirnov statistic: the widest gap between the sides' distribution functions.
 
         That is the largest |TPR - FPR|. It peaks just as a step's positives come in, or just before.
         """
@@ -76,7 +78,7 @@ class RankingSteps(NamedTuple):
 
 @dataclass(frozen=True)
 class SortedScores:
-    """The ascending scores of some rows, and their weights in the same order, if they have any."""
+    """SortedScores holds some rows' scores in ascending order, and any weights in the same order."""
 
     scores: Floats
     weights: Floats | None = None
@@ -106,7 +108,7 @@ class SortedScores:
 
     @property
     def total(self) -> float:
-        """The rows' weight, which is their number if they have none."""
+        """Return the rows' weight, which is their number if they have none."""
         return float(len(self) if self.weights is None else self._cumulative[-1])
 
     def weight_before(self, places: Ints) -> Floats:
@@ -138,14 +140,14 @@ class SortedScores:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The positive rows and the negative rows, each sorted. All that follows from them takes linear time."""
+    """A Ranking holds the positive and the negative rows' sorted scores, so statistics take linear time."""
 
     positives: SortedScores
     negatives: SortedScores
 
     @classmethod
     def of(cls, scores: Floats, is_positive: Bools, weights: Floats | None = None) -> Self:
-        """`weights` are whole numbers."""
+        """Sort the scores of each side. The `weights` must be whole numbers."""
         return cls(*(SortedScores.of(scores, weights, side) for side in (is_positive, ~is_positive)))
 
     @classmethod
@@ -165,7 +167,7 @@ class Ranking:
         return self.measure(RankingSteps.auc)
 
     def auc_variance(self, sizes: Sequence[float] | None = None) -> float:
-        """The variance of the AUC, by DeLong, DeLong and Clarke-Pearson (1988).
+        """Return the variance of the AUC, by DeLong, DeLong and Clarke-Pearson (1988).
 
         A row's placement is the share of the other side that it is ranked rightly against, a tie counting
         half. On each side the placements have the mean AUC, and a sample variance s². With m positives and
@@ -225,7 +227,7 @@ class Ranking:
 
 @dataclass(frozen=True)
 class WeightedRanking:
-    """Rows that are ranked once, and then counted under any weights in linear time.
+    """A WeightedRanking ranks rows once, and can then count them under any weights in linear time.
 
     Step s has three buckets: 3s for the negatives between it and the step before, 3s + 1 for those tied with
     it, and 3s + 2 for its positives. One more holds the negatives above them all.
@@ -235,14 +237,14 @@ class WeightedRanking:
 
     @classmethod
     def of(cls, scores: Floats, is_positive: Bools) -> Self:
-        """Some row must be positive."""
+        """Rank the rows, of which at least one must be positive."""
         steps = np.unique(scores[is_positive])
         places = np.searchsorted(steps, scores)
         is_tied = steps.take(places, mode="clip") == scores
         return cls(indicators(3 * places + is_tied + is_positive, 3 * len(steps) + 1))
 
     def steps(self, weights: Floats) -> RankingSteps:
-        """weights: (rows, resamples), whole numbers."""
+        """Count the steps under (rows, resamples) weights, which must be whole numbers."""
         counts = self.buckets @ weights
         between, tied, positives = counts[:-1:3], counts[1::3], counts[2::3]
         passed = np.cumsum(between + tied, axis=0)
@@ -252,7 +254,9 @@ class WeightedRanking:
 
 @dataclass(frozen=True)
 class Ranker:
-    """Ranks one class within the parts of any breakdown. With an `order`, the rows are sorted once for all.
+    """A Ranker ranks one class within the parts of any breakdown.
+
+    If it has an `order`, the rows have been sorted once for all breakdowns.
 
     The other arrays are then in that order.
     """
@@ -271,7 +275,10 @@ class Ranker:
         return cls(scores[order], is_positive[order], None if weights is None else weights[order], order)
 
     def rank(self, parts: Breakdown, *, with_influences: bool = False) -> tuple[list[Ranking], Floats | None]:
-        """Each part's ranking; and given an `order`, each row's influence on the AUC of its own part."""
+        """Return each part's ranking, and if asked each row's influence on its part's AUC.
+
+        The influences need an `order`.
+        """
         if self.order is None and parts.count == 1:
             return [Ranking.of(self.scores, self.is_positive)], None
         ordered = parts if self.order is None else Breakdown(parts.codes[self.order], parts.count)

@@ -1,4 +1,4 @@
-"""Weights of the predictions, and how many independent rows a weighted set of them is worth."""
+"""This module scales the predictions' weights, and says how many independent rows they are worth."""
 
 import math
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def as_whole_numbers(weights: Floats) -> tuple[Floats, int]:
 
 @dataclass(frozen=True)
 class EffectiveSize:
-    """The terms of Kish's effective sample size (1965), (Σ w)² / Σ w². Each is (predictions,).
+    """An EffectiveSize holds the (predictions,) terms of Kish's effective sample size (1965), (Σ w)² / Σ w².
 
     A row that was tested k times gives each of its predictions 1/k of its terms, so that it counts once.
     In a table of counts every observation weighs 1, so both terms are the number of observations.
@@ -47,7 +47,10 @@ class EffectiveSize:
 
 @dataclass(frozen=True)
 class MetricValues:
-    """Finite values, one for each split or row. `size` is their number, or with `weights` Kish's."""
+    """MetricValues holds a metric's finite values, one for each split, row or resample.
+
+    `size` is their number, or Kish's effective size if they have `weights`.
+    """
 
     values: Floats
     size: float

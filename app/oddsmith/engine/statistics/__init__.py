@@ -1,1 +1,1 @@
-"""Summaries of groups of rows. Those of any two sets of rows merge into those of both."""
+"""These statistics summarise groups of rows, and those of two sets of rows merge into those of both."""

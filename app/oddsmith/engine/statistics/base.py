@@ -1,4 +1,4 @@
-"""What every kind of statistic can do."""
+"""This module says what every kind of statistic can do, and how a saved one is read."""
 
 from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
 
@@ -44,18 +44,18 @@ class Statistic(Protocol):
     def merge(self, other: Self) -> Self: ...
 
     def take(self, groups: Ints) -> Self:
-        """These groups, in this order. Group -1 is a new, empty one."""
+        """Return these groups, in this order. Group -1 stands for a new, empty one."""
 
 
 class ArrayReader(Protocol):
     def __call__(self, name: str, shape: tuple[int | None, ...], kind: ValueRange) -> NDArray[Any]:
-        """A saved array, checked against its shape, in which None is any length, and its kind's range."""
+        """Return a saved array, checked against its kind's range and a shape, in which None is any length."""
 
 
 Mergeable = TypeVar("Mergeable", bound=Statistic)
 
 
 def subtract_counts(whole: Floats, part: Floats) -> Floats:
-    """A difference of counts, exactly 0 where only a residue is left."""
+    """Subtract counts, giving exactly 0 where only a rounding error is left."""
     rest = whole - part
     return np.where(np.abs(rest) <= RESIDUE * part, 0, rest)

@@ -1,4 +1,4 @@
-"""Weighted counts of levels or words."""
+"""These statistics hold weighted counts of levels or words."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +14,10 @@ from oddsmith.engine.statistics.moments import Moments
 
 @dataclass(frozen=True)
 class Counts:
-    """(groups, terms) counts. They are sparse, since most words occur in few classes and fewer folds."""
+    """Counts holds the weighted count of each level or word in each group of rows, as (groups, terms).
+
+    The counts are sparse, since most words occur in few classes and fewer folds.
+    """
 
     counts: sparse.csr_array
 
@@ -24,11 +27,11 @@ class Counts:
         return cls((grouping.summing() @ rows).tocsc().tocsr())
 
     def totals(self) -> Floats:
-        """Each term's count over all the groups."""
+        """Return each term's count over all the groups."""
         return np.bincount(self.counts.indices, self.counts.data, self.counts.shape[1]).astype(np.float64)
 
     def dense(self) -> Floats:
-        """(terms, groups)"""
+        """Return the counts as a dense (terms, groups) array."""
         table: Floats = self.counts.T.toarray(order="C")
         return table
 
@@ -51,7 +54,7 @@ class Counts:
         return type(self)(taken)
 
     def take_terms(self, terms: Ints) -> Self:
-        """These terms, in this order. Term -1 is a new one."""
+        """Return the counts of these levels or words, in this order. Index -1 stands for a new one."""
         groups, width = self.counts.shape
         padded = sparse.csr_array(
             (self.counts.data, self.counts.indices, self.counts.indptr), (groups, width + 1)
@@ -75,7 +78,7 @@ class Counts:
 
 @dataclass(frozen=True)
 class WordCounts:
-    """Each word's total, the texts' lengths and, only where a rule needs it, its document frequency."""
+    """WordCounts holds a text column's word totals, its lengths, and any document frequencies."""
 
     words: Counts
     lengths: Moments

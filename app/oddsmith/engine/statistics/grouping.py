@@ -1,4 +1,4 @@
-"""Rows sorted into groups, such as the classes within each fold."""
+"""This module sorts rows into groups, such as each fold's classes, and merges folds' statistics by split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from oddsmith.engine.statistics.base import Mergeable
 
 @dataclass(frozen=True)
 class Grouping:
-    """`index` is each row's group, or -1 for a row that does not count."""
+    """A Grouping assigns rows to `count` groups.
+
+    `index` has each row's group, or -1 for a row that does not count.
+    """
 
     index: Ints
     count: int
@@ -29,7 +32,7 @@ class Grouping:
 
     @classmethod
     def by_fold(cls, fold_ids: Ints, folds: int, labels: Ints, classes: int, weights: Floats | None) -> Self:
-        """A group for each class in each fold. With one class, a group for each fold."""
+        """Make a group for each class in each fold. If `classes` is 1, that is a group for each fold."""
         index = fold_ids.astype(np.int32) * classes + (labels if classes > 1 else 0)
         return cls.of(np.where(fold_ids < 0, -1, index), folds * classes, weights)
 
@@ -39,7 +42,7 @@ class Grouping:
 
     @cached_property
     def order(self) -> Ints:
-        """The rows that count, group by group."""
+        """Return the rows that count, sorted by group."""
         return np.argsort(self.index, kind="stable")[len(self.index) - self.sizes.sum() :]
 
     @cached_property
@@ -48,11 +51,11 @@ class Grouping:
 
     @cached_property
     def bounds(self) -> Ints:
-        """Where each group starts in `order`, and where the last one ends."""
+        """Return where each group starts in `order`, and where the last one ends."""
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
     def sorted(self, values: Floats) -> Floats:
-        """A copy of (columns, rows) values, with the rows in `order`."""
+        """Return a copy of (columns, rows) values, with the rows in `order`."""
         if self.sizes.max() == len(self.index):
             return values.copy()
         return values.take(self.order, axis=1, mode="clip")
@@ -61,13 +64,15 @@ class Grouping:
         return np.bincount(self.index + 1, self.weights, self.count + 1)[1:].astype(np.float64)
 
     def summing(self) -> sparse.csr_array:
-        """The (groups, rows) matrix whose product with rows gives each group's weighted sum."""
+        """Return the (groups, rows) matrix whose product with rows gives each group's weighted sum."""
         parts = self.ordered_weights, self.order.astype(np.int32), self.bounds.astype(np.int32)
         return sparse.csr_array(parts, (self.count, len(self.index)))
 
 
 def by_split(by_fold: Mergeable, folds: Folds, classes: int) -> list[Mergeable]:
-    """`by_fold` has a group for each class in each fold, and each result has one for each class.
+    """Merge the folds' statistics into those of each split's training rows.
+
+    `by_fold` has a group for each class in each fold, and each result has a group for each class.
 
     Subtracting the test fold from the total would be quicker than merging the others, but inexact.
     """
@@ -76,7 +81,7 @@ def by_split(by_fold: Mergeable, folds: Folds, classes: int) -> list[Mergeable]:
 
 
 class _PrefixMerges(Generic[Mergeable]):
-    """Merges of folds that reuse the prefixes and suffixes: k splits take 3k merges, not k²."""
+    """This class merges folds by reusing prefixes and suffixes, so k splits take 3k merges, not k²."""
 
     def __init__(self, by_fold: Mergeable, folds: int, classes: int) -> None:
         self.folds = [by_fold.take(np.arange(classes) + fold * classes) for fold in range(folds)]

@@ -1,4 +1,4 @@
-"""Fine histograms of bounded size, from which quantiles and dominant values can be read.
+"""These fine histograms have a bounded size, and give a column's quantiles and most common values.
 
 A histogram holds each distinct value until there are too many, and from then on ignores the
 fewest trailing bits that bring it back under the limit. That choice depends on the set of values
@@ -18,7 +18,7 @@ MOST_BUCKETS = 4096
 
 @dataclass(frozen=True)
 class Histogram:
-    """Each bucket's least and greatest value and its weight, in ascending order."""
+    """A Histogram holds each bucket's least value, greatest value and weight, in ascending order."""
 
     low: Floats
     high: Floats
@@ -67,7 +67,7 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Histograms:
-    """A histogram for each group, and within it for each column."""
+    """Histograms holds one histogram for each column within each group of rows."""
 
     groups: tuple[tuple[Histogram, ...], ...]
 

@@ -1,4 +1,4 @@
-"""The mean and spread of number columns."""
+"""These statistics hold the mean and spread of number columns."""
 
 from dataclasses import dataclass, fields
 from functools import reduce
@@ -24,7 +24,7 @@ _LEAST_DEVIATION_LEFT = 1e-5
 
 @dataclass(frozen=True)
 class Moments:
-    """Weighted counts of present and missing cells, their mean, standard deviation (over n) and range.
+    """Moments holds the weights of present and missing values, and the mean, deviation (over n) and range.
 
     Each is (columns, groups). Deviations are kept in place of sums of squares, which cancel to
     nothing on timestamps and overflow or vanish on extreme units.
@@ -54,29 +54,29 @@ class Moments:
 
     @property
     def has_missing(self) -> Bools:
-        """Whether some cells are missing, and some are not."""
+        """Say whether some values are missing and some are present."""
         return (self.missing > 0) & (self.count > 0)
 
     def merge(self, other: Self) -> Self:
-        """The pairwise update of Chan, Golub and LeVeque (1979), in deviations rather than sums of squares.
+        """Merge by the update of Chan, Golub and LeVeque (1979), in deviations rather than sums of squares.
 
         With shares a + b = 1 of the weight and δ = m₂ - m₁, m = m₁ + bδ and s² = a s₁² + b s₂² + ab δ².
         """
         count = self.count + other.count
         own, share = divide_or_zero(self.count, count), divide_or_zero(other.count, count)
-        gap = other.mean - self.mean
+        delta = other.mean - self.mean
         within = np.hypot(self.deviation * np.sqrt(own), other.deviation * np.sqrt(share))
         return type(self)(
             count,
             self.missing + other.missing,
-            self.mean + gap * share,
-            np.hypot(within, gap * np.sqrt(own * share)),
+            self.mean + delta * share,
+            np.hypot(within, delta * np.sqrt(own * share)),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
         )
 
     def remove(self, other: Self) -> Self:
-        """Undoes `merge`. The range cannot be undone, and stays unless no spread is left."""
+        """Undo `merge`. The range cannot be undone, and stays as it is unless no spread is left."""
         rest, variance_share = self._subtract(other)
         # Rounding errors in the whole grow by the ratio of the weights, and within them nothing is refused.
         growth = np.maximum(divide_or_zero(self.count, rest.count), 1)
@@ -98,7 +98,7 @@ class Moments:
         return rest
 
     def _require_precision(self, removed: Self, rest: Self) -> None:
-        """Refuses a rest whose spread is so much less than the whole's that it may be rounding error."""
+        """Raise if the remaining spread is so small beside the whole's that it may be rounding error."""
         is_changed = (removed.count > 0) & (rest.count > 0)
         noise = _LEAST_DEVIATION_LEFT * (self.deviation * is_changed).max(axis=1, keepdims=True)
         overall = rest.pooled()
@@ -110,14 +110,14 @@ class Moments:
             raise PrecisionLossError(int(is_lost.argmax()))
 
     def remove_loosely(self, other: Self) -> Self:
-        """Like `remove`, for rows that need not match any learned row, as long as there are enough."""
+        """Remove rows as `remove` does, but check only that there are enough, not that they were learned."""
         rest = self._subtract(other)[0]
         if (np.minimum(rest.count, rest.missing) < 0).any():
             raise NeverLearnedError(-1)
         return rest
 
     def without_each(self, numbers: Floats, labels: Ints, weights: Floats) -> Self:
-        """(columns, classes, rows) moments, in which each row is missing from its own class."""
+        """Return (columns, classes, rows) moments, in which each row is taken out of its own class."""
         own = (np.arange(self.count.shape[1])[:, None] == labels) * weights
         absent = np.isnan(numbers)[:, None]
         values = np.where(absent, 0, numbers[:, None])
@@ -125,11 +125,11 @@ class Moments:
         return self.for_rows()._subtract(row)[0]
 
     def for_rows(self) -> Self:
-        """With a last axis of length 1, to broadcast over rows."""
+        """Add a last axis of length 1, so that the moments broadcast over rows."""
         return type(self)(*(array[:, :, None] for array in self.arrays().values()))
 
     def pooled(self) -> Self:
-        """All the groups as one."""
+        """Merge all the groups into one."""
         parts = self.arrays().values()
         groups = (type(self)(*(array[:, [group]] for array in parts)) for group in range(self.count.shape[1]))
         return reduce(type(self).merge, groups)
@@ -155,7 +155,7 @@ class Moments:
         )
 
     def _subtract(self, other: Self) -> tuple[Self, Floats]:
-        """`merge` solved for its first part: the rest, and its variance as a share of this variance.
+        """Solve `merge` for its first part. Return the rest, and its variance as a share of this variance.
 
         With r = n₂ / n₁ and δ = m - m₂, m₁ = m + rδ and s₁² / s² = 1 + r (1 - (s₂ / s)² - (1 + r)(δ / s)²).
         """
@@ -163,15 +163,18 @@ class Moments:
             subtract_counts(self.count, other.count),
             subtract_counts(self.missing, other.missing),
         )
-        ratio, gap = divide_or_zero(other.count, count), np.where(other.count > 0, self.mean - other.mean, 0)
+        ratio, delta = (
+            divide_or_zero(other.count, count),
+            np.where(other.count > 0, self.mean - other.mean, 0),
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             spread = divide_or_zero(other.deviation, self.deviation)
-            offset = divide_or_zero(gap, self.deviation)
+            offset = divide_or_zero(delta, self.deviation)
             share = np.where(count > 0, 1 + ratio * (1 - spread**2 - offset**2 * (1 + ratio)), 0)
         rest = type(self)(
             count,
             missing,
-            np.where(count > 0, self.mean + gap * ratio, 0),
+            np.where(count > 0, self.mean + delta * ratio, 0),
             self.deviation * np.sqrt(np.maximum(share, 0)),
             np.where(count > 0, self.low, np.inf),
             np.where(count > 0, self.high, -np.inf),
@@ -179,7 +182,10 @@ class Moments:
         return rest, share
 
     def _snapped(self, constant: Bools, slack: Floats) -> Self:
-        """Makes these entries exactly constant, at an end of some group's range if they are next to one."""
+        """Make the marked entries exactly constant.
+
+        One that is within `slack` of an end of some group's range takes that value.
+        """
         value = self.mean
         for group in range(self.count.shape[1]):
             for end in (self.low[:, [group]], self.high[:, [group]]):
@@ -190,7 +196,7 @@ class Moments:
 
 
 def _of_sorted(values: Floats, grouping: Grouping, occupied: Ints) -> tuple[Floats, ...]:
-    """The moments of a few columns whose rows are in group order. It overwrites `values`."""
+    """Return the moments of a few columns whose rows are in group order. This overwrites `values`."""
     starts, sizes = grouping.bounds[occupied], grouping.sizes[occupied]
     weights = grouping.weights if grouping.weights is None else grouping.ordered_weights
 
