@@ -47,6 +47,19 @@ def test_memory_stays_within_the_budget_however_many_models_are_used(database):
     assert len({id(model) for each in references if (model := each())}) == 5
 
 
+@pytest.mark.parametrize("budget", [0, 1000])
+def test_the_last_model_stays_though_it_is_over_the_budget(database, budget):
+    first, second = (add(database, CLASSIFIER).id for _ in range(2))
+
+    async def use_both():
+        cache = new_cache(database, budget)
+        return weakref.ref(await cache.get(first)), weakref.ref(await cache.get(second)), cache
+
+    earlier, later, _cache = asyncio.run(use_both())
+    gc.collect()
+    assert earlier() is None and later().id == second
+
+
 def test_an_outage_keeps_what_was_current_and_brings_nothing_back(database, monkeypatch):
     monkeypatch.setattr(caching, "TTL_SECONDS", 0.01)
     demoted, doomed = add(database, CLASSIFIER), add(database, CLASSIFIER)

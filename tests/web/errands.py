@@ -34,4 +34,4 @@ def run_out_of_memory():
 
 
 def loaded_models():
-    return sys.modules["oddsmith.service.models.served"]._IN_THIS_WORKER.ids()
+    return list(sys.modules["oddsmith.service.models.served"]._IN_THIS_WORKER)

@@ -18,7 +18,7 @@ from oddsmith.service.db.catalog import MODELS, Entry
 from oddsmith.service.db.database import UNAVAILABLE, Database
 from oddsmith.service.db.references import is_name
 from oddsmith.service.encoders.store import StoredEncoders
-from oddsmith.service.models.served import RecentModels, Served, keep_only
+from oddsmith.service.models.served import Served, keep_only, recent_models
 from oddsmith.service.models.store import read_packed
 from oddsmith.service.web.workers import WorkerPool
 
@@ -65,7 +65,7 @@ class ModelCache:
         self._database = database
         self._workers = workers
         self._resolutions: dict[str, _Resolution] = {}
-        self._models = RecentModels(budget)
+        self._models = recent_models(budget)
         self._lookups = _SingleFlight(self._look_up)
         self._loads = _SingleFlight(self._load)
         # The cache has its own threads, so that slow requests of other kinds never hold up a prediction.
@@ -119,7 +119,7 @@ class ModelCache:
             model_id = await _run(self._asking, self._query, lookup.ref)
         except NotFoundError:
             if (former := self._resolutions.pop(lookup.ref, None)) is not None:
-                self._models.discard(former.model_id)
+                self._models.pop(former.model_id, None)
             raise
         except UNAVAILABLE:
             if (former := self._resolutions.get(lookup.ref)) is not None:
@@ -145,24 +145,25 @@ class ModelCache:
         predictor = await _run(
             self._loading, partial(Predictor, encoders=StoredEncoders(database=self._database)), classifier
         )
-        return self._models.add(Served(entry.id, entry.name, entry.version, packed, predictor))
+        served = self._models[entry.id] = Served(entry.id, entry.name, entry.version, packed, predictor)
+        return served
 
     async def _prune_after_changes(self) -> None:
         # A model may finish loading after it was deleted, so a newly loaded model also prompts a check.
         pruned_at = 0, frozenset[str]()
         while True:
             await asyncio.sleep(TTL_SECONDS)
-            if (now := (self._database.changes.count, frozenset(self._models.ids()))) != pruned_at:
+            if (now := (self._database.changes.count, frozenset(self._models))) != pruned_at:
                 with suppress(*UNAVAILABLE):
                     await self._prune()
                     pruned_at = now
-            self._workers.tell_idle(keep_only, frozenset(self._models.ids()))
+            self._workers.tell_idle(keep_only, frozenset(self._models))
 
     async def _prune(self) -> None:
-        loaded, resolutions = self._models.ids(), self._resolutions.copy()
+        loaded, resolutions = list(self._models), self._resolutions.copy()
         is_live = await _run(self._asking, self._liveness, loaded) if loaded else {}
         for model_id in set(loaded) - is_live.keys():
-            self._models.discard(model_id)
+            self._models.pop(model_id, None)
         for ref, resolution in resolutions.items():
             if (
                 self._resolutions.get(ref) is resolution

@@ -1,11 +1,13 @@
 """Holds loaded models for a serving process or its request workers, and estimates their time and memory."""
 
 import gc
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
+
+from cachetools import LRUCache, cached
 
 from oddsmith.classifier.features.sets import readers_of, term_count
 from oddsmith.classifier.features.vectors import vector_features
@@ -108,46 +110,28 @@ class Served:
         return len(self.packed) + terms * (16 * len(self.classifier.classes) + 200) + 2**17
 
 
-class RecentModels:
-    """By id. The least recently used leave when the budget of bytes is spent, and one always stays."""
+def recent_models(budget: int) -> LRUCache[str, Served]:
+    """Make a cache of models by id, which drops the least recently used to stay within a budget of bytes.
 
-    def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._models: OrderedDict[str, Served] = OrderedDict()
-
-    def ids(self) -> list[str]:
-        return list(self._models)
-
-    def get(self, model_id: str) -> Served | None:
-        served = self._models.get(model_id)
-        if served is not None:
-            self._models.move_to_end(model_id)
-        return served
-
-    def add(self, served: Served) -> Served:
-        self._models[served.id] = served
-        while len(self._models) > 1 and sum(each.size for each in self._models.values()) > self._budget:
-            self._models.popitem(last=False)
-        return served
-
-    def discard(self, model_id: str) -> None:
-        self._models.pop(model_id, None)
+    A model that is over the budget by itself counts as just filling it, so that one model always stays.
+    """
+    limit = max(budget, 1)
+    return LRUCache(limit, getsizeof=lambda served: min(served.size, limit))
 
 
-_IN_THIS_WORKER = RecentModels(WORKER_CACHE_BYTES)
+_IN_THIS_WORKER = recent_models(WORKER_CACHE_BYTES)
 
 
 def keep_only(model_ids: frozenset[str]) -> None:
     """Have this request worker let go of the models that its serving process no longer holds."""
-    if outdated := set(_IN_THIS_WORKER.ids()) - model_ids:
+    if outdated := set(_IN_THIS_WORKER) - model_ids:
         for model_id in outdated:
-            _IN_THIS_WORKER.discard(model_id)
+            del _IN_THIS_WORKER[model_id]
         gc.collect()
 
 
+@cached(_IN_THIS_WORKER, key=lambda model_id, *_: model_id)
 def _unpickle(
     model_id: str, name: str | None, version: int | None, packed: bytes, encoders: EncoderSource
 ) -> Served:
-    return _IN_THIS_WORKER.get(model_id) or _IN_THIS_WORKER.add(
-        Served(model_id, name, version, packed, Predictor(unpack(packed), encoders))
-    )
+    return Served(model_id, name, version, packed, Predictor(unpack(packed), encoders))
