@@ -11,7 +11,7 @@ from scipy import optimize, special
 
 from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.inspection.effects import partial_effects
-from oddsmith.classifier.learners import piloting
+from oddsmith.classifier.learners import pilot
 from tests.classifier.tables import (
     LR,
     NB,
@@ -104,7 +104,7 @@ def test_a_sample_chooses_the_penalty_and_all_the_rows_give_the_fit(monkeypatch)
     frame = made(lambda t: np.sin(2 * t.a) + t.b * t.c - 3, rows=6000)
     recipe = {"smooth": True, "interactions": [["b", "c"]], "l2": 3}
     expected = posteriors(train(frame, LR, **recipe), frame[:50])
-    monkeypatch.setattr(piloting, "_SAMPLE_ROWS", (1500, 1500))
+    monkeypatch.setattr(pilot, "_SAMPLE_ROWS", (1500, 1500))
     assert posteriors(train(table(frame, rows_each=700, threads=3), LR, **recipe), frame[:50]) == approx(
         expected, abs=1e-6
     )

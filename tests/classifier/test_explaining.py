@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from oddsmith.classifier.inference.predicting import Predictor
-from oddsmith.classifier.readers.fragments import summed_into_words
+from oddsmith.classifier.readers.tokens import summed_into_words
 from tests.classifier.tables import LR, NB, mixed, predict, records, train
 
 
@@ -53,7 +53,7 @@ def test_characters_are_explained_by_words_and_still_add_up(algorithm, family):
         assert {term["value"] for term in why["contributions"]} <= set(row["text"].lower().split())
         total = sum(term["log_odds"] for term in why["contributions"])
         feature, inputs = model.features[0], Predictor(model).score([row]).inputs
-        by_class = feature.effect.contributions(feature.transform(inputs))[1].sum(axis=0)
+        by_class = feature.effect.by_column(feature.transform(inputs))[0, :, 0]
         favoured, rival = (model.classes.index(why[side]) for side in ("for", "against"))
         assert total == approx(by_class[favoured] - by_class[rival])
 

@@ -28,7 +28,7 @@ def test_numbers_and_levels(classes, l1, l2):
     assert not codes(model.warnings)
     table = coefficients(model)
     assert np.array_equal(table.weights[1:5] == 0, expected.coef_.T[:4] == 0)
-    assert (table.errors, len(table.terms)) == (None, 1 + design.shape[1])
+    assert (table.errors, len(table.names)) == (None, 1 + design.shape[1])
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -47,7 +47,7 @@ def test_text_keeps_only_the_words_that_count(classes, weighting, vectoriser):
     stored = unpack(pack(model))
     assert posteriors(stored, frame) == approx(expected.predict_proba(design), abs=1e-5)
     kept = vectoriser.get_feature_names_out()[expected.coef_.any(axis=0)]
-    assert {term.level for term in coefficients(stored).terms[1:]} == set(kept)
+    assert {term.level for term in coefficients(stored).names[1:]} == set(kept)
     assert len(pack(model)) < len(pack(train(frame, LR, families=families)))
     assert "warnings" not in predict(stored, {"text": min(set(vectoriser.vocabulary_) - set(kept))})[0]
 
@@ -58,7 +58,7 @@ def test_a_lasso_on_a_curve_bends_it_in_few_places():
     model = train({"x": x, "y": random.logistic(size=2000) < 4 * (x > 0.5) - 2}, LR, smooth=True, l1=10, l2=0)
     table = coefficients(model)
     steps = np.diff(table.weights[1:, 0])
-    slopes = steps / np.diff([term.at[0] for term in table.terms[1:]])
+    slopes = steps / np.diff([term.at[0] for term in table.names[1:]])
     assert np.mean(abs(slopes - np.median(slopes)) < 1e-9) > 0.7
     assert steps.sum() == approx(4, abs=0.6)
 

@@ -15,12 +15,11 @@ from pytest import approx
 
 from oddsmith.classifier.drift.comparing import compare_periods
 from oddsmith.classifier.drift.reference import describe_reference
-from oddsmith.classifier.features.registry import FamilyName
-from oddsmith.classifier.inspection.distributions import distributions
 from oddsmith.classifier.inspection.effects import partial_effects
-from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence import serialising
 from oddsmith.classifier.retraining import retrain
+from oddsmith.classifier.terms.registry import FamilyName
 from oddsmith.classifier.updating import update
 from oddsmith.engine.progress import no_progress
 from oddsmith.service.models.schemas import Distributions

@@ -6,8 +6,7 @@ import pytest
 from pytest import approx
 
 from oddsmith.classifier import training
-from oddsmith.classifier.persistence.reading import from_document
-from oddsmith.classifier.persistence.writing import to_document
+from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection import budget
 from oddsmith.classifier.task.frequency_tables import is_table_of_counts

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.learners import shared_design
-from oddsmith.classifier.learners.logistic_fitter import LogisticFitter
+from oddsmith.classifier.learners.logistic import LogisticFitter
 from oddsmith.classifier.retraining import retrain
 from oddsmith.engine.logistic import directions, loss
 from oddsmith.engine.logistic.blocks import NumberBlock

@@ -8,7 +8,7 @@ from pytest import approx
 from oddsmith.classifier import training
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection import budget
-from oddsmith.classifier.selection.inner_folds import inner_folds
+from oddsmith.classifier.selection.inner_validation import inner_folds
 from oddsmith.classifier.task.task import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, held_out, mixed, posteriors, table, train
 

@@ -16,10 +16,9 @@ from oddsmith.classifier import training
 from oddsmith.classifier.drift.comparing import compare_periods
 from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.inspection.effects import partial_effects
-from oddsmith.classifier.persistence.reading import from_document
-from oddsmith.classifier.persistence.writing import to_document
+from oddsmith.classifier.persistence.document import from_document, to_document
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.task import encoder as task_encoder
+from oddsmith.classifier.task import task
 from oddsmith.engine.progress import no_progress
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import (
@@ -198,7 +197,7 @@ def test_a_named_encoder_is_in_every_candidate():
 
 
 def test_auto_says_when_there_is_too_much_text_to_try_an_encoder_on(monkeypatch):
-    monkeypatch.setattr(task_encoder, "_MOST_TOKENS_TRIED", 10)
+    monkeypatch.setattr(task, "_MOST_TOKENS_TRIED", 10)
     model = train(table(paraphrases(), default_encoder="synonyms"), "auto")
     assert model.encoder is None and any("encoder" in each.features for each in model.skipped)
 
@@ -213,7 +212,7 @@ def test_an_encoder_reads_phrases_that_were_typed_as_levels():
     )
     source = table(frame)
     assert source.columns[0].type == "category"
-    assert [each.kind for each in train(source, LR, encoder="synonyms").features][-1] == "embedding"
+    assert train(source, LR, encoder="synonyms").spec.terms[-1].kind == "embedding"
     with pytest.raises(InvalidInputError, match="no feature is a text"):
         train(mixed().drop(columns="text"), LR, encoder="synonyms")
 
@@ -298,8 +297,8 @@ def test_an_unpenalised_fit_takes_missing_vectors():
         lambda header: header["columns"][1].update(dimensions=-5),
         lambda header: header["columns"][2].update(type="vector", dimensions=3),
         lambda header: header["target"].update(type="vector", dimensions=3),
-        lambda header: header.update(encoder=None),
-        lambda header: header["encoder"].update(dimensions=9),
+        lambda header: header["recipe"].update(encoder=None),
+        lambda header: header["terms"][-1]["encoder"].update(dimensions=9),
     ],
 )
 def test_a_document_whose_vectors_make_no_sense_is_refused(change):

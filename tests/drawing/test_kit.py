@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from oddsmith.classifier.features.shapes import LevelShape
 from oddsmith.classifier.inspection.effects import PartialEffect
+from oddsmith.classifier.terms.shapes import LevelShape
 from oddsmith.service.drawing.effects import BarPicture
 from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Series
 from oddsmith.service.drawing.rendering import TEMPLATES, document_reply

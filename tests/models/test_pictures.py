@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.classifier.features.shapes import LevelShape, NumberShape
 from oddsmith.classifier.inspection.effects import PartialEffect
+from oddsmith.classifier.terms.shapes import LevelShape, NumberShape
 from oddsmith.service.drawing.effects import effect_picture
 from oddsmith.service.drawing.palette import BLUE, ORANGE
 from oddsmith.service.drawing.rendering import hash_source

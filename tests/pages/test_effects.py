@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.classifier.reports import Skipped
+from oddsmith.classifier.model import Skipped
 from oddsmith.service.drawing.rendering import TEMPLATES
 from oddsmith.service.models.schemas import Model
 from tests.pages.reading import Page, visit

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
 from oddsmith.classifier.inference.predicting import Predictor
-from oddsmith.classifier.inspection.distributions import distributions
+from oddsmith.classifier.inspection.generative import distributions
 from oddsmith.service.inference_protocol import inference
 from oddsmith.service.models.cache import LONGEST_HEADER_IN_A_THREAD
 from oddsmith.service.models.served import Served

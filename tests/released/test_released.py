@@ -13,13 +13,12 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 import oddsmith
-from oddsmith.classifier.features.family import Family
-from oddsmith.classifier.features.word_family import WordFamily
-from oddsmith.classifier.learners.registry import LEARNERS
 from oddsmith.classifier.persistence.document import FORMAT_VERSION
 from oddsmith.classifier.persistence.serialising import export, read_export
-from oddsmith.classifier.recipe import defaults
+from oddsmith.classifier.recipe import resolving
 from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS
+from oddsmith.classifier.terms.family import Family
+from oddsmith.classifier.terms.words import WordFamily
 from oddsmith.service.db.database import connect
 from oddsmith.service.shipped import shipped
 from tests.service import serve
@@ -76,12 +75,10 @@ def test_its_exported_models_load(folder):
 @every_release
 def test_its_models_do_not_depend_on_how_new_ones_are_built(folder, monkeypatch):
     later = {algorithm: fields | {"a_later_option": 0.0} for algorithm, fields in ALGORITHM_FIELDS.items()}
-    monkeypatch.setattr(defaults, "ALGORITHM_FIELDS", later)
+    monkeypatch.setattr(resolving, "ALGORITHM_FIELDS", later)
     for family in (*Family.__subclasses__(), *WordFamily.__subclasses__()):
         monkeypatch.setattr(family, "for_column", None)
-        monkeypatch.setattr(family, "features", None)
-    for learner in LEARNERS.values():
-        monkeypatch.setattr(type(learner), "usage", None)
+        monkeypatch.setattr(family, "terms", None)
     test_its_exported_models_load(folder)
 
 

@@ -19,7 +19,7 @@ from narwhals import Series
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
-from oddsmith.classifier.task.label_types import label_values
+from oddsmith.classifier.task.targets import label_values
 from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
 from oddsmith.tabular.names import unique_names
 

@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from oddsmith.embedding.source import EncoderSource
-from oddsmith.engine.partitions import Partitions
-from oddsmith.tabular.schema import Column
+from oddsmith.engine.arrays import Bools, Ints
+from oddsmith.engine.partitions import Partitions, by_partition
+from oddsmith.errors import InvalidInputError, listed, quoted
+from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.values.arrays import decoded
+
+_MOST_PARTITIONS = 4
+_FEW_LEVELS = 100
 
 
 class HasColumns(Protocol):
@@ -25,3 +32,45 @@ class Table(HasColumns, Protocol):
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
         """These columns, in this order."""
+
+
+def find_column(table: HasColumns, name: str, field: str) -> Column:
+    columns = {column.name: column for column in table.columns}
+    found = find_name(name, columns)
+    if found is None:
+        raise InvalidInputError(
+            "unknown_column",
+            f'"{field}" names {quoted(name)}, which is not a column of the dataset. '
+            f"Its columns are {listed(columns, 20)}.",
+        )
+    return columns[found]
+
+
+def sample_rows(table: Table, most: int, among: Bools | None = None) -> Ints:
+    """Ascending rows, drawn at random from a few partitions that are spread over the table."""
+    starts = np.cumsum([0, *table.partition_sizes])
+    among = np.ones(starts[-1], bool) if among is None else among
+    occupied = np.flatnonzero(np.logical_or.reduceat(among, starts[:-1]))
+    spread = np.unique(occupied[np.linspace(0, len(occupied) - 1, _MOST_PARTITIONS).round().astype(int)])
+    rows = np.concatenate([starts[at] + np.flatnonzero(among[starts[at] : starts[at + 1]]) for at in spread])
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def cells_in_rows(table: Table, names: Sequence[str], rows: Ints) -> dict[str, pa.Array]:
+    """Each column's cells in these ascending rows."""
+    if not names:
+        return {}
+    own_rows = by_partition(rows, table.partition_sizes)
+    used = [at for at, own in enumerate(own_rows) if len(own)]
+    parts = table.read(names).select(used).map(cells_of_batch, [own_rows[at] for at in used])
+    return {name: pa.concat_arrays(own) for name, own in zip(names, zip(*parts, strict=True), strict=True)}
+
+
+def cells_of_batch(batch: pa.RecordBatch, rows: Ints) -> list[pa.Array]:
+    """Take each column's cells in these rows, so that a long list of levels is cut to theirs."""
+    return [_without_unused_levels(array) for array in batch.take(rows).columns]
+
+
+def _without_unused_levels(array: pa.Array) -> pa.Array:
+    has_many = pa.types.is_dictionary(array.type) and len(array.dictionary) > _FEW_LEVELS
+    return decoded(array).dictionary_encode() if has_many else array

@@ -5,25 +5,25 @@ from functools import partial
 
 import numpy as np
 
-from oddsmith.classifier.features.sets import with_unused_dropped
-from oddsmith.classifier.features.vectors import cut_warnings
+from oddsmith.classifier.additive import FitReport
 from oddsmith.classifier.leakage.splits import groups_across_inner_folds
 from oddsmith.classifier.leakage.target import leaking_columns
 from oddsmith.classifier.learners.diagnostics import fit_warnings
-from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.reports import FitReport
-from oddsmith.classifier.selection.calibrating import fit_calibration
-from oddsmith.classifier.selection.inner_folds import NO_SIGNAL
-from oddsmith.classifier.selection.inner_validation import with_terms_chosen
-from oddsmith.classifier.selection.search import tune
+from oddsmith.classifier.recipe.resolving import allowed_learners, completed
+from oddsmith.classifier.selection.inner_validation import fit_calibration, with_terms_chosen
+from oddsmith.classifier.selection.out_of_fold import NO_SIGNAL
+from oddsmith.classifier.selection.search import search
 from oddsmith.classifier.selection.signal import lacks_signal
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.terms.base import VocabularyFeature
+from oddsmith.classifier.terms.embedding import cut_warnings
+from oddsmith.classifier.terms.sets import with_unused_dropped
+from oddsmith.classifier.terms.vectors import with_vectors_measured
 from oddsmith.engine.arrays import Floats, Ints, finite_or_none
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.folds import Folds
@@ -48,21 +48,21 @@ def train(
     task = open_task(
         table, recipe, inherited_positive=inherited_positive, encoder=start.encoder if start else None
     )
-    if start is not None:  # its own training has settled which class the directions are for
+    if start is not None:  # The earlier training settled which class the directions are for.
         task = replace(task, is_positive_guessed=False)
     if task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
     warnings = [*task.warnings, *check_directions(task)]
     progress(0.05)
     classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
-    classifier = replace(classifier, features=tuple(each.measured(examples) for each in classifier.features))
+    classifier = replace(classifier, features=with_vectors_measured(classifier.features, examples))
     row_count = int(np.count_nonzero(task.labels >= 0))
     classifier = replace(classifier, row_count=row_count, fit_report=_fit_report(classifier, examples))
     is_checked = task.recipe.compares_candidates or task.recipe.is_calibrated or not classifier.used_columns
     if check_signal and not is_checked and lacks_signal(task, classifier):
         warnings.append(NO_SIGNAL)
     return replace(
-        _without_unused_terms(classifier),
+        _without_unused_vocabulary(classifier),
         warnings=[
             *warnings,
             *classifier.warnings,
@@ -76,36 +76,42 @@ def fit_task(
     task: Task, progress: Progress = no_progress, start: Classifier | None = None
 ) -> tuple[Classifier, Examples]:
     """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
-    # About the share of the work that each step takes.
+    # Each step takes about this share of the work.
     shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2, 2 * task.recipe.is_calibrated
     comparing, searching, fitting, calibrating = weighted_stages(progress, shares)
     if task.recipe.compares_candidates:
-        recipe, candidates, skipped, search_warnings = tune(task, comparing)
+        recipe, candidates, skipped, search_warnings = search(task, comparing)
     else:
-        recipe = completed(task.recipe, task.feature_columns, learner_of(task.recipe).name)
+        recipe = completed(task.recipe, task.feature_columns, allowed_learners(task.recipe)[0].name)
         candidates, skipped, search_warnings = None, None, []
-    # Before the calibration, so that posting the chosen recipe gives the very same model.
+    # The terms are chosen before calibrating, so that posting the chosen recipe gives the very same model.
     recipe = with_terms_chosen(task, recipe, searching)
-    training = replace(task.training_set(recipe), start=start)
-    fitter = learner_of(recipe).fitter(training, Folds.all_training(task.labels))
-    (classifier,) = fitter.fit(recipe, progress=fitting)
-    calibration, calibration_warnings = fit_calibration(task, recipe, classifier, calibrating)
+    has_same_classes = start is not None and list(start.classes) == task.classes
+    training = replace(task.training_set(recipe), start=start if has_same_classes else None)
+    (model,) = training.fitter(Folds.all_training(task.labels)).fit(progress=fitting)
+    calibration, calibration_warnings = fit_calibration(task, recipe, model, calibrating)
     warnings = [
         *search_warnings,
         *calibration_warnings,
-        *fit_warnings(classifier),
-        *cut_warnings(classifier.features, training.examples),
+        *fit_warnings(model, training.learner),
+        *cut_warnings(model.features, training.examples),
     ]
     classifier = replace(
-        classifier, calibration=calibration, candidates=candidates, skipped=skipped, warnings=warnings
+        task.classifier(model, recipe),
+        calibration=calibration,
+        candidates=candidates,
+        skipped=skipped,
+        warnings=warnings,
     )
     return classifier, training.examples
 
 
-def _without_unused_terms(classifier: Classifier) -> Classifier:
-    learner, features = learner_of(classifier.recipe), classifier.features
-    if classifier.recipe.l1:
-        features = tuple(feature.without_zero_terms() for feature in features)
+def _without_unused_vocabulary(classifier: Classifier) -> Classifier:
+    learner, features = classifier.learner, classifier.features
+    if learner.is_lasso:
+        features = tuple(
+            each.without_zero_weights() if isinstance(each, VocabularyFeature) else each for each in features
+        )
     needed = with_unused_dropped(features, updatable=classifier.is_generative)
     if needed is classifier.features:
         return classifier

@@ -7,23 +7,24 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oddsmith.classifier.features.generative import as_generative, never_learned
-from oddsmith.classifier.features.sets import limit_parameters, readers_of, with_room_for, with_unused_dropped
+from oddsmith.classifier.additive import NOT_REPORTED
 from oddsmith.classifier.inference.matching import RowMatcher
 from oddsmith.classifier.learners.diagnostics import constant_warnings
-from oddsmith.classifier.learners.registry import learner_of
-from oddsmith.classifier.model import NOT_REPORTED, Classifier
-from oddsmith.classifier.readers.base import Rows, cell_error, read_cells
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Rows, read_cells
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.recipe.rules import Decision, invalid_decision
+from oddsmith.classifier.task.checks import require_two_classes, require_weights
 from oddsmith.classifier.task.targets import MAX_CLASSES, choose_positive
-from oddsmith.classifier.task.task import require_two_classes, require_weights
+from oddsmith.classifier.terms.generative import as_generative, never_learned
+from oddsmith.classifier.terms.sets import limit_parameters, readers_of, with_room_for, with_unused_dropped
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.statistics.base import subtract_counts
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import DataWarning, InvalidInputError, quoted, within
+from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import read_level
 
 Row: TypeAlias = Mapping[str, Any]
@@ -93,7 +94,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
         skipped=None,
         warnings=[*dict.fromkeys(warnings), *constant_warnings(features)],
     )
-    return learner_of(updated.recipe).assemble(updated, [])
+    return updated.learner.assemble(updated, [])
 
 
 def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[DataWarning]]:
@@ -110,7 +111,7 @@ def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[R
 def require_labels(classifier: Classifier, rows: Rows) -> None:
     if None in (labels := read_cells(read_level, [classifier.target], rows)):
         reason = "The target is missing. Give every row its class."
-        raise cell_error(labels.index(None), classifier.target, reason)
+        raise invalid_cell(labels.index(None), classifier.target.name, reason)
 
 
 def _label_reader(classifier: Classifier) -> LevelReader:

@@ -1,8 +1,8 @@
 """A model is additive: a class's score is an intercept plus the effect of each feature.
 
-The effects here are weighted sums of terms, as in all of logistic regression and most of Naive Bayes.
-None of these products goes through BLAS, so that equal rows get equal scores wherever they stand.
-A weight may be minus infinity, which rules its class out only where its term is present.
+The effects here are weighted sums, as in all of logistic regression and most of Naive Bayes. None of their
+products goes through BLAS, so that equal rows get equal scores wherever they stand. A weight may be minus
+infinity, which rules its class out only in the rows that have its level or word.
 """
 
 from abc import abstractmethod
@@ -24,10 +24,10 @@ FAR = 1e8
 
 @dataclass(frozen=True)
 class Coefficients:
-    """Scores as `offset + terms @ weights`, in the data's own units, for a row with nothing missing.
+    """A row with nothing missing scores `offset + x @ weights`, with x in the data's own units.
 
-    `weights` is (terms, classes). `if_missing` is (columns, classes): what a missing number scores
-    beyond the training mean, which stands in for it.
+    `weights` is (width, classes). A missing number scores as the training mean does, plus the (columns,
+    classes) `if_missing`.
     """
 
     weights: Floats
@@ -36,43 +36,45 @@ class Coefficients:
 
 
 class AdditiveEffect(Protocol[Encoded_contra]):
-    """What one feature adds to each class's score."""
+    """An effect is what one feature adds to each class's score."""
 
     @abstractmethod
     def score(self, data: Encoded_contra) -> Floats:
-        """(classes, rows)"""
+        """Return the (classes, rows) scores."""
 
     @property
     def is_zero(self) -> bool:
-        """Whether it is known to score 0 for every row."""
+        """An effect that is known to score 0 for every row can be skipped."""
         return False
 
     def margins(self, data: Encoded_contra, these: Ints, those: Ints) -> Floats:
-        """The scores of `these` classes less those of `those`. All three are (pairs, rows)."""
+        """Return the scores of `these` classes less the scores of `those`. All three are (pairs, rows)."""
         scores = self.score(data)
         return np.take_along_axis(scores, these, axis=0) - np.take_along_axis(scores, those, axis=0)
 
     @abstractmethod
     def by_column(self, data: Encoded_contra) -> Floats:
-        """(columns, classes, rows): for any number of rows, `contributions` summed within each column."""
+        """Return each column's evidence as (columns, classes, rows), for explanations and reasons.
+
+        A number's evidence counts from its mean. Under Naive Bayes a missing value gives none.
+        """
 
     def score_by_column(self, data: Encoded_contra) -> Floats:
-        """(columns, classes, rows): parts that add up to `score`, but for a constant for each class."""
+        """Split `score` into (columns, classes, rows) parts, up to a constant for each class.
+
+        This differs from `by_column` only where skipping a missing value shifts the score.
+        """
         return self.by_column(data)
 
     @abstractmethod
-    def contributions(self, row: Encoded_contra) -> tuple[Ints, Floats]:
-        """The terms of a single row, and their (terms, classes) scores. Numbers count from their mean."""
-
-    @abstractmethod
     def coefficients(self) -> Coefficients | None:
-        """None if the scores are not linear in the data."""
+        """Return the weights in the data's own units, or None if the scores are not linear in the data."""
 
 
 def total_score(
     intercept: Floats, effects: Sequence[AdditiveEffect[Any]], data: Iterable[Any], rows: int
 ) -> Floats:
-    """(classes, rows), from a (classes,) intercept and each effect's own data."""
+    """Add up the (classes, rows) scores, from a (classes,) intercept and each effect's own data."""
     scores = intercept.repeat(rows).reshape(len(intercept), rows)
     for effect, own in zip(effects, data, strict=True):
         scores += effect.score(own)
@@ -83,9 +85,9 @@ def total_score(
 def margins_to_best(
     intercept: Floats, effects: Sequence[AdditiveEffect[Any]], data: Sequence[Any], rows: int
 ) -> Floats:
-    """Each class's total score less the best one's, for rows so extreme that only margins tell them apart.
+    """Return each class's total score less the best class's, for rows whose scores are too large to subtract.
 
-    A margin is exact only for its own pair, so the best class is found by a knockout tournament.
+    A margin is exact only for its own two classes, so the best class is found by a knockout tournament.
     """
 
     def margins(these: Ints, those: Ints) -> Floats:
@@ -104,7 +106,7 @@ def margins_to_best(
 
 @dataclass(frozen=True)
 class LevelEffect(AdditiveEffect[Ints]):
-    """An (indicators, classes) table. The data has the index of one indicator for each column of a row."""
+    """The table is (indicators, classes). The data has the index of an indicator for each cell."""
 
     table: Floats
 
@@ -117,16 +119,13 @@ class LevelEffect(AdditiveEffect[Ints]):
     def by_column(self, data: Ints) -> Floats:
         return self.table.take(data, axis=0).transpose(0, 2, 1)
 
-    def contributions(self, row: Ints) -> tuple[Ints, Floats]:
-        return row[:, 0], self.table[row[:, 0]]
-
     def coefficients(self) -> Coefficients:
         return Coefficients(self.table, np.zeros(self.table.shape[1]))
 
 
 @dataclass(frozen=True)
 class WordEffect(AdditiveEffect[Bag]):
-    """A (words, classes) table."""
+    """The table has the (words, classes) score of one occurrence of each word."""
 
     table: Floats
 
@@ -135,25 +134,21 @@ class WordEffect(AdditiveEffect[Bag]):
         return scores
 
     def by_column(self, data: Bag) -> Floats:
-        scores: Floats = (data.counts @ self.table).T
-        return scores[None]
-
-    def contributions(self, row: Bag) -> tuple[Ints, Floats]:
-        return row.counts.indices, row.counts.data[:, None] * self.table[row.counts.indices]
+        return WordEffect.score(self, data)[None]
 
     def coefficients(self) -> Coefficients:
         return Coefficients(self.table, np.zeros(self.table.shape[1]))
 
 
-# Far beyond any real value, and small enough that its products with weights stay finite.
+# This is far beyond any real value, and small enough that its products with weights stay finite.
 _FARTHEST = 1e150
 
 
 @dataclass(frozen=True)
 class LinearEffect(AdditiveEffect[Floats]):
-    """Σⱼ slopeⱼ · (xⱼ - centreⱼ) / scaleⱼ, in which a missing xⱼ scores `if_missing` instead.
+    """The score is Σⱼ slopeⱼ · (xⱼ - centreⱼ) / scaleⱼ, in which a missing xⱼ scores `if_missing` instead.
 
-    centre, scale: (columns, 1). slopes, if_missing: (columns, classes).
+    `centre` and `scale` are (columns, 1). `slopes` and `if_missing` are (columns, classes).
     """
 
     centre: Floats
@@ -170,16 +165,13 @@ class LinearEffect(AdditiveEffect[Floats]):
 
     def _score_at_once(self, data: Floats) -> Floats:
         scores = np.zeros((self.slopes.shape[1], data.shape[1]))
-        scores[self._scored] = sum_in_order(self._terms(data))
+        scores[self._scored] = sum_in_order(self._products(data))
         return scores
 
     def by_column(self, data: Floats) -> Floats:
-        terms = np.zeros((*self.slopes.shape, data.shape[1]))
-        terms[:, self._scored] = self._terms(data)
-        return terms
-
-    def contributions(self, row: Floats) -> tuple[Ints, Floats]:
-        return np.arange(len(row)), self.by_column(row)[:, :, 0]
+        scores = np.zeros((*self.slopes.shape, data.shape[1]))
+        scores[:, self._scored] = self._products(data)
+        return scores
 
     def coefficients(self) -> Coefficients:
         weights = self.slopes / self.scale
@@ -188,7 +180,7 @@ class LinearEffect(AdditiveEffect[Floats]):
 
     @cached_property
     def _scored(self) -> slice:
-        """The classes worth the work. Of two, the first is the reference, and its weights are all 0."""
+        """Only these classes need scoring. With two, the first is the reference and has weights of 0."""
         return slice(0 if self.slopes[:, 0].any() or self.if_missing[:, 0].any() else 1, None)
 
     @cached_property
@@ -196,7 +188,7 @@ class LinearEffect(AdditiveEffect[Floats]):
         return self.slopes[:, self._scored, None], self.if_missing[:, self._scored, None]
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _terms(self, numbers: Floats) -> Floats:
+    def _products(self, numbers: Floats) -> Floats:
         slopes, if_missing = self._by_row
         standard = numbers - self.centre
         standard /= self.scale
@@ -209,7 +201,7 @@ class LinearEffect(AdditiveEffect[Floats]):
 
 @dataclass(frozen=True)
 class VectorEffect(LinearEffect):
-    """The dimensions of one column, which are explained together. A missing vector scores 0."""
+    """The dimensions of a vector are explained together, as one column. A missing vector scores 0."""
 
     def score(self, data: Floats) -> Floats:
         scores = np.empty((data.shape[1], self.slopes.shape[1]))
@@ -222,9 +214,6 @@ class VectorEffect(LinearEffect):
 
     def by_column(self, data: Floats) -> Floats:
         return self.score(data)[None]
-
-    def contributions(self, row: Floats) -> tuple[Ints, Floats]:
-        return np.zeros(1, np.intp), self.score(row).T
 
     @cached_property
     def _weights(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The effects of curves and of pairs."""
+"""The effects of splines and of interactions are tables, which are read by interpolation."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,33 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.engine.arrays import CACHE_CELLS, Floats, Ints, divide_or_zero, sum_in_order, tiles
+from oddsmith.engine.arrays import CACHE_CELLS, Floats, divide_or_zero, sum_in_order, tiles
 from oddsmith.engine.effects import AdditiveEffect, Coefficients
 from oddsmith.engine.grid import Grid, GridLocation, interpolate
 
 
 @dataclass(frozen=True)
 class SplineEffect(AdditiveEffect[GridLocation]):
-    """(cells, classes) values on a grid, which has a table for each column."""
+    """The table has (cells, classes) values on a grid, which has an axis for each column."""
 
     grid: Grid
     table: Floats
 
     def score(self, data: GridLocation) -> Floats:
         tables, rows = data.cells.shape
-        terms, _, classes = self._polynomials.shape
-        if tables * rows * terms * classes <= CACHE_CELLS:
+        powers, _, classes = self._polynomials.shape
+        if tables * rows * powers * classes <= CACHE_CELLS:
             return sum_in_order(interpolate(self._polynomials, data)).T
         parts = (
-            interpolate(self._polynomials, data.take(tile)) for tile in tiles(rows, tables * terms * classes)
+            interpolate(self._polynomials, data.take(tile)) for tile in tiles(rows, tables * powers * classes)
         )
         return np.concatenate([sum_in_order(part).T for part in parts], axis=1)
 
     def by_column(self, data: GridLocation) -> Floats:
         return interpolate(self._polynomials, data).transpose(0, 2, 1)
-
-    def contributions(self, row: GridLocation) -> tuple[Ints, Floats]:
-        return np.arange(len(row.cells)), self.by_column(row)[:, :, 0]
 
     def coefficients(self) -> Coefficients:
         return Coefficients(self.table, np.zeros(self.table.shape[1]))
@@ -43,7 +40,7 @@ class SplineEffect(AdditiveEffect[GridLocation]):
 
 
 class InteractionParts(NamedTuple):
-    """A pair's table, less a constant: what each column does alone, and what is left for the two together."""
+    """An interaction's table splits into a constant, what each column does alone, and the rest."""
 
     first: Floats
     second: Floats
@@ -52,10 +49,7 @@ class InteractionParts(NamedTuple):
 
 @dataclass(frozen=True)
 class InteractionEffect(SplineEffect):
-    """Its grid has a table for each pair. `weights` says how much each slot of each counts in its margins.
-
-    Its terms are three for each pair, in the order of `InteractionParts`.
-    """
+    """The grid has a table for each interaction. `weights` says how much each cell counts in the margins."""
 
     weights: tuple[Floats, ...]
 
@@ -64,16 +58,16 @@ class InteractionEffect(SplineEffect):
         return list(map(_purified, self.grid.tables(self.table), self.weights))
 
     def by_column(self, data: GridLocation) -> Floats:
-        """Each column gets its margins, and half of each interaction."""
+        """Give each column its margins, and half of each interaction that it is in."""
         *margins, interactions = (interpolate(each, data) for each in self._part_polynomials)
         totals = np.zeros((len(self.grid.slots), *interactions.shape[1:]))
         for axes, own in zip(self.grid.axes, margins, strict=True):
             np.add.at(totals, axes, own + interactions / 2)
         return totals.transpose(0, 2, 1)
 
-    def contributions(self, row: GridLocation) -> tuple[Ints, Floats]:
-        scores = np.concatenate([interpolate(each, row) for each in self._part_polynomials], axis=1)
-        return np.arange(3 * len(scores)), scores.reshape(3 * len(scores), -1)
+    def by_part(self, row: GridLocation) -> Floats:
+        """Return one row's (interactions, 3, classes) scores, in the order of `InteractionParts`."""
+        return np.concatenate([interpolate(each, row) for each in self._part_polynomials], axis=1)
 
     @cached_property
     def _part_polynomials(self) -> list[Floats]:
@@ -84,9 +78,9 @@ class InteractionEffect(SplineEffect):
 
 
 def _purified(table: Floats, weights: Floats) -> InteractionParts:
-    """The margins a and b that minimise Σ wᵢⱼ (tᵢⱼ - mean - aᵢ - bⱼ)², and the rest (Lengerich et al., 2020).
+    """Find the margins a and b that minimise Σ wᵢⱼ (tᵢⱼ - mean - aᵢ - bⱼ)² (Lengerich et al., 2020).
 
-    table: (slots, slots, classes). weights: (slots, slots).
+    The table t is (slots, slots, classes), and the weights w are (slots, slots).
     """
     shares = divide_or_zero(weights, weights.sum())
     centred = table - np.einsum("ij,ijk->k", shares, table)

@@ -25,9 +25,6 @@ def as_cells(
     return decoded(_conformed(type_of(wanted), array, stored, wanted, first_row, known))
 
 
-as_vectors = as_cells
-
-
 def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> NDArray[np.float64]:
     """Return the cells as floats, with NaN where one is missing. The result may be a read-only view.
 

@@ -26,7 +26,6 @@ from oddsmith.classifier.drift.thresholds import (
     PSI_WORTH_ACTING_ON,
     SignificanceLevels,
 )
-from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats, Ints
@@ -47,6 +46,7 @@ from oddsmith.engine.drift import (
 )
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning
+from oddsmith.tabular.column_types.registry import type_of
 
 
 @dataclass(frozen=True)
@@ -219,7 +219,7 @@ def _has_its_shift_tested(classifier: Classifier) -> Bools:
     With more than two classes the parts are not cross-fitted, and only a numeric column is fair without that.
     """
     columns = (classifier.columns[name] for name in classifier.used_columns)
-    return np.array([classifier.positive is not None or is_numeric(each) for each in columns], bool)
+    return np.array([classifier.positive is not None or type_of(each).is_numeric for each in columns], bool)
 
 
 def _count(

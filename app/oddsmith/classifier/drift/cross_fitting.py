@@ -14,7 +14,6 @@ from oddsmith.classifier.drift.observing import (
     scored_columns,
     text_columns,
 )
-from oddsmith.classifier.features.sets import term_count
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.matching import match_columns
 from oddsmith.classifier.model import Classifier
@@ -24,6 +23,7 @@ from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import is_table_of_counts
 from oddsmith.classifier.task.hashing import hash_table
 from oddsmith.classifier.task.task import Task, open_task
+from oddsmith.classifier.terms.sets import total_width
 from oddsmith.classifier.validation.held_out import fit_splits
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.calibration import Posterior
@@ -89,7 +89,7 @@ def cross_fit_sample(
         splits[wanted] = some.testing_splits()[wanted]
         step = partial(
             _score,
-            classifiers,
+            [task.classifier(each, task.recipe) for each in classifiers],
             classifier.posterior,
             list(classifier.used_columns),
             scored_columns(classifier),
@@ -110,7 +110,7 @@ def _may_flatter_its_rows(classifier: Classifier) -> bool:
     # Weights may hide how rare a class was.
     cases = rows * min(counts.min() / counts.sum(), _RARE if classifier.weight else 1)
     most_terms = min(rows / _ROWS_A_TERM, cases / _CASES_A_TERM)
-    return term_count(classifier.features) > most_terms or bool(text_columns(classifier))
+    return total_width(classifier.features) > most_terms or bool(text_columns(classifier))
 
 
 def _matching_training_rows(

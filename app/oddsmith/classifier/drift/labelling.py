@@ -9,9 +9,9 @@ from oddsmith.classifier.inference.matching import match_columns
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.checks import MAX_WEIGHT
 from oddsmith.classifier.task.frequency_tables import observation_weight
 from oddsmith.classifier.task.targets import MAX_CLASSES, Labels, read_labels
-from oddsmith.classifier.task.task import MAX_WEIGHT
 from oddsmith.classifier.validation.weighting import filled_column
 from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
 from oddsmith.engine.drift import count_in_bins

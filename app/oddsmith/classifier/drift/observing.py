@@ -7,8 +7,6 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.features.family import is_numeric
-from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.matching import match_columns
 from oddsmith.classifier.inference.scoring import Scoring
@@ -16,6 +14,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import cell_keys
+from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.engine.arrays import Floats, tiles
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Result
@@ -59,17 +58,15 @@ class Observer:
 
 
 def text_columns(classifier: Classifier) -> list[str]:
-    families = classifier.recipe.families or {}
-    return [name for name in classifier.used_columns if families[name].token_unit]
+    return [name for name in classifier.used_columns if name in classifier.spec.text_columns]
 
 
 def scored_columns(classifier: Classifier) -> list[str]:
     """Texts and vectors, whose terms are too many to count, and whose scores are watched instead."""
-    families = classifier.recipe.families or {}
     return [
         name
         for name in classifier.used_columns
-        if families[name].token_unit or not type_of(classifier.columns[name]).is_scalar
+        if name in classifier.spec.text_columns or not type_of(classifier.columns[name]).is_scalar
     ]
 
 
@@ -82,9 +79,11 @@ def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, row
 def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
     """(rows, dimensions) each."""
     features = (
-        each for each in vector_features(classifier.features) if each.names[0] in classifier.used_columns
+        each
+        for each in vector_features(classifier.features)
+        if each.term.columns[0] in classifier.used_columns
     )
-    vectors = {each.names[0]: each.transform(inputs).T for each in features}
+    vectors = {each.term.columns[0]: each.transform(inputs).T for each in features}
     kinds: tuple[VariableKind, ...] = "topic", "novelty"
     return {DriftVariable(name, kind): own for name, own in vectors.items() for kind in kinds}
 
@@ -101,7 +100,9 @@ def _observe_cells(
         if name in texts:
             observed[DriftVariable(name, "text")] = as_text(*cells)
         elif type_of(column).is_scalar:
-            observed[DriftVariable(name, "number" if is_numeric(column) else "level")] = cell_keys(*cells)
+            observed[DriftVariable(name, "number" if type_of(column).is_numeric else "level")] = cell_keys(
+                *cells
+            )
     return observed
 
 
@@ -109,7 +110,7 @@ def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Input
     """Observe the model's scores before calibration, and those of each of these `scored_columns`."""
     observed = _score_variables(classifier, None, classifier.decision_function(inputs, rows))
     for name in columns:
-        own = (each for each in classifier.features if each.names == [name])
+        own = (each for each in classifier.features if each.term.columns == (name,))
         scores = np.sum([each.effect.score(each.transform(inputs)) for each in own], axis=0)
         observed |= _score_variables(classifier, name, scores)
     return observed
@@ -143,7 +144,7 @@ def column_log_odds(
         own, scores = take_rows(inputs, tile), np.zeros((len(places), classes, len(range(rows)[tile])))
         with np.errstate(invalid="ignore"):
             for feature in classifier.features:
-                scores[[places[name] for name in feature.names]] += feature.effect.score_by_column(
+                scores[[places[name] for name in feature.term.columns]] += feature.effect.score_by_column(
                     feature.transform(own)
                 )
             if positive is None:

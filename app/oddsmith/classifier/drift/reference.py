@@ -36,16 +36,16 @@ from oddsmith.classifier.drift.observing import (
     column_log_odds,
     observe_all,
 )
-from oddsmith.classifier.features.family import is_numeric
-from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.drift import SampleMean, count_in_bins, effective_counts, power_sums
 from oddsmith.engine.partitions import by_partition
 from oddsmith.engine.progress import Progress, no_progress, stage
 from oddsmith.errors import DataWarning, InvalidInputError
+from oddsmith.tabular.column_types.registry import type_of
 
 _MOST_SAMPLE_ROWS = 100_000
 _FEWEST_SAMPLE_ROWS = 1000
@@ -288,4 +288,6 @@ def _summarise(
 def _is_refitted(classifier: Classifier) -> Bools:
     """Mark the columns whose parts the cross-fitting replaces. A number's has another origin in each fit."""
     columns = (classifier.columns[name] for name in classifier.used_columns)
-    return np.array([classifier.positive is not None and not is_numeric(each) for each in columns], bool)
+    return np.array(
+        [classifier.positive is not None and not type_of(each).is_numeric for each in columns], bool
+    )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oddsmith.classifier.features.cell_checks import CellCheck
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.readers.words import WordReader
+from oddsmith.classifier.terms.base import CellCheck
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.values.cells import as_cell
@@ -26,7 +26,7 @@ def cell_checks(classifier: Classifier) -> list[CellCheck]:
         for check in feature.cell_checks():
             checks.setdefault((check.reader.key, check.code), check)
     # After a lasso, a text of only the words that it removed is no surprise. An encoder reads new words too.
-    expects_new_words = classifier.recipe.l1 or classifier.encoder
+    expects_new_words = classifier.learner.is_lasso or classifier.encoder
     return [
         check for check in checks.values() if not (expects_new_words and isinstance(check.reader, WordReader))
     ]

@@ -1,14 +1,17 @@
 """Why a row got its prediction: its log-odds, term by term."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddsmith.classifier.features.terms import Source
 from oddsmith.classifier.model import Classifier
-from oddsmith.engine.arrays import Floats, finite_or_none
-from oddsmith.engine.data import Inputs
+from oddsmith.classifier.readers.base import Rows
+from oddsmith.classifier.terms.base import Contributor
+from oddsmith.engine.arrays import Floats, Ints, finite_or_none, tiles
+from oddsmith.engine.data import Inputs, take_rows
+from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.values.cells import as_cell
 
 
@@ -33,25 +36,27 @@ def explain_row(
         favoured = chosen if chosen < len(scores) else likeliest[0]
     rival = likeliest[1] if likeliest[0] == favoured else likeliest[0]
 
-    terms: dict[Source, float] = {}
+    margins: dict[Contributor, float] = {}
     with np.errstate(invalid="ignore"):
         for feature in classifier.features:
-            sources, by_class = feature.contributions(inputs, row)
-            margins = by_class[:, favoured] - by_class[:, rival]
-            for source, margin in zip(sources, margins.tolist(), strict=True):
-                if classifier.columns[source.column].type == "vector":  # with its indicator of gaps
-                    source = source._replace(is_vector=row.get(source.column) is not None)
-                terms[source] = terms.get(source, 0) + margin
+            for contributor, by_class in feature.contributions(inputs, row).items():
+                # A vector and its indicator of missing values are one contribution.
+                if classifier.columns[contributor.column].dimensions is not None:
+                    contributor = contributor._replace(is_vector=row.get(contributor.column) is not None)
+                margins[contributor] = margins.get(contributor, 0) + float(
+                    by_class[favoured] - by_class[rival]
+                )
         log_odds = float(scores[favoured] - scores[rival])
         calibrated = float(log_posteriors[favoured] - log_posteriors[rival])
-    ranked = sorted(terms.items(), key=lambda item: -abs(item[1]))
+    ranked = sorted(margins.items(), key=lambda item: -abs(item[1]))
     explanation = {
         "for": classifier.classes[favoured],
         "against": classifier.classes[rival],
         "log_odds": finite_or_none(log_odds),
-        "baseline": finite_or_none(log_odds - sum(terms.values())),
+        "baseline": finite_or_none(log_odds - sum(margins.values())),
         "contributions": [
-            _described(source, row) | {"log_odds": finite_or_none(size)} for source, size in ranked[:most]
+            _described(contributor, row) | {"log_odds": finite_or_none(size)}
+            for contributor, size in ranked[:most]
         ],
         "rest": finite_or_none(sum((size for _, size in ranked[most:]), 0.0)),
     }
@@ -63,13 +68,78 @@ def explain_row(
     return explanation
 
 
-def _described(source: Source, row: Mapping[str, Any]) -> dict[str, Any]:
-    if source.is_vector:
-        return {"feature": source.column, "value": None, "vector": True}
-    value = as_cell(row.get(source.column)) if source.word is None else source.word
+def _described(contributor: Contributor, row: Mapping[str, Any]) -> dict[str, Any]:
+    if contributor.is_vector:
+        return {"feature": contributor.column, "value": None, "vector": True}
+    value = as_cell(row.get(contributor.column)) if contributor.word is None else contributor.word
     pair = (
         {}
-        if source.partner is None
-        else {"with": source.partner, "with_value": as_cell(row.get(source.partner))}
+        if contributor.partner is None
+        else {"with": contributor.partner, "with_value": as_cell(row.get(contributor.partner))}
     )
-    return {"feature": source.column, "value": value, **pair}
+    return {"feature": contributor.column, "value": value, **pair}
+
+
+# A missing cell counts as its column's mean, whose margin is 0 but for rounding.
+_NO_EVIDENCE = 1e-9
+
+
+class Reasons(NamedTuple):
+    """(rows, reasons) each, the largest first: indices of a model's columns, or -1; and log-odds."""
+
+    columns: Ints
+    log_odds: Floats
+
+
+def find_reasons(
+    classifier: Classifier, inputs: Inputs, log_posteriors: Floats, actions: Ints, most: int
+) -> Reasons:
+    """What each column adds to the label's log-odds against its best rival, before calibration, if above 0.
+
+    A pair's interaction is shared equally. For an action that is no class, the likeliest class stands in.
+    """
+    classes, rows = log_posteriors.shape
+    labels = np.where(actions < classes, actions, log_posteriors.argmax(axis=0))
+    is_label = np.arange(classes)[:, None] == labels
+    rivals = np.where(is_label, -np.inf, np.nan_to_num(log_posteriors)).argmax(axis=0)
+    parts = [
+        _largest(_margins(classifier, take_rows(inputs, tile), labels[tile], rivals[tile]), most)
+        for tile in tiles(rows, classes * len(classifier.columns))
+    ]
+    return Reasons(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@np.errstate(invalid="ignore")
+def _margins(classifier: Classifier, inputs: Inputs, labels: Ints, rivals: Ints) -> Floats:
+    """(columns, rows)"""
+    places = {name: place for place, name in enumerate(classifier.columns)}
+    margins, rows = np.zeros((len(places), len(labels))), np.arange(len(labels))
+    for feature in classifier.features:
+        scores = feature.effect.by_column(feature.transform(inputs))
+        margins[[places[name] for name in feature.term.columns]] += (
+            scores[:, labels, rows] - scores[:, rivals, rows]
+        )
+    return margins
+
+
+def _largest(margins: Floats, most: int) -> Reasons:
+    by_row = np.where(margins > _NO_EVIDENCE, margins, 0).T
+    columns = np.argsort(-by_row, axis=1, kind="stable")[:, :most]
+    log_odds = np.take_along_axis(by_row, columns, axis=1)
+    return Reasons(np.where(log_odds > 0, columns, -1), log_odds)
+
+
+def as_json_reasons(classifier: Classifier, reasons: Reasons, rows: Rows) -> Iterator[list[dict[str, Any]]]:
+    """For each row. What is infinite is null."""
+    names = list(classifier.columns)
+    compound = {name for name, column in classifier.columns.items() if not type_of(column).is_scalar}
+    for row, columns, sizes in zip(rows, reasons.columns.tolist(), reasons.log_odds.tolist(), strict=True):
+        found = [(names[column], size) for column, size in zip(columns, sizes, strict=True) if column >= 0]
+        yield [
+            {
+                "feature": name,
+                "value": None if name in compound else as_cell(row.get(name)),
+                "log_odds": size if size < math.inf else None,
+            }
+            for name, size in found
+        ]

@@ -7,15 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oddsmith.classifier.features.sets import readers_of
 from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks, cell_warnings
-from oddsmith.classifier.inference.explaining import explain_row
+from oddsmith.classifier.inference.explaining import as_json_reasons, explain_row, find_reasons
 from oddsmith.classifier.inference.matching import RowMatcher
-from oddsmith.classifier.inference.reasons import as_json_reasons, find_reasons
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.readers.vectors import EmbeddingReader
 from oddsmith.classifier.recipe.rules import Decision, action_names
+from oddsmith.classifier.terms.sets import readers_of
 from oddsmith.embedding.source import NO_ENCODERS, EncoderSource
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.data import Inputs, take_rows

@@ -8,8 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.features.cell_checks import CellCheck
-from oddsmith.classifier.features.sets import readers_of
 from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.inference.cell_warnings import ZERO_LIKELIHOOD, cell_checks
 from oddsmith.classifier.inference.matching import (
@@ -20,9 +18,10 @@ from oddsmith.classifier.inference.matching import (
 )
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Reader, read_partitions
-from oddsmith.classifier.readers.encoding_ahead import encode_ahead
-from oddsmith.classifier.readers.vectors import EmbeddingReader
+from oddsmith.classifier.readers.vectors import EmbeddingReader, encode_ahead
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.terms.base import CellCheck
+from oddsmith.classifier.terms.sets import readers_of
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.partitions import Partitions, Result
 from oddsmith.engine.progress import Progress, no_progress, stage

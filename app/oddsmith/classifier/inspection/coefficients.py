@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.classifier.features.terms import Term
-from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.terms.base import CoefficientName
 from oddsmith.engine.arrays import Floats, finite_or_none
 from oddsmith.engine.logistic.diagnosis import wald_p_values
 from oddsmith.errors import InvalidInputError, quoted
 
-_INTERCEPT = Term(None, None)
+_INTERCEPT = CoefficientName(None, None)
 
 
 @dataclass(frozen=True)
 class CoefficientTable:
-    """`weights` and `errors` are (terms, classes shown)."""
+    """`weights` and `errors` are (names, classes shown)."""
 
     classes: list[str]
-    terms: list[Term]
+    names: list[CoefficientName]
     weights: Floats
     errors: Floats | None
 
@@ -29,13 +28,13 @@ class CoefficientTable:
         return int(self.weights.size)
 
     def items(self, positions: range) -> Iterator[dict[str, Any]]:
-        """Class by class, and within each, term by term."""
+        """Class by class, and within each, named by named."""
         for position in positions:
-            label, at = divmod(position, len(self.terms))
-            term, weight = self.terms[at], float(self.weights[at, label])
+            label, at = divmod(position, len(self.names))
+            named, weight = self.names[at], float(self.weights[at, label])
             item = {
                 "class": self.classes[label],
-                **_fields(term),
+                **_fields(named),
                 "weight": finite_or_none(weight),
             }
             if self.errors is not None and self.errors[at, label] > 0:
@@ -47,57 +46,57 @@ class CoefficientTable:
             yield item
 
 
-def _fields(term: Term) -> dict[str, Any]:
-    lower, upper = term.bounds or (None, None)
-    extras = {"lower": lower, "upper": upper, "with": term.partner, "at": term.at and list(term.at)}
-    extras |= {"dimension": term.dimension, "characters": term.characters or None}
-    named = {"feature": term.feature, "level": term.level, "missing": term.missing}
-    return named | {name: value for name, value in extras.items() if value is not None}
+def _fields(named: CoefficientName) -> dict[str, Any]:
+    lower, upper = named.bounds or (None, None)
+    extras = {"lower": lower, "upper": upper, "with": named.partner, "at": named.at and list(named.at)}
+    extras |= {"dimension": named.dimension, "characters": named.characters or None}
+    always = {"feature": named.feature, "level": named.level, "missing": named.missing}
+    return always | {name: value for name, value in extras.items() if value is not None}
 
 
 def coefficients(classifier: Classifier) -> CoefficientTable:
     """Before calibration: the log-odds of the positive class, or weights that sum to 0 over the classes."""
-    terms, weights = _in_own_units(classifier)
+    names, weights = _in_own_units(classifier)
     weights[0] += classifier.posterior.prior_shift[:, 0]
     errors, positive = _standard_errors(classifier), classifier.positive
     with np.errstate(invalid="ignore"):
         if positive is None:
             present = np.isfinite(classifier.posterior.log_priors[:, 0])
             # A lasso's zeros would be lost by centring.
-            means = 0 if classifier.recipe.l1 else weights[:, present].mean(axis=1, keepdims=True)
+            means = 0 if classifier.learner.is_lasso else weights[:, present].mean(axis=1, keepdims=True)
             centred = weights - means
-            return CoefficientTable(list(classifier.classes), terms, centred, errors)
+            return CoefficientTable(list(classifier.classes), names, centred, errors)
         log_odds = weights[:, [positive]] - weights[:, [1 - positive]]
     of_second_class = None if errors is None else errors[:, 1:]
-    return CoefficientTable([classifier.classes[positive]], terms, log_odds, of_second_class)
+    return CoefficientTable([classifier.classes[positive]], names, log_odds, of_second_class)
 
 
 def _standard_errors(classifier: Classifier) -> Floats | None:
     """They change units as their weights do, except the intercept's, which is kept converted."""
     if classifier.standard_errors is None:
         return None
-    _, errors = _in_own_units(learner_of(classifier.recipe).assemble(classifier, classifier.standard_errors))
+    _, errors = _in_own_units(classifier.learner.assemble(classifier, classifier.standard_errors))
     errors[0] = classifier.standard_errors[0]
     return errors
 
 
-def _in_own_units(classifier: Classifier) -> tuple[list[Term], Floats]:
-    """The intercept, and then the terms in the order of the recipe's features."""
-    drop_first = learner_of(classifier.recipe).drops_first_level(classifier.recipe)
+def _in_own_units(classifier: Classifier) -> tuple[list[CoefficientName], Floats]:
+    """The intercept, and then the names in the order of the recipe's features."""
+    drop_first = classifier.learner.drops_first_level
     intercept = classifier.intercept
-    terms, weights = list[Term](), [np.empty((0, len(intercept)))]
+    names, weights = list[CoefficientName](), [np.empty((0, len(intercept)))]
     for feature in classifier.features:
         if (found := feature.coefficients(drop_first=drop_first)) is None:
-            _require_unused(classifier, feature.names)
+            _require_unused(classifier, feature.term.columns)
             continue
-        own_terms, own = found
-        terms += own_terms
+        own_names, own = found
+        names += own_names
         weights.append(own.weights)
         intercept = intercept + own.offset
     rank: dict[str | None, int] = {name: place for place, name in enumerate(classifier.used_columns)}
-    shown = [at for at, term in enumerate(terms) if term.feature in rank]
-    shown.sort(key=lambda at: rank[terms[at].feature])
-    return [_INTERCEPT, *(terms[at] for at in shown)], np.vstack([intercept, np.concatenate(weights)[shown]])
+    shown = [at for at, named in enumerate(names) if named.feature in rank]
+    shown.sort(key=lambda at: rank[names[at].feature])
+    return [_INTERCEPT, *(names[at] for at in shown)], np.vstack([intercept, np.concatenate(weights)[shown]])
 
 
 def _require_unused(classifier: Classifier, nonlinear: Sequence[str]) -> None:

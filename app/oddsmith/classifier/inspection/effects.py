@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.classifier.features.shapes import Shape, Surface
 from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.terms.shapes import Shape, Surface
 from oddsmith.engine.arrays import Floats, divide_or_zero, finite_or_none
 
 
@@ -72,13 +72,15 @@ def partial_effects(
 def _shapes(classifier: Classifier, wanted: set[str]) -> Iterator[tuple[tuple[str, ...], Shape | Surface]]:
     """A column's is the sum of what its features add: a line and its bins, say, and its pairs' margins."""
     by_column: dict[str, list[Shape]] = defaultdict(list)
-    for feature in classifier.features:
-        for shape in feature.shapes():
+    surfaces = []
+    for shape in (each for feature in classifier.features for each in feature.shapes()):
+        if isinstance(shape, Surface):
+            surfaces.append(shape)
+        else:
             by_column[shape.column].append(shape)
     for name in filter(lambda name: wanted <= {name}, classifier.used_columns):
         parts = sorted(by_column[name], key=lambda shape: -shape.detail)
         yield (name,), reduce(lambda total, part: total.plus(part), parts)
-    for feature in classifier.features:
-        for surface in feature.surfaces():
-            if wanted.issubset(names := tuple(axis.column for axis in surface.axes)):
-                yield names, surface
+    for surface in surfaces:
+        if wanted.issubset(names := tuple(axis.column for axis in surface.axes)):
+            yield names, surface

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oddsmith.classifier.inspection.coefficients import CoefficientTable, coefficients
-from oddsmith.classifier.inspection.distributions import distributions
+from oddsmith.classifier.inspection.generative import distributions
 from oddsmith.classifier.model import Classifier
 
 Words: TypeAlias = list[tuple[str, float]]
@@ -15,8 +15,9 @@ Words: TypeAlias = list[tuple[str, float]]
 
 def top_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
     """By text column and class: the log-ratios of its distributions if it has any, or else its weights."""
-    texts = [name for name, family in (classifier.recipe.families or {}).items() if family.token_unit]
-    if not (texts and classifier.usage.keep_words):
+    read_by_words = {term.columns[0] for term in classifier.spec.word_terms}
+    texts = [name for name in classifier.columns if name in read_by_words]
+    if not texts:
         return {}
     if classifier.is_generative:
         by_name = {each["name"]: each["classes"] for each in distributions(classifier, most)["features"]}
@@ -32,8 +33,8 @@ def _by_log_ratio(parameters: dict[str, Any]) -> Words:
 def _by_weight(table: CoefficientTable, text: str, classes: Sequence[str], most: int) -> dict[str, Words]:
     words = np.flatnonzero(
         [
-            term.feature == text and term.level is not None and not (term.missing or term.characters)
-            for term in table.terms
+            named.feature == text and named.level is not None and not (named.missing or named.characters)
+            for named in table.names
         ]
     )
     by_class = dict(zip(table.classes, table.weights[words].T, strict=True))
@@ -42,5 +43,5 @@ def _by_weight(table: CoefficientTable, text: str, classes: Sequence[str], most:
         # Of two classes, the table has only the positive one.
         weights = by_class[label] if label in by_class else -by_class[table.classes[0]]
         best = [at for at in np.argsort(-weights)[:most] if weights[at] > 0]
-        found[label] = [(table.terms[words[at]].level or "", float(weights[at])) for at in best]
+        found[label] = [(table.names[words[at]].level or "", float(weights[at])) for at in best]
     return found

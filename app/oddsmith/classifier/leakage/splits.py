@@ -9,14 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.readers.tokens import tokenise
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.selection.inner_folds import inner_folds
-from oddsmith.classifier.table import Table
+from oddsmith.classifier.selection.inner_validation import inner_folds
+from oddsmith.classifier.table import Table, cells_in_rows, sample_rows
 from oddsmith.classifier.task.hashing import cell_keys, hash_keys
 from oddsmith.classifier.task.identifiers import LIKELY_INDEX_NAME
-from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
 from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile
@@ -179,14 +177,16 @@ def _squared_distances(
     sample: SplitSample, features: Sequence[Column], texts: Mapping[str, TextProfile], tried: Ints
 ) -> Floats:
     """(tried, rows). Between unrelated rows each column adds about 2, whatever its type."""
-    numbers = _standardised([sample.keys[column.name] for column in features if is_numeric(column)], sample)
+    numbers = _standardised(
+        [sample.keys[column.name] for column in features if type_of(column).is_numeric], sample
+    )
     norms = np.square(numbers).sum(axis=0)
     squares: Floats = norms[tried, None] - 2 * numbers[:, tried].T @ numbers + norms
     mismatches = np.zeros(squares.shape, np.uint16)
     for column in features:
         if column.name in texts:
             squares += _between_texts(sample.texts[column.name], texts[column.name], tried)
-        elif not is_numeric(column):
+        elif not type_of(column).is_numeric:
             _, codes = np.unique(sample.keys[column.name], return_inverse=True)
             mismatches += codes[tried, None] != codes
     squares += 2 * mismatches

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.readers.tokens import tokenise
+from oddsmith.classifier.table import cells_in_rows
 from oddsmith.classifier.task.hashing import cell_keys
-from oddsmith.classifier.task.samples import cells_in_rows
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import DataWarning, quoted
@@ -42,7 +41,11 @@ def leaking_columns(task: Task) -> list[DataWarning]:
 def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarning | None:
     keys = np.nan_to_num(cell_keys(cells, column, column), nan=-np.inf)
     allowed = _LEAKING_ERRORS * (len(labels) - np.bincount(labels).max())
-    if column.type != "text" and allowed and _errors_alone(keys, labels, is_numeric(column)) <= allowed:
+    if (
+        column.type != "text"
+        and allowed
+        and _errors_alone(keys, labels, type_of(column).is_numeric) <= allowed
+    ):
         fault = f"alone all but determines {quoted(task.target.name)}"
     elif (label := _only_class_filled_in(keys, labels)) is not None:
         fault = f"{_departure(keys, cells, column)} only for the class {quoted(task.classes[label])}"

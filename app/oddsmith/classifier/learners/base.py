@@ -1,45 +1,45 @@
-"""What a learner is."""
+"""A learner is an algorithm with its hyperparameters, like a scikit-learn estimator before `fit`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from oddsmith.classifier.features.base import Features, Usage
-from oddsmith.classifier.model import Classifier, Weights
-from oddsmith.classifier.recipe.recipe import Algorithm, CalibrationName, Recipe
+from oddsmith.classifier.additive import AdditiveModel, Weights
+from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.engine.arrays import Floats
+from oddsmith.engine.calibration import Method
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
 from oddsmith.engine.partitions import Examples
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, InvalidInputError
-from oddsmith.tabular.schema import Column
+
+Algorithm: TypeAlias = Literal["naive_bayes", "logistic_regression"]
+# This maps hyperparameters such as "l2" to their values.
+Regularisation: TypeAlias = Mapping[str, float]
+ModelType = TypeVar("ModelType", bound=AdditiveModel)
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """A dataset as one recipe sees it: unfitted features that have their vocabularies, and what they read."""
+    """A training set is a learner, unfitted features that have their vocabularies, and the data they read."""
 
-    recipe: Recipe
-    target: Column
-    weight: Column | None
-    classes: tuple[str, ...]
-    usage: Usage
+    learner: "Learner"
     features: Features
     examples: Examples
-    start: Classifier | None = None
-    """An earlier fit of the recipe, from which a solver may begin."""
+    positive: int | None
+    has_group_column: bool
+    start: AdditiveModel | None = None
+    """A solver may start from this earlier fit, which has the same classes."""
 
-    @property
-    def positive(self) -> int | None:
-        label = self.recipe.positive_class
-        return None if label is None else self.classes.index(label)
+    def fitter(self, folds: Folds) -> "Fitter":
+        return self.learner.fitter(self, folds)
 
     def class_counts(self, folds: Folds) -> Floats:
-        """(splits, classes)"""
+        """Return the (splits, classes) weight of the training rows. Refuse a split that has none."""
         weights = self.examples.class_counts(folds)
         if not weights.any(axis=1).all():
             raise InvalidInputError(
@@ -48,111 +48,117 @@ class TrainingSet:
             )
         return weights
 
-    def classifier(
-        self, recipe: Recipe, features: Features, intercept: Floats, class_counts: Floats
-    ) -> Classifier:
-        return Classifier(
-            recipe, self.target, self.weight, self.classes, self.usage, features, intercept, class_counts
-        )
-
 
 class Fitter(Protocol):
-    """A training set and its folds, with the work done that does not depend on the regularisation."""
+    """A fitter has done the work on some splits that is the same for any regularisation."""
 
     def fit(
         self,
-        recipe: Recipe,
+        regularisation: Regularisation | None = None,
         *,
         tolerance: float = TOLERANCE,
         warm_start: bool = False,
         progress: Progress = no_progress,
-    ) -> list[Classifier]:
-        """An uncalibrated classifier for each split, with the warnings of the solver, if one ran.
+    ) -> list[AdditiveModel]:
+        """Fit an uncalibrated model to each split. A model's warnings are those of its solver.
 
-        `recipe` has the training set's features. `warm_start` says that a fit of another recipe will follow.
+        `regularisation` replaces the learner's own. `warm_start` says that another fit will follow.
         """
 
 
-class Size(NamedTuple):
-    """Of a fit. `entries` are a row's terms that are not 0, and `distinct` is by column, texts apart."""
+class FitSize(NamedTuple):
+    """The time that a fit will take is estimated from these sizes."""
 
     rows: int
     entries: float
+    """A row of the design matrix has about this many entries that are not 0."""
     distinct: list[int]
+    """This counts the distinct values of each column that is neither a text nor a vector."""
     classes: int
 
 
 class LeftOut(NamedTuple):
-    """(classes, labelled rows) log-posteriors and log-priors. NaN marks a row that needs a refit."""
+    """Leave-one-out gives these (classes, labelled rows) arrays. NaN marks a row that needs a refit."""
 
     log_posteriors: Floats
     log_priors: Floats
     warnings: list[DataWarning]
 
 
+class SelectedTerms(NamedTuple):
+    """The training rows favour a spline for these columns, and an interaction for these pairs of columns."""
+
+    splines: Collection[str] = ()
+    interactions: Sequence[Sequence[str]] = ()
+
+
+@dataclass(frozen=True)
 class Learner(ABC):
-    """An algorithm: how it gives features their effects, and what `auto` should try with it."""
+    """A learner gives features their effects. Its class also tells `auto` what is worth trying with it."""
+
+    missing_is_evidence: bool
 
     name: ClassVar[Algorithm]
     is_generative: ClassVar[bool]
 
     hyperparameters: ClassVar[tuple[str, ...]]
-    """The fields of a recipe that hold its regularisation. `auto` tunes the first unless it is given."""
+    """These fields hold the regularisation, here and in a recipe. `auto` tunes the first by default."""
     is_linear: ClassVar[bool]
-    """Whether it gives a number a straight line: then scale matters, and curves do better than bins."""
+    """A linear learner gives a number a straight line, so scale matters, and splines do better than bins."""
     ngram_min_count: ClassVar[int]
-    """The fewest rows that an n-gram should be in."""
+    """`auto` keeps only the n-grams that at least this many rows have."""
     tries_word_presence: ClassVar[bool]
     reads_text_richly: ClassVar[bool]
-    """Whether it gains by several readings of one text, which repeat each other's evidence."""
+    """Such a learner gains from words, characters and embeddings together, though they repeat each other."""
+
+    @classmethod
+    @abstractmethod
+    def calibrations(cls, classes: int, *, reads_text: bool) -> list[Method | None]:
+        """List the calibrations that `auto` should try. None stands for no calibration."""
+
+    @property
+    def regularisation(self) -> Regularisation:
+        return {name: getattr(self, name) for name in self.hyperparameters}
+
+    def regularised(self, regularisation: Regularisation | None) -> Self:
+        changes: dict[str, Any] = dict(regularisation or {})
+        return replace(self, **changes)
+
+    @property
+    def is_lasso(self) -> bool:
+        return False
+
+    @property
+    def drops_first_level(self) -> bool:
+        """If this is set, each column's first level is the reference, and has no coefficient."""
+        return False
 
     @abstractmethod
-    def calibrations(self, classes: int, *, reads_text: bool) -> list[CalibrationName]:
-        """Those that `auto` should try."""
+    def work(self, terms: Sequence[Term], size: FitSize, *, selects_terms: bool) -> float:
+        """Estimate the nanoseconds of a rough fit of these terms, with the scoring of its test rows."""
 
-    @abstractmethod
-    def work(self, recipe: Recipe, size: Size) -> float:
-        """About the nanoseconds of a rough fit, and of scoring its test rows."""
-
-    @abstractmethod
-    def usage(self, recipe: Recipe) -> Usage: ...
-
-    @abstractmethod
-    def check(self, recipe: Recipe, classes: Sequence[str]) -> None:
-        """Refuses a recipe whose fields for this learner do not suit the classes."""
-
-    @abstractmethod
-    def can_honour(self, recipe: Recipe) -> bool:
-        """Whether `auto` may choose it, given all that the recipe asks for."""
-
-    def flexible(self, recipe: Recipe, asked: Recipe) -> Recipe:
-        """The most flexible form of a completed recipe that keeps to what was `asked`."""
-        return recipe
-
-    def search_terms(self, training: TrainingSet, progress: Progress) -> Recipe:
-        """For a recipe that leaves its curves or pairs to a search: that recipe, with them chosen."""
-        return training.recipe
+    def select_terms(
+        self, training: TrainingSet, kinds: Collection[str], progress: Progress
+    ) -> SelectedTerms:
+        """Choose among the splines or interactions that the terms of these `kinds` offer."""
+        return SelectedTerms()
 
     @abstractmethod
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter: ...
 
     def leave_one_out(self, training: TrainingSet) -> LeftOut:
-        """As far as it has a closed form."""
-        shape = len(training.classes), np.count_nonzero(training.examples.labels >= 0)
+        """Score each row as if it had been left out, where a formula can tell. By default none can."""
+        shape = training.examples.class_count, np.count_nonzero(training.examples.labels >= 0)
         return LeftOut(np.full(shape, np.nan), np.full(shape, np.nan), [])
 
-    def drops_first_level(self, recipe: Recipe) -> bool:
-        """Whether each column's first level is a reference, which has no coefficient."""
-        return False
-
     @abstractmethod
-    def weights(self, classifier: Classifier) -> Weights:
-        """What a model must keep beside its features' statistics. Dropping unused levels changes none."""
+    def weights(self, model: AdditiveModel) -> Weights:
+        """Return the weights that a stored model needs beside its features' statistics."""
 
     @abstractmethod
     def weight_counts(self, features: Features) -> list[int]:
-        """The rows of each array of `weights`."""
+        """Return the number of rows in each array that `weights` returns."""
 
     @abstractmethod
-    def assemble(self, classifier: Classifier, weights: Weights) -> Classifier:
-        """With the intercept and effects that follow from its features' statistics and these weights."""
+    def assemble(self, model: ModelType, weights: Weights) -> ModelType:
+        """Give a model the intercept and effects that follow from its statistics and these weights."""

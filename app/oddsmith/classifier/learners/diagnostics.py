@@ -1,7 +1,8 @@
-"""The warnings of a fit: about its features, and from its solver."""
+"""A fit warns of features that teach it nothing, and of trouble in its solver."""
 
-from oddsmith.classifier.features.base import Features, Usage
-from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.additive import AdditiveModel
+from oddsmith.classifier.learners.base import Learner
+from oddsmith.classifier.terms.base import Features
 from oddsmith.engine.logistic.diagnosis import Diagnosis
 from oddsmith.errors import DataWarning, quoted
 
@@ -28,14 +29,13 @@ _NO_FEATURES = DataWarning(
 )
 
 
-def fit_warnings(classifier: Classifier) -> list[DataWarning]:
-    """About its features, and then its solver's own."""
-    features = classifier.features
+def fit_warnings(model: AdditiveModel, learner: Learner) -> list[DataWarning]:
+    """Return the warnings about a fitted model's features, and then those of its solver."""
     return [
-        *constant_warnings(features),
-        *(warning for feature in features for warning in feature.warnings()),
-        *no_features(features, classifier.usage),
-        *classifier.warnings,
+        *constant_warnings(model.features),
+        *(warning for feature in model.features for warning in feature.warnings()),
+        *no_features(model.features, learner),
+        *model.warnings,
     ]
 
 
@@ -48,8 +48,9 @@ def solver_warnings(diagnosis: Diagnosis) -> list[DataWarning]:
     return [warning for warning, applies in faults.items() if applies]
 
 
-def no_features(features: Features, usage: Usage) -> list[DataWarning]:
-    return [] if any(feature.varies(usage) for feature in features) else [_NO_FEATURES]
+def no_features(features: Features, learner: Learner) -> list[DataWarning]:
+    varies = (feature.varies(missing_is_evidence=learner.missing_is_evidence) for feature in features)
+    return [] if any(varies) else [_NO_FEATURES]
 
 
 def constant_warnings(features: Features) -> list[DataWarning]:

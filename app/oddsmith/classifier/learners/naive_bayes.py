@@ -1,21 +1,27 @@
-"""Naive Bayes: log p(row, class) = log p(class) + Σ log p(a feature's columns | class), over the features."""
+"""Naive Bayes takes log p(row, class) = log p(class) + Σ log p(a feature's columns | class)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from oddsmith.classifier.features.base import Features, Usage
-from oddsmith.classifier.features.fitting import fit_features
-from oddsmith.classifier.features.generative import as_generative
-from oddsmith.classifier.learners.base import Fitter, Learner, LeftOut, Size, TrainingSet
+from oddsmith.classifier.additive import AdditiveModel, Weights
+from oddsmith.classifier.learners.base import (
+    FitSize,
+    Fitter,
+    Learner,
+    LeftOut,
+    ModelType,
+    Regularisation,
+    TrainingSet,
+)
 from oddsmith.classifier.learners.diagnostics import no_features
-from oddsmith.classifier.model import Classifier, Weights
-from oddsmith.classifier.recipe.priors import given_priors
-from oddsmith.classifier.recipe.recipe import CalibrationName, Recipe
+from oddsmith.classifier.terms.base import Features, Term
+from oddsmith.classifier.terms.fitting import fit_features
+from oddsmith.classifier.terms.generative import as_generative
 from oddsmith.engine.arrays import Floats, Ints, log_frequencies
-from oddsmith.engine.calibration import Posterior
+from oddsmith.engine.calibration import Method, Posterior
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
@@ -23,104 +29,92 @@ from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.engine.statistics.base import subtract_counts
 
 
+@dataclass(frozen=True)
 class NaiveBayes(Learner):
+    alpha: float
+    given_priors: tuple[float, ...] = ()
+    """If these are given, one for each class, they replace the classes' frequencies."""
+
     name = "naive_bayes"
     is_generative = True
 
     hyperparameters = ("alpha",)
     is_linear = False
-    # It keeps the rare ones, since an update may make them common.
+    # Rare n-grams are kept, since an update may make them common.
     ngram_min_count = 1
     tries_word_presence = True
     reads_text_richly = False
 
-    def calibrations(self, classes: int, *, reads_text: bool) -> list[CalibrationName]:
-        """It counts correlated evidence twice, so it always needs one."""
+    @classmethod
+    def calibrations(cls, classes: int, *, reads_text: bool) -> list[Method | None]:
+        """Always calibrate, since Naive Bayes counts correlated evidence twice."""
         return ["sigmoid" if classes == 2 else "temperature"]
 
-    def work(self, recipe: Recipe, size: Size) -> float:
+    @property
+    def priors(self) -> Floats | None:
+        return np.array(self.given_priors)[:, None] if self.given_priors else None
+
+    def work(self, terms: Sequence[Term], size: FitSize, *, selects_terms: bool) -> float:
         return size.rows * (size.entries * (20 + size.classes) + 100 * size.classes)
 
-    def usage(self, recipe: Recipe) -> Usage:
-        return Usage(is_generative=True, missing_is_evidence=recipe.missing == "level")
-
-    def check(self, recipe: Recipe, classes: Sequence[str]) -> None:
-        given_priors(recipe, classes)
-
-    def can_honour(self, recipe: Recipe) -> bool:
-        return not (
-            recipe.term_columns
-            or recipe.smooth
-            or recipe.interactions
-            or recipe.l1
-            or recipe.encoder
-            or recipe.fit_to_loss
-            or recipe.penalty == "learned"
-        )
-
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
-        return _NaiveBayesFitter(training, folds)
+        return _NaiveBayesFitter(self, training, folds)
 
     def leave_one_out(self, training: TrainingSet) -> LeftOut:
-        """In linear time, by taking each row out of its class's statistics."""
-        examples, recipe = training.examples, training.recipe
+        """Take each row out of its class's statistics, which needs only one pass over the rows."""
+        examples = training.examples
         folds, labelled = Folds.all_training(examples.labels), examples.labels >= 0
         (features,) = fit_features(training.features, examples, folds, by_class=True)
         weights = np.ones(len(labelled)) if examples.weights is None else examples.weights
-        own_weights = (np.arange(examples.class_count)[:, None] == examples.labels[labelled]) * weights[
-            labelled
-        ]
+        is_own_class = np.arange(examples.class_count)[:, None] == examples.labels[labelled]
+        own_weights = is_own_class * weights[labelled]
         if any(feature.is_stateful for feature in features):
             likelihoods = np.full(own_weights.shape, np.nan)
         else:
-            step = partial(_leave_out_partition, features, _alpha(recipe), examples.class_count)
+            step = partial(_leave_out_partition, features, self.alpha, examples.class_count)
             likelihoods = np.concatenate(list(examples.map(step, examples.labels, weights)), axis=1)
         class_counts = subtract_counts(examples.class_counts(folds).T, own_weights)
-        posterior = Posterior(class_counts, given_priors(recipe, training.classes))
+        posterior = Posterior(class_counts, self.priors)
         log_posteriors, _ = posterior.of(likelihoods + posterior.log_frequencies)
         log_posteriors[:, np.isnan(likelihoods).any(axis=0)] = np.nan
-        return LeftOut(log_posteriors, posterior.log_priors, no_features(features, training.usage))
+        return LeftOut(log_posteriors, posterior.log_priors, no_features(features, self))
 
-    def weights(self, classifier: Classifier) -> Weights:
-        """None, since the statistics say it all."""
+    def weights(self, model: AdditiveModel) -> Weights:
+        """Return no weights, since the statistics determine the whole model."""
         return []
 
     def weight_counts(self, features: Features) -> list[int]:
         return []
 
-    def assemble(self, classifier: Classifier, weights: Weights) -> Classifier:
-        features = _estimated(classifier.features, classifier.recipe)
-        return replace(classifier, features=features, intercept=log_frequencies(classifier.class_counts))
+    def assemble(self, model: ModelType, weights: Weights) -> ModelType:
+        features = tuple(
+            replace(each, effect=each.estimate(self.alpha)) for each in as_generative(model.features)
+        )
+        return replace(
+            model, features=features, intercept=log_frequencies(model.class_counts), priors=self.priors
+        )
 
 
 class _NaiveBayesFitter:
-    def __init__(self, training: TrainingSet, folds: Folds) -> None:
-        self._training = training
-        self._class_weights = training.class_counts(folds)
-        self._features = fit_features(training.features, training.examples, folds, by_class=True)
+    def __init__(self, learner: NaiveBayes, training: TrainingSet, folds: Folds) -> None:
+        class_counts = training.class_counts(folds)
+        by_split = fit_features(training.features, training.examples, folds, by_class=True)
+        self._learner = learner
+        self._unassembled = [
+            AdditiveModel(features=features, intercept=np.zeros_like(counts), class_counts=counts)
+            for features, counts in zip(by_split, class_counts, strict=True)
+        ]
 
     def fit(
         self,
-        recipe: Recipe,
+        regularisation: Regularisation | None = None,
         *,
         tolerance: float = TOLERANCE,
         warm_start: bool = False,
         progress: Progress = no_progress,
-    ) -> list[Classifier]:
-        return [
-            self._training.classifier(recipe, _estimated(features, recipe), log_frequencies(weights), weights)
-            for features, weights in zip(self._features, self._class_weights, strict=True)
-        ]
-
-
-def _alpha(recipe: Recipe) -> float:
-    if recipe.alpha is None or recipe.alpha == "auto":
-        raise ValueError('its recipe has no "alpha"')
-    return recipe.alpha
-
-
-def _estimated(features: Features, recipe: Recipe) -> Features:
-    return tuple(replace(each, effect=each.estimate(_alpha(recipe))) for each in as_generative(features))
+    ) -> list[AdditiveModel]:
+        learner = self._learner.regularised(regularisation)
+        return [learner.assemble(model, []) for model in self._unassembled]
 
 
 def _leave_out_partition(

@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from oddsmith.classifier.features.base import Features
-from oddsmith.classifier.model import Weights
+from oddsmith.classifier.additive import Weights
+from oddsmith.classifier.terms.base import Features
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.effects import AdditiveEffect

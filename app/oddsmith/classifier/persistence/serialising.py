@@ -12,9 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.persistence.document import FORMAT_VERSION, Document, invalid_document, invalid_field
-from oddsmith.classifier.persistence.reading import from_document
-from oddsmith.classifier.persistence.writing import to_document
+from oddsmith.classifier.persistence.document import (
+    FORMAT_VERSION,
+    Document,
+    from_document,
+    invalid_document,
+    invalid_field,
+    to_document,
+)
 from oddsmith.errors import InvalidInputError, quoted
 
 FORMAT = "oddsmith-model"

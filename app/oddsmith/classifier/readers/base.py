@@ -14,8 +14,8 @@ from oddsmith.classifier.table import Table
 from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import Partitions
-from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import CellError
 
 Value = TypeVar("Value")
@@ -135,9 +135,5 @@ def read_cells(
                 values.append(read(column, row.get(name)))
     except CellError as error:
         column_index, row_index = divmod(len(values), len(rows))
-        raise cell_error(first_row + row_index, columns[column_index], str(error)) from None
+        raise invalid_cell(first_row + row_index, columns[column_index].name, str(error)) from None
     return values
-
-
-def cell_error(row: int, column: Column, reason: str) -> InvalidInputError:
-    return InvalidInputError("invalid_cell", f"Row {row + 1}, column {quoted(column.name)}: {reason}")

@@ -11,12 +11,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.readers.base import Reader, Rows, cell_error, read_cells
+from oddsmith.classifier.readers.base import Reader, Rows, read_cells
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import date_at, missing_numbers, read_number
 from oddsmith.tabular.values.numbers import number_label
 
@@ -55,7 +56,7 @@ class NumberReader(Reader):
         if (too_large := np.abs(numbers) > LARGEST_NUMBER).any():
             row, column = np.argwhere(too_large.T)[0]
             reason = f"The number is beyond {LARGEST_NUMBER:g}. Rescale it."
-            raise cell_error(int(row), self.columns[column], reason)
+            raise invalid_cell(int(row), self.columns[column].name, reason)
         return numbers
 
     def other_spellings(self, data: Floats) -> Iterable[Floats]:
@@ -101,7 +102,7 @@ class NumberReader(Reader):
             row, column = np.argwhere(unfit.T)[0]
             value = number_label(float(numbers[column, row]))
             reason = f"{value} does not suit the family of this column. Send {_WANTED[self.domain]}."
-            raise cell_error(first_row + int(row), self.columns[column], reason)
+            raise invalid_cell(first_row + int(row), self.columns[column].name, reason)
         return numbers
 
 

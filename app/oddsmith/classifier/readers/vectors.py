@@ -3,23 +3,24 @@
 A missing cell is NaN in every dimension.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from oddsmith.classifier.readers.base import Reader, Rows, read_cells
+from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.embedding.source import NO_ENCODERS, EncoderId, EncoderSource
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.partitions import Partitions
-from oddsmith.engine.progress import Progress, no_progress
+from oddsmith.engine.progress import Progress, no_progress, stages
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.column_types.vector import read_vector, stacked
-from oddsmith.tabular.conform import as_text, as_vectors
+from oddsmith.tabular.conform import as_cells, as_text
 from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.cells import read_text
 
@@ -31,7 +32,7 @@ class VectorReader(Reader):
         return row_width(self.columns)
 
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Floats:
-        vectors = as_vectors(arrays[0], stored[0], self.columns[0], first_row)
+        vectors = as_cells(arrays[0], stored[0], self.columns[0], first_row)
         return np.ascontiguousarray(stacked(vectors, self.width).T)
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
@@ -116,3 +117,35 @@ class EmbeddingReader(Reader):
                 self.encoder, list(codes), first_row, progress
             )
         return np.ascontiguousarray(table.take([codes.get(text or "", -1) for text in texts], axis=0).T)
+
+
+def encode_ahead(table: Table, stored: Mapping[EmbeddingReader, Column], progress: Progress) -> None:
+    """The table's source of encoders keeps the vectors. `stored` has the table's column for each reader."""
+    rows = sum(table.partition_sizes)
+    for (reader, column), step in zip(stored.items(), stages(progress, len(stored)), strict=True):
+        tracker = _Tracker(step, rows)
+        encode = partial(_encode, reader.using(table.encoders), column, tracker)
+        for first_row, size in read_partitions(table, [column], encode):
+            tracker.report(first_row, size, 1)
+
+
+class _Tracker:
+    """Adds up the progress of partitions that run side by side. A copy on another machine tells nobody."""
+
+    def __init__(self, progress: Progress, rows: int) -> None:
+        self._progress, self._rows = progress, rows
+        self._done: dict[int, float] = {}
+
+    def report(self, first_row: int, size: int, share: float) -> None:
+        self._done[first_row] = size * share
+        self._progress(sum(self._done.copy().values()) / self._rows)
+
+    def __reduce__(self) -> tuple[Callable[..., "_Tracker"], tuple[Progress, int]]:
+        return _Tracker, (no_progress, self._rows)
+
+
+def _encode(
+    reader: EmbeddingReader, stored: Column, tracker: _Tracker, arrays: Sequence[pa.Array], first_row: int
+) -> tuple[int, int]:
+    reader.from_arrays([stored], arrays, first_row, partial(tracker.report, first_row, len(arrays[0])))
+    return first_row, len(arrays[0])

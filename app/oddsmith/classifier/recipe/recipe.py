@@ -14,13 +14,13 @@ from pydantic import (
 )
 from typing_extensions import TypeAliasType
 
-from oddsmith.classifier.features.registry import FamilyChoice
+from oddsmith.classifier.learners.base import Algorithm
 from oddsmith.classifier.options import Options, optional
 from oddsmith.classifier.recipe.rules import Decision
+from oddsmith.classifier.terms.registry import FamilyChoice
 from oddsmith.engine.calibration import Method
 from oddsmith.tabular.values.numbers import number_label
 
-Algorithm: TypeAlias = Literal["naive_bayes", "logistic_regression"]
 # An alias gives its type a schema of that name in the OpenAPI document.
 CalibrationName = TypeAliasType("CalibrationName", Literal["none", "sigmoid", "isotonic", "temperature"])
 MissingCells = TypeAliasType("MissingCells", Literal["skip", "level"])
@@ -120,7 +120,7 @@ _Smooth: TypeAlias = list[str] | bool | Literal["auto"]
 _Interactions: TypeAlias = list[Annotated[list[str], Field(min_length=2, max_length=2)]] | Literal["auto"]
 
 # Validated by hand, since pydantic would report one failure for each branch of the union.
-Regularisation: TypeAlias = Annotated[
+RegularisationChoice: TypeAlias = Annotated[
     _Regularisation, PlainValidator(_regularisation, json_schema_input_type=_Regularisation)
 ]
 Priors: TypeAlias = Annotated[_Priors, PlainValidator(_priors, json_schema_input_type=_Priors)]
@@ -149,15 +149,15 @@ class Recipe(Options):
     positive_class: Label | None = Field(
         default=None, description="Two classes only. Default: the one that says yes, else the rarer one."
     )
-    alpha: Regularisation | None = optional("Naive Bayes: added to every count. Default 1.")
+    alpha: RegularisationChoice | None = optional("Naive Bayes: added to every count. Default 1.")
     priors: Priors | None = optional("Naive Bayes: class to probability. Default: the class frequencies.")
     missing: MissingCells | None = optional(
         "Naive Bayes: skip a missing cell (the default), or count its absence as evidence."
     )
-    l2: Regularisation | None = optional(
+    l2: RegularisationChoice | None = optional(
         "Logistic regression: the penalty on the squared weights. Default 1."
     )
-    l1: Regularisation | None = optional(
+    l1: RegularisationChoice | None = optional(
         "Logistic regression: the penalty on their absolute values. Default 0."
     )
     penalty: PenaltyChoice | None = optional(
@@ -242,7 +242,7 @@ class Recipe(Options):
 
     def changed(self, **fields: Any) -> "Recipe":
         """A plain recipe, without the fields of any request that extends it."""
-        return Recipe.model_construct(**{name: getattr(self, name) for name in Recipe.model_fields} | fields)
+        return Recipe.model_validate({name: getattr(self, name) for name in Recipe.model_fields} | fields)
 
     @property
     def is_tuned(self) -> bool:
@@ -258,14 +258,23 @@ class Recipe(Options):
         return "auto" in (self.smooth, self.interactions)
 
     @property
+    def spline_columns(self) -> set[str]:
+        return set(self.smooth) if isinstance(self.smooth, list) else set()
+
+    @property
     def term_columns(self) -> list[tuple[str, str]]:
-        """Each column that is named for a curve, a direction or a pair, with the field that names it."""
+        """These are the columns named for a spline, a direction or an interaction, each with its field."""
         pairs = self.interactions if isinstance(self.interactions, list) else []
         return [
             *((name, "smooth") for name in (self.smooth if isinstance(self.smooth, list) else ())),
             *((name, "monotone") for name in self.monotone or ()),
             *((name, "interactions") for pair in pairs for name in pair),
         ]
+
+    @property
+    def named_features(self) -> dict[str, str]:
+        """This maps each column that is given a family or a term to the field that names it."""
+        return dict.fromkeys(self.families or (), "families") | dict(self.term_columns)
 
     @property
     def has_inner_splits(self) -> bool:

@@ -1,103 +1,123 @@
-"""How much work a search may do. It is counted from the data's size, so it is the same on every run.
+"""A budget limits the work of a search. Work is counted from the data's size, so every run does the same.
 
-The unit is about a nanosecond of one core. The rates are measured ones, and need be right only to a factor
-of two or three.
+The unit is about a nanosecond of one core. The rates were measured, and need be right only to a factor of two
+or three.
 """
 
-from collections.abc import Mapping
-from itertools import starmap
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.classifier.features.family import Family
-from oddsmith.classifier.learners.base import Size
-from oddsmith.classifier.learners.registry import learner_of
-from oddsmith.classifier.recipe.defaults import completed
+from oddsmith.classifier.learners.base import FitSize
 from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resolving import ModelSpec, completed
 from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.terms.binned import BinnedTerm
+from oddsmith.classifier.terms.embedding import EmbeddingTerm
+from oddsmith.classifier.terms.words import WordTerm
+from oddsmith.tabular.column_types.registry import type_of
 
 MOST_ROWS = 100_000
 
-# Any search may take this much, and one of a large table so many times its plainest regression.
+# Any search may take this much work, and that of a large table so many times its plainest regression.
 _LEAST_BUDGET = 6e9
 _PLAIN_FITS = 6
-# The flexible form has a budget of its own, since it gains the most.
+# The learners before the last may together use this share of it.
+_EARLY_SHARE = 0.3
+# Splines and interactions have an allowance of their own, since they gain the most.
 _LEAST_FOR_FLEXIBLE = 1.5e10
-# So has each of the costlier ways to read a text.
-FOR_RICH_TEXT = 1.5e10
-_READING_A_TERM = 80
-# A longer vocabulary also makes every table of terms by classes longer.
-_A_TERM_AND_CLASS = 30
+# Each of the costlier ways to read a text has its own too.
+_FOR_RICH_TEXT = 1.5e10
+_READING_AN_NGRAM = 80
+# A longer vocabulary also lengthens every table of n-grams by classes.
+_AN_NGRAM_AND_CLASS = 30
 _BINNING_A_CELL = 150
 _BINNING_A_COLUMN = 3e5
 _CHARACTERS_A_WORD = 6
-# Dense products are so much quicker than sparse ones.
+# This many dimensions of a dense vector cost as much as one entry of a sparse matrix.
 _DIMENSIONS_AN_ENTRY = 8
 
 
+@dataclass
+class Allowance:
+    """An allowance is the work that some trials may do between them."""
+
+    limit: float
+    spent: float = 0
+
+    def covers(self, work: float) -> bool:
+        return self.spent + work <= self.limit
+
+
 class Budget:
+    """A budget estimates the work of fits, and gives out the allowances. Most trials use the `shared` one."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self.rows = int(np.count_nonzero(task.labels >= 0))
         plain = completed(Recipe(target=task.recipe.target), task.feature_columns, "logistic_regression")
-        self.total = max(_LEAST_BUDGET, _PLAIN_FITS * self.work(plain, self.rows))
-        self.for_flexible = max(_LEAST_FOR_FLEXIBLE, self.total / 2)
-        self.spent = 0.0
-        self._read: set[tuple[object, ...]] = set()
+        self.total = max(_LEAST_BUDGET, _PLAIN_FITS * self.work(task.resolve(plain), self.rows))
+        self.shared = Allowance(self.total)
+        self.affords_flexible = False
+        self._tokenised: set[tuple[object, ...]] = set()
 
-    def preparing(self, recipe: Recipe, folds: int) -> float:
-        """The work, once for any regularisation, of cutting up texts in a new way and of finding bins."""
-        families = recipe.families or {}
-        unread = (
-            name
-            for name, family in families.items()
-            if family.token_unit and _reading(name, family) not in self._read
+    def start_learner(self, *, is_last: bool) -> None:
+        self.shared.limit = self.total * (1 if is_last else _EARLY_SHARE)
+
+    def plan_flexible(self, spec: ModelSpec, rows: int) -> float:
+        """Return how many splits of the model with splines and interactions can be afforded, if any."""
+        splits = max(_LEAST_FOR_FLEXIBLE, self.total / 2) // self.work(spec, rows)
+        self.affords_flexible = splits > 0
+        return splits
+
+    def for_flexible(self) -> Allowance:
+        """Return the allowance for splines and interactions. The number of splits already keeps to it."""
+        return Allowance(math.inf if self.affords_flexible else 0)
+
+    def for_rich_text(self) -> Allowance:
+        return Allowance(_FOR_RICH_TEXT)
+
+    def preparing(self, spec: ModelSpec, folds: int) -> float:
+        """Estimate the work of tokenising texts in a new way and of finding bins, which trials then share."""
+        unread = (terms for key, terms in _tokenisings(spec).items() if key not in self._tokenised)
+        ngrams = self.rows * sum(self._ngrams_a_row(term) for terms in unread for term in terms)
+        binned = sum(len(term.columns) for term in spec.terms if isinstance(term, BinnedTerm))
+        reading = ngrams * (_READING_AN_NGRAM + _AN_NGRAM_AND_CLASS * len(self._task.classes))
+        return reading + binned * (min(self.rows, MOST_ROWS) * _BINNING_A_CELL + folds * _BINNING_A_COLUMN)
+
+    def prepared(self, spec: ModelSpec) -> None:
+        self._tokenised.update(_tokenisings(spec))
+
+    def work(self, spec: ModelSpec, rows: int) -> float:
+        """Estimate the work of one fit to so many rows, with the scoring of its test rows."""
+        read = {name for term in spec.terms for name in term.columns} - spec.text_columns
+        columns = [column for column in self._task.feature_columns if column.name in read]
+        dimensions = sum(column.dimensions or 0 for column in columns)
+        dimensions += sum(term.encoder.dimensions for term in spec.terms if isinstance(term, EmbeddingTerm))
+        entries = (
+            len(columns) + sum(map(self._ngrams_a_row, spec.word_terms)) + dimensions / _DIMENSIONS_AN_ENTRY
         )
-        terms = self.rows * sum(self._entries(name, families[name]) for name in unread)
-        binned = sum(family.family == "binned" for family in families.values())
-        return terms * (_READING_A_TERM + _A_TERM_AND_CLASS * len(self._task.classes)) + binned * (
-            min(self.rows, MOST_ROWS) * _BINNING_A_CELL + folds * _BINNING_A_COLUMN
-        )
-
-    def prepared(self, recipe: Recipe) -> None:
-        self._read.update(starmap(_reading, (recipe.families or {}).items()))
-
-    def work(self, recipe: Recipe, rows: int) -> float:
-        """Of one fit of a completed recipe to so many rows, and of scoring its test rows."""
-        classes, families = len(self._task.classes), recipe.families or {}
-        entries = sum(
-            self._entries(name, family)
-            for name, family in families.items()
-            if not (family.token_unit and recipe.keep_words is False)
-        )
-        entries += self._dimensions(recipe) / _DIMENSIONS_AN_ENTRY
-        return learner_of(recipe).work(recipe, Size(rows, entries, self._widths(families), classes))
-
-    def _entries(self, name: str, family: Family) -> float:
-        """How many of a row's terms are not 0."""
-        text, options = self._task.texts.get(name), family.model_dump()
-        if text is None or family.token_unit is None:
-            return 1
-        shortest, longest = options["ngrams"]
-        tokens = text.mean_length / (_CHARACTERS_A_WORD if family.token_unit == "words" else 1)
-        fewest, most = options.get("character_ngrams", (1, 0))
-        return float(tokens * (longest - shortest + 1) + text.mean_length * (most - fewest + 1))
-
-    def _dimensions(self, recipe: Recipe) -> int:
-        """Of all a row's vectors."""
-        families, encoder = recipe.families or {}, self._task.encoder
-        texts = sum(bool(family.token_unit) for family in families.values())
-        own = sum(each.dimensions or 0 for each in self._task.feature_columns if each.name in families)
-        return own + (texts * encoder.dimensions if encoder and recipe.encoder else 0)
-
-    def _widths(self, families: Mapping[str, Family]) -> list[int]:
-        """The distinct values of each column that is no text or vector."""
-        columns = (each for each in self._task.feature_columns if each.name in families)
-        return [
-            each.profile.distinct if each.profile else 1 for each in columns if families[each.name].can_pair
+        distinct = [
+            each.profile.distinct if each.profile else 1 for each in columns if type_of(each).is_scalar
         ]
+        size = FitSize(rows, entries, distinct, len(self._task.classes))
+        return spec.learner.work(spec.terms, size, selects_terms=bool(spec.selectable))
+
+    def _ngrams_a_row(self, term: WordTerm) -> float:
+        if (text := self._task.texts.get(term.columns[0])) is None:
+            return 1
+        shortest, longest = term.ngrams
+        return (
+            text.mean_length
+            / (_CHARACTERS_A_WORD if term.tokens == "words" else 1)
+            * (longest - shortest + 1)
+        )
 
 
-def _reading(name: str, family: Family) -> tuple[object, ...]:
-    options = family.model_dump()
-    return name, family.token_unit, options.get("ngrams"), options.get("character_ngrams")
+def _tokenisings(spec: ModelSpec) -> dict[tuple[object, ...], list[WordTerm]]:
+    """Group the word terms by column, under a key that says how they cut that column up."""
+    by_column: dict[str, list[WordTerm]] = {}
+    for term in spec.word_terms:
+        by_column.setdefault(term.columns[0], []).append(term)
+    return {(name, *((each.tokens, each.ngrams) for each in own)): own for name, own in by_column.items()}

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import Inputs, fingerprints, take_rows
 from oddsmith.engine.folds import Folds
@@ -26,27 +26,25 @@ class FoldScores:
 
 
 def score_test_rows(
-    examples: Examples, folds: Folds, classifiers: Sequence[Classifier], *, fingerprint: bool = False
+    examples: Examples, folds: Folds, models: Sequence[AdditiveModel], *, fingerprint: bool = False
 ) -> FoldScores:
     splits = folds.testing_splits()
-    scores, prints = zip(
-        *examples.map(partial(_score_partition, classifiers, fingerprint), splits), strict=True
-    )
+    scores, prints = zip(*examples.map(partial(_score_partition, models, fingerprint), splits), strict=True)
     rows = np.flatnonzero(splits >= 0)
     return FoldScores(rows, splits[rows], np.concatenate(scores, axis=1), np.concatenate(prints))
 
 
 def _score_partition(
-    classifiers: Sequence[Classifier], fingerprint: bool, inputs: Inputs, splits: Ints
+    models: Sequence[AdditiveModel], fingerprint: bool, inputs: Inputs, splits: Ints
 ) -> tuple[Floats, Ints]:
     """The test rows' log-posteriors and, while the data is at hand, every row's fingerprint."""
-    scores = np.empty((len(classifiers[0].classes), len(splits)))
+    scores = np.empty((len(models[0].class_counts), len(splits)))
     # Sorted once, since picking out each split's rows would sweep the whole partition every time.
-    by_split = Grouping.of(splits, len(classifiers))
+    by_split = Grouping.of(splits, len(models))
     ordered = take_rows(inputs, by_split.order)
-    for classifier, (start, stop) in zip(classifiers, pairwise(by_split.bounds), strict=True):
+    for model, (start, stop) in zip(models, pairwise(by_split.bounds), strict=True):
         if stop > start:
             own = take_rows(ordered, slice(start, stop))
-            scores[:, by_split.order[start:stop]], _ = classifier.log_posteriors(own, stop - start)
+            scores[:, by_split.order[start:stop]], _ = model.log_posteriors(own, stop - start)
     prints = fingerprints(inputs, len(splits)) if fingerprint else np.empty(0, np.int64)
     return scores.compress(splits >= 0, axis=1), prints

@@ -1,32 +1,67 @@
-"""Cross-validating one representation within the training rows, under one regularisation after another."""
+"""Inner validation cross-validates a recipe within the training rows, for tuning and for calibration."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
-from oddsmith.classifier.learners.base import Fitter, TrainingSet
-from oddsmith.classifier.learners.registry import learner_of
-from oddsmith.classifier.model import Classifier
+import numpy as np
+
+from oddsmith.classifier.additive import AdditiveModel
+from oddsmith.classifier.learners.base import Fitter, Regularisation, TrainingSet
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.selection.inner_folds import OutOfFold
+from oddsmith.classifier.recipe.resolving import with_selected
+from oddsmith.classifier.selection.out_of_fold import OutOfFold, rare_classes
+from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
+from oddsmith.engine import resampling
+from oddsmith.engine.calibration import Calibration, Method
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.progress import Progress, stages
+from oddsmith.engine.progress import Progress, no_progress, stages
+from oddsmith.errors import DataWarning, InvalidInputError, listed
 
+INNER_FOLDS = 5
+# This many out-of-fold scores (rows times classes) are enough to rank candidates and to fit a calibration.
+_ENOUGH_SCORES = 40_000
 # Candidates need only be told apart. The one that is chosen is then fitted to the full tolerance.
 _SEARCH_TOLERANCE = 1e-4
 
 
+def inner_folds(task: Task, repeats: int = 1, most_splits: int = INNER_FOLDS) -> list[Folds]:
+    """For each repeat, splits that obey the task's groups and order. There are none if rows are too few."""
+    scores = int(np.count_nonzero(task.labels >= 0)) * len(task.classes)
+    needed = min(math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores), most_splits)
+    return [folds.select(folds.splits[-needed:]) for folds in _all_folds(task, repeats)]
+
+
+def _all_folds(task: Task, repeats: int) -> list[Folds]:
+    if task.count_shares is not None:
+        _, ids = np.unique(task.count_shares.folds[task.labels >= 0], return_inverse=True)
+        return resampling.predefined(task.labels, ids) if ids.any() else []
+    labels = task.labels if task.weights is None else np.where(task.weights > 0, task.labels, -1)
+    units = resampling.count_units(labels, task.groups, task.times)
+    if units < 2:
+        return []
+    if not task.recipe.ordered:
+        return resampling.k_fold(labels, task.groups, min(INNER_FOLDS, units), repeats=repeats)
+    forward = resampling.forward(labels, task.groups, min(INNER_FOLDS, units - 1), task.times)
+    return [folds for folds in forward if folds.sizes().all()]
+
+
 def with_terms_chosen(task: Task, recipe: Recipe, progress: Progress) -> Recipe:
-    """From the task's labelled rows alone. `recipe` has every other choice made."""
+    """Choose the splines and interactions that a completed recipe leaves to "auto", on the task's rows."""
     if not recipe.searches_terms:
         return recipe
-    return learner_of(recipe).search_terms(task.training_set(recipe), progress)
+    training = task.training_set(recipe)
+    return with_selected(
+        recipe, training.learner.select_terms(training, task.resolve(recipe).selectable, progress)
+    )
 
 
-class _Part(NamedTuple):
-    """Splits that have the same terms."""
+class _SplitsAlike(NamedTuple):
+    """These splits have the same terms, and so share a fitter."""
 
     folds: Folds
     training: TrainingSet
@@ -34,9 +69,10 @@ class _Part(NamedTuple):
 
 
 class InnerValidation:
-    """A split that must search for terms does so on its own rows.
+    """An inner validation fits a completed recipe to the inner folds, under any number of regularisations.
 
-    `start` is only for final fits, since a rough one would keep something of the rows that it has seen.
+    Where the recipe leaves its splines or interactions to "auto", each split chooses them from its own rows.
+    Give a `start` only for final fits: a rough fit would keep something of the test rows that it has seen.
     """
 
     def __init__(
@@ -45,34 +81,74 @@ class InnerValidation:
         recipe: Recipe,
         repeats: Sequence[Folds],
         progress: Progress,
-        start: Classifier | None = None,
+        start: AdditiveModel | None = None,
     ) -> None:
-        self._task, self._start = task, start
+        self._task, self._recipe, self._start = task, recipe.changed(priors=None), start
         self._repeats = [
-            list(self._parts(recipe, folds, step))
+            list(self._grouped(folds, step))
             for folds, step in zip(repeats, stages(progress, len(repeats)), strict=True)
         ]
 
-    def scores(self, recipe: Recipe, progress: Progress, *, is_final: bool = False) -> list[OutOfFold]:
-        """For each repeat, before calibration and priors. Any but a final fit is rough, and is kept."""
-        steps = stages(progress, sum(map(len, self._repeats)))
-        return [
-            OutOfFold.joined([self._score(part, recipe, next(steps), is_final) for part in parts])
-            for parts in self._repeats
-        ]
+    def scores(
+        self,
+        regularisation: Regularisation | None = None,
+        progress: Progress = no_progress,
+        *,
+        is_final: bool = False,
+    ) -> list[OutOfFold]:
+        """Return each repeat's scores, before calibration and priors.
 
-    def _parts(self, recipe: Recipe, folds: Folds, progress: Progress) -> Iterator[_Part]:
+        Unless `is_final` is set, the fits are rough, and the next call starts from them.
+        """
+        steps = stages(progress, sum(map(len, self._repeats)))
+        tolerance = TOLERANCE if is_final else _SEARCH_TOLERANCE
+
+        def score(some: _SplitsAlike) -> OutOfFold:
+            models = some.fitter.fit(
+                regularisation, tolerance=tolerance, warm_start=not is_final, progress=next(steps)
+            )
+            return OutOfFold.of(self._task, some.training.examples, some.folds, models)
+
+        return [OutOfFold.joined(list(map(score, repeat))) for repeat in self._repeats]
+
+    def _grouped(self, folds: Folds, progress: Progress) -> Iterator[_SplitsAlike]:
+        task, recipe = self._task, self._recipe
         batches = [folds.select([split]) for split in folds.splits] if recipe.searches_terms else [folds]
         for some, step in zip(batches, stages(progress, len(batches)), strict=True):
             own = recipe
             if recipe.searches_terms:
-                own = with_terms_chosen(self._task.only(some.training_mask()[0][some.ids]), recipe, step)
-            training = replace(self._task.training_set(own), start=self._start)
-            yield _Part(some, training, learner_of(own).fitter(training, some))
+                own = with_terms_chosen(task.only(some.training_mask()[0][some.ids]), recipe, step)
+            training = replace(task.training_set(own), start=self._start)
+            yield _SplitsAlike(some, training, training.fitter(some))
 
-    def _score(self, part: _Part, recipe: Recipe, progress: Progress, is_final: bool) -> OutOfFold:
-        terms = part.training.recipe
-        recipe = recipe.changed(smooth=terms.smooth, interactions=terms.interactions, priors=None)
-        tolerance = TOLERANCE if is_final else _SEARCH_TOLERANCE
-        classifiers = part.fitter.fit(recipe, tolerance=tolerance, warm_start=not is_final, progress=progress)
-        return OutOfFold.of(self._task, part.training.examples, part.folds, classifiers)
+
+def fit_calibration(
+    task: Task, recipe: Recipe, whole: AdditiveModel, progress: Progress
+) -> tuple[Calibration | None, list[DataWarning]]:
+    """`recipe` has every choice made. The folds start from `whole`, its fit to all the rows."""
+    method = recipe.calibration_method
+    if method is None:
+        return None, []
+    task = with_counts_divided(task, INNER_FOLDS)
+    for folds in inner_folds(task):
+        (scores,) = InnerValidation(task, recipe, [folds], no_progress, whole).scores(
+            None, progress, is_final=True
+        )
+        if len(scores.labels):
+            # A search has already said whether there is a signal.
+            no_signal = [] if task.recipe.compares_candidates else scores.no_signal(method)
+            return scores.calibration(method), [*_not_calibrated(task, method), *no_signal]
+    raise InvalidInputError(
+        "too_few_rows",
+        '"calibration" is fitted on rows held out of training, and there are too few rows or groups to hold '
+        'any out. Set it to "none", or use more data.',
+    )
+
+
+def _not_calibrated(task: Task, method: Method) -> list[DataWarning]:
+    rare = list(compress(task.classes, rare_classes(task.class_observations, method)))
+    message = (
+        f"There are too few rows of {listed(rare)} to fit a calibration on, so they took no part "
+        "in it. Their posteriors may be too sure."
+    )
+    return [DataWarning("not_calibrated", message)] if rare else []

@@ -1,34 +1,38 @@
 """The representations of the columns that `auto` tries, judged from the training rows alone."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from oddsmith.classifier.features.binned import Binned, BinnedFamily
-from oddsmith.classifier.features.categorical import CategoricalFamily
-from oddsmith.classifier.features.family import Family
-from oddsmith.classifier.features.fitting import fit_features
-from oddsmith.classifier.features.gaussian import GaussianFamily
-from oddsmith.classifier.features.multinomial import MultinomialFamily
-from oddsmith.classifier.features.registry import default_family
 from oddsmith.classifier.learners.base import Learner
-from oddsmith.classifier.readers.numbers import NumberReader
-from oddsmith.classifier.selection.inner_folds import OutOfFold
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resolving import ModelSpec, completed
+from oddsmith.classifier.selection.out_of_fold import OutOfFold
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile
-from oddsmith.embedding.source import EncoderId
+from oddsmith.classifier.terms.binned import Binned, BinnedFamily, BinnedTerm
+from oddsmith.classifier.terms.categorical import CategoricalFamily
+from oddsmith.classifier.terms.family import Family
+from oddsmith.classifier.terms.fitting import fit_features
+from oddsmith.classifier.terms.gaussian import GaussianFamily
+from oddsmith.classifier.terms.levels import LevelTerm
+from oddsmith.classifier.terms.multinomial import MultinomialFamily
+from oddsmith.classifier.terms.numbers import NumberTerm
+from oddsmith.classifier.terms.registry import default_family
+from oddsmith.classifier.terms.splines import SplineTerm
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import balanced_sample
 from oddsmith.errors import listed
 from oddsmith.tabular.schema import Column
 
-# Gives the scores of the best candidate so far.
+# This function returns the out-of-fold scores of the best candidate so far.
 BestScores: TypeAlias = Callable[[], OutOfFold]
 
-FEW_VALUES = 10
+_FEW_VALUES = 10
 _BIN_COUNTS = {5: range(4000), 10: range(300, 20_000), 25: range(2500, 10**30), 60: range(15_000, 10**30)}
 _MOST_BIN_WEIGHTS = 1_000_000
 _SAMPLE_CELLS = 1_000_000
@@ -37,54 +41,152 @@ _MOST_NGRAM_WEIGHTS = 6_000_000
 
 @dataclass(frozen=True)
 class Representation:
-    """Families for some columns, and about what regularisation suits their scale."""
+    """A representation is one way to read some columns, in the words of a recipe."""
 
     name: str
-    families: dict[str, Family]
+    families: dict[str, Family] = field(default_factory=dict)
     regularisation: float | None = None
+    """Tuning starts at this value, which about suits the scale of the families."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """The representation also sets these fields of the recipe."""
     left_out: Sequence[str] = ()
     is_of_text: bool = False
     is_needed: bool = False
-    """It is tried whatever the budget."""
-    encoder: str | None = None
-    keep_words: bool = True
+    """A needed representation is tried whatever the budget."""
     columns: str = ""
-    """Which they are, where its name alone would not say."""
+    """Its description lists these columns, where its name alone would not say which it is for."""
+
+    @property
+    def is_embedding(self) -> bool:
+        return "encoder" in self.fields
 
     @property
     def bags(self) -> list[MultinomialFamily]:
-        """Its families that read text."""
+        """These are the representation's families that read text."""
         return [
             each for each in self.families.values() if isinstance(each, MultinomialFamily) and each.weighting
         ]
 
 
-# One for each kind of column.
+# A candidate has a representation for each `ColumnKind`, and then perhaps embeddings or the flexible form.
 Representations: TypeAlias = tuple[Representation, ...]
 
 
-def described(representations: Representations) -> str:
-    keep_words = all(each.keep_words for each in representations)
-    shown = (each for each in representations if keep_words or not each.bags)
+class ColumnKind(NamedTuple):
+    """Columns of one kind, such as all the numbers, change their representation together."""
+
+    position: int
+    """A candidate has the representation of these columns at this index."""
+    plainest: Representation
+    others: Iterator[Representation]
+
+    @property
+    def is_text(self) -> bool:
+        return self.plainest.is_of_text
+
+
+def recipe_for(task: Task, learner: type[Learner], chosen: Representations) -> Recipe:
+    """Write the completed recipe of some representations, with whatever is to be tuned at its usual value."""
+    families = {name: family for each in chosen for name, family in each.families.items()}
+    left_out = {name for each in chosen for name in each.left_out}
+    columns = [column for column in task.feature_columns if column.name not in left_out]
+    asked = task.recipe.changed(**{name: value for each in chosen for name, value in each.fields.items()})
+    recipe = completed(asked, columns, learner.name, families)
+    tuned = (each for each in tuned_fields(task.recipe, learner) if getattr(recipe, each) is not None)
+    return recipe.changed(**dict.fromkeys(tuned, usual_regularisation(chosen)))
+
+
+def tuned_fields(asked: Recipe, learner: type[Learner]) -> list[str]:
+    """List the hyperparameters that the recipe leaves to the search."""
+    first = learner.hyperparameters[0]
+    is_open = asked.algorithm == "auto" and getattr(asked, first) is None
+    return [
+        each
+        for each in learner.hyperparameters
+        if getattr(asked, each) == "auto" or (is_open and each == first)
+    ]
+
+
+def usual_regularisation(chosen: Representations) -> float:
+    """Return the value on the grid of regularisations that is nearest to what suits these representations."""
+    return value_at(next((step_of(each.regularisation) for each in chosen if each.regularisation), 0))
+
+
+def value_at(step: int) -> float:
+    """Return a value of the grid 0.1, 0.3, 1, 3, 10 and so on, which has 1 at step 0."""
+    return float(f"{3 if step % 2 else 1}e{step // 2}")
+
+
+def step_of(regularisation: float) -> int:
+    return round(2 * math.log10(regularisation))
+
+
+def described(chosen: Representations) -> str:
+    keeps_words = all(each.fields.get("keep_words", True) for each in chosen)
+    shown = (each for each in chosen if keeps_words or not each.bags)
     return (
         ", ".join(f"{each.columns}: {each.name}" if each.columns else each.name for each in shown)
         or "as given"
     )
 
 
-Proposer: TypeAlias = Callable[[Task, list[str], Learner, BestScores], Iterator[Representation]]
-
-
-def for_numbers(task: Task, learner: Learner) -> Iterator[Representation]:
-    """The plainest first."""
-    columns = [
-        column
-        for column in _undecided(task)
-        if column.type != "vector" and default_family(column) == GaussianFamily()
+def column_kinds(
+    task: Task, learner: type[Learner], best_scores: BestScores | None = None
+) -> list[ColumnKind]:
+    """List each kind of text and then the numbers, if the recipe leaves their families to `auto`."""
+    asked = task.recipe
+    if asked.algorithm != "auto":
+        return []
+    texts, numbers = _for_texts(task, learner, best_scores), _for_numbers(task, learner)
+    proposals = [islice(each, 1) if asked.keep_words is False else each for each in texts]
+    proposals.append(islice(numbers, 1) if asked.smooth is True else numbers)
+    return [
+        ColumnKind(at, first, others) for at, others in enumerate(proposals) if (first := next(others, None))
     ]
+
+
+def plainest(task: Task, learner: type[Learner]) -> Representations:
+    """Return the representations that a search starts from. They have an encoder if the recipe names one."""
+    chosen = tuple(kind.plainest for kind in column_kinds(task, learner))
+    form = embedded(task, beside_words=task.recipe.keep_words is not False) if task.recipe.encoder else None
+    return chosen if form is None else (*chosen, form)
+
+
+def flexible(asked: Recipe, spec: ModelSpec) -> Representation | None:
+    """Return splines, interactions and learned penalties, for each of those that the recipe leaves open.
+
+    Return None if it leaves none, or if the model is Naive Bayes or has only texts and vectors.
+    """
+    fields: dict[str, Any] = {
+        each: "auto" for each in ("smooth", "interactions") if getattr(asked, each) is None
+    }
+    if asked.penalty is None and asked.l2 is None and not asked.l1:
+        fields["penalty"] = "learned"
+    has_values = any(isinstance(term, NumberTerm | LevelTerm | SplineTerm) for term in spec.terms)
+    is_possible = asked.algorithm == "auto" and not spec.learner.is_generative and has_values
+    return Representation("curves and pairs", fields=fields) if is_possible and fields else None
+
+
+def embedded(task: Task, *, beside_words: bool) -> Representation | None:
+    """Return the encoder's vectors, beside the words or in their place, unless the recipe rules that out."""
+    asked = task.recipe
+    if asked.algorithm != "auto" or task.encoder is None or asked.keep_words == (not beside_words):
+        return None
+    name = "the encoder's vectors " + ("beside them" if beside_words else "in place of words")
+    return Representation(
+        name, fields={"encoder": task.encoder.name, "keep_words": beside_words}, is_of_text=True
+    )
+
+
+_Proposer: TypeAlias = Callable[[Task, list[str], type[Learner], BestScores | None], Iterator[Representation]]
+
+
+def _for_numbers(task: Task, learner: type[Learner]) -> Iterator[Representation]:
+    """The plainest first."""
+    columns = [column for column in _undecided(task) if default_family(column) == GaussianFamily()]
     if not columns:
         return
-    yield Representation("numbers as they are", {})
+    yield Representation("numbers as they are")
     names, binned = [column.name for column in columns], _fit_bins(task, columns)
     if learner.is_linear:
         yield from _unscaled(names, binned)
@@ -105,10 +207,10 @@ def for_numbers(task: Task, learner: Learner) -> Iterator[Representation]:
 
 
 def _fit_bins(task: Task, columns: list[Column]) -> Binned:
-    unfitted = Binned(NumberReader(tuple(columns)), missing_is_level=False, wanted=FEW_VALUES)
-    _, examples = task.read((unfitted,))
+    names = tuple(column.name for column in columns)
+    unfitted, examples = task.read([BinnedTerm(columns=names, missing_is_level=False, bins=_FEW_VALUES)])
     sample = examples.gather(balanced_sample(task.labels, max(_SAMPLE_CELLS // len(columns), 200)))
-    ((binned,),) = fit_features((unfitted,), sample, Folds.all_training(sample.labels), by_class=False)
+    ((binned,),) = fit_features(unfitted, sample, Folds.all_training(sample.labels), by_class=False)
     return cast(Binned, binned)
 
 
@@ -121,21 +223,18 @@ def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
         yield Representation("numbers unscaled", dict.fromkeys(names, MultinomialFamily()), widest**2 / 4)
 
 
-def for_texts(task: Task, learner: Learner, best_scores: BestScores) -> list[Iterator[Representation]]:
+def _for_texts(
+    task: Task, learner: type[Learner], best_scores: BestScores | None
+) -> list[Iterator[Representation]]:
     """The alternatives for each kind of column that holds text, the plainest first."""
-    kinds: dict[tuple[Proposer, bool], list[str]] = {}
+    kinds: dict[tuple[_Proposer, bool], list[str]] = {}
     for column in _undecided(task):
         if text := task.texts.get(column.name):
             kinds.setdefault((_proposer(task, column), text.is_unspaced), []).append(column.name)
     return [propose(task, names, learner, best_scores) for (propose, _), names in kinds.items()]
 
 
-def embedded(encoder: EncoderId, *, keep_words: bool) -> Representation:
-    name = "the encoder's vectors " + ("beside them" if keep_words else "in place of words")
-    return Representation(name, {}, is_of_text=True, encoder=encoder.name, keep_words=keep_words)
-
-
-def with_characters(words: Representation, learner: Learner) -> Representation | None:
+def with_characters(words: Representation, learner: type[Learner]) -> Representation | None:
     """Words and their pairs, with runs of characters beside them. None unless these are words."""
     if not (learner.reads_text_richly and words.bags) or words.bags[0].tokens == "characters":
         return None
@@ -146,14 +245,14 @@ def with_characters(words: Representation, learner: Learner) -> Representation |
     return replace(words, name=name, families=dict.fromkeys(words.families, family))
 
 
-def _proposer(task: Task, column: Column) -> Proposer:
+def _proposer(task: Task, column: Column) -> _Proposer:
     if column.type == "text":
         return _as_text
     return _as_ids if column.name in task.optional else _as_levels
 
 
 def _as_text(
-    task: Task, names: list[str], learner: Learner, best_scores: BestScores
+    task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
 ) -> Iterator[Representation]:
     def bag(name: str, **options: object) -> Representation:
         family = MultinomialFamily.model_validate({"weighting": "tfidf"} | options)
@@ -180,20 +279,19 @@ def _as_text(
 
 
 def _as_levels(
-    task: Task, names: list[str], learner: Learner, best_scores: BestScores
+    task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
 ) -> Iterator[Representation]:
     """Words come first, and stay if they leave nothing to gain, since they also serve a level never seen."""
     yield from (_naming(names, each) for each in _as_text(task, names, learner, best_scores))
-    best = best_scores()
-    if (best.log_posteriors.argmax(axis=0) != best.labels).any():
-        yield _naming(names, Representation("whole levels", {}))
+    if best_scores is None or ((best := best_scores()).log_posteriors.argmax(axis=0) != best.labels).any():
+        yield _naming(names, Representation("whole levels"))
 
 
 def _as_ids(
-    task: Task, names: list[str], learner: Learner, best_scores: BestScores
+    task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
 ) -> Iterator[Representation]:
-    yield _naming(names, Representation("left out", {}, left_out=names, is_of_text=True))
-    # The characters of a spaced one would spell out its serial number, which may give away the file's order.
+    yield _naming(names, Representation("left out", left_out=names, is_of_text=True))
+    # An id's characters would spell its serial number, and so the file's order. Only unspaced text gets them.
     ways = _as_text(task, names, learner, best_scores)
     yield from (_naming(names, each) for each in islice(ways, 3 if task.texts[names[0]].is_unspaced else 1))
 
@@ -205,12 +303,12 @@ def _naming(names: list[str], representation: Representation) -> Representation:
 def _has_room(task: Task, texts: list[TextProfile], longest: int) -> bool:
     """Whether the n-grams of characters are few enough. There are at most as many as can be spelt or met."""
     rows = sum(task.table.partition_sizes)
-    terms = sum(
+    ngrams = sum(
         min(text.alphabet**length, text.mean_length * rows)
         for text in texts
         for length in range(1, longest + 1)
     )
-    return terms * len(task.classes) <= _MOST_NGRAM_WEIGHTS
+    return ngrams * len(task.classes) <= _MOST_NGRAM_WEIGHTS
 
 
 def _undecided(task: Task) -> list[Column]:

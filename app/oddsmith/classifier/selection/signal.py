@@ -3,13 +3,12 @@
 import numpy as np
 from scipy.special import xlogy
 
-from oddsmith.classifier.features.sets import term_count
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.selection.inner_folds import INNER_FOLDS, inner_folds
-from oddsmith.classifier.selection.inner_validation import InnerValidation
+from oddsmith.classifier.selection.inner_validation import INNER_FOLDS, InnerValidation, inner_folds
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import with_counts_divided
 from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.terms.sets import total_width
 from oddsmith.engine.calibration import Method
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.progress import no_progress
@@ -40,8 +39,7 @@ def _has_signal(task: Task, classifier: Classifier, repeats: list[Folds], errors
     """Cross-validate the classifier's recipe. Return None if no row can be held out."""
     # A model that is too sure of itself still has a signal, which a calibration brings out.
     methods: list[Method | None] = [None, "sigmoid" if len(classifier.classes) == 2 else "temperature"]
-    recipe = classifier.recipe
-    for scores in InnerValidation(task, recipe, repeats, no_progress).scores(recipe, no_progress):
+    for scores in InnerValidation(task, classifier.recipe, repeats, no_progress).scores():
         if len(scores.labels):
             return any(scores.has_signal(method, errors) for method in methods)
     return None
@@ -53,7 +51,7 @@ def _fits_beyond_chance(classifier: Classifier) -> bool:
     On noise, k free weights gain about k / 2 of log-likelihood over the frequencies (Wilks, 1938).
     """
     gain = gain_over_frequencies(classifier)
-    weights = term_count(classifier.features) * (len(classifier.classes) - 1)
+    weights = total_width(classifier.features) * (len(classifier.classes) - 1)
     return gain is not None and gain * classifier.row_count > 4 * weights + 20
 
 

@@ -4,18 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import cast
 
 import numpy as np
 
-from oddsmith.classifier.learners.registry import learner_of
-from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.reports import Candidate
-from oddsmith.classifier.selection.inner_folds import OutOfFold
+from oddsmith.classifier.model import Candidate
+from oddsmith.classifier.recipe.resolving import ModelSpec
+from oddsmith.classifier.selection.out_of_fold import OutOfFold
 from oddsmith.classifier.selection.representations import Representations, described
 from oddsmith.engine.arrays import Floats, finite_or_none
+from oddsmith.engine.calibration import Method
 
-# In log loss. Where nearly every row is right, standard errors vanish.
+# An encoder must gain this much log loss at least, since standard errors vanish where nearly all is right.
 _WORTH_AN_ENCODER = 0.002
 
 
@@ -23,8 +22,9 @@ _WORTH_AN_ENCODER = 0.002
 class Trial:
     """`losses` has each tested row's log loss, for each repeat. `scores` are the first repeat's."""
 
-    recipe: Recipe
+    spec: ModelSpec
     representations: Representations
+    calibration: Method | None
     log_loss: float
     losses: list[Floats]
     scores: OutOfFold
@@ -52,18 +52,26 @@ class Trials:
         return iter(self._trials)
 
     def add(
-        self, recipes: Sequence[Recipe], representations: Representations, repeats: list[OutOfFold]
+        self,
+        spec: ModelSpec,
+        representations: Representations,
+        calibrations: Sequence[Method | None],
+        repeats: list[OutOfFold],
     ) -> Trial:
-        """The best of some recipes that differ only in their calibration."""
+        """Measure out-of-fold scores under each of these calibrations. Keep and return the best trial."""
         self._repeats = repeats
-        trials = [_measured(recipe, representations, repeats) for recipe in recipes]
-        if recipes[0].algorithm not in self._firsts and math.isfinite(trials[0].log_loss):
-            self._to_beat = self._firsts[recipes[0].algorithm] = trials[0]
-        best = min(trials, key=self.upper_bound)
+        trials = [_measured(spec, representations, method, repeats) for method in calibrations]
+        if spec.learner.name not in self._firsts and math.isfinite(trials[0].log_loss):
+            self._to_beat = self._firsts[spec.learner.name] = trials[0]
+        best = self.better(*trials)
         self._trials.append(best)
-        if not best.recipe.encoder and math.isfinite(best.log_loss):
-            self._best_without_encoder = min(self._best_without_encoder or best, best, key=self.upper_bound)
+        if spec.encoder is None and math.isfinite(best.log_loss):
+            self._best_without_encoder = self.better(self._best_without_encoder, best)
         return best
+
+    def better(self, *trials: Trial | None) -> Trial:
+        """Return the trial with the least upper bound on its log loss. A tie goes to the first."""
+        return min(filter(None, trials), key=self.upper_bound)
 
     def prefer(self, trial: Trial) -> None:
         """Makes it the one to beat, which is otherwise the first of the latest algorithm."""
@@ -78,7 +86,7 @@ class Trials:
         return rival is None or self.upper_bound(trial) < self.upper_bound(rival)
 
     def best_scores(self) -> OutOfFold:
-        return min(self._trials, key=self.upper_bound).scores
+        return self.better(*self._trials).scores
 
     def ranked(self) -> tuple[Trial, list[Candidate]]:
         """The best, and them all from the best down."""
@@ -86,10 +94,10 @@ class Trials:
         return trials[0], [self._candidate(trial, chosen=trial is trials[0]) for trial in trials]
 
     def _standard_error(self, trial: Trial) -> float:
-        first = self._firsts.get(trial.recipe.algorithm, trial)
+        first = self._firsts.get(trial.spec.learner.name, trial)
         if self._to_beat in (None, trial) or not math.isfinite(trial.log_loss):
             return 0
-        if trial.recipe.encoder and (rival := self._best_without_encoder):
+        if trial.spec.encoder and (rival := self._best_without_encoder):
             return max(self._error_between(trial, rival), _WORTH_AN_ENCODER) + self._standard_error(rival)
         return self._error_between(trial, first) + self._error_between(first, self._to_beat or first)
 
@@ -98,21 +106,23 @@ class Trials:
         return fmean(map(OutOfFold.standard_error, self._repeats, differences))
 
     def _candidate(self, trial: Trial, *, chosen: bool) -> Candidate:
-        recipe = trial.recipe
+        learner = trial.spec.learner
         return Candidate(
-            algorithm=learner_of(recipe).name,
+            algorithm=learner.name,
             features=described(trial.representations),
-            alpha=cast(float | None, recipe.alpha),
-            l2=cast(float | None, recipe.l2),
-            calibration=recipe.calibration or "none",
+            alpha=learner.regularisation.get("alpha"),
+            l2=learner.regularisation.get("l2"),
+            calibration=trial.calibration or "none",
             log_loss=finite_or_none(trial.log_loss),
             standard_error=self._standard_error(trial),
             chosen=chosen,
-            l1=cast(float | None, recipe.l1),
+            l1=learner.regularisation.get("l1"),
         )
 
 
-def _measured(recipe: Recipe, representations: Representations, repeats: list[OutOfFold]) -> Trial:
-    losses = [each.losses(recipe.calibration_method) for each in repeats]
+def _measured(
+    spec: ModelSpec, representations: Representations, method: Method | None, repeats: list[OutOfFold]
+) -> Trial:
+    losses = [each.losses(method) for each in repeats]
     mean = fmean(np.average(own, weights=each.weights) for own, each in zip(losses, repeats, strict=True))
-    return Trial(recipe, representations, mean if math.isfinite(mean) else math.inf, losses, repeats[0])
+    return Trial(spec, representations, method, mean if math.isfinite(mean) else math.inf, losses, repeats[0])

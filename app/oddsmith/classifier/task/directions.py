@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.classifier.features.family import is_numeric
-from oddsmith.classifier.learners.registry import learner_of
 from oddsmith.classifier.readers.numbers import read_numbers
-from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resolving import completed
 from oddsmith.classifier.task.frequency_tables import is_table_of_counts
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.resampling import balanced_sample
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
+from oddsmith.tabular.column_types.registry import type_of
 
 _SAMPLE_ROWS = 20_000
 # In standard errors, which chance passes once in 2,000 times; and in log-odds for a standard deviation.
@@ -55,13 +54,14 @@ def _opposed_columns(task: Task) -> list[str]:
     rows = balanced_sample(task.labels, _SAMPLE_ROWS)
     sample = replace(task.only(np.isin(np.arange(len(task.labels)), rows)).compacted(), readings={})
     plain = Recipe(target=task.recipe.target, positive_class=task.recipe.positive_class, monotone=directions)
-    columns = [each for each in task.feature_columns if is_numeric(each) or each.name not in task.texts]
-    recipe = completed(plain, columns, "logistic_regression")
-    training = sample.training_set(recipe)
-    (fit,) = learner_of(recipe).fitter(training, Folds.all_training(sample.labels)).fit(recipe)
+    columns = [
+        each for each in task.feature_columns if type_of(each).is_numeric or each.name not in task.texts
+    ]
+    training = sample.training_set(completed(plain, columns, "logistic_regression"))
+    (fit,) = training.fitter(Folds.all_training(sample.labels)).fit()
     examples = training.examples.gather(np.arange(len(rows)))
     log_posteriors, _ = fit.log_posteriors(next(iter(examples.inputs)), len(rows))
-    posteriors, outcomes = np.exp(log_posteriors[fit.positive]), sample.labels == fit.positive
+    posteriors, outcomes = np.exp(log_posteriors[training.positive]), sample.labels == training.positive
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights
     opposed = []
     for column in filter(lambda each: each.name in directions, columns):

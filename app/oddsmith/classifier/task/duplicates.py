@@ -13,10 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.table import Table
+from oddsmith.classifier.table import Table, cells_of_batch
 from oddsmith.classifier.task.hashing import cell_keys, hash_keys
 from oddsmith.classifier.task.roles import default_features
-from oddsmith.classifier.task.samples import cells_of_batch
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import text_profiles
 from oddsmith.engine.arrays import Bools, Floats, Ints

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.readers.base import Rows, read_cells, read_partitions
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Floats, Ints
@@ -39,7 +38,7 @@ def hash_labels(labels: Sequence[str | None], target: Column) -> Ints:
 
 def cell_keys(array: pa.Array, stored: Column, wanted: Column, first_row: int = 0) -> Floats:
     """A number for each cell, equal for equal cells: its value, a checksum of its string, or NaN."""
-    if is_numeric(wanted):
+    if type_of(wanted).is_numeric:
         return as_numbers(array, stored, wanted, first_row)
     if not type_of(wanted).is_scalar:
         return _compound_keys(wanted, as_cells(array, stored, wanted, first_row))
@@ -51,7 +50,7 @@ def cell_keys(array: pa.Array, stored: Column, wanted: Column, first_row: int = 
 
 
 def _cell_key(column: Column, cell: object) -> float:
-    if is_numeric(column):
+    if type_of(column).is_numeric:
         return read_number(column, cell)
     if not (kind := type_of(column)).is_scalar:
         return float(_compound_keys(column, kind.read_json(column, [cell]))[0])

@@ -1,121 +1,225 @@
-"""Which column plays which part in a recipe, resolved once against the dataset."""
+"""Each column of a table gets one role in a recipe: target, weight, group, time, fold, feature or none.
 
-from collections.abc import Container, Mapping, Sequence
+`spelt` matches a recipe's names to the table's, and `assign_roles` decides. `checks.py` judges the result.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from typing import Literal, TypeAlias
 
-from oddsmith.classifier.features.family import Family
-from oddsmith.classifier.features.multinomial import MultinomialFamily
-from oddsmith.classifier.features.registry import default_family, require_gaussian_vectors
-from oddsmith.classifier.features.word_family import WordFamily
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.table import Table
+from oddsmith.classifier.recipe.resampling import Resampling
+from oddsmith.classifier.table import Table, find_column
 from oddsmith.classifier.task.identifiers import FEWEST_ROWS_FOR_IDENTIFIERS, saved_indexes
-from oddsmith.classifier.task.subjects import is_subject_id
-from oddsmith.classifier.task.targets import find_column
-from oddsmith.classifier.task.terms import families_of_terms, with_terms_spelt
+from oddsmith.classifier.task.subjects import find_group_column, is_subject_id
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
+from oddsmith.classifier.task.time_order import find_time_column
+from oddsmith.classifier.terms.family import Family
+from oddsmith.classifier.terms.gaussian import GaussianFamily
+from oddsmith.classifier.terms.multinomial import MultinomialFamily
+from oddsmith.classifier.terms.registry import default_family, family_for
+from oddsmith.classifier.terms.words import WordFamily
+from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE
-from oddsmith.errors import DataWarning, InvalidInputError, quoted
-from oddsmith.tabular.column_types.date import require_date_order
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.schema import Column
 
-_SPECIAL_COLUMNS = ("target", "weight_column", "group_column", "time_column")
-_MOST_WARNINGS = 20
-_LEFT_OUT = 'and was left out. To use it, name it in "features" or "families".'
+WhyLeftOut: TypeAlias = Literal["date", "row id", "saved index", "group"]
+
 _CHARACTERS = {"tokens": "characters", "ngrams": (1, 2)}
 
 
 @dataclass(frozen=True)
 class Roles:
-    """`recipe` spells every column as the dataset does, lists the features, and has no `number_family`.
+    """The roles say what each column is for, whether the recipe said so or the table showed it."""
 
-    The `optional` features look like row ids, but hold text: `auto` keeps them only if their words help.
-    """
-
-    recipe: Recipe
-    feature_columns: tuple[Column, ...]
+    special: dict[str, str]
+    """This maps fields such as "target" and "resampling.column" to the columns that play those parts."""
+    subjects: Ints | None
+    """These are the codes of a group column that was found in the table, and not named by the recipe."""
+    offered: tuple[Column, ...]
+    """The recipe allows these columns to be features. Those that are not `left_out` are."""
+    left_out: dict[str, WhyLeftOut]
     optional: frozenset[str]
+    """These features look like row ids but hold text. `auto` keeps them only if their words help."""
+    families: dict[str, Family]
+    """These features' families are settled. `auto` or the defaults give the others theirs."""
     texts: dict[str, TextProfile]
-    warnings: list[DataWarning]
+
+    @cached_property
+    def features(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.offered if column.name not in self.left_out)
+
+    def written_into(self, asked: Recipe) -> Recipe:
+        """Return the recipe that names these roles outright, as a reply shows it."""
+        columns = {column.name: column for column in self.features}
+        # Naming an optional feature would bind `auto` to it.
+        is_listed = bool(columns) and not self.optional
+        return asked.changed(
+            **{field: name for field, name in self.special.items() if field in Recipe.model_fields},
+            ordered=asked.ordered or "time_column" in self.special,
+            features=list(columns) if is_listed else None,
+            exclude=None if is_listed else asked.exclude,
+            families={name: family_for(columns[name], each) for name, each in self.families.items()} or None,
+            number_family=None,
+        )
 
 
-def assign_roles(table: Table, recipe: Recipe, fold_column: str | None = None) -> Roles:
-    by_name = {column.name: column for column in table.columns}
+def spelt(recipe: Recipe, table: Table) -> Recipe:
+    """Spell each column of the recipe as the table does, and give each spline and interaction once."""
+    known = {column.name for column in table.columns}
 
-    def find(name: str, field: str) -> Column:
-        return by_name.get(name) or find_column(table, name, field)
+    def find(name: str, field: str) -> str:
+        return name if name in known else find_column(table, name, field).name
 
-    asked = {field: getattr(recipe, field) for field in _SPECIAL_COLUMNS}
-    special = {field: find(name, field).name for field, name in asked.items() if isinstance(name, str)}
-    if fold_column is not None:
-        special["resampling.column"] = find(fold_column, "resampling.column").name
-    for field, name in special.items():
-        if field != "target" and name == special["target"]:
-            raise _invalid(f'"{field}" names the target, {quoted(name)}. Name another column.')
-    taken = {name: field for field, name in reversed(special.items()) if field != "group_column"}
+    fields: dict[str, object] = {}
+    for field in ("target", "weight_column", "group_column", "time_column"):
+        if isinstance(name := getattr(recipe, field), str):
+            fields[field] = find(name, field)
+    for field in ("families", "monotone"):
+        by_column = {find(name, field): value for name, value in (getattr(recipe, field) or {}).items()}
+        if len(by_column) < len(getattr(recipe, field) or ()):
+            raise invalid_recipe(f'"{field}" names one column twice, in two spellings. Keep one.')
+        fields[field] = by_column or None
+    for field in ("smooth", "exclude", "features"):
+        if isinstance(names := getattr(recipe, field), list):
+            fields[field] = list(dict.fromkeys(find(name, field) for name in names))
+    if isinstance(recipe.interactions, list):
+        pairs: dict[frozenset[str], list[str]] = {}
+        for pair in ([find(name, "interactions") for name in given] for given in recipe.interactions):
+            if pair[0] == pair[1]:
+                raise invalid_recipe(
+                    f'"interactions" pairs {quoted(pair[0])} with itself. For a curve, use "smooth".'
+                )
+            pairs.setdefault(frozenset(pair), pair)
+        fields["interactions"] = list(pairs.values())
+    return recipe.changed(**fields)
 
-    families = {find(name, "families").name: family for name, family in (recipe.families or {}).items()}
-    if len(families) < len(recipe.families or {}):
-        raise _invalid('"families" names one column twice, in two spellings. Keep one.')
-    recipe = with_terms_spelt(recipe, find)
-    named = dict.fromkeys(families, "families") | dict(recipe.term_columns)
-    excluded = {find(name, "exclude").name for name in recipe.exclude or ()}
-    if recipe.features is None:
-        offered = [column for column in table.columns if column.name not in taken]
-    else:
-        listed_names = dict.fromkeys(find(name, "features").name for name in recipe.features)
-        offered = [by_name[name] for name in listed_names]
-    offered = [column for column in offered if column.name not in excluded]
-    if recipe.features is None:
-        offered = [column for column in offered if column.name in named or not _was_added(column)]
-    _require_usable(offered, named, taken)
-    if recipe.features is None and (group := special.get("group_column")) not in named:
-        offered = [column for column in offered if column.name != group]
 
-    is_auto, texts = recipe.algorithm == "auto", text_profiles(table, offered)
-    require_gaussian_vectors(families, offered)
-    for_encoder = _texts_for_encoder(offered, families, texts) if recipe.encoder else []
-    kept = named.keys() | for_encoder if recipe.features is None else by_name.keys()
-    reasons = {name: why for name, why in _reasons_to_leave_out(table).items() if name not in kept}
-    reasons = {column.name: reasons[column.name] for column in offered if column.name in reasons}
-    optional = frozenset(reasons.keys() & texts.keys())
-    if not is_auto:
-        # With no search to try their words, it reads those that are sentences, or that are all there is.
-        read = {name for name in optional if texts[name].has_sentences or len(reasons) == len(offered)}
-        reasons, optional = {name: why for name, why in reasons.items() if name not in read}, frozenset()
-    dropped = reasons.keys() - optional
-    features = tuple(column for column in offered if column.name not in dropped)
-    require_date_order(*features)
+def assign_roles(table: Table, asked: Recipe, labels: Ints, resampling: Resampling | None) -> Roles:
+    """Decide every column's role. `asked` is `spelt`, and `resampling` is that of a cross-validation."""
+    special, subjects = _special_columns(table, asked, labels, resampling)
+    offered, group = _offered_columns(table, asked, special), special.get("group_column")
+    left_out: dict[str, WhyLeftOut] = {}
+    if group and asked.features is None and group not in asked.named_features:
+        left_out[group] = "group"
+    others = [column for column in offered if column.name not in left_out]
+    texts = text_profiles(table, others)
+    for_encoder = _texts_for_encoder(others, asked, texts)
+    doubtful = _doubtful_features(table, asked, others, for_encoder)
+    hold_text = doubtful.keys() & texts.keys()
+    if asked.algorithm != "auto":
+        # With no search to try their words, only sentences are kept, unless nothing else is left.
+        hold_text = {name for name in hold_text if texts[name].has_sentences or len(doubtful) == len(others)}
+    left_out |= {name: why for name, why in doubtful.items() if name not in hold_text}
+    optional = frozenset(hold_text if asked.algorithm == "auto" else ())
+    features = [column for column in others if column.name not in left_out]
+    families = _settled_families(asked, features, texts)
+    return Roles(special, subjects, tuple(offered), left_out, optional, families, texts)
 
-    warnings = [warning for name, warning in reasons.items() if name in dropped]
-    about_columns = [_cells_warning(column, families.get(column.name)) for column in features]
-    for column in filter(lambda each: each.name in texts, features):
-        given = families.get(column.name)
-        if given or not (is_auto or column.name in named):
-            families[column.name] = _text_family(given, texts[column.name])
-            about_columns.append(_text_warning(column, given, families[column.name], texts[column.name]))
-    warnings += islice(filter(None, about_columns), _MOST_WARNINGS)
-    families |= families_of_terms(recipe, families, by_name)
-    if recipe.number_family is not None:
-        numbers = [column.name for column in features if column.type == "number"]
-        families = dict.fromkeys(numbers, recipe.number_family) | families
-    special.pop("resampling.column", None)
-    # Naming an optional feature would bind `auto` to it.
-    is_listed = bool(features) and not optional
-    resolved = recipe.changed(
-        **special,
-        features=[column.name for column in features] if is_listed else None,
-        exclude=None if is_listed else recipe.exclude,
-        families={name: family.for_column(by_name[name]) for name, family in families.items()} or None,
-        number_family=None,
-    )
-    return Roles(resolved, features, optional, texts, warnings)
+
+def _special_columns(
+    table: Table, asked: Recipe, labels: Ints, resampling: Resampling | None
+) -> tuple[dict[str, str], Ints | None]:
+    """Return `Roles.special` and `Roles.subjects`. The table may show what the recipe leaves unsaid."""
+    given = {
+        field: getattr(asked, field) for field in ("target", "weight_column", "group_column", "time_column")
+    }
+    special = {field: name for field, name in given.items() if isinstance(name, str)}
+    if resampling and resampling.method == "column":
+        special["resampling.column"] = find_column(table, resampling.column, "resampling.column").name
+    if asked.weight_column is None:
+        has_other_use = {asked.target, *(asked.features or ()), *(asked.families or ())}
+        declared = (each.name for each in table.columns if each.profile and each.profile.row_weights)
+        if name := next((each for each in declared if each not in has_other_use), None):
+            special["weight_column"] = name
+    taken = {special[field] for field in special.keys() - {"group_column", "time_column"}}
+    if asked.time_column is None and (asked.ordered or (resampling and resampling.method == "forward")):
+        is_split = resampling is not None or asked.compares_candidates or asked.is_calibrated
+        features = {*(asked.features or ()), *asked.named_features}
+        if name := find_time_column(table, labels, taken | features, is_split=is_split):
+            special["time_column"] = name
+    # A model for later rows is usually for the same subjects, so only random splits get groups unasked.
+    is_random = not (asked.ordered or "time_column" in special)
+    if asked.group_column is None and is_random and (found := find_group_column(table, labels, taken)):
+        special["group_column"], subjects = found
+        return special, subjects
+    return special, None
+
+
+def _offered_columns(table: Table, asked: Recipe, special: Mapping[str, str]) -> list[Column]:
+    """List the recipe's features, or else every column that has no other part, less what it excludes."""
+    excluded = set(asked.exclude or ())
+    if asked.features is not None:
+        by_name = {column.name: column for column in table.columns}
+        return [by_name[name] for name in asked.features if name not in excluded]
+    excluded |= {name for field, name in special.items() if field != "group_column"}
+    named = asked.named_features
+    return [
+        each
+        for each in table.columns
+        if each.name not in excluded and (each.name in named or not _was_added(each))
+    ]
+
+
+def _texts_for_encoder(columns: Sequence[Column], asked: Recipe, texts: Collection[str]) -> list[str]:
+    """List the categories that hold text, if the recipe has an encoder and nothing else for it to read.
+
+    A column of few or short texts is typed as a category when it is uploaded.
+    """
+    if not asked.encoder or reads_any_text(columns, asked):
+        return []
+    return [each.name for each in columns if each.name in texts and each.name not in (asked.families or ())]
+
+
+def reads_any_text(columns: Sequence[Column], asked: Recipe) -> bool:
+    """Say whether the recipe's families, or the defaults, read any of these columns as text."""
+    return any(family_for(column, (asked.families or {}).get(column.name)).token_unit for column in columns)
+
+
+def _doubtful_features(
+    table: Table, asked: Recipe, columns: Sequence[Column], wanted: Collection[str]
+) -> dict[str, WhyLeftOut]:
+    """Find the dates and ids among these columns that the recipe neither names nor has `wanted`."""
+    if asked.features is not None:
+        return {}
+    reasons, kept = _dates_and_ids(table), {*asked.named_features, *wanted}
+    return {
+        each.name: reasons[each.name] for each in columns if each.name in reasons and each.name not in kept
+    }
+
+
+def _settled_families(
+    asked: Recipe, features: Sequence[Column], texts: Mapping[str, TextProfile]
+) -> dict[str, Family]:
+    """Give a family to each feature that neither `auto` nor the defaults may choose one for."""
+    given, named, splines = asked.families or {}, asked.named_features, asked.spline_columns
+    families = {}
+    for column in features:
+        name, of_numbers = column.name, asked.number_family if column.type == "number" else None
+        if name in texts and (name in given or not (asked.algorithm == "auto" or name in named)):
+            families[name] = _text_family(given.get(name), texts[name])
+        elif name in given:
+            families[name] = given[name]
+        elif name in splines:
+            families[name] = GaussianFamily()
+        elif of_numbers or name in named:
+            families[name] = of_numbers or default_family(column)
+    return families
+
+
+def _text_family(given: Family | None, text: TextProfile) -> Family:
+    """Read a text by its words, or by its characters if it has no spaces. What the recipe gives stands."""
+    family = given or MultinomialFamily()
+    options = family.model_dump()
+    is_open = isinstance(family, WordFamily) and not {"tokens", "character_ngrams"} & options.keys()
+    return family.model_copy(update=_CHARACTERS | options) if is_open and text.is_unspaced else family
 
 
 def default_features(table: Table) -> list[Column]:
     """List the columns that describe a row: all but its dates, its ids and what a recording added."""
-    left_out = _reasons_to_leave_out(table)
+    left_out = _dates_and_ids(table)
     texts = text_profiles(table, (column for column in table.columns if column.name in left_out))
     return [
         column
@@ -125,55 +229,21 @@ def default_features(table: Table) -> list[Column]:
     ]
 
 
-def _texts_for_encoder(
-    offered: Sequence[Column], families: Mapping[str, Family], texts: Container[str]
-) -> list[str]:
-    """Where no column would be read as text, those that hold some: few or short texts are typed as levels."""
-    if any((families.get(each.name) or default_family(each)).for_column(each).token_unit for each in offered):
-        return []
-    if found := [each.name for each in offered if each.name in texts and each.name not in families]:
-        return found
-    raise _invalid(
-        '"encoder" reads text, and no feature is a text. Remove it, or make a column "multinomial".'
-    )
-
-
 def _was_added(column: Column) -> bool:
     """Say whether a column is about its row and not of it, as a recorded answer and a row's weight are."""
     return column.profile is not None and (column.profile.added or column.profile.row_weights)
 
 
-def _require_usable(offered: list[Column], named: dict[str, str], taken: dict[str, str]) -> None:
-    """`named` and `taken` give the field that names each column."""
-    names = {column.name for column in offered}
-    for name in (*names, *named):
-        if name in taken:
-            raise _invalid(
-                f'Column {quoted(name)} is the "{taken[name]}", and so cannot be a feature. '
-                f'Remove it from "features" and "{named.get(name, "families")}".'
-            )
-        if name not in names:
-            raise _invalid(
-                f'"{named[name]}" names {quoted(name)}, which is not a feature. Make it one, or remove it.'
-            )
-    if not offered:
-        raise _invalid('There is no column to learn from. Put one in "features", and not in "exclude".')
-
-
-def _reasons_to_leave_out(table: Table) -> dict[str, DataWarning]:
-    """Give a warning for each column that is no feature unless a recipe names it."""
-    rows, indexes, reasons = sum(table.partition_sizes), saved_indexes(table), {}
+def _dates_and_ids(table: Table) -> dict[str, WhyLeftOut]:
+    """Find the columns that are no features unless a recipe names them."""
+    rows, indexes, reasons = sum(table.partition_sizes), saved_indexes(table), dict[str, WhyLeftOut]()
     for column in table.columns:
-        name = column.name
         if column.type == "date" or column.undecided_dates:
-            reasons[name] = DataWarning(
-                "date_column", f"Column {quoted(name)} holds dates, {_LEFT_OUT}", name
-            )
+            reasons[column.name] = "date"
         elif rows >= FEWEST_ROWS_FOR_IDENTIFIERS and _is_row_id(column, rows):
-            reasons[name] = identifier_left_out(name)
-        elif name in indexes:
-            message = f"Column {quoted(name)} looks like a data frame's saved index, {_LEFT_OUT}"
-            reasons[name] = DataWarning("identifier_column", message, name)
+            reasons[column.name] = "row id"
+        elif column.name in indexes:
+            reasons[column.name] = "saved index"
     return reasons
 
 
@@ -186,57 +256,5 @@ def _is_row_id(column: Column, rows: int) -> bool:
     )
 
 
-def identifier_left_out(name: str) -> DataWarning:
-    return DataWarning("identifier_column", f"Column {quoted(name)} looks like a row id, {_LEFT_OUT}", name)
-
-
-def _cells_warning(column: Column, family: Family | None) -> DataWarning | None:
-    name = quoted(column.name)
-    if column.profile and not column.profile.distinct:
-        return DataWarning(
-            "constant_column", f"Column {name} is empty, so there is nothing to learn from it.", column.name
-        )
-    if column.profile and column.profile.mostly_numbers and family is None:
-        message = (
-            f"Column {name} is mostly numbers, but a few other cells made it a {column.type}. "
-            f"Upload it again with missing_in={quoted(f'{column.name}:VALUE')} for each such value."
-        )
-        return DataWarning("mostly_numbers", message, column.name)
-    return None
-
-
-def _text_family(given: Family | None, text: TextProfile) -> Family:
-    """Read a text by its words, or by its characters if it has no spaces. What the recipe gives stands."""
-    family = given or MultinomialFamily()
-    options = family.model_dump()
-    is_open = isinstance(family, WordFamily) and not {"tokens", "character_ngrams"} & options.keys()
-    return family.model_copy(update=_CHARACTERS | options) if is_open and text.is_unspaced else family
-
-
-def _text_warning(
-    column: Column, given: Family | None, family: Family, text: TextProfile
-) -> DataWarning | None:
-    name, unit = quoted(column.name), family.for_column(column).token_unit
-    if text.is_unspaced and unit == "words":
-        message = (
-            f"Column {name} has no spaces between its words, so each phrase is taken for one. Give it "
-            '"tokens": "characters" in "families".'
-        )
-        return DataWarning("unspaced_text", message, column.name)
-    if given is None and column.type == "category":
-        message = (
-            f"Column {name} holds sentences, paths or addresses, so it is read by its {unit}. To take each "
-            'cell whole, give it the family "categorical" in "families".'
-        )
-        return DataWarning("looks_like_text", message, column.name)
-    if unit == "characters" and (given is None or given.token_unit is None):
-        message = (
-            f"Column {name} has no words with spaces between them, so it is read by its characters. To read "
-            'words, give it "tokens": "words" in "families".'
-        )
-        return DataWarning("unspaced_text", message, column.name)
-    return None
-
-
-def _invalid(detail: str) -> InvalidInputError:
+def invalid_recipe(detail: str) -> InvalidInputError:
     return InvalidInputError("invalid_recipe", detail)

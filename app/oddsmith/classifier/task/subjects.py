@@ -15,7 +15,6 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, lies_within
-from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.names import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
@@ -32,7 +31,7 @@ _SUBJECT_CODE = re.compile(r"(s|sub|subj|subject|p|id)?[_-]?[0-9]+", re.IGNORECA
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _SubjectColumn:
     """`codes` are those of `read_groups`. Of the `rows` that have a label, `sizes` counts each value's."""
 
     column: Column
@@ -74,15 +73,6 @@ def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> tupl
     return best.column.name, best.codes
 
 
-def group_found_warning(name: str, *, is_feature: bool) -> DataWarning:
-    message = (
-        f"Column {quoted(name)} is named like a subject's id and its values repeat, so random splits keep "
-        f"the rows of each value together{'' if is_feature else ', and it is no feature'}. If the model is "
-        'only for the subjects that it has seen, set "group_column" to false.'
-    )
-    return DataWarning("group_found", message, name)
-
-
 def _may_hold_subjects(column: Column) -> bool:
     profile = column.profile
     if profile is None or profile.added or profile.identifier or not is_subject_name(column.name):
@@ -100,10 +90,10 @@ def _may_hold_subjects(column: Column) -> bool:
     return are_codes or is_subject_id(column.name) or _PERSON.fullmatch(column.name) is not None
 
 
-def _read(table: Table, column: Column, labels: Ints) -> _Candidate:
+def _read(table: Table, column: Column, labels: Ints) -> _SubjectColumn:
     codes = read_groups(table, column)
     sizes = np.bincount(codes[(codes >= 0) & (labels >= 0)])
-    return _Candidate(column, codes, sizes[sizes > 0], int(np.count_nonzero(labels >= 0)))
+    return _SubjectColumn(column, codes, sizes[sizes > 0], int(np.count_nonzero(labels >= 0)))
 
 
 def read_groups(table: Table, column: Column) -> Ints:

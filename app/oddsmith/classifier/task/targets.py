@@ -1,22 +1,24 @@
 """Finding a dataset's columns by name, and reading one as class labels."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.readers.base import read_partitions
 from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.table import HasColumns, Table
+from oddsmith.classifier.table import Table, find_column
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.conform import as_levels
 from oddsmith.tabular.options import option_text
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.booleans import affirmative
 from oddsmith.tabular.values.cells import level_key, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
@@ -43,18 +45,6 @@ class Labels:
             return self
         renumbering = np.append(np.where(classes, classes.cumsum() - 1, -1), -1).astype(self.codes.dtype)
         return Labels(self.column, list(compress(self.classes, classes)), renumbering[self.codes])
-
-
-def find_column(table: HasColumns, name: str, field: str) -> Column:
-    columns = {column.name: column for column in table.columns}
-    found = find_name(name, columns)
-    if found is None:
-        raise InvalidInputError(
-            "unknown_column",
-            f'"{field}" names {quoted(name)}, which is not a column of the dataset. '
-            f"Its columns are {listed(columns, 20)}.",
-        )
-    return columns[found]
 
 
 def read_labels(
@@ -146,3 +136,26 @@ def choose_positive(classes: Sequence[str], counts: Floats | Ints, wanted: str |
         return None
     by_name = affirmative(classes)
     return int(counts[1] <= counts[0]) if by_name is None else by_name
+
+
+LabelType = Literal["text", "number", "boolean"]
+
+# A code such as 007, or one too long for an integer column, would not come back as it was spelt.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,2})?")
+
+
+def label_type(target: Column, classes: Sequence[str]) -> LabelType:
+    if target.declared_strings:
+        return "text"
+    if sorted(map(str.lower, classes)) == ["false", "true"]:
+        return "boolean"
+    is_number = all(map(_NUMBER.fullmatch, classes)) and len({*map(float, classes)}) == len(classes)
+    return "number" if is_number else "text"
+
+
+def label_values(target: Column, classes: Sequence[str]) -> dict[str, str | float]:
+    """Return each class's value. Numbers are all whole, or else all floats."""
+    if label_type(target, classes) == "text":
+        return {label: label for label in classes}
+    values = [json.loads(label.lower()) for label in classes]
+    return dict(zip(classes, map(float, values) if float in map(type, values) else values, strict=True))

@@ -1,6 +1,6 @@
 """A dataset made ready to learn from: labels, weights, groups and times, and features read at most once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -8,38 +8,46 @@ from typing import Any, Self
 
 import numpy as np
 
-from oddsmith.classifier.features.base import Features
-from oddsmith.classifier.features.sets import build_features, limit_parameters, readers_of, with_readers
+from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import TrainingSet
-from oddsmith.classifier.learners.registry import LEARNERS, allowed_learners, usage_of
-from oddsmith.classifier.readers.base import Reader, cell_error
-from oddsmith.classifier.readers.encoding_ahead import encode_ahead
-from oddsmith.classifier.readers.numbers import LARGEST_NUMBER, read_numbers
-from oddsmith.classifier.readers.vectors import EmbeddingReader
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.readers.base import Reader
+from oddsmith.classifier.readers.numbers import read_numbers
+from oddsmith.classifier.readers.vectors import EmbeddingReader, encode_ahead
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
-from oddsmith.classifier.recipe.rules import bind, find_label
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.encoder import find_encoder, is_worth_trying, with_encoder_named
-from oddsmith.classifier.task.roles import assign_roles
-from oddsmith.classifier.task.subjects import find_group_column, group_found_warning, read_groups
-from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
+from oddsmith.classifier.recipe.resolving import ModelSpec, check_against_classes, resolve
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.table import Table, find_column
+from oddsmith.classifier.task.checks import (
+    check_roles,
+    class_warnings,
+    feature_warnings,
+    found_column_warnings,
+    missing_target,
+    require_two_classes,
+    require_weights,
+)
+from oddsmith.classifier.task.roles import assign_roles, invalid_recipe, spelt
+from oddsmith.classifier.task.subjects import read_groups
+from oddsmith.classifier.task.targets import choose_positive, read_labels
 from oddsmith.classifier.task.text_columns import TextProfile
-from oddsmith.classifier.task.time_order import find_time_column, read_times, time_found_warning
-from oddsmith.embedding.source import EncoderId
+from oddsmith.classifier.task.time_order import read_times
+from oddsmith.classifier.terms.base import Features, Term
+from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
+from oddsmith.embedding.encoder import CHARACTERS_A_TOKEN
+from oddsmith.embedding.source import EncoderId, EncoderSource
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.partitions import Examples, Partitions, by_partition
 from oddsmith.engine.progress import Progress, stages
-from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
-from oddsmith.tabular.names import is_measurement
-from oddsmith.tabular.schema import Column, find_name, match_names
+from oddsmith.errors import DataWarning, quoted
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.column_warnings import training_placeholder_warnings
 from oddsmith.tabular.values.booleans import affirmative
 
-MAX_WEIGHT = 1e15
-
-_MANY_CLASSES = 20
+# A small encoder reads this many tokens in about ten minutes on two cores. `auto` will not risk more.
+_MOST_TOKENS_TRIED = 4_000_000
 _BY_ROW = "weights", "groups", "subjects", "duplicates", "times"
 
 
@@ -133,10 +141,11 @@ class Task:
     @cached_property
     def may_encode(self) -> bool:
         """Whether it has an encoder, and unless that was asked for, few enough texts to try it on."""
-        rows = sum(self.table.partition_sizes)
-        return self.encoder is not None and bool(
-            self.recipe.encoder or is_worth_trying(self.encoder, self.texts.values(), rows)
-        )
+        if self.encoder is None:
+            return False
+        lengths = (text.mean_length / CHARACTERS_A_TOKEN for text in self.texts.values())
+        tokens = sum(self.table.partition_sizes) * sum(min(each, self.encoder.max_tokens) for each in lengths)
+        return bool(self.recipe.encoder) or tokens <= _MOST_TOKENS_TRIED
 
     def encode_texts(self, progress: Progress) -> Progress:
         """Ahead of any fit, if it has an encoder and texts. It gives the progress of the rest of the work."""
@@ -148,20 +157,27 @@ class Task:
         )
         return rest
 
-    def training_set(self, recipe: Recipe) -> TrainingSet:
-        """`recipe` has every choice made."""
-        usage = usage_of(recipe, self.encoder)
-        features = build_features(recipe.families or {}, self.feature_columns, usage)
-        features, examples = self.read(features)
-        limit_parameters(features, len(self.classes))
-        return TrainingSet(recipe, self.target, self.weight, tuple(self.classes), usage, features, examples)
+    def resolve(self, recipe: Recipe) -> ModelSpec:
+        return resolve(recipe, self.classes, self.encoder)
 
-    def read(self, features: Features) -> tuple[Features, Examples]:
+    def training_set(self, recipe: Recipe) -> TrainingSet:
+        """Resolve a completed recipe, and read what its terms need."""
+        spec, label = self.resolve(recipe), recipe.positive_class
+        features, examples = self.read(spec.terms)
+        limit_parameters(features, len(self.classes))
+        positive = None if label is None else self.classes.index(label)
+        return TrainingSet(spec.learner, features, examples, positive, bool(recipe.group_column))
+
+    def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
+        return Classifier.of(model, recipe, self.target, self.weight, self.classes)
+
+    def read(self, terms: Iterable[Term]) -> tuple[Features, Examples]:
         """The features with their vocabularies, and what they read."""
+        features = build_features(terms, {column.name: column for column in self.feature_columns})
         readers = readers_of(features)
         for key, reader in readers.items():
             if key not in self.readings:
-                # Of only some rows, it is those that are kept, below.
+                # A task of only some rows keeps just those in memory, further down.
                 is_read_often = self.rows is None and (self.recipe.is_tuned or self.recipe.is_calibrated)
                 self.readings[key] = reader.fit(self.table, resident=is_read_often)
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
@@ -185,201 +201,95 @@ def open_task(
     `resampling` is that of a cross-validation. `encoder` is that of an earlier fit of the recipe, whatever
     its name has come to mean.
     """
-    recipe = with_encoder_named(recipe, table.encoders)
-    encoder = encoder or find_encoder(recipe, table.encoders)
-    labels, asked = read_labels(table, recipe.target), recipe
-    fold_column = resampling.column if resampling and resampling.method == "column" else None
-    recipe, groups = _with_split_columns(table, _with_row_weights(table, recipe), labels, resampling)
-    roles = assign_roles(table, recipe, fold_column)
-    recipe = roles.recipe
-    _require_moderate(roles.feature_columns)
-    weight = _weight_column(table, recipe)
-    weights = None if weight is None else _read_weights(table, weight, labels.codes)
+    asked = spelt(_with_encoder_named(recipe, table.encoders), table)
+    encoder = encoder or _find_encoder(asked, table.encoders)
+    labels = read_labels(table, asked.target)
+    roles = assign_roles(table, asked, labels.codes, resampling)
+    check_roles(asked, roles)
+    recipe = roles.written_into(asked)
+
+    weight, weights = _read_weights(table, recipe, labels.codes)
+    groups = roles.subjects
     if recipe.group_column and groups is None:
         groups = read_groups(table, find_column(table, recipe.group_column, "group_column"))
     times = read_times(table, recipe.time_column, labels.codes) if recipe.time_column else None
     counts = np.bincount(labels.codes + 1, weights, len(labels.classes) + 1)[1:]
     require_two_classes(labels.column, list(compress(labels.classes, counts)))
-
     warnings = [
         *missing_target(labels.column, labels.codes),
-        *roles.warnings,
-        *_class_warnings(labels, counts),
+        *feature_warnings(asked, roles),
+        *class_warnings(labels, counts),
+        *found_column_warnings(asked, roles),
+        *training_placeholder_warnings(find_column(table, recipe.target, "target"), roles.features),
     ]
-    if recipe.group_column and not asked.group_column:
-        is_feature = any(column.name == recipe.group_column for column in roles.feature_columns)
-        warnings.append(group_found_warning(recipe.group_column, is_feature=is_feature))
-    if recipe.weight_column and not asked.weight_column:
-        message = (
-            f"Column {quoted(recipe.weight_column)} holds the weights that the file gave its rows, so it is "
-            'the "weight_column". To count each row once, set that to false.'
-        )
-        warnings.append(DataWarning("row_weights", message, recipe.weight_column))
-    if recipe.time_column and not asked.time_column:
-        warnings.append(time_found_warning(recipe.time_column))
-    warnings += training_placeholder_warnings(
-        find_column(table, recipe.target, "target"), roles.feature_columns
-    )
+
     labels, counts = labels.only(counts > 0), counts[counts > 0]
-    wanted = recipe.positive_class
-    if wanted is None and inherited_positive is not None and len(labels.classes) == 2:
-        is_needed = recipe.decision is not None and recipe.decision.rule == "threshold"
-        if is_needed or find_label(inherited_positive, labels.classes) is not None:
-            wanted = inherited_positive
-    positive = choose_positive(labels.classes, counts, wanted)
-    # A name's earlier version may have handed down a guess of its own.
+    positive = choose_positive(
+        labels.classes, counts, _wanted_positive(asked, inherited_positive, labels.classes)
+    )
+    # A name's earlier version may have handed down a class that was itself a guess.
     rarer = choose_positive(labels.classes, counts, None) if affirmative(labels.classes) is None else -1
-    has_likelihood = any(learner.is_generative for learner in allowed_learners(recipe))
-    bind(recipe.decision, labels.classes, positive, has_likelihood)
-    for learner in LEARNERS.values():
-        learner.check(recipe, labels.classes)
-    recipe = recipe.changed(positive_class=None if positive is None else labels.classes[positive])
+    check_against_classes(recipe, labels.classes, positive)
     return Task(
-        table,
-        recipe,
-        labels.column,
-        weight,
-        labels.classes,
-        roles.feature_columns,
-        roles.optional,
-        roles.texts,
-        labels.codes,
-        weights,
-        groups,
-        times,
-        warnings,
-        encoder,
+        table=table,
+        recipe=recipe.changed(positive_class=None if positive is None else labels.classes[positive]),
+        target=labels.column,
+        weight=weight,
+        classes=labels.classes,
+        feature_columns=roles.features,
+        optional=roles.optional,
+        texts=roles.texts,
+        labels=labels.codes,
+        weights=weights,
+        groups=groups,
+        times=times,
+        warnings=warnings,
+        encoder=encoder,
         is_positive_guessed=asked.positive_class is None and positive == rarer,
         subjects=groups,
     )
 
 
-def _with_row_weights(table: Table, recipe: Recipe) -> Recipe:
-    """Weight the rows as their file did, unless the recipe has other weights or another use for these."""
-    named = [recipe.target, *(recipe.features or ()), *(recipe.families or ())]
-    for column in table.columns:
-        is_declared = column.profile is not None and column.profile.row_weights
-        if is_declared and recipe.weight_column is None and find_name(column.name, named) is None:
-            return recipe.changed(weight_column=column.name)
-    return recipe
-
-
-def _with_split_columns(
-    table: Table, recipe: Recipe, labels: Labels, resampling: Resampling | None
-) -> tuple[Recipe, Ints | None]:
-    """Fill in the time column and the group column that the table shows, where the recipe is silent.
-
-    It also returns the codes of a group column that it found.
-    """
-
-    def spelt(*names: object) -> set[str]:
-        return set(match_names((name for name in names if isinstance(name, str)), columns).values())
-
-    columns = {column.name for column in table.columns}
-    taken = spelt(recipe.target, recipe.weight_column, getattr(resampling, "column", None))
-    if recipe.time_column is None and (recipe.ordered or (resampling and resampling.method == "forward")):
-        features = spelt(*recipe.features or (), *recipe.families or (), *dict(recipe.term_columns))
-        is_split = resampling is not None or recipe.compares_candidates or recipe.is_calibrated
-        if name := find_time_column(table, labels.codes, taken | features, is_split=is_split):
-            recipe = recipe.changed(time_column=name, ordered=True)
-    # A model for later rows is usually for the same subjects, so only random splits get groups unasked.
-    is_open = recipe.group_column is None and not recipe.ordered
-    found = find_group_column(table, labels.codes, taken) if is_open else None
-    return (recipe, None) if found is None else (recipe.changed(group_column=found[0]), found[1])
-
-
-def missing_target(target: Column, labels: Ints) -> list[DataWarning]:
-    absent = labels < 0
-    if not absent.any():
-        return []
-    message = (
-        f"Rows with no value in {quoted(target.name)} were left out: {absent.sum():,} of {len(labels):,}, "
-        f"the first being row {absent.argmax() + 1}."
-    )
-    return [DataWarning("missing_target", message, target.name)]
-
-
-def _class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[DataWarning]:
-    name, classes = labels.column.name, len(labels.classes)
-    if weightless := [label for label, count in zip(labels.classes, counts, strict=True) if not count]:
-        yield DataWarning(
-            "weightless_class",
-            f"Every row of {listed(weightless)} has weight 0, so they were left out.",
-            name,
+def _with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:
+    """Name the service's default encoder in a recipe that drops the words of its texts and names none."""
+    if recipe.keep_words is not False or recipe.encoder:
+        return recipe
+    if source.default is None:
+        raise invalid_recipe(
+            '"keep_words": false needs an "encoder", and this service has none set. Name one, or remove it.'
         )
-    if classes > _MANY_CLASSES and 2 * classes > np.count_nonzero(labels.codes >= 0):
-        message = (
-            f"Column {quoted(name)} has {classes} classes, most of one row. Is it a measurement or an id?"
-        )
-        yield DataWarning("many_classes", message, name)
-    elif _is_measurement(labels):
-        message = (
-            f"Column {quoted(name)} looks like a measurement. Its {classes} values are taken as classes that "
-            "have no order, so a near miss is as wrong as any. Cut it into a few ranges, and upload it again."
-        )
-        yield DataWarning("many_classes", message, name)
+    return recipe.changed(encoder=source.default)
 
 
-def _is_measurement(labels: Labels) -> bool:
-    """Codes for classes are whole numbers, and one being common says nothing of the next."""
-    column, classes = labels.column, len(labels.classes)
-    if column.type != "number" or classes <= _MANY_CLASSES // 2:
-        return False
-    if not column.whole or is_measurement(column):
-        return True
-    counts = np.bincount(labels.codes + 1)[1:]
-    # Von Neumann's ratio, which is about 2 for counts that have no order.
-    return classes > _MANY_CLASSES and bool(np.square(np.diff(counts)).mean() < 0.7 * counts.var())
+def _find_encoder(recipe: Recipe, source: EncoderSource) -> EncoderId | None:
+    """Return the encoder that the recipe names, or else the default one if `auto` may try it."""
+    if isinstance(recipe.encoder, str):
+        return source.named(recipe.encoder)
+    is_open = recipe.algorithm == "auto" and recipe.encoder is None
+    return source.named(source.default) if is_open and source.default else None
+
+
+def _read_weights(table: Table, recipe: Recipe, labels: Ints) -> tuple[Column | None, Floats | None]:
+    """Return the recipe's weight column and each row's weight, which is 0 for a row with no label."""
+    if not isinstance(recipe.weight_column, str):
+        return None, None
+    column = replace(find_column(table, recipe.weight_column, "weight_column"), profile=None)
+    if column.type != "number":
+        raise invalid_recipe(
+            f'"weight_column" names {quoted(column.name)}, a {column.type} column. Name one of numbers.'
+        )
+    weights = np.where(labels < 0, 0, read_numbers(table, column))
+    require_weights(weights, column)
+    return column, weights
+
+
+def _wanted_positive(asked: Recipe, inherited: str | None, classes: Sequence[str]) -> str | None:
+    """Return the recipe's positive class, or else the inherited one if it occurs or a threshold needs it."""
+    if asked.positive_class is not None or inherited is None or len(classes) != 2:
+        return asked.positive_class
+    is_needed = asked.decision is not None and asked.decision.rule == "threshold"
+    return inherited if is_needed or find_label(inherited, classes) is not None else None
 
 
 def _by_key(keys: Sequence[str], *data: Any) -> Inputs:
     return dict(zip(keys, data, strict=False))
-
-
-def _weight_column(table: Table, recipe: Recipe) -> Column | None:
-    if not isinstance(recipe.weight_column, str):
-        return None
-    column = find_column(table, recipe.weight_column, "weight_column")
-    if column.type != "number":
-        detail = f'"weight_column" names {quoted(column.name)}, a {column.type} column. Name one of numbers.'
-        raise InvalidInputError("invalid_recipe", detail)
-    return replace(column, profile=None)
-
-
-def _read_weights(table: Table, column: Column, labels: Ints) -> Floats:
-    weights = np.where(labels < 0, 0, read_numbers(table, column))
-    require_weights(weights, column)
-    return weights
-
-
-def require_weights(weights: Floats, column: Column) -> None:
-    unusable = ~((weights >= 0) & (weights <= MAX_WEIGHT))
-    if unusable.any():
-        row = int(unusable.argmax())
-        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
-        if np.isnan(weights[row]) and (lost := [each for each in column.blanks if each.isdecimal()]):
-            found += f", perhaps because the upload read {lost[0]} so, which not_missing={lost[0]} prevents"
-        raise cell_error(
-            row, column, f"The weight {found}. Give every row a weight from 0 to {MAX_WEIGHT:g}."
-        )
-
-
-def require_two_classes(target: Column, present: Sequence[str]) -> None:
-    if len(present) < 2:
-        found = f"only the class {listed(present)}" if present else "no class"
-        raise InvalidInputError(
-            "too_few_classes",
-            f"The target {quoted(target.name)} has {found} left to train on. "
-            "A classifier needs rows of at least two classes.",
-        )
-
-
-def _require_moderate(columns: Sequence[Column]) -> None:
-    for column in columns:
-        profile = column.profile
-        if profile and max(abs(profile.minimum or 0), abs(profile.maximum or 0)) > LARGEST_NUMBER:
-            raise InvalidInputError(
-                "number_too_large",
-                f"Column {quoted(column.name)} has numbers beyond {LARGEST_NUMBER:g}. Rescale it, "
-                "or leave it out.",
-            )

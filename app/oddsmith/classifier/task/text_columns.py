@@ -8,8 +8,7 @@ from statistics import fmean
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.samples import cells_in_rows, sample_rows
+from oddsmith.classifier.table import Table, cells_in_rows, sample_rows
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import decoded
 from oddsmith.tabular.values.cells import UNSPACED

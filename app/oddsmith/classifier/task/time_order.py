@@ -4,16 +4,15 @@ from collections.abc import Container
 
 import numpy as np
 
-from oddsmith.classifier.readers.base import cell_error
 from oddsmith.classifier.readers.numbers import NumberReader, read_numbers
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.table import Table, find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
-from oddsmith.errors import DataWarning, InvalidInputError, quoted
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.names import is_birth_name, is_time_name
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import invalid_cell
 
 _SAMPLE_ROWS = 10_000
 # A log is seldom in perfect order. This share of its rows may lie over this share of it from their place.
@@ -37,7 +36,7 @@ def read_times(table: Table, name: str, labels: Ints) -> Floats:
         reason = (
             f"The time is missing, in {undated.sum():,} rows in all. Give every row one, or leave those out."
         )
-        raise cell_error(int(undated.argmax()), column, reason)
+        raise invalid_cell(int(undated.argmax()), column.name, reason)
     return times
 
 
@@ -72,14 +71,6 @@ def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_sp
         'from row to row. Set "time_column" to the column that orders the rows, or to false if the order of '
         "the file is the order of time.",
     )
-
-
-def time_found_warning(name: str) -> DataWarning:
-    message = (
-        f"The dates in column {quoted(name)} fall from row to row, so the rows were ordered by them. To keep "
-        'the order of the file, set "time_column" to false.'
-    )
-    return DataWarning("not_in_time_order", message, name)
 
 
 def _holds_times(column: Column) -> bool:

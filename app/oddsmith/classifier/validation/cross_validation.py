@@ -8,8 +8,6 @@ import numpy as np
 
 from oddsmith.classifier.leakage.splits import may_share_features, shared_across_splits
 from oddsmith.classifier.leakage.target import leaking_columns
-from oddsmith.classifier.learners.registry import allowed_learners
-from oddsmith.classifier.recipe.defaults import completed
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import (
     KFold,
@@ -18,12 +16,12 @@ from oddsmith.classifier.recipe.resampling import (
     make_folds,
     unused_rows,
 )
-from oddsmith.classifier.table import Table
+from oddsmith.classifier.recipe.resolving import allowed_learners, completed
+from oddsmith.classifier.table import Table, find_column
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.frequency_tables import observation_weight_of
 from oddsmith.classifier.task.subjects import read_groups
-from oddsmith.classifier.task.targets import find_column
 from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.classifier.validation.held_out import (
     HeldOut,

@@ -8,15 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith.classifier.features.sets import term_count
-from oddsmith.classifier.features.vectors import cut_warnings
+from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.diagnostics import fit_warnings
-from oddsmith.classifier.learners.registry import learner_of
-from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.selection.fold_scores import score_test_rows
 from oddsmith.classifier.task.task import Task
+from oddsmith.classifier.terms.embedding import cut_warnings
+from oddsmith.classifier.terms.sets import total_width
 from oddsmith.classifier.training import fit_task
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import fingerprints
@@ -114,7 +113,7 @@ def _scored(
     task: Task,
     folds: Folds,
     examples: Examples,
-    classifiers: list[Classifier],
+    classifiers: Sequence[AdditiveModel],
     warnings: Sequence[DataWarning],
     *,
     fingerprint: bool = False,
@@ -133,7 +132,7 @@ def _scored(
 
 def fit_splits(
     task: Task, folds: Folds, progress: Progress
-) -> Iterator[tuple[Folds, Examples, list[Classifier], Sequence[DataWarning]]]:
+) -> Iterator[tuple[Folds, Examples, Sequence[AdditiveModel], Sequence[DataWarning]]]:
     """A few splits at a time. Tuning and calibration need folds of their own, so those go one by one."""
     recipe = task.recipe
     if recipe.is_tuned or recipe.is_calibrated:
@@ -142,19 +141,19 @@ def fit_splits(
             yield folds.select([split]), examples, [classifier], classifier.warnings
         return
     training = task.training_set(recipe)
-    parameters = term_count(training.features) * len(task.classes)
+    parameters = total_width(training.features) * len(task.classes)
     at_once = int(np.clip(_MOST_PARAMETERS_AT_ONCE // max(parameters, 1), 1, MOST_SPLITS_AT_ONCE))
     starts = range(0, len(folds.splits), at_once)
     for start, step in zip(starts, stages(progress, len(starts)), strict=True):
         some = folds.select(folds.splits[start : start + at_once])
-        classifiers = learner_of(recipe).fitter(training, some).fit(recipe, progress=step)
-        warnings = [warning for each in classifiers for warning in fit_warnings(each)]
+        classifiers = training.fitter(some).fit(progress=step)
+        warnings = [warning for each in classifiers for warning in fit_warnings(each, training.learner)]
         warnings += cut_warnings(training.features, training.examples)
         yield some, training.examples, classifiers, warnings
         step(1)
 
 
-def _absent_classes(task: Task, classifiers: list[Classifier]) -> Iterator[DataWarning]:
+def _absent_classes(task: Task, classifiers: Sequence[AdditiveModel]) -> Iterator[DataWarning]:
     absent = np.flatnonzero(np.any([each.class_counts == 0 for each in classifiers], axis=0))
     if len(absent):
         names = listed(task.classes[label] for label in absent)
@@ -170,7 +169,7 @@ _MOST_BIAS_OF_AN_AUC = 0.02
 def leave_one_out(task: Task, progress: Progress) -> HeldOut:
     """Use a closed form where the learner has one, and else refit. A row's copies are left out with it."""
     rows, training = np.flatnonzero(task.labels >= 0), task.training_set(task.recipe)
-    log_posteriors, log_priors, warnings = learner_of(task.recipe).leave_one_out(training)
+    log_posteriors, log_priors, warnings = training.learner.leave_one_out(training)
     units = (
         number_groups(task.labels, task.duplicates) if task.duplicates is not None else np.arange(len(rows))
     )

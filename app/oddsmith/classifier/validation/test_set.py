@@ -9,8 +9,8 @@ from oddsmith.classifier.inference.matching import Misspellings, match_columns
 from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.checks import missing_target
 from oddsmith.classifier.task.targets import MAX_CLASSES, read_labels
-from oddsmith.classifier.task.task import missing_target
 from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.classifier.validation.weighting import filled_column, read_weights
 from oddsmith.engine.arrays import Floats, Ints

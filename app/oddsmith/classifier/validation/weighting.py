@@ -7,8 +7,8 @@ import numpy as np
 
 from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.checks import require_weights
 from oddsmith.classifier.task.frequency_tables import observation_weight
-from oddsmith.classifier.task.task import require_weights
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.errors import InvalidInputError, quoted

@@ -14,7 +14,7 @@ from oddsmith.classifier.inference.matching import (
     match_columns,
     refuse_split_columns,
 )
-from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.table import find_column
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.datasets.storage import StoredDataset

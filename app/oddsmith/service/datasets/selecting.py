@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.table import find_column
 from oddsmith.engine.arrays import Bools
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.datasets.schemas import ColumnTests, SelectRequest

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.classifier.readers.numbers import read_numbers
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.table import Table, find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.db.recordings import SECONDS_A_DAY

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.table import find_column
 from oddsmith.engine.arrays import Bools, Floats, Ints, largest
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.losses import log_losses

@@ -10,8 +10,8 @@ import numpy as np
 
 from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.recipe.rules import action_names, find_label
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.targets import Labels, choose_positive, find_column, read_labels
+from oddsmith.classifier.table import Table, find_column
+from oddsmith.classifier.task.targets import Labels, choose_positive, read_labels
 from oddsmith.classifier.validation.weighting import read_weights
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity
 from oddsmith.engine.metrics.experiment import Breakdown, Outcomes

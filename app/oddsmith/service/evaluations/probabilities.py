@@ -7,8 +7,7 @@ import numpy as np
 
 from oddsmith.classifier.readers.numbers import read_numbers
 from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.task.targets import find_column
+from oddsmith.classifier.table import Table, find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column, find_name, normalise

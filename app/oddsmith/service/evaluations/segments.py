@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.readers.numbers import read_numbers
-from oddsmith.classifier.table import HasColumns, Table
-from oddsmith.classifier.task.targets import find_column, read_labels
+from oddsmith.classifier.table import HasColumns, Table, find_column
+from oddsmith.classifier.task.targets import read_labels
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.tabular.column_types.date import require_date_order

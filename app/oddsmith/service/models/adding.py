@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from sqlalchemy import Connection
 
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.task.label_types import label_type
+from oddsmith.classifier.task.targets import label_type
 from oddsmith.errors import DataWarning
 from oddsmith.service.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.service.jobs.attempt import Attempt

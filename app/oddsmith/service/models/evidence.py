@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.classifier.features.family import is_numeric
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_in_table
-from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.inspection.generative import sample
 from oddsmith.classifier.leakage.overlap import HashedTable
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
@@ -30,6 +29,7 @@ from oddsmith.service.models.promotion import PromotionEvidence
 from oddsmith.service.models.schemas import UpdateRequest
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, TrainedOn, Version
+from oddsmith.tabular.column_types.registry import type_of
 
 _ROWS_DRAWN = 400
 # An update counts as another fit if it has more than this share of the model's rows.
@@ -96,7 +96,7 @@ def of_update(
 
 
 def _has_an_outlier(classifier: Classifier, rows: Rows) -> bool:
-    if rows and any(map(is_numeric, classifier.columns.values())):
+    if rows and any(type_of(each).is_numeric for each in classifier.columns.values()):
         warnings = Predictor(classifier).score(rows, ()).row_warnings.values()
         return any(each.code == "out_of_range" for own in warnings for each in own)
     return False

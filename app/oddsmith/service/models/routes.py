@@ -7,8 +7,7 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 
-from oddsmith.classifier.inspection.distributions import distributions
-from oddsmith.classifier.inspection.sampling import sample
+from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.drawing.effects import effect_picture

@@ -7,11 +7,13 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, TypeAdapter, WithJsonSchema, model_validator
 from typing_extensions import TypeAliasType
 
-from oddsmith.classifier.features.registry import FamilyName
-from oddsmith.classifier.recipe.recipe import Algorithm, Label, Recipe
+from oddsmith.classifier.additive import FitReport
+from oddsmith.classifier.learners.base import Algorithm
+from oddsmith.classifier.model import Candidate, Skipped
+from oddsmith.classifier.recipe.recipe import Label, Recipe
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.classifier.reports import Candidate, FitReport, Skipped
-from oddsmith.classifier.task.label_types import LabelType
+from oddsmith.classifier.task.targets import LabelType
+from oddsmith.classifier.terms.registry import FamilyName
 from oddsmith.errors import TooLargeError
 from oddsmith.service.web.schemas import (
     Name,

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from cachetools import LRUCache, cached
 
-from oddsmith.classifier.features.sets import readers_of, term_count
-from oddsmith.classifier.features.vectors import vector_features
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import unpack
 from oddsmith.classifier.readers.words import WordReader
-from oddsmith.classifier.task.label_types import LabelType, label_type
+from oddsmith.classifier.task.targets import LabelType, label_type
+from oddsmith.classifier.terms.sets import readers_of, total_width
+from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.embedding.source import EncoderSource
 
 WORKER_CACHE_BYTES = 2**27
@@ -105,9 +105,9 @@ class Served:
     @cached_property
     def size(self) -> int:
         """Estimate the model's memory, in bytes."""
-        terms = term_count(self.classifier.features)
+        width = total_width(self.classifier.features)
         # It holds its bytes, some objects, and for each weight a row of scores, a string and a dict entry.
-        return len(self.packed) + terms * (16 * len(self.classifier.classes) + 200) + 2**17
+        return len(self.packed) + width * (16 * len(self.classifier.classes) + 200) + 2**17
 
 
 def recent_models(budget: int) -> LRUCache[str, Served]:

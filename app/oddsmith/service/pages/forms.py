@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.targets import MAX_CLASSES
+from oddsmith.classifier.terms.categorical import Categorical
 from oddsmith.errors import NotFoundError
 from oddsmith.service.datasets.schemas import Dataset, DatasetColumn
 from oddsmith.service.datasets.storage import open_dataset
@@ -152,6 +153,7 @@ def offered_levels(classifier: Classifier) -> dict[str, list[str]]:
     return {
         name: levels
         for feature in classifier.features
-        for name, levels in feature.levels().items()
+        if isinstance(feature, Categorical)
+        for name, levels in zip(feature.term.columns, feature.reader.vocabularies, strict=True)
         if classifier.columns[name].type == "category" and len(levels) <= _MOST_LEVELS_OFFERED
     }

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from oddsmith.classifier.inference.predicting import RowErrors
-from oddsmith.classifier.readers.base import cell_error
 from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.service.models.schemas import MAX_ROWS, limit_rows
@@ -17,7 +16,7 @@ from oddsmith.service.traffic.recordings import RecordingSetting
 from oddsmith.service.web.bodies import parse_json
 from oddsmith.service.web.validation import validated
 from oddsmith.tabular.ingest.request_rows import read_rows
-from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import as_cell, find_cell, leaves
 
 _ADVICE = "Send fewer at a time, or upload them and use /score."
@@ -120,5 +119,5 @@ def _row_ids(rows: Sequence[Any], id_column: str) -> list[Any]:
         # orjson reserves so much memory for each item of a list that echoing millions would end the process.
         if type(cell) in (list, dict) and len(as_cell(cell)) > LONGEST_ID:
             reason = f"A list or object that is an id may have {LONGEST_ID:,} characters. Use a shorter id."
-            raise cell_error(at, Column(id_column, "category"), reason)
+            raise invalid_cell(at, id_column, reason)
     return [None if cell is _ABSENT else cell for cell in cells]

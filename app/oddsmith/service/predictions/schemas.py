@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.classifier.task.label_types import LabelType
+from oddsmith.classifier.task.targets import LabelType
 from oddsmith.service.models.schemas import Cell, Row
 from oddsmith.service.web.schemas import Name, Posteriors, Reply, RequestSchema, WarningReply, omitted_if_none
 

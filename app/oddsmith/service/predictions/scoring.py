@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.classifier.inference.reasons import find_reasons
+from oddsmith.classifier.inference.explaining import find_reasons
 from oddsmith.classifier.inference.scoring import Scoring
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.rules import action_names

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from oddsmith.classifier.inference.matching import column_warnings
-from oddsmith.classifier.readers.base import Rows, cell_error, read_cells
+from oddsmith.classifier.readers.base import Rows, read_cells
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.tables import Now, recordings
@@ -32,6 +32,7 @@ from oddsmith.service.web.validation import validated
 from oddsmith.tabular.ingest.request_rows import read_rows
 from oddsmith.tabular.options import Limits
 from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import CellError, read_level
 from oddsmith.tabular.values.level_index import LevelIndex
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
@@ -173,7 +174,7 @@ def _keys_among(keys: Collection[str], names: Iterable[str], usual: str) -> list
 def _read_column(read: Callable[[Column, object], str | None], column: Column, rows: Rows) -> list[str]:
     cells = read_cells(read, [column], rows)
     if None in cells:
-        raise cell_error(cells.index(None), column, "It is missing. Give every row one.")
+        raise invalid_cell(cells.index(None), column.name, "It is missing. Give every row one.")
     return cast(list[str], cells)
 
 

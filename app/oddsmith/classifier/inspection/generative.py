@@ -1,0 +1,73 @@
+"""What a generative model learned of each column in each class."""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.terms.generative import Cells, GenerativeFeatures, as_generative
+from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.tabular.schema import row_width
+
+
+def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
+    """For text, the `words` that tell most for each class."""
+    classes = classifier.classes
+    found: dict[str, dict[str, Any]] = {name: {label: {} for label in classes} for name in classifier.columns}
+    for feature in generative_features(classifier, "distributions", "See its coefficients."):
+        for name, label, parameters in feature.parameters(classifier.class_counts, words):
+            found[name][classes[label]] |= parameters
+    priors = np.exp(classifier.posterior.log_priors[:, 0]).tolist()
+    return {
+        "priors": dict(zip(classes, priors, strict=True)),
+        "features": [
+            {"name": name, "family": family, "classes": found[name]}
+            for name, family in classifier.used_columns.items()
+        ],
+    }
+
+
+def generative_features(classifier: Classifier, wanted: str, advice: str) -> GenerativeFeatures:
+    if not classifier.is_generative:
+        raise InvalidInputError(
+            "not_generative",
+            f"Logistic regression does not model the features, so it has no {wanted}. {advice}",
+        )
+    return as_generative(classifier.features)
+
+
+MAX_SAMPLED_VALUES = 5_000_000
+
+
+def sample(classifier: Classifier, count: int, label: str | None, seed: int | None) -> list[dict[str, Any]]:
+    features = generative_features(classifier, "samples", "Train Naive Bayes on the same dataset.")
+    _limit_size(
+        count,
+        row_width(classifier.columns.values()) + sum(feature.words_per_sample() for feature in features) + 1,
+    )
+    random, classes = np.random.default_rng(seed), classifier.classes
+    if label is None:
+        labels = random.choice(len(classes), count, p=np.exp(classifier.posterior.log_priors[:, 0]))
+    elif (chosen := find_label(label, classes)) is None:
+        raise InvalidInputError("unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classes)}.')
+    else:
+        labels = np.full(count, chosen)
+    rows = [{**dict.fromkeys(classifier.columns), classifier.target.name: classes[each]} for each in labels]
+    for each in np.unique(labels).tolist():
+        own = [rows[at] for at in np.flatnonzero(labels == each)]
+        drawn: Cells = {}
+        for feature in features:
+            drawn |= feature.sample(each, len(own), random, drawn)
+        for name, cells in drawn.items():
+            for row, cell in zip(own, cells, strict=True):
+                row[name] = cell
+    return rows
+
+
+def _limit_size(count: int, values_a_row: float) -> None:
+    most = int(MAX_SAMPLED_VALUES // values_a_row) or 1
+    if count > most:
+        raise TooLargeError(
+            "too_many_rows", f'This model\'s rows are large. Set "count" to {most:,} or fewer.'
+        )

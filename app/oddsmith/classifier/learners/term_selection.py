@@ -1,0 +1,133 @@
+"""A regression's splines and interactions are selected on a sample of its training rows."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.classifier.learners.base import SelectedTerms, TrainingSet
+from oddsmith.classifier.learners.pilot import PilotSample, sample_size
+from oddsmith.classifier.terms.fitting import fit_features
+from oddsmith.classifier.terms.interactions import Interactions
+from oddsmith.engine.arrays import Floats
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.grid import Grid
+from oddsmith.engine.logistic.evidence import LEAST_SCORE, best_interactions, interaction_scores
+from oddsmith.engine.logistic.grid_blocks import GridAxis
+from oddsmith.engine.logistic.pilot import Pilot, PilotGroup
+from oddsmith.engine.progress import Progress, stages
+from oddsmith.engine.statistics.grouping import Grouping
+
+_FIRST_STEPS = 6
+_LATER_STEPS = 4
+_ROUNDS = 2
+_PAIRS_A_ROUND = 16
+# Interactions are scored on at most so many components of each column, and of all the columns together.
+_NUMBER_COMPONENTS = 6
+_MOST_COMPONENTS = 720
+_TYPICAL_WEIGHTS = 600
+_WEIGHTS_A_COLUMN = 10
+
+
+def select_terms(
+    training: TrainingSet, kinds: Collection[str], costs: Floats, progress: Progress
+) -> SelectedTerms:
+    """Choose among the splines or interactions that the terms of these `kinds` offer.
+
+    A pilot with learned penalties is fitted with all the splines. Then, twice, the interactions that best
+    explain its residuals are added, and it is fitted again. Whatever the evidence does not favour is dropped.
+    """
+    examples = training.examples
+    if np.count_nonzero(training.class_counts(Folds.all_training(examples.labels))) < 2:
+        return SelectedTerms()
+    columns = {name for feature in training.features for name in feature.term.columns}
+    size = sample_size(_TYPICAL_WEIGHTS, _WEIGHTS_A_COLUMN * len(columns))
+    sample = PilotSample.of(examples, examples.labels >= 0, size)
+    (features,) = fit_features(
+        training.features, sample.examples, Folds.all_training(sample.examples.labels), by_class=False
+    )
+
+    def is_optional(each: PilotGroup) -> bool:
+        return features[each.owner].term.kind in kinds and each.group.kind in (
+            "spline",
+            "jump",
+            "interaction",
+        )
+
+    def pruned(pilot: Pilot) -> tuple[Pilot, list[PilotGroup]]:
+        """Drop the optional groups that lack evidence. Also return the other optional ones, surest first."""
+        factors = pilot.log_bayes_factors(is_optional)
+        kept = sorted(
+            (each for each in factors if factors[each] > _least_evidence(each)),
+            key=factors.__getitem__,
+            reverse=True,
+        )
+        return pilot.without(factors.keys() - kept), kept
+
+    pilot = sample.pilot(features, costs, training.positive)
+    first, *rounds = stages(progress, 1 + _ROUNDS)
+    pilot, kept = pruned(pilot.learned(_FIRST_STEPS, first))
+    if "interaction" in kinds and features and isinstance(candidates := features[-1], Interactions):
+        search = _InteractionSearch(candidates, sample)
+        for step in rounds:
+            if (new := search.next_pairs(pilot)) is None:
+                break
+            pilot = pilot.including(len(features) - 1, new.block(), new.transform(sample.inputs))
+            pilot, kept = pruned(pilot.learned(_LATER_STEPS, step))
+
+    def chosen(*group_kinds: str) -> list[list[str]]:
+        groups = [each for each in kept if each.group.kind in group_kinds]
+        return [
+            [features[each.owner].term.columns[column] for column in each.group.columns] for each in groups
+        ]
+
+    return SelectedTerms({name for (name,) in chosen("spline", "jump")}, chosen("interaction"))
+
+
+def _least_evidence(each: PilotGroup) -> float:
+    """Return the log Bayes factor that a group of weights needs in order to stay.
+
+    An interaction has passed a score test already, so it needs more only where rows depend on each other.
+    """
+    return LEAST_SCORE * (1 - 1 / each.design_effect) if each.group.kind == "interaction" else 0
+
+
+class _InteractionSearch:
+    """This search scores pairs of columns against a pilot's residuals. `candidates` has all those columns."""
+
+    def __init__(self, candidates: Interactions, sample: PilotSample) -> None:
+        self._candidates, self._inputs, self._tried = candidates, sample.inputs, list[tuple[int, int]]()
+        labels = sample.examples.labels
+        self._grouping = Grouping.of(np.zeros_like(labels), 1, sample.examples.weights)
+        components = self._leading_components(candidates.positions(sample.inputs[candidates.reader.key]))
+        self._axes, self._components = list(components), list(components.values())
+
+    def next_pairs(self, pilot: Pilot) -> Interactions | None:
+        """Return the most promising interactions that have not been tried, with their statistics."""
+        if len(self._axes) < 2:
+            return None
+        scores = interaction_scores(self._components, *pilot.residuals_and_curvatures())
+        best = best_interactions(self._components, scores, self._tried, _PAIRS_A_ROUND)
+        self._tried += best
+        if not best:
+            return None
+        term = self._candidates.term
+        pairs = tuple((term.columns[self._axes[a]], term.columns[self._axes[b]]) for a, b in best)
+        new = replace(self._candidates, term=term.model_copy(update={"pairs": pairs}))
+        return replace(new, statistics=new.summarise(new.transform(self._inputs), self._grouping))
+
+    def _leading_components(self, positions: Floats) -> dict[int, Floats]:
+        """Return the (components, rows) values of each axis that varies. A very wide table gives only its
+        first.
+        """
+        grid = Grid(self._candidates.grid.slots, np.arange(len(positions))[None])
+        located = grid.locate(positions)
+        by_slot = grid.matrix(located).tocsc()
+        moments = grid.moments_by_table(grid.moments(located, self._grouping))
+        each = int(np.clip(_MOST_COMPONENTS // len(positions), 1, _NUMBER_COMPONENTS))
+        found = {}
+        for axis, knots in enumerate(self._candidates.axis_knots[:_MOST_COMPONENTS]):
+            basis, _ = GridAxis(moments[axis], knots).components
+            if basis.size:
+                found[axis] = (by_slot[:, grid.slices[axis]] @ basis[:, : each if knots else 2 * each]).T
+        return found

@@ -1,0 +1,215 @@
+"""A tuner cross-validates the representations that a search proposes, and tunes each one's regularisation."""
+
+import math
+from dataclasses import replace
+from itertools import count, takewhile
+
+import numpy as np
+
+from oddsmith.classifier.learners.base import Learner, Regularisation
+from oddsmith.classifier.model import Skipped
+from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.recipe.resolving import LEARNERS, ModelSpec
+from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance, Budget
+from oddsmith.classifier.selection.inner_validation import INNER_FOLDS, InnerValidation, inner_folds
+from oddsmith.classifier.selection.representations import (
+    Representations,
+    described,
+    flexible,
+    plainest,
+    recipe_for,
+    step_of,
+    tuned_fields,
+    usual_regularisation,
+    value_at,
+)
+from oddsmith.classifier.selection.trials import Trial, Trials
+from oddsmith.classifier.task.frequency_tables import with_counts_divided
+from oddsmith.classifier.task.task import Task
+from oddsmith.engine.calibration import Method
+from oddsmith.engine.folds import Folds
+from oddsmith.engine.progress import Progress, stage, weighted_stages
+from oddsmith.engine.resampling import subsample_training
+from oddsmith.tabular.schema import row_width
+
+# A trial whose log loss is this many times the best one's is not worth tuning.
+FAR_BEHIND = 1.25
+
+# The first of each pair is for a cheap search, and the second for a costly one.
+_STEPS_DOWN = 8, 4
+_WORTH_A_STEP = 0.001, 0.01
+_STEPS_UP = 12
+_FEW_ROWS = 1000
+_CHEAP_CELLS = 100_000
+# One trial may take this share of the budget.
+_TRIAL_SHARE = 0.15
+# Splines and interactions nearly always win. This many test rows are enough to show where they do not.
+_ENOUGH_TEST_ROWS = 500
+_TOO_COSTLY = "It would take too long on a table of this size. To use it, name it in the recipe."
+
+
+class Tuner:
+    """A tuner holds the state of a search: its sample of the rows, its folds, its budget and its trials."""
+
+    def __init__(self, task: Task, costliest: type[Learner], progress: Progress) -> None:
+        self.task, self.budget = _sample_of(task), Budget(task)
+        self.trials, self.skipped = Trials(), list[Skipped]()
+        self._progress, self._spent = progress, 0.0
+        rows, columns = int(np.count_nonzero(self.task.labels >= 0)), task.feature_columns
+        has_text = bool(task.texts.keys() - task.optional)
+        self._is_costly = has_text or rows * row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
+        self._has_vectors = any(column.dimensions for column in columns)
+        self._repeats = self._plan_folds(costliest, rows, has_text=has_text)
+
+    def _plan_folds(self, learner: type[Learner], rows: int, *, has_text: bool) -> list[Folds]:
+        """Take as many splits as the budget allows, and leave room for splines and interactions if any."""
+        budget, training_rows = self.budget, rows - rows // INNER_FOLDS
+        chosen = plainest(self.task, learner)
+        plain = self.spec_of(learner, chosen)
+        limits = [_TRIAL_SHARE * budget.total // budget.work(plain, training_rows)]
+        if form := flexible(self.task.recipe, plain):
+            splits = budget.plan_flexible(self.spec_of(learner, (*chosen, form)), training_rows)
+            enough = math.inf if has_text else math.ceil(_ENOUGH_TEST_ROWS * INNER_FOLDS / rows)
+            limits += [splits, enough] if splits else []
+        is_repeated = rows < _FEW_ROWS and not (self._is_costly or budget.affords_flexible)
+        return inner_folds(self.task, 2 if is_repeated else 1, max(int(min(limits)), 1))
+
+    @property
+    def can_compare(self) -> bool:
+        """Candidates can be compared if at least two rows are tested by a fit that has seen their class."""
+        if not self._repeats:
+            return False
+        folds = self._repeats[0]
+        counts = np.zeros((folds.count + 1, len(self.task.classes)), np.intp)
+        np.add.at(counts, (folds.ids, self.task.labels), 1)
+        return (
+            sum(int(counts[each.test] @ counts[list(each.train)].any(axis=0)) for each in folds.splits) >= 2
+        )
+
+    def plainest_recipe(self, learner: type[Learner]) -> Recipe:
+        return recipe_for(self.task, learner, plainest(self.task, learner))
+
+    def spec_of(self, learner: type[Learner], chosen: Representations) -> ModelSpec:
+        return self.task.resolve(recipe_for(self.task, learner, chosen))
+
+    def recipe_of(self, trial: Trial) -> Recipe:
+        """Write the recipe that trains a trial's model."""
+        learner = trial.spec.learner
+        recipe = recipe_for(self.task, LEARNERS[learner.name], trial.representations)
+        return recipe.changed(**learner.regularisation, calibration=trial.calibration or "none")
+
+    def skip(self, learner: type[Learner], chosen: Representations, reason: str = _TOO_COSTLY) -> None:
+        self.skipped.append(Skipped(learner.name, described(chosen), reason))
+
+    def tune_if_affordable(
+        self, learner: type[Learner], chosen: Representations, rival: Trial | None, allowance: Allowance
+    ) -> Trial | None:
+        """Call `tune` if the allowance has room for a first trial, and else record a skip."""
+        spec = self.spec_of(learner, chosen)
+        if allowance.covers(self._preparing(spec) + self._work(spec)):
+            return self.tune(learner, chosen, rival, allowance)
+        self.skip(learner, chosen)
+        return None
+
+    def tune(
+        self, learner: type[Learner], chosen: Representations, rival: Trial | None, allowance: Allowance
+    ) -> Trial:
+        """Return the best trial of these representations. The first is made whatever the allowance.
+
+        The regularisation starts at its usual value, or as far from that as the `rival`'s was from its own.
+        """
+        recipe = recipe_for(self.task, learner, chosen)
+        spec, usual = self.task.resolve(recipe), step_of(usual_regularisation(chosen))
+        fields = [
+            each for each in tuned_fields(self.task.recipe, learner) if each in spec.learner.regularisation
+        ]
+        if rival is not None:
+            shift, best_so_far = (
+                usual - step_of(usual_regularisation(rival.representations)),
+                rival.spec.learner,
+            )
+            spec = _regularised(
+                spec, {each: value_at(step_of(best_so_far.regularisation[each]) + shift) for each in fields}
+            )
+        progress = self._spend(allowance, self._preparing(spec) + self._work(spec))
+        self.budget.prepared(spec)
+        selecting, fitting = weighted_stages(progress, [2 * bool(spec.selectable), 1])
+        validation = InnerValidation(self.task, recipe, self._repeats, selecting)
+        best = self._try(validation, spec, chosen, fitting)
+        if rival is not None and best.log_loss > (1 if self._is_costly else FAR_BEHIND) * rival.log_loss:
+            return best
+        grid = range(usual - _STEPS_DOWN[self._is_costly], usual + _STEPS_UP + 1)
+        for field in fields:
+            best = self._descend(validation, best, field, grid, allowance)
+        return best
+
+    def _descend(
+        self, validation: InnerValidation, start: Trial, field: str, grid: range, allowance: Allowance
+    ) -> Trial:
+        """Step one hyperparameter along its grid for as long as the log loss falls enough."""
+        best, first = start, step_of(start.spec.learner.regularisation[field])
+        # Text nearly always wants less regularisation than it starts with, and numbers more.
+        for direction in (-1, 1) if start.spec.text_columns else (1, -1):
+            for step in takewhile(grid.__contains__, count(first + direction, direction)):
+                spec = _regularised(start.spec, {field: value_at(step)})
+                if not allowance.covers(work := self._work(spec)):
+                    reached = best.spec.learner.regularisation[field]
+                    reason = f'There was no time to try "{field}" beyond {reached:g}.'
+                    self.skip(type(spec.learner), start.representations, reason)
+                    return best
+                trial = self._try(validation, spec, start.representations, self._spend(allowance, work))
+                gain = self.trials.upper_bound(best) - self.trials.upper_bound(trial)
+                best = self.trials.better(best, trial)
+                if not gain > _WORTH_A_STEP[self._is_costly] * best.log_loss:
+                    break
+            if best is not start:
+                break
+        return best
+
+    def _try(
+        self, validation: InnerValidation, spec: ModelSpec, chosen: Representations, progress: Progress
+    ) -> Trial:
+        scores = validation.scores(spec.learner.regularisation, progress)
+        return self.trials.add(spec, chosen, self._calibrations(spec), scores)
+
+    def _calibrations(self, spec: ModelSpec) -> list[Method | None]:
+        asked = self.task.recipe
+        if asked.calibration is not None or asked.algorithm != "auto":
+            return [asked.calibration_method]
+        reads_text = bool(spec.text_columns) or self._has_vectors
+        return spec.learner.calibrations(len(self.task.classes), reads_text=reads_text)
+
+    def _preparing(self, spec: ModelSpec) -> float:
+        return self.budget.preparing(spec, sum(folds.count for folds in self._repeats))
+
+    def _work(self, spec: ModelSpec) -> float:
+        sizes = (int(rows) for folds in self._repeats for rows in folds.training_sizes())
+        return sum(self.budget.work(spec, rows) for rows in sizes)
+
+    def _spend(self, allowance: Allowance, work: float) -> Progress:
+        """Charge a trial's work to an allowance, and return the trial's part of the search's progress.
+
+        The number of trials is not known beforehand, but it is seldom far above fifteen.
+        """
+
+        def done(trials: int) -> float:
+            return 1 - max(1 - self._spent / self.budget.total, 0.05) * math.exp(-trials / 15)
+
+        before = done(len(self.trials))
+        allowance.spent += work
+        self._spent += work
+        return stage(self._progress, before, done(len(self.trials) + 1))
+
+
+def _sample_of(task: Task) -> Task:
+    """Cut the task down to `MOST_ROWS` labelled rows. Divide a table of counts among the inner folds."""
+    if np.count_nonzero(task.labels >= 0) > MOST_ROWS:
+        everything = replace(Folds.all_training(task.labels), ordered=task.recipe.ordered)
+        sample = subsample_training(everything, everything.splits[0], task.labels, MOST_ROWS, 0, task.times)
+        task = task.only(sample.ids == 0)
+    task = with_counts_divided(task, INNER_FOLDS)
+    return task.compacted() if 2 * np.count_nonzero(task.labels >= 0) < len(task.labels) else task
+
+
+def _regularised(spec: ModelSpec, regularisation: Regularisation) -> ModelSpec:
+    return replace(spec, learner=spec.learner.regularised(regularisation))

@@ -1,0 +1,59 @@
+"""A family is what a recipe names for a column, such as "gaussian". It turns its columns into terms."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Protocol
+
+from oddsmith.classifier.options import Options
+from oddsmith.classifier.readers.tokens import Unit
+from oddsmith.classifier.terms.base import Term
+from oddsmith.errors import InvalidInputError, quoted
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.schema import Column
+
+
+class LearnerTraits(Protocol):
+    """A family needs to know only this much about the algorithm that will fit its terms."""
+
+    @property
+    def is_generative(self) -> bool: ...
+
+    @property
+    def missing_is_evidence(self) -> bool: ...
+
+
+class Family(Options):
+    family: str
+
+    allows_spline: ClassVar[bool] = False
+    allows_monotone: ClassVar[bool] = True
+    """A column can be monotone only if a regression sees the order of its numbers."""
+    has_levels: ClassVar[bool] = False
+
+    @property
+    def token_unit(self) -> Unit | None:
+        """A family that reads text cuts it into these tokens. This is known only after `for_column`."""
+        return None
+
+    @property
+    def allows_interaction(self) -> bool:
+        """A column can be in an interaction if each of its cells is read as one number or one level."""
+        return self.token_unit is None
+
+    def for_column(self, column: Column) -> "Family":
+        """Fill in every option that applies to the column, or refuse it. By default it must be numeric."""
+        if not type_of(column).is_numeric:
+            raise unsuitable_family(
+                column,
+                f"is of type {column.type}, and the family {quoted(self.family)} needs numbers. "
+                f"Choose another family, or upload the dataset with types={quoted(column.name + ':number')}.",
+            )
+        return self
+
+    @abstractmethod
+    def terms(self, columns: tuple[str, ...], learner: LearnerTraits) -> Sequence[Term]:
+        """Return the terms for all the columns that have this family with these options."""
+
+
+def unsuitable_family(column: Column, reason: str) -> InvalidInputError:
+    return InvalidInputError("unsuitable_family", f"Column {quoted(column.name)} {reason}")

@@ -1,0 +1,264 @@
+"""An interaction is what two columns do together beyond their own effects. It is a bilinear table.
+
+`InteractionTerm` holds the settings, and `Interactions` is fitted, saved and described.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count, product
+from typing import Any, ClassVar, Literal, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy import sparse
+
+from oddsmith.classifier.readers.mixed import MixedReader
+from oddsmith.classifier.terms.base import MISSING_LEVEL, CoefficientName, Contributor, Term
+from oddsmith.classifier.terms.shapes import LevelShape, Shape, Surface, SurfaceAxis, Value
+from oddsmith.classifier.terms.splines import GridFeature, spline_shape
+from oddsmith.engine.arrays import Floats, Ints, largest
+from oddsmith.engine.data import UNSEEN, Inputs, OneHot
+from oddsmith.engine.grid import Grid, GridLocation, axis_moments
+from oddsmith.engine.grid_effects import InteractionEffect
+from oddsmith.engine.knots import Knots, KnotSet
+from oddsmith.engine.logistic.grid_blocks import InteractionBlock
+from oddsmith.engine.statistics.base import ArrayReader, Arrays
+from oddsmith.engine.statistics.counts import Counts
+from oddsmith.engine.statistics.grouping import Grouping
+from oddsmith.engine.statistics.histogram import Histograms
+from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.numbers import number_label
+
+_KNOTS = 16
+# A category's commonest levels each get a slot. The next slot is for the rest, and the last for missing.
+_MOST_LEVELS = 24
+_MOST_LEVELS_LISTED = 200
+OTHER_LEVELS = "(other)"
+
+
+@dataclass(frozen=True)
+class _ColumnStatistics:
+    """The knots and slots of the axes are chosen from these statistics of the training rows."""
+
+    numbers: Histograms
+    levels: Counts
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.numbers.merge(other.numbers), self.levels.merge(other.levels))
+
+    def take(self, groups: Ints) -> Self:
+        return type(self)(self.numbers.take(groups), self.levels.take(groups))
+
+
+@dataclass(frozen=True)
+class Interactions(GridFeature[MixedReader]):
+    """Each column is an axis of the grid, and each interaction is a table over two axes."""
+
+    term: "InteractionTerm"
+    level_slots: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
+    """This has the slot on its axis of each one-hot indicator of the categories."""
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        """These are the two axes of each interaction."""
+        axes = {name: axis for axis, name in enumerate(self.term.columns)}
+        return [(axes[first], axes[second]) for first, second in self.term.pairs]
+
+    @cached_property
+    def grid(self) -> Grid:
+        slots = [knots.slots for knots in self.knots.columns] + [
+            own.max() + 1 for own in self._slots_by_column
+        ]
+        return Grid(np.array(slots, np.intp), np.array(self.pairs, np.intp).reshape(-1, 2).T)
+
+    def encoding_statistics(self, data: Floats, grouping: Grouping) -> _ColumnStatistics:
+        codes, indicators = self.reader.codes(data), sparse.csr_array((data.shape[1], 0))
+        if len(codes):
+            indicators = self._one_hot.matrix(codes + self._one_hot.offsets)
+        numbers = Histograms.of(data[: self.reader.number_count], grouping)
+        return _ColumnStatistics(numbers, Counts.of(indicators, grouping))
+
+    def fit_encoding(self, statistics: _ColumnStatistics) -> Self:
+        knots = KnotSet(tuple(Knots.of(each, _KNOTS) for each in statistics.numbers.groups[0]))
+        slots = [_slots_of_levels(own[-UNSEEN:]) for own in self._by_category(statistics.levels.totals())]
+        return replace(self, knots=knots, level_slots=np.concatenate([self.level_slots[:0], *slots]))
+
+    def positions(self, data: Floats) -> Floats:
+        """Return each row's position along each axis, as (axes, rows)."""
+        numbers = self.reader.number_count
+        parts: list[NDArray[Any]] = [self.knots.positions(data[:numbers])] if numbers else []
+        if numbers < len(data):
+            parts.append(self.level_slots.take(self.reader.codes(data) + self._one_hot.offsets))
+        return np.concatenate(parts, dtype=np.float64)
+
+    def encode(self, data: Floats) -> GridLocation:
+        if data.shape[1] != 1:
+            return self.grid.locate(self.positions(data))
+        row = data.ravel().tolist()
+        codes = zip(self._slot_lists, row[self.reader.number_count :], strict=True)
+        slots = [own[int(code) - UNSEEN] for own, code in codes]
+        return self.grid.locate_row(self.knots.positions_of_row(row) + slots)
+
+    def block(self) -> InteractionBlock:
+        return InteractionBlock(
+            self.grid, self.grid.moments_by_table(self.statistics), self.axis_knots, self.term.column_signs
+        )
+
+    @property
+    def axis_knots(self) -> list[Knots | None]:
+        return [*self.knots.columns, *[None] * len(self.reader.levels.columns)]
+
+    def coefficient_names(self, *, drop_first: bool = False) -> tuple[Ints, list[CoefficientName]]:
+        indices, names = [], []
+        for cells, (_, stride), surface in zip(
+            self.grid.slices, self.grid.shapes, self._surfaces(), strict=True
+        ):
+            first, second = surface.axes
+            indices.append(cells.start + np.add.outer(first.slots * stride, second.slots).ravel())
+            names += [
+                CoefficientName(first.column, ", ".join(map(_label, at)), at=at, partner=second.column)
+                for at in product(first.values, second.values)
+            ]
+        return np.concatenate(indices), names
+
+    def contributions(self, inputs: Inputs, row: Mapping[str, Any]) -> dict[Contributor, Floats]:
+        """Credit each column with what it does alone, and each pair of columns with the rest."""
+        found: dict[Contributor, Floats] = {}
+        by_pair = self._effect.by_part(self.transform(inputs))
+        for (first, second), parts in zip(self.term.pairs, by_pair, strict=True):
+            contributors = Contributor(first), Contributor(second), Contributor(first, partner=second)
+            for contributor, scores in zip(contributors, parts, strict=True):
+                if scores.any():
+                    found[contributor] = found.get(contributor, 0) + scores
+        return found
+
+    def shapes(self) -> Iterator[Shape | Surface]:
+        """Yield each table's two margins, which add to the columns' own effects, and then its surface."""
+        by_table = zip(
+            self.pairs, self._effect.parts, self.grid.moments_by_table(self.statistics), strict=True
+        )
+        for pair, (*margins, _), moments in by_table:
+            yield from map(self._margin, pair, margins, axis_moments(moments))
+        yield from self._surfaces()
+
+    def _surfaces(self) -> Iterator[Surface]:
+        by_table = zip(
+            self.pairs, self._effect.parts, self.grid.moments_by_table(self.statistics), strict=True
+        )
+        for pair, parts, moments in by_table:
+            first, second = map(self._listed, pair, axis_moments(moments))
+            yield Surface((first, second), parts.interaction, moments)
+
+    def varies(self, *, missing_is_evidence: bool) -> bool:
+        """Return False, since the columns' main effects vary whenever an interaction of them does."""
+        return False
+
+    def save(self) -> Arrays:
+        return super().save() | {"level_slots": self.level_slots}
+
+    def load(self, read: ArrayReader, groups: int) -> Self:
+        indicators = sum(len(levels) - UNSEEN for levels in self.reader.levels.levels)
+        slots = read("level_slots", (indicators,), "index")
+        if slots.max(initial=0) > _MOST_LEVELS + 1:
+            raise ValueError("an interaction has too many levels")
+        knots = KnotSet.read(read, self.reader.number_count)
+        return replace(self, knots=knots, level_slots=slots)._with_statistics(read, groups)
+
+    @property
+    def _effect(self) -> InteractionEffect:
+        return cast(InteractionEffect, self.effect)
+
+    @cached_property
+    def _one_hot(self) -> OneHot:
+        return self.reader.levels.one_hot
+
+    @cached_property
+    def _slots_by_column(self) -> list[Ints]:
+        return self._by_category(self.level_slots)
+
+    @cached_property
+    def _slot_lists(self) -> list[list[float]]:
+        return [own.astype(np.float64).tolist() for own in self._slots_by_column]
+
+    def _by_category(self, by_indicator: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(by_indicator, self._one_hot.starts[1:]) if len(by_indicator) else []
+
+    def _levels(self, axis: int) -> tuple[Sequence[str], Ints]:
+        """Return the levels of the category on an axis, and their slots."""
+        category = axis - self.reader.number_count
+        return self.reader.levels.levels[category], self._slots_by_column[category][-UNSEEN:]
+
+    def _margin(self, axis: int, scores: Floats, moments: Floats) -> Shape:
+        name = self.reader.columns[axis].name
+        if knots := self.axis_knots[axis]:
+            return spline_shape(name, knots, scores, moments)
+        levels, slots = self._levels(axis)
+        return LevelShape(name, scores[slots], scores[-1], 0, levels, None)
+
+    def _listed(self, axis: int, moments: Floats) -> SurfaceAxis:
+        """Choose the values to show along an axis.
+
+        Those are its knots or levels, and the missing value if training had one. A category with very many
+        levels shows only the commonest.
+        """
+        shown: list[tuple[Value, int]]
+        if knots := self.axis_knots[axis]:
+            shown = list(zip(knots.values.tolist(), count()))
+        else:
+            (levels, slots), others = self._levels(axis), len(moments) - 2
+            shown = list(zip(levels, slots.tolist(), strict=True))
+            if len(shown) > _MOST_LEVELS_LISTED:
+                label = OTHER_LEVELS
+                while label in levels:
+                    label = f"({label})"
+                shown = [*(each for each in shown if each[1] != others), (label, others)]
+        shown += [(None, len(moments) - 1)] if moments[-1, 0] else []
+        name = self.reader.columns[axis].name
+        return SurfaceAxis(
+            name, [value for value, _ in shown], np.array([slot for _, slot in shown], np.intp)
+        )
+
+
+class InteractionTerm(Term):
+    """An interaction term holds all of a model's interactions. Its columns list the numbers first."""
+
+    is_main_effect: ClassVar[bool] = False
+
+    kind: Literal["interaction"] = "interaction"
+    numbers: int = Field(ge=0)
+    """The first so many columns are read as numbers, and the others as levels."""
+    pairs: tuple[tuple[str, str], ...]
+    """These are the two columns of each interaction. A search for interactions starts with none."""
+
+    @property
+    def needs_pilot(self) -> bool:
+        return True
+
+    def accepts(self, column: Column) -> bool:
+        return type_of(column).is_numeric or (type_of(column).is_scalar and column.name in self._categories)
+
+    @cached_property
+    def _categories(self) -> frozenset[str]:
+        return frozenset(self.columns[self.numbers :])
+
+    def feature(self, columns: tuple[Column, ...]) -> Interactions:
+        if any(first == second or not {first, second} <= set(self.columns) for first, second in self.pairs):
+            raise ValueError("an interaction is not of two of its term's columns")
+        return Interactions(self, MixedReader.of(columns[: self.numbers], columns[self.numbers :]))
+
+
+def _slots_of_levels(rows: Floats) -> Ints:
+    """Assign a slot to each indicator of a category, given the training weight of each level."""
+    common = largest(rows, min(_MOST_LEVELS, int(np.count_nonzero(rows))))
+    slots = np.full(len(rows), len(common), np.int32)
+    slots[common] = np.arange(len(common))
+    return np.concatenate([[len(common), len(common) + 1], slots], dtype=np.int32)
+
+
+def _label(value: Value) -> str:
+    if value is None:
+        return MISSING_LEVEL
+    return value if isinstance(value, str) else number_label(value)
