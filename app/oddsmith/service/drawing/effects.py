@@ -12,10 +12,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from oddsmith.classifier.features.shapes import Value
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.terms.shapes import NumberShape, Shape, Surface, WordShape
+from oddsmith.classifier.terms.shapes import NumberShape, Shape, Surface, Value, WordShape
 from oddsmith.service.drawing.rendering import Picture
 from oddsmith.service.drawing.scales import Scale, Tick, are_apart, widest
 from oddsmith.service.drawing.wording import percent, row_weight, shortened, signed, value_labels
