@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
+MOST_WARNINGS = 20
+"""One check of a training or an update warns about at most this many columns, since a table may be wide."""
+
 
 class OddsmithError(Exception):
     """An OddsmithError refuses a request. Its `detail` says where the fault is and what to do about it."""

@@ -23,7 +23,7 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.statistics.base import subtract_counts
 from oddsmith.engine.statistics.grouping import Grouping
-from oddsmith.errors import DataWarning, InvalidInputError, quoted, within
+from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, quoted, within
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import read_level
 
@@ -32,8 +32,6 @@ Row: TypeAlias = Mapping[str, Any]
 PRIORS_LAPSED = DataWarning(
     "priors_lapsed", 'The classes changed, so their frequencies replace "priors". Train anew to set others.'
 )
-
-_MOST_WARNINGS = 20
 
 
 def with_decision(classifier: Classifier, decision: Decision | None) -> Classifier:
@@ -105,7 +103,7 @@ def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[R
         named, row_warnings, warnings = match(rows)
         require_labels(classifier, named)
     absent = list(dict.fromkeys(chain.from_iterable(row_warnings.values())))
-    return [{weight: 1, **row} for row in named] if weight else named, absent[:_MOST_WARNINGS] + warnings
+    return [{weight: 1, **row} for row in named] if weight else named, absent[:MOST_WARNINGS] + warnings
 
 
 def require_labels(classifier: Classifier, rows: Rows) -> None:

@@ -4,9 +4,7 @@ from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import Learner
 from oddsmith.classifier.terms.base import Features
 from oddsmith.engine.logistic.diagnosis import Diagnosis
-from oddsmith.errors import DataWarning, quoted
-
-_MOST_COLUMNS_NAMED = 20
+from oddsmith.errors import MOST_WARNINGS, DataWarning, quoted
 
 _SEPARATION = DataWarning(
     "separation",
@@ -61,10 +59,10 @@ def constant_warnings(features: Features) -> list[DataWarning]:
             f"Column {quoted(name)} never varies in training, so its values are left out.",
             name,
         )
-        for name in names[:_MOST_COLUMNS_NAMED]
+        for name in names[:MOST_WARNINGS]
     ]
-    if len(names) > _MOST_COLUMNS_NAMED:
-        rest = len(names) - _MOST_COLUMNS_NAMED
+    if len(names) > MOST_WARNINGS:
+        rest = len(names) - MOST_WARNINGS
         warnings.append(
             DataWarning("constant_column", f"{rest:,} more columns never vary, and are left out too.")
         )

@@ -13,7 +13,7 @@ from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.classifier.terms.family import Family
 from oddsmith.classifier.terms.registry import family_for
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
+from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.names import is_measurement
@@ -23,7 +23,6 @@ from oddsmith.tabular.values.arrays import invalid_cell
 MAX_WEIGHT = 1e15
 
 _MANY_CLASSES = 20
-_MOST_WARNINGS = 20
 _LEFT_OUT = {
     "date": ("date_column", "holds dates"),
     "row id": ("identifier_column", "looks like a row id"),
@@ -147,7 +146,7 @@ def feature_warnings(asked: Recipe, roles: Roles) -> list[DataWarning]:
         and (name in given or name not in named)
     )
     left_out = [left_out_warning(name, why) for name, why in roles.left_out.items() if why != "group"]
-    return [*left_out, *islice(filter(None, about_features), _MOST_WARNINGS)]
+    return [*left_out, *islice(filter(None, about_features), MOST_WARNINGS)]
 
 
 def left_out_warning(name: str, why: WhyLeftOut) -> DataWarning:

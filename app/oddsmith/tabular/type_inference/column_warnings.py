@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
+from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.options import option_text, with_fix
 from oddsmith.tabular.schema import Column, ColumnTypeName, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ExampleCell, ParseCounts
@@ -18,8 +18,6 @@ _ERRORS = ERROR_CELLS | INFINITIES
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datum|fecha|dob|born|joined|created|updated)(?![a-z]))|[a-z]Date$|_(at|on)$"
 )
-
-_MOST_WARNINGS = 20
 
 
 def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[DataWarning]:
@@ -198,7 +196,7 @@ def _warning(code: str, column: Column, complaint: str, **fix: str) -> DataWarni
 def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[DataWarning]:
     """Warn a training of cells, such as "NA", that it takes for a class or a value but may be missing."""
     found = ((column, text) for column in (target, *features) if (text := _placeholder(column)))
-    for column, text in islice(found, _MOST_WARNINGS):
+    for column, text in islice(found, MOST_WARNINGS):
         warning = placeholder_warning(column, text, "is one of the classes" if column is target else None)
         # The fix is dropped, since only a dataset's page can apply one.
         yield DataWarning(warning.code, warning.message, warning.column)
