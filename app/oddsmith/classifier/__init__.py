@@ -1,1 +1,1 @@
-"""From a recipe and a table to a trained classifier, and what can be asked of one."""
+"""This package turns a recipe and a table into a classifier, and does all that is done with one."""

@@ -1,4 +1,4 @@
-"""An exported model in the user's own process."""
+"""`oddsmith.load` runs an exported model in the user's own process."""
 
 import math
 import warnings
@@ -24,16 +24,16 @@ from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
 from oddsmith.tabular.names import unique_names
 
 
-class _HasColumns(Protocol):
+class _DataFrame(Protocol):
     @property
     def columns(self) -> Any: ...
 
 
-FrameT = TypeVar("FrameT", bound=_HasColumns)
+FrameT = TypeVar("FrameT", bound=_DataFrame)
 
 
 class LoadedModel:
-    """What `oddsmith.load` gives. Any number of threads may use one."""
+    """A loaded model predicts with no server. Any number of threads may share one."""
 
     __slots__ = ("_predictor",)
 
@@ -50,10 +50,10 @@ class LoadedModel:
     @overload
     def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]: ...
     def predict(self, rows: Any) -> Any:
-        """The service's `predictions` for these rows. A row that it would refuse is a ValueError.
+        """Return the `predictions` that the service would give. A row that it would refuse is a ValueError.
 
-        A data frame gets one of its own library, with a `predicted_label` of the target's own type and a
-        `p_CLASS` for each class. Its rows' warnings are raised as Python's.
+        A data frame gets a frame of its own library, with a `predicted_label` of the target's own type
+        and a `p_CLASS` for each class. The warnings of its rows are raised as Python warnings.
         """
         if isinstance(rows, pa.RecordBatch | pa.RecordBatchReader):
             rows = pa.table(rows)
@@ -94,14 +94,14 @@ class LoadedModel:
         return made
 
     def _name(self, label: Any) -> str:
-        """Name ("price", "mean") as the client does, `price.mean`, unless the model has pandas's spelling."""
+        """Spell the label ("price", "mean") as `price.mean`, unless the model was trained on the tuple."""
         if isinstance(label, tuple) and str(label) not in self._predictor.classifier.columns:
             return ".".join(filter(None, map(str, label)))
         return "" if _as_json(label) is None else str(label)
 
 
 def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
-    """Once for each code and column, as from the line that called `predict`."""
+    """Raise one warning for each code and column, pointing at the line that called `predict`."""
     firsts, counts = dict[Any, tuple[int, str]](), Counter[Any]()
     for row, prediction in enumerate(predictions, 1):
         for warning in prediction.get("warnings", ()):
@@ -114,12 +114,12 @@ def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
 
 
 def _cells(column: Series[Any]) -> list[Any]:
-    """`to_list` would add digits to a float32."""
+    """List a column's cells. Float32 goes through numpy, since `to_list` would add digits to it."""
     return list(column.fill_null(math.nan).to_numpy()) if column.dtype == nw.Float32 else column.to_list()
 
 
 def _as_json(cell: Any) -> Any:
-    """Values out of numpy and pandas, as JSON would have carried them."""
+    """Convert a value from numpy or pandas to what JSON would have carried."""
     if type(cell) in (str, int):
         return cell
     if isinstance(cell, Mapping):
@@ -130,13 +130,13 @@ def _as_json(cell: Any) -> Any:
         return sorted(map(_as_json, cell), key=str)
     if isinstance(cell, Decimal):
         cell = int(cell) if cell.is_finite() and cell == cell.to_integral_value() else float(cell)
-    if isinstance(cell, np.floating):  # by its shortest spelling, a float32 0.1 stays 0.1, as in an upload
+    if isinstance(cell, np.floating):  # Its shortest spelling keeps a float32 0.1 at 0.1.
         cell = float(str(cell))
     if isinstance(cell, np.generic):
         cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
     if isinstance(cell, float):
         return cell if math.isfinite(cell) else None if math.isnan(cell) else str(cell)
-    if type(cell).__name__ in ("NAType", "NaTType"):  # by name, since pandas need not be installed
+    if type(cell).__name__ in ("NAType", "NaTType"):  # This goes by name, since pandas may be absent.
         return None
     if isinstance(cell, timedelta):
         return cell.total_seconds()

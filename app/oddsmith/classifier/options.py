@@ -1,4 +1,4 @@
-"""The base of every object of options in a request."""
+"""Every object of options in a request inherits from `Options`."""
 
 from itertools import islice
 from typing import Any
@@ -27,7 +27,7 @@ def _fail_fast(part: Any, handler: GetCoreSchemaHandler) -> None:
 
 
 class Options(BaseModel):
-    """An object that refuses an unknown field, and a number that is not finite.
+    """An object of options refuses an unknown field, and a number that is not finite.
 
     Pydantic spends a kilobyte on each fault that it finds. So a list or a mapping is given up at its first
     fault, and an object after a hundred keys.
@@ -55,7 +55,7 @@ class Options(BaseModel):
 
 
 def optional(description: str, **constraints: Any) -> Any:
-    """A field that may be left out or null, and is then left out of replies too."""
+    """Declare a field that may be absent or null. Replies leave it out if it is None."""
     return Field(default=None, description=description, exclude_if=_is_none, **constraints)
 
 

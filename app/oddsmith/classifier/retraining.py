@@ -1,4 +1,4 @@
-"""Training a classifier's recipe again, on other rows."""
+"""Retraining fits a classifier's recipe to other rows."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from oddsmith.engine.progress import Progress, no_progress
 def retrain(
     parent: Classifier, table: Table, decision: Decision | None, progress: Progress = no_progress
 ) -> Classifier:
-    """It equals training the recipe afresh. What the recipe says of other classes than these rows' lapses."""
+    """Train the parent's recipe afresh. If the classes have changed, priors for the old ones are dropped."""
     table = aligned(table, parent, needs_target=True)
     labels = read_labels(table, parent.target.name).classes
     new = [label for label in labels if find_label(label, parent.classes) is None]

@@ -1,4 +1,4 @@
-"""What a classifier needs of a stored dataset."""
+"""A `Table` is what a classifier needs of a stored dataset. The functions here find and sample its cells."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -28,10 +28,10 @@ class Table(HasColumns, Protocol):
 
     @property
     def encoders(self) -> EncoderSource:
-        """For its texts."""
+        """The table's texts get their embeddings from this source."""
 
     def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
-        """These columns, in this order."""
+        """Read these columns, in this order, one partition at a time."""
 
 
 def find_column(table: HasColumns, name: str, field: str) -> Column:
@@ -47,7 +47,7 @@ def find_column(table: HasColumns, name: str, field: str) -> Column:
 
 
 def sample_rows(table: Table, most: int, among: Bools | None = None) -> Ints:
-    """Ascending rows, drawn at random from a few partitions that are spread over the table."""
+    """Draw ascending rows at random from a few partitions, for a check that must not read the whole table."""
     starts = np.cumsum([0, *table.partition_sizes])
     among = np.ones(starts[-1], bool) if among is None else among
     occupied = np.flatnonzero(np.logical_or.reduceat(among, starts[:-1]))
@@ -57,7 +57,7 @@ def sample_rows(table: Table, most: int, among: Bools | None = None) -> Ints:
 
 
 def cells_in_rows(table: Table, names: Sequence[str], rows: Ints) -> dict[str, pa.Array]:
-    """Each column's cells in these ascending rows."""
+    """Return each column's cells in these ascending rows."""
     if not names:
         return {}
     own_rows = by_partition(rows, table.partition_sizes)
@@ -67,7 +67,7 @@ def cells_in_rows(table: Table, names: Sequence[str], rows: Ints) -> dict[str, p
 
 
 def cells_of_batch(batch: pa.RecordBatch, rows: Ints) -> list[pa.Array]:
-    """Take each column's cells in these rows, so that a long list of levels is cut to theirs."""
+    """Take each column's cells in these rows. A category of many levels keeps only those that occur."""
     return [_without_unused_levels(array) for array in batch.take(rows).columns]
 
 

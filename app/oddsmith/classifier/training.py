@@ -1,4 +1,4 @@
-"""From a table and a recipe to a classifier."""
+"""Training turns a table and a recipe into a classifier."""
 
 from dataclasses import replace
 from functools import partial
@@ -75,7 +75,7 @@ def train(
 def fit_task(
     task: Task, progress: Progress = no_progress, start: Classifier | None = None
 ) -> tuple[Classifier, Examples]:
-    """Tunes, calibrates and fits, on the task's labelled rows alone. It also gives what the model read."""
+    """Search, fit and calibrate on the task's labelled rows. Also return the data that the model read."""
     # Each step takes about this share of the work.
     shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2, 2 * task.recipe.is_calibrated
     comparing, searching, fitting, calibrating = weighted_stages(progress, shares)
@@ -107,6 +107,7 @@ def fit_task(
 
 
 def _without_unused_vocabulary(classifier: Classifier) -> Classifier:
+    """Drop the levels and words that the model does not need, such as those that a lasso removed."""
     learner, features = classifier.learner, classifier.features
     if learner.is_lasso:
         features = tuple(
@@ -120,7 +121,7 @@ def _without_unused_vocabulary(classifier: Classifier) -> Classifier:
 
 
 def _fit_report(classifier: Classifier, examples: Examples) -> FitReport:
-    """A solver's own figure saves a pass over the rows, unless a calibration has changed it."""
+    """Sum the training rows' log-likelihoods. The solver's sum serves, unless the model is calibrated."""
     if classifier.fit_report.conditional_log_likelihood is not None and classifier.calibration is None:
         return classifier.fit_report
     by_partition = examples.map(partial(_log_likelihoods, classifier), examples.labels, examples.weights)
@@ -130,7 +131,7 @@ def _fit_report(classifier: Classifier, examples: Examples) -> FitReport:
 
 
 def _log_likelihoods(classifier: Classifier, inputs: Inputs, labels: Ints, weights: Floats | None) -> Floats:
-    """A partition's sums of log p(class | row) and of log p(row, class)."""
+    """Return one partition's sums of log p(class | row) and of log p(row, class)."""
     weights = np.ones(len(labels)) if weights is None else weights
     rows = np.flatnonzero((labels >= 0) & (weights > 0))
     scores = classifier.log_joint(inputs, len(labels))

@@ -1,4 +1,4 @@
-"""Learning and forgetting rows, by adding their statistics to a model's or taking them out."""
+"""An update makes Naive Bayes learn or forget rows, by adding or subtracting their statistics."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -44,7 +44,7 @@ def with_decision(classifier: Classifier, decision: Decision | None) -> Classifi
 
 
 def inherited_decision(parent: Classifier, child: Classifier) -> Decision | None:
-    """The parent's rule, unless it would come to mean something else."""
+    """Return the parent's decision rule. Refuse a threshold whose positive class has changed."""
     decision = parent.recipe.decision
     is_threshold = decision is not None and decision.rule == "threshold"
     if is_threshold and child.positive_class not in (None, parent.positive_class):
@@ -56,8 +56,9 @@ def inherited_decision(parent: Classifier, child: Classifier) -> Decision | None
 
 
 def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) -> Classifier:
-    """Equals retraining, except that bins, tf-idf weights and calibration stay as they were fitted.
+    """Learn and forget rows, like `partial_fit`.
 
+    The result equals retraining, except that bins, tf-idf weights and calibration stay as they were fitted.
     The decision rule is not checked against the new classes, since the caller may be replacing it.
     """
     if not classifier.is_generative:
@@ -68,7 +69,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
         )
     to_learn, warnings = _matched(classifier, "learn", learn)
     to_forget, more_warnings = _matched(classifier, "forget", forget)
-    # Until it is assembled again, only its classes and statistics are up to date.
+    # Until the model is assembled again at the end, only its classes and statistics are up to date.
     updated = classifier
     for field, rows, apply in (("learn", to_learn, _learned), ("forget", to_forget, _forgotten)):
         if rows:
@@ -96,7 +97,7 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
 
 
 def _matched(classifier: Classifier, field: str, rows: Sequence[Row]) -> tuple[Rows, list[DataWarning]]:
-    """The rows under the model's own names, each with its class, and with a weight of 1 if it has none."""
+    """Rename the rows' keys to the model's columns, require a class, and give a weight of 1 by default."""
     weight = classifier.recipe.weight_column
     match = RowMatcher(classifier, [classifier.target.name, *classifier.role_columns])
     with within(field):
@@ -117,7 +118,7 @@ def _label_reader(classifier: Classifier) -> LevelReader:
 
 
 def _with_room_for(classifier: Classifier, rows: Rows) -> Classifier:
-    """With these rows' new classes, levels and words."""
+    """Add the new classes, levels and words of these rows to the model, with counts of 0."""
     labels, (old_classes,) = _label_reader(classifier).extended(rows)
     if len(old_classes) > MAX_CLASSES:
         raise InvalidInputError("too_many_classes", f"A model may have at most {MAX_CLASSES:,} classes.")
@@ -127,7 +128,7 @@ def _with_room_for(classifier: Classifier, rows: Rows) -> Classifier:
 
 
 def _with_classes(classifier: Classifier, classes: Sequence[str], old_classes: Ints) -> Classifier:
-    """`old_classes` has each one's index before, or -1 if it is new."""
+    """Reorder, add or drop classes. `old_classes` has each one's former index, or -1 if it is new."""
     return replace(
         classifier,
         classes=tuple(classes),
@@ -163,7 +164,7 @@ def _read(classifier: Classifier, rows: Rows) -> tuple[Inputs, Grouping]:
 
 
 def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[DataWarning]]:
-    """What was chosen or fitted for the old classes does not hold for others."""
+    """Drop or replace the positive class, calibration and priors that were for the old classes."""
     recipe, classes, calibration = classifier.recipe, classifier.classes, classifier.calibration
     warnings = []
     wanted = recipe.positive_class if len(classes) == 2 and recipe.positive_class in classes else None

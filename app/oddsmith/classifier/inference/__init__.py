@@ -1,1 +1,1 @@
-"""Applying a classifier: predictions for rows, scores for a dataset, and explanations."""
+"""This package applies a classifier: it predicts rows, scores datasets and explains its answers."""

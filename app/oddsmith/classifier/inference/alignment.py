@@ -1,4 +1,4 @@
-"""A dataset's columns as a classifier knows them, where the file's format says more than their names."""
+"""Alignment gives a dataset's columns a classifier's names, for files with no header and LIBSVM files."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _UNNAMED = re.compile(r"column_([1-9][0-9]{0,8})")
 
 @dataclass(frozen=True)
 class _View:
-    """`sources` has each column's name in `table`. One that it lacks is all zeros."""
+    """A view renames the columns of `table`. `sources` has their names there, and any other is all zeros."""
 
     table: Table
     columns: Sequence[Column]
@@ -43,13 +43,13 @@ def _completed(names: Sequence[str], present: Sequence[str], batch: pa.RecordBat
 
 
 def aligned(table: Table, classifier: Classifier, *, needs_target: bool) -> Table:
-    """The table, with its columns under the classifier's names. Aligning it again changes nothing."""
+    """Return the table with its columns under the classifier's names. Aligning it again changes nothing."""
     own = [*classifier.columns.values(), classifier.target]
     return _by_place(_with_absent_indices(table, own), own, own if needs_target else own[:-1])
 
 
 def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:
-    """A LIBSVM file has no column for an index that is 0 in all its rows."""
+    """Add a column of zeros for each index that a LIBSVM file leaves out because it is 0 in every row."""
     if not any(column.sparse for column in table.columns):
         return table
     sources = {column.name: column.name for column in table.columns}
@@ -60,7 +60,10 @@ def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:
 
 
 def _by_place(table: Table, own: Sequence[Column], needed: Sequence[Column]) -> Table:
-    """Without a header, only filled columns are numbered, so an empty one shifts the names after it."""
+    """Match the columns of a file with no header by their positions.
+
+    Only its filled columns are numbered when it is uploaded, so an empty one shifts the names after it.
+    """
     placed = {column.place.number: column for column in table.columns if column.place}
     names = {number: column.name for column in own if (number := _number(column))}
     trained = next((column.place for column in own if column.place), None)
@@ -71,13 +74,13 @@ def _by_place(table: Table, own: Sequence[Column], needed: Sequence[Column]) -> 
     taken = set(names.values())
     names = {number: name for number, name in others.items() if name not in taken} | names
     kept = {names[number]: column for number, column in placed.items() if number in names}
-    kept |= {column.name: column for column in table.columns if not column.place}  # which scoring added
+    kept |= {column.name: column for column in table.columns if not column.place}  # Scoring added these.
     columns = [replace(column, name=name, place=None) for name, column in kept.items()]
     return _View(table, columns, {name: column.name for name, column in kept.items()}) if kept else table
 
 
 def _number(column: Column) -> int | None:
-    """A model that knows no places is taken to have had no empty column."""
+    """Return a column's position in its file. If none was stored, take it from a name like `column_3`."""
     if column.place:
         return column.place.number
     return int(found[1]) if (found := _UNNAMED.fullmatch(column.name)) else None

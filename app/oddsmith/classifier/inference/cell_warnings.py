@@ -1,4 +1,4 @@
-"""Warnings about the cells of a row that a model has little to say about."""
+"""A prediction warns of the cells that its model can say little about, such as an unseen level."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,9 @@ _MOST_WARNINGS_A_ROW = 30
 
 
 def cell_checks(classifier: Classifier) -> list[CellCheck]:
-    """Features that share a reader would warn of the same cells, so the first of them speaks."""
+    """Collect the features' checks. Features that share a reader would repeat a warning, so the first is
+    kept.
+    """
     checks: dict[tuple[str, str], CellCheck] = {}
     for feature in classifier.features:
         for check in feature.cell_checks():
@@ -33,7 +35,7 @@ def cell_checks(classifier: Classifier) -> list[CellCheck]:
 
 
 def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple[int, DataWarning]]:
-    """A warning for each of the (columns, rows) cells that the check marked, with its row."""
+    """Yield a row's index and a warning for each of the (columns, rows) cells that a check has marked."""
     shown = marked & (marked.cumsum(axis=0) <= _MOST_WARNINGS_A_ROW)
     for at, column in np.argwhere(shown.T).tolist():
         name = check.reader.columns[column].name

@@ -1,4 +1,4 @@
-"""Why a row got its prediction: its log-odds, term by term."""
+"""An explanation splits one row's log-odds into contributions. Reasons name each row's strongest columns."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,9 @@ from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.values.cells import as_cell
 
+# A missing value counts as its column's mean, whose evidence is 0 but for rounding.
+_NO_EVIDENCE = 1e-9
+
 
 def explain_row(
     classifier: Classifier,
@@ -23,9 +26,9 @@ def explain_row(
     chosen: int,
     most: int,
 ) -> dict[str, Any]:
-    """The `most` largest terms of one row, before calibration. What is infinite is null.
+    """Explain one row by its `most` largest contributions, before calibration. An infinite value is None.
 
-    inputs: those of this row alone. log_posteriors: (classes,).
+    `inputs` has only this row, and `log_posteriors` is (classes,).
     """
     prior_shift = classifier.posterior.prior_shift
     scores = (classifier.decision_function(inputs, 1) + prior_shift)[:, 0]
@@ -80,12 +83,8 @@ def _described(contributor: Contributor, row: Mapping[str, Any]) -> dict[str, An
     return {"feature": contributor.column, "value": value, **pair}
 
 
-# A missing cell counts as its column's mean, whose margin is 0 but for rounding.
-_NO_EVIDENCE = 1e-9
-
-
 class Reasons(NamedTuple):
-    """(rows, reasons) each, the largest first: indices of a model's columns, or -1; and log-odds."""
+    """Reasons are (rows, reasons) arrays, the strongest first. Index -1 means that a row has no more."""
 
     columns: Ints
     log_odds: Floats
@@ -94,9 +93,10 @@ class Reasons(NamedTuple):
 def find_reasons(
     classifier: Classifier, inputs: Inputs, log_posteriors: Floats, actions: Ints, most: int
 ) -> Reasons:
-    """What each column adds to the label's log-odds against its best rival, before calibration, if above 0.
+    """Find the columns that add most to each label's log-odds against its best rival, before calibration.
 
-    A pair's interaction is shared equally. For an action that is no class, the likeliest class stands in.
+    The two columns of an interaction share it equally. For an action that is no class, the likeliest class
+    stands in.
     """
     classes, rows = log_posteriors.shape
     labels = np.where(actions < classes, actions, log_posteriors.argmax(axis=0))
@@ -111,7 +111,7 @@ def find_reasons(
 
 @np.errstate(invalid="ignore")
 def _margins(classifier: Classifier, inputs: Inputs, labels: Ints, rivals: Ints) -> Floats:
-    """(columns, rows)"""
+    """Return each column's (columns, rows) evidence for the labels against the rivals."""
     places = {name: place for place, name in enumerate(classifier.columns)}
     margins, rows = np.zeros((len(places), len(labels))), np.arange(len(labels))
     for feature in classifier.features:
@@ -130,7 +130,7 @@ def _largest(margins: Floats, most: int) -> Reasons:
 
 
 def as_json_reasons(classifier: Classifier, reasons: Reasons, rows: Rows) -> Iterator[list[dict[str, Any]]]:
-    """For each row. What is infinite is null."""
+    """Yield each row's reasons as JSON. An infinite value is None."""
     names = list(classifier.columns)
     compound = {name for name, column in classifier.columns.items() if not type_of(column).is_scalar}
     for row, columns, sizes in zip(rows, reasons.columns.tolist(), reasons.log_odds.tolist(), strict=True):

@@ -1,4 +1,4 @@
-"""Matching the keys of rows, or the columns of another dataset, to a classifier's own columns."""
+"""Matching pairs the keys of rows, or the columns of a dataset, with a classifier's own columns."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -26,7 +26,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Match:
-    """Which of some keys stands for each name, and the keys that stand for none."""
+    """A match maps each name to the key that stands for it, and lists the keys that stand for no name."""
 
     keys: dict[str, str]
     unused: list[str]
@@ -36,7 +36,7 @@ class Match:
 
 
 class MatchedRows(NamedTuple):
-    """Rows under a classifier's own names, with the warnings for each row that has any, and for them all."""
+    """Matched rows have a classifier's own names, with warnings for single rows and for them all."""
 
     rows: Rows
     row_warnings: dict[int, list[DataWarning]]
@@ -44,7 +44,7 @@ class MatchedRows(NamedTuple):
 
 
 class RowMatcher:
-    """For rows given as objects. `others` are names to keep beside its columns, such as the target's."""
+    """A row matcher renames the keys of JSON rows. It also keeps the `others`, such as the target."""
 
     def __init__(self, classifier: Classifier, others: Iterable[str] = ()) -> None:
         self._classifier = classifier
@@ -55,7 +55,7 @@ class RowMatcher:
     def __call__(
         self, rows: Sequence[Any], first_row: int = 0, expected: Collection[str] = ()
     ) -> MatchedRows:
-        """Errors count the rows from `first_row`. The keys `expected` draw no warning if they are unused."""
+        """Match some rows. An error counts them from `first_row`. An `expected` key is never warned of."""
         named, row_warnings, keys = [], {}, None
         unused: dict[str, None] = {}
         exact: list[str] | None = None
@@ -93,9 +93,10 @@ class RowMatcher:
         return bool(expected) and self._names <= row.keys() <= {*self._names, *expected}
 
     def _flattened(self, row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-        """Nested objects as keys like `outer.inner`, as an upload reads them.
+        """Flatten nested objects into keys like `outer.inner`, as an upload does.
 
-        An object that is null or empty has all its cells missing. One in a plain column's place stays.
+        An object that is null or empty has all its cells missing. An object in the place of a plain column
+        stays whole.
         """
         own: dict[str, Any] = {}
         inner: dict[str, Any] = {}
@@ -115,7 +116,7 @@ class RowMatcher:
 
 
 def match_columns(table: HasColumns, names: Collection[str]) -> tuple[dict[str, Column], Match]:
-    """For each name that a dataset has, its own column."""
+    """Return the dataset's own column for each of these names that it has, and the match."""
     stored = {column.name: column for column in table.columns}
     match = _match_keys(stored, names, "The dataset")
     return match.renamed(stored), match
@@ -134,7 +135,7 @@ def _match_keys(keys: Iterable[str], names: Collection[str], where: str) -> Matc
 
 
 class Misspellings:
-    """Finds the keys that are nearly, but not quite, one of some column names."""
+    """This class finds the keys that are nearly, but not quite, one of some column names."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
@@ -171,7 +172,7 @@ class Misspellings:
 
     @cached_property
     def _by_digits(self) -> dict[tuple[str, ...], dict[str, str]]:
-        """The names by their keys, grouped by their numbers, since "pay_3" is no slip for "pay_2"."""
+        """This groups the names by the numbers in them, since "pay_3" is no misspelling of "pay_2"."""
         found: dict[tuple[str, ...], dict[str, str]] = {}
         for name in self._names:
             found.setdefault(tuple(_DIGITS.findall(name)), {})[name_key(name)] = name
@@ -191,7 +192,9 @@ def refuse_split_columns(columns: Iterable[Column], rows: int, match: Match) -> 
 
 
 def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
-    """Each name that an object of a row could have, such as `a` and `a.b` for `a.b.c`, and those in it."""
+    """Map each name that a nested object could have, such as `a` and `a.b` for `a.b.c`, to the names inside
+    it.
+    """
     found: dict[str, list[str]] = {}
     for name in names:
         for dot in re.finditer(r"\.", name):
@@ -225,7 +228,7 @@ def absent_features(
 
 
 def column_warnings(code: str, names: Sequence[str], fault: str) -> list[DataWarning]:
-    """One for each of the first few columns, and one for all the rest."""
+    """Make a warning for each of the first few columns, and one for all the rest."""
     warnings = [
         DataWarning(code, f"Column {quoted(name)} is {fault}.", _printable(name))
         for name in names[:_MOST_NAMED]

@@ -1,4 +1,4 @@
-"""Predictions for rows given as objects. This is the path of every request, so it does little else."""
+"""A predictor answers rows that are given as objects. Every request takes this path, so it is lean."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ RowErrors: TypeAlias = dict[int, InvalidInputError]
 
 @dataclass(frozen=True)
 class Scored:
-    """The rows under the model's own names, their inputs and results, and the warnings for each and all."""
+    """These are some rows under the model's own names, with their inputs, log-posteriors and warnings."""
 
     rows: Rows
     inputs: Inputs
@@ -38,7 +38,7 @@ class Scored:
 
 
 class Predictor:
-    """A classifier laid out for look-up. Making one does the work that the first request would wait for."""
+    """A predictor serves a classifier. Making one does the work that the first request would wait for."""
 
     def __init__(self, classifier: Classifier, encoders: EncoderSource = NO_ENCODERS) -> None:
         self.classifier, self.encoders = classifier, encoders
@@ -50,7 +50,7 @@ class Predictor:
         self._warm_up()
 
     def _warm_up(self) -> None:
-        """An encoder is left to the first text, since a model that is only inspected needs none."""
+        """Score one row to build the look-up tables. An encoder is loaded only by a real text."""
         row = {name: type_of(column).example for name, column in self.classifier.columns.items()}
         inputs = {
             key: each.from_rows([{} if isinstance(each, EmbeddingReader) else row])
@@ -67,7 +67,7 @@ class Predictor:
         top: int | None = None,
         expected: Collection[str] = (),
     ) -> tuple[list[Json], Scored]:
-        """Each row's prediction, and what those were made from. `expected` keys are not warned of."""
+        """Return each row's prediction, and what they were made from. An `expected` key is not warned of."""
         classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
         if decision is not None:
             rule, actions = self.classifier.rule(decision), action_names(decision, classes)
@@ -116,18 +116,18 @@ class Predictor:
         return Scored(named, inputs, log_posteriors, row_warnings, warnings)
 
     def row_errors(self, rows: Sequence[Any]) -> RowErrors:
-        """For each row that cannot be read, the error that it alone would give."""
+        """Map each row that cannot be read to the error that it alone would give."""
         errors = _row_errors(self.match, rows)
         matched = iter(self.match([row for at, row in enumerate(rows) if at not in errors]).rows)
         named = [{} if at in errors else next(matched) for at in range(len(rows))]
-        # Reader by reader, so that a bad number does not have the texts beside it read again and again.
+        # Each reader is checked apart, so that a bad number does not have its row's texts read many times.
         for _, reader in self._readers:
             errors = _row_errors(reader.check_rows, named) | errors
         return errors
 
 
 def _row_errors(read: Callable[[Any, int], object], rows: Sequence[Any], first_row: int = 0) -> RowErrors:
-    """By halving, so that a few bad rows among thousands cost a few calls."""
+    """Find the rows that `read` refuses by halving, so that a few bad rows among thousands cost few calls."""
     try:
         read(rows, first_row)
     except InvalidInputError as error:

@@ -1,4 +1,4 @@
-"""Applying a classifier to a stored dataset, which is read by the classifier's own schema."""
+"""Scoring applies a classifier to a stored dataset, whose cells are read by the classifier's own rules."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import is_marker
 from oddsmith.tabular.values.numbers import parse_number
 
-# A warning's code, column and fault, to the number of rows that deserve it.
+# This counts the rows that deserve each warning, by its code, column and fault.
 _WarningCounts: TypeAlias = Counter[tuple[str, str | None, str]]
 
 _MOST_WARNINGS = 30
@@ -39,7 +39,7 @@ _SHARE_SPENT_ENCODING = 0.9
 
 
 class Scoring:
-    """After `apply` has been iterated, `warnings` is complete."""
+    """A scoring is one pass over a table. Its `warnings` are complete once `apply` has been iterated."""
 
     def __init__(self, classifier: Classifier, table: Table, progress: Progress = no_progress) -> None:
         table = aligned(table, classifier, needs_target=False)
@@ -62,7 +62,7 @@ class Scoring:
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
     def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
-        """`use(log_posteriors, inputs, *beside)` of each partition, run where its scores are made."""
+        """Yield `use(log_posteriors, inputs, *beside)` for each partition, run where that is scored."""
         step = partial(_score, self._classifier, cell_checks(self._classifier), use)
         sizes, encoded = self._table.partition_sizes, _SHARE_SPENT_ENCODING * bool(self._to_encode)
         encode_ahead(self._table, self._to_encode, stage(self._progress, 0, encoded))
@@ -100,7 +100,7 @@ def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[D
 def _read(
     readers: Mapping[str, Reader], sources: dict[str, Column], arrays: Sequence[pa.Array], first_row: int
 ) -> Inputs:
-    """A column that the dataset lacks is read as all missing."""
+    """Read one partition's inputs. A column that the dataset lacks is read as all missing."""
     found, nulls = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
     inputs = {}
     for key, reader in readers.items():

@@ -1,4 +1,4 @@
-"""The share of rows that a model's decision rule singles out, and how it differs under another model."""
+"""These functions measure the share of rows that a decision rule flags, and compare it between two models."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,7 @@ _ALWAYS_CLEAR = 0.1
 
 @dataclass(frozen=True)
 class ShareChange:
-    """A share of rows under an earlier model and under a new one, with the difference's standard error."""
+    """A share change has a share of rows under two models, and the difference's standard error."""
 
     before: float
     after: float
@@ -28,9 +28,9 @@ class ShareChange:
 
     @classmethod
     def of(cls, before: Bools, after: Bools, weights: Floats | None = None) -> Self:
-        """Compare two models on the same rows. With weights w that sum to 1, error² = Σ w² [before ≠ after].
+        """Compare two models' (rows,) flags on the same rows.
 
-        before, after, weights: (rows,).
+        With weights w that sum to 1, error² = Σ w² [before ≠ after].
         """
         shares = np.full(len(before), 1 / len(before)) if weights is None else weights / weights.sum()
         return cls(
@@ -49,7 +49,7 @@ class ShareChange:
 
     @property
     def is_twofold(self) -> bool:
-        """Whether the share, or that of the other rows, has halved or doubled, and by more than chance."""
+        """This is true if the share, or that of the other rows, has halved or doubled beyond chance."""
         (low, high), is_clear = sorted((self.before, self.after)), self._is_clear
         return is_clear and (2 * low < high or 2 * (1 - high) < 1 - low)
 
@@ -70,9 +70,9 @@ def flagged_in_table(classifier: Classifier, table: Table, label: str | None) ->
 
 
 def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -> Bools:
-    """Mark the rows that the classifier's own rule gives `label`, or hands off if that is None.
+    """Mark the rows that the classifier's own rule gives `label`, or hands off if `label` is None.
 
-    log_posteriors: (classes, rows).
+    `log_posteriors` is (classes, rows).
     """
     actions = classifier.actions(log_posteriors)
     is_flagged: Bools = (

@@ -1,1 +1,1 @@
-"""What a classifier learned: its coefficients, distributions, effects, top words and samples."""
+"""This package shows what a classifier learned: its coefficients, distributions, effects and top words."""

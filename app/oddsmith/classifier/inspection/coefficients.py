@@ -1,4 +1,4 @@
-"""A linear classifier's weights, in the data's own units."""
+"""A linear classifier's coefficients are its weights, in the data's own units."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _INTERCEPT = CoefficientName(None, None)
 
 @dataclass(frozen=True)
 class CoefficientTable:
-    """`weights` and `errors` are (names, classes shown)."""
+    """The table's `weights` and standard `errors` are (names, classes shown)."""
 
     classes: list[str]
     names: list[CoefficientName]
@@ -28,7 +28,7 @@ class CoefficientTable:
         return int(self.weights.size)
 
     def items(self, positions: range) -> Iterator[dict[str, Any]]:
-        """Class by class, and within each, named by named."""
+        """Yield the coefficients at these positions as JSON. All of one class come before the next class."""
         for position in positions:
             label, at = divmod(position, len(self.names))
             named, weight = self.names[at], float(self.weights[at, label])
@@ -55,7 +55,10 @@ def _fields(named: CoefficientName) -> dict[str, Any]:
 
 
 def coefficients(classifier: Classifier) -> CoefficientTable:
-    """Before calibration: the log-odds of the positive class, or weights that sum to 0 over the classes."""
+    """Return the coefficients before calibration.
+
+    With two classes they are the positive class's log-odds. With more, they sum to 0 over the classes.
+    """
     names, weights = _in_own_units(classifier)
     weights[0] += classifier.posterior.prior_shift[:, 0]
     errors, positive = _standard_errors(classifier), classifier.positive
@@ -72,7 +75,7 @@ def coefficients(classifier: Classifier) -> CoefficientTable:
 
 
 def _standard_errors(classifier: Classifier) -> Floats | None:
-    """They change units as their weights do, except the intercept's, which is kept converted."""
+    """Convert the standard errors to the data's units, as the weights are. The intercept's is stored so."""
     if classifier.standard_errors is None:
         return None
     _, errors = _in_own_units(classifier.learner.assemble(classifier, classifier.standard_errors))
@@ -81,7 +84,7 @@ def _standard_errors(classifier: Classifier) -> Floats | None:
 
 
 def _in_own_units(classifier: Classifier) -> tuple[list[CoefficientName], Floats]:
-    """The intercept, and then the names in the order of the recipe's features."""
+    """Return the names and weights of the intercept, and then of each column in the recipe's order."""
     drop_first = classifier.learner.drops_first_level
     intercept = classifier.intercept
     names, weights = list[CoefficientName](), [np.empty((0, len(intercept)))]

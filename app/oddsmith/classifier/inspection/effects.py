@@ -1,4 +1,7 @@
-"""What each column and each pair does to the log-odds, from what a model stores: its dataset may be gone."""
+"""A partial effect is what one column or interaction does to the log-odds.
+
+Effects are worked out from the stored model alone, since its dataset may be gone.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -15,10 +18,12 @@ from oddsmith.engine.arrays import Floats, divide_or_zero, finite_or_none
 
 @dataclass(frozen=True)
 class PartialEffect:
-    """Of one column or pair on one class, before calibration, counted from its mean in training.
+    """This is the effect of one column or interaction on one class, before calibration, less its training
+    mean.
 
-    With two classes it is in the positive one's log-odds, and with more in a class's score less the classes'
-    mean. `strength` is its standard deviation over the training rows, which has no units.
+    With two classes it is in the positive class's log-odds. With more, it is in a class's score less the mean
+    of all the classes' scores. `strength` is its standard deviation over the training rows, and serves as
+    feature importance.
     """
 
     features: tuple[str, ...]
@@ -29,7 +34,7 @@ class PartialEffect:
     mean: float
 
     def points(self) -> list[dict[str, Any]]:
-        """What is infinite is None."""
+        """List the effect's points as JSON. An infinite value is None."""
         at, scores, rows = self.shape.points(self.output)
         log_odds = (scores[:, self.output] - self.mean).tolist()
         return [
@@ -42,9 +47,9 @@ class PartialEffect:
 def partial_effects(
     classifier: Classifier, only: int | None = None, columns: Collection[str] = ()
 ) -> list[PartialEffect]:
-    """The strongest first, of those that have all these `columns`.
+    """List the effects that involve all of these `columns`, the strongest first.
 
-    They are for `only` that class, if one is given. Of two, the positive one is the default.
+    `only` picks one class. With two classes, the positive one is the default.
     """
     positive = classifier.positive if only is None or classifier.positive is None else only
     labels = classifier.classes if positive is None else [classifier.classes[positive]]
@@ -70,7 +75,11 @@ def partial_effects(
 
 
 def _shapes(classifier: Classifier, wanted: set[str]) -> Iterator[tuple[tuple[str, ...], Shape | Surface]]:
-    """A column's is the sum of what its features add: a line and its bins, say, and its pairs' margins."""
+    """Yield each column's shape, and then each interaction's surface.
+
+    A column's shape is the sum of all that its terms add, such as a line, its bins and its interactions'
+    margins.
+    """
     by_column: dict[str, list[Shape]] = defaultdict(list)
     surfaces = []
     for shape in (each for feature in classifier.features for each in feature.shapes()):

@@ -1,4 +1,4 @@
-"""What a generative model learned of each column in each class."""
+"""A generative model can show the distribution of each column in each class, and can draw new rows."""
 
 from typing import Any
 
@@ -10,12 +10,14 @@ from oddsmith.classifier.terms.generative import Cells, GenerativeFeatures, as_g
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.tabular.schema import row_width
 
+MAX_SAMPLED_VALUES = 5_000_000
+
 
 def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
-    """For text, the `words` that tell most for each class."""
+    """Describe each column's distribution in each class. A text shows so many of its most telling `words`."""
     classes = classifier.classes
     found: dict[str, dict[str, Any]] = {name: {label: {} for label in classes} for name in classifier.columns}
-    for feature in generative_features(classifier, "distributions", "See its coefficients."):
+    for feature in _generative_features(classifier, "distributions", "See its coefficients."):
         for name, label, parameters in feature.parameters(classifier.class_counts, words):
             found[name][classes[label]] |= parameters
     priors = np.exp(classifier.posterior.log_priors[:, 0]).tolist()
@@ -28,7 +30,7 @@ def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
     }
 
 
-def generative_features(classifier: Classifier, wanted: str, advice: str) -> GenerativeFeatures:
+def _generative_features(classifier: Classifier, wanted: str, advice: str) -> GenerativeFeatures:
     if not classifier.is_generative:
         raise InvalidInputError(
             "not_generative",
@@ -37,11 +39,8 @@ def generative_features(classifier: Classifier, wanted: str, advice: str) -> Gen
     return as_generative(classifier.features)
 
 
-MAX_SAMPLED_VALUES = 5_000_000
-
-
 def sample(classifier: Classifier, count: int, label: str | None, seed: int | None) -> list[dict[str, Any]]:
-    features = generative_features(classifier, "samples", "Train Naive Bayes on the same dataset.")
+    features = _generative_features(classifier, "samples", "Train Naive Bayes on the same dataset.")
     _limit_size(
         count,
         row_width(classifier.columns.values()) + sum(feature.words_per_sample() for feature in features) + 1,

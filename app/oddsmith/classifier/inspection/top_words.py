@@ -1,4 +1,4 @@
-"""The words that count most for each class."""
+"""The top words of a class are those that count most for it."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,10 @@ Words: TypeAlias = list[tuple[str, float]]
 
 
 def top_words(classifier: Classifier, most: int) -> dict[str, dict[str, Words]]:
-    """By text column and class: the log-ratios of its distributions if it has any, or else its weights."""
+    """Return each text column's top words for each class.
+
+    Naive Bayes ranks them by their log-ratios, and a regression by their weights.
+    """
     read_by_words = {term.columns[0] for term in classifier.spec.word_terms}
     texts = [name for name in classifier.columns if name in read_by_words]
     if not texts:

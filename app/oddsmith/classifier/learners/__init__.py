@@ -1,1 +1,1 @@
-"""The algorithms. Each fits features over folds, and says what `auto` should try for it."""
+"""This package has the two algorithms, Naive Bayes and logistic regression."""

@@ -1,7 +1,7 @@
-"""Fitting several splits of a logistic regression on one design matrix, in the same passes over it.
+"""Several splits of a logistic regression can be fitted on one design matrix, in the same passes over it.
 
-A stateless feature's columns are built once, and each split reaches its own through a basis. Only a
-stateful feature's columns are built again for each split.
+A stateless feature's columns are built once, and each split reaches its own standardisation of them through a
+linear map, its basis. Only a stateful feature's columns are built again for each split.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from oddsmith.engine.progress import Progress
 
 @dataclass(frozen=True)
 class TrainingSplit:
-    """One split's training rows: the features fitted to them, their folds and their (classes,) weights."""
+    """A split has its fitted features, a flag for each fold that it trains on, and its class weights."""
 
     features: Features
     has_fold: Bools
@@ -43,7 +43,7 @@ class TrainingSplit:
 
     @property
     def stateful(self) -> list[int]:
-        """The places of the features that no other split can share."""
+        """These are the indices of the features that no other split can share."""
         return [place for place, feature in enumerate(self.features) if feature.is_stateful]
 
     @property
@@ -52,7 +52,7 @@ class TrainingSplit:
 
     @property
     def outputs(self) -> int:
-        """Two classes need only one score, their log-odds."""
+        """A fit has a score for each class, except that two classes need only their log-odds."""
         classes = int(np.count_nonzero(self.class_counts))
         return classes if classes > 2 else 1
 
@@ -65,7 +65,8 @@ class TrainingSplit:
 
 
 class SharedDesign:
-    """The design matrix of the rows of `base`, for splits that train on some of them, or for `base` alone.
+    """This is the design matrix of the rows of `base`. The `splits` train on some of them, or are `base`
+    itself.
 
     `costs` are (classes,) weights on the rows of each class.
     """
@@ -92,7 +93,7 @@ class SharedDesign:
     def fit(
         self, penalty: Penalty, tolerance: float, progress: Progress, start: Weights | None = None
     ) -> tuple[Floats, Floats, list[Diagnosis]]:
-        """Each split's (terms, classes) weights on this design, its log loss and its diagnosis.
+        """Return each split's (width, classes) weights on this design, its log loss and its diagnosis.
 
         A single split may be given a `start` that is thought to be near its optimum.
         """
@@ -111,7 +112,7 @@ class SharedDesign:
     def fit_from(
         self, pilot: Pilot, penalty: Penalty, tolerance: float, progress: Progress
     ) -> tuple[Floats, Floats, list[Diagnosis]]:
-        """As `fit`, for `base` alone and in the pilot's basis, on which the penalty is."""
+        """Fit `base` alone, starting from a pilot. The penalty is on the pilot's own weights."""
         objective = replace(
             self._objective([self.base], np.arange(1), Penalty(1)),
             bases=(self._basis_of(pilot),),
@@ -122,7 +123,7 @@ class SharedDesign:
         return weights, solution.losses, diagnose(objective, solution)
 
     def _basis_of(self, pilot: Pilot) -> sparse.csr_array:
-        """(the design's terms, the pilot's)"""
+        """Return the (design's width, pilot's width) matrix that maps the pilot's weights onto the design."""
         groups = [each.group for each in pilot.groups]
         bases = [
             sparse.eye_array(each.size) if each.basis is None else sparse.csr_array(each.basis)
@@ -134,22 +135,22 @@ class SharedDesign:
         return sparse.csr_array((stacked.data, (rows, stacked.col)), (self._slices.width, stacked.shape[1]))
 
     def effects(self, split: TrainingSplit, weights: Floats) -> list[AdditiveEffect[Any]]:
-        """Of each of its features, from its (terms, classes) weights on this design."""
+        """Make the effect of each of a split's features from its (width, classes) weights on this design."""
         by_feature = zip(self._columns(split), split.blocks, self._slices.split(weights)[1:], strict=True)
         return [columns.effect(own, part[: columns.width]) for columns, own, part in by_feature]
 
     def standard_errors(self, covariance: Floats) -> Weights:
-        """Of the weights of `base`."""
+        """Return the Wald standard errors of the weights of `base`."""
         origin = self._slices.join([np.ones(1), *(block.origin() for block in self.base.blocks)])
         return self._slices.split(self._by_class(wald_errors(covariance, origin)))
 
     def _columns(self, split: TrainingSplit) -> list[Block]:
-        """The block that this split sees in each place of the design."""
+        """List the block that a split sees for each feature: its own if that is not shared."""
         owners = (split if place in self._unshared else self.base for place in range(len(split.blocks)))
         return [owner.blocks[place] for place, owner in enumerate(owners)]
 
     def _by_class(self, by_output: Floats) -> Floats:
-        """With 0 for the classes that have no rows, and for the first of two."""
+        """Spread outputs over all the classes. A class with no rows gets 0, and so does the first of two."""
         by_class = np.zeros((*by_output.shape[:-1], len(self._costs)))
         by_class[..., self._present[-self.base.outputs :]] = by_output
         return by_class
@@ -165,7 +166,7 @@ class SharedDesign:
         return Objective(self._design, self._sizes, np.array(shares), bases, fits, penalty)
 
     def _basis(self, split: TrainingSplit, *, drop_first: bool) -> sparse.csr_array | None:
-        """None where the split's columns are the design's own."""
+        """Return the map from a split's own weights to the design's, or None if they are the same."""
         if split is self.base and not drop_first:
             return None
         columns, parts = self._columns(split), [sparse.eye_array(1)]
@@ -176,7 +177,11 @@ class SharedDesign:
         return sparse.block_diag(parts, format="csr")
 
     def _start(self, objective: Objective, given: Weights | None) -> tuple[Floats, Hessians | None]:
-        """Under no penalty or a faint one, a start that has seen other rows could carry them into the fit."""
+        """Choose the solver's first weights and Hessians.
+
+        Under a weak penalty or none, splits start from 0, since a start that has seen their test rows could
+        leak them into the fit.
+        """
         penalty = objective.penalty
         if self._last is not None and not penalty.is_zero:
             return self._last.weights, self._last.hessians
@@ -188,7 +193,7 @@ class SharedDesign:
         return starting_point(objective, self._intercept_only(), earlier)
 
     def _by_output(self, weights: Weights) -> Floats:
-        """As one fit's. Adding the same to every class changes no posterior, so they are centred."""
+        """Turn weights by class into one fit's weights by output. Centring them changes no posterior."""
         by_class = self._slices.join(weights)[None, :, self._present]
         if self.base.outputs == 1:
             return np.diff(by_class)
@@ -196,9 +201,9 @@ class SharedDesign:
         return centred
 
     def _start_from_base(self, objective: Objective) -> tuple[Floats, Hessians]:
-        """Every split starts at the optimum of all the rows, with H ≈ (its weight / theirs) · their Hessian.
+        """Start every split at the optimum of all the rows, with H ≈ (its weight / theirs) · their Hessian.
 
-        The terms that it lacks are 0 in both.
+        The design columns that a split lacks get 0 in both.
         """
         whole = self._objective([self.base], np.array([len(self._splits)]), objective.penalty)
         optimum = minimise(whole, *starting_point(whole, self._intercept_only()), START_TOLERANCE).weights
@@ -215,7 +220,7 @@ class SharedDesign:
         return weights, hessians
 
     def _intercept_only(self) -> Floats:
-        """One fit's weights that give every row the classes' frequencies."""
+        """Return one fit's weights that give every row the classes' frequencies."""
         logs = np.log((self.base.class_counts * self._costs)[self._present])
         start = np.zeros((1, self._slices.width, self.base.outputs))
         start[0, 0] = logs[1] - logs[0] if self.base.outputs == 1 else logs - logs.mean()
@@ -223,7 +228,7 @@ class SharedDesign:
 
 
 def term_slices(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> TermSlices:
-    """An unshared feature gets room for the widest of its blocks, among the sparse terms."""
+    """Lay out the design's columns. An unshared feature gets sparse room for the widest of its blocks."""
     widths, is_dense = [block.width for block in base.blocks], [block.is_dense for block in base.blocks]
     for place in _unshared_places(base, splits):
         widths[place] = max(split.blocks[place].width for split in (base, *splits))
@@ -244,7 +249,7 @@ def _build_partition(
     labels: Ints,
     weights: Floats | None,
 ) -> Design:
-    """The unshared columns are those of each split in turn, and last those of `base`."""
+    """Build one partition of the design. Its unshared columns are each split's in turn, and last `base`'s."""
     is_used = base.has_fold[fold_ids] if weights is None else base.has_fold[fold_ids] & (weights > 0)
     rows = np.flatnonzero(is_used)
     if len(rows) < len(is_used):

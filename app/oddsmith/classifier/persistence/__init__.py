@@ -1,1 +1,1 @@
-"""A classifier as a document, and that document as bytes."""
+"""This package saves a classifier as data, and loads one in any released format."""

@@ -1,4 +1,4 @@
-"""A model's document as bytes: packed, for the store, or as one JSON text, to be carried away."""
+"""A model's document becomes bytes in two ways: packed for the store, or as one JSON text for export."""
 
 import base64
 import hashlib
@@ -32,23 +32,27 @@ class ExportedArray(BaseModel):
 
     type: Literal["float64", "int32"]
     shape: list[NonNegativeInt] = Field(max_length=2)
-    base64: str = Field(description="The values in row order, little-endian.")
+    base64: str = Field(description="The values are in row order, and little-endian.")
 
 
 class ExportedModel(BaseModel):
-    """A whole model as data. Nothing in it is ever run."""
+    """An exported model is plain data. Nothing in it is ever run."""
 
     model_config = ConfigDict(extra="forbid")
 
     format: Literal["oddsmith-model"]
     format_version: int
-    model: dict[str, Any] = Field(description="The recipe, columns, classes, levels and words.")
+    model: dict[str, Any] = Field(
+        description="This has the recipe, the terms, and their columns, classes, levels and words."
+    )
     arrays: dict[str, ExportedArray]
-    sha256: str = Field(description="Of the content, so that it survives a change of spacing or key order.")
+    sha256: str = Field(
+        description="This digest is of the content, so it survives a change of spacing or key order."
+    )
 
 
 def pack(classifier: Classifier) -> bytes:
-    """A line of JSON, and then the arrays' bytes, each starting at a multiple of eight."""
+    """Write a line of JSON and then the arrays' bytes, with each array starting at a multiple of eight."""
     document = _with_plain_types(to_document(classifier))
     contents = [[name, array.dtype.name, array.shape] for name, array in document.arrays.items()]
     head = orjson.dumps({"format_version": FORMAT_VERSION, "arrays": contents, "model": document.header})
@@ -59,7 +63,7 @@ def pack(classifier: Classifier) -> bytes:
 
 
 def header_bytes(content: bytes) -> int:
-    """The length of a packed model's JSON, which is nearly all the work of unpacking it."""
+    """Return the length of a packed model's JSON, which is nearly all the work of unpacking it."""
     return content.index(b"\n") + 1
 
 
@@ -88,7 +92,7 @@ def export(classifier: Classifier) -> bytes:
 
 
 def read_export(content: bytes) -> Classifier:
-    """From bytes that nobody vouches for."""
+    """Load an exported model. Anyone may have written the bytes, so all of them are checked."""
     exported = _parse(content)
     arrays = {name: _decode(name, array) for name, array in exported.arrays.items()}
     document = Document(exported.model, arrays, exported.format_version)
@@ -160,7 +164,7 @@ def _digest(document: Document) -> str:
 
 
 def _as_any_tool_writes(value: Any) -> Any:
-    """Tools differ on 1 and 1.0, and on how to spell 1e-07, so a number stands here as its bits."""
+    """Replace each number by its bits, since JSON tools differ on 1 and 1.0, and on how to spell 1e-07."""
     if isinstance(value, dict):
         return {key: _as_any_tool_writes(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,1 +1,1 @@
-"""From cells to the arrays of the engine. One reader serves training, evaluation and prediction alike."""
+"""A reader turns cells into arrays: numbers, level codes, a bag of words or vectors."""

@@ -1,4 +1,4 @@
-"""What a reader is."""
+"""A reader turns the cells of some columns into arrays, from a dataset or from the rows of a request."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,13 +20,13 @@ from oddsmith.tabular.values.cells import CellError
 
 Value = TypeVar("Value")
 
-# Rows whose keys are the model's own column names.
+# The keys of these rows are spelt as the model's columns are.
 Rows: TypeAlias = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Reader(ABC):
-    """Reads some columns. A column of levels or words has a vocabulary, which gives each its code."""
+    """A reader reads some columns. It gives levels and words their codes from a vocabulary."""
 
     columns: tuple[Column, ...]
 
@@ -34,16 +34,16 @@ class Reader(ABC):
 
     @cached_property
     def key(self) -> str:
-        """Its name among a model's inputs. Features whose readers have one key share one reading."""
+        """A model's inputs are listed under this key. Features whose readers have one key share one array."""
         return repr((type(self).__name__, self.settings, [column.name for column in self.columns]))
 
     @property
     def settings(self) -> tuple[object, ...]:
-        """What decides how it reads, apart from its columns and vocabularies."""
+        """These values decide how the reader reads, apart from its columns and vocabularies."""
         return ()
 
     def cells(self, rows: Rows) -> Iterable[Any]:
-        """Every cell of the first row, then of the second, and so on. An absent one is a KeyError."""
+        """Yield every cell of the first row, then of the second, and so on. An absent cell is a KeyError."""
         by_row = map(self._cells_of_row, rows)
         return by_row if len(self.columns) == 1 else chain.from_iterable(by_row)
 
@@ -53,44 +53,44 @@ class Reader(ABC):
 
     @abstractmethod
     def from_arrays(self, stored: Sequence[Column], arrays: Sequence[pa.Array], first_row: int) -> Any:
-        """From one partition of a dataset, whose own columns are `stored`."""
+        """Read one partition of a dataset. `stored` describes the dataset's own columns."""
 
     @abstractmethod
     def from_rows(self, rows: Rows, first_row: int = 0) -> Any:
-        """From rows of a request, which errors count from `first_row`."""
+        """Read the rows of a request. An error counts them from `first_row`."""
 
     def check_rows(self, rows: Rows, first_row: int = 0) -> None:
-        """Raises what `from_rows` would, perhaps with less work."""
+        """Raise the error that `from_rows` would raise, perhaps with less work."""
         self.from_rows(rows, first_row)
 
     def using(self, encoders: EncoderSource) -> Self:
-        """Ready to read, if that takes a sentence encoder."""
+        """Return the reader with a source of sentence encoders, if it needs one."""
         return self
 
     def from_training_rows(self, rows: Rows) -> Any:
-        """As `from_rows`, but it refuses what cannot be learned from."""
+        """Read rows for an update, and refuse a cell that can be scored but not learned from."""
         return self.from_rows(rows)
 
     def other_spellings(self, data: Any) -> Iterable[Any]:
-        """What the same rows may have been read as, had they come in another kind of file."""
+        """Yield the other data that the same rows could have given, had they come in another file format."""
         return ()
 
     @abstractmethod
     def is_missing(self, data: Any) -> Bools:
-        """(columns, rows)"""
+        """Mark the missing values of this data, as (columns, rows)."""
 
     @abstractmethod
     def to_cells(self, data: Any) -> list[list[Any]]:
-        """For each column, cells that would be read as this data."""
+        """Turn data back into a list of cells for each column."""
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
-        """The reader with the vocabularies of this table, and what it reads there."""
+        """Learn the vocabularies from a table. Return the reader that has them, and the table's data."""
         data = read_partitions(table, self.columns, partial(self.from_arrays, self.columns))
         return self, data.keep(resident=True) if resident else data
 
     @property
     def width(self) -> int:
-        """The number of columns, levels, words or dimensions that it tells apart."""
+        """The width counts the columns, levels, words or dimensions that the reader tells apart."""
         return len(self.columns)
 
     @property
@@ -101,18 +101,18 @@ class Reader(ABC):
         return self
 
     def take(self, codes: Sequence[Ints]) -> Self:
-        """With only these entries of each vocabulary."""
+        """Keep only the entries with these codes in each vocabulary."""
         return self
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
-        """With these rows' new levels or words; and each entry's old code, or -1."""
+        """Add the rows' new levels or words. Also return each entry's former code, or -1 if it is new."""
         return self, []
 
 
 def read_partitions(
     table: Table, columns: Sequence[Column], read: Callable[[Sequence[pa.Array], int], Value]
 ) -> Partitions[Value]:
-    """`read(arrays, first_row)` of each partition."""
+    """Call `read(arrays, first_row)` on these columns of each partition."""
     first_rows = [0, *accumulate(table.partition_sizes)][:-1]
     return table.read([column.name for column in columns]).map(partial(_on_arrays, read), first_rows)
 
@@ -126,7 +126,7 @@ def _on_arrays(
 def read_cells(
     read: Callable[[Column, object], Value], columns: Sequence[Column], rows: Rows, first_row: int = 0
 ) -> list[Value]:
-    """Every cell of the first column, then of the second, and so on."""
+    """Read every cell of the first column, then of the second, and so on."""
     values: list[Value] = []
     try:
         for column in columns:

@@ -1,4 +1,4 @@
-"""Category columns as one (columns, rows) array of codes."""
+"""A level reader reads category columns as one (columns, rows) array of codes, like `OrdinalEncoder`."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -75,7 +75,7 @@ class LevelReader(Reader):
         return [list(own) for own in found]
 
     def _including(self, more: Iterable[Iterable[str]]) -> Self:
-        """With these levels too, in sorted order. A level keeps the spelling that it had first."""
+        """Add these levels, and sort each vocabulary. A level keeps the spelling that it had first."""
         known = self.levels or ((),) * len(self.columns)
         merged = []
         for column, old, new in zip(self.columns, known, more, strict=True):
@@ -120,7 +120,7 @@ class LevelReader(Reader):
 
     @cached_property
     def _as_trained(self) -> list[dict[str | None, int]]:
-        """Give the codes of the cells that need no reading: each category's own levels and missing values."""
+        """These map each column's own levels and missing values to their codes, which spares most parsing."""
         found = []
         for column, levels in zip(self.columns, self.levels, strict=True):
             spellings = levels if column.type == "category" else ()

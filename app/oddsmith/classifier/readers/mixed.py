@@ -1,4 +1,4 @@
-"""Number and category columns as one (columns, rows) array: the numbers, and then the codes as floats."""
+"""A mixed reader reads numbers and categories as one (columns, rows) array of floats, the numbers first."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -55,7 +55,7 @@ class MixedReader(Reader):
         return self.numbers.to_cells(data[: self.number_count]) + self.levels.to_cells(self.codes(data))
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
-        """Never resident, since other readers hold the same columns."""
+        """Learn the levels. The data is never kept in memory, since other readers hold the same columns."""
         levels = self.levels.fit(table, resident=False)[0] if self.levels.columns else self.levels
         return super(MixedReader, replace(self, levels=levels)).fit(table, resident=False)
 

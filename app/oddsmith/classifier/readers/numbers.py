@@ -1,4 +1,4 @@
-"""Number columns as one (columns, rows) array."""
+"""A number reader reads number columns as one (columns, rows) array, with NaN for a missing value."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -60,7 +60,7 @@ class NumberReader(Reader):
         return numbers
 
     def other_spellings(self, data: Floats) -> Iterable[Floats]:
-        """A float32 has several decimal forms."""
+        """Yield the numbers in each of the decimal forms that a float32 can have."""
         return in_each_form(data)
 
     def is_missing(self, data: Floats) -> Bools:
@@ -107,7 +107,7 @@ class NumberReader(Reader):
 
 
 def read_numbers(table: Table, column: Column) -> Floats:
-    """One whole column of numbers, or of dates as seconds since 1970. NaN where a cell is missing."""
+    """Read one whole column of numbers, or of dates as seconds since 1970. A missing value is NaN."""
     _, parts = NumberReader((column,)).fit(table, resident=False)
     numbers: Floats = np.concatenate(list(parts), axis=1)[0]
     return numbers

@@ -1,4 +1,4 @@
-"""Cutting texts into words or characters, and those into n-grams, many texts at a time."""
+"""The tokeniser cuts texts into words or characters, and joins those into n-grams, many texts at a time."""
 
 import re
 import string
@@ -21,30 +21,32 @@ from oddsmith.tabular.values.cells import UNSPACED
 Unit: TypeAlias = Literal["words", "characters"]
 
 _WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
-# Lower-cases ASCII and blanks its punctuation. Other bytes are parts of wider characters, and pass.
+# This table lower-cases ASCII and blanks its punctuation. The bytes of wider characters pass through.
 _PLAIN = bytes(byte if byte > 127 or byte in _WORD_BYTES else 32 for byte in range(256)).lower()
-# Below this, sparing the pattern some pieces saves less than the calls to Arrow cost.
+# In fewer bytes than this, the regular expression alone is quicker than the calls to Arrow.
 _FEW_BYTES = 4096
 _ASCII_WORD = re.compile(r"\w\w+")
 _SPACES = re.compile(r"\s\s+")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """The distinct `terms` of some texts, and for each occurrence its term and its text's row."""
+    """Tokens hold the distinct n-grams of some texts, and the index and row of each occurrence."""
 
-    terms: pa.StringArray
+    strings: pa.StringArray
     ids: Ints
     rows: Ints
     lengths: Floats
 
     def counted(self, codes: Ints, width: int) -> Bag:
-        """`codes` has each term's place in a vocabulary of `width` words, or -1 to ignore it."""
+        """Count each row's n-grams. `codes` has each one's place among `width` words, or -1 to skip it."""
         return counted(np.where(codes < 0, width, codes).take(self.ids), self.rows, self.lengths, width)
 
 
 def counted(codes: Ints, rows: Ints, lengths: Floats, width: int) -> Bag:
-    """From each occurrence's word and row. The code `width` is for a word to ignore."""
+    """Make a bag from each occurrence's word and row. The code `width` marks a word to skip."""
     # One sort of (row, word) keys groups the occurrences, and narrow keys sort fastest.
     key_type: Any = np.uint32 if (len(lengths) + 1) * (width + 1) < 2**32 else np.uint64
     stride = key_type(width + 1)
@@ -64,15 +66,15 @@ def counted(codes: Ints, rows: Ints, lengths: Floats, width: int) -> Bag:
     )
 
 
-def terms_of(text: str, unit: Unit, ngrams: tuple[int, int]) -> tuple[list[str], int]:
-    """One text's terms and its length in tokens. For a short one this costs less than a call to Arrow."""
+def ngrams_of(text: str, unit: Unit, ngrams: tuple[int, int]) -> tuple[list[str], int]:
+    """Return one text's n-grams and its length in tokens. For a short text this is quicker than Arrow."""
     tokens: Sequence[str] = _words_of(text) if unit == "words" else as_characters(text)
     following = [f" {word}" for word in tokens] if unit == "words" and ngrams[1] > 1 else tokens
-    runs, terms = tokens, list(tokens) if ngrams[0] == 1 else []
+    runs, strings = tokens, list(tokens) if ngrams[0] == 1 else []
     for reach in range(1, ngrams[1]):
         runs = list(map(add, runs, following[reach:]))
-        terms += runs if reach >= ngrams[0] - 1 else ()
-    return terms, len(tokens)
+        strings += runs if reach >= ngrams[0] - 1 else ()
+    return strings, len(tokens)
 
 
 def tokenise(texts: pa.StringArray, unit: Unit, ngrams: tuple[int, int]) -> Tokens:
@@ -87,7 +89,7 @@ def tokenise(texts: pa.StringArray, unit: Unit, ngrams: tuple[int, int]) -> Toke
 
 
 def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
-    """The distinct words, every occurrence in order, and the number in each text."""
+    """Return the distinct words, the index of every occurrence in order, and the count in each text."""
     _, offsets, content = texts.buffers()
     if content.size < _FEW_BYTES:
         return _words_by_pattern(texts.to_pylist())
@@ -102,7 +104,7 @@ def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
 
 
 def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArray]:
-    """An ASCII piece is a word already. The full pattern runs on the others, and only once for each."""
+    """Find the words in each distinct run between spaces. An ASCII run is a word, and needs no pattern."""
     is_ascii = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False)
     is_word = is_ascii & (pc.binary_length(pieces).to_numpy() > 1)
     words, sizes = pieces.filter(is_word), is_word.astype(np.int32)
@@ -149,7 +151,7 @@ def _lowered(text: str) -> str:
 
 
 def as_characters(text: str) -> str:
-    """What n-grams of characters are cut from."""
+    """Lower-case a text and collapse its spaces, as is done before cutting character n-grams from it."""
     return _SPACES.sub(" ", _lowered(text))
 
 
@@ -161,38 +163,37 @@ def _characters(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
 
 
 def _ngrams(single: Tokens, ngrams: tuple[int, int], separator: str) -> Tokens:
-    """Each n-gram is numbered as a pair of an (n-1)-gram and a unit, so only distinct ones are spelt out."""
+    """Join tokens into n-grams.
+
+    Each n-gram is numbered as a pair of an (n-1)-gram and a token, so that only the distinct ones are spelt
+    out.
+    """
     shortest, longest = ngrams
-    terms, ids, starts = single.terms, single.ids, np.arange(len(single.ids))
-    found = [(terms, ids, single.rows)]
+    strings, ids, starts = single.strings, single.ids, np.arange(len(single.ids))
+    found = [(strings, ids, single.rows)]
     for reach in range(1, longest):
         fits = starts + reach < len(single.ids)
         fits[fits] = single.rows[starts[fits] + reach] == single.rows[starts[fits]]
         starts = starts[fits]
         pairs = pa.array(ids[fits].astype(np.int64) << 32 | single.ids[starts + reach]).dictionary_encode()
         distinct = pairs.dictionary.to_numpy()
-        terms = pc.binary_join_element_wise(
-            terms.take(distinct >> 32), single.terms.take(distinct & 0xFFFFFFFF), separator
+        strings = pc.binary_join_element_wise(
+            strings.take(distinct >> 32), single.strings.take(distinct & 0xFFFFFFFF), separator
         )
         ids = pairs.indices.to_numpy()
-        found.append((terms, ids, single.rows[starts]))
-    all_terms, all_ids, all_rows = zip(*found[shortest - 1 :], strict=True)
-    firsts = np.cumsum([0, *map(len, all_terms)], dtype=np.int32)
+        found.append((strings, ids, single.rows[starts]))
+    all_strings, all_ids, all_rows = zip(*found[shortest - 1 :], strict=True)
+    firsts = np.cumsum([0, *map(len, all_strings)], dtype=np.int32)
     ids = np.concatenate([own + first for own, first in zip(all_ids, firsts, strict=False)])
-    return Tokens(pa.concat_arrays(all_terms), ids, np.concatenate(all_rows), single.lengths)
-
-
-_UNSPACED = re.compile(f"[{UNSPACED}]")
-_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+    return Tokens(pa.concat_arrays(all_strings), ids, np.concatenate(all_rows), single.lengths)
 
 
 def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple[list[str], Floats]:
-    """The same total score, by word. A word may be listed several times.
+    """Move the (ngrams, classes) scores of character n-grams, such as "rd h", to the words that they lie in.
 
-    An n-gram's score is divided equally among its occurrences, and each of those among its letters. A script
-    with no spaces has no other words than its n-grams, so those stay as they are.
-
-    scores: (ngrams, classes). The result's are (words, classes).
+    An n-gram's score is divided equally among its occurrences, and each of those among its letters. N-grams
+    of a script with no spaces stay as they are. Return the words, which may repeat, and their (words,
+    classes) scores.
     """
     text = as_characters(text)
     words = list(_WORD.finditer(text))

@@ -1,6 +1,6 @@
-"""One column as a (dimensions, rows) array of vectors: its own, or an encoder's of its texts.
+"""These readers give a (dimensions, rows) array: a column's own vectors, or the embeddings of its texts.
 
-A missing cell is NaN in every dimension.
+A missing value is NaN in every dimension.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -54,9 +54,10 @@ class VectorReader(Reader):
 
 @dataclass(frozen=True)
 class EmbeddingReader(Reader):
-    """Reads texts as float32 vectors, with two more dimensions that flag a cut text and an unknown one.
+    """This reader gives float32 embeddings, with two more rows that flag a cut text and an unknown one.
 
-    A model's own has no `source`, so that it can be stored and inspected with no encoder at hand.
+    The reader inside a model has no `source`, so that the model can be stored and inspected with no encoder
+    at hand.
     """
 
     encoder: EncoderId
@@ -74,7 +75,7 @@ class EmbeddingReader(Reader):
         return replace(self, source=encoders)
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
-        """Always kept, since even the cache takes longer to read than any fit takes over the vectors."""
+        """Encode the table's texts and keep the result, since reading the cache takes longer than a fit."""
         _, data = Reader.fit(self.using(table.encoders), table, resident=False)
         return self, data.keep(resident=resident)
 
@@ -120,7 +121,10 @@ class EmbeddingReader(Reader):
 
 
 def encode_ahead(table: Table, stored: Mapping[EmbeddingReader, Column], progress: Progress) -> None:
-    """The table's source of encoders keeps the vectors. `stored` has the table's column for each reader."""
+    """Encode a table's texts before they are needed, since that is most of a job and must show progress.
+
+    The table's source of encoders caches the vectors. `stored` has the table's column for each reader.
+    """
     rows = sum(table.partition_sizes)
     for (reader, column), step in zip(stored.items(), stages(progress, len(stored)), strict=True):
         tracker = _Tracker(step, rows)
@@ -130,7 +134,7 @@ def encode_ahead(table: Table, stored: Mapping[EmbeddingReader, Column], progres
 
 
 class _Tracker:
-    """Adds up the progress of partitions that run side by side. A copy on another machine tells nobody."""
+    """A tracker adds up the progress of partitions that run at once. A copy on another machine is silent."""
 
     def __init__(self, progress: Progress, rows: int) -> None:
         self._progress, self._rows = progress, rows

@@ -1,4 +1,4 @@
-"""A text column as a bag of words."""
+"""A word reader reads a text column as a bag of words, like `CountVectorizer`."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells, read_partitions
-from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, terms_of, tokenise
+from oddsmith.classifier.readers.tokens import Tokens, Unit, counted, ngrams_of, tokenise
 from oddsmith.classifier.table import Table
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import Bag
@@ -46,7 +46,7 @@ class WordReader(Reader):
         return found
 
     def codes_of(self, words: pa.StringArray) -> Ints:
-        """-1 for a word that it lacks."""
+        """Return each word's code, or -1 if the vocabulary lacks it."""
         codes: Ints = pc.index_in(words, self.vocabulary).fill_null(-1).to_numpy()
         return codes
 
@@ -59,7 +59,7 @@ class WordReader(Reader):
             return self._count_few(texts)
         tokens = tokenise(pa.array(texts, pa.string()), self.unit, self.ngrams)
         # Arrow would hash the whole vocabulary anew for every request.
-        codes = np.array([self._codes.get(term, -1) for term in tokens.terms.to_pylist()], np.int32)
+        codes = np.array([self._codes.get(ngram, -1) for ngram in tokens.strings.to_pylist()], np.int32)
         return tokens.counted(codes, len(self.vocabulary))
 
     def is_missing(self, data: Bag) -> Bools:
@@ -75,8 +75,8 @@ class WordReader(Reader):
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
         tokens = read_partitions(table, self.columns, partial(self._tokenise, self.columns)).keep()
         reader = self
-        for terms in tokens.map(attrgetter("terms")):
-            reader = reader._including(terms)
+        for strings in tokens.map(attrgetter("strings")):
+            reader = reader._including(strings)
         return reader, tokens.map(reader._count).keep(resident=resident)
 
     @property
@@ -96,27 +96,27 @@ class WordReader(Reader):
 
     def extended(self, rows: Rows) -> tuple[Self, list[Ints]]:
         texts = pa.array(read_cells(read_text, self.columns, rows), pa.string())
-        reader = self._including(tokenise(texts, self.unit, self.ngrams).terms)
+        reader = self._including(tokenise(texts, self.unit, self.ngrams).strings)
         old_codes = np.arange(len(reader.vocabulary))
         old_codes[len(self.vocabulary) :] = -1
         return reader, [old_codes]
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        # By slices, since Arrow keeps a server's other threads waiting while it makes the strings.
+        # The words are converted in slices, since Arrow blocks other threads while it makes the strings.
         slices = (
             self.vocabulary.slice(at, _WORDS_AT_A_TIME) for at in range(0, self.width, _WORDS_AT_A_TIME)
         )
         words = chain.from_iterable(each.to_pylist() for each in slices)
         return {word: code for code, word in enumerate(words)}
 
-    def _including(self, terms: pa.StringArray) -> Self:
-        """New words go last, so that every known word keeps its code."""
-        vocabulary = pa.concat_arrays([self.vocabulary, terms]).unique()
+    def _including(self, strings: pa.StringArray) -> Self:
+        """Add new words at the end of the vocabulary, so that every known word keeps its code."""
+        vocabulary = pa.concat_arrays([self.vocabulary, strings]).unique()
         if len(vocabulary) > MAX_VOCABULARY:
             raise TooLargeError(
                 "vocabulary_too_large",
-                f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct terms. "
+                f"Column {quoted(self.columns[0].name)} has more than {MAX_VOCABULARY:,} distinct n-grams. "
                 'Use shorter "ngrams", or fewer rows.',
             )
         return replace(self, vocabulary=vocabulary)
@@ -125,14 +125,14 @@ class WordReader(Reader):
         return tokenise(as_text(arrays[0], stored[0], self.columns[0], first_row), self.unit, self.ngrams)
 
     def _count_few(self, texts: Sequence[str | None]) -> Bag:
-        terms, sizes, lengths, width = list[str](), [], [], self.width
+        strings, sizes, lengths, width = list[str](), [], [], self.width
         for text in texts:
-            own, length = ([], math.nan) if text is None else terms_of(text, self.unit, self.ngrams)
-            terms += own
+            own, length = ([], math.nan) if text is None else ngrams_of(text, self.unit, self.ngrams)
+            strings += own
             sizes.append(len(own))
             lengths.append(length)
-        codes = np.fromiter(map(self._codes.get, terms, repeat(width)), np.int32, len(terms))
+        codes = np.fromiter(map(self._codes.get, strings, repeat(width)), np.int32, len(strings))
         return counted(codes, np.arange(len(texts)).repeat(sizes), np.array(lengths, np.float64), width)
 
     def _count(self, tokens: Tokens) -> Bag:
-        return tokens.counted(self.codes_of(tokens.terms), len(self.vocabulary))
+        return tokens.counted(self.codes_of(tokens.strings), len(self.vocabulary))

@@ -1,1 +1,1 @@
-"""What a user can say about how to train, decide and resample."""
+"""This package defines what a user can say about training, and resolves that to a list of terms."""

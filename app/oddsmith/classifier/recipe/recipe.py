@@ -1,4 +1,4 @@
-"""A recipe: all that a user can say about how to train."""
+"""A recipe is all that a request can say about how to train. `resolving.py` turns one into terms."""
 
 import math
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -33,7 +33,7 @@ Duplicates = TypeAliasType("Duplicates", Literal["together", "independent"])
 
 MAX_REGULARISATION = 1e100
 MAX_PAIRS = 200
-# The fields that only one algorithm uses, with their defaults.
+# Only one algorithm uses each of these fields. The values are their defaults.
 ALGORITHM_FIELDS: dict[Algorithm, dict[str, Any]] = {
     "naive_bayes": {"alpha": 1.0, "priors": None, "missing": "skip"},
     "logistic_regression": {
@@ -119,7 +119,7 @@ _Priors: TypeAlias = dict[str, float] | Literal["uniform"]
 _Smooth: TypeAlias = list[str] | bool | Literal["auto"]
 _Interactions: TypeAlias = list[Annotated[list[str], Field(min_length=2, max_length=2)]] | Literal["auto"]
 
-# Validated by hand, since pydantic would report one failure for each branch of the union.
+# These are validated by hand, since pydantic would report one failure for each branch of the union.
 RegularisationChoice: TypeAlias = Annotated[
     _Regularisation, PlainValidator(_regularisation, json_schema_input_type=_Regularisation)
 ]
@@ -136,63 +136,76 @@ Label: TypeAlias = Annotated[str, BeforeValidator(_label, json_schema_input_type
 
 
 class Recipe(Options):
-    """How to train. Only `target` is needed."""
+    """A recipe says how to train. Only `target` is needed."""
 
-    target: str = Field(description="The column to predict.")
+    target: str = Field(description="The model predicts this column.")
     algorithm: AlgorithmChoice = Field(
         default="auto", description="`auto` cross-validates candidates, and keeps the best by log loss."
     )
-    features: list[str] | None = optional("Default: every column but the target, dates and identifiers.")
-    exclude: list[str] | None = optional("Columns to leave out.")
-    families: ColumnFamilies | None = optional("Column to family: its name, or an object with options.")
-    number_family: FamilyChoice | None = optional("The family of each number column not named in `families`.")
-    positive_class: Label | None = Field(
-        default=None, description="Two classes only. Default: the one that says yes, else the rarer one."
+    features: list[str] | None = optional(
+        "The model learns from these columns. Default: all but the target, dates and identifiers."
     )
-    alpha: RegularisationChoice | None = optional("Naive Bayes: added to every count. Default 1.")
-    priors: Priors | None = optional("Naive Bayes: class to probability. Default: the class frequencies.")
+    exclude: list[str] | None = optional("These columns are left out of the features.")
+    families: ColumnFamilies | None = optional(
+        "This maps a column to its family: a name, or an object with options."
+    )
+    number_family: FamilyChoice | None = optional(
+        "Each number column that `families` does not name gets this family."
+    )
+    positive_class: Label | None = Field(
+        default=None,
+        description="This is one of two classes. Default: the one that says yes, else the rarer one.",
+    )
+    alpha: RegularisationChoice | None = optional("Naive Bayes adds this to every count. Default 1.")
+    priors: Priors | None = optional(
+        "Naive Bayes gives each class this prior probability. Default: its frequency."
+    )
     missing: MissingCells | None = optional(
-        "Naive Bayes: skip a missing cell (the default), or count its absence as evidence."
+        "Naive Bayes can `skip` a missing value (the default), or learn from it as a `level`."
     )
     l2: RegularisationChoice | None = optional(
-        "Logistic regression: the penalty on the squared weights. Default 1."
+        "A regression has this penalty on its squared weights. Default 1."
     )
     l1: RegularisationChoice | None = optional(
-        "Logistic regression: the penalty on their absolute values. Default 0."
+        "A regression has this lasso penalty on its absolute weights. Default 0."
     )
     penalty: PenaltyChoice | None = optional(
-        "Logistic regression: `fixed` by `l2` and `l1` (the default), or `learned` for each term."
+        "A regression's penalty is `fixed` by `l2` and `l1` (the default), or `learned` for each column."
     )
     smooth: Smooth | None = optional(
-        "Logistic regression: number columns whose effect is a curve, `true` for all, or `auto` to choose."
+        "A regression gives these number columns splines. `true` means all, and `auto` chooses."
     )
     interactions: Interactions | None = optional(
-        "Logistic regression: pairs of number or category columns, or `auto` to search for them."
+        "A regression lets these pairs of number or category columns interact. `auto` searches for them."
     )
     monotone: ColumnDirections | None = optional(
-        "Logistic regression, two classes: the only way that each number may move the positive class."
+        "A regression of two classes lets each of these numbers move the positive class only one way."
     )
     weight_column: ColumnOrFalse | None = optional(
-        "Row weights: 2 counts like the row given twice. Default: an ARFF file's own. `false` means none."
+        "A row of weight 2 counts as two rows. Default: an ARFF file's own weights. `false` means none."
     )
     group_column: ColumnOrFalse | None = optional(
         "Rows of one group are never split apart. Default: a subject's id whose values repeat, such as "
         "`patient_id`. `false` means none."
     )
     duplicates: Duplicates | None = optional(
-        "Whether random splits keep exact copies of a row `together`. By default they do, unless chance "
+        "Random splits can keep exact copies of a row `together`. By default they do, unless chance "
         "explains the copies."
     )
     ordered: bool = Field(default=False, description="Splits train on earlier rows and test on later ones.")
-    calibration: CalibrationName | None = optional("Fitted on out-of-fold scores. Default `none`.")
-    decision: Decision | None = Field(default=None, description="The model's own decision rule.")
-    fit_to_loss: bool | None = optional("Logistic regression: weight each class by the cost of missing it.")
+    calibration: CalibrationName | None = optional(
+        "This calibration is fitted to out-of-fold scores. Default `none`."
+    )
+    decision: Decision | None = Field(
+        default=None, description="This rule turns the model's posteriors into labels."
+    )
+    fit_to_loss: bool | None = optional("A regression then weights each class by the cost of missing it.")
     time_column: ColumnOrFalse | None = optional(
-        "A date or number that orders the rows. It implies `ordered`. With `false`, ordered rows keep the "
+        "This date or number orders the rows. It implies `ordered`. With `false`, ordered rows keep the "
         "file's order whatever their dates say."
     )
     encoder: EncoderChoice | None = optional(
-        "Logistic regression: each text also enters as this sentence encoder's vector. `auto` tries the "
+        "A regression also reads each text as this sentence encoder's vector. `auto` tries the "
         "service's first, unless this is `false`."
     )
     keep_words: StrictBool | None = optional(
@@ -237,16 +250,16 @@ class Recipe(Options):
 
     @model_serializer(mode="wrap")
     def _with_null_l2(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """A learned penalty's `l2` is null, and not the default. A return type would replace the schema."""
+        """Write `l2` as null under a learned penalty. A return type here would replace the OpenAPI schema."""
         return serialise(self) | ({"l2": None} if self.penalty == "learned" else {})
 
     def changed(self, **fields: Any) -> "Recipe":
-        """A plain recipe, without the fields of any request that extends it."""
+        """Return a validated copy with these fields changed. A request's further fields are left behind."""
         return Recipe.model_validate({name: getattr(self, name) for name in Recipe.model_fields} | fields)
 
     @property
     def is_tuned(self) -> bool:
-        """Whether it leaves any choice to the training rows."""
+        """A tuned recipe leaves some choice to the training rows."""
         return self.compares_candidates or self.searches_terms
 
     @property
@@ -278,7 +291,7 @@ class Recipe(Options):
 
     @property
     def has_inner_splits(self) -> bool:
-        """Whether training splits its own rows, or otherwise takes their groups into account."""
+        """Training this recipe splits the training rows again, or otherwise depends on their groups."""
         return self.is_tuned or self.is_calibrated or self.penalty == "learned"
 
     @property

@@ -1,4 +1,4 @@
-"""The resampling methods that a request can name, and the splits that each gives."""
+"""A request names a resampling method, and `make_folds` gives that method's splits."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -15,7 +15,7 @@ MAX_SPLITS = 1000
 
 FoldCount: TypeAlias = Annotated[int, Field(ge=2, le=MAX_SPLITS)]
 Repeats: TypeAlias = Annotated[int, Field(ge=1, le=MAX_SPLITS)]
-TestFraction: TypeAlias = Annotated[float, Field(gt=0, lt=1, description="The share of rows to test on.")]
+TestFraction: TypeAlias = Annotated[float, Field(gt=0, lt=1, description="This share of the rows is tested.")]
 
 
 class _RandomMethod(Options):
@@ -84,10 +84,10 @@ def make_folds(
     fold_codes: Ints | None = None,
     times: Floats | None = None,
 ) -> list[Folds] | None:
-    """The folds of each repeat, or None for leave-one-out by row, which has a split for every row.
+    """Return the folds of each repeat, or None for leave-one-out by row, which has a split for every row.
 
-    The arrays have an entry for each row of the table, -1 where it is missing. Folds are numbered
-    in the order of `fold_codes`.
+    The arrays have an entry for each row of the table, which is -1 if it is missing. Folds are numbered in
+    the order of `fold_codes`.
     """
     chosen = resampling or default_resampling(ordered)
     if ordered and chosen.method in ("kfold", "subsampling", "leave_one_out"):
@@ -117,7 +117,7 @@ def make_folds(
 
 
 def unused_rows(repeats: list[Folds], labels: Ints) -> list[DataWarning]:
-    """Where groups interleave in time, keeping to both costs some rows."""
+    """Warn of the rows that were dropped to keep both whole groups and the order of time."""
     unused = np.count_nonzero((repeats[0].ids < 0) & (labels >= 0))
     message = (
         f"Some groups span several periods. Each keeps the rows of one period, so {unused:,} rows were "
@@ -196,7 +196,7 @@ def _by_column(
 
 
 def _successive_folds(name: str, labels: Ints, codes: Ints, times: Floats | None) -> Ints:
-    """Each labelled row's fold, numbered in the order of time."""
+    """Number each labelled row's fold in the order of time. Refuse folds that overlap in time."""
     rows = splitting.in_time_order(labels, times)
     numbers = splitting.number_groups(labels[rows], codes[rows])
     steps = np.diff(numbers)

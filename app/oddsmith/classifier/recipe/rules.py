@@ -1,4 +1,4 @@
-"""The decision rules that a request can name, and their fitting to a model's classes."""
+"""A decision rule turns posteriors into labels. `bind` fits a request's rule to a model's classes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -16,7 +16,7 @@ from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.cells import canonical_label
 from oddsmith.tabular.values.level_index import LevelIndex
 
-# Far above any real cost, and low enough that sums of squared costs stay finite.
+# This is far above any real cost, and low enough that sums of squared costs stay finite.
 MAX_COST = 1e100
 MAX_EXTRA_ACTIONS = 100
 
@@ -30,23 +30,23 @@ Action: TypeAlias = Annotated[
 
 
 class MaxPosteriorRule(Options):
-    """The most probable class. Ties go to the first."""
+    """This rule picks the most probable class. A tie goes to the first."""
 
     rule: Literal["max_posterior"] = "max_posterior"
 
 
 class MaxLikelihoodRule(Options):
-    """Naive Bayes: the class under which the row is likeliest, whatever the priors."""
+    """This rule picks the class under which Naive Bayes finds the row likeliest, whatever the priors."""
 
     rule: Literal["max_likelihood"] = "max_likelihood"
 
 
 class ThresholdRule(Options):
-    """Two classes: the positive one when its posterior, or its log-odds, is at least this."""
+    """This rule picks the positive one of two classes when its posterior or log-odds reaches a threshold."""
 
     rule: Literal["threshold"] = "threshold"
-    threshold: Number | None = optional("A posterior, or a value of another system's score.")
-    log_odds: Number | None = optional("In place of `threshold`, since posteriors round to 1.")
+    threshold: Number | None = optional("This is a posterior, or a value of another system's score.")
+    log_odds: Number | None = optional("Give this in place of `threshold` where posteriors round to 1.")
 
     @model_validator(mode="after")
     def _has_one_cut(self) -> Self:
@@ -56,25 +56,25 @@ class ThresholdRule(Options):
 
 
 class MinLossRule(Options):
-    """The action of least expected loss."""
+    """This rule picks the action that has the least expected loss."""
 
     rule: Literal["min_loss"] = "min_loss"
-    loss: LossMatrix = Field(description="Actual class to action to cost.")
-    default_loss: Cost | None = optional("The cost of each wrong action that `loss` leaves out.")
+    loss: LossMatrix = Field(description="This maps each actual class to the cost of each action.")
+    default_loss: Cost | None = optional("Each wrong action that `loss` leaves out costs this much.")
     actions: list[Action] = Field(
         default=[],
         max_length=MAX_EXTRA_ACTIONS,
         exclude_if=lambda actions: not actions,
-        description="Actions beside the classes, such as sending the case to review.",
+        description="These actions exist beside the classes, such as sending the case to review.",
     )
 
 
 class MinConfidenceRule(Options):
-    """The likeliest class if its posterior is at least `confidence`, and else the extra action."""
+    """This rule picks the likeliest class if its posterior reaches `confidence`, and else hands off."""
 
     rule: Literal["min_confidence"] = "min_confidence"
     confidence: Annotated[float, Field(strict=True, ge=0, le=1)]
-    action: Action = Field(default="review", description="The label of a row that is handed off.")
+    action: Action = Field(default="review", description="A row that is handed off gets this label.")
 
 
 Decision: TypeAlias = Annotated[
@@ -92,7 +92,7 @@ def action_names(decision: Decision | None, classes: Sequence[str]) -> list[str]
 def bind(
     decision: Decision | None, classes: Sequence[str], positive: int | None, has_likelihood: bool
 ) -> Rule:
-    """The rule for a model with these classes, or a refusal that says why it does not fit."""
+    """Return the engine's rule for a model with these classes, or refuse one that does not suit them."""
     match decision:
         case None | MaxPosteriorRule():
             return decisions.MaxPosterior(len(classes))
@@ -124,7 +124,7 @@ def bind(
 def bind_threshold(
     decision: ThresholdRule, classes: Sequence[str], positive: int | None
 ) -> decisions.Threshold:
-    """A cut on any scale."""
+    """Bind a threshold without checking its range, since another system's scores may have any scale."""
     if positive is None:
         raise invalid_decision(
             f'The rule "threshold" needs two classes, and there are {len(classes)}: {listed(classes)}. '
@@ -182,7 +182,10 @@ def _positions(
 
 
 def find_label(wanted: str, labels: Sequence[str]) -> int | None:
-    """Where `wanted` is among the labels, allowing for case, spaces, 1.0 for 1, and 1 for true or 01."""
+    """Return the index of `wanted` among the labels, or None.
+
+    Case and outer spaces do not matter. 1.0 finds 1, and 1 finds true or 01.
+    """
     found = find_name(wanted, labels)
     if found is None and (numeral := canonical_label(wanted, ".", day_first=False)):
         found = find_name(numeral, labels)

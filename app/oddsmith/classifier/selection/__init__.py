@@ -1,1 +1,1 @@
-"""Model selection: what `auto` tries, and the inner folds that judge it and fit a calibration."""
+"""This package does model selection: the search of `auto`, and calibration, both on inner folds."""

@@ -1,4 +1,4 @@
-"""The representations of the columns that `auto` tries, judged from the training rows alone."""
+"""`auto` tries these representations of the columns. It judges what to try from the training rows alone."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -182,7 +182,7 @@ _Proposer: TypeAlias = Callable[[Task, list[str], type[Learner], BestScores | No
 
 
 def _for_numbers(task: Task, learner: type[Learner]) -> Iterator[Representation]:
-    """The plainest first."""
+    """Yield the representations of the number columns, the plainest first."""
     columns = [column for column in _undecided(task) if default_family(column) == GaussianFamily()]
     if not columns:
         return
@@ -215,7 +215,10 @@ def _fit_bins(task: Task, columns: list[Column]) -> Binned:
 
 
 def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
-    """Pixels and counts share a unit, and standardising them would inflate the ones that are nearly blank."""
+    """Yield the numbers unscaled if they seem to share a unit, as pixels and counts do.
+
+    Standardising those would inflate the columns that are nearly blank.
+    """
     low, high = binned.ranges()
     widest = float((high - low).max())
     has_one_scale = 1e-6 < widest < min(4 * np.median(high - low), 1e6)
@@ -226,7 +229,7 @@ def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
 def _for_texts(
     task: Task, learner: type[Learner], best_scores: BestScores | None
 ) -> list[Iterator[Representation]]:
-    """The alternatives for each kind of column that holds text, the plainest first."""
+    """Return the representations for each kind of column that holds text, the plainest first."""
     kinds: dict[tuple[_Proposer, bool], list[str]] = {}
     for column in _undecided(task):
         if text := task.texts.get(column.name):
@@ -235,7 +238,7 @@ def _for_texts(
 
 
 def with_characters(words: Representation, learner: type[Learner]) -> Representation | None:
-    """Words and their pairs, with runs of characters beside them. None unless these are words."""
+    """Return words and word pairs with character n-grams beside them, or None unless these are words."""
     if not (learner.reads_text_richly and words.bags) or words.bags[0].tokens == "characters":
         return None
     family = MultinomialFamily(
@@ -281,7 +284,11 @@ def _as_text(
 def _as_levels(
     task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
 ) -> Iterator[Representation]:
-    """Words come first, and stay if they leave nothing to gain, since they also serve a level never seen."""
+    """Yield the representations of a category that holds phrases.
+
+    Words come first, and stay if they leave nothing to gain, since they also serve a level that training
+    never saw.
+    """
     yield from (_naming(names, each) for each in _as_text(task, names, learner, best_scores))
     if best_scores is None or ((best := best_scores()).log_posteriors.argmax(axis=0) != best.labels).any():
         yield _naming(names, Representation("whole levels"))
@@ -290,6 +297,7 @@ def _as_levels(
 def _as_ids(
     task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
 ) -> Iterator[Representation]:
+    """Yield the representations of a column that looks like a row id but holds text."""
     yield _naming(names, Representation("left out", left_out=names, is_of_text=True))
     # An id's characters would spell its serial number, and so the file's order. Only unspaced text gets them.
     ways = _as_text(task, names, learner, best_scores)
@@ -301,7 +309,7 @@ def _naming(names: list[str], representation: Representation) -> Representation:
 
 
 def _has_room(task: Task, texts: list[TextProfile], longest: int) -> bool:
-    """Whether the n-grams of characters are few enough. There are at most as many as can be spelt or met."""
+    """Say whether the character n-grams are few enough. There are at most as many as can be spelt or met."""
     rows = sum(task.table.partition_sizes)
     ngrams = sum(
         min(text.alphabet**length, text.mean_length * rows)

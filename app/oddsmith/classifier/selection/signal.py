@@ -1,4 +1,4 @@
-"""Checks that a classifier has learned something, where no search or calibration has shown that."""
+"""This check says whether a classifier learned anything, if no search or calibration has shown that."""
 
 import numpy as np
 from scipy.special import xlogy
@@ -18,7 +18,7 @@ from oddsmith.engine.resampling import balanced_sample
 _FEWEST_ROWS = 30
 # A sample of this many rows, and of some for each class, shows a strong signal at little cost.
 _SAMPLED_ROWS, _SAMPLED_OF_A_CLASS = 1000, 20
-# The standard errors by which a sample must beat the classes' frequencies, so that noise never does.
+# A sample must beat the classes' frequencies by this many standard errors, so that noise never does.
 _BEYOND_DOUBT = 4
 
 

@@ -1,4 +1,4 @@
-"""The candidates that a search has cross-validated, and which of them is the best."""
+"""A trial is one candidate that a search has cross-validated. `Trials` decides which is the best."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _WORTH_AN_ENCODER = 0.002
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`losses` has each tested row's log loss, for each repeat. `scores` are the first repeat's."""
+    """`losses` has each tested row's log loss, for each repeat. `scores` are those of the first repeat."""
 
     spec: ModelSpec
     representations: Representations
@@ -31,11 +31,12 @@ class Trial:
 
 
 class Trials:
-    """Among dozens of candidates some lead by luck, so a lead counts only beyond its standard error.
+    """Trials are ranked by log loss plus a standard error, since among dozens some will lead by luck.
 
-    That is the error of its difference from the first trial of its algorithm, plus that of the first's from
-    the one to beat. So a change of the one to beat does not reorder an algorithm's trials. An encoder makes
-    every prediction far slower, so a trial with one is set against the best trial without.
+    A trial's error is that of its difference from the first trial of its algorithm, plus that of the first's
+    difference from the trial to beat. So a change of the trial to beat does not reorder an algorithm's
+    trials. An encoder makes every prediction far slower, so a trial that has one is compared with the best
+    that has none.
     """
 
     def __init__(self) -> None:
@@ -74,7 +75,7 @@ class Trials:
         return min(filter(None, trials), key=self.upper_bound)
 
     def prefer(self, trial: Trial) -> None:
-        """Makes it the one to beat, which is otherwise the first of the latest algorithm."""
+        """Make this the trial to beat. Until then, that is the first trial of the latest algorithm."""
         if math.isfinite(trial.log_loss):
             self._to_beat = trial
 
@@ -89,7 +90,7 @@ class Trials:
         return self.better(*self._trials).scores
 
     def ranked(self) -> tuple[Trial, list[Candidate]]:
-        """The best, and them all from the best down."""
+        """Return the best trial, and all the trials as candidates from the best down."""
         trials = sorted(self._trials, key=self.upper_bound)
         return trials[0], [self._candidate(trial, chosen=trial is trials[0]) for trial in trials]
 

@@ -1,1 +1,1 @@
-"""A dataset made ready to learn from: its target, the roles of its columns, weights and groups."""
+"""This package makes a table ready to learn from: its labels, its columns' roles and its groups."""

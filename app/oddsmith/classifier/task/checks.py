@@ -217,14 +217,17 @@ def class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[DataWarnin
 
 
 def _is_measurement(labels: Labels) -> bool:
-    """Codes for classes are whole numbers, and one being common says nothing of the next."""
+    """Say whether a numeric target is a quantity, and not codes for classes.
+
+    Codes are whole numbers, and one code being common says nothing about the next.
+    """
     column, classes = labels.column, len(labels.classes)
     if column.type != "number" or classes <= _MANY_CLASSES // 2:
         return False
     if not column.whole or is_measurement(column):
         return True
     counts = np.bincount(labels.codes + 1)[1:]
-    # Von Neumann's ratio, which is about 2 for counts that have no order.
+    # This is von Neumann's ratio, which is about 2 for counts that have no order.
     return classes > _MANY_CLASSES and bool(np.square(np.diff(counts)).mean() < 0.7 * counts.var())
 
 

@@ -1,4 +1,4 @@
-"""Checking the directions of `monotone` against the rows, before a model is fitted under them."""
+"""The directions of `monotone` are checked against the rows before a model is fitted under them."""
 
 from dataclasses import replace
 
@@ -16,8 +16,9 @@ from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.column_types.registry import type_of
 
 _SAMPLE_ROWS = 20_000
-# In standard errors, which chance passes once in 2,000 times; and in log-odds for a standard deviation.
+# Chance exceeds this many standard errors once in 2,000 times.
 _CLEAR_SCORE = 3.3
+# A smaller slope than this, in log-odds for a standard deviation, is not worth a warning.
 _CLEAR_SLOPE = 0.1
 
 
@@ -75,7 +76,7 @@ def _opposed_columns(task: Task) -> list[str]:
 def _falls_clearly(
     numbers: Floats, residuals: Floats, posteriors: Floats, weights: Floats, *, are_counts: bool
 ) -> bool:
-    """Rao's score test of a falling slope on the standardised numbers x. All the arrays are (rows,).
+    """Apply Rao's score test for a falling slope on the standardised numbers x. The arrays are (rows,).
 
     The score is U = Σ w (y - p) x and the information I = Σ w p (1 - p) x², so a Newton step would add U / I
     to the slope. U has the variance I if the weights are counts, and else Σ w² p (1 - p) x².

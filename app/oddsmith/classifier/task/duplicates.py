@@ -1,4 +1,4 @@
-"""Exact copies of rows, which a random split must keep on one side.
+"""A random split must keep the exact copies of a row on one side, or it tests on what it trained on.
 
 Copies are defined on the dataset and not on a recipe's features, so that two recipes get the same splits.
 """
@@ -172,7 +172,9 @@ def _hash_partition(columns: Sequence[Column], batch: pa.RecordBatch, rows: Ints
 
 
 def _keys(cells: pa.Array, column: Column) -> Floats:
-    """Texts are matched but for letter case, which is many times quicker than matching them as levels."""
+    """Return a number for each cell. Texts are matched but for letter case, which is far quicker than as
+    levels.
+    """
     if column.type != "text":
         return cell_keys(cells, column, column)
     texts = pc.utf8_lower(cells).fill_null("").cast(pa.binary()).to_pylist()

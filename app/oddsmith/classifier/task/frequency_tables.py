@@ -1,8 +1,8 @@
-"""Tables of counts, in which a row and its weight stand for many observations.
+"""In a table of counts, a row and its weight stand for many observations.
 
-Holding such a row out whole would take all its observations from the training rows at once, and leave
-those of the other classes behind. So folds share its weight out, as they would its observations.
-A sampling weight is one observation however large it is, and sharing that out would reward overfitting.
+Holding such a row out whole would take all its observations from the training rows at once, and leave those
+of the other classes behind. So the folds share its weight, as they would its observations. A sampling weight
+is one observation however large it is, and sharing that out would reward overfitting.
 """
 
 import math
@@ -58,7 +58,7 @@ def is_table_of_counts(task: Task) -> bool:
 
 
 def _margins(table: Table, features: Sequence[Column], ignored: Collection[str]) -> list[Column]:
-    """The features, and the columns left out of them that may part the cells as well."""
+    """List the features, and the other columns that have few enough values to be margins of the table."""
     rows, taken = sum(table.partition_sizes), {*ignored, *(column.name for column in features)}
     others = (column for column in table.columns if column.name not in taken)
     return [*features, *(column for column in others if _values(column) <= rows / 2)]
@@ -70,14 +70,14 @@ def _values(column: Column) -> float:
 
 
 def _one_observation(weights: Floats) -> float:
-    """Its weight. In a table of shares or of thousands, even the least cell was observed once."""
+    """Return the weight of one observation. In a table of shares, even the least cell was observed once."""
     return float(max(weights.min(initial=1, where=weights > 0), _LEAST_OBSERVATION))
 
 
 def with_counts_divided(task: Task, folds: int) -> Task:
-    """A table of counts with its rows' weights divided among folds. Any other task stays as it is.
+    """Divide the rows' weights among folds, if the task is a table of counts.
 
-    Groups and order both keep a row's observations together.
+    A task with groups or an order stays as it is, since both keep a row's observations together.
     """
     if task.groups is not None or task.recipe.ordered or (unit := observation_weight_of(task)) is None:
         return task

@@ -1,4 +1,4 @@
-"""Hashes of rows as they were given, so that rows can be matched across datasets and versions of a model.
+"""Rows are hashed as they were given, so that they can be matched across datasets and versions of a model.
 
 Updated models keep some of these hashes, so they must stay the same from one release to the next.
 """
@@ -23,7 +23,7 @@ from oddsmith.tabular.values.level_index import canonical_key
 
 
 def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:
-    """Of each row's cells in these columns. `sources` has the table's own column for each that it holds."""
+    """Hash each row's cells in these columns. `sources` has the table's own column for each that it holds."""
     step = partial(_hash_partition, columns, sources)
     return np.concatenate(list(read_partitions(table, list(sources.values()) or table.columns[:1], step)))
 
@@ -37,7 +37,7 @@ def hash_labels(labels: Sequence[str | None], target: Column) -> Ints:
 
 
 def cell_keys(array: pa.Array, stored: Column, wanted: Column, first_row: int = 0) -> Floats:
-    """A number for each cell, equal for equal cells: its value, a checksum of its string, or NaN."""
+    """Return a number for each cell, equal for equal cells: its value, a checksum, or NaN if missing."""
     if type_of(wanted).is_numeric:
         return as_numbers(array, stored, wanted, first_row)
     if not type_of(wanted).is_scalar:
@@ -68,7 +68,7 @@ def _string_key(column: Column, cell: str | None) -> float:
 
 
 def _checksum(column: Column, cell: str) -> int:
-    """Equal for the spellings that a model takes for one, such as 01234 and 1234, or true and 1."""
+    """Return a checksum that is equal for spellings that a model takes as one, such as 01234 and 1234."""
     return zlib.crc32(canonical_key(level_key(column, cell)).encode())
 
 
@@ -84,6 +84,6 @@ def _hash_partition(
 
 
 def hash_keys(keys: Floats) -> Ints:
-    """Of each row of (columns, rows) keys."""
+    """Hash each row of these (columns, rows) keys."""
     # Zero has two patterns of bits, and NaN has many.
     return fingerprints({"keys": np.where(np.isnan(keys), math.inf, keys + 0.0)}, keys.shape[1])

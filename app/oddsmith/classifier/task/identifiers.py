@@ -1,4 +1,4 @@
-"""Recognising a data frame's saved index, which gives away each row's place in some earlier file."""
+"""A data frame's saved index is no feature, since it gives away each row's place in an earlier file."""
 
 import math
 import re
@@ -18,7 +18,7 @@ _NEARLY_ALL = 0.9
 _MISSING_TIES = 4.5
 _MANY_MISSING_TIES = 20
 
-# What pandas, R, polars and Dask call an index, and nobody calls anything else.
+# pandas, R, polars and Dask give an index these names, and nobody gives them to anything else.
 _INDEX_NAME = re.compile(
     r"unnamed\W+\d+([._]\d+)?|(df_?|orig(inal)?_|old_)(index|idx)|x?\.\.\.\d+"
     r"|__(index_level_\d+|null_dask_index)__|row[._ ]?names?",
@@ -28,14 +28,14 @@ _RESET_INDEX = ("index", "level_0")
 # These are also the names of a price index, a water level or a row of seats.
 LIKELY_INDEX_NAME = re.compile(r"index|idx|level_\d+|row[._ ]?(index|idx|nr|no|num|number|id)", re.IGNORECASE)
 _BLANK_NAME = re.compile(r"column_\d+")
-# What readers call a column that has no name. Beside the next name of its series, it is one of many.
+# Libraries give these names to a column that has none. If the next name is there too, it is no index.
 _PLACEHOLDERS = {"column_1": "column_2", "column0": "column1", "Column1": "Column2", "_c0": "_c1"}
-# R's are also what people call a measurement.
+# R does the same with these names, which people also give to measurements.
 _R_PLACEHOLDERS = {"V1": "V2", "X": "Y", "X.1": "Y.1", "X1": "X2"}
 
 
 def saved_indexes(table: Table) -> set[str]:
-    """However the frame was shuffled, sampled, filtered or joined to another."""
+    """Name the columns that are a saved index, even of a frame that was shuffled, filtered or joined."""
     columns, rows = table.columns, sum(table.partition_sizes)
     names = {column.name for column in columns}
     # Among named columns, the few that have no name are the levels of a MultiIndex.
@@ -51,7 +51,7 @@ def saved_indexes(table: Table) -> set[str]:
 def _is_index(
     column: Column, rows: int, names: Container[str], levels: Container[str], *, is_outermost: bool
 ) -> bool:
-    """The less its name says, the more its values must."""
+    """Say whether a column is a saved index. The less its name suggests one, the more its values must."""
     name, profile = column.name, column.profile
     if not (column.whole and profile) or profile.missing or (profile.minimum or 0) < 0:
         return False
@@ -65,7 +65,7 @@ def _is_index(
     if not profile.distinct == rows >= FEWEST_ROWS_FOR_IDENTIFIERS:
         return False
     low, high = profile.minimum or 0, profile.maximum or 0
-    # n measurements over a span s have n² / 2s pairs that tie.
+    # Any n measurements over a span s have n² / 2s pairs that tie.
     starts_low, ties = low <= high / 20, rows**2 / (2 * (high - low))
     if _R_PLACEHOLDERS.get(name, name) not in names:
         return starts_low or ties >= _MISSING_TIES

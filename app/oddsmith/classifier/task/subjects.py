@@ -1,6 +1,6 @@
-"""Finding the column that says whose rows these are, such as `patient_id`, when a recipe names none.
+"""When a recipe names no group column, this module looks for one of subjects, such as `patient_id`.
 
-Only a column's name can say so. Rows that share a postcode or a product also depend on each other, but a
+Only a column's name can show that. Rows that share a postcode or a product also depend on each other, but a
 model is seldom meant for new postcodes alone, and it is usually meant for new patients.
 """
 
@@ -23,16 +23,16 @@ from oddsmith.tabular.schema import Column
 _FEWEST_GROUPS = 3
 _MANY_GROUPS = 10
 _LARGEST_SHARE = 0.2
-# These columns hold people even if their cells are words. "student" and "owner" then hold a category.
+# Columns of these names hold people even if their cells are words, unlike "student" or "owner".
 _PERSON = re.compile(r"(user|customer|patient|participant|respondent|employee)[ _.-]?(name)?", re.IGNORECASE)
-# These are as often kinds, such as a phone's model, a ledger's account or a course.
+# Columns of these names often hold kinds, such as a phone's model, a ledger's account or a course.
 _KIND = re.compile(r"(device|account)([ _.-]?(code|name))?|subject[ _.-]?(code|name)", re.IGNORECASE)
 _SUBJECT_CODE = re.compile(r"(s|sub|subj|subject|p|id)?[_-]?[0-9]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class _SubjectColumn:
-    """`codes` are those of `read_groups`. Of the `rows` that have a label, `sizes` counts each value's."""
+    """This column is named like a subject's id. `sizes` counts each value's share of the labelled `rows`."""
 
     column: Column
     codes: Ints

@@ -1,4 +1,4 @@
-"""Finding a dataset's columns by name, and reading one as class labels."""
+"""A target column is read as class labels, which are always text whatever type its cells had."""
 
 import json
 import re
@@ -24,23 +24,27 @@ from oddsmith.tabular.values.cells import level_key, sorted_levels
 from oddsmith.tabular.values.level_index import LevelIndex
 from oddsmith.tabular.values.missing import says_unknown
 
+LabelType = Literal["text", "number", "boolean"]
+
 MAX_CLASSES = 1000
 
-# As JSON, Python, numpy and Postgres write a list. "[deleted]" is a label, and so is "[0, 10]".
+# JSON, Python, numpy and Postgres write a list so. "[deleted]" is a label, and so is "[0, 10]".
 _LIST = re.compile(r"""\[\s*(?:["'].*["']|[-\d][-\d.,\s]*)?\s*\]|\{[^{}:,]+,[^{}:]*\}""", re.DOTALL)
 _INTERVAL = re.compile(r"\[-?[\d.]+, ?-?[\d.]+\]")
+# A code such as 007, or one too long for an integer column, would not come back as it was spelt.
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Each row's index into `classes`, or -1 where its cell is missing."""
+    """`codes` has each row's index into `classes`, or -1 if its cell is missing."""
 
     column: Column
     classes: list[str]
     codes: Ints
 
     def only(self, classes: Bools) -> "Labels":
-        """As if the other classes' cells were missing."""
+        """Keep the marked classes, and treat the cells of the others as missing."""
         if classes.all():
             return self
         renumbering = np.append(np.where(classes, classes.cumsum() - 1, -1), -1).astype(self.codes.dtype)
@@ -54,7 +58,11 @@ def read_labels(
     read_as: Column | None = None,
     most: int | None = MAX_CLASSES,
 ) -> Labels:
-    """`known` classes come first, and the others follow, sorted. `read_as` is a model's own target."""
+    """Read a column as class labels.
+
+    The `known` classes come first, and the others follow in sorted order. `read_as` is a model's own target,
+    by whose rules the cells are then read.
+    """
     stored = find_column(table, name, "target")
     column = read_as or stored
     is_own_target = most is not None and not known
@@ -96,7 +104,7 @@ def _levels_and_indices(
 
 
 def _refuse_lost_classes(column: Column) -> None:
-    """Among class numbers, 99 or "other" is as likely a class as a missing label."""
+    """Refuse a target of class numbers in which the upload read a cell such as 99 or "other" as missing."""
     found = (text for text in column.blanks if column.type == "number" and text in column.missing_markers)
     if lost := [text for text in found if not (says_unknown(text) or text.startswith("-"))]:
         in_column = option_text(f"{column.name}:{text}" for text in lost[:3])
@@ -138,13 +146,8 @@ def choose_positive(classes: Sequence[str], counts: Floats | Ints, wanted: str |
     return int(counts[1] <= counts[0]) if by_name is None else by_name
 
 
-LabelType = Literal["text", "number", "boolean"]
-
-# A code such as 007, or one too long for an integer column, would not come back as it was spelt.
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,2})?")
-
-
 def label_type(target: Column, classes: Sequence[str]) -> LabelType:
+    """Return the type that the target's cells had, so that a caller can turn labels back into it."""
     if target.declared_strings:
         return "text"
     if sorted(map(str.lower, classes)) == ["false", "true"]:

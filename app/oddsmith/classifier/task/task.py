@@ -1,4 +1,4 @@
-"""A dataset made ready to learn from: labels, weights, groups and times, and features read at most once."""
+"""A task is a table made ready to learn from. It is scikit-learn's `X`, `y`, `sample_weight` and `groups`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -53,49 +53,52 @@ _BY_ROW = "weights", "groups", "subjects", "duplicates", "times"
 
 @dataclass(frozen=True)
 class CountShares:
-    """Of rows that stand for many observations: each copy's inner fold."""
+    """A table of counts is divided among inner folds by copying its rows. `folds` has each copy's fold."""
 
     folds: Ints
     unit: float
-    """The weight of one observation."""
+    """One observation has this weight."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """`recipe` has its column roles and positive class resolved. `labels` is -1 for rows that are left out.
-
-    `optional` and `texts` are as in `Roles`. With `rows`, it has only those ascending rows of the table.
-    With `copies`, some of them repeat, and their weights count observations. `encoder` is the one that the
-    recipe names, or that `auto` may try. Random splits keep `groups` whole. Those join `subjects`, the codes
-    of the group column, with `duplicates`, the sets of exact copies. In all three, -1 is a row on its own.
-    """
+    """A task serves any recipe on its feature columns, and reads each column at most once."""
 
     table: Table
     recipe: Recipe
+    """This is the user's recipe, with its columns' roles and its positive class filled in."""
     target: Column
     weight: Column | None
     classes: list[str]
     feature_columns: tuple[Column, ...]
     optional: frozenset[str]
+    """`auto` keeps these features only if their words help."""
     texts: dict[str, TextProfile]
     labels: Ints
+    """This has each row's class, or -1 for a row that is left out."""
     weights: Floats | None
     groups: Ints | None
+    """A random split keeps each group whole. Groups join `subjects` and `duplicates`, and -1 is no group."""
     times: Floats | None
     warnings: list[DataWarning]
     encoder: EncoderId | None
+    """This is the encoder that the recipe names, or that `auto` may try."""
     is_positive_guessed: bool = False
     subjects: Ints | None = None
+    """These are the codes of the group column."""
     duplicates: Ints | None = None
+    """The exact copies of a row share a code here."""
     compared_columns: frozenset[str] | None = None
-    """The columns in which copies were sought, if `groups` keeps whole all that were found."""
+    """Copies were sought in these columns. It is None if `groups` does not keep all that were found together.
+    """
     rows: Ints | None = None
+    """If this is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
 
     @cached_property
     def observations(self) -> Floats:
-        """How many independent observations each row stands for."""
+        """Each row stands for this many independent observations."""
         if self.weights is None:
             return (self.labels >= 0).astype(np.float64)
         counts = self.weights / self.count_shares.unit if self.count_shares else np.sign(self.weights)
@@ -103,15 +106,15 @@ class Task:
 
     @cached_property
     def class_observations(self) -> Floats:
-        """Each class's observations."""
+        """Each class has this many observations."""
         return np.bincount(self.labels + 1, self.observations, len(self.classes) + 1)[1:].astype(np.float64)
 
     def only(self, rows: Bools) -> Self:
-        """The same task, as if no other row had a label."""
+        """Return the same task, as if no other row had a label."""
         return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
 
     def compacted(self) -> Self:
-        """Without the rows that have no label, so that no pass pays for them."""
+        """Drop the rows that have no label, so that no pass over the data pays for them."""
         kept = np.flatnonzero(self.labels >= 0)
         return replace(
             self,
@@ -124,7 +127,7 @@ class Task:
 
     @cached_property
     def text_columns(self) -> list[Column]:
-        """The features that the recipe reads as text, or that `auto` will at first."""
+        """The recipe reads these features as text, or `auto` will at first."""
         families, is_auto = self.recipe.families or {}, self.recipe.algorithm == "auto"
 
         def is_text(column: Column) -> bool:
@@ -140,7 +143,7 @@ class Task:
 
     @cached_property
     def may_encode(self) -> bool:
-        """Whether it has an encoder, and unless that was asked for, few enough texts to try it on."""
+        """A task may use its encoder if the recipe asked for it, or if there is not much text to encode."""
         if self.encoder is None:
             return False
         lengths = (text.mean_length / CHARACTERS_A_TOKEN for text in self.texts.values())
@@ -148,7 +151,7 @@ class Task:
         return bool(self.recipe.encoder) or tokens <= _MOST_TOKENS_TRIED
 
     def encode_texts(self, progress: Progress) -> Progress:
-        """Ahead of any fit, if it has an encoder and texts. It gives the progress of the rest of the work."""
+        """Encode the texts ahead of any fit, if there is an encoder. Return the progress that remains."""
         if not (self.encoder and self.may_encode and self.text_columns):
             return progress
         encoding, rest = stages(progress, 2)
@@ -172,7 +175,7 @@ class Task:
         return Classifier.of(model, recipe, self.target, self.weight, self.classes)
 
     def read(self, terms: Iterable[Term]) -> tuple[Features, Examples]:
-        """The features with their vocabularies, and what they read."""
+        """Build these terms' features with their vocabularies. Also return the data that they read."""
         features = build_features(terms, {column.name: column for column in self.feature_columns})
         readers = readers_of(features)
         for key, reader in readers.items():
@@ -196,7 +199,7 @@ def open_task(
     inherited_positive: str | None = None,
     encoder: EncoderId | None = None,
 ) -> Task:
-    """Resolve a recipe against a table.
+    """Decide the columns' roles, check them, and read the labels, weights, groups and times.
 
     `resampling` is that of a cross-validation. `encoder` is that of an earlier fit of the recipe, whatever
     its name has come to mean.

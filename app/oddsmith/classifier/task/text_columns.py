@@ -1,4 +1,4 @@
-"""Which columns hold text, whatever their type says, and whether it has spaces between its words."""
+"""This module finds the columns that hold text, whatever their type, and how that text is written."""
 
 import re
 from collections.abc import Iterable
@@ -31,17 +31,19 @@ _PATH_OR_MAIL = re.compile(r"^[/\\]|\w[\\@]\w|://|\w/\S*[/.]\w")
 
 @dataclass(frozen=True)
 class TextProfile:
-    """`mean_length` is in characters a row. `alphabet` counts the distinct characters of a sample."""
+    """A text profile is measured on a sample. `mean_length` is in characters, and `alphabet` counts the
+    distinct ones.
+    """
 
     is_unspaced: bool
     mean_length: float
     alphabet: int
     has_sentences: bool
-    """Its cells are longer than a name or an address usually is."""
+    """This is true if the cells are longer than a name or an address usually is."""
 
 
 def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProfile]:
-    """Of the text columns, and of the categories whose levels are sentences, paths or addresses."""
+    """Profile the text columns, and the categories whose levels are sentences, paths or addresses."""
     columns = [column for column in columns if not column.undecided_dates]
     columns = [column for column in columns if column.type == "text" or _levels(column) >= _FEWEST_LEVELS / 2]
     sample = cells_in_rows(table, [column.name for column in columns], sample_rows(table, _SAMPLE_ROWS))
@@ -79,7 +81,7 @@ def _are_phrases(cells: list[str], column: Column) -> bool:
 
 
 def _is_phrase(cell: str) -> bool:
-    """Like "12 High Street" or "/shop/shoes", and unlike "New York" or "SKU-12-B"."""
+    """Say whether a cell is like "12 High Street" or "/shop/shoes", and unlike "New York" or "SKU-12-B"."""
     if len(_UNSPACED.findall(cell)) >= 4 or _LONG_RUN.search(cell):
         return True
     pieces = _PIECE.findall(cell)
@@ -88,7 +90,9 @@ def _is_phrase(cell: str) -> bool:
 
 
 def _is_unspaced(text: str) -> bool:
-    """Whether a tenth of the words are in a script without spaces, and nobody has put any between them."""
+    """Say whether a tenth of the words are in a script without spaces, and nobody has put spaces between
+    them.
+    """
     if 2 * sum(map(len, _LONG_RUN.findall(text))) > len(text):
         return True
     characters = len(_UNSPACED.findall(text))

@@ -1,4 +1,4 @@
-"""The rows' times, and what orders the rows of a recipe that names no time column."""
+"""Ordered splits need the rows' times. This module reads them, or finds what orders the rows."""
 
 from collections.abc import Container
 
@@ -15,14 +15,14 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
 
 _SAMPLE_ROWS = 10_000
-# A log is seldom in perfect order. This share of its rows may lie over this share of it from their place.
+# A log is seldom in perfect order. 2% of its rows may be out of place by over 2% of its length.
 _STRAYING = 0.02
 # A time that is written as a number, such as 202401, 20240131 or seconds since 1970, is at least this.
 _EARLIEST = 190001
 
 
 def read_times(table: Table, name: str, labels: Ints) -> Floats:
-    """A date as seconds. Only a row with no label may lack one."""
+    """Read the time column, with dates as seconds. Only a row with no label may lack a time."""
     column = find_column(table, name, "time_column")
     require_date_order(column)
     if column.type not in ("date", "number"):

@@ -1,1 +1,1 @@
-"""The terms that a model adds up: a file for each kind, with its options, its fitting and its saved form."""
+"""A model adds up terms. Each kind of term has a file, with its options, its fitting and its saved form."""
