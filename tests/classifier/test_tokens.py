@@ -19,7 +19,7 @@ TEXTS = st.lists(st.none() | st.text("aB_7 \n\x00.-éÉßЖ中’—\xa0😀", m
 def counted(texts, unit="words", ngrams=(1, 1), before=""):
     """Much text `before` them makes them part of a large array."""
     tokens = tokenise(pa.array([before, *texts], pa.string())[1:], unit, ngrams)
-    terms = tokens.terms.to_pylist()
+    terms = tokens.strings.to_pylist()
     assert len(set(terms)) == len(terms)
     counts = tokens.counted(np.arange(len(terms)), len(terms)).counts.toarray()
     return [{term: count for term, count in zip(terms, row, strict=True) if count} for row in counts]
@@ -48,7 +48,7 @@ def test_a_few_short_texts_are_counted_as_a_dataset_of_them_is(texts, unit, ngra
         Column("text", "text"),
         pa.array([text if text and text.strip() else None for text in texts], pa.string()),
     )
-    known = tokenise(cells, unit, ngrams).terms.to_pylist()[::2]
+    known = tokenise(cells, unit, ngrams).strings.to_pylist()[::2]
     reader = WordReader((column,), unit, ngrams).with_vocabularies([known])
     found, expected = (
         reader.from_rows([{"text": text} for text in texts]),

@@ -41,7 +41,7 @@ class AdditiveModel:
     intercept: Floats
     class_counts: Floats
     priors: Floats | None = None
-    """These (classes, 1) priors replace the classes' frequencies."""
+    """If (classes, 1) `priors` are given, they replace the classes' frequencies."""
     calibration: Calibration | None = None
     standard_errors: Weights | None = None
     fit_report: FitReport = NOT_REPORTED

@@ -38,7 +38,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Skipped:
-    """`auto` would have tried this candidate if the data had been smaller."""
+    """A skipped candidate is one that `auto` would have tried on a smaller table."""
 
     algorithm: Algorithm
     features: str
@@ -50,7 +50,7 @@ class Classifier(AdditiveModel):
     """A classifier is what the service stores, serves and exports."""
 
     recipe: Recipe
-    """This recipe has every choice filled in. Replies show it, and a retraining starts from it."""
+    """The recipe has every choice filled in. Replies show it, and a retraining starts from it."""
     target: Column
     weight: Column | None
     classes: tuple[str, ...]
@@ -101,13 +101,13 @@ class Classifier(AdditiveModel):
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        """These are all the columns that the model reads, in the recipe's order."""
+        """`columns` holds all the columns that the model reads, in the recipe's order."""
         found = {column.name: column for feature in self.features for column in feature.reader.columns}
         return {name: found[name] for name in self.recipe.features or ()}
 
     @cached_property
     def used_columns(self) -> dict[str, str]:
-        """This maps each column that can change a score to its family's name.
+        """`used_columns` maps each column that can change a score to its family's name.
 
         A column that never varied is among them only if it had missing values, and those are evidence.
         """
@@ -122,7 +122,7 @@ class Classifier(AdditiveModel):
 
     @cached_property
     def role_columns(self) -> dict[str, str]:
-        """This maps the time, weight and group columns that are no features to the fields that name them."""
+        """`role_columns` maps each time, weight or group column that is no feature to its recipe field."""
         named = {
             getattr(self.recipe, each): each for each in ("time_column", "weight_column", "group_column")
         }

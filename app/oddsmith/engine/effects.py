@@ -180,7 +180,7 @@ class LinearEffect(AdditiveEffect[Floats]):
 
     @cached_property
     def _scored(self) -> slice:
-        """Only these classes need scoring. With two, the first is the reference and has weights of 0."""
+        """`_scored` picks the classes to score. Of two, the first is the reference and has weights of 0."""
         return slice(0 if self.slopes[:, 0].any() or self.if_missing[:, 0].any() else 1, None)
 
     @cached_property

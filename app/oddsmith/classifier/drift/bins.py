@@ -120,17 +120,17 @@ class _UnknownWordBins:
 
     def codes(self, values: pa.StringArray) -> Ints:
         tokens = _words(values)
-        is_known = pc.is_in(tokens.terms, self.vocabulary).to_numpy(zero_copy_only=False)
+        is_known = pc.is_in(tokens.strings, self.vocabulary).to_numpy(zero_copy_only=False)
         return self.shares.codes(_share_of(tokens, ~is_known))
 
 
 def bin_texts(sample: pa.StringArray) -> BinnedSample:
     """Bin each text's share of words that the sample lacks. A text of the sample is left out of that."""
     tokens = _words(sample)
-    terms = len(tokens.terms)
+    terms = len(tokens.strings)
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)
     shares = bin_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
-    return BinnedSample(_UnknownWordBins(tokens.terms, shares.bins), shares.variants)
+    return BinnedSample(_UnknownWordBins(tokens.strings, shares.bins), shares.variants)
 
 
 def _words(texts: pa.StringArray) -> Tokens:

@@ -89,6 +89,6 @@ def _number(column: Column) -> int | None:
 def _match_by_name(needed: Iterable[Column], trained: Place | None, columns: Sequence[Column]) -> bool:
     if trained is None:
         return {column.name for column in columns}.issuperset(each.name for each in needed if _number(each))
-    # With as many filled columns in another width, one file has empty ones that the other leaves out.
+    # If the files have as many filled columns but differ in width, only their empty columns differ.
     tested = next(column.place for column in columns if column.place)
     return trained.filled == tested.filled and trained.width != tested.width

@@ -172,7 +172,7 @@ class Misspellings:
 
     @cached_property
     def _by_digits(self) -> dict[tuple[str, ...], dict[str, str]]:
-        """This groups the names by the numbers in them, since "pay_3" is no misspelling of "pay_2"."""
+        """The names are grouped by the numbers in them, since "pay_3" is no misspelling of "pay_2"."""
         found: dict[tuple[str, ...], dict[str, str]] = {}
         for name in self._names:
             found.setdefault(tuple(_DIGITS.findall(name)), {})[name_key(name)] = name

@@ -28,7 +28,7 @@ RowErrors: TypeAlias = dict[int, InvalidInputError]
 
 @dataclass(frozen=True)
 class Scored:
-    """These are some rows under the model's own names, with their inputs, log-posteriors and warnings."""
+    """`Scored` holds rows under the model's own names, with their inputs, log-posteriors and warnings."""
 
     rows: Rows
     inputs: Inputs

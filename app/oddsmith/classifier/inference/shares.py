@@ -1,4 +1,4 @@
-"""These functions measure the share of rows that a decision rule flags, and compare it between two models."""
+"""A decision rule flags some share of the rows. This module compares that share between two models."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -49,7 +49,7 @@ class ShareChange:
 
     @property
     def is_twofold(self) -> bool:
-        """This is true if the share, or that of the other rows, has halved or doubled beyond chance."""
+        """A change is twofold if the share, or that of the other rows, halved or doubled beyond chance."""
         (low, high), is_clear = sorted((self.before, self.after)), self._is_clear
         return is_clear and (2 * low < high or 2 * (1 - high) < 1 - low)
 

@@ -43,7 +43,7 @@ def _by_weight(table: CoefficientTable, text: str, classes: Sequence[str], most:
     by_class = dict(zip(table.classes, table.weights[words].T, strict=True))
     found = {}
     for label in classes:
-        # Of two classes, the table has only the positive one.
+        # With two classes, the table has only the positive one's weights.
         weights = by_class[label] if label in by_class else -by_class[table.classes[0]]
         best = [at for at in np.argsort(-weights)[:most] if weights[at] > 0]
         found[label] = [(table.names[words[at]].level or "", float(weights[at])) for at in best]

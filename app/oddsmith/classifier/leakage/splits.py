@@ -209,7 +209,7 @@ def _between_texts(texts: pa.StringArray, profile: TextProfile, tried: Ints) -> 
     tokens = (
         tokenise(starts, "characters", (2, 2)) if profile.is_unspaced else tokenise(starts, "words", (1, 1))
     )
-    bag = tokens.counted(np.arange(len(tokens.terms)), len(tokens.terms))
+    bag = tokens.counted(np.arange(len(tokens.strings)), len(tokens.strings))
     sizes = np.diff(bag.counts.indptr)
     units = bag.with_values(sizes[bag.entry_rows()] ** -0.5).counts
     shared = np.unique(units[tried].indices)

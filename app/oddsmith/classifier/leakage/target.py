@@ -93,15 +93,15 @@ def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None
     some = np.random.default_rng(0).permutation(len(labels))[:_SAMPLE_TEXTS]
     tokens, labels = tokenise(texts.take(some), "words", (1, 1)), labels[some]
     sizes = np.bincount(labels)
-    bag = tokens.counted(np.arange(len(tokens.terms)), len(tokens.terms))
+    bag = tokens.counted(np.arange(len(tokens.strings)), len(tokens.strings))
     entries = np.ones(bag.counts.nnz), (labels[bag.entry_rows()], bag.counts.indices)
-    rows_with = sparse.csr_array(entries, (len(sizes), len(tokens.terms))).tocoo()  # (classes, words)
+    rows_with = sparse.csr_array(entries, (len(sizes), len(tokens.strings))).tocoo()  # (classes, words)
     classes, words, own = rows_with.row, rows_with.col, rows_with.data
     errors = (sizes[classes] - own) + (rows_with.sum(axis=0)[words] - own)
     marks = np.flatnonzero((errors <= _LEAKING_ERRORS * own) & (own >= _FEWEST_VALUES))
     if sizes[np.unique(classes[marks])].sum() < _FILLED_SHARE * len(labels):
         return None
-    return tokens.terms[words[marks[0]]].as_py(), int(classes[marks[0]])
+    return tokens.strings[words[marks[0]]].as_py(), int(classes[marks[0]])
 
 
 def _sample(task: Task) -> Ints:

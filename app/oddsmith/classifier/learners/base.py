@@ -67,13 +67,13 @@ class Fitter(Protocol):
 
 
 class FitSize(NamedTuple):
-    """The time that a fit will take is estimated from these sizes."""
+    """A `FitSize` has the sizes from which the time of a fit is estimated."""
 
     rows: int
     entries: float
     """A row of the design matrix has about this many entries that are not 0."""
     distinct: list[int]
-    """This counts the distinct values of each column that is neither a text nor a vector."""
+    """`distinct` counts the distinct values of each column that is neither a text nor a vector."""
     classes: int
 
 
@@ -86,7 +86,7 @@ class LeftOut(NamedTuple):
 
 
 class SelectedTerms(NamedTuple):
-    """The training rows favour a spline for these columns, and an interaction for these pairs of columns."""
+    """Selection gives the columns that deserve a spline, and the pairs of columns that interact."""
 
     splines: Collection[str] = ()
     interactions: Sequence[Sequence[str]] = ()
@@ -102,14 +102,14 @@ class Learner(ABC):
     is_generative: ClassVar[bool]
 
     hyperparameters: ClassVar[tuple[str, ...]]
-    """These fields hold the regularisation, here and in a recipe. `auto` tunes the first by default."""
+    """`hyperparameters` names the fields of the regularisation. `auto` tunes the first by default."""
     is_linear: ClassVar[bool]
     """A linear learner gives a number a straight line, so scale matters, and splines do better than bins."""
     ngram_min_count: ClassVar[int]
     """`auto` keeps only the n-grams that at least this many rows have."""
     tries_word_presence: ClassVar[bool]
     reads_text_richly: ClassVar[bool]
-    """Such a learner gains from words, characters and embeddings together, though they repeat each other."""
+    """A learner reads text richly if it gains from words, characters and embeddings side by side."""
 
     @classmethod
     @abstractmethod
@@ -130,7 +130,7 @@ class Learner(ABC):
 
     @property
     def drops_first_level(self) -> bool:
-        """If this is set, each column's first level is the reference, and has no coefficient."""
+        """A learner with no penalty makes each column's first level a reference, with no coefficient."""
         return False
 
     @abstractmethod

@@ -54,9 +54,9 @@ class LogisticRegression(Learner):
     l2: float
     l1: float
     learns_penalty: bool = False
-    """If this is set, the data decides each group of weights' penalty, and `l2` is not used."""
+    """If `learns_penalty` is set, the data decides each group of weights' penalty, and `l2` is not used."""
     class_costs: tuple[float, ...] = ()
-    """If these are given, one for each class, they weight its rows by the cost of missing it."""
+    """If `class_costs` are given, one for each class, they weight its rows by the cost of missing it."""
 
     name = "logistic_regression"
     is_generative = False
@@ -160,7 +160,7 @@ class LogisticFitter:
         warm_start: bool = False,
         progress: Progress = no_progress,
     ) -> list[AdditiveModel]:
-        """With `warm_start`, the fitter keeps its design matrices, and its next fit starts from this one."""
+        """Fit every split. With `warm_start`, the next call reuses this one's designs and weights."""
         learner = self._learner.regularised(regularisation)
         if learner.needs_pilot(self._terms):
             steps = stages(progress, len(self._splits))

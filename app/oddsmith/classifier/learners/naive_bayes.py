@@ -33,7 +33,7 @@ from oddsmith.engine.statistics.base import subtract_counts
 class NaiveBayes(Learner):
     alpha: float
     given_priors: tuple[float, ...] = ()
-    """If these are given, one for each class, they replace the classes' frequencies."""
+    """If `given_priors` are given, one for each class, they replace the classes' frequencies."""
 
     name = "naive_bayes"
     is_generative = True

@@ -21,7 +21,7 @@ from oddsmith.engine.resampling import balanced_sample, number_groups
 _STEPS = 10
 _QUICK_STEPS = 5
 _FIXED_STEPS = 3
-# A sample has between so many rows, as far as its Hessian's cost allows: rows times weights squared.
+# A sample has as many rows within these bounds as its Hessian allows, which costs rows times weights squared.
 _SAMPLE_ROWS = 20_000, 60_000
 _HESSIAN_WORK = 8e9
 _MOST_DENSE_CELLS = 10**8

@@ -43,7 +43,7 @@ class TrainingSplit:
 
     @property
     def stateful(self) -> list[int]:
-        """These are the indices of the features that no other split can share."""
+        """`stateful` holds the indices of the features that no other split can share."""
         return [place for place, feature in enumerate(self.features) if feature.is_stateful]
 
     @property
@@ -65,10 +65,10 @@ class TrainingSplit:
 
 
 class SharedDesign:
-    """This is the design matrix of the rows of `base`. The `splits` train on some of them, or are `base`
-    itself.
+    """A shared design is the design matrix of the rows of `base`, on which several splits are fitted.
 
-    `costs` are (classes,) weights on the rows of each class.
+    Each of the `splits` trains on some of those rows, or is `base` itself. `costs` are (classes,) weights on
+    the rows of each class.
     """
 
     def __init__(

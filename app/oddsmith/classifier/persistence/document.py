@@ -54,7 +54,7 @@ class _Header(BaseModel):
     terms: list[AnyTerm]
     """The names of the arrays of term i start with `family_i.`."""
     lexicons: list[list[list[str]]]
-    """These are the vocabularies of each reader, in the order in which the terms first use the readers."""
+    """`lexicons` has each reader's vocabularies, in the order in which the terms first use the readers."""
     row_count: int = Field(ge=0, lt=2**63)
     fit: FitReport
     candidates: list[Candidate] | None

@@ -39,7 +39,7 @@ class Reader(ABC):
 
     @property
     def settings(self) -> tuple[object, ...]:
-        """These values decide how the reader reads, apart from its columns and vocabularies."""
+        """`settings` holds all that decides how the reader reads, but its columns and vocabularies."""
         return ()
 
     def cells(self, rows: Rows) -> Iterable[Any]:

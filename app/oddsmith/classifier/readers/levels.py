@@ -120,7 +120,7 @@ class LevelReader(Reader):
 
     @cached_property
     def _as_trained(self) -> list[dict[str | None, int]]:
-        """These map each column's own levels and missing values to their codes, which spares most parsing."""
+        """`_as_trained` maps each column's levels and missing values to codes, which spares most parsing."""
         found = []
         for column, levels in zip(self.columns, self.levels, strict=True):
             spellings = levels if column.type == "category" else ()

@@ -205,7 +205,7 @@ def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple
     word_at = np.searchsorted([word.start() for word in words[1:]], np.arange(len(text)), side="right")
     is_letter = np.array([not character.isspace() for character in text])
 
-    found_words, found_ngrams = [], []  # for each letter of each occurrence
+    found_words, found_ngrams = [], []  # Each letter of each occurrence adds an entry to both.
     for length in set(map(len, places)):
         found = np.array([places.get(text[at : at + length], -1) for at in range(len(text) - length + 1)])
         starts = np.flatnonzero(found >= 0)

@@ -1,4 +1,4 @@
-"""These readers give a (dimensions, rows) array: a column's own vectors, or the embeddings of its texts.
+"""A vector reader gives a (dimensions, rows) array: a column's own vectors, or its texts' embeddings.
 
 A missing value is NaN in every dimension.
 """

@@ -276,7 +276,7 @@ class Recipe(Options):
 
     @property
     def term_columns(self) -> list[tuple[str, str]]:
-        """These are the columns named for a spline, a direction or an interaction, each with its field."""
+        """`term_columns` pairs each column in `smooth`, `monotone` or `interactions` with that field."""
         pairs = self.interactions if isinstance(self.interactions, list) else []
         return [
             *((name, "smooth") for name in (self.smooth if isinstance(self.smooth, list) else ())),
@@ -286,7 +286,7 @@ class Recipe(Options):
 
     @property
     def named_features(self) -> dict[str, str]:
-        """This maps each column that is given a family or a term to the field that names it."""
+        """`named_features` maps each column that is given a family or a term to the field that names it."""
         return dict.fromkeys(self.families or (), "families") | dict(self.term_columns)
 
     @property

@@ -48,7 +48,7 @@ class ModelSpec:
 
     @cached_property
     def text_columns(self) -> frozenset[str]:
-        """These columns are read as text, whether by their words or by an encoder."""
+        """`text_columns` names the columns that are read as text, by their words or by an encoder."""
         return frozenset(term.columns[0] for term in self.terms if isinstance(term, TextTerm))
 
     @cached_property
@@ -233,7 +233,7 @@ def _invalid_priors(fault: str, classes: Sequence[str]) -> InvalidInputError:
 
 
 def _class_costs(recipe: Recipe, classes: Sequence[str]) -> tuple[float, ...]:
-    """Under `fit_to_loss`, return how much more each class costs when it is missed than when it is found."""
+    """Return each class's cost of a miss less that of a hit, if the recipe has `fit_to_loss`."""
     if not recipe.fit_to_loss:
         return ()
     decision = recipe.decision

@@ -30,7 +30,7 @@ _SEARCH_TOLERANCE = 1e-4
 
 
 def inner_folds(task: Task, repeats: int = 1, most_splits: int = INNER_FOLDS) -> list[Folds]:
-    """For each repeat, splits that obey the task's groups and order. There are none if rows are too few."""
+    """Return each repeat's splits, which obey the task's groups and order. Too few rows give no repeats."""
     scores = int(np.count_nonzero(task.labels >= 0)) * len(task.classes)
     needed = min(math.ceil(INNER_FOLDS * _ENOUGH_SCORES / scores), most_splits)
     return [folds.select(folds.splits[-needed:]) for folds in _all_folds(task, repeats)]
@@ -61,7 +61,7 @@ def with_terms_chosen(task: Task, recipe: Recipe, progress: Progress) -> Recipe:
 
 
 class _SplitsAlike(NamedTuple):
-    """These splits have the same terms, and so share a fitter."""
+    """Splits that have the same terms share a training set and a fitter."""
 
     folds: Folds
     training: TrainingSet

@@ -54,7 +54,7 @@ class Representation:
     is_needed: bool = False
     """A needed representation is tried whatever the budget."""
     columns: str = ""
-    """Its description lists these columns, where its name alone would not say which it is for."""
+    """`columns` is shown before the name, where that alone would not say which columns are meant."""
 
     @property
     def is_embedding(self) -> bool:
@@ -62,7 +62,7 @@ class Representation:
 
     @property
     def bags(self) -> list[MultinomialFamily]:
-        """These are the representation's families that read text."""
+        """`bags` holds the representation's families that read text."""
         return [
             each for each in self.families.values() if isinstance(each, MultinomialFamily) and each.weighting
         ]

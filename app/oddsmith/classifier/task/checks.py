@@ -1,4 +1,4 @@
-"""These checks judge the roles of a table's columns. They refuse or warn, and decide nothing."""
+"""The checks on a table's roles and labels refuse or warn. They decide nothing."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice

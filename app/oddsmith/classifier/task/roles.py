@@ -35,16 +35,16 @@ class Roles:
     """The roles say what each column is for, whether the recipe said so or the table showed it."""
 
     special: dict[str, str]
-    """This maps fields such as "target" and "resampling.column" to the columns that play those parts."""
+    """`special` maps fields such as "target" and "resampling.column" to the columns that play those parts."""
     subjects: Ints | None
-    """These are the codes of a group column that was found in the table, and not named by the recipe."""
+    """`subjects` has the codes of a group column that the table showed and the recipe did not name."""
     offered: tuple[Column, ...]
     """The recipe allows these columns to be features. Those that are not `left_out` are."""
     left_out: dict[str, WhyLeftOut]
     optional: frozenset[str]
-    """These features look like row ids but hold text. `auto` keeps them only if their words help."""
+    """An optional feature looks like a row id but holds text. `auto` keeps it only if its words help."""
     families: dict[str, Family]
-    """These features' families are settled. `auto` or the defaults give the others theirs."""
+    """`families` has the families that are settled. `auto` or the defaults choose the others."""
     texts: dict[str, TextProfile]
 
     @cached_property

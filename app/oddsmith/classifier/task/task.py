@@ -66,7 +66,7 @@ class Task:
 
     table: Table
     recipe: Recipe
-    """This is the user's recipe, with its columns' roles and its positive class filled in."""
+    """`recipe` is the user's recipe, with its columns' roles and its positive class filled in."""
     target: Column
     weight: Column | None
     classes: list[str]
@@ -75,24 +75,24 @@ class Task:
     """`auto` keeps these features only if their words help."""
     texts: dict[str, TextProfile]
     labels: Ints
-    """This has each row's class, or -1 for a row that is left out."""
+    """`labels` has each row's class, or -1 for a row that is left out."""
     weights: Floats | None
     groups: Ints | None
     """A random split keeps each group whole. Groups join `subjects` and `duplicates`, and -1 is no group."""
     times: Floats | None
     warnings: list[DataWarning]
     encoder: EncoderId | None
-    """This is the encoder that the recipe names, or that `auto` may try."""
+    """`encoder` is the encoder that the recipe names, or that `auto` may try."""
     is_positive_guessed: bool = False
     subjects: Ints | None = None
-    """These are the codes of the group column."""
+    """`subjects` holds the codes of the group column."""
     duplicates: Ints | None = None
     """The exact copies of a row share a code here."""
     compared_columns: frozenset[str] | None = None
     """Copies were sought in these columns. It is None if `groups` does not keep all that were found together.
     """
     rows: Ints | None = None
-    """If this is set, the task has only these ascending rows of the table, which may repeat."""
+    """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
 

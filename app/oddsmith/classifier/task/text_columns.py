@@ -39,7 +39,7 @@ class TextProfile:
     mean_length: float
     alphabet: int
     has_sentences: bool
-    """This is true if the cells are longer than a name or an address usually is."""
+    """`has_sentences` is true if the cells are longer than a name or an address usually is."""
 
 
 def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProfile]:

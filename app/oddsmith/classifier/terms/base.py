@@ -94,18 +94,18 @@ class CoefficientName:
     """A coefficient name says what one weight or probability is for, as `get_feature_names_out` does."""
 
     feature: str | None
-    """This is the column's name, or None for the intercept."""
+    """`feature` is the column's name, or None for the intercept."""
     level: str | None
     missing: bool = False
-    """This flag tells the indicator of missing values from a level that is spelt "(missing)"."""
+    """`missing` tells the indicator of missing values from a level that is spelt "(missing)"."""
     bounds: tuple[float, float] | None = None
     at: tuple[float | str | None, ...] | None = None
     """A spline's knot, or a point of an interaction's grid, lies at these values of its columns."""
     partner: str | None = None
-    """This is the second column of an interaction."""
+    """`partner` is the second column of an interaction."""
     dimension: int | None = None
     characters: bool = False
-    """This flag tells a character n-gram from a word that is spelt the same."""
+    """`characters` tells a character n-gram from a word that is spelt the same."""
 
     @classmethod
     def for_missing(cls, column: str) -> Self:
@@ -130,7 +130,7 @@ class CellCheck:
     fault: str
     """The warning's message is the cell, followed by these words."""
     find: Callable[[Any], Bools]
-    """This function takes what the reader read, and marks the (columns, rows) cells."""
+    """`find` takes what the reader read, and marks the (columns, rows) cells."""
 
     def marked(self, inputs: Inputs) -> Bools:
         return self.find(inputs[self.reader.key])

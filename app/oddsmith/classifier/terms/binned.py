@@ -29,7 +29,7 @@ _GAUSS_POINTS = 0.5 - 12**-0.5, 0.5 + 12**-0.5
 
 @dataclass(frozen=True)
 class Bins:
-    """These are one column's bins. `low` and `high` are the least and greatest training value in each.
+    """One column's bins have their least and greatest training values in `low` and `high`.
 
     `cuts` has the upper limit of each bin but the last.
     """

@@ -68,7 +68,7 @@ class Embedding(Vector):
 
 
 class EmbeddingTerm(TextTerm):
-    """Only a regression can have an embedding term."""
+    """An embedding term gives a regression a text's vector. Naive Bayes never has one."""
 
     kind: Literal["embedding"] = "embedding"
     encoder: EncoderId

@@ -32,7 +32,10 @@ class Family(Options):
 
     @property
     def token_unit(self) -> Unit | None:
-        """A family that reads text cuts it into these tokens. This is known only after `for_column`."""
+        """`token_unit` says what a text is cut into, or is None if the family reads no text.
+
+        It is known only after `for_column` has filled in the options.
+        """
         return None
 
     @property

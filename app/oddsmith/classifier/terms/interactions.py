@@ -59,11 +59,11 @@ class Interactions(GridFeature[MixedReader]):
 
     term: "InteractionTerm"
     level_slots: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
-    """This has the slot on its axis of each one-hot indicator of the categories."""
+    """`level_slots` has the slot on its axis of each one-hot indicator of the categories."""
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
-        """These are the two axes of each interaction."""
+        """`pairs` holds the two axes of each interaction."""
         axes = {name: axis for axis, name in enumerate(self.term.columns)}
         return [(axes[first], axes[second]) for first, second in self.term.pairs]
 
@@ -231,7 +231,7 @@ class InteractionTerm(Term):
     numbers: int = Field(ge=0)
     """The first so many columns are read as numbers, and the others as levels."""
     pairs: tuple[tuple[str, str], ...]
-    """These are the two columns of each interaction. A search for interactions starts with none."""
+    """`pairs` holds the two columns of each interaction. A search for interactions starts with none."""
 
     @property
     def needs_pilot(self) -> bool:

@@ -33,7 +33,7 @@ class LevelTerm(Term):
     """A level term reads each of its columns as one of a set of levels."""
 
     missing_is_level: bool
-    """If this is set, a missing value is one more level. Otherwise it gives no evidence."""
+    """If `missing_is_level` is set, a missing value is one more level. Otherwise it gives no evidence."""
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class NumberDistribution(Distribution[Floats]):
     """
 
     centre: Floats
-    """This is each column's mean over all the classes. Explanations measure evidence from it."""
+    """`centre` is each column's mean over all the classes. Explanations measure evidence from it."""
 
     @abstractmethod
     def log_densities(self, numbers: Floats) -> Floats:
@@ -90,7 +90,7 @@ class NumberDistribution(Distribution[Floats]):
 
     @cached_property
     def if_missing(self) -> Floats:
-        """A missing value scores this (columns, classes) amount more than the column's mean does."""
+        """`if_missing` is (columns, classes): the score of a missing value, less that of the mean."""
         with np.errstate(all="ignore"):
             return -self.log_densities(self.centre)[:, :, 0]
 
@@ -102,7 +102,7 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
     is_measurement: ClassVar[bool] = True
     """A measurement has a unit of its own, so a regression standardises it and a far value is warned of."""
     ignores_constants: ClassVar[bool] = True
-    """If this is set, the distribution scores 0 in a column that never varied, and training warns of it."""
+    """A feature that ignores constants scores 0 in a column that never varied, and warns of it."""
 
     @abstractmethod
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> NumberDistribution:

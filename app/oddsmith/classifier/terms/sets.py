@@ -1,4 +1,4 @@
-"""These functions build a model's features, and keep in step the readers that the features share."""
+"""A model's features share readers. This module builds the features, and keeps those readers in step."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -20,7 +20,7 @@ Value: TypeAlias = float | str | None
 
 
 class Points(NamedTuple):
-    """These are the points of an effect: their values in each column, their scores and their rows."""
+    """An effect is listed as points, each with its value in each column, its scores and its rows."""
 
     at: list[tuple[Value, ...]]
     scores: Floats
@@ -39,7 +39,7 @@ class Shape:
     if_missing: Floats
     """A missing value gets these (classes,) scores."""
     missing: float
-    """This is the weight of the training rows that had no value."""
+    """`missing` is the weight of the training rows that had no value."""
 
     @property
     def is_exact(self) -> bool:
@@ -47,7 +47,7 @@ class Shape:
 
     @property
     def detail(self) -> float:
-        """A column's shapes are added to the one of most detail, which best knows where the rows lie."""
+        """A column's shapes are summed into the one of highest `detail`, which best describes its rows."""
         return 0
 
     def plus(self, other: "Shape") -> Self:

@@ -50,11 +50,11 @@ class VectorDistribution(GaussianDistribution):
 @dataclass(frozen=True)
 class Vector(NumberFeature):
     spread: Floats | None = field(default=None, kw_only=True)
-    """These (directions, dimensions) offsets have scores with the covariance of the training rows' scores."""
+    """`spread` has (directions, dimensions) offsets whose scores vary as the training rows' scores do."""
 
     @property
     def total_variance(self) -> float:
-        """The block's columns are scaled to this total variance, so that one of them has about 1."""
+        """The block is scaled to this total variance, which gives each dimension 1 on average."""
         return self.reader.width
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> VectorDistribution:

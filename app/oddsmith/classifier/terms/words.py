@@ -87,7 +87,7 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
 
     term: WordTerm
     idf: Floats = field(default_factory=lambda: np.zeros(0))
-    """Under tf-idf this has each word's inverse document frequency, or 0 if the word is too rare to count."""
+    """Under tf-idf, `idf` has each word's inverse document frequency, or 0 if it is too rare to count."""
 
     @abstractmethod
     def probabilities(self) -> Floats:

@@ -123,7 +123,7 @@ class SampleRequest(RequestSchema):
 
 
 @dataclass(frozen=True)
-class Feature:
+class ModelFeature:
     name: str
     family: FamilyName
 
@@ -143,7 +143,7 @@ class ModelSummary(Reply):
     parent: str | None
     """This version is an update or a retraining of that model."""
     updatable: bool
-    features: list[Feature]
+    features: list[ModelFeature]
     recipe: Recipe
     """The recipe has every choice made. With no `parent`, posting it with `dataset` gives the same model."""
     fit: FitReport
