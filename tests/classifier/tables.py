@@ -74,7 +74,7 @@ def table(frame, *, rows_each=10**9, threads=1, memory=2**30, default_encoder=No
 @lru_cache(256)
 def _read_csv(text, types):
     """Reading a small table takes longer than training on it, and the laws read each one many times."""
-    batches, options = [], ReadOptions(header=True, types=types)
+    batches, options = [], ReadOptions(format="csv", delimiter=",", header=True, types=types)
     summary = read_table(io.BytesIO(text.encode()), options, Limits(), batches.append, lambda _: None)
     return summary.columns, pa.Table.from_batches(batches)
 

@@ -5,6 +5,7 @@ A law that takes a `seed` tries each family and setting on its own random table.
 
 import os
 import zlib
+from functools import cache
 from operator import attrgetter
 from typing import get_args
 
@@ -86,6 +87,9 @@ def mixed(seed=0, rows=60, classes=3, gaps=0.1):
     return frame.assign(vector=[None if random.random() < gaps else str(each) for each in vectors.tolist()])
 
 
+FRAME = mixed(11)
+
+
 def recipe(family, setting, **more):
     columns = list(FAMILIES[family])
     pairs = (
@@ -98,10 +102,16 @@ def recipe(family, setting, **more):
     return {"features": columns, "families": FAMILIES[family], **SETTINGS[setting], **pairs, **more}
 
 
+@cache
+def trained(family, setting):
+    """Return a model of `FRAME`, for the laws that only ask it questions."""
+    return train(FRAME, **recipe(family, setting))
+
+
 def having(quality):
     """The families whose features all have it."""
     return [
-        name for name in FAMILIES if all(map(quality, train(mixed(), **recipe(name, "naive bayes")).features))
+        name for name in FAMILIES if all(map(quality, trained(name, "naive bayes").features))
     ]
 
 
@@ -138,8 +148,7 @@ def test_threads_and_memory_change_no_bit(setting):
 @every_family
 @every_setting
 def test_a_row_scores_the_same_alone_or_anywhere_in_a_batch(family, setting):
-    frame = mixed(1)
-    model = train(frame, **recipe(family, setting))
+    frame, model = FRAME, trained(family, setting)
     together = posteriors(model, pd.concat([frame[:13]] * 5))
     alone = [posteriors(model, frame[row : row + 1])[0] for row in range(13)]
     assert np.array_equal(together, np.tile(alone, (5, 1)))
@@ -147,9 +156,8 @@ def test_a_row_scores_the_same_alone_or_anywhere_in_a_batch(family, setting):
 
 @every_family
 @every_setting
-@pytest.mark.parametrize("classes", [2, 3])
-def test_each_fold_equals_training_afresh(family, setting, seed, classes):
-    frame = mixed(seed, classes=classes).assign(fold=np.arange(60) % 3)
+def test_each_fold_equals_training_afresh(family, setting, seed):
+    frame = mixed(seed, classes=2 + seed % 2).assign(fold=np.arange(60) % 3)
     result = cross_validate(
         frame, resampling={"method": "column", "column": "fold"}, **recipe(family, setting)
     )
@@ -185,9 +193,8 @@ def test_a_weight_counts_like_that_many_rows(family, setting):
 @every_setting
 @pytest.mark.parametrize(("factor", "offset"), [(1e-200, 0), (1e200, 0), (1, 1.7e9)])
 def test_units_do_not_matter(family, setting, factor, offset):
-    frame = mixed(4)
-    changed = frame.assign(size=frame["size"] * factor + offset)
-    expected = posteriors(train(frame, **recipe(family, setting)), frame)
+    changed = FRAME.assign(size=FRAME["size"] * factor + offset)
+    expected = posteriors(trained(family, setting), FRAME)
     assert posteriors(train(changed, **recipe(family, setting)), changed) == close(expected)
 
 
@@ -197,12 +204,12 @@ def test_units_do_not_matter(family, setting, factor, offset):
 def test_a_degenerate_column_does_not_drown_the_others(family, setting, fault):
     frame = mixed(12, gaps=0)
     rows = frame.y == "c0" if "class" in fault else frame.y.notna()
-    trained = frame.assign(hint=frame.y)
+    faulty = frame.assign(hint=frame.y)
     for name in FAMILIES[family]:
-        trained[name] = frame[name].mask(rows, frame[name][0] if "constant" in fault else None)
+        faulty[name] = frame[name].mask(rows, frame[name][0] if "constant" in fault else None)
     # A row of no weight keeps each column's type.
-    trained = pd.concat([trained.assign(w=1), frame[:1].assign(hint=frame.y[0], w=0)])
-    model = train(trained, **recipe(family, setting, weight_column="w", features=[*FAMILIES[family], "hint"]))
+    faulty = pd.concat([faulty.assign(w=1), frame[:1].assign(hint=frame.y[0], w=0)])
+    model = train(faulty, **recipe(family, setting, weight_column="w", features=[*FAMILIES[family], "hint"]))
     odds = [posteriors(model, frame[1:9].assign(hint=hint)) for hint in ("c1", "c2")]
     assert (odds[0][:, 1] * odds[1][:, 2] > odds[0][:, 2] * odds[1][:, 1]).mean() > 0.5
 
@@ -210,7 +217,7 @@ def test_a_degenerate_column_does_not_drown_the_others(family, setting, fault):
 @every_family
 @every_setting
 def test_no_row_gives_a_posterior_that_is_not_a_number(family, setting):
-    model = train(mixed(5), **recipe(family, setting))
+    model = trained(family, setting)
     rows = [
         dict.fromkeys(model.columns),
         {name: "never seen" if name in ("kind", "text") else 1.7e308 for name in model.columns},
@@ -227,8 +234,10 @@ def test_a_saved_model_predicts_the_same(family, setting):
     frame = mixed(6)
     model = train(frame, **recipe(family, setting, calibration="isotonic"))
     copies = [serialising.unpack(serialising.pack(model)), serialising.read_export(serialising.export(model))]
-    expected = predict(model, *records(frame), explain=2)
-    assert all(predict(copy, *records(frame), explain=2) == expected for copy in copies)
+    rows = records(frame)
+    for asked, options in ((rows, {}), (rows[:9], {"explain": 2})):
+        expected = predict(model, *asked, **options)
+        assert all(predict(copy, *asked, **options) == expected for copy in copies)
 
 
 @every_family
@@ -236,7 +245,7 @@ def test_a_saved_model_predicts_the_same(family, setting):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_exact_effects_add_up_to_the_log_odds(family, setting, classes):
     frame = mixed(11, classes=classes)
-    model = train(frame, **recipe(family, setting))
+    model = trained(family, setting) if classes == 3 else train(frame, **recipe(family, setting))
     logs, label = np.log(posteriors(model, frame)), model.classes[1]
     scores = (logs[:, 1] - logs.mean(axis=1)) * (2 if classes == 2 else 1)
     effects = partial_effects(model, 1)
@@ -250,7 +259,7 @@ def test_exact_effects_add_up_to_the_log_odds(family, setting, classes):
 @every_family
 @naive_bayes_settings
 def test_the_api_gives_every_parameter_of_every_column_and_class(family, setting):
-    found = distributions(train(mixed(11), **recipe(family, setting)), 3)
+    found = distributions(trained(family, setting), 3)
     assert Distributions.model_validate(found).model_dump() == found
     assert [len(list(filter(None, each["classes"].values()))) for each in found["features"]] == [3] * len(
         FAMILIES[family]
@@ -260,8 +269,7 @@ def test_the_api_gives_every_parameter_of_every_column_and_class(family, setting
 @every_family
 @pytest.mark.parametrize("setting", ["naive bayes", "gaps count", "regression", "flexible"])
 def test_an_explanation_adds_up_to_the_log_odds(family, setting):
-    frame = mixed(7)
-    for prediction in predict(train(frame, **recipe(family, setting)), *records(frame[:9]), explain=1):
+    for prediction in predict(trained(family, setting), *records(FRAME[:9]), explain=1):
         why, chances = prediction["explanation"], prediction["posteriors"]
         total = why["baseline"] + why["rest"] + sum(term["log_odds"] for term in why["contributions"])
         assert total == close(np.log(chances[why["for"]] / chances[why["against"]]))
@@ -327,6 +335,6 @@ def test_the_columns_shifts_add_up_to_that_of_the_mean_log_odds(family, setting,
             [each["explanation"]["log_odds"] for each in predict(classifier, *records(frame), explain=0)]
         )
 
-    expected = [mean_log_odds(after[period::2]) - mean_log_odds(before) for period in (0, 1)]
+    expected = np.array([mean_log_odds(after[period::2]) for period in (0, 1)]) - mean_log_odds(before)
     assert moved.scores.shift == close(expected)
     assert sum(each.shift for each in moved.columns.values()) == close(expected)

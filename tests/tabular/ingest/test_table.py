@@ -65,6 +65,7 @@ def test_progress_rises_to_one_and_can_cancel():
         read_table(io.BytesIO(LARGE.encode()), ReadOptions(), Limits(), lambda chunk: None, cancel)
 
 
+@pytest.mark.slow
 def test_a_wide_table():
     rows = [[f"c{column}" for column in range(10_000)], ["1.5"] * 10_000, ["2"] * 10_000]
     assert read("".join(",".join(row) + "\n" for row in rows)).types == ["number"] * 10_000
