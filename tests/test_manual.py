@@ -34,7 +34,8 @@ def run(command, script, folder):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(pytest.param(each, marks=pytest.mark.slow) for each in PAGES + PAGES_WITH_AN_ENCODER)]
+    "page",
+    ["README.md", *(pytest.param(each, marks=pytest.mark.slow) for each in PAGES + PAGES_WITH_AN_ENCODER)],
 )
 def test_a_page_runs_as_typed(page, tmp_path):
     if not os.environ.get("CI") and not all(map(shutil.which, ("bash", "curl", "jq"))):

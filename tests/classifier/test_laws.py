@@ -110,9 +110,7 @@ def trained(family, setting):
 
 def having(quality):
     """The families whose features all have it."""
-    return [
-        name for name in FAMILIES if all(map(quality, trained(name, "naive bayes").features))
-    ]
+    return [name for name in FAMILIES if all(map(quality, trained(name, "naive bayes").features))]
 
 
 STATEFUL = having(attrgetter("is_stateful"))

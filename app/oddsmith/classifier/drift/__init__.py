@@ -1,1 +1,1 @@
-"""Whether a table's rows are still like those of a reference, as one classifier sees them."""
+"""A drift check finds whether a table's rows are still like a reference's, as one classifier sees them."""

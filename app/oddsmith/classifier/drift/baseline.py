@@ -1,4 +1,4 @@
-"""The baseline of a drift check: how well the model's posteriors matched the reference's outcomes.
+"""A drift check's baseline says how well the model's posteriors matched the reference's true labels.
 
 Priors, class weights and the overconfidence of Naive Bayes make the posteriors differ from the frequencies
 even on unchanged rows. So an alarm needs outcomes that are off from both the posteriors and this baseline.
@@ -24,7 +24,9 @@ _LEAST_SHARE = 1e-12
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """Holds (classes, rows) log-posteriors, the rows' labels, and their (2, rows) weights, none of them 0.
+    """LabelledRows holds (classes, rows) log-posteriors, with the rows' labels and their (2, rows) weights.
+
+    The weights are w and v, as `engine.drift` defines them, and none is 0.
 
     A label beyond the classes is one that the model never saw. A few rows may happen to lack the heavy
     ones, and so look more precise than they are: `least_units` are the `units` of a larger sample.
@@ -80,7 +82,7 @@ class LabelledRows:
 
     @cached_property
     def units(self) -> Floats:
-        """Return each class's Σ v r² / Σ w r², for r = y - p: the weight that is worth one plain row."""
+        """Return each class's weight per effective row: Σ v r² / Σ w r², for r = y - p."""
         by_weight, by_variance = self.weights @ (np.square(self.outcomes - self.posteriors) + _LEAST_SHARE).T
         units: Floats = np.maximum(by_variance / by_weight, self.least_units)
         return units
@@ -94,7 +96,7 @@ class LabelledRows:
         return means
 
     def implied(self, chances: Floats) -> dict[str, float]:
-        """Return the model's accuracy and AUC if the labels had these (classes, rows) chances."""
+        """Return the accuracy and AUC to expect if the labels had these (classes, rows) chances."""
         weights, positive = self.weights[0], self.classifier.positive
         found = {"accuracy": expected_accuracy(chances_of_being_right(chances, self._actions), weights)}
         if positive is not None:
@@ -102,7 +104,7 @@ class LabelledRows:
         return {name: value for name, value in found.items() if value is not None}
 
     def chance_error(self, metric: str, value: float) -> tuple[float, float]:
-        """Return the metric's variance on so many rows if it had this value, and what one error costs it."""
+        """Return the metric's sampling variance at this true value, and what one mistake costs it."""
         if metric == "accuracy":
             answered = self._size(self._actions < len(self.log_posteriors), self.units.max())
             return value * (1 - value) / answered, 1 / answered
@@ -122,11 +124,12 @@ class LabelledRows:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Holds the reference's mean outcomes (`frequencies`) and posteriors (`shares`). Arrays are (classes,).
+    """A Baseline holds each class's actual and predicted share of the reference: `frequencies` and `shares`.
 
-    `slopes` says how much higher a class's mean posterior is on its own rows than on the others. The offsets,
-    in log-odds, and the `gaps` from the actual `metrics` are what the `recalibration` left over on the
-    `rows`. `is_of_reference` says that the frequencies are those of the reference itself.
+    Arrays are (classes,). `slopes` says how much higher a class's mean posterior is on its own rows than on
+    the others. The `recalibration` is fitted to the `rows`, and two fields hold what it still gets wrong
+    there: `offsets`, the log-odds to add to its frequencies, and `overestimates`, by how much it overstates
+    the actual `metrics`. `is_of_reference` says that the frequencies are those of the reference itself.
     """
 
     frequencies: Floats
@@ -136,13 +139,13 @@ class Baseline:
     offsets: Floats
     recalibration: Isotonic | None = None
     rows: LabelledRows | None = None
-    gaps: dict[str, float] = field(default_factory=dict)
+    overestimates: dict[str, float] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     is_of_reference: bool = False
 
     @classmethod
     def of(cls, rows: LabelledRows, *, is_of_reference: bool) -> Self:
-        """Fit a rising curve from each class's posterior to its outcomes."""
+        """Measure the baseline, by fitting an isotonic calibration to the rows' labels."""
         frequencies, shares = rows.frequencies, rows.mean(rows.posteriors)
         covariances = rows.mean(rows.outcomes * rows.posteriors) - frequencies * shares
         slopes = divide_or_zero(covariances, frequencies * (1 - frequencies))
@@ -164,14 +167,14 @@ class Baseline:
 
     @classmethod
     def of_training_counts(cls, classifier: Classifier, shares: Floats, variances: Floats) -> Self:
-        """Take the training frequencies for those of a reference that has no outcomes."""
+        """Build the baseline of a reference that has no labels, from the training rows' class frequencies."""
         frequencies = classifier.class_counts / classifier.class_counts.sum()
         slopes = divide_or_zero(variances, shares * (1 - shares))
         sizes = np.full(len(shares), max(classifier.row_count, 1.0))
         return cls(frequencies, shares, sizes, slopes, odds_ratio(frequencies, shares))
 
     def chances(self, rows: LabelledRows) -> Floats:
-        """Return the posteriors as the reference would correct them."""
+        """Return the rows' posteriors after the recalibration that was fitted to the reference."""
         if self.recalibration is None:
             return rows.posteriors
         return np.exp(self.recalibration.apply(rows.log_posteriors))
@@ -180,20 +183,23 @@ class Baseline:
         return _shifted(mean_chances, self.offsets)
 
     def usual_metric(self, name: str, implied: float) -> float:
-        """Return the metric that is usual where the corrected posteriors imply this.
+        """Return the value that a metric usually has when the recalibrated posteriors imply `implied`.
 
-        A whole model may be a little surer than its cross-fits, and no more right. So a small gain over the
-        reference's own metric is not asked for.
+        The final model may be a little more confident than its cross-fits, without being more accurate. So
+        a small implied gain over the reference's own metric is not demanded.
         """
-        usual = implied - self.gaps.get(name, 0)
+        usual = implied - self.overestimates.get(name, 0)
         return max(min(usual, self.metrics.get(name, 1)), usual - LEAST_METRIC_DROP)
 
     def frequencies_at(self, shares: Floats) -> Floats:
-        """Return the usual frequencies of rows of which only the mean posteriors are known."""
+        """Return the class frequencies to expect of unlabelled rows, from their mean posteriors."""
         return _shifted(shares, odds_ratio(self.frequencies, self.shares))
 
     def sizes_at(self, frequencies: Floats) -> Floats:
-        """Return how many rows of these frequencies would hold no more of each class than the baseline."""
+        """Return the baseline's effective size when it is used to predict these class frequencies.
+
+        That is the most rows at those frequencies that would have no more cases of each class than it has.
+        """
         own = np.clip(frequencies, _LEAST_SHARE, 1 - _LEAST_SHARE)
         cases, others = np.maximum(self.sizes * [self.frequencies, 1 - self.frequencies], 1)
         sizes: Floats = np.minimum(self.sizes, np.minimum(cases / own, others / (1 - own)))

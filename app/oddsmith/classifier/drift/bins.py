@@ -1,4 +1,7 @@
-"""Bins that a sample of the reference sets, and in which later rows are counted. The last is for gaps."""
+"""A sample of the reference defines bins, in which later rows are counted.
+
+The last bin is for missing values.
+"""
 
 import math
 from dataclasses import dataclass
@@ -17,18 +20,24 @@ _SHARE_OF_A_COMMON_LEVEL = 0.05
 _SHARE_OF_A_BIN = 0.1
 _FEWEST_BINS = 5
 _FEWEST_ROWS_A_BIN = 20
+_MOST_NEIGHBOURS = 2000
+_FAR_QUANTILES = 0.5, 0.8, 0.95
+# Two rows are often each other's nearest, and then have one distance between them.
+_DESIGN_EFFECT = 2
 
 
 class Binning(Protocol):
+    """A Binning puts each value of one variable in one of `count` bins."""
+
     @property
     def count(self) -> int: ...
 
     def codes(self, values: Any) -> Ints:
-        """The bin of each."""
+        """Return the bin of each value."""
 
 
 class BinnedSample(NamedTuple):
-    """Holds the bins that a sample set, and the bin of each of its rows.
+    """A BinnedSample holds the bins that a sample defined, and the bin of each of its rows.
 
     The first of the `variants` bins the rows as if they were new, and any second bins them as they are.
     Dividing their counts by `design_effect` gives the effective numbers of independent rows.
@@ -40,7 +49,7 @@ class BinnedSample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NumberBins:
+class _NumberBins:
     edges: Floats
 
     @property
@@ -64,19 +73,22 @@ def bin_numbers(*variants: Floats) -> BinnedSample:
     cuts = np.linspace(0, 1, _bins_for(len(rest), len(present)) + 1)[1:]
     quantiles = np.quantile(rest, cuts, method="inverted_cdf") if len(rest) else rest
     lower_ends = np.nextafter(np.concatenate([values[:1], common]), -np.inf)
-    bins = NumberBins(np.unique(np.concatenate([lower_ends, common, quantiles])))
+    bins = _NumberBins(np.unique(np.concatenate([lower_ends, common, quantiles])))
     return BinnedSample(bins, list(map(bins.codes, variants)))
 
 
 def _bins_for(rest: int, rows: int) -> int:
-    """Return how many bins the `rest` of the rows share, beside those of the common values."""
+    """Return how many quantile bins to give the `rest` rows, which have none of the very common values."""
     by_share = math.ceil(rest / max(rows, 1) / _SHARE_OF_A_BIN)
     return max(by_share, min(_FEWEST_BINS, rest // _FEWEST_ROWS_A_BIN))
 
 
 @dataclass(frozen=True)
 class _LevelBins:
-    """`keys` ascend, and `places` has the bin of each. The last bin but one is for levels never seen."""
+    """These bins hold a category's levels. The last bin but one is for levels that were never seen.
+
+    `keys` has the known levels in ascending order, and `places` has the bin of each.
+    """
 
     keys: Floats
     places: Ints
@@ -125,7 +137,10 @@ class _UnknownWordBins:
 
 
 def bin_texts(sample: pa.StringArray) -> BinnedSample:
-    """Bin each text's share of words that the sample lacks. A text of the sample is left out of that."""
+    """Bin each text by its share of words that the sample lacks.
+
+    A text of the sample counts as new when it is compared with the sample's other texts.
+    """
     tokens = _words(sample)
     terms = len(tokens.strings)
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)
@@ -138,20 +153,14 @@ def _words(texts: pa.StringArray) -> Tokens:
 
 
 def _share_of(tokens: Tokens, is_marked: Bools) -> Floats:
-    """Of each text's words. NaN for a missing text."""
+    """Return the share of each text's words that are marked, or NaN for a missing text."""
     marked = np.bincount(tokens.rows, is_marked[tokens.ids], len(tokens.lengths))
     shares: Floats = marked / np.maximum(tokens.lengths, 1)
     return shares
 
 
-_MOST_NEIGHBOURS = 2000
-_FAR_QUANTILES = 0.5, 0.8, 0.95
-# Two rows are often each other's nearest, and then have one distance between them.
-_DESIGN_EFFECT = 2
-
-
 class TopicSpace(NamedTuple):
-    """Holds a whitening under which a new topic pulls the mean of the vectors far from where it was.
+    """A TopicSpace whitens vectors, so that a new topic pulls their mean far from where it was.
 
     It is fitted to a third of the sample. The `others` stand for new rows, and `dimensions` is their
     effective number of dimensions.
@@ -201,8 +210,8 @@ def bin_novelty(sample: Floats) -> BinnedSample:
     as_new = as_they_are.copy()
     if len(neighbours) > 1:
         as_new[own] = squares_to_nearest(neighbours, neighbours, leave_own_out=True)
-    # Copies have a bin, and the rest are fine only where a new topic would fall.
-    distances = NumberBins(np.union1d(0, np.quantile(np.nan_to_num(as_new), _FAR_QUANTILES)))
+    # Exact copies get a bin. The other bins are narrow only at long distances, where a new topic would fall.
+    distances = _NumberBins(np.union1d(0, np.quantile(np.nan_to_num(as_new), _FAR_QUANTILES)))
     variants = [distances.codes(as_new), distances.codes(as_they_are)]
     return BinnedSample(_NoveltyBins(neighbours, distances), variants, _DESIGN_EFFECT)
 

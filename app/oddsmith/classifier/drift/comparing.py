@@ -1,4 +1,4 @@
-"""Each period of a table against the reference: what moved, and what that did to the scores."""
+"""This module compares each period of a table with the reference: what moved, and how the scores changed."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -51,9 +51,10 @@ from oddsmith.tabular.column_types.registry import type_of
 
 @dataclass(frozen=True)
 class KeptPosteriors:
-    """For every row, its chance of being right, and with two classes the positive one's log-odds.
+    """KeptPosteriors holds as much of a table's posteriors as a drift check needs.
 
-    labelled: (classes, labelled rows), the log-posteriors of those.
+    Every row has its chance of being right, and with two classes the positive one's log-odds.
+    Only the labelled rows have all their log-posteriors, in `labelled`, as (classes, labelled rows).
     """
 
     chances: Floats
@@ -82,7 +83,10 @@ class KeptPosteriors:
 
 
 class VariableDrift(NamedTuple):
-    """Describes a column, or the scores, in each period. Only two classes have a `shift` in log-odds."""
+    """A VariableDrift says how far a column, or the scores, moved in each period.
+
+    `shift` is the change that this made to the mean log-odds, and is None with more than two classes.
+    """
 
     psi: Floats
     moved: Bools
@@ -91,7 +95,7 @@ class VariableDrift(NamedTuple):
 
 
 class ClassShares(NamedTuple):
-    """Holds the classes' mean posteriors: (classes,) in the reference, and (classes, periods) since."""
+    """ClassShares holds mean posteriors: (classes,) in the reference, and (classes, periods) since."""
 
     reference: Floats
     own: SampleMean
@@ -100,6 +104,8 @@ class ClassShares(NamedTuple):
 
 @dataclass(frozen=True)
 class PeriodComparison:
+    """A PeriodComparison holds all that moved in each period, and what is needed to test its outcomes."""
+
     scores: VariableDrift
     columns: dict[str, VariableDrift]
     classes: ClassShares
@@ -117,7 +123,7 @@ class PeriodComparison:
 
 
 class _Counted(NamedTuple):
-    """Holds each variable's sums by period, and the `power_sums` of the columns' parts and the posteriors."""
+    """This class holds each period's sums of the variables, the columns' parts and the posteriors."""
 
     counts: dict[DriftVariable, Floats]
     parts: Floats
@@ -133,9 +139,9 @@ def compare_periods(
     progress: Progress = no_progress,
     weights: Floats | None = None,
 ) -> PeriodComparison:
-    """Compare the periods with the weighting of the reference that they are most like.
+    """Compare each period of a table with the reference, under the reference's weighting that fits best.
 
-    `periods` has each row's, from 0, or -1 to leave it out.
+    `periods` has each row's period, from 0, or -1 to leave the row out.
     """
     observer, ends = Observer(classifier, table, progress), np.cumsum(table.partition_sizes)[:-1]
     step = partial(
@@ -191,7 +197,7 @@ def _compare(
     def movement(column: str | None, shift: Floats, shifted: Bools, variance: Floats) -> VariableDrift:
         psi, moved = zip(*distances[column], strict=True)
         has_shift = classifier.positive is not None
-        # What is infinite gives NaN, and matters.
+        # An infinite score gives a size of NaN, which counts as one that matters.
         size = np.maximum(np.sqrt(variance), np.abs(shift) if has_shift else 0)
         matters = ~(size < LOG_ODDS_THAT_MATTER) | shifted
         return VariableDrift(

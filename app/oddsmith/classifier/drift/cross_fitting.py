@@ -1,4 +1,4 @@
-"""The rows of a reference that a model learned, scored as new rows would be: by fits that left them out."""
+"""A model is too sure of rows that it learned, so this module scores those by fits that left them out."""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ _LEAST_OVERLAP = 0.01
 
 
 class CrossFitted(NamedTuple):
-    """Holds the out-of-fold scores of some of a sample's rows.
+    """CrossFitted holds the out-of-fold scores of some of a sample's rows.
 
     The row at `places[i]` has the score at `sources[i]` in `scored`. The `kept` rows stand for new ones.
     """
@@ -52,7 +52,7 @@ class CrossFitted(NamedTuple):
     kept: Bools
 
     def is_less_right_than(self, sample: ScoredRows, labels: Ints) -> bool:
-        """Say whether these scores have a higher log loss on the sample's `labels` than its own have."""
+        """Say whether the out-of-fold scores have a higher log loss than the model's own scores."""
         own = labels[self.places]
         theirs, ours = sample.log_posteriors[own, self.places], self.scored.log_posteriors[own, self.sources]
         return bool(ours.sum() < theirs.sum())
@@ -61,7 +61,7 @@ class CrossFitted(NamedTuple):
 def cross_fit_sample(
     classifier: Classifier, trained_on: Table, reference: Table, sample: Ints, progress: Progress
 ) -> CrossFitted | None:
-    """Score the sampled rows of the reference that are in the training table too.
+    """Give out-of-fold scores to the sampled rows of the reference that are also in the training table.
 
     Only enough of the folds are fitted. Return None if that would tell nothing new, or cannot be done.
     """
@@ -105,7 +105,7 @@ def cross_fit_sample(
 
 
 def _may_flatter_its_rows(classifier: Classifier) -> bool:
-    """Say whether the model has text, or has few rows, or few of its rarest class, for each term."""
+    """Say whether the model may be overfitted: it has text, or few rows or rare cases per coefficient."""
     counts, rows = classifier.class_counts, classifier.row_count
     # Weights may hide how rare a class was.
     cases = rows * min(counts.min() / counts.sum(), _RARE if classifier.weight else 1)

@@ -1,4 +1,4 @@
-"""The labels and the weights of the rows in a drift check."""
+"""This module reads the labels and the weights of the rows in a drift check."""
 
 from typing import Literal, TypeAlias
 
@@ -19,7 +19,7 @@ from oddsmith.errors import DataWarning, listed
 from oddsmith.tabular.schema import find_name
 
 WeightedSides: TypeAlias = Literal["both", "reference", "neither"]
-"""Whose weights count: those of the later rows and of the reference, only the reference's, or none."""
+"""This says whose weights count: the later rows' and the reference's, only the reference's, or nobody's."""
 
 _EVENED_OUT = 1.5
 # A period whose rows all have weight 0 still needs a histogram.
@@ -32,7 +32,7 @@ def no_labels(classifier: Classifier, table: Table) -> Labels:
 
 
 def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[DataWarning]]:
-    """Read the rows' labels. If none is a class they say nothing of the model, and so count as missing.
+    """Read the rows' labels. If none of them is a class of the model, they all count as missing.
 
     A check outlives the rows that it read, so the warnings count the other labels and never quote them.
     """

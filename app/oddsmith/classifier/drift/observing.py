@@ -1,4 +1,4 @@
-"""What a drift check looks at in each row: its cells, its scores, and each column's part in those."""
+"""This module reads what a drift check watches in each row: its cells, its scores, and each column's part."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -28,25 +28,31 @@ VariableKind: TypeAlias = Literal["number", "level", "text", "topic", "novelty",
 
 
 class DriftVariable(NamedTuple):
-    """One thing whose distribution may move: of a column, or with none, of the model's scores."""
+    """A DriftVariable names one quantity whose distribution a drift check compares with the reference.
+
+    It belongs to a column, or to the whole model's scores if `column` is None.
+    """
 
     column: str | None
     kind: VariableKind
 
 
 Observations: TypeAlias = dict[DriftVariable, Any]
-"""For each variable an array, with an entry for each row."""
+"""Observations give each variable an array, which has an entry for each row."""
 
 
 class Observer:
-    """Goes through a table with a classifier. After `apply` has been iterated, `warnings` is complete."""
+    """An Observer reads and scores a table. Its `warnings` are complete once `apply` has been iterated."""
 
     def __init__(self, classifier: Classifier, table: Table, progress: Progress) -> None:
         self._classifier, self._table = classifier, aligned(table, classifier, needs_target=False)
         self._scoring = Scoring(classifier, self._table, progress)
 
     def apply(self, use: Callable[..., Result], *beside: list[Any]) -> Iterator[Result]:
-        """`use(log_posteriors, inputs, cells, *beside)` of each partition. `cells` are `Observations`."""
+        """Yield `use(log_posteriors, inputs, cells, *beside)` for each partition.
+
+        `cells` are `Observations`.
+        """
         sources, _ = match_columns(self._table, self._classifier.used_columns)
         step = partial(_observe_cells, self._classifier, sources)
         cells = read_partitions(self._table, list(sources.values()) or self._table.columns[:1], step)
@@ -62,7 +68,7 @@ def text_columns(classifier: Classifier) -> list[str]:
 
 
 def scored_columns(classifier: Classifier) -> list[str]:
-    """Texts and vectors, whose terms are too many to count, and whose scores are watched instead."""
+    """Return the text and vector columns. They have too many values to count, so their scores are watched."""
     return [
         name
         for name in classifier.used_columns
@@ -77,7 +83,7 @@ def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, row
 
 
 def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
-    """(rows, dimensions) each."""
+    """Return each vector column's (rows, dimensions) vectors, both as its topic and as its novelty."""
     features = (
         each
         for each in vector_features(classifier.features)
@@ -91,12 +97,12 @@ def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
 def _observe_cells(
     classifier: Classifier, sources: Mapping[str, Column], arrays: Sequence[pa.Array], first_row: int
 ) -> Observations:
-    """A column that the table lacks is all missing."""
-    found, gaps = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
+    """Return one partition's cells for each used column. A column that the table lacks is all missing."""
+    found, all_missing = dict(zip(sources, arrays, strict=False)), pa.nulls(len(arrays[0]), pa.float64())
     texts, observed = set(text_columns(classifier)), Observations()
     for name in classifier.used_columns:
         column = classifier.columns[name]
-        cells = found.get(name, gaps), sources.get(name) or Column(name, "number"), column, first_row
+        cells = found.get(name, all_missing), sources.get(name) or Column(name, "number"), column, first_row
         if name in texts:
             observed[DriftVariable(name, "text")] = as_text(*cells)
         elif type_of(column).is_scalar:
@@ -118,7 +124,10 @@ def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Input
 
 @np.errstate(invalid="ignore")
 def _score_variables(classifier: Classifier, column: str | None, scores: Floats) -> Observations:
-    """With two classes the margin is the positive one's log-odds, and else the best one's over the next."""
+    """Return the margin of these scores, and with more than two classes the best class too.
+
+    The margin is the positive class's log-odds, or else the best class's score less the next best's.
+    """
     if (positive := classifier.positive) is not None:
         return {DriftVariable(column, "margin"): scores[positive] - scores[1 - positive]}
     second, first = np.partition(scores, -2, axis=0)[-2:]
@@ -132,7 +141,7 @@ def column_log_odds(
     """Yield each column's part in the log-odds as (columns, outputs, rows), for some rows at a time.
 
     With two classes, the one output is the positive class's, and the parts add up to it but for a constant.
-    With more, each class is set against the mean of the others. A pair's interaction is shared equally.
+    With more, each class is set against the mean of the others. An interaction's columns share it equally.
     """
     places = {name: place for place, name in enumerate(classifier.columns)}
     used, classes, positive = (
@@ -155,7 +164,7 @@ def column_log_odds(
 
 
 class ScoredRows(NamedTuple):
-    """Holds some rows' observations and (classes, rows) log-posteriors.
+    """ScoredRows holds some rows' observations and their (classes, rows) log-posteriors.
 
     `parts` is (used columns, rows): the first output of `column_log_odds`.
     """

@@ -1,4 +1,4 @@
-"""A period's outcomes against what its posteriors promised: each class's count, the accuracy and the AUC."""
+"""This module tests a period's true labels against its posteriors: each class's count, accuracy and AUC."""
 
 import math
 from dataclasses import dataclass
@@ -24,13 +24,15 @@ _ENOUGH_CASES = 20
 
 
 class Shortfall(NamedTuple):
+    """A Shortfall names a metric whose actual value is far below what the posteriors implied."""
+
     metric: str
     actual: float
     implied: float
 
 
 class ClassAlarms(NamedTuple):
-    """Says for each class whether its count is off, and whether only the outcomes show that it moved."""
+    """ClassAlarms marks the classes whose count is off, and those that only the labels show to have moved."""
 
     worse: Bools
     moved: Bools
@@ -38,7 +40,10 @@ class ClassAlarms(NamedTuple):
 
 @dataclass(frozen=True)
 class PeriodOutcomes:
-    """Holds a period's labelled `rows`, and the (classes,) mean posteriors and the weight of all its rows."""
+    """PeriodOutcomes tests one period's labelled `rows` against their posteriors and the baseline.
+
+    `shares` and `total` are the (classes,) mean posteriors and the weight of all its rows, labelled or not.
+    """
 
     rows: LabelledRows
     shares: SampleMean
@@ -59,16 +64,16 @@ class PeriodOutcomes:
         counts too, if it is not one that labels beyond the classes account for.
         """
         observed, expected = self.rows.frequencies, np.maximum(self._expected, self._usual)
-        (lean, error), counts = self._lean, self._counts
+        (excess, error), counts = self._posterior_excess, self._counts
         if not error.any() or observed.max() > 1 - 1e-9:
             return bool(observed.max() > 1 - 1e-9)
         if_picked = (observed - self._overall) * self.baseline.slopes
-        is_picked = (lean > if_picked / 2) & (if_picked > 0)
-        is_ruled_out = (lean < if_picked - _BEYOND_DOUBT * error) & (
+        is_picked = (excess > if_picked / 2) & (if_picked > 0)
+        is_ruled_out = (excess < if_picked - _BEYOND_DOUBT * error) & (
             observed * self.rows.sizes >= _ENOUGH_CASES
         )
         is_picked |= (counts.amount > _VAST) & ~is_ruled_out
-        is_left_out = (lean < np.minimum(if_picked / 3, -_CLEARLY * error)) & (
+        is_left_out = (excess < np.minimum(if_picked / 3, -_CLEARLY * error)) & (
             self._overall - observed > 1 - observed.sum()
         )
         is_off = counts.exceeds(0, _SUGGESTIVE / self.levels.class_tests)
@@ -77,14 +82,14 @@ class PeriodOutcomes:
 
     @property
     def lacks_a_class(self) -> bool:
-        """Say whether the labelled rows lack much of a class, which puts no count off if the model is right.
+        """Say whether many rows of some class seem to be still unlabelled, although no count is off.
 
         With two classes, labelling by score is common and does the same, so the model must be nearly sure.
         """
-        lean, error = self._lean
+        excess, error = self._posterior_excess
         is_scarce = odds_ratio(self.rows.frequencies, self._overall) < -LEAST_CLASS_SHIFT
-        is_left_out = (lean < -_BEYOND_DOUBT * error) & (error > 0)
-        return bool((is_scarce & is_left_out & ((self.baseline.slopes > _STEEP) | (len(lean) > 2))).any())
+        is_left_out = (excess < -_BEYOND_DOUBT * error) & (error > 0)
+        return bool((is_scarce & is_left_out & ((self.baseline.slopes > _STEEP) | (len(excess) > 2))).any())
 
     def class_alarms(self, has_moved: Bools) -> ClassAlarms:
         """Test each class's count. `has_moved` marks the classes whose mean posterior has drifted."""
@@ -102,10 +107,10 @@ class PeriodOutcomes:
         # A class that doubles may raise its mean posterior by 41%, and outrun that by another 41%. So where
         # the labelled rows are like the rest, the two count together, and the larger names the alarm.
         both = compare_shares(baseline.frequencies[None], baseline.sizes, rows.frequencies, rows.sizes)
-        gap = np.abs(rows.frequencies - self._expected)
-        is_off = gap > _CLEARLY * np.sqrt(self._variances[0] / rows.sizes)
+        difference = np.abs(rows.frequencies - self._expected)
+        is_off = difference > _CLEARLY * np.sqrt(self._variances[0] / rows.sizes)
         if_picked = (rows.frequencies - baseline.frequencies) * baseline.slopes
-        is_like_the_rest = np.abs(self._lean[0]) < np.abs(if_picked) / 3
+        is_like_the_rest = np.abs(self._posterior_excess[0]) < np.abs(if_picked) / 3
         together = both.exceeds(LEAST_CLASS_SHIFT, level) & is_off & is_like_the_rest & ~worse & ~has_moved
         is_unforeseen = np.abs(odds_ratio(rows.frequencies, self._usual)) >= np.abs(both.amount) / 2
         return ClassAlarms(worse | together & is_unforeseen, together & ~is_unforeseen)
@@ -149,13 +154,13 @@ class PeriodOutcomes:
 
     @cached_property
     def _variances(self) -> Floats:
-        """Return the (2, classes) means of p (1 - p), by the posteriors and by the baseline."""
+        """Return the (2, classes) means of p (1 - p), for the model's and the recalibrated posteriors."""
         return np.array([self.rows.mean(each * (1 - each)) for each in (self.rows.posteriors, self._chances)])
 
     @cached_property
     @np.errstate(all="ignore")
     def _counts(self) -> LogOddsChange:
-        """Test each count against the nearest one between the expected and the usual.
+        """Test each class's count against the range between what the posteriors and the baseline predict.
 
         For large counts this is z = (observed - Σp) / √(Σp(1 - p) + the fit's own error). Every case too many
         or too few is a whole error, however sure the posteriors are, which bounds the first term from below.
@@ -172,7 +177,7 @@ class PeriodOutcomes:
         return compare_shares(variants, sizes, observed, self.rows.sizes, dispersion)
 
     @cached_property
-    def _lean(self) -> tuple[Floats, Floats]:
+    def _posterior_excess(self) -> tuple[Floats, Floats]:
         """Return how far the labelled rows' mean posteriors exceed all the rows', and the standard error."""
         rows = self.rows
         own = rows.mean(np.square(rows.posteriors)) - self._expected**2

@@ -1,4 +1,4 @@
-"""What a classifier makes of the rows that later ones are set against."""
+"""This module summarises the reference: the rows with which a drift check compares later ones."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,9 +49,93 @@ from oddsmith.tabular.column_types.registry import type_of
 
 _MOST_SAMPLE_ROWS = 100_000
 _FEWEST_SAMPLE_ROWS = 1000
+_NEARLY_ALL = 0.9
 
 
-def choose_rows(classifier: Classifier, rows: int) -> Ints:
+@dataclass(frozen=True)
+class WeightedReference:
+    """A WeightedReference describes the reference under one weighting of its rows.
+
+    Each array starts with an axis of variants: the rows as new ones would look, and as they are.
+    histograms: (variants, bins) effective counts of a sample.
+    directions: (axes, 1) with no variants, of the vectors; and their effective dimensions.
+    parts: (variants, used columns, 1), of each column's part in the log-odds.
+    shares: (variants, classes, 1), of the posteriors.
+    """
+
+    histograms: dict[DriftVariable, Floats]
+    directions: dict[DriftVariable, tuple[SampleMean, float]]
+    parts: SampleMean
+    shares: SampleMean
+    baseline: Baseline
+
+
+@dataclass(frozen=True)
+class ReferenceSummary:
+    """A ReferenceSummary holds the reference's bins, and its statistics under each plausible weighting.
+
+    outputs: (used columns,), the output of `column_log_odds` that each column says most about.
+    """
+
+    bins: dict[DriftVariable, Binning]
+    topics: dict[DriftVariable, TopicSpace]
+    outputs: Ints
+    weightings: list[WeightedReference]
+    row_count: int
+    warnings: list[DataWarning]
+
+
+def describe_reference(
+    classifier: Classifier,
+    table: Table,
+    progress: Progress,
+    *,
+    cross_fit: bool,
+    trained_on: Table | None = None,
+    weighted: WeightedSides = "reference",
+) -> ReferenceSummary:
+    """Summarise a reference. With `cross_fit`, rows that the model learned are scored out of fold.
+
+    The learned rows are those in `trained_on`. Without that table, the whole reference counts as learned if
+    the model's log loss on it is below that of fits which left its rows out.
+    """
+    rows, observer = sum(table.partition_sizes), Observer(classifier, table, stage(progress, 0, 0.3))
+    labels = no_labels(classifier, table).codes
+    with suppress(InvalidInputError):  # a reference needs no labels
+        labels = find_labels(classifier, table)[0].codes
+    weightings = reference_weightings(classifier, table, labels, weighted)
+    chosen = _choose_rows(classifier, rows)
+    pieces, part_sums, share_sums = zip(
+        *observer.apply(
+            partial(_summarise, classifier),
+            by_partition(chosen, table.partition_sizes),
+            *(weights_by_partition(positive_weights(each), table) for each in weightings),
+        ),
+        strict=True,
+    )
+    scored, held_out = ScoredRows.joined(pieces), None
+    if cross_fit:
+        held_out = cross_fit_sample(classifier, trained_on or table, table, chosen, stage(progress, 0.3, 1))
+    if held_out and trained_on is None and not held_out.is_less_right_than(scored, labels[chosen]):
+        held_out = None
+    sample = _ReferenceSample.of(chosen, scored, held_out)
+    with np.errstate(all="ignore"):
+        part_totals, share_totals = np.sum(part_sums, axis=0), np.sum(share_sums, axis=0)
+    outputs = SampleMean.of(part_totals[0]).variance.argmax(axis=1)
+    part_totals = part_totals[..., np.arange(len(outputs)), outputs, None]
+    described = list(
+        map(partial(_describe, classifier, sample, labels), weightings, part_totals, share_totals)
+    )
+    if not described[0].baseline.is_of_reference and trained_on is not None and trained_on is not table:
+        # The training rows' outcomes say more than a few of the reference's, perhaps of one class.
+        own = describe_reference(classifier, trained_on, no_progress, cross_fit=True, weighted=weighted)
+        baseline = replace(own.weightings[0].baseline, is_of_reference=False)
+        described = [replace(each, baseline=baseline) for each in described]
+    all_bins = {variable: each.bins for variable, each in sample.binned.items()}
+    return ReferenceSummary(all_bins, sample.topics, outputs, described, rows, observer.warnings)
+
+
+def _choose_rows(classifier: Classifier, rows: int) -> Ints:
     """Choose the ascending rows of the sample: as many as memory allows."""
     dimensions = sum(each.reader.width for each in vector_features(classifier.features))
     width = len(classifier.columns) + len(classifier.classes) + dimensions
@@ -60,10 +144,10 @@ def choose_rows(classifier: Classifier, rows: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class ReferenceSample:
-    """Holds the sampled rows as they are `observed`, and `as_new`, with any cross-fitted scores merged in.
+class _ReferenceSample:
+    """This class holds a sample of the reference, both as it was `observed` and as new rows would look.
 
-    Only the `kept` rows of `as_new` count.
+    In `as_new`, cross-fitted scores replace the model's own, and only the `kept` rows count.
     """
 
     rows: Ints
@@ -139,95 +223,9 @@ def _binned(variable: DriftVariable, variants: Sequence[Any]) -> BinnedSample:
     return bin_levels(*variants) if variable.kind in ("level", "best class") else bin_numbers(*variants)
 
 
-_NEARLY_ALL = 0.9
-
-
-@dataclass(frozen=True)
-class WeightedReference:
-    """Describes the reference under one weighting of its rows.
-
-    Each array starts with an axis of variants: the rows as new ones would look, and as they are.
-    histograms: (variants, bins) effective counts of a sample.
-    directions: (axes, 1) with no variants, of the vectors; and their effective dimensions.
-    parts: (variants, used columns, 1), of each column's part in the log-odds.
-    shares: (variants, classes, 1), of the posteriors.
-    """
-
-    histograms: dict[DriftVariable, Floats]
-    directions: dict[DriftVariable, tuple[SampleMean, float]]
-    parts: SampleMean
-    shares: SampleMean
-    baseline: Baseline
-
-
-@dataclass(frozen=True)
-class ReferenceSummary:
-    """Holds the bins that the reference set, and each weighting under which later rows may be like it.
-
-    outputs: (used columns,), the output of `column_log_odds` that each column says most about.
-    """
-
-    bins: dict[DriftVariable, Binning]
-    topics: dict[DriftVariable, TopicSpace]
-    outputs: Ints
-    weightings: list[WeightedReference]
-    row_count: int
-    warnings: list[DataWarning]
-
-
-def describe_reference(
-    classifier: Classifier,
-    table: Table,
-    progress: Progress,
-    *,
-    cross_fit: bool,
-    trained_on: Table | None = None,
-    weighted: WeightedSides = "reference",
-) -> ReferenceSummary:
-    """Describe a reference. A model is surer of the rows that it learned, so `cross_fit` scores those anew.
-
-    The learned rows are those in `trained_on`. Without that table, the whole reference counts as learned if
-    the model's log loss on it is below that of fits which left its rows out.
-    """
-    rows, observer = sum(table.partition_sizes), Observer(classifier, table, stage(progress, 0, 0.3))
-    labels = no_labels(classifier, table).codes
-    with suppress(InvalidInputError):  # a reference needs no labels
-        labels = find_labels(classifier, table)[0].codes
-    weightings = reference_weightings(classifier, table, labels, weighted)
-    chosen = choose_rows(classifier, rows)
-    pieces, part_sums, share_sums = zip(
-        *observer.apply(
-            partial(_summarise, classifier),
-            by_partition(chosen, table.partition_sizes),
-            *(weights_by_partition(positive_weights(each), table) for each in weightings),
-        ),
-        strict=True,
-    )
-    scored, held_out = ScoredRows.joined(pieces), None
-    if cross_fit:
-        held_out = cross_fit_sample(classifier, trained_on or table, table, chosen, stage(progress, 0.3, 1))
-    if held_out and trained_on is None and not held_out.is_less_right_than(scored, labels[chosen]):
-        held_out = None
-    sample = ReferenceSample.of(chosen, scored, held_out)
-    with np.errstate(all="ignore"):
-        part_totals, share_totals = np.sum(part_sums, axis=0), np.sum(share_sums, axis=0)
-    outputs = SampleMean.of(part_totals[0]).variance.argmax(axis=1)
-    part_totals = part_totals[..., np.arange(len(outputs)), outputs, None]
-    described = list(
-        map(partial(_describe, classifier, sample, labels), weightings, part_totals, share_totals)
-    )
-    if not described[0].baseline.is_of_reference and trained_on is not None and trained_on is not table:
-        # The training rows' outcomes say more than a few of the reference's, perhaps of one class.
-        own = describe_reference(classifier, trained_on, no_progress, cross_fit=True, weighted=weighted)
-        baseline = replace(own.weightings[0].baseline, is_of_reference=False)
-        described = [replace(each, baseline=baseline) for each in described]
-    all_bins = {variable: each.bins for variable, each in sample.binned.items()}
-    return ReferenceSummary(all_bins, sample.topics, outputs, described, rows, observer.warnings)
-
-
 def _describe(
     classifier: Classifier,
-    sample: ReferenceSample,
+    sample: _ReferenceSample,
     labels: Ints,
     weights: Floats | None,
     parts: Floats,
@@ -286,7 +284,10 @@ def _summarise(
 
 
 def _is_refitted(classifier: Classifier) -> Bools:
-    """Mark the columns whose parts the cross-fitting replaces. A number's has another origin in each fit."""
+    """Mark the columns whose parts come from the cross-fits.
+
+    A number's cannot, as each fit centres it anew.
+    """
     columns = (classifier.columns[name] for name in classifier.used_columns)
     return np.array(
         [classifier.positive is not None and not type_of(each).is_numeric for each in columns], bool

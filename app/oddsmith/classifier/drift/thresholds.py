@@ -1,17 +1,20 @@
-"""How large a change must be to raise an alarm, and how unlikely by chance."""
+"""These thresholds say how large a change must be to raise an alarm, and how unlikely by chance."""
 
 import math
 from dataclasses import dataclass
 
 PSI_WORTH_ACTING_ON = 0.1
+# A column matters if its part in the log-odds varies or shifts by this much.
 LOG_ODDS_THAT_MATTER = 0.2
+# A class's odds must change by half.
 LEAST_CLASS_SHIFT = math.log(1.5)
+# Accuracy or AUC must fall by this much.
 LEAST_METRIC_DROP = 0.05
 
 
 @dataclass(frozen=True)
 class SignificanceLevels:
-    """Gives the level of each test. Each kind shares its own among a check's periods (Bonferroni).
+    """SignificanceLevels gives each test its level, shared among the check's periods (Bonferroni).
 
     Histograms have 1% and shifts 0.5%. Mean posteriors, counts and the two together have 0.5% each, and so do
     accuracy and AUC. That makes 4% for a whole check, before any size is asked for.

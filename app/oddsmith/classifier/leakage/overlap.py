@@ -1,4 +1,4 @@
-"""What a test set shares with the rows that a model learned."""
+"""This module finds what a test set shares with the rows that a model learned."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -39,9 +39,11 @@ _NATURAL_COPIES = 0.25
 
 
 class Overlap(NamedTuple):
+    """An Overlap says what a test set shares with a model's training rows."""
+
     warnings: list[DataWarning]
     is_learned: bool
-    """Whether the model has learned the test rows, or more copies of them than traffic would bring."""
+    """This is true if the model learned the test rows, or more copies of them than chance would bring."""
 
 
 LEARNED = Overlap([TRAINED_ON_THIS_DATA], is_learned=True)
@@ -49,13 +51,13 @@ LEARNED = Overlap([TRAINED_ON_THIS_DATA], is_learned=True)
 
 @dataclass(frozen=True)
 class HashedTable:
-    """A table as a classifier reads it: each row's label (-1 for none), and a hash of its features."""
+    """A HashedTable has each row's label (-1 for none) and a hash of its features, as a model reads them."""
 
     table: Table
     labels: Ints
     features: Ints
     labelled: Ints
-    """A hash of the features and label of each row that has one."""
+    """This has a hash of the features and label together, for each row that has a label."""
 
     @classmethod
     def of(cls, table: Table, classifier: Classifier, without: Collection[str] = ()) -> Self:
@@ -71,7 +73,7 @@ class HashedTable:
 
 
 def hash_labelled_rows(classifier: Classifier, rows: Sequence[Mapping[str, Any]]) -> Ints:
-    """As `HashedTable.labelled`, of rows that an update has accepted."""
+    """Hash the rows of an update, in the same way as `HashedTable.labelled`."""
     target = classifier.target
     named = RowMatcher(classifier, [target.name])(rows).rows
     labels = read_cells(read_level, [target], named)
@@ -109,7 +111,11 @@ def find_overlap(
     columns = {column.name: column for column in candidates} | classifier.columns
     samples = [
         SplitSample.of(
-            each.table, _pairs(each.table, columns), texts, each.labels, Folds.all_training(each.labels)
+            each.table,
+            _stored_and_wanted(each.table, columns),
+            texts,
+            each.labels,
+            Folds.all_training(each.labels),
         )
         for each in (training, test)
     ]
@@ -122,7 +128,10 @@ def find_overlap(
 
 
 def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column]) -> set[str]:
-    """Name the columns that the test set lacks, has empty or spells anew, which would hide a shared row."""
+    """Name the columns that the test set lacks, leaves empty or spells differently.
+
+    Comparing those would hide a row that the two sets share.
+    """
     ours, theirs = (match_columns(each, columns)[0] for each in (training, test))
     unlike = ours.keys() - theirs.keys()
     for name in ours.keys() & theirs.keys():
@@ -135,7 +144,7 @@ def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column])
 
 
 def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[DataWarning]:
-    """Of rows that repeat in training too, which `shared_rows` puts down to chance.
+    """Warn of test rows that copy rows which also repeat in training, and which `shared_rows` ignores.
 
     It may well be chance, unless the rows are of many kinds and some one column all but tells them apart.
     """
@@ -149,6 +158,6 @@ def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifi
     return duplicates_across_splits(np.concatenate([training.features, test.features]), folds, labels)
 
 
-def _pairs(table: Table, columns: Mapping[str, Column]) -> list[tuple[Column, Column]]:
+def _stored_and_wanted(table: Table, columns: Mapping[str, Column]) -> list[tuple[Column, Column]]:
     sources, _ = match_columns(table, columns)
     return [(stored, columns[name]) for name, stored in sources.items()]

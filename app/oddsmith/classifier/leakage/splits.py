@@ -1,4 +1,4 @@
-"""The signs, within one dataset, that results on its held-out rows are too good."""
+"""This module looks for copied rows and groups that lie on both sides of a split, and warns of them."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -35,62 +35,23 @@ from oddsmith.tabular.names import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
 
 _FOLDS = 10
-
-
 _MOST_ROWS = 10_000
 _FEWEST_ROWS = 1000
 _MOST_CELLS = 1_000_000
+_FEWEST_GROUPS = 10
+_FEWEST_UNNAMED_GROUPS = 20
+_FEWEST_CROSSING = 5
+_ROWS_TRIED = 250
+_LONGEST_TEXT = 1500
 
-
-@dataclass(frozen=True)
-class SplitSample:
-    """Every column has `keys`, as `cell_keys` gives them. Those that hold text also have `texts`."""
-
-    keys: dict[str, Floats]
-    texts: dict[str, pa.StringArray]
-    labels: Ints
-    folds: Folds
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        columns: Sequence[tuple[Column, Column]],
-        texts: Container[str],
-        labels: Ints,
-        folds: Folds,
-    ) -> Self:
-        """`columns` pairs each of the table's own with the column to read it as."""
-        most = min(max(_MOST_CELLS // max(len(columns), 1), _FEWEST_ROWS), _MOST_ROWS)
-        rows = sample_rows(table, most, folds.ids >= 0)
-        cells = cells_in_rows(table, [stored.name for stored, _ in columns], rows)
-        sample = cls({}, {}, labels[rows], folds.take(rows))
-        for stored, wanted in columns:
-            # A column that is no feature may hold anything in a test set.
-            with suppress(InvalidInputError):
-                sample.keys[wanted.name] = cell_keys(cells[stored.name], stored, wanted)
-                if wanted.name in texts:
-                    sample.texts[wanted.name] = as_text(cells[stored.name], stored, wanted, 0)
-        return sample
-
-    def without(self, reported: Sequence[DataWarning]) -> Self:
-        """Less the columns that these warnings name, so that one fault is not reported twice."""
-        names = {warning.column for warning in reported}
-        return replace(self, keys={name: keys for name, keys in self.keys.items() if name not in names})
-
-    def tested_on(self, test: Self) -> Self:
-        """One split, that trains on these rows and tests on those. It has the columns that those have."""
-        fold_ids = np.repeat([0, 1], [len(self.labels), len(test.labels)])
-        return type(self)(
-            {name: np.concatenate([self.keys[name], keys]) for name, keys in test.keys.items()},
-            {name: pa.concat_arrays([self.texts[name], texts]) for name, texts in test.texts.items()},
-            np.concatenate([self.labels, test.labels]),
-            Folds.train_test(fold_ids),
-        )
+_ADVICE = 'If these are copies, the results are too good: remove them, or set "group_column".'
 
 
 def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[DataWarning]:
-    """With no folds, each row is tested against all the others, which is much like ten folds."""
+    """Warn of copies, near copies and groups that cross a cross-validation's splits.
+
+    `folds` is None for leave-one-out. The sample is then judged by ten folds, which are much like it.
+    """
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
     if folds is None and task.duplicates is not None:  # a row's copies were left out with it
         folds = k_fold(task.labels, task.duplicates, _FOLDS)[0]
@@ -103,7 +64,7 @@ def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) ->
 
 
 def groups_across_inner_folds(task: Task) -> list[DataWarning]:
-    """They flatter the candidates of tuning, and make a calibration too sure."""
+    """Warn of a group that crosses the inner folds, which misleads tuning and makes calibration too sure."""
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
     if not (candidates and (task.recipe.compares_candidates or task.recipe.is_calibrated)):
         return []
@@ -124,19 +85,63 @@ def may_share_features(task: Task) -> bool:
     return not is_settled or task.duplicates is not None or bool(task.texts)
 
 
+@dataclass(frozen=True)
+class SplitSample:
+    """A SplitSample holds a sample of training and test rows, in which to look for what the two share.
+
+    Every column has `keys`, as `cell_keys` gives them. Text columns also have `texts`.
+    """
+
+    keys: dict[str, Floats]
+    texts: dict[str, pa.StringArray]
+    labels: Ints
+    folds: Folds
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        columns: Sequence[tuple[Column, Column]],
+        texts: Container[str],
+        labels: Ints,
+        folds: Folds,
+    ) -> Self:
+        """Sample a table. `columns` pairs each stored column with the column to read it as."""
+        most = min(max(_MOST_CELLS // max(len(columns), 1), _FEWEST_ROWS), _MOST_ROWS)
+        rows = sample_rows(table, most, folds.ids >= 0)
+        cells = cells_in_rows(table, [stored.name for stored, _ in columns], rows)
+        sample = cls({}, {}, labels[rows], folds.take(rows))
+        for stored, wanted in columns:
+            # A column that is no feature may hold anything in a test set.
+            with suppress(InvalidInputError):
+                sample.keys[wanted.name] = cell_keys(cells[stored.name], stored, wanted)
+                if wanted.name in texts:
+                    sample.texts[wanted.name] = as_text(cells[stored.name], stored, wanted, 0)
+        return sample
+
+    def without(self, reported: Sequence[DataWarning]) -> Self:
+        """Drop the columns that these warnings name, so that one fault is not reported twice."""
+        names = {warning.column for warning in reported}
+        return replace(self, keys={name: keys for name, keys in self.keys.items() if name not in names})
+
+    def tested_on(self, test: Self) -> Self:
+        """Make one split that trains on this sample and tests on another, with that one's columns."""
+        fold_ids = np.repeat([0, 1], [len(self.labels), len(test.labels)])
+        return type(self)(
+            {name: np.concatenate([self.keys[name], keys]) for name, keys in test.keys.items()},
+            {name: pa.concat_arrays([self.texts[name], texts]) for name, texts in test.texts.items()},
+            np.concatenate([self.labels, test.labels]),
+            Folds.train_test(fold_ids),
+        )
+
+
 def _sample(task: Task, columns: list[Column], folds: Folds) -> SplitSample:
     pairs = {column.name: (column, column) for column in columns}
     return SplitSample.of(task.table, list(pairs.values()), task.texts, task.labels, folds)
 
 
-_ROWS_TRIED = 250
-_LONGEST_TEXT = 1500
-
-_ADVICE = 'If these are copies, the results are too good: remove them, or set "group_column".'
-
-
 def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: Ints) -> list[DataWarning]:
-    """With no folds, each row is tested against all the others."""
+    """Warn if test rows have exact copies among their training rows. `folds` is None for leave-one-out."""
     used = (labels if folds is None else folds.ids) >= 0
     kinds = copied_rows(fingerprints[used], labels[used])
     is_copied = kinds >= 0
@@ -156,7 +161,7 @@ def duplicates_across_splits(fingerprints: Ints, folds: Folds | None, labels: In
 def near_copies(
     sample: SplitSample, features: Sequence[Column], texts: Mapping[str, TextProfile]
 ) -> list[DataWarning]:
-    """Such as a text with a word changed, or measurements with a little noise added."""
+    """Warn if test rows have near copies in training, such as texts with one word changed."""
     folds, features = sample.folds, [column for column in features if column.name in sample.keys]
     hashes = hash_keys(np.reshape([sample.keys[column.name] for column in features], (-1, len(folds.ids))))
     _, kinds, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
@@ -176,7 +181,7 @@ def near_copies(
 def _squared_distances(
     sample: SplitSample, features: Sequence[Column], texts: Mapping[str, TextProfile], tried: Ints
 ) -> Floats:
-    """(tried, rows). Between unrelated rows each column adds about 2, whatever its type."""
+    """Return the (tried, rows) squared distances. Between unrelated rows, each column adds about 2."""
     numbers = _standardised(
         [sample.keys[column.name] for column in features if type_of(column).is_numeric], sample
     )
@@ -204,7 +209,7 @@ def _standardised(columns: Sequence[Floats], sample: SplitSample) -> Floats:
 
 
 def _between_texts(texts: pa.StringArray, profile: TextProfile, tried: Ints) -> Floats:
-    """Squared distances between the texts' sets of terms, each scaled to length 1."""
+    """Return the squared distances between the texts' sets of tokens, each scaled to length 1."""
     starts = pc.utf8_slice_codeunits(texts, 0, _LONGEST_TEXT)
     tokens = (
         tokenise(starts, "characters", (2, 2)) if profile.is_unspaced else tokenise(starts, "words", (1, 1))
@@ -218,13 +223,11 @@ def _between_texts(texts: pa.StringArray, profile: TextProfile, tried: Ints) -> 
     return squares
 
 
-_FEWEST_GROUPS = 10
-_FEWEST_UNNAMED_GROUPS = 20
-_FEWEST_CROSSING = 5
-
-
 def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container[str]) -> list[Column]:
-    """Features or not, and the likeliest first."""
+    """Return the columns that may identify groups, such as patients, the likeliest first.
+
+    They need not be features.
+    """
     taken = recipe.target, recipe.weight_column, recipe.time_column
     found = [
         column
@@ -243,7 +246,10 @@ def group_candidates(columns: Iterable[Column], recipe: Recipe, texts: Container
 
 
 def possible_group(sample: SplitSample, candidates: Iterable[Column], recipe: Recipe) -> list[DataWarning]:
-    """Only the likeliest column, since what is constant within its groups would be found too."""
+    """Warn of the first candidate whose values repeat like an id's, and cross the splits.
+
+    Only one is named, since any column that is constant within its groups would be found too.
+    """
     for column in candidates:
         if column.name in sample.keys and _is_crossing_group(sample, column, recipe):
             message = (
@@ -285,7 +291,7 @@ def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> b
 
 
 def _shares_labels(column: Column, keys: Floats, labels: Ints) -> bool:
-    """Whether rows of one value agree in label more than chance explains.
+    """Say whether rows of one value agree in label more than chance explains.
 
     A measurement's rows do so too, but then its neighbouring values agree as well, and an id's do not.
     """

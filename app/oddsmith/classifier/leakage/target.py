@@ -1,4 +1,4 @@
-"""Columns that give the target away."""
+"""This module finds the columns that give the target away."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -29,7 +29,7 @@ _FILLED_SHARE = 0.25
 
 
 def leaking_columns(task: Task) -> list[DataWarning]:
-    """The features that alone all but determine the target, or one class of it, judged on a sample."""
+    """Warn of each feature that alone nearly determines the target or one class, judging by a sample."""
     rows = _sample(task)
     if len(rows) < max(_FEWEST_ROWS, 5 * len(task.classes)):
         return []
@@ -48,7 +48,9 @@ def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarn
     ):
         fault = f"alone all but determines {quoted(task.target.name)}"
     elif (label := _only_class_filled_in(keys, labels)) is not None:
-        fault = f"{_departure(keys, cells, column)} only for the class {quoted(task.classes[label])}"
+        fault = (
+            f"{_describe_difference(keys, cells, column)} only for the class {quoted(task.classes[label])}"
+        )
     elif column.name in task.texts and (marker := _marking_word(as_text(cells, column, column, 0), labels)):
         fault = f"has {quoted(marker[0])} in the rows of the class {quoted(task.classes[marker[1]])} alone"
     else:
@@ -58,7 +60,10 @@ def _leak(task: Task, column: Column, cells: pa.Array, labels: Ints) -> DataWarn
 
 
 def _only_class_filled_in(keys: Floats, labels: Ints) -> int | None:
-    """The other classes' cells are all one blank: missing, or a stand-in such as "none" or 0."""
+    """Return the only class for which the column is filled in, if there is such a class.
+
+    The other classes' cells must then nearly all be one blank: missing, or a stand-in such as "none" or 0.
+    """
     values, counts = np.unique(keys, return_counts=True)
     blank = values[counts.argmax()]
     # A few levels, one of them common, are what any category has, so they need to say more.
@@ -71,7 +76,7 @@ def _only_class_filled_in(keys: Floats, labels: Ints) -> int | None:
     return label if is_common and strays <= _LEAKING_ERRORS * min(filled[label], share * rest) else None
 
 
-def _departure(keys: Floats, cells: pa.Array, column: Column) -> str:
+def _describe_difference(keys: Floats, cells: pa.Array, column: Column) -> str:
     """Say how some cells differ from the commonest one. A missing cell's key is minus infinity."""
     values, first_rows, counts = np.unique(keys, return_index=True, return_counts=True)
     usual = counts.argmax()
@@ -86,7 +91,7 @@ def _departure(keys: Floats, cells: pa.Array, column: Column) -> str:
 
 
 def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None:
-    """A word that nearly all the rows of a class have and no others, as a folder's name; and that class.
+    """Find a word that is in nearly all of one class's rows and in no others. Return it and that class.
 
     Among many classes one may well have a word of its own, so such classes must hold a good share of rows.
     """
@@ -105,7 +110,7 @@ def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None
 
 
 def _sample(task: Task) -> Ints:
-    """About as many rows of each class: its first ones, and its last, so that few partitions are read."""
+    """Sample about as many rows of each class, from its first and last, so that few partitions are read."""
     each = max(_SAMPLE_ROWS // len(task.classes) // 2, 5)
 
     def ends() -> Iterator[Ints]:
@@ -117,7 +122,7 @@ def _sample(task: Task) -> Ints:
 
 
 def _errors_alone(values: Floats, labels: Ints, has_order: bool) -> float:
-    """How often the label changes from one row to the next in the column's order, beyond what classes must.
+    """Estimate the errors that the column would make alone, from how often the label changes in its order.
 
     Rows with equal values are shuffled, so a level that mixes classes changes often, and a column
     of distinct values gains nothing by them: its neighbours must agree too.

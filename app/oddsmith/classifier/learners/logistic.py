@@ -25,7 +25,7 @@ from oddsmith.classifier.learners.pilot import (
     with_fixed_penalty,
     with_learned_penalty,
 )
-from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, term_slices
+from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, block_slices
 from oddsmith.classifier.learners.term_selection import select_terms
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.fitting import fit_features
@@ -237,7 +237,7 @@ class LogisticFitter:
         # Bins often separate the classes, and where an unpenalised fit then stops depends on its columns.
         if whole is None or (penalty.is_zero and whole.stateful):
             return ()
-        width = term_slices(whole, self._splits).width
+        width = block_slices(whole, self._splits).width
         unshared = sum(whole.blocks[place].entries_per_row for place in whole.stateful) * len(self._splits)
         most = max(_MOST_UNSHARED_ENTRIES / self._folds.sizes().sum(), whole.entries_per_row)
         if not can_factor(width * whole.outputs, penalty) or unshared > most:

@@ -18,7 +18,7 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.effects import AdditiveEffect
 from oddsmith.engine.logistic.blocks import Block
-from oddsmith.engine.logistic.design import Design, TermSlices
+from oddsmith.engine.logistic.design import BlockSlices, Design
 from oddsmith.engine.logistic.diagnosis import Diagnosis, diagnose, wald_errors
 from oddsmith.engine.logistic.directions import Hessians
 from oddsmith.engine.logistic.objective import Objective
@@ -82,7 +82,7 @@ class SharedDesign:
         self.base, self._splits, self._costs = base, splits, costs
         self._present = np.flatnonzero(base.class_counts > 0)
         self._unshared = _unshared_places(base, splits)
-        self._slices = term_slices(base, splits)
+        self._slices = block_slices(base, splits)
         step = partial(_build_partition, base, splits, self._slices)
         self._design = examples.map(step, fold_ids, examples.labels, examples.weights).keep(resident=True)
         # A partition of a sample may be empty.
@@ -129,9 +129,9 @@ class SharedDesign:
             sparse.eye_array(each.size) if each.basis is None else sparse.csr_array(each.basis)
             for each in groups
         ]
-        terms = [self._slices.slices[each.owner].start + each.group.terms for each in pilot.groups]
+        regressors = [self._slices.slices[each.owner].start + each.group.regressors for each in pilot.groups]
         stacked = sparse.block_diag([sparse.eye_array(1), *bases], format="coo")
-        rows = np.concatenate([[0], *terms])[stacked.row]
+        rows = np.concatenate([[0], *regressors])[stacked.row]
         return sparse.csr_array((stacked.data, (rows, stacked.col)), (self._slices.width, stacked.shape[1]))
 
     def effects(self, split: TrainingSplit, weights: Floats) -> list[AdditiveEffect[Any]]:
@@ -227,13 +227,13 @@ class SharedDesign:
         return start
 
 
-def term_slices(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> TermSlices:
+def block_slices(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> BlockSlices:
     """Lay out the design's columns. An unshared feature gets sparse room for the widest of its blocks."""
     widths, is_dense = [block.width for block in base.blocks], [block.is_dense for block in base.blocks]
     for place in _unshared_places(base, splits):
         widths[place] = max(split.blocks[place].width for split in (base, *splits))
         is_dense[place] = False
-    return TermSlices.of(widths, is_dense)
+    return BlockSlices.of(widths, is_dense)
 
 
 def _unshared_places(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> list[int]:
@@ -243,7 +243,7 @@ def _unshared_places(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> li
 def _build_partition(
     base: TrainingSplit,
     splits: Sequence[TrainingSplit],
-    slices: TermSlices,
+    slices: BlockSlices,
     inputs: Inputs,
     fold_ids: Ints,
     labels: Ints,

@@ -26,7 +26,7 @@ from oddsmith.classifier.terms.embedding import EmbeddingTerm
 from oddsmith.classifier.terms.generative import GenerativeFeature
 from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.engine.calibration import METHODS
-from oddsmith.engine.logistic.design import TermSlices
+from oddsmith.engine.logistic.design import BlockSlices
 from oddsmith.engine.statistics.base import RANGES, Arrays, ValueRange
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.column_types.registry import require_single_values
@@ -172,7 +172,7 @@ def _classifier(header: _Header, weight_order: Sequence[int], arrays: Arrays) ->
     method, counts = header.recipe.calibration_method, learner.weight_counts(features)
 
     def read_weights(name: str, kind: ValueRange) -> Weights:
-        slices = TermSlices(tuple(counts[1:]), order=tuple(weight_order))
+        slices = BlockSlices(tuple(counts[1:]), order=tuple(weight_order))
         return slices.split(read(name, (slices.width, classes), kind)) if counts else []
 
     has_errors = counts and "standard_errors" in arrays

@@ -1,19 +1,23 @@
-"""Scores out of fold, within the training rows: what tuning and calibration learn from."""
+"""This module scores rows out of fold. Tuning and calibration learn from those of the inner folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.classifier.additive import AdditiveModel
-from oddsmith.classifier.selection.fold_scores import score_test_rows
 from oddsmith.classifier.task.task import Task
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_normalise
 from oddsmith.engine.calibration import METHODS, Calibration, Method
+from oddsmith.engine.data import Inputs, fingerprints, take_rows
 from oddsmith.engine.folds import Folds
+from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.engine.partitions import Examples
+from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.errors import DataWarning
 
 _RARE_ROWS = 5
@@ -26,8 +30,51 @@ NO_SIGNAL = DataWarning(
 )
 
 
+def score_test_rows(
+    task: Task,
+    examples: Examples,
+    folds: Folds,
+    models: Sequence[AdditiveModel],
+    *,
+    fingerprint: bool = False,
+) -> tuple[Outcomes, Ints]:
+    """Score each split's test rows with that split's model, and return the predictions in row order.
+
+    With `fingerprint`, also return a hash of every row's inputs, which are at hand anyway.
+    """
+    splits = folds.testing_splits()
+    scores, hashes = zip(*examples.map(partial(_score_partition, models, fingerprint), splits), strict=True)
+    rows = np.flatnonzero(splits >= 0)
+    outcomes = Outcomes(
+        rows=rows,
+        actual=task.labels[rows],
+        split=splits[rows],
+        log_posteriors=np.concatenate(scores, axis=1),
+        repeat=np.zeros(len(models), np.int64),
+        fold=np.arange(len(models)),
+        train_rows=folds.training_sizes(),
+        log_priors=np.concatenate([each.posterior.log_priors for each in models], axis=1),
+    )
+    return outcomes, np.concatenate(hashes)
+
+
+def _score_partition(
+    models: Sequence[AdditiveModel], fingerprint: bool, inputs: Inputs, splits: Ints
+) -> tuple[Floats, Ints]:
+    scores = np.empty((len(models[0].class_counts), len(splits)))
+    # The rows are sorted once, since picking out each split's would sweep the whole partition every time.
+    by_split = Grouping.of(splits, len(models))
+    ordered = take_rows(inputs, by_split.order)
+    for model, (start, stop) in zip(models, pairwise(by_split.bounds), strict=True):
+        if stop > start:
+            own = take_rows(ordered, slice(start, stop))
+            scores[:, by_split.order[start:stop]], _ = model.log_posteriors(own, stop - start)
+    hashes = fingerprints(inputs, len(splits)) if fingerprint else np.empty(0, np.int64)
+    return scores.compress(splits >= 0, axis=1), hashes
+
+
 def rare_classes(counts: Floats, method: Method) -> Bools:
-    """From each class's observations, the classes that have too few to fit a calibration on.
+    """Mark the classes that have too few observations to fit a calibration on.
 
     A fold takes so much of such a class away that its scores say little about the final fit's. But one
     temperature serves all the classes, so where most rows are in rare ones, together they are enough.
@@ -39,7 +86,10 @@ def rare_classes(counts: Floats, method: Method) -> Bools:
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """(classes, rows) log-posteriors, and each row's label, weight and observations, as in `Task`."""
+    """OutOfFold holds the inner folds' predictions, on which candidates are compared and calibrations fitted.
+
+    `log_posteriors` is (classes, rows). The labels, weights and observations are as in `Task`.
+    """
 
     rows: Ints
     log_posteriors: Floats
@@ -50,19 +100,20 @@ class OutOfFold:
 
     @classmethod
     def of(cls, task: Task, examples: Examples, folds: Folds, models: Sequence[AdditiveModel]) -> Self:
-        """Without the rows of a class that their fold never saw, which no choice could have got right."""
-        tested = score_test_rows(examples, folds, models)
-        rows, labels = tested.rows, task.labels[tested.rows]
+        """Score the test rows, but for any whose class its split never saw, which no model gets right."""
+        tested, _ = score_test_rows(task, examples, folds, models)
+        assert tested.log_posteriors is not None
+        rows, labels = tested.rows, tested.actual
         weights = np.ones(len(rows)) if task.weights is None else task.weights[rows]
         trained = np.array([each.class_counts > 0 for each in models])
         found = cls(
             rows, tested.log_posteriors, labels, weights, task.observations[rows], task.class_observations
         )
-        return found.where(trained[tested.splits, labels] & (weights > 0))
+        return found.where(trained[tested.split, labels] & (weights > 0))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of several splits, in the order of their rows."""
+        """Join the scores of several splits, in the order of their rows."""
         arrays = (np.concatenate(own, axis=-1) for own in zip(*(each._by_row for each in parts), strict=True))
         rows, scores, labels, weights, observations = arrays
         return cls(rows, scores, labels, weights, observations, parts[0].class_observations).take(
@@ -87,7 +138,7 @@ class OutOfFold:
         return METHODS[method].fit(common.log_posteriors, common.labels, common.weights * scale)
 
     def standard_error(self, values: Floats) -> float:
-        """Of the weighted mean m of (rows,) values v: √Σ (share · (v - m))² / observations."""
+        """Return the standard error of the weighted mean m of v: √Σ (share · (v - m))² / observations."""
         shares = self.weights / self.weights.sum()
         return float(np.linalg.norm(shares * (values - shares @ values) / np.sqrt(self.observations)))
 
@@ -102,7 +153,10 @@ class OutOfFold:
         return bool(np.average(gains, weights=self.weights) > errors * self.standard_error(gains))
 
     def losses(self, method: Method | None = None) -> Floats:
-        """Each row's log loss. With a method, each half of the rows is calibrated by the other."""
+        """Return each row's log loss.
+
+        With a calibration method, each half of the rows is calibrated on the other.
+        """
         scores = self.log_posteriors
         if method is not None:
             scores = scores.copy()

@@ -42,7 +42,7 @@ class Categorical(LevelFeature[LevelReader], VocabularyFeature):
         for offset, codes in zip(self.one_hot.offsets, old_codes, strict=True):
             old_indices += [offset + np.array([UNSEEN, MISSING]), np.where(codes < 0, -1, offset + codes)]
         return replace(
-            self, reader=reader, statistics=self.statistics.take_terms(np.concatenate(old_indices))
+            self, reader=reader, statistics=self.statistics.take_items(np.concatenate(old_indices))
         )
 
     def shapes(self) -> Iterator[Shape]:

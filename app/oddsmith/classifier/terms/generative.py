@@ -73,12 +73,12 @@ class GenerativeFeature(Feature[ReaderType, Encoded, Statistics]):
         except PrecisionLossError as error:
             raise InvalidInputError(
                 "too_extreme_to_forget",
-                f"These values of column {quoted(self.column_of(error.term))} are so far from the rest that "
+                f"These values of column {quoted(self.column_of(error.item))} are so far from the rest that "
                 "rounding has hidden the spread of the rest. Roll back to a version from before them, or "
                 "retrain without them.",
             ) from None
         except NeverLearnedError as error:
-            index = error.term
+            index = error.item
         for spelling in self.reader.other_spellings(data):
             with suppress(RemovalError):
                 return self._without(spelling, by_class)

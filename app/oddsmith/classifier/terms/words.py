@@ -157,14 +157,14 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         has_weight = cast(WordEffect, self.effect).table.any(axis=1)
         return replace(
             self,
-            statistics=self.statistics.take_terms(np.where(has_weight, np.arange(self.reader.width), -1)),
+            statistics=self.statistics.take_items(np.where(has_weight, np.arange(self.reader.width), -1)),
         )
 
     def with_reader(self, reader: WordReader, old_codes: Sequence[Ints]) -> Self:
         (codes,) = old_codes
         # A new word is as rare as the rarest known one.
         idf = np.append(self.idf, self.idf.max(initial=1))[codes] if self.is_stateful else self.idf
-        return replace(self, reader=reader, idf=idf, statistics=self.statistics.take_terms(codes))
+        return replace(self, reader=reader, idf=idf, statistics=self.statistics.take_items(codes))
 
     def coefficient_names(self, *, drop_first: bool = False) -> tuple[Ints, list[CoefficientName]]:
         indices, (name,) = np.flatnonzero(self.known()), self.term.columns

@@ -1,1 +1,1 @@
-"""Predictions for rows that were not trained on: by resampling, or from a test set."""
+"""This package predicts rows that the model was not trained on, by cross-validation or on a test set."""

@@ -1,4 +1,4 @@
-"""Predictions for a dataset's own rows, each from a fit that left it out."""
+"""Cross-validation predicts a dataset's own rows, each by a fit that left it out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,14 +40,76 @@ from oddsmith.engine.progress import Progress, no_progress, stages
 from oddsmith.engine.resampling import balanced_sample, count_units, k_fold, number_groups, subsample_training
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, quoted
 
+MAX_STORED_SCORES = 1_000_000_000
+_ROWS_THAT_SHOW_A_BIAS = 20_000
 # With fewer distinct rows than this share, an interval that counted every copy would be clearly too narrow.
 _INDEPENDENT_SHARE = 2 / 3
 _FEWEST_FOLDS = 3
 
 
+def cross_validate(
+    table: Table,
+    recipe: Recipe,
+    resampling: Resampling | None = None,
+    train_sizes: Sequence[int] | None = None,
+    progress: Progress = no_progress,
+    *,
+    weighted: bool = True,
+) -> ValidationResult:
+    """Cross-validate a recipe on a table, with a learning curve if `train_sizes` are given.
+
+    If `weighted`, the predictions carry the recipe's weights, and a table of counts has its observations
+    split.
+    """
+    resampling = resampling or default_resampling(recipe.ordered)
+    if resampling.method == "leave_one_out":
+        _refuse_refinements(recipe, train_sizes)
+    task = open_task(table, recipe, resampling)
+    if task.recipe.algorithm != "auto":
+        task = replace(task, recipe=completed(task.recipe, task.feature_columns, task.recipe.algorithm))
+    weight, unit = (task.weight, observation_weight_of(task)) if weighted else (None, None)
+    counts = SharedCounts.of(task, unit) if unit and may_share_counts(task, resampling) else None
+    if counts is None:
+        splits = _outer_splits(task, recipe, resampling)
+    else:
+        repeats = make_folds(resampling, counts.labels, None, ordered=False)
+        splits = _OuterSplits(task, task.recipe, resampling, repeats, None)
+    task = splits.task
+    warnings = [*task.warnings, *check_directions(task), *leaking_columns(task)]
+    progress, sizes = task.encode_texts(progress), _checked_sizes(train_sizes or (), splits.repeats or ())
+    run = (
+        _run_rows(splits, sizes, progress) if counts is None else _run_counts(counts, splits, sizes, progress)
+    )
+    warnings += [*run.warnings, *dict.fromkeys(warning for each in run.whole for warning in each.warnings)]
+
+    def outcomes_of(found: list[HeldOut]) -> Outcomes:
+        outcomes = _outcomes(task, found, splits.groups)
+        if weight is None or task.weights is None or counts is not None:
+            return outcomes
+        return with_weights(outcomes, task.weights, weight, unit)
+
+    outcomes = outcomes_of(run.whole)
+    return ValidationResult(
+        task.target.name,
+        task.classes,
+        [],
+        task.recipe.positive_class,
+        outcomes,
+        splits.recipe,
+        splits.resampling,
+        [(size, outcomes_of(found)) for size, found in run.curve],
+        warnings,
+        weight_column=None if weight is None else weight.name,
+        can_rank=not _must_pool(outcomes, splits)
+        or ranks_fairly(outcomes, lambda: _stratified_outcomes(task, counts, weighted=weighted)),
+    )
+
+
 @dataclass(frozen=True)
-class OuterSplits:
-    """`repeats` is None for leave-one-out by row. Posting `recipe` and `resampling` gives the same splits.
+class _OuterSplits:
+    """This class holds the folds of each repeat, and the recipe and resampling that reproduce them.
+
+    `repeats` is None for leave-one-out by row.
 
     `groups` has a code for each row of the table, if the metrics must not take the rows for independent.
     """
@@ -59,8 +121,12 @@ class OuterSplits:
     groups: Ints | None
 
 
-def outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> OuterSplits:
-    """Groups that were found unasked bind random splits alone. A fold column or the rows' order stands."""
+def _outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> _OuterSplits:
+    """Make the splits, keeping groups and copies of rows together.
+
+    Groups that were detected, and not asked for, apply only to random splits. They never override a fold
+    column or the rows' order.
+    """
     is_given = resampling.method in ("column", "forward") or task.recipe.ordered
     if not is_given or task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
@@ -84,7 +150,7 @@ def outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> OuterSpli
     if groups is not None and task.subjects is None:
         rows_in_all = np.count_nonzero(task.labels >= 0)
         groups = groups if count_units(task.labels, groups) < _INDEPENDENT_SHARE * rows_in_all else None
-    return OuterSplits(task, recipe, resampling, repeats, groups)
+    return _OuterSplits(task, recipe, resampling, repeats, groups)
 
 
 def _most_folds(labels: Ints, groups: Ints, usual: int, *, is_asked: bool) -> int:
@@ -108,77 +174,19 @@ def _how_to_ungroup(asked: Recipe, recipe: Recipe) -> str:
     return advice
 
 
-MAX_STORED_SCORES = 1_000_000_000
-_ROWS_THAT_SHOW_A_BIAS = 20_000
+class _Repeats(NamedTuple):
+    """This class holds each repeat's results, those at each size of a learning curve, and the warnings."""
 
-
-class _Run(NamedTuple):
-    """The predictions of each repeat, those of each size of a learning curve, and the splits' warnings."""
-
-    repeats: list[HeldOut]
+    whole: list[HeldOut]
     curve: list[tuple[int, list[HeldOut]]]
     warnings: list[DataWarning]
 
 
-def cross_validate(
-    table: Table,
-    recipe: Recipe,
-    resampling: Resampling | None = None,
-    train_sizes: Sequence[int] | None = None,
-    progress: Progress = no_progress,
-    *,
-    weighted: bool = True,
-) -> ValidationResult:
-    """If `weighted`, the recipe's weights go with the predictions, and a table's counts are split too."""
-    resampling = resampling or default_resampling(recipe.ordered)
-    if resampling.method == "leave_one_out":
-        _refuse_refinements(recipe, train_sizes)
-    task = open_task(table, recipe, resampling)
-    if task.recipe.algorithm != "auto":
-        task = replace(task, recipe=completed(task.recipe, task.feature_columns, task.recipe.algorithm))
-    weight, unit = (task.weight, observation_weight_of(task)) if weighted else (None, None)
-    counts = SharedCounts.of(task, unit) if unit and may_share_counts(task, resampling) else None
-    if counts is None:
-        splits = outer_splits(task, recipe, resampling)
-    else:
-        repeats = make_folds(resampling, counts.labels, None, ordered=False)
-        splits = OuterSplits(task, task.recipe, resampling, repeats, None)
-    task = splits.task
-    warnings = [*task.warnings, *check_directions(task), *leaking_columns(task)]
-    progress, sizes = task.encode_texts(progress), _checked_sizes(train_sizes or (), splits.repeats or ())
-    run = (
-        _run_rows(splits, sizes, progress) if counts is None else _run_counts(counts, splits, sizes, progress)
-    )
-    warnings += [*run.warnings, *dict.fromkeys(warning for each in run.repeats for warning in each.warnings)]
-
-    def outcomes_of(found: list[HeldOut]) -> Outcomes:
-        outcomes = _outcomes(task, found, splits.groups)
-        if weight is None or task.weights is None or counts is not None:
-            return outcomes
-        return with_weights(outcomes, task.weights, weight, unit)
-
-    outcomes = outcomes_of(run.repeats)
-    return ValidationResult(
-        task.target.name,
-        task.classes,
-        [],
-        task.recipe.positive_class,
-        outcomes,
-        splits.recipe,
-        splits.resampling,
-        [(size, outcomes_of(found)) for size, found in run.curve],
-        warnings,
-        weight_column=None if weight is None else weight.name,
-        can_rank=not _must_pool(outcomes, splits)
-        or ranks_fairly(outcomes, lambda: _in_a_few_folds(task, counts, weighted=weighted)),
-    )
-
-
-def _run_rows(splits: OuterSplits, sizes: Sequence[int], progress: Progress) -> _Run:
+def _run_rows(splits: _OuterSplits, sizes: Sequence[int], progress: Progress) -> _Repeats:
     task, repeats, seed = splits.task, splits.repeats, getattr(splits.resampling, "seed", 0)
     if repeats is None:
         found = [leave_one_out(task, progress)]
-        return _Run(found, [], shared_across_splits(task, None, found[0].fingerprints))
+        return _Repeats(found, [], shared_across_splits(task, None, found[0].fingerprints))
     _limit_scores(repeats, len(task.classes))
     steps = stages(progress, (len(sizes) + 1) * len(repeats))
     checked = repeats[0] if may_share_features(task) else None
@@ -187,20 +195,22 @@ def _run_rows(splits: OuterSplits, sizes: Sequence[int], progress: Progress) -> 
     curve = [
         (size, [_with_fewer_rows(task, each, size, seed, next(steps)) for each in repeats]) for size in sizes
     ]
-    return _Run(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
+    return _Repeats(found, curve, [*warnings, *unused_rows(repeats, task.labels)])
 
 
-def _run_counts(counts: SharedCounts, splits: OuterSplits, sizes: Sequence[int], progress: Progress) -> _Run:
+def _run_counts(
+    counts: SharedCounts, splits: _OuterSplits, sizes: Sequence[int], progress: Progress
+) -> _Repeats:
     repeats, seed = splits.repeats, getattr(splits.resampling, "seed", 0)
     if repeats is None:
-        return _Run([counts.leave_one_out(progress)], [], [])
+        return _Repeats([counts.leave_one_out(progress)], [], [])
     _limit_scores(repeats, len(counts.task.classes))
     steps = stages(progress, len(sizes) + 1)
     curve = [(size, counts.hold_out(repeats, next(steps), size, seed)) for size in sizes]
-    return _Run(counts.hold_out(repeats, next(steps)), curve, [])
+    return _Repeats(counts.hold_out(repeats, next(steps)), curve, [])
 
 
-def _must_pool(outcomes: Outcomes, splits: OuterSplits) -> bool:
+def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:
     """Say whether this is leave-one-out, or is like it in that no split tests rows of two classes."""
     if splits.resampling.method == "leave_one_out":
         return True
@@ -211,7 +221,7 @@ def _must_pool(outcomes: Outcomes, splits: OuterSplits) -> bool:
     return bool((one_of_each[outcomes.split] == outcomes.actual).all())
 
 
-def _in_a_few_folds(task: Task, counts: SharedCounts | None, *, weighted: bool) -> Outcomes:
+def _stratified_outcomes(task: Task, counts: SharedCounts | None, *, weighted: bool) -> Outcomes:
     """Run up to ten stratified folds, each large enough to be ranked apart, on a sample of a large table."""
     if counts is None and len(task.labels) > _ROWS_THAT_SHOW_A_BIAS:
         is_sampled = np.zeros(len(task.labels), bool)
@@ -261,7 +271,7 @@ def _checked_sizes(sizes: Sequence[int], repeats: Sequence[Folds]) -> list[int]:
 
 
 def _with_fewer_rows(task: Task, folds: Folds, size: int, seed: int, progress: Progress) -> HeldOut:
-    """A point of the learning curve: every split, trained on only `size` of its rows."""
+    """Run every split with only `size` of its training rows, for one point of the learning curve."""
     smaller = (
         subsample_training(folds, split, task.labels, size, seed, task.times) for split in folds.splits
     )
@@ -270,20 +280,15 @@ def _with_fewer_rows(task: Task, folds: Folds, size: int, seed: int, progress: P
 
 
 def _outcomes(task: Task, repeats: list[HeldOut], groups: Ints | None) -> Outcomes:
-    found = HeldOut.joined(repeats)
-    counts = [len(each.train_rows) for each in repeats]
+    """Join the repeats' outcomes, and give them the rows' groups."""
+    found = Outcomes.joined([each.outcomes for each in repeats])
+    counts = [each.outcomes.split_count for each in repeats]
     has_likelihoods = all(learner.is_generative for learner in allowed_learners(task.recipe))
-    return Outcomes(
-        rows=found.rows,
-        actual=task.labels[found.rows],
-        split=found.splits if sum(counts) > 1 else None,
+    return replace(
+        found,
+        split=found.split if sum(counts) > 1 else None,
         groups=None if groups is None else groups[found.rows],
-        weights=found.weights,
-        observations=found.observations,
-        log_posteriors=found.log_posteriors,
         repeat=np.repeat(np.arange(len(counts)), counts),
         fold=np.concatenate([np.arange(count) for count in counts]),
-        train_rows=found.train_rows,
-        test_rows=found.test_rows,
         log_priors=found.log_priors if has_likelihoods else None,
     )

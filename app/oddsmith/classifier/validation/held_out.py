@@ -1,23 +1,22 @@
-"""Running a recipe over splits. Each split's result equals training afresh on its training rows."""
+"""This module runs a recipe over splits. Each split's result equals training afresh on its training rows."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.diagnostics import fit_warnings
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
-from oddsmith.classifier.selection.fold_scores import score_test_rows
+from oddsmith.classifier.selection.out_of_fold import score_test_rows
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.terms.embedding import cut_warnings
 from oddsmith.classifier.terms.sets import total_width
 from oddsmith.classifier.training import fit_task
-from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import fingerprints
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.metrics.confusion import mean_where_defined
@@ -28,9 +27,17 @@ from oddsmith.engine.progress import Progress, stages
 from oddsmith.engine.resampling import each_alone, number_groups
 from oddsmith.errors import DataWarning, InvalidInputError, listed
 
+_MOST_SPLITS_AT_ONCE = 16
+# Splits fitted together each hold their own parameters in memory.
+_MOST_PARAMETERS_AT_ONCE = 30_000_000
+MAX_REFITS = 50_000
+_MOST_BIAS_OF_AN_AUC = 0.02
+
 
 @dataclass(frozen=True)
 class ValidationResult:
+    """A ValidationResult holds the outcomes of a cross-validation or a test, and their classes' names."""
+
     target: str
     classes: Sequence[str]
     unseen_labels: Sequence[str]
@@ -41,60 +48,27 @@ class ValidationResult:
     learning_curve: list[tuple[int, Outcomes]] = field(default_factory=list)
     warnings: list[DataWarning] = field(default_factory=list)
     weight_column: str | None = None
-    """The column that the outcomes' weights came from."""
+    """The outcomes' weights came from this column."""
     can_rank: bool = True
-    """Whether the scores may be ranked together."""
+    """This is false if the splits' scores differ too much to be ranked together."""
 
 
-MOST_SPLITS_AT_ONCE = 16
-# Splits fitted together each hold their own parameters in memory.
-_MOST_PARAMETERS_AT_ONCE = 30_000_000
+class HeldOut(NamedTuple):
+    """HeldOut has the outcomes of some splits, their fits' warnings, and any hashes of the table's rows."""
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Holds the predictions that the splits made on their test rows, and each split's size and log-priors.
-
-    The last three fields are as in `Outcomes`, and are given only where counts were shared among the splits.
-    """
-
-    rows: Ints
-    splits: Ints
-    log_posteriors: Floats
-    train_rows: Ints
-    log_priors: Floats
-    fingerprints: Ints
+    outcomes: Outcomes
     warnings: list[DataWarning]
-    weights: Floats | None = None
-    observations: Floats | None = None
-    test_rows: Ints | None = None
+    fingerprints: Ints
 
     @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """The parts' splits one after another, with the first part's fingerprints."""
-        if len(parts) == 1:
-            return parts[0]
-        firsts = np.cumsum([0, *(len(part.train_rows) for part in parts)], dtype=np.int32)
-        return cls(
-            np.concatenate([part.rows for part in parts]),
-            np.concatenate([part.splits + first for part, first in zip(parts, firsts, strict=False)]),
-            np.concatenate([part.log_posteriors for part in parts], axis=1),
-            np.concatenate([part.train_rows for part in parts]),
-            np.concatenate([part.log_priors for part in parts], axis=1),
-            parts[0].fingerprints,
-            list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
-            _joined([part.weights for part in parts]),
-            _joined([part.observations for part in parts]),
-            _joined([part.test_rows for part in parts]),
-        )
-
-
-def _joined(arrays: Sequence[NDArray[Any] | None]) -> NDArray[Any] | None:
-    present = [each for each in arrays if each is not None]
-    return np.concatenate(present) if present else None
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Put the parts' splits one after another, and keep the first part's fingerprints."""
+        warnings = dict.fromkeys(warning for part in parts for warning in part.warnings)
+        return cls(Outcomes.joined([part.outcomes for part in parts]), list(warnings), parts[0].fingerprints)
 
 
 def hold_out(task: Task, folds: Folds, progress: Progress, *, fingerprint: bool = False) -> HeldOut:
+    """Fit the task's recipe in each split, and score that split's test rows."""
     parts: list[HeldOut] = []
     for fitted in fit_splits(task, folds, progress):
         parts.append(_scored(task, *fitted, fingerprint=fingerprint and not parts))
@@ -113,27 +87,22 @@ def _scored(
     task: Task,
     folds: Folds,
     examples: Examples,
-    classifiers: Sequence[AdditiveModel],
+    models: Sequence[AdditiveModel],
     warnings: Sequence[DataWarning],
     *,
     fingerprint: bool = False,
 ) -> HeldOut:
-    scores = score_test_rows(examples, folds, classifiers, fingerprint=fingerprint)
-    return HeldOut(
-        scores.rows,
-        scores.splits,
-        scores.log_posteriors,
-        folds.training_sizes(),
-        np.concatenate([each.posterior.log_priors for each in classifiers], axis=1),
-        scores.fingerprints,
-        [*warnings, *_absent_classes(task, classifiers)],
-    )
+    outcomes, hashes = score_test_rows(task, examples, folds, models, fingerprint=fingerprint)
+    return HeldOut(outcomes, [*warnings, *_absent_classes(task, models)], hashes)
 
 
 def fit_splits(
     task: Task, folds: Folds, progress: Progress
 ) -> Iterator[tuple[Folds, Examples, Sequence[AdditiveModel], Sequence[DataWarning]]]:
-    """A few splits at a time. Tuning and calibration need folds of their own, so those go one by one."""
+    """Fit the splits a few at a time, and yield their folds, examples, models and warnings.
+
+    Tuning and calibration need inner folds, so such a recipe is fitted one split at a time.
+    """
     recipe = task.recipe
     if recipe.is_tuned or recipe.is_calibrated:
         for split, step in zip(folds.splits, stages(progress, len(folds.splits)), strict=True):
@@ -142,19 +111,19 @@ def fit_splits(
         return
     training = task.training_set(recipe)
     parameters = total_width(training.features) * len(task.classes)
-    at_once = int(np.clip(_MOST_PARAMETERS_AT_ONCE // max(parameters, 1), 1, MOST_SPLITS_AT_ONCE))
+    at_once = int(np.clip(_MOST_PARAMETERS_AT_ONCE // max(parameters, 1), 1, _MOST_SPLITS_AT_ONCE))
     starts = range(0, len(folds.splits), at_once)
     for start, step in zip(starts, stages(progress, len(starts)), strict=True):
         some = folds.select(folds.splits[start : start + at_once])
-        classifiers = training.fitter(some).fit(progress=step)
-        warnings = [warning for each in classifiers for warning in fit_warnings(each, training.learner)]
+        models = training.fitter(some).fit(progress=step)
+        warnings = [warning for each in models for warning in fit_warnings(each, training.learner)]
         warnings += cut_warnings(training.features, training.examples)
-        yield some, training.examples, classifiers, warnings
+        yield some, training.examples, models, warnings
         step(1)
 
 
-def _absent_classes(task: Task, classifiers: Sequence[AdditiveModel]) -> Iterator[DataWarning]:
-    absent = np.flatnonzero(np.any([each.class_counts == 0 for each in classifiers], axis=0))
+def _absent_classes(task: Task, models: Sequence[AdditiveModel]) -> Iterator[DataWarning]:
+    absent = np.flatnonzero(np.any([each.class_counts == 0 for each in models], axis=0))
     if len(absent):
         names = listed(task.classes[label] for label in absent)
         yield DataWarning(
@@ -162,12 +131,11 @@ def _absent_classes(task: Task, classifiers: Sequence[AdditiveModel]) -> Iterato
         )
 
 
-MAX_REFITS = 50_000
-_MOST_BIAS_OF_AN_AUC = 0.02
-
-
 def leave_one_out(task: Task, progress: Progress) -> HeldOut:
-    """Use a closed form where the learner has one, and else refit. A row's copies are left out with it."""
+    """Predict each row by a fit to all the others, leaving its copies out with it.
+
+    The learner's closed form is used where it has one, and the other rows are refitted.
+    """
     rows, training = np.flatnonzero(task.labels >= 0), task.training_set(task.recipe)
     log_posteriors, log_priors, warnings = training.learner.leave_one_out(training)
     units = (
@@ -180,17 +148,27 @@ def leave_one_out(task: Task, progress: Progress) -> HeldOut:
             f'With this recipe "leave_one_out" needs {len(to_refit):,} refits, '
             f'and the limit is {MAX_REFITS:,}. Use "kfold".',
         )
-    starts = range(0, len(to_refit), MOST_SPLITS_AT_ONCE)
+    starts = range(0, len(to_refit), _MOST_SPLITS_AT_ONCE)
     for start, step in zip(starts, stages(progress, len(starts)), strict=True):
-        some = to_refit[start : start + MOST_SPLITS_AT_ONCE]
-        found = hold_out(task, each_alone(task.labels, units, some), step)
+        some = to_refit[start : start + _MOST_SPLITS_AT_ONCE]
+        found, more_warnings, _ = hold_out(task, each_alone(task.labels, units, some), step)
+        assert found.log_priors is not None
         places = rows.searchsorted(found.rows)
         log_posteriors[:, places] = found.log_posteriors
-        log_priors[:, places] = found.log_priors[:, found.splits]
-        warnings = list(dict.fromkeys(warnings + found.warnings))
-    prints = np.concatenate(list(training.examples.inputs.map(fingerprints, list(training.examples.sizes))))
-    splits, train_rows = np.arange(len(rows)), len(rows) - np.bincount(units)[units]
-    return HeldOut(rows, splits, log_posteriors, train_rows, log_priors, prints, warnings)
+        log_priors[:, places] = found.log_priors[:, found.split]
+        warnings = list(dict.fromkeys(warnings + more_warnings))
+    outcomes = Outcomes(
+        rows=rows,
+        actual=task.labels[rows],
+        split=np.arange(len(rows)),
+        log_posteriors=log_posteriors,
+        repeat=np.zeros(len(rows), np.int64),
+        fold=np.arange(len(rows)),
+        train_rows=len(rows) - np.bincount(units)[units],
+        log_priors=log_priors,
+    )
+    hashes = training.examples.inputs.map(fingerprints, list(training.examples.sizes))
+    return HeldOut(outcomes, warnings, np.concatenate(list(hashes)))
 
 
 def ranks_fairly(left_out: Outcomes, in_folds: Callable[[], Outcomes]) -> bool:

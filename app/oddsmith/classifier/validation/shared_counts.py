@@ -1,4 +1,4 @@
-"""Cross-validating a table of counts, by splitting its observations and not its rows.
+"""This module cross-validates a table of counts, by splitting its observations and not its rows.
 
 Each split trains on some of a row's count and tests on the rest, so the result is that of a dataset with a
 row for each observation.
@@ -24,14 +24,17 @@ _FEWEST_PIECES_OF_A_LARGE_COUNT = 20
 
 
 def may_share_counts(task: Task, resampling: Resampling) -> bool:
-    """Groups, copies, the rows' order and a fold column all keep a row's observations together."""
+    """Say whether a row's observations may go to different folds.
+
+    They may not if the splits follow groups, copies, the rows' order or a fold column.
+    """
     is_given = task.recipe.ordered or resampling.method in ("column", "forward")
     return not is_given and task.groups is None and task.recipe.duplicates != "together"
 
 
 @dataclass(frozen=True)
 class SharedCounts:
-    """A table's counts, cut into the pieces that a resampling deals out.
+    """SharedCounts holds a table's counts, cut into the pieces that a resampling deals out to the folds.
 
     A piece is one observation. Past `MOST_PIECES` observations, a large count is cut into equal pieces of
     several. `pieces` is each row's number of them, and `unit` is the weight of one observation.
@@ -55,7 +58,7 @@ class SharedCounts:
 
     @property
     def labels(self) -> Ints:
-        """The label of each piece."""
+        """Return the label of each piece."""
         return np.repeat(self.task.labels, self.pieces)
 
     def hold_out(
@@ -108,7 +111,7 @@ class SharedCounts:
         for row, step in zip(rows, stages(progress, len(rows)), strict=True):
             tested = np.where(np.arange(len(self.weights)) == row, self.weights, 0)
             part = self._run(self.weights - np.minimum(tested, self.unit), tested, tested, step)
-            parts.append(replace(part, test_rows=np.ones(1, np.int64)))
+            parts.append(part._replace(outcomes=replace(part.outcomes, test_rows=np.ones(1, np.int64))))
         return HeldOut.joined(parts)
 
     def _run(self, trained: Floats, tested: Floats, distinct: Floats, progress: Progress) -> HeldOut:
@@ -121,10 +124,13 @@ class SharedCounts:
         train_rows, test_rows = (
             np.round([each.sum() / self.unit]).astype(np.int64) for each in (trained, tested)
         )
-        return replace(
-            found,
-            weights=tested[found.rows],
-            observations=distinct[found.rows] / self.unit,
+        rows = found.outcomes.rows
+        outcomes = replace(
+            found.outcomes,
+            actual=self.task.labels[rows],  # `task` has no label for a row that it does not train on
+            weights=tested[rows],
+            observations=distinct[rows] / self.unit,
             train_rows=train_rows,
             test_rows=test_rows,
         )
+        return found._replace(outcomes=outcomes)

@@ -1,4 +1,4 @@
-"""Predictions for a labelled dataset that a classifier was not trained on."""
+"""This module applies a classifier to a labelled dataset that it was not trained on."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,7 @@ from oddsmith.tabular.schema import Column, find_name
 def apply_to_test_set(
     classifier: Classifier, table: Table, progress: Progress = no_progress, *, weighted: bool = True
 ) -> ValidationResult:
+    """Predict a table's labelled rows. If `weighted`, the model's weight column gives their weights."""
     table = aligned(table, classifier, needs_target=True)
     names = [column.name for column in table.columns]
     if find_name(classifier.target.name, names) is None:

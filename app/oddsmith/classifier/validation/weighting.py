@@ -1,4 +1,4 @@
-"""The weights of the rows that an evaluation tests."""
+"""This module reads the weights of the rows that an evaluation tests."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -32,23 +32,23 @@ class WeightGroup:
 
     If `sign` is not 0, they must all have that sign.
 
-    They are those of the block's `terms`. Or else `basis`, (terms, weights), maps them to those, and its
-    columns have a total variance of 1. `columns` are the feature's own that they come from.
+    They are the weights of the block's `regressors`, unless a (regressors, weights) `basis` maps them to
+    those. A basis has a total variance of 1. `columns` are the feature's columns that they come from.
     """
 
     kind: GroupKind
     columns: tuple[int, ...]
-    terms: Ints
+    regressors: Ints
     basis: Floats | None = None
     sign: int = 0
 
     @property
     def size(self) -> int:
-        return len(self.terms) if self.basis is None else self.basis.shape[1]
+        return len(self.regressors) if self.basis is None else self.basis.shape[1]
 
 
 class Block(ABC):
-    """A Block is one feature's columns of the design matrix (`terms`), as some training rows define them."""
+    """A Block is one feature's regressors, as some training rows define them."""
 
     is_dense: ClassVar[bool] = False
 
@@ -63,7 +63,7 @@ class Block(ABC):
 
     @abstractmethod
     def expand(self, data: Any) -> Any:
-        """Return the block's columns: dense as (terms, rows), or else sparse as (rows, terms)."""
+        """Return the block's columns: dense as (regressors, rows), or else sparse as (rows, regressors)."""
 
     @abstractmethod
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
@@ -81,14 +81,14 @@ class Block(ABC):
 
     @abstractmethod
     def effect(self, own: Self, weights: Floats) -> AdditiveEffect[Any]:
-        """Turn (terms, classes) weights on these columns, fitted to `own`'s rows, into an effect."""
+        """Turn (regressors, classes) weights on these columns, fitted to `own`'s rows, into an effect."""
 
     @abstractmethod
     def weights(self, effect: Any) -> Floats:
         """Return the weights of an effect. This undoes `effect`."""
 
     def origin(self) -> Floats:
-        """Return the (terms,) row of the design at which every number is 0 in the data's own units."""
+        """Return the (regressors,) row of the design at which every number is 0 in the data's own units."""
         return np.zeros(self.width)
 
 
@@ -131,8 +131,8 @@ class NumberBlock(Block):
             yield WeightGroup("line", (column,), np.array([column]), sign=int(signs[column]))
         if len(together := varying[~is_apart]):
             yield WeightGroup("line", tuple(together.tolist()), together)
-        for term, column in enumerate(np.flatnonzero(self.has_missing).tolist(), len(self.centre)):
-            yield WeightGroup("missing", (column,), np.array([term]))
+        for regressor, column in enumerate(np.flatnonzero(self.has_missing).tolist(), len(self.centre)):
+            yield WeightGroup("missing", (column,), np.array([regressor]))
 
     def basis(self, own: Self, *, drop_first: bool) -> sparse.csr_array | None:
         """Map a split's own standardised numbers z' onto the shared z.
@@ -193,9 +193,9 @@ class LevelBlock(Block):
         return _diagonal(own.used(drop_first=drop_first)[self.seen])
 
     def groups(self, *, drop_first: bool) -> Iterator[WeightGroup]:
-        terms = np.flatnonzero(self.used(drop_first=drop_first)[self.seen])
-        columns, starts = np.unique(self.one_hot.columns[self.seen][terms], return_index=True)
-        for column, own in zip(columns.tolist(), np.split(terms, starts)[1:], strict=True):
+        regressors = np.flatnonzero(self.used(drop_first=drop_first)[self.seen])
+        columns, starts = np.unique(self.one_hot.columns[self.seen][regressors], return_index=True)
+        for column, own in zip(columns.tolist(), np.split(regressors, starts)[1:], strict=True):
             yield WeightGroup("levels", (column,), own)
 
     def used(self, *, drop_first: bool) -> Bools:

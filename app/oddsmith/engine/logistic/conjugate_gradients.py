@@ -13,7 +13,7 @@ from oddsmith.engine.logistic.design import Design
 from oddsmith.engine.logistic.objective import HessianOperator, Objective
 
 _MOST_PRODUCTS = 500
-# Terms that occur together make the diagonal overstate the curvature, so it counts only in part.
+# Regressors that occur together make the diagonal overstate the curvature, so it counts only in part.
 _DIAGONAL_SHARE = 0.05
 _STIFF_SHARE = 0.2
 _MOST_CORRECTIONS = 8
@@ -35,7 +35,7 @@ class ConjugateGradients:
     """This class finds truncated Newton steps, and solves each more finely the nearer the optimum is.
 
     This is Newton-CG (Nocedal and Wright, Numerical Optimization, section 7.1), stopped by the test of Nash
-    and Sofer (1990). `gram` is near the loss's Hessian in the first few terms, for any one output, and
+    and Sofer (1990). `gram` is near the loss's Hessian in the first few regressors, for any one output, and
     preconditions those. The diagonal preconditions the rest.
     """
 
@@ -60,7 +60,7 @@ class ConjugateGradients:
             return self._stiff_step(hessian, diagonal, weights, residual, value)
         precondition = self._preconditioner(diagonal, ridge, np.ones(residual.shape, bool), residual.dtype)
         if self.gram is None:
-            precondition = _centred(precondition, hessian.term_sums(), residual.dtype)
+            precondition = _centred(precondition, hessian.regressor_sums(), residual.dtype)
         return self._solve(hessian.times, precondition, residual, value).astype(np.float64)
 
     def _diagonal(self, hessian: HessianOperator, weights: Floats) -> Floats:
@@ -68,9 +68,9 @@ class ConjugateGradients:
 
         With one output it costs as much as a product, so the first one is reused where it matters little.
         """
-        _, terms, outputs = weights.shape
-        if self.gram is not None and len(self.gram) == terms:
-            return np.zeros((1, terms, 1))
+        _, regressors, outputs = weights.shape
+        if self.gram is not None and len(self.gram) == regressors:
+            return np.zeros((1, regressors, 1))
         if self._last_diagonal is None or outputs > 1 or not self._is_plain_ridge or self._is_stiff:
             self._last_diagonal = hessian.loss_diagonal()
         return self._last_diagonal
@@ -158,18 +158,18 @@ class ConjugateGradients:
         scale = _inverse(share * diagonal, ridge).astype(precision) * free
         if self.gram is None:
             return partial(np.multiply, scale)
-        terms = np.flatnonzero(free[0, : len(self.gram)].any(axis=1))
-        if self._factored is None or not np.array_equal(self._factored[0], terms):
-            matrix = self.gram[np.ix_(terms, terms)]
+        regressors = np.flatnonzero(free[0, : len(self.gram)].any(axis=1))
+        if self._factored is None or not np.array_equal(self._factored[0], regressors):
+            matrix = self.gram[np.ix_(regressors, regressors)]
             own = np.einsum("ii->i", matrix)
-            own += ridge[terms] + JITTER * (own + JITTER * own.mean())
-            self._factored = terms, linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
+            own += ridge[regressors] + JITTER * (own + JITTER * own.mean())
+            self._factored = regressors, linalg.cho_factor(matrix, overwrite_a=True, check_finite=False)
         _, factor = self._factored
 
         def precondition(residual: Floats) -> Floats:
-            scaled, is_free = np.ascontiguousarray(scale * residual), free[0, terms]
-            scaled[0, terms] = (
-                linalg.cho_solve(factor, residual[0, terms] * is_free, check_finite=False) * is_free
+            scaled, is_free = np.ascontiguousarray(scale * residual), free[0, regressors]
+            scaled[0, regressors] = (
+                linalg.cho_solve(factor, residual[0, regressors] * is_free, check_finite=False) * is_free
             )
             return scaled
 
@@ -212,7 +212,7 @@ def enough_decrease(values: Floats | float, tolerance: float) -> Floats:
 
 
 def _inverse(diagonal: Floats, ridge: Floats) -> Floats:
-    """Return the inverse of H's diagonal, as (1, terms, 1).
+    """Return the inverse of H's diagonal, as (1, regressors, 1).
 
     Using one scale for all classes keeps steps summing to 0 over the classes, as the optimum does.
     """
@@ -231,7 +231,7 @@ def _centred(precondition: _Operator, sums: Floats, precision: np.dtype[Any]) ->
     Texts have much in common, so that H's largest eigenvalue lies along m, and its least sets m against the
     intercept. Centring is the change of basis T = I - e₀mᵀ, and removes both: this is r ↦ T·M⁻¹·Tᵀ·r.
 
-    sums: Xᵀ·(the rows' curvatures), as (1, terms, 1).
+    sums: Xᵀ·(the rows' curvatures), as (1, regressors, 1).
     """
     means = divide_or_zero(sums[0, :, 0], sums[0, 0]).astype(precision)
     means[0] = 0

@@ -19,9 +19,9 @@ _MANY_OUTPUTS = 16
 class Design:
     """A Design is one partition's design matrix: the intercept, then dense columns, then sparse ones.
 
-    `dense` is (terms, rows), without the intercept. `sparse` is (rows, terms), with empty columns in the
-    others' places, so that its products need no copying into place. `labels` count only the classes being
-    fitted. Where the fits do not share every column, fit f's matrix is this one plus `unshared[f]`.
+    `dense` is (regressors, rows), without the intercept. `sparse` is (rows, regressors), with empty columns
+    in the others' places, so that its products need no copying into place. `labels` count only the classes
+    being fitted. Where the fits do not share every column, fit f's matrix is this one plus `unshared[f]`.
     """
 
     dense: Floats
@@ -35,9 +35,9 @@ class Design:
         return replace(self, unshared=tuple(self.unshared[fit] for fit in fits)) if self.unshared else self
 
     def times(self, weights: Floats) -> Floats:
-        """Return X·W, the (fits, outputs, rows) scores of (fits, terms, outputs) weights."""
-        fits, terms, outputs = weights.shape
-        side_by_side = weights.transpose(1, 0, 2).reshape(terms, -1)
+        """Return X·W, the (fits, outputs, rows) scores of (fits, regressors, outputs) weights."""
+        fits, regressors, outputs = weights.shape
+        side_by_side = weights.transpose(1, 0, 2).reshape(regressors, -1)
         of_dense = side_by_side[1 : 1 + len(self.dense)].astype(self.dense.dtype, copy=False)
         scores = (of_dense.T @ self.dense).astype(np.float64, copy=False)
         scores += side_by_side[0, :, None]
@@ -49,7 +49,7 @@ class Design:
         return by_fit
 
     def transposed_times(self, residuals: Floats) -> Floats:
-        """Return Xᵀ·R as (fits, terms, outputs), in the sparse part's precision.
+        """Return Xᵀ·R as (fits, regressors, outputs), in the sparse part's precision.
 
         The residuals R are (fits, outputs, rows).
         """
@@ -71,13 +71,13 @@ class Design:
         return replace(self, sparse=self.sparse + self.unshared[fit], unshared=()) if self.unshared else self
 
     def rows(self, positions: Ints) -> csr_array:
-        """Return these rows of the first fit's matrix, as (positions, terms)."""
+        """Return these rows of the first fit's matrix, as (positions, regressors)."""
         dense = csr_array(np.vstack([np.ones(len(positions)), self.dense[:, positions]]).T)
         dense.resize(len(positions), self.sparse.shape[1])
         return dense + self.of_fit(0).sparse[positions]
 
     def gram(self, weights: Floats) -> Floats:
-        """Return Xᵀ·diag(weights)·X of one fit's matrix, as (terms, terms). No weight may be negative."""
+        """Return Xᵀ·diag(weights)·X for one fit's matrix X. No weight may be negative."""
         roots, edge = np.sqrt(weights), 1 + len(self.dense)
         dense = np.empty((edge, len(roots)), self.dense.dtype)
         dense[0] = roots
@@ -86,9 +86,9 @@ class Design:
         if self.sparse.nnz:
             root_of_entry = np.repeat(roots, np.diff(self.sparse.indptr))
             scaled = _with_values(self.sparse, self.sparse.data * root_of_entry)
-            by_term = scaled.T.tocsr()
-            total += (by_term @ scaled).toarray()
-            total[:, :edge] = by_term @ dense.T
+            by_regressor = scaled.T.tocsr()
+            total += (by_regressor @ scaled).toarray()
+            total[:, :edge] = by_regressor @ dense.T
             total[:edge] = total[:, :edge].T
         # A matrix times its own transpose takes BLAS half the work of any other product.
         total[:edge, :edge] = dense @ dense.T
@@ -110,8 +110,8 @@ class Design:
 
 
 @dataclass(frozen=True)
-class TermSlices:
-    """TermSlices says which columns of a design belong to each block.
+class BlockSlices:
+    """BlockSlices says which columns of a design belong to each block.
 
     Column 0 is the intercept, and dense blocks come next.
     """
@@ -133,16 +133,16 @@ class TermSlices:
         by_place = {place: slice(*ends) for place, ends in zip(self.order, pairwise(bounds), strict=True)}
         return [by_place[place] for place in range(len(self.widths))]
 
-    def split(self, by_term: Floats) -> list[Floats]:
-        """Split a (terms, ...) array into the intercept's row, and then each block's rows."""
-        return [by_term[:1], *(by_term[own] for own in self.slices)]
+    def split(self, by_regressor: Floats) -> list[Floats]:
+        """Split a (regressors, ...) array into the intercept's row, and then each block's rows."""
+        return [by_regressor[:1], *(by_regressor[own] for own in self.slices)]
 
     def join(self, parts: Sequence[Floats]) -> Floats:
         """Join the parts that `split` gives into one array."""
         return np.concatenate([parts[0], *(parts[1 + place] for place in self.order)])
 
     def sparse_matrix(self, blocks: Mapping[int, csr_array], rows: int) -> csr_array:
-        """Return a (rows, terms) matrix with these blocks in their places, and all other columns empty."""
+        """Return a (rows, regressors) matrix with these blocks in their places, and the rest empty."""
         parts, filled = [], 0
         for place in filter(blocks.__contains__, self.order):
             start = self.slices[place].start

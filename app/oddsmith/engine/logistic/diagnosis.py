@@ -22,7 +22,7 @@ _FLAT = 1e-7
 class Diagnosis:
     """A Diagnosis says whether a fit converged, and whether its data is separated or collinear.
 
-    `covariance` is that of the flattened (terms, outputs) weights. It is given only where Wald's theory
+    `covariance` is that of the flattened (regressors, outputs) weights. It is given only where Wald's theory
     holds.
     """
 
@@ -63,15 +63,15 @@ def _from_hessians(
 ) -> Diagnosis:
     """Diagnose a fit from its Hessians: H₀ at weights of 0, and H at the optimum.
 
-    Each is square, with a side of terms · outputs.
+    Each is square, with a side of regressors · outputs.
 
     At the origin every row counts alike, so H₀ has the design's own rank, and shows collinearity. With
     WᵀH₀W = I, an eigenvalue of WᵀHW near 0 is a direction along which the classes are separated (Albert
     and Anderson, 1984). Without either fault, the weights' covariance is H⁻¹.
     """
-    terms = len(at_origin) // outputs
-    # Softmax fixes a term's weights only up to a constant, so they are taken to sum to 0.
-    contrasts = np.kron(np.eye(terms), linalg.null_space(np.ones((1, outputs))) if outputs > 1 else 1)
+    regressors = len(at_origin) // outputs
+    # Softmax fixes a regressor's weights only up to a constant, so they are taken to sum to 0.
+    contrasts = np.kron(np.eye(regressors), linalg.null_space(np.ones((1, outputs))) if outputs > 1 else 1)
     at_origin, at_end = contrasts.T @ at_origin @ contrasts, contrasts.T @ at_end @ contrasts
     matrix, scale = equilibrated(at_origin, Penalty(0), 1)
     values, vectors = linalg.eigh(matrix * np.outer(scale > 0, scale > 0))
@@ -87,14 +87,14 @@ def _from_hessians(
 
 
 def wald_errors(covariance: Floats, origin: Floats) -> Floats:
-    """Return the (terms, outputs) standard errors (Wald, 1943): the roots of the covariance V's diagonal.
+    """Return the (regressors, outputs) standard errors, from the covariance V of the weights (Wald, 1943).
 
-    The intercept's is √(xᵀVx), that of the score of the (terms,) row x = `origin`, which is the intercept
-    in the data's own units.
+    They are the roots of V's diagonal. The intercept's is √(xᵀVx) for the (regressors,) row x = `origin`,
+    whose score is the intercept in the data's own units.
     """
-    terms = len(origin)
-    outputs = len(covariance) // terms
-    by_output = np.einsum("toso->ots", covariance.reshape(terms, outputs, terms, outputs))
+    regressors = len(origin)
+    outputs = len(covariance) // regressors
+    by_output = np.einsum("toso->ots", covariance.reshape(regressors, outputs, regressors, outputs))
     variances = np.einsum("ott->to", by_output).copy()
     variances[0] = by_output @ origin @ origin
     errors: Floats = np.sqrt(np.maximum(variances, 0))

@@ -88,18 +88,18 @@ class FactoredSteps:
 def equilibrated(loss_hessian: Floats, penalty: Penalty, outputs: int) -> tuple[Floats, Floats]:
     """Return S·H·S for the penalised Hessian H, and S = diag(H)^(-1/2), so that units do not decide its rank.
 
-    loss_hessian: (terms · outputs, terms · outputs).
+    loss_hessian: (regressors · outputs, regressors · outputs).
     """
     matrix = loss_hessian.copy()
-    terms = len(matrix) // outputs
+    regressors = len(matrix) // outputs
     diagonal = np.einsum("ii->i", matrix)
-    diagonal += penalty.curvature(terms).repeat(outputs)
+    diagonal += penalty.curvature(regressors).repeat(outputs)
     if outputs > 1:
-        # Softmax ignores a number added to a term's weights in every class. Curving that direction
+        # Softmax ignores a number added to a regressor's weights in every class. Curving that direction
         # changes no step, since no gradient points along it, and makes the matrix invertible.
-        blocks = matrix.reshape(terms, outputs, terms, outputs)
-        typical = diagonal.reshape(terms, outputs).mean(axis=1)
-        blocks[range(terms), :, range(terms), :] += typical[:, None, None] / outputs
+        blocks = matrix.reshape(regressors, outputs, regressors, outputs)
+        typical = diagonal.reshape(regressors, outputs).mean(axis=1)
+        blocks[range(regressors), :, range(regressors), :] += typical[:, None, None] / outputs
     scale = divide_or_zero(np.ones(1), np.sqrt(np.maximum(diagonal, 0)))
     matrix *= np.outer(scale, scale)
     diagonal[:] = 1

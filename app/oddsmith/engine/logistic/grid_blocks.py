@@ -126,16 +126,16 @@ class SplineBlock(Block):
         A ridge on the ramps is the first-difference penalty of a P-spline (Eilers and Marx, 1996).
         """
         for column, cells in enumerate(self.grid.slices):
-            axis, terms = (
+            axis, regressors = (
                 GridAxis(self.moments[column], self.knots[column]),
                 np.arange(cells.start, cells.stop),
             )
             for kind, basis in _spline_bases(cast(Knots, axis.knots), drop_first=drop_first):
                 yield WeightGroup(
-                    kind, (column,), terms, axis.standardised(axis.centred(basis)), self.signs[column]
+                    kind, (column,), regressors, axis.standardised(axis.centred(basis)), self.signs[column]
                 )
             if 0 < axis.shares[-1] < 1:
-                yield WeightGroup("missing", (column,), terms[-1:])
+                yield WeightGroup("missing", (column,), regressors[-1:])
 
     def effect(self, own: Self, weights: Floats) -> SplineEffect:
         return SplineEffect(self.grid, weights)

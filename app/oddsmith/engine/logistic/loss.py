@@ -8,7 +8,7 @@ With scores s = X·W, posteriors p, one-hot labels y and a weight c for each row
 
 as in Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 4.4.
 
-Weights are (fits, terms, outputs). Two classes have one output, the log-odds of the second, and p is its
+Weights are (fits, regressors, outputs). Two classes have one output, the log-odds of the second, and p is its
 sigmoid. More have an output each, and p is their softmax. `shares` is (fits, folds, classes): how much a row
 of that fold and class counts in that fit, which is 0 if it is held out.
 """
@@ -100,7 +100,7 @@ class Curvature:
 
 
 def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
-    """Compute p = softmax(X·W), or the sigmoid for one output, at (fits, terms, outputs) weights W."""
+    """Compute p = softmax(X·W), or the sigmoid for one output, at (fits, regressors, outputs) weights W."""
     scores = design.times(weights)
     if weights.shape[2] == 1:
         # p(1 - p) is the same for either class, and the rarer one's p keeps its digits.
@@ -111,13 +111,13 @@ def curvature(weights: Floats, shares: Floats, design: Design) -> Curvature:
 
 
 def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
-    """Return the Hessian H, as (fits, terms · outputs, terms · outputs).
+    """Return the Hessian H, as (fits, regressors · outputs, regressors · outputs).
 
     Under softmax its block for classes j ≠ k is -Xᵀ·diag(c pⱼ pₖ)·X. Since pⱼ(1 - pⱼ) = Σₖ pⱼ pₖ over
     k ≠ j, a block on the diagonal is minus the sum of the others in its row, and needs no product.
     """
-    fits, terms, outputs = weights.shape
-    total = np.zeros((fits, terms, outputs, terms, outputs))
+    fits, regressors, outputs = weights.shape
+    total = np.zeros((fits, regressors, outputs, regressors, outputs))
     rows = curvature(weights, shares, design)
     variances = rows.variances()
     for fit, (own, posteriors) in enumerate(zip(total, rows.posteriors, strict=True)):
@@ -129,7 +129,7 @@ def hessian(weights: Floats, shares: Floats, design: Design) -> Floats:
             own[:, first, :, second] = own[:, second, :, first] = -block
             own[:, first, :, first] += block
             own[:, second, :, second] += block
-    return total.reshape(fits, terms * outputs, -1)
+    return total.reshape(fits, regressors * outputs, -1)
 
 
 def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
@@ -148,12 +148,12 @@ def hessian_times(direction: Floats, design: Design, rows: Curvature) -> Floats:
 
 
 def hessian_diagonal(design: Design, rows: Curvature) -> Floats:
-    """Return H's diagonal (X ∘ X)ᵀ·(c p (1 - p)), averaged over the outputs, as (fits, terms, 1)."""
+    """Return H's diagonal (X ∘ X)ᵀ·(c p (1 - p)), averaged over the outputs, as (fits, regressors, 1)."""
     return design.squared().transposed_times(rows.variances().mean(axis=1, keepdims=True))
 
 
-def term_sums(design: Design, rows: Curvature) -> Floats:
-    """Return H's column for the intercept, Xᵀ·(c p (1 - p)), averaged over outputs: (fits, terms, 1)."""
+def regressor_sums(design: Design, rows: Curvature) -> Floats:
+    """Return H's column for the intercept, Xᵀ·(c p (1 - p)), averaged over outputs: (fits, regressors, 1)."""
     return design.transposed_times(rows.variances().mean(axis=1, keepdims=True))
 
 

@@ -25,7 +25,7 @@ _MOST_PARTS = 1000
 _SMALLEST = 1
 # With √(n / this) parts, the preconditioner takes as long to make as a few products of n multiplications.
 _WORK_A_CELL = 25
-# Terms that more than this share of the rows have are multiplied densely.
+# Regressors that more than this share of the rows have are multiplied densely.
 _COMMON = 0.03
 # Copies of a row stay apart in I + U·S·Uᵀ, however long it is, with this share added to its diagonal.
 _JITTER = 1e-10
@@ -35,7 +35,7 @@ _JITTER = 1e-10
 class LargestParts:
     """LargestParts holds the Hessian's largest rank-one parts, the largest first.
 
-    `matrix` has their rows x, as (rows, terms). Each part has its `row` in that, its (outputs,) v in
+    `matrix` has their rows x, as (rows, regressors). Each part has its `row` in that, its (outputs,) v in
     `contrasts`, and its uᵀSu in `sizes`.
 
     `work` counts the multiplications of one product with the design that they come from.
@@ -51,7 +51,7 @@ class LargestParts:
     def of(cls, scale: Floats, design: Design, curvature: Curvature) -> Self:
         """Find them in one partition, for one fit.
 
-        `scale` is S as (1, terms, 1), the same for every output.
+        `scale` is S as (1, regressors, 1), the same for every output.
         """
         (posteriors,), (variances,) = curvature.posteriors, curvature.variances()
         outputs, likeliest = len(posteriors), posteriors.argmax(axis=0)
@@ -85,32 +85,34 @@ class LargestParts:
         return self._largest(math.isqrt(self.work // _WORK_A_CELL))
 
     def diagonal(self) -> Floats:
-        """Return the diagonal of UᵀU, averaged over the outputs, as (1, terms, 1)."""
+        """Return the diagonal of UᵀU, averaged over the outputs, as (1, regressors, 1)."""
         by_row = np.bincount(self.row, np.square(self.contrasts).mean(axis=1), self.matrix.shape[0])
-        by_term: Floats = by_row @ self.matrix.power(2)
-        return by_term[None, :, None]
+        by_regressor: Floats = by_row @ self.matrix.power(2)
+        return by_regressor[None, :, None]
 
     def preconditioner(self, scale: Floats) -> Callable[[Floats], Floats]:
-        """Return r ↦ (S⁻¹ + UᵀU)⁻¹r for (1, terms, outputs) residuals, in the precision of `scale`."""
+        """Return r ↦ (S⁻¹ + UᵀU)⁻¹r for (1, regressors, outputs) residuals, in the precision of `scale`."""
         if not len(self.row):
             return partial(np.multiply, scale)
         uses = np.bincount(self.matrix.indices)
-        terms = np.flatnonzero(uses)
-        roots = np.sqrt(scale[0, terms], dtype=np.float64)
-        scaled = sparse.csr_array(self.matrix[:, terms] * roots.T)
-        inner = _gram(scaled, uses[terms])[np.ix_(self.row, self.row)] * (self.contrasts @ self.contrasts.T)
+        regressors = np.flatnonzero(uses)
+        roots = np.sqrt(scale[0, regressors], dtype=np.float64)
+        scaled = sparse.csr_array(self.matrix[:, regressors] * roots.T)
+        inner = _gram(scaled, uses[regressors])[np.ix_(self.row, self.row)] * (
+            self.contrasts @ self.contrasts.T
+        )
         diagonal = np.einsum("ii->i", inner)
         diagonal += 1 + _JITTER * diagonal
         factor = linalg.cho_factor(inner, overwrite_a=True, check_finite=False)
         into_rows = sparse.csr_array((np.ones(len(self.row)), (self.row, np.arange(len(self.row)))))
 
         def precondition(residual: Floats) -> Floats:
-            result, own = scale * residual, roots * residual[0].take(terms, axis=0)
+            result, own = scale * residual, roots * residual[0].take(regressors, axis=0)
             along = np.vecdot((scaled @ own)[self.row], self.contrasts)
             shares = linalg.cho_solve(factor, along, check_finite=False)
             own -= scaled.T @ (into_rows @ (shares[:, None] * self.contrasts))
             own *= roots
-            result[0, terms] = own
+            result[0, regressors] = own
             return result
 
         return precondition

@@ -19,7 +19,7 @@ from oddsmith.engine.partitions import Partitions, Result
 
 @dataclass(frozen=True)
 class Objective:
-    """An Objective gives the penalised loss and its derivatives, at (fits, terms, outputs) weights.
+    """An Objective gives the penalised loss and its derivatives, at (fits, regressors, outputs) weights.
 
     A fit's basis B maps its weights w to B·w on the shared design, and is None if they are the same. So
     the design's gradient g and Hessian H are Bᵀ·g and Bᵀ·H·B for that fit. `sizes` counts each partition's
@@ -95,10 +95,13 @@ class Objective:
         curvatures = self._map(partial(loss.curvature, self.on_design(weights), self.shares))
         return HessianOperator(self, curvatures.keep(resident=True))
 
-    def used(self, terms: int) -> Bools:
-        """Return a (fits, terms) mask of the columns that each fit really has."""
+    def used(self, regressors: int) -> Bools:
+        """Return a (fits, regressors) mask of the columns that each fit really has."""
         return np.array(
-            [np.ones(terms, bool) if basis is None else abs(basis).sum(axis=0) != 0 for basis in self.bases]
+            [
+                np.ones(regressors, bool) if basis is None else abs(basis).sum(axis=0) != 0
+                for basis in self.bases
+            ]
         )
 
     def _map(self, step: Callable[..., Result], *beside: Partitions[Any]) -> Partitions[Result]:
@@ -134,8 +137,8 @@ class HessianOperator:
         squared = [None if basis is None else basis.power(2) for basis in self.objective._transposed]
         return self.objective._mapped(_sum(self._map(loss.hessian_diagonal)), squared)
 
-    def term_sums(self) -> Floats:
-        return self.objective._mapped(_sum(self._map(loss.term_sums)), self.objective._transposed)
+    def regressor_sums(self) -> Floats:
+        return self.objective._mapped(_sum(self._map(loss.regressor_sums)), self.objective._transposed)
 
     def largest_parts(self, scale: Floats) -> LargestParts:
         """Find the Hessian's largest rank-one parts, for a single fit whose columns are the design's own."""

@@ -19,8 +19,9 @@ _FAINT = 1e-5
 class Penalty:
     """A Penalty is the elastic net Σ (l2 / 2) · w² + l1 · |w| (Zou and Hastie, 2005), and may fix signs.
 
-    It is scikit-learn's with C = 1 / (l1 + l2) and l1_ratio = l1 / (l1 + l2). Weights are (fits, terms,
-    outputs). `l2` is one number, or (terms,). `signs` is (terms,): 1 for w ≥ 0, -1 for w ≤ 0, and else 0.
+    It is scikit-learn's with C = 1 / (l1 + l2) and l1_ratio = l1 / (l1 + l2). Weights are (fits, regressors,
+    outputs). `l2` is one number, or one for each regressor. `signs` has 1 for each regressor with w ≥ 0, -1
+    for w ≤ 0, and else 0.
     """
 
     l2: float | Floats
@@ -68,9 +69,9 @@ class Penalty:
         total[:, 0] = intercepts
         return total
 
-    def curvature(self, terms: int) -> Floats:
-        """Return the (terms,) diagonal of the ridge's Hessian, which is the same for every output."""
-        diagonal = np.full(terms, self.l2, np.float64)
+    def curvature(self, regressors: int) -> Floats:
+        """Return the (regressors,) diagonal of the ridge's Hessian, which is the same for every output."""
+        diagonal = np.full(regressors, self.l2, np.float64)
         diagonal[0] = 0
         return diagonal
 

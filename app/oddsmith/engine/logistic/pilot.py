@@ -76,7 +76,7 @@ class Pilot:
     def including(self, owner: int, block: Block, data: Any, *, drop_first: bool = False) -> Self:
         """Return the pilot with the groups of one more feature's block. `data` has the sample's rows."""
         expanded = block.expand(data)
-        by_term = expanded if block.is_dense else expanded.T.tocsr()
+        by_regressor = expanded if block.is_dense else expanded.T.tocsr()
         residuals = None if self.row_groups is None else self.residuals_and_curvatures()[0]
         added, room = (
             [],
@@ -85,7 +85,7 @@ class Pilot:
         )
         for group in sorted(block.groups(drop_first=drop_first), key=attrgetter("size")):
             room -= group.size
-            added.append(self._sampled(owner, group, by_term, residuals, has_room=room >= 0))
+            added.append(self._sampled(owner, group, by_regressor, residuals, has_room=room >= 0))
         groups = sorted(
             [*self.groups, *added], key=lambda each: (sparse.issparse(each.columns), each.group.size)
         )
@@ -108,11 +108,11 @@ class Pilot:
 
     @property
     def weights(self) -> Floats:
-        """Return the intercept and all the groups' weights, as (1, terms, outputs)."""
+        """Return the intercept and all the groups' weights, as (1, regressors, outputs)."""
         return np.concatenate([self.intercept, *(each.weights for each in self.groups)])[None]
 
     def signs(self) -> Floats | None:
-        signs = self._by_term([each.group.sign * self.orientation for each in self.groups])
+        signs = self._by_regressor([each.group.sign * self.orientation for each in self.groups])
         return signs if signs.any() else None
 
     def learned_penalty(self) -> Penalty:
@@ -219,9 +219,9 @@ class Pilot:
         return variances
 
     def _sampled(
-        self, owner: int, group: WeightGroup, by_term: Any, residuals: Floats | None, *, has_room: bool
+        self, owner: int, group: WeightGroup, by_regressor: Any, residuals: Floats | None, *, has_room: bool
     ) -> PilotGroup:
-        columns, spread = by_term[group.terms], 1.0
+        columns, spread = by_regressor[group.regressors], 1.0
         if group.basis is not None:
             columns = (columns.T @ group.basis).T
         else:
@@ -243,11 +243,11 @@ class Pilot:
         groups = tuple(replace(each, weights=own, variance=variance) for each, own, variance in found)
         return replace(self, intercept=intercept, groups=groups)
 
-    def _by_term(self, by_group: Iterable[float]) -> Floats:
+    def _by_regressor(self, by_group: Iterable[float]) -> Floats:
         return np.repeat(np.array([0, *by_group], np.float64), np.diff(self._starts, prepend=0))
 
     def _penalty(self, variances: Floats) -> Penalty:
-        return Penalty(self._by_term(self._precision_scales / variances), signs=self.signs())
+        return Penalty(self._by_regressor(self._precision_scales / variances), signs=self.signs())
 
     def _objective(self, penalty: Penalty) -> Objective:
         rows = np.array([len(self.labels)])
@@ -282,7 +282,7 @@ class Pilot:
 
     @cached_property
     def _starts(self) -> Ints:
-        """Return each group's first term, and then the number of terms."""
+        """Return each group's first regressor, and then the number of regressors."""
         return np.cumsum([1, *(each.group.size for each in self.groups)])
 
     @cached_property
@@ -299,9 +299,9 @@ class Pilot:
     @cached_property
     def _exact_design(self) -> Design:
         limit = min(MOST_EXACT_WEIGHTS, 1 + len(self._design.dense))
-        terms = int(self._starts[self._starts <= limit][-1])
-        nothing = sparse.csr_array((len(self.labels), terms))
-        return replace(self._design, dense=self._design.dense[: terms - 1], sparse=nothing)
+        regressors = int(self._starts[self._starts <= limit][-1])
+        nothing = sparse.csr_array((len(self.labels), regressors))
+        return replace(self._design, dense=self._design.dense[: regressors - 1], sparse=nothing)
 
 
 def _variance_range(group: WeightGroup) -> tuple[float, float]:

@@ -55,9 +55,9 @@ def minimise(
 ) -> Solution:
     """Take damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
 
-    See Boyd and Vandenberghe, Convex Optimization, section 9.5. `start` is (fits, terms, outputs). It and
-    `hessians`, from a nearby problem, save passes and do not move the optimum. With `gram`, the steps come
-    from conjugate gradients that it preconditions, as they must if the penalty is not smooth.
+    See Boyd and Vandenberghe, Convex Optimization, section 9.5. `start` is (fits, regressors, outputs). It
+    and `hessians`, from a nearby problem, save passes and do not move the optimum. With `gram`, the steps
+    come from conjugate gradients that it preconditions, as they must if the penalty is not smooth.
     """
     is_small = gram is None and can_factor(start[0].size, objective.penalty)
     factored = FactoredSteps(objective, hessians, start.shape[2]) if is_small else None

@@ -1,6 +1,7 @@
 """These classes hold the predictions that metrics are computed from, and how those were made."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -66,6 +67,20 @@ class Outcomes:
     train_rows: Ints = field(default_factory=_one_split)
     test_rows: Ints | None = None
     log_priors: Floats | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Put the parts' splits one after another, as the folds of one repeat. Each part needs `split`."""
+        if len(parts) == 1:
+            return parts[0]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts], axis=-1)
+            for name, first in vars(parts[0]).items()
+            if first is not None
+        }
+        firsts = np.cumsum([0, *(part.split_count for part in parts)], dtype=np.int32)
+        arrays["split"] = arrays["split"] + firsts[:-1].repeat([len(part) for part in parts])
+        return cls(**arrays | {"fold": np.arange(firsts[-1])})
 
     def __len__(self) -> int:
         return len(self.actual)

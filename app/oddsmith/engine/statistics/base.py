@@ -25,11 +25,11 @@ RANGES: dict[ValueRange, tuple[float, float]] = {
 
 
 class RemovalError(ValueError):
-    """Rows could not be taken out of statistics. `term` is the column or word at fault."""
+    """Rows could not be taken out of statistics. `item` is the column or word at fault."""
 
-    def __init__(self, term: int) -> None:
-        super().__init__(term)
-        self.term = term
+    def __init__(self, item: int) -> None:
+        super().__init__(item)
+        self.item = item
 
 
 class NeverLearnedError(RemovalError):

@@ -14,7 +14,7 @@ from oddsmith.engine.statistics.moments import Moments
 
 @dataclass(frozen=True)
 class Counts:
-    """Counts holds the weighted count of each level or word in each group of rows, as (groups, terms).
+    """Counts holds the weighted count of each level or word in each group of rows, as (groups, items).
 
     The counts are sparse, since most words occur in few classes and fewer folds.
     """
@@ -27,11 +27,11 @@ class Counts:
         return cls((grouping.summing() @ rows).tocsc().tocsr())
 
     def totals(self) -> Floats:
-        """Return each term's count over all the groups."""
+        """Return each item's count over all the groups."""
         return np.bincount(self.counts.indices, self.counts.data, self.counts.shape[1]).astype(np.float64)
 
     def dense(self) -> Floats:
-        """Return the counts as a dense (terms, groups) array."""
+        """Return the counts as a dense (items, groups) array."""
         table: Floats = self.counts.T.toarray(order="C")
         return table
 
@@ -53,24 +53,24 @@ class Counts:
             taken.eliminate_zeros()
         return type(self)(taken)
 
-    def take_terms(self, terms: Ints) -> Self:
+    def take_items(self, items: Ints) -> Self:
         """Return the counts of these levels or words, in this order. Index -1 stands for a new one."""
         groups, width = self.counts.shape
         padded = sparse.csr_array(
             (self.counts.data, self.counts.indices, self.counts.indptr), (groups, width + 1)
         )
-        return type(self)(padded[:, np.where(terms < 0, width, terms)].sorted_indices())
+        return type(self)(padded[:, np.where(items < 0, width, items)].sorted_indices())
 
     def arrays(self, name: str) -> Arrays:
         counts = self.counts
         return {f"{name}_sizes": np.diff(counts.indptr), f"{name}_terms": counts.indices, name: counts.data}
 
     @classmethod
-    def read(cls, read: ArrayReader, name: str, groups: int, terms: int) -> Self:
+    def read(cls, read: ArrayReader, name: str, groups: int, items: int) -> Self:
         bounds = np.concatenate([[0], np.cumsum(read(f"{name}_sizes", (groups,), "index"))])
         shape = (int(bounds[-1]),)
         parts = read(name, shape, "count"), read(f"{name}_terms", shape, "index"), bounds.astype(np.int32)
-        counts = sparse.csr_array(parts, (groups, terms))
+        counts = sparse.csr_array(parts, (groups, items))
         counts.check_format(full_check=True)
         counts.sum_duplicates()
         return cls(counts)
@@ -98,9 +98,9 @@ class WordCounts:
         documents = self.documents and self.documents.take(groups)
         return type(self)(self.words.take(groups), self.lengths.take(groups), documents)
 
-    def take_terms(self, terms: Ints) -> Self:
-        documents = self.documents and self.documents.take_terms(terms)
-        return type(self)(self.words.take_terms(terms), self.lengths, documents)
+    def take_items(self, items: Ints) -> Self:
+        documents = self.documents and self.documents.take_items(items)
+        return type(self)(self.words.take_items(items), self.lengths, documents)
 
     def arrays(self) -> Arrays:
         documents = self.documents.arrays("rows_with") if self.documents else {}
