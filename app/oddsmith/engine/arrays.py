@@ -101,7 +101,7 @@ def by_tiles(score: Callable[[NDArray[Any]], Floats], data: NDArray[Any], classe
     """Apply `score` to (columns, rows) data a few rows at a time, and return the (classes, rows) scores."""
     if data.shape[1] <= _FEWEST_ROWS:
         return score(data)
-    with np.errstate():  # which puts the size of the buffer back
+    with np.errstate():  # leaving this block restores the buffer's size
         # numpy would copy a tile's short rows into its buffer, and that takes as long as the arithmetic.
         np.setbufsize(_SHORT_RUN)
         return np.concatenate([score(data[:, tile]) for tile in tiles(data.shape[1], len(data) * classes)], 1)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-import scipy  # which loads its slow `optimize` only when a calibration is fitted
+import scipy  # the slow `scipy.optimize` then loads only when a calibration is fitted
 from scipy import special
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_frequencies, log_normalise
@@ -18,10 +18,10 @@ from oddsmith.engine.statistics.base import ArrayReader, Arrays
 
 Method: TypeAlias = Literal["sigmoid", "isotonic", "temperature"]
 
-ISOTONIC_MARGIN = 1e-6
+_ISOTONIC_MARGIN = 1e-6
 # Unsmoothed models give infinite log-odds, which no curve can be fitted through.
 _MAX_LOG_ODDS = 1e5
-# The logistic curve, as far out as the margin lets it matter.
+# These knots trace the logistic function, and so leave a class's odds unchanged up to the margin.
 _UNCHANGED_KNOTS = np.array([np.linspace(-14, 14, 281), special.expit(np.linspace(-14, 14, 281))])
 
 
@@ -131,8 +131,8 @@ class Isotonic:
         probabilities = np.array([np.interp(odds, *knots) for odds, knots in pairs])
         if len(probabilities) == 1:
             probabilities = np.concatenate([1 - probabilities, probabilities])
-        shares = np.exp(log_normalise(np.log(np.maximum(probabilities, ISOTONIC_MARGIN**2))))
-        return np.log(ISOTONIC_MARGIN + shares * (1 - len(shares) * ISOTONIC_MARGIN))
+        shares = np.exp(log_normalise(np.log(np.maximum(probabilities, _ISOTONIC_MARGIN**2))))
+        return np.log(_ISOTONIC_MARGIN + shares * (1 - len(shares) * _ISOTONIC_MARGIN))
 
     def save(self) -> Arrays:
         return {f"knots_{curve}": knots for curve, knots in enumerate(self.knots)}

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.engine.arrays import Bools, Floats, Ints, sum_in_order, tiles
 
 # Taking the priors back out leaves equal likelihoods a few last bits apart.
-LIKELIHOOD_TIE = 1e-12
+_LIKELIHOOD_TIE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class MaxLikelihood(Rule):
         assert log_priors is not None
         # A class with no prior has no posterior either, and must stay at -inf rather than turn NaN.
         likelihoods = log_posteriors - np.where(log_priors > -np.inf, log_priors, 0)
-        is_best = likelihoods >= likelihoods.max(axis=0) - LIKELIHOOD_TIE
+        is_best = likelihoods >= likelihoods.max(axis=0) - _LIKELIHOOD_TIE
         chosen: Ints = is_best.argmax(axis=0)
         return chosen
 

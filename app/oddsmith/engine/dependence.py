@@ -1,4 +1,4 @@
-"""These tests find whether test rows depend on training rows, as copies and one patient's rows do.
+"""This module tests whether test rows depend on training rows, as copies and one patient's rows do.
 
 Rows that are alike by chance differ in label about as often as their neighbours do. Dependent ones seldom do.
 """

@@ -1,6 +1,6 @@
-"""These statistics say how far later rows are from a reference, and whether chance explains that.
+"""This module says how far later rows are from a reference, and whether chance explains that.
 
-They compare histograms, means, shares and vectors, and give the accuracy and AUC that posteriors imply.
+It compares histograms, means, shares and vectors, and gives the accuracy and AUC that posteriors imply.
 
 Weights are (2, rows): each row's weight w, and the variance v that it adds to a weighted count. For a row
 that was observed once v = w², and for a row that stands for w observations v = w.
@@ -17,6 +17,9 @@ _MIXTURES = np.linspace(0, 1, 5)
 _ROUNDING = 1e-9
 # Among fewer vectors than this, one pair of like rows would be far beyond what the χ² allows.
 _FEWEST_VECTORS = 20
+_POINTS_AT_A_TIME = 1024
+_RESOLUTION = 1e-6
+_RIDGE = 0.5
 
 
 class PeriodDistance(NamedTuple):
@@ -256,11 +259,6 @@ def auc_variance(auc: float, one_class: float, other_class: float) -> float:
         + max(rarer - 1, 0) * (auc / (2 - auc) - auc**2)
     )
     return max(spread, 0) / (rarer * commoner)
-
-
-_POINTS_AT_A_TIME = 1024
-_RESOLUTION = 1e-6
-_RIDGE = 0.5
 
 
 class Whitening(NamedTuple):

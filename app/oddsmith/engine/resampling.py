@@ -15,7 +15,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.folds import Folds, Split
 
 # The largest groups decide the balance, and are placed one by one; the rest fill what room is left.
-GROUPS_PLACED_SINGLY = 1000
+_GROUPS_PLACED_SINGLY = 1000
 
 
 def k_fold(
@@ -142,7 +142,7 @@ def balanced_sample(labels: Ints, size: int) -> Ints:
     if counts.sum() <= size:
         return np.flatnonzero(labels >= 0)
     ascending = np.sort(counts)
-    # The quota that would fill the sample if the classes before this one gave all their rows.
+    # Each quota would fill the sample if all the smaller classes gave all their rows.
     quotas = (size - (np.cumsum(ascending) - ascending)) // np.arange(len(counts), 0, -1)
     quota, random = max(quotas[np.argmax(quotas < ascending)], 1), np.random.default_rng(0)
     by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels + 1))[:-1])[1:]
@@ -248,7 +248,7 @@ def _balance_groups(strata: Ints, groups: Ints, shares: Floats, generator: np.ra
     sizes, totals = np.bincount(groups), np.bincount(strata)
     # Largest first balances best, and the jitter lets repeats differ.
     queue = np.argsort(-sizes * generator.uniform(0.5, 1.5, len(sizes)))
-    large, small = np.split(queue, [max(GROUPS_PLACED_SINGLY, len(shares))])
+    large, small = np.split(queue, [max(_GROUPS_PLACED_SINGLY, len(shares))])
     turns = np.empty_like(queue)
     turns[queue] = np.arange(len(queue))
     places = turns[groups]

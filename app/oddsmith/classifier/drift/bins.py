@@ -85,7 +85,7 @@ def _bins_for(rest: int, rows: int) -> int:
 
 @dataclass(frozen=True)
 class _LevelBins:
-    """These bins hold a category's levels. The last bin but one is for levels that were never seen.
+    """This binning is for a category's levels. The last bin but one is for levels never seen.
 
     `keys` has the known levels in ascending order, and `places` has the bin of each.
     """

@@ -34,8 +34,8 @@ from oddsmith.errors import InvalidInputError
 
 _FOLDS = 5
 _ENOUGH_ROWS = 20_000
-# With more rows than this for each term, a model scores its own rows much as it does others.
-_ROWS_A_TERM, _CASES_A_TERM = 50, 10
+# With more rows than this for each coefficient, a model scores its own rows much as it does others.
+_ROWS_A_COEFFICIENT, _CASES_A_COEFFICIENT = 50, 10
 _RARE = 0.01
 _LEAST_OVERLAP = 0.01
 
@@ -109,8 +109,8 @@ def _may_flatter_its_rows(classifier: Classifier) -> bool:
     counts, rows = classifier.class_counts, classifier.row_count
     # Weights may hide how rare a class was.
     cases = rows * min(counts.min() / counts.sum(), _RARE if classifier.weight else 1)
-    most_terms = min(rows / _ROWS_A_TERM, cases / _CASES_A_TERM)
-    return total_width(classifier.features) > most_terms or bool(text_columns(classifier))
+    most_coefficients = min(rows / _ROWS_A_COEFFICIENT, cases / _CASES_A_COEFFICIENT)
+    return total_width(classifier.features) > most_coefficients or bool(text_columns(classifier))
 
 
 def _matching_training_rows(

@@ -15,10 +15,10 @@ from oddsmith.engine.drift import LogOddsChange, SampleMean, compare_shares
 
 # These two count standard errors. They choose which tests apply, and raise no alarm themselves.
 _CLEARLY, _BEYOND_DOUBT = 2, 3
-_SUGGESTIVE = 0.05
-_HARDLY_ANY = 0.2
-_STEEP = 0.8
-_VAST = math.log(8)
+_SUGGESTIVE_LEVEL = 0.05
+_HARDLY_ANY_SHARE = 0.2
+_STEEP_SLOPE = 0.8
+_VAST_LOG_ODDS = math.log(8)
 # A rare class's posteriors are so skewed that the mean of fewer may be anything.
 _ENOUGH_CASES = 20
 
@@ -72,13 +72,13 @@ class PeriodOutcomes:
         is_ruled_out = (excess < if_picked - _BEYOND_DOUBT * error) & (
             observed * self.rows.sizes >= _ENOUGH_CASES
         )
-        is_picked |= (counts.amount > _VAST) & ~is_ruled_out
+        is_picked |= (counts.amount > _VAST_LOG_ODDS) & ~is_ruled_out
         is_left_out = (excess < np.minimum(if_picked / 3, -_CLEARLY * error)) & (
             self._overall - observed > 1 - observed.sum()
         )
-        is_off = counts.exceeds(0, _SUGGESTIVE / self.levels.class_tests)
+        is_off = counts.exceeds(0, _SUGGESTIVE_LEVEL / self.levels.class_tests)
         is_explained = is_off & np.where(counts.amount > 0, is_picked, is_left_out)
-        return bool((is_explained | (1 - observed < _HARDLY_ANY * (1 - expected))).any())
+        return bool((is_explained | (1 - observed < _HARDLY_ANY_SHARE * (1 - expected))).any())
 
     @property
     def lacks_a_class(self) -> bool:
@@ -89,7 +89,9 @@ class PeriodOutcomes:
         excess, error = self._posterior_excess
         is_scarce = odds_ratio(self.rows.frequencies, self._overall) < -LEAST_CLASS_SHIFT
         is_left_out = (excess < -_BEYOND_DOUBT * error) & (error > 0)
-        return bool((is_scarce & is_left_out & ((self.baseline.slopes > _STEEP) | (len(excess) > 2))).any())
+        return bool(
+            (is_scarce & is_left_out & ((self.baseline.slopes > _STEEP_SLOPE) | (len(excess) > 2))).any()
+        )
 
     def class_alarms(self, has_moved: Bools) -> ClassAlarms:
         """Test each class's count. `has_moved` marks the classes whose mean posterior has drifted."""

@@ -1,4 +1,4 @@
-"""These thresholds say how large a change must be to raise an alarm, and how unlikely by chance."""
+"""This module says how large a change must be to raise an alarm, and how unlikely by chance."""
 
 import math
 from dataclasses import dataclass

@@ -29,7 +29,7 @@ from oddsmith.errors import DataWarning
 from oddsmith.tabular.schema import Column, name_key
 from oddsmith.tabular.values.cells import read_level
 
-TRAINED_ON_THIS_DATA = DataWarning(
+_TRAINED_ON_THIS_DATA = DataWarning(
     "trained_on_this_data",
     "The model learned these rows, or some of them, so the results flatter it. "
     "Test on others, or cross-validate.",
@@ -46,7 +46,7 @@ class Overlap(NamedTuple):
     """This is true if the model learned the test rows, or more copies of them than chance would bring."""
 
 
-LEARNED = Overlap([TRAINED_ON_THIS_DATA], is_learned=True)
+LEARNED = Overlap([_TRAINED_ON_THIS_DATA], is_learned=True)
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def find_overlap(
     texts = text_profiles(
         trained_on, [column for column in trained_on.columns if column.name in classifier.columns]
     )
-    # Of a column that is no feature, a test set may well have several spellings, or none.
+    # A test set may lack a column that is not a feature, or have several that are spelt alike.
     spellings = Counter(name_key(column.name) for column in test.table.columns)
     shared = [each for each in trained_on.columns if spellings[name_key(each.name)] == 1]
     candidates = group_candidates(shared, classifier.recipe, texts)

@@ -40,7 +40,7 @@ def apply_to_test_set(
     log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
-        warnings.append(unseen_label_warning(unseen, labels.column))
+        warnings.append(_unseen_label_warning(unseen, labels.column))
 
     outcomes = Outcomes(
         rows=rows,
@@ -69,7 +69,7 @@ def apply_to_test_set(
     )
 
 
-def unseen_label_warning(unseen: Sequence[str], target: Column) -> DataWarning:
+def _unseen_label_warning(unseen: Sequence[str], target: Column) -> DataWarning:
     message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
     return DataWarning("unseen_label", message, target.name)
 

@@ -18,7 +18,7 @@ _DIAGONAL_SHARE = 0.05
 _STIFF_SHARE = 0.2
 _MOST_CORRECTIONS = 8
 _DAMPING = 0.1
-# The ratio of the longest row's ‖x‖² to the median's, beyond which a better preconditioner is worth making.
+# A better preconditioner is worth making once the longest row's ‖x‖² is this many times the median's.
 _STIFF_RATIO = 300
 # A stiff problem nears its optimum slowly, and so would not repay finer solves.
 _STIFF_FORCING = 0.1

@@ -20,7 +20,7 @@ RANK_TOLERANCE = 1e-12
 _SLOW_PROGRESS = 0.02
 
 Solve: TypeAlias = Callable[[Floats], Floats]
-# For each fit, a Hessian of its loss, if one is at hand.
+# Each fit has a Hessian of its loss, or None if none is at hand.
 Hessians: TypeAlias = Sequence[Floats | None]
 
 

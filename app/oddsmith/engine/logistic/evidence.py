@@ -19,6 +19,10 @@ from oddsmith.engine.logistic.conjugate_gradients import JITTER
 
 _LEAST_VARIANCE = 1e-6
 _NARROWER = 1, 0.3, 0.1, 0.03, 0.01
+_PRIOR_VARIANCES = 0.01, 0.04, 0.16, 0.64
+LEAST_SCORE = 4
+# Columns whose first components correlate so well are copies, such as minutes and their charge.
+_COPY = 0.95
 
 
 def log_evidence(squares: Floats, information: Floats, variance: float, contrasts: int) -> Floats:
@@ -108,12 +112,6 @@ def freedom_of_many(squares: Any, curvatures: Floats, precision: float) -> float
     """
     diagonals = squares @ curvatures, squares.sum(axis=0) * curvatures
     return min(float((each / (each + precision)).sum()) for each in diagonals)
-
-
-_PRIOR_VARIANCES = 0.01, 0.04, 0.16, 0.64
-LEAST_SCORE = 4
-# Columns whose first components correlate so well are copies, such as minutes and their charge.
-_COPY = 0.95
 
 
 def interaction_scores(components: Sequence[Floats], residuals: Floats, curvatures: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""These blocks put splines and interactions into a design matrix.
+"""This module puts splines and interactions into a design matrix.
 
 The design holds each row's few interpolation weights, and so stays sparse. The weights that are fitted are
 those of a basis, chosen so that a plain ridge on them makes a table smooth, and a sign makes it monotone.

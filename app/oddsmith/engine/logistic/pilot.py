@@ -31,7 +31,7 @@ _LARGEST_EXACT_GROUP = 200
 MOST_EXACT_WEIGHTS = 1500
 _UPDATES_A_STEP = 2
 _STEPS_WITH_OWN_HESSIAN = 2
-# The first τ and the greatest. A text or vector has far more weights than its rows can use.
+# These are the first τ and the greatest. A text or vector has far more weights than its rows can use.
 _VARIANCES = 0.05, 30
 _WORD_VARIANCES = 3, 1000
 # Scaled to a variance of 1, an indicator that only a few rows have would be left all but unpenalised.

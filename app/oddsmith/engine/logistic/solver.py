@@ -11,12 +11,18 @@ from oddsmith.engine.logistic.directions import Directions, FactoredSteps, Hessi
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, no_progress
 
-# The Newton decrement, about twice the distance to the least value, as a share of that value.
+# A fit ends when its Newton decrement, about twice its distance from the least value, is this share of that.
 TOLERANCE = 1e-12
-MOST_STEPS = 200
+_MOST_STEPS = 200
 
 _MOST_HALVINGS = 60
 _ROUNDING = 1e-13
+_SAMPLE_ROWS = 100_000
+_ROWS_A_WEIGHT = 200
+# A thinner sample misjudges rare levels, and each step that they then need costs a Hessian of all the rows.
+_MOST_STRIDE = 10
+_CONTINUATION_TOLERANCE = 0.03
+START_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ def minimise(
     progress: Progress = no_progress,
     *,
     gram: Floats | None = None,
-    most_steps: int = MOST_STEPS,
+    most_steps: int = _MOST_STEPS,
 ) -> Solution:
     """Take damped Newton steps d = -H⁻¹g, until the decrement gᵀH⁻¹g is a `tolerance` share of the objective.
 
@@ -126,14 +132,6 @@ def _share_done(decrements: Floats, values: Floats, tolerance: float) -> float:
     """Estimate the progress, as the share of the needed digits that the fits have reached."""
     distance = np.clip(decrements.max() / max(values.max(), 1), tolerance, 1)
     return float(np.log(distance) / np.log(tolerance))
-
-
-_SAMPLE_ROWS = 100_000
-_ROWS_A_WEIGHT = 200
-# A thinner sample misjudges rare levels, and each step that they then need costs a Hessian of all the rows.
-_MOST_STRIDE = 10
-_CONTINUATION_TOLERANCE = 0.03
-START_TOLERANCE = 1e-3
 
 
 def starting_point(

@@ -176,7 +176,7 @@ class _PartMarginals:
     def by_part(self, metric: LabelMetric, class_index: int | None) -> list[Estimate]:
         values, splits = (metric.value(each, class_index) for each in (self.pooled, self.by_split))
         rows = None
-        if class_index is not None or not metric.per_class:  # an average of proportions is none itself
+        if class_index is not None or not metric.per_class:  # an average of proportions is not a proportion
             rows = self._sizes(metric)[class_index] if metric.per_class else self._sizes(metric)
         return self._estimates(metric, values, splits, rows, self.pooled.decided)
 

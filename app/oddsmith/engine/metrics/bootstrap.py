@@ -61,7 +61,7 @@ def with_bootstrap(
     for key, values in _resampled(experiment, rule, draw, lacking, resamples, progress).items():
         interval = intervals.percentile(lacking[key], values, unit_count)
         if key == (COVERAGE.name, None) and rule.actions == experiment.classes:
-            interval = Interval(1, 1, "bootstrap")  # no other rows could show a spread either
+            interval = Interval(1, 1, "bootstrap")  # this rule answers every row of any sample
         estimates[key] = replace(estimates[key], interval=interval)
     return replace(
         found,

@@ -1,4 +1,4 @@
-"""These paired, two-sided tests compare two sets of predictions for the same rows."""
+"""This module has paired, two-sided tests that compare two sets of predictions for the same rows."""
 
 import math
 from dataclasses import dataclass, replace
@@ -113,11 +113,11 @@ def _test(
         return PairedTest(value, untested=NOT_EXCHANGEABLE)
     if first.is_one_test_set and second.is_one_test_set:
         if metric is AUC:
-            return delong_test(value, first, second)
+            return _delong_test(value, first, second)
         differences = _row_differences(metric, *pair)
         if metric is ACCURACY:
             return mcnemar_test(*_discordant_counts(differences, first))
-        return t_test(first.sample(differences), 0, "paired_t")
+        return _t_test(first.sample(differences), 0, "paired_t")
     if first.outcomes.split_count == 1 == second.outcomes.split_count:
         return _test_over_groups(metric, value, *pair)
     own, other = by_split
@@ -127,7 +127,7 @@ def _test(
         splits = MetricValues.of(own - other if len(own) == len(other) else np.empty(0))
     if not splits.size:
         return PairedTest(value, untested=NO_SPREAD)
-    return t_test(splits, first.test_to_train, "corrected_t")
+    return _t_test(splits, first.test_to_train, "corrected_t")
 
 
 def _test_over_groups(
@@ -155,7 +155,7 @@ def _test_over_groups(
         influences = (differences - value) / weights.sum()
     groups = Breakdown(groupings[0], int(groupings[0].max()) + 1)
     sums = groups.weighted_sums(influences, weights)[groups.sums(weights) > 0]
-    return t_test(MetricValues.of(value + len(sums) * sums), 0, "paired_t")
+    return _t_test(MetricValues.of(value + len(sums) * sums), 0, "paired_t")
 
 
 @np.errstate(invalid="ignore")  # a row of no weight may have an infinite loss under both
@@ -185,7 +185,7 @@ def _discordant_counts(differences: Floats, experiment: Experiment) -> tuple[flo
     return wins * scale, losses * scale, (wins + losses + ties) * scale
 
 
-def delong_test(value: float, first: Experiment, second: Experiment) -> PairedTest:
+def _delong_test(value: float, first: Experiment, second: Experiment) -> PairedTest:
     """Test two correlated AUCs, whose difference is `value` (DeLong, DeLong and Clarke-Pearson, 1988).
 
     A row's influence on the difference is the difference of its influences. Their variance is therefore
@@ -226,7 +226,7 @@ def mcnemar_test(wins: float, losses: float, rows: float) -> PairedTest:
     return PairedTest(value, interval, fewer, p_value, "mcnemar")
 
 
-def t_test(differences: MetricValues, test_to_train: float, method: TestMethod) -> PairedTest:
+def _t_test(differences: MetricValues, test_to_train: float, method: TestMethod) -> PairedTest:
     """Run the corrected resampled t-test (Nadeau and Bengio, 2003), which is plain if `test_to_train` is 0.
 
     t = mean / √((1/J + test_to_train) s²), with J - 1 degrees of freedom, for J splits or rows.

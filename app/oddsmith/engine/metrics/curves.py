@@ -17,7 +17,7 @@ from oddsmith.engine.metrics.confusion import Marginals, Ratio
 from oddsmith.engine.metrics.experiment import Breakdown, Experiment
 from oddsmith.engine.metrics.ranking import Ranking, SortedScores, run_starts
 
-RELIABILITY_BINS = 10
+_RELIABILITY_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,8 @@ def reliability_curve(
 
     The arguments are (rows,).
     """
-    edges = np.arange(1, RELIABILITY_BINS) / RELIABILITY_BINS
-    bins = Breakdown(np.searchsorted(edges, posteriors), RELIABILITY_BINS)
+    edges = np.arange(1, _RELIABILITY_BINS) / _RELIABILITY_BINS
+    bins = Breakdown(np.searchsorted(edges, posteriors), _RELIABILITY_BINS)
     totals = bins.sums(weights)
     predicted, observed = (
         Ratio(bins.weighted_sums(each, weights), totals).value()

@@ -1,4 +1,4 @@
-"""These classes hold the predictions that metrics are computed from, and how those were made."""
+"""This module holds the predictions that metrics are computed from, and how those were made."""
 
 import math
 from collections.abc import Sequence
@@ -140,7 +140,7 @@ class Breakdown:
         """Return the (parts,) sums of a value for each prediction. With no values, return the counts."""
         if values is None:
             return self.sizes.astype(float)
-        if self.count == 1:  # summed in pairs, which rounds less
+        if self.count == 1:  # numpy's pairwise sum rounds less
             return np.array([values.sum()])
         return np.bincount(self.codes, values, self.count).astype(float)
 
@@ -245,7 +245,9 @@ class Experiment:
 
     def scores(self, class_index: int) -> Floats:
         """Return the scores that rank the rows for one class: log-odds, or another system's own scale."""
-        if self.outcomes.posteriors is not None:  # its own alone, since rounded ones need not add up to 1
+        if (
+            self.outcomes.posteriors is not None
+        ):  # rounded ones need not add up to 1, so use only this class's
             own: Floats = special.logit(self.outcomes.posteriors[class_index])
             return own
         if self.outcomes.log_posteriors is not None:

@@ -12,8 +12,8 @@ from oddsmith.engine.metrics.catalogue import MetricDefinition
 from oddsmith.engine.metrics.experiment import Experiment, SplitDesign
 from oddsmith.engine.metrics.weights import ROUNDING, MetricValues
 
-UPPER_TAIL = 0.975
-Z = float(special.ndtri(UPPER_TAIL))
+_UPPER_TAIL = 0.975
+Z = float(special.ndtri(_UPPER_TAIL))
 
 IntervalMethod = Literal["wilson", "delong", "corrected_t", "bootstrap"]
 
@@ -122,4 +122,4 @@ def corrected_variance(splits: MetricValues, test_to_train: float) -> float:
 
 
 def t_quantile(degrees_of_freedom: float) -> float:
-    return float(special.stdtrit(degrees_of_freedom, UPPER_TAIL))
+    return float(special.stdtrit(degrees_of_freedom, _UPPER_TAIL))

@@ -1,4 +1,4 @@
-"""These functions give each row's own value, for the metrics that are a mean over the rows."""
+"""This module gives each row's own value, for the metrics that are a mean over the rows."""
 
 import numpy as np
 

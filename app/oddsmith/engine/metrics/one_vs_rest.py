@@ -17,7 +17,7 @@ from oddsmith.engine.metrics.intervals import Estimate, estimate
 from oddsmith.engine.metrics.ranking import Ranker, Ranking
 from oddsmith.engine.metrics.weights import FEWEST_FOR_A_VARIANCE, MetricValues
 
-NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
+_NO_SPLIT_RANKS = "No split has rows both of the class and not of it."
 
 # Finding the order of the rows takes as long as sorting their values twice, so it pays from three breakdowns.
 # With one class to rank it also leaves the other threads waiting.
@@ -43,7 +43,7 @@ class RankingResults:
         if metric.name in self.pooled:
             value = float(self.pooled[metric.name][part])
         else:
-            value, metric = float(mean_where_defined(by_split)), replace(metric, undefined=NO_SPLIT_RANKS)
+            value, metric = float(mean_where_defined(by_split)), replace(metric, undefined=_NO_SPLIT_RANKS)
         if metric is AUC and self.variances is not None:
             return estimate(metric, value, by_split, intervals.delong(value, float(self.variances[part])))
         interval = intervals.corrected_t(value, MetricValues.of(by_split), experiment)

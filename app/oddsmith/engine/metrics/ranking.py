@@ -24,11 +24,11 @@ class RankingSteps(NamedTuple):
     NaN unless both sides have weight.
     """
 
-    positives: Floats  # that have this score
+    positives: Floats  # positives that score exactly this
     reached: Floats  # positives that score at least this
     below: Floats  # negatives that score less
     tied: Floats  # negatives that score the same
-    negatives: Floats  # in all, with no axis of steps
+    negatives: Floats  # all the negatives, with no axis of steps
 
     def auc(self) -> Floats:
         """Return the area under the ROC curve, as the Mann-Whitney statistic (Hanley and McNeil, 1982).

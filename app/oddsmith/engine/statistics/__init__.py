@@ -1,1 +1,1 @@
-"""These statistics summarise groups of rows, and those of two sets of rows merge into those of both."""
+"""A statistic summarises groups of rows, and those of two sets of rows merge into those of both."""

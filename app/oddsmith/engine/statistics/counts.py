@@ -1,4 +1,4 @@
-"""These statistics hold weighted counts of levels or words."""
+"""This module keeps weighted counts of levels or words."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,4 +1,4 @@
-"""These fine histograms have a bounded size, and give a column's quantiles and most common values.
+"""This module keeps fine histograms of bounded size, which give a column's quantiles and most common values.
 
 A histogram holds each distinct value until there are too many, and from then on ignores the
 fewest trailing bits that bring it back under the limit. That choice depends on the set of values
@@ -37,7 +37,7 @@ class Histogram:
             np.concatenate([self.high, other.high]),
             np.concatenate([self.weight, other.weight]),
             max(self.ignored_bits, other.ignored_bits),
-            "stable",  # which merges two sorted runs in linear time
+            "stable",  # this sort merges two sorted runs in linear time
         )
 
     @classmethod

@@ -1,4 +1,4 @@
-"""These statistics hold the mean and spread of number columns."""
+"""This module keeps the mean and spread of number columns."""
 
 from dataclasses import dataclass, fields
 from functools import reduce
