@@ -33,35 +33,28 @@ OPEN_CHOICES = "its recipe leaves choices open"
 # Format 3 has `terms` in place of these fields of the header.
 OWN_FIELDS = "features", "encoder"
 
-_TEXT_OPTIONS = {"tokens", "ngrams", "weighting", "min_count"}
-# These map a family to its kind of term and its options.
-_OF_NUMBERS = {
-    "gaussian": ("gaussian", {"variance_floor"}),
-    "poisson": ("poisson", set()),
-    "bernoulli": ("bernoulli", {"threshold"}),
-    "categorical": ("categorical", set()),
-    "binned": ("binned", {"bins"}),
-    "multinomial": ("counts", set()),
+# These map a family to its term, in a column of numbers or dates, and in one of categories or texts.
+_OF_NUMBERS: dict[str, type[Term]] = {
+    "gaussian": GaussianTerm,
+    "poisson": PoissonTerm,
+    "bernoulli": BernoulliTerm,
+    "categorical": CategoricalTerm,
+    "binned": BinnedTerm,
+    "multinomial": CountsTerm,
 }
-_OF_STRINGS = {
-    "bernoulli": ("presence", _TEXT_OPTIONS),
-    "categorical": ("categorical", set()),
-    "multinomial": ("multinomial", _TEXT_OPTIONS),
+_OF_STRINGS: dict[str, type[Term]] = {
+    "bernoulli": PresenceTerm,
+    "categorical": CategoricalTerm,
+    "multinomial": MultinomialTerm,
 }
-_BY_TYPE = {
+_BY_TYPE: dict[str, Mapping[str, type[Term]]] = {
     "number": _OF_NUMBERS,
     "date": _OF_NUMBERS,
     "category": _OF_STRINGS,
     "text": _OF_STRINGS,
-    "vector": {"gaussian": ("vector", {"variance_floor"})},
+    "vector": {"gaussian": VectorTerm},
 }
-_TEXT_KINDS = "multinomial", "presence"
-_LEVEL_KINDS = "categorical", "binned"
 _KINDS_IN_MANIFEST = {"spline": "curves", "interaction": "pairs"}
-
-_FORMAT_1_FIELDS = {"target", "algorithm", "families", "positive_class", "ordered", "calibration", "decision"}
-_FORMAT_1_BY_ALGORITHM = {"naive_bayes": {"alpha", "missing"}, "logistic_regression": {"l2", "fit_to_loss"}}
-_FORMAT_1_OPTIONAL = {"features", "exclude", "weight_column", "group_column", "priors"}
 
 
 @dataclass(frozen=True)
@@ -89,10 +82,9 @@ def read_terms(header: Json, columns: Sequence[Column]) -> tuple[list[Term], lis
     own, recipe = _OwnFields.model_validate(header), header["recipe"]
     terms = _implied_terms(recipe, columns, own.encoder)
     if own.features is None:
-        if not _is_of_format_1(recipe) or any(term.kind in ("vector", "character_ngrams") for term in terms):
-            raise ValueError(OPEN_CHOICES)
         # Format 1 has the weights of numbers before those of levels and words.
-        return terms, sorted(range(len(terms)), key=lambda at: terms[at].kind in _TEXT_KINDS + _LEVEL_KINDS)
+        is_late = [term.kind in ("categorical", "binned", "multinomial", "presence") for term in terms]
+        return terms, sorted(range(len(terms)), key=is_late.__getitem__)
     by_entry = {(_KINDS_IN_MANIFEST.get(term.kind, term.kind), term.columns): term for term in terms}
     entries = [(entry.kind, entry.columns) for entry in own.features]
     if sorted(entries) != sorted(by_entry) or [each.position for each in own.features] != list(
@@ -110,48 +102,33 @@ def unsaid_fields(recipe: Json) -> dict[str, Any]:
     return {name: value for name, value in meant.items() if recipe.get(name) is None}
 
 
-def _is_of_format_1(recipe: Json) -> bool:
-    required = _FORMAT_1_FIELDS | _FORMAT_1_BY_ALGORITHM[recipe["algorithm"]]
-    unset = {name for name, value in recipe.items() if value is None}
-    return required <= recipe.keys() <= required | _FORMAT_1_OPTIONAL and unset <= {
-        "positive_class",
-        "decision",
-    }
-
-
 def _implied_terms(recipe: Json, columns: Sequence[Column], encoder: EncoderId | None) -> list[Term]:
     """Give the columns of one family and options one term, in the order of their first column."""
     families, monotone = recipe.get("families") or {}, recipe.get("monotone") or {}
     smooth, pairs = recipe.get("smooth") or [], recipe.get("interactions") or []
-    kinds = {column.name: _kind(families[column.name], column) for column in columns}
-    numbers = {"gaussian", "poisson", "bernoulli", "counts"}
-    if not (
-        isinstance(smooth, list)
-        and all(kinds.get(name) == "gaussian" for name in smooth)
-        and all(kinds.get(name) in numbers for name in monotone)
-        and all(kinds.get(name) in {*numbers, *_LEVEL_KINDS} for pair in pairs for name in pair)
-    ):
-        raise ValueError("its splines and interactions are not of its columns")
-    alike: dict[tuple[str, frozenset[Any]], list[str]] = {}
+    if not isinstance(smooth, list) or not all(isinstance(each, Mapping) for each in families.values()):
+        raise ValueError(OPEN_CHOICES)
+    kinds = {each.name: _BY_TYPE.get(each.type, {}).get(families[each.name]["family"]) for each in columns}
+    alike: dict[tuple[type[Term], frozenset[Any]], list[str]] = {}
     for name, kind in kinds.items():
+        if kind is None:
+            raise ValueError("a family does not suit its column")
         if name not in smooth:
-            options = (
-                (key, tuple(each) if isinstance(each, list) else each) for key, each in families[name].items()
-            )
-            alike.setdefault((kind, frozenset(options)), []).append(name)
+            alike.setdefault((kind, _as_key(families[name])), []).append(name)
     terms: list[Term] = []
     for (kind, _), names in alike.items():
-        if kind in _TEXT_KINDS:
-            terms += (term for name in names for term in _of_text(kind, name, recipe, encoder))
+        options = {key: value for key, value in families[names[0]].items() if key != "family"}
+        if kind in (MultinomialTerm, PresenceTerm):
+            terms += (term for name in names for term in _of_text(kind, name, options, recipe, encoder))
         else:
-            terms += _of_values(kind, tuple(names), recipe)
+            terms += _of_values(kind, tuple(names), options, recipe)
     if smooth:
         terms.append(SplineTerm(columns=tuple(name for name in kinds if name in smooth)))
     if pairs:
         paired = [name for name in kinds if any(name in pair for pair in pairs)]
-        paired.sort(key=lambda name: kinds[name] == "categorical")
-        count = sum(kinds[name] != "categorical" for name in paired)
-        terms.append(InteractionTerm(columns=tuple(paired), numbers=count, pairs=pairs))
+        numbers = [name for name in paired if kinds[name] is not CategoricalTerm]
+        categories = [name for name in paired if kinds[name] is CategoricalTerm]
+        terms.append(InteractionTerm(columns=(*numbers, *categories), numbers=len(numbers), pairs=pairs))
     signs = {name: 1 if direction == "increasing" else -1 for name, direction in monotone.items()}
     return [
         term.model_copy(update={"signs": {name: signs[name] for name in term.columns if name in signs}})
@@ -159,58 +136,40 @@ def _implied_terms(recipe: Json, columns: Sequence[Column], encoder: EncoderId |
     ]
 
 
-def _kind(options: object, column: Column) -> str:
-    if not isinstance(options, Mapping) or None in options.values():
-        raise ValueError(OPEN_CHOICES)
-    kind, names = _BY_TYPE.get(column.type, {}).get(options["family"], (None, set()))
-    given = options.keys() - ({"character_ngrams"} if kind == "multinomial" else set())
-    if kind is None or given != {"family", *names}:
-        raise ValueError(OPEN_CHOICES)
-    return kind
+def _as_key(options: Json) -> frozenset[Any]:
+    return frozenset((key, tuple(each) if isinstance(each, list) else each) for key, each in options.items())
 
 
-def _of_values(kind: str, columns: tuple[str, ...], recipe: Json) -> list[Term]:
+def _of_values(kind: type[Term], columns: tuple[str, ...], options: Json, recipe: Json) -> list[Term]:
     """Return the terms of columns that hold numbers, levels or vectors."""
-    options, is_generative = recipe["families"][columns[0]], recipe["algorithm"] == "naive_bayes"
-    term: Term
-    match kind:
-        case "vector":
-            vectors = (
-                VectorTerm(columns=(name,), variance_floor=options["variance_floor"]) for name in columns
-            )
-            return [each for vector in vectors for each in _with_indicator(vector, recipe)]
-        case "categorical":
-            return [CategoricalTerm(columns=columns, missing_is_level=_missing_is_evidence(recipe))]
-        case "binned":
-            is_level = is_generative and _missing_is_evidence(recipe)
-            bins = BinnedTerm(columns=columns, missing_is_level=is_level, bins=options["bins"])
-            return [bins] if is_generative else [GaussianTerm(columns=columns, variance_floor=0.001), bins]
-        case "gaussian":
-            term = GaussianTerm(columns=columns, variance_floor=options["variance_floor"])
-        case "poisson":
-            term = PoissonTerm(columns=columns)
-        case "bernoulli":
-            term = BernoulliTerm(columns=columns, threshold=options["threshold"])
-        case _:
-            term = CountsTerm(columns=columns, non_negative=is_generative)
+    is_generative = recipe["algorithm"] == "naive_bayes"
+    if kind is VectorTerm:
+        return [
+            each for name in columns for each in _with_indicator(kind(columns=(name,), **options), recipe)
+        ]
+    if kind is BinnedTerm and not is_generative:
+        bins = BinnedTerm(columns=columns, missing_is_level=False, **options)
+        return [GaussianTerm(columns=columns, variance_floor=0.001), bins]
+    if kind in (BinnedTerm, CategoricalTerm):
+        return [kind(columns=columns, **{**options, "missing_is_level": _missing_is_evidence(recipe)})]
+    term = kind(columns=columns, **({"non_negative": is_generative} if kind is CountsTerm else options))
     # In a regression, the block of a number has its own indicators of missing values.
     return _with_indicator(term, recipe) if is_generative else [term]
 
 
-def _of_text(kind: str, name: str, recipe: Json, encoder: EncoderId | None) -> Iterator[Term]:
-    family = recipe["families"][name]
-    options = {option: family[option] for option in _TEXT_OPTIONS} | {"columns": (name,)}
+def _of_text(
+    kind: type[Term], name: str, family: Json, recipe: Json, encoder: EncoderId | None
+) -> Iterator[Term]:
+    options = {"columns": (name,), **family}
+    lengths = options.pop("character_ngrams", None)
     keeps_words = encoder is None or recipe.get("keep_words") is not False
     if keeps_words:
-        yield from _with_indicator(
-            (PresenceTerm if kind == "presence" else MultinomialTerm)(**options), recipe
-        )
-        if lengths := family.get("character_ngrams"):
-            yield CharacterNgramsTerm(**options | {"tokens": "characters", "ngrams": lengths})
+        yield from _with_indicator(kind.model_validate(options), recipe)
+        if lengths:
+            yield CharacterNgramsTerm.model_validate(options | {"tokens": "characters", "ngrams": lengths})
     if encoder is not None:
-        embedding = EmbeddingTerm(
-            columns=(name,), encoder=encoder, beside_tfidf=family["weighting"] == "tfidf"
-        )
+        beside_tfidf = options.get("weighting") == "tfidf"
+        embedding = EmbeddingTerm(columns=(name,), encoder=encoder, beside_tfidf=beside_tfidf)
         yield from [embedding] if keeps_words else _with_indicator(embedding, recipe)
 
 

@@ -4,11 +4,15 @@ import math
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
-    PlainValidator,
     SerializerFunctionWrapHandler,
     StrictBool,
+    StrictFloat,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_serializer,
     model_validator,
 )
@@ -50,60 +54,34 @@ ALGORITHM_FIELDS: dict[Algorithm, dict[str, Any]] = {
 }
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def _or_else(advice: str) -> WrapValidator:
+    """Refuse a wrong value with this advice. Pydantic would give an error for each branch of a union."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(advice) from None
+
+    return WrapValidator(validate)
 
 
-def _regularisation(value: Any) -> float | str:
-    if value == "auto":
-        return "auto"
-    if _is_number(value) and 0 <= value <= MAX_REGULARISATION:
-        return float(value)
-    raise ValueError(f'give a number from 0 to {MAX_REGULARISATION:g}, or "auto"')
+def _adding_up_to_one(priors: Any) -> Any:
+    if isinstance(priors, dict) and not math.isclose(total := sum(priors.values()), 1, abs_tol=0.0101):
+        raise ValueError(f"the probabilities must add up to 1, and these add up to {total:g}")
+    return priors
 
 
-def _priors(value: Any) -> dict[str, float] | str:
-    if value == "uniform":
-        return "uniform"
-    if not isinstance(value, dict) or not all(_is_number(each) and 0 <= each <= 1 for each in value.values()):
-        raise ValueError('give each class a probability, as in {"ham": 0.9, "spam": 0.1}, or "uniform"')
-    if not math.isclose(sum(value.values()), 1, abs_tol=0.0101):
-        raise ValueError(f"the probabilities must add up to 1, and these add up to {sum(value.values()):g}")
-    return {label: float(each) for label, each in value.items()}
-
-
-def _are_names(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, str) for each in value)
-
-
-def _smooth(value: Any) -> Any:
-    if value is True or value == "auto" or _are_names(value):
-        return value
-    if value is False:
-        return []
-    raise ValueError('give a list of number columns, true for all of them, or "auto"')
-
-
-def _interactions(value: Any) -> Any:
-    if value == "auto":
-        return value
-    if not isinstance(value, list) or not all(_are_names(pair) and len(pair) == 2 for pair in value):
-        raise ValueError('give pairs of columns, as in [["age", "job"]], or "auto"')
-    if len(value) > MAX_PAIRS:
+def _few_pairs(pairs: Any) -> Any:
+    if len(pairs) > MAX_PAIRS:
         raise ValueError(f"give at most {MAX_PAIRS} pairs")
+    return pairs
+
+
+def _only_false(value: Any) -> Any:
+    if value is not False:
+        raise ValueError
     return value
-
-
-def _encoder(value: Any) -> Any:
-    if value is False or (isinstance(value, str) and value):
-        return value
-    raise ValueError("give a name that GET /encoders lists, or false for none")
-
-
-def _column_or_false(value: Any) -> Any:
-    if value is False or isinstance(value, str):
-        return value
-    raise ValueError("give a column's name, or false for none")
 
 
 def _label(value: Any) -> Any:
@@ -114,24 +92,33 @@ def _label(value: Any) -> Any:
     return number_label(value) if isinstance(value, float) and math.isfinite(value) else value
 
 
-_Regularisation: TypeAlias = Annotated[float, Field(ge=0, le=MAX_REGULARISATION)] | Literal["auto"]
-_Priors: TypeAlias = dict[str, float] | Literal["uniform"]
-_Smooth: TypeAlias = list[str] | bool | Literal["auto"]
-_Interactions: TypeAlias = list[Annotated[list[str], Field(min_length=2, max_length=2)]] | Literal["auto"]
+# `Literal[False]` alone would also take 0, which a user may mean as the first column.
+_False: TypeAlias = Annotated[Literal[False], BeforeValidator(_only_false)]
 
-# These are validated by hand, since pydantic would report one failure for each branch of the union.
 RegularisationChoice: TypeAlias = Annotated[
-    _Regularisation, PlainValidator(_regularisation, json_schema_input_type=_Regularisation)
+    Annotated[StrictFloat, Field(ge=0, le=MAX_REGULARISATION)] | Literal["auto"],
+    _or_else(f'give a number from 0 to {MAX_REGULARISATION:g}, or "auto"'),
 ]
-Priors: TypeAlias = Annotated[_Priors, PlainValidator(_priors, json_schema_input_type=_Priors)]
-Smooth: TypeAlias = Annotated[_Smooth, PlainValidator(_smooth, json_schema_input_type=_Smooth)]
-Interactions: TypeAlias = Annotated[
-    _Interactions, PlainValidator(_interactions, json_schema_input_type=_Interactions)
+Priors: TypeAlias = Annotated[
+    dict[str, Annotated[StrictFloat, Field(ge=0, le=1)]] | Literal["uniform"],
+    _or_else('give each class a probability, as in {"ham": 0.9, "spam": 0.1}, or "uniform"'),
+    AfterValidator(_adding_up_to_one),
 ]
-EncoderChoice: TypeAlias = Annotated[str | bool, PlainValidator(_encoder, json_schema_input_type=str | bool)]
-ColumnOrFalse: TypeAlias = Annotated[
-    str | Literal[False], PlainValidator(_column_or_false, json_schema_input_type=str | bool)
+Smooth: TypeAlias = Annotated[
+    list[str] | StrictBool | Literal["auto"],
+    _or_else('give a list of number columns, true for all of them, or "auto"'),
+    AfterValidator(lambda smooth: smooth or []),
 ]
+InteractionChoice: TypeAlias = Annotated[
+    list[Annotated[list[str], Field(min_length=2, max_length=2)]] | Literal["auto"],
+    _or_else('give pairs of columns, as in [["age", "job"]], or "auto"'),
+    AfterValidator(_few_pairs),
+]
+EncoderChoice: TypeAlias = Annotated[
+    Annotated[str, Field(min_length=1)] | _False,
+    _or_else("give a name that GET /encoders lists, or false for none"),
+]
+ColumnOrFalse: TypeAlias = Annotated[str | _False, _or_else("give a column's name, or false for none")]
 Label: TypeAlias = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
 
 
@@ -175,7 +162,7 @@ class Recipe(Options):
     smooth: Smooth | None = optional(
         "A regression gives these number columns splines. `true` means all, and `auto` chooses."
     )
-    interactions: Interactions | None = optional(
+    interactions: InteractionChoice | None = optional(
         "A regression lets these pairs of number or category columns interact. `auto` searches for them."
     )
     monotone: ColumnDirections | None = optional(

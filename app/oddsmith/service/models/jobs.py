@@ -16,8 +16,8 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import read_export
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.training import retrain
 from oddsmith.classifier.updating import require_labels
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, within
 from oddsmith.service.compute.tables import open_table
