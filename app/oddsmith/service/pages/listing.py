@@ -75,6 +75,12 @@ class _ListedRecipe(Reply):
     algorithm: str
 
 
+class _ListedMetrics(Reply):
+    accuracy: Metric
+    auc: Metric
+    coverage: Metric | None = None
+
+
 class ListedEvaluation(Resource):
     """A ListedEvaluation holds the fields of an evaluation that its row in a list shows."""
 
@@ -86,7 +92,7 @@ class ListedEvaluation(Resource):
     target: str
     classes: list[str]
     weighted: bool = False
-    metrics: dict[str, Metric]
+    metrics: _ListedMetrics
     confusion_matrix: ConfusionMatrix | None
     gate: GateResult | None = None
 
