@@ -32,14 +32,11 @@ UPLOAD = JobKind("upload", _read_upload, dataset="name", is_self_contained=True,
 
 
 def describe_dataset(database: Database, ref: str) -> Dataset:
-    with database.read() as connection:
-        return Dataset.model_validate(DATASETS.find(connection, ref).fields())
+    return Dataset.model_validate(DATASETS.get(database, ref).fields())
 
 
 def list_datasets(database: Database, limit: int, offset: int, name: str | None) -> DatasetList:
-    with database.read() as connection:
-        entries, total = DATASETS.page(connection, limit, offset, DATASETS.named(name))
-    return DatasetList(items=[Dataset.model_validate(entry.fields()) for entry in entries], total=total)
+    return DatasetList.model_validate(DATASETS.get_page(database, limit, offset, DATASETS.named(name)))
 
 
 def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:

@@ -153,8 +153,7 @@ class StoredDataset:
 
 
 def open_dataset(database: Database, ref: str) -> StoredDataset:
-    with database.read() as connection:
-        return StoredDataset.of(database, DATASETS.find(connection, ref))
+    return StoredDataset.of(database, DATASETS.get(database, ref))
 
 
 def to_stripes(batch: pa.RecordBatch) -> dict[str, memoryview]:

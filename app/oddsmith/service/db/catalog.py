@@ -96,6 +96,17 @@ class Catalog:
     def find(self, connection: Connection, ref: str) -> Entry:
         return self._entry(**self._find(connection, self._entries, ref)._mapping)
 
+    def get(self, database: Database, ref: str) -> Entry:
+        """Find a resource, in a transaction of its own."""
+        with database.read() as connection:
+            return self.find(connection, ref)
+
+    def get_page(self, database: Database, limit: int, offset: int, wanted: Condition) -> dict[str, Any]:
+        """Return the `items` and the `total` of a list's reply, read in a transaction of their own."""
+        with database.read() as connection:
+            entries, total = self.page(connection, limit, offset, wanted)
+        return {"items": [entry.fields() for entry in entries], "total": total}
+
     def resolve(self, connection: Connection, ref: str) -> str:
         """Return the id that a reference stands for now, without reading the summary."""
         return str(self._find(connection, self._entries.with_only_columns(self.table.c.id), ref).id)
