@@ -21,7 +21,8 @@ class Cluster:
         self.address = f"tcp://127.0.0.1:{self.port}"
         self.log = folder / "log"
         self.processes = []
-        self._environment = os.environ | {"PYTHONPATH": str(CHECKOUT), "TMPDIR": str(folder)} | environment
+        path = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
+        self._environment = os.environ | {"PYTHONPATH": path, "TMPDIR": str(folder)} | environment
 
     def start(self, *arguments):
         with self.log.open("a") as log:
