@@ -18,8 +18,8 @@ from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.validation import cross_validation
 from oddsmith.embedding.encoder import Embeddings
 from oddsmith.embedding.source import EncoderId, EncoderSource
-from oddsmith.service.compute.local import LocalResources, MemoryBudget
-from oddsmith.service.compute.tables import LocalTable
+from oddsmith.service.compute.local import LocalResources, MemoryBudget, ThreadedPartitions
+from oddsmith.service.compute.tables import ChunkedTable
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read
@@ -64,11 +64,12 @@ def table(frame, *, rows_each=10**9, threads=1, memory=2**30, default_encoder=No
     types = ",".join(f"{name}:{name}" for name in ("text", "vector") if name in frame)
     columns, whole = _read_csv(frame.to_csv(index=False), types)
     chunks = Chunks(columns, whole.to_batches(rows_each))
-    return LocalTable(
-        chunks,
-        LocalResources(POOLS[threads], threads, MemoryBudget(memory)),
-        encoders=Synonyms(default_encoder),
-    )
+    return on_threads(chunks, threads, memory, encoders=Synonyms(default_encoder))
+
+
+def on_threads(chunks, threads=1, memory=2**30, **encoders):
+    resources = LocalResources(POOLS[threads], threads, MemoryBudget(memory))
+    return ChunkedTable(chunks, ThreadedPartitions(resources, len(chunks.chunk_sizes), int), **encoders)
 
 
 @lru_cache(256)
@@ -81,13 +82,11 @@ def _read_csv(text, types):
 
 def uploaded(file, **options):
     found = read(file if isinstance(file, (str, bytes)) else json.dumps(file), **options)
-    return LocalTable(
-        Chunks(found.summary.columns, found.chunks), LocalResources(POOLS[1], 1, MemoryBudget(2**30))
-    )
+    return on_threads(Chunks(found.summary.columns, found.chunks))
 
 
 def as_table(source):
-    return source if isinstance(source, LocalTable) else table(source)
+    return source if isinstance(source, ChunkedTable) else table(source)
 
 
 def train(source, algorithm, **recipe):

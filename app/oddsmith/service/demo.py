@@ -6,11 +6,9 @@ import time
 from oddsmith.service.datasets.schemas import UploadOptions
 from oddsmith.service.datasets.service import UPLOAD
 from oddsmith.service.db.catalog import DATASETS, MODELS
-from oddsmith.service.db.contents import Draft
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.uploads import UploadWriter
 from oddsmith.service.jobs import queue
-from oddsmith.service.jobs.attempt import JobKind, Payload
 from oddsmith.service.jobs.queue import UNFINISHED, Idempotency, QueueOptions
 from oddsmith.service.models.jobs import TRAIN
 from oddsmith.service.models.schemas import TrainPayload
@@ -30,26 +28,18 @@ def add_demo(database: Database, *, wait: bool) -> None:
             return
     upload = queue.new_input(database)
     UploadWriter(database, upload).append((shipped("examples") / "messages.csv").read_bytes())
-    steps = [
-        _submit(database, UPLOAD, UploadOptions(name=DATASET), upload),
-        _submit(
-            database,
-            TRAIN,
-            TrainPayload(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes"),
-        ),
+    training = TrainPayload(name=MODEL, dataset=DATASET, target="label", algorithm="naive_bayes")
+    jobs = [
+        UPLOAD.submit(database, UploadOptions(name=DATASET), _once(UPLOAD.name), upload),
+        TRAIN.submit(database, training, _once(TRAIN.name)),
     ]
-    if wait:
-        for job_id in steps:
-            _wait_for(database, job_id)
+    for job in jobs if wait else ():
+        _wait_for(database, job.id)
 
 
-def _submit(
-    database: Database, kind: JobKind[Payload], payload: Payload, job_input: Draft | None = None
-) -> str:
-    # The key makes one job of the submissions of replicas that start together. It is not ASCII, so no client
-    # can send it.
-    once = Idempotency(f"demo \N{MIDDLE DOT} {kind.name}", fingerprint="")
-    return kind.submit(database, payload, QueueOptions("the demo", once), job_input).id
+def _once(kind: str) -> QueueOptions:
+    """Have replicas that start together share one job, by a key that no client can send (not ASCII)."""
+    return QueueOptions("the demo", Idempotency(f"demo \N{MIDDLE DOT} {kind}", fingerprint=""))
 
 
 def _wait_for(database: Database, job_id: str) -> None:

@@ -28,21 +28,18 @@ def fields(**values: object) -> dict[str, object]:
 
 def configure_logs(level: str) -> None:
     """Send all logs, warnings and uncaught exceptions to our formatter. Every process calls this first."""
+    number = logging.getLevelNamesMapping()[level.upper()]
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter() if sys.stderr.isatty() else JsonFormatter())
-    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, number), force=True)
     for name in ("oddsmith", "uvicorn"):
-        logging.getLogger(name).setLevel(_number(level))
+        logging.getLogger(name).setLevel(number)
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # it quotes the bytes that it refuses
     # Python would print uncaught exceptions and warnings itself, with messages that may quote users' cells.
     sys.excepthook = lambda _, error, __: _log_uncaught(error)
     sys.unraisablehook = lambda event: _log_uncaught(event.exc_value)
     threading.excepthook = lambda event: _log_uncaught(event.exc_value)
     warnings.showwarning = _log_warning
-
-
-def _number(level: str) -> int:
-    return logging.getLevelNamesMapping()[level.upper()]
 
 
 def _log_uncaught(error: BaseException | None) -> None:

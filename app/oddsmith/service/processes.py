@@ -107,8 +107,7 @@ def _run_worker(serve: Callable[[Channel], None], channel: Channel, niceness: in
     os.environ["RUST_BACKTRACE"] = "0"
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    if hasattr(os, "nice"):
-        os.nice(niceness)
+    os.nice(niceness)
     with suppress(OSError):  # when memory runs out, Linux then kills a worker rather than the server
         Path("/proc/self/oom_score_adj").write_text("1000")
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -4,7 +4,7 @@ import gc
 import io
 import pickle
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -179,23 +179,15 @@ def _start_process(settings: Settings, options: ServeOptions, metrics_folder: Pa
     """Set up one serving process, and return its app. uvicorn calls this as its app factory."""
     configure_logs(settings.log_level)
     app = create_app(settings, local_only=is_loopback(options.host), metrics_folder=metrics_folder)
-    _load_encoders(StoredEncoders(database=app.state.database), settings.encoders)
-    _import_ahead()
+    stored = StoredEncoders(database=app.state.database)
+    for name in settings.encoders:  # or the first prediction would wait a second for its encoder
+        stored.load(stored.named(name))
+    # Trigger the libraries' lazy imports now. Among busy threads, one would stall requests for seconds.
+    pa.array([0])  # pyarrow imports pandas, wherever that is installed
+    detect_encoding(io.BytesIO("city\nZürich\n".encode("cp1252")), Limits())
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # or each full collection would stop the process to look through the libraries' objects
     return app
-
-
-def _import_ahead() -> None:
-    """Trigger the libraries' lazy imports now. Among busy threads, one would stall requests for seconds."""
-    pa.array([0])  # pyarrow imports pandas, wherever that is installed
-    detect_encoding(io.BytesIO("city\nZürich\n".encode("cp1252")), Limits())
-
-
-def _load_encoders(source: StoredEncoders, names: Sequence[str]) -> None:
-    """Load the sentence encoders now, so that the first prediction does not wait a second for one."""
-    for name in names:
-        source.load(source.named(name))
 
 
 def _configure(settings: Settings, options: ServeOptions, metrics_folder: Path | None) -> uvicorn.Config:

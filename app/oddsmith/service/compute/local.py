@@ -54,7 +54,7 @@ class LocalResources:
 class ThreadedPartitions(Partitions[Part]):
     """ThreadedPartitions computes each value lazily, as `compute(position)`, on a pool of threads."""
 
-    machine: LocalResources
+    resources: LocalResources
     count: int
     compute: Callable[[int], Part]
 
@@ -64,16 +64,16 @@ class ThreadedPartitions(Partitions[Part]):
         def compute(position: int) -> Result:
             return step(*(source(position) for source in sources))
 
-        return ThreadedPartitions(self.machine, self.count, compute)
+        return ThreadedPartitions(self.resources, self.count, compute)
 
     def keep(self, *, resident: bool = False) -> Partitions[Part]:
-        cache = SpillCache[Part](self.machine.memory, resident=resident)
+        cache = SpillCache[Part](self.resources.memory, resident=resident)
         for part in self:
             cache.append(part)
         return replace(self, compute=cache.get)
 
     def for_two_readings(self) -> Partitions[Part]:
-        return replace(self, compute=TwoPassCache(self.machine.memory, self.compute).get)
+        return replace(self, compute=TwoPassCache(self.resources.memory, self.compute).get)
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
         return replace(self, count=len(positions), compute=lambda at: self.compute(positions[at]))
@@ -81,9 +81,9 @@ class ThreadedPartitions(Partitions[Part]):
     def map_items(self, work: Callable[[Item], Result], items: Sequence[Item], size: int) -> Iterator[Result]:
         # Items may use the pool only if the table is one partition, which is computed on its reader's thread.
         # Otherwise an item would wait for the very pool that it runs in.
-        if self.count > 1 or size * min(self.machine.threads, len(items)) > self.machine.memory.budget:
+        if self.count > 1 or size * min(self.resources.threads, len(items)) > self.resources.memory.budget:
             return map(work, items)
-        return iter(ThreadedPartitions(self.machine, len(items), lambda at: work(items[at])))
+        return iter(ThreadedPartitions(self.resources, len(items), lambda at: work(items[at])))
 
     def __iter__(self) -> Iterator[Part]:
         if self.count == 1:
@@ -93,8 +93,8 @@ class ThreadedPartitions(Partitions[Part]):
         running: deque[Future[Part]] = deque()
         try:
             for position in range(self.count):
-                running.append(self.machine.pool.submit(self.compute, position))
-                if len(running) > self.machine.threads + 1:
+                running.append(self.resources.pool.submit(self.compute, position))
+                if len(running) > self.resources.threads + 1:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

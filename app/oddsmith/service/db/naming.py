@@ -1,6 +1,6 @@
 """This module names the dataset or model that something was made from, even once that is deleted."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -29,20 +29,16 @@ def sources(connection: Connection, ids: Iterable[str | None]) -> dict[str, Orig
     wanted = set(filter(None, ids))
     found = {each: Origin(_noun(each), None, exists=False) for each in wanted}
     for table in (tables.datasets, tables.models, tables.tombstones):
-        for id_, name, version in connection.execute(_naming(table, wanted)):
-            found[id_] = Origin(
-                _noun(id_), f"{name}@{version}" if name else id_, table is not tables.tombstones
-            )
+        query = sa.select(table.c.id, table.c.name, table.c.version).where(table.c.id.in_(wanted))
+        for id_, name, version in connection.execute(query):
+            reference = f"{name}@{version}" if name else id_
+            found[id_] = Origin(_noun(id_), reference, exists=table is not tables.tombstones)
     return found
 
 
 def source(database: Database, resource_id: str) -> Origin:
     with database.read() as connection:
         return sources(connection, [resource_id])[resource_id]
-
-
-def _naming(table: sa.Table, ids: Collection[str]) -> sa.Select[str, str | None, int | None]:
-    return sa.select(table.c.id, table.c.name, table.c.version).where(table.c.id.in_(ids))
 
 
 def _noun(resource_id: str) -> str:

@@ -23,10 +23,8 @@ _ERASE_BEFORE = sa.select(recordings.c.id, sa.case((_IS_STOPPED, sa.literal(1e18
 
 def stop(connection: Connection, name: str) -> bool:
     """Stop recording a name. Return False if it was not being recorded."""
-    return (
-        connection.execute(recordings.update().where(recordings.c.name == name).values(name=None)).rowcount
-        > 0
-    )
+    unnamed = connection.execute(recordings.update().where(recordings.c.name == name).values(name=None))
+    return unnamed.rowcount > 0
 
 
 def has_garbage(connection: Connection) -> bool:

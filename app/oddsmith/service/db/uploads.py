@@ -106,12 +106,11 @@ def copy_into(database: Database, owner: str, file: IO[bytes]) -> None:
 
 def flush(path: Path) -> None:
     """Flush a file or a folder to the disk."""
-    if os.name == "posix" or path.is_file():  # elsewhere a folder cannot be opened
-        descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _files(database: Database) -> dict[str, Path]:

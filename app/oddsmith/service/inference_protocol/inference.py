@@ -142,7 +142,11 @@ def _outputs(
     }
     outputs, tensors = [], []
     for name, choice in (choices or dict.fromkeys(described)).items():
-        output, elements = described[name].model_dump(), _elements(name, predictions)
+        output = described[name].model_dump()
+        if name == "predict":
+            elements = [each["label"] for each in predictions]
+        else:
+            elements = [posterior for each in predictions for posterior in each["posteriors"].values()]
         is_binary = by_default if choice is None else choice
         if is_binary:
             tensors.append(to_bytes(described[name].datatype, elements))
@@ -150,12 +154,6 @@ def _outputs(
         else:
             outputs.append(output | {"data": elements})
     return outputs, tensors
-
-
-def _elements(output: str, predictions: list[Json]) -> list[Any]:
-    if output == "predict":
-        return [prediction["label"] for prediction in predictions]
-    return [posterior for prediction in predictions for posterior in prediction["posteriors"].values()]
 
 
 def _all_warnings(warnings: Sequence[DataWarning], predictions: list[Json]) -> list[Json]:

@@ -123,10 +123,7 @@ class Submitter:
         return await run_in_threadpool(kind.submit, self.database, payload, options, job_input)
 
     async def _receive(self, file: AsyncIterator[bytes], job_input: Draft) -> tuple[str, int]:
-        """Store the file.
-
-        Return its SHA-256, which is computed only under an idempotency key, and its size.
-        """
+        """Store the file. Return its SHA-256 (computed only under an idempotency key) and its size."""
         upload, digest, size = UploadWriter(self.database, job_input), hashlib.sha256(), 0
 
         def store(block: bytes, is_first: bool) -> None:

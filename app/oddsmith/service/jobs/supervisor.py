@@ -36,20 +36,16 @@ class _JobWorker:
     """A _JobWorker is the supervisor's handle on a process that runs one job at a time."""
 
     def __init__(self, database: Database, settings: Settings, kinds: Sequence[JobKind[Any]]) -> None:
-        self._progress = multiprocessing.get_context("spawn").RawValue(c_double)
+        self.progress = multiprocessing.get_context("spawn").RawValue(c_double)
         # Unpickling the kinds imports their handlers, so that the first job finds them loaded.
-        serve = partial(_serve, self._progress, database, settings, kinds)
+        serve = partial(_serve, self.progress, database, settings, kinds)
         self.process = WorkerProcess("oddsmith-job-worker", serve, NICENESS, settings.log_level)
         self._is_idle = False
         self.lost_database = False
         """This is true if the last job was left unfinished because the database was unavailable."""
 
-    @property
-    def progress(self) -> float:
-        return self._progress.value
-
     def start(self, lease: Lease) -> None:
-        self._progress.value = 0
+        self.progress.value = 0
         self._is_idle = False
         self.process.send(lease)
 
@@ -136,7 +132,7 @@ class Supervisor:
                     worker.process.close()
                     leases.release(self.database, lease)
                     return False
-                if not self._renew(lease, worker.progress):
+                if not self._renew(lease, worker.progress.value):
                     # Either the job was taken away, or the worker has just ended it and is about to say so.
                     return worker.wait_until_idle(HEARTBEAT_SECONDS)
         except WorkerDiedError as death:

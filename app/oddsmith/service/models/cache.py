@@ -9,8 +9,6 @@ from functools import partial
 from time import monotonic
 from typing import Annotated, Generic, NamedTuple, TypeVar
 
-from fastapi import Depends, Request
-
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import header_bytes, unpack
 from oddsmith.errors import NotFoundError
@@ -20,6 +18,7 @@ from oddsmith.service.db.references import is_name
 from oddsmith.service.encoders.store import StoredEncoders
 from oddsmith.service.models.served import Served, keep_only, recent_models
 from oddsmith.service.models.store import read_packed
+from oddsmith.service.web.dependencies import app_state
 from oddsmith.service.web.workers import WorkerPool
 
 Key = TypeVar("Key", bound=Hashable)
@@ -186,12 +185,7 @@ class ModelCache:
         return entry, read_packed(self._database, model_id)
 
 
-async def _cache(request: Request) -> ModelCache:
-    cache: ModelCache = request.app.state.models
-    return cache
-
-
-Models = Annotated[ModelCache, Depends(_cache)]
+Models = Annotated[ModelCache, app_state("models")]
 
 
 def _run(threads: Executor, call: Callable[..., Result], argument: object) -> asyncio.Future[Result]:

@@ -87,11 +87,8 @@ def draft_traffic(
     with database.read() as connection:
         if require_setting(connection, name).id != snapshot.setting.id:  # its rows are being erased
             raise WriteConflictError
-    unmatched = (
-        [_unmatched(join, name, shows_id=to_score is None and builder.row_count > 0)]
-        if join.unmatched
-        else []
-    )
+    shows_id = to_score is None and builder.row_count > 0
+    unmatched = [_unmatched(join, name, shows_id=shows_id)] if join.unmatched else []
     if not builder.row_count:
         lack = "" if not done else "have an outcome" if labelled else "lack an outcome"
         raise _no_traffic(name, lack, unmatched if done and labelled else [])

@@ -74,10 +74,7 @@ class OutcomeJoin:
             yield block, _column(parts, 0).take(pc.inverse_permutation(_column(parts, 1)))
 
     def _look_up(self, outcomes: Spill, asked: Spill) -> Spill:
-        """Look up one partition's keys in its outcomes.
-
-        A block of (keys, rows) gives one of (labels, rows).
-        """
+        """Look up a partition's keys in its outcomes, to turn each (keys, rows) into (labels, rows)."""
         ids, labels, counts = _latest(outcomes)
         keys, answered = join_keys(ids), self._spill()
         is_unmatched: Bools = counts.to_numpy(zero_copy_only=False, writable=True)

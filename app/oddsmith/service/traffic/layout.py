@@ -61,18 +61,15 @@ class TrafficLayout:
         self._classes: list[str] = []
         self._places = {each.version: self._add_version(each) for each in newest_first}
         self._roles_sent = {each.version: list(each.roles) for each in newest_first}
-        self._roles = [
-            (replace(_without_file_notes(_role_column(name, field, trained_on)), profile=_ADDED), field)
-            for name, field in newest_first[0].roles.items()
-            if name not in self._features
-        ]
+        self._roles: list[tuple[Column, str]] = []
+        for name, field in newest_first[0].roles.items():
+            if name not in self._features:
+                column = trained_on.get(name) or Column(name, _USUAL_TYPES[field], order_unknown=True)
+                self._roles.append((replace(_without_file_notes(column), profile=_ADDED), field))
         self._id_column, self._keeps_generated_ids = self._place_ids(id_column, trained_on)
 
     def columns(self, target: Column) -> tuple[list[Column], list[DataWarning]]:
-        """List the columns of `cells`, and last the target.
-
-        Ours are renamed if the user's have their names.
-        """
+        """List the columns of `cells`, and last the target. On a clash of names, ours are renamed."""
         added = partial(Column, profile=_ADDED)
         before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]
         before.append(added(MODEL_VERSION, "number"))
@@ -88,10 +85,7 @@ class TrafficLayout:
         return [*before, *features, *after, *last], warnings
 
     def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
-        """Lay out one version's batch.
-
-        A feature that it lacks is missing, and such a class has posterior 0.
-        """
+        """Lay out one version's batch, with nulls for features it lacks, and 0 for classes it lacks."""
         features, classes = self._places[version]
         stored = rows.columns[len(OWN_COLUMNS) :]
         cells = dict(zip(features, stored, strict=False))
@@ -172,14 +166,9 @@ def training_columns(database: Database, model_name: str) -> dict[str, Column]:
     with suppress(NotFoundError):
         with database.read() as connection:
             dataset = TrainedOn.of(MODELS.find(connection, model_name)).id
-        return (
-            {} if dataset is None else {each.name: each for each in open_dataset(database, dataset).columns}
-        )
+        if dataset is not None:
+            return {each.name: each for each in open_dataset(database, dataset).columns}
     return {}
-
-
-def _role_column(name: str, field: str, trained_on: Mapping[str, Column]) -> Column:
-    return trained_on.get(name) or Column(name, _USUAL_TYPES[field], order_unknown=True)
 
 
 def _read_leniently(column: Column, sent: pa.Array) -> pa.Array:

@@ -14,7 +14,6 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
-from fastapi import Depends, Request
 from sqlalchemy import Connection
 
 from oddsmith.engine.arrays import Bools, Ints
@@ -37,6 +36,7 @@ from oddsmith.service.traffic.batches import (
 )
 from oddsmith.service.traffic.receipts import Digests, RecentRequests, add_receipt
 from oddsmith.service.traffic.recordings import RecordingSetting, all_settings
+from oddsmith.service.web.dependencies import app_state
 
 log = logging.getLogger(__name__)
 
@@ -264,12 +264,7 @@ class Recorder:
             each.write(connection, marks)
 
 
-async def _recorder(request: Request) -> Recorder:
-    recorder: Recorder = request.app.state.recorder
-    return recorder
-
-
-OwnRecorder = Annotated[Recorder, Depends(_recorder)]
+OwnRecorder = Annotated[Recorder, app_state("recorder")]
 
 
 def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:

@@ -9,11 +9,9 @@ import re
 from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
-from typing import Self
 from urllib.parse import urlsplit
 
 from oddsmith.errors import quoted
@@ -43,7 +41,9 @@ class AccessPolicy:
     """
 
     def __init__(self, settings: Settings, *, local_only: bool) -> None:
-        self._keys = _ApiKeys.of(settings) if settings.has_keys else None
+        self._has_keys = settings.has_keys
+        self._full_keys = [key.get_secret_value().encode() for key in settings.api_keys]
+        self._predict_keys = [key.get_secret_value().encode() for key in settings.predict_keys]
         self._checks_host = local_only and not settings.has_keys
 
     def refusal(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Problem | None:
@@ -57,7 +57,18 @@ class AccessPolicy:
             shown = quoted(headers[b"origin"].decode("latin-1"))
             advice = "Call from a server, or have your proxy pass on the Host header."
             return Problem.of(403, "foreign_origin", f"A page from {shown} may not write here. {advice}")
-        return None if self._keys is None else self._keys.refusal(path, headers.get(b"authorization"))
+        return self._key_refusal(path, headers.get(b"authorization")) if self._has_keys else None
+
+    def _key_refusal(self, path: str, authorization: bytes | None) -> Problem | None:
+        key = _key_in(authorization or b"")
+        if _is_among(key, self._full_keys):
+            return None
+        may_predict = _is_among(key, self._predict_keys)
+        if (may_predict and PREDICTING_PATHS.fullmatch(path)) or OPEN_PATHS.fullmatch(path):
+            return None
+        if may_predict:
+            return _PREDICT_ONLY
+        return _MISSING if authorization is None else _UNKNOWN
 
 
 def is_loopback(host: str) -> bool:
@@ -83,32 +94,6 @@ def _is_same_origin(headers: Mapping[bytes, bytes]) -> bool:
     return scheme in _DEFAULT_PORTS and host in (authority, authority + _DEFAULT_PORTS[scheme])
 
 
-@dataclass(frozen=True, repr=False)
-class _ApiKeys:
-    """_ApiKeys holds the server's full keys, and those that may only predict."""
-
-    full: tuple[bytes, ...]
-    predict_only: tuple[bytes, ...]
-
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        return cls(
-            full=tuple(key.get_secret_value().encode() for key in settings.api_keys),
-            predict_only=tuple(key.get_secret_value().encode() for key in settings.predict_keys),
-        )
-
-    def refusal(self, path: str, authorization: bytes | None) -> Problem | None:
-        key = _key_in(authorization or b"")
-        if _is_among(key, self.full):
-            return None
-        may_predict = _is_among(key, self.predict_only)
-        if (may_predict and PREDICTING_PATHS.fullmatch(path)) or OPEN_PATHS.fullmatch(path):
-            return None
-        if may_predict:
-            return _PREDICT_ONLY
-        return _MISSING if authorization is None else _UNKNOWN
-
-
 def _key_in(authorization: bytes) -> bytes:
     """Extract the key from an Authorization header. A malformed one gives b"", which matches no key."""
     scheme, _, credentials = authorization.partition(b" ")
@@ -121,7 +106,7 @@ def _key_in(authorization: bytes) -> bytes:
     return b""
 
 
-def _is_among(given: bytes, keys: tuple[bytes, ...]) -> bool:
+def _is_among(given: bytes, keys: list[bytes]) -> bool:
     """Compare a key with all of `keys` in constant time, so that the timing reveals nothing of them."""
     found = False
     for key in keys:

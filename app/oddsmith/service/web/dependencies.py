@@ -1,7 +1,7 @@
 """This module defines the dependencies that many routes take. Each is async, to save a trip to a thread."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
 
@@ -24,18 +24,17 @@ async def _pagination(
     return Pagination(limit, offset)
 
 
-async def _database(request: Request) -> Database:
-    database: Database = request.app.state.database
-    return database
+def app_state(name: str) -> Any:
+    """Declare a dependency on the object that `create_app` has put in `app.state` under this name."""
+
+    async def find(request: Request) -> Any:
+        return getattr(request.app.state, name)
+
+    return Depends(find)
 
 
-async def _settings(request: Request) -> Settings:
-    settings: Settings = request.app.state.settings
-    return settings
-
-
-Store = Annotated[Database, Depends(_database)]
-AppSettings = Annotated[Settings, Depends(_settings)]
+Store = Annotated[Database, app_state("database")]
+AppSettings = Annotated[Settings, app_state("settings")]
 Paging = Annotated[Pagination, Depends(_pagination)]
 NameFilter = Annotated[str | None, Query(description="Only the versions of this name.")]
 AllVersions = Annotated[bool, Query(description="With a bare name: delete every version of it.")]

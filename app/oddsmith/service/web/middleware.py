@@ -85,21 +85,18 @@ class RequestMiddleware:
     def _record(self, method: str, scope: Scope, status: int, seconds: float) -> None:
         route = scope["route"].path if "route" in scope else UNROUTED
         self._count(method, route, status, seconds)
-        if status >= 400 or route not in self._quiet_routes:
-            _log_request(method, scope, route, status, seconds)
-
-
-def _log_request(method: str, scope: Scope, route: str, status: int, seconds: float) -> None:
-    described = fields(
-        method=method,
-        route=route,
-        # A query or a failed path is never logged, since it may hold anything, even a misplaced key.
-        path=scope["path"] if status < 300 else None,
-        status=status,
-        milliseconds=round(1000 * seconds, 1),
-        client=scope["client"][0] if scope.get("client") else None,
-    )
-    log.log(logging.INFO if status < 500 else logging.ERROR, "Answered a request.", extra=described)
+        if status < 400 and route in self._quiet_routes:
+            return
+        described = fields(
+            method=method,
+            route=route,
+            # A query or a failed path is never logged, since it may hold anything, even a misplaced key.
+            path=scope["path"] if status < 300 else None,
+            status=status,
+            milliseconds=round(1000 * seconds, 1),
+            client=scope["client"][0] if scope.get("client") else None,
+        )
+        log.log(logging.INFO if status < 500 else logging.ERROR, "Answered a request.", extra=described)
 
 
 def _without_body(send: Send) -> Send:

@@ -82,28 +82,24 @@ def problem_response(problem: Problem, headers: Mapping[str, str] | None = None)
 
 def add_exception_handlers(app: FastAPI) -> None:
     """Have the app answer every expected exception with a problem reply."""
-    app.exception_handler(OddsmithError)(_handle_our_error)
-    app.exception_handler(RequestValidationError)(_handle_validation_error)
-    app.exception_handler(HTTPException)(_handle_http_exception)
-    app.exception_handler(ClientDisconnect)(_handle_disconnect)
-    for kind in UNAVAILABLE:
-        app.exception_handler(kind)(_handle_outage)
+    for kind in (OddsmithError, RequestValidationError, HTTPException, ClientDisconnect, *UNAVAILABLE):
+        app.add_exception_handler(kind, _answer_error)
 
 
-async def _handle_our_error(_: Request, error: OddsmithError) -> Response:
-    return problem_response(Problem.of_error(error))
-
-
-async def _handle_validation_error(request: Request, error: RequestValidationError) -> Response:
-    """Answer an invalid query, path or header. StrictRoute refuses an invalid body before it gets here."""
-    return await _handle_our_error(request, invalid_request(error.errors(), None, None))
-
-
-async def _handle_http_exception(request: Request, error: HTTPException) -> Response:
-    code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "invalid_request")
-    detail = f"{request.method} {quoted(request.scope['path'])}: {error.detail}. /docs lists the routes."
-    headers = {"Allow": _allowed_methods(request)} if error.status_code == 405 else error.headers
-    return problem_response(Problem.of(error.status_code, code, detail), headers)
+async def _answer_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # of the query, path or headers: StrictRoute checks bodies
+        error = invalid_request(error.errors(), None, None)
+    if isinstance(error, OddsmithError):
+        return problem_response(Problem.of_error(error))
+    if isinstance(error, HTTPException):
+        code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "invalid_request")
+        detail = f"{request.method} {quoted(request.scope['path'])}: {error.detail}. /docs lists the routes."
+        headers = {"Allow": _allowed_methods(request)} if error.status_code == 405 else error.headers
+        return problem_response(Problem.of(error.status_code, code, detail), headers)
+    if isinstance(error, ClientDisconnect):  # no one reads this reply, but the log and metrics get its status
+        return problem_response(Problem.of(422, "cut_off", "The client hung up. Send the request again."))
+    log.warning("The database is unavailable: %s", error)
+    return problem_response(DATABASE_UNAVAILABLE)
 
 
 def _allowed_methods(request: Request) -> str:
@@ -114,13 +110,3 @@ def _allowed_methods(request: Request) -> str:
     if "GET" in methods or not methods:  # a path with no route is a static file
         methods |= {"GET", "HEAD"}
     return ", ".join(sorted(methods))
-
-
-async def _handle_disconnect(_: Request, __: ClientDisconnect) -> Response:
-    """Answer a client that has hung up. No one reads this, but the log and the metrics get its status."""
-    return problem_response(Problem.of(422, "cut_off", "The client hung up. Send the request again."))
-
-
-async def _handle_outage(_: Request, error: Exception) -> Response:
-    log.warning("The database is unavailable: %s", error)
-    return problem_response(DATABASE_UNAVAILABLE)

@@ -135,7 +135,8 @@ def _call_in(worker: WorkerProcess, call: _Call) -> Any:
     except WorkerDiedError as death:
         was_out_of_memory = not worker.was_killed and death.exit_code in _OUT_OF_MEMORY_EXITS
         worker.kill()
-        raise _out_of_memory() if was_out_of_memory else WorkerError() from None
+        detail = "The request ran out of memory. Ask for less at a time, or give the server more."
+        raise TooLargeError("out_of_memory", detail) if was_out_of_memory else WorkerError() from None
     if error is not None:
         raise error
     return result
@@ -165,9 +166,3 @@ def _outcome(call: _Call) -> tuple[Any, Exception | None]:
     except Exception:
         log.exception("A request failed in its worker.")
         return None, WorkerError()
-
-
-def _out_of_memory() -> TooLargeError:
-    return TooLargeError(
-        "out_of_memory", "The request ran out of memory. Ask for less at a time, or give the server more."
-    )
