@@ -10,7 +10,8 @@ from oddsmith.embedding.source import EncoderSource
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import Partitions, by_partition
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.names import find_name
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import decoded
 
 _MOST_PARTITIONS = 4

@@ -79,7 +79,7 @@ class SentenceEncoder:
             np.array([each.is_cut for each in tokenised], bool),
             np.array([each.is_unknown for each in tokenised], bool),
         )
-        # A tokenizer that adds no marks of its own may leave nothing of a text.
+        # A tokenizer that adds no special tokens may leave nothing of a text.
         filled = np.flatnonzero([len(each.tokens) for each in tokenised])
         done, total = 0, sum(len(each.tokens) for each in tokenised)
         for places, vectors in self._batcher.map([tokenised[place].tokens for place in filled]):
@@ -112,9 +112,7 @@ class SentenceEncoder:
         return unit_length(np.array([self._pooler.vector(own) for own in states])).astype(np.float32)
 
     def _probe(self) -> int:
-        """Return the vectors' length, after checking that the longest text fits and batching changes no
-        vector.
-        """
+        """Check that the longest text fits and that batching changes no vector. Return the dimensions."""
         tokens = self._tokeniser.tokenise("a text to try it on").tokens
         together, alone = self._together_and_alone([tokens, list(range(len(tokens)))])
         longest = self._run([(tokens * self.max_tokens)[: self.max_tokens]])
@@ -171,17 +169,17 @@ class _Tokeniser:
         self._to_fit, self._to_one_more = (tokenizers.Truncation(self._max_tokens + more) for more in (0, 1))
         self._prefix = self._cased(settings.get("prefix", ""))
 
-        model, marks = json.loads(tokenizer)["model"], self._encode("", truncation=None).ids
+        model, special = json.loads(tokenizer)["model"], self._encode("", truncation=None).ids
         blanks = (compiled.token_to_id(each) for each in (model.get("unk_token") or _SPACE, _SPACE))
-        self._meaningless = {*marks, *blanks, model.get("unk_id")}
+        self._meaningless = {*special, *blanks, model.get("unk_id")}
 
         prefixed = self._encode(self._prefix, truncation=None).ids
         if self._prefix and len(prefixed) >= self._max_tokens:
             raise ValueError(f"its prefix leaves none of its {self._max_tokens} tokens for the text")
         if prefixed != compiled.encode(self._prefix, padding=None, truncation=None).ids:
             raise ValueError("its prefix holds a special token")
-        ends_in_mark = bool(marks) and prefixed[-1] == marks[-1]
-        self.skipped_tokens: int = len(prefixed) - ends_in_mark if settings.get("skips_prefix") else 0
+        ends_in_special = bool(special) and prefixed[-1] == special[-1]
+        self.skipped_tokens: int = len(prefixed) - ends_in_special if settings.get("skips_prefix") else 0
         """The pooling leaves out this many of a text's first tokens, which are those of the prefix."""
 
     def tokenise(self, text: str) -> _Tokenised:

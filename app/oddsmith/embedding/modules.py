@@ -65,9 +65,8 @@ def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dic
     transformer: Any = next((_json(file) for home in homes for file in sorted(home.glob(_TRANSFORMER))), {})
     tokenizer = _json(folder / TOKENIZER)
     _require_plain_text_model(folder, model, transformer, tokenizer)
-    pooling = _json(
-        next((path for kind, path in modules if kind == "Pooling"), folder / "1_Pooling") / "config.json"
-    )
+    pooling_home = next((path for kind, path in modules if kind == "Pooling"), folder / "1_Pooling")
+    pooling = _json(pooling_home / "config.json")
     layers = [] if graph_pools else _read_layers(modules)
     modes = _pooling_modes(folder, pooling, has_modules=bool(modules))
     if prefix is None and (prompt := model.get("default_prompt_name")):
@@ -82,7 +81,7 @@ def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dic
         "layers": layers,
         "dimensions": model.get("truncate_dim"),
     }
-    # That pooling has the mean's direction, and every vector gets length 1.
+    # This pooling is a multiple of the mean, and so the same once the vector is scaled to length 1.
     if modes == ["mean_sqrt_len_tokens"] and not layers:
         modes = ["mean"]
     settings = {"max_tokens": _max_tokens(folder, transformer, tokenizer), "pooling": "+".join(modes)}
@@ -96,23 +95,20 @@ def _listed_modules(folder: Path) -> list[tuple[str, Path]]:
         kind, path = module["type"], Path(module["path"])
         if path.is_absolute() or ".." in path.parts:
             raise ValueError(f"its module {kind} lies outside its folder")
-        modules.append(
-            (kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind, folder / path)
-        )
+        is_built_in = kind.startswith("sentence_transformers.")
+        modules.append((kind.rpartition(".")[2] if is_built_in else kind, folder / path))
     return modules
 
 
 def _require_plain_text_model(folder: Path, model: Any, transformer: Any, tokenizer: Any) -> None:
     side = _json(folder / "tokenizer_config.json").get("truncation_side")
+    side = side or (tokenizer.get("truncation") or {}).get("direction", "").lower()
     usual = {
         "model_type": (model.get("model_type"), "SentenceTransformer"),
         "transformer_task": (transformer.get("transformer_task"), "feature-extraction"),
         "processing_kwargs": (transformer.get("processing_kwargs"), None),
         "modality": ("message" in transformer.get("modality_config", ()) and "message", None),
-        "truncation_side": (
-            side or (tokenizer.get("truncation") or {}).get("direction", "").lower(),
-            "right",
-        ),
+        "truncation_side": (side, "right"),
     }
     for name, (found, expected) in usual.items():
         if found and found != expected:
@@ -132,9 +128,8 @@ def _max_tokens(folder: Path, transformer: Any, tokenizer: Any) -> int:
 
 
 def _pooling_modes(folder: Path, pooling: Any, *, has_modules: bool) -> list[str]:
-    named = pooling.get("pooling_mode") or [
-        mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(flag)
-    ]
+    flagged = [mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(flag)]
+    named = pooling.get("pooling_mode") or flagged
     if not (named or has_modules):
         config = _json(folder / "config.json")
         is_causal = any(each.endswith("ForCausalLM") for each in config.get("architectures") or ())
@@ -194,9 +189,8 @@ def _tensor(tensors: bytes, name: str, shape: tuple[int, ...]) -> bytes:
         raise ValueError(
             f"its module Dense has a {name} of the shape {entry['shape']}, and not {list(shape)}"
         )
-    values = np.frombuffer(
-        tensors, _FLOATS[entry["dtype"]], math.prod(shape), start + entry["data_offsets"][0]
-    )
+    offset = start + entry["data_offsets"][0]
+    values = np.frombuffer(tensors, _FLOATS[entry["dtype"]], math.prod(shape), offset)
     if entry["dtype"] == "BF16":  # A bfloat16 is the upper half of a float32.
         values = (values.astype(np.uint32) << 16).view(np.float32)
     return values.astype("<f4").tobytes()
@@ -218,9 +212,7 @@ class Pooler:
         self._dimensions, self._skipped = settings.get("dimensions"), skipped_tokens
 
     def vector(self, states: Vectors) -> Floats:
-        """Return a text's vector from its (tokens, dimensions) states, or from the output of a graph that
-        pools.
-        """
+        """Return a text's vector from its (tokens, dimensions) states, or from states already pooled."""
         if states.ndim == 2:
             first = min(self._skipped, len(states) - 1)
             states = np.concatenate([pooling(states[first:], first) for pooling in self._poolings])

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from oddsmith.tabular.column_types.base import ColumnType, reads_alike
+from oddsmith.tabular.column_types.base import reads_alike
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES, require_single_values, type_of
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import decoded
@@ -22,7 +22,7 @@ def as_cells(
     array: pa.Array, stored: Column, wanted: Column, first_row: int, known: Sequence[str] = ()
 ) -> pa.Array:
     """Return the cells as the wanted column's own type, but with levels as plain strings."""
-    return decoded(_conformed(type_of(wanted), array, stored, wanted, first_row, known))
+    return decoded(_conformed(wanted.type, array, stored, wanted, first_row, known))
 
 
 def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> NDArray[np.float64]:
@@ -31,10 +31,10 @@ def as_numbers(array: pa.Array, stored: Column, wanted: Column, first_row: int) 
     A date becomes its seconds since 1970.
     """
     if wanted.type == "date" and reads_alike(stored, wanted):
-        dates = _conformed(COLUMN_TYPES["date"], array, stored, wanted, first_row)
+        dates = _conformed("date", array, stored, wanted, first_row)
         cells = pc.divide(dates.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
     else:
-        cells = _conformed(COLUMN_TYPES["number"], array, stored, wanted, first_row)
+        cells = _conformed("number", array, stored, wanted, first_row)
     numbers: NDArray[np.float64] = cells.to_numpy(zero_copy_only=False)
     return numbers
 
@@ -46,22 +46,17 @@ def as_levels(
 
     `known` holds the wanted column's own levels, which tell whether a spelling that was lost matters.
     """
-    return _conformed(COLUMN_TYPES["category"], array, stored, wanted, first_row, known)
+    return _conformed("category", array, stored, wanted, first_row, known)
 
 
 def as_text(array: pa.Array, stored: Column, wanted: Column, first_row: int) -> pa.StringArray:
     """Return the cells as free text, whatever the wanted type."""
-    return _conformed(COLUMN_TYPES["text"], array, stored, wanted, first_row)
+    return _conformed("text", array, stored, wanted, first_row)
 
 
 def _conformed(
-    into: ColumnType,
-    array: pa.Array,
-    stored: Column,
-    wanted: Column,
-    first_row: int,
-    known: Sequence[str] = (),
+    into: str, array: pa.Array, stored: Column, wanted: Column, first_row: int, known: Sequence[str] = ()
 ) -> pa.Array:
-    if into.is_scalar:
+    if (kind := COLUMN_TYPES[into]).is_scalar:
         require_single_values(stored)
-    return into.conform(type_of(stored).reconcile(array, stored, wanted), stored, wanted, first_row, known)
+    return kind.conform(type_of(stored).reconcile(array, stored, wanted), stored, wanted, first_row, known)

@@ -9,15 +9,8 @@ from itertools import islice
 from typing import Literal, get_args
 
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
-from oddsmith.tabular.schema import (
-    PADDING,
-    Column,
-    ColumnTypeName,
-    DecimalMark,
-    find_name,
-    match_names,
-    name_key,
-)
+from oddsmith.tabular.names import find_name, match_names, name_key
+from oddsmith.tabular.schema import PADDING, Column, ColumnTypeName, DecimalMark
 
 Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "arff", "libsvm"]
 DateOrder = Literal["dmy", "mdy"]
@@ -29,9 +22,9 @@ _MOST_COLONS = 10
 
 @dataclass(frozen=True)
 class EarlierTable:
-    """An EarlierTable says how the table was read that a file is appended to.
+    """An EarlierTable describes the dataset that a file is being appended to.
 
-    It settles what the file itself leaves open. For a first upload it is empty.
+    Its rules settle what the file itself leaves open. A first upload has an empty one.
     """
 
     columns: tuple[Column, ...] = ()
@@ -74,10 +67,10 @@ class ReadOptions:
     earlier: EarlierTable = field(default_factory=EarlierTable)
 
     def __post_init__(self) -> None:
-        _require_choice("format", self.format, get_args(Format))
-        _require_choice("decimal", self.decimal, get_args(DecimalMark))
-        _require_choice("date_order", self.date_order, get_args(DateOrder))
-        _require_choice("orient", self.orient, get_args(Orient))
+        kinds = {"format": Format, "decimal": DecimalMark, "date_order": DateOrder, "orient": Orient}
+        for option, kind in kinds.items():
+            if (value := getattr(self, option)) not in (None, *get_args(kind)):
+                raise invalid_option(option, f"is {quoted(value)}. Use one of {listed(get_args(kind))}")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise invalid_option("skip_rows", "must be 0 or more")
 
@@ -92,29 +85,29 @@ class ReadOptions:
         They come from these options and from the earlier table. `own` holds the column's values in
         `missing_in`.
         """
-        earlier = self.earlier.column(name)
-        # An earlier sentinel such as 99 is not inherited, since the new rows may show it to be a real value.
-        inherited = (
-            [each for each in earlier.missing_markers if each not in earlier.sentinels] if earlier else []
+        earlier = self.earlier.column(name) or Column(
+            "", "category", case_sensitive=bool(self.case_sensitive)
         )
-        markers = (*inherited, *self._missing, *own)
-        kept = (*(earlier.not_missing if earlier else ()), *self._not_missing)
+        # An earlier sentinel such as 99 is not inherited, since the new rows may show it to be a real value.
+        inherited = [each for each in earlier.missing_markers if each not in earlier.sentinels]
+        markers = (*inherited, *self._items["missing"], *own)
+        kept = (*earlier.not_missing, *self._items["not_missing"])
         is_key = self.earlier.key is not None and name_key(name) == name_key(self.earlier.key)
         return Column(
             "",
             "category",
             missing_markers=tuple(dict.fromkeys(markers)),
             not_missing=tuple(dict.fromkeys(kept)),
-            case_sensitive=is_key or (earlier.case_sensitive if earlier else bool(self.case_sensitive)),
+            case_sensitive=is_key or earlier.case_sensitive,
         )
 
     def missing_by_column(self, names: Sequence[str], *, are_all: bool) -> dict[str, list[str]]:
         """Return the values that `missing_in` gives each of these columns.
 
-        If the names `are_all` of the table's, refuse an item that names none of them.
+        If `are_all` says that the table has no other columns, refuse an item that names none of them.
         """
         found: dict[str, list[str]] = {}
-        for item in self._missing_in:
+        for item in self._items["missing_in"]:
             splits = dict(_splits(item))
             matched = match_names(splits, names)
             if are_all and not matched:
@@ -125,16 +118,10 @@ class ReadOptions:
         return found
 
     @cached_property
-    def _missing(self) -> list[str]:
-        return list(filter(None, option_items("missing", self.missing)))
-
-    @cached_property
-    def _not_missing(self) -> list[str]:
-        return list(filter(None, option_items("not_missing", self.not_missing)))
-
-    @cached_property
-    def _missing_in(self) -> list[str]:
-        return list(filter(None, option_items("missing_in", self.missing_in)))
+    def _items(self) -> dict[str, list[str]]:
+        """Split the options about missing values just once, since every column needs them."""
+        options = "missing_in", "missing", "not_missing"
+        return {each: list(filter(None, option_items(each, getattr(self, each)))) for each in options}
 
     def types_of(self, names: Sequence[str]) -> dict[str, ColumnTypeName]:
         """Return the types that the option `types` asks for, under the table's own spelling of each name."""
@@ -215,11 +202,6 @@ class Limits:
 
 def invalid_option(option: str, complaint: str) -> InvalidInputError:
     return InvalidInputError("invalid_option", f"The option `{option}` {complaint}.")
-
-
-def _require_choice(option: str, value: str | None, choices: Sequence[str]) -> None:
-    if value is not None and value not in choices:
-        raise invalid_option(option, f"is {quoted(value)}. Use one of {listed(choices)}")
 
 
 def option_text(items: Iterable[str]) -> str:

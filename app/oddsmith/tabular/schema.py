@@ -6,7 +6,7 @@ never renamed or removed.
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,8 +22,6 @@ PADDING = (
     "\u200b\u200e\u200f\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-# A separator between two digits is kept, so that "q1_1" is not "q11".
-_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=\d)[\s_.-]+(?=[^\W\d_])")
 
 
 @dataclass(frozen=True)
@@ -144,6 +142,11 @@ class Column:
     """Each item is a spelling and the level that replaced it, where more than letter case differed."""
 
     @property
+    def top_levels(self) -> list[str]:
+        """List a profiled category's commonest levels. Any other column has none."""
+        return [each.level for each in self.profile.top_levels or ()] if self.profile else []
+
+    @property
     def sentinels(self) -> list[str]:
         """List the numbers, such as "-999", that an upload read as missing without being told to."""
         found = (blank for blank in self.blanks if blank in self.missing_markers)
@@ -161,34 +164,3 @@ def normalise(text: str, *, keep_case: bool = False) -> str:
         text = unicodedata.normalize("NFKC", text)
     text = text.strip(PADDING)
     return text if keep_case else text.casefold()
-
-
-def name_key(name: str) -> str:
-    """Return what "monthly_income", "monthlyIncome" and "Monthly Income" have in common."""
-    return _SEPARATORS.sub("", normalise(name))
-
-
-def match_names(keys: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    """Map each key to the name that it stands for, and leave out a key that stands for none.
-
-    A key is first matched exactly, then ignoring case, outer spaces and Unicode form, and then also ignoring
-    the separators between words. It must fit just one of the names that no closer key has taken.
-    """
-    keys = list(keys)
-    found = {key: key for key in keys if key in names}
-    for spelling in (normalise, name_key):
-        others = [key for key in keys if key not in found and isinstance(key, str)]
-        taken = set(found.values())
-        if not others or len(taken) == len(names):
-            break
-        spare: dict[str, list[str]] = {}
-        for name in names:
-            if name not in taken:
-                spare.setdefault(spelling(name), []).append(name)
-        found |= {key: alike[0] for key in others if len(alike := spare.get(spelling(key), [])) == 1}
-    return found
-
-
-def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """Return the one of `names` that `wanted` stands for, by the rules of `match_names`."""
-    return match_names([wanted], dict.fromkeys(names)).get(wanted)

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from oddsmith.errors import TooLargeError
-from oddsmith.tabular.ingest.table import chunk_count, read_table, rechunk
+from oddsmith.tabular.ingest.chunks import chunk_count, rechunk
+from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read
 
@@ -46,7 +47,7 @@ def test_chunk_counts(rows, columns, text, count):
 
 
 def test_long_strings_that_crowd_together_cut_a_chunk(monkeypatch):
-    monkeypatch.setattr("oddsmith.tabular.ingest.table._MOST_STRING_BYTES", 10)
+    monkeypatch.setattr("oddsmith.tabular.ingest.chunks._MOST_STRING_BYTES", 10)
     batch = pa.record_batch({"text": ["x" * 6] * 4 + ["y"] * 8})
     for batches in ([batch], [batch[:1], batch[1:7], batch[7:]]):
         assert [len(chunk) for chunk in rechunk(batches, 12, 2)] == [2, 2, 2, 6]

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.names import find_name
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import (
     CellError,
     level_key,

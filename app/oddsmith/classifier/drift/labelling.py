@@ -16,7 +16,7 @@ from oddsmith.classifier.validation.weighting import filled_column
 from oddsmith.engine.arrays import Floats, Ints, divide_or_zero
 from oddsmith.engine.drift import count_in_bins
 from oddsmith.errors import DataWarning, listed
-from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.names import find_name
 
 WeightedSides: TypeAlias = Literal["both", "reference", "neither"]
 """This says whose weights count: the later rows' and the reference's, only the reference's, or nobody's."""

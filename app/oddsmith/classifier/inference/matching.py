@@ -11,7 +11,8 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.table import HasColumns
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import Column, find_name, match_names, name_key
+from oddsmith.tabular.names import find_name, match_names, name_key
+from oddsmith.tabular.schema import Column
 
 _MOST_NAMED = 10
 # Comparing spellings is slow, and a misspelt key is seldom one of very many unused ones.

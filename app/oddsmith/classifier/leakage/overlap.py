@@ -26,7 +26,8 @@ from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.errors import DataWarning
-from oddsmith.tabular.schema import Column, name_key
+from oddsmith.tabular.names import name_key
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.cells import read_level
 
 _TRAINED_ON_THIS_DATA = DataWarning(

@@ -31,7 +31,7 @@ from oddsmith.engine.resampling import k_fold
 from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_text
-from oddsmith.tabular.names import is_id_name, is_measurement, is_subject_name
+from oddsmith.tabular.name_hints import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
 
 _FOLDS = 10

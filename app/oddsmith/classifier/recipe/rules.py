@@ -12,7 +12,7 @@ from oddsmith.classifier.options import Options, optional
 from oddsmith.engine import decisions
 from oddsmith.engine.decisions import Rule
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.names import find_name
 from oddsmith.tabular.values.cells import canonical_label
 from oddsmith.tabular.values.level_index import LevelIndex
 

@@ -16,7 +16,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import MOST_WARNINGS, DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.names import is_measurement
+from oddsmith.tabular.name_hints import is_measurement
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
 

@@ -22,7 +22,7 @@ from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, connected_groups, copied_rows, lies_within
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import DataWarning
-from oddsmith.tabular.names import is_id_name
+from oddsmith.tabular.name_hints import is_id_name
 from oddsmith.tabular.schema import Column
 
 # Columns that can spell this many rows for each one that there is leave few rows alike by chance.

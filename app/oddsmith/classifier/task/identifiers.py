@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 
 from oddsmith.classifier.table import Table
-from oddsmith.tabular.names import is_measurement
+from oddsmith.tabular.name_hints import is_measurement
 from oddsmith.tabular.schema import Column
 
 # In fewer rows, any column may be all distinct by chance.

@@ -16,7 +16,7 @@ from oddsmith.classifier.task.targets import read_labels
 from oddsmith.engine.arrays import Ints
 from oddsmith.engine.dependence import LEAST_DEPENDENT_SHARE, lies_within
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.names import is_id_name, is_measurement, is_subject_name
+from oddsmith.tabular.name_hints import is_id_name, is_measurement, is_subject_name
 from oddsmith.tabular.schema import Column
 
 # A split must leave two groups to train on, since tuning and calibration split those again.

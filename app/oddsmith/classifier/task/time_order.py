@@ -10,7 +10,7 @@ from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.column_types.date import require_date_order
-from oddsmith.tabular.names import is_birth_name, is_time_name
+from oddsmith.tabular.name_hints import is_birth_name, is_time_name
 from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
 

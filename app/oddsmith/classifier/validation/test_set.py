@@ -18,7 +18,8 @@ from oddsmith.engine.data import Inputs
 from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.names import find_name
+from oddsmith.tabular.schema import Column
 
 
 def apply_to_test_set(

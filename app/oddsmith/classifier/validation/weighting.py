@@ -12,7 +12,8 @@ from oddsmith.classifier.task.frequency_tables import observation_weight
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.names import find_name
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.type_inference.levels import has_no_type_yet
 
 _OTHERWISE = 'To count each row once, send "weighted": false.'

@@ -69,7 +69,7 @@ def read_new_rows(
     key: str | None,
     progress: Progress = no_progress,
 ) -> DatasetDraft:
-    """Read a file as a draft that is never shown. What it leaves in doubt is read as in the parent."""
+    """Read a file into a draft that never becomes visible. The parent's rules settle any doubt."""
     read_as, columns = parent.entry.summary["read_as"], parent.dataset.columns
     earlier = EarlierTable(columns, read_as.get("encoding"), key)
     options = replace(options, earlier=earlier)
@@ -112,14 +112,13 @@ def appended(
 ) -> DatasetDraft:
     """Append to the parent either a file that `read_new_rows` has read, or a stored dataset.
 
-    For a stored dataset, `absent` marks the cells in each column that must not overwrite those of a replaced
-    row.
+    `absent` marks the cells of a stored dataset that must not overwrite those of a replaced row.
     """
-    warnings, absent = (
-        ([], absent or {}) if isinstance(new, StoredDataset) else (new.table.warnings, new.table.absent)
-    )
-    new = new if isinstance(new, StoredDataset) else new.dataset
-    old, matched = parent.dataset, AppendedRows(parent.dataset, new, key, absent)
+    warnings = []
+    if isinstance(new, DatasetDraft):
+        warnings, absent = new.table.warnings, new.table.absent
+        new = new.dataset
+    old, matched = parent.dataset, AppendedRows(parent.dataset, new, key, absent or {})
     replacement = _KeyedReplacement(old, matched) if matched.key else None
     builder = DatasetBuilder(attempt, matched.columns, old.row_count + new.row_count, old)
     for chunk in range(len(old.chunks)):
@@ -192,15 +191,14 @@ class _KeyedReplacement:
         if self._stored[self._key.name].merged:
             self._refuse_merged_keys(distinct)
         codes = pc.index_in(keys, distinct).to_numpy()
-        self._keeps_new = _split_like(
-            np.isin(np.arange(len(keys)), _last_places(codes, len(distinct))), parts
-        )
+        is_last = np.isin(np.arange(len(keys)), _last_positions(codes, len(distinct)))
+        self._keeps_new = _split_like(is_last, parts)
         self._codes = _split_like(codes, parts)
         old_codes = list(self._codes_of_old_rows(distinct))
         self.keeps_old: list[Bools] = [codes < 0 for codes in old_codes]
         """This has a mask for each chunk of the old dataset, true for the rows that no new row replaces."""
         replaced = np.concatenate([codes[codes >= 0] for codes in old_codes])
-        self._replaced_row = _last_places(replaced, len(distinct))
+        self._replaced_row = _last_positions(replaced, len(distinct))
         self._replaced_cells = self._cells_of_replaced_rows() if len(replaced) else {}
 
     def completed(self, chunk: int, cells: Sequence[pa.Array]) -> list[pa.Array]:
@@ -248,17 +246,16 @@ class _KeyedReplacement:
         return as_cells(self._parent.load(chunk, [column.name]).column(0), stored, rules, 0)
 
     def _codes_of_old_rows(self, keys: pa.Array) -> Iterator[Ints]:
-        """Yield for each chunk its rows' places among `keys`, or -1.
+        """Yield for each chunk its rows' positions in `keys`, or -1.
 
-        Arrow hashes `keys` anew at each call, so each call is given at least as many to look up.
+        Arrow hashes `keys` anew at each call, so chunks are joined until they have as many rows.
         """
         parts: list[pa.Array] = []
         for chunk in range(len(self._parent.chunks)):
             parts.append(_comparable(self._old_cells(chunk, self._key)))
             if sum(map(len, parts)) >= len(keys) or chunk == len(self._parent.chunks) - 1:
-                yield from _split_like(
-                    pc.index_in(pa.chunked_array(parts), keys).fill_null(-1).to_numpy(), parts
-                )
+                codes = pc.index_in(pa.chunked_array(parts), keys).fill_null(-1)
+                yield from _split_like(codes.to_numpy(), parts)
                 parts = []
 
     def _cells_of_replaced_rows(self) -> dict[str, pa.Array]:
@@ -290,11 +287,11 @@ def _require_exact(keys: pa.ChunkedArray, column: Column) -> None:
         raise invalid_cell(row, column.name, reason)
 
 
-def _last_places(codes: Ints, count: int) -> Ints:
+def _last_positions(codes: Ints, count: int) -> Ints:
     """Return where each of the codes 0 to `count` - 1 stands last, or -1."""
-    places = np.full(count, -1, np.int64)
-    np.maximum.at(places, codes, np.arange(len(codes)))
-    return places
+    positions = np.full(count, -1, np.int64)
+    np.maximum.at(positions, codes, np.arange(len(codes)))
+    return positions
 
 
 def _split_like(values: NDArray[Any], parts: Sequence[pa.Array]) -> list[NDArray[Any]]:

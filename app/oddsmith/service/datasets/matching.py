@@ -73,11 +73,9 @@ class AppendedRows:
     def lacking(self, name: str, chunk: int) -> Bools:
         """Mark the rows of a chunk that lack an incomplete column."""
         start, stop = self._first_rows[chunk : chunk + 2]
-        return (
-            self._absent[self.sources[name].name][start:stop]
-            if name in self.sources
-            else np.ones(stop - start, bool)
-        )
+        if name not in self.sources:
+            return np.ones(stop - start, bool)
+        return self._absent[self.sources[name].name][start:stop]
 
     @property
     def chunk_count(self) -> int:
@@ -93,11 +91,8 @@ class AppendedRows:
 
     def warnings(self) -> Iterator[DataWarning]:
         """Yield the warnings about the append. They are complete only once every chunk has been loaded."""
-        absent = [
-            each.name
-            for each in self._parent.columns
-            if each.name not in self.sources and self._implied(each) is None
-        ]
+        unmatched = (each for each in self._parent.columns if each.name not in self.sources)
+        absent = [each.name for each in unmatched if self._implied(each) is None]
         fate = "a row that is replaced keeps its cell" if self.key else "taken as missing"
         yield from column_warnings("missing_column", absent, f"absent from the new rows, and {fate}")
         yield from column_warnings("unused_column", list(self.left_out), "not in the dataset, and left out")
@@ -156,11 +151,9 @@ class AppendedRows:
             names = [name for name, count in counts.items() if len(found[name]) < count]
             for name, cells in zip(names, self._parent.load(chunk, names).columns, strict=True):
                 found[name].update(dict.fromkeys(cells.dictionary.to_pylist()))
-        return {
-            column.name: (
-                levels,
-                LevelIndex(levels, case_sensitive=column.case_sensitive or holds_ids(column)),
-            )
-            for column in self._rules
-            if (levels := list(found.get(column.name, ())))
-        }
+        indexed = {}
+        for column in self._rules:
+            if levels := list(found.get(column.name, ())):
+                keeps_case = column.case_sensitive or holds_ids(column)
+                indexed[column.name] = levels, LevelIndex(levels, case_sensitive=keeps_case)
+        return indexed

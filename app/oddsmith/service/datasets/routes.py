@@ -24,6 +24,7 @@ from oddsmith.service.datasets.schemas import (
 from oddsmith.service.datasets.selecting import SELECT
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import DATASETS
+from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.jobs.attempt import RefPayload
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
@@ -62,7 +63,8 @@ async def upload_dataset(
 )
 def list_datasets(database: Store, window: Paging, name: NameFilter = None) -> DatasetList:
     """List datasets, newest first."""
-    return service.list_datasets(database, window.limit, window.offset, name)
+    page = DATASETS.get_page(database, window.limit, window.offset, DATASETS.named(name))
+    return DatasetList.model_validate(page)
 
 
 @router.get("/{ref}")
@@ -91,7 +93,7 @@ def get_dataset_rows(
     dataset, in_turns = open_dataset(database, ref), offloader(request).stream
     if format is None:
         page = service.json_stream(dataset, window.limit, window.offset)
-        # Read ahead, so that a failure is still in time to be an error reply and not a broken one.
+        # The first piece is read before the reply starts, so that a failure can still be an error reply.
         return StreamingResponse(in_turns(chain([next(page)], page)), media_type="application/json")
     if {"limit", "offset"} & request.query_params.keys():
         raise InvalidInputError("invalid_request", "A download has every row. Leave out limit and offset.")
@@ -140,4 +142,5 @@ def delete_dataset(ref: str, database: Store, all_versions: AllVersions = False)
 
     Its other versions, and the models and evaluations that were made from it, keep working.
     """
-    service.delete_dataset(database, ref, all_versions=all_versions)
+    with erasing(database) as connection:
+        DATASETS.delete(connection, ref, all_versions=all_versions)

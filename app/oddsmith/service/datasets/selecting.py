@@ -46,9 +46,8 @@ def _select(payload: RefPayload[SelectRequest], attempt: Attempt) -> None:
     for chunk, rows in enumerate(np.split(chosen, np.cumsum(source.chunk_sizes)[:-1])):
         builder.take(chunk, rows)
         attempt.progress((chunk + 1) / len(source.chunks))
-    builder.draft(derived_read_as(entry.summary["read_as"], selected_from=source.id), []).finish(
-        attempt, request.name
-    )
+    read_as = derived_read_as(entry.summary["read_as"], selected_from=source.id)
+    builder.draft(read_as, []).finish(attempt, request.name)
 
 
 SELECT = JobKind("select", _select, dataset="ref")
@@ -89,9 +88,8 @@ def _cell_tests(column: Column, condition: ColumnTests) -> Iterator[_CellTest]:
         if name in _ORDERINGS:
             yield partial(_compare, column, name, values[0])
         else:
-            yield partial(
-                _is_among, column, values, [each for each in sent if not isinstance(each, str)], name != "ne"
-            )
+            non_strings = [each for each in sent if not isinstance(each, str)]
+            yield partial(_is_among, column, values, non_strings, name != "ne")
 
 
 def _read(column: Column, name: str, given: object) -> Any:
@@ -130,9 +128,8 @@ def _compare(column: Column, name: str, bound: Any, cells: pa.Array) -> pa.Boole
         return _ORDERINGS[name](cells, pa.scalar(bound, cells.type))
     if (number := _number(column, bound)) is None:
         return _ORDERINGS[name](type_of(column).keys(column, cells), level_key(column, bound))
-    return _ORDERINGS[name](
-        map_distinct(cells, partial(_number, column), pa.float64(), column.name, 0), number
-    )
+    numbers = map_distinct(cells, partial(_number, column), pa.float64(), column.name, 0)
+    return _ORDERINGS[name](numbers, number)
 
 
 def _number(column: Column, level: str) -> float | None:

@@ -1,16 +1,15 @@
-"""Upload, describe, list and delete datasets, and stream their rows as JSON."""
+"""Read an upload into a dataset, describe a dataset, and stream its rows as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import orjson
 
-from oddsmith.service.datasets.schemas import Dataset, DatasetList, UploadOptions
+from oddsmith.service.datasets.schemas import Dataset, UploadOptions
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.writing import read_file
 from oddsmith.service.db.catalog import DATASETS
 from oddsmith.service.db.database import Database
-from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.options import ReadOptions
@@ -33,15 +32,6 @@ UPLOAD = JobKind("upload", _read_upload, dataset="name", is_self_contained=True,
 
 def describe_dataset(database: Database, ref: str) -> Dataset:
     return Dataset.model_validate(DATASETS.get(database, ref).fields())
-
-
-def list_datasets(database: Database, limit: int, offset: int, name: str | None) -> DatasetList:
-    return DatasetList.model_validate(DATASETS.get_page(database, limit, offset, DATASETS.named(name)))
-
-
-def delete_dataset(database: Database, ref: str, *, all_versions: bool) -> None:
-    with erasing(database) as connection:
-        DATASETS.delete(connection, ref, all_versions=all_versions)
 
 
 def json_stream(dataset: StoredDataset, limit: int, offset: int) -> Iterator[bytes]:

@@ -4,8 +4,7 @@ The job can read its draft, and others see the dataset only once it is added to 
 """
 
 import math
-import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from operator import attrgetter
@@ -27,14 +26,8 @@ from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.conform import as_cells
 from oddsmith.tabular.formats.base import ReadAs
-from oddsmith.tabular.ingest.table import (
-    TEXT_IN_CHUNK,
-    TableSummary,
-    capped_warnings,
-    read_table,
-    rechunk,
-    rows_in_chunk,
-)
+from oddsmith.tabular.ingest.chunks import TEXT_IN_CHUNK, as_chunk, rechunk, rows_in_chunk
+from oddsmith.tabular.ingest.table import TableSummary, capped_warnings, read_table
 from oddsmith.tabular.ipc import to_ipc
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.profiler import Profiler
@@ -102,9 +95,8 @@ class DatasetDraft:
 
     def add(self, connection: Connection, name: str | None) -> None:
         """Add the dataset to the catalog, which makes it visible."""
-        described = {
-            field: getattr(self.table, field) for field in ("columns", "row_count", "read_as", "warnings")
-        }
+        fields = "columns", "row_count", "read_as", "warnings"
+        described = {field: getattr(self.table, field) for field in fields}
         if self.options:
             described["options"] = self.options
         DATASETS.add(connection, self.content, described | self.dataset.layout(), name=name)
@@ -164,10 +156,8 @@ class DatasetBuilder:
         self._writer = DatasetWriter(attempt)
         self._columns, self._source = columns, source
         self._names = [column.name for column in columns]
-        layouts = (
-            [(each.name, each.type) for each in own] for own in (columns, source.columns if source else ())
-        )
-        self._may_share = operator.eq(*layouts)
+        self._stored = {column.name: column for column in source.columns} if source else {}
+        self._may_share = _layout(columns) == _layout(self._stored.values())
         self._width = row_width(columns)
         self._usual_rows = rows_in_chunk(rows, self._width)
         self._chunks: list[Chunk] = []
@@ -186,18 +176,13 @@ class DatasetBuilder:
             self.row_count += stored.rows
         elif rows is None or rows.any():
             batch = self._source.load(chunk, self._names)
-            self.add(self._retyped(batch if is_whole else batch.filter(rows)))
+            kept = batch if is_whole else batch.filter(rows)
+            self.add(list(map(self._retyped, self._columns, kept.columns)))
 
-    def _retyped(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        """Give the source's cells the types that an append has changed."""
-        assert self._source is not None
-        stored = {column.name: column for column in self._source.columns}
-        return [
-            cells
-            if stored[column.name].type == column.type
-            else as_cells(cells, stored[column.name], column, 0)
-            for column, cells in zip(self._columns, batch.columns, strict=True)
-        ]
+    def _retyped(self, column: Column, cells: pa.Array) -> pa.Array:
+        """Give the source's cells their new type, if an append has changed it."""
+        stored = self._stored[column.name]
+        return cells if stored.type == column.type else as_cells(cells, stored, column, 0)
 
     def add(self, cells: Sequence[pa.Array]) -> None:
         """Add new rows, given as an array for each column."""
@@ -235,13 +220,9 @@ class DatasetBuilder:
     def _hold(self, place: int, batch: pa.RecordBatch) -> None:
         self._pending.insert(place, batch)
         self._pending_rows += len(batch)
-        self._pending_text += self._text_in(batch)
-
-    def _text_in(self, batch: pa.RecordBatch) -> int:
-        texts = (
-            cells for column, cells in zip(self._columns, batch.columns, strict=True) if column.type == "text"
-        )
-        return sum(pc.sum(pc.binary_length(cells), min_count=0).as_py() for cells in texts)
+        for column, cells in zip(self._columns, batch.columns, strict=True):
+            if column.type == "text":
+                self._pending_text += pc.sum(pc.binary_length(cells), min_count=0).as_py()
 
     def _store_pending(self) -> None:
         if not self._pending_rows:
@@ -250,14 +231,9 @@ class DatasetBuilder:
             small = self._source.load(self._borrowed[self._chunks.pop()], self._names)
             self._hold(0, self._plain(small.columns))
         fullness = max(self._pending_rows / self._usual_rows, self._pending_text / TEXT_IN_CHUNK)
-        for batch in rechunk(
-            self._pending, self._pending_rows, min(max(int(fullness), 1), self._pending_rows)
-        ):
-            arrays = [
-                type_of(column).to_chunk(cells)
-                for column, cells in zip(self._columns, batch.columns, strict=True)
-            ]
-            chunk = self._writer.chunks.store(len(self._chunks), pa.record_batch(arrays, self._names))
+        count = min(max(int(fullness), 1), self._pending_rows)
+        for batch in rechunk(self._pending, self._pending_rows, count):
+            chunk = self._writer.chunks.store(len(self._chunks), as_chunk(self._columns, batch))
             self._chunks.append(chunk._replace(is_small=fullness < 1))
         self._pending, self._pending_rows, self._pending_text = [], 0, 0
 
@@ -272,22 +248,24 @@ class DatasetBuilder:
         return saved if tuple(self._chunks[: saved.chunks]) == self._source.chunks[: saved.chunks] else None
 
 
+def _layout(columns: Iterable[Column]) -> list[tuple[str, str]]:
+    return [(column.name, column.type) for column in columns]
+
+
 def derived_read_as(read_as: ReadAs, **origin: str | int) -> ReadAs:
     """Return the `read_as` of a derived dataset: how the first file was read, and then this `origin`."""
     return {key: value for key, value in read_as.items() if key not in _ORIGIN} | origin
 
 
 def _with_earlier_hints(column: Column, before: Column, rows: int) -> Column:
-    """Add to a new profile what the earlier one knew from its file, or from rows that are now left out."""
+    """Copy to a new profile what the earlier one learnt from its file, or from rows now left out."""
     new, old = column.profile, before.profile
     if new is None or old is None:
         return column
     is_still_an_id = old.identifier and new.distinct == rows - new.missing
     is_measured = old.mostly_numbers and not old.identifier
-    has_placeholder = column.type != "number" or float(old.placeholder or math.nan) in (
-        new.minimum,
-        new.maximum,
-    )
+    ends = new.minimum, new.maximum
+    has_placeholder = column.type != "number" or float(old.placeholder or math.nan) in ends
     profile = replace(
         new,
         identifier=is_still_an_id or (new.identifier and not is_measured),

@@ -22,10 +22,10 @@ from oddsmith.service.db.database import insert_if_absent
 from oddsmith.service.db.tables import embeddings
 from oddsmith.service.encoders.store import StoredEncoders
 
-# This maps a text's key to whether the text was cut, and to its vector's bytes.
+# _Found maps a text's key to whether the text was cut, and to its vector's bytes.
 _Found: TypeAlias = dict[bytes, tuple[bool, bytes]]
 
-# This is a few seconds' work for a small encoder, which is all that a cancelled job loses.
+# So many tokens take a small encoder a few seconds, which is all the work that a cancelled job loses.
 _TOKENS_AT_A_TIME = 16_000
 _FEWEST_TOKENS = 8
 _STORED = np.dtype("<f4")
@@ -70,9 +70,8 @@ class CachingEncoders(StoredEncoders):
         bounds = np.unique([*work.searchsorted(np.arange(0, work[-1], _TOKENS_AT_A_TIME)), len(texts)])
         for start, stop in pairwise(bounds):
             some, step = order[start:stop], stage(progress, work[start] / work[-1], work[stop] / work[-1])
-            result.is_cut[some], vectors = zip(
-                *self._cached(encoder, [texts[at] for at in some], owner, step), strict=True
-            )
+            cached = self._cached(encoder, [texts[at] for at in some], owner, step)
+            result.is_cut[some], vectors = zip(*cached, strict=True)
             result.vectors[some] = np.frombuffer(b"".join(vectors), _STORED).reshape(len(some), -1)
             result.is_unknown[some] = [self.load(encoder).is_unknown(texts[at]) for at in some]
             step(1)
@@ -86,13 +85,11 @@ class CachingEncoders(StoredEncoders):
         keys = [blake2b(text.encode(), digest_size=16, key=digest).digest() for text in texts]
         own = self._find(_OWN, keys, owner=owner)
         more = self._find(_ANY, [key for key in keys if key not in own])
-        if new := {
-            key: text for key, text in zip(keys, texts, strict=True) if key not in own and key not in more
-        }:
+        known = own.keys() | more.keys()
+        if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
             vectors, is_cut, _ = self.load(encoder).encode(list(new.values()), progress)
-            more |= zip(
-                new, zip(is_cut.tolist(), map(bytes, vectors.astype(_STORED)), strict=True), strict=True
-            )
+            for key, was_cut, vector in zip(new, is_cut.tolist(), vectors.astype(_STORED), strict=True):
+                more[key] = was_cut, bytes(vector)
         if more:
             self._add(owner, more)
         return [own.get(key) or more[key] for key in keys]

@@ -36,7 +36,7 @@ from oddsmith.service.evaluations.schemas import GateCheck, GateResult
 from oddsmith.service.models.promotion import GateEvidence, PromotionEvidence, promote_stored
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import Version
-from oddsmith.tabular.schema import name_key
+from oddsmith.tabular.names import name_key
 from oddsmith.tabular.values.numbers import number_label
 
 _SIGNIFICANCE = 0.05

@@ -10,7 +10,8 @@ from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.classifier.table import Table, find_column
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.tabular.schema import Column, find_name, normalise
+from oddsmith.tabular.names import find_name
+from oddsmith.tabular.schema import Column, normalise
 from oddsmith.tabular.values.booleans import NEGATION
 from oddsmith.tabular.values.numbers import number_label
 

@@ -25,7 +25,7 @@ from oddsmith.service.evaluations.slider import READINGS, slider
 from oddsmith.service.models.versions import Version
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.export import JsonCell
-from oddsmith.tabular.schema import match_names
+from oddsmith.tabular.names import match_names
 
 _CONFUSIONS_SHOWN = _GAINS_BINS = _MISTAKES_SHOWN = 10
 # With repeated splits, one row may be the worst mistake many times over, so this many are searched.

@@ -13,7 +13,7 @@ from oddsmith.classifier.model import Classifier
 from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.inference_protocol.schemas import Datatype, InputTensor
 from oddsmith.service.models.schemas import limit_rows
-from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.names import find_name
 
 # The largest JSON body holds about this many cells. A binary or compressed one could hold many more.
 MAX_CELLS = 5_000_000

@@ -41,8 +41,8 @@ from oddsmith.service.models.schemas import (
 )
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import NO_CORRECTIONS, TrainedOn, Version, live_version
+from oddsmith.tabular.names import find_name
 from oddsmith.tabular.options import ReadOptions
-from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.cells import find_cell
 
 _MOST_UNKNOWN_KEYS = 1000

@@ -13,7 +13,7 @@ from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
 from oddsmith.errors import DataWarning, listed, quoted
 from oddsmith.service.db.catalog import MODELS, Entry
 from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, Version
-from oddsmith.tabular.schema import name_key
+from oddsmith.tabular.names import name_key
 
 _LEARNED_NOTHING = "no_features", "no_signal"
 _LEAST_SHARE_OF_ROWS = 0.1

@@ -14,7 +14,7 @@ from oddsmith.service.db.references import is_name
 from oddsmith.service.models.promotion import PromotionEvidence, promote_stored
 from oddsmith.service.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
 from oddsmith.service.web.schemas import WarningReply
-from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.names import find_name
 
 
 def describe_model(database: Database, ref: str) -> Model:

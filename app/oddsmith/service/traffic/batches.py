@@ -23,7 +23,8 @@ from oddsmith.service.db.references import new_id
 from oddsmith.service.db.tables import recorded_batches, recorded_versions
 from oddsmith.service.models.served import Served
 from oddsmith.tabular.ipc import from_ipc, to_ipc
-from oddsmith.tabular.schema import Column, name_key
+from oddsmith.tabular.names import name_key
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import TIMESTAMPS
 
 OUTCOMES = 0

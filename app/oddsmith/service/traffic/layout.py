@@ -22,8 +22,8 @@ from oddsmith.service.models.versions import TrainedOn
 from oddsmith.service.traffic.batches import OWN_COLUMNS, RecordedVersion, timestamps_of
 from oddsmith.service.traffic.ids import GENERATED_ID, without_decimal_zeros
 from oddsmith.tabular.column_types.registry import type_of, type_of_cells
-from oddsmith.tabular.names import unique_names
-from oddsmith.tabular.schema import Column, ColumnTypeName, Profile, find_name, match_names
+from oddsmith.tabular.names import find_name, match_names, unique_names
+from oddsmith.tabular.schema import Column, ColumnTypeName, Profile
 from oddsmith.tabular.values.arrays import map_distinct, null_where
 from oddsmith.tabular.values.cells import CellError
 

@@ -30,8 +30,9 @@ from oddsmith.service.traffic.schemas import OutcomesReceipt, OutcomesRequest
 from oddsmith.service.web.bodies import parse_json
 from oddsmith.service.web.validation import validated
 from oddsmith.tabular.ingest.request_rows import read_rows
+from oddsmith.tabular.names import find_name
 from oddsmith.tabular.options import Limits
-from oddsmith.tabular.schema import Column, find_name
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.cells import CellError, read_level
 from oddsmith.tabular.values.level_index import LevelIndex

@@ -107,17 +107,14 @@ def conformed_strings(
 ) -> pa.Array:
     """Read stored cells as levels or texts, and restore the spellings that their upload lost."""
     if stored.merged and wanted.case_sensitive and wanted.type == "category":
-        refuse_reading(
-            stored, "had like spellings merged, but they should be told apart", "case_sensitive=true"
-        )
+        cause = "had like spellings merged, but they should be told apart"
+        refuse_reading(stored, cause, "case_sensitive=true")
 
-    def read_date_label(label: str) -> str | None:
-        return read(wanted, respell(wanted, label))
+    def read_stored(cell: Any) -> str | None:
+        return read(wanted, respell(wanted, cell) if stored.type == "date" else cell)
 
-    if stored.type == "date":
-        strings = map_distinct(to_strings(cells), read_date_label, kind, stored.name, first_row)
-    else:
-        strings = map_distinct(cells, partial(read, wanted), kind, stored.name, first_row)
+    spelt = to_strings(cells) if stored.type == "date" else cells
+    strings = map_distinct(spelt, read_stored, kind, stored.name, first_row)
     if cells.null_count and (level := _level_read_as_missing(stored, wanted, known)):
         return pc.if_else(cells.is_null(), level, decoded(strings).cast(pa.string())).cast(kind)
     return strings
@@ -142,7 +139,7 @@ def _level_read_as_missing(stored: Column, wanted: Column, known: Sequence[str])
     lost = [blank for blank in stored.blanks if blank and not is_marker(wanted, blank)]
     if len(stored.blanks) == 1 or not lost:
         return next(iter(lost), None)
-    # A level that the wanted column never had would give no evidence either.
+    # A level that the wanted column never had counts as missing anyway, so losing it does no harm.
     keys = {level_key(wanted, level) for level in known}
     if levels := [blank for blank in lost if level_key(wanted, blank) in keys]:
         remedy = f"not_missing={option_text(levels)}"

@@ -82,8 +82,7 @@ def require_date_order(*columns: Column) -> None:
     """Refuse to use a column whose dates may have either the day or the month first."""
     for column in columns:
         if column.undecided_dates:
-            levels = column.profile.top_levels if column.profile else None
-            raise unknown_date_order(column.name, levels[0].level if levels else None)
+            raise unknown_date_order(column.name, next(iter(column.top_levels), None))
 
 
 def unknown_date_order(name: str, example: str | None = None) -> InvalidInputError:

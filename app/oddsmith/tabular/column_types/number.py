@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from oddsmith.errors import listed, quoted
 from oddsmith.tabular.column_types.base import ScalarType, refuse_reading
 from oddsmith.tabular.column_types.summary import ColumnSummary
-from oddsmith.tabular.names import is_id_name, is_measurement, may_be_id_name
+from oddsmith.tabular.name_hints import is_id_name, is_measurement, may_be_id_name
 from oddsmith.tabular.options import option_text
 from oddsmith.tabular.schema import Column, DecimalMark, Profile
 from oddsmith.tabular.values.arrays import decoded, map_distinct, nan_as_null, null_where, to_strings
@@ -89,15 +89,12 @@ class _NumberSummary(ColumnSummary):
     def _is_row_id(self) -> bool:
         if is_id_name(self.column.name):
             return True
-        if (
-            may_be_id_name(self.column.name)
-            and not is_measurement(self.column)
-            and self._looks_like_serials()
-        ):
+        if is_measurement(self.column):
+            return False
+        if may_be_id_name(self.column.name) and self._looks_like_serials():
             return True
-        timestamps = _EPOCH_SECONDS[0] < self.minimum < _EPOCH_SECONDS[1]
-        measured = timestamps or is_measurement(self.column)
-        return not measured and self.minimum >= 0 and self.maximum - self.minimum < 1.5 * self.count
+        are_timestamps = _EPOCH_SECONDS[0] < self.minimum < _EPOCH_SECONDS[1]
+        return not are_timestamps and self.minimum >= 0 and self.maximum - self.minimum < 1.5 * self.count
 
     def _looks_like_serials(self) -> bool:
         """Say whether the numbers are evenly spread, and either rise or have a fixed number of digits."""
@@ -143,9 +140,8 @@ class NumberType(ScalarType):
         # `as_numbers` also asks for dates here, and a stored number is then a spreadsheet's count of days.
         if stored.type == "number" and wanted.type != "date":
             return cells
-        return _read_each(
-            to_strings(cells) if stored.type == "date" else cells, wanted, stored.name, first_row
-        )
+        cells = to_strings(cells) if stored.type == "date" else cells
+        return _read_each(cells, wanted, stored.name, first_row)
 
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
         return pc.add(cells, 0.0)  # Arrow tells -0.0 from 0.0.
@@ -188,9 +184,8 @@ def _refuse_other_conventions(stored: Column, wanted: Column) -> None:
         cause = f"is in {quoted(stored.unit)}, but should be in {quoted(wanted.unit)}"
         refuse_reading(stored, cause, "its numbers converted")
     if stored.unit == "%" and wanted.proportions:
-        refuse_reading(
-            stored, "is in percent, but should hold plain numbers up to 1", "its numbers converted"
-        )
+        cause = "is in percent, but should hold plain numbers up to 1"
+        refuse_reading(stored, cause, "its numbers converted")
     if _may_be_fractions(stored, wanted):
         cause = "holds plain numbers up to 1, but should be in percent, so 0.45 may mean 45% or 0.45%"
         refuse_reading(stored, cause, "a percent sign on its numbers")

@@ -42,7 +42,7 @@ class ColumnSummary:
 
     def restore(self, totals: dict[str, Any], hashes: NDArray[np.uint64]) -> None:
         vars(self).update({name: totals[name] for name in self.saved})
-        self.distinct.restore(hashes, repeats=totals["repeats"])
+        self.distinct.smallest, self.distinct.repeats = hashes, totals["repeats"]
 
     def profile(self) -> Profile:
         return Profile(self.missing, self.distinct.estimate(self.count))
@@ -50,18 +50,12 @@ class ColumnSummary:
     def profiled_column(self) -> Column:
         """Return the column with its profile, and with the reading rules that follow from the profile."""
         # These rules are for numbers, and an append may have given a column of numbers another type.
-        return replace(
-            self.column,
-            profile=self.profile(),
-            takes_booleans=False,
-            proportions=False,
-            whole=False,
-            span=None,
-        )
+        column = replace(self.column, takes_booleans=False, proportions=False, whole=False, span=None)
+        return replace(column, profile=self.profile())
 
 
 class _DistinctSketch:
-    """A DistinctSketch counts distinct values by keeping their k smallest hashes (the KMV sketch).
+    """A _DistinctSketch counts distinct values by keeping their k smallest hashes (the KMV sketch).
 
     The count is exact below k. Past it, with the k-th smallest hash at the share u of the hashes' range,
     the estimate is (k - 1) / u.
@@ -69,15 +63,15 @@ class _DistinctSketch:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
+        self.smallest: NDArray[np.uint64] = np.empty(0, np.uint64)
         self._waiting: list[NDArray[np.uint64]] = []
         self.repeats = False
 
-    def add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
+    def _add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
         """Add the hashes of `cells` values. The caller may already have dropped those that repeat."""
         self.repeats |= len(hashes) < cells
-        if len(self._smallest) == self._capacity:
-            hashes = hashes.compress(hashes <= self._smallest[-1])
+        if len(self.smallest) == self._capacity:
+            hashes = hashes.compress(hashes <= self.smallest[-1])
         self._waiting.append(hashes)
         if sum(map(len, self._waiting)) > self._capacity:
             self._merge()
@@ -85,21 +79,18 @@ class _DistinctSketch:
     def hashes(self) -> NDArray[np.uint64]:
         """Return the k smallest hashes, in ascending order."""
         self._merge()
-        return self._smallest
-
-    def restore(self, hashes: NDArray[np.uint64], *, repeats: bool) -> None:
-        self._smallest, self.repeats = hashes, repeats
+        return self.smallest
 
     def _merge(self) -> None:
         if not self._waiting:
             return
-        merged = np.concatenate([self._smallest, *self._waiting])
-        merged[len(self._smallest) :].sort()
+        merged = np.concatenate([self.smallest, *self._waiting])
+        merged[len(self.smallest) :].sort()
         merged.sort(kind="stable")  # A stable sort only has to merge the two sorted runs.
         first = np.ones(len(merged), bool)
         first[1:] = merged[1:] != merged[:-1]
         self.repeats |= not first.all()
-        self._smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
+        self.smallest, self._waiting = merged.compress(first)[: self._capacity].copy(), []
 
     def add_bits(self, bits: NDArray[np.uint64], cells: int) -> None:
         """Add 64-bit values, which are hashed by shifts and by SplitMix64's multipliers."""
@@ -107,18 +98,18 @@ class _DistinctSketch:
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             hashes ^= np.right_shift(hashes, np.uint64(32), out=high)
             hashes *= np.uint64(factor)
-        self.add_hashes(hashes, cells)
+        self._add_hashes(hashes, cells)
 
     def add_strings(self, strings: pa.Array, cells: int) -> None:
         digests = [blake2b(text, digest_size=8).digest() for text in strings.cast(pa.binary()).to_pylist()]
-        self.add_hashes(np.frombuffer(b"".join(digests), np.uint64), cells)
+        self._add_hashes(np.frombuffer(b"".join(digests), np.uint64), cells)
 
     def estimate(self, cells: int) -> int:
         """Estimate how many of `cells` values differ. It is `cells` only if no repeat was seen."""
         self._merge()
         if not self.repeats:
             return cells
-        if len(self._smallest) < self._capacity:
-            return len(self._smallest)
-        estimate = (self._capacity - 1) * 2**64 / int(self._smallest[-1])
+        if len(self.smallest) < self._capacity:
+            return len(self.smallest)
+        estimate = (self._capacity - 1) * 2**64 / int(self.smallest[-1])
         return min(round(estimate), cells - 1)

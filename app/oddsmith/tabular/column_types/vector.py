@@ -73,7 +73,7 @@ class VectorType(ColumnType):
         return self.read_array(replace(wanted, name=stored.name), cells, first_row)
 
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
-        """Return each vector's bytes in single precision, since it may have been through that on its way."""
+        """Return each vector's bytes in single precision, since a file may have rounded it to that."""
         vectors = cells.to_numpy(zero_copy_only=False)
         keys = [None if each is None else (each + 0.0).astype("<f4").tobytes() for each in vectors]
         return pa.array(keys, pa.binary())
@@ -88,9 +88,19 @@ class VectorType(ColumnType):
 
 def read_vector(column: Column, cell: Any) -> _Floats | None:
     """Read a list, an array or the text of one as a vector. Return None if the cell is missing."""
-    numbers = _parse_vector(column, cell)
-    if numbers is not None:
-        _check(column, numbers)
+    if (numbers := _parse_vector(column, cell)) is None:
+        return None
+    if len(numbers) != column.dimensions:
+        raise CellError(
+            f"The vector has {len(numbers):,} numbers, and those of this column have {column.dimensions:,}. "
+            "Send one from the same embedding model, or null if it is unknown."
+        )
+    if not (is_sound := np.abs(numbers) <= _LARGEST).all():
+        at = int(is_sound.argmin())
+        fault = "NaN or null" if np.isnan(numbers[at]) else f"beyond {_LARGEST:g}"
+        raise CellError(
+            f"Number {at + 1:,} of the vector is {fault}. Send finite numbers, or null for the whole vector."
+        )
     return numbers
 
 
@@ -127,20 +137,6 @@ def _no_vector(cell: object) -> CellError:
     return CellError(
         f"{quoted(cell)} is not a vector. Send one flat list of numbers, or null if it is unknown."
     )
-
-
-def _check(column: Column, numbers: _Floats) -> None:
-    if len(numbers) != column.dimensions:
-        raise CellError(
-            f"The vector has {len(numbers):,} numbers, and those of this column have {column.dimensions:,}. "
-            "Send one from the same embedding model, or null if it is unknown."
-        )
-    if not (is_sound := np.abs(numbers) <= _LARGEST).all():
-        at = int(is_sound.argmin())
-        fault = "NaN or null" if np.isnan(numbers[at]) else f"beyond {_LARGEST:g}"
-        raise CellError(
-            f"Number {at + 1:,} of the vector is {fault}. Send finite numbers, or null for the whole vector."
-        )
 
 
 def stacked(vectors: pa.ListArray, dimensions: int) -> _Floats:

@@ -10,6 +10,7 @@ from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
+from oddsmith.tabular.formats.base import damaged
 from oddsmith.tabular.options import Limits
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -56,11 +57,7 @@ def open_zip(file: IO[bytes]) -> Iterator[ZipFile]:
     except InvalidInputError:
         raise
     except (BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError, OverflowError) as error:
-        detail = (
-            f"The zip archive, or xlsx or ods workbook, is cut off or damaged ({quoted(error, 120)}). "
-            "Send it with curl --data-binary."
-        )
-        raise InvalidInputError("malformed_file", detail) from None
+        raise damaged("zip archive, or xlsx or ods workbook,", error) from None
 
 
 def _require_readable(member: ZipInfo) -> None:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import IO
 
@@ -31,6 +31,7 @@ _VALUE = re.compile(
 )
 _PAIR = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\s}}]++)\s*+(,|\}})", re.DOTALL)
 _WEIGHT = re.compile(r"\{\s*+((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*+\}(?:\s*+%[^'\"]*+)?$")
+_NOT_FINITE = ("nan", "infinity", "-infinity")
 _LONGEST_WEIGHT = 200
 _ESCAPE = re.compile(r"\\(u[0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
@@ -43,6 +44,7 @@ _TYPES: dict[str, ColumnTypeName] = {
 _PATTERN = re.compile(rf"{_QUOTED}|[^%]+", re.DOTALL)
 _ORDER_BEFORE_YEAR = re.compile(r"[^yY]*?(?:(?P<day_first>d).*M|M.*d)")
 
+_malformed = partial(malformed, "ARFF")
 _NumberedLines = Iterator[tuple[int, str]]
 
 
@@ -56,80 +58,23 @@ def read_arff(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable
     file.seek(start)
     lines = _lines(file, limits)
     _attributes(lines, limits)
-    source = RawTable([attribute.name for attribute in attributes], {"format": "arff"}, keeps_na=True)
+    raw = RawTable([attribute.name for attribute in attributes], {"format": "arff"}, keeps_na=True)
     for position, attribute in enumerate(attributes):
-        source.declared[position] = attribute.type or "string"
+        raw.declared[position] = attribute.type or "string"
         if attribute.type == "number":
-            source.decimal_point_columns.add(position)
+            raw.decimal_point_columns.add(position)
         if order := _ORDER_BEFORE_YEAR.match(attribute.pattern or ""):
-            source.day_first[position] = bool(order["day_first"])
+            raw.day_first[position] = bool(order["day_first"])
         if attribute.tells_case_apart:
-            source.case_sensitive.add(position)
+            raw.case_sensitive.add(position)
     if by_weight[True]:
-        source.weights = len(attributes)
-        source.names.append("row_weight")
-        source.declared[source.weights] = "number"
-        source.decimal_point_columns.add(source.weights)
-        source.warn_once(
-            "row_weights", "The rows' weights became the last column, which training weights by."
-        )
-    source.blocks = in_blocks(_rows(lines, attributes, source), len(source.names))
-    return source
-
-
-@dataclass(frozen=True)
-class _DatePattern:
-    """A _DatePattern parses dates by a pattern of Java's SimpleDateFormat, such as "d/M/yyyy h:mm a"."""
-
-    regex: re.Pattern[str]
-
-    @classmethod
-    def of(cls, pattern: str) -> "_DatePattern | None":
-        """Compile a pattern. Return None if it has an unsupported field, such as the week of the year."""
-        tokens = [token[0] for token in _DATE_TOKEN.finditer(pattern)]
-        try:
-            return cls(re.compile("".join(_regex(*pair) for pair in pairwise([*tokens, " "]))))
-        except (KeyError, re.error):
-            return None
-
-    def parse(self, text: str) -> ParsedDate | None:
-        if not (match := self.regex.fullmatch(text.lower())):
-            return None
-        parts = defaultdict(str, _DEFAULT_FIELDS | match.groupdict(""))
-        if parts["fraction"]:  # Java's fraction counts milliseconds, so "5" is not half a second.
-            parts["fraction"] = parts["fraction"].zfill(3)
-        if parts["hour"] == "24":
-            parts["hour"] = "0"
-        timestamp = timestamp_of(parts, parts["day"], parts["month"])
-        if timestamp and parts["day_of_year"]:
-            days = timedelta(int(parts["day_of_year"]) - 1)
-            timestamp = timestamp + days if days <= timestamp.replace(month=12, day=31) - timestamp else None
-        return (
-            ParsedDate(timestamp, timestamp, zoned=bool(parts["zone"] or parts["east"]))
-            if timestamp
-            else None
-        )
-
-
-def _regex(token: str, following: str) -> str:
-    letter = token[0]
-    if not (letter.isascii() and letter.isalpha()):
-        return re.escape(_literal(token).lower())
-    if letter in "ML" and len(token) > 2:
-        return _MONTH_NAME
-    if letter in _WORD_FIELDS:
-        return _WORD_FIELDS[letter]
-    # As in Java, the number of letters is the number of digits only where another number follows.
-    is_packed = following[0] in _NUMBER_FIELDS and not following.startswith(("MMM", "LLL"))
-    digits = len(token) if is_packed else "1,9"
-    return rf"(?P<{_NUMBER_FIELDS[letter]}>[0-9]{{{digits}}}+)"
-
-
-def _literal(token: str) -> str:
-    """Unquote a pattern's literal text. It stands between single quotes, and two of those stand for one."""
-    if not token.startswith("'"):
-        return token
-    return token[1:-1].replace("''", "'") or "'"
+        raw.weights = len(attributes)
+        raw.names.append("row_weight")
+        raw.declared[raw.weights] = "number"
+        raw.decimal_point_columns.add(raw.weights)
+        raw.warn_once("row_weights", "The rows' weights became the last column, which training weights by.")
+    raw.blocks = in_blocks(_rows(lines, attributes, raw), len(raw.names))
+    return raw
 
 
 @dataclass(frozen=True)
@@ -147,8 +92,8 @@ class _Attribute:
         return "0" if self.type == "number" else next(iter(self.levels), None)
 
     @cached_property
-    def date_pattern(self) -> _DatePattern | None:
-        return _DatePattern.of(self.pattern) if self.pattern else None
+    def date_regex(self) -> re.Pattern[str] | None:
+        return _date_regex(self.pattern) if self.pattern else None
 
     @property
     def tells_case_apart(self) -> bool:
@@ -171,7 +116,7 @@ def _attributes(lines: _NumberedLines, limits: Limits) -> list[_Attribute]:
             attributes.append(_attribute(_unquoted(match[1]), match[2], number))
             limits.check_shape(0, len(attributes))
         elif keyword != "@relation":
-            raise malformed("ARFF", number, f"{quoted(line)} is not an attribute. Write @attribute NAME TYPE")
+            raise _malformed(number, f"{quoted(line)} is not an attribute. Write @attribute NAME TYPE")
     detail = (
         "The ARFF file has no @data line. With curl, send it with --data-binary: -d takes out the line ends."
     )
@@ -187,7 +132,7 @@ def _attribute(name: str, declaration: str, line: int) -> _Attribute:
         return _Attribute(name, None, {})
     if word.lower() not in _TYPES:
         complaint = f"the type {quoted(word)} cannot be read. Use numeric, string, date or a list of levels"
-        raise malformed("ARFF", line, complaint)
+        raise _malformed(line, complaint)
     pattern = _PATTERN.match(rest[0]) if word.lower() == "date" and rest else None
     return _Attribute(name, _TYPES[word.lower()], {}, pattern and _unquoted(pattern[0].rstrip()))
 
@@ -210,14 +155,10 @@ def _values(text: str, line: int) -> list[str]:
         if match[2] not in (",", "\t"):
             return values
         at = match.end()
-    raise malformed(
-        "ARFF", line, "a quote is never closed, or text follows it. Write a quote inside a value as \\'"
-    )
+    raise _malformed(line, "a quote is never closed, or text follows it. Write a quote inside a value as \\'")
 
 
-def _rows(
-    lines: _NumberedLines, attributes: list[_Attribute], source: RawTable
-) -> Iterator[list[str | None]]:
+def _rows(lines: _NumberedLines, attributes: list[_Attribute], raw: RawTable) -> Iterator[list[str | None]]:
     defaults = [attribute.default for attribute in attributes]
     for number, line in lines:
         if line.startswith("{"):
@@ -230,20 +171,16 @@ def _rows(
             if len(values) == 1 < len(attributes):
                 values = re.findall(rf"{_QUOTED}|\S+", line)
             if len(values) < len(attributes):
-                raise malformed(
-                    "ARFF", number, f"it has {len(values)} values for {len(attributes)} attributes"
-                )
+                raise _malformed(number, f"it has {len(values)} values for {len(attributes)} attributes")
             row = [
                 _cell(value, attribute, number) for value, attribute in zip(values, attributes, strict=False)
             ]
             rest = ",".join(values[len(attributes) :])
         rest = rest.partition("%")[0].strip(", \t")
-        weight = _WEIGHT.fullmatch(rest) if source.weights is not None else None
+        weight = _WEIGHT.fullmatch(rest) if raw.weights is not None else None
         if rest and not weight:
-            raise malformed(
-                "ARFF", number, f"{quoted(rest)} follows the last of the {len(attributes)} attributes"
-            )
-        yield row if source.weights is None else [*row, weight[1] if weight else "1"]
+            raise _malformed(number, f"{quoted(rest)} follows the last of the {len(attributes)} attributes")
+        yield row if raw.weights is None else [*row, weight[1] if weight else "1"]
 
 
 def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:
@@ -253,14 +190,12 @@ def _pairs(line: str, number: int, width: int) -> tuple[dict[int, str], str]:
     while match := _PAIR.match(line, at):
         position, at = int(match[1]), match.end()
         if position >= width or position in pairs:
-            raise malformed(
-                "ARFF", number, f"the index {position} is repeated, or is past the last attribute"
-            )
+            raise _malformed(number, f"the index {position} is repeated, or is past the last attribute")
         pairs[position] = match[2]
         if match[3] == "}":
             return pairs, line[at:]
     if not line[at:].lstrip().startswith("}"):
-        raise malformed("ARFF", number, "a sparse row is written like {0 1.5, 3 yes}")
+        raise _malformed(number, "a sparse row is written like {0 1.5, 3 yes}")
     return pairs, line[at:].lstrip()[1:]
 
 
@@ -268,28 +203,68 @@ def _cell(written: str, attribute: _Attribute, line: int) -> str | None:
     if written in ("?", ""):
         return None
     value = _unquoted(written)
-    if (
-        attribute.type == "number"
-        and not PLAIN_NUMBER.fullmatch(value)
-        and value.lower() not in ("nan", "infinity", "-infinity")
-    ):
-        raise malformed("ARFF", line, f"{quoted(value)} is not a number, as {quoted(attribute.name)} must be")
+    if attribute.type == "number" and not PLAIN_NUMBER.fullmatch(value) and value.lower() not in _NOT_FINITE:
+        raise _malformed(line, f"{quoted(value)} is not a number, as {quoted(attribute.name)} must be")
     if attribute.type == "category" and value not in attribute.levels:
-        raise malformed(
-            "ARFF", line, f"{quoted(value)} is not among the levels declared for {quoted(attribute.name)}"
+        raise _malformed(
+            line, f"{quoted(value)} is not among the levels declared for {quoted(attribute.name)}"
         )
     return _date(value, attribute, line) if attribute.pattern and normalise(value) not in NA_VALUES else value
 
 
 def _date(value: str, attribute: _Attribute, line: int) -> str:
     """Respell a date in ISO form. One that does not fit its pattern is still read if it is unambiguous."""
-    date = (attribute.date_pattern and attribute.date_pattern.parse(value)) or parse_date(value)
+    date = _parse_date_by(attribute.date_regex, value) or parse_date(value)
     if date is None or date.day_first != date.month_first:
         complaint = (
             f"{quoted(value)} is not a date in the pattern {quoted(attribute.pattern)} of "
             f"{quoted(attribute.name)}. Correct it, or write dates like 2024-01-31"
         )
-        raise malformed("ARFF", line, complaint)
-    # The "Z" lets type inference see, and tell, that a zone was converted.
+        raise _malformed(line, complaint)
+    # The "Z" lets type inference warn that a time was converted to UTC.
     timestamp = date.preferring(day_first=True)
     return f"{timestamp.isoformat()}Z" if date.zoned else date_label(timestamp)
+
+
+def _parse_date_by(regex: re.Pattern[str] | None, text: str) -> ParsedDate | None:
+    if not (match := regex and regex.fullmatch(text.lower())):
+        return None
+    parts = defaultdict(str, _DEFAULT_FIELDS | match.groupdict(""))
+    if parts["fraction"]:  # Java's fraction counts milliseconds, so "5" is not half a second.
+        parts["fraction"] = parts["fraction"].zfill(3)
+    if parts["hour"] == "24":
+        parts["hour"] = "0"
+    timestamp = timestamp_of(parts, parts["day"], parts["month"])
+    if timestamp and parts["day_of_year"]:
+        days = timedelta(int(parts["day_of_year"]) - 1)
+        timestamp = timestamp + days if days <= timestamp.replace(month=12, day=31) - timestamp else None
+    is_zoned = bool(parts["zone"] or parts["east"])
+    return ParsedDate(timestamp, timestamp, is_zoned) if timestamp else None
+
+
+def _date_regex(pattern: str) -> re.Pattern[str] | None:
+    """Compile a pattern of Java's SimpleDateFormat, such as "d/M/yyyy h:mm a", to a regex.
+
+    Return None if it has an unsupported field, such as the week of the year.
+    """
+    tokens = [token[0] for token in _DATE_TOKEN.finditer(pattern)]
+    try:
+        return re.compile("".join(_token_regex(*pair) for pair in pairwise([*tokens, " "])))
+    except (KeyError, re.error):
+        return None
+
+
+def _token_regex(token: str, following: str) -> str:
+    letter = token[0]
+    if not (letter.isascii() and letter.isalpha()):
+        # Literal text may stand between single quotes, and two of those stand for one.
+        literal = (token[1:-1].replace("''", "'") or "'") if letter == "'" else token
+        return re.escape(literal.lower())
+    if letter in "ML" and len(token) > 2:
+        return _MONTH_NAME
+    if letter in _WORD_FIELDS:
+        return _WORD_FIELDS[letter]
+    # As in Java, the number of letters is the number of digits only where another number follows.
+    is_packed = following[0] in _NUMBER_FIELDS and not following.startswith(("MMM", "LLL"))
+    digits = len(token) if is_packed else "1,9"
+    return rf"(?P<{_NUMBER_FIELDS[letter]}>[0-9]{{{digits}}}+)"

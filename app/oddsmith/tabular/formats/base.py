@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Literal, NamedTuple
+from typing import IO, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.errors import DataWarning, InvalidInputError
+from oddsmith.errors import DataWarning, InvalidInputError, quoted
 from oddsmith.tabular.options import Limits, with_fix
 from oddsmith.tabular.schema import ColumnTypeName
 
@@ -34,7 +34,7 @@ _STEP = 2**18
 class RawTable:
     """A RawTable streams a file's untyped cells, with what its format says about the columns.
 
-    Columns are named by their positions. Every field may still grow until `blocks` is exhausted.
+    The fields refer to columns by their positions. Each may still grow until `blocks` is exhausted.
     """
 
     names: list[str]
@@ -107,6 +107,11 @@ def malformed(format_name: str, line: int, complaint: str) -> InvalidInputError:
     )
 
 
+def damaged(what: str, cause: BaseException) -> InvalidInputError:
+    detail = f"The {what} is cut off or damaged ({quoted(cause, 120)}). Send it with curl --data-binary."
+    return InvalidInputError("malformed_file", detail)
+
+
 def unknown_format(what: str) -> InvalidInputError:
     return InvalidInputError("unknown_format", f"The file is {what}. {_FORMATS}")
 
@@ -119,25 +124,21 @@ def not_text() -> InvalidInputError:
     return InvalidInputError("unknown_format", detail)
 
 
-class _Lines(NamedTuple):
-    data: bytes
-    """The bytes end with a line end, which is added if the file has none."""
-    last: bool
-    """Nothing follows in the file."""
+def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) -> tuple[bytes, bool]:
+    """Read the whole lines in about `size` bytes from `start`: at least one, unless the file ends there.
 
-
-def lines_at(file: IO[bytes], start: int, size: int, line: int, limits: Limits) -> _Lines:
-    """Read the whole lines in about `size` bytes from `start`: at least one, unless the file ends there."""
+    Return them, with a final line end if the file lacks one, and whether they are the file's last.
+    """
     while True:
         file.seek(start)
         data = file.read(size)
         if len(data) < size:
-            return _Lines(data + b"\n" if data and not data.endswith((b"\n", b"\r")) else data, last=True)
+            return data + b"\n" if data and not data.endswith((b"\n", b"\r")) else data, True
         # A CR at the very end may be half of a CRLF.
         end = data.rfind(b"\n") + 1
         end = max(end, data.rfind(b"\r", end, -1) + 1)
         if end:
-            return _Lines(data[:end], last=False)
+            return data[:end], False
         limits.check_row(size, line)
         size = min(2 * size, limits.max_row_bytes + 1)
 

@@ -62,8 +62,12 @@ def detect_text_format(head: bytes, options: ReadOptions) -> Format:
     """Detect the format of a UTF-8 file from its first bytes. The default is CSV."""
     if options.delimiter:
         return "csv"
-    if kind := _text_format(head):
-        return kind
+    if _JSON.match(head):
+        return "json"
+    if _ARFF.match(head):
+        return "arff"
+    if _MARKUP.match(head):
+        raise unknown_format("a web page or XML, a format that cannot be read")
     return "libsvm" if looks_like_libsvm(head) else "csv"
 
 
@@ -114,14 +118,3 @@ def has_binary_bytes(head: bytes) -> bool:
     has_controls = len(_CONTROL.findall(head)) > max(len(head) / 50, 2)
     is_tar = head[257:262] == b"ustar"
     return has_controls or is_tar or head.count(0) > len(head) / 4
-
-
-def _text_format(head: bytes) -> Format | None:
-    """Return the format that the opening of some UTF-8 text shows, or None if it shows none."""
-    if _JSON.match(head):
-        return "json"
-    if _ARFF.match(head):
-        return "arff"
-    if _MARKUP.match(head):
-        raise unknown_format("a web page or XML, a format that cannot be read")
-    return None

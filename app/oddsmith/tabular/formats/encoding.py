@@ -13,7 +13,7 @@ _NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "unicode-escape", "raw-unic
 # Where a table in Windows-1252 is taken for another code page, Windows-1252 has about 0.7 or more of the
 # leader's confidence. Where a table really is in another, it mostly has under half.
 _NEAR_TIE = 0.65
-# chardet goes by letters. In other code pages, the £ or ¥ of a price is a letter that no digit ever follows.
+# Other code pages read the £ or ¥ of a price as a letter. chardet misses that a digit then follows it.
 _PRICE = re.compile(rb"(?<![\x80-\xff])[\xa3\xa5](?=[0-9])")
 # Windows-1252 would turn these Polish letters into signs such as ³ and £, in the middle of a word.
 _POLISH = re.compile(rb"[A-Za-z][\xb3\xb9\xbf][a-z]|(?<![A-Za-z0-9])\xa3[a-z\xf3\xea]")
@@ -35,10 +35,9 @@ def named_encoding(name: str) -> str:
 
 
 def is_utf8(file: IO[bytes]) -> bool:
-    file.seek(0)
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
-        while data := file.read(_PIECE_BYTES):
+        for data in _pieces(file):
             unfinished, _ = decoder.getstate()
             if unfinished or not data.isascii():
                 decoder.decode(data)
@@ -50,9 +49,8 @@ def is_utf8(file: IO[bytes]) -> bool:
 
 def is_damaged_utf8(file: IO[bytes]) -> bool:
     """Say whether, beyond ASCII, a file has at least as many valid UTF-8 characters as bad bytes."""
-    file.seek(0)
     good = bad = 0
-    for text in codecs.iterdecode(iter(lambda: file.read(_PIECE_BYTES), b""), "utf-8", "replace"):
+    for text in codecs.iterdecode(_pieces(file), "utf-8", "replace"):
         replaced = text.count("\ufffd")
         good, bad = good + len(text) - len(text.encode("ascii", "ignore")) - replaced, bad + replaced
     return good >= bad
@@ -97,12 +95,8 @@ def guess_warning(encoding: str, decoded: IO[bytes]) -> DataWarning:
 
     `decoded` is the file in UTF-8.
     """
-    decoded.seek(0)
-    words: list[str] = []
-    for piece in codecs.iterdecode(iter(lambda: decoded.read(_PIECE_BYTES), b""), "utf-8"):
-        if not piece.isascii():
-            words = [word for word in _WORD_BREAK.split(piece) if not word.isascii()]
-            break
+    pieces = (piece for piece in codecs.iterdecode(_pieces(decoded), "utf-8") if not piece.isascii())
+    words = [word for word in _WORD_BREAK.split(next(pieces, "")) if not word.isascii()]
     message = (
         f"The file is not UTF-8, and was read as {encoding}, which gives {quoted(' '.join(words), 40)}. "
         "If that looks wrong, save the file as UTF-8, or"
@@ -112,11 +106,10 @@ def guess_warning(encoding: str, decoded: IO[bytes]) -> DataWarning:
 
 def as_utf8(file: IO[bytes], encoding: str) -> Iterator[bytes]:
     """Yield the file in pieces of UTF-8. A byte that does not decode is an error, and is never replaced."""
-    file.seek(0)
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
     try:
-        while data := file.read(_PIECE_BYTES):
+        for data in _pieces(file):
             text = decoder.decode(data)
             yield text.encode()
             line += text.count("\n")
@@ -129,3 +122,8 @@ def as_utf8(file: IO[bytes], encoding: str) -> Iterator[bytes]:
             "If that is its encoding, correct the line."
         )
         raise InvalidInputError("wrong_encoding", detail) from None
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(lambda: file.read(_PIECE_BYTES), b"")

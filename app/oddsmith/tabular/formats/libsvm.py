@@ -46,15 +46,12 @@ def read_libsvm(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTab
         limits.check_shape(rows, highest - lowest + 2)
     file.seek(start)
     features = range(lowest, highest + 1)
-    source = RawTable(["label", *map(str, features)], {"format": "libsvm"})
-    if has_queries:
-        source.names.append("qid")
-    source.decimal_point_columns.add(0)
-    source.is_sparse = True
+    names = ["label", *map(str, features), *(["qid"] if has_queries else [])]
+    raw = RawTable(names, {"format": "libsvm"}, decimal_point_columns={0}, is_sparse=True)
     parsed = (_row(line, number) for number, line in _lines(file, limits))
     batches = iter(lambda: list(islice(parsed, block_rows(len(features)))), [])
-    source.blocks = (_block(batch, features, has_queries) for batch in batches)
-    return source
+    raw.blocks = (_block(batch, features, has_queries) for batch in batches)
+    return raw
 
 
 def _content(line: bytes) -> bytes:
@@ -74,11 +71,7 @@ def _row(line: bytes, number: int) -> _SparseRow:
     numbers = np.array(match[3].replace(b":", b" ").split(), np.float64)
     indices = numbers[0::2].astype(np.intp)
     if len(set(indices.tolist())) < len(indices):
-        raise malformed(
-            "LIBSVM file",
-            number,
-            f"an index is repeated. Give each once in a line{_CURL}",
-        )
+        raise malformed("LIBSVM file", number, f"an index is repeated. Give each once in a line{_CURL}")
     return _SparseRow(match[1].decode(), match[2].decode() if match[2] else None, indices, numbers[1::2])
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.column_types.vector import vector_warning
 from oddsmith.tabular.formats.archives import UNPACKED
-from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows
+from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows, damaged
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import decoded, nan_as_null
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
@@ -41,7 +41,7 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTa
         rows, size = sum(group.num_rows for group in groups), sum(group.total_byte_size for group in groups)
         limits.check_shape(rows, metadata.num_columns)
         limits.check_bytes(max(size, rows * metadata.num_columns), UNPACKED)
-        source, wanted = _describe(schema, options)
+        raw, wanted = _describe(schema, options)
         strings = [index for index in wanted if metadata.schema.column(index).physical_type == "BYTE_ARRAY"]
         values = sum(group.column(index).num_values for group in groups for index in wanted)
         limits.check_cells(values)
@@ -49,26 +49,26 @@ def read_parquet(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTa
         reader = _open(file, metadata=metadata, read_dictionary=dictionaries)
     rows_by_size = 4 * BLOCK_BYTES * rows // max(size, 1)
     batch_rows = max(min(block_rows(values // max(rows, 1)), rows_by_size), 1)
-    if source.names:
+    if raw.names:
         batches = reader.reader.iter_batches(
             min(batch_rows, safe_rows or batch_rows),
             range(len(groups)),
             column_indices=wanted,
             use_threads=False,
         )
-        source.blocks = _blocks(_joined(batches, batch_rows) if safe_rows else batches, source, limits)
-    return source
+        raw.blocks = _blocks(_joined(batches, batch_rows) if safe_rows else batches, raw, limits)
+    return raw
 
 
 def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[int]]:
     """Return the names and declared types of the columns that can be read, and their indices in the file."""
-    source = RawTable([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
+    raw = RawTable([], {"format": "parquet"}, indexes=_pandas_indexes(schema))
     wanted, left_out, index = list[int](), {}, 0
     for name, kind, read_as in _leaves(schema, ""):
         wants_vectors = pa.types.is_nested(kind) and options.asked_type(name) == "vector"
         if not pa.types.is_nested(kind) or (wants_vectors and _is_list_of_numbers(kind)):
-            _declare(source, len(wanted), kind, read_as)
-            source.names.append(name)
+            _declare(raw, len(wanted), kind, read_as)
+            raw.names.append(name)
             wanted.append(index)
         elif wants_vectors:
             detail = f"Column {quoted(name)} is a {quoted(kind)}. For vectors, save flat lists of numbers."
@@ -78,13 +78,13 @@ def _describe(schema: pa.Schema, options: ReadOptions) -> tuple[RawTable, list[i
         index += _leaf_count(kind)
     if left_out:
         message = f"Columns of lists were left out: {listed(left_out)}."
-        source.warnings.append(DataWarning("columns_left_out", message))
-    source.warnings += (
+        raw.warnings.append(DataWarning("columns_left_out", message))
+    raw.warnings += (
         vector_warning(name, "holds lists of numbers, and was left out")
         for name, kind in left_out.items()
         if _is_list_of_numbers(kind)
     )
-    return source, wanted
+    return raw, wanted
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
@@ -118,7 +118,7 @@ def _pandas_indexes(schema: pa.Schema) -> set[str]:
 def _plan_strings(
     groups: list[pq.RowGroupMetaData], strings: list[int], limits: Limits
 ) -> tuple[list[int], int | None]:
-    """Return the string columns to read as dictionaries, and the most rows to read at once, if any limit.
+    """Return the string columns to read as dictionaries, and any limit on the rows to read at once.
 
     As a dictionary, a long string repeated a million times is measured before it is copied. Arrow cannot read
     a delta encoding that way, and then the only bound is that no string is longer than its column chunk.
@@ -154,10 +154,7 @@ def _refusing_damage() -> Iterator[None]:
         if isinstance(error, pa.ArrowNotImplementedError) or "Not yet implemented" in str(error):
             detail = f"Arrow cannot read this Parquet ({quoted(error, 120)}). Write it in another encoding."
             raise InvalidInputError("unknown_format", detail) from None
-        detail = (
-            f"The Parquet file is cut off or damaged ({quoted(error, 120)}). Send it with curl --data-binary."
-        )
-        raise InvalidInputError("malformed_file", detail) from None
+        raise damaged("Parquet file", error) from None
 
 
 def _leaves(
@@ -171,21 +168,21 @@ def _leaves(
             yield prefix + field.name, getattr(field.type, "storage_type", field.type), read_as
 
 
-def _declare(source: RawTable, position: int, kind: pa.DataType, read_as: bytes | None) -> None:
+def _declare(raw: RawTable, position: int, kind: pa.DataType, read_as: bytes | None) -> None:
     if read_as == b"category":
-        source.categories.add(position)
+        raw.categories.add(position)
     if read_as == b"mixed" or any(is_kind(kind) for is_kind in _NUMBER_KINDS):
         # The type is left to inference, which keeps whole numbers that are too long for a float as codes.
-        source.decimal_point_columns.add(position)
+        raw.decimal_point_columns.add(position)
     elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        source.declared[position] = "date"
+        raw.declared[position] = "date"
     elif not (pa.types.is_duration(kind) or pa.types.is_boolean(kind)):
-        source.declared[position] = "category" if pa.types.is_dictionary(kind) else "string"
+        raw.declared[position] = "category" if pa.types.is_dictionary(kind) else "string"
     if pa.types.is_floating(kind):
-        source.declared[position] = "number"
+        raw.declared[position] = "number"
 
 
-def _blocks(batches: Iterator[pa.RecordBatch], source: RawTable, limits: Limits) -> Iterator[RowBlock]:
+def _blocks(batches: Iterator[pa.RecordBatch], raw: RawTable, limits: Limits) -> Iterator[RowBlock]:
     unpacked = 0
     with _refusing_damage():
         for batch in batches:
@@ -195,30 +192,30 @@ def _blocks(batches: Iterator[pa.RecordBatch], source: RawTable, limits: Limits)
             limits.check_bytes(unpacked, UNPACKED)
             step = max(len(batch) * 8 * BLOCK_BYTES // max(size, 1), 1)
             for start in range(0, len(batch), step):
-                yield [_column(array.slice(start, step), at, source) for at, array in enumerate(arrays)]
-    binary = [source.names[position] for position in sorted(source.left_out)]
-    if len(binary) == len(source.names):
+                yield [_column(array.slice(start, step), at, raw) for at, array in enumerate(arrays)]
+    binary = [raw.names[position] for position in sorted(raw.left_out)]
+    if len(binary) == len(raw.names):
         detail = (
             f"The Parquet file has only binary data, in {listed(binary)}. Upload one with text or numbers."
         )
         raise InvalidInputError("no_rows", detail)
     if binary:
         message = f"Columns of binary data, which is not text, were left out: {listed(binary)}."
-        source.warnings.append(DataWarning("columns_left_out", message))
+        raw.warnings.append(DataWarning("columns_left_out", message))
 
 
-def _column(array: pa.Array, position: int, source: RawTable) -> pa.Array:
+def _column(array: pa.Array, position: int, raw: RawTable) -> pa.Array:
     """Convert one column of a block. Leave out a binary column, unless it is text from an older writer."""
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if not any(is_kind(getattr(kind, "storage_type", kind)) for is_kind in _BINARY_KINDS):
         return _cells(array)
-    if position not in source.left_out:
+    if position not in raw.left_out:
         with suppress(pa.ArrowInvalid):
             cells = _cells(array)
             controls = pc.match_substring_regex(cells, _CONTROL)
             if controls.true_count <= controls.false_count:
                 return cells
-    source.left_out.add(position)
+    raw.left_out.add(position)
     return pa.nulls(len(array), pa.string())
 
 
@@ -243,9 +240,8 @@ def _cells(array: pa.Array) -> pa.Array:
     kind = array.type
     if pa.types.is_nested(kind):
         numbers = array.flatten()
-        numbers = (
-            _cells(numbers) if pa.types.is_floating(numbers.type) else numbers.cast(pa.float64(), safe=False)
-        )
+        is_float = pa.types.is_floating(numbers.type)
+        numbers = _cells(numbers) if is_float else numbers.cast(pa.float64(), safe=False)
         ends = np.cumsum([0, *pc.list_value_length(array).fill_null(0).to_numpy()], dtype=np.int32)
         return pa.ListArray.from_arrays(ends, numbers, mask=array.is_null())
     if pa.types.is_floating(kind):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.tabular.formats.base import RowBlock
-from oddsmith.tabular.formats.layout import is_note, is_word
+from oddsmith.tabular.formats.preview import is_note, is_word
 from oddsmith.tabular.schema import PADDING, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats
 from oddsmith.tabular.type_inference.levels import mean_words
@@ -31,7 +31,7 @@ _SUBTOTAL = re.compile(r"(?:(?P<group>.+) |sub-?)?total:?", re.IGNORECASE)
 
 
 class FooterFilter:
-    """A FooterFilter holds back the last rows if they may be a footer, until the rows above can tell."""
+    """A FooterFilter holds back last rows that may be a footer, until the rows above have been summed."""
 
     def __init__(self) -> None:
         self._held: list[RowBlock] = []
@@ -73,15 +73,19 @@ def _row(block: RowBlock, index: int) -> _FilledCells:
 
 def _footer_start(block: RowBlock) -> int:
     end = length = len(block[0])
-    while end > max(length - _MOST_ROWS, 0) and _looks_apart(_row(block, end - 1)):
+    while end > max(length - _MOST_ROWS, 0) and _may_be_footer(_row(block, end - 1)):
         end -= 1
     if end > 1 and _may_be_sums(_row(block, end - 1), _row(block, end - 2)):
         return end - 1
     return end
 
 
-def _looks_apart(row: _FilledCells) -> bool:
-    return len(row) == 1 or _label(row, _TOTAL) is not None or _label(row, _STATISTIC) is not None
+def _may_be_footer(row: _FilledCells) -> bool:
+    return (
+        len(row) == 1
+        or _label_position(row, _TOTAL) is not None
+        or _label_position(row, _STATISTIC) is not None
+    )
 
 
 def _may_be_sums(row: _FilledCells, above: _FilledCells) -> bool:
@@ -89,15 +93,17 @@ def _may_be_sums(row: _FilledCells, above: _FilledCells) -> bool:
     if not all(map(parse_number, row.values())):
         return False
     lacks_a_cell = any(position not in row for position in above)
-    return lacks_a_cell or all(_size(cell) > _size(above.get(position, "")) for position, cell in row.items())
+    return lacks_a_cell or all(
+        _magnitude(cell) > _magnitude(above.get(position, "")) for position, cell in row.items()
+    )
 
 
-def _size(cell: str) -> float:
+def _magnitude(cell: str) -> float:
     number = parse_number(cell)
     return abs(number.preferring(".")) if number else 0.0
 
 
-def _label(row: _FilledCells, words: re.Pattern[str]) -> int | None:
+def _label_position(row: _FilledCells, words: re.Pattern[str]) -> int | None:
     short = ((position, cell) for position, cell in row.items() if len(cell) < _LONGEST_LABEL)
     return next((position for position, cell in short if words.fullmatch(normalise(cell))), None)
 
@@ -112,24 +118,23 @@ def _classify_row(
         ((position, cell),) = row.items()
         note = DataWarning("footer_skipped", f"The note {quoted(cell)} below the table was left out.")
         return note if _is_footnote(cell, position, all_stats) else None
-    total = _label(row, _TOTAL)
-    labelled = _label(row, _STATISTIC) if total is None else total
+    total = _label_position(row, _TOTAL)
+    labelled = _label_position(row, _STATISTIC) if total is None else total
     if labelled is None or row[labelled] in all_stats[labelled].value_counts.counts:
         return None
     name = f"The row {quoted(row[labelled])}"
     if total is None:
-        is_mean = normalise(row[labelled]).startswith(("av", "mean")) and _matches(
-            row, all_stats, as_means=True
-        )
+        says_mean = normalise(row[labelled]).startswith(("av", "mean"))
+        is_mean = says_mean and _summed_columns(row, all_stats, as_means=True)
         return _left_out(name) if below_totals or is_mean else None
-    if _matches(row, all_stats):
+    if _summed_columns(row, all_stats):
         return _left_out(name)
     return _kept(f"{name} near the end looks like a totals row, but does not sum the rows above")
 
 
 def _classify_bare_numbers(row: _FilledCells, all_stats: Sequence[ColumnStats]) -> DataWarning | None:
     """Classify a row with no label. It is left out only if it also lacks a cell that all the others have."""
-    sums = [position for position in _matches(row, all_stats) if _size(row[position]) > 1]
+    sums = [position for position in _summed_columns(row, all_stats) if _magnitude(row[position]) > 1]
     rows = max(stats.filled for stats in all_stats)
     if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:
         return None
@@ -150,11 +155,7 @@ def _totals_among_rows(all_stats: Sequence[ColumnStats]) -> list[DataWarning]:
         counts = stats.value_counts.counts
         for level, count in counts.items():
             match = len(level) < _LONGEST_LABEL and _SUBTOTAL.fullmatch(level)
-            if not match:
-                continue
-            group = match["group"]
-            is_subtotal = group in counts if group else 2 * count < stats.filled
-            if is_subtotal:
+            if match and (match["group"] in counts if match["group"] else 2 * count < stats.filled):
                 return [_kept(f"A row labelled {quoted(level)} stands among the others, and may sum some")]
     return []
 
@@ -169,7 +170,9 @@ def _kept(suspicion: str) -> DataWarning:
     )
 
 
-def _matches(row: _FilledCells, all_stats: Sequence[ColumnStats], *, as_means: bool = False) -> list[int]:
+def _summed_columns(
+    row: _FilledCells, all_stats: Sequence[ColumnStats], *, as_means: bool = False
+) -> list[int]:
     """List the columns in which the row holds the sum, or the mean, of the cells above."""
 
     def matches(cell: str, stats: ColumnStats) -> bool:

@@ -24,12 +24,12 @@ from oddsmith.tabular.formats.delimited.dialects import (
     trial_records,
 )
 from oddsmith.tabular.formats.delimited.reader import skip_opening
-from oddsmith.tabular.formats.layout import filled_width, is_comment
+from oddsmith.tabular.formats.preview import filled_width, is_comment
 from oddsmith.tabular.ingest.upload import open_upload
-from oddsmith.tabular.names import unique_names
+from oddsmith.tabular.names import match_names, unique_names
 from oddsmith.tabular.options import Limits, ReadOptions
-from oddsmith.tabular.schema import PADDING, Column, match_names
-from oddsmith.tabular.values.arrays import unescaped
+from oddsmith.tabular.schema import PADDING, Column
+from oddsmith.tabular.values.arrays import invalid_cell, unescaped
 from oddsmith.tabular.values.numbers import parse_number
 
 _Rows = list[dict[str, str | None]]
@@ -95,11 +95,11 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str
     names = header.cells
     if dialect.delimiter in (",", ONE_COLUMN) and "'" in text:
         names, *lines = _unescaped([names, *lines])
-    used = _used_places(names, lines)
+    used = _used_positions(names, lines)
     # Short rows below a wide header would be padded to far more cells than were sent.
     if len(lines) * len(used) > len(text) + _MOST_FILLED_IN:
         raise wrong_width(min(found, key=lambda record: len(record.cells)), width, dialect)
-    rows = _named(lines, unique_names(names, used)[0], columns)
+    rows = _as_dicts(lines, unique_names(names, used)[0], columns)
     return RequestRows(rows, upload.warnings, dict(_ambiguous_numbers(rows, columns, dialect)) | errors)
 
 
@@ -137,7 +137,7 @@ def _unescaped(lines: list[list[str]]) -> list[list[str]]:
     return [list(islice(cells, len(line))) for line in lines]
 
 
-def _used_places(header: list[str], lines: list[list[str]]) -> list[int]:
+def _used_positions(header: list[str], lines: list[list[str]]) -> list[int]:
     """List the columns that have a name or any cell."""
     unnamed = {at for at, name in enumerate(header) if not name.strip(PADDING)}
     for cells in lines if unnamed else ():
@@ -145,9 +145,9 @@ def _used_places(header: list[str], lines: list[list[str]]) -> list[int]:
     return [at for at in range(len(header)) if at not in unnamed]
 
 
-def _named(lines: list[list[str]], names: dict[int, str], columns: Sequence[Column]) -> _Rows:
+def _as_dicts(lines: list[list[str]], names: dict[int, str], columns: Sequence[Column]) -> _Rows:
     """Turn each line into a row. `names` maps the position of a cell to its column's name."""
-    # An empty text stays one, and so draws the warning that it does in JSON.
+    # An empty cell of a text column stays "", so that it gets the same warning as in a JSON request.
     texts = {column.name for column in columns if column.type == "text"}
     meant = match_names(names.values(), {column.name for column in columns})
     empty = {name: "" if meant.get(name) in texts else None for name in names.values()}
@@ -173,12 +173,11 @@ def _ambiguous_numbers(
         return
     for at, column, cell in cells:
         if (number := parse_number(cell)) and number.ambiguous:
-            detail = (
-                f"Row {at + 1}, column {quoted(column.name)}: {quoted(cell)} is ambiguous, as the model's "
-                f"decimal mark is {quoted(column.decimal)} and this CSV seems to use the other. Use the "
-                "model's throughout."
+            reason = (
+                f"{quoted(cell)} is ambiguous, as the model's decimal mark is {quoted(column.decimal)} and "
+                "this CSV seems to use the other. Use the model's throughout."
             )
-            yield at, InvalidInputError("invalid_cell", detail)
+            yield at, invalid_cell(at, column.name, reason)
 
 
 def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
@@ -187,6 +186,4 @@ def _has_other_mark(column: Column, cell: str, dialect: Dialect) -> bool:
     continental = other == "," and dialect.delimiter == ";" and ("," in cell or column.whole)
     is_suspect = other in cell or (continental and "." in cell)
     number = parse_number(cell) if is_suspect else None
-    if number is None:
-        return False
-    return number.value(column.decimal) is None or (number.ambiguous and continental)
+    return number is not None and (number.value(column.decimal) is None or (number.ambiguous and continental))

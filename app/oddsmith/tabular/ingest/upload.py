@@ -2,9 +2,8 @@
 
 import codecs
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -41,102 +40,82 @@ _MOST_PACKINGS = 2
 _LONGEST_PATH = 300
 
 
-@dataclass(frozen=True)
-class Upload:
-    """An Upload is a file that is unpacked, is in UTF-8 if it is text, and can be read many times."""
+@contextmanager
+def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterator["Upload"]:
+    limits.check_bytes(file.seek(0, io.SEEK_END))
+    with ExitStack() as scratch_files:
+        yield Upload(file, options, limits, scratch_files)
 
-    file: IO[bytes]
-    start: int
-    size: int
-    reader: Callable[[IO[bytes]], RawTable]
-    read_as: ReadAs
-    warnings: list[DataWarning]
+
+class Upload:
+    """An Upload is a file that is unpacked, is in UTF-8 if it is text, and can be read many times.
+
+    Unpacking and decoding each replace `file` by a scratch file. `start` is the offset after any BOM.
+    """
+
+    def __init__(self, file: IO[bytes], options: ReadOptions, limits: Limits, scratch: ExitStack) -> None:
+        self.file, self.options, self.limits, self._scratch_files = file, options, limits, scratch
+        self.warnings: list[DataWarning] = []
+        self._read_as: ReadAs = {}
+        for _ in range(_MOST_PACKINGS):
+            self._unpack()
+        kind = options.format or binary_format(self.file, self._head())
+        # A workbook's file name, and so the option `format`, often names another kind of workbook.
+        if kind in WORKBOOKS:
+            kind = workbook_format(self.file, self._head()) or kind
+        elif kind != "parquet":
+            self._decode(options.encoding, options.earlier.encoding)
+        head, self._size = self._head(), self.file.seek(0, io.SEEK_END)
+        self.start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        if self._size <= _HEAD_BYTES and not head[self.start :].strip():
+            detail = "The file is empty. Send it as the body: curl --data-binary @FILE."
+            raise InvalidInputError("empty_file", detail)
+        self._reader = reader_for(kind or detect_text_format(head[self.start :], options), options)
 
     def read(self) -> RawTable:
         self.file.seek(self.start)
-        source = self.reader(self.file)
-        source.read_as.update(self.read_as)
-        source.warnings[:0] = self.warnings
-        return source
+        raw = self._reader(self.file, self.options, self.limits)
+        raw.read_as.update(self._read_as)
+        raw.warnings[:0] = self.warnings
+        return raw
 
     def share_read(self) -> float:
-        return min(self.file.tell() / self.size, 1.0)
+        return min(self.file.tell() / self._size, 1.0)
 
-
-@contextmanager
-def open_upload(file: IO[bytes], options: ReadOptions, limits: Limits) -> Iterator[Upload]:
-    limits.check_bytes(file.seek(0, io.SEEK_END))
-    with ExitStack() as scratch_files:
-        content = _Content(file, limits, scratch_files)
-        for _ in range(_MOST_PACKINGS):
-            content.unpack()
-        kind = options.format or binary_format(content.file, content.head())
-        # A workbook's file name, and so the option `format`, often names another kind of workbook.
-        if kind in WORKBOOKS:
-            kind = workbook_format(content.file, content.head()) or kind
-        elif kind != "parquet":
-            content.decode(options.encoding, options.earlier.encoding)
-        head = content.head()
-        size = content.file.seek(0, io.SEEK_END)
-        start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-        if size <= _HEAD_BYTES and not head[start:].strip():
-            raise InvalidInputError(
-                "empty_file", "The file is empty. Send it as the body: curl --data-binary @FILE."
-            )
-        reader = reader_for(kind or detect_text_format(head[start:], options), options)
-
-        def read(opened: IO[bytes]) -> RawTable:
-            return reader(opened, options, limits)
-
-        yield Upload(content.file, start, size, read, content.read_as, content.warnings)
-
-
-class _Content:
-    """_Content holds an upload's bytes. A step that changes them replaces `file` by a scratch file."""
-
-    def __init__(self, file: IO[bytes], limits: Limits, scratch_files: ExitStack) -> None:
-        self.file = file
-        self.read_as: ReadAs = {}
-        self.warnings: list[DataWarning] = []
-        self._limits = limits
-        self._scratch_files = scratch_files
-
-    def head(self) -> bytes:
+    def _head(self) -> bytes:
         self.file.seek(0)
         return self.file.read(_HEAD_BYTES)
 
-    def unpack(self) -> None:
+    def _unpack(self) -> None:
         """Take off one layer of gzip or zip, if there is one."""
-        head = self.head()
+        head = self._head()
         if head.startswith(GZIP_MAGIC):
-            self._replace(gunzipped(self.file, self._limits))
-            self.read_as.setdefault("compression", "gzip")
+            self._replace(gunzipped(self.file, self.limits))
+            self._read_as.setdefault("compression", "gzip")
         elif head.startswith(ZIP_MAGICS) and not workbook_format(self.file, head):
             with open_zip(self.file) as archive:
                 member, warnings = only_table(archive)
-                self._replace(unzipped(archive, member, self._limits))
-            self.read_as |= {"compression": "zip", "file": member.filename[:_LONGEST_PATH]}
+                self._replace(unzipped(archive, member, self.limits))
+            self._read_as |= {"compression": "zip", "file": member.filename[:_LONGEST_PATH]}
             self.warnings += warnings
 
-    def decode(self, named: str | None, usual: str | None) -> None:
-        """Convert the text to UTF-8. `named` is the user's `encoding=`, and `usual` is the earlier rows'
-        encoding.
-        """
-        declared = "utf-8" if self.head().startswith(codecs.BOM_UTF8) else None
+    def _decode(self, named: str | None, earlier: str | None) -> None:
+        """Convert the text to UTF-8. `named` is the user's encoding, `earlier` that of earlier rows."""
+        declared = "utf-8" if self._head().startswith(codecs.BOM_UTF8) else None
         given = named_encoding(named) if named else declared
-        may_be_utf8 = given == "utf-8" if given else not has_binary_bytes(self.head())
+        may_be_utf8 = given == "utf-8" if given else not has_binary_bytes(self._head())
         if may_be_utf8 and is_utf8(self.file):
-            self.read_as["encoding"] = "utf-8"
+            self._read_as["encoding"] = "utf-8"
             return
         if may_be_utf8 and not given and is_damaged_utf8(self.file):
             # The stray byte is then refused with its line, since a guess would garble the rest.
             given = "utf-8"
-        encoding = given or detect_encoding(self.file, self._limits)
+        encoding = given or detect_encoding(self.file, self.limits)
         if encoding is None:
             raise not_text()
-        if usual and not (given or encoding.startswith("utf") or usual.startswith("utf")):
-            encoding = usual  # A few rows are too little to tell one code page from another.
-        self.read_as["encoding"] = encoding
+        if earlier and not (given or encoding.startswith("utf") or earlier.startswith("utf")):
+            encoding = earlier  # A few rows are too little to tell one code page from another.
+        self._read_as["encoding"] = encoding
         self._replace(as_utf8(self.file, encoding))
         if not given and not encoding.startswith("utf"):
             self.warnings.append(guess_warning(encoding, self.file))

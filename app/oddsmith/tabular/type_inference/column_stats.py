@@ -147,7 +147,7 @@ class _CalendarStats:
         return self.has_offsets and not self.has_times
 
     @property
-    def order_of_firsts(self) -> bool | None:
+    def order_of_month_starts(self) -> bool | None:
         """Return `day_first` for the order that makes every date the first of a month, or else None.
 
         The other order makes them days of January. Within one year, it takes all twelve months to rule that
@@ -241,10 +241,8 @@ class ColumnStats:
         if not self._as_strings:
             if plain := read_plain(cells):
                 return self._add_plain(plain, first_row)
-            if (
-                re.match(ISO_DATE, cells[0].as_py() or "1970-01-01")
-                and (dates := iso_dates(cells)) is not None
-            ):
+            may_be_dates = re.match(ISO_DATE, cells[0].as_py() or "1970-01-01")
+            if may_be_dates and (dates := iso_dates(cells)) is not None:
                 self._add_iso_dates(dates)
                 return cells
         encoded = cells.dictionary_encode()

@@ -13,6 +13,8 @@ from oddsmith.tabular.type_inference.value_types import FEW, is_named_as_codes
 from oddsmith.tabular.values.dates import serial_date
 from oddsmith.tabular.values.missing import ERROR_CELLS, INFINITIES, is_na_level
 
+_Warnings = Iterator[DataWarning]
+
 _CORRECTION = "Correct the cell, or if it means unknown,"
 _ERRORS = ERROR_CELLS | INFINITIES
 _DATE_NAME = re.compile(
@@ -20,9 +22,8 @@ _DATE_NAME = re.compile(
 )
 
 
-def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> list[DataWarning]:
+def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale, is_append: bool) -> _Warnings:
     """Warn of the guesses made in reading numbers. Refuse them if the decimal mark is too doubtful."""
-    warnings = []
     example = stats.numbers.ambiguous or ""
     is_usual_point = "." in example and locale.decimal.mark == "."
     if column.guessed and "." in example and locale.has_semicolons and not locale.options.earlier.columns:
@@ -31,59 +32,52 @@ def number_warnings(column: Column, stats: ColumnStats, locale: FileLocale) -> l
             "thousands separator, as it often is between semicolons. Upload with decimal=. or decimal=,"
         )
         raise InvalidInputError("ambiguous_numbers", detail)
+    has_commas = column.decimal == "," and stats.has_marks
     if column.guessed and not is_usual_point:
         other = "," if column.decimal == "." else "."
         role = "the decimal mark" if column.decimal in example else "a thousands separator"
         complaint = f"the mark in {quoted(example)} was read as {role}. If not,"
-        warnings.append(_warning("ambiguous_numbers", column, complaint, decimal=other))
-    elif (
-        column.decimal == "," and stats.has_marks and locale.decimal != DecimalChoice(",") and not column.unit
-    ):
+        yield _warning("ambiguous_numbers", column, complaint, decimal=other)
+    elif has_commas and locale.decimal != DecimalChoice(",") and not column.unit:
         complaint = "a comma was read as a decimal mark, and a point as a thousands separator."
-        warnings.append(_retyping("ambiguous_numbers", column, complaint, "category"))
+        yield _type_warning("ambiguous_numbers", column, complaint, "category")
     has_both_marks = stats.numbers.parsed_under[column.decimal] < stats.numbers.parsed
     if has_both_marks and not column.type_given:
         complaint = "most cells have one decimal mark and a few have the other. Each was read by its own."
-        warnings.append(_retyping("ambiguous_numbers", column, complaint, "category"))
+        yield _type_warning("ambiguous_numbers", column, complaint, "category")
     mean = stats.sums[column.decimal] / max(stats.values, 1)
     if _DATE_NAME.search(column.name) and serial_date(mean):
         complaint = "the numbers look like a spreadsheet's dates."
-        warnings.append(_retyping("serial_dates", column, complaint, "date"))
+        yield _type_warning("serial_dates", column, complaint, "date")
     if column.unit:
         complaint = (
             f"cells such as {quoted(stats.units[column.unit])} were read without {quoted(column.unit)}."
         )
-        warnings.append(_retyping("unit_dropped", column, complaint, "category"))
-    return warnings + _error_cells(column, stats)
+        yield _type_warning("unit_dropped", column, complaint, "category")
+    yield from _error_cells(column, stats)
+    if is_append and stats.long_id:  # A first upload would have read such a column as a category.
+        complaint = f"{_cell(stats.long_id)} has more digits than a number keeps, and was rounded"
+        yield _warning("long_numbers", column, complaint)
 
 
-def rounding_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
-    """Warn of long ids that were rounded, because their column had to be read as numbers."""
-    if not stats.long_id:
-        return []
-    complaint = f"{_cell(stats.long_id)} has more digits than a number keeps, and was rounded"
-    return [_warning("long_numbers", column, complaint)]
-
-
-def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) -> list[DataWarning]:
-    warnings = []
+def date_warnings(column: Column, stats: ColumnStats, order: DateOrderChoice) -> _Warnings:
     if order.by_months:
         complaint = (
             f"dates such as {quoted(stats.dates.ambiguous)} were read as the firsts of months. "
             "If they are days of January,"
         )
         other = "mdy" if column.day_first else "dmy"
-        warnings.append(_warning("ambiguous_dates", column, complaint, date_order=other))
+        yield _warning("ambiguous_dates", column, complaint, date_order=other)
     if column.local_days and stats.calendar.holds_local_days:
         complaint = "every time is a midnight in its own zone, and was read as that day. To convert to UTC,"
-        warnings.append(_warning("local_days", column, complaint, literal="true"))
+        yield _warning("local_days", column, complaint, literal="true")
     elif stats.calendar.zoned:
         complaint = "times with a time zone were converted to UTC."
-        warnings.append(_retyping("converted_to_utc", column, complaint, "category"))
+        yield _type_warning("converted_to_utc", column, complaint, "category")
     if column.in_past and stats.calendar.has_future_years:
         complaint = "two-digit years that are yet to come were put in the 1900s. If they are in the future,"
-        warnings.append(_warning("years_in_past", column, complaint, literal="true"))
-    return warnings + _error_cells(column, stats)
+        yield _warning("years_in_past", column, complaint, literal="true")
+    yield from _error_cells(column, stats)
 
 
 def undecided_dates_warning(column: Column, stats: ColumnStats) -> DataWarning:
@@ -94,23 +88,21 @@ def undecided_dates_warning(column: Column, stats: ColumnStats) -> DataWarning:
     return _warning("ambiguous_dates", column, complaint, date_order="")
 
 
-def strays_warning(column: Column, strays: Mapping[str, int]) -> list[DataWarning]:
-    """Say which cells were no numbers or dates, and were read as missing."""
-    if not strays:
-        return []
+def strays_warning(column: Column, strays: Mapping[str, int]) -> DataWarning:
     complaint = f"cells that are not {column.type}s were read as missing: {_counted(strays)}."
-    return [_retyping(f"mostly_{column.type}s", column, complaint, "category")]
+    return _type_warning(f"mostly_{column.type}s", column, complaint, "category")
 
 
-def blanks_warning(column: Column, blanks: Mapping[str, int]) -> list[DataWarning]:
-    """Say which levels, or which numbers, were read as missing."""
-    if not blanks:
-        return []
-    complaint = f"these were read as missing: {_counted(blanks)}. If they are values,"
-    return [_warning("read_as_missing", column, complaint, not_missing=option_text(blanks))]
+def missing_value_warnings(column: Column, blanks: Mapping[str, int], doubtful: str | None) -> _Warnings:
+    """Say which levels or numbers were read as missing, and that a `doubtful` one was not."""
+    if blanks:
+        complaint = f"these were read as missing: {_counted(blanks)}. If they are values,"
+        yield _warning("read_as_missing", column, complaint, not_missing=option_text(blanks))
+    if doubtful:
+        yield _placeholder_warning(column, doubtful)
 
 
-def placeholder_warning(column: Column, text: str, outcome: str | None = None) -> DataWarning:
+def _placeholder_warning(column: Column, text: str, outcome: str | None = None) -> DataWarning:
     outcome = outcome or f"was read as {'a number' if column.type == 'number' else 'it is written'}"
     complaint = f"{quoted(text)} may stand for a missing value, but {outcome}. If it means unknown,"
     return _warning("possible_missing", column, complaint, missing_in=_only_in(column, text))
@@ -133,14 +125,11 @@ def _only_in(column: Column, text: str) -> str:
     return option_text([f"{column.name}:{text}"])
 
 
-def _error_cells(column: Column, stats: ColumnStats) -> list[DataWarning]:
-    errors = {text: count for text, count in stats.na_counts.items() if normalise(text) in _ERRORS}
-    if not errors:
-        return []
-    complaint = (
-        f"errors or infinities ({listed(errors)}) were read as missing, {sum(errors.values()):,} in all"
-    )
-    return [_warning("error_cells", column, complaint)]
+def _error_cells(column: Column, stats: ColumnStats) -> _Warnings:
+    if errors := {text: count for text, count in stats.na_counts.items() if normalise(text) in _ERRORS}:
+        count = sum(errors.values())
+        complaint = f"errors or infinities ({listed(errors)}) were read as missing, {count:,} in all"
+        yield _warning("error_cells", column, complaint)
 
 
 def nearly_typed_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
@@ -155,7 +144,7 @@ def nearly_typed_warnings(column: Column, stats: ColumnStats) -> list[DataWarnin
         return []
     if is_named_as_codes(column, stats) and not stats.long_id:
         complaint = f"the name says that the numbers are codes, whose size means nothing, {kept}"
-        return [_retyping("possible_code", column, complaint, "number")]
+        return [_type_warning("possible_code", column, complaint, "number")]
     if failure := stats.numbers.first_failure.get(column.decimal):
         complaint = f"{_cell(failure)} is not a number like the others, {kept} {_CORRECTION}"
         return [_warning("mostly_numbers", column, complaint, missing_in=_only_in(column, failure.text))]
@@ -164,10 +153,10 @@ def nearly_typed_warnings(column: Column, stats: ColumnStats) -> list[DataWarnin
         return [_warning("mostly_numbers", column, complaint)]
     if stats.code:
         complaint = f"{_cell(stats.code)} is written like a code, {kept}"
-        return [_retyping("mostly_numbers", column, complaint, "number")]
+        return [_type_warning("mostly_numbers", column, complaint, "number")]
     if long_id := stats.long_id:
         complaint = f"{_cell(long_id)} has more digits than a number keeps, {kept}"
-        return [_retyping("long_numbers", column, complaint, "number")]
+        return [_type_warning("long_numbers", column, complaint, "number")]
     return []
 
 
@@ -180,7 +169,7 @@ def _cell(example: ExampleCell) -> str:
     return f"{quoted(example.text)} in row {example.row}"
 
 
-def _retyping(code: str, column: Column, complaint: str, kind: ColumnTypeName) -> DataWarning:
+def _type_warning(code: str, column: Column, complaint: str, kind: ColumnTypeName) -> DataWarning:
     """Make a warning whose fix is to upload the column as the type `kind`."""
     types = option_text([f"{column.name}:{kind}"])
     return _warning(code, column, f"{complaint} To read it as {kind} instead,", types=types)
@@ -188,23 +177,21 @@ def _retyping(code: str, column: Column, complaint: str, kind: ColumnTypeName) -
 
 def _warning(code: str, column: Column, complaint: str, **fix: str) -> DataWarning:
     message = f"In column {quoted(column.name)}, {complaint}"
-    return (
-        with_fix(code, message, column.name, **fix) if fix else DataWarning(code, f"{message}.", column.name)
-    )
+    if fix:
+        return with_fix(code, message, column.name, **fix)
+    return DataWarning(code, f"{message}.", column.name)
 
 
-def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> Iterator[DataWarning]:
-    """Warn a training of cells, such as "NA", that it takes for a class or a value but may be missing."""
+def training_placeholder_warnings(target: Column, features: Iterable[Column]) -> _Warnings:
+    """Warn of cells, such as "NA", that training takes for a class or a value but that may be missing."""
     found = ((column, text) for column in (target, *features) if (text := _placeholder(column)))
     for column, text in islice(found, MOST_WARNINGS):
-        warning = placeholder_warning(column, text, "is one of the classes" if column is target else None)
+        warning = _placeholder_warning(column, text, "is one of the classes" if column is target else None)
         # The fix is dropped, since only a dataset's page can apply one.
         yield DataWarning(warning.code, warning.message, warning.column)
 
 
 def _placeholder(column: Column) -> str | None:
-    if not (profile := column.profile):
-        return None
     # The first release's datasets have no `placeholder`, but they list their commonest levels.
-    levels = () if column.na_is_missing else (each.level for each in profile.top_levels or ())
-    return profile.placeholder or next(filter(is_na_level, levels), None)
+    levels = () if column.na_is_missing else column.top_levels
+    return (column.profile and column.profile.placeholder) or next(filter(is_na_level, levels), None)

@@ -59,7 +59,7 @@ class FileLocale:
             return DateOrderChoice(day_first=True)
         if self.order.guessed and earlier and earlier.type == "date" and not earlier.order_unknown:
             return DateOrderChoice(earlier.day_first)
-        if self.order.guessed and (day_first := stats.calendar.order_of_firsts) is not None:
+        if self.order.guessed and (day_first := stats.calendar.order_of_month_starts) is not None:
             return DateOrderChoice(day_first, by_months=True)
         return DateOrderChoice(self.order.day_first, guessed=self.order.guessed and bool(example))
 

@@ -1,11 +1,12 @@
 """Judge a column by its strings: whether it holds text or ids, and which spellings are one level."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain, islice
 
 from oddsmith.errors import DataWarning, listed, quoted
-from oddsmith.tabular.names import is_id_name, may_hold_codes
+from oddsmith.tabular.name_hints import is_id_name, may_hold_codes
 from oddsmith.tabular.options import with_fix
 from oddsmith.tabular.schema import PADDING, Column
 from oddsmith.tabular.type_inference.column_stats import ValueCounts
@@ -40,11 +41,9 @@ def is_text(value_counts: ValueCounts) -> bool:
 
 def has_no_type_yet(column: Column) -> bool:
     """Say whether a stored column is a category only because it has had no value to go by."""
-    profile = column.profile
-    if column.type != "category" or column.type_given or profile is None:
+    if column.type != "category" or column.type_given or column.profile is None:
         return False
-    levels = profile.top_levels or ()
-    return profile.distinct == len(levels) and all(says_unknown(each.level) for each in levels)
+    return column.profile.distinct == len(column.top_levels) and all(map(says_unknown, column.top_levels))
 
 
 def levels_spelt_like_na(value_counts: ValueCounts) -> list[str]:
@@ -65,11 +64,9 @@ def levels_spelt_like_na(value_counts: ValueCounts) -> list[str]:
 
 def holds_ids(column: Column) -> bool:
     """Say whether a stored category holds ids, in which a letter's case may be all that differs."""
-    profile = column.profile
-    if profile is None:
+    if (profile := column.profile) is None:
         return is_id_name(column.name)
-    levels = [each.level for each in profile.top_levels or ()]
-    return _are_ids(column.name, levels, profile.distinct, are_distinct=profile.identifier)
+    return _are_ids(column.name, column.top_levels, profile.distinct, are_distinct=profile.identifier)
 
 
 def tells_ids_apart(column: Column, value_counts: ValueCounts, earlier: Column | None) -> bool:
@@ -83,9 +80,8 @@ def tells_ids_apart(column: Column, value_counts: ValueCounts, earlier: Column |
 
 def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distinct: bool) -> bool:
     has_digits = any(re.search(r"\d", level) for level in some_levels)
-    return is_id_name(name) or (
-        are_distinct and (distinct >= _FEWEST_IDS or has_digits or may_hold_codes(name))
-    )
+    looks_like_ids = distinct >= _FEWEST_IDS or has_digits or may_hold_codes(name)
+    return is_id_name(name) or (are_distinct and looks_like_ids)
 
 
 def merge_levels(
@@ -93,8 +89,7 @@ def merge_levels(
 ) -> tuple[dict[str, str], list[DataWarning]]:
     """Map each trimmed spelling to the more common one that replaces it, and warn of what was merged.
 
-    Spellings that the `earlier` column may hold apart are not merged here. The append matches them to its
-    levels.
+    In an append, spellings that may be different levels of the `earlier` column are left for it to match.
     """
     is_loose = not column.case_sensitive and (earlier is None or earlier.na_is_missing)
     groups: dict[str, list[str]] = {}
@@ -106,7 +101,7 @@ def merge_levels(
     merged = [group for group in groups.values() if len(group) > 1]
     replacements: dict[str, str] = {}
     for group in merged:
-        counts = dict.fromkeys((spelling.strip(PADDING) for spelling in group), 0)
+        counts = Counter[str]()
         for spelling in group:
             counts[spelling.strip(PADDING)] += value_counts.counts[spelling]
         commonest = max(counts, key=counts.__getitem__)

@@ -7,16 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from oddsmith.tabular.names import is_amount, may_hold_codes
+from oddsmith.tabular.name_hints import is_amount, may_hold_codes
 from oddsmith.tabular.schema import Column
-from oddsmith.tabular.type_inference.column_warnings import blanks_warning, placeholder_warning
+from oddsmith.tabular.type_inference.column_warnings import missing_value_warnings
 from oddsmith.tabular.type_inference.infer import InferredColumn
 from oddsmith.tabular.values.cells import marker_numbers
 from oddsmith.tabular.values.missing import SENTINELS
 from oddsmith.tabular.values.numbers import number_label
 
-# These say how far a sentinel lies from the other numbers, in multiples of their range.
+# A sentinel's distance from the other numbers is measured in multiples of their range.
 _NEAR, _FAR, _VERY_FAR = 0.2, 2, 10
+# A number is a spike if it fills both this share of a column and this many cells.
 _SPIKE_SHARE, _SPIKE_CELLS = 0.02, 5
 # A tail that reaches so many standard deviations may well go on to 99999, as capital gains do.
 _LONG_TAIL = 8
@@ -35,20 +36,16 @@ class SentinelScan:
         self._others = 0
         self._sum = self._squares = 0.0
         self._low, self._high = math.inf, -math.inf
-        if (
-            earlier
-            and earlier.profile
-            and earlier.profile.minimum is not None
-            and earlier.profile.maximum is not None
-        ):
-            self._low, self._high = earlier.profile.minimum, earlier.profile.maximum
+        profile = earlier.profile if earlier else None
+        if profile and profile.minimum is not None and profile.maximum is not None:
+            self._low, self._high = profile.minimum, profile.maximum
 
     def add(self, cells: pa.Array) -> None:
         numbers = cells.drop_null().to_numpy()
-        is_usual = np.isin(numbers, list(SENTINELS))
-        found, counts = np.unique(numbers[is_usual], return_counts=True)
+        is_sentinel = np.isin(numbers, list(SENTINELS))
+        found, counts = np.unique(numbers[is_sentinel], return_counts=True)
         self._counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-        others = numbers[~is_usual]
+        others = numbers[~is_sentinel]
         self._others += len(others)
         self._low, self._high = float(others.min(initial=self._low)), float(others.max(initial=self._high))
         with np.errstate(over="ignore"):
@@ -61,18 +58,18 @@ class SentinelScan:
         suspects = self.inferred.stats.sentinels - self._kept
         return any(self._low > self._high or self._stands_apart(number, _NEAR) for number in suspects)
 
-    def result(self) -> InferredColumn:
-        """Return the column with its clear sentinels as missing, and with a warning of a doubtful one."""
+    def apply(self) -> None:
+        """Make the column's clear sentinels missing values, and warn of the first doubtful one."""
         suspects = sorted(filter(self._is_suspect, self._counts.keys() - self._kept))
         clear = {number_label(each): self._counts[each] for each in suspects if self._is_clear(each)}
         doubtful = next((number_label(each) for each in suspects if not self._is_clear(each)), None)
-        column = self.inferred.column
-        column = replace(
-            column, missing_markers=(*column.missing_markers, *clear), blanks=(*clear, *column.blanks)
+        inferred, column = self.inferred, self.inferred.column
+        markers, blanks = (*column.missing_markers, *clear), (*clear, *column.blanks)
+        inferred.column, inferred.placeholder = (
+            replace(column, missing_markers=markers, blanks=blanks),
+            doubtful,
         )
-        warnings = [*self.inferred.warnings, *blanks_warning(column, clear)]
-        warnings += [placeholder_warning(column, doubtful)] if doubtful else []
-        return replace(self.inferred, column=column, warnings=warnings, placeholder=doubtful)
+        inferred.warnings += missing_value_warnings(column, clear, doubtful)
 
     def _is_suspect(self, number: float) -> bool:
         is_a_price = number > 0 and self._low % 10 == self._high % 10 == 9

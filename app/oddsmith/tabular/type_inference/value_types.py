@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from oddsmith.tabular.names import is_code_name, is_id_name, is_measurement, may_hold_codes
+from oddsmith.tabular.name_hints import is_code_name, is_id_name, is_measurement, may_hold_codes
 from oddsmith.tabular.schema import PADDING, Column, ColumnTypeName, normalise
 from oddsmith.tabular.type_inference.column_stats import ColumnStats, Convention, ParseCounts
 from oddsmith.tabular.values.dates import parse_date
@@ -40,7 +40,9 @@ def value_type(column: Column, stats: ColumnStats) -> ChosenType | None:
             return None
         return ChosenType("date", strays)
     strays = _strays(column, stats.numbers, stats)
-    if not stats.numbers.parsed or strays is None or _are_codes(column, stats) or len(stats.units) > 1:
+    if not stats.numbers.parsed or strays is None or len(stats.units) > 1:
+        return None
+    if stats.code or stats.long_id or _has_suffixes(column, stats) or is_named_as_codes(column, stats):
         return None
     with_other_mark = stats.numbers.parsed - stats.numbers.parsed_under[column.decimal]
     if with_other_mark > FEW * stats.numbers.parsed or not _are_few_among_numbers(column, strays, stats):
@@ -62,11 +64,8 @@ def continued_type(column: Column, stats: ColumnStats, earlier: Column) -> Chose
         return ChosenType(earlier.type, {})
     failures, distinct = counts.failures.counts, earlier.profile.distinct if earlier.profile else 0
     may_be_levels = earlier.type == "number" and distinct <= _MOST_LEVELS
-    if (
-        earlier.type == "number"
-        and earlier.whole
-        and not (earlier.grouped or earlier.fractions or is_measurement(earlier))
-    ):
+    is_quantity = earlier.grouped or earlier.fractions or is_measurement(earlier)
+    if earlier.type == "number" and earlier.whole and not is_quantity:
         is_named = is_id_name(earlier.name) or is_code_name(earlier.name)
         largest = earlier.profile.maximum or 0 if earlier.profile else 0
         has_codes = any(
@@ -85,15 +84,9 @@ def continued_type(column: Column, stats: ColumnStats, earlier: Column) -> Chose
 
 
 def is_named_as_codes(column: Column, stats: ColumnStats) -> bool:
-    """Say whether these are plain whole numbers under a name such as "zip", and no mere flags."""
+    """Say whether these are plain whole numbers under a name such as "zip", not all 0 or 1."""
     is_plain = not (stats.has_fractions or stats.units or stats.separators - {column.decimal})
     return is_code_name(column.name) and is_plain and stats.largest > 1
-
-
-def _are_codes(column: Column, stats: ColumnStats) -> bool:
-    return bool(stats.code or stats.long_id or _has_suffixes(column, stats)) or is_named_as_codes(
-        column, stats
-    )
 
 
 def _has_suffixes(column: Column, stats: ColumnStats) -> bool:
@@ -154,7 +147,7 @@ def _is_code(text: str, name: str, largest: float) -> bool:
 def _may_be_levels(column: Column, words: dict[str, int], stats: ColumnStats) -> bool:
     """Say whether the column has so few different numbers that its words may be further levels.
 
-    After the fast path the counts are incomplete, so True makes the column be read again.
+    The fast path leaves the counts incomplete. The answer is then True, so that the column is read again.
     """
     others = stats.numbers.failures.counts.keys() | stats.na_counts.keys()
     counts = [count for text, count in stats.value_counts.counts.items() if text.strip(PADDING) not in others]

@@ -14,7 +14,7 @@ from oddsmith.tabular.type_inference.value_types import continued_type
 from oddsmith.tabular.values.arrays import decoded
 from oddsmith.tabular.values.missing import SENTINELS
 
-_VALUES = ("number", "date")
+_NUMERIC = ("number", "date")
 _STRINGS = ("category", "text")
 
 
@@ -26,13 +26,12 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
     if has_no_type_yet(column):
         return _first_type(column, new)
     if column.undecided_dates and new.type == "date" and not new.order_unknown:
-        return replace(_in_place_of(column, new), blanks=_both(column.blanks, new.blanks))
+        return replace(_in_place_of(column, new), blanks=_union(column.blanks, new.blanks))
     _refuse_another_guess(column, new)
     column = _without_surrounded_sentinels(column, new)
-    found = (
-        [marker for marker in new.missing_markers if marker in new.blanks] if new.type == column.type else []
-    )
-    if column.type in _VALUES and new.type in _STRINGS and not has_no_type_yet(new):
+    is_same_type = new.type == column.type
+    found = [marker for marker in new.missing_markers if is_same_type and marker in new.blanks]
+    if column.type in _NUMERIC and new.type in _STRINGS and not has_no_type_yet(new):
         stats = ColumnStats(new, as_strings=True, capacity=1)
         for chunk in cells:
             stats.add(decoded(chunk).cast(pa.string()), 0)
@@ -40,26 +39,24 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
         found += strays
         if kind == "category":
             column = _as_codes(column)
-    elif column.type in _VALUES and new.type in _STRINGS:
-        found += _levels(new)
+    elif column.type in _NUMERIC and new.type in _STRINGS:
+        found += new.top_levels
     if column.type == "date":
         column = replace(column, local_days=holds_days(column))
-    if column.unit == "%" and column.small_percents is None and (_maximum(column) or 0) > 1:
+    largest = (column.profile and column.profile.maximum) or 0
+    if column.unit == "%" and column.small_percents is None and largest > 1:
         # An earlier release did not count the small percentages.
         column = replace(column, small_percents=0.0)
-    return replace(
-        column,
-        missing_markers=_both(column.missing_markers, found),
-        not_missing=_both(column.not_missing, [each for each in new.not_missing if new.type == column.type]),
-    )
+    kept = _union(column.not_missing, new.not_missing if is_same_type else ())
+    return replace(column, missing_markers=_union(column.missing_markers, found), not_missing=kept)
 
 
 def rules_after_append(column: Column, new: Column | None) -> Column:
     """Add what the new rows showed to `widened_rules`'s result. `new` is None if they lack the column."""
     if new is None:
-        return replace(column, blanks=_both(column.blanks, [""]))
+        return replace(column, blanks=_union(column.blanks, [""]))
     if new.type != column.type:
-        return replace(column, blanks=_both(column.blanks, [*new.blanks, ""]))
+        return replace(column, blanks=_union(column.blanks, [*new.blanks, ""]))
     if column.order_unknown and not new.order_unknown:
         column = replace(column, order_unknown=False, day_first=new.day_first, guessed=new.guessed)
     # The column's first decimals show which mark it has.
@@ -72,19 +69,19 @@ def rules_after_append(column: Column, new: Column | None) -> Column:
         merged=column.merged or new.merged,
         moved_dates=column.moved_dates or new.moved_dates,
         merged_levels=tuple(dict.fromkeys([*column.merged_levels, *new.merged_levels])),
-        blanks=_both(column.blanks, new.blanks),
+        blanks=_union(column.blanks, new.blanks),
         numerals=tuple(sorted({*column.numerals, *new.numerals})) if column.numerals else (),
     )
 
 
 def _first_type(column: Column, new: Column) -> Column:
     """Give a column that has held nothing, or only words such as "unknown", the type of its first values."""
-    words = _levels(column)
+    words = column.top_levels
     if words and new.type in _STRINGS:
         return column
     taken = _in_place_of(column, new)
-    markers = _both(taken.missing_markers, words)
-    return replace(taken, missing_markers=markers, blanks=_both(column.blanks, [*words, *new.blanks]))
+    markers = _union(taken.missing_markers, words)
+    return replace(taken, missing_markers=markers, blanks=_union(column.blanks, [*words, *new.blanks]))
 
 
 def _without_surrounded_sentinels(column: Column, new: Column) -> Column:
@@ -98,11 +95,8 @@ def _without_surrounded_sentinels(column: Column, new: Column) -> Column:
     if not real:
         return column
     markers = tuple(each for each in column.missing_markers if each not in real)
-    return replace(
-        column,
-        missing_markers=markers,
-        blanks=_both((each for each in column.blanks if each not in real), [""]),
-    )
+    blanks = (each for each in column.blanks if each not in real)
+    return replace(column, missing_markers=markers, blanks=_union(blanks, [""]))
 
 
 def _in_place_of(column: Column, new: Column) -> Column:
@@ -131,13 +125,5 @@ def _refuse_another_guess(column: Column, new: Column) -> None:
     raise InvalidInputError("column_read_differently", detail)
 
 
-def _levels(column: Column) -> list[str]:
-    return [each.level for each in (column.profile and column.profile.top_levels) or ()]
-
-
-def _maximum(column: Column) -> float | None:
-    return column.profile.maximum if column.profile else None
-
-
-def _both(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
+def _union(first: Iterable[str], second: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*first, *second]))

@@ -21,7 +21,7 @@ _LONG_LEVEL = 64
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
-# Text that has such an apostrophe already gets another, so that taking one off always gives it back.
+# A spreadsheet runs such text. It matches after apostrophes too, so that `unescaped` can undo `escaped`.
 _FORMULA = r"^'*([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
 _SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
 
@@ -48,7 +48,7 @@ def expanded(values: pa.Array, indices: pa.Array) -> pa.Array:
     """Return `values.take(indices)`, in no more memory than the result needs.
 
     Arrow reserves the values' mean length for every index, so one long level among a few would take
-    gigabytes. Nulls after them bring that mean down.
+    gigabytes. Appending nulls to the values brings that mean down.
     """
     spare = len(indices) - len(values)
     if spare > 0 and pa.types.is_string(values.type) and values.nbytes > _LONG_LEVEL * len(values):
@@ -120,9 +120,9 @@ def to_strings(cells: pa.Array) -> pa.Array:
 
 def without_spellings(cells: pa.Array, spellings: Collection[str]) -> pa.Array:
     """Make these strings null, whatever spaces stand around them."""
-    return (
-        null_where(pc.is_in(trimmed(cells), pa.array(spellings, pa.string())), cells) if spellings else cells
-    )
+    if not spellings:
+        return cells
+    return null_where(pc.is_in(trimmed(cells), pa.array(spellings, pa.string())), cells)
 
 
 def iso_dates(cells: pa.Array) -> pa.Array | None:

@@ -11,7 +11,8 @@ from typing import Any
 
 from oddsmith.errors import listed, quoted
 from oddsmith.float32 import float32_forms
-from oddsmith.tabular.schema import PADDING, Column, DecimalMark, find_name, normalise
+from oddsmith.tabular.names import find_name
+from oddsmith.tabular.schema import PADDING, Column, DecimalMark, normalise
 from oddsmith.tabular.values.booleans import truth
 from oddsmith.tabular.values.dates import (
     ParsedDate,
@@ -105,13 +106,13 @@ def read_date(column: Column, cell: object) -> datetime | None:
     if parsed := parse_date(text):
         if parsed.ambiguous and column.order_unknown:
             raise CellError(f"{quoted(text)} may have the day or the month first. Send it like 2024-01-31.")
-        return _as_meant(column, parsed)
+        return _timestamp_by_rules(column, parsed)
     if (number := parse_number(text)) and (timestamp := serial_date(number.preferring(column.decimal))):
         return timestamp
     raise CellError(f"{quoted(text)} is not a date. Send one like 2024-01-31, or null if it is unknown.")
 
 
-def _as_meant(column: Column, date: ParsedDate) -> datetime:
+def _timestamp_by_rules(column: Column, date: ParsedDate) -> datetime:
     timestamp = date.preferring(column.day_first)
     if column.local_days and is_midnight(timestamp + date.offset):
         timestamp += date.offset
@@ -288,7 +289,7 @@ def leaves(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, Any]
 
 
 def find_cell(row: Mapping[str, Any], name: str, default: object = None) -> Any:
-    """Find a row's cell as a feature's is found: in a nested object too, and whatever its key's case."""
+    """Return a row's cell of this name. It may lie in a nested object, or have a key in another case."""
     if name in row:
         return row[name]
     flat = dict(leaves(row))

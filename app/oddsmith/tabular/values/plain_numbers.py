@@ -89,10 +89,8 @@ def _read_trimmed(cells: pa.Array) -> PlainBlock | None:
     if plain is None:
         return None
     na_counts = {item["values"]: item["counts"] for item in counted if item["values"]}
-    plain = plain._replace(cells=cells, na_counts=na_counts)
-    if has_comma:
-        return plain._replace(mark=",")
-    return plain._replace(mark=".") if has_point else plain
+    mark: DecimalMark | None = "," if has_comma else "." if has_point else None
+    return plain._replace(cells=cells, na_counts=na_counts, mark=mark)
 
 
 def _cast(cells: pa.Array) -> PlainBlock | None:

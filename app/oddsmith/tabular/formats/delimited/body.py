@@ -26,7 +26,8 @@ from oddsmith.tabular.formats.base import (
     to_block,
 )
 from oddsmith.tabular.formats.delimited.dialects import ONE_COLUMN, SPACES, CsvRecord, Dialect, split_records
-from oddsmith.tabular.formats.layout import count_blank_rows, filled_width, is_comment, is_note
+from oddsmith.tabular.formats.layout import count_blank_rows
+from oddsmith.tabular.formats.preview import filled_width, is_comment, is_note
 from oddsmith.tabular.options import Limits
 
 _SPARE_CELLS = 2**20
@@ -46,7 +47,7 @@ def wrong_width(record: CsvRecord, width: int, dialect: Dialect) -> InvalidInput
 @dataclass(frozen=True)
 class BodyReader:
     dialect: Dialect
-    source: RawTable
+    raw: RawTable
     written_width: int
     """The file's rows have this many cells, which is more than the table's width if each ends in a delimiter.
     """
@@ -54,19 +55,18 @@ class BodyReader:
 
     @property
     def _width(self) -> int:
-        return len(self.source.names)
+        return len(self.raw.names)
 
     @cached_property
     def _named_width(self) -> int:
-        return filled_width(self.source.names) or self._width
+        return filled_width(self.raw.names) or self._width
 
     def blocks(self, file: IO[bytes], start: int, line: int, block_size: int) -> Iterator[RowBlock]:
         size = block_size
         while True:
             data, last = lines_at(file, start, size, line, self.limits)
-            block, used, lines = self._parse_with_arrow(data, last) or self._parse_with_tokenizer(
-                data, line, last
-            )
+            parsed = self._parse_with_arrow(data, last)
+            block, used, lines = parsed or self._parse_with_tokenizer(data, line, last)
             if block and len(block[0]):
                 if lines > len(block[0]):
                     self._look_for_swallowed_rows(block)
@@ -79,9 +79,7 @@ class BodyReader:
             size = block_size if used else min(2 * size, self.limits.max_row_bytes + 1)
 
     def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[RowBlock, int, int] | None:
-        """Return the whole records in `data`, and the bytes and lines that they take. Return None if any is
-        odd.
-        """
+        """Return the whole records in `data` and the bytes and lines they take, or None if Arrow cannot."""
         end = well_quoted_end(data, self.dialect)
         if end is None or (last and end < len(data)):
             return None
@@ -110,13 +108,13 @@ class BodyReader:
     def _is_row(self, record: CsvRecord) -> bool:
         cells = record.cells
         if not filled_width(cells):
-            count_blank_rows(self.source, 1)
+            count_blank_rows(self.raw, 1)
             return False
         # Between spaces, the mark that opens a comment is a cell of its own.
         opening = [" ".join(cells[:2])] if self.dialect.delimiter == SPACES else cells
         if len(cells) != self._width and is_comment(opening):
             message = f"Comment lines were left out, the first at line {record.line}."
-            self.source.warn_once("comments_skipped", message)
+            self.raw.warn_once("comments_skipped", message)
             return False
         return True
 
@@ -126,13 +124,13 @@ class BodyReader:
             raise wrong_width(record, width, self.dialect)
         if record.has_stray_quotes:
             message = f"Quotes inside a quoted cell at line {line} are not doubled, and were kept as text."
-            self.source.warn_once("stray_quotes", message)
+            self.raw.warn_once("stray_quotes", message)
         if len(cells) < self._named_width and not is_note(cells[0]):
             message = (
                 f"Some rows have too few cells, the first at line {line} ({len(cells)} of {width}). Their "
                 "last columns were read as missing. Check that the file is whole and no cell was left out."
             )
-            self.source.warn_once("short_rows", message)
+            self.raw.warn_once("short_rows", message)
         return [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
     def _look_for_swallowed_rows(self, block: RowBlock) -> None:
@@ -151,7 +149,7 @@ class BodyReader:
                         f"The quoted cell {quoted(cell)} spans lines that look like whole rows. "
                         "If they are, remove or double the stray quotes around them."
                     )
-                    self.source.warn_once("rows_inside_a_cell", message)
+                    self.raw.warn_once("rows_inside_a_cell", message)
                     return
 
 
@@ -215,7 +213,7 @@ def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> R
 def _piece_bytes(data: bytes, dialect: Dialect, lines: int) -> int:
     """Choose how many bytes Arrow parses at once.
 
-    It goes through a piece once for each column, which is quicker if the processor's cache holds the piece.
+    Arrow scans a piece once for each column, which is quicker if the processor's cache holds the piece.
     """
     # Arrow can lose the LF of a quoted CRLF that falls between two pieces.
     if dialect.quote and dialect.quote.encode() in data:

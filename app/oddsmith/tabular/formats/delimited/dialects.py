@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.tabular.formats.base import malformed
-from oddsmith.tabular.formats.layout import is_comment
+from oddsmith.tabular.formats.preview import is_comment
 from oddsmith.tabular.options import invalid_option
 from oddsmith.tabular.values.numbers import parse_number
 
@@ -24,7 +24,7 @@ ONE_COLUMN = "\n"
 _MOST_CELLS = 200_000
 _LINE_END = re.compile(r"\r\n?|\n")
 
-# These are in order of preference: a comma may be a decimal mark or part of a sentence, and a tab seldom is.
+# The order is one of preference: a comma may be a decimal mark or part of a sentence, and a tab seldom is.
 DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _NAMED = {
     "tab": "\t",
@@ -60,6 +60,8 @@ class CsvRecord(NamedTuple):
 
 
 class _Patterns(NamedTuple):
+    """_Patterns holds the regexes for a cell, in the order in which `_quoted_record` tries them."""
+
     opening: re.Pattern[str]
     unfinished: re.Pattern[str]
     proper: re.Pattern[str]
@@ -205,11 +207,8 @@ def _quotes_are_text(text: str) -> bool:
 
 
 def _trial_rows(text: str, dialect: Dialect, last: bool) -> list[list[str]]:
-    rows = [
-        record.cells
-        for record in trial_records(text, dialect, 1, _TRIAL_ROWS, last=last)
-        if any(record.cells)
-    ]
+    records = trial_records(text, dialect, 1, _TRIAL_ROWS, last=last)
+    rows = [record.cells for record in records if any(record.cells)]
     return [row for row in rows if not is_comment([dialect.delimiter.join(row[:2])])] or rows
 
 

@@ -20,15 +20,8 @@ from oddsmith.tabular.formats.delimited.dialects import (
     sniff_dialect,
     split_records,
 )
-from oddsmith.tabular.formats.layout import (
-    PREVIEW_ROWS,
-    data_rows,
-    filled_width,
-    is_number_or_date,
-    open_grid,
-    rename,
-    usual_width,
-)
+from oddsmith.tabular.formats.layout import data_rows, open_grid, rename, usual_width
+from oddsmith.tabular.formats.preview import PREVIEW_ROWS, filled_width, is_number_or_date
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import unescaped
 
@@ -65,29 +58,29 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Raw
         raise InvalidInputError("no_rows", detail)
     delimiter = None if dialect.delimiter == ONE_COLUMN else dialect.delimiter
     read_as = {"format": "csv", "delimiter": delimiter, "quote": dialect.quote}
-    source, first = open_grid(rows, [record.line for record in head.records], options, dict(read_as))
-    header = list(source.names)
+    raw, first = open_grid(rows, [record.line for record in head.records], options, dict(read_as))
+    header = list(raw.names)
     if len(header) == 1:
-        _warn_of_one_column(source, rows)
-    _name_row_labels(source, rows[first:], head)
-    rename(source, rows[first:], options)
-    limits.check_shape(0, len(source.names))
+        _warn_of_one_column(raw, rows)
+    _name_row_labels(raw, rows[first:], head)
+    rename(raw, rows[first:], options)
+    limits.check_shape(0, len(raw.names))
     start, line = head.start, head.records[0].line
     if first:
         before = head.records[first - 1]
         start, line = start + len(head.text[: before.end].encode()), before.next_line
     row_bytes = head.records[-1].end // len(rows)
     size = min(max(2 * BLOCK_BYTES, block_rows(len(header)) * row_bytes), 8 * BLOCK_BYTES)
-    written_width = max(usual_width(rows[first:]), len(source.names))
-    body = BodyReader(dialect, source, written_width, limits)
-    source.blocks = data_rows(body.blocks(file, start, line, size), header, source)
+    written_width = max(usual_width(rows[first:]), len(raw.names))
+    body = BodyReader(dialect, raw, written_width, limits)
+    raw.blocks = data_rows(body.blocks(file, start, line, size), header, raw)
     if dialect.delimiter == "," and not options.literal:
-        source.names = _unescaped([pa.array(source.names, pa.string())], source)[0].to_pylist()
-        source.blocks = (_unescaped(block, source) for block in source.blocks)
-    return source
+        raw.names = _unescaped([pa.array(raw.names, pa.string())], raw)[0].to_pylist()
+        raw.blocks = (_unescaped(block, raw) for block in raw.blocks)
+    return raw
 
 
-def _unescaped(block: RowBlock, source: RawTable) -> RowBlock:
+def _unescaped(block: RowBlock, raw: RawTable) -> RowBlock:
     """Remove the apostrophes that a CSV export put before text that a spreadsheet would run."""
     restored = list(map(unescaped, block))
     if any(map(operator.is_not, restored, block)):
@@ -95,7 +88,7 @@ def _unescaped(block: RowBlock, source: RawTable) -> RowBlock:
             "An apostrophe before =, +, - or @ only keeps a spreadsheet from running the text, and was "
             "removed. To keep it,"
         )
-        source.warn_once("apostrophes_removed", message, literal="true")
+        raw.warn_once("apostrophes_removed", message, literal="true")
     return restored
 
 
@@ -164,7 +157,7 @@ def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
     return cleaned
 
 
-def _warn_of_one_column(source: RawTable, rows: list[list[str]]) -> None:
+def _warn_of_one_column(raw: RawTable, rows: list[list[str]]) -> None:
     """Warn if every row holds some sign equally often, since it was probably meant as the delimiter."""
     cells = [row[0].strip() for row in rows if filled_width(row)]
     found = _SEPARATOR.search(cells[0])
@@ -174,20 +167,20 @@ def _warn_of_one_column(source: RawTable, rows: list[list[str]]) -> None:
     if found[0].startswith(" "):
         if all("  " in cell for cell in cells):
             remedy = "If they are columns lined up with spaces, save the file with commas or tabs."
-            source.warn_once("one_column", f"{finding} {remedy}")
+            raw.warn_once("one_column", f"{finding} {remedy}")
     elif len({cell.count(found[0]) for cell in cells}) == 1:
         remedy = "To split them, take off any quotes around whole lines, and"
-        source.warn_once("one_column", f"{finding} {remedy}", delimiter=found[0])
+        raw.warn_once("one_column", f"{finding} {remedy}", delimiter=found[0])
 
 
-def _name_row_labels(source: RawTable, rows: list[list[str]], head: _Head) -> None:
+def _name_row_labels(raw: RawTable, rows: list[list[str]], head: _Head) -> None:
     """Add a first column if the header is one name short, as when R writes a label before each row."""
     rows = [row for row in rows if filled_width(row)]
-    width = len(source.names) + 1
+    width = len(raw.names) + 1
     like_r = head.dialect.delimiter in (SPACES, "\t") or head.text.startswith('"')
-    if not (source.read_as["header"] and like_r and len(rows) > 1):
+    if not (raw.read_as["header"] and like_r and len(rows) > 1):
         return
     if all(filled_width(row) == width for row in rows) and len({row[0] for row in rows}) == len(rows):
-        source.names.insert(0, "")
+        raw.names.insert(0, "")
         message = "The header is one name short, so each row's first cell became the column column_1."
-        source.warn_once("row_labels", message)
+        raw.warn_once("row_labels", message)

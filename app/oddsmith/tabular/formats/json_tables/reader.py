@@ -10,7 +10,6 @@ import pyarrow as pa
 from oddsmith.errors import quoted
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.formats.base import BLOCK_BYTES, RawTable, RowBlock, block_rows
-from oddsmith.tabular.formats.json_tables.scanner import JsonScanner
 from oddsmith.tabular.formats.json_tables.shapes import SHAPES, JsonRow, ShapeReader
 from oddsmith.tabular.options import Limits, ReadOptions
 from oddsmith.tabular.values.arrays import nan_as_null
@@ -22,31 +21,24 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def read_json(file: IO[bytes], options: ReadOptions, limits: Limits) -> RawTable:
-    source = RawTable([], {"format": "json"})
-    shapes = ShapeReader(file, source, options, limits)
+    raw = RawTable([], {"format": "json"})
+    shapes = ShapeReader(file, raw, options, limits)
     rows = shapes.rows()
-    source.blocks = _BlockBuilder(shapes.scanner, source, shapes.declared_strings, options, limits).blocks(
-        rows
-    )
-    return source
+    raw.blocks = _BlockBuilder(shapes, raw, options, limits).blocks(rows)
+    return raw
 
 
 class _BlockBuilder:
     """A _BlockBuilder gathers rows into blocks, with a column for each key in order of first appearance."""
 
-    def __init__(
-        self, scanner: JsonScanner, source: RawTable, strings: set[str], options: ReadOptions, limits: Limits
-    ) -> None:
-        self._scanner = scanner
-        self._source = source
-        self._strings = strings
+    def __init__(self, shapes: ShapeReader, raw: RawTable, options: ReadOptions, limits: Limits) -> None:
+        self._scanner, self._strings = shapes.scanner, shapes.declared_strings
+        self._raw, self._limits = raw, limits
         self._asked_type = lru_cache(options.asked_type)
-        self._limits = limits
+        self._is_keyed_append = options.earlier.key is not None
         self._keys: dict[str | int, None] = {}
+        self._key_sets: dict[frozenset[str | int], frozenset[str | int]] = {}
         self._cells = 0
-        self._key_sets: dict[frozenset[str | int], frozenset[str | int]] | None = None
-        if options.earlier.key is not None:
-            self._key_sets = {}
 
     def blocks(self, items: Iterator[Any]) -> Iterator[RowBlock]:
         rows: list[JsonRow] = []
@@ -70,10 +62,10 @@ class _BlockBuilder:
 
     def _add_keys(self, row: JsonRow, number: int) -> None:
         self._cells += len(row)
-        if self._key_sets is not None:
+        if self._is_keyed_append:
             keys = frozenset(row)
             # Equal sets share one object.
-            self._source.row_keys.append(self._key_sets.setdefault(keys, keys))
+            self._raw.row_keys.append(self._key_sets.setdefault(keys, keys))
         if not row.keys() <= self._keys.keys():
             self._keys.update(dict.fromkeys(row))
             self._limits.check_shape(number, len(self._keys))
@@ -90,7 +82,7 @@ class _BlockBuilder:
         message = 'Nested objects became columns named like "outer.inner", and lists were kept as JSON text.'
         asked = (self._asked_type(str(key)) for key, cell in item.items() if type(cell) not in _SCALARS)
         if any(name is None or COLUMN_TYPES[name].is_scalar for name in asked):
-            self._source.warn_once("nested_json", message)
+            self._raw.warn_once("nested_json", message)
         return row
 
     def _check_depth(self, item: JsonRow) -> None:
@@ -103,9 +95,9 @@ class _BlockBuilder:
         raise self._scanner.too_deep()
 
     def _block(self, rows: list[JsonRow]) -> RowBlock:
-        self._source.names = [key if isinstance(key, str) else "" for key in self._keys]
+        self._raw.names = [key if isinstance(key, str) else "" for key in self._keys]
         try:
-            "".join(self._source.names).encode()
+            "".join(self._raw.names).encode()
             return [self._array([row.get(key) for row in rows], at) for at, key in enumerate(self._keys)]
         except UnicodeEncodeError:
             self._scanner.fail(
@@ -115,15 +107,14 @@ class _BlockBuilder:
     def _array(self, cells: list[Any], position: int) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}
         if kinds <= {str}:
-            if kinds and self._source.names[position] in self._strings:
-                self._source.declared[position] = "string"
+            if kinds and self._raw.names[position] in self._strings:
+                self._raw.declared[position] = "string"
             return pa.array(cells, pa.string())
-        if kinds <= {int, float} and all(
-            type(cell) is not int or abs(cell) <= LARGEST_EXACT for cell in cells
-        ):
+        fit_floats = (type(cell) is not int or abs(cell) <= LARGEST_EXACT for cell in cells)
+        if kinds <= {int, float} and all(fit_floats):
             return nan_as_null(pa.array(cells, pa.float64()))
         if float in kinds:
-            self._source.decimal_point_columns.add(position)
+            self._raw.decimal_point_columns.add(position)
         return pa.array(map(_to_string, cells), pa.string())
 
 

@@ -10,14 +10,14 @@ from xml.parsers import expat
 
 from oddsmith.errors import TooLargeError
 from oddsmith.tabular.formats.archives import UNPACKED, open_zip
+from oddsmith.tabular.formats.base import damaged
 from oddsmith.tabular.formats.workbooks.sheets import (
     PERCENT,
     SheetStats,
     Workbook,
-    damaged_workbook,
-    format_from_display,
     locked_workbook,
     open_with_calamine,
+    significant_format,
 )
 from oddsmith.tabular.options import Limits
 
@@ -45,7 +45,7 @@ def open_ods(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workbook
                     parser.Parse(piece)
                 parser.Parse(b"", True)
     except (KeyError, expat.ExpatError) as error:
-        raise damaged_workbook("ods", error) from None
+        raise damaged("ods workbook", error) from None
     return open_with_calamine("ods", file, scanner.sheets)
 
 
@@ -114,7 +114,8 @@ class _SheetScanner:
     def _pattern(self, cell: dict[str, str]) -> str | None:
         if cell.get("office:value-type") == "percentage":
             return PERCENT
-        return format_from_display(self._shown) if "office:value" in cell else None
+        has_leading_zero = "office:value" in cell and self._shown[:1] == "0" and PERCENT not in self._shown
+        return significant_format(re.sub("[0-9]", "0", self._shown)) if has_leading_zero else None
 
     def _hold(self, size: int) -> None:
         self._stats.held_bytes += size * self._height * self._width

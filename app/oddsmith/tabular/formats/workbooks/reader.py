@@ -7,13 +7,14 @@ from typing import IO
 
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.formats.base import RawTable, in_blocks
-from oddsmith.tabular.formats.layout import PREVIEW_ROWS, data_rows, open_grid, rename
+from oddsmith.tabular.formats.layout import data_rows, open_grid, rename
+from oddsmith.tabular.formats.preview import PREVIEW_ROWS
 from oddsmith.tabular.formats.workbooks.ods import open_ods
-from oddsmith.tabular.formats.workbooks.sheets import PERCENT, SheetCells, SheetStats, padded
+from oddsmith.tabular.formats.workbooks.sheets import PERCENT, SheetCells, SheetStats
 from oddsmith.tabular.formats.workbooks.xls import open_xls
 from oddsmith.tabular.formats.workbooks.xlsx import open_xlsx
+from oddsmith.tabular.names import find_name
 from oddsmith.tabular.options import Limits, ReadOptions, invalid_option, with_fix
-from oddsmith.tabular.schema import find_name
 from oddsmith.tabular.values.dates import date_label
 from oddsmith.tabular.values.numbers import number_label
 
@@ -35,31 +36,31 @@ def read_workbook(kind: str, file: IO[bytes], options: ReadOptions, limits: Limi
     rows = islice(_rows(sheet, codes, decimal_point_columns), skipped, None)
     head = list(islice(rows, PREVIEW_ROWS + max(sheet.first_row - skipped, 0)))
     lines = range(skipped + 1, skipped + len(head) + 1)
-    source, first = open_grid(head, lines, options, {"format": kind, "sheet": name})
-    source.decimal_point_columns, source.fractions = decimal_point_columns, patterns.keys() - codes.keys()
-    source.margin = sheet.first_column
-    source.warnings += _warnings(name, sheets, chosen=options.sheet is not None)
-    header = list(source.names)
-    rename(source, head[first:], options)
+    raw, first = open_grid(head, lines, options, {"format": kind, "sheet": name})
+    raw.decimal_point_columns, raw.fractions = decimal_point_columns, patterns.keys() - codes.keys()
+    raw.margin = sheet.first_column
+    raw.warnings += _warnings(name, sheets, chosen=options.sheet is not None)
+    header = list(raw.names)
+    rename(raw, head[first:], options)
     body: Iterator[list[str]] = chain(head[first:], rows)
     if sheets[name].merged and not options.literal:
-        body = _unmerged(enumerate(body, skipped + first), sheets[name].merged, source, limits)
+        body = _unmerged(enumerate(body, skipped + first), sheets[name].merged, raw, limits)
     data = ([cell or None for cell in row] for row in body)
-    source.blocks = data_rows(in_blocks(data, len(header)), header, source)
-    return source
+    raw.blocks = data_rows(in_blocks(data, len(header)), header, raw)
+    return raw
 
 
 def _unmerged(
     rows: Iterable[tuple[int, list[str]]],
     merged: Iterable[tuple[range, range]],
-    source: RawTable,
+    raw: RawTable,
     limits: Limits,
 ) -> Iterator[list[str]]:
     """Give a merged cell's value to all the cells that it covers. Only the first holds it in the file.
 
-    A row with nothing else stays as it is: it is a note, or the lower half of a tall row.
+    A row that has no other filled cell stays as it is: it is a note, or the lower half of a tall row.
     """
-    by_corner = {(down.start, across.start - source.margin): (down, across) for down, across in merged}
+    by_corner = {(down.start, across.start - raw.margin): (down, across) for down, across in merged}
     tops = {row for row, _ in by_corner}
     # This maps a column to the row at which its merged cell ends, and to that cell's value.
     covered: dict[int, tuple[int, str]] = {}
@@ -74,9 +75,8 @@ def _unmerged(
             down, across = by_corner[number, start]
             # A remark is merged across columns only to make room, so it is not copied sideways.
             across = across[:1] if " " in row[start] else across
-            covered |= dict.fromkeys(
-                range(start, min(start + len(across), len(row))), (down.stop, row[start])
-            )
+            columns = range(start, min(start + len(across), len(row)))
+            covered |= dict.fromkeys(columns, (down.stop, row[start]))
         covered = {at: each for at, each in covered.items() if each[0] > number}
         blanks = {at: value for at, (_, value) in covered.items() if not row[at]}
         filled = sum(map(bool, row)) if blanks else 0
@@ -85,7 +85,7 @@ def _unmerged(
             copied += sum(map(len, blanks.values()))
             limits.check_bytes(copied, "With its merged cells filled, the sheet")
             message = "A merged cell's value was given to every cell that it covers. To leave those empty,"
-            source.warn_once("merged_cells", message, literal="true")
+            raw.warn_once("merged_cells", message, literal="true")
         yield row
 
 
@@ -136,7 +136,7 @@ def _rows(sheet: SheetCells, codes: dict[int, str], decimal_point_columns: set[i
             if not isinstance(cell, float):
                 cells.append(cell if isinstance(cell, str) else _to_string(cell))
             elif position in codes and cell.is_integer() and cell >= 0:
-                cells.append(padded(int(cell), codes[position]))
+                cells.append(_padded(int(cell), codes[position]))
             else:
                 cells.append(number_label(cell))
                 if not cell.is_integer():
@@ -152,3 +152,10 @@ def _to_string(cell: int | dt.date | dt.time | dt.timedelta) -> str:
         sign = "-" if cell.days < 0 else ""
         return f"{sign}{hours}{str(rest).removeprefix('0')}"
     return str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def _padded(number: int, pattern: str) -> str:
+    """Spell a number in a pattern such as 00000 or 000-00-0000."""
+    places = pattern.count("0")
+    digits = str(number).zfill(places)
+    return digits[:-places] + pattern.replace("0", "{}").format(*digits[-places:])

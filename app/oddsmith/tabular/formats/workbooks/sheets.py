@@ -1,4 +1,4 @@
-"""Define what every kind of workbook gives: its sheets' sizes, their number formats, and one's cells.
+"""Define what every kind of workbook gives: its sheets' sizes, their number formats and their cells.
 
 A number format can say what a stored number means: 501 may be the postcode 00501, and 0.45 may be 45%.
 """
@@ -13,6 +13,7 @@ from typing import IO
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from oddsmith.errors import InvalidInputError, TooLargeError, quoted
+from oddsmith.tabular.formats.base import damaged
 from oddsmith.tabular.options import Limits
 
 SheetCell = str | float | dt.date | dt.time | dt.timedelta
@@ -21,7 +22,6 @@ PERCENT = "%"
 
 _PADDED = re.compile(r"0[0 -]{0,28}0")
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')
-_ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.IGNORECASE)
 
 
 @dataclass
@@ -69,13 +69,6 @@ class Workbook:
     load: Callable[[str], SheetCells]
 
 
-def damaged_workbook(kind: str, cause: BaseException) -> InvalidInputError:
-    detail = (
-        f"The {kind} workbook is cut off or damaged ({quoted(cause, 120)}). Send it with curl --data-binary."
-    )
-    return InvalidInputError("malformed_file", detail)
-
-
 def locked_workbook() -> InvalidInputError:
     return InvalidInputError("unknown_format", "The workbook has a password. Save it without one.")
 
@@ -94,7 +87,7 @@ def open_with_calamine(kind: str, file: IO[bytes], sheets: dict[str, SheetStats]
             }
             yield Workbook(sheets, hidden, load)
     except CalamineError as error:
-        raise damaged_workbook(kind, error) from None
+        raise damaged(f"{kind} workbook", error) from None
 
 
 def significant_format(code: str) -> str | None:
@@ -103,21 +96,3 @@ def significant_format(code: str) -> str | None:
         return PERCENT
     bare = re.sub(r'[\\"]', "", code)
     return bare if _PADDED.fullmatch(bare) else None
-
-
-def format_from_display(shown: str) -> str | None:
-    """Return the pattern of a number that is shown with leading zeros, or None for any other."""
-    return (
-        significant_format(re.sub("[0-9]", "0", shown)) if shown[:1] == "0" and PERCENT not in shown else None
-    )
-
-
-def is_duration(code: str) -> bool:
-    return _ELAPSED.search(code) is not None
-
-
-def padded(number: int, pattern: str) -> str:
-    """Spell a number in a pattern such as 00000 or 000-00-0000."""
-    places = pattern.count("0")
-    digits = str(number).zfill(places)
-    return digits[:-places] + pattern.replace("0", "{}").format(*digits[-places:])

@@ -6,6 +6,7 @@ neither number formats nor errors.
 
 import datetime as dt
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,19 +16,18 @@ import xlrd
 from xlrd.compdoc import SIGNATURE, CompDoc, CompDocError
 
 from oddsmith.errors import OddsmithError
-from oddsmith.tabular.formats.base import unknown_format
+from oddsmith.tabular.formats.base import damaged, unknown_format
 from oddsmith.tabular.formats.workbooks.sheets import (
     SheetCell,
     SheetCells,
     SheetStats,
     Workbook,
-    damaged_workbook,
-    is_duration,
     locked_workbook,
     significant_format,
 )
 from oddsmith.tabular.options import Limits
 
+_ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.IGNORECASE)
 _EMPTY = (xlrd.XL_CELL_EMPTY, xlrd.XL_CELL_BLANK)
 
 
@@ -87,7 +87,7 @@ def _refusing_damage() -> Iterator[None]:
     except (MemoryError, OddsmithError):
         raise
     except Exception as error:  # A damaged file can make xlrd raise any exception.
-        raise (locked_workbook() if "encrypted" in str(error) else damaged_workbook("xls", error)) from None
+        raise (locked_workbook() if "encrypted" in str(error) else damaged("xls workbook", error)) from None
 
 
 def _measure(sheet: xlrd.sheet.Sheet, codes: list[str]) -> SheetStats:
@@ -136,7 +136,7 @@ def _value(cell: xlrd.sheet.Cell, codes: list[str], datemode: int) -> SheetCell:
     if cell.ctype != xlrd.XL_CELL_DATE:
         return value
     try:
-        if is_duration(codes[cell.xf_index]):
+        if _ELAPSED.search(codes[cell.xf_index]):
             return dt.timedelta(milliseconds=round(cell.value * 86_400_000))
         timestamp: dt.datetime = xlrd.xldate_as_datetime(value, datemode)
     except (OverflowError, ValueError):

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.tabular.formats.archives import UNPACKED, open_zip
+from oddsmith.tabular.formats.base import damaged
 from oddsmith.tabular.formats.workbooks.sheets import (
     SheetStats,
     Workbook,
-    damaged_workbook,
     open_with_calamine,
     significant_format,
 )
@@ -55,7 +55,7 @@ def open_xlsx(file: IO[bytes], limits: Limits) -> AbstractContextManager[Workboo
                 for name, path in _sheet_paths(archive).items()
             }
     except (KeyError, ElementTree.ParseError, RuntimeError) as error:
-        raise damaged_workbook("xlsx", error) from None
+        raise damaged("xlsx workbook", error) from None
     return open_with_calamine("xlsx", file, sheets)
 
 
@@ -65,8 +65,15 @@ def _parse(archive: ZipFile, path: str) -> ElementTree.Element:
 
 
 def _styles(archive: ZipFile) -> dict[int, str]:
-    readable = _STYLES in archive.namelist() and archive.getinfo(_STYLES).file_size <= _MOST_INDEX_BYTES
-    return _significant_styles(_parse(archive, _STYLES)) if readable else {}
+    """Map the index of each style that has a `significant_format` to that format."""
+    if _STYLES not in archive.namelist() or archive.getinfo(_STYLES).file_size > _MOST_INDEX_BYTES:
+        return {}
+    styles = _parse(archive, _STYLES)
+    codes = _BUILT_IN | {
+        each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {index: pattern for index, code in enumerate(used) if (pattern := significant_format(code))}
 
 
 def _sheet_paths(archive: ZipFile) -> dict[str, str]:
@@ -123,9 +130,9 @@ def _inspect(
             (range(int(top) - 1, int(bottom)), range(_column_number(left) - 1, _column_number(right)))
             for left, top, right, bottom in _MERGED.findall(piece)
         ]
-        stats.patterns |= {
-            _column_number(at) - 1: shown for at, shown in _styled_columns(piece, styles).items()
-        }
+        styled = _STYLED_CELL.findall(piece) if styles else []
+        patterns = {column: styles[int(style)] for column, style in styled if int(style) in styles}
+        stats.patterns |= {_column_number(column) - 1: pattern for column, pattern in patterns.items()}
         if b"</f>" in piece:
             stats.uncalculated += len(_UNCALCULATED.findall(piece)) - len(_EMPTY_TEXT_RESULT.findall(piece))
     return stats
@@ -137,18 +144,3 @@ def _column_number(letters: bytes) -> int:
     for letter in letters[:8].upper():
         number = 26 * number + letter - ord("A") + 1
     return number
-
-
-def _significant_styles(styles: ElementTree.Element) -> dict[int, str]:
-    """Map the index of each style that has a `significant_format` to that format."""
-    codes = _BUILT_IN | {
-        each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")
-    }
-    used = (codes.get(style.get("numFmtId"), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {index: pattern for index, code in enumerate(used) if (pattern := significant_format(code))}
-
-
-def _styled_columns(xml: bytes, styles: dict[int, str]) -> dict[bytes, str]:
-    """Map a column's letters to the format in `styles` that some number of it has in this XML."""
-    cells = _STYLED_CELL.findall(xml) if styles else []
-    return {letters: styles[int(style)] for letters, style in cells if int(style) in styles}
