@@ -3,6 +3,7 @@
 import gc
 import os
 import secrets
+import shutil
 from contextlib import contextmanager
 
 import psycopg
@@ -82,9 +83,22 @@ def database_url(backend, tmp_path):
         yield url
 
 
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("migrated") / "oddsmith.db"
+    database = connect(f"sqlite:///{path}")
+    migrate(database)
+    database.truncate_wal()
+    database.engine.dispose()
+    return path
+
+
 @pytest.fixture
-def database(database_url):
-    """That store, migrated and open in this process."""
+def database(database_url, migrated_file):
+    """That store, migrated and open in this process. On SQLite it starts as a copy, which is quicker."""
+    url = make_url(database_url)
+    if url.drivername == "sqlite":
+        shutil.copy(migrated_file, url.database)
     database = connect(database_url)
     migrate(database)
     yield database

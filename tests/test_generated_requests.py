@@ -181,6 +181,8 @@ def plain_case(name, service, real):
                 content[media_type]["schema"]["$ref"].rpartition("/")[2]
             ]
             body = {field: in_body[field][0] for field in schema.get("required", [])}
+            if "algorithm" in schema["properties"]:  # `auto` would take seconds
+                body["algorithm"] = ALGORITHMS[0]
         parts |= {"media_type": media_type, "body": body}
     return operation.Case(**parts)
 

@@ -14,6 +14,7 @@ from tests.service import serve
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
+    "README.md",
     *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "deciding", "evaluating")),
     *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift", "client")),
     *(f"docs/tutorial-{name}.md" for name in ("text", "risk")),
@@ -33,10 +34,8 @@ def run(command, script, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", *(pytest.param(each, marks=pytest.mark.slow) for each in PAGES + PAGES_WITH_AN_ENCODER)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES + PAGES_WITH_AN_ENCODER)
 def test_a_page_runs_as_typed(page, tmp_path):
     if not os.environ.get("CI") and not all(map(shutil.which, ("bash", "curl", "jq"))):
         pytest.skip("the manual's commands need bash, curl and jq")

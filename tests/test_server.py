@@ -93,6 +93,7 @@ def test_numpy_loads_after_its_threads_are_set_and_importing_changes_nothing():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_store_is_made_private_and_so_is_one_that_was_not(tmp_path):
     def modes():
         files = [*tmp_path.iterdir(), *tmp_path.glob("*/*")]

@@ -230,6 +230,7 @@ def test_auto_finds_the_bend_in_a_table_of_doses():
     assert found == approx([0.1, 0.9, 0.1], abs=0.06)
 
 
+@pytest.mark.slow
 def test_sampling_weights_are_not_counts():
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.normal(size=(200, 20))).add_prefix("x")

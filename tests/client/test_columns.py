@@ -115,6 +115,7 @@ def test_a_reader_and_a_structured_array_are_tables(client, loans, model):
         assert client.rows(client.upload(table)) == loans.to_dict("records")
 
 
+@pytest.mark.slow
 def test_thousands_of_categorical_columns(client):
     frame = pd.DataFrame({f"the_answer_to_question_{at}": pd.Categorical([1, 2, at]) for at in range(2000)})
     assert [each.type for each in client.upload(frame).columns] == ["category"] * 2000

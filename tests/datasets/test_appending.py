@@ -284,6 +284,7 @@ def as_parquet(table):
     return table.to_parquet(index=False)
 
 
+@pytest.mark.slow
 def test_a_grown_dataset_is_described_as_if_it_had_been_uploaded_whole(api):
     parts = [frame(0, 90_000), *(frame(90_000 + 700 * day, 700) for day in range(6))]
     grown = api.upload(as_parquet(parts[0]))

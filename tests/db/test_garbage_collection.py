@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
 import sqlalchemy as sa
 
 from oddsmith.service.db import tables
@@ -47,6 +48,7 @@ def test_content_of_any_size_goes_and_its_neighbours_stay(database):
     assert (left.count(b"<doomed>"), b"<spared>" in left) == (0, True)
 
 
+@pytest.mark.slow
 def test_no_copy_stays_where_sqlite_has_moved_rows_between_pages(tmp_path):
     """Each deletion rebuilds some pages, and so leaves copies of the rows that a later one deletes."""
     database = Sqlite(tmp_path / "store.db")

@@ -123,7 +123,7 @@ def test_an_export_needs_the_very_same_encoder(reading, api, tiny, tmp_path):
     model = trained(reading, tiny)
     document = reading.http.get(f"/models/{model['id']}/export").content
     digest = reading.get("/encoders")["items"][0]["sha256"]
-    assert json.loads(document)["model"]["encoder"]["sha256"] == digest
+    assert json.loads(document)["model"]["terms"][-1]["encoder"]["sha256"] == digest
     imported = reading.finish(reading.http.post("/models/import", content=document))
     assert np.array_equal(posteriors(reading, imported), posteriors(reading, model))
     refusal = problem(api.http.post("/models/import", content=document))
