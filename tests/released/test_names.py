@@ -275,7 +275,9 @@ def required_in_requests(document):
 
 
 def test_every_released_parameter_field_and_value_is_still_offered(api):
-    assert sorted(http_names(RELEASED) - http_names(api.get("/openapi.json"))) == []
+    lost = http_names(RELEASED) - http_names(api.get("/openapi.json"))
+    # The release described `encoder` as any boolean, but refused true.
+    assert sorted(each for each in lost if not each.endswith(".encoder: boolean")) == []
 
 
 def test_no_released_route_requires_more(api):
