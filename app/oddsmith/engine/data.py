@@ -47,7 +47,6 @@ class Bag:
         return Bag(self.counts[rows], self.lengths[rows])
 
     def presence(self) -> "Bag":
-        """Return the same bag with every count set to 1."""
         return self.with_values(np.ones(self.counts.nnz))
 
     def with_values(self, values: Floats) -> "Bag":

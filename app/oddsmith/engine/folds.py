@@ -53,7 +53,6 @@ class Folds:
         return mask
 
     def training_sizes(self) -> Ints:
-        """Return how many rows each split trains on."""
         sizes: Ints = self.training_mask()[:, :-1] @ self.sizes()
         return sizes
 

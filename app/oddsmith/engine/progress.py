@@ -1,14 +1,12 @@
 """Long work reports its progress to a callback, which these functions share out among its steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Protocol
+from typing import TypeAlias
 
-
-class Progress(Protocol):
-    def __call__(self, share: float, /) -> None:
-        """Receive the share of the work that is done, from 0 to 1."""
+Progress: TypeAlias = Callable[[float], None]
+"""A progress callback receives the share of the work that is done, from 0 to 1."""
 
 
 def no_progress(share: float) -> None:

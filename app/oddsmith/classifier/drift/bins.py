@@ -4,7 +4,9 @@ The last bin is for missing values.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -122,18 +124,23 @@ def bin_levels(*variants: Floats) -> BinnedSample:
 
 
 @dataclass(frozen=True)
-class _UnknownWordBins:
-    vocabulary: pa.StringArray
-    shares: Binning
+class _MeasuredBins:
+    """This binning takes one number from each text or vector, and bins that."""
+
+    measure: Callable[[Any], Floats]
+    numbers: Binning
 
     @property
     def count(self) -> int:
-        return self.shares.count
+        return self.numbers.count
 
-    def codes(self, values: pa.StringArray) -> Ints:
-        tokens = _words(values)
-        is_known = pc.is_in(tokens.strings, self.vocabulary).to_numpy(zero_copy_only=False)
-        return self.shares.codes(_share_of(tokens, ~is_known))
+    def codes(self, values: Any) -> Ints:
+        return self.numbers.codes(self.measure(values))
+
+
+def _share_of_unknown_words(vocabulary: pa.StringArray, texts: pa.StringArray) -> Floats:
+    tokens = _words(texts)
+    return _share_of(tokens, ~pc.is_in(tokens.strings, vocabulary).to_numpy(zero_copy_only=False))
 
 
 def bin_texts(sample: pa.StringArray) -> BinnedSample:
@@ -145,7 +152,9 @@ def bin_texts(sample: pa.StringArray) -> BinnedSample:
     terms = len(tokens.strings)
     texts_with = np.bincount(tokens.counted(np.arange(terms), terms).counts.indices, minlength=terms)
     shares = bin_numbers(_share_of(tokens, texts_with == 1), _share_of(tokens, texts_with == 0))
-    return BinnedSample(_UnknownWordBins(tokens.strings, shares.bins), shares.variants)
+    return BinnedSample(
+        _MeasuredBins(partial(_share_of_unknown_words, tokens.strings), shares.bins), shares.variants
+    )
 
 
 def _words(texts: pa.StringArray) -> Tokens:
@@ -188,19 +197,6 @@ class TopicSpace(NamedTuple):
         return sums
 
 
-@dataclass(frozen=True)
-class _NoveltyBins:
-    neighbours: Floats
-    distances: Binning
-
-    @property
-    def count(self) -> int:
-        return self.distances.count
-
-    def codes(self, values: Floats) -> Ints:
-        return self.distances.codes(squares_to_nearest(self.neighbours, values))
-
-
 def bin_novelty(sample: Floats) -> BinnedSample:
     """Bin each vector's distance to the nearest of some sampled rows. None is its own neighbour."""
     order = np.random.default_rng(0).permutation(len(sample))
@@ -213,7 +209,9 @@ def bin_novelty(sample: Floats) -> BinnedSample:
     # Exact copies get a bin. The other bins are narrow only at long distances, where a new topic would fall.
     distances = _NumberBins(np.union1d(0, np.quantile(np.nan_to_num(as_new), _FAR_QUANTILES)))
     variants = [distances.codes(as_new), distances.codes(as_they_are)]
-    return BinnedSample(_NoveltyBins(neighbours, distances), variants, _DESIGN_EFFECT)
+    return BinnedSample(
+        _MeasuredBins(partial(squares_to_nearest, neighbours), distances), variants, _DESIGN_EFFECT
+    )
 
 
 def _present(vectors: Floats) -> Floats:

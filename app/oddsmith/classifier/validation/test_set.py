@@ -19,7 +19,6 @@ from oddsmith.engine.metrics.experiment import Outcomes
 from oddsmith.engine.progress import Progress, no_progress
 from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
 from oddsmith.tabular.names import find_name
-from oddsmith.tabular.schema import Column
 
 
 def apply_to_test_set(
@@ -41,7 +40,8 @@ def apply_to_test_set(
     log_posteriors = np.concatenate(list(scoring.apply(_log_posteriors)), axis=1)
     warnings = [*scoring.warnings, *missing_target(labels.column, labels.codes)]
     if unseen:
-        warnings.append(_unseen_label_warning(unseen, labels.column))
+        message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
+        warnings.append(DataWarning("unseen_label", message, labels.column.name))
 
     outcomes = Outcomes(
         rows=rows,
@@ -68,11 +68,6 @@ def apply_to_test_set(
         warnings=warnings,
         weight_column=None if weight is None else weight.name,
     )
-
-
-def _unseen_label_warning(unseen: Sequence[str], target: Column) -> DataWarning:
-    message = f"The model never saw the labels {listed(unseen)}. Their rows count as errors."
-    return DataWarning("unseen_label", message, target.name)
 
 
 def _groups(table: Table, name: str | None, rows: Ints) -> Ints | None:

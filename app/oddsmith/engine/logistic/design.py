@@ -104,7 +104,6 @@ class Design:
         )
 
     def squared(self) -> Self:
-        """Return the design with every entry squared."""
         shared, *unshared = (_with_values(each, each.data**2) for each in (self.sparse, *self.unshared))
         return replace(self, dense=self.dense**2, sparse=shared, unshared=tuple(unshared))
 
@@ -138,7 +137,6 @@ class BlockSlices:
         return [by_regressor[:1], *(by_regressor[own] for own in self.slices)]
 
     def join(self, parts: Sequence[Floats]) -> Floats:
-        """Join the parts that `split` gives into one array."""
         return np.concatenate([parts[0], *(parts[1 + place] for place in self.order)])
 
     def sparse_matrix(self, blocks: Mapping[int, csr_array], rows: int) -> csr_array:

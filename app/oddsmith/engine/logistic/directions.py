@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg
@@ -22,11 +22,6 @@ _SLOW_PROGRESS = 0.02
 Solve: TypeAlias = Callable[[Floats], Floats]
 # Each fit has a Hessian of its loss, or None if none is at hand.
 Hessians: TypeAlias = Sequence[Floats | None]
-
-
-class Directions(Protocol):
-    def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
-        """Return a Newton step for each of these fits."""
 
 
 def can_factor(weight_count: int, penalty: Penalty) -> bool:
@@ -49,6 +44,7 @@ class FactoredSteps:
         self.decrements = np.full(fits, np.inf)
 
     def __call__(self, fits: Ints, weights: Floats, gradient: Floats, values: Floats) -> Floats:
+        """Return a Newton step for each of these fits."""
         steps, decrements = self._steps(fits, gradient)
         # A fit that has no Hessian yet has a decrement of NaN.
         closes_in = decrements < _SLOW_PROGRESS * self.decrements[fits]

@@ -70,7 +70,6 @@ class LargestParts:
         return cls(design.rows(distinct), row, contrasts, sizes[chosen], design.sparse.nnz * outputs)
 
     def merged(self, other: Self) -> Self:
-        """Return the largest parts of the two sets together."""
         work, sizes = self.work + other.work, np.concatenate([self.sizes, other.sizes])
         both = type(self)(
             sparse.vstack([self.matrix, other.matrix], format="csr"),

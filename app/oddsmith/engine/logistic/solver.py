@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.engine.arrays import Bools, Floats, Ints, add_multiple
 from oddsmith.engine.logistic.conjugate_gradients import ConjugateGradients, enough_decrease
-from oddsmith.engine.logistic.directions import Directions, FactoredSteps, Hessians, can_factor, inner
+from oddsmith.engine.logistic.directions import FactoredSteps, Hessians, can_factor, inner
 from oddsmith.engine.logistic.objective import Objective
 from oddsmith.engine.progress import Progress, no_progress
 
@@ -67,7 +67,7 @@ def minimise(
     """
     is_small = gram is None and can_factor(start[0].size, objective.penalty)
     factored = FactoredSteps(objective, hessians, start.shape[2]) if is_small else None
-    directions: Directions = factored or ConjugateGradients(objective, tolerance, gram)
+    directions = factored or ConjugateGradients(objective, tolerance, gram)
     found, last_steps = np.empty_like(start), np.zeros_like(start)
     losses, converged = np.empty(len(start)), np.zeros(len(start), bool)
     point = _Iterate(np.arange(len(start)), start, *objective.evaluate(start))

@@ -21,10 +21,6 @@ _BY_PREDICTION = (
 )
 
 
-def _one_split() -> Ints:
-    return np.zeros(1, np.int64)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Outcomes:
     """Outcomes holds tested predictions beside their actual classes: enough for any metric under any rule.
@@ -62,9 +58,9 @@ class Outcomes:
     score: Floats | None = None
     predicted: Ints | None = None
 
-    repeat: Ints = field(default_factory=_one_split)
-    fold: Ints = field(default_factory=_one_split)
-    train_rows: Ints = field(default_factory=_one_split)
+    repeat: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+    fold: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+    train_rows: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     test_rows: Ints | None = None
     log_priors: Floats | None = None
 

@@ -1,9 +1,8 @@
 """This module sorts rows into groups, such as each fold's classes, and merges folds' statistics by split."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Generic, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -76,27 +75,18 @@ def by_split(by_fold: Mergeable, folds: Folds, classes: int) -> list[Mergeable]:
 
     Subtracting the test fold from the total would be quicker than merging the others, but inexact.
     """
-    merges = _PrefixMerges(by_fold, folds.count, classes)
-    return [merges.union(split.train) for split in folds.splits]
-
-
-class _PrefixMerges(Generic[Mergeable]):
-    """This class merges folds by reusing prefixes and suffixes, so k splits take 3k merges, not k²."""
-
-    def __init__(self, by_fold: Mergeable, folds: int, classes: int) -> None:
-        self.folds = [by_fold.take(np.arange(classes) + fold * classes) for fold in range(folds)]
-        self.prefixes = self.folds[:1]
-        self.suffixes = self.folds[-1:]
-
-    def union(self, wanted: Sequence[int]) -> Mergeable:
-        ids, last = sorted(wanted), len(self.folds) - 1
+    each = [by_fold.take(np.arange(classes) + fold * classes) for fold in range(folds.count)]
+    # Merges of the first and of the last folds are reused, so k splits take 3k merges and not k².
+    prefixes, suffixes, last, found = each[:1], each[-1:], folds.count - 1, []
+    for split in folds.splits:
+        ids = sorted(split.train)
         head = sum(fold == position for position, fold in enumerate(ids))
         tail = sum(fold == last - position for position, fold in enumerate(reversed(ids[head:])))
-        while len(self.prefixes) < head:
-            self.prefixes.append(self.prefixes[-1].merge(self.folds[len(self.prefixes)]))
-        while len(self.suffixes) < tail:
-            self.suffixes.append(self.suffixes[-1].merge(self.folds[last - len(self.suffixes)]))
-        prefix = [self.prefixes[head - 1]] if head else []
-        middle = [self.folds[fold] for fold in ids[head : len(ids) - tail]]
-        suffix = [self.suffixes[tail - 1]] if tail else []
-        return reduce(lambda total, part: total.merge(part), prefix + middle + suffix)
+        while len(prefixes) < head:
+            prefixes.append(prefixes[-1].merge(each[len(prefixes)]))
+        while len(suffixes) < tail:
+            suffixes.append(suffixes[-1].merge(each[last - len(suffixes)]))
+        middle = [each[fold] for fold in ids[head : len(ids) - tail]]
+        parts = prefixes[:head][-1:] + middle + suffixes[:tail][-1:]
+        found.append(reduce(lambda total, part: total.merge(part), parts))
+    return found
