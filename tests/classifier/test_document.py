@@ -116,6 +116,15 @@ def test_a_stored_model_does_not_depend_on_how_recipes_are_resolved(monkeypatch,
     assert posteriors(serialising.read_export(exported), mixed()) == approx(posteriors(model, mixed()))
 
 
+def test_an_indicator_cannot_bring_a_term_that_the_model_lacks():
+    document = to_document(train(mixed()[["size", "y"]], NB, missing="level"))
+    line, indicator = document.header["terms"]
+    forged = indicator | {"of": {"kind": "poisson", "columns": ["size"]}}
+    header = document.header | {"terms": [line, forged], "lexicons": [[], []]}
+    with pytest.raises(InvalidInputError, match="not of one of its terms"):
+        from_document(Document(header, document.arrays))
+
+
 def test_a_list_of_terms_is_checked():
     document = to_document(train(mixed(), NB, families=FAMILIES, missing="level"))
     first, indicator, *others = document.header["terms"]

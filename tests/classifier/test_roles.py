@@ -6,7 +6,7 @@ import pytest
 
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.errors import InvalidInputError
-from tests.classifier.tables import NB, codes, cross_validate, mixed, posteriors, table, train
+from tests.classifier.tables import LR, NB, codes, cross_validate, mixed, posteriors, table, train
 
 FRAME = mixed(gaps=0, rows=90)[["size", "kind", "y"]]
 
@@ -19,6 +19,12 @@ def test_dates_and_identifiers_are_left_out_unless_named():
         {"identifier_column", "date_column"},
     )
     assert list(train(frame, NB, features=["day", "ID"]).columns) == ["day", "id"]
+
+
+@pytest.mark.parametrize("algorithm", ["auto", LR])
+def test_a_text_that_only_groups_the_rows_is_nothing_for_an_encoder_to_read(algorithm):
+    with pytest.raises(InvalidInputError, match="no feature is a text"):
+        train(mixed()[["size", "text", "y"]], algorithm, group_column="text", encoder="synonyms")
 
 
 def test_with_nothing_left_a_model_predicts_the_priors():

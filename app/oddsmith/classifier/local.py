@@ -142,9 +142,7 @@ def _as_json(cell: Any) -> Any:
         return cell.total_seconds()
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
-    if (isinstance(cell, UUID | Enum) and not isinstance(cell, str | int)) or type(cell).__name__ in (
-        "Period",
-        "Interval",
-    ):
+    is_named = isinstance(cell, UUID | Enum) and not isinstance(cell, str | int)
+    if is_named or type(cell).__name__ in ("Period", "Interval"):
         return str(cell)
     return cell.isoformat() if isinstance(cell, date | time) else cell

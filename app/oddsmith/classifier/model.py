@@ -1,9 +1,8 @@
 """A classifier is a trained model as users know it, with its classes, its recipe and its reports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import Algorithm, Learner
@@ -20,9 +19,9 @@ from oddsmith.tabular.schema import Column
 class Candidate:
     """A candidate is one recipe that `auto` tried, with its cross-validated log loss.
 
-    `standard_error` bounds the error of its difference from the candidate to beat. On a table, that is the
-    regression with splines and interactions, and otherwise it is the plainest. The candidate with the least
-    sum of log loss and standard error wins.
+    The least sum of `log_loss` and `standard_error` wins. The error is that of the difference from a
+    reference candidate: the regression with splines and interactions if that was tried, and else the
+    plainest.
     """
 
     algorithm: Algorithm
@@ -57,18 +56,6 @@ class Classifier(AdditiveModel):
     row_count: int = 0
     candidates: Sequence[Candidate] | None = None
     skipped: Sequence[Skipped] | None = None
-
-    @classmethod
-    def of(
-        cls,
-        model: AdditiveModel,
-        recipe: Recipe,
-        target: Column,
-        weight: Column | None,
-        classes: Sequence[str],
-    ) -> Self:
-        fitted = {field.name: getattr(model, field.name) for field in fields(AdditiveModel)}
-        return cls(**fitted, recipe=recipe, target=target, weight=weight, classes=tuple(classes))
 
     @cached_property
     def spec(self) -> ModelSpec:
@@ -122,7 +109,7 @@ class Classifier(AdditiveModel):
 
     @cached_property
     def role_columns(self) -> dict[str, str]:
-        """`role_columns` maps each time, weight or group column that is no feature to its recipe field."""
+        """`role_columns` maps the time, weight and group columns that are not features to their fields."""
         named = {
             getattr(self.recipe, each): each for each in ("time_column", "weight_column", "group_column")
         }

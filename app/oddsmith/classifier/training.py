@@ -65,22 +65,15 @@ def train(
     is_checked = task.recipe.compares_candidates or task.recipe.is_calibrated or not classifier.used_columns
     if check_signal and not is_checked and lacks_signal(task, classifier):
         warnings.append(NO_SIGNAL)
-    return replace(
-        _without_unused_vocabulary(classifier),
-        warnings=[
-            *warnings,
-            *classifier.warnings,
-            *leaking_columns(task),
-            *groups_across_inner_folds(task),
-        ],
-    )
+    warnings += [*classifier.warnings, *leaking_columns(task), *groups_across_inner_folds(task)]
+    return replace(_without_unused_vocabulary(classifier), warnings=warnings)
 
 
 def fit_task(
     task: Task, progress: Progress = no_progress, start: Classifier | None = None
 ) -> tuple[Classifier, Examples]:
     """Search, fit and calibrate on the task's labelled rows. Also return the data that the model read."""
-    # Each step takes about this share of the work.
+    # The four steps take about these shares of the work.
     shares = 6 * task.recipe.compares_candidates, 2 * task.recipe.is_tuned, 2, 2 * task.recipe.is_calibrated
     comparing, searching, fitting, calibrating = weighted_stages(progress, shares)
     if task.recipe.compares_candidates:
@@ -172,9 +165,7 @@ def _for_widened_columns(recipe: Recipe, parent: Classifier, table: Table) -> Re
     if not widened:
         return recipe
     families = {name: family for name, family in (recipe.families or {}).items() if name not in widened}
-    smooth = (
-        [name for name in recipe.smooth if name not in widened]
-        if isinstance(recipe.smooth, list)
-        else recipe.smooth
-    )
+    smooth = recipe.smooth
+    if isinstance(smooth, list):
+        smooth = [name for name in smooth if name not in widened]
     return recipe.changed(families=families or None, smooth=smooth)

@@ -81,8 +81,8 @@ def update(classifier: Classifier, learn: Sequence[Row], forget: Sequence[Row]) 
     require_two_classes(updated.target, updated.classes)
     warnings += more_warnings
     if updated.classes != classifier.classes:
-        updated, lapses = _without_what_lapsed(updated)
-        warnings += lapses
+        updated, dropped = _for_new_classes(updated)
+        warnings += dropped
     features = with_unused_dropped(updated.features, updatable=True)
     updated = replace(
         updated,
@@ -163,7 +163,7 @@ def _read(classifier: Classifier, rows: Rows) -> tuple[Inputs, Grouping]:
     return inputs, Grouping.of(labels, len(classifier.classes), weights)
 
 
-def _without_what_lapsed(classifier: Classifier) -> tuple[Classifier, list[DataWarning]]:
+def _for_new_classes(classifier: Classifier) -> tuple[Classifier, list[DataWarning]]:
     """Drop or replace the positive class, calibration and priors that were for the old classes."""
     recipe, classes, calibration = classifier.recipe, classifier.classes, classifier.calibration
     warnings = []

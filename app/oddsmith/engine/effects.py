@@ -106,7 +106,7 @@ def margins_to_best(
 
 @dataclass(frozen=True)
 class LevelEffect(AdditiveEffect[Ints]):
-    """The table is (indicators, classes). The data has the index of an indicator for each cell."""
+    """A level effect looks up each cell's indicator in an (indicators, classes) table of scores."""
 
     table: Floats
 
@@ -125,7 +125,7 @@ class LevelEffect(AdditiveEffect[Ints]):
 
 @dataclass(frozen=True)
 class WordEffect(AdditiveEffect[Bag]):
-    """The table has the (words, classes) score of one occurrence of each word."""
+    """A word effect multiplies word counts by a (words, classes) table of scores."""
 
     table: Floats
 

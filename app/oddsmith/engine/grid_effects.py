@@ -13,7 +13,7 @@ from oddsmith.engine.grid import Grid, GridLocation, interpolate
 
 @dataclass(frozen=True)
 class SplineEffect(AdditiveEffect[GridLocation]):
-    """The table has (cells, classes) values on a grid, which has an axis for each column."""
+    """A spline effect interpolates in a (cells, classes) table, on a grid with an axis for each column."""
 
     grid: Grid
     table: Floats
@@ -49,7 +49,7 @@ class InteractionParts(NamedTuple):
 
 @dataclass(frozen=True)
 class InteractionEffect(SplineEffect):
-    """The grid has a table for each interaction. `weights` says how much each cell counts in the margins."""
+    """An interaction effect has a table for each pair of columns, and `weights` for each table's cells."""
 
     weights: tuple[Floats, ...]
 

@@ -18,7 +18,7 @@ _UNNAMED = re.compile(r"column_([1-9][0-9]{0,8})")
 
 @dataclass(frozen=True)
 class _View:
-    """A view renames the columns of `table`. `sources` has their names there, and any other is all zeros."""
+    """A view renames a table's columns. `sources` has their old names, and a column with none is all 0."""
 
     table: Table
     columns: Sequence[Column]
@@ -87,6 +87,7 @@ def _number(column: Column) -> int | None:
 
 
 def _match_by_name(needed: Iterable[Column], trained: Place | None, columns: Sequence[Column]) -> bool:
+    """Say whether the columns' names already fit the model's, so that their positions need not be used."""
     if trained is None:
         return {column.name for column in columns}.issuperset(each.name for each in needed if _number(each))
     # If the files have as many filled columns but differ in width, only their empty columns differ.

@@ -20,9 +20,7 @@ _MOST_WARNINGS_A_ROW = 30
 
 
 def cell_checks(classifier: Classifier) -> list[CellCheck]:
-    """Collect the features' checks. Features that share a reader would repeat a warning, so the first is
-    kept.
-    """
+    """Collect the features' checks, with one for each reader and code, so that no warning is repeated."""
     checks: dict[tuple[str, str], CellCheck] = {}
     for feature in classifier.features:
         for check in feature.cell_checks():
@@ -41,9 +39,5 @@ def cell_warnings(check: CellCheck, marked: Bools, rows: Rows) -> Iterator[tuple
         name = check.reader.columns[column].name
         # An empty text is scored as a missing one, but only null says that this was meant.
         if (cell := rows[at].get(name)) is not None:
-            yield (
-                at,
-                DataWarning(
-                    check.code, f"{quoted(as_cell(cell))} in column {quoted(name)} {check.fault}.", name
-                ),
-            )
+            message = f"{quoted(as_cell(cell))} in column {quoted(name)} {check.fault}."
+            yield at, DataWarning(check.code, message, name)

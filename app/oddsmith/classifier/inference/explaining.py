@@ -1,6 +1,5 @@
 """An explanation splits one row's log-odds into contributions. Reasons name each row's strongest columns."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -46,9 +45,8 @@ def explain_row(
                 # A vector and its indicator of missing values are one contribution.
                 if classifier.columns[contributor.column].dimensions is not None:
                     contributor = contributor._replace(is_vector=row.get(contributor.column) is not None)
-                margins[contributor] = margins.get(contributor, 0) + float(
-                    by_class[favoured] - by_class[rival]
-                )
+                margin = float(by_class[favoured] - by_class[rival])
+                margins[contributor] = margins.get(contributor, 0) + margin
         log_odds = float(scores[favoured] - scores[rival])
         calibrated = float(log_posteriors[favoured] - log_posteriors[rival])
     ranked = sorted(margins.items(), key=lambda item: -abs(item[1]))
@@ -75,12 +73,10 @@ def _described(contributor: Contributor, row: Mapping[str, Any]) -> dict[str, An
     if contributor.is_vector:
         return {"feature": contributor.column, "value": None, "vector": True}
     value = as_cell(row.get(contributor.column)) if contributor.word is None else contributor.word
-    pair = (
-        {}
-        if contributor.partner is None
-        else {"with": contributor.partner, "with_value": as_cell(row.get(contributor.partner))}
-    )
-    return {"feature": contributor.column, "value": value, **pair}
+    found = {"feature": contributor.column, "value": value}
+    if contributor.partner is not None:
+        found |= {"with": contributor.partner, "with_value": as_cell(row.get(contributor.partner))}
+    return found
 
 
 class Reasons(NamedTuple):
@@ -116,9 +112,8 @@ def _margins(classifier: Classifier, inputs: Inputs, labels: Ints, rivals: Ints)
     margins, rows = np.zeros((len(places), len(labels))), np.arange(len(labels))
     for feature in classifier.features:
         scores = feature.effect.by_column(feature.transform(inputs))
-        margins[[places[name] for name in feature.term.columns]] += (
-            scores[:, labels, rows] - scores[:, rivals, rows]
-        )
+        own = [places[name] for name in feature.term.columns]
+        margins[own] += scores[:, labels, rows] - scores[:, rivals, rows]
     return margins
 
 
@@ -139,7 +134,7 @@ def as_json_reasons(classifier: Classifier, reasons: Reasons, rows: Rows) -> Ite
             {
                 "feature": name,
                 "value": None if name in compound else as_cell(row.get(name)),
-                "log_odds": size if size < math.inf else None,
+                "log_odds": finite_or_none(size),
             }
             for name, size in found
         ]

@@ -154,7 +154,7 @@ class Misspellings:
                 )
 
     def _remembered(self, key: str) -> list[str]:
-        """Return the names near a key. A caller sends the same unused keys with every request."""
+        """Return the names near a key, from a cache, since a caller sends the same unused keys every time."""
         if len(key) > _LONGEST_COMPARED:
             return []
         if (near := self._near.get(key)) is None:
@@ -193,9 +193,7 @@ def refuse_split_columns(columns: Iterable[Column], rows: int, match: Match) -> 
 
 
 def _outer_names(names: Iterable[str]) -> dict[str, list[str]]:
-    """Map each name that a nested object could have, such as `a` and `a.b` for `a.b.c`, to the names inside
-    it.
-    """
+    """Map each prefix of a dotted name, such as `a` and `a.b` for `a.b.c`, to the names that have it."""
     found: dict[str, list[str]] = {}
     for name in names:
         for dot in re.finditer(r"\.", name):
@@ -213,13 +211,10 @@ def absent_features(
     """Warn of each feature that has no key. A row that has none of them, or misspells one, is refused."""
     absent = [name for name in classifier.used_columns if name not in match.keys]
     if absent and match.unused and misspellings:
-        known = [
-            classifier.target.name,
-            *classifier.role_columns,
-            *(classifier.recipe.exclude or ()),
-            *expected,
-        ]
-        misspellings.refuse(match, where, known)
+        excluded = classifier.recipe.exclude or ()
+        misspellings.refuse(
+            match, where, [classifier.target.name, *classifier.role_columns, *excluded, *expected]
+        )
     if absent and not any(name in match.keys for name in classifier.columns):
         found = f" It has {listed(match.unused)}." if match.unused else ""
         raise InvalidInputError(

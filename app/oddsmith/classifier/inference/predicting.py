@@ -67,14 +67,15 @@ class Predictor:
         top: int | None = None,
         expected: Collection[str] = (),
     ) -> tuple[list[Json], Scored]:
-        """Return each row's prediction, and what they were made from. An `expected` key is not warned of."""
-        classes, rule, actions = self.classifier.classes, self._own_rule, self._own_actions
+        """Return each row's prediction, and the scores behind them. An `expected` key is not warned of."""
+        classifier, rule, actions = self.classifier, self._own_rule, self._own_actions
+        classes = classifier.classes
         if decision is not None:
-            rule, actions = self.classifier.rule(decision), action_names(decision, classes)
+            rule, actions = classifier.rule(decision), action_names(decision, classes)
         if not rows:
             return [], Scored([], {}, np.empty((len(classes), 0)), {}, [])
         scored = self.score(rows, expected)
-        chosen = rule.choose(scored.log_posteriors, self.classifier.posterior.log_priors).tolist()
+        chosen = rule.choose(scored.log_posteriors, classifier.posterior.log_priors).tolist()
         predictions: list[Json] = [
             {"label": actions[action], "posteriors": posteriors}
             for action, posteriors in zip(chosen, _by_class(classes, scored.log_posteriors, top), strict=True)
@@ -84,21 +85,13 @@ class Predictor:
                 prediction["expected_loss"] = dict(zip(actions, losses, strict=True))
         if explain is not None:
             for at, (prediction, row) in enumerate(zip(predictions, scored.rows, strict=True)):
-                inputs, log_posteriors = (
-                    take_rows(scored.inputs, np.array([at])),
-                    scored.log_posteriors[:, at],
-                )
-                prediction["explanation"] = explain_row(
-                    self.classifier, row, inputs, log_posteriors, chosen[at], explain
-                )
+                inputs, own = take_rows(scored.inputs, np.array([at])), scored.log_posteriors[:, at]
+                prediction["explanation"] = explain_row(classifier, row, inputs, own, chosen[at], explain)
         if reasons is not None:
-            found = find_reasons(
-                self.classifier, scored.inputs, scored.log_posteriors, np.array(chosen), reasons
-            )
-            for prediction, own in zip(
-                predictions, as_json_reasons(self.classifier, found, scored.rows), strict=True
-            ):
-                prediction["reasons"] = own
+            found = find_reasons(classifier, scored.inputs, scored.log_posteriors, np.array(chosen), reasons)
+            by_row = as_json_reasons(classifier, found, scored.rows)
+            for prediction, listed in zip(predictions, by_row, strict=True):
+                prediction["reasons"] = listed
         for at, warnings in scored.row_warnings.items():
             predictions[at]["warnings"] = [as_json(warning) for warning in warnings]
         return predictions, scored

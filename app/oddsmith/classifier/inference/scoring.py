@@ -62,7 +62,7 @@ class Scoring:
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
     def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
-        """Yield `use(log_posteriors, inputs, *beside)` for each partition, run where that is scored."""
+        """Yield `use(log_posteriors, inputs, *beside)` for each partition. It runs where the partition is."""
         step = partial(_score, self._classifier, cell_checks(self._classifier), use)
         sizes, encoded = self._table.partition_sizes, _SHARE_SPENT_ENCODING * bool(self._to_encode)
         encode_ahead(self._table, self._to_encode, stage(self._progress, 0, encoded))

@@ -75,11 +75,9 @@ def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -
     `log_posteriors` is (classes, rows).
     """
     actions = classifier.actions(log_posteriors)
-    is_flagged: Bools = (
-        actions >= len(classifier.classes)
-        if label is None
-        else actions == find_label(label, classifier.classes)
-    )
+    if label is None:
+        return actions >= len(classifier.classes)
+    is_flagged: Bools = actions == find_label(label, classifier.classes)
     return is_flagged
 
 

@@ -17,7 +17,7 @@ _INTERCEPT = CoefficientName(None, None)
 
 @dataclass(frozen=True)
 class CoefficientTable:
-    """The table's `weights` and standard `errors` are (names, classes shown)."""
+    """A coefficient table has named `weights` and their standard `errors`, both (names, classes shown)."""
 
     classes: list[str]
     names: list[CoefficientName]
@@ -32,17 +32,10 @@ class CoefficientTable:
         for position in positions:
             label, at = divmod(position, len(self.names))
             named, weight = self.names[at], float(self.weights[at, label])
-            item = {
-                "class": self.classes[label],
-                **_fields(named),
-                "weight": finite_or_none(weight),
-            }
-            if self.errors is not None and self.errors[at, label] > 0:
-                error = self.errors[at, label]
-                item |= {
-                    "standard_error": float(error),
-                    "p_value": float(wald_p_values(np.array(weight), error)),
-                }
+            item = {"class": self.classes[label], **_fields(named), "weight": finite_or_none(weight)}
+            if self.errors is not None and (error := self.errors[at, label]) > 0:
+                p_value = float(wald_p_values(np.array(weight), error))
+                item |= {"standard_error": float(error), "p_value": p_value}
             yield item
 
 
@@ -67,15 +60,14 @@ def coefficients(classifier: Classifier) -> CoefficientTable:
             present = np.isfinite(classifier.posterior.log_priors[:, 0])
             # A lasso's zeros would be lost by centring.
             means = 0 if classifier.learner.is_lasso else weights[:, present].mean(axis=1, keepdims=True)
-            centred = weights - means
-            return CoefficientTable(list(classifier.classes), names, centred, errors)
+            return CoefficientTable(list(classifier.classes), names, weights - means, errors)
         log_odds = weights[:, [positive]] - weights[:, [1 - positive]]
     of_second_class = None if errors is None else errors[:, 1:]
     return CoefficientTable([classifier.classes[positive]], names, log_odds, of_second_class)
 
 
 def _standard_errors(classifier: Classifier) -> Floats | None:
-    """Convert the standard errors to the data's units, as the weights are. The intercept's is stored so."""
+    """Convert the standard errors to the data's units. The intercept's is already stored in those."""
     if classifier.standard_errors is None:
         return None
     _, errors = _in_own_units(classifier.learner.assemble(classifier, classifier.standard_errors))
@@ -103,6 +95,7 @@ def _in_own_units(classifier: Classifier) -> tuple[list[CoefficientName], Floats
 
 
 def _require_unused(classifier: Classifier, nonlinear: Sequence[str]) -> None:
+    """Refuse to give coefficients if one of these columns, which have none, can change a score."""
     for name in nonlinear:
         if family := classifier.used_columns.get(name):
             raise InvalidInputError(

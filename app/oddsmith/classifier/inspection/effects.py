@@ -18,12 +18,11 @@ from oddsmith.engine.arrays import Floats, divide_or_zero, finite_or_none
 
 @dataclass(frozen=True)
 class PartialEffect:
-    """This is the effect of one column or interaction on one class, before calibration, less its training
-    mean.
+    """A partial effect is what one column or interaction adds to one class, less its training mean.
 
-    With two classes it is in the positive class's log-odds. With more, it is in a class's score less the mean
-    of all the classes' scores. `strength` is its standard deviation over the training rows, and serves as
-    feature importance.
+    It is measured before calibration. With two classes it is in the positive class's log-odds, and with more
+    it is in a class's score less the mean of all the scores. `strength` is its standard deviation over the
+    training rows, and serves as feature importance.
     """
 
     features: tuple[str, ...]

@@ -40,11 +40,13 @@ def _generative_features(classifier: Classifier, wanted: str, advice: str) -> Ge
 
 
 def sample(classifier: Classifier, count: int, label: str | None, seed: int | None) -> list[dict[str, Any]]:
+    """Draw rows of the class `label`, or of classes drawn from the priors."""
     features = _generative_features(classifier, "samples", "Train Naive Bayes on the same dataset.")
-    _limit_size(
-        count,
-        row_width(classifier.columns.values()) + sum(feature.words_per_sample() for feature in features) + 1,
-    )
+    values_a_row = row_width(classifier.columns.values()) + sum(each.words_per_sample() for each in features)
+    if count > (most := int(MAX_SAMPLED_VALUES // (values_a_row + 1)) or 1):
+        raise TooLargeError(
+            "too_many_rows", f'This model\'s rows are large. Set "count" to {most:,} or fewer.'
+        )
     random, classes = np.random.default_rng(seed), classifier.classes
     if label is None:
         labels = random.choice(len(classes), count, p=np.exp(classifier.posterior.log_priors[:, 0]))
@@ -62,11 +64,3 @@ def sample(classifier: Classifier, count: int, label: str | None, seed: int | No
             for row, cell in zip(own, cells, strict=True):
                 row[name] = cell
     return rows
-
-
-def _limit_size(count: int, values_a_row: float) -> None:
-    most = int(MAX_SAMPLED_VALUES // values_a_row) or 1
-    if count > most:
-        raise TooLargeError(
-            "too_many_rows", f'This model\'s rows are large. Set "count" to {most:,} or fewer.'
-        )

@@ -34,12 +34,8 @@ def _by_log_ratio(parameters: dict[str, Any]) -> Words:
 
 
 def _by_weight(table: CoefficientTable, text: str, classes: Sequence[str], most: int) -> dict[str, Words]:
-    words = np.flatnonzero(
-        [
-            named.feature == text and named.level is not None and not (named.missing or named.characters)
-            for named in table.names
-        ]
-    )
+    own = ((at, named) for at, named in enumerate(table.names) if named.feature == text)
+    words = [at for at, named in own if named.level is not None and not (named.missing or named.characters)]
     by_class = dict(zip(table.classes, table.weights[words].T, strict=True))
     found = {}
     for label in classes:

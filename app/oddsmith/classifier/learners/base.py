@@ -10,7 +10,6 @@ import numpy as np
 from oddsmith.classifier.additive import AdditiveModel, Weights
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.calibration import Method
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
 from oddsmith.engine.partitions import Examples
@@ -94,27 +93,14 @@ class SelectedTerms(NamedTuple):
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """A learner gives features their effects. Its class also tells `auto` what is worth trying with it."""
+    """A learner gives features their effects, and says what a stored model needs in order to do so again."""
 
     missing_is_evidence: bool
 
     name: ClassVar[Algorithm]
     is_generative: ClassVar[bool]
-
     hyperparameters: ClassVar[tuple[str, ...]]
     """`hyperparameters` names the fields of the regularisation. `auto` tunes the first by default."""
-    is_linear: ClassVar[bool]
-    """A linear learner gives a number a straight line, so scale matters, and splines do better than bins."""
-    ngram_min_count: ClassVar[int]
-    """`auto` keeps only the n-grams that at least this many rows have."""
-    tries_word_presence: ClassVar[bool]
-    reads_text_richly: ClassVar[bool]
-    """A learner reads text richly if it gains from words, characters and embeddings side by side."""
-
-    @classmethod
-    @abstractmethod
-    def calibrations(cls, classes: int, *, reads_text: bool) -> list[Method | None]:
-        """List the calibrations that `auto` should try. None stands for no calibration."""
 
     @property
     def regularisation(self) -> Regularisation:
@@ -151,13 +137,13 @@ class Learner(ABC):
         shape = training.examples.class_count, np.count_nonzero(training.examples.labels >= 0)
         return LeftOut(np.full(shape, np.nan), np.full(shape, np.nan), [])
 
-    @abstractmethod
     def weights(self, model: AdditiveModel) -> Weights:
-        """Return the weights that a stored model needs beside its features' statistics."""
+        """Return the weights that a stored model needs beside its statistics. Naive Bayes needs none."""
+        return []
 
-    @abstractmethod
     def weight_counts(self, features: Features) -> list[int]:
         """Return the number of rows in each array that `weights` returns."""
+        return []
 
     @abstractmethod
     def assemble(self, model: ModelType, weights: Weights) -> ModelType:

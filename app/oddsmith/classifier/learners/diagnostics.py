@@ -53,17 +53,12 @@ def no_features(features: Features, learner: Learner) -> list[DataWarning]:
 
 def constant_warnings(features: Features) -> list[DataWarning]:
     names = [name for feature in features for name in feature.constant_columns()]
+    fault = "never varies in training, so its values are left out"
     warnings = [
-        DataWarning(
-            "constant_column",
-            f"Column {quoted(name)} never varies in training, so its values are left out.",
-            name,
-        )
+        DataWarning("constant_column", f"Column {quoted(name)} {fault}.", name)
         for name in names[:MOST_WARNINGS]
     ]
     if len(names) > MOST_WARNINGS:
-        rest = len(names) - MOST_WARNINGS
-        warnings.append(
-            DataWarning("constant_column", f"{rest:,} more columns never vary, and are left out too.")
-        )
+        message = f"{len(names) - MOST_WARNINGS:,} more columns never vary, and are left out too."
+        warnings.append(DataWarning("constant_column", message))
     return warnings

@@ -19,19 +19,13 @@ from oddsmith.classifier.learners.base import (
     TrainingSet,
 )
 from oddsmith.classifier.learners.diagnostics import solver_warnings
-from oddsmith.classifier.learners.pilot import (
-    PilotSample,
-    sample_size,
-    with_fixed_penalty,
-    with_learned_penalty,
-)
+from oddsmith.classifier.learners.pilot import PilotSample, sample_size
 from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, block_slices
 from oddsmith.classifier.learners.term_selection import select_terms
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.fitting import fit_features
 from oddsmith.classifier.terms.sets import total_width
 from oddsmith.engine.arrays import Floats
-from oddsmith.engine.calibration import Method
 from oddsmith.engine.effects import AdditiveEffect, Coefficients
 from oddsmith.engine.folds import Folds, Split
 from oddsmith.engine.logistic.diagnosis import Diagnosis
@@ -39,7 +33,7 @@ from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_facto
 from oddsmith.engine.logistic.penalty import Penalty
 from oddsmith.engine.logistic.pilot import MOST_EXACT_WEIGHTS
 from oddsmith.engine.logistic.solver import TOLERANCE
-from oddsmith.engine.progress import Progress, concurrent_stages, no_progress, stage, stages
+from oddsmith.engine.progress import Progress, concurrent_stages, no_progress, stages
 
 # Every split of a shared design holds its own copy of the stateful features' columns.
 _MOST_UNSHARED_ENTRIES = 2**25
@@ -60,18 +54,7 @@ class LogisticRegression(Learner):
 
     name = "logistic_regression"
     is_generative = False
-
     hyperparameters = "l2", "l1"
-    is_linear = True
-    # Rare n-grams only slow a regression down.
-    ngram_min_count = 2
-    tries_word_presence = False
-    reads_text_richly = True
-
-    @classmethod
-    def calibrations(cls, classes: int, *, reads_text: bool) -> list[Method | None]:
-        """Try a temperature on text, which needs a weak penalty that leaves the model overconfident."""
-        return [None, "temperature"] if reads_text else [None]
 
     @property
     def regularisation(self) -> Regularisation:
@@ -139,7 +122,7 @@ class LogisticFitter:
         self._examples = replace(training.examples, inputs=training.examples.inputs.for_two_readings())
         self._designs: dict[tuple[int, ...], SharedDesign] = {}
 
-        # The shared columns come from all the rows, test rows too. Each split's basis takes them back out.
+        # The shared columns come from all the rows, test rows too. Each split then maps them to its own.
         may_share = (
             len(folds.splits) > 1
             and not learner.needs_pilot(self._terms)
@@ -188,11 +171,7 @@ class LogisticFitter:
     def _start(self, split: TrainingSplit) -> Weights | None:
         """Express the earlier fit as weights on this split's design. A new level or word starts at 0."""
         earlier = self._training.start
-        if earlier is None:
-            return None
-        if [(each.term.kind, each.term.columns) for each in earlier.features] != [
-            (each.term.kind, each.term.columns) for each in split.features
-        ]:
+        if earlier is None or _layout(earlier.features) != _layout(split.features):
             return None
         offsets = (cast(Coefficients, each.effect.coefficients()).offset for each in earlier.features)
         intercept = sum(offsets, earlier.intercept + np.log(self._costs))
@@ -214,13 +193,10 @@ class LogisticFitter:
         size, drop_first = sample_size(sum(widths), sum(of_numbers)), learner.drops_first_level
         sample = PilotSample.of(self._training.examples, split.has_fold[self._folds.ids], size)
         pilot = sample.pilot(split.features, self._costs, self._training.positive, drop_first=drop_first)
-        if learner.learns_penalty:
-            pilot, penalty = with_learned_penalty(sample, pilot, tolerance, stage(progress, 0, 0.5))
-        else:
-            pilot, penalty = with_fixed_penalty(sample, pilot, learner.penalty, stage(progress, 0, 0.5))
-        (weights,), (loss,), (diagnosis,) = design.fit_from(
-            pilot, penalty, tolerance, stage(progress, 0.5, 1)
-        )
+        piloting, fitting = stages(progress, 2)
+        given = None if learner.learns_penalty else learner.penalty
+        pilot, penalty = sample.fitted(pilot, given, tolerance, piloting)
+        (weights,), (loss,), (diagnosis,) = design.fit_from(pilot, penalty, tolerance, fitting)
         return self._model(design, split, weights, loss, diagnosis)
 
     def _batches(self, penalty: Penalty) -> Iterator[_Batch]:
@@ -245,12 +221,7 @@ class LogisticFitter:
         return tuple(index for index, split in enumerate(self._splits) if split.can_share(whole))
 
     def _model(
-        self,
-        design: SharedDesign,
-        split: TrainingSplit,
-        weights: Floats,
-        loss: float,
-        diagnosis: Diagnosis,
+        self, design: SharedDesign, split: TrainingSplit, weights: Floats, loss: float, diagnosis: Diagnosis
     ) -> AdditiveModel:
         features = _with_effects(split.features, design.effects(split, weights))
         # Weighting the classes by their costs added log(cost) to each intercept (Elkan, 2001).
@@ -274,6 +245,10 @@ def _is_worth_sharing(features: Features) -> bool:
     Fitting stateful features to all the rows takes another pass, which a wide design would never repay.
     """
     return total_width(features) <= MOST_FACTORED_WEIGHTS or not any(each.is_stateful for each in features)
+
+
+def _layout(features: Features) -> list[tuple[str, tuple[str, ...]]]:
+    return [(each.term.kind, each.term.columns) for each in features]
 
 
 def _with_effects(features: Features, effects: Sequence[AdditiveEffect[Any]]) -> Features:

@@ -21,7 +21,7 @@ from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.fitting import fit_features
 from oddsmith.classifier.terms.generative import as_generative
 from oddsmith.engine.arrays import Floats, Ints, log_frequencies
-from oddsmith.engine.calibration import Method, Posterior
+from oddsmith.engine.calibration import Posterior
 from oddsmith.engine.data import Inputs, take_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
@@ -37,18 +37,7 @@ class NaiveBayes(Learner):
 
     name = "naive_bayes"
     is_generative = True
-
     hyperparameters = ("alpha",)
-    is_linear = False
-    # Rare n-grams are kept, since an update may make them common.
-    ngram_min_count = 1
-    tries_word_presence = True
-    reads_text_richly = False
-
-    @classmethod
-    def calibrations(cls, classes: int, *, reads_text: bool) -> list[Method | None]:
-        """Always calibrate, since Naive Bayes counts correlated evidence twice."""
-        return ["sigmoid" if classes == 2 else "temperature"]
 
     @property
     def priors(self) -> Floats | None:
@@ -78,13 +67,6 @@ class NaiveBayes(Learner):
         log_posteriors, _ = posterior.of(likelihoods + posterior.log_frequencies)
         log_posteriors[:, np.isnan(likelihoods).any(axis=0)] = np.nan
         return LeftOut(log_posteriors, posterior.log_priors, no_features(features, self))
-
-    def weights(self, model: AdditiveModel) -> Weights:
-        """Return no weights, since the statistics determine the whole model."""
-        return []
-
-    def weight_counts(self, features: Features) -> list[int]:
-        return []
 
     def assemble(self, model: ModelType, weights: Weights) -> ModelType:
         features = tuple(

@@ -56,43 +56,32 @@ class PilotSample:
         examples = self.examples
         _, labels = np.unique(examples.labels, return_inverse=True)
         weights = np.ones(len(labels)) if examples.weights is None else examples.weights
-        weights = (
-            weights
-            * costs[examples.labels]
-            / np.average(costs[examples.labels], weights=weights * self.inflation[labels])
-        )
+        row_costs = costs[examples.labels]
+        weights = weights * row_costs / np.average(row_costs, weights=weights * self.inflation[labels])
         logs = np.log(np.bincount(labels, weights))
         intercept = logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
         groups = None if examples.groups is None else number_groups(labels, examples.groups)
         pilot = Pilot(labels, weights, intercept[None], -1 if positive == 0 else 1, groups)
         for place, feature in enumerate(features):
-            pilot = pilot.including(
-                place, feature.block(), feature.transform(self.inputs), drop_first=drop_first
-            )
+            encoded = feature.transform(self.inputs)
+            pilot = pilot.including(place, feature.block(), encoded, drop_first=drop_first)
         return pilot
 
-    def for_all_rows(self, pilot: Pilot) -> Pilot:
-        """Reweight a pilot, so that its loss estimates the loss of all the training rows."""
-        return pilot.reweighted(self.inflation)
+    def fitted(
+        self, pilot: Pilot, penalty: Penalty | None, tolerance: float, progress: Progress
+    ) -> tuple[Pilot, Penalty]:
+        """Take a few steps under the penalty, or learn one if it is None. Return the pilot and the penalty.
+
+        The pilot is reweighted, so that its loss estimates the loss of all the training rows.
+        """
+        if penalty is None:
+            pilot = pilot.learned(_STEPS if tolerance <= TOLERANCE else _QUICK_STEPS, progress)
+            return pilot.reweighted(self.inflation), pilot.learned_penalty()
+        penalty = replace(penalty, signs=pilot.signs())
+        return pilot.reweighted(self.inflation).fitted(penalty, _FIXED_STEPS, progress), penalty
 
 
 def sample_size(weight_count: int, dense_count: int) -> int:
     """Return the rows to sample for a pilot of so many weights, of which `dense_count` have dense columns."""
     rows = np.clip(_HESSIAN_WORK // max(weight_count, 1) ** 2, *_SAMPLE_ROWS)
     return int(min(rows, max(_MOST_DENSE_CELLS // max(dense_count, 1), _FEWEST_ROWS)))
-
-
-def with_learned_penalty(
-    sample: PilotSample, pilot: Pilot, tolerance: float, progress: Progress
-) -> tuple[Pilot, Penalty]:
-    """Learn the penalties on the sample. Return the pilot and the penalty for the fit to all the rows."""
-    pilot = pilot.learned(_STEPS if tolerance <= TOLERANCE else _QUICK_STEPS, progress)
-    return sample.for_all_rows(pilot), pilot.learned_penalty()
-
-
-def with_fixed_penalty(
-    sample: PilotSample, pilot: Pilot, penalty: Penalty, progress: Progress
-) -> tuple[Pilot, Penalty]:
-    """Take a few steps on the sample. Return the pilot and the penalty for the fit to all the rows."""
-    penalty = replace(penalty, signs=pilot.signs())
-    return sample.for_all_rows(pilot).fitted(penalty, _FIXED_STEPS, progress), penalty

@@ -99,11 +99,8 @@ class SharedDesign:
         """
         fits = len(self._splits)
         if len(self._present) < 2:
-            return (
-                np.zeros((fits, self._slices.width, len(self._costs))),
-                np.zeros(fits),
-                [Diagnosis(True)] * fits,
-            )
+            weights = np.zeros((fits, self._slices.width, len(self._costs)))
+            return weights, np.zeros(fits), [Diagnosis(True)] * fits
         objective = self._objective(self._splits, np.arange(fits), penalty)
         solution = self._last = minimise(objective, *self._start(objective, start), tolerance, progress)
         weights = self._by_class(objective.on_design(solution.weights))

@@ -27,6 +27,8 @@ _NUMBER_COMPONENTS = 6
 _MOST_COMPONENTS = 720
 _TYPICAL_WEIGHTS = 600
 _WEIGHTS_A_COLUMN = 10
+# A column keeps its spline if a group of weights of either kind stays.
+_OF_SPLINES = "spline", "jump"
 
 
 def select_terms(
@@ -43,25 +45,17 @@ def select_terms(
     columns = {name for feature in training.features for name in feature.term.columns}
     size = sample_size(_TYPICAL_WEIGHTS, _WEIGHTS_A_COLUMN * len(columns))
     sample = PilotSample.of(examples, examples.labels >= 0, size)
-    (features,) = fit_features(
-        training.features, sample.examples, Folds.all_training(sample.examples.labels), by_class=False
-    )
+    folds = Folds.all_training(sample.examples.labels)
+    (features,) = fit_features(training.features, sample.examples, folds, by_class=False)
 
     def is_optional(each: PilotGroup) -> bool:
-        return features[each.owner].term.kind in kinds and each.group.kind in (
-            "spline",
-            "jump",
-            "interaction",
-        )
+        return features[each.owner].term.kind in kinds and each.group.kind in (*_OF_SPLINES, "interaction")
 
     def pruned(pilot: Pilot) -> tuple[Pilot, list[PilotGroup]]:
         """Drop the optional groups that lack evidence. Also return the other optional ones, surest first."""
         factors = pilot.log_bayes_factors(is_optional)
-        kept = sorted(
-            (each for each in factors if factors[each] > _least_evidence(each)),
-            key=factors.__getitem__,
-            reverse=True,
-        )
+        kept = [each for each in factors if factors[each] > _least_evidence(each)]
+        kept.sort(key=factors.__getitem__, reverse=True)
         return pilot.without(factors.keys() - kept), kept
 
     pilot = sample.pilot(features, costs, training.positive)
@@ -81,7 +75,7 @@ def select_terms(
             [features[each.owner].term.columns[column] for column in each.group.columns] for each in groups
         ]
 
-    return SelectedTerms({name for (name,) in chosen("spline", "jump")}, chosen("interaction"))
+    return SelectedTerms({name for (name,) in chosen(*_OF_SPLINES)}, chosen("interaction"))
 
 
 def _least_evidence(each: PilotGroup) -> float:
@@ -93,7 +87,7 @@ def _least_evidence(each: PilotGroup) -> float:
 
 
 class _InteractionSearch:
-    """This search scores pairs of columns against a pilot's residuals. `candidates` has all those columns."""
+    """An interaction search ranks the pairs of `candidates`' columns against a pilot's residuals."""
 
     def __init__(self, candidates: Interactions, sample: PilotSample) -> None:
         self._candidates, self._inputs, self._tried = candidates, sample.inputs, list[tuple[int, int]]()
@@ -117,9 +111,7 @@ class _InteractionSearch:
         return replace(new, statistics=new.summarise(new.transform(self._inputs), self._grouping))
 
     def _leading_components(self, positions: Floats) -> dict[int, Floats]:
-        """Return the (components, rows) values of each axis that varies. A very wide table gives only its
-        first.
-        """
+        """Return the (components, rows) values of each axis that varies, up to `_MOST_COMPONENTS` axes."""
         grid = Grid(self._candidates.grid.slots, np.arange(len(positions))[None])
         located = grid.locate(positions)
         by_slot = grid.matrix(located).tocsc()

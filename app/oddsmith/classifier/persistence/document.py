@@ -21,9 +21,10 @@ from oddsmith.classifier.readers.base import Reader
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import learner_of
 from oddsmith.classifier.task.targets import MAX_CLASSES
-from oddsmith.classifier.terms.base import AnyTerm, Features
+from oddsmith.classifier.terms.base import AnyTerm, Features, Term
 from oddsmith.classifier.terms.embedding import EmbeddingTerm
 from oddsmith.classifier.terms.generative import GenerativeFeature
+from oddsmith.classifier.terms.missing import MissingTerm
 from oddsmith.classifier.terms.sets import build_features, limit_parameters, readers_of, with_readers
 from oddsmith.engine.calibration import METHODS
 from oddsmith.engine.logistic.design import BlockSlices
@@ -141,12 +142,17 @@ def _check_header(header: _Header) -> None:
 
 def _check_terms(header: _Header) -> None:
     columns, explained = {column.name: column for column in header.columns}, set[str]()
+    main_effects: dict[tuple[str, ...], list[Term]] = {}
     for term in header.terms:
-        explained.update(term.columns if term.is_main_effect else ())
+        if term.is_main_effect:
+            explained.update(term.columns)
+            main_effects.setdefault(term.columns, []).append(term)
         # Any other term adds to a main effect that comes before it.
         is_sound = len(set(term.columns)) == len(term.columns) and explained.issuperset(term.columns)
         if not (is_sound and all(name in columns and term.accepts(columns[name]) for name in term.columns)):
             raise ValueError(f"its {term.kind} term does not suit its columns")
+        if isinstance(term, MissingTerm) and term.of not in main_effects.get(term.columns, ()):
+            raise ValueError("an indicator of missing values is not of one of its terms")
     if explained != columns.keys():
         raise ValueError("one of its columns has no term")
     encoders = {term.encoder for term in header.terms if isinstance(term, EmbeddingTerm)}
@@ -198,9 +204,8 @@ def _classifier(header: _Header, weight_order: Sequence[int], arrays: Arrays) ->
 def _readers(features: Features, lexicons: Sequence[Sequence[Sequence[str]]]) -> dict[str, Reader]:
     """Give the features' readers their stored vocabularies."""
     blank = readers_of(features)
-    if [len(each.columns) if each.has_vocabularies else 0 for each in blank.values()] != list(
-        map(len, lexicons)
-    ):
+    expected = [len(each.columns) if each.has_vocabularies else 0 for each in blank.values()]
+    if expected != list(map(len, lexicons)):
         raise ValueError("its levels and words are not those of its columns")
     return {
         key: each.with_vocabularies(own) for (key, each), own in zip(blank.items(), lexicons, strict=True)

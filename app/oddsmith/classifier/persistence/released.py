@@ -87,11 +87,10 @@ def read_terms(header: Json, columns: Sequence[Column]) -> tuple[list[Term], lis
         return terms, sorted(range(len(terms)), key=is_late.__getitem__)
     by_entry = {(_KINDS_IN_MANIFEST.get(term.kind, term.kind), term.columns): term for term in terms}
     entries = [(entry.kind, entry.columns) for entry in own.features]
-    if sorted(entries) != sorted(by_entry) or [each.position for each in own.features] != list(
-        range(len(terms))
-    ):
+    in_order = list(range(len(terms)))
+    if sorted(entries) != sorted(by_entry) or [each.position for each in own.features] != in_order:
         raise ValueError("its features are not those of its recipe")
-    return [by_entry[entry] for entry in entries], list(range(len(terms)))
+    return [by_entry[entry] for entry in entries], in_order
 
 
 def unsaid_fields(recipe: Json) -> dict[str, Any]:
@@ -144,9 +143,8 @@ def _of_values(kind: type[Term], columns: tuple[str, ...], options: Json, recipe
     """Return the terms of columns that hold numbers, levels or vectors."""
     is_generative = recipe["algorithm"] == "naive_bayes"
     if kind is VectorTerm:
-        return [
-            each for name in columns for each in _with_indicator(kind(columns=(name,), **options), recipe)
-        ]
+        vectors = (kind(columns=(name,), **options) for name in columns)
+        return [term for each in vectors for term in _with_indicator(each, recipe)]
     if kind is BinnedTerm and not is_generative:
         bins = BinnedTerm(columns=columns, missing_is_level=False, **options)
         return [GaussianTerm(columns=columns, variance_floor=0.001), bins]

@@ -114,9 +114,8 @@ def _parse(content: bytes) -> ExportedModel:
     try:
         found = orjson.loads(content.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
-        raise invalid_document(
-            f"it is cut off, or is not JSON (line {error.lineno}, column {error.colno})"
-        ) from None
+        where = f"line {error.lineno}, column {error.colno}"
+        raise invalid_document(f"it is cut off, or is not JSON ({where})") from None
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         raise invalid_document(f'its "format" is not "{FORMAT}"')
     _require_readable(found.get("format_version"))
@@ -142,9 +141,8 @@ def _decode(name: str, exported: ExportedArray) -> NDArray[Any]:
         content = base64.b64decode(exported.base64, validate=True)
         return np.frombuffer(content, _TYPES[exported.type]).reshape(exported.shape).copy()
     except ValueError:
-        raise invalid_document(
-            f"the array {quoted(name)} does not hold the values that its shape needs"
-        ) from None
+        fault = f"the array {quoted(name)} does not hold the values that its shape needs"
+        raise invalid_document(fault) from None
 
 
 def _with_plain_types(document: Document) -> Document:
@@ -156,17 +154,17 @@ def _with_plain_types(document: Document) -> Document:
 
 
 def _digest(document: Document) -> str:
-    digest = hashlib.sha256(orjson.dumps(_as_any_tool_writes(document.header), option=orjson.OPT_SORT_KEYS))
+    digest = hashlib.sha256(orjson.dumps(_with_numbers_as_bits(document.header), option=orjson.OPT_SORT_KEYS))
     for name, array in sorted(document.arrays.items()):
         digest.update(orjson.dumps([name, array.dtype.name, array.shape]))
         digest.update(array.tobytes())
     return digest.hexdigest()
 
 
-def _as_any_tool_writes(value: Any) -> Any:
+def _with_numbers_as_bits(value: Any) -> Any:
     """Replace each number by its bits, since JSON tools differ on 1 and 1.0, and on how to spell 1e-07."""
     if isinstance(value, dict):
-        return {key: _as_any_tool_writes(item) for key, item in value.items()}
+        return {key: _with_numbers_as_bits(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [item if type(item) is str else _as_any_tool_writes(item) for item in value]
+        return [item if type(item) is str else _with_numbers_as_bits(item) for item in value]
     return {"": (value + 0.0).hex()} if type(value) in (int, float) else value

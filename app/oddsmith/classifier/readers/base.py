@@ -8,6 +8,7 @@ from itertools import accumulate, chain
 from operator import itemgetter
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.table import Table
@@ -39,7 +40,7 @@ class Reader(ABC):
 
     @property
     def settings(self) -> tuple[object, ...]:
-        """`settings` holds all that decides how the reader reads, but its columns and vocabularies."""
+        """`settings` holds the reader's options, such as its n-grams, which are part of its `key`."""
         return ()
 
     def cells(self, rows: Rows) -> Iterable[Any]:
@@ -75,13 +76,14 @@ class Reader(ABC):
         """Yield the other data that the same rows could have given, had they come in another file format."""
         return ()
 
-    @abstractmethod
     def is_missing(self, data: Any) -> Bools:
-        """Mark the missing values of this data, as (columns, rows)."""
+        """Mark the missing values as (columns, rows), for a `MissingTerm`. By default they are NaN."""
+        marked: Bools = np.isnan(data[: len(self.columns)])
+        return marked
 
-    @abstractmethod
     def to_cells(self, data: Any) -> list[list[Any]]:
-        """Turn data back into a list of cells for each column."""
+        """Turn data back into a list of cells for each column. Only samples of Naive Bayes need this."""
+        raise NotImplementedError
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
         """Learn the vocabularies from a table. Return the reader that has them, and the table's data."""

@@ -12,8 +12,7 @@ from oddsmith.classifier.readers.base import Reader, Rows
 from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.table import Table
-from oddsmith.engine.arrays import Bools, Floats, Ints
-from oddsmith.engine.data import MISSING
+from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.partitions import Partitions
 from oddsmith.tabular.schema import Column
 
@@ -47,12 +46,6 @@ class MixedReader(Reader):
 
     def codes(self, data: Floats) -> Ints:
         return data[self.number_count :].astype(np.int32)
-
-    def is_missing(self, data: Floats) -> Bools:
-        return np.concatenate([np.isnan(data[: self.number_count]), self.codes(data) == MISSING])
-
-    def to_cells(self, data: Floats) -> list[list[Any]]:
-        return self.numbers.to_cells(data[: self.number_count]) + self.levels.to_cells(self.codes(data))
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
         """Learn the levels. The data is never kept in memory, since other readers hold the same columns."""

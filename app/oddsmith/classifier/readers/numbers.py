@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from oddsmith.classifier.readers.base import Reader, Rows, read_cells
 from oddsmith.classifier.table import Table
-from oddsmith.engine.arrays import Bools, Floats
+from oddsmith.engine.arrays import Floats
 from oddsmith.float32 import in_each_form
 from oddsmith.tabular.conform import as_numbers
 from oddsmith.tabular.schema import Column
@@ -63,9 +63,6 @@ class NumberReader(Reader):
         """Yield the numbers in each of the decimal forms that a float32 can have."""
         return in_each_form(data)
 
-    def is_missing(self, data: Floats) -> Bools:
-        return np.isnan(data)
-
     def to_cells(self, data: Floats) -> list[list[Any]]:
         pairs = zip(self.columns, data.tolist(), strict=True)
         return [[_cell(column, value) for value in values] for column, values in pairs]
@@ -82,6 +79,7 @@ class NumberReader(Reader):
         return None
 
     def _without_sentinels(self, numbers: Floats) -> Floats:
+        """Replace by NaN the numbers, such as -999, that stand for a missing value in their column."""
         for at in np.flatnonzero(np.isin(numbers, self._sentinels).any(axis=1)).tolist():
             numbers[at, np.isin(numbers[at], list(missing_numbers(self.columns[at])))] = np.nan
         return numbers
@@ -92,6 +90,7 @@ class NumberReader(Reader):
 
     @cached_property
     def _has_own_rules(self) -> bool:
+        """Some columns' numbers are not taken as they are sent, since they are dates or percentages."""
         return any(each.type == "date" or each.small_percents == 0 for each in self.columns)
 
     def _checked(self, numbers: Floats, first_row: int) -> Floats:

@@ -61,14 +61,13 @@ def counted(codes: Ints, rows: Ints, lengths: Floats, width: int) -> Bag:
     keys = keys.take(edges[:-1])
     words = (keys - keys // stride * stride).astype(np.int32)
     bounds = keys.searchsorted(np.arange(len(lengths) + 1, dtype=key_type) * stride).astype(np.int32)
-    return Bag(
-        sorted_csr(np.subtract(edges[1:], edges[:-1], dtype=np.float64), words, bounds, width), lengths
-    )
+    counts = np.subtract(edges[1:], edges[:-1], dtype=np.float64)
+    return Bag(sorted_csr(counts, words, bounds, width), lengths)
 
 
 def ngrams_of(text: str, unit: Unit, ngrams: tuple[int, int]) -> tuple[list[str], int]:
     """Return one text's n-grams and its length in tokens. For a short text this is quicker than Arrow."""
-    tokens: Sequence[str] = _words_of(text) if unit == "words" else as_characters(text)
+    tokens: Sequence[str] = _words_of(text) if unit == "words" else _as_characters(text)
     following = [f" {word}" for word in tokens] if unit == "words" and ngrams[1] > 1 else tokens
     runs, strings = tokens, list(tokens) if ngrams[0] == 1 else []
     for reach in range(1, ngrams[1]):
@@ -123,11 +122,8 @@ def _words_by_pattern(texts: list[str]) -> tuple[pa.StringArray, Ints, Ints]:
     found = list(map(_words_of, texts))
     numbers: dict[str, int] = {}
     ids = [numbers.setdefault(word, len(numbers)) for words in found for word in words]
-    return (
-        pa.array(list(numbers), pa.string()),
-        np.array(ids, np.int32),
-        np.array([*map(len, found)], np.intp),
-    )
+    sizes = np.array([*map(len, found)], np.intp)
+    return pa.array(list(numbers), pa.string()), np.array(ids, np.int32), sizes
 
 
 def _words_of(text: str) -> list[str]:
@@ -150,13 +146,13 @@ def _lowered(text: str) -> str:
     return unicodedata.normalize("NFC", text).lower()
 
 
-def as_characters(text: str) -> str:
+def _as_characters(text: str) -> str:
     """Lower-case a text and collapse its spaces, as is done before cutting character n-grams from it."""
     return _SPACES.sub(" ", _lowered(text))
 
 
 def _characters(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
-    plain = [as_characters(text) for text in texts.to_pylist()]
+    plain = [_as_characters(text) for text in texts.to_pylist()]
     encoded = pa.array(np.frombuffer("".join(plain).encode("utf-32-le"), np.uint32)).dictionary_encode()
     characters = pa.array([chr(point) for point in encoded.dictionary.to_pylist()], pa.string())
     return characters, encoded.indices.to_numpy(), np.array([len(text) for text in plain], np.intp)
@@ -195,7 +191,7 @@ def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple
     of a script with no spaces stay as they are. Return the words, which may repeat, and their (words,
     classes) scores.
     """
-    text = as_characters(text)
+    text = _as_characters(text)
     words = list(_WORD.finditer(text))
     stays = np.array([bool(_UNSPACED.search(ngram)) for ngram in ngrams])
     places = {ngram: place for place, ngram in enumerate(ngrams) if not stays[place]}

@@ -45,9 +45,6 @@ class VectorReader(Reader):
     def other_spellings(self, data: Floats) -> Iterable[Floats]:
         return in_each_form(data)
 
-    def is_missing(self, data: Floats) -> Bools:
-        return np.isnan(data[:1])
-
     def to_cells(self, data: Floats) -> list[list[Any]]:
         return [[None if np.isnan(vector[0]) else vector.tolist() for vector in data.T]]
 
@@ -86,18 +83,14 @@ class EmbeddingReader(Reader):
         first_row: int,
         progress: Progress = no_progress,
     ) -> Floats:
-        return self._embedded(
-            as_text(arrays[0], stored[0], self.columns[0], first_row).to_pylist(), first_row, progress
-        )
+        texts = as_text(arrays[0], stored[0], self.columns[0], first_row).to_pylist()
+        return self._embedded(texts, first_row, progress)
 
     def from_rows(self, rows: Rows, first_row: int = 0) -> Floats:
         return self._embedded(read_cells(read_text, self.columns, rows, first_row), first_row, no_progress)
 
     def check_rows(self, rows: Rows, first_row: int = 0) -> None:
         read_cells(read_text, self.columns, rows, first_row)
-
-    def is_missing(self, data: Floats) -> Bools:
-        return np.isnan(data[:1])
 
     def is_cut(self, data: Floats) -> Bools:
         return data[-2:-1] > 0
@@ -107,16 +100,12 @@ class EmbeddingReader(Reader):
         marked: Bools = data[-1:] != 0
         return marked
 
-    def to_cells(self, data: Floats) -> list[list[Any]]:
-        raise NotImplementedError("No text can be made from its vector.")
-
     def _embedded(self, texts: Sequence[str | None], first_row: int, progress: Progress) -> Floats:
         codes = {text: code for code, text in enumerate(filter(None, dict.fromkeys(texts)))}
         table: NDArray[Any] = np.full((len(codes) + 1, self.width + 2), np.nan, np.float32)
         if codes:
-            table[:-1, :-2], table[:-1, -2], table[:-1, -1] = self.source.encode(
-                self.encoder, list(codes), first_row, progress
-            )
+            embeddings = self.source.encode(self.encoder, list(codes), first_row, progress)
+            table[:-1, :-2], table[:-1, -2], table[:-1, -1] = embeddings
         return np.ascontiguousarray(table.take([codes.get(text or "", -1) for text in texts], axis=0).T)
 
 

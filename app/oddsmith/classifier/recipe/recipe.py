@@ -226,14 +226,11 @@ class Recipe(Options):
         return self
 
     def _sets(self, name: str) -> bool:
+        """Say whether the field asks for anything. An empty list, false and an `l1` of 0 do not."""
         value = getattr(self, name)
         if name == "keep_words":
             return value is False
-        return (
-            bool(value)
-            if name in ("fit_to_loss", "l1", "smooth", "interactions", "monotone", "encoder")
-            else value is not None
-        )
+        return value is not None if name in ("alpha", "l2") else bool(value)
 
     @model_serializer(mode="wrap")
     def _with_null_l2(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
@@ -241,7 +238,7 @@ class Recipe(Options):
         return serialise(self) | ({"l2": None} if self.penalty == "learned" else {})
 
     def changed(self, **fields: Any) -> "Recipe":
-        """Return a validated copy with these fields changed. A request's further fields are left behind."""
+        """Return a validated copy with these fields changed. It is a plain `Recipe`, even of a subclass."""
         return Recipe.model_validate({name: getattr(self, name) for name in Recipe.model_fields} | fields)
 
     @property
@@ -256,10 +253,6 @@ class Recipe(Options):
     @property
     def searches_terms(self) -> bool:
         return "auto" in (self.smooth, self.interactions)
-
-    @property
-    def spline_columns(self) -> set[str]:
-        return set(self.smooth) if isinstance(self.smooth, list) else set()
 
     @property
     def term_columns(self) -> list[tuple[str, str]]:

@@ -183,7 +183,7 @@ def _by_column(
         raise _refusal(f"{name} has only one value. It needs one for each of at least two folds.")
     _limit_splits(int(numbers[-1]) + 1, f"{name} should have a few distinct values.")
 
-    folds = _successive_folds(name, labels, codes, times)[rows] if ordered else numbers[codes[rows]]
+    folds = _folds_in_time_order(name, labels, codes, times)[rows] if ordered else numbers[codes[rows]]
     if groups is not None:
         members = splitting.number_groups(labels, groups)
         first_rows = np.unique(members, return_index=True)[1][members]
@@ -195,7 +195,7 @@ def _by_column(
     return splitting.predefined(labels, folds, ordered=ordered)
 
 
-def _successive_folds(name: str, labels: Ints, codes: Ints, times: Floats | None) -> Ints:
+def _folds_in_time_order(name: str, labels: Ints, codes: Ints, times: Floats | None) -> Ints:
     """Number each labelled row's fold in the order of time. Refuse folds that overlap in time."""
     rows = splitting.in_time_order(labels, times)
     numbers = splitting.number_groups(labels[rows], codes[rows])

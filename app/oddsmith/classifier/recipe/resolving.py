@@ -29,9 +29,6 @@ from oddsmith.embedding.source import EncoderId
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.tabular.schema import Column
 
-# `auto` tries the learners in this order, the cheapest first.
-LEARNERS: dict[Algorithm, type[Learner]] = {each.name: each for each in (NaiveBayes, LogisticRegression)}
-
 
 @dataclass(frozen=True)
 class ModelSpec:
@@ -40,7 +37,7 @@ class ModelSpec:
     learner: Learner
     terms: tuple[Term, ...]
     selectable: frozenset[str] = frozenset()
-    """The terms of these kinds only offer splines or interactions, among which the training rows choose."""
+    """`selectable` has "spline" or "interaction" if the training rows are still to choose among those."""
 
     @cached_property
     def encoder(self) -> EncoderId | None:
@@ -93,8 +90,8 @@ def resolve(recipe: Recipe, classes: Sequence[str], encoder: EncoderId | None) -
     Columns that have one family with the same options share a term, so that they are computed together.
     """
     learner, families = learner_of(recipe, classes), recipe.families or {}
-    may_bend = (name for name, family in families.items() if family.allows_spline)
-    splines = set(may_bend if recipe.smooth == "auto" else cast(list[str], recipe.smooth or ()))
+    may_have_splines = (name for name, family in families.items() if family.allows_spline)
+    splines = set(may_have_splines if recipe.smooth == "auto" else cast(list[str], recipe.smooth or ()))
     alike: dict[Family, list[str]] = {}
     for name, family in families.items():
         if name not in splines:
@@ -113,37 +110,37 @@ def resolve(recipe: Recipe, classes: Sequence[str], encoder: EncoderId | None) -
 def _terms_of_family(
     family: Family, columns: tuple[str, ...], learner: Learner, recipe: Recipe, encoder: EncoderId | None
 ) -> Iterator[Term]:
-    """Yield the family's own terms, a text's embedding, and the indicators of missing values they need."""
+    """Yield the family's own terms, each text's embedding, and any indicators of missing values."""
     is_embedded = encoder is not None and family.token_unit is not None
     keeps_own = not is_embedded or recipe.keep_words
     for term in family.terms(columns, learner) if keeps_own else ():
         yield term
         if learner.missing_is_evidence and term.needs_missing_indicator(is_generative=learner.is_generative):
             yield MissingTerm(columns=term.columns, of=term)
-    for name in columns if is_embedded else ():
+    if is_embedded:
         beside_tfidf = cast(WordFamily, family).weighting == "tfidf"
-        embedding = EmbeddingTerm(
-            columns=(name,), encoder=cast(EncoderId, encoder), beside_tfidf=beside_tfidf
-        )
-        yield from [embedding] if keeps_own else [embedding, MissingTerm(columns=(name,), of=embedding)]
+        for name in columns:
+            term = EmbeddingTerm(columns=(name,), encoder=cast(EncoderId, encoder), beside_tfidf=beside_tfidf)
+            yield from [term] if keeps_own else [term, MissingTerm(columns=(name,), of=term)]
 
 
 def _interactions(recipe: Recipe, families: Mapping[str, Family]) -> list[Term]:
     """Return the term of the recipe's interactions. Under "auto" it has every column that may be in one."""
-    pairs = [] if recipe.interactions == "auto" else recipe.interactions or []
+    pairs: tuple[tuple[str, str], ...] = ()
     if recipe.interactions == "auto":
         wanted = {name for name, family in families.items() if family.allows_interaction}
     else:
+        pairs = tuple((first, second) for first, second in recipe.interactions or ())
         wanted = set(chain.from_iterable(pairs))
-    numbers = [name for name, family in families.items() if name in wanted and not family.has_levels]
-    categories = [name for name, family in families.items() if name in wanted and family.has_levels]
     if len(wanted) < 2:
         return []
-    named = tuple((first, second) for first, second in pairs)
-    return [InteractionTerm(columns=(*numbers, *categories), numbers=len(numbers), pairs=named)]
+    numbers = [name for name, family in families.items() if name in wanted and not family.has_levels]
+    categories = [name for name, family in families.items() if name in wanted and family.has_levels]
+    return [InteractionTerm(columns=(*numbers, *categories), numbers=len(numbers), pairs=pairs)]
 
 
 def _with_signs(term: Term, recipe: Recipe) -> Term:
+    """Give a term the directions that "monotone" sets for its columns."""
     monotone = recipe.monotone or {}
     signs = {name: 1 if monotone[name] == "increasing" else -1 for name in term.columns if name in monotone}
     return term.model_copy(update={"signs": signs}) if signs else term
@@ -175,9 +172,9 @@ def learner_of(recipe: Recipe, classes: Sequence[str]) -> Learner:
 
 
 def allowed_learners(recipe: Recipe) -> list[type[Learner]]:
-    """List the learners that can do all that the recipe asks for."""
+    """List the learners that can do all that the recipe asks for, the cheapest first."""
     if recipe.algorithm != "auto":
-        return [LEARNERS[recipe.algorithm]]
+        return [NaiveBayes if recipe.algorithm == "naive_bayes" else LogisticRegression]
     needs_likelihoods = recipe.priors or (recipe.decision and recipe.decision.rule == "max_likelihood")
     needs_regression = recipe.penalty == "learned" or any(
         (recipe.smooth, recipe.interactions, recipe.monotone, recipe.l1, recipe.encoder, recipe.fit_to_loss)
@@ -190,11 +187,9 @@ def allowed_learners(recipe: Recipe) -> list[type[Learner]]:
             '"smooth", "interactions", "monotone", "l1", a learned penalty, an encoder or "fit_to_loss". '
             "Remove one.",
         )
-    return [
-        each
-        for each in LEARNERS.values()
-        if not (needs_regression if each.is_generative else needs_likelihoods)
-    ]
+    if needs_likelihoods or needs_regression:
+        return [NaiveBayes if needs_likelihoods else LogisticRegression]
+    return [NaiveBayes, LogisticRegression]
 
 
 def check_against_classes(recipe: Recipe, classes: Sequence[str], positive: int | None) -> None:

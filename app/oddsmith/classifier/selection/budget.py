@@ -20,14 +20,13 @@ from oddsmith.tabular.column_types.registry import type_of
 
 MOST_ROWS = 100_000
 
-# Any search may take this much work, and that of a large table so many times its plainest regression.
+# A search may do this much work, or so many times that of its plainest regression if that is more.
 _LEAST_BUDGET = 6e9
 _PLAIN_FITS = 6
 # The learners before the last may together use this share of it.
 _EARLY_SHARE = 0.3
 # Splines and interactions have an allowance of their own, since they gain the most.
 _LEAST_FOR_FLEXIBLE = 1.5e10
-# Each of the costlier ways to read a text has its own too.
 _FOR_RICH_TEXT = 1.5e10
 _READING_AN_NGRAM = 80
 # A longer vocabulary also lengthens every table of n-grams by classes.
@@ -51,7 +50,10 @@ class Allowance:
 
 
 class Budget:
-    """A budget estimates the work of fits, and gives out the allowances. Most trials use the `shared` one."""
+    """A budget estimates the work of fits, and gives out the allowances. Most trials use the `shared` one.
+
+    The flexible model is the regression that has splines, interactions and learned penalties.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -66,16 +68,17 @@ class Budget:
         self.shared.limit = self.total * (1 if is_last else _EARLY_SHARE)
 
     def plan_flexible(self, spec: ModelSpec, rows: int) -> float:
-        """Return how many splits of the model with splines and interactions can be afforded, if any."""
+        """Return how many splits of the flexible model can be afforded, and note whether any can."""
         splits = max(_LEAST_FOR_FLEXIBLE, self.total / 2) // self.work(spec, rows)
         self.affords_flexible = splits > 0
         return splits
 
     def for_flexible(self) -> Allowance:
-        """Return the allowance for splines and interactions. The number of splits already keeps to it."""
+        """Return the flexible model's allowance. `plan_flexible` has already limited its splits."""
         return Allowance(math.inf if self.affords_flexible else 0)
 
     def for_rich_text(self) -> Allowance:
+        """Return a new allowance for character n-grams or embeddings, so that they crowd nothing out."""
         return Allowance(_FOR_RICH_TEXT)
 
     def preparing(self, spec: ModelSpec, folds: int) -> float:
@@ -108,11 +111,8 @@ class Budget:
         if (text := self._task.texts.get(term.columns[0])) is None:
             return 1
         shortest, longest = term.ngrams
-        return (
-            text.mean_length
-            / (_CHARACTERS_A_WORD if term.tokens == "words" else 1)
-            * (longest - shortest + 1)
-        )
+        tokens = text.mean_length / (_CHARACTERS_A_WORD if term.tokens == "words" else 1)
+        return tokens * (longest - shortest + 1)
 
 
 def _tokenisings(spec: ModelSpec) -> dict[tuple[object, ...], list[WordTerm]]:

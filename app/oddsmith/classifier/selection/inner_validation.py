@@ -54,10 +54,8 @@ def with_terms_chosen(task: Task, recipe: Recipe, progress: Progress) -> Recipe:
     """Choose the splines and interactions that a completed recipe leaves to "auto", on the task's rows."""
     if not recipe.searches_terms:
         return recipe
-    training = task.training_set(recipe)
-    return with_selected(
-        recipe, training.learner.select_terms(training, task.resolve(recipe).selectable, progress)
-    )
+    training, kinds = task.training_set(recipe), task.resolve(recipe).selectable
+    return with_selected(recipe, training.learner.select_terms(training, kinds, progress))
 
 
 class _SplitsAlike(NamedTuple):
@@ -72,7 +70,8 @@ class InnerValidation:
     """An inner validation fits a completed recipe to the inner folds, under any number of regularisations.
 
     Where the recipe leaves its splines or interactions to "auto", each split chooses them from its own rows.
-    Give a `start` only for final fits: a rough fit would keep something of the test rows that it has seen.
+    `start` is a fit to all the rows. Give it only for final fits, since a fit that stops early would keep
+    something of what `start` learned from the test rows.
     """
 
     def __init__(
@@ -125,15 +124,17 @@ class InnerValidation:
 def fit_calibration(
     task: Task, recipe: Recipe, whole: AdditiveModel, progress: Progress
 ) -> tuple[Calibration | None, list[DataWarning]]:
-    """`recipe` has every choice made. The folds start from `whole`, its fit to all the rows."""
+    """Fit the recipe's calibration to out-of-fold scores, like `CalibratedClassifierCV(ensemble=False)`.
+
+    `recipe` has every choice made. The folds start from `whole`, its fit to all the rows.
+    """
     method = recipe.calibration_method
     if method is None:
         return None, []
     task = with_counts_divided(task, INNER_FOLDS)
     for folds in inner_folds(task):
-        (scores,) = InnerValidation(task, recipe, [folds], no_progress, whole).scores(
-            None, progress, is_final=True
-        )
+        validation = InnerValidation(task, recipe, [folds], no_progress, whole)
+        (scores,) = validation.scores(None, progress, is_final=True)
         if len(scores.labels):
             # A search has already said whether there is a signal.
             no_signal = [] if task.recipe.compares_candidates else scores.no_signal(method)

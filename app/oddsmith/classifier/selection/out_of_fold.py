@@ -1,13 +1,12 @@
-"""This module scores rows out of fold. Tuning and calibration learn from those of the inner folds."""
+"""An out-of-fold score is a row's score under a fit that did not train on it, as in `cross_val_predict`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.task.task import Task
@@ -22,6 +21,7 @@ from oddsmith.errors import DataWarning
 
 _RARE_ROWS = 5
 _WORST_LOSS = 10
+_BY_ROW = "rows", "log_posteriors", "labels", "weights", "observations"
 
 NO_SIGNAL = DataWarning(
     "no_signal",
@@ -100,7 +100,7 @@ class OutOfFold:
 
     @classmethod
     def of(cls, task: Task, examples: Examples, folds: Folds, models: Sequence[AdditiveModel]) -> Self:
-        """Score the test rows, but for any whose class its split never saw, which no model gets right."""
+        """Score the test rows. Skip one whose class its split never saw, since no model gets it right."""
         tested, _ = score_test_rows(task, examples, folds, models)
         assert tested.log_posteriors is not None
         rows, labels = tested.rows, tested.actual
@@ -114,19 +114,11 @@ class OutOfFold:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Join the scores of several splits, in the order of their rows."""
-        arrays = (np.concatenate(own, axis=-1) for own in zip(*(each._by_row for each in parts), strict=True))
-        rows, scores, labels, weights, observations = arrays
-        return cls(rows, scores, labels, weights, observations, parts[0].class_observations).take(
-            np.argsort(rows)
-        )
-
-    @property
-    def _by_row(self) -> tuple[NDArray[Any], ...]:
-        return self.rows, self.log_posteriors, self.labels, self.weights, self.observations
+        arrays = {name: np.concatenate([getattr(each, name) for each in parts], axis=-1) for name in _BY_ROW}
+        return replace(parts[0], **arrays).take(np.argsort(arrays["rows"]))
 
     def take(self, positions: Ints) -> Self:
-        rows, scores, labels, weights, observations = (each.take(positions, axis=-1) for each in self._by_row)
-        return type(self)(rows, scores, labels, weights, observations, self.class_observations)
+        return replace(self, **{name: getattr(self, name).take(positions, axis=-1) for name in _BY_ROW})
 
     def where(self, kept: Bools) -> Self:
         return self.take(np.flatnonzero(kept))
@@ -141,6 +133,10 @@ class OutOfFold:
         """Return the standard error of the weighted mean m of v: √Σ (share · (v - m))² / observations."""
         shares = self.weights / self.weights.sum()
         return float(np.linalg.norm(shares * (values - shares @ values) / np.sqrt(self.observations)))
+
+    @property
+    def are_all_right(self) -> bool:
+        return bool((self.log_posteriors.argmax(axis=0) == self.labels).all())
 
     def no_signal(self, method: Method | None) -> list[DataWarning]:
         return [] if self.has_signal(method) else [NO_SIGNAL]

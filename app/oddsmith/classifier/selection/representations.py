@@ -1,4 +1,7 @@
-"""`auto` tries these representations of the columns. It judges what to try from the training rows alone."""
+"""A representation is one way to read some columns, such as numbers in 10 bins, or tf-idf of words.
+
+This module lists those that are worth trying with each learner, judged from the training rows alone.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +14,6 @@ import numpy as np
 from oddsmith.classifier.learners.base import Learner
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import ModelSpec, completed
-from oddsmith.classifier.selection.out_of_fold import OutOfFold
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile
 from oddsmith.classifier.terms.binned import Binned, BinnedFamily, BinnedTerm
@@ -29,10 +31,8 @@ from oddsmith.engine.resampling import balanced_sample
 from oddsmith.errors import listed
 from oddsmith.tabular.schema import Column
 
-# This function returns the out-of-fold scores of the best candidate so far.
-BestScores: TypeAlias = Callable[[], OutOfFold]
-
 _FEW_VALUES = 10
+# Each number of bins is tried on tables that have this range of rows.
 _BIN_COUNTS = {5: range(4000), 10: range(300, 20_000), 25: range(2500, 10**30), 60: range(15_000, 10**30)}
 _MOST_BIN_WEIGHTS = 1_000_000
 _SAMPLE_CELLS = 1_000_000
@@ -41,7 +41,7 @@ _MOST_NGRAM_WEIGHTS = 6_000_000
 
 @dataclass(frozen=True)
 class Representation:
-    """A representation is one way to read some columns, in the words of a recipe."""
+    """A representation gives some columns their families, or leaves them out. Replies show its `name`."""
 
     name: str
     families: dict[str, Family] = field(default_factory=dict)
@@ -53,12 +53,10 @@ class Representation:
     is_of_text: bool = False
     is_needed: bool = False
     """A needed representation is tried whatever the budget."""
+    is_last_resort: bool = False
+    """A last resort is tried only if the best candidate so far gets some row wrong."""
     columns: str = ""
     """`columns` is shown before the name, where that alone would not say which columns are meant."""
-
-    @property
-    def is_embedding(self) -> bool:
-        return "encoder" in self.fields
 
     @property
     def bags(self) -> list[MultinomialFamily]:
@@ -68,7 +66,7 @@ class Representation:
         ]
 
 
-# A candidate has a representation for each `ColumnKind`, and then perhaps embeddings or the flexible form.
+# A candidate has a representation for each `ColumnKind`, and then perhaps `embedded` and `flexible`.
 Representations: TypeAlias = tuple[Representation, ...]
 
 
@@ -80,20 +78,16 @@ class ColumnKind(NamedTuple):
     plainest: Representation
     others: Iterator[Representation]
 
-    @property
-    def is_text(self) -> bool:
-        return self.plainest.is_of_text
-
 
 def recipe_for(task: Task, learner: type[Learner], chosen: Representations) -> Recipe:
-    """Write the completed recipe of some representations, with whatever is to be tuned at its usual value."""
+    """Write the completed recipe of some representations. A hyperparameter to tune gets its first value."""
     families = {name: family for each in chosen for name, family in each.families.items()}
     left_out = {name for each in chosen for name in each.left_out}
     columns = [column for column in task.feature_columns if column.name not in left_out]
     asked = task.recipe.changed(**{name: value for each in chosen for name, value in each.fields.items()})
     recipe = completed(asked, columns, learner.name, families)
     tuned = (each for each in tuned_fields(task.recipe, learner) if getattr(recipe, each) is not None)
-    return recipe.changed(**dict.fromkeys(tuned, usual_regularisation(chosen)))
+    return recipe.changed(**dict.fromkeys(tuned, value_at(usual_step(chosen))))
 
 
 def tuned_fields(asked: Recipe, learner: type[Learner]) -> list[str]:
@@ -107,9 +101,9 @@ def tuned_fields(asked: Recipe, learner: type[Learner]) -> list[str]:
     ]
 
 
-def usual_regularisation(chosen: Representations) -> float:
-    """Return the value on the grid of regularisations that is nearest to what suits these representations."""
-    return value_at(next((step_of(each.regularisation) for each in chosen if each.regularisation), 0))
+def usual_step(chosen: Representations) -> int:
+    """Return the step of the grid of regularisations at which the tuning of these representations starts."""
+    return next((step_of(each.regularisation) for each in chosen if each.regularisation), 0)
 
 
 def value_at(step: int) -> float:
@@ -122,22 +116,19 @@ def step_of(regularisation: float) -> int:
 
 
 def described(chosen: Representations) -> str:
+    """Name a candidate's representations, as a reply shows them."""
     keeps_words = all(each.fields.get("keep_words", True) for each in chosen)
     shown = (each for each in chosen if keeps_words or not each.bags)
-    return (
-        ", ".join(f"{each.columns}: {each.name}" if each.columns else each.name for each in shown)
-        or "as given"
-    )
+    names = [f"{each.columns}: {each.name}" if each.columns else each.name for each in shown]
+    return ", ".join(names) or "as given"
 
 
-def column_kinds(
-    task: Task, learner: type[Learner], best_scores: BestScores | None = None
-) -> list[ColumnKind]:
+def column_kinds(task: Task, learner: type[Learner]) -> list[ColumnKind]:
     """List each kind of text and then the numbers, if the recipe leaves their families to `auto`."""
     asked = task.recipe
     if asked.algorithm != "auto":
         return []
-    texts, numbers = _for_texts(task, learner, best_scores), _for_numbers(task, learner)
+    texts, numbers = _for_texts(task, learner), _for_numbers(task, learner)
     proposals = [islice(each, 1) if asked.keep_words is False else each for each in texts]
     proposals.append(islice(numbers, 1) if asked.smooth is True else numbers)
     return [
@@ -153,9 +144,9 @@ def plainest(task: Task, learner: type[Learner]) -> Representations:
 
 
 def flexible(asked: Recipe, spec: ModelSpec) -> Representation | None:
-    """Return splines, interactions and learned penalties, for each of those that the recipe leaves open.
+    """Return the flexible model: splines, interactions and learned penalties, where the recipe is silent.
 
-    Return None if it leaves none, or if the model is Naive Bayes or has only texts and vectors.
+    Return None if it settles all three, or if the model is Naive Bayes or has only texts and vectors.
     """
     fields: dict[str, Any] = {
         each: "auto" for each in ("smooth", "interactions") if getattr(asked, each) is None
@@ -173,12 +164,11 @@ def embedded(task: Task, *, beside_words: bool) -> Representation | None:
     if asked.algorithm != "auto" or task.encoder is None or asked.keep_words == (not beside_words):
         return None
     name = "the encoder's vectors " + ("beside them" if beside_words else "in place of words")
-    return Representation(
-        name, fields={"encoder": task.encoder.name, "keep_words": beside_words}, is_of_text=True
-    )
+    fields = {"encoder": task.encoder.name, "keep_words": beside_words}
+    return Representation(name, fields=fields, is_of_text=True)
 
 
-_Proposer: TypeAlias = Callable[[Task, list[str], type[Learner], BestScores | None], Iterator[Representation]]
+_Proposer: TypeAlias = Callable[[Task, list[str], type[Learner]], Iterator[Representation]]
 
 
 def _for_numbers(task: Task, learner: type[Learner]) -> Iterator[Representation]:
@@ -188,7 +178,7 @@ def _for_numbers(task: Task, learner: type[Learner]) -> Iterator[Representation]
         return
     yield Representation("numbers as they are")
     names, binned = [column.name for column in columns], _fit_bins(task, columns)
-    if learner.is_linear:
+    if not learner.is_generative:  # A regression gains more from splines than from bins.
         yield from _unscaled(names, binned)
         return
     few_valued = [
@@ -226,23 +216,24 @@ def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
         yield Representation("numbers unscaled", dict.fromkeys(names, MultinomialFamily()), widest**2 / 4)
 
 
-def _for_texts(
-    task: Task, learner: type[Learner], best_scores: BestScores | None
-) -> list[Iterator[Representation]]:
+def _for_texts(task: Task, learner: type[Learner]) -> list[Iterator[Representation]]:
     """Return the representations for each kind of column that holds text, the plainest first."""
     kinds: dict[tuple[_Proposer, bool], list[str]] = {}
     for column in _undecided(task):
         if text := task.texts.get(column.name):
             kinds.setdefault((_proposer(task, column), text.is_unspaced), []).append(column.name)
-    return [propose(task, names, learner, best_scores) for (propose, _), names in kinds.items()]
+    return [propose(task, names, learner) for (propose, _), names in kinds.items()]
 
 
 def with_characters(words: Representation, learner: type[Learner]) -> Representation | None:
-    """Return words and word pairs with character n-grams beside them, or None unless these are words."""
-    if not (learner.reads_text_richly and words.bags) or words.bags[0].tokens == "characters":
+    """Return words and word pairs with character n-grams beside them, if `words` reads words.
+
+    Naive Bayes gets None, since it would count the same evidence twice.
+    """
+    if learner.is_generative or not words.bags or words.bags[0].tokens == "characters":
         return None
     family = MultinomialFamily(
-        weighting="tfidf", ngrams=(1, 2), character_ngrams=(2, 4), min_count=learner.ngram_min_count
+        weighting="tfidf", ngrams=(1, 2), character_ngrams=(2, 4), min_count=_min_count(learner)
     )
     name = "tf-idf of words, pairs and 2 to 4 characters"
     return replace(words, name=name, families=dict.fromkeys(words.families, family))
@@ -254,16 +245,14 @@ def _proposer(task: Task, column: Column) -> _Proposer:
     return _as_ids if column.name in task.optional else _as_levels
 
 
-def _as_text(
-    task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
-) -> Iterator[Representation]:
+def _as_text(task: Task, names: list[str], learner: type[Learner]) -> Iterator[Representation]:
     def bag(name: str, **options: object) -> Representation:
         family = MultinomialFamily.model_validate({"weighting": "tfidf"} | options)
         return Representation(name, dict.fromkeys(names, family), 0.03, is_of_text=True)
 
     def characters(longest: int) -> Representation:
         name = f"tf-idf of 1 to {longest} characters"
-        return bag(name, tokens="characters", ngrams=(1, longest), min_count=learner.ngram_min_count)
+        return bag(name, tokens="characters", ngrams=(1, longest), min_count=_min_count(learner))
 
     texts = [task.texts[name] for name in names]
     if texts[0].is_unspaced:
@@ -274,42 +263,43 @@ def _as_text(
         )
     yield bag("tf-idf of words")
     if not texts[0].is_unspaced:
-        if learner.tries_word_presence:
+        if learner.is_generative:
             yield bag("words present", weighting="binary")
-        yield bag("tf-idf of words and pairs", ngrams=(1, 2), min_count=learner.ngram_min_count)
+        yield bag("tf-idf of words and pairs", ngrams=(1, 2), min_count=_min_count(learner))
     if not texts[0].is_unspaced or _has_room(task, texts, 5):
         yield characters(5)
 
 
-def _as_levels(
-    task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
-) -> Iterator[Representation]:
+def _as_levels(task: Task, names: list[str], learner: type[Learner]) -> Iterator[Representation]:
     """Yield the representations of a category that holds phrases.
 
-    Words come first, and stay if they leave nothing to gain, since they also serve a level that training
-    never saw.
+    Words come first, since they also serve a level that training never saw.
     """
-    yield from (_naming(names, each) for each in _as_text(task, names, learner, best_scores))
-    if best_scores is None or ((best := best_scores()).log_posteriors.argmax(axis=0) != best.labels).any():
-        yield _naming(names, Representation("whole levels"))
+    yield from (_showing_columns(names, each) for each in _as_text(task, names, learner))
+    yield _showing_columns(names, Representation("whole levels", is_last_resort=True))
 
 
-def _as_ids(
-    task: Task, names: list[str], learner: type[Learner], best_scores: BestScores | None
-) -> Iterator[Representation]:
+def _as_ids(task: Task, names: list[str], learner: type[Learner]) -> Iterator[Representation]:
     """Yield the representations of a column that looks like a row id but holds text."""
-    yield _naming(names, Representation("left out", left_out=names, is_of_text=True))
+    yield _showing_columns(names, Representation("left out", left_out=names, is_of_text=True))
     # An id's characters would spell its serial number, and so the file's order. Only unspaced text gets them.
-    ways = _as_text(task, names, learner, best_scores)
-    yield from (_naming(names, each) for each in islice(ways, 3 if task.texts[names[0]].is_unspaced else 1))
+    ways = _as_text(task, names, learner)
+    yield from (
+        _showing_columns(names, each) for each in islice(ways, 3 if task.texts[names[0]].is_unspaced else 1)
+    )
 
 
-def _naming(names: list[str], representation: Representation) -> Representation:
+def _min_count(learner: type[Learner]) -> int:
+    """Keep rare n-grams for Naive Bayes, since an update may make them common. They slow a regression."""
+    return 1 if learner.is_generative else 2
+
+
+def _showing_columns(names: list[str], representation: Representation) -> Representation:
     return replace(representation, columns=listed(names, 3))
 
 
 def _has_room(task: Task, texts: list[TextProfile], longest: int) -> bool:
-    """Say whether the character n-grams are few enough. There are at most as many as can be spelt or met."""
+    """Say whether the character n-grams are few enough, as bounded by the alphabet and the texts' length."""
     rows = sum(task.table.partition_sizes)
     ngrams = sum(
         min(text.alphabet**length, text.mean_length * rows)

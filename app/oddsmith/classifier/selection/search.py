@@ -1,11 +1,11 @@
 """`auto` chooses what a recipe leaves open, by cross-validated log loss on the training rows.
 
-The search is greedy. Each learner, the cheapest first, goes through `_STAGES`, and each stage tries other
-ways to represent some columns against the best so far. The last learner then tries splines and interactions.
-`Tuner.tune` cross-validates one representation, and finds the best regularisation for it.
+The search is greedy. Each learner, the cheapest first, starts from its plainest model. Each stage then tries
+other representations of some columns against the best so far, and does nothing where it does not apply.
+`Tuner.tune` cross-validates one candidate, and finds the best regularisation for it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from oddsmith.classifier.learners.base import Learner
 from oddsmith.classifier.model import Candidate, Skipped
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import allowed_learners
-from oddsmith.classifier.selection.budget import MOST_ROWS
+from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance
 from oddsmith.classifier.selection.inner_validation import InnerValidation, inner_folds
 from oddsmith.classifier.selection.representations import (
     ColumnKind,
@@ -33,7 +33,7 @@ from oddsmith.errors import DataWarning
 
 
 class SearchResult(NamedTuple):
-    """The result has the best recipe, which may still say "auto" for its splines and interactions."""
+    """A search returns the best recipe, which may still say "auto" for its splines and interactions."""
 
     recipe: Recipe
     candidates: list[Candidate]
@@ -42,8 +42,8 @@ class SearchResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Standing:
-    """A standing holds one learner's best trials so far."""
+class _BestSoFar:
+    """Each stage takes one learner's best trials so far, and returns them updated."""
 
     learner: type[Learner]
     plainest: Trial
@@ -52,109 +52,108 @@ class _Standing:
 
 
 def search(task: Task, progress: Progress) -> SearchResult:
+    """Compare candidates for the task's recipe. With too few rows for that, take the plainest."""
     learners = allowed_learners(task.recipe)
     tuner = Tuner(task, learners[-1], progress)
     if not tuner.can_compare:
         message = "There are too few rows or groups to compare candidates, so the plainest was used."
         recipe = tuner.plainest_recipe(learners[0])
-        return SearchResult(recipe, [], [], [DataWarning("not_tuned", message), *_unused_ids(task, recipe)])
+        return SearchResult(recipe, [], [], [DataWarning("not_tuned", message), *_left_out_ids(task, recipe)])
     for learner in learners:
         tuner.budget.start_learner(is_last=learner is learners[-1])
         first = tuner.tune(learner, plainest(tuner.task, learner), None, tuner.budget.shared)
-        standing = _Standing(learner, first, first)
-        for stage in _STAGES:
-            standing = stage(tuner, standing)
-    _try_splines_and_interactions(tuner, standing)
+        so_far = _BestSoFar(learner, first, first)
+        for stage in (
+            _try_embeddings_alone,
+            _try_other_texts,
+            _try_other_numbers,
+            _try_embeddings_beside_words,
+            _try_splines_and_interactions,
+        ):
+            so_far = stage(tuner, so_far)
     best, candidates = tuner.trials.ranked()
     recipe = tuner.recipe_of(best)
-    warnings = [*_unused_ids(task, recipe), *_no_signal(tuner, learners[-1], best)]
+    warnings = [*_left_out_ids(task, recipe), *_no_signal(tuner, learners[-1], best)]
     return SearchResult(recipe, candidates, tuner.skipped, warnings)
 
 
-def _try_embeddings_alone(tuner: Tuner, standing: _Standing) -> _Standing:
+def _try_embeddings_alone(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     """Read the texts by the encoder in place of their words. A clear lead spares the next stage its work."""
-    plain = standing.plainest
-    return replace(standing, embeddings_alone=_with_embeddings(tuner, plain, plain, beside_words=False))
+    plain = so_far.plainest
+    return replace(so_far, embeddings_alone=_with_embeddings(tuner, plain, plain, beside_words=False))
 
 
-def _try_other_texts(tuner: Tuner, standing: _Standing) -> _Standing:
+def _try_other_texts(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     """Read each kind of text by other n-grams and weightings, and then with characters beside the words."""
-    if standing.embeddings_alone and _is_far_ahead_of_words(tuner, standing.embeddings_alone):
-        return standing
-    best = standing.best
-    for kind in column_kinds(tuner.task, standing.learner, tuner.trials.best_scores):
-        if kind.is_text:
-            best = _best_of(tuner, best, kind, kind.others)
-            richer = with_characters(best.representations[kind.position], standing.learner)
+    if so_far.embeddings_alone and _is_far_ahead_of_words(tuner, so_far.embeddings_alone):
+        return so_far
+    best = so_far.best
+    for kind in column_kinds(tuner.task, so_far.learner):
+        if kind.plainest.is_of_text:
+            best = _best_of(tuner, best, kind, kind.others, tuner.budget.shared)
+            richer = with_characters(best.representations[kind.position], so_far.learner)
             if richer and best.spec.word_terms:
-                best = _best_of(tuner, best, kind, [richer], apart=True)
-    return replace(standing, best=best)
+                best = _best_of(tuner, best, kind, [richer], tuner.budget.for_rich_text())
+    return replace(so_far, best=best)
 
 
-def _try_other_numbers(tuner: Tuner, standing: _Standing) -> _Standing:
+def _try_other_numbers(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     """Read the numbers as categories or bins for Naive Bayes, or unscaled for a regression."""
-    for kind in column_kinds(tuner.task, standing.learner, tuner.trials.best_scores):
-        if not kind.is_text:
-            return replace(standing, best=_best_of(tuner, standing.best, kind, kind.others))
-    return standing
+    best = so_far.best
+    for kind in column_kinds(tuner.task, so_far.learner):
+        if not kind.plainest.is_of_text:
+            best = _best_of(tuner, best, kind, kind.others, tuner.budget.shared)
+    return replace(so_far, best=best)
 
 
-def _try_embeddings_beside_words(tuner: Tuner, standing: _Standing) -> _Standing:
+def _try_embeddings_beside_words(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
     """Read the texts by both the encoder and their words. Keep an encoder only if it earns its cost."""
-    best, alone = standing.best, standing.embeddings_alone
+    best, alone = so_far.best, so_far.embeddings_alone
     leader = tuner.trials.better(best, alone)
     # Where embeddings lead, costlier words add little beside them.
-    both = _with_embeddings(tuner, best if leader is best else standing.plainest, leader, beside_words=True)
+    both = _with_embeddings(tuner, best if leader is best else so_far.plainest, leader, beside_words=True)
     earned = (each for each in (alone, both) if each and tuner.trials.earns_encoder(each))
-    return replace(standing, best=tuner.trials.better(best, *earned))
+    return replace(so_far, best=tuner.trials.better(best, *earned))
 
 
-_STAGES: tuple[Callable[[Tuner, _Standing], _Standing], ...] = (
-    _try_embeddings_alone,
-    _try_other_texts,
-    _try_other_numbers,
-    _try_embeddings_beside_words,
-)
-
-
-def _try_splines_and_interactions(tuner: Tuner, standing: _Standing) -> None:
-    """Give the numbers and categories splines, interactions and learned penalties, beside the best texts."""
-    learner, best = standing.learner, standing.best
+def _try_splines_and_interactions(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
+    """Give a regression splines, interactions and learned penalties. Its texts stay as they did best."""
+    learner, best = so_far.learner, so_far.best
     if (form := flexible(tuner.task.recipe, best.spec)) is None:
-        return
+        return so_far
     chosen = (*(each for each in best.representations if each.is_of_text), form)
     trial = tuner.tune_if_affordable(learner, chosen, None, tuner.budget.for_flexible())
-    # With very many rows the comparison is sharp, and a tie should go to the quicker fit.
+    # This model wins a near tie, unless the rows are so many that the comparison is sharp.
     if trial and tuner.budget.rows < MOST_ROWS:
         tuner.trials.prefer(trial)
+    return replace(so_far, best=tuner.trials.better(best, trial))
 
 
 def _best_of(
-    tuner: Tuner, best: Trial, kind: ColumnKind, others: Iterable[Representation], *, apart: bool = False
+    tuner: Tuner, best: Trial, kind: ColumnKind, others: Iterable[Representation], allowance: Allowance
 ) -> Trial:
-    """Try each of the `others` for one kind of column, and return the best trial.
-
-    With `apart`, each has an allowance of its own, so that it neither crowds out others nor is crowded out.
-    """
+    """Try each of the `others` for one kind of column, and return the best trial."""
+    learner = type(best.spec.learner)
     for other in others:
         chosen = (*best.representations[: kind.position], other, *best.representations[kind.position + 1 :])
+        if other.is_last_resort and tuner.trials.better(*tuner.trials.tried).scores.are_all_right:
+            continue
         # An encoder that the recipe asks for must have a text to read.
-        if tuner.task.recipe.encoder and not tuner.spec_of(type(best.spec.learner), chosen).encoder:
+        if tuner.task.recipe.encoder and not tuner.spec_of(learner, chosen).encoder:
             continue
         tune = tuner.tune if other.is_needed else tuner.tune_if_affordable
-        allowance = tuner.budget.for_rich_text() if apart else tuner.budget.shared
-        best = tuner.trials.better(best, tune(type(best.spec.learner), chosen, best, allowance))
+        best = tuner.trials.better(best, tune(learner, chosen, best, allowance))
     return best
 
 
 def _with_embeddings(tuner: Tuner, words: Trial, rival: Trial, *, beside_words: bool) -> Trial | None:
-    """Add the encoder to the trial `words`. Return None if that is ruled out, or is what it has already."""
+    """Try the trial `words` with the encoder added. Return None if that is ruled out or changes nothing."""
     task, spec, learner = tuner.task, words.spec, type(words.spec.learner)
     form = embedded(task, beside_words=beside_words)
     has_it_already = spec.encoder is not None and bool(spec.word_terms) == beside_words
-    if form is None or has_it_already or not (spec.text_columns and learner.reads_text_richly):
+    if form is None or has_it_already or learner.is_generative or not spec.text_columns:
         return None
-    chosen = (*(each for each in words.representations if not each.is_embedding), form)
+    chosen = (*(each for each in words.representations if "encoder" not in each.fields), form)
     if not task.may_encode:
         tuner.skip(learner, chosen)
         return None
@@ -166,7 +165,7 @@ def _is_far_ahead_of_words(tuner: Tuner, embeddings: Trial) -> bool:
 
     Characters must have been tried, since they see typos and codes that words and embeddings miss.
     """
-    plain = [trial for trial in tuner.trials if trial.spec.encoder is None]
+    plain = [trial for trial in tuner.trials.tried if trial.spec.encoder is None]
     read_characters = any(term.tokens == "characters" for trial in plain for term in trial.spec.word_terms)
     return read_characters and all(trial.log_loss > FAR_BEHIND * embeddings.log_loss for trial in plain)
 
@@ -185,5 +184,6 @@ def _no_signal(tuner: Tuner, learner: type[Learner], best: Trial) -> list[DataWa
     return scores.no_signal(None)
 
 
-def _unused_ids(task: Task, chosen: Recipe) -> list[DataWarning]:
+def _left_out_ids(task: Task, chosen: Recipe) -> list[DataWarning]:
+    """Warn of each column that looks like a row id, and whose words did not help."""
     return [left_out_warning(name, "row id") for name in sorted(task.optional - set(chosen.features or ()))]

@@ -1,7 +1,7 @@
 """A trial is one candidate that a search has cross-validated. `Trials` decides which is the best."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -20,7 +20,10 @@ _WORTH_AN_ENCODER = 0.002
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`losses` has each tested row's log loss, for each repeat. `scores` are those of the first repeat."""
+    """A trial is one candidate's result under one regularisation and calibration.
+
+    `losses` has each tested row's log loss, for each repeat. `scores` are those of the first repeat.
+    """
 
     spec: ModelSpec
     representations: Representations
@@ -40,17 +43,11 @@ class Trials:
     """
 
     def __init__(self) -> None:
-        self._trials: list[Trial] = []
+        self.tried: list[Trial] = []
         self._repeats: list[OutOfFold] = []
         self._firsts: dict[str, Trial] = {}
         self._to_beat: Trial | None = None
         self._best_without_encoder: Trial | None = None
-
-    def __len__(self) -> int:
-        return len(self._trials)
-
-    def __iter__(self) -> Iterator[Trial]:
-        return iter(self._trials)
 
     def add(
         self,
@@ -65,7 +62,7 @@ class Trials:
         if spec.learner.name not in self._firsts and math.isfinite(trials[0].log_loss):
             self._to_beat = self._firsts[spec.learner.name] = trials[0]
         best = self.better(*trials)
-        self._trials.append(best)
+        self.tried.append(best)
         if spec.encoder is None and math.isfinite(best.log_loss):
             self._best_without_encoder = self.better(self._best_without_encoder, best)
         return best
@@ -83,15 +80,13 @@ class Trials:
         return trial.log_loss + self._standard_error(trial)
 
     def earns_encoder(self, trial: Trial) -> bool:
+        """Say whether a trial that has an encoder beats the best trial that has none."""
         rival = self._best_without_encoder
         return rival is None or self.upper_bound(trial) < self.upper_bound(rival)
 
-    def best_scores(self) -> OutOfFold:
-        return self.better(*self._trials).scores
-
     def ranked(self) -> tuple[Trial, list[Candidate]]:
         """Return the best trial, and all the trials as candidates from the best down."""
-        trials = sorted(self._trials, key=self.upper_bound)
+        trials = sorted(self.tried, key=self.upper_bound)
         return trials[0], [self._candidate(trial, chosen=trial is trials[0]) for trial in trials]
 
     def _standard_error(self, trial: Trial) -> float:

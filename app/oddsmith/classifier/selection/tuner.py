@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.classifier.learners.base import Learner, Regularisation
 from oddsmith.classifier.model import Skipped
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.recipe.resolving import LEARNERS, ModelSpec
+from oddsmith.classifier.recipe.resolving import ModelSpec
 from oddsmith.classifier.selection.budget import MOST_ROWS, Allowance, Budget
 from oddsmith.classifier.selection.inner_validation import INNER_FOLDS, InnerValidation, inner_folds
 from oddsmith.classifier.selection.representations import (
@@ -20,7 +20,7 @@ from oddsmith.classifier.selection.representations import (
     recipe_for,
     step_of,
     tuned_fields,
-    usual_regularisation,
+    usual_step,
     value_at,
 )
 from oddsmith.classifier.selection.trials import Trial, Trials
@@ -35,6 +35,7 @@ from oddsmith.tabular.schema import row_width
 # A trial whose log loss is this many times the best one's is not worth tuning.
 FAR_BEHIND = 1.25
 
+# Tuning may go this many steps down its grid, and goes on while a step gains this share of the log loss.
 # The first of each pair is for a cheap search, and the second for a costly one.
 _STEPS_DOWN = 8, 4
 _WORTH_A_STEP = 0.001, 0.01
@@ -58,7 +59,6 @@ class Tuner:
         rows, columns = int(np.count_nonzero(self.task.labels >= 0)), task.feature_columns
         has_text = bool(task.texts.keys() - task.optional)
         self._is_costly = has_text or rows * row_width(columns) * (len(task.classes) - 1) > _CHEAP_CELLS
-        self._has_vectors = any(column.dimensions for column in columns)
         self._repeats = self._plan_folds(costliest, rows, has_text=has_text)
 
     def _plan_folds(self, learner: type[Learner], rows: int, *, has_text: bool) -> list[Folds]:
@@ -82,9 +82,8 @@ class Tuner:
         folds = self._repeats[0]
         counts = np.zeros((folds.count + 1, len(self.task.classes)), np.intp)
         np.add.at(counts, (folds.ids, self.task.labels), 1)
-        return (
-            sum(int(counts[each.test] @ counts[list(each.train)].any(axis=0)) for each in folds.splits) >= 2
-        )
+        tested = (counts[each.test] @ counts[list(each.train)].any(axis=0) for each in folds.splits)
+        return int(sum(tested)) >= 2
 
     def plainest_recipe(self, learner: type[Learner]) -> Recipe:
         return recipe_for(self.task, learner, plainest(self.task, learner))
@@ -95,7 +94,7 @@ class Tuner:
     def recipe_of(self, trial: Trial) -> Recipe:
         """Write the recipe that trains a trial's model."""
         learner = trial.spec.learner
-        recipe = recipe_for(self.task, LEARNERS[learner.name], trial.representations)
+        recipe = recipe_for(self.task, type(learner), trial.representations)
         return recipe.changed(**learner.regularisation, calibration=trial.calibration or "none")
 
     def skip(self, learner: type[Learner], chosen: Representations, reason: str = _TOO_COSTLY) -> None:
@@ -116,21 +115,16 @@ class Tuner:
     ) -> Trial:
         """Return the best trial of these representations. The first is made whatever the allowance.
 
-        The regularisation starts at its usual value, or as far from that as the `rival`'s was from its own.
+        The regularisation starts at `usual_step`, moved by as many steps as the `rival`'s tuning moved its
+        own. A first trial that is well behind the rival is not tuned further.
         """
         recipe = recipe_for(self.task, learner, chosen)
-        spec, usual = self.task.resolve(recipe), step_of(usual_regularisation(chosen))
-        fields = [
-            each for each in tuned_fields(self.task.recipe, learner) if each in spec.learner.regularisation
-        ]
+        spec, usual = self.task.resolve(recipe), usual_step(chosen)
+        tuned = tuned_fields(self.task.recipe, learner)
+        fields = [each for each in tuned if each in spec.learner.regularisation]
         if rival is not None:
-            shift, best_so_far = (
-                usual - step_of(usual_regularisation(rival.representations)),
-                rival.spec.learner,
-            )
-            spec = _regularised(
-                spec, {each: value_at(step_of(best_so_far.regularisation[each]) + shift) for each in fields}
-            )
+            shift, reached = usual - usual_step(rival.representations), rival.spec.learner.regularisation
+            spec = _regularised(spec, {each: value_at(step_of(reached[each]) + shift) for each in fields})
         progress = self._spend(allowance, self._preparing(spec) + self._work(spec))
         self.budget.prepared(spec)
         selecting, fitting = weighted_stages(progress, [2 * bool(spec.selectable), 1])
@@ -173,11 +167,15 @@ class Tuner:
         return self.trials.add(spec, chosen, self._calibrations(spec), scores)
 
     def _calibrations(self, spec: ModelSpec) -> list[Method | None]:
+        """List the calibrations to try. None stands for no calibration."""
         asked = self.task.recipe
         if asked.calibration is not None or asked.algorithm != "auto":
             return [asked.calibration_method]
-        reads_text = bool(spec.text_columns) or self._has_vectors
-        return spec.learner.calibrations(len(self.task.classes), reads_text=reads_text)
+        if spec.learner.is_generative:  # Naive Bayes counts correlated evidence twice.
+            return ["sigmoid" if len(self.task.classes) == 2 else "temperature"]
+        # Text and vectors need a weak penalty, which leaves a regression overconfident.
+        has_vectors = any(column.dimensions for column in self.task.feature_columns)
+        return [None, "temperature"] if spec.text_columns or has_vectors else [None]
 
     def _preparing(self, spec: ModelSpec) -> float:
         return self.budget.preparing(spec, sum(folds.count for folds in self._repeats))
@@ -195,10 +193,10 @@ class Tuner:
         def done(trials: int) -> float:
             return 1 - max(1 - self._spent / self.budget.total, 0.05) * math.exp(-trials / 15)
 
-        before = done(len(self.trials))
+        before = done(len(self.trials.tried))
         allowance.spent += work
         self._spent += work
-        return stage(self._progress, before, done(len(self.trials) + 1))
+        return stage(self._progress, before, done(len(self.trials.tried) + 1))
 
 
 def _sample_of(task: Task) -> Task:

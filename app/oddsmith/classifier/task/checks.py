@@ -35,9 +35,9 @@ def check_roles(asked: Recipe, roles: Roles) -> None:
     _require_one_role_each(asked, roles)
     if not roles.offered:
         raise invalid_recipe('There is no column to learn from. Put one in "features", and not in "exclude".')
-    if asked.encoder and not (
-        reads_any_text(roles.offered, asked) or roles.texts.keys() - (asked.families or ())
-    ):
+    # A category that holds phrases counts, since it is read as text unless the recipe gives it a family.
+    has_phrases = roles.texts.keys() - (asked.families or ())
+    if asked.encoder and not (has_phrases or reads_any_text(roles.features, asked)):
         raise invalid_recipe(
             '"encoder" reads text, and no feature is a text. Remove it, or make a column "multinomial".'
         )
@@ -53,7 +53,7 @@ def _require_one_role_each(asked: Recipe, roles: Roles) -> None:
     for field, name in roles.special.items():
         if field != "target" and name == asked.target:
             raise invalid_recipe(f'"{field}" names the target, {quoted(name)}. Name another column.')
-    # A group column alone may be a feature too.
+    # Of the special columns, only the group column may be a feature too.
     taken = {name: field for field, name in reversed(roles.special.items()) if field != "group_column"}
     offered, named = dict.fromkeys(column.name for column in roles.offered), asked.named_features
     for name in (*offered, *named):
@@ -158,9 +158,8 @@ def left_out_warning(name: str, why: WhyLeftOut) -> DataWarning:
 def _cells_warning(column: Column, family: Family | None) -> DataWarning | None:
     name = quoted(column.name)
     if column.profile and not column.profile.distinct:
-        return DataWarning(
-            "constant_column", f"Column {name} is empty, so there is nothing to learn from it.", column.name
-        )
+        message = f"Column {name} is empty, so there is nothing to learn from it."
+        return DataWarning("constant_column", message, column.name)
     if column.profile and column.profile.mostly_numbers and family is None:
         message = (
             f"Column {name} is mostly numbers, but a few other cells made it a {column.type}. "
@@ -198,11 +197,8 @@ def _text_warning(
 def class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[DataWarning]:
     name, classes = labels.column.name, len(labels.classes)
     if weightless := [label for label, count in zip(labels.classes, counts, strict=True) if not count]:
-        yield DataWarning(
-            "weightless_class",
-            f"Every row of {listed(weightless)} has weight 0, so they were left out.",
-            name,
-        )
+        message = f"Every row of {listed(weightless)} has weight 0, so they were left out."
+        yield DataWarning("weightless_class", message, name)
     if classes > _MANY_CLASSES and 2 * classes > np.count_nonzero(labels.codes >= 0):
         message = (
             f"Column {quoted(name)} has {classes} classes, most of one row. Is it a measurement or an id?"
@@ -232,7 +228,7 @@ def _is_measurement(labels: Labels) -> bool:
 
 
 def found_column_warnings(asked: Recipe, roles: Roles) -> Iterator[DataWarning]:
-    """Warn of each group, weight or time column that the table showed and the recipe did not name."""
+    """Warn of each group, weight or time column that was detected, and not named in the recipe."""
     found = {field: name for field, name in roles.special.items() if not getattr(asked, field, True)}
     if name := found.get("group_column"):
         is_feature = any(column.name == name for column in roles.features)

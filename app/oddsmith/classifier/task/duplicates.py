@@ -25,8 +25,8 @@ from oddsmith.errors import DataWarning
 from oddsmith.tabular.name_hints import is_id_name
 from oddsmith.tabular.schema import Column
 
-# Columns that can spell this many rows for each one that there is leave few rows alike by chance.
-_SPELLINGS_A_ROW = 1000
+# Few rows are alike by chance in columns that have this many combinations of values for each row.
+_COMBINATIONS_A_ROW = 1000
 _NEARLY_ALL = 0.95
 # Where 25 pairs are expected, a sample has fewer than 8 about once in 40,000 times.
 _EXPECTED_PAIRS, _FEWEST_PAIRS = 25, 8
@@ -36,7 +36,7 @@ _MOST_WORDS = 3
 
 
 def with_duplicates_together(task: Task) -> Task:
-    """Make each set of copies one group. Unless the recipe asks for that, chance must not explain them."""
+    """Make each row and its copies one group, if the recipe asks or chance does not explain the copies."""
     recipe = task.recipe
     if recipe.duplicates == "independent" or recipe.ordered:
         return task
@@ -58,8 +58,10 @@ def with_duplicates_together(task: Task) -> Task:
     suspects = np.flatnonzero(_are_repeated(hashes))
     if len(varied) < len(columns) and len(suspects):
         hashes[suspects] = _hash_rows(task.table, columns, rows[suspects])
-    if not (is_asked or _has_enough_copies(hashes, task.labels[rows])):
-        return searched
+    if not is_asked:
+        copies = np.count_nonzero(copied_rows(hashes, task.labels[rows]) >= 0)
+        if copies < LEAST_DEPENDENT_SHARE * len(rows):
+            return searched
     # Rows that differ only in their label stay together too, or each would be tested on its contradiction.
     _, kinds, sizes = np.unique(hashes[suspects], return_inverse=True, return_counts=True)
     if not is_asked and _fill_a_grid(task.table, columns, len(sizes) + len(rows) - len(suspects)):
@@ -98,9 +100,9 @@ def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
     sample = np.sort(np.random.default_rng(0).choice(np.flatnonzero(task.labels >= 0), size, replace=False))
 
     def count_repeats(among: Sequence[Column]) -> tuple[int, int]:
-        """Count the sampled rows that repeat another with its label, and those that do so with another."""
+        """Count the sampled rows that repeat another row with the same label, and with another label."""
         hashes = _hash_rows(task.table, among, sample)
-        kinds, labelled_kinds = map(_count_kinds, (hashes, hashes + task.labels[sample]))
+        kinds, labelled_kinds = map(_count_distinct, (hashes, hashes + task.labels[sample]))
         return size - labelled_kinds, labelled_kinds - kinds
 
     repeats, conflicts = count_repeats(varied)
@@ -111,11 +113,11 @@ def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
 
 def _most_varied(columns: Sequence[Column], rows: int) -> list[Column]:
     """Return as few columns as will probably tell the rows apart."""
-    spellings, varied = 1, []
+    combinations, varied = 1, []
     for column in sorted(columns, key=_distinct, reverse=True):
         varied.append(column)
-        spellings *= _distinct(column)
-        if spellings >= _SPELLINGS_A_ROW * rows or _distinct(column) >= _NEARLY_ALL * rows:
+        combinations *= _distinct(column)
+        if combinations >= _COMBINATIONS_A_ROW * rows or _distinct(column) >= _NEARLY_ALL * rows:
             break
     return varied
 
@@ -127,16 +129,12 @@ def _are_repeated(hashes: Ints) -> Bools:
     return flags
 
 
-def _count_kinds(hashes: Ints) -> int:
+def _count_distinct(hashes: Ints) -> int:
     return 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
 
 
-def _has_enough_copies(hashes: Ints, labels: Ints) -> bool:
-    return int(np.count_nonzero(copied_rows(hashes, labels) >= 0)) >= LEAST_DEPENDENT_SHARE * len(labels)
-
-
 def _fill_a_grid(table: Table, columns: Sequence[Column], kinds: int) -> bool:
-    """Say whether the rows have most of the combinations of some levels, as new rows then will too."""
+    """Say whether the rows cover most combinations of the columns' levels. New rows will then repeat too."""
     return (
         math.prod(map(_distinct, columns)) <= 2 * kinds
         and all(column.whole or _has_short_levels(column) for column in columns)
@@ -172,9 +170,7 @@ def _hash_partition(columns: Sequence[Column], batch: pa.RecordBatch, rows: Ints
 
 
 def _keys(cells: pa.Array, column: Column) -> Floats:
-    """Return a number for each cell. Texts are matched but for letter case, which is far quicker than as
-    levels.
-    """
+    """Return a number for each cell. Texts are only lower-cased, which is far quicker than `cell_keys`."""
     if column.type != "text":
         return cell_keys(cells, column, column)
     texts = pc.utf8_lower(cells).fill_null("").cast(pa.binary()).to_pylist()

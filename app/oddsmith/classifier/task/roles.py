@@ -1,6 +1,6 @@
 """Each column of a table gets one role in a recipe: target, weight, group, time, fold, feature or none.
 
-`spelt` matches a recipe's names to the table's, and `assign_roles` decides. `checks.py` judges the result.
+`with_names_matched` matches a recipe's names to the table's, `assign_roles` decides, and `checks.py` checks.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -27,17 +27,18 @@ from oddsmith.tabular.schema import Column
 
 WhyLeftOut: TypeAlias = Literal["date", "row id", "saved index", "group"]
 
+_SPECIAL_FIELDS = "target", "weight_column", "group_column", "time_column"
 _CHARACTERS = {"tokens": "characters", "ngrams": (1, 2)}
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The roles say what each column is for, whether the recipe said so or the table showed it."""
+    """The roles say what each column is for, whether the recipe said so or it was detected in the table."""
 
     special: dict[str, str]
     """`special` maps fields such as "target" and "resampling.column" to the columns that play those parts."""
     subjects: Ints | None
-    """`subjects` has the codes of a group column that the table showed and the recipe did not name."""
+    """`subjects` has each row's code in a group column that was detected, since finding it read them."""
     offered: tuple[Column, ...]
     """The recipe allows these columns to be features. Those that are not `left_out` are."""
     left_out: dict[str, WhyLeftOut]
@@ -66,7 +67,7 @@ class Roles:
         )
 
 
-def spelt(recipe: Recipe, table: Table) -> Recipe:
+def with_names_matched(recipe: Recipe, table: Table) -> Recipe:
     """Spell each column of the recipe as the table does, and give each spline and interaction once."""
     known = {column.name for column in table.columns}
 
@@ -74,7 +75,7 @@ def spelt(recipe: Recipe, table: Table) -> Recipe:
         return name if name in known else find_column(table, name, field).name
 
     fields: dict[str, object] = {}
-    for field in ("target", "weight_column", "group_column", "time_column"):
+    for field in _SPECIAL_FIELDS:
         if isinstance(name := getattr(recipe, field), str):
             fields[field] = find(name, field)
     for field in ("families", "monotone"):
@@ -98,7 +99,7 @@ def spelt(recipe: Recipe, table: Table) -> Recipe:
 
 
 def assign_roles(table: Table, asked: Recipe, labels: Ints, resampling: Resampling | None) -> Roles:
-    """Decide every column's role. `asked` is `spelt`, and `resampling` is that of a cross-validation."""
+    """Decide every column's role. `asked` has its names matched, and `resampling` is a cross-validation's."""
     special, subjects = _special_columns(table, asked, labels, resampling)
     offered, group = _offered_columns(table, asked, special), special.get("group_column")
     left_out: dict[str, WhyLeftOut] = {}
@@ -106,8 +107,7 @@ def assign_roles(table: Table, asked: Recipe, labels: Ints, resampling: Resampli
         left_out[group] = "group"
     others = [column for column in offered if column.name not in left_out]
     texts = text_profiles(table, others)
-    for_encoder = _texts_for_encoder(others, asked, texts)
-    doubtful = _doubtful_features(table, asked, others, for_encoder)
+    doubtful = _doubtful_features(table, asked, others, texts)
     hold_text = doubtful.keys() & texts.keys()
     if asked.algorithm != "auto":
         # With no search to try their words, only sentences are kept, unless nothing else is left.
@@ -122,11 +122,8 @@ def assign_roles(table: Table, asked: Recipe, labels: Ints, resampling: Resampli
 def _special_columns(
     table: Table, asked: Recipe, labels: Ints, resampling: Resampling | None
 ) -> tuple[dict[str, str], Ints | None]:
-    """Return `Roles.special` and `Roles.subjects`. The table may show what the recipe leaves unsaid."""
-    given = {
-        field: getattr(asked, field) for field in ("target", "weight_column", "group_column", "time_column")
-    }
-    special = {field: name for field, name in given.items() if isinstance(name, str)}
+    """Return `Roles.special` and `Roles.subjects`, detecting the columns that the recipe does not name."""
+    special = {field: name for field in _SPECIAL_FIELDS if isinstance(name := getattr(asked, field), str)}
     if resampling and resampling.method == "column":
         special["resampling.column"] = find_column(table, resampling.column, "resampling.column").name
     if asked.weight_column is None:
@@ -159,18 +156,23 @@ def _offered_columns(table: Table, asked: Recipe, special: Mapping[str, str]) ->
     return [
         each
         for each in table.columns
-        if each.name not in excluded and (each.name in named or not _was_added(each))
+        if each.name not in excluded and (each.name in named or not _is_bookkeeping(each))
     ]
 
 
-def _texts_for_encoder(columns: Sequence[Column], asked: Recipe, texts: Collection[str]) -> list[str]:
-    """List the categories that hold text, if the recipe has an encoder and nothing else for it to read.
-
-    A column of few or short texts is typed as a category when it is uploaded.
-    """
-    if not asked.encoder or reads_any_text(columns, asked):
-        return []
-    return [each.name for each in columns if each.name in texts and each.name not in (asked.families or ())]
+def _doubtful_features(
+    table: Table, asked: Recipe, columns: Sequence[Column], texts: Collection[str]
+) -> dict[str, WhyLeftOut]:
+    """Find the dates and ids among these columns, but for those that the recipe needs."""
+    if asked.features is not None:
+        return {}
+    reasons, needed = _dates_and_ids(table), set(asked.named_features)
+    if asked.encoder and not reads_any_text(columns, asked):
+        # The encoder needs something to read, and an upload types few or short texts as a category.
+        needed.update(texts)
+    return {
+        each.name: reasons[each.name] for each in columns if each.name in reasons and each.name not in needed
+    }
 
 
 def reads_any_text(columns: Sequence[Column], asked: Recipe) -> bool:
@@ -178,23 +180,12 @@ def reads_any_text(columns: Sequence[Column], asked: Recipe) -> bool:
     return any(family_for(column, (asked.families or {}).get(column.name)).token_unit for column in columns)
 
 
-def _doubtful_features(
-    table: Table, asked: Recipe, columns: Sequence[Column], wanted: Collection[str]
-) -> dict[str, WhyLeftOut]:
-    """Find the dates and ids among these columns that the recipe neither names nor has `wanted`."""
-    if asked.features is not None:
-        return {}
-    reasons, kept = _dates_and_ids(table), {*asked.named_features, *wanted}
-    return {
-        each.name: reasons[each.name] for each in columns if each.name in reasons and each.name not in kept
-    }
-
-
 def _settled_families(
     asked: Recipe, features: Sequence[Column], texts: Mapping[str, TextProfile]
 ) -> dict[str, Family]:
-    """Give a family to each feature that neither `auto` nor the defaults may choose one for."""
-    given, named, splines = asked.families or {}, asked.named_features, asked.spline_columns
+    """Give a family to each feature whose family follows from the recipe, and so is not for `auto` to try."""
+    given, named = asked.families or {}, asked.named_features
+    splines = {name for name, field in asked.term_columns if field == "smooth"}
     families = {}
     for column in features:
         name, of_numbers = column.name, asked.number_family if column.type == "number" else None
@@ -210,7 +201,7 @@ def _settled_families(
 
 
 def _text_family(given: Family | None, text: TextProfile) -> Family:
-    """Read a text by its words, or by its characters if it has no spaces. What the recipe gives stands."""
+    """Read a text by its words, or by its characters if it has no spaces, unless `given` says otherwise."""
     family = given or MultinomialFamily()
     options = family.model_dump()
     is_open = isinstance(family, WordFamily) and not {"tokens", "character_ngrams"} & options.keys()
@@ -218,19 +209,19 @@ def _text_family(given: Family | None, text: TextProfile) -> Family:
 
 
 def default_features(table: Table) -> list[Column]:
-    """List the columns that describe a row: all but its dates, its ids and what a recording added."""
+    """List the columns that describe a row. Those are all but dates, ids and bookkeeping."""
     left_out = _dates_and_ids(table)
     texts = text_profiles(table, (column for column in table.columns if column.name in left_out))
     return [
         column
         for column in table.columns
-        if not _was_added(column)
+        if not _is_bookkeeping(column)
         and (column.name not in left_out or (column.name in texts and texts[column.name].has_sentences))
     ]
 
 
-def _was_added(column: Column) -> bool:
-    """Say whether a column is about its row and not of it, as a recorded answer and a row's weight are."""
+def _is_bookkeeping(column: Column) -> bool:
+    """Say whether the column is no part of the data, as a recorded prediction or an ARFF weight is not."""
     return column.profile is not None and (column.profile.added or column.profile.row_weights)
 
 

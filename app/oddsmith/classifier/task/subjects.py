@@ -32,7 +32,7 @@ _SUBJECT_CODE = re.compile(r"(s|sub|subj|subject|p|id)?[_-]?[0-9]+", re.IGNORECA
 
 @dataclass(frozen=True)
 class _SubjectColumn:
-    """This column is named like a subject's id. `sizes` counts each value's share of the labelled `rows`."""
+    """A subject column is named like a subject's id. `sizes` counts each value among the labelled `rows`."""
 
     column: Column
     codes: Ints

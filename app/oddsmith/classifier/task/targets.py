@@ -37,7 +37,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,2})
 
 @dataclass(frozen=True)
 class Labels:
-    """`codes` has each row's index into `classes`, or -1 if its cell is missing."""
+    """Labels are a column's classes. `codes` has each row's index into them, or -1 for a missing value."""
 
     column: Column
     classes: list[str]
@@ -131,6 +131,7 @@ def _narrowest(count: int) -> np.dtype[np.signedinteger]:
 
 
 def choose_positive(classes: Sequence[str], counts: Floats | Ints, wanted: str | None) -> int | None:
+    """Return the positive one of two classes: the `wanted` one, or one that says yes, or the rarer."""
     if wanted is not None:
         found = find_label(wanted, classes)
         if len(classes) != 2:

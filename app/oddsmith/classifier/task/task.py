@@ -1,7 +1,7 @@
 """A task is a table made ready to learn from. It is scikit-learn's `X`, `y`, `sample_weight` and `groups`."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import Any, Self
@@ -28,7 +28,7 @@ from oddsmith.classifier.task.checks import (
     require_two_classes,
     require_weights,
 )
-from oddsmith.classifier.task.roles import assign_roles, invalid_recipe, spelt
+from oddsmith.classifier.task.roles import assign_roles, invalid_recipe, with_names_matched
 from oddsmith.classifier.task.subjects import read_groups
 from oddsmith.classifier.task.targets import choose_positive, read_labels
 from oddsmith.classifier.task.text_columns import TextProfile
@@ -48,7 +48,7 @@ from oddsmith.tabular.values.booleans import affirmative
 
 # A small encoder reads this many tokens in about ten minutes on two cores. `auto` will not risk more.
 _MOST_TOKENS_TRIED = 4_000_000
-_BY_ROW = "weights", "groups", "subjects", "duplicates", "times"
+_BY_ROW = "labels", "weights", "groups", "subjects", "duplicates", "times"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class CountShares:
 
 @dataclass(frozen=True)
 class Task:
-    """A task serves any recipe on its feature columns, and reads each column at most once."""
+    """A task can train any recipe on its feature columns. It reads each column at most once."""
 
     table: Table
     recipe: Recipe
@@ -89,16 +89,16 @@ class Task:
     duplicates: Ints | None = None
     """The exact copies of a row share a code here."""
     compared_columns: frozenset[str] | None = None
-    """Copies were sought in these columns. It is None if `groups` does not keep all that were found together.
-    """
+    """Copies were sought in these columns. It is None unless `groups` keeps every copy with its row."""
     rows: Ints | None = None
     """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
     readings: dict[str, tuple[Reader, Partitions[Any]]] = field(default_factory=dict)
+    """`readings` caches each fitted reader and its data, by the reader's key."""
 
     @cached_property
     def observations(self) -> Floats:
-        """Each row stands for this many independent observations."""
+        """`observations` counts the independent observations that each row stands for."""
         if self.weights is None:
             return (self.labels >= 0).astype(np.float64)
         counts = self.weights / self.count_shares.unit if self.count_shares else np.sign(self.weights)
@@ -106,7 +106,7 @@ class Task:
 
     @cached_property
     def class_observations(self) -> Floats:
-        """Each class has this many observations."""
+        """`class_observations` counts each class's observations."""
         return np.bincount(self.labels + 1, self.observations, len(self.classes) + 1)[1:].astype(np.float64)
 
     def only(self, rows: Bools) -> Self:
@@ -115,29 +115,24 @@ class Task:
 
     def compacted(self) -> Self:
         """Drop the rows that have no label, so that no pass over the data pays for them."""
-        kept = np.flatnonzero(self.labels >= 0)
+        kept, shares = np.flatnonzero(self.labels >= 0), self.count_shares
         return replace(
             self,
             rows=kept if self.rows is None else self.rows[kept],
-            labels=self.labels[kept],
+            count_shares=shares and replace(shares, folds=shares.folds[kept]),
             **{name: own[kept] for name in _BY_ROW if (own := getattr(self, name)) is not None},
-            count_shares=self.count_shares
-            and replace(self.count_shares, folds=self.count_shares.folds[kept]),
         )
 
     @cached_property
     def text_columns(self) -> list[Column]:
-        """The recipe reads these features as text, or `auto` will at first."""
+        """`text_columns` lists the features that the recipe, or `auto` at first, reads as text."""
         families, is_auto = self.recipe.families or {}, self.recipe.algorithm == "auto"
 
         def is_text(column: Column) -> bool:
             if column.name in families:
                 return families[column.name].token_unit is not None
-            return (
-                column.name in self.texts
-                and (is_auto or column.type == "text")
-                and column.name not in self.optional
-            )
+            holds_text = column.name in self.texts and column.name not in self.optional
+            return holds_text and (is_auto or column.type == "text")
 
         return list(filter(is_text, self.feature_columns))
 
@@ -155,9 +150,8 @@ class Task:
         if not (self.encoder and self.may_encode and self.text_columns):
             return progress
         encoding, rest = stages(progress, 2)
-        encode_ahead(
-            self.table, {EmbeddingReader((each,), self.encoder): each for each in self.text_columns}, encoding
-        )
+        readers = {EmbeddingReader((each,), self.encoder): each for each in self.text_columns}
+        encode_ahead(self.table, readers, encoding)
         return rest
 
     def resolve(self, recipe: Recipe) -> ModelSpec:
@@ -172,7 +166,10 @@ class Task:
         return TrainingSet(spec.learner, features, examples, positive, bool(recipe.group_column))
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
-        return Classifier.of(model, recipe, self.target, self.weight, self.classes)
+        """Give a fitted model its recipe, its target and the names of its classes."""
+        fitted = {each.name: getattr(model, each.name) for each in fields(AdditiveModel)}
+        classes = tuple(self.classes)
+        return Classifier(**fitted, recipe=recipe, target=self.target, weight=self.weight, classes=classes)
 
     def read(self, terms: Iterable[Term]) -> tuple[Features, Examples]:
         """Build these terms' features with their vocabularies. Also return the data that they read."""
@@ -180,7 +177,7 @@ class Task:
         readers = readers_of(features)
         for key, reader in readers.items():
             if key not in self.readings:
-                # A task of only some rows keeps just those in memory, further down.
+                # A task of only some rows keeps just those in memory, below.
                 is_read_often = self.rows is None and (self.recipe.is_tuned or self.recipe.is_calibrated)
                 self.readings[key] = reader.fit(self.table, resident=is_read_often)
         first, *others = [self.readings[key][1] for key in readers] or [self.table.read([self.target.name])]
@@ -201,10 +198,11 @@ def open_task(
 ) -> Task:
     """Decide the columns' roles, check them, and read the labels, weights, groups and times.
 
-    `resampling` is that of a cross-validation. `encoder` is that of an earlier fit of the recipe, whatever
-    its name has come to mean.
+    `resampling` is given by a cross-validation. `inherited_positive` is the positive class of the model's
+    live version. A retraining gives its earlier `encoder`, since the recipe's name for it may by now mean
+    another.
     """
-    asked = spelt(_with_encoder_named(recipe, table.encoders), table)
+    asked = with_names_matched(_with_encoder_named(recipe, table.encoders), table)
     encoder = encoder or _find_encoder(asked, table.encoders)
     labels = read_labels(table, asked.target)
     roles = assign_roles(table, asked, labels.codes, resampling)
@@ -227,10 +225,9 @@ def open_task(
     ]
 
     labels, counts = labels.only(counts > 0), counts[counts > 0]
-    positive = choose_positive(
-        labels.classes, counts, _wanted_positive(asked, inherited_positive, labels.classes)
-    )
-    # A name's earlier version may have handed down a class that was itself a guess.
+    wanted = _wanted_positive(asked, inherited_positive, labels.classes)
+    positive = choose_positive(labels.classes, counts, wanted)
+    # The rarer class counts as a guess even if it is inherited, since the earlier version guessed too.
     rarer = choose_positive(labels.classes, counts, None) if affirmative(labels.classes) is None else -1
     check_against_classes(recipe, labels.classes, positive)
     return Task(

@@ -31,9 +31,7 @@ _PATH_OR_MAIL = re.compile(r"^[/\\]|\w[\\@]\w|://|\w/\S*[/.]\w")
 
 @dataclass(frozen=True)
 class TextProfile:
-    """A text profile is measured on a sample. `mean_length` is in characters, and `alphabet` counts the
-    distinct ones.
-    """
+    """A text profile describes a sample of a column. `mean_length` and `alphabet` count characters."""
 
     is_unspaced: bool
     mean_length: float
@@ -57,9 +55,8 @@ def text_profiles(table: Table, columns: Iterable[Column]) -> dict[str, TextProf
             joined, mean_length = "\n".join(cells), pc.mean(pc.utf8_length(strings).fill_null(0)).as_py()
             # Emoji and single letters are no words, so only their characters can tell such texts apart.
             is_unspaced = _is_unspaced(joined) or (len(cells) > 1 and not _WORD.search(joined))
-            has_sentences = len(_PIECE.findall(joined)) >= (2 if is_unspaced else _SENTENCE_WORDS) * len(
-                cells
-            )
+            words_a_sentence = 2 if is_unspaced else _SENTENCE_WORDS
+            has_sentences = len(_PIECE.findall(joined)) >= words_a_sentence * len(cells)
             profiles[column.name] = TextProfile(is_unspaced, mean_length, len(set(joined)), has_sentences)
     return profiles
 
@@ -72,10 +69,8 @@ def _are_phrases(cells: list[str], column: Column) -> bool:
     # Two or three characters are a town where they repeat, and a query or a name where they never do.
     if column.profile and column.profile.identifier and fmean(bool(_UNSPACED.search(c)) for c in cells) > 0.5:
         return True
-    if (
-        _levels(column) < _FEWEST_LEVELS
-        and fmean(len(_PIECE.findall(cell)) for cell in cells) < _SENTENCE_WORDS
-    ):
+    has_few_levels = _levels(column) < _FEWEST_LEVELS
+    if has_few_levels and fmean(len(_PIECE.findall(cell)) for cell in cells) < _SENTENCE_WORDS:
         return False
     return fmean(map(_is_phrase, cells)) > 0.5
 
@@ -90,9 +85,7 @@ def _is_phrase(cell: str) -> bool:
 
 
 def _is_unspaced(text: str) -> bool:
-    """Say whether a tenth of the words are in a script without spaces, and nobody has put spaces between
-    them.
-    """
+    """Say whether a tenth of the words are in a script like Chinese, with no spaces put between them."""
     if 2 * sum(map(len, _LONG_RUN.findall(text))) > len(text):
         return True
     characters = len(_UNSPACED.findall(text))

@@ -1,6 +1,7 @@
 """Ordered splits need the rows' times. This module reads them, or finds what orders the rows."""
 
 from collections.abc import Container
+from functools import partial
 
 import numpy as np
 
@@ -41,11 +42,11 @@ def read_times(table: Table, name: str, labels: Ints) -> Floats:
 
 
 def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_split: bool) -> str | None:
-    """Name the only date of ordered rows if it falls, as in a file that starts with its newest row.
+    """Name the table's only date column if its dates fall, as in a file that starts with its newest row.
 
-    None means that the file's order stands. One date that rises is enough for that, since the others may be
-    of other events. If none does, either the dates or the file may be right, so rows that are to be split are
-    refused. The columns `taken` have other parts in the recipe.
+    Return None if the file's order stands. One column of rising dates is enough for that, since the others
+    may date other events. If none rises, either the dates or the file may be right, so a table that
+    `is_split` is refused. The columns `taken` have other roles.
     """
     dates = list(filter(_holds_times, table.columns))
     if is_split and not dates:
@@ -55,7 +56,7 @@ def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_sp
         return None
     own_rows = by_partition(rows[:: len(rows) // _SAMPLE_ROWS + 1], table.partition_sizes)
     _, seconds = NumberReader(tuple(dates)).fit(table, resident=False)
-    sample = np.concatenate(list(seconds.map(_take, own_rows)), axis=1)
+    sample = np.concatenate(list(seconds.map(partial(np.take, axis=1), own_rows)), axis=1)
     shares = [_share_astray(each) for each in sample]
     if min(shares) <= _STRAYING:
         return None
@@ -81,11 +82,8 @@ def _holds_times(column: Column) -> bool:
     return column.type == "date" or is_year or (is_time_name(column.name) and least >= _EARLIEST)
 
 
-def _take(seconds: Floats, rows: Ints) -> Floats:
-    return seconds[:, rows]
-
-
 def _share_astray(seconds: Floats) -> float:
+    """Return the share of the rows that lie far from their place in the order of time."""
     order = np.argsort(seconds[~np.isnan(seconds)], kind="stable")
     moves = np.abs(order - np.arange(len(order)))
     return np.count_nonzero(moves > _STRAYING * len(order)) / max(len(order), 1)

@@ -29,7 +29,7 @@ from oddsmith.tabular.schema import Column
 
 @dataclass(frozen=True)
 class PresenceDistribution(WordEffect):
-    """The table has what each word adds to `empty`, which is the score of a text with no words.
+    """This distribution's table has what each word adds to `empty`, the score of a text with no words.
 
     Without smoothing, a word that was in every text of a class is `required` of that class. Its absence has
     probability 0, which a sum of finite scores cannot express.
@@ -143,35 +143,27 @@ class Bernoulli(NumberFeature):
         return np.where(np.isnan(data), np.nan, data > max(float32_forms(self.term.threshold)))
 
     def decode(self, encoded: Floats, random: np.random.Generator) -> Floats:
-        return self._decoded(encoded)
+        return self._off_and_on[encoded.astype(np.intp)]
 
-    def _decoded(self, encoded: Floats) -> Floats:
-        """Spell off and on as the whole numbers on either side of the threshold."""
+    @property
+    def _off_and_on(self) -> Floats:
+        """Off and on are shown as the whole numbers on either side of the threshold."""
         off = float(math.floor(self.term.threshold))
-        return np.where(encoded == 1, max(off + 1, math.nextafter(off, math.inf)), off)
+        return np.array([off, max(off + 1, math.nextafter(off, math.inf))])
 
     def shapes(self) -> Iterator[Shape]:
         """Yield a step at the threshold, between the whole numbers on either side of it."""
         overall, effect = self.statistics.pooled(), cast(LinearEffect | BernoulliDistribution, self.effect)
-        ends = self._decoded(np.array([0.0, 1.0]))
+        ends = self._off_and_on
         at = np.array([ends[0], self.term.threshold, self.term.threshold, ends[1]])
         scores = effect.by_column(np.tile([0.0, 0.0, 1.0, 1.0], (len(overall.mean), 1))).transpose(0, 2, 1)
         weights = overall.count * np.hstack([1 - overall.mean, overall.mean])
         shown = slice(int(ends[0] == self.term.threshold), None)
         for column, name in enumerate(self.term.columns):
-            off, on = weights[column]
+            own, (off, on) = scores[column, shown], weights[column]
             rows = np.array([off, 0, 0, on] if shown.start == 0 else [off, 0, on])
-            missing = float(overall.missing[column, 0])
-            yield NumberShape(
-                name,
-                scores[column, shown],
-                effect.if_missing[column],
-                missing,
-                at[shown],
-                ends,
-                weights[column],
-                rows,
-            )
+            if_missing, missing = effect.if_missing[column], float(overall.missing[column, 0])
+            yield NumberShape(name, own, if_missing, missing, at[shown], ends, weights[column], rows)
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> BernoulliDistribution:
         return BernoulliDistribution.of(by_class, overall, alpha, overall.count > 0)

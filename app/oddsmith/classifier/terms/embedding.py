@@ -1,6 +1,6 @@
 """The embedding term reads a text as the vector that a sentence encoder gives it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,43 +27,25 @@ class Embedding(Vector):
 
     @property
     def total_variance(self) -> float:
-        """One penalty must suit the vector and a tf-idf row of length 1. A variance of 2 then does best."""
+        """Beside tf-idf rows of length 1, which share its penalty, a vector does best at a variance of 2."""
         return 2 if self.term.beside_tfidf else super().total_variance
 
     def encode(self, data: Floats) -> Floats:
+        """Drop the two rows of flags that the reader puts after the dimensions."""
         return data[:-2].astype(np.float64)
 
     def constant_columns(self) -> dict[str, bool]:
         return {}
 
     def cell_checks(self) -> list[CellCheck]:
-        fault = f"is longer than the {self.reader.encoder.max_tokens} tokens that the encoder reads"
+        unknown = "has no word that the encoder knows"
+        cut = f"is longer than the {self.reader.encoder.max_tokens} tokens that the encoder reads"
         return [
-            CellCheck(
-                self.reader,
-                "no_known_words",
-                "has no word that the encoder knows",
-                self.reader.has_no_known_token,
-            ),
-            CellCheck(self.reader, "text_cut", fault, self.reader.is_cut),
+            CellCheck(self.reader, "no_known_words", unknown, self.reader.has_no_known_token),
+            CellCheck(self.reader, "text_cut", cut, self.reader.is_cut),
         ]
 
-    def cut_warnings(self, examples: Examples) -> list[DataWarning]:
-        """Warn if many of the training texts were longer than the encoder reads."""
-        cut, rows = (
-            sum(examples.map(self._count_cut, examples.labels)),
-            np.count_nonzero(examples.labels >= 0),
-        )
-        if cut < _SHARE_CUT_WORTH_A_WARNING * rows:
-            return []
-        message = (
-            f"The encoder reads the first {self.reader.encoder.max_tokens} tokens of a text, and about "
-            f"{round(cut / rows, 1):.0%} of those in column {quoted(self.term.columns[0])} are longer. "
-            "Put what matters first, keep the words beside the vectors, or use an encoder that reads more."
-        )
-        return [DataWarning("text_cut", message, self.term.columns[0])]
-
-    def _count_cut(self, inputs: Inputs, labels: Ints) -> int:
+    def count_cut(self, inputs: Inputs, labels: Ints) -> int:
         return int(np.count_nonzero(self.reader.is_cut(inputs[self.reader.key]) & (labels >= 0)))
 
 
@@ -79,7 +61,15 @@ class EmbeddingTerm(TextTerm):
         return Embedding(self, EmbeddingReader(columns, self.encoder))
 
 
-def cut_warnings(features: Iterable[AnyFeature], examples: Examples) -> list[DataWarning]:
-    return [
-        warning for each in features if isinstance(each, Embedding) for warning in each.cut_warnings(examples)
-    ]
+def cut_warnings(features: Iterable[AnyFeature], examples: Examples) -> Iterator[DataWarning]:
+    """Warn of each column in which many of the training texts were longer than the encoder reads."""
+    for each in (feature for feature in features if isinstance(feature, Embedding)):
+        cut, rows = sum(examples.map(each.count_cut, examples.labels)), np.count_nonzero(examples.labels >= 0)
+        if cut >= _SHARE_CUT_WORTH_A_WARNING * rows:
+            message = (
+                f"The encoder reads the first {each.reader.encoder.max_tokens} tokens of a text, and about "
+                f"{round(cut / rows, 1):.0%} of those in column {quoted(each.term.columns[0])} are longer. "
+                "Put what matters first, keep the words beside the vectors, or use an encoder that reads "
+                "more."
+            )
+            yield DataWarning("text_cut", message, each.term.columns[0])

@@ -29,6 +29,7 @@ class Family(Options):
     allows_monotone: ClassVar[bool] = True
     """A column can be monotone only if a regression sees the order of its numbers."""
     has_levels: ClassVar[bool] = False
+    """An interaction reads such a column as levels, and any other as a number."""
 
     @property
     def token_unit(self) -> Unit | None:

@@ -20,7 +20,7 @@ from oddsmith.engine.partitions import Examples
 from oddsmith.engine.statistics.grouping import Grouping, by_split
 
 # This maps a feature's index to an item for each split if the feature is stateful, and else to a single item.
-_Versions: TypeAlias = dict[int, list[Any]]
+_ByFeature: TypeAlias = dict[int, list[Any]]
 
 
 def fit_features(features: Features, examples: Examples, folds: Folds, *, by_class: bool) -> list[Features]:
@@ -29,22 +29,22 @@ def fit_features(features: Features, examples: Examples, folds: Folds, *, by_cla
     The statistics have a group for each class if `by_class` is set, and else one group.
     """
     groups = examples.class_count if by_class else 1
-    versions = {place: [feature] for place, feature in enumerate(features)}
-    versions |= _fit_encodings(features, examples, folds)
-    step = partial(_summarise_partition, versions, folds.training_mask(), groups)
+    encodings = {place: [feature] for place, feature in enumerate(features)}
+    encodings |= _fit_encodings(features, examples, folds)
+    step = partial(_summarise_partition, encodings, folds.training_mask(), groups)
     statistics = reduce(_merged, examples.map(step, folds.ids, examples.labels, examples.weights))
     fitted = []
     for place, feature in enumerate(features):
         if feature.is_stateful:
-            pairs = zip(versions[place], statistics[place], strict=True)
-            fitted.append([replace(version, statistics=own) for version, own in pairs])
+            pairs = zip(encodings[place], statistics[place], strict=True)
+            fitted.append([replace(each, statistics=own) for each, own in pairs])
         else:
             (by_fold,) = statistics[place]
             fitted.append([replace(feature, statistics=own) for own in by_split(by_fold, folds, groups)])
     return [tuple(each[split] for each in fitted) for split in range(len(folds.splits))]
 
 
-def _fit_encodings(features: Features, examples: Examples, folds: Folds) -> _Versions:
+def _fit_encodings(features: Features, examples: Examples, folds: Folds) -> _ByFeature:
     """Fit each stateful feature's encoding to each split."""
     stateful = {place: feature for place, feature in enumerate(features) if feature.is_stateful}
     if not stateful:
@@ -59,7 +59,7 @@ def _fit_encodings(features: Features, examples: Examples, folds: Folds) -> _Ver
 
 def _encoding_statistics(
     features: Mapping[int, AnyFeature], folds: int, inputs: Inputs, fold_ids: Ints, weights: Floats | None
-) -> _Versions:
+) -> _ByFeature:
     by_fold = Grouping.of(fold_ids, folds, weights)
     return {
         place: [feature.encoding_statistics(inputs[feature.reader.key], by_fold)]
@@ -68,14 +68,14 @@ def _encoding_statistics(
 
 
 def _summarise_partition(
-    versions: _Versions,
+    encodings: _ByFeature,
     training_mask: Bools,
     groups: int,
     inputs: Inputs,
     fold_ids: Ints,
     labels: Ints,
     weights: Floats | None,
-) -> _Versions:
+) -> _ByFeature:
     @cache
     def training_rows(split: int) -> Grouping:
         return Grouping.by_fold(np.where(training_mask[split][fold_ids], 0, -1), 1, labels, groups, weights)
@@ -85,10 +85,10 @@ def _summarise_partition(
         return feature.summarise(feature.transform(inputs), grouping)
 
     by_fold = Grouping.by_fold(fold_ids, training_mask.shape[1] - 1, labels, groups, weights)
-    return {place: list(starmap(summarise, enumerate(own))) for place, own in versions.items()}
+    return {place: list(starmap(summarise, enumerate(own))) for place, own in encodings.items()}
 
 
-def _merged(totals: _Versions, more: _Versions) -> _Versions:
+def _merged(totals: _ByFeature, more: _ByFeature) -> _ByFeature:
     return {
         place: [total.merge(other) for total, other in zip(own, more[place], strict=True)]
         for place, own in totals.items()

@@ -148,9 +148,5 @@ class GaussianFamily(Family):
         description="A class's variance is at least this share of the column's.",
     )
 
-    def for_column(self, column: Column) -> Family:
-        # A retraining may meet numbers in a column that had this family's subclass for vectors.
-        return Family.for_column(GaussianFamily(variance_floor=self.variance_floor), column)
-
     def terms(self, columns: tuple[str, ...], learner: LearnerTraits) -> list[Term]:
         return [GaussianTerm(columns=columns, variance_floor=self.variance_floor)]

@@ -21,7 +21,7 @@ from oddsmith.classifier.terms.splines import GridFeature, spline_shape
 from oddsmith.engine.arrays import Floats, Ints, largest
 from oddsmith.engine.data import UNSEEN, Inputs, OneHot
 from oddsmith.engine.grid import Grid, GridLocation, axis_moments
-from oddsmith.engine.grid_effects import InteractionEffect
+from oddsmith.engine.grid_effects import InteractionEffect, InteractionParts
 from oddsmith.engine.knots import Knots, KnotSet
 from oddsmith.engine.logistic.grid_blocks import InteractionBlock
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
@@ -55,7 +55,10 @@ class _ColumnStatistics:
 
 @dataclass(frozen=True)
 class Interactions(GridFeature[MixedReader]):
-    """Each column is an axis of the grid, and each interaction is a table over two axes."""
+    """Each column is an axis of the grid, and each interaction is a table over two axes.
+
+    A slot is one place along an axis: a knot, a level, or the missing value.
+    """
 
     term: "InteractionTerm"
     level_slots: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
@@ -69,9 +72,8 @@ class Interactions(GridFeature[MixedReader]):
 
     @cached_property
     def grid(self) -> Grid:
-        slots = [knots.slots for knots in self.knots.columns] + [
-            own.max() + 1 for own in self._slots_by_column
-        ]
+        slots = [knots.slots for knots in self.knots.columns]
+        slots += [own.max() + 1 for own in self._slots_by_column]
         return Grid(np.array(slots, np.intp), np.array(self.pairs, np.intp).reshape(-1, 2).T)
 
     def encoding_statistics(self, data: Floats, grouping: Grouping) -> _ColumnStatistics:
@@ -137,20 +139,17 @@ class Interactions(GridFeature[MixedReader]):
 
     def shapes(self) -> Iterator[Shape | Surface]:
         """Yield each table's two margins, which add to the columns' own effects, and then its surface."""
-        by_table = zip(
-            self.pairs, self._effect.parts, self.grid.moments_by_table(self.statistics), strict=True
-        )
-        for pair, (*margins, _), moments in by_table:
+        for pair, (*margins, _), moments in self._tables():
             yield from map(self._margin, pair, margins, axis_moments(moments))
         yield from self._surfaces()
 
     def _surfaces(self) -> Iterator[Surface]:
-        by_table = zip(
-            self.pairs, self._effect.parts, self.grid.moments_by_table(self.statistics), strict=True
-        )
-        for pair, parts, moments in by_table:
+        for pair, parts, moments in self._tables():
             first, second = map(self._listed, pair, axis_moments(moments))
             yield Surface((first, second), parts.interaction, moments)
+
+    def _tables(self) -> Iterator[tuple[tuple[int, int], InteractionParts, Floats]]:
+        return zip(self.pairs, self._effect.parts, self.grid.moments_by_table(self.statistics), strict=True)
 
     def varies(self, *, missing_is_evidence: bool) -> bool:
         """Return False, since the columns' main effects vary whenever an interaction of them does."""
@@ -216,10 +215,8 @@ class Interactions(GridFeature[MixedReader]):
                     label = f"({label})"
                 shown = [*(each for each in shown if each[1] != others), (label, others)]
         shown += [(None, len(moments) - 1)] if moments[-1, 0] else []
-        name = self.reader.columns[axis].name
-        return SurfaceAxis(
-            name, [value for value, _ in shown], np.array([slot for _, slot in shown], np.intp)
-        )
+        places = np.array([slot for _, slot in shown], np.intp)
+        return SurfaceAxis(self.term.columns[axis], [value for value, _ in shown], places)
 
 
 class InteractionTerm(Term):

@@ -38,7 +38,7 @@ class LevelTerm(Term):
 
 @dataclass(frozen=True)
 class CategoricalDistribution(LevelEffect):
-    """The table has the log-probability of each indicator that training has `seen`, and 0 for the others."""
+    """This distribution's table has the log-probability of each level that training has `seen`, else 0."""
 
     seen: Bools
     one_hot: OneHot

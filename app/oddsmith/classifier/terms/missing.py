@@ -20,6 +20,8 @@ from oddsmith.tabular.schema import Column
 
 @dataclass(frozen=True)
 class MissingIndicator(NumberFeature):
+    """An indicator is 1 where its column's value is missing, and 0 elsewhere."""
+
     is_measurement: ClassVar[bool] = False
     ignores_constants: ClassVar[bool] = False
 
@@ -73,6 +75,4 @@ class MissingTerm(Term):
         return self.of.accepts(column)
 
     def feature(self, columns: tuple[Column, ...]) -> MissingIndicator:
-        if self.of.columns != self.columns:
-            raise ValueError("an indicator of missing values has other columns than its term")
         return MissingIndicator(self, self.of.feature(columns).reader)

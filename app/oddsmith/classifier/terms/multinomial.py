@@ -83,7 +83,7 @@ class CountsTerm(NumberTerm):
 
 @dataclass(frozen=True)
 class MultinomialDistribution(WordEffect):
-    """The table has the log-probability of each `known` word, and 0 for the others."""
+    """This distribution's table has the log-probability of each `known` word, and 0 for the others."""
 
     known: Bools
     mean_length: Floats

@@ -97,7 +97,7 @@ class NumberDistribution(Distribution[Floats]):
 
 @dataclass(frozen=True)
 class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
-    """A subclass gives the `distribution` for Naive Bayes. A regression takes the numbers themselves."""
+    """A regression takes a number feature's numbers, and Naive Bayes its subclass's `distribution`."""
 
     is_measurement: ClassVar[bool] = True
     """A measurement has a unit of its own, so a regression standardises it and a far value is warned of."""
@@ -184,11 +184,8 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         nodes, weights = (_line_quadrature if is_straight else _normal_quadrature)(self.statistics, low, high)
         at = np.hstack([low, high])
         if not is_straight:
-            at = np.sort(
-                np.hstack(
-                    [np.linspace(low, high, _PICTURE_POINTS, axis=1)[:, :, 0], nodes[:, :_MOST_NODES_DRAWN]]
-                )
-            )
+            evenly = np.linspace(low, high, _PICTURE_POINTS, axis=1)[:, :, 0]
+            at = np.sort(np.hstack([evenly, nodes[:, :_MOST_NODES_DRAWN]]))
         scores = effect.by_column(at).transpose(0, 2, 1)
         for column, name in enumerate(self.term.columns):
             is_new = np.r_[True, np.diff(at[column]) > 0]

@@ -18,7 +18,7 @@ from oddsmith.classifier.terms.vectors import VectorFamily
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
 
-# The registry. The family "name" is the class `NameFamily` in this folder's `name.py`.
+# The family "name" is the class `NameFamily` in this folder's `name.py`.
 FamilyName = TypeAliasType(
     "FamilyName",
     Literal[

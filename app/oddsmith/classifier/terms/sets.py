@@ -15,7 +15,6 @@ MAX_PARAMETERS = 250_000_000
 
 
 def build_features(terms: Iterable[Term], columns: Mapping[str, Column]) -> Features:
-    """Build each term's unfitted feature."""
     return tuple(term.feature(tuple(columns[name] for name in term.columns)) for term in terms)
 
 

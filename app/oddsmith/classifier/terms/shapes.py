@@ -22,7 +22,7 @@ Value: TypeAlias = float | str | None
 class Points(NamedTuple):
     """An effect is listed as points, each with its value in each column, its scores and its rows."""
 
-    at: list[tuple[Value, ...]]
+    at: Sequence[tuple[Value, ...]]
     scores: Floats
     rows: list[float | None]
 
@@ -43,6 +43,7 @@ class Shape:
 
     @property
     def is_exact(self) -> bool:
+        """An exact shape's points give every row's score, by look-up or by linear interpolation."""
         return True
 
     @property
@@ -85,7 +86,7 @@ class NumberShape(Shape):
     """A number's shape is linear between the ascending points `at`.
 
     A step has two points at one value, and the first of them holds at the value itself. `nodes` and `weights`
-    stand for the training rows. `rows` is None if only the moments of those rows are known.
+    are a quadrature rule for means over the training rows. `rows` is None if only their moments are known.
     """
 
     at: Floats
@@ -106,10 +107,8 @@ class NumberShape(Shape):
         if not isinstance(other, NumberShape):
             return super().plus(other)
         places = np.union1d(self.at, other.at)
-        is_step = np.isin(
-            places, np.concatenate([each.at[1:][np.diff(each.at) == 0] for each in (self, other)])
-        )
-        at = places.repeat(1 + is_step)
+        steps = np.concatenate([each.at[1:][np.diff(each.at) == 0] for each in (self, other)])
+        at = places.repeat(1 + np.isin(places, steps))
         is_after = np.r_[False, np.diff(at) == 0]
         rows = None
         if self.rows is not None:
@@ -242,8 +241,5 @@ class Surface:
         cells = np.ix_(first.slots, second.slots)
         sharing = np.outer(*(np.bincount(axis.slots)[axis.slots] for axis in self.axes))
         rows = (rows_by_slot(self.moments, 2)[cells] / sharing).ravel()
-        return Points(
-            list(product(first.values, second.values)),
-            self.table[cells].reshape(len(rows), -1),
-            rows.tolist(),
-        )
+        at = list(product(first.values, second.values))
+        return Points(at, self.table[cells].reshape(len(rows), -1), rows.tolist())

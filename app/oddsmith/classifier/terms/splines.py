@@ -99,9 +99,8 @@ class Splines(GridFeature[NumberReader]):
         return self.grid.locate(self.knots.positions(data))
 
     def block(self) -> SplineBlock:
-        return SplineBlock(
-            self.grid, self.grid.moments_by_table(self.statistics), self.knots.columns, self.term.column_signs
-        )
+        moments = self.grid.moments_by_table(self.statistics)
+        return SplineBlock(self.grid, moments, self.knots.columns, self.term.column_signs)
 
     def coefficient_names(self, *, drop_first: bool = False) -> tuple[Ints, list[CoefficientName]]:
         indices, names = list[int](), list[CoefficientName]()
@@ -114,10 +113,8 @@ class Splines(GridFeature[NumberReader]):
         return np.array(indices), names
 
     def shapes(self) -> Iterator[NumberShape]:
-        tables, moments = (
-            self.grid.tables(cast(SplineEffect, self.effect).table),
-            self.grid.moments_by_table(self.statistics),
-        )
+        tables = self.grid.tables(cast(SplineEffect, self.effect).table)
+        moments = self.grid.moments_by_table(self.statistics)
         return map(spline_shape, self.term.columns, self.knots.columns, tables, moments)
 
     def varies(self, *, missing_is_evidence: bool) -> bool:
@@ -125,9 +122,8 @@ class Splines(GridFeature[NumberReader]):
         return len(constants) < len(self.term.columns) or any(constants.values())
 
     def constant_columns(self) -> dict[str, bool]:
-        found = zip(
-            self.term.columns, self.knots.columns, self.grid.moments_by_table(self.statistics), strict=True
-        )
+        by_column = self.grid.moments_by_table(self.statistics)
+        found = zip(self.term.columns, self.knots.columns, by_column, strict=True)
         return {name: bool(moments[:, 0].all()) for name, knots, moments in found if len(knots.values) == 1}
 
     def cell_checks(self) -> list[CellCheck]:

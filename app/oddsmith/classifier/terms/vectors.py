@@ -13,7 +13,15 @@ import numpy as np
 from pydantic import Field
 
 from oddsmith.classifier.readers.vectors import VectorReader
-from oddsmith.classifier.terms.base import AnyFeature, CellCheck, CoefficientName, Contributor, Features, Term
+from oddsmith.classifier.terms.base import (
+    AnyFeature,
+    CellCheck,
+    CoefficientName,
+    Contributor,
+    Feature,
+    Features,
+    Term,
+)
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.gaussian import GaussianDistribution, GaussianFamily
 from oddsmith.classifier.terms.generative import ParameterSet
@@ -49,12 +57,14 @@ class VectorDistribution(GaussianDistribution):
 
 @dataclass(frozen=True)
 class Vector(NumberFeature):
+    """A vector feature treats the dimensions of one column as numbers that share a scale."""
+
     spread: Floats | None = field(default=None, kw_only=True)
-    """`spread` has (directions, dimensions) offsets whose scores vary as the training rows' scores do."""
+    """`spread` is (directions, dimensions). Its rows' squared scores add up to the effect's variance."""
 
     @property
     def total_variance(self) -> float:
-        """The block is scaled to this total variance, which gives each dimension 1 on average."""
+        """A regression scales the vector to this total variance, which gives each dimension 1 on average."""
         return self.reader.width
 
     def distribution(self, by_class: Moments, overall: Moments, alpha: float) -> VectorDistribution:
@@ -96,27 +106,20 @@ class Vector(NumberFeature):
         return np.array(places), [CoefficientName(name, None, dimension=place) for place in places]
 
     def contributions(self, inputs: Inputs, row: Mapping[str, Any]) -> dict[Contributor, Floats]:
-        return {
-            each._replace(is_vector=True): own for each, own in super().contributions(inputs, row).items()
-        }
+        found = super().contributions(inputs, row)
+        return {each._replace(is_vector=True): scores for each, scores in found.items()}
 
     def column_of(self, index: int) -> str:
         return self.term.columns[0]
 
     def coefficients(self, *, drop_first: bool) -> tuple[list[CoefficientName], Coefficients] | None:
-        found = self.effect.coefficients()
-        return (
-            None
-            if found is None
-            else (self.coefficient_names()[1], Coefficients(found.weights, found.offset))
-        )
+        # A missing vector has its own term, so the weights for missing numbers do not apply.
+        return Feature.coefficients(self, drop_first=drop_first)
 
     def parameters(self, class_counts: Floats, most_words: int) -> Iterator[ParameterSet]:
         effect = cast(VectorDistribution, self.effect)
-        for label, (means, deviations) in enumerate(
-            zip(effect.mean.T[0], effect.deviation.T[0], strict=True)
-        ):
-            yield self.term.columns[0], label, {"means": means.tolist(), "stds": deviations.tolist()}
+        for label, (means, stds) in enumerate(zip(effect.mean.T[0], effect.deviation.T[0], strict=True)):
+            yield self.term.columns[0], label, {"means": means.tolist(), "stds": stds.tolist()}
 
     def shapes(self) -> Iterator[Shape]:
         missing, present = float(self.statistics.missing[0].sum()), float(self.statistics.count[0].sum())
@@ -180,7 +183,7 @@ class VectorTerm(Term):
 
 
 class VectorFamily(GaussianFamily):
-    """The family "gaussian" stands for this class in a column of vectors."""
+    """A column of vectors gets this subclass when its family is "gaussian"."""
 
     allows_spline: ClassVar[bool] = False
 
@@ -189,7 +192,10 @@ class VectorFamily(GaussianFamily):
         return False
 
     def for_column(self, column: Column) -> Family:
-        return self if column.dimensions else super().for_column(column)
+        if column.dimensions:
+            return self
+        # A retraining may meet numbers in a column that held vectors.
+        return GaussianFamily(variance_floor=self.variance_floor).for_column(column)
 
     def terms(self, columns: tuple[str, ...], learner: LearnerTraits) -> list[Term]:
         return [VectorTerm(columns=(name,), variance_floor=self.variance_floor) for name in columns]

@@ -58,7 +58,7 @@ NgramRange: TypeAlias = Annotated[tuple[StrictInt, StrictInt], AfterValidator(_i
 
 
 class TextTerm(Term):
-    """A text term reads one column of text. Each has its own vocabulary or vectors, so it shares no term."""
+    """A text term reads exactly one column, since each text has its own vocabulary or vectors."""
 
     columns: tuple[str]
 
@@ -132,7 +132,7 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         return frequencies > (self.term.min_count * (1 - RESIDUE) if self.term.min_count > 1 else 0)
 
     def known(self) -> Bools:
-        """Mark the vocabulary of the training rows. Another word must not count, even in smoothing."""
+        """Mark the words that the training rows had often enough. No other may count, even in smoothing."""
         return (
             self.statistics.words.totals() > 0 if self.is_stateful else self.is_frequent(self.frequencies())
         )
@@ -155,10 +155,8 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
 
     def without_zero_weights(self) -> Self:
         has_weight = cast(WordEffect, self.effect).table.any(axis=1)
-        return replace(
-            self,
-            statistics=self.statistics.take_items(np.where(has_weight, np.arange(self.reader.width), -1)),
-        )
+        codes = np.where(has_weight, np.arange(self.reader.width), -1)
+        return replace(self, statistics=self.statistics.take_items(codes))
 
     def with_reader(self, reader: WordReader, old_codes: Sequence[Ints]) -> Self:
         (codes,) = old_codes
@@ -195,9 +193,8 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         """Yield the words that most favour each class over the other classes together."""
         known = np.flatnonzero(self.known())
         by_class = np.ascontiguousarray(self.probabilities()[known].T)
-        for label, (own, ratios) in enumerate(
-            zip(by_class, _log_ratios(by_class, class_counts), strict=True)
-        ):
+        for label, ratios in enumerate(_log_ratios(by_class, class_counts)):
+            own = by_class[label]
             favoured = np.flatnonzero(ratios > 0)
             top = favoured[largest(ratios[favoured], most_words, ties=own[favoured])]
             found = zip(self.reader.words(known[top]), own[top].tolist(), ratios[top].tolist(), strict=True)
@@ -215,24 +212,12 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
 
         A rare word's mean square is about its mean count. Under tf-idf, a row's squares add up to 1.
         """
-        table, counts, lengths = (
-            cast(WordEffect, self.effect).table,
-            self.statistics.words.totals(),
-            self.statistics.lengths,
-        )
+        table, counts = cast(WordEffect, self.effect).table, self.statistics.words.totals()
+        (name,), lengths = self.term.columns, self.statistics.lengths
         present, missing = float(lengths.count.sum()), float(lengths.missing.sum())
         total = counts.sum() if self.is_stateful else present
-        squares = divide_or_zero(counts * self.known(), np.array(total))
-        yield WordShape(
-            self.term.columns[0],
-            table,
-            np.zeros(table.shape[1]),
-            missing,
-            self.reader.words,
-            squares,
-            present,
-            len(table),
-        )
+        squares, zeros = divide_or_zero(counts * self.known(), np.array(total)), np.zeros(table.shape[1])
+        yield WordShape(name, table, zeros, missing, self.reader.words, squares, present, len(table))
 
     def varies(self, *, missing_is_evidence: bool) -> bool:
         return bool(self.known().any())
