@@ -3,8 +3,10 @@ import pytest
 
 from oddsmith.classifier.recipe.rules import MinLossRule
 from oddsmith.engine.metrics.experiment import Outcomes
+from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.db.contents import Draft
-from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata, read_data, write_data
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.service.evaluations.store import read_data, write_data
 
 
 @pytest.mark.parametrize("rows", [[0, 1, 2], [0, 128, 2], [0, 2**15, 2**31]])
@@ -21,7 +23,7 @@ def test_the_data_comes_back_exactly(database, rows):
     content = Draft("ev_1", database.write)
     write_data(content, EvaluationData(metadata, outcomes))
     with database.write() as connection:
-        content.keep(connection)
+        EVALUATIONS.add(connection, content, {"dataset": "ds_1"})
     found = read_data(database, "ev_1")
     assert found.metadata == metadata
     np.testing.assert_equal(vars(found.outcomes), vars(outcomes))

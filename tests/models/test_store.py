@@ -26,9 +26,9 @@ def message(label):
 
 def add(database, classifier, parent=None):
     content = contents.Draft(MODELS.new_id(), database.write)
-    placement = write_model(database, content, classifier, parent)
+    base_id, delta_bytes = write_model(database, content, classifier, parent)
     with database.write() as connection:
-        MODELS.add(connection, content, {"drift": placement.delta_bytes}, name="m", base_id=placement.base_id)
+        MODELS.add(connection, content, {"drift": delta_bytes}, name="m", base_id=base_id)
         return MODELS.find(connection, content.owner)
 
 
@@ -83,10 +83,10 @@ def test_a_version_is_not_stored_against_a_base_that_has_just_gone(database):
     classifier = train([message(label) for label in "ab" * 50], NB)
     parent = add(database, classifier, add(database, classifier))
     content = contents.Draft(MODELS.new_id(), database.write)
-    placement = write_model(database, content, classifier, parent)
+    base_id, _ = write_model(database, content, classifier, parent)
     delete_model(database, "m@1", all_versions=False)
     with pytest.raises(WriteConflictError), database.write() as connection:
-        MODELS.add(connection, content, {}, base_id=placement.base_id)
+        MODELS.add(connection, content, {}, base_id=base_id)
     with pytest.raises(WriteConflictError):
         write_model(database, content, classifier, parent)
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.recipe.rules import require_label
 from oddsmith.classifier.terms.generative import Cells, GenerativeFeatures, as_generative
-from oddsmith.errors import InvalidInputError, TooLargeError, listed, quoted
+from oddsmith.errors import InvalidInputError, TooLargeError
 from oddsmith.tabular.schema import row_width
 
 MAX_SAMPLED_VALUES = 5_000_000
@@ -50,10 +50,8 @@ def sample(classifier: Classifier, count: int, label: str | None, seed: int | No
     random, classes = np.random.default_rng(seed), classifier.classes
     if label is None:
         labels = random.choice(len(classes), count, p=np.exp(classifier.posterior.log_priors[:, 0]))
-    elif (chosen := find_label(label, classes)) is None:
-        raise InvalidInputError("unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classes)}.')
     else:
-        labels = np.full(count, chosen)
+        labels = np.full(count, require_label(label, classes, "class"))
     rows = [{**dict.fromkeys(classifier.columns), classifier.target.name: classes[each]} for each in labels]
     for each in np.unique(labels).tolist():
         own = [rows[at] for at in np.flatnonzero(labels == each)]

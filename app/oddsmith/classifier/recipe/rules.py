@@ -190,3 +190,11 @@ def find_label(wanted: str, labels: Sequence[str]) -> int | None:
     if found is None and (numeral := canonical_label(wanted, ".", day_first=False)):
         found = find_name(numeral, labels)
     return LevelIndex(labels, case_sensitive=True).find(wanted) if found is None else labels.index(found)
+
+
+def require_label(wanted: str, labels: Sequence[str], option: str) -> int:
+    """Return the index of the label that a request's `option` names, or refuse an unknown one."""
+    if (place := find_label(wanted, labels)) is None:
+        detail = f'"{option}" is {quoted(wanted)}. Use one of {listed(labels)}.'
+        raise InvalidInputError("unknown_class", detail)
+    return place

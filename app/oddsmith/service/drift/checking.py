@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from oddsmith.engine.arrays import Floats, Ints, finite_or_none
 from oddsmith.engine.drift import SampleMean, compare_shares
 from oddsmith.engine.metrics.assessment import assess
 from oddsmith.engine.metrics.catalogue import TITLES
-from oddsmith.engine.metrics.experiment import Experiment, Outcomes, SplitDesign
+from oddsmith.engine.metrics.experiment import Experiment, Outcomes
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.service.drift.periods import Periods
-from oddsmith.service.drift.schemas import ClassDrift, DriftPeriod, ExpectedMetrics, FeatureDrift
+from oddsmith.service.drift.schemas import ClassDrift, DriftPeriod, FeatureDrift
 from oddsmith.service.evaluations import results
 from oddsmith.service.evaluations.schemas import Metric
 
@@ -58,6 +58,13 @@ class CheckedRows:
         warnings.append(DataWarning("weighted_metrics", message, column.name))
         return cls(table, labels, warnings, "both", weights, column.name)
 
+    @cached_property
+    def labelled(self) -> Ints:
+        return np.flatnonzero(self.labels.codes >= 0)
+
+    def weights_at(self, rows: Ints) -> Floats | None:
+        return None if self.weights is None else self.weights[0, rows]
+
 
 def check_periods(
     classifier: Classifier,
@@ -71,32 +78,14 @@ def check_periods(
     compared = compare_periods(
         classifier, reference, rows.table, periods.codes, is_labelled, progress, rows.weights
     )
-    meter = _PerformanceMeter(classifier, compared, rows.labels, rows.weights)
     ends = np.cumsum(np.bincount(periods.codes + 1))
-    found, measured = [], []
+    found, faults = [], []
     for at, members in enumerate(np.split(np.argsort(periods.codes, kind="stable"), ends[:-1])[1:]):
-        own = meter.measure(at, members)
-        features = [_feature(name, each, at) for name, each in compared.columns.items()]
-        period = DriftPeriod(
-            start=periods.starts[at],
-            row_count=len(members),
-            labelled_rows=own.labelled_rows,
-            drifted=compared.drifted[at] or any(each.drifted for each in own.classes),
-            scores_drifted=compared.scores.moved[at],
-            score_psi=compared.scores.psi[at],
-            log_odds_shift=_shift(compared.scores, at),
-            features=sorted(features, key=lambda each: (-abs(each.log_odds_shift or 0), -each.psi)),
-            classes=own.classes,
-            expected=own.expected,
-            metrics=own.metrics,
-            partial_outcomes=own.is_partial,
-            worse_than_expected=own.fault is not None,
-        )
-        found.append(period)
-        measured.append(own)
+        found.append(_drift_of(classifier, compared, rows, at, members, periods.starts[at]))
+        faults.append(_add_outcomes(classifier, compared, rows, at, members, found[at]))
     absent = (each for each in reference.warnings if each.code == "missing_feature")
     return found, [
-        *_outcome_warnings(periods.starts, measured, compared.baseline),
+        *_outcome_warnings(found, faults, compared.baseline),
         *(_calibration_warnings(classifier, compared.baseline) if is_labelled.any() else ()),
         *_size_warnings(reference, found),
         *periods.warnings,
@@ -106,13 +95,50 @@ def check_periods(
     ]
 
 
-def _feature(name: str, drift: VariableDrift, at: int) -> FeatureDrift:
-    return FeatureDrift(
-        name=name,
-        psi=drift.psi[at],
-        log_odds_shift=_shift(drift, at),
-        drifted=drift.moved[at],
-        matters=drift.matters[at],
+def _drift_of(
+    classifier: Classifier,
+    compared: PeriodComparison,
+    rows: CheckedRows,
+    at: int,
+    members: Ints,
+    start: str | None,
+) -> DriftPeriod:
+    """Describe how the period `at` has drifted. `members` has its rows' numbers. No outcome is used yet."""
+    features = [
+        FeatureDrift(
+            name=name,
+            psi=each.psi[at],
+            log_odds_shift=_shift(each, at),
+            drifted=each.moved[at],
+            matters=each.matters[at],
+        )
+        for name, each in compared.columns.items()
+    ]
+    classes = [
+        ClassDrift(
+            label=label,
+            reference_share=compared.classes.reference[index],
+            share=compared.classes.own.mean[index, at],
+            expected=None,
+            observed=None,
+            drifted=compared.classes.moved[index, at],
+            worse_than_expected=False,
+        )
+        for index, label in enumerate(classifier.classes)
+    ]
+    return DriftPeriod(
+        start=start,
+        row_count=len(members),
+        labelled_rows=np.count_nonzero(rows.labels.codes[members] >= 0),
+        drifted=compared.drifted[at] or any(each.drifted for each in classes),
+        scores_drifted=compared.scores.moved[at],
+        score_psi=compared.scores.psi[at],
+        log_odds_shift=_shift(compared.scores, at),
+        features=sorted(features, key=lambda each: (-abs(each.log_odds_shift or 0), -each.psi)),
+        classes=classes,
+        expected=compared.posteriors.expectations(members, rows.weights_at(members)),
+        metrics=None,
+        worse_than_expected=False,
     )
 
 
@@ -120,104 +146,53 @@ def _shift(drift: VariableDrift, at: int) -> float | None:
     return None if drift.shift is None else finite_or_none(drift.shift[at])
 
 
-class _Performance(NamedTuple):
-    """This holds how well a model should have done in one period by its posteriors, and how well it did.
+def _add_outcomes(
+    classifier: Classifier,
+    compared: PeriodComparison,
+    rows: CheckedRows,
+    at: int,
+    members: Ints,
+    period: DriftPeriod,
+) -> str | None:
+    """Fill in a period's counts, metrics and alarms. Return how it was worse than expected, if it was.
 
-    `fault` says how it was worse than expected, if it was. `is_partial` means that some classes' outcomes
-    have yet to arrive.
+    Any weights apply to the expected and the actual alike.
     """
-
-    expected: ExpectedMetrics
-    classes: list[ClassDrift]
-    labelled_rows: int
-    metrics: dict[str, Metric] | None = None
-    fault: str | None = None
-    is_partial: bool = False
-
-
-@dataclass(frozen=True)
-class _PerformanceMeter:
-    """Measures a model's performance in each period. Any weights apply to expected and actual alike."""
-
-    classifier: Classifier
-    compared: PeriodComparison
-    labels: Labels
-    weights: Floats | None
-
-    def measure(self, period: int, rows: Ints) -> _Performance:
-        weights, shares = self._weights_of(rows), self.compared.classes
-        expected = ExpectedMetrics.model_validate(self.compared.posteriors.expectations(rows, weights))
-        classes = [
-            ClassDrift(
-                label=label,
-                reference_share=shares.reference[at],
-                share=shares.own.mean[at, period],
-                expected=None,
-                observed=None,
-                drifted=shares.moved[at, period],
-                worse_than_expected=False,
-            )
-            for at, label in enumerate(self.classifier.classes)
-        ]
-        labelled = rows[self.labels.codes[rows] >= 0]
-        log_posteriors = self.compared.posteriors.labelled[:, self._labelled_rows.searchsorted(labelled)]
-        own = LabelledRows.of(
-            self.classifier,
-            log_posteriors,
-            self.labels.codes[labelled],
-            weights_of(self.weights, labelled),
-            self.compared.baseline.rows,
+    labelled = members[rows.labels.codes[members] >= 0]
+    actual = rows.labels.codes[labelled]
+    log_posteriors = compared.posteriors.labelled[:, rows.labelled.searchsorted(labelled)]
+    baseline, shares, classes = compared.baseline, compared.classes, len(classifier.classes)
+    own = LabelledRows.of(
+        classifier, log_posteriors, actual, weights_of(rows.weights, labelled), baseline.rows
+    )
+    if not own.total:
+        return None
+    total = len(members) if rows.weights is None else rows.weights[0, members].sum()
+    share = SampleMean(*(each[:, at] for each in shares.own))
+    outcomes = PeriodOutcomes(own, share, total, baseline, compared.levels)
+    weights = rows.weights_at(labelled)
+    counts = np.bincount(actual, weights, classes)[:classes].tolist()
+    alarms = outcomes.class_alarms(shares.moved[:, at])
+    for each, logs, count, worse, moved in zip(period.classes, log_posteriors, counts, *alarms, strict=True):
+        each.expected = float(np.exp(logs) @ (np.ones(len(logs)) if weights is None else weights))
+        each.observed, each.worse_than_expected, each.drifted = (
+            count,
+            bool(worse),
+            each.drifted or bool(moved),
         )
-        if not own.total:
-            return _Performance(expected, classes, len(labelled))
-        outcomes = PeriodOutcomes(
-            own,
-            SampleMean(*(each[:, period] for each in shares.own)),
-            len(rows) if weights is None else weights.sum(),
-            self.compared.baseline,
-            self.compared.levels,
-        )
-        alarms = outcomes.class_alarms(shares.moved[:, period])
-        sums = self._class_sums(labelled, log_posteriors)
-        for each, summed, found, worse, moved in zip(classes, *sums, *alarms, strict=True):
-            each.expected, each.observed = float(summed), round(found) if weights is None else float(found)
-            each.worse_than_expected, each.drifted = bool(worse), bool(each.drifted or moved)
-        metrics = self._metrics(labelled, log_posteriors)
-        faults = _count_fault(classes, outcomes), _metric_fault(outcomes.shortfall(), metrics)
-        fault = "; and ".join(filter(None, faults)) or None
-        is_uneven = outcomes.is_partial or (not fault and outcomes.lacks_a_class)
-        is_waiting = is_uneven and len(labelled) < len(rows)
-        return _Performance(expected, classes, len(labelled), metrics, fault, is_waiting)
 
-    def _weights_of(self, rows: Ints) -> Floats | None:
-        return None if self.weights is None else self.weights[0, rows]
-
-    def _class_sums(self, rows: Ints, log_posteriors: Floats) -> tuple[Floats, Floats]:
-        """Return each class's sum of posteriors over these labelled rows, and its count among them."""
-        weights, classes = (
-            np.ones(len(rows)) if self.weights is None else self.weights[0, rows],
-            len(log_posteriors),
-        )
-        counts = np.bincount(self.labels.codes[rows], weights, classes)[:classes].astype(np.float64)
-        return np.array([np.exp(each) @ weights for each in log_posteriors]), counts
-
-    def _metrics(self, rows: Ints, log_posteriors: Floats) -> dict[str, Metric]:
-        classifier, label_count = self.classifier, len(self.labels.classes)
-        outcomes = Outcomes(
-            rows=rows,
-            actual=self.labels.codes[rows],
-            weights=self._weights_of(rows),
-            log_posteriors=log_posteriors,
-            log_priors=classifier.posterior.log_priors if classifier.is_generative else None,
-        )
-        experiment = Experiment(
-            outcomes, len(classifier.classes), label_count, classifier.positive, SplitDesign.EXCHANGEABLE
-        )
-        return results.metrics(assess(experiment, classifier.rule(classifier.recipe.decision)).metrics)
-
-    @cached_property
-    def _labelled_rows(self) -> Ints:
-        return np.flatnonzero(self.labels.codes >= 0)
+    log_priors = classifier.posterior.log_priors if classifier.is_generative else None
+    tested = Outcomes(
+        rows=labelled, actual=actual, weights=weights, log_posteriors=log_posteriors, log_priors=log_priors
+    )
+    experiment = Experiment(tested, classes, len(rows.labels.classes), classifier.positive)
+    period.metrics = results.metrics(assess(experiment, classifier.rule(classifier.recipe.decision)).metrics)
+    faults = _count_fault(period.classes, outcomes), _metric_fault(outcomes.shortfall(), period.metrics)
+    period.drifted |= any(each.drifted for each in period.classes)
+    period.worse_than_expected = any(faults)
+    is_uneven = outcomes.is_partial or (not any(faults) and outcomes.lacks_a_class)
+    period.partial_outcomes = bool(is_uneven and len(labelled) < len(members))
+    return "; and ".join(filter(None, faults)) or None
 
 
 def _count_fault(classes: list[ClassDrift], outcomes: PeriodOutcomes) -> str | None:
@@ -241,22 +216,22 @@ def _metric_fault(shortfall: Shortfall | None, metrics: dict[str, Metric]) -> st
 
 
 def _outcome_warnings(
-    starts: Sequence[str | None], measured: Sequence[_Performance], baseline: Baseline
+    periods: Sequence[DriftPeriod], faults: Sequence[str | None], baseline: Baseline
 ) -> Iterator[DataWarning]:
     """Warn if the model did worse than expected in any period, or if some classes' outcomes lag."""
 
     def where(marked: Sequence[int]) -> str:
-        last = f"last in the one from {starts[marked[-1]]}"
-        return f" in {len(marked):,} of {len(starts):,} periods, {last}" if len(starts) > 1 else ""
+        last = f"last in the one from {periods[marked[-1]].start}"
+        return f" in {len(marked):,} of {len(periods):,} periods, {last}" if len(periods) > 1 else ""
 
-    if worse := [at for at, each in enumerate(measured) if each.fault]:
+    if worse := [at for at, fault in enumerate(faults) if fault]:
         doubt = "" if baseline.rows else ", or it was never calibrated, which only a labelled reference shows"
         message = (
-            f"The model did worse than expected{where(worse)}: {measured[worse[-1]].fault}. The labels no "
+            f"The model did worse than expected{where(worse)}: {faults[worse[-1]]}. The labels no "
             f"longer follow the features as they did{doubt}. Retrain it on recent rows."
         )
         yield DataWarning("worse_than_expected", message)
-    if partial := [at for at, each in enumerate(measured) if each.is_partial]:
+    if partial := [at for at, each in enumerate(periods) if each.partial_outcomes]:
         message = (
             f"The outcomes so far lean to some classes{where(partial)}, as when one kind is reported first. "
             "So the metrics may mislead, and only more of a class than all the rows' posteriors allow counts "
@@ -293,11 +268,9 @@ def _size_warnings(reference: ReferenceSummary, periods: Sequence[DriftPeriod]) 
         yield DataWarning(
             "few_rows", f"The reference has fewer than {_FEW_ROWS} rows, {outcome}. Name a larger one."
         )
-    if small := sum(each.row_count < _FEW_ROWS for each in periods):
-        if len(periods) == 1:
-            yield DataWarning("few_rows", f"There are fewer than {_FEW_ROWS} rows to check, {outcome}.")
-        else:
-            message = (
-                f"{small:,} of {len(periods):,} periods have fewer than {_FEW_ROWS} rows, {outcome} there."
-            )
-            yield DataWarning("few_rows", f'{message} A longer "period" would see more.')
+    small = sum(each.row_count < _FEW_ROWS for each in periods)
+    if small and len(periods) == 1:
+        yield DataWarning("few_rows", f"There are fewer than {_FEW_ROWS} rows to check, {outcome}.")
+    elif small:
+        message = f"{small:,} of {len(periods):,} periods have fewer than {_FEW_ROWS} rows, {outcome} there."
+        yield DataWarning("few_rows", f'{message} A longer "period" would see more.')

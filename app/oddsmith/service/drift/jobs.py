@@ -16,7 +16,7 @@ from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
 from oddsmith.service.drift.checking import CheckedRows, check_periods
 from oddsmith.service.drift.periods import find_periods, time_column_of
 from oddsmith.service.drift.schemas import DriftHeadline, DriftRequest, DriftSummary
-from oddsmith.service.evaluations.pairing import have_same_rows
+from oddsmith.service.evaluations.comparison import have_same_rows
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.service.models.evidence import training_table
 from oddsmith.service.models.store import load_classifier

@@ -45,7 +45,12 @@ def find_periods(table: Table, column: Column | None, length: PeriodLength | Non
     if length is None:
         return Periods(codes, [date_at(math.floor(seconds[is_dated].min()))], [])
     days, places = np.unique(_first_days(seconds[is_dated], length), return_inverse=True)
-    _limit_periods(len(days), length, width)
+    if len(days) > (most := min(MAX_PERIODS, MAX_PERIODS_TIMES_WIDTH // width)):
+        raise TooLargeError(
+            "too_many_periods",
+            f"The rows lie in {len(days):,} {length}s, and a check of this model may have {most:,} periods. "
+            'Use a longer "period", or fewer rows.',
+        )
     codes[is_dated], codes[~is_dated] = places, -1
     message = (
         f"Rows with no time in {quoted(column.name)} were left out: {np.count_nonzero(~is_dated):,} of "
@@ -60,21 +65,8 @@ def _first_days(seconds: Floats, length: PeriodLength) -> NDArray[np.datetime64]
     days = (seconds // SECONDS_A_DAY).astype(np.int64)
     if length == "week":
         days -= (days + _DAYS_SINCE_MONDAY) % 7
-    return (
-        days.astype("datetime64[D]")
-        .astype("datetime64[M]" if length == "month" else "datetime64[D]")
-        .astype("datetime64[D]")
-    )
-
-
-def _limit_periods(count: int, length: PeriodLength, width: int) -> None:
-    most = min(MAX_PERIODS, MAX_PERIODS_TIMES_WIDTH // width)
-    if count > most:
-        raise TooLargeError(
-            "too_many_periods",
-            f"The rows lie in {count:,} {length}s, and a check of this model may have {most:,} periods. "
-            'Use a longer "period", or fewer rows.',
-        )
+    dates = days.astype("datetime64[D]")
+    return dates.astype("datetime64[M]").astype(dates.dtype) if length == "month" else dates
 
 
 def time_column_of(

@@ -40,9 +40,8 @@ def _features_by_shift(check: DriftCheck) -> list[str]:
     largest: dict[str, tuple[float, float]] = {}
     for period in check.periods:
         for each in period.features:
-            largest[each.name] = max(
-                largest.get(each.name, (0, 0)), (abs(each.log_odds_shift or 0), each.psi)
-            )
+            moved = abs(each.log_odds_shift or 0), each.psi
+            largest[each.name] = max(largest.get(each.name, moved), moved)
     return sorted(largest, key=largest.__getitem__, reverse=True)
 
 

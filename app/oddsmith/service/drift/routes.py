@@ -49,9 +49,7 @@ def list_drift_checks(
 ) -> DriftCheckList:
     """List drift checks, newest first."""
     wanted = made_from(DRIFT_CHECKS, model, dataset)
-    with database.read() as connection:
-        entries, total = DRIFT_CHECKS.page(connection, paging.limit, paging.offset, wanted)
-    return DriftCheckList(items=[DriftCheck.model_validate(entry.fields()) for entry in entries], total=total)
+    return DriftCheckList.model_validate(DRIFT_CHECKS.get_page(database, paging.limit, paging.offset, wanted))
 
 
 @router.get("/{id}")
@@ -76,5 +74,4 @@ def get_drift_report(id: Id, database: Store) -> Response:
 
 
 def _describe(database: Database, check_id: str) -> DriftCheck:
-    with database.read() as connection:
-        return DriftCheck.model_validate(DRIFT_CHECKS.find(connection, check_id).fields())
+    return DriftCheck.model_validate(DRIFT_CHECKS.get(database, check_id).fields())

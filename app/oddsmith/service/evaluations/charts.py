@@ -6,7 +6,6 @@ several classes or several evaluations.
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
@@ -17,12 +16,11 @@ from oddsmith.engine.metrics.curves import coverage_curve
 from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Point, Series, in_the_same_colours
 from oddsmith.service.drawing.palette import LINE_STYLES
 from oddsmith.service.drawing.wording import number
-from oddsmith.service.evaluations import curves
+from oddsmith.service.evaluations.curves import POINTS_ON_A_CURVE, ClassCurves
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.schemas import (
     CalibrationCurve,
     ClassCurve,
-    Evaluation,
     GainsBin,
     LearningCurvePoint,
     PrecisionRecallCurve,
@@ -31,32 +29,7 @@ from oddsmith.service.evaluations.schemas import (
 
 AnyCurve = TypeVar("AnyCurve", bound=ClassCurve)
 
-POINTS_ON_A_CURVE = 300
-_POINTS_ON_A_CHART = 2400
 _ACCURACIES = (0.8, 0.9, 0.95, 0.97, 0.99, 0.999)
-
-
-class ClassCurves(NamedTuple):
-    roc: RocCurve
-    precision_recall: PrecisionRecallCurve
-    calibration: CalibrationCurve | None
-
-
-def curves_of(evaluation: Evaluation, data: EvaluationData, classes: Sequence[int]) -> dict[str, ClassCurves]:
-    """Return the curves of the positive class, or if there is none of these `classes`, by label.
-
-    An evaluation of labels alone has no curves.
-    """
-    if not data.experiment.has_scores:
-        return {}
-    only = classes if data.metadata.positive is None else [data.metadata.positive]
-    points = min(POINTS_ON_A_CURVE, _POINTS_ON_A_CHART // len(only))
-    has_posteriors = data.outcomes.log_posteriors is not None
-    calibrations = by_class(curves.calibration(data, only).curves if has_posteriors else ())
-    return {
-        rates.class_: ClassCurves(rates, precisions, calibrations.get(rates.class_))
-        for rates, precisions in curves.roc_and_precision_recall(evaluation, data, points, only)
-    }
 
 
 def curve_charts(found: Mapping[str, ClassCurves]) -> dict[str, LineChart]:
@@ -78,12 +51,9 @@ def by_class(found: Iterable[AnyCurve]) -> dict[str, AnyCurve]:
 
 def roc(curves: Mapping[str, RocCurve]) -> LineChart:
     scored = [
-        (
-            curve.pooled_auc,
-            Series(label, [(p.fpr, p.tpr) for p in curve.points], f"AUC {number(curve.pooled_auc)}"),
-        )
+        (area, Series(label, [(p.fpr, p.tpr) for p in curve.points], f"AUC {number(area)}"))
         for label, curve in curves.items()
-        if curve.pooled_auc is not None
+        if (area := curve.pooled_auc) is not None
     ]
     x, y = ChartAxis("False positive rate (1 − specificity)"), ChartAxis("Sensitivity")  # noqa: RUF001
     return LineChart("ROC curve", x, y, _worst_first(scored), diagonal=True, rest="with more area")
@@ -121,9 +91,8 @@ def learning(curve: Sequence[LearningCurvePoint], metric: str) -> LineChart | No
         return None
     error_bars = [(rows, each.interval[0], each.interval[1]) for rows, each in found if each.interval]
     x = ChartAxis("Training rows", "number", includes=[0, *(rows for rows, _ in found)])
-    series = Series(
-        TITLES[metric], points, f"{number(points[-1][1])} at {points[-1][0]:,} rows", True, error_bars
-    )
+    note = f"{number(points[-1][1])} at {points[-1][0]:,} rows"
+    series = Series(TITLES[metric], points, note, dotted=True, error_bars=error_bars)
     return LineChart("Learning curve", x, ChartAxis(TITLES[metric], "number"), [series])
 
 
@@ -144,10 +113,9 @@ def _steps(curve: PrecisionRecallCurve) -> Iterator[Point]:
 
 
 def _calibration_series(label: str, curve: CalibrationCurve) -> Series:
-    points = [
-        (b.predicted, b.observed) for b in curve.bins if b.predicted is not None and b.observed is not None
-    ]
-    rows = [b.weight or b.row_count for b in curve.bins if b.predicted is not None]
+    filled = [each for each in curve.bins if each.predicted is not None]
+    points = [(each.predicted or 0, each.observed or 0) for each in filled]
+    rows = [each.weight or each.row_count for each in filled]
     return Series(label, points, f"mean gap {number(curve.ece)}", dotted=True, dot_weights=rows)
 
 
@@ -159,8 +127,7 @@ class CoveragePoint(NamedTuple):
     confidence: str
 
 
-@dataclass(frozen=True)
-class HandOff:
+class HandOff(NamedTuple):
     """A HandOff shows what accuracy could be gained by handing the least certain rows to a person."""
 
     chart: LineChart
@@ -174,24 +141,15 @@ def hand_off(data: EvaluationData) -> HandOff | None:
         return None
     curve = coverage_curve(data.experiment)
     options = [
-        CoveragePoint(
-            accuracy, float(curve.coverage[at]), _cut_between(*curve.confidences[at : at + 2].tolist())
-        )
-        for accuracy in _ACCURACIES
-        if (at := curve.most_covering(accuracy)) is not None and curve.coverage[at] < 1
+        CoveragePoint(goal, float(curve.coverage[at]), _cut_between(*curve.confidences[at : at + 2].tolist()))
+        for goal in _ACCURACIES
+        if (at := curve.most_covering(goal)) is not None and curve.coverage[at] < 1
     ]
-    drawn = np.unique(
-        np.searchsorted(curve.coverage, np.arange(1, POINTS_ON_A_CURVE + 1) / POINTS_ON_A_CURVE)
-    )
-    accuracies = curve.accuracy[drawn].tolist()
-    points = list(zip(curve.coverage[drawn].tolist(), accuracies, strict=True))
-    series = Series(
-        "Accuracy", points, f"{number(accuracies[-1])} with all answered", dotted=len(points) < 10
-    )
-    x, y = (
-        ChartAxis("Coverage: the share of rows answered"),
-        ChartAxis("Accuracy of those", "number", includes=[1]),
-    )
+    drawn = np.unique(curve.coverage.searchsorted(np.arange(1, POINTS_ON_A_CURVE + 1) / POINTS_ON_A_CURVE))
+    points = list(zip(curve.coverage[drawn].tolist(), curve.accuracy[drawn].tolist(), strict=True))
+    series = Series("Accuracy", points, f"{number(points[-1][1])} with all answered", dotted=len(points) < 10)
+    x = ChartAxis("Coverage: the share of rows answered")
+    y = ChartAxis("Accuracy of those", "number", includes=[1])
     return HandOff(LineChart("Accuracy against coverage", x, y, [series]), options)
 
 

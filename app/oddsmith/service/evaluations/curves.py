@@ -16,7 +16,6 @@ from oddsmith.engine.metrics.curves import (
     counts_at_thresholds,
     reliability_curve,
 )
-from oddsmith.engine.metrics.ranking import Ranking
 from oddsmith.errors import InvalidInputError
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.schemas import (
@@ -35,6 +34,8 @@ from oddsmith.service.evaluations.schemas import (
 )
 
 MAX_POINTS_IN_REPLY = 250_000
+POINTS_ON_A_CURVE = 300
+_POINTS_ON_A_CHART = 2400
 
 
 class _CountedCut(NamedTuple):
@@ -54,49 +55,18 @@ class _CountedCut(NamedTuple):
 
 def roc(evaluation: Evaluation, data: EvaluationData, max_points: int) -> RocCurves:
     data.require_scores("a ROC curve")
-    return RocCurves(curves=[_roc(evaluation, *each) for each in _curves_by_class(data, max_points - 1)])
+    return RocCurves(curves=[_roc(evaluation, *each) for each in _counts_by_class(data, max_points - 1)])
 
 
 def precision_recall(data: EvaluationData, max_points: int) -> PrecisionRecallCurves:
     data.require_scores("a precision-recall curve")
-    return PrecisionRecallCurves(
-        curves=[_precision_recall(*each) for each in _curves_by_class(data, max_points)]
-    )
+    found = _counts_by_class(data, max_points)
+    return PrecisionRecallCurves(curves=[_precision_recall(*each) for each in found])
 
 
-def roc_and_precision_recall(
-    evaluation: Evaluation, data: EvaluationData, max_points: int, only: Sequence[int]
-) -> list[tuple[RocCurve, PrecisionRecallCurve]]:
-    """Return both curves of each class from one ranking of the rows, which is nearly all the work."""
-    return [
-        (_roc(evaluation, *each), _precision_recall(*each))
-        for each in _curves_by_class(data, max_points, only)
-    ]
-
-
-def calibration(data: EvaluationData, only: Sequence[int] = ()) -> CalibrationCurves:
+def calibration(data: EvaluationData) -> CalibrationCurves:
     data.require_posteriors("A calibration curve")
-    curves = []
-    for class_index in only or data.experiment.curve_classes:
-        is_of_class = data.outcomes.actual == class_index
-        found = reliability_curve(data.experiment.posteriors(class_index), is_of_class, data.outcomes.weights)
-        bins = [
-            CalibrationBin(
-                row_count=rows,
-                weight=None if data.outcomes.weights is None else weight,
-                predicted=finite_or_none(predicted),
-                observed=finite_or_none(observed),
-            )
-            for rows, weight, predicted, observed in zip(
-                found.rows, found.weights, found.predicted, found.observed, strict=True
-            )
-        ]
-        curves.append(
-            CalibrationCurve(
-                class_=data.metadata.classes[class_index], ece=found.expected_calibration_error, bins=bins
-            )
-        )
-    return CalibrationCurves(curves=curves)
+    return CalibrationCurves(curves=[_calibration(data, index) for index in data.experiment.curve_classes])
 
 
 def gains(data: EvaluationData, bins: int) -> Gains:
@@ -125,9 +95,53 @@ def gains(data: EvaluationData, bins: int) -> Gains:
     return Gains(bins=found)
 
 
-def _curves_by_class(
+class ClassCurves(NamedTuple):
+    roc: RocCurve
+    precision_recall: PrecisionRecallCurve
+    calibration: CalibrationCurve | None
+
+
+def curves_to_draw(
+    evaluation: Evaluation, data: EvaluationData, classes: Sequence[int]
+) -> dict[str, ClassCurves]:
+    """Map the positive class, or else each of `classes`, to its curves. Labels alone give no curves.
+
+    One ranking of the rows, which is nearly all the work, serves both ROC and precision-recall.
+    """
+    if not data.experiment.has_scores:
+        return {}
+    indices = classes if data.metadata.positive is None else [data.metadata.positive]
+    points = min(POINTS_ON_A_CURVE, _POINTS_ON_A_CHART // len(indices))
+    return {
+        name: ClassCurves(
+            _roc(evaluation, name, counts, cuts),
+            _precision_recall(name, counts, cuts),
+            None if data.outcomes.log_posteriors is None else _calibration(data, index),
+        )
+        for index, (name, counts, cuts) in zip(indices, _counts_by_class(data, points, indices), strict=True)
+    }
+
+
+def _calibration(data: EvaluationData, class_index: int) -> CalibrationCurve:
+    outcomes, name = data.outcomes, data.metadata.classes[class_index]
+    is_of_class = outcomes.actual == class_index
+    found = reliability_curve(data.experiment.posteriors(class_index), is_of_class, outcomes.weights)
+    bins = [
+        CalibrationBin(
+            row_count=rows,
+            weight=None if outcomes.weights is None else found.weights[at],
+            predicted=finite_or_none(found.predicted[at]),
+            observed=finite_or_none(found.observed[at]),
+        )
+        for at, rows in enumerate(found.rows)
+    ]
+    return CalibrationCurve(class_=name, ece=found.expected_calibration_error, bins=bins)
+
+
+def _counts_by_class(
     data: EvaluationData, max_points: int, only: Sequence[int] = ()
 ) -> Iterator[tuple[str, ThresholdCounts, list[_CountedCut]]]:
+    """Yield each class's name and its counts at each cut. `only` picks some of the classes, by index."""
     points = 0
     for class_index in only or data.experiment.curve_classes:
         counts = counts_at_thresholds(data.experiment, class_index, min(max_points, 2 * MAX_POINTS_IN_REPLY))
@@ -148,39 +162,33 @@ def _counted_cuts(data: EvaluationData, counts: ThresholdCounts) -> list[_Counte
 
 
 def _roc(evaluation: Evaluation, name: str, counts: ThresholdCounts, cuts: list[_CountedCut]) -> RocCurve:
-    return RocCurve(
-        class_=name,
-        auc=evaluation.per_class[name].auc,
-        pooled_auc=counts.ranking.auc if cuts else None,
-        points=[_roc_point(cut, counts.ranking) for cut in [_CountedCut(), *cuts]] if cuts else [],
-    )
+    positives, negatives = counts.ranking.positives, counts.ranking.negatives
+    points = [
+        RocPoint(
+            threshold=cut.threshold,
+            log_odds=cut.log_odds,
+            fpr=cut.fp_weight / negatives.total,
+            tpr=cut.tp_weight / positives.total,
+            tp=cut.tp,
+            fp=cut.fp,
+            tn=len(negatives) - cut.fp,
+            fn=len(positives) - cut.tp,
+        )
+        for cut in ([_CountedCut(), *cuts] if cuts else [])
+    ]
+    pooled = counts.ranking.auc if cuts else None
+    return RocCurve(class_=name, auc=evaluation.per_class[name].auc, pooled_auc=pooled, points=points)
 
 
 def _precision_recall(name: str, counts: ThresholdCounts, cuts: list[_CountedCut]) -> PrecisionRecallCurve:
-    return PrecisionRecallCurve(
-        class_=name,
-        average_precision=counts.ranking.average_precision() if cuts else None,
-        points=[_precision_recall_point(cut, counts.ranking) for cut in cuts],
-    )
-
-
-def _roc_point(cut: _CountedCut, ranking: Ranking) -> RocPoint:
-    return RocPoint(
-        threshold=cut.threshold,
-        log_odds=cut.log_odds,
-        fpr=cut.fp_weight / ranking.negatives.total,
-        tpr=cut.tp_weight / ranking.positives.total,
-        tp=cut.tp,
-        fp=cut.fp,
-        tn=len(ranking.negatives) - cut.fp,
-        fn=len(ranking.positives) - cut.tp,
-    )
-
-
-def _precision_recall_point(cut: _CountedCut, ranking: Ranking) -> PrecisionRecallPoint:
-    return PrecisionRecallPoint(
-        threshold=cut.threshold,
-        log_odds=cut.log_odds,
-        precision=cut.tp_weight / cut.weight,
-        recall=cut.tp_weight / ranking.positives.total,
-    )
+    points = [
+        PrecisionRecallPoint(
+            threshold=cut.threshold,
+            log_odds=cut.log_odds,
+            precision=cut.tp_weight / cut.weight,
+            recall=cut.tp_weight / counts.ranking.positives.total,
+        )
+        for cut in cuts
+    ]
+    area = counts.ranking.average_precision() if cuts else None
+    return PrecisionRecallCurve(class_=name, average_precision=area, points=points)

@@ -3,24 +3,20 @@
 They are stored as a JSON index, and a section of raw bytes for each array.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import TypeAdapter, with_config
+from pydantic import with_config
 
 from oddsmith.classifier.recipe import rules
 from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule, invalid_decision
 from oddsmith.classifier.validation.held_out import ValidationResult
-from oddsmith.engine.arrays import Ints
 from oddsmith.engine.decisions import Rule
+from oddsmith.engine.metrics.comparison import ComparedSystem
 from oddsmith.engine.metrics.experiment import Experiment, Outcomes, SplitDesign
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.service.db.contents import Draft, read_sections
-from oddsmith.service.db.database import Database
 
 
 @with_config(extra="forbid")
@@ -75,8 +71,8 @@ class EvaluationData:
         """Return the decision rule in the engine's form, or refuse one that these predictions do not fit."""
         metadata = self.metadata
         decision, classes, positive = metadata.decision, metadata.classes, metadata.positive
-        if self.outcomes.log_posteriors is None and isinstance(decision, MinConfidenceRule):
-            raise no_posteriors('The rule "min_confidence"')
+        if isinstance(decision, MinConfidenceRule):
+            self.require_posteriors('The rule "min_confidence"')
         if self.outcomes.log_posteriors is not None or not isinstance(decision, ThresholdRule):
             return rules.bind(decision, classes, positive, self.outcomes.log_priors is not None)
         if self.outcomes.score is None:
@@ -87,6 +83,10 @@ class EvaluationData:
             )
         return rules.bind_threshold(decision, classes, positive)
 
+    @cached_property
+    def system(self) -> ComparedSystem:
+        return ComparedSystem(self.experiment, self.rule)
+
     def with_decision(self, decision: Decision) -> Self:
         """Return the same predictions under another decision rule."""
         metadata = replace(self.metadata, decision=decision)
@@ -96,12 +96,15 @@ class EvaluationData:
         if predicted is None or isinstance(decision, ThresholdRule | MinConfidenceRule):
             return replace(self, metadata=metadata)
         # Another system's labels are kept, so the new rule must have every extra action that they use.
-        taken = np.bincount(predicted, minlength=len(self.metadata.actions)) > 0
-        places = [
-            _index_of_action(action, metadata.actions) if is_taken else 0
-            for action, is_taken in zip(self.metadata.actions, taken, strict=True)
-        ]
-        outcomes = replace(self.outcomes, predicted=np.array(places)[predicted])
+        places = np.zeros(len(self.metadata.actions), int)
+        for taken in np.flatnonzero(np.bincount(predicted)).tolist():
+            action = self.metadata.actions[taken]
+            if (place := rules.find_label(action, metadata.actions)) is None:
+                raise invalid_decision(
+                    f'Some rows were given {quoted(action)}. Send a "min_loss" rule that has it in "actions".'
+                )
+            places[taken] = place
+        outcomes = replace(self.outcomes, predicted=places[predicted])
         return replace(self, metadata=metadata, outcomes=outcomes)
 
     def require_scores(self, wanted: str) -> None:
@@ -113,7 +116,11 @@ class EvaluationData:
 
     def require_posteriors(self, wanted: str) -> None:
         if self.outcomes.log_posteriors is None:
-            raise no_posteriors(wanted)
+            raise InvalidInputError(
+                "no_posteriors",
+                f"{wanted} needs posteriors, and another system's score may be on any scale. If it gives "
+                'probabilities, evaluate them as "probability".',
+            )
 
     def require_positive(self, wanted: str, advice: str) -> int:
         """Return the positive class's index, or refuse what was `wanted` unless there are two classes."""
@@ -145,79 +152,7 @@ def metadata_of(
     )
 
 
-def no_posteriors(wanted: str) -> InvalidInputError:
-    return InvalidInputError(
-        "no_posteriors",
-        f"{wanted} needs posteriors, and another system's score may be on any scale. If it gives "
-        'probabilities, evaluate them as "probability".',
-    )
-
-
 def no_labels(wanted: str) -> InvalidInputError:
     return InvalidInputError(
         "no_labels", f'A score alone gives no labels, which {wanted} needs. Give a "threshold" on its scale.'
     )
-
-
-def _index_of_action(action: str, actions: Sequence[str]) -> int:
-    place = rules.find_label(action, actions)
-    if place is None:
-        raise invalid_decision(
-            f'Some rows were given {quoted(action)}. Send a "min_loss" rule that has it in "actions".'
-        )
-    return place
-
-
-@dataclass(frozen=True)
-class _ArrayHeader:
-    """An _ArrayHeader describes a stored array. One that `counts_up` as 0, 1, 2 and so on needs no bytes."""
-
-    dtype: str
-    shape: tuple[int, ...]
-    counts_up: bool
-
-
-@dataclass(frozen=True)
-class _StoredIndex:
-    """This is stored as JSON, so no field may be renamed. `terms` is the metadata's stored name."""
-
-    terms: EvaluationMetadata
-    arrays: dict[str, _ArrayHeader]
-
-
-_INDEX_SECTION, _INDEX = "index", TypeAdapter(_StoredIndex)
-
-
-def write_data(content: Draft, data: EvaluationData) -> None:
-    arrays = {name: array for name, array in vars(data.outcomes).items() if array is not None}
-    headers = {name: _header(array) for name, array in arrays.items()}
-    content.append(_INDEX_SECTION, _INDEX.dump_json(_StoredIndex(data.metadata, headers)))
-    for name, header in headers.items():
-        if not header.counts_up:
-            content.append(name, np.ascontiguousarray(arrays[name], header.dtype).data)
-
-
-def read_data(database: Database, evaluation_id: str) -> EvaluationData:
-    (encoded,) = read_sections(database, evaluation_id, [_INDEX_SECTION])
-    index = _INDEX.validate_json(encoded)
-    arrays: dict[str, Any] = {}
-    for name, header in index.arrays.items():
-        if header.counts_up:
-            arrays[name] = np.arange(header.shape[0], dtype=header.dtype)
-        else:
-            (content,) = read_sections(database, evaluation_id, [name])
-            arrays[name] = np.frombuffer(content, header.dtype).reshape(header.shape)
-    return EvaluationData(index.terms, Outcomes(**arrays))
-
-
-def _header(array: NDArray[Any]) -> _ArrayHeader:
-    """Describe how to store an array: floats in 8 bytes, and integers in as few as hold them."""
-    if array.dtype.kind == "f":
-        return _ArrayHeader("<f8", array.shape, counts_up=False)
-    # A signed type that holds -max - 1 also holds max.
-    narrowest = np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1))
-    return _ArrayHeader(narrowest.newbyteorder("<").str, array.shape, _counts_up(array))
-
-
-def _counts_up(values: Ints) -> bool:
-    return bool(values[0] == 0 and values[-1] == len(values) - 1 and (values[1:] > values[:-1]).all())

@@ -5,19 +5,14 @@ answer would mean nothing is refused.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from sqlalchemy import Connection
 
-from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_in_table
 from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.table import Table
 from oddsmith.engine.metrics.catalogue import (
     BY_NAME,
     COVERAGE,
-    LABEL_METRICS,
     LOG_LOSS,
     LOG_LOSS_OF_KNOWN_LABELS,
     MEAN_LOSS,
@@ -25,16 +20,14 @@ from oddsmith.engine.metrics.catalogue import (
 )
 from oddsmith.engine.metrics.comparison import ComparedSystem, compare
 from oddsmith.engine.metrics.intervals import Estimate
-from oddsmith.errors import DataWarning, InvalidInputError, NotFoundError, listed, quoted
-from oddsmith.service.db.catalog import MODELS, Entry
+from oddsmith.errors import DataWarning, InvalidInputError, listed, quoted
+from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
+from oddsmith.service.evaluations.comparison import require_paired
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.model_tests import ModelTest
-from oddsmith.service.evaluations.pairing import require_paired
-from oddsmith.service.evaluations.requests import Gate, TestSetPayload, TestSetRequest
+from oddsmith.service.evaluations.requests import Gate
 from oddsmith.service.evaluations.schemas import GateCheck, GateResult
-from oddsmith.service.models.promotion import GateEvidence, PromotionEvidence, promote_stored
-from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import Version
 from oddsmith.tabular.names import name_key
 from oddsmith.tabular.values.numbers import number_label
@@ -56,28 +49,11 @@ _ANOTHER_RULE = DataWarning(
 )
 
 
-def with_live_version(database: Database, request: TestSetRequest) -> TestSetPayload:
-    """Add the id of the live version to a request, so that a queued gate cannot undo a later rollback."""
-    live = None
-    if request.gate is not None and request.gate.promote:
-        # A missing model is left for the job to report, since an idempotent retry must get the first reply.
-        with suppress(NotFoundError), database.read() as connection:
-            name = MODELS.find(connection, request.model).name
-            live = None if name is None else MODELS.resolve(connection, name)
-    return TestSetPayload(**dict(request), live=live)
-
-
-def require_named(model: Entry) -> None:
-    if model.name is None:
-        detail = f'The model {model.id} has no name to be live under. Leave out "promote".'
-        raise InvalidInputError("invalid_gate", detail)
-
-
-def find_rival(connection: Connection, gate: Gate, model: Version) -> Version | None:
+def find_rival(database: Database, gate: Gate, model: Version) -> Version | None:
     """Return the model that the gate names as `against`, if any, or refuse one that cannot be compared."""
     if gate.against is None:
         return None
-    rival = Version.of(MODELS.find(connection, gate.against))
+    rival = Version(MODELS.get(database, gate.against))
     if rival.id == model.id:
         raise InvalidInputError(
             "invalid_gate",
@@ -95,14 +71,10 @@ def find_rival(connection: Connection, gate: Gate, model: Version) -> Version | 
 
 
 def check_gate(gate: Gate, own: ModelTest, rival: ModelTest | None = None) -> GateResult:
-    ours = ComparedSystem(own.data.experiment, own.data.rule)
-    checks = list(_check_bounds(gate, ours))
+    checks = list(_check_bounds(gate, own.data.system))
     if rival is not None:
         _require_fair(gate, own, rival)
-        both = _on_one_scale(ours, own, rival)
-        checks.append(
-            _check_lost_labels(gate, own, rival) or _check_against(gate, *both, rival.model.reference)
-        )
+        checks.append(_check_lost_labels(gate, own, rival) or _check_against(gate, own, rival))
     passed = all(each.passed for each in checks)
     return GateResult(passed=passed, promoted=False, checks=checks, against=rival and rival.model.id)
 
@@ -129,8 +101,7 @@ def _require_fair(gate: Gate, own: ModelTest, rival: ModelTest) -> None:
             f"The dataset lacks {listed(lacking)}, which {name} uses, so it would lose unfairly. Add those "
             "columns. If they are no longer sent, add them empty."
         )
-    ours, theirs = (ComparedSystem(each.data.experiment, each.data.rule) for each in (own, rival))
-    if gate.metric == MEAN_LOSS.name and not ours.has_the_costs_of(theirs):
+    if gate.metric == MEAN_LOSS.name and not own.data.system.has_the_costs_of(rival.data.system):
         raise _not_comparable(
             'The two models have different loss matrices, so their "mean_loss" is not on one scale. '
             'Give a "decision" for both.'
@@ -153,30 +124,24 @@ def _check_lost_labels(gate: Gate, own: ModelTest, rival: ModelTest) -> GateChec
     return GateCheck(metric=gate.metric, passed=False, detail=detail)
 
 
-def _on_one_scale(
-    ours: ComparedSystem, own: ModelTest, rival: ModelTest
-) -> tuple[ComparedSystem, ComparedSystem]:
+def _on_one_scale(own: EvaluationData, rival: EvaluationData) -> tuple[ComparedSystem, ComparedSystem]:
     """Return both systems with this model's groups, weights and positive class.
 
     If they share no positive class, both are averaged over their classes.
     """
-    first, second = own.data.metadata, rival.data.metadata
-    positive = None
+    first, second, rows = own.metadata, rival.metadata, own.outcomes
+    ours, positive = own.system, None
     if first.positive is not None and second.positive is not None:
         positive = find_label(first.classes[first.positive], second.classes)
     if positive is None and first.positive is not None:
-        ours = ComparedSystem(replace(ours.experiment, positive=None), ours.rule)
-    rows = own.data.outcomes
-    outcomes = replace(
-        rival.data.outcomes, groups=rows.groups, weights=rows.weights, observations=rows.observations
-    )
-    return ours, ComparedSystem(
-        replace(rival.data.experiment, outcomes=outcomes, positive=positive), rival.data.rule
-    )
+        ours = ComparedSystem(replace(own.experiment, positive=None), own.rule)
+    alike = replace(rival.outcomes, groups=rows.groups, weights=rows.weights, observations=rows.observations)
+    return ours, ComparedSystem(replace(rival.experiment, outcomes=alike, positive=positive), rival.rule)
 
 
-def _check_against(gate: Gate, ours: ComparedSystem, theirs: ComparedSystem, rival: str) -> GateCheck:
-    name, metric = gate.metric, BY_NAME[gate.metric]
+def _check_against(gate: Gate, tested: ModelTest, against: ModelTest) -> GateCheck:
+    name, metric, rival = gate.metric, BY_NAME[gate.metric], against.model.reference
+    ours, theirs = _on_one_scale(tested.data, against.data)
     own, other = _estimate(ours, name), _estimate(theirs, name)
     if own.value is None:
         return _undefined(name, "this model", own)
@@ -190,21 +155,18 @@ def _check_against(gate: Gate, ours: ComparedSystem, theirs: ComparedSystem, riv
     if gate.require == "not_worse":
         return GateCheck(metric=name, passed=passed, detail=f"{detail}, and must be at least as good.")
     test = compare(ours, theirs)[name]
-    if (p_value := test.p_value) is None:
-        return GateCheck(
-            metric=name, passed=False, detail=f"{detail}. No paired test is sound. {test.untested}"
-        )
-    detail += f", with p = {p_value:.2g}. It must be better, with p below {_SIGNIFICANCE}."
-    return GateCheck(metric=name, passed=passed and p_value < _SIGNIFICANCE, detail=detail)
+    if test.p_value is None:
+        detail += f". No paired test is sound. {test.untested}"
+        return GateCheck(metric=name, passed=False, detail=detail)
+    detail += f", with p = {test.p_value:.2g}. It must be better, with p below {_SIGNIFICANCE}."
+    return GateCheck(metric=name, passed=passed and test.p_value < _SIGNIFICANCE, detail=detail)
 
 
 def _estimate(system: ComparedSystem, name: str) -> Estimate:
     metric = BY_NAME[name]
     if metric.otherwise is not None and not metric.applies(system.experiment):
         metric = metric.otherwise
-    return system.estimates.get(metric.name) or Estimate(
-        None, undefined="It is for another number of classes."
-    )
+    return system.estimates.get(metric.name, Estimate(None, undefined="It is for another number of classes."))
 
 
 def _undefined(name: str, whose: str, found: Estimate) -> GateCheck:
@@ -217,7 +179,10 @@ def _not_comparable(detail: str) -> InvalidInputError:
 
 def gate_warnings(gate: Gate, own: ModelTest, rival: ModelTest | None = None) -> Iterator[DataWarning]:
     """Yield warnings that passing this gate may mean less than it seems."""
-    yield from _doubtful_bounds(gate)
+    for field, metric, bound in gate.bounds:  # only a good model could fail a `max` of accuracy, for one
+        if field != (usual := "min" if metric.higher_is_better else "max"):
+            fault = f'The gate has a "{field}" of {bound:g} for {metric.name}'
+            yield DataWarning("doubtful_bound", f'{fault}, but a good model is held to a "{usual}".')
     if not own.training_rows_are_known:
         yield _TRAINING_ROWS_UNKNOWN
     if rival is not None and rival.was_trained_on_it:
@@ -226,10 +191,8 @@ def gate_warnings(gate: Gate, own: ModelTest, rival: ModelTest | None = None) ->
         return
     if gate.promote and not own.is_under_its_own_rule:
         yield _ANOTHER_RULE
-    if (
-        gate.checked_metrics.isdisjoint((COVERAGE.name, MEAN_LOSS.name))
-        and (coverage := _coverage(own.data)) < 1
-    ):
+    ignores_coverage = gate.checked_metrics.isdisjoint((COVERAGE.name, MEAN_LOSS.name))
+    if ignores_coverage and (coverage := _coverage(own.data)) < 1:
         message = (
             f"The model gave a class to {coverage:.1%} of the rows, and its labels were checked on those "
             'alone. Put "coverage" in "min" too.'
@@ -237,79 +200,8 @@ def gate_warnings(gate: Gate, own: ModelTest, rival: ModelTest | None = None) ->
         yield DataWarning("gate_ignores_coverage", message)
 
 
-def _doubtful_bounds(gate: Gate) -> Iterator[DataWarning]:
-    """Warn of each bound that only a good model could fail, such as a `max` of accuracy."""
-    for field, metric, bound in gate.bounds:
-        if field != (usual := "min" if metric.higher_is_better else "max"):
-            fault = f'a good model is held to a "{usual}"'
-            yield DataWarning(
-                "doubtful_bound", f'The gate has a "{field}" of {bound:g} for {metric.name}, but {fault}.'
-            )
-
-
 def _coverage(data: EvaluationData) -> float:
     """Return the share of the rows that were given a class, and not an extra action."""
     chosen = data.experiment.actions(data.rule)
     assert chosen is not None
     return float(np.average(chosen < len(data.metadata.classes), weights=data.experiment.weights))
-
-
-def gather_evidence(
-    database: Database, gate: Gate, result: GateResult, own: ModelTest, table: Table, live_id: str | None
-) -> PromotionEvidence:
-    """Collect what `promotion.decide` needs: the gate's result, and how the live version treats its rows."""
-    version, outcomes = own.model, own.data.outcomes
-    log_posteriors = outcomes.log_posteriors
-    assert log_posteriors is not None
-
-    def against_live(label: str | None) -> ShareChange | None:
-        """Compare the two versions' shares of rows given `label`, or if that is None, handed off."""
-        if live_id is None:
-            return None
-        with suppress(NotFoundError):
-            before = flagged_in_table(load_classifier(database, live_id), table, label)
-            after = flagged(own.classifier, log_posteriors, label)
-            return None if before is None else ShareChange.of(before[outcomes.rows], after, outcomes.weights)
-        return None
-
-    coverage, handed_off = None, flagged(own.classifier, log_posteriors, None)
-    if result.passed and handed_off.any() and COVERAGE.name not in (gate.min or ()):
-        # A live version that cannot read these rows is taken to answer them all.
-        change = against_live(None) or ShareChange.of(np.zeros_like(handed_off), handed_off, outcomes.weights)
-        coverage = ShareChange(max(1 - change.before, 0), max(1 - change.after, 0), change.error)
-    inherits_rule = (
-        result.passed and version.flagged_class is not None and version.warns("decision_inherited")
-    )
-    # A tie on labels proves little: where one class is rare, always giving the other is as accurate as most.
-    proves_skill = gate.require == "better" or BY_NAME[gate.metric] not in LABEL_METRICS
-    tested = GateEvidence(
-        passed=result.passed,
-        expected_live=live_id,
-        beaten_model=result.against if proves_skill else None,
-        learned_test_rows=own.was_trained_on_it or (False if own.training_rows_are_known else None),
-        checks_labels=gate.checks_labels,
-        is_under_its_own_rule=own.is_under_its_own_rule,
-        coverage=coverage,
-    )
-    shares = against_live(version.flagged_class) if inherits_rule else None
-    return PromotionEvidence(inherits_rule=inherits_rule, flagged=shares, gate=tested)
-
-
-def promote_tested(
-    connection: Connection, result: GateResult, model_id: str, evidence: PromotionEvidence
-) -> tuple[GateResult, list[DataWarning]]:
-    """Promote a model if `promotion.decide` allows. Return the updated result, and that function's warnings.
-
-    This runs in the transaction that stores the evaluation, so that both happen or neither does.
-    """
-    try:
-        _, verdict = promote_stored(connection, model_id, evidence)
-    except NotFoundError:
-        return result.model_copy(update={"not_promoted": "It was deleted meanwhile."}), []
-    reasons = " ".join(each.message for each in verdict.obstacles)
-    outcome = {
-        "promoted": verdict.goes_live,
-        "not_promoted": reasons or None,
-        "held_back": verdict.held_back or None,
-    }
-    return result.model_copy(update=outcome), verdict.warnings if result.passed else []

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.recipe.rules import require_label
 from oddsmith.classifier.table import find_column
 from oddsmith.engine.arrays import Bools, Floats, Ints, largest
 from oddsmith.engine.decisions import Threshold
 from oddsmith.engine.metrics.losses import log_losses
-from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.service.datasets.storage import StoredDataset
+from oddsmith.errors import ConflictError, NotFoundError
+from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.data import EvaluationData, no_labels
 from oddsmith.service.evaluations.requests import PredictionQuery
 from oddsmith.service.evaluations.schemas import (
@@ -30,17 +31,19 @@ def predictions(data: EvaluationData, limit: int, offset: int, query: Prediction
     if query.order == "worst":
         confidence = _confidence_in_actual(data)[wanted]
         wanted = wanted[largest(-confidence, offset + limit)]
-    return EvaluatedRowList(
-        items=_rows(data, chosen, wanted[offset : offset + limit], query.top), total=total
-    )
+    items = _rows(data, chosen, wanted[offset : offset + limit], query.top)
+    return EvaluatedRowList(items=items, total=total)
 
 
-def add_cells(items: Sequence[EvaluatedRow], dataset: StoredDataset, columns: str) -> None:
+def add_cells(database: Database, dataset_id: str, items: Sequence[EvaluatedRow], columns: str) -> None:
     """Give each prediction its row's cells in `columns`, which are names with commas between them."""
-    names = dict.fromkeys(
-        find_column(dataset, name, "columns").name for name in option_items("columns", columns)
-    )
-    cells = dataset.rows_at(sorted({item.row for item in items}), list(names))
+    try:
+        dataset = open_dataset(database, dataset_id)
+        names = [find_column(dataset, name, "columns").name for name in option_items("columns", columns)]
+        cells = dataset.rows_at(sorted({item.row for item in items}), list(dict.fromkeys(names)))
+    except NotFoundError:
+        detail = f'The dataset {dataset_id} has been deleted, and its cells with it. Leave out "columns".'
+        raise ConflictError("dataset_deleted", detail) from None
     for item in items:
         item.cells = cells[item.row]
 
@@ -52,13 +55,10 @@ def confusions(evaluation: Evaluation, limit: int, offset: int) -> ConfusionList
         raise no_labels("a list of confusions")
     counts = np.array(matrix.counts)[:, :classes]
     np.fill_diagonal(counts[:classes], 0)
-    cells = np.argwhere(counts)
-    commonest = cells[np.argsort(-counts[counts > 0], kind="stable")]
+    cells = np.argwhere(counts)[np.argsort(-counts[counts > 0], kind="stable")]
     items = [
-        Confusion(
-            actual=matrix.actual[actual], predicted=matrix.predicted[given], count=counts[actual, given]
-        )
-        for actual, given in commonest[offset : offset + limit].tolist()
+        Confusion(actual=matrix.actual[row], predicted=matrix.predicted[column], count=counts[row, column])
+        for row, column in cells[offset : offset + limit].tolist()
     ]
     return ConfusionList(items=items, total=len(cells))
 
@@ -68,24 +68,16 @@ def _matching(data: EvaluationData, chosen: Ints | None, query: PredictionQuery)
     actual, metadata = data.outcomes.actual, data.metadata
     matches = np.ones(len(actual), bool)
     if query.actual is not None:
-        matches &= actual == _index_of_label(query.actual, metadata.labels, "actual")
+        matches &= actual == require_label(query.actual, metadata.labels, "actual")
     if query.label is not None:
         if chosen is None:
             raise no_labels('"label"')
-        matches &= chosen == _index_of_label(query.label, metadata.actions, "label")
+        matches &= chosen == require_label(query.label, metadata.actions, "label")
     if query.wrong is not None:
         if chosen is None:
             raise no_labels('"wrong"')
         matches &= ((chosen != actual) & (chosen < len(metadata.classes))) == query.wrong
     return matches
-
-
-def _index_of_label(wanted: str, labels: Sequence[str], option: str) -> int:
-    if (place := find_label(wanted, labels)) is None:
-        raise InvalidInputError(
-            "unknown_class", f'"{option}" is {quoted(wanted)}. Use one of {listed(labels)}.'
-        )
-    return place
 
 
 def _confidence_in_actual(data: EvaluationData) -> Floats:

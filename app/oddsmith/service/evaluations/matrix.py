@@ -1,7 +1,7 @@
 """Lays out a confusion matrix as a shaded table that fits on a page."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
@@ -69,29 +69,19 @@ class MatrixLayout:
     def named_classes(self) -> list[int]:
         return [indices[0] for name, indices in self.actual if name is not None and indices[0] < self.classes]
 
-    def cells(self, counts: Ints) -> list[list[MatrixCell]]:
-        shown = narrow_count if self.is_dense else counted
-        return self._cells(counts, lambda rows: (shown(int(rows)), counted(int(rows))))
-
-    def shares(self, weights: Floats) -> list[list[MatrixCell]]:
-        """Return the table's cells for a matrix of weights, each as a percentage of the total weight."""
-        return self._cells(weights / weights.sum(), lambda share: (percent(share),) * 2)
-
-    def _cells(
-        self, amounts: Ints | Floats, write: Callable[[float], tuple[str, str]]
-    ) -> list[list[MatrixCell]]:
+    def cells(self, amounts: Ints | Floats, *, as_percentages: bool = False) -> list[list[MatrixCell]]:
+        """Return the table's cells, for a matrix of counts or of shares of the whole."""
         found = []
         for actual in self.actual:
-            row = amounts[actual.indices].sum(axis=0)
-            sums, total = [float(row[group.indices].sum()) for group in self.predicted], row.sum() or 1
-            # The square root keeps a few mistakes visible beside many right answers.
-            shades = [min(math.ceil(_SHADES * math.sqrt(each / total)), _SHADES) for each in sums]
-            found.append(
-                [
-                    MatrixCell(*write(each), shade, self._verdict(actual, predicted))
-                    for each, shade, predicted in zip(sums, shades, self.predicted, strict=True)
-                ]
-            )
+            row, cells = amounts[actual.indices].sum(axis=0), []
+            for predicted in self.predicted:
+                amount = float(row[predicted.indices].sum())
+                in_full = percent(amount) if as_percentages else counted(int(amount))
+                text = narrow_count(int(amount)) if self.is_dense and not as_percentages else in_full
+                # The square root keeps a few mistakes visible beside many right answers.
+                shade = min(math.ceil(_SHADES * math.sqrt(amount / (row.sum() or 1))), _SHADES)
+                cells.append(MatrixCell(text, in_full, shade, self._verdict(actual, predicted)))
+            found.append(cells)
         return found
 
     def _verdict(self, actual: LabelGroup, predicted: LabelGroup) -> Literal["right", "wrong", "neither"]:
@@ -102,16 +92,7 @@ class MatrixLayout:
         return "neither" if None in (actual.name, predicted.name) else "right"
 
 
-def _groups(names: Sequence[str], weights: Ints, room: int = _MAX_NAMED, first: int = 0) -> list[LabelGroup]:
-    """Name the labels of most weight, and put the rest in one group. Their indices start at `first`."""
-    order = (first + np.argsort(-weights, kind="stable")).tolist()
-    kept = len(names) if len(names) <= room + 1 else room
-    named = [LabelGroup(names[place - first], [place]) for place in sorted(order[:kept])]
-    return [*named, LabelGroup(None, sorted(order[kept:]))] if order[kept:] else named
-
-
-@dataclass(frozen=True)
-class MatrixTable:
+class MatrixTable(NamedTuple):
     """A MatrixTable is an evaluation's confusion matrix, as its report shows it."""
 
     layout: MatrixLayout
@@ -127,10 +108,19 @@ def matrix_of(evaluation: Evaluation) -> MatrixTable | None:
         return None
     counts, classes = np.array(stored.counts), len(evaluation.classes)
     layout = MatrixLayout.fitting(classes, stored.actual, stored.predicted, counts)
-    shares = None if stored.weights is None else layout.shares(np.array(stored.weights))
+    weights = None if stored.weights is None else np.array(stored.weights)
+    shares = None if weights is None else layout.cells(weights / weights.sum(), as_percentages=True)
     return MatrixTable(layout, layout.cells(counts), shares, int(counts[:, :classes].trace()))
 
 
 def shown_classes(evaluation: Evaluation, table: MatrixTable | None) -> list[int]:
     """Return the indices of the classes that a page has room to name."""
     return list(range(len(evaluation.classes))) if table is None else table.layout.named_classes
+
+
+def _groups(names: Sequence[str], weights: Ints, room: int = _MAX_NAMED, first: int = 0) -> list[LabelGroup]:
+    """Name the labels of most weight, and put the rest in one group. Their indices start at `first`."""
+    order = (first + np.argsort(-weights, kind="stable")).tolist()
+    kept = len(names) if len(names) <= room + 1 else room
+    named = [LabelGroup(names[place - first], [place]) for place in sorted(order[:kept])]
+    return [*named, LabelGroup(None, sorted(order[kept:]))] if order[kept:] else named

@@ -10,11 +10,10 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, NotFoundError
-from oddsmith.service.compute.tables import open_table
-from oddsmith.service.datasets.storage import open_dataset
+from oddsmith.service.evaluations.comparison import have_same_rows
 from oddsmith.service.evaluations.data import EvaluationData, metadata_of
-from oddsmith.service.evaluations.pairing import have_same_rows
 from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.service.models.evidence import training_table
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import Version
 
@@ -69,12 +68,9 @@ def _overlap(
 ) -> tuple[Overlap, bool]:
     """Look for the test rows among those that the model learned. Also say whether its dataset was there."""
     own_id, updates = model.trained_on.id, model.corrections.learned
-    if own_id is not None:
-        if have_same_rows(attempt.database, own_id, dataset_id):
-            return LEARNED, True
-        with (
-            suppress(NotFoundError),
-            open_table(open_dataset(attempt.database, own_id), attempt.settings) as trained_on,
-        ):
+    if own_id is not None and have_same_rows(attempt.database, own_id, dataset_id):
+        return LEARNED, True
+    with suppress(NotFoundError), training_table(attempt, model.trained_on) as trained_on:
+        if trained_on is not None:
             return find_overlap(classifier, trained_on, updates, table), True
     return find_overlap(classifier, None, updates, table), False

@@ -52,9 +52,8 @@ def read_predictions(
     if len(columns) > 1:
         classes = sorted_levels({*columns, *_labels_given(predicted)})
     else:
-        classes = _final_classes(
-            [*dict.fromkeys([*truth.classes, *unknown_labels, *columns])], truth.column, request
-        )
+        found = dict.fromkeys([*truth.classes, *unknown_labels, *columns])
+        classes = _final_classes(list(found), truth.column, request)
     unseen = [label for label in truth.classes if label not in classes]
     actual = _recode(truth, [*classes, *unseen])[kept]
     positive = choose_positive(classes, np.bincount(actual, minlength=len(classes)), request.positive_class)
@@ -72,10 +71,11 @@ def read_predictions(
         given = as_posteriors({label: numbers[name][kept] for label, name in columns.items()}, classes, rows)
         outcomes = replace(outcomes, posteriors=given, log_posteriors=log_or_minus_infinity(given))
     if request.group_column is not None:
-        outcomes = replace(outcomes, groups=_read_groups(table, request.group_column)[kept])
-    weight = (
-        None if request.weight_column is None else find_column(table, request.weight_column, "weight_column")
-    )
+        group = find_column(table, request.group_column, "group_column")
+        outcomes = replace(outcomes, groups=read_labels(table, group.name, most=None).codes[kept])
+    weight = None
+    if request.weight_column is not None:
+        weight = find_column(table, request.weight_column, "weight_column")
     if weight is not None and request.weighted:
         outputs = [find_column(table, name, "predicted") for name in missing if name != truth.column.name]
         outcomes = read_weights(outcomes, table, weight, truth.column.name, outputs)
@@ -93,7 +93,8 @@ def read_predictions(
         allows_weights=request.weighted,
     )
     data = EvaluationData(metadata, outcomes)
-    return data, [*warnings, *_warnings(data, missing, unknown_labels)]
+    warnings += _left_out_warnings(missing, metadata.target)
+    return data, [*warnings, *_label_warnings(data, unknown_labels), *_reversal_warnings(data)]
 
 
 def _class_of_column(
@@ -135,9 +136,8 @@ def _read_predicted(
     given = [label for label in _labels_given(predicted) if find_label(label, extra_actions) is None]
     if len(truth.classes) < 2 or set(given) <= set(truth.classes):
         return predicted, []
-    written = [
-        label for label in read_labels(table, column.name).classes if find_label(label, extra_actions) is None
-    ]
+    own_spellings = read_labels(table, column.name).classes
+    written = [label for label in own_spellings if find_label(label, extra_actions) is None]
     ours, theirs = booleans.affirmative(truth.classes), booleans.affirmative(written)
     if ours is not None and theirs is not None:
         meanings = {written[theirs]: truth.classes[ours], written[1 - theirs]: truth.classes[1 - ours]}
@@ -164,25 +164,17 @@ def _read_number_columns(table: Table, request: OutsidePredictionsRequest) -> di
     """Read the score or the probabilities, and return them by the names of their columns."""
     if request.score is not None:
         column = find_column(table, request.score, "score")
-        return {column.name: _read_scores(table, column)}
+        if column.type != "number":
+            raise InvalidInputError(
+                "invalid_score",
+                f'The "score" column {quoted(column.name)} holds {column.type} cells, and not only numbers. '
+                'Name a column of numbers, or send labels as "predicted".',
+            )
+        return {column.name: read_numbers(table, column)}
     given = request.probability
     names = [given] if isinstance(given, str) else (given or {}).values()
     columns = [find_column(table, name, "probability") for name in names]
     return {column.name: read_probabilities(table, column) for column in columns}
-
-
-def _read_groups(table: Table, name: str) -> Ints:
-    return read_labels(table, find_column(table, name, "group_column").name, most=None).codes
-
-
-def _read_scores(table: Table, column: Column) -> Floats:
-    if column.type != "number":
-        raise InvalidInputError(
-            "invalid_score",
-            f'The "score" column {quoted(column.name)} holds {column.type} cells, and not only numbers. '
-            'Name a column of numbers, or send labels as "predicted".',
-        )
-    return read_numbers(table, column)
 
 
 def _matched_by_value(predicted: Labels, truth: Labels) -> Labels:
@@ -196,9 +188,8 @@ def _matched_by_value(predicted: Labels, truth: Labels) -> Labels:
     classes = {value(label): label for label in truth.classes}
     if len(classes) < len(truth.classes):
         return predicted
-    return _respelt(
-        predicted, {label: classes.setdefault(value(label), label) for label in predicted.classes}
-    )
+    spellings = {label: classes.setdefault(value(label), label) for label in predicted.classes}
+    return _respelt(predicted, spellings)
 
 
 def _respelt(labels: Labels, spellings: Mapping[str, str]) -> Labels:
@@ -269,30 +260,12 @@ def _complete_rows(missing: dict[str, Bools]) -> Bools | slice:
     return ~incomplete if incomplete.any() else slice(None)
 
 
-def _warnings(
-    data: EvaluationData, missing: Mapping[str, Bools], unknown_labels: Sequence[str]
-) -> list[DataWarning]:
-    """Warn of rows that were left out, of labels that match no class, and of a score that runs backwards.
-
-    `missing` marks each column's missing values. `unknown_labels` were predicted, but no row is of them.
-    """
-    left_out = [
-        _rows_left_out(name, empty, data.metadata.target) for name, empty in missing.items() if empty.any()
-    ]
-    return [
-        *left_out[:_MOST_COLUMNS_NAMED],
-        *_label_warnings(data, unknown_labels),
-        *_reversal_warnings(data),
-    ]
-
-
-def _rows_left_out(name: str, is_missing: Bools, target: str) -> DataWarning:
-    count, first = np.count_nonzero(is_missing), is_missing.argmax() + 1
-    return DataWarning(
-        "missing_target" if name == target else "missing_prediction",
-        f"Rows with no {quoted(name)} were left out: {count:,}, from row {first}.",
-        name,
-    )
+def _left_out_warnings(missing: Mapping[str, Bools], target: str) -> Iterator[DataWarning]:
+    """Warn of the rows that were left out. `missing` marks each column's missing values."""
+    for name in [name for name, marks in missing.items() if marks.any()][:_MOST_COLUMNS_NAMED]:
+        count, first = np.count_nonzero(missing[name]), missing[name].argmax() + 1
+        message = f"Rows with no {quoted(name)} were left out: {count:,}, from row {first}."
+        yield DataWarning("missing_target" if name == target else "missing_prediction", message, name)
 
 
 def _label_warnings(data: EvaluationData, unknown_labels: Sequence[str]) -> Iterator[DataWarning]:
@@ -316,15 +289,21 @@ def _label_warnings(data: EvaluationData, unknown_labels: Sequence[str]) -> Iter
 
 
 def _reversal_warnings(data: EvaluationData) -> Iterator[DataWarning]:
-    metadata, positive, score = data.metadata, data.metadata.positive, data.outcomes.score
-    if positive is None or not data.experiment.has_scores:
+    """Warn if the AUC is clearly below 1/2, by a one-sided Mann-Whitney test.
+
+    By chance, the AUC of m positive and n negative rows has mean 1/2 and variance (m + n + 1) / 12mn.
+    """
+    metadata, experiment, positive = data.metadata, data.experiment, data.metadata.positive
+    if positive is None or not experiment.has_scores:
         return
-    scores = data.experiment.posteriors(positive) if score is None else score
+    scores = experiment.posteriors(positive) if data.outcomes.score is None else data.outcomes.score
     is_positive = data.outcomes.actual == positive
-    ranking = Ranking.of(scores, is_positive, data.experiment.weights)
-    if not _is_reversed(
-        ranking, data.experiment.effective_size.over(Breakdown(is_positive.view(np.int8), 2).sums)
-    ):
+    ranking = Ranking.of(scores, is_positive, experiment.weights)
+    if not ranking.pairs:
+        return
+    sizes = experiment.effective_size.over(Breakdown(is_positive.view(np.int8), 2).sums)
+    margin = max(_Z_AT_ONE_PERCENT * math.sqrt((sizes.sum() + 1) / (12 * sizes.prod())), _MIN_REVERSAL)
+    if not 0.5 - ranking.auc > margin:
         return
     own, other = quoted(metadata.classes[positive]), quoted(metadata.classes[1 - positive])
     fault = f"{own} clearly worse than chance, with an AUC of {ranking.auc:.2f}"
@@ -334,19 +313,6 @@ def _reversal_warnings(data: EvaluationData) -> Iterator[DataWarning]:
         column = metadata.probability_columns
         advice = 'If it is the other class\'s probability, say whose it is: "probability": {CLASS: COLUMN}.'
     else:
-        yield DataWarning(
-            "reversed_score", f"The probabilities rank {fault}. Are the classes' columns swapped?"
-        )
-        return
-    yield DataWarning("reversed_score", f"Column {quoted(column)} ranks {fault}. {advice}", column)
-
-
-def _is_reversed(ranking: Ranking, sizes: Floats) -> bool:
-    """Say whether the AUC is clearly below 1/2, by a one-sided Mann-Whitney test.
-
-    By chance it has mean 1/2 and variance (m + n + 1) / 12mn, where `sizes` holds m and n.
-    """
-    if not ranking.pairs:
-        return False
-    variance = (sizes.sum() + 1) / (12 * sizes.prod())
-    return 0.5 - ranking.auc > max(_Z_AT_ONE_PERCENT * math.sqrt(variance), _MIN_REVERSAL)
+        advice = "Are the classes' columns swapped?"
+    subject = "The probabilities rank" if column is None else f"Column {quoted(column)} ranks"
+    yield DataWarning("reversed_score", f"{subject} {fault}. {advice}", column)

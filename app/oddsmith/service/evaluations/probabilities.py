@@ -54,14 +54,13 @@ def class_columns(
         labels = [*known, *columns]
         label = key if (place := find_label(key, labels)) is None else labels[place]
         if label in columns:
-            raise InvalidInputError("invalid_probability", f'"probability" names {quoted(label)} twice.')
+            raise _invalid(f'"probability" names {quoted(label)} twice.')
         columns[label] = find_column(table, name, "probability").name
     strays, lacking = columns.keys() - known, [label for label in known if label not in columns]
     if strays and lacking:
-        raise InvalidInputError(
-            "invalid_probability",
+        raise _invalid(
             f'"probability" names {listed(sorted(strays))}, which no row is, and has no column for '
-            f"{listed(lacking)}. Spell the classes as the target does, or leave those rows out.",
+            f"{listed(lacking)}. Spell the classes as the target does, or leave those rows out."
         )
     return columns
 
@@ -71,11 +70,8 @@ def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | Non
 
     Such names are `repaid`, `p_repaid`, `P(repaid)` and `repaid_prob`, after a scored dataset's prefix too.
     """
-    prefixes = (
-        each.name.removesuffix("predicted_label")
-        for each in table.columns
-        if each.name.endswith("predicted_label")
-    )
+    labels = [each.name for each in table.columns if each.name.endswith("predicted_label")]
+    prefixes = [each.removesuffix("predicted_label") for each in labels]
     name = name.removeprefix(max(filter(name.startswith, prefixes), key=len, default=""))
     # In names such as `0` and `score_0`, the number may as well count columns or models as name a class.
     if re.fullmatch(r"(score[ _]?)?\d+", name, re.IGNORECASE):

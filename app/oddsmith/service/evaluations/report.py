@@ -16,12 +16,13 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.naming import source
 from oddsmith.service.drawing.rendering import document_reply, read_scripts
-from oddsmith.service.evaluations import charts, curves, listing, service
-from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata, read_data
+from oddsmith.service.evaluations import charts, curves, listing
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.matrix import matrix_of, shown_classes
 from oddsmith.service.evaluations.requests import PredictionQuery
 from oddsmith.service.evaluations.schemas import EvaluatedRow, Evaluation, GainsBin
 from oddsmith.service.evaluations.slider import READINGS, slider
+from oddsmith.service.evaluations.store import describe_evaluation, read_data
 from oddsmith.service.models.versions import Version
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.export import JsonCell
@@ -39,12 +40,11 @@ _SCRIPT = read_scripts("evaluations/slider.js")
 
 def report_reply(database: Database, evaluation_id: str, server: str) -> Response:
     """Return an evaluation's report. Its curl command calls `server`, an address that ends in a slash."""
-    evaluation = service.describe_evaluation(database, evaluation_id)
-    data = read_data(database, evaluation_id)
+    evaluation, data = describe_evaluation(database, evaluation_id), read_data(database, evaluation_id)
     metadata, matrix = data.metadata, matrix_of(evaluation)
     shown = shown_classes(evaluation, matrix)
-    sliding, gains = slider(data, charts.POINTS_ON_A_CURVE), _gains(data)
-    drawn = charts.curve_charts(charts.curves_of(evaluation, data, shown))
+    sliding, gains = slider(data), _gains(data)
+    drawn = charts.curve_charts(curves.curves_to_draw(evaluation, data, shown))
     if sliding is not None:
         drawn |= {name: replace(drawn[name], marker=True) for name in ("roc", "precision")}
     if gains:
@@ -105,11 +105,10 @@ def _worst_mistakes(database: Database, evaluation: Evaluation, data: Evaluation
 
     A report is passed around, so it shows only the columns that the model could use.
     """
-    query = PredictionQuery(evaluation.confusion_matrix is not None or None, "worst")
+    query = PredictionQuery(wrong=None if evaluation.confusion_matrix is None else True, order="worst")
+    searched = _MISTAKES_SEARCHED if data.outcomes.repeat.any() else _MISTAKES_SHOWN
     worst: dict[int, EvaluatedRow] = {}
-    for each in listing.predictions(
-        data, _MISTAKES_SEARCHED if data.outcomes.repeat.any() else _MISTAKES_SHOWN, 0, query
-    ).items:
+    for each in listing.predictions(data, searched, 0, query).items:
         worst.setdefault(each.row, each)
     rows = list(worst.values())[:_MISTAKES_SHOWN]
     with suppress(NotFoundError):
@@ -120,27 +119,24 @@ def _worst_mistakes(database: Database, evaluation: Evaluation, data: Evaluation
         wanted -= {*match_names(left_out, own).values()}
         columns = [each for each in dataset.columns if each.name in wanted and type_of(each).is_scalar]
         names = [each.name for each in sorted(columns, key=lambda each: each.type != "text")[:_MOST_COLUMNS]]
-        return _Mistakes(
-            rows, dataset.rows_at(sorted(each.row for each in rows), names), len(columns) - len(names)
-        )
+        cells = dataset.rows_at(sorted(each.row for each in rows), names)
+        return _Mistakes(rows, cells, len(columns) - len(names))
     return _Mistakes(rows)
 
 
 def _feature_columns(database: Database, evaluation: Evaluation) -> list[str] | None:
     """Return the columns that the model or recipe used, or None if they are not known."""
     if evaluation.model is not None:
-        with suppress(NotFoundError), database.read() as connection:
-            return Version.of(MODELS.find(connection, evaluation.model)).columns
+        with suppress(NotFoundError):
+            return Version(MODELS.get(database, evaluation.model)).columns
     return None if evaluation.recipe is None else evaluation.recipe.features
 
 
 def _curl_command(evaluation: Evaluation, metadata: EvaluationMetadata, server: str) -> str:
     """Return a shell command that makes the same evaluation again."""
     given = {name: value for name, value in _request_body(evaluation, metadata).items() if value is not None}
-    body = (
-        "{\n" + ",\n".join(f'  "{name}": {_printable_json(value)}' for name, value in given.items()) + "\n}"
-    )
-    return shlex.join(["curl", f"{server}evaluations/{evaluation.kind}", "-d", body])
+    lines = ",\n".join(f'  "{name}": {_printable_json(value)}' for name, value in given.items())
+    return shlex.join(["curl", f"{server}evaluations/{evaluation.kind}", "-d", f"{{\n{lines}\n}}"])
 
 
 def _request_body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[str, Any]:

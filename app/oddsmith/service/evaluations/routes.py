@@ -6,12 +6,15 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
+from oddsmith.classifier.recipe.rules import ThresholdRule
 from oddsmith.service.db.catalog import EVALUATIONS, made_from
 from oddsmith.service.db.database import Database
+from oddsmith.service.db.garbage_collection import erasing
 from oddsmith.service.drawing.rendering import OR_SVG
-from oddsmith.service.evaluations import charts, service
-from oddsmith.service.evaluations import jobs as kinds
-from oddsmith.service.evaluations.gate import with_live_version
+from oddsmith.service.evaluations import charts, comparison, curves, deciding, listing
+from oddsmith.service.evaluations.data import no_labels
+from oddsmith.service.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST
+from oddsmith.service.evaluations.promoting import with_live_version
 from oddsmith.service.evaluations.report import report_reply
 from oddsmith.service.evaluations.requests import (
     CrossValidationPayload,
@@ -37,6 +40,7 @@ from oddsmith.service.evaluations.schemas import (
     PrecisionRecallCurves,
     RocCurves,
 )
+from oddsmith.service.evaluations.store import describe_evaluation, read_data
 from oddsmith.service.jobs.attempt import extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.web.dependencies import AppSettings, Pagination, Paging, Store
@@ -71,9 +75,10 @@ async def cross_validate(
 
     Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
     """
-    explicit = request.model_copy(update={"weighted": request.weighted})  # a payload keeps only what was set
+    # A payload stores only the fields that were set, and `weighted` must be among them.
+    explicit = request.model_copy(update={"weighted": request.weighted})
     payload = extended(explicit, CrossValidationPayload, default_encoder=settings.default_encoder)
-    return await jobs.run(kinds.CROSS_VALIDATE, payload, service.describe_evaluation)
+    return await jobs.run(CROSS_VALIDATE, payload, describe_evaluation)
 
 
 @router.post("/test", **made_by_job(Evaluation))
@@ -85,7 +90,7 @@ async def evaluate_model(
     With a `gate`, the reply says whether it passed, and a model that did may be promoted.
     """
     payload = await run_in_threadpool(with_live_version, jobs.database, request)
-    return await jobs.run(kinds.TEST, payload, service.describe_evaluation)
+    return await jobs.run(TEST, payload, describe_evaluation)
 
 
 @router.post("/predictions", **made_by_job(Evaluation))
@@ -99,7 +104,7 @@ async def evaluate_predictions(
 
     What they cannot give is null: a score alone has no confusion matrix until it has a threshold.
     """
-    return await jobs.run(kinds.EVALUATE_PREDICTIONS, request, service.describe_evaluation)
+    return await jobs.run(EVALUATE_PREDICTIONS, request, describe_evaluation)
 
 
 def _page_size(database: Database, paging: Pagination, **sources: str | None) -> int:
@@ -112,22 +117,22 @@ def list_evaluations(
     database: Store, paging: Paging, model: MadeFrom = None, dataset: MadeFrom = None
 ) -> EvaluationList:
     """List evaluations, newest first."""
-    return service.list_evaluations(
-        database, paging.limit, paging.offset, made_from(EVALUATIONS, model, dataset)
-    )
+    wanted = made_from(EVALUATIONS, model, dataset)
+    return EvaluationList.model_validate(EVALUATIONS.get_page(database, paging.limit, paging.offset, wanted))
 
 
 @router.get("/{id}")
 @sized_read(lambda id, database: EVALUATIONS.size(database, id))
 def get_evaluation(id: Id, database: Store) -> Evaluation:
     """See an evaluation's metrics, overall, by class and by split."""
-    return service.describe_evaluation(database, id)
+    return describe_evaluation(database, id)
 
 
 @router.delete("/{id}", status_code=204)
 def delete_evaluation(id: Id, database: Store) -> None:
     """Delete an evaluation and its stored predictions."""
-    service.delete_evaluation(database, id)
+    with erasing(database) as connection:
+        EVALUATIONS.delete(connection, id)
 
 
 @router.get("/{id}/confusion-matrix")
@@ -136,7 +141,15 @@ def get_confusion_matrix(
     id: Id, query: Annotated[ThresholdQuery, Query()], database: Store
 ) -> MatrixWithMetrics:
     """Get the confusion matrix and the metrics, under the evaluation's rule or at a threshold."""
-    return service.confusion_matrix(database, id, query)
+    found: Evaluation | Decided
+    if query.threshold is None and query.log_odds is None:
+        found = describe_evaluation(database, id)
+    else:
+        rule = ThresholdRule(threshold=query.threshold, log_odds=query.log_odds)
+        found = deciding.decide(describe_evaluation(database, id), read_data(database, id), rule)
+    if found.confusion_matrix is None:
+        raise no_labels("a confusion matrix")
+    return MatrixWithMetrics(**dict(found.confusion_matrix), metrics=found.metrics)
 
 
 @router.get("/{id}/report", response_class=HTMLResponse)
@@ -155,7 +168,7 @@ def get_roc(
     id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
 ) -> RocCurves | Response:
     """Get the ROC curve of the positive class, or of each class against the rest."""
-    found = service.roc(database, id, max_points)
+    found = curves.roc(describe_evaluation(database, id), read_data(database, id), max_points)
     return charts.roc(charts.by_class(found.curves)).reply() if format else found
 
 
@@ -165,7 +178,7 @@ def get_precision_recall(
     id: Id, database: Store, max_points: MaxPoints = DEFAULT_POINTS, format: Format = None
 ) -> PrecisionRecallCurves | Response:
     """Get the precision-recall curve of the positive class, or of each class against the rest."""
-    found = service.precision_recall(database, id, max_points)
+    found = curves.precision_recall(read_data(database, id), max_points)
     return charts.precision_recall(charts.by_class(found.curves)).reply() if format else found
 
 
@@ -173,7 +186,7 @@ def get_precision_recall(
 @heavy_read
 def get_calibration(id: Id, database: Store, format: Format = None) -> CalibrationCurves | Response:
     """See whether the posteriors come true as often as they say, in ten bins."""
-    found = service.calibration(database, id)
+    found = curves.calibration(read_data(database, id))
     return charts.calibration(charts.by_class(found.curves)).reply() if format else found
 
 
@@ -185,7 +198,7 @@ def get_operating_point(id: Id, goal: Annotated[OperatingGoal, Query()], databas
     That is a threshold for two classes, or with `maximize=coverage` a `min_confidence` rule for any number.
     Its `decision` is ready to send with a prediction or a training request.
     """
-    return service.operating_point(database, id, goal)
+    return deciding.operating_point(describe_evaluation(database, id), read_data(database, id), goal)
 
 
 @router.get("/{id}/gains")
@@ -198,14 +211,14 @@ def get_gains(
     ] = 10,
 ) -> Gains:
     """See how many of the positives the highest scores hold: gains and lift, for two classes."""
-    return service.gains(database, id, bins)
+    return curves.gains(read_data(database, id), bins)
 
 
 @router.get("/{id}/confusions")
 @sized_read(lambda id, database, paging: EVALUATIONS.size(database, id))
 def list_confusions(id: Id, database: Store, paging: Paging) -> ConfusionList:
     """List which class was taken for which, the commonest mistakes first."""
-    return service.list_confusions(database, id, paging.limit, paging.offset)
+    return listing.confusions(describe_evaluation(database, id), paging.limit, paging.offset)
 
 
 @router.get("/{id}/predictions", responses=problems(409))
@@ -214,14 +227,17 @@ def list_evaluated_rows(
     id: Id, database: Store, paging: Paging, query: Annotated[PredictionQuery, Depends()]
 ) -> EvaluatedRowList:
     """List the predictions that were evaluated."""
-    return service.list_predictions(database, id, paging.limit, paging.offset, query)
+    found = listing.predictions(read_data(database, id), paging.limit, paging.offset, query)
+    if query.columns is not None:
+        listing.add_cells(database, describe_evaluation(database, id).dataset, found.items, query.columns)
+    return found
 
 
 @router.get("/{id}/compare/{other}")
 @heavy_read
 def compare_evaluations(id: Id, other: Id, database: Store) -> Comparison:
     """Test whether two evaluations of the same rows and splits really differ."""
-    return service.compare(database, id, other)
+    return comparison.compare_evaluations(database, id, other)
 
 
 @router.post("/{id}/decide")
@@ -232,4 +248,4 @@ def decide(
     database: Store,
 ) -> Decided:
     """Work out the metrics of the stored predictions under another decision rule, with no refit."""
-    return service.decide(database, id, request.decision)
+    return deciding.decide(describe_evaluation(database, id), read_data(database, id), request.decision)

@@ -90,8 +90,8 @@ class LearningCurvePoint(Reply):
     metrics: Metrics
 
 
-class Segment(Reply):
-    """A segment holds the predictions whose rows have one value in a column."""
+class SegmentLabel(Reply):
+    """A segment's label says which rows are in it."""
 
     column: str
     value: str | int | float | None
@@ -102,6 +102,11 @@ class Segment(Reply):
     """A quartile has this greatest number."""
     pooled_values: int | None = omitted_if_none()
     """The segment `(other)` stands for this many levels or months."""
+
+
+class Segment(SegmentLabel):
+    """A segment holds the predictions whose rows have one value in a column."""
+
     row_count: int
     positive_rate: float | None = omitted_if_none()
     """This share of the segment's rows was given the positive class. It needs two classes."""

@@ -1,8 +1,7 @@
 """Splits an evaluation's predictions into segments, by their rows' values in a column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,8 @@ from oddsmith.classifier.table import HasColumns, Table, find_column
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.experiment import Breakdown
+from oddsmith.service.db.recordings import SECONDS_A_DAY
+from oddsmith.service.evaluations.schemas import SegmentLabel
 from oddsmith.tabular.column_types.date import require_date_order
 from oddsmith.tabular.column_types.number import json_number
 from oddsmith.tabular.column_types.registry import type_of
@@ -21,20 +22,10 @@ from oddsmith.tabular.values.numbers import number_label
 _MOST_LEVELS = 50
 _MOST_NUMBERS = 20
 
-_SECONDS_A_DAY = 86_400
 
+class Segmentation(NamedTuple):
+    """A Segmentation has a label for each segment of one column, and puts each prediction in one of them."""
 
-@dataclass(frozen=True)
-class SegmentLabel:
-    column: str
-    value: str | int | float | None
-    lower: float | None = None
-    upper: float | None = None
-    pooled_values: int | None = None
-
-
-@dataclass(frozen=True)
-class Segmentation:
     labels: list[SegmentLabel]
     parts: Breakdown
 
@@ -53,7 +44,7 @@ def segment_by(table: Table, column: Column, rows: Ints) -> Segmentation:
     """
     if type_of(column).is_string:
         found = read_labels(table, column.name, most=None)
-        return _by_level(column.name, found.classes, found.codes.take(rows), keep_latest=False)
+        return _by_level(column.name, found.classes, found.codes.take(rows))
     numbers = read_numbers(table, column).take(rows)
     if column.type == "date":
         return _by_month(column.name, numbers)
@@ -62,7 +53,7 @@ def segment_by(table: Table, column: Column, rows: Ints) -> Segmentation:
 
 
 def _by_level(
-    name: str, values: Sequence[str | float | None], codes: Ints, *, keep_latest: bool
+    name: str, values: Sequence[str | float | None], codes: Ints, *, keep_latest: bool = False
 ) -> Segmentation:
     """Give a segment to each of the 50 commonest values, or with `keep_latest` the last, and pool the rest.
 
@@ -73,13 +64,13 @@ def _by_level(
     present = np.flatnonzero(counts[1:]) + 1
     ranked = present[::-1] if keep_latest else present[np.argsort(-counts[present], kind="stable")]
     kept = np.sort(ranked[:_MOST_LEVELS])
-    labels = [SegmentLabel(name, values[code - 1]) for code in kept.tolist()]
+    labels = [SegmentLabel(column=name, value=values[code - 1]) for code in kept.tolist()]
     if len(kept) < len(present):
         taken = {label.value for label in labels}
-        free = next(
-            each for number in count(1) if (each := "(" * number + "other" + ")" * number) not in taken
-        )
-        labels.append(SegmentLabel(name, free, pooled_values=len(present) - len(kept)))
+        free = "(other)"
+        while free in taken:
+            free = f"({free})"
+        labels.append(SegmentLabel(column=name, value=free, pooled_values=len(present) - len(kept)))
     renumbering = np.full(len(counts), len(kept), np.int8)
     renumbering[kept], renumbering[0] = range(len(kept)), len(labels)
     return _segmentation(name, labels, renumbering.take(codes), has_missing=bool(counts[0]))
@@ -87,14 +78,14 @@ def _by_level(
 
 def _segmentation(name: str, labels: list[SegmentLabel], codes: Ints, *, has_missing: bool) -> Segmentation:
     """Add a segment for missing values if there are any. Their code must be `len(labels)`."""
-    labels = [*labels, SegmentLabel(name, None)] if has_missing else labels
+    labels = [*labels, SegmentLabel(column=name, value=None)] if has_missing else labels
     return Segmentation(labels, Breakdown(codes, len(labels)))
 
 
 def _by_month(name: str, seconds: Floats) -> Segmentation:
     """Segment dates by month. Months are looked up by day, since converting every row would be slow."""
     is_dated = ~np.isnan(seconds)
-    days = np.floor(seconds[is_dated] / _SECONDS_A_DAY).astype(np.int64)
+    days = np.floor(seconds[is_dated] / SECONDS_A_DAY).astype(np.int64)
     codes = np.full(len(seconds), -1, np.int32)
     if not len(days):
         return _by_level(name, [], codes, keep_latest=True)
@@ -109,7 +100,7 @@ def _by_value(name: str, numbers: Floats) -> Segmentation:
     found = pa.array(numbers + 0.0, from_pandas=True).dictionary_encode()  # adding 0 makes -0 into 0
     values, places = np.unique(found.dictionary.to_numpy(), return_inverse=True)
     codes = np.append(places, -1).astype(np.int8)[found.indices.fill_null(-1).to_numpy()]
-    return _by_level(name, [*map(json_number, values.tolist())], codes, keep_latest=False)
+    return _by_level(name, [*map(json_number, values.tolist())], codes)
 
 
 def _by_quartile(name: str, numbers: Floats) -> Segmentation:
@@ -133,4 +124,5 @@ def _by_quartile(name: str, numbers: Floats) -> Segmentation:
 
 
 def _quartile(name: str, lower: float, upper: float) -> SegmentLabel:
-    return SegmentLabel(name, " to ".join(map(number_label, sorted({lower, upper}))), lower, upper)
+    ends = " to ".join(map(number_label, sorted({lower, upper})))
+    return SegmentLabel(column=name, value=ends, lower=lower, upper=upper)

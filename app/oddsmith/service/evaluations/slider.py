@@ -4,9 +4,8 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.curves import counts_at_thresholds
 from oddsmith.engine.metrics.experiment import Breakdown
 from oddsmith.service.drawing.wording import number
+from oddsmith.service.evaluations.curves import POINTS_ON_A_CURVE
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.matrix import MatrixCell, MatrixLayout
 
@@ -39,8 +39,7 @@ class SliderStop(TypedDict):
     """`markers` has its place on the ROC and precision-recall charts, in percent from left and top."""
 
 
-@dataclass(frozen=True)
-class Slider:
+class Slider(NamedTuple):
     """A Slider starts at the stop `start`, whose confusion matrix is `cells`."""
 
     stops: list[SliderStop]
@@ -49,9 +48,8 @@ class Slider:
     cells: list[list[MatrixCell]]
 
 
-def slider(data: EvaluationData, max_points: int) -> Slider | None:
-    found = thresholds(data, max_points)
-    if found is None:
+def slider(data: EvaluationData) -> Slider | None:
+    if (found := thresholds(data, POINTS_ON_A_CURVE)) is None:
         return None
     metadata, costs = data.metadata, data.experiment.costs(data.rule)
     marginals = Marginals.of(np.moveaxis(found.weights, 0, -1), 2, costs[:, :2])
@@ -81,8 +79,7 @@ def _marker(x: float, y: float) -> tuple[float, float] | None:
     return None if math.isnan(y) else (round(100 * x, 1), round(100 * (1 - y), 1))
 
 
-@dataclass(frozen=True)
-class Thresholds:
+class Thresholds(NamedTuple):
     """Thresholds holds rules from the lowest cut up, each of which picks exactly the rows counted for it.
 
     `counts` has the confusion matrices as (rules, labels, classes), and `weights` has the same by weight.

@@ -1,10 +1,8 @@
 """Stores the model that a job made, as the next version of a name, and has it go live or be held back."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
@@ -17,6 +15,66 @@ from oddsmith.service.models.promotion import PromotionEvidence, decide
 from oddsmith.service.models.schemas import ModelSummary
 from oddsmith.service.models.store import DELTA_BYTES, write_model
 from oddsmith.service.models.versions import Corrections, TrainedOn, Version, live_version
+
+
+class ModelDraft:
+    """A ModelDraft is a model that has been written, and that `add` makes visible as its job finishes.
+
+    `warnings`, and those that compare it with the live version, are kept in the summary and not in the
+    classifier, so that neither an export nor an update carries them on.
+    """
+
+    def __init__(
+        self,
+        attempt: Attempt,
+        classifier: Classifier,
+        source: TrainedOn,
+        parent: Entry | None = None,
+        corrections: Corrections | None = None,
+        warnings: Sequence[DataWarning] = (),
+    ) -> None:
+        self._content, self._parent = attempt.draft(MODELS.new_id()), parent
+        self.path = MODELS.path(self._content.owner)
+        self._base_id, delta_bytes = write_model(attempt.database, self._content, classifier, parent)
+        self._summary = ModelSummary(
+            dataset=source.id,
+            target=classifier.target.name,
+            algorithm=classifier.algorithm,
+            classes=classifier.classes,
+            positive_class=classifier.positive_class,
+            row_count=classifier.row_count,
+            parent=parent and parent.id,
+            label_type=label_type(classifier.target, classifier.classes),
+            updatable=classifier.is_generative,
+            features=[{"name": name, "family": family} for name, family in classifier.used_columns.items()],
+            recipe=classifier.recipe,
+            fit=classifier.fit_report,
+            candidates=classifier.candidates,
+            skipped=classifier.skipped,
+            warnings=[*classifier.warnings, *warnings],
+        ).model_dump(mode="json")
+        self._summary |= {DELTA_BYTES: delta_bytes, "dataset_name": source.name}
+        self._summary |= {} if corrections is None else corrections.as_stored()
+
+    def add(
+        self, connection: Connection, name: str | None, evidence: PromotionEvidence, promote: bool | None
+    ) -> None:
+        """Store the model as the next version of `name`, and make it live if `promotion.decide` allows."""
+        MODELS.lock(connection)
+        new = Version(Entry(self._content.owner, datetime.now(UTC), self._summary))
+        live = live_version(connection, name)
+        is_import = new.trained_on.id is None and self._parent is None
+        new.borrows_rule = live is not None and new.decision == (None if is_import else live.decision)
+        if name is None:  # nothing goes live, but how it differs from its parent is still worth a warning
+            live, promote = None if self._parent is None else Version(self._parent), False
+        verdict = decide(new, live, evidence, promote)
+        summary = self._summary | {"held_back": verdict.held_back, "borrows_rule": new.borrows_rule}
+        summary["warnings"] = [*self._summary["warnings"], *map(asdict, verdict.warnings)]
+        if evidence.kept_corrections and not new.corrections:  # an update stores its own corrections
+            summary["kept_corrections"] = evidence.kept_corrections.as_stored()
+        MODELS.add(
+            connection, self._content, summary, name=name, promote=verdict.goes_live, base_id=self._base_id
+        )
 
 
 def promotion_of_child(
@@ -33,87 +91,9 @@ def promotion_of_child(
     if MODELS.find_for_update(connection, parent.id).live:
         return promote
     live = MODELS.find(connection, ref)
-    current, own = Version.of(live), Version.of(parent)
+    current, own = Version(live), Version(parent)
     if current.parent_id is None or live.created_at <= parent.created_at:
         return bool(promote)
     if has_new_rows and current.recipe == own.recipe:
         return promote
     raise WriteConflictError
-
-
-class _AddVersion(Protocol):
-    def __call__(self, name: str | None, evidence: PromotionEvidence, promote: bool | None) -> None: ...
-
-
-@contextmanager
-def adding(
-    attempt: Attempt,
-    classifier: Classifier,
-    source: TrainedOn,
-    parent: Entry | None = None,
-    corrections: Corrections | None = None,
-    warnings: Sequence[DataWarning] = (),
-) -> Iterator[tuple[Connection, _AddVersion]]:
-    """Write a model, open the job's last transaction, and yield it with the call that adds the model in it.
-
-    `warnings`, and those that compare it with the live version, are kept in the summary and not in the
-    classifier, so that neither an export nor an update carries them on.
-    """
-    content = attempt.draft(MODELS.new_id())
-    placement = write_model(attempt.database, content, classifier, parent)
-    summary = ModelSummary.model_validate(
-        {
-            "dataset": source.id,
-            "target": classifier.target.name,
-            "algorithm": classifier.algorithm,
-            "classes": classifier.classes,
-            "positive_class": classifier.positive_class,
-            "row_count": classifier.row_count,
-            "parent": parent and parent.id,
-            "label_type": label_type(classifier.target, classifier.classes),
-            "updatable": classifier.is_generative,
-            "features": [
-                {"name": name, "family": family} for name, family in classifier.used_columns.items()
-            ],
-            "recipe": classifier.recipe,
-            "fit": classifier.fit_report,
-            "candidates": classifier.candidates,
-            "skipped": classifier.skipped,
-            "warnings": [*classifier.warnings, *warnings],
-        }
-    )
-    stored: dict[str, Any] = summary.model_dump(mode="json") | {
-        DELTA_BYTES: placement.delta_bytes,
-        "dataset_name": source.name,
-    }
-    stored |= {} if corrections is None else corrections.as_stored()
-    new = Version.of(Entry(content.owner, datetime.now(UTC), stored))
-    with attempt.finishing(MODELS.path(content.owner)) as connection:
-
-        def add(name: str | None, evidence: PromotionEvidence, promote: bool | None) -> None:
-            MODELS.lock(connection)
-            live = live_version(connection, name)
-            is_import = source.id is None and parent is None
-            borrows_rule = live is not None and (
-                new.decision is None if is_import else new.decision == live.decision
-            )
-            if name is None:  # nothing goes live, but how it differs from its parent is still worth a warning
-                live, promote = None if parent is None else Version.of(parent), False
-            verdict = decide(replace(new, borrows_rule=borrows_rule), live, evidence, promote)
-            decided: dict[str, Any] = {
-                "warnings": [*stored["warnings"], *map(asdict, verdict.warnings)],
-                "held_back": verdict.held_back,
-                "borrows_rule": borrows_rule,
-            }
-            if evidence.kept_corrections and not corrections:  # an update stores its own corrections
-                decided["kept_corrections"] = evidence.kept_corrections.as_stored()
-            MODELS.add(
-                connection,
-                content,
-                stored | decided,
-                name=name,
-                promote=verdict.goes_live,
-                base_id=placement.base_id,
-            )
-
-        yield connection, add

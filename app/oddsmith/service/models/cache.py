@@ -2,17 +2,20 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Annotated, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+from fastapi import Depends, Request
+from sqlalchemy import Connection
 
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import header_bytes, unpack
 from oddsmith.errors import NotFoundError
-from oddsmith.service.db.catalog import MODELS, Entry
+from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import UNAVAILABLE, Database
 from oddsmith.service.db.references import is_name
 from oddsmith.service.encoders.store import StoredEncoders
@@ -22,6 +25,7 @@ from oddsmith.service.web.dependencies import app_state
 from oddsmith.service.web.workers import WorkerPool
 
 Key = TypeVar("Key", bound=Hashable)
+Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 # A notification of a change can be lost with a connection, so a reference is looked up this often anyway.
@@ -115,7 +119,7 @@ class ModelCache:
     async def _look_up(self, lookup: _Lookup) -> str:
         began = monotonic()
         try:
-            model_id = await _run(self._asking, self._query, lookup.ref)
+            model_id = await self._ask(MODELS.resolve, lookup.ref)
         except NotFoundError:
             if (former := self._resolutions.pop(lookup.ref, None)) is not None:
                 self._models.pop(former.model_id, None)
@@ -136,14 +140,12 @@ class ModelCache:
             del self._resolutions[next(iter(self._resolutions))]
 
     async def _load(self, model_id: str) -> Served:
-        entry, packed = await _run(self._loading, self._read, model_id)
-        if header_bytes(packed) > LONGEST_HEADER_IN_A_THREAD:
-            classifier = await self._workers.run(unpack, packed)
-        else:
-            classifier = await _run(self._loading, unpack, packed)
-        predictor = await _run(
-            self._loading, partial(Predictor, encoders=StoredEncoders(database=self._database)), classifier
-        )
+        in_thread: Callable[..., Any] = partial(asyncio.get_running_loop().run_in_executor, self._loading)
+        entry = await in_thread(MODELS.get, self._database, model_id)
+        packed = await in_thread(read_packed, self._database, model_id)
+        is_slow = header_bytes(packed) > LONGEST_HEADER_IN_A_THREAD
+        classifier = await (self._workers.run(unpack, packed) if is_slow else in_thread(unpack, packed))
+        predictor = await in_thread(Predictor, classifier, StoredEncoders(database=self._database))
         served = self._models[entry.id] = Served(entry.id, entry.name, entry.version, packed, predictor)
         return served
 
@@ -160,42 +162,23 @@ class ModelCache:
 
     async def _prune(self) -> None:
         loaded, resolutions = list(self._models), self._resolutions.copy()
-        is_live = await _run(self._asking, self._liveness, loaded) if loaded else {}
+        is_live = await self._ask(MODELS.liveness, loaded) if loaded else {}
         for model_id in set(loaded) - is_live.keys():
             self._models.pop(model_id, None)
         for ref, resolution in resolutions.items():
-            if (
-                self._resolutions.get(ref) is resolution
-                and is_name(ref)
-                and not is_live.get(resolution.model_id)
-            ):
+            is_outdated = is_name(ref) and not is_live.get(resolution.model_id)
+            if is_outdated and self._resolutions.get(ref) is resolution:
                 del self._resolutions[ref]
 
-    def _liveness(self, model_ids: list[str]) -> dict[str, bool]:
-        with self._database.read() as connection:
-            return MODELS.liveness(connection, model_ids)
+    async def _ask(self, query: Callable[[Connection, Argument], Result], argument: Argument) -> Result:
+        def read() -> Result:
+            with self._database.read() as connection:
+                return query(connection, argument)
 
-    def _query(self, ref: str) -> str:
-        with self._database.read() as connection:
-            return MODELS.resolve(connection, ref)
-
-    def _read(self, model_id: str) -> tuple[Entry, bytes]:
-        with self._database.read() as connection:
-            entry = MODELS.find(connection, model_id)
-        return entry, read_packed(self._database, model_id)
+        return await asyncio.get_running_loop().run_in_executor(self._asking, read)
 
 
 Models = Annotated[ModelCache, app_state("models")]
-
-
-def _run(threads: Executor, call: Callable[..., Result], argument: object) -> asyncio.Future[Result]:
-    return asyncio.get_running_loop().run_in_executor(threads, call, argument)
-
-
-@dataclass(frozen=True)
-class _Flight(Generic[Result]):
-    task: asyncio.Task[Result]
-    began: float
 
 
 class _SingleFlight(Generic[Key, Result]):
@@ -206,7 +189,7 @@ class _SingleFlight(Generic[Key, Result]):
 
     def __init__(self, work: Callable[[Key], Awaitable[Result]]) -> None:
         self._work = work
-        self._flights: dict[Key, _Flight[Result]] = {}
+        self._flights: dict[Key, tuple[asyncio.Task[Result], float]] = {}
 
     async def join(self, key: Key, timeout: float | None = None) -> Result:
         """Wait for the key's task, starting it if need be. It goes on even if every caller stops waiting.
@@ -214,20 +197,16 @@ class _SingleFlight(Generic[Key, Result]):
         The `timeout` counts from the start of the task, and not of this call.
         """
         if key not in self._flights:
-            self._flights[key] = _Flight(asyncio.create_task(self._run(key)), monotonic())
-            self._flights[key].task.add_done_callback(_retrieve_error)
-        flight = self._flights[key]
-        async with asyncio.timeout(None if timeout is None else flight.began + timeout - monotonic()):
-            return await asyncio.shield(flight.task)
+            task = asyncio.create_task(self._run(key))
+            # Retrieving the error keeps asyncio from logging it, if every caller has stopped waiting.
+            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            self._flights[key] = task, monotonic()
+        task, began = self._flights[key]
+        async with asyncio.timeout(None if timeout is None else began + timeout - monotonic()):
+            return await asyncio.shield(task)
 
     async def _run(self, key: Key) -> Result:
         try:
             return await self._work(key)
         finally:
             del self._flights[key]
-
-
-def _retrieve_error(task: asyncio.Task[Result]) -> None:
-    """Retrieve a task's error, which asyncio would otherwise log if every caller had stopped waiting."""
-    if not task.cancelled():
-        task.exception()

@@ -1,7 +1,7 @@
 """Measures on rows how a new version differs from an earlier one, for `promotion.decide` to judge."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -52,18 +52,14 @@ def of_training(
     if live is not None and live.corrections and dataset_id != live.trained_on.id:
         with suppress(NotFoundError, InvalidInputError):
             kept = _corrections_in(attempt, table, live)
-    if rule_from is not None and _has_a_cut(new):
+    if rule_from is not None and _has_a_cut_off(new):
         with suppress(NotFoundError):
             shares = _flagged_shares(attempt, new, dataset_id, table, rule_from)
-    if live is not None and any(warning.code == "no_signal" for warning in new.warnings):
-        with suppress(NotFoundError, InvalidInputError), training_table(attempt, live.trained_on) as own:
-            old = load_classifier(attempt.database, live.id)
-            live_lacks_signal = own is not None and lacks_signal(
-                open_task(own, old.recipe, encoder=old.encoder), old
-            )
     if live is not None:
         with suppress(NotFoundError, InvalidInputError):
-            aucs = _aucs_if_in_doubt(load_classifier(attempt.database, live.id), new, table)
+            old = load_classifier(attempt.database, live.id)
+            live_lacks_signal = _both_lack_signal(attempt, old, live.trained_on, new)
+            aucs = _aucs_if_in_doubt(old, new, table)
     return PromotionEvidence(kept, rule_from is not None, shares, live_lacks_signal, aucs)
 
 
@@ -71,7 +67,7 @@ def of_update(
     before: Classifier, after: Classifier, parent: Version, request: UpdateRequest
 ) -> PromotionEvidence:
     """Compare an updated model with its parent, on rows that are sampled from the parent."""
-    inherits_cut = "decision" not in request.model_fields_set and _has_a_cut(after)
+    inherits_cut = "decision" not in request.model_fields_set and _has_a_cut_off(after)
     has_outlier = _has_an_outlier(before, request.learn)
     is_another_fit = len(request.learn) + len(request.forget) > _ANOTHER_FIT * before.row_count
     found = PromotionEvidence(parent.corrections, inherits_cut and is_another_fit)
@@ -87,12 +83,18 @@ def of_update(
             found = replace(found, flagged=ShareChange.of(*marked, np.repeat(before.class_counts, count)))
         if has_outlier and after.classes == before.classes:
             actual = np.repeat(np.arange(len(before.classes)), count)
-            tested = (
-                Outcomes(rows=np.arange(len(actual)), actual=actual, log_posteriors=each)
-                for each in (old, new)
-            )
+            rows = np.arange(len(actual))
+            tested = [Outcomes(rows=rows, actual=actual, log_posteriors=each) for each in (old, new)]
             found = replace(found, aucs=_aucs(zip((before, after), tested, strict=True)))
     return found
+
+
+def _both_lack_signal(attempt: Attempt, old: Classifier, source: TrainedOn, new: Classifier) -> bool:
+    """Say whether the new model was found to have no signal, and the old has none on its own rows either."""
+    if any(warning.code == "no_signal" for warning in new.warnings):
+        with suppress(NotFoundError, InvalidInputError), training_table(attempt, source) as own:
+            return own is not None and lacks_signal(open_task(own, old.recipe, encoder=old.encoder), old)
+    return False
 
 
 def _has_an_outlier(classifier: Classifier, rows: Rows) -> bool:
@@ -125,7 +127,7 @@ def _aucs(tests: Iterable[tuple[Classifier, Outcomes]]) -> tuple[float, float] |
     return None if before is None or after is None else (before, after)
 
 
-def _has_a_cut(classifier: Classifier) -> bool:
+def _has_a_cut_off(classifier: Classifier) -> bool:
     return isinstance(classifier.recipe.decision, ThresholdRule | MinConfidenceRule)
 
 
@@ -176,13 +178,9 @@ def _flagged_shares(
     return ShareChange.between(before, after)
 
 
-@contextmanager
-def training_table(attempt: Attempt, source: TrainedOn) -> Iterator[Table | None]:
+def training_table(attempt: Attempt, source: TrainedOn) -> AbstractContextManager[Table | None]:
     """Open the dataset that a model was trained on, or give None if that is gone."""
-    with ExitStack() as stack:
-        table = None
+    with suppress(NotFoundError):
         if source.id is not None:
-            with suppress(NotFoundError):
-                dataset = open_dataset(attempt.database, source.id)
-                table = stack.enter_context(open_table(dataset, attempt.settings))
-        yield table
+            return open_table(open_dataset(attempt.database, source.id), attempt.settings)
+    return nullcontext()

@@ -2,22 +2,19 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
-from oddsmith.classifier import training, updating
+from oddsmith.classifier import updating
 from oddsmith.classifier.inference.matching import RowMatcher
 from oddsmith.classifier.leakage.overlap import hash_labelled_rows
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import read_export
-from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.classifier.table import Table
-from oddsmith.classifier.training import retrain
+from oddsmith.classifier.training import retrain, train
 from oddsmith.classifier.updating import require_labels
 from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError, within
 from oddsmith.service.compute.tables import open_table
@@ -29,12 +26,11 @@ from oddsmith.service.db.database import Database
 from oddsmith.service.encoders.store import StoredEncoders
 from oddsmith.service.jobs.attempt import Attempt, JobKind, RefPayload
 from oddsmith.service.models import evidence
-from oddsmith.service.models.adding import adding, promotion_of_child
+from oddsmith.service.models.adding import ModelDraft, promotion_of_child
 from oddsmith.service.models.promotion import PromotionEvidence
 from oddsmith.service.models.schemas import (
     ImportOptions,
     RetrainRequest,
-    Row,
     TrainPayload,
     TrainRequest,
     UpdateRequest,
@@ -46,74 +42,56 @@ from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.values.cells import find_cell
 
 _MOST_UNKNOWN_KEYS = 1000
-
-
-class _Inherited(NamedTuple):
-    """This holds the live version's value of each of these fields that a training request left out."""
-
-    decision: Decision | None = None
-    positive_class: str | None = None
-
-    @classmethod
-    def of(cls, request: TrainRequest, live: Version | None) -> Self:
-        left_out = set(cls._fields) - request.model_fields_set
-        return cls() if live is None else cls(**{field: getattr(live, field) for field in left_out})
+_RECIPE_ERRORS = "invalid_recipe", "unknown_column", "invalid_positive_class", "not_in_time_order"
+_FROM_THE_LIVE_VERSION = (
+    'This is from the live version: give "decision" and "positive_class" anew, or as null.'
+)
+_FROM_THE_RECIPE = "This is from the model's recipe. To change that, train with POST /models."
+_FROM_THE_MODELS_RULE = 'This rule is the model\'s own: give "decision" anew, or as null.'
 
 
 def _train(request: TrainPayload, attempt: Attempt) -> None:
     with attempt.database.read() as connection:
         entry, live = DATASETS.find(connection, request.dataset), live_version(connection, request.name)
-    inherited = _Inherited.of(request, live)
-    recipe = request.changed(decision=request.decision or inherited.decision)
-    with open_table(
-        StoredDataset.of(attempt.database, entry), attempt.settings, request.default_encoder
-    ) as table:
-        classifier = _trained(table, recipe, inherited, attempt, check_signal=live is not None)
-        rule_from = live if inherited.decision else None
-        found = evidence.of_training(attempt, classifier, entry.id, table, live, rule_from)
-    with adding(attempt, classifier, TrainedOn(entry.id, entry.name)) as (connection, add):
+    rule, positive = (_inherited(field, request, live) for field in ("decision", "positive_class"))
+    recipe = request.changed(decision=request.decision or rule)
+    dataset = StoredDataset.of(attempt.database, entry)
+    inherited = {"invalid_decision": rule, "invalid_positive_class": positive}
+    with open_table(dataset, attempt.settings, request.default_encoder) as table:
+        with _advising(_FROM_THE_LIVE_VERSION, [code for code in inherited if inherited[code] is not None]):
+            classifier = train(table, recipe, attempt.progress, positive, check_signal=live is not None)
+        found = evidence.of_training(attempt, classifier, entry.id, table, live, live if rule else None)
+    draft = ModelDraft(attempt, classifier, TrainedOn(entry.id, entry.name))
+    with attempt.finishing(draft.path) as connection:
         # The rule is read again under the lock, so as not to undo a change of it that was made meanwhile.
         MODELS.lock(connection)
-        if _Inherited.of(request, live_version(connection, request.name)).decision != inherited.decision:
+        if _inherited("decision", request, live_version(connection, request.name)) != rule:
             raise WriteConflictError
-        add(request.name, found, request.promote)
+        draft.add(connection, request.name, found, request.promote)
 
 
-def _trained(
-    table: Table, recipe: Recipe, inherited: _Inherited, attempt: Attempt, *, check_signal: bool
-) -> Classifier:
-    """Train a classifier. An error about a field that was inherited says where that came from."""
-    try:
-        return training.train(
-            table, recipe, attempt.progress, inherited.positive_class, check_signal=check_signal
-        )
-    except InvalidInputError as error:
-        causes = {
-            "invalid_decision": inherited.decision,
-            "invalid_positive_class": inherited.positive_class,
-        }
-        if causes.get(error.code) is None:
-            raise
-        advice = 'This is from the live version: give "decision" and "positive_class" anew, or as null.'
-        raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
+def _inherited(field: str, request: TrainRequest, live: Version | None) -> Any:
+    """Return the live version's value of a field if the request left that field out, and else None."""
+    return None if live is None or field in request.model_fields_set else getattr(live, field)
 
 
 def _update(payload: RefPayload[UpdateRequest], attempt: Attempt) -> None:
     request = payload.request
-    with attempt.database.read() as connection:
-        parent = MODELS.find(connection, payload.ref)
+    parent = MODELS.get(attempt.database, payload.ref)
     before = after = load_classifier(attempt.database, parent.id)
     if request.learn or request.forget:
         after = updating.update(before, request.learn, request.forget)
     is_given = "decision" in request.model_fields_set
     decision = request.decision if is_given else updating.inherited_decision(before, after)
     after = updating.with_decision(after, decision)
-    version = Version.of(parent)
+    version = Version(parent)
     found = evidence.of_update(before, after, version, request)
     learned, forgotten = (hash_labelled_rows(after, rows) for rows in (request.learn, request.forget))
     corrections = version.corrections.followed_by(learned, forgotten)
-    with adding(attempt, after, version.trained_on, parent, corrections) as (connection, add):
-        add(parent.name, found, promotion_of_child(connection, payload.ref, parent, request.promote))
+    draft = ModelDraft(attempt, after, version.trained_on, parent, corrections)
+    with attempt.finishing(draft.path) as connection:
+        promote = promotion_of_child(connection, payload.ref, parent, request.promote)
+        draft.add(connection, parent.name, found, promote)
 
 
 def _import(options: ImportOptions, attempt: Attempt) -> None:
@@ -121,8 +99,9 @@ def _import(options: ImportOptions, attempt: Attempt) -> None:
         classifier = read_export(file.read())
     if classifier.encoder is not None:
         StoredEncoders(database=attempt.database).require(classifier.encoder)
-    with adding(attempt, classifier, TrainedOn()) as (_, add):
-        add(options.name, PromotionEvidence(), options.promote)
+    draft = ModelDraft(attempt, classifier, TrainedOn())
+    with attempt.finishing(draft.path) as connection:
+        draft.add(connection, options.name, PromotionEvidence(), options.promote)
 
 
 def retrain_queue_key(database: Database, ref: str, request: RetrainRequest) -> str | None:
@@ -147,19 +126,24 @@ def _retrain(payload: RefPayload[RetrainRequest], attempt: Attempt) -> None:
         dataset = grown.dataset
     is_inherited = "decision" not in request.model_fields_set
     decision = before.recipe.decision if is_inherited else request.decision
-    with open_table(dataset, attempt.settings) as table, _citing_the_models_recipe(is_inherited=is_inherited):
+    with (
+        open_table(dataset, attempt.settings) as table,
+        _advising(_FROM_THE_RECIPE, _RECIPE_ERRORS),
+        _advising(_FROM_THE_MODELS_RULE, ["invalid_decision"] if is_inherited else []),
+    ):
         after = retrain(before, table, decision, attempt.progress)
-        version = Version.of(parent)
+        version = Version(parent)
         rule_from = version if is_inherited else None
         found = evidence.of_training(attempt, after, dataset.id, table, live or version, rule_from)
     source, warnings = TrainedOn(dataset.id, entry.name), grown.table.warnings if grown else ()
-    with adding(attempt, after, source, parent, NO_CORRECTIONS, warnings) as (connection, add):
+    draft = ModelDraft(attempt, after, source, parent, NO_CORRECTIONS, warnings)
+    with attempt.finishing(draft.path) as connection:
         if grown is not None:  # in the model's transaction, so that a retry does not add the rows twice
             base.add_child(connection, grown)
         promote = promotion_of_child(
             connection, payload.ref, parent, request.promote, has_new_rows=grown is not None
         )
-        add(parent.name, found, promote)
+        draft.add(connection, parent.name, found, promote)
 
 
 def _own_dataset(connection: Connection, model: Entry) -> str:
@@ -182,13 +166,15 @@ def _with_rows(
     if weight:
         rows = [row | {weight: 1} if lacks else row for row, lacks in zip(rows, lacks_weight, strict=True)]
     with within("add"):
-        _limit_unknown_keys(rows, base)
+        # Each unknown key would become a whole column.
+        if (unknown := len(set().union(*rows)) - len(base.dataset.columns)) > _MOST_UNKNOWN_KEYS:
+            detail = f"The rows have at least {unknown:,} keys that the dataset lacks. Leave those out."
+            raise TooLargeError("too_many_columns", f"{detail} The limit is {_MOST_UNKNOWN_KEYS:,}.")
         if request.key is None:
             require_labels(classifier, RowMatcher(classifier, [target])(rows).rows)
         else:  # a correction may leave out any cell, its label too
-            require_labels(
-                classifier, [{target: find_cell(row, target, classifier.classes[0])} for row in rows]
-            )
+            labels = [{target: find_cell(row, target, classifier.classes[0])} for row in rows]
+            require_labels(classifier, labels)
         file = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
         new = read_new_rows(attempt, base, file, ReadOptions(format="jsonl"), request.key)
         if weight and any(lacks_weight):  # so that a row which is replaced keeps its old weight
@@ -196,30 +182,13 @@ def _with_rows(
         return appended(attempt, base, new, request.key)
 
 
-def _limit_unknown_keys(rows: Sequence[Row], base: ParentDataset) -> None:
-    """Refuse rows with too many keys that the dataset lacks, since each key would become a whole column."""
-    keys = {key for row in rows for key in row}
-    if (unknown := len(keys) - len(base.dataset.columns)) > _MOST_UNKNOWN_KEYS:
-        detail = f"The rows have at least {unknown:,} keys that the dataset lacks. Leave those out."
-        raise TooLargeError("too_many_columns", f"{detail} The limit is {_MOST_UNKNOWN_KEYS:,}.")
-
-
 @contextmanager
-def _citing_the_models_recipe(*, is_inherited: bool) -> Iterator[None]:
-    """Add to an error about a recipe that it is the model's own, since a retraining's request has none."""
+def _advising(advice: str, codes: Collection[str]) -> Iterator[None]:
+    """Add advice to an error with one of these codes, whose cause was inherited and is not in the request."""
     try:
         yield
     except InvalidInputError as error:
-        if error.code == "invalid_decision" and is_inherited:
-            advice = 'This rule is the model\'s own: give "decision" anew, or as null.'
-        elif error.code in (
-            "invalid_recipe",
-            "unknown_column",
-            "invalid_positive_class",
-            "not_in_time_order",
-        ):
-            advice = "This is from the model's recipe. To change that, train with POST /models."
-        else:
+        if error.code not in codes:
             raise
         raise InvalidInputError(error.code, f"{error.detail} {advice}") from None
 

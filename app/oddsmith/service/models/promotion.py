@@ -95,22 +95,20 @@ def promote_stored(
     model = MODELS.find_for_update(connection, ref)
     assert model.name is not None
     assert model.version is not None
-    chosen = Version.of(model)
-    verdict = decide(chosen, Version.of(MODELS.find(connection, model.name)), evidence, promote)
+    chosen = Version(model)
+    verdict = decide(chosen, Version(MODELS.find(connection, model.name)), evidence, promote)
     if verdict.goes_live:
         model = MODELS.promote(connection, model.name, model.version)
-    return model, verdict._replace(
-        warnings=[each for each in verdict.warnings if not chosen.warns(each.code)]
-    )
+    new_warnings = [each for each in verdict.warnings if not chosen.warns(each.code)]
+    return model, verdict._replace(warnings=new_warnings)
 
 
 def _concerns(new: Version, live: Version, evidence: PromotionEvidence) -> Iterator[_Concern]:
     """Yield a warning for each way in which the new version differs, and whether that holds it back."""
     if name_key(new.target) != name_key(live.target):
         message = f"{live.reference} predicts {quoted(live.target)}, and this version {quoted(new.target)}."
-        yield _Concern(
-            DataWarning("target_changed", f"{message} Give a model of another target another name.")
-        )
+        message += " Give a model of another target another name."
+        yield _Concern(DataWarning("target_changed", message))
         return
     yield from _changed_classes(new, live)
     kept = new.corrections, new.kept_corrections, evidence.kept_corrections

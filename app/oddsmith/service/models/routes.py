@@ -9,14 +9,17 @@ from fastapi.openapi.models import Example
 
 from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
+from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.db.references import is_name
 from oddsmith.service.drawing.effects import effect_picture
 from oddsmith.service.drawing.rendering import OR_SVG
 from oddsmith.service.jobs.attempt import RefPayload, extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
-from oddsmith.service.models import service, store
+from oddsmith.service.models import inspecting, store
 from oddsmith.service.models.cache import Models
 from oddsmith.service.models.jobs import IMPORT, RETRAIN, TRAIN, UPDATE, retrain_queue_key
+from oddsmith.service.models.promotion import PromotionEvidence, promote_stored
 from oddsmith.service.models.schemas import (
     CoefficientList,
     Distributions,
@@ -37,6 +40,7 @@ from oddsmith.service.shipped import shipped
 from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
+from oddsmith.service.web.schemas import WarningReply
 from oddsmith.service.web.uploads import stream_file
 
 router = make_router("/models", "models")
@@ -69,6 +73,11 @@ async def _served(ref: Ref, models: Models) -> Served:
 ServedModel = Annotated[Served, Depends(_served)]
 
 
+def require_bare_name(name: str, route: str) -> None:
+    if not is_name(name):
+        raise InvalidInputError("invalid_request", f"{quoted(name)} is not a model's bare name. Use {route}.")
+
+
 @router.post("", **made_by_job(Model))
 async def train_model(
     request: Annotated[TrainRequest, example(name="spam", dataset="messages", target="label")],
@@ -80,7 +89,7 @@ async def train_model(
     A name's next version inherits `decision` and `positive_class` from the live one, unless they are given.
     """
     payload = extended(request, TrainPayload, default_encoder=settings.default_encoder)
-    return await jobs.run(TRAIN, payload, service.describe_model)
+    return await jobs.run(TRAIN, payload, store.describe_model)
 
 
 @router.get("")
@@ -89,7 +98,8 @@ async def train_model(
 )
 def list_models(database: Store, window: Paging, name: NameFilter = None) -> ModelList:
     """List models, newest first."""
-    return service.list_models(database, window.limit, window.offset, name)
+    wanted = MODELS.named(name)
+    return ModelList.model_validate(MODELS.get_page(database, window.limit, window.offset, wanted))
 
 
 @router.post(
@@ -103,14 +113,14 @@ async def import_model(
     The body is what `GET /models/{ref}/export` gave, on this server or another.
     """
     file = stream_file(request, settings.max_upload_bytes)
-    return await jobs.run(IMPORT, options, service.describe_model, file=file)
+    return await jobs.run(IMPORT, options, store.describe_model, file=file)
 
 
 @router.get("/{ref}")
 @sized_read(MODELS.size)
 def get_model(ref: Ref, database: Store) -> Model:
     """See a model and its recipe."""
-    return service.describe_model(database, ref)
+    return store.describe_model(database, ref)
 
 
 @router.delete("/{ref}", status_code=204, responses=problems(409))
@@ -129,7 +139,13 @@ def promote_model(
     database: Store,
 ) -> Model:
     """Make one version the model that this name serves."""
-    return service.promote(database, name, choice.version)
+    require_bare_name(name, "PUT /models/NAME/live")
+    ref = f"{name}@{choice.version}"
+    with database.write() as connection:
+        chosen, verdict = promote_stored(connection, ref, PromotionEvidence(), promote=True)
+    model = Model.model_validate(chosen.fields())
+    model.warnings += map(WarningReply.model_validate, verdict.warnings)
+    return model
 
 
 @router.post("/{ref}/update", **made_by_job(Model))
@@ -140,9 +156,8 @@ async def update_model(
 ) -> Response:
     """Make a model's next version, by learning or forgetting rows, or with another decision rule."""
     queue_key = await run_in_threadpool(MODELS.queue_key, jobs.database, ref)
-    return await jobs.run(
-        UPDATE, RefPayload(ref=ref, request=request), service.describe_model, queue_key=queue_key
-    )
+    payload = RefPayload[UpdateRequest](ref=ref, request=request)
+    return await jobs.run(UPDATE, payload, store.describe_model, queue_key=queue_key)
 
 
 @router.post("/{ref}/retrain", **made_by_job(Model))
@@ -157,14 +172,14 @@ async def retrain_model(
     """
     queue_key = await run_in_threadpool(retrain_queue_key, jobs.database, ref, request)
     payload = RefPayload[RetrainRequest](ref=ref, request=request)
-    return await jobs.run(RETRAIN, payload, service.describe_model, queue_key=queue_key)
+    return await jobs.run(RETRAIN, payload, store.describe_model, queue_key=queue_key)
 
 
 @router.get("/{ref}/coefficients")
 @heavy_read
 def list_coefficients(model: ServedModel, window: Paging) -> CoefficientList:
     """See a linear model's weights, in the data's own units."""
-    return service.list_coefficients(model.classifier, window.limit, window.offset)
+    return inspecting.list_coefficients(model.classifier, window.limit, window.offset)
 
 
 @router.get("/{ref}/effects", response_model=EffectList, responses=OR_SVG)
@@ -187,11 +202,11 @@ def list_effects(
     A picture is of the first effect listed. With `feature` alone, it is of that column's own effect.
     """
     names = [name for name in (feature, partner) if name is not None]
-    effects = service.find_effects(model.classifier, names, label)
+    effects = inspecting.find_effects(model.classifier, names, label)
     if format == "svg":
-        effect = service.effect_to_draw(effects, names, window.offset)
+        effect = inspecting.effect_to_draw(effects, names, window.offset)
         return effect_picture(effect, model.classifier).reply()
-    return service.list_effects(effects, window.limit, window.offset)
+    return inspecting.list_effects(effects, window.limit, window.offset)
 
 
 @router.get("/{ref}/distributions")

@@ -177,7 +177,7 @@ class Coefficient(Reply):
     lower: float | None = omitted_if_none()
     """A bin holds the numbers above this, and up to `upper`. The first holds `lower` too."""
     upper: float | None = omitted_if_none()
-    partner: str | None = Field(default=None, alias="with", exclude_if=lambda name: name is None)
+    partner: str | None = omitted_if_none(alias="with")
     """`with` is the second column of an interaction."""
     at: list[Value] | None = omitted_if_none()
     """The weight is a spline's or an interaction's height at this point, which has a value of each column."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from cachetools import LRUCache, cached
 
@@ -39,36 +39,6 @@ class TimeEstimate:
     def seconds(self, size: int, rows: int) -> float:
         return self.request + self.byte * size + self.row * rows
 
-    @classmethod
-    def plain(cls, classifier: Classifier) -> Self:
-        """Estimate a request with no options, which reads each column and scores each class for every row."""
-        classes, columns = len(classifier.classes), len(classifier.columns)
-        request = 20 * classes if classifier.recipe.calibration in ("sigmoid", "isotonic") else 0
-        byte = 0.05 + _ngrams_per_byte(classifier) * (0.5 + 0.002 * classes)
-        row = 10 + 0.4 * classes + columns * (1 + 0.01 * classes)
-        row += sum(
-            10 + each.reader.width * (0.01 + 0.004 * classes) for each in vector_features(classifier.features)
-        )
-        encoding = 40 if classifier.encoder else 0
-        return cls(*(each * _MICROSECOND for each in (request, byte, row, encoding)))
-
-    @classmethod
-    def with_options(cls, classifier: Classifier) -> Self:
-        """Estimate a request with options. An explanation scores rows again, and a rule may add actions."""
-        plain, classes, columns = cls.plain(classifier), len(classifier.classes), len(classifier.columns)
-        byte = 0.002 * classes + _ngrams_per_byte(classifier) * (3 + 0.01 * classes)
-        row = 500 + 0.02 * classes**2 + columns * (5 + 0.05 * classes)
-        return replace(plain, byte=plain.byte + byte * _MICROSECOND, row=plain.row + row * _MICROSECOND)
-
-
-def _ngrams_per_byte(classifier: Classifier) -> float:
-    """Return the most n-grams per byte of text. A token starts one of each length, and a word has 3 bytes."""
-    readers = [each for each in readers_of(classifier.features).values() if isinstance(each, WordReader)]
-    by_column = Counter[str]()
-    for reader in readers:
-        by_column[reader.columns[0].name] += reader.ngrams[1] * (1 if reader.unit == "words" else 3)
-    return max(by_column.values(), default=0) / 3
-
 
 @dataclass(frozen=True, eq=False)
 class Served:
@@ -96,11 +66,24 @@ class Served:
 
     @cached_property
     def plain_cost(self) -> TimeEstimate:
-        return TimeEstimate.plain(self.classifier)
+        """Estimate a request with no options, which reads each column and scores each class for every row."""
+        classifier = self.classifier
+        classes, columns = len(classifier.classes), len(classifier.columns)
+        request = 20 * classes if classifier.recipe.calibration in ("sigmoid", "isotonic") else 0
+        byte = 0.05 + _ngrams_per_byte(classifier) * (0.5 + 0.002 * classes)
+        row = 10 + 0.4 * classes + columns * (1 + 0.01 * classes)
+        for vector in vector_features(classifier.features):
+            row += 10 + vector.reader.width * (0.01 + 0.004 * classes)
+        encoding = 40 if classifier.encoder else 0
+        return TimeEstimate(*(each * _MICROSECOND for each in (request, byte, row, encoding)))
 
     @cached_property
     def cost_with_options(self) -> TimeEstimate:
-        return TimeEstimate.with_options(self.classifier)
+        """Estimate a request with options. An explanation scores rows again, and a rule may add actions."""
+        plain, classes, columns = self.plain_cost, len(self.classifier.classes), len(self.classifier.columns)
+        byte = 0.002 * classes + _ngrams_per_byte(self.classifier) * (3 + 0.01 * classes)
+        row = 500 + 0.02 * classes**2 + columns * (5 + 0.05 * classes)
+        return replace(plain, byte=plain.byte + byte * _MICROSECOND, row=plain.row + row * _MICROSECOND)
 
     @cached_property
     def size(self) -> int:
@@ -108,6 +91,18 @@ class Served:
         width = total_width(self.classifier.features)
         # It holds its bytes, some objects, and for each weight a row of scores, a string and a dict entry.
         return len(self.packed) + width * (16 * len(self.classifier.classes) + 200) + 2**17
+
+
+def _ngrams_per_byte(classifier: Classifier) -> float:
+    """Return the most n-grams that a byte of text can give, in any column.
+
+    Each word or character starts one n-gram of each length, and a word is taken to have 3 bytes.
+    """
+    by_column = Counter[str]()
+    for reader in readers_of(classifier.features).values():
+        if isinstance(reader, WordReader):
+            by_column[reader.columns[0].name] += reader.ngrams[1] * (1 if reader.unit == "words" else 3)
+    return max(by_column.values(), default=0) / 3
 
 
 def recent_models(budget: int) -> LRUCache[str, Served]:

@@ -4,7 +4,6 @@ A base is always whole, so that loading takes one step however many updates ther
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import zstandard
 
@@ -16,26 +15,24 @@ from oddsmith.service.db.catalog import MODELS, Entry, Rewritten, WriteConflictE
 from oddsmith.service.db.contents import Draft
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
+from oddsmith.service.models.schemas import Model
 
 WHOLE = "whole"
 DIFFERENCE = "difference"
 
 _LONGEST_REACH_BITS = 30
-# A stored summary has `Placement.delta_bytes` under this key. It has nothing to do with drift checks.
+# This field of a stored summary sums the bytes of all the differences since the base. It is no drift check.
 DELTA_BYTES = "drift"
 
 
-@dataclass(frozen=True)
-class Placement:
-    """A Placement names a model's base, if any, and sums the bytes of all the differences since that base."""
-
-    base_id: str | None = None
-    delta_bytes: int = 0
+def describe_model(database: Database, ref: str) -> Model:
+    return Model.model_validate(MODELS.get(database, ref).fields())
 
 
 def write_model(
     database: Database, content: Draft, classifier: Classifier, parent: Entry | None = None
-) -> Placement:
+) -> tuple[str | None, int]:
+    """Write a model. Return its base's id and its DELTA_BYTES, or None and 0 if it was written whole."""
     packed = pack(classifier)
     if parent is not None:
         base_id = parent.base_id or parent.id
@@ -47,9 +44,9 @@ def write_model(
         delta_bytes = len(difference) + (parent.summary[DELTA_BYTES] if parent.base_id else 0)
         if delta_bytes < len(packed):
             content.append(DIFFERENCE, difference)
-            return Placement(base_id, delta_bytes)
+            return base_id, delta_bytes
     content.append(WHOLE, packed)
-    return Placement()
+    return None, 0
 
 
 def load_classifier(database: Database, ref: str) -> Classifier:
@@ -59,14 +56,14 @@ def load_classifier(database: Database, ref: str) -> Classifier:
 def read_packed(database: Database, ref: str) -> bytes:
     """Return a model's packed bytes, restored from its base if it is stored as a difference."""
     while True:
-        entry = _find(database, ref)
+        entry = MODELS.get(database, ref)
         try:
             if entry.base_id is None:
                 return _read(database, entry.id, WHOLE)
             return _restored(_read(database, entry.id, DIFFERENCE), _read(database, entry.base_id, WHOLE))
         except (NotFoundError, zstandard.ZstdError):
             # The base may have been deleted meanwhile, and the model rewritten against another.
-            now = _find(database, ref)
+            now = MODELS.get(database, ref)
             if (now.id, now.base_id) == (entry.id, entry.base_id):
                 raise
 
@@ -109,11 +106,6 @@ def _rebased(database: Database, models: list[str], earlier: Rewritten) -> Rewri
     return kept
 
 
-def _find(database: Database, ref: str) -> Entry:
-    with database.read() as connection:
-        return MODELS.find(connection, ref)
-
-
 def _read(database: Database, owner: str, section: str) -> bytes:
     return contents.read_sections(database, owner, [section])[0]
 
@@ -128,9 +120,8 @@ def _difference(content: bytes, base: bytes) -> bytes:
         write_checksum=True,
         write_content_size=True,
     )
-    return zstandard.ZstdCompressor(dict_data=_as_dictionary(base), compression_params=settings).compress(
-        content
-    )
+    compressor = zstandard.ZstdCompressor(dict_data=_as_dictionary(base), compression_params=settings)
+    return compressor.compress(content)
 
 
 def _restored(difference: bytes, base: bytes) -> bytes:

@@ -20,7 +20,49 @@ _MOST_HASHES = 1000
 _NO_ROWS: Ints = np.empty(0, np.int64)
 # This hash stands for rows of which nothing is known, and so is found in no dataset.
 _UNKNOWN_ROWS: Ints = np.array([np.iinfo(np.int64).min])
+_STORED_FIELDS = "learned_rows", "forgotten_rows"
 _DECISION: TypeAdapter[Decision | None] = TypeAdapter(Decision | None)
+
+
+class Version:
+    """A Version holds the fields of a model's summary that decide whether it may replace another."""
+
+    def __init__(self, model: Entry) -> None:
+        summary = model.summary
+        self.id, self.name, self.reference = model.id, model.name, model.reference
+        self.parent_id: str | None = summary["parent"]
+        self.trained_on = TrainedOn.of(model)
+        self.target: str = summary["target"]
+        self.classes: list[str] = summary["classes"]
+        self.positive_class: str | None = summary["positive_class"]
+        self.columns: list[str] = [feature["name"] for feature in summary["features"]]
+        self.row_count: int = summary["row_count"]
+        self.recipe: Mapping[str, Any] = summary["recipe"]
+        """The recipe stays as JSON, since it is only compared and a wide one is slow to validate."""
+        self.decision = _DECISION.validate_python(self.recipe.get("decision"))
+        self.borrows_rule: bool = summary.get("borrows_rule", False)
+        """`borrows_rule` is true if the version was given no rule, and so should have the live version's."""
+        self.corrections = Corrections.of(model)
+        self.kept_corrections = Corrections.from_stored(summary.get("kept_corrections", {}))
+        """An earlier version's corrections are kept if this one's training dataset has them too."""
+        self.warnings = [
+            DataWarning(each["code"], each["message"], each.get("column")) for each in summary["warnings"]
+        ]
+
+    @property
+    def flagged_class(self) -> str | None:
+        """Return the class that the version's rule flags, if that rule is a threshold."""
+        return self.positive_class if isinstance(self.decision, ThresholdRule) else None
+
+    def warns(self, *codes: str) -> bool:
+        return any(warning.code in codes for warning in self.warnings)
+
+
+def live_version(connection: Connection, name: str | None) -> Version | None:
+    """Return the version that a name serves, if there is a name and it has one."""
+    with suppress(NotFoundError):
+        return None if name is None else Version(MODELS.find(connection, name))
+    return None
 
 
 class TrainedOn(NamedTuple):
@@ -58,14 +100,11 @@ class Corrections:
 
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> Self:
-        stored = (fields.get(name, "") for name in ("learned_rows", "forgotten_rows"))
-        return cls(*(np.frombuffer(base64.b64decode(each), "<i8") for each in stored))
+        return cls(*(np.frombuffer(base64.b64decode(fields.get(name, "")), "<i8") for name in _STORED_FIELDS))
 
     def as_stored(self) -> dict[str, str]:
-        fields = {"learned_rows": self.learned, "forgotten_rows": self.forgotten}
-        return {
-            name: base64.b64encode(rows.astype("<i8").tobytes()).decode() for name, rows in fields.items()
-        }
+        encoded = (base64.b64encode(rows.astype("<i8").tobytes()) for rows in (self.learned, self.forgotten))
+        return {name: rows.decode() for name, rows in zip(_STORED_FIELDS, encoded, strict=True)}
 
     def __bool__(self) -> bool:
         return bool(len(self.learned) or len(self.forgotten))
@@ -91,63 +130,3 @@ def _without(hashes: Ints, others: Ints) -> Ints:
     """Remove one copy of a hash for each copy in `others`, and keep the smallest. Both must be sorted."""
     copy = np.arange(len(hashes)) - hashes.searchsorted(hashes)
     return hashes[copy >= others.searchsorted(hashes, "right") - others.searchsorted(hashes)][:_MOST_HASHES]
-
-
-@dataclass(frozen=True, eq=False)
-class Version:
-    """A Version holds the fields of a model's summary that decide whether it may replace another."""
-
-    id: str
-    reference: str
-    parent_id: str | None
-    trained_on: TrainedOn
-    target: str
-    classes: list[str]
-    columns: list[str]
-    row_count: int
-    recipe: Mapping[str, Any]
-    """The recipe stays as its stored JSON, since it is only compared and a wide one is slow to validate."""
-    decision: Decision | None
-    borrows_rule: bool
-    """The version was given no decision rule of its own, and so should have the live version's."""
-    positive_class: str | None
-    corrections: Corrections
-    kept_corrections: Corrections
-    """These corrections of an earlier version were found in this one's training dataset."""
-    warnings: list[DataWarning]
-
-    @classmethod
-    def of(cls, model: Entry) -> Self:
-        summary = model.summary
-        return cls(
-            model.id,
-            model.reference,
-            summary["parent"],
-            TrainedOn.of(model),
-            summary["target"],
-            summary["classes"],
-            [feature["name"] for feature in summary["features"]],
-            summary["row_count"],
-            summary["recipe"],
-            _DECISION.validate_python(summary["recipe"].get("decision")),
-            summary.get("borrows_rule", False),
-            summary["positive_class"],
-            Corrections.of(model),
-            Corrections.from_stored(summary.get("kept_corrections", {})),
-            [DataWarning(each["code"], each["message"], each.get("column")) for each in summary["warnings"]],
-        )
-
-    @property
-    def flagged_class(self) -> str | None:
-        """Return the class that the version's rule flags, if that rule is a threshold."""
-        return self.positive_class if isinstance(self.decision, ThresholdRule) else None
-
-    def warns(self, *codes: str) -> bool:
-        return any(warning.code in codes for warning in self.warnings)
-
-
-def live_version(connection: Connection, name: str | None) -> Version | None:
-    """Return the version that a name serves, if there is a name and it has one."""
-    with suppress(NotFoundError):
-        return None if name is None else Version.of(MODELS.find(connection, name))
-    return None

@@ -13,10 +13,10 @@ from oddsmith.service.db.catalog import EVALUATIONS, MODELS, Entry
 from oddsmith.service.db.database import Database
 from oddsmith.service.drawing.line_chart import LineChart
 from oddsmith.service.drawing.wording import titled
-from oddsmith.service.evaluations.charts import ClassCurves, curve_charts, curves_of
-from oddsmith.service.evaluations.data import EvaluationData, read_data
-from oddsmith.service.evaluations.matrix import matrix_of, shown_classes
+from oddsmith.service.evaluations.charts import curve_charts
+from oddsmith.service.evaluations.curves import curves_to_draw
 from oddsmith.service.evaluations.schemas import Evaluation
+from oddsmith.service.evaluations.store import read_data
 from oddsmith.service.models.versions import Version
 
 
@@ -44,7 +44,7 @@ class ComparedEvaluation:
     @property
     def served_rule(self) -> Decision:
         """Return the rule that the model would serve under, which its test may not have used."""
-        return (self.model and Version.of(self.model).decision) or MaxPosteriorRule()
+        return (self.model and Version(self.model).decision) or MaxPosteriorRule()
 
     @property
     def serves_another_rule(self) -> bool:
@@ -57,11 +57,8 @@ def differences(
     """Return each field in which the two differ, with both values. Recipes count only if both are known."""
     has_recipes = first.recipe is not None and second.recipe is not None
     ours, theirs = (dict(_fields(side, side.recipe if has_recipes else None)) for side in (first, second))
-    return [
-        (name, (ours.get(name), theirs.get(name)))
-        for name in ours | theirs
-        if ours.get(name) != theirs.get(name)
-    ]
+    both = {name: (ours.get(name), theirs.get(name)) for name in ours | theirs}
+    return [(name, (one, other)) for name, (one, other) in both.items() if one != other]
 
 
 def _fields(side: ComparedEvaluation, recipe: Mapping[str, Any] | None) -> Iterator[tuple[str, object]]:
@@ -83,21 +80,12 @@ def shared_classes(first: Evaluation, second: Evaluation) -> list[str]:
     return [label for label in ours if label in theirs]
 
 
-def charts_by_class(evaluation: Evaluation, data: EvaluationData) -> list[LineChart]:
-    """Chart one evaluation's curves, with a line for each class."""
-    return _charts(curves_of(evaluation, data, shown_classes(evaluation, matrix_of(evaluation))))
-
-
 def overlaid_charts(database: Database, first: Evaluation, second: Evaluation, label: str) -> list[LineChart]:
     """Chart one class's curves from both evaluations on the same axes, as A and B."""
-    return _charts(
-        {
-            f"{letter}: {titled(each.recipe.algorithm)}" if each.recipe else letter: found
-            for letter, each in (("A", first), ("B", second))
-            for found in curves_of(each, read_data(database, each.id), [each.classes.index(label)]).values()
-        }
-    )
-
-
-def _charts(found: Mapping[str, ClassCurves]) -> list[LineChart]:
-    return [chart for chart in curve_charts(found).values() if chart.series]
+    lines = {}
+    for letter, each in (("A", first), ("B", second)):
+        for curves in curves_to_draw(
+            each, read_data(database, each.id), [each.classes.index(label)]
+        ).values():
+            lines[f"{letter}: {titled(each.recipe.algorithm)}" if each.recipe else letter] = curves
+    return [chart for chart in curve_charts(lines).values() if chart.series]

@@ -141,9 +141,8 @@ def models(connection: Connection, wanted: Condition, number: int, size: int) ->
 
 def evaluations(connection: Connection, number: int, size: int, **made_of: str) -> ListPage[ListedEvaluation]:
     """List all evaluations, or only those of the `dataset` or the `model` with this id."""
-    entries, total = EVALUATIONS.page(
-        connection, size, (number - 1) * size, made_from(EVALUATIONS, **made_of)
-    )
+    wanted = made_from(EVALUATIONS, **made_of)
+    entries, total = EVALUATIONS.page(connection, size, (number - 1) * size, wanted)
     return ListPage([ListedEvaluation.model_validate(each.fields()) for each in entries], total, number, size)
 
 

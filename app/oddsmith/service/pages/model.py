@@ -11,7 +11,6 @@ from sqlalchemy import Connection
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
 from oddsmith.classifier.inspection.top_words import Words, top_words
-from oddsmith.classifier.model import Classifier
 from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Series
 from oddsmith.service.traffic.recordings import Day, RecordingSetting, count_by_day, find_setting
 
@@ -45,17 +44,12 @@ _CACHE: WeakKeyDictionary[Predictor, ModelEffects] = WeakKeyDictionary()
 def model_effects(predictor: Predictor) -> ModelEffects:
     if predictor not in _CACHE:
         classifier = predictor.classifier
-        _CACHE[predictor] = ModelEffects(_effects_by_class(classifier), top_words(classifier, _TOP_WORDS))
+        labels = classifier.classes if classifier.positive_class is None else [classifier.positive_class]
+        by_class: dict[str, list[PartialEffect]] = {label: [] for label in labels}
+        for effect in partial_effects(classifier):  # the classes share most of this call's work
+            by_class[effect.label].append(effect)
+        _CACHE[predictor] = ModelEffects(by_class, top_words(classifier, _TOP_WORDS))
     return _CACHE[predictor]
-
-
-def _effects_by_class(classifier: Classifier) -> dict[str, list[PartialEffect]]:
-    """Work out the effects of all the classes in one call, since most of the work is shared among them."""
-    labels = classifier.classes if classifier.positive_class is None else [classifier.positive_class]
-    by_class: dict[str, list[PartialEffect]] = {label: [] for label in labels}
-    for effect in partial_effects(classifier):
-        by_class[effect.label].append(effect)
-    return by_class
 
 
 @dataclass(frozen=True)

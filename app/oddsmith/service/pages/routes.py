@@ -13,12 +13,14 @@ from oddsmith.service.db.naming import sources
 from oddsmith.service.db.references import parse_reference
 from oddsmith.service.drawing.effects import effect_picture
 from oddsmith.service.encoders.store import StoredEncoders
-from oddsmith.service.evaluations import service as evaluating
-from oddsmith.service.evaluations.charts import hand_off
-from oddsmith.service.evaluations.data import read_data
+from oddsmith.service.evaluations.charts import curve_charts, hand_off
+from oddsmith.service.evaluations.comparison import compare_evaluations
+from oddsmith.service.evaluations.curves import curves_to_draw
+from oddsmith.service.evaluations.matrix import matrix_of, shown_classes
+from oddsmith.service.evaluations.store import describe_evaluation, read_data
 from oddsmith.service.jobs import queue
 from oddsmith.service.models.routes import ServedModel
-from oddsmith.service.models.service import describe_model
+from oddsmith.service.models.store import describe_model
 from oddsmith.service.pages import comparing, forms, listing
 from oddsmith.service.pages.model import model_effects, traffic_of
 from oddsmith.service.pages.rendering import Visit, render_page
@@ -65,36 +67,33 @@ def home(visit: Visit, database: Store) -> Response:
 @heavy_read
 def datasets(visit: Visit, database: Store, page: PageNumber = 1, find: str = "") -> Response:
     with database.read() as connection:
-        list_page = listing.datasets(connection, listing.current(DATASETS, find.strip()), page, _LONG_LIST)
-    return render_page(visit, "list.html", kind="datasets", list_page=list_page, find=find)
+        found = listing.datasets(connection, listing.current(DATASETS, find.strip()), page, _LONG_LIST)
+    return render_page(visit, "list.html", kind="datasets", list_page=found, find=find)
 
 
 @router.get("/ui/models")
 @heavy_read
 def models(visit: Visit, database: Store, page: PageNumber = 1, find: str = "") -> Response:
     with database.read() as connection:
-        list_page = listing.models(connection, listing.current(MODELS, find.strip()), page, _LONG_LIST)
-        references = listing.references(connection, *list_page.items)
-    return render_page(
-        visit, "list.html", kind="models", list_page=list_page, find=find, references=references
-    )
+        found = listing.models(connection, listing.current(MODELS, find.strip()), page, _LONG_LIST)
+        references = listing.references(connection, *found.items)
+    return render_page(visit, "list.html", kind="models", list_page=found, find=find, references=references)
 
 
 @router.get("/ui/evaluations")
 @heavy_read
 def evaluations(visit: Visit, database: Store, page: PageNumber = 1) -> Response:
     with database.read() as connection:
-        list_page = listing.evaluations(connection, page, _LONG_LIST)
-        references = listing.references(connection, *list_page.items)
-    return render_page(visit, "list.html", kind="evaluations", list_page=list_page, references=references)
+        found = listing.evaluations(connection, page, _LONG_LIST)
+        references = listing.references(connection, *found.items)
+    return render_page(visit, "list.html", kind="evaluations", list_page=found, references=references)
 
 
 @router.get("/ui/jobs")
 def jobs(visit: Visit, database: Store, page: PageNumber = 1) -> Response:
     with database.read() as connection:
-        return render_page(
-            visit, "list.html", kind="jobs", list_page=listing.jobs(connection, page, _LONG_LIST)
-        )
+        found = listing.jobs(connection, page, _LONG_LIST)
+    return render_page(visit, "list.html", kind="jobs", list_page=found)
 
 
 @router.get("/ui/datasets/{ref}")
@@ -109,9 +108,8 @@ def dataset(
     evaluations: PageNumber = 1,
 ) -> Response:
     found = describe_dataset(database, ref)
-    shown = listing.paginate(
-        [c for c in found.columns if normalise(find) in normalise(c.name)], columns, _LONG_LIST
-    )
+    matching = [column for column in found.columns if normalise(find) in normalise(column.name)]
+    shown = listing.paginate(matching, columns, _LONG_LIST)
     first_chunk = open_dataset(database, found.id).load(0, [column.name for column in shown.items])
     targets = forms.possible_targets(found.columns)
     has_text = any(column.type == "text" for column in found.columns)
@@ -159,11 +157,9 @@ def model(
     shown = listing.paginate(known.effects[chosen], effects, _EFFECTS_A_PAGE)
     trial = forms.trial_row(database, classifier, found.dataset, row - 1)
     with database.read() as connection:
-        history = (
-            listing.models(connection, MODELS.named(found.name), versions, _SHORT_LIST)
-            if found.name
-            else None
-        )
+        history = None
+        if found.name:
+            history = listing.models(connection, MODELS.named(found.name), versions, _SHORT_LIST)
         evaluated = listing.evaluations(connection, evaluations, _SHORT_LIST, model=found.id)
         checks = listing.drift_checks(connection, found.name or found.id, drift, _SHORT_LIST)
         listed = *evaluated.items, *checks.items, *(history.items if history else ())
@@ -193,8 +189,8 @@ def model(
 @router.get("/ui/evaluations/{id}")
 @heavy_read
 def evaluation(id: str, visit: Visit, database: Store) -> Response:
-    found = evaluating.describe_evaluation(database, id)
-    data = read_data(database, id)
+    found, data = describe_evaluation(database, id), read_data(database, id)
+    curves = curves_to_draw(found, data, shown_classes(found, matrix_of(found)))
     with database.read() as connection:
         nearby = listing.evaluations(connection, 1, _MENU_ENTRIES, dataset=found.dataset).items
         newest = listing.evaluations(connection, 1, _LONG_LIST).items
@@ -205,7 +201,7 @@ def evaluation(id: str, visit: Visit, database: Store) -> Response:
         "evaluation.html",
         evaluation=found,
         hand_off=hand_off(data),
-        charts=comparing.charts_by_class(found, data),
+        charts=[chart for chart in curve_charts(curves).values() if chart.series],
         others=others,
         references=references,
     )
@@ -213,19 +209,13 @@ def evaluation(id: str, visit: Visit, database: Store) -> Response:
 
 @router.get("/ui/evaluations/{id}/compare")
 @heavy_read
-def comparison(
-    id: str,
-    other: str,
-    visit: Visit,
-    database: Store,
-    class_index: ClassIndex = 0,
-) -> Response:
+def comparison(id: str, other: str, visit: Visit, database: Store, class_index: ClassIndex = 0) -> Response:
     with database.read() as connection:
         sides = [comparing.ComparedEvaluation.of(connection, each) for each in (id, other)]
         references = listing.references(connection, *(side.evaluation for side in sides))
     first, second = (side.evaluation for side in sides)
     try:
-        compared, refusal = evaluating.compare(database, id, other), None
+        compared, refusal = compare_evaluations(database, id, other), None
     except InvalidInputError as error:
         compared, refusal = None, error.detail
     classes = comparing.shared_classes(first, second)

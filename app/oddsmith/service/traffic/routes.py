@@ -10,8 +10,7 @@ from oddsmith.service.datasets.service import describe_dataset
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models.cache import Models
-from oddsmith.service.models.routes import DEMO
-from oddsmith.service.models.service import require_bare_name
+from oddsmith.service.models.routes import DEMO, require_bare_name
 from oddsmith.service.traffic import recordings
 from oddsmith.service.traffic.dataset import TRAFFIC
 from oddsmith.service.traffic.outcomes import OutcomeReader, receive_outcomes

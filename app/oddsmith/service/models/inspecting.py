@@ -5,47 +5,17 @@ from collections.abc import Sequence
 from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.recipe.rules import require_label
 from oddsmith.engine.arrays import finite_or_none
 from oddsmith.errors import InvalidInputError, listed, quoted
-from oddsmith.service.db.catalog import MODELS
-from oddsmith.service.db.database import Database
-from oddsmith.service.db.references import is_name
-from oddsmith.service.models.promotion import PromotionEvidence, promote_stored
-from oddsmith.service.models.schemas import Coefficient, CoefficientList, EffectList, Model, ModelList
-from oddsmith.service.web.schemas import WarningReply
-from oddsmith.tabular.names import find_name
-
-
-def describe_model(database: Database, ref: str) -> Model:
-    with database.read() as connection:
-        return Model.model_validate(MODELS.find(connection, ref).fields())
-
-
-def list_models(database: Database, limit: int, offset: int, name: str | None) -> ModelList:
-    with database.read() as connection:
-        entries, total = MODELS.page(connection, limit, offset, MODELS.named(name))
-    return ModelList(items=[Model.model_validate(entry.fields()) for entry in entries], total=total)
-
-
-def require_bare_name(name: str, route: str) -> None:
-    if not is_name(name):
-        raise InvalidInputError("invalid_request", f"{quoted(name)} is not a model's bare name. Use {route}.")
-
-
-def promote(database: Database, name: str, version: int) -> Model:
-    require_bare_name(name, "PUT /models/NAME/live")
-    with database.write() as connection:
-        chosen, verdict = promote_stored(connection, f"{name}@{version}", PromotionEvidence(), promote=True)
-    model = Model.model_validate(chosen.fields())
-    model.warnings += map(WarningReply.model_validate, verdict.warnings)
-    return model
+from oddsmith.service.models.schemas import CoefficientList, EffectList
+from oddsmith.tabular.schema import find_name
 
 
 def list_coefficients(classifier: Classifier, limit: int, offset: int) -> CoefficientList:
     table = coefficients(classifier)
     items = table.items(range(len(table))[offset : offset + limit])
-    return CoefficientList(items=[Coefficient.model_validate(item) for item in items], total=len(table))
+    return CoefficientList(items=items, total=len(table))
 
 
 def find_effects(classifier: Classifier, features: Sequence[str], label: str | None) -> list[PartialEffect]:
@@ -56,22 +26,14 @@ def find_effects(classifier: Classifier, features: Sequence[str], label: str | N
             "invalid_request",
             f'"feature" and "with" are both {quoted(features[0])}. A pair needs two columns.',
         )
-    return partial_effects(classifier, _class_named(classifier, label), wanted)
+    class_index = None if label is None else require_label(label, classifier.classes, "class")
+    return partial_effects(classifier, class_index, wanted)
 
 
 def _feature_named(classifier: Classifier, name: str) -> str:
     if (found := find_name(name, classifier.used_columns)) is None:
         detail = f"The model uses no column {quoted(name)}. Use one of {listed(classifier.used_columns, 20)}."
         raise InvalidInputError("unknown_column", detail)
-    return found
-
-
-def _class_named(classifier: Classifier, label: str | None) -> int | None:
-    found = None if label is None else find_label(label, classifier.classes)
-    if label is not None and found is None:
-        raise InvalidInputError(
-            "unknown_class", f'"class" is {quoted(label)}. Use one of {listed(classifier.classes)}.'
-        )
     return found
 
 
@@ -100,4 +62,4 @@ def list_effects(effects: Sequence[PartialEffect], limit: int, offset: int) -> E
         }
         for each in effects[offset : offset + limit]
     ]
-    return EffectList.model_validate({"items": items, "total": len(effects)})
+    return EffectList(items=items, total=len(effects))

@@ -4,11 +4,39 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.engine.metrics.catalogue import MEAN_LOSS
+from oddsmith.engine.metrics.comparison import compare
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.service.datasets.storage import StoredDataset, open_dataset
+from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.db.database import Database
+from oddsmith.service.db.naming import source
 from oddsmith.service.evaluations.data import EvaluationData
+from oddsmith.service.evaluations.schemas import Comparison
+from oddsmith.service.evaluations.store import read_data
+from oddsmith.service.web.schemas import WarningReply
 from oddsmith.tabular.values.arrays import decoded
+
+_DIFFERENT_COSTS = WarningReply(
+    code="different_costs",
+    message="The loss matrices differ, so the two mean losses are not on one scale and get no test.",
+)
+
+
+def compare_evaluations(database: Database, evaluation_id: str, other_id: str) -> Comparison:
+    """Give each metric's difference a paired test, or refuse two evaluations that cannot be paired."""
+    datasets = [EVALUATIONS.get(database, each).summary["dataset"] for each in (evaluation_id, other_id)]
+    if not have_same_rows(database, *datasets):
+        names = " and ".join(str(source(database, each)) for each in datasets)
+        raise _not_comparable(
+            f"are of two datasets, {names}, which are not known to hold the same rows. Use one dataset"
+        )
+    first, second = read_data(database, evaluation_id), read_data(database, other_id)
+    _require_same_weights(first, second)
+    require_paired(first, second)
+    found = compare(first.system, second.system)
+    has_other_costs = MEAN_LOSS.name in found and not first.system.has_the_costs_of(second.system)
+    return Comparison(differences=found, warnings=[_DIFFERENT_COSTS] if has_other_costs else [])
 
 
 def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
@@ -34,17 +62,17 @@ def require_paired(first: EvaluationData, second: EvaluationData) -> None:
     same_rows = np.array_equal(ours.rows, theirs.rows) and ours.split_count == theirs.split_count
     same_splits = ours.split is None or theirs.split is None or np.array_equal(ours.split, theirs.split)
     if not (same_rows and same_splits):
-        raise not_comparable(
+        raise _not_comparable(
             'test other rows or splits. Give both the same "target", "resampling", "group_column" and '
             '"duplicates"'
         )
     places = [find_label(label, second.metadata.labels) for label in first.metadata.labels]
     their_codes = np.array([-1 if at is None else at for at in places])
     if not np.array_equal(their_codes[ours.actual], theirs.actual):
-        raise not_comparable('disagree on the actual classes. Give both the same "target"')
+        raise _not_comparable('disagree on the actual classes. Give both the same "target"')
 
 
-def require_same_weights(first: EvaluationData, second: EvaluationData) -> None:
+def _require_same_weights(first: EvaluationData, second: EvaluationData) -> None:
     """Refuse two evaluations whose rows do not count alike. The weights' scale does not matter."""
     shares = [
         np.array(1 / len(each.outcomes))
@@ -57,13 +85,13 @@ def require_same_weights(first: EvaluationData, second: EvaluationData) -> None:
     ours, theirs = (each.metadata.weight_column for each in (first, second))
     if ours != theirs or (ours is not None and np.array_equal(first.outcomes.rows, second.outcomes.rows)):
         one, other = ("no column" if name is None else quoted(name) for name in (ours, theirs))
-        raise not_comparable(
+        raise _not_comparable(
             f"weight their rows differently: one by {one}, and the other by {other}. Give both the same "
             '"weight_column" and "resampling", or evaluate both with "weighted": false'
         )
 
 
-def not_comparable(fault: str) -> InvalidInputError:
+def _not_comparable(fault: str) -> InvalidInputError:
     return InvalidInputError("not_comparable", f"These two evaluations {fault}.")
 
 

@@ -1,0 +1,94 @@
+"""A gate with `promote` gathers evidence here, by which `models.promotion` may make its model live."""
+
+from contextlib import suppress
+
+import numpy as np
+from sqlalchemy import Connection
+
+from oddsmith.classifier.inference.shares import ShareChange, flagged, flagged_in_table
+from oddsmith.classifier.table import Table
+from oddsmith.engine.metrics.catalogue import (
+    BY_NAME,
+    COVERAGE,
+    LABEL_METRICS,
+)
+from oddsmith.errors import DataWarning, NotFoundError
+from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.db.database import Database
+from oddsmith.service.evaluations.model_tests import ModelTest
+from oddsmith.service.evaluations.requests import Gate, TestSetPayload, TestSetRequest
+from oddsmith.service.evaluations.schemas import EvaluationSummary, GateResult
+from oddsmith.service.models.promotion import GateEvidence, PromotionEvidence, promote_stored
+from oddsmith.service.models.store import load_classifier
+
+
+def with_live_version(database: Database, request: TestSetRequest) -> TestSetPayload:
+    """Add the id of the live version to a request, so that a queued gate cannot undo a later rollback."""
+    live = None
+    if request.gate is not None and request.gate.promote:
+        # A missing model is left for the job to report, since an idempotent retry must get the first reply.
+        with suppress(NotFoundError), database.read() as connection:
+            name = MODELS.find(connection, request.model).name
+            live = None if name is None else MODELS.resolve(connection, name)
+    return TestSetPayload(**dict(request), live=live)
+
+
+def gather_evidence(
+    database: Database, gate: Gate, result: GateResult, own: ModelTest, table: Table, live_id: str | None
+) -> PromotionEvidence:
+    """Collect what `promotion.decide` needs: the gate's result, and how the live version treats its rows."""
+    version, outcomes = own.model, own.data.outcomes
+    log_posteriors = outcomes.log_posteriors
+    assert log_posteriors is not None
+
+    def against_live(label: str | None) -> ShareChange | None:
+        """Compare the two versions' shares of rows given `label`, or if that is None, handed off."""
+        if live_id is None:
+            return None
+        with suppress(NotFoundError):
+            before = flagged_in_table(load_classifier(database, live_id), table, label)
+            after = flagged(own.classifier, log_posteriors, label)
+            return None if before is None else ShareChange.of(before[outcomes.rows], after, outcomes.weights)
+        return None
+
+    coverage, handed_off = None, flagged(own.classifier, log_posteriors, None)
+    if result.passed and handed_off.any() and COVERAGE.name not in (gate.min or ()):
+        # A live version that cannot read these rows is taken to answer them all.
+        change = against_live(None) or ShareChange.of(np.zeros_like(handed_off), handed_off, outcomes.weights)
+        coverage = ShareChange(max(1 - change.before, 0), max(1 - change.after, 0), change.error)
+    inherits_rule = (
+        result.passed and version.flagged_class is not None and version.warns("decision_inherited")
+    )
+    # A tie on labels proves little: where one class is rare, always giving the other is as accurate as most.
+    proves_skill = gate.require == "better" or BY_NAME[gate.metric] not in LABEL_METRICS
+    tested = GateEvidence(
+        passed=result.passed,
+        expected_live=live_id,
+        beaten_model=result.against if proves_skill else None,
+        learned_test_rows=own.was_trained_on_it or (False if own.training_rows_are_known else None),
+        checks_labels=gate.checks_labels,
+        is_under_its_own_rule=own.is_under_its_own_rule,
+        coverage=coverage,
+    )
+    shares = against_live(version.flagged_class) if inherits_rule else None
+    return PromotionEvidence(inherits_rule=inherits_rule, flagged=shares, gate=tested)
+
+
+def promote_tested(
+    connection: Connection, summary: EvaluationSummary, evidence: PromotionEvidence
+) -> list[DataWarning]:
+    """Promote the tested model if `promotion.decide` allows, and note the outcome in the summary's `gate`.
+
+    Return the warnings of how the model differs from the live version, if it passed.
+    """
+    result, model_id = summary.gate, summary.model
+    assert result is not None
+    assert model_id is not None
+    try:
+        _, verdict = promote_stored(connection, model_id, evidence)
+    except NotFoundError:
+        result.not_promoted = "It was deleted meanwhile."
+        return []
+    result.promoted, result.held_back = verdict.goes_live, verdict.held_back or None
+    result.not_promoted = " ".join(each.message for each in verdict.obstacles) or None
+    return verdict.warnings if result.passed else []

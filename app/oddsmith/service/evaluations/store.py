@@ -1,0 +1,73 @@
+"""An evaluation is stored as its summary, a JSON index of its arrays, and a section of bytes for each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from oddsmith.engine.metrics.experiment import Outcomes
+from oddsmith.service.db.catalog import EVALUATIONS
+from oddsmith.service.db.contents import Draft, read_sections
+from oddsmith.service.db.database import Database
+from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
+from oddsmith.service.evaluations.schemas import Evaluation
+
+
+@dataclass(frozen=True)
+class _ArrayHeader:
+    """An _ArrayHeader describes a stored array. One that `counts_up` as 0, 1, 2 and so on needs no bytes."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    counts_up: bool
+
+
+@dataclass(frozen=True)
+class _StoredIndex:
+    """This is stored as JSON, so no field may be renamed. `terms` is the metadata's stored name."""
+
+    terms: EvaluationMetadata
+    arrays: dict[str, _ArrayHeader]
+
+
+_INDEX_SECTION, _INDEX = "index", TypeAdapter(_StoredIndex)
+
+
+def describe_evaluation(database: Database, evaluation_id: str) -> Evaluation:
+    return Evaluation.model_validate(EVALUATIONS.get(database, evaluation_id).fields())
+
+
+def write_data(content: Draft, data: EvaluationData) -> None:
+    arrays = {name: array for name, array in vars(data.outcomes).items() if array is not None}
+    headers = {name: _header(array) for name, array in arrays.items()}
+    content.append(_INDEX_SECTION, _INDEX.dump_json(_StoredIndex(data.metadata, headers)))
+    for name, header in headers.items():
+        if not header.counts_up:
+            content.append(name, np.ascontiguousarray(arrays[name], header.dtype).data)
+
+
+def read_data(database: Database, evaluation_id: str) -> EvaluationData:
+    with database.read() as connection:
+        EVALUATIONS.resolve(connection, evaluation_id)  # refuses an id that is no evaluation's
+    (encoded,) = read_sections(database, evaluation_id, [_INDEX_SECTION])
+    index = _INDEX.validate_json(encoded)
+    arrays: dict[str, Any] = {}
+    for name, header in index.arrays.items():
+        if header.counts_up:
+            arrays[name] = np.arange(header.shape[0], dtype=header.dtype)
+        else:
+            (content,) = read_sections(database, evaluation_id, [name])
+            arrays[name] = np.frombuffer(content, header.dtype).reshape(header.shape)
+    return EvaluationData(index.terms, Outcomes(**arrays))
+
+
+def _header(array: NDArray[Any]) -> _ArrayHeader:
+    """Describe how to store an array: floats in 8 bytes, and integers in as few as hold them."""
+    if array.dtype.kind == "f":
+        return _ArrayHeader("<f8", array.shape, counts_up=False)
+    # A signed type that holds -max - 1 also holds max.
+    narrowest = np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1))
+    counts_up = array[0] == 0 and array[-1] == len(array) - 1 and (array[1:] > array[:-1]).all()
+    return _ArrayHeader(narrowest.newbyteorder("<").str, array.shape, bool(counts_up))
