@@ -1,4 +1,4 @@
-"""Draws what one column, or an interaction of two, adds to a model's log-odds.
+"""An effect's picture shows what one column, or an interaction of two, adds to a model's log-odds.
 
 `SplinePicture` draws a number's effect, `InteractionPicture` an interaction's, and `BarPicture` that of a
 category or a text. Each class works out the layout, and its template writes the SVG.
@@ -65,7 +65,7 @@ class _DrawnPoint(NamedTuple):
 
 
 class _EffectPicture(Picture):
-    """This base class holds the effect's points, and the headings that all three pictures have."""
+    """An _EffectPicture holds the effect's points, and the headings that all three pictures have."""
 
     def __init__(self, effect: PartialEffect) -> None:
         at, scores, rows = effect.shape.points(effect.output)
@@ -89,10 +89,10 @@ class _Vertex(NamedTuple):
 
 
 class SplinePicture(_EffectPicture):
-    """Draws a number's effect as a line, be it a spline, a straight line, steps or a parabola.
+    """A SplinePicture draws a number's effect, be it a spline, a straight line, steps or a parabola.
 
-    A strip below shows where the training rows lie: as a histogram if the model knows that, and else as
-    their mean and standard deviation. The effect of a missing value is a dot to the right.
+    A strip below shows where the training rows lie: as a histogram if the model knows that, and else as their
+    mean and standard deviation. The effect of a missing value is a dot to the right.
     """
 
     template = "drawing/spline.svg"
@@ -149,7 +149,7 @@ class _HistogramBar(NamedTuple):
 
 
 def _histogram(places: Sequence[float], rows: Sequence[float], start: int, end: int) -> list[_HistogramBar]:
-    """Return a bar for each place that has rows. Its area is in proportion to them, unless it is cut."""
+    """Return a bar at each pixel of `places` that has `rows`. Its area shows them, unless it is cut short."""
     # A bin's rows are listed at its upper edge, so the first point has none. A knot's lie on both its sides.
     are_bins = len(places) > 1 and not any(rows[:1])
     held = [(place, weight) for place, weight in zip(places, rows, strict=True) if weight > 0]
@@ -177,7 +177,7 @@ def _mean_and_deviation(shape: NumberShape) -> list[float]:
 
 
 class _HeatMapAxis:
-    """Holds the values of one of an interaction's columns that are drawn, each with its label."""
+    """A _HeatMapAxis holds the values that are drawn of one of an interaction's columns, with labels."""
 
     def __init__(self, index: int, column: str, points: Sequence[_DrawnPoint], *, is_date: bool) -> None:
         """Take the values at `index` in the points' `at`. A category keeps only its commonest levels."""
@@ -208,7 +208,7 @@ class _HeatMapCell(NamedTuple):
 
 
 class InteractionPicture(_EffectPicture):
-    """Draws an interaction as a heat map, with a cell for each value of one column with each of the other.
+    """An InteractionPicture is a heat map, with a cell for each combination of two columns' values.
 
     Blue speaks for the class and orange against it. Both are at their fullest at `limit` log-odds.
     """
@@ -261,9 +261,9 @@ class InteractionPicture(_EffectPicture):
 
 
 class BarPicture(_EffectPicture):
-    """Draws a bar for each of a category's levels or a text's words, or for the 20 that matter most.
+    """A BarPicture has a bar for each level of a category or word of a text, or for the top 20.
 
-    They run from the one most for the class to the one most against it. A missing value comes last.
+    The bars run from the highest log-odds to the lowest. A missing value comes last.
     """
 
     template = "drawing/bars.svg"

@@ -1,4 +1,4 @@
-"""Draws labelled lines on two axes: the charts of an evaluation, of a drift check and of traffic."""
+"""`LineChart` draws labelled lines on two axes, for evaluations, drift checks and traffic."""
 
 import math
 from collections.abc import Sequence
@@ -25,13 +25,13 @@ class Series:
     label: str
     points: Sequence[Point]
     note: str = ""
-    """The legend shows this beside the label."""
+    """The legend shows `note` beside the label."""
     dotted: bool = False
-    """If this is true, each point gets a dot."""
+    """If `dotted` is true, each point gets a dot."""
     error_bars: Sequence[tuple[float, float, float]] = ()
-    """Each bar is an x with its low and its high y."""
+    """Each error bar is an x, with its low and its high y."""
     dot_weights: Sequence[float] = ()
-    """If these are given, each dot's size shows its weight."""
+    """If `dot_weights` are given, each dot's size shows its weight."""
 
     @property
     def description(self) -> str:
@@ -44,7 +44,7 @@ class Series:
 
 @dataclass(frozen=True)
 class ChartAxis:
-    """An axis of shares runs from 0 to 1. An axis of numbers takes in the chart's points and `includes`."""
+    """A ChartAxis of shares runs from 0 to 1. One of numbers spans the chart's points and `includes`."""
 
     title: str
     kind: Literal["share", "number", "date"] = "share"
@@ -79,11 +79,11 @@ class LineChart(Picture):
     series: Sequence[Series]
     diagonal: bool = False
     rest: str = "others"
-    """The legend counts the grey series with these words."""
+    """The legend counts the grey series with the words of `rest`, as in "3 others"."""
     marker: bool = False
-    """If this is true, the plot has a hidden `.marker`, which a script moves by percentages of the plot."""
+    """If `marker` is true, the plot has a hidden `.marker` element, which the slider's script moves."""
     style_order: Sequence[str] | None = None
-    """If this is given, the series with these labels get the line styles, in this order."""
+    """If `style_order` is given, the series with its labels get the line styles, in that order."""
 
     @cached_property
     def x(self) -> Scale:

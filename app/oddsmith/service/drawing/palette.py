@@ -1,4 +1,4 @@
-"""These colours are shared by the pictures and the stylesheets, which see this module as `palette`."""
+"""The pictures and the stylesheets share these colours. Templates see this module as `palette`."""
 
 PAPER, INK = "#fff", "#1f2630"
 DARK_PAPER, DARK_INK = "#14181d", "#e3e8ee"

@@ -1,4 +1,4 @@
-"""Renders the templates of the whole service, as HTML pages and SVG pictures.
+"""One Jinja environment renders the templates of the whole service, as HTML pages and SVG pictures.
 
 The template "drift/report.html" is the file `drift/templates/report.html`, and likewise for every folder.
 Users' text is always escaped. In case that ever failed, each reply also has a content security policy that
@@ -68,10 +68,9 @@ def read_scripts(*names: str) -> Markup:
 class Picture:
     """A Picture is an SVG drawing, whose template extends `frame.svg`.
 
-    That frame also needs the plot's `height`, and a `description` for screen readers.
-
-    A page draws one with `{{ picture }}`. It then takes the colour of the page's text, and has no ids and no
-    stylesheet, so that one page can hold any number of pictures of any kind.
+    A subclass also gives the plot's `height`, and a `description` for screen readers. A page draws one with
+    `{{ picture }}`. It then takes the colour of the page's text, and has no ids and no stylesheet, so that
+    one page can hold any number of pictures of any kind.
     """
 
     template: ClassVar[str]
@@ -79,9 +78,9 @@ class Picture:
 
     title: str
     subtitle: str = ""
-    """The title and subtitle are drawn only in a file of its own, since a page has its own headings."""
+    """The title and subtitle are drawn only in an SVG file, since a page has its own headings."""
     notes: Sequence[str] = ()
-    """These sentences are written under the plot."""
+    """The `notes` are sentences to write under the plot."""
 
     def __html__(self) -> Markup:
         return self._svg(style=None)

@@ -1,4 +1,4 @@
-"""Maps values to pixels along one axis of a picture, and chooses that axis's ticks."""
+"""A `Scale` maps values to pixels along one axis of a picture, and chooses that axis's ticks."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ class Tick(NamedTuple):
     place: float
     label: str
     shift: float = 0
-    """The label is moved sideways by this many pixels, so that the picture's edge does not cut it off."""
+    """`shift` moves the label sideways, in pixels, so that the picture's edge does not cut it off."""
 
 
 @dataclass(frozen=True)

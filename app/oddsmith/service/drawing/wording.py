@@ -1,4 +1,4 @@
-"""Writes numbers, names and settings as a reader should see them. Templates use most of these as filters."""
+"""`wording` writes numbers, names and settings for a reader. Most of its functions are template filters."""
 
 import json
 import math
@@ -137,7 +137,7 @@ def _with_minus(label: str) -> str:
 
 
 def shortened(value: object, columns: int = 70) -> str:
-    """Fit a text into so many columns. It is cut in the middle, since long names often differ at the end."""
+    """Cut a text to `columns` letters' width. The cut is in the middle, since the ends tell names apart."""
     text = str(value)
     if 2 * len(text) <= columns or _fitting(text, columns) == len(text):
         return text
@@ -146,7 +146,7 @@ def shortened(value: object, columns: int = 70) -> str:
 
 
 def distinctly(names: Iterable[str], columns: int) -> dict[str, str]:
-    """Map each name to its shortened form. Names that would then look alike show where they differ."""
+    """Map each name to its shortened form. Names that would then look alike are shown where they differ."""
     short = {name: shortened(name, columns) for name in names}
     for group in _alike(short):
         before = os.path.commonprefix(group)  # noqa: RUF071 - of text, not of paths

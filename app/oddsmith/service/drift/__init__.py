@@ -1,1 +1,1 @@
-"""A drift check says whether a model's rows are still like those it was made for, and how well it does."""
+"""A drift check says whether new rows are like a model's training rows, and how well it does on them."""

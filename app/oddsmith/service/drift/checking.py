@@ -1,4 +1,4 @@
-"""Compares each period's rows with the reference, and its outcomes with what the posteriors implied."""
+"""Each period's rows are compared with the reference, and its outcomes with what the posteriors implied."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ _FEW_ROWS = 50
 
 @dataclass(frozen=True)
 class CheckedRows:
-    """CheckedRows holds the table to check, with its labels and any (2, rows) weights from `find_weights`."""
+    """CheckedRows holds the table to check, its labels, and any (2, rows) weights from `find_weights`."""
 
     table: Table
     labels: Labels
@@ -60,6 +60,7 @@ class CheckedRows:
 
     @cached_property
     def labelled(self) -> Ints:
+        """Return the numbers of the rows that have a label."""
         return np.flatnonzero(self.labels.codes >= 0)
 
     def weights_at(self, rows: Ints) -> Floats | None:
@@ -175,11 +176,8 @@ def _add_outcomes(
     alarms = outcomes.class_alarms(shares.moved[:, at])
     for each, logs, count, worse, moved in zip(period.classes, log_posteriors, counts, *alarms, strict=True):
         each.expected = float(np.exp(logs) @ (np.ones(len(logs)) if weights is None else weights))
-        each.observed, each.worse_than_expected, each.drifted = (
-            count,
-            bool(worse),
-            each.drifted or bool(moved),
-        )
+        each.observed, each.worse_than_expected = count, bool(worse)
+        each.drifted |= bool(moved)
 
     log_priors = classifier.posterior.log_priors if classifier.is_generative else None
     tested = Outcomes(

@@ -1,4 +1,4 @@
-"""Runs the job that makes a drift check."""
+"""One job makes a drift check, of a dataset or of a model's recorded traffic."""
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 

@@ -1,4 +1,4 @@
-"""Assigns each checked row to a day, a week or a month."""
+"""`find_periods` assigns each checked row to a day, a week or a month, by a column of dates."""
 
 import math
 from typing import NamedTuple

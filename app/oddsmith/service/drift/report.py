@@ -1,4 +1,4 @@
-"""Renders a drift check as one HTML file, with its periods charted over time."""
+"""A drift check's report is one HTML file, with its periods charted over time."""
 
 from collections.abc import Sequence
 from datetime import date

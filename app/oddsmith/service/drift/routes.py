@@ -1,4 +1,4 @@
-"""Serves the routes under /drift-checks."""
+"""The routes under /drift-checks make, list, show and delete drift checks."""
 
 from typing import Annotated
 

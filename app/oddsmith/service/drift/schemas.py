@@ -1,4 +1,4 @@
-"""Defines the request and the replies of the routes under /drift-checks."""
+"""The routes under /drift-checks take this request and give these replies."""
 
 import math
 from typing import Any, Literal, Self
@@ -16,11 +16,11 @@ PeriodLength = TypeAliasType("PeriodLength", Literal["day", "week", "month"])
 class DriftRequest(TimeWindow):
     model: str
     dataset: str | None = None
-    """This dataset's rows are checked. The default is the recorded traffic of the model's name."""
+    """`dataset` has the rows to check. The default is the recorded traffic of the model's name."""
     reference: str | None = None
     """The rows are compared with this dataset. The default is the one that the model was trained on."""
     time_column: str | None = None
-    """This column dates the rows. The default is the time of serving, or else the model's `time_column`."""
+    """`time_column` dates the rows. The default is the time of serving, or else the model's own."""
     period: PeriodLength | None = None
     """Periods are in UTC, and a week starts on Monday. The default is one period of all the rows."""
     weighted: bool = True
@@ -38,9 +38,9 @@ class DriftRequest(TimeWindow):
 class FeatureDrift(Reply):
     name: str
     psi: float
-    """`psi` is the population stability index of its cells, or of a text's unknown words or scores."""
+    """`psi` is the population stability index of the cells, or of a text's unknown words or scores."""
     log_odds_shift: float | None
-    """The feature has this part in the period's shift. It is null with over two classes, or if infinite."""
+    """`log_odds_shift` is the feature's part of the period's. It needs two classes, and a finite value."""
     drifted: bool
     """`drifted` is true if its cells, or its mean part in the log-odds, moved far and beyond chance."""
     matters: bool
@@ -58,11 +58,14 @@ class ClassDrift(Reply):
     expected: float | None
     """`expected` is the sum of the class's posteriors over the labelled rows, or null if there are none."""
     observed: int | float | None
-    """This many labelled rows are of the class. Any weights apply both to this and to `expected`."""
+    """`observed` counts the labelled rows of the class. Any weights apply to it and to `expected`."""
     drifted: bool
-    """`drifted` is true if the class's share moved by half in odds, and beyond chance."""
+    """`drifted` is true if the share's odds changed by a factor of 1.5 or more, and beyond chance."""
     worse_than_expected: bool
-    """The class raises this alarm if `observed` is off by half in odds, beyond chance and the reference."""
+    """The alarm means that `observed` and `expected` differ in odds by a factor of 1.5 or more.
+
+    The difference must be beyond chance, and beyond any that the reference already had.
+    """
 
     @property
     def surprise(self) -> float:
@@ -88,7 +91,7 @@ class DriftPeriod(Reply):
     scores_drifted: bool
     score_psi: float
     log_odds_shift: float | None
-    """The positive class's mean log-odds, before calibration, changed by this. It needs two classes."""
+    """`log_odds_shift` is the change in the mean uncalibrated log-odds. It needs two classes."""
     features: list[FeatureDrift]
     """The feature with the largest shift comes first."""
     classes: list[ClassDrift] = Field(default_factory=list)
@@ -97,9 +100,9 @@ class DriftPeriod(Reply):
     metrics: dict[str, Metric] | None
     """The `metrics` are measured on the labelled rows, and are null if there are none."""
     partial_outcomes: bool = False
-    """Outcomes are partial if some classes' seem to lag behind the others'. `metrics` then mislead."""
+    """Outcomes are partial if those of some classes seem to arrive later. `metrics` then mislead."""
     worse_than_expected: bool
-    """This alarm means that a class's count, the accuracy or the AUC is far from what posteriors imply."""
+    """The alarm means that a class's count, the accuracy or the AUC is far from what posteriors imply."""
 
     @property
     def fair_metrics(self) -> dict[str, float | None]:
@@ -118,7 +121,7 @@ class DriftSummary(Reply):
     time_column: str | None
     period: PeriodLength | None
     weight_column: str | None = omitted_if_none()
-    """This column weights the checked rows."""
+    """`weight_column` is given if it weights the checked rows."""
     drifted: bool
     """`drifted` is true if any period drifted."""
     periods: list[DriftPeriod]
@@ -157,7 +160,7 @@ class DriftSummary(Reply):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def worse_than_expected(self) -> bool:
-        """This is true if any period was worse than expected."""
+        """`worse_than_expected` is true if any period was worse than expected."""
         return any(each.worse_than_expected for each in self.periods)
 
 
@@ -166,11 +169,11 @@ class DriftCheck(DriftSummary, Resource):
 
 
 class DriftCheckList(Page[DriftCheck]):
-    """This page lists drift checks, newest first."""
+    """A page of drift checks has the newest first."""
 
 
 class DriftHeadline(Reply):
-    """A headline is the little of a check that /metrics and the console need, stored apart from the rest."""
+    """A headline holds the few fields of a check that /metrics and the console read, in its own column."""
 
     drifted: bool
     latest_period_drifted: bool

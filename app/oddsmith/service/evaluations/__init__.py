@@ -1,1 +1,1 @@
-"""An evaluation holds held-out predictions and their metrics, of a recipe, a model or another system."""
+"""An evaluation holds held-out predictions of a recipe, a model or another system, and their metrics."""

@@ -1,4 +1,4 @@
-"""Turns an evaluation's curves into line charts, for its report, its SVG routes and the console.
+"""An evaluation's curves become line charts here, for its report, its SVG routes and the console.
 
 `roc`, `precision_recall` and `calibration` draw a line for each key of a mapping, so that a chart can show
 several classes or several evaluations.
@@ -120,7 +120,7 @@ def _calibration_series(label: str, curve: CalibrationCurve) -> Series:
 
 
 class CoveragePoint(NamedTuple):
-    """A CoveragePoint holds the largest share of rows that can be answered at an accuracy, and its cut."""
+    """A CoveragePoint says what share of rows can be answered at an accuracy, and from what confidence."""
 
     accuracy: float
     coverage: float

@@ -1,4 +1,4 @@
-"""Checks that two datasets or two evaluations are of the same rows, as a paired test needs."""
+"""Two evaluations are compared by paired tests, which need the same rows, splits and weights."""
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +40,7 @@ def compare_evaluations(database: Database, evaluation_id: str, other_id: str) -
 
 
 def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
-    """Say whether two datasets are one, or one has all the other's columns with the same cells."""
+    """Say whether two ids name one dataset, or one dataset has all the other's columns and cells."""
     if first_id == second_id:
         return True
     try:

@@ -1,7 +1,6 @@
-"""Works out the ROC, precision-recall, calibration and gains curves of an evaluation, as replies.
+"""An evaluation has ROC, precision-recall, calibration and gains curves, which are worked out here.
 
-A curve is of the positive class, or else of each class against the rest. The argument `only` picks some of
-those classes by index.
+With two classes a curve is of the positive one, and otherwise each class is set against the rest.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,7 +38,7 @@ _POINTS_ON_A_CHART = 2400
 
 
 class _CountedCut(NamedTuple):
-    """This is a threshold, with the count and the weight of the true and false positives that it flags."""
+    """A _CountedCut is a threshold, with the count and weight of its true and false positives."""
 
     threshold: float | None = None
     log_odds: float | None = None

@@ -1,7 +1,4 @@
-"""Holds an evaluation's predictions with the names and the rule that explain them, and stores them.
-
-They are stored as a JSON index, and a section of raw bytes for each array.
-"""
+"""`EvaluationData` holds an evaluation's predictions, with the class names and rule that explain them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +19,7 @@ from oddsmith.errors import InvalidInputError, quoted
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class EvaluationMetadata:
-    """This is all of an evaluation's data but the arrays. It is stored, so no field may be renamed."""
+    """The metadata is all of an evaluation's data but the arrays. It is stored, so keep its names."""
 
     target: str
     classes: tuple[str, ...]
@@ -35,7 +32,7 @@ class EvaluationMetadata:
     probability_columns: str | dict[str, str] | None = None
     group_column: str | None = None
     weight_column: str | None = None
-    """This column weights the metrics."""
+    """`weight_column` is set only if that column weights the metrics."""
     allows_weights: bool | None = None
     """`allows_weights` is the request's `weighted`, or None if an earlier release made the evaluation."""
     can_rank: bool = True
@@ -53,7 +50,7 @@ class EvaluationMetadata:
 
 @dataclass(frozen=True)
 class EvaluationData:
-    """EvaluationData holds what is needed to work out any metric under any rule, with no refit."""
+    """EvaluationData is enough to work out any metric under any rule, with no refit."""
 
     metadata: EvaluationMetadata
     outcomes: Outcomes

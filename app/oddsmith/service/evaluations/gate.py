@@ -1,7 +1,6 @@
-"""Checks a tested model against a gate, and promotes it if it passes and the request asks for that.
+"""A gate bounds a tested model's metrics, or compares it with a rival that is tested on the same rows.
 
-A gate bounds some metrics, or compares the model with a rival that is tested on the same rows. A gate whose
-answer would mean nothing is refused.
+`check_gate` runs those checks, and refuses a comparison whose answer would mean nothing.
 """
 
 from collections.abc import Iterator
@@ -125,9 +124,9 @@ def _check_lost_labels(gate: Gate, own: ModelTest, rival: ModelTest) -> GateChec
 
 
 def _on_one_scale(own: EvaluationData, rival: EvaluationData) -> tuple[ComparedSystem, ComparedSystem]:
-    """Return both systems with this model's groups, weights and positive class.
+    """Return both models' predictions with the tested model's groups, weights and positive class.
 
-    If they share no positive class, both are averaged over their classes.
+    If they share no positive class, both models' metrics are averaged over their classes.
     """
     first, second, rows = own.metadata, rival.metadata, own.outcomes
     ours, positive = own.system, None
@@ -179,7 +178,7 @@ def _not_comparable(detail: str) -> InvalidInputError:
 
 def gate_warnings(gate: Gate, own: ModelTest, rival: ModelTest | None = None) -> Iterator[DataWarning]:
     """Yield warnings that passing this gate may mean less than it seems."""
-    for field, metric, bound in gate.bounds:  # only a good model could fail a `max` of accuracy, for one
+    for field, metric, bound in gate.bounds:  # a bound such as a `max` of accuracy stops only good models
         if field != (usual := "min" if metric.higher_is_better else "max"):
             fault = f'The gate has a "{field}" of {bound:g} for {metric.name}'
             yield DataWarning("doubtful_bound", f'{fault}, but a good model is held to a "{usual}".')

@@ -1,22 +1,21 @@
-"""Runs the three jobs that make an evaluation: cross-validation, a test set, and outside predictions."""
+"""Three jobs make an evaluation: cross-validation, a model's test, and another system's predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
 from oddsmith.classifier.recipe.resampling import Forward, LeaveOneOut
-from oddsmith.classifier.table import Table
 from oddsmith.classifier.validation.cross_validation import cross_validate
 from oddsmith.classifier.validation.held_out import ValidationResult
 from oddsmith.engine.metrics.experiment import Outcomes, SplitDesign
-from oddsmith.engine.progress import Progress, no_progress, stage, stages, weighted_stages
+from oddsmith.engine.progress import stage, stages, weighted_stages
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import EVALUATIONS, MODELS
 from oddsmith.service.db.contents import Draft
-from oddsmith.service.evaluations import results
 from oddsmith.service.evaluations.data import EvaluationData, metadata_of
 from oddsmith.service.evaluations.gate import check_gate, find_rival, gate_warnings
 from oddsmith.service.evaluations.model_tests import apply_model
@@ -27,14 +26,14 @@ from oddsmith.service.evaluations.requests import (
     OutsidePredictionsRequest,
     TestSetPayload,
 )
-from oddsmith.service.evaluations.schemas import EvaluationSummary, Kind, LearningCurvePoint
+from oddsmith.service.evaluations.results import metrics, summarise
+from oddsmith.service.evaluations.schemas import EvaluationSummary, LearningCurvePoint
 from oddsmith.service.evaluations.segments import segment_columns
 from oddsmith.service.evaluations.store import write_data
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.service.models.promotion import PromotionEvidence
 from oddsmith.service.models.versions import Version
 from oddsmith.service.web.schemas import WarningReply
-from oddsmith.tabular.schema import Column
 
 _SHARE_SPENT_PREDICTING = 0.9
 
@@ -49,9 +48,10 @@ def _cross_validate(request: CrossValidationPayload, attempt: Attempt) -> None:
         )
         metadata = metadata_of(result, request.decision, _design(result), weighted=weighted)
         data = EvaluationData(metadata, _in_row_order(result.outcomes))
-        content, summary = _draft(attempt, "cross-validation", dataset.id, data, table, by)
-    by_size = [(size, EvaluationData(metadata, outcomes).system) for size, outcomes in result.learning_curve]
-    curve = [LearningCurvePoint(train_rows=n, metrics=results.metrics(each.estimates)) for n, each in by_size]
+        with _storing(attempt, data) as content:
+            summary = summarise("cross-validation", dataset.id, data, table, by)
+    by_size = ((size, EvaluationData(metadata, outcomes).system) for size, outcomes in result.learning_curve)
+    curve = [LearningCurvePoint(train_rows=n, metrics=metrics(each.estimates)) for n, each in by_size]
     summary.recipe, summary.resampling = result.recipe, result.resampling
     summary.learning_curve = curve or None
     _finish(attempt, content, summary, result.warnings)
@@ -81,9 +81,8 @@ def _test(payload: TestSetPayload, attempt: Attempt) -> None:
             warnings += gate_warnings(gate, own, *others)
             if gate.promote:
                 evidence = gather_evidence(database, gate, verdict, own, table, payload.live)
-        content, summary = _draft(
-            attempt, "test", dataset.id, own.data, table, by, payload.bootstrap, resampling
-        )
+        with _storing(attempt, own.data) as content:
+            summary = summarise("test", dataset.id, own.data, table, by, payload.bootstrap, resampling)
     summary.model, summary.gate = model.id, verdict
     _finish(attempt, content, summary, warnings, evidence)
 
@@ -93,8 +92,9 @@ def _evaluate_predictions(request: OutsidePredictionsRequest, attempt: Attempt) 
     by, progress = segment_columns(dataset, request.by), stage(attempt.progress, 0.1, 1)
     with open_table(dataset, attempt.settings) as table:
         data, warnings = read_predictions(table, request)
-        draft = _draft(attempt, "predictions", dataset.id, data, table, by, request.bootstrap, progress)
-    _finish(attempt, *draft, warnings)
+        with _storing(attempt, data) as content:
+            summary = summarise("predictions", dataset.id, data, table, by, request.bootstrap, progress)
+    _finish(attempt, content, summary, warnings)
 
 
 CROSS_VALIDATE = JobKind("cross-validation", _cross_validate, dataset="dataset", target="target")
@@ -120,23 +120,14 @@ def _in_row_order(outcomes: Outcomes) -> Outcomes:
     return outcomes.take(np.argsort(keys, kind="stable"))
 
 
-def _draft(
-    attempt: Attempt,
-    kind: Kind,
-    dataset_id: str,
-    data: EvaluationData,
-    table: Table,
-    by: Sequence[Column],
-    resamples: int | None = None,
-    progress: Progress = no_progress,
-) -> tuple[Draft, EvaluationSummary]:
-    """Store the predictions, which are not yet visible, and meanwhile work out their summary."""
+@contextmanager
+def _storing(attempt: Attempt, data: EvaluationData) -> Iterator[Draft]:
+    """Store the predictions on another thread while the block runs. They are not visible until `_finish`."""
     content = attempt.draft(EVALUATIONS.new_id())
     with ThreadPoolExecutor(1) as beside:
         writing = beside.submit(write_data, content, data)
-        summary = results.summarise(kind, dataset_id, data, table, by, resamples, progress)
+        yield content
         writing.result()
-    return content, summary
 
 
 def _finish(

@@ -1,4 +1,4 @@
-"""Lists an evaluation's predictions, or the classes that it confused, a page at a time."""
+"""An evaluation's predictions, and the classes that it confused, are listed here a page at a time."""
 
 from collections.abc import Sequence
 

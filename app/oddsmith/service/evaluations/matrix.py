@@ -1,4 +1,4 @@
-"""Lays out a confusion matrix as a shaded table that fits on a page."""
+"""`matrix_of` lays out a confusion matrix as a shaded table that fits on a page."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ class LabelGroup(NamedTuple):
 
 
 class MatrixCell(NamedTuple):
-    """A MatrixCell has a short `text`, that number `in_full`, and a `shade` by its share of its row."""
+    """A MatrixCell has its number as a short `text` and `in_full`. Its share of the row sets its `shade`."""
 
     text: str
     in_full: str
@@ -98,9 +98,9 @@ class MatrixTable(NamedTuple):
     layout: MatrixLayout
     cells: list[list[MatrixCell]]
     shares: list[list[MatrixCell]] | None
-    """If the metrics are weighted, these cells hold shares of the weight."""
+    """If the metrics are weighted, `shares` is a second table, of each cell's share of the weight."""
     right: int
-    """This many predictions gave the actual class."""
+    """`right` counts the correct predictions."""
 
 
 def matrix_of(evaluation: Evaluation) -> MatrixTable | None:
@@ -119,7 +119,7 @@ def shown_classes(evaluation: Evaluation, table: MatrixTable | None) -> list[int
 
 
 def _groups(names: Sequence[str], weights: Ints, room: int = _MAX_NAMED, first: int = 0) -> list[LabelGroup]:
-    """Name the labels of most weight, and put the rest in one group. Their indices start at `first`."""
+    """Give a group to each of the heaviest labels, and one to all the rest. Indices start at `first`."""
     order = (first + np.argsort(-weights, kind="stable")).tolist()
     kept = len(names) if len(names) <= room + 1 else room
     named = [LabelGroup(names[place - first], [place]) for place in sorted(order[:kept])]

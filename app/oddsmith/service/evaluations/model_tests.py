@@ -1,4 +1,4 @@
-"""Applies a stored model to a test set, and finds out whether it had learned any of those rows."""
+"""`apply_model` predicts a test set, and finds out whether the model had learned any of those rows."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,9 +27,9 @@ class ModelTest:
     data: EvaluationData
     warnings: list[DataWarning]
     was_trained_on_it: bool
-    """The model learned some of the test rows, or near copies of them."""
+    """`was_trained_on_it` is true if the model learned some test rows, or near copies of them."""
     training_rows_are_known: bool
-    """The model's training dataset was still there to compare the test rows with."""
+    """`training_rows_are_known` is false if the model was imported, or its dataset has been deleted."""
     is_under_its_own_rule: bool
 
     @property

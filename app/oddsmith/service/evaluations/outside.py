@@ -1,4 +1,4 @@
-"""Reads another system's labels, scores or probabilities from a dataset, and warns of what looks wrong."""
+"""`read_predictions` reads another system's labels, scores or probabilities from a dataset."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -37,7 +37,10 @@ _MOST_COLUMNS_NAMED = 5
 def read_predictions(
     table: Table, request: OutsidePredictionsRequest
 ) -> tuple[EvaluationData, list[DataWarning]]:
-    """Read the columns that a request names. A row that lacks a value in any of them is left out."""
+    """Read the columns that a request names, and warn of what looks wrong in them.
+
+    A row that has a missing value in any of them is left out.
+    """
     truth = read_labels(table, request.target)
     extra_actions = action_names(request.decision, [])
     predicted, warnings = _read_predicted(table, request, truth, extra_actions)
@@ -126,7 +129,7 @@ def _class_of_column(
 def _read_predicted(
     table: Table, request: OutsidePredictionsRequest, truth: Labels, extra_actions: Sequence[str]
 ) -> tuple[Labels | None, list[DataWarning]]:
-    """Read the system's labels in the target's spelling, or None if it has none or a rule replaces them."""
+    """Read the system's labels in the target's spelling. Give None if it has none or a rule replaces them."""
     if request.predicted is None:
         return None, []
     column = find_column(table, request.predicted, "predicted")

@@ -1,4 +1,4 @@
-"""Checks another system's probabilities, finds each column's class, and lays them out as posteriors."""
+"""Another system's probabilities are checked here, matched to their classes, and stacked as posteriors."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from oddsmith.tabular.schema import Column, normalise
 from oddsmith.tabular.values.booleans import NEGATION
 from oddsmith.tabular.values.numbers import number_label
 
-# A row's probabilities may miss 1 by this: enough for rounding to two decimals, but not for a lost column.
+# A row's probabilities may miss a sum of 1 by rounding to two decimals, but not by a lost column.
 _ROUNDING_PER_CLASS, _MOST_ROUNDING = 0.005, 0.05
 # Sums of float32 probabilities overshoot by about this.
 _OVERSHOOT = 1e-6
@@ -68,7 +68,8 @@ def class_columns(
 def class_named_by(name: str, classes: Sequence[str], table: Table) -> int | None:
     """Return the index of the class, of two, that a probability column is named after, or None.
 
-    Such names are `repaid`, `p_repaid`, `P(repaid)` and `repaid_prob`, after a scored dataset's prefix too.
+    Such names are `repaid`, `p_repaid`, `P(repaid)` and `repaid_prob`. They may start with the prefix that
+    batch scoring gave to the columns that it added.
     """
     labels = [each.name for each in table.columns if each.name.endswith("predicted_label")]
     prefixes = [each.removesuffix("predicted_label") for each in labels]

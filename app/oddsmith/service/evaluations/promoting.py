@@ -1,4 +1,4 @@
-"""A gate with `promote` gathers evidence here, by which `models.promotion` may make its model live."""
+"""A gate with `promote` makes its model live, if `models.promotion` accepts the evidence from its test."""
 
 from contextlib import suppress
 
@@ -36,13 +36,13 @@ def with_live_version(database: Database, request: TestSetRequest) -> TestSetPay
 def gather_evidence(
     database: Database, gate: Gate, result: GateResult, own: ModelTest, table: Table, live_id: str | None
 ) -> PromotionEvidence:
-    """Collect what `promotion.decide` needs: the gate's result, and how the live version treats its rows."""
+    """Collect the gate's result for `promotion.decide`, and what the live version does on the test rows."""
     version, outcomes = own.model, own.data.outcomes
     log_posteriors = outcomes.log_posteriors
     assert log_posteriors is not None
 
     def against_live(label: str | None) -> ShareChange | None:
-        """Compare the two versions' shares of rows given `label`, or if that is None, handed off."""
+        """Compare the share of rows that each version gives `label`, or hands off if that is None."""
         if live_id is None:
             return None
         with suppress(NotFoundError):

@@ -1,4 +1,4 @@
-"""Renders an evaluation as one HTML file. Its size grows with neither the rows nor, past 24, the classes."""
+"""An evaluation's report is one HTML file. More rows do not enlarge it, nor do classes past the 24th."""
 
 import json
 import shlex
@@ -32,7 +32,7 @@ _CONFUSIONS_SHOWN = _GAINS_BINS = _MISTAKES_SHOWN = 10
 # With repeated splits, one row may be the worst mistake many times over, so this many are searched.
 _MISTAKES_SEARCHED = 500
 _MOST_COLUMNS = 15
-# An earlier release behaved as if a recipe said this.
+# An earlier release behaved as if every recipe had these fields.
 _OLD_DEFAULTS = {"group_column": False, "time_column": False, "duplicates": "independent"}
 
 _SCRIPT = read_scripts("evaluations/slider.js")

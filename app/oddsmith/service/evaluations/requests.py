@@ -1,4 +1,4 @@
-"""Defines what a client sends to make an evaluation, or to ask something of one."""
+"""A client sends these bodies and queries to make an evaluation, or to ask something of one."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -58,7 +58,7 @@ PredictionOrder = Literal["row", "worst"]
 
 
 class CrossValidationRequest(Recipe):
-    """This request names a dataset, a recipe, and how to split the rows."""
+    """A cross-validation needs a dataset, a recipe, and a way to split the rows."""
 
     dataset: str
     resampling: Resampling | None = Field(
@@ -75,7 +75,7 @@ class CrossValidationRequest(Recipe):
 
 class CrossValidationPayload(CrossValidationRequest):
     default_encoder: str | None = None
-    """The job may run on another server, so it carries the default encoder of the one that was asked."""
+    """The job may run on another server, so its payload carries the asked server's default encoder."""
 
 
 class Gate(RequestSchema):
@@ -152,7 +152,7 @@ class Gate(RequestSchema):
 
 
 class TestSetRequest(RequestSchema):
-    """This request names a model, and a labelled dataset that it was not trained on."""
+    """A test needs a model, and a labelled dataset that the model was not trained on."""
 
     model: str
     dataset: str
@@ -165,20 +165,20 @@ class TestSetRequest(RequestSchema):
 
 
 class TestSetPayload(TestSetRequest):
-    """This job payload adds `live`: the id of the version that was live when a promoting gate arrived."""
+    """`live` is the id of the version that was live when the request came, if its gate promotes."""
 
     live: str | None = None
 
 
 class OutsidePredictionsRequest(RequestSchema):
-    """This request names a dataset that holds the actual classes beside another system's output."""
+    """Another system is evaluated from a dataset that holds its output beside the actual classes."""
 
     dataset: str
     target: str
     predicted: str | None = None
-    """This column holds the system's labels."""
+    """`predicted` names the column of the system's labels."""
     score: str | None = None
-    """This column holds the system's scores, on any scale. Higher means positive."""
+    """`score` names the column of the system's scores, on any scale. Higher means positive."""
     positive_class: Label | None = None
     decision: Decision | None = None
     """Probabilities take any rule, a score takes a threshold on its own scale, and labels a loss matrix."""
@@ -190,7 +190,7 @@ class OutsidePredictionsRequest(RequestSchema):
     group_column: str | None = None
     """Rows with the same value in this column are not independent, and `bootstrap` draws them together."""
     weight_column: str | None = None
-    """This column says how much each row counts in the metrics and curves."""
+    """`weight_column` says how much each row counts in the metrics and curves."""
     weighted: Weighted = True
     by: SegmentColumns = None
     bootstrap: Resamples = None
@@ -213,7 +213,7 @@ class DecideRequest(RequestSchema):
 
 
 class ThresholdQuery(RequestSchema):
-    """This query may name a threshold to use in place of the evaluation's rule."""
+    """A query for a confusion matrix may give a threshold to use in place of the evaluation's rule."""
 
     threshold: float | None = None
     """Give the positive class where its posterior, or another system's score, is at least this."""
@@ -228,7 +228,7 @@ class ThresholdQuery(RequestSchema):
 
 
 class OperatingGoal(RequestSchema):
-    """This query names a metric to maximise, and bounds on the others."""
+    """A search for an operating point maximises one metric, within bounds on the others."""
 
     maximize: Goal = "balanced_accuracy"
     min_accuracy: Minimum = None
@@ -241,7 +241,7 @@ class OperatingGoal(RequestSchema):
     min_mcc: Minimum = None
     min_kappa: Minimum = None
     max_positive_rate: Annotated[float | None, Field(ge=0, le=1)] = None
-    """At most this share of the rows may be given the positive class."""
+    """`max_positive_rate` is the largest share of the rows that may be given the positive class."""
 
     def constraints(self) -> dict[str, float]:
         return self.model_dump(exclude={"maximize"}, exclude_none=True)
@@ -249,7 +249,7 @@ class OperatingGoal(RequestSchema):
 
 @dataclass(frozen=True)
 class PredictionQuery:
-    """This query says which predictions to list, and which of their rows' cells to show."""
+    """A PredictionQuery says which predictions to list, and which of their rows' cells to show."""
 
     wrong: Annotated[bool | None, Query(description="List only the mistakes, or only the rest.")] = None
     order: Annotated[PredictionOrder, Query(description="`worst` puts confident mistakes first.")] = "row"

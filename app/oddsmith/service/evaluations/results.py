@@ -1,4 +1,4 @@
-"""The engine's estimates of an evaluation's metrics become the fields of its reply here."""
+"""This module works out an evaluation's metrics with the engine, and puts them in the reply's schemas."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +17,7 @@ from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.experiment import Breakdown, SplitDesign
 from oddsmith.engine.metrics.intervals import Estimate
-from oddsmith.engine.progress import Progress, weighted_stages
+from oddsmith.engine.progress import Progress, no_progress, weighted_stages
 from oddsmith.errors import DataWarning, quoted
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.schemas import (
@@ -40,8 +40,8 @@ def summarise(
     data: EvaluationData,
     table: Table,
     by: Sequence[Column],
-    resamples: int | None,
-    progress: Progress,
+    resamples: int | None = None,
+    progress: Progress = no_progress,
 ) -> EvaluationSummary:
     """Work out the metrics: overall, by class, by split, and in each segment of the table's columns `by`."""
     metadata, (size, warnings) = data.metadata, _weighting(data)

@@ -1,4 +1,4 @@
-"""Serves the routes under /evaluations."""
+"""The routes under /evaluations make an evaluation, and answer questions from its stored predictions."""
 
 from typing import Annotated, Literal
 
@@ -75,7 +75,7 @@ async def cross_validate(
 
     Each split's result equals training the recipe afresh on that split's training rows. No model is kept.
     """
-    # A payload stores only the fields that were set, and `weighted` must be among them.
+    # A payload stores only the fields that were set. This sets `weighted`, even if it was left out.
     explicit = request.model_copy(update={"weighted": request.weighted})
     payload = extended(explicit, CrossValidationPayload, default_encoder=settings.default_encoder)
     return await jobs.run(CROSS_VALIDATE, payload, describe_evaluation)

@@ -1,4 +1,4 @@
-"""Defines the replies of the routes under /evaluations."""
+"""The routes under /evaluations give these replies."""
 
 from typing import Annotated, Literal
 
@@ -41,7 +41,7 @@ Metrics = TypeAliasType(
 
 
 class ClassMetrics(Reply):
-    """These metrics set one class against the rest."""
+    """A class's metrics take that class as positive, and all the others as negative."""
 
     support: int
     sensitivity: Metric
@@ -53,23 +53,23 @@ class ClassMetrics(Reply):
 
 
 class ConfusionMatrix(Reply):
-    """`counts` has a row for each of `actual`, and counts rows whatever they weigh.
+    """A confusion matrix has a row of `counts` for each of `actual`, and a column for each of `predicted`.
 
-    `tp`, `fp`, `tn` and `fn` count rows too, and need two classes.
+    `counts` ignores any weights. So do `tp`, `fp`, `tn` and `fn`, which need two classes.
     """
 
     actual: list[str]
     predicted: list[str]
     counts: list[list[int]]
     weights: list[list[float]] | None = omitted_if_none()
-    """If the metrics are weighted, this has the weight of the rows in each cell of `counts`."""
+    """If the metrics are weighted, `weights` has the rows' total weight in each cell of `counts`."""
     tp: int | None = omitted_if_none()
     fp: int | None = omitted_if_none()
     tn: int | None = omitted_if_none()
     fn: int | None = omitted_if_none()
 
     def set_aside(self, classes: int) -> int:
-        """Count the predictions in the columns after the classes', which are of extra actions."""
+        """Count the rows given an extra action, such as "review". Those columns follow the classes'."""
         return sum(sum(row[classes:]) for row in self.counts)
 
 
@@ -97,9 +97,8 @@ class SegmentLabel(Reply):
     value: str | int | float | None
     """`value` is a level, number, month (`2024-03`), quartile's range or `(other)`, or null if missing."""
     lower: float | None = omitted_if_none()
-    """A quartile has this least number."""
+    """`lower` and `upper` are the least and the greatest number in a quartile."""
     upper: float | None = omitted_if_none()
-    """A quartile has this greatest number."""
     pooled_values: int | None = omitted_if_none()
     """The segment `(other)` stands for this many levels or months."""
 
@@ -151,7 +150,7 @@ class EvaluationSummary(Reply):
     """`weighted` is true if `weight_column` weights the metrics and curves."""
     weight_column: str | None = omitted_if_none()
     effective_rows: float | None = omitted_if_none()
-    """The weighted rows are worth this many of equal weight. In a table of counts, it counts observations."""
+    """`effective_rows` is the effective sample size, or the sum of the weights if those are counts."""
     metrics: Metrics
     per_class: dict[str, ClassMetrics]
     confusion_matrix: ConfusionMatrix | None
@@ -174,11 +173,11 @@ class Evaluation(EvaluationSummary, Resource):
 
 
 class EvaluationList(Page[Evaluation]):
-    """This page lists evaluations, newest first."""
+    """A page of evaluations has the newest first."""
 
 
 class Decided(Reply):
-    """This reply has an evaluation's results under one decision rule."""
+    """An evaluation has this confusion matrix and these metrics under one decision rule."""
 
     confusion_matrix: ConfusionMatrix | None
     metrics: Metrics
@@ -192,11 +191,11 @@ class OperatingPoint(Decided):
 class CurvePoint(Reply):
     threshold: float | None
     log_odds: float | None
-    """`log_odds` is the same cut, exact even where posteriors round to 1. An outside score has null."""
+    """`log_odds` is the same cut, exact even where posteriors round to 1. It is null for a score."""
 
 
 class RocPoint(CurvePoint):
-    """The two rates follow any weights, while `tp`, `fp`, `tn` and `fn` count rows."""
+    """A ROC point's two rates use any weights, while `tp`, `fp`, `tn` and `fn` count rows."""
 
     fpr: float
     tpr: float
@@ -217,7 +216,7 @@ class CalibrationBin(Reply):
     predicted: float | None
     """`predicted` is the mean posterior of the bin's rows."""
     observed: float | None
-    """This share of the bin's rows is of the class."""
+    """`observed` is the share of the bin's rows that are of the class."""
 
 
 class ClassCurve(Reply, validate_by_name=True, serialize_by_alias=True):
@@ -261,11 +260,11 @@ class GainsBin(CurvePoint):
     row_count: int
     positives: int
     weight: float | None = omitted_if_none()
-    """If the metrics are weighted, this is its rows' weight, and the lifts and the gain are by weight."""
+    """If the metrics are weighted, `weight` is the bin's total, and the lifts and gain use weights."""
     lift: float | None
-    """Lift is the bin's share of positives over that of all rows. With no positives, these are null."""
+    """`lift` is the bin's rate of positives over the overall rate. It is null if no row is positive."""
     cumulative_gain: float | None
-    """This share of all the positives scores at least `threshold`."""
+    """`cumulative_gain` is the share of all the positives that score at least `threshold`."""
     cumulative_lift: float | None
 
 
@@ -281,14 +280,14 @@ class Confusion(Reply):
 
 
 class ConfusionList(Page[Confusion]):
-    """This page lists which class was taken for which, the commonest mistake first."""
+    """A page of confusions says which class was taken for which, the commonest mistake first."""
 
 
 Cells = TypeAliasType("Cells", dict[str, str | int | float | list[float] | None])
 
 
 class EvaluatedRow(Reply):
-    """This is one prediction. Its `row`, `repeat` and `fold` count from 0."""
+    """An evaluated row is one held-out prediction. Its `row`, `repeat` and `fold` count from 0."""
 
     row: int
     repeat: int
@@ -304,11 +303,11 @@ class EvaluatedRow(Reply):
 
 
 class EvaluatedRowList(Page[EvaluatedRow]):
-    """This page lists an evaluation's predictions."""
+    """A page of evaluated rows holds some of an evaluation's predictions."""
 
 
 class Difference(Reply):
-    """`value` is this evaluation's metric minus the other's. The rest is null where no test is sound."""
+    """A difference is this evaluation's metric minus the other's, with a paired test if one is sound."""
 
     value: float
     interval: Bounds | None

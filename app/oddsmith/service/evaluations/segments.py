@@ -1,4 +1,4 @@
-"""Splits an evaluation's predictions into segments, by their rows' values in a column."""
+"""`segment_by` splits an evaluation's predictions into segments, by their rows' values in a column."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Works out every stop of the report's threshold slider, so that the page's script only has to pick one."""
+"""The report has a slider for the threshold. Each stop is worked out here, so its script only picks one."""
 
 import json
 import math
@@ -25,7 +25,7 @@ READINGS = (SENSITIVITY, SPECIFICITY, PPV, NPV, MEAN_LOSS)
 _NEAR_CERTAIN = 1e-4
 
 _CutRange = tuple[float, float]
-"""A cut must be above the highest value that it leaves out, and at most the lowest that it lets in."""
+"""A cut must be above the highest score that it calls negative, and at most the lowest that it flags."""
 
 
 class SliderStop(TypedDict):
@@ -80,10 +80,10 @@ def _marker(x: float, y: float) -> tuple[float, float] | None:
 
 
 class Thresholds(NamedTuple):
-    """Thresholds holds rules from the lowest cut up, each of which picks exactly the rows counted for it.
+    """Thresholds holds threshold rules, the lowest first, and the exact confusion matrix of each.
 
-    `counts` has the confusion matrices as (rules, labels, classes), and `weights` has the same by weight.
-    `start` is the index of the rule that is nearest the evaluation's own.
+    `counts` has those matrices as (rules, labels, classes), and `weights` has the same by weight. `start` is
+    the index of the rule that is nearest the evaluation's own.
     """
 
     rules: list[ThresholdRule]
@@ -122,9 +122,9 @@ def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
 
 
 def _own_cut(data: EvaluationData, scores: Floats) -> Floats:
-    """Return the score that flags as many rows as the evaluation's rule does, in an array that may be empty.
+    """Return the cut that flags as many rows as the evaluation's rule, in an array that is empty for none.
 
-    Without a rule, it flags as many rows as are positive.
+    Without a rule, the cut flags as many rows as are positive.
     """
     chosen = data.experiment.actions(data.rule)
     labels = data.outcomes.actual if chosen is None else chosen

@@ -1,4 +1,4 @@
-"""An evaluation is stored as its summary, a JSON index of its arrays, and a section of bytes for each."""
+"""An evaluation is stored as a summary, the bytes of each of its arrays, and a JSON index of those."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +26,7 @@ class _ArrayHeader:
 
 @dataclass(frozen=True)
 class _StoredIndex:
-    """This is stored as JSON, so no field may be renamed. `terms` is the metadata's stored name."""
+    """The index is stored as JSON, so no field may be renamed. `terms` holds the metadata."""
 
     terms: EvaluationMetadata
     arrays: dict[str, _ArrayHeader]

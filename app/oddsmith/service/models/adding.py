@@ -1,4 +1,4 @@
-"""Stores the model that a job made, as the next version of a name, and has it go live or be held back."""
+"""The model that a job made is stored as the next version of a name, and goes live or is held back."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -80,9 +80,10 @@ class ModelDraft:
 def promotion_of_child(
     connection: Connection, ref: str, parent: Entry, promote: bool | None, *, has_new_rows: bool = False
 ) -> bool | None:
-    """Return the `promote` to decide by: the request's own, or else False if the parent is not live.
+    """Return the `promote` option for a version made from `parent`.
 
-    This locks the name, so as not to undo a rollback or a deletion.
+    That is the request's own, whose default is False if the parent is not live. This takes the models' lock,
+    so as not to undo a rollback or a deletion.
 
     A retraining that adds rows queues with its dataset, and not with its model, so another child may have
     gone live meanwhile. WriteConflictError then makes the job start again from that child, unless this job

@@ -1,4 +1,4 @@
-"""Keeps models loaded in a serving process, and remembers which model each reference resolved to."""
+"""`ModelCache` keeps models loaded in a serving process, and remembers which one each reference means."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterator
@@ -9,7 +9,6 @@ from functools import partial
 from time import monotonic
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from fastapi import Depends, Request
 from sqlalchemy import Connection
 
 from oddsmith.classifier.inference.predicting import Predictor
@@ -30,9 +29,9 @@ Result = TypeVar("Result")
 
 # A notification of a change can be lost with a connection, so a reference is looked up this often anyway.
 TTL_SECONDS = 0.5
-# A loaded model does not wait longer than this for a database that is slow or down.
+# A request for a loaded model waits this long for a database that is slow or down, and is then served anyway.
 TIMEOUT_SECONDS = 0.25
-# It waits this long after a change, which shows that the database is only busy and the model may be outdated.
+# After a change the database is known to be up, and the model may be outdated, so the request waits longer.
 TIMEOUT_AFTER_CHANGE_SECONDS = 3
 MOST_REFERENCES = 10_000
 LONGEST_HEADER_IN_A_THREAD = 2**21
@@ -43,9 +42,9 @@ That is about 200,000 words, whose parsing keeps all other threads waiting for 3
 
 
 class _Lookup(NamedTuple):
-    """Requests share a look-up only if they have the same `ref` and count of `changes` to the store.
+    """A _Lookup is a query for `ref`, begun when the store's count of changes was `changes`.
 
-    Its answer is then new enough for them all.
+    Requests share a query only if both are equal, since its answer is then new enough for them all.
     """
 
     ref: str
@@ -54,7 +53,7 @@ class _Lookup(NamedTuple):
 
 @dataclass(frozen=True)
 class _Resolution:
-    """A reference resolved to this model. That holds until the store changes again, or the time is up."""
+    """A _Resolution names the model that a reference meant, until the store changes or its time is up."""
 
     model_id: str
     changes: int
@@ -182,9 +181,9 @@ Models = Annotated[ModelCache, app_state("models")]
 
 
 class _SingleFlight(Generic[Key, Result]):
-    """Runs one task for all the callers that want the same key at the same time.
+    """A _SingleFlight runs one task for all the callers that want the same key at the same time.
 
-    A task forgets itself before it ends, so `join` never meets a finished one, and always yields to the loop.
+    A task is removed before it ends, so `join` never meets a finished one, and always yields to the loop.
     """
 
     def __init__(self, work: Callable[[Key], Awaitable[Result]]) -> None:

@@ -1,4 +1,4 @@
-"""Measures on rows how a new version differs from an earlier one, for `promotion.decide` to judge."""
+"""A new version is compared with an earlier one on rows, to give `promotion.decide` its evidence."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -32,9 +32,9 @@ from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, Traine
 from oddsmith.tabular.column_types.registry import type_of
 
 _ROWS_DRAWN = 400
-# An update counts as another fit if it has more than this share of the model's rows.
+# An update changes a model as much as a new fit does if it has more than this share of the model's rows.
 _ANOTHER_FIT = 0.1
-# A fit has not collapsed if its gain over the class frequencies is this share of the earlier fit's.
+# A fit is not in doubt if its gain in log loss over the class frequencies is this share of the earlier fit's.
 _SOUND_SHARE_OF_GAIN = 0.75
 
 
@@ -46,7 +46,7 @@ def of_training(
     live: Version | None,
     rule_from: Version | None,
 ) -> PromotionEvidence:
-    """Compare a model trained on `table` with the live version, and with the one whose rule it took over."""
+    """Compare a model trained on `table` with the live version, and with `rule_from`, whose rule it has."""
     kept, shares, live_lacks_signal, aucs = NO_CORRECTIONS, None, False, None
     # An earlier version may be deleted meanwhile, or be unable to read this table.
     if live is not None and live.corrections and dataset_id != live.trained_on.id:
@@ -105,7 +105,7 @@ def _has_an_outlier(classifier: Classifier, rows: Rows) -> bool:
 
 
 def _aucs_if_in_doubt(old: Classifier, new: Classifier, table: Table) -> tuple[float, float] | None:
-    """Return both models' AUCs on the new one's training rows, if it fits far less well than the old did.
+    """Return both models' AUCs on the new one's training rows, unless it fits about as well as the old.
 
     A model that was given another algorithm or fewer columns is meant to differ, and is not compared.
     """
@@ -118,6 +118,7 @@ def _aucs_if_in_doubt(old: Classifier, new: Classifier, table: Table) -> tuple[f
 
 
 def _aucs(tests: Iterable[tuple[Classifier, Outcomes]]) -> tuple[float, float] | None:
+    """Return the AUCs of an old and a new model from their predictions, or None if either is undefined."""
     found = []
     for classifier, outcomes in tests:
         classes, labels = len(classifier.classes), int(outcomes.actual.max()) + 1

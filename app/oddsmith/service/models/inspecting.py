@@ -1,4 +1,4 @@
-"""Describes, lists, promotes and inspects models. The jobs that make them are in `jobs`."""
+"""A model's coefficients and effects are picked out and paged here, for the routes that show them."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from oddsmith.classifier.recipe.rules import require_label
 from oddsmith.engine.arrays import finite_or_none
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.service.models.schemas import CoefficientList, EffectList
-from oddsmith.tabular.schema import find_name
+from oddsmith.tabular.names import find_name
 
 
 def list_coefficients(classifier: Classifier, limit: int, offset: int) -> CoefficientList:
@@ -38,7 +38,7 @@ def _feature_named(classifier: Classifier, name: str) -> str:
 
 
 def effect_to_draw(effects: Sequence[PartialEffect], features: Sequence[str], offset: int) -> PartialEffect:
-    """Pick the effect at `offset` among those found. A single column means its own, and no interaction."""
+    """Pick the effect at `offset`. If one column was named, count only its own effects, not interactions."""
     own = [each for each in effects if not features or len(each.features) == len(features)]
     if offset < len(own):
         return own[offset]

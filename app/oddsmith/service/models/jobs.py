@@ -1,4 +1,4 @@
-"""Runs the jobs that make a model: training, updating, importing and retraining."""
+"""Four jobs make a model: training, updating, importing and retraining."""
 
 import io
 import json
@@ -184,7 +184,7 @@ def _with_rows(
 
 @contextmanager
 def _advising(advice: str, codes: Collection[str]) -> Iterator[None]:
-    """Add advice to an error with one of these codes, whose cause was inherited and is not in the request."""
+    """Add advice to errors with these codes, since the setting at fault is not in the user's request."""
     try:
         yield
     except InvalidInputError as error:

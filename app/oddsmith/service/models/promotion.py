@@ -1,4 +1,4 @@
-"""Decides whether a version goes live. Every route that can change the live version calls `decide`."""
+"""`decide` says whether a version goes live. Every route that can change the live version calls it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ _NUMBERS = re.compile(r"\d+")
 
 @dataclass(frozen=True)
 class GateEvidence:
-    """GateEvidence holds what the test of a gate showed."""
+    """GateEvidence holds the results of a gate that bear on promoting its model."""
 
     passed: bool
     expected_live: str | None
@@ -34,11 +34,11 @@ class GateEvidence:
     beaten_model: str | None
     """`beaten_model` is the id of the gate's rival, or None if even a model with no skill could pass."""
     learned_test_rows: bool | None
-    """The model did or did not learn test rows. None means that its training rows are gone."""
+    """`learned_test_rows` is None if the model's training rows are gone, so that nobody can tell."""
     checks_labels: bool
     is_under_its_own_rule: bool
     coverage: ShareChange | None
-    """The live version and this one answer these shares of the rows. It is None if the gate bounds that."""
+    """`coverage` has the shares of rows that the live and the tested version answer, if those matter."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class PromotionEvidence:
     """PromotionEvidence holds what was measured on rows, and so is in neither version's summary."""
 
     kept_corrections: Corrections = NO_CORRECTIONS
-    """The new version has taken in these corrections of an earlier one."""
+    """`kept_corrections` are the earlier version's corrections that the new one has learned too."""
     inherits_rule: bool = False
-    """The new version is another fit, but has taken over an earlier version's decision rule."""
+    """`inherits_rule` is true if the new version was fitted anew, but has an earlier one's decision rule."""
     flagged: ShareChange | None = None
-    """The rule flags or hands off these shares of the rows, before and now, if they could be measured."""
+    """`flagged` has the shares of rows that the rule flagged or handed off, before and now, if known."""
     live_lacks_signal: bool = False
     aucs: tuple[float, float] | None = None
     """`aucs` has the earlier version's AUC and the new one's, on rows where the new should be no worse."""
@@ -119,7 +119,7 @@ def _concerns(new: Version, live: Version, evidence: PromotionEvidence) -> Itera
             'they are no longer wanted, send "promote": true.'
         )
         yield _Concern(DataWarning("updates_dropped", message))
-    # A weak signal or few rows only suggest a worse model, so a gate passed against the live one wins.
+    # A weak signal or few rows only suggest a worse model. Beating the live one in a gate overrules them.
     is_proven = evidence.gate is not None and evidence.gate.beaten_model == live.id
     if not (is_proven or evidence.live_lacks_signal or live.warns(*_LEARNED_NOTHING)):
         yield from (_Concern(each) for each in new.warnings if each.code in _LEARNED_NOTHING)

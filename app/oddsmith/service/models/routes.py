@@ -1,4 +1,4 @@
-"""Serves the routes under /models, apart from predictions and traffic."""
+"""The routes under /models are here, apart from those of predictions and traffic."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Defines the requests and the replies of the routes under /models."""
+"""The routes under /models take these requests and give these replies."""
 
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ Promote = Annotated[
 
 
 class TrainRequest(Recipe):
-    """This request names a dataset, and gives the recipe to train by."""
+    """Training needs a dataset, and a recipe to train by."""
 
     dataset: str
     name: Name | None = Field(default=None, description="Using a name again makes its next version.")
@@ -53,11 +53,11 @@ class TrainRequest(Recipe):
 
 class TrainPayload(TrainRequest):
     default_encoder: str | None = None
-    """The job may run on another server, so it carries the default encoder of the one that was asked."""
+    """The job may run on another server, so its payload carries the asked server's default encoder."""
 
 
 class UpdateRequest(RequestSchema):
-    """This request gives rows to learn, rows to forget, or another decision rule."""
+    """An update gives rows to learn, rows to forget, or another decision rule."""
 
     learn: list[Row] = Field(default_factory=list)
     forget: list[Row] = Field(default_factory=list)
@@ -82,7 +82,7 @@ class RetrainRequest(RequestSchema):
     dataset: str | None = None
     """The default is the newest version of the dataset that the model was trained on."""
     add: list[Row] = Field(default_factory=list)
-    """These labelled rows are first appended to the dataset."""
+    """`add` has labelled rows, which are first appended to the dataset."""
     key: str | None = None
     """A row of `add` replaces the dataset's rows that have its value in this column."""
     decision: Decision | None = None
@@ -141,7 +141,7 @@ class ModelSummary(Reply):
     positive_class: str | None
     row_count: int
     parent: str | None
-    """This version is an update or a retraining of that model."""
+    """`parent` is the model that this version is an update or a retraining of."""
     updatable: bool
     features: list[ModelFeature]
     recipe: Recipe
@@ -163,7 +163,7 @@ class Model(ModelSummary, NamedResource):
 
 
 class ModelList(Page[Model]):
-    """This page lists models, newest first."""
+    """A page of models has the newest first."""
 
 
 class Coefficient(Reply):
@@ -173,18 +173,18 @@ class Coefficient(Reply):
     level: str | None
     """`level` is the level, bin or word that the weight is for."""
     missing: bool = Field(default=False, exclude_if=lambda missing: not missing)
-    """The weight is for a missing value."""
+    """`missing` is true if the weight is for a missing value."""
     lower: float | None = omitted_if_none()
-    """A bin holds the numbers above this, and up to `upper`. The first holds `lower` too."""
+    """A bin holds the numbers above `lower`, and up to `upper`. The first holds `lower` too."""
     upper: float | None = omitted_if_none()
     partner: str | None = omitted_if_none(alias="with")
     """`with` is the second column of an interaction."""
     at: list[Value] | None = omitted_if_none()
-    """The weight is a spline's or an interaction's height at this point, which has a value of each column."""
+    """The weight is a spline's or an interaction's height at `at`, which has a value of each column."""
     dimension: int | None = omitted_if_none()
     """The weight is for this dimension of the column's vector, counted from 0."""
     characters: bool = Field(default=False, exclude_if=lambda characters: not characters)
-    """The `level` is one of the `character_ngrams`, and not a word."""
+    """`characters` is true if `level` is one of the `character_ngrams`, and not a word."""
     weight: float | None
     """`weight` is null if the weight is infinite."""
     standard_error: float | None = omitted_if_none()
@@ -192,12 +192,12 @@ class Coefficient(Reply):
 
 
 class CoefficientList(Page[Coefficient]):
-    """This page lists weights class by class: first the intercept, then each feature's."""
+    """A page of coefficients goes class by class: first the intercept, then each feature's weights."""
 
 
 class EffectPoint(Reply):
     at: list[Value]
-    """The point has a value of each column. Null means missing."""
+    """`at` has a value of each of the effect's columns. Null means a missing value."""
     log_odds: float | None
     """`log_odds` is null if the log-odds are infinite."""
     rows: float | None = omitted_if_none()
@@ -212,12 +212,12 @@ class Effect(Reply):
     strength: float | None
     """`strength` is the effect's standard deviation over the training rows, or null if that is infinite."""
     exact: bool
-    """If false, the points only sample a parabola or a text's most telling words. A vector has no points."""
+    """If `exact` is false, the points only sample a parabola or a text's words. A vector has no points."""
     points: list[EffectPoint]
 
 
 class EffectList(Page[Effect]):
-    """This page lists effects, the strongest first."""
+    """A page of effects has the strongest first."""
 
 
 class TellingWord(Reply):

@@ -1,4 +1,4 @@
-"""Holds loaded models for a serving process or its request workers, and estimates their time and memory."""
+"""`Served` is a model that is loaded in a serving process or a request worker, with what it costs there."""
 
 import gc
 from collections import Counter
@@ -34,7 +34,7 @@ class TimeEstimate:
     byte: float
     row: float
     encoding: float = 0
-    """Each byte also waits this long for a sentence encoder, which leaves other threads free meanwhile."""
+    """Each byte also waits `encoding` seconds for a sentence encoder, while other threads are free to run."""
 
     def seconds(self, size: int, rows: int) -> float:
         return self.request + self.byte * size + self.row * rows
@@ -129,4 +129,5 @@ def keep_only(model_ids: frozenset[str]) -> None:
 def _unpickle(
     model_id: str, name: str | None, version: int | None, packed: bytes, encoders: EncoderSource
 ) -> Served:
+    """Load a model that was sent to this request worker, unless it is loaded already."""
     return Served(model_id, name, version, packed, Predictor(unpack(packed), encoders))

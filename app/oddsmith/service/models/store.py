@@ -1,4 +1,4 @@
-"""Stores a model either whole, or as its difference from an earlier version, which is called its base.
+"""A model is stored either whole, or as its difference from an earlier version, which is its base.
 
 A base is always whole, so that loading takes one step however many updates there have been.
 """
@@ -21,7 +21,7 @@ WHOLE = "whole"
 DIFFERENCE = "difference"
 
 _LONGEST_REACH_BITS = 30
-# This field of a stored summary sums the bytes of all the differences since the base. It is no drift check.
+# This stored field sums the bytes of the differences since the base. It has nothing to do with drift checks.
 DELTA_BYTES = "drift"
 
 

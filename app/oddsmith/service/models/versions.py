@@ -1,4 +1,4 @@
-"""Reads a model's stored summary into typed objects, by which the versions of a name are compared."""
+"""`Version` is a typed view of a model's stored summary, by which the versions of a name are compared."""
 
 import base64
 from collections.abc import Mapping
@@ -66,7 +66,7 @@ def live_version(connection: Connection, name: str | None) -> Version | None:
 
 
 class TrainedOn(NamedTuple):
-    """TrainedOn names a model's training dataset. Once that is deleted, the name finds later versions."""
+    """TrainedOn has the id of a model's training dataset, and its name, which outlives that version."""
 
     id: str | None = None
     name: str | None = None
@@ -127,6 +127,6 @@ NO_CORRECTIONS = Corrections(_NO_ROWS, _NO_ROWS)
 
 
 def _without(hashes: Ints, others: Ints) -> Ints:
-    """Remove one copy of a hash for each copy in `others`, and keep the smallest. Both must be sorted."""
+    """Remove one copy of a hash for each in `others`, and keep the 1,000 smallest. Both must be sorted."""
     copy = np.arange(len(hashes)) - hashes.searchsorted(hashes)
     return hashes[copy >= others.searchsorted(hashes, "right") - others.searchsorted(hashes)][:_MOST_HASHES]

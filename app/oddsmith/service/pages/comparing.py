@@ -1,4 +1,4 @@
-"""Compares two evaluations' recipes and curves for the console, and charts one evaluation's classes."""
+"""The console's comparison page sets two evaluations' recipes and curves side by side."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -28,7 +28,7 @@ class ComparedEvaluation:
     model: Entry | None
     """`model` is the model that was tested, if it has not been deleted."""
     recipe: dict[str, Any] | None
-    """`recipe` is the JSON of its recipe or its model's, as stored but without nulls, if there is one."""
+    """`recipe` is the evaluation's or the tested model's stored recipe, without its null fields."""
 
     @classmethod
     def of(cls, connection: Connection, evaluation_id: str) -> Self:

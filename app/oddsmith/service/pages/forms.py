@@ -1,4 +1,4 @@
-"""Works out what the console's forms offer: an upload's options, the likely target, and a row to try."""
+"""The console's forms offer an upload's options, a likely target and a row to try, all chosen here."""
 
 import random
 from collections.abc import Iterable, Mapping, Sequence

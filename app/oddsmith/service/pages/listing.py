@@ -1,7 +1,6 @@
-"""Reads the console's lists from the database, a page at a time.
+"""The console's lists are read from the database a page at a time.
 
-A listed model or evaluation has only the fields that its row shows, since a wide one is slow to validate
-whole.
+A listed model or evaluation has only the fields that its row shows, since a wide one is slow to validate.
 """
 
 import math
@@ -147,7 +146,7 @@ def evaluations(connection: Connection, number: int, size: int, **made_of: str) 
 
 
 def current(catalog: NamedCatalog, find: str = "") -> Condition:
-    """Select each name's live or newest version, and all that is unnamed, or only names that hold `find`."""
+    """Select each name's live or newest version and all that is unnamed, keeping names that hold `find`."""
     table = catalog.table
     if catalog is MODELS:
         meant = table.c.id.in_(sa.select(tables.names.c.live_id))
@@ -176,7 +175,7 @@ def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = F
 
 
 def references(connection: Connection, *made: object) -> dict[str, Origin]:
-    """Look up the `dataset`, `model` and `parent` of each of these, and return their names by id."""
+    """Map the id of each item's `dataset`, `model` and `parent` to the name that a page shows for it."""
     fields = "dataset", "model", "parent"
     return sources(connection, (getattr(each, field, None) for each in made for field in fields))
 

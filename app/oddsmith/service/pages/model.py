@@ -1,4 +1,4 @@
-"""Gathers what a model's page shows beyond its summary: its effects, its top words and its traffic."""
+"""A model's page shows more than its summary: its effects, its top words and its traffic."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,9 +21,9 @@ _FEWEST_DAYS_DRAWN, _MOST_DAYS_DRAWN = 7, 120
 @dataclass(frozen=True)
 class ModelEffects:
     effects: dict[str, list[PartialEffect]]
-    """Each class has its effects, the strongest first. Of two classes, only the positive one is here."""
+    """`effects` has each class's effects, the strongest first. Of two classes it has the positive one."""
     words: dict[str, dict[str, Words]]
-    """Each text column has the most telling words of each class."""
+    """`words` has each text column's most telling words, by class."""
 
     def class_at(self, index: int) -> str:
         labels = list(self.effects)

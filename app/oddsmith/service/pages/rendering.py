@@ -1,4 +1,4 @@
-"""Renders the console's pages, and its error pages, under their content security policy."""
+"""The console's pages and error pages are rendered here, under one content security policy."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Serves the console: the home page at /, and the pages under /ui."""
+"""The console's routes serve the home page at /, and the pages under /ui."""
 
 from typing import Annotated
 
@@ -35,7 +35,7 @@ PageNumber = Annotated[int, Query(ge=1, lt=10**9)]
 # A class is chosen by its index, since a form would change some characters of its name.
 ClassIndex = Annotated[int, Query(alias="class", ge=0)]
 
-# A list that shares its page with others shows this many rows, and a list on a page of its own this many.
+# A list is short if it shares its page with others, and long on a page of its own.
 _SHORT_LIST, _LONG_LIST = 8, 25
 _MENU_ENTRIES = 50
 _FIRST_ROWS = 5

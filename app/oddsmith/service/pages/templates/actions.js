@@ -92,7 +92,7 @@ const ACTIONS = {
   },
 };
 
-// Returns a field's text, or undefined if the field is empty or absent, so that JSON leaves it out.
+// Return a field's text, or undefined if the field is empty or absent, so that JSON leaves it out.
 function given(field) {
   return (field?.required ? filled(field) : field)?.value.trim() || undefined;
 }
@@ -146,7 +146,7 @@ function gate(form) {
   return Object.keys(checks).length ? checks : undefined;
 }
 
-// Returns a field's value. Until the user edits it, that comes from data-cell, since HTML may have changed some characters.
+// Return a field's value. Until the user edits it, that comes from data-cell, since HTML may have changed some characters.
 function asTyped(field) {
   return field.value === field.defaultValue ? JSON.parse(field.dataset.cell) : field.value;
 }

@@ -1,4 +1,4 @@
-// Follows jobs. A .job element holds a progress bar, a status, a Cancel button and perhaps that button's curl command.
+// This script follows jobs. A .job element holds a progress bar, a status, a Cancel button and perhaps that button's curl command.
 
 const LONGEST_PAUSE_MS = 1500;
 
@@ -11,7 +11,7 @@ function showProgress(box, words, share) {
   if (status.textContent !== words) status.textContent = words;
 }
 
-// Polls a job and returns it once it has ended. Polling goes on through a restart of the server, as the job does.
+// Poll a job and return it once it has ended. Polling goes on through a restart of the server, as the job does.
 async function follow(box, id, isCancelled = false) {
   const cancel = { method: "POST", path: `/jobs/${id}/cancel` };
   let wake;
@@ -33,7 +33,7 @@ async function follow(box, id, isCancelled = false) {
   }
 }
 
-// Sends a request that starts a job, waits for the job, and returns the path of what it made.
+// Send a request that starts a job, wait for the job, and return the path of what it made.
 async function runJob(box, request) {
   const sending = new AbortController();
   let isCancelled = false;

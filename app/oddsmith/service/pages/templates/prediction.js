@@ -1,4 +1,4 @@
-// Shows one prediction and its explanation.
+// This script shows one prediction and its explanation.
 
 const MOST_CLASSES = 8;
 const MOST_WARNINGS = 5;
@@ -7,7 +7,7 @@ function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
 }
 
-// Wraps a user's text in <bdi>, so that right-to-left text cannot reorder its neighbours.
+// Wrap a user's text in <bdi>, so that right-to-left text cannot reorder its neighbours.
 function isolated(value) {
   const letters = [...String(value).replace(/[\u202a-\u202e\u2066-\u2069]/g, "\ufffd")];
   return element("bdi", letters.length > 200 ? `${letters.slice(0, 99).join("")}…${letters.slice(-99).join("")}` : letters.join(""));
@@ -24,7 +24,7 @@ function signed(logOdds) {
   return (logOdds < 0 ? "−" : "+") + (size < 1e4 ? size.toFixed(2) : size.toPrecision(3));
 }
 
-// Fills a table with a row for each {name, figure, from, to}. `name` is a list of nodes, and the bar spans `from` to `to`, as shares of its width.
+// Fill a table with a row for each {name, figure, from, to}. `name` is a list of nodes, and the bar spans `from` to `to`, as shares of its width.
 function fillBars(table, lines) {
   const template = document.querySelector("#prediction template");
   const rows = lines.map(({ name, figure, from = 0, to = from }) => {

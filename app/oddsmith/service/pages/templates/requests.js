@@ -7,7 +7,7 @@ function quote(word) {
   return /^[\w@./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-// Writes JSON, and escapes the characters that are invisible, or would reorder a line or steer a terminal.
+// Write JSON, and escape the characters that are invisible, or would reorder a line or steer a terminal.
 function visibleJson(value) {
   const escape = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
   const spaced = JSON.stringify(value, null, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
@@ -46,7 +46,7 @@ async function copyCurl(box) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-// Sends a request with XMLHttpRequest, since fetch cannot tell how much of a file has gone.
+// Send a request with XMLHttpRequest, since fetch cannot tell how much of a file has gone.
 function send({ method, path, json, file }, { signal, onSent } = {}) {
   return new Promise((resolve, reject) => {
     const fail = (message, status = 0) => reject(Object.assign(new Error(message), { status }));

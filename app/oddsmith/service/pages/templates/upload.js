@@ -1,4 +1,4 @@
-// Lets the user choose or drop a file. Options belong to one file, so they are cleared when another takes its place.
+// This script lets the user choose or drop a file. Options belong to one file, so they are cleared when another takes its place.
 
 function wireDrop(form) {
   const { file, name } = form.elements;
