@@ -1,1 +1,1 @@
-"""This package turns texts into vectors with a frozen ONNX sentence encoder. It needs the extra `text`."""
+"""Turn texts into vectors with a frozen ONNX sentence encoder, which needs the extra `text`."""

@@ -81,7 +81,7 @@ def read_settings(folder: Path, prefix: str | None, *, graph_pools: bool) -> dic
         "layers": layers,
         "dimensions": model.get("truncate_dim"),
     }
-    # This pooling is a multiple of the mean, and so the same once the vector is scaled to length 1.
+    # mean_sqrt_len_tokens is a multiple of the mean, and so the same once the vector is scaled to length 1.
     if modes == ["mean_sqrt_len_tokens"] and not layers:
         modes = ["mean"]
     settings = {"max_tokens": _max_tokens(folder, transformer, tokenizer), "pooling": "+".join(modes)}

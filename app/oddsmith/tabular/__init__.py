@@ -1,1 +1,1 @@
-"""This package reads a file's bytes into a typed table, and a single cell into its value."""
+"""The package `tabular` reads a file's bytes into a typed table, and a single cell into its value."""

@@ -56,7 +56,7 @@ def is_code_name(name: str) -> bool:
 
 
 def may_hold_codes(name: str) -> bool:
-    """Say whether the name is that of an id or a code, or of a record that has one, such as "invoice"."""
+    """Say whether a column's name suggests ids or codes, as "user_id", "zip" and "invoice" do."""
     is_record = _words(name)[-1] in _RECORDS | {"sku", "stock"}
     return is_record or is_id_name(name) or may_be_id_name(name) or is_code_name(name)
 
@@ -67,7 +67,7 @@ def is_birth_name(name: str) -> bool:
 
 
 def is_amount(column: Column) -> bool:
-    """Say whether its unit or its name suggests prices or counts, among which 99 and 999 are ordinary."""
+    """Say whether a column seems to hold prices or counts, among which 99 and 999 are ordinary."""
     return bool(re.fullmatch(CURRENCY, column.unit or "") or _AMOUNT_WORDS.intersection(_words(column.name)))
 
 

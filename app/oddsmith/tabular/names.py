@@ -48,7 +48,7 @@ def unique_names(written: Sequence[str], keep: Sequence[int]) -> tuple[dict[int,
 
 
 def name_key(name: str) -> str:
-    """Return what "monthly_income", "monthlyIncome" and "Monthly Income" have in common."""
+    """Return a key that is equal for "monthly_income", "monthlyIncome" and "Monthly Income"."""
     return _SEPARATORS.sub("", normalise(name))
 
 

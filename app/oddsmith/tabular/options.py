@@ -153,7 +153,7 @@ class ReadOptions:
 
 
 def _splits(item: str) -> Iterator[tuple[str, str]]:
-    """Yield each way to read `name:value`, since either may hold a colon of its own."""
+    """Yield each way to split `name:value`, since the name and the value may hold colons too."""
     for colon in islice(re.finditer(":", item), _MOST_COLONS):
         if value := item[colon.end() :].strip(PADDING):
             yield item[: colon.start()], value
@@ -164,15 +164,15 @@ class Limits:
     """Limits holds the sizes beyond which a file is refused."""
 
     max_bytes: int = 4 * 2**30
-    """This limits the file, both before and after it is unpacked."""
+    """`max_bytes` limits the file, both before and after it is unpacked."""
     max_cells: int = 500_000_000
     max_columns: int = 50_000
     max_cell_bytes: int = 16 * 2**20
     max_row_bytes: int = 64 * 2**20
     max_sheet_cells: int = 20_000_000
-    """This limits a table that must be held in memory: a workbook's sheet, or JSON written by columns."""
+    """`max_sheet_cells` limits a table that is held in memory: a sheet, or JSON written by columns."""
     max_held_bytes: int = 2**30
-    """This limits the unpacked size of a table that must be held in memory."""
+    """`max_held_bytes` limits the unpacked size of a table that must be held in memory."""
     max_json_depth: int = 32
 
     def check_bytes(self, count: int, what: str = "The file") -> None:
@@ -242,7 +242,7 @@ def without_fix(warning: DataWarning, *options: str) -> DataWarning:
 
 
 def advice(fix: Mapping[str, str]) -> str:
-    """Spell some options as the end of a sentence: "upload with header=true." """
+    """Spell some options as the end of a sentence, such as "upload with header=true"."""
     spelt = (f"{option}={_shortened(value)}" if value else option for option, value in fix.items())
     text = f"upload with {' and '.join(spelt)}"
     return text if text.endswith(("=.", "=,")) else f"{text}."

@@ -18,7 +18,7 @@ class Profiler:
         capacity = min(max(2**19 // max(len(columns), 1), 2**10), 2**16)
         self._summaries = [type_of(each).summary(each, type_of(each).keys, capacity) for each in columns]
         self.bytes_taken = 0
-        """This is the size of the chunks that were added since the profiler was made or restored."""
+        """`bytes_taken` is the size of the chunks added since the profiler was made or restored."""
 
     @classmethod
     def restored(cls, columns: Sequence[Column], state: pa.RecordBatch) -> Self:

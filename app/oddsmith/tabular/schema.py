@@ -12,7 +12,7 @@ from typing import Literal
 
 from pydantic import with_config
 
-# This is the registry of column types. Each has a file in `column_types/`.
+# ColumnTypeName lists every column type. Each has a file in `column_types/`.
 ColumnTypeName = Literal["number", "category", "text", "date", "vector"]
 DecimalMark = Literal[".", ","]
 
@@ -52,7 +52,7 @@ class Profile:
     mostly_numbers: bool = False
     """A few cells kept the column from being read as numbers, as the warning `mostly_numbers` says."""
     placeholder: str | None = None
-    """This level or number, such as "NA" or 9999, may stand for a missing value, but was kept."""
+    """A placeholder, such as "NA" or 9999, may stand for a missing value, but was kept."""
     declared_index: bool = False
     """The file said that the column was a data frame's index."""
     added: bool = False
@@ -69,9 +69,9 @@ class Place:
     number: int
     """The position counts from 1, and counts the empty columns too."""
     width: int
-    """The file had this many columns."""
+    """`width` counts all the file's columns."""
     filled: int
-    """This many of the file's columns were not empty."""
+    """`filled` counts the file's columns that were not empty."""
 
 
 @with_config(extra="forbid")
@@ -85,21 +85,19 @@ class Column:
     grouped: bool = False
     """The column had numbers with thousands separators."""
     unit: str | None = None
-    """This percent sign, currency or unit stood beside the numbers."""
+    """The unit is the percent sign, currency or measure that stood beside the numbers."""
     day_first: bool = False
     missing_markers: tuple[str, ...] = ()
-    """These spellings mean a missing value in this column. The user named them, or the upload found them."""
+    """A marker means a missing value in this column. The user named it, or the upload found it."""
     case_sensitive: bool = False
     numerals: tuple[str, ...] = ()
-    """These levels, such as "1.0", lose their spelling in a file where the column is read as numbers or
-    dates.
-    """
+    """A numeral is a level, such as "1.0", whose spelling is lost if it is read as a number or a date."""
     guessed: bool = False
     """Nothing in the file proved `decimal` or `day_first`, and some cells depend on it."""
     merged: bool = False
     """The upload made one level of spellings that are nearly alike."""
     blanks: tuple[str, ...] = ()
-    """The upload read these spellings, such as "", "NA" and "-999", as missing without being told to."""
+    """A blank is a spelling, such as "", "NA" or "-999", that the upload took as missing unasked."""
     profile: Profile | None = None
     fractions: bool = False
     """A spreadsheet showed the numbers as percentages, so 45% is stored as 0.45."""
@@ -124,14 +122,13 @@ class Column:
     na_is_missing: bool = False
     """Cells such as "NA" and "?" are missing among the levels or texts. Earlier releases kept them."""
     not_missing: tuple[str, ...] = ()
-    """These spellings are values in this column, though elsewhere they often mean a missing value."""
+    """`not_missing` lists spellings that are values here, though they often mean a missing value."""
     span: tuple[float, float] | None = None
-    """This holds the least and the greatest number. Earlier releases did not keep them."""
+    """The span is the least and the greatest number. Earlier releases did not keep it."""
     small_percents: float | None = None
-    """This share of the percentages lay between -1% and 1%, and so could be mistaken for fractions."""
+    """`small_percents` is the share of percentages between -1% and 1%, which look like fractions."""
     undecided_dates: bool = False
-    """The column is a category only because nothing showed whether its dates have the day or the month first.
-    """
+    """The column is a category only because nothing showed its dates' order of day and month."""
     local_days: bool = False
     """A midnight in any time zone is that day, and is not converted to UTC."""
     in_past: bool = False

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from oddsmith.tabular.type_inference.widening import widened_rules
 from tests.tabular.tables import read, read_column, refusal
 
 SENTENCES = ["the cat sat down", "a dog ran off", "birds sing at dawn"]
@@ -166,3 +167,16 @@ class TestALateCell:
 
     def test_decides_the_commonest_spelling(self):
         assert set(read_column(["ham"] * 30 + ["Ham"] * 31).cells("x")) == {"Ham"}
+
+
+def test_a_block_of_nothing_but_markers_is_missing_among_dates():
+    # The last row may be a footer, so it is read as a block of its own.
+    table = read("name,day\na,2024-01-31\nb,2024-02-01\nMean,soon\n", missing="soon")
+    assert table.cells("day") == ["2024-01-31", "2024-02-01", None]
+
+
+def test_numbers_that_become_codes_keep_what_the_new_rows_said_is_not_missing():
+    earlier = read_column(["1001", "1002", "1003"]).column("x")
+    new = read_column(["4411B", "NA", "4412B"], not_missing="NA")
+    column = widened_rules(earlier, new.column("x"), [chunk["x"] for chunk in new.chunks])
+    assert (column.type, column.not_missing) == ("category", ("NA",))

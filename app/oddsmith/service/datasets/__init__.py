@@ -1,1 +1,1 @@
-"""This package serves /datasets, the uploaded tables."""
+"""Serve /datasets, the uploaded tables."""

@@ -29,9 +29,6 @@ from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.arrays import invalid_cell
 from oddsmith.tabular.values.numbers import LARGEST_EXACT
 
-# An append drops this warning, which advises another type, since the first file has settled the type.
-_SETTLED = "serial_dates"
-
 
 @dataclass(frozen=True)
 class ParentDataset:
@@ -135,7 +132,8 @@ def appended(
     relevant = [
         without_fix(each, "types", "case_sensitive")  # Only a first upload takes these options.
         for each in warnings
-        if each.code != _SETTLED and each.column not in matched.left_out
+        # "serial_dates" advises another type, but the first file has settled the type.
+        if each.code != "serial_dates" and each.column not in matched.left_out
     ]
     return builder.draft(read_as, [*matched.warnings(), *relevant])
 
@@ -149,8 +147,7 @@ def _append(payload: AppendPayload, attempt: Attempt) -> None:
         with attempt.open_file() as file:
             new = read_new_rows(attempt, parent, file, reading, options.key, stage(attempt.progress, 0, 0.7))
     else:
-        with attempt.database.read() as connection:
-            entry = DATASETS.find(connection, options.dataset)
+        entry = DATASETS.get(attempt.database, options.dataset)
         new = StoredDataset.of(attempt.database, entry)
         if options.key is not None and entry.summary["read_as"].get("format") == "traffic":
             absent = _unknown_outcomes(new)
@@ -184,7 +181,7 @@ class _KeyedReplacement:
         self._parent, self._new, self._key = parent, new, new.key
         self._stored = {column.name: column for column in parent.columns}
         self._require_usable_key()
-        parts = [_comparable(new.load(chunk, [self._key])[0]) for chunk in range(new.chunk_count)]
+        parts = [_exact_keys(new.load(chunk, [self._key])[0]) for chunk in range(new.chunk_count)]
         keys = pa.chunked_array(parts)
         _require_exact(keys, self._key)
         distinct = keys.unique()
@@ -196,7 +193,7 @@ class _KeyedReplacement:
         self._codes = _split_like(codes, parts)
         old_codes = list(self._codes_of_old_rows(distinct))
         self.keeps_old: list[Bools] = [codes < 0 for codes in old_codes]
-        """This has a mask for each chunk of the old dataset, true for the rows that no new row replaces."""
+        """`keeps_old` has a mask for each old chunk, true for the rows that no new row replaces."""
         replaced = np.concatenate([codes[codes >= 0] for codes in old_codes])
         self._replaced_row = _last_positions(replaced, len(distinct))
         self._replaced_cells = self._cells_of_replaced_rows() if len(replaced) else {}
@@ -252,7 +249,7 @@ class _KeyedReplacement:
         """
         parts: list[pa.Array] = []
         for chunk in range(len(self._parent.chunks)):
-            parts.append(_comparable(self._old_cells(chunk, self._key)))
+            parts.append(_exact_keys(self._old_cells(chunk, self._key)))
             if sum(map(len, parts)) >= len(keys) or chunk == len(self._parent.chunks) - 1:
                 codes = pc.index_in(pa.chunked_array(parts), keys).fill_null(-1)
                 yield from _split_like(codes.to_numpy(), parts)
@@ -270,7 +267,7 @@ class _KeyedReplacement:
         }
 
 
-def _comparable(cells: pa.Array) -> pa.Array:
+def _exact_keys(cells: pa.Array) -> pa.Array:
     return pc.add(cells, 0.0) if pa.types.is_floating(cells.type) else cells  # Arrow tells -0.0 from 0.0.
 
 

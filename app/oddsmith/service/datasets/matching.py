@@ -57,7 +57,7 @@ class AppendedRows:
         self._rules = [self._rules_for(column, is_key=column.name == key) for column in parent.columns]
         self.key = next((column for column in self._rules if column.name == key), None)
         self.columns = [rules_after_append(column, self.sources.get(column.name)) for column in self._rules]
-        """These are the parent's columns, with what the new rows add to their rules."""
+        """`columns` holds the parent's columns, with what the new rows add to their rules."""
 
     def _rules_for(self, column: Column, *, is_key: bool) -> Column:
         if (source := self.sources.get(column.name)) is not None:

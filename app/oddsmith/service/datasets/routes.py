@@ -1,4 +1,4 @@
-"""These routes upload, list, read, append to, select from and delete datasets."""
+"""Define the routes that upload, list, read, append to, select from and delete datasets."""
 
 from collections.abc import AsyncIterator
 from itertools import chain

@@ -37,32 +37,32 @@ DatasetRow = TypeAliasType("DatasetRow", dict[str, str | float | list[float] | N
 
 
 class FileOptions(BaseModel):
-    """These query parameters override what would be detected about a file."""
+    """A file's options override what would be detected about it."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     format: FileFormat | None = None
     delimiter: str | None = None
-    """This character stands between a row's cells."""
+    """The delimiter is the character between a row's cells."""
     encoding: str | None = None
-    """The file has this encoding, such as `utf-8` or `cp1252`."""
+    """Read the file in this encoding, such as `utf-8` or `cp1252`."""
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    """This says whether 03/04 is day and month, or month and day."""
+    """The date order says whether 03/04 is day and month, or month and day."""
     sheet: str | None = None
     """Read the workbook's sheet of this name."""
     orient: JsonOrient | None = None
-    """This says whether the outer keys of a JSON object of objects are its columns, or its rows' labels."""
+    """`orient` says whether the outer keys of a JSON object of objects are columns or row labels."""
     skip_rows: int | None = Field(None, ge=0, lt=2**31)
-    """This many lines stand above the table."""
+    """Skip this many lines above the table."""
     header: bool | None = None
-    """This says whether the table's first row names its columns."""
+    """`header` says whether the table's first row names its columns."""
     columns: str | None = None
     """Give these names to the columns of a file without a header: `a,b`."""
     missing: str | None = None
-    """These further spellings mean a missing value in every column: `-,n.a`."""
+    """Read these further spellings as a missing value in every column: `-,n.a`."""
     missing_in: str | None = None
-    """These further spellings mean a missing value, each in one column: `age:99,children:99`."""
+    """Read these further spellings as a missing value, each in one column: `age:99,children:99`."""
     not_missing: str | None = None
     """Keep these spellings as values, though they look like missing ones: `NA,-999`."""
     literal: bool = False
@@ -70,18 +70,18 @@ class FileOptions(BaseModel):
 
 
 class UploadOptions(FileOptions):
-    """These are the query parameters of an upload."""
+    """An upload takes a file's options, and may give a name and the columns' types."""
 
     name: Name | None = None
     """Using a name again makes its next version."""
     types: str | None = None
     """Give some columns their types, as in `zip:category,note:text,embedding:vector`."""
     case_sensitive: bool | None = None
-    """This says whether levels that differ only in letter case stay apart. By default only ids do."""
+    """`case_sensitive` keeps apart levels that differ only in letter case. By default only ids stay apart."""
 
 
 class AppendOptions(FileOptions):
-    """These are the query parameters of an append."""
+    """An append takes a file's options, and may give a key or a dataset."""
 
     key: str | None = None
     """A new row takes the place of the rows that have its value in this column."""
@@ -126,7 +126,7 @@ class SelectRequest(RequestSchema):
     name: Name | None = None
     """The new dataset gets this name."""
     where: dict[str, ColumnTests] = Field(default_factory=dict)
-    """This maps a column to its tests, all of which must hold. Values are read as that column's cells are."""
+    """`where` maps a column to tests that must all hold. Values are read as that column's cells are."""
     columns: list[str] | None = Field(default=None, min_length=1)
     """Keep only these columns, in this order."""
     fraction: float | None = Field(default=None, ge=0, le=1)
@@ -142,7 +142,7 @@ class LevelCount(Reply):
 
 
 class DatasetColumn(Reply):
-    """This describes a column and its profile. A field that does not apply to its type is left out."""
+    """A column has a type and a profile. A field that does not apply to its type is left out."""
 
     name: str
     type: ColumnType
@@ -174,7 +174,7 @@ class Dataset(NamedResource):
     row_count: int
     columns: list[DatasetColumn]
     read_as: dict[str, str | int | bool | None]
-    """This says what was detected about the file."""
+    """`read_as` says what was detected about the file."""
     warnings: list[WarningReply]
     options: dict[str, str | int | bool] | None = omitted_if_none()
     """The upload was given these options."""

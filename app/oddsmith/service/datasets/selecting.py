@@ -30,8 +30,7 @@ _ORDERINGS = {"lt": pc.less, "le": pc.less_equal, "gt": pc.greater, "ge": pc.gre
 
 
 def _select(payload: RefPayload[SelectRequest], attempt: Attempt) -> None:
-    with attempt.database.read() as connection:
-        entry = DATASETS.find(connection, payload.ref)
+    entry = DATASETS.get(attempt.database, payload.ref)
     source, request = StoredDataset.of(attempt.database, entry), payload.request
     named = (find_column(source, name, "columns") for name in request.columns or ())
     columns = list(dict.fromkeys(named)) or source.columns

@@ -1,1 +1,1 @@
-"""This package stores sentence encoders, and caches the vectors that they have made."""
+"""Store sentence encoders, and cache the vectors that they have made."""

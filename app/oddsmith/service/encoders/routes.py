@@ -1,4 +1,4 @@
-"""This route lists the encoders at /encoders."""
+"""List the encoders at /encoders."""
 
 from dataclasses import asdict
 
@@ -16,11 +16,11 @@ class Encoder(Reply):
     name: str
     dimensions: int
     sha256: str
-    """This is the digest of the encoder's files. A model is tied to it."""
+    """`sha256` is the digest of the encoder's files. A model is tied to it."""
     max_tokens: int
     """The encoder reads this many tokens of a text, and ignores the rest."""
     default: bool
-    """This is true for the encoder that `auto` tries."""
+    """The default encoder is the one that `auto` tries."""
 
 
 class EncoderList(Page[Encoder]):

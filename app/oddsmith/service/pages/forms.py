@@ -16,7 +16,7 @@ from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.database import Database
 from oddsmith.service.drawing.wording import setting
 from oddsmith.service.web.schemas import WarningReply
-from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.export import to_rows
 from oddsmith.tabular.options import DateOrder, Format, Orient, advice
 from oddsmith.tabular.schema import Column
@@ -106,14 +106,16 @@ def with_link(dataset: Dataset, warning: WarningReply) -> LinkedWarning:
 def possible_targets(columns: Sequence[DatasetColumn]) -> list[DatasetColumn]:
     """Return the columns that could be a target, those with few distinct values first."""
     possible = [
-        column for column in columns if 2 <= column.distinct <= MAX_CLASSES and type_of(column).is_scalar
+        column
+        for column in columns
+        if 2 <= column.distinct <= MAX_CLASSES and COLUMN_TYPES[column.type].is_scalar
     ]
     return sorted(possible, key=lambda column: column.distinct > _FEW_CLASSES)
 
 
 def segment_columns(columns: Iterable[DatasetColumn | Column]) -> list[str]:
     """Return the first few columns that an evaluation could be segmented by."""
-    return [column.name for column in columns if not type_of(column).is_long][:_SEGMENTS_OFFERED]
+    return [column.name for column in columns if not COLUMN_TYPES[column.type].is_long][:_SEGMENTS_OFFERED]
 
 
 def likely_target(targets: Sequence[DatasetColumn], last_used: str | None) -> DatasetColumn | None:

@@ -24,13 +24,13 @@ class ColumnType(ABC):
     """
 
     plural: ClassVar[str]
-    """Messages call the cells this, as in "holds vectors"."""
+    """`plural` is what messages call the cells, as in "holds vectors"."""
     arrow_type: ClassVar[pa.DataType]
-    """A dataset stores the cells as this type, which no other column type may share."""
+    """A dataset stores the cells as `arrow_type`, which no other column type may share."""
     summary: ClassVar[type[ColumnSummary]] = ColumnSummary
-    """This class builds the column's profile. The default counts the missing and the distinct cells."""
+    """The summary builds the column's profile. The default one counts missing and distinct cells."""
     example: ClassVar[object] = None
-    """Every column of the type can read this cell. A predictor warms up on it."""
+    """The example is a cell that every column of the type can read. A predictor warms up on it."""
 
     is_scalar: ClassVar[bool] = False
     """A cell is one value, so the column can be a target, a key or a group, and be tested in a filter."""

@@ -34,11 +34,11 @@ _COUNTED_LEVELS = 1000
 
 
 class _CategorySummary(ColumnSummary):
-    """This summary adds the counts of the commonest levels."""
+    """A _CategorySummary adds the counts of the commonest levels."""
 
     saved = *ColumnSummary.saved, "common"
     common: Mapping[str, int] = {}
-    """This maps each of the commonest levels to its count, the largest first."""
+    """`common` maps each of the commonest levels to its count, the largest first."""
 
     def _add_present(self, cells: pa.Array) -> None:
         counts = level_counts(cells)

@@ -26,7 +26,7 @@ _UNLIKELY = 0.01
 
 
 class _NumberSummary(ColumnSummary):
-    """This summary adds the range and the moments, and judges whether the numbers are row ids."""
+    """A _NumberSummary adds the range and the moments, and judges whether the numbers are row ids."""
 
     saved = *ColumnSummary.saved, "minimum", "maximum", "mean", "squares", "whole", "rises"
     minimum, maximum = math.inf, -math.inf
@@ -35,7 +35,7 @@ class _NumberSummary(ColumnSummary):
     _has_zero = False
 
     def _add_present(self, cells: pa.Array) -> None:
-        values = cells.to_numpy() + 0.0  # This turns -0.0 into 0.0.
+        values = cells.to_numpy() + 0.0  # Adding 0 turns -0.0 into 0.0.
         if self._has_zero and not np.count_nonzero(values):  # Most chunks of a sparse table are all 0.
             self.rises, self.distinct.repeats = False, True
             return self._merge_moments(len(values), 0.0, 0.0)

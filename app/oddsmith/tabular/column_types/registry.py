@@ -1,7 +1,7 @@
 """Find the `ColumnType` object of a column, of a type's name or of an array."""
 
 from pkgutil import resolve_name
-from typing import Protocol, get_args
+from typing import get_args
 
 import pyarrow as pa
 from pydantic.alias_generators import to_pascal
@@ -18,13 +18,7 @@ COLUMN_TYPES: dict[str, ColumnType] = {
 _BY_ARROW_TYPE = {kind.arrow_type: kind for kind in COLUMN_TYPES.values()}
 
 
-class _HasType(Protocol):
-    @property
-    def type(self) -> str: ...
-
-
-def type_of(column: _HasType) -> ColumnType:
-    """Return the object for the type of a `Column`, or of a column in a reply."""
+def type_of(column: Column) -> ColumnType:
     return COLUMN_TYPES[column.type]
 
 

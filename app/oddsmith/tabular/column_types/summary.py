@@ -49,7 +49,7 @@ class ColumnSummary:
 
     def profiled_column(self) -> Column:
         """Return the column with its profile, and with the reading rules that follow from the profile."""
-        # These rules are for numbers, and an append may have given a column of numbers another type.
+        # The rules for numbers are cleared, since an append may have given a column of numbers another type.
         column = replace(self.column, takes_booleans=False, proportions=False, whole=False, span=None)
         return replace(column, profile=self.profile())
 

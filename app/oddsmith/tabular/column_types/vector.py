@@ -26,7 +26,7 @@ _Floats: TypeAlias = NDArray[np.float64]
 MAX_DIMENSIONS = 2**14
 # Vectors are compared in single precision, so their numbers must fit in it.
 _LARGEST = 1e38
-# This matches a vector as JSON, numpy, a Python tuple and Postgres each write it.
+# JSON, numpy, a Python tuple and Postgres each write a vector between brackets of some kind.
 _BRACKETED = re.compile(r"[\[({]([^\[\](){}]*)[\])}]")
 
 

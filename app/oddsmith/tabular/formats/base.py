@@ -15,8 +15,7 @@ RowBlock = list[pa.Array]
 """A block holds one or more rows, as an array of strings, floats or lists of floats for each column."""
 
 ReadAs = dict[str, str | int | bool | None]
-"""This says what was detected about a file, such as its format and delimiter. Replies show it as `read_as`.
-"""
+"""ReadAs says what was detected about a file, such as its format. Replies show it as `read_as`."""
 
 _DeclaredType = ColumnTypeName | Literal["string"]
 """The type "string" leaves open whether a column is a category or a text."""
@@ -43,33 +42,33 @@ class RawTable:
     blocks: Iterator[RowBlock] = field(default_factory=lambda: iter(()))
     warnings: list[DataWarning] = field(default_factory=list)
     declared: dict[int, _DeclaredType] = field(default_factory=dict)
-    """The format states these columns' types."""
+    """`declared` holds the type of each column for which the file states one."""
     categories: set[int] = field(default_factory=set)
-    """The file asks to have these columns read as categories, as the option `types` would."""
+    """`categories` holds the columns that the file asks to have read so, as the option `types` would."""
     decimal_point_columns: set[int] = field(default_factory=set)
-    """The reader itself spelt these columns' numbers as strings, so their decimal mark is a point."""
+    """A column has a decimal point if its numbers were typed and the reader spelt them as strings."""
     fractions: set[int] = field(default_factory=set)
-    """A spreadsheet shows these columns as percentages."""
+    """`fractions` holds the columns that a spreadsheet shows as percentages."""
     is_grid: bool = False
-    """People lay the file out by hand, so it may end in totals and notes."""
+    """A grid is a CSV file or a sheet. People lay those out by hand, so it may end in totals and notes."""
     is_sparse: bool = False
-    """A numbered column that the file does not have is all zeros."""
+    """A sparse format leaves zeros out, so a numbered column that the file lacks is all zeros."""
     margin: int = 0
-    """This many empty columns stand to the left of the first one."""
+    """The margin is the number of empty columns to the left of the first one."""
     case_sensitive: set[int] = field(default_factory=set)
-    """These columns have declared levels that differ only in letter case."""
+    """A case-sensitive column has declared levels that differ only in letter case."""
     keeps_na: bool = False
     """The format has its own mark for a missing value, so an "NA" among levels or texts is a real value."""
     weights: int | None = None
-    """This column holds the rows' weights."""
+    """`weights` is the position of the column that holds the rows' weights."""
     row_keys: list[frozenset[str | int]] = field(default_factory=list)
-    """This lists the keys of each row of a JSON file. It is filled only when rows replace others by a key."""
+    """`row_keys` holds the keys of each JSON row. It is filled only for an append with `key`."""
     indexes: set[str] = field(default_factory=set)
-    """The file declares the columns of these names to be a data frame's index."""
+    """`indexes` names the columns that the file declares to be a data frame's index."""
     day_first: dict[int, bool] = field(default_factory=dict)
-    """These date columns declare their order of day and month."""
+    """`day_first` holds the order of day and month of each date column that declares one."""
     left_out: set[int] = field(default_factory=set)
-    """These columns turned out to be of no use, as binary data is."""
+    """`left_out` holds the columns that turned out to be of no use, such as binary data."""
 
     def warn_once(self, code: str, message: str, **fix: str) -> None:
         if all(warning.code != code for warning in self.warnings):

@@ -67,7 +67,7 @@ def _names_groups(preview: TablePreview, at: int) -> bool:
 
 
 def _best_header(preview: TablePreview, top: int, data: int) -> int:
-    """Choose the fullest row above the data. A tie goes to the first, unless it has only groups or codes."""
+    """Choose the fullest row above the data. A tie goes to the first with distinct, ordinary names."""
 
     def merit(at: int) -> tuple[int, int, bool]:
         cells = list(filter(None, preview.rows[at]))
@@ -111,7 +111,7 @@ def _names_the_index(preview: TablePreview, header: int, at: int) -> bool:
 
 
 def _is_header(preview: TablePreview, at: int, *, likely: bool) -> bool:
-    """Say whether a row holds names, when it is not plainly words above numbers. `likely` breaks a tie."""
+    """Say whether a row is a header, where the column types do not settle it. `likely` breaks a tie."""
     row, below = preview.rows[at], preview.rows[at + 1 :]
     if not below:
         return likely and not all(map(is_number_or_date, filter(None, row)))

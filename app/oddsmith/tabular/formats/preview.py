@@ -40,13 +40,13 @@ class TablePreview:
         self.comments = [is_comment(row) for row in rows]
         body = self._body()
         self.usual_filled = median_high(self.filled[at] for at in body)
-        """A row of data usually fills this many cells."""
+        """`usual_filled` is the number of filled cells in a typical row of data."""
         self.typed_columns = [
             position
             for position in range(len(positions))
             if _holds_values([self.rows[at][position] for at in body])
         ]
-        """These columns hold numbers or dates."""
+        """The typed columns are those that hold numbers or dates."""
 
     def _body(self) -> list[int]:
         """Return the indices of some rows that are far enough down to be data."""

@@ -1,1 +1,1 @@
-"""These modules run the passes over an upload, from its bytes to typed chunks."""
+"""Run the passes over an upload, from its bytes to typed chunks."""

@@ -16,7 +16,7 @@ from oddsmith.tabular.type_inference.levels import mean_words
 from oddsmith.tabular.values.numbers import parse_number
 
 _FilledCells = dict[int, str]
-"""This maps the position of each filled cell in a row to its text."""
+"""_FilledCells maps the position of each filled cell in a row to its text."""
 
 _MOST_ROWS = 10
 _FEWEST_SUMMED = 3

@@ -42,9 +42,9 @@ class TableSummary:
     read_as: ReadAs
     warnings: list[DataWarning]
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
-    """This profiler has taken all the table's chunks, and can go on to more."""
+    """The profiler has taken all the table's chunks, and can go on to more."""
     absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
-    """This maps a column's name to a mask of the rows that lack its key, in a keyed append of JSON."""
+    """`absent` masks, for each column, the JSON rows that lack it. Only an append with `key` fills it."""
 
 
 def read_table(

@@ -1,1 +1,1 @@
-"""These modules infer each column's type and reading rules from all of its cells."""
+"""Infer each column's type and reading rules from all of its cells."""

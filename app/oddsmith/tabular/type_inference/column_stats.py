@@ -79,13 +79,13 @@ class ParseCounts(Generic[Convention]):
 
     conventions: tuple[Convention, Convention]
     parsed: int = 0
-    """This many cells parse under at least one of the conventions."""
+    """`parsed` counts the cells that parse under at least one of the conventions."""
     parsed_under: Counter[Convention] = field(default_factory=Counter)
     first_failure: dict[Convention, ExampleCell] = field(default_factory=dict)
     ambiguous: str | None = None
-    """This is the first cell that parses under both conventions, with different meanings."""
+    """`ambiguous` is the first cell that parses under both conventions, with different meanings."""
     failures: ValueCounts = field(default_factory=lambda: ValueCounts(_MOST_FAILURES))
-    """This counts the trimmed cells that parse under neither convention."""
+    """`failures` counts the trimmed cells that parse under neither convention."""
 
     def add(self, text: str, valid: list[Convention], count: int, example: Callable[[], ExampleCell]) -> None:
         """Count cells that parse under the `valid` conventions. `example` is lazy, since it must search."""
@@ -123,14 +123,14 @@ class _CalendarStats:
     """_CalendarStats records what a column's dates show of their order, their zones and their century."""
 
     days: dict[bool, set[int]] = field(default_factory=lambda: {False: set(), True: set()})
-    """This maps `day_first` to the days of the month that the dates have in that order."""
+    """`days` maps `day_first` to the days of the month that the dates have in that order."""
     years: set[int] = field(default_factory=set)
     has_future_years: bool = False
     """A date with a year of two digits lies in the future."""
     zoned: bool = False
     has_offsets: bool = False
     has_times: bool = False
-    """A cell has another time than midnight in its own zone."""
+    """A cell's time is not midnight in its own zone."""
 
     def add(self, date: ParsedDate) -> None:
         for day_first, days in self.days.items():
@@ -170,37 +170,37 @@ class ColumnStats:
 
     def __init__(self, template: Column, *, as_strings: bool, capacity: int) -> None:
         self.template = template
-        """This holds the reading rules that the upload's options give the column."""
+        """The template holds the reading rules that the upload's options give the column."""
         self._as_strings = as_strings
         self.used_fast_path = False
         self.marks_assumed: set[DecimalMark] = set()
-        """The fast path has read numbers with these decimal marks."""
+        """`marks_assumed` holds the decimal marks with which the fast path has read numbers."""
         self.filled = 0
-        """This many cells are neither empty nor one of the user's missing-value markers."""
+        """`filled` counts the cells that are neither empty nor one of the user's missing-value markers."""
         self.characters = 0
         self.na_counts: Counter[str] = Counter()
         self.numbers: ParseCounts[DecimalMark] = ParseCounts((".", ","))
         self.dates: ParseCounts[bool] = ParseCounts((False, True))
         """A date's convention is True if its day comes first."""
         self.sums: dict[DecimalMark, float] = {".": 0.0, ",": 0.0}
-        """This sums the numbers under each decimal mark, so that a totals row can be recognised."""
+        """`sums` holds the numbers' total under each decimal mark, by which a totals row is recognised."""
         self.separators: set[str] = set()
         self.units: dict[str, str] = {}
-        """This maps each unit to the first cell that has it."""
+        """`units` maps each unit to the first cell that has it."""
         self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
         self.has_fractions = False
         """The column has a number that is not whole, among the cells that the fast path left."""
         self.largest = 0.0
-        """This is the greatest absolute value of the numbers."""
+        """`largest` is the greatest absolute value of the numbers."""
         self.sentinels: set[float] = set()
-        """These possible sentinels, such as -999, may be the column's least or greatest number."""
+        """`sentinels` holds the numbers, such as -999, that were seen and may stand for a missing value."""
         self.code: ExampleCell | None = None
         self._too_long: ExampleCell | None = None
         self.calendar = _CalendarStats()
         self.value_counts = ValueCounts(capacity)
         self._nested_examples: list[Any] = []
         self._words = 0
-        """This many cells are neither a number, a date nor an NA value."""
+        """`_words` counts the cells that are neither a number, a date nor an NA value."""
 
     @property
     def values(self) -> int:
@@ -238,6 +238,8 @@ class ColumnStats:
                 return self._add_plain(plain, first_row)
             cells = to_strings(cells)
         cells = without_spellings(cells, self.template.missing_markers)
+        if cells.null_count == len(cells):  # The fast path would make floats of them, even among dates.
+            return cells
         if not self._as_strings:
             if plain := read_plain(cells):
                 return self._add_plain(plain, first_row)

@@ -1,4 +1,4 @@
-"""Word the warnings about a column: what was ambiguous or was changed, and which option decides it."""
+"""Write the warnings about a column: what was ambiguous or was changed, and which option decides it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

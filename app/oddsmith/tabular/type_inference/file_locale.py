@@ -86,5 +86,5 @@ def infer_locale(all_stats: Sequence[ColumnStats], delimiter: object, options: R
 
 
 def _proven(counts: ParseCounts[Convention], stats: ColumnStats) -> Convention | None:
-    """Return the convention that a column proves for its file, which it does only if all its cells parse."""
+    """Return the convention that most of a column's cells follow, but only if every cell parses."""
     return counts.majority if counts.parsed == stats.values else None

@@ -46,14 +46,14 @@ class InferredColumn:
     """An InferredColumn holds a column's rules, with the statistics and the warnings that go with them."""
 
     position: int
-    """This is the column's position in the file, from 0."""
+    """The position is the column's in the file, from 0."""
     column: Column
     stats: ColumnStats
     warnings: list[DataWarning] = field(default_factory=list)
     replacements: dict[str, str] = field(default_factory=dict)
-    """This maps each rarer spelling of a level to its most common one."""
+    """`replacements` maps each rarer spelling of a level to its most common one."""
     placeholder: str | None = None
-    """This cell may stand for a missing value, but was kept."""
+    """A placeholder is a cell that may stand for a missing value, but was kept."""
 
     @property
     def must_be_read_again(self) -> bool:

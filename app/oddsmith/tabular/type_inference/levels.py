@@ -20,7 +20,7 @@ _FEWEST_IDS = 10
 _MOST_FLAGS = 12
 _REGIONS = frozenset({"EMEA", "APAC", "LATAM", "APJ", "ANZ", "MEA", "EU"})
 # Punctuation beside a digit, and the minus of a grade such as "A-", carry meaning.
-_IDLE_PUNCTUATION = re.compile(
+_IGNORED_PUNCTUATION = re.compile(
     r"""[\s'"\u2018\u2019\u201c\u201d]|[.,;:!]+$|(?<!\d)[.,;:_/\u2013\u2014-](?!\d|$)"""
 )
 
@@ -139,7 +139,7 @@ def _merged_warning(column: Column, merged: list[list[str]]) -> list[DataWarning
 def _similar_warning(column: Column, groups: dict[str, list[str]]) -> list[DataWarning]:
     seen: dict[str, str] = {}
     for key, (level, *_) in groups.items():
-        bare = _IDLE_PUNCTUATION.sub("", key[:200]) + key[200:]
+        bare = _IGNORED_PUNCTUATION.sub("", key[:200]) + key[200:]
         if bare and bare in seen:
             message = (
                 f"In column {quoted(column.name)}, {quoted(seen[bare])} and {quoted(level)} differ only in "

@@ -19,7 +19,7 @@ from oddsmith.tabular.values.numbers import number_label
 _NEAR, _FAR, _VERY_FAR = 0.2, 2, 10
 # A number is a spike if it fills both this share of a column and this many cells.
 _SPIKE_SHARE, _SPIKE_CELLS = 0.02, 5
-# A tail that reaches so many standard deviations may well go on to 99999, as capital gains do.
+# A column whose tail is this many standard deviations long may really reach 99999, as capital gains do.
 _LONG_TAIL = 8
 
 

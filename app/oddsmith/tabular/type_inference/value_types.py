@@ -32,7 +32,7 @@ class ChosenType(NamedTuple):
 
 
 def value_type(column: Column, stats: ColumnStats) -> ChosenType | None:
-    """Choose between numbers and dates for a column, or return None if it holds levels or texts."""
+    """Choose between numbers and dates for a column. Return None if it holds levels or texts."""
     if stats.dates.parsed > stats.numbers.parsed:
         strays = _strays(column, stats.dates, stats)
         has_one_order = stats.dates.parsed_under[column.day_first] == stats.dates.parsed
@@ -84,19 +84,19 @@ def continued_type(column: Column, stats: ColumnStats, earlier: Column) -> Chose
 
 
 def is_named_as_codes(column: Column, stats: ColumnStats) -> bool:
-    """Say whether these are plain whole numbers under a name such as "zip", not all 0 or 1."""
+    """Say whether a column with a name such as "zip" holds plain whole numbers, not all 0 or 1."""
     is_plain = not (stats.has_fractions or stats.units or stats.separators - {column.decimal})
     return is_code_name(column.name) and is_plain and stats.largest > 1
 
 
 def _has_suffixes(column: Column, stats: ColumnStats) -> bool:
-    """Say whether only some whole numbers end in a letter, which is then no unit: "4411L" is a code."""
+    """Say whether a minority of whole numbers end in a letter, so that "4411L" is a code and not litres."""
     is_rare = 0 < 2 * stats.with_attached_unit <= stats.numbers.parsed - stats.with_spaced_unit
     return is_rare and not (stats.has_marks or is_measurement(column))
 
 
 def _strays(column: Column, counts: ParseCounts[Convention], stats: ColumnStats) -> dict[str, int] | None:
-    """Return the cells that did not parse, or None if they are too many to list or must not be missing."""
+    """Count the cells that did not parse. Return None if they are too many, or must not become missing."""
     failures, kept = counts.failures.counts, set(map(normalise, column.not_missing))
     if sum(failures.values()) < stats.values - counts.parsed:
         return None
@@ -105,7 +105,7 @@ def _strays(column: Column, counts: ParseCounts[Convention], stats: ColumnStats)
 
 
 def _words(strays: dict[str, int]) -> dict[str, int]:
-    """Return the strays that may mean something, as "ongoing" does and "unknown" does not."""
+    """Return the strays that may carry a meaning, such as "ongoing", leaving out those like "unknown"."""
     return {text: count for text, count in strays.items() if not says_unknown(text)}
 
 

@@ -29,8 +29,7 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
         return replace(_in_place_of(column, new), blanks=_union(column.blanks, new.blanks))
     _refuse_another_guess(column, new)
     column = _without_surrounded_sentinels(column, new)
-    is_same_type = new.type == column.type
-    found = [marker for marker in new.missing_markers if is_same_type and marker in new.blanks]
+    found = [marker for marker in new.missing_markers if marker in new.blanks and new.type == column.type]
     if column.type in _NUMERIC and new.type in _STRINGS and not has_no_type_yet(new):
         stats = ColumnStats(new, as_strings=True, capacity=1)
         for chunk in cells:
@@ -47,12 +46,12 @@ def widened_rules(column: Column, new: Column, cells: Iterable[pa.Array]) -> Col
     if column.unit == "%" and column.small_percents is None and largest > 1:
         # An earlier release did not count the small percentages.
         column = replace(column, small_percents=0.0)
-    kept = _union(column.not_missing, new.not_missing if is_same_type else ())
+    kept = _union(column.not_missing, new.not_missing if new.type == column.type else ())
     return replace(column, missing_markers=_union(column.missing_markers, found), not_missing=kept)
 
 
 def rules_after_append(column: Column, new: Column | None) -> Column:
-    """Add what the new rows showed to `widened_rules`'s result. `new` is None if they lack the column."""
+    """Return a column's rules once `new` is appended. `new` is None if the new rows lack the column."""
     if new is None:
         return replace(column, blanks=_union(column.blanks, [""]))
     if new.type != column.type:
@@ -85,7 +84,7 @@ def _first_type(column: Column, new: Column) -> Column:
 
 
 def _without_surrounded_sentinels(column: Column, new: Column) -> Column:
-    """Let a sentinel such as 99 be a number again, once new rows have ordinary numbers on both its sides."""
+    """Make a sentinel such as 99 a number again, if the new rows have numbers above and below it."""
     low, high = new.span or (0, 0)
     real = {
         each

@@ -1,1 +1,1 @@
-"""These modules parse one cell as a number, a date or a level, and apply that to whole arrays."""
+"""Parse one cell as a number, a date or a level, and apply that to whole arrays."""

@@ -38,7 +38,7 @@ def map_distinct(
 
 
 def map_levels(cells: pa.Array, read: Callable[[Any], str | None], name: str, first_row: int) -> pa.Array:
-    """Do what `map_distinct` does, but return the strings dictionary-encoded."""
+    """Apply `read` as `map_distinct` does, but return the strings dictionary-encoded."""
     encoded = cells.dictionary_encode()
     levels = _map_dictionary(encoded, read, pa.string(), name, first_row)
     return encoded if levels.equals(encoded.dictionary) else levels.dictionary_encode().take(encoded.indices)

@@ -8,7 +8,7 @@ from oddsmith.tabular.schema import normalise
 
 _PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("1", "0"), ("1.0", "0.0"))
 _TRUTH = {word: value for pair in _PAIRS for word, value in zip(pair, (True, False), strict=True)}
-# These name a positive class, but a cell that says "pos" is no boolean.
+# Each pair names a positive and a negative class, but a cell that says "pos" is no boolean.
 _VERDICTS = (
     *(("positive", "negative"), ("pos", "neg"), ("+ve", "-ve"), ("+", "-"), ("p", "n"), ("1", "-1")),
     *(("+1", "-1"), ("present", "absent"), ("with", "without"), ("ja", "nein"), ("oui", "non")),

@@ -42,7 +42,7 @@ from oddsmith.tabular.values.numbers import (
 _EPOCH = datetime(1970, 1, 1)
 _LARGEST = sys.float_info.max
 
-# These scripts put no spaces between words, so two characters count as one.
+# Some scripts put no spaces between words, so two of their characters count as one word.
 UNSPACED = (
     "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese; Khmer
     "\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"  # Tai scripts, Balinese, Javanese
@@ -85,7 +85,7 @@ def missing_numbers(column: Column) -> frozenset[float]:
 
 
 def implied_sentinels(column: Column) -> frozenset[float]:
-    """Return the numbers that are missing in a column with no negative ones, even if it never had them."""
+    """Return -999 and its like if the column has no negative numbers. They then always mean missing."""
     if column.span is None or column.span[0] < 0:
         return frozenset()
     return NEGATIVE_SENTINELS - marker_numbers(column.not_missing, column.decimal)

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 from oddsmith.float32 import float32_forms
 from oddsmith.tabular.schema import normalise
@@ -14,10 +15,10 @@ _Value = int | float | str
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)(?:\.0*)?")
 _PADDED = re.compile(r"0[0-9]+")
-# This matches a number as a program prints it. Whoever writes 1.10 means that spelling, not the value.
+# _PRINTED matches a number as a program prints it. Whoever writes 1.10 means that spelling, not the value.
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
 _MOST_LEVELS_OF_FLAGS = 20
-_IDLE_END = re.compile(r"(?<=[^\W_])[.,;]$|^'(?=[=+@-])")
+_STOP_OR_APOSTROPHE = re.compile(r"(?<=[^\W_])[.,;]$|^'(?=[=+@-])")
 _WORD_BREAK = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])")
 
 
@@ -62,33 +63,30 @@ class LevelIndex:
         return float32_forms(value) if isinstance(value, float) else [value]
 
     @cached_property
-    def _by_truth(self) -> dict[bool | None, list[int]]:
+    def _by_truth(self) -> dict[bool, list[int]]:
         """Map true and false to their codes, if the levels are booleans and a few words like "maybe"."""
         if len(self._by_spelling) > _MOST_LEVELS_OF_FLAGS:
             return {}
-        flags = {key: code for key, code in self._by_spelling.items() if truth(key) is not None}
+        flags = {key for key in self._by_spelling if truth(key) is not None}
         has_other_numbers = any(not isinstance(each, str) and each not in (0, 1) for each in self._by_value)
         has_other_letters = any(len(key) == 1 and key.isalpha() for key in self._by_spelling.keys() - flags)
-        found: dict[bool | None, list[int]] = {}
-        if are_booleans(flags) and not (has_other_numbers or has_other_letters):
-            for key, code in flags.items():
-                found.setdefault(truth(key), []).append(code)
-        return found
+        is_boolean = are_booleans(flags) and not (has_other_numbers or has_other_letters)
+        return self._codes_by(truth) if is_boolean else {}
 
     @cached_property
     def _by_loose_key(self) -> dict[str, list[int]]:
         """Map a `loose_key` to the codes of the levels that have it and are spelt otherwise."""
-        found: dict[str, list[int]] = {}
-        for key, code in self._by_spelling.items():
-            if (loose := loose_key(key)) != key:
-                found.setdefault(loose, []).append(code)
-        return found
+        return self._codes_by(lambda key: loose if (loose := loose_key(key)) != key else None)
 
     @cached_property
     def _by_value(self) -> dict[_Value, list[int]]:
-        found: dict[_Value, list[int]] = {}
+        return self._codes_by(_value)
+
+    def _codes_by(self, meaning: Callable[[str], Any]) -> dict[Any, list[int]]:
+        """Group the levels' codes by the `meaning` of their keys, leaving out those for which it is None."""
+        found: dict[Any, list[int]] = {}
         for key, code in self._by_spelling.items():
-            if (value := _value(key)) is not None:
+            if (value := meaning(key)) is not None:
                 found.setdefault(value, []).append(code)
         return found
 
@@ -100,7 +98,7 @@ def _only(codes: Iterable[int]) -> int | None:
 
 def loose_key(key: str) -> str:
     """Loosen a level's key: drop a final stop or an export's apostrophe, and put one space between words."""
-    return key if key.isalnum() else _WORD_BREAK.sub(" ", _IDLE_END.sub("", key))
+    return key if key.isalnum() else _WORD_BREAK.sub(" ", _STOP_OR_APOSTROPHE.sub("", key))
 
 
 def canonical_key(key: str) -> str:

@@ -3,8 +3,7 @@
 from oddsmith.tabular.schema import normalise
 
 INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
-# These are the errors that spreadsheets write in English, German, French, Spanish, Italian, Portuguese
-# and Dutch.
+# Spreadsheets write these errors in English, German, French, Spanish, Italian, Portuguese and Dutch.
 ERROR_CELLS = frozenset(
     {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#error"}
     | {"#wert!", "#bezug!", "#zahl!", "#nv", "#valeur!", "#nom?", "#nombre!", "#¡div/0!", "#¡valor!"}
@@ -12,7 +11,7 @@ ERROR_CELLS = frozenset(
     | {"#deel/0!", "#waarde!", "#verw!", "#naam?", "#getal!", "#n/b", "err:502"}
     | {"#" * width for width in range(3, 21)}
 )
-# These normalised spellings are the "NA values": they mean a missing value among numbers or dates.
+# An "NA value" is a normalised spelling that means a missing value among numbers or dates.
 NA_VALUES = (
     ERROR_CELLS
     | INFINITIES
@@ -22,15 +21,15 @@ NA_VALUES = (
 )
 
 NEGATIVE_SENTINELS = frozenset({-999.0, -9999.0, -99999.0})
-"""These numbers mean a missing value in any column that has no other negative numbers."""
+"""A negative sentinel means a missing value in any column that has no other negative numbers."""
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _HIGH = {*_NINES, *(nines - 1 for nines in _NINES[1:]), 999.9, 9999.9, 999.99, 9999.99}
 _LOW = {-9.0, -99.9, -99.99, -999.25, -88.0, -888.0, -8888.0, -777.0, -7777.0, -200.0, -32768.0}
 SENTINELS = frozenset(_HIGH | _LOW | {-high for high in _HIGH})
-"""These numbers mean a missing value where they lie far from the rest of their column."""
+"""A sentinel means a missing value only where it lies far from the rest of its column."""
 
-# These mean a missing value even among levels, where "None", "-" and "missing" are as often real answers.
+# An NA level is missing even among levels, where "None", "-" and "missing" are as often real answers.
 _NA_LEVELS = frozenset(
     {"na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "undefined", "?", "."}
     | {f"{number:.{digits}f}" for number in NEGATIVE_SENTINELS for digits in (0, 1)}
@@ -48,7 +47,7 @@ _UNKNOWN = frozenset(
 
 def is_na_level(text: str) -> bool:
     """Say whether a trimmed cell is a program's way to write a missing value, even among words."""
-    is_word = text in ("Na", "Nan", "Nat")  # These are sodium and two people's names.
+    is_word = text in ("Na", "Nan", "Nat")  # "Na" is sodium, and the others are people's names.
     return len(text) <= _LONGEST_NA_LEVEL and not is_word and normalise(text) in _NA_LEVELS
 
 

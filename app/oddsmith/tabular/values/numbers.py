@@ -13,14 +13,13 @@ PLAIN_NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
     mark: re.compile(rf"[+-]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?")
     for mark in get_args(DecimalMark)
 }
-"""Each regex matches a plain number with that decimal mark: a sign, digits and an exponent, but no grouping
-or unit.
+"""A plain number has a sign, digits, a decimal mark and an exponent, but no grouping or unit.
 
 Every fast path takes these and nothing else. Arrow runs the patterns too, so they keep to RE2's syntax.
 """
 PLAIN_NUMBER = PLAIN_NUMBERS["."]
 
-# This maps other forms of digits and signs to ASCII. NFKC would also turn 10² into 102.
+# ASCII_FORMS maps other forms of digits and signs to ASCII. NFKC would also turn 10² into 102.
 ASCII_FORMS = (
     {code + 0xFEE0: code for code in range(0x21, 0x7F)}
     | {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0, 0x966) for digit in range(10)}

@@ -29,7 +29,7 @@ class PlainBlock(NamedTuple):
     """`low` and `high` are the least and the greatest of the values and 0."""
     cells: pa.Array
     mark: DecimalMark | None
-    """This is the decimal mark that the cells use, or None if no cell has one."""
+    """`mark` is the decimal mark that the cells use, or None if no cell has one."""
     na_counts: dict[str, int]
 
     def first_with_mark(self) -> tuple[int, bool]:

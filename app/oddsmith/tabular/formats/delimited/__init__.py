@@ -1,1 +1,1 @@
-"""These modules read CSV, TSV and other delimited text."""
+"""Read CSV, TSV and other delimited text."""

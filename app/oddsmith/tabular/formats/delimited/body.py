@@ -46,11 +46,12 @@ def wrong_width(record: CsvRecord, width: int, dialect: Dialect) -> InvalidInput
 
 @dataclass(frozen=True)
 class BodyReader:
+    """A BodyReader parses the lines below a header into blocks, and adds its warnings to `raw`."""
+
     dialect: Dialect
     raw: RawTable
     written_width: int
-    """The file's rows have this many cells, which is more than the table's width if each ends in a delimiter.
-    """
+    """`written_width` counts a line's cells, which exceed the columns if each line ends in a delimiter."""
     limits: Limits
 
     @property

@@ -16,9 +16,9 @@ from oddsmith.tabular.options import invalid_option
 from oddsmith.tabular.values.numbers import parse_number
 
 SPACES = " "
-"""This delimiter stands for any run of spaces and tabs."""
+"""The delimiter `SPACES` stands for any run of spaces and tabs."""
 ONE_COLUMN = "\n"
-"""This delimiter means that the file has none."""
+"""The delimiter `ONE_COLUMN` means that the file has none."""
 
 # No table is this wide. A line is split no further, so that it cannot fill the memory.
 _MOST_CELLS = 200_000

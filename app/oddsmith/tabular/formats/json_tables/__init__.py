@@ -1,1 +1,1 @@
-"""These modules read JSON and JSON Lines, in each of the shapes that pandas writes."""
+"""Read JSON and JSON Lines, in each of the shapes that pandas writes."""

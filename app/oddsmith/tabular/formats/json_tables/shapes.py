@@ -149,7 +149,7 @@ class ShapeReader:
                 self._raw.warn_once("keys_ignored", message, format="jsonl")
 
     def _as_rows(self, items: Iterator[Any]) -> Iterator[JsonRow]:
-        """Return the rows for some items that are either all objects or all lists."""
+        """Return the rows for a list's items, which are either all objects or all lists."""
         first = list(islice(items, 1))
         if not (first and isinstance(first[0], list)):
             return chain(first, items)
@@ -256,30 +256,28 @@ def _starts_with_names(rows: list[Any]) -> bool:
 class _ListOutline(NamedTuple):
     length: int
     holds: type | None
-    """This is `dict` or `list` if the first item is one, and else None."""
+    """`holds` is `dict` or `list` if the first item is one, and else None."""
 
 
 class _ObjectOutline(NamedTuple):
     length: int
     types: dict[str, type | None]
-    """This maps the first few keys to their values' types. Every number counts as a float."""
+    """`types` maps the first few keys to their values' types. Every number counts as a float."""
 
 
 @dataclass
 class _Outline:
     """An _Outline says what the keys of a file's one outer object hold, and so where its rows are."""
 
-    keys: list[str] = field(default_factory=list)
+    keys: dict[str, None] = field(default_factory=dict)
     lists: dict[str, _ListOutline] = field(default_factory=dict)
     objects: dict[str, _ObjectOutline] = field(default_factory=dict)
     row_lists: list[_KeyPath] = field(default_factory=list)
-    """These paths lead to lists of objects, at any depth. A list under one of `_ROW_KEYS` hides all others.
-    """
+    """`row_lists` holds the path to each list of objects. One under a key in `_ROW_KEYS` hides the rest."""
     declared_strings: set[str] | None = None
-    """A Table Schema, as pandas writes it, declares these columns to hold strings. Without one, this is None.
-    """
+    """`declared_strings` names the string columns in pandas's Table Schema, if the file has one."""
     primary_key: list[Any] = field(default_factory=list)
-    """The Table Schema names these columns as the frame's index."""
+    """`primary_key` names the columns that the Table Schema declares to be the frame's index."""
     is_alone: bool = True
     """No other value follows in the file."""
 
@@ -289,7 +287,7 @@ class _Outline:
 
     @property
     def is_rectangular(self) -> bool:
-        """Say whether the inner objects have keys in common, as the columns or the rows of one table do."""
+        """Say whether the inner objects share keys, as the columns or the rows of one table do."""
         if not self.is_object_of_objects or self._wraps_rows:
             return False
         first, *others = (each.types for each in self.objects.values())
@@ -315,7 +313,7 @@ class _Outline:
         mixed_keys = any(_are_mixed(types.get(key) for types in members) for key in inner)
         if mixed_members != mixed_keys:
             return "index" if mixed_members else "columns", False
-        if _are_integers(self.objects) and not _are_integers(inner) and self.keys[0] in ("0", "1"):
+        if _are_integers(self.objects) and not _are_integers(inner) and next(iter(self.keys)) in ("0", "1"):
             return "index", False
         longest = max(each.length for each in self.objects.values())
         return "index" if len(members) > longest else "columns", True
@@ -323,15 +321,14 @@ class _Outline:
 
 def _outline_of(scanner: JsonScanner, limits: Limits) -> _Outline:
     """Outline the outer object. Stop as early as possible, so that {"rows": [...]} is parsed only once."""
-    outline, seen = _Outline(), set[str]()
+    outline = _Outline()
     for key in scanner.object_keys():
-        if key in seen:
+        if key in outline.keys:
             scanner.fail(f"an object has the key {quoted(key)} twice. Keep one of them")
-        seen.add(key)
-        outline.keys.append(key)
+        outline.keys[key] = None
         opening = scanner.opening()
         if opening == "[{" and key in _ROW_KEYS:
-            return replace(outline, keys=[key], lists={}, objects={}, row_lists=[(key,)])
+            return replace(outline, keys={key: None}, lists={}, objects={}, row_lists=[(key,)])
         if opening in ("[{", "[["):
             length = sum(1 for _ in scanner.list_items())
             outline.lists[key] = _ListOutline(length, dict if opening == "[{" else list)

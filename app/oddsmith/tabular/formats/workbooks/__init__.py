@@ -1,1 +1,1 @@
-"""These modules read xlsx, xls and ods workbooks."""
+"""Read xlsx, xls and ods workbooks."""

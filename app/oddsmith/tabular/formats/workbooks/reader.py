@@ -62,7 +62,7 @@ def _unmerged(
     """
     by_corner = {(down.start, across.start - raw.margin): (down, across) for down, across in merged}
     tops = {row for row, _ in by_corner}
-    # This maps a column to the row at which its merged cell ends, and to that cell's value.
+    # `covered` maps a column to the row at which its merged cell ends, and to that cell's value.
     covered: dict[int, tuple[int, str]] = {}
     copied = 0
     for number, row in rows:

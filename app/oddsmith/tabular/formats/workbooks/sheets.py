@@ -32,14 +32,13 @@ class SheetStats:
     rows: int = 0
     columns: int = 0
     held_bytes: int = 0
-    """This is the sheet's unpacked size, with each shared or repeated string counted as often as it is used.
-    """
+    """`held_bytes` is the unpacked size, with a shared or repeated string counted each time it is used."""
     errors: int = 0
     uncalculated: int = 0
     merged: list[tuple[range, range]] = field(default_factory=list)
-    """This lists the rows and the columns of each merged cell, from 0."""
+    """`merged` lists the rows and the columns of each merged cell, from 0."""
     patterns: dict[int, str] = field(default_factory=dict)
-    """This maps a column, from 0, to its `significant_format`."""
+    """`patterns` maps a column, from 0, to its `significant_format`."""
 
     def check(self, name: str, limits: Limits) -> None:
         limits.check_shape(self.rows, self.columns)
