@@ -1,14 +1,14 @@
 """A learner is an algorithm with its hyperparameters, like a scikit-learn estimator before `fit`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from oddsmith.classifier.additive import AdditiveModel, Weights
-from oddsmith.classifier.terms.base import Features, Term
+from oddsmith.classifier.terms.base import Features
 from oddsmith.engine.arrays import Floats
 from oddsmith.engine.folds import Folds
 from oddsmith.engine.logistic.solver import TOLERANCE
@@ -65,30 +65,12 @@ class Fitter(Protocol):
         """
 
 
-class FitSize(NamedTuple):
-    """A `FitSize` has the sizes from which the time of a fit is estimated."""
-
-    rows: int
-    entries: float
-    """A row of the design matrix has about this many entries that are not 0."""
-    distinct: list[int]
-    """`distinct` counts the distinct values of each column that is neither a text nor a vector."""
-    classes: int
-
-
 class LeftOut(NamedTuple):
     """Leave-one-out gives these (classes, labelled rows) arrays. NaN marks a row that needs a refit."""
 
     log_posteriors: Floats
     log_priors: Floats
     warnings: list[DataWarning]
-
-
-class SelectedTerms(NamedTuple):
-    """Selection gives the columns that deserve a spline, and the pairs of columns that interact."""
-
-    splines: Collection[str] = ()
-    interactions: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True)
@@ -118,16 +100,6 @@ class Learner(ABC):
     def drops_first_level(self) -> bool:
         """A learner with no penalty makes each column's first level a reference, with no coefficient."""
         return False
-
-    @abstractmethod
-    def work(self, terms: Sequence[Term], size: FitSize, *, selects_terms: bool) -> float:
-        """Estimate the nanoseconds of a rough fit of these terms, with the scoring of its test rows."""
-
-    def select_terms(
-        self, training: TrainingSet, kinds: Collection[str], progress: Progress
-    ) -> SelectedTerms:
-        """Choose among the splines or interactions that the terms of these `kinds` offer."""
-        return SelectedTerms()
 
     @abstractmethod
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter: ...

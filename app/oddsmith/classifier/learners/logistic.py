@@ -1,6 +1,6 @@
 """Logistic regression takes p(class | row) to be the softmax of weighted sums of the features' blocks."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress
@@ -9,19 +9,10 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from oddsmith.classifier.additive import AdditiveModel, FitReport, Weights
-from oddsmith.classifier.learners.base import (
-    FitSize,
-    Fitter,
-    Learner,
-    ModelType,
-    Regularisation,
-    SelectedTerms,
-    TrainingSet,
-)
+from oddsmith.classifier.learners.base import Fitter, Learner, ModelType, Regularisation, TrainingSet
 from oddsmith.classifier.learners.diagnostics import solver_warnings
 from oddsmith.classifier.learners.pilot import PilotSample, sample_size
 from oddsmith.classifier.learners.shared_design import SharedDesign, TrainingSplit, block_slices
-from oddsmith.classifier.learners.term_selection import select_terms
 from oddsmith.classifier.terms.base import Features, Term
 from oddsmith.classifier.terms.fitting import fit_features
 from oddsmith.classifier.terms.sets import total_width
@@ -31,7 +22,6 @@ from oddsmith.engine.folds import Folds, Split
 from oddsmith.engine.logistic.diagnosis import Diagnosis
 from oddsmith.engine.logistic.directions import MOST_FACTORED_WEIGHTS, can_factor
 from oddsmith.engine.logistic.penalty import Penalty
-from oddsmith.engine.logistic.pilot import MOST_EXACT_WEIGHTS
 from oddsmith.engine.logistic.solver import TOLERANCE
 from oddsmith.engine.progress import Progress, concurrent_stages, no_progress, stages
 
@@ -77,22 +67,6 @@ class LogisticRegression(Learner):
 
     def costs(self, classes: int) -> Floats:
         return np.array(self.class_costs) if self.class_costs else np.ones(classes)
-
-    def work(self, terms: Sequence[Term], size: FitSize, *, selects_terms: bool) -> float:
-        """Count the products with the design matrix, and a pilot's Hessians and their inverses."""
-        outputs = size.classes if size.classes > 2 else 1
-        products = 40 * size.rows * (size.entries + 10) * outputs
-        if not (selects_terms or self.needs_pilot(terms)):
-            return products
-        weights = sum(min(distinct, 10) for distinct in size.distinct) + 300 * selects_terms
-        rows, exact = min(size.rows, sample_size(weights, weights)), min(weights, MOST_EXACT_WEIGHTS)
-        a_step = 0.01 * rows * exact**2 + 0.1 * exact**3 + rows * weights * (2 + 0.5 * outputs)
-        return 3 * products + (a_step + 5e5 * len(size.distinct)) * (20 if selects_terms else 6)
-
-    def select_terms(
-        self, training: TrainingSet, kinds: Collection[str], progress: Progress
-    ) -> SelectedTerms:
-        return select_terms(training, kinds, self.costs(training.examples.class_count), progress)
 
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
         return LogisticFitter(self, training, folds)

@@ -1,23 +1,14 @@
 """Naive Bayes takes log p(row, class) = log p(class) + Σ log p(a feature's columns | class)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from oddsmith.classifier.additive import AdditiveModel, Weights
-from oddsmith.classifier.learners.base import (
-    FitSize,
-    Fitter,
-    Learner,
-    LeftOut,
-    ModelType,
-    Regularisation,
-    TrainingSet,
-)
+from oddsmith.classifier.learners.base import Fitter, Learner, LeftOut, ModelType, Regularisation, TrainingSet
 from oddsmith.classifier.learners.diagnostics import no_features
-from oddsmith.classifier.terms.base import Features, Term
+from oddsmith.classifier.terms.base import Features
 from oddsmith.classifier.terms.fitting import fit_features
 from oddsmith.classifier.terms.generative import as_generative
 from oddsmith.engine.arrays import Floats, Ints, log_frequencies
@@ -42,9 +33,6 @@ class NaiveBayes(Learner):
     @property
     def priors(self) -> Floats | None:
         return np.array(self.given_priors)[:, None] if self.given_priors else None
-
-    def work(self, terms: Sequence[Term], size: FitSize, *, selects_terms: bool) -> float:
-        return size.rows * (size.entries * (20 + size.classes) + 100 * size.classes)
 
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter:
         return _NaiveBayesFitter(self, training, folds)

@@ -1,11 +1,13 @@
 """A regression's splines and interactions are selected on a sample of its training rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from oddsmith.classifier.learners.base import SelectedTerms, TrainingSet
+from oddsmith.classifier.learners.base import TrainingSet
+from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.pilot import PilotSample, sample_size
 from oddsmith.classifier.terms.fitting import fit_features
 from oddsmith.classifier.terms.interactions import Interactions
@@ -31,9 +33,14 @@ _WEIGHTS_A_COLUMN = 10
 _OF_SPLINES = "spline", "jump"
 
 
-def select_terms(
-    training: TrainingSet, kinds: Collection[str], costs: Floats, progress: Progress
-) -> SelectedTerms:
+class SelectedTerms(NamedTuple):
+    """Selection gives the columns that deserve a spline, and the pairs of columns that interact."""
+
+    splines: Collection[str] = ()
+    interactions: Sequence[Sequence[str]] = ()
+
+
+def select_terms(training: TrainingSet, kinds: Collection[str], progress: Progress) -> SelectedTerms:
     """Choose among the splines or interactions that the terms of these `kinds` offer.
 
     A pilot with learned penalties is fitted with all the splines. Then, twice, the interactions that best
@@ -58,6 +65,7 @@ def select_terms(
         kept.sort(key=factors.__getitem__, reverse=True)
         return pilot.without(factors.keys() - kept), kept
 
+    costs = cast(LogisticRegression, training.learner).costs(examples.class_count)
     pilot = sample.pilot(features, costs, training.positive)
     first, *rounds = stages(progress, 1 + _ROUNDS)
     pilot, kept = pruned(pilot.learned(_FIRST_STEPS, first))

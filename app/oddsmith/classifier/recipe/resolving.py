@@ -12,9 +12,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from oddsmith.classifier.learners.base import Algorithm, Learner, SelectedTerms
+from oddsmith.classifier.learners.base import Algorithm, Learner
 from oddsmith.classifier.learners.logistic import LogisticRegression
 from oddsmith.classifier.learners.naive_bayes import NaiveBayes
+from oddsmith.classifier.learners.term_selection import SelectedTerms
 from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS, Recipe
 from oddsmith.classifier.recipe.rules import bind, find_label
 from oddsmith.classifier.terms.base import Term

@@ -9,14 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.classifier.learners.base import FitSize
+from oddsmith.classifier.learners.logistic import LogisticRegression
+from oddsmith.classifier.learners.pilot import sample_size
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import ModelSpec, completed
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.terms.binned import BinnedTerm
 from oddsmith.classifier.terms.embedding import EmbeddingTerm
 from oddsmith.classifier.terms.words import WordTerm
+from oddsmith.engine.logistic.pilot import MOST_EXACT_WEIGHTS
 from oddsmith.tabular.column_types.registry import type_of
+from oddsmith.tabular.schema import Column
 
 MOST_ROWS = 100_000
 
@@ -98,14 +101,16 @@ class Budget:
         columns = [column for column in self._task.feature_columns if column.name in read]
         dimensions = sum(column.dimensions or 0 for column in columns)
         dimensions += sum(term.encoder.dimensions for term in spec.terms if isinstance(term, EmbeddingTerm))
-        entries = (
-            len(columns) + sum(map(self._ngrams_a_row, spec.word_terms)) + dimensions / _DIMENSIONS_AN_ENTRY
-        )
-        distinct = [
-            each.profile.distinct if each.profile else 1 for each in columns if type_of(each).is_scalar
-        ]
-        size = FitSize(rows, entries, distinct, len(self._task.classes))
-        return spec.learner.work(spec.terms, size, selects_terms=bool(spec.selectable))
+        ngrams, classes = sum(map(self._ngrams_a_row, spec.word_terms)), len(self._task.classes)
+        # A row of the design matrix has about this many entries that are not 0.
+        entries = len(columns) + ngrams + dimensions / _DIMENSIONS_AN_ENTRY
+        if not isinstance(spec.learner, LogisticRegression):
+            return rows * (entries * (20 + classes) + 100 * classes)
+        outputs = classes if classes > 2 else 1
+        products = 40 * rows * (entries + 10) * outputs
+        if not (spec.selectable or spec.learner.needs_pilot(spec.terms)):
+            return products
+        return 3 * products + _pilot_work(columns, rows, outputs, selects_terms=bool(spec.selectable))
 
     def _ngrams_a_row(self, term: WordTerm) -> float:
         if (text := self._task.texts.get(term.columns[0])) is None:
@@ -113,6 +118,15 @@ class Budget:
         shortest, longest = term.ngrams
         tokens = text.mean_length / (_CHARACTERS_A_WORD if term.tokens == "words" else 1)
         return tokens * (longest - shortest + 1)
+
+
+def _pilot_work(columns: list[Column], rows: int, outputs: int, *, selects_terms: bool) -> float:
+    """Estimate the work of a pilot's Hessians and their inverses, given the columns that are not text."""
+    distinct = [each.profile.distinct if each.profile else 1 for each in columns if type_of(each).is_scalar]
+    weights = sum(min(each, 10) for each in distinct) + 300 * selects_terms
+    rows, exact = min(rows, sample_size(weights, weights)), min(weights, MOST_EXACT_WEIGHTS)
+    a_step = 0.01 * rows * exact**2 + 0.1 * exact**3 + rows * weights * (2 + 0.5 * outputs)
+    return (a_step + 5e5 * len(distinct)) * (20 if selects_terms else 6)
 
 
 def _tokenisings(spec: ModelSpec) -> dict[tuple[object, ...], list[WordTerm]]:

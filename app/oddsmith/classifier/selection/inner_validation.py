@@ -10,6 +10,7 @@ import numpy as np
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import Fitter, Regularisation, TrainingSet
+from oddsmith.classifier.learners.term_selection import select_terms
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import with_selected
 from oddsmith.classifier.selection.out_of_fold import OutOfFold, rare_classes
@@ -55,7 +56,7 @@ def with_terms_chosen(task: Task, recipe: Recipe, progress: Progress) -> Recipe:
     if not recipe.searches_terms:
         return recipe
     training, kinds = task.training_set(recipe), task.resolve(recipe).selectable
-    return with_selected(recipe, training.learner.select_terms(training, kinds, progress))
+    return with_selected(recipe, select_terms(training, kinds, progress))
 
 
 class _SplitsAlike(NamedTuple):

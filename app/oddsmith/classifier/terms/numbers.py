@@ -11,13 +11,7 @@ from typing import ClassVar, Self, cast
 import numpy as np
 
 from oddsmith.classifier.readers.base import Reader
-from oddsmith.classifier.terms.base import (
-    CellCheck,
-    CoefficientName,
-    Term,
-    range_check,
-    weights_named,
-)
+from oddsmith.classifier.terms.base import CellCheck, CoefficientName, Term, range_check, weights_named
 from oddsmith.classifier.terms.generative import Distribution, GenerativeFeature, ParameterSet
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.engine.arrays import Floats, Ints, by_tiles, divide_or_zero, sum_in_order, tiles

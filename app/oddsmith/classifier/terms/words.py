@@ -14,13 +14,7 @@ from typing_extensions import TypeAliasType
 from oddsmith.classifier.options import optional
 from oddsmith.classifier.readers.tokens import Unit, summed_into_words
 from oddsmith.classifier.readers.words import WordReader
-from oddsmith.classifier.terms.base import (
-    CellCheck,
-    CoefficientName,
-    Contributor,
-    Term,
-    VocabularyFeature,
-)
+from oddsmith.classifier.terms.base import CellCheck, CoefficientName, Contributor, Term, VocabularyFeature
 from oddsmith.classifier.terms.family import Family, unsuitable_family
 from oddsmith.classifier.terms.generative import GenerativeFeature, ParameterSet
 from oddsmith.classifier.terms.shapes import Shape, WordShape
