@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from oddsmith.classifier.leakage.overlap import HashedTable, find_overlap, hash_labelled_rows
-from oddsmith.classifier.task.identifiers import saved_indexes
+from oddsmith.classifier.task.saved_indexes import saved_indexes
 from tests.classifier.tables import LR, NB, codes, cross_validate, mixed, records, table, train, uploaded
 
 HOLDOUT = {"method": "holdout"}

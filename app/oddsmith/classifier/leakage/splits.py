@@ -14,7 +14,7 @@ from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.selection.inner_validation import inner_folds
 from oddsmith.classifier.table import Table, cells_in_rows, sample_rows
 from oddsmith.classifier.task.hashing import cell_keys, hash_keys
-from oddsmith.classifier.task.identifiers import LIKELY_INDEX_NAME
+from oddsmith.classifier.task.saved_indexes import LIKELY_INDEX_NAME
 from oddsmith.classifier.task.subjects import is_subject_id
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.task.text_columns import TextProfile

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.table import Table, find_column
-from oddsmith.classifier.task.identifiers import FEWEST_ROWS_FOR_IDENTIFIERS, saved_indexes
+from oddsmith.classifier.task.saved_indexes import FEWEST_ROWS_FOR_IDENTIFIERS, saved_indexes
 from oddsmith.classifier.task.subjects import find_group_column, is_subject_id
 from oddsmith.classifier.task.text_columns import TextProfile, text_profiles
 from oddsmith.classifier.task.time_order import find_time_column

@@ -1,6 +1,6 @@
 """An effect's picture shows what one column, or an interaction of two, adds to a model's log-odds.
 
-`SplinePicture` draws a number's effect, `InteractionPicture` an interaction's, and `BarPicture` that of a
+`NumberPicture` draws a number's effect, `InteractionPicture` an interaction's, and `BarPicture` that of a
 category or a text. Each class works out the layout, and its template writes the SVG.
 """
 
@@ -40,7 +40,7 @@ def effect_picture(effect: PartialEffect, classifier: Classifier) -> Picture:
     if isinstance(shape, Surface):
         picture = InteractionPicture(effect, dates)
     elif isinstance(shape, NumberShape) and len(shape.at):
-        picture = SplinePicture(effect, shape, is_date=bool(dates))
+        picture = NumberPicture(effect, shape, is_date=bool(dates))
     else:
         picture = BarPicture(effect, shape)
     if classifier.positive is None:
@@ -88,8 +88,8 @@ class _Vertex(NamedTuple):
     point: _DrawnPoint
 
 
-class SplinePicture(_EffectPicture):
-    """A SplinePicture draws a number's effect, be it a spline, a straight line, steps or a parabola.
+class NumberPicture(_EffectPicture):
+    """A NumberPicture draws a number's effect, be it a spline, a straight line, steps or a parabola.
 
     A strip below shows where the training rows lie: as a histogram if the model knows that, and else as their
     mean and standard deviation. The effect of a missing value is a dot to the right.
