@@ -21,6 +21,8 @@ from oddsmith.service.settings import Settings
 from tests.conftest import empty_store
 from tests.service import serve
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 12))
 # A plain job on these rows takes a tenth of this, and a longer one is cancelled.
 JOB_SECONDS = 0.5

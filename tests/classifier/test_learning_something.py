@@ -13,6 +13,8 @@ from oddsmith.classifier.task.frequency_tables import is_table_of_counts
 from oddsmith.classifier.task.task import open_task
 from tests.classifier.tables import LR, NB, codes, cross_validate, posteriors, table, train
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = {
     "Chinese": 0x4E00,
     "Japanese": 0x3041,

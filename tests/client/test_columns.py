@@ -13,6 +13,8 @@ import pytest
 import oddsmith
 from oddsmith_client import OddsmithWarning, _columns, _frames
 
+pytestmark = pytest.mark.slow
+
 LABELS = ["a", "b"] * 10
 
 

@@ -97,6 +97,7 @@ def test_bare_fractions_in_a_column_of_percentages_are_refused(api):
         ("id", ["aKq7r", "aKq7s"], ["aKq7R"]),
     ],
 )
+@pytest.mark.slow
 def test_an_append_gives_what_one_upload_of_both_files_would(api, name, first, more, is_stored):
     def file(cells):
         return f"{name},y\n".encode() + "".join(f"{cell},a\n" for cell in cells).encode()

@@ -10,6 +10,8 @@ from oddsmith.service.db.contents import TRANSACTION_BYTES
 from oddsmith.service.db.database import connect
 from tests.service import eventually, problem, serve
 
+pytestmark = pytest.mark.slow
+
 ROWS = TRANSACTION_BYTES // 400
 FILE = b"x,text\n" + b"".join(b"%d,%b\n" % (row, b"some words " * 50) for row in range(ROWS))
 

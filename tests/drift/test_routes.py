@@ -113,6 +113,7 @@ def test_the_training_rows_uploaded_again_have_not_shifted(api):
 
 
 @pytest.mark.parametrize("is_deleted", [False, True], ids=["kept", "deleted"])
+@pytest.mark.slow
 def test_any_reference_that_overlaps_the_training_rows_is_fair(api, is_deleted):
     past, name = messages(1500, 0, topics=12), f"tickets-{is_deleted}"
     own = api.upload(past, name=name)["id"]

@@ -100,6 +100,7 @@ def test_it_shows_the_stored_results(api, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_its_recipe_makes_the_same_evaluation(api, kind):
     evaluation = evaluation_of(api, kind)
     program, url, flag, body = shlex.split(part(report(api, evaluation), "recipe").find("pre").text)
@@ -113,6 +114,7 @@ def test_its_recipe_makes_the_same_evaluation(api, kind):
 
 
 @pytest.mark.parametrize("kind", TWO_CLASSES)
+@pytest.mark.slow
 def test_the_sliders_decisions_give_its_matrices(api, kind):
     evaluation = evaluation_of(api, kind)
     every = stops(report(api, evaluation))

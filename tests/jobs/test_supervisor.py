@@ -1,8 +1,12 @@
+import pytest
+
 from oddsmith.service.jobs import leases, queue, supervisor
 from oddsmith.service.jobs.supervisor import Supervisor
 from oddsmith.service.settings import Settings
 from tests.jobs.errands import ERRAND, Errand, submit
 from tests.service import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def one_worker(database):
