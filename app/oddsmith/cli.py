@@ -100,7 +100,7 @@ def _load_settings(encoders: list[str] | None = None) -> Settings:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Turn the garbage collector off during imports. It would find nothing, and make them a fifth slower."""
+    """Pause the garbage collector, which would only slow the imports in the block by a fifth."""
     gc.disable()
     try:
         yield

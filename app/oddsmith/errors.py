@@ -48,7 +48,7 @@ class BusyError(OddsmithError):
 
 @dataclass(frozen=True)
 class DataWarning:
-    """A DataWarning tells the user something about work that was done all the same."""
+    """A DataWarning tells the user of a problem in the data that did not stop the work."""
 
     code: str
     message: str

@@ -28,18 +28,21 @@ def _forms(values: _Floats) -> _Floats:
 
 @lru_cache(maxsize=1024)
 def float32_forms(value: float) -> frozenset[float]:
-    """Return all three forms of the float32 that `value` spells, or just `value` if it spells none."""
+    """Return the shortest, widened and rounded forms of `value` if it is a float32, and else itself."""
     return frozenset(in_each_form(np.array([value])).ravel().tolist())
 
 
 def in_each_form(values: _Floats) -> _Floats:
-    """Return the values in each of the three forms, as (3, ...). One that spells no float32 is repeated."""
+    """Stack the values' shortest, widened and rounded float32 forms, as (3, ...).
+
+    A value that is no form of a float32 stands unchanged in all three.
+    """
     forms = _forms(values)
     return np.where((forms == values).any(axis=0), forms, values)
 
 
 def cuts_between_float32s(cuts: _Floats, below: _Floats, above: _Floats) -> _Floats:
-    """Move each cut point just far enough that all the forms of a float32 fall on one side of it.
+    """Nudge each cut point so that all the decimal spellings of a float32 fall on one side of it.
 
     A value that equals a cut counts as below it. `below` and `above` are the training values next to each
     cut, and they stay on their sides. Any other float32 goes to the side of its shortest form.

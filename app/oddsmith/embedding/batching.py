@@ -1,6 +1,6 @@
 """Batch all the texts that a process is encoding, whichever request or job they come from.
 
-A full batch takes about half the time of its texts one by one, as long as little of it is padding.
+A full batch takes about half as long as its texts would one by one, as long as little of it is padding.
 """
 
 import threading
@@ -18,7 +18,7 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 # A larger batch would save no time, and would keep other requests waiting for longer.
 _TOKENS_A_BATCH = 512
-# Joining two batches saves a pass over the weights, which is worth this many tokens of padding.
+# Two batches are joined if that adds at most this many tokens of padding, since it saves one run.
 _PADDING_A_RUN_SAVED = 5
 
 
@@ -47,7 +47,7 @@ class TextBatcher:
         self._lock = threading.Lock()
 
     def map(self, texts: Sequence[Tokens]) -> Iterator[tuple[list[int], Vectors]]:
-        """Yield the positions of some of the texts and their vectors, a batch at a time.
+        """Encode the texts a batch at a time, and yield each batch's positions in `texts` and its vectors.
 
         A caller has only a few batches waiting at once, so a short request does not queue behind a long one.
         """

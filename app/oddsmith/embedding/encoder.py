@@ -26,7 +26,7 @@ _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 _PADDED_LENGTHS = 3, 7, 9, 16, 19, 34
 _LOADING = threading.Lock()
 
-# No token has this many characters, so the tokenizer need not see the rest of a long text.
+# A text is cut to this many characters for each token allowed, so that a long one is quick to tokenise.
 _LONGEST_TOKEN = 32
 # SentencePiece writes this token for the space before an unknown word.
 _SPACE = "▁"
@@ -44,7 +44,7 @@ class Embeddings(NamedTuple):
 
 
 class SentenceEncoder:
-    """A SentenceEncoder turns texts into vectors, for any number of threads. `name` is only for messages."""
+    """A SentenceEncoder turns texts into vectors, and is thread-safe. `name` is only for messages."""
 
     def __init__(self, name: str, files: EncoderFiles, threads: int) -> None:
         require_extra()
@@ -150,7 +150,7 @@ def loaded_encoder(
 
 
 class _Tokenised(NamedTuple):
-    """A _Tokenised holds a text's first tokens, whether it has more, and whether none of them is known."""
+    """A _Tokenised holds a text's tokens, whether the text was cut, and whether every token is unknown."""
 
     tokens: Tokens
     is_cut: bool
@@ -158,7 +158,7 @@ class _Tokenised(NamedTuple):
 
 
 class _Tokeniser:
-    """A _Tokeniser applies an encoder's tokenizer.json and settings. A "[SEP]" within a text stays text."""
+    """A _Tokeniser turns a text into token ids. It reads a special token such as "[SEP]" as plain text."""
 
     def __init__(self, tokenizer: bytes, settings: Mapping[str, Any]) -> None:
         import tokenizers

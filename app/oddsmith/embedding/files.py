@@ -25,7 +25,7 @@ _PACKAGES = "onnxruntime", "tokenizers", "huggingface_hub"
 
 @dataclass(frozen=True)
 class EncoderFiles:
-    """EncoderFiles holds all that decides a text's vector. `settings` is `read_settings`'s result as JSON."""
+    """EncoderFiles holds an encoder's ONNX graph, its tokenizer and its settings as JSON."""
 
     graph: bytes
     tokenizer: bytes
@@ -33,7 +33,10 @@ class EncoderFiles:
 
     @classmethod
     def fetch(cls, name: str) -> Self:
-        """Read a folder, or else Hugging Face's `NAME` or `NAME@REVISION`. `?prefix=TEXT` may follow."""
+        """Read an encoder from a local folder, or else download it from Hugging Face.
+
+        `name` is a path, `NAME` or `NAME@REVISION`. A final `?prefix=TEXT` puts that text before every input.
+        """
         require_extra()
         place, prefix = _split(name)
         folder = folder_of(name) or _download(place)
@@ -54,13 +57,13 @@ class EncoderFiles:
 
     @cached_property
     def sha256(self) -> str:
-        """Return the digest of the three parts' digests. Stored models name it, so it must not change."""
+        """Return one digest of the graph, tokenizer and settings. Models store it, so it must not change."""
         return self._digest_with(self.settings)
 
     def as_named_by(self, sha256: str, max_tokens: int) -> Self | None:
-        """Return these files under the settings that a model's digest covers, or None if none fit.
+        """Return these files with the settings that give them the digest `sha256`, or None if none do.
 
-        Earlier releases read only a length and a pooling from the same files, and their models keep that.
+        Besides the current settings, try those of earlier releases, which held only a length and a pooling.
         """
         plain = (json.dumps({"max_tokens": max_tokens, "pooling": each}).encode() for each in POOLINGS)
         settings = next((each for each in (self.settings, *plain) if self._digest_with(each) == sha256), None)
@@ -107,13 +110,16 @@ def _download(name: str) -> Path:
 
 
 def _split(name: str) -> tuple[str, str | None]:
-    """Split a name into its place and any prefix. A final colon gets a space, which a setting would trim."""
+    """Split `PLACE?prefix=TEXT` into the place and the prefix, which is None if there is none.
+
+    A prefix that ends in a colon gets a space after it, since the service's settings trim spaces.
+    """
     place, has_prefix, spelt = name.partition("?prefix=")
     return place, unquote(spelt) + " " * spelt.endswith(":") if has_prefix else None
 
 
 def _pools(graph: bytes) -> bool:
-    """Say whether the graph gives the sentence's vector itself. A damaged one is refused when it is tried."""
+    """Say whether the ONNX graph does its own pooling. Return False if it cannot be loaded."""
     import onnxruntime
 
     if POOLED_OUTPUT.encode() in graph:

@@ -19,7 +19,7 @@ from oddsmith.embedding.batching import Vectors
 from oddsmith.engine.arrays import Floats, divide_or_zero
 
 _MOST_TOKENS = 512
-"""No text is read further, whatever its encoder allows, since attention's cost grows with the square."""
+"""Every text is cut to at most this many tokens, since attention's cost is quadratic in the length."""
 
 TOKENIZER = "tokenizer.json"
 DENSE_WEIGHTS = "model.safetensors"
@@ -118,7 +118,7 @@ def _require_plain_text_model(folder: Path, model: Any, transformer: Any, tokeni
 def _max_tokens(folder: Path, transformer: Any, tokenizer: Any) -> int:
     """Return the length that the encoder was tuned for, or else the most that its tokenizer and graph take.
 
-    The truncation in tokenizer.json is only what its last user left there, so it comes last.
+    The truncation in tokenizer.json is the last resort, since it is whatever was set when the file was saved.
     """
     config = _json(folder / "tokenizer_config.json")
     wanted = transformer.get("max_seq_length") or config.get("model_max_length") or config.get("max_len")
@@ -147,7 +147,7 @@ def _lowers(normalizer: Any) -> bool:
 
 
 def _read_layers(modules: list[tuple[str, Path]]) -> list[dict[str, Any]]:
-    """Describe what follows the pooling. A last Normalize is left out, since every vector gets length 1."""
+    """List the Dense and Normalize layers after the pooling. Omit a final Normalize, which is always done."""
     layers: list[dict[str, Any]] = []
     for place, (kind, path) in enumerate(module for module in modules if module[0] != "Dropout"):
         if kind not in ([("Transformer",), ("Pooling",)][place] if place < 2 else ("Dense", "Normalize")):

@@ -15,7 +15,7 @@ from oddsmith.errors import InvalidInputError, quoted
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class EncoderId:
-    """An EncoderId ties a model to an encoder by its `sha256`, whatever its name comes to mean later.
+    """An EncoderId identifies a model's encoder by its `sha256`, since a name may later mean other files.
 
     Models store these fields.
     """
@@ -28,7 +28,7 @@ class EncoderId:
 
 @dataclass(frozen=True)
 class EncoderSource:
-    """An EncoderSource finds and loads encoders. This base class has none.
+    """An EncoderSource finds and loads encoders. This base class knows no encoders.
 
     `default` names the encoder that `auto` tries.
     """
@@ -36,7 +36,7 @@ class EncoderSource:
     default: str | None = None
 
     def known(self) -> list[EncoderId]:
-        """List the encoders. If two have one name, the first is what that name means now."""
+        """List the encoders. If two share a name, the current one comes first."""
         return []
 
     def find(self, name: str) -> EncoderId | None:
@@ -74,7 +74,7 @@ NO_ENCODERS = EncoderSource()
 
 @dataclass(frozen=True, kw_only=True)
 class FetchedEncoder(EncoderSource):
-    """A FetchedEncoder gives one encoder from a folder or a hub, to a program that has no database."""
+    """A FetchedEncoder supplies one encoder from a folder or a hub, for `oddsmith.load`."""
 
     loaded: SentenceEncoder
 

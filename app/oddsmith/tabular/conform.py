@@ -1,8 +1,9 @@
-"""Read a stored column by the rules of another: a model's, or that of the dataset it is appended to.
+"""Convert a stored column to the type and reading rules of a model's column, or of another dataset's.
 
-Each file is typed on its own, so its column (`stored`) may have got another type than the `wanted` one, or
-may have lost something that the wanted one kept. The stored type first restores what it can and refuses
-the rest, and the wanted type then converts the cells. `first_row` is the chunk's offset in its dataset.
+Each file is typed on its own, so its column (`stored`) may have another type than the `wanted` one, or may
+have read as missing an "NA" that the wanted one keeps. The stored type's `reconcile` first restores what it
+can and refuses the rest, and the wanted type's `conform` then converts the cells. `first_row` is the chunk's
+offset in its dataset.
 """
 
 from collections.abc import Sequence
@@ -44,7 +45,7 @@ def as_levels(
 ) -> pa.DictionaryArray:
     """Return the cells as levels, whatever the wanted type. Two with the same `level_key` are one level.
 
-    `known` holds the wanted column's own levels, which tell whether a spelling that was lost matters.
+    `known` lists the wanted column's levels. The cells are refused if their upload lost one beyond repair.
     """
     return _conformed("category", array, stored, wanted, first_row, known)
 

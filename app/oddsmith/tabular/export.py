@@ -26,7 +26,7 @@ def to_rows(batch: pa.RecordBatch) -> list[dict[str, JsonCell]]:
 
 
 def csv_stream(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    """Yield a UTF-8 CSV file, with an apostrophe before any text that a spreadsheet would run."""
+    """Yield a UTF-8 CSV file, with an apostrophe before text that a spreadsheet would run as a formula."""
     names = _csv_cells(pa.array([column.name for column in columns], pa.string()))
     yield (",".join(names.to_pylist()) + "\r\n").encode()
     # A row of one missing cell must not look like a blank line.

@@ -63,7 +63,7 @@ def widened(batch: pa.RecordBatch, position: int) -> pa.Array:
 
 
 def _as_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Write (columns, rows) values as w / 10^d, and return w (columns, rows) and d (columns,).
+    """Write (columns, rows) values as w / 10^d, for whole w. Return w (columns, rows) and d (columns,).
 
     A column that cannot be written so has `_NOT_DECIMAL` for its d.
     """
@@ -73,7 +73,7 @@ def _as_decimals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     while (is_left := ~fits.all(axis=1) & (decimals[left] != _NOT_DECIMAL)).any():
         left, misfits = left[is_left], fits[is_left].argmin(axis=1)
         needed = _fewest_decimals(values[left, misfits])
-        # A misfit that needs no more decimals than were tried has too many digits before its point.
+        # If a value failed though it had enough decimals, it is too large for 32 bits.
         decimals[left] = np.where(needed > decimals[left], needed, _NOT_DECIMAL)
         wholes[left], fits = _scaled(values[left], _SCALES[decimals[left] % _NOT_DECIMAL, None])
     return wholes, decimals

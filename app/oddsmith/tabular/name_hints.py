@@ -112,7 +112,7 @@ def may_be_id_name(name: str) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    """Split a name into lower-case words, of which there is at least one. "userid" gives two."""
+    """Split a name into lower-case words, at least one. "userid" gives "user" and "id"."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)] or [""]
     stem = words[-1].removesuffix("id")
     return [*words[:-1], stem, "id"] if stem != words[-1] and stem in _RECORDS else words

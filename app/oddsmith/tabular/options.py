@@ -30,7 +30,7 @@ class EarlierTable:
     columns: tuple[Column, ...] = ()
     encoding: str | None = None
     key: str | None = None
-    """A new row replaces the earlier rows that have its value in this column."""
+    """`key` names the column by which a new row replaces the earlier rows that have the same value."""
 
     def column(self, name: str) -> Column | None:
         return self._by_name.get(name) or self._by_key.get(name_key(name))
@@ -80,9 +80,9 @@ class ReadOptions:
         return option_items("columns", self.columns)
 
     def template(self, name: str, own: Sequence[str]) -> Column:
-        """Return an unnamed column that has the rules for missing values and letter case that `name` gets.
+        """Return a blank Column with the missing-value and letter-case rules for the column called `name`.
 
-        They come from these options and from the earlier table. `own` holds the column's values in
+        The rules come from these options and from the earlier table. `own` holds the column's values in
         `missing_in`.
         """
         earlier = self.earlier.column(name) or Column(
@@ -102,7 +102,7 @@ class ReadOptions:
         )
 
     def missing_by_column(self, names: Sequence[str], *, are_all: bool) -> dict[str, list[str]]:
-        """Return the values that `missing_in` gives each of these columns.
+        """Map each of these columns to the missing-value markers that the option `missing_in` gives it.
 
         If `are_all` says that the table has no other columns, refuse an item that names none of them.
         """
@@ -134,7 +134,7 @@ class ReadOptions:
         return chosen
 
     def asked_type(self, name: str) -> ColumnTypeName | None:
-        """Return the type that `types` gives a column, or else the type of the column that it continues."""
+        """Return the type that `types` gives a column, or else its type in the dataset being appended to."""
         given = dict(self._given_types())
         if (wanted := find_name(name, given)) is not None:
             return given[wanted]
@@ -220,7 +220,7 @@ def option_items(option: str, text: str | None) -> list[str]:
 
 @dataclass(frozen=True)
 class WarningWithFix(DataWarning):
-    """A WarningWithFix ends in advice to upload the file again, and `fix` holds the options for that."""
+    """A WarningWithFix advises uploading the file again, with the options in `fix`."""
 
     fix: dict[str, str] = field(default_factory=dict)
 
@@ -234,7 +234,7 @@ def with_fix(code: str, lead: str, column: str | None = None, /, **fix: str) -> 
 
 
 def without_fix(warning: DataWarning, *options: str) -> DataWarning:
-    """Return the warning without its fix and its last sentence, if the fix needs one of these options."""
+    """Strip a warning's advice to upload again, if that advice uses one of these options."""
     if not (isinstance(warning, WarningWithFix) and warning.fix.keys() & options):
         return warning
     finding = warning.message.removesuffix(advice(warning.fix)).rpartition(". ")[0]

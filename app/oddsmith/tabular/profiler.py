@@ -22,7 +22,7 @@ class Profiler:
 
     @classmethod
     def restored(cls, columns: Sequence[Column], state: pa.RecordBatch) -> Self:
-        """Make a profiler that goes on from a saved `state`."""
+        """Make a profiler that resumes from a saved `state`."""
         profiler = cls(columns)
         for summary, totals, hashes in zip(
             profiler._summaries, state["totals"], state["hashes"], strict=True

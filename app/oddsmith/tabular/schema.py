@@ -50,9 +50,9 @@ class Profile:
     earliest: str | None = None
     latest: str | None = None
     mostly_numbers: bool = False
-    """A few cells kept the column from being read as numbers, as the warning `mostly_numbers` says."""
+    """Most cells are numbers, but a few others gave the column another type."""
     placeholder: str | None = None
-    """A placeholder, such as "NA" or 9999, may stand for a missing value, but was kept."""
+    """`placeholder` is a value, such as "NA" or 9999, that may mean missing but was kept as data."""
     declared_index: bool = False
     """The file said that the column was a data frame's index."""
     added: bool = False
@@ -88,16 +88,16 @@ class Column:
     """The unit is the percent sign, currency or measure that stood beside the numbers."""
     day_first: bool = False
     missing_markers: tuple[str, ...] = ()
-    """A marker means a missing value in this column. The user named it, or the upload found it."""
+    """These spellings mean a missing value in this column. The user named them, or the upload found them."""
     case_sensitive: bool = False
     numerals: tuple[str, ...] = ()
-    """A numeral is a level, such as "1.0", whose spelling is lost if it is read as a number or a date."""
+    """`numerals` lists the levels, such as "1.0", that would be respelt if read as numbers or dates."""
     guessed: bool = False
-    """Nothing in the file proved `decimal` or `day_first`, and some cells depend on it."""
+    """`decimal` or `day_first` is a guess, and some cells would be read differently if it were wrong."""
     merged: bool = False
-    """The upload made one level of spellings that are nearly alike."""
+    """The upload merged similar spellings, such as "Yes" and "yes", into one level."""
     blanks: tuple[str, ...] = ()
-    """A blank is a spelling, such as "", "NA" or "-999", that the upload took as missing unasked."""
+    """`blanks` lists the spellings, such as "", "NA" or "-999", that the upload itself took as missing."""
     profile: Profile | None = None
     fractions: bool = False
     """A spreadsheet showed the numbers as percentages, so 45% is stored as 0.45."""
@@ -108,9 +108,9 @@ class Column:
     whole: bool = False
     """All the numbers were whole, so a later 51.900 more likely has a thousands point than decimals."""
     order_unknown: bool = False
-    """No date showed or needed an order of day and month, so `day_first` means nothing."""
+    """No date showed or needed an order of day and month, so `day_first` is only a default."""
     place: Place | None = None
-    """A column has a place only if its file had no header."""
+    """`place` is where the column stood in its file. It is set only if the file had no header."""
     sparse: bool = False
     """The file's format leaves zeros out, so a numbered column that the file lacks is all zeros."""
     dimensions: int | None = None
@@ -120,7 +120,7 @@ class Column:
     type_given: bool = False
     """The user chose the type, so no append changes it."""
     na_is_missing: bool = False
-    """Cells such as "NA" and "?" are missing among the levels or texts. Earlier releases kept them."""
+    """In a category or text, cells such as "NA" and "?" are missing. Earlier releases kept them as values."""
     not_missing: tuple[str, ...] = ()
     """`not_missing` lists spellings that are values here, though they often mean a missing value."""
     span: tuple[float, float] | None = None
@@ -128,15 +128,15 @@ class Column:
     small_percents: float | None = None
     """`small_percents` is the share of percentages between -1% and 1%, which look like fractions."""
     undecided_dates: bool = False
-    """The column is a category only because nothing showed its dates' order of day and month."""
+    """The column holds dates, but was kept as a category because the day or the month may come first."""
     local_days: bool = False
-    """A midnight in any time zone is that day, and is not converted to UTC."""
+    """A time that is midnight in its own zone is read as that date, and is not converted to UTC."""
     in_past: bool = False
-    """A year of two digits never lies in the future, as with a date of birth."""
+    """A two-digit year that would lie in the future is put a century earlier, as suits a date of birth."""
     moved_dates: bool = False
     """The rule `local_days` or `in_past` changed at least one of the column's dates."""
     merged_levels: tuple[tuple[str, str], ...] = ()
-    """Each item is a spelling and the level that replaced it, where more than letter case differed."""
+    """`merged_levels` pairs each merged spelling with its level, where more than letter case differed."""
 
     @property
     def top_levels(self) -> list[str]:

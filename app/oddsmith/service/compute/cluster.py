@@ -37,7 +37,7 @@ _LOST = "The job lost the cluster's scheduler, or the cluster could not run its 
 
 @contextmanager
 def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
-    """Connect to the cluster, and yield partitions whose values are 0, 1, 2..., to map all others from."""
+    """Connect to the cluster, and yield `count` partitions whose values are their own numbers, from 0."""
     with _connect(address) as scheduler:
         even_share = math.ceil(count / (TASKS_AHEAD_PER_THREAD * len(scheduler.slots())))
         batch_size = min(even_share, MAX_PARTITIONS_PER_TASK)
@@ -47,15 +47,18 @@ def positions_on_cluster(address: str, count: int) -> Iterator[Partitions[int]]:
 
 @dataclass(frozen=True)
 class _ClusterPartitions(Partitions[Part]):
-    """_ClusterPartitions describes each value as one shared expression of its partition's own leaves."""
+    """_ClusterPartitions computes its values lazily on a Dask cluster.
+
+    Each value is the one shared `expression`, applied to that partition's own inputs in `leaves`.
+    """
 
     scheduler: "_Scheduler"
     batches: Sequence[int]
-    """This gives each partition's batch number, which never changes. Neighbours in one batch share a task."""
+    """`batches` gives each partition's fixed batch number. The partitions of a batch share a task."""
     expression: Expression | None
     leaves: Sequence[Leaves]
     kept: Mapping[str, Future[TaskResult]] = field(default_factory=dict)
-    """The leaves refer to these tasks. The workers drop a task's values once nothing holds its future."""
+    """`kept` holds the futures that the leaves refer to, so that the workers keep those tasks' values."""
 
     def map(self, step: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Partitions[Result]:
         sources = [self, *map(self._as_partitions, beside)]
@@ -66,7 +69,7 @@ class _ClusterPartitions(Partitions[Part]):
         return _ClusterPartitions(self.scheduler, self.batches, expression, leaves, kept)
 
     def keep(self, *, resident: bool = False) -> Partitions[Part]:
-        """Compute the values and keep them on the workers. Dask decides what to spill, not `resident`."""
+        """Compute the values and keep them on the workers. Dask manages memory, so `resident` is unused."""
         kept: dict[str, Future[TaskResult]] = {}
 
         def checks() -> Iterator[Future[TaskResult]]:
@@ -82,7 +85,7 @@ class _ClusterPartitions(Partitions[Part]):
         return replace(self, expression=None, leaves=leaves, kept=kept)
 
     def for_two_readings(self) -> Partitions[Part]:
-        """Keep nothing, and compute each value twice, since a worker cannot let go of one value at a time."""
+        """Return self, uncached: a cluster worker cannot free cached partitions one by one."""
         return self
 
     def select(self, positions: Sequence[int]) -> Partitions[Part]:
@@ -95,7 +98,7 @@ class _ClusterPartitions(Partitions[Part]):
         return self._gather((task for _, task in self._submit(slots)), len(slots))
 
     def _submit(self, slots: Sequence[str]) -> Iterator[tuple[str, Future[TaskResult]]]:
-        """Submit a task for each batch, always to the same slot, where the batch's kept values are."""
+        """Submit a task for each batch. A batch always goes to the worker that holds its kept values."""
         pickled = Pickled.of(self.expression)
         is_small = len(pickled.data) <= SMALL_EXPRESSION_BYTES
         expression = pickled if is_small else self.scheduler.submit(slots[0], Pickled, pickled.data)

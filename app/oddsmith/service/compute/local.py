@@ -16,7 +16,7 @@ from oddsmith.engine.partitions import Item, Partitions, Result
 
 Part = TypeVar("Part")
 
-# A value that is read only once or twice gains little from memory, and must not make that grow with the data.
+# A cache that is not `resident` spills to disk past this size, since its values are read only once or twice.
 TRANSIENT_BYTES = 64 * 2**20
 
 
@@ -112,7 +112,7 @@ def _by_position(others: Partitions[Any] | list[Any]) -> Callable[[int], Any]:
 
 @dataclass(frozen=True)
 class _Spilled:
-    """A _Spilled value keeps its pickle in memory, and its arrays' bytes in the file, from `offset` on."""
+    """A _Spilled is a value moved to disk: its pickle stays in memory, and its arrays start at `offset`."""
 
     skeleton: bytes
     offset: int

@@ -34,7 +34,10 @@ class ChunkedDataset(Protocol):
 
 @dataclass(frozen=True)
 class ChunkedTable:
-    """A ChunkedTable loads a dataset's chunks wherever `positions`, the chunks' numbers, are computed."""
+    """A ChunkedTable reads a dataset's chunks as partitions, on threads or on a cluster.
+
+    `positions` holds the chunks' numbers, and each chunk is loaded where its number is computed.
+    """
 
     chunks: ChunkedDataset
     positions: Partitions[int]

@@ -21,12 +21,12 @@ from oddsmith.errors import BusyError
 Content = TypeVar("Content")
 
 Leaves: TypeAlias = tuple[Any, ...]
-"""A partition's leaves are its own inputs to an Expression: its chunk's number, its labels, any KeptValue."""
+"""Leaves are one partition's inputs to an Expression, such as its chunk's number or a KeptValue."""
 
 
 @dataclass(frozen=True)
 class Expression:
-    """An Expression applies a step to other expressions' values. An operand of None takes the next leaf."""
+    """An Expression is a deferred call of `step` on its operands. An operand of None takes the next leaf."""
 
     step: Callable[..., Any]
     operands: "tuple[Expression | None, ...]"
@@ -34,7 +34,7 @@ class Expression:
 
 @dataclass(frozen=True)
 class KeptValue:
-    """A KeptValue is a leaf that stands for one value of an earlier task."""
+    """A KeptValue refers to one value that an earlier task computed and left on a worker."""
 
     task: str
     index: int

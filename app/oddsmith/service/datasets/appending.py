@@ -51,7 +51,7 @@ class ParentDataset:
         return cls(entry, StoredDataset.of(database, entry))
 
     def add_child(self, connection: Connection, child: DatasetDraft) -> None:
-        """Add the parent's next version, unless an upload or a deletion has come between."""
+        """Add `child` as the next version. Raise if the parent was deleted or superseded meanwhile."""
         name = self.entry.name
         if DATASETS.find_for_update(connection, name or self.entry.id).id != self.entry.id:
             raise WriteConflictError
@@ -66,7 +66,7 @@ def read_new_rows(
     key: str | None,
     progress: Progress = no_progress,
 ) -> DatasetDraft:
-    """Read a file into a draft that never becomes visible. The parent's rules settle any doubt."""
+    """Read the file to append into a temporary dataset, by the parent's rules wherever it is ambiguous."""
     read_as, columns = parent.entry.summary["read_as"], parent.dataset.columns
     earlier = EarlierTable(columns, read_as.get("encoding"), key)
     options = replace(options, earlier=earlier)
@@ -157,7 +157,7 @@ def _append(payload: AppendPayload, attempt: Attempt) -> None:
 
 
 def _unknown_outcomes(traffic: StoredDataset) -> dict[str, Bools]:
-    """Mark the recorded predictions that have no outcome yet, so that they clear no label.
+    """Mark the recorded predictions that have no outcome yet, so that appending them erases no label.
 
     The outcome is a traffic dataset's last column.
     """
@@ -199,7 +199,7 @@ class _KeyedReplacement:
         self._replaced_cells = self._cells_of_replaced_rows() if len(replaced) else {}
 
     def completed(self, chunk: int, cells: Sequence[pa.Array]) -> list[pa.Array]:
-        """Return the rows of a new chunk that stay, with the old cells in place of their absent ones."""
+        """Fill a new chunk's absent cells from the rows that they replace, and keep each key's last row."""
         rows = self._replaced_row[self._codes[chunk]]
         completed = []
         for column, own in zip(self._new.columns, cells, strict=True):
@@ -237,15 +237,15 @@ class _KeyedReplacement:
                 raise InvalidInputError("column_read_differently", detail)
 
     def _old_cells(self, chunk: int, column: Column) -> pa.Array:
-        """Read a column of the parent as the type that it is to have."""
+        """Load one chunk of a parent's column, converted to the type that it has after the append."""
         stored = self._stored[column.name]
         rules = stored if stored.type == column.type else column
         return as_cells(self._parent.load(chunk, [column.name]).column(0), stored, rules, 0)
 
     def _codes_of_old_rows(self, keys: pa.Array) -> Iterator[Ints]:
-        """Yield for each chunk its rows' positions in `keys`, or -1.
+        """Yield, for each old chunk, the position in `keys` of each row's key, or -1 if it is not there.
 
-        Arrow hashes `keys` anew at each call, so chunks are joined until they have as many rows.
+        Arrow hashes `keys` anew at each call, so chunks are joined until they are as long as `keys`.
         """
         parts: list[pa.Array] = []
         for chunk in range(len(self._parent.chunks)):
@@ -285,7 +285,7 @@ def _require_exact(keys: pa.ChunkedArray, column: Column) -> None:
 
 
 def _last_positions(codes: Ints, count: int) -> Ints:
-    """Return where each of the codes 0 to `count` - 1 stands last, or -1."""
+    """Return the last index in `codes` of each value from 0 to `count` - 1, or -1 if it is absent."""
     positions = np.full(count, -1, np.int64)
     np.maximum.at(positions, codes, np.arange(len(codes)))
     return positions

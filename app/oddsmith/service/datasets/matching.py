@@ -71,7 +71,7 @@ class AppendedRows:
         return self._implied(column) is None if source is None else source.name in self._absent
 
     def lacking(self, name: str, chunk: int) -> Bools:
-        """Mark the rows of a chunk that lack an incomplete column."""
+        """Mark the new rows of one chunk that lack the column `name`."""
         start, stop = self._first_rows[chunk : chunk + 2]
         if name not in self.sources:
             return np.ones(stop - start, bool)
@@ -123,7 +123,7 @@ class AppendedRows:
         return map_distinct(cells, partial(self._respell, column.name), pa.string(), column.name, first_row)
 
     def _implied(self, column: Column) -> float | None:
-        """Return what an absent column holds: 1 for ARFF's weights, and 0 for an index of LIBSVM."""
+        """Return the value of a column that the new rows lack: 1 for row weights, 0 in LIBSVM, else None."""
         if column.profile and column.profile.row_weights:
             return 1.0
         return 0.0 if self._is_sparse and column.type == "number" and column.name.isdecimal() else None
@@ -131,7 +131,7 @@ class AppendedRows:
     def _respell(self, name: str, level: str) -> str:
         levels, index = self._levels[name]
         code = index.find(level)
-        # 01234 may well be another code than 1234, while 1234 has most likely lost its zero on the way.
+        # A new "1234" becomes a known "01234", but a new "01234" stays apart from a known "1234".
         if code is None or levels[code] == level or levels[code] == level.lstrip("0"):
             return level
         self._respelt.setdefault(name, (level, levels[code]))
@@ -139,7 +139,7 @@ class AppendedRows:
 
     @cached_property
     def _levels(self) -> dict[str, tuple[list[str], LevelIndex]]:
-        """Collect the levels of the parent's categories, reading chunks only until every level has shown."""
+        """Map each of the parent's category columns to its levels and their `LevelIndex`."""
         counts = {
             column.name: column.profile.distinct
             for column, rules in zip(self._parent.columns, self._rules, strict=True)

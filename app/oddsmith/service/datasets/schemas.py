@@ -66,7 +66,11 @@ class FileOptions(BaseModel):
     not_missing: str | None = None
     """Keep these spellings as values, though they look like missing ones: `NA,-999`."""
     literal: bool = False
-    """Leave merged cells, apostrophes before formulas, zoned midnights and two-digit years uninterpreted."""
+    """Turn off four corrections that an upload makes by default.
+
+    They fill merged cells, drop an apostrophe before a formula, read a midnight in any time zone as that
+    date, and keep two-digit years of birth in the past.
+    """
 
 
 class UploadOptions(FileOptions):
@@ -133,7 +137,7 @@ class SelectRequest(RequestSchema):
     """Keep this share of the rows that pass, drawn at random."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     invert: bool = False
-    """Give exactly the other rows."""
+    """Keep the rows that `where` and `fraction` would leave out, and no others."""
 
 
 class LevelCount(Reply):

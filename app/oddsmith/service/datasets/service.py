@@ -16,7 +16,7 @@ from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import row_width
 
 _CELLS_AT_A_TIME = 50_000
-"""Turning cells into Python objects holds up the process's other requests, so it is done in slices."""
+"""Rows become JSON this many cells at a time, since that work holds up the process's other requests."""
 
 
 def _read_upload(upload: UploadOptions, attempt: Attempt) -> None:

@@ -45,7 +45,7 @@ class Chunk(NamedTuple):
 
 
 class SavedProfiler(NamedTuple):
-    """A SavedProfiler refers to a profiler's state after the first `chunks`, which an append goes on from."""
+    """A SavedProfiler refers to a stored profiler that has seen the first `chunks`. An append resumes it."""
 
     owner: str
     chunks: int
@@ -77,7 +77,7 @@ class StoredDataset:
         return cls(database, entry.id, columns, chunks)
 
     def layout(self) -> dict[str, Any]:
-        """Return the fields of the dataset's summary by which `of` finds its content."""
+        """Return the fields of the stored summary that locate the dataset's chunks and saved profiler."""
         chunks = [(chunk.owner, chunk.rows, chunk.is_small) for chunk in self.chunks]
         return {"chunks": chunks, "saved_profiler": self.saved_profiler and tuple(self.saved_profiler)}
 
@@ -116,7 +116,7 @@ class StoredDataset:
             first += size
 
     def rows_at(self, rows: Sequence[int], names: Sequence[str]) -> dict[int, dict[str, JsonCell]]:
-        """Return these columns of some ascending rows, for JSON. Only the chunks that hold them are read."""
+        """Map each of these ascending row numbers to its cells in the columns `names`, as JSON values."""
         found: list[dict[str, JsonCell]] = []
         for chunk, own in enumerate(by_partition(np.array(rows, np.int64), self.chunk_sizes)):
             if len(own):
@@ -130,7 +130,7 @@ class StoredDataset:
         )
 
     def profiler(self) -> Profiler:
-        """Return a profiler that has taken all the rows."""
+        """Return a profiler that has seen all the rows."""
         profiler, saved = Profiler(self.columns), self.saved_profiler
         if saved is not None:
             profiler = Profiler.restored(self.columns, from_ipc(*self._read(saved.owner, [PROFILER])))

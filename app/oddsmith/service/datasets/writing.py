@@ -91,7 +91,7 @@ class DatasetDraft:
     table: TableSummary
     borrowed: Sequence[str]
     options: Mapping[str, object] | None = None
-    """The upload was given these options."""
+    """`options` holds the reading options that the user gave with the upload."""
 
     def add(self, connection: Connection, name: str | None) -> None:
         """Add the dataset to the catalog, which makes it visible."""
@@ -110,7 +110,7 @@ class DatasetDraft:
 
 
 class DatasetWriter:
-    """A DatasetWriter begins a new dataset. Store each chunk through `chunks`, and then call `draft`."""
+    """A DatasetWriter writes a new dataset. Store each chunk through `chunks`, and then call `draft`."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._content = attempt.draft(DATASETS.new_id())
@@ -145,9 +145,9 @@ def read_file(attempt: Attempt, file: IO[bytes], options: ReadOptions, progress:
 class DatasetBuilder:
     """A DatasetBuilder makes a dataset from chunks of `source` and from new rows, which it takes in order.
 
-    `rows` is about how many there will be. Small chunks would slow every later fit, so new rows are merged
-    with the small chunks before them that have less than twice their number. As in a log-structured merge
-    tree, a row is then rewritten only O(log n) times.
+    `rows` estimates the final row count. Small chunks would slow every later fit, so new rows are merged with
+    each small chunk before them that has fewer than twice as many rows. As in a log-structured merge tree, a
+    row is then rewritten only O(log n) times.
     """
 
     def __init__(
@@ -196,7 +196,7 @@ class DatasetBuilder:
 
     def draft(self, read_as: ReadAs, warnings: Sequence[DataWarning]) -> DatasetDraft:
         self._store_pending()
-        # A saved profiler is of use only while its chunks stay, so it stops short of the small ones.
+        # The saved profiler leaves out the small chunks at the end, since a later append may rewrite them.
         small = sum(1 for _ in takewhile(attrgetter("is_small"), reversed(self._chunks)))
         settled, saved = len(self._chunks) - small, self._saved_profiler()
         profiler = self._writer.view(self._columns, self._chunks[:settled], saved).profiler()
@@ -209,7 +209,7 @@ class DatasetBuilder:
         return self._writer.draft(table, self._chunks, saved)
 
     def _plain(self, cells: Sequence[pa.Array]) -> pa.RecordBatch:
-        """Make a batch without dictionaries, which would keep the levels of rows that are left out."""
+        """Make a batch with no dictionary encoding, which would keep the levels of dropped rows."""
         kinds = (type_of(column).plain_type for column in self._columns)
         arrays = [
             pa.nulls(len(each), kind) if each.null_count == len(each) else decoded(each).cast(kind)
@@ -242,7 +242,7 @@ class DatasetBuilder:
         return chunk.is_small and chunk in self._borrowed and is_comparable
 
     def _saved_profiler(self) -> SavedProfiler | None:
-        """Return the source's saved profiler, if the chunks that it has taken are the first ones here too."""
+        """Return the source's saved profiler, if the new dataset starts with the chunks that it covers."""
         if self._source is None or (saved := self._source.saved_profiler) is None:
             return None
         return saved if tuple(self._chunks[: saved.chunks]) == self._source.chunks[: saved.chunks] else None
@@ -253,12 +253,12 @@ def _layout(columns: Iterable[Column]) -> list[tuple[str, str]]:
 
 
 def derived_read_as(read_as: ReadAs, **origin: str | int) -> ReadAs:
-    """Return the `read_as` of a derived dataset: how the first file was read, and then this `origin`."""
+    """Return a derived dataset's `read_as`: its parent's, with `origin`, such as `appended_to`, renewed."""
     return {key: value for key, value in read_as.items() if key not in _ORIGIN} | origin
 
 
 def _with_earlier_hints(column: Column, before: Column, rows: int) -> Column:
-    """Copy to a new profile what the earlier one learnt from its file, or from rows now left out."""
+    """Copy the old profile's hints, such as `declared_index`, which the rows alone may not show."""
     new, old = column.profile, before.profile
     if new is None or old is None:
         return column

@@ -25,7 +25,7 @@ from oddsmith.service.encoders.store import StoredEncoders
 # _Found maps a text's key to whether the text was cut, and to its vector's bytes.
 _Found: TypeAlias = dict[bytes, tuple[bool, bytes]]
 
-# So many tokens take a small encoder a few seconds, which is all the work that a cancelled job loses.
+# Vectors are stored after about this many tokens, so a cancelled job loses only a few seconds' work.
 _TOKENS_AT_A_TIME = 16_000
 _FEWEST_TOKENS = 8
 _STORED = np.dtype("<f4")
@@ -80,7 +80,7 @@ class CachingEncoders(StoredEncoders):
     def _cached(
         self, encoder: EncoderId, texts: list[str], owner: str, progress: Progress
     ) -> list[tuple[bool, bytes]]:
-        """Return whether each text was cut, and its vector's bytes. Encode only those not yet stored."""
+        """Return whether each text was cut, and its vector's bytes. Encode only the texts not yet cached."""
         digest = bytes.fromhex(encoder.sha256)
         keys = [blake2b(text.encode(), digest_size=16, key=digest).digest() for text in texts]
         own = self._find(_OWN, keys, owner=owner)

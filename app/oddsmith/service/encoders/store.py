@@ -62,7 +62,10 @@ class StoredEncoders(EncoderSource):
         )
 
     def _read(self, encoder: EncoderId) -> EncoderFiles:
-        """Return the files of this digest, or else the same graph and tokenizer with the model's settings."""
+        """Load the stored files that have this encoder's digest, or raise if there are none.
+
+        Another stored encoder's files serve too, if an earlier release's settings give them that digest.
+        """
         known = self.known()
         exact = [each for each in known if each.sha256 == encoder.sha256]
         for stored in exact or sorted(known, key=lambda each: each.name != encoder.name):
@@ -85,7 +88,7 @@ class StoredEncoders(EncoderSource):
 
 
 def install(database: Database, names: Iterable[str]) -> None:
-    """Put these encoders in the store. A hub is asked only for a new name, but a folder is always read."""
+    """Store the named encoders. A hub is asked only for a name that is new, but a folder is always reread."""
     for name in names:
         require_extra()
         current = StoredEncoders(database=database).find(name)
@@ -98,7 +101,7 @@ def install(database: Database, names: Iterable[str]) -> None:
 
 
 def _add(database: Database, name: str, files: EncoderFiles) -> None:
-    """Try an encoder and store it. If several replicas do so at once, the first one's copy is kept."""
+    """Check that an encoder runs, and store it. If several replicas do so at once, the first copy is kept."""
     trial = SentenceEncoder(name, files, threads=1)
     encoder = EncoderId(name, files.sha256, trial.dimensions, trial.max_tokens)
     draft = Draft(new_id("encoder_"), partial(database.write, quiet=True))

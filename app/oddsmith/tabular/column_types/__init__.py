@@ -1,1 +1,1 @@
-"""Each column type is one class, which reads, profiles, stores, exports and conforms that type's cells."""
+"""Each column type is one class, which reads, profiles, stores, exports and converts that type's cells."""

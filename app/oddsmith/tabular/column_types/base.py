@@ -30,7 +30,7 @@ class ColumnType(ABC):
     summary: ClassVar[type[ColumnSummary]] = ColumnSummary
     """The summary builds the column's profile. The default one counts missing and distinct cells."""
     example: ClassVar[object] = None
-    """The example is a cell that every column of the type can read. A predictor warms up on it."""
+    """`example` is a cell that every column of the type can read. Predictors warm up on it."""
 
     is_scalar: ClassVar[bool] = False
     """A cell is one value, so the column can be a target, a key or a group, and be tested in a filter."""
@@ -54,7 +54,7 @@ class ColumnType(ABC):
         """Fill in the reading rules of a column that was asked to have this type, such as a vector's length.
 
         `examples` are its first few cells, and `earlier` is the column that it is appended to. Numbers,
-        dates, categories and texts get their rules from `type_inference/`, which also tells them apart.
+        dates, categories and texts get their rules from `type_inference/` instead.
         """
         return column
 
@@ -81,9 +81,10 @@ class ColumnType(ABC):
     # Reading a stored column by the rules of another
 
     def reconcile(self, cells: pa.Array, stored: Column, wanted: Column) -> pa.Array:
-        """Undo what the upload of `stored`, a column of this type, did that `wanted` would not have done.
+        """Adjust the cells of `stored`, a column of this type, to the conventions of `wanted`.
 
-        Refuse the column if that cannot be undone. `tabular/conform.py` calls this before `conform`.
+        For example, rescale percentages. Refuse the column if its upload made a choice that cannot be undone,
+        such as another order of day and month. `tabular/conform.py` calls this before `conform`.
         """
         return cells
 
@@ -105,7 +106,7 @@ class ColumnType(ABC):
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
         """Return a key for each cell, equal for the cells that mean the same.
 
-        A type that is not scalar gives strings or bytes. Stored row hashes depend on those.
+        A type that is not scalar must give strings or bytes. Stored row hashes depend on these keys.
         """
         return self.to_strings(cells)
 
@@ -155,6 +156,6 @@ def reads_alike(stored: Column, wanted: Column) -> bool:
 
 
 def refuse_reading(stored: Column, cause: str, remedy: str) -> NoReturn:
-    """Refuse a column whose upload lost something that the wanted column needs."""
+    """Raise an error that says how a column was read differently, and how to upload it again."""
     detail = f"Column {quoted(stored.name)} of the new data {cause}. Upload it again with {remedy}."
     raise InvalidInputError("column_read_differently", detail)

@@ -1,4 +1,4 @@
-"""A category column stores each cell as one of a set of levels, in a dictionary-encoded array."""
+"""Define the category column type, which stores its cells as a dictionary-encoded array of levels."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -34,7 +34,7 @@ _COUNTED_LEVELS = 1000
 
 
 class _CategorySummary(ColumnSummary):
-    """A _CategorySummary adds the counts of the commonest levels."""
+    """A _CategorySummary also counts the commonest levels."""
 
     saved = *ColumnSummary.saved, "common"
     common: Mapping[str, int] = {}
@@ -133,7 +133,10 @@ def _refuse_merged_levels(stored: Column, wanted: Column, known: Sequence[str]) 
 
 
 def _level_read_as_missing(stored: Column, wanted: Column, known: Sequence[str]) -> str | None:
-    """Return the level that the missing cells stood for, such as an "NA" that the wanted column keeps."""
+    """Return the level, such as "NA", that `stored` read as missing but `wanted` keeps, or else None.
+
+    Refuse the column if the cells of a known level can no longer be told from other missing cells.
+    """
     if wanted.type in ("number", "date"):
         return None
     lost = [blank for blank in stored.blanks if blank and not is_marker(wanted, blank)]

@@ -1,4 +1,4 @@
-"""A date column stores each cell as a timestamp in microseconds, with no time zone."""
+"""Define the date column type, which stores each cell as a timestamp in microseconds, with no zone."""
 
 from collections.abc import Sequence
 from dataclasses import replace

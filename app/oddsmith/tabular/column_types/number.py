@@ -1,4 +1,4 @@
-"""A number column stores each cell as a float64."""
+"""Define the number column type, which stores each cell as a float64."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -26,7 +26,7 @@ _UNLIKELY = 0.01
 
 
 class _NumberSummary(ColumnSummary):
-    """A _NumberSummary adds the range and the moments, and judges whether the numbers are row ids."""
+    """A _NumberSummary also tracks the range, mean and variance, and judges whether the numbers are ids."""
 
     saved = *ColumnSummary.saved, "minimum", "maximum", "mean", "squares", "whole", "rises"
     minimum, maximum = math.inf, -math.inf
@@ -200,7 +200,7 @@ def _refuse_other_conventions(stored: Column, wanted: Column) -> None:
 
 
 def _may_be_fractions(stored: Column, wanted: Column) -> bool:
-    """Say whether so many numbers below 1 would be unlikely among the wanted column's percentages."""
+    """Say whether the stored numbers, all up to 1, are likely fractions where percentages are wanted."""
     if wanted.small_percents is None or not stored.proportions or stored.whole:
         return False
     return wanted.small_percents ** (stored.profile.distinct if stored.profile else 1) < _UNLIKELY
@@ -216,7 +216,10 @@ def _rescaled(cells: pa.Array, stored: Column, wanted: Column) -> pa.Array:
 
 
 def _with_missing_numbers_of(wanted: Column, cells: pa.Array, stored: Column) -> pa.Array:
-    """Restore a sentinel that the wanted column takes for a number, and remove those it takes as missing."""
+    """Apply the wanted column's missing-value codes, such as -999, in place of the stored column's.
+
+    Restore a code that is an ordinary number in `wanted`, or refuse if its cells can no longer be told.
+    """
     markers = marker_numbers(wanted.missing_markers, wanted.decimal)
     blanked = {blank: parse_plain(blank, ".") for blank in stored.blanks} if cells.null_count else {}
     lost = {

@@ -13,7 +13,7 @@ from oddsmith.tabular.schema import Column, ColumnTypeName
 COLUMN_TYPES: dict[str, ColumnType] = {
     name: resolve_name(f"{__package__}.{name}:{to_pascal(name)}Type")() for name in get_args(ColumnTypeName)
 }
-"""The type "name" in `ColumnTypeName` is the class `NameType` in this folder's `name.py`."""
+"""Each type is found by its name: "number" is the class `NumberType` in this folder's `number.py`."""
 
 _BY_ARROW_TYPE = {kind.arrow_type: kind for kind in COLUMN_TYPES.values()}
 

@@ -19,7 +19,7 @@ class ColumnSummary:
     """
 
     saved: ClassVar[tuple[str, ...]] = "count", "missing"
-    """Datasets store these attributes under their names, so that an append can go on from them."""
+    """`saved` names the attributes that a dataset stores, so that an append can resume the summary."""
 
     def __init__(self, column: Column, keys: Callable[[Column, pa.Array], pa.Array], capacity: int) -> None:
         self.column, self._keys = column, keys
@@ -68,7 +68,7 @@ class _DistinctSketch:
         self.repeats = False
 
     def _add_hashes(self, hashes: NDArray[np.uint64], cells: int) -> None:
-        """Add the hashes of `cells` values. The caller may already have dropped those that repeat."""
+        """Add the hashes of some values. `cells` counts the values before any duplicates were dropped."""
         self.repeats |= len(hashes) < cells
         if len(self.smallest) == self._capacity:
             hashes = hashes.compress(hashes <= self.smallest[-1])
@@ -105,7 +105,7 @@ class _DistinctSketch:
         self._add_hashes(np.frombuffer(b"".join(digests), np.uint64), cells)
 
     def estimate(self, cells: int) -> int:
-        """Estimate how many of `cells` values differ. It is `cells` only if no repeat was seen."""
+        """Estimate the number of distinct values. It equals `cells`, their total, only if none repeated."""
         self._merge()
         if not self.repeats:
             return cells

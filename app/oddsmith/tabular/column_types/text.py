@@ -1,4 +1,4 @@
-"""A text column stores each cell as free text, just as it was written."""
+"""Define the text column type, which stores each cell as free text, just as it was written."""
 
 from collections.abc import Sequence
 from functools import partial

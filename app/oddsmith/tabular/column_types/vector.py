@@ -1,4 +1,4 @@
-"""A vector column stores each cell as a list of floats, and all its lists have one length."""
+"""Define the vector column type, whose cells are lists of floats, all of one length."""
 
 import re
 from collections import Counter
@@ -73,7 +73,7 @@ class VectorType(ColumnType):
         return self.read_array(replace(wanted, name=stored.name), cells, first_row)
 
     def keys(self, column: Column, cells: pa.Array) -> pa.Array:
-        """Return each vector's bytes in single precision, since a file may have rounded it to that."""
+        """Return each vector as float32 bytes, so that it matches a copy saved as float32."""
         vectors = cells.to_numpy(zero_copy_only=False)
         keys = [None if each is None else (each + 0.0).astype("<f4").tobytes() for each in vectors]
         return pa.array(keys, pa.binary())
@@ -150,7 +150,7 @@ def stacked(vectors: pa.ListArray, dimensions: int) -> _Floats:
 
 
 def _usual_length(column: Column, cells: Iterable[Any]) -> int | None:
-    """Return the commonest length of these vectors, so that an error names the odd one and not the rest."""
+    """Return the commonest length of the vectors among these cells, or None if there is no vector."""
     lengths = []
     for cell in cells:
         with suppress(CellError):

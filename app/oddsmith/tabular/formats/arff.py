@@ -84,7 +84,7 @@ class _Attribute:
     """The type of a string attribute is None."""
     levels: dict[str, None]
     pattern: str | None = None
-    """A date attribute may declare this pattern."""
+    """`pattern` is the format that a date attribute declares, such as "yyyy-MM-dd"."""
 
     @property
     def default(self) -> str | None:

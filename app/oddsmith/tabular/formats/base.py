@@ -44,13 +44,13 @@ class RawTable:
     declared: dict[int, _DeclaredType] = field(default_factory=dict)
     """`declared` holds the type of each column for which the file states one."""
     categories: set[int] = field(default_factory=set)
-    """`categories` holds the columns that the file asks to have read so, as the option `types` would."""
+    """`categories` holds the columns that the file's metadata asks to have read as categories."""
     decimal_point_columns: set[int] = field(default_factory=set)
-    """A column has a decimal point if its numbers were typed and the reader spelt them as strings."""
+    """These columns' decimal mark is known to be ".", since the format stores numbers as numbers."""
     fractions: set[int] = field(default_factory=set)
     """`fractions` holds the columns that a spreadsheet shows as percentages."""
     is_grid: bool = False
-    """A grid is a CSV file or a sheet. People lay those out by hand, so it may end in totals and notes."""
+    """The file is a CSV or a sheet, which may be laid out by hand and end in totals and notes."""
     is_sparse: bool = False
     """A sparse format leaves zeros out, so a numbered column that the file lacks is all zeros."""
     margin: int = 0

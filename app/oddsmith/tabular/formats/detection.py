@@ -114,7 +114,7 @@ def workbook_format(file: IO[bytes], head: bytes) -> Format | None:
 
 
 def has_binary_bytes(head: bytes) -> bool:
-    """Say whether these bytes, even if they are valid UTF-8, are something else, such as tar or UTF-16."""
+    """Say whether a file's first bytes look like binary data, a tar archive or UTF-16, and not UTF-8 text."""
     has_controls = len(_CONTROL.findall(head)) > max(len(head) / 50, 2)
     is_tar = head[257:262] == b"ustar"
     return has_controls or is_tar or head.count(0) > len(head) / 4

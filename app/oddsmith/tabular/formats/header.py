@@ -57,7 +57,7 @@ def _is_title(preview: TablePreview, at: int) -> bool:
 def _names_groups(preview: TablePreview, at: int) -> bool:
     """Say whether a row names groups of columns, in a table that has no numbers or dates.
 
-    Such a row has blanks, and stands above a full row that is unlike the levels below it.
+    Such a row has blanks. The next row is fuller, and its words do not recur further down.
     """
     row, later = preview.rows[at], preview.rows[at + 2 :]
     if preview.filled[at] >= preview.filled[at + 1] or all(row[1:]) or len(later) < 4:
@@ -67,7 +67,7 @@ def _names_groups(preview: TablePreview, at: int) -> bool:
 
 
 def _best_header(preview: TablePreview, top: int, data: int) -> int:
-    """Choose the fullest row above the data. A tie goes to the first with distinct, ordinary names."""
+    """Choose the header: the fullest row above the data. A tie goes to the first with ordinary names."""
 
     def merit(at: int) -> tuple[int, int, bool]:
         cells = list(filter(None, preview.rows[at]))
@@ -84,7 +84,7 @@ def _best_header(preview: TablePreview, top: int, data: int) -> int:
 
 
 def _below_header(preview: TablePreview, header: int, data: int) -> int:
-    """Return the index of the first row after the header and any units or second names."""
+    """Return the index of the first row below the header and any rows of units or further names."""
     end = min(data, header + 1 + _MOST_ROWS_BETWEEN)
     for at in range(header + 1, end):
         words = sum(map(is_word, preview.typed_cells(at)))
@@ -97,7 +97,7 @@ def _below_header(preview: TablePreview, header: int, data: int) -> int:
 def _fills_blank_names(preview: TablePreview, header: int, at: int) -> bool:
     """Say whether the row `at` has a word below each blank of the header.
 
-    A group's name, or a survey's question, stands over its first column only. The next row names each.
+    That marks a header of two rows: the upper names groups of columns, and the lower names each column.
     """
     pairs = list(zip(preview.rows[header], preview.rows[at], strict=True))
     under_blanks = [cell for name, cell in pairs[1 : filled_width(preview.rows[at])] if not name]
@@ -105,7 +105,7 @@ def _fills_blank_names(preview: TablePreview, header: int, at: int) -> bool:
 
 
 def _names_the_index(preview: TablePreview, header: int, at: int) -> bool:
-    """Say whether a row only names the index, as pandas writes it below several rows of names."""
+    """Say whether a row holds only the index's name, as pandas writes below a MultiIndex header."""
     lone = at + 1 < len(preview.rows) and preview.filled[at] == 1 < preview.usual_filled
     return lone and not preview.rows[header][0] and is_word(preview.rows[at][0])
 
@@ -115,7 +115,7 @@ def _is_header(preview: TablePreview, at: int, *, likely: bool) -> bool:
     row, below = preview.rows[at], preview.rows[at + 1 :]
     if not below:
         return likely and not all(map(is_number_or_date, filter(None, row)))
-    # A header that joined files repeat must not pass for a level.
+    # Copies of this row are ignored, since concatenated files repeat their header.
     others = [other for other in below if other != row] or below
     columns = enumerate(zip(*others, strict=True))
     votes = sum(
@@ -127,7 +127,10 @@ def _is_header(preview: TablePreview, at: int, *, likely: bool) -> bool:
 
 
 def _has_odd_names(preview: TablePreview, at: int, *, words_agree: bool) -> bool:
-    """Say whether a row above numbers is a header such as 0, 1, 2 or 2019, 2020, or one with an index."""
+    """Say whether a row that could pass for data is a header, such as 0, 1, 2 or 2019, 2020.
+
+    `words_agree` says that its cells above the columns of words look like names.
+    """
     cells = preview.typed_cells(at)
     values, words = list(filter(is_number_or_date, cells)), list(filter(is_word, cells))
     if len(set(values)) < len(values):
@@ -166,7 +169,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _vote(cell: str, below: tuple[str, ...]) -> int:
-    """Return 1 if the top cell of a column of words looks like its name, -1 if like its data, and else 0."""
+    """Return 1 if a text column's top cell looks like a name, -1 if it looks like data, and else 0."""
     if not cell:
         return 0
     if cell in below or _is_like_codes(cell, below):

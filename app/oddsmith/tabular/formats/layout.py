@@ -18,9 +18,9 @@ from oddsmith.tabular.values.arrays import is_blank, trimmed
 def open_grid(
     rows: Sequence[Sequence[str]], lines: Sequence[int], options: ReadOptions, read_as: ReadAs
 ) -> tuple[RawTable, int]:
-    """Return a table that has its names, and the index of the first of `rows` that is data.
+    """Find the header in the first `rows` of a CSV file or a sheet, and start a RawTable with its names.
 
-    `lines` holds the rows' line numbers, for warnings.
+    Return that table and the index of the first row of data. `lines` holds the rows' line numbers.
     """
     if not any(map(filled_width, rows)):
         skipped = " below the rows that skip_rows leaves out" if options.skip_rows else ""
@@ -93,7 +93,7 @@ def _shown(row: Sequence[str]) -> str:
 
 
 def data_rows(blocks: Iterator[RowBlock], header: Sequence[str], raw: RawTable) -> Iterator[RowBlock]:
-    """Yield the blocks without blank rows, and without the copies of the header that joined files have."""
+    """Yield the blocks without blank rows, and without repeats of the header, as in concatenated files."""
     for block in blocks:
         drop = _rows_equal_to(block, [None] * len(block))
         if drop is not None:
@@ -114,7 +114,7 @@ def count_blank_rows(raw: RawTable, more: int) -> None:
 
 
 def _rows_equal_to(block: RowBlock, wanted: Sequence[str | None]) -> pa.Array | None:
-    """Mask the rows whose cells equal `wanted`, where None wants a blank. Return None if no row does."""
+    """Mask the rows whose cells equal `wanted`, where None matches a blank. Return None if no row does."""
     rows = None
     for cells, cell in zip(block, wanted, strict=False):
         # Cells are trimmed, because each of the joined files may begin with a byte order mark.

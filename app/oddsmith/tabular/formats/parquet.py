@@ -264,9 +264,9 @@ def _cells(array: pa.Array) -> pa.Array:
 
 
 def _holds_local_days(times: pa.Array) -> bool:
-    """Say whether all the times are midnights in another zone than UTC.
+    """Say whether all the times are midnight in their own zone, and that zone is not UTC.
 
-    Such times keep their offset, so that type inference can see them as days.
+    The caller then keeps their offset, so that type inference can read them as dates.
     """
     if times.type.tz is None:
         return False

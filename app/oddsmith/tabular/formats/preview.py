@@ -49,7 +49,7 @@ class TablePreview:
         """The typed columns are those that hold numbers or dates."""
 
     def _body(self) -> list[int]:
-        """Return the indices of some rows that are far enough down to be data."""
+        """Return the indices of some rows in the preview's lower half, which are taken for typical data."""
         lower = [at for at in range(len(self.rows) // 2, len(self.rows)) if not self.comments[at]]
         # Lone cells among full rows are notes, and say nothing of the table.
         full = [at for at in lower if self.filled[at] > 1]

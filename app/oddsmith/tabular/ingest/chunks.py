@@ -37,7 +37,7 @@ def chunk_count(rows: int, columns: int, text_characters: int) -> int:
 
 
 def rechunk(batches: Iterable[pa.RecordBatch], rows: int, count: int) -> Iterator[pa.RecordBatch]:
-    """Yield the same rows in `count` equal chunks, cut further only where long strings crowd together."""
+    """Regroup the rows into `count` equal chunks. Split a chunk further if its strings are too large."""
     ends = (rows * number // count for number in range(1, count + 1))
     end, done, room = next(ends), 0, _MOST_STRING_BYTES
     pieces = []

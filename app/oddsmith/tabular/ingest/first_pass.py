@@ -1,4 +1,4 @@
-"""Read a file through once: gather its columns' statistics, spill its blocks, and infer the types."""
+"""Make the first pass over a file: gather column statistics, save the parsed rows, and infer the types."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
@@ -27,7 +27,10 @@ _ITEMS_AHEAD = 2
 
 
 def run_first_pass(upload: Upload, scratch: IO[bytes], progress: Callable[[float], None]) -> "FirstPass":
-    """Run the first pass, and repeat it if a column was misread or its final name changes its options."""
+    """Run the first pass over a file, and repeat it if a column must be read differently.
+
+    That happens if a column was mistaken for numbers or dates, or if an option applies to its final name.
+    """
     options, furthest = upload.options, 0.0
 
     def report() -> None:
@@ -54,8 +57,8 @@ class FirstPass:
     """A FirstPass reads a file once. After `run`, it holds the inferred `columns`, and the rows in `spill`.
 
     If the file is read again, two arguments carry what the last pass found. `as_strings` holds the positions
-    of the columns that were mistaken for numbers or dates. `templates` holds what the options say of each
-    column under its final name, which a header does not always give.
+    of the columns that were mistaken for numbers or dates. `templates` holds each column's options, looked up
+    by its final name: a repeated "a", for example, ends up as "a_2".
     """
 
     def __init__(

@@ -31,7 +31,10 @@ _SUBTOTAL = re.compile(r"(?:(?P<group>.+) |sub-?)?total:?", re.IGNORECASE)
 
 
 class FooterFilter:
-    """A FooterFilter holds back last rows that may be a footer, until the rows above have been summed."""
+    """A FooterFilter holds back a table's last rows if they may be totals or notes.
+
+    `resolve` judges them once the sums of the rows above are known.
+    """
 
     def __init__(self) -> None:
         self._held: list[RowBlock] = []
@@ -54,7 +57,7 @@ class FooterFilter:
     def resolve(
         self, all_stats: Sequence[ColumnStats], keep: Callable[[RowBlock], None]
     ) -> list[DataWarning]:
-        """Pass each held row that is data after all to `keep`, and warn of each that is not or may not be."""
+        """Pass the held-back rows that may be data to `keep`. Return warnings about totals and notes."""
         warnings = _totals_among_rows(all_stats)
         for held in self._held:
             below_totals = any(warning.code == "totals_row" for warning in warnings)
@@ -89,7 +92,7 @@ def _may_be_footer(row: _FilledCells) -> bool:
 
 
 def _may_be_sums(row: _FilledCells, above: _FilledCells) -> bool:
-    """Say whether a row is bare numbers, and either lacks a cell of the row above or exceeds each of them."""
+    """Say whether a row may be unlabelled totals: all numbers, and sparser or larger than the row above."""
     if not all(map(parse_number, row.values())):
         return False
     lacks_a_cell = any(position not in row for position in above)
@@ -133,7 +136,10 @@ def _classify_row(
 
 
 def _classify_bare_numbers(row: _FilledCells, all_stats: Sequence[ColumnStats]) -> DataWarning | None:
-    """Classify a row with no label. It is left out only if it also lacks a cell that all the others have."""
+    """Return a warning if an unlabelled row sums the rows above it, and else None.
+
+    The row is left out only if it also lacks a cell that all the other rows have.
+    """
     sums = [position for position in _summed_columns(row, all_stats) if _magnitude(row[position]) > 1]
     rows = max(stats.filled for stats in all_stats)
     if 2 * len(sums) <= len(row) or rows < _FEWEST_SUMMED:

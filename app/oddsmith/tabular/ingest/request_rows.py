@@ -59,7 +59,7 @@ def read_rows(body: bytes, columns: Sequence[Column], max_rows: int, advice: str
     `advice` ends the message that refuses more than `max_rows` rows.
     """
     if body.startswith((GZIP_MAGIC, *ZIP_MAGICS)):
-        # A few kilobytes, which are read without leaving the event loop, could unpack to very many more.
+        # A small body is read on the event loop, and could unpack to a size that would block it.
         raise InvalidInputError(
             "compressed_body", "The CSV is gzipped or zipped. Send it unpacked, or with a Content-Encoding."
         )
@@ -160,7 +160,7 @@ def _as_dicts(lines: list[list[str]], names: dict[int, str], columns: Sequence[C
 def _ambiguous_numbers(
     rows: _Rows, columns: Sequence[Column], dialect: Dialect
 ) -> Iterator[tuple[int, InvalidInputError]]:
-    """Yield an error for each cell like 1.234, if the body's decimal mark is plainly not the model's."""
+    """Yield an error for each cell like 1.234, if the CSV's decimal mark seems not to be the model's."""
     sent = {name: key for key, name in match_names(rows[0], {column.name for column in columns}).items()}
     cells = [
         (at, column, cell.strip(PADDING))

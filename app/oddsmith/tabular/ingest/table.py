@@ -42,7 +42,7 @@ class TableSummary:
     read_as: ReadAs
     warnings: list[DataWarning]
     profiler: Profiler | None = field(default=None, compare=False, repr=False)
-    """The profiler has taken all the table's chunks, and can go on to more."""
+    """The profiler has seen all the table's chunks, and an append can add more to it."""
     absent: dict[str, NDArray[np.bool_]] = field(default_factory=dict, compare=False, repr=False)
     """`absent` masks, for each column, the JSON rows that lack it. Only an append with `key` fills it."""
 
@@ -79,7 +79,7 @@ def read_table(
 def _find_sentinels(first: FirstPass, earlier: EarlierTable) -> None:
     """Find the numbers, such as -999, that stand for missing values, and add them to their columns' rules.
 
-    A column is scanned only if its least or greatest number may be one, and only while that stands apart.
+    A column is scanned only if its minimum or maximum is such a number, and only until others come near it.
     """
     scans = [
         SentinelScan(each, earlier.column(each.column.name))
@@ -99,12 +99,12 @@ def _find_sentinels(first: FirstPass, earlier: EarlierTable) -> None:
 
 
 def _with_file_hints(column: Column, inferred: InferredColumn, raw: RawTable) -> Column:
-    """Add to a column's profile what only its file showed."""
+    """Add to a column's profile the hints, such as `declared_index`, that its typed cells do not show."""
     assert column.profile is not None
     name = column.name
     has_warning = any(each.code == "mostly_numbers" for each in inferred.warnings)
     nearly_numbers = has_warning and column.type != "number"
-    # Measurements seldom repeat either, but they are not codes.
+    # A column of mostly numbers may be all distinct, but it is no id unless its name suggests so.
     is_measured = nearly_numbers and not (is_id_name(name) or may_be_id_name(name))
     profile = replace(
         column.profile,

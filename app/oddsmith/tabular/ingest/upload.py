@@ -100,7 +100,7 @@ class Upload:
             self.warnings += warnings
 
     def _decode(self, named: str | None, earlier: str | None) -> None:
-        """Convert the text to UTF-8. `named` is the user's encoding, `earlier` that of earlier rows."""
+        """Convert the file to UTF-8. `named` is the user's encoding, `earlier` the parent dataset's."""
         declared = "utf-8" if self._head().startswith(codecs.BOM_UTF8) else None
         given = named_encoding(named) if named else declared
         may_be_utf8 = given == "utf-8" if given else not has_binary_bytes(self._head())

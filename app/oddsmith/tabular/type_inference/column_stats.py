@@ -88,7 +88,10 @@ class ParseCounts(Generic[Convention]):
     """`failures` counts the trimmed cells that parse under neither convention."""
 
     def add(self, text: str, valid: list[Convention], count: int, example: Callable[[], ExampleCell]) -> None:
-        """Count cells that parse under the `valid` conventions. `example` is lazy, since it must search."""
+        """Add `count` cells of one `text`, which parses under the `valid` conventions.
+
+        `example` finds such a cell's row. It is called only when needed, since it must search.
+        """
         if valid:
             self.parsed += count
         else:
@@ -189,7 +192,7 @@ class ColumnStats:
         """`units` maps each unit to the first cell that has it."""
         self.with_attached_unit = self.with_spaced_unit = self.small_percents = 0
         self.has_fractions = False
-        """The column has a number that is not whole, among the cells that the fast path left."""
+        """The column has a number that is not whole. Cells read by the fast path are not checked."""
         self.largest = 0.0
         """`largest` is the greatest absolute value of the numbers."""
         self.sentinels: set[float] = set()
@@ -238,7 +241,7 @@ class ColumnStats:
                 return self._add_plain(plain, first_row)
             cells = to_strings(cells)
         cells = without_spellings(cells, self.template.missing_markers)
-        if cells.null_count == len(cells):  # The fast path would make floats of them, even among dates.
+        if cells.null_count == len(cells):  # The fast path would type an all-null block as floats.
             return cells
         if not self._as_strings:
             if plain := read_plain(cells):

@@ -94,7 +94,7 @@ def strays_warning(column: Column, strays: Mapping[str, int]) -> DataWarning:
 
 
 def missing_value_warnings(column: Column, blanks: Mapping[str, int], doubtful: str | None) -> _Warnings:
-    """Say which levels or numbers were read as missing, and that a `doubtful` one was not."""
+    """Warn that the `blanks` were read as missing, and that `doubtful` was kept but may mean missing."""
     if blanks:
         complaint = f"these were read as missing: {_counted(blanks)}. If they are values,"
         yield _warning("read_as_missing", column, complaint, not_missing=option_text(blanks))
@@ -133,7 +133,7 @@ def _error_cells(column: Column, stats: ColumnStats) -> _Warnings:
 
 
 def nearly_typed_warnings(column: Column, stats: ColumnStats) -> list[DataWarning]:
-    """Say why a column that is nearly all numbers or dates was read as neither."""
+    """Return a warning of why a column that is nearly all numbers or dates was read as neither."""
     kept = f"so the column was read as {column.type}."
     if _nearly_all(stats.dates, stats) and (failure := stats.dates.first_failure.get(column.day_first)):
         complaint = f"{_cell(failure)} is not a date like the others, {kept} {_CORRECTION}"

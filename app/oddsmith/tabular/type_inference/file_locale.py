@@ -20,14 +20,14 @@ class DecimalChoice(NamedTuple):
 class DateOrderChoice(NamedTuple):
     day_first: bool
     guessed: bool = False
-    """Nothing shows the order, and some cell depends on it."""
+    """The order is a guess, and some date would be read differently if it were wrong."""
     by_months: bool = False
     """The order was chosen because it makes every date the first of a month."""
 
 
 @dataclass(frozen=True)
 class FileLocale:
-    """A FileLocale says how a file writes numbers and dates, for the columns whose cells leave it open."""
+    """A FileLocale holds a file's decimal mark and date order, for columns whose cells do not show them."""
 
     options: ReadOptions
     decimal: DecimalChoice

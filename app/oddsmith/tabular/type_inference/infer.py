@@ -46,7 +46,7 @@ class InferredColumn:
     """An InferredColumn holds a column's rules, with the statistics and the warnings that go with them."""
 
     position: int
-    """The position is the column's in the file, from 0."""
+    """`position` is the column's index in the file, from 0."""
     column: Column
     stats: ColumnStats
     warnings: list[DataWarning] = field(default_factory=list)
@@ -57,7 +57,7 @@ class InferredColumn:
 
     @property
     def must_be_read_again(self) -> bool:
-        """Say whether the first pass's fast path took the column for something that it is not."""
+        """Say whether the first pass's fast path assumed the wrong type or decimal mark for this column."""
         if self.column.type == "number":
             return bool(self.stats.marks_assumed - {self.column.decimal})
         if self.column.type == "date":
@@ -104,7 +104,7 @@ def holds_days(column: Column) -> bool:
 
 
 class _Inference:
-    """An _Inference settles one column. Each step returns the rules so far, and adds warnings to `result`."""
+    """An _Inference infers one column's type and reading rules, and adds its warnings to `result`."""
 
     def __init__(self, result: InferredColumn, row_count: int, raw: RawTable, locale: FileLocale) -> None:
         position, stats = result.position, result.stats
@@ -140,13 +140,13 @@ class _Inference:
             return self._strings(column)
         if column.type not in ("number", "date"):
             return type_of(column).with_rules(column, stats.examples, earlier)
-        # Infinities go first, to survive the cut: a row to predict may hold one only if `blanks` lists one.
+        # Infinities sort first so that `blanks` keeps them. Otherwise a prediction would refuse an infinity.
         na_values = sorted(stats.na_counts, key=lambda text: (normalise(text) not in INFINITIES, text))
         column = replace(column, blanks=(*na_values[:_MOST_NA_SPELLINGS], *chosen.strays, *self._empty))
         return self._numbers(column) if column.type == "number" else self._dates(column)
 
     def _choose(self, column: Column) -> ChosenType | None:
-        """Choose a type that the user did not give. Return None if it is either a category or a text."""
+        """Infer the type when the user gave none. Return None if it is either a category or a text."""
         earlier, stats, declared = self._earlier, self._stats, self._raw.declared.get(self._position)
         if earlier and earlier.undecided_dates:
             found = value_type(column, stats)
@@ -194,7 +194,7 @@ class _Inference:
         return replace(column, moved_dates=has_local_days or has_past_years)
 
     def _strings(self, column: Column) -> Column:
-        """Settle what is missing in a column of levels or texts."""
+        """Decide which spellings are missing in a category or text, and merge a category's similar levels."""
         stats, earlier, levels = self._stats, self._earlier, self._stats.value_counts
         if earlier and earlier.type in ("category", "text"):
             is_na_missing, kept = earlier.na_is_missing, []

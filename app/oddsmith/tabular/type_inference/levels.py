@@ -47,7 +47,7 @@ def has_no_type_yet(column: Column) -> bool:
 
 
 def levels_spelt_like_na(value_counts: ValueCounts) -> list[str]:
-    """Return the usual spellings of a missing value that look just like this column's other levels.
+    """Return the spellings, such as "NA", that usually mean missing but seem real levels in this column.
 
     "NA" is Namibia beside "FR", and North America beside "EMEA". A "?" is a token beside a ",".
     """
@@ -63,7 +63,7 @@ def levels_spelt_like_na(value_counts: ValueCounts) -> list[str]:
 
 
 def holds_ids(column: Column) -> bool:
-    """Say whether a stored category holds ids, in which a letter's case may be all that differs."""
+    """Say whether a stored category holds ids, judging by its name and its profile."""
     if (profile := column.profile) is None:
         return is_id_name(column.name)
     return _are_ids(column.name, column.top_levels, profile.distinct, are_distinct=profile.identifier)
@@ -87,9 +87,9 @@ def _are_ids(name: str, some_levels: Iterable[str], distinct: int, *, are_distin
 def merge_levels(
     column: Column, value_counts: ValueCounts, earlier: Column | None
 ) -> tuple[dict[str, str], list[DataWarning]]:
-    """Map each trimmed spelling to the more common one that replaces it, and warn of what was merged.
+    """Map each rarer spelling of a level to its commonest one, and return warnings of what was merged.
 
-    In an append, spellings that may be different levels of the `earlier` column are left for it to match.
+    In an append, fewer spellings are merged, since they may be different levels of the `earlier` column.
     """
     is_loose = not column.case_sensitive and (earlier is None or earlier.na_is_missing)
     groups: dict[str, list[str]] = {}
@@ -110,13 +110,13 @@ def merge_levels(
 
 
 def without_point_zero(value_counts: ValueCounts) -> dict[str, str]:
-    """Respell the codes that pandas wrote as "10115.0" because their column had a missing cell."""
+    """Map codes like "10115.0" to "10115". pandas adds the ".0" if a column has a missing cell."""
     found = (re.fullmatch(r"([0-9]+)\.0+", spelling.strip(PADDING)) for spelling in value_counts.counts)
     return {match[0]: match[1] for match in found if match}
 
 
 def _by_boolean(groups: dict[str, list[str]]) -> dict[str, list[str]]:
-    """Regroup spellings by their truth value, since several programs may have written both 1 and true."""
+    """Regroup spellings by their truth value, so that "1" and "true" fall in one group."""
     joined: dict[str, list[str]] = {}
     for key, group in groups.items():
         joined.setdefault(str(truth(key)), []).extend(group)

@@ -54,12 +54,12 @@ class SentinelScan:
 
     @property
     def has_suspects(self) -> bool:
-        """Say whether a possible sentinel still lies apart from the other numbers that have been scanned."""
+        """Say whether a possible sentinel, such as -999, still lies far from the numbers scanned so far."""
         suspects = self.inferred.stats.sentinels - self._kept
         return any(self._low > self._high or self._stands_apart(number, _NEAR) for number in suspects)
 
     def apply(self) -> None:
-        """Make the column's clear sentinels missing values, and warn of the first doubtful one."""
+        """Mark the clear sentinels as missing in the column's rules, and warn of the first doubtful one."""
         suspects = sorted(filter(self._is_suspect, self._counts.keys() - self._kept))
         clear = {number_label(each): self._counts[each] for each in suspects if self._is_clear(each)}
         doubtful = next((number_label(each) for each in suspects if not self._is_clear(each)), None)
@@ -76,7 +76,7 @@ class SentinelScan:
         ranges = _NEAR if abs(number) >= 999 and self._is_spike(number) else _FAR
         if self._low > self._high or is_a_price or not self._stands_apart(number, ranges):
             return False
-        # One 99 or -9 may be an outlier like any other, and 0 and 99 alone may be two answers.
+        # A single 99 or -9 may be a real outlier, and a column of only 0 and 99 may hold two real values.
         return number <= -999 or (self._counts[number] > 1 and self._low < self._high)
 
     def _is_clear(self, number: float) -> bool:

@@ -56,8 +56,8 @@ def value_type(column: Column, stats: ColumnStats) -> ChosenType | None:
 def continued_type(column: Column, stats: ColumnStats, earlier: Column) -> ChosenType:
     """Choose the type of cells that are appended to `earlier`, a stored column of numbers or dates.
 
-    Codes such as "4411B" turn whole numbers into a category. Any other cell that is neither a value nor a
-    stray is refused when it is read.
+    Codes such as "4411B" turn whole numbers into a category. Other cells that do not parse either become
+    strays, which are read as missing, or are refused later, when they are read.
     """
     counts: ParseCounts[Any] = stats.numbers if earlier.type == "number" else stats.dates
     if earlier.type_given:
@@ -105,7 +105,7 @@ def _strays(column: Column, counts: ParseCounts[Convention], stats: ColumnStats)
 
 
 def _words(strays: dict[str, int]) -> dict[str, int]:
-    """Return the strays that may carry a meaning, such as "ongoing", leaving out those like "unknown"."""
+    """Keep the unparsed cells that may carry a meaning, such as "ongoing", and drop those like "unknown"."""
     return {text: count for text, count in strays.items() if not says_unknown(text)}
 
 
@@ -129,15 +129,19 @@ def _are_few_among_numbers(column: Column, strays: dict[str, int], stats: Column
 
 
 def _are_few(words: dict[str, int], values: int, stats: ColumnStats) -> bool:
-    """Say whether a column's words are few enough to be read as missing.
+    """Say whether the words in a column of numbers or dates are few enough to be read as missing.
 
-    A single word, such as "ongoing", may fill any share of it, since a missing cell then means that word.
+    If all are the same word, such as "ongoing", any share is allowed, since a missing cell then implies it.
     """
     return sum(words.values()) <= FEW * stats.values or (len(words) == 1 and values >= _MANY_VALUES)
 
 
 def _is_code(text: str, name: str, largest: float) -> bool:
-    """Say whether a cell is like "C700103", or like "4411B" among four digits. "10k" is no code there."""
+    """Say whether a cell among numbers is a code, such as "C700103".
+
+    One that starts with digits needs as many as `largest` has, or a column `name` that suggests codes. So
+    among four-digit numbers, "4411B" is a code and "10k" is not.
+    """
     if not _CODE.fullmatch(text) or parse_date(text):
         return False
     digits = len(text) - len(text.lstrip("0123456789"))
@@ -145,9 +149,9 @@ def _is_code(text: str, name: str, largest: float) -> bool:
 
 
 def _may_be_levels(column: Column, words: dict[str, int], stats: ColumnStats) -> bool:
-    """Say whether the column has so few different numbers that its words may be further levels.
+    """Say whether a column has so few distinct numbers that it may be a category, with `words` as levels.
 
-    The fast path leaves the counts incomplete. The answer is then True, so that the column is read again.
+    If the fast path left the counts incomplete, lean to True, which makes the column be read again.
     """
     others = stats.numbers.failures.counts.keys() | stats.na_counts.keys()
     counts = [count for text, count in stats.value_counts.counts.items() if text.strip(PADDING) not in others]

@@ -58,7 +58,7 @@ def rules_after_append(column: Column, new: Column | None) -> Column:
         return replace(column, blanks=_union(column.blanks, [*new.blanks, ""]))
     if column.order_unknown and not new.order_unknown:
         column = replace(column, order_unknown=False, day_first=new.day_first, guessed=new.guessed)
-    # The column's first decimals show which mark it has.
+    # A column of whole numbers takes its decimal mark from the first rows that have decimals.
     if column.whole and not (new.whole or column.grouped):
         column = replace(column, decimal=new.decimal)
     if column.small_percents == 0:
@@ -74,7 +74,7 @@ def rules_after_append(column: Column, new: Column | None) -> Column:
 
 
 def _first_type(column: Column, new: Column) -> Column:
-    """Give a column that has held nothing, or only words such as "unknown", the type of its first values."""
+    """Give a column that has held only missing values or words like "unknown" the type of the new rows."""
     words = column.top_levels
     if words and new.type in _STRINGS:
         return column
@@ -84,7 +84,7 @@ def _first_type(column: Column, new: Column) -> Column:
 
 
 def _without_surrounded_sentinels(column: Column, new: Column) -> Column:
-    """Make a sentinel such as 99 a number again, if the new rows have numbers above and below it."""
+    """Stop reading a sentinel such as 99 as missing, if the new rows have numbers above and below it."""
     low, high = new.span or (0, 0)
     real = {
         each
@@ -108,7 +108,7 @@ def _as_codes(numbers: Column) -> Column:
 
 
 def _refuse_another_guess(column: Column, new: Column) -> None:
-    """Refuse new rows that contradict a guess made for the earlier ones, since that cannot be undone."""
+    """Refuse new rows whose date order or decimal mark contradicts the one guessed for the earlier rows."""
     if not column.guessed or new.type != column.type or new.guessed:
         return
     if column.type == "date" and not new.order_unknown and new.day_first != column.day_first:

@@ -21,7 +21,7 @@ _LONG_LEVEL = 64
 
 ISO_DATE = r"^[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
-# A spreadsheet runs such text. It matches after apostrophes too, so that `unescaped` can undo `escaped`.
+# A spreadsheet runs such text as a formula. Leading apostrophes match too, so that escaping is reversible.
 _FORMULA = r"^'*([\t\r\n]|[\s\p{Z}]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
 _SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?$"
 
@@ -57,7 +57,7 @@ def expanded(values: pa.Array, indices: pa.Array) -> pa.Array:
 
 
 def decoded(cells: pa.Array) -> pa.Array:
-    """Return the same cells without a dictionary."""
+    """Undo an array's dictionary encoding, if it has one."""
     return expanded(cells.dictionary, cells.indices) if pa.types.is_dictionary(cells.type) else cells
 
 
@@ -119,7 +119,7 @@ def to_strings(cells: pa.Array) -> pa.Array:
 
 
 def without_spellings(cells: pa.Array, spellings: Collection[str]) -> pa.Array:
-    """Make these strings null, whatever spaces stand around them."""
+    """Set to null each cell that, once trimmed, is one of `spellings`."""
     if not spellings:
         return cells
     return null_where(pc.is_in(trimmed(cells), pa.array(spellings, pa.string())), cells)
@@ -134,7 +134,7 @@ def iso_dates(cells: pa.Array) -> pa.Array | None:
 
 
 def escaped(texts: pa.Array) -> pa.Array:
-    """Put an apostrophe before each text that a spreadsheet would run."""
+    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
     return pc.if_else(_would_run(texts), pc.binary_join_element_wise("'", texts, ""), texts)
 
 

@@ -8,7 +8,7 @@ from oddsmith.tabular.schema import normalise
 
 _PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("1", "0"), ("1.0", "0.0"))
 _TRUTH = {word: value for pair in _PAIRS for word, value in zip(pair, (True, False), strict=True)}
-# Each pair names a positive and a negative class, but a cell that says "pos" is no boolean.
+# These pairs name a positive and a negative class. Unlike `_PAIRS`, they are not read as booleans.
 _VERDICTS = (
     *(("positive", "negative"), ("pos", "neg"), ("+ve", "-ve"), ("+", "-"), ("p", "n"), ("1", "-1")),
     *(("+1", "-1"), ("present", "absent"), ("with", "without"), ("ja", "nein"), ("oui", "non")),
@@ -36,7 +36,7 @@ def are_booleans(levels: Iterable[str]) -> bool:
 
 
 def affirmative(classes: Sequence[str]) -> int | None:
-    """Return the index of the one of two labels that says yes, or None if their words do not tell.
+    """Return the index of the positive one of two class labels, or None if their words do not tell.
 
     It is "Y" beside "N", "tested_positive" beside "tested_negative", and "churn" beside "no churn" or "no".
     """

@@ -85,7 +85,7 @@ def missing_numbers(column: Column) -> frozenset[float]:
 
 
 def implied_sentinels(column: Column) -> frozenset[float]:
-    """Return -999 and its like if the column has no negative numbers. They then always mean missing."""
+    """Return -999, -9999 and -99999 as missing-value codes, if the column has no negative numbers."""
     if column.span is None or column.span[0] < 0:
         return frozenset()
     return NEGATIVE_SENTINELS - marker_numbers(column.not_missing, column.decimal)
@@ -143,7 +143,7 @@ def read_text(column: Column, cell: object) -> str | None:
 
 
 def level_key(column: Column, level: str) -> str:
-    """Return a key that is equal for the spellings that this column takes for one level."""
+    """Normalise a level for comparison: trim it, and fold its case unless the column is case-sensitive."""
     return normalise(level, keep_case=column.case_sensitive)
 
 
@@ -200,7 +200,7 @@ def _marker_keys(markers: tuple[str, ...], keep_case: bool) -> frozenset[str]:
 
 
 def is_marker(column: Column, text: str) -> bool:
-    """Say whether this spelling is a missing cell by the column's own rules."""
+    """Say whether this text stands for a missing value in this column."""
     markers = column.missing_markers
     if markers and level_key(column, text) in _marker_keys(markers, column.case_sensitive):
         return True
@@ -238,7 +238,7 @@ def _number_from_text(column: Column, text: str) -> float:
     if (plain := parse_plain(text, column.decimal)) is not None:
         return plain
     key = normalise(text)
-    # An upload warns that it took infinities for missing. A row to predict has had no such warning.
+    # An infinity counts as missing only if the column's upload had one too, and so warned the user of it.
     if key in INFINITIES and INFINITIES.isdisjoint(map(normalise, column.blanks)):
         raise CellError(f"{quoted(text)} is not finite. Send a finite number, or null if it is unknown.")
     if key in NA_VALUES:

@@ -63,7 +63,7 @@ _PATTERNS = [
 
 
 class ParsedDate(NamedTuple):
-    """A ParsedDate holds a cell's date with the day first and with the month first. One may be None."""
+    """A ParsedDate holds a cell's date as read day first, and as read month first. One may be None."""
 
     day_first: datetime | None
     month_first: datetime | None
@@ -76,7 +76,7 @@ class ParsedDate(NamedTuple):
         return self.day_first if day_first else self.month_first
 
     def preferring(self, day_first: bool) -> datetime:
-        """Return the date in this order of day and month if it is valid so, and else in the other."""
+        """Return the date in this order of day and month, or in the other if this one does not fit."""
         return next(filter(None, (self.value(day_first), self.value(not day_first))))
 
     @property

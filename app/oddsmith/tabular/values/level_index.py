@@ -1,4 +1,4 @@
-"""Find a cell among known levels, even if the way that it was sent has changed its spelling."""
+"""Match a cell to one of a category's known levels, even if it is spelt differently, as 1 for "1.0"."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _Value = int | float | str
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)(?:\.0*)?")
 _PADDED = re.compile(r"0[0-9]+")
-# _PRINTED matches a number as a program prints it. Whoever writes 1.10 means that spelling, not the value.
+# _PRINTED matches a number as a program prints it. Only those match by value, so "1.10" does not find "1.1".
 _PRINTED = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?(?:e[+-]?[0-9]+)?")
 _MOST_LEVELS_OF_FLAGS = 20
 _STOP_OR_APOSTROPHE = re.compile(r"(?<=[^\W_])[.,;]$|^'(?=[=+@-])")
@@ -75,7 +75,7 @@ class LevelIndex:
 
     @cached_property
     def _by_loose_key(self) -> dict[str, list[int]]:
-        """Map a `loose_key` to the codes of the levels that have it and are spelt otherwise."""
+        """Group the levels' codes by `loose_key`, leaving out the levels that it does not change."""
         return self._codes_by(lambda key: loose if (loose := loose_key(key)) != key else None)
 
     @cached_property
@@ -83,7 +83,7 @@ class LevelIndex:
         return self._codes_by(_value)
 
     def _codes_by(self, meaning: Callable[[str], Any]) -> dict[Any, list[int]]:
-        """Group the levels' codes by the `meaning` of their keys, leaving out those for which it is None."""
+        """Group the levels' codes by `meaning(key)`, leaving out the levels for which that is None."""
         found: dict[Any, list[int]] = {}
         for key, code in self._by_spelling.items():
             if (value := meaning(key)) is not None:
@@ -97,12 +97,15 @@ def _only(codes: Iterable[int]) -> int | None:
 
 
 def loose_key(key: str) -> str:
-    """Loosen a level's key: drop a final stop or an export's apostrophe, and put one space between words."""
+    """Simplify a level's key for looser matching: "self-employed." becomes "self employed".
+
+    The apostrophe that a CSV export puts before a formula is dropped too.
+    """
     return key if key.isalnum() else _WORD_BREAK.sub(" ", _STOP_OR_APOSTROPHE.sub("", key))
 
 
 def canonical_key(key: str) -> str:
-    """Return one spelling for all the level keys that have one value. Stored hashes depend on it."""
+    """Respell a key by its value, so that "1", "1.0" and "true" agree. Stored hashes depend on this."""
     if key.lower() in ("true", "false"):
         return str(int(bool(truth(key))))
     value = _value(key)
@@ -110,7 +113,7 @@ def canonical_key(key: str) -> str:
 
 
 def _value(key: str) -> _Value | None:
-    """Return a key's number, with all its digits if it is whole, or the text of its list or object."""
+    """Parse a key as an int, a float or canonical JSON text. Return None if it is none of these."""
     if len(key) <= LONGEST_NUMBER and PLAIN_NUMBER.fullmatch(key):
         return int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else float(key)
     return _canonical_json(key)

@@ -46,7 +46,7 @@ _UNKNOWN = frozenset(
 
 
 def is_na_level(text: str) -> bool:
-    """Say whether a trimmed cell is a program's way to write a missing value, even among words."""
+    """Say whether a cell, such as "NA" or "null", means a missing value even in a column of words."""
     is_word = text in ("Na", "Nan", "Nat")  # "Na" is sodium, and the others are people's names.
     return len(text) <= _LONGEST_NA_LEVEL and not is_word and normalise(text) in _NA_LEVELS
 

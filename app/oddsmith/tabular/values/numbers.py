@@ -55,7 +55,7 @@ _NO_SEPARATORS = str.maketrans("", "", ".,' ")
 
 
 class ParsedNumber(NamedTuple):
-    """A ParsedNumber holds a cell's value with a decimal point and with a decimal comma. One may be None."""
+    """A ParsedNumber holds a cell's value if "." is the decimal mark, and if "," is. One may be None."""
 
     point: float | None
     comma: float | None
@@ -66,7 +66,7 @@ class ParsedNumber(NamedTuple):
         return self.point if decimal == "." else self.comma
 
     def preferring(self, decimal: DecimalMark) -> float:
-        """Return the value under this decimal mark if it is valid so, and else under the other."""
+        """Return the value under this decimal mark, or under the other if this one does not fit."""
         values = (self.point, self.comma) if decimal == "." else (self.comma, self.point)
         return next(value for value in values if value is not None)
 
@@ -112,14 +112,14 @@ def _value(pattern: re.Pattern[str], digits: str, exponent: str, factor: float) 
 
 
 def has_attached_unit(text: str, number: ParsedNumber) -> bool:
-    """Say whether a unit of letters follows the digits with no space, as it does in a code too."""
+    """Say whether a unit of letters follows the digits with no space, as in "5kg" or the code "4411L"."""
     unit = number.unit
     is_letters = unit is not None and unit[0].isalpha() and not PERCENT_OR_CURRENCY.fullmatch(unit)
     return is_letters and not any(map(str.isspace, text))
 
 
 def is_code(text: str) -> bool:
-    """Say whether a number is better kept as written, since it has leading zeros or is a phone number."""
+    """Say whether a number is written like a code: with a leading zero, or as a phone number."""
     return _CODE.match(text if text.isascii() else text.translate(ASCII_FORMS)) is not None
 
 

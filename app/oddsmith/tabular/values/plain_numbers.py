@@ -1,4 +1,4 @@
-"""Read a block of plain numbers at once, without looking at each of them in Python."""
+"""Parse a block of plain numbers, which have no unit or thousands separator, in one Arrow cast."""
 
 import math
 import re
@@ -33,9 +33,9 @@ class PlainBlock(NamedTuple):
     na_counts: dict[str, int]
 
     def first_with_mark(self) -> tuple[int, bool]:
-        """Return the row of a cell that has the mark, and whether that cell proves it to be a decimal mark.
+        """Return the row of a cell that has `mark`, and whether the mark is surely a decimal one there.
 
-        The first cell that proves it is preferred. "1.5" does, and "1.500" does not.
+        It is in "1.5", but "1.500" may mean 1500. The first cell that leaves no doubt is preferred.
         """
         assert self.mark is not None
         for row, cell in enumerate(self.cells.slice(0, _PROBED_CELLS).to_pylist()):

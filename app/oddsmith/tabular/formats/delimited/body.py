@@ -80,7 +80,7 @@ class BodyReader:
             size = block_size if used else min(2 * size, self.limits.max_row_bytes + 1)
 
     def _parse_with_arrow(self, data: bytes, last: bool) -> tuple[RowBlock, int, int] | None:
-        """Return the whole records in `data` and the bytes and lines they take, or None if Arrow cannot."""
+        """Parse the complete records in `data`. Return (block, bytes used, lines used), or else None."""
         end = well_quoted_end(data, self.dialect)
         if end is None or (last and end < len(data)):
             return None
@@ -111,7 +111,7 @@ class BodyReader:
         if not filled_width(cells):
             count_blank_rows(self.raw, 1)
             return False
-        # Between spaces, the mark that opens a comment is a cell of its own.
+        # In a space-delimited file, a comment's "#" is a cell of its own, so it is joined to the next.
         opening = [" ".join(cells[:2])] if self.dialect.delimiter == SPACES else cells
         if len(cells) != self._width and is_comment(opening):
             message = f"Comment lines were left out, the first at line {record.line}."
@@ -135,7 +135,7 @@ class BodyReader:
         return [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
     def _look_for_swallowed_rows(self, block: RowBlock) -> None:
-        """Warn if two stray quotes have made one well-formed cell of the rows between them."""
+        """Warn if a quoted cell seems to contain whole rows, as happens between two stray quotes."""
         separators, delimiter = len(block) - 1, self.dialect.delimiter
         for position, cells in enumerate(block if separators else []):
             breaks = pc.count_substring(cells, "\n")
@@ -184,7 +184,7 @@ def parse_with_arrow(data: bytes, dialect: Dialect, width: int, lines: int) -> R
         if b"\v" in data or b"\f" in data:
             return None
         data = b"".join(b" ".join(line.split()) + b"\n" for line in data.splitlines())
-    # Each empty line becomes a row of cells, so they are only kept, to be counted, while they are few.
+    # Empty lines are kept so that they can be counted, unless there are many: each takes a row of cells.
     mostly_empty = lines * width > len(data) + _SPARE_CELLS
     names = [str(position) for position in range(width)]
     try:

@@ -1,4 +1,4 @@
-"""Split delimited text into records, forgiving stray quotes, and detect its dialect by trying each."""
+"""Split delimited text into records, forgiving stray quotes, and detect its delimiter and quoting."""
 
 import re
 from collections import Counter
@@ -108,7 +108,7 @@ def split_records(text: str, dialect: Dialect, line: int, *, last: bool) -> Iter
 
 
 def trial_records(text: str, dialect: Dialect, line: int, most: int, *, last: bool) -> Iterator[CsvRecord]:
-    """Yield the first records under a dialect that may be the wrong one, and stop at any fault."""
+    """Yield up to `most` records under a candidate dialect, and stop quietly at a parsing error."""
     with suppress(InvalidInputError):
         yield from islice(split_records(text, dialect, line, last=last), most)
 
@@ -196,7 +196,7 @@ def _refined(text: str, dialect: Dialect) -> Dialect:
 
 
 def _quotes_are_text(text: str) -> bool:
-    """Say whether a tab-delimited file quotes nothing, so that a quote is just a character, as is common."""
+    """Say whether the quotes in a tab-delimited file are ordinary characters that enclose no cell."""
     lines = [line for line in re.split(r"[\r\n]+", text[: 2**20])[:-1] if line]
     opening = sum(line.startswith('"') or '\t"' in line for line in lines)
     if not opening or len({line.count("\t") for line in lines[1:]}) > 1:
@@ -213,7 +213,7 @@ def _trial_rows(text: str, dialect: Dialect, last: bool) -> list[list[str]]:
 
 
 def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | None:
-    """Score a dialect by the share of rows with the usual width, and then of cells that look whole.
+    """Score a dialect by the share of rows with the usual width, then the share of cleanly split cells.
 
     Return None if the dialect does not split the text into a table.
     """
@@ -242,7 +242,7 @@ def _score(text: str, dialect: Dialect, last: bool) -> tuple[float, float] | Non
 
 
 def _is_one_column(rows: list[list[str]], delimiter: str) -> bool:
-    """Say whether one name stands above cells that hold the delimiter, as decimal commas do."""
+    """Say whether the file is really one column whose cells contain the delimiter, as "1,5" does."""
     if len(rows[0]) > 1 or len(rows) < 2 or len(rows[0][0].split()) > 1:
         return False
     if delimiter == ",":

@@ -81,7 +81,7 @@ def read_delimited(file: IO[bytes], options: ReadOptions, limits: Limits) -> Raw
 
 
 def _unescaped(block: RowBlock, raw: RawTable) -> RowBlock:
-    """Remove the apostrophes that a CSV export put before text that a spreadsheet would run."""
+    """Remove the apostrophes that a CSV export put before text that looks like a formula."""
     restored = list(map(unescaped, block))
     if any(map(operator.is_not, restored, block)):
         message = (
@@ -127,7 +127,7 @@ def _read_head(file: IO[bytes], options: ReadOptions, limits: Limits) -> _Head:
 
 
 def _check_width(data: bytes, limits: Limits) -> None:
-    """Refuse a first line of millions of cells before they are made."""
+    """Refuse a file whose first line has too many delimiters, before that line is split into cells."""
     first = re.split(rb"[\r\n]", data[:BLOCK_BYTES], maxsplit=1)[0]
     unquoted = b"".join(first.split(b'"')[::2])
     limits.check_shape(0, max(unquoted.count(sign) for sign in b",;\t|") + 1)
@@ -158,7 +158,7 @@ def _without_comment_marks(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _warn_of_one_column(raw: RawTable, rows: list[list[str]]) -> None:
-    """Warn if every row holds some sign equally often, since it was probably meant as the delimiter."""
+    """Warn if a file read as one column seems to have a delimiter, such as one ":" in every row."""
     cells = [row[0].strip() for row in rows if filled_width(row)]
     found = _SEPARATOR.search(cells[0])
     if not found or is_number_or_date(cells[0]):

@@ -61,7 +61,7 @@ class JsonScanner:
         self._first_line = self.line()
         self._dropped += self._at
         self._text, self._at = self._text[self._at :], 0
-        # Each value takes far more memory than its few characters.
+        # The row limit counts values too, since a parsed value takes far more memory than its text.
         values = sum(map(self._text.count, "{[,"))
         self._limits.check_row(max(len(self._text), _BYTES_PER_VALUE * values), self._first_line)
         data = self._file.read(max(_WINDOW_BYTES, min(len(self._text), self._limits.max_row_bytes // 4)))

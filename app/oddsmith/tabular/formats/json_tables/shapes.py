@@ -1,4 +1,4 @@
-"""Find the rows of a JSON table, whichever way round it is written. The shapes have pandas's names."""
+"""Find the rows of a JSON table in any of pandas's `orient` layouts, such as records, columns or split."""
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -149,7 +149,7 @@ class ShapeReader:
                 self._raw.warn_once("keys_ignored", message, format="jsonl")
 
     def _as_rows(self, items: Iterator[Any]) -> Iterator[JsonRow]:
-        """Return the rows for a list's items, which are either all objects or all lists."""
+        """Turn a JSON list's items into rows. Objects pass as they are, and lists get column names."""
         first = list(islice(items, 1))
         if not (first and isinstance(first[0], list)):
             return chain(first, items)
@@ -183,7 +183,7 @@ class ShapeReader:
             yield dict(zip(keys, cells, strict=True))
 
     def _with_index(self, rows: Iterable[tuple[Any, Any]]) -> Iterator[JsonRow]:
-        """Put a frame's index before each row as an unnamed column, unless it only counts the rows."""
+        """Add a data frame's index to each row as an unnamed column, which is left out if it is 0, 1, 2..."""
         only_counts = True
         for number, (label, row) in enumerate(rows):
             only_counts = only_counts and str(label) == str(number)
@@ -273,13 +273,13 @@ class _Outline:
     lists: dict[str, _ListOutline] = field(default_factory=dict)
     objects: dict[str, _ObjectOutline] = field(default_factory=dict)
     row_lists: list[_KeyPath] = field(default_factory=list)
-    """`row_lists` holds the path to each list of objects. One under a key in `_ROW_KEYS` hides the rest."""
+    """`row_lists` holds the path to each list of objects, or only to one under a key such as "rows"."""
     declared_strings: set[str] | None = None
     """`declared_strings` names the string columns in pandas's Table Schema, if the file has one."""
     primary_key: list[Any] = field(default_factory=list)
     """`primary_key` names the columns that the Table Schema declares to be the frame's index."""
     is_alone: bool = True
-    """No other value follows in the file."""
+    """The outer object is the file's only JSON value, so the file is not JSON Lines."""
 
     @property
     def is_object_of_objects(self) -> bool:
@@ -296,14 +296,14 @@ class _Outline:
 
     @property
     def _wraps_rows(self) -> bool:
-        """Say whether a list of objects is the table's rows, since no other inner object has its key."""
+        """Say whether the rows are a list within one inner object, as in {"result": {"items": [...]}}."""
         members = [each.types for each in self.objects.values()]
         if len(members) > 1 and len(self.row_lists) > 1:
             return False
         return any(sum(path[1] in types for types in members) <= 1 for path in self.row_lists)
 
     def orient(self) -> tuple[Orient, bool]:
-        """Return which way round an object of objects is written, and whether that is a guess."""
+        """Return whether the outer keys are the "columns" or the "index", and whether that is a guess."""
         members = [each.types for each in self.objects.values()]
         inner = dict.fromkeys(key for types in members[:_SAMPLED] for key in types)
         if _are_integers(inner) and not _are_integers(self.objects):

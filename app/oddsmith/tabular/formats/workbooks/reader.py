@@ -100,7 +100,7 @@ def _named_sheet(wanted: str, names: list[str]) -> str:
 
 
 def _data_sheet(sheets: dict[str, SheetStats], hidden: set[str]) -> str:
-    """Choose the first sheet that holds a table, passing over covers and notes that are small beside it."""
+    """Choose the first visible sheet that holds a table and has over half the cells of the largest."""
     filled = [name for name, stats in sheets.items() if stats.cells]
     if not filled:
         raise InvalidInputError("no_rows", "The workbook is empty: no sheet has any cells.")
@@ -155,7 +155,7 @@ def _to_string(cell: int | dt.date | dt.time | dt.timedelta) -> str:
 
 
 def _padded(number: int, pattern: str) -> str:
-    """Spell a number in a pattern such as 00000 or 000-00-0000."""
+    """Zero-pad a number to a pattern: 501 in the pattern 00000 gives "00501"."""
     places = pattern.count("0")
     digits = str(number).zfill(places)
     return digits[:-places] + pattern.replace("0", "{}").format(*digits[-places:])

@@ -38,7 +38,7 @@ class SheetStats:
     merged: list[tuple[range, range]] = field(default_factory=list)
     """`merged` lists the rows and the columns of each merged cell, from 0."""
     patterns: dict[int, str] = field(default_factory=dict)
-    """`patterns` maps a column, from 0, to its `significant_format`."""
+    """`patterns` maps a column, from 0, to its number format, if that is a percentage or zero-padded."""
 
     def check(self, name: str, limits: Limits) -> None:
         limits.check_shape(self.rows, self.columns)
@@ -58,7 +58,7 @@ class SheetCells:
     first_column: int
     """`first_row` and `first_column` are those of the first used cell, from 0."""
     rows: Iterable[Sequence[SheetCell]]
-    """The rows start at the sheet's top, and each at `first_column`. An empty cell is ""."""
+    """The rows start at the sheet's top, and their cells at `first_column`. An empty cell is ""."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def open_with_calamine(kind: str, file: IO[bytes], sheets: dict[str, SheetStats]
 
 
 def significant_format(code: str) -> str | None:
-    """Return `PERCENT` or a pattern such as 000-00-0000 if Excel's format `code` is either, and else None."""
+    """Return "%" for an Excel percentage format, the pattern for one like 000-00-0000, and else None."""
     if PERCENT in _LITERAL.sub("", code):
         return PERCENT
     bare = re.sub(r'[\\"]', "", code)

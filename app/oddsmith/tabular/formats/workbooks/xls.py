@@ -60,7 +60,7 @@ def open_xls(file: IO[bytes], limits: Limits) -> Iterator[Workbook]:
 
 
 class _Chain(dict[int, int]):
-    """A _Chain gives each sector's successor only once, since xlrd would follow a loop for ever."""
+    """A _Chain maps each file sector to the next, and raises on a second visit, so xlrd cannot loop."""
 
     def __getitem__(self, sector: int) -> int:
         if sector not in self:
@@ -69,7 +69,7 @@ class _Chain(dict[int, int]):
 
 
 def _workbook_stream(content: bytes) -> bytes:
-    """Extract the workbook from the container that older Office files, and an xlsx with a password, use."""
+    """Extract the workbook's bytes from an OLE2 container. Refuse one that has a password."""
     document = CompDoc(content, logfile=io.StringIO())
     document.SSAT = _Chain(enumerate(document.SSAT))
     if any(entry.name == "EncryptedPackage" for entry in document.dirlist):
