@@ -1,1 +1,1 @@
-"""This package turns a recipe and a table into a classifier, and does all that is done with one."""
+"""This package trains, applies, inspects, evaluates and saves classifiers."""

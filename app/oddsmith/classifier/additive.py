@@ -74,7 +74,7 @@ class AdditiveModel:
 
     @cached_property
     def _scored(self) -> Features:
-        """Scoring skips a feature that has no effect, such as the indicator of a column with no blanks."""
+        """Return the features that have an effect. A missing indicator that never fired has none."""
         return tuple(feature for feature in self.features if not feature.effect.is_zero)
 
     @cached_property

@@ -82,7 +82,7 @@ class LoadedModel:
         _warn(predictions)
         classifier, labels = self._predictor.classifier, [each["label"] for each in predictions]
         values = label_values(classifier.target, classifier.classes)
-        # Only a column of pandas can hold a hand-off's name beside numbers.
+        # Only pandas allows a column that mixes numeric labels with an action such as "review".
         if frame.implementation.is_pandas() or values.keys() >= set(labels):
             labels = [values.get(label, label) for label in labels]
         columns = {"predicted_label": labels}
@@ -94,7 +94,7 @@ class LoadedModel:
         return made
 
     def _name(self, label: Any) -> str:
-        """Spell the label ("price", "mean") as `price.mean`, unless the model was trained on the tuple."""
+        """Return the name of a frame's column. ("a", "b") gives `a.b`, unless the model knows the tuple."""
         if isinstance(label, tuple) and str(label) not in self._predictor.classifier.columns:
             return ".".join(filter(None, map(str, label)))
         return "" if _as_json(label) is None else str(label)

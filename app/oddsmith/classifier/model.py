@@ -109,7 +109,7 @@ class Classifier(AdditiveModel):
 
     @cached_property
     def role_columns(self) -> dict[str, str]:
-        """`role_columns` maps the time, weight and group columns that are not features to their fields."""
+        """Map each time, weight or group column that is not a feature to the recipe field naming it."""
         named = {
             getattr(self.recipe, each): each for each in ("time_column", "weight_column", "group_column")
         }

@@ -29,8 +29,8 @@ def _fail_fast(part: Any, handler: GetCoreSchemaHandler) -> None:
 class Options(BaseModel):
     """An object of options refuses an unknown field, and a number that is not finite.
 
-    Pydantic spends a kilobyte on each fault that it finds. So a list or a mapping is given up at its first
-    fault, and an object after a hundred keys.
+    Validation stops at the first error in a list or a mapping, and after an object's hundredth key. That
+    bounds memory, since pydantic spends a kilobyte on each error.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

@@ -118,7 +118,7 @@ def _without_unused_vocabulary(classifier: Classifier) -> Classifier:
 
 
 def _fit_report(classifier: Classifier, examples: Examples) -> FitReport:
-    """Sum the training rows' log-likelihoods. The solver's sum serves, unless the model is calibrated."""
+    """Return the training rows' log-likelihoods. Reuse the solver's, unless the model is calibrated."""
     if classifier.fit_report.conditional_log_likelihood is not None and classifier.calibration is None:
         return classifier.fit_report
     by_partition = examples.map(partial(_log_likelihoods, classifier), examples.labels, examples.weights)
@@ -155,7 +155,7 @@ def retrain(
 
 
 def _for_widened_columns(recipe: Recipe, parent: Classifier, table: Table) -> Recipe:
-    """Let a column of numbers that an append has made a category take that type's family."""
+    """Drop the family and spline of each number column that appended rows have turned into a category."""
     types = {column.name: column.type for column in table.columns}
     widened = {
         name

@@ -1,1 +1,1 @@
-"""A drift check finds whether a table's rows are still like a reference's, as one classifier sees them."""
+"""This package checks for drift, by comparing a table's columns and scores with a reference table's."""

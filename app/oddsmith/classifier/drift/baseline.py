@@ -26,10 +26,9 @@ _LEAST_SHARE = 1e-12
 class LabelledRows:
     """LabelledRows holds (classes, rows) log-posteriors, with the rows' labels and their (2, rows) weights.
 
-    The weights are w and v, as `engine.drift` defines them, and none is 0.
-
-    A label beyond the classes is one that the model never saw. A few rows may happen to lack the heavy
-    ones, and so look more precise than they are: `least_units` are the `units` of a larger sample.
+    Each row has a weight w, never 0, and the variance v that it adds to a weighted count. A label past the
+    last class is one that the model never saw. `least_units` is a floor on `units`, taken from a larger
+    sample, since a small one may miss the heavily weighted rows and look too precise.
     """
 
     classifier: Classifier
@@ -104,7 +103,7 @@ class LabelledRows:
         return {name: value for name, value in found.items() if value is not None}
 
     def chance_error(self, metric: str, value: float) -> tuple[float, float]:
-        """Return the metric's sampling variance at this true value, and what one mistake costs it."""
+        """Return the metric's sampling variance at this true value, and its drop from one wrong row."""
         if metric == "accuracy":
             answered = self._size(self._actions < len(self.log_posteriors), self.units.max())
             return value * (1 - value) / answered, 1 / answered
@@ -198,7 +197,7 @@ class Baseline:
     def sizes_at(self, frequencies: Floats) -> Floats:
         """Return the baseline's effective size when it is used to predict these class frequencies.
 
-        That is the most rows at those frequencies that would have no more cases of each class than it has.
+        It is the most rows at these frequencies that have no more cases of any class than the baseline has.
         """
         own = np.clip(frequencies, _LEAST_SHARE, 1 - _LEAST_SHARE)
         cases, others = np.maximum(self.sizes * [self.frequencies, 1 - self.frequencies], 1)

@@ -1,4 +1,4 @@
-"""A sample of the reference defines bins, in which later rows are counted.
+"""This module fits histogram bins to a sample of the reference, so that later rows can be counted in them.
 
 The last bin is for missing values.
 """
@@ -24,7 +24,7 @@ _FEWEST_BINS = 5
 _FEWEST_ROWS_A_BIN = 20
 _MOST_NEIGHBOURS = 2000
 _FAR_QUANTILES = 0.5, 0.8, 0.95
-# Two rows are often each other's nearest, and then have one distance between them.
+# Mutual nearest neighbours share one distance, so two rows count as about one independent value.
 _DESIGN_EFFECT = 2
 
 
@@ -41,8 +41,8 @@ class Binning(Protocol):
 class BinnedSample(NamedTuple):
     """A BinnedSample holds the bins that a sample defined, and the bin of each of its rows.
 
-    The first of the `variants` bins the rows as if they were new, and any second bins them as they are.
-    Dividing their counts by `design_effect` gives the effective numbers of independent rows.
+    `variants[0]` has the bins that the rows would get as new rows, unseen by the model and by the binning.
+    Any second variant has their actual bins. Counts divided by `design_effect` are effective sample sizes.
     """
 
     bins: Binning
@@ -65,8 +65,8 @@ class _NumberBins:
 def bin_numbers(*variants: Floats) -> BinnedSample:
     """Give each very common value of the first variant a bin, and cut its other values into quantiles.
 
-    Each quantile holds about a tenth of all the values, and there are at least five if the rows allow.
-    What lies beyond either end has a bin too.
+    A variant is one version of the sample's values, as in `BinnedSample`. Each quantile holds about a tenth
+    of the values, and there are at least five if the rows allow. Values beyond either end get a bin too.
     """
     present = variants[0][~np.isnan(variants[0])]
     values, counts = np.unique(present, return_counts=True)
@@ -103,10 +103,10 @@ class _LevelBins:
 
 
 def bin_levels(*variants: Floats) -> BinnedSample:
-    """Bin levels given as whole numbers. A common one has a bin, and the rest share a few by remainder.
+    """Give each common level of a category its own bin, and hash the rare levels into a few bins.
 
-    New rows bring new levels even without drift: as large a share as the levels seen only once have of the
-    sample (Good, 1953). So for new rows' sake, those are read as unseen.
+    New rows bring unseen levels even without drift, about as often as the sample has levels that occur once
+    (Good, 1953). So the first variant counts a level that occurs once as unseen.
     """
     sample = variants[0]
     keys, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
@@ -125,7 +125,7 @@ def bin_levels(*variants: Floats) -> BinnedSample:
 
 @dataclass(frozen=True)
 class _MeasuredBins:
-    """This binning takes one number from each text or vector, and bins that."""
+    """This binning reduces each text or vector to a number with `measure`, and bins the numbers."""
 
     measure: Callable[[Any], Floats]
     numbers: Binning
@@ -146,7 +146,7 @@ def _share_of_unknown_words(vocabulary: pa.StringArray, texts: pa.StringArray) -
 def bin_texts(sample: pa.StringArray) -> BinnedSample:
     """Bin each text by its share of words that the sample lacks.
 
-    A text of the sample counts as new when it is compared with the sample's other texts.
+    Each of the sample's own texts is binned by its share of words that no other sampled text has.
     """
     tokens = _words(sample)
     terms = len(tokens.strings)
@@ -188,7 +188,7 @@ class TopicSpace(NamedTuple):
         return cls(whitening, others, effective_dimensions(some))
 
     def sums(self, vectors: Floats, groups: Ints, count: int, weights: Floats | None) -> Floats:
-        """Return the `power_sums` of the vectors' directions."""
+        """Return each group's weighted count, sum and sum of squares of the whitened unit vectors."""
         sums = np.zeros((2, 3, vectors.shape[1], count))
         for start in range(0, len(vectors), _MOST_NEIGHBOURS):
             run = slice(start, start + _MOST_NEIGHBOURS)
@@ -198,7 +198,7 @@ class TopicSpace(NamedTuple):
 
 
 def bin_novelty(sample: Floats) -> BinnedSample:
-    """Bin each vector's distance to the nearest of some sampled rows. None is its own neighbour."""
+    """Bin each vector by its distance to the nearest other vector in a subsample."""
     order = np.random.default_rng(0).permutation(len(sample))
     own = order[~np.isnan(sample[order, 0])][:_MOST_NEIGHBOURS]
     neighbours = _present(sample[own])

@@ -77,7 +77,7 @@ class KeptPosteriors:
         )
 
     def expectations(self, rows: Ints, weights: Floats | None) -> dict[str, float | None]:
-        """Return what these rows' posteriors imply, by the name of the metric. `weights` are those rows'."""
+        """Return the accuracy and AUC that these rows' posteriors imply, under the rows' `weights`."""
         found = {"accuracy": expected_accuracy(self.chances[rows], weights)}
         return found if self.log_odds is None else found | {"auc": expected_auc(self.log_odds[rows], weights)}
 
@@ -85,7 +85,7 @@ class KeptPosteriors:
 class VariableDrift(NamedTuple):
     """A VariableDrift says how far a column, or the scores, moved in each period.
 
-    `shift` is the change that this made to the mean log-odds, and is None with more than two classes.
+    `shift` is the resulting change in the mean log-odds, and is None with more than two classes.
     """
 
     psi: Floats
@@ -95,7 +95,7 @@ class VariableDrift(NamedTuple):
 
 
 class ClassShares(NamedTuple):
-    """ClassShares holds mean posteriors: (classes,) in the reference, and (classes, periods) since."""
+    """ClassShares holds each class's mean posterior, in the reference and in each period (`own`)."""
 
     reference: Floats
     own: SampleMean
@@ -104,7 +104,7 @@ class ClassShares(NamedTuple):
 
 @dataclass(frozen=True)
 class PeriodComparison:
-    """A PeriodComparison holds all that moved in each period, and what is needed to test its outcomes."""
+    """A PeriodComparison holds each period's drift, and the baseline for testing its true labels."""
 
     scores: VariableDrift
     columns: dict[str, VariableDrift]
@@ -123,7 +123,7 @@ class PeriodComparison:
 
 
 class _Counted(NamedTuple):
-    """This class holds each period's sums of the variables, the columns' parts and the posteriors."""
+    """This class holds each period's histograms, and sums of its columns' log-odds and its posteriors."""
 
     counts: dict[DriftVariable, Floats]
     parts: Floats
@@ -222,7 +222,8 @@ def _compare(
 def _has_its_shift_tested(classifier: Classifier) -> Bools:
     """Mark the columns whose shift in log-odds is tested.
 
-    With more than two classes the parts are not cross-fitted, and only a numeric column is fair without that.
+    With two classes all are. With more, only numeric columns are: the others' contributions are not
+    cross-fitted, so overfitting would look like a shift.
     """
     columns = (classifier.columns[name] for name in classifier.used_columns)
     return np.array([classifier.positive is not None or type_of(each).is_numeric for each in columns], bool)

@@ -1,4 +1,4 @@
-"""A model is too sure of rows that it learned, so this module scores those by fits that left them out."""
+"""This module scores the reference's training rows out of fold, since a model is overconfident on them."""
 
 import math
 from collections.abc import Sequence
@@ -43,7 +43,8 @@ _LEAST_OVERLAP = 0.01
 class CrossFitted(NamedTuple):
     """CrossFitted holds the out-of-fold scores of some of a sample's rows.
 
-    The row at `places[i]` has the score at `sources[i]` in `scored`. The `kept` rows stand for new ones.
+    The sampled row `places[i]` has its score at `sources[i]` in `scored`. `kept` marks the sampled rows that
+    together show how new rows would score.
     """
 
     places: Ints
@@ -63,7 +64,8 @@ def cross_fit_sample(
 ) -> CrossFitted | None:
     """Give out-of-fold scores to the sampled rows of the reference that are also in the training table.
 
-    Only enough of the folds are fitted. Return None if that would tell nothing new, or cannot be done.
+    Folds are fitted only until enough rows have scores. Return None if the model is unlikely to be
+    overfitted, if the tables hardly overlap, or if no folds can be made.
     """
     if not _may_flatter_its_rows(classifier):
         return None
@@ -98,7 +100,7 @@ def cross_fit_sample(
             rows += (start + tested for tested, _ in own)
             found += (scored for _, scored in own)
     order = np.argsort(np.concatenate(rows))
-    # The rows that it never learned are thinned as the others were, or they would count for too much.
+    # Only some learned rows were scored, so the unlearned rows are subsampled at the same rate.
     kept = ~is_learned & (np.random.default_rng(0).random(len(sample)) < len(places) / is_learned.sum())
     kept[places] = True
     return CrossFitted(places, order[wanted.searchsorted(matches[places])], ScoredRows.joined(found), kept)

@@ -34,7 +34,7 @@ def no_labels(classifier: Classifier, table: Table) -> Labels:
 def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[DataWarning]]:
     """Read the rows' labels. If none of them is a class of the model, they all count as missing.
 
-    A check outlives the rows that it read, so the warnings count the other labels and never quote them.
+    The warnings count unknown labels and never quote them, since a check is kept after its rows are deleted.
     """
     table = aligned(table, classifier, needs_target=True)
     target, classes = classifier.target, classifier.classes
@@ -42,7 +42,7 @@ def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Data
         return no_labels(classifier, table), []
     labels = read_labels(table, target.name, classes, target, most=None)
     if len(labels.classes) > (most := len(classes) + MAX_CLASSES):
-        # The metrics count each pair of labels, so the rest share the last place.
+        # The confusion matrix must stay small, so any further labels share the last code.
         labels = Labels(labels.column, labels.classes[:most], np.minimum(labels.codes, most - 1))
     labelled, unseen = (np.count_nonzero(labels.codes >= least) for least in (0, len(classes)))
     if not unseen:
@@ -57,7 +57,7 @@ def find_labels(classifier: Classifier, table: Table) -> tuple[Labels, list[Data
 
 
 def find_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats | None:
-    """Return (2, rows) weights as `engine.drift` defines them, if every row has the model's weight column.
+    """Return the (2, rows) weights and their variances, or None unless every row has a valid weight.
 
     Equal weights count as none: recorded traffic gives 1 to each row that was sent without one.
     A table of counts is weighted by its observations, and any other table's weights have a mean of 1.
@@ -78,11 +78,11 @@ def find_weights(classifier: Classifier, table: Table, labels: Ints) -> Floats |
 def reference_weightings(
     classifier: Classifier, table: Table, labels: Ints, weighted: WeightedSides
 ) -> list[Floats | None]:
-    """Return the weightings of the reference that unchanged rows may be like.
+    """Return one or two weightings of the reference. Later rows that match either have not drifted.
 
-    The first counts its rows as the later ones will be counted. The second is the population that the weights
-    and priors describe, as when a common class was thinned for training. But weights and priors that even the
-    classes out are costs, and describe no population: a wave of the rare class must not pass for one.
+    The first weights the reference as the later rows will be weighted. The second applies the model's weights
+    and priors, which may describe the real population, as when a common class was downsampled. The second is
+    dropped if it balances the classes, or a surge of the rare class would look normal.
     """
     weights = None if weighted == "neither" else find_weights(classifier, table, labels)
     first, priors = weights if weighted == "both" else None, classifier.posterior.priors

@@ -1,4 +1,4 @@
-"""This module reads what a drift check watches in each row: its cells, its scores, and each column's part."""
+"""This module reads what a drift check watches: each row's cells, scores and log-odds by column."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -83,7 +83,7 @@ def observe_all(classifier: Classifier, inputs: Inputs, cells: Observations, row
 
 
 def _observe_vectors(classifier: Classifier, inputs: Inputs) -> Observations:
-    """Return each vector column's (rows, dimensions) vectors, both as its topic and as its novelty."""
+    """Return each vector column's (rows, dimensions) array, under both kinds: "topic" and "novelty"."""
     features = (
         each
         for each in vector_features(classifier.features)
@@ -113,7 +113,7 @@ def _observe_cells(
 
 
 def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Inputs, rows: int) -> Observations:
-    """Observe the model's scores before calibration, and those of each of these `scored_columns`."""
+    """Return the margin and best class of the uncalibrated scores, overall and for each of `columns`."""
     observed = _score_variables(classifier, None, classifier.decision_function(inputs, rows))
     for name in columns:
         own = (each for each in classifier.features if each.term.columns == (name,))
@@ -138,10 +138,10 @@ def _score_variables(classifier: Classifier, column: str | None, scores: Floats)
 def column_log_odds(
     classifier: Classifier, columns: Iterable[str], inputs: Inputs, rows: int
 ) -> Iterator[tuple[slice, Floats]]:
-    """Yield each column's part in the log-odds as (columns, outputs, rows), for some rows at a time.
+    """Yield each column's contribution to the log-odds as (columns, outputs, rows), in slices of rows.
 
-    With two classes, the one output is the positive class's, and the parts add up to it but for a constant.
-    With more, each class is set against the mean of the others. An interaction's columns share it equally.
+    With two classes there is one output, the positive class's log-odds less a constant. With more, each class
+    is set against the mean of the others. An interaction is split equally between its two columns.
     """
     places = {name: place for place, name in enumerate(classifier.columns)}
     used, classes, positive = (

@@ -32,7 +32,11 @@ class Shortfall(NamedTuple):
 
 
 class ClassAlarms(NamedTuple):
-    """ClassAlarms marks the classes whose count is off, and those that only the labels show to have moved."""
+    """ClassAlarms has two flags for each class.
+
+    `worse` marks a count that the posteriors mispredict. `moved` marks a share that has drifted, where the
+    posteriors alone did not show it.
+    """
 
     worse: Bools
     moved: Bools
@@ -55,13 +59,13 @@ class PeriodOutcomes:
     def is_partial(self) -> bool:
         """Say whether the outcomes of some class may be coming in ahead of the others', as chargebacks do.
 
-        They are if nearly all are of one class, where far fewer were expected. Otherwise the posteriors
-        tell. If rows were labelled for being of a class, their mean posterior of it exceeds that of all the
-        rows by the class's excess times the baseline's slope. If they were labelled at random, it does not.
-        The nearer of the two explanations wins, but a vast excess counts as the first unless it is ruled out.
+        That is so if nearly all the labels are of one class, where far fewer were expected. Otherwise the
+        labelled rows' mean posterior is compared with all the rows'. Labelling by class raises it by the
+        class's excess share times the baseline's slope, and labelling at random leaves it alone. The nearer
+        explanation wins, but a vast excess counts as labelling by class unless that is ruled out.
 
-        Among many classes, one that lags leaves each of the others only a slight excess. So a shortfall
-        counts too, if it is not one that labels beyond the classes account for.
+        Among many classes, one that lags gives each of the others only a slight excess. So a class's
+        shortfall counts too, unless labels that the model never saw account for it.
         """
         observed, expected = self.rows.frequencies, np.maximum(self._expected, self._usual)
         (excess, error), counts = self._posterior_excess, self._counts
@@ -84,7 +88,8 @@ class PeriodOutcomes:
     def lacks_a_class(self) -> bool:
         """Say whether many rows of some class seem to be still unlabelled, although no count is off.
 
-        With two classes, labelling by score is common and does the same, so the model must be nearly sure.
+        With two classes, labelling only the high scores looks the same. So this then needs a model that
+        separates the classes almost perfectly.
         """
         excess, error = self._posterior_excess
         is_scarce = odds_ratio(self.rows.frequencies, self._overall) < -LEAST_CLASS_SHIFT
@@ -98,7 +103,7 @@ class PeriodOutcomes:
         rows, baseline, level = self.rows, self.baseline, self.levels.of_a_class
         none = np.zeros_like(has_moved)
         if self.is_partial:
-            # However the other outcomes turn out, these have already come in.
+            # Alarm only if the labels so far already exceed the count expected of all the rows.
             allowed = np.array([self.shares.mean, self._overall])
             found, size = rows.frequencies * rows.total / self.total, self.total / rows.units
             change = compare_shares(allowed, baseline.sizes_at(allowed[1]), found, size)
@@ -151,7 +156,7 @@ class PeriodOutcomes:
 
     @cached_property
     def _overall(self) -> Floats:
-        """Return the usual frequencies of all the period's rows, labelled or not."""
+        """Return the class frequencies that the baseline expects of all the rows, labelled or not."""
         return self.baseline.frequencies_at(self.shares.mean)
 
     @cached_property

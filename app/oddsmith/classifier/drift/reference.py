@@ -56,11 +56,11 @@ _NEARLY_ALL = 0.9
 class WeightedReference:
     """A WeightedReference describes the reference under one weighting of its rows.
 
-    Each array starts with an axis of variants: the rows as new ones would look, and as they are.
+    The axis of variants has the rows as new ones would look (scored out of fold), and then as they are.
     histograms: (variants, bins) effective counts of a sample.
-    directions: (axes, 1) with no variants, of the vectors; and their effective dimensions.
-    parts: (variants, used columns, 1), of each column's part in the log-odds.
-    shares: (variants, classes, 1), of the posteriors.
+    directions: each vector column's (axes, 1) mean direction, and its effective number of dimensions.
+    parts: (variants, used columns, 1) means of each column's contribution to the log-odds.
+    shares: (variants, classes, 1) mean posteriors.
     """
 
     histograms: dict[DriftVariable, Floats]
@@ -74,7 +74,7 @@ class WeightedReference:
 class ReferenceSummary:
     """A ReferenceSummary holds the reference's bins, and its statistics under each plausible weighting.
 
-    outputs: (used columns,), the output of `column_log_odds` that each column says most about.
+    `outputs` has, for each used column, the output of `column_log_odds` in which the column varies most.
     """
 
     bins: dict[DriftVariable, Binning]
@@ -127,7 +127,7 @@ def describe_reference(
         map(partial(_describe, classifier, sample, labels), weightings, part_totals, share_totals)
     )
     if not described[0].baseline.is_of_reference and trained_on is not None and trained_on is not table:
-        # The training rows' outcomes say more than a few of the reference's, perhaps of one class.
+        # The reference is not fully labelled, so the baseline comes from the training rows instead.
         own = describe_reference(classifier, trained_on, no_progress, cross_fit=True, weighted=weighted)
         baseline = replace(own.weightings[0].baseline, is_of_reference=False)
         described = [replace(each, baseline=baseline) for each in described]
@@ -284,9 +284,9 @@ def _summarise(
 
 
 def _is_refitted(classifier: Classifier) -> Bools:
-    """Mark the columns whose parts come from the cross-fits.
+    """Mark the columns whose contributions to the log-odds are taken from the out-of-fold fits.
 
-    A number's cannot, as each fit centres it anew.
+    A numeric column is never marked, since each fit centres it differently.
     """
     columns = (classifier.columns[name] for name in classifier.used_columns)
     return np.array(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 PSI_WORTH_ACTING_ON = 0.1
 # A column matters if its part in the log-odds varies or shifts by this much.
 LOG_ODDS_THAT_MATTER = 0.2
-# A class's odds must change by half.
+# A class's odds must change by a factor of 1.5.
 LEAST_CLASS_SHIFT = math.log(1.5)
 # Accuracy or AUC must fall by this much.
 LEAST_METRIC_DROP = 0.05
@@ -16,8 +16,8 @@ LEAST_METRIC_DROP = 0.05
 class SignificanceLevels:
     """SignificanceLevels gives each test its level, shared among the check's periods (Bonferroni).
 
-    Histograms have 1% and shifts 0.5%. Mean posteriors, counts and the two together have 0.5% each, and so do
-    accuracy and AUC. That makes 4% for a whole check, before any size is asked for.
+    Histograms get 1%. Six other tests get 0.5% each: shifts in log-odds, mean posteriors, class counts, those
+    two combined, accuracy and AUC. So a whole check has a false alarm rate of at most 4%.
     """
 
     periods: int

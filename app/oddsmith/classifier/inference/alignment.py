@@ -1,4 +1,4 @@
-"""Alignment gives a dataset's columns a classifier's names, for files with no header and LIBSVM files."""
+"""This module renames and fills in the columns of headerless and LIBSVM files, to match a classifier's."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -62,7 +62,7 @@ def _with_absent_indices(table: Table, own: Sequence[Column]) -> Table:
 def _by_place(table: Table, own: Sequence[Column], needed: Sequence[Column]) -> Table:
     """Match the columns of a file with no header by their positions.
 
-    Only its filled columns are numbered when it is uploaded, so an empty one shifts the names after it.
+    An upload names only the non-empty columns (`column_1` and so on), so an empty one shifts later names.
     """
     placed = {column.place.number: column for column in table.columns if column.place}
     names = {number: column.name for column in own if (number := _number(column))}

@@ -1,4 +1,4 @@
-"""A prediction warns of the cells that its model can say little about, such as an unseen level."""
+"""This module warns of the cells in a prediction that the model cannot use well, such as an unseen level."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ def cell_checks(classifier: Classifier) -> list[CellCheck]:
     for feature in classifier.features:
         for check in feature.cell_checks():
             checks.setdefault((check.reader.key, check.code), check)
-    # After a lasso, a text of only the words that it removed is no surprise. An encoder reads new words too.
+    # A text with no known word is normal after a lasso, which drops words, and harmless with an encoder.
     expects_new_words = classifier.learner.is_lasso or classifier.encoder
     return [
         check for check in checks.values() if not (expects_new_words and isinstance(check.reader, WordReader))

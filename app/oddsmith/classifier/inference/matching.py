@@ -27,7 +27,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Match:
-    """A match maps each name to the key that stands for it, and lists the keys that stand for no name."""
+    """A match maps each model column to the caller's key for it, and lists the keys that matched none."""
 
     keys: dict[str, str]
     unused: list[str]
@@ -37,7 +37,7 @@ class Match:
 
 
 class MatchedRows(NamedTuple):
-    """Matched rows have a classifier's own names, with warnings for single rows and for them all."""
+    """MatchedRows holds rows rekeyed by the model's column names, with per-row and overall warnings."""
 
     rows: Rows
     row_warnings: dict[int, list[DataWarning]]
@@ -45,7 +45,7 @@ class MatchedRows(NamedTuple):
 
 
 class RowMatcher:
-    """A row matcher renames the keys of JSON rows. It also keeps the `others`, such as the target."""
+    """A row matcher renames JSON rows' keys to the model's columns, or to `others` such as the target."""
 
     def __init__(self, classifier: Classifier, others: Iterable[str] = ()) -> None:
         self._classifier = classifier
@@ -173,7 +173,7 @@ class Misspellings:
 
     @cached_property
     def _by_digits(self) -> dict[tuple[str, ...], dict[str, str]]:
-        """The names are grouped by the numbers in them, since "pay_3" is no misspelling of "pay_2"."""
+        """Group the names by the numbers in them, since "pay_3" is no misspelling of "pay_2"."""
         found: dict[tuple[str, ...], dict[str, str]] = {}
         for name in self._names:
             found.setdefault(tuple(_DIGITS.findall(name)), {})[name_key(name)] = name
@@ -181,7 +181,7 @@ class Misspellings:
 
 
 def refuse_split_columns(columns: Iterable[Column], rows: int, match: Match) -> None:
-    """Refuse a table whose rows spell one key in two ways, so that each has its cell in another column."""
+    """Refuse a table in which one column is split in two, because its rows spelt the key in two ways."""
     filled = {each.name: rows - each.profile.missing for each in columns if each.profile}
     others = [key for key in match.unused if filled.get(key, 0) > 0]
     for other, key in match_names(others, dict.fromkeys(match.keys.values())).items():
@@ -208,7 +208,7 @@ def absent_features(
     misspellings: Misspellings | None,
     expected: Collection[str] = (),
 ) -> list[DataWarning]:
-    """Warn of each feature that has no key. A row that has none of them, or misspells one, is refused."""
+    """Warn of each feature that the input lacks. Refuse input that lacks them all, or misspells one."""
     absent = [name for name in classifier.used_columns if name not in match.keys]
     if absent and match.unused and misspellings:
         excluded = classifier.recipe.exclude or ()

@@ -1,4 +1,4 @@
-"""A predictor answers rows that are given as objects. Every request takes this path, so it is lean."""
+"""This module predicts rows that are given as dicts. Every request takes this path, so it must be fast."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Scored:
 
 
 class Predictor:
-    """A predictor serves a classifier. Making one does the work that the first request would wait for."""
+    """A predictor serves a classifier. It warms up when it is built, so the first request is fast."""
 
     def __init__(self, classifier: Classifier, encoders: EncoderSource = NO_ENCODERS) -> None:
         self.classifier, self.encoders = classifier, encoders
@@ -120,7 +120,7 @@ class Predictor:
 
 
 def _row_errors(read: Callable[[Any, int], object], rows: Sequence[Any], first_row: int = 0) -> RowErrors:
-    """Find the rows that `read` refuses by halving, so that a few bad rows among thousands cost few calls."""
+    """Find by bisection the rows that `read` refuses, and return the error of each."""
     try:
         read(rows, first_row)
     except InvalidInputError as error:

@@ -62,7 +62,7 @@ class Scoring:
         self._inputs = read_partitions(table, list(sources.values()) or table.columns[:1], read)
 
     def apply(self, use: Callable[..., Result], *beside: Partitions[Any] | list[Any]) -> Iterator[Result]:
-        """Yield `use(log_posteriors, inputs, *beside)` for each partition. It runs where the partition is."""
+        """Yield `use(log_posteriors, inputs, *beside)` for each partition, computed on its worker."""
         step = partial(_score, self._classifier, cell_checks(self._classifier), use)
         sizes, encoded = self._table.partition_sizes, _SHARE_SPENT_ENCODING * bool(self._to_encode)
         encode_ahead(self._table, self._to_encode, stage(self._progress, 0, encoded))
@@ -82,7 +82,7 @@ class Scoring:
 
 
 def _lost_words(sources: Mapping[str, Column], classifier: Classifier) -> list[DataWarning]:
-    """Warn of the words among numbers or dates that the upload read as missing, and training never had."""
+    """Warn of words in a number or date column that the upload read as missing, but training never saw."""
     warnings = []
     for name, stored in sources.items():
         if type_of(stored).is_numeric and name in classifier.used_columns:

@@ -28,7 +28,7 @@ class ShareChange:
 
     @classmethod
     def of(cls, before: Bools, after: Bools, weights: Floats | None = None) -> Self:
-        """Compare two models' (rows,) flags on the same rows.
+        """Return the share of rows that each model flags, and the difference's standard error.
 
         With weights w that sum to 1, error² = Σ w² [before ≠ after].
         """
@@ -39,17 +39,17 @@ class ShareChange:
 
     @classmethod
     def between(cls, before: Bools, after: Bools) -> Self:
-        """Compare two models on different rows. Each share p of n rows adds p (1 - p) / n to error²."""
+        """Compare flags on two different sets of rows. A share p of n rows adds p (1 - p) / n to error²."""
         error = np.sqrt(sum(each.var() / len(each) for each in (before, after)))
         return cls(float(before.mean()), float(after.mean()), float(error))
 
     def is_below(self, ratio: float) -> bool:
-        """Say whether the share has fallen below this part of what it was, and by more than chance."""
+        """Say whether `after` is below `ratio` times `before`, and the fall is more than chance."""
         return self.after < ratio * self.before and self._is_clear
 
     @property
     def is_twofold(self) -> bool:
-        """A change is twofold if the share, or that of the other rows, halved or doubled beyond chance."""
+        """Say whether the flagged or the unflagged share more than halved or doubled, beyond chance."""
         (low, high), is_clear = sorted((self.before, self.after)), self._is_clear
         return is_clear and (2 * low < high or 2 * (1 - high) < 1 - low)
 
@@ -70,7 +70,7 @@ def flagged_in_table(classifier: Classifier, table: Table, label: str | None) ->
 
 
 def flagged(classifier: Classifier, log_posteriors: Floats, label: str | None) -> Bools:
-    """Mark the rows that the classifier's own rule gives `label`, or hands off if `label` is None.
+    """Mark the rows that the classifier's rule labels `label`, or, if that is None, sends to review.
 
     `log_posteriors` is (classes, rows).
     """

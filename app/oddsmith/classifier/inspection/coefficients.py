@@ -1,4 +1,4 @@
-"""A linear classifier's coefficients are its weights, in the data's own units."""
+"""This module lists a linear classifier's coefficients, in the data's own units."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ def coefficients(classifier: Classifier) -> CoefficientTable:
 
 
 def _standard_errors(classifier: Classifier) -> Floats | None:
-    """Convert the standard errors to the data's units. The intercept's is already stored in those."""
+    """Return the standard errors in the data's units. The intercept's needs no conversion."""
     if classifier.standard_errors is None:
         return None
     _, errors = _in_own_units(classifier.learner.assemble(classifier, classifier.standard_errors))
@@ -95,7 +95,7 @@ def _in_own_units(classifier: Classifier) -> tuple[list[CoefficientName], Floats
 
 
 def _require_unused(classifier: Classifier, nonlinear: Sequence[str]) -> None:
-    """Refuse to give coefficients if one of these columns, which have none, can change a score."""
+    """Raise "not_linear" if the model uses any of the `nonlinear` columns."""
     for name in nonlinear:
         if family := classifier.used_columns.get(name):
             raise InvalidInputError(

@@ -57,7 +57,7 @@ def partial_effects(
         if positive is not None:
             log_odds: Floats = scores[..., [positive]] - scores[..., [1 - positive]]
             return log_odds
-        # A class that is ruled out must not take the others with it.
+        # Infinite scores are left out of the mean, or every class's contrast would be infinite.
         is_finite = np.isfinite(scores)
         totals: Floats = np.where(is_finite, scores, 0).sum(axis=-1, keepdims=True)
         return scores - divide_or_zero(totals, is_finite.sum(axis=-1, keepdims=True))

@@ -1,4 +1,4 @@
-"""A generative model can show the distribution of each column in each class, and can draw new rows."""
+"""This module describes a Naive Bayes model's distributions by class, and samples new rows from them."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ MAX_SAMPLED_VALUES = 5_000_000
 
 
 def distributions(classifier: Classifier, words: int) -> dict[str, Any]:
-    """Describe each column's distribution in each class. A text shows so many of its most telling `words`."""
+    """Describe each column's distribution in each class. `words` limits the top words shown for a text."""
     classes = classifier.classes
     found: dict[str, dict[str, Any]] = {name: {label: {} for label in classes} for name in classifier.columns}
     for feature in _generative_features(classifier, "distributions", "See its coefficients."):

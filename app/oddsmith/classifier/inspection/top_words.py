@@ -1,4 +1,4 @@
-"""The top words of a class are those that count most for it."""
+"""This module finds the words that most favour each class."""
 
 import math
 from collections.abc import Sequence

@@ -131,7 +131,7 @@ def find_overlap(
 def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column]) -> set[str]:
     """Name the columns that the test set lacks, leaves empty or spells differently.
 
-    Comparing those would hide a row that the two sets share.
+    The caller compares rows without these columns, since they would make a shared row look different.
     """
     ours, theirs = (match_columns(each, columns)[0] for each in (training, test))
     unlike = ours.keys() - theirs.keys()
@@ -145,9 +145,10 @@ def _unlike_columns(training: Table, test: Table, columns: Mapping[str, Column])
 
 
 def _exact_copies(training: HashedTable, test: HashedTable, classifier: Classifier) -> list[DataWarning]:
-    """Warn of test rows that copy rows which also repeat in training, and which `shared_rows` ignores.
+    """Warn of test rows that equal a row which is repeated in training. `shared_rows` misses these.
 
-    It may well be chance, unless the rows are of many kinds and some one column all but tells them apart.
+    Such matches are often chance. So warn only if training has many distinct rows, and one column alone
+    nearly tells them apart.
     """
     kinds = len(np.unique(training.labelled))
     profiles = (column.profile for column in training.table.columns if column.name in classifier.columns)

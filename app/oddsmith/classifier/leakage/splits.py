@@ -50,7 +50,7 @@ _ADVICE = 'If these are copies, the results are too good: remove them, or set "g
 def shared_across_splits(task: Task, folds: Folds | None, fingerprints: Ints) -> list[DataWarning]:
     """Warn of copies, near copies and groups that cross a cross-validation's splits.
 
-    `folds` is None for leave-one-out. The sample is then judged by ten folds, which are much like it.
+    `folds` is None for leave-one-out. Ten folds then stand in for its splits.
     """
     candidates = group_candidates(task.table.columns, task.recipe, task.texts)
     if folds is None and task.duplicates is not None:  # a row's copies were left out with it
@@ -76,7 +76,7 @@ def groups_across_inner_folds(task: Task) -> list[DataWarning]:
 
 
 def may_share_features(task: Task) -> bool:
-    """Say whether rows may have equal features although the search for copies left none across the splits.
+    """Say whether rows with equal features may still cross the splits, after `with_duplicates_together`.
 
     They may if the recipe has fewer columns than that search compared, or if texts have the same words.
     """
@@ -125,7 +125,7 @@ class SplitSample:
         return replace(self, keys={name: keys for name, keys in self.keys.items() if name not in names})
 
     def tested_on(self, test: Self) -> Self:
-        """Make one split that trains on this sample and tests on another, with that one's columns."""
+        """Join this sample, as training rows, with `test`, as test rows. Keep only `test`'s columns."""
         fold_ids = np.repeat([0, 1], [len(self.labels), len(test.labels)])
         return type(self)(
             {name: np.concatenate([self.keys[name], keys]) for name, keys in test.keys.items()},
@@ -165,7 +165,7 @@ def near_copies(
     folds, features = sample.folds, [column for column in features if column.name in sample.keys]
     hashes = hash_keys(np.reshape([sample.keys[column.name] for column in features], (-1, len(folds.ids))))
     _, kinds, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    # Equal rows are common by chance, and are judged apart.
+    # Exact copies are left to `duplicates_across_splits`, since they often occur by chance.
     tested = np.flatnonzero(np.isin(folds.ids, folds.test_folds()) & (sizes[kinds] == 1))
     if not len(tested):
         return []
@@ -291,9 +291,10 @@ def _is_crossing_group(sample: SplitSample, column: Column, recipe: Recipe) -> b
 
 
 def _shares_labels(column: Column, keys: Floats, labels: Ints) -> bool:
-    """Say whether rows of one value agree in label more than chance explains.
+    """Say whether rows with the same value share a label more often than chance explains.
 
-    A measurement's rows do so too, but then its neighbouring values agree as well, and an id's do not.
+    Unless the column is named like an id, they must also agree more than rows with neighbouring values do.
+    That tells an id from a measurement.
     """
     shuffled = np.random.default_rng(0).permutation(len(keys))
     order = shuffled[np.argsort(keys[shuffled], kind="stable")]

@@ -23,7 +23,7 @@ _SAMPLE_TEXTS = 500
 _MOST_LEAKS_NAMED = 10
 # A column leaks if it leaves at most this share of the errors that guessing the commonest class makes.
 _LEAKING_ERRORS = 0.03
-# Or if it is filled in for one class alone, with at least this many values, in this share of its rows.
+# It also leaks if only one class fills it in, in at least this many rows and this share of that class.
 _FEWEST_VALUES = 10
 _FILLED_SHARE = 0.25
 
@@ -66,7 +66,7 @@ def _only_class_filled_in(keys: Floats, labels: Ints) -> int | None:
     """
     values, counts = np.unique(keys, return_counts=True)
     blank = values[counts.argmax()]
-    # A few levels, one of them common, are what any category has, so they need to say more.
+    # An ordinary category also has one common level among a few, so it needs twice the share.
     least_share = _FILLED_SHARE * (2 if len(values) <= _FEWEST_VALUES and blank > -np.inf else 1)
     sizes, filled = np.bincount(labels), np.bincount(labels[keys != blank], minlength=labels.max() + 1)
     label = int(filled.argmax())
@@ -110,7 +110,7 @@ def _marking_word(texts: pa.StringArray, labels: Ints) -> tuple[str, int] | None
 
 
 def _sample(task: Task) -> Ints:
-    """Sample about as many rows of each class, from its first and last, so that few partitions are read."""
+    """Take about equally many rows of each class. Take its first and last, to read few partitions."""
     each = max(_SAMPLE_ROWS // len(task.classes) // 2, 5)
 
     def ends() -> Iterator[Ints]:
@@ -122,10 +122,10 @@ def _sample(task: Task) -> Ints:
 
 
 def _errors_alone(values: Floats, labels: Ints, has_order: bool) -> float:
-    """Estimate the errors that the column would make alone, from how often the label changes in its order.
+    """Estimate how many rows a classifier of this column alone would get wrong.
 
-    Rows with equal values are shuffled, so a level that mixes classes changes often, and a column
-    of distinct values gains nothing by them: its neighbours must agree too.
+    Sort the rows by value, with ties shuffled, and count the changes of label. A column of distinct values
+    does well only if neighbouring values share a label.
     """
     shuffled = np.random.default_rng(0).permutation(len(labels))
     order = shuffled[np.argsort(values[shuffled], kind="stable")]

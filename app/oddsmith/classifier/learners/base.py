@@ -49,7 +49,7 @@ class TrainingSet:
 
 
 class Fitter(Protocol):
-    """A fitter has done the work on some splits that is the same for any regularisation."""
+    """A fitter fits some splits under any regularisation, reusing the work that does not depend on it."""
 
     def fit(
         self,
@@ -75,7 +75,7 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Learner(ABC):
-    """A learner gives features their effects, and says what a stored model needs in order to do so again."""
+    """A learner is an algorithm with its hyperparameters. It fits models, and rebuilds stored ones."""
 
     missing_is_evidence: bool
 
@@ -98,14 +98,14 @@ class Learner(ABC):
 
     @property
     def drops_first_level(self) -> bool:
-        """A learner with no penalty makes each column's first level a reference, with no coefficient."""
+        """Say whether each column's first level gets no coefficient, as in an unpenalised regression."""
         return False
 
     @abstractmethod
     def fitter(self, training: TrainingSet, folds: Folds) -> Fitter: ...
 
     def leave_one_out(self, training: TrainingSet) -> LeftOut:
-        """Score each row as if it had been left out, where a formula can tell. By default none can."""
+        """Return each row's leave-one-out scores in closed form. The default is all NaN, meaning refit."""
         shape = training.examples.class_count, np.count_nonzero(training.examples.labels >= 0)
         return LeftOut(np.full(shape, np.nan), np.full(shape, np.nan), [])
 

@@ -1,4 +1,4 @@
-"""A fit warns of features that teach it nothing, and of trouble in its solver."""
+"""This module builds a fit's warnings: of constant or empty features, and of trouble in the solver."""
 
 from oddsmith.classifier.additive import AdditiveModel
 from oddsmith.classifier.learners.base import Learner

@@ -38,9 +38,9 @@ class LogisticRegression(Learner):
     l2: float
     l1: float
     learns_penalty: bool = False
-    """If `learns_penalty` is set, the data decides each group of weights' penalty, and `l2` is not used."""
+    """If this is set, each group of weights gets a penalty learned from the data, and `l2` is unused."""
     class_costs: tuple[float, ...] = ()
-    """If `class_costs` are given, one for each class, they weight its rows by the cost of missing it."""
+    """If these are given, each class's rows are weighted by the cost of misclassifying that class."""
 
     name = "logistic_regression"
     is_generative = False
@@ -216,7 +216,7 @@ class LogisticFitter:
 def _is_worth_sharing(features: Features) -> bool:
     """Say whether the splits may gain by sharing one design matrix.
 
-    Fitting stateful features to all the rows takes another pass, which a wide design would never repay.
+    Sharing costs an extra pass to fit stateful features to all the rows. A wide design would not repay it.
     """
     return total_width(features) <= MOST_FACTORED_WEIGHTS or not any(each.is_stateful for each in features)
 

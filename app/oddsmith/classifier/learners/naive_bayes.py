@@ -38,7 +38,7 @@ class NaiveBayes(Learner):
         return _NaiveBayesFitter(self, training, folds)
 
     def leave_one_out(self, training: TrainingSet) -> LeftOut:
-        """Take each row out of its class's statistics, which needs only one pass over the rows."""
+        """Score each row with its own counts subtracted from its class's statistics, in one pass."""
         examples = training.examples
         folds, labelled = Folds.all_training(examples.labels), examples.labels >= 0
         (features,) = fit_features(training.features, examples, folds, by_class=True)

@@ -21,7 +21,7 @@ from oddsmith.engine.resampling import balanced_sample, number_groups
 _STEPS = 10
 _QUICK_STEPS = 5
 _FIXED_STEPS = 3
-# A sample has as many rows within these bounds as its Hessian allows, which costs rows times weights squared.
+# A Hessian costs rows · weights². A sample has as many rows as `_HESSIAN_WORK` allows, within these bounds.
 _SAMPLE_ROWS = 20_000, 60_000
 _HESSIAN_WORK = 8e9
 _MOST_DENSE_CELLS = 10**8
@@ -30,7 +30,7 @@ _FEWEST_ROWS = 1000
 
 @dataclass(frozen=True)
 class PilotSample:
-    """A pilot's sample has more than its share of a rare class. The (classes,) `inflation` undoes that."""
+    """A pilot's sample oversamples rare classes. `inflation` has each class's weight to undo that."""
 
     examples: Examples
     inflation: Floats

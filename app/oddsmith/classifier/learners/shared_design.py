@@ -1,4 +1,4 @@
-"""Several splits of a logistic regression can be fitted on one design matrix, in the same passes over it.
+"""This module fits several splits of a logistic regression on one design matrix, in shared passes.
 
 A stateless feature's columns are built once, and each split reaches its own standardisation of them through a
 linear map, its basis. Only a stateful feature's columns are built again for each split.
@@ -52,7 +52,7 @@ class TrainingSplit:
 
     @property
     def outputs(self) -> int:
-        """A fit has a score for each class, except that two classes need only their log-odds."""
+        """Return the number of scores to fit: one for each class, or just one with two classes."""
         classes = int(np.count_nonzero(self.class_counts))
         return classes if classes > 2 else 1
 
@@ -142,12 +142,12 @@ class SharedDesign:
         return self._slices.split(self._by_class(wald_errors(covariance, origin)))
 
     def _columns(self, split: TrainingSplit) -> list[Block]:
-        """List the block that a split sees for each feature: its own if that is not shared."""
+        """List each feature's design columns for a split: `base`'s if shared, and else the split's own."""
         owners = (split if place in self._unshared else self.base for place in range(len(split.blocks)))
         return [owner.blocks[place] for place, owner in enumerate(owners)]
 
     def _by_class(self, by_output: Floats) -> Floats:
-        """Spread outputs over all the classes. A class with no rows gets 0, and so does the first of two."""
+        """Expand the last axis from outputs to all classes. Absent classes and the first of two get 0."""
         by_class = np.zeros((*by_output.shape[:-1], len(self._costs)))
         by_class[..., self._present[-self.base.outputs :]] = by_output
         return by_class
@@ -198,9 +198,9 @@ class SharedDesign:
         return centred
 
     def _start_from_base(self, objective: Objective) -> tuple[Floats, Hessians]:
-        """Start every split at the optimum of all the rows, with H ≈ (its weight / theirs) · their Hessian.
+        """Return each split's starting weights and Hessian, taken from a fit to all the rows.
 
-        The design columns that a split lacks get 0 in both.
+        The Hessian is scaled by the split's share of the rows' weight. Columns that a split lacks get 0.
         """
         whole = self._objective([self.base], np.array([len(self._splits)]), objective.penalty)
         optimum = minimise(whole, *starting_point(whole, self._intercept_only()), START_TOLERANCE).weights
@@ -225,7 +225,7 @@ class SharedDesign:
 
 
 def block_slices(base: TrainingSplit, splits: Sequence[TrainingSplit]) -> BlockSlices:
-    """Lay out the design's columns. An unshared feature gets sparse room for the widest of its blocks."""
+    """Lay out the design's columns. An unshared feature is sparse, and as wide as its widest split."""
     widths, is_dense = [block.width for block in base.blocks], [block.is_dense for block in base.blocks]
     for place in _unshared_places(base, splits):
         widths[place] = max(split.blocks[place].width for split in (base, *splits))
@@ -246,7 +246,7 @@ def _build_partition(
     labels: Ints,
     weights: Floats | None,
 ) -> Design:
-    """Build one partition of the design. Its unshared columns are each split's in turn, and last `base`'s."""
+    """Build one partition's design matrix, with the unshared columns of each split and then of `base`."""
     is_used = base.has_fold[fold_ids] if weights is None else base.has_fold[fold_ids] & (weights > 0)
     rows = np.flatnonzero(is_used)
     if len(rows) < len(is_used):

@@ -1,4 +1,4 @@
-"""A regression's splines and interactions are selected on a sample of its training rows."""
+"""This module selects a regression's splines and interactions, on a sample of its training rows."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ _NUMBER_COMPONENTS = 6
 _MOST_COMPONENTS = 720
 _TYPICAL_WEIGHTS = 600
 _WEIGHTS_A_COLUMN = 10
-# A column keeps its spline if a group of weights of either kind stays.
+# A column keeps its spline if its "spline" weights or its "jump" weights survive pruning.
 _OF_SPLINES = "spline", "jump"
 
 
@@ -89,7 +89,8 @@ def select_terms(training: TrainingSet, kinds: Collection[str], progress: Progre
 def _least_evidence(each: PilotGroup) -> float:
     """Return the log Bayes factor that a group of weights needs in order to stay.
 
-    An interaction has passed a score test already, so it needs more only where rows depend on each other.
+    It is 0 for a spline. An interaction has already passed a score test, so its bar is above 0 only if the
+    rows are correlated within groups.
     """
     return LEAST_SCORE * (1 - 1 / each.design_effect) if each.group.kind == "interaction" else 0
 

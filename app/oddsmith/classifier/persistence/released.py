@@ -59,7 +59,7 @@ _KINDS_IN_MANIFEST = {"spline": "curves", "interaction": "pairs"}
 
 @dataclass(frozen=True)
 class _ManifestEntry:
-    """An entry lists one feature. Its `position` and `lexicon` always followed from the manifest's order."""
+    """An entry describes one feature in a format 2 header. `position` and `lexicon` are redundant."""
 
     kind: str
     columns: tuple[str, ...]
@@ -94,7 +94,7 @@ def read_terms(header: Json, columns: Sequence[Column]) -> tuple[list[Term], lis
 
 
 def unsaid_fields(recipe: Json) -> dict[str, Any]:
-    """Return what this recipe meant by leaving a field out, where a later recipe has to say it."""
+    """Return the values that an old recipe's absent fields meant, where today's defaults differ."""
     meant: dict[str, Any] = {"group_column": False, "duplicates": "independent"}
     if recipe.get("ordered"):
         meant["time_column"] = False
@@ -102,7 +102,7 @@ def unsaid_fields(recipe: Json) -> dict[str, Any]:
 
 
 def _implied_terms(recipe: Json, columns: Sequence[Column], encoder: EncoderId | None) -> list[Term]:
-    """Give the columns of one family and options one term, in the order of their first column."""
+    """Return the terms that an old recipe implies. Columns with one family and options share a term."""
     families, monotone = recipe.get("families") or {}, recipe.get("monotone") or {}
     smooth, pairs = recipe.get("smooth") or [], recipe.get("interactions") or []
     if not isinstance(smooth, list) or not all(isinstance(each, Mapping) for each in families.values()):

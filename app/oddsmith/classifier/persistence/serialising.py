@@ -1,4 +1,4 @@
-"""A model's document becomes bytes in two ways: packed for the store, or as one JSON text for export."""
+"""This module turns a classifier into bytes and back: packed for the store, or as JSON for export."""
 
 import base64
 import hashlib
@@ -63,7 +63,7 @@ def pack(classifier: Classifier) -> bytes:
 
 
 def header_bytes(content: bytes) -> int:
-    """Return the length of a packed model's JSON, which is nearly all the work of unpacking it."""
+    """Return the length in bytes of a packed model's JSON header. It predicts the time to unpack."""
     return content.index(b"\n") + 1
 
 
@@ -162,7 +162,7 @@ def _digest(document: Document) -> str:
 
 
 def _with_numbers_as_bits(value: Any) -> Any:
-    """Replace each number by its bits, since JSON tools differ on 1 and 1.0, and on how to spell 1e-07."""
+    """Replace each number by its hex float, so that 1 and 1.0 give the same digest."""
     if isinstance(value, dict):
         return {key: _with_numbers_as_bits(item) for key, item in value.items()}
     if isinstance(value, list):

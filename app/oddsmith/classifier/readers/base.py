@@ -35,7 +35,7 @@ class Reader(ABC):
 
     @cached_property
     def key(self) -> str:
-        """A model's inputs are listed under this key. Features whose readers have one key share one array."""
+        """Return the key of this reader's array in `Inputs`. Readers with equal keys share one array."""
         return repr((type(self).__name__, self.settings, [column.name for column in self.columns]))
 
     @property
@@ -73,7 +73,7 @@ class Reader(ABC):
         return self.from_rows(rows)
 
     def other_spellings(self, data: Any) -> Iterable[Any]:
-        """Yield the other data that the same rows could have given, had they come in another file format."""
+        """Yield other arrays that the same rows might have been read as, such as from a float32 file."""
         return ()
 
     def is_missing(self, data: Any) -> Bools:

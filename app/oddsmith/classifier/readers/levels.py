@@ -103,7 +103,7 @@ class LevelReader(Reader):
             dict.fromkeys(filter(None, read_cells(self._read, [column], rows))) for column in self.columns
         ]
         reader = self
-        # A new level can leave a cell with two that fit, as "07" does 7 beside "007". Then it is new too.
+        # Repeat, since a new level can unmatch a cell: 7 matches "007", but not once "07" is added too.
         while any(unseen := reader._unseen(sent)):
             reader = reader._including(unseen)
         old_codes = []
@@ -120,7 +120,7 @@ class LevelReader(Reader):
 
     @cached_property
     def _as_trained(self) -> list[dict[str | None, int]]:
-        """`_as_trained` maps each column's levels and missing values to codes, which spares most parsing."""
+        """Map each column's exact training spellings to codes, as a fast path that skips parsing."""
         found = []
         for column, levels in zip(self.columns, self.levels, strict=True):
             spellings = levels if column.type == "category" else ()

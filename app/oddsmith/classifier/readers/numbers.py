@@ -60,7 +60,7 @@ class NumberReader(Reader):
         return numbers
 
     def other_spellings(self, data: Floats) -> Iterable[Floats]:
-        """Yield the numbers in each of the decimal forms that a float32 can have."""
+        """Yield the numbers as they might have been read if they had been saved as float32."""
         return in_each_form(data)
 
     def to_cells(self, data: Floats) -> list[list[Any]]:
@@ -90,7 +90,7 @@ class NumberReader(Reader):
 
     @cached_property
     def _has_own_rules(self) -> bool:
-        """Some columns' numbers are not taken as they are sent, since they are dates or percentages."""
+        """Say whether any column's numbers need converting, as dates and percentages do."""
         return any(each.type == "date" or each.small_percents == 0 for each in self.columns)
 
     def _checked(self, numbers: Floats, first_row: int) -> Floats:

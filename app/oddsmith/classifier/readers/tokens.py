@@ -103,7 +103,7 @@ def _words(texts: pa.StringArray) -> tuple[pa.StringArray, Ints, Ints]:
 
 
 def _words_in_pieces(pieces: pa.StringArray) -> tuple[pa.StringArray, pa.ListArray]:
-    """Find the words in each distinct run between spaces. An ASCII run is a word, and needs no pattern."""
+    """Return the distinct words in these space-free strings, and each string's list of word indices."""
     is_ascii = pc.string_is_ascii(pieces).to_numpy(zero_copy_only=False)
     is_word = is_ascii & (pc.binary_length(pieces).to_numpy() > 1)
     words, sizes = pieces.filter(is_word), is_word.astype(np.int32)
@@ -187,9 +187,8 @@ def _ngrams(single: Tokens, ngrams: tuple[int, int], separator: str) -> Tokens:
 def summed_into_words(text: str, ngrams: Sequence[str], scores: Floats) -> tuple[list[str], Floats]:
     """Move the (ngrams, classes) scores of character n-grams, such as "rd h", to the words that they lie in.
 
-    An n-gram's score is divided equally among its occurrences, and each of those among its letters. N-grams
-    of a script with no spaces stay as they are. Return the words, which may repeat, and their (words,
-    classes) scores.
+    An n-gram's score is divided equally among the letters of all its occurrences. N-grams of a script with no
+    spaces stay as they are. Return the words, which may repeat, and their (words, classes) scores.
     """
     text = _as_characters(text)
     words = list(_WORD.finditer(text))

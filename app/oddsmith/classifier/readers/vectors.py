@@ -1,6 +1,6 @@
 """A vector reader gives a (dimensions, rows) array: a column's own vectors, or its texts' embeddings.
 
-A missing value is NaN in every dimension.
+Embeddings have two more rows, of flags. A missing value is NaN in every dimension.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -51,7 +51,7 @@ class VectorReader(Reader):
 
 @dataclass(frozen=True)
 class EmbeddingReader(Reader):
-    """This reader gives float32 embeddings, with two more rows that flag a cut text and an unknown one.
+    """This reader gives float32 embeddings, and two rows of flags: text truncated, and no token known.
 
     The reader inside a model has no `source`, so that the model can be stored and inspected with no encoder
     at hand.
@@ -72,7 +72,7 @@ class EmbeddingReader(Reader):
         return replace(self, source=encoders)
 
     def fit(self, table: Table, *, resident: bool) -> tuple[Self, Partitions[Any]]:
-        """Encode the table's texts and keep the result, since reading the cache takes longer than a fit."""
+        """Encode the table's texts and keep the vectors. Rereading the encoder's cache is slow."""
         _, data = Reader.fit(self.using(table.encoders), table, resident=False)
         return self, data.keep(resident=resident)
 
@@ -110,9 +110,9 @@ class EmbeddingReader(Reader):
 
 
 def encode_ahead(table: Table, stored: Mapping[EmbeddingReader, Column], progress: Progress) -> None:
-    """Encode a table's texts before they are needed, since that is most of a job and must show progress.
+    """Encode a table's texts into the encoder's cache, reporting progress.
 
-    The table's source of encoders caches the vectors. `stored` has the table's column for each reader.
+    Encoding is most of a job's time, so it is a step of its own. `stored` has each reader's table column.
     """
     rows = sum(table.partition_sizes)
     for (reader, column), step in zip(stored.items(), stages(progress, len(stored)), strict=True):
@@ -123,7 +123,7 @@ def encode_ahead(table: Table, stored: Mapping[EmbeddingReader, Column], progres
 
 
 class _Tracker:
-    """A tracker adds up the progress of partitions that run at once. A copy on another machine is silent."""
+    """A tracker sums the progress of partitions that run at once. A pickled copy reports nothing."""
 
     def __init__(self, progress: Progress, rows: int) -> None:
         self._progress, self._rows = progress, rows

@@ -226,7 +226,7 @@ class Recipe(Options):
         return self
 
     def _sets(self, name: str) -> bool:
-        """Say whether the field asks for anything. An empty list, false and an `l1` of 0 do not."""
+        """Say whether the field turns something on. An empty list and an `l1` of 0 do not."""
         value = getattr(self, name)
         if name == "keep_words":
             return value is False
@@ -243,7 +243,7 @@ class Recipe(Options):
 
     @property
     def is_tuned(self) -> bool:
-        """A tuned recipe leaves some choice to the training rows."""
+        """Say whether any field is "auto", so that training must search."""
         return self.compares_candidates or self.searches_terms
 
     @property
@@ -271,7 +271,7 @@ class Recipe(Options):
 
     @property
     def has_inner_splits(self) -> bool:
-        """Training this recipe splits the training rows again, or otherwise depends on their groups."""
+        """Say whether training needs the rows' groups: to tune, to calibrate or to learn penalties."""
         return self.is_tuned or self.is_calibrated or self.penalty == "learned"
 
     @property

@@ -38,7 +38,7 @@ class ModelSpec:
     learner: Learner
     terms: tuple[Term, ...]
     selectable: frozenset[str] = frozenset()
-    """`selectable` has "spline" or "interaction" if the training rows are still to choose among those."""
+    """`selectable` has "spline" or "interaction" if the recipe leaves that kind of term to "auto"."""
 
     @cached_property
     def encoder(self) -> EncoderId | None:
@@ -229,7 +229,7 @@ def _invalid_priors(fault: str, classes: Sequence[str]) -> InvalidInputError:
 
 
 def _class_costs(recipe: Recipe, classes: Sequence[str]) -> tuple[float, ...]:
-    """Return each class's cost of a miss less that of a hit, if the recipe has `fit_to_loss`."""
+    """Return each class's relative cost of being misclassified, or () without `fit_to_loss`."""
     if not recipe.fit_to_loss:
         return ()
     decision = recipe.decision

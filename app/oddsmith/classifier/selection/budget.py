@@ -71,21 +71,21 @@ class Budget:
         self.shared.limit = self.total * (1 if is_last else _EARLY_SHARE)
 
     def plan_flexible(self, spec: ModelSpec, rows: int) -> float:
-        """Return how many splits of the flexible model can be afforded, and note whether any can."""
+        """Return how many splits of the spline model fit the budget, and set `affords_flexible`."""
         splits = max(_LEAST_FOR_FLEXIBLE, self.total / 2) // self.work(spec, rows)
         self.affords_flexible = splits > 0
         return splits
 
     def for_flexible(self) -> Allowance:
-        """Return the flexible model's allowance. `plan_flexible` has already limited its splits."""
+        """Return the spline model's allowance: unlimited if `plan_flexible` found room, and else 0."""
         return Allowance(math.inf if self.affords_flexible else 0)
 
     def for_rich_text(self) -> Allowance:
-        """Return a new allowance for character n-grams or embeddings, so that they crowd nothing out."""
+        """Return a separate allowance for character n-grams or embeddings, outside the shared one."""
         return Allowance(_FOR_RICH_TEXT)
 
     def preparing(self, spec: ModelSpec, folds: int) -> float:
-        """Estimate the work of tokenising texts in a new way and of finding bins, which trials then share."""
+        """Estimate the one-off work before a trial: tokenising texts in a new way, and finding bins."""
         unread = (terms for key, terms in _tokenisings(spec).items() if key not in self._tokenised)
         ngrams = self.rows * sum(self._ngrams_a_row(term) for terms in unread for term in terms)
         binned = sum(len(term.columns) for term in spec.terms if isinstance(term, BinnedTerm))
@@ -130,7 +130,7 @@ def _pilot_work(columns: list[Column], rows: int, outputs: int, *, selects_terms
 
 
 def _tokenisings(spec: ModelSpec) -> dict[tuple[object, ...], list[WordTerm]]:
-    """Group the word terms by column, under a key that says how they cut that column up."""
+    """Group the word terms by column. Each key has the column, and its terms' tokens and n-grams."""
     by_column: dict[str, list[WordTerm]] = {}
     for term in spec.word_terms:
         by_column.setdefault(term.columns[0], []).append(term)

@@ -60,7 +60,7 @@ def with_terms_chosen(task: Task, recipe: Recipe, progress: Progress) -> Recipe:
 
 
 class _SplitsAlike(NamedTuple):
-    """Splits that have the same terms share a training set and a fitter."""
+    """This class holds the splits that have the same terms, with their shared training set and fitter."""
 
     folds: Folds
     training: TrainingSet

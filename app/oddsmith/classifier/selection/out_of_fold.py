@@ -76,8 +76,8 @@ def _score_partition(
 def rare_classes(counts: Floats, method: Method) -> Bools:
     """Mark the classes that have too few observations to fit a calibration on.
 
-    A fold takes so much of such a class away that its scores say little about the final fit's. But one
-    temperature serves all the classes, so where most rows are in rare ones, together they are enough.
+    Holding out a fold removes so much of such a class that its scores are unlike the final fit's. None is
+    marked under "temperature" if most rows are in rare classes, since they all share its one parameter.
     """
     is_rare: Bools = (counts > 0) & (counts <= _RARE_ROWS)
     is_pooled = method == "temperature" and counts @ is_rare > counts.sum() / 2
@@ -142,9 +142,9 @@ class OutOfFold:
         return [] if self.has_signal(method) else [NO_SIGNAL]
 
     def has_signal(self, method: Method | None, errors: float = 1) -> bool:
-        """Say whether the log loss is below that of the classes' frequencies by so many standard errors."""
+        """Say whether the log loss beats predicting the class frequencies, by `errors` standard errors."""
         shares = np.bincount(self.labels, self.weights)[self.labels] / self.weights.sum()
-        # An impossible row says that a model is too sure, and not that it knows nothing.
+        # Losses are capped, since one overconfident mistake must not hide a real signal.
         gains = -np.log(shares) - np.minimum(self.losses(method), _WORST_LOSS)
         return bool(np.average(gains, weights=self.weights) > errors * self.standard_error(gains))
 

@@ -46,7 +46,7 @@ class Representation:
     name: str
     families: dict[str, Family] = field(default_factory=dict)
     regularisation: float | None = None
-    """Tuning starts at this value, which about suits the scale of the families."""
+    """Tuning starts at this `alpha` or penalty, which suits the scale of these features."""
     fields: dict[str, Any] = field(default_factory=dict)
     """The representation also sets these fields of the recipe."""
     left_out: Sequence[str] = ()
@@ -56,7 +56,7 @@ class Representation:
     is_last_resort: bool = False
     """A last resort is tried only if the best candidate so far gets some row wrong."""
     columns: str = ""
-    """`columns` is shown before the name, where that alone would not say which columns are meant."""
+    """`columns` lists the columns' names, to show before a `name` that would be ambiguous alone."""
 
     @property
     def bags(self) -> list[MultinomialFamily]:
@@ -71,7 +71,7 @@ Representations: TypeAlias = tuple[Representation, ...]
 
 
 class ColumnKind(NamedTuple):
-    """Columns of one kind, such as all the numbers, change their representation together."""
+    """A ColumnKind holds the representations to try for a set of like columns, such as all the numbers."""
 
     position: int
     """A candidate has the representation of these columns at this index."""
@@ -102,7 +102,7 @@ def tuned_fields(asked: Recipe, learner: type[Learner]) -> list[str]:
 
 
 def usual_step(chosen: Representations) -> int:
-    """Return the step of the grid of regularisations at which the tuning of these representations starts."""
+    """Return the grid step at which tuning starts: the first that `chosen` suggests, or else 0."""
     return next((step_of(each.regularisation) for each in chosen if each.regularisation), 0)
 
 
@@ -146,7 +146,7 @@ def plainest(task: Task, learner: type[Learner]) -> Representations:
 def flexible(asked: Recipe, spec: ModelSpec) -> Representation | None:
     """Return the flexible model: splines, interactions and learned penalties, where the recipe is silent.
 
-    Return None if it settles all three, or if the model is Naive Bayes or has only texts and vectors.
+    Return None if the recipe sets all three, or if the model is Naive Bayes or has only texts and vectors.
     """
     fields: dict[str, Any] = {
         each: "auto" for each in ("smooth", "interactions") if getattr(asked, each) is None
@@ -159,7 +159,7 @@ def flexible(asked: Recipe, spec: ModelSpec) -> Representation | None:
 
 
 def embedded(task: Task, *, beside_words: bool) -> Representation | None:
-    """Return the encoder's vectors, beside the words or in their place, unless the recipe rules that out."""
+    """Return the representation that uses the encoder, with or without words, or None if ruled out."""
     asked = task.recipe
     if asked.algorithm != "auto" or task.encoder is None or asked.keep_words == (not beside_words):
         return None
@@ -207,7 +207,7 @@ def _fit_bins(task: Task, columns: list[Column]) -> Binned:
 def _unscaled(names: list[str], binned: Binned) -> Iterator[Representation]:
     """Yield the numbers unscaled if they seem to share a unit, as pixels and counts do.
 
-    Standardising those would inflate the columns that are nearly blank.
+    Standardising such columns would inflate the ones that are nearly always 0.
     """
     low, high = binned.ranges()
     widest = float((high - low).max())
@@ -226,9 +226,9 @@ def _for_texts(task: Task, learner: type[Learner]) -> list[Iterator[Representati
 
 
 def with_characters(words: Representation, learner: type[Learner]) -> Representation | None:
-    """Return words and word pairs with character n-grams beside them, if `words` reads words.
+    """Return tf-idf of words, pairs and character n-grams, or None if the input reads no words.
 
-    Naive Bayes gets None, since it would count the same evidence twice.
+    Naive Bayes also gets None, since it would count the same evidence twice.
     """
     if learner.is_generative or not words.bags or words.bags[0].tokens == "characters":
         return None
@@ -290,7 +290,7 @@ def _as_ids(task: Task, names: list[str], learner: type[Learner]) -> Iterator[Re
 
 
 def _min_count(learner: type[Learner]) -> int:
-    """Keep rare n-grams for Naive Bayes, since an update may make them common. They slow a regression."""
+    """Return 1 for Naive Bayes, whose updates may make a rare n-gram common, and else 2, for speed."""
     return 1 if learner.is_generative else 2
 
 
@@ -299,7 +299,7 @@ def _showing_columns(names: list[str], representation: Representation) -> Repres
 
 
 def _has_room(task: Task, texts: list[TextProfile], longest: int) -> bool:
-    """Say whether the character n-grams are few enough, as bounded by the alphabet and the texts' length."""
+    """Say whether character n-grams up to `longest` stay within the limit on a model's weights."""
     rows = sum(task.table.partition_sizes)
     ngrams = sum(
         min(text.alphabet**length, text.mean_length * rows)

@@ -43,7 +43,7 @@ class SearchResult(NamedTuple):
 
 @dataclass(frozen=True)
 class _BestSoFar:
-    """Each stage takes one learner's best trials so far, and returns them updated."""
+    """This class holds one learner's best trials so far. Each stage of the search returns a new copy."""
 
     learner: type[Learner]
     plainest: Trial
@@ -78,7 +78,7 @@ def search(task: Task, progress: Progress) -> SearchResult:
 
 
 def _try_embeddings_alone(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
-    """Read the texts by the encoder in place of their words. A clear lead spares the next stage its work."""
+    """Try the encoder's vectors in place of the words. If they win clearly, the next stage is skipped."""
     plain = so_far.plainest
     return replace(so_far, embeddings_alone=_with_embeddings(tuner, plain, plain, beside_words=False))
 
@@ -107,7 +107,7 @@ def _try_other_numbers(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
 
 
 def _try_embeddings_beside_words(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
-    """Read the texts by both the encoder and their words. Keep an encoder only if it earns its cost."""
+    """Try the encoder's vectors and the words together. Keep an encoder only if it clearly wins."""
     best, alone = so_far.best, so_far.embeddings_alone
     leader = tuner.trials.better(best, alone)
     # Where embeddings lead, costlier words add little beside them.
@@ -117,7 +117,7 @@ def _try_embeddings_beside_words(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar
 
 
 def _try_splines_and_interactions(tuner: Tuner, so_far: _BestSoFar) -> _BestSoFar:
-    """Give a regression splines, interactions and learned penalties. Its texts stay as they did best."""
+    """Try a regression with splines, interactions and learned penalties, and the best text features."""
     learner, best = so_far.learner, so_far.best
     if (form := flexible(tuner.task.recipe, best.spec)) is None:
         return so_far
@@ -173,8 +173,8 @@ def _is_far_ahead_of_words(tuner: Tuner, embeddings: Trial) -> bool:
 def _no_signal(tuner: Tuner, learner: type[Learner], best: Trial) -> list[DataWarning]:
     """Warn if the best trial does no better than the classes' frequencies.
 
-    A search that made room for splines may have too few splits to show a weak signal. The plainest recipe
-    then gets all the splits, and decides.
+    A search that budgeted for splines may have run too few splits to show a weak signal. So before warning,
+    the plainest recipe is cross-validated on all the splits, and its result decides.
     """
     warnings = best.scores.no_signal(best.calibration)
     if not (warnings and tuner.budget.affords_flexible):

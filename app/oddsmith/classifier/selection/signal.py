@@ -1,4 +1,4 @@
-"""This check says whether a classifier learned anything, if no search or calibration has shown that."""
+"""This module checks whether a classifier predicts held-out rows better than the class frequencies do."""
 
 import numpy as np
 from scipy.special import xlogy
@@ -46,7 +46,7 @@ def _has_signal(task: Task, classifier: Classifier, repeats: list[Folds], errors
 
 
 def _fits_beyond_chance(classifier: Classifier) -> bool:
-    """Say whether the fit to the training rows leaves no doubt, which saves the cross-validation.
+    """Say whether the training log-likelihood is too high to come from fitting noise.
 
     On noise, k free weights gain about k / 2 of log-likelihood over the frequencies (Wilks, 1938).
     """

@@ -34,12 +34,11 @@ class Trial:
 
 
 class Trials:
-    """Trials are ranked by log loss plus a standard error, since among dozens some will lead by luck.
+    """This class ranks trials by log loss plus a standard error, since among dozens some lead by luck.
 
-    A trial's error is that of its difference from the first trial of its algorithm, plus that of the first's
-    difference from the trial to beat. So a change of the trial to beat does not reorder an algorithm's
-    trials. An encoder makes every prediction far slower, so a trial that has one is compared with the best
-    that has none.
+    A trial's error is the sum of two standard errors of differences: from its algorithm's first trial, and
+    from that first trial to the trial to beat. So changing the trial to beat never reorders an algorithm's
+    trials. A trial with an encoder is compared with the best that has none, since an encoder is slow.
     """
 
     def __init__(self) -> None:
@@ -72,7 +71,7 @@ class Trials:
         return min(filter(None, trials), key=self.upper_bound)
 
     def prefer(self, trial: Trial) -> None:
-        """Make this the trial to beat. Until then, that is the first trial of the latest algorithm."""
+        """Make this the trial to beat. Its standard error then counts as 0, so it wins near ties."""
         if math.isfinite(trial.log_loss):
             self._to_beat = trial
 

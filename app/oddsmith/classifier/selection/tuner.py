@@ -62,7 +62,7 @@ class Tuner:
         self._repeats = self._plan_folds(costliest, rows, has_text=has_text)
 
     def _plan_folds(self, learner: type[Learner], rows: int, *, has_text: bool) -> list[Folds]:
-        """Take as many splits as the budget allows, and leave room for splines and interactions if any."""
+        """Return the inner folds, with as many splits as the budget allows, even for a spline model."""
         budget, training_rows = self.budget, rows - rows // INNER_FOLDS
         chosen = plainest(self.task, learner)
         plain = self.spec_of(learner, chosen)
@@ -113,10 +113,10 @@ class Tuner:
     def tune(
         self, learner: type[Learner], chosen: Representations, rival: Trial | None, allowance: Allowance
     ) -> Trial:
-        """Return the best trial of these representations. The first is made whatever the allowance.
+        """Cross-validate these representations, tune their regularisation, and return the best trial.
 
-        The regularisation starts at `usual_step`, moved by as many steps as the `rival`'s tuning moved its
-        own. A first trial that is well behind the rival is not tuned further.
+        The first trial runs whatever the allowance. It starts at `usual_step`, shifted as far as tuning
+        shifted the `rival`. If it is well behind the rival, tuning stops there.
         """
         recipe = recipe_for(self.task, learner, chosen)
         spec, usual = self.task.resolve(recipe), usual_step(chosen)
@@ -187,7 +187,7 @@ class Tuner:
     def _spend(self, allowance: Allowance, work: float) -> Progress:
         """Charge a trial's work to an allowance, and return the trial's part of the search's progress.
 
-        The number of trials is not known beforehand, but it is seldom far above fifteen.
+        Progress assumes about fifteen trials, since their number is not known beforehand.
         """
 
         def done(trials: int) -> float:

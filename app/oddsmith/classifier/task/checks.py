@@ -1,4 +1,4 @@
-"""The checks on a table's roles and labels refuse or warn. They decide nothing."""
+"""This module checks a table's roles and labels before training, and raises errors or returns warnings."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -215,7 +215,7 @@ def class_warnings(labels: Labels, counts: Floats | Ints) -> Iterator[DataWarnin
 def _is_measurement(labels: Labels) -> bool:
     """Say whether a numeric target is a quantity, and not codes for classes.
 
-    Codes are whole numbers, and one code being common says nothing about the next.
+    A quantity has fractions, a unit or a name like "age", or its counts vary smoothly from value to value.
     """
     column, classes = labels.column, len(labels.classes)
     if column.type != "number" or classes <= _MANY_CLASSES // 2:

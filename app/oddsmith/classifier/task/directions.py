@@ -1,4 +1,4 @@
-"""The directions of `monotone` are checked against the rows before a model is fitted under them."""
+"""This module checks, before a fit, that the rows do not contradict the directions in `monotone`."""
 
 from dataclasses import replace
 
@@ -23,9 +23,9 @@ _CLEAR_SLOPE = 0.1
 
 
 def check_directions(task: Task) -> list[DataWarning]:
-    """Warn of each column that its direction holds flat against the rows.
+    """Warn of each `monotone` column whose rows clearly trend the other way.
 
-    If the positive class was only guessed, the direction was more likely meant for the other, so refuse.
+    If the positive class was only guessed, refuse instead: the direction was probably meant for the other.
     """
     recipe, warnings = task.recipe, []
     for name in _opposed_columns(task) if recipe.monotone else ():
@@ -47,9 +47,10 @@ def check_directions(task: Task) -> list[DataWarning]:
 
 
 def _opposed_columns(task: Task) -> list[str]:
-    """Fit straight lines under the directions, and name the columns that the residuals still lean on.
+    """Name the `monotone` columns whose effect clearly runs against their direction.
 
-    Unlike a column's own correlation with the class, this allows for what the other columns explain.
+    Fit a linear model under the constraints, and test each column's slope on the residuals. Unlike a plain
+    correlation with the class, this allows for what the other columns explain.
     """
     directions, are_counts = task.recipe.monotone or {}, is_table_of_counts(task)
     rows = balanced_sample(task.labels, _SAMPLE_ROWS)

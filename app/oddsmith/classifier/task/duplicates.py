@@ -1,4 +1,4 @@
-"""A random split must keep the exact copies of a row on one side, or it tests on what it trained on.
+"""This module groups the exact copies of a row, so that a random split keeps them on one side.
 
 Copies are defined on the dataset and not on a recipe's features, so that two recipes get the same splits.
 """
@@ -88,7 +88,7 @@ def with_duplicates_together(task: Task) -> Task:
 
 
 def _may_have_copies(task: Task, columns: Sequence[Column]) -> bool:
-    """Rule copies out from a sample of a large table, which costs a fraction of hashing it all.
+    """Say whether the table may have many copied rows, judging cheaply from a sample.
 
     A share s of n rows makes at least s n / 2 pairs, and a random m rows keep (m / n)² of those. So a sample
     of about 50 √n rows is enough. The most varied columns alone usually tell all its rows apart.
@@ -134,7 +134,7 @@ def _count_distinct(hashes: Ints) -> int:
 
 
 def _fill_a_grid(table: Table, columns: Sequence[Column], kinds: int) -> bool:
-    """Say whether the rows cover most combinations of the columns' levels. New rows will then repeat too."""
+    """Say whether the rows cover most combinations of the columns' levels, so that repeats are natural."""
     return (
         math.prod(map(_distinct, columns)) <= 2 * kinds
         and all(column.whole or _has_short_levels(column) for column in columns)
@@ -148,7 +148,7 @@ def _has_short_levels(column: Column) -> bool:
 
 
 def _chains_groups(subjects: Ints, joined: Ints) -> bool:
-    """Say whether rows that many subjects share, such as "thanks", made one group of much of the table."""
+    """Say whether merging the subjects that share a duplicate row made one group of much of the table."""
     before, after = (np.bincount(each[each >= 0]).max(initial=1) for each in (subjects, joined))
     return bool(after > max(before, _LARGEST_SHARE * len(joined)))
 

@@ -1,8 +1,8 @@
-"""In a table of counts, a row and its weight stand for many observations.
+"""This module detects a table of counts, where a row's weight is its number of observations.
 
-Holding such a row out whole would take all its observations from the training rows at once, and leave those
-of the other classes behind. So the folds share its weight, as they would its observations. A sampling weight
-is one observation however large it is, and sharing that out would reward overfitting.
+The folds share such a row's weight, as they would its observations. Holding the row out whole would remove
+all of one class's cases with those features, and leave the other classes' behind. A sampling weight is one
+observation however large it is, so sharing it out would reward overfitting.
 """
 
 import math
@@ -18,7 +18,7 @@ from oddsmith.engine import resampling
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.tabular.schema import Column
 
-# A number or a text with more values than this describes individuals, and is no margin of a table.
+# Counts are not broken down by a number or a text that has more distinct values than this.
 _MOST_VALUES = 50
 _LEAST_OBSERVATION = 1e-3
 
@@ -28,9 +28,9 @@ def observation_weight(
 ) -> float | None:
     """Return the weight of one observation if the rows are the cells of a table of counts, and else None.
 
-    In such a table no cell is given twice, as a survey's respondents would have it. And either a cell recurs
-    under another class, or whole counts fill a grid of the margins' values. `ignored` names the target and
-    the column of weights.
+    In such a table no combination of values and class occurs twice. Also, either most of the weight is in
+    combinations that occur under several classes, or the weights are whole and most combinations occur.
+    `ignored` names the target and the column of weights.
     """
     rows, unit = np.flatnonzero(labels >= 0), _one_observation(weights)
     if weights[rows].max(initial=0) < 2 * unit:
@@ -58,7 +58,7 @@ def is_table_of_counts(task: Task) -> bool:
 
 
 def _margins(table: Table, features: Sequence[Column], ignored: Collection[str]) -> list[Column]:
-    """List the features, and the other columns that have few enough values to be margins of the table."""
+    """List the columns that the counts may be broken down by: the features, and others with few values."""
     rows, taken = sum(table.partition_sizes), {*ignored, *(column.name for column in features)}
     others = (column for column in table.columns if column.name not in taken)
     return [*features, *(column for column in others if _values(column) <= rows / 2)]
@@ -70,7 +70,7 @@ def _values(column: Column) -> float:
 
 
 def _one_observation(weights: Floats) -> float:
-    """Return the weight of one observation. In a table of shares, even the least cell was observed once."""
+    """Return the weight of one observation: the least positive weight, clipped to 0.001 to 1."""
     return float(max(weights.min(initial=1, where=weights > 0), _LEAST_OBSERVATION))
 
 

@@ -1,4 +1,4 @@
-"""Rows are hashed as they were given, so that they can be matched across datasets and versions of a model.
+"""This module hashes rows by their cells, to match them across datasets and versions of a model.
 
 Updated models keep some of these hashes, so they must stay the same from one release to the next.
 """
@@ -23,7 +23,7 @@ from oddsmith.tabular.values.level_index import canonical_key
 
 
 def hash_table(table: Table, columns: Sequence[Column], sources: Mapping[str, Column]) -> Ints:
-    """Hash each row's cells in these columns. `sources` has the table's own column for each that it holds."""
+    """Hash each row's cells in `columns`. `sources` maps their names to the table's own columns."""
     step = partial(_hash_partition, columns, sources)
     return np.concatenate(list(read_partitions(table, list(sources.values()) or table.columns[:1], step)))
 

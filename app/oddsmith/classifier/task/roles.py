@@ -38,9 +38,9 @@ class Roles:
     special: dict[str, str]
     """`special` maps fields such as "target" and "resampling.column" to the columns that play those parts."""
     subjects: Ints | None
-    """`subjects` has each row's code in a group column that was detected, since finding it read them."""
+    """`subjects` has each row's group code if the group column was detected, to save a second read."""
     offered: tuple[Column, ...]
-    """The recipe allows these columns to be features. Those that are not `left_out` are."""
+    """These are the candidate features. `features` has the ones that are not in `left_out`."""
     left_out: dict[str, WhyLeftOut]
     optional: frozenset[str]
     """An optional feature looks like a row id but holds text. `auto` keeps it only if its words help."""
@@ -55,7 +55,7 @@ class Roles:
     def written_into(self, asked: Recipe) -> Recipe:
         """Return the recipe that names these roles outright, as a reply shows it."""
         columns = {column.name: column for column in self.features}
-        # Naming an optional feature would bind `auto` to it.
+        # Listing an optional feature would stop `auto` from dropping it.
         is_listed = bool(columns) and not self.optional
         return asked.changed(
             **{field: name for field, name in self.special.items() if field in Recipe.model_fields},
@@ -163,7 +163,7 @@ def _offered_columns(table: Table, asked: Recipe, special: Mapping[str, str]) ->
 def _doubtful_features(
     table: Table, asked: Recipe, columns: Sequence[Column], texts: Collection[str]
 ) -> dict[str, WhyLeftOut]:
-    """Find the dates and ids among these columns, but for those that the recipe needs."""
+    """Find the date and id columns to leave out, with the reason. Skip any that the recipe needs."""
     if asked.features is not None:
         return {}
     reasons, needed = _dates_and_ids(table), set(asked.named_features)
@@ -183,7 +183,7 @@ def reads_any_text(columns: Sequence[Column], asked: Recipe) -> bool:
 def _settled_families(
     asked: Recipe, features: Sequence[Column], texts: Mapping[str, TextProfile]
 ) -> dict[str, Family]:
-    """Give a family to each feature whose family follows from the recipe, and so is not for `auto` to try."""
+    """Return the families that the recipe fixes, by column. `auto` or the defaults choose the rest."""
     given, named = asked.families or {}, asked.named_features
     splines = {name for name, field in asked.term_columns if field == "smooth"}
     families = {}
@@ -221,7 +221,7 @@ def default_features(table: Table) -> list[Column]:
 
 
 def _is_bookkeeping(column: Column) -> bool:
-    """Say whether the column is no part of the data, as a recorded prediction or an ARFF weight is not."""
+    """Say whether the column is metadata, such as a recorded prediction or an ARFF file's row weights."""
     return column.profile is not None and (column.profile.added or column.profile.row_weights)
 
 
@@ -239,7 +239,7 @@ def _dates_and_ids(table: Table) -> dict[str, WhyLeftOut]:
 
 
 def _is_row_id(column: Column, rows: int) -> bool:
-    """Say whether the column identifies rows. A subject's id that hardly repeats does."""
+    """Say whether the column identifies rows. A subject's id counts if its values hardly ever repeat."""
     profile = column.profile
     return profile is not None and (
         profile.identifier

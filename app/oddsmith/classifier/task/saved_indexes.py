@@ -1,4 +1,4 @@
-"""A data frame's saved index is no feature, since it gives away each row's place in an earlier file."""
+"""This module finds the columns that are a data frame's saved index, which would leak the rows' order."""
 
 import math
 import re
@@ -51,7 +51,7 @@ def saved_indexes(table: Table) -> set[str]:
 def _is_index(
     column: Column, rows: int, names: Container[str], levels: Container[str], *, is_outermost: bool
 ) -> bool:
-    """Say whether a column is a saved index. The less its name suggests one, the more its values must."""
+    """Say whether a column is a saved index. A less telling name needs more evidence from the values."""
     name, profile = column.name, column.profile
     if not (column.whole and profile) or profile.missing or (profile.minimum or 0) < 0:
         return False

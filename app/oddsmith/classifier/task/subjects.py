@@ -55,9 +55,10 @@ def is_subject_id(name: str) -> bool:
 
 
 def find_group_column(table: Table, labels: Ints, taken: Container[str]) -> tuple[str, Ints] | None:
-    """Find the column of subjects whose values repeat, and its codes, among those that are not `taken`.
+    """Return the name and codes of a column of repeated ids, such as of patients. Skip `taken`.
 
-    Of several it takes the first that has many groups, or a coarser one that keeps those groups whole too.
+    Of several, prefer one with many groups. If its groups nest in another's, as patients do in households,
+    take the coarser column.
     """
     named = (column for column in table.columns if column.name not in taken and _may_hold_subjects(column))
     found = [each for column in named if (each := _read(table, column, labels)).is_group]

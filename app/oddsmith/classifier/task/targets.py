@@ -1,4 +1,4 @@
-"""A target column is read as class labels, which are always text whatever type its cells had."""
+"""This module reads a target column as class labels, which are always text whatever the cells' type."""
 
 import json
 import re
@@ -158,7 +158,7 @@ def label_type(target: Column, classes: Sequence[str]) -> LabelType:
 
 
 def label_values(target: Column, classes: Sequence[str]) -> dict[str, str | float]:
-    """Return each class's value. Numbers are all whole, or else all floats."""
+    """Map each label to its value in the target's type, as "1" to 1. One float makes all floats."""
     if label_type(target, classes) == "text":
         return {label: label for label in classes}
     values = [json.loads(label.lower()) for label in classes]

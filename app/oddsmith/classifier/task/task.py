@@ -53,7 +53,7 @@ _BY_ROW = "labels", "weights", "groups", "subjects", "duplicates", "times"
 
 @dataclass(frozen=True)
 class CountShares:
-    """A table of counts is divided among inner folds by copying its rows. `folds` has each copy's fold."""
+    """CountShares has each row's inner fold, once a table of counts has had its rows copied into folds."""
 
     folds: Ints
     unit: float
@@ -62,7 +62,7 @@ class CountShares:
 
 @dataclass(frozen=True)
 class Task:
-    """A task can train any recipe on its feature columns. It reads each column at most once."""
+    """A task holds a table's labels, weights, groups and features, and caches the columns that it reads."""
 
     table: Table
     recipe: Recipe
@@ -89,7 +89,7 @@ class Task:
     duplicates: Ints | None = None
     """The exact copies of a row share a code here."""
     compared_columns: frozenset[str] | None = None
-    """Copies were sought in these columns. It is None unless `groups` keeps every copy with its row."""
+    """The search for duplicate rows compared these columns. It is None if it did not run or gave up."""
     rows: Ints | None = None
     """If `rows` is set, the task has only these ascending rows of the table, which may repeat."""
     count_shares: CountShares | None = None
@@ -110,7 +110,7 @@ class Task:
         return np.bincount(self.labels + 1, self.observations, len(self.classes) + 1)[1:].astype(np.float64)
 
     def only(self, rows: Bools) -> Self:
-        """Return the same task, as if no other row had a label."""
+        """Return a copy of the task in which only the marked rows keep their labels."""
         return replace(self, labels=np.where(rows, self.labels, -1).astype(self.labels.dtype))
 
     def compacted(self) -> Self:
@@ -251,7 +251,7 @@ def open_task(
 
 
 def _with_encoder_named(recipe: Recipe, source: EncoderSource) -> Recipe:
-    """Name the service's default encoder in a recipe that drops the words of its texts and names none."""
+    """Fill in the default encoder if the recipe has `keep_words` false and names no encoder."""
     if recipe.keep_words is not False or recipe.encoder:
         return recipe
     if source.default is None:

@@ -42,11 +42,11 @@ def read_times(table: Table, name: str, labels: Ints) -> Floats:
 
 
 def find_time_column(table: Table, labels: Ints, taken: Container[str], *, is_split: bool) -> str | None:
-    """Name the table's only date column if its dates fall, as in a file that starts with its newest row.
+    """Return the name of the date column to sort by, or None to keep the file's order.
 
-    Return None if the file's order stands. One column of rising dates is enough for that, since the others
-    may date other events. If none rises, either the dates or the file may be right, so a table that
-    `is_split` is refused. The columns `taken` have other roles.
+    If any date column rises, the file's order stands. A lone date column that falls, as in a file with its
+    newest row first, is returned unless it is `taken`. Otherwise the order is unclear, and the table is
+    refused if it `is_split`.
     """
     dates = list(filter(_holds_times, table.columns))
     if is_split and not dates:

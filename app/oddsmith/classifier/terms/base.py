@@ -48,7 +48,7 @@ class Term(BaseModel, ABC):
     """A monotone column has 1 here if its effect must rise, and -1 if it must fall."""
 
     is_main_effect: ClassVar[bool] = True
-    """Every column has a main effect. Any other term, such as an interaction, only adds to those."""
+    """This is false for a term, such as an interaction, that only adds to its columns' main terms."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -69,7 +69,7 @@ class Term(BaseModel, ABC):
 
     @property
     def needs_pilot(self) -> bool:
-        """A regression that has such a term first fits a pilot on a sample, which guides the full fit."""
+        """Say whether a regression with this term must first be fitted to a sample, as a guide."""
         return bool(self.signs)
 
     @property
@@ -137,7 +137,7 @@ class CellCheck:
 
 
 def range_check(reader: Reader, low: Floats, high: Floats) -> CellCheck:
-    """Check for numbers that lie outside the (columns,) training range by more than the range's length."""
+    """Build a check for numbers that lie over one range's length outside the (columns,) training range."""
     length = np.where(low < high, high - low, np.nan)
     find = partial(_is_outside, (low - length)[:, None], (high + length)[:, None])
     return CellCheck(reader, "out_of_range", "is far outside the training values", find)
@@ -172,7 +172,7 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         raise NotImplementedError
 
     def fit_encoding(self, statistics: Any) -> Self:
-        """Return a stateful feature with its bins, knots or word weights."""
+        """Return a copy of this feature with its bins, knots or word weights fitted to `statistics`."""
         raise NotImplementedError
 
     @abstractmethod
@@ -200,7 +200,7 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
 
     @abstractmethod
     def coefficient_names(self, *, drop_first: bool = False) -> tuple[Ints, list[CoefficientName]]:
-        """Return the indices of the effect's weights that training gave a meaning, and their names."""
+        """Return the indices and names of the weights to report, leaving out unseen levels and words."""
 
     def coefficients(self, *, drop_first: bool) -> tuple[list[CoefficientName], Coefficients] | None:
         """Return the named weights in the data's own units, or None if the effect is not linear."""
@@ -211,20 +211,20 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
         return names, Coefficients(found.weights[indices], found.offset)
 
     def contributions(self, inputs: Inputs, row: Mapping[str, Any]) -> dict[Contributor, Floats]:
-        """Split the (classes,) scores of one row among whatever gave evidence. `inputs` has only that row."""
+        """Split one row's (classes,) scores among its columns or words. `inputs` has only that row."""
         scores = self.effect.by_column(self.transform(inputs))[:, :, 0]
         return {Contributor(self.term.columns[at]): scores[at] for at in np.flatnonzero(scores.any(axis=1))}
 
     @abstractmethod
     def shapes(self) -> Iterator[Shape | Surface]:
-        """Yield the effect as a function of each column, or of two, with where the training rows lie."""
+        """Yield the effect curve of each column or pair, with the training rows' distribution."""
 
     @abstractmethod
     def varies(self, *, missing_is_evidence: bool) -> bool:
         """Say whether the feature tells some training rows from others."""
 
     def constant_columns(self) -> dict[str, bool]:
-        """Map each column that is ignored for never varying to whether it had any missing values."""
+        """Return the columns that are ignored as constant, each with whether it had missing values."""
         return {}
 
     def warnings(self) -> list[DataWarning]:
@@ -249,7 +249,7 @@ Features: TypeAlias = tuple[AnyFeature, ...]
 
 
 class VocabularyFeature(ABC):
-    """A feature of levels or words also inherits from this class, so that its vocabulary can change."""
+    """This mixin lets a feature of levels or words grow or shrink its vocabulary."""
 
     @abstractmethod
     def needed_vocabularies(self, *, updatable: bool) -> Sequence[Bools]:

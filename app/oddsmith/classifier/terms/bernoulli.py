@@ -147,7 +147,7 @@ class Bernoulli(NumberFeature):
 
     @property
     def _off_and_on(self) -> Floats:
-        """Off and on are shown as the whole numbers on either side of the threshold."""
+        """Return the values that stand for off and on: the whole numbers around the threshold."""
         off = float(math.floor(self.term.threshold))
         return np.array([off, max(off + 1, math.nextafter(off, math.inf))])
 

@@ -51,7 +51,7 @@ class Bins:
         ranks = np.floor((np.cumsum(rest) - rest / 2) * rest_bins / (rest.sum() or 1))
         ends = np.flatnonzero((np.diff(ranks) != 0) | dominant[:-1] | dominant[1:])
         below, above = histogram.high[ends], histogram.low[ends + 1]
-        # A dominant value keeps its bin to itself: 0.01 is more like the other amounts than like none.
+        # Cut right beside a dominant value, so that if most amounts are 0, a new 0.01 is not binned with 0.
         beside_dominant = np.where(dominant[ends], below, above)
         cuts = np.where(dominant[ends] == dominant[ends + 1], below / 2 + above / 2, beside_dominant)
         cuts = np.minimum(cuts, np.nextafter(above, -np.inf))
@@ -119,7 +119,10 @@ class Binned(LevelFeature[NumberReader]):
         return lower, upper
 
     def shapes(self) -> Iterator[Shape]:
-        """Yield a step for each bin. Its rows are taken to be evenly spread, and are listed at its top."""
+        """Yield each column's effect as a step function, with a step for each bin.
+
+        A bin's rows are taken to be evenly spread, and their count is listed at its upper end.
+        """
         for (name, scores, rows), bins in zip(self._by_column(), self.bins, strict=True):
             nodes = np.column_stack([bins.low + share * (bins.high - bins.low) for share in _GAUSS_POINTS])
             yield NumberShape(

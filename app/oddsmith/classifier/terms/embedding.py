@@ -27,7 +27,10 @@ class Embedding(Vector):
 
     @property
     def total_variance(self) -> float:
-        """Beside tf-idf rows of length 1, which share its penalty, a vector does best at a variance of 2."""
+        """Return the total variance that a regression scales the vector to: 2 beside tf-idf.
+
+        Tf-idf rows have length 1 and share the vector's penalty, and 2 balances the two best.
+        """
         return 2 if self.term.beside_tfidf else super().total_variance
 
     def encode(self, data: Floats) -> Floats:

@@ -29,7 +29,7 @@ class Family(Options):
     allows_monotone: ClassVar[bool] = True
     """A column can be monotone only if a regression sees the order of its numbers."""
     has_levels: ClassVar[bool] = False
-    """An interaction reads such a column as levels, and any other as a number."""
+    """If this is true, an interaction reads the column as levels, and otherwise as a number."""
 
     @property
     def token_unit(self) -> Unit | None:
@@ -45,7 +45,7 @@ class Family(Options):
         return self.token_unit is None
 
     def for_column(self, column: Column) -> "Family":
-        """Fill in every option that applies to the column, or refuse it. By default it must be numeric."""
+        """Return the family with its defaults filled in for the column. Refuse an unsuitable column."""
         if not type_of(column).is_numeric:
             raise unsuitable_family(
                 column,

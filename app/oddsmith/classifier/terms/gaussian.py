@@ -97,7 +97,10 @@ class GaussianDistribution(NumberDistribution):
 
     @np.errstate(all="ignore")
     def by_column(self, data: Floats) -> Floats:
-        """Score a far value against the widest class, so that rounding spares the classes' differences."""
+        """Return each column's (columns, classes, rows) scores, relative to those of its mean.
+
+        An extreme value is scored relative to the widest class, or rounding would hide the differences.
+        """
         scores = super().by_column(data)
         if scores.min(initial=0) >= -FAR:
             return scores

@@ -1,6 +1,6 @@
 """An interaction is what two columns do together beyond their own effects. It is a bilinear table.
 
-`InteractionTerm` holds the settings, and `Interactions` is fitted, saved and described.
+`InteractionTerm` names the pairs of columns, and `Interactions` is the fitted feature.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,14 +55,14 @@ class _ColumnStatistics:
 
 @dataclass(frozen=True)
 class Interactions(GridFeature[MixedReader]):
-    """Each column is an axis of the grid, and each interaction is a table over two axes.
+    """This feature holds the fitted interactions. Each is a table, with an axis for each of two columns.
 
     A slot is one place along an axis: a knot, a level, or the missing value.
     """
 
     term: "InteractionTerm"
     level_slots: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
-    """`level_slots` has the slot on its axis of each one-hot indicator of the categories."""
+    """`level_slots` maps each one-hot indicator of the categories to its slot on its column's axis."""
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
@@ -138,7 +138,7 @@ class Interactions(GridFeature[MixedReader]):
         return found
 
     def shapes(self) -> Iterator[Shape | Surface]:
-        """Yield each table's two margins, which add to the columns' own effects, and then its surface."""
+        """Yield what each interaction adds to its two columns' own effects, and then the surfaces."""
         for pair, (*margins, _), moments in self._tables():
             yield from map(self._margin, pair, margins, axis_moments(moments))
         yield from self._surfaces()
@@ -226,7 +226,7 @@ class InteractionTerm(Term):
 
     kind: Literal["interaction"] = "interaction"
     numbers: int = Field(ge=0)
-    """The first so many columns are read as numbers, and the others as levels."""
+    """`numbers` counts the leading columns that are read as numbers. The rest are levels."""
     pairs: tuple[tuple[str, str], ...]
     """`pairs` holds the two columns of each interaction. A search for interactions starts with none."""
 

@@ -38,7 +38,7 @@ class LevelTerm(Term):
 
 @dataclass(frozen=True)
 class CategoricalDistribution(LevelEffect):
-    """This distribution's table has the log-probability of each level that training has `seen`, else 0."""
+    """This distribution's table has the log-probability of each `seen` level, and 0 for the others."""
 
     seen: Bools
     one_hot: OneHot
@@ -130,7 +130,7 @@ class LevelFeature(GenerativeFeature[ReaderType, Ints, Counts]):
                 yield name, label, {"levels": {spellings[at]: float(shares[at]) for at in shown}}
 
     def _by_column(self) -> Iterator[tuple[str, Floats, Floats]]:
-        """Yield each column's name, scores and training weights. Index 0 of those is the missing value."""
+        """Yield each column's name, and its levels' scores and training weights, with missing first."""
         table, rows = cast(LevelEffect, self.effect).table, self.statistics.totals()
         for name, start, count in zip(
             self.term.columns, self.one_hot.offsets[:, 0], self.one_hot.level_counts, strict=True

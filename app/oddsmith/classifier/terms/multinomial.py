@@ -125,7 +125,8 @@ class Multinomial(WordFeature):
     def leave_one_out(self, alpha: float, encoded: Bag, labels: Ints, weights: Floats) -> Floats:
         """Apply the formula of `estimate`, with each row's words taken from its class's counts and total.
 
-        A word that is known only thanks to that row leaves the vocabulary, and so every class's total.
+        A word that falls below `min_count` without the row is dropped from the vocabulary and from all
+        totals.
         """
         known, frequencies = self.known(), self.frequencies()
         counts = self.statistics.words.dense() * known[:, None]

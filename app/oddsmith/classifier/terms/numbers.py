@@ -91,10 +91,10 @@ class NumberDistribution(Distribution[Floats]):
 
 @dataclass(frozen=True)
 class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
-    """A regression takes a number feature's numbers, and Naive Bayes its subclass's `distribution`."""
+    """This is the base of numeric features. A subclass gives the `distribution` that Naive Bayes fits."""
 
     is_measurement: ClassVar[bool] = True
-    """A measurement has a unit of its own, so a regression standardises it and a far value is warned of."""
+    """If this is true, a regression standardises the numbers, and an extreme value gets a warning."""
     ignores_constants: ClassVar[bool] = True
     """A feature that ignores constants scores 0 in a column that never varied, and warns of it."""
 
@@ -117,7 +117,7 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         return self.distribution(by_class, by_class.pooled(), alpha)
 
     def block(self) -> NumberBlock:
-        """Give the design (x - mean) / standard deviation for a measurement, and else x - mean."""
+        """Return the design columns: (x - mean) / standard deviation for a measurement, else x - mean."""
         moments = self.statistics
         deviation = np.where(moments.varies, moments.deviation, 0)
         scale = np.where(self.is_measurement & (deviation > 0), deviation, 1)
@@ -220,7 +220,7 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
 def _line_quadrature(by_class: Moments, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """Return (columns, 2) values and weights that have each column's count, mean and variance.
 
-    The values lie within the column's range, and stand for its rows under a straight line.
+    The values lie within the column's range. They give a linear effect's exact mean and variance.
     """
     overall = by_class.pooled()
     mean, deviation = (divide_or_zero(each, high - low) for each in (overall.mean - low, overall.deviation))

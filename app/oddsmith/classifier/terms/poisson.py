@@ -69,5 +69,5 @@ class PoissonFamily(Family):
 
 
 def _rate(moments: Moments) -> Floats:
-    # A rate of 0 would rule the class out at the first event, so zeros share half an event.
+    # A class with only zeros gets 0.5 / its rows, since a rate of 0 would rule it out at the first event.
     return np.where(moments.mean > 0, moments.mean, divide_or_zero(np.array(0.5), moments.count))

@@ -48,7 +48,7 @@ class Shape:
 
     @property
     def detail(self) -> float:
-        """A column's shapes are summed into the one of highest `detail`, which best describes its rows."""
+        """Rank this shape's detail. A column's shapes are summed into the one that ranks highest."""
         return 0
 
     def plus(self, other: "Shape") -> Self:
@@ -123,7 +123,7 @@ class NumberShape(Shape):
         before, after = (np.clip(each, 0, len(self.at) - 1) for each in (following - 1, following))
         fractions = divide_or_zero(values - self.at[before], self.at[after] - self.at[before])[:, None]
         low, high = self.scores[before], self.scores[after]
-        # An infinite score has no difference from another, but holds at its own point.
+        # Interpolating an infinite score gives NaN, so at a point itself its score is taken directly.
         scores: Floats = np.where(fractions == 0, low, low + fractions * (high - low))
         return np.where((low == high) | (fractions == 1), high, scores)
 
@@ -195,7 +195,7 @@ class WordShape(Shape):
         return replace(super().plus(other), scores=scores, squares=squares)
 
     def mean_and_variance(self) -> tuple[Floats, Floats]:
-        """Take the words to be rare and independent. Their scores count from 0, and not from their mean."""
+        """Return a mean of 0 and the variance of the scores, taking words to be rare and independent."""
         share = self.missing / (self.missing + self.present)
         of_missing = share * (1 - share) * self.if_missing**2 if share else 0
         return np.zeros_like(self.if_missing), self._variances().sum(axis=0) + of_missing
@@ -204,7 +204,7 @@ class WordShape(Shape):
         return np.where(self.squares[:, None] > 0, self.squares[:, None] * self.scores**2, 0)
 
     def _points(self, label: int) -> Points:
-        """List the words that move the class's score the most, from those for it to those against it."""
+        """List the words that move the class's score the most, from most positive to most negative."""
         variances = np.nan_to_num(self._variances()[: self.pictured, label], nan=np.inf)
         top = largest(variances, min(MOST_WORDS, int(np.count_nonzero(variances))))
         top = top[np.argsort(-self.scores[top, label], kind="stable")]

@@ -60,7 +60,7 @@ class Vector(NumberFeature):
     """A vector feature treats the dimensions of one column as numbers that share a scale."""
 
     spread: Floats | None = field(default=None, kw_only=True)
-    """`spread` is (directions, dimensions). Its rows' squared scores add up to the effect's variance."""
+    """`spread` is a (directions, dimensions) root of the training covariance, along the weights."""
 
     @property
     def total_variance(self) -> float:
@@ -71,7 +71,7 @@ class Vector(NumberFeature):
         return VectorDistribution.of(by_class, overall, cast(VectorTerm, self.term).variance_floor)
 
     def block(self) -> VectorBlock:
-        """Give the design (x - mean) / s, where s² = Σ the dimensions' variances / `total_variance`."""
+        """Return the design columns (x - mean) / s, where s² = Σ variances / `total_variance`."""
         moments = self.statistics
         deviation = np.where(moments.varies, moments.deviation, 0)
         scale = np.full_like(deviation, math.hypot(*deviation.flat) / math.sqrt(self.total_variance) or 1)
@@ -84,7 +84,7 @@ class Vector(NumberFeature):
         return cast(Coefficients, earlier.effect.coefficients()).weights * self.block().scale
 
     def measured(self, examples: Examples) -> Self:
-        """Measure a regression's `spread` in one pass over the training rows.
+        """Return a copy with `spread` measured on the training rows. Naive Bayes needs none.
 
         The scores depend on a vector only through z = Qᵀ(x - mean), where Q is a basis of the weights. With
         cov(z) = V·Λ·Vᵀ, the rows of √Λ·Vᵀ·Qᵀ stand for the training rows.
@@ -157,7 +157,7 @@ class Vector(NumberFeature):
         return super().save() | ({} if self.spread is None else {"spread": self.spread})
 
     def load(self, read: ArrayReader, groups: int) -> Self:
-        """Read the statistics, and the `spread` of a regression, which is the model that has one group."""
+        """Read the statistics. A regression (`groups` is 1) also has a `spread` to read."""
         spread = read("spread", (None, self.reader.width), "value") if groups == 1 else None
         return replace(self, statistics=Moments.read(read, self.reader.width, groups), spread=spread)
 

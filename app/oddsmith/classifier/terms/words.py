@@ -119,14 +119,14 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         return WordCounts(Counts.of(encoded.counts, grouping), _lengths(encoded, grouping), documents)
 
     def frequencies(self) -> Floats:
-        """Return each word's count for `is_frequent`. That is a count of rows if `min_count` is above 1."""
+        """Count the rows that have each word if `min_count` is above 1, and else its occurrences."""
         return (self.statistics.documents or self.statistics.words).totals()
 
     def is_frequent(self, frequencies: Floats) -> Bools:
         return frequencies > (self.term.min_count * (1 - RESIDUE) if self.term.min_count > 1 else 0)
 
     def known(self) -> Bools:
-        """Mark the words that the training rows had often enough. No other may count, even in smoothing."""
+        """Mark the words that reached `min_count` in training. The rest are ignored, even in smoothing."""
         return (
             self.statistics.words.totals() > 0 if self.is_stateful else self.is_frequent(self.frequencies())
         )
@@ -144,7 +144,7 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
             # Under tf-idf, a word that has no weight still counts in a row's length.
             return [self.idf > 0 if self.is_stateful else self.known()]
         occurred: Bools = self.statistics.words.totals() > 0
-        # A word too rare for tf-idf stays on file, or forgetting its row would take it for a new one.
+        # Keep a word that is too rare for tf-idf, or forgetting its row would treat it as a new word.
         return [occurred | (self.idf == 0) if self.is_stateful and self.term.min_count > 1 else occurred]
 
     def without_zero_weights(self) -> Self:

@@ -109,9 +109,8 @@ def cross_validate(
 class _OuterSplits:
     """This class holds the folds of each repeat, and the recipe and resampling that reproduce them.
 
-    `repeats` is None for leave-one-out by row.
-
-    `groups` has a code for each row of the table, if the metrics must not take the rows for independent.
+    `repeats` is None for leave-one-out by row. `groups` has each row's group if the confidence intervals must
+    allow for groups, and is otherwise None.
     """
 
     task: Task
@@ -154,7 +153,7 @@ def _outer_splits(task: Task, asked: Recipe, resampling: Resampling) -> _OuterSp
 
 
 def _most_folds(labels: Ints, groups: Ints, usual: int, *, is_asked: bool) -> int:
-    """Lower the usual number of folds for a few groups, so that each fold can have two classes to rank."""
+    """Return the number of folds: `usual`, or fewer if there are too few groups to give each two classes."""
     units = count_units(labels, groups)
     if units >= (usual if is_asked else 2 * usual):
         return usual
@@ -211,7 +210,7 @@ def _run_counts(
 
 
 def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:
-    """Say whether this is leave-one-out, or is like it in that no split tests rows of two classes."""
+    """Say whether an AUC must pool the splits: in leave-one-out, or if each split tests only one class."""
     if splits.resampling.method == "leave_one_out":
         return True
     if outcomes.split is None or splits.recipe.ordered or splits.resampling.method == "forward":
@@ -222,7 +221,7 @@ def _must_pool(outcomes: Outcomes, splits: _OuterSplits) -> bool:
 
 
 def _stratified_outcomes(task: Task, counts: SharedCounts | None, *, weighted: bool) -> Outcomes:
-    """Run up to ten stratified folds, each large enough to be ranked apart, on a sample of a large table."""
+    """Cross-validate on up to ten stratified folds, for an unbiased AUC. A large table is sampled."""
     if counts is None and len(task.labels) > _ROWS_THAT_SHOW_A_BIAS:
         is_sampled = np.zeros(len(task.labels), bool)
         is_sampled[balanced_sample(task.labels, _ROWS_THAT_SHOW_A_BIAS)] = True

@@ -172,17 +172,17 @@ def leave_one_out(task: Task, progress: Progress) -> HeldOut:
 
 
 def ranks_fairly(left_out: Outcomes, in_folds: Callable[[], Outcomes]) -> bool:
-    """Say whether the scores of leave-one-out's different fits may be ranked together.
+    """Say whether the pooled AUC of leave-one-out is nearly unbiased.
 
-    Each fit leans away from the class that it left out, so their pooled AUC is too low, and a useless model
-    can get 0. Stratified folds that are ranked apart have no such bias, and so show how large it is.
+    Each fit leans away from the class that it left out, so the pooled AUC is too low, and a useless model can
+    get 0. It is compared with the mean AUC of stratified folds, from `in_folds`, which has no such bias.
     """
     bound = _auc(left_out, by_split=False) + _MOST_BIAS_OF_AN_AUC
     return bound >= 1 or math.isnan(bound) or bound >= _auc(in_folds(), by_split=True)
 
 
 def _auc(outcomes: Outcomes, *, by_split: bool) -> float:
-    """Return the mean AUC over the classes, each against the rest, and perhaps over the splits."""
+    """Return the mean one-against-rest AUC. With `by_split`, average the splits' own AUCs."""
     assert outcomes.log_posteriors is not None
     classes = len(outcomes.log_posteriors)
     experiment = Experiment(outcomes, classes, classes, 1 if classes == 2 else None)

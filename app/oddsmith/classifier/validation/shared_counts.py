@@ -64,7 +64,7 @@ class SharedCounts:
     def hold_out(
         self, repeats: Sequence[Folds], progress: Progress, size: int | None = None, seed: int = 0
     ) -> list[HeldOut]:
-        """Run each repeat's splits of the pieces. With a `size`, each trains on only so many of them."""
+        """Fit and test each repeat's splits. `size` limits the observations that a split trains on."""
         if size is not None and not self.is_exact:
             raise InvalidInputError(
                 "invalid_train_sizes",
@@ -99,7 +99,7 @@ class SharedCounts:
         return found
 
     def leave_one_out(self, progress: Progress) -> HeldOut:
-        """Leave out one observation of each row in turn. The row's other observations would fare alike."""
+        """Leave out one observation of each row in turn. Its prediction stands for the whole row."""
         rows = np.flatnonzero(self.pieces)
         if len(rows) > MAX_SPLITS:
             raise InvalidInputError(
@@ -117,7 +117,7 @@ class SharedCounts:
     def _run(self, trained: Floats, tested: Floats, distinct: Floats, progress: Progress) -> HeldOut:
         """Run one split, given each row's weight on both sides.
 
-        `distinct` is like `tested`, but with each observation shared among the repeats that test it.
+        `distinct` is `tested`, with each observation's weight divided by the number of repeats that test it.
         """
         task = replace(self.task, weights=trained).only(trained > 0)
         found = predict_after_training(task, tested > 0, progress)

@@ -20,7 +20,7 @@ _OTHERWISE = 'To count each row once, send "weighted": false.'
 
 
 def filled_column(table: Table, name: str | None) -> Column | None:
-    """Return the table's column of this name, unless it has none or that column is empty."""
+    """Return the table's column of this name, or None if it is absent or empty."""
     columns = {column.name: column for column in table.columns}
     found = None if name is None else find_name(name, columns)
     return None if found is None or has_no_type_yet(columns[found]) else columns[found]
