@@ -38,7 +38,10 @@ def add_demo(database: Database, *, wait: bool) -> None:
 
 
 def _once(kind: str) -> QueueOptions:
-    """Have replicas that start together share one job, by a key that no client can send (not ASCII)."""
+    """Return options with a fixed idempotency key, so that replicas that start together share one job.
+
+    The key is not ASCII, so no client can send it.
+    """
     return QueueOptions("the demo", Idempotency(f"demo \N{MIDDLE DOT} {kind}", fingerprint=""))
 
 

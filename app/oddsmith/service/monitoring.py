@@ -206,7 +206,7 @@ _DRIFT_GAUGES = {
 
 @dataclass(frozen=True)
 class StoreGauges:
-    """StoreGauges reads the gauges of jobs and drift from the database, so all replicas report the same."""
+    """StoreGauges is a Prometheus collector that reads the job and drift gauges from the database."""
 
     database: Database
 

@@ -155,5 +155,5 @@ def exit_by_the_deadline() -> None:
 
 
 def call_pickled(call: bytes) -> Any:
-    """Unpickle a call that this program made and run it, which delays its imports until now."""
+    """Unpickle a function and call it. Its modules are thus imported only now, at the call."""
     return pickle.loads(call)()

@@ -69,7 +69,7 @@ ROUTERS = [
     jobs.router,
     monitoring.router,
 ]
-# Successes on these routes are not logged. They are so many that they would drown the log, and be slowed.
+# Successes on these routes are not logged. They would drown the log, and logging would slow them down.
 QUIET_ROUTES = (
     "/models/{ref}/predict",
     "/v2/models/{name}/infer",

@@ -39,8 +39,8 @@ def _check_source(database: Database) -> None:
 
 def _copy(database: Database, copy: Path) -> None:
     copy.touch(mode=0o600)
-    # Open the uploads both before and after the snapshot. A job in it may end, and lose its file, while it is
-    # taken, and another's file may arrive only just before it.
+    # Open the uploads both before and after the snapshot. During the snapshot a job may end and lose its
+    # file, and another job's file may arrive just before the snapshot starts.
     with uploads.held_open(database) as before:
         with database.read() as connection:
             # This copies one snapshot, holds up no writer, and leaves out the free pages.

@@ -1,4 +1,4 @@
-"""A catalog keeps the stored resources of one kind: their ids, names, versions, lists and deletion.
+"""This module defines the catalogs, which add, find, list and delete the stored resources of each kind.
 
 Each resource is a row with a JSON summary, from which replies are built. Its bulk is content (`contents.py`).
 """
@@ -23,7 +23,7 @@ from oddsmith.service.db.tables import names
 Query = sa.Select[*tuple[Any, ...]]
 Condition = sa.ColumnElement[bool]
 Rewritten = Mapping[str, tuple[str | None, str, bytes]]
-"""This maps a model's id to its new base's id, and to the name and bytes of its new section of content."""
+"""This maps a model's id to (its new base's id or None, a section's name, that section's bytes)."""
 
 ALL = sa.true()
 _Summary: TypeAlias = Mapping[str, Any]
@@ -77,9 +77,9 @@ class Catalog:
     prefix: str
     table: sa.Table
     sources: tuple[str, ...] = ()
-    """A summary holds other resources' ids in these fields. Lists filter by the columns FIELD_id."""
+    """These summary fields, such as "model", hold ids. Each is copied to a column, such as `model_id`."""
     own_columns: tuple[str, ...] = ()
-    """A summary's fields of these names also have columns of their own, to be read without the rest."""
+    """These summary fields are copied to columns of their own, to be read without the whole summary."""
 
     def new_id(self) -> str:
         return new_id(self.prefix)
@@ -88,7 +88,7 @@ class Catalog:
         return f"{self._collection}/{resource_id}"
 
     def add(self, connection: Connection, content: Draft, summary: Mapping[str, Any]) -> None:
-        """Store a new resource, whose id is the content's owner. orjson must be able to write `summary`."""
+        """Store a new resource under the id `content.owner`. `summary` must be serialisable by orjson."""
         sources = {f"{source}_id": summary.get(source) for source in self.sources}
         own_columns = {field: summary[field] for field in self.own_columns}
         self._insert(connection, content, summary=summary, **sources, **own_columns)
@@ -244,14 +244,14 @@ class NamedCatalog(Catalog):
         return sa.select(self.table.c.id, self.table.c.name, self.table.c.version)
 
     def queue_key(self, database: Database, ref: str) -> str | None:
-        """Return the queue key that makes the jobs on one name run in turn, however they refer to it."""
+        """Return a job queue key for the resource's name, or None. Jobs that share a key run in turn."""
         with suppress(NotFoundError), database.read() as connection:
             name = self.find(connection, ref).name
             return name and f"{self.noun} {name}"
         return None
 
     def _check_removable(self, connection: Connection, entry: Entry) -> None:
-        """Refuse to delete this one version, if a subclass has a reason. By default any version may go."""
+        """Let a subclass refuse the deletion of one version, by raising. This default allows it."""
 
     def _remove(self, connection: Connection, which: Condition) -> None:
         named = self.references().where(which, self.table.c.name.is_not(None))
@@ -308,7 +308,7 @@ class LiveCatalog(NamedCatalog):
         promote: bool = True,
         base_id: str | None = None,
     ) -> None:
-        """Store a new model. Its content may be a difference from `base_id`, which has no base itself."""
+        """Store a new model. With `base_id`, `content` holds only its difference from that base model."""
         self.lock(connection)
         if base_id is not None:
             if (base := self._stored_summary(connection, base_id)) is None:
@@ -328,7 +328,7 @@ class LiveCatalog(NamedCatalog):
         return list(connection.scalars(query.order_by(self.table.c.serial)))
 
     def rebase(self, connection: Connection, base_id: str, rewritten: Rewritten) -> None:
-        """Give each dependant new content and a new base (or none), so that the old base can be deleted."""
+        """Store the `rewritten` form of each model that is based on `base_id`, which can then be deleted."""
         self.lock(connection)
         if set(self.dependants(connection, base_id)) != rewritten.keys():
             raise WriteConflictError
@@ -397,7 +397,7 @@ class LiveCatalog(NamedCatalog):
     def _remove(self, connection: Connection, which: Condition) -> None:
         ids = sa.select(self.table.c.id).where(which)
         ended = names.update().where(names.c.live_id.in_(ids)).values(live_id=None).returning(names.c.name)
-        for name in connection.scalars(ended).all():  # a live version is its name's last to go
+        for name in connection.scalars(ended).all():  # deleting the live version ends the name
             recordings.stop(connection, name)
         super()._remove(connection, which)
 
@@ -420,9 +420,9 @@ def made_from(catalog: Catalog, model: str | None = None, dataset: str | None = 
 
 
 def _without_shared(summary: _Summary, base: _Summary, shared: _Summary = _SHARED) -> dict[str, Any]:
-    """Replace the long fields that a summary has in common with its base's by a marker.
+    """Return the summary with a marker in place of each long field that equals the base model's.
 
-    Those fields list the model's columns, and would take many times the room of an update itself.
+    The long fields list the model's columns, and would take many times the room of an update itself.
     """
     own = dict(summary)
     for field in shared.keys() & summary.keys() & base.keys():

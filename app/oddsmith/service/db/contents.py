@@ -31,7 +31,7 @@ DISCARDED = 0.0
 
 
 class Draft:
-    """A Draft is content that one thread at a time is writing. Unless it is kept, it is garbage-collected."""
+    """A Draft is new content, written from one thread at a time. It is deleted unless `keep` is called."""
 
     def __init__(
         self,
@@ -60,11 +60,11 @@ class Draft:
                 self._flush()
 
     def begin(self) -> None:
-        """Store the draft's row now, so that other rows can refer to it. This also puts off its expiry."""
+        """Insert the draft's row now, so that other rows can refer to it, or else postpone its expiry."""
         self._flush()
 
     def keep(self, connection: Connection, *, for_job: str | None = None) -> None:
-        """Write the rest, and keep the content until it is discarded, or until the job `for_job` ends."""
+        """Write the buffered parts, and cancel the expiry. With `for_job`, keep it until that job ends."""
         empty = [section for section, size in self._sizes.items() if not size]
         self._pending += [{"section": section, "start": 0, "data": b""} for section in empty]
         self._store(connection, for_job, None)
@@ -99,7 +99,7 @@ def _not_discarded(owner: str | sa.BindParameter[str]) -> sa.ColumnElement[bool]
 
 
 def _select_parts(*columns: Any) -> sa.Select[*tuple[Any, ...]]:
-    """Build a query for the parts of the bound `owner` and `sections`, unless those are discarded."""
+    """Build a query for undiscarded content's parts, with the parameters `owner` and `sections`."""
     wanted = parts.c.section.in_(sa.bindparam("sections", expanding=True))
     query = (
         sa.select(*columns).join_from(parts, contents).where(_not_discarded(sa.bindparam("owner")), wanted)
@@ -196,7 +196,7 @@ def add_sections(connection: Connection, owner: str, sections: Mapping[str, byte
 
 
 def hold(connection: Connection, owner: str) -> bool:
-    """Keep content from being discarded until this transaction ends. Return False if that is too late."""
+    """Lock content against being discarded during this transaction. Return False if it is gone already."""
     lasting = sa.select(contents.c.owner).where(_not_discarded(owner)).with_for_update(read=True)
     return connection.scalar(lasting) is not None
 
@@ -204,7 +204,7 @@ def hold(connection: Connection, owner: str) -> bool:
 def add_shared(
     connection: Connection, holder: str, owner: str, sections: Mapping[str, bytes | memoryview]
 ) -> None:
-    """Store new content that `holder` holds, and others may `share`. Adding the same twice does no harm."""
+    """Store reference-counted content as `owner`, with one reference from `holder`. A repeat is harmless."""
     if not hold(connection, holder):
         raise _gone(holder)
     connection.execute(insert_if_absent(connection, contents), {"owner": owner})
@@ -213,7 +213,7 @@ def add_shared(
 
 
 def share(connection: Connection, holder: str, owners: Collection[str]) -> bool:
-    """Have `holder` hold this shared content too. If any of it is discarded, do nothing and return False."""
+    """Add a reference from `holder` to each of `owners`. If any is discarded, add none and return False."""
     lock_against_collection(connection)
     # The ids are written into the SQL, since there may be more than a database takes as parameters.
     is_wanted = contents.c.owner.in_(sa.bindparam("owners", list(owners), literal_execute=True))
@@ -225,7 +225,7 @@ def share(connection: Connection, holder: str, owners: Collection[str]) -> bool:
 
 
 def release(connection: Connection, holders: Sequence[str]) -> int:
-    """Drop these holders' references and return their number. Discard the content that no other holds."""
+    """Delete and count these holders' references. Discard the content that is left with no reference."""
     own, other = content_references, content_references.alias()
     held = sa.select(own.c.owner).where(own.c.holder.in_(holders))
     has_other_holder = sa.exists().where(other.c.owner == contents.c.owner, other.c.holder.not_in(holders))
@@ -234,7 +234,7 @@ def release(connection: Connection, holders: Sequence[str]) -> int:
 
 
 def in_one_transaction(sized: Iterable[tuple[Item, int]]) -> list[Item]:
-    """Take from (item, bytes) pairs the first few items: a transaction's worth, and at least one."""
+    """Return the leading items of (item, size) pairs, until their sizes reach TRANSACTION_BYTES."""
     taken, total = [], 0
     for item, size in sized:
         if total >= TRANSACTION_BYTES:
@@ -246,7 +246,7 @@ def in_one_transaction(sized: Iterable[tuple[Item, int]]) -> list[Item]:
 
 def lock_against_collection(connection: Connection) -> None:
     """Make the garbage collector wait until this transaction ends."""
-    lock(connection, "sweeping")  # every release that may share the store must lock the same name
+    lock(connection, "sweeping")  # never rename this lock: older releases on the same store take it too
 
 
 def rewrite(connection: Connection, owner: str, section: str, content: bytes) -> None:

@@ -45,7 +45,7 @@ _NETWORK_TIMEOUTS = {
 _SESSION_SETTINGS = {
     # After waiting for a lock, a transaction must see what the lock's holder wrote.
     "default_transaction_isolation": "read committed",
-    "DateStyle": "ISO",  # psycopg reads times with a zone in no other
+    "DateStyle": "ISO",  # psycopg can parse times with a zone only in this style
     "TimeZone": "UTC",
     "extra_float_digits": "1",  # so that a float comes back exactly
     # A replica that froze or vanished in mid-transaction would keep its locks from all the others.
@@ -75,7 +75,7 @@ class Database(ABC):
     """A Database holds a pool of connections. It pickles as its URL, so another process opens its own."""
 
     upload_folder: Path | None = None
-    """Large uploads wait in this folder. It is None where the database's users may not share a disk."""
+    """Large uploads wait in this folder. It is None on Postgres, whose clients may share no disk."""
 
     def __init__(self, url: str, engine: sa.Engine) -> None:
         self.url = url
@@ -91,7 +91,7 @@ class Database(ABC):
 
     @abstractmethod
     def make_private(self) -> None:
-        """Keep the machine's other users from reading the store."""
+        """Set the database files' permissions so that only their owner can read them."""
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Connection]:
@@ -187,7 +187,7 @@ class Sqlite(Database):
 
     @cached_property
     def _page_file(self) -> PageFile:
-        """Open the main file and never close it, since that would drop this process's SQLite locks."""
+        """Open the database file for raw access. It is never closed, as that would drop SQLite's locks."""
         with self.read() as connection:
             page_bytes = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
         return PageFile(os.open(self._path, os.O_RDWR), page_bytes)
@@ -363,7 +363,7 @@ class ChangeNotifier:
 
     def __init__(self) -> None:
         self.count = 0
-        """This grows with every change, so that a cache can tell without a query that it is current."""
+        """This counts the changes. While it stays the same, a cache knows that it is still current."""
         self._listeners: set[Callable[[], object]] = set()
         self._lock = threading.Lock()
 

@@ -24,7 +24,7 @@ BATCH_ROWS = 256
 BATCH_EMBEDDINGS = 4096
 YIELD_SECONDS = 0.01
 ERASE_TIMEOUT_SECONDS = 10
-"""A request to delete waits this long for the bytes to go, and then leaves the rest to the background."""
+"""A DELETE request erases bytes for at most this long, and leaves the rest to the background."""
 WIPE_EVERY_SECONDS = 60
 
 _IS_EXPIRED = contents.c.expires_at <= Now()

@@ -1,4 +1,4 @@
-"""This module names the dataset or model that something was made from, even once that is deleted."""
+"""This module looks up the names that pages show for datasets and models, even for deleted ones."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

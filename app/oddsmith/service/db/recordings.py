@@ -1,4 +1,4 @@
-"""This module ends recordings. One is stopped at once, and its rows are erased in batches later."""
+"""This module stops recordings of traffic, and erases stopped or expired traffic in batches."""
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -10,9 +10,9 @@ from oddsmith.service.db.tables import recorded_receipts as receipts
 
 SECONDS_A_DAY = 86_400
 OLDEST_KEPT = Now() - recordings.c.keep_days * SECONDS_A_DAY
-"""A recording's rows from before this time, which is an SQL expression, have expired."""
+"""This SQL expression gives the time before which a recording's rows have expired."""
 RECEIPT_SECONDS = SECONDS_A_DAY
-"""A receipt is kept, and so a retry is recognised, for at least this long."""
+"""A stored batch's receipt, by which a retried request is recognised, is kept at least this long."""
 
 _MOST_AT_ONCE = 256
 _RECEIPTS_AT_ONCE = 4096

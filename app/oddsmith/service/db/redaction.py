@@ -1,4 +1,4 @@
-"""A job's error and target may quote the resources that it read, so this module removes them with those."""
+"""When a dataset or model is deleted, this module clears the jobs' errors and targets that may quote it."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def track_read(resource_id: str) -> None:
 
 
 def lock_undeleted(connection: Connection, ids: Collection[str]) -> bool:
-    """Return whether all these resources still exist. If so, they stay until the transaction ends."""
+    """Return whether all these resources still exist, and lock them against deletion until the commit."""
     kept = sa.select(contents.c.owner).where(contents.c.owner.in_(ids), contents.c.expires_at.is_(None))
     return len(connection.execute(kept.with_for_update(read=True)).all()) == len(ids)
 

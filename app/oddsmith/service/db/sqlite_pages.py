@@ -28,7 +28,7 @@ class PageFile:
     page_bytes: int
 
     def stale_leaves(self, roots: Iterable[int]) -> Iterator[int]:
-        """Yield these B-trees' leaves whose unused bytes are not all zero. The file may change meanwhile."""
+        """Yield the leaf pages under `roots` whose unused bytes are not all zero. Writers may go on."""
         waiting, seen = list(roots), set[int]()
         while waiting:
             if (number := waiting.pop()) < 2 or number in seen:  # the first page has only the schema
@@ -65,7 +65,7 @@ def _unused(page: bytes) -> slice:
 
 
 def _children(page: bytes) -> list[int]:
-    """List an interior page's children. Each cell starts with one's number, and the header has the last."""
+    """Return the page numbers of an interior B-tree page's children: one in each cell, one in the header."""
     _, cells, _, last = _INTERIOR_HEADER.unpack_from(page)
     offsets = page[_INTERIOR_HEADER.size :][: 2 * cells]
     return [last, *(int.from_bytes(page[at : at + 4]) for (at,) in struct.iter_unpack(">H", offsets))]

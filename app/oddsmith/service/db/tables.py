@@ -27,7 +27,7 @@ class Json(sa.TypeDecorator[Any]):
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
-    """A UtcDateTime column is read in UTC. SQLite keeps no offset, and Postgres uses its session's zone."""
+    """A UtcDateTime column returns its times in UTC, whatever zone, if any, the database gives them."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True

@@ -38,7 +38,7 @@ class UploadWriter:
         if self._path is None:
             self._draft.append(_SECTION, block)
             return
-        self._draft.begin()  # which also keeps it from expiring
+        self._draft.begin()  # this also keeps the draft from expiring
         with _as_outage():
             self._path.parent.mkdir(0o700, exist_ok=True)
             self._path.touch(0o600)
@@ -55,7 +55,7 @@ class UploadWriter:
 
 @contextmanager
 def _as_outage() -> Iterator[None]:
-    """Raise an error of the upload folder as a database outage, so a full disk gets the same answer."""
+    """Re-raise an OSError as SQLAlchemy's OperationalError, so that it is answered as an outage is."""
     try:
         yield
     except OSError as error:
@@ -87,7 +87,7 @@ def remove_unowned(database: Database) -> None:
 
 @contextmanager
 def held_open(database: Database) -> Iterator[dict[str, IO[bytes]]]:
-    """Open every file in the upload folder, by its owner. An open file stays readable if its job ends."""
+    """Open every file in the upload folder, and yield them by job id. They stay readable if deleted."""
     with ExitStack() as stack:
         files: dict[str, IO[bytes]] = {}
         for owner, path in _files(database).items():
@@ -97,7 +97,7 @@ def held_open(database: Database) -> Iterator[dict[str, IO[bytes]]]:
 
 
 def copy_into(database: Database, owner: str, file: IO[bytes]) -> None:
-    """Copy an upload's file into a database's tables, if that database has its owner."""
+    """Copy an upload's file into the tables of `database`, a backup, if that has the content `owner`."""
     with database.write() as connection:
         if contents.exists(connection, owner) and os.fstat(file.fileno()).st_size:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,4 +1,4 @@
-"""An effect's picture shows what one column, or an interaction of two, adds to a model's log-odds.
+"""This module draws what one column, or an interaction of two, adds to a model's log-odds.
 
 `NumberPicture` draws a number's effect, `InteractionPicture` an interaction's, and `BarPicture` that of a
 category or a text. Each class works out the layout, and its template writes the SVG.
@@ -149,8 +149,8 @@ class _HistogramBar(NamedTuple):
 
 
 def _histogram(places: Sequence[float], rows: Sequence[float], start: int, end: int) -> list[_HistogramBar]:
-    """Return a bar at each pixel of `places` that has `rows`. Its area shows them, unless it is cut short."""
-    # A bin's rows are listed at its upper edge, so the first point has none. A knot's lie on both its sides.
+    """Return a histogram of `rows`, the weights at the x pixels `places`. A very tall bar is cut short."""
+    # A bin's rows are listed at its upper edge, so the first point has none. A knot's rows lie around it.
     are_bins = len(places) > 1 and not any(rows[:1])
     held = [(place, weight) for place, weight in zip(places, rows, strict=True) if weight > 0]
     tops = [place for place, _ in held]
@@ -166,7 +166,7 @@ def _histogram(places: Sequence[float], rows: Sequence[float], start: int, end: 
 
 
 def _mean_and_deviation(shape: NumberShape) -> list[float]:
-    """Return the column's mean less a standard deviation, its mean, and its mean plus one, if it has rows."""
+    """Return the column's [mean - std, mean, mean + std], or [] if it had no training rows."""
     if not shape.weights.sum() > 0:
         return []
     unit = float(np.abs(shape.nodes).max()) or 1  # so that no square overflows
@@ -256,7 +256,7 @@ class InteractionPicture(_EffectPicture):
         ]
 
     def opacity(self, log_odds: float) -> float:
-        """Return a cell's opacity. Fading into the background gives a diverging scale in light and dark."""
+        """Return a cell's opacity, from 0 at log-odds of 0, up to 1 at plus or minus `limit`."""
         return 0 if math.isnan(log_odds) else round(min(abs(log_odds) / self.limit, 1), 3)
 
 
@@ -296,9 +296,9 @@ class BarPicture(_EffectPicture):
 
 
 def _importance(point: _DrawnPoint) -> float:
-    """Return the square root of a level's part in the effect's variance.
+    """Return |log-odds| * sqrt(rows), by which the levels to draw are chosen.
 
-    By their log-odds alone, the rarest levels would crowd out those that most rows have.
+    By their log-odds alone, the rarest levels would crowd out the levels that most rows have.
     """
     part = abs(point.log_odds) * math.sqrt(1 if point.rows is None else point.rows)
     return 0 if math.isnan(part) else part

@@ -44,7 +44,7 @@ class Series:
 
 @dataclass(frozen=True)
 class ChartAxis:
-    """A ChartAxis of shares runs from 0 to 1. One of numbers spans the chart's points and `includes`."""
+    """A "share" axis runs from 0 to 1. A "number" axis spans the chart's points and those of `includes`."""
 
     title: str
     kind: Literal["share", "number", "date"] = "share"
@@ -52,7 +52,7 @@ class ChartAxis:
 
     @classmethod
     def of_days(cls, title: str, days: Sequence[date]) -> Self:
-        """Return an axis of two or more ascending days. Its `includes` are the points' x, in seconds."""
+        """Return a date axis for two or more ascending days, which `includes` holds as seconds since 1970."""
         return cls(title, "date", [(day - date(1970, 1, 1)).total_seconds() for day in days])
 
     def scale(self, values: Sequence[float], start: int, end: int) -> Scale:
@@ -79,11 +79,11 @@ class LineChart(Picture):
     series: Sequence[Series]
     diagonal: bool = False
     rest: str = "others"
-    """The legend counts the grey series with the words of `rest`, as in "3 others"."""
+    """The legend's entry for the grey series is their number and then this text, as in "3 others"."""
     marker: bool = False
     """If `marker` is true, the plot has a hidden `.marker` element, which the slider's script moves."""
     style_order: Sequence[str] | None = None
-    """If `style_order` is given, the series with its labels get the line styles, in that order."""
+    """If given, this lists the labels of the series that get the line styles, in the styles' order."""
 
     @cached_property
     def x(self) -> Scale:
@@ -109,7 +109,7 @@ class LineChart(Picture):
 
     @cached_property
     def legend_labels(self) -> dict[str, str]:
-        """Shorten the labels to the room that the notes leave, since SVG does not wrap text."""
+        """Map each label to a form short enough to fit beside the notes, since SVG does not wrap text."""
         room = _LEGEND_COLUMNS - max((len(series.note) for series, _ in self.styled), default=0)
         return distinctly((series.label for series, _ in self.styled), room)
 
@@ -126,7 +126,7 @@ class LineChart(Picture):
         return list(zip(xs, ys, strict=True))
 
     def polyline(self, series: Series) -> str:
-        """Return the `points` of a series' <polyline>, without those that repeat the place before."""
+        """Return the `points` attribute of a series' <polyline>, without consecutive duplicates."""
         return " ".join(f"{x:g},{y:g}" for (x, y), _ in groupby(self.places(series)))
 
 

@@ -43,7 +43,7 @@ class Scale:
 
     @classmethod
     def covering(cls, values: Sequence[float], start: float, end: float, steps: int = 4) -> Self:
-        """Return a linear scale between round numbers that takes in all the values, in about `steps`."""
+        """Return a linear scale that covers the values, with round ends and about `steps` tick intervals."""
         return cls._through(_round_ticks(min(values), max(values), steps), start, end)
 
     @classmethod
@@ -171,7 +171,7 @@ def _round_numbers(low: float, high: float, *, whole: bool) -> dict[float, str]:
 
 
 def _round_dates(low: float, high: float) -> dict[float, str]:
-    """Return the starts of years within the range, or if it has under three, of months or else of days."""
+    """Return labelled ticks at the starts of years, months or days: the longest unit that gives three."""
     if max(abs(low), abs(high)) > _LATEST_SECONDS:
         return {}
     before, last = np.array([math.ceil(low) - 1, math.floor(high)], "datetime64[s]")
@@ -185,7 +185,7 @@ def _round_dates(low: float, high: float) -> dict[float, str]:
 
 
 def _powers_to(end: float) -> list[float]:
-    """Return a few powers of ten with the sign of `end`, from near 1 to the first that reaches it."""
+    """Return a few powers of ten with the sign of `end`, ascending in size until one covers `end`."""
     if not end:
         return []
     last = max(math.ceil(math.log10(abs(end))), 0)

@@ -40,7 +40,7 @@ _TITLES = TITLES | {
 
 
 def number(value: float | None) -> str:
-    """Write a metric to three decimals, or to more where three would pass for exactly 0 or 1."""
+    """Write a metric to three decimals, or to more digits if it would be rounded to 0 or 1."""
     if value is None or not math.isfinite(value):
         return _UNDEFINED
     if 0 < abs(value) < 5e-4 or abs(value) >= 1e9:
@@ -137,7 +137,7 @@ def _with_minus(label: str) -> str:
 
 
 def shortened(value: object, columns: int = 70) -> str:
-    """Cut a text to `columns` letters' width. The cut is in the middle, since the ends tell names apart."""
+    """Shorten a text to the width of `columns` letters, by replacing its middle with an ellipsis."""
     text = str(value)
     if 2 * len(text) <= columns or _fitting(text, columns) == len(text):
         return text
@@ -146,7 +146,7 @@ def shortened(value: object, columns: int = 70) -> str:
 
 
 def distinctly(names: Iterable[str], columns: int) -> dict[str, str]:
-    """Map each name to its shortened form. Names that would then look alike are shown where they differ."""
+    """Map each name to a short form that is unique, by showing the part in which similar names differ."""
     short = {name: shortened(name, columns) for name in names}
     for group in _alike(short):
         before = os.path.commonprefix(group)  # noqa: RUF071 - of text, not of paths
@@ -195,7 +195,7 @@ def titled(code: str) -> str:
 
 
 def setting(value: object) -> str:
-    """Write one value of a dataset's `read_as` or `options`, with a word in place of a punctuation mark."""
+    """Write a dataset's reading option for a page, such as "comma" for "," and "yes" for True."""
     marks = {",": "comma", ";": "semicolon", "\t": "tab", " ": "spaces", ".": "point", "": "none"}
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -221,7 +221,7 @@ def rule(decision: Decision | None, positive_class: str | None) -> str:
 
 
 def exact(value: object) -> str:
-    """Write a value as JSON for a script to read back, since HTML would change some characters of a text."""
+    """Write a value as JSON for a page's script to parse. As plain text, HTML would alter some characters."""
     readable = json.dumps(value, ensure_ascii=False)
     return readable if readable.isprintable() else json.dumps(value)
 

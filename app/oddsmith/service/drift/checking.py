@@ -1,4 +1,4 @@
-"""Each period's rows are compared with the reference, and its outcomes with what the posteriors implied."""
+"""This module compares each period's rows with the reference, and its labels with the model's posteriors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ _FEW_ROWS = 50
 
 @dataclass(frozen=True)
 class CheckedRows:
-    """CheckedRows holds the table to check, its labels, and any (2, rows) weights from `find_weights`."""
+    """CheckedRows holds the table to check for drift, its labels, and any weights from `find_weights`."""
 
     table: Table
     labels: Labels
@@ -155,9 +155,9 @@ def _add_outcomes(
     members: Ints,
     period: DriftPeriod,
 ) -> str | None:
-    """Fill in a period's counts, metrics and alarms. Return how it was worse than expected, if it was.
+    """Fill in a period's class counts, metrics and alarms from its labelled rows, using any weights.
 
-    Any weights apply to the expected and the actual alike.
+    Return a phrase that says how the model did worse than expected, or None if it did not.
     """
     labelled = members[rows.labels.codes[members] >= 0]
     actual = rows.labels.codes[labelled]
@@ -216,7 +216,7 @@ def _metric_fault(shortfall: Shortfall | None, metrics: dict[str, Metric]) -> st
 def _outcome_warnings(
     periods: Sequence[DriftPeriod], faults: Sequence[str | None], baseline: Baseline
 ) -> Iterator[DataWarning]:
-    """Warn if the model did worse than expected in any period, or if some classes' outcomes lag."""
+    """Warn if the model did worse than expected in any period, or if some classes' labels arrive late."""
 
     def where(marked: Sequence[int]) -> str:
         last = f"last in the one from {periods[marked[-1]].start}"
@@ -239,7 +239,7 @@ def _outcome_warnings(
 
 
 def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterator[DataWarning]:
-    """Warn if the posteriors were already miscalibrated on the reference, since that raises no alarm."""
+    """Warn if a class's mean posterior differed from its actual frequency even in the reference rows."""
     level = SignificanceLevels(1, len(classifier.classes)).of_a_class
     change = compare_shares(baseline.shares[None], baseline.sizes, baseline.frequencies, baseline.sizes)
     if baseline.is_of_reference and (is_off := change.exceeds(LEAST_CLASS_SHIFT, level)).any():
@@ -253,7 +253,7 @@ def _calibration_warnings(classifier: Classifier, baseline: Baseline) -> Iterato
 
 
 def _without_cells(warning: DataWarning) -> DataWarning:
-    """Reword a warning that quotes cells, since a check outlives the rows that it read."""
+    """Return the warning without any cell values that it quotes, since a check outlives its dataset."""
     if warning.code not in ("mostly_numbers", "mostly_dates"):
         return warning
     message = f"In column {quoted(warning.column)}, words that training never had were read as missing."

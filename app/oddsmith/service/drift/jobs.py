@@ -1,4 +1,4 @@
-"""One job makes a drift check, of a dataset or of a model's recorded traffic."""
+"""This module holds the job that checks a dataset, or a model's recorded traffic, for drift."""
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 
@@ -116,9 +116,9 @@ def _learned_rows(
 def _traffic_of(
     attempt: Attempt, model: Entry, classifier: Classifier, window: TimeWindow, progress: Progress
 ) -> tuple[DatasetDraft, int]:
-    """Draft a dataset of the recorded rows of the model's name, from every version that kept its columns.
+    """Build a temporary dataset of the traffic that was recorded under the model's name.
 
-    Also return the number of outcomes that match no prediction.
+    Only versions that recorded this model's columns count. Also return the number of unmatched outcomes.
     """
     with attempt.database.read() as connection:
         if model.name is None or find_setting(connection, model.name) is None:

@@ -32,7 +32,10 @@ class Periods(NamedTuple):
 
 
 def find_periods(table: Table, column: Column | None, length: PeriodLength | None, width: int) -> Periods:
-    """Give each row its period, or refuse too many periods for a model of `width` features or classes."""
+    """Assign each row to a period, or refuse too many periods.
+
+    `width` is the model's number of features or classes. A wider model is allowed fewer periods.
+    """
     codes = np.zeros(sum(table.partition_sizes), np.int32)
     if column is None:
         return Periods(codes, [None], [])

@@ -1,4 +1,4 @@
-"""A drift check's report is one HTML file, with its periods charted over time."""
+"""This module renders a drift check's HTML report, with charts of its periods over time."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -46,7 +46,7 @@ def _features_by_shift(check: DriftCheck) -> list[str]:
 
 
 def _classes_by_concern(check: DriftCheck) -> list[int]:
-    """Return the classes' indices, by their number of alarms, then by surprise, and then the rarest first."""
+    """Return the classes' indices: most alarms first, then furthest from the expected count, then rarest."""
 
     def concern(periods: Sequence[ClassDrift]) -> tuple[int, float, float]:
         alarms = sum(each.drifted + each.worse_than_expected for each in periods)

@@ -40,11 +40,11 @@ class FeatureDrift(Reply):
     psi: float
     """`psi` is the population stability index of the cells, or of a text's unknown words or scores."""
     log_odds_shift: float | None
-    """`log_odds_shift` is the feature's part of the period's. It needs two classes, and a finite value."""
+    """This is the feature's part of the period's `log_odds_shift`. It needs two classes, and to be finite."""
     drifted: bool
     """`drifted` is true if its cells, or its mean part in the log-odds, moved far and beyond chance."""
     matters: bool
-    """`matters` is true if the feature affects the scores enough for its drift to count as the period's."""
+    """`matters` is true if the feature affects the scores enough for its drift to flag the period."""
 
 
 class ClassDrift(Reply):
@@ -62,7 +62,7 @@ class ClassDrift(Reply):
     drifted: bool
     """`drifted` is true if the share's odds changed by a factor of 1.5 or more, and beyond chance."""
     worse_than_expected: bool
-    """The alarm means that `observed` and `expected` differ in odds by a factor of 1.5 or more.
+    """This is true if `observed` and `expected` differ in odds by a factor of 1.5 or more.
 
     The difference must be beyond chance, and beyond any that the reference already had.
     """
@@ -102,7 +102,7 @@ class DriftPeriod(Reply):
     partial_outcomes: bool = False
     """Outcomes are partial if those of some classes seem to arrive later. `metrics` then mislead."""
     worse_than_expected: bool
-    """The alarm means that a class's count, the accuracy or the AUC is far from what posteriors imply."""
+    """This is true if a class's count, the accuracy or the AUC is far from what the posteriors imply."""
 
     @property
     def fair_metrics(self) -> dict[str, float | None]:
@@ -129,9 +129,9 @@ class DriftSummary(Reply):
     warnings: list[WarningReply]
 
     def expected_count(self, period: DriftPeriod, place: int) -> float | None:
-        """Return the sum of posteriors that a class's `observed` count was compared with, if it is known.
+        """Return the expected count of the class at index `place` in a period, or None if it is unknown.
 
-        The sum is over the labelled rows, or over all the rows while the outcomes are partial.
+        That is the sum of its posteriors over the labelled rows, or over all rows while outcomes are partial.
         """
         own = period.classes[place]
         if not period.partial_outcomes:
@@ -173,7 +173,7 @@ class DriftCheckList(Page[DriftCheck]):
 
 
 class DriftHeadline(Reply):
-    """A headline holds the few fields of a check that /metrics and the console read, in its own column."""
+    """A DriftHeadline holds the few figures of a drift check that /metrics and the console's lists read."""
 
     drifted: bool
     latest_period_drifted: bool
@@ -207,6 +207,6 @@ class DriftHeadline(Reply):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_older(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Give a reason to a headline from an earlier release, which lacks the last three fields."""
+        """Supply `why_unjudged` for a headline that an earlier release stored without that field."""
         why = "because there are no outcomes" if stored["accuracy"] is None else None
         return {"why_unjudged": why} | stored

@@ -97,14 +97,14 @@ def learning(curve: Sequence[LearningCurvePoint], metric: str) -> LineChart | No
 
 
 def _worst_first(scored: Sequence[tuple[float, Series]]) -> list[Series]:
-    """Put the lowest scores first if the legend cannot name every line, so that it names the worst."""
+    """Return the series, sorted by ascending score if they are more than the legend can name."""
     if len(scored) > len(LINE_STYLES):
         scored = sorted(scored, key=lambda each: each[0])
     return [series for _, series in scored]
 
 
 def _steps(curve: PrecisionRecallCurve) -> Iterator[Point]:
-    """Yield the corners of a step line, since no threshold reaches the diagonal between two points."""
+    """Yield the corners of the curve as a step line. Sloping lines would show unattainable precisions."""
     recall = 0.0
     for point in curve.points:
         yield recall, point.precision
@@ -120,7 +120,7 @@ def _calibration_series(label: str, curve: CalibrationCurve) -> Series:
 
 
 class CoveragePoint(NamedTuple):
-    """A CoveragePoint says what share of rows can be answered at an accuracy, and from what confidence."""
+    """A CoveragePoint gives the accuracy and coverage if only rows that reach `confidence` are answered."""
 
     accuracy: float
     coverage: float
@@ -132,7 +132,7 @@ class HandOff(NamedTuple):
 
     chart: LineChart
     options: list[CoveragePoint]
-    """There is one option for each usual accuracy that can be reached only by handing some rows off."""
+    """This has a point for each target accuracy, such as 95%, that needs some rows to be handed off."""
 
 
 def hand_off(data: EvaluationData) -> HandOff | None:
@@ -154,6 +154,6 @@ def hand_off(data: EvaluationData) -> HandOff | None:
 
 
 def _cut_between(answered: float, handed_off: float) -> str:
-    """Return a short decimal between two confidences, so that typing it gives exactly the coverage shown."""
+    """Return a short decimal that is above the confidence `handed_off`, and at most `answered`."""
     cuts = (f"{math.floor(answered * 10**decimals) / 10**decimals:.{decimals}f}" for decimals in range(3, 16))
     return next((cut for cut in cuts if handed_off < float(cut) <= answered), repr(answered))

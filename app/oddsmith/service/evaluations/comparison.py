@@ -1,4 +1,4 @@
-"""Two evaluations are compared by paired tests, which need the same rows, splits and weights."""
+"""This module compares two evaluations by paired tests, which need the same rows, splits and weights."""
 
 import numpy as np
 import pyarrow as pa

@@ -1,4 +1,4 @@
-"""An evaluation has ROC, precision-recall, calibration and gains curves, which are worked out here.
+"""This module computes an evaluation's ROC, precision-recall, calibration and gains curves.
 
 With two classes a curve is of the positive one, and otherwise each class is set against the rest.
 """

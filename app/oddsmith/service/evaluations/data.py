@@ -19,7 +19,7 @@ from oddsmith.errors import InvalidInputError, quoted
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class EvaluationMetadata:
-    """The metadata is all of an evaluation's data but the arrays. It is stored, so keep its names."""
+    """EvaluationMetadata holds an evaluation's classes, rule and columns. Its field names are stored."""
 
     target: str
     classes: tuple[str, ...]
@@ -50,7 +50,7 @@ class EvaluationMetadata:
 
 @dataclass(frozen=True)
 class EvaluationData:
-    """EvaluationData is enough to work out any metric under any rule, with no refit."""
+    """EvaluationData holds held-out predictions and their metadata, from which any metric is computed."""
 
     metadata: EvaluationMetadata
     outcomes: Outcomes
@@ -120,7 +120,7 @@ class EvaluationData:
             )
 
     def require_positive(self, wanted: str, advice: str) -> int:
-        """Return the positive class's index, or refuse what was `wanted` unless there are two classes."""
+        """Return the positive class's index. Without two classes, raise an error that names `wanted`."""
         if self.metadata.positive is None:
             count = len(self.metadata.classes)
             detail = f"{wanted} needs two classes, and this evaluation has {count}. {advice}"

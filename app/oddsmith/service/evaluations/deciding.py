@@ -1,4 +1,4 @@
-"""Stored predictions can be measured under any decision rule, and searched for the best, with no refit."""
+"""This module measures stored predictions under another decision rule, and searches for the best rule."""
 
 from itertools import chain, count
 
@@ -86,7 +86,7 @@ def _best_confidence(data: EvaluationData, goal: OperatingGoal) -> MinConfidence
 
 
 def _hand_off_name(metadata: EvaluationMetadata) -> str:
-    """Return the evaluation's own name for a hand-off, or else "review", numbered if that is a label."""
+    """Name the action for unsure rows: the rule's own, else "review", or "review_2" if that is a label."""
     if isinstance(metadata.decision, MinConfidenceRule):
         return metadata.decision.action
     names = chain(["review"], (f"review_{number}" for number in count(2)))

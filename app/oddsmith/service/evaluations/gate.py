@@ -1,6 +1,6 @@
-"""A gate bounds a tested model's metrics, or compares it with a rival that is tested on the same rows.
+"""This module checks a gate: bounds on a tested model's metrics, or a comparison with a rival model.
 
-`check_gate` runs those checks, and refuses a comparison whose answer would mean nothing.
+The rival is tested on the same rows. A comparison whose answer would mean nothing is refused.
 """
 
 from collections.abc import Iterator

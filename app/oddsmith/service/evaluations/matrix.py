@@ -25,7 +25,7 @@ class LabelGroup(NamedTuple):
 
 
 class MatrixCell(NamedTuple):
-    """A MatrixCell has its number as a short `text` and `in_full`. Its share of the row sets its `shade`."""
+    """A MatrixCell holds a number as text, short and in full, and a `shade` for its share of the row."""
 
     text: str
     in_full: str
@@ -119,7 +119,7 @@ def shown_classes(evaluation: Evaluation, table: MatrixTable | None) -> list[int
 
 
 def _groups(names: Sequence[str], weights: Ints, room: int = _MAX_NAMED, first: int = 0) -> list[LabelGroup]:
-    """Give a group to each of the heaviest labels, and one to all the rest. Indices start at `first`."""
+    """Give the `room` labels of most weight a group each, and pool the rest. Indices start at `first`."""
     order = (first + np.argsort(-weights, kind="stable")).tolist()
     kept = len(names) if len(names) <= room + 1 else room
     named = [LabelGroup(names[place - first], [place]) for place in sorted(order[:kept])]

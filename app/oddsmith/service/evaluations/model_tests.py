@@ -66,7 +66,7 @@ def apply_model(
 def _overlap(
     attempt: Attempt, model: Version, classifier: Classifier, dataset_id: str, table: Table
 ) -> tuple[Overlap, bool]:
-    """Look for the test rows among those that the model learned. Also say whether its dataset was there."""
+    """Find the test rows that the model learned. Also return whether its training dataset still exists."""
     own_id, updates = model.trained_on.id, model.corrections.learned
     if own_id is not None and have_same_rows(attempt.database, own_id, dataset_id):
         return LEARNED, True

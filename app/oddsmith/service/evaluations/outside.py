@@ -129,7 +129,7 @@ def _class_of_column(
 def _read_predicted(
     table: Table, request: OutsidePredictionsRequest, truth: Labels, extra_actions: Sequence[str]
 ) -> tuple[Labels | None, list[DataWarning]]:
-    """Read the system's labels in the target's spelling. Give None if it has none or a rule replaces them."""
+    """Read the predicted labels, spelt as the target's. Give None if absent, or if a rule replaces them."""
     if request.predicted is None:
         return None, []
     column = find_column(table, request.predicted, "predicted")

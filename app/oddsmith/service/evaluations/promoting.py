@@ -1,4 +1,4 @@
-"""A gate with `promote` makes its model live, if `models.promotion` accepts the evidence from its test."""
+"""This module promotes a model that passed a gate with `promote`, if `models.promotion` allows it."""
 
 from contextlib import suppress
 
@@ -23,7 +23,10 @@ from oddsmith.service.models.store import load_classifier
 
 
 def with_live_version(database: Database, request: TestSetRequest) -> TestSetPayload:
-    """Add the id of the live version to a request, so that a queued gate cannot undo a later rollback."""
+    """Return the request as a job payload that also has the id of the version that is live now.
+
+    The job does not promote if another version has gone live since, so it cannot undo a rollback.
+    """
     live = None
     if request.gate is not None and request.gate.promote:
         # A missing model is left for the job to report, since an idempotent retry must get the first reply.
@@ -42,7 +45,7 @@ def gather_evidence(
     assert log_posteriors is not None
 
     def against_live(label: str | None) -> ShareChange | None:
-        """Compare the share of rows that each version gives `label`, or hands off if that is None."""
+        """Compare the shares of rows that the live and the tested version give `label` (None: hand off)."""
         if live_id is None:
             return None
         with suppress(NotFoundError):

@@ -1,4 +1,4 @@
-"""An evaluation's report is one HTML file. More rows do not enlarge it, nor do classes past the 24th."""
+"""This module renders an evaluation's HTML report, whose size is bounded however many rows it has."""
 
 import json
 import shlex

@@ -17,7 +17,7 @@ from oddsmith.service.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50
 MAX_SEGMENT_COLUMNS = 10
-# With fewer resamples, even the range of the resampled values is no 95% interval.
+# With fewer resamples, even their minimum and maximum would cover less than 95%.
 FEWEST_RESAMPLES, MAX_RESAMPLES = 40, 10_000
 
 SegmentColumns = Annotated[
@@ -75,7 +75,7 @@ class CrossValidationRequest(Recipe):
 
 class CrossValidationPayload(CrossValidationRequest):
     default_encoder: str | None = None
-    """The job may run on another server, so its payload carries the asked server's default encoder."""
+    """This is the default encoder of the server that took the request. The job may run on another."""
 
 
 class Gate(RequestSchema):
@@ -165,7 +165,7 @@ class TestSetRequest(RequestSchema):
 
 
 class TestSetPayload(TestSetRequest):
-    """`live` is the id of the version that was live when the request came, if its gate promotes."""
+    """A TestSetPayload adds `live`: the id of the live version at request time, if the gate promotes."""
 
     live: str | None = None
 

@@ -69,7 +69,7 @@ class ConfusionMatrix(Reply):
     fn: int | None = omitted_if_none()
 
     def set_aside(self, classes: int) -> int:
-        """Count the rows given an extra action, such as "review". Those columns follow the classes'."""
+        """Count the rows given an extra action, such as "review": the columns after the first `classes`."""
         return sum(sum(row[classes:]) for row in self.counts)
 
 
@@ -191,7 +191,7 @@ class OperatingPoint(Decided):
 class CurvePoint(Reply):
     threshold: float | None
     log_odds: float | None
-    """`log_odds` is the same cut, exact even where posteriors round to 1. It is null for a score."""
+    """This is `threshold` as log-odds, exact even where posteriors round to 1. It is null for a score."""
 
 
 class RocPoint(CurvePoint):
@@ -255,7 +255,7 @@ class CalibrationCurves(Reply):
 
 
 class GainsBin(CurvePoint):
-    """A bin holds the rows from its `threshold` up to the bin above. Cumulative fields include those bins."""
+    """A bin holds the rows that score from `threshold` up to the next. Cumulative fields add higher bins."""
 
     row_count: int
     positives: int

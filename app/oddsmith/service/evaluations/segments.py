@@ -55,7 +55,7 @@ def segment_by(table: Table, column: Column, rows: Ints) -> Segmentation:
 def _by_level(
     name: str, values: Sequence[str | float | None], codes: Ints, *, keep_latest: bool = False
 ) -> Segmentation:
-    """Give a segment to each of the 50 commonest values, or with `keep_latest` the last, and pool the rest.
+    """Give a segment to each of the 50 commonest values (the last 50 with `keep_latest`). Pool the rest.
 
     `codes` are indices into `values`, with -1 for a missing value.
     """

@@ -1,4 +1,4 @@
-"""The report has a slider for the threshold. Each stop is worked out here, so its script only picks one."""
+"""This module precomputes what the report's threshold slider shows at each of its positions, or stops."""
 
 import json
 import math
@@ -25,7 +25,7 @@ READINGS = (SENSITIVITY, SPECIFICITY, PPV, NPV, MEAN_LOSS)
 _NEAR_CERTAIN = 1e-4
 
 _CutRange = tuple[float, float]
-"""A cut must be above the highest score that it calls negative, and at most the lowest that it flags."""
+"""A cut lies in (low, high]: above the highest score called negative, up to the lowest called positive."""
 
 
 class SliderStop(TypedDict):
@@ -36,7 +36,7 @@ class SliderStop(TypedDict):
     readings: list[str]
     cells: list[tuple[str, int]]
     markers: list[tuple[float, float] | None]
-    """`markers` has its place on the ROC and precision-recall charts, in percent from left and top."""
+    """These are the stop's (x, y) on the ROC and precision-recall charts, in percent from the top left."""
 
 
 class Slider(NamedTuple):
@@ -93,7 +93,7 @@ class Thresholds(NamedTuple):
 
 
 def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
-    """Return about `max_points` cuts along the ROC curve, or None without two classes and such a curve."""
+    """Return about `max_points` thresholds along the ROC curve, or None if there is no binary ROC curve."""
     experiment, positive = data.experiment, data.metadata.positive
     if positive is None or not experiment.has_scores:
         return None
@@ -122,9 +122,9 @@ def thresholds(data: EvaluationData, max_points: int) -> Thresholds | None:
 
 
 def _own_cut(data: EvaluationData, scores: Floats) -> Floats:
-    """Return the cut that flags as many rows as the evaluation's rule, in an array that is empty for none.
+    """Return [the score threshold that calls as many rows positive as the evaluation's rule does].
 
-    Without a rule, the cut flags as many rows as are positive.
+    Without a rule, match the number of actual positives. The array is empty if the number is 0.
     """
     chosen = data.experiment.actions(data.rule)
     labels = data.outcomes.actual if chosen is None else chosen
@@ -135,7 +135,7 @@ def _own_cut(data: EvaluationData, scores: Floats) -> Floats:
 def _rules(
     data: EvaluationData, positive: int, scores: Floats, bands: Ints, size: int
 ) -> Iterator[ThresholdRule]:
-    """Yield a rule for each cut, in few digits: on the posterior if that is exact, else on the log-odds."""
+    """Yield a rule with a short threshold for each cut: a probability if one separates it, else log-odds."""
     decision, log_posteriors = data.metadata.decision, data.outcomes.log_posteriors
     own = decision if isinstance(decision, ThresholdRule) else ThresholdRule(threshold=0.5)
     ranges = _cut_ranges(scores, bands, size)
@@ -155,7 +155,7 @@ def _rules(
 
 
 def _cut_ranges(values: Floats, bands: Ints, size: int) -> list[_CutRange]:
-    """Return, for each rule, the range in which a cut on `values` leaves out just the bands below it."""
+    """Return, for each i, the range of thresholds on `values` that separates bands < i from bands >= i."""
     highest, lowest = np.full(size, -np.inf), np.full(size, np.inf)
     np.maximum.at(highest, bands + 1, values)
     np.minimum.at(lowest, bands, values)

@@ -1,4 +1,4 @@
-"""An evaluation is stored as a summary, the bytes of each of its arrays, and a JSON index of those."""
+"""This module writes and reads an evaluation's predictions, as raw arrays with a JSON index."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +26,7 @@ class _ArrayHeader:
 
 @dataclass(frozen=True)
 class _StoredIndex:
-    """The index is stored as JSON, so no field may be renamed. `terms` holds the metadata."""
+    """A _StoredIndex is the JSON of an evaluation's metadata (`terms`) and arrays. Keep its field names."""
 
     terms: EvaluationMetadata
     arrays: dict[str, _ArrayHeader]

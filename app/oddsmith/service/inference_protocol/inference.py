@@ -48,7 +48,7 @@ _REFUSED = re.compile(r"q=0(\.0*)?")
 
 
 def estimate(model: Served, body: bytes) -> float:
-    """Estimate the seconds that `answer` will take, without parsing the body. That decides where it runs."""
+    """Estimate the seconds that `answer` will take, without parsing the body, to choose where it runs."""
     seconds = model.plain_cost.seconds(len(body), 0)
     if seconds > THREAD_SECONDS:  # its size alone sends it to a worker
         return seconds

@@ -73,7 +73,7 @@ def _check_sizes(tensors: Sequence[InputTensor]) -> None:
 
 
 def _vector_columns(classifier: Classifier, tensors: Sequence[InputTensor]) -> dict[str, str]:
-    """Map each tensor of vectors to its column. A model whose only column is a vector takes any name."""
+    """Map each vector tensor's name to its column's. If the model has one column, any name matches it."""
     columns = {name: column for name, column in classifier.columns.items() if column.type == "vector"}
     only = next(iter(columns)) if columns and len(tensors) == len(classifier.columns) == 1 else None
     found = {}

@@ -56,7 +56,7 @@ class Attempt:
         return uploads.open_file(self.database, self.lease.job_id)
 
     def draft(self, owner: str) -> Draft:
-        """Start a new resource's content. It is garbage-collected unless it is kept within `finishing`."""
+        """Start writing a new resource's content. It is deleted unless it is kept within `finishing`."""
         return Draft(owner, self._write_under_lease, self.lease.job_id)
 
     @contextmanager
@@ -86,7 +86,7 @@ class RefPayload(Options, Generic[Body]):
 
 
 def extended(request: BaseModel, payload_type: type[Payload], **more: Any) -> Payload:
-    """Copy a valid request into `payload_type`, a subclass with more fields, which no client may send."""
+    """Copy a validated request into its subclass `payload_type`, adding the server's own fields `more`."""
     return payload_type.model_construct(request.model_fields_set | more.keys(), **dict(request), **more)
 
 
@@ -104,7 +104,7 @@ class JobKind(Generic[Payload]):
     handler: Callable[[Payload, Attempt], None]
     _: KW_ONLY
     dataset: str | None = None
-    """`dataset`, `model` and `target` each name the payload's attribute that `GET /jobs` shows as such."""
+    """`dataset`, `model` and `target` are attribute paths into the payload, for the job's fields so named."""
     model: str | None = None
     target: str | None = None
     is_self_contained: bool = False

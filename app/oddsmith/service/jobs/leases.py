@@ -1,4 +1,4 @@
-"""This module keeps the queue as workers see it: it leases each job to one attempt, and records failures."""
+"""This module is the workers' side of the job queue: it leases jobs to attempts, and records failures."""
 
 import errno
 import signal
@@ -51,7 +51,7 @@ _CRASHING_FILE = Problem.of(
 
 @dataclass(frozen=True)
 class Lease:
-    """A Lease is one attempt's right to run a job. Every write for the job first checks that it holds."""
+    """A Lease is one attempt's right to run a job. Each of the job's writes checks that it is still valid."""
 
     job_id: str
     kind: str
@@ -128,7 +128,7 @@ def renew(database: Database, lease: Lease, seconds: float, progress: float) -> 
 
 
 def fail(database: Database, lease: Lease, problem: Problem, read_ids: Collection[str]) -> None:
-    """Mark a job as failed. The problem is redacted if any resource in `read_ids` is deleted."""
+    """Mark a job as failed. `read_ids` are the resources it read, whose deletion redacts the error."""
     error = problem.model_dump()
     with database.write() as connection:
         if holds(connection, lease):
@@ -194,7 +194,7 @@ def problem_of_death(exit_code: int | None, *, reads_a_file: bool = False) -> Pr
 
 
 def problem_of_error(error: Exception) -> Problem | None:
-    """Return the problem for an error that a retry would only repeat. Return None for any other error."""
+    """Turn a bad request, a lack of memory or a full disk into a Problem. Any other error gives None."""
     if isinstance(error, OddsmithError):
         return Problem.of_error(error)
     if isinstance(error, MemoryError):

@@ -1,4 +1,4 @@
-"""This module keeps the queue as clients see it: it submits, finds, lists, cancels and deletes jobs."""
+"""This module is the clients' side of the job queue: it submits, finds, lists, cancels and deletes jobs."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -63,7 +63,7 @@ class JobList(Page[Job]):
 
 @dataclass(frozen=True)
 class Idempotency:
-    """An Idempotency makes a repeated submission return the first one's job, and queue no other."""
+    """An Idempotency holds a request's Idempotency-Key. A repeat under that key gets the first one's job."""
 
     key: str
     fingerprint: str
@@ -125,13 +125,13 @@ def submit(
 
 
 def _subject_columns(target: str | None = None, **refs: str | None) -> dict[str, str]:
-    """Leave out malformed references and cut the target short, since a client may send any text as these."""
+    """Return a job's dataset, model and target columns, less malformed references, with the target cut."""
     columns = {column: ref for column, ref in refs.items() if ref and parse_reference(ref) != Reference()}
     return columns | ({} if target is None else {"target": target[:_LONGEST_TARGET]})
 
 
 def check_capacity(database: Database, max_queued: int, idempotency_key: str | None) -> None:
-    """Refuse a request early if the queue is full, as `submit` would later. A retry is never refused."""
+    """Raise BusyError if the queue is full, unless a job with this idempotency key exists already."""
     with database.read() as connection:
         if idempotency_key is None or not connection.execute(_BY_KEY, {"key": idempotency_key}).first():
             _require_capacity(connection, max_queued)

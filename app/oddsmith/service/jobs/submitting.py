@@ -46,7 +46,7 @@ SHUTDOWN_GRACE_SECONDS = 1
 
 
 def made_by_job(resource: type[BaseModel]) -> dict[str, Any]:
-    """Return the decorator's options for a route that ends in `Submitter.run`, and makes this resource."""
+    """Return the FastAPI route options (201, 202 and errors) for a route whose job makes `resource`."""
     located = {"headers": {"Location": {"schema": {"type": "string"}}}}
     responses = {
         201: {"description": "The job ended within the wait, and made this.", **located},
@@ -171,7 +171,7 @@ class Submitter:
 
 
 def _fingerprint(path: str, query: dict[str, str], body: bytes) -> str:
-    """Digest a request as it was sent. Names are not resolved, as their meaning may change before a retry."""
+    """Hash a request's path, query and JSON body, so that a retry can be told from another request."""
     described = orjson.dumps([path, query, parse_json(body)], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(described).hexdigest()
 
@@ -258,7 +258,7 @@ class JobWaiter:
             del self._waiting[future]
 
     def _close(self) -> None:
-        """End every wait soon, so that its request is answered before the server cuts the connection."""
+        """End every request's wait for its job soon, so that it is answered before the server shuts down."""
         self._is_closed = True
         for future in self._waiting:
             future.get_loop().call_later(SHUTDOWN_GRACE_SECONDS, _resolve, future, None)

@@ -1,4 +1,4 @@
-"""This module keeps job workers alive and busy. A thread for each claims its jobs and renews their leases."""
+"""This module supervises the job workers. Each has a thread that claims its jobs and renews their leases."""
 
 import logging
 import multiprocessing
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 0.2
 """A job's progress is stored this often, which is also how soon a cancellation or shutdown is noticed."""
 LONG_SECONDS = 2
-"""When every worker has been at its job this long, small jobs get a spare one."""
+"""Once every worker has spent this long on its current job, a spare worker starts for small jobs."""
 NICENESS = 10
 """Job workers have a low priority, so that predictions come first when both want the same core."""
 
@@ -118,7 +118,7 @@ class Supervisor:
     def _claim(self, job_filter: JobFilter, stop: threading.Event) -> Lease | None:
         try:
             return leases.claim(self.database, job_filter, self.settings.job_lease_seconds)
-        except UNAVAILABLE:  # the worker stays warm for the database's return
+        except UNAVAILABLE:  # keep the worker process, ready for when the database is back
             stop.wait(PAUSE_SECONDS)
             return None
 

@@ -1,4 +1,4 @@
-"""The model that a job made is stored as the next version of a name, and goes live or is held back."""
+"""This module stores a job's new model as the next version of a name, and makes it live if allowed."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -82,12 +82,12 @@ def promotion_of_child(
 ) -> bool | None:
     """Return the `promote` option for a version made from `parent`.
 
-    That is the request's own, whose default is False if the parent is not live. This takes the models' lock,
+    That is the request's `promote`, but None becomes False if the parent is not live. This locks the models,
     so as not to undo a rollback or a deletion.
 
-    A retraining that adds rows queues with its dataset, and not with its model, so another child may have
-    gone live meanwhile. WriteConflictError then makes the job start again from that child, unless this job
-    has the new rows and would only repeat the same recipe.
+    Another child may have gone live meanwhile, since a retraining that adds rows waits in its dataset's
+    queue. This then raises WriteConflictError, which restarts the job from that child. A job that
+    `has_new_rows` and has the same recipe goes on instead.
     """
     if MODELS.find_for_update(connection, parent.id).live:
         return promote

@@ -53,7 +53,7 @@ class _Lookup(NamedTuple):
 
 @dataclass(frozen=True)
 class _Resolution:
-    """A _Resolution names the model that a reference meant, until the store changes or its time is up."""
+    """A _Resolution caches a reference's model id, until the store changes or `trusted_until` passes."""
 
     model_id: str
     changes: int
@@ -76,7 +76,10 @@ class ModelCache:
 
     @contextmanager
     def kept_current(self) -> Iterator[None]:
-        """Drop deleted models and outdated names in the background, or an outage could revive them."""
+        """Drop deleted models and outdated names in the background.
+
+        While the database is down the cache serves what it holds, so that must be current.
+        """
         task = asyncio.create_task(self._prune_after_changes())
         try:
             yield
@@ -95,7 +98,7 @@ class ModelCache:
         return self._models.get(resolution.model_id)
 
     async def get(self, ref: str) -> Served:
-        """Return the model that `ref` means, after every change that this process has heard of."""
+        """Return the model that `ref` means, looking it up and loading it unless the cache is current."""
         while (served := self.current(ref)) is None:
             model_id = await self._resolve(ref)
             # If it is deleted before it has loaded, the reference now means another model, or none.
@@ -105,7 +108,7 @@ class ModelCache:
         return served
 
     async def _resolve(self, ref: str) -> str:
-        """Return the id that `ref` means. If the database is too slow, a loaded model goes on serving."""
+        """Return the id that `ref` means. If the database is slow or down, reuse a loaded model's id."""
         lookup, known = _Lookup(ref, self._database.changes.count), self._resolutions.get(ref)
         if known is None or self._models.get(known.model_id) is None:
             return await self._lookups.join(lookup)
@@ -131,7 +134,7 @@ class ModelCache:
         return model_id
 
     def _remember(self, lookup: _Lookup, model_id: str, as_of: float) -> None:
-        """Note a look-up's answer, unless one that began after more changes has already ended."""
+        """Cache the model id that a look-up found, unless a newer look-up's answer is cached already."""
         known = self._resolutions.get(lookup.ref)
         if known is None or known.changes <= lookup.changes:
             self._resolutions[lookup.ref] = _Resolution(model_id, lookup.changes, as_of + TTL_SECONDS)

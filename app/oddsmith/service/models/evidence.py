@@ -1,4 +1,4 @@
-"""A new version is compared with an earlier one on rows, to give `promotion.decide` its evidence."""
+"""This module compares a new version's predictions with an earlier one's, for `promotion.decide`."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -46,7 +46,7 @@ def of_training(
     live: Version | None,
     rule_from: Version | None,
 ) -> PromotionEvidence:
-    """Compare a model trained on `table` with the live version, and with `rule_from`, whose rule it has."""
+    """Compare a newly trained model with `live`, and with `rule_from`, whose decision rule it inherited."""
     kept, shares, live_lacks_signal, aucs = NO_CORRECTIONS, None, False, None
     # An earlier version may be deleted meanwhile, or be unable to read this table.
     if live is not None and live.corrections and dataset_id != live.trained_on.id:
@@ -90,7 +90,7 @@ def of_update(
 
 
 def _both_lack_signal(attempt: Attempt, old: Classifier, source: TrainedOn, new: Classifier) -> bool:
-    """Say whether the new model was found to have no signal, and the old has none on its own rows either."""
+    """Say whether the new model has the warning "no_signal", and the old one fails that test too."""
     if any(warning.code == "no_signal" for warning in new.warnings):
         with suppress(NotFoundError, InvalidInputError), training_table(attempt, source) as own:
             return own is not None and lacks_signal(open_task(own, old.recipe, encoder=old.encoder), old)
@@ -105,7 +105,7 @@ def _has_an_outlier(classifier: Classifier, rows: Rows) -> bool:
 
 
 def _aucs_if_in_doubt(old: Classifier, new: Classifier, table: Table) -> tuple[float, float] | None:
-    """Return both models' AUCs on the new one's training rows, unless it fits about as well as the old.
+    """Return the old and the new model's AUC on `table`, or None if the new fits about as well as the old.
 
     A model that was given another algorithm or fewer columns is meant to differ, and is not compared.
     """
@@ -133,7 +133,7 @@ def _has_a_cut_off(classifier: Classifier) -> bool:
 
 
 def _corrections_in(attempt: Attempt, table: Table, live: Version) -> Corrections:
-    """Return those of the live version's corrections that have also been made in the table."""
+    """Return the live version's learned rows that the table has, and its forgotten rows that it lacks."""
     classifier = load_classifier(attempt.database, live.id)
     learned, forgotten = live.corrections.learned, live.corrections.forgotten
     rows = HashedTable.of(table, classifier).labelled
@@ -155,10 +155,10 @@ def _copies(hashes: Ints, rows: Ints) -> Ints:
 def _flagged_shares(
     attempt: Attempt, new: Classifier, dataset_id: str, table: Table, earlier: Version
 ) -> ShareChange | None:
-    """Return the shares of rows that the earlier model and the new one flag, or None if they cannot be had.
+    """Return the shares of rows that the earlier and the new model flag or hand off, or None if unknown.
 
-    They are measured on the new one's training rows, and if they differ much, on the earlier one's too. A
-    model is surer of the rows that it has learned, so a change counts only if both tables show it.
+    The shares are measured on the new model's training rows, and if they differ much, on the earlier one's
+    too. A model is surer of the rows that it has learned, so a change counts only if both tables show it.
     """
     old, label = load_classifier(attempt.database, earlier.id), earlier.flagged_class
     before, after = (flagged_in_table(each, table, label) for each in (old, new))

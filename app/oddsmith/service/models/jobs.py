@@ -160,7 +160,7 @@ def _own_dataset(connection: Connection, model: Entry) -> str:
 def _with_rows(
     attempt: Attempt, base: ParentDataset, classifier: Classifier, request: RetrainRequest
 ) -> DatasetDraft:
-    """Check the rows of `add`, and draft the dataset's next version with them."""
+    """Check the rows of `request.add`, and write them into an unpublished next version of the dataset."""
     rows, weight, target = request.add, classifier.weight and classifier.weight.name, classifier.target.name
     lacks_weight = [find_name(weight, row) is None for row in rows] if weight else []
     if weight:
@@ -184,7 +184,7 @@ def _with_rows(
 
 @contextmanager
 def _advising(advice: str, codes: Collection[str]) -> Iterator[None]:
-    """Add advice to errors with these codes, since the setting at fault is not in the user's request."""
+    """Append `advice` to the message of any InvalidInputError in the block that has one of these codes."""
     try:
         yield
     except InvalidInputError as error:

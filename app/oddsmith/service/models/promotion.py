@@ -32,28 +32,28 @@ class GateEvidence:
     expected_live: str | None
     """`expected_live` is the id of the version that was live when the request arrived."""
     beaten_model: str | None
-    """`beaten_model` is the id of the gate's rival, or None if even a model with no skill could pass."""
+    """This is the id of the model that the gate compared with, or None if passing proves no skill."""
     learned_test_rows: bool | None
     """`learned_test_rows` is None if the model's training rows are gone, so that nobody can tell."""
     checks_labels: bool
     is_under_its_own_rule: bool
     coverage: ShareChange | None
-    """`coverage` has the shares of rows that the live and the tested version answer, if those matter."""
+    """This has the shares of rows that the live and the tested version answer, or None if unchecked."""
 
 
 @dataclass(frozen=True)
 class PromotionEvidence:
-    """PromotionEvidence holds what was measured on rows, and so is in neither version's summary."""
+    """PromotionEvidence holds the measurements on rows that `decide` needs beside the two summaries."""
 
     kept_corrections: Corrections = NO_CORRECTIONS
-    """`kept_corrections` are the earlier version's corrections that the new one has learned too."""
+    """These are the earlier version's learned and forgotten rows that the new version also reflects."""
     inherits_rule: bool = False
     """`inherits_rule` is true if the new version was fitted anew, but has an earlier one's decision rule."""
     flagged: ShareChange | None = None
     """`flagged` has the shares of rows that the rule flagged or handed off, before and now, if known."""
     live_lacks_signal: bool = False
     aucs: tuple[float, float] | None = None
-    """`aucs` has the earlier version's AUC and the new one's, on rows where the new should be no worse."""
+    """These are the earlier and the new version's AUCs on the same rows, if the new fit was in doubt."""
     gate: GateEvidence | None = None
 
 
@@ -91,7 +91,7 @@ def decide(
 def promote_stored(
     connection: Connection, ref: str, evidence: PromotionEvidence, promote: bool | None = None
 ) -> tuple[Entry, Verdict]:
-    """Make a stored version live if `decide` allows. The verdict omits the warnings that it already has."""
+    """Make a stored version live if `decide` allows. Return only the warnings that the version lacks."""
     model = MODELS.find_for_update(connection, ref)
     assert model.name is not None
     assert model.version is not None
@@ -207,7 +207,10 @@ def _is_typo(first: str, second: str) -> bool:
 def _inherited_rule(
     rule: ThresholdRule | MinConfidenceRule, evidence: PromotionEvidence
 ) -> Iterator[_Concern]:
-    """Warn that a rule's cut was set for another fit. Hold the version back if it acts very differently."""
+    """Warn that the threshold or minimum confidence was chosen for another model.
+
+    Hold the version back if the share of rows affected changes harmfully, or is unknown.
+    """
     flagged, is_threshold = evidence.flagged, isinstance(rule, ThresholdRule)
     cut, does = ("threshold", "flags") if is_threshold else ("confidence", "hands off")
     if flagged is None:

@@ -53,7 +53,7 @@ class TrainRequest(Recipe):
 
 class TrainPayload(TrainRequest):
     default_encoder: str | None = None
-    """The job may run on another server, so its payload carries the asked server's default encoder."""
+    """This is the default encoder of the server that took the request. The job may run on another."""
 
 
 class UpdateRequest(RequestSchema):

@@ -1,4 +1,4 @@
-"""`Served` is a model that is loaded in a serving process or a request worker, with what it costs there."""
+"""This module defines `Served`, a loaded model with estimates of its prediction time and its memory."""
 
 import gc
 from collections import Counter
@@ -66,7 +66,7 @@ class Served:
 
     @cached_property
     def plain_cost(self) -> TimeEstimate:
-        """Estimate a request with no options, which reads each column and scores each class for every row."""
+        """Estimate the time of a prediction request that has no options, from the model's size."""
         classifier = self.classifier
         classes, columns = len(classifier.classes), len(classifier.columns)
         request = 20 * classes if classifier.recipe.calibration in ("sigmoid", "isotonic") else 0
@@ -79,7 +79,7 @@ class Served:
 
     @cached_property
     def cost_with_options(self) -> TimeEstimate:
-        """Estimate a request with options. An explanation scores rows again, and a rule may add actions."""
+        """Estimate the time of a prediction request with costly options, such as `explain` or `decision`."""
         plain, classes, columns = self.plain_cost, len(self.classifier.classes), len(self.classifier.columns)
         byte = 0.002 * classes + _ngrams_per_byte(self.classifier) * (3 + 0.01 * classes)
         row = 500 + 0.02 * classes**2 + columns * (5 + 0.05 * classes)

@@ -1,4 +1,4 @@
-"""A model is stored either whole, or as its difference from an earlier version, which is its base.
+"""This module stores each model, either whole or as its difference from an earlier version, its base.
 
 A base is always whole, so that loading takes one step however many updates there have been.
 """
@@ -40,7 +40,7 @@ def write_model(
             difference = _difference(packed, _read(database, base_id, WHOLE))
         except NotFoundError:
             raise WriteConflictError from None
-        # Differences grow as a model moves on. Once they add up to a whole copy, a new one is the cheaper.
+        # Differences grow with each update. Once they add up to the model's size, store it whole again.
         delta_bytes = len(difference) + (parent.summary[DELTA_BYTES] if parent.base_id else 0)
         if delta_bytes < len(packed):
             content.append(DIFFERENCE, difference)
@@ -85,10 +85,10 @@ def delete_model(database: Database, ref: str, *, all_versions: bool) -> None:
 
 
 def _rebased(database: Database, models: list[str], earlier: Rewritten) -> Rewritten:
-    """Rewrite models whose base is to go: the newest whole, and the others as differences from that one.
+    """Re-encode models whose base will be deleted: the newest whole, and the others as differences from it.
 
-    The newest is likely the last to be deleted. What an `earlier` try worked out is kept if its base is still
-    there, or a stream of updates could overtake every try.
+    The newest is likely the last to be deleted. The results of an `earlier` try are reused if their base is
+    still there. Otherwise a stream of updates could force retries for ever.
     """
     if not models:
         return {}

@@ -44,14 +44,14 @@ class Version:
         """`borrows_rule` is true if the version was given no rule, and so should have the live version's."""
         self.corrections = Corrections.of(model)
         self.kept_corrections = Corrections.from_stored(summary.get("kept_corrections", {}))
-        """An earlier version's corrections are kept if this one's training dataset has them too."""
+        """These are an earlier version's corrections that this version's training dataset also has."""
         self.warnings = [
             DataWarning(each["code"], each["message"], each.get("column")) for each in summary["warnings"]
         ]
 
     @property
     def flagged_class(self) -> str | None:
-        """Return the class that the version's rule flags, if that rule is a threshold."""
+        """Return the positive class if the version's decision rule is a threshold, and else None."""
         return self.positive_class if isinstance(self.decision, ThresholdRule) else None
 
     def warns(self, *codes: str) -> bool:
@@ -66,7 +66,7 @@ def live_version(connection: Connection, name: str | None) -> Version | None:
 
 
 class TrainedOn(NamedTuple):
-    """TrainedOn has the id of a model's training dataset, and its name, which outlives that version."""
+    """TrainedOn has the id and the name of a model's training dataset. An imported model has neither."""
 
     id: str | None = None
     name: str | None = None
@@ -77,7 +77,7 @@ class TrainedOn(NamedTuple):
 
     @property
     def why_absent(self) -> str:
-        """Finish a sentence that starts with the model's name, and says why its dataset is not there."""
+        """Return the reason for a missing dataset, as a phrase to follow the model's name in a message."""
         return "was imported" if self.id is None else "was trained on a dataset that has been deleted"
 
 

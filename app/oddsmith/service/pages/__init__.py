@@ -1,1 +1,1 @@
-"""The console's HTML pages only read. Their script acts by calling the API, like any other client."""
+"""This package serves the console's HTML pages. They only read, and their script writes through the API."""

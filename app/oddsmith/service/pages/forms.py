@@ -1,4 +1,4 @@
-"""The console's forms offer an upload's options, a likely target and a row to try, all chosen here."""
+"""This module chooses what the console's forms offer: upload options, a likely target and a row to try."""
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
@@ -87,7 +87,7 @@ def read_again(dataset: Dataset, fix: Mapping[str, str] | None = None) -> str | 
 
 
 def with_link(dataset: Dataset, warning: WarningReply) -> LinkedWarning:
-    """Replace the advice at the end of an upload's warning with a link that follows it."""
+    """Replace the advice that ends an upload's warning with a link to the upload form, with the fix set."""
     if not warning.fix or (link := read_again(dataset, warning.fix)) is None:
         return LinkedWarning(warning.message)
     changes = (
@@ -137,7 +137,7 @@ class TrialRow:
 
 
 def trial_row(database: Database, classifier: Classifier, dataset_id: str | None, index: int) -> TrialRow:
-    """Return a row of the model's dataset, text first. If that is gone, all the row's cells are missing."""
+    """Return a row of the model's dataset, text columns first, or blanks if the dataset is gone."""
     names = list(classifier.used_columns or classifier.columns)
     names.sort(key=lambda name: classifier.columns[name].type != "text")
     if dataset_id is not None:

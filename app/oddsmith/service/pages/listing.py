@@ -101,7 +101,7 @@ class ListedEvaluation(Resource):
 
     @property
     def particulars(self) -> str:
-        """Name what tells this evaluation from others of the same model and rows: rule, weights and gate."""
+        """Summarise the rule, weights and gate, as in "threshold 0.9, weighted, gate passed"."""
         said = []
         match self.decision:
             case ThresholdRule(threshold=None, log_odds=cut):
@@ -146,7 +146,10 @@ def evaluations(connection: Connection, number: int, size: int, **made_of: str) 
 
 
 def current(catalog: NamedCatalog, find: str = "") -> Condition:
-    """Select each name's live or newest version and all that is unnamed, keeping names that hold `find`."""
+    """Build the condition for each name's live or newest version, and all unnamed resources.
+
+    With `find`, it selects only the names that contain that text.
+    """
     table = catalog.table
     if catalog is MODELS:
         meant = table.c.id.in_(sa.select(tables.names.c.live_id))

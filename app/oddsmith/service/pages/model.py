@@ -1,4 +1,4 @@
-"""A model's page shows more than its summary: its effects, its top words and its traffic."""
+"""This module gathers a model's effects, top words and traffic for its page in the console."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ _FEWEST_DAYS_DRAWN, _MOST_DAYS_DRAWN = 7, 120
 @dataclass(frozen=True)
 class ModelEffects:
     effects: dict[str, list[PartialEffect]]
-    """`effects` has each class's effects, the strongest first. Of two classes it has the positive one."""
+    """This has each class's effects, strongest first. A binary model has only the positive class."""
     words: dict[str, dict[str, Words]]
     """`words` has each text column's most telling words, by class."""
 
@@ -30,7 +30,7 @@ class ModelEffects:
         return labels[min(index, len(labels) - 1)]
 
     def strongest(self, label: str) -> float:
-        """Return the class's greatest finite strength, which fills a bar on the page, or 1 if it has none."""
+        """Return the largest finite strength of the class's effects, or 1. The page scales bars by it."""
         return next((each.strength for each in self.effects[label] if 0 < each.strength < math.inf), 1)
 
     def words_of(self, effects: Iterable[PartialEffect]) -> dict[str, dict[str, Words]]:
@@ -69,7 +69,7 @@ def traffic_of(connection: Connection, name: str | None) -> RecordedTraffic | No
 
 
 def _traffic_chart(days: Sequence[Day]) -> LineChart:
-    """Chart the latest days. A day with no rows is drawn as 0, or an outage would look like a slope."""
+    """Chart the predictions and outcomes of each recent day. A day with no rows is drawn as 0."""
     by_date, last = {day.date: day for day in days}, days[-1].date
     span = min(max((last - days[0].date).days + 1, _FEWEST_DAYS_DRAWN), _MOST_DAYS_DRAWN)
     dates = [last - timedelta(days=back) for back in reversed(range(span))]

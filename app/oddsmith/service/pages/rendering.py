@@ -12,7 +12,7 @@ from oddsmith.service.drawing.rendering import hash_source, read_scripts, render
 from oddsmith.service.web.problems import Problem
 from oddsmith.tabular.column_types.registry import type_of
 
-# The style and the script are inline, so that a page never meets the script of another release.
+# The style and the script are inline, so that a page never loads the script of another release.
 _STYLE = render("pages/console.css")
 _SCRIPT = read_scripts(
     *(f"pages/{name}.js" for name in ("requests", "jobs", "prediction", "actions", "upload"))

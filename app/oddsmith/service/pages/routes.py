@@ -238,7 +238,7 @@ def comparison(id: str, other: str, visit: Visit, database: Store, class_index: 
 
 @router.get("/ui/drift-checks/{id}")
 def drift_check(id: str, database: Store) -> Response:
-    """Redirect to the check's report, which says all that a page could."""
+    """Redirect to the drift check's HTML report, which serves as its page."""
     with database.read() as connection:
         return RedirectResponse(f"{DRIFT_CHECKS.path(DRIFT_CHECKS.resolve(connection, id))}/report")
 

@@ -44,7 +44,7 @@ class ParsedRequest(NamedTuple):
     ids: list[Any] | None
     """This has each row's cell in the request's `id_column`, if it names one."""
     expected: list[str]
-    """A row may have these keys without a warning, though the model does not use them."""
+    """These keys, such as the id column, get no warning in a row, though the model does not use them."""
     warnings: list[DataWarning]
     errors: RowErrors
     """This maps the position of each CSV line that could not be read to its error."""

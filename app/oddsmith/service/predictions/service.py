@@ -63,7 +63,7 @@ _COSTLY_OPTION = costly_option_pattern(PredictRequest)
 
 
 def estimate(model: Served, body: bytes, is_csv: bool, query: PredictOptions) -> float:
-    """Estimate the seconds that `predict` will take, without parsing the body. That decides where it runs."""
+    """Estimate the seconds that `predict` will take, without parsing the body, to choose where it runs."""
     size = len(body)
     if (seconds := model.plain_cost.seconds(size, 0)) > THREAD_SECONDS:  # its size alone sends it to a worker
         return seconds

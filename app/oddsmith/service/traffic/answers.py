@@ -1,4 +1,4 @@
-"""This module packs what one request was answered, for the recorder to buffer and then to store."""
+"""This module packs one request's rows and predictions, for the recorder to buffer and then store."""
 
 import time
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class AnswersToRecord(NamedTuple):
     """AnswersToRecord holds what is to be recorded of one request, whose number of rows is `size`."""
 
     rows: bytes | pa.RecordBatch
-    """Many rows are an Arrow batch, and a few are the JSON of their AnswerLines.
+    """The rows are an Arrow batch if they are many, and else the JSON of their AnswerLines.
 
     A batch of one row would cost as much as its prediction, and Python objects would burden the garbage
     collector while they wait.
@@ -81,7 +81,7 @@ def answers_to_record(
     version = RecordedVersion.of(model)
     batch, cut = version.within_limits(to_batch(version, lines))
     fault = "too long for the recording, which keeps its start and its digest. The model read all of it"
-    batch = pa.concat_batches([batch]) if cut else batch  # Arrow has kept room for the long cells
+    batch = pa.concat_batches([batch]) if cut else batch  # a copy frees the room of the cut cells
     return AnswersToRecord(batch, size, request), column_warnings("cell_cut", cut, fault)
 
 

@@ -86,7 +86,7 @@ _VERSION = TypeAdapter(RecordedVersion)
 
 
 class StoredBatch(NamedTuple):
-    """A StoredBatch is a row of `recorded_batches`. Its `id` is made early, so a retry finds its receipt."""
+    """A StoredBatch is a row of `recorded_batches`. Its `id` stays the same if its write is retried."""
 
     id: str
     recording_id: str
@@ -162,7 +162,7 @@ def read_batches(
 
 
 def longest_label(classes: Iterable[str]) -> int:
-    """Return the limit of an outcome's label, which every class must fit."""
+    """Return the most characters that an outcome's label may have: LONGEST_ID, or the longest class's."""
     return max([LONGEST_ID, *map(len, classes)])
 
 

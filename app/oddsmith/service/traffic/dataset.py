@@ -27,7 +27,7 @@ from oddsmith.tabular.schema import Column, row_width
 from oddsmith.tabular.values.arrays import map_distinct
 
 ABOUT_TRAFFIC = ("other_features", "unmatched_outcomes", "cell_cut")
-"""Warnings with these codes say what the traffic lacks, so any result that rests on it should repeat them."""
+"""Warnings with these codes say what a traffic dataset lacks. A drift check repeats them."""
 _HARDLY_ANY = 0.2
 # If this many outcomes are expected, the chance that none comes is under 1%.
 _FEWEST_EXPECTED = 5
@@ -167,7 +167,7 @@ def _as_target(labels: pa.Array, target: Column) -> pa.Array:
 
 @dataclass
 class _OutcomeBalance:
-    """An _OutcomeBalance detects outcomes that are nearly all of one class, as the others are yet to come.
+    """An _OutcomeBalance detects that nearly all the outcomes so far are of one class, as the rest are late.
 
     It counts each class's outcomes, and adds up the class's posteriors over all the predictions.
     """
@@ -183,7 +183,7 @@ class _OutcomeBalance:
         self.unlabelled += labels.null_count
 
     def warnings(self, database: Database, name: str) -> list[DataWarning]:
-        """Warn if the other classes have under a fifth of their expected outcomes, and many rows lack one."""
+        """Warn if the rarer classes have under a fifth of their expected outcomes, and many are to come."""
         if not (labelled := self.outcomes.total()) or not self.unlabelled:
             return []
         ((label, count),) = self.outcomes.most_common(1)
@@ -199,7 +199,7 @@ class _OutcomeBalance:
 
         if not is_too_common(predicted):
             return []
-        # Priors and class weights shift the posteriors by design, so the training rows must agree.
+        # Priors and class weights shift the posteriors by design, so check the training shares too.
         with database.read() as connection:
             model = MODELS.find(connection, name)
         classifier = load_classifier(database, model.id)

@@ -75,7 +75,7 @@ def without_decimal_zeros(ids: pa.Array) -> pa.Array:
 
 
 def join_keys(ids: pa.Array) -> pa.Array:
-    """Give equal keys to the ids that match: "17.0" and "17", and a UUID in either case."""
+    """Normalise ids for matching: "17.0" becomes "17", and a UUID becomes lower case."""
     ids = without_decimal_zeros(ids)
     if (lower := pc.ascii_lower(ids)).equals(ids):
         return ids

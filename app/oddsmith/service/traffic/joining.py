@@ -78,7 +78,7 @@ class OutcomeJoin:
         ids, labels, counts = _latest(outcomes)
         keys, answered = join_keys(ids), self._spill()
         is_unmatched: Bools = counts.to_numpy(zero_copy_only=False, writable=True)
-        for group in _in_groups(asked):  # Arrow hashes what it looks in anew at each call
+        for group in _in_groups(asked):  # in groups, since each `index_in` hashes all of `keys` anew
             places, start = pc.index_in(_column(group, 0), keys), 0
             is_unmatched[places.drop_null().to_numpy()] = False
             for own, *rows in group:
@@ -91,7 +91,7 @@ class OutcomeJoin:
         return answered
 
     def _partitioned(self, keys: pa.Array) -> list[Ints]:
-        """List the rows that belong to each partition, in order."""
+        """Return, for each hash partition, the positions of the keys that belong to it."""
         if (count := len(self._outcomes)) == 1:
             return [np.arange(len(keys))]
         hashes = np.fromiter(map(hash, keys.to_numpy(zero_copy_only=False)), np.int64)
@@ -103,7 +103,7 @@ class OutcomeJoin:
 
 
 def _latest(outcomes: Iterable[Block]) -> Block:
-    """Keep each id's last outcome. Read by groups, since one id's outcomes alone may overfill a partition."""
+    """Return each id's last outcome. The blocks are read a few at a time, to bound the memory."""
     latest = [pa.array([], kind) for kind in (pa.string(), pa.string(), pa.bool_())]
     for group in _in_groups(outcomes):
         together = [_column([latest, *group], at) for at in range(len(latest))]

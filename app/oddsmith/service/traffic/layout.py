@@ -30,7 +30,7 @@ from oddsmith.tabular.values.cells import CellError
 PREDICTION_ID = "prediction_id"
 SERVED_AT = "served_at"
 SERVED_AT_PLACE = 1
-"""Find the time of serving by this position, since its column is renamed if a feature has its name."""
+"""This is the index of the column `served_at`, whose name changes if a feature has that name too."""
 MODEL_VERSION = "model_version"
 PREDICTED_LABEL = "predicted_label"
 
@@ -44,7 +44,7 @@ _USUAL_TYPES: dict[str, ColumnTypeName] = {
 
 
 class TrafficLayout:
-    """A TrafficLayout has columns for every version's features and classes. In a conflict the newest wins."""
+    """A TrafficLayout merges several versions' features and classes into one table's columns."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class TrafficLayout:
         self._id_column, self._keeps_generated_ids = self._place_ids(id_column, trained_on)
 
     def columns(self, target: Column) -> tuple[list[Column], list[DataWarning]]:
-        """List the columns of `cells`, and last the target. On a clash of names, ours are renamed."""
+        """List the table's columns, the target last. An added column is renamed if a user's has its name."""
         added = partial(Column, profile=_ADDED)
         before = [added(PREDICTION_ID, "category", case_sensitive=True), added(SERVED_AT, "date")]
         before.append(added(MODEL_VERSION, "number"))
@@ -113,10 +113,9 @@ class TrafficLayout:
         return self._features | {column.name: column for column in others}
 
     def _place_ids(self, name: str | None, trained_on: Mapping[str, Column]) -> tuple[Column | None, bool]:
-        """Find or make the column that has the ids under the name of the recording's `id_column`.
+        """Return the column, existing or new, that holds the ids under the recording's `id_column` name.
 
-        Also return whether it keeps the ids that we generated. Those could not be appended to a column of
-        numbers.
+        Also return whether that column keeps generated ids, which could not be appended to a numeric column.
         """
         if name is None or find_name(name, [PREDICTION_ID, self.target.name]):
             return None, False
@@ -151,7 +150,7 @@ class TrafficLayout:
 
 
 def _without_file_notes(column: Column) -> Column:
-    """Keep a column's reading rules, and drop the notes that were true only of the training file."""
+    """Return the column with its parsing rules, but without notes on the training file, such as `guessed`."""
     return replace(column, guessed=False, merged=False, blanks=(), place=None, sparse=False)
 
 

@@ -128,7 +128,7 @@ def receive_outcomes(
 def add_outcomes(
     database: Database, setting: RecordingSetting, ids: pa.Array, labels: pa.Array, request: int = 0
 ) -> None:
-    """Store outcomes with a later time than any before, whatever the clocks do, so that they replace those.
+    """Store outcomes, stamped later than all earlier ones, so that they replace any with the same ids.
 
     A retry, which has the same `request` digest, stores nothing. It would undo any correction made since.
     """
@@ -163,7 +163,7 @@ def _read_json(body: bytes) -> Rows:
 
 
 def _keys_among(keys: Collection[str], names: Iterable[str], usual: str) -> list[str]:
-    """List the keys that stand for any of these names, in the order of the names. There must be one."""
+    """List the keys that match any of `names`, in that order, or raise an error that asks for `usual`."""
     if found := [*dict.fromkeys(key for name in names if (key := find_name(name, keys)) is not None)]:
         return found
     detail = (

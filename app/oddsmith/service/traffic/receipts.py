@@ -1,8 +1,8 @@
-"""Receipts let a recording store a retried request, or a retried write, only once.
+"""This module keeps receipts of stored batches, so that a retried request or write is recorded only once.
 
 Each batch is stored in one transaction with its receipt, which stays when the batch is merged away. A receipt
-also lists the digests of the requests in its batch. A row in an index for each request would cost more than
-a small prediction does, so each process reads those lists as they come, and looks digests up in memory.
+also lists the digests of the requests in its batch. A row in an index for each request would cost more than a
+small prediction does, so each process reads those lists as they come, and looks digests up in memory.
 """
 
 import hashlib
@@ -87,7 +87,7 @@ class RecentRequests:
             self._serial = max(found)
 
     def first_tries(self, requests: Digests) -> Bools:
-        """Mark the requests that have no key, or are neither recorded nor earlier in this list."""
+        """Mark the requests to record: those with no key (0), and those whose digest is seen first here."""
         is_first = np.zeros(len(requests), bool)
         distinct, places = np.unique(requests, return_index=True)
         start, stop = (np.searchsorted(self._sorted, distinct, side) for side in ("left", "right"))
@@ -96,7 +96,7 @@ class RecentRequests:
         return is_first
 
     def _unread(self, connection: Connection) -> Iterator[tuple[int, bytes]]:
-        """Yield the unread receipts' serials and requests, newest first, as far as they are remembered."""
+        """Yield each unread receipt's serial and digests, newest first, up to REQUESTS_REMEMBERED digests."""
         is_own = (receipts.c.recording_id == self._recording_id) & receipts.c.requests.is_not(None)
         query = sa.select(receipts.c.serial, receipts.c.requests).where(
             is_own, receipts.c.serial > self._serial

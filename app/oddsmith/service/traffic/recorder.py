@@ -44,7 +44,7 @@ REFRESH_SECONDS = 0.25
 FLUSH_SECONDS = 0.9
 COMPACT_SECONDS = 10
 ENCODING_SECONDS = 0.2
-"""Once a flush has spent this long on encoding, recorded requests wait for it to finish that."""
+"""If a flush encodes its buffers for longer than this, new recorded requests wait until it is done."""
 
 _POLL_SECONDS = 0.1
 # A buffer is parsed in one call, which holds up the requests, so it is kept small. But one of wide rows may
@@ -104,7 +104,7 @@ class _UnwrittenBatch:
         return cls(buffer.setting, version, batch, requests, sizes)
 
     def write(self, connection: Connection, is_first_try: Bools) -> None:
-        """Store the rows of the marked requests, unless an earlier attempt has done so."""
+        """Store the rows of the requests that `is_first_try` marks, unless this batch is stored already."""
         batch = self.batch
         if not add_receipt(connection, batch.recording_id, batch.id, self.requests[is_first_try]):
             return
@@ -180,7 +180,7 @@ class Recorder:
                 buffer = self._open.get((setting.id, model.id))
                 if buffer is None or buffer.is_full:
                     buffer = self._open[setting.id, model.id] = self._new_buffer(setting, model, bytearray())
-                buffer.rows += rows  # a copy, since orjson leaves kilobytes spare behind each
+                buffer.rows += rows  # copied, since each orjson result holds kilobytes of spare room
                 self._pending_bytes += len(rows)
             else:
                 buffer = self._new_buffer(setting, model, rows)
@@ -268,7 +268,7 @@ OwnRecorder = Annotated[Recorder, app_state("recorder")]
 
 
 def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -> None:
-    """Merge small batches, of which light traffic makes one a second, into ones that are quicker to read.
+    """Merge small batches into larger ones, which are quicker to read. Light traffic makes one a second.
 
     Any number of processes may do this at once.
     """
@@ -280,7 +280,7 @@ def compact(database: Database, must_stop: Callable[[], bool] = lambda: False) -
 
 
 def _groups_to_merge(database: Database) -> Iterator[list[str]]:
-    """Yield the ids of one version's batches in a span of time, once they are many or the span is over."""
+    """Yield groups of batch ids, each of one version and time span, that are full or whose span is over."""
     groups = defaultdict[tuple[str, int, float], list[str]](list)
     with database.read() as connection:
         now = connection.execute(sa.select(Now())).scalar_one()

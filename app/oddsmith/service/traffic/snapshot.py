@@ -85,7 +85,7 @@ class RecordingSnapshot:
         return replace(self, served=[each for each in self.served if each.version in able])
 
     def prediction_blocks(self, database: Database, layout: TrafficLayout) -> Iterator[list[pa.Array]]:
-        """Yield the wanted rows, shortening any cells that an earlier release kept past a limit."""
+        """Yield the window's predictions as blocks of columns in time order, with overlong cells cut."""
 
         def cells(version: int, rows: pa.RecordBatch) -> list[pa.Array]:
             rows, _ = self.versions[version].within_limits(_between(rows, self.start, self.stop))
@@ -97,7 +97,7 @@ class RecordingSnapshot:
         )
 
     def other_ids(self, database: Database) -> Iterator[pa.Array]:
-        """Yield the ids of the predictions that are not wanted, if any outcome could count as unmatched."""
+        """Yield the ids of the predictions that are left out, so that their outcomes are not unmatched."""
         if any(each.last_at >= self.start for each in self.outcomes):
             whole = {
                 each.id for each in self.served if self.start <= each.first_at and each.last_at < self.stop
@@ -129,7 +129,7 @@ def _between(rows: pa.RecordBatch, start: float, stop: float) -> pa.RecordBatch:
 
 
 def _detached(cells: pa.Array) -> pa.Array:
-    """Copy an array that is to be held. A column of a stored batch would keep all that batch in memory."""
+    """Copy an array, so that holding it does not keep its whole batch in memory."""
     return pa.concat_arrays([cells])
 
 

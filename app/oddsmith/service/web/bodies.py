@@ -68,7 +68,7 @@ def _decompressed(pieces: AsyncIterator[bytes], content_encoding: str) -> AsyncI
 
 
 async def _inflated(pieces: AsyncIterator[bytes], coding: str) -> AsyncIterator[bytes]:
-    """Decompress in small pieces, so that a decompression bomb is refused before it holds anything up."""
+    """Decompress in small pieces, so that a decompression bomb hits the size limit before it fills memory."""
     damaged = InvalidInputError(
         "invalid_request", f"The body is not one whole {coding} stream, as its Content-Encoding says it is."
     )
@@ -154,7 +154,7 @@ def _check_nesting(value: object) -> None:
 
 
 def _with_long_integers(parsed: Any, body: bytes) -> Any:
-    """Restore the cells that are integers past 64 bits, which orjson rounded when it made `parsed` of `body`.
+    """Restore the cells that are integers past 64 bits, which orjson rounded to floats in `parsed`.
 
     Each becomes a string of its digits. A column reads that as it would the number, and orjson can write it.
     """

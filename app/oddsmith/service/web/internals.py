@@ -21,7 +21,7 @@ from uvicorn.supervisors import Multiprocess
 
 
 def add_routes(app: FastAPI, routers: Iterable[APIRouter]) -> None:
-    """Put the routers' routes in the app's own list. `include_router` would match each request twice."""
+    """Add the routers' routes directly to the app. With `include_router`, each request is matched twice."""
     for router in routers:
         app.router.routes.extend(router.routes)
 

@@ -100,7 +100,7 @@ class RequestMiddleware:
 
 
 def _without_body(send: Send) -> Send:
-    """Wrap `send` for a HEAD request, to end the reply at its first piece and so stop any download."""
+    """Wrap `send` for a HEAD request, so that the reply ends at its first body message."""
     has_ended = False
 
     async def send_until_the_body(message: Message) -> None:

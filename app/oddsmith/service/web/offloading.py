@@ -34,14 +34,14 @@ JSON_SECONDS_PER_BYTE = 1e-7
 """Parsing and validating the densest JSON takes this long for each byte, and so does writing it."""
 
 WAITING_SECONDS = 1
-"""Work that would wait longer for an encoder goes to a process, which is killed if its client leaves."""
+"""Work that would wait longer than this for a sentence encoder runs in a process, not a thread."""
 
 THREADS = 2
 WAITING_THREADS = 64
 """Many threads may wait for an encoder, since the texts that wait together are encoded as one batch."""
 WORKERS = 3
 HEAVY_READS = WORKERS - 1
-"""Heavy reads leave one request worker free, so that a large prediction or body never waits for them."""
+"""At most this many heavy reads run at once, which leaves one request worker free for predictions."""
 
 
 class Offloader:
@@ -94,7 +94,7 @@ class Offloader:
         return result
 
     async def run_blocking(self, seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Run a function that also waits for the database, so in a thread or a process, never the loop."""
+        """Run a function that uses the database: in a thread if it is brief, and else in a process."""
         if seconds <= THREAD_SECONDS:
             return await to_thread.run_sync(function, *arguments)
         return await self._workers.run(function, *arguments)
@@ -109,7 +109,7 @@ class Offloader:
         return await _while_connected(client, in_turn())
 
     async def stream(self, pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
-        """Yield a download's pieces. No thread is held between them, so a slow client blocks no other."""
+        """Yield a download's pieces, making each in a thread. A slow client holds no thread meanwhile."""
         while (piece := await to_thread.run_sync(next, pieces, None, limiter=self._streams)) is not None:
             yield piece
 

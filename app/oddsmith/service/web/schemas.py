@@ -15,7 +15,7 @@ Posteriors = TypeAliasType("Posteriors", dict[str, float])
 
 
 class RequestSchema(Options):
-    """A RequestSchema is a request's body, or a part of one. It refuses `true` where it wants a number."""
+    """A RequestSchema is a request's body, or a part of one. It refuses a boolean in a numeric field."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 

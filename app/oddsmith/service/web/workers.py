@@ -1,4 +1,4 @@
-"""Request workers are processes that do a server's heavy calls, one at a time. This module pools them."""
+"""This module pools the request workers, which are processes that run a server's heavy calls."""
 
 import asyncio
 import gc
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 GRACE_SECONDS = 1.5
-"""A call that no one waits for is killed after this long, which is about what starting a new worker takes."""
+"""A cancelled call's worker is killed after this long, which is about the time to start a new one."""
 NICENESS = 5
 """Request workers get the cores after small predictions, and before jobs."""
 # Linux kills a process that takes too much memory, and Rust and C++ abort when an allocation fails.
@@ -67,7 +67,10 @@ class WorkerPool:
                 worker.kill()
 
     async def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Call a function in a worker, or stop it if cancelled. Its arguments and result must pickle."""
+        """Call a function in a worker process. Its arguments and result must pickle.
+
+        If the caller is cancelled, the worker is killed unless it finishes within GRACE_SECONDS.
+        """
         self._callers += 1
         try:
             worker = await self._take()
@@ -83,7 +86,7 @@ class WorkerPool:
             self._callers -= 1
 
     def tell_idle(self, function: Callable[..., None], *arguments: Any) -> None:
-        """Have each idle worker make a brief call, unless its last call was the very same."""
+        """Have each idle worker call `function`, without waiting. Skip one whose last call was the same."""
         call, idle = _Call(function, arguments), [self._idle.get_nowait() for _ in range(self._idle.qsize())]
         for worker in reversed(idle):
             if self._last_told.get(worker) == call or not worker.is_alive:

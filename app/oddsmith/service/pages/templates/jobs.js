@@ -7,7 +7,7 @@ function showProgress(box, words, share) {
   const status = box.querySelector("[role=status]");
   if (share) bar.value = share;
   else bar.removeAttribute("value");
-  // A screen reader speaks each change, so the share is left to the bar.
+  // A screen reader speaks each change, so only the bar shows the progress.
   if (status.textContent !== words) status.textContent = words;
 }
 
@@ -40,7 +40,7 @@ async function runJob(box, request) {
   let sent = request.file ? 0 : 1;
   box.querySelector(".progress button").onclick = () => {
     isCancelled = true;
-    // Once the whole request has gone there may be a job, which only its id can stop.
+    // Once the whole request is sent a job may exist, and cancelling that needs its id.
     if (sent < 1) sending.abort();
   };
   showCurl(box.querySelector(".curl"), null);

@@ -29,7 +29,7 @@ function wireDrop(form) {
     if (name.value === suggested) name.value = suggested = nameFor(chosen.name);
     form.querySelector(".action button").focus();
   });
-  // The whole page takes the drop, or a near miss would have the browser open the file.
+  // Accept a drop anywhere on the page. Otherwise the browser would open a file that misses the box.
   for (const type of ["dragover", "dragleave", "drop"]) {
     document.addEventListener(type, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
