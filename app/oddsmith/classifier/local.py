@@ -94,7 +94,10 @@ class LoadedModel:
         return made
 
     def _name(self, label: Any) -> str:
-        """Return the name of a frame's column. ("a", "b") gives `a.b`, unless the model knows the tuple."""
+        """Turn the label of a frame's column into a column name.
+
+        The label ("a", "b") becomes `a.b`, unless the model has a column that is named as that tuple prints.
+        """
         if isinstance(label, tuple) and str(label) not in self._predictor.classifier.columns:
             return ".".join(filter(None, map(str, label)))
         return "" if _as_json(label) is None else str(label)

@@ -153,7 +153,10 @@ def _score(
     inputs: Inputs,
     splits: Ints,
 ) -> list[tuple[Ints, ScoredRows]]:
-    """Score each split's rows of a partition. `posterior` has the whole model's calibration and priors."""
+    """Score each row of a partition with the fit that `splits` names for it.
+
+    `posterior` applies the whole model's calibration and priors. Return each fit's rows and their scores.
+    """
     found = []
     for split, fit in enumerate(fits):
         if count := len(rows := np.flatnonzero(splits == split)):

@@ -113,7 +113,11 @@ def _observe_cells(
 
 
 def observe_scores(classifier: Classifier, columns: Sequence[str], inputs: Inputs, rows: int) -> Observations:
-    """Return the margin and best class of the uncalibrated scores, overall and for each of `columns`."""
+    """Return each row's uncalibrated margin, for the whole model and for each of `columns`.
+
+    The margin is the positive class's log-odds. With more than two classes, it is the best class's score less
+    the next best's, and the best class is returned too.
+    """
     observed = _score_variables(classifier, None, classifier.decision_function(inputs, rows))
     for name in columns:
         own = (each for each in classifier.features if each.term.columns == (name,))

@@ -45,7 +45,10 @@ class MatchedRows(NamedTuple):
 
 
 class RowMatcher:
-    """A row matcher renames JSON rows' keys to the model's columns, or to `others` such as the target."""
+    """A row matcher renames each key of a JSON row to the column name that it matches.
+
+    The names are the model's columns, and any in `others`, such as the target.
+    """
 
     def __init__(self, classifier: Classifier, others: Iterable[str] = ()) -> None:
         self._classifier = classifier

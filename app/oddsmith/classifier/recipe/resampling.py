@@ -25,7 +25,7 @@ class _RandomMethod(Options):
 
 
 class KFold(_RandomMethod):
-    """Test every row once a repeat, after training on the other folds."""
+    """Split the rows into folds, and test each on a model of the others. Do that `repeats` times."""
 
     method: Literal["kfold"] = "kfold"
     folds: FoldCount = 10

@@ -226,7 +226,7 @@ def _for_texts(task: Task, learner: type[Learner]) -> list[Iterator[Representati
 
 
 def with_characters(words: Representation, learner: type[Learner]) -> Representation | None:
-    """Return tf-idf of words, pairs and character n-grams, or None if the input reads no words.
+    """Return tf-idf of words, word pairs and character n-grams, or None if `words` reads no words.
 
     Naive Bayes also gets None, since it would count the same evidence twice.
     """

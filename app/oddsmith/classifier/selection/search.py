@@ -147,7 +147,10 @@ def _best_of(
 
 
 def _with_embeddings(tuner: Tuner, words: Trial, rival: Trial, *, beside_words: bool) -> Trial | None:
-    """Try the trial `words` with the encoder added. Return None if that is ruled out or changes nothing."""
+    """Repeat the trial `words` with text embeddings, beside its words or in their place.
+
+    Return None if embeddings cannot be used, or if that trial already uses them in this way.
+    """
     task, spec, learner = tuner.task, words.spec, type(words.spec.learner)
     form = embedded(task, beside_words=beside_words)
     has_it_already = spec.encoder is not None and bool(spec.word_terms) == beside_words

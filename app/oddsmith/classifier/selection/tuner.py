@@ -200,7 +200,10 @@ class Tuner:
 
 
 def _sample_of(task: Task) -> Task:
-    """Cut the task down to `MOST_ROWS` labelled rows. Divide a table of counts among the inner folds."""
+    """Return the task to tune on, which is a sample if it has over `MOST_ROWS` labelled rows.
+
+    If its weights count observations, each row's count is divided among the inner folds.
+    """
     if np.count_nonzero(task.labels >= 0) > MOST_ROWS:
         everything = replace(Folds.all_training(task.labels), ordered=task.recipe.ordered)
         sample = subsample_training(everything, everything.splits[0], task.labels, MOST_ROWS, 0, task.times)

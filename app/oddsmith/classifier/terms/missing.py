@@ -57,7 +57,10 @@ class MissingIndicator(NumberFeature):
 
 
 class MissingTerm(Term):
-    """A missing term indicates the missing values in the columns of another term, whose reader it shares."""
+    """A `MissingTerm` marks the cells that are missing in the columns of another term, `of`.
+
+    It shares that term's reader.
+    """
 
     is_main_effect: ClassVar[bool] = False
 

@@ -135,7 +135,10 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         return WordBlock(self.known())
 
     def starting_weights(self, earlier: Self) -> Floats:
-        """Match the earlier fit's words by their codes, since there may be too many to name one by one."""
+        """Return the earlier fit's weight for each word, or 0 for a new word, as a warm start.
+
+        Words are matched by their codes, since building a name for each would be slow.
+        """
         codes = earlier.reader.codes_of(self.reader.vocabulary)[self.known()]
         return np.pad(cast(WordEffect, earlier.effect).table, ((0, 1), (0, 0)))[codes]
 

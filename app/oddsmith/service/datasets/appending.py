@@ -222,7 +222,10 @@ class _KeyedReplacement:
             raise InvalidInputError("unknown_column", detail)
 
     def _refuse_merged_keys(self, keys: pa.Array) -> None:
-        """Refuse a key that several old rows share, since the upload may have merged two keys into it."""
+        """Refuse a new row's key if several stored rows have it.
+
+        The stored rows' upload merged similar spellings of the key, so they may be different records.
+        """
         stored = self._stored[self._key.name]
         chunks = range(len(self._parent.chunks))
         as_keys = partial(type_of(stored).keys, stored)

@@ -92,7 +92,11 @@ def _check_bounds(gate: Gate, system: ComparedSystem) -> Iterator[GateCheck]:
 
 
 def _require_fair(gate: Gate, own: ModelTest, rival: ModelTest) -> None:
-    """Refuse a comparison on other rows, without columns that the rival needs, or under other costs."""
+    """Refuse an unfair comparison of two models.
+
+    It is unfair if their test rows differ, if the dataset lacks a column that only the rival uses, or if the
+    gate compares mean losses under different costs.
+    """
     require_paired(own.data, rival.data)
     name = rival.model.reference
     if lacking := [column for column in rival.absent_features if column not in own.absent_features]:
@@ -126,7 +130,8 @@ def _check_lost_labels(gate: Gate, own: ModelTest, rival: ModelTest) -> GateChec
 def _on_one_scale(own: EvaluationData, rival: EvaluationData) -> tuple[ComparedSystem, ComparedSystem]:
     """Return both models' predictions with the tested model's groups, weights and positive class.
 
-    If they share no positive class, both models' metrics are averaged over their classes.
+    If either model has no positive class, or the rival lacks the tested model's, then both models' metrics
+    are averaged over their classes.
     """
     first, second, rows = own.metadata, rival.metadata, own.outcomes
     ours, positive = own.system, None

@@ -135,7 +135,10 @@ def _own_cut(data: EvaluationData, scores: Floats) -> Floats:
 def _rules(
     data: EvaluationData, positive: int, scores: Floats, bands: Ints, size: int
 ) -> Iterator[ThresholdRule]:
-    """Yield a rule with a short threshold for each cut: a probability if one separates it, else log-odds."""
+    """Yield a threshold rule for each position of the slider, with as few digits as will do.
+
+    A rule uses log-odds where the probabilities on its two sides are too close to tell apart.
+    """
     decision, log_posteriors = data.metadata.decision, data.outcomes.log_posteriors
     own = decision if isinstance(decision, ThresholdRule) else ThresholdRule(threshold=0.5)
     ranges = _cut_ranges(scores, bands, size)
