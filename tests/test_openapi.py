@@ -51,6 +51,8 @@ def test_an_operation_has_a_summary_and_typed_replies(name):
 
 def first_id(api, path):
     """For the ids that no example can know: what the first example of the same collection made."""
+    if "/monitor/runs/" in path:
+        return api.http.post("/models/spam-demo/monitor/run").headers["Location"].rpartition("/")[2]
     collection = "/" + path.split("/")[1]
     for name, (method, other, _) in OPERATIONS.items():
         if method == "post" and other.startswith(collection) and not api.get(collection, limit=0)["total"]:
@@ -83,6 +85,7 @@ def try_out(api, name):
 def demo(tmp_path_factory):
     with serve(f"sqlite:///{tmp_path_factory.mktemp('demo')}/oddsmith.db", "--demo") as service:
         service.finish(service.http.put("/models/spam-demo/recording", json={}))
+        service.finish(service.http.put("/models/spam-demo/monitor", json={}))
         yield service
 
 

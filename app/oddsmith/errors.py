@@ -1,7 +1,7 @@
 """Define the errors and the warnings that users see. Each has a stable code and a message."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -76,3 +76,14 @@ def within(field: str) -> Iterator[None]:
         yield
     except OddsmithError as error:
         raise type(error)(error.code, f'In "{field}": {error.detail}') from None
+
+
+@contextmanager
+def advising(advice: str, codes: Collection[str]) -> Iterator[None]:
+    """Append `advice` to the message of any InvalidInputError in the block that has one of these codes."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if error.code not in codes:
+            raise
+        raise InvalidInputError(error.code, f"{error.detail} {advice}") from None

@@ -9,6 +9,7 @@ from oddsmith_client._datasets import DatasetOperations
 from oddsmith_client._errors import ArgumentError
 from oddsmith_client._evaluations import EvaluationOperations
 from oddsmith_client._models import ModelOperations
+from oddsmith_client._monitors import MonitorOperations
 from oddsmith_client._operation import Ref, operation, path_of
 from oddsmith_client._options import Json, PredictOptions, given
 from oddsmith_client._predicting import predict
@@ -24,7 +25,9 @@ FrameT = TypeVar("FrameT", bound=DataFrame)
 _CONNECT_SECONDS = 5
 
 
-class _AllOperations(DatasetOperations, ModelOperations, EvaluationOperations, TrafficOperations):
+class _AllOperations(
+    DatasetOperations, ModelOperations, EvaluationOperations, TrafficOperations, MonitorOperations
+):
     _transport: Any
     _transport_type: ClassVar[type[Blocking | Awaiting]]
 

@@ -7,8 +7,16 @@ from typing import Any, Unpack
 
 from oddsmith_client._cells import column_name
 from oddsmith_client._errors import warn
-from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
-from oddsmith_client._options import Decision, Json, Label, Recipe, given
+from oddsmith_client._operation import (
+    Operations,
+    Ref,
+    gate_body,
+    operation,
+    optional_reference,
+    path_of,
+    reference,
+)
+from oddsmith_client._options import Decision, Json, Label, Recipe, Traffic, given, traffic_body
 from oddsmith_client._replies import Evaluation, parse
 
 
@@ -40,24 +48,24 @@ class EvaluationOperations(Operations):
     async def test(
         self,
         model: Ref,
-        dataset: Ref,
+        dataset: Ref | None = None,
         *,
+        traffic: Traffic = False,
         decision: Decision | None = None,
         by: Sequence[str] | None = None,
         bootstrap: int | None = None,
         gate: Mapping[str, Any] | None = None,
         weighted: bool | None = None,
     ) -> Evaluation:
-        """Evaluate a model on a test set. A failed `gate` raises nothing, so look at `.gate.passed`."""
-        if gate and gate.get("against"):
-            gate = {**gate, "against": reference(gate["against"])}
+        """Evaluate a model on a test set or on `traffic`. A failed `gate` raises nothing: see `.gate`."""
         body = given(
             model=reference(model),
-            dataset=reference(dataset),
+            dataset=optional_reference(dataset),
+            traffic=traffic_body(traffic),
             decision=decision,
             by=by,
             bootstrap=bootstrap,
-            gate=gate,
+            gate=gate_body(gate),
             weighted=weighted,
         )
         evaluation = self._evaluation(await self._session.make("/evaluations/test", body))

@@ -1,14 +1,31 @@
 """This module holds the client's methods that train, use, change, export and import models."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from oddsmith_client._cells import column_name
 from oddsmith_client._errors import warn
-from oddsmith_client._operation import Operations, Ref, operation, optional_reference, path_of, reference
-from oddsmith_client._options import Decision, Json, NextVersionOptions, Recipe, given
+from oddsmith_client._operation import (
+    Operations,
+    Ref,
+    gate_body,
+    operation,
+    optional_reference,
+    path_of,
+    reference,
+)
+from oddsmith_client._options import (
+    Decision,
+    Json,
+    NextVersionOptions,
+    Recipe,
+    RetrainOptions,
+    Traffic,
+    given,
+    traffic_body,
+)
 from oddsmith_client._replies import Dataset, Model, parse
 from oddsmith_client._tables import DataFrame, File, Rows, as_file, as_rows
 
@@ -69,10 +86,16 @@ class ModelOperations(Operations):
         *,
         add: DataFrame | Rows = (),
         key: str | None = None,
-        **options: Unpack[NextVersionOptions],
+        traffic: Traffic = False,
+        gate: Mapping[str, Any] | None = None,
+        **options: Unpack[RetrainOptions],
     ) -> Model:
-        """Train a model's next version on the newest rows. Rows in `add` first join the dataset."""
-        body = given(dataset=optional_reference(dataset), add=list(as_rows(add)), key=key) | options
+        """Train a model's next version on the newest rows. `add` and `traffic` first join the dataset.
+
+        With a `gate`, it goes live only if it passes on the newest of those rows. `.gate` has the result.
+        """
+        body = given(dataset=optional_reference(dataset), add=list(as_rows(add)), key=key)
+        body |= given(traffic=traffic_body(traffic), gate=gate_body(gate)) | options
         return _new_version(await self._session.make(path_of("models", model) + "/retrain", body))
 
     @operation

@@ -1,7 +1,7 @@
 """This module lets a method be written once, as a coroutine, and be awaited only on the AsyncClient."""
 
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from functools import wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
@@ -80,3 +80,8 @@ def optional_reference(ref: Ref | None) -> str | None:
 
 def path_of(collection: str, ref: Ref) -> str:
     return f"/{collection}/{quote(reference(ref), safe='@')}"
+
+
+def gate_body(gate: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """Return a gate as it is sent. Its "against" may be a model, as well as a reference to one."""
+    return {**gate, "against": reference(gate["against"])} if gate and gate.get("against") else gate

@@ -1,6 +1,7 @@
 """This module types the keyword arguments that go to the service as they are. Its /docs explains them."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from oddsmith_client._cells import plain
@@ -8,6 +9,8 @@ from oddsmith_client._cells import plain
 Json: TypeAlias = dict[str, Any]
 Decision: TypeAlias = Mapping[str, Any]
 Label: TypeAlias = str | float | bool
+Traffic: TypeAlias = bool | Mapping[str, date | str]
+"""True means all of a name's labelled traffic. A mapping bounds it by "from" and "before"."""
 _Auto: TypeAlias = Literal["auto"]
 
 
@@ -63,6 +66,7 @@ class Recipe(TypedDict, total=False):
     decision: Decision | None
     fit_to_loss: bool | None
     time_column: str | Literal[False] | None
+    half_life: float | None
     encoder: str | Literal[False] | None
     keep_words: bool | None
 
@@ -74,6 +78,12 @@ class NextVersionOptions(TypedDict, total=False):
     promote: bool | None
 
 
+class RetrainOptions(NextVersionOptions, total=False):
+    """Left out, `half_life` is chosen anew for traffic, and else stays. None lets all rows count alike."""
+
+    half_life: float | None
+
+
 class PredictOptions(TypedDict, total=False):
     decision: Decision | None
     explain: int | None
@@ -81,10 +91,15 @@ class PredictOptions(TypedDict, total=False):
     top: int | None
     id_column: str | None
     on_error: Literal["request", "row"]
+    record: bool
 
 
 def given(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def traffic_body(traffic: Traffic) -> Mapping[str, date | str] | None:
+    return traffic if isinstance(traffic, Mapping) else {} if traffic else None
 
 
 def as_query(options: Mapping[str, Any]) -> Json:

@@ -54,6 +54,17 @@ class Dataset(Resource):
 
 
 @dataclass(frozen=True)
+class Gate(Reply):
+    passed: bool
+    promoted: bool
+    checks: list[Json]
+    not_promoted: str | None
+    held_back: list[str]
+    evaluation: str | None = field(repr=False)
+    """A retraining's gate has the id of its test here."""
+
+
+@dataclass(frozen=True)
 class Model(Resource):
     name: str | None
     version: int | None
@@ -67,6 +78,7 @@ class Model(Resource):
     positive_class: str | None = field(repr=False)
     row_count: int = field(repr=False)
     recipe: Json = field(repr=False)
+    gate: Gate | None = field(repr=False)
     warnings: list[Notice] = field(repr=False)
 
 
@@ -94,22 +106,13 @@ class Metric(Reply):
 
 
 @dataclass(frozen=True)
-class Gate(Reply):
-    passed: bool
-    promoted: bool
-    checks: list[Json]
-    not_promoted: str | None
-    held_back: list[str]
-
-
-@dataclass(frozen=True)
 class Evaluation(Resource):
     """An Evaluation holds the metrics of some predictions. A notebook displays it as its HTML report."""
 
     kind: str
     target: str
     row_count: int
-    dataset: str = field(repr=False)
+    dataset: str | None = field(repr=False)
     model: str | None = field(repr=False)
     classes: list[str] = field(repr=False)
     positive_class: str | None = field(repr=False)
@@ -162,8 +165,34 @@ class Recording(Reply):
     name: str
     id_column: str | None
     keep_days: float
+    columns: list[str]
     row_count: int
     outcome_count: int
+
+
+@dataclass(frozen=True)
+class Monitor(Reply):
+    name: str
+    every_seconds: float
+    window_days: float
+    retrain: Literal["never", "on_alarm", "always"]
+    gate: Json = field(repr=False)
+    next_run_at: datetime
+    last_run_at: datetime | None
+    last_result: list[str]
+    """This lists the types of the last run's events."""
+
+
+@dataclass(frozen=True)
+class Event(Resource):
+    """An Event tells of a change of a name's live version, or of what its monitor found."""
+
+    name: str
+    type: str
+    text: str
+    version: int | None
+    drift_check: str | None = field(repr=False)
+    evaluation: str | None = field(repr=False)
 
 
 @dataclass(frozen=True)

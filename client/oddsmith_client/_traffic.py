@@ -1,5 +1,6 @@
 """This module holds the client's methods that record predictions and outcomes, and check for drift."""
 
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Literal
 
@@ -14,10 +15,16 @@ from oddsmith_client._tables import DataFrame, Rows, as_rows
 class TrafficOperations(Operations):
     @operation
     async def start_recording(
-        self, model: Ref, *, id_column: str | None = None, keep_days: float | None = None
+        self,
+        model: Ref,
+        *,
+        id_column: str | None = None,
+        keep_days: float | None = None,
+        columns: Sequence[str] | None = None,
+        types: Mapping[str, Literal["number", "category", "text", "date"]] | None = None,
     ) -> Recording:
         """Record what every version of a name predicts from now on, or change a recording's setting."""
-        body = given(id_column=id_column, keep_days=keep_days)
+        body = given(id_column=id_column, keep_days=keep_days, columns=columns, types=types)
         path = await self._path_of_name(model) + "/recording"
         return parse(Recording, await self._session.call("PUT", path, body))
 
@@ -28,7 +35,7 @@ class TrafficOperations(Operations):
 
     @operation
     async def stop_recording(self, model: Ref) -> None:
-        """Stop a name's recording, and erase its predictions and outcomes."""
+        """Stop a name's recording and its monitor, and erase its predictions and outcomes."""
         path = await self._path_of_name(model) + "/recording"
         await self._session.send("DELETE", path)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oddsmith.classifier.training import retrain
+from oddsmith.classifier.retraining import retrain
 from oddsmith.errors import InvalidInputError
 from tests.classifier.tables import LR, codes, cross_validate, table, train
 

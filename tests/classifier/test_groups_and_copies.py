@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 
 from oddsmith.classifier import training
 from oddsmith.classifier.recipe.recipe import Recipe
+from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.selection.inner_validation import inner_folds
 from oddsmith.classifier.task.duplicates import with_duplicates_together
 from oddsmith.classifier.task.task import open_task
-from oddsmith.classifier.training import retrain
 from oddsmith.classifier.updating import update
 from oddsmith.classifier.validation import cross_validation
 from oddsmith.errors import InvalidInputError

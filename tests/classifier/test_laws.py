@@ -19,8 +19,8 @@ from oddsmith.classifier.drift.reference import describe_reference
 from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence import serialising
+from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.terms.registry import FamilyName
-from oddsmith.classifier.training import retrain
 from oddsmith.classifier.updating import update
 from oddsmith.engine.progress import no_progress
 from oddsmith.service.models.schemas import Distributions

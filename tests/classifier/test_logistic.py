@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.learners import shared_design
 from oddsmith.classifier.learners.logistic import LogisticFitter
-from oddsmith.classifier.training import retrain
+from oddsmith.classifier.retraining import retrain
 from oddsmith.engine.logistic import directions, loss
 from oddsmith.engine.logistic.blocks import NumberBlock
 from oddsmith.engine.logistic.low_rank import LargestParts

@@ -6,8 +6,8 @@ from pytest import approx
 from oddsmith.service.drift.schemas import DriftHeadline
 from tests.datasets.asking import append
 from tests.drift.populations import customers, loans, messages, with_outcomes
-from tests.monitoring.exposition import samples
 from tests.service import codes, problem
+from tests.telemetry.exposition import samples
 from tests.traffic.asking import predict, tell
 
 LR = "logistic_regression"

@@ -123,8 +123,10 @@ def test_losing_a_hard_class_is_no_gain(api, name, metric):
     rival, model = (
         train(api, name, api.upload(rows)["id"]) for rows in (training, training[training.kind != "ill"])
     )
-    (check,) = gated(api, model, api.upload(test)["id"], against=rival, metric=metric)["gate"]["checks"]
-    assert (check["passed"], '"ill"' in check["detail"]) == (False, True)
+    tested = gated(api, model, api.upload(test)["id"], against=rival, metric=metric)
+    (check,) = tested["gate"]["checks"]
+    assert (check["passed"], "would leave out 1 of the classes" in check["detail"]) == (False, True)
+    assert any('"ill"' in each["message"] for each in tested["warnings"])
 
 
 def test_a_test_set_that_would_decide_it_unfairly_is_refused(api, sets, name):

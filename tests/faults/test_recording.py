@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from tests.faults.machine import needs_linux, own_postgres
-from tests.monitoring.exposition import samples
 from tests.service import eventually, serve
+from tests.telemetry.exposition import samples
 from tests.traffic.asking import deploy, predict, row_count, tell, traffic
 
 pytestmark = [pytest.mark.slow, needs_linux]

@@ -21,6 +21,7 @@ RELEASED = {
     "predictions": ({"predicted": "p"} | DATASET | TARGET, DATASET | TARGET),
     "traffic": ({"model": "m", "request": {"labelled": True}}, MODEL),
     "drift_check": (DATASET | MODEL, DATASET | MODEL),
+    "monitor": ({"name": "m"}, MODEL),
 }
 
 

@@ -19,7 +19,7 @@ from oddsmith.service.predictions.routes import NO_OPTIONS
 from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
 from oddsmith.service.web.offloading import LOOP_SECONDS, THREAD_SECONDS
 from tests.classifier.tables import NB, train
-from tests.monitoring.exposition import samples
+from tests.telemetry.exposition import samples
 
 
 def texts(classes, rows):

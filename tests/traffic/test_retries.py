@@ -15,10 +15,10 @@ from oddsmith.service.db import recordings as retention
 from oddsmith.service.db import tables
 from oddsmith.service.db.garbage_collection import collect_garbage
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring import ServiceMetrics
 from oddsmith.service.predictions import service
 from oddsmith.service.predictions.reading import RawRequest
 from oddsmith.service.predictions.routes import NO_OPTIONS
+from oddsmith.service.telemetry import ServiceMetrics
 from oddsmith.service.traffic import receipts, recorder
 from oddsmith.service.traffic.batches import list_batches, read_batches
 from oddsmith.service.traffic.outcomes import OutcomeReader, receive_outcomes
@@ -117,7 +117,7 @@ class Replica:
 
     def adding(self, key, *values):
         call = RawRequest(rows_of(*values).encode(), False, NO_OPTIONS, SETTING, key.encode())
-        ((_, _, answers),) = service.predict(self.model, [call])
+        ((_, _, answers, _),) = service.predict(self.model, [call])
         return self.recorder.add(SETTING, self.model, answers)
 
     def ask(self, key, *values):

@@ -226,6 +226,7 @@ def test_rows_past_keep_days_are_erased_and_a_change_keeps_the_rest(api, name):
         "name": name,
         "id_column": None,
         "keep_days": 1e-7,
+        "columns": [],
         "row_count": 0,
         "outcome_count": 0,
     }

@@ -8,7 +8,8 @@ from oddsmith.service.datasets.schemas import SelectRequest
 from oddsmith.service.evaluations.requests import CrossValidationRequest, Gate
 from oddsmith.service.inference_protocol.schemas import InferenceRequest
 from oddsmith.service.jobs.attempt import RefPayload
-from oddsmith.service.models.schemas import RetrainRequest, UpdateRequest
+from oddsmith.service.models.schemas import UpdateRequest
+from oddsmith.service.retraining.schemas import RetrainRequest
 from oddsmith.service.web.bodies import MAX_CONTAINERS, parse_json
 from oddsmith.service.web.validation import validated
 from tests.service import problem

@@ -1,4 +1,4 @@
-"""Training turns a table and a recipe into a classifier. Retraining takes the recipe of an earlier one."""
+"""Training turns a table and a recipe into a classifier."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from oddsmith.classifier.additive import FitReport
-from oddsmith.classifier.inference.alignment import aligned
 from oddsmith.classifier.leakage.splits import groups_across_inner_folds
 from oddsmith.classifier.leakage.target import leaking_columns
 from oddsmith.classifier.learners.diagnostics import fit_warnings
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resolving import allowed_learners, completed
-from oddsmith.classifier.recipe.rules import Decision, find_label
 from oddsmith.classifier.selection.inner_validation import fit_calibration, with_terms_chosen
 from oddsmith.classifier.selection.out_of_fold import NO_SIGNAL
 from oddsmith.classifier.selection.search import search
@@ -21,13 +19,12 @@ from oddsmith.classifier.selection.signal import lacks_signal
 from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.directions import check_directions
 from oddsmith.classifier.task.duplicates import with_duplicates_together
-from oddsmith.classifier.task.targets import read_labels
+from oddsmith.classifier.task.recency import with_recency
 from oddsmith.classifier.task.task import Task, open_task
 from oddsmith.classifier.terms.base import VocabularyFeature
 from oddsmith.classifier.terms.embedding import cut_warnings
 from oddsmith.classifier.terms.sets import with_unused_dropped
 from oddsmith.classifier.terms.vectors import with_vectors_measured
-from oddsmith.classifier.updating import PRIORS_LAPSED
 from oddsmith.engine.arrays import Floats, Ints, finite_or_none
 from oddsmith.engine.data import Inputs
 from oddsmith.engine.folds import Folds
@@ -56,6 +53,7 @@ def train(
         task = replace(task, is_positive_guessed=False)
     if task.recipe.has_inner_splits:
         task = with_duplicates_together(task)
+    task = with_recency(task)
     warnings = [*task.warnings, *check_directions(task)]
     progress(0.05)
     classifier, examples = fit_task(task, task.encode_texts(stage(progress, 0.05, 0.9)), start)
@@ -135,37 +133,3 @@ def _log_likelihoods(classifier: Classifier, inputs: Inputs, labels: Ints, weigh
     log_posteriors, _ = classifier.posterior.of(scores)
     both = log_posteriors, scores + classifier.posterior.prior_shift
     return np.array([each[labels[rows], rows] @ weights[rows] for each in both])
-
-
-def retrain(
-    parent: Classifier, table: Table, decision: Decision | None, progress: Progress = no_progress
-) -> Classifier:
-    """Train the parent's recipe afresh. If the classes have changed, priors for the old ones are dropped."""
-    table = aligned(table, parent, needs_target=True)
-    labels = read_labels(table, parent.target.name).classes
-    new = [label for label in labels if find_label(label, parent.classes) is None]
-    recipe = parent.recipe.changed(decision=decision, positive_class=None)
-    warnings = []
-    if (new or len(labels) != len(parent.classes)) and recipe.priors not in (None, "uniform"):
-        recipe = recipe.changed(priors=None)
-        warnings.append(PRIORS_LAPSED)
-    recipe = _for_widened_columns(recipe, parent, table)
-    child = train(table, recipe, progress, parent.positive_class, start=parent, check_signal=True)
-    return replace(child, warnings=[*warnings, *child.warnings])
-
-
-def _for_widened_columns(recipe: Recipe, parent: Classifier, table: Table) -> Recipe:
-    """Drop the family and spline of each number column that appended rows have turned into a category."""
-    types = {column.name: column.type for column in table.columns}
-    widened = {
-        name
-        for name, each in parent.columns.items()
-        if (each.type, types.get(name)) == ("number", "category")
-    }
-    if not widened:
-        return recipe
-    families = {name: family for name, family in (recipe.families or {}).items() if name not in widened}
-    smooth = recipe.smooth
-    if isinstance(smooth, list):
-        smooth = [name for name in smooth if name not in widened]
-    return recipe.changed(families=families or None, smooth=smooth)

@@ -16,7 +16,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from oddsmith.errors import InvalidInputError, quoted
-from oddsmith.service import monitoring
+from oddsmith.service import telemetry
 from oddsmith.service.datasets import routes as datasets
 from oddsmith.service.db.background import repeating
 from oddsmith.service.db.database import connect
@@ -31,17 +31,18 @@ from oddsmith.service.inference_protocol.routes import as_protocol_error
 from oddsmith.service.inference_protocol.schemas import InferenceRequest
 from oddsmith.service.jobs import routes as jobs
 from oddsmith.service.jobs.submitting import JobWaiter
-from oddsmith.service.jobs.supervisor import Supervisor
 from oddsmith.service.logs import configure_logs
 from oddsmith.service.models import routes as models
 from oddsmith.service.models.cache import ModelCache
-from oddsmith.service.monitoring import ServiceMetrics, multiprocess_mode
+from oddsmith.service.monitor import routes as monitor
 from oddsmith.service.pages import routes as pages
 from oddsmith.service.pages.rendering import as_error_page
 from oddsmith.service.predictions import routes as predictions
 from oddsmith.service.predictions.schemas import PredictRequest
 from oddsmith.service.processes import call_pickled, exit_by_the_deadline, on_signal_to_stop
+from oddsmith.service.retraining import routes as retraining
 from oddsmith.service.settings import Settings
+from oddsmith.service.telemetry import ServiceMetrics, multiprocess_mode
 from oddsmith.service.traffic import routes as traffic
 from oddsmith.service.traffic.recorder import Recorder
 from oddsmith.service.traffic.schemas import OutcomesRequest
@@ -52,7 +53,7 @@ from oddsmith.service.web.middleware import ErrorFormatMiddleware, RequestMiddle
 from oddsmith.service.web.offloading import WORKERS, Offloader
 from oddsmith.service.web.problems import add_exception_handlers
 from oddsmith.service.web.workers import WorkerPool
-from oddsmith.service.worker import JOB_KINDS
+from oddsmith.service.worker import background_work
 from oddsmith.tabular.formats.encoding import detect_encoding
 from oddsmith.tabular.options import Limits
 
@@ -62,12 +63,14 @@ ROUTERS = [
     inference_protocol.router,
     datasets.router,
     models.router,
+    retraining.router,
     evaluations.router,
     traffic.router,
     drift.router,
+    monitor.router,
     encoders.router,
     jobs.router,
-    monitoring.router,
+    telemetry.router,
 ]
 # Successes on these routes are not logged. They would drown the log, and logging would slow them down.
 QUIET_ROUTES = (
@@ -80,7 +83,17 @@ QUIET_ROUTES = (
     "/metrics",
 )
 
-TAGS = ("datasets", "models", "predictions", "evaluations", "traffic", "drift checks", "encoders", "jobs")
+TAGS = (
+    "datasets",
+    "models",
+    "predictions",
+    "evaluations",
+    "traffic",
+    "drift checks",
+    "monitors",
+    "encoders",
+    "jobs",
+)
 
 SHUTDOWN_SECONDS = 5
 # uvicorn restarts a process that is silent this long. Its default of 5 is too short for a busy machine.
@@ -139,7 +152,7 @@ def create_app(settings: Settings, *, local_only: bool, metrics_folder: Path | N
     app.state.offloader = Offloader(workers)
     app.state.metrics = metrics = ServiceMetrics(metrics_folder)
     app.state.recorder = Recorder(database, settings.recording_buffer_bytes, metrics)
-    access_policy = AccessPolicy(settings, local_only=local_only)
+    app.state.access = access_policy = AccessPolicy(settings, local_only=local_only)
     app.add_middleware(RequestMiddleware, access_policy, metrics.count_request, QUIET_ROUTES)
     # The middleware that is added last is the outermost, so this one also rewrites a 401, 403 or 500.
     app.add_middleware(ErrorFormatMiddleware, [as_protocol_error, as_error_page])
@@ -162,7 +175,7 @@ def serve(settings: Settings, options: ServeOptions) -> None:
     database = connect(settings.database_url)
     migrate(database)
     install(database, settings.encoders)
-    with Supervisor(database, settings, JOB_KINDS).running(options.job_workers):
+    with background_work(database, settings, options.job_workers):
         if options.demo:
             add_demo(database, wait=options.job_workers > 0)
         if options.workers == 1:

@@ -1,11 +1,13 @@
 """This module reads the service's settings from the environment."""
 
+import base64
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -24,6 +26,11 @@ KeyList = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_keys
 
 def _split_names(text: object) -> object:
     return [name.strip() for name in text.split(",") if name.strip()] if isinstance(text, str) else text
+
+
+def _signing_key(secret: SecretStr) -> bytes:
+    text = secret.get_secret_value().strip().removeprefix("whsec_")
+    return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
 
 
 class Settings(BaseSettings):
@@ -49,6 +56,24 @@ class Settings(BaseSettings):
     dask_scheduler: str | None = None
     dask_min_rows: int = Field(1_000_000, ge=1)
     encoders: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_names)] = ()
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _is_an_address(cls, url: SecretStr | None) -> SecretStr | None:
+        try:
+            return url and SecretStr(str(HttpUrl(url.get_secret_value())))
+        except ValueError:
+            raise ValueError("give an address that starts with https:// or http://") from None
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _is_a_key(cls, secret: SecretStr | None) -> SecretStr | None:
+        with suppress(ValueError):
+            if secret is None or _signing_key(secret):
+                return secret
+        raise ValueError('give "whsec_" and then random bytes in base64, as from openssl rand -base64 32')
 
     @field_validator("trusted_proxies")
     @classmethod
@@ -84,6 +109,10 @@ class Settings(BaseSettings):
     @property
     def has_keys(self) -> bool:
         return bool(self.api_keys or self.predict_keys)
+
+    @property
+    def webhook_key(self) -> bytes | None:
+        return None if self.webhook_secret is None else _signing_key(self.webhook_secret)
 
     @property
     def default_encoder(self) -> str | None:

@@ -139,6 +139,11 @@ class Column:
     """`merged_levels` pairs each merged spelling with its level, where more than letter case differed."""
 
     @property
+    def is_added(self) -> bool:
+        """Say whether the service added this column, as it adds `prediction_id` to recorded traffic."""
+        return self.profile is not None and self.profile.added
+
+    @property
     def top_levels(self) -> list[str]:
         """List a profiled category's commonest levels. Any other column has none."""
         return [each.level for each in self.profile.top_levels or ()] if self.profile else []

@@ -108,7 +108,7 @@ def cross_fit_sample(
 
 def _may_flatter_its_rows(classifier: Classifier) -> bool:
     """Say whether the model may be overfitted: it has text, or few rows or rare cases per coefficient."""
-    counts, rows = classifier.class_counts, classifier.row_count
+    counts, rows = classifier.class_counts, min(classifier.row_count, classifier.recipe.half_life or math.inf)
     # Weights may hide how rare a class was.
     cases = rows * min(counts.min() / counts.sum(), _RARE if classifier.weight else 1)
     most_coefficients = min(rows / _ROWS_A_COEFFICIENT, cases / _CASES_A_COEFFICIENT)

@@ -38,6 +38,7 @@ from oddsmith.classifier.drift.observing import (
 )
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.recency import recency_in_table
 from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
@@ -104,6 +105,9 @@ def describe_reference(
     with suppress(InvalidInputError):  # a reference needs no labels
         labels = find_labels(classifier, table)[0].codes
     weightings = reference_weightings(classifier, table, labels, weighted)
+    if trained_on is table and (recency := recency_in_table(table, classifier.recipe, labels)) is not None:
+        # The model was made for the newest of its rows, and later rows should be like those.
+        weightings = [np.array([recency, recency**2]) * (1 if each is None else each) for each in weightings]
     chosen = _choose_rows(classifier, rows)
     pieces, part_sums, share_sums = zip(
         *observer.apply(

@@ -22,7 +22,7 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.task.hashing import hash_labels, hash_rows, hash_table
 from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.task.text_columns import text_profiles
-from oddsmith.engine.arrays import Ints
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.dependence import shared_rows
 from oddsmith.engine.folds import Folds
 from oddsmith.errors import DataWarning
@@ -59,6 +59,15 @@ class HashedTable:
     features: Ints
     labelled: Ints
     """This has a hash of the features and label together, for each row that has a label."""
+
+    def rows_beyond(self, earlier: Self) -> Bools:
+        """Mark the labelled rows that an earlier table lacks. If it has k rows alike, the first k are its."""
+        rows, known = np.flatnonzero(self.labels >= 0), np.sort(earlier.features[earlier.labels >= 0])
+        rows = rows[np.argsort(self.features[rows], kind="stable")]
+        hashes, is_new = self.features[rows], np.zeros(len(self.labels), bool)
+        copy = np.arange(len(rows)) - hashes.searchsorted(hashes)
+        is_new[rows] = copy >= known.searchsorted(hashes, "right") - known.searchsorted(hashes)
+        return is_new
 
     @classmethod
     def of(cls, table: Table, classifier: Classifier, without: Collection[str] = ()) -> Self:

@@ -30,7 +30,8 @@ class TrainingSet:
     features: Features
     examples: Examples
     positive: int | None
-    has_group_column: bool
+    is_plain_sample: bool
+    """This is false if the rows come in groups, or are weighted by their age."""
     start: AdditiveModel | None = None
     """A solver may start from this earlier fit, which has the same classes."""
 

@@ -200,8 +200,8 @@ class LogisticFitter:
         features = _with_effects(split.features, design.effects(split, weights))
         # Weighting the classes by their costs added log(cost) to each intercept (Elkan, 2001).
         intercept = _intercept(weights[0] - np.log(self._costs), split.class_counts)
-        # Wald's theory needs independent rows and the plain likelihood, which groups and costs rule out.
-        is_plain = not (self._learner.class_costs or self._training.has_group_column)
+        # Wald's theory needs independent rows and the plain likelihood, which costs rule out.
+        is_plain = self._training.is_plain_sample and not self._learner.class_costs
         covariance = diagnosis.covariance if is_plain and split is design.base else None
         return AdditiveModel(
             features=features,

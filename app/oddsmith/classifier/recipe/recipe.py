@@ -118,6 +118,7 @@ EncoderChoice: TypeAlias = Annotated[
     Annotated[str, Field(min_length=1)] | _False,
     _or_else("give a name that GET /encoders lists, or false for none"),
 ]
+HalfLife: TypeAlias = Annotated[StrictFloat, Field(ge=1, le=1e12)]
 ColumnOrFalse: TypeAlias = Annotated[str | _False, _or_else("give a column's name, or false for none")]
 Label: TypeAlias = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
 
@@ -190,6 +191,10 @@ class Recipe(Options):
     time_column: ColumnOrFalse | None = optional(
         "This date or number orders the rows. It implies `ordered`. With `false`, ordered rows keep the "
         "file's order whatever their dates say."
+    )
+    half_life: HalfLife | None = optional(
+        "A row's weight halves for every so many labelled rows after it, in the dataset or in "
+        "`time_column`. Default: old and new rows count alike."
     )
     encoder: EncoderChoice | None = optional(
         "A regression also reads each text as this sentence encoder's vector. `auto` tries the "

@@ -45,7 +45,8 @@ def _all_folds(task: Task, repeats: int) -> list[Folds]:
     units = resampling.count_units(labels, task.groups, task.times)
     if units < 2:
         return []
-    if not task.recipe.ordered:
+    # Under a half-life, a forward split would train on rows that have hardly any weight.
+    if not task.recipe.ordered or task.recipe.half_life:
         return resampling.k_fold(labels, task.groups, min(INNER_FOLDS, units), repeats=repeats)
     forward = resampling.forward(labels, task.groups, min(INNER_FOLDS, units - 1), task.times)
     return [folds for folds in forward if folds.sizes().all()]

@@ -163,7 +163,8 @@ class Task:
         features, examples = self.read(spec.terms)
         limit_parameters(features, len(self.classes))
         positive = None if label is None else self.classes.index(label)
-        return TrainingSet(spec.learner, features, examples, positive, bool(recipe.group_column))
+        is_plain_sample = not (recipe.group_column or recipe.half_life)
+        return TrainingSet(spec.learner, features, examples, positive, is_plain_sample)
 
     def classifier(self, model: AdditiveModel, recipe: Recipe) -> Classifier:
         """Give a fitted model its recipe, its target and the names of its classes."""

@@ -239,11 +239,11 @@ def _stratified_outcomes(task: Task, counts: SharedCounts | None, *, weighted: b
 
 
 def _refuse_refinements(recipe: Recipe, train_sizes: Sequence[int] | None) -> None:
-    if recipe.is_tuned or recipe.is_calibrated or train_sizes:
+    if recipe.is_tuned or recipe.is_calibrated or recipe.half_life or train_sizes:
         raise InvalidInputError(
             "invalid_resampling",
-            '"leave_one_out" would repeat tuning, "calibration" or "train_sizes" for every row. Name the '
-            '"algorithm" and leave out "auto" and those fields, or use "kfold".',
+            '"leave_one_out" would repeat tuning, "calibration", "half_life" or "train_sizes" for every row. '
+            'Name the "algorithm" and leave out "auto" and those fields, or use "kfold".',
         )
 
 

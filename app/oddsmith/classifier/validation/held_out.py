@@ -12,6 +12,7 @@ from oddsmith.classifier.learners.diagnostics import fit_warnings
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.selection.out_of_fold import score_test_rows
+from oddsmith.classifier.task.recency import with_recency
 from oddsmith.classifier.task.task import Task
 from oddsmith.classifier.terms.embedding import cut_warnings
 from oddsmith.classifier.terms.sets import total_width
@@ -101,12 +102,13 @@ def fit_splits(
 ) -> Iterator[tuple[Folds, Examples, Sequence[AdditiveModel], Sequence[DataWarning]]]:
     """Fit the splits a few at a time, and yield their folds, examples, models and warnings.
 
-    Tuning and calibration need inner folds, so such a recipe is fitted one split at a time.
+    Tuning and calibration need inner folds, and a half-life counts back from a split's newest training row.
+    So such a recipe is fitted one split at a time.
     """
     recipe = task.recipe
-    if recipe.is_tuned or recipe.is_calibrated:
+    if recipe.is_tuned or recipe.is_calibrated or recipe.half_life:
         for split, step in zip(folds.splits, stages(progress, len(folds.splits)), strict=True):
-            classifier, examples = fit_task(task.only(np.isin(folds.ids, split.train)), step)
+            classifier, examples = fit_task(with_recency(task.only(np.isin(folds.ids, split.train))), step)
             yield folds.select([split]), examples, [classifier], classifier.warnings
         return
     training = task.training_set(recipe)

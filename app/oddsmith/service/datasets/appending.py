@@ -83,7 +83,8 @@ def read_new_rows(
         is_named = any(earlier.column(each.name) and not each.place for each in read)
         if is_named or not may_choose or "header" not in new.table.read_as:
             return new
-    names = None if had_header else option_text(_names_by_place(columns, read))
+    own = [column for column in columns if not column.is_added]
+    names = None if had_header else option_text(_names_by_place(own, read))
     return read_file(attempt, file, replace(options, header=had_header, columns=names), progress)
 
 
@@ -127,7 +128,7 @@ def appended(
         progress((chunk + 1) / len(new.chunks))
     added, replaced = builder.row_count - kept, old.row_count - kept
     read_as = derived_read_as(
-        parent.entry.summary["read_as"], appended_to=old.id, rows_added=added, rows_replaced=replaced
+        parent.entry.summary["read_as"], appended_to=parent.entry.id, rows_added=added, rows_replaced=replaced
     )
     relevant = [
         without_fix(each, "types", "case_sensitive")  # Only a first upload takes these options.
@@ -162,8 +163,7 @@ def _unknown_outcomes(traffic: StoredDataset) -> dict[str, Bools]:
     The outcome is a traffic dataset's last column.
     """
     name = traffic.names[-1]
-    chunks = (traffic.load(chunk, [name]).column(0) for chunk in range(len(traffic.chunks)))
-    return {name: np.concatenate([cells.is_null().to_numpy(zero_copy_only=False) for cells in chunks])}
+    return {name: traffic.cells(name).is_null().to_numpy()}
 
 
 APPEND = JobKind("append", _append, dataset="ref", reads_a_file=True)
@@ -214,7 +214,7 @@ class _KeyedReplacement:
         stored, name = self._stored[self._key.name], quoted(self._key.name)
         require_single_values(stored)
         require_date_order(self._key)
-        if stored.profile and not stored.profile.distinct:
+        if stored.profile and not (stored.profile.distinct or stored.is_added):
             detail = f"Column {name} of the dataset is empty, so it has no keys. Name another."
             raise InvalidInputError("invalid_request", detail)
         if stored.name not in self._new.sources:

@@ -91,7 +91,9 @@ class AppendedRows:
 
     def warnings(self) -> Iterator[DataWarning]:
         """Yield the warnings about the append. They are complete only once every chunk has been loaded."""
-        unmatched = (each for each in self._parent.columns if each.name not in self.sources)
+        unmatched = (
+            each for each in self._parent.columns if not (each.name in self.sources or each.is_added)
+        )
         absent = [each.name for each in unmatched if self._implied(each) is None]
         fate = "a row that is replaced keeps its cell" if self.key else "taken as missing"
         yield from column_warnings("missing_column", absent, f"absent from the new rows, and {fate}")

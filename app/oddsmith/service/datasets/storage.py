@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.partitions import by_partition
 from oddsmith.errors import NotFoundError
 from oddsmith.service.db.catalog import DATASETS, Entry
@@ -24,6 +25,7 @@ from oddsmith.tabular.export import JsonCell, to_rows
 from oddsmith.tabular.ipc import from_ipc, narrowed, to_ipc, widened
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.arrays import decoded
 
 _MOST_STRIPES = 16
 PROFILER = "profiler"
@@ -35,13 +37,21 @@ class Chunk(NamedTuple):
     """A Chunk refers to some stored rows. `owner` is the id of the content that holds them.
 
     A chunk that `is_small` may be merged with the rows that are appended after it. Format 1 kept all chunks
-    in the dataset's own content, each under a `prefix`, and those cannot be shared.
+    in the dataset's own content, each under a `prefix`, and those cannot be shared. If only some of the
+    stored rows count, `kept` has their numbers as the bytes of an array.
     """
 
     owner: str
     rows: int
     is_small: bool = False
     prefix: str = ""
+    kept: bytes = b""
+
+    def only(self, marked: Bools) -> Self:
+        if marked.all():
+            return self
+        kept = np.frombuffer(self.kept, np.int64)[marked] if self.kept else np.flatnonzero(marked)
+        return self._replace(rows=len(kept), kept=kept.astype(np.int64).tobytes())
 
 
 class SavedProfiler(NamedTuple):
@@ -93,9 +103,27 @@ class StoredDataset:
     def names(self) -> list[str]:
         return list(self._places)
 
+    def only(self, marked: Bools) -> Self:
+        """Return a view of the marked rows, which copies nothing. Its profiles are still those of all."""
+        parts = zip(self.chunks, np.split(marked, np.cumsum(self.chunk_sizes)[:-1]), strict=True)
+        chunks = tuple(chunk.only(own) for chunk, own in parts if own.any())
+        return self if chunks == self.chunks else replace(self, chunks=chunks, saved_profiler=None)
+
+    def cells(self, name: str) -> pa.ChunkedArray:
+        """Load one whole column, with no dictionary encoding."""
+        return pa.chunked_array([decoded(self.load(at, [name]).column(0)) for at in range(len(self.chunks))])
+
+    def has_rows_of(self, other: Self) -> bool:
+        """Say whether two datasets have the same rows: one has all the other's columns and cells."""
+        narrow, wide = sorted((self, other), key=lambda dataset: len(dataset.columns))
+        if narrow.row_count != wide.row_count or not set(narrow.names) <= set(wide.names):
+            return False
+        is_one = (narrow.id, narrow.chunks) == (wide.id, wide.chunks)
+        return is_one or all(narrow.cells(name).equals(wide.cells(name)) for name in narrow.names)
+
     def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch:
         """Load these columns of one chunk, in this order. Their names must be exact."""
-        owner, rows, _, prefix = self.chunks[chunk]
+        owner, rows, _, prefix, kept = self.chunks[chunk]
         if not names:  # A batch of no columns must still have its number of rows.
             return pa.record_batch({"": pa.nulls(rows)}).select([])
         places = [self._places[name] for name in names]
@@ -103,6 +131,8 @@ class StoredDataset:
         stored = self._read(owner, [f"{prefix}{stripe}" for stripe in wanted])
         stripes = {stripe: from_ipc(content) for stripe, content in zip(wanted, stored, strict=True)}
         arrays = [widened(stripes[stripe], index) for stripe, index in places]
+        if kept:
+            arrays = [_taken(each, np.frombuffer(kept, np.int64)) for each in arrays]
         return pa.RecordBatch.from_arrays(arrays, names=list(names))
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.RecordBatch]:
@@ -150,6 +180,12 @@ class StoredDataset:
     def _places(self) -> dict[str, tuple[int, int]]:
         width = _stripe_width(len(self.columns))
         return {column.name: divmod(index, width) for index, column in enumerate(self.columns)}
+
+
+def _taken(cells: pa.Array, rows: Ints) -> pa.Array:
+    """Take some of a chunk's cells. A category then has only the levels of those, as a stored chunk would."""
+    taken = cells.take(rows)
+    return decoded(taken).dictionary_encode() if pa.types.is_dictionary(cells.type) else taken
 
 
 def open_dataset(database: Database, ref: str) -> StoredDataset:

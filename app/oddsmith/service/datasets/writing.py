@@ -169,7 +169,7 @@ class DatasetBuilder:
         """Add one of the source's chunks, or the `rows` of it. A whole chunk is shared, and not copied."""
         assert self._source is not None
         stored, is_whole = self._source.chunks[chunk], rows is None or bool(rows.all())
-        if is_whole and not stored.prefix and self._may_share:
+        if is_whole and not (stored.prefix or stored.kept) and self._may_share:
             self._store_pending()
             self._chunks.append(stored)
             self._borrowed[stored] = chunk

@@ -13,8 +13,13 @@ PAUSE_SECONDS = 1
 
 
 @contextmanager
-def repeating(task: Callable[[threading.Event], None], pause: float = PAUSE_SECONDS) -> Iterator[None]:
-    """Call `task(stop)` on a thread, again and again with a pause between, until the block is left."""
+def repeating(
+    task: Callable[[threading.Event], None], pause: float = PAUSE_SECONDS, *, is_awaited: bool = True
+) -> Iterator[None]:
+    """Call `task(stop)` on a thread, again and again with a pause between, until the block is left.
+
+    Leaving the block waits for the last call to end, if it `is_awaited`.
+    """
     stop = threading.Event()
 
     def repeat() -> None:
@@ -33,4 +38,5 @@ def repeating(task: Callable[[threading.Event], None], pause: float = PAUSE_SECO
         yield
     finally:
         stop.set()
-        thread.join()
+        if is_awaited:
+            thread.join()

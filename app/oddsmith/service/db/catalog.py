@@ -399,6 +399,7 @@ class LiveCatalog(NamedCatalog):
         ended = names.update().where(names.c.live_id.in_(ids)).values(live_id=None).returning(names.c.name)
         for name in connection.scalars(ended).all():  # deleting the live version ends the name
             recordings.stop(connection, name)
+            connection.execute(tables.events.delete().where(tables.events.c.name == name))
         super()._remove(connection, which)
 
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from oddsmith.service.db.contents import in_one_transaction, lock_against_collection
-from oddsmith.service.db.tables import Now, recorded_versions, recordings
+from oddsmith.service.db.tables import Now, monitors, recorded_versions, recordings
 from oddsmith.service.db.tables import recorded_batches as batches
 from oddsmith.service.db.tables import recorded_receipts as receipts
 
@@ -22,7 +22,8 @@ _ERASE_BEFORE = sa.select(recordings.c.id, sa.case((_IS_STOPPED, sa.literal(1e18
 
 
 def stop(connection: Connection, name: str) -> bool:
-    """Stop recording a name. Return False if it was not being recorded."""
+    """Stop recording a name, and end its monitor. Return False if it was not being recorded."""
+    connection.execute(monitors.delete().where(monitors.c.name == name))
     unnamed = connection.execute(recordings.update().where(recordings.c.name == name).values(name=None))
     return unnamed.rowcount > 0
 

@@ -175,9 +175,11 @@ recordings = sa.Table(
     sa.Column("id_column", Json),
     sa.Column("keep_days", sa.Double, nullable=False),
     sa.Column("outcomes_at", sa.Double, nullable=False, default=0),
+    sa.Column("further_columns", Json),
 )
 
 # `summary` describes the columns of a version's recorded batches. It must outlive the version itself.
+# Here and in a batch, `version` is a `RecordedVersion.key`.
 recorded_versions = sa.Table(
     "recorded_versions",
     metadata,
@@ -216,6 +218,36 @@ recorded_receipts = sa.Table(
     sa.UniqueConstraint("recording_id", "id"),
     sa.Index("ix_recorded_receipts_order", "recording_id", "serial"),
     sqlite_autoincrement=True,
+)
+
+# `job_id` is the run that is under way, and `live_id` the version that was live when it began.
+# `last_result` lists the types of the last run's events, and `leftovers` the ids of what runs may delete.
+monitors = sa.Table(
+    "monitors",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("settings", Json, nullable=False),
+    sa.Column("next_run_at", sa.Double, nullable=False, index=True),
+    sa.Column("job_id", sa.Text, index=True),
+    sa.Column("live_id", sa.Text),
+    sa.Column("last_run_at", sa.Double),
+    sa.Column("last_result", Json, nullable=False, default=()),
+    sa.Column("leftovers", Json, nullable=False, default=()),
+)
+
+# `name` is a model's. `send_at` is when the webhook is next tried, and is null once nothing is owed to it.
+events = _listed(
+    "events",
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer),
+    sa.Column("drift_check", sa.Text),
+    sa.Column("evaluation", sa.Text),
+    sa.Column("job_id", sa.Text, index=True),
+    sa.Column("send_at", sa.Double, index=True),
+    sa.Column("tries", sa.Integer, nullable=False, default=0),
+    sa.Index("ix_events_history", "name", "type", "serial"),
 )
 
 jobs = _listed(

@@ -1,50 +1,70 @@
 """This module holds the job that checks a dataset, or a model's recorded traffic, for drift."""
 
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from oddsmith.classifier.drift.reference import describe_reference
-from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import Table
-from oddsmith.engine.progress import Progress, weighted_stages
-from oddsmith.errors import ConflictError, NotFoundError, within
+from oddsmith.engine.progress import Progress, no_progress, weighted_stages
+from oddsmith.errors import ConflictError, within
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import StoredDataset, open_dataset
-from oddsmith.service.datasets.writing import DatasetDraft
-from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, MODELS, Entry
+from oddsmith.service.db.catalog import DRIFT_CHECKS, MODELS
+from oddsmith.service.db.database import Database
 from oddsmith.service.drift.checking import CheckedRows, check_periods
 from oddsmith.service.drift.periods import find_periods, time_column_of
 from oddsmith.service.drift.schemas import DriftHeadline, DriftRequest, DriftSummary
-from oddsmith.service.evaluations.comparison import have_same_rows
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.service.models.evidence import training_table
 from oddsmith.service.models.store import load_classifier
-from oddsmith.service.models.versions import Corrections, TrainedOn
+from oddsmith.service.models.versions import Version
 from oddsmith.service.traffic.dataset import ABOUT_TRAFFIC, draft_traffic
+from oddsmith.service.traffic.labelled import recorded_name
 from oddsmith.service.traffic.layout import SERVED_AT_PLACE
-from oddsmith.service.traffic.recordings import find_setting
-from oddsmith.service.traffic.schemas import TimeWindow
+
+
+class DriftCheckDraft(NamedTuple):
+    """A DriftCheckDraft is a drift check that has been worked out, and that `add` stores."""
+
+    id: str
+    summary: DriftSummary
+    unmatched_outcomes: int | None
+
+    def add(self, attempt: Attempt, connection: Connection) -> None:
+        headline = DriftHeadline.of(self.summary, self.unmatched_outcomes).model_dump()
+        stored = self.summary.model_dump(mode="json", by_alias=True) | {"headline": headline}
+        DRIFT_CHECKS.add(connection, attempt.draft(self.id), stored)
 
 
 def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
+    check = draft_check(attempt, request, attempt.progress)
+    with attempt.finishing(DRIFT_CHECKS.path(check.id)) as connection:
+        check.add(attempt, connection)
+
+
+CHECK_DRIFT = JobKind("drift_check", _check_drift, dataset="dataset", model="model")
+
+
+def draft_check(attempt: Attempt, request: DriftRequest, progress: Progress = no_progress) -> DriftCheckDraft:
     database, settings = attempt.database, attempt.settings
-    with database.read() as connection:
-        model = MODELS.find(connection, request.model)
-        entry = _reference_of(connection, model, request.reference)
-    reference_set = StoredDataset.of(database, entry)
+    model = Version(MODELS.get(database, request.model))
+    reference_set = _reference_of(database, model, request.reference)
     classifier = load_classifier(database, model.id)
-    gathering, describing, comparing = weighted_stages(attempt.progress, [request.dataset is None, 1, 1])
+    gathering, describing, comparing = weighted_stages(progress, [request.dataset is None, 1, 1])
     unmatched: int | None
     if request.dataset is None:
-        traffic, unmatched = _traffic_of(attempt, model, classifier, request, gathering)
+        name = recorded_name(database, model, 'Name a "dataset"')
+        features = [classifier.columns[column] for column in classifier.used_columns]
+        traffic, unmatched, _ = draft_traffic(attempt, name, request, gathering, to_score=features)
         dataset = traffic.dataset
         warnings = [each for each in traffic.table.warnings if each.code in ABOUT_TRAFFIC]
         usual_time: str | None = dataset.names[SERVED_AT_PLACE]
     else:
         dataset = open_dataset(database, request.dataset)
         warnings, unmatched, usual_time = [], None, classifier.recipe.time_column or None
-    cross_fit = not have_same_rows(database, dataset.id, reference_set.id)
+    cross_fit = not dataset.has_rows_of(reference_set)
 
     with open_table(dataset, settings) as table:
         time_column = time_column_of(table, request.time_column, request.period, usual_time)
@@ -78,53 +98,27 @@ def _check_drift(request: DriftRequest, attempt: Attempt) -> None:
         periods=checked,
         warnings=[*found, *warnings],
     )
-    headline = DriftHeadline.of(summary, unmatched).model_dump()
-    stored = summary.model_dump(mode="json", by_alias=True) | {"headline": headline}
-    content = attempt.draft(DRIFT_CHECKS.new_id())
-    with attempt.finishing(DRIFT_CHECKS.path(content.owner)) as connection:
-        DRIFT_CHECKS.add(connection, content, stored)
+    return DriftCheckDraft(DRIFT_CHECKS.new_id(), summary, unmatched)
 
 
-CHECK_DRIFT = JobKind("drift_check", _check_drift, dataset="dataset", model="model")
-
-
-def _reference_of(connection: Connection, model: Entry, ref: str | None) -> Entry:
-    """Find the dataset to compare with: the one that `ref` names, or else the model's training dataset."""
-    if ref is not None:
-        return DATASETS.find(connection, ref)
-    own = TrainedOn.of(model)
-    if own.id is not None:
-        with suppress(NotFoundError):
-            return DATASETS.find(connection, own.id)
-    detail = f'{model.reference} {own.why_absent}. Name a "reference": rows like those it was made for.'
-    raise ConflictError("no_reference", detail)
+def _reference_of(database: Database, model: Version, ref: str | None) -> StoredDataset:
+    """Open the rows to compare with: the dataset that `ref` names, or else the model's training rows."""
+    named = None if ref is None else open_dataset(database, ref)
+    if named is not None and named.id != model.trained_on.id:
+        return named
+    if (own := model.trained_on.open(database)) is None:
+        advice = 'Name a "reference": rows like those it was made for.'
+        raise ConflictError("no_reference", f"{model.reference} {model.trained_on.why_absent}. {advice}")
+    return own
 
 
 def _learned_rows(
-    attempt: Attempt, model: Entry, reference_id: str, reference: Table
+    attempt: Attempt, model: Version, reference_id: str, reference: Table
 ) -> AbstractContextManager[Table | None]:
     """Open the model's training table, or give None if it is gone or updates have taught further rows.
 
     If the reference is the training dataset, that table is given even after an update.
     """
-    own = TrainedOn.of(model)
-    if own.id == reference_id:
+    if model.trained_on.id == reference_id:
         return nullcontext(reference)
-    return nullcontext() if len(Corrections.of(model).learned) else training_table(attempt, own)
-
-
-def _traffic_of(
-    attempt: Attempt, model: Entry, classifier: Classifier, window: TimeWindow, progress: Progress
-) -> tuple[DatasetDraft, int]:
-    """Build a temporary dataset of the traffic that was recorded under the model's name.
-
-    Only versions that recorded this model's columns count. Also return the number of unmatched outcomes.
-    """
-    with attempt.database.read() as connection:
-        if model.name is None or find_setting(connection, model.name) is None:
-            advice = f", or start with PUT /models/{model.name}/recording" if model.name else ""
-            raise ConflictError(
-                "not_recording", f'{model.reference} has no recorded traffic. Name a "dataset"{advice}.'
-            )
-    needed = [classifier.columns[name] for name in classifier.used_columns]
-    return draft_traffic(attempt, model.name, window, progress, to_score=needed)
+    return nullcontext() if len(model.corrections.learned) else training_table(attempt, model.trained_on)

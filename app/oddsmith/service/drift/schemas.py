@@ -105,6 +105,12 @@ class DriftPeriod(Reply):
     """This is true if a class's count, the accuracy or the AUC is far from what the posteriors imply."""
 
     @property
+    def awaits_a_class(self) -> bool:
+        """Say whether the outcomes are partial, and the unlabelled rows could explain that."""
+        shortfall = max(((each.expected or 0) - (each.observed or 0) for each in self.classes), default=0)
+        return self.partial_outcomes and self.row_count - self.labelled_rows >= shortfall / 2
+
+    @property
     def fair_metrics(self) -> dict[str, float | None]:
         """Return the metrics' values, or nothing if the outcomes are partial and they would mislead."""
         metrics = {} if self.partial_outcomes else self.metrics or {}

@@ -1,13 +1,16 @@
 """This module compares two evaluations by paired tests, which need the same rows, splits and weights."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
-import pyarrow as pa
 
 from oddsmith.classifier.recipe.rules import find_label
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS
 from oddsmith.engine.metrics.comparison import compare
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
-from oddsmith.service.datasets.storage import StoredDataset, open_dataset
+from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.naming import source
@@ -15,7 +18,6 @@ from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.schemas import Comparison
 from oddsmith.service.evaluations.store import read_data
 from oddsmith.service.web.schemas import WarningReply
-from oddsmith.tabular.values.arrays import decoded
 
 _DIFFERENT_COSTS = WarningReply(
     code="different_costs",
@@ -25,12 +27,9 @@ _DIFFERENT_COSTS = WarningReply(
 
 def compare_evaluations(database: Database, evaluation_id: str, other_id: str) -> Comparison:
     """Give each metric's difference a paired test, or refuse two evaluations that cannot be paired."""
-    datasets = [EVALUATIONS.get(database, each).summary["dataset"] for each in (evaluation_id, other_id)]
-    if not have_same_rows(database, *datasets):
-        names = " and ".join(str(source(database, each)) for each in datasets)
-        raise _not_comparable(
-            f"are of two datasets, {names}, which are not known to hold the same rows. Use one dataset"
-        )
+    _require_same_source(
+        database, *(EVALUATIONS.get(database, each).summary for each in (evaluation_id, other_id))
+    )
     first, second = read_data(database, evaluation_id), read_data(database, other_id)
     _require_same_weights(first, second)
     require_paired(first, second)
@@ -39,21 +38,21 @@ def compare_evaluations(database: Database, evaluation_id: str, other_id: str) -
     return Comparison(differences=found, warnings=[_DIFFERENT_COSTS] if has_other_costs else [])
 
 
-def have_same_rows(database: Database, first_id: str, second_id: str) -> bool:
-    """Say whether two ids name one dataset, or one dataset has all the other's columns and cells."""
-    if first_id == second_id:
-        return True
-    try:
-        both = (open_dataset(database, dataset_id) for dataset_id in (first_id, second_id))
-        narrow, wide = sorted(both, key=lambda dataset: len(dataset.columns))
-        names = [column.name for column in narrow.columns]
-        return (
-            narrow.row_count == wide.row_count
-            and set(names) <= {column.name for column in wide.columns}
-            and all(_cells(narrow, name).equals(_cells(wide, name)) for name in names)
+def _require_same_source(database: Database, first: Mapping[str, Any], second: Mapping[str, Any]) -> None:
+    """Refuse two evaluations, given as their stored summaries, unless they are of the same rows."""
+    if first.get("traffic") != second.get("traffic"):
+        raise _not_comparable(
+            'are not of the same traffic. Give the second test the first one\'s "from" and "before"'
         )
-    except NotFoundError:
-        return False
+    if first["dataset"] == second["dataset"]:
+        return
+    with suppress(NotFoundError):
+        if open_dataset(database, first["dataset"]).has_rows_of(open_dataset(database, second["dataset"])):
+            return
+    names = " and ".join(str(source(database, each["dataset"])) for each in (first, second))
+    raise _not_comparable(
+        f"are of two datasets, {names}, which are not known to hold the same rows. Use one dataset"
+    )
 
 
 def require_paired(first: EvaluationData, second: EvaluationData) -> None:
@@ -93,8 +92,3 @@ def _require_same_weights(first: EvaluationData, second: EvaluationData) -> None
 
 def _not_comparable(fault: str) -> InvalidInputError:
     return InvalidInputError("not_comparable", f"These two evaluations {fault}.")
-
-
-def _cells(dataset: StoredDataset, name: str) -> pa.ChunkedArray:
-    chunks = (dataset.load(chunk, [name]).column(0) for chunk in range(len(dataset.chunk_sizes)))
-    return pa.chunked_array(list(map(decoded, chunks)))

@@ -26,7 +26,7 @@ from oddsmith.service.evaluations.comparison import require_paired
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.model_tests import ModelTest
 from oddsmith.service.evaluations.requests import Gate
-from oddsmith.service.evaluations.schemas import GateCheck, GateResult
+from oddsmith.service.models.schemas import GateCheck, GateResult
 from oddsmith.service.models.versions import Version
 from oddsmith.tabular.names import name_key
 from oddsmith.tabular.values.numbers import number_label
@@ -60,13 +60,16 @@ def find_rival(database: Database, gate: Gate, model: Version) -> Version | None
             "fail. Name an earlier version. To keep a new one from going live unchecked, train it with "
             '"promote": false.',
         )
-    ours, theirs = model.target, rival.target
-    if name_key(ours) != name_key(theirs):
-        raise _not_comparable(
-            f'"against" names {quoted(gate.against)}, whose target is {quoted(theirs)}, and this model\'s is '
-            f"{quoted(ours)}. Compare models of one target."
-        )
+    require_same_target(model, rival)
     return rival
+
+
+def require_same_target(model: Version, rival: Version) -> None:
+    if name_key(model.target) != name_key(rival.target):
+        raise _not_comparable(
+            f'"against" is {rival.reference}, whose target is {quoted(rival.target)}, and this model\'s is '
+            f"{quoted(model.target)}. Compare models of one target."
+        )
 
 
 def check_gate(gate: Gate, own: ModelTest, rival: ModelTest | None = None) -> GateResult:
@@ -120,9 +123,9 @@ def _check_lost_labels(gate: Gate, own: ModelTest, rival: ModelTest) -> GateChec
     lost = [label for label in own.data.metadata.unseen_labels if find_label(label, known) is not None]
     if not lost or BY_NAME[gate.metric] not in (*RANKING_METRICS, LOG_LOSS_OF_KNOWN_LABELS):
         return None
-    detail = (
-        f"{gate.metric} would leave out {listed(lost)}, which {rival.model.reference} knows and this model "
-        'never saw. Train on rows of it, or compare by "accuracy".'
+    detail = (  # events repeat this, so it names no class
+        f"{gate.metric} would leave out {len(lost):,} of the classes that {rival.model.reference} knows, "
+        'since this model never saw those. Train on rows of every class, or compare by "accuracy".'
     )
     return GateCheck(metric=gate.metric, passed=False, detail=detail)
 

@@ -35,8 +35,13 @@ def predictions(data: EvaluationData, limit: int, offset: int, query: Prediction
     return EvaluatedRowList(items=items, total=total)
 
 
-def add_cells(database: Database, dataset_id: str, items: Sequence[EvaluatedRow], columns: str) -> None:
+def add_cells(
+    database: Database, dataset_id: str | None, items: Sequence[EvaluatedRow], columns: str
+) -> None:
     """Give each prediction its row's cells in `columns`, which are names with commas between them."""
+    if dataset_id is None:
+        detail = 'A test on traffic keeps no cells. Leave out "columns", or test on a dataset of the traffic.'
+        raise ConflictError("no_dataset", detail)
     try:
         dataset = open_dataset(database, dataset_id)
         names = [find_column(dataset, name, "columns").name for name in option_items("columns", columns)]

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from oddsmith.classifier.leakage.overlap import LEARNED, Overlap, find_overlap
 from oddsmith.classifier.model import Classifier
@@ -10,12 +11,25 @@ from oddsmith.classifier.table import Table
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, NotFoundError
-from oddsmith.service.evaluations.comparison import have_same_rows
+from oddsmith.service.compute.tables import open_table
+from oddsmith.service.datasets.storage import StoredDataset
+from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.data import EvaluationData, metadata_of
 from oddsmith.service.jobs.attempt import Attempt
-from oddsmith.service.models.evidence import training_table
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.models.versions import Version
+
+
+class ModelUnderTest(NamedTuple):
+    """A ModelUnderTest is a version with its classifier, and its training rows if they still exist."""
+
+    version: Version
+    classifier: Classifier
+    training_rows: StoredDataset | None
+
+    @classmethod
+    def load(cls, database: Database, version: Version) -> Self:
+        return cls(version, load_classifier(database, version.id), version.trained_on.open(database))
 
 
 @dataclass(frozen=True)
@@ -39,8 +53,8 @@ class ModelTest:
 
 def apply_model(
     attempt: Attempt,
-    model: Version,
-    dataset_id: str,
+    model: ModelUnderTest,
+    dataset: StoredDataset,
     table: Table,
     decision: Decision | None,
     progress: Progress,
@@ -48,12 +62,12 @@ def apply_model(
     weighted: bool,
 ) -> ModelTest:
     """Predict the test rows, and label them by `decision`, or if that is None by the model's own rule."""
-    classifier = load_classifier(attempt.database, model.id)
+    classifier = model.classifier
     result = apply_to_test_set(classifier, table, progress, weighted=weighted)
     own_rule = classifier.recipe.decision
-    overlap, is_known = _overlap(attempt, model, classifier, dataset_id, table)
+    overlap, is_known = _overlap(attempt, model, dataset, table)
     return ModelTest(
-        model,
+        model.version,
         classifier,
         EvaluationData(metadata_of(result, decision or own_rule, weighted=weighted), result.outcomes),
         [*overlap.warnings, *result.warnings],
@@ -64,13 +78,13 @@ def apply_model(
 
 
 def _overlap(
-    attempt: Attempt, model: Version, classifier: Classifier, dataset_id: str, table: Table
+    attempt: Attempt, model: ModelUnderTest, dataset: StoredDataset, table: Table
 ) -> tuple[Overlap, bool]:
     """Find the test rows that the model learned. Also return whether its training dataset still exists."""
-    own_id, updates = model.trained_on.id, model.corrections.learned
-    if own_id is not None and have_same_rows(attempt.database, own_id, dataset_id):
-        return LEARNED, True
-    with suppress(NotFoundError), training_table(attempt, model.trained_on) as trained_on:
-        if trained_on is not None:
-            return find_overlap(classifier, trained_on, updates, table), True
+    version, classifier, learned = model
+    updates = version.corrections.learned
+    if learned is not None:
+        with suppress(NotFoundError), open_table(learned, attempt.settings) as trained_on:
+            is_same = learned.has_rows_of(dataset)
+            return LEARNED if is_same else find_overlap(classifier, trained_on, updates, table), True
     return find_overlap(classifier, None, updates, table), False

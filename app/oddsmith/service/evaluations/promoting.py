@@ -17,8 +17,9 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.model_tests import ModelTest
 from oddsmith.service.evaluations.requests import Gate, TestSetPayload, TestSetRequest
-from oddsmith.service.evaluations.schemas import EvaluationSummary, GateResult
+from oddsmith.service.models.history import Occasion
 from oddsmith.service.models.promotion import GateEvidence, PromotionEvidence, promote_stored
+from oddsmith.service.models.schemas import GateResult
 from oddsmith.service.models.store import load_classifier
 
 
@@ -77,21 +78,26 @@ def gather_evidence(
     return PromotionEvidence(inherits_rule=inherits_rule, flagged=shares, gate=tested)
 
 
-def promote_tested(
-    connection: Connection, summary: EvaluationSummary, evidence: PromotionEvidence
+def act_on_gate(
+    connection: Connection,
+    model_id: str,
+    result: GateResult,
+    evidence: PromotionEvidence | None,
+    occasion: Occasion,
 ) -> list[DataWarning]:
-    """Promote the tested model if `promotion.decide` allows, and note the outcome in the summary's `gate`.
+    """Promote the tested model if there is `evidence` and `promotion.decide` allows. .
 
-    Return the warnings of how the model differs from the live version, if it passed.
+    The outcome is written into `result`. Return the warnings of how the model differs from the live
+    version, if it passed.
     """
-    result, model_id = summary.gate, summary.model
-    assert result is not None
-    assert model_id is not None
     try:
-        _, verdict = promote_stored(connection, model_id, evidence)
+        if evidence is None:
+            if not result.passed and MODELS.find(connection, model_id).name:  # the name's history tells of it
+                promote_stored(connection, model_id, PromotionEvidence(), occasion, promote=False)
+            return []
+        _, verdict = promote_stored(connection, model_id, evidence, occasion)
     except NotFoundError:
-        result.not_promoted = "It was deleted meanwhile."
+        result.not_promoted = None if evidence is None else "It was deleted meanwhile."
         return []
-    result.promoted, result.held_back = verdict.goes_live, verdict.held_back or None
-    result.not_promoted = " ".join(each.message for each in verdict.obstacles) or None
+    verdict.write_into(result)
     return verdict.warnings if result.passed else []

@@ -112,7 +112,7 @@ def _worst_mistakes(database: Database, evaluation: Evaluation, data: Evaluation
         worst.setdefault(each.row, each)
     rows = list(worst.values())[:_MISTAKES_SHOWN]
     with suppress(NotFoundError):
-        dataset = open_dataset(database, evaluation.dataset)
+        dataset = open_dataset(database, evaluation.dataset or "")
         left_out = evaluation.target, *((evaluation.recipe and evaluation.recipe.exclude) or ())
         own = dict.fromkeys(dataset.names)
         wanted = {*match_names(_feature_columns(database, evaluation) or own, own).values()}
@@ -150,7 +150,8 @@ def _request_body(evaluation: Evaluation, metadata: EvaluationMetadata) -> dict[
     if is_older and isinstance(probability, str) and evaluation.positive_class is not None:
         probability = {evaluation.positive_class: probability}
     if evaluation.kind == "test":
-        return stored | {"weighted": weighted}
+        traffic = evaluation.traffic and evaluation.traffic.model_dump(mode="json", exclude={"name"})
+        return stored | {"traffic": traffic, "weighted": weighted}
     if evaluation.kind == "predictions":
         return stored | {
             "target": evaluation.target,

@@ -13,6 +13,7 @@ from oddsmith.classifier.recipe.rules import Decision
 from oddsmith.engine.metrics.catalogue import BY_NAME, COVERAGE, LABEL_METRICS, LOG_LOSS, MetricDefinition
 from oddsmith.engine.metrics.comparison import COMPARED
 from oddsmith.errors import listed, quoted
+from oddsmith.service.traffic.schemas import TimeWindow
 from oddsmith.service.web.schemas import RequestSchema
 
 MAX_TRAIN_SIZES = 50
@@ -101,8 +102,12 @@ class Gate(RequestSchema):
         return [(field, BY_NAME[name], value) for field, own in fields.items() for name, value in own.items()]
 
     @property
+    def compares(self) -> bool:
+        return self.against is not None
+
+    @property
     def checked_metrics(self) -> set[str]:
-        return {*(self.min or ()), *(self.max or ()), *([] if self.against is None else [self.metric])}
+        return {*(self.min or ()), *(self.max or ()), *([self.metric] if self.compares else [])}
 
     @property
     def checks_labels(self) -> bool:
@@ -115,9 +120,9 @@ class Gate(RequestSchema):
         for name in (*bounded, self.metric):
             if name not in BY_NAME:
                 raise ValueError(f"there is no metric {quoted(name)}. Use one of {listed(BY_NAME, 30)}")
-        if self.against is None and (self.metric, self.require) != (LOG_LOSS.name, "not_worse"):
+        if not self.compares and (self.metric, self.require) != (LOG_LOSS.name, "not_worse"):
             raise ValueError('"metric" and "require" compare two models. Name the other as "against"')
-        if self.against is None and not bounded:
+        if not self.compares and not bounded:
             raise ValueError('give it a check: "min", "max" or "against"')
         if self.require == "better" and BY_NAME[self.metric] not in COMPARED:
             tested = listed(metric.name for metric in COMPARED)
@@ -131,7 +136,7 @@ class Gate(RequestSchema):
     def _can_fail(self) -> Self:
         # A check of coverage, or a bound such as a `max` of accuracy, stops no poor model. So a gate that
         # promotes needs some other check.
-        can_fail = self.against is not None and not (self.promote and self.metric == COVERAGE.name)
+        can_fail = self.compares and not (self.promote and self.metric == COVERAGE.name)
         for field, metric, bound in self.bounds:
             low, high = metric.bounds
             if not low <= bound <= high:
@@ -151,17 +156,30 @@ class Gate(RequestSchema):
         return self
 
 
-class TestSetRequest(RequestSchema):
-    """A test needs a model, and a labelled dataset that the model was not trained on."""
+class TestOptions(RequestSchema):
+    """TestOptions say how a model is tested, whatever its rows."""
 
-    model: str
-    dataset: str
     decision: Decision | None = None
     """The default is the model's own rule."""
     by: SegmentColumns = None
     bootstrap: Resamples = None
     gate: Gate | None = None
     weighted: Weighted = True
+
+
+class TestSetRequest(TestOptions):
+    """A test needs a model, and labelled rows that the model was not trained on."""
+
+    model: str
+    dataset: str | None = None
+    traffic: TimeWindow | None = None
+    """In place of `dataset`, test on the labelled traffic of the model's name. `{}` means all of it."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.dataset is None) == (self.traffic is None):
+            raise ValueError('give either a "dataset" or "traffic" to test on')
+        return self
 
 
 class TestSetPayload(TestSetRequest):

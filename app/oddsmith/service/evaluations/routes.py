@@ -43,6 +43,7 @@ from oddsmith.service.evaluations.schemas import (
 from oddsmith.service.evaluations.store import describe_evaluation, read_data
 from oddsmith.service.jobs.attempt import extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
+from oddsmith.service.traffic.recorder import OwnRecorder
 from oddsmith.service.web.dependencies import AppSettings, Pagination, Paging, Store
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
@@ -83,12 +84,16 @@ async def cross_validate(
 
 @router.post("/test", **made_by_job(Evaluation))
 async def evaluate_model(
-    request: Annotated[TestSetRequest, example(model="spam-demo", dataset="messages")], jobs: Jobs
+    request: Annotated[TestSetRequest, example(model="spam-demo", dataset="messages")],
+    jobs: Jobs,
+    recorder: OwnRecorder,
 ) -> Response:
-    """Evaluate a model on a test set.
+    """Evaluate a model on a test set, or on its name's recorded traffic.
 
     With a `gate`, the reply says whether it passed, and a model that did may be promoted.
     """
+    if request.traffic is not None:
+        await run_in_threadpool(recorder.flush)
     payload = await run_in_threadpool(with_live_version, jobs.database, request)
     return await jobs.run(TEST, payload, describe_evaluation)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.recipe import Recipe
@@ -10,6 +10,8 @@ from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import Decision, MinConfidenceRule, ThresholdRule
 from oddsmith.engine.metrics import comparison, intervals
 from oddsmith.engine.metrics.catalogue import METRICS
+from oddsmith.service.models.schemas import GateResult
+from oddsmith.service.traffic.schemas import TimeWindow
 from oddsmith.service.web.schemas import Page, Posteriors, Reply, Resource, WarningReply, omitted_if_none
 
 Kind = Literal["cross-validation", "test", "predictions"]
@@ -113,30 +115,23 @@ class Segment(SegmentLabel):
     metrics: Metrics
 
 
-class GateCheck(Reply):
-    metric: str
-    passed: bool
-    detail: str
+class TestedTraffic(TimeWindow):
+    """A test on traffic took the labelled rows of this name, between these times."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
 
-class GateResult(Reply):
-    passed: bool
-    """`passed` is true if every check passed."""
-    promoted: bool
-    checks: list[GateCheck]
-    against: str | None = omitted_if_none()
-    """`against` is the id of the model that it was compared with."""
-    not_promoted: str | None = omitted_if_none()
-    """`not_promoted` says why the model was not promoted, although `promote` was asked for."""
-    held_back: list[str] | None = omitted_if_none()
-    """`held_back` has the codes of the reasons in `not_promoted`."""
+    name: str
 
 
 class EvaluationSummary(Reply):
     """A summary is the part of an evaluation's reply that is stored as JSON."""
 
     kind: Kind
-    dataset: str
+    dataset: str | None
+    """`dataset` is null if recorded traffic was tested."""
+    traffic: TestedTraffic | None = omitted_if_none()
+    held_out: bool = Field(default=False, exclude_if=lambda held_out: not held_out)
+    """`held_out` is true if only those rows of the dataset were tested that a retraining's gate held out."""
     model: str | None = omitted_if_none()
     recipe: Recipe | None = omitted_if_none()
     resampling: Resampling | None = omitted_if_none()

@@ -1,18 +1,26 @@
 """This module writes and reads an evaluation's predictions, as raw arrays with a JSON index."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
+from sqlalchemy import Connection
 
 from oddsmith.engine.metrics.experiment import Outcomes
+from oddsmith.errors import DataWarning
 from oddsmith.service.db.catalog import EVALUATIONS
 from oddsmith.service.db.contents import Draft, read_sections
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
-from oddsmith.service.evaluations.schemas import Evaluation
+from oddsmith.service.evaluations.schemas import Evaluation, EvaluationSummary
+from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.service.models.schemas import GateOutcome
+from oddsmith.service.web.schemas import WarningReply
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,44 @@ class _StoredIndex:
 
 
 _INDEX_SECTION, _INDEX = "index", TypeAdapter(_StoredIndex)
+
+
+@dataclass(frozen=True)
+class EvaluationDraft:
+    """An EvaluationDraft is an evaluation whose predictions are written, and that `add` makes visible."""
+
+    content: Draft
+    summary: EvaluationSummary
+    warnings: list[DataWarning]
+
+    @property
+    def id(self) -> str:
+        return self.content.owner
+
+    @property
+    def gate_outcome(self) -> GateOutcome | None:
+        if (gate := self.summary.gate) is None:
+            return None
+        return GateOutcome(**dict(gate), evaluation=self.id, row_count=self.summary.row_count)
+
+    def add(self, connection: Connection) -> None:
+        self.summary.warnings[:0] = map(WarningReply.model_validate, self.warnings)
+        EVALUATIONS.add(connection, self.content, self.summary.model_dump(mode="json"))
+
+    def finish(self, attempt: Attempt) -> None:
+        """Add the evaluation, and end the job with it as the result."""
+        with attempt.finishing(EVALUATIONS.path(self.id)) as connection:
+            self.add(connection)
+
+
+@contextmanager
+def storing(attempt: Attempt, data: EvaluationData) -> Iterator[Draft]:
+    """Write the predictions into a new draft, on another thread, while the block runs."""
+    content = attempt.draft(EVALUATIONS.new_id())
+    with ThreadPoolExecutor(1) as beside:
+        writing = beside.submit(write_data, content, data)
+        yield content
+        writing.result()
 
 
 def describe_evaluation(database: Database, evaluation_id: str) -> Evaluation:

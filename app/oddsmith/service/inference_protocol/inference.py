@@ -24,7 +24,7 @@ from oddsmith.service.inference_protocol.schemas import (
 )
 from oddsmith.service.inference_protocol.tensors import to_bytes, to_rows
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring import PredictionCounts
+from oddsmith.service.telemetry import PredictionCounts
 from oddsmith.service.traffic.answers import AnswersToRecord, answers_to_record, kept_columns
 from oddsmith.service.traffic.ids import id_text, recorded_ids
 from oddsmith.service.traffic.receipts import request_digest
@@ -76,7 +76,7 @@ def answer(
         digest = request_digest(key, body)
         ids, about_ids = recorded_ids(rows, recording.id_column, digest)
         answers, about_cells = answers_to_record(
-            model, rows, ids, predictions, scored.rows, scored.log_posteriors, body, digest
+            model, recording, rows, ids, predictions, scored.rows, scored.log_posteriors, body, digest
         )
         warnings += about_ids + about_cells
         parameters["ids"] = orjson.dumps([*map(id_text, ids)]).decode()

@@ -20,7 +20,7 @@ from oddsmith.service.inference_protocol.schemas import (
 from oddsmith.service.models.cache import Models
 from oddsmith.service.models.routes import DEMO, REF
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring import check_health
+from oddsmith.service.telemetry import check_health
 from oddsmith.service.traffic.receipts import KEY_PARAMETER, request_key
 from oddsmith.service.traffic.recorder import Recorder
 from oddsmith.service.web.bodies import read_body

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from operator import attrgetter
 from typing import IO, Any, Generic, TypeVar, get_type_hints
 
@@ -41,8 +42,8 @@ class LeaseLostError(Exception):
 class Attempt:
     """An Attempt is one try at a job, as its handler sees it.
 
-    A job may be cancelled, or tried again elsewhere. So a handler writes only through `draft` and
-    `finishing`, which check that this attempt still holds the lease.
+    A job may be cancelled, or tried again elsewhere. So a handler writes only through `draft`,
+    `step` and `finishing`, which check that this attempt still holds the lease.
     """
 
     database: Database
@@ -56,26 +57,23 @@ class Attempt:
         return uploads.open_file(self.database, self.lease.job_id)
 
     def draft(self, owner: str) -> Draft:
-        """Start writing a new resource's content. It is deleted unless it is kept within `finishing`."""
-        return Draft(owner, self._write_under_lease, self.lease.job_id)
+        """Start writing a new resource's content. It is deleted unless it is kept in a `step`."""
+        return Draft(owner, partial(self.step, quiet=True), self.lease.job_id)
+
+    @contextmanager
+    def step(self, *, quiet: bool = False) -> Iterator[Connection]:
+        """Open a transaction that stands even if the job then fails. A later attempt must not repeat it."""
+        with self.database.write(quiet=quiet) as connection:
+            if not leases.holds(connection, self.lease):
+                raise LeaseLostError
+            yield connection
 
     @contextmanager
     def finishing(self, result: str) -> Iterator[Connection]:
         """Open the one transaction that stores the resource at the path `result` and ends the job."""
-        with self.database.write() as connection:
-            self._check_lease(connection)
+        with self.step() as connection:
             yield connection
             queue.end(connection, self.lease.job_id, JobStatus.SUCCEEDED, progress=1, result=result)
-
-    @contextmanager
-    def _write_under_lease(self) -> Iterator[Connection]:
-        with self.database.write(quiet=True) as connection:
-            self._check_lease(connection)
-            yield connection
-
-    def _check_lease(self, connection: Connection) -> None:
-        if not leases.holds(connection, self.lease):
-            raise LeaseLostError
 
 
 class RefPayload(Options, Generic[Body]):

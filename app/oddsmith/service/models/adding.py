@@ -11,8 +11,9 @@ from oddsmith.classifier.task.targets import label_type
 from oddsmith.errors import DataWarning
 from oddsmith.service.db.catalog import MODELS, Entry, WriteConflictError
 from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.service.models.history import Occasion, tell_verdict
 from oddsmith.service.models.promotion import PromotionEvidence, decide
-from oddsmith.service.models.schemas import ModelSummary
+from oddsmith.service.models.schemas import GateOutcome, ModelSummary
 from oddsmith.service.models.store import DELTA_BYTES, write_model
 from oddsmith.service.models.versions import Corrections, TrainedOn, Version, live_version
 
@@ -34,7 +35,7 @@ class ModelDraft:
         warnings: Sequence[DataWarning] = (),
     ) -> None:
         self._content, self._parent = attempt.draft(MODELS.new_id()), parent
-        self.path = MODELS.path(self._content.owner)
+        self._job, self.path = attempt.lease, MODELS.path(self._content.owner)
         self._base_id, delta_bytes = write_model(attempt.database, self._content, classifier, parent)
         self._summary = ModelSummary(
             dataset=source.id,
@@ -53,15 +54,25 @@ class ModelDraft:
             skipped=classifier.skipped,
             warnings=[*classifier.warnings, *warnings],
         ).model_dump(mode="json")
-        self._summary |= {DELTA_BYTES: delta_bytes, "dataset_name": source.name}
+        self._summary |= {DELTA_BYTES: delta_bytes, **source.as_stored()}
         self._summary |= {} if corrections is None else corrections.as_stored()
 
+    @property
+    def version(self) -> Version:
+        """Return the model as a version that has no name or number yet."""
+        return Version(Entry(self._content.owner, datetime.now(UTC), self._summary))
+
     def add(
-        self, connection: Connection, name: str | None, evidence: PromotionEvidence, promote: bool | None
-    ) -> None:
-        """Store the model as the next version of `name`, and make it live if `promotion.decide` allows."""
+        self,
+        connection: Connection,
+        name: str | None,
+        evidence: PromotionEvidence,
+        promote: bool | None,
+        gate: GateOutcome | None = None,
+    ) -> bool:
+        """Store the model as the next version of `name`. Return whether `promotion.decide` made it live."""
         MODELS.lock(connection)
-        new = Version(Entry(self._content.owner, datetime.now(UTC), self._summary))
+        new = self.version
         live = live_version(connection, name)
         is_import = new.trained_on.id is None and self._parent is None
         new.borrows_rule = live is not None and new.decision == (None if is_import else live.decision)
@@ -69,12 +80,21 @@ class ModelDraft:
             live, promote = None if self._parent is None else Version(self._parent), False
         verdict = decide(new, live, evidence, promote)
         summary = self._summary | {"held_back": verdict.held_back, "borrows_rule": new.borrows_rule}
-        summary["warnings"] = [*self._summary["warnings"], *map(asdict, verdict.warnings)]
+        of_the_gate = [each for each in verdict.obstacles if each not in (*verdict.warnings, *new.warnings)]
+        summary["warnings"] = [*self._summary["warnings"], *map(asdict, [*verdict.warnings, *of_the_gate])]
+        if gate is not None:
+            verdict.write_into(gate)
+            summary["gate"] = gate.model_dump(mode="json")
         if evidence.kept_corrections and not new.corrections:  # an update stores its own corrections
             summary["kept_corrections"] = evidence.kept_corrections.as_stored()
         MODELS.add(
             connection, self._content, summary, name=name, promote=verdict.goes_live, base_id=self._base_id
         )
+        if name is None:
+            return False
+        stored, goes_live = Version(MODELS.find(connection, new.id)), verdict.goes_live or live is None
+        tell_verdict(connection, stored, live, goes_live, verdict.held_back, Occasion(self._job, gate))
+        return goes_live
 
 
 def promotion_of_child(

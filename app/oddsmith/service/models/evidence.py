@@ -15,6 +15,7 @@ from oddsmith.classifier.readers.base import Rows
 from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
 from oddsmith.classifier.selection.signal import gain_over_frequencies, lacks_signal
 from oddsmith.classifier.table import Table
+from oddsmith.classifier.task.recency import recency_in_table
 from oddsmith.classifier.task.task import open_task
 from oddsmith.classifier.validation.test_set import apply_to_test_set
 from oddsmith.engine.arrays import Ints
@@ -23,7 +24,6 @@ from oddsmith.engine.metrics.catalogue import AUC
 from oddsmith.engine.metrics.experiment import Experiment, Outcomes
 from oddsmith.errors import InvalidInputError, NotFoundError, TooLargeError
 from oddsmith.service.compute.tables import open_table
-from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.service.models.promotion import PromotionEvidence
 from oddsmith.service.models.schemas import UpdateRequest
@@ -114,7 +114,12 @@ def _aucs_if_in_doubt(old: Classifier, new: Classifier, table: Table) -> tuple[f
     before, after = map(gain_over_frequencies, (old, new))
     if before and after and new.weight is None and after > _SOUND_SHARE_OF_GAIN * before > 0:
         return None
-    return _aucs((each, apply_to_test_set(each, table, weighted=False).outcomes) for each in (old, new))
+    tests = [apply_to_test_set(each, table, weighted=False).outcomes for each in (old, new)]
+    labels = np.full(sum(table.partition_sizes), -1)
+    labels[tests[1].rows] = tests[1].actual
+    if (recency := recency_in_table(table, new.recipe, labels)) is not None:  # it may forget the old rows
+        tests = [replace(each, weights=recency[each.rows]) for each in tests]
+    return _aucs(zip((old, new), tests, strict=True))
 
 
 def _aucs(tests: Iterable[tuple[Classifier, Outcomes]]) -> tuple[float, float] | None:
@@ -180,8 +185,6 @@ def _flagged_shares(
 
 
 def training_table(attempt: Attempt, source: TrainedOn) -> AbstractContextManager[Table | None]:
-    """Open the dataset that a model was trained on, or give None if that is gone."""
-    with suppress(NotFoundError):
-        if source.id is not None:
-            return open_table(open_dataset(attempt.database, source.id), attempt.settings)
-    return nullcontext()
+    """Open the rows that a model was trained on, or give None if their dataset is gone."""
+    dataset = source.open(attempt.database)
+    return nullcontext() if dataset is None else open_table(dataset, attempt.settings)

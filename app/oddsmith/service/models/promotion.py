@@ -12,6 +12,8 @@ from oddsmith.classifier.inference.shares import ShareChange
 from oddsmith.classifier.recipe.rules import MinConfidenceRule, ThresholdRule
 from oddsmith.errors import DataWarning, listed, quoted
 from oddsmith.service.db.catalog import MODELS, Entry
+from oddsmith.service.models.history import Occasion, tell_verdict
+from oddsmith.service.models.schemas import GateResult
 from oddsmith.service.models.versions import NO_CORRECTIONS, Corrections, Version
 from oddsmith.tabular.names import name_key
 
@@ -68,6 +70,11 @@ class Verdict(NamedTuple):
     def held_back(self) -> list[str]:
         return list(dict.fromkeys(each.code for each in self.obstacles))
 
+    def write_into(self, gate: GateResult) -> None:
+        """Note in a gate's result whether its model was promoted, and if not, why."""
+        gate.promoted, gate.held_back = self.goes_live, self.held_back or None
+        gate.not_promoted = " ".join(each.message for each in self.obstacles) or None
+
 
 class _Concern(NamedTuple):
     warning: DataWarning
@@ -89,14 +96,19 @@ def decide(
 
 
 def promote_stored(
-    connection: Connection, ref: str, evidence: PromotionEvidence, promote: bool | None = None
+    connection: Connection,
+    ref: str,
+    evidence: PromotionEvidence,
+    occasion: Occasion,
+    promote: bool | None = None,
 ) -> tuple[Entry, Verdict]:
     """Make a stored version live if `decide` allows. Return only the warnings that the version lacks."""
     model = MODELS.find_for_update(connection, ref)
     assert model.name is not None
     assert model.version is not None
-    chosen = Version(model)
-    verdict = decide(chosen, Version(MODELS.find(connection, model.name)), evidence, promote)
+    chosen, live = Version(model), Version(MODELS.find(connection, model.name))
+    verdict = decide(chosen, live, evidence, promote)
+    tell_verdict(connection, chosen, live, verdict.goes_live, verdict.held_back, occasion)
     if verdict.goes_live:
         model = MODELS.promote(connection, model.name, model.version)
     new_warnings = [each for each in verdict.warnings if not chosen.warns(each.code)]

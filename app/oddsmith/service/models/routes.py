@@ -12,13 +12,16 @@ from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.references import is_name
+from oddsmith.service.db.tables import events
 from oddsmith.service.drawing.effects import effect_picture
 from oddsmith.service.drawing.rendering import OR_SVG
+from oddsmith.service.events.store import EventList, list_events
 from oddsmith.service.jobs.attempt import RefPayload, extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models import inspecting, store
 from oddsmith.service.models.cache import Models
-from oddsmith.service.models.jobs import IMPORT, RETRAIN, TRAIN, UPDATE, retrain_queue_key
+from oddsmith.service.models.history import Occasion
+from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
 from oddsmith.service.models.promotion import PromotionEvidence, promote_stored
 from oddsmith.service.models.schemas import (
     CoefficientList,
@@ -27,7 +30,6 @@ from oddsmith.service.models.schemas import (
     ImportOptions,
     Model,
     ModelList,
-    RetrainRequest,
     Sample,
     SampleRequest,
     TrainPayload,
@@ -73,9 +75,21 @@ async def _served(ref: Ref, models: Models) -> Served:
 ServedModel = Annotated[Served, Depends(_served)]
 
 
-def require_bare_name(name: str, route: str) -> None:
+def _require_bare_name(name: str, route: str) -> None:
     if not is_name(name):
         raise InvalidInputError("invalid_request", f"{quoted(name)} is not a model's bare name. Use {route}.")
+
+
+async def _bare_name(
+    name: Annotated[
+        str, Path(description="A model's name. It covers all its versions.", openapi_examples=DEMO)
+    ],
+) -> str:
+    _require_bare_name(name, "the name alone, which covers all its versions")
+    return name
+
+
+BareName = Annotated[str, Depends(_bare_name)]
 
 
 @router.post("", **made_by_job(Model))
@@ -139,10 +153,10 @@ def promote_model(
     database: Store,
 ) -> Model:
     """Make one version the model that this name serves."""
-    require_bare_name(name, "PUT /models/NAME/live")
+    _require_bare_name(name, "PUT /models/NAME/live")
     ref = f"{name}@{choice.version}"
     with database.write() as connection:
-        chosen, verdict = promote_stored(connection, ref, PromotionEvidence(), promote=True)
+        chosen, verdict = promote_stored(connection, ref, PromotionEvidence(), Occasion(), promote=True)
     model = Model.model_validate(chosen.fields())
     model.warnings += map(WarningReply.model_validate, verdict.warnings)
     return model
@@ -160,19 +174,12 @@ async def update_model(
     return await jobs.run(UPDATE, payload, store.describe_model, queue_key=queue_key)
 
 
-@router.post("/{ref}/retrain", **made_by_job(Model))
-async def retrain_model(
-    ref: Ref,
-    request: Annotated[RetrainRequest, example(add=[{"label": "spam", "text": "Claim your free voucher"}])],
-    jobs: Jobs,
-) -> Response:
-    """Make a model's next version, by training its recipe on the newest rows.
-
-    Rows in `add` are appended to the dataset, so every later retraining has them too.
-    """
-    queue_key = await run_in_threadpool(retrain_queue_key, jobs.database, ref, request)
-    payload = RefPayload[RetrainRequest](ref=ref, request=request)
-    return await jobs.run(RETRAIN, payload, store.describe_model, queue_key=queue_key)
+@router.get("/{name}/events")
+def list_model_events(name: BareName, database: Store, window: Paging) -> EventList:
+    """See a name's history: each change of its live version, and what its monitor found."""
+    with database.read() as connection:
+        MODELS.resolve(connection, name)
+        return list_events(connection, events.c.name == name, window.limit, window.offset)
 
 
 @router.get("/{ref}/coefficients")

@@ -68,37 +68,13 @@ class UpdateRequest(RequestSchema):
     @model_validator(mode="before")
     @classmethod
     def _is_within_the_limit(cls, given: Any) -> Any:
-        limit_rows(_rows_in(given, "learn") + _rows_in(given, "forget"), "Send them in several updates.")
+        limit_rows(rows_in(given, "learn") + rows_in(given, "forget"), "Send them in several updates.")
         return given
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
         if not (self.learn or self.forget or "decision" in self.model_fields_set):
             raise ValueError('give rows to "learn" or "forget", or a "decision"')
-        return self
-
-
-class RetrainRequest(RequestSchema):
-    dataset: str | None = None
-    """The default is the newest version of the dataset that the model was trained on."""
-    add: list[Row] = Field(default_factory=list)
-    """`add` has labelled rows, which are first appended to the dataset."""
-    key: str | None = None
-    """A row of `add` replaces the dataset's rows that have its value in this column."""
-    decision: Decision | None = None
-    """`null` restores the default rule. Left out, the rule stays."""
-    promote: Promote = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_within_the_limit(cls, given: Any) -> Any:
-        limit_rows(_rows_in(given, "add"), "Append them to the dataset, and then retrain.")
-        return given
-
-    @model_validator(mode="after")
-    def _uses_its_key(self) -> Self:
-        if self.key is not None and not self.add:
-            raise ValueError('"key" is for the rows of "add". Give some, or leave it out')
         return self
 
 
@@ -153,6 +129,34 @@ class ModelSummary(Reply):
     warnings: list[WarningReply]
 
 
+class GateCheck(Reply):
+    metric: str
+    passed: bool
+    detail: str
+
+
+class GateResult(Reply):
+    passed: bool
+    """`passed` is true if every check passed."""
+    promoted: bool
+    checks: list[GateCheck]
+    against: str | None = omitted_if_none()
+    """`against` is the id of the model that it was compared with."""
+    not_promoted: str | None = omitted_if_none()
+    """`not_promoted` says why the model was not promoted, although `promote` was asked for."""
+    held_back: list[str] | None = omitted_if_none()
+    """`held_back` has the codes of the reasons in `not_promoted`."""
+
+
+class GateOutcome(GateResult):
+    """A version was tested by this gate."""
+
+    evaluation: str
+    """`evaluation` is the id of the test."""
+    row_count: int
+    """The version was tested on this many rows."""
+
+
 class Model(ModelSummary, NamedResource):
     """A model is a trained classifier. It never changes once made."""
 
@@ -160,6 +164,8 @@ class Model(ModelSummary, NamedResource):
     """`live` is true if the model's bare name means this version."""
     held_back: list[str] = Field(default_factory=list)
     """Warnings with these codes kept the model from going live. Promoting it empties the list."""
+    gate: GateOutcome | None = omitted_if_none()
+    """`gate` is given if the version was retrained behind one. It says what happened then."""
 
 
 class ModelList(Page[Model]):
@@ -272,7 +278,7 @@ def limit_rows(rows: Sized, advice: str) -> None:
         )
 
 
-def _rows_in(body: Any, field: str) -> list[Any]:
+def rows_in(body: Any, field: str) -> list[Any]:
     """Return a field's rows from a body that is yet to be validated, so that they can be counted first."""
     rows = body.get(field) if isinstance(body, dict) else None
     return rows if isinstance(rows, list) else []

@@ -17,6 +17,7 @@ from oddsmith.classifier.task.targets import LabelType, label_type
 from oddsmith.classifier.terms.sets import readers_of, total_width
 from oddsmith.classifier.terms.vectors import vector_features
 from oddsmith.embedding.source import EncoderSource
+from oddsmith.tabular.names import name_key
 
 WORKER_CACHE_BYTES = 2**27
 _MICROSECOND = 1e-6
@@ -63,6 +64,11 @@ class Served:
     @cached_property
     def label_type(self) -> LabelType:
         return label_type(self.classifier.target, self.classifier.classes)
+
+    @cached_property
+    def column_keys(self) -> frozenset[str]:
+        """Return the `name_key` of each feature, and of each time, weight or group column."""
+        return frozenset(map(name_key, [*self.classifier.columns, *self.classifier.role_columns]))
 
     @cached_property
     def plain_cost(self) -> TimeEstimate:

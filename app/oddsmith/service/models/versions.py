@@ -1,6 +1,7 @@
 """`Version` is a typed view of a model's stored summary, by which the versions of a name are compared."""
 
 import base64
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +12,11 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection
 
 from oddsmith.classifier.recipe.rules import Decision, ThresholdRule
-from oddsmith.engine.arrays import Ints
+from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.errors import DataWarning, NotFoundError
+from oddsmith.service.datasets.storage import StoredDataset, open_dataset
 from oddsmith.service.db.catalog import MODELS, Entry
+from oddsmith.service.db.database import Database
 
 # The smallest hashes are a fair sample of the rows, and keeping only this many keeps a summary small.
 _MOST_HASHES = 1000
@@ -21,6 +24,7 @@ _NO_ROWS: Ints = np.empty(0, np.int64)
 # This hash stands for rows of which nothing is known, and so is found in no dataset.
 _UNKNOWN_ROWS: Ints = np.array([np.iinfo(np.int64).min])
 _STORED_FIELDS = "learned_rows", "forgotten_rows"
+_TRAINED_ON_FIELDS = "dataset_name", "held_out", "traffic_before"
 _DECISION: TypeAdapter[Decision | None] = TypeAdapter(Decision | None)
 
 
@@ -29,7 +33,7 @@ class Version:
 
     def __init__(self, model: Entry) -> None:
         summary = model.summary
-        self.id, self.name, self.reference = model.id, model.name, model.reference
+        self.id, self.name, self.number, self.reference = model.id, model.name, model.version, model.reference
         self.parent_id: str | None = summary["parent"]
         self.trained_on = TrainedOn.of(model)
         self.target: str = summary["target"]
@@ -70,10 +74,34 @@ class TrainedOn(NamedTuple):
 
     id: str | None = None
     name: str | None = None
+    held_out: str | None = None
+    """`held_out` marks the dataset's rows that a gate kept from the model, as compressed bits."""
+    traffic_before: float | None = None
+    """The model has learned recorded traffic up to this time, in seconds since 1970."""
 
     @classmethod
     def of(cls, model: Entry) -> Self:
-        return cls(model.summary["dataset"], model.summary.get("dataset_name"))
+        return cls(model.summary["dataset"], *map(model.summary.get, _TRAINED_ON_FIELDS))
+
+    def as_stored(self) -> dict[str, Any]:
+        """Return the fields that the model's summary needs for this, beside its `dataset`."""
+        return {
+            field: own for field, own in zip(_TRAINED_ON_FIELDS, self[1:], strict=True) if own is not None
+        }
+
+    def holding_out(self, rows: Bools) -> Self:
+        return self._replace(held_out=base64.b64encode(zlib.compress(np.packbits(rows).tobytes())).decode())
+
+    def open(self, database: Database) -> StoredDataset | None:
+        """Return the rows that the model was trained on, or None if their dataset is gone."""
+        try:
+            dataset = open_dataset(database, self.id or "")
+        except NotFoundError:
+            return None
+        if self.held_out is None:
+            return dataset
+        bits = np.frombuffer(zlib.decompress(base64.b64decode(self.held_out)), np.uint8)
+        return dataset.only(np.unpackbits(bits, count=dataset.row_count) == 0)
 
     @property
     def why_absent(self) -> str:

@@ -34,8 +34,9 @@ from oddsmith.service.db.catalog import (
 from oddsmith.service.db.naming import Origin, sources
 from oddsmith.service.db.references import is_name
 from oddsmith.service.drift.schemas import DriftHeadline
-from oddsmith.service.evaluations.schemas import ConfusionMatrix, GateResult, Kind, Metric
+from oddsmith.service.evaluations.schemas import ConfusionMatrix, Kind, Metric
 from oddsmith.service.jobs.queue import UNFINISHED, Job
+from oddsmith.service.models.schemas import GateResult
 from oddsmith.service.web.schemas import NamedResource, Reply, Resource
 
 Item = TypeVar("Item")
@@ -84,7 +85,7 @@ class ListedEvaluation(Resource):
     """A ListedEvaluation holds the fields of an evaluation that its row in a list shows."""
 
     kind: Kind
-    dataset: str
+    dataset: str | None
     model: str | None = None
     recipe: _ListedRecipe | None = None
     decision: Decision | None = None
@@ -138,7 +139,9 @@ def models(connection: Connection, wanted: Condition, number: int, size: int) ->
     return ListPage([ListedModel.model_validate(each.fields()) for each in entries], total, number, size)
 
 
-def evaluations(connection: Connection, number: int, size: int, **made_of: str) -> ListPage[ListedEvaluation]:
+def evaluations(
+    connection: Connection, number: int, size: int, **made_of: str | None
+) -> ListPage[ListedEvaluation]:
     """List all evaluations, or only those of the `dataset` or the `model` with this id."""
     wanted = made_from(EVALUATIONS, **made_of)
     entries, total = EVALUATIONS.page(connection, size, (number - 1) * size, wanted)
@@ -177,7 +180,7 @@ def jobs(connection: Connection, number: int, size: int, *, unfinished: bool = F
     return ListPage([Job.model_validate(dict(row)) for row in rows], total, number, size)
 
 
-def references(connection: Connection, *made: object) -> dict[str, Origin]:
+def references(connection: Connection, *made: object) -> dict[str | None, Origin]:
     """Map the id of each item's `dataset`, `model` and `parent` to the name that a page shows for it."""
     fields = "dataset", "model", "parent"
     return sources(connection, (getattr(each, field, None) for each in made for field in fields))

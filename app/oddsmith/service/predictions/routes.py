@@ -23,12 +23,18 @@ from oddsmith.service.traffic.receipts import KEY_PARAMETER, request_key
 from oddsmith.service.traffic.recorder import Recorder
 from oddsmith.service.web.bodies import is_csv, read_body
 from oddsmith.service.web.offloading import offloader
+from oddsmith.service.web.problems import Problem, problem_response
 from oddsmith.service.web.routing import direct, example, make_router, query_parameters
 from oddsmith.service.web.validation import validated
 
 router = make_router("/models", "predictions")
 
 NO_OPTIONS = PredictOptions()
+_UNRECORDED = Problem.of(
+    403,
+    "predict_only_key",
+    'This key may not keep rows out of a recording. Leave out "record", or send a full key.',
+)
 BODY = {
     "application/json": {
         "schema": {"$ref": f"#/components/schemas/{PredictRequest.__name__}"},
@@ -62,7 +68,7 @@ async def predict(request: Request) -> Response:
     if request.scope["query_string"]:
         query = validated(PredictOptions, dict(request.query_params), "query")
     seconds = service.estimate(model, body, as_csv, query)
-    reply, counts, answers = await offloader(request).run_batched(
+    reply, counts, answers, may_record = await offloader(request).run_batched(
         seconds,
         service.predict,
         model,
@@ -70,6 +76,8 @@ async def predict(request: Request) -> Response:
         client=request,
         waiting=model.plain_cost.encoding * len(body),
     )
+    if not (may_record or request.app.state.access.has_full_key(dict(request.scope["headers"]))):
+        return problem_response(_UNRECORDED)
     request.app.state.metrics.count_predictions(model.name or model.id, counts)
     if recording is not None and answers is not None:
         await recorder.add(recording, model, answers)

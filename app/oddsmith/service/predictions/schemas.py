@@ -34,6 +34,8 @@ class PredictOptions(RequestSchema):
     """Give each prediction this cell of its row, as `id`."""
     on_error: Literal["request", "row"] = "request"
     """Choose `row` to give a row that cannot be read an `error` in its place, and have the rest answered."""
+    record: bool = True
+    """With `false`, the name's recording does not keep these rows. That needs a full key."""
 
 
 class PredictRequest(PredictOptions):

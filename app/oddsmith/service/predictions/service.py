@@ -13,9 +13,9 @@ from oddsmith.classifier.readers.base import Rows
 from oddsmith.engine.arrays import Floats
 from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring import PredictionCounts
 from oddsmith.service.predictions.reading import ParsedRequest, RawRequest, read_request
 from oddsmith.service.predictions.schemas import PredictOptions, PredictRequest
+from oddsmith.service.telemetry import PredictionCounts
 from oddsmith.service.traffic.answers import AnswersToRecord, answers_to_record
 from oddsmith.service.traffic.batches import LONGEST_ID, shortened
 from oddsmith.service.traffic.ids import id_text, recorded_ids
@@ -23,15 +23,15 @@ from oddsmith.service.traffic.receipts import request_digest
 from oddsmith.service.web.offloading import THREAD_SECONDS
 
 # Any field of a request but these counts as costly, so a new option is not taken for cheap by oversight.
-_CHEAP_FIELDS = {"rows", "top", "id_column", "on_error"}
+_CHEAP_FIELDS = {"rows", "top", "id_column", "on_error", "record"}
 _PASSES_TO_FIND_ERRORS = 4
 _OTHER_ID = DataWarning(
     "other_id_recorded",
     'The recording has another "id_column" than this request. Send outcomes by that cell, not by these ids.',
 )
 
-# A PredictResult holds the reply's body, its counts for /metrics, and what to record of it.
-PredictResult: TypeAlias = tuple[bytes, PredictionCounts, AnswersToRecord | None]
+# A PredictResult holds the reply's body, its counts for /metrics, what to record of it, and its `record`.
+PredictResult: TypeAlias = tuple[bytes, PredictionCounts, AnswersToRecord | None, bool]
 
 
 class _RequestResults(NamedTuple):
@@ -125,13 +125,14 @@ def _result(
         predictions, only=None if parsed.decision is None else model.classifier.classes
     )
     answers = None
-    if recording is not None and predictions:
+    if recording is not None and predictions and parsed.options.record:
         request = request_digest(call.key, call.body)
         kept, about_long_ids = recorded_ids(rows, recording.id_column, request, ids)
         if request and errors:  # another version may answer a retry's other rows, which must not be lost
             request ^= zlib.crc32(orjson.dumps(sorted(errors)))
         answers, about_cells = answers_to_record(
             model,
+            recording,
             _readable(rows, errors),
             _readable(kept, errors),
             predictions,
@@ -156,7 +157,7 @@ def _result(
         "predictions": predictions,
         "warnings": [*map(as_json, warnings + predicted.warnings)],
     }
-    return orjson.dumps(reply), counts, answers
+    return orjson.dumps(reply), counts, answers, parsed.options.record
 
 
 def _readable(by_row: list[Any], errors: RowErrors) -> list[Any]:

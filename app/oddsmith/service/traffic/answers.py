@@ -18,7 +18,9 @@ from oddsmith.service.traffic.batches import LONGEST_CELL, OWN_COLUMNS, Recorded
 from oddsmith.service.traffic.ids import id_text
 from oddsmith.service.traffic.recordings import RecordingSetting
 from oddsmith.tabular.column_types.registry import type_of
-from oddsmith.tabular.values.cells import find_cell
+from oddsmith.tabular.names import name_key
+from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.cells import CellError, as_cell, find_cell
 
 # More rows than this are turned into a batch where they were predicted, which may be another process.
 _FEW_ROWS = 50
@@ -45,14 +47,24 @@ AnswerLine: TypeAlias = Sequence[Any]
 
 
 def kept_columns(model: Served, recording: RecordingSetting | None) -> list[str]:
-    """List the columns that a recording keeps though the model ignores them: its role columns and the id."""
+    """List the columns that a recording keeps though the model ignores them, its id column among them."""
     if recording is None:
         return []
-    return [*model.classifier.role_columns, *filter(None, [recording.id_column])]
+    further = [column.name for column in further_columns(model, recording)]
+    return [*model.classifier.role_columns, *further, *filter(None, [recording.id_column])]
+
+
+def further_columns(model: Served, recording: RecordingSetting) -> Sequence[Column]:
+    """List the recording's further columns, less those that it keeps anyway for this model."""
+    if not recording.further_columns:
+        return ()
+    own = model.column_keys
+    return [column for column in recording.further_columns if name_key(column.name) not in own]
 
 
 def answers_to_record(
     model: Served,
+    recording: RecordingSetting,
     sent: Sequence[Any],
     ids: Sequence[Any],
     predictions: Sequence[Json],
@@ -61,7 +73,7 @@ def answers_to_record(
     body: bytes,
     request: int,
 ) -> tuple[AnswersToRecord, list[DataWarning]]:
-    """Return what to record of the rows that were scored, and a warning for each column that is cut.
+    """Return what to record of the rows that were scored, and warnings of cells that are not kept whole.
 
     `sent` has the rows as they came, and `named` under the model's names. `request` is a `request_digest`.
     """
@@ -71,25 +83,45 @@ def answers_to_record(
         [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
         for at, row in enumerate(named)
     ]
+    further = further_columns(model, recording)
+    warnings = _add_further_cells(lines, sent, further) if further else []
     for name in model.classifier.role_columns:
         for line, row in zip(lines, sent, strict=True):
             line.append(id_text(find_cell(row, name)))
     size, request = len(lines), request % 2**64
-    if size <= _FEW_ROWS and (len(body) <= _SURELY_SHORT or _are_short(model, lines)):
+    if size <= _FEW_ROWS and (len(body) <= _SURELY_SHORT or _are_short(model, further, lines)):
         few = orjson.dumps(lines, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
-        return AnswersToRecord(few, size, request), []
-    version = RecordedVersion.of(model)
+        return AnswersToRecord(few, size, request), warnings
+    version = RecordedVersion.of(model, further)
     batch, cut = version.within_limits(to_batch(version, lines))
     fault = "too long for the recording, which keeps its start and its digest. The model read all of it"
     batch = pa.concat_batches([batch]) if cut else batch  # a copy frees the room of the cut cells
-    return AnswersToRecord(batch, size, request), column_warnings("cell_cut", cut, fault)
+    return AnswersToRecord(batch, size, request), warnings + column_warnings("cell_cut", cut, fault)
 
 
-def _are_short(model: Served, lines: Sequence[AnswerLine]) -> bool:
+def _add_further_cells(
+    lines: Sequence[list[Any]], sent: Sequence[Any], further: Sequence[Column]
+) -> list[DataWarning]:
+    """Add each row's further cells to its line. One that cannot be read is missing, and refuses no row."""
+    unreadable: dict[str, None] = {}
+    for column in further:
+        kind = type_of(column)
+        for line, row in zip(lines, sent, strict=True):
+            cell = find_cell(row, column.name)
+            try:
+                kind.read_cell(column, as_cell(cell) if kind.is_scalar and cell != {} else cell or None)
+            except CellError:
+                cell = unreadable[column.name] = None
+            line.append(cell)
+    fault = "not readable by the rules of the recording's column, and recorded as missing"
+    return column_warnings("cell_not_recorded", list(unreadable), fault)
+
+
+def _are_short(model: Served, further: Sequence[Column], lines: Sequence[AnswerLine]) -> bool:
     """Say whether every cell that is kept as a string is sure to be within its limit."""
     classifier = model.classifier
     types = [
-        *(column.type for column in classifier.columns.values()),
+        *(column.type for column in (*classifier.columns.values(), *further)),
         *["category"] * len(classifier.role_columns),
     ]
     limits = [

@@ -1,11 +1,12 @@
 """This module stores predictions and outcomes, as compressed Arrow batches that each cover a span of time.
 
-A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, then its version's features, and
-last, as text, its role columns (the recipe's time, weight and group columns). A batch of outcomes has only
-the first three. `at` is in seconds since 1970.
+A batch of predictions has the columns `at`, `id`, `label` and `posteriors`, then its version's features, the
+recording's further columns, and last, as text, its role columns (the recipe's time, weight and group
+columns). A batch of outcomes has only the first three. `at` is in seconds since 1970.
 """
 
 import hashlib
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -46,21 +47,25 @@ class RecordedVersion:
 
     version: int
     features: tuple[Column, ...]
+    """The recording's further columns are among these, after the model's own."""
     target: Column
     classes: tuple[str, ...]
     roles: dict[str, str]
     """This maps each role column to the recipe's field that names it, such as "time_column"."""
+    variant: int = 0
+    """`variant` is a negative checksum of the version and the further columns, or 0 if there are none."""
 
     @classmethod
-    def of(cls, model: Served) -> Self:
-        classifier = model.classifier
-        return cls(
-            model.version or 0,
-            tuple(classifier.columns.values()),
-            classifier.target,
-            classifier.classes,
-            classifier.role_columns,
-        )
+    def of(cls, model: Served, further: Sequence[Column] = ()) -> Self:
+        classifier, version = model.classifier, model.version or 0
+        features = *classifier.columns.values(), *further
+        variant = -1 - zlib.crc32(repr([version, *further]).encode()) // 2 if further else 0
+        return cls(version, features, classifier.target, classifier.classes, classifier.role_columns, variant)
+
+    @property
+    def key(self) -> int:
+        """Return the number that these batches are stored under. Other further columns give another."""
+        return self.variant or self.version
 
     def has(self, features: Iterable[Column]) -> bool:
         """Return whether this version recorded all these features, with the same types."""
@@ -119,7 +124,7 @@ def add_batches(connection: Connection, batches: Sequence[StoredBatch]) -> None:
 
 
 def add_version(connection: Connection, recording_id: str, version: RecordedVersion) -> None:
-    row = {"recording_id": recording_id, "version": version.version, "summary": _VERSION.dump_python(version)}
+    row = {"recording_id": recording_id, "version": version.key, "summary": _VERSION.dump_python(version)}
     connection.execute(insert_if_absent(connection, recorded_versions), row)
 
 
@@ -127,7 +132,7 @@ def read_versions(database: Database, recording_id: str) -> dict[int, RecordedVe
     query = sa.select(recorded_versions.c.summary).where(recorded_versions.c.recording_id == recording_id)
     with database.read() as connection:
         versions = [_VERSION.validate_python(summary) for summary in connection.scalars(query)]
-    return {each.version: each for each in versions}
+    return {each.key: each for each in versions}
 
 
 def list_batches(database: Database, which: sa.ColumnElement[bool]) -> list[StoredBatch]:

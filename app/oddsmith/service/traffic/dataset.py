@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from oddsmith.engine.arrays import Bools
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, InvalidInputError, TooLargeError, listed, quoted
 from oddsmith.service.datasets.writing import DatasetBuilder, DatasetDraft
@@ -16,6 +19,7 @@ from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.attempt import Attempt, JobKind
 from oddsmith.service.models.store import load_classifier
 from oddsmith.service.traffic.batches import count_shortened
+from oddsmith.service.traffic.ids import join_keys
 from oddsmith.service.traffic.joining import OutcomeJoin
 from oddsmith.service.traffic.layout import PREDICTION_ID, TrafficLayout, training_columns
 from oddsmith.service.traffic.recordings import require_setting
@@ -33,6 +37,15 @@ _HARDLY_ANY = 0.2
 _FEWEST_EXPECTED = 5
 
 
+class TrafficDraft(NamedTuple):
+    """A TrafficDraft is a dataset of traffic that is not yet visible, with counts of what it lacks."""
+
+    draft: DatasetDraft
+    unmatched_outcomes: int
+    has_outcome: Bools
+    """`has_outcome` has a flag for each of the window's predictions, even one that `labelled` left out."""
+
+
 def draft_traffic(
     attempt: Attempt,
     name: str,
@@ -41,26 +54,26 @@ def draft_traffic(
     *,
     labelled: bool | None = None,
     to_score: Collection[Column] | None = None,
-) -> tuple[DatasetDraft, int]:
-    """Draft a dataset of a name's predictions and outcomes, oldest first. Also count unmatched outcomes.
+) -> TrafficDraft:
+    """Draft a dataset of a name's predictions and outcomes, oldest first.
 
     A caller that will score the rows again gives its model's features as `to_score`. The dataset then has
-    only the rows of versions that recorded those features, and no posteriors. Its warnings then quote no id,
-    since they may outlive the recording.
+    only the rows that were recorded with those features, and its ids are normalised. Its warnings then quote
+    no id, since they may outlive the recording.
     """
     database = attempt.database
     whole = RecordingSnapshot.take(database, name, window)
     snapshot = whole if to_score is None else whole.having(to_score)
     if not snapshot.served:
-        raise _no_traffic(
-            name, "were made by a version that has this model's features" if whole.served else ""
-        )
-    versions = [snapshot.versions[number] for number in {each.version for each in snapshot.served}]
+        raise _lacking_features(whole, to_score or ()) if whole.served else _no_traffic(name, "")
+    versions = [snapshot.versions[number] for number in sorted({each.version for each in snapshot.served})]
+    # A drift check needs neither the ids' own column nor the posteriors, and has a finer test of outcomes.
+    is_for_drift = to_score is not None and labelled is None
     layout = TrafficLayout(
         versions,
         training_columns(database, name),
-        snapshot.setting.id_column if to_score is None else None,
-        with_posteriors=to_score is None,
+        None if is_for_drift else snapshot.setting.id_column,
+        with_posteriors=not is_for_drift,
     )
     with ExitStack() as files:
         join = OutcomeJoin(files, snapshot.outcome_blocks(database))
@@ -69,11 +82,13 @@ def draft_traffic(
         if labelled is None:
             _limit_cells(snapshot.row_count, row_width(columns))
         builder, done, cut = DatasetBuilder(attempt, columns, snapshot.row_count), 0, Counter[str]()
-        balance = _OutcomeBalance()
+        balance, has_outcome = _OutcomeBalance(), list[Bools]()
         predictions = snapshot.prediction_blocks(database, layout)
         for cells, labels in join.labelled(predictions, snapshot.other_ids(database)):
-            block = pa.record_batch([*cells, _as_target(labels, target)], [""] * len(columns))
-            if to_score is None and labelled is not False:  # a drift check has a finer test of its own
+            ids = cells[0] if to_score is None else join_keys(cells[0])
+            has_outcome.append(labels.is_valid().to_numpy(zero_copy_only=False))
+            block = pa.record_batch([ids, *cells[1:], _as_target(labels, target)], [""] * len(columns))
+            if not is_for_drift and labelled is not False:
                 balance.add(labels, layout.posterior_sums(cells))
             if labelled is not None:
                 block = block.filter(labels.is_valid() if labelled else labels.is_null())
@@ -93,20 +108,23 @@ def draft_traffic(
         lack = "" if not done else "have an outcome" if labelled else "lack an outcome"
         raise _no_traffic(name, lack, unmatched if done and labelled else [])
     if left_out := whole.row_count - snapshot.row_count:
-        message = f"{left_out:,} predictions were left out, as their versions lack features of this model."
+        message = (
+            f"{left_out:,} predictions were left out, as they were recorded without features of this model."
+        )
         warnings.append(DataWarning("other_features", message))
     warnings += balance.warnings(database, name)
     if cut:
         where = f"{cut.total():,} in {listed(cut)}"
         message = f"Cells that were too long to record have only their start and their digest: {where}."
         warnings.append(DataWarning("cell_cut", message))
-    return builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings]), join.unmatched
+    draft = builder.draft({"format": "traffic", "model": name}, [*unmatched, *warnings])
+    return TrafficDraft(draft, join.unmatched, np.concatenate(has_outcome))
 
 
 def _make_dataset(payload: TrafficPayload, attempt: Attempt) -> None:
     request = payload.request
-    draft, _ = draft_traffic(attempt, payload.model, request, attempt.progress, labelled=request.labelled)
-    draft.finish(attempt, request.name)
+    traffic = draft_traffic(attempt, payload.model, request, attempt.progress, labelled=request.labelled)
+    traffic.draft.finish(attempt, request.name)
 
 
 TRAFFIC = JobKind("traffic", _make_dataset, model="model")
@@ -131,6 +149,16 @@ def _masked(character: str) -> str:
     if character.isascii() and not character.isalnum():
         return character
     return "9" if character.isnumeric() else "A" if character.isupper() else "a"
+
+
+def _lacking_features(snapshot: RecordingSnapshot, features: Collection[Column]) -> InvalidInputError:
+    name, newest = snapshot.setting.name, snapshot.versions[snapshot.served[-1].version]
+    lacking = listed({column.name: None for column in features if not newest.has([column])})
+    return InvalidInputError(
+        "no_rows",
+        f"No predictions of {name} in this span of time were recorded with this model's features. The newest "
+        f'lack {lacking}, or have another type. Add that to the recording\'s "columns".',
+    )
 
 
 def _no_traffic(name: str, lack: str, causes: Sequence[DataWarning] = ()) -> InvalidInputError:

@@ -59,8 +59,7 @@ class TrafficLayout:
         self.target = _without_file_notes(newest_first[0].target)
         self._features: dict[str, Column] = {}
         self._classes: list[str] = []
-        self._places = {each.version: self._add_version(each) for each in newest_first}
-        self._roles_sent = {each.version: list(each.roles) for each in newest_first}
+        self._places = {each.key: self._add_version(each) for each in newest_first}
         self._roles: list[tuple[Column, str]] = []
         for name, field in newest_first[0].roles.items():
             if name not in self._features:
@@ -84,12 +83,12 @@ class TrafficLayout:
         )
         return [*before, *features, *after, *last], warnings
 
-    def cells(self, version: int, rows: pa.RecordBatch) -> list[pa.Array]:
+    def cells(self, version: RecordedVersion, rows: pa.RecordBatch) -> list[pa.Array]:
         """Lay out one version's batch, with nulls for features it lacks, and 0 for classes it lacks."""
-        features, classes = self._places[version]
+        features, classes = self._places[version.key]
         stored = rows.columns[len(OWN_COLUMNS) :]
         cells = dict(zip(features, stored, strict=False))
-        roles = dict(zip(self._roles_sent[version], stored[len(features) :], strict=True))
+        roles = dict(zip(version.roles, stored[len(features) :], strict=True))
         served_at, all_missing = timestamps_of(rows), pa.nulls(len(rows), pa.string())
         posteriors = np.zeros((len(self._classes), len(rows)))
         if classes:
@@ -99,7 +98,7 @@ class TrafficLayout:
             own[column.name] = _role_cells(column, field, roles.get(column.name, all_missing), served_at)
         if (ids := self._id_column) is not None and ids.name not in cells | roles:
             own[ids.name] = self._id_cells(ids, rows["id"])
-        versions = pa.repeat(float(version), len(rows))
+        versions = pa.repeat(float(version.version), len(rows))
         return [rows["id"], served_at, versions, *own.values(), rows["label"], *map(pa.array, posteriors)]
 
     def posterior_sums(self, cells: Sequence[pa.Array]) -> dict[str, float]:

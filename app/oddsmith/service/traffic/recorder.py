@@ -25,8 +25,8 @@ from oddsmith.service.db.recordings import SECONDS_A_DAY
 from oddsmith.service.db.tables import Now, recordings
 from oddsmith.service.db.tables import recorded_batches as batches
 from oddsmith.service.models.served import Served
-from oddsmith.service.monitoring import ServiceMetrics
-from oddsmith.service.traffic.answers import AnswersToRecord, parse_lines, to_batch
+from oddsmith.service.telemetry import ServiceMetrics
+from oddsmith.service.traffic.answers import AnswersToRecord, further_columns, parse_lines, to_batch
 from oddsmith.service.traffic.batches import (
     RecordedVersion,
     StoredBatch,
@@ -99,7 +99,7 @@ class _UnwrittenBatch:
         rows, version = buffer.rows, buffer.version
         if isinstance(rows, bytearray):
             rows = to_batch(version, parse_lines(rows))
-        batch = StoredBatch.of(buffer.setting.id, version.version, rows)
+        batch = StoredBatch.of(buffer.setting.id, version.key, rows)
         requests, sizes = np.array(buffer.requests, np.uint64), np.array(buffer.sizes)
         return cls(buffer.setting, version, batch, requests, sizes)
 
@@ -178,7 +178,7 @@ class Recorder:
                 return
             if isinstance(rows, bytes):
                 buffer = self._open.get((setting.id, model.id))
-                if buffer is None or buffer.is_full:
+                if buffer is None or buffer.is_full or buffer.setting != setting:
                     buffer = self._open[setting.id, model.id] = self._new_buffer(setting, model, bytearray())
                 buffer.rows += rows  # copied, since each orjson result holds kilobytes of spare room
                 self._pending_bytes += len(rows)
@@ -212,7 +212,8 @@ class Recorder:
     def _new_buffer(
         self, setting: RecordingSetting, model: Served, rows: bytearray | pa.RecordBatch
     ) -> _Buffer:
-        self._buffers.append(buffer := _Buffer(setting, RecordedVersion.of(model), rows))
+        version = RecordedVersion.of(model, further_columns(model, setting))
+        self._buffers.append(buffer := _Buffer(setting, version, rows))
         return buffer
 
     def _encode(self, buffer: _Buffer) -> None:
@@ -237,7 +238,7 @@ class Recorder:
             for recording_id in connection.scalars(active.with_for_update(read=True, key_share=True)).all():
                 self._write(connection, recording_id, [one for one in some if one.setting.id == recording_id])
         for each in some:
-            self._stored_versions.add((each.setting.id, each.version.version))
+            self._stored_versions.add((each.setting.id, each.version.key))
             self._metrics.count_recorded(each.setting.name, each.stored_rows)
             self._unwritten_bytes -= len(self._unwritten.popleft().batch.data)
 
@@ -256,7 +257,7 @@ class Recorder:
             lock(connection, f"receipts of {recording_id}")
             self._recent[recording_id].catch_up(connection)
             is_first_try = self._recent[recording_id].first_tries(requests)
-        for number, version in sorted({each.version.version: each.version for each in own}.items()):
+        for number, version in sorted({each.version.key: each.version for each in own}.items()):
             if (recording_id, number) not in self._stored_versions:
                 add_version(connection, recording_id, version)
         ends = np.cumsum([len(each.requests) for each in own])

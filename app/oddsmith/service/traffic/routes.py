@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from oddsmith.service.datasets.schemas import Dataset
@@ -10,7 +10,7 @@ from oddsmith.service.datasets.service import describe_dataset
 from oddsmith.service.db.database import Database
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models.cache import Models
-from oddsmith.service.models.routes import DEMO, require_bare_name
+from oddsmith.service.models.routes import BareName
 from oddsmith.service.traffic import recordings
 from oddsmith.service.traffic.dataset import TRAFFIC
 from oddsmith.service.traffic.outcomes import OutcomeReader, receive_outcomes
@@ -41,18 +41,6 @@ OUTCOMES_BODY = {
 }
 
 
-async def _bare_name(
-    name: Annotated[
-        str, Path(description="A model's name. It covers all its versions.", openapi_examples=DEMO)
-    ],
-) -> str:
-    require_bare_name(name, "the name alone, which covers all its versions")
-    return name
-
-
-BareName = Annotated[str, Depends(_bare_name)]
-
-
 @router.put("/{name}/recording")
 def start_recording(
     name: BareName,
@@ -78,7 +66,7 @@ def get_recording(name: BareName, database: Store, recorder: OwnRecorder) -> Rec
 
 @router.delete("/{name}/recording", status_code=204)
 def stop_recording(name: BareName, database: Store, recorder: OwnRecorder) -> None:
-    """Stop a recording, and erase its predictions and outcomes."""
+    """Stop a recording and its monitor, and erase its predictions and outcomes."""
     recordings.stop_recording(database, name)
     recorder.refresh()
 

@@ -87,12 +87,12 @@ class RecordingSnapshot:
     def prediction_blocks(self, database: Database, layout: TrafficLayout) -> Iterator[list[pa.Array]]:
         """Yield the window's predictions as blocks of columns in time order, with overlong cells cut."""
 
-        def cells(version: int, rows: pa.RecordBatch) -> list[pa.Array]:
-            rows, _ = self.versions[version].within_limits(_between(rows, self.start, self.stop))
+        def cells(version: RecordedVersion, rows: pa.RecordBatch) -> list[pa.Array]:
+            rows, _ = version.within_limits(_between(rows, self.start, self.stop))
             return layout.cells(version, rows)
 
         return merged_by_time(
-            (batch.first_at, cells(batch.version, rows))
+            (batch.first_at, cells(self.versions[batch.version], rows))
             for batch, rows in read_batches(database, self.served)
         )
 

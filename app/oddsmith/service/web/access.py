@@ -59,6 +59,10 @@ class AccessPolicy:
             return Problem.of(403, "foreign_origin", f"A page from {shown} may not write here. {advice}")
         return self._key_refusal(path, headers.get(b"authorization")) if self._has_keys else None
 
+    def has_full_key(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Say whether a request may do anything, as any may on a server without keys."""
+        return not self._has_keys or _is_among(_key_in(headers.get(b"authorization", b"")), self._full_keys)
+
     def _key_refusal(self, path: str, authorization: bytes | None) -> Problem | None:
         key = _key_in(authorization or b"")
         if _is_among(key, self._full_keys):

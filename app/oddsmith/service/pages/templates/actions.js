@@ -48,7 +48,7 @@ const ACTIONS = {
     request(form) {
       const cells = [...form.querySelectorAll("[data-column]")].map((field) => [JSON.parse(field.dataset.column), cell(field)]);
       const row = form.elements.row ? jsonObject(form.elements.row, "The row") : Object.fromEntries(cells);
-      return { method: "POST", path: `/models/${form.dataset.model}/predict`, json: { rows: [row], explain: CONTRIBUTIONS_SHOWN } };
+      return { method: "POST", path: `/models/${form.dataset.model}/predict`, json: { rows: [row], explain: CONTRIBUTIONS_SHOWN, record: false } };
     },
     done: showPrediction,
     edited: showStaleness,
@@ -64,6 +64,7 @@ const ACTIONS = {
   record: {
     request(form) {
       const json = { id_column: cell(form.elements.id_column) ?? undefined, keep_days: filled(form.elements.keep_days).valueAsNumber };
+      if (form.dataset.columns) json.columns = JSON.parse(form.dataset.columns);
       return { method: "PUT", path: `/models/${form.dataset.name}/recording`, json };
     },
     done: () => location.reload(),

@@ -31,7 +31,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from oddsmith.service.db.database import UNAVAILABLE, Database
-from oddsmith.service.db.tables import drift_checks, jobs, names
+from oddsmith.service.db.tables import drift_checks, jobs, monitors, names
 from oddsmith.service.jobs.queue import JobStatus
 from oddsmith.service.web.dependencies import Store
 from oddsmith.service.web.routing import make_router
@@ -61,7 +61,7 @@ def check_health(database: Store) -> Health:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(request: Request, database: Store) -> PlainTextResponse:
-    """See requests, latency, predictions, the job queue and drift, as Prometheus text."""
+    """See requests, latency, predictions, the job queue, drift and monitors, as Prometheus text."""
     text = generate_latest(request.app.state.metrics) + generate_latest(StoreGauges(database))
     return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -188,6 +188,12 @@ _CHECKS_OF_LIVE_MODELS = (
     .order_by(drift_checks.c.serial.desc())
     .limit(MAX_MODEL_SERIES)
 )
+_LAST_RUNS = (
+    sa.select(monitors.c.name, monitors.c.last_run_at, monitors.c.last_result)
+    .where(monitors.c.last_run_at.is_not(None))
+    .order_by(monitors.c.last_run_at.desc())
+    .limit(MAX_MODEL_SERIES)
+)
 # This maps each field of a drift check's `headline` to the name and help text of its gauge. The gauges report
 # the newest check of each name's live version.
 _DRIFT_GAUGES = {
@@ -206,13 +212,13 @@ _DRIFT_GAUGES = {
 
 @dataclass(frozen=True)
 class StoreGauges:
-    """StoreGauges is a Prometheus collector that reads the job and drift gauges from the database."""
+    """StoreGauges is a Prometheus collector of the gauges that are read from the database."""
 
     database: Database
 
     def collect(self) -> Iterator[Metric]:
         try:
-            gauges = [*self._job_gauges(), *self._drift_gauges()]
+            gauges = [*self._job_gauges(), *self._drift_gauges(), *self._monitor_gauges()]
         except UNAVAILABLE:
             gauges = []  # the other metrics must still be served during an outage
         yield GaugeMetricFamily("oddsmith_database_up", "1 if the database answers.", float(bool(gauges)))
@@ -242,3 +248,21 @@ class StoreGauges:
                     if value is not None and field in gauges:
                         gauges[field].add_metric([name], float(value))
         return list(gauges.values())
+
+    def _monitor_gauges(self) -> list[Metric]:
+        times = GaugeMetricFamily(
+            "oddsmith_monitor_last_run_timestamp_seconds",
+            "When a monitor's last run ended.",
+            labels=["model"],
+        )
+        results = GaugeMetricFamily(
+            "oddsmith_monitor_last_result",
+            "1 for each type of event in that run.",
+            labels=["model", "result"],
+        )
+        with self.database.read() as connection:
+            for name, ended_at, types in connection.execute(_LAST_RUNS):
+                times.add_metric([name], ended_at)
+                for each in types:
+                    results.add_metric([name, each], 1)
+        return [times, results]

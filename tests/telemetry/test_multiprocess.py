@@ -4,8 +4,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.monitoring.exposition import samples
 from tests.service import eventually, serve
+from tests.telemetry.exposition import samples
 
 ONE_REQUEST = ("GET", "/jobs", "200")
 

@@ -1,8 +1,8 @@
 import pytest
 from prometheus_client import generate_latest
 
-from oddsmith.service.monitoring import MAX_LABEL_LENGTH, MAX_MODEL_SERIES, PredictionCounts, ServiceMetrics
-from tests.monitoring.exposition import samples
+from oddsmith.service.telemetry import MAX_LABEL_LENGTH, MAX_MODEL_SERIES, PredictionCounts, ServiceMetrics
+from tests.telemetry.exposition import samples
 
 
 def read(metrics, name):

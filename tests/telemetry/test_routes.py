@@ -5,9 +5,9 @@ import pytest
 from prometheus_client import generate_latest
 
 from oddsmith.service.db.database import connect
-from oddsmith.service.monitoring import StoreGauges
-from tests.monitoring.exposition import samples
+from oddsmith.service.telemetry import StoreGauges
 from tests.service import serve
+from tests.telemetry.exposition import samples
 
 TEXTS = ["You have won a free prize, call now", "See you at lunch", "qqqq zzzz"]
 

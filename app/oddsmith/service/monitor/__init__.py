@@ -1,0 +1,1 @@
+"""A monitor checks a model name's traffic on a schedule, and may retrain it behind a gate."""

@@ -1,0 +1,115 @@
+"""This module deletes what a monitor's earlier runs made and nobody uses, so that daily runs do not pile up.
+
+The newest drift check and the newest version that did not go live stay for a person to look at, until a later
+run replaces them. Whatever a person or another model has used since is theirs, and is never deleted.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from oddsmith.errors import NotFoundError
+from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, EVALUATIONS, MODELS, Catalog, Condition, Entry
+from oddsmith.service.db.tables import datasets, drift_checks, evaluations, events, jobs, models
+from oddsmith.service.jobs.queue import UNFINISHED
+from oddsmith.service.monitor.store import StoredMonitor, change_monitor
+from oddsmith.service.traffic.recordings import has_answered
+
+# Two replicas' clocks are taken to differ by less than this.
+_CLOCK_SKEW = timedelta(hours=1)
+
+
+def replace_check(connection: Connection, monitor: StoredMonitor, check_id: str | None) -> None:
+    """Delete the last run's drift check. `check_id` is the new one, or None if that is to stay."""
+    for check in _stored(connection, DRIFT_CHECKS, monitor):
+        DRIFT_CHECKS.delete(connection, check.id)
+    others = [each for each in monitor.leftovers if not each.startswith(DRIFT_CHECKS.prefix)]
+    change_monitor(connection, monitor.name, leftovers=[*others, *filter(None, [check_id])])
+
+
+def replace_retraining(connection: Connection, monitor: StoredMonitor, made: Sequence[str] | None) -> None:
+    """Delete what earlier retrainings left. `made` has the new one's ids, or is None if that went live.
+
+    Hold the locks of the datasets and the models. The drift check that led to a promotion stays.
+    """
+    later = [] if made is None else [*made, *(each.id for each in _stored(connection, DRIFT_CHECKS, monitor))]
+    for model in _stored(connection, MODELS, monitor):
+        test_id = model.summary["gate"]["evaluation"]
+        if _may_be_read(connection, monitor, jobs.c.model.in_([model.id, model.reference])):
+            later.append(model.id)
+        elif not _is_model_used(connection, model, test_id):
+            MODELS.delete(connection, model.id)
+            with suppress(NotFoundError):
+                EVALUATIONS.delete(connection, test_id)
+    for dataset in _stored(connection, DATASETS, monitor):
+        if _is_needed(connection, monitor, dataset):
+            later.append(dataset.id)
+        elif not (users := _users_of_dataset(connection, dataset)):
+            DATASETS.delete(connection, dataset.id)
+        elif users & set(later):
+            later.append(dataset.id)
+    change_monitor(connection, monitor.name, leftovers=later)
+
+
+def _stored(connection: Connection, catalog: Catalog, monitor: StoredMonitor) -> list[Entry]:
+    """List the monitor's leftovers that are in this catalog, and that nobody has deleted."""
+    return catalog.page(connection, len(monitor.leftovers), 0, catalog.table.c.id.in_(monitor.leftovers))[0]
+
+
+def _is_needed(connection: Connection, monitor: StoredMonitor, dataset: Entry) -> bool:
+    """Say whether a dataset is its name's newest version, or a job may be about to read it."""
+    may_read = jobs.c.dataset.in_([dataset.id, dataset.reference])
+    if dataset.name is not None:
+        is_later = (datasets.c.name == dataset.name) & (datasets.c.version > dataset.version)
+        if (
+            replaced_at := connection.scalar(sa.select(sa.func.min(datasets.c.created_at)).where(is_later))
+        ) is None:
+            return True
+        may_read |= jobs.c.created_at <= replaced_at  # the bare name meant this version then
+    return _may_be_read(connection, monitor, may_read)
+
+
+def _may_be_read(connection: Connection, monitor: StoredMonitor, which: Condition) -> bool:
+    """Say whether any of these jobs is unfinished, apart from this monitor's runs."""
+    is_unfinished = jobs.c.status.in_(UNFINISHED) & (
+        jobs.c.model.is_distinct_from(monitor.name) | (jobs.c.kind != "monitor")
+    )
+    return _exists(connection, is_unfinished & which)
+
+
+def _is_model_used(connection: Connection, model: Entry, test_id: str) -> bool:
+    """Say whether a version was ever live, has answered requests, or has had anything else made from it."""
+    assert model.name is not None
+    assert model.version is not None
+    was_live = (
+        (events.c.name == model.name) & (events.c.type == "promoted") & (events.c.version == model.version)
+    )
+    uses = was_live, _mentions(models, model), _mentions(drift_checks, model)
+    is_tested = _mentions(evaluations, model) & (evaluations.c.id != test_id)
+    return (
+        model.live
+        or any(_exists(connection, each) for each in (*uses, is_tested))
+        or has_answered(connection, model.name, model.version)
+    )
+
+
+def _users_of_dataset(connection: Connection, dataset: Entry) -> set[str]:
+    """Return the ids of the models, evaluations and drift checks that were made from a dataset."""
+    made = (
+        sa.select(table.c.id).where(_mentions(table, dataset))
+        for table in (models, evaluations, drift_checks)
+    )
+    return set(connection.scalars(sa.union(*made)))
+
+
+def _mentions(table: sa.Table, resource: Entry) -> Condition:
+    """Build the condition that a later row's summary holds this resource's id, in any field."""
+    is_later = table.c.created_at >= resource.created_at - _CLOCK_SKEW
+    return is_later & sa.type_coerce(table.c.summary, sa.Text).contains(resource.id)
+
+
+def _exists(connection: Connection, condition: Condition) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(condition))))

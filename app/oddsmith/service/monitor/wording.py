@@ -1,0 +1,137 @@
+"""This module words the events of a monitor's run, for a chat channel.
+
+A text holds no cell, and so no class, since it leaves the service. The message of an error may quote cells,
+so errors are put in other words here, by their codes.
+"""
+
+import re
+
+from oddsmith.errors import OddsmithError
+from oddsmith.service.drift.jobs import DriftCheckDraft
+from oddsmith.service.drift.schemas import DriftPeriod
+from oddsmith.service.events.store import EventType
+from oddsmith.service.models.versions import Version
+
+# Fewer outcomes than this show hardly anything, so a model is not called healthy while it awaits more.
+_FEWEST_OUTCOMES = 30
+_MOST_COLUMNS = 3
+# Any other character in a column's name might be markup or a mention in a chat.
+_PLAIN_NAME = re.compile(r"\w[\w -]{0,59}")
+# The messages of these errors are ours alone.
+_WITHOUT_CELLS = "too_few_outcomes", "partial_outcomes"
+_ADVICE = {
+    "no_rows": "No recorded prediction has an outcome. Send them to POST /models/{name}/outcomes.",
+    "no_reference": 'It {why_absent}. Upload its rows, and retrain it with that "dataset".',
+    "no_dataset": 'It {why_absent}. Upload its rows, and retrain it with that "dataset".',
+    "not_found": 'A version or a dataset that it needed has been deleted. Check the gate\'s "against".',
+    "too_few_classes": "Its rows have only one class left. Restore the others in its dataset.",
+    "invalid_decision": "Its decision rule does not suit the classes that its rows have now. Correct any "
+    "misspelt outcomes, or give it another rule.",
+    "too_many_cells": 'The traffic is too large. Shorten the recording\'s "keep_days", or "window_days".',
+}
+
+
+def span(window_days: float, *, since_learning: bool) -> str:
+    """Name the time whose traffic a run checks."""
+    if since_learning:
+        return "since the traffic that it learned"
+    return "in the last day" if window_days == 1 else f"in the last {window_days:g} days"
+
+
+def finding(model: Version, check: DriftCheckDraft, when: str) -> tuple[EventType, str]:
+    """Return the type and the text of the event for a drift check of one period."""
+    (period,) = check.summary.periods
+    traffic = f"{_counted(period.row_count, 'prediction')} {when}"
+    doubt = _why_unjudged(model, period, check.unmatched_outcomes or 0)
+    if period.worse_than_expected:
+        also = f" The rows have drifted too{_columns(period)}." if period.drifted else ""
+        return "alarm", f"{model.reference} did worse than expected on {traffic}: {_shortfall(period)}.{also}"
+    if period.drifted:
+        outcomes = doubt or "Its outcomes are still as it expected."
+        return (
+            "alarm",
+            f"The rows sent to {model.reference} have drifted{_columns(period)}, over {traffic}. {outcomes}",
+        )
+    if doubt:
+        return "failed", f"{model.reference} cannot be judged. Its {traffic} show no drift. {doubt}"
+    outcomes = _counted(period.labelled_rows, "outcome")
+    return "healthy", f"{model.reference} is healthy. Its {traffic} show no drift, and {outcomes} no decline."
+
+
+def failed_check(model: Version, error: OddsmithError, when: str) -> tuple[EventType, str]:
+    if error.code == "no_rows":
+        return (
+            "no_traffic",
+            f"{model.reference} has no recorded predictions {when}. Check that its callers reach it.",
+        )
+    retry = f'POST /drift-checks with {{"model": "{model.name}"}}'
+    return "failed", f"{model.reference} could not be checked. {_advice(model, error, retry)}"
+
+
+def failed_retraining(model: Version, error: OddsmithError) -> str:
+    retry = f'POST /models/{model.name}/retrain with {{"traffic": {{}}, "gate": {{}}, "promote": false}}'
+    return f"{model.reference} could not be retrained, and stays as it is. {_advice(model, error, retry)}"
+
+
+def lost_run(name: str, job_id: str, code: str | None) -> str:
+    """Word the end of a run whose job failed with this code, or was cancelled if there is none."""
+    why = f"failed with the code {code}. GET /jobs/{job_id} says what to do" if code else "was cancelled"
+    return f"A run of the monitor of {name} {why}. The next run starts afresh."
+
+
+def _advice(model: Version, error: OddsmithError, retry: str) -> str:
+    if error.code in _WITHOUT_CELLS:
+        return error.detail
+    if error.code not in _ADVICE:
+        return f"It was refused with the code {error.code}. To see why and what to do, {retry}."
+    return _ADVICE[error.code].format(name=model.name, why_absent=model.trained_on.why_absent)
+
+
+def _why_unjudged(model: Version, period: DriftPeriod, unmatched: int) -> str | None:
+    """Say why the outcomes cannot show whether the model is still right, or return None if they can."""
+    labelled = period.labelled_rows
+    if labelled < min(_FEWEST_OUTCOMES, period.row_count / 2):
+        lack = f"Only {labelled:,} have an outcome" if labelled else "None has a usable outcome"
+    elif period.awaits_a_class:
+        lack = "The outcomes so far lean to some classes"
+    else:
+        return None
+    if unmatched:
+        advice = f"{_counted(unmatched, 'outcome')} matched no prediction, so check their ids."
+    else:
+        advice = f"Send the outcomes of every class to POST /models/{model.name}/outcomes."
+    late = 'If outcomes come later than the window is long, raise the monitor\'s "window_days".'
+    return f"{lack}, so nothing shows whether it is still right. {advice} {late}"
+
+
+def _shortfall(period: DriftPeriod) -> str:
+    """Describe how the outcomes fell short: by a class's count, or else by the metric furthest off."""
+    if worse := [each for each in period.classes if each.worse_than_expected]:
+        worst = max(worse, key=lambda each: each.surprise)
+        expected = worst.share * period.row_count if period.partial_outcomes else worst.expected
+        return f"one class had {worst.observed:,.0f} outcomes, where it expected {expected:,.0f}"
+    actual = period.fair_metrics
+    pairs = [
+        ("accuracy", actual.get("accuracy"), period.expected.accuracy),
+        ("AUC", actual.get("auc"), period.expected.auc),
+    ]
+    known = [
+        (implied - value, name, value, implied)
+        for name, value, implied in pairs
+        if value is not None and implied
+    ]
+    _, name, value, implied = max(known)
+    return f"its {name} was {value:.2f}, where it expected {implied:.2f}"
+
+
+def _columns(period: DriftPeriod) -> str:
+    """Name the features that drifted most, as a phrase to follow "drifted"."""
+    names = [each.name for each in period.features if each.drifted and each.matters]
+    shown = [f'"{name}"' for name in names if _PLAIN_NAME.fullmatch(name)][:_MOST_COLUMNS]
+    if rest := len(names) - len(shown):
+        shown.append(_counted(rest, "other column" if shown else "column"))
+    return f" in {' and '.join(shown)}" if shown else ""
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,100 @@
+"""A retraining's gate holds out the newest rows that are not yet learned, and tests on them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oddsmith.classifier.leakage.overlap import HashedTable
+from oddsmith.classifier.model import Classifier
+from oddsmith.classifier.task.recency import oldest_first
+from oddsmith.classifier.task.time_order import read_times
+from oddsmith.engine.arrays import Bools
+from oddsmith.engine.progress import Progress
+from oddsmith.errors import InvalidInputError
+from oddsmith.service.compute.tables import open_table
+from oddsmith.service.datasets.storage import StoredDataset
+from oddsmith.service.db.catalog import MODELS
+from oddsmith.service.evaluations.gate import require_same_target
+from oddsmith.service.evaluations.jobs import draft_test
+from oddsmith.service.evaluations.model_tests import ModelUnderTest
+from oddsmith.service.evaluations.requests import TestOptions
+from oddsmith.service.evaluations.store import EvaluationDraft
+from oddsmith.service.jobs.attempt import Attempt
+from oddsmith.service.models.promotion import GateEvidence
+from oddsmith.service.models.versions import Version
+from oddsmith.service.retraining.new_rows import NewRows
+from oddsmith.service.retraining.schemas import RetrainingGate
+
+_ONE_IN = 5
+# On rows of one class, any model that merely leans towards that class would win.
+_FEWEST_OF_OTHER_CLASSES = 3
+
+
+@dataclass(frozen=True)
+class HeldOutGate:
+    """A HeldOutGate is a retraining's gate, with its rival and a mark on each row that it holds out."""
+
+    gate: RetrainingGate
+    rival: ModelUnderTest
+    rows: NewRows
+    held_out: Bools
+
+    @classmethod
+    def of(
+        cls,
+        attempt: Attempt,
+        gate: RetrainingGate,
+        parent: Version,
+        classifier: Classifier,
+        live: Version,
+        rows: NewRows,
+    ) -> Self:
+        database = attempt.database
+        rival = live if gate.against is None else Version(MODELS.get(database, gate.against))
+        require_same_target(parent, rival)
+        # If a version's training rows are gone, it may have learned any row that the dataset already had.
+        learned = [each.open(database) or rows.base.dataset for each in {parent.trained_on, rival.trained_on}]
+        held_out = _newest_unlearned(attempt, rows.dataset, classifier, learned)
+        return cls(gate, ModelUnderTest.load(database, rival), rows, held_out)
+
+    def test(
+        self, attempt: Attempt, candidate: ModelUnderTest, live_id: str, progress: Progress
+    ) -> tuple[EvaluationDraft, GateEvidence | None]:
+        """Test the new version and the rival. If the gate promotes, also return its evidence."""
+        options, models = TestOptions(gate=self.gate), [candidate, self.rival]
+        draft, evidence = draft_test(
+            attempt, models, self.rows.dataset, options, live_id, progress, self.held_out
+        )
+        found = evidence.gate if evidence else None
+        if found and self.rows.traffic:
+            # Texts that recur in live traffic will recur again, so only rows that were sent twice flatter it.
+            is_resent = any(each.code == "trained_on_this_data" for each in draft.warnings)
+            found = replace(found, learned_test_rows=is_resent)
+        return draft, found
+
+
+def _newest_unlearned(
+    attempt: Attempt, dataset: StoredDataset, classifier: Classifier, learned: Iterable[StoredDataset]
+) -> Bools:
+    """Mark the newest fifth of the labelled rows that are in none of `learned`, or refuse too few."""
+    with open_table(dataset, attempt.settings) as table:
+        rows, time_column = HashedTable.of(table, classifier), classifier.recipe.time_column
+        times = read_times(rows.table, time_column, rows.labels) if time_column else None
+    is_new = rows.labels >= 0
+    for each in learned:
+        with open_table(each, attempt.settings) as table:
+            is_new &= rows.rows_beyond(HashedTable.of(table, classifier))
+    new = oldest_first(np.where(is_new, rows.labels, -1), times)
+    held_out = np.zeros_like(is_new)
+    held_out[new[len(new) - len(new) // _ONE_IN :]] = True
+    counts = np.bincount(rows.labels[held_out], minlength=1)
+    if (others := counts.sum() - counts.max()) < _FEWEST_OF_OTHER_CLASSES:
+        raise InvalidInputError(
+            "too_few_outcomes",
+            f"The gate tests on the newest fifth of the {len(new):,} labelled rows that are not yet learned. "
+            f"It needs {_FEWEST_OF_OTHER_CLASSES} of those outside the commonest class, and has {others}. "
+            "Try again when there are more rows of each class.",
+        )
+    return held_out
