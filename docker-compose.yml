@@ -10,6 +10,8 @@ services:
       PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it to a secret, such as the output of openssl rand -hex 24}
       ODDSMITH_API_KEYS: ${ODDSMITH_API_KEYS:?set it to a secret, such as the output of openssl rand -hex 24}
       ODDSMITH_PREDICT_KEYS: ${ODDSMITH_PREDICT_KEYS:-}
+      ODDSMITH_WEBHOOK_URL: ${ODDSMITH_WEBHOOK_URL:-}
+      ODDSMITH_WEBHOOK_SECRET: ${ODDSMITH_WEBHOOK_SECRET:-}
       # Sentence encoders, such as Xenova/all-MiniLM-L6-v2.
       ODDSMITH_ENCODERS: ${ODDSMITH_ENCODERS:-}
       # With the cluster profile, set it to tcp://dask-scheduler:8786.

@@ -35,6 +35,7 @@ BENCHMARKS = {
         deployment.daily_appends,
         deployment.retrain,
         deployment.join,
+        deployment.idle_monitors,
         encoding.training_with_an_encoder,
         encoding.serving_with_an_encoder,
     )

@@ -1,12 +1,14 @@
-"""What growing a dataset, retraining, recording and joining outcomes cost."""
+"""What growing a dataset, retraining, recording, joining outcomes and idle monitors cost."""
 
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 
 import numpy as np
 import orjson
+import psutil
 
 from benchmarks import data
 from benchmarks.data import FOLD, TARGET
@@ -18,6 +20,8 @@ from oddsmith.service.traffic.outcomes import MAX_OUTCOMES
 APPENDED_ROWS = 1000
 DAYS = 365
 REQUEST_ROWS = 10_000
+MONITORS = 1000
+IDLE_SECONDS = 60
 
 
 def append(bench: Bench) -> Iterator[Result]:
@@ -103,3 +107,34 @@ def _cost(bench: Bench, work: Callable[[], object]) -> tuple[float, float]:
     before = stored()
     seconds, _ = bench.timed(work)
     return seconds, (stored() - before) / bench.repeats
+
+
+def idle_monitors(bench: Bench) -> Iterator[Result]:
+    server = psutil.Process(bench.api.process.pid)
+
+    def percent_of_a_core() -> float:
+        bench.settle()
+        processes = [server, *server.children()]
+        before = sum(sum(each.cpu_times()[:2]) for each in processes)
+        time.sleep(IDLE_SECONDS)
+        return 100 * (sum(sum(each.cpu_times()[:2]) for each in processes) - before) / IDLE_SECONDS
+
+    dataset = bench.api.upload({"x": [1, 2, 5, 6], "region": list("nsns"), "y": list("aabb")})["id"]
+    names = [f"idle-{number}" for number in range(MONITORS)]
+    for name in names:
+        bench.post("/models", name=name, dataset=dataset, target="y", algorithm=NB, features=["x"])
+    without = percent_of_a_core()
+    for name in names:
+        for route, body in (("recording", {"columns": ["region"]}), ("monitor", {})):
+            bench.api.finish(bench.api.http.put(f"/models/{name}/{route}", json=body))
+    with_them = percent_of_a_core()
+    for name in names:
+        bench.api.http.delete(f"/models/{name}/recording")
+    yield Result(
+        f"An idle server with {MONITORS:,} recordings and monitors",
+        f"{with_them:.1f}% of a core",
+        f"{without:.1f}% (with none)",
+        f"{with_them - without:.1f} points more",
+        "under 2 points",
+        with_them - without < 2,
+    )

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "deciding", "evaluating")),
-    *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift", "client")),
+    *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift", "monitor", "client")),
     *(f"docs/tutorial-{name}.md" for name in ("text", "risk")),
 ]
 PAGES_WITH_AN_ENCODER = ["docs/text.md", "docs/tutorial-tickets.md"]

@@ -115,7 +115,7 @@ class Session:
                 raise
             detail = f"The job {job['id']} succeeded, and {job['result']} was deleted since."
             raise OddsmithError("result_deleted", detail, 410) from None
-        warn(made["warnings"])
+        warn(made.get("warnings", ()))
         return made
 
     def fetch_page(self, path: str) -> str:

@@ -7,6 +7,7 @@ import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
+from datetime import date
 from typing import get_type_hints
 
 import pytest
@@ -210,3 +211,28 @@ def test_every_recipe_field_and_upload_option_is_typed(api):
         each["name"] for each in document["paths"]["/datasets"]["post"]["parameters"] if each["in"] == "query"
     }
     assert get_type_hints(oddsmith_client.UploadOptions).keys() == options - {"name", "wait"}
+
+
+def test_a_model_that_looks_after_itself(client, model, loans, name):
+    assert client.start_recording(
+        name, id_column="loan", columns=["shop"], types={"shop": "category"}
+    ).columns == ["shop"]
+    monitor = client.start_monitor(model, retrain="on_alarm", gate={"against": model, "require": "better"})
+    assert (monitor.gate["against"], monitor.last_run_at) == (model.id, None)
+    later = loans.assign(debt=-loans.debt - 0.0001, loan=range(300), shop="north")
+    client.predict(name, later[:5].drop(columns="outcome"), record=False)
+    client.predict(name, later.drop(columns="outcome"))
+    client.add_outcomes(name, later[["loan", "outcome"]])
+    assert client.recording(name).row_count == 300
+    tested = client.test(name, traffic={"from": date(2020, 1, 1)}, by=["shop"])
+    assert (tested.dataset, tested.row_count) == (None, 300)
+    waiting = client.retrain(name, traffic=True, half_life=100, gate={}, promote=False)
+    assert (waiting.gate.passed, waiting.live, waiting.recipe["half_life"]) == (True, False, 100)
+    assert client.evaluation(waiting.gate.evaluation).row_count == 60
+    events = client.run_monitor(name)
+    assert [(each.type, each.version) for each in events] == [("promoted", 3), ("alarm", 1)]
+    assert client.events(name, limit=2) == events
+    assert client.monitor(name).last_result == ["alarm", "promoted"]
+    client.stop_monitor(name)
+    with pytest.raises(OddsmithError, match="has no monitor"):
+        client.monitor(name)

@@ -118,7 +118,7 @@ def test_it_gives_up_with_the_services_own_problem(url, pauses):
     with down as (client, _), pytest.raises(OddsmithError, match="It is down") as raised:
         client.models()
     assert raised.value.code == "database_unavailable"
-    assert 25 < sum(pauses) < 32
+    assert 30 - 1.25 * 5 < sum(pauses) <= 30  # it skips a last pause, of up to 5 s and a quarter more
 
 
 def test_a_refusal_is_not_retried_and_a_strangers_reply_is_named(url):

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from oddsmith.service.db.tables import jobs
 from tests.faults.clients import Ledger, clients, lasting_content
 from tests.faults.machine import has_ended, needs_linux, workers
+from tests.monitor.life import Life
 from tests.service import eventually, serve
 
 pytestmark = pytest.mark.slow
@@ -70,3 +71,47 @@ def test_what_was_acknowledged_is_there_once_and_nothing_is_half_made(backend, d
             ledger.settle(api)
         assert ledger.audit(api) == lasting_content(database.url)
     print(f"{ROUNDS} kills in {len(ledger.orders)} jobs: {unanswered} unanswered, {interrupted(database)}")
+
+
+@needs_linux
+def test_a_monitors_run_resumes_and_promotes_once(backend, database):
+    chance = random.Random(backend)
+
+    def is_running():
+        return life.api.get("/jobs", limit=1)["items"][0]["status"] != "queued"
+
+    with ExitStack() as running:
+
+        def start():
+            running.close()
+            return running.enter_context(
+                serve(database.url, "--job-workers", "1", cold=True, job_lease_seconds=3)
+            )
+
+        api = start()
+        for number in range(ROUNDS):
+            life = Life(api)
+            life.deploy(life.applicants(2000), {"calibration": "sigmoid"})
+            life.put("monitor", retrain="on_alarm")
+            life.live_through(life.applicants(3000, slope=-2))
+            job = api.http.post(f"{life.path}/monitor/run?wait=0").json()
+            # The first kill comes during the check or soon after, and the second while it retrains.
+            for has_begun in (is_running, lambda life=life: "alarm" in life.types()):
+                eventually(has_begun)
+                time.sleep(chance.uniform(0, 0.2))
+                (kill_server if number % 2 else kill_workers)(api.process)
+                if number % 2:
+                    api = life.api = start()
+                eventually(is_running)
+            assert api.ended(job["id"])["status"] == "succeeded"
+            assert life.types() == ["promoted", "alarm", "promoted"]
+            assert (life.versions("models"), life.versions("datasets"), len(life.rows())) == (
+                [1, 2],
+                [1, 2],
+                5000,
+            )
+        kinds = "datasets", "models", "evaluations", "drift-checks"
+        stored = {each["id"] for kind in kinds for each in api.get(f"/{kind}", limit=10_000)["items"]}
+        assert len(stored) == 6 * ROUNDS
+        assert stored == lasting_content(database.url)
+    print(f"Runs that were interrupted: {interrupted(database)}")

@@ -119,3 +119,13 @@ def test_faulty_keys_stop_the_start_and_are_not_shown(monkeypatch, keys):
 
 def test_settings_do_not_show_their_keys():
     assert FULL not in repr(Settings(api_keys=FULL, predict_keys=FULL))
+
+
+def test_only_a_full_key_may_keep_rows_out_of_a_recording(locked):
+    path = "/models/spam-demo/predict"
+    for request in ({"json": ROWS | {"record": False}}, {"json": ROWS, "params": {"record": "false"}}):
+        assert (
+            problem(locked.post(path, headers=bearer(LIMITED), **request), 403)["code"] == "predict_only_key"
+        )
+        assert locked.post(path, headers=bearer(FULL), **request).is_success
+    assert locked.post(path, headers=bearer(LIMITED), json=ROWS | {"record": True}).is_success

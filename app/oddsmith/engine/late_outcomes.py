@@ -1,71 +1,85 @@
-"""This module finds the newest predictions whose outcomes are in for some classes, but not yet for others.
+"""This module finds the predictions whose outcomes are in for some classes, but not yet for others.
 
 A chargeback is reported within days, while a payment counts as sound only months later. The newest labelled
 rows are then nearly all fraud, and a model that learned them would pass a test on them, and be far worse.
 """
 
+from itertools import pairwise
+
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from oddsmith.engine.arrays import Bools, Floats, Ints
 
-_MOST_CUTS = 10_000
-# By chance alone, the best of all the cuts gains this much log-likelihood less than once in 500 times.
+_MOST_CUTS_TRIED = 10_000
+_MOST_HALVINGS = 8
+# A cut must gain this much log-likelihood, which the best of all the cuts seldom does by chance.
 _LEAST_GAIN = 10
 _SIGNIFICANCE = 0.001
 
 
-def settled_rows(labels: Ints) -> int:
-    """Return how many of the oldest rows have settled outcomes. The last of those rows has a label.
+def settled_rows(labels: Ints) -> Bools:
+    """Mark the rows whose outcomes are settled, among those from the first labelled row to the last.
 
-    The rows are cut where the share that is labelled falls most clearly, by binary segmentation (Scott and
-    Knott, 1974). If the classes' shares differ across the cut too, the later rows are unsettled, and the
-    earlier ones are cut again. Otherwise only the labelling has changed, and the search goes on after it.
+    The rows are cut into stretches wherever the share that is labelled changes. Those that are labelled about
+    as fully as any are settled. Any other stretch is settled only if its classes have the same shares as in
+    the nearest such stretch before or after it, since then its missing outcomes do not depend on the class.
 
-    labels: (rows,), oldest first, with -1 for no outcome.
+    labels: (rows,), oldest first, with -1 for no outcome. At least one row has an outcome.
     """
-    start, stop = 0, _labelled_length(labels)
-    while (cut := _fall_in_labelling(labels[start:stop] >= 0)) is not None:
-        if _differ_in_classes(labels[start : start + cut], labels[start + cut : stop]):
-            stop = _labelled_length(labels[: start + cut])
-        else:
-            start += cut
-    return stop
+    is_labelled, is_settled = labels >= 0, np.zeros(len(labels), bool)
+    first, last = np.flatnonzero(is_labelled)[[0, -1]].tolist()
+    stretches = list(pairwise([first, *_change_points(is_labelled, first, last + 1), last + 1]))
+    counts = np.array([np.bincount(labels[a:b] + 1, minlength=labels.max() + 2) for a, b in stretches])
+    unlabelled, by_class = counts[:, 0], counts[:, 1:]
+    labelling = np.column_stack([by_class.sum(axis=1), unlabelled])
+    # The fullest stretch has the highest lower bound on its share, so that a short one cannot win by luck.
+    fullest = labelling[special.betaincinv(labelling[:, 0] + 0.5, unlabelled + 0.5, _SIGNIFICANCE).argmax()]
+    shares = labelling[:, 0] / labelling.sum(axis=1)
+    is_as_full = [not _differ(each, fullest) for each in labelling] | (shares >= fullest[0] / fullest.sum())
+    full = np.flatnonzero(is_as_full)
+    for at, (start, stop) in enumerate(stretches):
+        nearest = [*full[full <= at][-1:], *full[full >= at][:1]]
+        is_alike = any(not _differ(by_class[at], by_class[other]) for other in nearest)
+        is_settled[start:stop] = is_alike and by_class[at].any()
+    return is_settled
 
 
-def _labelled_length(labels: Ints) -> int:
-    return int(np.flatnonzero(labels >= 0).max(initial=-1)) + 1
+def _change_points(flags: Bools, start: int, stop: int, halvings: int = _MOST_HALVINGS) -> list[int]:
+    """Find where the share of true flags changes, by binary segmentation (Scott and Knott, 1974).
 
-
-def _fall_in_labelling(is_labelled: Bools) -> int | None:
-    """Return the cut after which a smaller share of the rows is labelled, or None if there is no clear one.
-
-    The cut maximises the binomial log-likelihood of its two sides, each at its own share.
+    Each cut maximises the binomial log-likelihood of its two sides, each at its own share.
     """
-    rows, total = len(is_labelled), np.count_nonzero(is_labelled)
-    if rows < 2:
-        return None
-    cuts = np.arange(1, rows, rows // _MOST_CUTS + 1)
-    before = np.cumsum(is_labelled)[cuts - 1]
-    sides = _log_likelihood([before, cuts - before]) + _log_likelihood(
-        [total - before, rows - cuts - (total - before)]
+    rows = stop - start
+    if rows < 2 or not halvings:
+        return []
+    cuts, so_far = np.arange(1, rows, rows // _MOST_CUTS_TRIED + 1), np.cumsum(flags[start:stop])
+    before = np.array([so_far[cuts - 1], cuts - so_far[cuts - 1]])
+    gains = _gain(before, np.array([[so_far[-1]], [rows - so_far[-1]]]) - before)
+    if gains.max() < _LEAST_GAIN:
+        return []
+    cut = start + int(cuts[gains.argmax()])
+    return [
+        *_change_points(flags, start, cut, halvings - 1),
+        cut,
+        *_change_points(flags, cut, stop, halvings - 1),
+    ]
+
+
+def _differ(first: Ints, second: Ints) -> bool:
+    """Say whether two sets of counts are in different shares, by the G-test."""
+    freedom = np.count_nonzero(first + second) - 1
+    return bool(freedom > 0 and special.chdtrc(freedom, max(2 * _gain(first, second), 0)) < _SIGNIFICANCE)
+
+
+def _gain(first: Ints, second: Ints) -> Floats:
+    """Return the log-likelihood that two sets of counts gain from having shares of their own.
+
+    A set's log-likelihood is Σ n log(n / N), over the first axis of its counts n, whose sum is N.
+    """
+    one, other, both = (
+        special.xlogy(each, each / np.maximum(each.sum(axis=0), 1)).sum(axis=0)
+        for each in (first, second, first + second)
     )
-    gains = np.where(before * rows > total * cuts, sides - _log_likelihood([total, rows - total]), 0)
-    return int(cuts[gains.argmax()]) if gains.max() > _LEAST_GAIN else None
-
-
-def _differ_in_classes(first: Ints, second: Ints) -> bool:
-    """Say whether two sets of rows have their labels in different shares, by the G-test."""
-    classes = int(max(first.max(), second.max())) + 1
-    one, other = (np.bincount(each[each >= 0], minlength=classes) for each in (first, second))
-    gain = _log_likelihood(one) + _log_likelihood(other) - _log_likelihood(one + other)
-    freedom = np.count_nonzero(one + other) - 1
-    return bool(freedom and special.chdtrc(freedom, max(2 * gain, 0)) < _SIGNIFICANCE)
-
-
-def _log_likelihood(counts: ArrayLike) -> Floats:
-    """Return Σ n log(n / N) over the first axis of some counts n, whose sum is N."""
-    counts = np.asarray(counts)
-    total: Floats = special.xlogy(counts, counts / counts.sum(axis=0)).sum(axis=0)
-    return total
+    gain: Floats = one + other - both
+    return gain

@@ -165,8 +165,9 @@ def _check_against(gate: Gate, tested: ModelTest, against: ModelTest) -> GateChe
     if test.p_value is None:
         detail += f". No paired test is sound. {test.untested}"
         return GateCheck(metric=name, passed=False, detail=detail)
-    detail += f", with p = {test.p_value:.2g}. It must be better, with p below {_SIGNIFICANCE}."
-    return GateCheck(metric=name, passed=passed and test.p_value < _SIGNIFICANCE, detail=detail)
+    passed &= test.p_value < _SIGNIFICANCE
+    demand = "" if passed else f" It must be better, with p below {_SIGNIFICANCE}."
+    return GateCheck(metric=name, passed=passed, detail=f"{detail}, with p = {test.p_value:.2g}.{demand}")
 
 
 def _estimate(system: ComparedSystem, name: str) -> Estimate:

@@ -74,6 +74,8 @@ def tell_verdict(
         event_type = "held_back"
     else:
         return
+    if gate is not None:  # or nothing would explain a gate that saw none of the newest traffic
+        text += "".join(f" {each.message}" for each in new.warnings if each.code == "unsettled_outcomes")
     if new.name is not None:
         add_event(
             connection,

@@ -122,7 +122,7 @@ class _Run:
         (period,) = check.summary.periods
         if period.partial_outcomes and not (period.drifted or period.worse_than_expected):
             classifier = load_classifier(self.attempt.database, self.live.id)
-            return check_of(labelled_traffic(self.attempt, self.name, window, [classifier]).span)
+            return check_of(labelled_traffic(self.attempt, self.name, window, [classifier]).settled_span)
         return check
 
     def retrain(self) -> RetrainingDraft:

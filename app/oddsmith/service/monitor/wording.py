@@ -34,7 +34,7 @@ _ADVICE = {
 def span(window_days: float, *, since_learning: bool) -> str:
     """Name the time whose traffic a run checks."""
     if since_learning:
-        return "since the traffic that it learned"
+        return "newer than its training rows"
     return "in the last day" if window_days == 1 else f"in the last {window_days:g} days"
 
 
@@ -53,9 +53,12 @@ def finding(model: Version, check: DriftCheckDraft, when: str) -> tuple[EventTyp
             f"The rows sent to {model.reference} have drifted{_columns(period)}, over {traffic}. {outcomes}",
         )
     if doubt:
-        return "failed", f"{model.reference} cannot be judged. Its {traffic} show no drift. {doubt}"
+        return "failed", f"{model.reference} cannot be judged. {traffic} show no drift. {doubt}"
     outcomes = _counted(period.labelled_rows, "outcome")
-    return "healthy", f"{model.reference} is healthy. Its {traffic} show no drift, and {outcomes} no decline."
+    return (
+        "healthy",
+        f"{model.reference} is healthy: {traffic} show no drift, and {outcomes} no fall in quality.",
+    )
 
 
 def failed_check(model: Version, error: OddsmithError, when: str) -> tuple[EventType, str]:

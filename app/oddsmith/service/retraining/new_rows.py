@@ -110,7 +110,9 @@ def _require_fair_outcomes(
     if traffic.is_complete:
         return
     reference = None if model.trained_on.open(attempt.database) else fallback_id
-    request = DriftRequest(model=model.id, reference=reference, **traffic.span.model_dump(by_alias=True))
+    request = DriftRequest(
+        model=model.id, reference=reference, **traffic.settled_span.model_dump(by_alias=True)
+    )
     if traffic.is_one_sided or draft_check(attempt, request).summary.periods[0].awaits_a_class:
         raise partial_outcomes_error()
 

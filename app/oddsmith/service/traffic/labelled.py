@@ -36,8 +36,10 @@ class LabelledTraffic:
     id_column: str | None
     span: TimeWindow
     """`span` is the shortest window that holds these rows."""
+    settled_span: TimeWindow
+    """This is the longest part of the span in which no labelled row was left out."""
     is_complete: bool
-    """`is_complete` is true if every prediction in the span has an outcome."""
+    """`is_complete` is true if these rows lie in stretches in which every prediction has an outcome."""
     warnings: list[DataWarning]
 
     def start_of_newest(self, rows: int) -> datetime:
@@ -72,7 +74,7 @@ def labelled_traffic(
 ) -> LabelledTraffic:
     """Gather the labelled traffic that these classifiers can score. An id that repeats keeps its last row.
 
-    The newest rows are left out for as long as some classes' outcomes are ahead of the others'.
+    Rows are left out for as long as some classes' outcomes are ahead of the others' around them.
     """
     features = [each.columns[column] for each in classifiers for column in each.used_columns]
     with attempt.database.read() as connection:
@@ -81,23 +83,30 @@ def labelled_traffic(
     dataset = draft.dataset
     labels = np.full(len(has_outcome), -1, np.int32)
     labels[has_outcome] = _codes(dataset.cells(dataset.names[-1]))
-    settled = has_outcome[has_outcome.argmax() : settled_rows(labels)]
-    count, is_complete = int(np.count_nonzero(settled)), bool(settled.all())
+    is_settled = settled_rows(labels)
+    is_complete, rows = bool(has_outcome[is_settled].all()), np.flatnonzero(is_settled[has_outcome])
     codes = ABOUT_TRAFFIC if is_complete else (*ABOUT_TRAFFIC, "partial_outcomes")
     warnings = [each for each in draft.table.warnings if each.code in codes]
-    if count < dataset.row_count:
+    if left_out := dataset.row_count - len(rows):
         message = (
-            f"The newest {dataset.row_count - count:,} labelled predictions were left out, since some "
-            "classes' outcomes seem to come later than the others'. They count once those are in."
+            f"{left_out:,} labelled predictions were left out, since around them the outcomes of some "
+            "classes seem to be still missing. They count once those are in."
         )
         warnings.append(DataWarning("unsettled_outcomes", message))
-    last_rows = np.zeros(count, np.int64)
-    np.maximum.at(last_rows, ids := _codes(dataset.cells(dataset.names[0])[:count]), np.arange(count))
+    ids, last_rows = _codes(dataset.cells(dataset.names[0])), np.zeros(dataset.row_count, np.int64)
+    np.maximum.at(last_rows, ids[rows], rows)
     is_kept = np.zeros(dataset.row_count, bool)
-    is_kept[last_rows[ids]] = True
+    is_kept[last_rows[ids[rows]]] = True
     times = dataset.cells(dataset.names[SERVED_AT_PLACE])
-    span = TimeWindow.model_validate({"from": times[0].as_py(), "before": times[count - 1].as_py() + _TICK})
-    return LabelledTraffic(dataset.only(is_kept), id_column, span, is_complete, warnings)
+    longest = max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=len)
+    spans = _span(times, rows), _span(times, longest)
+    return LabelledTraffic(dataset.only(is_kept), id_column, *spans, is_complete, warnings)
+
+
+def _span(times: pa.ChunkedArray, rows: Ints) -> TimeWindow:
+    return TimeWindow.model_validate(
+        {"from": times[rows[0]].as_py(), "before": times[rows[-1]].as_py() + _TICK}
+    )
 
 
 def _codes(cells: pa.ChunkedArray) -> Ints:

@@ -41,6 +41,8 @@ from oddsmith.service.web.dependencies import app_state
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 0.25
+# While the store reports no change, the settings are still read this often, since a report can be lost.
+_IDLE_REFRESH_SECONDS = 0.7
 FLUSH_SECONDS = 0.9
 COMPACT_SECONDS = 10
 ENCODING_SECONDS = 0.2
@@ -130,6 +132,7 @@ class Recorder:
         self._unwritten: deque[_UnwrittenBatch] = deque()
         self._pending_bytes = self._unwritten_bytes = self._dropped_rows = 0
         self._due_at, self._behind_at = 0.0, math.inf
+        self._changes_seen, self._refresh_at = 0, 0.0
         self._recent: dict[str, RecentRequests] = {}
         self._stored_versions: set[tuple[str, int]] = set()
         self._buffer_lock = threading.Lock()
@@ -142,7 +145,7 @@ class Recorder:
         with suppress(*UNAVAILABLE):
             self.refresh()
         with (
-            repeating(lambda _: self.refresh(), REFRESH_SECONDS),
+            repeating(lambda _: self._refresh_if_due(), REFRESH_SECONDS),
             repeating(lambda _: self._flush_if_due(), _POLL_SECONDS),
             repeating(lambda stop: compact(self._database, stop.is_set), COMPACT_SECONDS),
         ):
@@ -204,6 +207,12 @@ class Recorder:
                 self._behind_at = math.inf
             while self._unwritten:
                 self._write_some()
+
+    def _refresh_if_due(self) -> None:
+        changes, now = self._database.changes.count, monotonic()
+        if changes != self._changes_seen or now >= self._refresh_at:
+            self.refresh()
+            self._changes_seen, self._refresh_at = changes, now + _IDLE_REFRESH_SECONDS
 
     def _flush_if_due(self) -> None:
         if monotonic() >= self._due_at or self._pending_bytes > self._budget // 16:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -37,7 +38,7 @@ class RecordingSetting(NamedTuple):
     @classmethod
     def of(cls, row: sa.Row[*tuple[Any, ...]]) -> "RecordingSetting":
         *plain, further = row
-        return cls._make([*plain, _COLUMNS.validate_python(further) if further else ()])
+        return cls._make([*plain, _parsed_columns(further) if further else ()])
 
 
 class Day(NamedTuple):
@@ -49,9 +50,12 @@ class Day(NamedTuple):
 
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
-_SETTINGS = sa.select(*(recordings.c[field] for field in RecordingSetting._fields)).where(
-    recordings.c.name.is_not(None)
-)
+# Every serving process reads all the settings several times a second, so their JSON is parsed only once.
+_parsed_columns = lru_cache(10_000)(_COLUMNS.validate_json)
+_SETTINGS = sa.select(
+    *(recordings.c[field] for field in RecordingSetting._fields[:-1]),
+    sa.type_coerce(recordings.c.further_columns, sa.Text),
+).where(recordings.c.name.is_not(None))
 _COUNTS = [
     sa.func.coalesce(sa.func.sum(batches.c.row_count).filter(which), 0)
     for which in (batches.c.version != OUTCOMES, batches.c.version == OUTCOMES)
