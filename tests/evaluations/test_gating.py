@@ -111,7 +111,7 @@ def test_rows_in_groups_must_be_better_group_by_group(api, sets, name):
     )
     assert (alone["gate"]["passed"], grouped["gate"]["passed"]) == (True, True)
     p_values = [
-        float(each["gate"]["checks"][0]["detail"].split("p = ")[1].split(". ")[0])
+        float(each["gate"]["checks"][0]["detail"].split("p = ")[1].split()[0].rstrip("."))
         for each in (alone, grouped)
     ]
     assert p_values[0] < p_values[1]
