@@ -2,9 +2,9 @@ FROM python:3.13-slim AS build
 RUN python -m venv /opt/oddsmith
 ENV PATH=/opt/oddsmith/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
-# With both extras, so that one image gives the service and its cluster the very same releases.
-COPY requirements-cluster.txt requirements-text.txt ./
-RUN pip install -r requirements-cluster.txt -r requirements-text.txt
+# With the service's three extras, so that one image gives the service and its cluster the very same releases.
+COPY requirements-cluster.txt requirements-export.txt requirements-text.txt ./
+RUN pip install -r requirements-cluster.txt -r requirements-export.txt -r requirements-text.txt
 COPY . .
 RUN pip install --no-deps . && pip uninstall --yes pip
 

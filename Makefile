@@ -4,7 +4,7 @@ IS_SUPPORTED := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] not in "
 PYTHON ?= $(shell for each in python3 $(VERSIONS:%=python%); do $$each $(IS_SUPPORTED) 2>/dev/null && break; done; echo $$each)
 VENV ?= .venv
 BIN := $(VENV)/bin
-# `make run` installs only what serving needs; the other targets add the tools.
+# `make run` installs only what serving and exporting need; the other targets add the tools.
 RUNTIME := $(VENV)/.runtime-installed
 TEXT := $(VENV)/.text-installed
 TOOLS := $(VENV)/.tools-installed
@@ -43,9 +43,10 @@ format: $(TOOLS)
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS)
 requirements: $(BIN)/uv
 	$(PIN) pyproject.toml -o requirements.txt
-	$(PIN) pyproject.toml --extra cluster --constraint requirements.txt -o requirements-cluster.txt
-	$(PIN) pyproject.toml --extra text --constraint requirements-cluster.txt -o requirements-text.txt
-	$(PIN) --group dev --constraint requirements-cluster.txt --constraint requirements-text.txt -o requirements-dev.txt
+	$(PIN) pyproject.toml --extra export --constraint requirements.txt -o requirements-export.txt
+	$(PIN) pyproject.toml --extra cluster --constraint requirements-export.txt -o requirements-cluster.txt
+	$(PIN) pyproject.toml --extra text --constraint requirements-cluster.txt --constraint requirements-export.txt -o requirements-text.txt
+	$(PIN) --group dev --constraint requirements-export.txt --constraint requirements-cluster.txt --constraint requirements-text.txt -o requirements-dev.txt
 	$(PIN) --group clients -o requirements-clients.txt
 
 $(BIN)/pip:
@@ -55,8 +56,8 @@ $(BIN)/pip:
 $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-$(RUNTIME): pyproject.toml requirements.txt | $(BIN)/pip
-	$(BIN)/pip install --disable-pip-version-check -r requirements.txt -e .
+$(RUNTIME): pyproject.toml requirements-export.txt | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check -r requirements-export.txt -e .
 	touch $@
 
 $(TEXT): $(RUNTIME) requirements-text.txt
