@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from oddsmith_client._cells import column_name
 from oddsmith_client._errors import warn
@@ -130,9 +130,18 @@ class ModelOperations(Operations):
         return await self._session.listed(path_of("models", model) + "/coefficients", {}, limit)
 
     @operation
-    async def export_model(self, model: Ref, path: str | PathLike[str]) -> None:
-        """Write the file that `import_model` and `oddsmith.load` read."""
-        reply = await self._session.send("GET", path_of("models", model) + "/export")
+    async def export_model(
+        self,
+        model: Ref,
+        path: str | PathLike[str],
+        *,
+        format: Literal["json", "sql", "onnx"] | None = None,
+        table: str | None = None,
+        dialect: str | None = None,
+    ) -> None:
+        """Write a model as JSON, which `import_model` and `oddsmith.load` read, or as SQL or ONNX."""
+        query = {"format": format, "table": table, "dialect": dialect}
+        reply = await self._session.send("GET", path_of("models", model) + "/export", query=query)
         Path(path).expanduser().write_bytes(reply.content)
 
     @operation

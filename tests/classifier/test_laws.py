@@ -3,6 +3,7 @@
 A law that takes a `seed` tries each family and setting on its own random table. LAW_TABLES asks for more.
 """
 
+import json
 import os
 import zlib
 from functools import cache
@@ -23,8 +24,10 @@ from oddsmith.classifier.retraining import retrain
 from oddsmith.classifier.terms.registry import FamilyName
 from oddsmith.classifier.updating import update
 from oddsmith.engine.progress import no_progress
+from oddsmith.errors import InvalidInputError
 from oddsmith.service.models.schemas import Distributions
 from tests.classifier import tables
+from tests.classifier.engines import ENGINES, assert_same_answers
 from tests.classifier.tables import (
     LR,
     NB,
@@ -336,3 +339,21 @@ def test_the_columns_shifts_add_up_to_that_of_the_mean_log_odds(family, setting,
     expected = np.array([mean_log_odds(after[period::2]) for period in (0, 1)]) - mean_log_odds(before)
     assert moved.scores.shift == close(expected)
     assert sum(each.shift for each in moved.columns.values()) == close(expected)
+
+
+@pytest.mark.slow
+@every_family
+@every_setting
+@pytest.mark.parametrize("engine", ENGINES)
+def test_sql_and_onnx_give_the_same_answers_or_name_the_column_that_stops_them(family, setting, seed, engine):
+    model = train(mixed(seed, classes=2 + seed % 2), **recipe(family, setting))
+    rows = mixed(seed + 1)[list(FAMILIES[family])].replace({"kind": {"k0": "unseen"}})
+    if "vector" in rows:
+        rows["vector"] = rows.vector.map(json.loads, "ignore")
+    for name in rows.select_dtypes("number"):
+        rows.loc[rows.sample(3, random_state=seed).index, name] = [0, 1000, 1e9]
+    if stops := [name for name in rows if name == "text" or (name == "vector" and engine != "onnx")]:
+        with pytest.raises(InvalidInputError, match=f'"{stops[0]}".*exclude'):
+            assert_same_answers(model, rows, engine)
+    else:
+        assert_same_answers(model, rows, engine)

@@ -18,9 +18,9 @@ from oddsmith.engine.statistics.base import ArrayReader, Arrays
 
 Method: TypeAlias = Literal["sigmoid", "isotonic", "temperature"]
 
-_ISOTONIC_MARGIN = 1e-6
+ISOTONIC_MARGIN = 1e-6
 # Unsmoothed models give infinite log-odds, which no curve can be fitted through.
-_MAX_LOG_ODDS = 1e5
+MAX_LOG_ODDS = 1e5
 # These knots trace the logistic function, and so leave a class's odds unchanged up to the margin.
 _UNCHANGED_KNOTS = np.array([np.linspace(-14, 14, 281), special.expit(np.linspace(-14, 14, 281))])
 
@@ -46,7 +46,7 @@ class Temperature:
         """
         if len(np.unique(labels)) < 2:
             return cls(1.0)
-        scores = np.maximum(log_posteriors, -_MAX_LOG_ODDS)
+        scores = np.maximum(log_posteriors, -MAX_LOG_ODDS)
         # Label smoothing, towards each row's best rival: faultless folds would give an infinite factor.
         own = np.arange(len(scores))[:, None] == labels
         smoothing = 1 / (weights.sum() + 2)
@@ -66,7 +66,7 @@ class Temperature:
 
     def apply(self, log_posteriors: Floats) -> Floats:
         """Return the scaled (classes, rows) scores, which are not yet normalised."""
-        return np.maximum(log_posteriors, -_MAX_LOG_ODDS) * self.factor
+        return np.maximum(log_posteriors, -MAX_LOG_ODDS) * self.factor
 
     def save(self) -> Arrays:
         return {"factor": np.array([self.factor])}
@@ -131,8 +131,8 @@ class Isotonic:
         probabilities = np.array([np.interp(odds, *knots) for odds, knots in pairs])
         if len(probabilities) == 1:
             probabilities = np.concatenate([1 - probabilities, probabilities])
-        shares = np.exp(log_normalise(np.log(np.maximum(probabilities, _ISOTONIC_MARGIN**2))))
-        return np.log(_ISOTONIC_MARGIN + shares * (1 - len(shares) * _ISOTONIC_MARGIN))
+        shares = np.exp(log_normalise(np.log(np.maximum(probabilities, ISOTONIC_MARGIN**2))))
+        return np.log(ISOTONIC_MARGIN + shares * (1 - len(shares) * ISOTONIC_MARGIN))
 
     def save(self) -> Arrays:
         return {f"knots_{curve}": knots for curve, knots in enumerate(self.knots)}
@@ -158,7 +158,7 @@ def _curves(classes: int) -> range:
 
 def _curve_inputs(log_posteriors: Floats) -> Floats:
     odds = np.array([log_odds(log_posteriors, label) for label in _curves(len(log_posteriors))])
-    bounded: Floats = np.clip(odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    bounded: Floats = np.clip(odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)
     return bounded
 
 

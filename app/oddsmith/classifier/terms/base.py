@@ -13,6 +13,9 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny
 
 from oddsmith.classifier.readers.base import Reader
+from oddsmith.classifier.terms.pieces import (
+    Piece,
+)
 from oddsmith.classifier.terms.shapes import Shape, Surface
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs
@@ -218,6 +221,10 @@ class Feature(ABC, Generic[ReaderType, Encoded, Statistics]):
     @abstractmethod
     def shapes(self) -> Iterator[Shape | Surface]:
         """Yield the effect curve of each column or pair, with the training rows' distribution."""
+
+    @abstractmethod
+    def pieces(self) -> Sequence[Piece] | None:
+        """Return the exact formula of the effect, for SQL and ONNX, or None if the feature reads text."""
 
     @abstractmethod
     def varies(self, *, missing_is_evidence: bool) -> bool:

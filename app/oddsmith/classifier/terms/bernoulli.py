@@ -16,6 +16,11 @@ from oddsmith.classifier.terms.base import Term
 from oddsmith.classifier.terms.categorical import CategoricalFamily
 from oddsmith.classifier.terms.family import Family, LearnerTraits, unsuitable_family
 from oddsmith.classifier.terms.numbers import NumberDistribution, NumberFeature, NumberTerm
+from oddsmith.classifier.terms.pieces import (
+    BinAxis,
+    Piece,
+    TablePiece,
+)
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.classifier.terms.words import WordFamily, WordFeature, WordTerm
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity, smoothed_share, times_log
@@ -140,7 +145,17 @@ class Bernoulli(NumberFeature):
     ignores_constants: ClassVar[bool] = False
 
     def encode(self, data: Floats) -> Floats:
-        return np.where(np.isnan(data), np.nan, data > max(float32_forms(self.term.threshold)))
+        return np.where(np.isnan(data), np.nan, data > self._edge)
+
+    @cached_property
+    def _edge(self) -> float:
+        return max(float32_forms(self.term.threshold))
+
+    def pieces(self) -> list[Piece]:
+        by_column = zip(self.reader.columns, self.scores_at(0, 1, math.nan), strict=True)
+        return [
+            TablePiece((BinAxis(column, np.array([self._edge])),), scores) for column, scores in by_column
+        ]
 
     def decode(self, encoded: Floats, random: np.random.Generator) -> Floats:
         return self._off_and_on[encoded.astype(np.intp)]

@@ -13,6 +13,11 @@ from oddsmith.classifier.terms.base import CellCheck, Term, range_check
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.gaussian import GaussianFamily
 from oddsmith.classifier.terms.levels import LevelFeature, LevelTerm
+from oddsmith.classifier.terms.pieces import (
+    BinAxis,
+    Piece,
+    TablePiece,
+)
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import MISSING, OneHot
@@ -135,6 +140,14 @@ class Binned(LevelFeature[NumberReader]):
                 rows[1:].repeat(2) / 2,
                 np.column_stack([np.zeros(len(nodes)), rows[1:]]).ravel(),
             )
+
+    def pieces(self) -> list[Piece]:
+        return [
+            TablePiece((BinAxis(column, bins.edges),), np.roll(scores, -1, axis=0))
+            for column, bins, (_, scores, _) in zip(
+                self.reader.columns, self.bins, self._by_column(), strict=True
+            )
+        ]
 
     def cell_checks(self) -> list[CellCheck]:
         return [range_check(self.reader, *self.ranges())]

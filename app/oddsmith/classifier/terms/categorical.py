@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, cast
 
 import numpy as np
 
@@ -11,9 +11,15 @@ from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.terms.base import CellCheck, Term, VocabularyFeature
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.levels import LevelFeature, LevelTerm
+from oddsmith.classifier.terms.pieces import (
+    LevelAxis,
+    Piece,
+    TablePiece,
+)
 from oddsmith.classifier.terms.shapes import LevelShape, Shape
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import MISSING, UNSEEN, OneHot
+from oddsmith.engine.effects import LevelEffect
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
 
@@ -48,6 +54,13 @@ class Categorical(LevelFeature[LevelReader], VocabularyFeature):
     def shapes(self) -> Iterator[Shape]:
         for (name, scores, rows), levels in zip(self._by_column(), self.reader.levels, strict=True):
             yield LevelShape(name, scores[1:], scores[0], float(rows[0]), levels, rows[1:])
+
+    def pieces(self) -> list[Piece]:
+        tables = np.split(cast(LevelEffect, self.effect).table, self.one_hot.starts[1:])
+        return [
+            TablePiece((LevelAxis(column, levels, np.arange(len(scores))),), scores)
+            for column, levels, scores in zip(self.reader.columns, self.reader.levels, tables, strict=True)
+        ]
 
     def cell_checks(self) -> list[CellCheck]:
         fault = "was not seen in training, and gives no evidence"

@@ -37,6 +37,9 @@ class Embedding(Vector):
         """Drop the two rows of flags that the reader puts after the dimensions."""
         return data[:-2].astype(np.float64)
 
+    def pieces(self) -> None:
+        return None
+
     def constant_columns(self) -> dict[str, bool]:
         return {}
 

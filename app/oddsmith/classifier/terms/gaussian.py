@@ -11,6 +11,10 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.terms.base import Term
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.numbers import NumberDistribution, NumberFeature, NumberTerm
+from oddsmith.classifier.terms.pieces import (
+    ParabolaPiece,
+    Piece,
+)
 from oddsmith.engine.arrays import Floats, Ints, sum_in_order, tiles
 from oddsmith.engine.effects import FAR
 from oddsmith.engine.statistics.moments import Moments
@@ -112,6 +116,25 @@ class GaussianDistribution(NumberDistribution):
             margins = alone.margins(numbers, classes, np.full_like(classes, alone.inverse_width.argmin()))
             scores[column][:, is_far[column]] = margins - alone.log_densities(alone.centre)[0]
         return scores
+
+    @np.errstate(invalid="ignore")
+    def pieces(self, column: Column, own: slice) -> list[Piece]:
+        """Count each class's log-density from that of the widest, so that a huge x cannot drown the means.
+
+        The widest class has z' = r z + d, where r ≤ 1 is the ratio of the inverse widths, and d is z' at this
+        class's mean. So peak - z² - (peak' - z'²) = (peak - peak' + d²) + 2 r d z + (r² - 1) z².
+        """
+        mean, inverse_width, peak = (each[own, :, 0] for each in (self.mean, self.inverse_width, self.peak))
+        widest = inverse_width.argmin(axis=1, keepdims=True)
+        its_mean, its_inverse_width, its_peak = (
+            np.take_along_axis(each, widest, 1) for each in (mean, inverse_width, peak)
+        )
+        shift = (mean - its_mean) * its_inverse_width
+        is_as_wide = inverse_width - its_inverse_width <= _ROUNDING * inverse_width
+        ratio = np.where(is_as_wide, 1, its_inverse_width / inverse_width)
+        shift = np.where(is_as_wide & (np.abs(shift) <= _ROUNDING), 0, shift)
+        powers = np.array([peak - its_peak + shift**2, 2 * ratio * shift, ratio**2 - 1])
+        return [ParabolaPiece(column, mean, inverse_width, powers)]
 
     def parameters(self) -> dict[str, Floats]:
         return {"mean": self.mean, "std": self.deviation}

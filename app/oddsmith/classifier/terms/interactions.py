@@ -16,6 +16,10 @@ from scipy import sparse
 
 from oddsmith.classifier.readers.mixed import MixedReader
 from oddsmith.classifier.terms.base import MISSING_LEVEL, CoefficientName, Contributor, Term
+from oddsmith.classifier.terms.pieces import (
+    Axis,
+    LevelAxis,
+)
 from oddsmith.classifier.terms.shapes import LevelShape, Shape, Surface, SurfaceAxis, Value
 from oddsmith.classifier.terms.splines import GridFeature, spline_shape
 from oddsmith.engine.arrays import Floats, Ints, largest
@@ -112,6 +116,11 @@ class Interactions(GridFeature[MixedReader]):
     @property
     def axis_knots(self) -> list[Knots | None]:
         return [*self.knots.columns, *[None] * len(self.reader.levels.columns)]
+
+    @property
+    def axes(self) -> list[Axis]:
+        categories = self.reader.levels
+        return [*super().axes, *map(LevelAxis, categories.columns, categories.levels, self._slots_by_column)]
 
     def coefficient_names(self, *, drop_first: bool = False) -> tuple[Ints, list[CoefficientName]]:
         indices, names = [], []

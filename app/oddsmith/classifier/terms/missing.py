@@ -11,6 +11,11 @@ from oddsmith.classifier.terms.base import AnyTerm, CoefficientName, Term
 from oddsmith.classifier.terms.bernoulli import BernoulliDistribution
 from oddsmith.classifier.terms.generative import Cells, ParameterSet
 from oddsmith.classifier.terms.numbers import NumberFeature
+from oddsmith.classifier.terms.pieces import (
+    BinAxis,
+    Piece,
+    TablePiece,
+)
 from oddsmith.classifier.terms.shapes import Shape
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.effects import LinearEffect
@@ -45,6 +50,10 @@ class MissingIndicator(NumberFeature):
         scores = effect.by_column(np.tile([0.0, 1.0], (len(self.term.columns), 1)))
         for name, (present, missing) in zip(self.term.columns, scores.transpose(0, 2, 1), strict=True):
             yield Shape(name, np.empty((0, len(present))), missing - present, 0)
+
+    def pieces(self) -> list[Piece]:
+        by_column = zip(self.reader.columns, self.scores_at(0, 1), strict=True)
+        return [TablePiece((BinAxis(column),), scores) for column, scores in by_column]
 
     def sample(self, label: int, count: int, random: np.random.Generator, earlier: Cells) -> Cells:
         """Blank some of the cells that the columns' main effects have drawn."""

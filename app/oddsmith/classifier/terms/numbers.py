@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -13,6 +13,12 @@ import numpy as np
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.classifier.terms.base import CellCheck, CoefficientName, Term, range_check, weights_named
 from oddsmith.classifier.terms.generative import Distribution, GenerativeFeature, ParameterSet
+from oddsmith.classifier.terms.pieces import (
+    BinAxis,
+    LinePiece,
+    Piece,
+    TablePiece,
+)
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.engine.arrays import Floats, Ints, by_tiles, divide_or_zero, sum_in_order, tiles
 from oddsmith.engine.effects import Coefficients, LinearEffect
@@ -20,6 +26,7 @@ from oddsmith.engine.logistic.blocks import NumberBlock
 from oddsmith.engine.statistics.base import ArrayReader, Arrays
 from oddsmith.engine.statistics.grouping import Grouping
 from oddsmith.engine.statistics.moments import Moments
+from oddsmith.tabular.schema import Column
 
 # These Gauss-Hermite points and weights are exact for the variance of a quadratic in a normal variable.
 _QUADRATURE = ((-math.sqrt(3), 1 / 6), (0.0, 2 / 3), (math.sqrt(3), 1 / 6))
@@ -57,6 +64,21 @@ class NumberDistribution(Distribution[Floats]):
     @abstractmethod
     def sample(self, label: int, count: int, random: np.random.Generator) -> Floats:
         """Draw (columns, count) numbers from one class."""
+
+    def pieces(self, column: Column, own: slice) -> Sequence[Piece]:
+        """Return the log-densities of the column whose parameters are at `own`, as an exact formula.
+
+        This default is for log-densities that differ between classes by a straight line. A slope of minus
+        infinity rules its class out for any number above 0.
+        """
+        weights = cast(Coefficients, self.coefficients()).weights[own]
+        at_zero, none = (
+            self.log_densities(np.zeros((len(self.centre), 1, 1)))[own.start, :, 0],
+            np.zeros(weights.shape[1]),
+        )
+        ruled_out = np.array([none, np.where(np.isinf(weights[0]), -np.inf, 0), none])
+        line = LinePiece(column, np.zeros(1), np.where(np.isinf(weights), 0, weights), at_zero, none)
+        return [line, TablePiece((BinAxis(column, np.zeros(1)),), ruled_out)]
 
     def coefficients(self) -> Coefficients | None:
         """Return None, unless a subclass's log-densities differ between classes by a straight line in x."""
@@ -159,6 +181,26 @@ class NumberFeature(GenerativeFeature[Reader, Floats, Moments]):
         names += [CoefficientName.for_missing(self.term.columns[column]) for column in incomplete]
         weights = np.concatenate([found.weights[indices], found.if_missing[incomplete]])
         return names, Coefficients(weights, found.offset)
+
+    def pieces(self) -> Sequence[Piece] | None:
+        effect, pieces = self.effect, list[Piece]()
+        for at, column in enumerate(self.reader.columns):
+            own = slice(at, at + (column.dimensions or 1))
+            if isinstance(effect, LinearEffect):
+                slopes, none = effect.slopes[own] / effect.scale[own], np.zeros(effect.slopes.shape[1])
+                pieces.append(LinePiece(column, effect.centre[own, 0], slopes, none, effect.if_missing[at]))
+            else:
+                pieces += cast(NumberDistribution, effect).pieces(column, own)
+        return pieces
+
+    def scores_at(self, *encoded: float) -> Floats:
+        """Return the (columns, values, classes) scores that each column gives to these encoded values."""
+        values = np.tile(encoded, (len(self.term.columns), 1))
+        if not isinstance(self.effect, NumberDistribution):
+            return self.effect.by_column(values).transpose(0, 2, 1)
+        with np.errstate(all="ignore"):
+            scores = np.where(np.isnan(values[:, None]), 0, self.effect.log_densities(values[:, None]))
+        return scores.transpose(0, 2, 1)
 
     def column_of(self, index: int) -> str:
         return self.term.columns[index]

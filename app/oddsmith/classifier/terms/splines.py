@@ -11,6 +11,12 @@ import numpy as np
 
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.terms.base import CellCheck, CoefficientName, Feature, ReaderType, Term, range_check
+from oddsmith.classifier.terms.pieces import (
+    Axis,
+    KnotAxis,
+    Piece,
+    TablePiece,
+)
 from oddsmith.classifier.terms.shapes import NumberShape
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.grid import Grid, GridLocation, quadrature, rows_by_slot
@@ -41,6 +47,19 @@ class GridFeature(Feature[ReaderType, GridLocation, Counts]):
     @property
     @abstractmethod
     def grid(self) -> Grid: ...
+
+    @property
+    def axes(self) -> list[Axis]:
+        """Describe the grid's axes. Those of the numbers come first."""
+        return [
+            KnotAxis(column, knots.values)
+            for column, knots in zip(self.reader.columns, self.knots.columns, strict=False)
+        ]
+
+    def pieces(self) -> list[Piece]:
+        axes, tables = self.axes, self.grid.tables(cast(SplineEffect, self.effect).table)
+        by_table = zip(self.grid.axes.T.tolist(), tables, strict=True)
+        return [TablePiece(tuple(axes[at] for at in own), scores) for own, scores in by_table]
 
     @property
     def is_stateful(self) -> bool:

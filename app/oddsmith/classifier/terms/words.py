@@ -131,6 +131,9 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
             self.statistics.words.totals() > 0 if self.is_stateful else self.is_frequent(self.frequencies())
         )
 
+    def pieces(self) -> None:
+        return None
+
     def block(self) -> WordBlock:
         return WordBlock(self.known())
 

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import Example
 
 from oddsmith.classifier.inspection.generative import distributions, sample
-from oddsmith.classifier.persistence.serialising import ExportedModel, export
+from oddsmith.classifier.persistence.serialising import ExportedModel
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.references import is_name
@@ -20,6 +20,7 @@ from oddsmith.service.jobs.attempt import RefPayload, extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.models import inspecting, store
 from oddsmith.service.models.cache import Models
+from oddsmith.service.models.exporting import ONNX_TYPE, SQL_TYPE, ExportOptions, export_reply
 from oddsmith.service.models.history import Occasion
 from oddsmith.service.models.jobs import IMPORT, TRAIN, UPDATE
 from oddsmith.service.models.promotion import PromotionEvidence, promote_stored
@@ -43,7 +44,7 @@ from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilt
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
 from oddsmith.service.web.schemas import WarningReply
-from oddsmith.service.web.uploads import stream_file
+from oddsmith.service.web.uploads import BINARY, stream_file
 
 router = make_router("/models", "models")
 
@@ -235,8 +236,15 @@ def sample_model(model: ServedModel, request: Annotated[SampleRequest, example(c
     return Sample(rows=sample(model.classifier, request.count, request.label, request.seed))
 
 
-@router.get("/{ref}/export", response_model=ExportedModel)
+@router.get(
+    "/{ref}/export",
+    response_model=ExportedModel,
+    responses={200: {"content": {SQL_TYPE: {"schema": {"type": "string"}}, ONNX_TYPE: {"schema": BINARY}}}},
+)
 @heavy_read
-def export_model(model: ServedModel) -> Response:
-    """Download a model as one JSON document, for `POST /models/import` or `oddsmith.load`."""
-    return Response(export(model.classifier), media_type="application/json")
+def export_model(model: ServedModel, options: Annotated[ExportOptions, Query()]) -> Response:
+    """Download a model: as one JSON document, as an SQL query, or as an ONNX graph.
+
+    A model that reads text can only be JSON.
+    """
+    return export_reply(model.classifier, options)
