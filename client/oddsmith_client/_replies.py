@@ -61,7 +61,8 @@ class Gate(Reply):
     not_promoted: str | None
     held_back: list[str]
     evaluation: str | None = field(repr=False)
-    """A retraining's gate has the id of its test here."""
+    """A retraining's gate has the id of its test here, and the number of its test rows in `row_count`."""
+    row_count: int | None = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Evaluation(Resource):
     target: str
     row_count: int
     dataset: str | None = field(repr=False)
+    traffic: Json | None = field(repr=False)
     model: str | None = field(repr=False)
     classes: list[str] = field(repr=False)
     positive_class: str | None = field(repr=False)

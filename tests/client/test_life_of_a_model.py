@@ -217,8 +217,8 @@ def test_a_model_that_looks_after_itself(client, model, loans, name):
     assert client.start_recording(
         name, id_column="loan", columns=["shop"], types={"shop": "category"}
     ).columns == ["shop"]
-    monitor = client.start_monitor(model, retrain="on_alarm", gate={"against": model, "require": "better"})
-    assert (monitor.gate["against"], monitor.last_run_at) == (model.id, None)
+    monitor = client.start_monitor(model, retrain="on_alarm", gate={"min": {"auc": 0.6}})
+    assert (monitor.gate["require"], monitor.last_run_at) == ("better", None)
     later = loans.assign(debt=-loans.debt - 0.0001, loan=range(300), shop="north")
     client.predict(name, later[:5].drop(columns="outcome"), record=False)
     client.predict(name, later.drop(columns="outcome"))

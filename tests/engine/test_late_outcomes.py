@@ -53,6 +53,12 @@ def test_a_change_in_the_world_loses_no_row():
     assert (labels[~settled_rows(labels)] < 0).all()
 
 
+def test_a_change_that_the_few_missing_outcomes_cannot_explain_loses_no_row():
+    is_new = AGES < 3000
+    labels = outcomes(0, (after(0), after(0)), np.where(is_new, 0.5, 0.05), np.where(is_new, 0.95, 1))
+    assert (labels[~settled_rows(labels)] < 0).all()
+
+
 @pytest.mark.parametrize("lost", [(0, 1), (0,)])
 def test_the_rows_after_an_outage_count_though_the_world_has_changed(lost):
     labels = outcomes(0, (after(0), after(0)), share=np.where(AGES < 3000, 0.5, 0.05))

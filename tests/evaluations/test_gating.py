@@ -4,6 +4,7 @@ from functools import partial
 from itertools import count
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.evaluations.asking import values
@@ -89,6 +90,22 @@ def test_it_wins_where_only_the_others_log_loss_is_infinite(api, sets, name):
     rival, model = train(api, name, sets["good"]), train(api, name, wider)
     assert gated(api, model, test, against=rival, require="better")["gate"]["passed"]
     assert not gated(api, rival, test, against=model)["gate"]["passed"]
+
+
+def test_a_stray_label_does_not_make_a_useless_model_the_better_one(api, sets, name):
+    def with_a_stray(dataset):
+        rows = pd.DataFrame(api.get(f"/datasets/{dataset}/rows", limit=10_000)["items"])
+        return rows.assign(kind=["pending", *rows.kind[1:]])
+
+    test = with_a_stray(sets["test"])
+    rival, model = (
+        train(api, name, sets["good"]),
+        train(api, name, api.upload(with_a_stray(sets["random"]))["id"]),
+    )
+    (check,) = gated(api, model, api.upload(test)["id"], against=rival)["gate"]["checks"]
+    known = values(api.post("/evaluations/test", model=rival, dataset=api.upload(test[1:])["id"]))["log_loss"]
+    capped = (known * (len(test) - 1) + np.log(api.get(f"/models/{rival}")["row_count"] + 2)) / len(test)
+    assert (check["passed"], f"against {capped:.6g}" in check["detail"]) == (False, True)
 
 
 def test_both_are_measured_on_this_models_positive_class(api, sets, name):

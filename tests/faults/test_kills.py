@@ -114,4 +114,4 @@ def test_a_monitors_run_resumes_and_promotes_once(backend, database):
         stored = {each["id"] for kind in kinds for each in api.get(f"/{kind}", limit=10_000)["items"]}
         assert len(stored) == 6 * ROUNDS
         assert stored == lasting_content(database.url)
-    print(f"Runs that were interrupted: {interrupted(database)}")
+    assert interrupted(database)["monitor"]

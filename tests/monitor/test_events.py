@@ -127,13 +127,14 @@ def test_an_event_is_signed_and_sent_until_it_is_taken_and_no_redirect_is_follow
 def test_the_wait_doubles_and_a_refused_event_does_not_block_the_next(database):
     add(database, "refused", "next")
     with receiver(400, 400, 400) as (url, received):
-        for _ in range(3):
+        for wait in (1, 2, 4):
             began = time.time()
             send(database, url)
+            with database.read() as connection:
+                due = connection.scalar(sa.select(events.c.send_at).where(events.c.text == "refused"))
+            assert began - 0.1 < due - wait < time.time() + 0.1
         webhook.send_due(database, Settings(webhook_url=url), threading.Event())
     assert texts(received)[:4] == ["refused"] * 3 + ["next"]
-    with database.read() as connection:
-        assert connection.scalar(sa.select(sa.func.max(events.c.send_at))) > began + 3.9
 
 
 def test_what_waits_is_bounded_in_count_and_age(database, monkeypatch):

@@ -42,7 +42,12 @@ def test_a_row_that_the_dataset_has_is_replaced_but_a_subjects_rows_are_not(api,
     past.loc[:4, "ref"] = "repeated"
     life.deploy(past)
     life.live_through(pd.concat([past[4:14], life.applicants(20)]).drop(columns="note"))
-    assert [life.retrain(traffic={})["row_count"] for _ in range(2)] == [121, 121]
+    first, second = life.retrain(traffic={}), life.retrain(traffic={})
+    assert (first["row_count"], second["row_count"]) == (121, 121)
+    assert (
+        "the ids of 9 of" in {each["code"]: each["message"] for each in first["warnings"]}["ids_in_dataset"]
+    )
+    assert "ids_in_dataset" not in codes(second)
     assert life.rows().note.count() == 100
     appended = api.finish(
         api.http.post(f"/datasets/{life.name}/append", content=past[50:52].to_csv(index=False))
@@ -110,6 +115,50 @@ def test_a_gate_counts_rows_that_are_alike_and_goes_by_the_time_column(api, life
     assert {each["cells"]["ref"] for each in listed} == set(now.ref[80:])
 
 
+@slow
+def test_older_traffic_that_comes_second_still_stands_first(api, life):
+    life.deploy(life.applicants(60), {"half_life": 500})
+    now = life.live_through(life.applicants(40))
+    traffic = life.rows(api.post(f"{life.path}/traffic")["id"])
+    assert life.retrain(traffic={"from": traffic.served_at[20]})["row_count"] == 80  # a part of one request
+    assert life.retrain(traffic={})["recipe"]["half_life"] == 500  # too few rows to choose another
+    assert life.rows().ref[60:].tolist() == now.ref.tolist()
+
+
+@slow
+@pytest.mark.parametrize(("count", "classes"), [(4, 2), (40, 3)])
+def test_behind_a_gate_a_new_label_needs_five_outcomes(life, count, classes):
+    life.deploy(life.applicants(300))
+    now = life.applicants(1000, slope=-2)
+    now.loc[np.linspace(0, 999, count, dtype=int), "y"] = "pending"
+    life.live_through(now)
+    model = life.retrain(traffic={}, gate={"require": "better"})
+    assert (model["live"], len(model["classes"])) == (True, classes)
+    assert ("4 in all" if classes == 2 else "predicts a class that") in life.events()[-1]["text"]
+
+
+@slow
+def test_outcomes_under_the_wrong_ids_promote_nothing(life):
+    life.deploy(life.applicants(1000))
+    now = life.applicants(1500)
+    life.tell(life.predict(now), now.y[::-1])
+    model = life.retrain(traffic={}, gate={"require": "better"})
+    assert (model["gate"]["passed"], model["held_back"], life.live) == (True, ["no_skill_shown"], 1)
+
+
+@slow
+def test_a_burst_of_a_few_classes_promotes_nothing(life):
+    def topics(rows, count):
+        topic = np.arange(rows) % count
+        made = life.applicants(rows)
+        return made.assign(x=made.x + topic, y=[f"topic {each}" for each in topic])
+
+    life.deploy(topics(1000, 10), {"algorithm": NB})
+    life.live_through(topics(500, 2))
+    model = life.retrain(traffic={}, gate={"require": "better"})
+    assert (model["gate"]["passed"], model["held_back"], life.live) == (True, ["few_classes_tested"], 1)
+
+
 def test_a_retraining_that_is_refused_changes_nothing(api, life):
     life.deploy(life.applicants(100))
     path = f"{life.path}/retrain"
@@ -117,13 +166,13 @@ def test_a_retraining_that_is_refused_changes_nothing(api, life):
     assert "0 labelled rows" in api.refused(path, gate={})
     life.live_through(life.applicants(100).assign(y="sweet"))
     assert "commonest class" in api.refused(path, traffic={}, gate={})
-    for gate in (
-        {"min": {"auc": 0}},
-        {"min": {"accuracy": 95}},
-        {"metric": "luck"},
-        {"against": "spam-demo"},
+    for gate, fault in (
+        ({"min": {"auc": 0}}, "every model meets"),
+        ({"min": {"accuracy": 95}}, "not a percentage"),
+        ({"metric": "luck"}, "no metric"),
+        ({"against": "spam-demo"}, "one target"),
     ):
-        api.refused(path, traffic={}, gate=gate)
+        assert fault in api.refused(path, traffic={}, gate=gate)
     assert "could stop nothing" in api.refused(path, traffic={}, gate={}, promote=True)
     assert (life.versions("datasets"), life.versions("models")) == ([1], [1])
 

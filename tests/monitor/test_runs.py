@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.classifier.tables import records
-from tests.service import problem
+from tests.service import eventually, problem
 from tests.telemetry.exposition import samples
 
 slow = pytest.mark.slow
@@ -23,7 +23,7 @@ def test_its_settings_are_checked_and_it_ends_with_its_recording_or_name(api, li
     assert monitor["gate"]["require"] == "better"
     due = datetime.fromisoformat(monitor["next_run_at"]) - datetime.now(UTC)
     assert timedelta(hours=23) < due <= timedelta(days=1)
-    gates = {"min": {"auc": 0}}, {"max": {"error": 7}}, {"against": "spam-demo"}
+    gates = {"min": {"auc": 0}}, {"max": {"error": 7}}, {"against": f"{life.name}@1"}
     for body in (
         {"every_seconds": 0.5},
         {"window_days": 0},
@@ -107,6 +107,14 @@ def test_without_outcomes_a_model_is_not_called_healthy(life, retrain):
 
 
 @slow
+def test_a_few_outcomes_do_not_make_a_model_healthy(life):
+    life.deploy(life.applicants(200))
+    life.put("monitor")
+    life.live_through(life.applicants(2))
+    assert "only 2 outcomes" in life.run()["failed"]["text"]
+
+
+@slow
 def test_outcomes_of_one_class_are_judged_where_the_others_have_settled(life):
     life.deploy(life.applicants(2000, intercept=-3))
     life.put("monitor", retrain="always")
@@ -179,10 +187,33 @@ def test_it_clears_away_its_own_failures_and_nothing_that_a_person_used(api, lif
     fail()
     api.post("/evaluations/cross-validation", dataset=life.name, target="y", algorithm="naive_bayes")
     fail()  # and only the dataset of 7 is used.
+    api.post(f"{life.path}@8/score", dataset=f"{life.name}@1")  # Version 8 scores a dataset,
     fail()
-    assert (life.versions("models"), life.versions("datasets")) == ([1, 4, 5, 6, 9], [1, 4, 5, 6, 7, 9])
+    api.post(f"/datasets/{life.name}/select", where={"x": {"ge": 0}})  # rows are selected from that of 9,
+    last = fail()
+    api.http.delete(f"{life.path}@10")  # and a person deletes 10.
+    fail()
+    problem(api.http.get(f"/evaluations/{last['evaluation']}"), 404)
+    assert life.versions("models") == [1, 4, 5, 6, 8, 11]
+    assert life.versions("datasets") == [1, 4, 5, 6, 7, 8, 9, 11]
     assert life.rows().ref.is_unique
-    assert len(life.rows()) == 1100
+    assert len(life.rows()) == 1300
+
+
+@slow
+def test_an_unnamed_dataset_keeps_rows_that_have_left_the_recording(api, life):
+    life.train(dataset=api.upload(life.applicants(300))["id"])
+    life.put("recording", id_column="ref")
+    life.put("monitor", retrain="always", gate={"max": {"log_loss": 0.01}})
+    first = life.live_through(life.applicants(100))
+    life.run()
+    life.put("recording", id_column="ref", keep_days=1e-9)
+    eventually(lambda: not api.get(f"{life.path}/recording")["row_count"])
+    life.put("recording", id_column="ref")
+    life.live_through(life.applicants(100))
+    version = life.run()["gate_failed"]["version"]
+    rows = life.rows(api.get(f"{life.path}@{version}")["dataset"])
+    assert (len(rows), rows.ref[300:400].tolist()) == (500, first.ref.tolist())
 
 
 @slow

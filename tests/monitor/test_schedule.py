@@ -140,6 +140,18 @@ def test_replicas_queue_a_run_once(database, life):
         life.put("monitor", every_seconds=80_000)
 
 
+def test_a_run_is_not_queued_again_after_a_crash_before_its_next_time_is_stored(database, life):
+    make_due(database)
+    with database.read() as connection:
+        due_at = connection.scalar(sa.select(monitors.c.next_run_at))
+    schedule.queue_due_runs(database)
+    work(database)
+    with database.write() as connection:
+        connection.execute(monitors.update().values(next_run_at=due_at))
+    eventually(lambda: next_run(life) > datetime.now(UTC))
+    assert len(runs(database)) == 1
+
+
 def test_it_gives_way_to_a_person_who_promotes_meanwhile(database, life, monkeypatch):
     before_it_ends(monkeypatch, lambda: life.put("live", version=2))
     make_due(database)

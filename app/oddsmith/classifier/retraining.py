@@ -55,8 +55,8 @@ def choose_half_life(
     """Return the half-life under which the parent's recipe best predicts the newest rows from the others.
 
     `new_rows` counts the table's rows that the parent has not learned. The candidates double from 50 rows up.
-    The least sum of the log loss and two standard errors of its difference from that of equal weights wins.
-    Return None if equal weights win, or if there are too few rows to tell.
+    Each is scored by its log loss less that of equal weights, plus two standard errors of that difference.
+    The lowest score wins, and None stands for equal weights. With too few rows to tell, the parent's stays.
     """
     table = aligned(table, parent, needs_target=True)
     recipe = _adapted_recipe(parent, table)[0].changed(half_life=None)
@@ -68,14 +68,14 @@ def choose_half_life(
     rows = oldest_first(task.labels, task.times)
     count = min(int(np.clip(new_rows // 5, *_TESTED_ROWS)), len(rows) // 5)
     if count < _FEWEST_TESTED:
-        return None
+        return parent.recipe.half_life
     is_tested = np.zeros(len(task.labels), bool)
     is_tested[rows[-count:]] = True
     doublings = np.arange(np.log2((len(rows) - count) / 2 / _SHORTEST_HALF_LIFE))
     candidates: list[float | None] = [None, *(_SHORTEST_HALF_LIFE * 2**doublings).tolist()]
     scores = dict(_forward_scores(task, is_tested, candidates, task.encode_texts(progress)))
     if (equal := scores.get(None)) is None or not len(equal.rows):
-        return None
+        return parent.recipe.half_life
 
     def loss_and_errors(half_life: float | None) -> float:
         own, other = (np.minimum(each.losses(), _WORST_LOSS) for each in (scores[half_life], equal))

@@ -16,14 +16,16 @@ _MOST_HALVINGS = 8
 # A cut must gain this much log-likelihood, which the best of all the cuts seldom does by chance.
 _LEAST_GAIN = 10
 _SIGNIFICANCE = 0.001
+# A change in the classes' shares is real if it is this many times what the missing outcomes could cause.
+_MARGIN = 3
 
 
 def settled_rows(labels: Ints) -> Bools:
     """Mark the rows whose outcomes are settled, among those from the first labelled row to the last.
 
     The rows are cut into stretches wherever the share that is labelled changes. Those that are labelled about
-    as fully as any are settled. Any other stretch is settled only if its classes have the same shares as in
-    the nearest such stretch before or after it, since then its missing outcomes do not depend on the class.
+    as fully as any are settled. Any other is compared with the nearest such stretch on each side. It is
+    unsettled if its classes have other shares than there, and its missing outcomes may be the reason.
 
     labels: (rows,), oldest first, with -1 for no outcome. At least one row has an outcome.
     """
@@ -40,9 +42,19 @@ def settled_rows(labels: Ints) -> Bools:
     full = np.flatnonzero(is_as_full)
     for at, (start, stop) in enumerate(stretches):
         nearest = [*full[full <= at][-1:], *full[full >= at][:1]]
-        is_alike = any(not _differ(by_class[at], by_class[other]) for other in nearest)
-        is_settled[start:stop] = is_alike and by_class[at].any()
+        is_settled[start:stop] = by_class[at].any() and not all(
+            _may_lack_a_class(by_class[at], by_class[other], 1 - shares[at]) for other in nearest
+        )
     return is_settled
+
+
+def _may_lack_a_class(counts: Ints, usual: Ints, unlabelled: float) -> bool:
+    """Say whether the share of rows that is `unlabelled` may be why the classes' counts are not as usual.
+
+    Those rows can move the classes' shares by a total variation, ½ Σ |p - q|, of at most their own share.
+    """
+    distance = np.abs(counts / counts.sum() - usual / usual.sum()).sum() / 2
+    return _differ(counts, usual) and bool(distance <= _MARGIN * unlabelled)
 
 
 def _change_points(flags: Bools, start: int, stop: int, halvings: int = _MOST_HALVINGS) -> list[int]:

@@ -61,7 +61,10 @@ class HashedTable:
     """This has a hash of the features and label together, for each row that has a label."""
 
     def rows_beyond(self, earlier: Self) -> Bools:
-        """Mark the labelled rows that an earlier table lacks. If it has k rows alike, the first k are its."""
+        """Mark the labelled rows that an earlier table lacks.
+
+        If that table has k copies of a row, then the first k copies here count as known, and the rest as new.
+        """
         rows, known = np.flatnonzero(self.labels >= 0), np.sort(earlier.features[earlier.labels >= 0])
         rows = rows[np.argsort(self.features[rows], kind="stable")]
         hashes, is_new = self.features[rows], np.zeros(len(self.labels), bool)

@@ -47,7 +47,8 @@ def observation_weight(
 
 
 def observation_weight_of(task: Task) -> float | None:
-    if task.weight is None or task.weights is None or task.recipe.half_life:  # counts have no age
+    # A half-life has scaled the weights, so they no longer count observations.
+    if task.weight is None or task.weights is None or task.recipe.half_life:
         return None
     ignored = {task.target.name, task.weight.name}
     return observation_weight(task.table, task.labels, task.weights, task.feature_columns, ignored)

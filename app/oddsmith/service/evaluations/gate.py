@@ -146,6 +146,24 @@ def _on_one_scale(own: EvaluationData, rival: EvaluationData) -> tuple[ComparedS
     return ours, ComparedSystem(replace(rival.experiment, outcomes=alike, positive=positive), rival.rule)
 
 
+def _with_finite_losses(system: ComparedSystem, learned_rows: int) -> ComparedSystem:
+    """Give a posterior of 1 / (n + 2) to each actual label that a model of n training rows ruled out.
+
+    That is Laplace's chance of what never happened. Without it, one stray label would make any model that
+    knows the label better than this one.
+    """
+    experiment, outcomes = system.experiment, system.experiment.outcomes
+    assert outcomes.log_posteriors is not None
+    rows = np.flatnonzero(np.isinf(system.row_terms(LOG_LOSS)))
+    actual, log_posteriors = (
+        np.minimum(outcomes.actual, experiment.classes - 1),
+        outcomes.log_posteriors.copy(),
+    )
+    log_posteriors[actual[rows], rows] = -np.log(learned_rows + 2)
+    capped = replace(outcomes, actual=actual, log_posteriors=log_posteriors)
+    return ComparedSystem(replace(experiment, outcomes=capped), system.rule)
+
+
 def _check_against(gate: Gate, tested: ModelTest, against: ModelTest) -> GateCheck:
     name, metric, rival = gate.metric, BY_NAME[gate.metric], against.model.reference
     ours, theirs = _on_one_scale(tested.data, against.data)
@@ -153,14 +171,15 @@ def _check_against(gate: Gate, tested: ModelTest, against: ModelTest) -> GateChe
     if own.value is None:
         return _undefined(name, "this model", own)
     if other.value is None and metric is LOG_LOSS:
-        detail = f"{name} is {own.value:.6g}, and that of {rival} is infinite."
-        return GateCheck(metric=name, passed=True, detail=detail)
+        theirs = _with_finite_losses(theirs, against.model.row_count)
+        other, rival = _estimate(theirs, name), f"{rival} once its infinite losses are capped"
     if other.value is None:
         return _undefined(name, rival, other)
     passed = bool(metric.is_at_least_as_good(own.value, other.value))
     detail = f"{name} is {own.value:.6g}, against {other.value:.6g} for {rival}"
     if gate.require == "not_worse":
-        return GateCheck(metric=name, passed=passed, detail=f"{detail}, and must be at least as good.")
+        demand = "" if passed else ", and must be at least as good"
+        return GateCheck(metric=name, passed=passed, detail=f"{detail}{demand}.")
     test = compare(ours, theirs)[name]
     if test.p_value is None:
         detail += f". No paired test is sound. {test.untested}"

@@ -17,10 +17,11 @@ from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.evaluations.model_tests import ModelTest
 from oddsmith.service.evaluations.requests import Gate, TestSetPayload, TestSetRequest
-from oddsmith.service.models.history import Occasion
+from oddsmith.service.models.history import Occasion, tell_verdict
 from oddsmith.service.models.promotion import GateEvidence, PromotionEvidence, promote_stored
 from oddsmith.service.models.schemas import GateResult
 from oddsmith.service.models.store import load_classifier
+from oddsmith.service.models.versions import Version, live_version
 
 
 def with_live_version(database: Database, request: TestSetRequest) -> TestSetPayload:
@@ -85,15 +86,18 @@ def act_on_gate(
     evidence: PromotionEvidence | None,
     occasion: Occasion,
 ) -> list[DataWarning]:
-    """Promote the tested model if there is `evidence` and `promotion.decide` allows. .
+    """Promote the tested model if there is `evidence` and `promotion.decide` allows it.
 
     The outcome is written into `result`. Return the warnings of how the model differs from the live
     version, if it passed.
     """
     try:
         if evidence is None:
-            if not result.passed and MODELS.find(connection, model_id).name:  # the name's history tells of it
-                promote_stored(connection, model_id, PromotionEvidence(), occasion, promote=False)
+            if not result.passed:
+                model = MODELS.find_for_update(connection, model_id)
+                tell_verdict(
+                    connection, Version(model), live_version(connection, model.name), False, [], occasion
+                )
             return []
         _, verdict = promote_stored(connection, model_id, evidence, occasion)
     except NotFoundError:

@@ -36,7 +36,7 @@ from oddsmith.tabular.schema import Column
 
 def summarise(
     kind: Kind,
-    dataset_id: str | None,
+    dataset_id: str,
     data: EvaluationData,
     table: Table,
     by: Sequence[Column],

@@ -25,7 +25,7 @@ class Event(Resource):
     name: str
     type: EventType
     text: str
-    """`text` says what happened to a person. It holds no cell of any row, and so no class."""
+    """`text` tells a person what happened. It holds no cell of any row, and so no class."""
     version: int | None = omitted_if_none()
     drift_check: str | None = omitted_if_none()
     """`drift_check` and `evaluation` are ids. Each is left out once it has been deleted."""

@@ -41,7 +41,7 @@ _SOUND_SHARE_OF_GAIN = 0.75
 def of_training(
     attempt: Attempt,
     new: Classifier,
-    dataset_id: str,
+    source: TrainedOn,
     table: Table,
     live: Version | None,
     rule_from: Version | None,
@@ -49,12 +49,12 @@ def of_training(
     """Compare a newly trained model with `live`, and with `rule_from`, whose decision rule it inherited."""
     kept, shares, live_lacks_signal, aucs = NO_CORRECTIONS, None, False, None
     # An earlier version may be deleted meanwhile, or be unable to read this table.
-    if live is not None and live.corrections and dataset_id != live.trained_on.id:
+    if live is not None and live.corrections and not source.has_rows_of(live.trained_on):
         with suppress(NotFoundError, InvalidInputError):
             kept = _corrections_in(attempt, table, live)
     if rule_from is not None and _has_a_cut_off(new):
         with suppress(NotFoundError):
-            shares = _flagged_shares(attempt, new, dataset_id, table, rule_from)
+            shares = _flagged_shares(attempt, new, source, table, rule_from)
     if live is not None:
         with suppress(NotFoundError, InvalidInputError):
             old = load_classifier(attempt.database, live.id)
@@ -158,7 +158,7 @@ def _copies(hashes: Ints, rows: Ints) -> Ints:
 
 
 def _flagged_shares(
-    attempt: Attempt, new: Classifier, dataset_id: str, table: Table, earlier: Version
+    attempt: Attempt, new: Classifier, source: TrainedOn, table: Table, earlier: Version
 ) -> ShareChange | None:
     """Return the shares of rows that the earlier and the new model flag or hand off, or None if unknown.
 
@@ -168,7 +168,7 @@ def _flagged_shares(
     old, label = load_classifier(attempt.database, earlier.id), earlier.flagged_class
     before, after = (flagged_in_table(each, table, label) for each in (old, new))
     change = None if before is None or after is None else ShareChange.of(before, after)
-    if after is None or dataset_id == earlier.trained_on.id or (change and not change.is_twofold):
+    if after is None or source.has_rows_of(earlier.trained_on) or (change and not change.is_twofold):
         return change
     with training_table(attempt, earlier.trained_on) as own:
         if own is None or (before := flagged_in_table(old, own, label)) is None:

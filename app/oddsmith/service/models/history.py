@@ -9,7 +9,7 @@ from oddsmith.service.jobs.leases import Lease
 from oddsmith.service.models.schemas import GateOutcome
 from oddsmith.service.models.versions import Version
 
-# This says how a version came to be live, by the kind of job that made it so.
+# An event gives the cause of a promotion in these words, by the kind of job that promoted.
 _CAUSES = {
     "train": "It was newly trained.",
     "update": "It is an update.",
@@ -35,7 +35,11 @@ _REASONS = {
     "training_rows_unknown": "nothing shows whether it had learned its gate's test rows",
     "gate_under_another_rule": "its gate checked it under another decision rule",
     "coverage_dropped": "it answers fewer rows",
+    "no_skill_shown": "it ranks its gate's rows no better than chance, as if the outcomes had the wrong ids",
+    "few_classes_tested": "its gate's rows lack most of the usual classes",
 }
+# An event repeats the warnings with these codes, which say what became of the traffic and quote no cell.
+_ABOUT_ROWS = "unsettled_outcomes", "stray_outcomes", "ids_in_dataset"
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ def tell_verdict(
     kind, is_other = job.kind if job else None, live is not None and live.id != new.id
     stays = f", and {live.reference} stays live" if live is not None and is_other else ""
     by_hand = f'To serve it all the same, PUT /models/{new.name}/live with {{"version": {new.number}}}.'
+    if kind == "monitor":
+        by_hand += " It is kept until the monitor next retrains."
     event_type: EventType
     if gate is not None and not gate.passed:
         event_type, text = "gate_failed", f"{new.reference} failed its gate{stays}.{_results(gate)}"
@@ -66,16 +72,19 @@ def tell_verdict(
         place = "as the name's first version" if live is None else f"in place of {live.reference}"
         cause = _CAUSES[kind] if kind else "It was chosen by hand."
         event_type, text = "promoted", f"{new.reference} is live, {place}. {cause}{_results(gate)}"
+        if live is not None and set(new.classes) - set(live.classes):
+            text += f" It predicts a class that {live.reference} did not."
     elif held_back and is_other:
         reasons = ", and ".join(_REASONS.get(code, code) for code in held_back)
-        event_type, text = "held_back", f"{new.reference} was held back{stays}, because {reasons}. {by_hand}"
+        text = f"{new.reference} was held back{stays}, because {reasons}.{_results(gate)} {by_hand}"
+        event_type = "held_back"
     elif gate is not None and kind == "monitor":
         text = f"{new.reference} passed a gate that does not promote{stays}.{_results(gate)} {by_hand}"
         event_type = "held_back"
     else:
         return
-    if gate is not None:  # or nothing would explain a gate that saw none of the newest traffic
-        text += "".join(f" {each.message}" for each in new.warnings if each.code == "unsettled_outcomes")
+    if gate is not None:
+        text += "".join(f" {each.message}" for each in new.warnings if each.code in _ABOUT_ROWS)
     if new.name is not None:
         add_event(
             connection,

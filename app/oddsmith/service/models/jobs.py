@@ -39,7 +39,9 @@ def _train(request: TrainPayload, attempt: Attempt) -> None:
     with open_table(dataset, attempt.settings, request.default_encoder) as table:
         with advising(_FROM_THE_LIVE_VERSION, [code for code in inherited if inherited[code] is not None]):
             classifier = train(table, recipe, attempt.progress, positive, check_signal=live is not None)
-        found = evidence.of_training(attempt, classifier, entry.id, table, live, live if rule else None)
+        found = evidence.of_training(
+            attempt, classifier, TrainedOn(entry.id), table, live, live if rule else None
+        )
     draft = ModelDraft(attempt, classifier, TrainedOn(entry.id, entry.name))
     with attempt.finishing(draft.path) as connection:
         # The rule is read again under the lock, so as not to undo a change of it that was made meanwhile.

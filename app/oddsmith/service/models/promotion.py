@@ -41,6 +41,8 @@ class GateEvidence:
     is_under_its_own_rule: bool
     coverage: ShareChange | None
     """This has the shares of rows that the live and the tested version answer, or None if unchecked."""
+    doubt: DataWarning | None = None
+    """`doubt` says why test rows that no person chose may not show which model is better."""
 
 
 @dataclass(frozen=True)
@@ -273,5 +275,5 @@ def _gate_obstacles(new: Version, live: Version, gate: GateEvidence) -> list[Dat
             f'{gate.coverage.before:.1%}. If that is intended, put "coverage" in the gate\'s "min".'
         )
     else:
-        return []
+        return [gate.doubt] if gate.doubt else []
     return [DataWarning(code, reason)]

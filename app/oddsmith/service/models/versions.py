@@ -92,10 +92,15 @@ class TrainedOn(NamedTuple):
     def holding_out(self, rows: Bools) -> Self:
         return self._replace(held_out=base64.b64encode(zlib.compress(np.packbits(rows).tobytes())).decode())
 
+    def has_rows_of(self, other: Self) -> bool:
+        return (self.id, self.held_out) == (other.id, other.held_out)
+
     def open(self, database: Database) -> StoredDataset | None:
         """Return the rows that the model was trained on, or None if their dataset is gone."""
+        if self.id is None:
+            return None
         try:
-            dataset = open_dataset(database, self.id or "")
+            dataset = open_dataset(database, self.id)
         except NotFoundError:
             return None
         if self.held_out is None:

@@ -5,16 +5,15 @@ run replaces them. Whatever a person or another model has used since is theirs, 
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.errors import NotFoundError
 from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, EVALUATIONS, MODELS, Catalog, Condition, Entry
 from oddsmith.service.db.tables import datasets, drift_checks, evaluations, events, jobs, models
 from oddsmith.service.jobs.queue import UNFINISHED
+from oddsmith.service.models.versions import Version
 from oddsmith.service.monitor.store import StoredMonitor, change_monitor
 from oddsmith.service.traffic.recordings import has_answered
 
@@ -39,11 +38,12 @@ def replace_retraining(connection: Connection, monitor: StoredMonitor, made: Seq
     for model in _stored(connection, MODELS, monitor):
         test_id = model.summary["gate"]["evaluation"]
         if _may_be_read(connection, monitor, jobs.c.model.in_([model.id, model.reference])):
-            later.append(model.id)
+            later += [model.id, test_id]
         elif not _is_model_used(connection, model, test_id):
             MODELS.delete(connection, model.id)
-            with suppress(NotFoundError):
-                EVALUATIONS.delete(connection, test_id)
+    for test in _stored(connection, EVALUATIONS, monitor):
+        if not _exists(connection, models.c.id == test.summary["model"]):
+            EVALUATIONS.delete(connection, test.id)
     for dataset in _stored(connection, DATASETS, monitor):
         if _is_needed(connection, monitor, dataset):
             later.append(dataset.id)
@@ -52,6 +52,17 @@ def replace_retraining(connection: Connection, monitor: StoredMonitor, made: Seq
         elif users & set(later):
             later.append(dataset.id)
     change_monitor(connection, monitor.name, leftovers=later)
+
+
+def unnamed_dataset(connection: Connection, monitor: StoredMonitor, live: Version) -> str | None:
+    """Return the id of the dataset that the last retraining of `live` grew, if that has no name.
+
+    No name leads to it, and it may have the only copy of rows that have since left the recording.
+    """
+    failed = [Version(each) for each in _stored(connection, MODELS, monitor)]
+    grown = {each.trained_on.id for each in failed if each.parent_id == live.id}
+    kept = _stored(connection, DATASETS, monitor)
+    return next((each.id for each in kept if each.id in grown and each.name is None), None)
 
 
 def _stored(connection: Connection, catalog: Catalog, monitor: StoredMonitor) -> list[Entry]:
@@ -87,7 +98,7 @@ def _is_model_used(connection: Connection, model: Entry, test_id: str) -> bool:
     was_live = (
         (events.c.name == model.name) & (events.c.type == "promoted") & (events.c.version == model.version)
     )
-    uses = was_live, _mentions(models, model), _mentions(drift_checks, model)
+    uses = was_live, *(_mentions(table, model) for table in (models, drift_checks, datasets))
     is_tested = _mentions(evaluations, model) & (evaluations.c.id != test_id)
     return (
         model.live
@@ -97,11 +108,12 @@ def _is_model_used(connection: Connection, model: Entry, test_id: str) -> bool:
 
 
 def _users_of_dataset(connection: Connection, dataset: Entry) -> set[str]:
-    """Return the ids of the models, evaluations and drift checks that were made from a dataset."""
-    made = (
+    """Return the ids of what was made from a dataset, but for its next versions, which have all its rows."""
+    made = [
         sa.select(table.c.id).where(_mentions(table, dataset))
-        for table in (models, evaluations, drift_checks)
-    )
+        for table in (models, evaluations, drift_checks, datasets)
+    ]
+    made[-1] = made[-1].where(~sa.type_coerce(datasets.c.summary, sa.Text).contains('"appended_to"'))
     return set(connection.scalars(sa.union(*made)))
 
 

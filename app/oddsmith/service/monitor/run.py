@@ -98,7 +98,12 @@ class _Run:
         span = wording.span(self.settings.window_days, since_learning=start > window_start)
         check = None
         try:
-            check = self._drift_check(TimeWindow.model_validate({"from": datetime.fromtimestamp(start, UTC)}))
+            window = TimeWindow.model_validate({"from": datetime.fromtimestamp(start, UTC)})
+            check = self._drift_check(window)
+            if (settled := self._settled_part(window, check)) is not None:
+                rows, check = check.summary.periods[0].row_count, self._drift_check(settled)
+                if check.summary.periods[0].row_count < rows:
+                    span = f"whose outcomes have settled (of {rows:,} {span})"
             finding, text = wording.finding(self.live, check, span)
         except OddsmithError as error:
             finding, text = wording.failed_check(self.live, error, span)
@@ -112,21 +117,22 @@ class _Run:
         return finding
 
     def _drift_check(self, window: TimeWindow) -> DriftCheckDraft:
-        """Check a window. If partial outcomes leave that in doubt, check its settled rows instead."""
+        request = DriftRequest(model=self.live.id, **window.model_dump(by_alias=True))
+        return draft_check(self.attempt, request, stage(self.attempt.progress, 0, _SHARE_SPENT_CHECKING))
 
-        def check_of(span: TimeWindow) -> DriftCheckDraft:
-            request = DriftRequest(model=self.live.id, **span.model_dump(by_alias=True))
-            return draft_check(self.attempt, request, stage(self.attempt.progress, 0, _SHARE_SPENT_CHECKING))
-
-        check = check_of(window)
+    def _settled_part(self, window: TimeWindow, check: DriftCheckDraft) -> TimeWindow | None:
+        """Return the span of a window's settled rows, if partial outcomes leave its check in doubt."""
         (period,) = check.summary.periods
-        if period.partial_outcomes and not (period.drifted or period.worse_than_expected):
-            classifier = load_classifier(self.attempt.database, self.live.id)
-            return check_of(labelled_traffic(self.attempt, self.name, window, [classifier]).settled_span)
-        return check
+        if not period.partial_outcomes or period.drifted or period.worse_than_expected:
+            return None
+        classifier = load_classifier(self.attempt.database, self.live.id)
+        return labelled_traffic(self.attempt, self.name, window, [classifier]).settled_span
 
     def retrain(self) -> RetrainingDraft:
-        request = RetrainRequest(traffic=TimeWindow(), gate=self.settings.gate)
+        with self.attempt.database.read() as connection:
+            monitor = store.require_monitor(connection, self.name)
+            dataset = leftovers.unnamed_dataset(connection, monitor, self.live)
+        request = RetrainRequest(dataset=dataset, traffic=TimeWindow(), gate=self.settings.gate)
         progress = stage(self.attempt.progress, _SHARE_SPENT_CHECKING, 1)
         return draft_retraining(self.attempt, self.live.id, request, progress, self.live.id)
 

@@ -12,6 +12,13 @@ from oddsmith.service.traffic.schemas import MAX_KEEP_DAYS
 from oddsmith.service.web.schemas import RequestSchema
 
 
+class MonitorGate(RetrainingGate):
+    """A monitor's gate compares a retrained version with the live one."""
+
+    require: Literal["not_worse", "better"] = "better"
+    """`better` needs the paired test to favour the new version at 95%."""
+
+
 class MonitorSettings(RequestSchema):
     """A monitor checks a name's recorded traffic once a period, and may retrain it behind a gate."""
 
@@ -20,12 +27,12 @@ class MonitorSettings(RequestSchema):
     """A run checks this many days of traffic. Make it well longer than outcomes take to come."""
     retrain: Literal["never", "on_alarm", "always"] = "never"
     """A retraining learns all the labelled traffic, whatever the window."""
-    gate: RetrainingGate = RetrainingGate(require="better")
+    gate: MonitorGate = MonitorGate()
     """A retrained version goes live only if it passes this gate."""
 
 
 class Monitor(MonitorSettings):
-    """A monitor has these settings, and its runs these times."""
+    """A monitor is shown as its settings, with the times of its last and next runs."""
 
     name: str
     next_run_at: datetime

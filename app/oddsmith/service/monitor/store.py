@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from oddsmith.errors import ConflictError, NotFoundError, OddsmithError
+from oddsmith.errors import ConflictError, InvalidInputError, NotFoundError, OddsmithError
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.tables import Now, events, jobs, monitors
-from oddsmith.service.evaluations.gate import require_same_target
 from oddsmith.service.events.store import EventList, EventType, add_event, list_events
-from oddsmith.service.models.versions import Version
 from oddsmith.service.monitor import wording
 from oddsmith.service.monitor.schemas import Monitor, MonitorSettings
 from oddsmith.service.traffic.recordings import require_setting
@@ -56,10 +54,14 @@ def start_monitor(database: Database, name: str, settings: MonitorSettings) -> N
     """Start a name's monitor, or change it. Its next run moves only if its period changes."""
     values: dict[str, Any] = {"settings": settings.model_dump(mode="json")}
     with database.write() as connection:
-        live = Version(MODELS.find_for_update(connection, name))
+        MODELS.find_for_update(connection, name)
         require_setting(connection, name)
-        if settings.gate.against is not None:
-            require_same_target(live, Version(MODELS.find(connection, settings.gate.against)))
+        if settings.gate.against not in (None, name):
+            raise InvalidInputError(
+                "invalid_gate",
+                "A monitor compares with the live version, or it could replace that with a worse one. Leave "
+                'out "against".',
+            )
         earlier = find_monitor(connection, name)
         if earlier is None or earlier.settings["every_seconds"] != settings.every_seconds:
             values["next_run_at"] = Now() + settings.every_seconds

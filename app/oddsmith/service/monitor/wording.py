@@ -12,18 +12,18 @@ from oddsmith.service.drift.schemas import DriftPeriod
 from oddsmith.service.events.store import EventType
 from oddsmith.service.models.versions import Version
 
-# Fewer outcomes than this show hardly anything, so a model is not called healthy while it awaits more.
+# Fewer outcomes than this show hardly anything, so they cannot make a model healthy.
 _FEWEST_OUTCOMES = 30
 _MOST_COLUMNS = 3
 # Any other character in a column's name might be markup or a mention in a chat.
 _PLAIN_NAME = re.compile(r"\w[\w -]{0,59}")
-# The messages of these errors are ours alone.
+# The messages of these errors quote no cell, so an event may repeat them.
 _WITHOUT_CELLS = "too_few_outcomes", "partial_outcomes"
 _ADVICE = {
     "no_rows": "No recorded prediction has an outcome. Send them to POST /models/{name}/outcomes.",
     "no_reference": 'It {why_absent}. Upload its rows, and retrain it with that "dataset".',
     "no_dataset": 'It {why_absent}. Upload its rows, and retrain it with that "dataset".',
-    "not_found": 'A version or a dataset that it needed has been deleted. Check the gate\'s "against".',
+    "not_found": "A version or a dataset that it needed was deleted meanwhile. The next run starts afresh.",
     "too_few_classes": "Its rows have only one class left. Restore the others in its dataset.",
     "invalid_decision": "Its decision rule does not suit the classes that its rows have now. Correct any "
     "misspelt outcomes, or give it another rule.",
@@ -54,19 +54,14 @@ def finding(model: Version, check: DriftCheckDraft, when: str) -> tuple[EventTyp
         )
     if doubt:
         return "failed", f"{model.reference} cannot be judged. {traffic} show no drift. {doubt}"
-    outcomes = _counted(period.labelled_rows, "outcome")
-    return (
-        "healthy",
-        f"{model.reference} is healthy: {traffic} show no drift, and {outcomes} no fall in quality.",
-    )
+    outcomes = f"The {period.labelled_rows:,} outcomes that are in are as good as it expected."
+    return "healthy", f"{model.reference} is healthy. {traffic} show no drift. {outcomes}"
 
 
 def failed_check(model: Version, error: OddsmithError, when: str) -> tuple[EventType, str]:
     if error.code == "no_rows":
-        return (
-            "no_traffic",
-            f"{model.reference} has no recorded predictions {when}. Check that its callers reach it.",
-        )
+        advice = "If it should have some, check that its callers reach it."
+        return "no_traffic", f"{model.reference} has no recorded predictions {when}. {advice}"
     retry = f'POST /drift-checks with {{"model": "{model.name}"}}'
     return "failed", f"{model.reference} could not be checked. {_advice(model, error, retry)}"
 
@@ -93,8 +88,8 @@ def _advice(model: Version, error: OddsmithError, retry: str) -> str:
 def _why_unjudged(model: Version, period: DriftPeriod, unmatched: int) -> str | None:
     """Say why the outcomes cannot show whether the model is still right, or return None if they can."""
     labelled = period.labelled_rows
-    if labelled < min(_FEWEST_OUTCOMES, period.row_count / 2):
-        lack = f"Only {labelled:,} have an outcome" if labelled else "None has a usable outcome"
+    if labelled < _FEWEST_OUTCOMES:
+        lack = f"It has only {_counted(labelled, 'outcome')}" if labelled else "None has a usable outcome"
     elif period.awaits_a_class:
         lack = "The outcomes so far lean to some classes"
     else:
@@ -102,7 +97,9 @@ def _why_unjudged(model: Version, period: DriftPeriod, unmatched: int) -> str | 
     if unmatched:
         advice = f"{_counted(unmatched, 'outcome')} matched no prediction, so check their ids."
     else:
-        advice = f"Send the outcomes of every class to POST /models/{model.name}/outcomes."
+        advice = (
+            f"Send the outcomes of every class, spelt as in training, to POST /models/{model.name}/outcomes."
+        )
     late = 'If outcomes come later than the window is long, raise the monitor\'s "window_days".'
     return f"{lack}, so nothing shows whether it is still right. {advice} {late}"
 
@@ -133,7 +130,9 @@ def _columns(period: DriftPeriod) -> str:
     shown = [f'"{name}"' for name in names if _PLAIN_NAME.fullmatch(name)][:_MOST_COLUMNS]
     if rest := len(names) - len(shown):
         shown.append(_counted(rest, "other column" if shown else "column"))
-    return f" in {' and '.join(shown)}" if shown else ""
+    if len(shown) > 1:
+        return f" in {', '.join(shown[:-1])} and {shown[-1]}"
+    return f" in {shown[0]}" if shown else ""
 
 
 def _counted(count: int, noun: str) -> str:

@@ -10,9 +10,10 @@ from oddsmith.classifier.leakage.overlap import HashedTable
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.recency import oldest_first
 from oddsmith.classifier.task.time_order import read_times
-from oddsmith.engine.arrays import Bools
+from oddsmith.engine.arrays import Bools, Floats, Ints
+from oddsmith.engine.metrics.catalogue import AUC
 from oddsmith.engine.progress import Progress
-from oddsmith.errors import InvalidInputError
+from oddsmith.errors import DataWarning, InvalidInputError
 from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.db.catalog import MODELS
@@ -20,6 +21,7 @@ from oddsmith.service.evaluations.gate import require_same_target
 from oddsmith.service.evaluations.jobs import draft_test
 from oddsmith.service.evaluations.model_tests import ModelUnderTest
 from oddsmith.service.evaluations.requests import TestOptions
+from oddsmith.service.evaluations.schemas import Metric
 from oddsmith.service.evaluations.store import EvaluationDraft
 from oddsmith.service.jobs.attempt import Attempt
 from oddsmith.service.models.promotion import GateEvidence
@@ -30,6 +32,15 @@ from oddsmith.service.retraining.schemas import RetrainingGate
 _ONE_IN = 5
 # On rows of one class, any model that merely leans towards that class would win.
 _FEWEST_OF_OTHER_CLASSES = 3
+_WEAK_AUC = 0.6
+_NO_SKILL = DataWarning(
+    "no_skill_shown",
+    "It ranks the gate's test rows no better than chance. Check that the outcomes have the right ids.",
+)
+_FEW_CLASSES = DataWarning(
+    "few_classes_tested",
+    "The gate's test rows lack most of the usual classes, so nothing shows that it still knows those.",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,10 @@ class HeldOutGate:
     rival: ModelUnderTest
     rows: NewRows
     held_out: Bools
+    class_counts: Ints
+    """`class_counts` counts the held-out rows of each of the parent's classes."""
+    class_shares: Floats
+    """`class_shares` has those classes' shares of the parent's training rows."""
 
     @classmethod
     def of(
@@ -56,8 +71,9 @@ class HeldOutGate:
         require_same_target(parent, rival)
         # If a version's training rows are gone, it may have learned any row that the dataset already had.
         learned = [each.open(database) or rows.base.dataset for each in {parent.trained_on, rival.trained_on}]
-        held_out = _newest_unlearned(attempt, rows.dataset, classifier, learned)
-        return cls(gate, ModelUnderTest.load(database, rival), rows, held_out)
+        held_out, counts = _newest_unlearned(attempt, rows.dataset, classifier, learned)
+        shares = classifier.class_counts / classifier.class_counts.sum()
+        return cls(gate, ModelUnderTest.load(database, rival), rows, held_out, counts[: len(shares)], shares)
 
     def test(
         self, attempt: Attempt, candidate: ModelUnderTest, live_id: str, progress: Progress
@@ -69,16 +85,32 @@ class HeldOutGate:
         )
         found = evidence.gate if evidence else None
         if found and self.rows.traffic:
-            # Texts that recur in live traffic will recur again, so only rows that were sent twice flatter it.
+            # Live traffic goes on repeating its usual texts, so near copies do not flatter a model here.
             is_resent = any(each.code == "trained_on_this_data" for each in draft.warnings)
             found = replace(found, learned_test_rows=is_resent)
-        return draft, found
+        return draft, found and replace(found, doubt=self._doubt(draft.summary.metrics[AUC.name]))
+
+    def _doubt(self, auc: Metric) -> DataWarning | None:
+        """Return a reason to distrust the held-out rows, if there is one.
+
+        A short burst of a few classes, or a spell of outcomes under the wrong ids, would otherwise promote a
+        model that has forgotten what the live one knows.
+        """
+        shares, counts = self.class_shares, self.class_counts
+        # A class of share p is among n rows with a chance of 1 - (1 - p)ⁿ.
+        if shares[counts > 0].sum() < shares @ (1 - (1 - shares) ** counts.sum()) / 2:
+            return _FEW_CLASSES
+        is_chance = auc.value is not None and auc.value < _WEAK_AUC and (auc.interval or (0, 1))[0] <= 0.5
+        return _NO_SKILL if is_chance and not self.rival.version.warns("no_signal") else None
 
 
 def _newest_unlearned(
     attempt: Attempt, dataset: StoredDataset, classifier: Classifier, learned: Iterable[StoredDataset]
-) -> Bools:
-    """Mark the newest fifth of the labelled rows that are in none of `learned`, or refuse too few."""
+) -> tuple[Bools, Ints]:
+    """Mark the newest fifth of the labelled rows that are in none of `learned`, or refuse too few.
+
+    Also return the count of each label among them, the classifier's classes first.
+    """
     with open_table(dataset, attempt.settings) as table:
         rows, time_column = HashedTable.of(table, classifier), classifier.recipe.time_column
         times = read_times(rows.table, time_column, rows.labels) if time_column else None
@@ -89,7 +121,7 @@ def _newest_unlearned(
     new = oldest_first(np.where(is_new, rows.labels, -1), times)
     held_out = np.zeros_like(is_new)
     held_out[new[len(new) - len(new) // _ONE_IN :]] = True
-    counts = np.bincount(rows.labels[held_out], minlength=1)
+    counts = np.bincount(rows.labels[held_out], minlength=len(classifier.classes))
     if (others := counts.sum() - counts.max()) < _FEWEST_OF_OTHER_CLASSES:
         raise InvalidInputError(
             "too_few_outcomes",
@@ -97,4 +129,4 @@ def _newest_unlearned(
             f"It needs {_FEWEST_OF_OTHER_CLASSES} of those outside the commonest class, and has {others}. "
             "Try again when there are more rows of each class.",
         )
-    return held_out
+    return held_out, counts

@@ -96,6 +96,7 @@ def draft_retraining(
     rows = NewRows.gather(attempt, version, before, dataset_ref, request, gathering)
     gating = HeldOutGate.of(attempt, gate, version, before, live, rows) if gate else None
     learned = rows.dataset.only(~gating.held_out) if gating else rows.dataset
+    source = rows.trained_on(version, gating.held_out if gating else None)
     decision = request.decision if "decision" in given else before.recipe.decision
     half_life = request.half_life if "half_life" in given else before.recipe.half_life
     with (
@@ -107,8 +108,7 @@ def draft_retraining(
             half_life = choose_half_life(before, table, learned.row_count - version.row_count, choosing)
         after = retrain(before, table, decision, half_life, training)
         rule_from = None if "decision" in given else version
-        found = evidence.of_training(attempt, after, learned.id, table, live, rule_from)
-    source = rows.trained_on(version, gating.held_out if gating else None)
+        found = evidence.of_training(attempt, after, source, table, live, rule_from)
     model, test = ModelDraft(attempt, after, source, parent, NO_CORRECTIONS, rows.warnings), None
     if gating:
         candidate = ModelUnderTest(model.version, after, learned)

@@ -18,10 +18,12 @@ from oddsmith.classifier.inference.matching import RowMatcher
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.table import find_column
 from oddsmith.classifier.task.hashing import cell_keys
+from oddsmith.classifier.task.targets import read_labels
 from oddsmith.classifier.updating import require_labels
 from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.progress import Progress
 from oddsmith.errors import DataWarning, TooLargeError, within
+from oddsmith.service.compute.tables import open_table
 from oddsmith.service.datasets.appending import ParentDataset, appended, read_new_rows
 from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.datasets.writing import DatasetBuilder, DatasetDraft
@@ -46,6 +48,7 @@ from oddsmith.tabular.schema import Column, Profile
 from oddsmith.tabular.values.cells import find_cell
 
 _MOST_UNKNOWN_KEYS = 1000
+_FEWEST_OF_NEW_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class NewRows:
             name = recorded_name(database, model, 'Leave out "traffic"')
             traffic = labelled_traffic(attempt, name, request.traffic, [classifier], progress)
             _require_fair_outcomes(attempt, model, traffic, base.dataset.id)
+            if request.gate is not None:
+                traffic = _without_stray_labels(attempt, traffic, classifier)
             so_far = replace(base, dataset=grown.dataset) if grown else base
             joined = _with_traffic(attempt, so_far, classifier, traffic)
             warnings += [*traffic.warnings, *(joined.table.warnings if joined else ())]
@@ -117,6 +122,24 @@ def _require_fair_outcomes(
         raise partial_outcomes_error()
 
 
+def _without_stray_labels(
+    attempt: Attempt, traffic: LabelledTraffic, classifier: Classifier
+) -> LabelledTraffic:
+    """Leave out each new label that is too rare for a gate to judge, since it would become a served class."""
+    target, classes = classifier.target, classifier.classes
+    with open_table(traffic.dataset, attempt.settings) as table:
+        codes = read_labels(table, table.columns[-1].name, classes, target, most=None).codes
+    is_stray = (codes >= len(classes)) & (np.bincount(codes + 1)[codes + 1] < _FEWEST_OF_NEW_CLASS)
+    if not is_stray.any() or is_stray.all():
+        return traffic
+    message = (
+        f"Outcomes that name no class were left out, {is_stray.sum():,} in all. Send them again if they are "
+        f"slips. A new class is learned once it has {_FEWEST_OF_NEW_CLASS} outcomes."
+    )
+    warnings = [*traffic.warnings, DataWarning("stray_outcomes", message)]
+    return replace(traffic, dataset=traffic.dataset.only(~is_stray), warnings=warnings)
+
+
 def _with_added_rows(
     attempt: Attempt, base: ParentDataset, classifier: Classifier, request: RetrainRequest
 ) -> DatasetDraft:
@@ -147,17 +170,18 @@ def _with_traffic(
 ) -> DatasetDraft | None:
     """Write the traffic into an unpublished next version of the dataset, or return None if it has it all.
 
-    A row replaces the one that has its id. The traffic is written from its first new or relabelled row on,
-    so that it stays in the order of serving, and the rows before that are shared with the earlier version.
+    A row replaces the one that has its id. The traffic is written from its first new, relabelled or misplaced
+    row on, so that it stays in the order of serving. The earlier version shares the rows before that.
     """
     key, ids = _id_column(base.dataset), traffic.dataset.cells(traffic.dataset.names[0])
     known = _known_ids(base.dataset, key, traffic.id_column, ids)
     places = pc.index_in(ids, known).fill_null(-1).to_numpy()
     before, now = (_label_keys(each, classifier.target) for each in (base.dataset, traffic.dataset))
-    is_changed = (places < 0) | (before[places] != now)
+    is_changed = (places < 0) | (before[places] != now) | (places < np.maximum.accumulate(places))
     if not is_changed.any():
         return None
-    if key.name not in base.dataset.names or not known.equals(base.dataset.cells(key.name)):
+    had_ids = base.dataset.cells(key.name) if key.name in base.dataset.names else None
+    if had_ids is None or not known.equals(had_ids):
         base = replace(base, dataset=_with_column(attempt, base.dataset, key, known))
     new = traffic.dataset.only(np.logical_or.accumulate(is_changed))
     new = replace(new, columns=(replace(new.columns[0], name=key.name), *new.columns[1:]))
@@ -165,6 +189,12 @@ def _with_traffic(
         draft = appended(attempt, base, new, key.name)
     # Nobody expects the dataset to take the recorded posteriors and the like.
     warnings = [each for each in draft.table.warnings if each.code != "unused_column"]
+    if taken := (len(known) if had_ids is None else had_ids.null_count) - known.null_count:
+        message = (
+            f"The traffic has the ids of {taken:,} of the dataset's own rows, and replaced those. If it is "
+            "about other cases, give it ids of its own, and retrain on the dataset's earlier version."
+        )
+        warnings.append(DataWarning("ids_in_dataset", message))
     return replace(draft, table=replace(draft.table, warnings=warnings))
 
 
@@ -184,8 +214,8 @@ def _known_ids(
 ) -> pa.ChunkedArray:
     """Return the traffic id of each of the dataset's rows, or null if it has none.
 
-    A row that came another way has one if its own id column holds one of `ids`. That id must be on no other
-    row, since it would then name a subject, whose rows must not be replaced.
+    An uploaded row counts as traffic if its cell in `id_column` is one of `ids`. An id on several rows
+    does not count, since it names something like a customer, whose earlier rows must stay.
     """
     empty = pa.chunked_array([pa.nulls(dataset.row_count, pa.string())])
     known = dataset.cells(key.name) if key.name in dataset.names else empty

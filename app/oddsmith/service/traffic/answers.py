@@ -77,10 +77,11 @@ def answers_to_record(
 
     `sent` has the rows as they came, and `named` under the model's names. `request` is a `request_digest`.
     """
-    now = time.time_ns() // 1000 / 1e6  # in microseconds, so that a `served_at` can be given as a bound
+    # Each row gets a whole microsecond of its own, so that a `served_at` can part any two rows as a bound.
+    first = time.time_ns() // 1000 - len(named) + 1
     names, by_row = model.classifier.columns, log_posteriors.T.tolist()
     lines = [
-        [now, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
+        [(first + at) / 1e6, ids[at], predictions[at]["label"], by_row[at], *map(row.get, names)]
         for at, row in enumerate(named)
     ]
     further = further_columns(model, recording)
