@@ -120,6 +120,7 @@ class Evaluation(Resource):
     metrics: dict[str, Metric] = field(repr=False)
     confusion_matrix: Json | None = field(repr=False)
     segments: list[Json] = field(repr=False)
+    disparities: list[Json] = field(repr=False)
     gate: Gate | None = field(repr=False)
     warnings: list[Notice] = field(repr=False)
     _fetch_report: Callable[[], str] | None = field(repr=False, compare=False)

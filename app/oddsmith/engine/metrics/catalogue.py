@@ -274,6 +274,13 @@ POSITIVE_RATE = LabelMetric(
     ratio=lambda marginals: Ratio(marginals.predicted, np.broadcast_to(marginals.rows, marginals.tp.shape)),
     is_proportion=True,
 )
+# It compares the segments of a column, so it is no part of `metrics` either. A gate may bound it.
+POSITIVE_RATE_RATIO = MetricDefinition(
+    name="positive_rate_ratio",
+    title="Ratio of positive rates",
+    meaning="The lowest positive rate of a column's segments, over the highest.",
+    undefined="It needs two segments of 30 rows or more, and some row in those that was given the class.",
+)
 
 METRICS: tuple[MetricDefinition, ...] = (
     *(ACCURACY, ERROR, BALANCED_ACCURACY, SENSITIVITY, SPECIFICITY, PPV, NPV, F1, MCC, KAPPA),

@@ -3,18 +3,20 @@
 The rival is tested on the same rows. A comparison whose answer would mean nothing is refused.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from oddsmith.classifier.recipe.rules import find_label
+from oddsmith.classifier.table import Table
 from oddsmith.engine.metrics.catalogue import (
     BY_NAME,
     COVERAGE,
     LOG_LOSS,
     LOG_LOSS_OF_KNOWN_LABELS,
     MEAN_LOSS,
+    POSITIVE_RATE_RATIO,
     RANKING_METRICS,
 )
 from oddsmith.engine.metrics.comparison import ComparedSystem, compare
@@ -26,9 +28,12 @@ from oddsmith.service.evaluations.comparison import require_paired
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.model_tests import ModelTest
 from oddsmith.service.evaluations.requests import Gate
+from oddsmith.service.evaluations.results import summarise
+from oddsmith.service.events.store import PLAIN_NAME
 from oddsmith.service.models.schemas import GateCheck, GateResult
 from oddsmith.service.models.versions import Version
 from oddsmith.tabular.names import name_key
+from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.numbers import number_label
 
 _SIGNIFICANCE = 0.05
@@ -72,8 +77,11 @@ def require_same_target(model: Version, rival: Version) -> None:
         )
 
 
-def check_gate(gate: Gate, own: ModelTest, rival: ModelTest | None = None) -> GateResult:
-    checks = list(_check_bounds(gate, own.data.system))
+def check_gate(
+    gate: Gate, table: Table, by: Sequence[Column], own: ModelTest, rival: ModelTest | None = None
+) -> GateResult:
+    """Make the gate's checks. `table` has the test rows, and `by` the columns whose segments are compared."""
+    checks = list(_check_bounds(gate, own.data, table, by))
     if rival is not None:
         _require_fair(gate, own, rival)
         checks.append(_check_lost_labels(gate, own, rival) or _check_against(gate, own, rival))
@@ -81,17 +89,36 @@ def check_gate(gate: Gate, own: ModelTest, rival: ModelTest | None = None) -> Ga
     return GateResult(passed=passed, promoted=False, checks=checks, against=rival and rival.model.id)
 
 
-def _check_bounds(gate: Gate, system: ComparedSystem) -> Iterator[GateCheck]:
+def _check_bounds(
+    gate: Gate, data: EvaluationData, table: Table, by: Sequence[Column]
+) -> Iterator[GateCheck]:
     for field, metric, bound in gate.bounds:
         name, is_least = metric.name, field == "min"
-        found = _estimate(system, name)
-        if found.value is None:
-            yield _undefined(name, "this model", found)
-            continue
-        passed = replace(metric, higher_is_better=is_least).is_at_least_as_good(found.value, bound)
-        words = "at least" if is_least else "at most"
-        detail = f"{name} is {found.value:.6g}, and must be {words} {number_label(bound)}."
-        yield GateCheck(metric=name, passed=bool(passed), detail=detail)
+        is_ratio = metric is POSITIVE_RATE_RATIO
+        estimates = _ratios(data, table, by) if is_ratio else {name: _estimate(data.system, name)}
+        for subject, found in estimates.items():
+            if found.value is None:
+                passed, detail = False, f"{subject} is undefined for this model. {found.undefined}"
+            else:
+                passed = bool(
+                    replace(metric, higher_is_better=is_least).is_at_least_as_good(found.value, bound)
+                )
+                words = "at least" if is_least else "at most"
+                detail = f"{subject} is {found.value:.6g}, and must be {words} {number_label(bound)}."
+            yield GateCheck(metric=name, passed=passed, detail=detail)
+
+
+def _ratios(data: EvaluationData, table: Table, by: Sequence[Column]) -> dict[str, Estimate]:
+    """Return each column's ratio of positive rates, under words that an event may repeat in a chat."""
+    name = POSITIVE_RATE_RATIO.name
+    data.require_positive(f'The gate\'s "{name}"', "Bound another metric.")
+    ratios = {}
+    for place, each in enumerate(summarise("test", None, data, table, by).disparities or (), 1):
+        column = f'"{each.column}"' if PLAIN_NAME.fullmatch(each.column) else f'column {place} of "by"'
+        ratios[f"{name} for {column}"] = Estimate(
+            each.positive_rate_ratio, undefined=POSITIVE_RATE_RATIO.undefined
+        )
+    return ratios
 
 
 def _require_fair(gate: Gate, own: ModelTest, rival: ModelTest) -> None:

@@ -123,7 +123,7 @@ def draft_test(
         ]
         result, evidence, warnings = None, None, list(own.warnings)
         if gate is not None:
-            result = check_gate(gate, own, *others)
+            result = check_gate(gate, table, by, own, *others)
             warnings += gate_warnings(gate, own, *others)
             if gate.promote:
                 evidence = gather_evidence(attempt.database, gate, result, own, table, live_id)

@@ -10,7 +10,14 @@ from typing_extensions import TypeAliasType
 from oddsmith.classifier.recipe.recipe import Label, Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.recipe.rules import Decision
-from oddsmith.engine.metrics.catalogue import BY_NAME, COVERAGE, LABEL_METRICS, LOG_LOSS, MetricDefinition
+from oddsmith.engine.metrics.catalogue import (
+    BY_NAME,
+    COVERAGE,
+    LABEL_METRICS,
+    LOG_LOSS,
+    POSITIVE_RATE_RATIO,
+    MetricDefinition,
+)
 from oddsmith.engine.metrics.comparison import COMPARED
 from oddsmith.errors import listed, quoted
 from oddsmith.service.traffic.schemas import TimeWindow
@@ -20,6 +27,7 @@ MAX_TRAIN_SIZES = 50
 MAX_SEGMENT_COLUMNS = 10
 # With fewer resamples, even their minimum and maximum would cover less than 95%.
 FEWEST_RESAMPLES, MAX_RESAMPLES = 40, 10_000
+_BOUNDABLE = BY_NAME | {POSITIVE_RATE_RATIO.name: POSITIVE_RATE_RATIO}
 
 SegmentColumns = Annotated[
     list[str] | None,
@@ -83,7 +91,7 @@ class Gate(RequestSchema):
     """A gate lists the checks that a model must pass. A metric that is undefined fails its check."""
 
     min: MetricBounds | None = None
-    """Each of these metrics must be at least its value here."""
+    """Each of these metrics must be at least its value here. So must `positive_rate_ratio`, for all `by`."""
     max: MetricBounds | None = None
     """Each of these metrics must be at most its value here."""
     against: str | None = None
@@ -99,7 +107,11 @@ class Gate(RequestSchema):
     def bounds(self) -> list[tuple[str, MetricDefinition, float]]:
         """Return each bound as its field ("min" or "max"), its metric and its value."""
         fields = {"min": self.min or {}, "max": self.max or {}}
-        return [(field, BY_NAME[name], value) for field, own in fields.items() for name, value in own.items()]
+        return [(field, _BOUNDABLE[name], own[name]) for field, own in fields.items() for name in own]
+
+    @property
+    def needs_segments(self) -> bool:
+        return POSITIVE_RATE_RATIO.name in (self.min or ())
 
     @property
     def compares(self) -> bool:
@@ -112,14 +124,16 @@ class Gate(RequestSchema):
     @property
     def checks_labels(self) -> bool:
         """Say whether any check depends on the decision rule's labels, and not only on the posteriors."""
-        return any(metric.name in self.checked_metrics for metric in LABEL_METRICS)
+        return any(metric.name in self.checked_metrics for metric in (*LABEL_METRICS, POSITIVE_RATE_RATIO))
 
     @model_validator(mode="after")
     def _can_be_checked(self) -> Self:
         bounded = [*(self.min or ()), *(self.max or ())]
         for name in (*bounded, self.metric):
-            if name not in BY_NAME:
-                raise ValueError(f"there is no metric {quoted(name)}. Use one of {listed(BY_NAME, 30)}")
+            if name not in _BOUNDABLE:
+                raise ValueError(f"there is no metric {quoted(name)}. Use one of {listed(_BOUNDABLE, 30)}")
+        if POSITIVE_RATE_RATIO.name in (*(self.max or ()), self.metric):
+            raise ValueError('only "min" takes "positive_rate_ratio". Give it a bound there, such as 0.8')
         if not self.compares and (self.metric, self.require) != (LOG_LOSS.name, "not_worse"):
             raise ValueError('"metric" and "require" compare two models. Name the other as "against"')
         if not self.compares and not bounded:
@@ -165,6 +179,14 @@ class TestOptions(RequestSchema):
     bootstrap: Resamples = None
     gate: Gate | None = None
     weighted: Weighted = True
+
+    @model_validator(mode="after")
+    def _has_segments_for_its_gate(self) -> Self:
+        if self.gate is not None and self.gate.needs_segments and not self.by:
+            raise ValueError(
+                'the gate\'s "positive_rate_ratio" compares segments. Name their columns in "by"'
+            )
+        return self
 
 
 class TestSetRequest(TestOptions):

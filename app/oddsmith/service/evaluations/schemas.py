@@ -1,8 +1,9 @@
 """The routes under /evaluations give these replies."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 from typing_extensions import TypeAliasType
 
 from oddsmith.classifier.recipe.recipe import Recipe
@@ -18,6 +19,8 @@ Kind = Literal["cross-validation", "test", "predictions"]
 IntervalMethod = TypeAliasType("IntervalMethod", intervals.IntervalMethod)
 TestMethod = TypeAliasType("TestMethod", comparison.TestMethod)
 Bounds = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+_FEWEST_ROWS_COMPARED = 30
 
 
 class Metric(Reply):
@@ -115,6 +118,30 @@ class Segment(SegmentLabel):
     metrics: Metrics
 
 
+class Disparity(Reply):
+    """A disparity compares one column's segments of 30 rows or more, by the lowest rate over the highest.
+
+    A ratio is null if fewer than two of those segments have the rate, or if it is 0 in them all.
+    """
+
+    column: str
+    positive_rate_ratio: float | None
+    sensitivity_ratio: float | None
+
+    @classmethod
+    def of(cls, column: str, segments: list[Segment]) -> Self:
+        return cls(
+            column=column,
+            positive_rate_ratio=_ratio(each.positive_rate for each in segments),
+            sensitivity_ratio=_ratio(each.metrics["sensitivity"].value for each in segments),
+        )
+
+
+def _ratio(rates: Iterable[float | None]) -> float | None:
+    defined = [rate for rate in rates if rate is not None]
+    return min(defined) / max(defined) if len(defined) > 1 and any(defined) else None
+
+
 class TestedTraffic(TimeWindow):
     """A test on traffic took the labelled rows of this name, between these times."""
 
@@ -153,9 +180,27 @@ class EvaluationSummary(Reply):
     learning_curve: list[LearningCurvePoint] | None = omitted_if_none()
     warnings: list[WarningReply]
     segments: list[Segment] | None = omitted_if_none()
+    disparities: list[Disparity] | None = omitted_if_none()
+    """With two classes, `disparities` has an item for each column of `segments`."""
     bootstrap: int | None = omitted_if_none()
     """The bootstrap drew this many resamples."""
     gate: GateResult | None = omitted_if_none()
+
+    @model_validator(mode="after")
+    def _with_disparities(self) -> Self:
+        """Work out the disparities on each reading, so that an earlier release's evaluation has them too."""
+        if self.segments and self.positive_class is not None:
+            compared: dict[str, list[Segment]] = {each.column: [] for each in self.segments}
+            for each in self.segments:
+                if each.row_count >= _FEWEST_ROWS_COMPARED * self.repeats:
+                    compared[each.column].append(each)
+            self.disparities = [Disparity.of(column, own) for column, own in compared.items()]
+        return self
+
+    @property
+    def repeats(self) -> int:
+        """Return the most times that one row was tested, and so is counted in a `row_count`."""
+        return getattr(self.resampling, "repeats", 1)
 
     @property
     def set_aside(self) -> int:

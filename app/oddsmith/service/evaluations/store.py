@@ -63,7 +63,8 @@ class EvaluationDraft:
 
     def add(self, connection: Connection) -> None:
         self.summary.warnings[:0] = map(WarningReply.model_validate, self.warnings)
-        EVALUATIONS.add(connection, self.content, self.summary.model_dump(mode="json"))
+        stored = self.summary.model_dump(mode="json", exclude={"disparities"})
+        EVALUATIONS.add(connection, self.content, stored)
 
     def finish(self, attempt: Attempt) -> None:
         """Add the evaluation, and end the job with it as the result."""

@@ -1,5 +1,6 @@
 """An event is a row that is written in the same transaction as the change that it tells of."""
 
+import re
 from typing import Literal
 
 import sqlalchemy as sa
@@ -17,6 +18,8 @@ EventType = TypeAliasType(
 
 KEPT_OF_A_TYPE = 1000
 """A name's history keeps this many events of each type, so that routine ones never push out rare ones."""
+PLAIN_NAME = re.compile(r"\w[\w -]{0,59}")
+"""An event quotes only such a name of a column. Other characters might be markup or a mention in a chat."""
 
 
 class Event(Resource):

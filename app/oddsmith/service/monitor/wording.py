@@ -4,19 +4,15 @@ A text holds no cell, and so no class, since it leaves the service. The message 
 so errors are put in other words here, by their codes.
 """
 
-import re
-
 from oddsmith.errors import OddsmithError
 from oddsmith.service.drift.jobs import DriftCheckDraft
 from oddsmith.service.drift.schemas import DriftPeriod
-from oddsmith.service.events.store import EventType
+from oddsmith.service.events.store import PLAIN_NAME, EventType
 from oddsmith.service.models.versions import Version
 
 # Fewer outcomes than this show hardly anything, so a model is not called healthy while it awaits more.
 _FEWEST_OUTCOMES = 30
 _MOST_COLUMNS = 3
-# Any other character in a column's name might be markup or a mention in a chat.
-_PLAIN_NAME = re.compile(r"\w[\w -]{0,59}")
 # The messages of these errors are ours alone.
 _WITHOUT_CELLS = "too_few_outcomes", "partial_outcomes"
 _ADVICE = {
@@ -130,7 +126,7 @@ def _shortfall(period: DriftPeriod) -> str:
 def _columns(period: DriftPeriod) -> str:
     """Name the features that drifted most, as a phrase to follow "drifted"."""
     names = [each.name for each in period.features if each.drifted and each.matters]
-    shown = [f'"{name}"' for name in names if _PLAIN_NAME.fullmatch(name)][:_MOST_COLUMNS]
+    shown = [f'"{name}"' for name in names if PLAIN_NAME.fullmatch(name)][:_MOST_COLUMNS]
     if rest := len(names) - len(shown):
         shown.append(_counted(rest, "other column" if shown else "column"))
     return f" in {' and '.join(shown)}" if shown else ""

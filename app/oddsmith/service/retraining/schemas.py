@@ -26,6 +26,15 @@ class RetrainingGate(Gate):
         return True
 
     @model_validator(mode="after")
+    def _needs_no_segments(self) -> Self:
+        if self.needs_segments:
+            raise ValueError(
+                '"positive_rate_ratio" needs "by", which only POST /evaluations/test takes. Set this '
+                'gate\'s "promote" to false, and bound the ratio in a test of the new version'
+            )
+        return self
+
+    @model_validator(mode="after")
     def _has_no_empty_bound(self) -> Self:
         for field, metric, bound in self.bounds:
             if metric is not COVERAGE and bound == metric.bounds[field == "max"]:
