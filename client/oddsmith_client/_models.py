@@ -119,6 +119,11 @@ class ModelOperations(Operations):
         return [parse(Model, each) for each in await self._session.listed("/models", {"name": name}, limit)]
 
     @operation
+    async def card(self, model: Ref) -> str:
+        """Fetch a model's card for a reviewer, as one page of HTML."""
+        return (await self._session.send("GET", path_of("models", model) + "/card")).text
+
+    @operation
     async def effects(
         self, model: Ref, feature: str | None = None, *, limit: int | None = None
     ) -> list[Json]:

@@ -67,3 +67,17 @@ def new_page(browser, complaints):
 @pytest.fixture
 def page(new_page):
     return new_page()
+
+
+@pytest.fixture
+def open_offline(api, new_page, tmp_path):
+    """Saves a document of the service as a file, and opens that with no network."""
+
+    def open_file(path, **options):
+        file = tmp_path / "saved.html"
+        file.write_bytes(api.http.get(path).content)
+        page = new_page(offline=True, **options)
+        page.goto(file.as_uri())
+        return page
+
+    return open_file

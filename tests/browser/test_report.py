@@ -11,13 +11,9 @@ PRINTABLE_A4_WIDTH = 688
 
 
 @pytest.fixture
-def open_saved(api, new_page, tmp_path):
+def open_saved(api, open_offline):
     def open_report(kind, **options):
-        file = tmp_path / "report.html"
-        file.write_bytes(api.http.get(f"/evaluations/{evaluation_of(api, kind)['id']}/report").content)
-        page = new_page(offline=True, **options)
-        page.goto(file.as_uri())
-        return page
+        return open_offline(f"/evaluations/{evaluation_of(api, kind)['id']}/report", **options)
 
     return open_report
 

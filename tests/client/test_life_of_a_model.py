@@ -120,6 +120,11 @@ def test_a_check_shows_a_model_that_is_worse_though_nothing_drifted(client, loan
     assert observed == loans.outcome.value_counts().to_dict()
 
 
+def test_a_models_card_has_the_disparities_of_its_test(client, model, name):
+    (disparity,) = client.test(model, name, by=["plan"]).disparities
+    assert f"{disparity['positive_rate_ratio']:.3f}" in client.card(model)
+
+
 def test_a_notebook_shows_the_report_even_once_the_client_is_closed(client, model, name):
     evaluation = client.cross_validate(name, "outcome", algorithm=NB)
     report = client.report(evaluation)

@@ -97,6 +97,8 @@ def test_its_recipes_still_mean_no_groups_and_independent_rows(folder):
 
 
 def assert_answers_later_routes(api):
+    for model in api.get("/models")["items"]:
+        assert model["id"] in api.http.get(f"/models/{model['id']}/card").raise_for_status().text
     for check in api.get("/drift-checks")["items"]:
         assert (check["worse_than_expected"], check["periods"][0]["classes"]) == (False, [])
         assert "Expected and actual" in api.http.get(f"/drift-checks/{check['id']}/report").text
@@ -115,6 +117,7 @@ def assert_answers_later_routes(api):
                 api.get(f"{path}/operating-point", maximize="coverage")["metrics"]["coverage"]["value"] == 1
             )
         if evaluation["positive_class"] is not None:
+            assert ("disparities" in evaluation) == ("segments" in evaluation)
             assert api.get(f"{path}/gains")["bins"][-1]["cumulative_gain"] == 1
 
 

@@ -17,6 +17,7 @@ from fastapi import FastAPI
 
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service import telemetry
+from oddsmith.service.card import routes as card
 from oddsmith.service.datasets import routes as datasets
 from oddsmith.service.db.background import repeating
 from oddsmith.service.db.database import connect
@@ -64,6 +65,7 @@ ROUTERS = [
     datasets.router,
     models.router,
     retraining.router,
+    card.router,
     evaluations.router,
     traffic.router,
     drift.router,

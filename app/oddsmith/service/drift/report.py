@@ -20,19 +20,23 @@ _MOST_DOTS = 60
 
 
 def report_reply(database: Database, check: DriftCheck) -> Response:
+    return document_reply("drift/report.html", check.id, **report_context(database, check))
+
+
+def report_context(database: Database, check: DriftCheck) -> dict[str, object]:
+    """Return what the report's templates need. A model's card shows them too."""
     recent = check.periods[::-1][:_PERIODS_SIDE_BY_SIDE]
-    return document_reply(
-        "drift/report.html",
-        check.id,
-        check=check,
-        model=source(database, check.model),
-        dataset=check.dataset and source(database, check.dataset),
-        reference=source(database, check.reference),
-        charts=drift_charts(check),
-        names=_features_by_shift(check)[:_FEATURES_SHOWN],
-        classes=_classes_by_concern(check)[:_CLASSES_SHOWN],
-        recent=[(period, {each.name: each for each in period.features}) for period in recent],
-    )
+    return {
+        "check": check,
+        "model": source(database, check.model),
+        "dataset": check.dataset and source(database, check.dataset),
+        "reference": source(database, check.reference),
+        "charts": drift_charts(check),
+        "names": _features_by_shift(check)[:_FEATURES_SHOWN],
+        "classes": _classes_by_concern(check)[:_CLASSES_SHOWN],
+        "recent": [(period, {each.name: each for each in period.features}) for period in recent],
+        "most_periods": len(check.periods),
+    }
 
 
 def _features_by_shift(check: DriftCheck) -> list[str]:

@@ -41,40 +41,50 @@ _SCRIPT = read_scripts("evaluations/slider.js")
 def report_reply(database: Database, evaluation_id: str, server: str) -> Response:
     """Return an evaluation's report. Its curl command calls `server`, an address that ends in a slash."""
     evaluation, data = describe_evaluation(database, evaluation_id), read_data(database, evaluation_id)
-    metadata, matrix = data.metadata, matrix_of(evaluation)
-    shown = shown_classes(evaluation, matrix)
-    sliding, gains = slider(data), _gains(data)
-    drawn = charts.curve_charts(curves.curves_to_draw(evaluation, data, shown))
+    sliding, gains, context = slider(data), _gains(data), report_context(database, evaluation, data)
+    drawn = context["charts"]
     if sliding is not None:
         drawn |= {name: replace(drawn[name], marker=True) for name in ("roc", "precision")}
     if gains:
         drawn["gains"] = charts.gains(gains)
-    overall = ("accuracy" if data.rule.loss is None else "mean_loss", "auc", "log_loss")
-    by_class = ("f1",) if metadata.positive is None else ("sensitivity", "specificity")
-    learning = (charts.learning(evaluation.learning_curve or (), name) for name in overall)
-    is_multiclass = matrix is not None and len(metadata.labels) > 2
+    learning = (charts.learning(evaluation.learning_curve or (), name) for name in _overall_metrics(data))
     return document_reply(
         "evaluations/report.html",
         evaluation.id,
         _SCRIPT,
-        evaluation=evaluation,
-        metadata=metadata,
-        dataset=source(database, evaluation.dataset),
-        model=source(database, evaluation.model) if evaluation.model else None,
-        catalogue=METRICS,
-        classes=[metadata.classes[index] for index in shown],
-        matrix=matrix,
-        confusions=listing.confusions(evaluation, _CONFUSIONS_SHOWN, 0) if is_multiclass else None,
-        charts=drawn,
+        **context,
         slider=sliding,
         readings=READINGS,
         gains=gains,
         hand_off=charts.hand_off(data),
-        spreads=_spreads(evaluation, [overall[0], "balanced_accuracy", *by_class, *overall[1:]]),
         learning=[chart for chart in learning if chart is not None],
         mistakes=_worst_mistakes(database, evaluation, data),
-        command=_curl_command(evaluation, metadata, server),
+        command=_curl_command(evaluation, data.metadata, server),
     )
+
+
+def report_context(database: Database, evaluation: Evaluation, data: EvaluationData) -> dict[str, Any]:
+    """Return what the templates need for those parts of the report that a model's card shows too."""
+    metadata, matrix = data.metadata, matrix_of(evaluation)
+    shown, overall = shown_classes(evaluation, matrix), _overall_metrics(data)
+    by_class = ("f1",) if metadata.positive is None else ("sensitivity", "specificity")
+    is_multiclass = matrix is not None and len(metadata.labels) > 2
+    return {
+        "evaluation": evaluation,
+        "metadata": metadata,
+        "dataset": source(database, evaluation.dataset),
+        "model": source(database, evaluation.model) if evaluation.model else None,
+        "catalogue": METRICS,
+        "classes": [metadata.classes[index] for index in shown],
+        "matrix": matrix,
+        "confusions": listing.confusions(evaluation, _CONFUSIONS_SHOWN, 0) if is_multiclass else None,
+        "charts": charts.curve_charts(curves.curves_to_draw(evaluation, data, shown)),
+        "spreads": _spreads(evaluation, [overall[0], "balanced_accuracy", *by_class, *overall[1:]]),
+    }
+
+
+def _overall_metrics(data: EvaluationData) -> tuple[str, ...]:
+    return "accuracy" if data.rule.loss is None else "mean_loss", "auc", "log_loss"
 
 
 def _gains(data: EvaluationData) -> list[GainsBin]:
