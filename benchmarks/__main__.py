@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import deployment, encoding, files, fitting, growth, release, responsiveness, serving
+from benchmarks import deployment, encoding, exports, files, fitting, growth, release, responsiveness, serving
 from benchmarks.harness import Bench
 
 BENCHMARKS = {
@@ -26,6 +26,7 @@ BENCHMARKS = {
         fitting.segments,
         serving.predictions,
         serving.large_prediction,
+        exports.exports,
         serving.recording,
         serving.small_job,
         responsiveness.beside_heavy_requests,

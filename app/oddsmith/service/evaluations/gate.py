@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.classifier.recipe.rules import find_label
-from oddsmith.classifier.table import Table
 from oddsmith.engine.metrics.catalogue import (
     BY_NAME,
     COVERAGE,
@@ -28,12 +27,11 @@ from oddsmith.service.evaluations.comparison import require_paired
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.model_tests import ModelTest
 from oddsmith.service.evaluations.requests import Gate
-from oddsmith.service.evaluations.results import summarise
+from oddsmith.service.evaluations.schemas import Disparity
 from oddsmith.service.events.store import PLAIN_NAME
 from oddsmith.service.models.schemas import GateCheck, GateResult
 from oddsmith.service.models.versions import Version
 from oddsmith.tabular.names import name_key
-from oddsmith.tabular.schema import Column
 from oddsmith.tabular.values.numbers import number_label
 
 _SIGNIFICANCE = 0.05
@@ -78,10 +76,9 @@ def require_same_target(model: Version, rival: Version) -> None:
 
 
 def check_gate(
-    gate: Gate, table: Table, by: Sequence[Column], own: ModelTest, rival: ModelTest | None = None
+    gate: Gate, disparities: Sequence[Disparity], own: ModelTest, rival: ModelTest | None = None
 ) -> GateResult:
-    """Make the gate's checks. `table` has the test rows, and `by` the columns whose segments are compared."""
-    checks = list(_check_bounds(gate, own.data, table, by))
+    checks = list(_check_bounds(gate, own.data, disparities))
     if rival is not None:
         _require_fair(gate, own, rival)
         checks.append(_check_lost_labels(gate, own, rival) or _check_against(gate, own, rival))
@@ -89,13 +86,11 @@ def check_gate(
     return GateResult(passed=passed, promoted=False, checks=checks, against=rival and rival.model.id)
 
 
-def _check_bounds(
-    gate: Gate, data: EvaluationData, table: Table, by: Sequence[Column]
-) -> Iterator[GateCheck]:
+def _check_bounds(gate: Gate, data: EvaluationData, disparities: Sequence[Disparity]) -> Iterator[GateCheck]:
     for field, metric, bound in gate.bounds:
         name, is_least = metric.name, field == "min"
         is_ratio = metric is POSITIVE_RATE_RATIO
-        estimates = _ratios(data, table, by) if is_ratio else {name: _estimate(data.system, name)}
+        estimates = _ratios(data, disparities) if is_ratio else {name: _estimate(data.system, name)}
         for subject, found in estimates.items():
             if found.value is None:
                 passed, detail = False, f"{subject} is undefined for this model. {found.undefined}"
@@ -108,12 +103,12 @@ def _check_bounds(
             yield GateCheck(metric=name, passed=passed, detail=detail)
 
 
-def _ratios(data: EvaluationData, table: Table, by: Sequence[Column]) -> dict[str, Estimate]:
+def _ratios(data: EvaluationData, disparities: Sequence[Disparity]) -> dict[str, Estimate]:
     """Return each column's ratio of positive rates, under words that an event may repeat in a chat."""
     name = POSITIVE_RATE_RATIO.name
     data.require_positive(f'The gate\'s "{name}"', "Bound another metric.")
     ratios = {}
-    for place, each in enumerate(summarise("test", None, data, table, by).disparities or (), 1):
+    for place, each in enumerate(disparities, 1):
         column = f'"{each.column}"' if PLAIN_NAME.fullmatch(each.column) else f'column {place} of "by"'
         ratios[f"{name} for {column}"] = Estimate(
             each.positive_rate_ratio, undefined=POSITIVE_RATE_RATIO.undefined

@@ -121,17 +121,17 @@ def draft_test(
             )
             for at, (each, step) in enumerate(zip(models, stages(predicting, len(models)), strict=True))
         ]
-        result, evidence, warnings = None, None, list(own.warnings)
-        if gate is not None:
-            result = check_gate(gate, table, by, own, *others)
-            warnings += gate_warnings(gate, own, *others)
-            if gate.promote:
-                evidence = gather_evidence(attempt.database, gate, result, own, table, live_id)
         outcomes = own.data.outcomes
         if held_out is not None:  # the stored predictions have their rows' numbers in the whole dataset
             outcomes = replace(outcomes, rows=np.flatnonzero(held_out)[outcomes.rows])
         with storing(attempt, replace(own.data, outcomes=outcomes)) as content:
             summary = summarise("test", dataset.id, own.data, table, by, options.bootstrap, resampling)
+        result, evidence, warnings = None, None, list(own.warnings)
+        if gate is not None:
+            result = check_gate(gate, summary.disparities or (), own, *others)
+            warnings += gate_warnings(gate, own, *others)
+            if gate.promote:
+                evidence = gather_evidence(attempt.database, gate, result, own, table, live_id)
     summary.model, summary.gate, summary.held_out = own.model.id, result, held_out is not None
     return EvaluationDraft(content, summary, warnings), evidence
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.persistence.serialising import export
-from oddsmith.errors import InvalidInputError
+from oddsmith.errors import ConflictError
 from oddsmith.service.web.schemas import RequestSchema
 
 SQL_TYPE, ONNX_TYPE = "text/plain", "application/octet-stream"
@@ -50,7 +50,7 @@ def export_reply(classifier: Classifier, options: ExportOptions) -> Response:
     if options.format == "json":
         return Response(export(classifier), media_type="application/json")
     if not find_spec(library := _LIBRARIES[options.format]):
-        raise InvalidInputError(
+        raise ConflictError(
             "missing_extra",
             f'This format needs {library}. Install Oddsmith with its extra, as in pip install ".[export]".',
         )

@@ -239,7 +239,10 @@ def sample_model(model: ServedModel, request: Annotated[SampleRequest, example(c
 @router.get(
     "/{ref}/export",
     response_model=ExportedModel,
-    responses={200: {"content": {SQL_TYPE: {"schema": {"type": "string"}}, ONNX_TYPE: {"schema": BINARY}}}},
+    responses={
+        200: {"content": {SQL_TYPE: {"schema": {"type": "string"}}, ONNX_TYPE: {"schema": BINARY}}},
+        **problems(409),
+    },
 )
 @heavy_read
 def export_model(model: ServedModel, options: Annotated[ExportOptions, Query()]) -> Response:
