@@ -8,10 +8,10 @@ import pytest
 
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.terms.shapes import LevelShape
-from oddsmith.service.drawing.effects import BarPicture
-from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Series
-from oddsmith.service.drawing.rendering import TEMPLATES, document_reply
-from oddsmith.service.drawing.scales import Scale
+from oddsmith.drawing.effects import BarPicture
+from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
+from oddsmith.drawing.rendering import TEMPLATES, document_reply
+from oddsmith.drawing.scales import Scale
 
 SVG = "{http://www.w3.org/2000/svg}"
 MARKUP = "</text><b>"

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from oddsmith.drawing.wording import narrow_count, number, percent, shortened
 from oddsmith.engine.metrics.catalogue import METRICS, TITLES
-from oddsmith.service.drawing.wording import narrow_count, number, percent, shortened
 from oddsmith.service.evaluations.matrix import MatrixLayout
 from tests.evaluations.asking import ask, cross_validate, decide, judge, predictions, refusal
 from tests.evaluations.variety import (

@@ -9,9 +9,9 @@ import pytest
 
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.terms.shapes import LevelShape, NumberShape
-from oddsmith.service.drawing.effects import effect_picture
-from oddsmith.service.drawing.palette import BLUE, ORANGE
-from oddsmith.service.drawing.rendering import hash_source
+from oddsmith.drawing.effects import effect_picture
+from oddsmith.drawing.palette import BLUE, ORANGE
+from oddsmith.drawing.rendering import hash_source
 from tests.pages import hostile
 from tests.service import problem
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from oddsmith.classifier.model import Skipped
-from oddsmith.service.drawing.rendering import TEMPLATES
+from oddsmith.drawing.rendering import TEMPLATES
 from oddsmith.service.models.schemas import Model
 from tests.pages.reading import Page, visit
 

@@ -5,11 +5,11 @@ from datetime import date
 
 from fastapi import Response
 
+from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
+from oddsmith.drawing.rendering import document_reply
+from oddsmith.drawing.wording import shortened
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.naming import source
-from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Series
-from oddsmith.service.drawing.rendering import document_reply
-from oddsmith.service.drawing.wording import shortened
 from oddsmith.service.drift.schemas import ClassDrift, DriftCheck
 
 _FEATURES_SHOWN = 20

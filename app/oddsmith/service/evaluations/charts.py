@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from oddsmith.drawing.line_chart import ChartAxis, LineChart, Point, Series, in_the_same_colours
+from oddsmith.drawing.palette import LINE_STYLES
+from oddsmith.drawing.wording import number
 from oddsmith.engine.metrics.catalogue import TITLES
 from oddsmith.engine.metrics.curves import coverage_curve
-from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Point, Series, in_the_same_colours
-from oddsmith.service.drawing.palette import LINE_STYLES
-from oddsmith.service.drawing.wording import number
 from oddsmith.service.evaluations.curves import POINTS_ON_A_CURVE, ClassCurves
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.schemas import (

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from oddsmith.drawing.wording import counted, narrow_count, percent
 from oddsmith.engine.arrays import Floats, Ints
-from oddsmith.service.drawing.wording import counted, narrow_count, percent
 from oddsmith.service.evaluations.schemas import Evaluation
 
 _MAX_NAMED = 24

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from fastapi import Response
 
+from oddsmith.drawing.rendering import document_reply, read_scripts
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.errors import NotFoundError
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.naming import source
-from oddsmith.service.drawing.rendering import document_reply, read_scripts
 from oddsmith.service.evaluations import charts, curves, listing
 from oddsmith.service.evaluations.data import EvaluationData, EvaluationMetadata
 from oddsmith.service.evaluations.matrix import matrix_of, shown_classes

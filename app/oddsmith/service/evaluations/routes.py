@@ -7,10 +7,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
 from oddsmith.classifier.recipe.rules import ThresholdRule
+from oddsmith.drawing.rendering import OR_SVG
 from oddsmith.service.db.catalog import EVALUATIONS, made_from
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
-from oddsmith.service.drawing.rendering import OR_SVG
 from oddsmith.service.evaluations import charts, comparison, curves, deciding, listing
 from oddsmith.service.evaluations.data import no_labels
 from oddsmith.service.evaluations.jobs import CROSS_VALIDATE, EVALUATE_PREDICTIONS, TEST

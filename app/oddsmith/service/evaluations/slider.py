@@ -10,12 +10,12 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from oddsmith.classifier.recipe.rules import ThresholdRule
+from oddsmith.drawing.wording import number
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.metrics.catalogue import MEAN_LOSS, NPV, PPV, SENSITIVITY, SPECIFICITY
 from oddsmith.engine.metrics.confusion import Marginals
 from oddsmith.engine.metrics.curves import counts_at_thresholds
 from oddsmith.engine.metrics.experiment import Breakdown
-from oddsmith.service.drawing.wording import number
 from oddsmith.service.evaluations.curves import POINTS_ON_A_CURVE
 from oddsmith.service.evaluations.data import EvaluationData
 from oddsmith.service.evaluations.matrix import MatrixCell, MatrixLayout

@@ -9,12 +9,12 @@ from fastapi.openapi.models import Example
 
 from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
+from oddsmith.drawing.effects import effect_picture
+from oddsmith.drawing.rendering import OR_SVG
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.references import is_name
 from oddsmith.service.db.tables import events
-from oddsmith.service.drawing.effects import effect_picture
-from oddsmith.service.drawing.rendering import OR_SVG
 from oddsmith.service.events.store import EventList, list_events
 from oddsmith.service.jobs.attempt import RefPayload, extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job

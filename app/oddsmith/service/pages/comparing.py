@@ -8,11 +8,11 @@ from typing import Any, Self
 from sqlalchemy import Connection
 
 from oddsmith.classifier.recipe.rules import Decision, MaxPosteriorRule
+from oddsmith.drawing.line_chart import LineChart
+from oddsmith.drawing.wording import titled
 from oddsmith.errors import NotFoundError
 from oddsmith.service.db.catalog import EVALUATIONS, MODELS, Entry
 from oddsmith.service.db.database import Database
-from oddsmith.service.drawing.line_chart import LineChart
-from oddsmith.service.drawing.wording import titled
 from oddsmith.service.evaluations.charts import curve_charts
 from oddsmith.service.evaluations.curves import curves_to_draw
 from oddsmith.service.evaluations.schemas import Evaluation

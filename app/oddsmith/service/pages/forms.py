@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.task.targets import MAX_CLASSES
 from oddsmith.classifier.terms.categorical import Categorical
+from oddsmith.drawing.wording import setting
 from oddsmith.errors import NotFoundError
 from oddsmith.service.datasets.schemas import Dataset, DatasetColumn
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.database import Database
-from oddsmith.service.drawing.wording import setting
 from oddsmith.service.web.schemas import WarningReply
 from oddsmith.tabular.column_types.registry import COLUMN_TYPES
 from oddsmith.tabular.export import to_rows

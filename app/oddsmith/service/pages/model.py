@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
 from oddsmith.classifier.inspection.top_words import Words, top_words
-from oddsmith.service.drawing.line_chart import ChartAxis, LineChart, Series
+from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
 from oddsmith.service.traffic.recordings import Day, RecordingSetting, count_by_day, find_setting
 
 _TOP_WORDS = 10

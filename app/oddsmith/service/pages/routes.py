@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from oddsmith.drawing.effects import effect_picture
 from oddsmith.errors import InvalidInputError, NotFoundError, quoted
 from oddsmith.service.datasets.service import describe_dataset
 from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import DATASETS, DRIFT_CHECKS, MODELS
 from oddsmith.service.db.naming import sources
 from oddsmith.service.db.references import parse_reference
-from oddsmith.service.drawing.effects import effect_picture
 from oddsmith.service.encoders.store import StoredEncoders
 from oddsmith.service.evaluations.charts import curve_charts, hand_off
 from oddsmith.service.evaluations.comparison import compare_evaluations

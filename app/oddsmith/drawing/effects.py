@@ -15,9 +15,9 @@ import numpy as np
 from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.terms.shapes import NumberShape, Shape, Surface, Value, WordShape
-from oddsmith.service.drawing.rendering import Picture
-from oddsmith.service.drawing.scales import Scale, Tick, are_apart, widest
-from oddsmith.service.drawing.wording import percent, row_weight, shortened, signed, value_labels
+from oddsmith.drawing.rendering import Picture
+from oddsmith.drawing.scales import Scale, Tick, are_apart, widest
+from oddsmith.drawing.wording import percent, row_weight, shortened, signed, value_labels
 
 _MISSING = "missing"
 _MOST_BARS, _MOST_LEVELS = 20, 25

@@ -19,7 +19,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
-from oddsmith.service.drawing import palette, wording
+from oddsmith.drawing import palette, wording
 
 _SVG = "image/svg+xml"
 OR_SVG: dict[int | str, dict[str, Any]] = {200: {"content": {_SVG: {"schema": {"type": "string"}}}}}

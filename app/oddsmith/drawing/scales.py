@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.service.drawing.wording import text_width, tick_label, value_labels
+from oddsmith.drawing.wording import text_width, tick_label, value_labels
 
 # A label's letters are about this wide and this tall, in pixels.
 _LETTER_WIDTH, _LINE_HEIGHT = 6.6, 12

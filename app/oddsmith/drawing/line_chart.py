@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import groupby
 from typing import Literal, Self
 
-from oddsmith.service.drawing.palette import LINE_STYLES
-from oddsmith.service.drawing.rendering import Picture
-from oddsmith.service.drawing.scales import Scale
-from oddsmith.service.drawing.wording import distinctly, shortened, value_labels
+from oddsmith.drawing.palette import LINE_STYLES
+from oddsmith.drawing.rendering import Picture
+from oddsmith.drawing.scales import Scale
+from oddsmith.drawing.wording import distinctly, shortened, value_labels
 
 Point = tuple[float, float]
 
