@@ -10,8 +10,9 @@ from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.terms.shapes import LevelShape
 from oddsmith.drawing.effects import BarPicture
 from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
-from oddsmith.drawing.rendering import TEMPLATES, document_reply
+from oddsmith.drawing.rendering import TEMPLATES
 from oddsmith.drawing.scales import Scale
+from oddsmith.service.web.documents import document_reply
 
 SVG = "{http://www.w3.org/2000/svg}"
 MARKUP = "</text><b>"

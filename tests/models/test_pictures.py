@@ -11,7 +11,7 @@ from oddsmith.classifier.inspection.effects import PartialEffect
 from oddsmith.classifier.terms.shapes import LevelShape, NumberShape
 from oddsmith.drawing.effects import effect_picture
 from oddsmith.drawing.palette import BLUE, ORANGE
-from oddsmith.drawing.rendering import hash_source
+from oddsmith.service.web.documents import hash_source, picture_reply
 from tests.pages import hostile
 from tests.service import problem
 
@@ -245,7 +245,7 @@ class Awkward:
 
     def picture(self, shape):
         effect = PartialEffect(("x",), "yes", np.inf, shape, 0, 0.0)
-        return Picture(effect_picture(effect, self).reply().body)
+        return Picture(picture_reply(effect_picture(effect, self)).body)
 
 
 LOG_ODDS = [(0, 0), (np.inf, -np.inf), (1, np.inf), (np.nan, 1), (-1.7e308, 1e300), (1e-300, 5e-324)]

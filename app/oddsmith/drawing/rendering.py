@@ -1,31 +1,21 @@
-"""One Jinja environment renders the templates of the whole service, as HTML pages and SVG pictures.
+"""One Jinja environment renders all the package's templates, as HTML pages and SVG pictures.
 
 The template "drift/report.html" is the file `drift/templates/report.html`, and likewise for every folder.
-Users' text is always escaped. In case that ever failed, each reply also has a content security policy that
-allows only our own inline style and script.
+Users' text is always escaped.
 """
 
-import base64
-import hashlib
 import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from textwrap import wrap
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from fastapi import Response
-from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from markupsafe import Markup
 
 from oddsmith.drawing import palette, wording
 
-_SVG = "image/svg+xml"
-OR_SVG: dict[int | str, dict[str, Any]] = {200: {"content": {_SVG: {"schema": {"type": "string"}}}}}
-"""A route that can answer with a picture in place of JSON declares these `responses`."""
-
-_LOAD_NOTHING = "default-src 'none'; base-uri 'none'; form-action 'none'"
 # XML refuses most of these characters, and the directional ones would reverse the words that follow a label.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -39,7 +29,7 @@ def _printable(value: object) -> object:
     return Markup(shown) if isinstance(value, Markup) else shown
 
 
-_FOLDERS = Path(__file__).parents[1].glob("*/templates")
+_FOLDERS = Path(__file__).parents[1].glob("**/templates")
 _LOADER = PrefixLoader({folder.parent.name: FileSystemLoader(folder) for folder in _FOLDERS})
 TEMPLATES = Environment(
     loader=_LOADER,
@@ -83,37 +73,9 @@ class Picture:
     """The `notes` are sentences to write under the plot."""
 
     def __html__(self) -> Markup:
-        return self._svg(style=None)
+        return self.svg(style=None)
 
-    def reply(self) -> Response:
-        """Return the picture as an SVG file, with its title and a background for light or dark mode."""
-        style = render("drawing/picture.css")
-        headers = security_headers(f"{_LOAD_NOTHING}; style-src {hash_source(style)}")
-        return Response(self._svg(style), headers=headers, media_type=_SVG)
-
-    def _svg(self, style: Markup | None) -> Markup:
+    def svg(self, style: Markup | None) -> Markup:
+        """Draw the picture. With a `style` it is a file of its own, which has a title and a background."""
         lines = [line for note in self.notes for line in wrap(note, 58)]
         return render(self.template, picture=self, notes=lines, style=style)
-
-
-def document_reply(template: str, name: str, script: Markup | None = None, /, **context: object) -> Response:
-    """Return one self-contained HTML file, to be saved as `name`. The template extends `document.html`.
-
-    The document repeats its policy in a <meta> tag, since a saved file has no headers.
-    """
-    style = render("drawing/document.css")
-    policy = f"{_LOAD_NOTHING}; img-src data:; style-src {hash_source(style)}"  # its icon is a data: URL
-    if script is not None:
-        policy += f"; script-src {hash_source(script)}"
-    page = render(template, **context, policy=policy, style=style, script=script)
-    saved_as = {"Content-Disposition": f'inline; filename="{name}.html"'}
-    return HTMLResponse(page, headers=security_headers(f"{policy}; frame-ancestors 'self'") | saved_as)
-
-
-def hash_source(inline: str) -> str:
-    """Return the hash by which a content security policy allows one inline style or script."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
-
-
-def security_headers(policy: str) -> dict[str, str]:
-    return {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff"}

@@ -6,11 +6,11 @@ from datetime import date
 from fastapi import Response
 
 from oddsmith.drawing.line_chart import ChartAxis, LineChart, Series
-from oddsmith.drawing.rendering import document_reply
 from oddsmith.drawing.wording import shortened
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.naming import source
 from oddsmith.service.drift.schemas import ClassDrift, DriftCheck
+from oddsmith.service.web.documents import document_reply
 
 _FEATURES_SHOWN = 20
 _CLASSES_SHOWN = 10

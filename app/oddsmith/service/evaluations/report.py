@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fastapi import Response
 
-from oddsmith.drawing.rendering import document_reply, read_scripts
+from oddsmith.drawing.rendering import read_scripts
 from oddsmith.engine.metrics.catalogue import METRICS
 from oddsmith.errors import NotFoundError
 from oddsmith.service.datasets.storage import open_dataset
@@ -24,6 +24,7 @@ from oddsmith.service.evaluations.schemas import EvaluatedRow, Evaluation, Gains
 from oddsmith.service.evaluations.slider import READINGS, slider
 from oddsmith.service.evaluations.store import describe_evaluation, read_data
 from oddsmith.service.models.versions import Version
+from oddsmith.service.web.documents import document_reply
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.export import JsonCell
 from oddsmith.tabular.names import match_names

@@ -7,7 +7,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
 from oddsmith.classifier.recipe.rules import ThresholdRule
-from oddsmith.drawing.rendering import OR_SVG
 from oddsmith.service.db.catalog import EVALUATIONS, made_from
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.garbage_collection import erasing
@@ -45,6 +44,7 @@ from oddsmith.service.jobs.attempt import extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
 from oddsmith.service.traffic.recorder import OwnRecorder
 from oddsmith.service.web.dependencies import AppSettings, Pagination, Paging, Store
+from oddsmith.service.web.documents import OR_SVG, picture_reply
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
 
@@ -174,7 +174,7 @@ def get_roc(
 ) -> RocCurves | Response:
     """Get the ROC curve of the positive class, or of each class against the rest."""
     found = curves.roc(describe_evaluation(database, id), read_data(database, id), max_points)
-    return charts.roc(charts.by_class(found.curves)).reply() if format else found
+    return picture_reply(charts.roc(charts.by_class(found.curves))) if format else found
 
 
 @router.get("/{id}/precision-recall", response_model=PrecisionRecallCurves, responses=OR_SVG)
@@ -184,7 +184,7 @@ def get_precision_recall(
 ) -> PrecisionRecallCurves | Response:
     """Get the precision-recall curve of the positive class, or of each class against the rest."""
     found = curves.precision_recall(read_data(database, id), max_points)
-    return charts.precision_recall(charts.by_class(found.curves)).reply() if format else found
+    return picture_reply(charts.precision_recall(charts.by_class(found.curves))) if format else found
 
 
 @router.get("/{id}/calibration", response_model=CalibrationCurves, responses=OR_SVG)
@@ -192,7 +192,7 @@ def get_precision_recall(
 def get_calibration(id: Id, database: Store, format: Format = None) -> CalibrationCurves | Response:
     """See whether the posteriors come true as often as they say, in ten bins."""
     found = curves.calibration(read_data(database, id))
-    return charts.calibration(charts.by_class(found.curves)).reply() if format else found
+    return picture_reply(charts.calibration(charts.by_class(found.curves))) if format else found
 
 
 @router.get("/{id}/operating-point")

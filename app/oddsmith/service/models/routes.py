@@ -10,7 +10,6 @@ from fastapi.openapi.models import Example
 from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence.serialising import ExportedModel, export
 from oddsmith.drawing.effects import effect_picture
-from oddsmith.drawing.rendering import OR_SVG
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.references import is_name
@@ -40,6 +39,7 @@ from oddsmith.service.models.schemas import (
 from oddsmith.service.models.served import Served
 from oddsmith.service.shipped import shipped
 from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
+from oddsmith.service.web.documents import OR_SVG, picture_reply
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
 from oddsmith.service.web.schemas import WarningReply
@@ -212,7 +212,7 @@ def list_effects(
     effects = inspecting.find_effects(model.classifier, names, label)
     if format == "svg":
         effect = inspecting.effect_to_draw(effects, names, window.offset)
-        return effect_picture(effect, model.classifier).reply()
+        return picture_reply(effect_picture(effect, model.classifier))
     return inspecting.list_effects(effects, window.limit, window.offset)
 
 

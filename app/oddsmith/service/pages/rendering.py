@@ -8,7 +8,8 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.types import Scope
 
-from oddsmith.drawing.rendering import hash_source, read_scripts, render, security_headers
+from oddsmith.drawing.rendering import read_scripts, render
+from oddsmith.service.web.documents import hash_source, security_headers
 from oddsmith.service.web.problems import Problem
 from oddsmith.tabular.column_types.registry import type_of
 
