@@ -12,14 +12,14 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from oddsmith.classifier import training
+from oddsmith.classifier.chunked import ChunkedTable
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
 from oddsmith.classifier.validation import cross_validation
 from oddsmith.embedding.encoder import Embeddings
 from oddsmith.embedding.source import EncoderId, EncoderSource
-from oddsmith.service.compute.local import LocalResources, MemoryBudget, ThreadedPartitions
-from oddsmith.service.compute.tables import ChunkedTable
+from oddsmith.engine.threads import LocalResources, MemoryBudget, ThreadedPartitions
 from oddsmith.tabular.ingest.table import read_table
 from oddsmith.tabular.options import Limits, ReadOptions
 from tests.tabular.tables import read

@@ -1,1 +1,1 @@
-"""This package computes a job's partitions, on this machine's threads or on a Dask cluster."""
+"""This package decides where a job's partitions are computed, and runs them on a Dask cluster."""

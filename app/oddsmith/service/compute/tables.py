@@ -1,58 +1,20 @@
 """This module opens a stored dataset as a `Table`, whose partitions are computed in parallel."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
-import pyarrow as pa
-
+from oddsmith.classifier.chunked import ChunkedTable, Chunks, on_threads
 from oddsmith.classifier.table import Table
 from oddsmith.cores import usable_cores
-from oddsmith.embedding.source import NO_ENCODERS, EncoderSource
-from oddsmith.engine.partitions import Partitions
-from oddsmith.service.compute.local import LocalResources, MemoryBudget, ThreadedPartitions
+from oddsmith.embedding.source import EncoderSource
 from oddsmith.service.settings import Settings
-from oddsmith.tabular.schema import Column
 
 
-class ChunkedDataset(Protocol):
-    """A ChunkedDataset is what `open_table` needs of a stored dataset. Each chunk becomes one partition."""
-
-    @property
-    def columns(self) -> Sequence[Column]: ...
-
-    @property
-    def chunk_sizes(self) -> Sequence[int]: ...
-
-    def load(self, chunk: int, names: Sequence[str]) -> pa.RecordBatch: ...
+class ChunkedDataset(Chunks, Protocol):
+    """A ChunkedDataset is what `open_table` needs of a stored dataset."""
 
     def encoders(self, default: str | None, threads: int | None) -> EncoderSource: ...
-
-
-@dataclass(frozen=True)
-class ChunkedTable:
-    """A ChunkedTable reads a dataset's chunks as partitions, on threads or on a cluster.
-
-    `positions` holds the chunks' numbers, and each chunk is loaded where its number is computed.
-    """
-
-    chunks: ChunkedDataset
-    positions: Partitions[int]
-    encoders: EncoderSource = NO_ENCODERS
-
-    @property
-    def columns(self) -> Sequence[Column]:
-        return self.chunks.columns
-
-    @property
-    def partition_sizes(self) -> Sequence[int]:
-        return self.chunks.chunk_sizes
-
-    def read(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
-        return self.positions.map(partial(self.chunks.load, names=names))
 
 
 @contextmanager
@@ -69,6 +31,5 @@ def open_table(
             yield ChunkedTable(chunks, positions, encoders)
         return
     threads = settings.job_threads or usable_cores()
-    with ThreadPoolExecutor(threads, thread_name_prefix="partition") as pool:
-        resources = LocalResources(pool, threads, MemoryBudget(settings.job_memory_bytes))
-        yield ChunkedTable(chunks, ThreadedPartitions(resources, count, lambda position: position), encoders)
+    with on_threads(chunks, threads, settings.job_memory_bytes, encoders) as table:
+        yield table

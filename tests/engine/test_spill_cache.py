@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddsmith.service.compute.local import MemoryBudget, SpillCache, TwoPassCache
+from oddsmith.engine.threads import MemoryBudget, SpillCache, TwoPassCache
 
 
 def test_what_does_not_fit_goes_to_a_file_and_the_budget_is_freed_with_the_cache():
