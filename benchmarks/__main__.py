@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import deployment, encoding, files, fitting, growth, release, responsiveness, serving
+from benchmarks.estimator import estimator
 from benchmarks.harness import Bench
 
 BENCHMARKS = {
@@ -24,6 +25,7 @@ BENCHMARKS = {
         fitting.leave_one_out,
         fitting.outside_scores,
         fitting.segments,
+        estimator,
         serving.predictions,
         serving.large_prediction,
         serving.recording,

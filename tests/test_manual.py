@@ -17,6 +17,7 @@ PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("models", "datasets", "vectors", "deciding", "evaluating")),
     *(f"docs/{name}.md" for name in ("reviewing", "recording", "drift", "monitor", "client")),
+    "docs/scikit-learn.md",
     *(f"docs/tutorial-{name}.md" for name in ("text", "risk")),
 ]
 PAGES_WITH_AN_ENCODER = ["docs/text.md", "docs/tutorial-tickets.md"]

@@ -1,6 +1,7 @@
 """Oddsmith: Naive Bayes and logistic regression as a service.
 
-`load` is the whole public Python interface. Every submodule is private, and may change in any release.
+`load` and the module `sklearn` are the whole public Python interface. Every other submodule is private, and
+may change in any release.
 """
 
 import os as _os

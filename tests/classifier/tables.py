@@ -3,7 +3,6 @@
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +12,7 @@ from pydantic import TypeAdapter
 
 from oddsmith.classifier import training
 from oddsmith.classifier.chunked import ChunkedTable
+from oddsmith.classifier.in_memory import HeldChunks
 from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.resampling import Resampling
@@ -26,19 +26,6 @@ from tests.tabular.tables import read
 
 NB, LR = "naive_bayes", "logistic_regression"
 POOLS = {threads: ThreadPoolExecutor(threads) for threads in (1, 3)}
-
-
-@dataclass
-class Chunks:
-    columns: list
-    batches: list
-
-    @property
-    def chunk_sizes(self):
-        return [len(batch) for batch in self.batches]
-
-    def load(self, chunk, names):
-        return self.batches[chunk].select(names)
 
 
 class Synonyms(EncoderSource):
@@ -63,7 +50,7 @@ def table(frame, *, rows_each=10**9, threads=1, memory=2**30, default_encoder=No
     frame = pd.DataFrame(frame)
     types = ",".join(f"{name}:{name}" for name in ("text", "vector") if name in frame)
     columns, whole = _read_csv(frame.to_csv(index=False), types)
-    chunks = Chunks(columns, whole.to_batches(rows_each))
+    chunks = HeldChunks(columns, whole.to_batches(rows_each))
     return on_threads(chunks, threads, memory, encoders=Synonyms(default_encoder))
 
 
@@ -82,7 +69,7 @@ def _read_csv(text, types):
 
 def uploaded(file, **options):
     found = read(file if isinstance(file, (str, bytes)) else json.dumps(file), **options)
-    return on_threads(Chunks(found.summary.columns, found.chunks))
+    return on_threads(HeldChunks(found.summary.columns, found.chunks))
 
 
 def as_table(source):

@@ -180,7 +180,7 @@ def test_its_database_is_served_and_can_be_built_on(folder, backend, database_ur
             )
 
 
-def test_load_is_the_whole_public_interface():
+def test_load_is_the_whole_top_level_interface():
     model = oddsmith.load(FORMATS[0] / "logit.model.json")
     assert oddsmith.__all__ == ["load"]
     assert [name for name in dir(model) if not name.startswith("_")] == ["predict"]

@@ -3,17 +3,13 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Set
-from datetime import date, time, timedelta
-from decimal import Decimal
-from enum import Enum
+from collections.abc import Iterable, Mapping
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, overload
-from uuid import UUID
 
 import narwhals.stable.v2 as nw
-import numpy as np
 import pyarrow as pa
 from narwhals import Series
 
@@ -21,7 +17,7 @@ from oddsmith.classifier.inference.predicting import Predictor
 from oddsmith.classifier.persistence.serialising import read_export
 from oddsmith.classifier.task.targets import label_values
 from oddsmith.embedding.source import NO_ENCODERS, FetchedEncoder
-from oddsmith.tabular.names import unique_names
+from oddsmith.tabular.frames import by_unique_name, column_name, json_cell
 
 
 class _DataFrame(Protocol):
@@ -64,18 +60,18 @@ class LoadedModel:
             return self._predict_frame(frame)
         if isinstance(rows, Mapping):
             raise ValueError("predict takes a list of rows. For one row, pass [row].")
-        return self._predictor.predict([_as_json(row) for row in rows])[0]
+        return self._predictor.predict([json_cell(row) for row in rows])[0]
 
     def _predict_frame(self, frame: nw.DataFrame[Any]) -> Any:
         index = nw.maybe_get_index(frame)
-        own = [(self._name(column.name), _cells(column)) for column in frame.iter_columns()]
+        name = partial(column_name, known=self._predictor.classifier.columns)
+        own = [(name(column.name), _cells(column)) for column in frame.iter_columns()]
         levels = [
-            (self._name(label), index.get_level_values(level))
+            (name(label), index.get_level_values(level))
             for level, label in enumerate(() if index is None else index.names)
-            if index is not None and label is not None and self._name(label) not in dict(own)
+            if index is not None and label is not None and name(label) not in dict(own)
         ]
-        names, _ = unique_names([name for name, _ in levels + own], range(len(levels + own)))
-        cells = {names[at]: column for at, (_, column) in enumerate(levels + own)}
+        cells, _ = by_unique_name(levels + own)
         predictions = self.predict(
             dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)
         )
@@ -92,15 +88,6 @@ class LoadedModel:
         if index is not None:
             made.index = index
         return made
-
-    def _name(self, label: Any) -> str:
-        """Turn the label of a frame's column into a column name.
-
-        The label ("a", "b") becomes `a.b`, unless the model has a column that is named as that tuple prints.
-        """
-        if isinstance(label, tuple) and str(label) not in self._predictor.classifier.columns:
-            return ".".join(filter(None, map(str, label)))
-        return "" if _as_json(label) is None else str(label)
 
 
 def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
@@ -119,33 +106,3 @@ def _warn(predictions: Iterable[Mapping[str, Any]]) -> None:
 def _cells(column: Series[Any]) -> list[Any]:
     """List a column's cells. Float32 goes through numpy, since `to_list` would add digits to it."""
     return list(column.fill_null(math.nan).to_numpy()) if column.dtype == nw.Float32 else column.to_list()
-
-
-def _as_json(cell: Any) -> Any:
-    """Convert a value from numpy or pandas to what JSON would have carried."""
-    if type(cell) in (str, int):
-        return cell
-    if isinstance(cell, Mapping):
-        return {name: _as_json(inner) for name, inner in cell.items()}
-    if isinstance(cell, (list, tuple)) or (isinstance(cell, np.ndarray) and cell.ndim):
-        return [_as_json(inner) for inner in cell]
-    if isinstance(cell, Set):
-        return sorted(map(_as_json, cell), key=str)
-    if isinstance(cell, Decimal):
-        cell = int(cell) if cell.is_finite() and cell == cell.to_integral_value() else float(cell)
-    if isinstance(cell, np.floating):  # Its shortest spelling keeps a float32 0.1 at 0.1.
-        cell = float(str(cell))
-    if isinstance(cell, np.generic):
-        cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
-    if isinstance(cell, float):
-        return cell if math.isfinite(cell) else None if math.isnan(cell) else str(cell)
-    if type(cell).__name__ in ("NAType", "NaTType"):  # This goes by name, since pandas may be absent.
-        return None
-    if isinstance(cell, timedelta):
-        return cell.total_seconds()
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    is_named = isinstance(cell, UUID | Enum) and not isinstance(cell, str | int)
-    if is_named or type(cell).__name__ in ("Period", "Interval"):
-        return str(cell)
-    return cell.isoformat() if isinstance(cell, date | time) else cell

@@ -1,7 +1,7 @@
 """Define how a classifier names its encoder, and where it gets that encoder from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Self
 
 from pydantic import Field, with_config
@@ -80,15 +80,46 @@ class FetchedEncoder(EncoderSource):
 
     @classmethod
     def of(cls, name: str, wanted: EncoderId) -> Self:
-        fetched = EncoderFiles.fetch(name)
-        if (files := fetched.as_named_by(wanted.sha256, wanted.max_tokens)) is None:
-            raise InvalidInputError(
-                "encoder_differs",
-                f"{quoted(name, 200)} has the digest {fetched.sha256}, but the model was trained with "
-                f"{quoted(wanted.name, 200)} of the digest {wanted.sha256}. Name a folder with those very "
-                "files, or their revision as NAME@COMMIT.",
-            )
+        files = _fetch_exactly(name, wanted)
         return cls(loaded=loaded_encoder(name, wanted.sha256, lambda: files))
 
     def load(self, encoder: EncoderId) -> SentenceEncoder:
         return self.loaded
+
+
+@dataclass(frozen=True)
+class NamedEncoders(EncoderSource):
+    """NamedEncoders fetches an encoder by its own name, from a folder or a hub, for one fit or prediction.
+
+    It keeps what it has encoded, since those encode their texts ahead and then ask for them again.
+    """
+
+    _encoded: dict[tuple[str, ...], Embeddings] = field(default_factory=dict)
+
+    def find(self, name: str) -> EncoderId:
+        files = EncoderFiles.fetch(name)
+        loaded = loaded_encoder(name, files.sha256, lambda: files)
+        return EncoderId(name, files.sha256, loaded.dimensions, loaded.max_tokens)
+
+    def load(self, encoder: EncoderId) -> SentenceEncoder:
+        return loaded_encoder(encoder.name, encoder.sha256, lambda: _fetch_exactly(encoder.name, encoder))
+
+    def encode(
+        self, encoder: EncoderId, texts: Sequence[str], first_row: int, progress: Progress = no_progress
+    ) -> Embeddings:
+        if (key := (encoder.sha256, *texts)) not in self._encoded:
+            self._encoded[key] = super().encode(encoder, texts, first_row, progress)
+        return self._encoded[key]
+
+
+def _fetch_exactly(name: str, wanted: EncoderId) -> EncoderFiles:
+    """Fetch an encoder's files, and refuse any but those that a model was trained with."""
+    fetched = EncoderFiles.fetch(name)
+    if (files := fetched.as_named_by(wanted.sha256, wanted.max_tokens)) is None:
+        raise InvalidInputError(
+            "encoder_differs",
+            f"{quoted(name, 200)} has the digest {fetched.sha256}, but the model was trained with "
+            f"{quoted(wanted.name, 200)} of the digest {wanted.sha256}. Name a folder with those very "
+            "files, or their revision as NAME@COMMIT.",
+        )
+    return files

@@ -41,6 +41,15 @@ class PartialEffect:
             for values, size, weight in zip(at, log_odds, rows, strict=True)
         ]
 
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "features": self.features,
+            "class": self.label,
+            "strength": finite_or_none(self.strength),
+            "exact": self.shape.is_exact,
+            "points": self.points(),
+        }
+
 
 @np.errstate(all="ignore")
 def partial_effects(

@@ -6,7 +6,6 @@ from oddsmith.classifier.inspection.coefficients import coefficients
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.rules import require_label
-from oddsmith.engine.arrays import finite_or_none
 from oddsmith.errors import InvalidInputError, listed, quoted
 from oddsmith.service.models.schemas import CoefficientList, EffectList
 from oddsmith.tabular.names import find_name
@@ -52,14 +51,5 @@ def effect_to_draw(effects: Sequence[PartialEffect], features: Sequence[str], of
 
 
 def list_effects(effects: Sequence[PartialEffect], limit: int, offset: int) -> EffectList:
-    items = [
-        {
-            "features": each.features,
-            "class": each.label,
-            "strength": finite_or_none(each.strength),
-            "exact": each.shape.is_exact,
-            "points": each.points(),
-        }
-        for each in effects[offset : offset + limit]
-    ]
+    items = [each.as_json() for each in effects[offset : offset + limit]]
     return EffectList(items=items, total=len(effects))

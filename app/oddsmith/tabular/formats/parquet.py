@@ -29,7 +29,7 @@ _BINARY_KINDS = (
 )
 _NUMBER_KINDS = pa.types.is_floating, pa.types.is_decimal, pa.types.is_integer
 # Parquet has no type for numbers that are levels, or for mixed cells, so a field's metadata may say it.
-_READ_AS = b"oddsmith:read_as"
+READ_AS = b"oddsmith:read_as"
 _CONTROL = r"[\x01-\x08\x0e-\x19]"
 
 
@@ -164,7 +164,7 @@ def _leaves(
         if pa.types.is_struct(field.type):
             yield from _leaves(field.type, f"{prefix}{field.name}.")
         else:
-            read_as = (field.metadata or {}).get(_READ_AS)
+            read_as = (field.metadata or {}).get(READ_AS)
             yield prefix + field.name, getattr(field.type, "storage_type", field.type), read_as
 
 
@@ -208,10 +208,10 @@ def _column(array: pa.Array, position: int, raw: RawTable) -> pa.Array:
     """Convert one column of a block. Leave out a binary column, unless it is text from an older writer."""
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if not any(is_kind(getattr(kind, "storage_type", kind)) for is_kind in _BINARY_KINDS):
-        return _cells(array)
+        return block_cells(array)
     if position not in raw.left_out:
         with suppress(pa.ArrowInvalid):
-            cells = _cells(array)
+            cells = block_cells(array)
             controls = pc.match_substring_regex(cells, _CONTROL)
             if controls.true_count <= controls.false_count:
                 return cells
@@ -231,7 +231,8 @@ def _unpacked_size(array: pa.Array) -> int:
     return int(array.nbytes)
 
 
-def _cells(array: pa.Array) -> pa.Array:
+def block_cells(array: pa.Array) -> pa.Array:
+    """Convert an array of any flat type, or of lists of numbers, to the cells that a `RowBlock` holds."""
     if isinstance(array, pa.UuidArray):
         return pa.array([cell and str(cell) for cell in array.to_pylist()], pa.string())
     if isinstance(array, pa.ExtensionArray):
@@ -241,7 +242,7 @@ def _cells(array: pa.Array) -> pa.Array:
     if pa.types.is_nested(kind):
         numbers = array.flatten()
         is_float = pa.types.is_floating(numbers.type)
-        numbers = _cells(numbers) if is_float else numbers.cast(pa.float64(), safe=False)
+        numbers = block_cells(numbers) if is_float else numbers.cast(pa.float64(), safe=False)
         ends = np.cumsum([0, *pc.list_value_length(array).fill_null(0).to_numpy()], dtype=np.int32)
         return pa.ListArray.from_arrays(ends, numbers, mask=array.is_null())
     if pa.types.is_floating(kind):
