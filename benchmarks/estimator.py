@@ -8,6 +8,7 @@ from typing import Any
 from benchmarks.data import TARGET
 from benchmarks.harness import Bench, Result, at_most, require_agreement
 from oddsmith.sklearn import OddsmithClassifier, OddsmithWarning
+from tests.classifier.tables import records
 
 
 def estimator(bench: Bench) -> Iterator[Result]:
@@ -26,7 +27,7 @@ def estimator(bench: Bench) -> Iterator[Result]:
             posterior = fitted.predict_proba(frame[:1])[0, 0]
         both, model = bench.timed(partial(train, algorithm))
         alone, _ = bench.timed(partial(train, algorithm, stored))
-        (served,) = bench.api.predict(model, *frame[:1].to_dict("records"))
+        (served,) = bench.api.post(f"/models/{model['id']}/predict", rows=records(frame[:1]))["predictions"]
         require_agreement("a posterior", posterior, served["posteriors"][str(fitted.classes_[0])], 1e-6)
         work = f"The estimator's `fit`, `{algorithm}`, census"
         yield at_most(work, ours, both, "upload and training", 1)

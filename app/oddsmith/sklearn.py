@@ -32,7 +32,7 @@ from oddsmith.tabular.schema import PADDING
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import Tags, estimator_html_repr
-    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.multiclass import type_of_target
     from sklearn.utils.validation import (
         _check_sample_weight,
         check_array,
@@ -268,18 +268,19 @@ def _named_columns(
 
 def _read_target(y: Any) -> tuple[NDArray[Any], Target]:
     """Return the distinct labels in scikit-learn's order, and the target that spells them as text."""
-    y = column_or_1d(
-        np.asarray(y), warn=True
-    )  # Left to itself, it turns pandas's nullable types into floats.
-    cells = [json_cell(each) for each in set(y.tolist())] if y.dtype.kind in "Of" else []
-    if None in cells:
+    # Left to itself, `column_or_1d` turns the nullable types of pandas into floats.
+    y = column_or_1d(np.asarray(y), warn=True)
+    # Only the distinct labels are sorted, since sorting all of Python's strings would slow a quick fit.
+    distinct = np.fromiter(dict.fromkeys(y), object) if y.dtype == object else np.unique(y)
+    if None in map(json_cell, distinct):
         raise ValueError("Input y contains NaN or None. Give each row a label, or drop those that have none.")
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
+    if (kind := type_of_target(distinct, "y")) not in ("binary", "multiclass"):
+        raise ValueError(f"Unknown label type: {kind}. Give y as whole numbers, booleans or strings.")
+    classes = np.sort(distinct)
     labels = [_LABEL.validate_python(json_cell(each)).strip(PADDING) for each in classes]
     if len(labels) < 2:
         raise ValueError(f"y has only one class, {listed(labels)}. A classifier needs at least two.")
-    return classes, Target(labels, codes, is_text=isinstance(classes[0], str))
+    return classes, Target(labels, classes.searchsorted(y), is_text=isinstance(classes[0], str))
 
 
 def _as_field(name: str, value: Any) -> Any:

@@ -69,7 +69,9 @@ def test_a_whole_table_gives_the_services_recipe_effects_and_answers(client, alg
     theirs = client.train(client.upload(library(table)), "y", algorithm=algorithm)
     assert ours.recipe_ == theirs.recipe
     strays = inputs.assign(kind="K1 ", text="N/A", visits=-999, flag=True, size=inputs["size"].astype(str))
-    for model in (theirs, imported(client, ours, tmp_path)):
+    # Two fits agree only as far as the solver goes, while one model agrees with itself to the last digits.
+    for model, gap in ((theirs, 1e-6), (imported(client, ours, tmp_path), 1e-12)):
         for rows in (inputs, strays):
-            assert ours.predict_proba(library(rows)) == approx(posteriors(client, model, rows), abs=1e-9)
-    assert ours.effects() == [dict(each) for each in client.effects(model)]
+            assert ours.predict_proba(library(rows)) == approx(posteriors(client, model, rows), abs=gap)
+    for effect, served in zip(ours.effects(), client.effects(model), strict=True):
+        assert effect == served | {"points": [{"rows": None} | point for point in served["points"]]}

@@ -49,7 +49,7 @@ def test_scikit_learns_checks_pass(algorithm):
 
 @pytest.mark.slow
 def test_auto_fails_only_the_check_that_a_weight_is_a_repeat():
-    """Its inner folds are drawn from the rows, so repeated and shuffled rows may lead it to another recipe."""
+    """Its inner folds are drawn from the rows, so repeating and shuffling those may change its choice."""
     results = check_estimator(OddsmithClassifier(), on_skip=None, on_fail=None)
     failed = {each["check_name"] for each in results if each["status"] == "failed"}
     assert failed <= {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
@@ -246,7 +246,8 @@ def test_an_encoder_reads_each_text_once_and_is_found_again_after_a_pickle(tmp_p
     monkeypatch.setattr(
         encoder.SentenceEncoder, "encode", lambda *sent: encoded.append(sent[1]) or encode(*sent)
     )
-    model = OddsmithClassifier(LR, encoder=folder, keep_words=False).fit(texts, [0, 1] * 6)
+    model = OddsmithClassifier(LR, encoder=folder, keep_words=False)
+    model.fit(texts, [0, 1] * 6, upload={"types": "text:text"})
     assert encoded.count(["cat dog bird cat", "one two three one"]) == 1
     monkeypatch.setattr(encoder, "_LOADED", {})
     found = pickle.loads(pickle.dumps(model)).predict_proba(texts)[:, 1]
@@ -258,10 +259,9 @@ def test_an_encoder_reads_each_text_once_and_is_found_again_after_a_pickle(tmp_p
 def test_threads_obey_a_limit_and_leave_blas_as_it_was():
     with threadpool_limits(1), estimator._threads() as threads:
         assert threads == 1
-    before = threadpool_info()
-    with ThreadPoolExecutor(4) as pool:
+    with threadpool_limits(2), ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: OddsmithClassifier(LR).fit(LINE, [0, 1] * 6), range(8)))
-    assert threadpool_info() == before
+        assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {2}
 
 
 WITH_NO_SERVER = """

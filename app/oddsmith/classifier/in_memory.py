@@ -21,6 +21,7 @@ from oddsmith.tabular.names import name_key
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.profiler import Profiler
 from oddsmith.tabular.schema import Column, normalise, row_width
+from oddsmith.tabular.values.missing import is_na_level
 
 # A fit's caches spill to a temporary file past this size, as a job's do by default.
 _MEMORY_BYTES = 2 * 2**30
@@ -80,7 +81,14 @@ class Target:
                 )
             by_key[key] = label
         needs_case = len(set(map(normalise, self.labels))) < len(self.labels)
-        return Column(name, "category", case_sensitive=needs_case, declared_strings=self.is_text)
+        return Column(
+            name,
+            "category",
+            case_sensitive=needs_case,
+            declared_strings=self.is_text,
+            na_is_missing=True,
+            not_missing=tuple(filter(is_na_level, self.labels)),
+        )
 
 
 def train_on_columns(
