@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 from scipy import sparse
 
 from oddsmith.classifier.in_memory import Target, score_columns, train_on_columns
+from oddsmith.classifier.inference.matching import match_keys
 from oddsmith.classifier.inspection.effects import partial_effects
 from oddsmith.classifier.persistence import serialising
 from oddsmith.classifier.recipe.recipe import Label, Recipe
@@ -25,7 +26,7 @@ from oddsmith.cores import usable_cores
 from oddsmith.engine.arrays import Floats
 from oddsmith.errors import DataWarning, listed
 from oddsmith.tabular.frames import FrameColumn, by_unique_name, column_name, flat_columns, json_cell
-from oddsmith.tabular.names import clean_name, find_name, match_names
+from oddsmith.tabular.names import clean_name, find_name
 from oddsmith.tabular.options import ReadOptions
 from oddsmith.tabular.schema import PADDING
 
@@ -98,7 +99,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     fit_to_loss: bool | None = None
     time_column: str | bool | None = None
     half_life: float | None = None
-    encoder: str | bool | None = None
+    encoder: str | PathLike[str] | bool | None = None
     keep_words: bool | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, upload: Mapping[str, Any] | None = None) -> Self:
@@ -124,7 +125,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError('Both sample_weight and "weight_column" give weights. Remove one.')
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         with _threads() as threads:
-            flat = flat_columns(columns)
+            flat = flat_columns(columns, nested=columns)
             classifier, found = train_on_columns(flat, target, sample_weight, recipe, options, threads)
         self._classifier, self._names, self._is_named = classifier, names, isinstance(X, nw.DataFrame)
         # `_places` has the index in `classes_` of each of the model's classes, which are sorted as text.
@@ -197,7 +198,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table = self._checked(table)
         columns, _ = _named_columns(table)
         if isinstance(table, nw.DataFrame) and (self._is_named or columns.keys() >= set(self._names)):
-            columns = {name: columns[key] for key, name in match_names(columns, set(self._names)).items()}
+            columns = match_keys(columns, set(self._names), "X").renamed(columns)
         else:
             validate_data(self, table, reset=False, skip_check_array=True)
             columns = dict(zip(self._names, columns.values(), strict=True))
@@ -210,7 +211,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X lacks {listed(absent)}, which the model uses. Add each, even if it is empty."
             )
         with _threads() as threads:
-            flat = flat_columns({name: columns[name] for name in needed})
+            flat = flat_columns({name: columns[name] for name in needed}, nested=outer)
             log_posteriors, found = score_columns(self._classifier, flat, len(table), threads)
         _warn(found, stacklevel=4)
         return log_posteriors
@@ -287,7 +288,7 @@ def _as_field(name: str, value: Any) -> Any:
     """Spell a parameter as JSON would. A column's label may be a number, and so may a class that is a key."""
     if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         return [_as_field("column", each) for each in value]
-    value = json_cell(value)
+    value = fspath(value) if isinstance(value, PathLike) else json_cell(value)
     return str(value) if name.endswith("column") and type(value) is int else _with_text_keys(value)
 
 

@@ -158,6 +158,8 @@ def test_a_frames_columns_are_found_by_name_and_an_arrays_by_place(fitted):
         assert (fitted.predict_proba(X.to_numpy()) == expected).all()
     with pytest.raises(ValueError, match='lacks "size"'):
         fitted.predict(X.drop(columns="size"))
+    with pytest.raises(ValueError, match='both "Size" and "SIZE"'):
+        fitted.predict(others.assign(SIZE=0))
 
 
 def test_arrays_lists_and_numbered_columns_are_read_as_the_frame_is():
@@ -207,11 +209,12 @@ def test_warnings_are_pythons_and_an_upload_option_answers_one():
         model.fit(frame, Y, upload={"sheet": "a"})
 
 
-def test_a_bad_cell_far_down_is_named_by_its_row(fitted):
+@pytest.mark.parametrize("cell", [np.inf, "large", {"a": 1}, [1]])
+def test_a_bad_cell_far_down_is_named_by_its_row(cell):
     many = X[["size"]].sample(45_000, replace=True, random_state=0).reset_index(drop=True)
     model = OddsmithClassifier(LR).fit(X[["size"]], Y)
     assert (model.predict_proba(many)[-3:] == model.predict_proba(many[-3:])).all()
-    many.loc[44_000, "size"] = np.inf
+    many = pd.DataFrame({"size": [*many["size"][:44_000], cell]})
     with pytest.raises(ValueError, match='Row 44001, column "size"'):
         model.predict(many)
 
@@ -239,7 +242,7 @@ def test_a_notebook_shows_the_effects_and_escapes_the_names():
 
 def test_an_encoder_reads_each_text_once_and_is_found_again_after_a_pickle(tmp_path, monkeypatch):
     folder, texts = (
-        str(tiny_encoder(tmp_path / "tiny")),
+        tiny_encoder(tmp_path / "tiny"),
         pd.DataFrame({"text": ["cat dog bird cat", "one two three one"] * 6}),
     )
     encoded, encode = [], encoder.SentenceEncoder.encode

@@ -86,19 +86,19 @@ def by_unique_name(named: Sequence[tuple[str, Value]]) -> tuple[dict[str, Value]
     return {names[at]: column for at, (_, column) in enumerate(named)}, warnings
 
 
-def flat_columns(columns: Mapping[str, FrameColumn]) -> dict[str, FlatColumn]:
-    """Convert columns to Arrow. A column of dicts becomes columns named `outer.inner`, as in JSON."""
+def flat_columns(columns: Mapping[str, FrameColumn], nested: Collection[str]) -> dict[str, FlatColumn]:
+    """Convert columns to Arrow. The dicts of a `nested` one become columns named `outer.inner`."""
     found: list[tuple[str, FlatColumn]] = []
     for name, column in columns.items():
         try:
-            found += _flattened(name, column)
+            found += _flattened(name, column, may_nest=name in nested)
         except (pa.ArrowException, TypeError, UnicodeError) as error:
             detail = f"Column {quoted(name)} cannot be read ({error}). Give it numbers, text, dates or lists."
             raise InvalidInputError("invalid_cell", detail) from error
     return by_unique_name(found)[0]
 
 
-def _flattened(name: str, column: FrameColumn) -> Iterator[tuple[str, FlatColumn]]:
+def _flattened(name: str, column: FrameColumn, *, may_nest: bool) -> Iterator[tuple[str, FlatColumn]]:
     read_as: Literal["category", "mixed"] | None = None
     if isinstance(column, np.ndarray):
         read_as = "mixed" if column.dtype.kind in "SU" else None  # Numpy spells numbers that are beside text.
@@ -109,7 +109,7 @@ def _flattened(name: str, column: FrameColumn) -> Iterator[tuple[str, FlatColumn
         return
     cells = [json_cell(cell) for cell in column]
     by_name = {name: cells}
-    if dict in map(type, cells):
+    if may_nest and dict in map(type, cells):
         rows = [dict(leaves({name: cell})) if cell is not None else {} for cell in cells]
         names = dict.fromkeys(each for row in rows for each in row)
         by_name = {each: [row.get(each) for row in rows] for each in names}
@@ -148,7 +148,7 @@ def _holds_lists(array: pa.Array) -> bool:
 def _from_json(cells: list[Any]) -> tuple[pa.Array, bool]:
     """Return an array, and whether the cells are of mixed types. Such cells become their JSON text."""
     kinds = set(map(type, cells)) - {NoneType}
-    if kinds <= {int, float} or len(kinds) == 1:
+    if kinds <= {int, float} or kinds in ({bool}, {str}, {list}):
         with suppress(pa.ArrowException, TypeError, OverflowError):
             array = pa.array(cells)
             if list not in kinds or _holds_lists(array):

@@ -80,7 +80,7 @@ class RowMatcher:
             if row.keys() != keys:
                 keys = row.keys()
                 where = f"Row {first_row + at + 1}"
-                match = _match_keys(keys, self._names, where)
+                match = match_keys(keys, self._names, where)
                 misspellings = self._misspellings if len(unused) < _MOST_KEYS_COMPARED else None
                 absent = absent_features(self._classifier, match, where, misspellings, expected)
                 unused.update(dict.fromkeys(match.unused))
@@ -122,11 +122,12 @@ class RowMatcher:
 def match_columns(table: HasColumns, names: Collection[str]) -> tuple[dict[str, Column], Match]:
     """Return the dataset's own column for each of these names that it has, and the match."""
     stored = {column.name: column for column in table.columns}
-    match = _match_keys(stored, names, "The dataset")
+    match = match_keys(stored, names, "The dataset")
     return match.renamed(stored), match
 
 
-def _match_keys(keys: Iterable[str], names: Collection[str], where: str) -> Match:
+def match_keys(keys: Iterable[str], names: Collection[str], where: str) -> Match:
+    """Match keys to names, and refuse two keys for one name. `where` says what has the keys."""
     keys = list(keys)
     names_by_key, found = match_names(keys, names), dict[str, str]()
     for key, name in names_by_key.items():
