@@ -118,7 +118,7 @@ def train_on_columns(
 
 @dataclass(frozen=True)
 class _UnreadChunks:
-    """These chunks are slices of a frame, which are read by a model's `columns` only when they are loaded."""
+    """An _UnreadChunks slices a frame into chunks, and reads each by a model's `columns` on loading it."""
 
     columns: Sequence[Column]
     cells: Mapping[str, FlatColumn]
