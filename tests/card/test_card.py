@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from oddsmith.classifier.recipe.recipe import Recipe
-from oddsmith.service.drawing.rendering import TEMPLATES
+from oddsmith.drawing.rendering import TEMPLATES
 from tests.evaluations.variety import REVIEW, many, patients
 from tests.pages import hostile
 from tests.pages.reading import visit

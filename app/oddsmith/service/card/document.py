@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS, Recipe
 from oddsmith.classifier.recipe.rules import MaxPosteriorRule
+from oddsmith.drawing.rendering import render
 from oddsmith.errors import NotFoundError
 from oddsmith.service.card.effects import card_effects
 from oddsmith.service.card.redaction import Redactor
@@ -19,7 +20,6 @@ from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import DRIFT_CHECKS, EVALUATIONS, MODELS, made_from
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.tables import events
-from oddsmith.service.drawing.rendering import document_reply, render
 from oddsmith.service.drift import report as drift_report
 from oddsmith.service.drift.schemas import DriftCheck
 from oddsmith.service.evaluations import report as evaluation_report
@@ -29,6 +29,7 @@ from oddsmith.service.events.store import list_events
 from oddsmith.service.models.schemas import Model
 from oddsmith.service.models.versions import Version
 from oddsmith.service.pages import listing
+from oddsmith.service.web.documents import document_reply
 
 _MOST_EVALUATIONS, _MOST_IN_FULL = 100, 10
 _MOST_VERSIONS = _MOST_EVENTS = 50

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from oddsmith.classifier.inspection.effects import PartialEffect, partial_effects
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.terms.shapes import WordShape
+from oddsmith.drawing.effects import effect_picture
 from oddsmith.service.card.redaction import Redactor
-from oddsmith.service.drawing.effects import effect_picture
 
 _MOST_PICTURES = 300
 # One heat map may be as large as thirty other pictures.

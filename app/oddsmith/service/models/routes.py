@@ -9,12 +9,11 @@ from fastapi.openapi.models import Example
 
 from oddsmith.classifier.inspection.generative import distributions, sample
 from oddsmith.classifier.persistence.serialising import ExportedModel
+from oddsmith.drawing.effects import effect_picture
 from oddsmith.errors import InvalidInputError, quoted
 from oddsmith.service.db.catalog import MODELS
 from oddsmith.service.db.references import is_name
 from oddsmith.service.db.tables import events
-from oddsmith.service.drawing.effects import effect_picture
-from oddsmith.service.drawing.rendering import OR_SVG
 from oddsmith.service.events.store import EventList, list_events
 from oddsmith.service.jobs.attempt import RefPayload, extended
 from oddsmith.service.jobs.submitting import Jobs, made_by_job
@@ -41,6 +40,7 @@ from oddsmith.service.models.schemas import (
 from oddsmith.service.models.served import Served
 from oddsmith.service.shipped import shipped
 from oddsmith.service.web.dependencies import AllVersions, AppSettings, NameFilter, Paging, Store
+from oddsmith.service.web.documents import OR_SVG, picture_reply
 from oddsmith.service.web.offloading import heavy_read, sized_read
 from oddsmith.service.web.routing import example, make_router, problems
 from oddsmith.service.web.schemas import WarningReply
@@ -213,7 +213,7 @@ def list_effects(
     effects = inspecting.find_effects(model.classifier, names, label)
     if format == "svg":
         effect = inspecting.effect_to_draw(effects, names, window.offset)
-        return effect_picture(effect, model.classifier).reply()
+        return picture_reply(effect_picture(effect, model.classifier))
     return inspecting.list_effects(effects, window.limit, window.offset)
 
 
