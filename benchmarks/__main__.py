@@ -51,13 +51,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the table of numbers")
     parser.add_argument("--repeats", type=int, default=3, help="the least time of so many runs counts")
     parser.add_argument("--census", metavar="CSV:TARGET", help="a real table of numbers and categories")
+    parser.add_argument("--credit", metavar="CSV:TARGET", help="a second such table, to export")
     parser.add_argument("--articles", metavar="CSV:TARGET", help="a real table with a column named text")
     parser.add_argument("--tickets", metavar="CSV:TARGET", help="the same, of short texts in many classes")
     parser.add_argument("--messages", metavar="CSV:TARGET", help="the same, in two classes")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(unknown)}")
-    real = {name: getattr(options, name) for name in ("census", "articles", "tickets", "messages")}
+    real = {name: getattr(options, name) for name in ("census", "credit", "articles", "tickets", "messages")}
     with (
         tempfile.TemporaryDirectory() as folder,
         Bench(Path(folder), options.rows, options.repeats, real) as bench,

@@ -14,8 +14,13 @@ BATCH_ROWS = 10_000
 
 
 def exports(bench: Bench) -> Iterator[Result]:
-    """`auto`'s model of the census scores rows that are drawn from it."""
-    frame, path = bench.frame("census"), bench.folder / "to score.parquet"
+    for table in ("census", "credit") if bench.files.get("credit") else ("census",):
+        yield from _exports_of(bench, table)
+
+
+def _exports_of(bench: Bench, table: str) -> Iterator[Result]:
+    """`auto`'s model of a table scores rows that are drawn from it."""
+    frame, path = bench.frame(table), bench.folder / "to score.parquet"
     model = bench.post("/models", dataset=bench.api.upload(frame)["id"], target=TARGET)
     route, column = f"/models/{model['id']}", f"p_{model['classes'][0]}"
     rows = frame.drop(columns=TARGET).sample(bench.rows, replace=True, random_state=0, ignore_index=True)
@@ -40,7 +45,7 @@ def exports(bench: Bench) -> Iterator[Result]:
 
     for engine, seconds, size in (("DuckDB", in_duckdb, len(query)), ("ONNX Runtime", in_onnx, len(graph))):
         yield Result(
-            f"Scoring in {engine}, from an export of {size / 1000:.0f} kB",
+            f"Scoring {table} in {engine}, from an export of {size / 1000:.0f} kB",
             f"{len(rows) / seconds:,.0f} rows/s",
             f"{len(rows) / served:,.0f} rows/s (`/score`)",
             f"{served / seconds:.2f}x",

@@ -40,6 +40,7 @@ def test_the_wheel_serves_the_demo_away_from_the_checkout(tmp_path, monkeypatch)
         assert [prediction["label"] for prediction in reply["predictions"]] == ["spam", "spam", "spam", "ham"]
         assert api.http.get("/docs").is_success
         assert "spam-demo" in api.http.get("/").text
+        assert "<svg" in api.http.get("/models/spam-demo/card").text
 
 
 USE_THE_CLIENT = """

@@ -35,7 +35,6 @@ try:
     from sklearn.utils import Tags, estimator_html_repr
     from sklearn.utils.multiclass import type_of_target
     from sklearn.utils.validation import (
-        _check_sample_weight,
         check_array,
         check_consistent_length,
         check_is_fitted,
@@ -44,7 +43,7 @@ try:
     )
     from threadpoolctl import ThreadpoolController
 except ImportError as error:
-    raise ImportError('The estimator needs the extra "sklearn": install oddsmith[sklearn].') from error
+    raise ImportError('The estimator needs the extra "sklearn", as in pip install ".[sklearn]".') from error
 
 __all__ = ["OddsmithClassifier", "OddsmithWarning"]
 
@@ -123,7 +122,7 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             if recipe.weight_column:
                 raise ValueError('Both sample_weight and "weight_column" give weights. Remove one.')
-            sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+            sample_weight = _read_weights(sample_weight, len(X))
         with _threads() as threads:
             flat = flat_columns(columns, nested=columns)
             classifier, found = train_on_columns(flat, target, sample_weight, recipe, options, threads)
@@ -282,6 +281,19 @@ def _read_target(y: Any) -> tuple[NDArray[Any], Target]:
     if len(labels) < 2:
         raise ValueError(f"y has only one class, {listed(labels)}. A classifier needs at least two.")
     return classes, Target(labels, classes.searchsorted(y), is_text=isinstance(classes[0], str))
+
+
+def _read_weights(given: Any, rows: int) -> Floats:
+    weights: Floats = check_array(
+        given, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise ValueError(
+            f"sample_weight has the shape {weights.shape}. Give one weight for each of {rows:,} rows."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give some rows a weight above zero.")
+    return weights
 
 
 def _as_field(name: str, value: Any) -> Any:

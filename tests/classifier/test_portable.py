@@ -146,6 +146,7 @@ HOSTILE = [
     "t",
     "label",
     "value_0",
+    "_h1",
 ]
 
 

@@ -288,4 +288,4 @@ def test_it_loads_no_web_or_database_library(tmp_path):
 def test_without_scikit_learn_the_import_names_the_extra():
     script = "import sys; sys.modules['sklearn'] = None; import oddsmith.sklearn"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "install oddsmith[sklearn]" in done.stderr
+    assert 'pip install ".[sklearn]"' in done.stderr

@@ -39,7 +39,7 @@ def test_a_query_and_a_graph_answer_as_the_service_does(api):
     ],
 )
 def test_an_export_that_cannot_be_made_says_what_to_do(api, query, advice):
-    assert advice in problem(api.http.get(f"/models/spam-demo/export?{query}"))
+    assert advice in problem(api.http.get(f"/models/spam-demo/export?{query}"))["detail"]
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -91,7 +91,7 @@ class FetchedEncoder(EncoderSource):
 class NamedEncoders(EncoderSource):
     """NamedEncoders fetches an encoder by its own name, from a folder or a hub, for one fit or prediction.
 
-    It keeps what it has encoded, since those encode their texts ahead and then ask for them again.
+    It caches its embeddings, since a fit or a prediction encodes its texts ahead, and then asks again.
     """
 
     _encoded: dict[tuple[str, ...], Embeddings] = field(default_factory=dict)

@@ -49,7 +49,8 @@ def interpolate(writer: Writer, x: Symbol, knots: Floats, values: Floats) -> Sym
 class PieceWriter:
     """A PieceWriter writes pieces, and reads each column and each axis only once for all of them.
 
-    Where it can, it counts a piece's scores from the first class's, which halves a model of two classes.
+    Where it can, it subtracts the first class's scores from every class's. That changes no posterior, and
+    halves the formula of a model of two classes.
     """
 
     def __init__(self, writer: Writer) -> None:

@@ -1,7 +1,8 @@
 """This module writes a model as one SQL query, which gives a table's rows their labels and posteriors.
 
 An expression that is used more than once becomes a helper column, in a chain of common table expressions. The
-helpers must not show in the result, and the table's own columns are unknown, so there are three layouts.
+helpers must not show in the result. Most dialects drop them with `* EXCEPT`, those in `_LATERAL` compute them
+in a lateral subquery, and SQLite does so inside `json_each`.
 """
 
 import csv
@@ -12,11 +13,13 @@ import sqlglot
 
 from oddsmith.classifier.model import Classifier
 from oddsmith.classifier.portable.formula import write_formula
-from oddsmith.classifier.portable.sql_writer import ROWS, Expression, Scalar, SqlWriter, too_large_for_sql
+from oddsmith.classifier.portable.sql_writer import ROWS, Scalar, SqlExpression, SqlWriter, too_large_for_sql
 from oddsmith.errors import InvalidInputError, quoted
 
 # Postgres takes 1,664 columns in a query, and SQLite 127 arguments to a function.
 _MOST_HELPERS, _MOST_CLASSES = 1500, 100
+# The query's own names start with this, since one that a table's column had too would be read in its place.
+_PREFIX = "_os_"
 # These dialects cannot leave columns out of `*`, so each row is scored in a subquery that is joined to it.
 _LATERAL = "postgres", "sqlite", "mysql", "trino"
 # Without an offset, these two would put a copy of a helper's expression wherever it is used.
@@ -77,15 +80,15 @@ class _Chain:
     """A _Chain spells out some expressions, and gives a helper column to each part that they repeat."""
 
     def __init__(self, results: Sequence[Scalar]) -> None:
-        self._uses = Counter[Expression]()
-        waiting = [each for each in results if isinstance(each, Expression)]
+        self._uses = Counter[SqlExpression]()
+        waiting = [each for each in results if isinstance(each, SqlExpression)]
         while waiting:
             self._uses[expression := waiting.pop()] += 1
             if self._uses[expression] == 1:
-                waiting += (part for part in expression.parts if isinstance(part, Expression))
+                waiting += (part for part in expression.parts if isinstance(part, SqlExpression))
         if sum(uses > 1 for uses in self._uses.values()) > _MOST_HELPERS:
-            raise too_large_for_sql(f"over {_MOST_HELPERS:,} columns of its own")
-        self._helpers: dict[Expression, tuple[str, int]] = {}
+            raise too_large_for_sql(f"over {_MOST_HELPERS:,} helper columns")
+        self._helpers: dict[SqlExpression, tuple[str, int]] = {}
         self._by_stage = defaultdict[int, list[str]](list)
         self.results = [self._spelt(each)[0] for each in results]
 
@@ -102,15 +105,15 @@ class _Chain:
         for number, helpers in sorted(self._by_stage.items()):
             selected = _listed(helpers if source is None else ["*", *helpers])
             origin = "" if source is None else f"\n  FROM {source}"
-            stages.append(f"_stage_{number} AS (SELECT\n  {selected}{origin}{fence})")
-            source = f"_stage_{number}{alias}"
+            stages.append(f"{_PREFIX}stage_{number} AS (SELECT\n  {selected}{origin}{fence})")
+            source = f"{_PREFIX}stage_{number}{alias}"
         return "WITH " + ",\n".join(stages) + "\n" if stages else "", source
 
     def _spelt(self, part: str | Scalar) -> tuple[str, int]:
         """Return a part's SQL, and the last stage whose helpers it reads."""
         if isinstance(part, str):
             return part, 0
-        if not isinstance(part, Expression):
+        if not isinstance(part, SqlExpression):
             # Without an exponent, DuckDB would read a decimal, and SQLite might divide whole numbers.
             return (text if "e" in (text := repr(part)) else f"{text.removesuffix('.0')}e0"), 0
         if part in self._helpers:
@@ -118,6 +121,6 @@ class _Chain:
         texts, stages = zip(*map(self._spelt, part.parts), strict=True)
         if self._uses[part] == 1:
             return "".join(texts), max(stages)
-        name, stage = self._helpers[part] = f"_h{len(self._helpers) + 1}", max(stages) + 1
+        name, stage = self._helpers[part] = f"{_PREFIX}h{len(self._helpers) + 1}", max(stages) + 1
         self._by_stage[stage].append(f"{''.join(texts)} AS {name}")
         return name, stage

@@ -44,13 +44,13 @@ _ON_CONSTANTS: dict[Operation, Callable[..., Any]] = {
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Expression:
-    """An Expression is a run of SQL text, constants and other expressions. It may be used in many places."""
+class SqlExpression:
+    """An SqlExpression is a run of SQL text, constants and other expressions. Many others may use it."""
 
     parts: tuple["str | Scalar", ...]
 
 
-Scalar: TypeAlias = Expression | float
+Scalar: TypeAlias = SqlExpression | float
 
 
 class SqlWriter(Writer):
@@ -160,7 +160,7 @@ class SqlWriter(Writer):
 
     def _sum(self, scalars: Sequence[Scalar]) -> Scalar:
         constant = math.fsum(each for each in scalars if isinstance(each, float))
-        terms: list[Scalar] = [each for each in scalars if isinstance(each, Expression)]
+        terms: list[Scalar] = [each for each in scalars if isinstance(each, SqlExpression)]
         terms += [constant] if constant or not terms else []
         while len(terms) > 1:
             groups = (terms[at : at + _TERMS_A_SUM] for at in range(0, len(terms), _TERMS_A_SUM))
@@ -179,7 +179,7 @@ class SqlWriter(Writer):
 
     def first_true(self, conditions: Symbol) -> Symbol:
         *earlier, _ = conditions.form
-        known = [each if isinstance(each, Expression) else f"1 = {each:g}" for each in earlier]
+        known = [each if isinstance(each, SqlExpression) else f"1 = {each:g}" for each in earlier]
         whens = (part for at, each in enumerate(known) for part in (" WHEN ", each, " THEN ", float(at)))
         return Symbol(self, [self._new("CASE", *whens, " ELSE ", float(len(earlier)), " END")])
 
@@ -192,7 +192,7 @@ class SqlWriter(Writer):
     def for_each_row(self, constants: Floats) -> Symbol:
         return Symbol(self, constants.tolist())
 
-    def label(self, choice: Symbol, labels: Sequence[str]) -> Expression:
+    def label(self, choice: Symbol, labels: Sequence[str]) -> SqlExpression:
         whens = (f" WHEN {at} THEN {self.string(each)}" for at, each in enumerate(labels))
         return self._new("CASE ", choice.form[0], *whens, " END")
 
@@ -204,11 +204,11 @@ class SqlWriter(Writer):
         # SQLite takes a quoted name that is no column for a string, unless it is qualified.
         return f"{ROWS}.{self.name(column.name)}"
 
-    def _new(self, *parts: str | Scalar) -> Expression:
+    def _new(self, *parts: str | Scalar) -> SqlExpression:
         self._count += 1
         if self._count > _MOST_EXPRESSIONS:
-            raise too_large_for_sql(f"over {_MOST_EXPRESSIONS:,} terms")
-        return Expression(parts)
+            raise too_large_for_sql(f"over {_MOST_EXPRESSIONS:,} expressions")
+        return SqlExpression(parts)
 
 
 def too_large_for_sql(need: str) -> InvalidInputError:

@@ -52,6 +52,10 @@ ALGORITHM_FIELDS: dict[Algorithm, dict[str, Any]] = {
         "keep_words": None,
     },
 }
+# These fields of a recipe say how to split the rows or to label them, and not what to fit.
+_BESIDE_THE_FIT = {"group_column", "duplicates", "ordered", "time_column", "decision"}
+_CHOSEN_BY_AUTO = {"features", "exclude", "calibration"}.union(*ALGORITHM_FIELDS.values())
+_CHOSEN_BY_AUTO -= {"priors", "monotone", "fit_to_loss"}
 
 
 def _or_else(advice: str) -> WrapValidator:
@@ -241,6 +245,20 @@ class Recipe(Options):
     def _with_null_l2(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         """Write `l2` as null under a learned penalty. A return type here would replace the OpenAPI schema."""
         return serialise(self) | ({"l2": None} if self.penalty == "learned" else {})
+
+    def may_lead_to(self, chosen: "Recipe") -> bool:
+        """Say whether another recipe fits as this one does, but for the choices that this one leaves open."""
+        is_auto = self.algorithm == "auto"
+
+        def agrees(field: str) -> bool:
+            own, other = getattr(self, field), getattr(chosen, field)
+            if field == "families" and is_auto:
+                return bool((own or {}).items() <= (other or {}).items())
+            is_open = own == "auto" or (is_auto and own is None and field in _CHOSEN_BY_AUTO)
+            return is_open or (own or None) == (other or None)
+
+        fields = Recipe.model_fields.keys() - _BESIDE_THE_FIT | ({"decision"} if self.fit_to_loss else set())
+        return all(map(agrees, fields))
 
     def changed(self, **fields: Any) -> "Recipe":
         """Return a validated copy with these fields changed. It is a plain `Recipe`, even of a subclass."""

@@ -13,9 +13,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny
 
 from oddsmith.classifier.readers.base import Reader
-from oddsmith.classifier.terms.pieces import (
-    Piece,
-)
+from oddsmith.classifier.terms.pieces import Piece
 from oddsmith.classifier.terms.shapes import Shape, Surface
 from oddsmith.engine.arrays import Bools, Floats, Ints
 from oddsmith.engine.data import Inputs

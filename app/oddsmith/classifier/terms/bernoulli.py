@@ -16,11 +16,7 @@ from oddsmith.classifier.terms.base import Term
 from oddsmith.classifier.terms.categorical import CategoricalFamily
 from oddsmith.classifier.terms.family import Family, LearnerTraits, unsuitable_family
 from oddsmith.classifier.terms.numbers import NumberDistribution, NumberFeature, NumberTerm
-from oddsmith.classifier.terms.pieces import (
-    BinAxis,
-    Piece,
-    TablePiece,
-)
+from oddsmith.classifier.terms.pieces import BinAxis, Piece, TablePiece
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.classifier.terms.words import WordFamily, WordFeature, WordTerm
 from oddsmith.engine.arrays import Bools, Floats, Ints, log_or_minus_infinity, smoothed_share, times_log

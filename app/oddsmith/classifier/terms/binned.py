@@ -13,11 +13,7 @@ from oddsmith.classifier.terms.base import CellCheck, Term, range_check
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.gaussian import GaussianFamily
 from oddsmith.classifier.terms.levels import LevelFeature, LevelTerm
-from oddsmith.classifier.terms.pieces import (
-    BinAxis,
-    Piece,
-    TablePiece,
-)
+from oddsmith.classifier.terms.pieces import BinAxis, Piece, TablePiece
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.data import MISSING, OneHot

@@ -11,11 +11,7 @@ from oddsmith.classifier.readers.levels import LevelReader
 from oddsmith.classifier.terms.base import CellCheck, Term, VocabularyFeature
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.levels import LevelFeature, LevelTerm
-from oddsmith.classifier.terms.pieces import (
-    LevelAxis,
-    Piece,
-    TablePiece,
-)
+from oddsmith.classifier.terms.pieces import LevelAxis, Piece, TablePiece
 from oddsmith.classifier.terms.shapes import LevelShape, Shape
 from oddsmith.engine.arrays import Bools, Ints
 from oddsmith.engine.data import MISSING, UNSEEN, OneHot

@@ -11,10 +11,7 @@ from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.terms.base import Term
 from oddsmith.classifier.terms.family import Family, LearnerTraits
 from oddsmith.classifier.terms.numbers import NumberDistribution, NumberFeature, NumberTerm
-from oddsmith.classifier.terms.pieces import (
-    ParabolaPiece,
-    Piece,
-)
+from oddsmith.classifier.terms.pieces import ParabolaPiece, Piece
 from oddsmith.engine.arrays import Floats, Ints, sum_in_order, tiles
 from oddsmith.engine.effects import FAR
 from oddsmith.engine.statistics.moments import Moments

@@ -16,10 +16,7 @@ from scipy import sparse
 
 from oddsmith.classifier.readers.mixed import MixedReader
 from oddsmith.classifier.terms.base import MISSING_LEVEL, CoefficientName, Contributor, Term
-from oddsmith.classifier.terms.pieces import (
-    Axis,
-    LevelAxis,
-)
+from oddsmith.classifier.terms.pieces import Axis, LevelAxis
 from oddsmith.classifier.terms.shapes import LevelShape, Shape, Surface, SurfaceAxis, Value
 from oddsmith.classifier.terms.splines import GridFeature, spline_shape
 from oddsmith.engine.arrays import Floats, Ints, largest

@@ -11,11 +11,7 @@ from oddsmith.classifier.terms.base import AnyTerm, CoefficientName, Term
 from oddsmith.classifier.terms.bernoulli import BernoulliDistribution
 from oddsmith.classifier.terms.generative import Cells, ParameterSet
 from oddsmith.classifier.terms.numbers import NumberFeature
-from oddsmith.classifier.terms.pieces import (
-    BinAxis,
-    Piece,
-    TablePiece,
-)
+from oddsmith.classifier.terms.pieces import BinAxis, Piece, TablePiece
 from oddsmith.classifier.terms.shapes import Shape
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.effects import LinearEffect

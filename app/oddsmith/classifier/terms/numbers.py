@@ -13,12 +13,7 @@ import numpy as np
 from oddsmith.classifier.readers.base import Reader
 from oddsmith.classifier.terms.base import CellCheck, CoefficientName, Term, range_check, weights_named
 from oddsmith.classifier.terms.generative import Distribution, GenerativeFeature, ParameterSet
-from oddsmith.classifier.terms.pieces import (
-    BinAxis,
-    LinePiece,
-    Piece,
-    TablePiece,
-)
+from oddsmith.classifier.terms.pieces import BinAxis, LinePiece, Piece, TablePiece
 from oddsmith.classifier.terms.shapes import NumberShape, Shape
 from oddsmith.engine.arrays import Floats, Ints, by_tiles, divide_or_zero, sum_in_order, tiles
 from oddsmith.engine.effects import Coefficients, LinearEffect

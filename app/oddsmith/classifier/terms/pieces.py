@@ -62,7 +62,10 @@ class BinAxis:
 
 @dataclass(frozen=True, eq=False)
 class LevelAxis:
-    """A LevelAxis has in `slots` the slot of an unseen level, of a missing value, and then of each level."""
+    """A LevelAxis maps a category's values to slots.
+
+    `slots` lists the slot of an unseen level, then that of a missing value, and then that of each level.
+    """
 
     column: Column
     levels: Sequence[str]

@@ -11,12 +11,7 @@ import numpy as np
 
 from oddsmith.classifier.readers.numbers import NumberReader
 from oddsmith.classifier.terms.base import CellCheck, CoefficientName, Feature, ReaderType, Term, range_check
-from oddsmith.classifier.terms.pieces import (
-    Axis,
-    KnotAxis,
-    Piece,
-    TablePiece,
-)
+from oddsmith.classifier.terms.pieces import Axis, KnotAxis, Piece, TablePiece
 from oddsmith.classifier.terms.shapes import NumberShape
 from oddsmith.engine.arrays import Floats, Ints
 from oddsmith.engine.grid import Grid, GridLocation, quadrature, rows_by_slot

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from sqlalchemy import Connection
 
 from oddsmith.classifier.model import Classifier
-from oddsmith.classifier.recipe.recipe import ALGORITHM_FIELDS, Recipe
+from oddsmith.classifier.recipe.recipe import Recipe
 from oddsmith.classifier.recipe.rules import MaxPosteriorRule
 from oddsmith.drawing.rendering import render
 from oddsmith.errors import NotFoundError
@@ -37,10 +37,6 @@ _MOST_PERIODS = 60
 # A monitor adds one of these on every run, and they would push the changes out of the history.
 _FINDINGS = "healthy", "alarm", "no_traffic", "failed"
 _MOST_FINDINGS = 10
-# These fields of a recipe say how to split the rows or to label them, and not what to fit.
-_BESIDE_THE_FIT = {"group_column", "duplicates", "ordered", "time_column", "decision"}
-_CHOSEN_BY_AUTO = {"features", "exclude", "calibration"}.union(*ALGORITHM_FIELDS.values())
-_CHOSEN_BY_AUTO -= {"priors", "monotone", "fit_to_loss"}
 
 
 def card_reply(database: Database, model_id: str, classifier: Classifier) -> Response:
@@ -95,24 +91,14 @@ def _evaluations(connection: Connection, model: Model) -> tuple[list[Evaluation]
     if model.dataset is not None:
         wanted = made_from(EVALUATIONS, dataset=model.dataset) & EVALUATIONS.table.c.model_id.is_(None)
         for each in EVALUATIONS.page(connection, _MOST_EVALUATIONS, 0, wanted)[0]:
-            if (recipe := each.summary.get("recipe")) and _leads_to(Recipe.model_validate(recipe), model):
+            if (recipe := each.summary.get("recipe")) and _is_of(model, Recipe.model_validate(recipe)):
                 entries, count = [*entries, each], count + 1
     return [Evaluation.model_validate(each.fields()) for each in entries[:_MOST_EVALUATIONS]], count
 
 
-def _leads_to(tested: Recipe, model: Model) -> bool:
-    """Say whether a cross-validated recipe fits as the model's does, but for what tuning was to choose."""
-    is_auto = tested.algorithm == "auto"
-
-    def agrees(field: str) -> bool:
-        theirs, ours = getattr(tested, field), getattr(model.recipe, field)
-        if field == "families" and is_auto:
-            return bool((theirs or {}).items() <= (ours or {}).items())
-        is_open = theirs == "auto" or (is_auto and theirs is None and field in _CHOSEN_BY_AUTO)
-        return is_open or (theirs or None) == (ours or None)
-
-    fields = Recipe.model_fields.keys() - _BESIDE_THE_FIT | ({"decision"} if tested.fit_to_loss else set())
-    return (bool(model.candidates) or not tested.compares_candidates) and all(map(agrees, fields))
+def _is_of(model: Model, tested: Recipe) -> bool:
+    """Say whether a cross-validation of this recipe speaks of the model."""
+    return (bool(model.candidates) or not tested.compares_candidates) and tested.may_lead_to(model.recipe)
 
 
 def _history(connection: Connection, name: str | None) -> dict[str, Any]:

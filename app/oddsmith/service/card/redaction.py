@@ -33,7 +33,7 @@ from oddsmith.tabular.options import advice
 _FEWEST_ROWS = 5
 # A model keeps only its levels' weights, and one row may weigh as much as many usual ones.
 _FEWEST_WEIGHTED_ROWS = 30
-# A column such as "student" has kinds if it has this few levels, and people if it has more.
+# A column such as "student" holds categories if it has at most this many levels, and else names people.
 _MOST_KINDS = 10
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 # Warnings put these words of the API in quotes too.

@@ -171,16 +171,15 @@ def _on_one_scale(own: EvaluationData, rival: EvaluationData) -> tuple[ComparedS
 def _with_finite_losses(system: ComparedSystem, learned_rows: int) -> ComparedSystem:
     """Give a posterior of 1 / (n + 2) to each actual label that a model of n training rows ruled out.
 
-    That is Laplace's chance of what never happened. Without it, one stray label would make any model that
-    knows the label better than this one.
+    By Laplace's rule of succession, that is the chance of a label that n rows never had. Without it, one
+    stray label would make any model that knows the label better than this one.
     """
     experiment, outcomes = system.experiment, system.experiment.outcomes
     assert outcomes.log_posteriors is not None
     rows = np.flatnonzero(np.isinf(system.row_terms(LOG_LOSS)))
-    actual, log_posteriors = (
-        np.minimum(outcomes.actual, experiment.classes - 1),
-        outcomes.log_posteriors.copy(),
-    )
+    # A label that the model lacks has no row of posteriors, so it borrows the last class's.
+    actual = np.minimum(outcomes.actual, experiment.classes - 1)
+    log_posteriors = outcomes.log_posteriors.copy()
     log_posteriors[actual[rows], rows] = -np.log(learned_rows + 2)
     capped = replace(outcomes, actual=actual, log_posteriors=log_posteriors)
     return ComparedSystem(replace(experiment, outcomes=capped), system.rule)

@@ -55,11 +55,12 @@ def export_reply(classifier: Classifier, options: ExportOptions) -> Response:
             f'This format needs {library}. Install Oddsmith with its extra, as in pip install ".[export]".',
         )
     # These two are imported only now, since their libraries may be absent.
-    if options.table is None:
+    if options.format == "onnx":
         from oddsmith.classifier.portable.onnx_graph import to_onnx
 
         return Response(to_onnx(classifier), media_type=ONNX_TYPE)
     from oddsmith.classifier.portable.sql_query import to_sql
 
+    assert options.table is not None
     query = to_sql(classifier, options.table, options.dialect)
     return Response(query, headers={"X-Content-Type-Options": "nosniff"}, media_type=SQL_TYPE)

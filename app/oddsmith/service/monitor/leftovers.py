@@ -109,12 +109,17 @@ def _is_model_used(connection: Connection, model: Entry, test_id: str) -> bool:
 
 def _users_of_dataset(connection: Connection, dataset: Entry) -> set[str]:
     """Return the ids of what was made from a dataset, but for its next versions, which have all its rows."""
-    made = [
+    made = (
         sa.select(table.c.id).where(_mentions(table, dataset))
-        for table in (models, evaluations, drift_checks, datasets)
-    ]
-    made[-1] = made[-1].where(~sa.type_coerce(datasets.c.summary, sa.Text).contains('"appended_to"'))
-    return set(connection.scalars(sa.union(*made)))
+        for table in (models, evaluations, drift_checks)
+    )
+    derived = connection.execute(
+        sa.select(datasets.c.id, datasets.c.summary).where(_mentions(datasets, dataset))
+    )
+    return {
+        *connection.scalars(sa.union(*made)),
+        *(each.id for each in derived if "appended_to" not in each.summary["read_as"]),
+    }
 
 
 def _mentions(table: sa.Table, resource: Entry) -> Condition:
