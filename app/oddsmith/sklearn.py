@@ -130,6 +130,8 @@ class OddsmithClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # `_places` has the index in `classes_` of each of the model's classes, which are sorted as text.
         self._places = np.array([target.labels.index(label) for label in classifier.classes])
         self.classes_, self.recipe_ = classes, classifier.recipe.model_dump(mode="json")
+        if sample_weight is not None:  # the column that holds them is not one of X's
+            self.recipe_["weight_column"] = self.weight_column
         _warn([*renamed, *found], stacklevel=3)
         return self
 

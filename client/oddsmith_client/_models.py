@@ -144,8 +144,12 @@ class ModelOperations(Operations):
         table: str | None = None,
         dialect: str | None = None,
     ) -> None:
-        """Write a model as JSON, which `import_model` and `oddsmith.load` read, or as SQL or ONNX."""
-        query = {"format": format, "table": table, "dialect": dialect}
+        """Write a model as JSON, which `import_model` and `oddsmith.load` read, or as SQL or ONNX.
+
+        With no `format`, a path that ends in .sql or .onnx gets that format.
+        """
+        by_suffix = {".sql": "sql", ".onnx": "onnx"}.get(Path(path).suffix.lower())
+        query = {"format": format or by_suffix, "table": table, "dialect": dialect}
         reply = await self._session.send("GET", path_of("models", model) + "/export", query=query)
         Path(path).expanduser().write_bytes(reply.content)
 

@@ -186,19 +186,25 @@ def test_no_cell_of_a_row_is_shown(api):
 
 @pytest.mark.parametrize(
     "family",
-    [{"family": "bernoulli"}, {"weighting": "tfidf"}, {"character_ngrams": [2, 3]}],
-    ids=["presence", "tfidf", "characters"],
+    [{}, {"family": "bernoulli"}, {"weighting": "tfidf"}, {"character_ngrams": [2, 3]}],
+    ids=["counts", "presence", "tfidf", "characters"],
 )
 @pytest.mark.parametrize("weights", [None, 1e-3, 1e3])
 def test_a_rare_word_or_level_is_withheld_whatever_the_weights(api, family, weights):
     table = patients(400).assign(town=["Secretville", *["Leeds", "York", "Hull"] * 133], w=weights or 1)
-    table["note"] = ["secretname", *(f"felt {kind}ish today" for kind in table.kind[1:])]
+    table["note"] = ["secretname " * 9, *(f"felt {kind}ish today" for kind in table.kind[1:])]
     table.loc[0, "w"] *= 9
     families = {"note": {"family": "multinomial"} | family}
     html = source(api, train(api, table, families=families, weight_column=bool(weights) and "w"))
     assert "secret" not in html.lower()
     assert "Leeds" in html
     assert "illish" in html
+
+
+@pytest.mark.parametrize("column", ["email", "Phone Number", "full_name"])
+def test_peoples_details_are_not_drawn_though_they_recur(api, column):
+    table = patients().assign(**{column: [f"secret{at % 20}" for at in range(200)]})
+    assert "secret" not in source(api, train(api, table, families={column: "categorical"}))
 
 
 def test_the_warnings_of_added_rows_quote_no_cell(api):

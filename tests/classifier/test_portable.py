@@ -122,10 +122,29 @@ def test_typed_cells_are_read_as_the_service_reads_them(engine):
     spelt = frame.assign(zip=frame.zip.map("{:05d}".format), member=np.where(frame.member, "Yes", "No"))
     families = {"day": "gaussian", "month": "categorical", "visits": "categorical"}
     rows = frame.drop(columns="y").assign(visits=frame.visits + 1)
-    if engine == "onnx":
-        rows = rows.assign(member=spelt.member)
     for options in ({}, {"smooth": ["day"], "interactions": [["day", "zip"], ["visits", "member"]]}):
         assert_same_answers(train(spelt, LR, families=families, features=list(rows), **options), rows, engine)
+
+
+@every_engine
+@pytest.mark.parametrize(
+    ("levels", "cells"),
+    [
+        (["true", "false"], ["True", "FALSE", "t", "No"]),
+        (["rent", "own"], ["Rent", "OWN"]),
+        (["250.00", "0.50"], [250.0, 0.5]),
+    ],
+)
+def test_a_level_is_known_in_the_spellings_that_tables_give_it(levels, cells, engine):
+    model = train({"a": levels * 10, "y": ["x", "y"] * 10}, NB, families={"a": "categorical"})
+    assert abs(posteriors(model, pd.DataFrame({"a": cells})) - 0.5).min() > 0.4
+    assert_same_answers(model, pd.DataFrame({"a": cells}), engine)
+
+
+def test_in_sqlite_a_number_may_be_text_and_an_empty_one_is_missing():
+    model, rows = trained(NB, 2), people(60).drop(columns="y")
+    _, found = answers(model, rows.assign(age=rows.age.map(str, "ignore").fillna("")), "sqlite")
+    assert found == pytest.approx(posteriors(model, rows))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS[1:])

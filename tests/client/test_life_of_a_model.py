@@ -57,7 +57,7 @@ def test_models(client, loans, model, name, tmp_path):
     client.export_model(model, tmp_path / "model.json")
     assert oddsmith.load(tmp_path / "model.json").predict(loans).equals(predicted)
     assert client.predict(client.import_model(tmp_path / "model.json"), loans).equals(predicted)
-    client.export_model(model, tmp_path / "model.sql", format="sql", table="loans", dialect="sqlite")
+    client.export_model(model, tmp_path / "model.sql", table="loans", dialect="sqlite")
     scored = run_sql((tmp_path / "model.sql").read_text(), "sqlite", loans, "loans")
     assert scored.predicted_label.tolist() == predicted.predicted_label.tolist()
     client.delete_model(name, all_versions=True)

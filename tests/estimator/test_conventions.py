@@ -66,6 +66,8 @@ def test_weighted_categories_give_scikit_learns_naive_bayes():
     theirs = CategoricalNB(alpha=2).fit(cells, labels, weights)
     assert ours.fit(cells, labels, weights).predict_proba(cells) == approx(theirs.predict_proba(cells))
     assert ours.predict_log_proba(cells) == approx(theirs.predict_log_proba(cells))
+    again = OddsmithClassifier(**ours.recipe_).fit(cells, labels, weights)
+    assert again.predict_proba(cells) == approx(theirs.predict_proba(cells))
 
 
 @pytest.mark.slow

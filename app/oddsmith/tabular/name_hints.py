@@ -16,6 +16,8 @@ def _word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+_PEOPLES_NAMES = _word_set("name fullname firstname lastname surname username")
+_CONTACT_WORDS = _word_set("email mail phone mobile telephone address ssn iban passport")
 _ID_WORDS = _word_set("id uid uuid guid identifier rowid mrn")
 # Ids and measurements both have names with these endings: "order number", "Reynolds number".
 _ID_ENDINGS = _word_set("no nr nbr num number code # key serial")
@@ -88,6 +90,12 @@ def is_id_name(name: str) -> bool:
     if words[0] in _ID_WORDS:
         return not _MEASURE_WORDS.intersection(words)
     return last in _ID_ENDINGS and bool(others) and others[-1] in _RECORDS
+
+
+def is_personal_name(name: str) -> bool:
+    """Say whether a name, such as "email" or "full_name", is that of people's names or contact details."""
+    words = _words(name)
+    return "".join(words) in _PEOPLES_NAMES or not _CONTACT_WORDS.isdisjoint(words[-2:])
 
 
 def is_subject_name(name: str) -> bool:

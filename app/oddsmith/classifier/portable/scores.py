@@ -25,12 +25,16 @@ from oddsmith.engine.grid import polynomial
 from oddsmith.errors import InvalidInputError
 from oddsmith.tabular.column_types.registry import type_of
 from oddsmith.tabular.schema import Column
+from oddsmith.tabular.values.booleans import BOOLEAN_WORDS
 from oddsmith.tabular.values.cells import missing_numbers, read_number
+from oddsmith.tabular.values.numbers import LONGEST_NUMBER, PLAIN_NUMBER
 
 RULED_OUT = -1e250
 """This score stands for minus infinity. No sum of finite scores comes near it."""
 # A number is clipped where its score, or its distance in deviations, reaches this.
 _FARTHEST = 1e100
+# A category with more levels is not also listed in other letter cases, which would swell a query.
+_MOST_LEVELS_RECASED = 100
 
 
 def finite(scores: Floats) -> Floats:
@@ -175,20 +179,24 @@ def _from_first_class(scores: Floats) -> Floats:
 
 
 def _spellings(column: Column, levels: Sequence[str]) -> dict[str, int]:
-    """Map each level to its code, and so too each other string that a typed column is likely to hold for one.
+    """Map each level to its code, and so too each other string that a table is likely to hold for one.
 
-    A database may have read "Yes" as true, "007" as 7, or a whole number as 7.0. The model's own reader says
-    what each of those means.
+    A database may have read "Yes" as true, "007" as 7, or "2.50" as 2.5. The model's own reader says what
+    each of those means.
     """
     reader, codes = LevelReader((column,), (tuple(levels),)), {level: at for at, level in enumerate(levels)}
-    whole = [
-        level.removesuffix(".0").lstrip("0") or "0"
-        for level in levels
-        if level.removesuffix(".0").isdecimal()
+    numbers = [
+        float(level) for level in levels if len(level) <= LONGEST_NUMBER and PLAIN_NUMBER.fullmatch(level)
     ]
-    merged = (spelling for spelling, _ in column.merged_levels)
-    others = "true", "false", "1", "0", *column.blanks, *column.missing_markers, *merged, *whole
-    for text in {*others, *(f"{each}.0" for each in whole)} - codes.keys():
+    words = [*BOOLEAN_WORDS, *(levels if len(levels) <= _MOST_LEVELS_RECASED else ())]
+    others = {
+        *(recase(word) for word in words for recase in (str.lower, str.upper, str.capitalize)),
+        *(text for each in numbers for text in (repr(each), repr(each).removesuffix(".0"))),
+        *(spelling for spelling, _ in column.merged_levels),
+        *column.blanks,
+        *column.missing_markers,
+    }
+    for text in sorted(others - codes.keys()):
         with suppress(InvalidInputError):
             codes[text] = int(reader.from_rows([{column.name: text}])[0, 0])
-    return {text: code for text, code in sorted(codes.items()) if code != UNSEEN} | {"": MISSING}
+    return {text: code for text, code in codes.items() if code != UNSEEN} | {"": MISSING}

@@ -79,7 +79,10 @@ class SqlWriter(Writer):
             return Symbol(
                 self, [self._new(f"CAST({seconds.replace('cell', self._cell(column))} AS {self._double})")]
             )
-        x = self._new(f"CAST({self._cell(column)} AS {self._double})")
+        cell = self._cell(column)
+        x = self._new(f"CAST({cell} AS {self._double})")
+        if self._dialect == "sqlite":  # it casts text that is no number, such as a CSV's empty cell, to 0
+            x = self._new(f"CASE WHEN {cell} = CAST({cell} AS NUMERIC) THEN ", x, " END")
         if self._dialect in ("postgres", "duckdb"):  # these two store NaN, and order it above every number
             x = self._new("NULLIF(", x, ", 'NaN')")
         for marker in markers:

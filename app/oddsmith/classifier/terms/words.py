@@ -122,6 +122,11 @@ class WordFeature(GenerativeFeature[WordReader, Bag, WordCounts], VocabularyFeat
         """Count the rows that have each word if `min_count` is above 1, and else its occurrences."""
         return (self.statistics.documents or self.statistics.words).totals()
 
+    @property
+    def counts_repeats(self) -> bool:
+        """Say whether all that the feature knows of a word's frequency counts a row's repeats of it too."""
+        return self.term.weighting == "counts" and self.statistics.documents is None
+
     def is_frequent(self, frequencies: Floats) -> Bools:
         return frequencies > (self.term.min_count * (1 - RESIDUE) if self.term.min_count > 1 else 0)
 

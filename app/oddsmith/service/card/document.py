@@ -16,7 +16,6 @@ from oddsmith.drawing.rendering import render
 from oddsmith.errors import NotFoundError
 from oddsmith.service.card.effects import card_effects
 from oddsmith.service.card.redaction import Redactor
-from oddsmith.service.datasets.storage import open_dataset
 from oddsmith.service.db.catalog import DRIFT_CHECKS, EVALUATIONS, MODELS, made_from
 from oddsmith.service.db.database import Database
 from oddsmith.service.db.tables import events
@@ -52,10 +51,8 @@ def card_reply(database: Database, model_id: str, classifier: Classifier) -> Res
         references = listing.references(
             connection, model, *evaluations, *(versions.items if versions else ())
         )
-    columns: list[str] = []
-    with suppress(NotFoundError):
-        columns += open_dataset(database, model.dataset or "").names
-    redactor = Redactor(classifier, columns)
+    dataset = version.trained_on.open(database)
+    redactor, columns = Redactor(classifier, dataset), dataset.names if dataset else classifier.columns
     used = {model.target, *classifier.used_columns, *classifier.role_columns}
     reports = {each.id: _evaluation_report(database, each, redactor) for each in evaluations[:_MOST_IN_FULL]}
     check = DriftCheck.model_validate(checks[0].fields()) if checks else None
@@ -70,7 +67,7 @@ def card_reply(database: Database, model_id: str, classifier: Classifier) -> Res
             zip(model.classes, classifier.class_counts.tolist(), strict=True), key=lambda c: -c[1]
         ),
         learned_traffic_until=(end := version.trained_on.traffic_before) and datetime.fromtimestamp(end, UTC),
-        unused_columns=[name for name in columns or classifier.columns if name not in used],
+        unused_columns=[name for name in columns if name not in used],
         warnings=[*map(redactor.warning, model.warnings)],
         effects=card_effects(classifier, redactor),
         evaluations=evaluations,

@@ -23,16 +23,19 @@ from oddsmith.engine.arrays import Bools, Floats
 from oddsmith.engine.metrics.catalogue import BY_NAME
 from oddsmith.engine.metrics.weights import ROUNDING
 from oddsmith.errors import quoted
+from oddsmith.service.datasets.storage import StoredDataset
 from oddsmith.service.evaluations.requests import Gate, TestOptions
 from oddsmith.service.evaluations.schemas import Evaluation, Segment
 from oddsmith.service.retraining.schemas import RetrainRequest
 from oddsmith.service.web.schemas import WarningReply
-from oddsmith.tabular.name_hints import is_id_name, is_subject_name
+from oddsmith.tabular.name_hints import is_id_name, is_personal_name, is_subject_name
 from oddsmith.tabular.options import advice
 
 _FEWEST_ROWS = 5
 # A model keeps only its levels' weights, and one row may weigh as much as many usual ones.
 _FEWEST_WEIGHTED_ROWS = 30
+# Words are counted in the newest so many training rows. Without those rows, a word must occur this often.
+_MOST_ROWS_READ, _FEWEST_OCCURRENCES = 20_000, 30
 # A column such as "student" holds categories if it has at most this many levels, and else names people.
 _MOST_KINDS = 10
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -53,8 +56,9 @@ def _fewest_rows(row_count: float, most: int = _FEWEST_ROWS) -> float:
 class Redactor:
     """A Redactor withholds cells from one model's effects, evaluations and warnings."""
 
-    def __init__(self, classifier: Classifier, columns: Iterable[str]) -> None:
-        """Take the model, and any further names of columns that its warnings may quote."""
+    def __init__(self, classifier: Classifier, dataset: StoredDataset | None) -> None:
+        """Take the model, and its training rows if they still exist."""
+        self._dataset, columns = dataset, dataset.names if dataset else ()
         self._classifier, self._group_column = classifier, classifier.recipe.group_column
         names = classifier.target.name, *classifier.classes, *classifier.columns, *classifier.role_columns
         self._known = set(map(quoted, (*names, *columns, *_OUR_WORDS)))
@@ -95,7 +99,8 @@ class Redactor:
         is_group = column == self._group_column
         if is_number:
             return is_group or is_id_name(column)
-        return is_subject_id(column) or (values > _MOST_KINDS and (is_group or is_subject_name(column)))
+        may_name_people = is_group or is_subject_name(column) or is_personal_name(column)
+        return is_subject_id(column) or (values > _MOST_KINDS and may_name_people)
 
     def shapes(self, found: Iterable[PartialEffect]) -> dict[tuple[str, ...], Shape | Surface]:
         """Map the effects' columns to shapes that name no rare level or word. Those of ids are left out."""
@@ -138,9 +143,23 @@ class Redactor:
         rows, with_word = shape.present + shape.missing, feature.frequencies()
         if feature.is_stateful:  # this inverts idf = 1 + log((1 + rows) / (1 + rows that have the word))
             with_word = (1 + rows) / np.exp(feature.idf - 1) - 1
+        is_shown = self._is_common(with_word, rows)
+        if feature.counts_repeats:
+            is_shown &= self._is_in_many_rows(feature, with_word)
         squares = shape.squares.copy()
-        squares[: shape.pictured] *= self._is_common(with_word, rows)
+        squares[: shape.pictured] *= is_shown
         return replace(shape, squares=squares)
+
+    def _is_in_many_rows(self, feature: WordFeature, occurrences: Floats) -> Bools:
+        """Mark the words that enough rows have, for a model that cannot tell those from one row's repeats."""
+        dataset, (name,) = self._dataset, feature.term.columns
+        if dataset is None or name not in dataset.names:
+            return occurrences >= _FEWEST_OCCURRENCES
+        column, with_word = dataset.columns[dataset.names.index(name)], np.zeros(len(occurrences))
+        for batch in dataset.batches(max(dataset.row_count - _MOST_ROWS_READ, 0)):
+            words = feature.reader.from_arrays([column], [batch[name]], 0).counts.indices
+            with_word += np.bincount(words, minlength=len(with_word))
+        return with_word >= _fewest_rows(dataset.row_count)
 
     def _is_common(self, weights: Floats, total: float) -> Bools:
         """Mark the values that enough training rows share, given each one's weight and that of all rows."""

@@ -8,6 +8,7 @@ from oddsmith.tabular.schema import normalise
 
 _PAIRS = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("1", "0"), ("1.0", "0.0"))
 _TRUTH = {word: value for pair in _PAIRS for word, value in zip(pair, (True, False), strict=True)}
+BOOLEAN_WORDS = tuple(_TRUTH)
 # These pairs name a positive and a negative class. Unlike `_PAIRS`, they are not read as booleans.
 _VERDICTS = (
     *(("positive", "negative"), ("pos", "neg"), ("+ve", "-ve"), ("+", "-"), ("p", "n"), ("1", "-1")),
