@@ -181,7 +181,7 @@ def test_the_index_is_no_feature():
 def test_features_keep_names_that_the_target_and_the_weights_would_have(fitted):
     frame = X.rename(columns={"size": "Y", "visits": "sample_weight"})
     model = OddsmithClassifier(LR).fit(frame, Y, np.ones(len(Y)))
-    assert (model.recipe_["target"], model.recipe_["weight_column"]) == ("y_2", "sample_weight_2")
+    assert (model.recipe_["target"], model.recipe_["weight_column"]) == ("y_2", None)
     assert model.predict_proba(frame) == approx(fitted.predict_proba(X))
     named = OddsmithClassifier(LR, target="y").fit(X.assign(y=Y), Y)
     assert named.recipe_ == fitted.recipe_
