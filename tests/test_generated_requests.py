@@ -95,6 +95,7 @@ def real(service):
         "upload_dataset": [b"x,y\n1,a\n2.5,b\n"],
         "append_to_dataset": [b"size,y\n1,no\n"],
         "add_outcomes": [{"rows": [{"id": 1, "label": "no"}]}],
+        "evaluate_model": [{"model": models[0], "dataset": dataset}],
         "evaluate_predictions": [{"dataset": dataset, "target": "y", "score": "guess"}],
     }
 
@@ -110,6 +111,11 @@ def candidates(name, service, real):
         recipe = {"dataset": real["dataset"][0], "target": "y", "algorithm": "naive_bayes"}
         names = [service.post("/models", name="spare", **recipe)["name"]]
         service.finish(service.http.put("/models/spare/recording", json={}))
+    job_ids = real["job_id"]
+    if "monitor" in name:
+        service.finish(service.http.put("/models/served/monitor", json={}))
+    if name == "get_monitor_run":
+        job_ids = [service.ended(service.http.post("/models/served/monitor/run?wait=0").json()["id"])["id"]]
     if name.startswith("delete"):
         recipe = {"dataset": real["dataset"][0], "target": "y", "algorithm": "naive_bayes"}
         spare = {
@@ -120,7 +126,7 @@ def candidates(name, service, real):
         }
         refs = [spare[collection]()["id"]]
     in_path = dict.fromkeys(("ref", "id", "other"), refs)
-    in_path |= {"name": names, "version": ["1", "2", "3"], "job_id": real["job_id"]}
+    in_path |= {"name": names, "version": ["1", "2", "3"], "job_id": job_ids}
     columns, classes = real["column"], real["class"]
     in_body = {field: real[field] for field in ("dataset", "model", "target", "class", "column", "rows")}
     in_body |= dict.fromkeys(("weight_column", "group_column", "key", "time_column"), columns)

@@ -199,8 +199,7 @@ def _check_against(gate: Gate, tested: ModelTest, against: ModelTest) -> GateChe
     passed = bool(metric.is_at_least_as_good(own.value, other.value))
     detail = f"{name} is {own.value:.6g}, against {other.value:.6g} for {rival}"
     if gate.require == "not_worse":
-        demand = "" if passed else ", and must be at least as good"
-        return GateCheck(metric=name, passed=passed, detail=f"{detail}{demand}.")
+        return GateCheck(metric=name, passed=passed, detail=f"{detail}, and must be at least as good.")
     test = compare(ours, theirs)[name]
     if test.p_value is None:
         detail += f". No paired test is sound. {test.untested}"
