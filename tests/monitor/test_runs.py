@@ -202,17 +202,23 @@ def test_it_clears_away_its_own_failures_and_nothing_that_a_person_used(api, lif
 
 @slow
 def test_an_unnamed_dataset_keeps_rows_that_have_left_the_recording(api, life):
+    def fail():
+        version = life.run()["gate_failed"]["version"]
+        return api.get(f"{life.path}@{version}")["dataset"]
+
     life.train(dataset=api.upload(life.applicants(300))["id"])
     life.put("recording", id_column="ref")
     life.put("monitor", retrain="always", gate={"max": {"log_loss": 0.01}})
-    first = life.live_through(life.applicants(100))
-    life.run()
+    first, replaced = life.live_through(life.applicants(100)), fail()
     life.put("recording", id_column="ref", keep_days=1e-9)
     eventually(lambda: not api.get(f"{life.path}/recording")["row_count"])
     life.put("recording", id_column="ref")
     life.live_through(life.applicants(100))
-    version = life.run()["gate_failed"]["version"]
-    rows = life.rows(api.get(f"{life.path}@{version}")["dataset"])
+    grown = fail()
+    problem(api.http.get(f"/datasets/{replaced}"), 404)
+    api.http.delete(f"{life.path}@3")  # so that the next retraining starts from the first dataset again
+    fail()
+    rows = life.rows(grown)
     assert (len(rows), rows.ref[300:400].tolist()) == (500, first.ref.tolist())
 
 

@@ -181,7 +181,7 @@ class EvaluationSummary(Reply):
     warnings: list[WarningReply]
     segments: list[Segment] | None = omitted_if_none()
     disparities: list[Disparity] | None = omitted_if_none()
-    """With two classes, `disparities` has an item for each column of `segments`."""
+    """`disparities` compares the segments of each column of `by`. It needs a target of two classes."""
     bootstrap: int | None = omitted_if_none()
     """The bootstrap drew this many resamples."""
     gate: GateResult | None = omitted_if_none()

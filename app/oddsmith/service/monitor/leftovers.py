@@ -71,7 +71,7 @@ def _stored(connection: Connection, catalog: Catalog, monitor: StoredMonitor) ->
 
 
 def _is_needed(connection: Connection, monitor: StoredMonitor, dataset: Entry) -> bool:
-    """Say whether a dataset is its name's newest version, or a job may be about to read it."""
+    """Say whether no later version has a dataset's rows, or a job may be about to read it."""
     may_read = jobs.c.dataset.in_([dataset.id, dataset.reference])
     if dataset.name is not None:
         is_later = (datasets.c.name == dataset.name) & (datasets.c.version > dataset.version)
@@ -80,6 +80,8 @@ def _is_needed(connection: Connection, monitor: StoredMonitor, dataset: Entry) -
         ) is None:
             return True
         may_read |= jobs.c.created_at <= replaced_at  # the bare name meant this version then
+    elif not any(_derived(connection, dataset).values()):
+        return True
     return _may_be_read(connection, monitor, may_read)
 
 
@@ -113,13 +115,16 @@ def _users_of_dataset(connection: Connection, dataset: Entry) -> set[str]:
         sa.select(table.c.id).where(_mentions(table, dataset))
         for table in (models, evaluations, drift_checks)
     )
-    derived = connection.execute(
+    others = (each for each, is_append in _derived(connection, dataset).items() if not is_append)
+    return {*connection.scalars(sa.union(*made)), *others}
+
+
+def _derived(connection: Connection, dataset: Entry) -> dict[str, bool]:
+    """Map the id of each dataset that was made from this one to whether it was made by appending rows."""
+    rows = connection.execute(
         sa.select(datasets.c.id, datasets.c.summary).where(_mentions(datasets, dataset))
     )
-    return {
-        *connection.scalars(sa.union(*made)),
-        *(each.id for each in derived if "appended_to" not in each.summary["read_as"]),
-    }
+    return {each.id: "appended_to" in each.summary["read_as"] for each in rows if each.id != dataset.id}
 
 
 def _mentions(table: sa.Table, resource: Entry) -> Condition:

@@ -35,7 +35,7 @@ class PredictOptions(RequestSchema):
     on_error: Literal["request", "row"] = "request"
     """Choose `row` to give a row that cannot be read an `error` in its place, and have the rest answered."""
     record: bool = True
-    """With `false`, the name's recording does not keep these rows. That needs a full key."""
+    """If `record` is false, these predictions are not recorded. Only a full key may ask for that."""
 
 
 class PredictRequest(PredictOptions):

@@ -19,7 +19,7 @@ class RetrainingGate(Gate):
     against: str | None = None
     """The new version is compared with this model. The default is the live version."""
     promote: bool = True
-    """With `false`, a version that passes is left for a person to promote."""
+    """If `promote` is false, a version that passes the gate waits for a person to make it live."""
 
     @property
     def compares(self) -> bool:
